@@ -11,7 +11,7 @@ from typing import Any
 
 import psutil
 
-from channelkit.errors import ChannelError
+from channelkit.api.errors import ChannelError
 from channelkit.testing import Rig, until
 from channelkit.testing.telegram import Fault
 from chaos.platforms import Discord, Telegram, Webhook

@@ -4,16 +4,16 @@ __version__ = "0.1.0"
 
 TYPE_CHECKING = False  # Importing `typing` would slow the connector's start.
 if TYPE_CHECKING:
-    from channelkit.bridge import Bridge, Limits, Rate, Tool
+    from channelkit.api.bridge import Bridge, Limits, Rate, Tool
+    from channelkit.api.core import Core
+    from channelkit.api.errors import BadFormatting, ChannelError, Misconfigured, Rejected, Retry, Unavailable
+    from channelkit.api.guide import Finding, Guide, Question
+    from channelkit.api.messages import Attachment, Button, Event, Message, Outgoing, Prompt, Receipt, Room, Span, Tap
+    from channelkit.api.proxies import proxy_for
+    from channelkit.api.redaction import explain
     from channelkit.config.registry import load_bridge
     from channelkit.config.settings import Secret, Settings, Table
-    from channelkit.core import Core
-    from channelkit.errors import BadFormatting, ChannelError, Misconfigured, Rejected, Retry, Unavailable
-    from channelkit.guide import Finding, Guide, Question
     from channelkit.hub.standalone import run
-    from channelkit.messages import Attachment, Button, Event, Message, Outgoing, Prompt, Receipt, Room, Span, Tap
-    from channelkit.proxies import proxy_for
-    from channelkit.redaction import explain
 
 __all__ = [
     "Attachment",
@@ -49,16 +49,10 @@ __all__ = [
     "run",
 ]
 
+# Lightest first.
 _MODULES = (
-    "errors",
-    "messages",
-    "guide",
-    "proxies",
-    "redaction",
-    "core",
-    "config.settings",
-    "bridge",
-    "config.registry",
+    *("api.errors", "api.messages", "api.guide", "api.proxies", "api.redaction", "api.core"),
+    *("config.settings", "api.bridge", "config.registry", "hub.standalone"),
 )
 
 if not TYPE_CHECKING:
@@ -67,7 +61,7 @@ if not TYPE_CHECKING:
         from importlib import import_module
 
         if name in __all__:
-            for module in (*_MODULES, "hub.standalone"):
+            for module in _MODULES:
                 if found := getattr(import_module(f"channelkit.{module}"), name, None):
                     return found
         raise AttributeError(f"module 'channelkit' has no attribute {name!r}")

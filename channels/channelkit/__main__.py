@@ -6,7 +6,7 @@ import sys
 def main() -> None:
     if sys.argv[1:2] == ["serve"]:
         # Claude Code waits for `serve` at every launch, so it bypasses click.
-        from channelkit.connector import serve_if_well_formed
+        from channelkit.ipc.connector import serve_if_well_formed
 
         serve_if_well_formed(sys.argv[2:])
 

@@ -11,8 +11,8 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 
 from channelkit import Room
 from channelkit.config.config_file import ConfigFile
-from channelkit.engine import Engine
 from channelkit.hub.supervisor import Supervisor
+from channelkit.hub.wiring import Engine
 from channelkit.testing import Rig
 from tests.support.chat import ChatBridge
 

@@ -17,7 +17,7 @@ import psutil
 import pytest
 
 import channelkit
-from channelkit.hub.claim import is_claimed
+from channelkit.ipc.lock import is_claimed
 from channelkit.testing import until
 from tests.support.webhook_client import TOKENS
 
@@ -235,7 +235,7 @@ async def test_a_bridge_starts_with_its_sessions_environment_and_refuses_another
 
 
 def test_the_connector_imports_only_the_standard_library(tmp_path):
-    code = "import sys; before = set(sys.modules); import channelkit.connector; print(*set(sys.modules) - before)"
+    code = "import sys; before = set(sys.modules); import channelkit.ipc.connector; print(*set(sys.modules) - before)"
     imported = subprocess.run(
         [sys.executable, "-c", code], env={}, cwd=tmp_path, capture_output=True, text=True, check=True
     )

@@ -5,7 +5,7 @@ import asyncio
 import structlog
 
 from channelkit import Retry
-from channelkit.redaction import keep_secret
+from channelkit.api.redaction import keep_secret
 from channelkit.testing import until
 from tests.support.chat import ChatBridge
 

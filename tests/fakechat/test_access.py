@@ -3,7 +3,7 @@
 import aiohttp
 import pytest
 
-from channelkit.redaction import redact
+from channelkit.api.redaction import redact
 from channelkit.testing.waiting import until
 from tests.fakechat.client import BEARER, TOKEN
 

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from channelkit.access.policy import Policy, parse, validate
+from channelkit.api.errors import Misconfigured
 from channelkit.config.env_file import bridge_environment
 from channelkit.config.files import Stamp, editing, read_text, replace_text, stamp
-from channelkit.errors import Misconfigured
-from channelkit.locations import bridge_folder, bridge_variable
+from channelkit.ipc.locations import bridge_folder, bridge_variable
 
 
 class AccessFile:

@@ -1,9 +1,9 @@
 """The gate. Everything is denied unless a rule here admits it, and only ever by sender ID."""
 
+from channelkit.access.bridge_handle import BridgeHandle
 from channelkit.access.policy import EVERYONE, Group, Policy
-from channelkit.errors import Rejected
-from channelkit.messages import Message, Room
-from channelkit.slots import Slot
+from channelkit.api.errors import Rejected
+from channelkit.api.messages import Message, Room
 from channelkit.store.database import Database
 
 
@@ -11,14 +11,14 @@ def _rules(policy: Policy, room: Room) -> tuple[Group | None, Group | None]:
     return policy.groups.get(room.id), policy.groups.get(room.parent) if room.parent else None
 
 
-def admits(slot: Slot, sender: str, room: Room | None = None, *, bot: bool = False) -> bool:
+def admits(handle: BridgeHandle, sender: str, room: Room | None = None, *, bot: bool = False) -> bool:
     """A bot must be listed by its own ID: `"*"` admits only people."""
-    if not sender or not slot.bound:
+    if not sender or not handle.bound:
         return False
-    trusted = sender in slot.bridge.trusted_senders()
+    trusted = sender in handle.bridge.trusted_senders()
     if room is None and trusted:
         return True
-    policy = slot.policy()
+    policy = handle.policy()
     if policy.dm_policy == "disabled":
         return False
     known = trusted or (sender != EVERYONE and sender in policy.allow_from)
@@ -31,29 +31,29 @@ def admits(slot: Slot, sender: str, room: Room | None = None, *, bot: bool = Fal
     return (sender in listed or (EVERYONE in listed and not bot)) if listed else known
 
 
-def is_addressed(slot: Slot, message: Message) -> bool:
+def is_addressed(handle: BridgeHandle, message: Message) -> bool:
     """Whether an admitted message passes its room's mention rule."""
     if message.room is None or message.mentioned:
         return True
-    policy = slot.policy()
+    policy = handle.policy()
     own, parent = _rules(policy, message.room)
     rule = own or parent
     return rule is not None and (not rule.require_mention or policy.matches_mention(message.text))
 
 
-def may_pair(slot: Slot, message: Message) -> bool:
-    if slot.access is None or slot.access.static or not slot.bridge.pairing:
+def may_pair(handle: BridgeHandle, message: Message) -> bool:
+    if handle.access is None or handle.access.static or not handle.bridge.pairing:
         return False
     personal = bool(message.chat and message.sender) and message.room is None and not message.bot
-    return personal and slot.policy().dm_policy == "pairing" and not slot.access.problem
+    return personal and handle.policy().dm_policy == "pairing" and not handle.access.problem
 
 
-def approvers(slot: Slot) -> list[str]:
+def approvers(handle: BridgeHandle) -> list[str]:
     """Named approvers whom the gate also admits in private."""
-    slot.refresh_approvers()
-    if not slot.bound or not slot.bridge.can_approve():
+    handle.refresh_approvers()
+    if not handle.bound or not handle.bridge.can_approve():
         return []
-    return [sender for sender in dict.fromkeys(slot.bridge.approvers()) if admits(slot, sender)]
+    return [sender for sender in dict.fromkeys(handle.bridge.approvers()) if admits(handle, sender)]
 
 
 def note_chat(db: Database, bridge: str, chat: str, sender: str, room: Room | None) -> None:
@@ -72,14 +72,14 @@ def known_owner(db: Database, bridge: str, chat: str) -> str | Room | None:
     return Room(known["room"], known["parent"]) if known["room"] else str(known["sender"])
 
 
-async def check_chat(db: Database, slot: Slot, chat: str) -> str | Room:
+async def check_chat(db: Database, handle: BridgeHandle, chat: str) -> str | Room:
     """The outbound gate: returns whose chat it is, or raises `Rejected` if nobody could write to us from there."""
-    whose = known_owner(db, slot.name, chat) or await slot.bridge.whose(chat)
+    whose = known_owner(db, handle.name, chat) or await handle.bridge.whose(chat)
     if isinstance(whose, Room):
-        policy = slot.policy()
+        policy = handle.policy()
         allowed = policy.dm_policy != "disabled" and any(_rules(policy, whose))
     else:
-        allowed = admits(slot, whose)
+        allowed = admits(handle, whose)
     if not allowed:
-        raise Rejected(f"chat {slot.name}:{chat} is not allowlisted; only the user can change that, in a terminal")
+        raise Rejected(f"chat {handle.name}:{chat} is not allowlisted; only the user can change that, in a terminal")
     return whose

@@ -6,9 +6,9 @@ from urllib.parse import quote, unquote
 
 from channelkit.access.access_file import AccessFile, section, set_listed
 from channelkit.access.policy import Pending, validate
+from channelkit.api.errors import Rejected
 from channelkit.config.files import replace_text
-from channelkit.errors import Rejected
-from channelkit.locations import private_folder
+from channelkit.ipc.locations import private_folder
 
 CODE_LIFE_S = 3600
 MOST_PENDING = 3

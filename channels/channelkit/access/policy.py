@@ -8,8 +8,8 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 from pydantic.alias_generators import to_camel
 
+from channelkit.api.errors import Misconfigured
 from channelkit.config.settings import describe
-from channelkit.errors import Misconfigured
 
 EVERYONE = "*"
 PATTERN_TIMEOUT_S = 0.05

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from channelkit.messages import Button, Outgoing, Prompt
+from channelkit.access.bridge_handle import BridgeHandle
+from channelkit.api.messages import Button, Outgoing, Prompt
 from channelkit.outbound.composing import parts
 from channelkit.outbound.rich_text import RichText, join
-from channelkit.slots import Slot
 from channelkit.store.database import Row
 
 # What Claude gets in place of a prompt's text, which may hold another session's command.
@@ -43,7 +43,7 @@ def verdict_buttons(prompt: Row) -> list[Button]:
     return [Button(yes, f"p:{prompt['token']}:allow", "allow"), Button(no, f"p:{prompt['token']}:deny", "deny")]
 
 
-def card(slot: Slot, approver: str, prompt: Row, buttons: Sequence[Button], how: str) -> list[Outgoing]:
+def card(handle: BridgeHandle, approver: str, prompt: Row, buttons: Sequence[Button], how: str) -> list[Outgoing]:
     """The prompt's messages for one approver. The last has the buttons, and room for the outcome."""
     title = _TITLES[prompt["kind"]].format(tool=prompt["tool_name"])
     pieces: list[RichText | str] = [RichText(f"{title} · session {prompt['session_name']}").styled("bold")]
@@ -57,7 +57,7 @@ def card(slot: Slot, approver: str, prompt: Row, buttons: Sequence[Button], how:
         pieces.append(f"⚠️ {warning}")
     footer = f"\n{how}"
     like = Outgoing(approver, kind="prompt")
-    *first, last = parts(slot, join(pieces, "\n"), like, reserve=2 * LONGEST_OUTCOME)
+    *first, last = parts(handle, join(pieces, "\n"), like, reserve=2 * LONGEST_OUTCOME)
     fields = Prompt(
         prompt["request_id"],
         prompt["session_name"],
@@ -67,7 +67,7 @@ def card(slot: Slot, approver: str, prompt: Row, buttons: Sequence[Button], how:
         kind=prompt["kind"],
         warning=warning,
     )
-    shown = tuple(buttons) if len(buttons) <= slot.bridge.limits.buttons else ()
+    shown = tuple(buttons) if len(buttons) <= handle.bridge.limits.buttons else ()
     return [*first, replace(last, text=last.text + footer, buttons=shown, prompt=fields)]
 
 

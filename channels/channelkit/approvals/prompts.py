@@ -6,26 +6,26 @@ from dataclasses import replace
 from itertools import groupby
 
 from channelkit.access import gate
+from channelkit.access.bridge_handle import BridgeHandle
+from channelkit.api.bridge import Edits
+from channelkit.api.messages import Button, Outgoing
 from channelkit.approvals import cards
-from channelkit.bridge import Edits
-from channelkit.delivery.sessions import Session
-from channelkit.messages import Button, Outgoing
+from channelkit.counters import Counters
 from channelkit.outbound import payloads
 from channelkit.outbound.outbox import Outbox
-from channelkit.slots import Slot
+from channelkit.sessions.session import Session
 from channelkit.store.database import Database, Row
-from channelkit.tally import Tally
 
 MOST_OPEN_PER_SESSION = 50
 ID_LETTERS = "abcdefghijkmnopqrstuvwxyz"
 
 
 class Prompts:
-    def __init__(self, db: Database, slots: dict[str, Slot], outbox: Outbox, tally: Tally) -> None:
+    def __init__(self, db: Database, slots: dict[str, BridgeHandle], outbox: Outbox, counters: Counters) -> None:
         self._db = db
-        self._slots = slots
+        self._bridges = slots
         self._outbox = outbox
-        self._tally = tally
+        self._counters = counters
 
     def get(self, token: str) -> Row | None:
         return self._db.row("SELECT * FROM prompts WHERE token = ?", token)
@@ -39,11 +39,11 @@ class Prompts:
             return self._db.rows("SELECT * FROM prompts WHERE NOT final")
         return self._db.rows("SELECT * FROM prompts WHERE NOT final AND session = ? ORDER BY seq", session.seq)
 
-    def bridges_of(self, session: Session) -> list[Slot]:
+    def bridges_of(self, session: Session) -> list[BridgeHandle]:
         """Where a session's prompts go: the bridges that it serves, and those that their alerts are answered on."""
-        served = [self._slots[name] for name in session.memory.serves if name in self._slots]
-        names = [name for slot in served if slot.bound for name in (slot.name, *slot.bridge.companions())]
-        return [self._slots[name] for name in dict.fromkeys(names) if name in self._slots]
+        served = [self._bridges[name] for name in session.memory.serves if name in self._bridges]
+        names = [name for handle in served if handle.bound for name in (handle.name, *handle.bridge.companions())]
+        return [self._bridges[name] for name in dict.fromkeys(names) if name in self._bridges]
 
     def has_approvers(self, session: Session) -> bool:
         return any(map(gate.approvers, self.bridges_of(session)))
@@ -62,7 +62,7 @@ class Prompts:
             *(self._db.next_seq(), token, session.seq, session.name, request_id, kind),
             *(cards.one_line(tool_name, 200), cards.visible(description), cards.visible(preview)),
         )
-        self._tally.prompts["opened"] += 1
+        self._counters.prompts["opened"] += 1
         prompt = self.get(token)
         assert prompt
         return prompt
@@ -70,11 +70,11 @@ class Prompts:
     def show(self, session: Session, prompt: Row, buttons: Sequence[Button], how: str) -> None:
         """Send a copy to each approver who has none yet."""
         shown = {(row["bridge"], row["address"]) for row in self._rows(prompt)}
-        for slot in self.bridges_of(session):
-            for approver in gate.approvers(slot):
-                if (slot.name, approver) not in shown:
-                    messages = cards.card(slot, approver, prompt, buttons, how)
-                    self._outbox.add(slot, messages, "approver", session=session.seq, topic=prompt["token"])
+        for handle in self.bridges_of(session):
+            for approver in gate.approvers(handle):
+                if (handle.name, approver) not in shown:
+                    messages = cards.card(handle, approver, prompt, buttons, how)
+                    self._outbox.add(handle, messages, "approver", session=session.seq, topic=prompt["token"])
 
     def was_shown(self, prompt: Row) -> bool:
         return any(rows[-1]["message_id"] is not None for rows in self._copies(prompt))
@@ -90,7 +90,7 @@ class Prompts:
             "UPDATE prompts SET verdict = ?, answered_by = ?, closed_at = ? WHERE seq = ?",
             *(verdict, by, self._db.clock.now(), prompt["seq"]),
         )
-        self._tally.prompts[verdict] += 1
+        self._counters.prompts[verdict] += 1
 
     def close(self, prompt: Row, outcome: str, *, final: bool = True, unless_answered: bool = False) -> None:
         """`unless_answered`: a prompt that already shows a verdict keeps showing it."""
@@ -113,7 +113,7 @@ class Prompts:
                 self._outbox.revise(rows[-1], last)
             else:
                 notice = Outgoing(rows[-1]["address"], last.text.rpartition("\n")[2], kind="notice", prompt=last.prompt)
-                self._outbox.add(self._slots[rows[-1]["bridge"]], [notice], "sender")
+                self._outbox.add(self._bridges[rows[-1]["bridge"]], [notice], "sender")
 
     def close_held(self) -> None:
         """At the start. A question or a plan is answered through a held call, and those ended with the last hub."""
@@ -129,5 +129,5 @@ class Prompts:
 
     def _can_edit(self, row: Row) -> bool:
         """For a bridge that is not loaded yet, the courier decides: it sends what it cannot edit."""
-        slot = self._slots.get(row["bridge"])
-        return slot is None or (slot.has(Edits) and row["message_id"] != "")
+        handle = self._bridges.get(row["bridge"])
+        return handle is None or (handle.has(Edits) and row["message_id"] != "")

@@ -8,12 +8,12 @@ from typing import Any
 
 from pydantic import BaseModel, Field, ValidationError
 
+from channelkit.api.errors import Rejected, Unavailable
+from channelkit.api.messages import Button
 from channelkit.approvals.cards import one_line
 from channelkit.approvals.held_calls import QUESTION_TOOL, Decision, HeldCall
 from channelkit.approvals.prompts import Prompts
-from channelkit.delivery.sessions import Session
-from channelkit.errors import Rejected, Unavailable
-from channelkit.messages import Button
+from channelkit.sessions.session import Session
 from channelkit.store.database import Database, Row
 
 

@@ -10,11 +10,11 @@ from typing import Any
 
 import structlog
 
+from channelkit.api.errors import Rejected, Unavailable
 from channelkit.approvals import cards
 from channelkit.approvals.held_calls import PLAN_TOOL, Decision, HeldCall, prompt_of
 from channelkit.approvals.prompts import Prompts
-from channelkit.delivery.sessions import Connection, Session, Sessions
-from channelkit.errors import Rejected, Unavailable
+from channelkit.sessions.session import Connection, Session, Sessions
 from channelkit.store.database import Database, Row, time_of
 
 log = structlog.get_logger()

@@ -4,16 +4,16 @@ import re
 from dataclasses import dataclass
 
 from channelkit.access import gate
+from channelkit.access.bridge_handle import BridgeHandle
+from channelkit.api.bridge import Edits
+from channelkit.api.errors import Rejected
+from channelkit.api.messages import Message, Receipt, Tap
 from channelkit.approvals.cards import one_line
 from channelkit.approvals.prompts import Prompts
 from channelkit.approvals.questions import Questions
 from channelkit.approvals.relay import Relay
-from channelkit.bridge import Edits
-from channelkit.delivery.sessions import Session, Sessions
-from channelkit.errors import Rejected
-from channelkit.messages import Message, Receipt, Tap
 from channelkit.outbound.outbox import Outbox
-from channelkit.slots import Slot
+from channelkit.sessions.session import Session, Sessions
 from channelkit.store.database import Database, Row
 
 LONGEST_ANSWER = 8000
@@ -59,14 +59,14 @@ class Verdicts:
         self._questions = questions
         self._outbox = outbox
 
-    def recognise(self, slot: Slot, message: Message) -> Attempt | None:
+    def recognise(self, handle: BridgeHandle, message: Message) -> Attempt | None:
         if message.bot or len(message.text) > LONGEST_ANSWER:
             return None
         if (typed := _TYPED.fullmatch(message.text)) and (prompts := self._prompts.with_id(typed["id"].lower())):
             word = {"y": "allow", "n": "deny", "a": "answer"}[typed["word"][0].lower()]
             return Attempt(prompts, word, (typed["words"] or "").strip(), typed["session"] or "")
         text = message.text.strip()
-        if not (text and message.expects_answer and (quoted := self._outbox.quoted_by(slot.name, message))):
+        if not (text and message.expects_answer and (quoted := self._outbox.quoted_by(handle.name, message))):
             return None
         if not (prompt := self._prompts.get(quoted["topic"])) or prompt["closed_at"] is not None:
             return None
@@ -76,10 +76,10 @@ class Verdicts:
             return Attempt([prompt], "unclear")
         return Attempt([prompt], "deny", "" if _BARE_NO.fullmatch(text) else text)
 
-    def near_miss(self, slot: Slot, message: Message) -> str:
+    def near_miss(self, handle: BridgeHandle, message: Message) -> str:
         """For an approver's message that looks like a verdict on an ID that was never issued: what to tell them."""
         typed = len(message.text) < 20 and not message.bot and _TYPED.fullmatch(message.text)
-        if not typed or typed["words"] or message.sender not in gate.approvers(slot):
+        if not typed or typed["words"] or message.sender not in gate.approvers(handle):
             return ""
         given = typed["id"].lower()
         waiting = [each for each in self._prompts.unsettled() if each["closed_at"] is None]
@@ -87,21 +87,21 @@ class Verdicts:
         meant = [
             each["request_id"]
             for each in waiting
-            if self._answerable_on(slot, each)
+            if self._answerable_on(handle, each)
             and (given == "abcde" or sum(map(str.__ne__, given, each["request_id"])) == 1)
         ]
         return f"No prompt has the ID {given}, so this went to Claude as a message. Open: {', '.join(meant)}." * bool(
             meant
         )
 
-    async def rule(self, slot: Slot, message: Message, attempt: Attempt) -> Ruling:
-        if message.sender not in gate.approvers(slot):
+    async def rule(self, handle: BridgeHandle, message: Message, attempt: Attempt) -> Ruling:
+        if message.sender not in gate.approvers(handle):
             return Ruling(Receipt("forbidden", detail=NOT_AN_APPROVER))
         if message.forwarded or message.edited:
             return Ruling(Receipt("forbidden", detail="A forwarded or edited message cannot answer a prompt."))
         by = _signature(message.sender, message.sender_name)
         try:
-            prompt = self._meant(slot, attempt)
+            prompt = self._meant(handle, attempt)
             if prompt["kind"] == "question":
                 outcome = await self._questions.write_in(prompt["token"], attempt.words, by)
                 return Ruling(Receipt("verdict", detail=outcome), needs_notice=False)
@@ -112,16 +112,16 @@ class Verdicts:
         return Ruling(
             Receipt("verdict", detail=f"{prompt['request_id']}: {answered.outcome}"),
             # Without edits, closing the prompt has already sent this very line.
-            needs_notice=slot.has(Edits),
+            needs_notice=handle.has(Edits),
             pass_on=reason if answered.reason_undelivered else "",
             session=self._sessions.get(prompt["session"]),
         )
 
-    async def tap(self, slot: Slot, tap: Tap, kind: str, token: str, action: str) -> str:
-        if tap.sender not in gate.approvers(slot):
+    async def tap(self, handle: BridgeHandle, tap: Tap, kind: str, token: str, action: str) -> str:
+        if tap.sender not in gate.approvers(handle):
             return NOT_AN_APPROVER
         prompt = self._prompts.get(token)
-        if not prompt or (prompt["closed_at"] is None and not self._answerable_on(slot, prompt)):
+        if not prompt or (prompt["closed_at"] is None and not self._answerable_on(handle, prompt)):
             raise Rejected("That prompt is no longer open.")
         by = _signature(tap.sender, tap.sender_name)
         if kind == "q":
@@ -130,15 +130,15 @@ class Verdicts:
             raise Rejected("That button is not one of ours.")
         return (await self._relay.answer(token, action, by)).outcome
 
-    def _answerable_on(self, slot: Slot, prompt: Row) -> bool:
+    def _answerable_on(self, handle: BridgeHandle, prompt: Row) -> bool:
         session = self._sessions.get(prompt["session"])
-        return session is not None and slot in self._prompts.bridges_of(session)
+        return session is not None and handle in self._prompts.bridges_of(session)
 
-    def _meant(self, slot: Slot, attempt: Attempt) -> Row:
+    def _meant(self, handle: BridgeHandle, attempt: Attempt) -> Row:
         """The one open prompt that the attempt can mean, if it is a fitting answer to it."""
         request_id = attempt.prompts[0]["request_id"]
         named = [prompt for prompt in attempt.prompts if attempt.session in ("", prompt["session_name"])]
-        still_open = [prompt for prompt in named if prompt["closed_at"] is None and self._answerable_on(slot, prompt)]
+        still_open = [prompt for prompt in named if prompt["closed_at"] is None and self._answerable_on(handle, prompt)]
         if not still_open:
             outcome = named[0]["outcome"] if named else ""
             raise Rejected(f"Prompt {request_id} is not open" + (f": {outcome}." if outcome else " here."))

@@ -3,24 +3,24 @@
 import json
 from dataclasses import dataclass
 
-from channelkit.bridge import Sends
+from channelkit.access.bridge_handle import BridgeHandle
+from channelkit.api.bridge import Sends
+from channelkit.api.errors import Rejected
 from channelkit.config.registry import LOCAL
 from channelkit.delivery.choosing import could_reach
-from channelkit.delivery.sessions import Session
-from channelkit.engine import Engine
-from channelkit.errors import Rejected
-from channelkit.slots import Slot
+from channelkit.hub.wiring import Engine
+from channelkit.sessions.session import Session
 from channelkit.store import events
 from channelkit.store.database import IN_LIST, Row
 
 
 @dataclass(frozen=True, slots=True)
 class Chat:
-    slot: Slot
+    handle: BridgeHandle
     address: str
 
     def __str__(self) -> str:
-        return f"{self.slot.name}:{self.address}"
+        return f"{self.handle.name}:{self.address}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,7 +32,7 @@ class Alerts:
 
 
 def resolve(engine: Engine, session: Session, chat_id: str) -> Chat | Alerts:
-    slots = {slot.name: slot for slot in engine.prompts.bridges_of(session)}
+    slots = {handle.name: handle for handle in engine.prompts.bridges_of(session)}
     bridge, colon, address = chat_id.strip().partition(":")
     if not colon or (bridge not in engine.slots):
         bridge, address = "", chat_id.strip()
@@ -48,17 +48,17 @@ def resolve(engine: Engine, session: Session, chat_id: str) -> Chat | Alerts:
     return Chat(slots[bridge] if bridge else _only_candidate(engine, list(slots.values()), address), address)
 
 
-def _only_candidate(engine: Engine, slots: list[Slot], address: str) -> Slot:
-    two_way = [slot for slot in slots if slot.has(Sends)]
+def _only_candidate(engine: Engine, slots: list[BridgeHandle], address: str) -> BridgeHandle:
+    two_way = [handle for handle in slots if handle.has(Sends)]
     query = "SELECT 1 FROM chats WHERE bridge = ? AND chat = ?"
-    known = [slot for slot in two_way if engine.db.value(query, slot.name, address) or _lists(slot, address)]
+    known = [handle for handle in two_way if engine.db.value(query, handle.name, address) or _lists(handle, address)]
     if len(candidates := known or two_way) != 1:
         raise Rejected("chat_id: pass the event's whole chat_id, which has the form <bridge>:<address>")
     return candidates[0]
 
 
-def _lists(slot: Slot, address: str) -> bool:
-    return address in slot.policy().allow_from or address in slot.policy().groups
+def _lists(handle: BridgeHandle, address: str) -> bool:
+    return address in handle.policy().allow_from or address in handle.policy().groups
 
 
 def answer_chat(engine: Engine, alert: Row) -> Chat | None:

@@ -12,20 +12,20 @@ from mcp_types import CallToolRequestParams, CallToolResult, ListToolsResult, Te
 from pydantic import BaseModel
 
 from channelkit import __version__
+from channelkit.access.bridge_handle import BridgeHandle
+from channelkit.api.errors import Unavailable
+from channelkit.api.redaction import redact
 from channelkit.approvals.held_calls import PLAN_TOOL, QUESTION_TOOL
 from channelkit.claude import tags
 from channelkit.claude.client import client_of, why_channel_is_off
 from channelkit.claude.hooks import Hooks
 from channelkit.claude.instructions import instructions
-from channelkit.claude.receipts import Receipts
 from channelkit.claude.tools import Toolbox
+from channelkit.claude.transcript_watcher import Receipts
 from channelkit.claude.wire import Wire
-from channelkit.connector import HOOK_TOOL, PERMISSION_REQUEST
-from channelkit.delivery.sessions import Session
-from channelkit.engine import Engine
-from channelkit.errors import Unavailable
-from channelkit.redaction import redact
-from channelkit.slots import Slot
+from channelkit.hub.wiring import Engine
+from channelkit.ipc.connector import HOOK_TOOL, PERMISSION_REQUEST
+from channelkit.sessions.session import Session
 from channelkit.store.admission import storable
 
 log = structlog.get_logger()
@@ -70,11 +70,13 @@ class Door(Protocol):
 
 
 class Connection:
-    def __init__(self, engine: Engine, door: Door, wire: Wire, hello: Hello, slots: list[Slot], two_way: bool) -> None:
+    def __init__(
+        self, engine: Engine, door: Door, wire: Wire, hello: Hello, slots: list[BridgeHandle], two_way: bool
+    ) -> None:
         self.hello = hello
         self.pid = hello.pid
         self.slots = slots
-        self.bridges = frozenset(slot.name for slot in slots)
+        self.bridges = frozenset(handle.name for handle in slots)
         self.refusals: dict[str, str] = {}
         """The bridges that it asked for and may not have, and why."""
         self.client = client_of(hello.pid, hello.env.get("CLAUDE_CODE_SESSION_ID", ""))
@@ -82,8 +84,8 @@ class Connection:
         self.enabled = True
         self.off_because = ""
         self.ready_at = float("inf")
-        companions = [engine.slots[name] for slot in slots if slot.bound for name in slot.bridge.companions()]
-        self.relays = any(slot.relays_prompts() for slot in (*slots, *companions))
+        companions = [engine.slots[name] for handle in slots if handle.bound for name in handle.bridge.companions()]
+        self.relays = any(handle.relays_prompts() for handle in (*slots, *companions))
         self.wire = wire
         self._engine = engine
         self._door = door
@@ -105,7 +107,7 @@ class Connection:
         server: Server[None] = Server(
             "channelkit",
             version=__version__,
-            instructions=instructions([slot.loaded for slot in self.slots if slot.loaded], two_way=self._two_way),
+            instructions=instructions([handle.loaded for handle in self.slots if handle.loaded], two_way=self._two_way),
             on_list_tools=self._list_tools,
             on_call_tool=self._call_tool,
         )

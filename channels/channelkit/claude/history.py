@@ -3,15 +3,15 @@
 from typing import NamedTuple, cast
 
 from channelkit.access import gate
+from channelkit.api.bridge import HasHistory
+from channelkit.api.messages import Room
 from channelkit.approvals.cards import HIDDEN_PROMPT, one_line
-from channelkit.bridge import HasHistory
 from channelkit.claude.addresses import Chat
 from channelkit.clock import iso
 from channelkit.delivery.choosing import could_reach
-from channelkit.delivery.sessions import Session
-from channelkit.engine import Engine
-from channelkit.messages import Room
+from channelkit.hub.wiring import Engine
 from channelkit.outbound import payloads
+from channelkit.sessions.session import Session
 from channelkit.store.admission import store_attachments
 from channelkit.store.database import time_of
 
@@ -35,10 +35,10 @@ class _Line(NamedTuple):
 
 
 async def fetch(engine: Engine, session: Session, chat: Chat, limit: int) -> str:
-    whose = await gate.check_chat(engine.db, chat.slot, chat.address)
+    whose = await gate.check_chat(engine.db, chat.handle, chat.address)
     room = whose if isinstance(whose, Room) else None
     limit = min(limit, MOST_MESSAGES)
-    if chat.slot.has(HasHistory):
+    if chat.handle.has(HasHistory):
         lines, hidden = await _from_platform(engine, chat, room, limit)
     else:
         lines, hidden = _from_store(engine, session, chat, room, limit), 0
@@ -47,19 +47,19 @@ async def fetch(engine: Engine, session: Session, chat: Chat, limit: int) -> str
 
 
 async def _from_platform(engine: Engine, chat: Chat, room: Room | None, limit: int) -> tuple[list[_Line], int]:
-    slot, db = chat.slot, engine.db
-    messages = await cast(HasHistory, slot.bridge).history(chat.address, limit)
+    handle, db = chat.handle, engine.db
+    messages = await cast(HasHistory, handle.bridge).history(chat.address, limit)
     admitted = [
         message
         for message in messages
-        if not message.sender or gate.admits(slot, message.sender, room, bot=message.bot)
+        if not message.sender or gate.admits(handle, message.sender, room, bot=message.bot)
     ]
     lines = []
     for message in admitted:
         known = "SELECT 1 FROM attachments WHERE bridge = ? AND chat = ? AND message_id = ?"
-        if message.attachments and not db.value(known, slot.name, message.chat, message.id):
-            store_attachments(db, db.next_seq(), slot.name, message)
-        own = None if message.sender else engine.outbox.sent_as(slot.name, message.chat or chat.address, message.id)
+        if message.attachments and not db.value(known, handle.name, message.chat, message.id):
+            store_attachments(db, db.next_seq(), handle.name, message)
+        own = None if message.sender else engine.outbox.sent_as(handle.name, message.chat or chat.address, message.id)
         text = HIDDEN_PROMPT if own and own["kind"] == "prompt" else message.text
         who = (message.sender_name or message.sender) if message.sender else None
         lines.append(_Line(message.sent_at or 0, who, text, message.id, len(message.attachments)))
@@ -68,7 +68,7 @@ async def _from_platform(engine: Engine, chat: Chat, room: Room | None, limit: i
 
 
 def _from_store(engine: Engine, session: Session, chat: Chat, room: Room | None, limit: int) -> list[_Line]:
-    key = (chat.slot.name, chat.address, limit)
+    key = (chat.handle.name, chat.address, limit)
     received = engine.db.rows(
         """SELECT *, (SELECT count(*) FROM attachments WHERE attachments.seq = events.seq) AS files
            FROM events WHERE chat != '' AND bridge = ? AND chat = ? ORDER BY seq DESC LIMIT ?""",
@@ -82,7 +82,7 @@ def _from_store(engine: Engine, session: Session, chat: Chat, room: Room | None,
     lines = [
         _Line(time_of(event["seq"]), event["user"], event["head"], event["message_id"], event["files"])
         for event in received
-        if gate.admits(chat.slot, event["sender"], room) and could_reach(engine.db, session, event)
+        if gate.admits(chat.handle, event["sender"], room) and could_reach(engine.db, session, event)
     ]
     for row in sent:
         message = payloads.load(row["payload"])

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from channelkit.connector import HOOK_TOOL
+from channelkit.ipc.connector import HOOK_TOOL
 
 QUICK_TIMEOUT_S = 5
 FIELDS = {

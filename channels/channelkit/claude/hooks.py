@@ -8,10 +8,10 @@ from typing import Any
 from channelkit.approvals.held_calls import QUESTION_TOOL, HeldCall
 from channelkit.claude import tags
 from channelkit.claude.hook_settings import FIELDS
-from channelkit.claude.receipts import Receipts
+from channelkit.claude.transcript_watcher import Receipts
 from channelkit.claude.turns import Turns
-from channelkit.delivery.sessions import Connection, Session
-from channelkit.engine import Engine
+from channelkit.hub.wiring import Engine
+from channelkit.sessions.session import Connection, Session
 
 # A session's first `permission_request`, which shows that its channel is on, races with this hook.
 RACE_S = 1

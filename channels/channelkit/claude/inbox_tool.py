@@ -4,14 +4,14 @@ import json
 from collections.abc import Iterator
 from itertools import islice
 
+from channelkit.api.errors import Rejected
 from channelkit.approvals.cards import one_line
 from channelkit.claude.arguments import Inbox
 from channelkit.clock import iso
 from channelkit.delivery.choosing import could_reach
 from channelkit.delivery.presentation import present
-from channelkit.delivery.sessions import Session
-from channelkit.engine import Engine
-from channelkit.errors import Rejected
+from channelkit.hub.wiring import Engine
+from channelkit.sessions.session import Session
 from channelkit.store import events
 from channelkit.store.database import IN_LIST, Row, seq_at
 
@@ -55,9 +55,9 @@ def _listing(engine: Engine, session: Session, offset: int) -> str:
     if found:
         lines = ["Waiting or unseen (untrusted previews). Call inbox with an event_id to read one:"]
         lines += [*map(_line, found[:PAGE]), *(_more(offset) if len(found) > PAGE else [])]
-    for slot in engine.prompts.bridges_of(session):
-        if slot.problem:
-            lines.append(f"The {slot.name} bridge has a problem: {slot.problem}")
+    for handle in engine.prompts.bridges_of(session):
+        if handle.problem:
+            lines.append(f"The {handle.name} bridge has a problem: {handle.problem}")
     failed = engine.db.rows(
         "SELECT * FROM outbox WHERE state = 'failed' AND seq > ? AND session = ? AND kind = 'reply' LIMIT 5",
         *(seq_at(engine.clock.now() - FAILED_SENDS_FOR_S), session.seq),

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from channelkit.bridge import Bridge
+from channelkit.api.bridge import Bridge
 
 # Claude Code cuts instructions and tool descriptions here.
 LONGEST = 2048

@@ -3,12 +3,12 @@
 import contextlib
 import json
 
+from channelkit.api.bridge import Edits
+from channelkit.api.errors import Unavailable
+from channelkit.api.messages import Outgoing
 from channelkit.approvals.cards import one_line
-from channelkit.bridge import Edits
-from channelkit.delivery.sessions import Session, Turn
-from channelkit.engine import Engine
-from channelkit.errors import Unavailable
-from channelkit.messages import Outgoing
+from channelkit.hub.wiring import Engine
+from channelkit.sessions.session import Session, Turn
 from channelkit.store.database import IN_LIST
 
 LONG_TURN_S = 15
@@ -47,10 +47,10 @@ def _show(
         f"SELECT DISTINCT bridge, chat FROM events WHERE seq {IN_LIST} AND chat != ''", json.dumps(list(turn.awaited))
     )
     for bridge, chat in chats:
-        slot, message = engine.slots.get(bridge), Outgoing(chat, text, kind="progress")
+        handle, message = engine.slots.get(bridge), Outgoing(chat, text, kind="progress")
         if batch := batches.get((bridge, chat)):
             for row in engine.outbox.batch(batch):
                 if row["state"] != "failed":
                     engine.outbox.revise(row, message)
-        elif running and slot and slot.has(Edits):
-            batches[bridge, chat] = engine.outbox.add(slot, [message], session=session.seq)
+        elif running and handle and handle.has(Edits):
+            batches[bridge, chat] = engine.outbox.add(handle, [message], session=session.seq)

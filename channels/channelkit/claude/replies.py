@@ -6,15 +6,15 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from channelkit.access import gate
+from channelkit.access.bridge_handle import BridgeHandle
+from channelkit.api.bridge import Edits, Sends
+from channelkit.api.errors import Rejected, Unavailable
+from channelkit.api.messages import Button, Outgoing, Room
 from channelkit.approvals.cards import one_line
-from channelkit.bridge import Edits, Sends
 from channelkit.claude.addresses import Alerts, Chat, answer_chat
-from channelkit.delivery.sessions import Session
-from channelkit.engine import Engine
-from channelkit.errors import Rejected, Unavailable
-from channelkit.messages import Button, Outgoing, Room
+from channelkit.hub.wiring import Engine
 from channelkit.outbound import composing, file_rules, payloads
-from channelkit.slots import Slot
+from channelkit.sessions.session import Session
 from channelkit.store import events
 from channelkit.store.database import Row
 
@@ -43,13 +43,13 @@ class Replies:
         self._spool = engine.state / "outbox"
 
     async def check(self, chat: Chat) -> str | Room:
-        if not chat.slot.has(Sends):
-            raise Rejected(f"the {chat.slot.name} bridge cannot send: {chat.slot.problem or 'it is one-way'}")
+        if not chat.handle.has(Sends):
+            raise Rejected(f"the {chat.handle.name} bridge cannot send: {chat.handle.problem or 'it is one-way'}")
         try:
             async with self._engine.clock.timeout(GATE_TIMEOUT_S):
-                return await gate.check_chat(self._db, chat.slot, chat.address)
+                return await gate.check_chat(self._db, chat.handle, chat.address)
         except TimeoutError:
-            raise Unavailable(f"{chat.slot.name} did not say in time whose chat this is; nothing was sent") from None
+            raise Unavailable(f"{chat.handle.name} did not say in time whose chat this is; nothing was sent") from None
 
     async def send(self, session: Session, target: Chat | Alerts, answer: Answer) -> str:
         """Returns the tool's result, or raises it."""
@@ -69,14 +69,14 @@ class Replies:
             batch = None
             if chat:
                 for path in answer.files:
-                    spooled.append(await asyncio.to_thread(self._spooled, chat.slot, path))
+                    spooled.append(await asyncio.to_thread(self._spooled, chat.handle, path))
                 heading = self._heading(session, target)
                 batch = self._queue_in_chat(session, chat, answer, heading, spooled)
             if isinstance(target, Chat) and answer.ends_turn_of is not None:
                 self._engine.ledger.record_reply(session, answer.ends_turn_of, answer.text)
             elif isinstance(target, Chat):
                 self._engine.ledger.record_reply_in_chat(
-                    session, target.slot.name, target.address, answer.reply_to, answer.text
+                    session, target.handle.name, target.address, answer.reply_to, answer.text
                 )
             else:
                 to_sender = self._record_for_alerts(session, target, answer)
@@ -92,15 +92,15 @@ class Replies:
 
     async def edit(self, chat: Chat, message_id: str, text: str, text_format: str) -> str:
         whose = await self.check(chat)
-        if not chat.slot.has(Edits):
-            raise Rejected(f"{chat.slot.name} cannot edit messages")
-        address = await chat.slot.bridge.direct_chat(chat.address) if whose == chat.address else chat.address
-        row = self._outbox.sent_as(chat.slot.name, address, message_id)
+        if not chat.handle.has(Edits):
+            raise Rejected(f"{chat.handle.name} cannot edit messages")
+        address = await chat.handle.bridge.direct_chat(chat.address) if whose == chat.address else chat.address
+        row = self._outbox.sent_as(chat.handle.name, address, message_id)
         # Prompts above all: what an approver reads must never be Claude's to change.
         if not row or row["kind"] != "reply" or (before := payloads.load(row["payload"])).file:
             raise Rejected(f"message_id: {message_id} is not a text that reply sent to this chat in the last days")
         like = Outgoing(chat.address, buttons=before.buttons, event_ids=before.event_ids)
-        edited, *overflow = composing.from_claude(chat.slot, text, text_format, like)
+        edited, *overflow = composing.from_claude(chat.handle, text, text_format, like)
         if overflow:
             raise Rejected("text: too long for one message; shorten it, or send a new reply")
         self._outbox.revise(row, edited)
@@ -130,30 +130,30 @@ class Replies:
         others = f" (and {len(target.seqs) - 1:,} more)" if len(target.seqs) > 1 else ""
         return f"{label} Re: {target.first['title']}{others}".strip()
 
-    def _spooled(self, slot: Slot, path: Path) -> Path:
-        if not slot.bridge.limits.file_bytes:
-            raise Rejected(f"files: {slot.name} cannot send files")
-        return file_rules.spool_copy(path, self._spool, slot.bridge.limits.file_bytes)
+    def _spooled(self, handle: BridgeHandle, path: Path) -> Path:
+        if not handle.bridge.limits.file_bytes:
+            raise Rejected(f"files: {handle.name} cannot send files")
+        return file_rules.spool_copy(path, self._spool, handle.bridge.limits.file_bytes)
 
     def _queue_in_chat(self, session: Session, chat: Chat, answer: Answer, heading: str, files: list[Path]) -> int:
-        slot, like, batch = chat.slot, Outgoing(chat.address), self._db.next_seq()
+        handle, like, batch = chat.handle, Outgoing(chat.address), self._db.next_seq()
         text, buttons = answer.text, tuple(Button(label, f"c:{batch}:{n}") for n, label in enumerate(answer.choices))
-        if len(buttons) > slot.bridge.limits.buttons:
+        if len(buttons) > handle.bridge.limits.buttons:
             listed = "\n".join(f"{number}. {label}" for number, label in enumerate(answer.choices, 1))
             text, buttons = f"{text}\n\n{listed}", ()
-        texts = composing.from_claude(slot, text, answer.format, like, heading) if text.strip() else []
-        if slot.bridge.limits.file_bytes and len(texts) > composing.MOST_PARTS:
-            files.insert(0, self._as_file(slot, text))
+        texts = composing.from_claude(handle, text, answer.format, like, heading) if text.strip() else []
+        if handle.bridge.limits.file_bytes and len(texts) > composing.MOST_PARTS:
+            files.insert(0, self._as_file(handle, text))
             texts = [texts[0], replace(like, text="The whole answer is in the attached file.")]
         if texts:
             texts[-1] = replace(texts[-1], buttons=buttons)
         messages = [*texts, *(replace(like, file=path) for path in files)]
-        self._outbox.add(slot, composing.quoting(slot, messages, answer.reply_to), session=session.seq, batch=batch)
+        self._outbox.add(handle, composing.quoting(handle, messages, answer.reply_to), session=session.seq, batch=batch)
         return batch
 
-    def _as_file(self, slot: Slot, text: str) -> Path:
-        if len(content := text.encode(errors="replace")) > slot.bridge.limits.file_bytes:
-            raise Rejected(f"text: too long for {slot.name}, even as a file")
+    def _as_file(self, handle: BridgeHandle, text: str) -> Path:
+        if len(content := text.encode(errors="replace")) > handle.bridge.limits.file_bytes:
+            raise Rejected(f"text: too long for {handle.name}, even as a file")
         try:
             path = file_rules.spool_path(self._spool, "answer.md")
             path.write_bytes(content)
@@ -171,14 +171,14 @@ class Replies:
         ):
             memory.responsive, session.unresponsive = True, False
         self._engine.ledger.record_reply(session, alerts.seqs, answer.text)
-        slot = self._engine.slots.get(first["bridge"])
-        if not slot or not slot.has(Sends) or not gate.admits(slot, first["sender"]):
+        handle = self._engine.slots.get(first["bridge"])
+        if not handle or not handle.has(Sends) or not gate.admits(handle, first["sender"]):
             return None
         like = Outgoing(first["sender"], event_ids=tuple(map(events.event_id, alerts.seqs)))
         # A program reads this, so it gets the text as Claude wrote it.
-        text_format = answer.format if answer.format in slot.bridge.markups else "text"
-        messages = composing.from_claude(slot, answer.text, text_format, like)
-        return self._outbox.add(slot, messages, "sender", session=session.seq)
+        text_format = answer.format if answer.format in handle.bridge.markups else "text"
+        messages = composing.from_claude(handle, answer.text, text_format, like)
+        return self._outbox.add(handle, messages, "sender", session=session.seq)
 
     def _report(self, rows: Sequence[Row]) -> str:
         sent = [row for row in rows if row["message_id"] is not None]
@@ -195,9 +195,9 @@ class Replies:
         return report
 
     def _delay(self, row: Row) -> str:
-        slot = self._engine.slots[row["bridge"]]
-        if slot.phase != "running":
-            return f" until {slot.name} is running again ({one_line(slot.detail or 'it is starting', 300)})"
+        handle = self._engine.slots[row["bridge"]]
+        if handle.phase != "running":
+            return f" until {handle.name} is running again ({one_line(handle.detail or 'it is starting', 300)})"
         wait_s = self._outbox.earliest(row) - self._engine.clock.now()
         cause = f" ({one_line(row['problem'], 300)})" if row["problem"] else ""
         return (f", to go in about {wait_s:.0f} s" if wait_s >= 1 else "") + cause

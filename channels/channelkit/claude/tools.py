@@ -8,21 +8,21 @@ from typing import Any, cast
 import structlog
 from pydantic import BaseModel, ValidationError
 
-from channelkit.bridge import Downloads, Edits, HasHistory, Reacts, Sends, Tool
+from channelkit.access.bridge_handle import BridgeHandle
+from channelkit.api.bridge import Downloads, Edits, HasHistory, Reacts, Sends, Tool
+from channelkit.api.errors import ChannelError, Rejected
+from channelkit.api.redaction import explain
 from channelkit.claude import addresses, arguments, history, inbox_tool
 from channelkit.claude.addresses import Chat
 from channelkit.claude.instructions import LONGEST
 from channelkit.claude.replies import Answer, Replies
 from channelkit.config.config_file import installed
 from channelkit.config.settings import describe
-from channelkit.connector import HOOK_TOOL
-from channelkit.delivery.sessions import Session
-from channelkit.engine import Engine
-from channelkit.errors import ChannelError, Rejected
-from channelkit.locations import bridge_folder
+from channelkit.hub.wiring import Engine
+from channelkit.ipc.connector import HOOK_TOOL
+from channelkit.ipc.locations import bridge_folder
 from channelkit.outbound.file_rules import FileRules
-from channelkit.redaction import explain
-from channelkit.slots import Slot
+from channelkit.sessions.session import Session
 
 log = structlog.get_logger()
 
@@ -35,13 +35,13 @@ class Toolbox:
         self,
         engine: Engine,
         session: Callable[[], Session],
-        slots: Sequence[Slot],
+        slots: Sequence[BridgeHandle],
         env: Mapping[str, str],
         two_way: bool,
     ) -> None:
         self._engine = engine
         self._session = session
-        self._slots = slots
+        self._bridges = slots
         self._env = env
         self._replies = Replies(engine)
         self._two_way = two_way
@@ -73,10 +73,11 @@ class Toolbox:
 
     def _tools(self) -> dict[str, Tool]:
         def any_bridge(ability: type) -> bool:
-            return any(slot.has(ability) for slot in self._slots)
+            return any(handle.has(ability) for handle in self._bridges)
 
         has_chats = any(
-            slot.has(HasHistory) or (slot.has(Sends) and (slot.access or slot.has(Edits))) for slot in self._slots
+            handle.has(HasHistory) or (handle.has(Sends) and (handle.access or handle.has(Edits)))
+            for handle in self._bridges
         )
         built_in: list[tuple[str, type[BaseModel], Callable[[Any], Awaitable[str]], bool]] = [
             ("reply", arguments.Reply, self._reply, self._two_way),
@@ -87,10 +88,10 @@ class Toolbox:
             ("inbox", arguments.Inbox, self._inbox, True),
         ]
         tools = {name: Tool(name, model.__doc__ or "", model, call) for name, model, call, shown in built_in if shown}
-        for slot in self._slots:
-            for tool in slot.bridge.tools() if slot.bound else ():
+        for handle in self._bridges:
+            for tool in handle.bridge.tools() if handle.bound else ():
                 taken = tool.name in (*tools, *arguments.BUILT_IN_TOOLS, HOOK_TOOL)
-                name = f"{slot.name}_{tool.name}" if taken else tool.name
+                name = f"{handle.name}_{tool.name}" if taken else tool.name
                 tools[name] = Tool(name, tool.description, tool.arguments, tool.call)
         return tools
 
@@ -109,7 +110,7 @@ class Toolbox:
     def _file_rules(self, session: Session) -> FileRules:
         engine = self._engine
         names = {*installed(), *engine.slots}
-        environments = [self._env, *(slot.env for slot in engine.slots.values())]
+        environments = [self._env, *(handle.env for handle in engine.slots.values())]
         private = {Path(bridge_folder(name, env)) for name in names for env in environments}
         # Named one by one as well, since each may be a link to somewhere else.
         private |= {folder / name for folder in private for name in (".env", "access.json")}
@@ -126,15 +127,15 @@ class Toolbox:
 
     async def _react(self, given: arguments.React) -> str:
         await self._replies.check(chat := self._chat(given.chat_id))
-        if not chat.slot.has(Reacts):
-            raise Rejected(f"{chat.slot.name} has no reactions")
-        await cast(Reacts, _running(chat.slot).bridge).react(chat.address, given.message_id, given.emoji)
+        if not chat.handle.has(Reacts):
+            raise Rejected(f"{chat.handle.name} has no reactions")
+        await cast(Reacts, _running(chat.handle).bridge).react(chat.address, given.message_id, given.emoji)
         return "reacted"
 
     async def _fetch(self, given: arguments.FetchMessages) -> str:
         chat = self._chat(given.chat_id)
-        if chat.slot.has(HasHistory):
-            _running(chat.slot)
+        if chat.handle.has(HasHistory):
+            _running(chat.handle)
         return await history.fetch(self._engine, self._session(), chat, given.limit)
 
     async def _inbox(self, given: arguments.Inbox) -> str:
@@ -149,10 +150,10 @@ class Toolbox:
         else:
             await self._replies.check(chat := self._chat(given.chat_id))
             query = "SELECT * FROM attachments WHERE bridge = ? AND chat = ? AND message_id = ? ORDER BY id"
-            if not (files := db.rows(query, chat.slot.name, chat.address, given.message_id)):
+            if not (files := db.rows(query, chat.handle.name, chat.address, given.message_id)):
                 return "message has no attachments (for an older message, call fetch_messages first)"
-        slot = self._engine.slots[files[0]["bridge"]]
-        downloads = [self._engine.intake.inbox.fetch(slot, file, self._engine.tasks) for file in files]
+        handle = self._engine.slots[files[0]["bridge"]]
+        downloads = [self._engine.intake.inbox.fetch(handle, file, self._engine.tasks) for file in files]
         await db.changed.until(lambda: all(each.done() for each in downloads), DOWNLOAD_PATIENCE_S)
         outcomes = [_outcome(download) for download in downloads]
         if not any(fetched for fetched, _ in outcomes):
@@ -172,10 +173,10 @@ def _outcome(download: asyncio.Task[str | ChannelError]) -> tuple[bool, str]:
     return isinstance(download.result(), str), str(download.result())
 
 
-def _running(slot: Slot) -> Slot:
-    if slot.phase != "running":
-        raise Rejected(f"the {slot.name} bridge is not running: {slot.detail or 'it is starting'}")
-    return slot
+def _running(handle: BridgeHandle) -> BridgeHandle:
+    if handle.phase != "running":
+        raise Rejected(f"the {handle.name} bridge is not running: {handle.detail or 'it is starting'}")
+    return handle
 
 
 def _schema(model: type[BaseModel]) -> dict[str, Any]:

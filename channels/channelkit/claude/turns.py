@@ -5,14 +5,14 @@ import json
 import os
 from collections.abc import Sequence
 
+from channelkit.api.errors import ChannelError
 from channelkit.approvals.cards import one_line
 from channelkit.claude.addresses import Alerts, Chat, answer_chat
 from channelkit.claude.progress import show_progress
-from channelkit.claude.receipts import Receipts
 from channelkit.claude.replies import Answer, Replies
-from channelkit.delivery.sessions import Session, Turn
-from channelkit.engine import Engine
-from channelkit.errors import ChannelError
+from channelkit.claude.transcript_watcher import Receipts
+from channelkit.hub.wiring import Engine
+from channelkit.sessions.session import Session, Turn
 from channelkit.store import events
 from channelkit.store.database import IN_LIST, Row
 
@@ -142,8 +142,8 @@ class Turns:
         self, session: Session, unanswered: Sequence[Row], answer: str, notice: str, one_source: bool
     ) -> None:
         first = unanswered[0]
-        slot = self._engine.slots.get(first["bridge"])
-        chat = Chat(slot, first["chat"]) if slot and first["chat"] else answer_chat(self._engine, first)
+        handle = self._engine.slots.get(first["bridge"])
+        chat = Chat(handle, first["chat"]) if handle and first["chat"] else answer_chat(self._engine, first)
         if chat and answer:
             # An alert's sender reads its answer too, and so must not get one that is also about something else.
             seqs = [row["seq"] for row in unanswered]
@@ -154,7 +154,7 @@ class Turns:
         elif chat:
             about = f"Re: {first['title']}\n" if first["title"] else ""
             label = f"[{session.name}] " if self._engine.sessions.several() else ""
-            self._engine.outbox.notify(chat.slot, chat.address, label + about + notice)
+            self._engine.outbox.notify(chat.handle, chat.address, label + about + notice)
 
     async def _may_have_joined(self, session: Session, turn: Turn, since: float) -> list[int]:
         """Unseen events that do not start the next turn. One that has sat through a whole earlier turn was dropped."""

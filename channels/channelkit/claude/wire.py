@@ -10,7 +10,7 @@ from mcp.shared.message import SessionMessage
 from mcp_types import jsonrpc_message_adapter
 from pydantic import ValidationError
 
-from channelkit.dialer import LONGEST_LINE_BYTES, encode
+from channelkit.ipc.socket import LONGEST_LINE_BYTES, encode
 from channelkit.store.admission import storable
 
 # Pushes wait, on disk, while this much has not been taken by the connector.

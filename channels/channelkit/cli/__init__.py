@@ -7,8 +7,8 @@ from typing import Any
 import click
 
 from channelkit import __version__
-from channelkit.errors import ChannelError
-from channelkit.redaction import explain
+from channelkit.api.errors import ChannelError
+from channelkit.api.redaction import explain
 
 _BUILT_IN = (
     *("start", "demo", "setup", "status", "doctor", "send", "events"),

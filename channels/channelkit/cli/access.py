@@ -10,13 +10,13 @@ import click
 from channelkit.access import pairing
 from channelkit.access.access_file import AccessFile, section, set_listed
 from channelkit.access.policy import EVERYONE, Policy
-from channelkit.bridge import Bridge
+from channelkit.api.bridge import Bridge
+from channelkit.api.errors import Misconfigured, Rejected
 from channelkit.cli import local_state
 from channelkit.cli.terminal import say
 from channelkit.config import registry
 from channelkit.config.config_file import Config, ConfigFile, installed
-from channelkit.errors import Misconfigured, Rejected
-from channelkit.locations import STANDALONE
+from channelkit.ipc.locations import STANDALONE
 
 SETTABLE = ("ackReaction", "replyToMode", "textChunkLimit", "chunkMode", "mentionPatterns")
 # Telegram's group IDs start with a minus sign.

@@ -9,15 +9,15 @@ from pathlib import Path
 import click
 import tomlkit
 
-from channelkit.bridge import Bridge
+from channelkit.api.bridge import Bridge
+from channelkit.api.errors import ChannelError
 from channelkit.cli import local_state
 from channelkit.cli.access import Access
 from channelkit.cli.terminal import say
 from channelkit.config import registry
 from channelkit.config.config_file import Config, ConfigFile
 from channelkit.config.files import replace_text
-from channelkit.errors import ChannelError
-from channelkit.locations import bridge_variable
+from channelkit.ipc.locations import bridge_variable
 
 LABEL = "[stand-in, not Claude]"
 
@@ -72,8 +72,8 @@ def _move_off_busy_port(bridge: Bridge, config_file: ConfigFile) -> None:
 async def _run(folder: Path, chosen: list[str]) -> None:
     from channelkit.clock import Clock
     from channelkit.hub import logs
-    from channelkit.hub.claim import claim
     from channelkit.hub.hub import Hub
+    from channelkit.ipc.lock import claim
     from channelkit.testing.host import FakeHost
     from channelkit.testing.stand_in import play
 
@@ -90,15 +90,15 @@ async def _run(folder: Path, chosen: list[str]) -> None:
     try:
         await host.start()
         slots = [hub.engine.slots[name] for name in chosen]
-        await hub.engine.db.changed.until(lambda: all(slot.phase != "starting" for slot in slots), 30)
+        await hub.engine.db.changed.until(lambda: all(handle.phase != "starting" for handle in slots), 30)
         say("This is the real hub, in a temporary folder. Claude is played by a script that runs nothing.\n")
-        for slot in slots:
+        for handle in slots:
             say(
-                f"{slot.name} did not start: {slot.detail}\n"
-                if slot.phase == "failed"
-                else f"{slot.bridge.welcome()}\n"
+                f"{handle.name} did not start: {handle.detail}\n"
+                if handle.phase == "failed"
+                else f"{handle.bridge.welcome()}\n"
             )
-        if all(slot.phase == "failed" for slot in slots):
+        if all(handle.phase == "failed" for handle in slots):
             raise ChannelError("no bridge started")
         say("Press Ctrl-C to end the demo.\n")
         playing = asyncio.create_task(play(host, LABEL, say))

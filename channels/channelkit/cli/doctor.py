@@ -6,13 +6,13 @@ from collections.abc import Iterable, Iterator
 
 import click
 
+from channelkit.api.guide import Finding
+from channelkit.api.redaction import redact
 from channelkit.cli import local_state, status
 from channelkit.cli.checkup import bridges, claude_code, state
 from channelkit.cli.checkup.probe import probe
 from channelkit.cli.terminal import coloured, inert
 from channelkit.config.config_file import ConfigFile
-from channelkit.guide import Finding
-from channelkit.redaction import redact
 
 
 @click.command()

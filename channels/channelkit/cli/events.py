@@ -6,11 +6,11 @@ from typing import get_args
 
 import click
 
+from channelkit.api.errors import Rejected
+from channelkit.api.messages import Event, State
 from channelkit.cli import local_state
 from channelkit.cli.remote import Remote
 from channelkit.cli.terminal import coloured, inert, print_json, say
-from channelkit.errors import Rejected
-from channelkit.messages import Event, State
 from channelkit.store import events
 from channelkit.store.database import Reader
 

@@ -5,7 +5,7 @@ import click
 
 from channelkit.cli import local_state
 from channelkit.cli.remote import Remote
-from channelkit.hub.claim import claim
+from channelkit.ipc.lock import claim
 
 
 @click.command()

@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from channelkit.bridge import Bridge
+from channelkit.api.bridge import Bridge
+from channelkit.api.errors import Misconfigured
 from channelkit.config import registry
 from channelkit.config.config_file import ConfigFile
-from channelkit.errors import Misconfigured
-from channelkit.hub.claim import is_claimed
-from channelkit.locations import STANDALONE, home_folder
+from channelkit.ipc.locations import STANDALONE, home_folder
+from channelkit.ipc.lock import is_claimed
 from channelkit.store import schema
 from channelkit.store.database import Reader
 

@@ -6,9 +6,9 @@ import time
 from collections.abc import Mapping
 from typing import Any, Self
 
-from channelkit.dialer import HUB_WORD_PREFIX, LONGEST_LINE_BYTES, HubStarter, Link, encode
-from channelkit.errors import ChannelError, Rejected, Unavailable
-from channelkit.locations import home_folder
+from channelkit.api.errors import ChannelError, Rejected, Unavailable
+from channelkit.ipc.locations import home_folder
+from channelkit.ipc.socket import HUB_WORD_PREFIX, LONGEST_LINE_BYTES, HubStarter, Link, encode
 
 START_TIMEOUT_S = 30
 
@@ -60,7 +60,7 @@ class Remote:
         """Returns once the hub has let go of its bridges and its lock."""
         import psutil
 
-        from channelkit.hub.claim import is_claimed
+        from channelkit.ipc.lock import is_claimed
 
         home, pid = home_folder(os.environ), self.ask("status")["hub"]["pid"]
         self._link.socket.sendall(encode({"do": do}))

@@ -5,10 +5,10 @@ from typing import Any
 
 import click
 
+from channelkit.api.errors import Unavailable
 from channelkit.cli.remote import Remote
 from channelkit.cli.terminal import inert, say
-from channelkit.dialer import LONGEST_LINE_BYTES
-from channelkit.errors import Unavailable
+from channelkit.ipc.socket import LONGEST_LINE_BYTES
 from channelkit.store.admission import clean_meta
 
 # `stored` and `pushed` may yet be answered; these need a `replay` first.

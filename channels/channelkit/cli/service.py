@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import click
 
+from channelkit.api.errors import ChannelError, Unavailable
 from channelkit.cli import local_state, service_managers
 from channelkit.cli.remote import START_TIMEOUT_S, Remote
 from channelkit.cli.terminal import say
@@ -13,8 +14,7 @@ from channelkit.config import registry
 from channelkit.config.config_file import ConfigFile
 from channelkit.config.env_file import env_path
 from channelkit.config.files import read_text, replace_text
-from channelkit.errors import ChannelError, Unavailable
-from channelkit.locations import bridge_folder, bridge_variable, claude_folder, home_folder
+from channelkit.ipc.locations import bridge_folder, bridge_variable, claude_folder, home_folder
 
 _PROXY_VARIABLES = ("HTTPS_PROXY", "HTTP_PROXY", "ALL_PROXY")
 

@@ -9,7 +9,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from channelkit.errors import Misconfigured
+from channelkit.api.errors import Misconfigured
 
 RESTART_AFTER_S = 5
 COMMAND_TIMEOUT_S = 120

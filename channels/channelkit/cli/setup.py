@@ -3,12 +3,12 @@ from typing import Any
 
 import click
 
+from channelkit.api.guide import Question
 from channelkit.cli import local_state
 from channelkit.cli.terminal import say
 from channelkit.cli.terminal_guide import PAIRING_QUESTIONS, TerminalGuide
 from channelkit.config import registry
 from channelkit.config.config_file import ConfigFile, installed
-from channelkit.guide import Question
 
 
 class _Bridges(click.Group):

@@ -11,7 +11,8 @@ from typing import Any
 
 import click
 
-from channelkit.bridge import Bridge
+from channelkit.api.bridge import Bridge
+from channelkit.api.errors import Misconfigured
 from channelkit.claude.arguments import BUILT_IN_TOOLS
 from channelkit.claude.client import DEVELOPMENT_FLAG, PLUGIN, why_channel_is_off
 from channelkit.claude.hook_settings import hook_settings
@@ -20,8 +21,7 @@ from channelkit.cli.terminal import inert, say
 from channelkit.config import registry
 from channelkit.config.config_file import ConfigFile, installed
 from channelkit.config.files import read_text, replace_text
-from channelkit.errors import Misconfigured
-from channelkit.locations import bridge_folder, run_folder
+from channelkit.ipc.locations import bridge_folder, run_folder
 
 # The name in Claude Code's own documentation, for the channel that it describes there.
 DOCUMENTED_SERVER = "webhook"

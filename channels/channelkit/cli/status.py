@@ -2,10 +2,10 @@ from typing import Any
 
 import click
 
+from channelkit.api.errors import ChannelError
 from channelkit.cli import local_state
 from channelkit.cli.remote import Remote
 from channelkit.cli.terminal import print_json, say, table
-from channelkit.errors import ChannelError
 from channelkit.store import events
 
 

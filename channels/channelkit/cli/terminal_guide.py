@@ -9,16 +9,16 @@ from collections.abc import Callable, Mapping
 import click
 
 from channelkit.access import pairing
-from channelkit.bridge import Bridge
+from channelkit.api.bridge import Bridge
+from channelkit.api.errors import Misconfigured
+from channelkit.api.guide import Question
+from channelkit.api.redaction import keep_secret
 from channelkit.cli.access import Access, one_id
 from channelkit.cli.checkup import official_plugins
 from channelkit.cli.remote import Remote
 from channelkit.cli.terminal import inert, say
 from channelkit.config import env_file, registry
 from channelkit.config.config_file import Config, ConfigFile, merge
-from channelkit.errors import Misconfigured
-from channelkit.guide import Question
-from channelkit.redaction import keep_secret
 
 PAIRING_QUESTIONS = (
     Question("owner", "The owner's ID, instead of pairing. They may chat and approve."),

@@ -9,9 +9,9 @@ from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 from typing import Any
 
+from channelkit.api.errors import Misconfigured
 from channelkit.config.files import Stamp, editing, read_text, replace_text, stamp
 from channelkit.config.settings import HubSettings, read_table
-from channelkit.errors import Misconfigured
 
 
 @cache

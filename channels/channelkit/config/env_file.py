@@ -5,9 +5,9 @@ import io
 from collections.abc import Mapping
 from pathlib import Path
 
+from channelkit.api.errors import Misconfigured
 from channelkit.config.files import editing, read_text, replace_text
-from channelkit.errors import Misconfigured
-from channelkit.locations import bridge_folder
+from channelkit.ipc.locations import bridge_folder
 
 
 def env_path(bridge: str, env: Mapping[str, str]) -> Path:

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from channelkit.errors import Misconfigured, Unavailable
-from channelkit.locations import private_folder
+from channelkit.api.errors import Misconfigured, Unavailable
+from channelkit.ipc.locations import private_folder
 
 LARGEST_FILE_BYTES = 1024 * 1024
 LOCK_TIMEOUT_S = 3

@@ -10,13 +10,13 @@ from operator import attrgetter
 from pathlib import Path
 from typing import cast
 
-from channelkit.bridge import Bridge
+from channelkit.api.bridge import Bridge
+from channelkit.api.errors import ChannelError, Misconfigured
+from channelkit.api.redaction import explain, keep_secret
 from channelkit.config.config_file import Config, ConfigFile, installed, merge
 from channelkit.config.env_file import bridge_environment
 from channelkit.config.settings import Settings, read_table
-from channelkit.errors import ChannelError, Misconfigured
-from channelkit.locations import home_folder
-from channelkit.redaction import explain, keep_secret
+from channelkit.ipc.locations import home_folder
 
 LOCAL = "local"
 """The bridge behind `channelkit send`."""

@@ -17,8 +17,8 @@ from pydantic import (
     model_validator,
 )
 
-from channelkit.errors import Misconfigured
-from channelkit.redaction import keep_secret
+from channelkit.api.errors import Misconfigured
+from channelkit.api.redaction import keep_secret
 
 
 def _secret_text(value: object) -> object:

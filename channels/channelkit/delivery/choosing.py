@@ -1,6 +1,6 @@
 """Which session an event goes to, and why it has none."""
 
-from channelkit.delivery.sessions import Session, Sessions
+from channelkit.sessions.session import Session, Sessions
 from channelkit.store.database import Reader, Row
 
 

@@ -3,13 +3,13 @@
 import json
 from collections.abc import Collection, Sequence
 
-from channelkit.delivery.sessions import Session
-from channelkit.errors import Rejected
+from channelkit.api.errors import Rejected
+from channelkit.counters import Counters
+from channelkit.sessions.session import Session
 from channelkit.store import events
 from channelkit.store.admission import storable
 from channelkit.store.database import IN_LIST, Database, Row, seq_at
 from channelkit.store.events import OPEN
-from channelkit.tally import Tally
 
 MOST_SESSIONS = 3
 EXPIRED_AT_ONCE = 10_000
@@ -19,9 +19,9 @@ BOUND_SESSION = (
 
 
 class Ledger:
-    def __init__(self, db: Database, tally: Tally) -> None:
+    def __init__(self, db: Database, counters: Counters) -> None:
         self._db = db
-        self._tally = tally
+        self._counters = counters
 
     def hold(self, session: Session, seqs: Sequence[int]) -> None:
         self._db.write(
@@ -69,7 +69,7 @@ class Ledger:
             *(session.seq, now, json.dumps(fresh)),
         )
         for event in unseen:
-            self._tally.seen_after(now - event["queued_at"])
+            self._counters.seen_after(now - event["queued_at"])
         if session.turn:
             session.turn.events.update(fresh)
             session.turn.awaited.update(self.awaited(fresh))

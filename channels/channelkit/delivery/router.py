@@ -7,16 +7,16 @@ from dataclasses import dataclass, field
 import structlog
 
 from channelkit.access import gate
+from channelkit.access.bridge_handle import BridgeHandle
+from channelkit.api.errors import Unavailable
+from channelkit.api.messages import Message, Room
 from channelkit.clock import Signal
 from channelkit.config.config_file import ConfigFile
 from channelkit.delivery.choosing import choose_for
 from channelkit.delivery.digests import MOST_IN_DIGEST, Flood, present_digest
 from channelkit.delivery.ledger import Ledger
 from channelkit.delivery.presentation import present
-from channelkit.delivery.sessions import Connection, Session, Sessions
-from channelkit.errors import Unavailable
-from channelkit.messages import Message, Room
-from channelkit.slots import Slot
+from channelkit.sessions.session import Connection, Session, Sessions
 from channelkit.store import events
 from channelkit.store.database import Database, Row, time_of
 
@@ -42,11 +42,11 @@ class _Round:
 
 class Router:
     def __init__(
-        self, db: Database, slots: dict[str, Slot], sessions: Sessions, ledger: Ledger, config_file: ConfigFile
+        self, db: Database, slots: dict[str, BridgeHandle], sessions: Sessions, ledger: Ledger, config_file: ConfigFile
     ) -> None:
         self.pushed = Signal(db.clock)
         self._db = db
-        self._slots = slots
+        self._bridges = slots
         self._sessions = sessions
         self._ledger = ledger
         self._config_file = config_file
@@ -155,13 +155,13 @@ class Router:
 
     def _sender_was_removed(self, event: Row) -> bool:
         """What a stolen account sent must not arrive after its removal, unless the user replays it."""
-        slot = self._slots.get(event["bridge"])
+        handle = self._bridges.get(event["bridge"])
         replayed = event["queued_at"] > time_of(event["seq"]) + 1
-        if not event["chat"] or not slot or not slot.bound or replayed:
+        if not event["chat"] or not handle or not handle.bound or replayed:
             return False
-        whose = gate.known_owner(self._db, slot.name, event["chat"])
-        admitted = gate.admits(slot, event["sender"], whose if isinstance(whose, Room) else None, bot=event["bot"])
-        return not admitted and not (slot.access and slot.access.problem)
+        whose = gate.known_owner(self._db, handle.name, event["chat"])
+        admitted = gate.admits(handle, event["sender"], whose if isinstance(whose, Room) else None, bot=event["bot"])
+        return not admitted and not (handle.access and handle.access.problem)
 
     def _push_digest(self, head: Row, session: Session, connection: Connection, this: _Round) -> int:
         """Returns how many events it covers."""

@@ -6,23 +6,23 @@ from typing import Any
 
 from channelkit.access import gate
 from channelkit.access.access_file import section
-from channelkit.engine import Engine
-from channelkit.errors import Misconfigured
+from channelkit.access.bridge_handle import BridgeHandle
+from channelkit.api.errors import Misconfigured
+from channelkit.api.messages import Event, Message, Receipt, Room, Tap
+from channelkit.api.redaction import redact
 from channelkit.hub.status import status
+from channelkit.hub.wiring import Engine
 from channelkit.inbound import taps
-from channelkit.messages import Event, Message, Receipt, Room, Tap
-from channelkit.redaction import redact
-from channelkit.slots import Slot
 from channelkit.store import events
 
 MOST_READ = 1000
 
 
 class BridgeCore:
-    def __init__(self, engine: Engine, slot: Slot) -> None:
+    def __init__(self, engine: Engine, handle: BridgeHandle) -> None:
         self._engine = engine
         self._db = engine.db
-        self._slot = slot
+        self._slot = handle
 
     async def receive(self, message: Message) -> Receipt:
         return await self._engine.intake.receive(self._slot, message)

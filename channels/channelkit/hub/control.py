@@ -5,16 +5,16 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import asdict
 from typing import Any
 
-from channelkit.bridge import Bridge
+from channelkit.access.bridge_handle import BridgeHandle
+from channelkit.api.bridge import Bridge
+from channelkit.api.errors import Rejected
+from channelkit.api.messages import Message
 from channelkit.config.registry import LOCAL
 from channelkit.config.settings import Settings
 from channelkit.delivery.choosing import choose_for, why_no_session
-from channelkit.engine import Engine
-from channelkit.errors import Rejected
 from channelkit.hub.status import status
 from channelkit.hub.supervisor import Supervisor
-from channelkit.messages import Message
-from channelkit.slots import Slot
+from channelkit.hub.wiring import Engine
 from channelkit.store import events
 from channelkit.store.database import Row
 
@@ -27,7 +27,7 @@ class Control:
         self._engine = engine
         self._db = engine.db
         self._supervisor = supervisor
-        self._local = engine.slots[LOCAL] = Slot(LOCAL, engine.config_file, {})
+        self._local = engine.slots[LOCAL] = BridgeHandle(LOCAL, engine.config_file, {})
         self._local.loaded, self._local.bound, self._local.phase = Bridge(), True, "running"
         self._local.loaded.name, self._local.loaded.settings = LOCAL, Settings.model_construct()
 
@@ -61,7 +61,7 @@ class Control:
         message = Message(text, user, meta=meta, session=session, digest_key=user)
         receipt = self._engine.intake.store(self._local, message, None)
         await self._db.durable()
-        self._engine.tally.accepted[LOCAL] += 1
+        self._engine.counters.accepted[LOCAL] += 1
         return self._progress(self._event(receipt.event_id))
 
     async def _wait(self, event_id: str, states: list[str], timeout_s: float) -> Reply:
@@ -84,9 +84,9 @@ class Control:
         if refusal := self._supervisor.request(bridge, env):
             raise Rejected(refusal)
         self._supervisor.start_due()
-        slot = self._engine.slots[bridge]
-        await self._db.changed.until(lambda: slot.phase != "starting", CONNECT_TIMEOUT_S)
-        return {"state": slot.state, "detail": slot.problem or slot.detail}
+        handle = self._engine.slots[bridge]
+        await self._db.changed.until(lambda: handle.phase != "starting", CONNECT_TIMEOUT_S)
+        return {"state": handle.state, "detail": handle.problem or handle.detail}
 
     async def _expect(self, bridge: str, code: str) -> Reply:
         self._engine.intake.strangers.expect(bridge, code)

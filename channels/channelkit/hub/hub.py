@@ -12,19 +12,19 @@ from typing import Literal
 import structlog
 
 from channelkit import __version__
-from channelkit.bridge import Bridge, Sends
+from channelkit.api.bridge import Bridge, Sends
+from channelkit.api.errors import ChannelError
+from channelkit.api.redaction import explain
 from channelkit.claude.connection import Connection, Hello
 from channelkit.claude.wire import Wire
 from channelkit.clock import Clock, Signal
 from channelkit.config.config_file import ConfigFile
 from channelkit.config.registry import LOCAL
-from channelkit.dialer import GREETING_TIMEOUT_S, LONGEST_LINE_BYTES
-from channelkit.engine import Engine
-from channelkit.errors import ChannelError
-from channelkit.hub.attendance import Attendance
 from channelkit.hub.control import Control
+from channelkit.hub.session_lifecycle import SessionLifecycle
 from channelkit.hub.supervisor import Supervisor
-from channelkit.redaction import explain
+from channelkit.hub.wiring import Engine
+from channelkit.ipc.socket import GREETING_TIMEOUT_S, LONGEST_LINE_BYTES
 from channelkit.store import retention
 from channelkit.tasks import Tasks
 
@@ -54,7 +54,7 @@ class Hub:
     ) -> None:
         self.engine = Engine(state, config_file, clock)
         self.supervisor = Supervisor(self.engine, {} if own_bridges is None else own_bridges)
-        self._attendance = Attendance(self.engine, self.supervisor)
+        self._lifecycle = SessionLifecycle(self.engine, self.supervisor)
         self._control = Control(self.engine, self.supervisor)
         self._env = env
         self._resident = resident
@@ -79,7 +79,7 @@ class Hub:
         log.info("hub started", version=__version__)
         engine.tasks.spawn(engine.db.insist(engine.prompts.close_held))
         self._chores = engine.tasks.keep(self._do_chores)
-        for loop in (self._sweep, engine.router.run, engine.attention.run, self._attendance.receipts.run):
+        for loop in (self._sweep, engine.router.run, engine.attention.run, self._lifecycle.receipts.run):
             engine.tasks.keep(loop)
         if lingers:
             engine.tasks.spawn(self._linger())
@@ -93,7 +93,7 @@ class Hub:
         server.close()
         await self.supervisor.close()
         self._chores.cancel()
-        self._attendance.suspend()
+        self._lifecycle.suspend()
         for writer in self._writers:
             Wire.say(writer, "handing_over" if why == "outdated" else why)
             writer.close()
@@ -132,9 +132,9 @@ class Hub:
         refusals = {name: refusal for name in names if (refusal := self.supervisor.request(name, hello.env))}
         slots = [engine.slots[name] for name in names if name not in refusals]
         two_way = not self._standalone or any(
-            slot.has(Sends) or (slot.bound and slot.bridge.companions()) for slot in slots
+            handle.has(Sends) or (handle.bound and handle.bridge.companions()) for handle in slots
         )
-        connection = Connection(engine, self._attendance, Wire(reader, writer), hello, slots, two_way)
+        connection = Connection(engine, self._lifecycle, Wire(reader, writer), hello, slots, two_way)
         connection.refusals = refusals
         engine.clock.call_later(HANDSHAKE_S, self.supervisor.start_due)
         Wire.say(writer, "welcome")
@@ -185,11 +185,11 @@ class Hub:
                 self.supervisor.start_due()
             try:
                 self.supervisor.review()
-                self._attendance.review()
-                self._attendance.tell_of_failures()
+                self._lifecycle.review()
+                self._lifecycle.tell_of_failures()
                 engine.relay.expire(config.hub.prompt_ttl_s)
-                for slot in engine.slots.values():
-                    engine.intake.strangers.confirm_pairings(slot)
+                for handle in engine.slots.values():
+                    engine.intake.strangers.confirm_pairings(handle)
             except Exception as error:
                 log.warning("chores failed", problem=explain(error), exc_info=not isinstance(error, ChannelError))
             await engine.clock.sleep(CHORES_EVERY_S)

@@ -4,8 +4,8 @@ import gc
 import os
 import sys
 
-from channelkit.errors import ChannelError
-from channelkit.hub.claim import claim
+from channelkit.api.errors import ChannelError
+from channelkit.ipc.lock import claim
 
 
 def main(home: str) -> None:

@@ -10,8 +10,8 @@ from typing import Any
 
 import structlog
 
-from channelkit.locations import private_folder
-from channelkit.redaction import redact
+from channelkit.api.redaction import redact
+from channelkit.ipc.locations import private_folder
 
 LARGEST_LOG_BYTES = 5 * 1024 * 1024
 KEPT_LOGS = 3

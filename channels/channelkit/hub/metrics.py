@@ -8,9 +8,9 @@ from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.utils import floatToGoString
 
-from channelkit.engine import Engine
+from channelkit.counters import SEEN_BUCKETS_S
 from channelkit.hub.status import status
-from channelkit.tally import SEEN_BUCKETS_S
+from channelkit.hub.wiring import Engine
 
 BRIDGE_STATES = ("starting", "running", "degraded", "failed")
 SESSION_STATES = ("listening", "unresponsive", "not_enabled")
@@ -27,26 +27,26 @@ class _Collector:
         self._engine = engine
 
     def collect(self) -> Iterator[Metric]:
-        tally, now = self._engine.tally, status(self._engine)
+        counters, now = self._engine.counters, status(self._engine)
         counter, gauge = CounterMetricFamily, GaugeMetricFamily
         waiting = now["events"]["stored"] + now["events"]["pushed"]
         bridges = {(each["name"], state): each["state"] == state for each in now["bridges"] for state in BRIDGE_STATES}
         sessions = {state: sum(each["state"] == state for each in now["sessions"]) for state in SESSION_STATES}
-        yield _family(counter, "events_accepted", "Events stored.", tally.accepted, "bridge")
-        yield _family(counter, "events_refused", "Messages that were not stored.", tally.refused, "bridge", "reason")
+        yield _family(counter, "events_accepted", "Events stored.", counters.accepted, "bridge")
+        yield _family(counter, "events_refused", "Messages that were not stored.", counters.refused, "bridge", "reason")
         yield _family(gauge, "events", "Events in the store.", now["events"], "state")
         yield _family(gauge, "events_waiting", "Events that are stored or pushed, and not seen.", {(): waiting})
         yield _family(
             gauge, "oldest_waiting_seconds", "Age of the oldest waiting event.", {(): now["oldest_waiting_s"]}
         )
-        yield _family(counter, "prompts", "Prompts opened, and answers given.", tally.prompts, "outcome")
+        yield _family(counter, "prompts", "Prompts opened, and answers given.", counters.prompts, "outcome")
         yield _family(gauge, "prompts_open", "Prompts that await an answer.", {(): now["open_prompts"]})
         yield _family(gauge, "outbox_queued", "Messages that wait to be sent.", {(): now["queued_messages"]})
         yield _family(gauge, "bridge_state", "1 for each bridge's present state.", bridges, "bridge", "state")
         yield _family(gauge, "sessions", "Sessions by state.", sessions, "state")
-        buckets = list(zip(map(floatToGoString, SEEN_BUCKETS_S), accumulate(tally.seen_within), strict=True))
+        buckets = list(zip(map(floatToGoString, SEEN_BUCKETS_S), accumulate(counters.seen_within), strict=True))
         yield HistogramMetricFamily(
-            "channelkit_time_to_seen_seconds", "From stored to seen.", buckets=buckets, sum_value=tally.seen_total_s
+            "channelkit_time_to_seen_seconds", "From stored to seen.", buckets=buckets, sum_value=counters.seen_total_s
         )
 
 

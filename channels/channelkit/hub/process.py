@@ -7,12 +7,12 @@ import signal
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from channelkit.bridge import Bridge
+from channelkit.api.bridge import Bridge
 from channelkit.clock import Clock
 from channelkit.config.config_file import ConfigFile
 from channelkit.hub import logs
-from channelkit.hub.claim import Claim
 from channelkit.hub.hub import Farewell, Hub
+from channelkit.ipc.lock import Claim
 
 
 def run_hub(

@@ -7,16 +7,16 @@ import sys
 import threading
 from pathlib import Path
 
-from channelkit.bridge import Bridge
+from channelkit.api.bridge import Bridge
+from channelkit.api.errors import ChannelError
 from channelkit.config.config_file import ConfigFile
 from channelkit.config.registry import check_name, default_name
-from channelkit.connector import Connector, claim_stdio, parse_serve_arguments
-from channelkit.dialer import HubStarter
-from channelkit.errors import ChannelError
-from channelkit.hub.claim import claim
 from channelkit.hub.hub import Hub
 from channelkit.hub.process import run_hub
-from channelkit.locations import STANDALONE, home_folder, private_folder
+from channelkit.ipc.connector import Connector, claim_stdio, parse_serve_arguments
+from channelkit.ipc.locations import STANDALONE, home_folder, private_folder
+from channelkit.ipc.lock import claim
+from channelkit.ipc.socket import HubStarter
 
 # Claude Code kills a server about 0.5 s after it asks it to leave.
 LEAVE_S = 0.15

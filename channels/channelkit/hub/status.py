@@ -5,10 +5,10 @@ from typing import Any
 
 from channelkit import __version__
 from channelkit.access import gate
+from channelkit.api.redaction import redact
 from channelkit.config.registry import LOCAL
-from channelkit.delivery.sessions import Session
-from channelkit.engine import Engine
-from channelkit.redaction import redact
+from channelkit.hub.wiring import Engine
+from channelkit.sessions.session import Session
 from channelkit.store import events
 
 
@@ -23,13 +23,13 @@ def status(engine: Engine) -> dict[str, Any]:
         },
         "bridges": [
             {
-                "name": slot.name,
-                "state": slot.state,
-                "detail": redact(slot.problem or slot.detail),
-                "approvers": len(gate.approvers(slot)),
+                "name": handle.name,
+                "state": handle.state,
+                "detail": redact(handle.problem or handle.detail),
+                "approvers": len(gate.approvers(handle)),
             }
-            for slot in engine.slots.values()
-            if slot.name != LOCAL
+            for handle in engine.slots.values()
+            if handle.name != LOCAL
         ],
         "sessions": [
             {

@@ -8,16 +8,16 @@ from collections.abc import Iterable, Mapping
 import structlog
 
 from channelkit.access.access_file import AccessFile
-from channelkit.bridge import Bridge
+from channelkit.access.bridge_handle import BridgeHandle
+from channelkit.api.bridge import Bridge
+from channelkit.api.errors import ChannelError, Misconfigured, Retry
+from channelkit.api.redaction import explain, first_cause
 from channelkit.config import registry
 from channelkit.config.env_file import env_path
 from channelkit.config.files import stamp
-from channelkit.engine import Engine
-from channelkit.errors import ChannelError, Misconfigured, Retry
 from channelkit.hub.bridge_core import BridgeCore
-from channelkit.locations import bridge_folder
-from channelkit.redaction import explain, first_cause
-from channelkit.slots import Slot
+from channelkit.hub.wiring import Engine
+from channelkit.ipc.locations import bridge_folder
 from channelkit.tasks import as_failure
 
 log = structlog.get_logger()
@@ -32,7 +32,7 @@ class Supervisor:
     def __init__(self, engine: Engine, own_bridges: Mapping[str, Bridge]) -> None:
         self._engine = engine
         self._config_file = engine.config_file
-        self._slots = engine.slots
+        self._bridges = engine.slots
         self._own_bridges = own_bridges
         self._keepers: dict[str, asyncio.Task[None]] = {}
         self._running: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
@@ -44,25 +44,25 @@ class Supervisor:
 
     def request(self, name: str, env: Mapping[str, str]) -> str:
         """Have a bridge loaded, to run at the next `start_due`. Returns why this environment may not share it."""
-        if slot := self._slots.get(name):
-            conflict = self._conflict(slot, env)
-            moves = slot.access and str(slot.access.folder) != bridge_folder(name, env)
+        if handle := self._bridges.get(name):
+            conflict = self._conflict(handle, env)
+            moves = handle.access and str(handle.access.folder) != bridge_folder(name, env)
             in_use = any(session.serves(name) and session.present for session in self._engine.sessions)
             # An outage is no opening for another bot or allowlist.
-            if slot.phase != "failed" or (conflict and in_use and (moves or name in self._proven)):
+            if handle.phase != "failed" or (conflict and in_use and (moves or name in self._proven)):
                 return conflict
-            if self._can_replace(slot, env):
-                slot.env = env
-            slot.phase = "starting"
+            if self._can_replace(handle, env):
+                handle.env = env
+            handle.phase = "starting"
         else:
-            slot = self._slots[name] = Slot(name, self._config_file, env)
+            handle = self._bridges[name] = BridgeHandle(name, self._config_file, env)
         self._due.add(name)
         try:
             # A bridge that is still closing is bound again when it restarts.
             if not self._running[name].locked():
-                self._prepare(slot)
+                self._prepare(handle)
         except Exception as error:
-            self._fail(slot, error)
+            self._fail(handle, error)
         return ""
 
     def start_due(self) -> None:
@@ -70,20 +70,20 @@ class Supervisor:
             name = self._due.pop()
             if earlier := self._keepers.get(name):
                 earlier.cancel()
-            self._keepers[name] = self._engine.tasks.spawn(self._keep(self._slots[name]))
+            self._keepers[name] = self._engine.tasks.spawn(self._keep(self._bridges[name]))
 
     def review(self) -> None:
         """Apply changes to config.toml and `.env`."""
         for name in list(self._keepers):
-            slot = self._slots[name]
-            if self._files(slot) == self._files_seen.get(name):
+            handle = self._bridges[name]
+            if self._files(handle) == self._files_seen.get(name):
                 continue
-            self._files_seen[name] = self._files(slot)
+            self._files_seen[name] = self._files(handle)
             try:
-                changed = slot.phase == "failed" or (slot.bound and self._differs(slot))
-                slot.settings_problem = ""
+                changed = handle.phase == "failed" or (handle.bound and self._differs(handle))
+                handle.settings_problem = ""
             except ChannelError as error:
-                changed, slot.settings_problem = False, f"{error}; the earlier settings still apply"
+                changed, handle.settings_problem = False, f"{error}; the earlier settings still apply"
             if changed:
                 log.info("settings changed", bridge=name)
                 self._due.add(name)
@@ -97,113 +97,115 @@ class Supervisor:
         if self._keepers:
             await asyncio.wait(self._keepers.values(), timeout=2 * CLOSE_TIMEOUT_S)
 
-    def _files(self, slot: Slot) -> object:
-        return self._config_file.or_defaults(), self._config_file.problem, stamp(env_path(slot.name, slot.env))
+    def _files(self, handle: BridgeHandle) -> object:
+        return self._config_file.or_defaults(), self._config_file.problem, stamp(env_path(handle.name, handle.env))
 
-    def _prepare(self, slot: Slot) -> Bridge:
-        self._files_seen[slot.name] = self._files(slot)
-        if slot.loaded is None:
-            slot.loaded = self._own_bridges.get(slot.name) or registry.create(slot.name, self._config_file)
-        bridge = slot.loaded
-        if bridge.access_file and (not slot.access or str(slot.access.folder) != bridge_folder(slot.name, slot.env)):
-            slot.access = AccessFile(slot.name, slot.env)
-            slot.access.current()
-        registry.write_first_settings(bridge, self._config_file, slot.env)
-        bridge.core = BridgeCore(self._engine, slot)
-        slot.bound, slot.settings_problem = True, ""
+    def _prepare(self, handle: BridgeHandle) -> Bridge:
+        self._files_seen[handle.name] = self._files(handle)
+        if handle.loaded is None:
+            handle.loaded = self._own_bridges.get(handle.name) or registry.create(handle.name, self._config_file)
+        bridge = handle.loaded
+        if bridge.access_file and (
+            not handle.access or str(handle.access.folder) != bridge_folder(handle.name, handle.env)
+        ):
+            handle.access = AccessFile(handle.name, handle.env)
+            handle.access.current()
+        registry.write_first_settings(bridge, self._config_file, handle.env)
+        bridge.core = BridgeCore(self._engine, handle)
+        handle.bound, handle.settings_problem = True, ""
         for companion in bridge.companions():
-            if companion not in self._slots:
-                self.request(companion, slot.env)
+            if companion not in self._bridges:
+                self.request(companion, handle.env)
         return bridge
 
-    async def _keep(self, slot: Slot) -> None:
+    async def _keep(self, handle: BridgeHandle) -> None:
         clock, failures = self._engine.clock, 0
         while True:
             began = clock.now()
-            async with self._running[slot.name]:
-                error = await self._run_once(slot)
+            async with self._running[handle.name]:
+                error = await self._run_once(handle)
             if isinstance(error, Misconfigured):
-                self._proven.discard(slot.name)
+                self._proven.discard(handle.name)
                 return
             failures = 1 if clock.now() - began > HEALTHY_S else failures + 1
             asked_s = error.after_s if isinstance(error, Retry) else None
             await clock.sleep(asked_s or min(0.25 * 2 ** min(failures, 10), LONGEST_BACKOFF_S))
 
-    async def _run_once(self, slot: Slot) -> BaseException:
+    async def _run_once(self, handle: BridgeHandle) -> BaseException:
         """Returns what ended the bridge."""
         bridge = None
         try:
-            bridge = self._prepare(slot)
+            bridge = self._prepare(handle)
             self.start_due()
-            slot.reported = ""
-            slot.detail, slot.phase = await bridge.connect() or "", "running"
-            self._proven.add(slot.name)
-            log.info("bridge running", bridge=slot.name)
-            self._engine.outbox.courier.resume(slot.name)
+            handle.reported = ""
+            handle.detail, handle.phase = await bridge.connect() or "", "running"
+            self._proven.add(handle.name)
+            log.info("bridge running", bridge=handle.name)
+            self._engine.outbox.courier.resume(handle.name)
             self._engine.stir()
             await bridge.run()
             # One that has nothing more to receive may still have to send.
             return await asyncio.get_running_loop().create_future()  # type: ignore[no-any-return]
         except (Exception, SystemExit, asyncio.CancelledError) as error:
-            self._fail(slot, first_cause(as_failure(error)))
+            self._fail(handle, first_cause(as_failure(error)))
             return first_cause(error)
         finally:
-            if slot.phase == "running":
-                slot.phase = "starting"
+            if handle.phase == "running":
+                handle.phase = "starting"
             if bridge:
-                await self._close(slot, bridge)
+                await self._close(handle, bridge)
 
-    async def _close(self, slot: Slot, bridge: Bridge) -> None:
+    async def _close(self, handle: BridgeHandle, bridge: Bridge) -> None:
         engine = self._engine
         # A send that is cut off here would be made again.
-        await engine.db.changed.until(lambda: slot.name not in engine.outbox.courier.in_flight.values(), 1)
+        await engine.db.changed.until(lambda: handle.name not in engine.outbox.courier.in_flight.values(), 1)
         try:
             async with asyncio.timeout(CLOSE_TIMEOUT_S):
                 await bridge.close()
         except Exception as error:
-            log.warning("bridge did not close cleanly", bridge=slot.name, problem=explain(error))
+            log.warning("bridge did not close cleanly", bridge=handle.name, problem=explain(error))
 
-    def _fail(self, slot: Slot, error: BaseException) -> None:
+    def _fail(self, handle: BridgeHandle, error: BaseException) -> None:
         problem = explain(error)
-        if problem != slot.detail:
+        if problem != handle.detail:
             unexpected = not isinstance(error, ChannelError | OSError)
-            log.error("bridge failed", bridge=slot.name, problem=problem, exc_info=unexpected and error)
-        slot.phase, slot.detail = "failed", problem
+            log.error("bridge failed", bridge=handle.name, problem=problem, exc_info=unexpected and error)
+        handle.phase, handle.detail = "failed", problem
         self._engine.stir()
 
-    def _differs(self, slot: Slot) -> bool:
-        bridge = slot.bridge
-        settings, env = registry.resolve(bridge, self._config_file.current(), slot.env)
+    def _differs(self, handle: BridgeHandle) -> bool:
+        bridge = handle.bridge
+        settings, env = registry.resolve(bridge, self._config_file.current(), handle.env)
         return (
             env != bridge.env or settings.model_copy(update={"approvers": bridge.settings.approvers}) != bridge.settings
         )
 
-    def _can_replace(self, slot: Slot, env: Mapping[str, str]) -> bool:
+    def _can_replace(self, handle: BridgeHandle, env: Mapping[str, str]) -> bool:
         """A session that brings no token must not take away the one that a failed bridge is retrying with."""
-        if not slot.bound:
+        if not handle.bound:
             return True
         try:
-            _, merged = registry.resolve(slot.bridge, self._config_file.current(), env)
+            _, merged = registry.resolve(handle.bridge, self._config_file.current(), env)
         except ChannelError:
             return False
-        return _present(slot.bridge.credentials, merged) >= _present(slot.bridge.credentials, slot.bridge.env)
+        return _present(handle.bridge.credentials, merged) >= _present(handle.bridge.credentials, handle.bridge.env)
 
-    def _conflict(self, slot: Slot, env: Mapping[str, str]) -> str:
-        if not slot.bound:
+    def _conflict(self, handle: BridgeHandle, env: Mapping[str, str]) -> str:
+        if not handle.bound:
             return ""
-        bridge, other = slot.bridge, ""
-        if bridge.access_file and bridge_folder(slot.name, env) != bridge_folder(slot.name, slot.env):
+        bridge, other = handle.bridge, ""
+        if bridge.access_file and bridge_folder(handle.name, env) != bridge_folder(handle.name, handle.env):
             other = "state folder"
         with contextlib.suppress(ChannelError):  # An environment that lacks a secret brings no other one.
             config = self._config_file.current()
-            ours, our_env = registry.resolve(bridge, config, slot.env)
+            ours, our_env = registry.resolve(bridge, config, handle.env)
             theirs, their_env = registry.resolve(bridge, config, env)
             if ours != theirs or any(
                 their_env[key] != our_env.get(key) for key in _present(bridge.credentials, their_env)
             ):
                 other = "token"
         remedy = "give this session its own CHANNELKIT_HOME, or run `channelkit stop` to start afresh"
-        return other and f"the {slot.name} bridge is already running with another {other}; {remedy}"
+        return other and f"the {handle.name} bridge is already running with another {other}; {remedy}"
 
 
 def _present(variables: Iterable[str], env: Mapping[str, str]) -> set[str]:

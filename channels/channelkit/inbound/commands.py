@@ -3,11 +3,11 @@
 import re
 
 from channelkit.access import gate
+from channelkit.access.bridge_handle import BridgeHandle
+from channelkit.api.messages import Button, Message
 from channelkit.delivery.choosing import choose
-from channelkit.delivery.sessions import Session, Sessions
-from channelkit.messages import Button, Message
 from channelkit.outbound.outbox import Outbox
-from channelkit.slots import Slot
+from channelkit.sessions.session import Session, Sessions
 from channelkit.store.database import Database
 
 FOR_EVERYONE = ("start", "help", "status")
@@ -47,72 +47,72 @@ class Commands:
         self._sessions = sessions
         self._outbox = outbox
 
-    def run(self, slot: Slot, message: Message, command: str, argument: str) -> None:
-        approver = message.sender in gate.approvers(slot)
+    def run(self, handle: BridgeHandle, message: Message, command: str, argument: str) -> None:
+        approver = message.sender in gate.approvers(handle)
         buttons: tuple[Button, ...] = ()
         if command in TERMINAL_ONLY:
             answer = f"/{command} is not available from chat: only the terminal can run it."
         elif command in FOR_APPROVERS and not approver:
             answer = ONLY_APPROVERS
         elif command == "status":
-            answer = self._status(slot, message, approver)
+            answer = self._status(handle, message, approver)
         elif command == "sessions":
-            answer, buttons = self._list(slot, message.chat)
+            answer, buttons = self._list(handle, message.chat)
         elif command == "use":
-            answer = self.use(slot, message.chat, argument)
+            answer = self.use(handle, message.chat, argument)
         elif command == "stop":
-            answer = self._stop(slot, message)
+            answer = self._stop(handle, message)
         else:
             answer = HELP + APPROVER_HELP * approver
-        self._outbox.notify(slot, message.chat, answer, buttons=buttons)
+        self._outbox.notify(handle, message.chat, answer, buttons=buttons)
 
-    def use(self, slot: Slot, chat: str, name: str) -> str:
-        names = [session.name for session in self._serving(slot)]
+    def use(self, handle: BridgeHandle, chat: str, name: str) -> str:
+        names = [session.name for session in self._serving(handle)]
         if name and name not in names:
             return f"No session has that name. Connected: {', '.join(names) or 'none'}."
-        self._db.write("UPDATE chats SET bound_session = ? WHERE bridge = ? AND chat = ?", name, slot.name, chat)
+        self._db.write("UPDATE chats SET bound_session = ? WHERE bridge = ? AND chat = ?", name, handle.name, chat)
         if not name:
             return "This chat is not tied to a session. To tie it, send /use NAME."
         return f"This chat now talks to “{name}”, and waits for it when it is away."
 
-    def _serving(self, slot: Slot) -> list[Session]:
-        return [session for session in self._sessions if session.serves(slot.name)]
+    def _serving(self, handle: BridgeHandle) -> list[Session]:
+        return [session for session in self._sessions if session.serves(handle.name)]
 
-    def _status(self, slot: Slot, message: Message, approver: bool) -> str:
+    def _status(self, handle: BridgeHandle, message: Message, approver: bool) -> str:
         lines = [f"You ({message.sender}) can chat" + (" and approve tool calls." if approver else ".")]
-        if session := choose(self._db, self._sessions, slot.name, message.chat):
+        if session := choose(self._db, self._sessions, handle.name, message.chat):
             lines.append(f"This chat goes to the session “{session.name}”: {self._describe(session)}.")
         else:
             lines.append("No session is listening to this chat. Messages are kept until one does.")
         unseen = self._db.value(
             "SELECT count(*) FROM events "
             "WHERE chat != '' AND bridge = ? AND chat = ? AND state IN ('stored', 'pushed')",
-            *(slot.name, message.chat),
+            *(handle.name, message.chat),
         )
         if unseen:
             lines.append(f"Not yet seen by Claude: {unseen}.")
-        if approver and slot.problem:
-            lines.append(f"Problem: {slot.problem}")
+        if approver and handle.problem:
+            lines.append(f"Problem: {handle.problem}")
         return "\n".join(lines)
 
     def _describe(self, session: Session) -> str:
         return _STATES[session.state] + (", in a turn" if session.in_turn(self._db.clock.now()) else "")
 
-    def _list(self, slot: Slot, chat: str) -> tuple[str, tuple[Button, ...]]:
-        sessions = self._serving(slot)
-        current = choose(self._db, self._sessions, slot.name, chat)
+    def _list(self, handle: BridgeHandle, chat: str) -> tuple[str, tuple[Button, ...]]:
+        sessions = self._serving(handle)
+        current = choose(self._db, self._sessions, handle.name, chat)
         lines = [
             f"{'▶' if session is current else '•'} {session.name}: {self._describe(session)} ({session.memory.cwd})"
             for session in sessions
         ]
         buttons = tuple(Button(session.name, f"s:{session.seq}:use") for session in sessions)
         listing = "\n".join([*lines, "Choose one with /use NAME."]) if lines else "No session is connected."
-        return listing, buttons[: slot.bridge.limits.buttons]
+        return listing, buttons[: handle.bridge.limits.buttons]
 
-    def _stop(self, slot: Slot, message: Message) -> str:
-        quoted = self._outbox.quoted_by(slot.name, message)
+    def _stop(self, handle: BridgeHandle, message: Message) -> str:
+        quoted = self._outbox.quoted_by(handle.name, message)
         author = self._sessions.get(quoted["session"]) if quoted else None
-        session = author or choose(self._db, self._sessions, slot.name, message.chat)
+        session = author or choose(self._db, self._sessions, handle.name, message.chat)
         if session is None:
             return "No session is listening to this chat, so there is nothing to stop."
         if not session.memory.has_hooks:

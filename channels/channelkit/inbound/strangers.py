@@ -7,11 +7,11 @@ import re
 import structlog
 
 from channelkit.access import gate, pairing
-from channelkit.errors import ChannelError
-from channelkit.messages import Message
+from channelkit.access.bridge_handle import BridgeHandle
+from channelkit.api.errors import ChannelError
+from channelkit.api.messages import Message
+from channelkit.api.redaction import explain
 from channelkit.outbound.outbox import Outbox
-from channelkit.redaction import explain
-from channelkit.slots import Slot
 from channelkit.store.database import Database
 
 log = structlog.get_logger()
@@ -35,10 +35,10 @@ class Strangers:
             if self._expected.get(bridge) is expected:
                 del self._expected[bridge]
 
-    def claims_code(self, slot: Slot, message: Message) -> bool:
-        if slot.name not in self._expected:
+    def claims_code(self, handle: BridgeHandle, message: Message) -> bool:
+        if handle.name not in self._expected:
             return False
-        code, claimed = self._expected[slot.name]
+        code, claimed = self._expected[handle.name]
         personal = message.chat and message.sender and not (message.room or message.bot or message.forwarded)
         offered = re.sub(r"^/start\s+", "", message.text.strip().lower())
         if not personal or claimed.done() or not hmac.compare_digest(offered.encode(errors="replace"), code.encode()):
@@ -46,23 +46,23 @@ class Strangers:
         claimed.set_result(message)
         return True
 
-    def greet(self, slot: Slot, message: Message) -> None:
-        if not slot.access or not gate.may_pair(slot, message):
+    def greet(self, handle: BridgeHandle, message: Message) -> None:
+        if not handle.access or not gate.may_pair(handle, message):
             return
         try:
-            code = pairing.offer_code(slot.access, message.sender, message.chat, self._db.clock.now())
+            code = pairing.offer_code(handle.access, message.sender, message.chat, self._db.clock.now())
         except ChannelError as error:
-            log.warning("pairing failed", bridge=slot.name, problem=explain(error))
+            log.warning("pairing failed", bridge=handle.name, problem=explain(error))
             return
         if code:
-            command = f"channelkit access {slot.name} pair {code}"
+            command = f"channelkit access {handle.name} pair {code}"
             text = f"Pairing required. If this bot is yours, run this in a terminal:\n\n{command}"
-            self._outbox.notify(slot, message.chat, text, "anyone")
+            self._outbox.notify(handle, message.chat, text, "anyone")
 
-    def confirm_pairings(self, slot: Slot) -> None:
-        if not slot.access or slot.access.static or slot.phase != "running":
+    def confirm_pairings(self, handle: BridgeHandle) -> None:
+        if not handle.access or handle.access.static or handle.phase != "running":
             return
-        for sender in pairing.newly_paired(slot.access):
-            if gate.admits(slot, sender):
-                approves = " You can also approve its tool calls." * (sender in gate.approvers(slot))
-                self._outbox.notify(slot, sender, f"Paired! Say hi to Claude.{approves}", "sender")
+        for sender in pairing.newly_paired(handle.access):
+            if gate.admits(handle, sender):
+                approves = " You can also approve its tool calls." * (sender in gate.approvers(handle))
+                self._outbox.notify(handle, sender, f"Paired! Say hi to Claude.{approves}", "sender")

@@ -4,15 +4,15 @@ import re
 from dataclasses import replace
 
 from channelkit.access import gate
-from channelkit.bridge import Edits
-from channelkit.delivery.sessions import Sessions
-from channelkit.errors import Rejected
+from channelkit.access.bridge_handle import BridgeHandle
+from channelkit.api.bridge import Edits
+from channelkit.api.errors import Rejected
+from channelkit.api.messages import Message, Tap
 from channelkit.inbound.commands import ONLY_APPROVERS
 from channelkit.inbound.intake import Intake
-from channelkit.messages import Message, Tap
 from channelkit.outbound import payloads
 from channelkit.outbound.composing import fits
-from channelkit.slots import Slot
+from channelkit.sessions.session import Sessions
 
 NOT_LIVE = "That button is no longer live."
 _DATA = re.compile(
@@ -21,21 +21,21 @@ _DATA = re.compile(
 )
 
 
-async def handle(intake: Intake, sessions: Sessions, slot: Slot, tap: Tap) -> str:
-    if not gate.admits(slot, tap.sender, tap.room):
+async def handle(intake: Intake, sessions: Sessions, handle: BridgeHandle, tap: Tap) -> str:
+    if not gate.admits(handle, tap.sender, tap.room):
         return "You are not allowed to use this bot."
     if not (data := _DATA.fullmatch(tap.data)):
         return NOT_LIVE
     try:
         if data["kind"]:
-            answer = await intake.verdicts.tap(slot, tap, data["kind"], data["token"], data["action"])
+            answer = await intake.verdicts.tap(handle, tap, data["kind"], data["token"], data["action"])
         elif data["numbered"] == "c":
-            answer = _choose(intake, slot, tap, int(data["seq"]), data["choice"])
-        elif tap.sender not in gate.approvers(slot):
+            answer = _choose(intake, handle, tap, int(data["seq"]), data["choice"])
+        elif tap.sender not in gate.approvers(handle):
             answer = ONLY_APPROVERS
         elif session := sessions.get(int(data["seq"])):
-            gate.note_chat(intake.db, slot.name, tap.chat, tap.sender, tap.room)
-            answer = intake.commands.use(slot, tap.chat, session.name)
+            gate.note_chat(intake.db, handle.name, tap.chat, tap.sender, tap.room)
+            answer = intake.commands.use(handle, tap.chat, session.name)
             intake.router.wake()
         else:
             answer = "That session has ended."
@@ -45,12 +45,12 @@ async def handle(intake: Intake, sessions: Sessions, slot: Slot, tap: Tap) -> st
     return answer
 
 
-def _choose(intake: Intake, slot: Slot, tap: Tap, batch: int, choice: str) -> str:
+def _choose(intake: Intake, handle: BridgeHandle, tap: Tap, batch: int, choice: str) -> str:
     """One of `reply`'s `choices`. It reaches the session that offered it, once."""
     offers = [
         row
         for row in intake.outbox.batch(batch)
-        if row["bridge"] == slot.name and tap.chat in (row["address"], row["chat"])
+        if row["bridge"] == handle.name and tap.chat in (row["address"], row["chat"])
     ]
     for row in offers:
         offer = payloads.load(row["payload"])
@@ -59,9 +59,9 @@ def _choose(intake: Intake, slot: Slot, tap: Tap, batch: int, choice: str) -> st
     else:
         return NOT_LIVE
     key = f"choice\x1f{batch}"
-    if intake.db.value("SELECT 1 FROM dedupe WHERE bridge = ? AND key = ?", slot.name, key):
+    if intake.db.value("SELECT 1 FROM dedupe WHERE bridge = ? AND key = ?", handle.name, key):
         return "A choice has already been made."
-    gate.note_chat(intake.db, slot.name, tap.chat, tap.sender, tap.room)
+    gate.note_chat(intake.db, handle.name, tap.chat, tap.sender, tap.room)
     message = Message(
         button.label,
         tap.sender,
@@ -73,8 +73,8 @@ def _choose(intake: Intake, slot: Slot, tap: Tap, batch: int, choice: str) -> st
         reply_to=row["message_id"] or "",
         reply_to_text=offer.text,
     )
-    intake.store(slot, message, row["session"])
-    if slot.has(Edits):
+    intake.store(handle, message, row["session"])
+    if handle.has(Edits):
         marked = replace(offer, text=f"{offer.text}\n→ {button.label}", buttons=())
-        intake.outbox.revise(row, marked if fits(slot, marked) and not offer.markup else replace(offer, buttons=()))
+        intake.outbox.revise(row, marked if fits(handle, marked) and not offer.markup else replace(offer, buttons=()))
     return f"Sent: {button.label}"

@@ -4,35 +4,35 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 
-from channelkit.messages import Outgoing
+from channelkit.access.bridge_handle import BridgeHandle
+from channelkit.api.messages import Outgoing
 from channelkit.outbound.rich_text import RichText, join
-from channelkit.slots import Slot
 
 MOST_PARTS = 10
 SMALLEST_CHUNK = 16
 
 
-def text_limit(slot: Slot, *, preferred: bool) -> int | None:
+def text_limit(handle: BridgeHandle, *, preferred: bool) -> int | None:
     """The platform's limit, or the user's lower `textChunkLimit` where that is wanted."""
-    chosen = slot.policy().text_chunk_limit if preferred else 0
-    limits = [limit for limit in (slot.bridge.limits.text, chosen and max(chosen, SMALLEST_CHUNK)) if limit]
+    chosen = handle.policy().text_chunk_limit if preferred else 0
+    limits = [limit for limit in (handle.bridge.limits.text, chosen and max(chosen, SMALLEST_CHUNK)) if limit]
     return min(limits, default=None)
 
 
-def fits(slot: Slot, message: Outgoing) -> bool:
-    limit = slot.bridge.limits.text
-    return limit is None or slot.bridge.measure(message) <= limit
+def fits(handle: BridgeHandle, message: Outgoing) -> bool:
+    limit = handle.bridge.limits.text
+    return limit is None or handle.bridge.measure(message) <= limit
 
 
-def parts(slot: Slot, rich: RichText, like: Outgoing, *, reserve: int = 0) -> Iterator[Outgoing]:
+def parts(handle: BridgeHandle, rich: RichText, like: Outgoing, *, reserve: int = 0) -> Iterator[Outgoing]:
     """`like`, once for each piece of the text. `reserve` keeps room for what an edit will add."""
 
     def as_message(piece: RichText) -> Outgoing:
         return replace(like, text=piece.text, spans=piece.spans)
 
-    bridge = slot.bridge
+    bridge = handle.bridge
     rich = rich if bridge.spans else rich.plain()
-    limit = text_limit(slot, preferred=like.kind == "reply")
+    limit = text_limit(handle, preferred=like.kind == "reply")
     if limit is not None:
         limit -= min(reserve, limit // 2)
     if limit is None or (len(rich.text) <= limit and bridge.measure(as_message(rich)) <= limit):
@@ -40,20 +40,20 @@ def parts(slot: Slot, rich: RichText, like: Outgoing, *, reserve: int = 0) -> It
         return
     from channelkit.outbound.splitting import split
 
-    at_breaks = slot.policy().chunk_mode == "newline"
+    at_breaks = handle.policy().chunk_mode == "newline"
     yield from map(as_message, split(rich, limit, lambda piece: bridge.measure(as_message(piece)), at_breaks=at_breaks))
 
 
-def from_claude(slot: Slot, text: str, text_format: str, like: Outgoing, heading: str = "") -> list[Outgoing]:
+def from_claude(handle: BridgeHandle, text: str, text_format: str, like: Outgoing, heading: str = "") -> list[Outgoing]:
     """At most `MOST_PARTS` + 1 messages if the bridge takes files, so that the caller can send a file instead."""
-    if text_format in slot.bridge.markups and not heading:
+    if text_format in handle.bridge.markups and not heading:
         marked_up = replace(like, text=text, markup=text_format)
-        if fits(slot, marked_up):
+        if fits(handle, marked_up):
             return [marked_up]
     rich = RichText(text) if text_format == "text" else _parsed(text)
     if heading:
         rich = join([RichText(heading).styled("bold"), rich], "\n")
-    return list(islice(parts(slot, rich, like), MOST_PARTS + 1 if slot.bridge.limits.file_bytes else None))
+    return list(islice(parts(handle, rich, like), MOST_PARTS + 1 if handle.bridge.limits.file_bytes else None))
 
 
 def _parsed(text: str) -> RichText:
@@ -62,7 +62,7 @@ def _parsed(text: str) -> RichText:
     return from_markdown(text)
 
 
-def quoting(slot: Slot, messages: Sequence[Outgoing], message_id: str) -> list[Outgoing]:
+def quoting(handle: BridgeHandle, messages: Sequence[Outgoing], message_id: str) -> list[Outgoing]:
     """Apply `replyToMode`."""
-    quoted = {"off": 0, "first": 1, "all": len(messages)}[slot.policy().reply_to_mode]
+    quoted = {"off": 0, "first": 1, "all": len(messages)}[handle.policy().reply_to_mode]
     return [replace(each, reply_to=message_id) if index < quoted else each for index, each in enumerate(messages)]

@@ -8,8 +8,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from channelkit.errors import Rejected, Unavailable
-from channelkit.locations import claude_folder, private_folder
+from channelkit.api.errors import Rejected, Unavailable
+from channelkit.ipc.locations import claude_folder, private_folder
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,7 +7,7 @@ from functools import cache
 from markdown_it import MarkdownIt
 from markdown_it.tree import SyntaxTreeNode as Node
 
-from channelkit.messages import Style
+from channelkit.api.messages import Style
 from channelkit.outbound.rich_text import RichText, join
 
 # Beyond this, text is sent as it is. Parsing holds up the event loop, and such an answer travels as a file anyway.

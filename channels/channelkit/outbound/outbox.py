@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from typing import Literal
 
-from channelkit.bridge import Sends
+from channelkit.access.bridge_handle import BridgeHandle
+from channelkit.api.bridge import Sends
+from channelkit.api.messages import Button, Message, Outgoing
 from channelkit.config.config_file import ConfigFile
-from channelkit.messages import Button, Message, Outgoing
 from channelkit.outbound import payloads
 from channelkit.outbound.composing import parts
-from channelkit.outbound.courier import Courier, Lane
 from channelkit.outbound.rich_text import RichText
-from channelkit.slots import Slot
+from channelkit.outbound.sender import Lane, OutboxSender
 from channelkit.store.database import Database, Row
 from channelkit.tasks import Tasks
 
@@ -21,14 +21,14 @@ MOST_QUEUED_NOTICES = 20
 
 
 class Outbox:
-    def __init__(self, db: Database, slots: dict[str, Slot], config_file: ConfigFile, tasks: Tasks) -> None:
-        self.courier = Courier(db, slots, config_file, tasks)
+    def __init__(self, db: Database, slots: dict[str, BridgeHandle], config_file: ConfigFile, tasks: Tasks) -> None:
+        self.courier = OutboxSender(db, slots, config_file, tasks)
         self._db = db
-        self._slots = slots
+        self._bridges = slots
 
     def add(
         self,
-        slot: Slot,
+        handle: BridgeHandle,
         messages: Sequence[Outgoing],
         audience: Audience = "chat",
         *,
@@ -39,7 +39,7 @@ class Outbox:
         """Queue the parts of one message, and return their batch. Only replies wait behind other replies."""
         batch = batch or self._db.next_seq()
         for message in messages:
-            lane = Lane(slot.name, message.kind != "reply", message.chat)
+            lane = Lane(handle.name, message.kind != "reply", message.chat)
             self._db.write(
                 """INSERT INTO outbox (seq, bridge, urgent, address, audience, batch, kind, topic, session, payload)
                    VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)""",
@@ -49,17 +49,17 @@ class Outbox:
         return batch
 
     def notify(
-        self, slot: Slot, chat: str, text: str, audience: Audience = "chat", buttons: tuple[Button, ...] = ()
+        self, handle: BridgeHandle, chat: str, text: str, audience: Audience = "chat", buttons: tuple[Button, ...] = ()
     ) -> None:
         """Say something in the core's own voice, as literal text. Does nothing where nobody could read it."""
-        if not chat or not slot.bound or not slot.has(Sends):
+        if not chat or not handle.bound or not handle.has(Sends):
             return
         # Notices share the prompts' lane, so someone who provokes them must not be able to fill it.
         queued = "SELECT count(*) FROM outbox WHERE state = 'queued' AND bridge = ? AND urgent = 1 AND address = ?"
-        if self._db.value(f"{queued} AND kind = 'notice'", slot.name, chat) >= MOST_QUEUED_NOTICES:
+        if self._db.value(f"{queued} AND kind = 'notice'", handle.name, chat) >= MOST_QUEUED_NOTICES:
             return
-        *first, last = parts(slot, RichText(text), Outgoing(chat, kind="notice"))
-        self.add(slot, [*first, Outgoing(chat, last.text, kind="notice", buttons=buttons)], audience)
+        *first, last = parts(handle, RichText(text), Outgoing(chat, kind="notice"))
+        self.add(handle, [*first, Outgoing(chat, last.text, kind="notice", buttons=buttons)], audience)
 
     def revise(self, row: Row, message: Outgoing) -> None:
         """Replace a part: before it is sent if possible, else by an edit. Edits that pile up become one."""
@@ -92,7 +92,7 @@ class Outbox:
 
         def nothing_to_wait_for() -> bool:
             head = next((row for row in self.batch(batch) if row["state"] == "queued"), None)
-            return head is None or self._slots[head["bridge"]].phase == "failed" or self.earliest(head) > deadline
+            return head is None or self._bridges[head["bridge"]].phase == "failed" or self.earliest(head) > deadline
 
         await self._db.changed.until(nothing_to_wait_for, patience_s)
         return self.batch(batch)

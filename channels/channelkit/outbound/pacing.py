@@ -2,7 +2,7 @@
 
 from collections import Counter, deque
 
-from channelkit.bridge import Limits, Rate
+from channelkit.api.bridge import Limits, Rate
 from channelkit.clock import Clock
 
 _EVERY_CHAT = ""

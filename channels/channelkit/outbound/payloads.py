@@ -4,7 +4,7 @@ import json
 from dataclasses import asdict
 from pathlib import Path
 
-from channelkit.messages import Button, Outgoing, Prompt, Span
+from channelkit.api.messages import Button, Outgoing, Prompt, Span
 from channelkit.store.admission import storable
 
 

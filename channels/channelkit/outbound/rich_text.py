@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from channelkit.messages import Span, Style
+from channelkit.api.messages import Span, Style
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,7 +5,7 @@ import json
 import re
 from collections.abc import Mapping
 
-from channelkit.messages import Attachment, Message
+from channelkit.api.messages import Attachment, Message
 from channelkit.store.database import Database, Row
 from channelkit.store.events import PUSHED_CHARACTERS, body
 

@@ -11,8 +11,8 @@ from typing import Any, TypeVar
 
 import structlog
 
+from channelkit.api.errors import Unavailable
 from channelkit.clock import Clock, Signal
-from channelkit.errors import Unavailable
 
 log = structlog.get_logger()
 

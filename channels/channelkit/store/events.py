@@ -3,8 +3,8 @@
 import json
 import re
 
+from channelkit.api.messages import Event
 from channelkit.clock import iso
-from channelkit.messages import Event
 from channelkit.store.database import Reader, Row
 
 PUSHED_CHARACTERS = 8000

@@ -5,7 +5,7 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
-from channelkit.errors import Misconfigured
+from channelkit.api.errors import Misconfigured
 
 FILE_NAME = "channelkit.db"
 MIGRATIONS = sorted(Path(__file__).with_name("migrations").glob("*.sql"))

@@ -18,8 +18,8 @@ from typing import Any
 from channelkit.approvals.prompts import ID_LETTERS
 from channelkit.claude.client import DEVELOPMENT_FLAG
 from channelkit.clock import Clock
-from channelkit.connector import HOOK_TOOL
-from channelkit.locations import claude_folder
+from channelkit.ipc.connector import HOOK_TOOL
+from channelkit.ipc.locations import claude_folder
 from channelkit.testing.waiting import PATIENCE_S, until
 
 # The real client loses what is pushed this soon after the handshake.

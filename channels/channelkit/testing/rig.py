@@ -13,14 +13,14 @@ from typing import TYPE_CHECKING, Any
 import psutil
 import tomlkit
 
-from channelkit.bridge import Bridge
+from channelkit.api.bridge import Bridge
+from channelkit.api.messages import Event
 from channelkit.clock import Clock
 from channelkit.config.config_file import ConfigFile, merge
 from channelkit.config.files import read_text, replace_text
 from channelkit.config.registry import default_name
-from channelkit.hub.claim import claim, is_claimed
-from channelkit.locations import bridge_folder, home_folder, private_folder
-from channelkit.messages import Event
+from channelkit.ipc.locations import bridge_folder, home_folder, private_folder
+from channelkit.ipc.lock import claim, is_claimed
 from channelkit.store import events, schema
 from channelkit.store.database import Reader
 from channelkit.testing.clock import SkippingClock

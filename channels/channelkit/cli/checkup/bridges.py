@@ -7,14 +7,14 @@ from typing import Any
 
 from channelkit.access import gate
 from channelkit.access.access_file import AccessFile
-from channelkit.bridge import Bridge
+from channelkit.access.bridge_handle import BridgeHandle
+from channelkit.api.bridge import Bridge
+from channelkit.api.errors import ChannelError
+from channelkit.api.guide import Finding
+from channelkit.api.redaction import explain
 from channelkit.cli.checkup import official_plugins
 from channelkit.config import registry
 from channelkit.config.config_file import ConfigFile
-from channelkit.errors import ChannelError
-from channelkit.guide import Finding
-from channelkit.redaction import explain
-from channelkit.slots import Slot
 
 CHECK_TIMEOUT_S = 20
 
@@ -56,14 +56,16 @@ def _access(bridge: Bridge, config_file: ConfigFile) -> Iterator[Finding]:
     if bridge.first_settings():
         yield Finding("ok", "its first start creates its credentials")
         return
-    slot = Slot(bridge.name, config_file, os.environ)
-    slot.loaded, slot.bound = bridge, True
-    slot.access = AccessFile(bridge.name, os.environ) if bridge.access_file else None
-    policy, command = slot.policy(), f"channelkit access {bridge.name}"
-    if slot.access and slot.access.problem:
-        yield Finding("problem", slot.access.problem, "Mend the file by hand. It is never rewritten while it is broken")
+    handle = BridgeHandle(bridge.name, config_file, os.environ)
+    handle.loaded, handle.bound = bridge, True
+    handle.access = AccessFile(bridge.name, os.environ) if bridge.access_file else None
+    policy, command = handle.policy(), f"channelkit access {bridge.name}"
+    if handle.access and handle.access.problem:
+        yield Finding(
+            "problem", handle.access.problem, "Mend the file by hand. It is never rewritten while it is broken"
+        )
         return
-    if slot.access and not bridge.trusted_senders():
+    if handle.access and not bridge.trusted_senders():
         if policy.dm_policy == "disabled":
             yield Finding("problem", "the policy is `disabled`, so nobody gets in", f"{command} policy allowlist")
         elif not policy.allow_from and not any(rules.allow_from for rules in policy.groups.values()):
@@ -72,7 +74,7 @@ def _access(bridge: Bridge, config_file: ConfigFile) -> Iterator[Finding]:
             )
     if not bridge.can_approve():
         return
-    approvers = gate.approvers(slot)
+    approvers = gate.approvers(handle)
     for barred in set(bridge.approvers()) - set(approvers):
         yield Finding(
             "problem",

@@ -5,10 +5,10 @@ import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from channelkit.api.guide import Finding
 from channelkit.claude.client import DEVELOPMENT_FLAG, PLUGIN
 from channelkit.cli import local_state, registrations
-from channelkit.connector import HOOK_TOOL
-from channelkit.guide import Finding
+from channelkit.ipc.connector import HOOK_TOOL
 
 _STOP_FLAG_FETCHING = ("DISABLE_TELEMETRY", "DO_NOT_TRACK", "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC")
 _PROVIDERS = {

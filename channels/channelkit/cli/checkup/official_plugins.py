@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Mapping
 
 from channelkit.access.access_file import AccessFile
-from channelkit.bridge import Bridge
+from channelkit.api.bridge import Bridge
+from channelkit.api.guide import Finding
 from channelkit.cli import registrations
-from channelkit.guide import Finding
 
 
 def differences(bridge: Bridge, env: Mapping[str, str]) -> Iterator[Finding]:

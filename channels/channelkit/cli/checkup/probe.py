@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
+from channelkit.api.guide import Finding
 from channelkit.cli.checkup.claude_code import Sessions
 from channelkit.cli.remote import Remote
-from channelkit.guide import Finding
 
 TEXT = "This is a test from `channelkit doctor --probe`. Call reply with the text ok, and do nothing else."
 _LATER_STATES = {"pushed": ["pushed", "seen", "answered"], "seen": ["seen", "answered"], "answered": ["answered"]}

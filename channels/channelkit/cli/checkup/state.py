@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from channelkit import __version__
+from channelkit.api.errors import ChannelError
+from channelkit.api.guide import Finding
 from channelkit.cli import local_state
 from channelkit.config import registry
 from channelkit.config.config_file import ConfigFile
-from channelkit.errors import ChannelError
-from channelkit.guide import Finding
-from channelkit.locations import bridge_folder
+from channelkit.ipc.locations import bridge_folder
 from channelkit.store import events, schema
 from channelkit.store.database import Reader, seq_at
 

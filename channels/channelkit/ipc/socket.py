@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from io import BufferedReader
 
 from channelkit import __version__
-from channelkit.locations import run_folder, socket_path
+from channelkit.ipc.locations import run_folder, socket_path
 
 LONGEST_LINE_BYTES = 16 * 1024 * 1024
 GREETING_TIMEOUT_S = 30

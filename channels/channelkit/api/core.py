@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any, Protocol
 
-from channelkit.messages import Event, Message, Receipt, Room, Tap
+from channelkit.api.messages import Event, Message, Receipt, Room, Tap
 
 
 class Core(Protocol):

@@ -6,7 +6,7 @@ from collections import Counter
 SEEN_BUCKETS_S = (0.1, 0.5, 1, 2.5, 5, 15, 60, 300, 1800, 7200, float("inf"))
 
 
-class Tally:
+class Counters:
     def __init__(self) -> None:
         self.accepted: Counter[str] = Counter()
         self.refused: Counter[tuple[str, str]] = Counter()

@@ -8,10 +8,10 @@ from typing import Any, ClassVar, Protocol, runtime_checkable
 
 from pydantic import BaseModel
 
+from channelkit.api.core import Core
+from channelkit.api.guide import Finding, Guide, Question
+from channelkit.api.messages import Message, Outgoing, Room
 from channelkit.config.settings import Settings
-from channelkit.core import Core
-from channelkit.guide import Finding, Guide, Question
-from channelkit.messages import Message, Outgoing, Room
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,7 +5,7 @@ import fcntl
 import os
 import socket
 
-from channelkit.locations import run_folder, socket_path
+from channelkit.ipc.locations import run_folder, socket_path
 
 
 class Claim:

@@ -3,7 +3,7 @@
 import json
 from urllib.parse import quote
 
-from channelkit.errors import ChannelError
+from channelkit.api.errors import ChannelError
 
 # Replacing anything shorter would mangle ordinary words.
 SHORTEST_SECRET = 8

@@ -8,11 +8,11 @@ import re
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
+from channelkit.api.errors import Unavailable
 from channelkit.claude import transcript
-from channelkit.delivery.sessions import Session
-from channelkit.engine import Engine
-from channelkit.errors import Unavailable
-from channelkit.locations import claude_folder
+from channelkit.hub.wiring import Engine
+from channelkit.ipc.locations import claude_folder
+from channelkit.sessions.session import Session
 from channelkit.store.database import Row
 
 UNRESPONSIVE_S = 30

@@ -3,12 +3,12 @@
 import contextlib
 from typing import cast
 
-from channelkit.bridge import Types
+from channelkit.access.bridge_handle import BridgeHandle
+from channelkit.api.bridge import Types
+from channelkit.api.errors import Unavailable
 from channelkit.delivery.choosing import choose_for, why_no_session
-from channelkit.delivery.sessions import Session, Sessions
-from channelkit.errors import Unavailable
 from channelkit.outbound.outbox import Outbox
-from channelkit.slots import Slot
+from channelkit.sessions.session import Session, Sessions
 from channelkit.store.database import Database, Row
 from channelkit.tasks import Tasks
 
@@ -20,11 +20,13 @@ TICK_S = 0.25
 _WATCHED_IN_CHAT = "attention > 0 AND bridge = ? AND chat = ?"
 
 
-class Attention:
-    def __init__(self, db: Database, slots: dict[str, Slot], sessions: Sessions, outbox: Outbox, tasks: Tasks) -> None:
+class WaitNotices:
+    def __init__(
+        self, db: Database, slots: dict[str, BridgeHandle], sessions: Sessions, outbox: Outbox, tasks: Tasks
+    ) -> None:
         self._db = db
         self._clock = db.clock
-        self._slots = slots
+        self._bridges = slots
         self._sessions = sessions
         self._outbox = outbox
         self._tasks = tasks
@@ -50,17 +52,17 @@ class Attention:
         watched = {(chat["bridge"], chat["chat"]) for chat in chats}
         self._typing_until = {key: until for key, until in self._typing_until.items() if key in watched}
         for chat in chats:
-            if (slot := self._slots.get(chat["bridge"])) and slot.bound:
+            if (handle := self._bridges.get(chat["bridge"])) and handle.bound:
                 if chat["abandoned"]:
                     given_up = f"{chat['abandoned']} of your messages expired before Claude saw them."
-                    self._outbox.notify(slot, chat["chat"], f"{given_up} Send again what still matters.")
-                    self._stop_watching(slot, chat["chat"], "state IN ('expired', 'unconfirmed')")
+                    self._outbox.notify(handle, chat["chat"], f"{given_up} Send again what still matters.")
+                    self._stop_watching(handle, chat["chat"], "state IN ('expired', 'unconfirmed')")
                 for seq, attend in ((chat["unseen"], self._attend_unseen), (chat["seen"], self._attend_seen)):
                     if event := self._db.row("SELECT * FROM events WHERE seq = ?", seq):
-                        busy |= attend(slot, event)
+                        busy |= attend(handle, event)
         return busy
 
-    def _attend_unseen(self, slot: Slot, event: Row) -> bool:
+    def _attend_unseen(self, handle: BridgeHandle, event: Row) -> bool:
         now = self._clock.now()
         if event["state"] == "stored" and event["attention"] > 1:
             return False
@@ -68,31 +70,33 @@ class Attention:
             coming = choose_for(self._db, self._sessions, event)
             if now - event["queued_at"] >= (UNSEEN_S if coming else WAITING_S):
                 why = why_no_session(self._db, self._sessions, event) if not coming else "the session is not reading"
-                self._tell(slot, event, f"Your message is waiting: {why}. It is kept, and goes to Claude once it can.")
+                self._tell(
+                    handle, event, f"Your message is waiting: {why}. It is kept, and goes to Claude once it can."
+                )
             return True
         if now - event["pushed_at"] < UNSEEN_S:
-            self._type(slot, event["chat"])
+            self._type(handle, event["chat"])
             return True
         if session := self._sessions.get(event["holder"]):
-            self._tell(slot, event, f"Claude has not seen your message yet: {self._why_unseen(session, event)}")
+            self._tell(handle, event, f"Claude has not seen your message yet: {self._why_unseen(session, event)}")
         return False
 
-    def _attend_seen(self, slot: Slot, event: Row) -> bool:
+    def _attend_seen(self, handle: BridgeHandle, event: Row) -> bool:
         now = self._clock.now()
         session = self._sessions.get(event["holder"])
         working = session is not None and session.in_turn(now)
         age_s = now - event["seen_at"]
         if age_s < (LONGEST_TYPING_S if working else UNANSWERED_S):
-            self._type(slot, event["chat"])
+            self._type(handle, event["chat"])
             return True
         if not working:
             self._tell(
-                slot,
+                handle,
                 event,
                 "Claude has seen your message but not replied here. "
                 "It may still be working, or may have answered in the terminal.",
             )
-        self._stop_watching(slot, event["chat"], "state = 'seen'")
+        self._stop_watching(handle, event["chat"], "state = 'seen'")
         return False
 
     def _why_unseen(self, session: Session, event: Row) -> str:
@@ -103,21 +107,21 @@ class Attention:
             f"the session “{session.name}” has not picked it up. It is kept, and goes to the next session that listens."
         )
 
-    def _tell(self, slot: Slot, event: Row, text: str) -> None:
+    def _tell(self, handle: BridgeHandle, event: Row, text: str) -> None:
         if event["attention"] == 1:
-            self._db.write(f"UPDATE events SET attention = 2 WHERE {_WATCHED_IN_CHAT}", slot.name, event["chat"])
-            self._outbox.notify(slot, event["chat"], text)
+            self._db.write(f"UPDATE events SET attention = 2 WHERE {_WATCHED_IN_CHAT}", handle.name, event["chat"])
+            self._outbox.notify(handle, event["chat"], text)
 
-    def _stop_watching(self, slot: Slot, chat: str, condition: str) -> None:
-        self._db.write(f"UPDATE events SET attention = 0 WHERE {_WATCHED_IN_CHAT} AND {condition}", slot.name, chat)
+    def _stop_watching(self, handle: BridgeHandle, chat: str, condition: str) -> None:
+        self._db.write(f"UPDATE events SET attention = 0 WHERE {_WATCHED_IN_CHAT} AND {condition}", handle.name, chat)
 
-    def _type(self, slot: Slot, chat: str) -> None:
+    def _type(self, handle: BridgeHandle, chat: str) -> None:
         now = self._clock.now()
-        if slot.has(Types) and slot.phase == "running" and now >= self._typing_until.get((slot.name, chat), 0):
-            self._typing_until[slot.name, chat] = now + slot.bridge.limits.typing_s * 0.7
-            self._tasks.spawn(self._show_typing(slot, chat))
+        if handle.has(Types) and handle.phase == "running" and now >= self._typing_until.get((handle.name, chat), 0):
+            self._typing_until[handle.name, chat] = now + handle.bridge.limits.typing_s * 0.7
+            self._tasks.spawn(self._show_typing(handle, chat))
 
-    async def _show_typing(self, slot: Slot, chat: str) -> None:
+    async def _show_typing(self, handle: BridgeHandle, chat: str) -> None:
         with contextlib.suppress(Exception):
-            async with self._clock.timeout(slot.bridge.limits.typing_s):
-                await cast(Types, slot.bridge).typing(chat)
+            async with self._clock.timeout(handle.bridge.limits.typing_s):
+                await cast(Types, handle.bridge).typing(chat)

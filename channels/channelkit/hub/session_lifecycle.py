@@ -4,16 +4,16 @@ import os
 
 import structlog
 
+from channelkit.api.errors import Unavailable
 from channelkit.claude.client import started_at
 from channelkit.claude.connection import Connection
 from channelkit.claude.hooks import Hooks
-from channelkit.claude.receipts import Receipts
+from channelkit.claude.transcript_watcher import Receipts
 from channelkit.clock import iso
 from channelkit.config.registry import LOCAL
-from channelkit.delivery.sessions import Session
-from channelkit.engine import Engine
-from channelkit.errors import Unavailable
 from channelkit.hub.supervisor import Supervisor
+from channelkit.hub.wiring import Engine
+from channelkit.sessions.session import Session
 from channelkit.store import events
 
 log = structlog.get_logger()
@@ -24,7 +24,7 @@ RECONNECT_S = 60
 LATE_TRANSCRIPT_S = 1
 
 
-class Attendance:
+class SessionLifecycle:
     def __init__(self, engine: Engine, supervisor: Supervisor) -> None:
         self.receipts = Receipts(engine)
         self.hooks = Hooks(engine, self.receipts)
@@ -82,7 +82,7 @@ class Attendance:
             session = connection.session
             if not session or not connection.enabled or connection.ready_at > self._engine.clock.now():
                 continue
-            failed = {slot.name: slot.detail for slot in connection.slots if slot.phase == "failed"}
+            failed = {handle.name: handle.detail for handle in connection.slots if handle.phase == "failed"}
             for bridge, problem in (failed | connection.refusals).items():
                 if bridge not in session.told_of:
                     session.told_of.add(bridge)

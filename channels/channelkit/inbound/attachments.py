@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import cast
 
-from channelkit.bridge import Downloads
-from channelkit.errors import ChannelError, Rejected
-from channelkit.locations import private_folder
-from channelkit.redaction import explain
-from channelkit.slots import Slot
+from channelkit.access.bridge_handle import BridgeHandle
+from channelkit.api.bridge import Downloads
+from channelkit.api.errors import ChannelError, Rejected
+from channelkit.api.redaction import explain
+from channelkit.ipc.locations import private_folder
 from channelkit.store.database import Database, Row
 from channelkit.tasks import Tasks
 
@@ -18,7 +18,7 @@ DOWNLOAD_TIMEOUT_S = 300
 LONGEST_NAME = 100
 
 
-class Inbox:
+class AttachmentStore:
     def __init__(self, db: Database, folder: Path) -> None:
         self.folder = folder
         self._db = db
@@ -29,12 +29,12 @@ class Inbox:
         plain = (f"file{plain}" if plain[:1] in ("", ".") else plain).rstrip(".")
         return Path(private_folder(self.folder), f"{self._db.next_seq()}-{plain}")
 
-    def fetch(self, slot: Slot, file: Row, tasks: Tasks) -> asyncio.Task[str | ChannelError]:
+    def fetch(self, handle: BridgeHandle, file: Row, tasks: Tasks) -> asyncio.Task[str | ChannelError]:
         """Ends with the file's path, or why it cannot be had. It goes on when its caller stops waiting."""
 
         async def fetch_or_explain() -> str | ChannelError:
             try:
-                return await self._fetch(slot, file)
+                return await self._fetch(handle, file)
             except ChannelError as error:
                 return error
             finally:
@@ -45,15 +45,15 @@ class Inbox:
             self._fetching[file["id"]] = tasks.spawn(fetch_or_explain())
         return self._fetching[file["id"]]
 
-    async def _fetch(self, slot: Slot, file: Row) -> str:
+    async def _fetch(self, handle: BridgeHandle, file: Row) -> str:
         if file["path"] and Path(file["path"]).exists():
             return str(file["path"])
-        if not file["file_id"] or not slot.has(Downloads):
+        if not file["file_id"] or not handle.has(Downloads):
             raise Rejected(file["problem"] or "the file is no longer available")
         target = self.fresh_path(file["name"] or file["kind"] + (".jpg" if file["kind"] == "photo" else ""))
         try:
             async with self._db.clock.timeout(DOWNLOAD_TIMEOUT_S):
-                await cast(Downloads, slot.bridge).download(file["file_id"], target)
+                await cast(Downloads, handle.bridge).download(file["file_id"], target)
             target.chmod(0o600)
         except BaseException as error:
             target.unlink(missing_ok=True)

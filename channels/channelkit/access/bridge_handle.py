@@ -5,13 +5,13 @@ from typing import Literal
 
 from channelkit.access.access_file import AccessFile
 from channelkit.access.policy import Policy
-from channelkit.bridge import Bridge, Sends
+from channelkit.api.bridge import Bridge, Sends
+from channelkit.api.errors import Misconfigured, Rejected
 from channelkit.config.config_file import Config, ConfigFile
 from channelkit.config.registry import read_approvers
-from channelkit.errors import Misconfigured, Rejected
 
 
-class Slot:
+class BridgeHandle:
     def __init__(self, name: str, config_file: ConfigFile, env: Mapping[str, str]) -> None:
         self.name = name
         self.env = env

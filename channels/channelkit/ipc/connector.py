@@ -13,8 +13,8 @@ import time
 from collections import deque
 from io import BufferedReader, BufferedWriter
 
-from channelkit.dialer import HUB_WORD_PREFIX, LONGEST_LINE_BYTES, HubStarter, Link, encode
-from channelkit.locations import home_folder
+from channelkit.ipc.locations import home_folder
+from channelkit.ipc.socket import HUB_WORD_PREFIX, LONGEST_LINE_BYTES, HubStarter, Link, encode
 
 HOOK_TOOL = "_hook"
 PERMISSION_REQUEST = "notifications/claude/channel/permission_request"

@@ -1,0 +1,1 @@
+"""What `import channelkit` gives: all that a bridge is written against."""
