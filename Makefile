@@ -27,6 +27,10 @@ chaos: .venv/.dev
 	npm install --silent --prefix .tools/bun
 	cp $< $@
 
+# The first release, for the tests of upgrades.
+.tools/release-1: | .venv/.dev
+	$(BIN)/pip install --quiet --no-deps --target $@ "git+file://$(CURDIR)@000ead0"
+
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 

@@ -9,7 +9,7 @@ from statistics import median
 from bench.instruments import BODY, median_time, requests_per_s
 from bench.stage import CHANNELKIT, MIB, TOKEN, Stage, ms, report, stage
 from channelkit.store import schema
-from channelkit.store.database import seq_at
+from channelkit.store.table import seq_at
 
 SIZES = (100_000, 1_000_000)
 ROUNDS = 3

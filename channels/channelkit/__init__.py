@@ -1,6 +1,6 @@
 """The public API. Names load on first use, so that the connector starts without any dependency."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 TYPE_CHECKING = False  # Importing `typing` would slow the connector's start.
 if TYPE_CHECKING:
@@ -8,7 +8,19 @@ if TYPE_CHECKING:
     from channelkit.api.core import Core
     from channelkit.api.errors import BadFormatting, ChannelError, Misconfigured, Rejected, Retry, Unavailable
     from channelkit.api.guide import Finding, Guide, Question
-    from channelkit.api.messages import Attachment, Button, Event, Message, Outgoing, Prompt, Receipt, Room, Span, Tap
+    from channelkit.api.messages import (
+        Attachment,
+        Author,
+        Button,
+        Event,
+        Message,
+        Outgoing,
+        Prompt,
+        Receipt,
+        Room,
+        Span,
+        Tap,
+    )
     from channelkit.api.proxies import proxy_for
     from channelkit.api.redaction import explain
     from channelkit.config.registry import load_bridge
@@ -17,6 +29,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Attachment",
+    "Author",
     "BadFormatting",
     "Bridge",
     "Button",

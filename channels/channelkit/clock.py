@@ -7,14 +7,30 @@ from contextlib import asynccontextmanager
 from datetime import UTC, datetime
 from typing import Protocol
 
+# Unlike `time.monotonic`, these count the time for which the machine sleeps. The second is macOS's.
+_ELAPSED = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)
+
 
 class Timer(Protocol):
     def cancel(self) -> None: ...
 
 
 class Clock:
+    _origin = 0.0
+
     def now(self) -> float:
+        """The machine's time, which can be set. It is for showing, never for an interval."""
         return time.time()
+
+    def steady(self) -> float:
+        """The time of every deadline and age, stored ones too. Setting the machine's clock does not move it."""
+        return self.elapsed() + self._origin
+
+    def resume_at(self, moment: float) -> None:
+        self._origin = moment - self.elapsed()
+
+    def elapsed(self) -> float:
+        return time.clock_gettime(_ELAPSED)
 
     def call_later(self, seconds: float, callback: Callable[[], object]) -> Timer:
         return asyncio.get_running_loop().call_later(seconds, callback)
@@ -33,13 +49,16 @@ class Clock:
 
 
 class Signal:
-    """Wakes whoever is waiting at the moment it fires."""
+    """Fired by the owner of some state when it changes. It calls its watchers, and wakes whoever is waiting."""
 
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
         self._waiters: set[asyncio.Future[None]] = set()
+        self.watchers: list[Callable[[], object]] = []
 
     def fire(self) -> None:
+        for watcher in self.watchers:
+            watcher()
         for waiter in self._waiters:
             _release(waiter)
 
@@ -55,9 +74,9 @@ class Signal:
 
     async def until(self, condition: Callable[[], object], timeout_s: float) -> bool:
         """Wait for a condition that changes only when the signal fires. False if time ran out."""
-        deadline = self._clock.now() + timeout_s
+        deadline = self._clock.elapsed() + timeout_s
         while not condition():
-            if (left_s := deadline - self._clock.now()) <= 0:
+            if (left_s := deadline - self._clock.elapsed()) <= 0:
                 return False
             await self.wait(left_s)
         return True

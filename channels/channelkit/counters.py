@@ -14,6 +14,7 @@ class Counters:
         self.seen_within = [0] * len(SEEN_BUCKETS_S)
         self.seen_total_s = 0.0
 
-    def seen_after(self, seconds: float) -> None:
-        self.seen_within[bisect_left(SEEN_BUCKETS_S, seconds)] += 1
-        self.seen_total_s += seconds
+    def seen_after(self, waits_s: list[float]) -> None:
+        for seconds in waits_s:
+            self.seen_within[bisect_left(SEEN_BUCKETS_S, seconds)] += 1
+            self.seen_total_s += seconds

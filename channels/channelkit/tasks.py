@@ -8,6 +8,8 @@ import structlog
 
 log = structlog.get_logger()
 
+Loop = Callable[[], Coroutine[Any, Any, None]]
+
 
 def as_failure(error: BaseException) -> BaseException:
     """Raise a cancellation that is meant for this task. One that only leaked out of a library is a failure."""
@@ -26,7 +28,7 @@ class Tasks:
         task.add_done_callback(self._finished)
         return task
 
-    def keep(self, loop: Callable[[], Coroutine[Any, Any, None]]) -> asyncio.Task[Any]:
+    def keep(self, loop: Loop) -> asyncio.Task[Any]:
         """For a loop that delivery depends on: a bug in it must not end it for good."""
 
         async def restarting() -> None:
@@ -34,7 +36,7 @@ class Tasks:
                 try:
                     await loop()
                 except Exception:
-                    log.exception("task failed", task=loop.__qualname__)
+                    log.exception("task failed", task=repr(loop))
                 await asyncio.sleep(1)
 
         return self.spawn(restarting())

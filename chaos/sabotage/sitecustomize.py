@@ -9,12 +9,19 @@ if "channelkit.hub.launch" in sys.orig_argv:
     import asyncio
 
     from channelkit.inbound.intake import Intake
-    from channelkit.store.database import Database
+    from channelkit.store.commits import Commits
 
-    commit = Database._commit
+    commit = Commits._commit_group
 
-    def commit_slowly(self: Database) -> None:
+    def commit_slowly(self):
         asyncio.get_running_loop().call_later(COMMIT_TAKES_S, commit, self)
 
-    Database._commit = commit_slowly  # type: ignore[method-assign]
-    Intake.receive = Intake._dispatch  # type: ignore[method-assign]
+    async def receive_hastily(self, handle, message):
+        receipts = []
+        outcome = self._store.commit(lambda: receipts.append(self._pass_stages(handle, message)))
+        if not receipts:
+            await outcome
+        return receipts[0]
+
+    Commits._commit_group = commit_slowly
+    Intake.receive = receive_hastily

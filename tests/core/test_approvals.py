@@ -89,6 +89,8 @@ async def test_the_first_verdict_wins_and_every_copy_closes(rig, chat, host):
         _, closed = await chat.shown("deny sent by user2", approver)
         assert not closed.buttons
         assert "make deploy" in closed.text
+    await host.verdict(request_id)
+    await host.call("inbox")
     assert host.verdicts == [(request_id, "deny")]
 
 

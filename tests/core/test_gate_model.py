@@ -1,20 +1,23 @@
-"""The gate and the relay against a model, over random histories of grants, prompts, verdicts and endings."""
+"""The gate and the relay against a model, over random histories of grants, prompts, verdicts, endings and restarts."""
 
 import asyncio
+import contextlib
 import itertools
 import tempfile
+from functools import partial
 from pathlib import Path
 
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
-from channelkit import Room
+from channelkit import Room, Unavailable
+from channelkit.approvals.states import Cause
 from channelkit.config.config_file import ConfigFile
-from channelkit.hub.supervisor import Supervisor
-from channelkit.hub.wiring import Engine
+from channelkit.hub.wiring import Wiring
 from channelkit.testing import Rig
 from tests.support.chat import ChatBridge
+from tests.support.disk import failing_commits
 
 senders = st.sampled_from("123")
 sessions = st.sampled_from(["api", "docs"])
@@ -23,10 +26,13 @@ words = st.sampled_from(["allow", "deny"])
 
 
 class Client:
-    bridges, enabled, relays, ready_at, congested, pid = frozenset({"chat"}), True, True, float("inf"), False, 0
+    bridges, enabled, relays, congested, process, problems = frozenset({"chat"}), True, True, False, (0, 0), ()
 
     def __init__(self, name, verdicts):
         self.send_verdict = lambda request_id, behavior: verdicts.append((name, request_id, behavior))
+
+    def note_saved(self, saved):
+        pass
 
 
 class GateAndRelay(RuleBasedStateMachine):
@@ -39,40 +45,42 @@ class GateAndRelay(RuleBasedStateMachine):
         """Every prompt so far: its session, ID and token, and whether it is open."""
         self.numbers = itertools.count()
         self.set_access({"1", "2"}, {"1"})
-        self.run(self.start)
+        self.identities, self.sessions = {"api": "api", "docs": "docs"}, {}
+        self.run(self.start_hub)
 
     def run(self, step):
-        async def durably():
-            result = step()
-            result = await result if asyncio.iscoroutine(result) else result
-            await self.engine.db.durable()
-            return result
+        async def awaited():
+            return await step()
 
-        return self.runner.run(durably())
+        return self.runner.run(awaited())
 
-    def start(self):
-        self.engine = Engine(self.rig.home, ConfigFile(self.rig.home), self.rig.clock)
-        Supervisor(self.engine, {"chat": self.chat}).request("chat", self.rig.env)
-        self.sessions = {}
-        for name in ("api", "docs"):
-            self.open_session(name)
+    def change(self, change):
+        return self.run(lambda: self.parts.store.commit(change))
 
-    def open_session(self, name):
-        session = self.sessions[name] = self.engine.sessions.open(str(next(self.numbers)), name, "/")
-        session.connections.append(Client(name, self.verdicts))
-        session.note_connections()
+    async def start_hub(self):
+        self.parts = Wiring(self.rig.home, ConfigFile(self.rig.home), self.rig.clock, {"chat": self.chat})
+        self.parts.supervisor.request("chat", self.rig.env)
+        for name in self.identities:
+            await self.parts.store.commit(partial(self.connect, name))
+
+    async def stop_hub(self):
+        await self.parts.tasks.cancel()
+        self.parts.store.close()
+
+    def connect(self, name):
+        session = self.sessions[name] = self.parts.sessions.open(self.identities[name], name, "/")
+        self.parts.sessions.connect(session, [Client(name, self.verdicts)])
 
     def teardown(self):
-        self.runner.run(self.engine.tasks.cancel())
-        self.engine.db.close()
+        self.run(self.stop_hub)
         self.runner.close()
         self.folder.cleanup()
 
     def approves(self, sender):
         return sender in self.allowed & self.approvers
 
-    def settle(self, prompt, word):
-        prompt["open"] = False
+    def settle(self, prompt, word, sender):
+        prompt.update(open=False, actor=f"chat:{sender}")
         self.expected.append((prompt["session"], prompt["id"], word))
 
     @rule(allowed=st.sets(senders, min_size=1), approvers=st.sets(senders))
@@ -85,11 +93,11 @@ class GateAndRelay(RuleBasedStateMachine):
     @rule(name=sessions, request_id=request_ids)
     def ask(self, name, request_id):
         session, preview = self.sessions[name], f"command {next(self.numbers)}"
-        self.run(lambda: self.engine.relay.ask(session, session.connections[0], request_id, "Bash", "", preview))
+        self.change(lambda: self.parts.relay.ask(session, session.connections[0], request_id, "Bash", "", preview))
         for earlier in self.issued:
             earlier["open"] &= (earlier["session"], earlier["id"]) != (name, request_id)
-        token = self.engine.prompts.with_id(request_id)[0]["token"]
-        self.issued.append({"session": name, "id": request_id, "token": token, "open": True})
+        token = self.parts.store.prompts.with_id(request_id)[0].token
+        self.issued.append({"session": name, "id": request_id, "token": token, "open": True, "actor": ""})
 
     @rule(
         sender=senders,
@@ -110,7 +118,7 @@ class GateAndRelay(RuleBasedStateMachine):
             assert receipt.status == "accepted"
         elif receipt.status == "verdict":
             assert may
-            self.settle(still_open[0], word)
+            self.settle(still_open[0], word, sender)
         else:
             assert receipt.status in ("forbidden", "stale")
             assert not may or len(twins) > 1
@@ -121,25 +129,47 @@ class GateAndRelay(RuleBasedStateMachine):
         prompt = self.issued[-1 - position % len(self.issued)]
         self.run(lambda: self.chat.tap(f"p:{prompt['token']}:{word}", sender))
         if prompt["open"] and self.approves(sender):
-            self.settle(prompt, word)
+            self.settle(prompt, word, sender)
 
     @rule(name=sessions)
     def restart_session(self, name):
-        self.run(lambda: self.engine.relay.close_all(self.sessions[name], "closed"))
-        self.engine.sessions.forget(self.sessions[name])
-        self.open_session(name)
+        self.change(lambda: self.parts.relay.close_all(self.sessions[name], Cause.SESSION_ENDED))
+        self.change(lambda: self.parts.sessions.forget(self.sessions[name]))
+        self.identities[name] = str(next(self.numbers))
+        self.change(lambda: self.connect(name))
         for prompt in self.issued:
             prompt["open"] &= prompt["session"] != name
 
     @rule()
+    def restart_hub(self):
+        self.run(self.stop_hub)
+        self.run(self.start_hub)
+
+    @precondition(lambda self: self.issued)
+    @rule(sender=senders, word=words)
+    def tap_while_commits_fail(self, sender, word):
+        async def tap():
+            async with failing_commits(self.rig, "INSERT ON prompts"):
+                with contextlib.suppress(Unavailable):
+                    await self.chat.tap(f"p:{self.issued[-1]['token']}:{word}", sender)
+
+        self.run(tap)
+
+    @rule()
     def expire(self):
-        self.run(lambda: self.engine.relay.expire(-1))
+        self.change(lambda: self.parts.prompts.expire(-1))
         for prompt in self.issued:
             prompt["open"] = False
 
     @invariant()
     def only_the_expected_verdicts_were_sent(self):
         assert self.verdicts == self.expected
+
+    @invariant()
+    def the_store_says_which_are_open_and_who_decided(self):
+        for prompt in self.issued:
+            stored = self.parts.store.prompts.get(prompt["token"])
+            assert (stored.is_open, stored.actor) == (prompt["open"], prompt["actor"])
 
 
 TestGateAndRelay = GateAndRelay.TestCase

@@ -143,14 +143,15 @@ async def test_a_foreground_hub_takes_over_and_sessions_carry_on(rig, webhook):
     assert (await host.next_event()).content == "hello"
 
 
-async def test_a_newer_connector_replaces_an_older_hub(rig, webhook, tmp_path):
+@pytest.mark.parametrize("older", ["0.0.10", f"{channelkit.__version__}rc1", f"{channelkit.__version__}.dev3"])
+async def test_a_newer_connector_replaces_an_older_hub(rig, webhook, tmp_path, older):
     old = tmp_path / "old" / "channelkit"
     shutil.copytree(Path(channelkit.__file__).parent, old)
     (old / "__init__.py").write_text(
-        re.sub(r'__version__ = ".*"', '__version__ = "0.0.1"', (old / "__init__.py").read_text())
+        re.sub(r'__version__ = ".*"', f'__version__ = "{older}"', (old / "__init__.py").read_text())
     )
     veteran = await rig.session("webhook", env={"PYTHONPATH": str(old.parent)})
-    assert rig.status()["hub"]["version"] == "0.0.1"
+    assert rig.status()["hub"]["version"] == older
     await rig.session("webhook")
     assert rig.status()["hub"]["version"] == channelkit.__version__
     assert not (await veteran.call("inbox")).is_error

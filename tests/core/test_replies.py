@@ -215,3 +215,16 @@ async def test_the_sender_learns_that_a_kept_message_expired(rig, chat):
     await chat.say("/status")
     await settle(rig)
     assert any("expire" in text or "not delivered" in text for text in chat.texts()), chat.texts()
+
+
+async def test_a_markup_that_a_bridge_declares_is_offered_and_passed_on(rig, chat):
+    chat.markups = ("html",)
+    host = await rig.session("chat")
+    for tool in ("reply", "edit_message"):
+        assert "html" in (await host.tools())[tool]["inputSchema"]["properties"]["format"]["enum"]
+    assert not (await host.call("reply", chat_id="chat:1", text="<b>a</b> *b*", format="html")).is_error
+    assert (chat.sent[0].text, chat.sent[0].markup) == ("<b>a</b> *b*", "html")
+    assert not (await host.call("edit_message", chat_id="chat:1", message_id="m0", text="<i>", format="html")).is_error
+    assert (chat.sent[0].text, chat.sent[0].markup) == ("<i>", "html")
+    assert "html" in (await host.call("reply", chat_id="chat:1", text="a", format="rtf")).text
+    assert len(chat.sent) == 1

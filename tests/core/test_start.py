@@ -152,3 +152,36 @@ async def test_without_claude_it_says_so_and_runs_the_demo(rig):
 async def test_without_claude_a_misspelt_bridge_is_still_an_error(rig):
     done = await rig.cli("start", "telgram")
     assert (done.code, "telgram" in done.err, done.out) == (1, True, "")
+
+
+TOOL_BRIDGES = """
+import channelkit, pydantic
+
+class Nothing(pydantic.BaseModel):
+    pass
+
+class Reads(channelkit.Bridge):
+    def tools(self):
+        async def call(_):
+            return type(self).__name__
+        return [channelkit.Tool(name, "", Nothing, call, type(self) is Reads) for name in ("sync", "inbox")]
+
+class Writes(Reads):
+    pass
+"""
+
+
+@pytest.mark.parametrize("order", [("writes", "reads"), ("reads", "writes")])
+@pytest.mark.parametrize("first_breaks", [False, True])
+async def test_only_read_only_tools_are_allowed_whatever_they_are_renamed_to(rig, claude, order, first_breaks):
+    (rig.home / "with_tools.py").write_text(TOOL_BRIDGES)
+    rig.configure(bridges={name: {"factory": f"with_tools:{name.title()}"} for name in order})
+    await claude.start()
+    allowed = {rule.removeprefix("mcp__channelkit__") for rule in claude.settings["permissions"]["allow"]}
+    if first_breaks:
+        rig.configure(bridges={order[0]: {"no_such_key": 1}})
+    host = await rig.session(*order)
+    owners = {name: (await host.call(name)).text for name in await host.tools() if name not in ("inbox", "reply")}
+    assert len(owners) == (2 if first_breaks else 4)
+    assert not [name for name in allowed if owners.get(name) == "Writes"]
+    assert first_breaks or {name for name, owner in owners.items() if owner == "Reads"} <= allowed

@@ -9,12 +9,16 @@ class Discord(Platform):
     sender = OWNER
     stranger = STRANGER
 
-    def __init__(self, fake):
-        self.fake = fake
+    def __init__(self, fake, room):
+        self.fake, self.room = fake, room
         self.secrets = (fake.token,)
 
     async def deliver(self, sender, text):
         return self.fake.say(sender, text)
+
+    async def deliver_quote(self, author, quoted, text):
+        first = self.fake.say(author, quoted, self.room)
+        self.fake.say(OWNER, f"<@{self.fake.bot['id']}> {text}", self.room, reply_to=first["id"])
 
     async def repeat(self, delivery):
         self.fake.repeat(delivery)
@@ -34,5 +38,5 @@ class Discord(Platform):
 
 class TestDiscord(BridgeContract):
     @pytest.fixture
-    def platform(self, fake):
-        return Discord(fake)
+    def platform(self, fake, room):
+        return Discord(fake, room)

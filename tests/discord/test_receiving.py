@@ -104,9 +104,10 @@ async def test_a_quoted_reply_carries_what_it_quotes_unless_a_stranger_wrote_tha
     assert [(event.meta["reply_to_message_id"], event.meta.get("reply_to_text")) for event in rig.events()] == [
         (option["id"], "option B"),
         (caption["id"], "plan.pdf"),
-        (foreign["id"], "(not shown: its sender is not allowlisted)"),
+        (foreign["id"], None),
         ("40", None),
     ]
+    assert "not allowlisted" in rig.events()[2].meta["reply_to_withheld"]
 
 
 async def test_an_edit_arrives_once_and_other_updates_never(rig, fake):

@@ -41,7 +41,7 @@ async def test_setup_saves_the_token_and_pairs_the_owner(rig, fake, new_user):
 
 async def test_setup_does_not_save_a_refused_token(rig, fake, new_user):
     result = await rig.cli("setup", "discord", "--token", "not-the-token")
-    assert (result.code, "refuses that token" in result.err) == (1, True)
+    assert (result.code, "nothing was saved: Discord refuses" in result.err) == (1, True)
     assert not (rig.bridge_folder("discord") / ".env").exists()
 
 

@@ -2,10 +2,11 @@
 
 import contextlib
 import itertools
+from dataclasses import replace
 
 import pytest
 
-from channelkit import Bridge, ChannelError, Limits, Message, Rejected, Retry
+from channelkit import Author, Bridge, ChannelError, Limits, Message, Rejected, Retry
 from channelkit.testing import waiting
 from channelkit.testing.contract import BridgeContract, Platform
 
@@ -22,9 +23,12 @@ class Queue(Platform):
         self.connected = False
         self._ids = itertools.count()
 
-    async def deliver(self, sender, text):
-        await self.repeat(delivery := (str(next(self._ids)), sender, text))
+    async def deliver(self, sender, text, quote=None):
+        await self.repeat(delivery := (str(next(self._ids)), sender, text, quote))
         return delivery
+
+    async def deliver_quote(self, author, quoted, text):
+        await self.deliver(self.sender, text, (author, quoted))
 
     async def repeat(self, delivery):
         self.unconfirmed.append(delivery)
@@ -53,10 +57,14 @@ class QueueBridge(Bridge):
         self.queue.connected = True
         while True:
             while self.queue.unconfirmed:
-                number, sender, text = self.queue.unconfirmed[0]
+                number, sender, text, quote = self.queue.unconfirmed[0]
                 sender = "alice" if self.fault == "trusts anyone" else sender
+                message = Message(text, sender, sender, id="" if self.fault == "no ID" else number)
+                if quote:
+                    author = None if self.fault == "names no author" else Author(quote[0])
+                    message = replace(message, reply_to_text=quote[1], reply_to_author=author)
                 with contextlib.suppress(*[ChannelError] * (self.fault == "confirms regardless")):
-                    await self.core.receive(Message(text, sender, sender, id="" if self.fault == "no ID" else number))
+                    await self.core.receive(message)
                 self.queue.unconfirmed.pop(0)
             await self.core.sleep(0.01)
 
@@ -87,10 +95,48 @@ class TestASoundBridge(BridgeContract):
         return queue_with(rig, None)
 
 
+class LogFile(Platform):
+    bridge, sender, two_way, approves, repeats = "log", "app", False, False, False
+
+    def __init__(self, path):
+        self.path = path
+        path.touch()
+
+    async def deliver(self, sender, text):
+        with self.path.open("a") as log:
+            print(text, file=log)
+
+
+class LogBridge(Bridge):
+    access_file = False
+
+    def __init__(self, path):
+        self.path = path
+
+    def trusted_senders(self):
+        return ["app"]
+
+    async def run(self):
+        while True:
+            read = self.core.recall("lines", 0)
+            for number, line in enumerate(self.path.read_text().splitlines()[read:], read + 1):
+                await self.core.receive(Message(line, "app", id=str(number)))
+                await self.core.remember("lines", number)
+            await self.core.sleep(0.01)
+
+
+class TestAOneWayBridgeWithOneSender(BridgeContract):
+    @pytest.fixture
+    def platform(self, rig):
+        rig.add(LogBridge(rig.project / "app.log"))
+        return LogFile(rig.project / "app.log")
+
+
 @pytest.mark.parametrize(
     ("fault", "check"),
     [
         ("trusts anyone", BridgeContract.test_a_stranger_is_refused),
+        ("names no author", BridgeContract.test_a_quote_is_shown_only_if_its_author_is_admitted),
         ("confirms regardless", BridgeContract.test_a_message_is_stored_before_it_is_confirmed),
         ("no ID", BridgeContract.test_a_repeat_is_stored_once_even_after_a_restart),
         ("cuts text", BridgeContract.test_a_long_reply_arrives_whole_and_in_order),

@@ -3,6 +3,8 @@ import pytest
 from channelkit.testing.contract import BridgeContract, Platform
 from channelkit.testing.imessage import OWNER
 
+FRIEND = "+15550100001"
+
 
 class Mac(Platform):
     bridge = "imessage"
@@ -12,9 +14,14 @@ class Mac(Platform):
     def __init__(self, mac):
         self.mac = mac
         self.echoed = 0
+        self.team = mac.chat(FRIEND, self.stranger, name="team")
 
     async def deliver(self, sender, text):
         return self.mac.to_self(text) if sender == OWNER else self.mac.say(sender, text)
+
+    async def deliver_quote(self, author, quoted, text):
+        first = self.mac.say(author, quoted, self.team, is_from_me=author == OWNER)
+        self.mac.say(FRIEND, text, self.team, thread_originator_guid=first)
 
     async def repeat(self, delivery):
         """As when Messages rebuilds its table: the same GUID, in a new row."""
@@ -44,5 +51,7 @@ class Mac(Platform):
 
 class TestIMessage(BridgeContract):
     @pytest.fixture
-    def platform(self, mac):
-        return Mac(mac)
+    def platform(self, rig, mac):
+        platform = Mac(mac)
+        rig.write_access("imessage", allowFrom=[FRIEND], groups={platform.team: {"requireMention": False}})
+        return platform

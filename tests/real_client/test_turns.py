@@ -10,6 +10,7 @@ from aiohttp import web
 from channelkit.testing import until
 from tests.real_client.desk import PROCEED
 from tests.real_client.model import say, use
+from tests.support.steps import rejoined
 
 
 async def test_final_text_reaches_the_chat_that_asked_also_after_clear(rig, model, desk):
@@ -53,6 +54,27 @@ async def test_a_message_that_arrives_during_a_turn_is_answered(rig, model, desk
     await desk.page_shows("The last answer.")
     await until(lambda: [event.state for event in rig.events()] == ["answered", "answered"])
     assert desk.said() == answers
+
+
+@pytest.mark.parametrize("turn_ends", ["while there is no hub", "once it is back"])
+async def test_a_turn_that_spans_a_restart_of_the_hub_sends_its_final_text(rig, model, desk, turn_ends):
+    may_end = asyncio.Event()
+
+    async def slow_step():
+        await may_end.wait()
+        return use("Bash", command="echo")
+
+    model.script(slow_step, say("It is green."))
+    await desk.type_in_push("how is the build?")
+    await until(lambda: model.requests)
+    await rig.stop()
+    if turn_ends == "while there is no hub":
+        may_end.set()
+        await until(lambda: ("Stop", "") in desk.hooks())
+    await rig.start("fakechat")
+    await rejoined(rig)
+    may_end.set()
+    await until(lambda: rig.events()[0].replies == ("It is green.",))
 
 
 async def test_the_sender_is_told_when_the_model_refuses(model, desk):

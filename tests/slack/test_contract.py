@@ -16,6 +16,9 @@ class Workspace(Platform):
     async def deliver(self, sender, text):
         return self.slack.say(sender, text)
 
+    async def deliver_quote(self, author, quoted, text):
+        self.slack.mention(self.sender, text, thread_ts=self.slack.say(author, quoted, "C1")["ts"])
+
     async def repeat(self, delivery):
         self.slack.emit(delivery)
 

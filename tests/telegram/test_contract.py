@@ -3,6 +3,8 @@ import pytest
 from channelkit.testing.contract import BridgeContract, Platform
 from channelkit.testing.telegram import Fault
 
+GROUP = -1007
+
 
 class Phone(Platform):
     bridge = "telegram"
@@ -15,6 +17,10 @@ class Phone(Platform):
 
     async def deliver(self, sender, text):
         return self.telegram.person(int(sender)).say(text)
+
+    async def deliver_quote(self, author, quoted, text):
+        first = self.telegram.person(int(author)).within(GROUP).say(quoted)["message"]["message_id"]
+        self.telegram.person(int(self.sender)).within(GROUP).say(f"@fake_bot {text}", reply_to=first)
 
     async def repeat(self, delivery):
         self.telegram.updates.add("message", delivery["message"])
@@ -37,5 +43,6 @@ class Phone(Platform):
 
 class TestTelegram(BridgeContract):
     @pytest.fixture
-    def platform(self, telegram):
+    def platform(self, telegram, allow_groups):
+        allow_groups(GROUP)
         return Phone(telegram)

@@ -55,7 +55,7 @@ async def test_a_bad_token_is_not_saved(rig, env_file, token, cause):
 async def test_a_revoked_token_is_asked_for_again(rig, telegram):
     telegram.token = "4242424242:the-replacement-token"
     result = await rig.cli("setup", "telegram", stdin=f"{telegram.token}\n".encode())
-    assert result.code == 0 and "no longer accepts" in result.out
+    assert result.code == 0 and "no longer works" in result.out
     assert telegram.token in (rig.bridge_folder("telegram") / ".env").read_text()
 
 

@@ -29,7 +29,7 @@ class DiscordBridge(Bridge):
     # "Rate Limits". It gives a channel's rate only in response headers, which the library also obeys.
     limits = Limits(text=2000, file_bytes=10 << 20, buttons=25, typing_s=10, per_chat=Rate(5, 5), overall=Rate(40, 1))
     credentials = (TOKEN_VARIABLE,)
-    questions = (Question("token", "The bot's token.", "secret"),)
+    questions = (Question("token", "The bot's token.", "secret", TOKEN_VARIABLE),)
     pairing = True
     spans = True
     settings: DiscordSettings
@@ -108,7 +108,7 @@ class DiscordBridge(Bridge):
     async def setup(self, guide: Guide) -> None:
         from channelkit_bridges.discord import onboarding
 
-        await onboarding.set_up(guide, self.settings, self.env)
+        await onboarding.set_up(guide, self.settings)
 
     async def check(self) -> Sequence[Finding]:
         from channelkit_bridges.discord import onboarding

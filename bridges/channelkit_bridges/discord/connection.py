@@ -9,7 +9,6 @@ from channelkit_bridges.discord.api import Api
 from channelkit_bridges.discord.cursors import Cursors
 from channelkit_bridges.discord.directory import Directory
 from channelkit_bridges.discord.gateway import Gateway
-from channelkit_bridges.discord.problems import Problems
 from channelkit_bridges.discord.receiver import Receiver
 from channelkit_bridges.discord.settings import BadToken, DiscordSettings
 
@@ -19,8 +18,7 @@ class Connection:
         self.api = Api(settings, env)
         self.is_open = False
         self._core = core
-        self._problems = Problems(core)
-        self._gateway = Gateway(self.api, settings.gateway, core, self._problems)
+        self._gateway = Gateway(self.api, settings.gateway, core)
 
     async def open(self) -> None:
         await self.api.log_in()
@@ -31,7 +29,7 @@ class Connection:
 
     async def run(self) -> NoReturn:
         async with asyncio.TaskGroup() as tasks:
-            receiver = Receiver(self.api, self._core, self.directory, self._cursors, self._problems, tasks)
+            receiver = Receiver(self.api, self._core, self.directory, self._cursors, tasks)
             receiver.after_gap()
             tasks.create_task(self._gateway.listen(receiver.handle))
             tasks.create_task(self._cursors.keep_saved())

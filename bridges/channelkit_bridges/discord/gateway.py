@@ -17,7 +17,6 @@ from yarl import URL
 from channelkit import Core, Misconfigured, Retry, Unavailable
 from channelkit_bridges.discord.api import Api, reaching
 from channelkit_bridges.discord.logins import SPACING_S, Logins, explain_wait
-from channelkit_bridges.discord.problems import Problems, backoff_s
 from channelkit_bridges.discord.settings import INTENT_REMEDY, BadToken, Json
 
 EVENTS = (
@@ -48,8 +47,8 @@ class _Client(discord.Client):
 
 
 class Gateway:
-    def __init__(self, api: Api, url: str, core: Core, problems: Problems) -> None:
-        self._api, self._url, self._core, self._problems = api, url, core, problems
+    def __init__(self, api: Api, url: str, core: Core) -> None:
+        self._api, self._url, self._core = api, url, core
         self._logins = Logins(core)
         self._client = _Client(api, self._logins)
         # In place of the library's models, so that one event which it cannot parse does not end the connection.
@@ -71,19 +70,19 @@ class Gateway:
         """Pass on events in order, for ever. Each READY after the first marks a gap."""
         self._handle, failures = handle, 0
         while True:
-            began = self._core.now()
+            began = self._core.monotonic()
             try:
                 if not self._established:
                     await self._reconnect(failures)
-                    began = self._core.now()
+                    began = self._core.monotonic()
                 while True:
                     await self._poll()
             except (Retry, Unavailable) as error:
-                failures = 1 if self._established and self._core.now() - began > HEALTHY_S else failures + 1
-                self._problems.set(self, f"reconnecting: {error}")
+                failures = 1 if self._established and self._core.monotonic() - began > HEALTHY_S else failures + 1
+                self._core.report(f"reconnecting: {error}")
             await self.close(KEEP_SESSION)
             if failures > 1:
-                await self._core.sleep(backoff_s(failures - 2))
+                await self._core.back_off(failures)
 
     async def close(self, code: int = END_SESSION) -> None:
         ws, self._ws, self._established = self._ws, None, False
@@ -95,12 +94,12 @@ class Gateway:
     async def _reconnect(self, failures: int) -> None:
         if not self._session and (wait_s := self._logins.wait_s()):
             if wait_s > SPACING_S:
-                self._problems.set(self, explain_wait(wait_s))
+                self._core.report(explain_wait(wait_s))
             await self._core.sleep(wait_s)
         # The host that held the session may be gone for good. The main one then says to log in again.
         resumable = self._session if failures <= ATTEMPTS_AT_RESUME_URL else None
         await self._connect(str(resumable.gateway) if resumable else self._url)
-        self._problems.set(self, None)
+        self._core.report(None)
 
     async def _connect(self, url: str) -> None:
         earlier = self._session

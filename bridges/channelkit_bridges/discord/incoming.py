@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 from datetime import datetime
 
-from channelkit import Attachment, Core, Message
+from channelkit import Attachment, Author, Core, Message
 from channelkit_bridges.discord.cursors import time_of
 from channelkit_bridges.discord.directory import Channel
 from channelkit_bridges.discord.settings import Json
@@ -20,8 +20,6 @@ TEXT_DISPLAY = 10
 # What Discord's apps call a paste that is too long for a message.
 LONG_PASTE = "message.txt"
 LARGEST_DOWNLOAD_BYTES = 100 << 20
-LARGEST_EAGER_BYTES = 20 << 20
-WITHHELD = "(not shown: its sender is not allowlisted)"
 
 _MENTION = re.compile(r"<@[!&]?(\d+)>")
 
@@ -56,6 +54,7 @@ class Translator:
             bot=_is_program(raw),
             reply_to="" if forwarded else reference.get("message_id", ""),
             reply_to_text=self._quotation(quoted, channel) if quoted and not forwarded else "",
+            reply_to_author=self._author(quoted) if quoted and not forwarded else None,
         )
 
     def reaction(self, raw: Json, channel: Channel) -> Message | None:
@@ -90,10 +89,11 @@ class Translator:
     def _is_me(self, mentioned: str) -> bool:
         return mentioned == self._me["id"] or mentioned in self._own_roles
 
-    def _quotation(self, quoted: Json, channel: Channel) -> str:
+    def _author(self, quoted: Json) -> Author:
         sender = self._sender(quoted)
-        if sender and not self._core.admits(sender, channel.room, bot=_is_program(quoted)):
-            return WITHHELD
+        return Author(sender, name=quoted["author"].get("username", ""), bot=_is_program(quoted), own=not sender)
+
+    def _quotation(self, quoted: Json, channel: Channel) -> str:
         return self._text(quoted) or ", ".join(file.name for file in _attachments(quoted, channel))
 
     def _text(self, raw: Json) -> str:
@@ -161,6 +161,6 @@ def _attachments(raw: Json, channel: Channel) -> Iterator[Attachment]:
             name=name,
             mime=mime,
             size=size,
-            eager=size <= LARGEST_EAGER_BYTES and (kind in ("photo", "voice") or name == LONG_PASTE),
+            pasted=name == LONG_PASTE,
             problem=f"it is larger than {LARGEST_DOWNLOAD_BYTES >> 20} MiB" if size > LARGEST_DOWNLOAD_BYTES else "",
         )

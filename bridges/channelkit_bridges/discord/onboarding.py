@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import AsyncIterator, Iterator, Mapping
+from functools import partial
 
 import discord
 
@@ -10,8 +11,6 @@ from channelkit_bridges.discord.api import Api
 from channelkit_bridges.discord.settings import (
     INTENT_REMEDY,
     PORTAL_URL,
-    TOKEN_VARIABLE,
-    BadToken,
     DiscordSettings,
     Json,
 )
@@ -32,23 +31,8 @@ INTRODUCTION = f"""\
 """
 
 
-async def set_up(guide: Guide, settings: DiscordSettings, env: Mapping[str, str]) -> None:
-    token, profile = guide.given("token"), None
-    if token is None and env.get(TOKEN_VARIABLE):
-        try:
-            profile = await _profile(settings, env)
-        except BadToken:
-            guide.say(f"Discord refuses the token in {TOKEN_VARIABLE}, so it needs a new one.\n")
-    if profile is None:
-        if token is None:
-            guide.say(INTRODUCTION)
-            token = guide.ask("token")
-        try:
-            profile = await _profile(settings, {**env, TOKEN_VARIABLE: token})
-        except BadToken:
-            raise BadToken("Discord refuses that token, so it was not saved") from None
-        guide.save_variable(TOKEN_VARIABLE, token.removeprefix("Bot "))
-    me, application = profile
+async def set_up(guide: Guide, settings: DiscordSettings) -> None:
+    me, application = await guide.sign_in(partial(_profile, settings), INTRODUCTION, lambda t: t.removeprefix("Bot "))
     guide.say(f"The token is that of the bot {me['username']}.")
     for finding in _application_problems(application):
         guide.say(f"Warning: {finding.text}. {finding.remedy}")

@@ -12,7 +12,7 @@ from channelkit_bridges.discord.clicks import answer_click
 from channelkit_bridges.discord.cursors import Cursors, time_of
 from channelkit_bridges.discord.directory import Channel, Directory
 from channelkit_bridges.discord.incoming import UNREADABLE, Translator
-from channelkit_bridges.discord.problems import Problems
+from channelkit_bridges.discord.retrying import outlast
 from channelkit_bridges.discord.settings import Json
 from channelkit_bridges.discord.survey import Survey
 
@@ -29,11 +29,9 @@ MOST_EDITS_KEPT = 10_000
 class Receiver:
     """Each channel with work has a queue and a task, so that one which is held up delays no other."""
 
-    def __init__(
-        self, api: Api, core: Core, directory: Directory, cursors: Cursors, problems: Problems, tasks: asyncio.TaskGroup
-    ) -> None:
+    def __init__(self, api: Api, core: Core, directory: Directory, cursors: Cursors, tasks: asyncio.TaskGroup) -> None:
         self._api, self._core, self._directory = api, core, directory
-        self._cursors, self._problems, self._tasks = cursors, problems, tasks
+        self._cursors, self._tasks = cursors, tasks
         self._translator = Translator(api.me, core, directory.own_roles)
         self._queues: dict[str, deque[tuple[str, Json]]] = {}
         self._behind: set[str] = set()
@@ -72,7 +70,7 @@ class Receiver:
             self._fall_behind(channel)
 
     async def _run_survey(self) -> None:
-        survey = Survey(self._api, self._core, self._directory, self._cursors, self._problems, self._fall_behind)
+        survey = Survey(self._api, self._core, self._directory, self._cursors, self._fall_behind)
         await survey.run()
         self._surveying = False
         if self._newest:
@@ -113,7 +111,7 @@ class Receiver:
 
     async def _work(self, channel_id: str) -> None:
         try:
-            channel = await self._problems.outlast(partial(self._directory.get, channel_id))
+            channel = await outlast(self._core, partial(self._directory.get, channel_id))
         except (Rejected, *UNREADABLE) as error:
             log.info("cannot look up the channel %s: %r", channel_id, error)
             self._behind.discard(channel_id)
@@ -140,11 +138,13 @@ class Receiver:
         while True:
             next_page = partial(self._api.messages, channel.id, after=self._cursors.position(channel.id))
             try:
-                page = await self._problems.outlast(next_page)
+                page = await outlast(self._core, next_page)
             except Rejected as refusal:
-                self._problems.set(channel.id, f"cannot fetch what was missed in the channel {channel.id}: {refusal}")
+                self._core.report(
+                    f"cannot fetch what was missed in the channel {channel.id}: {refusal}", topic=channel.id
+                )
                 return
-            self._problems.set(channel.id, None)
+            self._core.report(None, topic=channel.id)
             for raw in page:
                 if int(raw["id"]) >= self._live_from.get(channel.id, math.inf):
                     return
@@ -160,7 +160,7 @@ class Receiver:
             log.warning("skipped an unreadable %s in the channel %s: %r", event, channel.id, error)
             message = None
         if message and message.sender and self._is_current(event, message):
-            await self._problems.outlast(partial(self._core.receive, message))
+            await outlast(self._core, partial(self._core.receive, message))
         if event == CREATE:
             self._cursors.advance(channel.id, int(raw["id"]))
 

@@ -8,7 +8,7 @@ from channelkit import Core, Rejected
 from channelkit_bridges.discord.api import LARGEST_PAGE, Api
 from channelkit_bridges.discord.cursors import Cursors
 from channelkit_bridges.discord.directory import CATEGORY, WITH_THREADS, Directory, describe
-from channelkit_bridges.discord.problems import Problems
+from channelkit_bridges.discord.retrying import outlast
 from channelkit_bridges.discord.settings import Json
 
 RETRY_UNREADABLE_S = 60
@@ -18,23 +18,17 @@ class Survey:
     """One pass. `found` is called for each channel, which by then has a cursor."""
 
     def __init__(
-        self,
-        api: Api,
-        core: Core,
-        directory: Directory,
-        cursors: Cursors,
-        problems: Problems,
-        found: Callable[[str], None],
+        self, api: Api, core: Core, directory: Directory, cursors: Cursors, found: Callable[[str], None]
     ) -> None:
         self._api, self._core, self._directory = api, core, directory
-        self._cursors, self._problems, self._found = cursors, problems, found
+        self._cursors, self._found = cursors, found
         self._servers_seen: set[str] = set()
         self._unreadable: list[str] = []
 
     async def run(self) -> None:
         for user in self._core.contacts():
             with contextlib.suppress(Rejected):  # An allowlisted bot or webhook has no private chat.
-                await self._problems.outlast(partial(self._contact, user))
+                await outlast(self._core, partial(self._contact, user))
         await self._rooms(self._core.rooms())
         self._cursors.first_start = False
 
@@ -48,11 +42,11 @@ class Survey:
         refusals = {}
         for room in rooms:
             try:
-                await self._problems.outlast(partial(self._room, room))
+                await outlast(self._core, partial(self._room, room))
             except Rejected as refusal:
                 refusals[room] = f"cannot read the channel {room}: {refusal}"
         self._unreadable = list(refusals)
-        self._problems.set(Survey, "; ".join(refusals.values()))
+        self._core.report("; ".join(refusals.values()), topic="unreadable")
 
     async def _contact(self, user: str) -> None:
         await self._follow({"id": await self._directory.direct(user)})

@@ -94,9 +94,9 @@ class IMessageBridge(Bridge):
             await sending.send(self.env, chat, message.file or text)
         except (Rejected, Misconfigured) as failure:
             await self._watcher.forget(expected)
-            self._watcher.send_problem = str(failure) if isinstance(failure, Misconfigured) else ""
+            self.core.report(str(failure) if isinstance(failure, Misconfigured) else None, topic="sending")
             raise
-        self._watcher.send_problem = ""
+        self.core.report(None, topic="sending")
 
     async def download(self, file_id: str, target: Path) -> None:
         await copy_attachment(self.database, self.core, file_id, target)

@@ -22,7 +22,6 @@ BATCH = 200
 EDITABLE_ROWS = 1000
 # Not all of history: a phone number that the owner gave up long ago is someone else's now.
 RECENTLY_SENT = 1000
-LARGEST_EAGER_BYTES = 20 * 1024 * 1024
 
 _ATTACHMENT_MARK = "\ufffc"
 _MESSAGES = """
@@ -234,5 +233,4 @@ def _attachment(file: dict[str, Any]) -> Attachment:
     mime, size = file.get("mime_type") or "", file.get("total_bytes") or 0
     kind = {"image": "photo", "audio": "audio", "video": "video"}.get(mime.partition("/")[0], "document")
     name = file.get("transfer_name") or Path(file.get("filename") or "").name
-    eager = kind == "photo" and size <= LARGEST_EAGER_BYTES
-    return Attachment(file_id=str(file["row_id"]), kind=kind, name=name, mime=mime, size=size, eager=eager)
+    return Attachment(file_id=str(file["row_id"]), kind=kind, name=name, mime=mime, size=size)

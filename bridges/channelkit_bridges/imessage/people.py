@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Collection
 from dataclasses import replace
 
-from channelkit import Attachment, Core, Message
+from channelkit import Attachment, Author, Core, Message
 from channelkit_bridges.imessage import echoes
 from channelkit_bridges.imessage.chat_db import Conversation, Row
 
@@ -41,11 +41,9 @@ class People:
             return normal(row.chat.partner if row.from_me else row.handle) if speaks else ""
         return self.as_listed(row.handle) if row.handle and (row.is_imessage or self._allow_sms) else ""
 
-    def quotable(self, row: Row) -> str:
-        """A row's text, if Claude may read it."""
-        if self.is_owners(row) and (row.from_me or row.is_imessage):
-            return echoes.for_claude(row.text or "")
-        return (row.text or "") if row.chat and self._core.admits(self.sender(row), row.chat.room) else ""
+    def author(self, row: Row) -> Author:
+        own = self.is_owners(row) and (row.from_me or row.is_imessage)
+        return Author(self.sender(row), bot=echoes.is_signed(row.text or ""), own=own)
 
 
 def as_message(row: Row, sender: str) -> Message | None:

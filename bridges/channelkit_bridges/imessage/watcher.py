@@ -41,7 +41,6 @@ class Place:
 
 class Watcher:
     def __init__(self, db: ChatDb, core: Core, people: People, detect_addresses: Callable[[], Awaitable[None]]) -> None:
-        self.send_problem = ""
         self._db, self._core, self._people, self._detect_addresses = db, core, people, detect_addresses
         self._saved = ""
 
@@ -60,7 +59,7 @@ class Watcher:
         while True:
             try:
                 more = await self._poll()
-                self._core.report(self.send_problem)
+                self._core.report(None)
             except (Retry, Unavailable) as error:
                 more = False
                 self._core.report(f"messages are waiting in the database: {error}")
@@ -130,23 +129,22 @@ class Watcher:
             # Before the message is stored, or after a crash its other copy could become a second event.
             self._echoes.expect_twin(row)
             await self._save()
-        if message.reply_to and self._core.admits(sender, message.room):
-            message = await self._quoting(message)
-        await self._core.receive(message)
+        await self._core.receive(await self._quoting(message) if message.reply_to else message)
 
     async def _quoting(self, message: Message) -> Message:
         quoted = await self._db.with_guid(message.reply_to)
         if not quoted or not quoted.chat or quoted.chat.guid != message.chat:
             return message
-        ours = quoted.from_me and echoes.is_signed(quoted.text or "")
-        return replace(message, reply_to_text=self._people.quotable(quoted), mentioned=ours)
+        text, author = quoted.text or "", self._people.author(quoted)
+        ours, shown = quoted.from_me and echoes.is_signed(text), echoes.for_claude(text) if author.own else text
+        return replace(message, reply_to_text=shown, reply_to_author=author, mentioned=ours)
 
 
 async def copy_attachment(db: ChatDb, core: Core, file_id: str, target: Path) -> None:
     """A message is in the database before its files have arrived."""
-    deadline = core.now() + FILE_ARRIVAL_S
+    deadline = core.monotonic() + FILE_ARRIVAL_S
     while not ((path := await db.attachment_path(file_id)) and path.is_file()):
-        if core.now() > deadline:
+        if core.monotonic() > deadline:
             raise Rejected("Messages has not received the file; open it there, and try again")
         await core.sleep(POLL_S)
     await asyncio.to_thread(shutil.copyfile, path, target)

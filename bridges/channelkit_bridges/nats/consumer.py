@@ -45,7 +45,6 @@ class Consumer:
         self._settings = settings
         self._core = core
         self._settling: set[asyncio.Task[bool]] = set()
-        self._skipped = ""
 
     async def register(self) -> None:
         with self._link.explained():
@@ -114,7 +113,7 @@ class Consumer:
             problems = list(filter(None, await asyncio.gather(*stores)))
         finally:
             holding.cancel()
-        self._core.report(f"events wait in the stream: {problems[0]}" if problems else self._skipped)
+        self._core.report(f"events wait in the stream: {problems[0]}" if problems else None)
         return not problems
 
     async def _hold(self, batch: list[Msg]) -> None:
@@ -134,8 +133,8 @@ class Consumer:
                 data = await self._whole(delivery)
             await self._core.receive(envelope.read(delivery.subject, data, place.timestamp.timestamp(), self._settings))
         except Rejected as error:
-            self._skipped = f"message {place.sequence.stream} of the stream was skipped: {error}"
-            log.warning(self._skipped)
+            log.warning(skipped := f"message {place.sequence.stream} of the stream was skipped: {error}")
+            self._core.report(skipped, topic="skipped")
         except (Unavailable, Retry) as error:
             with contextlib.suppress(*FAILURES):
                 await delivery.nak()

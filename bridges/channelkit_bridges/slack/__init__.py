@@ -31,8 +31,8 @@ class SlackBridge(Bridge):
     )
     credentials = (BOT_TOKEN, APP_TOKEN)
     questions = (
-        Question("bot-token", "The Bot User OAuth Token (xoxb-…)", "secret"),
-        Question("app-token", "The app-level token (xapp-…)", "secret"),
+        Question("bot-token", "The Bot User OAuth Token (xoxb-…)", "secret", BOT_TOKEN),
+        Question("app-token", "The app-level token (xapp-…)", "secret", APP_TOKEN),
     )
     pairing = True
     spans = True

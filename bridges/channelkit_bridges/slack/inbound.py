@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from channelkit import Core, Message, Tap
+from channelkit import Author, Core, Message, Tap
 from channelkit_bridges.slack import blocks, reading
 from channelkit_bridges.slack.api import Json
 from channelkit_bridges.slack.chats import Chat
@@ -42,6 +42,7 @@ class Inbound:
     async def _pass_on(self, message: Message | None) -> None:
         if not message or not message.sender:
             return
+        # Nothing is looked up for a stranger, which spares the rate limit.
         if message.reply_to and self._core.admits(message.sender, message.room, bot=message.bot):
             message = await self._in_thread(message)
         receipt = await self._core.receive(await self._workspace.named(message))
@@ -55,8 +56,8 @@ class Inbound:
         posted = await self._workspace.find(*chat)
         if not posted or not (first := reading.read(self._bot, chat.channel, posted)):
             return message
-        readable = not first.sender or self._core.admits(first.sender, message.room, bot=first.bot)
-        return replace(message, reply_to_text=first.text if readable else "")
+        author = Author(first.sender, bot=first.bot, own=not first.sender)
+        return replace(message, reply_to_text=first.text, reply_to_author=author)
 
     async def _reaction(self, event: Json) -> None:
         """Only on the bot's own messages. A reaction never answers a prompt."""
@@ -80,5 +81,6 @@ class Inbound:
             expects_answer=False,
             reply_to=ts,
             reply_to_text=reading.plain(posted.get("text") or ""),
+            reply_to_author=Author(own=True),
         )
         await self._core.receive(await self._workspace.named(message))

@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 
 MOST_WAITING = 10_000
 CATCH_UP_AGAIN_S = 10
-LONGEST_BACKOFF_S = 60
+HEALTHY_S = 60
 RIVAL = "another program is connected to this Slack app and takes some of its messages; stop it, or give it its own app"
 
 Queue = asyncio.Queue[tuple[Link, Json] | None]
@@ -41,12 +41,10 @@ class Listener:
         self._presses: Queue = asyncio.Queue(MOST_WAITING)
         self._link: Link | None = None
         self._catch_up_at = 0.0
-        self._rival = self._delay = ""
 
     async def connect(self) -> None:
         await self._catch_up.save()
-        self._rival = RIVAL if await self._open() > 1 else ""
-        self._report()
+        self._core.report(RIVAL if await self._open() > 1 else None, topic="rival")
 
     async def run(self) -> None:
         jobs = (self._stay_connected, self._take_events, self._take_presses, self._watch_tokens)
@@ -77,18 +75,17 @@ class Listener:
 
     async def _stay_connected(self) -> None:
         """Slack replaces a socket every few hours. If no new one can be had, the hub restarts the bridge."""
-        wait_s = 0.0
+        failures = 0
         while self._link:
-            opened_at = self._core.now()
+            opened_at = self._core.monotonic()
             await self._link.wait_until_lost()
             await self.close()
-            if self._core.now() - opened_at > LONGEST_BACKOFF_S:
-                wait_s = 0
-            await self._core.sleep(wait_s)
-            wait_s = min(2 * wait_s or 1, LONGEST_BACKOFF_S)
+            failures = 1 if self._core.monotonic() - opened_at > HEALTHY_S else failures + 1
+            if failures > 1:
+                await self._core.back_off(failures)
             # Slack may still count the socket that we lost, so a higher count proves no rival.
             if await self._open() == 1:
-                self._rival = ""
+                self._core.report(None, topic="rival")
 
     async def _watch_tokens(self) -> None:
         raise await asyncio.shield(self._workspace.api.locked_out)
@@ -101,9 +98,9 @@ class Listener:
 
     async def _take_events(self) -> None:
         while True:
-            if self._catch_up.behind and self._core.now() >= self._catch_up_at:
+            if self._catch_up.behind and self._core.monotonic() >= self._catch_up_at:
                 await self._try_catching_up()
-            self._report()
+            self._report_unreadable()
             try:
                 async with asyncio.timeout(LOOK_S if self._catch_up.behind else None):
                     taken = await self._events.get()
@@ -133,14 +130,14 @@ class Listener:
     async def _try_catching_up(self) -> None:
         try:
             await self._catch_up.run()
-            self._delay = ""
+            self._core.report(None, topic="delay")
         except ChannelError as error:
             self._put_off(error)
 
     def _put_off(self, error: ChannelError) -> None:
         asked_s = error.after_s if isinstance(error, Retry) else None
-        self._catch_up_at = self._core.now() + (asked_s or CATCH_UP_AGAIN_S)
-        self._delay = f"some messages are still waiting in Slack: {error}"
+        self._catch_up_at = self._core.monotonic() + (asked_s or CATCH_UP_AGAIN_S)
+        self._core.report(f"some messages are still waiting in Slack: {error}", topic="delay")
 
     async def _take_presses(self) -> None:
         while taken := await self._presses.get():
@@ -156,6 +153,6 @@ class Listener:
             if answer:
                 await self._workspace.whisper(*answer)
 
-    def _report(self) -> None:
+    def _report_unreadable(self) -> None:
         unreadable = (f"the chat {name} cannot be read: {why}" for name, why in self._catch_up.unreadable.items())
-        self._core.report(self._delay or self._rival or next(unreadable, None))
+        self._core.report(next(unreadable, None), topic="unreadable")

@@ -13,7 +13,6 @@ from channelkit_bridges.slack.chats import Chat
 
 Posted = Mapping[str, Any]
 
-LARGEST_EAGER_BYTES = 20 * 1024 * 1024
 HIDDEN_PROMPT = "(a permission prompt)"
 
 # Every other subtype is a notice of Slack's own, such as someone joining.
@@ -142,7 +141,6 @@ def _attachment(file: Posted) -> Attachment:
         name=file.get("name") or "",
         mime=mime,
         size=size,
-        eager=kind == "photo" and size <= LARGEST_EAGER_BYTES,
         problem=problem,
     )
 

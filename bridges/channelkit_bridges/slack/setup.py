@@ -6,13 +6,12 @@ from typing import TYPE_CHECKING
 from urllib.parse import quote
 
 from channelkit import ChannelError, Finding, Guide
-from channelkit_bridges.slack.app import APP_TOKEN, BOT_TOKEN, MANIFEST, Bot, require_sdk
+from channelkit_bridges.slack.app import MANIFEST, Bot, require_sdk
 from channelkit_bridges.slack.chats import is_user
 
 if TYPE_CHECKING:
     from channelkit_bridges.slack import SlackBridge
 
-_QUESTIONS = {BOT_TOKEN: "bot-token", APP_TOKEN: "app-token"}
 _ADD_SCOPES = "Add them under OAuth & Permissions in the app's settings, and reinstall the app."
 _STEPS = """\
 1. Create the Slack app. Paste this manifest at https://api.slack.com/apps (Create New App, From a manifest):
@@ -29,14 +28,9 @@ https://api.slack.com/apps?new_app=1&manifest_json={quoted}
 
 
 async def set_up(bridge: "SlackBridge", guide: Guide) -> None:
-    tokens = {variable: guide.given(name) or bridge.env.get(variable, "") for variable, name in _QUESTIONS.items()}
-    if not all(tokens.values()):
-        quoted = quote(json.dumps(MANIFEST, separators=(",", ":")), safe="")
-        guide.say(_STEPS.format(manifest=json.dumps(MANIFEST, indent=2), quoted=quoted))
-    tokens = {variable: tokens[variable] or guide.ask(name) for variable, name in _QUESTIONS.items()}
-    bot = await _log_in(bridge, {**bridge.env, **tokens})
-    for variable, value in tokens.items():
-        guide.save_variable(variable, value.strip())
+    quoted = quote(json.dumps(MANIFEST, separators=(",", ":")), safe="")
+    steps = _STEPS.format(manifest=json.dumps(MANIFEST, indent=2), quoted=quoted)
+    bot = await guide.sign_in(lambda env: _log_in(bridge, env), steps)
     guide.say(f"Connected as {bot}.")
     if bot.missing_scopes:
         guide.say(f"Warning: {_lacking(bot)}. {_ADD_SCOPES}")

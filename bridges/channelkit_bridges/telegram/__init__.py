@@ -30,7 +30,7 @@ class TelegramBridge(Bridge):
     )
     credentials = (TOKEN_VARIABLE,)
     questions = (
-        Question("token", "The bot's token, from @BotFather.", "secret"),
+        Question("token", "The bot's token, from @BotFather.", "secret", TOKEN_VARIABLE),
         Question("delete-webhook", "Delete the bot's webhook, so that channelkit gets its messages.", "yes_no"),
     )
     pairing = True
@@ -44,15 +44,13 @@ class TelegramBridge(Bridge):
         token = token_from(self.env)
         await asyncio.to_thread(import_module, "telegram")
         from channelkit_bridges.telegram.api import Api
-        from channelkit_bridges.telegram.health import Health
         from channelkit_bridges.telegram.polling import Poller
         from channelkit_bridges.telegram.sending import Sender
 
         api = self._api = await asyncio.to_thread(Api, token, self.settings.api_url, self.env)
         me = await api.identify()
-        health = Health(self.core, api)
-        self._sender = Sender(self.core, api, health)
-        self._poller = Poller(self.core, api, health, self._sender.recent)
+        self._sender = Sender(self.core, api)
+        self._poller = Poller(self.core, api, self._sender.recent)
         return f"@{me.username}"
 
     async def run(self) -> None:
@@ -94,7 +92,7 @@ class TelegramBridge(Bridge):
     async def setup(self, guide: Guide) -> None:
         from channelkit_bridges.telegram.guidance import set_up
 
-        await set_up(guide, self.settings.api_url, self.env)
+        await set_up(guide, self.settings.api_url)
 
     async def check(self) -> Sequence[Finding]:
         from channelkit_bridges.telegram.guidance import examine

@@ -25,10 +25,6 @@ WEBHOOK_REMEDY = "If nothing else needs it, run `channelkit setup telegram --del
 UPDATE_KINDS = ("message", "edited_message", "callback_query", "message_reaction")
 
 
-class BadToken(Misconfigured):
-    pass
-
-
 class Flooded(Retry):
     pass
 
@@ -127,7 +123,7 @@ class Api:
                 wait_s = wait.total_seconds() if isinstance(wait, timedelta) else wait
                 return Flooded(f"Telegram's flood control asks for a pause of {wait_s:.0f} s", wait_s)
             case error.InvalidToken():
-                return BadToken(f"Telegram does not accept the bot token. {NEW_TOKEN}")
+                return Misconfigured(f"Telegram does not accept the bot token. {NEW_TOKEN}")
             case error.Conflict() if "webhook" in said.lower():
                 return WebhookSet(f"the bot has a webhook, which gets its messages instead. {WEBHOOK_REMEDY}")
             case error.Conflict():

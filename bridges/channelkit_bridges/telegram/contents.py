@@ -36,7 +36,6 @@ def attachments(message: telegram.Message) -> tuple[Attachment, ...]:
         name=name,
         mime="image/jpeg" if kind == "photo" else getattr(file, "mime_type", None) or "",
         size=size,
-        eager=kind in ("photo", "voice"),
         problem=TOO_BIG if size > LARGEST_DOWNLOAD_BYTES else "",
     )
     return (attachment,)

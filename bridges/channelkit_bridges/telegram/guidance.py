@@ -7,10 +7,11 @@ from urllib.parse import urlsplit
 from telegram import BotCommandScopeAllGroupChats, BotCommandScopeAllPrivateChats
 
 from channelkit import ChannelError, Finding, Guide, Misconfigured
-from channelkit_bridges.telegram.api import WEBHOOK_REMEDY, Api, BadToken
-from channelkit_bridges.telegram.health import PRIVACY_REMEDY
-from channelkit_bridges.telegram.settings import TOKEN_SHAPE, TOKEN_VARIABLE, token_from
+from channelkit_bridges.telegram.api import WEBHOOK_REMEDY, Api
+from channelkit_bridges.telegram.groups import PRIVACY_REMEDY
+from channelkit_bridges.telegram.settings import TOKEN_SHAPE, token_from
 
+HELP = "Open https://t.me/BotFather, send /newbot, and copy the token that it gives you."
 MENU = (
     ("status", "Who is listening"),
     ("sessions", "List the sessions"),
@@ -21,8 +22,8 @@ MENU = (
 
 
 @contextlib.asynccontextmanager
-async def _signed_in(token: str, url: str, env: Mapping[str, str]) -> AsyncIterator[Api]:
-    api = Api(token, url, env)
+async def _signed_in(url: str, env: Mapping[str, str]) -> AsyncIterator[Api]:
+    api = Api(token_from(env), url, env)
     try:
         await api.identify()
         with api.translating():
@@ -31,14 +32,14 @@ async def _signed_in(token: str, url: str, env: Mapping[str, str]) -> AsyncItera
         await api.close()
 
 
-async def set_up(guide: Guide, url: str, env: Mapping[str, str]) -> None:
-    saved = "" if guide.given("token") else await _working_token(guide, url, env)
-    token = saved or _ask_for_token(guide)
-    async with _signed_in(token, url, env) as api:
+async def set_up(guide: Guide, url: str) -> None:
+    async def attempt(env: Mapping[str, str]) -> Mapping[str, str]:
+        async with _signed_in(url, env):
+            return env
+
+    async with _signed_in(url, await guide.sign_in(attempt, HELP, _token_in)) as api:
         username = api.bot.username
         guide.say(f"The token works: the bot is @{username}.")
-        if not saved:
-            guide.save_variable(TOKEN_VARIABLE, token)
         if host := await _webhook_host(api):
             guide.say(f"The bot has a webhook at {host}, which gets its messages. Another program may depend on it.")
             if not guide.confirm("delete-webhook"):
@@ -52,7 +53,7 @@ async def set_up(guide: Guide, url: str, env: Mapping[str, str]) -> None:
 
 async def examine(url: str, env: Mapping[str, str]) -> list[Finding]:
     try:
-        async with _signed_in(token_from(env), url, env) as api:
+        async with _signed_in(url, env) as api:
             findings = [Finding("ok", f"Telegram accepts the token of @{api.bot.username}")]
             if host := await _webhook_host(api):
                 findings.append(Finding("problem", f"a webhook at {host} gets the bot's messages", WEBHOOK_REMEDY))
@@ -65,24 +66,9 @@ async def examine(url: str, env: Mapping[str, str]) -> list[Finding]:
         return [Finding("problem", text, remedy)]
 
 
-async def _working_token(guide: Guide, url: str, env: Mapping[str, str]) -> str:
-    if not TOKEN_SHAPE.fullmatch(token := env.get(TOKEN_VARIABLE, "").strip()):
-        return ""
-    try:
-        async with _signed_in(token, url, env):
-            return token
-    except BadToken:
-        guide.say("Telegram no longer accepts the saved token.")
-        return ""
-
-
-def _ask_for_token(guide: Guide) -> str:
-    if not guide.given("token"):
-        guide.say("Open https://t.me/BotFather, send /newbot, and copy the token that it gives you.")
-    # People also paste the words around it, or a whole line of a `.env`.
-    if not (found := TOKEN_SHAPE.findall(guide.ask("token"))):
-        raise Misconfigured("that is not a bot token, which looks like 123456789:AAH…; nothing was saved")
-    return str(max(found, key=len))
+def _token_in(pasted: str) -> str:
+    """People also paste the words around it, or a whole line of a `.env`."""
+    return str(max(TOKEN_SHAPE.findall(pasted), key=len, default=pasted))
 
 
 async def _webhook_host(api: Api) -> str:

@@ -8,13 +8,12 @@ from typing import Any
 from channelkit import ChannelError, Core, Message, Misconfigured, Rejected, Retry, Unavailable
 from channelkit_bridges.telegram.api import Api, RivalPoller, WebhookSet
 from channelkit_bridges.telegram.chats import Address, follow_upgrade
-from channelkit_bridges.telegram.health import Health
+from channelkit_bridges.telegram.groups import watch_groups
 from channelkit_bridges.telegram.reading import Press, Reader, Reading, Upgrade
 
 POLL_S = 25
 # A network fault can leave the socket open and silent for ever.
 DEADLINE_S = POLL_S + 15
-LONGEST_BACKOFF_S = 30
 # Two pollers take turns at winning, so one good poll does not show that the other has gone.
 RIVAL_REMEMBERED_S = 90
 HINT_SHOWN_S = 600
@@ -22,46 +21,38 @@ LONGEST_TAP_ANSWER = 200  # core.telegram.org/bots/api#answercallbackquery
 
 
 class Poller:
-    def __init__(self, core: Core, api: Api, health: Health, recent: Mapping[tuple[int, int], Address]) -> None:
+    def __init__(self, core: Core, api: Api, recent: Mapping[tuple[int, int], Address]) -> None:
         self._core = core
         self._api = api
-        self._health = health
-        self._reader = Reader(core, api.bot, recent)
+        self._reader = Reader(api.bot, recent)
         self._offset: int | None = None
         """Never saved: Telegram keeps what is unconfirmed, and the core knows what it has stored."""
 
     async def run(self) -> None:
         try:
             async with asyncio.TaskGroup() as self._tasks:
-                self._tasks.create_task(self._health.watch())
+                self._tasks.create_task(watch_groups(self._core, self._api))
                 await self._poll_for_ever()
         except ExceptionGroup as failures:
             raise failures.exceptions[0] from None
 
     async def _poll_for_ever(self) -> None:
-        failures = 0
+        failures, healthy, rival_until = 0, True, 0.0
         while True:
             try:
                 # After a failure, a short poll shows at once whether it is over.
-                await self._take(await self._poll(0 if self._health.has("poll") else POLL_S))
+                await self._take(await self._poll(POLL_S if healthy else 0))
             except (Retry, Rejected, Unavailable) as failure:
                 failures += 1
-                self._note(failure, failures)
-                asked_s = failure.after_s if isinstance(failure, Retry) else None
-                await self._core.sleep(asked_s or min(0.25 * 2 ** min(failures, 10), LONGEST_BACKOFF_S))
+                if isinstance(failure, RivalPoller):
+                    rival_until = self._core.monotonic() + RIVAL_REMEMBERED_S
+                    self._core.report(str(failure), topic="rival", for_s=RIVAL_REMEMBERED_S)
+                healthy = not (problem := _worth_showing(failure, failures))
+                self._core.report(problem, topic="poll")
+                await self._core.back_off(failures, failure)
             else:
-                self._health.clear("poll")
-                if not self._health.has("rival"):
-                    failures = 0
-
-    def _note(self, failure: ChannelError, failures: int) -> None:
-        if isinstance(failure, RivalPoller):
-            self._health.clear("poll")
-            self._health.note("rival", str(failure), RIVAL_REMEMBERED_S)
-        elif isinstance(failure, Unavailable):
-            self._health.note("poll", f"{failure}; Telegram keeps new messages for 24 hours")
-        elif failures > 1 or isinstance(failure, WebhookSet):  # One dropped connection is routine.
-            self._health.note("poll", str(failure))
+                self._core.report(None, topic="poll")
+                failures, healthy = failures if self._core.monotonic() < rival_until else 0, True
 
     async def _poll(self, wait_s: int) -> list[dict[str, Any]]:
         polling = asyncio.create_task(self._api.updates(self._offset, wait_s))
@@ -90,14 +81,14 @@ class Poller:
                 if (await self._core.receive(reading)).status == "refused":
                     self._point_out_group(reading)
                 else:
-                    self._health.clear(f"chat {reading.chat}")
+                    self._core.report(None, topic=f"chat {reading.chat}")
             case Press(tap, query_id):
                 self._tasks.create_task(self._answer(query_id, await self._core.tap(tap)))
             case Upgrade(old, new):
                 try:
                     await follow_upgrade(self._core, old, new)
                 except Misconfigured as failure:
-                    self._health.note(f"unlisted {new}", str(failure))
+                    self._core.report(str(failure), topic=f"unlisted {new}")
 
     async def _answer(self, query_id: str, text: str) -> None:
         """The tap has already counted, so an answer that is too late does no harm."""
@@ -112,4 +103,12 @@ class Poller:
         if not {group, message.room.id} & set(self._core.rooms()):
             remedy = f"To allow it: channelkit access telegram group add {group}"
             hint = f"{message.sender} wrote to the bot in {message.chat}, which is not an allowed group. {remedy}"
-            self._health.note(f"unlisted {group}", hint, HINT_SHOWN_S)
+            self._core.report(hint, topic=f"unlisted {group}", for_s=HINT_SHOWN_S)
+
+
+def _worth_showing(failure: ChannelError, failures: int) -> str:
+    if isinstance(failure, Unavailable):
+        return f"{failure}; Telegram keeps new messages for 24 hours"
+    # One dropped connection is routine, and a rival is shown for longer than one poll.
+    lasting = failures > 1 or isinstance(failure, WebhookSet)
+    return str(failure) if lasting and not isinstance(failure, RivalPoller) else ""

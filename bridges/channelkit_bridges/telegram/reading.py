@@ -10,7 +10,7 @@ from typing import Any
 import telegram
 from telegram import MessageEntity, Update
 
-from channelkit import Core, Message, Room, Tap
+from channelkit import Author, Message, Tap
 from channelkit_bridges.telegram import contents
 from channelkit_bridges.telegram.chats import Address
 from channelkit_bridges.telegram.entities import LONGEST_TEXT_UNITS, units
@@ -43,8 +43,7 @@ Reading = Message | Press | Upgrade | None
 
 
 class Reader:
-    def __init__(self, core: Core, bot: telegram.Bot, recent: Mapping[tuple[int, int], Address]) -> None:
-        self._core = core
+    def __init__(self, bot: telegram.Bot, recent: Mapping[tuple[int, int], Address]) -> None:
         self._bot = bot
         self._recent = recent
         self._pastes: dict[object, tuple[str, float]] = {}
@@ -101,7 +100,6 @@ class Reader:
         quoted = message.reply_to_message
         if quoted and quoted.forum_topic_created:
             quoted = None  # Every message in a topic "replies" to the one that opened it.
-        author = self._quotable_author(message, quoted, address.room)
         # A new bot numbers the same chat's messages from 1 again.
         key = f"{self._bot.id}:{address.chat}:{message.message_id}"
         if edited:
@@ -114,7 +112,7 @@ class Reader:
             sender_name=user.username or "",
             sent_at=((edited and message.edit_date) or message.date).timestamp(),
             # No group title: any member may be able to change it, admitted or not.
-            meta={"forwarded_from": _origin(message), "reply_to_user": author and (author.username or author.id)},
+            meta={"forwarded_from": _origin(message)},
             dedupe_keys=(key,),
             attachments=attachments,
             room=address.room,
@@ -124,22 +122,18 @@ class Reader:
             edited=edited,
             bot=user.is_bot,
             reply_to=str(quoted.message_id) if quoted else "",
-            reply_to_text=_quotation(message, quoted) if author else "",
+            reply_to_text=_quotation(message, quoted),
+            reply_to_author=self._quoted_author(message, quoted),
             part_of="" if edited else self._part_of(message, (address, user.id, bool(message.forward_origin))),
         )
 
-    def _quotable_author(
-        self, message: telegram.Message, quoted: telegram.Message | None, room: Room | None
-    ) -> telegram.User | None:
-        """A reply must not carry a stranger's words or name past the gate."""
-        author = None
-        if quoted and not quoted.sender_chat:
-            author = quoted.from_user
-        elif message.external_reply and isinstance(message.external_reply.origin, telegram.MessageOriginUser):
-            author = message.external_reply.origin.sender_user
-        if author and (author == self._bot.bot or self._core.admits(str(author.id), room, bot=author.is_bot)):
-            return author
-        return None
+    def _quoted_author(self, message: telegram.Message, quoted: telegram.Message | None) -> Author | None:
+        user = quoted.from_user if quoted and not quoted.sender_chat else None
+        if message.external_reply and isinstance(message.external_reply.origin, telegram.MessageOriginUser):
+            user = user or message.external_reply.origin.sender_user
+        if not user:
+            return Author() if quoted or message.quote else None
+        return Author(str(user.id), name=user.username or str(user.id), bot=user.is_bot, own=user == self._bot.bot)
 
     def _mentions_us(self, message: telegram.Message) -> bool:
         naming: list[str | None] = [MessageEntity.MENTION, MessageEntity.BOT_COMMAND, MessageEntity.TEXT_MENTION]

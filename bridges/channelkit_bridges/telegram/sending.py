@@ -15,7 +15,6 @@ from channelkit import Button, Core, Misconfigured, Outgoing, Rejected
 from channelkit_bridges.telegram import entities
 from channelkit_bridges.telegram.api import UPLOAD_TIMEOUT_S, Api, ChatClosed, Flooded, Upgraded
 from channelkit_bridges.telegram.chats import Address, follow_upgrade
-from channelkit_bridges.telegram.health import Health
 
 LARGEST_PHOTO_BYTES = 10 * 2**20  # core.telegram.org/bots/api#sendphoto
 PHOTO_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp")
@@ -28,13 +27,13 @@ T = TypeVar("T")
 
 
 class Sender:
-    def __init__(self, core: Core, api: Api, health: Health) -> None:
+    def __init__(self, core: Core, api: Api) -> None:
         self.api = api
         self.recent: dict[tuple[int, int], Address] = {}
         """Where the bot's latest messages are, by chat and message ID."""
         self._core = core
         self._bot = api.bot
-        self._health = health
+        self._no_typing_until: dict[Address, float] = {}
 
     async def send(self, message: Outgoing) -> str:
         async def post(address: Address) -> int:
@@ -63,7 +62,8 @@ class Sender:
             if str(upgrade.new_chat) not in self._core.rooms():
                 raise
             message_id = await self._attempt(Address(upgrade.new_chat), post)
-        self._health.clear(f"chat {address}")
+        self._no_typing_until.pop(address, None)
+        self._core.report(None, topic=f"chat {address}")
         return str(message_id)
 
     async def edit(self, message_id: str, message: Outgoing) -> None:
@@ -87,7 +87,7 @@ class Sender:
 
     async def typing(self, chat: str) -> None:
         address = Address.parse(chat).current(self._core)
-        if not self._health.has(f"chat {address}"):
+        if self._core.monotonic() >= self._no_typing_until.get(address, 0):
             await self._attempt(address, lambda at: self._bot.send_chat_action(at.chat, ChatAction.TYPING, at.topic))
 
     async def _attempt(self, address: Address, request: Callable[[Address], Awaitable[T]]) -> T:
@@ -99,14 +99,15 @@ class Sender:
             try:
                 await follow_upgrade(self._core, address.chat, upgrade.new_chat)
             except Misconfigured as failure:
-                self._health.note(f"unlisted {upgrade.new_chat}", str(failure))
+                self._core.report(str(failure), topic=f"unlisted {upgrade.new_chat}")
                 raise Rejected(str(failure)) from None
             raise
         except (ChatClosed, Flooded) as failure:
             # A stranger who blocks the bot is nobody's problem.
             if address.room or self._core.admits(str(address.chat)):
-                shown_s = failure.after_s if isinstance(failure, Flooded) else None
-                self._health.note(f"chat {address}", f"chat {address}: {failure}", shown_s or CLOSED_CHAT_SHOWN_S)
+                shown_s = (isinstance(failure, Flooded) and failure.after_s) or CLOSED_CHAT_SHOWN_S
+                self._no_typing_until[address] = self._core.monotonic() + shown_s
+                self._core.report(f"chat {address}: {failure}", topic=f"chat {address}", for_s=shown_s)
             raise
 
     async def _upload(self, path: Path, where: dict[str, Any]) -> telegram.Message:

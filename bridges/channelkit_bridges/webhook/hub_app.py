@@ -41,12 +41,12 @@ class HubApp:
         raise Refusal(404, "there is nothing to GET here; use POST to send an event")
 
     async def _event(self, request: web.BaseRequest, sender: str, event_id: str) -> web.Response:
-        deadline = self._core.now() + min(_seconds(request.query.get("wait", "0")), LONGEST_WAIT_S)
+        deadline = self._core.monotonic() + min(_seconds(request.query.get("wait", "0")), LONGEST_WAIT_S)
         while True:
             event = self._core.event(event_id, whole=False)
             if not event or (event.bridge, event.sender) != (self._bridge.name, sender):
                 raise Refusal(404, "this sender has no such event")
-            if event.state in _NO_ANSWER_IS_COMING or (left_s := deadline - self._core.now()) <= 0:
+            if event.state in _NO_ANSWER_IS_COMING or (left_s := deadline - self._core.monotonic()) <= 0:
                 replies = [{"text": text} for text in event.replies]
                 return web.json_response({"event_id": event_id, "state": event.state, "replies": replies})
             await self._core.changed(left_s)
@@ -64,9 +64,9 @@ class HubApp:
         text = f": connected as {json.dumps(sender)}\n\n{''.join(map(_frame, entries))}"
         while True:
             await response.write(text.encode(errors="replace"))
-            quiet_until = self._core.now() + KEEP_ALIVE_S
-            while not (entries := self._news(feeds, position, sender)) and self._core.now() < quiet_until:
-                await self._core.changed(quiet_until - self._core.now())
+            quiet_until = self._core.monotonic() + KEEP_ALIVE_S
+            while not (entries := self._news(feeds, position, sender)) and self._core.monotonic() < quiet_until:
+                await self._core.changed(quiet_until - self._core.monotonic())
             position = entries[-1][0] if entries else position
             text = "".join(map(_frame, entries)) or ": still here\n\n"
 

@@ -1,18 +1,25 @@
-"""A bridge as the hub holds it."""
+"""A bridge as the core holds it: its instance, its access rules and its health."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Iterable, Mapping
 from typing import Literal
 
 from channelkit.access.access_file import AccessFile
 from channelkit.access.policy import Policy
 from channelkit.api.bridge import Bridge, Sends
 from channelkit.api.errors import Misconfigured, Rejected
+from channelkit.api.redaction import redact
+from channelkit.clock import Clock, Signal
 from channelkit.config.config_file import Config, ConfigFile
-from channelkit.config.registry import read_approvers
+from channelkit.config.registry import LOCAL, read_approvers
+from channelkit.config.settings import Settings
+
+MOST_PROBLEMS_SHOWN = 5
+Phase = Literal["starting", "running", "failed"]
 
 
 class BridgeHandle:
-    def __init__(self, name: str, config_file: ConfigFile, env: Mapping[str, str]) -> None:
+    def __init__(self, name: str, config_file: ConfigFile, env: Mapping[str, str], clock: Clock) -> None:
         self.name = name
         self.env = env
         """The environment of the connection that started it, without its `.env`."""
@@ -20,12 +27,28 @@ class BridgeHandle:
         self.bound = False
         """Whether the bridge has had valid settings."""
         self.access: AccessFile | None = None
-        self.phase: Literal["starting", "running", "failed"] = "starting"
+        self.phase: Phase = "starting"
         self.detail = ""
-        self.reported = ""
-        self.settings_problem = ""
+        self.changed = Signal(clock)
+        self._problems: dict[str, tuple[str, float]] = {}
+        self._clock = clock
         self._config_file = config_file
         self._config: Config | None = None
+
+    def enter(self, phase: Phase, detail: str | None = None) -> None:
+        """What a bridge has reported lasts until it stops running."""
+        self.phase, self.detail = phase, self.detail if detail is None else detail
+        if phase != "running":
+            self._problems.clear()
+        self.changed.fire()
+
+    def report(self, problem: str | None, *, topic: str = "", for_s: float | None = None) -> None:
+        before, now = self.problem, self._clock.steady()
+        self._problems = {key: each for key, each in self._problems.items() if key != topic and each[1] > now}
+        if problem:
+            self._problems[topic] = redact(problem), math.inf if for_s is None else now + for_s
+        if self.problem != before:
+            self.changed.fire()
 
     @property
     def bridge(self) -> Bridge:
@@ -34,10 +57,19 @@ class BridgeHandle:
         return self.loaded
 
     @property
+    def running(self) -> Bridge:
+        """For a request that cannot wait in the outbox."""
+        if self.phase != "running":
+            raise Rejected(f"the {self.name} bridge is not running: {self.detail or 'it is starting'}")
+        return self.bridge
+
+    @property
     def problem(self) -> str:
         if self.phase == "failed":
             return self.detail
-        return self.reported or self.settings_problem or (self.access.problem if self.access else "")
+        reported = [text for text, until in self._problems.values() if until > self._clock.steady()]
+        listed = dict.fromkeys(filter(None, (*reported, self.access.problem if self.access else "")))
+        return " | ".join(list(listed)[-MOST_PROBLEMS_SHOWN:])
 
     @property
     def state(self) -> str:
@@ -63,6 +95,29 @@ class BridgeHandle:
             except Misconfigured:
                 approvers = ()  # A list that cannot be read names nobody. The supervisor reports the mistake.
             self.bridge.settings = self.bridge.settings.model_copy(update={"approvers": approvers})
+
+
+class Bridges(dict[str, BridgeHandle]):
+    """Every bridge that has been asked for, by name."""
+
+    def __init__(self, config_file: ConfigFile, clock: Clock) -> None:
+        self.changed = Signal(clock)
+        self._config_file = config_file
+        self._clock = clock
+        local, bridge = self.add(LOCAL, {}), Bridge()
+        bridge.name, bridge.settings = LOCAL, Settings.model_construct()
+        local.loaded, local.bound, local.phase = bridge, True, "running"
+
+    def add(self, name: str, env: Mapping[str, str]) -> BridgeHandle:
+        handle = self[name] = BridgeHandle(name, self._config_file, env, self._clock)
+        handle.changed.watchers.append(self.changed.fire)
+        return handle
+
+    def with_companions(self, names: Iterable[str]) -> list[BridgeHandle]:
+        """Where a session that serves these may write and ask: on them, and where their alerts are answered."""
+        served = [self[name] for name in names if name in self]
+        reached = (name for each in served if each.bound for name in (each.name, *each.bridge.companions()))
+        return [self[name] for name in dict.fromkeys(reached) if name in self]
 
 
 _NO_FILE = Policy.model_construct(dm_policy="allowlist")

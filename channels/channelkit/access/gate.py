@@ -4,7 +4,7 @@ from channelkit.access.bridge_handle import BridgeHandle
 from channelkit.access.policy import EVERYONE, Group, Policy
 from channelkit.api.errors import Rejected
 from channelkit.api.messages import Message, Room
-from channelkit.store.database import Database
+from channelkit.store.store import Store
 
 
 def _rules(policy: Policy, room: Room) -> tuple[Group | None, Group | None]:
@@ -56,25 +56,10 @@ def approvers(handle: BridgeHandle) -> list[str]:
     return [sender for sender in dict.fromkeys(handle.bridge.approvers()) if admits(handle, sender)]
 
 
-def note_chat(db: Database, bridge: str, chat: str, sender: str, room: Room | None) -> None:
-    """Record whose chat this is, so that the outbound gate need not ask the platform."""
-    db.write(
-        """INSERT INTO chats (bridge, chat, sender, room, parent) VALUES (?, ?, ?, ?, ?) ON CONFLICT DO UPDATE
-           SET sender = excluded.sender, room = excluded.room, parent = excluded.parent""",
-        *(bridge, chat, sender, room.id if room else "", room.parent if room else ""),
-    )
-
-
-def known_owner(db: Database, bridge: str, chat: str) -> str | Room | None:
-    known = db.row("SELECT * FROM chats WHERE bridge = ? AND chat = ?", bridge, chat)
-    if not known:
-        return None
-    return Room(known["room"], known["parent"]) if known["room"] else str(known["sender"])
-
-
-async def check_chat(db: Database, handle: BridgeHandle, chat: str) -> str | Room:
+async def check_chat(store: Store, handle: BridgeHandle, chat: str) -> str | Room:
     """The outbound gate: returns whose chat it is, or raises `Rejected` if nobody could write to us from there."""
-    whose = known_owner(db, handle.name, chat) or await handle.bridge.whose(chat)
+    known = store.chats.get(handle.name, chat)
+    whose = known.owner if known else await handle.bridge.whose(chat)
     if isinstance(whose, Room):
         policy = handle.policy()
         allowed = policy.dm_policy != "disabled" and any(_rules(policy, whose))

@@ -30,8 +30,14 @@ class Core(Protocol):
     async def move_room(self, old: str, new: str) -> None:
         """Carry a room's access rules over when the platform changes its ID."""
 
-    def report(self, problem: str | None) -> None:
-        """Show a problem and its remedy in `status` while the bridge keeps running. None clears it."""
+    def report(self, problem: str | None, *, topic: str = "", for_s: float | None = None) -> None:
+        """Show a problem and its remedy in `status` while the bridge keeps running, or only `for_s` seconds.
+
+        It replaces the one with the same `topic`, and None clears that.
+        """
+
+    async def back_off(self, failures: int, error: BaseException | None = None) -> None:
+        """Sleep before another try: as long as a `Retry` asks, or else for longer with each failure in a row."""
 
     def recall(self, key: str, default: Any = None) -> Any:
         """A value saved with `remember`."""
@@ -75,7 +81,10 @@ class Core(Protocol):
         """
 
     def now(self) -> float:
-        """Unix time on the hub's clock, which tests can move."""
+        """Unix time on the hub's clock, which tests can move. So can the user: for an interval, see `monotonic`."""
+
+    def monotonic(self) -> float:
+        """Seconds for measuring intervals, on the hub's clock."""
 
     async def sleep(self, seconds: float) -> None:
         """Sleep on the hub's clock."""

@@ -1,8 +1,10 @@
 """What a bridge uses to take part in `channelkit setup` and `channelkit doctor`."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
-from typing import Literal, Protocol
+from typing import Literal, Protocol, TypeVar
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, slots=True)
@@ -12,6 +14,8 @@ class Question:
     name: str
     text: str
     kind: Literal["text", "secret", "yes_no"] = "text"
+    variable: str = ""
+    """For a credential that `Guide.sign_in` asks for: its name in the bridge's `.env`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +43,18 @@ class Guide(Protocol):
 
     def confirm(self, name: str, default: bool = False) -> bool:
         """Like `ask`, for a yes-or-no question."""
+
+    async def sign_in(
+        self,
+        attempt: Callable[[Mapping[str, str]], Awaitable[T]],
+        help_text: str,
+        tidy: Callable[[str], str] = str.strip,
+    ) -> T:
+        """Get each question's `variable` from its flag, the environment or the user, and save them once they work.
+
+        `attempt` tries an environment, and raises `Misconfigured` if the platform refuses it. `help_text` says where
+        credentials come from, and `tidy` takes one out of whatever was pasted.
+        """
 
     def save_variable(self, name: str, value: str) -> None:
         """Write to the bridge's `.env`, and refresh `Bridge.env`."""

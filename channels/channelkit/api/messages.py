@@ -27,12 +27,26 @@ class Attachment:
     name: str = ""
     mime: str = ""
     size: int = 0
-    eager: bool = False
-    """Download it before Claude gets the message, rather than on request."""
+    pasted: bool = False
+    """The platform made it from a message that was too long."""
+    eager: bool | None = None
+    """Whether to download it before Claude gets the message. With None, the core decides."""
     path: str = ""
     """Where it is, if it is already on disk: a path from `Core.attachment_path`."""
     problem: str = ""
     """Why it cannot be had. Claude is told."""
+
+
+@dataclass(frozen=True, slots=True)
+class Author:
+    """Who wrote a quoted message. With no `id`, the platform does not vouch for anyone, and the quote is withheld."""
+
+    id: str = ""
+    _: KW_ONLY
+    name: str = ""
+    bot: bool = False
+    own: bool = False
+    """It came from the account that the bridge itself writes with."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,6 +81,8 @@ class Message:
     """False for reactions and the like: no typing, and no notice when it goes unanswered."""
     reply_to: str = ""
     reply_to_text: str = ""
+    reply_to_author: Author | None = None
+    """Claude sees `reply_to_text` only if the gate admits its author. With None, the bridge vouches for the text."""
     reply_to_chat: str = ""
     """Where the quoted message is, if not in `chat`: a thread's first message is in its parent."""
     part_of: str = ""

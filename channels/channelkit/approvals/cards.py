@@ -7,7 +7,7 @@ from channelkit.access.bridge_handle import BridgeHandle
 from channelkit.api.messages import Button, Outgoing, Prompt
 from channelkit.outbound.composing import parts
 from channelkit.outbound.rich_text import RichText, join
-from channelkit.store.database import Row
+from channelkit.store.prompts import PromptRow
 
 # What Claude gets in place of a prompt's text, which may hold another session's command.
 HIDDEN_PROMPT = "(a permission prompt)"
@@ -38,33 +38,33 @@ def one_line(text: str, longest: int) -> str:
     return folded if len(text) <= longest and len(folded) <= longest else f"{folded[: longest - 1]}…"
 
 
-def verdict_buttons(prompt: Row) -> list[Button]:
-    yes, no = ("Approve", "Keep planning") if prompt["kind"] == "plan" else ("Allow", "Deny")
-    return [Button(yes, f"p:{prompt['token']}:allow", "allow"), Button(no, f"p:{prompt['token']}:deny", "deny")]
+def verdict_buttons(prompt: PromptRow) -> list[Button]:
+    yes, no = ("Approve", "Keep planning") if prompt.kind == "plan" else ("Allow", "Deny")
+    return [Button(yes, f"p:{prompt.token}:allow", "allow"), Button(no, f"p:{prompt.token}:deny", "deny")]
 
 
-def card(handle: BridgeHandle, approver: str, prompt: Row, buttons: Sequence[Button], how: str) -> list[Outgoing]:
+def card(handle: BridgeHandle, approver: str, prompt: PromptRow, buttons: Sequence[Button], how: str) -> list[Outgoing]:
     """The prompt's messages for one approver. The last has the buttons, and room for the outcome."""
-    title = _TITLES[prompt["kind"]].format(tool=prompt["tool_name"])
-    pieces: list[RichText | str] = [RichText(f"{title} · session {prompt['session_name']}").styled("bold")]
-    if prompt["description"]:
-        pieces.append(prompt["description"])
-    if prompt["preview"]:
-        preview = RichText(prompt["preview"])
-        pieces.append(preview.styled("pre") if prompt["kind"] == "permission" else preview)
-    warning = _MAY_BE_CUT if prompt["kind"] == "permission" and len(prompt["preview"]) >= CLIENT_CUTS_AT else ""
+    title = _TITLES[prompt.kind].format(tool=prompt.tool_name)
+    pieces: list[RichText | str] = [RichText(f"{title} · session {prompt.session_name}").styled("bold")]
+    if prompt.description:
+        pieces.append(prompt.description)
+    if prompt.preview:
+        preview = RichText(prompt.preview)
+        pieces.append(preview.styled("pre") if prompt.kind == "permission" else preview)
+    warning = _MAY_BE_CUT if prompt.kind == "permission" and len(prompt.preview) >= CLIENT_CUTS_AT else ""
     if warning:
         pieces.append(f"⚠️ {warning}")
     footer = f"\n{how}"
     like = Outgoing(approver, kind="prompt")
     *first, last = parts(handle, join(pieces, "\n"), like, reserve=2 * LONGEST_OUTCOME)
     fields = Prompt(
-        prompt["request_id"],
-        prompt["session_name"],
-        prompt["tool_name"],
-        prompt["description"],
-        prompt["preview"],
-        kind=prompt["kind"],
+        prompt.request_id,
+        prompt.session_name,
+        prompt.tool_name,
+        prompt.description,
+        prompt.preview,
+        kind=prompt.kind,
         warning=warning,
     )
     shown = tuple(buttons) if len(buttons) <= handle.bridge.limits.buttons else ()

@@ -1,20 +1,20 @@
 """`AskUserQuestion`, answered from a chat while its `PermissionRequest` hook is held open."""
 
-import asyncio
-import contextlib
 import re
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass
+from functools import partial
 
 from pydantic import BaseModel, Field, ValidationError
 
-from channelkit.api.errors import Rejected, Unavailable
+from channelkit.api.errors import Rejected
 from channelkit.api.messages import Button
+from channelkit.approvals.calls import QUESTION_TOOL, HeldHook
 from channelkit.approvals.cards import one_line
-from channelkit.approvals.held_calls import QUESTION_TOOL, Decision, HeldCall
 from channelkit.approvals.prompts import Prompts
+from channelkit.approvals.states import Actor, Cause, Verdict
 from channelkit.sessions.session import Session
-from channelkit.store.database import Database, Row
+from channelkit.store.prompts import PromptRow
+from channelkit.store.store import Store
 
 
 class _Option(BaseModel, defer_build=True):
@@ -34,114 +34,99 @@ class _Input(BaseModel, defer_build=True):
 
 
 @dataclass(slots=True, eq=False)
-class _Open:
-    session: Session
-    call: HeldCall
+class _Asked:
+    hook: HeldHook
     question: _Question
-    answers: dict[str, str | None]
-    """Shared by the questions of one call."""
-    picked: set[int] = field(default_factory=set)
+    picked: frozenset[int] = frozenset()
+    answer: str = ""
+    """It counts only while its prompt is decided, so a verdict that is rolled back leaves no answer."""
 
 
 class Questions:
-    def __init__(self, db: Database, prompts: Prompts) -> None:
-        self._db = db
+    """Every method works within a change."""
+
+    def __init__(self, store: Store, prompts: Prompts) -> None:
+        self._store = store
         self._prompts = prompts
-        self._open: dict[str, _Open] = {}
+        self._asked: dict[str, _Asked] = {}
+        """By their prompt's token."""
 
-    async def hold(self, session: Session, tool_input: Any) -> Decision:
+    def ask(self, session: Session, hook: HeldHook) -> None:
         try:
-            questions = _Input.model_validate(tool_input).questions
+            questions = _Input.model_validate(hook.tool_input).questions
         except ValidationError:
-            return None
-        call = HeldCall(QUESTION_TOOL, tool_input)
-        answers: dict[str, str | None] = {question.question: None for question in questions}
-        try:
-            for number, question in enumerate(questions, 1):
-                self._show(
-                    _Open(session, call, question, answers), f"({number} of {len(questions)}) " * (len(questions) > 1)
-                )
-            return await call.decision
-        finally:
-            with contextlib.suppress(Unavailable):
-                cancelled = call.decision.cancelled() and session.connections
-                self._close([call], "dismissed at the terminal" if cancelled else "closed: answer at the terminal")
+            hook.decide()
+            return
+        for number, question in enumerate(questions, 1):
+            self._show(session, _Asked(hook, question), f"({number} of {len(questions)}) " * (len(questions) > 1))
 
-    def close_all(self, session: Session, outcome: str) -> None:
-        self._close([each.call for each in self._open.values() if each.session is session], outcome)
+    def close(self, session: Session, cause: Cause, hook: HeldHook | None = None) -> None:
+        """The session's questions, or only those of one hook."""
+        for prompt in self._store.prompts.unclosed(session.seq) if self._asked else ():
+            if (asked := self._asked.get(prompt.token)) and hook in (None, asked.hook):
+                self._prompts.advance(prompt, cause)
+                self._store.after_commit(asked.hook.decide)
 
-    async def tap(self, token: str, action: str, by: str) -> str:
-        prompt, asked = self._still_open(token)
+    def forget(self, hook: HeldHook) -> None:
+        self._asked = {token: asked for token, asked in self._asked.items() if asked.hook is not hook}
+
+    def tap(self, prompt: PromptRow, action: str, actor: Actor) -> str:
+        asked = self._still_open(prompt)
         labels = [option.label for option in asked.question.options]
         if action == "done" and asked.picked:
-            return await self._settle(prompt, asked, ", ".join(labels[index] for index in sorted(asked.picked)), by)
+            return self._settle(prompt, ", ".join(labels[index] for index in sorted(asked.picked)), actor)
         if action not in map(str, range(len(labels))):
-            return f"Pick an option, or reply to the question, or send “answer {prompt['request_id']} your own words”."
+            return f"Pick an option, or reply to the question, or send “answer {prompt.request_id} your own words”."
         if not asked.question.several:
-            return await self._settle(prompt, asked, labels[int(action)], by)
+            return self._settle(prompt, labels[int(action)], actor)
+        self._store.on_rollback(partial(setattr, asked, "picked", asked.picked))
         asked.picked ^= {int(action)}
-        self._prompts.change_buttons(prompt, _buttons(token, asked))
+        self._prompts.change_buttons(prompt, _buttons(prompt.token, asked))
         return f"Picked: {', '.join(labels[index] for index in sorted(asked.picked)) or 'nothing'}. Tap Done to send."
 
-    async def write_in(self, token: str, text: str, by: str) -> str:
+    def write_in(self, prompt: PromptRow, text: str, actor: Actor) -> str:
         """Option numbers stand for their labels; anything else is the answer as it is."""
-        prompt, asked = self._still_open(token)
-        by_number = {str(number): option.label for number, option in enumerate(asked.question.options, 1)}
+        question = self._still_open(prompt).question
+        by_number = {str(number): option.label for number, option in enumerate(question.options, 1)}
         numbers = re.split(r"[,\s]+", text.strip())
         if text.strip() not in by_number.values() and all(number in by_number for number in numbers):
-            if len(numbers) > 1 and not asked.question.several:
+            if len(numbers) > 1 and not question.several:
                 raise Rejected("This question takes one option.")
             text = ", ".join(by_number[number] for number in dict.fromkeys(numbers))
-        return await self._settle(prompt, asked, text.strip(), by)
+        return self._settle(prompt, text.strip(), actor)
 
-    def _show(self, asked: _Open, position: str) -> None:
+    def _show(self, session: Session, asked: _Asked, position: str) -> None:
         question = asked.question
-        options = (
+        options = "\n".join(
             f"{number}. {option.label}" + (f": {option.description}" if option.description else "")
             for number, option in enumerate(question.options, 1)
         )
         heading = f"{position}{question.header}: " if question.header else position
-        prompt = self._prompts.open(
-            asked.session, "question", "", QUESTION_TOOL, heading + question.question, "\n".join(options)
-        )
-        self._open[prompt["token"]] = asked
+        prompt = self._prompts.open(session, "question", "", QUESTION_TOOL, heading + question.question, options)
+        self._asked[prompt.token] = asked
         example = "1,2" if question.several else "1"
-        how = f"Send “answer {prompt['request_id']} {example}”, or your own words in place of the number."
-        self._prompts.show(asked.session, prompt, _buttons(prompt["token"], asked), how)
+        how = f"Send “answer {prompt.request_id} {example}”, or your own words in place of the number."
+        self._prompts.show(session, prompt, _buttons(prompt.token, asked), how)
 
-    def _still_open(self, token: str) -> tuple[Row, _Open]:
-        prompt, asked = self._prompts.get(token), self._open.get(token)
-        if not prompt or not asked or prompt["closed_at"] is not None or asked.call.decision.done():
-            raise Rejected(f"That question is no longer open: {(prompt and prompt['outcome']) or 'it has ended'}.")
-        return prompt, asked
+    def _still_open(self, prompt: PromptRow) -> _Asked:
+        if not (asked := self._asked.get(prompt.token)) or not prompt.is_open or asked.hook.decision.done():
+            raise Rejected(f"That question is no longer open: {prompt.outcome or 'it has ended'}.")
+        return asked
 
-    async def _settle(self, prompt: Row, asked: _Open, answer: str, by: str) -> str:
-        outcome = f"answered by {by}: {one_line(answer, 80)}"
-        self._prompts.record_verdict(prompt, "answer", by)
-        self._prompts.close(prompt, outcome)
-        committed = self._db.committed()
-
-        async def pass_on() -> None:
-            await committed
-            asked.answers[asked.question.question] = answer
-            if None not in asked.answers.values():
-                answered = {**asked.call.tool_input, "answers": asked.answers}
-                asked.call.decide({"behavior": "allow", "updatedInput": answered})
-
-        await asyncio.shield(pass_on())
+    def _settle(self, prompt: PromptRow, answer: str, actor: Actor) -> str:
+        self._asked[prompt.token].answer, hook = answer, self._asked[prompt.token].hook
+        outcome = self._prompts.advance(prompt, Verdict("answer", actor, one_line(answer, 80))).outcome
+        ours = {token: asked for token, asked in self._asked.items() if asked.hook is hook}
+        decided = [each for each in self._store.prompts.unclosed(prompt.session) if each.token in ours and each.verdict]
+        if len(decided) == len(ours):
+            for each in decided:
+                self._prompts.advance(each, Cause.ANSWERS_SENT)
+            answered = {**hook.tool_input, "answers": {each.question.question: each.answer for each in ours.values()}}
+            self._store.after_commit(partial(hook.decide, {"behavior": "allow", "updatedInput": answered}))
         return outcome
 
-    def _close(self, calls: list[HeldCall], outcome: str) -> None:
-        for token in [token for token, asked in self._open.items() if asked.call in calls]:
-            asked = self._open.pop(token)
-            asked.call.decide(None)
-            if (prompt := self._prompts.get(token)) and prompt["closed_at"] is None:
-                self._prompts.close(prompt, outcome)
-            elif prompt and prompt["verdict"] and None in asked.answers.values():
-                self._prompts.close(prompt, f"{outcome}; this answer was not used")
 
-
-def _buttons(token: str, asked: _Open) -> list[Button]:
+def _buttons(token: str, asked: _Asked) -> list[Button]:
     buttons = [
         Button("✓ " * (index in asked.picked) + one_line(option.label, 60), f"q:{token}:{index}")
         for index, option in enumerate(asked.question.options)

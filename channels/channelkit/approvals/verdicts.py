@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from channelkit.access import gate
-from channelkit.access.bridge_handle import BridgeHandle
+from channelkit.access.bridge_handle import BridgeHandle, Bridges
 from channelkit.api.bridge import Edits
 from channelkit.api.errors import Rejected
 from channelkit.api.messages import Message, Receipt, Tap
@@ -12,13 +12,16 @@ from channelkit.approvals.cards import one_line
 from channelkit.approvals.prompts import Prompts
 from channelkit.approvals.questions import Questions
 from channelkit.approvals.relay import Relay
+from channelkit.approvals.states import Actor, Verdict
 from channelkit.outbound.outbox import Outbox
 from channelkit.sessions.session import Session, Sessions
-from channelkit.store.database import Database, Row
+from channelkit.store.prompts import PromptRow
+from channelkit.store.store import Store
 
 LONGEST_ANSWER = 8000
 # Someone who types an ID just after another approver answered its twin may have meant the twin.
 TWIN_MEMORY_S = 60
+RECONNECT_WAIT_S = 5
 NOT_AN_APPROVER = "Only an approver can answer a prompt, so nothing was sent."
 
 _TYPED = re.compile(
@@ -33,7 +36,7 @@ _BARE_NO = re.compile(r"(n|no|deny)[.!]?", re.IGNORECASE)
 class Attempt:
     """A message that is about a prompt. Whatever comes of it, it is not passed on as chat."""
 
-    prompts: list[Row]
+    prompts: list[PromptRow]
     word: str
     words: str = ""
     session: str = ""
@@ -48,29 +51,41 @@ class Ruling:
     session: Session | None = None
 
 
+@dataclass(frozen=True, slots=True)
 class Verdicts:
-    def __init__(
-        self, db: Database, sessions: Sessions, prompts: Prompts, relay: Relay, questions: Questions, outbox: Outbox
-    ) -> None:
-        self._db = db
-        self._sessions = sessions
-        self._prompts = prompts
-        self._relay = relay
-        self._questions = questions
-        self._outbox = outbox
+    """But for the waits, every method works within a change."""
+
+    _store: Store
+    _bridges: Bridges
+    _sessions: Sessions
+    _prompts: Prompts
+    _relay: Relay
+    _questions: Questions
+    _outbox: Outbox
+
+    async def await_sessions(self, handle: BridgeHandle, given: Message | Tap, token: str = "") -> None:
+        """Just after a restart, an approver's answer waits a little for its session to reconnect."""
+        if all(session.connections for session in self._sessions) or given.sender not in gate.approvers(handle):
+            return
+        attempt = self.recognise(handle, given) if isinstance(given, Message) else None
+        prompts = attempt.prompts if attempt else filter(None, [self._store.prompts.get(token)])
+        asking = {prompt.session for prompt in prompts if prompt.is_open}
+        await self._sessions.changed.until(
+            lambda: all(session.connections for session in self._sessions if session.seq in asking), RECONNECT_WAIT_S
+        )
 
     def recognise(self, handle: BridgeHandle, message: Message) -> Attempt | None:
         if message.bot or len(message.text) > LONGEST_ANSWER:
             return None
-        if (typed := _TYPED.fullmatch(message.text)) and (prompts := self._prompts.with_id(typed["id"].lower())):
+        if (typed := _TYPED.fullmatch(message.text)) and (prompts := self._store.prompts.with_id(typed["id"].lower())):
             word = {"y": "allow", "n": "deny", "a": "answer"}[typed["word"][0].lower()]
             return Attempt(prompts, word, (typed["words"] or "").strip(), typed["session"] or "")
         text = message.text.strip()
         if not (text and message.expects_answer and (quoted := self._outbox.quoted_by(handle.name, message))):
             return None
-        if not (prompt := self._prompts.get(quoted["topic"])) or prompt["closed_at"] is not None:
+        if not (prompt := self._store.prompts.get(quoted.topic)) or not prompt.is_open:
             return None
-        if prompt["kind"] == "question":
+        if prompt.kind == "question":
             return Attempt([prompt], "answer", text)
         if _BARE_YES.fullmatch(text):
             return Attempt([prompt], "unclear")
@@ -82,75 +97,75 @@ class Verdicts:
         if not typed or typed["words"] or message.sender not in gate.approvers(handle):
             return ""
         given = typed["id"].lower()
-        waiting = [each for each in self._prompts.unsettled() if each["closed_at"] is None]
+        waiting = [each for each in self._store.prompts.unclosed() if each.is_open]
         # In a chat, "yes maybe" is talk. Only a slip of one letter, or the example from the help, is worth a notice.
         meant = [
-            each["request_id"]
+            each.request_id
             for each in waiting
             if self._answerable_on(handle, each)
-            and (given == "abcde" or sum(map(str.__ne__, given, each["request_id"])) == 1)
+            and (given == "abcde" or sum(map(str.__ne__, given, each.request_id)) == 1)
         ]
         return f"No prompt has the ID {given}, so this went to Claude as a message. Open: {', '.join(meant)}." * bool(
             meant
         )
 
-    async def rule(self, handle: BridgeHandle, message: Message, attempt: Attempt) -> Ruling:
+    def rule(self, handle: BridgeHandle, message: Message, attempt: Attempt) -> Ruling:
         if message.sender not in gate.approvers(handle):
             return Ruling(Receipt("forbidden", detail=NOT_AN_APPROVER))
         if message.forwarded or message.edited:
             return Ruling(Receipt("forbidden", detail="A forwarded or edited message cannot answer a prompt."))
-        by = _signature(message.sender, message.sender_name)
+        actor = _actor(handle, message)
         try:
             prompt = self._meant(handle, attempt)
-            if prompt["kind"] == "question":
-                outcome = await self._questions.write_in(prompt["token"], attempt.words, by)
+            if prompt.kind == "question":
+                outcome = self._questions.write_in(prompt, attempt.words, actor)
                 return Ruling(Receipt("verdict", detail=outcome), needs_notice=False)
-            answered = await self._relay.answer(prompt["token"], attempt.word, by, attempt.words)
+            verdict = Verdict("allow" if attempt.word == "allow" else "deny", actor)
+            outcome, reason_sent = self._relay.answer(prompt, verdict, attempt.words)
         except Rejected as refusal:
             return Ruling(Receipt("stale", detail=str(refusal)))
-        reason = f"I denied {prompt['tool_name']} ({prompt['request_id']}): {attempt.words}"
+        reason = f"I denied {prompt.tool_name} ({prompt.request_id}): {attempt.words}"
         return Ruling(
-            Receipt("verdict", detail=f"{prompt['request_id']}: {answered.outcome}"),
+            Receipt("verdict", detail=f"{prompt.request_id}: {outcome}"),
             # Without edits, closing the prompt has already sent this very line.
             needs_notice=handle.has(Edits),
-            pass_on=reason if answered.reason_undelivered else "",
-            session=self._sessions.get(prompt["session"]),
+            pass_on=reason if attempt.words and not reason_sent else "",
+            session=self._sessions.get(prompt.session),
         )
 
-    async def tap(self, handle: BridgeHandle, tap: Tap, kind: str, token: str, action: str) -> str:
+    def tap(self, handle: BridgeHandle, tap: Tap, token: str, action: str) -> str:
         if tap.sender not in gate.approvers(handle):
             return NOT_AN_APPROVER
-        prompt = self._prompts.get(token)
-        if not prompt or (prompt["closed_at"] is None and not self._answerable_on(handle, prompt)):
+        prompt = self._store.prompts.get(token)
+        if not prompt or (prompt.is_open and not self._answerable_on(handle, prompt)):
             raise Rejected("That prompt is no longer open.")
-        by = _signature(tap.sender, tap.sender_name)
-        if kind == "q":
-            return await self._questions.tap(token, action, by)
+        if prompt.kind == "question":
+            return self._questions.tap(prompt, action, _actor(handle, tap))
         if action not in ("allow", "deny"):
             raise Rejected("That button is not one of ours.")
-        return (await self._relay.answer(token, action, by)).outcome
+        return self._relay.answer(prompt, Verdict("allow" if action == "allow" else "deny", _actor(handle, tap)))[0]
 
-    def _answerable_on(self, handle: BridgeHandle, prompt: Row) -> bool:
-        session = self._sessions.get(prompt["session"])
-        return session is not None and handle in self._prompts.bridges_of(session)
+    def _answerable_on(self, handle: BridgeHandle, prompt: PromptRow) -> bool:
+        session = self._sessions.get(prompt.session)
+        return session is not None and handle in self._bridges.with_companions(session.memory.serves)
 
-    def _meant(self, handle: BridgeHandle, attempt: Attempt) -> Row:
+    def _meant(self, handle: BridgeHandle, attempt: Attempt) -> PromptRow:
         """The one open prompt that the attempt can mean, if it is a fitting answer to it."""
-        request_id = attempt.prompts[0]["request_id"]
-        named = [prompt for prompt in attempt.prompts if attempt.session in ("", prompt["session_name"])]
-        still_open = [prompt for prompt in named if prompt["closed_at"] is None and self._answerable_on(handle, prompt)]
+        request_id = attempt.prompts[0].request_id
+        named = [prompt for prompt in attempt.prompts if attempt.session in ("", prompt.session_name)]
+        still_open = [prompt for prompt in named if prompt.is_open and self._answerable_on(handle, prompt)]
         if not still_open:
-            outcome = named[0]["outcome"] if named else ""
+            outcome = named[0].outcome if named else ""
             raise Rejected(f"Prompt {request_id} is not open" + (f": {outcome}." if outcome else " here."))
         prompt = still_open[0]
-        recent = self._db.clock.now() - TWIN_MEMORY_S
-        twins = [each for each in named if each["session"] != prompt["session"] and (each["closed_at"] or 0) > recent]
+        recent = self._store.clock.steady() - TWIN_MEMORY_S
+        twins = [each for each in named if each.session != prompt.session and (each.closed_at or 0) > recent]
         if len(still_open) > 1 or twins:
-            choices = " or ".join(f"“yes {request_id}@{each['session_name']}”" for each in still_open)
+            choices = " or ".join(f"“yes {request_id}@{each.session_name}”" for each in still_open)
             raise Rejected(f"More than one session has used the ID {request_id}. Use a button, or send {choices}.")
         if len(attempt.prompts) > 1 and attempt.word == "allow" and not self._prompts.was_shown(prompt):
             raise Rejected(f"A newer prompt has the ID {request_id}, and has not reached you yet. Nothing was sent.")
-        if prompt["kind"] == "question":
+        if prompt.kind == "question":
             if attempt.word != "answer" or not attempt.words:
                 raise Rejected(f"That is a question. Send “answer {request_id}” and then your answer.")
         elif attempt.word != "deny" and (attempt.word != "allow" or attempt.words):
@@ -158,5 +173,5 @@ class Verdicts:
         return prompt
 
 
-def _signature(sender: str, name: str) -> str:
-    return one_line(name or sender, 40)
+def _actor(handle: BridgeHandle, given: Message | Tap) -> Actor:
+    return Actor(f"{handle.name}:{given.sender}", one_line(given.sender_name or given.sender, 40))

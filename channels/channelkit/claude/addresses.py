@@ -1,17 +1,16 @@
 """What a `chat_id` from Claude stands for, and whether its session may write there."""
 
-import json
+from collections.abc import Iterable
 from dataclasses import dataclass
 
-from channelkit.access.bridge_handle import BridgeHandle
+from channelkit.access.bridge_handle import BridgeHandle, Bridges
 from channelkit.api.bridge import Sends
 from channelkit.api.errors import Rejected
 from channelkit.config.registry import LOCAL
 from channelkit.delivery.choosing import could_reach
-from channelkit.hub.wiring import Engine
 from channelkit.sessions.session import Session
-from channelkit.store import events
-from channelkit.store.database import IN_LIST, Row
+from channelkit.store.events import EventRow
+from channelkit.store.store import Store
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,41 +26,53 @@ class Chat:
 class Alerts:
     """One alert, or all of a digest's. They share a bridge, a sender and an `answer_in`."""
 
-    first: Row
+    first: EventRow
     seqs: list[int]
+    tag: str = ""
+    """The ID by which Claude named them."""
 
 
-def resolve(engine: Engine, session: Session, chat_id: str) -> Chat | Alerts:
-    slots = {handle.name: handle for handle in engine.prompts.bridges_of(session)}
-    bridge, colon, address = chat_id.strip().partition(":")
-    if not colon or (bridge not in engine.slots):
-        bridge, address = "", chat_id.strip()
-    if seqs := events.covered_by(engine.db, address):
-        first = engine.db.rows(f"SELECT * FROM events WHERE seq {IN_LIST} LIMIT 1", json.dumps(seqs))[0]
-        if bridge not in ("", first["bridge"]) or not could_reach(engine.db, session, first):
-            raise Rejected(f"chat_id: {chat_id} is not one of this session's events")
-        return Chat(slots[first["bridge"]], first["chat"]) if first["chat"] else Alerts(first, seqs)
-    if bridge == LOCAL:
-        raise Rejected(f"chat_id: nobody waits for an answer to {chat_id}")
-    if bridge and bridge not in slots:
-        raise Rejected(f"chat_id: this session does not serve the {bridge} bridge")
-    return Chat(slots[bridge] if bridge else _only_candidate(engine, list(slots.values()), address), address)
+@dataclass(frozen=True, slots=True)
+class Addresses:
+    _store: Store
+    _bridges: Bridges
 
+    def resolve(self, session: Session, chat_id: str) -> Chat | Alerts:
+        reached = {handle.name: handle for handle in self._bridges.with_companions(session.memory.serves)}
+        bridge, colon, address = chat_id.strip().partition(":")
+        if not colon or (bridge not in self._bridges):
+            bridge, address = "", chat_id.strip()
+        if (seqs := self._store.events.covered_by(address)) and (first := self._store.events.get(seqs[0])):
+            if bridge not in ("", first.bridge) or not could_reach(self._store, session, first):
+                raise Rejected(f"chat_id: {chat_id} is not one of this session's events")
+            return Chat(reached[first.bridge], first.chat) if first.chat else Alerts(first, seqs, address)
+        if bridge == LOCAL:
+            raise Rejected(f"chat_id: nobody waits for an answer to {chat_id}")
+        if bridge and bridge not in reached:
+            raise Rejected(f"chat_id: this session does not serve the {bridge} bridge")
+        return Chat(reached[bridge] if bridge else self._only_candidate(reached.values(), address), address)
 
-def _only_candidate(engine: Engine, slots: list[BridgeHandle], address: str) -> BridgeHandle:
-    two_way = [handle for handle in slots if handle.has(Sends)]
-    query = "SELECT 1 FROM chats WHERE bridge = ? AND chat = ?"
-    known = [handle for handle in two_way if engine.db.value(query, handle.name, address) or _lists(handle, address)]
-    if len(candidates := known or two_way) != 1:
-        raise Rejected("chat_id: pass the event's whole chat_id, which has the form <bridge>:<address>")
-    return candidates[0]
+    def resolve_chat(self, session: Session, chat_id: str) -> Chat:
+        if not isinstance(chat := self.resolve(session, chat_id), Chat):
+            raise Rejected(f"chat_id: {chat_id} is an alert, not a chat; only reply and inbox work on it")
+        return chat
+
+    def destination(self, event: EventRow) -> Chat | None:
+        """Its own chat, or the one where the user asked for answers to an alert to go."""
+        bridge, _, address = event.destination.partition(":")
+        return (
+            Chat(self._bridges[bridge], address)
+            if (event.chat or event.answer_in) and bridge in self._bridges
+            else None
+        )
+
+    def _only_candidate(self, handles: Iterable[BridgeHandle], address: str) -> BridgeHandle:
+        two_way = [each for each in handles if each.has(Sends)]
+        known = [each for each in two_way if self._store.chats.get(each.name, address) or _lists(each, address)]
+        if len(candidates := known or two_way) != 1:
+            raise Rejected("chat_id: pass the event's whole chat_id, which has the form <bridge>:<address>")
+        return candidates[0]
 
 
 def _lists(handle: BridgeHandle, address: str) -> bool:
     return address in handle.policy().allow_from or address in handle.policy().groups
-
-
-def answer_chat(engine: Engine, alert: Row) -> Chat | None:
-    """Where the user asked for answers to this alert to go."""
-    bridge, _, address = alert["answer_in"].partition(":")
-    return Chat(engine.slots[bridge], address) if bridge in engine.slots else None

@@ -1,10 +1,12 @@
 """The built-in tools' arguments. Each docstring is the tool's description."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, AliasChoices, BaseModel, ConfigDict, Field, model_validator
 
 BUILT_IN_TOOLS = ("reply", "edit_message", "react", "download_attachment", "fetch_messages", "inbox")
+FORMATS = ("markdown", "text", "markdownv2")
+"""Always taken. A bridge may declare more."""
 LONGEST_TEXT = 2_000_000
 
 
@@ -16,7 +18,6 @@ def _not_blank(text: str) -> str:
 
 Filled = Annotated[str, AfterValidator(_not_blank)]
 ChatId = Annotated[Filled, Field(description="The event's chat_id, unchanged.")]
-Format = Literal["markdown", "text", "markdownv2"]
 
 
 class _Arguments(BaseModel):
@@ -38,7 +39,7 @@ class Reply(_Arguments):
     choices: list[Annotated[Filled, Field(max_length=80)]] = Field(
         [], max_length=20, description="Shown as buttons. A tap arrives as a message."
     )
-    format: Format = "markdown"
+    format: str = "markdown"
 
     @model_validator(mode="after")
     def _says_something(self) -> Self:
@@ -53,7 +54,7 @@ class EditMessage(_Arguments):
     chat_id: ChatId
     message_id: Filled
     text: Filled = Field(max_length=LONGEST_TEXT)
-    format: Format = "markdown"
+    format: str = "markdown"
 
 
 class React(_Arguments):

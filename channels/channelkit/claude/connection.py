@@ -2,7 +2,8 @@
 
 import contextlib
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import Any, Protocol
 
 import structlog
@@ -12,21 +13,20 @@ from mcp_types import CallToolRequestParams, CallToolResult, ListToolsResult, Te
 from pydantic import BaseModel
 
 from channelkit import __version__
-from channelkit.access.bridge_handle import BridgeHandle
+from channelkit.access.bridge_handle import BridgeHandle, Bridges
 from channelkit.api.errors import Unavailable
 from channelkit.api.redaction import redact
-from channelkit.approvals.held_calls import PLAN_TOOL, QUESTION_TOOL
 from channelkit.claude import tags
-from channelkit.claude.client import client_of, why_channel_is_off
-from channelkit.claude.hooks import Hooks
+from channelkit.claude.built_in_tools import Caller
+from channelkit.claude.client import client_of, started_at, why_channel_is_off
+from channelkit.claude.hooks import HookCall, Hooks
 from channelkit.claude.instructions import instructions
 from channelkit.claude.tools import Toolbox
-from channelkit.claude.transcript_watcher import Receipts
+from channelkit.claude.transcript_watcher import TranscriptWatcher
 from channelkit.claude.wire import Wire
-from channelkit.hub.wiring import Engine
-from channelkit.ipc.connector import HOOK_TOOL, PERMISSION_REQUEST
+from channelkit.ipc.connector import HOOK_TOOL, MISSED, PERMISSION_REQUEST
 from channelkit.sessions.session import Session
-from channelkit.store.admission import storable
+from channelkit.store.table import storable
 
 log = structlog.get_logger()
 
@@ -48,6 +48,8 @@ class Hello(BaseModel, defer_build=True):
     server: str = ""
     listen: bool = False
     missed_turn: bool = False
+    resends_hooks: bool = False
+    """The first release's connector does not. It says only whether it has `missed_turn`, and is still in that turn."""
 
 
 class _PermissionRequest(BaseModel, defer_build=True):
@@ -58,39 +60,42 @@ class _PermissionRequest(BaseModel, defer_build=True):
     input_preview: str = ""
 
 
-class Door(Protocol):
-    """Keeps track of which sessions are there."""
-
-    receipts: Receipts
-    hooks: Hooks
-
+class Lifecycle(Protocol):
     def join(self, connection: "Connection") -> Session: ...
 
     def leave(self, connection: "Connection") -> None: ...
 
 
+@dataclass(frozen=True, slots=True)
+class Handlers:
+    """What every connection hands its client's messages to."""
+
+    lifecycle: Lifecycle
+    hooks: Hooks
+    transcripts: TranscriptWatcher
+    toolbox: Callable[[Callable[[], Caller], Mapping[str, BridgeHandle | None], bool], Toolbox]
+
+
 class Connection:
     def __init__(
-        self, engine: Engine, door: Door, wire: Wire, hello: Hello, slots: list[BridgeHandle], two_way: bool
+        self, handlers: Handlers, wire: Wire, hello: Hello, bridges: Bridges, refusals: Mapping[str, str], two_way: bool
     ) -> None:
+        """`refusals` has each bridge that the connector asked for, with the reason if it may not have it."""
         self.hello = hello
-        self.pid = hello.pid
-        self.slots = slots
-        self.bridges = frozenset(handle.name for handle in slots)
-        self.refusals: dict[str, str] = {}
-        """The bridges that it asked for and may not have, and why."""
+        self.process = hello.pid, started_at(hello.pid)
+        self.handles = [bridges[name] for name, refusal in refusals.items() if not refusal]
+        self.bridges = frozenset(handle.name for handle in self.handles)
+        self.refusals = {name: refusal for name, refusal in refusals.items() if refusal}
+        self.problems = list(self.refusals.values())
         self.client = client_of(hello.pid, hello.env.get("CLAUDE_CODE_SESSION_ID", ""))
         self.session: Session | None = None
         self.enabled = True
-        self.off_because = ""
-        self.ready_at = float("inf")
-        companions = [engine.slots[name] for handle in slots if handle.bound for name in handle.bridge.companions()]
-        self.relays = any(handle.relays_prompts() for handle in (*slots, *companions))
+        self.relays = any(each.relays_prompts() for each in (*self.handles, *bridges.with_companions(self.bridges)))
         self.wire = wire
-        self._engine = engine
-        self._door = door
+        self._handlers = handlers
         self._two_way = two_way
-        self._toolbox = Toolbox(engine, self._joined, slots, hello.env, two_way)
+        named = {name: None if refusal else bridges[name] for name, refusal in refusals.items()}
+        self._toolbox = handlers.toolbox(lambda: Caller(self._joined(), hello.env), named, two_way)
 
     @property
     def congested(self) -> bool:
@@ -103,11 +108,16 @@ class Connection:
     def send_verdict(self, request_id: str, behavior: str) -> None:
         self._notify(PERMISSION, {"request_id": request_id, "behavior": behavior})
 
+    def note_saved(self, saved: bool) -> None:
+        self.wire.write({"channelkit": "saved" if saved else "unsaved"})
+
     async def serve(self) -> None:
         server: Server[None] = Server(
             "channelkit",
             version=__version__,
-            instructions=instructions([handle.loaded for handle in self.slots if handle.loaded], two_way=self._two_way),
+            instructions=instructions(
+                [handle.loaded for handle in self.handles if handle.loaded], two_way=self._two_way
+            ),
             on_list_tools=self._list_tools,
             on_call_tool=self._call_tool,
         )
@@ -115,12 +125,12 @@ class Connection:
         server.add_notification_handler(PERMISSION_REQUEST, _PermissionRequest, self._relay_prompt)
         capabilities: dict[str, dict[str, Any]] = {CHANNEL: {}} | ({PERMISSION: {}} if self.relays else {})
         options = server.create_initialization_options(experimental_capabilities=capabilities)
-        self.wire.overhear, self.wire.on_end = self._overhear, lambda: self._door.leave(self)
+        self.wire.overhear, self.wire.on_end = self._overhear, lambda: self._handlers.lifecycle.leave(self)
         try:
             # `Server.run` would answer `server/discover`, and so land on a revision that has no channels.
             await serve_loop(server, self.wire, self.wire, lifespan_state=None, init_options=options)
         finally:
-            self._door.leave(self)
+            self._handlers.lifecycle.leave(self)
 
     def _notify(self, method: str, params: Mapping[str, object]) -> None:
         self.wire.write({"jsonrpc": "2.0", "method": f"notifications/{method}", "params": params})
@@ -129,47 +139,40 @@ class Connection:
         match method, params:
             case "initialize", {"clientInfo": {"name": "claude-code"}} if self.client.arguments is not None:
                 if not self.hello.listen:
-                    self.off_because = why_channel_is_off(self.client.arguments, self.hello.server, self.hello.env)
-                    self.enabled = not self.off_because
+                    off_because = why_channel_is_off(self.client.arguments, self.hello.server, self.hello.env)
+                    self.enabled, self.problems = (
+                        not off_because,
+                        [*filter(None, [off_because]), *self.refusals.values()],
+                    )
             case "notifications/initialized", _:
                 self._joined()
 
     def _joined(self) -> Session:
-        self.session = self.session or self._door.join(self)
+        self.session = self.session or self._handlers.lifecycle.join(self)
         return self.session
 
     async def _list_tools(self, _context: Any, _params: Any) -> ListToolsResult:
         return ListToolsResult.model_validate({"tools": self._toolbox.listing()})
 
     async def _call_tool(self, context: Any, params: CallToolRequestParams) -> CallToolResult:
-        session, given = self._joined(), params.arguments or {}
-        if params.name == HOOK_TOOL and "claudecode/toolUseId" not in (context.params.get("_meta") or {}):
-            return CallToolResult(content=[TextContent(type="text", text=await self._hook(session, given))])
+        session, given, meta = self._joined(), params.arguments or {}, context.params.get("_meta") or {}
+        if params.name == HOOK_TOOL and "claudecode/toolUseId" not in meta:
+            output = await self._hook(session, HookCall(given, context.request_id, MISSED in meta))
+            return CallToolResult(content=[TextContent(type="text", text=output)])
         with contextlib.suppress(Unavailable):
-            await self._door.receipts.sync(session)
+            await self._handlers.transcripts.catch_up(session)
         text, failed = await self._toolbox.call(params.name, given)
         safe = tags.harmless(redact(storable(text)))
         return CallToolResult(content=[TextContent(type="text", text=safe)], is_error=failed)
 
-    async def _hook(self, session: Session, given: Mapping[str, object]) -> str:
+    async def _hook(self, session: Session, call: HookCall) -> str:
         try:
-            output = await self._door.hooks.handle(session, self, given)
+            output = await self._handlers.hooks.handle(session, self, call)
         except Exception:
             log.exception("hook failed")  # It must never break a turn.
             return ""
         return json.dumps(output) if output else ""
 
     async def _relay_prompt(self, _context: Any, request: _PermissionRequest) -> None:
-        session, engine = self._joined(), self._engine
-        session.memory.channel_on = True
-        # Hooks show these as what they are. A bare Allow would answer nothing.
-        asked_by_hook = session.memory.has_hooks and request.tool_name in (QUESTION_TOOL, PLAN_TOOL)
-
-        def open_prompt() -> None:
-            engine.sessions.save(session)
-            if self.relays and not asked_by_hook:
-                engine.relay.ask(
-                    session, self, request.request_id, request.tool_name, request.description, request.input_preview
-                )
-
-        await engine.db.insist(open_prompt)
+        asked = request.request_id, request.tool_name, request.description, request.input_preview
+        await self._handlers.hooks.permission_requested(self._joined(), self, *asked)

@@ -1,19 +1,20 @@
 """The `fetch_messages` tool. History passes the same sender gate as live messages."""
 
+from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import NamedTuple, cast
 
 from channelkit.access import gate
 from channelkit.api.bridge import HasHistory
-from channelkit.api.messages import Room
+from channelkit.api.messages import Message, Room
 from channelkit.approvals.cards import HIDDEN_PROMPT, one_line
 from channelkit.claude.addresses import Chat
 from channelkit.clock import iso
 from channelkit.delivery.choosing import could_reach
-from channelkit.hub.wiring import Engine
-from channelkit.outbound import payloads
+from channelkit.inbound.attachments import AttachmentStore
 from channelkit.sessions.session import Session
-from channelkit.store.admission import store_attachments
-from channelkit.store.database import time_of
+from channelkit.store.store import Store
+from channelkit.store.table import time_of
 
 MOST_MESSAGES = 100
 LONGEST_MESSAGE = 4000
@@ -34,57 +35,39 @@ class _Line(NamedTuple):
         return f"[{iso(self.at)}] {who}: {text}  (id: {self.message_id}{f' +{self.files}att' if self.files else ''})"
 
 
-async def fetch(engine: Engine, session: Session, chat: Chat, limit: int) -> str:
-    whose = await gate.check_chat(engine.db, chat.handle, chat.address)
-    room = whose if isinstance(whose, Room) else None
-    limit = min(limit, MOST_MESSAGES)
-    if chat.handle.has(HasHistory):
-        lines, hidden = await _from_platform(engine, chat, room, limit)
-    else:
-        lines, hidden = _from_store(engine, session, chat, room, limit), 0
-    note = [f"({hidden} from senders who are not allowlisted are left out)"] if hidden else []
-    return "\n".join([*map(str, lines), *note]) or "(no messages)"
+@dataclass(frozen=True, slots=True)
+class History:
+    _store: Store
+    _attachments: AttachmentStore
 
+    async def fetch(self, session: Session, chat: Chat, limit: int) -> str:
+        whose = await gate.check_chat(self._store, chat.handle, chat.address)
+        room, limit, hidden = whose if isinstance(whose, Room) else None, min(limit, MOST_MESSAGES), 0
+        if chat.handle.has(HasHistory):
+            messages = await cast(HasHistory, chat.handle.running).history(chat.address, limit)
+            admitted = [m for m in messages if not m.sender or gate.admits(chat.handle, m.sender, room, bot=m.bot)]
+            lines = await self._store.commit(lambda: [self._from_platform(chat, message) for message in admitted])
+            hidden = len(messages) - len(admitted)
+        else:
+            lines = sorted(self._from_store(session, chat, room, limit), key=lambda line: line.at)[-limit:]
+        note = [f"({hidden} from senders who are not allowlisted are left out)"] if hidden else []
+        return "\n".join([*map(str, lines), *note]) or "(no messages)"
 
-async def _from_platform(engine: Engine, chat: Chat, room: Room | None, limit: int) -> tuple[list[_Line], int]:
-    handle, db = chat.handle, engine.db
-    messages = await cast(HasHistory, handle.bridge).history(chat.address, limit)
-    admitted = [
-        message
-        for message in messages
-        if not message.sender or gate.admits(handle, message.sender, room, bot=message.bot)
-    ]
-    lines = []
-    for message in admitted:
-        known = "SELECT 1 FROM attachments WHERE bridge = ? AND chat = ? AND message_id = ?"
-        if message.attachments and not db.value(known, handle.name, message.chat, message.id):
-            store_attachments(db, db.next_seq(), handle.name, message)
-        own = None if message.sender else engine.outbox.sent_as(handle.name, message.chat or chat.address, message.id)
-        text = HIDDEN_PROMPT if own and own["kind"] == "prompt" else message.text
+    def _from_platform(self, chat: Chat, message: Message) -> _Line:
+        store, bridge = self._store, chat.handle.name
+        if message.attachments and not store.attachments.of_message(bridge, message.chat, message.id):
+            self._attachments.add(chat.handle, message, store.next_seq(), fetch=False)
+        own = None if message.sender else store.outbox.sent_as(bridge, message.chat or chat.address, message.id)
+        text = HIDDEN_PROMPT if own and own.kind == "prompt" else message.text
         who = (message.sender_name or message.sender) if message.sender else None
-        lines.append(_Line(message.sent_at or 0, who, text, message.id, len(message.attachments)))
-    await db.durable()
-    return lines, len(messages) - len(admitted)
+        return _Line(message.sent_at or 0, who, text, message.id, len(message.attachments))
 
-
-def _from_store(engine: Engine, session: Session, chat: Chat, room: Room | None, limit: int) -> list[_Line]:
-    key = (chat.handle.name, chat.address, limit)
-    received = engine.db.rows(
-        """SELECT *, (SELECT count(*) FROM attachments WHERE attachments.seq = events.seq) AS files
-           FROM events WHERE chat != '' AND bridge = ? AND chat = ? ORDER BY seq DESC LIMIT ?""",
-        *key,
-    )
-    sent = engine.db.rows(
-        """SELECT * FROM outbox WHERE bridge = ? AND chat = ? AND kind = 'reply' AND message_id IS NOT NULL
-           ORDER BY seq DESC LIMIT ?""",
-        *key,
-    )
-    lines = [
-        _Line(time_of(event["seq"]), event["user"], event["head"], event["message_id"], event["files"])
-        for event in received
-        if gate.admits(chat.handle, event["sender"], room) and could_reach(engine.db, session, event)
-    ]
-    for row in sent:
-        message = payloads.load(row["payload"])
-        lines.append(_Line(time_of(row["seq"]), None, message.text, row["message_id"], bool(message.file)))
-    return sorted(lines, key=lambda line: line.at)[-limit:]
+    def _from_store(self, session: Session, chat: Chat, room: Room | None, limit: int) -> Iterator[_Line]:
+        store = self._store
+        skew_s = store.clock.now() - store.clock.steady()
+        for event in store.events.latest_in_chat(chat.handle.name, chat.address, limit):
+            if gate.admits(chat.handle, event.sender, room) and could_reach(store, session, event):
+                files = len(store.attachments.of_event(event.seq))
+                yield _Line(time_of(event.seq) + skew_s, event.user, event.head, event.message_id, files)
+        for row in store.outbox.latest_replies(chat.handle.name, chat.address, limit):
+            yield _Line(time_of(row.seq) + skew_s, None, row.message.text, row.message_id or "", bool(row.message.file))

@@ -1,17 +1,39 @@
-"""The `_hook` tool. Until a session has shown that its channel is on, hooks only take note."""
+"""Hooks and permission requests. Until a session has shown that its channel is on, they only take note."""
 
+import asyncio
 import contextlib
 import json
+import os
 from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
-from channelkit.approvals.held_calls import QUESTION_TOOL, HeldCall
+from channelkit.api.errors import Unavailable
+from channelkit.approvals.calls import PLAN_TOOL, QUESTION_TOOL, HeldHook
+from channelkit.approvals.prompts import Prompts
+from channelkit.approvals.questions import Questions
+from channelkit.approvals.relay import Relay
+from channelkit.approvals.states import Cause
 from channelkit.claude import tags
 from channelkit.claude.hook_settings import FIELDS
-from channelkit.claude.transcript_watcher import Receipts
-from channelkit.claude.turns import Turns
-from channelkit.hub.wiring import Engine
-from channelkit.sessions.session import Connection, Session
+from channelkit.claude.progress import Progress
+from channelkit.claude.transcript_watcher import TranscriptWatcher
+from channelkit.config.config_file import ConfigFile
+from channelkit.ipc.connector import GAP
+from channelkit.sessions.evidence import Evidence
+from channelkit.sessions.session import Connection, Session, Sessions
+from channelkit.sessions.turn import (
+    BatchFinished,
+    DialogDismissed,
+    Ended,
+    Gap,
+    Phase,
+    Submitted,
+    ToolFinished,
+    ToolStarted,
+)
+from channelkit.store.store import Store
 
 # A session's first `permission_request`, which shows that its channel is on, races with this hook.
 RACE_S = 1
@@ -20,126 +42,182 @@ DEFAULT_TIMEOUT_S = 600
 Output = dict[str, Any] | None
 
 
-class Hooks:
-    def __init__(self, engine: Engine, receipts: Receipts) -> None:
-        self._engine = engine
-        self._receipts = receipts
-        self._turns = Turns(engine, receipts)
+@dataclass(frozen=True, slots=True)
+class HookCall:
+    given: Mapping[str, object]
+    request_id: object
+    missed: bool
+    """The connector answered it while there was no hub. The last hub may have recorded it before it went."""
 
-    async def handle(self, session: Session, connection: Connection, given: Mapping[str, object]) -> Output:
-        event = _text(given, "event")
-        if event not in FIELDS:
+    def text(self, name: str) -> str:
+        value = self.given.get(name)
+        return value if isinstance(value, str) else ""
+
+    def value(self, name: str) -> Any:
+        """Claude Code substitutes an object as JSON text."""
+        value = self.given.get(name)
+        with contextlib.suppress(ValueError, RecursionError):
+            return json.loads(value) if isinstance(value, str) else value
+        return None
+
+    @property
+    def of_subagent(self) -> bool:
+        return bool(self.given.get("agent_id"))
+
+
+@dataclass(frozen=True, slots=True)
+class Hooks:
+    _store: Store
+    _config_file: ConfigFile
+    _sessions: Sessions
+    _evidence: Evidence
+    _transcripts: TranscriptWatcher
+    _prompts: Prompts
+    _relay: Relay
+    _questions: Questions
+    _progress: Progress
+
+    async def handle(self, session: Session, connection: Connection, call: HookCall) -> Output:
+        if (event := call.text("event")) not in (*FIELDS, GAP):
             return None
         # With hooks set for two of our servers, each event would arrive twice.
         if session.hooks_through not in session.connections:
             session.hooks_through = connection
         if session.hooks_through is not connection:
             return None
-        if not session.memory.has_hooks:
-            session.memory.has_hooks = True
-            self._engine.sessions.save(session)
-        self._receipts.follow(session, _text(given, "transcript_path"))
-        return await self._dispatch(session, event, given)
-
-    async def _dispatch(self, session: Session, event: str, given: Mapping[str, object]) -> Output:
-        tool = _text(given, "tool_name")
-        match event:
-            case "UserPromptSubmit":
-                self._prompt_submitted(session, _text(given, "prompt"))
-            case "PreToolUse":
-                return self._before_tool(session, tool, of_subagent=bool(given.get("agent_id")))
-            case "PermissionRequest" if given.get("agent_id"):
-                # For a subagent the client shows no dialog until this hook returns, so it is never held.
-                call = HeldCall(tool, _json(given, "tool_input"), of_subagent=True)
-                call.decide(None)
-                self._engine.relay.note(session, call)
-            case "PermissionRequest":
-                return await self._permission_requested(session, tool, _json(given, "tool_input"))
-            case "PostToolUse" | "PostToolUseFailure":
-                self._after_tool(session, tool, given, failed=event != "PostToolUse")
-            case "PostToolBatch":
-                if not given.get("agent_id"):
-                    self._after_batch(session)
-            case "Stop":
-                tasks = _json(given, "background_tasks")
-                running = isinstance(tasks, list) and any(
-                    isinstance(each, dict) and each.get("type") == "subagent" for each in tasks
-                )
-                self._turns.end(session, final_text=_text(given, "last_assistant_message"), subagents_run=running)
-            case _:
-                self._turns.end(session, failure=_text(given, "error") or "unknown")
-        return None
-
-    def _prompt_submitted(self, session: Session, prompt: str) -> None:
-        tag_ids = tags.event_ids(prompt)
-        ours = tags.holds_only_events(prompt) and all(self._engine.ledger.pushed_as(session, [tag]) for tag in tag_ids)
-        if not ours:
-            session.stop_asked_by = ""
-        self._turns.submit(session, tag_ids, typed=not ours)
-
-    def _before_tool(self, session: Session, tool: str, *, of_subagent: bool) -> Output:
-        if by := session.stop_asked_by:
-            if session.turn and not of_subagent:
-                self._turns.end(session, stopped_by=by)
-            reason = f"Stopped from chat by {by}."
+        stopped_by = session.turn.stop_asked_by
+        # For a subagent the client shows no dialog until this hook returns, so it is never held.
+        if event == "PermissionRequest" and not (call.of_subagent or call.missed):
+            return await self._hold(session, connection, call)
+        await self._record(session, connection, call, None)
+        if event == "PreToolUse" and stopped_by:
+            reason = f"Stopped from chat by {stopped_by}."
             denial = {"hookEventName": "PreToolUse", "permissionDecision": "deny", "permissionDecisionReason": reason}
             return {"continue": False, "stopReason": reason, "hookSpecificOutput": denial}
-        if of_subagent and not session.in_turn(self._engine.clock.now()):
-            return None  # It works on in the background, between turns.
-        turn = self._turns.current(session)
-        turn.tools[tool] += 1
-        self._turns.follow(session, turn)
         return None
 
-    def _after_tool(self, session: Session, tool: str, given: Mapping[str, object], *, failed: bool) -> None:
-        if session.turn and not session.turn.interrupted:
-            session.turn.active_at = self._engine.clock.now()
-        if tool == QUESTION_TOOL:
-            self._engine.questions.close_all(session, "answered at the terminal")
-        elif self._engine.relay.expects(session, tool):
-            self._engine.relay.tool_ran(session, tool, _json(given, "tool_input"), failed=failed)
+    async def permission_requested(
+        self, session: Session, connection: Connection, request_id: str, tool: str, about: str, preview: str
+    ) -> None:
+        """The channel's own notification, which comes with or without hooks, and only if the channel is on."""
 
-    def _after_batch(self, session: Session) -> None:
-        """Every call of one response has run or been denied. A No with a comment shows in no other way."""
-        self._engine.questions.close_all(session, "dismissed at the terminal")
-        if self._engine.relay.end_batch(session) and session.turn:
-            session.turn.typed = True
-        self._turns.absorb_queue(session)
+        def open_prompt() -> None:
+            if not session.memory.channel_on:
+                session.memory.channel_on = True
+                self._sessions.save(session)
+            # Hooks show these as what they are. A bare Allow would answer nothing.
+            if connection.relays and not (session.memory.has_hooks and tool in (QUESTION_TOOL, PLAN_TOOL)):
+                self._relay.ask(session, connection, request_id, tool, about, preview)
 
-    async def _permission_requested(self, session: Session, tool: str, tool_input: Any) -> Output:
-        engine = self._engine
-        if not engine.prompts.has_approvers(session):
-            return None
-        if not session.memory.channel_on and session.memory.listens:
-            self._receipts.read(session)
-            await engine.db.changed.until(lambda: session.memory.channel_on, RACE_S)
-        if not session.memory.channel_on:
-            return None
-        turn, cancelled = session.turn, True
-        # The client also cancels a hook that times out, and then the turn goes on.
-        timeout_at = engine.clock.now() + min(engine.config_file.hub.prompt_ttl_s, DEFAULT_TIMEOUT_S) - 1
+        await self._store.insist(open_prompt)
+
+    async def _record(self, session: Session, connection: Connection, call: HookCall, hook: HeldHook | None) -> None:
+        """The client goes on only once this is on disk, or the connector knows that it is not."""
+
+        def record() -> None:
+            memory, pid = session.memory, connection.process[0]
+            number = call.request_id if isinstance(call.request_id, int) else 0
+            last_pid, last_number = memory.last_hook or (pid, 0)
+            if call.missed and (last_pid != pid or not number):
+                self._evidence.observe(session, Gap())
+            elif call.missed and number <= last_number:
+                return
+            had_hooks, memory.has_hooks = memory.has_hooks, True
+            memory.last_hook = (pid, number) if number else memory.last_hook
+            try:
+                self._transcripts.follow(session, call.text("transcript_path"))
+                self._dispatch(session, call, hook)
+            except Exception:
+                self._evidence.observe(session, Gap())
+                raise
+            if not had_hooks:
+                self._sessions.save(session)
+
+        with contextlib.suppress(Unavailable):
+            await self._store.commit(record)
+
+    def _dispatch(self, session: Session, call: HookCall, hook: HeldHook | None) -> None:
+        tool, stopped_by = call.text("tool_name"), "" if call.missed else session.turn.stop_asked_by
+        match call.text("event"):
+            case "UserPromptSubmit":
+                self._prompt_submitted(session, call.text("prompt"))
+            case "PreToolUse" if not stopped_by:
+                self._evidence.observe(session, ToolStarted(tool, call.of_subagent))
+            case "PreToolUse" if session.turn.phase is not Phase.IDLE and not call.of_subagent:
+                self._end_turn(session, Ended(stopped_by=stopped_by))
+            case "PermissionRequest" if tool != QUESTION_TOOL:
+                self._relay.note(session, tool, call.value("tool_input"), hook, of_subagent=call.of_subagent)
+                self._sessions.save(session)
+            case "PostToolUse" | "PostToolUseFailure" as event:
+                self._evidence.observe(session, ToolFinished())
+                if tool == QUESTION_TOOL:
+                    self._questions.close(session, Cause.RAN)
+                self._relay.tool_ran(session, tool, partial(call.value, "tool_input"), failed=event != "PostToolUse")
+            case "PostToolBatch" if not call.of_subagent:
+                self._questions.close(session, Cause.NOT_RUN)
+                self._evidence.observe(session, BatchFinished(self._relay.end_batch(session)))
+            case "Stop":
+                tasks = tasks if isinstance(tasks := call.value("background_tasks"), list) else []
+                running = any(isinstance(each, dict) and each.get("type") == "subagent" for each in tasks)
+                self._end_turn(session, Ended(call.text("last_assistant_message")), subagents_run=running)
+            case "StopFailure":
+                self._end_turn(session, Ended(failure=call.text("error") or "unknown"))
+
+    def _prompt_submitted(self, session: Session, prompt: str) -> None:
+        named = tags.event_ids(prompt)
+        ours = self._evidence.pushed(session, named)
+        if session.turn.phase is not Phase.IDLE or session.turn.queued:
+            self._transcripts.read(session)  # Only the transcript shows Esc, or the start of a queued turn.
+        typed = ours != named or not tags.holds_only_events(prompt)
+        self._evidence.observe(
+            session, Submitted(self._evidence.inputs(ours), typed, os.path.exists(session.memory.transcript))
+        )
+        for tag in ours:
+            self._store.pushes.mark_queued(session.seq, tag)
+            self._evidence.note_responsive(session, channel_on=True)
+
+    def _end_turn(self, session: Session, end: Ended, *, subagents_run: bool = True) -> None:
+        self._transcripts.read(session)
+        unseen = self._store.pushes.unseen_tags(session.seq, session.turn.last_ended_began_at) if end.text else []
+        self._evidence.observe(session, end._replace(unseen=self._evidence.inputs(unseen)))
+        self._questions.close(session, Cause.TURN_ENDED)
+        self._relay.end_turn(session, subagents_run=subagents_run)
+        self._progress.finish(session)
+
+    async def _hold(self, session: Session, connection: Connection, call: HookCall) -> Output:
+        hook, began_at, clock = HeldHook(call.value("tool_input")), session.turn.began_at, self._store.clock
+        timeout_at = clock.steady() + min(self._config_file.hub.prompt_ttl_s, DEFAULT_TIMEOUT_S) - 1
+
+        def dismiss() -> None:
+            self._evidence.observe(session, DialogDismissed(began_at, timed_out=clock.steady() >= timeout_at))
+            self._questions.close(session, Cause.NOT_RUN, hook)
+            self._relay.dismiss(session, hook)
+
         try:
-            if tool == QUESTION_TOOL:
-                decision = await engine.questions.hold(session, tool_input)
-            else:
-                decision = await engine.relay.hold(session, tool, tool_input)
-            cancelled = False
+            await self._record(session, connection, call, hook)
+            if not await self._may_ask(session):
+                return None
+            if ask := {QUESTION_TOOL: self._questions.ask, PLAN_TOOL: self._relay.open_plan}.get(
+                call.text("tool_name")
+            ):
+                await self._store.commit(partial(ask, session, hook))
+            decision = await hook.decision
+        except asyncio.CancelledError:
+            # A connection that goes cancels its hooks too, which must not look like Esc.
+            still_there = connection in session.connections
+            self._store.commit_soon(
+                dismiss if still_there else partial(self._questions.close, session, Cause.HOOK_GONE, hook)
+            )
+            raise
         finally:
-            if cancelled and turn and session.turn is turn and session.connections:
-                turn.typed = turn.interrupted = True
-                if engine.clock.now() < timeout_at:  # Esc or No, and no `Stop` will follow.
-                    session.turn = None
+            hook.decide()
+            self._questions.forget(hook)
         return decision and {"hookSpecificOutput": {"hookEventName": "PermissionRequest", "decision": decision}}
 
-
-def _text(given: Mapping[str, object], name: str) -> str:
-    value = given.get(name)
-    return value if isinstance(value, str) else ""
-
-
-def _json(given: Mapping[str, object], name: str) -> Any:
-    """Claude Code substitutes an object as JSON text."""
-    value = given.get(name)
-    with contextlib.suppress(ValueError, RecursionError):
-        return json.loads(value) if isinstance(value, str) else value
-    return None
+    async def _may_ask(self, session: Session) -> bool:
+        if not self._prompts.has_approvers(session):
+            return False
+        if not session.memory.channel_on and session.memory.listens:
+            await self._transcripts.catch_up(session)
+            await self._store.committed.until(lambda: session.memory.channel_on, RACE_S)
+        return session.memory.channel_on

@@ -2,85 +2,89 @@
 
 import json
 from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import islice
 
+from channelkit.access.bridge_handle import Bridges
 from channelkit.api.errors import Rejected
+from channelkit.api.messages import State
 from channelkit.approvals.cards import one_line
 from channelkit.claude.arguments import Inbox
 from channelkit.clock import iso
 from channelkit.delivery.choosing import could_reach
 from channelkit.delivery.presentation import present
-from channelkit.hub.wiring import Engine
-from channelkit.sessions.session import Session
-from channelkit.store import events
-from channelkit.store.database import IN_LIST, Row, seq_at
+from channelkit.sessions.evidence import Evidence
+from channelkit.sessions.session import Session, Sessions
+from channelkit.store import ids
+from channelkit.store.events import EventRow
+from channelkit.store.store import Store
 
 PAGE = 100
 PREVIEW = 120
 FAILED_SENDS_FOR_S = 3600
+UNSEEN_STATES: tuple[State, ...] = ("pushed", "stored", "unconfirmed", "expired")
 
 
-async def call(engine: Engine, session: Session, arguments: Inbox) -> str:
-    wanted = arguments.event_id.strip().rpartition(":")[2]
-    if not wanted:
-        return _listing(engine, session, arguments.offset)
-    seqs = events.covered_by(engine.db, wanted)
-    first = engine.db.row("SELECT * FROM events WHERE seq = ?", seqs[0]) if seqs else None
-    if not first or not could_reach(engine.db, session, first):
-        raise Rejected(f"event_id: this session has no event {wanted}")
-    if events.digest_seq(wanted):
-        page = json.dumps(seqs[arguments.offset : arguments.offset + PAGE])
-        members = engine.db.rows(f"SELECT * FROM events WHERE seq {IN_LIST} ORDER BY seq", page)
-        more = _more(arguments.offset) if arguments.offset + PAGE < len(seqs) else []
-        return "\n".join([f"Digest {wanted} holds {len(seqs):,} events:", *map(_line, members), *more])
-    whole = _whole(engine, first)
-    engine.ledger.mark_seen(session, seqs)
-    await engine.db.durable()
-    return whole
+@dataclass(frozen=True, slots=True)
+class InboxTool:
+    _store: Store
+    _bridges: Bridges
+    _sessions: Sessions
+    _evidence: Evidence
+
+    async def call(self, session: Session, arguments: Inbox) -> str:
+        wanted, offset = arguments.event_id.strip().rpartition(":")[2], arguments.offset
+        if not wanted:
+            return self._listing(session, offset)
+        first = next(iter(self._store.events.behind(wanted, limit=1)), None)
+        if not first or not could_reach(self._store, session, first):
+            raise Rejected(f"event_id: this session has no event {wanted}")
+        if ids.digest_seq(wanted):
+            size, members = len(self._store.events.covered_by(wanted)), self._store.events.behind(wanted, offset, PAGE)
+            more = _more(offset) if offset + PAGE < size else []
+            return "\n".join([f"Digest {wanted} holds {size:,} events:", *map(_line, members), *more])
+        await self._store.commit(lambda: self._evidence.note_entered(session, [wanted]))
+        return self._whole(first)
+
+    def _whole(self, event: EventRow) -> str:
+        pushed, meta = present(self._store, event)
+        meta.pop("truncated", None)
+        content, original = self._store.events.body(event)
+        sections = [json.dumps(meta, ensure_ascii=False), f"Content (untrusted):\n{content or pushed}"]
+        if original:
+            sections.append(f"Original body (untrusted):\n{original}")
+        return "\n\n".join(sections)
+
+    def _listing(self, session: Session, offset: int) -> str:
+        found = list(islice(self._unseen(session, offset + PAGE + 1), offset, offset + PAGE + 1))
+        lines = ["Nothing is waiting or unseen."]
+        if found:
+            lines = ["Waiting or unseen (untrusted previews). Call inbox with an event_id to read one:"]
+            lines += [*map(_line, found[:PAGE]), *(_more(offset) if len(found) > PAGE else [])]
+        for handle in self._bridges.with_companions(session.memory.serves):
+            if handle.problem:
+                lines.append(f"The {handle.name} bridge has a problem: {handle.problem}")
+        failed = self._store.outbox.failed_replies(session.seq, self._store.clock.steady() - FAILED_SENDS_FOR_S)
+        return "\n".join(
+            [*lines, *(f"A reply to {row.bridge}:{row.address} was not sent: {row.problem}" for row in failed)]
+        )
+
+    def _unseen(self, session: Session, most: int) -> Iterator[EventRow]:
+        store = self._store
+        working = [
+            each.seq for each in self._sessions if each is not session and each.present and not each.unresponsive
+        ]
+        for state in UNSEEN_STATES:
+            for head in store.events.lane_heads(state):
+                if could_reach(store, session, head):
+                    in_lane = store.events.in_lane(head.lane, state, most, not_held_by=working)
+                    yield from (event for event in in_lane if could_reach(store, session, event))
 
 
-def _whole(engine: Engine, event: Row) -> str:
-    pushed, meta = present(engine.db, event)
-    meta.pop("truncated", None)
-    content, original = events.body(engine.db, event)
-    sections = [json.dumps(meta, ensure_ascii=False), f"Content (untrusted):\n{content or pushed}"]
-    if original:
-        sections.append(f"Original body (untrusted):\n{original}")
-    return "\n\n".join(sections)
-
-
-def _listing(engine: Engine, session: Session, offset: int) -> str:
-    found = list(islice(_unseen(engine, session, offset + PAGE + 1), offset, offset + PAGE + 1))
-    lines = ["Nothing is waiting or unseen."]
-    if found:
-        lines = ["Waiting or unseen (untrusted previews). Call inbox with an event_id to read one:"]
-        lines += [*map(_line, found[:PAGE]), *(_more(offset) if len(found) > PAGE else [])]
-    for handle in engine.prompts.bridges_of(session):
-        if handle.problem:
-            lines.append(f"The {handle.name} bridge has a problem: {handle.problem}")
-    failed = engine.db.rows(
-        "SELECT * FROM outbox WHERE state = 'failed' AND seq > ? AND session = ? AND kind = 'reply' LIMIT 5",
-        *(seq_at(engine.clock.now() - FAILED_SENDS_FOR_S), session.seq),
-    )
-    lines += [f"A reply to {row['bridge']}:{row['address']} was not sent: {row['problem']}" for row in failed]
-    return "\n".join(lines)
-
-
-def _unseen(engine: Engine, session: Session, most: int) -> Iterator[Row]:
-    working = [each.seq for each in engine.sessions if each is not session and each.present and not each.unresponsive]
-    query = f"""SELECT * FROM events WHERE {events.OPEN} AND state = ? AND lane = ?
-                AND NOT (state = 'pushed' AND holder {IN_LIST}) ORDER BY seq LIMIT ?"""
-    for state in ("pushed", "stored", "unconfirmed", "expired"):
-        for head in events.lane_heads(engine.db, state):
-            if could_reach(engine.db, session, head):
-                in_lane = engine.db.rows(query, state, head["lane"], json.dumps(working), most)
-                yield from (event for event in in_lane if could_reach(engine.db, session, event))
-
-
-def _line(event: Row) -> str:
-    summary = one_line(event["title"] or event["head"] or "(attachment)", PREVIEW)
-    origin = f"{events.chat_id(event)} from {one_line(event['user'], 40)}"
-    return f"- {events.event_id(event['seq'])} {event['state']} {iso(event['sent_at'])} {origin}: {summary}"
+def _line(event: EventRow) -> str:
+    summary = one_line(event.title or event.head or "(attachment)", PREVIEW)
+    origin = f"{event.chat_id} from {one_line(event.user, 40)}"
+    return f"- {event.event_id} {event.state} {iso(event.sent_at)} {origin}: {summary}"
 
 
 def _more(offset: int) -> list[str]:

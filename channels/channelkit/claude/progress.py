@@ -1,56 +1,65 @@
 """One message that follows a long turn. It shows tool names, never their arguments."""
 
-import contextlib
-import json
+from collections import Counter
+from dataclasses import replace
 
+from channelkit.access.bridge_handle import Bridges
 from channelkit.api.bridge import Edits
-from channelkit.api.errors import Unavailable
 from channelkit.api.messages import Outgoing
 from channelkit.approvals.cards import one_line
-from channelkit.hub.wiring import Engine
-from channelkit.sessions.session import Session, Turn
-from channelkit.store.database import IN_LIST
+from channelkit.config.config_file import ConfigFile
+from channelkit.outbound.outbox import Outbox
+from channelkit.sessions.session import Session, Sessions
+from channelkit.sessions.turn import Turn
+from channelkit.store.store import Store
 
 LONG_TURN_S = 15
 BETWEEN_EDITS_S = 5
 MOST_NAMES = 6
 
 
-async def show_progress(engine: Engine, session: Session, turn: Turn) -> None:
-    batches: dict[tuple[str, str], int] = {}
-    shown, wait_s, running = "", LONG_TURN_S, True
-    while running:
-        with contextlib.suppress(TimeoutError):
-            async with engine.clock.timeout(wait_s):
-                await turn.ended.wait()
-        wait_s = BETWEEN_EDITS_S
-        running = session.turn is turn and session.present and session.in_turn(engine.clock.now())
-        text = _summary(engine, session, turn, running)
-        if text != shown and turn.tools and session.memory.channel_on:
-            shown = text
-            with contextlib.suppress(Unavailable):
-                _show(engine, session, turn, batches, text, running)
+class Progress:
+    """Every method works within a change."""
 
+    def __init__(
+        self, store: Store, bridges: Bridges, sessions: Sessions, outbox: Outbox, config_file: ConfigFile
+    ) -> None:
+        self._store = store
+        self._bridges = bridges
+        self._sessions = sessions
+        self._outbox = outbox
+        self._config_file = config_file
+        self._followed: dict[Session, tuple[Turn, float]] = {}
+        """Each turn as it was last shown, and when."""
 
-def _summary(engine: Engine, session: Session, turn: Turn, running: bool) -> str:
-    common = turn.tools.most_common(MOST_NAMES)
-    names = [one_line(name.rpartition("__")[2], 40) + (f" ×{count}" if count > 1 else "") for name, count in common]
-    label = f"[{session.name}] " if engine.sessions.several() else ""
-    status = "Working" if running else "Finished" if turn.ended.is_set() else "No more news of this turn"
-    return f"{label}{status}: {', '.join(names)}{', …' * (len(turn.tools) > MOST_NAMES)}"
+    def update(self) -> None:
+        now = self._store.clock.steady()
+        for session, (turn, _) in list(self._followed.items()):
+            if not (session.present and session.turn.is_running(now) and session.turn.began_at == turn.began_at):
+                self._show(session, self._followed.pop(session)[0], "No more news of this turn")
+        for session in self._sessions if self._config_file.hub.progress else ():
+            turn, (_, shown_at) = session.turn, self._followed.get(session, (None, 0))
+            due = now >= max(turn.began_at + LONG_TURN_S, shown_at + BETWEEN_EDITS_S)
+            if due and turn.tools and turn.is_running(now) and session.present and session.memory.channel_on:
+                self._followed[session] = turn, now
+                self._show(session, turn, "Working", begin=True)
 
+    def finish(self, session: Session) -> None:
+        if session in self._followed and self._followed[session][0].began_at == session.turn.began_at:
+            del self._followed[session]
+        self._show(session, session.turn, "Finished")
 
-def _show(
-    engine: Engine, session: Session, turn: Turn, batches: dict[tuple[str, str], int], text: str, running: bool
-) -> None:
-    chats = engine.db.rows(
-        f"SELECT DISTINCT bridge, chat FROM events WHERE seq {IN_LIST} AND chat != ''", json.dumps(list(turn.awaited))
-    )
-    for bridge, chat in chats:
-        handle, message = engine.slots.get(bridge), Outgoing(chat, text, kind="progress")
-        if batch := batches.get((bridge, chat)):
-            for row in engine.outbox.batch(batch):
-                if row["state"] != "failed":
-                    engine.outbox.revise(row, message)
-        elif running and handle and handle.has(Edits):
-            batches[bridge, chat] = engine.outbox.add(handle, [message], session=session.seq)
+    def _show(self, session: Session, turn: Turn, status: str, *, begin: bool = False) -> None:
+        common = Counter(turn.tools).most_common(MOST_NAMES)
+        names = [one_line(name.rpartition("__")[2], 40) + f" ×{count}" * (count > 1) for name, count in common]
+        text = f"{self._sessions.label(session)}{status}: {', '.join(names)}{', …' * (len(turn.tools) > MOST_NAMES)}"
+        topic = f"turn {session.seq} {turn.began_at}"
+        shown = self._store.outbox.on_topic(topic)
+        for row in shown:
+            if row.state != "failed" and row.message.text != text:
+                self._store.outbox.revise(row, replace(row.message, text=text.removesuffix(": ")))
+        awaited = (self._store.events.find(each.tag) for each in turn.inputs if begin and each.awaited)
+        chats = {(event.bridge, event.chat) for event in awaited if event and event.chat}
+        for bridge, chat in chats - {(row.bridge, row.address) for row in shown}:
+            if (handle := self._bridges.get(bridge)) and handle.has(Edits):
+                self._outbox.add(handle, [Outgoing(chat, text, kind="progress")], session=session.seq, topic=topic)

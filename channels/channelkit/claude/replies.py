@@ -3,20 +3,24 @@
 import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from channelkit.access import gate
-from channelkit.access.bridge_handle import BridgeHandle
+from channelkit.access.bridge_handle import BridgeHandle, Bridges
 from channelkit.api.bridge import Edits, Sends
 from channelkit.api.errors import Rejected, Unavailable
 from channelkit.api.messages import Button, Outgoing, Room
 from channelkit.approvals.cards import one_line
-from channelkit.claude.addresses import Alerts, Chat, answer_chat
-from channelkit.hub.wiring import Engine
-from channelkit.outbound import composing, file_rules, payloads
-from channelkit.sessions.session import Session
-from channelkit.store import events
-from channelkit.store.database import Row
+from channelkit.claude.addresses import Addresses, Alerts, Chat
+from channelkit.outbound import composing, file_rules
+from channelkit.outbound.outbox import Outbox
+from channelkit.sessions.evidence import Evidence
+from channelkit.sessions.session import Session, Sessions
+from channelkit.sessions.turn import Replied
+from channelkit.store import ids
+from channelkit.store.outbox import OutboxRow
+from channelkit.store.store import Store
 
 # Leaves a tool call time to return within 30 s.
 PATIENCE_S = 20
@@ -35,19 +39,22 @@ class Answer:
     """For a turn's final text: the chat's events that it answers. The next turn may already have begun."""
 
 
+@dataclass(frozen=True, slots=True)
 class Replies:
-    def __init__(self, engine: Engine) -> None:
-        self._engine = engine
-        self._db = engine.db
-        self._outbox = engine.outbox
-        self._spool = engine.state / "outbox"
+    _store: Store
+    _bridges: Bridges
+    _sessions: Sessions
+    _evidence: Evidence
+    _outbox: Outbox
+    _addresses: Addresses
+    _spool: Path
 
     async def check(self, chat: Chat) -> str | Room:
         if not chat.handle.has(Sends):
             raise Rejected(f"the {chat.handle.name} bridge cannot send: {chat.handle.problem or 'it is one-way'}")
         try:
-            async with self._engine.clock.timeout(GATE_TIMEOUT_S):
-                return await gate.check_chat(self._db, chat.handle, chat.address)
+            async with self._store.clock.timeout(GATE_TIMEOUT_S):
+                return await gate.check_chat(self._store, chat.handle, chat.address)
         except TimeoutError:
             raise Unavailable(f"{chat.handle.name} did not say in time whose chat this is; nothing was sent") from None
 
@@ -65,25 +72,19 @@ class Replies:
         if isinstance(target, Chat):
             await self.check(target)
         spooled: list[Path] = []
+
+        def queue_and_record() -> int | None:
+            batch = chat and self._queue_in_chat(session, chat, answer, self._heading(session, target), spooled)
+            to_sender = self._record(session, target, answer)
+            if chat and answer.ends_turn_of is None:
+                self._evidence.observe(session, Replied(str(chat)))
+            return batch or to_sender
+
         try:
-            batch = None
-            if chat:
-                for path in answer.files:
-                    spooled.append(await asyncio.to_thread(self._spooled, chat.handle, path))
-                heading = self._heading(session, target)
-                batch = self._queue_in_chat(session, chat, answer, heading, spooled)
-            if isinstance(target, Chat) and answer.ends_turn_of is not None:
-                self._engine.ledger.record_reply(session, answer.ends_turn_of, answer.text)
-            elif isinstance(target, Chat):
-                self._engine.ledger.record_reply_in_chat(
-                    session, target.handle.name, target.address, answer.reply_to, answer.text
-                )
-            else:
-                to_sender = self._record_for_alerts(session, target, answer)
-                batch = batch or to_sender
-            if chat and session.turn and answer.ends_turn_of is None:
-                session.turn.replied_in.add(str(chat))
-            await self._db.durable()
+            for path in answer.files:
+                assert chat
+                spooled.append(await asyncio.to_thread(self._spooled, chat.handle, path))
+            batch = await self._store.commit(queue_and_record)
         except (Rejected, Unavailable):
             for path in spooled:
                 file_rules.discard(path)
@@ -95,40 +96,38 @@ class Replies:
         if not chat.handle.has(Edits):
             raise Rejected(f"{chat.handle.name} cannot edit messages")
         address = await chat.handle.bridge.direct_chat(chat.address) if whose == chat.address else chat.address
-        row = self._outbox.sent_as(chat.handle.name, address, message_id)
+        row = self._store.outbox.sent_as(chat.handle.name, address, message_id)
         # Prompts above all: what an approver reads must never be Claude's to change.
-        if not row or row["kind"] != "reply" or (before := payloads.load(row["payload"])).file:
+        if not row or row.kind != "reply" or (before := row.message).file:
             raise Rejected(f"message_id: {message_id} is not a text that reply sent to this chat in the last days")
         like = Outgoing(chat.address, buttons=before.buttons, event_ids=before.event_ids)
         edited, *overflow = composing.from_claude(chat.handle, text, text_format, like)
         if overflow:
             raise Rejected("text: too long for one message; shorten it, or send a new reply")
-        self._outbox.revise(row, edited)
-        await self._db.durable()
-        row = next(each for each in await self._outbox.settle(row["batch"], PATIENCE_S) if each["seq"] == row["seq"])
-        if row["state"] == "failed":
-            raise Rejected(row["problem"])
-        return f"edited (id: {message_id})" if row["state"] == "sent" else f"the edit is queued{self._delay(row)}"
+        await self._store.commit(partial(self._store.outbox.revise, row, edited))
+        row = next(each for each in await self._outbox.settle(row.batch, PATIENCE_S) if each.seq == row.seq)
+        if row.state == "failed":
+            raise Rejected(row.problem)
+        return f"edited (id: {message_id})" if row.state == "sent" else f"the edit is queued{self._delay(row)}"
 
     async def _answer_chat(self, session: Session, alerts: Alerts, answer: Answer) -> Chat | None:
-        if not (wanted := alerts.first["answer_in"]):
+        if not (wanted := alerts.first.answer_in):
             return None
         try:
-            if not (chat := answer_chat(self._engine, alerts.first)):
+            if not (chat := self._addresses.destination(alerts.first)):
                 raise Rejected("that bridge is not running")
             await self.check(chat)
         except Rejected as refusal:
-            self._record_for_alerts(session, alerts, answer)
-            await self._db.durable()
+            await self._store.commit(lambda: self._record(session, alerts, answer))
             raise Rejected(f"the answer is recorded, but could not go to {wanted}: {refusal}") from None
         return chat
 
     def _heading(self, session: Session, target: Chat | Alerts) -> str:
-        label = f"[{session.name}]" if self._engine.sessions.several() else ""
+        label = self._sessions.label(session)
         if isinstance(target, Chat):
-            return label
+            return label.strip()
         others = f" (and {len(target.seqs) - 1:,} more)" if len(target.seqs) > 1 else ""
-        return f"{label} Re: {target.first['title']}{others}".strip()
+        return f"{label}Re: {target.first.title}{others}".strip()
 
     def _spooled(self, handle: BridgeHandle, path: Path) -> Path:
         if not handle.bridge.limits.file_bytes:
@@ -136,7 +135,7 @@ class Replies:
         return file_rules.spool_copy(path, self._spool, handle.bridge.limits.file_bytes)
 
     def _queue_in_chat(self, session: Session, chat: Chat, answer: Answer, heading: str, files: list[Path]) -> int:
-        handle, like, batch = chat.handle, Outgoing(chat.address), self._db.next_seq()
+        handle, like, batch = chat.handle, Outgoing(chat.address), self._store.next_seq()
         text, buttons = answer.text, tuple(Button(label, f"c:{batch}:{n}") for n, label in enumerate(answer.choices))
         if len(buttons) > handle.bridge.limits.buttons:
             listed = "\n".join(f"{number}. {label}" for number, label in enumerate(answer.choices, 1))
@@ -161,43 +160,48 @@ class Replies:
             raise Unavailable(f"the answer cannot be queued: {error.strerror}") from None
         return path
 
-    def _record_for_alerts(self, session: Session, alerts: Alerts, answer: Answer) -> int | None:
-        """Record the answer, and queue it for the alerts' sender where the bridge can reach them."""
-        first, memory = alerts.first, session.memory
-        if (
-            first["state"] == "pushed"
-            and first["holder"] == session.seq
-            and not (memory.transcript or memory.has_hooks)
-        ):
-            memory.responsive, session.unresponsive = True, False
-        self._engine.ledger.record_reply(session, alerts.seqs, answer.text)
-        handle = self._engine.slots.get(first["bridge"])
-        if not handle or not handle.has(Sends) or not gate.admits(handle, first["sender"]):
+    def _record(self, session: Session, target: Chat | Alerts, answer: Answer) -> int | None:
+        """Record the answer. To alerts, also queue it for their sender, where the bridge can reach them."""
+        if isinstance(target, Chat):
+            if answer.ends_turn_of is None:
+                self._evidence.record_answer_in_chat(
+                    session, target.handle.name, target.address, answer.reply_to, answer.text
+                )
+            else:
+                self._evidence.record_answer(answer.ends_turn_of, answer.text)
             return None
-        like = Outgoing(first["sender"], event_ids=tuple(map(events.event_id, alerts.seqs)))
+        first, memory = target.first, session.memory
+        if first.state == "pushed" and first.holder == session.seq and not (memory.transcript or memory.has_hooks):
+            self._evidence.note_responsive(session, channel_on=False)
+        self._evidence.note_entered(session, [target.tag])
+        self._evidence.record_answer(target.seqs, answer.text)
+        handle = self._bridges.get(first.bridge)
+        if not handle or not handle.has(Sends) or not gate.admits(handle, first.sender):
+            return None
+        like = Outgoing(first.sender, event_ids=tuple(map(ids.event_id, target.seqs)))
         # A program reads this, so it gets the text as Claude wrote it.
         text_format = answer.format if answer.format in handle.bridge.markups else "text"
         messages = composing.from_claude(handle, answer.text, text_format, like)
         return self._outbox.add(handle, messages, "sender", session=session.seq)
 
-    def _report(self, rows: Sequence[Row]) -> str:
-        sent = [row for row in rows if row["message_id"] is not None]
-        ids = ", ".join(row["message_id"] for row in sent if row["message_id"])
+    def _report(self, rows: Sequence[OutboxRow]) -> str:
+        sent = [row for row in rows if row.message_id is not None]
+        ids = ", ".join(row.message_id for row in sent if row.message_id)
         if len(sent) == len(rows) == 1:
             return f"sent (id: {ids})" if ids else "sent"
         count = str(len(sent)) if len(sent) == len(rows) else f"{len(sent)} of {len(rows)}"
         report = f"sent {count} parts" + (f" (ids: {ids})" if ids else "")
-        unsent = [row for row in rows if row["message_id"] is None]
-        if queued := [row for row in unsent if row["state"] == "queued"]:
+        unsent = [row for row in rows if row.message_id is None]
+        if queued := [row for row in unsent if row.state == "queued"]:
             report += f"; {len(queued)} queued{self._delay(queued[0])}. Do not send again what is queued"
-        if failed := [row for row in unsent if row["state"] == "failed"]:
-            raise Rejected(f"{report}; {len(failed)} could not be sent: {failed[0]['problem']}")
+        if failed := [row for row in unsent if row.state == "failed"]:
+            raise Rejected(f"{report}; {len(failed)} could not be sent: {failed[0].problem}")
         return report
 
-    def _delay(self, row: Row) -> str:
-        handle = self._engine.slots[row["bridge"]]
+    def _delay(self, row: OutboxRow) -> str:
+        handle = self._bridges[row.bridge]
         if handle.phase != "running":
             return f" until {handle.name} is running again ({one_line(handle.detail or 'it is starting', 300)})"
-        wait_s = self._outbox.earliest(row) - self._engine.clock.now()
-        cause = f" ({one_line(row['problem'], 300)})" if row["problem"] else ""
+        wait_s = self._outbox.earliest(row) - self._store.clock.steady()
+        cause = f" ({one_line(row.problem, 300)})" if row.problem else ""
         return (f", to go in about {wait_s:.0f} s" if wait_s >= 1 else "") + cause

@@ -1,6 +1,7 @@
 """Finds our tags in a transcript. Its format is undocumented, so a line that is not understood is skipped."""
 
 import json
+import math
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -18,7 +19,8 @@ class Reading:
     offset: int
     more: bool = False
     queued: list[str] = field(default_factory=list)
-    entered: list[str] = field(default_factory=list)
+    entered: dict[str, float] = field(default_factory=dict)
+    """With the time of each."""
     interrupted_at: float = 0
 
 
@@ -42,21 +44,26 @@ def read(path: str, offset: int) -> Reading:
 
 def _note(line: bytes, reading: Reading) -> None:
     try:
-        match json.loads(line):
+        match entry := json.loads(line):
             case {"isSidechain": True} | {"isCompactSummary": True}:
                 pass
             case {"type": "queue-operation", "operation": "enqueue", "content": content}:
                 reading.queued += _tags(content)
-            case {"type": "user", "timestamp": str(moment), "message": {"content": [{"text": str(text)}]}} if (
-                text.startswith(_INTERRUPTED)
+            case {"type": "user", "timestamp": str(), "message": {"content": [{"text": str(text)}]}} if text.startswith(
+                _INTERRUPTED
             ):
-                reading.interrupted_at = datetime.fromisoformat(moment).timestamp()
-            case {"type": "user", "message": {"content": content}}:
-                reading.entered += _tags(content)
-            case {"type": "attachment", "attachment": {"type": "queued_command", "prompt": content}}:
-                reading.entered += _tags(content)
+                reading.interrupted_at = _time_of(entry)
+            case {"type": "user", "message": {"content": content}} | {
+                "type": "attachment",
+                "attachment": {"type": "queued_command", "prompt": content},
+            }:
+                reading.entered |= dict.fromkeys(_tags(content), _time_of(entry))
     except (ValueError, RecursionError):
         pass
+
+
+def _time_of(entry: dict[str, Any]) -> float:
+    return datetime.fromisoformat(str(entry["timestamp"])).timestamp() if "timestamp" in entry else math.inf
 
 
 def _tags(content: Any) -> Iterator[str]:

@@ -1,19 +1,22 @@
-"""Turns what a session shows into the states of its events, and finds the sessions that show nothing."""
+"""Follows each session's transcript for evidence, and finds the sessions that show none."""
 
 import asyncio
 import contextlib
 import glob
 import os
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 
 from channelkit.api.errors import Unavailable
 from channelkit.claude import transcript
-from channelkit.hub.wiring import Engine
+from channelkit.clock import Signal
 from channelkit.ipc.locations import claude_folder
-from channelkit.sessions.session import Session
-from channelkit.store.database import Row
+from channelkit.sessions.evidence import Evidence
+from channelkit.sessions.session import Session, Sessions
+from channelkit.sessions.turn import Escaped
+from channelkit.store.store import Store
 
 UNRESPONSIVE_S = 30
 EAGER_POLL_S = 0.2
@@ -23,14 +26,18 @@ SEARCH_FOR_S = 300
 SEARCH_TAIL_BYTES = 1024 * 1024
 
 
-class Receipts:
-    def __init__(self, engine: Engine) -> None:
-        self._engine = engine
-        self._ledger = engine.ledger
-        self._clock = engine.clock
+class TranscriptWatcher:
+    def __init__(self, store: Store, sessions: Sessions, evidence: Evidence) -> None:
+        self._store = store
+        self._clock = store.clock
+        self._sessions = sessions
+        self._evidence = evidence
+        self._pushed = Signal(store.clock)
+        self._pushed_at: dict[int, float] = {}
         self._searched_at: dict[int, float] = {}
+        store.pushes.watchers.append(self._note_push)
 
-    def expect_transcript(self, session: Session, env: Mapping[str, str]) -> None:
+    def expect(self, session: Session, env: Mapping[str, str]) -> None:
         memory, session_id = session.memory, env.get("CLAUDE_CODE_SESSION_ID", "")
         if re.fullmatch(r"[\w-]+", session_id) and not memory.transcript_pattern:
             memory.transcript_pattern = f"{glob.escape(claude_folder(env))}/projects/*/{session_id}.jsonl"
@@ -39,115 +46,98 @@ class Receipts:
                 memory.transcript_offset = os.path.getsize(memory.transcript)
 
     def follow(self, session: Session, path: str) -> None:
-        """Switch to another transcript, as after `/clear`. Only writes."""
+        """Within a change: switch to another transcript, as after `/clear`."""
         if path and path != session.memory.transcript:
             self.read(session)
             session.memory.transcript, session.memory.transcript_offset = path, 0
-            self._engine.sessions.save(session)
-
-    def witness(self, session: Session, tag_ids: Collection[str]) -> list[int]:
-        """Note that these tags entered a turn, and return the events behind the ones that we pushed. Only writes."""
-        if seqs := self._ledger.pushed_as(session, tag_ids):
-            self._ledger.mark_seen(session, seqs)
-            self._note_channel_on(session)
-        if session.turn:
-            session.turn.queued = session.turn.queued.difference(tag_ids)
-        return seqs
-
-    def note_queued(self, session: Session, tag_ids: Collection[str]) -> None:
-        """For tags that a hook has shown waiting behind a turn. Only writes."""
-        if seqs := self._ledger.pushed_as(session, tag_ids):
-            self._ledger.mark_queued(session, seqs)
-            self._note_channel_on(session)
-
-    def _note_channel_on(self, session: Session) -> None:
-        if session.unresponsive or not (session.memory.responsive and session.memory.channel_on):
-            session.memory.responsive = session.memory.channel_on = True
-            session.unresponsive = False
-            self._engine.sessions.save(session)
-            self._engine.stir()
+            self._sessions.save(session)
 
     def read(self, session: Session) -> bool:
-        """Take in the transcript's next lines, and return whether there are more. Only writes."""
+        """Within a change: take in the transcript's next lines, and return whether there are more."""
         memory = session.memory
         self._locate(session)
-        if not memory.transcript:
+        if not (path := memory.transcript):
             return False
-        reading = transcript.read(memory.transcript, memory.transcript_offset)
+        reading, start = transcript.read(path, memory.transcript_offset), memory.transcript_offset
         memory.transcript_offset = reading.offset
-        if session.turn and reading.interrupted_at > session.turn.active_at:
-            session.turn = None
-        if not session.turn and session.next_turn and session.next_turn.queued.intersection(reading.entered):
-            session.turn, session.next_turn = session.next_turn, None
+
+        def read_again() -> None:
+            if memory.transcript == path:
+                memory.transcript_offset = start
+
+        skew_s = self._clock.steady() - self._clock.now()
+        if reading.interrupted_at:
+            self._evidence.observe(session, Escaped(reading.interrupted_at + skew_s))
         if reading.queued or reading.entered:
-            self._ledger.mark_queued(session, self._ledger.pushed_as(session, reading.queued))
-            self.witness(session, reading.entered)
-            self._engine.sessions.save(session)
+            self._store.on_rollback(read_again)
+            for tag in reading.queued:
+                self._store.pushes.mark_queued(session.seq, tag)
+            if entered := self._evidence.pushed(session, reading.entered):
+                self._evidence.note_entered(session, entered, {tag: reading.entered[tag] + skew_s for tag in entered})
+                self._evidence.note_responsive(session, channel_on=True)
+            self._sessions.save(session)
         return reading.more
 
-    async def sync(self, session: Session) -> None:
-        """Catch up with the transcript."""
-        more = True
-        while more:
-            offset = session.memory.transcript_offset
-            try:
-                more = self.read(session)
-                await self._engine.db.durable()
-            except Unavailable:
-                session.memory.transcript_offset = min(offset, session.memory.transcript_offset)
-                raise
-            if more:
-                await asyncio.sleep(0)
+    async def catch_up(self, session: Session) -> None:
+        while await self._store.commit(lambda: self.read(session)):
+            await asyncio.sleep(0)
 
     async def run(self) -> None:
         while True:
+            self._pushed_at = {seq: at for seq, at in self._pushed_at.items() if self._sessions.get(seq)}
             eager = False
-            for session in self._engine.sessions:
+            for session in self._sessions:
                 with contextlib.suppress(Unavailable):
-                    eager |= await self._watch(session)
+                    if session.seq in self._pushed_at or self._store.pushes.oldest_unseen(session.seq):
+                        await self.catch_up(session)
+                        eager |= await self._store.commit(partial(self._judge, session))
             if not eager:
-                await self._engine.router.pushed.wait(POLL_S)
+                await self._pushed.wait(POLL_S)
             await self._clock.sleep(EAGER_POLL_S)
 
-    async def _watch(self, session: Session) -> bool:
+    def _note_push(self, session: int | None) -> None:
+        if session:
+            self._pushed_at[session] = self._clock.steady()
+            self._pushed.fire()
+
+    def _judge(self, session: Session) -> bool:
         """Returns whether evidence is expected soon."""
-        if session.pushed_at or self._ledger.oldest_held(session):
-            await self.sync(session)
-        if not (held := self._ledger.oldest_held(session)):
+        if not (held := self._store.pushes.oldest_unseen(session.seq)):
             return False
-        now = self._clock.now()
-        if not held["queued"]:
-            self._search_after_clear(session, held)
-        silent = not (session.memory.responsive or held["queued"] or session.in_turn(now))
-        unresponsive = silent and (session.unresponsive or now - held["pushed_at"] >= UNRESPONSIVE_S)
-        if unresponsive != session.unresponsive:
-            session.unresponsive = unresponsive
-            self._engine.stir()
-        if unresponsive:
-            others = [each for each in self._engine.sessions if each.connections and not each.unresponsive]
-            bridges = sorted({bridge for each in others for bridge in each.memory.listens})
-            if bridges and self._ledger.give_up(session, bridges):
-                self._engine.router.wake()
-        return now - session.pushed_at < UNRESPONSIVE_S
+        now = self._clock.steady()
+        since_push_s = now - self._pushed_at.get(session.seq, 0)
+        if not held.queued and since_push_s <= SEARCH_FOR_S:
+            self._search_after_clear(session, held.pushed_at)
+        silent = not (session.memory.responsive or held.queued or session.turn.is_running(now))
+        self._sessions.mark_unresponsive(
+            session, silent and (session.unresponsive or now - held.pushed_at >= UNRESPONSIVE_S)
+        )
+        others = [each for each in self._sessions if each.connections and not each.unresponsive]
+        if session.unresponsive and (bridges := sorted({name for each in others for name in each.memory.listens})):
+            self._store.events.release_unaddressed(session.seq, bridges)
+        return since_push_s < UNRESPONSIVE_S
 
     def _locate(self, session: Session) -> None:
         if session.memory.transcript_pattern and not session.memory.transcript:
             session.memory.transcript = next(glob.iglob(session.memory.transcript_pattern), "")
 
-    def _search_after_clear(self, session: Session, held: Row) -> None:
+    def _search_after_clear(self, session: Session, pushed_at: float) -> None:
         """`/clear` starts a new file, and only a hook would say which. It is the one that holds our pushes."""
-        memory, now = session.memory, self._clock.now()
-        due = now - max(held["pushed_at"], self._searched_at.get(session.seq, 0)) >= POLL_S
-        if memory.has_hooks or not memory.transcript or not due or now - session.pushed_at > SEARCH_FOR_S:
+        memory, now = session.memory, self._clock.steady()
+        if (
+            memory.has_hooks
+            or not memory.transcript
+            or now - max(pushed_at, self._searched_at.get(session.seq, 0)) < POLL_S
+        ):
             return
         self._searched_at = {seq: at for seq, at in self._searched_at.items() if now - at < POLL_S} | {session.seq: now}
-        known = {each.memory.transcript for each in self._engine.sessions}
+        known = {each.memory.transcript for each in self._sessions}
         with contextlib.suppress(OSError):
             last_written = os.path.getmtime(memory.transcript)
             for path in Path(memory.transcript).parent.glob("*.jsonl"):
                 if str(path) in known or (found := path.stat()).st_mtime < last_written:
                     continue
                 tail = transcript.read(str(path), max(found.st_size - SEARCH_TAIL_BYTES, 0))
-                if self._ledger.pushed_only_to(session, tail.queued + tail.entered):
+                if any(self._store.pushes.went_only_to(session.seq, tag) for tag in (*tail.queued, *tail.entered)):
                     self.follow(session, str(path))
                     return

@@ -11,7 +11,7 @@ from mcp_types import jsonrpc_message_adapter
 from pydantic import ValidationError
 
 from channelkit.ipc.socket import LONGEST_LINE_BYTES, encode
-from channelkit.store.admission import storable
+from channelkit.store.table import storable
 
 # Pushes wait, on disk, while this much has not been taken by the connector.
 CONGESTED_BYTES = 256 * 1024

@@ -89,16 +89,16 @@ async def _run(folder: Path, chosen: list[str]) -> None:
     host = FakeHost(serve, env=os.environ, cwd=folder, transcript=False, hooks=True)
     try:
         await host.start()
-        slots = [hub.engine.slots[name] for name in chosen]
-        await hub.engine.db.changed.until(lambda: all(handle.phase != "starting" for handle in slots), 30)
+        handles = [hub.bridges[name] for name in chosen]
+        await hub.bridges.changed.until(lambda: all(handle.phase != "starting" for handle in handles), 30)
         say("This is the real hub, in a temporary folder. Claude is played by a script that runs nothing.\n")
-        for handle in slots:
+        for handle in handles:
             say(
                 f"{handle.name} did not start: {handle.detail}\n"
                 if handle.phase == "failed"
                 else f"{handle.bridge.welcome()}\n"
             )
-        if all(handle.phase == "failed" for handle in slots):
+        if all(handle.phase == "failed" for handle in handles):
             raise ChannelError("no bridge started")
         say("Press Ctrl-C to end the demo.\n")
         playing = asyncio.create_task(play(host, LABEL, say))

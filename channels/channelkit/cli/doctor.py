@@ -1,6 +1,5 @@
 import asyncio
 import os
-import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
@@ -41,7 +40,7 @@ def _sections(probing: bool, timeout_s: float) -> Iterator[tuple[str, Iterable[F
     configured = config_file.or_defaults().configured()
     names = config_file.or_defaults().chosen([*configured, *running])
     yield "Files", [*state.configuration(config_file), *state.file_modes(local_state.home(), names)]
-    yield "Hub", [*state.hub(now), *state.stored_events(time.time())]
+    yield "Hub", [*state.hub(now), *state.stored_events()]
     for name in () if config_file.problem else names:
         yield f"Bridge {name}", asyncio.run(bridges.examine(name, config_file, running.get(name)))
     checks = (claude_code.registration, claude_code.switches, claude_code.sessions_and_hooks)

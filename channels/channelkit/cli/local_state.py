@@ -1,8 +1,8 @@
 """The state folder, for commands that work with no hub running."""
 
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 from channelkit.api.bridge import Bridge
@@ -12,7 +12,7 @@ from channelkit.config.config_file import ConfigFile
 from channelkit.ipc.locations import STANDALONE, home_folder
 from channelkit.ipc.lock import is_claimed
 from channelkit.store import schema
-from channelkit.store.database import Reader
+from channelkit.store.store import Store
 
 
 def home() -> Path:
@@ -50,11 +50,5 @@ def ready_bridges(config_file: ConfigFile, names: Sequence[str]) -> list[Bridge]
     return bridges
 
 
-@contextmanager
-def reading(*, check_pages: bool = False) -> Iterator[Reader | None]:
-    """None if nothing has been stored yet."""
-    if not (path := home() / schema.FILE_NAME).exists():
-        yield None
-        return
-    with closing(schema.open_for_reading(path, check_pages=check_pages)) as connection:
-        yield Reader(connection) if schema.version(connection) else None
+def reading(*, check_pages: bool = False) -> AbstractContextManager[Store | None]:
+    return schema.reading(home() / schema.FILE_NAME, check_pages=check_pages)

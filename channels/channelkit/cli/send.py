@@ -8,8 +8,8 @@ import click
 from channelkit.api.errors import Unavailable
 from channelkit.cli.remote import Remote
 from channelkit.cli.terminal import inert, say
+from channelkit.inbound.admission import clean_meta
 from channelkit.ipc.socket import LONGEST_LINE_BYTES
-from channelkit.store.admission import clean_meta
 
 # `stored` and `pushed` may yet be answered; these need a `replay` first.
 _ENDS = ["answered", "unconfirmed", "expired"]

@@ -16,6 +16,7 @@ from channelkit.api.errors import Misconfigured
 from channelkit.claude.arguments import BUILT_IN_TOOLS
 from channelkit.claude.client import DEVELOPMENT_FLAG, PLUGIN, why_channel_is_off
 from channelkit.claude.hook_settings import hook_settings
+from channelkit.claude.tool_names import named_tools
 from channelkit.cli import local_state, registrations
 from channelkit.cli.terminal import inert, say
 from channelkit.config import registry
@@ -107,7 +108,7 @@ def _mcp(claude: str, action: str, *arguments: str) -> subprocess.CompletedProce
 
 def _settings(server: str, bridges: Sequence[Bridge], config_file: ConfigFile) -> dict[str, Any]:
     home, config = _pattern(config_file.path.parent), _pattern(config_file.path)
-    tools = [*BUILT_IN_TOOLS, *(tool.name for bridge in bridges for tool in bridge.tools() if tool.read_only)]
+    tools = [*BUILT_IN_TOOLS, *(name for name, tool in named_tools(bridges).items() if tool.read_only)]
     names = sorted({*installed(), *config_file.current().configured()})
     folders = [_pattern(bridge_folder(name, os.environ)) for name in names]
     ours = [config, f"{home}/channelkit.db*", f"{home}/run/**"]

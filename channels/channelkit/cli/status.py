@@ -6,7 +6,6 @@ from channelkit.api.errors import ChannelError
 from channelkit.cli import local_state
 from channelkit.cli.remote import Remote
 from channelkit.cli.terminal import print_json, say, table
-from channelkit.store import events
 
 
 @click.command()
@@ -42,8 +41,8 @@ def current() -> dict[str, Any]:
             return remote.ask("status")
     status: dict[str, Any] = {"hub": None, "bridges": [], "sessions": [], "events": {}, "problem": ""}
     try:
-        with local_state.reading() as reader:
-            status["events"] = events.counts(reader) if reader else {}
+        with local_state.reading() as store:
+            status["events"] = store.events.counts() if store else {}
         local_state.checked_config()
     except ChannelError as error:
         status["problem"] = str(error)

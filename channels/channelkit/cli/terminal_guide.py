@@ -4,7 +4,8 @@ import contextlib
 import os
 import secrets
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
+from typing import TypeVar
 
 import click
 
@@ -12,7 +13,7 @@ from channelkit.access import pairing
 from channelkit.api.bridge import Bridge
 from channelkit.api.errors import Misconfigured
 from channelkit.api.guide import Question
-from channelkit.api.redaction import keep_secret
+from channelkit.api.redaction import explain, keep_secret
 from channelkit.cli.access import Access, one_id
 from channelkit.cli.checkup import official_plugins
 from channelkit.cli.remote import Remote
@@ -26,6 +27,7 @@ PAIRING_QUESTIONS = (
     Question("pair", "Wait for the owner to send a one-time code.", "yes_no"),
 )
 PAIRING_TIMEOUT_S = 600
+T = TypeVar("T")
 
 
 class TerminalGuide:
@@ -71,6 +73,32 @@ class TerminalGuide:
 
     def confirm(self, name: str, default: bool = False) -> bool:
         return self._confirm(name, self._questions[name].text, default)
+
+    async def sign_in(
+        self,
+        attempt: Callable[[Mapping[str, str]], Awaitable[T]],
+        help_text: str,
+        tidy: Callable[[str], str] = str.strip,
+    ) -> T:
+        env, names = self._bridge.env, {each.variable: name for name, each in self._questions.items() if each.variable}
+        fresh = {variable: tidy(given) for variable, name in names.items() if (given := self.given(name)) is not None}
+        missing = [variable for variable in names if variable not in fresh and not env.get(variable)]
+        if not fresh and not missing:
+            try:
+                return await attempt(env)
+            except Misconfigured as refusal:
+                say(f"What is saved no longer works: {explain(refusal)}\n")
+                missing = list(names)
+        if missing:
+            say(help_text)
+        fresh |= {variable: tidy(self.ask(names[variable])) for variable in missing}
+        try:
+            signed_in = await attempt({**env, **fresh})
+        except Misconfigured as refusal:
+            raise Misconfigured(f"nothing was saved: {refusal}") from None
+        for variable, value in fresh.items():
+            self.save_variable(variable, value)
+        return signed_in
 
     def save_variable(self, name: str, value: str) -> None:
         env_file.save_variable(self._bridge.name, os.environ, name, value)

@@ -6,8 +6,8 @@ from collections import deque
 from collections.abc import Callable, Sequence
 
 from channelkit.delivery.presentation import core_meta
-from channelkit.store import events
-from channelkit.store.database import Row
+from channelkit.store import ids
+from channelkit.store.events import EventRow, Headline
 
 WINDOW_S = 10
 SINGLES_PER_WINDOW = 10
@@ -45,29 +45,29 @@ class Flood:
         self._digest_at = now + WINDOW_S if first or size > SINGLES_PER_WINDOW else None
 
 
-def present_digest(seq: int, head: Row, members: Sequence[Row]) -> tuple[str, dict[str, str]]:
-    digest_id = events.digest_id(seq)
+def present_digest(seq: int, head: EventRow, members: Sequence[Headline]) -> tuple[str, dict[str, str]]:
+    digest_id = ids.digest_id(seq)
     groups = _grouped(members, lambda title: title)
     if len(groups) > MOST_GROUPS:
         groups = _grouped(members, lambda title: re.sub(r"\b[0-9a-f]{7,}\b|\d+", "#", title))
     lines = [f"Digest of {len(members):,} events that came too fast to send one by one."]
     for group in groups[:MOST_GROUPS]:
-        title = group[0]["title"] + ("" if len({each["title"] for each in group}) == 1 else " (and similar)")
-        ids = ", ".join(events.event_id(each["seq"]) for each in group[:IDS_PER_GROUP])
+        title = group[0].title + ("" if len({each.title for each in group}) == 1 else " (and similar)")
+        listed = ", ".join(ids.event_id(each.seq) for each in group[:IDS_PER_GROUP])
         more = f" and {len(group) - IDS_PER_GROUP:,} more" if len(group) > IDS_PER_GROUP else ""
-        lines.append(f"- {len(group):,} × {title} [{ids}{more}]")
+        lines.append(f"- {len(group):,} × {title} [{listed}{more}]")
     if rest := groups[MOST_GROUPS:]:
         lines.append(f"- {sum(map(len, rest)):,} more, of {len(rest):,} other kinds")
     lines.append(f"Call inbox with event_id {digest_id} to list them all, or with one event's ID to read it.")
 
-    meta = core_meta(head) | {"event_id": digest_id, "chat_id": f"{head['bridge']}:{digest_id}"}
+    meta = core_meta(head) | {"event_id": digest_id, "chat_id": f"{head.bridge}:{digest_id}"}
     meta.pop("message_id", None)
-    shared = {key: value for key, value in json.loads(head["meta"]).items() if key in ("route", "instruction")}
+    shared = {key: value for key, value in json.loads(head.meta).items() if key in ("route", "instruction")}
     return "\n".join(lines), {**meta, **shared, "digest": str(len(members))}
 
 
-def _grouped(members: Sequence[Row], key: Callable[[str], str]) -> list[list[Row]]:
-    groups: dict[str, list[Row]] = {}
+def _grouped(members: Sequence[Headline], key: Callable[[str], str]) -> list[list[Headline]]:
+    groups: dict[str, list[Headline]] = {}
     for member in members:
-        groups.setdefault(key(member["title"]), []).append(member)
+        groups.setdefault(key(member.title), []).append(member)
     return sorted(groups.values(), key=len, reverse=True)

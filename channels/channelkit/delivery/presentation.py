@@ -4,66 +4,67 @@ import json
 from collections.abc import Sequence
 
 from channelkit.clock import iso
-from channelkit.store import events
-from channelkit.store.database import Reader, Row
+from channelkit.store.attachments import AttachmentRow
+from channelkit.store.events import PUSHED_CHARACTERS, EventRow
+from channelkit.store.store import Store
 
 
-def core_meta(event: Row) -> dict[str, str]:
+def core_meta(event: EventRow) -> dict[str, str]:
     meta = {
-        "event_id": events.event_id(event["seq"]),
-        "bridge": event["bridge"],
-        "chat_id": events.chat_id(event),
-        "user": event["user"],
-        "user_id": event["sender"],
-        "ts": iso(event["sent_at"]),
+        "event_id": event.event_id,
+        "bridge": event.bridge,
+        "chat_id": event.chat_id,
+        "user": event.user,
+        "user_id": event.sender,
+        "ts": iso(event.sent_at),
     }
-    if event["message_id"]:
-        meta["message_id"] = event["message_id"]
+    if event.message_id:
+        meta["message_id"] = event.message_id
     return meta
 
 
-def present(reader: Reader, event: Row) -> tuple[str, dict[str, str]]:
-    meta = {**core_meta(event), **json.loads(event["meta"])}
-    content = event["head"]
-    if event["has_files"]:
-        files = reader.rows("SELECT * FROM attachments WHERE seq = ? ORDER BY id", event["seq"])
+def present(store: Store, event: EventRow) -> tuple[str, dict[str, str]]:
+    meta = {**core_meta(event), **json.loads(event.meta)}
+    content = event.head
+    if event.has_files:
+        files = store.attachments.of_event(event.seq)
         meta |= _attachment_meta(files)
         content = content or " ".join(map(_placeholder, files))
-    if event["length"] > events.PUSHED_CHARACTERS:
+    if event.length > PUSHED_CHARACTERS:
         meta["truncated"] = "true"
         content += (
-            f"\n\n[Cut at {events.PUSHED_CHARACTERS:,} of {event['length']:,} characters. "
+            f"\n\n[Cut at {PUSHED_CHARACTERS:,} of {event.length:,} characters. "
             f"Call inbox with event_id {meta['event_id']} for the whole.]"
         )
     return content, meta
 
 
-def _is_image(file: Row) -> bool:
-    return bool(file["kind"] in ("photo", "image") or file["mime"].startswith("image/"))
+def _is_image(file: AttachmentRow) -> bool:
+    return file.kind in ("photo", "image") or file.mime.startswith("image/")
 
 
-def _placeholder(file: Row) -> str:
-    if file["kind"] == "voice":
+def _placeholder(file: AttachmentRow) -> str:
+    if file.kind == "voice":
         return "(voice message)"
-    named = file["name"] and file["kind"] != "photo"
-    return f"({file['kind']}: {file['name']})" if named else f"({file['kind'].replace('_', ' ')})"
+    named = file.name and file.kind != "photo"
+    return f"({file.kind}: {file.name})" if named else f"({file.kind.replace('_', ' ')})"
 
 
-def _attachment_meta(files: Sequence[Row]) -> dict[str, str]:
+def _attachment_meta(files: Sequence[AttachmentRow]) -> dict[str, str]:
     """The official plugins' keys. From the second file on, each key ends in its number."""
-    summaries = (f"{f['name'] or f['kind']} ({f['mime'] or f['kind']}, {f['size'] // 1024}KB)" for f in files)
+    summaries = (f"{f.name or f.kind} ({f.mime or f.kind}, {f.size // 1024}KB)" for f in files)
     meta = {"attachment_count": str(len(files)), "attachments": "; ".join(summaries)}
     for number, file in enumerate(files, 1):
-        unfinished = file["eager"] and not file["path"] and "it has not downloaded yet; try download_attachment"
+        unfinished = file.eager and not file.path and "it has not downloaded yet; try download_attachment"
         keys = {
-            "image_path": _is_image(file) and file["path"],
-            "file_path": (not _is_image(file) or not file["file_id"]) and file["path"],
-            "attachment_kind": file["kind"],
-            "attachment_file_id": file["file_id"],
-            "attachment_size": file["size"],
-            "attachment_mime": file["mime"],
-            "attachment_name": file["name"],
-            "attachment_problem": file["problem"] or unfinished,
+            "image_path": _is_image(file) and file.path,
+            "file_path": (not _is_image(file) or not file.file_id) and file.path,
+            "attachment_kind": file.kind,
+            "attachment_file_id": file.file_id,
+            "attachment_size": file.size,
+            "attachment_mime": file.mime,
+            "attachment_name": file.name,
+            "attachment_problem": file.problem or unfinished,
         }
         suffix = f"_{number}" if number > 1 else ""
         meta |= {key + suffix: str(value) for key, value in keys.items() if value}

@@ -1,186 +1,163 @@
 """Pushes stored events to sessions. A push is on disk before it is written, so a repeat is always marked."""
 
+import asyncio
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from functools import partial
+from typing import TypeVar
 
 import structlog
 
 from channelkit.access import gate
-from channelkit.access.bridge_handle import BridgeHandle
-from channelkit.api.errors import Unavailable
-from channelkit.api.messages import Message, Room
+from channelkit.access.bridge_handle import Bridges
+from channelkit.api.errors import Rejected, Unavailable
+from channelkit.api.messages import Room
 from channelkit.clock import Signal
 from channelkit.config.config_file import ConfigFile
 from channelkit.delivery.choosing import choose_for
 from channelkit.delivery.digests import MOST_IN_DIGEST, Flood, present_digest
-from channelkit.delivery.ledger import Ledger
 from channelkit.delivery.presentation import present
 from channelkit.sessions.session import Connection, Session, Sessions
-from channelkit.store import events
-from channelkit.store.database import Database, Row, time_of
+from channelkit.store.events import EventRow, Headline
+from channelkit.store.store import Store
+from channelkit.store.table import time_of
 
 log = structlog.get_logger()
 
 PUSHED_AT_ONCE = 50
 IDLE_S = 60
+RETRY_S = 1
 CONGESTION_RECHECK_S = 0.1
-
-_IN_LANE = f"FROM events WHERE {events.OPEN} AND state = 'stored' AND lane = ? ORDER BY seq LIMIT ?"
-_ALREADY_THERE = "EXISTS (SELECT 1 FROM pushes WHERE pushes.seq = events.seq AND session = ? AND NOT lapsed)"
-
-
-@dataclass(slots=True)
-class _Round:
-    now: float
-    next_at: float
-    pushes: list[tuple[Connection, str, dict[str, str]]] = field(default_factory=list)
-
-    def again_at(self, moment: float) -> None:
-        self.next_at = min(self.next_at, moment)
+Waiting = TypeVar("Waiting", EventRow, Headline)
 
 
 class Router:
-    def __init__(
-        self, db: Database, slots: dict[str, BridgeHandle], sessions: Sessions, ledger: Ledger, config_file: ConfigFile
-    ) -> None:
-        self.pushed = Signal(db.clock)
-        self._db = db
-        self._bridges = slots
+    def __init__(self, store: Store, bridges: Bridges, sessions: Sessions, config_file: ConfigFile) -> None:
+        self._store = store
+        self._clock = store.clock
+        self._bridges = bridges
         self._sessions = sessions
-        self._ledger = ledger
         self._config_file = config_file
         self._floods: defaultdict[str, Flood] = defaultdict(Flood)
-        self._woken = Signal(db.clock)
-        self._dirty = False
-        self._held_up: set[tuple[str, str, str]] = set()
+        self._woken = Signal(store.clock)
+        self._next_at = 0.0
+        self._resting: dict[str, float] = {}
+        self._held_up: set[str] = set()
+        """Lanes whose head cannot go yet, so that a new event behind it changes nothing."""
+        # At the write and not at its commit, so that an event and its push share one.
+        store.events.watchers.append(self._wake)
+        store.chats.watchers.append(self._wake)
+        store.rolled_back.watchers.append(self._wake)
+        sessions.changed.watchers.append(self._wake)
 
-    def wake(self) -> None:
-        self._dirty = True
-        self._woken.fire()
-
-    def wake_for(self, bridge: str, message: Message) -> None:
-        """A new event changes nothing while nobody listens, or behind a digest that is not yet due."""
-        held_up = not message.chat and (bridge, message.session, message.digest_key) in self._held_up
-        if not held_up and any(session.listens_to(bridge) for session in self._sessions):
-            self.wake()
+    async def replay(self, event_id: str) -> None:
+        if not (seqs := self._store.events.covered_by(event_id)):
+            raise Rejected(f"there is no event {event_id}")
+        await self._store.commit(lambda: self._store.events.replay(seqs, self._clock.steady()))
 
     async def run(self) -> None:
-        clock = self._db.clock
         while True:
-            self._dirty = False
-            self._held_up.clear()
-            this = _Round(clock.now(), clock.now() + min(IDLE_S, self._config_file.hub.max_age_s))
-            try:
-                for head in events.lane_heads(self._db, "stored"):
-                    self._route_or_skip(head, this)
-                await self._db.durable()
-            except Unavailable:
-                await clock.sleep(1)
-                continue
-            for connection, content, meta in this.pushes:
-                connection.push(content, meta)
-            if this.pushes:
-                self.pushed.fire()
-            if not self._dirty and this.next_at > clock.now():
-                await self._woken.wait(this.next_at - clock.now())
+            now = self._clock.steady()
+            self._resting = {lane: until for lane, until in self._resting.items() if until > now}
+            self._next_at, self._held_up = min(self._resting.values(), default=now + IDLE_S), set(self._resting)
+            heads = [head for head in self._store.events.lane_heads("stored") if head.lane not in self._resting]
+            for head, change in [(head, self._store.commit(partial(self._route, head))) for head in heads]:
+                try:
+                    await change
+                except Exception as error:
+                    self._rest(head, error)
+            wait_s = self._next_at - self._clock.steady()
+            await (self._woken.wait(wait_s) if wait_s > 0 else asyncio.sleep(0))
 
-    def _route_or_skip(self, head: Row, this: _Round) -> None:
-        try:
-            self._route(head, this)
-        except Unavailable:
-            raise
-        except Exception:
-            log.exception("an event cannot be routed", event_id=events.event_id(head["seq"]))
+    def _rest(self, head: EventRow, error: Exception) -> None:
+        """A lane that fails holds up no other."""
+        if not isinstance(error, Unavailable):
+            log.error("an event cannot be routed", event_id=head.event_id, exc_info=error)
+        self._resting[head.lane] = self._clock.steady() + (RETRY_S if isinstance(error, Unavailable) else IDLE_S)
+        self._again_at(self._resting[head.lane])
 
-    def _route(self, head: Row, this: _Round) -> None:
-        max_age_s = self._config_file.hub.max_age_s
-        cutoff = this.now - max_age_s
+    def _wake(self, new_in_lane: str | None = None) -> None:
+        if new_in_lane not in self._held_up:
+            self._next_at = 0
+            self._woken.fire()
+
+    def _again_at(self, moment: float) -> None:
+        self._next_at = min(self._next_at, moment)
+
+    def _route(self, head: EventRow) -> None:
+        now, max_age_s = self._clock.steady(), self._config_file.hub.max_age_s
         # By `seq`, since a replayed head is fresh while the events behind it may not be.
-        if time_of(head["seq"]) < cutoff and self._ledger.expire(head["lane"], cutoff):
-            this.again_at(this.now)
+        if time_of(head.seq) < now - max_age_s and self._store.events.expire(head.lane, now - max_age_s):
             return
-        this.again_at(max(head["queued_at"] + max_age_s, this.now) + 0.01)
-        if not (target := self._target(head, this)):
-            return
-        if not head["digest_key"]:
-            self._push_in_order(head["lane"], PUSHED_AT_ONCE, this)
-            return
-        flood = self._floods[head["lane"]]
-        if allowed := flood.singles_allowed(this.now, head["queued_at"]):
-            flood.count_singles(this.now, self._push_in_order(head["lane"], allowed, this))
-        elif (due := flood.digest_due(this.now)) > this.now:
-            this.again_at(due)
-            self._held_up.add((head["bridge"], head["addressed"], head["digest_key"]))
-        elif size := self._push_digest(head, *target, this):
-            flood.count_digest(this.now, size)
+        self._again_at(max(head.queued_at + max_age_s, now) + 0.01)
+        if not (target := self._target(head)):
+            self._held_up.add(head.lane)
+        elif not head.digest_key:
+            self._push_in_order(head.lane, PUSHED_AT_ONCE)
+        elif allowed := (flood := self._floods[head.lane]).singles_allowed(now, head.queued_at):
+            flood.count_singles(now, self._push_in_order(head.lane, allowed))
+        elif (due := flood.digest_due(now)) > now:
+            self._again_at(due)
+            self._held_up.add(head.lane)
+        elif size := self._push_digest(head, *target):
+            flood.count_digest(now, size)
 
-    def _target(self, event: Row, this: _Round) -> tuple[Session, Connection] | None:
-        session = choose_for(self._db, self._sessions, event)
-        if not session or not (connection := session.connection_for(event["bridge"])):
+    def _target(self, event: EventRow) -> tuple[Session, Connection] | None:
+        session = choose_for(self._store, self._sessions, event)
+        if not session or (connection := session.connection_for(event.bridge)) not in session.ready:
             return None
-        ready_at = max(connection.ready_at, event["parts_until"], event["files_until"])
-        if ready_at > this.now or connection.congested:
-            this.again_at(max(ready_at, this.now + CONGESTION_RECHECK_S * connection.congested))
+        now = self._clock.steady()
+        if (due := max(event.parts_until, event.files_until, now + CONGESTION_RECHECK_S * connection.congested)) > now:
+            self._again_at(due)
             return None
         return session, connection
 
-    def _push_in_order(self, lane: str, most: int, this: _Round) -> int:
+    def _push_in_order(self, lane: str, most: int) -> int:
         """Returns how many were written."""
         written = 0
-        for event in self._db.rows(f"SELECT * {_IN_LANE}", lane, most):
-            if not (target := self._target(event, this)):
+        for event in self._store.events.in_lane(lane, "stored", most):
+            if not (target := self._target(event)):
                 break
-            written += self._push_one(event, *target, this)
+            written += self._push_one(event, *target)
         return written
 
-    def _push_one(self, event: Row, session: Session, connection: Connection, this: _Round) -> bool:
-        seq = event["seq"]
-        content, meta = present(self._db, event)
-        this.again_at(this.now)
+    def _push_one(self, event: EventRow, session: Session, connection: Connection) -> bool:
         if self._sender_was_removed(event):
-            self._ledger.set_aside(seq)
+            self._store.events.expire_silently(event.seq)
             return False
-        self._ledger.hold(session, [seq])
-        if event["chat"]:
-            self._db.write(
-                "UPDATE chats SET last_session = ? WHERE bridge = ? AND chat = ?",
-                *(session.seq, event["bridge"], event["chat"]),
-            )
-        if event["holder"] and self._db.value(f"SELECT {_ALREADY_THERE} FROM events WHERE seq = ?", session.seq, seq):
-            return False
-        self._ledger.record_push(session, [seq])
-        this.pushes.append((connection, content, meta | _repeat_mark([event])))
-        return True
+        if event.chat:
+            self._store.chats.note_session(event.bridge, event.chat, session.seq)
+        if fresh := self._hand_over([event], session, None):
+            self._write(connection, fresh, *present(self._store, event))
+        return bool(fresh)
 
-    def _sender_was_removed(self, event: Row) -> bool:
-        """What a stolen account sent must not arrive after its removal, unless the user replays it."""
-        handle = self._bridges.get(event["bridge"])
-        replayed = event["queued_at"] > time_of(event["seq"]) + 1
-        if not event["chat"] or not handle or not handle.bound or replayed:
-            return False
-        whose = gate.known_owner(self._db, handle.name, event["chat"])
-        admitted = gate.admits(handle, event["sender"], whose if isinstance(whose, Room) else None, bot=event["bot"])
-        return not admitted and not (handle.access and handle.access.problem)
-
-    def _push_digest(self, head: Row, session: Session, connection: Connection, this: _Round) -> int:
+    def _push_digest(self, head: EventRow, session: Session, connection: Connection) -> int:
         """Returns how many events it covers."""
-        waiting = self._db.rows(
-            f"SELECT seq, title, holder, holder AND {_ALREADY_THERE} AS there {_IN_LANE}",
-            *(session.seq, head["lane"], MOST_IN_DIGEST),
-        )
-        members = [event for event in waiting if not event["there"]]
-        if len(waiting) == 1:
-            return self._push_one(head, session, connection, this)
-        self._ledger.hold(session, [event["seq"] for event in waiting])
-        this.again_at(this.now)
-        if members:
-            digest = self._db.next_seq()
-            self._ledger.record_push(session, [event["seq"] for event in members], digest)
-            content, meta = present_digest(digest, head, members)
-            this.pushes.append((connection, content, meta | _repeat_mark(members)))
+        if len(waiting := self._store.events.headlines(head.lane, MOST_IN_DIGEST)) == 1:
+            return self._push_one(head, session, connection)
+        if members := self._hand_over(waiting, session, digest := self._store.next_seq()):
+            self._write(connection, members, *present_digest(digest, head, members))
         return len(members)
 
+    def _hand_over(self, events: Sequence[Waiting], session: Session, digest: int | None) -> list[Waiting]:
+        """Make them the session's, and return those that it has not been sent already."""
+        self._store.events.mark_pushed([each.seq for each in events], session.seq, self._clock.steady())
+        sent = self._store.pushes.already_with(session.seq, [each.seq for each in events if each.holder])
+        fresh = [each for each in events if each.seq not in sent]
+        self._store.pushes.add(session.seq, [each.seq for each in fresh], digest)
+        return fresh
 
-def _repeat_mark(members: Sequence[Row]) -> dict[str, str]:
-    return {"redelivered": "true"} if any(event["holder"] for event in members) else {}
+    def _write(self, connection: Connection, events: Sequence[Waiting], content: str, meta: dict[str, str]) -> None:
+        repeat = {"redelivered": "true"} if any(each.holder for each in events) else {}
+        self._store.after_commit(partial(connection.push, content, meta | repeat))
+
+    def _sender_was_removed(self, event: EventRow) -> bool:
+        """What a stolen account sent must not arrive after its removal, unless the user replays it."""
+        handle, replayed = self._bridges.get(event.bridge), event.queued_at > time_of(event.seq) + 1
+        if not event.chat or not handle or not handle.bound or replayed:
+            return False
+        known = self._store.chats.get(handle.name, event.chat)
+        room = known.owner if known and isinstance(known.owner, Room) else None
+        return not gate.admits(handle, event.sender, room, bot=event.bot) and not (
+            handle.access and handle.access.problem
+        )

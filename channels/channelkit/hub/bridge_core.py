@@ -1,50 +1,57 @@
 """`Core`, as the hub implements it for one bridge."""
 
-import json
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from channelkit.access import gate
 from channelkit.access.access_file import section
 from channelkit.access.bridge_handle import BridgeHandle
+from channelkit.api.backoff import backoff_s
 from channelkit.api.errors import Misconfigured
 from channelkit.api.messages import Event, Message, Receipt, Room, Tap
-from channelkit.api.redaction import redact
-from channelkit.hub.status import status
-from channelkit.hub.wiring import Engine
-from channelkit.inbound import taps
-from channelkit.store import events
+from channelkit.delivery.router import Router
+from channelkit.hub.status import Status
+from channelkit.inbound.attachments import AttachmentStore
+from channelkit.inbound.intake import Intake
+from channelkit.inbound.taps import Taps
+from channelkit.store import ids
+from channelkit.store.store import Store
 
 MOST_READ = 1000
 
 
+@dataclass(frozen=True, slots=True)
 class BridgeCore:
-    def __init__(self, engine: Engine, handle: BridgeHandle) -> None:
-        self._engine = engine
-        self._db = engine.db
-        self._slot = handle
+    _store: Store
+    _intake: Intake
+    _taps: Taps
+    _attachments: AttachmentStore
+    _router: Router
+    _status: Status
+    _handle: BridgeHandle
 
     async def receive(self, message: Message) -> Receipt:
-        return await self._engine.intake.receive(self._slot, message)
+        return await self._intake.receive(self._handle, message)
 
     async def tap(self, tap: Tap) -> str:
-        return await taps.handle(self._engine.intake, self._engine.sessions, self._slot, tap)
+        return await self._taps.receive(self._handle, tap)
 
     def admits(self, sender: str, room: Room | None = None, *, bot: bool = False) -> bool:
-        return gate.admits(self._slot, sender, room, bot=bot)
+        return gate.admits(self._handle, sender, room, bot=bot)
 
     def approves(self, sender: str) -> bool:
-        return sender in gate.approvers(self._slot)
+        return sender in gate.approvers(self._handle)
 
     def rooms(self) -> list[str]:
-        return list(self._slot.policy().groups)
+        return list(self._handle.policy().groups)
 
     def contacts(self) -> list[str]:
-        named = (*self._slot.bridge.trusted_senders(), *self._slot.policy().allow_from)
+        named = (*self._handle.bridge.trusted_senders(), *self._handle.policy().allow_from)
         return [sender for sender in dict.fromkeys(named) if self.admits(sender)]
 
     async def move_room(self, old: str, new: str) -> None:
-        access = self._slot.access
+        access = self._handle.access
         if access and old in self.rooms() and new not in self.rooms():
             if access.static:
                 raise Misconfigured(
@@ -54,83 +61,57 @@ class BridgeCore:
                 groups = section(keys, "groups")
                 if old in groups:
                     groups.setdefault(new, groups.pop(old))
-        # Claude still holds the old chat's ID, and `/use` must carry over.
-        self._db.write("UPDATE chats SET room = ? WHERE bridge = ? AND room = ?", new, self._slot.name, old)
-        self._db.write(
-            """INSERT OR IGNORE INTO chats SELECT bridge, ?, sender, room, parent, last_session, bound_session
-               FROM chats WHERE bridge = ? AND chat = ?""",
-            *(new, self._slot.name, old),
-        )
-        await self._db.durable()
+        await self._store.commit(lambda: self._store.chats.move_room(self._handle.name, old, new))
 
-    def report(self, problem: str | None) -> None:
-        if (shown := redact(problem or "")) != self._slot.reported:
-            self._slot.reported = shown
-            self._db.changed.fire()
+    def report(self, problem: str | None, *, topic: str = "", for_s: float | None = None) -> None:
+        self._handle.report(problem, topic=topic, for_s=for_s)
+
+    async def back_off(self, failures: int, error: BaseException | None = None) -> None:
+        await self.sleep(backoff_s(failures, error))
 
     def recall(self, key: str, default: Any = None) -> Any:
-        saved = self._db.value("SELECT value FROM notes WHERE bridge = ? AND key = ?", self._slot.name, key)
-        return default if saved is None else json.loads(saved)
+        return self._store.notes.get(self._handle.name, key, default)
 
     async def remember(self, key: str, value: object) -> None:
-        if value is None:
-            self._db.write("DELETE FROM notes WHERE bridge = ? AND key = ?", self._slot.name, key)
-        else:
-            self._db.write("REPLACE INTO notes VALUES (?, ?, ?)", self._slot.name, key, json.dumps(value))
-        await self._db.durable()
+        await self._store.commit(lambda: self._store.notes.put(self._handle.name, key, value))
 
     async def append(self, feed: str, entry: dict[str, Any], key: str = "") -> int:
-        query = "SELECT seq FROM feeds WHERE key != '' AND bridge = ? AND feed = ? AND key = ?"
-        if not (seq := self._db.value(query, self._slot.name, feed, key)):
-            seq = self._db.next_seq()
-            self._db.write(
-                "INSERT INTO feeds VALUES (?, ?, ?, ?, ?)", seq, self._slot.name, feed, key, json.dumps(entry)
-            )
-        await self._db.durable()
-        return int(seq)
+        store = self._store
+        return await store.commit(lambda: store.feeds.append(store.next_seq(), self._handle.name, feed, key, entry))
 
     def read(
         self, feed: str, *, after: int | None = None, before: int | None = None, limit: int = 100
     ) -> list[tuple[int, dict[str, Any]]]:
-        rows = self._db.rows(
-            f"""SELECT seq, entry FROM feeds WHERE bridge = ? AND feed = ? AND seq > ? AND seq < ?
-                ORDER BY seq {"DESC" if after is None else "ASC"} LIMIT ?""",
-            *(self._slot.name, feed, _as_seq(after or 0), _as_seq(before or 1 << 62), min(max(limit, 0), MOST_READ)),
-        )
-        return [(row["seq"], json.loads(row["entry"])) for row in sorted(rows, key=lambda row: row["seq"])]
+        return self._store.feeds.read(self._handle.name, feed, after, before, min(max(limit, 0), MOST_READ))
 
     def attachment_path(self, name: str) -> Path:
-        return self._engine.intake.inbox.fresh_path(name)
+        return self._attachments.fresh_path(name)
 
     def event(self, event_id: str, *, whole: bool = True) -> Event | None:
-        row = events.find(self._db, event_id)
-        return events.as_event(self._db, row, whole=whole) if row else None
+        row = self._store.events.find(event_id)
+        return self._store.events.public(row, whole=whole) if row else None
 
     def events(self, *, before: str = "", limit: int = 50) -> list[Event]:
-        rows = events.newest(self._db, before, min(max(limit, 0), MOST_READ))
-        return [events.as_event(self._db, row, whole=False) for row in rows]
+        rows = self._store.events.newest(ids.event_seq(before), min(max(limit, 0), MOST_READ))
+        return [self._store.events.public(row, whole=False) for row in rows]
 
     async def replay(self, event_id: str) -> None:
-        await self._engine.replay(event_id)
+        await self._router.replay(event_id)
 
     def status(self) -> dict[str, Any]:
-        return status(self._engine)
+        return self._status.now()
 
     def metrics(self) -> bytes:
-        from channelkit.hub.metrics import exposition
-
-        return exposition(self._engine)
+        return self._status.metrics()
 
     async def changed(self, timeout_s: float) -> None:
-        await self._db.changed.wait(timeout_s)
+        await self._status.changed.wait(timeout_s)
 
     def now(self) -> float:
-        return self._engine.clock.now()
+        return self._store.clock.now()
+
+    def monotonic(self) -> float:
+        return self._store.clock.steady()
 
     async def sleep(self, seconds: float) -> None:
-        await self._engine.clock.sleep(seconds)
-
-
-def _as_seq(number: int) -> int:
-    """A client may send any number, and SQLite takes 64 bits."""
-    return min(max(number, 0), 1 << 62)
+        await self._store.clock.sleep(seconds)

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import json
-import re
 import socket
 from collections.abc import Mapping
 from pathlib import Path
@@ -20,12 +19,8 @@ from channelkit.claude.wire import Wire
 from channelkit.clock import Clock, Signal
 from channelkit.config.config_file import ConfigFile
 from channelkit.config.registry import LOCAL
-from channelkit.hub.control import Control
-from channelkit.hub.session_lifecycle import SessionLifecycle
-from channelkit.hub.supervisor import Supervisor
-from channelkit.hub.wiring import Engine
+from channelkit.hub.wiring import Wiring
 from channelkit.ipc.socket import GREETING_TIMEOUT_S, LONGEST_LINE_BYTES
-from channelkit.store import retention
 from channelkit.tasks import Tasks
 
 log = structlog.get_logger()
@@ -34,8 +29,6 @@ Farewell = Literal["ending", "stopped", "handing_over", "outdated"]
 """Why a hub leaves. After `stopped` its connectors start no other; after `handing_over` they wait for one."""
 
 CHORES_EVERY_S = 1
-SWEEP_EVERY_S = 3600
-FIRST_SWEEP_S = 1
 # However short `hub.linger_s` is, whoever started the hub needs time to connect.
 FIRST_CONNECTION_S = 5
 HANDSHAKE_S = 1
@@ -52,10 +45,12 @@ class Hub:
         resident: bool = False,
         own_bridges: Mapping[str, Bridge] | None = None,
     ) -> None:
-        self.engine = Engine(state, config_file, clock)
-        self.supervisor = Supervisor(self.engine, {} if own_bridges is None else own_bridges)
-        self._lifecycle = SessionLifecycle(self.engine, self.supervisor)
-        self._control = Control(self.engine, self.supervisor)
+        self._parts = parts = Wiring(state, config_file, clock, {} if own_bridges is None else own_bridges)
+        self.supervisor, self.status, self.bridges = parts.supervisor, parts.status, parts.bridges
+        # A session's next request is `tools/list`, which should not wait for a bridge's imports.
+        parts.sessions.changed.watchers.append(lambda: clock.call_later(0.05, self.supervisor.start_due))
+        self._config_file = config_file
+        self._clock = clock
         self._env = env
         self._resident = resident
         self._standalone = bool(own_bridges)
@@ -70,19 +65,17 @@ class Hub:
             self._farewell.set_result(why)
 
     async def serve(self, listener: socket.socket, *, lingers: bool) -> Farewell:
-        engine = self.engine
-
         def accept(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
             self._callers.spawn(self._serve_caller(reader, writer))
 
         server = await asyncio.start_unix_server(accept, sock=listener, limit=LONGEST_LINE_BYTES + 1)
         log.info("hub started", version=__version__)
-        engine.tasks.spawn(engine.db.insist(engine.prompts.close_held))
-        self._chores = engine.tasks.keep(self._do_chores)
-        for loop in (self._sweep, engine.router.run, engine.attention.run, self._lifecycle.receipts.run):
-            engine.tasks.keep(loop)
+        tasks = self._parts.tasks
+        self._chores = tasks.keep(self._do_chores)
+        for loop in self._parts.loops:
+            tasks.keep(loop)
         if lingers:
-            engine.tasks.spawn(self._linger())
+            tasks.spawn(self._linger())
         try:
             return await asyncio.shield(self._farewell)
         finally:
@@ -93,13 +86,13 @@ class Hub:
         server.close()
         await self.supervisor.close()
         self._chores.cancel()
-        self._lifecycle.suspend()
+        self._parts.lifecycle.suspend()
         for writer in self._writers:
             Wire.say(writer, "handing_over" if why == "outdated" else why)
             writer.close()
         await self._callers.cancel()
-        await self.engine.tasks.cancel()
-        self.engine.db.close()
+        await self._parts.tasks.cancel()
+        self._parts.store.close()
         log.info("hub left", why=why)
 
     async def _serve_caller(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
@@ -107,7 +100,7 @@ class Hub:
         try:
             async with asyncio.timeout(GREETING_TIMEOUT_S):
                 hello = Hello.model_validate(json.loads(await reader.readline()))
-            if hello.replace_older and _is_newer(hello.version):
+            if hello.replace_older and hello.version != __version__ and _is_newer(hello.version):
                 self.leave("outdated")
                 # A resident hub restarts itself. Otherwise this connector starts the new one, and the rest wait.
                 Wire.say(writer, "handing_over" if self._resident else "ending")
@@ -123,20 +116,18 @@ class Hub:
         finally:
             self._writers.discard(writer)
             writer.close()
-            self._idle_since = self.engine.clock.now()
+            self._idle_since = self._clock.steady()
             self._caller_left.fire()
 
     async def _serve_connector(self, hello: Hello, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        engine = self.engine
-        names = [name for name in engine.config_file.or_defaults().chosen(hello.bridges) if name != LOCAL]
-        refusals = {name: refusal for name in names if (refusal := self.supervisor.request(name, hello.env))}
-        slots = [engine.slots[name] for name in names if name not in refusals]
+        names = [name for name in self._config_file.or_defaults().chosen(hello.bridges) if name != LOCAL]
+        refusals = {name: self.supervisor.request(name, hello.env) for name in names}
         two_way = not self._standalone or any(
-            handle.has(Sends) or (handle.bound and handle.bridge.companions()) for handle in slots
+            each.has(Sends) or (each.bound and each.bridge.companions())
+            for each in (self.bridges[name] for name in names if not refusals[name])
         )
-        connection = Connection(engine, self._lifecycle, Wire(reader, writer), hello, slots, two_way)
-        connection.refusals = refusals
-        engine.clock.call_later(HANDSHAKE_S, self.supervisor.start_due)
+        connection = Connection(self._parts.handlers, Wire(reader, writer), hello, self.bridges, refusals, two_way)
+        self._clock.call_later(HANDSHAKE_S, self.supervisor.start_due)
         Wire.say(writer, "welcome")
         await connection.serve()
 
@@ -146,7 +137,7 @@ class Hub:
 
         async def answer(request: dict[str, object]) -> None:
             try:
-                wire.write({"result": await self._control.answer(request, hello.env)})
+                wire.write({"result": await self._parts.control.answer(request, hello.env)})
             except Exception as error:
                 wire.write({"error": explain(error)})
 
@@ -164,49 +155,37 @@ class Hub:
             await pending.cancel()
 
     async def _linger(self) -> None:
-        clock = self.engine.clock
-        began = clock.now()
+        clock = self._clock
+        began = clock.steady()
         while True:
-            linger_s = self.engine.config_file.hub.linger_s
+            linger_s = self._config_file.hub.linger_s
             until = (
                 began + max(linger_s, FIRST_CONNECTION_S) if self._idle_since is None else self._idle_since + linger_s
             )
-            if not self._writers and until <= clock.now():
+            if not self._writers and until <= clock.steady():
                 return self.leave("ending")
-            await self._caller_left.wait(SWEEP_EVERY_S if self._writers else min(until - clock.now(), 10))
+            await self._caller_left.wait(3600 if self._writers else min(until - clock.steady(), 10))
 
     async def _do_chores(self) -> None:
-        engine = self.engine
         while True:
-            config = engine.config_file.or_defaults()
-            if self._resident and (missing := [name for name in config.chosen() if name not in engine.slots]):
-                for name in missing:
-                    self.supervisor.request(name, self._env)
-                self.supervisor.start_due()
-            try:
-                self.supervisor.review()
-                self._lifecycle.review()
-                self._lifecycle.tell_of_failures()
-                engine.relay.expire(config.hub.prompt_ttl_s)
-                for handle in engine.slots.values():
-                    engine.intake.strangers.confirm_pairings(handle)
-            except Exception as error:
-                log.warning("chores failed", problem=explain(error), exc_info=not isinstance(error, ChannelError))
-            await engine.clock.sleep(CHORES_EVERY_S)
+            for chore in (self._start_configured, *self._parts.chores):
+                try:
+                    chore()
+                except Exception as error:
+                    log.warning("a chore failed", problem=explain(error), exc_info=not isinstance(error, ChannelError))
+            await self._clock.sleep(CHORES_EVERY_S)
 
-    async def _sweep(self) -> None:
-        engine = self.engine
-        await engine.clock.sleep(FIRST_SWEEP_S)
-        while True:
-            # The default must not delete what an unreadable config.toml asks to keep for longer.
-            with contextlib.suppress(ChannelError, OSError):
-                keep_s = engine.config_file.current().hub.keep_days * 86400
-                await retention.sweep(engine.db, keep_s, engine.intake.inbox.folder)
-            await engine.clock.sleep(SWEEP_EVERY_S)
+    def _start_configured(self) -> None:
+        config = self._config_file.or_defaults()
+        if self._resident and (missing := [name for name in config.chosen() if name not in self.bridges]):
+            for name in missing:
+                self.supervisor.request(name, self._env)
+            self.supervisor.start_due()
 
 
 def _is_newer(version: str) -> bool:
-    def numbers(text: str) -> list[int]:
-        return [int(number) for number in re.findall(r"\d+", text)]
+    from packaging.version import InvalidVersion, Version
 
-    return numbers(version) > numbers(__version__)
+    with contextlib.suppress(InvalidVersion):
+        return Version(version) > Version(__version__)
+    return False

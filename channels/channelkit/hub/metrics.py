@@ -1,33 +1,31 @@
 """The hub's figures as Prometheus text, read when they are asked for."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any
 
-from prometheus_client import CollectorRegistry, generate_latest
+from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.utils import floatToGoString
 
-from channelkit.counters import SEEN_BUCKETS_S
-from channelkit.hub.status import status
-from channelkit.hub.wiring import Engine
+from channelkit.counters import SEEN_BUCKETS_S, Counters
 
 BRIDGE_STATES = ("starting", "running", "degraded", "failed")
 SESSION_STATES = ("listening", "unresponsive", "not_enabled")
 
 
-def exposition(engine: Engine) -> bytes:
-    registry = CollectorRegistry()
-    registry.register(_Collector(engine))
-    return generate_latest(registry)
+def exposition(counters: Counters, status: Mapping[str, Any]) -> bytes:
+    return generate_latest(_Collector(counters, status))
 
 
+@dataclass(frozen=True, slots=True)
 class _Collector:
-    def __init__(self, engine: Engine) -> None:
-        self._engine = engine
+    _counters: Counters
+    _status: Mapping[str, Any]
 
     def collect(self) -> Iterator[Metric]:
-        counters, now = self._engine.counters, status(self._engine)
+        counters, now = self._counters, self._status
         counter, gauge = CounterMetricFamily, GaugeMetricFamily
         waiting = now["events"]["stored"] + now["events"]["pushed"]
         bridges = {(each["name"], state): each["state"] == state for each in now["bridges"] for state in BRIDGE_STATES}

@@ -1,20 +1,24 @@
 """Sessions as they come, reconnect and go."""
 
+import asyncio
 import os
 
 import structlog
 
-from channelkit.api.errors import Unavailable
+from channelkit.approvals.questions import Questions
+from channelkit.approvals.relay import Relay
+from channelkit.approvals.states import Cause
 from channelkit.claude.client import started_at
 from channelkit.claude.connection import Connection
-from channelkit.claude.hooks import Hooks
-from channelkit.claude.transcript_watcher import Receipts
+from channelkit.claude.transcript_watcher import TranscriptWatcher
 from channelkit.clock import iso
 from channelkit.config.registry import LOCAL
-from channelkit.hub.supervisor import Supervisor
-from channelkit.hub.wiring import Engine
-from channelkit.sessions.session import Session
-from channelkit.store import events
+from channelkit.sessions.session import Connection as SessionConnection
+from channelkit.sessions.session import Session, Sessions
+from channelkit.sessions.turn import Gap, Phase
+from channelkit.store import ids
+from channelkit.store.store import Store
+from channelkit.tasks import Tasks
 
 log = structlog.get_logger()
 
@@ -25,71 +29,75 @@ LATE_TRANSCRIPT_S = 1
 
 
 class SessionLifecycle:
-    def __init__(self, engine: Engine, supervisor: Supervisor) -> None:
-        self.receipts = Receipts(engine)
-        self.hooks = Hooks(engine, self.receipts)
-        self._engine = engine
-        self._supervisor = supervisor
-        self._joined: set[Connection] = set()
+    def __init__(
+        self,
+        store: Store,
+        sessions: Sessions,
+        transcripts: TranscriptWatcher,
+        relay: Relay,
+        questions: Questions,
+        tasks: Tasks,
+    ) -> None:
+        self._store = store
+        self._clock = store.clock
+        self._sessions = sessions
+        self._transcripts = transcripts
+        self._relay = relay
+        self._questions = questions
+        self._tasks = tasks
+        self._started_at = store.clock.steady()
+        self._joined: dict[Connection, set[str]] = {}
+        """With the failed bridges that each has been told of."""
         self._ending: set[Session] = set()
 
     def join(self, connection: Connection) -> Session:
-        engine, hello = self._engine, connection.hello
+        hello = connection.hello
         self.review()
-        session = engine.sessions.open(
+        session = self._sessions.open(
             connection.client.identity, hello.name or os.path.basename(hello.folder), hello.folder
         )
         returning = not session.connections
-        if hello.missed_turn:
-            session.assume_turn(engine.clock.now())
-        self._joined.add(connection)
-        session.connections.append(connection)
-        self.receipts.expect_transcript(session, hello.env)
-        self._note_connections(session)
-        engine.tasks.spawn(self._warm_up(session, connection, returning))
-        # The client's next request is `tools/list`, which should not wait for a bridge's imports.
-        engine.clock.call_later(0.05, self._supervisor.start_due)
+        # A turn goes on only under the connector that was there throughout, and can say what happened meanwhile.
+        replaced = returning and hello.pid not in dict(session.memory.connectors)
+        missed = hello.missed_turn or (session.turn.phase is not Phase.IDLE and (replaced or not hello.resends_hooks))
+        self._joined[connection] = set()
+        self._transcripts.expect(session, hello.env)
+        if missed:
+            self._store.commit_soon(lambda: self._sessions.observe(session, Gap()))
+        self._connect(session, [*session.connections, connection])
+        self._tasks.spawn(self._warm_up(session, connection, returning))
         log.info("session joined", session=session.name, state=session.state)
         return session
 
     def leave(self, connection: Connection) -> None:
-        if connection not in self._joined or not (session := connection.session):
-            return
-        self._joined.remove(connection)
-        session.connections.remove(connection)
-        if session.connections:
-            self._note_connections(session)
-        else:
-            self._end(session)
+        if self._joined.pop(connection, None) is not None and (session := connection.session):
+            self._connect(session, [each for each in session.connections if each is not connection])
 
     def suspend(self) -> None:
-        """The hub is leaving, which ends no session, and must not look like Esc to a held call."""
+        """The hub is leaving, which ends no session, and must not look like Esc to a held hook."""
         self._joined.clear()
-        for session in self._engine.sessions:
+        for session in self._sessions:
             session.connections.clear()
 
     def review(self) -> None:
         """End the sessions that were here before a restart and will not be back."""
-        now = self._engine.clock.now()
-        for session in self._engine.sessions:
-            if not session.connections:
+        for session in self._sessions:
+            if not session.connections and session not in self._ending:
                 alive = any(abs(started_at(pid) - started) < 2 for pid, started in session.memory.connectors)
-                if not alive or now - session.alone_since > RECONNECT_S:
-                    self._end(session)
+                if not alive or self._clock.steady() - self._started_at > RECONNECT_S:
+                    self._connect(session, [])
 
     def tell_of_failures(self) -> None:
-        for connection in self._joined:
-            session = connection.session
-            if not session or not connection.enabled or connection.ready_at > self._engine.clock.now():
-                continue
-            failed = {handle.name: handle.detail for handle in connection.slots if handle.phase == "failed"}
-            for bridge, problem in (failed | connection.refusals).items():
-                if bridge not in session.told_of:
-                    session.told_of.add(bridge)
-                    connection.push(*self._failure_notice(bridge, problem))
+        for connection, told in self._joined.items():
+            if connection.enabled and connection.session and connection in connection.session.ready:
+                failed = {handle.name: handle.detail for handle in connection.handles if handle.phase == "failed"}
+                for bridge, problem in (failed | connection.refusals).items():
+                    if bridge not in told:
+                        told.add(bridge)
+                        connection.push(*self._failure_notice(bridge, problem))
 
     def _failure_notice(self, bridge: str, problem: str) -> tuple[str, dict[str, str]]:
-        notice_id = events.event_id(self._engine.db.next_seq())
+        notice_id = ids.event_id(self._store.next_seq())
         content = (
             f"channelkit's {bridge} bridge is not working: {problem}\nTell the user in the terminal. Do not reply."
         )
@@ -99,65 +107,50 @@ class SessionLifecycle:
             "chat_id": f"{LOCAL}:{notice_id}",
             "user": "channelkit",
             "user_id": "channelkit",
-            "ts": iso(self._engine.clock.now()),
+            "ts": iso(self._clock.now()),
             "event": "bridge_failed",
         }
 
-    def _note_connections(self, session: Session) -> None:
-        ours = [connection for connection in self._joined if connection.session in (session, None)]
-        session.note_connections()
-        session.memory.connectors = [(connection.pid, started_at(connection.pid)) for connection in ours]
-        problems = [text for each in ours for text in (each.off_because, *each.refusals.values()) if text]
-        session.detail = "; ".join(dict.fromkeys(problems))
-        self._engine.tasks.spawn(self._engine.db.insist(lambda: self._engine.sessions.save(session)))
-        self._engine.stir()
+    def _connect(self, session: Session, connections: list[SessionConnection]) -> None:
+        self._store.commit_soon(lambda: self._sessions.connect(session, connections))
+        if not connections and session not in self._ending:
+            self._ending.add(session)
+            self._tasks.spawn(self._end(session))
 
     async def _warm_up(self, session: Session, connection: Connection, returning: bool) -> None:
-        engine = self._engine
-        await engine.clock.sleep(WARM_UP_S)
+        await self._clock.sleep(WARM_UP_S)
         if returning and connection in self._joined:
+            # After a break in the connection, a push that left no trace may never have arrived.
             await self._read_transcript(session)
-            await engine.db.insist(lambda: engine.ledger.allow_second_push(session))
-        connection.ready_at = 0
+            await self._store.insist(
+                lambda: self._store.events.put_back(self._store.pushes.lapse_untraced(session.seq))
+            )
+        self._sessions.mark_ready(session, connection)
         self.tell_of_failures()
-        engine.stir()
 
-    def _end(self, session: Session) -> None:
-        if session not in self._ending:
-            self._ending.add(session)
-            session.memory.connectors = []
-            self._engine.tasks.spawn(self._settle_accounts(session))
-            self._engine.stir()
-
-    async def _settle_accounts(self, session: Session) -> None:
+    async def _end(self, session: Session) -> None:
         """Until its last evidence is in, the session keeps its place in routing, and so each chat keeps its order."""
-        engine = self._engine
 
         def close_prompts() -> None:
-            engine.relay.close_all(session, "closed: the session has ended")
-            engine.questions.close_all(session, "closed: the session has ended")
+            self._questions.close(session, Cause.SESSION_ENDED)
+            self._relay.close_all(session, Cause.SESSION_ENDED)
 
         def release() -> None:
             if not session.connections:
-                engine.sessions.forget(session)
-                engine.ledger.release(session)
-                engine.sessions.save(session)
+                self._store.events.release(session.seq)
+                self._sessions.forget(session)
 
         try:
-            await engine.db.insist(close_prompts)
+            await self._store.insist(close_prompts)
             await self._read_transcript(session)
-            if session.memory.transcript and engine.ledger.oldest_held(session):
-                await engine.clock.sleep(LATE_TRANSCRIPT_S)
+            if session.memory.transcript and self._store.pushes.oldest_unseen(session.seq):
+                await self._clock.sleep(LATE_TRANSCRIPT_S)
                 await self._read_transcript(session)
-            await engine.db.insist(release)
+            await self._store.insist(release)
             log.info("session ended", session=session.name)
         finally:
             self._ending.discard(session)
-            engine.stir()
 
     async def _read_transcript(self, session: Session) -> None:
-        while True:
-            try:
-                return await self.receipts.sync(session)
-            except Unavailable:
-                await self._engine.clock.sleep(1)
+        while await self._store.insist(lambda: self._transcripts.read(session)):
+            await asyncio.sleep(0)

@@ -5,55 +5,70 @@ from typing import Any
 
 from channelkit import __version__
 from channelkit.access import gate
+from channelkit.access.bridge_handle import BridgeHandle, Bridges
 from channelkit.api.redaction import redact
+from channelkit.clock import Signal
+from channelkit.config.config_file import ConfigFile
 from channelkit.config.registry import LOCAL
-from channelkit.hub.wiring import Engine
-from channelkit.sessions.session import Session
-from channelkit.store import events
+from channelkit.counters import Counters
+from channelkit.sessions.session import Session, Sessions
+from channelkit.store.store import Store
 
 
-def status(engine: Engine) -> dict[str, Any]:
-    db = engine.db
-    since = events.oldest_waiting_since(db)
-    return {
-        "hub": {
-            "pid": os.getpid(),
-            "version": __version__,
-            "problem": redact(db.problem or engine.config_file.problem),
-        },
-        "bridges": [
-            {
-                "name": handle.name,
-                "state": handle.state,
-                "detail": redact(handle.problem or handle.detail),
-                "approvers": len(gate.approvers(handle)),
-            }
-            for handle in engine.slots.values()
-            if handle.name != LOCAL
-        ],
-        "sessions": [
-            {
-                "name": session.name,
-                "state": session.state,
-                "cwd": session.memory.cwd,
-                "detail": _detail(session),
-                "bridges": session.memory.serves,
-                "hooks": session.memory.has_hooks,
-                "channel_on": session.memory.channel_on,
-            }
-            for session in engine.sessions
-            if session.present
-        ],
-        "events": events.counts(db),
-        "oldest_waiting_s": round(max(engine.clock.now() - since, 0)) if since else 0,
-        "open_prompts": db.value("SELECT count(*) FROM prompts WHERE NOT final AND closed_at IS NULL"),
-        "queued_messages": db.value("SELECT count(*) FROM outbox WHERE state = 'queued'"),
-    }
+class Status:
+    def __init__(
+        self, store: Store, config_file: ConfigFile, bridges: Bridges, sessions: Sessions, counters: Counters
+    ) -> None:
+        self.changed = Signal(store.clock)
+        """Fires when anything stored, or anything in the status, has changed."""
+        self._store = store
+        self._config_file = config_file
+        self._bridges = bridges
+        self._sessions = sessions
+        self._counters = counters
+        for source in (store.committed, bridges.changed, sessions.changed):
+            source.watchers.append(self.changed.fire)
+
+    def now(self) -> dict[str, Any]:
+        store = self._store
+        heads = store.events.lane_heads("stored") + store.events.lane_heads("pushed")
+        return {
+            "hub": {
+                "pid": os.getpid(),
+                "version": __version__,
+                "problem": redact(store.problem or self._config_file.problem),
+            },
+            "bridges": [_bridge(handle) for handle in self._bridges.values() if handle.name != LOCAL],
+            "sessions": [_session(session) for session in self._sessions if session.present],
+            "events": store.events.counts(),
+            "oldest_waiting_s": round(max([0, *(store.clock.steady() - head.queued_at for head in heads)])),
+            "open_prompts": store.prompts.count_open(),
+            "queued_messages": store.outbox.count_queued(),
+        }
+
+    def metrics(self) -> bytes:
+        from channelkit.hub.metrics import exposition
+
+        return exposition(self._counters, self.now())
 
 
-def _detail(session: Session) -> str:
+def _bridge(handle: BridgeHandle) -> dict[str, Any]:
+    detail = redact(handle.problem or handle.detail)
+    return {"name": handle.name, "state": handle.state, "detail": detail, "approvers": len(gate.approvers(handle))}
+
+
+def _session(session: Session) -> dict[str, Any]:
+    detail = "; ".join(dict.fromkeys(problem for each in session.connections for problem in each.problems))
     if not session.connections:
-        return "reconnecting"
-    if session.state == "unresponsive":
-        return "it was sent events and shows no sign of them; run `channelkit doctor`"
-    return session.detail
+        detail = "reconnecting"
+    elif session.state == "unresponsive":
+        detail = "it was sent events and shows no sign of them; run `channelkit doctor`"
+    return {
+        "name": session.name,
+        "state": session.state,
+        "cwd": session.memory.cwd,
+        "detail": detail,
+        "bridges": session.memory.serves,
+        "hooks": session.memory.has_hooks,
+        "channel_on": session.memory.channel_on,
+    }

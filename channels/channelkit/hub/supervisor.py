@@ -3,36 +3,54 @@
 import asyncio
 import contextlib
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 import structlog
 
 from channelkit.access.access_file import AccessFile
-from channelkit.access.bridge_handle import BridgeHandle
+from channelkit.access.bridge_handle import BridgeHandle, Bridges
+from channelkit.api.backoff import backoff_s
 from channelkit.api.bridge import Bridge
-from channelkit.api.errors import ChannelError, Misconfigured, Retry
+from channelkit.api.core import Core
+from channelkit.api.errors import ChannelError, Misconfigured
 from channelkit.api.redaction import explain, first_cause
+from channelkit.clock import Clock
 from channelkit.config import registry
+from channelkit.config.config_file import ConfigFile
 from channelkit.config.env_file import env_path
 from channelkit.config.files import stamp
-from channelkit.hub.bridge_core import BridgeCore
-from channelkit.hub.wiring import Engine
 from channelkit.ipc.locations import bridge_folder
-from channelkit.tasks import as_failure
+from channelkit.outbound.sender import OutboxSender
+from channelkit.sessions.session import Sessions
+from channelkit.tasks import Tasks, as_failure
 
 log = structlog.get_logger()
 
 CLOSE_TIMEOUT_S = 5
-LONGEST_BACKOFF_S = 30
 # A bridge that has run this long starts its backoff afresh.
 HEALTHY_S = 60
+_SETTINGS = "channelkit settings"
 
 
 class Supervisor:
-    def __init__(self, engine: Engine, own_bridges: Mapping[str, Bridge]) -> None:
-        self._engine = engine
-        self._config_file = engine.config_file
-        self._bridges = engine.slots
+    def __init__(
+        self,
+        clock: Clock,
+        config_file: ConfigFile,
+        bridges: Bridges,
+        sessions: Sessions,
+        sender: OutboxSender,
+        tasks: Tasks,
+        core_for: Callable[[BridgeHandle], Core],
+        own_bridges: Mapping[str, Bridge],
+    ) -> None:
+        self._clock = clock
+        self._config_file = config_file
+        self._bridges = bridges
+        self._sessions = sessions
+        self._sender = sender
+        self._tasks = tasks
+        self._core_for = core_for
         self._own_bridges = own_bridges
         self._keepers: dict[str, asyncio.Task[None]] = {}
         self._running: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
@@ -47,15 +65,15 @@ class Supervisor:
         if handle := self._bridges.get(name):
             conflict = self._conflict(handle, env)
             moves = handle.access and str(handle.access.folder) != bridge_folder(name, env)
-            in_use = any(session.serves(name) and session.present for session in self._engine.sessions)
+            in_use = any(session.serves(name) and session.present for session in self._sessions)
             # An outage is no opening for another bot or allowlist.
             if handle.phase != "failed" or (conflict and in_use and (moves or name in self._proven)):
                 return conflict
             if self._can_replace(handle, env):
                 handle.env = env
-            handle.phase = "starting"
+            handle.enter("starting")
         else:
-            handle = self._bridges[name] = BridgeHandle(name, self._config_file, env)
+            handle = self._bridges.add(name, env)
         self._due.add(name)
         try:
             # A bridge that is still closing is bound again when it restarts.
@@ -70,7 +88,7 @@ class Supervisor:
             name = self._due.pop()
             if earlier := self._keepers.get(name):
                 earlier.cancel()
-            self._keepers[name] = self._engine.tasks.spawn(self._keep(self._bridges[name]))
+            self._keepers[name] = self._tasks.spawn(self._keep(self._bridges[name]))
 
     def review(self) -> None:
         """Apply changes to config.toml and `.env`."""
@@ -81,14 +99,14 @@ class Supervisor:
             self._files_seen[name] = self._files(handle)
             try:
                 changed = handle.phase == "failed" or (handle.bound and self._differs(handle))
-                handle.settings_problem = ""
+                handle.report(None, topic=_SETTINGS)
             except ChannelError as error:
-                changed, handle.settings_problem = False, f"{error}; the earlier settings still apply"
+                changed = False
+                handle.report(f"{error}; the earlier settings still apply", topic=_SETTINGS)
             if changed:
                 log.info("settings changed", bridge=name)
                 self._due.add(name)
                 self.start_due()
-            self._engine.stir()
 
     async def close(self) -> None:
         self._closed = True
@@ -111,25 +129,24 @@ class Supervisor:
             handle.access = AccessFile(handle.name, handle.env)
             handle.access.current()
         registry.write_first_settings(bridge, self._config_file, handle.env)
-        bridge.core = BridgeCore(self._engine, handle)
-        handle.bound, handle.settings_problem = True, ""
+        bridge.core = self._core_for(handle)
+        handle.bound = True
         for companion in bridge.companions():
             if companion not in self._bridges:
                 self.request(companion, handle.env)
         return bridge
 
     async def _keep(self, handle: BridgeHandle) -> None:
-        clock, failures = self._engine.clock, 0
+        clock, failures = self._clock, 0
         while True:
-            began = clock.now()
+            began = clock.steady()
             async with self._running[handle.name]:
                 error = await self._run_once(handle)
             if isinstance(error, Misconfigured):
                 self._proven.discard(handle.name)
                 return
-            failures = 1 if clock.now() - began > HEALTHY_S else failures + 1
-            asked_s = error.after_s if isinstance(error, Retry) else None
-            await clock.sleep(asked_s or min(0.25 * 2 ** min(failures, 10), LONGEST_BACKOFF_S))
+            failures = 1 if clock.steady() - began > HEALTHY_S else failures + 1
+            await clock.sleep(backoff_s(failures, error))
 
     async def _run_once(self, handle: BridgeHandle) -> BaseException:
         """Returns what ended the bridge."""
@@ -137,12 +154,9 @@ class Supervisor:
         try:
             bridge = self._prepare(handle)
             self.start_due()
-            handle.reported = ""
-            handle.detail, handle.phase = await bridge.connect() or "", "running"
+            handle.enter("running", await bridge.connect() or "")
             self._proven.add(handle.name)
             log.info("bridge running", bridge=handle.name)
-            self._engine.outbox.courier.resume(handle.name)
-            self._engine.stir()
             await bridge.run()
             # One that has nothing more to receive may still have to send.
             return await asyncio.get_running_loop().create_future()  # type: ignore[no-any-return]
@@ -151,14 +165,12 @@ class Supervisor:
             return first_cause(error)
         finally:
             if handle.phase == "running":
-                handle.phase = "starting"
+                handle.enter("starting")
             if bridge:
                 await self._close(handle, bridge)
 
     async def _close(self, handle: BridgeHandle, bridge: Bridge) -> None:
-        engine = self._engine
-        # A send that is cut off here would be made again.
-        await engine.db.changed.until(lambda: handle.name not in engine.outbox.courier.in_flight.values(), 1)
+        await self._sender.finish(handle.name, 1)
         try:
             async with asyncio.timeout(CLOSE_TIMEOUT_S):
                 await bridge.close()
@@ -170,8 +182,7 @@ class Supervisor:
         if problem != handle.detail:
             unexpected = not isinstance(error, ChannelError | OSError)
             log.error("bridge failed", bridge=handle.name, problem=problem, exc_info=unexpected and error)
-        handle.phase, handle.detail = "failed", problem
-        self._engine.stir()
+        handle.enter("failed", problem)
 
     def _differs(self, handle: BridgeHandle) -> bool:
         bridge = handle.bridge

@@ -1,66 +1,120 @@
-"""The core's parts, wired together. It knows neither sockets nor MCP."""
+"""Builds the core's parts, and lists what they do in the background."""
 
+import contextlib
+from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 
-from channelkit.access.bridge_handle import BridgeHandle
+from channelkit.access.bridge_handle import Bridges
+from channelkit.api.bridge import Bridge
+from channelkit.api.errors import ChannelError
 from channelkit.approvals.prompts import Prompts
 from channelkit.approvals.questions import Questions
 from channelkit.approvals.relay import Relay
 from channelkit.approvals.verdicts import Verdicts
+from channelkit.claude.addresses import Addresses
+from channelkit.claude.built_in_tools import BuiltInTools
+from channelkit.claude.connection import Handlers
+from channelkit.claude.final_answers import FinalAnswers
+from channelkit.claude.history import History
+from channelkit.claude.hooks import Hooks
+from channelkit.claude.inbox_tool import InboxTool
+from channelkit.claude.progress import Progress
+from channelkit.claude.replies import Replies
+from channelkit.claude.tools import Toolbox
+from channelkit.claude.transcript_watcher import TranscriptWatcher
 from channelkit.clock import Clock
 from channelkit.config.config_file import ConfigFile
 from channelkit.counters import Counters
-from channelkit.delivery.ledger import Ledger
 from channelkit.delivery.router import Router
 from channelkit.delivery.wait_notices import WaitNotices
+from channelkit.hub.bridge_core import BridgeCore
+from channelkit.hub.control import Control
+from channelkit.hub.session_lifecycle import SessionLifecycle
+from channelkit.hub.status import Status
+from channelkit.hub.supervisor import Supervisor
+from channelkit.inbound.admission import Admission
 from channelkit.inbound.attachments import AttachmentStore
 from channelkit.inbound.commands import Commands
 from channelkit.inbound.intake import Intake
 from channelkit.inbound.strangers import Strangers
+from channelkit.inbound.taps import Taps
 from channelkit.outbound.outbox import Outbox
+from channelkit.outbound.sender import OutboxSender
+from channelkit.sessions.evidence import Evidence
 from channelkit.sessions.session import Sessions
 from channelkit.store import schema
-from channelkit.store.database import Database
-from channelkit.tasks import Tasks
+from channelkit.store.store import Store
+from channelkit.tasks import Loop, Tasks
+
+FIRST_SWEEP_S = 1
+SWEEP_EVERY_S = 3600
 
 
-class Engine:
-    def __init__(self, state: Path, config_file: ConfigFile, clock: Clock) -> None:
-        self.state = state
-        self.config_file = config_file
-        self.clock = clock
-        self.db = db = Database(schema.open_for_writing(state / schema.FILE_NAME), clock)
-        self.slots: dict[str, BridgeHandle] = {}
-        self.tasks = Tasks()
-        self.counters = Counters()
-        self.sessions = Sessions(db)
-        self.ledger = Ledger(db, self.counters)
-        self.router = Router(db, self.slots, self.sessions, self.ledger, config_file)
-        self.outbox = Outbox(db, self.slots, config_file, self.tasks)
-        self.attention = WaitNotices(db, self.slots, self.sessions, self.outbox, self.tasks)
-        self.prompts = Prompts(db, self.slots, self.outbox, self.counters)
-        self.relay = Relay(db, self.sessions, self.prompts)
-        self.questions = Questions(db, self.prompts)
-        self.intake = Intake(
-            db=db,
-            slots=self.slots,
-            config_file=config_file,
-            router=self.router,
-            outbox=self.outbox,
-            verdicts=Verdicts(db, self.sessions, self.prompts, self.relay, self.questions, self.outbox),
-            commands=Commands(db, self.sessions, self.outbox),
-            strangers=Strangers(db, self.outbox),
-            inbox=AttachmentStore(db, state / "inbox"),
-            counters=self.counters,
-            tasks=self.tasks,
+class Wiring:
+    """Only the hub sees this. Each part gets what it uses, and nothing else."""
+
+    def __init__(self, state: Path, config_file: ConfigFile, clock: Clock, own_bridges: Mapping[str, Bridge]) -> None:
+        self.store = store = schema.open_for_writing(state / schema.FILE_NAME, clock)
+        self.tasks = tasks = Tasks()
+        self.bridges = bridges = Bridges(config_file, clock)
+        self.sessions = sessions = Sessions(store)
+        counters = Counters()
+        evidence = Evidence(store, sessions, counters)
+        self.status = status = Status(store, config_file, bridges, sessions, counters)
+
+        sender = OutboxSender(store, bridges, config_file, tasks)
+        outbox = Outbox(store, bridges, sender)
+        router = Router(store, bridges, sessions, config_file)
+        notices = WaitNotices(store, bridges, sessions, outbox, tasks)
+
+        self.prompts = prompts = Prompts(store, bridges, outbox, counters)
+        self.relay = relay = Relay(store, sessions, prompts)
+        questions = Questions(store, prompts)
+        verdicts = Verdicts(store, bridges, sessions, prompts, relay, questions, outbox)
+
+        attachments = AttachmentStore(store, state / "inbox", tasks)
+        admission = Admission(store, config_file, attachments, tasks)
+        strangers, commands = Strangers(store, outbox), Commands(store, sessions, outbox)
+        intake = Intake(store, bridges, outbox, admission, strangers, commands, verdicts, counters)
+        taps = Taps(store, sessions, admission, commands, verdicts)
+
+        addresses, transcripts = Addresses(store, bridges), TranscriptWatcher(store, sessions, evidence)
+        replies = Replies(store, bridges, sessions, evidence, outbox, addresses, state / "outbox")
+        history, inbox = History(store, attachments), InboxTool(store, bridges, sessions, evidence)
+        tools = BuiltInTools(state, store, config_file, bridges, attachments, addresses, replies, history, inbox)
+        progress = Progress(store, bridges, sessions, outbox, config_file)
+        hooks = Hooks(store, config_file, sessions, evidence, transcripts, prompts, relay, questions, progress)
+        self.final_answers = FinalAnswers(store, sessions, outbox, addresses, replies, tasks)
+
+        core_for = partial(BridgeCore, store, intake, taps, attachments, router, status)
+        self.supervisor = Supervisor(clock, config_file, bridges, sessions, sender, tasks, core_for, own_bridges)
+        self.lifecycle = SessionLifecycle(store, sessions, transcripts, relay, questions, tasks)
+        self.handlers = Handlers(self.lifecycle, hooks, transcripts, partial(Toolbox, clock, bridges, tools))
+        self.control = Control(
+            store, bridges, sessions, admission, strangers, router, self.supervisor, status, counters
         )
 
-    async def replay(self, event_id: str) -> None:
-        self.ledger.replay(event_id)
-        self.router.wake()
-        await self.db.durable()
+        sweep = partial(_sweep, store, config_file, attachments)
+        self.loops: list[Loop] = [router.run, notices.run, transcripts.run, sweep]
+        self.chores: list[Callable[[], object]] = [
+            self.supervisor.review,
+            self.lifecycle.review,
+            self.lifecycle.tell_of_failures,
+            partial(strangers.confirm_pairings, bridges.values()),
+            partial(store.commit_soon, lambda: prompts.expire(config_file.hub.prompt_ttl_s)),
+            partial(store.commit_soon, sessions.save_overdue),
+            partial(store.commit_soon, progress.update),
+        ]
+        tasks.spawn(store.insist(prompts.close_held))
 
-    def stir(self) -> None:
-        """Call after a session or a bridge changes state."""
-        self.router.wake()
-        self.db.changed.fire()
+
+async def _sweep(store: Store, config_file: ConfigFile, attachments: AttachmentStore) -> None:
+    await store.clock.sleep(FIRST_SWEEP_S)
+    while True:
+        # The default must not delete what an unreadable config.toml asks to keep for longer.
+        with contextlib.suppress(ChannelError, OSError):
+            cutoff = store.clock.steady() - config_file.current().hub.keep_days * 86400
+            await store.retention.sweep(cutoff)
+            attachments.delete_unused(cutoff)
+        await store.clock.sleep(SWEEP_EVERY_S)

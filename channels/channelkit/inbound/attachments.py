@@ -1,70 +1,104 @@
-"""The attachment inbox. Only files whose message passed the gate are ever fetched."""
+"""The files of messages that passed the gate: which are fetched at once, where they are kept, and for how long."""
 
 import asyncio
 import re
-from collections.abc import Sequence
 from pathlib import Path
 from typing import cast
 
 from channelkit.access.bridge_handle import BridgeHandle
 from channelkit.api.bridge import Downloads
 from channelkit.api.errors import ChannelError, Rejected
+from channelkit.api.messages import Attachment, Message
 from channelkit.api.redaction import explain
 from channelkit.ipc.locations import private_folder
-from channelkit.store.database import Database, Row
+from channelkit.store.attachments import AttachmentRow
+from channelkit.store.store import Store
+from channelkit.store.table import seq_at, storable
 from channelkit.tasks import Tasks
 
 DOWNLOAD_TIMEOUT_S = 300
+LARGEST_EAGER_BYTES = 20 * 2**20
 LONGEST_NAME = 100
 
 
 class AttachmentStore:
-    def __init__(self, db: Database, folder: Path) -> None:
+    def __init__(self, store: Store, folder: Path, tasks: Tasks) -> None:
         self.folder = folder
-        self._db = db
-        self._fetching: dict[int, asyncio.Task[str | ChannelError]] = {}
+        self._store = store
+        self._tasks = tasks
+        self._fetching: dict[int | None, asyncio.Task[str | ChannelError]] = {}
+
+    def add(self, handle: BridgeHandle, message: Message, seq: int, *, fetch: bool) -> bool:
+        """Within a change. Returns whether the event should wait for a download."""
+        eager = [fetch and _is_wanted_at_once(handle, file) for file in message.attachments]
+        for file, wanted in zip(message.attachments, eager, strict=True):
+            described = storable(file.kind), storable(file.name[:255]), storable(file.mime[:255]), int(file.size)
+            origin = seq, handle.name, message.chat, message.id, file.file_id
+            self._store.attachments.add(AttachmentRow(*origin, *described, wanted, file.path, file.problem))
+        if any(eager):
+            self._store.after_commit(lambda: self._tasks.spawn(self._fetch_awaited(handle, seq)))
+        return any(eager)
 
     def fresh_path(self, name: str) -> Path:
         plain = re.sub(r"[^A-Za-z0-9._-]+", "_", name)[-LONGEST_NAME:].strip("_")
         plain = (f"file{plain}" if plain[:1] in ("", ".") else plain).rstrip(".")
-        return Path(private_folder(self.folder), f"{self._db.next_seq()}-{plain}")
+        return Path(private_folder(self.folder), f"{self._store.next_seq()}-{plain}")
 
-    def fetch(self, handle: BridgeHandle, file: Row, tasks: Tasks) -> asyncio.Task[str | ChannelError]:
+    def fetch(self, handle: BridgeHandle, file: AttachmentRow) -> asyncio.Task[str | ChannelError]:
         """Ends with the file's path, or why it cannot be had. It goes on when its caller stops waiting."""
 
         async def fetch_or_explain() -> str | ChannelError:
             try:
-                return await self._fetch(handle, file)
+                return await self._download(handle, file)
             except ChannelError as error:
                 return error
             finally:
-                del self._fetching[file["id"]]
-                self._db.changed.fire()
+                del self._fetching[file.id]
 
-        if file["id"] not in self._fetching:
-            self._fetching[file["id"]] = tasks.spawn(fetch_or_explain())
-        return self._fetching[file["id"]]
+        if file.id not in self._fetching:
+            self._fetching[file.id] = self._tasks.spawn(fetch_or_explain())
+        return self._fetching[file.id]
 
-    async def _fetch(self, handle: BridgeHandle, file: Row) -> str:
-        if file["path"] and Path(file["path"]).exists():
-            return str(file["path"])
-        if not file["file_id"] or not handle.has(Downloads):
-            raise Rejected(file["problem"] or "the file is no longer available")
-        target = self.fresh_path(file["name"] or file["kind"] + (".jpg" if file["kind"] == "photo" else ""))
+    def delete_unused(self, cutoff: float) -> None:
+        in_use = self._store.attachments.paths()
+        for path in self.folder.glob("*"):
+            # Names start with the `seq` at which they were handed out.
+            stem = path.name.partition("-")[0]
+            if stem.isdecimal() and int(stem) < seq_at(cutoff) and str(path) not in in_use:
+                path.unlink(missing_ok=True)
+
+    async def _fetch_awaited(self, handle: BridgeHandle, seq: int) -> None:
+        def awaited() -> list[AttachmentRow]:
+            return [file for file in self._store.attachments.of_event(seq) if file.is_awaited]
+
+        await asyncio.gather(*(self.fetch(handle, file) for file in awaited()))
+        if not awaited():  # A further part may have brought more.
+            self._store.commit_soon(lambda: self._store.events.stop_waiting_for_files(seq))
+
+    async def _download(self, handle: BridgeHandle, file: AttachmentRow) -> str:
+        if file.path and Path(file.path).exists():
+            return file.path
+        if not file.file_id or not handle.has(Downloads):
+            raise Rejected(file.problem or "the file is no longer available")
+        target = self.fresh_path(file.name or file.kind + (".jpg" if file.kind == "photo" else ""))
         try:
-            async with self._db.clock.timeout(DOWNLOAD_TIMEOUT_S):
-                await cast(Downloads, handle.bridge).download(file["file_id"], target)
+            async with self._store.clock.timeout(DOWNLOAD_TIMEOUT_S):
+                await cast(Downloads, handle.bridge).download(file.file_id, target)
             target.chmod(0o600)
         except BaseException as error:
             target.unlink(missing_ok=True)
             if not isinstance(error, Exception):
                 raise
             problem = f"the download failed: {explain(error)}"
-            self._db.write("UPDATE attachments SET problem = ? WHERE id = ?", problem, file["id"])
+            await self._store.commit(lambda: self._store.attachments.record_download(file, problem=storable(problem)))
             raise Rejected(problem) from None
-        self._db.write("UPDATE attachments SET path = ?, problem = '' WHERE id = ?", str(target), file["id"])
-        await self._db.durable()
+        await self._store.commit(lambda: self._store.attachments.record_download(file, path=str(target)))
         return str(target)
 
-    def unfetched(self, seq: int) -> Sequence[Row]:
-        return self._db.rows("SELECT * FROM attachments WHERE seq = ? AND eager AND path = '' AND problem = ''", seq)
+
+def _is_wanted_at_once(handle: BridgeHandle, file: Attachment) -> bool:
+    """These are the message itself, rather than something attached to it."""
+    if file.path or file.problem or file.eager is not None:
+        return bool(file.eager) and not file.path and not file.problem
+    spoken = file.kind in ("photo", "voice") or file.pasted
+    return spoken and file.size <= LARGEST_EAGER_BYTES and bool(file.file_id) and handle.has(Downloads)

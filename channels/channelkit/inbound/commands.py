@@ -1,6 +1,7 @@
 """Chat commands. None of them changes who has access."""
 
 import re
+from dataclasses import dataclass
 
 from channelkit.access import gate
 from channelkit.access.bridge_handle import BridgeHandle
@@ -8,7 +9,8 @@ from channelkit.api.messages import Button, Message
 from channelkit.delivery.choosing import choose
 from channelkit.outbound.outbox import Outbox
 from channelkit.sessions.session import Session, Sessions
-from channelkit.store.database import Database
+from channelkit.sessions.turn import Phase, StopAsked
+from channelkit.store.store import Store
 
 FOR_EVERYONE = ("start", "help", "status")
 FOR_APPROVERS = ("sessions", "use", "stop")
@@ -41,11 +43,13 @@ def recognise(message: Message) -> tuple[str, str] | None:
     return (found[1].lower(), found[2] or "") if found and known else None
 
 
+@dataclass(frozen=True, slots=True)
 class Commands:
-    def __init__(self, db: Database, sessions: Sessions, outbox: Outbox) -> None:
-        self._db = db
-        self._sessions = sessions
-        self._outbox = outbox
+    """Every method works within a change."""
+
+    _store: Store
+    _sessions: Sessions
+    _outbox: Outbox
 
     def run(self, handle: BridgeHandle, message: Message, command: str, argument: str) -> None:
         approver = message.sender in gate.approvers(handle)
@@ -70,7 +74,7 @@ class Commands:
         names = [session.name for session in self._serving(handle)]
         if name and name not in names:
             return f"No session has that name. Connected: {', '.join(names) or 'none'}."
-        self._db.write("UPDATE chats SET bound_session = ? WHERE bridge = ? AND chat = ?", name, handle.name, chat)
+        self._store.chats.tie(handle.name, chat, name)
         if not name:
             return "This chat is not tied to a session. To tie it, send /use NAME."
         return f"This chat now talks to “{name}”, and waits for it when it is away."
@@ -80,27 +84,22 @@ class Commands:
 
     def _status(self, handle: BridgeHandle, message: Message, approver: bool) -> str:
         lines = [f"You ({message.sender}) can chat" + (" and approve tool calls." if approver else ".")]
-        if session := choose(self._db, self._sessions, handle.name, message.chat):
+        if session := choose(self._store, self._sessions, handle.name, message.chat):
             lines.append(f"This chat goes to the session “{session.name}”: {self._describe(session)}.")
         else:
             lines.append("No session is listening to this chat. Messages are kept until one does.")
-        unseen = self._db.value(
-            "SELECT count(*) FROM events "
-            "WHERE chat != '' AND bridge = ? AND chat = ? AND state IN ('stored', 'pushed')",
-            *(handle.name, message.chat),
-        )
-        if unseen:
+        if unseen := self._store.events.count_unseen_in_chat(handle.name, message.chat):
             lines.append(f"Not yet seen by Claude: {unseen}.")
         if approver and handle.problem:
             lines.append(f"Problem: {handle.problem}")
         return "\n".join(lines)
 
     def _describe(self, session: Session) -> str:
-        return _STATES[session.state] + (", in a turn" if session.in_turn(self._db.clock.now()) else "")
+        return _STATES[session.state] + (", in a turn" if session.turn.is_running(self._store.clock.steady()) else "")
 
     def _list(self, handle: BridgeHandle, chat: str) -> tuple[str, tuple[Button, ...]]:
         sessions = self._serving(handle)
-        current = choose(self._db, self._sessions, handle.name, chat)
+        current = choose(self._store, self._sessions, handle.name, chat)
         lines = [
             f"{'▶' if session is current else '•'} {session.name}: {self._describe(session)} ({session.memory.cwd})"
             for session in sessions
@@ -111,8 +110,8 @@ class Commands:
 
     def _stop(self, handle: BridgeHandle, message: Message) -> str:
         quoted = self._outbox.quoted_by(handle.name, message)
-        author = self._sessions.get(quoted["session"]) if quoted else None
-        session = author or choose(self._db, self._sessions, handle.name, message.chat)
+        author = self._sessions.get(quoted.session) if quoted else None
+        session = author or choose(self._store, self._sessions, handle.name, message.chat)
         if session is None:
             return "No session is listening to this chat, so there is nothing to stop."
         if not session.memory.has_hooks:
@@ -123,9 +122,9 @@ class Commands:
             return (
                 f"The session “{session.name}” has not shown that its channel is on, so it cannot be stopped from chat."
             )
-        if session.turn is None:
+        if session.turn.phase is Phase.IDLE:
             return f"The session “{session.name}” is not in a turn, so there is nothing to stop."
-        session.stop_asked_by = message.sender_name or message.sender
+        self._sessions.observe(session, StopAsked(message.sender_name or message.sender))
         return (
             f"Claude will stop at its next tool call, in the session “{session.name}”. A running tool finishes first."
         )

@@ -3,6 +3,8 @@
 import asyncio
 import hmac
 import re
+from collections.abc import Iterable
+from functools import partial
 
 import structlog
 
@@ -12,14 +14,14 @@ from channelkit.api.errors import ChannelError
 from channelkit.api.messages import Message
 from channelkit.api.redaction import explain
 from channelkit.outbound.outbox import Outbox
-from channelkit.store.database import Database
+from channelkit.store.store import Store
 
 log = structlog.get_logger()
 
 
 class Strangers:
-    def __init__(self, db: Database, outbox: Outbox) -> None:
-        self._db = db
+    def __init__(self, store: Store, outbox: Outbox) -> None:
+        self._store = store
         self._outbox = outbox
         self._expected: dict[str, tuple[str, asyncio.Future[Message]]] = {}
 
@@ -50,7 +52,7 @@ class Strangers:
         if not handle.access or not gate.may_pair(handle, message):
             return
         try:
-            code = pairing.offer_code(handle.access, message.sender, message.chat, self._db.clock.now())
+            code = pairing.offer_code(handle.access, message.sender, message.chat, self._store.clock.now())
         except ChannelError as error:
             log.warning("pairing failed", bridge=handle.name, problem=explain(error))
             return
@@ -59,10 +61,12 @@ class Strangers:
             text = f"Pairing required. If this bot is yours, run this in a terminal:\n\n{command}"
             self._outbox.notify(handle, message.chat, text, "anyone")
 
-    def confirm_pairings(self, handle: BridgeHandle) -> None:
-        if not handle.access or handle.access.static or handle.phase != "running":
-            return
-        for sender in pairing.newly_paired(handle.access):
-            if gate.admits(handle, sender):
-                approves = " You can also approve its tool calls." * (sender in gate.approvers(handle))
-                self._outbox.notify(handle, sender, f"Paired! Say hi to Claude.{approves}", "sender")
+    def confirm_pairings(self, handles: Iterable[BridgeHandle]) -> None:
+        for handle in handles:
+            if not handle.access or handle.access.static or handle.phase != "running":
+                continue
+            for sender in pairing.newly_paired(handle.access):
+                if gate.admits(handle, sender):
+                    approves = " You can also approve its tool calls." * (sender in gate.approvers(handle))
+                    text = f"Paired! Say hi to Claude.{approves}"
+                    self._store.commit_soon(partial(self._outbox.notify, handle, sender, text, "sender"))

@@ -17,10 +17,14 @@ from channelkit.ipc.locations import home_folder
 from channelkit.ipc.socket import HUB_WORD_PREFIX, LONGEST_LINE_BYTES, HubStarter, Link, encode
 
 HOOK_TOOL = "_hook"
+MISSED = "channelkit/missed"
+"""Under `_meta`: the client has had its answer to this hook, which is sent again for the record."""
+GAP = "channelkit/gap"
 PERMISSION_REQUEST = "notifications/claude/channel/permission_request"
-# How long requests wait for a hub that is on its way, and how many lines may wait.
+# How long requests wait for a hub that is on its way, and how much may wait.
 PATIENCE_S = 20
 MOST_WAITING_LINES = 1000
+MOST_MISSED_BYTES = 2 * 1024 * 1024
 # How long to leave the next start to whoever is replacing the hub.
 HANDOVER_S = 10
 # Claude Code kills a server about 0.5 s after it asks it to leave.
@@ -43,16 +47,33 @@ class _Line:
         self.params = params if isinstance(params, dict) else {}
         self.id = _usable_id(fields.get("id")) if self.method else None
         self.is_hook = self.method == "tools/call" and self.params.get("name") == HOOK_TOOL
+        self.missed = False
+
+    def mark_missed(self) -> None:
+        call = {**self.params, "_meta": {MISSED: True}}
+        self.raw = encode({"jsonrpc": "2.0", "id": self.id, "method": self.method, "params": call})
+        self.params, self.missed = {}, True
 
 
 def _usable_id(value: object) -> str | int | None:
     return value if isinstance(value, str | int) else None
 
 
+def _gap() -> _Line:
+    """Stands for hooks that no hub will learn of. It is a request, so that it is repeated until one has it."""
+    line = _Line(
+        encode({"id": GAP, "method": "tools/call", "params": {"name": HOOK_TOOL, "arguments": {"event": GAP}}})
+    )
+    line.mark_missed()
+    return line
+
+
 class Connector:
     def __init__(self, home: str, hello: dict[str, object], starter: HubStarter, stdout: BufferedWriter) -> None:
         self._home = home
         self._hello = {"folder": os.getcwd(), "env": dict(os.environ), "replace_older": True, **hello}
+        self._hello["resends_hooks"] = True
+        self._hooks_lost = self._turn_unsaved = False
         self._starter = starter
         self._stdout = stdout
         self._stdout_lock = threading.Lock()
@@ -85,12 +106,9 @@ class Connector:
         if self._link is None:
             if line.id is not None and (self._down_because or line.is_hook):
                 self._answer_for_hub(line, f"the channelkit hub is not running: {self._down_because}")
-                return
-            if self._down_because and line.method == PERMISSION_REQUEST:
-                return  # By the time there is a hub, the terminal will have answered it.
-            if len(self._waiting) == MOST_WAITING_LINES:
-                self._answer_for_hub(self._waiting.popleft(), "the channelkit hub is not running")
-            self._waiting.append(line)
+            # By the time there is a hub, the terminal will have answered it.
+            elif not (self._down_because and line.method == PERMISSION_REQUEST):
+                self._keep(line)
             return
         if line.id is not None:
             self._in_flight[line.id] = line
@@ -103,6 +121,16 @@ class Connector:
         except OSError:
             if line.id is None:
                 self._waiting.append(line)  # A request is dealt with when the reading thread sees the loss.
+
+    def _keep(self, line: _Line) -> None:
+        self._waiting.append(line)
+        while len(self._waiting) > MOST_WAITING_LINES or (
+            sum(len(each.raw) for each in self._waiting if each.missed) > MOST_MISSED_BYTES
+        ):
+            if (oldest := self._waiting.popleft()).missed:
+                self._hooks_lost = True
+            else:
+                self._answer_for_hub(oldest, "the channelkit hub is not running")
 
     def _stay_connected(self) -> None:
         while True:
@@ -123,7 +151,6 @@ class Connector:
                 # Asking only once keeps two installed versions from replacing each other for ever.
                 self._hello["replace_older"] = False
                 if link.word == "welcome":
-                    self._hello["missed_turn"] = False
                     return link
                 link.close()
                 self._heed(link.word)
@@ -145,6 +172,8 @@ class Connector:
             self._start_after = float("inf")
         elif word == "handing_over":
             self._start_after = time.monotonic() + HANDOVER_S
+        elif word in ("saved", "unsaved"):
+            self._turn_unsaved = word == "unsaved"
 
     def _resume(self, link: Link) -> None:
         if self._initialize:
@@ -154,6 +183,9 @@ class Connector:
         with self._lock:
             self._link, self._down_because, self._start_after, self._starter.failure = link, "", 0.0, ""
             waiting, self._waiting = self._waiting, deque()
+            if self._hooks_lost:
+                waiting.appendleft(_gap())
+            self._hooks_lost = False
             for line in waiting:
                 self._forward(line)
 
@@ -166,7 +198,8 @@ class Connector:
             request = self._in_flight.get(message.get("id"))
             if request and request.method == "initialize" and "result" in message:
                 self._initialize = request.raw
-            self._write(raw)
+            if not (request and request.missed):
+                self._write(raw)
             if request and self._in_flight.get(request.id) is request:
                 self._in_flight.pop(request.id, None)
         else:
@@ -176,6 +209,7 @@ class Connector:
         with self._lock:
             self._link = None
             link.close()
+            self._hooks_lost, self._turn_unsaved = self._hooks_lost or self._turn_unsaved, False
             for line in self._in_flight.values():
                 if line.method == "tools/call":
                     self._answer_for_hub(line, "the channelkit hub went away during this call, which may have run")
@@ -185,8 +219,9 @@ class Connector:
 
     def _give_up_waiting(self, problem: str) -> None:
         with self._lock:
-            if problem != self._down_because:
-                print(f"channelkit: the hub is not running: {problem}", file=sys.stderr, flush=True)
+            if problem == self._down_because:
+                return
+            print(f"channelkit: the hub is not running: {problem}", file=sys.stderr, flush=True)
             self._down_because = problem
             waiting, self._waiting = self._waiting, deque()
             for line in waiting:
@@ -194,20 +229,20 @@ class Connector:
 
     def _answer_for_hub(self, line: _Line, problem: str) -> None:
         if line.is_hook:
-            self._note_missed_hook(line)
-            self._write(
-                encode({"jsonrpc": "2.0", "id": line.id, "result": {"content": [{"type": "text", "text": ""}]}})
-            )
+            if not line.missed:
+                nothing = {"content": [{"type": "text", "text": ""}]}
+                self._write(encode({"jsonrpc": "2.0", "id": line.id, "result": nothing}))
+                self._drop_ended_prompts(line)
+                line.mark_missed()
+            self._keep(line)
         elif line.method == "ping":
             self._write(encode({"jsonrpc": "2.0", "id": line.id, "result": {}}))
         elif line.id is not None:
             self._write_error(line.id, -32603, problem)
 
-    def _note_missed_hook(self, line: _Line) -> None:
-        arguments = line.params.get("arguments")
-        ends_turn = isinstance(arguments, dict) and arguments.get("event") in ("Stop", "StopFailure")
-        self._hello["missed_turn"] = not ends_turn
-        if ends_turn:
+    def _drop_ended_prompts(self, hook: _Line) -> None:
+        arguments = hook.params.get("arguments")
+        if isinstance(arguments, dict) and arguments.get("event") in ("Stop", "StopFailure"):
             self._waiting = deque(each for each in self._waiting if each.method != PERMISSION_REQUEST)
 
     def _write_error(self, request_id: object, code: int, message: str) -> None:

@@ -37,11 +37,11 @@ class Pacer:
         try:
             while True:
                 free_at = [sent[0] + rate.per_s for (_, rate), sent in windows.items() if len(sent) == rate.count]
-                wait_s = max([self.paused_until(chat), *free_at]) - self._clock.now()
+                wait_s = max([self.paused_until(chat), *free_at]) - self._clock.steady()
                 if wait_s <= 0 and (urgent or not self._urgent_waiting[chat]):
                     break
                 await self._clock.sleep(max(wait_s, 0.005))
         finally:
             self._urgent_waiting[chat] -= urgent
         for sent in windows.values():
-            sent.append(self._clock.now())
+            sent.append(self._clock.steady())

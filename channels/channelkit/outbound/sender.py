@@ -1,133 +1,134 @@
 """Sends the outbox's rows: one task for each lane, in order, with retries."""
 
 import asyncio
+import contextlib
 from dataclasses import replace
-from typing import NamedTuple, cast
+from typing import cast
 
 import structlog
 
 from channelkit.access import gate
-from channelkit.access.bridge_handle import BridgeHandle
+from channelkit.access.bridge_handle import BridgeHandle, Bridges
+from channelkit.api.backoff import backoff_s
 from channelkit.api.bridge import Edits, Sends
-from channelkit.api.errors import BadFormatting, ChannelError, Rejected, Retry
+from channelkit.api.errors import BadFormatting, ChannelError, Rejected, Retry, Unavailable
 from channelkit.api.messages import Outgoing, Room
 from channelkit.api.redaction import explain
+from channelkit.clock import Signal
 from channelkit.config.config_file import ConfigFile
-from channelkit.outbound import payloads
 from channelkit.outbound.composing import parts
 from channelkit.outbound.file_rules import discard
 from channelkit.outbound.pacing import Pacer
 from channelkit.outbound.rich_text import RichText
-from channelkit.store.database import Database, Row, time_of
+from channelkit.store.outbox import Lane, OutboxRow
+from channelkit.store.store import Store
+from channelkit.store.table import time_of
 from channelkit.tasks import Tasks, as_failure
 
 log = structlog.get_logger()
 
 SEND_TIMEOUT_S = 60
 FILE_TIMEOUT_S = 600
-LONGEST_BACKOFF_S = 60
 # An error that a bridge did not classify is most likely its own bug, and must not block the chat for a day.
 UNCLASSIFIED_ATTEMPTS = 5
 
 
-class Lane(NamedTuple):
-    bridge: str
-    urgent: bool
-    address: str
-
-
 class OutboxSender:
-    def __init__(self, db: Database, slots: dict[str, BridgeHandle], config_file: ConfigFile, tasks: Tasks) -> None:
-        self.in_flight: dict[int, str] = {}
-        """The rows that are being sent, and their bridges."""
-        self._db = db
-        self._clock = db.clock
-        self._bridges = slots
+    def __init__(self, store: Store, bridges: Bridges, config_file: ConfigFile, tasks: Tasks) -> None:
+        self.in_flight: dict[Lane, int] = {}
+        """The `seq` of the row that each lane is sending."""
+        self.changed = Signal(store.clock)
+        """Fires when a row's fate, or a bridge's, may have changed."""
+        self._store = store
+        self._clock = store.clock
+        self._bridges = bridges
         self._config_file = config_file
         self._tasks = tasks
         self._busy: set[Lane] = set()
         self._pacers: dict[str, Pacer] = {}
-
-    def wake(self, lane: Lane) -> None:
-        if lane not in self._busy and lane.bridge in self._bridges:
-            self._busy.add(lane)
-            self._tasks.spawn(self._drain(lane))
-
-    def resume(self, bridge: str) -> None:
-        query = "SELECT DISTINCT urgent, address FROM outbox WHERE state = 'queued' AND bridge = ?"
-        for urgent, address in self._db.rows(query, bridge):
-            self.wake(Lane(bridge, bool(urgent), address))
+        store.outbox.watchers.append(self._start)
+        store.rolled_back.watchers.append(self._resume)
+        bridges.changed.watchers += [self._resume, self.changed.fire]
 
     def paused_until(self, bridge: str, chat: str) -> float:
         return self._pacers[bridge].paused_until(chat) if bridge in self._pacers else 0
 
-    async def _drain(self, lane: Lane) -> None:
-        handle = self._bridges[lane.bridge]
-        query = "SELECT * FROM outbox WHERE state = 'queued' AND bridge = ? AND urgent = ? AND address = ? ORDER BY seq"
+    async def finish(self, bridge: str, patience_s: float) -> None:
+        """Wait for the sends that are under way. One that is cut off would be made again."""
+        await self.changed.until(lambda: all(lane.bridge != bridge for lane in self.in_flight), patience_s)
+
+    def _resume(self) -> None:
+        with contextlib.suppress(Unavailable):
+            for lane in self._store.outbox.queued_lanes():
+                self._start(lane)
+
+    def _start(self, lane: Lane | None) -> None:
+        handle = lane and self._bridges.get(lane.bridge)
+        if lane and handle and handle.phase == "running" and lane not in self._busy:
+            self._busy.add(lane)
+            self._tasks.spawn(self._drain(handle, lane))
+
+    async def _drain(self, handle: BridgeHandle, lane: Lane) -> None:
         failures = 0
         try:
-            # Nothing is sent before it is on disk, or a rollback would have it sent twice.
-            await self._db.insist(lambda: None)
-            while handle.phase == "running" and (row := self._db.row(f"{query} LIMIT 1", *lane)):
-                if (wait_s := row["not_before"] - self._clock.now()) > 0:
+            while handle.phase == "running" and (row := self._store.outbox.next_in(lane)):
+                if (wait_s := row.not_before - self._clock.steady()) > 0:
                     await self._clock.sleep(wait_s)
                     continue
                 try:
                     await self._deliver(handle, row)
                     failures = 0
                 except (Exception, asyncio.CancelledError) as error:
-                    failures = await self._handle_failure(handle, row, as_failure(error), failures + 1)
+                    failures = await self._handle_failure(row, as_failure(error), failures + 1)
                 finally:
-                    self.in_flight.pop(row["seq"], None)
+                    self.in_flight.pop(lane, None)
+                    self.changed.fire()
         finally:
             self._busy.discard(lane)
 
-    async def _deliver(self, handle: BridgeHandle, row: Row) -> None:
-        seq = row["seq"]
+    async def _deliver(self, handle: BridgeHandle, queued: OutboxRow) -> None:
         async with self._clock.timeout(SEND_TIMEOUT_S):
-            whose = await self._pass_gate(handle, row)
+            whose = await self._pass_gate(handle, queued)
             # An address may name a person rather than their chat.
-            chat: str = row["chat"] or row["address"]
-            if whose == chat and not row["chat"]:
+            chat = queued.chat or queued.address
+            if whose == chat and not queued.chat:
                 chat = await handle.bridge.direct_chat(chat)
         room = (whose.parent or whose.id) if isinstance(whose, Room) else ""
         pacer = self._pacers.setdefault(handle.name, Pacer(self._clock, handle.bridge.limits))
-        await pacer.take_turn(chat, room=room, urgent=row["urgent"])
-        await self._pass_gate(handle, row)  # The wait may have been long.
-        await self._db.durable()
-        latest = self._db.row("SELECT * FROM outbox WHERE seq = ? AND state = 'queued'", seq)
-        if latest is None or handle.phase != "running":
+        await pacer.take_turn(chat, room=room, urgent=queued.urgent)
+        # Read through a commit, so that nothing is sent which a rollback would take back.
+        if not (row := await self._store.insist(lambda: self._claim(queued))) or handle.phase != "running":
             return
-        self.in_flight[seq] = handle.name
-        message = payloads.load(latest["payload"], chat, f"{seq:x}")
+        await self._pass_gate(handle, row)  # The wait may have been long.
+        message = replace(row.message, chat=chat)
         try:
-            message_id = await self._transmit(handle, latest["message_id"], message)
+            message_id = await self._transmit(handle, row.message_id, message)
         except Retry as retry:
             if retry.after_s is not None:
-                pacer.pause(None if retry.everywhere else chat, self._clock.now() + retry.after_s)
+                pacer.pause(None if retry.everywhere else chat, self._clock.steady() + retry.after_s)
             raise
-        await self._db.insist(
-            lambda: self._db.write(
-                """UPDATE outbox SET chat = ?, message_id = ?, problem = '', not_before = 0,
-                   state = iif(revision = ?, 'sent', 'queued') WHERE seq = ?""",
-                *(chat, message_id, latest["revision"], seq),
-            )
-        )
+        await self._store.insist(lambda: self._store.outbox.mark_sent(row, chat, message_id))
         discard(message.file)
 
-    async def _pass_gate(self, handle: BridgeHandle, row: Row) -> str | Room:
+    def _claim(self, queued: OutboxRow) -> OutboxRow | None:
+        """The row as it now stands, unless it has been withdrawn. From here on it no longer can be."""
+        if not (row := self._store.outbox.next_in(queued.lane)) or row.seq != queued.seq:
+            return None
+        self.in_flight[row.lane] = row.seq
+        return row
+
+    async def _pass_gate(self, handle: BridgeHandle, row: OutboxRow) -> str | Room:
         """Access may have been withdrawn since the message was queued. Returns whose chat it is, if that is known."""
-        address: str = row["address"]
-        match row["audience"]:
+        match row.audience:
             case "chat":
-                return await gate.check_chat(self._db, handle, address)
+                return await gate.check_chat(self._store, handle, row.address)
             case "anyone":
                 return ""
-            case "sender" if not gate.admits(handle, address):
-                raise Rejected(f"{address} is not allowlisted")
-            case "approver" if row["message_id"] is None and address not in gate.approvers(handle):
-                raise Rejected(f"{address} is no longer an approver")
-        return address
+            case "sender" if not gate.admits(handle, row.address):
+                raise Rejected(f"{row.address} is not allowlisted")
+            case "approver" if row.message_id is None and row.address not in gate.approvers(handle):
+                raise Rejected(f"{row.address} is no longer an approver")
+        return row.address
 
     async def _transmit(self, handle: BridgeHandle, message_id: str | None, message: Outgoing) -> str:
         async def once(outgoing: Outgoing, edits: str | None) -> str:
@@ -149,29 +150,22 @@ class OutboxSender:
             await once(replace(part, key=f"{message.key}-{index}"), None)
         return await once(replace(last, buttons=message.buttons), message_id)
 
-    async def _handle_failure(self, handle: BridgeHandle, row: Row, error: BaseException, failures: int) -> int:
+    async def _handle_failure(self, row: OutboxRow, error: BaseException, failures: int) -> int:
         """Returns how many failures in a row the lane has now had."""
-        now, problem = self._clock.now(), explain(error)
-        temporary = isinstance(error, ChannelError | OSError) and not isinstance(error, Rejected)
-        too_old = now - time_of(row["seq"]) > self._config_file.hub.max_age_s and failures >= UNCLASSIFIED_ATTEMPTS
-        give_up = isinstance(error, Rejected) or too_old or (not temporary and failures >= UNCLASSIFIED_ATTEMPTS)
-        wait_s = error.after_s if isinstance(error, Retry) else None
-        if wait_s is None:
-            wait_s = min(0.5 * 2 ** min(failures, 10), LONGEST_BACKOFF_S)
-        log.warning("send failed", bridge=handle.name, problem=problem, again_in_s=None if give_up else wait_s)
-        await self._db.insist(lambda: self._record_failure(row, problem, None if give_up else now + wait_s))
-        if give_up:
-            discard(payloads.load(row["payload"]).file)
-        return 0 if give_up else failures
+        now, problem, wait_s = self._clock.steady(), explain(error), backoff_s(failures, error)
+        too_old = now - time_of(row.seq) > self._config_file.hub.max_age_s
+        temporary = isinstance(error, ChannelError | OSError) and not too_old
+        give_up = isinstance(error, Rejected) or (not temporary and failures >= UNCLASSIFIED_ATTEMPTS)
+        log.warning("send failed", bridge=row.bridge, problem=problem, again_in_s=None if give_up else round(wait_s, 1))
+        if not give_up:
+            await self._store.insist(lambda: self._store.outbox.put_off(row, problem, now + wait_s))
+            return failures
+        await self._store.insist(lambda: self._give_up(row, problem))
+        discard(row.message.file)
+        return 0
 
-    def _record_failure(self, row: Row, problem: str, again_at: float | None) -> None:
-        if again_at is not None:
-            self._db.write("UPDATE outbox SET problem = ?, not_before = ? WHERE seq = ?", problem, again_at, row["seq"])
-            return
-        self._db.write("UPDATE outbox SET state = 'failed', problem = ? WHERE seq = ?", problem, row["seq"])
-        if row["kind"] == "prompt":
-            # The buttons must never arrive without the whole command above them.
-            self._db.write(
-                "UPDATE outbox SET state = 'failed', problem = ? WHERE batch = ? AND message_id IS NULL",
-                *(problem, row["batch"]),
-            )
+    def _give_up(self, row: OutboxRow, problem: str) -> None:
+        for part in self._store.outbox.batch(row.batch):
+            # A prompt's buttons must never arrive without the whole command above them.
+            if part.seq == row.seq or (row.kind == "prompt" and part.message_id is None):
+                self._store.outbox.mark_failed(part, problem)

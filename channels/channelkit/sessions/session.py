@@ -1,28 +1,31 @@
 """The sessions that the hub knows. A session is a client process, and outlives a hub restart."""
 
-import asyncio
 import json
-from collections import Counter
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Protocol
 
-from channelkit.config.registry import LOCAL
-from channelkit.store.database import Database
+from pydantic import TypeAdapter
 
-# Esc may leave no sign, so a turn that has been silent this long no longer counts as running.
-SILENT_TURN_S = 600
+from channelkit.clock import Signal
+from channelkit.config.registry import LOCAL
+from channelkit.sessions.turn import Gap, Inputs, Observation, Turn, advance
+from channelkit.store.sessions import SessionRow
+from channelkit.store.store import Store
+
 LONGEST_NAME = 48
 
 
 class Connection(Protocol):
     """One channelkit server within a session."""
 
-    pid: int
+    process: tuple[int, float]
+    """Its connector's ID and start time."""
     bridges: frozenset[str]
     enabled: bool
     relays: bool
-    ready_at: float
+    problems: list[str]
 
     @property
     def congested(self) -> bool: ...
@@ -31,8 +34,11 @@ class Connection(Protocol):
 
     def send_verdict(self, request_id: str, behavior: str) -> None: ...
 
+    def note_saved(self, saved: bool) -> None:
+        """Whether the turn on disk is current. If not, the connector tells the next hub."""
 
-@dataclass(slots=True)
+
+@dataclass
 class Memory:
     """What is saved about a session."""
 
@@ -44,35 +50,16 @@ class Memory:
     connectors: list[tuple[int, float]] = field(default_factory=list)
     responsive: bool = False
     channel_on: bool = False
-    """Shown by a pushed tag or a permission request, never by a tool call. Until then hooks do nothing."""
+    """Shown by a pushed tag or a permission request, never by a tool call. Until then hooks send and decide nothing."""
     has_hooks: bool = False
-    turn_open: bool = False
+    last_hook: tuple[int, int] | None = None
+    """Its connector's process ID, and its request ID."""
+    turn: Turn = field(default_factory=Turn)
+    """Only `Sessions.observe` changes it."""
     transcript_pattern: str = ""
     """Where the transcript will appear. It does not exist before the first prompt."""
     transcript: str = ""
     transcript_offset: int = 0
-
-
-@dataclass(slots=True, eq=False)
-class Turn:
-    """A turn, as hooks show it."""
-
-    began_at: float
-    active_at: float
-    events: set[int] = field(default_factory=set)
-    awaited: set[int] = field(default_factory=set)
-    """Those of its events whose answer someone waits for in a chat."""
-    typed: bool = False
-    """It holds something typed at the terminal, or began before we were watching."""
-    queued: set[str] = field(default_factory=set)
-    """Tags submitted during it. They join it at its next tool call, or else start a turn that no hook announces."""
-    typed_in_queue: bool = False
-    tools: Counter[str] = field(default_factory=Counter)
-    replied_in: set[str] = field(default_factory=set)
-    interrupted: bool = False
-    """It may have ended, as when a dialog was dismissed, and nothing has happened since."""
-    followed: bool = False
-    ended: asyncio.Event = field(default_factory=asyncio.Event)
 
 
 @dataclass(slots=True, eq=False)
@@ -81,27 +68,20 @@ class Session:
     identity: str
     memory: Memory
     connections: list[Connection] = field(default_factory=list)
+    ready: set[Connection] = field(default_factory=set)
+    """The connections whose client has begun to take pushes."""
     unresponsive: bool = False
-    detail: str = ""
-    """Why its channel is off, or a bridge was refused to it."""
-    alone_since: float = 0
-    """When its last connection went."""
-    pushed_at: float = 0
-    turn: Turn | None = None
-    next_turn: Turn | None = None
-    """What was still queued when the last turn ended."""
-    last_turn: Turn | None = None
-    concluding: asyncio.Lock = field(default_factory=asyncio.Lock)
-    """Keeps the final texts of quick turns in order."""
     hooks_through: Connection | None = None
-    stop_asked_by: str = ""
     early_replies: dict[str, tuple[float, int]] = field(default_factory=dict)
     """By chat: the time and `seq` of a reply that came before the evidence of what it answers."""
-    told_of: set[str] = field(default_factory=set)
 
     @property
     def name(self) -> str:
         return self.memory.name
+
+    @property
+    def turn(self) -> Turn:
+        return self.memory.turn
 
     @property
     def state(self) -> str:
@@ -123,28 +103,17 @@ class Session:
     def connection_for(self, bridge: str) -> Connection | None:
         return next((c for c in self.connections if c.enabled and (bridge in c.bridges or bridge == LOCAL)), None)
 
-    def in_turn(self, now: float) -> bool:
-        return self.turn is not None and not self.turn.interrupted and now - self.turn.active_at < SILENT_TURN_S
-
-    def assume_turn(self, now: float) -> None:
-        """A turn may be running of which we have missed a part."""
-        self.turn = Turn(now, now, typed=True, interrupted=True)
-
-    def note_connections(self) -> None:
-        enabled = [connection for connection in self.connections if connection.enabled]
-        self.memory.serves = sorted({name for connection in self.connections for name in connection.bridges})
-        self.memory.listens = sorted({name for connection in enabled for name in (*connection.bridges, LOCAL)})
-
 
 class Sessions:
-    def __init__(self, db: Database) -> None:
-        self._db = db
-        self._live: dict[int, Session] = {}
-        for row in db.rows("SELECT * FROM sessions WHERE NOT ended"):
-            memory = Memory(**json.loads(row["memory"]))
-            self._live[row["seq"]] = Session(row["seq"], row["identity"], memory, alone_since=db.clock.now())
-            if memory.turn_open:
-                self._live[row["seq"]].assume_turn(db.clock.now())
+    """Saves join the caller's change. What was observed stands even if that fails, and is saved later."""
+
+    def __init__(self, store: Store) -> None:
+        self.changed = Signal(store.clock)
+        """Fires when it may have changed which session can take an event."""
+        self._store = store
+        self._memories = TypeAdapter(Memory)
+        self._live = {row.seq: Session(row.seq, row.identity, self._recall(row)) for row in store.sessions.live()}
+        self._unsaved: set[Session] = set()
 
     def __iter__(self) -> Iterator[Session]:
         """Those that have been there longest come first."""
@@ -153,30 +122,80 @@ class Sessions:
     def get(self, seq: int | None) -> Session | None:
         return self._live.get(seq or 0)
 
-    def named(self, name: str) -> Session | None:
-        return next((session for session in self if session.name == name), None)
-
-    def several(self) -> bool:
-        """Whether answers must say which session they come from."""
-        return sum(bool(session.connections) for session in self._live.values()) > 1
+    def label(self, session: Session) -> str:
+        """With several sessions, what a chat gets must say which one it is from."""
+        return f"[{session.name}] " * (sum(bool(each.connections) for each in self._live.values()) > 1)
 
     def open(self, identity: str, name: str, cwd: str) -> Session:
-        for session in self:
-            if session.identity == identity:
-                return session
+        if session := next((session for session in self if session.identity == identity), None):
+            return session
         # A client that reconnects its server is the same session, with the same record of pushes.
-        seq = self._db.value("SELECT seq FROM sessions WHERE identity = ?", identity) or self._db.next_seq()
-        self._live[seq] = Session(seq, identity, Memory(self._unused(name), cwd, self._db.clock.now()))
-        return self._live[seq]
+        earlier = self._store.sessions.with_identity(identity)
+        turn = replace(self._recall(earlier).turn, endings=()) if earlier else Turn()
+        memory = Memory(self._unused(name), cwd, self._store.clock.steady(), turn=turn)
+        session = Session(earlier.seq if earlier else self._store.next_seq(), identity, memory)
+        return self._live.setdefault(session.seq, session)
 
-    def save(self, session: Session) -> None:
-        ended = self._live.get(session.seq) is not session
-        session.memory.turn_open = session.turn is not None
-        memory = json.dumps(asdict(session.memory))
-        self._db.write("REPLACE INTO sessions VALUES (?, ?, ?, ?)", session.seq, session.identity, ended, memory)
+    def connect(self, session: Session, connections: list[Connection]) -> None:
+        """With none left, it keeps its place in routing until it is forgotten."""
+        memory, session.connections = session.memory, connections
+        session.ready.intersection_update(connections)
+        memory.connectors = [each.process for each in connections]
+        if connections:
+            memory.serves = sorted({name for each in connections for name in each.bridges})
+            memory.listens = sorted({name for each in connections if each.enabled for name in (*each.bridges, LOCAL)})
+        self.changed.fire()
+        self.save(session)
+
+    def mark_ready(self, session: Session, connection: Connection) -> None:
+        session.ready.add(connection)
+        self.changed.fire()
+
+    def mark_unresponsive(self, session: Session, unresponsive: bool) -> None:
+        if unresponsive != session.unresponsive:
+            session.unresponsive = unresponsive
+            self.changed.fire()
+
+    def observe(self, session: Session, observation: Observation) -> Inputs:
+        """Advance its turn. Returns what Claude is now known to have read, which `Evidence.observe` records."""
+        before = session.turn
+        session.memory.turn, seen = advance(before, observation, self._store.clock.steady())
+        if session.turn != before:
+            self.save(session)
+        return seen
 
     def forget(self, session: Session) -> None:
         self._live.pop(session.seq, None)
+        self.changed.fire()
+        self.save(session)
+
+    def save(self, session: Session) -> None:
+        if self._live.get(session.seq, session) is not session:
+            return  # Its client has come back as a new session.
+        self._store.on_rollback(partial(self._note_saved, session, False))
+        if session in self._unsaved:
+            self._store.after_commit(partial(self._note_saved, session, True))
+        memory = json.dumps(
+            session.memory, default=lambda part: list(part) if isinstance(part, frozenset) else vars(part)
+        )
+        self._store.sessions.put(SessionRow(session.seq, session.identity, session.seq not in self._live, memory))
+
+    def save_overdue(self) -> None:
+        for session in self._unsaved:
+            self.save(session)
+
+    def _note_saved(self, session: Session, saved: bool) -> None:
+        (self._unsaved.discard if saved else self._unsaved.add)(session)
+        for connection in session.connections:
+            connection.note_saved(saved)
+
+    def _recall(self, row: SessionRow) -> Memory:
+        now, saved = self._store.clock.steady(), json.loads(row.memory)
+        memory = self._memories.validate_python(saved)
+        memory.turn = replace(memory.turn, active_at=now)
+        if saved.get("turn_open"):  # All that format 1 kept of a turn.
+            memory.turn = advance(memory.turn, Gap(), now).turn
+        return memory
 
     def _unused(self, wanted: str) -> str:
         base = "-".join("".join(filter(str.isprintable, wanted)).split())[:LONGEST_NAME] or "session"

@@ -1,1 +1,1 @@
-"""SQLite: the schema, group commit, and the queries on events."""
+"""All the SQL: one module for each table, with named queries that return typed rows."""

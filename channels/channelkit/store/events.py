@@ -1,99 +1,290 @@
-"""Event IDs, and reading events back. Works on a read-only connection too."""
+"""Events, with their bodies and the replies that answer them."""
 
 import json
-import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from enum import IntEnum
 
-from channelkit.api.messages import Event
+from channelkit.api.messages import Event, State
 from channelkit.clock import iso
-from channelkit.store.database import Reader, Row
+from channelkit.store import ids
+from channelkit.store.table import IN_LIST, LAST_SEQ, Table, seq_at, storable
 
 PUSHED_CHARACTERS = 8000
-OPEN = "state NOT IN ('seen', 'answered')"
-"""Repeat this in a query, and SQLite can use the index of open events."""
-
-_ID = re.compile(r"([ed])([0-9a-f]{1,15})")
-
-
-def event_id(seq: int) -> str:
-    return f"e{seq:x}"
-
-
-def digest_id(seq: int) -> str:
-    return f"d{seq:x}"
+MOST_SESSIONS = 3
+EXPIRED_AT_ONCE = 10_000
+# SQLite uses a partial index only for a query that repeats its condition.
+_OPEN = "state NOT IN ('seen', 'answered')"
+_IN_CHAT = "chat != '' AND bridge = ? AND chat = ?"
+_WATCHED_IN_CHAT = "attention > 0 AND bridge = ? AND chat = ?"
+_BEHIND_TAG = "seq IN (SELECT ? UNION ALL SELECT seq FROM pushes WHERE digest = ?)"
 
 
-def event_seq(text: str) -> int | None:
-    return _seq(text, "e")
+class Attention(IntEnum):
+    NONE = 0
+    AWAITED = 1
+    """A person waits for the answer."""
+    TOLD = 2
+    """They still wait, and have had a notice."""
 
 
-def digest_seq(text: str) -> int | None:
-    return _seq(text, "d")
+@dataclass(frozen=True, slots=True)
+class EventRow:
+    """001_initial.sql explains the columns."""
+
+    seq: int
+    bridge: str
+    chat: str
+    addressed: str
+    digest_key: str
+    wanted: int | None
+    queued_at: float
+    attention: Attention
+    parts_until: float
+    files_until: float
+    part_of: str
+    sender: str
+    user: str
+    message_id: str
+    sent_at: float
+    bot: bool
+    answer_in: str
+    title: str
+    length: int
+    has_body: bool
+    has_files: bool
+    meta: str
+    head: str
+    state: State = "stored"
+    holder: int | None = None
+    pushed_at: float | None = None
+    seen_at: float | None = None
+
+    @property
+    def lane(self) -> str:
+        return f"{self.bridge}\x1f{self.chat}\x1f{self.addressed}\x1f{self.digest_key}"
+
+    @property
+    def event_id(self) -> str:
+        return ids.event_id(self.seq)
+
+    @property
+    def chat_id(self) -> str:
+        return f"{self.bridge}:{self.chat or self.event_id}"
+
+    @property
+    def source(self) -> str:
+        return f"{self.bridge}:{self.sender}:{self.chat}"
+
+    @property
+    def destination(self) -> str:
+        """Where its answer goes."""
+        return self.answer_in or self.chat_id
 
 
-def _seq(text: str, prefix: str) -> int | None:
-    found = _ID.fullmatch(text)
-    return int(found[2], 16) if found and found[1] == prefix else None
+@dataclass(frozen=True, slots=True)
+class Headline:
+    """As much of a waiting alert as a digest needs."""
+
+    seq: int
+    title: str
+    holder: int | None
 
 
-def chat_id(event: Row) -> str:
-    return f"{event['bridge']}:{event['chat'] or event_id(event['seq'])}"
+@dataclass(frozen=True, slots=True)
+class WatchedChat:
+    """A chat where someone waits: for their oldest unseen event, their newest seen one, and how many were given up."""
+
+    bridge: str
+    chat: str
+    unseen: int | None
+    seen: int | None
+    abandoned: int
 
 
-def find(reader: Reader, text: str) -> Row | None:
-    return reader.row("SELECT * FROM events WHERE seq = ?", event_seq(text))
+class Events(Table[EventRow]):
+    """A write's key is the lane of a new event."""
+
+    name, row = "events", EventRow
+
+    def get(self, seq: int | None) -> EventRow | None:
+        return self._first("seq = ?", seq)
+
+    def find(self, event_id: str) -> EventRow | None:
+        return self.get(ids.event_seq(event_id))
+
+    def covered_by(self, tag: str) -> list[int]:
+        """The events that an event's or a digest's ID stands for."""
+        return self._column(f"SELECT seq FROM events WHERE {_BEHIND_TAG} ORDER BY seq", *_seqs(tag))
+
+    def behind(self, tag: str, offset: int = 0, limit: int = -1) -> list[EventRow]:
+        return self._where(f"{_BEHIND_TAG} ORDER BY seq LIMIT ? OFFSET ?", *_seqs(tag), limit, min(offset, LAST_SEQ))
+
+    def origins(self, tag: str) -> list[EventRow]:
+        """One event behind the tag for each sender and destination."""
+        return self._where(f"{_BEHIND_TAG} GROUP BY sender, answer_in", *_seqs(tag))
+
+    def body(self, event: EventRow) -> tuple[str, str]:
+        """The whole content, and the original that it summarises."""
+        rest = event.has_body and self._run("SELECT tail, original FROM bodies WHERE seq = ?", [event.seq])[1]
+        return (event.head + rest[0][0], rest[0][1]) if rest else (event.head, "")
+
+    def public(self, event: EventRow, *, whole: bool) -> Event:
+        replies = "SELECT text FROM answers JOIN replies ON replies.seq = reply WHERE answers.seq = ? ORDER BY reply"
+        return Event(
+            event_id=event.event_id,
+            bridge=event.bridge,
+            chat_id=event.chat_id,
+            sender=event.sender,
+            user=event.user,
+            message_id=event.message_id,
+            content=self.body(event)[0] if whole else event.head,
+            state=event.state,
+            ts=iso(event.sent_at),
+            meta=json.loads(event.meta),
+            replies=tuple(self._column(replies, event.seq)),
+        )
+
+    def newest(self, before: int | None, limit: int) -> list[EventRow]:
+        return self._where("seq < ? ORDER BY seq DESC LIMIT ?", before or LAST_SEQ, limit)
+
+    def after(self, seq: int, limit: int, state: str | None = None) -> list[EventRow]:
+        return self._where("seq > ? AND state = coalesce(?, state) ORDER BY seq LIMIT ?", seq, state, limit)
+
+    def before_newest(self, count: int, state: str | None = None) -> int:
+        """The `seq` after which the newest `count` events lie."""
+        query = "SELECT seq FROM events WHERE state = coalesce(?, state) ORDER BY seq DESC LIMIT 1 OFFSET ?"
+        return int(self._value(query, state, min(count, LAST_SEQ)) or 0)
+
+    def counts(self) -> dict[str, int]:
+        return dict(self._run("SELECT state, n FROM counts", ())[1])
+
+    def count_waiting(self) -> int:
+        # This runs for every event, and `IN` would build a temporary table each time.
+        return int(
+            self._value("SELECT a.n + b.n FROM counts a, counts b WHERE a.state = 'stored' AND b.state = 'pushed'")
+        )
+
+    def lane_heads(self, state: State) -> list[EventRow]:
+        """The oldest event of each lane that has any in an open state. It costs one seek a lane, however long."""
+        heads: list[EventRow] = []
+        query = f"{_OPEN} AND state = ? AND lane > ? ORDER BY lane, seq"
+        while head := self._first(query, state, heads[-1].lane if heads else ""):
+            heads.append(head)
+        return sorted(heads, key=lambda head: head.seq)
+
+    def in_lane(self, lane: str, state: State, limit: int, not_held_by: Sequence[int] = ()) -> list[EventRow]:
+        query = f"{_OPEN} AND state = ? AND lane = ? AND NOT (state = 'pushed' AND holder {IN_LIST})"
+        return self._where(f"{query} ORDER BY seq LIMIT ?", state, lane, json.dumps(not_held_by), limit)
+
+    def headlines(self, lane: str, limit: int) -> list[Headline]:
+        query = f"SELECT seq, title, holder FROM events WHERE {_OPEN} AND state = 'stored' AND lane = ?"
+        return self._query(Headline, f"{query} ORDER BY seq LIMIT ?", lane, limit)
+
+    def latest_in_chat(self, bridge: str, chat: str, limit: int) -> list[EventRow]:
+        return self._where(f"{_IN_CHAT} ORDER BY seq DESC LIMIT ?", bridge, chat, limit)
+
+    def count_unseen_in_chat(self, bridge: str, chat: str) -> int:
+        query = f"SELECT count(*) FROM events WHERE {_IN_CHAT} AND state IN ('stored', 'pushed')"
+        return int(self._value(query, bridge, chat))
+
+    def unanswered_in_chat(self, bridge: str, chat: str, holder: int) -> list[EventRow]:
+        return self._where(
+            f"{_IN_CHAT} AND state IN ('pushed', 'seen') AND holder = ? ORDER BY seq", bridge, chat, holder
+        )
+
+    def watched_chats(self) -> list[WatchedChat]:
+        return self._query(
+            WatchedChat,
+            """SELECT bridge, chat, min(seq) FILTER (WHERE state IN ('stored', 'pushed')) AS unseen,
+               max(seq) FILTER (WHERE state = 'seen') AS seen, sum(state IN ('expired', 'unconfirmed')) AS abandoned
+               FROM events WHERE attention > 0 GROUP BY bridge, chat""",
+        )
+
+    def add(self, event: EventRow, tail: str, original: str) -> None:
+        self._insert(event, key=event.lane)
+        if event.has_body:
+            self._write("INSERT INTO bodies VALUES (?, ?, ?)", event.seq, tail, original, key=event.lane)
+
+    def extend(self, event: EventRow, text: str, parts_until: float, files_until: float, has_files: bool) -> None:
+        """Add a further part to an event."""
+        earlier, original = self.body(event)
+        whole = "\n".join(filter(None, (earlier, text)))
+        self._write(
+            """UPDATE events SET head = ?, length = ?, has_body = 1, has_files = has_files OR ?, parts_until = ?,
+               files_until = max(files_until, ?) WHERE seq = ?""",
+            *(whole[:PUSHED_CHARACTERS], len(whole), has_files, parts_until, files_until, event.seq),
+        )
+        self._write("REPLACE INTO bodies VALUES (?, ?, ?)", event.seq, whole[PUSHED_CHARACTERS:], original)
+
+    def stop_waiting_for_files(self, seq: int) -> None:
+        self._write("UPDATE events SET files_until = 0 WHERE seq = ?", seq)
+
+    def mark_pushed(self, seqs: Sequence[int], session: int, now: float) -> None:
+        query = f"UPDATE events SET state = 'pushed', holder = ?, pushed_at = ? WHERE seq {IN_LIST}"
+        self._write(query, session, now, json.dumps(seqs))
+
+    def mark_seen(self, tag: str, session: int, now: float) -> list[float]:
+        """Returns when each event was queued that had not been seen before."""
+        queued_at = self._column(f"SELECT queued_at FROM events WHERE {_BEHIND_TAG} AND {_OPEN}", *_seqs(tag))
+        if queued_at:
+            query = f"UPDATE events SET state = 'seen', holder = ?, seen_at = ? WHERE {_BEHIND_TAG} AND {_OPEN}"
+            self._write(query, session, now, *_seqs(tag))
+        return queued_at
+
+    def add_reply(self, reply: int, text: str) -> None:
+        self._write("INSERT INTO replies VALUES (?, ?)", reply, storable(text))
+
+    def mark_answered(self, seqs: Sequence[int], reply: int) -> None:
+        listed = json.dumps(seqs)
+        self._write(f"UPDATE events SET state = 'answered', attention = 0 WHERE seq {IN_LIST}", listed)
+        self._write(f"INSERT OR IGNORE INTO answers SELECT seq, ? FROM events WHERE seq {IN_LIST}", reply, listed)
+
+    def release(self, session: int) -> None:
+        """Put a session's unseen events back, except those that enough sessions have now had."""
+        self._release(session, "1")
+
+    def release_unaddressed(self, session: int, bridges: Sequence[str]) -> None:
+        """`release`, for those of some bridges, and not for one that waits for this session by name."""
+        tie = "SELECT 1 FROM chats c WHERE c.bridge = events.bridge AND c.chat = events.chat AND bound_session != ''"
+        self._release(session, f"bridge {IN_LIST} AND addressed = '' AND NOT EXISTS ({tie})", json.dumps(bridges))
+
+    def put_back(self, seqs: Sequence[int]) -> None:
+        self._write(f"UPDATE events SET state = 'stored' WHERE state = 'pushed' AND seq {IN_LIST}", json.dumps(seqs))
+
+    def replay(self, seqs: Sequence[int], now: float) -> None:
+        self._write(f"DELETE FROM pushes WHERE seq {IN_LIST}", json.dumps(seqs))
+        self._write(f"UPDATE events SET state = 'stored', queued_at = ? WHERE seq {IN_LIST}", now, json.dumps(seqs))
+
+    def expire(self, lane: str, cutoff: float) -> int:
+        old = f"SELECT seq FROM events WHERE {_OPEN} AND state = 'stored' AND lane = ? AND seq < ? AND queued_at < ?"
+        query = f"UPDATE events SET state = 'expired' WHERE seq IN ({old} LIMIT {EXPIRED_AT_ONCE})"
+        return self._write(query, lane, seq_at(cutoff), cutoff)
+
+    def expire_silently(self, seq: int) -> None:
+        self._write("UPDATE events SET state = 'expired', attention = 0 WHERE seq = ?", seq)
+
+    def delete_unseen(self, event_id: str, bridge: str) -> None:
+        self._write(f"DELETE FROM events WHERE seq = ? AND bridge = ? AND {_OPEN}", ids.event_seq(event_id), bridge)
+
+    def mark_told(self, bridge: str, chat: str) -> None:
+        self._write(f"UPDATE events SET attention = ? WHERE {_WATCHED_IN_CHAT}", Attention.TOLD, bridge, chat)
+
+    def stop_watching_chat(self, bridge: str, chat: str, states: Collection[State]) -> None:
+        query = f"UPDATE events SET attention = 0 WHERE {_WATCHED_IN_CHAT} AND state {IN_LIST}"
+        self._write(query, bridge, chat, json.dumps(list(states)))
+
+    def stop_watching(self, seqs: Sequence[int]) -> None:
+        self._write(f"UPDATE events SET attention = 0 WHERE attention > 0 AND seq {IN_LIST}", json.dumps(seqs))
+
+    def _release(self, session: int, condition: str, *values: object) -> None:
+        tries = "(SELECT count(*) FROM pushes WHERE pushes.seq = events.seq)"
+        self._write(
+            f"""UPDATE events SET state = iif({tries} >= {MOST_SESSIONS}, 'unconfirmed', 'stored')
+                WHERE state = 'pushed' AND holder = ? AND {condition}""",
+            *(session, *values),
+        )
 
 
-def covered_by(reader: Reader, text: str) -> list[int]:
-    """The events that an event's or a digest's ID stands for."""
-    if seq := event_seq(text):
-        return reader.column("SELECT seq FROM events WHERE seq = ?", seq)
-    return reader.column("SELECT seq FROM pushes WHERE digest = ? ORDER BY seq", digest_seq(text))
-
-
-def body(reader: Reader, event: Row) -> tuple[str, str]:
-    """The whole content, and the original that it summarises."""
-    rest = reader.row("SELECT * FROM bodies WHERE seq = ?", event["seq"]) if event["has_body"] else None
-    return (event["head"] + rest["tail"], rest["original"]) if rest else (event["head"], "")
-
-
-def as_event(reader: Reader, event: Row, *, whole: bool) -> Event:
-    replies = reader.column(
-        "SELECT text FROM answers JOIN replies ON replies.seq = reply WHERE answers.seq = ? ORDER BY reply",
-        event["seq"],
-    )
-    return Event(
-        event_id=event_id(event["seq"]),
-        bridge=event["bridge"],
-        chat_id=chat_id(event),
-        sender=event["sender"],
-        user=event["user"],
-        message_id=event["message_id"],
-        content=body(reader, event)[0] if whole else event["head"],
-        state=event["state"],
-        ts=iso(event["sent_at"]),
-        meta=json.loads(event["meta"]),
-        replies=tuple(replies),
-    )
-
-
-def newest(reader: Reader, before: str, limit: int) -> list[Row]:
-    below = event_seq(before) or 1 << 62
-    return reader.rows("SELECT * FROM events WHERE seq < ? ORDER BY seq DESC LIMIT ?", below, limit)
-
-
-def counts(reader: Reader) -> dict[str, int]:
-    return {row["state"]: row["n"] for row in reader.rows("SELECT * FROM counts")}
-
-
-def lane_heads(reader: Reader, state: str) -> list[Row]:
-    """The oldest event of each lane that has any in an open state. Costs one seek a lane, however long they are."""
-    heads: list[Row] = []
-    query = f"SELECT * FROM events WHERE {OPEN} AND state = ? AND lane > ? ORDER BY lane, seq LIMIT 1"
-    while head := reader.row(query, state, heads[-1]["lane"] if heads else ""):
-        heads.append(head)
-    return sorted(heads, key=lambda head: head["seq"])
-
-
-def oldest_waiting_since(reader: Reader) -> float | None:
-    heads = lane_heads(reader, "stored") + lane_heads(reader, "pushed")
-    return min((head["queued_at"] for head in heads), default=None)
+def _seqs(tag: str) -> tuple[int | None, int | None]:
+    return ids.event_seq(tag), ids.digest_seq(tag)

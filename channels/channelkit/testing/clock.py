@@ -1,7 +1,6 @@
 """A clock that runs in real time, so that sockets and subprocesses work, and can also skip ahead."""
 
 import asyncio
-import time
 from collections.abc import Callable
 
 from channelkit.clock import Clock
@@ -21,7 +20,7 @@ class _Alarm:
 
     def arm(self) -> None:
         self.cancel()
-        self._handle = asyncio.get_running_loop().call_later(self._due - self._clock.now(), self._ring)
+        self._handle = asyncio.get_running_loop().call_later(self._due - self._clock.elapsed(), self._ring)
         self._clock.alarms.add(self)
 
     def cancel(self) -> None:
@@ -40,10 +39,13 @@ class SkippingClock(Clock):
         self._skipped_s = 0.0
 
     def now(self) -> float:
-        return time.time() + self._skipped_s
+        return super().now() + self._skipped_s
+
+    def elapsed(self) -> float:
+        return super().elapsed() + self._skipped_s
 
     def call_later(self, seconds: float, callback: Callable[[], object]) -> _Alarm:
-        return _Alarm(self, self.now() + seconds, callback)
+        return _Alarm(self, self.elapsed() + seconds, callback)
 
     async def advance(self, seconds: float) -> None:
         """Skip ahead in up to 40 steps, letting whatever falls due run after each."""

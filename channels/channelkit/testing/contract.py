@@ -20,28 +20,37 @@ class Platform(ABC):
     bridge: str
     sender: str
     """May chat, and is an approver if `approves`."""
-    stranger: str
+    stranger: str | None = None
+    """None where nobody else can write, as in a log file."""
     secrets: Sequence[str] = ()
     two_way: bool = True
     approves: bool = True
     sends_can_fail: bool = True
     """False for a bridge that is its own platform."""
+    repeats: bool = True
+    """False if the platform never brings the same message twice."""
+    keeps_unconfirmed: bool = True
+    """False if a message that cannot be stored at once is gone, as a datagram is."""
 
     @abstractmethod
     async def deliver(self, sender: str, text: str) -> Any:
         """Have the platform bring a direct message, without waiting for its fate. Returns a handle to it."""
 
-    @abstractmethod
     async def repeat(self, delivery: Any) -> None:
         """Bring the very same message again, as the platform does when it doubts that it arrived."""
+        pytest.fail("implement `repeat`, or set `repeats = False`")
 
-    @abstractmethod
     def confirmed(self, delivery: Any) -> bool:
         """Whether the platform was told that the message arrived. False if it has no such notion."""
+        return False
 
-    @abstractmethod
     async def is_connected(self) -> bool:
         """Whether the bridge holds a connection or a port."""
+        return False
+
+    async def deliver_quote(self, author: str, quoted: str, text: str) -> None:
+        """Have `author` write `quoted` where the bridge can see it, and `sender` reply to that with `text`."""
+        pytest.skip("the platform has no quotes of other people")
 
     async def retry(self, delivery: Any) -> None:  # noqa: B027
         """Do what the platform does with a message that was not confirmed, if the bridge cannot fetch it itself."""
@@ -52,6 +61,10 @@ class Platform(ABC):
 
     def fail_next_send(self, failure: Failure) -> None:  # noqa: B027
         """Answer the next send with a rate limit or server error, or with a refusal. Quote a secret if it can."""
+
+
+def _stranger(platform: Platform) -> str:
+    return platform.stranger or pytest.skip("nobody else can write")
 
 
 async def _stored(rig: Rig, text: str) -> None:
@@ -79,12 +92,23 @@ async def _conversation(rig: Rig, platform: Platform) -> tuple[FakeHost, Pushed]
 class BridgeContract:
     async def test_a_stranger_is_refused(self, rig: Rig, platform: Platform) -> None:
         await rig.start(platform.bridge)
-        await platform.deliver(platform.stranger, "from a stranger")
+        await platform.deliver(_stranger(platform), "from a stranger")
         await platform.deliver(platform.sender, "from a friend")
         await _stored(rig, "from a friend")
         assert [(event.sender, event.content) for event in rig.events()] == [(platform.sender, "from a friend")]
 
+    async def test_a_quote_is_shown_only_if_its_author_is_admitted(self, rig: Rig, platform: Platform) -> None:
+        await rig.start(platform.bridge)
+        await platform.deliver_quote(_stranger(platform), "words of a stranger", "first reply")
+        await platform.deliver_quote(platform.sender, "words of a friend", "second reply")
+        await _stored(rig, "first reply")
+        await _stored(rig, "second reply")
+        assert "words of a stranger" not in str(rig.events())
+        assert "words of a friend" in [event.meta.get("reply_to_text") for event in rig.events()]
+
     async def test_a_message_is_stored_before_it_is_confirmed(self, rig: Rig, platform: Platform) -> None:
+        if not platform.keeps_unconfirmed:
+            pytest.skip("the platform cannot keep a message")
         rig.configure(hub={"max_waiting": 1})
         await rig.start(platform.bridge)
         await platform.deliver(platform.sender, "fills the store")
@@ -105,11 +129,13 @@ class BridgeContract:
         await rig.start(platform.bridge)
         delivery = await platform.deliver(platform.sender, "only once")
         await _stored(rig, "only once")
-        await platform.repeat(delivery)
+        if platform.repeats:
+            await platform.repeat(delivery)
         await rig.stop()
         await rig.clock.advance(60)
         await rig.start(platform.bridge)
-        await platform.repeat(delivery)
+        if platform.repeats:
+            await platform.repeat(delivery)
         await platform.deliver(platform.sender, "the next one")
         await _stored(rig, "the next one")
         assert [event.content for event in rig.events()] == ["only once", "the next one"]
@@ -148,7 +174,8 @@ class BridgeContract:
         host, _ = await _conversation(rig, platform)
         request_id = host.ask_permission("make deploy; echo TAIL")
         await _shown(rig, platform, "make deploy; echo TAIL")
-        await platform.deliver(platform.stranger, f"no {request_id}")
+        if platform.stranger:
+            await platform.deliver(platform.stranger, f"no {request_id}")
         await platform.deliver(platform.sender, f"yes {request_id}")
         await rig.skip_until(lambda: host.verdicts)
         assert host.verdicts == [(request_id, "allow")]
@@ -157,7 +184,7 @@ class BridgeContract:
     async def test_no_secret_reaches_a_log_an_error_or_status(self, rig: Rig, platform: Platform) -> None:
         shown = []
         await rig.start(platform.bridge)
-        await platform.deliver(platform.stranger, "let me in")
+        await platform.deliver(platform.stranger or platform.sender, "let me in")
         if platform.two_way and platform.sends_can_fail:
             host, event = await _conversation(rig, platform)
             failures: tuple[Failure, ...] = ("permanent", "temporary")

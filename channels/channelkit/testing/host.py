@@ -117,7 +117,7 @@ class FakeHost:
         answer = await self.request("initialize", about)
         assert "result" in answer, answer
         self.initialized = answer["result"]
-        self._deaf_until = self._clock.now() + DEAF_FOR_S
+        self._deaf_until = self._clock.elapsed() + DEAF_FOR_S
         self.notify("notifications/initialized")
         await self.tools()
 
@@ -256,7 +256,7 @@ class FakeHost:
 
     def _take_push(self, event: Pushed) -> None:
         only_strings = all(isinstance(value, str) for value in event.meta.values())
-        if self.drops or self._clock.now() < self._deaf_until or not only_strings:
+        if self.drops or self._clock.elapsed() < self._deaf_until or not only_strings:
             self.dropped.append(event)
             return
         self.events.append(event)

@@ -21,8 +21,7 @@ from channelkit.config.files import read_text, replace_text
 from channelkit.config.registry import default_name
 from channelkit.ipc.locations import bridge_folder, home_folder, private_folder
 from channelkit.ipc.lock import claim, is_claimed
-from channelkit.store import events, schema
-from channelkit.store.database import Reader
+from channelkit.store import schema
 from channelkit.testing.clock import SkippingClock
 from channelkit.testing.host import FakeHost
 from channelkit.testing.waiting import until
@@ -154,10 +153,9 @@ class Rig:
     def status(self) -> dict[str, Any]:
         """What `channelkit status --json` prints."""
         from channelkit.cli.remote import Remote
-        from channelkit.hub.status import status
 
         if self._hub:
-            return status(self._hub.engine)
+            return self._hub.status.now()
         if not (remote := Remote.if_running(self.env)):
             return {"hub": None, "bridges": [], "sessions": []}
         with remote:
@@ -169,12 +167,8 @@ class Rig:
 
     def events(self) -> list[Event]:
         """What is on disk, oldest first."""
-        if not (path := self.home / schema.FILE_NAME).exists():
-            return []
-        with contextlib.closing(schema.open_for_reading(path)) as connection:
-            reader = Reader(connection)
-            rows = reader.rows("SELECT * FROM events ORDER BY seq") if schema.version(connection) else []
-            return [events.as_event(reader, row, whole=True) for row in rows]
+        with schema.reading(self.home / schema.FILE_NAME) as store:
+            return [store.events.public(row, whole=True) for row in store.events.after(0, -1)] if store else []
 
     def log(self) -> str:
         return "".join(path.read_text() for path in sorted(self.home.glob("logs/*")))

@@ -13,6 +13,7 @@ from channelkit.api.errors import ChannelError
 from channelkit.api.guide import Finding
 from channelkit.api.redaction import explain
 from channelkit.cli.checkup import official_plugins
+from channelkit.clock import Clock
 from channelkit.config import registry
 from channelkit.config.config_file import ConfigFile
 
@@ -56,7 +57,7 @@ def _access(bridge: Bridge, config_file: ConfigFile) -> Iterator[Finding]:
     if bridge.first_settings():
         yield Finding("ok", "its first start creates its credentials")
         return
-    handle = BridgeHandle(bridge.name, config_file, os.environ)
+    handle = BridgeHandle(bridge.name, config_file, os.environ, Clock())
     handle.loaded, handle.bound = bridge, True
     handle.access = AccessFile(bridge.name, os.environ) if bridge.access_file else None
     policy, command = handle.policy(), f"channelkit access {bridge.name}"

@@ -8,12 +8,13 @@ from typing import Any
 from channelkit import __version__
 from channelkit.api.errors import ChannelError
 from channelkit.api.guide import Finding
+from channelkit.api.messages import State
 from channelkit.cli import local_state
 from channelkit.config import registry
 from channelkit.config.config_file import ConfigFile
 from channelkit.ipc.locations import bridge_folder
-from channelkit.store import events, schema
-from channelkit.store.database import Reader, seq_at
+from channelkit.store import schema
+from channelkit.store.store import Store
 
 STUCK_S = 60
 RECENT_S = 86400
@@ -59,31 +60,32 @@ def hub(status: Mapping[str, Any]) -> Iterator[Finding]:
         yield Finding("problem", running["problem"], f"Free space on the disk that holds {local_state.home()}")
 
 
-def stored_events(now: float) -> Iterator[Finding]:
+def stored_events() -> Iterator[Finding]:
     try:
-        with local_state.reading(check_pages=True) as reader:
-            findings = list(_stuck(reader, now)) if reader else []
+        with local_state.reading(check_pages=True) as store:
+            findings = list(_stuck(store)) if store else []
     except ChannelError as error:
         findings = [Finding("problem", str(error), "Stop the hub before you move or restore the database")]
     yield from findings or [Finding("ok", "no event is stuck")]
 
 
-def _stuck(reader: Reader, now: float) -> Iterator[Finding]:
-    counts = events.counts(reader)
-    for state, text, remedy in (
+def _stuck(store: Store) -> Iterator[Finding]:
+    counts, now = store.events.counts(), store.clock.steady()
+    stages: tuple[tuple[State, str, str], ...] = (
         ("stored", "waiting for a session", "Start a session that serves the bridge: `channelkit start`"),
         (
             "pushed",
             "pushed to a session that has not shown them",
             "Try `channelkit doctor --probe`. They go to the next session",
         ),
-    ):
-        heads = events.lane_heads(reader, state)
-        if stuck := [head for head in heads if now - head["queued_at"] > STUCK_S]:
+    )
+    for state, text, remedy in stages:
+        heads = store.events.lane_heads(state)
+        if stuck := [head for head in heads if now - head.queued_at > STUCK_S]:
             sources = sorted(
-                {head["bridge"] + (f" for the session {head['addressed']}" * bool(head["addressed"])) for head in stuck}
+                {head.bridge + (f" for the session {head.addressed}" * bool(head.addressed)) for head in stuck}
             )
-            minutes = (now - min(head["queued_at"] for head in stuck)) / 60
+            minutes = (now - min(head.queued_at for head in stuck)) / 60
             yield Finding(
                 "problem",
                 f"{counts[state]:,} event(s) {text}, the oldest for {minutes:.0f} min, from {', '.join(sources)}",
@@ -93,15 +95,10 @@ def _stuck(reader: Reader, now: float) -> Iterator[Finding]:
         if counts[state]:
             remedy = f"See `channelkit events list --state {state}`, then `channelkit events replay ID`"
             yield Finding("warning", f"{counts[state]:,} event(s) are {state}, and will not be pushed again", remedy)
-    for row in reader.rows(
-        """SELECT bridge, state, problem, count(*) AS n FROM outbox
-           WHERE problem != '' AND (state = 'queued' OR seq > ?)
-           GROUP BY 1, 2, 3 ORDER BY n DESC LIMIT 5""",
-        seq_at(now - RECENT_S),
-    ):
-        fate = "are waiting to be retried" if row["state"] == "queued" else "could not be sent"
+    for row in store.outbox.troubles(failed_since=now - RECENT_S):
+        fate = "are waiting to be retried" if row.state == "queued" else "could not be sent"
         yield Finding(
             "warning",
-            f"{row['n']} {row['bridge']} message(s) {fate}: {row['problem']}",
+            f"{row.count} {row.bridge} message(s) {fate}: {row.problem}",
             "See logs/hub.log in the state folder",
         )

@@ -1,0 +1,80 @@
+"""A prompt's life: open, then perhaps decided by an approver, then closed. Its wording follows from that."""
+
+from dataclasses import dataclass, replace
+from enum import StrEnum, auto
+
+from channelkit.store.prompts import PromptRow, PromptState, Word
+
+
+@dataclass(frozen=True, slots=True)
+class Actor:
+    id: str
+    """`<bridge>:<sender>`, which its owner cannot change."""
+    name: str
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    word: Word
+    actor: Actor
+    answer: str = ""
+
+
+class Cause(StrEnum):
+    RAN = auto()
+    FAILED = auto()
+    NOT_RUN = auto()
+    ANSWERS_SENT = auto()
+    TURN_ENDED = auto()
+    SESSION_ENDED = auto()
+    HOOK_GONE = auto()
+    HUB_RESTARTED = auto()
+    EXPIRED = auto()
+    SUPERSEDED = auto()
+    CROWDED_OUT = auto()
+
+
+_UNDECIDED = {
+    Cause.RAN: "allowed at the terminal",
+    Cause.FAILED: "allowed at the terminal",
+    Cause.NOT_RUN: "denied or interrupted at the terminal",
+    Cause.ANSWERS_SENT: "answered",
+    Cause.TURN_ENDED: "closed: the turn has ended",
+    Cause.SESSION_ENDED: "closed: the session has ended",
+    Cause.HOOK_GONE: "closed: answer at the terminal",
+    Cause.HUB_RESTARTED: "closed: the hub restarted; use the terminal",
+    Cause.EXPIRED: "expired with no answer; use the terminal",
+    Cause.SUPERSEDED: "closed: a newer prompt has its ID",
+    Cause.CROWDED_OUT: "closed: too many prompts are waiting",
+}
+_UNANSWERED = _UNDECIDED | {Cause.RAN: "answered at the terminal", Cause.NOT_RUN: "dismissed at the terminal"}
+_DECIDED = {
+    ("allow", Cause.RAN): "allowed by {}, done",
+    ("allow", Cause.FAILED): "allowed by {}, but it failed",
+    ("allow", Cause.NOT_RUN): _UNDECIDED[Cause.NOT_RUN],
+    ("deny", Cause.RAN): "allowed at the terminal, before the denial by {} arrived",
+    ("deny", Cause.FAILED): "allowed at the terminal, before the denial by {} arrived",
+    ("deny", Cause.NOT_RUN): "denied by {}",
+}
+
+
+def advance(prompt: PromptRow, happening: Verdict | Cause, now: float) -> PromptRow:
+    """Returns the very same prompt if the happening changes nothing, as with a second verdict."""
+    match prompt.state, happening:
+        case PromptState.OPEN, Verdict(word, actor, answer) if (word == "answer") == (prompt.kind == "question"):
+            outcome = f"answered by {actor.name}: {answer}" if word == "answer" else f"{word} sent by {actor.name}"
+            decided = replace(prompt, verdict=word, actor=actor.id, answered_by=actor.name, closed_at=now)
+            return replace(decided, state=PromptState.DECIDED, outcome=outcome)
+        case PromptState.OPEN | PromptState.DECIDED, Cause() as cause:
+            closed = replace(prompt, state=PromptState.CLOSED, cause=cause, closed_at=prompt.closed_at or now)
+            return replace(closed, outcome=_last_words(prompt, cause))
+    return prompt
+
+
+def _last_words(prompt: PromptRow, cause: Cause) -> str:
+    if not prompt.verdict:
+        return (_UNANSWERED if prompt.kind == "question" else _UNDECIDED)[cause]
+    if prompt.verdict == "answer" and cause is not Cause.ANSWERS_SENT:
+        return f"{_UNANSWERED[cause]}; this answer was not used"
+    # Any other cause says nothing new about a verdict that was sent.
+    return _DECIDED.get((prompt.verdict, cause), "").format(prompt.answered_by) or prompt.outcome

@@ -1,0 +1,108 @@
+"""What the core's own tools do."""
+
+import asyncio
+import contextlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import cast
+
+from channelkit.access.bridge_handle import Bridges
+from channelkit.api.bridge import Reacts
+from channelkit.api.errors import Rejected
+from channelkit.claude import arguments
+from channelkit.claude.addresses import Addresses
+from channelkit.claude.history import History
+from channelkit.claude.inbox_tool import InboxTool
+from channelkit.claude.replies import Answer, Replies
+from channelkit.config.config_file import ConfigFile, installed
+from channelkit.inbound.attachments import AttachmentStore
+from channelkit.ipc.locations import bridge_folder
+from channelkit.outbound.file_rules import FileRules
+from channelkit.sessions.session import Session
+from channelkit.store.store import Store
+
+DOWNLOAD_PATIENCE_S = 25
+_UNFINISHED = "it is still downloading; call again in a while"
+
+
+@dataclass(frozen=True, slots=True)
+class Caller:
+    session: Session
+    env: Mapping[str, str]
+
+
+@dataclass(frozen=True, slots=True)
+class BuiltInTools:
+    """Each public method is the tool of its name."""
+
+    _state: Path
+    _store: Store
+    _config_file: ConfigFile
+    _bridges: Bridges
+    _attachments: AttachmentStore
+    _addresses: Addresses
+    _replies: Replies
+    _history: History
+    _inbox: InboxTool
+
+    async def reply(self, caller: Caller, given: arguments.Reply) -> str:
+        target = self._addresses.resolve(caller.session, given.chat_id)
+        files = list(map(self._file_rules(caller).check, given.files)) if given.files else []
+        answer = Answer(given.text, given.format, given.reply_to, files, given.choices)
+        return await self._replies.send(caller.session, target, answer)
+
+    async def edit_message(self, caller: Caller, given: arguments.EditMessage) -> str:
+        chat = self._addresses.resolve_chat(caller.session, given.chat_id)
+        return await self._replies.edit(chat, given.message_id, given.text, given.format)
+
+    async def react(self, caller: Caller, given: arguments.React) -> str:
+        await self._replies.check(chat := self._addresses.resolve_chat(caller.session, given.chat_id))
+        if not chat.handle.has(Reacts):
+            raise Rejected(f"{chat.handle.name} has no reactions")
+        await cast(Reacts, chat.handle.running).react(chat.address, given.message_id, given.emoji)
+        return "reacted"
+
+    async def fetch_messages(self, caller: Caller, given: arguments.FetchMessages) -> str:
+        chat = self._addresses.resolve_chat(caller.session, given.chat_id)
+        return await self._history.fetch(caller.session, chat, given.limit)
+
+    async def inbox(self, caller: Caller, given: arguments.Inbox) -> str:
+        return await self._inbox.call(caller.session, given)
+
+    async def download_attachment(self, caller: Caller, given: arguments.DownloadAttachment) -> str:
+        if given.file_id:
+            known = self._store.attachments.with_file_id(given.file_id)
+            if not (files := [file for file in known if caller.session.serves(file.bridge)][:1]):
+                raise Rejected("file_id: no message that passed the gate has this attachment")
+        else:
+            await self._replies.check(chat := self._addresses.resolve_chat(caller.session, given.chat_id))
+            if not (files := self._store.attachments.of_message(chat.handle.name, chat.address, given.message_id)):
+                return "message has no attachments (for an older message, call fetch_messages first)"
+        downloads = [self._attachments.fetch(self._bridges[file.bridge], file) for file in files]
+        with contextlib.suppress(TimeoutError):
+            async with self._store.clock.timeout(DOWNLOAD_PATIENCE_S):
+                await asyncio.wait(downloads)
+        outcomes = [each.result() if each.done() else Rejected(_UNFINISHED) for each in downloads]
+        if not (fetched := sum(isinstance(each, str) for each in outcomes)):
+            raise Rejected(str(outcomes[0]))
+        if given.file_id:
+            return str(outcomes[0])
+        lines = [
+            f"  {outcome}  ({file.name}, {file.mime or file.kind}, {file.size // 1024}KB)"
+            for file, outcome in zip(files, outcomes, strict=True)
+        ]
+        return "\n".join([f"downloaded {fetched} attachment(s):", *lines])
+
+    def _file_rules(self, caller: Caller) -> FileRules:
+        environments = [caller.env, *(handle.env for handle in self._bridges.values())]
+        private = {Path(bridge_folder(name, env)) for name in {*installed(), *self._bridges} for env in environments}
+        # Named one by one as well, since each may be a link to somewhere else.
+        private |= {folder / name for folder in private for name in (".env", "access.json")}
+        return FileRules.of(
+            caller.session.memory.cwd,
+            caller.env,
+            self._config_file.or_defaults().hub.file_roots,
+            [self._state, self._config_file.path.parent, self._config_file.path, *private],
+            self._attachments.folder,
+        )

@@ -1,0 +1,97 @@
+"""When a turn has ended, whoever waits in a chat gets its final text, or is told why not."""
+
+import contextlib
+from functools import partial
+
+from channelkit.api.errors import ChannelError
+from channelkit.approvals.cards import one_line
+from channelkit.claude.addresses import Addresses, Alerts, Chat
+from channelkit.claude.replies import Answer, Replies
+from channelkit.outbound.outbox import Outbox
+from channelkit.sessions.session import Session, Sessions
+from channelkit.sessions.turn import Concluded, Ending
+from channelkit.store.events import EventRow
+from channelkit.store.store import Store
+from channelkit.tasks import Tasks
+
+# The transcript is written late: this is how long a push may take to show that it began a later turn.
+LATE_EVIDENCE_S = 1
+NO_REPLY = (
+    "Claude finished without replying here. The turn also dealt with other things, so its answer stays in the terminal."
+)
+_FAILURES = {
+    "rate_limit": "it hit a rate or usage limit (rate_limit)",
+    "billing_error": "there is a billing problem (billing_error)",
+    "authentication_failed": "it must be signed in again at the terminal (authentication_failed)",
+}
+
+
+class FinalAnswers:
+    def __init__(
+        self, store: Store, sessions: Sessions, outbox: Outbox, addresses: Addresses, replies: Replies, tasks: Tasks
+    ) -> None:
+        self._store = store
+        self._sessions = sessions
+        self._outbox = outbox
+        self._addresses = addresses
+        self._replies = replies
+        self._tasks = tasks
+        self._busy: set[Session] = set()
+        store.sessions.watchers.append(self._start)
+
+    def _start(self, seq: int) -> None:
+        if (session := self._sessions.get(seq)) and session.turn.endings and session not in self._busy:
+            self._busy.add(session)
+            self._tasks.spawn(self._conclude_in_order(session))
+
+    async def _conclude_in_order(self, session: Session) -> None:
+        try:
+            while session.turn.endings:
+                await self._store.committed.until(lambda: not session.turn.endings[0].unseen, LATE_EVIDENCE_S)
+                ending = session.turn.endings[0]
+                while not await self._forward(session, ending):
+                    await self._store.clock.sleep(1)
+                await self._store.insist(partial(self._tell_the_rest, session, ending))
+        finally:
+            self._busy.discard(session)
+
+    async def _forward(self, session: Session, ending: Ending) -> bool:
+        """Returns False if the store failed it. It sends nothing twice, since the events are then answered."""
+        for chat, unanswered in self._waiting(session, ending) if ending.answer else ():
+            first, seqs = unanswered[0], [event.seq for event in unanswered]
+            # An alert's sender reads its answer too, and so must not get one that is also about something else.
+            sources = {each.source for each in ending.inputs | ending.unseen}
+            target = Alerts(first, seqs) if not first.chat and sources == {first.source} else chat
+            with contextlib.suppress(ChannelError):
+                await self._replies.queue(
+                    session, target, Answer(ending.answer, ends_turn_of=seqs if first.chat else [])
+                )
+            return not self._store.problem
+        return True
+
+    def _tell_the_rest(self, session: Session, ending: Ending) -> None:
+        for chat, (first, *_) in () if ending.answer else self._waiting(session, ending):
+            about = f"Re: {first.title}\n" if first.title else ""
+            self._outbox.notify(chat.handle, chat.address, self._sessions.label(session) + about + _notice(ending))
+        for each in ending.inputs:
+            self._store.events.stop_watching(self._store.events.covered_by(each.tag) if each.awaited else [])
+        self._sessions.observe(session, Concluded(ending.began_at))
+
+    def _waiting(self, session: Session, ending: Ending) -> list[tuple[Chat, list[EventRow]]]:
+        """Each chat that is owed a word, with its events. A turn that was cut short is news even after a reply."""
+        cut_short = ending.failure or ending.stopped_by
+        tags = {each.tag for each in ending.inputs if each.awaited and session.memory.channel_on}
+        waiting: dict[Chat, list[EventRow]] = {}
+        for event in sorted((event for tag in tags for event in self._store.events.behind(tag)), key=lambda e: e.seq):
+            owed = cut_short or (event.state == "seen" and event.destination not in ending.replied_in)
+            if owed and (chat := self._addresses.destination(event)):
+                waiting.setdefault(chat, []).append(event)
+        return list(waiting.items())
+
+
+def _notice(ending: Ending) -> str:
+    if ending.failure:
+        return f"Claude stopped before it finished: {_FAILURES.get(ending.failure) or one_line(ending.failure, 200)}."
+    if ending.stopped_by:
+        return f"Claude has stopped, as {one_line(ending.stopped_by, 40)} asked."
+    return NO_REPLY if ending.spoke else "Claude finished without replying."

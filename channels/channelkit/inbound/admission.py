@@ -1,0 +1,151 @@
+"""Stores a message that has passed the gate as an event. It works within a change."""
+
+import contextlib
+import hashlib
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import cast
+
+from channelkit.access.bridge_handle import BridgeHandle
+from channelkit.api.bridge import Reacts, Sends
+from channelkit.api.errors import ChannelError, Unavailable
+from channelkit.api.messages import Message, Receipt
+from channelkit.config.config_file import ConfigFile
+from channelkit.inbound.attachments import AttachmentStore
+from channelkit.store import ids
+from channelkit.store.events import PUSHED_CHARACTERS, Attention, EventRow
+from channelkit.store.store import Store
+from channelkit.store.table import storable
+from channelkit.tasks import Tasks
+
+PARTS_QUIET_S = 2
+PARTS_LOOKED_BACK = 20
+FILES_WAIT_S = 15
+REACTION_TIMEOUT_S = 30
+LONGEST_META_VALUE = 2000
+LONGEST_TITLE = 160
+MOST_META_KEYS = 64
+# A later time was given in milliseconds.
+LATEST_TIME = 1e11
+CORE_KEYS = {
+    *("source", "event_id", "bridge", "chat_id", "user", "user_id", "ts", "message_id", "reply_to_message_id"),
+    *("reply_to_text", "edited", "forwarded", "redelivered", "instruction", "digest", "truncated", "bot"),
+}
+CORE_PREFIXES = ("image_path", "file_path", "attachment")
+
+_META_KEY = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,63}")
+
+
+@dataclass(frozen=True, slots=True)
+class Admission:
+    _store: Store
+    _config_file: ConfigFile
+    _attachments: AttachmentStore
+    _tasks: Tasks
+
+    def admit(self, handle: BridgeHandle, message: Message, wanted: int | None = None) -> Receipt:
+        """`wanted` is the session whose message it replies to."""
+        if self._store.events.count_waiting() >= (most := self._config_file.hub.max_waiting):
+            raise Unavailable(f"{most:,} events are already waiting for a session (hub.max_waiting)")
+        now, personal = self._store.clock.steady(), bool(message.chat) and message.expects_answer and not message.bot
+        earlier = self.event_continued_by(handle, message)
+        seq = earlier.seq if earlier else self._store.next_seq()
+        files_until = now + FILES_WAIT_S if self._attachments.add(handle, message, seq, fetch=True) else 0
+        if earlier:
+            text, has_files = storable(message.text), bool(message.attachments)
+            self._store.events.extend(earlier, text, now + PARTS_QUIET_S, files_until, has_files)
+        else:
+            self._add(seq, handle, message, wanted, personal and handle.has(Sends), files_until)
+        self.remember(handle, message, seq)
+        if personal and message.id and not message.edited and handle.has(Reacts) and handle.policy().ack_reaction:
+            self._store.after_commit(lambda: self._tasks.spawn(self._acknowledge(handle, message)))
+        return Receipt("accepted", ids.event_id(seq))
+
+    def remember(self, handle: BridgeHandle, message: Message, seq: int | None = None) -> None:
+        """So that a repeat of the message is a duplicate."""
+        for key in dedupe_keys(message):
+            self._store.dedupe.add(handle.name, key, seq or self._store.next_seq())
+
+    def event_continued_by(self, handle: BridgeHandle, message: Message) -> EventRow | None:
+        if not message.part_of:
+            return None
+        for event in self._store.events.latest_in_chat(handle.name, message.chat, PARTS_LOOKED_BACK):
+            gathering = event.state == "stored" and not event.holder and event.parts_until > self._store.clock.steady()
+            if gathering and (event.part_of, event.sender) == (message.part_of, message.sender):
+                return event
+        return None
+
+    def _add(
+        self, seq: int, handle: BridgeHandle, message: Message, wanted: int | None, awaited: bool, files_until: float
+    ) -> None:
+        clock, text, alert = self._store.clock, storable(message.text), not message.chat
+        now, head, tail = clock.steady(), text[:PUSHED_CHARACTERS], text[PUSHED_CHARACTERS:]
+        event = EventRow(
+            seq=seq,
+            bridge=handle.name,
+            chat=message.chat,
+            addressed=message.session,
+            digest_key=message.digest_key if alert else "",
+            wanted=wanted,
+            queued_at=now,
+            attention=Attention.AWAITED if awaited else Attention.NONE,
+            parts_until=now + PARTS_QUIET_S if message.part_of else 0,
+            files_until=files_until,
+            part_of=message.part_of,
+            sender=message.sender,
+            user=storable(message.sender_name[:200]) or message.sender,
+            message_id=message.id,
+            sent_at=message.sent_at if message.sent_at and 0 < message.sent_at < LATEST_TIME else clock.now(),
+            bot=message.bot,
+            answer_in=message.answer_in if alert else "",
+            title=storable((message.title or head.lstrip())[:LONGEST_TITLE].partition("\n")[0]) if alert else "",
+            length=len(text),
+            has_body=bool(tail or message.original),
+            has_files=bool(message.attachments),
+            meta=_meta(message),
+            head=head,
+        )
+        self._store.events.add(event, tail, storable(message.original or ""))
+
+    async def _acknowledge(self, handle: BridgeHandle, message: Message) -> None:
+        with contextlib.suppress(ChannelError, OSError):
+            async with self._store.clock.timeout(REACTION_TIMEOUT_S):
+                await cast(Reacts, handle.bridge).react(message.chat, message.id, handle.policy().ack_reaction)
+
+
+def clean_meta(meta: Mapping[str, object]) -> dict[str, str]:
+    """Claude Code drops a whole event over one value that is not a string."""
+    cleaned = {}
+    for key, value in meta.items():
+        valid = isinstance(key, str) and _META_KEY.fullmatch(key)
+        if valid and value is not None and key.lower() not in CORE_KEYS and not key.startswith(CORE_PREFIXES):
+            cleaned[key] = (value if isinstance(value, str) else json.dumps(value, default=str))[:LONGEST_META_VALUE]
+            if len(cleaned) == MOST_META_KEYS:
+                break
+    return cleaned
+
+
+def dedupe_keys(message: Message) -> tuple[str, ...]:
+    if message.dedupe_keys or not message.id:
+        return tuple(map(storable, message.dedupe_keys))
+    key = f"{message.chat or message.sender}\x1f{message.id}"
+    if message.edited:  # An edit keeps its message's ID.
+        key += f"\x1f{message.sent_at}\x1f{hashlib.sha256(message.text.encode(errors='replace')).hexdigest()[:16]}"
+    return (key,)
+
+
+def _meta(message: Message) -> str:
+    meta = clean_meta(message.meta)
+    for key, value in (
+        ("instruction", message.instruction),
+        ("reply_to_message_id", message.reply_to),
+        ("reply_to_text", message.reply_to_text[:LONGEST_META_VALUE]),
+        ("edited", message.edited and "true"),
+        ("forwarded", message.forwarded and "true"),
+        ("bot", message.bot and message.chat and "true"),
+    ):
+        if value:
+            meta[key] = storable(value)
+    return json.dumps(meta)

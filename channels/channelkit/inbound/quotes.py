@@ -1,0 +1,22 @@
+"""What Claude may see of a quoted message. A reply must not carry a stranger's words or name past the gate."""
+
+from dataclasses import replace
+
+from channelkit.access import gate
+from channelkit.access.bridge_handle import BridgeHandle
+from channelkit.api.messages import Message
+from channelkit.approvals.cards import HIDDEN_PROMPT
+from channelkit.store.outbox import OutboxRow
+
+WITHHELD = "its sender is not allowlisted"
+
+
+def gated(handle: BridgeHandle, message: Message, ours: OutboxRow | None) -> Message:
+    """`ours` is the quoted message, if the outbox has it. A bridge that names no author vouches for the text."""
+    if ours and ours.kind == "prompt":
+        return replace(message, reply_to_text=HIDDEN_PROMPT)
+    if not (author := message.reply_to_author):
+        return message
+    if author.own or gate.admits(handle, author.id, message.room, bot=author.bot):
+        return replace(message, meta={**message.meta, "reply_to_user": author.name or None})
+    return replace(message, reply_to_text="", meta={**message.meta, "reply_to_withheld": WITHHELD})

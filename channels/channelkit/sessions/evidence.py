@@ -1,0 +1,86 @@
+"""Turns what a session shows into the states of its events. Every method joins the caller's change."""
+
+from collections.abc import Collection, Iterable, Sequence
+from functools import partial
+
+from channelkit.counters import Counters
+from channelkit.sessions.session import Session, Sessions
+from channelkit.sessions.turn import Entered, Input, Inputs, Observation
+from channelkit.store import ids
+from channelkit.store.store import Store
+
+LOOKED_BACK = 50
+
+
+class Evidence:
+    def __init__(self, store: Store, sessions: Sessions, counters: Counters) -> None:
+        self._store = store
+        self._sessions = sessions
+        self._counters = counters
+
+    def pushed(self, session: Session, tags: Iterable[str]) -> list[str]:
+        """Those that we did push to this session. Any other is no evidence."""
+        return [tag for tag in tags if self._store.pushes.went_to(session.seq, tag)]
+
+    def inputs(self, tags: Iterable[str]) -> Inputs:
+        return frozenset(
+            Input(tag, each.source, each.destination, bool(each.attention or each.answer_in))
+            for tag in tags
+            for each in self._store.events.origins(tag)
+        )
+
+    def observe(self, session: Session, observation: Observation) -> None:
+        self._mark_seen(session, {each.tag for each in self._sessions.observe(session, observation)})
+
+    def note_entered(self, session: Session, tags: Collection[str], read_at: dict[str, float] | None = None) -> None:
+        """Claude has these in its context: from a tool, or as prompts that it read at the given times."""
+        self.observe(session, Entered(read_at or {}, self.inputs(self._mark_seen(session, tags))))
+
+    def note_responsive(self, session: Session, *, channel_on: bool) -> None:
+        memory = session.memory
+        self._sessions.mark_unresponsive(session, False)
+        if not memory.responsive or channel_on > memory.channel_on:
+            memory.responsive, memory.channel_on = True, memory.channel_on or channel_on
+            self._sessions.save(session)
+
+    def record_answer(self, seqs: Sequence[int], text: str) -> int:
+        """For events that have been seen. Returns the reply's `seq`."""
+        self._store.events.add_reply(reply := self._store.next_seq(), text)
+        self._store.events.mark_answered(seqs, reply)
+        return reply
+
+    def record_answer_in_chat(self, session: Session, bridge: str, chat: str, quoted: str, text: str) -> None:
+        """A reply names only its chat, so which events it answers must be worked out."""
+        memory, unanswered = session.memory, self._store.events.unanswered_in_chat(bridge, chat, session.seq)
+        answered = [each.seq for each in unanswered if each.state == "seen" or (quoted and each.message_id == quoted)]
+        if unanswered and not answered and not memory.has_hooks:
+            if memory.transcript:  # It is written late, so the evidence may be yet to come.
+                early = self._store.clock.steady(), self.record_answer([], text)
+                session.early_replies[f"{bridge}:{chat}"] = early
+                return
+            answered = [unanswered[0].seq]
+            self.note_responsive(session, channel_on=False)
+        self.note_entered(session, list(map(ids.event_id, answered)))
+        self.record_answer(answered or self._last_answered(session, bridge, chat), text)
+
+    def _mark_seen(self, session: Session, tags: Collection[str]) -> list[str]:
+        """Returns those that had not been seen before."""
+        now, fresh = self._store.clock.steady(), []
+        for tag in tags:
+            if queued_at := self._store.events.mark_seen(tag, session.seq, now):
+                self._store.after_commit(partial(self._counters.seen_after, [now - each for each in queued_at]))
+                fresh.append(tag)
+        if session.early_replies:
+            self._credit_early_replies(session, fresh)
+        return fresh
+
+    def _last_answered(self, session: Session, bridge: str, chat: str) -> list[int]:
+        latest = self._store.events.latest_in_chat(bridge, chat, LOOKED_BACK)
+        return [each.seq for each in latest if each.state == "answered" and each.holder == session.seq][:1]
+
+    def _credit_early_replies(self, session: Session, tags: Sequence[str]) -> None:
+        seen = list(filter(None, map(self._store.events.find, tags)))
+        for chat in {event.chat_id for event in seen} & session.early_replies.keys():
+            replied_at, reply = session.early_replies.pop(chat)
+            before = [each.seq for each in seen if each.chat_id == chat and 0 < (each.pushed_at or 0) <= replied_at]
+            self._store.events.mark_answered(before, reply)

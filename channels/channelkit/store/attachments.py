@@ -1,0 +1,48 @@
+"""The files of messages that passed the gate."""
+
+from dataclasses import dataclass
+
+from channelkit.store.table import Table
+
+
+@dataclass(frozen=True, slots=True)
+class AttachmentRow:
+    seq: int
+    bridge: str
+    chat: str
+    message_id: str
+    file_id: str
+    kind: str
+    name: str
+    mime: str
+    size: int
+    eager: bool
+    path: str
+    problem: str
+    id: int | None = None
+
+    @property
+    def is_awaited(self) -> bool:
+        return self.eager and not self.path and not self.problem
+
+
+class Attachments(Table[AttachmentRow]):
+    name, row = "attachments", AttachmentRow
+
+    def of_event(self, seq: int) -> list[AttachmentRow]:
+        return self._where("seq = ? ORDER BY id", seq)
+
+    def of_message(self, bridge: str, chat: str, message_id: str) -> list[AttachmentRow]:
+        return self._where("bridge = ? AND chat = ? AND message_id = ? ORDER BY id", bridge, chat, message_id)
+
+    def with_file_id(self, file_id: str) -> list[AttachmentRow]:
+        return self._where("file_id = ? ORDER BY id DESC", file_id)
+
+    def paths(self) -> set[str]:
+        return set(self._column("SELECT path FROM attachments WHERE path != ''"))
+
+    def add(self, file: AttachmentRow) -> None:
+        self._insert(file)
+
+    def record_download(self, file: AttachmentRow, *, path: str = "", problem: str = "") -> None:
+        self._write("UPDATE attachments SET path = ?, problem = ? WHERE id = ?", path, problem, file.id)

@@ -1,0 +1,145 @@
+"""Messages on their way to a platform, and those that have gone."""
+
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from channelkit.api.messages import Button, Outgoing, Prompt, Span
+from channelkit.store.table import Table, seq_at, storable
+
+Audience = Literal["chat", "sender", "approver", "anyone"]
+"""The gate that a message passes when it is sent. `sender` and `approver` go to that person's direct chat."""
+_QUEUED_IN_LANE = "state = 'queued' AND bridge = ? AND urgent = ? AND address = ?"
+
+
+class Lane(NamedTuple):
+    """Messages that go in order. Only replies are not urgent, so nothing else waits behind one."""
+
+    bridge: str
+    urgent: bool
+    address: str
+
+
+@dataclass(frozen=True, slots=True)
+class OutboxRow:
+    """001_initial.sql explains the columns."""
+
+    seq: int
+    bridge: str
+    urgent: bool
+    address: str
+    audience: Audience
+    batch: int
+    kind: str
+    topic: str
+    session: int | None
+    payload: str
+    state: Literal["queued", "sent", "failed"] = "queued"
+    revision: int = 0
+    not_before: float = 0
+    chat: str = ""
+    message_id: str | None = None
+    problem: str = ""
+
+    @property
+    def lane(self) -> Lane:
+        return Lane(self.bridge, self.urgent, self.address)
+
+    @property
+    def message(self) -> Outgoing:
+        fields = json.loads(self.payload)
+        return Outgoing(
+            self.chat or self.address,
+            fields.get("text", ""),
+            spans=tuple(Span(**span) for span in fields.get("spans", ())),
+            markup=fields.get("markup", ""),
+            file=Path(fields["file"]) if "file" in fields else None,
+            buttons=tuple(Button(**button) for button in fields.get("buttons", ())),
+            reply_to=fields.get("reply_to", ""),
+            key=f"{self.seq:x}",
+            kind=fields["kind"],
+            prompt=Prompt(**fields["prompt"]) if "prompt" in fields else None,
+            event_ids=tuple(fields.get("event_ids", ())),
+        )
+
+
+def payload_of(message: Outgoing) -> str:
+    fields = {name: value for name, value in asdict(message).items() if value and name not in ("chat", "key")}
+    return storable(json.dumps(fields, default=str, ensure_ascii=False))
+
+
+@dataclass(frozen=True, slots=True)
+class Trouble:
+    bridge: str
+    state: str
+    problem: str
+    count: int
+
+
+class Outbox(Table[OutboxRow]):
+    """A write's key is the lane in which it has queued something."""
+
+    name, row = "outbox", OutboxRow
+
+    def batch(self, batch: int) -> list[OutboxRow]:
+        return self._where("batch = ? ORDER BY seq", batch)
+
+    def on_topic(self, topic: str) -> list[OutboxRow]:
+        return self._where("topic != '' AND topic = ? ORDER BY seq", topic)
+
+    def sent_as(self, bridge: str, chat: str, message_id: str) -> OutboxRow | None:
+        query = "bridge = ? AND chat = ? AND message_id = ? ORDER BY seq DESC"
+        return self._first(query, bridge, chat, message_id) if message_id else None
+
+    def latest_replies(self, bridge: str, chat: str, limit: int) -> list[OutboxRow]:
+        query = "bridge = ? AND chat = ? AND kind = 'reply' AND message_id IS NOT NULL ORDER BY seq DESC LIMIT ?"
+        return self._where(query, bridge, chat, limit)
+
+    def failed_replies(self, session: int, since: float) -> list[OutboxRow]:
+        return self._where(
+            "state = 'failed' AND seq > ? AND session = ? AND kind = 'reply' LIMIT 5", seq_at(since), session
+        )
+
+    def troubles(self, failed_since: float) -> list[Trouble]:
+        query = """SELECT bridge, state, problem, count(*) AS count FROM outbox
+                   WHERE problem != '' AND (state = 'queued' OR seq > ?) GROUP BY 1, 2, 3 ORDER BY count DESC LIMIT 5"""
+        return self._query(Trouble, query, seq_at(failed_since))
+
+    def queued_lanes(self) -> list[Lane]:
+        query = "SELECT DISTINCT bridge, urgent, address FROM outbox WHERE state = 'queued'"
+        return [Lane(bridge, bool(urgent), address) for bridge, urgent, address in self._run(query, ())[1]]
+
+    def next_in(self, lane: Lane) -> OutboxRow | None:
+        return self._first(f"{_QUEUED_IN_LANE} ORDER BY seq", *lane)
+
+    def count_queued(self) -> int:
+        return int(self._value("SELECT count(*) FROM outbox WHERE state = 'queued'"))
+
+    def count_notices(self, lane: Lane) -> int:
+        return int(self._value(f"SELECT count(*) FROM outbox WHERE {_QUEUED_IN_LANE} AND kind = 'notice'", *lane))
+
+    def add(self, row: OutboxRow) -> None:
+        self._insert(row, key=row.lane)
+
+    def revise(self, row: OutboxRow, message: Outgoing) -> None:
+        """Replace a part: before it is sent if possible, else by an edit. Edits that pile up become one."""
+        query = "UPDATE outbox SET payload = ?, revision = revision + 1, state = 'queued', problem = '' WHERE seq = ?"
+        self._write(query, payload_of(message), row.seq, key=row.lane)
+
+    def mark_sent(self, row: OutboxRow, chat: str, message_id: str) -> None:
+        """A row that was revised meanwhile stays queued, now as an edit."""
+        self._write(
+            """UPDATE outbox SET chat = ?, message_id = ?, problem = '', not_before = 0,
+               state = iif(revision = ?, 'sent', 'queued') WHERE seq = ?""",
+            *(chat, message_id, row.revision, row.seq),
+        )
+
+    def put_off(self, row: OutboxRow, problem: str, until: float) -> None:
+        self._write("UPDATE outbox SET problem = ?, not_before = ? WHERE seq = ?", problem, until, row.seq)
+
+    def mark_failed(self, row: OutboxRow, problem: str) -> None:
+        self._write("UPDATE outbox SET state = 'failed', problem = ? WHERE seq = ?", problem, row.seq)
+
+    def delete_batch(self, batch: int) -> None:
+        self._write("DELETE FROM outbox WHERE batch = ?", batch)

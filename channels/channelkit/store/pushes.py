@@ -1,0 +1,70 @@
+"""Which event has been written to which session, alone or in a digest."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from channelkit.store import ids
+from channelkit.store.table import IN_LIST, Table
+
+_UNDER_TAG = "session = ?1 AND (seq = ?2 OR digest = ?3)"
+_HELD = "FROM events JOIN pushes USING (seq) WHERE state = 'pushed' AND holder = ?1 AND session = ?1"
+
+
+@dataclass(frozen=True, slots=True)
+class HeldPush:
+    pushed_at: float
+    queued: bool
+    """The session has shown that it holds the event behind a turn."""
+
+
+class Pushes(Table[HeldPush]):
+    """A write's key is the session that has a new push."""
+
+    def went_to(self, session: int, tag: str) -> bool:
+        return bool(self._value(f"SELECT 1 FROM pushes WHERE {_UNDER_TAG} LIMIT 1", *_key(session, tag)))
+
+    def went_only_to(self, session: int, tag: str) -> bool:
+        """Whether the tag stands for an unseen event that no other session has had."""
+        alone = "(SELECT count(*) FROM pushes AS others WHERE others.seq = events.seq) = 1"
+        return bool(self._value(f"SELECT 1 {_HELD} AND {_UNDER_TAG} AND {alone} LIMIT 1", *_key(session, tag)))
+
+    def already_with(self, session: int, seqs: Sequence[int]) -> set[int]:
+        """Those that must not be written to this session again."""
+        query = f"SELECT seq FROM pushes WHERE seq {IN_LIST} AND session = ? AND NOT lapsed"
+        return set(self._column(query, json.dumps(seqs), session)) if seqs else set()
+
+    def is_queued(self, seq: int, session: int | None) -> bool:
+        return bool(self._value("SELECT queued FROM pushes WHERE seq = ? AND session = ?", seq, session))
+
+    def oldest_unseen(self, session: int) -> HeldPush | None:
+        oldest = self._query(HeldPush, f"SELECT pushed_at, queued {_HELD} ORDER BY pushed_at LIMIT 1", session)
+        return next(iter(oldest), None)
+
+    def unseen_tags(self, session: int, since: float) -> list[str]:
+        query = f"SELECT DISTINCT digest, iif(digest, NULL, seq) {_HELD} AND pushed_at >= ?2"
+        return [
+            ids.digest_id(digest) if digest else ids.event_id(seq)
+            for digest, seq in self._run(query, [session, since])[1]
+        ]
+
+    def add(self, session: int, seqs: Sequence[int], digest: int | None = None) -> None:
+        query = "REPLACE INTO pushes (seq, session, digest) SELECT value, ?, ? FROM json_each(?)"
+        self._write(query, session, digest, json.dumps(seqs), key=session)
+
+    def mark_queued(self, session: int, tag: str) -> None:
+        self._write(f"UPDATE pushes SET queued = 1 WHERE {_UNDER_TAG} AND NOT queued", *_key(session, tag))
+
+    def lapse_untraced(self, session: int) -> list[int]:
+        """Allow a second push of what left no trace in the session, and return those events."""
+        untraced = self._column(
+            """SELECT seq FROM events JOIN pushes USING (seq) WHERE state NOT IN ('seen', 'answered')
+               AND state IN ('stored', 'pushed') AND session = ?1 AND holder = ?1 AND NOT queued""",
+            session,
+        )
+        self._write(f"UPDATE pushes SET lapsed = 1 WHERE session = ? AND seq {IN_LIST}", session, json.dumps(untraced))
+        return untraced
+
+
+def _key(session: int, tag: str) -> tuple[int, int | None, int | None]:
+    return session, ids.event_seq(tag), ids.digest_seq(tag)

@@ -1,0 +1,104 @@
+"""What every table shares: running SQL, and turning rows into frozen dataclasses and back."""
+
+import sqlite3
+from collections.abc import Callable, Sequence
+from dataclasses import fields
+from enum import EnumType
+from functools import cache
+from operator import attrgetter
+from typing import Any, ClassVar, Generic, TypeVar
+
+from channelkit.api.errors import Rejected
+from channelkit.store.commits import Commits
+
+R = TypeVar("R")
+T = TypeVar("T")
+IN_LIST = "IN (SELECT value FROM json_each(?))"
+"""SQL that matches a list of any length, passed as JSON."""
+LAST_SEQ = 1 << 62
+
+
+def seq_at(moment: float) -> int:
+    return int(moment * 1e6)
+
+
+def time_of(seq: int) -> float:
+    """When a row was made, in `Clock.steady` time."""
+    return seq / 1e6
+
+
+def storable(text: str) -> str:
+    """JSON can carry half a surrogate pair, which is not text that SQLite takes."""
+    return text if text.isascii() else text.encode(errors="replace").decode()
+
+
+class Table(Generic[R]):
+    name: ClassVar[str]
+    row: type[R]
+
+    def __init__(self, connection: sqlite3.Connection, commits: Commits) -> None:
+        self.watchers: list[Callable[[Any], object]] = []
+        """Called at each write, with the key that it names or None. They may wake a task, and must not write."""
+        self._connection = connection
+        self._commits = commits
+
+    def _where(self, condition: str, *values: object) -> list[R]:
+        return self._query(self.row, f"SELECT * FROM {self.name} WHERE {condition}", *values)
+
+    def _first(self, condition: str, *values: object) -> R | None:
+        return next(iter(self._where(f"{condition} LIMIT 1", *values)), None)
+
+    def _query(self, kind: type[T], sql: str, *values: object) -> list[T]:
+        cursor, rows = self._run(sql, values)
+        return list(map(_builder(kind, cursor.description), rows)) if rows else []  # type: ignore[arg-type]
+
+    def _column(self, sql: str, *values: object) -> list[Any]:
+        return [row[0] for row in self._run(sql, values)[1]]
+
+    def _value(self, sql: str, *values: object) -> Any:
+        return next(iter(self._column(sql, *values)), None)
+
+    def _insert(self, row: R, verb: str = "INSERT", key: object = None) -> None:
+        columns, values_of = _columns(type(row))  # type: ignore[arg-type]
+        self._write(f"{verb} INTO {self.name} {columns}", *values_of(row), key=key)
+
+    def _write(self, sql: str, *values: object, key: object = None) -> int:
+        """Returns how many rows changed."""
+        if count := self._run(sql, values, writes=True)[0].rowcount:
+            self._commits.writing().wrote = True
+            for watcher in self.watchers:
+                watcher(key)
+        return count
+
+    def _run(self, sql: str, values: Sequence[object], *, writes: bool = False) -> tuple[sqlite3.Cursor, list[Any]]:
+        try:
+            if writes:
+                self._commits.writing()
+            cursor = self._connection.execute(sql, values)
+            return cursor, cursor.fetchall()
+        except (sqlite3.IntegrityError, sqlite3.ProgrammingError, sqlite3.DataError, OverflowError) as error:
+            raise self._commits.doom(Rejected(f"a value cannot be stored: {error}")) from None
+        except sqlite3.DatabaseError as error:
+            raise self._commits.doom(self._commits.failed(error)) from None
+
+
+@cache
+def _builder(kind: type[T], description: tuple[tuple[str, ...], ...]) -> Callable[[Sequence[Any]], T]:
+    """Columns are matched to fields by name."""
+    names, wanted = [column[0] for column in description], fields(kind)  # type: ignore[arg-type]
+    positions = [names.index(field.name) for field in wanted]
+    casts = [(at, each.type) for at, each in enumerate(wanted) if each.type is bool or isinstance(each.type, EnumType)]
+
+    def build(row: Sequence[Any]) -> T:
+        values = [row[position] for position in positions]
+        for at, cast in casts:
+            values[at] = cast(values[at])
+        return kind(*values)
+
+    return build
+
+
+@cache
+def _columns(kind: type) -> tuple[str, Callable[[Any], tuple[object, ...]]]:
+    names = [field.name for field in fields(kind)]
+    return f"({', '.join(names)}) VALUES ({', '.join('?' * len(names))})", attrgetter(*names)

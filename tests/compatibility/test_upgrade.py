@@ -1,0 +1,113 @@
+"""The first release itself, installed from git, and then replaced by this version while it is in use."""
+
+import json
+import shutil
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+import channelkit
+from channelkit.testing import until
+from channelkit.testing.telegram import FakeTelegram, Fault
+from tests.support.shared import ROOT
+
+RELEASE = ROOT / ".tools" / "release-1"
+pytestmark = pytest.mark.skipif(not RELEASE.is_dir(), reason="run `make .tools/release-1`")
+
+
+@pytest.fixture
+def upgrade(rig, tmp_path):
+    """The release hides this version until this is called, which leaves its running processes as pip would."""
+    rig.env["PYTHONPATH"] = str(site := shutil.copytree(RELEASE, tmp_path / "site"))
+    return lambda: shutil.rmtree(site)
+
+
+@pytest.fixture
+async def telegram(rig):
+    async with FakeTelegram() as fake:
+        fake.configure(rig, allow=["111"], approvers=["111"])
+        yield fake
+        await rig.close()
+
+
+def version(rig):
+    return (rig.status()["hub"] or {}).get("version")
+
+
+def tables(rig):
+    with closing(sqlite3.connect(rig.home / "channelkit.db")) as db:
+        db.row_factory = sqlite3.Row
+        names = [row["name"] for row in db.execute("SELECT name FROM sqlite_schema WHERE type = 'table'")]
+        return {name: list(map(dict, db.execute(f"SELECT * FROM {name}"))) for name in names}
+
+
+async def card(ada, text):
+    return await until(lambda: ada.chat.find(text))
+
+
+async def test_a_state_folder_opens_whole(rig, upgrade, telegram, webhook):
+    ada, host = telegram.person(111), await rig.session("telegram", "webhook", name="api")
+    assert version(rig) == "0.1.0"
+    ada.say("/use api")
+    ada.attach("photo", b"jpeg", caption="look")
+    await host.reply(await host.next_event(), "a **cat**")
+    await webhook.post("long " * 2000, headers={"Idempotency-Key": "once"})
+    await host.reply(await host.next_event(), "noted")
+    ada.tap(await card(ada, denied := host.ask_permission("rm -rf /")), "Deny")
+    await card(ada, "deny sent")
+    await host.close()
+    await until(lambda: not rig.status()["sessions"] and not rig.status()["queued_messages"])
+    telegram.faults.add("sendMessage", *[Fault.flood(3)] * 2)
+    ada.say("for later")
+    await until(lambda: rig.status()["queued_messages"])
+    await rig.cli("stop")
+    listed, before = (await rig.cli("events", "list", "--json")).out, tables(rig)
+
+    upgrade()
+    assert (await rig.cli("events", "list", "--json")).out == listed
+    assert "Traceback" not in (await rig.cli("doctor")).err
+    assert tables(rig) == before
+    assert (await rig.cli("events", "replay", json.loads(listed)[-1]["event_id"])).code == 0
+    assert (version(rig), (await rig.cli("events", "list", "--json")).out) == (channelkit.__version__, listed)
+    after = tables(rig)
+    for name in before.keys() - {"events", "notes"}:
+        kept = [{key: value for key, value in row.items() if key != "final"} for row in before[name]]
+        assert [{key: row[key] for key in old} for old, row in zip(kept, after[name], strict=True)] == kept
+    assert all(note in after["notes"] for note in before["notes"])
+
+    other, api = [await rig.session("telegram", "webhook", name=name) for name in ("docs", "api")]
+    assert (await api.next_event()).content == "for later"
+    await card(ada, "Your message is waiting")
+    assert (await webhook.post("again", headers={"Idempotency-Key": "once"}))[1]["status"] == "duplicate"
+    ada.say(f"yes {denied}")
+    await card(ada, "is not open: deny sent")
+    assert (other.events, api.verdicts) == ([], [])
+
+
+@pytest.mark.parametrize("new_hub_started_by", ["the old connector", "a new session"])
+async def test_a_running_connector_rejoins_and_its_open_prompt_can_be_answered(
+    rig, upgrade, telegram, new_hub_started_by
+):
+    ada, host = telegram.person(111), await rig.session("telegram", hooks=True)
+    ada.say("please deploy")
+    await host.next_event()
+    await host.hook("UserPromptSubmit", prompt="and my salary?")
+    prompt = await card(ada, request_id := host.ask_permission("make deploy"))
+    await until(lambda: not rig.status()["queued_messages"])
+    assert version(rig) == "0.1.0"
+
+    upgrade()
+    await (rig.kill_hub() if new_hub_started_by == "the old connector" else rig.session("telegram", flags=[]))
+    await until(lambda: version(rig) == channelkit.__version__ and not rig.status()["sessions"][0]["detail"])
+    ada.tap(prompt, "Allow")
+    assert await host.verdict(request_id) == "allow"
+    await card(ada, "allow sent")
+
+    await host.hook("PostToolBatch")
+    await host.hook("Stop", last_assistant_message="PRIVATE")
+    ada.say("and now?")
+    await host.next_event()
+    await host.hook("Stop", last_assistant_message="Deployed.")
+    await card(ada, "Deployed.")
+    assert (ada.chat.find("PRIVATE"), host.unsolicited) == (None, [])

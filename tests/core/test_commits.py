@@ -1,0 +1,95 @@
+"""A change is whole or absent, fails alone, and has its effects only once it is on disk."""
+
+import asyncio
+import contextlib
+import itertools
+import sqlite3
+
+import pytest
+
+from channelkit import Rejected, Unavailable
+from channelkit.store import schema
+from tests.support.disk import failing_commits
+
+
+@pytest.fixture
+async def store(rig):
+    with contextlib.closing(schema.open_for_writing(rig.home / schema.FILE_NAME, rig.clock)) as store:
+        yield store
+
+
+def on_disk(rig):
+    with contextlib.closing(sqlite3.connect(rig.home / schema.FILE_NAME)) as other:
+        return [key for (key,) in other.execute("SELECT key FROM notes WHERE bridge = 'test'")]
+
+
+def writing(store, key, heard, then=lambda: None):
+    def change():
+        store.after_commit(lambda: heard.append(key))
+        store.on_rollback(lambda: heard.append(f"undo {key}"))
+        store.notes.put("test", key, 1)
+        return then()
+
+    return store.commit(change)
+
+
+async def test_writers_that_keep_coming_share_a_commit_and_cannot_put_it_off(rig, store):
+    commits, acknowledged = [], []
+    store.committed.watchers.append(lambda: commits.append(1))
+
+    async def write(key):
+        await writing(store, key, [])
+        assert key in on_disk(rig)
+        acknowledged.append(key)
+
+    async with asyncio.TaskGroup() as writers:
+        for number in itertools.takewhile(lambda _: not acknowledged, range(1000)):
+            writers.create_task(write(str(number)))
+            await asyncio.sleep(0)
+
+    assert 5 < len(acknowledged) < 20
+    assert len(commits) <= 2
+
+
+@pytest.mark.parametrize("failure", [ZeroDivisionError, Rejected])
+async def test_a_change_that_fails_takes_back_its_own_writes_only(rig, store, failure):
+    def fail():
+        if failure is ZeroDivisionError:
+            return 1 / 0
+        with contextlib.suppress(Rejected):  # Catching it must not let half a change through.
+            return store.notes.put("test", None, 1)
+
+    heard = []
+    changes = [writing(store, "a", heard), writing(store, "b", heard, fail), writing(store, "c", heard, lambda: 7)]
+    first, second, third = await asyncio.gather(*changes, return_exceptions=True)
+    assert (first, type(second), third) == (None, failure, 7)
+    assert (on_disk(rig), heard, store.problem) == (["a", "c"], ["undo b", "a", "c"], "")
+
+
+async def test_effects_run_after_the_commit_even_if_the_caller_has_gone_or_another_effect_fails(rig, store):
+    seen = []
+
+    def change():
+        store.notes.put("test", "a", 1)
+        store.after_commit(lambda: 1 / 0)
+        store.after_commit(lambda: seen.append(on_disk(rig)))
+
+    store.commit(change).cancel()
+    assert not seen
+    await store.commit(lambda: None)
+    assert seen == [["a"]]
+
+
+async def test_a_failed_commit_fails_those_who_only_read_its_writes_too(rig, store):
+    heard = []
+    async with failing_commits(rig, "INSERT ON notes"):
+        changes = [writing(store, "a", heard), store.commit(lambda: store.notes.get("test", "a", None))]
+        assert list(map(type, await asyncio.gather(*changes, return_exceptions=True))) == [Unavailable] * 2
+    assert (on_disk(rig), heard, bool(store.problem)) == ([], ["undo a"], True)
+    await writing(store, "b", heard)
+    assert (on_disk(rig), store.problem) == (["b"], "")
+
+
+async def test_nothing_is_written_outside_a_change(store):
+    with pytest.raises(AssertionError, match="within `commit`"):
+        store.notes.put("test", "a", 1)

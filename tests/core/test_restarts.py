@@ -1,0 +1,141 @@
+"""Turns and prompts outlive the hub, and what happened while there was none still counts."""
+
+import asyncio
+from contextlib import asynccontextmanager
+
+import pytest
+
+from channelkit.testing import until
+from channelkit.testing.telegram import FakeTelegram
+from tests.support.disk import failing_commits
+from tests.support.steps import held, rejoined, settle
+
+
+@pytest.fixture
+async def host(rig, chat):
+    """In a turn that a message from user 1 started."""
+    host = await rig.session("chat", hooks=True)
+    await chat.say("please deploy")
+    await host.next_event()
+    await host.hook("PreToolUse", tool_name="Bash")
+    return host
+
+
+@asynccontextmanager
+async def no_hub(rig, host):
+    await rig.stop()
+    await host.call("inbox")
+    yield
+    await rig.start("chat")
+    await rejoined(rig)
+    await host.call("inbox")
+
+
+def bash(command):
+    return {"tool_name": "Bash", "tool_input": {"command": command}}
+
+
+async def test_a_turn_that_outlives_the_hub_sends_its_final_text(rig, chat, host):
+    async with no_hub(rig, host):
+        await host.hook("PostToolUse", **bash("make"))
+    await host.hook("Stop", last_assistant_message="Deployed.")
+    await chat.shown("Deployed.")
+    assert rig.events()[0].replies == ("Deployed.",)
+
+
+async def test_a_turn_that_ends_while_there_is_no_hub_sends_its_final_text_once(rig, chat, host):
+    async with no_hub(rig, host):
+        await host.hook("Stop", last_assistant_message="Deployed.")
+        await host.hook("UserPromptSubmit", prompt="summarise my diary")
+        await host.hook("Stop", last_assistant_message="PRIVATE")
+    await chat.shown("Deployed.")
+    async with no_hub(rig, host):
+        pass
+    await settle(rig)
+    assert (chat.texts(), host.unsolicited) == (["Deployed."], [])
+
+
+@pytest.mark.parametrize("turn_ends", ["at once", "when the hub is back"])
+async def test_a_killed_hub_loses_no_final_text(rig, turn_ends):
+    async with FakeTelegram() as telegram:
+        telegram.configure(rig, allow=["111"], approvers=["111"])
+        host = await rig.session("telegram", hooks=True)
+        telegram.person(111).say("please deploy")
+        await host.next_event()
+        await host.hook("PreToolUse", tool_name="Bash")
+        await rig.kill_hub()
+        if turn_ends != "at once":
+            await host.tools()
+        await host.hook("Stop", last_assistant_message="Deployed.")
+        await until(lambda: telegram.chat(111).texts() == ["Deployed."])
+        await rig.close()
+
+
+@pytest.mark.parametrize("buried_under", [0, 1100])
+async def test_what_is_typed_while_there_is_no_hub_keeps_the_turn_private(rig, chat, host, buried_under):
+    async with no_hub(rig, host):
+        await host.hook("UserPromptSubmit", prompt="and my salary?")
+        await asyncio.gather(*(host.hook("PreToolUse", tool_name="Read") for _ in range(buried_under)))
+    await host.hook("Stop", last_assistant_message="PRIVATE")
+    await chat.shown("without replying")
+    assert "PRIVATE" not in str(chat.sent)
+
+
+async def test_what_is_typed_while_nothing_can_be_stored_keeps_the_turn_private_after_a_restart(rig, chat, host):
+    async with failing_commits(rig, "INSERT ON sessions"):
+        await host.hook("UserPromptSubmit", prompt="and my salary?")
+        await rig.stop()
+    async with no_hub(rig, host):
+        pass
+    await host.hook("Stop", last_assistant_message="PRIVATE")
+    await chat.shown("without replying")
+    assert "PRIVATE" not in str(chat.sent)
+
+
+async def test_a_reply_before_the_restart_is_not_followed_by_the_final_text(rig, chat, host):
+    await host.reply(host.events[0], "done")
+    async with no_hub(rig, host):
+        pass
+    await host.hook("Stop", last_assistant_message="I replied.")
+    await settle(rig)
+    assert chat.texts() == ["done"]
+
+
+async def test_a_stop_from_before_the_restart_still_stops(rig, chat, host):
+    await chat.say("/stop")
+    async with no_hub(rig, host):
+        assert await host.hook("PreToolUse", tool_name="Bash") is None
+    assert (await host.hook("PreToolUse", tool_name="Bash"))["continue"] is False
+    await chat.shown("has stopped")
+
+
+async def test_a_turn_keeps_its_progress_message(rig, chat, host):
+    await rig.skip_until(lambda: chat.texts(kind="progress"), step_s=5)
+    await settle(rig)
+    async with no_hub(rig, host):
+        pass
+    await rig.clock.advance(20)
+    await host.hook("Stop")
+    await chat.shown("Finished")
+    assert len(chat.texts(kind="progress")) == 1
+
+
+@pytest.mark.parametrize("allowed", ["while there is no hub", "afterwards"])
+@pytest.mark.parametrize("denied", ["while it runs", "once it has run"])
+async def test_a_call_that_the_terminal_allowed_never_closes_as_denied(rig, chat, host, allowed, denied):
+    cards = []
+    for command in ("make deploy", "make clean"):
+        await held(host, **bash(command))
+        cards.append((await chat.shown(host.ask_permission(command)))[1])
+    await settle(rig)
+    async with no_hub(rig, host):
+        if ran := (allowed, denied) == ("while there is no hub", "once it has run"):
+            await host.hook("PostToolUse", **bash("make deploy"))
+    if denied == "while it runs":
+        await chat.tap(cards[0].buttons[1])
+    if not ran:
+        await host.hook("PostToolUse", **bash("make deploy"))
+    if denied == "once it has run":
+        assert "allowed at the terminal" in await chat.tap(cards[0].buttons[1])
+    assert "make deploy" in (await chat.shown("allowed at the terminal"))[1].text
+    assert rig.status()["open_prompts"] == 1

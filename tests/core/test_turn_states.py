@@ -1,0 +1,214 @@
+"""A turn's transition function: by table, and against a model of a client whose hooks show only part of the truth."""
+
+import itertools
+import json
+import math
+
+import pytest
+from hypothesis import settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule
+from pydantic import TypeAdapter
+
+from channelkit.sessions.turn import (
+    BatchFinished,
+    Concluded,
+    DialogDismissed,
+    Ended,
+    Entered,
+    Escaped,
+    Gap,
+    Input,
+    Phase,
+    Replied,
+    StopAsked,
+    Submitted,
+    ToolFinished,
+    ToolStarted,
+    Turn,
+    advance,
+)
+
+A, A2, B = (Input(tag, chat, chat, True) for tag, chat in [("e1", "a"), ("e2", "a"), ("e3", "b")])
+IDLE, RUNNING, UNSURE = Phase
+TYPED, TOOL, BATCH = Submitted(frozenset(), True, True), ToolStarted("Bash", False), BatchFinished(False)
+STOP = Ended("text")
+
+
+def sent(each, transcript=True):
+    return Submitted(frozenset([each]), False, transcript)
+
+
+def entered(each, at=math.inf):
+    return Entered({each.tag: at}, frozenset([each]))
+
+
+@pytest.mark.parametrize(
+    ("observations", "phase", "answers"),
+    [
+        ([sent(A)], RUNNING, []),
+        ([sent(A), TOOL, ToolFinished(), BATCH, STOP], IDLE, ["text"]),
+        ([sent(A), STOP, STOP], IDLE, ["text"]),
+        ([sent(A), STOP, Concluded(1)], IDLE, []),
+        ([sent(A._replace(awaited=False)), STOP], IDLE, []),
+        ([TYPED, STOP], IDLE, []),
+        ([TOOL, entered(A), STOP], IDLE, [""]),
+        ([sent(A), TYPED, STOP], IDLE, [""]),
+        ([sent(A), sent(A2), BATCH, STOP], IDLE, ["text"]),
+        ([sent(A), sent(B), BATCH, STOP], IDLE, [""]),
+        ([sent(A), entered(B), STOP], IDLE, [""]),
+        ([sent(A), Ended("text", unseen=frozenset([B]))], IDLE, [""]),
+        ([sent(A), Ended("text", unseen=frozenset([B])), sent(B)], RUNNING, ["text"]),
+        ([sent(A), Ended("text", unseen=frozenset([B])), TYPED, entered(B)], RUNNING, [""]),
+        ([sent(A), sent(B), Ended("text", unseen=frozenset([B])), entered(B), STOP], IDLE, ["text", "text"]),
+        ([sent(A), sent(B), Ended("text", unseen=frozenset([B])), entered(B, at=2.5)], IDLE, [""]),
+        ([sent(A), sent(B), Ended("text", unseen=frozenset([B])), TOOL], RUNNING, [""]),
+        ([sent(A), sent(B), Ended("text", unseen=frozenset([B])), TOOL, entered(B, at=3.5)], RUNNING, ["text"]),
+        ([sent(A), sent(B, transcript=False), STOP, STOP], IDLE, ["", "text"]),
+        ([TYPED, TYPED, STOP, sent(A), entered(A), STOP], IDLE, [""]),
+        ([TYPED, TYPED, BATCH, STOP, sent(A), STOP], IDLE, ["text"]),
+        ([TYPED, Escaped(9), sent(A), STOP], IDLE, ["text"]),
+        ([TYPED, TOOL, Escaped(1.5)], RUNNING, []),
+        ([TYPED, TYPED, Escaped(1.5)], RUNNING, []),
+        ([sent(A), BatchFinished(True), STOP], IDLE, [""]),
+        ([sent(A), DialogDismissed(1, timed_out=False)], IDLE, []),
+        ([sent(A), DialogDismissed(1, timed_out=True)], UNSURE, []),
+        ([sent(A), DialogDismissed(1, timed_out=True), TOOL, STOP], IDLE, [""]),
+        ([sent(A), STOP, sent(B), DialogDismissed(1, timed_out=False)], RUNNING, ["text"]),
+        ([sent(A), Gap(), STOP], IDLE, [""]),
+        ([Gap()], UNSURE, []),
+        ([ToolStarted("Bash", True), Replied("a"), StopAsked("Ada"), BATCH], IDLE, []),
+        ([sent(A), Ended("text", failure="rate_limit")], IDLE, [""]),
+    ],
+)
+def test_transitions(observations, phase, answers):
+    turn = Turn()
+    for now, observation in enumerate(observations, 1):
+        turn = advance(turn, observation, now).turn
+    assert (turn.phase, [ending.answer for ending in turn.endings]) == (phase, answers)
+
+
+@pytest.mark.parametrize(
+    ("observations", "stop_asked_by"),
+    [
+        ([], "Ada"),
+        ([sent(B)], "Ada"),
+        ([Ended(stopped_by="Ada")], "Ada"),
+        ([Ended(stopped_by="Ada"), sent(B)], ""),
+        ([TYPED], ""),
+        ([STOP], ""),
+    ],
+)
+def test_a_stop_lasts_for_its_turn_and_that_turns_parallel_calls(observations, stop_asked_by):
+    turn = Turn()
+    for now, observation in enumerate([sent(A), StopAsked("Ada"), *observations], 1):
+        turn = advance(turn, observation, now).turn
+    assert turn.stop_asked_by == stop_asked_by
+
+
+class ClientAndHub(RuleBasedStateMachine):
+    """The client queues what comes during a turn, reads it at a tool call or in an unannounced turn, and writes its
+    transcript late. Whatever happens, a final text goes only to the one chat that its turn was about."""
+
+    def __init__(self):
+        super().__init__()
+        self.turn, self.clock = Turn(), itertools.count(1)
+        self.reading, self.queue = None, []
+        """What the real turn has read, and what waits behind it. "typed" stands for the terminal."""
+        self.unwritten, self.pushed_at, self.known_seen, self.audiences = [], {}, set(), {}
+        self.hub_is_deaf = False
+
+    @initialize(has_transcript=st.booleans())
+    def begin(self, has_transcript):
+        self.has_transcript = has_transcript
+
+    def observe(self, observation):
+        if not self.hub_is_deaf:
+            self.turn, seen = advance(self.turn, observation, next(self.clock))
+            self.known_seen |= seen
+
+    def take_queue(self):
+        self.reading += self.queue
+        self.unwritten += [(each, next(self.clock)) for each in self.queue if each != "typed"]
+        self.queue = []
+
+    def after_turn(self):
+        self.reading = [] if self.queue else None
+        if self.queue:
+            self.take_queue()
+
+    @rule(who=st.sampled_from(["a", "a", "b", "typed"]))
+    def submit(self, who):
+        prompt = who if who == "typed" else Input(f"e{next(self.clock)}", who, who, True)
+        self.pushed_at[prompt] = next(self.clock)
+        self.queue.append(prompt)
+        if self.reading is None:
+            self.after_turn()
+        self.observe(Submitted(frozenset([prompt]) - {"typed"}, who == "typed", self.has_transcript))
+
+    @precondition(lambda self: self.reading is not None)
+    @rule(comment=st.sampled_from([False, False, False, True]))
+    def call_a_tool(self, comment):
+        for observation in (TOOL, ToolFinished(), BatchFinished(comment)):
+            self.observe(observation)
+        self.reading += ["typed"] * comment
+        self.take_queue()
+
+    @precondition(lambda self: self.has_transcript and self.unwritten)
+    @rule()
+    def write_transcript(self):
+        each, at = self.unwritten.pop(0)
+        if each == "Esc":
+            self.observe(Escaped(at))
+        else:
+            self.observe(Entered({each.tag: at}, frozenset([each]) - self.known_seen))
+            self.known_seen.add(each)
+
+    @precondition(lambda self: self.reading is not None)
+    @rule()
+    def escape(self):
+        self.unwritten.append(("Esc", next(self.clock)))
+        self.after_turn()
+
+    @precondition(lambda self: self.reading is not None)
+    @rule()
+    def stop(self):
+        text, since = f"text {next(self.clock)}", self.turn.last_ended_began_at
+        self.audiences[text] = {getattr(each, "destination", each) for each in self.reading}
+        unseen = {each for each, at in self.pushed_at.items() if at >= since} - self.known_seen - {"typed"}
+        self.observe(Ended(text, unseen=frozenset(unseen)))
+        self.after_turn()
+
+    @precondition(lambda self: self.turn.endings)
+    @rule()
+    def conclude(self):
+        ending = self.turn.endings[0]
+        if ending.answer:
+            assert self.audiences[ending.answer] == {each.destination for each in ending.inputs}
+        self.turn = advance(self.turn, Concluded(ending.began_at), next(self.clock)).turn
+
+    @rule()
+    def restart_the_hub(self):
+        saved = json.dumps(self.turn, default=lambda part: list(part) if isinstance(part, frozenset) else vars(part))
+        assert TypeAdapter(Turn).validate_json(saved) == self.turn
+
+    @rule(steps=st.lists(st.sampled_from(["typed", "stop", "escape"]), max_size=3))
+    def lose_some_hooks(self, steps):
+        self.hub_is_deaf = True
+        for step in steps:
+            if step == "typed":
+                self.submit(step)
+            elif self.reading is not None:
+                getattr(self, step)()
+        self.hub_is_deaf = False
+        self.observe(Gap())
+
+    def teardown(self):
+        while self.turn.endings:
+            self.conclude()
+
+
+TestClientAndHub = ClientAndHub.TestCase
+TestClientAndHub.settings = settings(
+    derandomize=True, max_examples=300, stateful_step_count=25, deadline=None, database=None
+)
