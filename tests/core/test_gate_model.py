@@ -149,7 +149,7 @@ class GateAndRelay(RuleBasedStateMachine):
     @rule(sender=senders, word=words)
     def tap_while_commits_fail(self, sender, word):
         async def tap():
-            async with failing_commits(self.rig, "INSERT ON prompts"):
+            async with failing_commits(self.rig, "UPDATE ON prompts"):
                 with contextlib.suppress(Unavailable):
                     await self.chat.tap(f"p:{self.issued[-1]['token']}:{word}", sender)
 

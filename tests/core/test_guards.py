@@ -48,7 +48,7 @@ async def test_a_verdict_is_not_sent_before_it_is_on_disk(rig, chat):
     host = await rig.session("chat")
     request_id = host.ask_permission()
     _, card = await chat.shown(request_id)
-    async with failing_commits(rig, "INSERT ON prompts"):
+    async with failing_commits(rig, "UPDATE ON prompts"):
         with pytest.raises(Unavailable):
             await chat.tap(card.buttons[0])
         await host.call("inbox")

@@ -45,14 +45,14 @@ class Prompts:
         prompt = PromptRow(
             self._store.next_seq(), secrets.token_hex(12), session.seq, session.name, request_id, kind, *shown
         )
-        self._store.prompts.put(prompt)
+        self._store.prompts.add(prompt)
         self._count("opened")
         return prompt
 
     def advance(self, prompt: PromptRow, happening: Verdict | Cause) -> PromptRow:
         """The only change to a stored prompt. `prompt` must have been read in this same change."""
         if (moved := states.advance(prompt, happening, self._store.clock.steady())) is not prompt:
-            self._store.prompts.put(moved)
+            self._store.prompts.save_state(moved)
             if isinstance(happening, Verdict):
                 self._count(happening.word)
             if moved.outcome != prompt.outcome:

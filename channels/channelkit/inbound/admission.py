@@ -47,12 +47,14 @@ class Admission:
 
     def admit(self, handle: BridgeHandle, message: Message, wanted: int | None = None) -> Receipt:
         """`wanted` is the session whose message it replies to."""
-        if self._store.events.count_waiting() >= (most := self._config_file.hub.max_waiting):
+        if self._store.events.are_waiting(most := self._config_file.hub.max_waiting):
             raise Unavailable(f"{most:,} events are already waiting for a session (hub.max_waiting)")
         now, personal = self._store.clock.steady(), bool(message.chat) and message.expects_answer and not message.bot
         earlier = self.event_continued_by(handle, message)
         seq = earlier.seq if earlier else self._store.next_seq()
-        files_until = now + FILES_WAIT_S if self._attachments.add(handle, message, seq, fetch=True) else 0
+        files_until = (
+            now + FILES_WAIT_S if message.attachments and self._attachments.add(handle, message, seq, fetch=True) else 0
+        )
         if earlier:
             text, has_files = storable(message.text), bool(message.attachments)
             self._store.events.extend(earlier, text, now + PARTS_QUIET_S, files_until, has_files)

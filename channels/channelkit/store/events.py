@@ -1,9 +1,11 @@
 """Events, with their bodies and the replies that answer them."""
 
 import json
+import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
+from typing import NamedTuple
 
 from channelkit.api.messages import Event, State
 from channelkit.clock import iso
@@ -13,7 +15,7 @@ from channelkit.store.table import IN_LIST, LAST_SEQ, Table, seq_at, storable
 PUSHED_CHARACTERS = 8000
 MOST_SESSIONS = 3
 EXPIRED_AT_ONCE = 10_000
-# SQLite uses a partial index only for a query that repeats its condition.
+# SQLite uses a partial index only for a query that repeats its condition. With `state = ?` it plans anew each time.
 _OPEN = "state NOT IN ('seen', 'answered')"
 _IN_CHAT = "chat != '' AND bridge = ? AND chat = ?"
 _WATCHED_IN_CHAT = "attention > 0 AND bridge = ? AND chat = ?"
@@ -28,9 +30,8 @@ class Attention(IntEnum):
     """They still wait, and have had a notice."""
 
 
-@dataclass(frozen=True, slots=True)
-class EventRow:
-    """001_initial.sql explains the columns."""
+class EventRow(NamedTuple):
+    """001_initial.sql explains the columns. As a frozen dataclass, it would take a tenth of the time of ingest."""
 
     seq: int
     bridge: str
@@ -82,6 +83,10 @@ class EventRow:
         return self.answer_in or self.chat_id
 
 
+_GIVEN = [name for name in EventRow._fields if name not in EventRow._field_defaults]
+_INSERT = f"INSERT INTO events ({', '.join(_GIVEN)}) VALUES ({', '.join('?' * len(_GIVEN))})"
+
+
 @dataclass(frozen=True, slots=True)
 class Headline:
     """As much of a waiting alert as a digest needs."""
@@ -106,6 +111,7 @@ class Events(Table[EventRow]):
     """A write's key is the lane of a new event."""
 
     name, row = "events", EventRow
+    _waiting_at_most = math.inf
 
     def get(self, seq: int | None) -> EventRow | None:
         return self._first("seq = ?", seq)
@@ -159,23 +165,23 @@ class Events(Table[EventRow]):
     def counts(self) -> dict[str, int]:
         return dict(self._run("SELECT state, n FROM counts", ())[1])
 
-    def count_waiting(self) -> int:
-        # This runs for every event, and `IN` would build a temporary table each time.
-        return int(
-            self._value("SELECT a.n + b.n FROM counts a, counts b WHERE a.state = 'stored' AND b.state = 'pushed'")
-        )
+    def are_waiting(self, count: int) -> bool:
+        """Whether that many are stored or pushed. This runs for every event, so it counts only near the limit."""
+        if self._waiting_at_most >= count:
+            self._waiting_at_most = self._value("SELECT sum(n) FROM counts WHERE state IN ('stored', 'pushed')")
+        return self._waiting_at_most >= count
 
     def lane_heads(self, state: State) -> list[EventRow]:
         """The oldest event of each lane that has any in an open state. It costs one seek a lane, however long."""
         heads: list[EventRow] = []
-        query = f"{_OPEN} AND state = ? AND lane > ? ORDER BY lane, seq"
-        while head := self._first(query, state, heads[-1].lane if heads else ""):
+        query = f"{_OPEN} AND state = '{state}' AND lane > ? ORDER BY lane, seq"
+        while head := self._first(query, heads[-1].lane if heads else ""):
             heads.append(head)
         return sorted(heads, key=lambda head: head.seq)
 
     def in_lane(self, lane: str, state: State, limit: int, not_held_by: Sequence[int] = ()) -> list[EventRow]:
-        query = f"{_OPEN} AND state = ? AND lane = ? AND NOT (state = 'pushed' AND holder {IN_LIST})"
-        return self._where(f"{query} ORDER BY seq LIMIT ?", state, lane, json.dumps(not_held_by), limit)
+        query = f"{_OPEN} AND state = '{state}' AND lane = ? AND NOT (state = 'pushed' AND holder {IN_LIST})"
+        return self._where(f"{query} ORDER BY seq LIMIT ?", lane, json.dumps(not_held_by), limit)
 
     def headlines(self, lane: str, limit: int) -> list[Headline]:
         query = f"SELECT seq, title, holder FROM events WHERE {_OPEN} AND state = 'stored' AND lane = ?"
@@ -202,7 +208,8 @@ class Events(Table[EventRow]):
         )
 
     def add(self, event: EventRow, tail: str, original: str) -> None:
-        self._insert(event, key=event.lane)
+        self._write(_INSERT, *event[: len(_GIVEN)], key=event.lane)
+        self._waiting_at_most += 1
         if event.has_body:
             self._write("INSERT INTO bodies VALUES (?, ?, ?)", event.seq, tail, original, key=event.lane)
 
@@ -253,6 +260,7 @@ class Events(Table[EventRow]):
         self._write(f"UPDATE events SET state = 'stored' WHERE state = 'pushed' AND seq {IN_LIST}", json.dumps(seqs))
 
     def replay(self, seqs: Sequence[int], now: float) -> None:
+        self._waiting_at_most += len(seqs)
         self._write(f"DELETE FROM pushes WHERE seq {IN_LIST}", json.dumps(seqs))
         self._write(f"UPDATE events SET state = 'stored', queued_at = ? WHERE seq {IN_LIST}", now, json.dumps(seqs))
 

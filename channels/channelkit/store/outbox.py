@@ -1,9 +1,9 @@
 """Messages on their way to a platform, and those that have gone."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from channelkit.api.messages import Button, Outgoing, Prompt, Span
 from channelkit.store.table import Table, seq_at, storable
@@ -65,8 +65,13 @@ class OutboxRow:
 
 
 def payload_of(message: Outgoing) -> str:
-    fields = {name: value for name, value in asdict(message).items() if value and name not in ("chat", "key")}
-    return storable(json.dumps(fields, default=str, ensure_ascii=False))
+    fields = {name: value for name, value in _fields(message).items() if value and name not in ("chat", "key")}
+    return storable(json.dumps(fields, default=_fields, ensure_ascii=False))
+
+
+def _fields(value: Any) -> Any:
+    """`asdict` copies deeply, which would delay each verdict."""
+    return str(value) if isinstance(value, Path) else {name: getattr(value, name) for name in value.__slots__}
 
 
 @dataclass(frozen=True, slots=True)

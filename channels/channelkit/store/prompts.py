@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from enum import StrEnum, auto
+from operator import attrgetter
 from typing import Literal
 
 from channelkit.store.table import Table
@@ -64,5 +65,9 @@ class Prompts(Table[PromptRow]):
     def count_open(self) -> int:
         return int(self._value("SELECT count(*) FROM prompts WHERE state != 'closed' AND state = 'open'"))
 
-    def put(self, prompt: PromptRow) -> None:
-        self._insert(prompt, "REPLACE")
+    def add(self, prompt: PromptRow) -> None:
+        self._insert(prompt)
+
+    def save_state(self, prompt: PromptRow) -> None:
+        names = "state", "verdict", "actor", "answered_by", "cause", "closed_at", "outcome"
+        self._write(f"UPDATE prompts SET {' = ?, '.join(names)} = ? WHERE seq = ?", *attrgetter(*names, "seq")(prompt))

@@ -50,6 +50,7 @@ def open_for_writing(path: Path, clock: Clock) -> Store:
         os.close(os.open(path, os.O_CREAT, 0o600))  # SQLite gives its side files the same mode.
         connection = sqlite3.connect(path, isolation_level=None, cached_statements=256)
         connection.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON")
+        connection.execute("PRAGMA temp_store = MEMORY")  # Or each savepoint's pages go to a file.
         for number, script in list(enumerate(MIGRATIONS, 1))[_version(connection) :]:
             connection.executescript(f"BEGIN; {script.read_text()}; PRAGMA user_version = {number}; COMMIT")
     except (OSError, sqlite3.Error) as error:

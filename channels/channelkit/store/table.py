@@ -2,7 +2,6 @@
 
 import sqlite3
 from collections.abc import Callable, Sequence
-from dataclasses import fields
 from enum import EnumType
 from functools import cache
 from operator import attrgetter
@@ -85,9 +84,9 @@ class Table(Generic[R]):
 @cache
 def _builder(kind: type[T], description: tuple[tuple[str, ...], ...]) -> Callable[[Sequence[Any]], T]:
     """Columns are matched to fields by name."""
-    names, wanted = [column[0] for column in description], fields(kind)  # type: ignore[arg-type]
-    positions = [names.index(field.name) for field in wanted]
-    casts = [(at, each.type) for at, each in enumerate(wanted) if each.type is bool or isinstance(each.type, EnumType)]
+    names, wanted = [column[0] for column in description], kind.__annotations__
+    positions = list(map(names.index, wanted))
+    casts = [(at, each) for at, each in enumerate(wanted.values()) if each is bool or isinstance(each, EnumType)]
 
     def build(row: Sequence[Any]) -> T:
         values = [row[position] for position in positions]
@@ -100,5 +99,5 @@ def _builder(kind: type[T], description: tuple[tuple[str, ...], ...]) -> Callabl
 
 @cache
 def _columns(kind: type) -> tuple[str, Callable[[Any], tuple[object, ...]]]:
-    names = [field.name for field in fields(kind)]
+    names = kind.__annotations__
     return f"({', '.join(names)}) VALUES ({', '.join('?' * len(names))})", attrgetter(*names)
