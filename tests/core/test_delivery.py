@@ -162,6 +162,16 @@ async def test_an_old_event_expires_and_is_kept(rig, chat):
     assert (await host.next_event()).content == "old"
 
 
+async def test_an_event_waits_for_as_long_as_its_bridge_asks(rig, chat):
+    rig.configure(hub={"max_age_s": 100})
+    await chat.say("plain", "2")
+    await chat.say("kept", keep_s=5000)
+    await rig.skip_until(lambda: states(rig) == ["expired", "stored"], step_s=50)
+    await rig.clock.advance(1000)
+    assert states(rig) == ["expired", "stored"]
+    await rig.skip_until(lambda: states(rig) == ["expired", "expired"], step_s=1000)
+
+
 async def test_retention_deletes_only_what_was_seen(rig, chat):
     rig.configure(hub={"keep_days": 1})
     host = await rig.session("chat")

@@ -100,6 +100,8 @@ class Message:
     """For an alert: one line that groups it in a digest and heads an answer. The default is its first line."""
     original: str = ""
     """The body that `text` summarises. The `inbox` tool returns it."""
+    keep_s: float = 0
+    """Wait at least this long for a session, even past `hub.max_age_s`: for a queue that would have kept it."""
 
 
 @dataclass(frozen=True, slots=True)

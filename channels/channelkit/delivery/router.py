@@ -87,9 +87,10 @@ class Router:
     def _route(self, head: EventRow) -> None:
         now, max_age_s = self._clock.steady(), self._config_file.hub.max_age_s
         # By `seq`, since a replayed head is fresh while the events behind it may not be.
-        if time_of(head.seq) < now - max_age_s and self._store.events.expire(head.lane, now - max_age_s):
+        overdue = now > max(time_of(head.seq) + max_age_s, head.kept_until)
+        if overdue and self._store.events.expire(head.lane, now - max_age_s, now):
             return
-        self._again_at(max(head.queued_at + max_age_s, now) + 0.01)
+        self._again_at(max(head.queued_at + max_age_s, head.kept_until, now) + 0.01)
         if not (target := self._target(head)):
             self._held_up.add(head.lane)
         elif not head.digest_key:

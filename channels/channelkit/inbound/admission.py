@@ -108,6 +108,7 @@ class Admission:
             has_files=bool(message.attachments),
             meta=_meta(message),
             head=head,
+            kept_until=message.keep_s and now + message.keep_s,
         )
         self._store.events.add(event, tail, storable(message.original or ""))
 

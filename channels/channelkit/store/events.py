@@ -60,6 +60,7 @@ class EventRow(NamedTuple):
     holder: int | None = None
     pushed_at: float | None = None
     seen_at: float | None = None
+    kept_until: float = 0
 
     @property
     def lane(self) -> str:
@@ -84,7 +85,7 @@ class EventRow(NamedTuple):
 
 
 _GIVEN = [name for name in EventRow._fields if name not in EventRow._field_defaults]
-_INSERT = f"INSERT INTO events ({', '.join(_GIVEN)}) VALUES ({', '.join('?' * len(_GIVEN))})"
+_INSERT = f"INSERT INTO events ({', '.join(_GIVEN)}, kept_until) VALUES ({'?, ' * len(_GIVEN)}?)"
 
 
 @dataclass(frozen=True, slots=True)
@@ -208,7 +209,7 @@ class Events(Table[EventRow]):
         )
 
     def add(self, event: EventRow, tail: str, original: str) -> None:
-        self._write(_INSERT, *event[: len(_GIVEN)], key=event.lane)
+        self._write(_INSERT, *event[: len(_GIVEN)], event.kept_until, key=event.lane)
         self._waiting_at_most += 1
         if event.has_body:
             self._write("INSERT INTO bodies VALUES (?, ?, ?)", event.seq, tail, original, key=event.lane)
@@ -264,10 +265,10 @@ class Events(Table[EventRow]):
         self._write(f"DELETE FROM pushes WHERE seq {IN_LIST}", json.dumps(seqs))
         self._write(f"UPDATE events SET state = 'stored', queued_at = ? WHERE seq {IN_LIST}", now, json.dumps(seqs))
 
-    def expire(self, lane: str, cutoff: float) -> int:
+    def expire(self, lane: str, cutoff: float, now: float) -> int:
         old = f"SELECT seq FROM events WHERE {_OPEN} AND state = 'stored' AND lane = ? AND seq < ? AND queued_at < ?"
-        query = f"UPDATE events SET state = 'expired' WHERE seq IN ({old} LIMIT {EXPIRED_AT_ONCE})"
-        return self._write(query, lane, seq_at(cutoff), cutoff)
+        query = f"UPDATE events SET state = 'expired' WHERE seq IN ({old} AND kept_until < ? LIMIT {EXPIRED_AT_ONCE})"
+        return self._write(query, lane, seq_at(cutoff), cutoff, now)
 
     def expire_silently(self, seq: int) -> None:
         self._write("UPDATE events SET state = 'expired', attention = 0 WHERE seq = ?", seq)
