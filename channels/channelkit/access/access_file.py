@@ -7,37 +7,27 @@ from pathlib import Path
 from typing import Any
 
 from channelkit.access.policy import Policy, parse, validate
-from channelkit.api.errors import Misconfigured
 from channelkit.config.env_file import bridge_environment
-from channelkit.config.files import Stamp, editing, read_text, replace_text, stamp
+from channelkit.config.files import WatchedFile, editing, read_text, replace_text
 from channelkit.ipc.locations import bridge_folder, bridge_variable
 
 
-class AccessFile:
+class AccessFile(WatchedFile[Policy]):
     def __init__(self, bridge: str, env: Mapping[str, str]) -> None:
         self.folder = Path(bridge_folder(bridge, env))
-        self.path = self.folder / "access.json"
+        super().__init__(self.folder / "access.json", lambda text: validate(self._keys(text)[0], str(self.path)))
         self.static = bridge_environment(bridge, env).get(bridge_variable(bridge, "ACCESS_MODE")) == "static"
         """Read once and never written, so nobody can pair."""
-        self.problem = ""
-        self._policy: Policy | None = None
-        self._stamp: Stamp | None = None
 
     def current(self) -> Policy:
         """While the file is broken: the last good copy, or else a policy that lets nobody in."""
-        if not (self.static and self._policy) and (latest := stamp(self.path)) != self._stamp:
-            self._stamp = latest
-            try:
-                self._policy, self.problem = validate(self._read()[0], str(self.path)), ""
-            except Misconfigured as error:
-                self.problem = str(error)
-        return self._policy or Policy.model_validate({"dmPolicy": "disabled"})
+        return (self.static and self._good) or self._last_good() or Policy.model_validate({"dmPolicy": "disabled"})
 
     @contextmanager
     def changing(self) -> Iterator[dict[str, Any]]:
         """Yields the file's keys under its lock, unknown ones included, and saves what is changed in them."""
         with editing(self.path):
-            keys, strict = self._read()
+            keys, strict = self._keys(read_text(self.path))
             validate(keys, str(self.path))
             before = json.dumps(keys)
             yield keys
@@ -49,8 +39,7 @@ class AccessFile:
                 replace_text(self.folder / "access.json.with-comments", read_text(self.path) or "")
             replace_text(self.path, json.dumps(keys, indent=2) + "\n")
 
-    def _read(self) -> tuple[dict[str, Any], bool]:
-        text = read_text(self.path)
+    def _keys(self, text: str | None) -> tuple[dict[str, Any], bool]:
         return ({}, True) if text is None else parse(text, str(self.path))
 
 

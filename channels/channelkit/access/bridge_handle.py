@@ -7,15 +7,19 @@ from typing import Literal
 from channelkit.access.access_file import AccessFile
 from channelkit.access.policy import Policy
 from channelkit.api.bridge import Bridge, Sends
-from channelkit.api.errors import Misconfigured, Rejected
+from channelkit.api.errors import ChannelError, Misconfigured, Rejected
 from channelkit.api.redaction import redact
 from channelkit.clock import Clock, Signal
-from channelkit.config.config_file import Config, ConfigFile
-from channelkit.config.registry import LOCAL, read_approvers
+from channelkit.config import registry
+from channelkit.config.config_file import ConfigFile
+from channelkit.config.env_file import env_path
+from channelkit.config.files import stamp
+from channelkit.config.registry import LOCAL
 from channelkit.config.settings import Settings
 
 MOST_PROBLEMS_SHOWN = 5
-Phase = Literal["starting", "running", "failed"]
+FAILING_CLOSED = "the earlier settings still apply, but nobody can approve until it is mended"
+Phase = Literal["starting", "running", "failed", "removed"]
 
 
 class BridgeHandle:
@@ -26,6 +30,7 @@ class BridgeHandle:
         self.loaded: Bridge | None = None
         self.bound = False
         """Whether the bridge has had valid settings."""
+        self.outdated = False
         self.access: AccessFile | None = None
         self.phase: Phase = "starting"
         self.detail = ""
@@ -33,7 +38,8 @@ class BridgeHandle:
         self._problems: dict[str, tuple[str, float]] = {}
         self._clock = clock
         self._config_file = config_file
-        self._config: Config | None = None
+        self._mistake = ""
+        self._agrees_with: object = None
 
     def enter(self, phase: Phase, detail: str | None = None) -> None:
         """What a bridge has reported lasts until it stops running."""
@@ -68,8 +74,14 @@ class BridgeHandle:
         if self.phase == "failed":
             return self.detail
         reported = [text for text, until in self._problems.values() if until > self._clock.steady()]
-        listed = dict.fromkeys(filter(None, (*reported, self.access.problem if self.access else "")))
+        if broken := self._mistake or (self.access.problem if self.access else ""):
+            reported.append(f"{redact(broken)}; {FAILING_CLOSED}")
+        listed = dict.fromkeys(reported)
         return " | ".join(list(listed)[-MOST_PROBLEMS_SHOWN:])
+
+    @property
+    def is_down(self) -> bool:
+        return self.phase in ("failed", "removed")
 
     @property
     def state(self) -> str:
@@ -85,16 +97,40 @@ class BridgeHandle:
         """Capabilities are fixed at the handshake, so a bridge whose settings may yet be mended counts."""
         return self.bridge.can_approve() if self.bound else self.has(Sends)
 
-    def refresh_approvers(self) -> None:
-        """Unlike other settings, approvers change at once and without restarting the bridge."""
-        config = self._config_file.or_defaults()
-        if self.bound and config is not self._config:
-            self._config = config
-            try:
-                approvers = read_approvers(self.bridge, config)
-            except Misconfigured:
-                approvers = ()  # A list that cannot be read names nobody. The supervisor reports the mistake.
-            self.bridge.settings = self.bridge.settings.model_copy(update={"approvers": approvers})
+    def files(self) -> object:
+        """Changes whenever config.toml or the bridge's `.env` does."""
+        return self._config_file.or_defaults(), self._config_file.problem, stamp(env_path(self.name, self.env))
+
+    def bind(self, bridge: Bridge, *, first_start: bool) -> None:
+        """Give it its settings. Only a first start may write any: later, what is missing has been taken away."""
+        files = self.files()
+        if first_start and not self._config_file.problem:
+            registry.write_first_settings(bridge, self._config_file, self.env)
+        elif missing := registry.bind(bridge, self._config_file, self.env).first_settings():
+            remedy = self._config_file.problem or f"add it, or run `channelkit setup {self.name}`"
+            raise Misconfigured(f"config.toml lacks {self.name}.{next(iter(missing))}: {remedy}")
+        self.bound, self.outdated, self._mistake, self._agrees_with = True, False, "", files
+
+    def review(self) -> None:
+        """Compare its settings with the files. Approvers change at once; any other change makes it `outdated`."""
+        if not self.bound or (files := self.files()) == self._agrees_with:
+            return
+        bridge, self._agrees_with = self.bridge, None
+        try:
+            settings, env = registry.resolve(bridge, self._config_file.current(), self.env)
+        except ChannelError as error:
+            self.outdated, self._mistake = False, str(error)
+            return
+        bridge.settings = bridge.settings.model_copy(update={"approvers": settings.approvers})
+        self.outdated = (settings, env) != (bridge.settings, bridge.env)
+        self._mistake, self._agrees_with = "", files
+
+    def doubt(self) -> str:
+        """Why the rules that it runs under may not be the ones that the user last wrote."""
+        self.review()
+        self.policy()
+        broken = self._config_file.problem or self._mistake or (self.access.problem if self.access else "")
+        return redact(broken) or f"the {self.name} bridge is restarting with new settings" * self.outdated
 
 
 class Bridges(dict[str, BridgeHandle]):

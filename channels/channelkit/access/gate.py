@@ -48,12 +48,24 @@ def may_pair(handle: BridgeHandle, message: Message) -> bool:
     return personal and handle.policy().dm_policy == "pairing" and not handle.access.problem
 
 
-def approvers(handle: BridgeHandle) -> list[str]:
-    """Named approvers whom the gate also admits in private."""
-    handle.refresh_approvers()
+def last_known_approvers(handle: BridgeHandle) -> list[str]:
+    """Named approvers whom the gate also admits in private, by the last good copy of each file."""
     if not handle.bound or not handle.bridge.can_approve():
         return []
+    handle.review()
     return [sender for sender in dict.fromkeys(handle.bridge.approvers()) if admits(handle, sender)]
+
+
+def approvers(handle: BridgeHandle) -> list[str]:
+    """Nobody while a file is broken, since the edit may have been a revocation."""
+    return named if (named := last_known_approvers(handle)) and not handle.doubt() else []
+
+
+def refusal(handle: BridgeHandle, sender: str, to_others: str) -> str:
+    """Why a sender may not act as an approver now. Empty if they may."""
+    if sender not in last_known_approvers(handle):
+        return to_others
+    return (doubt := handle.doubt()) and f"Nobody can approve for now, so nothing was done: {doubt}."
 
 
 async def check_chat(store: Store, handle: BridgeHandle, chat: str) -> str | Room:

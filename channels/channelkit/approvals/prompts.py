@@ -3,14 +3,16 @@
 import secrets
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import groupby
 
 from channelkit.access import gate
-from channelkit.access.bridge_handle import Bridges
+from channelkit.access.bridge_handle import BridgeHandle, Bridges
 from channelkit.api.bridge import Edits
 from channelkit.api.messages import Button, Outgoing
 from channelkit.approvals import cards, states
 from channelkit.approvals.states import Cause, Verdict
+from channelkit.config.registry import LOCAL
 from channelkit.counters import Counters
 from channelkit.outbound.outbox import Outbox
 from channelkit.sessions.session import Session
@@ -29,9 +31,14 @@ class Prompts:
         self._bridges = bridges
         self._outbox = outbox
         self._counters = counters
+        self._offers: dict[str, tuple[Session, Sequence[Button], str]] = {}
+        """How each open prompt is shown, by its token."""
+        self._doubted: set[str] = set()
+        self._explained: set[str] = set()
+        """Of the bridges on which nobody can approve, those whose approvers have been told."""
 
     def has_approvers(self, session: Session) -> bool:
-        return any(map(gate.approvers, self._bridges.with_companions(session.memory.serves)))
+        return any(map(gate.last_known_approvers, self._bridges.with_companions(session.memory.serves)))
 
     def open(
         self, session: Session, kind: Kind, request_id: str, tool: str, description: str, preview: str
@@ -72,13 +79,31 @@ class Prompts:
         self.close_each(Cause.HUB_RESTARTED, lambda prompt: prompt.kind != "permission")
 
     def show(self, session: Session, prompt: PromptRow, buttons: Sequence[Button], how: str) -> None:
-        """Send a copy to each approver who has none yet."""
-        shown = {(row.bridge, row.address) for row in self._store.outbox.on_topic(prompt.token)}
+        """Send a copy to each approver who has none yet, or else tell them why they get none."""
+        self._offers[prompt.token] = session, buttons, how
+        shown = {(last.bridge, last.address) for *_, last in self._copies(prompt) if last.state != "failed"}
         for handle in self._bridges.with_companions(session.memory.serves):
-            for approver in gate.approvers(handle):
-                if (handle.name, approver) not in shown:
-                    messages = cards.card(handle, approver, prompt, buttons, how)
-                    self._outbox.add(handle, messages, "approver", session=session.seq, topic=prompt.token)
+            lacking = [each for each in gate.last_known_approvers(handle) if (handle.name, each) not in shown]
+            if lacking and (doubt := handle.doubt()):
+                self._explain_silence(handle, lacking, doubt)
+                continue
+            for approver in lacking:
+                messages = cards.card(handle, approver, prompt, buttons, how)
+                self._outbox.add(handle, messages, "approver", session=session.seq, topic=prompt.token)
+
+    def follow_doubts(self) -> None:
+        """When a file breaks or is mended, open prompts that have not reached an approver are offered again."""
+        if not self._offers and not self._explained:
+            return
+        still_open = [each for each in self._store.prompts.unclosed() if each.is_open and each.token in self._offers]
+        self._offers = {prompt.token: self._offers[prompt.token] for prompt in still_open}
+        doubted = {name for name, handle in self._bridges.items() if name != LOCAL and handle.doubt()}
+        if doubted != self._doubted:
+            self._store.on_rollback(partial(setattr, self, "_doubted", self._doubted))
+            self._doubted, self._explained = doubted, self._explained & doubted
+            for prompt in still_open:
+                session, buttons, how = self._offers[prompt.token]
+                self.show(session, prompt, buttons, how)
 
     def was_shown(self, prompt: PromptRow) -> bool:
         return any(rows[-1].message_id is not None for rows in self._copies(prompt))
@@ -87,6 +112,15 @@ class Prompts:
         for *_, last in self._copies(prompt):
             if last.message.buttons and self._can_edit(last):
                 self._store.outbox.revise(last, replace(last.message, buttons=tuple(buttons)))
+
+    def _explain_silence(self, handle: BridgeHandle, approvers: Sequence[str], doubt: str) -> None:
+        if handle.name not in self._explained:
+            self._doubted.add(handle.name)
+            self._explained.add(handle.name)
+            self._store.on_rollback(partial(self._explained.discard, handle.name))
+            text = f"Claude waits for an answer at the terminal. No prompt comes here until this is put right: {doubt}."
+            for approver in approvers:
+                self._outbox.notify(handle, approver, text, "sender")
 
     def _show_outcome(self, prompt: PromptRow) -> None:
         for rows in self._copies(prompt):

@@ -110,8 +110,8 @@ class Verdicts:
         )
 
     def rule(self, handle: BridgeHandle, message: Message, attempt: Attempt) -> Ruling:
-        if message.sender not in gate.approvers(handle):
-            return Ruling(Receipt("forbidden", detail=NOT_AN_APPROVER))
+        if barred := gate.refusal(handle, message.sender, NOT_AN_APPROVER):
+            return Ruling(Receipt("forbidden", detail=barred))
         if message.forwarded or message.edited:
             return Ruling(Receipt("forbidden", detail="A forwarded or edited message cannot answer a prompt."))
         actor = _actor(handle, message)
@@ -134,8 +134,8 @@ class Verdicts:
         )
 
     def tap(self, handle: BridgeHandle, tap: Tap, token: str, action: str) -> str:
-        if tap.sender not in gate.approvers(handle):
-            return NOT_AN_APPROVER
+        if barred := gate.refusal(handle, tap.sender, NOT_AN_APPROVER):
+            return barred
         prompt = self._store.prompts.get(token)
         if not prompt or (prompt.is_open and not self._answerable_on(handle, prompt)):
             raise Rejected("That prompt is no longer open.")

@@ -10,8 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from channelkit.api.errors import Misconfigured
-from channelkit.config.files import Stamp, editing, read_text, replace_text, stamp
+from channelkit.config.files import WatchedFile, editing, read_text, replace_text
 from channelkit.config.settings import HubSettings, read_table
+
+_NO_SETTINGS = "# The defaults apply."
 
 
 @cache
@@ -23,6 +25,7 @@ class Config:
     """One reading of the file. Bridges' tables are checked when each bridge is loaded."""
 
     def __init__(self, text: str = "") -> None:
+        self.is_blank = not text.strip()
         try:
             self._tables = tomllib.loads(text)
         except (tomllib.TOMLDecodeError, RecursionError) as error:
@@ -67,37 +70,32 @@ class Config:
         return list(dict.fromkeys(named)) or self.configured() or defaults
 
 
-class ConfigFile:
-    """While the file is broken, the last good reading applies and `problem` says what is wrong."""
+class ConfigFile(WatchedFile[Config]):
+    """While the file is broken, the last good reading applies."""
 
     def __init__(self, home: Path) -> None:
-        self.path = home / "config.toml"
-        self.problem = ""
-        self._config: Config | None = None
-        self._stamp: Stamp | None = None
+        super().__init__(home / "config.toml", self._config_in)
 
-    def _reread(self) -> Config | None:
-        if (latest := stamp(self.path)) != self._stamp:
-            self._stamp = latest
-            try:
-                self._config, self.problem = Config(read_text(self.path) or ""), ""
-            except Misconfigured as error:
-                self.problem = str(error)
-        return self._config
+    def _config_in(self, text: str | None) -> Config:
+        # A file is briefly so while an editor or a generator writes it.
+        if not (text or "").strip() and self._good and not self._good.is_blank:
+            state = "missing" if text is None else "empty"
+            raise Misconfigured(f"config.toml is {state}; put it back, or run `channelkit stop` to start afresh")
+        return Config(text or "")
 
     def current(self) -> Config:
         """Raises `Misconfigured` if there has been no good reading."""
-        if (config := self._reread()) is None:
+        if (config := self._last_good()) is None:
             raise Misconfigured(self.problem)
         return config
 
     def or_defaults(self) -> Config:
-        return self._reread() or _defaults()
+        return self._last_good() or _defaults()
 
     @property
     def hub(self) -> HubSettings:
         """As last read. Cheap enough for the ingest path."""
-        return (self._config or self.or_defaults()).hub
+        return (self._good or self.or_defaults()).hub
 
     def update(self, bridge: str, changes: Callable[[Config], Mapping[str, object] | None]) -> None:
         """Merge what `changes` returns into a bridge's table; None removes it. It is called under the lock."""
@@ -111,7 +109,7 @@ class ConfigFile:
                 values = {key: values}
             document = tomlkit.parse(text)
             merge(document, values)
-            if (edited := tomlkit.dumps(document).rstrip("\n") + "\n") != text:
+            if (edited := (tomlkit.dumps(document).rstrip("\n") or _NO_SETTINGS) + "\n") != text:
                 Config(edited)
                 replace_text(self.path, edited)
 

@@ -2,9 +2,10 @@
 
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Generic, TypeVar
 
 from channelkit.api.errors import Misconfigured, Unavailable
 from channelkit.ipc.locations import private_folder
@@ -12,15 +13,20 @@ from channelkit.ipc.locations import private_folder
 LARGEST_FILE_BYTES = 1024 * 1024
 LOCK_TIMEOUT_S = 3
 
-Stamp = tuple[int, ...]
+Stamp = tuple[int | None, ...]
+T = TypeVar("T")
+
+
+class Unreadable(Misconfigured):
+    """It may pass with no change to the file, as when descriptors have run out."""
 
 
 def stamp(path: Path) -> Stamp:
     """Changes whenever the file does."""
     try:
         found = os.stat(path)
-    except OSError:
-        return ()
+    except OSError as error:
+        return (error.errno,)
     return found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns
 
 
@@ -35,7 +41,28 @@ def read_text(path: Path) -> str | None:
     except UnicodeDecodeError:
         raise Misconfigured(f"{path} is not UTF-8 text; save it as UTF-8") from None
     except OSError as error:
-        raise Misconfigured(f"{path} cannot be read: {error.strerror}") from None
+        raise Unreadable(f"{path} cannot be read: {error.strerror}") from None
+
+
+class WatchedFile(Generic[T]):
+    """A file that is read again whenever it changes. While it is broken, `problem` says why."""
+
+    def __init__(self, path: Path, parse: Callable[[str | None], T]) -> None:
+        self.path = path
+        self.problem = ""
+        self._parse = parse
+        self._good: T | None = None
+        self._stamp: Stamp | None = None
+
+    def _last_good(self) -> T | None:
+        if (latest := stamp(self.path)) != self._stamp:
+            try:
+                self._good, self._stamp, self.problem = self._parse(read_text(self.path)), latest, ""
+            except (Unreadable, OSError) as error:  # Parsing may need to import something.
+                self._stamp, self.problem = None, str(error)
+            except Misconfigured as error:
+                self._stamp, self.problem = latest, str(error)
+        return self._good
 
 
 def replace_text(path: Path, text: str) -> None:

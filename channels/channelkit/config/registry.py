@@ -72,7 +72,7 @@ def read_settings(bridge: Bridge, table: Mapping[str, object], env: Mapping[str,
 
 
 def read_approvers(bridge: Bridge, config: Config) -> tuple[str, ...]:
-    """The `approvers` key alone, so that a mistake elsewhere in the table cannot delay a revocation."""
+    """The `approvers` key alone, which needs none of the bridge's secrets."""
     default = _settings_model(bridge).model_fields["approvers"].default
     listed = config.table(bridge.name).get("approvers", default)
     return read_table(Settings, bridge.name, {"approvers": listed}, None).approvers

@@ -109,7 +109,8 @@ class Hub:
             elif hello.control:
                 await self._serve_control(hello, reader, writer)
             else:
-                await self._serve_connector(hello, reader, writer)
+                with self.supervisor.named(hello.bridges):
+                    await self._serve_connector(hello, reader, writer)
         except (OSError, ValueError) as error:
             # Without its text, which would quote a hello, environment and all.
             log.debug("caller dropped", error=type(error).__name__)
@@ -177,7 +178,9 @@ class Hub:
 
     def _start_configured(self) -> None:
         config = self._config_file.or_defaults()
-        if self._resident and (missing := [name for name in config.chosen() if name not in self.bridges]):
+        # The defaults are for a first start: the removal of a last table must not bring them.
+        wanted = config.configured() if len(self.bridges) > 1 else config.chosen()
+        if self._resident and (missing := [name for name in wanted if name not in self.bridges]):
             for name in missing:
                 self.supervisor.request(name, self._env)
             self.supervisor.start_due()

@@ -5,7 +5,7 @@ from typing import Any
 
 from channelkit import __version__
 from channelkit.access import gate
-from channelkit.access.bridge_handle import BridgeHandle, Bridges
+from channelkit.access.bridge_handle import FAILING_CLOSED, BridgeHandle, Bridges
 from channelkit.api.redaction import redact
 from channelkit.clock import Signal
 from channelkit.config.config_file import ConfigFile
@@ -30,15 +30,13 @@ class Status:
             source.watchers.append(self.changed.fire)
 
     def now(self) -> dict[str, Any]:
-        store = self._store
+        store, broken = self._store, self._config_file.problem
         heads = store.events.lane_heads("stored") + store.events.lane_heads("pushed")
+        bridges = [each for each in self._bridges.values() if each.name != LOCAL and each.phase != "removed"]
+        problems = store.problem, broken and f"{broken}; {FAILING_CLOSED}"
         return {
-            "hub": {
-                "pid": os.getpid(),
-                "version": __version__,
-                "problem": redact(store.problem or self._config_file.problem),
-            },
-            "bridges": [_bridge(handle) for handle in self._bridges.values() if handle.name != LOCAL],
+            "hub": {"pid": os.getpid(), "version": __version__, "problem": redact(" | ".join(filter(None, problems)))},
+            "bridges": list(map(_bridge, bridges)),
             "sessions": [_session(session) for session in self._sessions if session.present],
             "events": store.events.counts(),
             "oldest_waiting_s": round(max([0, *(store.clock.steady() - head.queued_at for head in heads)])),
@@ -53,8 +51,8 @@ class Status:
 
 
 def _bridge(handle: BridgeHandle) -> dict[str, Any]:
-    detail = redact(handle.problem or handle.detail)
-    return {"name": handle.name, "state": handle.state, "detail": detail, "approvers": len(gate.approvers(handle))}
+    approvers, detail = len(gate.approvers(handle)), redact(handle.problem or handle.detail)
+    return {"name": handle.name, "state": handle.state, "detail": detail, "approvers": approvers}
 
 
 def _session(session: Session) -> dict[str, Any]:

@@ -2,8 +2,8 @@
 
 import asyncio
 import contextlib
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 import structlog
 
@@ -17,8 +17,7 @@ from channelkit.api.redaction import explain, first_cause
 from channelkit.clock import Clock
 from channelkit.config import registry
 from channelkit.config.config_file import ConfigFile
-from channelkit.config.env_file import env_path
-from channelkit.config.files import stamp
+from channelkit.config.files import Unreadable
 from channelkit.ipc.locations import bridge_folder
 from channelkit.outbound.sender import OutboxSender
 from channelkit.sessions.session import Sessions
@@ -29,7 +28,6 @@ log = structlog.get_logger()
 CLOSE_TIMEOUT_S = 5
 # A bridge that has run this long starts its backoff afresh.
 HEALTHY_S = 60
-_SETTINGS = "channelkit settings"
 
 
 class Supervisor:
@@ -54,7 +52,10 @@ class Supervisor:
         self._own_bridges = own_bridges
         self._keepers: dict[str, asyncio.Task[None]] = {}
         self._running: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
-        self._files_seen: dict[str, object] = {}
+        self._started_with: dict[str, object] = {}
+        self._named: Counter[str] = Counter()
+        self._had_table: set[str] = set()
+        self._ever_bound: set[str] = set()
         self._due: set[str] = set()
         self._proven: set[str] = set()
         """Bridges that have run, and have not since been found misconfigured."""
@@ -67,10 +68,13 @@ class Supervisor:
             moves = handle.access and str(handle.access.folder) != bridge_folder(name, env)
             in_use = any(session.serves(name) and session.present for session in self._sessions)
             # An outage is no opening for another bot or allowlist.
-            if handle.phase != "failed" or (conflict and in_use and (moves or name in self._proven)):
+            if not handle.is_down or (conflict and in_use and (moves or name in self._proven)):
                 return conflict
             if self._can_replace(handle, env):
                 handle.env = env
+            if handle.phase == "removed":
+                self._had_table.discard(name)
+                self._ever_bound.discard(name)
             handle.enter("starting")
         else:
             handle = self._bridges.add(name, env)
@@ -90,21 +94,29 @@ class Supervisor:
                 earlier.cancel()
             self._keepers[name] = self._tasks.spawn(self._keep(self._bridges[name]))
 
+    @contextlib.contextmanager
+    def named(self, names: Sequence[str]) -> Iterator[None]:
+        """While a session names a bridge, it runs with or without a table."""
+        self._named.update(names)
+        try:
+            yield
+        finally:
+            self._named -= Counter(names)
+
     def review(self) -> None:
         """Apply changes to config.toml and `.env`."""
+        config = self._config_file.or_defaults()
         for name in list(self._keepers):
             handle = self._bridges[name]
-            if self._files(handle) == self._files_seen.get(name):
+            handle.review()
+            if config.mentions(name):
+                self._had_table.add(name)
+            elif name in self._had_table and not self._is_needed(name):
+                self._remove(handle)
                 continue
-            self._files_seen[name] = self._files(handle)
-            try:
-                changed = handle.phase == "failed" or (handle.bound and self._differs(handle))
-                handle.report(None, topic=_SETTINGS)
-            except ChannelError as error:
-                changed = False
-                handle.report(f"{error}; the earlier settings still apply", topic=_SETTINGS)
-            if changed:
+            if (handle.outdated or handle.is_down) and handle.files() != self._started_with.get(name):
                 log.info("settings changed", bridge=name)
+                self._started_with[name] = handle.files()
                 self._due.add(name)
                 self.start_due()
 
@@ -115,11 +127,23 @@ class Supervisor:
         if self._keepers:
             await asyncio.wait(self._keepers.values(), timeout=2 * CLOSE_TIMEOUT_S)
 
-    def _files(self, handle: BridgeHandle) -> object:
-        return self._config_file.or_defaults(), self._config_file.problem, stamp(env_path(handle.name, handle.env))
+    def _is_needed(self, name: str) -> bool:
+        others = (other for other in self._bridges if other != name)
+        return name in self._named or self._bridges[name] in self._bridges.with_companions(others)
+
+    def _remove(self, handle: BridgeHandle) -> None:
+        async def unbind() -> None:
+            async with self._running[handle.name]:
+                handle.bound = False
+                handle.enter("removed", "its table was removed from config.toml")
+                log.info("bridge removed", bridge=handle.name)
+
+        if handle.phase != "removed" and not self._closed:
+            self._keepers[handle.name].cancel()
+            self._keepers[handle.name] = self._tasks.spawn(unbind())
 
     def _prepare(self, handle: BridgeHandle) -> Bridge:
-        self._files_seen[handle.name] = self._files(handle)
+        self._started_with[handle.name] = handle.files()
         if handle.loaded is None:
             handle.loaded = self._own_bridges.get(handle.name) or registry.create(handle.name, self._config_file)
         bridge = handle.loaded
@@ -128,11 +152,13 @@ class Supervisor:
         ):
             handle.access = AccessFile(handle.name, handle.env)
             handle.access.current()
-        registry.write_first_settings(bridge, self._config_file, handle.env)
         bridge.core = self._core_for(handle)
-        handle.bound = True
+        handle.bind(bridge, first_start=handle.name not in self._ever_bound)
+        self._ever_bound.add(handle.name)
+        if self._config_file.or_defaults().mentions(handle.name):
+            self._had_table.add(handle.name)
         for companion in bridge.companions():
-            if companion not in self._bridges:
+            if companion not in self._bridges or self._bridges[companion].phase == "removed":
                 self.request(companion, handle.env)
         return bridge
 
@@ -142,7 +168,7 @@ class Supervisor:
             began = clock.steady()
             async with self._running[handle.name]:
                 error = await self._run_once(handle)
-            if isinstance(error, Misconfigured):
+            if isinstance(error, Misconfigured) and not isinstance(error, Unreadable):
                 self._proven.discard(handle.name)
                 return
             failures = 1 if clock.steady() - began > HEALTHY_S else failures + 1
@@ -183,13 +209,6 @@ class Supervisor:
             unexpected = not isinstance(error, ChannelError | OSError)
             log.error("bridge failed", bridge=handle.name, problem=problem, exc_info=unexpected and error)
         handle.enter("failed", problem)
-
-    def _differs(self, handle: BridgeHandle) -> bool:
-        bridge = handle.bridge
-        settings, env = registry.resolve(bridge, self._config_file.current(), handle.env)
-        return (
-            env != bridge.env or settings.model_copy(update={"approvers": bridge.settings.approvers}) != bridge.settings
-        )
 
     def _can_replace(self, handle: BridgeHandle, env: Mapping[str, str]) -> bool:
         """A session that brings no token must not take away the one that a failed bridge is retrying with."""

@@ -103,6 +103,7 @@ class Wiring:
             self.lifecycle.tell_of_failures,
             partial(strangers.confirm_pairings, bridges.values()),
             partial(store.commit_soon, lambda: prompts.expire(config_file.hub.prompt_ttl_s)),
+            partial(store.commit_soon, prompts.follow_doubts),
             partial(store.commit_soon, sessions.save_overdue),
             partial(store.commit_soon, progress.update),
         ]

@@ -52,20 +52,20 @@ class Commands:
     _outbox: Outbox
 
     def run(self, handle: BridgeHandle, message: Message, command: str, argument: str) -> None:
-        approver = message.sender in gate.approvers(handle)
+        approver = message.sender in gate.last_known_approvers(handle)
         buttons: tuple[Button, ...] = ()
         if command in TERMINAL_ONLY:
             answer = f"/{command} is not available from chat: only the terminal can run it."
-        elif command in FOR_APPROVERS and not approver:
-            answer = ONLY_APPROVERS
+        elif command == "stop" and approver:  # It can only take something away, so a broken file does not bar it.
+            answer = self._stop(handle, message)
+        elif command in FOR_APPROVERS and (barred := gate.refusal(handle, message.sender, ONLY_APPROVERS)):
+            answer = barred
         elif command == "status":
             answer = self._status(handle, message, approver)
         elif command == "sessions":
             answer, buttons = self._list(handle, message.chat)
         elif command == "use":
             answer = self.use(handle, message.chat, argument)
-        elif command == "stop":
-            answer = self._stop(handle, message)
         else:
             answer = HELP + APPROVER_HELP * approver
         self._outbox.notify(handle, message.chat, answer, buttons=buttons)
@@ -83,15 +83,16 @@ class Commands:
         return [session for session in self._sessions if session.serves(handle.name)]
 
     def _status(self, handle: BridgeHandle, message: Message, approver: bool) -> str:
-        lines = [f"You ({message.sender}) can chat" + (" and approve tool calls." if approver else ".")]
+        doubt = handle.doubt()
+        lines = [f"You ({message.sender}) can chat" + (" and approve tool calls." if approver and not doubt else ".")]
         if session := choose(self._store, self._sessions, handle.name, message.chat):
             lines.append(f"This chat goes to the session “{session.name}”: {self._describe(session)}.")
         else:
             lines.append("No session is listening to this chat. Messages are kept until one does.")
         if unseen := self._store.events.count_unseen_in_chat(handle.name, message.chat):
             lines.append(f"Not yet seen by Claude: {unseen}.")
-        if approver and handle.problem:
-            lines.append(f"Problem: {handle.problem}")
+        if approver and (problem := handle.problem or doubt):
+            lines.append(f"Problem: {problem}")
         return "\n".join(lines)
 
     def _describe(self, session: Session) -> str:

@@ -46,8 +46,8 @@ class Taps:
             return self._verdicts.tap(handle, tap, data["token"], data["action"])
         if data["kind"] == "c":
             return self._choose(handle, tap, int(data["seq"]))
-        if tap.sender not in gate.approvers(handle):
-            return ONLY_APPROVERS
+        if barred := gate.refusal(handle, tap.sender, ONLY_APPROVERS):
+            return barred
         if not (session := self._sessions.get(int(data["seq"]))):
             return "That session has ended."
         self._store.chats.note_owner(handle.name, tap.chat, tap.sender, tap.room)

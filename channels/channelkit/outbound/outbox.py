@@ -64,7 +64,7 @@ class Outbox:
 
         def nothing_to_wait_for() -> bool:
             head = next((row for row in self._store.outbox.batch(batch) if row.state == "queued"), None)
-            return head is None or self._bridges[head.bridge].phase == "failed" or self.earliest(head) > deadline
+            return head is None or self._bridges[head.bridge].is_down or self.earliest(head) > deadline
 
         await self._sender.changed.until(nothing_to_wait_for, patience_s)
         return self._store.outbox.batch(batch)
