@@ -19,17 +19,8 @@ import pytest
 import channelkit
 from channelkit.ipc.lock import is_claimed
 from channelkit.testing import until
+from tests.support.processes import gone, hub_pid
 from tests.support.webhook_client import TOKENS
-
-
-def hub_pid(rig):
-    return (rig.status()["hub"] or {}).get("pid")
-
-
-def gone(process):
-    with suppress(psutil.NoSuchProcess):
-        return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
-    return True
 
 
 async def test_a_thousand_dropped_events_survive_sigkill_and_reach_the_next_session_only(rig, webhook):

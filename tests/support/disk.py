@@ -3,6 +3,9 @@
 import asyncio
 import sqlite3
 from contextlib import asynccontextmanager, closing
+from itertools import islice
+
+PAGE_BYTES = 4096
 
 
 @asynccontextmanager
@@ -23,3 +26,17 @@ async def failing_commits(rig, write):
                   CREATE TRIGGER spring AFTER {write} BEGIN INSERT INTO trap VALUES (-1); END""")
     yield
     await run("DROP TRIGGER spring; DROP TABLE trap")
+
+
+def zero_page(path, number):
+    with open(path, "r+b") as file:
+        file.seek((number - 1) * PAGE_BYTES)
+        file.write(bytes(PAGE_BYTES))
+
+
+def leaves_of(path, table):
+    """Each leaf page's number, with the `seq` of its rows."""
+    with closing(sqlite3.connect(path)) as connection:
+        seqs = iter([seq for (seq,) in connection.execute(f"SELECT seq FROM {table} ORDER BY seq")])
+        leaves = "SELECT pageno, ncell FROM dbstat WHERE name = ? AND pagetype = 'leaf' ORDER BY path"
+        return [(page, list(islice(seqs, count))) for page, count in connection.execute(leaves, [table])]

@@ -24,7 +24,7 @@ from channelkit.claude.instructions import instructions
 from channelkit.claude.tools import Toolbox
 from channelkit.claude.transcript_watcher import TranscriptWatcher
 from channelkit.claude.wire import Wire
-from channelkit.ipc.connector import HOOK_TOOL, MISSED, PERMISSION_REQUEST
+from channelkit.ipc.connector import HOOK_TOOL, MISSED, PERMISSION_REQUEST, TOOL_USE
 from channelkit.sessions.session import Session
 from channelkit.store.table import storable
 
@@ -47,6 +47,9 @@ class Hello(BaseModel, defer_build=True):
     name: str = ""
     server: str = ""
     listen: bool = False
+    wants_beats: bool = False
+    killed_hub: int = 0
+    """The process ID of a hub that hung, which this connector ended."""
     missed_turn: bool = False
     resends_hooks: bool = False
     """The first release's connector does not. It says only whether it has `missed_turn`, and is still in that turn."""
@@ -156,7 +159,7 @@ class Connection:
 
     async def _call_tool(self, context: Any, params: CallToolRequestParams) -> CallToolResult:
         session, given, meta = self._joined(), params.arguments or {}, context.params.get("_meta") or {}
-        if params.name == HOOK_TOOL and "claudecode/toolUseId" not in meta:
+        if params.name == HOOK_TOOL and TOOL_USE not in meta:
             output = await self._hook(session, HookCall(given, context.request_id, MISSED in meta))
             return CallToolResult(content=[TextContent(type="text", text=output)])
         with contextlib.suppress(Unavailable):

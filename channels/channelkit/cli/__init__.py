@@ -12,7 +12,7 @@ from channelkit.api.redaction import explain
 
 _BUILT_IN = (
     *("start", "demo", "setup", "status", "doctor", "send", "events"),
-    *("access", "serve", "hub", "stop", "hooks", "service"),
+    *("access", "serve", "hub", "stop", "salvage", "hooks", "service"),
 )
 _ADDED = "channelkit.commands"
 

@@ -78,13 +78,13 @@ async def _run(folder: Path, chosen: list[str]) -> None:
     from channelkit.testing.stand_in import play
 
     logs.configure(folder / "logs", "info", to_stderr=False)
-    held = claim(str(folder))
+    held = claim(str(folder), guest=True)
     assert held
     hub = Hub(folder, ConfigFile(folder), dict(os.environ), Clock(), resident=True)
     interrupted = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         asyncio.get_running_loop().add_signal_handler(number, interrupted.set)
-    serving = asyncio.create_task(hub.serve(held.listener, lingers=False))
+    serving = asyncio.create_task(hub.serve(held, lingers=False))
     serve = [sys.executable, "-P", "-m", "channelkit", "serve", *chosen, "--name", "demo"]
     host = FakeHost(serve, env=os.environ, cwd=folder, transcript=False, hooks=True)
     try:

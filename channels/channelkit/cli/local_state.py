@@ -11,7 +11,7 @@ from channelkit.config import registry
 from channelkit.config.config_file import ConfigFile
 from channelkit.ipc.locations import STANDALONE, home_folder
 from channelkit.ipc.lock import is_claimed
-from channelkit.store import schema
+from channelkit.store import rescue, schema
 from channelkit.store.store import Store
 
 
@@ -52,3 +52,7 @@ def ready_bridges(config_file: ConfigFile, names: Sequence[str]) -> list[Bridge]
 
 def reading(*, check_pages: bool = False) -> AbstractContextManager[Store | None]:
     return schema.reading(home() / schema.FILE_NAME, check_pages=check_pages)
+
+
+def rescue_reports() -> list[str]:
+    return rescue.reports(home() / schema.FILE_NAME)

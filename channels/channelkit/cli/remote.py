@@ -8,9 +8,18 @@ from typing import Any, Self
 
 from channelkit.api.errors import ChannelError, Rejected, Unavailable
 from channelkit.ipc.locations import home_folder
-from channelkit.ipc.socket import HUB_WORD_PREFIX, LONGEST_LINE_BYTES, HubStarter, Link, encode
+from channelkit.ipc.lock import Claim, claim, is_claimed
+from channelkit.ipc.socket import HUB_WORD_PREFIX, LONGEST_LINE_BYTES, HubStarter, Hung, Link, encode
 
 START_TIMEOUT_S = 30
+PATIENCE_S = 8
+
+
+class NoAnswer(Unavailable):
+    def __init__(self, hung: Hung) -> None:
+        self.hung = hung
+        remedy = "`channelkit stop`" if hung.can_be_killed else f"`kill -9 {hung.pid or 'PID'}`"
+        super().__init__(f"{hung}; end it with {remedy}")
 
 
 class Remote:
@@ -22,11 +31,11 @@ class Remote:
         if not os.path.isdir(home := home_folder(env)):
             return None
         try:
-            link = Link(home, {"control": True, "env": dict(env)})
+            link = Link(home, {"control": True, "env": dict(env)}, PATIENCE_S)
         except (FileNotFoundError, ConnectionError):
             return None
-        except TimeoutError:
-            raise Unavailable(f"the hub does not answer; see {home}/logs/hub.log") from None
+        except Hung as hung:
+            raise NoAnswer(hung) from None
         if link.word == "welcome":
             return cls(link)
         link.close()
@@ -46,32 +55,60 @@ class Remote:
         if len(request := encode({"do": do, **arguments})) > LONGEST_LINE_BYTES:
             raise Rejected(f"that is too large: the limit is {LONGEST_LINE_BYTES // 2**20} MiB, as JSON")
         try:
-            self._link.socket.sendall(request)
-            if (line := self._link.read()).startswith(HUB_WORD_PREFIX):
+            self._link.send(request)
+            if (line := self._link.answer(PATIENCE_S)).startswith(HUB_WORD_PREFIX):
                 raise ConnectionResetError
         except ConnectionError:
             raise Unavailable("the hub left before it answered") from None
+        except Hung as hung:
+            raise NoAnswer(hung) from None
         answer = json.loads(line)
         if "error" in answer:
             raise ChannelError(answer["error"])
         return dict(answer["result"])
 
-    def end_hub(self, do: str) -> None:
-        """Returns once the hub has let go of its bridges and its lock."""
-        import psutil
-
-        from channelkit.ipc.lock import is_claimed
-
-        home, pid = home_folder(os.environ), self.ask("status")["hub"]["pid"]
-        self._link.socket.sendall(encode({"do": do}))
-        deadline = time.monotonic() + START_TIMEOUT_S
-        while psutil.pid_exists(pid) and is_claimed(home):
-            if time.monotonic() > deadline:
-                raise Unavailable(f"the hub (pid {pid}) has not left; end it with `kill -9 {pid}`")
-            time.sleep(0.02)
+    def dismiss(self, how: str) -> int:
+        """Returns the hub's process ID."""
+        pid = self.ask("status")["hub"]["pid"]
+        self._link.send(encode({"do": how}))
+        return int(pid)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self._link.close()
+
+
+def end_hub(how: str) -> str:
+    """Returns what became of the hub, once it has let go of its bridges and its lock."""
+    from channelkit.claude.client import started_at
+
+    try:
+        if not (remote := Remote.if_running()):
+            return "No hub is running."
+        with remote:
+            pid, outcome = remote.dismiss(how), "The hub has stopped."
+    except NoAnswer as failure:
+        if not failure.hung.can_be_killed:
+            raise
+        failure.hung.kill()
+        pid = failure.hung.pid
+        outcome = f"The hub (pid {pid}) did not answer, and was killed. An open session starts another."
+    home, deadline = home_folder(os.environ), time.monotonic() + START_TIMEOUT_S
+    while started_at(pid) and is_claimed(home):
+        if time.monotonic() > deadline:
+            raise Unavailable(f"the hub (pid {pid}) has not left; end it with `kill -9 {pid}`")
+        time.sleep(0.02)
+    return outcome
+
+
+def take_over() -> Claim:
+    """The hub's lock, from whichever hub has it. Its sessions wait for the next."""
+    home, deadline = home_folder(os.environ), time.monotonic() + START_TIMEOUT_S
+    while not (held := claim(home)):
+        if time.monotonic() > deadline:
+            raise Unavailable(f"another process holds the hub's lock in {home}, and does not answer")
+        end_hub("hand_over")
+        time.sleep(0.02)
+    return held

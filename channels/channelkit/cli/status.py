@@ -43,6 +43,7 @@ def current() -> dict[str, Any]:
     try:
         with local_state.reading() as store:
             status["events"] = store.events.counts() if store else {}
+        status["problem"] = " | ".join(local_state.rescue_reports())
         local_state.checked_config()
     except ChannelError as error:
         status["problem"] = str(error)

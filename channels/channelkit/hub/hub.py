@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import json
-import socket
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Literal
@@ -20,12 +19,15 @@ from channelkit.clock import Clock, Signal
 from channelkit.config.config_file import ConfigFile
 from channelkit.config.registry import LOCAL
 from channelkit.hub.wiring import Wiring
-from channelkit.ipc.socket import GREETING_TIMEOUT_S, LONGEST_LINE_BYTES
+from channelkit.ipc.lock import Claim
+from channelkit.ipc.socket import BEAT, GREETING_TIMEOUT_S, LONGEST_LINE_BYTES
+from channelkit.store import rescue
+from channelkit.store.commits import Damaged
 from channelkit.tasks import Tasks
 
 log = structlog.get_logger()
 
-Farewell = Literal["ending", "stopped", "handing_over", "outdated"]
+Farewell = Literal["ending", "stopped", "handing_over", "outdated", "recovering"]
 """Why a hub leaves. After `stopped` its connectors start no other; after `handing_over` they wait for one."""
 
 CHORES_EVERY_S = 1
@@ -56,6 +58,7 @@ class Hub:
         self._standalone = bool(own_bridges)
         self._callers = Tasks()
         self._writers: set[asyncio.StreamWriter] = set()
+        self._beating: set[asyncio.StreamWriter] = set()
         self._caller_left = Signal(clock)
         self._idle_since: float | None = None
         self._farewell: asyncio.Future[Farewell] = asyncio.get_running_loop().create_future()
@@ -64,12 +67,14 @@ class Hub:
         if not self._farewell.done():
             self._farewell.set_result(why)
 
-    async def serve(self, listener: socket.socket, *, lingers: bool) -> Farewell:
+    async def serve(self, held: Claim, *, lingers: bool) -> Farewell:
         def accept(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
             self._callers.spawn(self._serve_caller(reader, writer))
 
-        server = await asyncio.start_unix_server(accept, sock=listener, limit=LONGEST_LINE_BYTES + 1)
+        server = await asyncio.start_unix_server(accept, sock=held.listener, limit=LONGEST_LINE_BYTES + 1)
         log.info("hub started", version=__version__)
+        self._parts.store.ground.add(*held.paths)
+        held.announce_serving()
         tasks = self._parts.tasks
         self._chores = tasks.keep(self._do_chores)
         for loop in self._parts.loops:
@@ -88,12 +93,15 @@ class Hub:
         self._chores.cancel()
         self._parts.lifecycle.suspend()
         for writer in self._writers:
-            Wire.say(writer, "handing_over" if why == "outdated" else why)
+            Wire.say(writer, "handing_over" if why in ("outdated", "recovering") else why)
             writer.close()
         await self._callers.cancel()
         await self._parts.tasks.cancel()
-        self._parts.store.close()
+        store = self._parts.store
+        rescue.close_displaced(store, self._parts.database) if store.ground.problem() else store.close()
         log.info("hub left", why=why)
+        if store.is_damaged and why == "recovering":
+            raise Damaged(store.problem)
 
     async def _serve_caller(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         self._writers.add(writer)
@@ -116,9 +124,23 @@ class Hub:
             log.debug("caller dropped", error=type(error).__name__)
         finally:
             self._writers.discard(writer)
+            self._beating.discard(writer)
             writer.close()
             self._idle_since = self._clock.steady()
             self._caller_left.fire()
+
+    def _welcome(self, hello: Hello, writer: asyncio.StreamWriter) -> None:
+        if hello.killed_hub:
+            log.warning("the last hub hung, and a session ended it", pid=hello.killed_hub)
+        Wire.say(writer, "welcome")
+        if hello.wants_beats:
+            self._beating.add(writer)
+            self._beat()
+
+    def _beat(self) -> None:
+        for writer in self._beating:
+            if not writer.is_closing() and not writer.transport.get_write_buffer_size():
+                writer.write(BEAT)
 
     async def _serve_connector(self, hello: Hello, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         names = [name for name in self._config_file.or_defaults().chosen(hello.bridges) if name != LOCAL]
@@ -129,11 +151,11 @@ class Hub:
         )
         connection = Connection(self._parts.handlers, Wire(reader, writer), hello, self.bridges, refusals, two_way)
         self._clock.call_later(HANDSHAKE_S, self.supervisor.start_due)
-        Wire.say(writer, "welcome")
+        self._welcome(hello, writer)
         await connection.serve()
 
     async def _serve_control(self, hello: Hello, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        Wire.say(writer, "welcome")
+        self._welcome(hello, writer)
         wire, pending = Wire(reader, writer), Tasks()
 
         async def answer(request: dict[str, object]) -> None:
@@ -169,12 +191,18 @@ class Hub:
 
     async def _do_chores(self) -> None:
         while True:
-            for chore in (self._start_configured, *self._parts.chores):
+            for chore in (self._beat, self._check_ground, self._start_configured, *self._parts.chores):
                 try:
                     chore()
                 except Exception as error:
                     log.warning("a chore failed", problem=explain(error), exc_info=not isinstance(error, ChannelError))
             await self._clock.sleep(CHORES_EVERY_S)
+
+    def _check_ground(self) -> None:
+        store = self._parts.store
+        if (problem := store.ground.problem() or store.problem * store.is_damaged) and not self._farewell.done():
+            log.error("the hub cannot go on", problem=problem)
+            self.leave("recovering" if store.ground.holds(self._parts.database.parent) else "ending")
 
     def _start_configured(self) -> None:
         config = self._config_file.or_defaults()

@@ -16,7 +16,8 @@ def main(home: str) -> None:
     from channelkit.hub.process import run_hub
 
     try:
-        run_hub(home, held, resident=False)
+        if run_hub(home, held, resident=False) == "recovering":
+            os.execv(sys.executable, sys.orig_argv)
     except ChannelError as error:
         sys.exit(str(error))
     os._exit(0)  # A bridge's stray thread must not keep a hub that has let go of everything.

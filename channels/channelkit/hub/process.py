@@ -7,12 +7,18 @@ import signal
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
+import structlog
+
 from channelkit.api.bridge import Bridge
 from channelkit.clock import Clock
 from channelkit.config.config_file import ConfigFile
 from channelkit.hub import logs
 from channelkit.hub.hub import Farewell, Hub
 from channelkit.ipc.lock import Claim
+from channelkit.store import schema
+from channelkit.store.commits import Damaged
+
+log = structlog.get_logger()
 
 
 def run_hub(
@@ -24,7 +30,10 @@ def run_hub(
     own_bridges: Mapping[str, Bridge] | None = None,
     started: Callable[[Hub], None] = lambda hub: None,
 ) -> Farewell:
-    """A `resident` hub runs every configured bridge, never lingers out, and logs to stderr as well."""
+    """A `resident` hub runs every configured bridge, never lingers out, and logs to stderr as well.
+
+    After `recovering`, the caller starts it again.
+    """
     config = config_file or ConfigFile(Path(state))
 
     async def serve() -> Farewell:
@@ -32,7 +41,7 @@ def run_hub(
         for number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(number, hub.leave, "ending")
         started(hub)
-        return await hub.serve(held.listener, lingers=not resident and not own_bridges)
+        return await hub.serve(held, lingers=not resident and not own_bridges)
 
     try:
         logs.configure(Path(state, "logs"), config.or_defaults().hub.log_level, to_stderr=resident)
@@ -40,5 +49,10 @@ def run_hub(
         gc.freeze()
         gc.enable()
         return asyncio.run(serve())
+    except Damaged:
+        from channelkit.store.salvage import salvage
+
+        log.error("database salvaged", outcome=salvage(Path(state, schema.FILE_NAME)))
+        return "recovering"
     finally:
         held.release()

@@ -65,7 +65,7 @@ def run(bridge: Bridge) -> None:
     threading.Thread(target=leave_with_the_client, daemon=True).start()
     while starter.wanted.wait():
         starter.wanted.clear()
-        if held := claim(state):
+        if held := claim(state, guest=True):
             try:
                 own = {bridge.name: bridge}
                 why = run_hub(
@@ -80,7 +80,7 @@ def run(bridge: Bridge) -> None:
                 sys.exit(str(error))
             if why == "ending":
                 os._exit(0)
-            starter.wanted.clear()
+            starter.wanted.set() if why == "recovering" else starter.wanted.clear()
             _exit_on_signals()
 
 

@@ -1,6 +1,7 @@
 """What `channelkit status --json` prints while a hub runs."""
 
 import os
+from pathlib import Path
 from typing import Any
 
 from channelkit import __version__
@@ -12,16 +13,24 @@ from channelkit.config.config_file import ConfigFile
 from channelkit.config.registry import LOCAL
 from channelkit.counters import Counters
 from channelkit.sessions.session import Session, Sessions
+from channelkit.store import rescue
 from channelkit.store.store import Store
 
 
 class Status:
     def __init__(
-        self, store: Store, config_file: ConfigFile, bridges: Bridges, sessions: Sessions, counters: Counters
+        self,
+        store: Store,
+        database: Path,
+        config_file: ConfigFile,
+        bridges: Bridges,
+        sessions: Sessions,
+        counters: Counters,
     ) -> None:
         self.changed = Signal(store.clock)
         """Fires when anything stored, or anything in the status, has changed."""
         self._store = store
+        self._database = database
         self._config_file = config_file
         self._bridges = bridges
         self._sessions = sessions
@@ -33,7 +42,7 @@ class Status:
         store, broken = self._store, self._config_file.problem
         heads = store.events.lane_heads("stored") + store.events.lane_heads("pushed")
         bridges = [each for each in self._bridges.values() if each.name != LOCAL and each.phase != "removed"]
-        problems = store.problem, broken and f"{broken}; {FAILING_CLOSED}"
+        problems = store.problem, broken and f"{broken}; {FAILING_CLOSED}", *rescue.reports(self._database)
         return {
             "hub": {"pid": os.getpid(), "version": __version__, "problem": redact(" | ".join(filter(None, problems)))},
             "bridges": list(map(_bridge, bridges)),

@@ -55,13 +55,14 @@ class Wiring:
     """Only the hub sees this. Each part gets what it uses, and nothing else."""
 
     def __init__(self, state: Path, config_file: ConfigFile, clock: Clock, own_bridges: Mapping[str, Bridge]) -> None:
-        self.store = store = schema.open_for_writing(state / schema.FILE_NAME, clock)
+        self.database = state / schema.FILE_NAME
+        self.store = store = schema.open_for_writing(self.database, clock)
         self.tasks = tasks = Tasks()
         self.bridges = bridges = Bridges(config_file, clock)
         self.sessions = sessions = Sessions(store)
         counters = Counters()
         evidence = Evidence(store, sessions, counters)
-        self.status = status = Status(store, config_file, bridges, sessions, counters)
+        self.status = status = Status(store, self.database, config_file, bridges, sessions, counters)
 
         sender = OutboxSender(store, bridges, config_file, tasks)
         outbox = Outbox(store, bridges, sender)

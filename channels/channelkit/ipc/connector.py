@@ -14,21 +14,27 @@ from collections import deque
 from io import BufferedReader, BufferedWriter
 
 from channelkit.ipc.locations import home_folder
-from channelkit.ipc.socket import HUB_WORD_PREFIX, LONGEST_LINE_BYTES, HubStarter, Link, encode
+from channelkit.ipc.socket import HUB_WORD_PREFIX, LONGEST_LINE_BYTES, HubStarter, Hung, Link, encode
 
 HOOK_TOOL = "_hook"
 MISSED = "channelkit/missed"
 """Under `_meta`: the client has had its answer to this hook, which is sent again for the record."""
 GAP = "channelkit/gap"
+TOOL_USE = "claudecode/toolUseId"
+"""Under `_meta` of every call that Claude itself makes."""
 PERMISSION_REQUEST = "notifications/claude/channel/permission_request"
 # How long requests wait for a hub that is on its way, and how much may wait.
 PATIENCE_S = 20
 MOST_WAITING_LINES = 1000
 MOST_MISSED_BYTES = 2 * 1024 * 1024
+# Seconds of silence. Claude Code waits five for a hook.
+HANGS_AFTER_S = 3
+REPLACED_AFTER_S = 10
 # How long to leave the next start to whoever is replacing the hub.
 HANDOVER_S = 10
 # Claude Code kills a server about 0.5 s after it asks it to leave.
 LAST_ANSWERS_S = 0.2
+_NOTHING_TO_SAY = {"content": [{"type": "text", "text": ""}]}
 STOPPED = "it was stopped with `channelkit stop`; run `channelkit hub`, or open a new session"
 
 
@@ -46,13 +52,22 @@ class _Line:
         self.method = fields.get("method")
         self.params = params if isinstance(params, dict) else {}
         self.id = _usable_id(fields.get("id")) if self.method else None
-        self.is_hook = self.method == "tools/call" and self.params.get("name") == HOOK_TOOL
+        by_claude = isinstance(meta := self.params.get("_meta"), dict) and TOOL_USE in meta
+        self.is_hook = self.method == "tools/call" and self.params.get("name") == HOOK_TOOL and not by_claude
         self.missed = False
 
+    @property
+    def holds_up_claude(self) -> bool:
+        """The main thread's `PermissionRequest` hook runs beside its dialog, and may yet carry an answer."""
+        given = self.params.get("arguments")
+        held = isinstance(given, dict) and given.get("event") == "PermissionRequest" and not given.get("agent_id")
+        return self.is_hook and not held
+
     def mark_missed(self) -> None:
-        call = {**self.params, "_meta": {MISSED: True}}
-        self.raw = encode({"jsonrpc": "2.0", "id": self.id, "method": self.method, "params": call})
-        self.params, self.missed = {}, True
+        if not self.missed:
+            call = {**self.params, "_meta": {MISSED: True}}
+            self.raw = encode({"jsonrpc": "2.0", "id": self.id, "method": self.method, "params": call})
+            self.params, self.missed = {}, True
 
 
 def _usable_id(value: object) -> str | int | None:
@@ -81,6 +96,7 @@ class Connector:
         self._link: Link | None = None
         self._down_because = ""
         self._start_after = 0.0
+        self._patience_s = REPLACED_AFTER_S
         self._waiting: deque[_Line] = deque()
         self._in_flight: dict[str | int | None, _Line] = {}
         self._initialize = b""
@@ -103,6 +119,13 @@ class Connector:
             time.sleep(0.005)
 
     def _forward(self, line: _Line) -> None:
+        if line.method == "notifications/cancelled" and (
+            request := self._in_flight.get(_usable_id(line.params.get("requestId")))
+        ):
+            if request.holds_up_claude:  # The client has given up waiting, but the turn's record still needs it.
+                request.mark_missed()
+                return
+            del self._in_flight[request.id]
         if self._link is None:
             if line.id is not None and (self._down_because or line.is_hook):
                 self._answer_for_hub(line, f"the channelkit hub is not running: {self._down_because}")
@@ -114,10 +137,8 @@ class Connector:
             self._in_flight[line.id] = line
         elif line.method == "notifications/initialized":
             self._initialized = line.raw
-        elif line.method == "notifications/cancelled":
-            self._in_flight.pop(_usable_id(line.params.get("requestId")), None)
         try:
-            self._link.socket.sendall(line.raw)
+            self._link.send(line.raw)
         except OSError:
             if line.id is None:
                 self._waiting.append(line)  # A request is dealt with when the reading thread sees the loss.
@@ -138,16 +159,43 @@ class Connector:
             try:
                 self._resume(link)
                 while True:
-                    self._from_hub(link.read())
+                    self._from_hub(self._next_line(link))
+            except Hung as hung:
+                self._lose(link, "hung")
+                self._replace(hung)
             except OSError:
-                self._lose(link)
+                self._lose(link, "went away")
+
+    def _next_line(self, link: Link) -> bytes:
+        """A hub that is only slow keeps its link, and learns afterwards of the hooks that it missed."""
+        try:
+            return link.read(HANGS_AFTER_S)
+        except Hung as hung:
+            _tell(f"{hung}, so hooks go on without it")
+        with self._lock:
+            self._link = None
+            for line in self._in_flight.values():
+                if line.holds_up_claude:
+                    self._answer_hook(line)
+        raw = link.read(self._patience_s - HANGS_AFTER_S)
+        self._take_up(link)
+        return raw
+
+    def _replace(self, hung: Hung) -> None:
+        if not hung.can_be_killed:
+            self._give_up_waiting(f"{hung}; see `channelkit status`")
+            return
+        _tell(f"{hung}, and is being replaced")
+        hung.kill()
+        self._hello["killed_hub"] = hung.pid
+        self._patience_s *= 2  # On a very slow machine, the next one must get further.
 
     def _connect(self) -> Link:
         began = time.monotonic()
         while True:
             problem = ""
             try:
-                link = Link(self._home, self._hello)
+                link = Link(self._home, self._hello, self._patience_s)
                 # Asking only once keeps two installed versions from replacing each other for ever.
                 self._hello["replace_older"] = False
                 if link.word == "welcome":
@@ -157,6 +205,9 @@ class Connector:
             except (FileNotFoundError, ConnectionError):
                 if time.monotonic() >= self._start_after:
                     self._starter.start()
+            except Hung as hung:
+                self._replace(hung)
+                began = time.monotonic()
             except (OSError, ValueError) as error:
                 problem = str(error)
             if self._start_after == float("inf"):
@@ -176,10 +227,14 @@ class Connector:
             self._turn_unsaved = word == "unsaved"
 
     def _resume(self, link: Link) -> None:
+        self._hello.pop("killed_hub", None)
         if self._initialize:
-            link.socket.sendall(self._initialize)
-            link.read()  # The client has had its answer.
-            link.socket.sendall(self._initialized)
+            link.send(self._initialize)
+            link.answer(self._patience_s)  # The client has had its answer.
+            link.send(self._initialized)
+        self._take_up(link)
+
+    def _take_up(self, link: Link) -> None:
         with self._lock:
             self._link, self._down_because, self._start_after, self._starter.failure = link, "", 0.0, ""
             waiting, self._waiting = self._waiting, deque()
@@ -205,23 +260,25 @@ class Connector:
         else:
             self._write(raw)
 
-    def _lose(self, link: Link) -> None:
+    def _lose(self, link: Link, how: str) -> None:
         with self._lock:
             self._link = None
             link.close()
             self._hooks_lost, self._turn_unsaved = self._hooks_lost or self._turn_unsaved, False
+            later, self._waiting = self._waiting, deque()
             for line in self._in_flight.values():
                 if line.method == "tools/call":
-                    self._answer_for_hub(line, "the channelkit hub went away during this call, which may have run")
+                    self._answer_for_hub(line, f"the channelkit hub {how} during this call, which may have run")
                 else:
                     self._waiting.append(line)  # Safe to repeat, and a failed handshake would be final.
             self._in_flight.clear()
+            self._waiting += later
 
     def _give_up_waiting(self, problem: str) -> None:
         with self._lock:
             if problem == self._down_because:
                 return
-            print(f"channelkit: the hub is not running: {problem}", file=sys.stderr, flush=True)
+            _tell(f"the hub is not running: {problem}")
             self._down_because = problem
             waiting, self._waiting = self._waiting, deque()
             for line in waiting:
@@ -229,16 +286,18 @@ class Connector:
 
     def _answer_for_hub(self, line: _Line, problem: str) -> None:
         if line.is_hook:
-            if not line.missed:
-                nothing = {"content": [{"type": "text", "text": ""}]}
-                self._write(encode({"jsonrpc": "2.0", "id": line.id, "result": nothing}))
-                self._drop_ended_prompts(line)
-                line.mark_missed()
+            self._answer_hook(line)
             self._keep(line)
         elif line.method == "ping":
             self._write(encode({"jsonrpc": "2.0", "id": line.id, "result": {}}))
         elif line.id is not None:
             self._write_error(line.id, -32603, problem)
+
+    def _answer_hook(self, line: _Line) -> None:
+        if not line.missed:
+            self._write(encode({"jsonrpc": "2.0", "id": line.id, "result": _NOTHING_TO_SAY}))
+            self._drop_ended_prompts(line)
+            line.mark_missed()
 
     def _drop_ended_prompts(self, hook: _Line) -> None:
         arguments = hook.params.get("arguments")
@@ -255,6 +314,11 @@ class Connector:
                 self._stdout.flush()
             except OSError:
                 os._exit(0)  # The client is gone.
+
+
+def _tell(text: str) -> None:
+    """Claude Code keeps a server's stderr in its MCP log."""
+    print(f"channelkit: {text}", file=sys.stderr, flush=True)
 
 
 def claim_stdio() -> tuple[BufferedReader, BufferedWriter]:

@@ -1,52 +1,130 @@
 """Reaches the hub's socket, and starts a hub when there is none. Standard library only."""
 
+import contextlib
 import json
+import math
 import os
+import signal
 import socket
 import sys
 import threading
 import time
-from collections.abc import Mapping
-from io import BufferedReader
+from collections import deque
+from collections.abc import Callable, Mapping
 
 from channelkit import __version__
 from channelkit.ipc.locations import run_folder, socket_path
+from channelkit.ipc.lock import OWN_PROCESS, role_of
 
 LONGEST_LINE_BYTES = 16 * 1024 * 1024
 GREETING_TIMEOUT_S = 30
 # The hub's own lines, as against JSON-RPC, start like this.
 HUB_WORD_PREFIX = b'{"channelkit"'
+BEAT = b'{"channelkit":"alive"}\n'
+"""The hub says this every second, so that its silence means something."""
+TICK_S = 1
 
 
 def encode(message: object) -> bytes:
     return json.dumps(message, separators=(",", ":")).encode() + b"\n"
 
 
+class Hung(TimeoutError):
+    def __init__(self, home: str, pid: int) -> None:
+        self.pid = pid
+        self.can_be_killed = role_of(pid, home) == OWN_PROCESS
+        super().__init__(f"the hub (pid {pid or 'unknown'}) does not answer")
+
+    def kill(self) -> None:
+        """Whatever it has accepted is on disk."""
+        if self.can_be_killed:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(self.pid, signal.SIGKILL)
+
+
 class Link:
     """An open connection, past its hello. `word` is the hub's answer: `welcome`, or why it is leaving."""
 
-    def __init__(self, home: str, hello: Mapping[str, object]) -> None:
-        self.socket = socket.socket(socket.AF_UNIX)
-        self.lines: BufferedReader = self.socket.makefile("rb")
+    def __init__(self, home: str, hello: Mapping[str, object], patience_s: float) -> None:
+        """Raises `Hung` if a hub that has finished starting says nothing for `patience_s`."""
+        self._home = home
+        self._socket = socket.socket(socket.AF_UNIX)
+        self._received = bytearray()
+        self._unsent: deque[memoryview] = deque()
+        self._sending = threading.Lock()
+        self._hub_beats = False
         try:
-            self.socket.settimeout(GREETING_TIMEOUT_S)
-            self.socket.connect(socket_path(home))
-            self.socket.sendall(encode({"version": __version__, "pid": os.getpid(), **hello}))
-            self.word: str = json.loads(self.read())["channelkit"]
-            self.socket.settimeout(None)
+            self._socket.settimeout(TICK_S)
+            self._socket.connect(socket_path(home))
+            self.pid = _peer_pid(self._socket)
+            self.send(encode({"version": __version__, "pid": os.getpid(), "wants_beats": True, **hello}))
+            greeting = self._line(lambda: patience_s if role_of(self.pid, home) else GREETING_TIMEOUT_S)
+            self.word: str = json.loads(greeting)["channelkit"]
         except BaseException:
             self.close()
             raise
 
-    def read(self) -> bytes:
-        line = self.lines.readline()
-        if not line.endswith(b"\n"):
-            raise ConnectionResetError("the hub closed the connection")
+    def read(self, patience_s: float) -> bytes:
+        """The next line, which may be a `BEAT`. After `Hung`, it can be called again."""
+        line = self._line(lambda: patience_s if self._hub_beats else math.inf)
+        self._hub_beats |= line == BEAT
         return line
 
+    def answer(self, patience_s: float) -> bytes:
+        while (line := self.read(patience_s)) == BEAT:
+            pass
+        return line
+
+    def send(self, raw: bytes) -> None:
+        """Never blocks: what the hub does not take at once goes from a thread."""
+        with self._sending:
+            behind, rest = bool(self._unsent), memoryview(raw)
+            if not behind:
+                with contextlib.suppress(BlockingIOError):
+                    rest = rest[os.write(self._socket.fileno(), rest) :]
+            if rest:
+                self._unsent.append(rest)
+                if not behind:
+                    threading.Thread(target=self._send_the_rest, daemon=True).start()
+
     def close(self) -> None:
-        self.lines.close()
-        self.socket.close()
+        with self._sending:
+            self._socket.close()
+
+    def _line(self, patience_s: Callable[[], float]) -> bytes:
+        # Ticks are counted, since time in which this process was itself stopped says nothing about the hub.
+        searched = silent_s = 0
+        while (end := self._received.find(b"\n", searched)) < 0:
+            searched = len(self._received)
+            try:
+                if not (chunk := self._socket.recv(65536)):
+                    raise ConnectionResetError("the hub closed the connection")
+                self._received += chunk
+            except TimeoutError:
+                if (silent_s := silent_s + TICK_S) >= patience_s():
+                    raise Hung(self._home, self.pid) from None
+        line = bytes(self._received[: end + 1])
+        del self._received[: end + 1]
+        return line
+
+    def _send_the_rest(self) -> None:
+        with contextlib.suppress(OSError):  # The reader learns of the loss.
+            while True:
+                with contextlib.suppress(TimeoutError):
+                    self._unsent[0] = self._unsent[0][self._socket.send(self._unsent[0]) :]
+                with self._sending:
+                    if not self._unsent[0]:
+                        self._unsent.popleft()
+                    if not self._unsent:
+                        return
+
+
+def _peer_pid(connection: socket.socket) -> int:
+    """From the kernel, which gives 0 for a process in another container. The second pair is macOS's LOCAL_PEERPID."""
+    level, option = (socket.SOL_SOCKET, socket.SO_PEERCRED) if hasattr(socket, "SO_PEERCRED") else (0, 2)
+    with contextlib.suppress(OSError):
+        return int.from_bytes(connection.getsockopt(level, option, 12)[:4], sys.byteorder)
+    return 0
 
 
 class HubStarter:

@@ -10,12 +10,23 @@ import structlog
 
 from channelkit.api.errors import Unavailable
 from channelkit.clock import Clock, Signal
+from channelkit.ipc.ground import Ground
 
 log = structlog.get_logger()
 
 T = TypeVar("T")
 Effect = Callable[[], object]
 MOST_GATHERING_ROUNDS = 4
+
+
+class Damaged(Unavailable):
+    def __init__(self, cause: object) -> None:
+        super().__init__(f"the database is damaged ({cause}); `channelkit salvage` keeps what can be read")
+
+
+def is_damage(error: sqlite3.Error) -> bool:
+    code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+    return code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB) or str(error).startswith("Could not decode")
 
 
 class Change:
@@ -40,6 +51,9 @@ class Commits:
         """Fires when something new is on disk, or `problem` has changed."""
         self.rolled_back = Signal(clock)
         """Fires when writes that others may have read are undone."""
+        self.ground = Ground()
+        """Nothing is committed once any of it has moved."""
+        self.is_damaged = False
         self.problem = ""
         self._connection = connection
         self._change: Change | None = None
@@ -110,9 +124,11 @@ class Commits:
 
     def failed(self, error: sqlite3.Error) -> Unavailable:
         """For a table, when the disk fails it. SQLite may then have rolled back the whole group."""
-        failure = Unavailable(f"the database cannot be used: {error}")
+        cause = str(error).partition(" with text ")[0]  # A decoding error quotes the row.
+        self.is_damaged |= is_damage(error)
+        failure = Damaged(cause) if is_damage(error) else Unavailable(f"the database cannot be used: {cause}")
         if str(failure) != self.problem:
-            log.error("database failed", error=str(error))
+            log.error("database failed", error=cause)
             self.problem = str(failure)
             self.committed.fire()
         if not self._connection.in_transaction:
@@ -154,6 +170,8 @@ class Commits:
         wrote = any(change.wrote for change in self._group or ())
         try:
             if wrote:
+                if unsound := self.ground.problem() or "it is damaged" * self.is_damaged:
+                    raise sqlite3.OperationalError(unsound)
                 self._before_commit()
             self._connection.commit()
         except sqlite3.DatabaseError as error:

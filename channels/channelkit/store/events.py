@@ -16,7 +16,7 @@ PUSHED_CHARACTERS = 8000
 MOST_SESSIONS = 3
 EXPIRED_AT_ONCE = 10_000
 # SQLite uses a partial index only for a query that repeats its condition. With `state = ?` it plans anew each time.
-_OPEN = "state NOT IN ('seen', 'answered')"
+OPEN = "state NOT IN ('seen', 'answered')"
 _IN_CHAT = "chat != '' AND bridge = ? AND chat = ?"
 _WATCHED_IN_CHAT = "attention > 0 AND bridge = ? AND chat = ?"
 _BEHIND_TAG = "seq IN (SELECT ? UNION ALL SELECT seq FROM pushes WHERE digest = ?)"
@@ -175,17 +175,17 @@ class Events(Table[EventRow]):
     def lane_heads(self, state: State) -> list[EventRow]:
         """The oldest event of each lane that has any in an open state. It costs one seek a lane, however long."""
         heads: list[EventRow] = []
-        query = f"{_OPEN} AND state = '{state}' AND lane > ? ORDER BY lane, seq"
+        query = f"{OPEN} AND state = '{state}' AND lane > ? ORDER BY lane, seq"
         while head := self._first(query, heads[-1].lane if heads else ""):
             heads.append(head)
         return sorted(heads, key=lambda head: head.seq)
 
     def in_lane(self, lane: str, state: State, limit: int, not_held_by: Sequence[int] = ()) -> list[EventRow]:
-        query = f"{_OPEN} AND state = '{state}' AND lane = ? AND NOT (state = 'pushed' AND holder {IN_LIST})"
+        query = f"{OPEN} AND state = '{state}' AND lane = ? AND NOT (state = 'pushed' AND holder {IN_LIST})"
         return self._where(f"{query} ORDER BY seq LIMIT ?", lane, json.dumps(not_held_by), limit)
 
     def headlines(self, lane: str, limit: int) -> list[Headline]:
-        query = f"SELECT seq, title, holder FROM events WHERE {_OPEN} AND state = 'stored' AND lane = ?"
+        query = f"SELECT seq, title, holder FROM events WHERE {OPEN} AND state = 'stored' AND lane = ?"
         return self._query(Headline, f"{query} ORDER BY seq LIMIT ?", lane, limit)
 
     def latest_in_chat(self, bridge: str, chat: str, limit: int) -> list[EventRow]:
@@ -234,9 +234,9 @@ class Events(Table[EventRow]):
 
     def mark_seen(self, tag: str, session: int, now: float) -> list[float]:
         """Returns when each event was queued that had not been seen before."""
-        queued_at = self._column(f"SELECT queued_at FROM events WHERE {_BEHIND_TAG} AND {_OPEN}", *_seqs(tag))
+        queued_at = self._column(f"SELECT queued_at FROM events WHERE {_BEHIND_TAG} AND {OPEN}", *_seqs(tag))
         if queued_at:
-            query = f"UPDATE events SET state = 'seen', holder = ?, seen_at = ? WHERE {_BEHIND_TAG} AND {_OPEN}"
+            query = f"UPDATE events SET state = 'seen', holder = ?, seen_at = ? WHERE {_BEHIND_TAG} AND {OPEN}"
             self._write(query, session, now, *_seqs(tag))
         return queued_at
 
@@ -266,7 +266,7 @@ class Events(Table[EventRow]):
         self._write(f"UPDATE events SET state = 'stored', queued_at = ? WHERE seq {IN_LIST}", now, json.dumps(seqs))
 
     def expire(self, lane: str, cutoff: float, now: float) -> int:
-        old = f"SELECT seq FROM events WHERE {_OPEN} AND state = 'stored' AND lane = ? AND seq < ? AND queued_at < ?"
+        old = f"SELECT seq FROM events WHERE {OPEN} AND state = 'stored' AND lane = ? AND seq < ? AND queued_at < ?"
         query = f"UPDATE events SET state = 'expired' WHERE seq IN ({old} AND kept_until < ? LIMIT {EXPIRED_AT_ONCE})"
         return self._write(query, lane, seq_at(cutoff), cutoff, now)
 
@@ -274,7 +274,7 @@ class Events(Table[EventRow]):
         self._write("UPDATE events SET state = 'expired', attention = 0 WHERE seq = ?", seq)
 
     def delete_unseen(self, event_id: str, bridge: str) -> None:
-        self._write(f"DELETE FROM events WHERE seq = ? AND bridge = ? AND {_OPEN}", ids.event_seq(event_id), bridge)
+        self._write(f"DELETE FROM events WHERE seq = ? AND bridge = ? AND {OPEN}", ids.event_seq(event_id), bridge)
 
     def mark_told(self, bridge: str, chat: str) -> None:
         self._write(f"UPDATE events SET attention = ? WHERE {_WATCHED_IN_CHAT}", Attention.TOLD, bridge, chat)

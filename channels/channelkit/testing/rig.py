@@ -86,12 +86,12 @@ class Rig:
         from channelkit.hub.hub import Hub
 
         if not self._hub:
-            held = claim(str(self.home))
+            held = claim(str(self.home), guest=True)
             assert held, "a hub is already running"
             self._held = held
             logs.configure(self.home / "logs", "debug", to_stderr=False)
             self._hub = Hub(self.home, ConfigFile(self.home), self.env, self.clock, own_bridges=self._own_bridges)
-            self._serving = asyncio.create_task(self._hub.serve(held.listener, lingers=False))
+            self._serving = asyncio.create_task(self._hub.serve(held, lingers=False))
         for name in bridges:
             self._hub.supervisor.request(name, dict(self.env))
         self._hub.supervisor.start_due()

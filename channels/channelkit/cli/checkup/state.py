@@ -56,11 +56,12 @@ def hub(status: Mapping[str, Any]) -> Iterator[Finding]:
     if running["version"] != __version__:
         text = f"the hub is version {running['version']}, and this command is {__version__}"
         yield Finding("warning", text, "Run `channelkit stop`, then open a new session")
-    if running["problem"] and "config.toml" not in running["problem"]:
-        yield Finding("problem", running["problem"], f"Free space on the disk that holds {local_state.home()}")
+    if (problem := running["problem"].partition(" | ")[0]).startswith("the database cannot be used"):
+        yield Finding("problem", problem, f"Free space on the disk that holds {local_state.home()}")
 
 
 def stored_events() -> Iterator[Finding]:
+    yield from (Finding("problem", report) for report in local_state.rescue_reports())
     try:
         with local_state.reading(check_pages=True) as store:
             findings = list(_stuck(store)) if store else []

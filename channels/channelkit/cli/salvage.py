@@ -1,0 +1,22 @@
+import click
+
+from channelkit.cli import local_state
+from channelkit.cli.remote import take_over
+from channelkit.store import schema
+from channelkit.store.commits import Damaged
+from channelkit.store.salvage import salvage
+
+
+@click.command()
+def command() -> None:
+    """Copy what can be read of a damaged database into a new one. The old file is kept, and sessions carry on."""
+    try:
+        with local_state.reading(check_pages=True):
+            click.echo("There is no damage in the database.")
+    except Damaged:
+        held = take_over()
+        try:
+            outcome = salvage(local_state.home() / schema.FILE_NAME)
+        finally:
+            held.release()
+        click.echo(outcome[0].upper() + outcome[1:].replace("\n", ".\n", 1))
