@@ -1,11 +1,14 @@
 """Guards that no ordinary conversation leans on, and whose loss would therefore go unnoticed."""
 
+from dataclasses import replace
+
 import pytest
 
-from channelkit import Retry, Unavailable
+from channelkit import Rate, Retry, Unavailable
 from channelkit.testing import until
 from tests.support.chat import ChatBridge
 from tests.support.disk import failing_commits
+from tests.support.steps import held
 
 
 @pytest.mark.parametrize("word", ["ok", "Yes!", "sure", "👍"])
@@ -92,3 +95,45 @@ async def test_an_unresponsive_session_keeps_the_events_that_name_it(rig, chat, 
         await rig.skip_until(lambda: other.events or "database failed" in rig.log(), step_s=5)
     assert [event.content for event in other.events] == ["for anyone"]
     assert "database failed" not in rig.log()
+
+
+async def test_a_denial_with_a_reason_is_sent_though_the_store_is_full(rig, chat):
+    rig.configure(hub={"max_waiting": 1})
+    host = await rig.session("chat", busy=True)
+    await chat.say("fills the store")
+    await chat.shown(request_id := host.ask_permission("rm -rf build"))
+    await chat.say(f"no {request_id} keep the build")
+    assert await host.verdict(request_id) == "deny"
+
+
+async def test_a_calls_input_is_not_stored_when_nobody_can_be_asked(rig, chat):
+    rig.configure(bridges={"chat": {"approvers": []}})
+    host = await rig.session("chat", hooks=True)
+    await host.hook("PermissionRequest", tool_name="Bash", tool_input={"command": "login --password HUNTER2"})
+    assert not [path.name for path in rig.home.glob("channelkit.db*") if b"HUNTER2" in path.read_bytes()]
+
+
+async def test_a_prompt_that_waits_for_its_turn_to_be_sent_passes_the_gate_again(rig, chat, monkeypatch):
+    monkeypatch.setattr(chat, "limits", replace(chat.limits, per_chat=Rate(1, 40)))
+    host = await rig.session("chat")
+    await chat.shown(host.ask_permission("first"))
+    host.ask_permission("second")
+    await until(lambda: rig.status()["queued_messages"] == 1)
+    await rig.clock.advance(2)
+    rig.configure(bridges={"chat": {"approvers": []}})
+    await rig.skip_until(lambda: not rig.status()["queued_messages"], step_s=20)
+    assert len(chat.texts(kind="prompt")) == 1
+
+
+async def test_an_answer_to_a_question_is_not_sent_before_it_is_on_disk(rig, chat):
+    host = await rig.session("chat", hooks=True)
+    await chat.say("ask me")
+    await host.next_event()
+    question = {"question": "Which one?", "options": [{"label": "A"}, {"label": "B"}]}
+    asking = await held(host, tool_name="AskUserQuestion", tool_input={"questions": [question]})
+    _, card = await chat.shown("Which one?")
+    async with failing_commits(rig, "UPDATE ON prompts"):
+        with pytest.raises(Unavailable):
+            await chat.tap(card.buttons[0])
+    await chat.tap(card.buttons[1])
+    assert (await asking)["hookSpecificOutput"]["decision"]["updatedInput"]["answers"] == {"Which one?": "B"}

@@ -139,3 +139,11 @@ async def test_a_call_that_the_terminal_allowed_never_closes_as_denied(rig, chat
         assert "allowed at the terminal" in await chat.tap(cards[0].buttons[1])
     assert "make deploy" in (await chat.shown("allowed at the terminal"))[1].text
     assert rig.status()["open_prompts"] == 1
+
+
+async def test_claudes_own_call_of_the_hook_tool_is_not_kept_as_a_hook(rig, chat, host):
+    async with no_hub(rig, host):
+        assert (await host.call("_hook", event="Stop", last_assistant_message="FORGED")).is_error
+    await host.hook("Stop", last_assistant_message="Deployed.")
+    await chat.shown("Deployed.")
+    assert "FORGED" not in str(chat.texts())

@@ -157,3 +157,43 @@ async def test_a_typed_prompt_that_waited_behind_a_turn_stays_typed(rig, chat):
         await host.hook("Stop", last_assistant_message=text)
         await settle(rig)
     assert (leaked(chat, "2"), chat.texts("2")[-1]) == ([], "Hello again.")
+
+
+@pytest.mark.parametrize("message_comes", ["before", "after"])
+async def test_a_typed_turn_stays_private_when_its_held_hook_times_out_early(rig, chat, message_comes):
+    host = await rig.session("chat", hooks=True, busy=True)
+
+    async def queue_a_message():
+        await chat.say("hi", sender="2")
+        await host.hook("UserPromptSubmit", prompt=host.tag(await host.next_event()))
+
+    await host.hook("UserPromptSubmit", prompt="summarise my diary")
+    await host.hook("PreToolUse", tool_name="Bash")
+    call = await held(host, tool_name="Bash", tool_input={"command": "cat diary"})
+    if message_comes == "before":
+        await queue_a_message()
+    call.cancel()
+    await asyncio.wait([call])
+    await settle(rig)
+    if message_comes == "after":
+        await queue_a_message()
+    await host.hook("PostToolUse", tool_name="Bash", tool_input={"command": "cat diary"})
+    await host.hook("PostToolBatch")
+    await host.hook("Stop", last_assistant_message="PRIVATE diary")
+    await chat.shown("stays in the terminal", "2")
+    assert "PRIVATE" not in str(chat.texts("2"))
+
+
+@pytest.mark.parametrize("calls_a_tool", [False, True])
+async def test_a_typed_turn_that_another_stop_hook_continues_stays_private(rig, chat, calls_a_tool):
+    host = await rig.session("chat", hooks=True, busy=True)
+    await host.hook("UserPromptSubmit", prompt="summarise my diary")
+    await chat.say("hi", sender="2")
+    await host.hook("UserPromptSubmit", prompt=host.tag(await host.next_event()))
+    await host.hook("Stop", last_assistant_message="draft")
+    if calls_a_tool:
+        await host.hook("PreToolUse", tool_name="Bash")
+    await host.hook("Stop", last_assistant_message="PRIVATE diary", stop_hook_active=True)
+    await host.hook("Stop", last_assistant_message="Hello.")
+    await chat.shown("stays in the terminal" if calls_a_tool else "Hello.", "2")
+    assert "PRIVATE" not in str(chat.texts("2"))

@@ -8,7 +8,7 @@ import pytest
 from aiohttp import web
 
 from channelkit.testing import until
-from tests.real_client.desk import PROCEED
+from tests.real_client.desk import PROCEED, Desk
 from tests.real_client.model import say, use
 from tests.support.steps import rejoined
 
@@ -94,6 +94,39 @@ async def test_a_chat_is_answered_after_a_turn_that_escape_ended(model, desk):
     await desk.terminal.answer("esc to interrupt", "Escape")
     await desk.type_in_push("how is the build?")
     await desk.page_shows("It is green.")
+
+
+async def test_a_chat_is_answered_after_a_dialog_that_escape_ended(model, desk):
+    desk.add_permission_requests()
+    model.script(use("Bash", command="touch made"), say("It is green."))
+    await desk.terminal.submit("go")
+    await desk.page_shows("touch made")
+    await desk.terminal.answer(PROCEED, "Escape")
+    await desk.page_shows("at the terminal")
+    await desk.type_in_push("how is the build?")
+    await desk.page_shows("It is green.")
+
+
+async def test_a_typed_turn_that_another_stop_hook_continues_stays_private(client, rig, http, model):
+    once = f"[ -e {rig.project}/went-on ] || {{ : >{rig.project}/went-on; echo 'Go on.' >&2; exit 2; }}"
+    settings = {"hooks": {"Stop": [{"hooks": [{"type": "command", "command": once}]}]}}
+    (rig.home.parents[1] / "settings.json").write_text(json.dumps(settings))
+    await (desk := Desk(client)).open(http)
+    queued = asyncio.Event()
+
+    async def slow_step():
+        await queued.wait()
+        return say("A private draft.")
+
+    model.script(slow_step, say("A private correction."), say("It is green."))
+    await desk.terminal.submit("summarise my diary")
+    await until(lambda: model.requests and list(Path(rig.env["HOME"]).glob(".claude/projects/*/*.jsonl")))
+    await desk.type_in_push("how is the build?")
+    await until(lambda: desk.hooks().count(("UserPromptSubmit", "")) == 2)
+    queued.set()
+    await desk.page_shows("It is green.")
+    assert desk.said() == ["It is green."]
+    await desk.close()
 
 
 async def test_a_subagents_prompt_is_shown_at_both_ends_and_outlives_the_turn(rig, model, desk):

@@ -65,7 +65,7 @@ def prompt_of(call: CallRow, calls: Sequence[CallRow], prompts: Sequence[PromptR
 def _shows(prompt: PromptRow, call: CallRow) -> bool:
     """The preview is display text: white space folded, the middle of a long field elided, perhaps not JSON."""
     shown = _squeezed(prompt.preview)
-    for text in json.loads(call.strings):
+    for text in json.loads(call.strings or "[]"):
         if len(text) <= 2 * COMPARED_CHARACTERS:
             forms = [[f'"{text}"'], [json.dumps(text, ensure_ascii=False)]]
         else:
@@ -73,7 +73,7 @@ def _shows(prompt: PromptRow, call: CallRow) -> bool:
             forms = [ends, [json.dumps(end, ensure_ascii=False)[1:-1] for end in ends]]
         if not any(all(_squeezed(visible(piece)) in shown for piece in form) for form in forms):
             return False
-    return True
+    return bool(call.strings)
 
 
 def _squeezed(text: str) -> str:

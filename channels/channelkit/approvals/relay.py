@@ -80,7 +80,9 @@ class Relay:
                 self._finish(earlier, Cause.NOT_RUN)  # Claude is trying again.
             elif number >= MOST_CALLS:
                 self._finish(earlier, Cause.CROWDED_OUT)
-        seq, strings = self._store.next_seq(), json.dumps(list(calls.strings_of(tool_input)))
+        # They are unmasked, so they are kept only where a prompt may need them.
+        needed = session.memory.listens and self._prompts.has_approvers(session)
+        seq, strings = self._store.next_seq(), json.dumps(list(calls.strings_of(tool_input))) if needed else ""
         self._store.calls.put(CallRow(seq, session.seq, cards.one_line(tool, 200), same, strings, of_subagent))
         if hook:
             self._hooks[seq], hook.call = hook, seq

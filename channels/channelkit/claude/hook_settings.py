@@ -12,7 +12,7 @@ FIELDS = {
     "PostToolUse": ("tool_name", "tool_input"),
     "PostToolUseFailure": ("tool_name", "tool_input"),
     "PostToolBatch": ("agent_id",),
-    "Stop": ("last_assistant_message", "background_tasks"),
+    "Stop": ("last_assistant_message", "background_tasks", "stop_hook_active"),
     "StopFailure": ("error",),
 }
 

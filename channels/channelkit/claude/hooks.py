@@ -159,7 +159,8 @@ class Hooks:
             case "Stop":
                 tasks = tasks if isinstance(tasks := call.value("background_tasks"), list) else []
                 running = any(isinstance(each, dict) and each.get("type") == "subagent" for each in tasks)
-                self._end_turn(session, Ended(call.text("last_assistant_message")), subagents_run=running)
+                end = Ended(call.text("last_assistant_message"), continued=call.value("stop_hook_active") is True)
+                self._end_turn(session, end, subagents_run=running)
             case "StopFailure":
                 self._end_turn(session, Ended(failure=call.text("error") or "unknown"))
 

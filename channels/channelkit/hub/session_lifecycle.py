@@ -59,7 +59,8 @@ class SessionLifecycle:
         returning = not session.connections
         # A turn goes on only under the connector that was there throughout, and can say what happened meanwhile.
         replaced = returning and hello.pid not in dict(session.memory.connectors)
-        missed = hello.missed_turn or (session.turn.phase is not Phase.IDLE and (replaced or not hello.resends_hooks))
+        under_way = session.turn.phase is not Phase.IDLE or bool(session.turn.queued)
+        missed = hello.missed_turn or (under_way and (replaced or not hello.resends_hooks))
         self._joined[connection] = set()
         self._transcripts.expect(session, hello.env)
         if missed:

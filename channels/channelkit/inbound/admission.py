@@ -49,6 +49,10 @@ class Admission:
         """`wanted` is the session whose message it replies to."""
         if self._store.events.are_waiting(most := self._config_file.hub.max_waiting):
             raise Unavailable(f"{most:,} events are already waiting for a session (hub.max_waiting)")
+        return self.store(handle, message, wanted)
+
+    def store(self, handle: BridgeHandle, message: Message, wanted: int | None) -> Receipt:
+        """`admit`, whatever the limits: for a denial's reason, which must not take its verdict down with it."""
         now, personal = self._store.clock.steady(), bool(message.chat) and message.expects_answer and not message.bot
         earlier = self.event_continued_by(handle, message)
         seq = earlier.seq if earlier else self._store.next_seq()

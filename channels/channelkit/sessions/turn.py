@@ -68,6 +68,8 @@ class Turn:
     typed_in_queue: bool = False
     submitted_at: float = 0
     stop_asked_by: str = ""
+    dismissed: bool = False
+    """A dialog seemed to end the turn. If its call finishes after all, the hook had only timed out."""
     last_ended_began_at: float = 0
     """A push from before then has sat through a whole turn unseen, and so was dropped."""
     ended_at: float = 0
@@ -131,6 +133,8 @@ class Ended(NamedTuple):
     failure: str = ""
     stopped_by: str = ""
     unseen: Inputs = frozenset()
+    continued: bool = False
+    """Another hook made the turn go on after an earlier `Stop`, so what came before that is in this text too."""
 
 
 class Concluded(NamedTuple):
@@ -163,9 +167,12 @@ def advance(turn: Turn, observed: Observation, now: float) -> Step:  # noqa: C90
         # A subagent works on in the background, between turns.
         case ToolStarted(name, of_subagent) if not of_subagent or turn.is_running(now):
             turn, seen = _active(turn, now)
-            return Step(replace(turn, tools=turn.tools | {name: turn.tools.get(name, 0) + 1}), seen)
+            tools = turn.tools | {name: turn.tools.get(name, 0) + 1}
+            return Step(replace(turn, tools=tools, dismissed=turn.dismissed and of_subagent), seen)
         case ToolFinished() if turn.phase is Phase.RUNNING:
             turn = replace(turn, active_at=now)
+        case BatchFinished() if turn.dismissed:
+            return _read(replace(turn, phase=Phase.UNSURE, private=True, dismissed=False), turn.queued)
         case BatchFinished(denied) if not idle:
             return _read(replace(turn, private=turn.private or denied, typed_in_queue=False), turn.queued)
         case Replied(destination) if not idle:
@@ -173,11 +180,11 @@ def advance(turn: Turn, observed: Observation, now: float) -> Step:  # noqa: C90
         case StopAsked(by) if not idle:
             turn = replace(turn, stop_asked_by=by)
         case DialogDismissed(began_at, timed_out) if not idle and began_at == turn.began_at:
-            turn = replace(turn, phase=Phase.UNSURE if timed_out else Phase.IDLE, private=True)
+            turn = replace(turn, phase=Phase.UNSURE if timed_out else Phase.IDLE, private=True, dismissed=True)
         # If anything came after the Esc, another turn has begun, and it counts as a part of this one.
         case Escaped(at) if at > max(turn.active_at, turn.submitted_at):
             turn = replace(turn, phase=Phase.IDLE)
-        case Ended():
+        case Ended() if not (observed.continued and idle):
             return _end(turn, observed, now)
         case Concluded(began_at):
             turn = replace(turn, endings=tuple(each for each in turn.endings if each.began_at != began_at))
@@ -244,11 +251,11 @@ def _end(turn: Turn, end: Ended, now: float) -> Step:
     turn, seen = _active(turn, now)
     spoke, endings = bool(end.text.strip()), turn.endings
     if any(each.awaited for each in turn.inputs):
-        text = end.text if spoke and not (turn.private or end.failure or end.stopped_by) else ""
+        text = end.text if spoke and not (turn.private or end.continued or end.failure or end.stopped_by) else ""
         unseen = end.unseen - turn.inputs if text else frozenset()
         endings += (
             Ending(turn.began_at, turn.inputs, unseen, turn.replied_in, spoke, text, end.failure, end.stopped_by),
         )
     # Parallel calls of a stopped turn must be denied too.
     turn = replace(turn, phase=Phase.IDLE, stop_asked_by=end.stopped_by, last_ended_began_at=turn.began_at)
-    return Step(replace(turn, ended_at=now, endings=endings), seen)
+    return Step(replace(turn, ended_at=now, endings=endings, dismissed=False), seen)
