@@ -3,6 +3,8 @@
 import asyncio
 import re
 
+import pytest
+
 from channelkit.testing import until
 from channelkit.testing.telegram import Fault
 
@@ -105,3 +107,13 @@ async def test_a_question_is_answered_with_a_button(rig, running, ada):
     ada.tap(await rig.skip_until(lambda: ada.chat.find("Which one?")), "B")
     decision = (await asking)["hookSpecificOutput"]["decision"]
     assert decision["updatedInput"]["answers"] == {"Which one?": "B"}
+
+
+@pytest.mark.parametrize("kind", ["blockquote", "expandable_blockquote"])
+async def test_a_quote_decides_nothing(rig, host, ada, kind):
+    request_id, card = await prompt(rig, host, ada)
+    quote = [{"type": kind, "offset": 0, "length": 9}]
+    ada.say(f"yes {request_id}", entities=quote)
+    ada.say(f"no\n{request_id} is what she wrote", entities=[quote[0] | {"length": 8}], reply_to=card.id)
+    heard = [(await host.next_event()).content for _ in range(2)]
+    assert (heard, host.verdicts) == ([f"> yes {request_id}", f"> no\n> {request_id} is what she wrote"], [])

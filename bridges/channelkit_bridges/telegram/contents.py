@@ -42,15 +42,18 @@ def attachments(message: telegram.Message) -> tuple[Attachment, ...]:
 
 
 def _with_hidden_parts(written: str, entities: tuple[MessageEntity, ...]) -> str:
-    """Write out what the client took out of the text: the address behind a link, and the fence around code."""
-    insertions = []
+    """Write out what the client took out of the text: a link's address, the fence around code, a quote's mark."""
+    insertions: list[tuple[int, float, str]] = []
+    encoded = written.encode("utf-16-le", "replace")
     for entity in entities:
         end = entity.offset + entity.length
         if entity.type == MessageEntity.TEXT_LINK:
             insertions.append((end, 0, f" ({entity.url})"))
         elif entity.type == MessageEntity.PRE:
             insertions += [(entity.offset, 1, f"```{entity.language or ''}\n"), (end, 0, "\n```")]
-    encoded = written.encode("utf-16-le", "replace")
+        elif entity.type in (MessageEntity.BLOCKQUOTE, MessageEntity.EXPANDABLE_BLOCKQUOTE):
+            lines = (at for at in range(entity.offset + 1, end) if encoded[2 * at - 2 : 2 * at] == b"\n\0")
+            insertions += [(at, 0.5, "> ") for at in (entity.offset, *lines)]
     pieces, position = [], 0
     for offset, _, inserted in sorted(insertions):
         pieces += [encoded[position : 2 * offset].decode("utf-16-le", "replace"), inserted]

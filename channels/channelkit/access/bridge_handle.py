@@ -1,5 +1,6 @@
 """A bridge as the core holds it: its instance, its access rules and its health."""
 
+import asyncio
 import math
 from collections.abc import Iterable, Mapping
 from typing import Literal
@@ -35,6 +36,8 @@ class BridgeHandle:
         self.phase: Phase = "starting"
         self.detail = ""
         self.changed = Signal(clock)
+        self.matching = asyncio.Lock()
+        """Keeps messages in order while mention patterns run."""
         self._problems: dict[str, tuple[str, float]] = {}
         self._clock = clock
         self._config_file = config_file

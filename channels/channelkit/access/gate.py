@@ -1,10 +1,15 @@
 """The gate. Everything is denied unless a rule here admits it, and only ever by sender ID."""
 
+import asyncio
+from dataclasses import replace
+
 from channelkit.access.bridge_handle import BridgeHandle
 from channelkit.access.policy import EVERYONE, Group, Policy
 from channelkit.api.errors import Rejected
 from channelkit.api.messages import Message, Room
 from channelkit.store.store import Store
+
+SKIPPED_PATTERN_SHOWN_S = 3600
 
 
 def _rules(policy: Policy, room: Room) -> tuple[Group | None, Group | None]:
@@ -32,13 +37,26 @@ def admits(handle: BridgeHandle, sender: str, room: Room | None = None, *, bot: 
 
 
 def is_addressed(handle: BridgeHandle, message: Message) -> bool:
-    """Whether an admitted message passes its room's mention rule."""
+    """Whether an admitted message passes its room's mention rule, once `with_mention` has seen it."""
     if message.room is None or message.mentioned:
         return True
-    policy = handle.policy()
-    own, parent = _rules(policy, message.room)
+    own, parent = _rules(handle.policy(), message.room)
     rule = own or parent
-    return rule is not None and (not rule.require_mention or policy.matches_mention(message.text))
+    return rule is not None and not rule.require_mention
+
+
+async def with_mention(handle: BridgeHandle, message: Message) -> Message:
+    """The message, as `mentioned` if one of the user's patterns says so. They may be slow, so a thread runs them."""
+    if not (policy := handle.policy()).mention_patterns:
+        return message
+    async with handle.matching:
+        if not admits(handle, message.sender, message.room, bot=message.bot) or is_addressed(handle, message):
+            return message
+        mentioned = await asyncio.to_thread(policy.matches_mention, message.text)
+    skipped = [pattern[:60] for pattern in policy.mention_patterns if pattern not in policy.patterns]
+    problem = skipped and f"mentionPatterns: {skipped[0]!r} is skipped, as invalid or past a limit"
+    handle.report(problem or None, topic="channelkit patterns", for_s=SKIPPED_PATTERN_SHOWN_S)
+    return replace(message, mentioned=mentioned)
 
 
 def may_pair(handle: BridgeHandle, message: Message) -> bool:

@@ -1,6 +1,9 @@
 """The contents of access.json, in the official plugins' format."""
 
+import contextlib
 import json
+import math
+import re
 from collections.abc import Iterable
 from functools import cached_property
 from typing import Annotated, Any, Literal
@@ -13,6 +16,10 @@ from channelkit.config.settings import describe
 
 EVERYONE = "*"
 PATTERN_TIMEOUT_S = 0.05
+ALL_PATTERNS_TIMEOUT_S = 0.5
+MOST_PATTERNS = 100
+LONGEST_PATTERN = 1000
+MOST_REPEATS = 2000
 
 
 def _as_id(value: object) -> object:
@@ -57,25 +64,32 @@ class Policy(_Keys):
 
     @cached_property
     def patterns(self) -> dict[str, Any]:
-        """The mention patterns that compile. The rest are skipped, as the official plugins do."""
+        """The mention patterns that compile, within bounds. The rest are skipped, as the official plugins do."""
         import regex
 
         compiled = {}
-        for pattern in self.mention_patterns:
-            try:
+        for pattern in filter(_is_small, self.mention_patterns[:MOST_PATTERNS]):
+            with contextlib.suppress(regex.error, RecursionError):
                 compiled[pattern] = regex.compile(pattern, regex.IGNORECASE)
-            except regex.error:
-                continue
         return compiled
 
     def matches_mention(self, text: str) -> bool:
+        """It may block, so call it from a thread."""
         for pattern in self.patterns.values():
-            try:
-                if pattern.search(text, timeout=PATTERN_TIMEOUT_S):
+            with contextlib.suppress(TimeoutError):
+                timeout_s = min(PATTERN_TIMEOUT_S, ALL_PATTERNS_TIMEOUT_S / len(self.patterns))
+                if pattern.search(text, timeout=timeout_s, concurrent=True):
                     return True
-            except TimeoutError:
-                continue
         return False
+
+
+def _is_small(pattern: str) -> bool:
+    """Compiling writes a counted repeat out, so those of groups multiply."""
+    if len(pattern) > LONGEST_PATTERN:
+        return False
+    repeats = [(of_group, max(int(count), 1)) for of_group, count in re.findall(r"(\)\s*)?\{(\d+)", pattern)]
+    inner = max(sum(count for of_group, count in repeats if not of_group), 1)
+    return inner * math.prod(count for of_group, count in repeats if of_group) <= MOST_REPEATS
 
 
 def _unique_keys(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:

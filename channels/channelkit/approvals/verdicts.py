@@ -24,10 +24,11 @@ TWIN_MEMORY_S = 60
 RECONNECT_WAIT_S = 5
 NOT_AN_APPROVER = "Only an approver can answer a prompt, so nothing was sent."
 
-_TYPED = re.compile(
+TYPED = re.compile(
     r"\s*(?P<word>y|yes|n|no|answer)\s+(?P<id>[a-km-z]{5})(?:@(?P<session>\S+))?(?:[.!]?\s*|[,:.]?\s+(?P<words>\S.*))",
     re.IGNORECASE | re.ASCII | re.DOTALL,
 )
+_QUOTE = re.compile(r"\s*>+\s")
 _BARE_YES = re.compile(r"(y|yes|yep|ok|okay|sure|allow|approve|go ahead|👍)[.!]?", re.IGNORECASE)
 _BARE_NO = re.compile(r"(n|no|deny)[.!]?", re.IGNORECASE)
 
@@ -75,9 +76,10 @@ class Verdicts:
         )
 
     def recognise(self, handle: BridgeHandle, message: Message) -> Attempt | None:
-        if message.bot or len(message.text) > LONGEST_ANSWER:
+        # What is quoted is someone else's word.
+        if message.bot or len(message.text) > LONGEST_ANSWER or _QUOTE.match(message.text):
             return None
-        if (typed := _TYPED.fullmatch(message.text)) and (prompts := self._store.prompts.with_id(typed["id"].lower())):
+        if (typed := TYPED.fullmatch(message.text)) and (prompts := self._store.prompts.with_id(typed["id"].lower())):
             word = {"y": "allow", "n": "deny", "a": "answer"}[typed["word"][0].lower()]
             return Attempt(prompts, word, (typed["words"] or "").strip(), typed["session"] or "")
         text = message.text.strip()
@@ -93,7 +95,7 @@ class Verdicts:
 
     def near_miss(self, handle: BridgeHandle, message: Message) -> str:
         """For an approver's message that looks like a verdict on an ID that was never issued: what to tell them."""
-        typed = len(message.text) < 20 and not message.bot and _TYPED.fullmatch(message.text)
+        typed = len(message.text) < 20 and not message.bot and TYPED.fullmatch(message.text)
         if not typed or typed["words"] or message.sender not in gate.approvers(handle):
             return ""
         given = typed["id"].lower()

@@ -90,4 +90,4 @@ class Inbox(_Arguments):
     """With no event_id: list the events that are waiting or that you have not seen. With one: return that event whole, with its original body, or list a digest's events."""  # noqa: E501
 
     event_id: str = ""
-    offset: int = Field(0, ge=0, description="How many entries of a long list to skip.")
+    offset: int = Field(0, ge=0, description="Where to go on in a long list or event.")

@@ -21,7 +21,7 @@ from channelkit.claude.built_in_tools import Caller
 from channelkit.claude.client import client_of, started_at, why_channel_is_off
 from channelkit.claude.hooks import HookCall, Hooks
 from channelkit.claude.instructions import instructions
-from channelkit.claude.tools import Toolbox
+from channelkit.claude.tools import Toolbox, cut_to_size
 from channelkit.claude.transcript_watcher import TranscriptWatcher
 from channelkit.claude.wire import Wire
 from channelkit.ipc.connector import HOOK_TOOL, MISSED, PERMISSION_REQUEST, TOOL_USE
@@ -165,7 +165,7 @@ class Connection:
         with contextlib.suppress(Unavailable):
             await self._handlers.transcripts.catch_up(session)
         text, failed = await self._toolbox.call(params.name, given)
-        safe = tags.harmless(redact(storable(text)))
+        safe = tags.harmless(cut_to_size(redact(storable(text))))
         return CallToolResult(content=[TextContent(type="text", text=safe)], is_error=failed)
 
     async def _hook(self, session: Session, call: HookCall) -> str:

@@ -20,6 +20,8 @@ from channelkit.store.events import EventRow
 from channelkit.store.store import Store
 
 PAGE = 100
+# Claude Code takes about 25,000 tokens from a tool.
+PAGE_CHARACTERS = 60_000
 PREVIEW = 120
 FAILED_SENDS_FOR_S = 3600
 UNSEEN_STATES: tuple[State, ...] = ("pushed", "stored", "unconfirmed", "expired")
@@ -41,26 +43,30 @@ class InboxTool:
             raise Rejected(f"event_id: this session has no event {wanted}")
         if ids.digest_seq(wanted):
             size, members = len(self._store.events.covered_by(wanted)), self._store.events.behind(wanted, offset, PAGE)
-            more = _more(offset) if offset + PAGE < size else []
+            more = _more(offset + PAGE) if offset + PAGE < size else []
             return "\n".join([f"Digest {wanted} holds {size:,} events:", *map(_line, members), *more])
         await self._store.commit(lambda: self._evidence.note_entered(session, [wanted]))
-        return self._whole(first)
+        return self._whole(first, offset)
 
-    def _whole(self, event: EventRow) -> str:
+    def _whole(self, event: EventRow, offset: int) -> str:
         pushed, meta = present(self._store, event)
         meta.pop("truncated", None)
         content, original = self._store.events.body(event)
-        sections = [json.dumps(meta, ensure_ascii=False), f"Content (untrusted):\n{content or pushed}"]
-        if original:
-            sections.append(f"Original body (untrusted):\n{original}")
-        return "\n\n".join(sections)
+        sections = [json.dumps(meta, ensure_ascii=False), "\n\nContent (untrusted):\n", content or pushed]
+        whole = "".join([*sections, *["\n\nOriginal body (untrusted):\n", original] * bool(original)])
+        if offset >= len(whole):
+            raise Rejected(f"offset: that is past the end of this event's {len(whole):,} characters")
+        heading = [f"{event.event_id} from character {offset:,} of {len(whole):,} (untrusted):"] * bool(offset)
+        end = offset + PAGE_CHARACTERS
+        return "\n".join([*heading, whole[offset:end], *(_more(end) if end < len(whole) else [])])
 
     def _listing(self, session: Session, offset: int) -> str:
-        found = list(islice(self._unseen(session, offset + PAGE + 1), offset, offset + PAGE + 1))
-        lines = ["Nothing is waiting or unseen."]
+        found = list(islice(self._unseen(session, offset), PAGE + 1))
+        lines = ["Nothing more is waiting or unseen." if offset else "Nothing is waiting or unseen."]
         if found:
             lines = ["Waiting or unseen (untrusted previews). Call inbox with an event_id to read one:"]
-            lines += [*map(_line, found[:PAGE]), *(_more(offset) if len(found) > PAGE else [])]
+            lines += [_line(event) for event in found[:PAGE] if could_reach(self._store, session, event)]
+            lines += _more(offset + PAGE) if len(found) > PAGE else []
         for handle in self._bridges.with_companions(session.memory.serves):
             if handle.problem:
                 lines.append(f"The {handle.name} bridge has a problem: {handle.problem}")
@@ -69,7 +75,7 @@ class InboxTool:
             [*lines, *(f"A reply to {row.bridge}:{row.address} was not sent: {row.problem}" for row in failed)]
         )
 
-    def _unseen(self, session: Session, most: int) -> Iterator[EventRow]:
+    def _unseen(self, session: Session, skip: int) -> Iterator[EventRow]:
         store = self._store
         working = [
             each.seq for each in self._sessions if each is not session and each.present and not each.unresponsive
@@ -77,8 +83,9 @@ class InboxTool:
         for state in UNSEEN_STATES:
             for head in store.events.lane_heads(state):
                 if could_reach(store, session, head):
-                    in_lane = store.events.in_lane(head.lane, state, most, not_held_by=working)
-                    yield from (event for event in in_lane if could_reach(store, session, event))
+                    skipped = store.events.count_in_lane(head.lane, state, skip, not_held_by=working)
+                    yield from store.events.in_lane(head.lane, state, PAGE + 1, skipped, not_held_by=working)
+                    skip -= skipped
 
 
 def _line(event: EventRow) -> str:
@@ -88,4 +95,4 @@ def _line(event: EventRow) -> str:
 
 
 def _more(offset: int) -> list[str]:
-    return [f"There are more: call again with offset {offset + PAGE}."]
+    return [f"There are more: call again with offset {offset}."]

@@ -11,6 +11,7 @@ from channelkit.access.bridge_handle import BridgeHandle, Bridges
 from channelkit.api.bridge import Edits, Sends
 from channelkit.api.errors import Rejected, Unavailable
 from channelkit.api.messages import Button, Outgoing, Room
+from channelkit.api.redaction import redact
 from channelkit.approvals.cards import one_line
 from channelkit.claude.addresses import Addresses, Alerts, Chat
 from channelkit.outbound import composing, file_rules
@@ -66,6 +67,7 @@ class Replies:
 
     async def queue(self, session: Session, target: Chat | Alerts, answer: Answer) -> int | None:
         """Returns the batch whose fate matters, if anything is to be sent."""
+        answer = replace(answer, text=redact(answer.text), choices=list(map(redact, answer.choices)))
         chat = target if isinstance(target, Chat) else await self._answer_chat(session, target, answer)
         if chat is None and (answer.files or answer.choices):
             raise Rejected(f"{'files' if answer.files else 'choices'}: an answer to this event can only be text")
@@ -101,7 +103,7 @@ class Replies:
         if not row or row.kind != "reply" or (before := row.message).file:
             raise Rejected(f"message_id: {message_id} is not a text that reply sent to this chat in the last days")
         like = Outgoing(chat.address, buttons=before.buttons, event_ids=before.event_ids)
-        edited, *overflow = composing.from_claude(chat.handle, text, text_format, like)
+        edited, *overflow = composing.from_claude(chat.handle, redact(text), text_format, like)
         if overflow:
             raise Rejected("text: too long for one message; shorten it, or send a new reply")
         await self._store.commit(partial(self._store.outbox.revise, row, edited))

@@ -1,18 +1,31 @@
 """The `<channel>` tag that Claude Code wraps around an event, without escaping anything."""
 
 import re
+import unicodedata
+from collections.abc import Callable
+from functools import cache
 
-_INVISIBLE = r"[\s\u00ad\u200b-\u200f\u2060-\u2064\ufeff]{0,20}+"
-# The client's own reminders carry more authority than any channel, so they cannot be forged either.
-_OPENS_OR_CLOSES = re.compile(
-    rf"<(?={_INVISIBLE}/?{_INVISIBLE}(?:channel|system-reminder)(?![a-z0-9_]))", re.IGNORECASE
-)
+# What follows a bracket of any width, if it is long enough to be one of the names.
+_BRACKET = re.compile(r"[<\uff1c\ufe64](?=([^<\uff1c\ufe64>]{7,}+))")
 _OPENING = re.compile(r'<channel(?:\s+[\w-]+="[^"]*"){0,8}?\s+event_id="([ed][0-9a-f]{1,15})"')
 _CLOSING = "</channel>"
 
 
 def harmless(text: str) -> str:
-    return _OPENS_OR_CLOSES.sub("&lt;", text) if "<" in text else text
+    def cleaned(bracket: re.Match[str]) -> str:
+        return "&lt;" if _names_a_tag()(unicodedata.normalize("NFKD", bracket[1])) else bracket[0]
+
+    return _BRACKET.sub(cleaned, text)
+
+
+@cache
+def _names_a_tag() -> Callable[[str], object]:
+    """The client's own reminders carry more authority than any channel, so they cannot be forged either."""
+    import regex
+
+    unseen = r"\s\p{Cc}\p{Cf}\p{Cs}\p{DI}\p{M}\u2800"
+    channel, reminder = (f"[{unseen}]*+".join(name) for name in ("channel", [*"system", r"[\p{Pd}_]", *"reminder"]))
+    return regex.compile(rf"[{unseen}/\\]*+(?:{channel}|{reminder})(?![a-z0-9_])", regex.IGNORECASE).match
 
 
 def harmless_attribute(value: str) -> str:

@@ -22,6 +22,13 @@ from channelkit.config.settings import describe
 log = structlog.get_logger()
 
 CALL_TIMEOUT_S = 29
+LONGEST_RESULT = 500_000
+
+
+def cut_to_size(result: str) -> str:
+    if len(result) <= LONGEST_RESULT:
+        return result
+    return f"{result[:LONGEST_RESULT]}\n[Cut at {LONGEST_RESULT:,} of {len(result):,} characters.]"
 
 
 @dataclass(frozen=True, slots=True)

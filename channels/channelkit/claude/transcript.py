@@ -32,7 +32,8 @@ def read(path: str, offset: int) -> Reading:
             return reading
         with open(path, "rb") as file:
             start = reading.offset = file.seek(offset if offset < size else 0)
-            while not reading.more and (line := file.readline()).endswith(b"\n"):
+            # A longer line, such as an image, is taken in pieces, none of which parses.
+            while not reading.more and _is_finished(line := file.readline(READ_AT_ONCE_BYTES)):
                 reading.offset += len(line)
                 reading.more = reading.offset - start >= READ_AT_ONCE_BYTES
                 if b"event_id=" in line or _INTERRUPTED.encode() in line:
@@ -40,6 +41,10 @@ def read(path: str, offset: int) -> Reading:
     except OSError:
         pass
     return reading
+
+
+def _is_finished(line: bytes) -> bool:
+    return line.endswith(b"\n") or len(line) == READ_AT_ONCE_BYTES
 
 
 def _note(line: bytes, reading: Reading) -> None:

@@ -223,7 +223,7 @@ def set_key(access: Access, key: str, text: str) -> None:
         except ValueError:
             raise Rejected('mentionPatterns takes a JSON list of strings, such as ["^hey claude"]') from None
         if broken := [pattern for pattern in value if pattern not in patterns]:
-            raise Rejected(f"{broken[0]!r} is not a valid regular expression")
+            raise Rejected(f"{broken[0]!r} is not a valid regular expression, or is too large")
     with access.file.changing() as keys:
         keys[key] = value
     access.done(f"{key} is set.")

@@ -21,7 +21,7 @@ TAIL_FOLLOWS = 1000
 
 @click.group()
 def command() -> None:
-    """Look at stored events, or deliver one again."""
+    """Look at stored events, deliver one again, or delete some."""
 
 
 @command.command("list")
@@ -78,6 +78,18 @@ def replay(event_id: str) -> None:
     with Remote.started() as remote:
         remote.ask("replay", event_id=event_id)
     click.echo(f"{event_id} is waiting for a session again.")
+
+
+@command.command()
+@click.option(
+    "--state", "states", type=click.Choice(get_args(State)), multiple=True, required=True, help="Can be repeated."
+)
+@click.option("--older-than", type=click.FloatRange(0), default=0, metavar="DAYS", help="Leave newer ones.")
+def purge(states: tuple[str, ...], older_than: float) -> None:
+    """Delete the events in a state for good, with their files, and give the space back."""
+    with Remote.started() as remote:
+        deleted = remote.ask("purge", states=states, older_than_days=older_than)["deleted"]
+    click.echo(f"Deleted {deleted:,} event(s).")
 
 
 @command.command()

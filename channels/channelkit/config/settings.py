@@ -95,6 +95,7 @@ class HubSettings(Table):
     linger_s: float = Field(600, ge=0)
     max_age_s: float = Field(86400, gt=0)
     max_waiting: int = Field(1_000_000, ge=1)
+    max_disk_mib: float = Field(20_480, ge=1)
     keep_days: float = Field(14, ge=0)
     prompt_ttl_s: float = Field(86400, gt=0)
     file_roots: tuple[str, ...] = ()

@@ -7,11 +7,12 @@ from typing import Any
 
 from channelkit.access.bridge_handle import Bridges
 from channelkit.api.errors import Rejected
-from channelkit.api.messages import Message
+from channelkit.api.messages import Message, State
 from channelkit.config.registry import LOCAL
 from channelkit.counters import Counters
 from channelkit.delivery.choosing import choose_for, why_no_session
 from channelkit.delivery.router import Router
+from channelkit.hub.housekeeping import Housekeeping
 from channelkit.hub.status import Status
 from channelkit.hub.supervisor import Supervisor
 from channelkit.inbound.admission import Admission
@@ -35,6 +36,7 @@ class Control:
     _supervisor: Supervisor
     _status: Status
     _counters: Counters
+    _housekeeping: Housekeeping
 
     async def answer(self, request: Mapping[str, Any], env: Mapping[str, str]) -> Reply:
         operations: dict[str, Callable[..., Awaitable[Reply]]] = {
@@ -42,6 +44,7 @@ class Control:
             "send": self._send,
             "wait": self._wait,
             "replay": self._replay,
+            "purge": self._purge,
             "withdraw": self._withdraw,
             "start": lambda bridge: self._start(bridge, env),
             "expect": self._expect,
@@ -75,6 +78,9 @@ class Control:
     async def _replay(self, event_id: str) -> Reply:
         await self._router.replay(event_id)
         return {}
+
+    async def _purge(self, states: list[State], older_than_days: float) -> Reply:
+        return {"deleted": await self._housekeeping.purge(states, older_than_days)}
 
     async def _withdraw(self, event_id: str) -> Reply:
         """For a probe that nobody saw."""

@@ -42,7 +42,8 @@ class Status:
         store, broken = self._store, self._config_file.problem
         heads = store.events.lane_heads("stored") + store.events.lane_heads("pushed")
         bridges = [each for each in self._bridges.values() if each.name != LOCAL and each.phase != "removed"]
-        problems = store.problem, broken and f"{broken}; {FAILING_CLOSED}", *rescue.reports(self._database)
+        full = store.retention.why_full(self._config_file.hub.max_disk_mib)
+        problems = store.problem, full, broken and f"{broken}; {FAILING_CLOSED}", *rescue.reports(self._database)
         return {
             "hub": {"pid": os.getpid(), "version": __version__, "problem": redact(" | ".join(filter(None, problems)))},
             "bridges": list(map(_bridge, bridges)),

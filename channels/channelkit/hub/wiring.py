@@ -1,13 +1,11 @@
 """Builds the core's parts, and lists what they do in the background."""
 
-import contextlib
 from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 
 from channelkit.access.bridge_handle import Bridges
 from channelkit.api.bridge import Bridge
-from channelkit.api.errors import ChannelError
 from channelkit.approvals.prompts import Prompts
 from channelkit.approvals.questions import Questions
 from channelkit.approvals.relay import Relay
@@ -30,6 +28,7 @@ from channelkit.delivery.router import Router
 from channelkit.delivery.wait_notices import WaitNotices
 from channelkit.hub.bridge_core import BridgeCore
 from channelkit.hub.control import Control
+from channelkit.hub.housekeeping import Housekeeping
 from channelkit.hub.session_lifecycle import SessionLifecycle
 from channelkit.hub.status import Status
 from channelkit.hub.supervisor import Supervisor
@@ -44,11 +43,7 @@ from channelkit.outbound.sender import OutboxSender
 from channelkit.sessions.evidence import Evidence
 from channelkit.sessions.session import Sessions
 from channelkit.store import schema
-from channelkit.store.store import Store
 from channelkit.tasks import Loop, Tasks
-
-FIRST_SWEEP_S = 1
-SWEEP_EVERY_S = 3600
 
 
 class Wiring:
@@ -86,18 +81,18 @@ class Wiring:
         tools = BuiltInTools(state, store, config_file, bridges, attachments, addresses, replies, history, inbox)
         progress = Progress(store, bridges, sessions, outbox, config_file)
         hooks = Hooks(store, config_file, sessions, evidence, transcripts, prompts, relay, questions, progress)
-        self.final_answers = FinalAnswers(store, sessions, outbox, addresses, replies, tasks)
+        FinalAnswers(store, sessions, outbox, addresses, replies, tasks)
 
+        housekeeping = Housekeeping(store, config_file, attachments, state / "outbox")
         core_for = partial(BridgeCore, store, intake, taps, attachments, router, status)
         self.supervisor = Supervisor(clock, config_file, bridges, sessions, sender, tasks, core_for, own_bridges)
         self.lifecycle = SessionLifecycle(store, sessions, transcripts, relay, questions, tasks)
         self.handlers = Handlers(self.lifecycle, hooks, transcripts, partial(Toolbox, clock, bridges, tools))
         self.control = Control(
-            store, bridges, sessions, admission, strangers, router, self.supervisor, status, counters
+            store, bridges, sessions, admission, strangers, router, self.supervisor, status, counters, housekeeping
         )
 
-        sweep = partial(_sweep, store, config_file, attachments)
-        self.loops: list[Loop] = [router.run, notices.run, transcripts.run, sweep]
+        self.loops: list[Loop] = [router.run, notices.run, transcripts.run, housekeeping.run]
         self.chores: list[Callable[[], object]] = [
             self.supervisor.review,
             self.lifecycle.review,
@@ -108,15 +103,5 @@ class Wiring:
             partial(store.commit_soon, sessions.save_overdue),
             partial(store.commit_soon, progress.update),
         ]
-        tasks.spawn(store.insist(prompts.close_held))
-
-
-async def _sweep(store: Store, config_file: ConfigFile, attachments: AttachmentStore) -> None:
-    await store.clock.sleep(FIRST_SWEEP_S)
-    while True:
-        # The default must not delete what an unreadable config.toml asks to keep for longer.
-        with contextlib.suppress(ChannelError, OSError):
-            cutoff = store.clock.steady() - config_file.current().hub.keep_days * 86400
-            await store.retention.sweep(cutoff)
-            attachments.delete_unused(cutoff)
-        await store.clock.sleep(SWEEP_EVERY_S)
+        for first in (prompts.close_held, housekeeping.follow_move):
+            tasks.spawn(store.insist(first))

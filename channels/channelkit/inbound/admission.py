@@ -27,6 +27,7 @@ REACTION_TIMEOUT_S = 30
 LONGEST_META_VALUE = 2000
 LONGEST_TITLE = 160
 MOST_META_KEYS = 64
+ROW_BYTES = 500
 # A later time was given in milliseconds.
 LATEST_TIME = 1e11
 CORE_KEYS = {
@@ -47,8 +48,11 @@ class Admission:
 
     def admit(self, handle: BridgeHandle, message: Message, wanted: int | None = None) -> Receipt:
         """`wanted` is the session whose message it replies to."""
-        if self._store.events.are_waiting(most := self._config_file.hub.max_waiting):
-            raise Unavailable(f"{most:,} events are already waiting for a session (hub.max_waiting)")
+        hub, size = self._config_file.hub, ROW_BYTES + len(message.text) + len(message.original or "")
+        if self._store.events.are_waiting(hub.max_waiting):
+            raise Unavailable(f"{hub.max_waiting:,} events are already waiting for a session (hub.max_waiting)")
+        if full := self._store.retention.why_full(hub.max_disk_mib, size + sum(f.size for f in message.attachments)):
+            raise Unavailable(full)
         return self.store(handle, message, wanted)
 
     def store(self, handle: BridgeHandle, message: Message, wanted: int | None) -> Receipt:

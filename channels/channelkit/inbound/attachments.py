@@ -59,6 +59,10 @@ class AttachmentStore:
             self._fetching[file.id] = self._tasks.spawn(fetch_or_explain())
         return self._fetching[file.id]
 
+    def discard(self, path: str) -> None:
+        if Path(path).parent == self.folder:
+            Path(path).unlink(missing_ok=True)
+
     def delete_unused(self, cutoff: float) -> None:
         in_use = self._store.attachments.paths()
         for path in self.folder.glob("*"):

@@ -38,6 +38,7 @@ class Intake:
 
     async def receive(self, handle: BridgeHandle, message: Message) -> Receipt:
         try:
+            message = await gate.with_mention(handle, message) if message.room else message
             await self._verdicts.await_sessions(handle, message)
             receipt = await self._store.commit(partial(self._pass_stages, handle, message))
         except Unavailable:

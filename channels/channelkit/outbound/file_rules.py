@@ -10,6 +10,9 @@ from pathlib import Path
 
 from channelkit.api.errors import Rejected, Unavailable
 from channelkit.ipc.locations import claude_folder, private_folder
+from channelkit.outbound.secret_files import LONGEST_MARK_BYTES, has_secret_name, secret_in
+
+CHUNK_BYTES = 2**19
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,6 +21,7 @@ class FileRules:
     roots: tuple[Path, ...]
     private: tuple[Path, ...]
     inbox: Path
+    home: Path
 
     @classmethod
     def of(
@@ -27,7 +31,8 @@ class FileRules:
         roots = [project, env.get("TMPDIR") or "/tmp", *(home + r[1:] if r[:1] == "~" else r for r in extra_roots)]
         secret = [*private, Path(claude_folder(env)), Path(home, ".claude"), *Path(home).glob(".claude.json*")]
         secret += [Path(claude_folder(env), name) for name in ("settings.json", ".credentials.json")]
-        return cls(Path(project), tuple(Path(root).resolve() for root in roots), tuple(secret), inbox.resolve())
+        resolved = tuple(Path(root).resolve() for root in roots)
+        return cls(Path(project), resolved, tuple(secret), inbox.resolve(), Path(home).resolve())
 
     def check(self, name: str) -> Path:
         try:
@@ -40,8 +45,15 @@ class FileRules:
             return path
         if any(each.exists() and _identity(each) in lineage for each in self.private):
             raise Rejected(f"files: {name} is part of channelkit's or Claude's own state, and is never sent")
-        if not any(map(path.is_relative_to, self.roots)):
+        if not (roots := list(filter(path.is_relative_to, self.roots))):
             raise Rejected(f"files: {name} is outside the project, the temporary folder and hub.file_roots")
+        if has_secret_name(path) or has_secret_name(Path(Path(name).name)):
+            raise Rejected(f"files: {name} is never sent, since files of this name hold secrets")
+        # Programs keep their logins there. A folder within the home folder has been chosen on purpose.
+        if path.is_relative_to(self.home) and all(map(self.home.is_relative_to, roots)):
+            parts = path.relative_to(self.home).parts
+            if parts[:1] == ("Library",) or any(part.startswith(".") for part in parts):
+                raise Rejected(f"files: {name} is hidden in the home folder, and is never sent")
         return path
 
 
@@ -67,9 +79,17 @@ def spool_copy(path: Path, spool: Path, largest_bytes: int) -> Path:
             raise Rejected(f"files: {path} is not a regular file")
         if found.st_size > largest_bytes:
             raise Rejected(f"files: {path} has {found.st_size:,} bytes; this chat takes at most {largest_bytes:,}")
+        if found.st_nlink > 1:
+            raise Rejected(f"files: {path} is a hard link, which may be any file under another name, and is never sent")
         target = spool_path(spool, path.name)
         with open(descriptor, "rb", closefd=False) as source, target.open("wb") as copy:
-            shutil.copyfileobj(source, copy)
+            before = b""
+            while chunk := source.read(min(CHUNK_BYTES, largest_bytes - copy.tell())):
+                if secret := secret_in(before + chunk):
+                    discard(target)
+                    raise Rejected(f"files: {path} holds {secret}, and is never sent")
+                copy.write(chunk)
+                before = chunk[-LONGEST_MARK_BYTES:]
     except OSError as error:
         raise Unavailable(f"{path} cannot be queued: {error.strerror}") from None
     finally:

@@ -12,9 +12,13 @@ from channelkit.outbound.rich_text import RichText, join
 
 # Beyond this, text is sent as it is. Parsing holds up the event loop, and such an answer travels as a file anyway.
 LONGEST_PARSED = 100_000
+MOST_PIECES = 6000
+"""Marks, lines and table cells. Each costs the parser far more than a letter does."""
 WIDEST_TABLE = 60
 _EMPHASIS: dict[str, Style] = {"strong": "bold", "em": "italic", "s": "strike"}
 _WEB_ADDRESS = re.compile(r"https?://[^\s/]+\S*", re.IGNORECASE)
+_MARK = re.compile(r"[\n\r*`\[<>~\\]|(?<![^\W_])_|[-+.)][ \t]")
+_TABLE_RULE = re.compile(r"[\s>|:-]+")
 
 
 @cache
@@ -27,7 +31,7 @@ def _parser() -> MarkdownIt:
 
 
 def from_markdown(source: str) -> RichText:
-    if len(source) > LONGEST_PARSED:
+    if len(source) > LONGEST_PARSED or _pieces(source) > MOST_PIECES:
         return RichText(source)
     try:
         rich = _blocks(Node(_parser().parse(source)), "\n\n")
@@ -37,6 +41,15 @@ def from_markdown(source: str) -> RichText:
     # The parser drops a few things, such as a table's surplus cells. Raw Markdown is better than a loss.
     lost = Counter(filter(str.isalnum, source)) - Counter(shown)
     return RichText(source) if lost or not rich.text.strip() else rich
+
+
+def _pieces(source: str) -> int:
+    """At most. The parser fills a short row up to its table's width, so cells need not be in the source."""
+    pieces = len(_MARK.findall(source))
+    for block in source.replace("\r\n", "\n").replace("\r", "\n").split("\n\n"):
+        lines = block.split("\n")
+        pieces += 2 * len(lines) * max((line.count("|") for line in lines if _TABLE_RULE.fullmatch(line)), default=0)
+    return pieces
 
 
 def _blocks(parent: Node, separator: str, depth: int = 0) -> RichText:

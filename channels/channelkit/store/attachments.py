@@ -1,6 +1,7 @@
 """The files of messages that passed the gate."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 from channelkit.store.table import Table
 
@@ -46,3 +47,8 @@ class Attachments(Table[AttachmentRow]):
 
     def record_download(self, file: AttachmentRow, *, path: str = "", problem: str = "") -> None:
         self._write("UPDATE attachments SET path = ?, problem = ? WHERE id = ?", path, problem, file.id)
+
+    def follow_move(self, folder: Path) -> None:
+        for file in self._where("path != '' AND instr(path, ?) != 1", f"{folder}/"):
+            if (before := Path(file.path)).parent.name == folder.name:
+                self.record_download(file, path=str(folder / before.name))

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import sqlite3
 from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import Any, TypeVar
 
 import structlog
@@ -97,6 +98,26 @@ class Commits:
 
     def on_rollback(self, undo: Effect) -> None:
         self._current().undoing.append(undo)
+
+    def run_alone(self, script: str) -> None:
+        """For upkeep that SQLite does outside a transaction."""
+        self._commit_group()
+        try:
+            self._connection.executescript(script)
+        except sqlite3.Error as error:
+            raise self.failed(error) from None
+
+    def empty_log(self) -> None:
+        """Move the write-ahead log into the main file, without waiting for a reader that still needs it."""
+        self.run_alone("PRAGMA busy_timeout = 0; PRAGMA wal_checkpoint(TRUNCATE); PRAGMA busy_timeout = 5000")
+
+    def copy_to(self, path: Path) -> None:
+        path.touch(0o600)
+        try:
+            with contextlib.closing(sqlite3.connect(path)) as copy:
+                self._connection.backup(copy)
+        except sqlite3.Error as error:
+            raise self.failed(error) from None
 
     def close(self) -> None:
         self._commit_group()

@@ -180,9 +180,14 @@ class Events(Table[EventRow]):
             heads.append(head)
         return sorted(heads, key=lambda head: head.seq)
 
-    def in_lane(self, lane: str, state: State, limit: int, not_held_by: Sequence[int] = ()) -> list[EventRow]:
-        query = f"{OPEN} AND state = '{state}' AND lane = ? AND NOT (state = 'pushed' AND holder {IN_LIST})"
-        return self._where(f"{query} ORDER BY seq LIMIT ?", lane, json.dumps(not_held_by), limit)
+    def in_lane(
+        self, lane: str, state: State, limit: int, offset: int = 0, *, not_held_by: Sequence[int] = ()
+    ) -> list[EventRow]:
+        return self._where(f"{_in_lane(state)} LIMIT ? OFFSET ?", lane, json.dumps(not_held_by), limit, offset)
+
+    def count_in_lane(self, lane: str, state: State, most: int, *, not_held_by: Sequence[int]) -> int:
+        query = f"SELECT count(*) FROM (SELECT 1 FROM events WHERE {_in_lane(state)} LIMIT ?)"
+        return int(self._value(query, lane, json.dumps(not_held_by), min(most, LAST_SEQ)))
 
     def headlines(self, lane: str, limit: int) -> list[Headline]:
         query = f"SELECT seq, title, holder FROM events WHERE {OPEN} AND state = 'stored' AND lane = ?"
@@ -293,6 +298,10 @@ class Events(Table[EventRow]):
                 WHERE state = 'pushed' AND holder = ? AND {condition}""",
             *(session, *values),
         )
+
+
+def _in_lane(state: State) -> str:
+    return f"{OPEN} AND state = '{state}' AND lane = ? AND NOT (state = 'pushed' AND holder {IN_LIST}) ORDER BY seq"
 
 
 def _seqs(tag: str) -> tuple[int | None, int | None]:

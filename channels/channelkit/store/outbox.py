@@ -1,7 +1,7 @@
 """Messages on their way to a platform, and those that have gone."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -145,6 +145,11 @@ class Outbox(Table[OutboxRow]):
 
     def mark_failed(self, row: OutboxRow, problem: str) -> None:
         self._write("UPDATE outbox SET state = 'failed', problem = ? WHERE seq = ?", problem, row.seq)
+
+    def follow_move(self, spool: Path) -> None:
+        for row in self._where("state = 'queued' AND json_extract(payload, '$.file') IS NOT NULL"):
+            if (before := row.message.file) and not before.is_relative_to(spool):
+                self.revise(row, replace(row.message, file=spool.joinpath(*before.parts[-2:])))
 
     def delete_batch(self, batch: int) -> None:
         self._write("DELETE FROM outbox WHERE batch = ?", batch)

@@ -1,29 +1,73 @@
-"""Deletes what has been dealt with for longer than `hub.keep_days`. Anything unseen stays."""
+"""Deletes what has been dealt with for longer than `hub.keep_days`, or what the user names, and returns its space."""
 
+import asyncio
 import json
+import math
+import time
+from collections.abc import Callable, Collection
 from functools import partial
 
+from channelkit.api.messages import State
 from channelkit.store.table import IN_LIST, Table, seq_at
 
 BATCH_ROWS = 2000
+BATCH_PAGES = 1000
+BATCH_S = 0.02
+MEASURED_EVERY_BYTES = 2**20
 # A platform may repeat a delivery for about a day, however short `keep_days` is.
 SHORTEST_MEMORY_S = 86400
 
 
 class Retention(Table[None]):
+    """A batch to a commit, so that the hub goes on meanwhile."""
+
+    _used_bytes, _unmeasured_bytes = 0, math.inf
+
     def highest_seq(self) -> int:
         tables = ("events", "sessions", "replies", "outbox", "prompts", "feeds")
         return max(int(self._value(f"SELECT max(seq) FROM {table}") or 0) for table in tables)
 
-    async def sweep(self, cutoff: float) -> None:
-        """A batch to a commit, so that the hub goes on meanwhile."""
-        commit, position = self._commits.commit, 0
-        query = "SELECT seq FROM events WHERE seq > ? AND seq < ? ORDER BY seq LIMIT ?"
-        while old := self._column(query, position, seq_at(cutoff), BATCH_ROWS):
-            position = old[-1]
-            done = f"DELETE FROM events WHERE seq {IN_LIST} AND state IN ('seen', 'answered') AND queued_at < ?"
-            await commit(partial(self._write, done, json.dumps(old), cutoff))
+    def why_full(self, most_mib: float, adding_bytes: int = 0) -> str:
+        """Empty while there is room. This runs for every event, so it measures only now and then."""
+        if self._unmeasured_bytes > MEASURED_EVERY_BYTES or self._used_bytes >= most_mib * 2**20:
+            pages = self._value("PRAGMA page_count") - self._value("PRAGMA freelist_count")
+            files = self._value("SELECT total(size) FROM attachments WHERE path != ''")
+            self._used_bytes, self._unmeasured_bytes = pages * self._value("PRAGMA page_size") + files, 0
+        self._unmeasured_bytes += adding_bytes
+        if self._used_bytes < most_mib * 2**20:
+            return ""
+        return f"stored events take over {most_mib:,.0f} MiB (hub.max_disk_mib); run `channelkit events purge`"
 
+    async def purge(self, states: Collection[State], cutoff: float, discard: Callable[[str], object]) -> int:
+        """Returns how many events went. `discard` gets the path of each of their files."""
+        deleted = position = 0
+
+        def delete_some(seqs: list[int]) -> tuple[int, int]:
+            # One event may hold a thousand times more than another.
+            count, deadline = 0, time.monotonic() + BATCH_S
+            for seq in seqs:
+                condition = f"seq = ? AND state {IN_LIST} AND queued_at < ?"
+                if self._write(f"DELETE FROM events WHERE {condition}", seq, json.dumps(list(states)), cutoff):
+                    count += 1
+                    for path in self._column("SELECT path FROM attachments WHERE seq = ? AND path != ''", seq):
+                        self._commits.after_commit(partial(discard, path))
+                    self._write("DELETE FROM attachments WHERE seq = ?", seq)
+                if time.monotonic() > deadline:
+                    break
+            return count, seq
+
+        query = f"SELECT seq, state {IN_LIST} FROM events WHERE seq > ? AND seq < ? ORDER BY seq LIMIT {BATCH_ROWS}"
+        while batch := self._run(query, [json.dumps(list(states)), position, seq_at(cutoff)])[1]:
+            position = batch[-1][0]
+            if doomed := [seq for seq, matches in batch if matches]:
+                count, position = await self._commits.commit(partial(delete_some, doomed))
+                deleted += count
+            await asyncio.sleep(0)
+        return deleted
+
+    async def sweep(self, cutoff: float, discard: Callable[[str], object]) -> None:
+        """Anything unseen stays."""
+        await self.purge(("seen", "answered"), cutoff, discard)
         memory_cutoff = min(cutoff, self._commits.clock.steady() - SHORTEST_MEMORY_S)
         for table, key, condition, before in (
             ("attachments", "id", "seq NOT IN (SELECT seq FROM events)", cutoff),
@@ -35,7 +79,15 @@ class Retention(Table[None]):
             ("sessions", "seq", "ended", memory_cutoff),
         ):
             doomed = f"SELECT {key} FROM {table} WHERE seq < ? AND {condition} LIMIT {BATCH_ROWS}"
-            while await commit(
+            while await self._commits.commit(
                 partial(self._write, f"DELETE FROM {table} WHERE ({key}) IN ({doomed})", seq_at(before))
             ):
                 pass
+
+    async def shrink(self) -> None:
+        batches = math.ceil(self._value("PRAGMA freelist_count") / BATCH_PAGES)
+        for _ in range(batches):
+            self._commits.run_alone(f"PRAGMA incremental_vacuum({BATCH_PAGES})")
+            await asyncio.sleep(0)
+        if batches:
+            self._commits.empty_log()

@@ -1,8 +1,6 @@
 """The database: its tables, the commit that changes them, and the time that they are kept in."""
 
 import sqlite3
-from contextlib import closing
-from pathlib import Path
 
 from channelkit.clock import Clock
 from channelkit.store import attachments, calls, chats, dedupe, events, feeds, notes, outbox, prompts, pushes, sessions
@@ -38,27 +36,6 @@ class Store(Commits):
     def next_seq(self) -> int:
         self._last_seq = max(self._last_seq + 1, seq_at(self.clock.steady()))
         return self._last_seq
-
-    def empty_log(self) -> None:
-        """Move the write-ahead log into the main file, as far as no reader still needs it."""
-        self._run_outside_a_change(
-            "PRAGMA busy_timeout = 0; PRAGMA wal_checkpoint(TRUNCATE); PRAGMA busy_timeout = 5000"
-        )
-
-    def copy_to(self, path: Path) -> None:
-        path.touch(0o600)
-        try:
-            with closing(sqlite3.connect(path)) as copy:
-                self._connection.backup(copy)
-        except sqlite3.Error as error:
-            raise self.failed(error) from None
-
-    def _run_outside_a_change(self, script: str) -> None:
-        self._commit_group()
-        try:
-            self._connection.executescript(script)
-        except sqlite3.Error as error:
-            raise self.failed(error) from None
 
     def _before_commit(self) -> None:
         steady, wall = self.clock.steady(), self.clock.now()

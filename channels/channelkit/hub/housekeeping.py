@@ -1,0 +1,46 @@
+"""Keeps the state folder in order: what is too old goes, and what has moved is found again."""
+
+import contextlib
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+
+from channelkit.api.errors import ChannelError
+from channelkit.api.messages import State
+from channelkit.config.config_file import ConfigFile
+from channelkit.inbound.attachments import AttachmentStore
+from channelkit.store.store import Store
+
+FIRST_SWEEP_S = 1
+SWEEP_EVERY_S = 3600
+
+
+@dataclass(frozen=True, slots=True)
+class Housekeeping:
+    _store: Store
+    _config_file: ConfigFile
+    _attachments: AttachmentStore
+    _spool: Path
+
+    def follow_move(self) -> None:
+        """Within a change. Paths are stored whole, and a backup may have been restored somewhere else."""
+        self._store.attachments.follow_move(self._attachments.folder)
+        self._store.outbox.follow_move(self._spool)
+
+    async def run(self) -> None:
+        store = self._store
+        await store.clock.sleep(FIRST_SWEEP_S)
+        while True:
+            # The default must not delete what an unreadable config.toml asks to keep for longer.
+            with contextlib.suppress(ChannelError, OSError):
+                cutoff = store.clock.steady() - self._config_file.current().hub.keep_days * 86400
+                await store.retention.sweep(cutoff, self._attachments.discard)
+                self._attachments.delete_unused(cutoff)
+                await store.retention.shrink()
+            await store.clock.sleep(SWEEP_EVERY_S)
+
+    async def purge(self, states: Collection[State], older_than_days: float) -> int:
+        cutoff = self._store.clock.steady() - older_than_days * 86400
+        deleted = await self._store.retention.purge(states, max(cutoff, 0), self._attachments.discard)
+        await self._store.retention.shrink()
+        return deleted

@@ -1,0 +1,30 @@
+"""How a file is known to hold a secret: by its name, or by what is in it."""
+
+import re
+from pathlib import PurePath
+
+from channelkit.api.redaction import redact
+
+# A key's first lines, or a token, fit into this.
+LONGEST_MARK_BYTES = 4096
+_FOLDERS = {".ssh", ".gnupg", ".aws", ".azure", ".kube", ".docker", ".git"}
+_NAME = re.compile(
+    r"""\.env(?!.*\.(example|sample|template|dist)$)([._-].*|rc)? | \.dev\.vars | id_(rsa|dsa|ecdsa|ed25519)(_sk)?
+    | [._]netrc | \.(npmrc|pypirc|pgpass|htpasswd|git-credentials|credentials\.json)
+    | .*\.(env|key|p12|pfx|jks|keystore|ppk|kdbx|tfstate|tfstate\.backup)""",
+    re.VERBOSE | re.DOTALL,
+)
+# With the start of its body, so that code which only names the header passes.
+_PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z0-9 ]{0,20}PRIVATE KEY( BLOCK)?-----.{1,200}?[A-Za-z0-9+/]{40}", re.DOTALL)
+
+
+def has_secret_name(path: PurePath) -> bool:
+    *folders, name = (part.lower() for part in path.parts or ("",))
+    return bool(_NAME.fullmatch(name) or _FOLDERS.intersection(folders))
+
+
+def secret_in(content: bytes) -> str:
+    text = content.decode(errors="replace")
+    if _PRIVATE_KEY.search(text):
+        return "a private key"
+    return "one of channelkit's own tokens" * (redact(text) != text)

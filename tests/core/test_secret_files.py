@@ -1,0 +1,87 @@
+"""`reply` does not send secrets, and names the rule that stops it."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from channelkit.api.redaction import keep_secret
+
+KEY = "-----BEGIN {0}PRIVATE KEY-----\n{1}" + "bWFkZS11cA" * 7 + "\n-----END {0}PRIVATE KEY-----\n"
+
+
+@pytest.fixture
+async def send(rig, chat):
+    host = await rig.session("chat")
+
+    async def send(name, content="made up"):
+        path = rig.project / name
+        if content is not None:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(content)
+        return (await host.call("reply", chat_id="chat:1", text="", files=[str(name)])).text
+
+    send.host = host
+    return send
+
+
+async def test_files_that_hold_secrets_by_their_name(rig, chat, send):
+    names = ".env .ENV api/.env.local prod.env .envrc .netrc .npmrc deploy/id_ed25519 tls.key site.p12 .git/config"
+    for name in (*names.split(), ".ssh/config", "x/.aws/credentials", "terraform.tfstate"):
+        assert "files of this name hold secrets" in await send(name), name
+    (rig.project / "notes.txt").symlink_to(".env")
+    (rig.project / "b").mkdir()
+    (rig.project / "b" / ".env").symlink_to("../plain.txt")
+    (rig.project / "plain.txt").write_text("A=1")
+    for name in ("notes.txt", "b/.env"):
+        assert "files of this name hold secrets" in await send(name, None)
+    assert chat.files == {}
+
+
+async def test_their_harmless_neighbours_are_sent(chat, send):
+    names = [".env.example", "id_ed25519.pub", "environment.md", ".github/workflows/ci.yml", ".gitignore", "cert.pem"]
+    for name in names:
+        assert "sent" in await send(name, "-----BEGIN CERTIFICATE-----\nbWFkZS11cA\n")
+    assert "sent" in await send("parse.py", 'HEADER = "-----BEGIN RSA PRIVATE KEY-----"\n')
+    assert len(chat.files) == len(names) + 1
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        KEY.format("OPENSSH ", ""),
+        KEY.format("RSA ", "Proc-Type: 4,ENCRYPTED\nDEK-Info: AES-128-CBC,00\n\n").replace("\n", "\r\n"),
+        '{"private_key": "' + KEY.format("", "").replace("\n", "\\n") + '"}',
+        "x" * (2**19 - 20) + KEY.format("EC ", ""),
+    ],
+    ids=["OpenSSH", "encrypted", "in JSON", "deep in a log"],
+)
+async def test_a_private_key_under_any_name(rig, chat, send, content):
+    assert "private key" in await send("notes.txt", content)
+    assert (chat.files, list(rig.home.glob("outbox/*"))) == ({}, [])
+
+
+async def test_a_token_of_ours_in_a_file_or_in_the_text(chat, send):
+    keep_secret(token := "made-up-bot-token-0123")
+    assert "one of channelkit's own tokens" in await send("build.log", f"curl /bot{token}/getMe")
+    await send.host.call("reply", chat_id="chat:1", text=f"It is {token}.", choices=[token])
+    await send.host.call("edit_message", chat_id="chat:1", message_id="m0", text=f"It was {token}.")
+    assert (chat.texts(), token in str(chat.sent)) == (["It was [secret]."], False)
+
+
+async def test_a_hard_link(rig, chat, send):
+    for link in (rig.project / "report.bin", chat.core.attachment_path("photo.jpg")):
+        os.link(rig.home / "channelkit.db", link)
+        assert "hard link" in await send(link, None)
+
+
+async def test_hidden_folders_of_a_home_that_is_the_project(rig, chat):
+    rig.project = home = Path(rig.env["HOME"])
+    host = await rig.session("chat")
+    rig.configure(hub={"file_roots": ["~/.cache/plots"]})
+    sent = {".config/gh/hosts.yml": False, ".zsh_history": False, "Library/Cookies/a": False, "code/.idea/a": False}
+    for name, expected in (sent | {"notes/todo.md": True, ".cache/plots/a.png": True}).items():
+        (home / name).parent.mkdir(parents=True, exist_ok=True)
+        (home / name).write_text("made up")
+        result = await host.call("reply", chat_id="chat:1", text="", files=[name])
+        assert ("hidden in the home folder" not in result.text, not result.is_error) == (expected, expected), name
