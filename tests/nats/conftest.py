@@ -1,5 +1,7 @@
 import pytest
 
+from channelkit.testing import Rig
+from channelkit_bridges.nats import consumer
 from tests.nats.servers import NATS_SERVER, Edge, Nats
 
 
@@ -32,3 +34,17 @@ async def edge(server, idle_edge):
     await server.start()
     await idle_edge.start()
     return idle_edge
+
+
+@pytest.fixture
+async def other_hub(tmp_path, server):
+    rig = Rig(tmp_path / "other")
+    rig.configure(nats={"url": server.url})
+    yield rig
+    await rig.close()
+
+
+@pytest.fixture(autouse=True)
+def short_pulls(monkeypatch):
+    """A hub in this process looks at the stream and its consumer between two pulls."""
+    monkeypatch.setattr(consumer, "PULL_S", 0.3)

@@ -5,8 +5,10 @@ import contextlib
 import hashlib
 import hmac
 import json
+import re
 import shutil
 import sqlite3
+import subprocess
 import uuid
 
 import aiohttp
@@ -19,6 +21,12 @@ from channelkit_bridges.edge.process import running
 NATS_SERVER = shutil.which("nats-server") or shutil.which("nats-server", path="/usr/sbin")
 TOKENS = {"ci": "token-of-ci-0123456789", "me": "token-of-me-0123456789"}
 SECRET = "secret-of-the-routes-0123456789"
+MIB = 2**20
+
+
+def nats_version():
+    printed = subprocess.run([NATS_SERVER, "--version"], capture_output=True, text=True, check=True).stdout
+    return tuple(map(int, re.findall(r"\d+", printed)[:2]))
 
 
 async def listens(port):
@@ -187,3 +195,19 @@ async def settled(server, consumer):
             info = await js.consumer_info("channelkit", consumer, timeout=1)
             return not info.num_pending and not info.num_ack_pending
     return False
+
+
+async def stream(server):
+    async with server.jetstream() as js:
+        return await js.stream_info("channelkit")
+
+
+async def change_stream(server, **fields):
+    """As an operator might."""
+    async with server.jetstream() as js:
+        await js.update_stream((await js.stream_info("channelkit")).config, **fields)
+
+
+async def purge(server, **which):
+    async with server.jetstream() as js:
+        await js.purge_stream("channelkit", **which)

@@ -17,7 +17,7 @@ import pytest
 
 from channelkit import load_bridge
 from channelkit.testing import free_port, until
-from tests.nats.servers import NATS_SERVER, SECRET, TOKENS, Program, Sender
+from tests.nats.servers import NATS_SERVER, SECRET, TOKENS, Program, Sender, nats_version
 from tests.support.shared import ROOT
 
 COMPOSE = shutil.which("docker-compose", path=ROOT / ".tools/compose/bin") or shutil.which("docker-compose")
@@ -70,7 +70,7 @@ async def stack(tmp_path, own, http):
     if not all(command[0] for command in PROGRAMS.values()):
         pytest.skip("nats-server or caddy is not installed")
     ports = {port: free_port() for port in (80, 443, 2020, 4222, 8080, 8222, 8788)}
-    version = subprocess.run([NATS_SERVER, "--version"], capture_output=True, text=True, check=True).stdout
+    can_sync = nats_version() >= (2, 10)
 
     def local(text):
         text = re.sub(r"\b(?:nats|edge)(?=:\d)|0\.0\.0\.0", "127.0.0.1", text)
@@ -78,7 +78,7 @@ async def stack(tmp_path, own, http):
         text = text.replace("admin off", f"admin off\ndefault_bind 127.0.0.1\nhttp_port {ports[80]}")
         text = text.replace("admin off", f"admin off\nhttps_port {ports[443]}")
         text = text.replace("lb_try_duration 8s", "lb_try_duration 60s")  # For a loaded machine.
-        text = text.replace("sync_interval: always", "") if "v2.9." in version else text
+        text = text if can_sync else text.replace("sync_interval: always", "")
         return re.sub(r"/etc/|/data\b", lambda path: f"{tmp_path}{path[0]}", text)
 
     async def is_healthy(url):

@@ -21,7 +21,7 @@ class ThroughTheEdge(Platform):
 
     async def note_answer(self, answer):
         if answer.data in (b"", b"+ACK"):
-            self.acknowledged.add(int(answer.subject.split(".")[5]))
+            self.acknowledged.add(int(answer.subject.split(".")[-4]))
 
     async def deliver(self, sender, text):
         await self.edge.post(text, sender, key=str(uuid.uuid4()))

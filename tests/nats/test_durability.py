@@ -76,6 +76,7 @@ async def test_losing_a_node_an_edge_and_a_hub_during_5000_events_loses_none(ser
     assert killed and survivor
     assert {*killed, *survivor} == set(texts)
     assert len(set(killed)) == len(killed) and len(set(survivor)) == len(survivor)
+    assert "may be lost" not in hubs[1].rig.log()
     async with nodes[0].jetstream() as js:
         assert (await js.stream_info("channelkit")).state.messages == len(texts)
 

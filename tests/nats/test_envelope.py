@@ -1,10 +1,12 @@
 import contextlib
 import re
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from channelkit import Message, Rejected
+from channelkit_bridges.nats import envelope
 from channelkit_bridges.nats.envelope import Envelope, read, token
 from channelkit_bridges.nats.settings import NatsSettings
 
@@ -42,3 +44,12 @@ def test_a_name_is_one_token_of_its_own(one, other):
 def test_half_a_surrogate_pair_does_not_stop_an_event():
     written = Envelope.of(Message("a\ud83d", "ci", title="\ud83d", meta={"event": "\ud83d"}, dedupe_keys=("\ud83d",)))
     assert read(written.subject, written.data, 1.0, DEFAULTS).text == "a?"
+
+
+@pytest.mark.parametrize(
+    "message", [Message("x", "s" * 1001), Message("x", "ci", dedupe_keys=tuple("k" * 200)), Message("x" * 9999, "ci")]
+)
+def test_what_a_hub_would_skip_is_never_written(message, monkeypatch):
+    monkeypatch.setattr(envelope, "LARGEST_ENVELOPE_BYTES", 9999)
+    with pytest.raises(Rejected):
+        Envelope.of(message)

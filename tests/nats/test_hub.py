@@ -1,21 +1,16 @@
+import asyncio
+import contextlib
 import json
 
 import pytest
+from nats.js import JetStreamContext
 
 from channelkit import Message
-from channelkit.testing import Rig, until
+from channelkit.testing import until
 from channelkit_bridges.nats.envelope import PARTS_HEADER, Envelope
-from tests.nats.servers import settled
+from tests.nats.servers import change_stream, settled
 
 HANDLING = {"session": "api", "reply_to": "chat:1", "prompt": "Find the cause."}
-
-
-@pytest.fixture
-async def other_hub(tmp_path, server):
-    rig = Rig(tmp_path / "other")
-    rig.configure(nats={"url": server.url})
-    yield rig
-    await rig.close()
 
 
 def contents(rig):
@@ -150,7 +145,61 @@ async def test_an_unreadable_message_is_reported_and_holds_nothing_up(rig, serve
     await until(lambda: settled(server, "laptop"))
     assert contents(rig) == ["readable"]
     await until(lambda: "message 3 of the stream was skipped: a part" in rig.bridge_status("nats")["detail"])
+    await rig.stop()
+    await rig.start("nats")
+    assert "message 3 of the stream was skipped" in rig.bridge_status("nats")["detail"]
     assert rig.log().count("was skipped") == 3
+
+
+@pytest.mark.parametrize("status", ["100", "404", "500"])
+async def test_a_message_with_a_status_header_holds_nothing_up(rig, server, edge, status):
+    written = Envelope.of(Message("first", "ci"))
+    async with server.jetstream() as js:
+        await js.publish(written.subject, written.data, headers={"Status": status})
+    await edge.send("second")
+    await rig.start("nats")
+    await until(lambda: settled(server, "laptop"))
+    assert contents(rig) == ["first", "second"]
+
+
+@pytest.mark.parametrize(
+    ("fields", "named"),
+    [
+        ({"filter_subject": "channelkit.events.gh"}, "filter_subject"),
+        ({"max_deliver": 1}, "max_deliver"),
+        ({"headers_only": True}, "headers_only"),
+        ({"deliver_subject": "elsewhere"}, "deliver_subject"),
+    ],
+)
+async def test_a_consumer_made_by_hand_that_can_lose_events_is_named(rig, server, edge, fields, named):
+    async with server.jetstream() as js:
+        await js.add_consumer("channelkit", durable_name="laptop", **{"filter_subject": "channelkit.events.*"} | fields)
+    await rig.start("nats")
+    await until(lambda: f"laptop can lose events, because of its {named};" in rig.bridge_status("nats")["detail"])
+
+
+async def test_a_full_hub_stops_saying_that_events_wait_once_another_has_taken_them(rig, other_hub, server, edge):
+    rig.configure(hub={"max_waiting": 1})
+    other_hub.configure(nats={"consumer": "laptop"})
+    await rig.start("nats")
+    await edge.send("stored")
+    await edge.send("left")
+    await until(lambda: "events wait in the stream" in rig.bridge_status("nats")["detail"])
+    await other_hub.start("nats")
+    await until(other_hub.events)
+    await rig.skip_until(lambda: rig.bridge_status("nats")["state"] == "running")
+
+
+@pytest.mark.parametrize(("max_age", "state"), [(7 * 86400, "expired"), (0, "stored")])
+async def test_an_event_waits_for_a_session_as_long_as_the_stream_would_keep_it(rig, server, edge, max_age, state):
+    await change_stream(server, max_age=max_age)
+    await rig.start("nats")
+    for sender, days in (("ci", 6), ("me", 2)):
+        await edge.send("on Friday", sender)
+        await until(lambda: settled(server, "laptop"))
+        await rig.clock.advance(days * 86400)
+    await edge.github()
+    await until(lambda: [event.state for event in rig.events()] == [state, "stored", "stored"])
 
 
 async def test_a_hub_waits_for_nats_and_for_the_stream_and_outlives_a_restart(rig, server, idle_edge):
@@ -185,3 +234,21 @@ async def test_a_hub_that_stops_has_acknowledged_exactly_what_it_stored(rig, ser
             return (await js.consumer_info("channelkit", "laptop")).ack_floor.stream_seq == len(rig.events())
 
         await until(acknowledged)
+
+
+async def test_new_settings_apply_even_if_nats_py_swallows_the_cancellation(rig, server, edge, monkeypatch):
+    add_consumer, asked = JetStreamContext.add_consumer, asyncio.Event()
+
+    async def swallow_once(*arguments):
+        monkeypatch.setattr(JetStreamContext, "add_consumer", add_consumer)
+        asked.set()
+        with contextlib.suppress(asyncio.CancelledError):
+            await asyncio.Future()
+        return await add_consumer(*arguments)
+
+    monkeypatch.setattr(JetStreamContext, "add_consumer", swallow_once)
+    starting = asyncio.create_task(rig.start("nats"))
+    await asked.wait()
+    rig.configure(nats={"consumer": "renamed"})
+    await rig.skip_until(lambda: settled(server, "renamed"))
+    await starting

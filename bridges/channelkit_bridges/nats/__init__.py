@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Collection, Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 
 from channelkit import Bridge, Finding, Guide, Misconfigured, Question
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
     from channelkit_bridges.nats.link import Link
 
 PASSWORD_VARIABLE = "NATS_PASSWORD"
+DENIAL_SHOWN_S = 60
 
 
 class _AdmittedByTheEdge(frozenset[str]):
@@ -41,7 +43,7 @@ class NatsBridge(Bridge):
         from channelkit_bridges.nats.consumer import Consumer
         from channelkit_bridges.nats.link import Link
 
-        self._link = Link(self.settings, "hub")
+        self._link = Link(self.settings, "hub", partial(self.core.report, topic="rights", for_s=DENIAL_SHOWN_S))
         self._consumer = Consumer(self._link, self.settings, self.core)
         await self._link.open()
         await self._consumer.register()

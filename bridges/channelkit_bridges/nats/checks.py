@@ -3,8 +3,9 @@
 from nats.js.errors import NotFoundError
 
 from channelkit import ChannelError, Finding, explain
-from channelkit_bridges.nats.consumer import NO_STREAM, durables
+from channelkit_bridges.nats.consumer import NEW_CONSUMER, NO_STREAM, durables
 from channelkit_bridges.nats.envelope import STREAM
+from channelkit_bridges.nats.hazards import consumer_hazard, stream_hazard
 from channelkit_bridges.nats.link import Link, is_exposed
 from channelkit_bridges.nats.settings import NatsSettings
 
@@ -37,11 +38,15 @@ async def _stream(link: Link, settings: NatsSettings) -> list[Finding]:
     if 0 < (limit := stream.config.max_bytes or 0) * NEARLY_FULL < stream.state.bytes:
         text = f"the stream is {stream.state.bytes / limit:.0%} full, and the edge refuses events when it is full"
         found.append(Finding("warning", text, "Raise nats.max_mib on the edge, or lower nats.keep_days"))
-    for name in durables(settings) if settings.consumer else ():
+    if hazard := stream_hazard(stream.config):
+        found.append(Finding("warning", hazard, "Change that on the server; docs/edge.md says what the edge expects"))
+    for name, subjects in durables(settings).items() if settings.consumer else ():
         try:
             consumer = await link.js.consumer_info(STREAM, name)
             waiting = (consumer.num_pending or 0) + (consumer.num_ack_pending or 0)
             found.append(Finding("ok", f"events waiting for the consumer {name}: {waiting:,}"))
+            if hazard := consumer_hazard(consumer.config, subjects):
+                found.append(Finding("problem", hazard, NEW_CONSUMER))
         except NotFoundError:
             found.append(Finding("ok", f"the consumer {name} is new, and will get what the stream holds"))
     return found

@@ -3,8 +3,10 @@
 import asyncio
 import contextlib
 import hashlib
-import logging
 import re
+import time
+from dataclasses import replace
+from typing import NamedTuple
 
 from nats.aio.msg import Msg
 from nats.js import api
@@ -13,21 +15,21 @@ from nats.js.errors import NotFoundError
 from channelkit import Core, Rejected, Retry, Unavailable
 from channelkit_bridges.nats import envelope
 from channelkit_bridges.nats.envelope import EVENTS, LARGEST_ENVELOPE_BYTES, PARTS, PARTS_HEADER, STREAM, token
-from channelkit_bridges.nats.link import FAILURES, Link
+from channelkit_bridges.nats.hazards import consumer_hazard
+from channelkit_bridges.nats.link import FAILURES, Link, is_cancelled
+from channelkit_bridges.nats.place import Place
 from channelkit_bridges.nats.settings import NatsSettings
-
-log = logging.getLogger(__name__)
 
 BATCH = 64
 PULL_S = 5
 # How long the events of a hub that died wait before another gets them.
 ACK_WAIT_S = 10
 MOST_UNACKNOWLEDGED = 100 * BATCH
-STORE_RETRY_S = 2
-DRAIN_S = 3
+DRAIN_S = 2.5
+LAST_REVIEW_S = 1
+FOR_GOOD_S = 3650 * 86400
 NO_STREAM = f"the stream `{STREAM}` does not exist yet; `channelkit edge` creates it when it starts"
-# nats-server's errors.json.
-_STREAM_NOT_FOUND = 10059
+NEW_CONSUMER = "delete it on the server, or give nats.consumer another name"
 
 
 def durables(settings: NatsSettings) -> dict[str, str]:
@@ -39,20 +41,31 @@ def durables(settings: NatsSettings) -> dict[str, str]:
     return chosen or {settings.consumer: f"{EVENTS}.*"}
 
 
+class _Durable(NamedTuple):
+    name: str
+    subjects: str
+    place: Place
+
+
 class Consumer:
     def __init__(self, link: Link, settings: NatsSettings, core: Core) -> None:
         self._link = link
         self._settings = settings
         self._core = core
-        self._settling: set[asyncio.Task[bool]] = set()
+        self._settling: set[asyncio.Task[str]] = set()
+        self._durables: list[_Durable] = []
+        self._keep_s = 0.0
 
     async def register(self) -> None:
         with self._link.explained():
             for name, subjects in durables(self._settings).items():
-                await self._ensure(name, subjects)
+                self._durables.append(durable := _Durable(name, subjects, Place(name, self._link, self._core)))
+                await self._review(durable)
 
     async def run(self) -> None:
-        pulls = [asyncio.create_task(self._pull(*durable)) for durable in durables(self._settings).items()]
+        if is_cancelled():
+            raise asyncio.CancelledError
+        pulls = [asyncio.create_task(self._pull(durable)) for durable in self._durables]
         try:
             with self._link.explained():
                 await asyncio.gather(*pulls)
@@ -66,55 +79,75 @@ class Consumer:
             await asyncio.wait(self._settling, timeout=DRAIN_S)
         for batch in self._settling:
             batch.cancel()
+        # What has been fetched since the last review must not look like a gap later.
+        with contextlib.suppress(Retry, *FAILURES):
+            async with asyncio.timeout(LAST_REVIEW_S):
+                for durable in self._durables if self._link.client.is_connected else ():
+                    await self._review(durable)
+        for durable in self._durables:
+            await durable.place.save()
 
-    async def _ensure(self, name: str, subjects: str) -> None:
+    async def _review(self, durable: _Durable) -> None:
         try:
-            await self._link.js.consumer_info(STREAM, name)
-        except NotFoundError as error:
-            if error.err_code == _STREAM_NOT_FOUND:
-                raise Retry(NO_STREAM, 2) from None
-            config = api.ConsumerConfig(
-                durable_name=name,
-                filter_subject=subjects,
-                deliver_policy=api.DeliverPolicy.ALL,
-                ack_policy=api.AckPolicy.EXPLICIT,
-                ack_wait=ACK_WAIT_S,
-                max_ack_pending=MOST_UNACKNOWLEDGED,
-            )
-            await self._link.js.add_consumer(STREAM, config)
+            stream = await self._link.js.stream_info(STREAM)
+        except NotFoundError:
+            raise Retry(NO_STREAM, 2) from None
+        self._keep_s = stream.config.max_age or FOR_GOOD_S
+        consumer = await self._ensure(durable)
+        if hazard := consumer_hazard(consumer.config, durable.subjects):
+            raise Retry(f"{hazard}; {NEW_CONSUMER}")
+        await durable.place.review(stream, consumer)
 
-    async def _pull(self, name: str, subjects: str) -> None:
-        subscription = await self._link.js.pull_subscribe_bind(name, STREAM)
-        this = asyncio.current_task()
-        # nats-py can swallow a cancellation.
-        while this and not this.cancelling():
+    async def _ensure(self, durable: _Durable) -> api.ConsumerInfo:
+        with contextlib.suppress(NotFoundError):
+            existing: api.ConsumerInfo = await self._link.js.consumer_info(STREAM, durable.name)
+            return existing
+        config = api.ConsumerConfig(
+            durable_name=durable.name,
+            filter_subject=durable.subjects,
+            deliver_policy=api.DeliverPolicy.ALL,
+            ack_policy=api.AckPolicy.EXPLICIT,
+            ack_wait=ACK_WAIT_S,
+            max_ack_pending=MOST_UNACKNOWLEDGED,
+        )
+        return await self._link.js.add_consumer(STREAM, config)
+
+    async def _pull(self, durable: _Durable) -> None:
+        subscription = await self._link.js.pull_subscribe_bind(durable.name, STREAM)
+        failures, reviewed_at = 0, time.monotonic()
+        while not is_cancelled():
+            batch, problem, began = [], "", time.monotonic()
             try:
                 batch = await subscription.fetch(BATCH, PULL_S)
             except TimeoutError:
-                # A consumer that was deleted is as silent as one with nothing to give.
-                await self._ensure(name, subjects)
-                continue
-            settling = asyncio.create_task(self._settle(batch))
-            self._settling.add(settling)
-            settling.add_done_callback(self._settling.discard)
-            if not await asyncio.shield(settling):
-                await self._core.sleep(STORE_RETRY_S)
+                # nats-py also calls it a timeout when the server turns a pull down at once.
+                await asyncio.sleep(began + PULL_S / 5 - time.monotonic())
+            else:
+                settling = asyncio.create_task(self._settle(batch, durable.place))
+                self._settling.add(settling)
+                settling.add_done_callback(self._settling.discard)
+                problem = await asyncio.shield(settling)
+            self._core.report(problem and f"events wait in the stream: {problem}", topic=f"waiting {durable.name}")
+            # A consumer that was deleted is as silent as one with nothing to give.
+            if not batch or time.monotonic() > reviewed_at + PULL_S:
+                await self._review(durable)
+                reviewed_at = time.monotonic()
+            if failures := failures + 1 if problem else 0:
+                await self._core.back_off(failures)
 
-    async def _settle(self, batch: list[Msg]) -> bool:
-        """Returns whether the store took them all."""
+    async def _settle(self, batch: list[Msg], place: Place) -> str:
+        """Returns why some stay in the stream, if any do."""
         holding = asyncio.create_task(self._hold(batch))
         try:
             # Started in order, and so stored in order, but under one commit.
             stores = []
             for delivery in batch:
-                stores.append(store := asyncio.create_task(self._store(delivery)))
+                stores.append(store := asyncio.create_task(self._store(delivery, place)))
                 if PARTS_HEADER in (delivery.headers or {}):
                     await store
-            problems = list(filter(None, await asyncio.gather(*stores)))
+            return next(filter(None, await asyncio.gather(*stores)), "")
         finally:
             holding.cancel()
-        self._core.report(f"events wait in the stream: {problems[0]}" if problems else None)
-        return not problems
 
     async def _hold(self, batch: list[Msg]) -> None:
         """A slow network or disk must not look like a hub that died."""
@@ -125,20 +158,22 @@ class Consumer:
                     if not delivery.is_acked:
                         await delivery.in_progress()
 
-    async def _store(self, delivery: Msg) -> str:
+    async def _store(self, delivery: Msg, place: Place) -> str:
         """Returns why it stays in the stream, if it does."""
-        place = delivery.metadata
+        seq, sent_at = delivery.metadata.sequence.stream, delivery.metadata.timestamp.timestamp()
         try:
             with self._link.explained():
                 data = await self._whole(delivery)
-            await self._core.receive(envelope.read(delivery.subject, data, place.timestamp.timestamp(), self._settings))
+            message = envelope.read(delivery.subject, data, sent_at, self._settings)
+            # The stream's whole time, since what is left of it would depend on two machines' clocks.
+            await self._core.receive(replace(message, keep_s=self._keep_s))
         except Rejected as error:
-            log.warning(skipped := f"message {place.sequence.stream} of the stream was skipped: {error}")
-            self._core.report(skipped, topic="skipped")
+            place.note_loss("skipped", f"message {seq} of the stream was skipped: {error}")
         except (Unavailable, Retry) as error:
             with contextlib.suppress(*FAILURES):
                 await delivery.nak()
             return str(error)
+        place.took(seq)
         with contextlib.suppress(*FAILURES):  # It then comes again, and is a duplicate.
             await delivery.ack()
         return ""

@@ -4,6 +4,7 @@ Edges and hubs upgrade at different times. A reader ignores keys that it does no
 format needs new subjects.
 """
 
+import contextlib
 import hashlib
 import json
 import re
@@ -19,6 +20,11 @@ from channelkit_bridges.nats.settings import Handling, NatsSettings
 STREAM = "channelkit"
 EVENTS = "channelkit.events"
 PARTS = "channelkit.parts"
+SUBJECTS = (f"{EVENTS}.*", f"{PARTS}.>")
+STORED = f"{PARTS}.stored"
+"""`.<event ID>` holds the sequence of an event that came in parts."""
+REMOVED = f"{PARTS}.removed"
+"""`.<sequence>` says that the message there was a part that no event stood for."""
 PARTS_HEADER = "Channelkit-Parts"
 """`<SHA-256> <count>`, on an empty message that stands for an envelope too large for one."""
 ROUTE_PREFIX = "route:"
@@ -55,6 +61,7 @@ class Envelope:
 
     @classmethod
     def of(cls, message: Message) -> Self:
+        """Raises `Rejected` for what `read` would not take."""
         keys = message.dedupe_keys or (message.id or secrets.token_hex(),)
         first, *others = (hashlib.sha256(_utf8(f"{message.sender}\x1f{key}")).hexdigest()[:32] for key in keys)
         text = _utf8(message.text)
@@ -66,9 +73,15 @@ class Envelope:
             "meta": dict(message.meta),
             "other_ids": others,
             "text_bytes": len(text),
+            # Parts are named by their body's digest. So no two requests share any, and each may remove its own.
+            "nonce": secrets.token_hex(8),
         }
         line = _utf8(json.dumps(head, ensure_ascii=False, separators=(",", ":"), default=str))
-        return cls(first, subject_of(message.sender), b"".join((line, b"\n", text, _utf8(message.original))))
+        data = b"".join((line, b"\n", text, _utf8(message.original)))
+        with contextlib.suppress(ValidationError):
+            if len(data) <= LARGEST_ENVELOPE_BYTES and Head.model_validate_json(line):
+                return cls(first, subject_of(message.sender), data)
+        raise Rejected("the event, or a field of it, is larger than a hub accepts")
 
 
 def read(subject: str, data: bytes, sent_at: float, settings: NatsSettings) -> Message:

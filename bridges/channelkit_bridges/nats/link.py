@@ -2,17 +2,21 @@
 
 import asyncio
 import contextlib
+import json
 import os
 import ssl
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
 import aiohttp
 from nats.aio.client import Client, RawCredentials
+from nats.aio.msg import Msg
 from nats.errors import Error as NatsError
 from nats.errors import SecureConnWantedError
+from nats.js import api
 from nats.js.errors import APIError
 
 from channelkit import Misconfigured, Retry, explain
@@ -25,16 +29,29 @@ REQUEST_TIMEOUT_S = 3
 PING_INTERVAL_S = 10
 AFTER_REFUSAL_S = 30
 FAILURES = (NatsError, OSError, aiohttp.ClientError)
+# nats-server's errors.json.
+_STREAM_NOT_FOUND = 10059
+
+
+@dataclass
+class _Incoming(Msg):
+    def __post_init__(self) -> None:
+        # nats-py would take a stored message with this header for the server's own word, and drop its batch.
+        if self.reply and self.headers:
+            self.headers.pop(api.Header.STATUS, None)
 
 
 class Link:
     """nats-py moves to another node when one is lost. If it reaches none, the link closes, and its owner makes anew."""
 
-    def __init__(self, settings: NatsSettings, role: str) -> None:
+    def __init__(self, settings: NatsSettings, role: str, on_denial: Callable[[str], None] | None = None) -> None:
+        """`on_denial` hears of each missing right. Nothing else shows that an acknowledgement or a pull was refused."""
         self.client = Client()
+        self.client.msg_class = _Incoming
         self.js = self.client.jetstream(timeout=REQUEST_TIMEOUT_S)
         self._settings = settings
         self._role = role
+        self._on_denial = on_denial
         self._cause: BaseException | None = None
 
     async def open(self) -> None:
@@ -62,6 +79,14 @@ class Link:
         with contextlib.suppress(*FAILURES):
             async with asyncio.timeout(1):
                 await self.client.close()
+
+    async def call(self, operation: str, **request: object) -> dict[str, Any]:
+        """JetStream's API, for options that nats-py does not pass on."""
+        subject, body = f"{api.DEFAULT_PREFIX}.{operation}", json.dumps(request).encode()
+        answer: dict[str, Any] = json.loads((await self.client.request(subject, body, REQUEST_TIMEOUT_S)).data)
+        if "error" in answer:
+            raise APIError.from_error(answer["error"])
+        return answer
 
     @contextlib.contextmanager
     def explained(self) -> Iterator[None]:
@@ -95,9 +120,20 @@ class Link:
         return Retry(f"cannot reach {nats}: {text}")
 
     async def _note(self, error: Exception) -> None:
+        if self._on_denial and "permissions violation" in str(error).lower():
+            self._on_denial(str(self._failure(error)))
         # A refusal is followed by the noise of the connection's end.
         if "violation" not in str(self._cause).lower():
             self._cause = error
+
+
+def is_cancelled() -> bool:
+    """nats-py swallows a cancellation that comes together with an answer."""
+    return bool((task := asyncio.current_task()) and task.cancelling())
+
+
+def is_stream_missing(error: Exception) -> bool:
+    return isinstance(error, APIError) and error.err_code == _STREAM_NOT_FOUND
 
 
 def is_exposed(settings: NatsSettings) -> bool:
