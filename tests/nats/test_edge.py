@@ -6,16 +6,11 @@ import psutil
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from channelkit import load_bridge
 from channelkit.testing import until
-from channelkit_bridges.edge import publisher
-from tests.nats.servers import TOKENS, settled
-
-MIB = 2**20
-
-
-async def stream(server):
-    async with server.jetstream() as js:
-        return await js.stream_info("channelkit")
+from channelkit_bridges.edge import connection
+from channelkit_bridges.nats import envelope
+from tests.nats.servers import MIB, TOKENS, Nats, change_stream, purge, settled, stream
 
 
 async def test_a_repeat_is_a_duplicate_only_for_its_own_sender_or_route(server, edge):
@@ -31,12 +26,75 @@ async def test_a_repeat_is_a_duplicate_only_for_its_own_sender_or_route(server, 
     assert (await stream(server)).state.messages == 6
 
 
-async def test_what_is_refused_never_reaches_the_stream(server, edge):
+@pytest.mark.parametrize("size", [10, 300_000])
+async def test_a_repeat_of_what_was_purged_is_stored_again(rig, server, edge, size):
+    assert (await edge.post("x" * size, key="k"))[0] == 202
+    await purge(server)
+    assert (await edge.post("x" * size, key="k"))[0] == 202
+    await rig.start("nats")
+    assert (await until(rig.events))[0].content == "x" * size
+
+
+async def test_an_event_that_a_full_cluster_refused_is_taken_once_there_is_room(server, idle_edge, tmp_path, own):
+    """nats-server 2.10 remembers the ID of a message that it refused."""
+    nodes = [server, *(own(Nats(tmp_path / f"nats{n}")) for n in (1, 2))]
+    for node in nodes:
+        node.join(nodes)
+        await node.start()
+    await idle_edge.start()
+    await until(idle_edge.is_ready, 60)
+    await idle_edge.send("first")
+    await change_stream(server, max_msgs=1)
+    assert (await idle_edge.post("second", key="k"))[0] == 503
+    await change_stream(server, max_msgs=-1)
+    assert (await idle_edge.post("second", key="k"))[0] == 202
+    assert (await stream(server)).state.messages == 2
+
+    async def swept():
+        return (await stream(server)).state.bytes < 2000
+
+    await change_stream(server, max_msgs=5)
+    assert (await idle_edge.post("x" * 600_000))[0] == 503
+    await until(swept)
+
+
+@pytest.mark.parametrize(
+    ("fields", "named"),
+    [
+        ({"discard": "old"}, "discard"),
+        ({"storage": "memory"}, "storage"),
+        ({"retention": "interest"}, "retention"),
+        ({"max_msgs_per_subject": 5}, "max_msgs_per_subject"),
+        ({"subjects": ["channelkit.events.*"]}, "subjects"),
+    ],
+)
+async def test_a_stream_made_by_hand_that_can_lose_events_is_named(rig, server, idle_edge, caplog, fields, named):
+    await server.start()
+    async with server.jetstream() as js:
+        await js.add_stream(**{"name": "channelkit", "subjects": ["channelkit.>"], "discard": "new"} | fields)
+    await idle_edge.start()
+    (warning,) = (each.text for each in await load_bridge("nats", rig.env).check() if each.level == "warning")
+    assert warning.endswith(f"can lose events, because of its {named}") and warning in caplog.text
+
+
+async def test_an_event_that_another_stream_would_take_is_not_accepted(server, idle_edge, monkeypatch):
+    monkeypatch.setattr(connection, "PATIENCE_S", 0.3)
+    await server.start()
+    async with server.jetstream() as js:
+        await js.add_stream(name="channelkit", subjects=["channelkit.parts.>"])
+        await js.add_stream(name="other", subjects=["channelkit.events.*"])
+    await idle_edge.start()
+    assert (await idle_edge.post("for the hubs"))[0] == 503
+
+
+async def test_what_is_refused_never_reaches_the_stream(server, edge, monkeypatch):
     assert (await edge.post("hello", "a-wrong-token"))[0] == 401
     assert (await edge.github(secret="a-wrong-secret"))[0] == 401
     assert (await edge.post(""))[0] == 400
     assert (await edge.post(io.BytesIO(b"x" * (25 * MIB + 1))))[0] == 413
     assert (await edge.get("/events", "me"))[0] == 404
+    monkeypatch.setattr(envelope, "LARGEST_ENVELOPE_BYTES", 1000)
+    assert (await edge.post("x" * 1000))[0] == 413
     assert (await stream(server)).state.messages == 0
 
 
@@ -55,7 +113,7 @@ async def test_the_stream_has_its_stated_retention_and_follows_only_written_sett
 
 
 async def test_without_nats_it_answers_503_and_then_recovers(server, idle_edge, http, monkeypatch):
-    monkeypatch.setattr(publisher, "PATIENCE_S", 0.3)
+    monkeypatch.setattr(connection, "PATIENCE_S", 0.3)
     await idle_edge.start()
     assert [(await idle_edge.get(path))[0] for path in ("/healthz", "/readyz")] == [200, 503]
     async with http.post(idle_edge.url, data="x", headers={"Authorization": f"Bearer {TOKENS['ci']}"}) as response:
@@ -71,7 +129,7 @@ async def test_without_nats_it_answers_503_and_then_recovers(server, idle_edge, 
 
 async def test_a_server_that_does_not_answer_gives_503_and_a_retry_stores_one_event(server, edge, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(publisher, "PATIENCE_S", 0.3)
+        patch.setattr(connection, "PATIENCE_S", 0.3)
         server.process.send_signal(signal.SIGSTOP)
         await until(lambda: psutil.Process(server.process.pid).status() == psutil.STATUS_STOPPED)
         assert (await edge.post("in doubt", key="k"))[0] == 503
@@ -81,7 +139,7 @@ async def test_a_server_that_does_not_answer_gives_503_and_a_retry_stores_one_ev
 
 
 async def test_a_request_rides_out_a_restart_of_nats(server, edge, monkeypatch):
-    monkeypatch.setattr(publisher, "PATIENCE_S", 30)
+    monkeypatch.setattr(connection, "PATIENCE_S", 30)
     await server.kill()
     posting = asyncio.create_task(edge.post("during the restart"))
     await asyncio.sleep(0.3)

@@ -2,7 +2,8 @@
 
 from aiohttp import web
 
-from channelkit import Message, Receipt, Unavailable
+from channelkit import Message, Receipt, Rejected, Unavailable
+from channelkit_bridges.edge.connection import Connection
 from channelkit_bridges.edge.metrics import Metrics
 from channelkit_bridges.edge.publisher import Publisher
 from channelkit_bridges.http_server import Refusal
@@ -13,9 +14,10 @@ _REASONS = {401: "refused", 403: "refused", 413: "too_large", 503: "unavailable"
 
 
 class EdgeApp:
-    def __init__(self, settings: WebhookSettings, publisher: Publisher) -> None:
+    def __init__(self, settings: WebhookSettings, connection: Connection, publisher: Publisher) -> None:
+        self._connection = connection
         self._publisher = publisher
-        self._metrics = Metrics(publisher)
+        self._metrics = Metrics(connection)
         self._receiver = Receiver(settings, self._store)
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
@@ -24,7 +26,7 @@ class EdgeApp:
         match request.path:
             case "/healthz":
                 return web.json_response({"status": "ok"})
-            case "/readyz" if self._publisher.ready:
+            case "/readyz" if self._connection.ready:
                 return web.json_response({"status": "ok"})
             case "/readyz":
                 raise Unavailable("NATS is not available")
@@ -46,8 +48,11 @@ class EdgeApp:
             raise
 
     async def _store(self, message: Message) -> Receipt:
-        with self._metrics.time_to_store.time():
-            receipt = await self._publisher.store(message)
+        try:
+            with self._metrics.time_to_store.time():
+                receipt = await self._publisher.store(message)
+        except Rejected as error:
+            raise Refusal(413, str(error)) from None
         if receipt.status == "accepted":
             self._metrics.accepted.inc()
         else:

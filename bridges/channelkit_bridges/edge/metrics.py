@@ -5,10 +5,10 @@ import contextlib
 import time
 
 from nats.js import JetStreamContext, api
-from nats.js.errors import NotFoundError
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, disable_created_metrics, generate_latest
 
-from channelkit_bridges.edge.publisher import Publisher
+from channelkit_bridges.edge.connection import Connection
+from channelkit_bridges.edge.stream import find
 from channelkit_bridges.nats.envelope import STREAM
 from channelkit_bridges.nats.link import FAILURES
 
@@ -20,9 +20,9 @@ SURVEY_TIMEOUT_S = 5
 
 
 class Metrics:
-    def __init__(self, publisher: Publisher) -> None:
+    def __init__(self, connection: Connection) -> None:
         disable_created_metrics()  # type: ignore[no-untyped-call]
-        self._publisher = publisher
+        self._connection = connection
         self._kept = kept = CollectorRegistry()
         accepted = Counter("channelkit_events_accepted", "Events stored.", ["bridge"], registry=kept)
         self.accepted = accepted.labels(BRIDGE)
@@ -39,14 +39,14 @@ class Metrics:
         self._refused.labels(BRIDGE, reason).inc()
 
     async def exposition(self) -> bytes:
-        present, ready = CollectorRegistry(), self._publisher.ready
+        present, ready = CollectorRegistry(), self._connection.ready
         state = _gauge(present, "bridge_state", "1 for each bridge's present state.", "bridge", "state")
         state.labels(BRIDGE, "running").set(ready)
         state.labels(BRIDGE, "failed").set(not ready)
         if ready:
             with contextlib.suppress(*FAILURES):  # What NATS does not tell is left out, not shown as 0.
                 async with asyncio.timeout(SURVEY_TIMEOUT_S):
-                    await _survey(self._publisher.link.js, present)
+                    await _survey(self._connection.link.js, present)
         return generate_latest(self._kept) + generate_latest(present)
 
 
@@ -56,7 +56,7 @@ def _gauge(registry: CollectorRegistry, name: str, text: str, *labels: str) -> G
 
 async def _survey(js: JetStreamContext, registry: CollectorRegistry) -> None:
     stream = await js.stream_info(STREAM)
-    _gauge(registry, "stream_messages", "Events in the stream, and parts of large ones.").set(stream.state.messages)
+    _gauge(registry, "stream_messages", "Events, and parts and notes of large ones.").set(stream.state.messages)
     _gauge(registry, "stream_bytes", "Size of the stream.").set(stream.state.bytes)
     if (limit := stream.config.max_bytes or 0) > 0:
         _gauge(registry, "stream_limit_bytes", "Size at which the stream refuses events.").set(limit)
@@ -75,8 +75,5 @@ async def _survey(js: JetStreamContext, registry: CollectorRegistry) -> None:
 
 async def _oldest_age_s(js: JetStreamContext, consumer: api.ConsumerInfo) -> float:
     floor = consumer.ack_floor.stream_seq if consumer.ack_floor else 0
-    try:
-        first = await js.get_msg(STREAM, floor + 1, consumer.config.filter_subject or ">", next=True)
-    except NotFoundError:
-        return 0
-    return max(time.time() - first.time.timestamp(), 0) if first.time else 0
+    first = await find(js, seq=floor + 1, subject=consumer.config.filter_subject or ">", next=True)
+    return max(time.time() - first.time.timestamp(), 0) if first and first.time else 0

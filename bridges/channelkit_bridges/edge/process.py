@@ -11,7 +11,9 @@ from aiohttp.http import HttpProcessingError
 
 from channelkit import ChannelError, Misconfigured, explain, load_bridge
 from channelkit_bridges.edge.app import EdgeApp
+from channelkit_bridges.edge.connection import Connection
 from channelkit_bridges.edge.publisher import Publisher
+from channelkit_bridges.edge.sweeper import Sweeper
 from channelkit_bridges.http_server import HttpServer
 from channelkit_bridges.nats.settings import NatsSettings
 from channelkit_bridges.webhook.settings import WebhookSettings
@@ -63,12 +65,14 @@ async def _serve(webhook: WebhookSettings, nats: NatsSettings) -> None:
 
 @asynccontextmanager
 async def running(webhook: WebhookSettings, nats: NatsSettings) -> AsyncIterator[None]:
-    publisher = Publisher(nats)
-    server = HttpServer(EdgeApp(webhook, publisher).handle)
+    connection = Connection(nats)
+    sweeper = Sweeper(connection)
+    server = HttpServer(EdgeApp(webhook, connection, Publisher(connection, sweeper)).handle)
     try:
-        await publisher.start()
+        await connection.start()
         await server.listen(webhook.host, webhook.port, setting="webhook.port")
         yield
     finally:
         await server.close()
-        await publisher.close()
+        await sweeper.close()
+        await connection.close()

@@ -1,131 +1,99 @@
 """Stores a message in JetStream, and returns only once JetStream has acknowledged it."""
 
-import asyncio
+import contextlib
 import hashlib
-import logging
+import secrets
 import time
+from dataclasses import dataclass, field
 
-from nats.js import api
+from nats.js import JetStreamContext, api
 from nats.js.errors import APIError, NoStreamResponseError
 
-from channelkit import Message, Receipt, Retry, Unavailable, explain
+from channelkit import Message, Receipt
 from channelkit_bridges.edge import stream
-from channelkit_bridges.nats.envelope import PARTS, PARTS_HEADER, Envelope
-from channelkit_bridges.nats.link import FAILURES, Link
-from channelkit_bridges.nats.settings import NatsSettings
+from channelkit_bridges.edge.connection import ATTEMPT_S, Connection
+from channelkit_bridges.edge.sweeper import Sweeper
+from channelkit_bridges.nats.envelope import PARTS, PARTS_HEADER, STORED, STREAM, Envelope
+from channelkit_bridges.nats.link import FAILURES
 
-log = logging.getLogger(__name__)
-
-# GitHub waits 10 s and never tries again, so a request rides out a restart of NATS or an election if it can.
-PATIENCE_S = 8
-ATTEMPT_S = 2
-PAUSE_S = 0.25
 # Small enough that a hub on a slow line gets a whole batch in time.
 LARGEST_PART_BYTES = 128 * 1024
-# Headers count towards the server's max_payload.
+# Headers count towards the server's max_payload, and towards the stream's size.
 HEADER_ROOM_BYTES = 256
-# nats-server's errors.json. It stands for a stream that is full, among other failures to store.
-_STORE_FAILED = 10077
+
+
+@dataclass(slots=True)
+class _Publication:
+    """One message for the stream. Its attempts share an ID, so it is stored once."""
+
+    subject: str
+    data: bytes
+    id: str
+    headers: dict[str, str] = field(default_factory=dict)
+    may_be_stored: bool = False
+    """By one of these attempts, as opposed to an earlier request."""
+    uncommitted_since: float = 0
+
+    async def attempt(self, js: JetStreamContext) -> int | None:
+        """Returns the sequence of this message, or of the one that it repeats."""
+        headers = self.headers | {api.Header.MSG_ID.value: self.id}
+        earlier, self.may_be_stored = self.may_be_stored, True
+        try:
+            ack = await js.publish(self.subject, self.data, stream=STREAM, headers=headers)
+        except (APIError, NoStreamResponseError):
+            self.may_be_stored = earlier
+            raise
+        self.may_be_stored = earlier or not ack.duplicate
+        if not ack.duplicate or (ack.seq and await stream.find(js, seq=ack.seq)):
+            return ack.seq
+        # The server remembers the ID of a message that was purged. A cluster gives no sequence for one that is not
+        # yet committed, and 2.10 does so for good if it was refused. Hubs go by the ID inside the envelope.
+        self.uncommitted_since = self.uncommitted_since or time.monotonic()
+        if ack.seq or time.monotonic() > self.uncommitted_since + ATTEMPT_S:
+            self.id, self.uncommitted_since = secrets.token_hex(16), 0
+        return None
 
 
 class Publisher:
-    def __init__(self, settings: NatsSettings) -> None:
-        self.link = Link(settings, "edge")
-        self._settings = settings
-        self._has_stream = False
-        self._problem = ""
-        self._ready_at = time.monotonic()
-        self._keeper: asyncio.Task[None] | None = None
-
-    @property
-    def ready(self) -> bool:
-        return self._has_stream and self.link.client.is_connected
-
-    async def start(self) -> None:
-        """Makes a first attempt, and goes on trying whatever comes of it. Raises `Misconfigured`."""
-        try:
-            await self._prepare()
-        except Retry as error:
-            self._note(explain(error))
-        self._keeper = asyncio.create_task(self._keep())
-
-    async def close(self) -> None:
-        if self._keeper:
-            self._keeper.cancel()
-        await self.link.close()
+    def __init__(self, connection: Connection, sweeper: Sweeper) -> None:
+        self._connection = connection
+        self._sweeper = sweeper
 
     async def store(self, message: Message) -> Receipt:
+        """Raises `Unavailable`, or `Rejected` for what no hub would read."""
         envelope = Envelope.of(message)
-        data, headers = envelope.data, {}
-        if len(data) > (size := min(LARGEST_PART_BYTES, self.link.client.max_payload - HEADER_ROOM_BYTES)):
-            # The event comes last, so no hub learns of a body that is not all there.
-            digest, starts = hashlib.sha256(data).hexdigest(), range(0, len(data), size)
-            for number, start in enumerate(starts):
-                part = f"{digest}.{number}"
-                await self._publish(f"{PARTS}.{part}", data[start : start + size], part, {})
-            data, headers = b"", {PARTS_HEADER: f"{digest} {len(starts)}"}
-        is_new = await self._publish(envelope.subject, data, envelope.id, headers)
+        size = min(LARGEST_PART_BYTES, self._connection.link.client.max_payload - HEADER_ROOM_BYTES)
+        if len(envelope.data) <= size:
+            event = _Publication(envelope.subject, envelope.data, envelope.id)
+            await self._connection.ask(event.attempt)
+            is_new = event.may_be_stored
+        else:
+            is_new = await self._store_in_parts(envelope, size)
         return Receipt("accepted" if is_new else "duplicate", envelope.id)
 
-    async def _publish(self, subject: str, data: bytes, message_id: str, headers: dict[str, str]) -> bool:
-        """Returns whether it is new. Each attempt has the same ID, so it is stored once."""
-        deadline, unanswered = time.monotonic() + PATIENCE_S, False
-        headers = headers | {api.Header.MSG_ID.value: message_id}
-        # Once an outage has lasted, there is no point in keeping senders waiting.
-        while (now := time.monotonic()) < deadline and (self.ready or now < self._ready_at + PATIENCE_S):
-            if self.ready:
-                try:
-                    ack = await self.link.js.publish(subject, data, min(ATTEMPT_S, deadline - now), headers=headers)
-                    # In a cluster, the repeat of a message that is not yet committed has no sequence.
-                    if ack.seq:
-                        self._problem = ""
-                        return unanswered or not ack.duplicate
-                except FAILURES as error:
-                    self._judge(error)
-                    unanswered |= isinstance(error, TimeoutError)
-            await asyncio.sleep(PAUSE_S)
-        # The cause is for the log. A sender has no need of the names of internal hosts.
-        raise Unavailable("the event could not be stored, since NATS is not available; send it again")
-
-    def _judge(self, error: Exception) -> None:
-        if isinstance(error, APIError) and error.err_code == _STORE_FAILED:
-            self._note(f"the stream takes no more ({error.description}); raise nats.max_mib or lower nats.keep_days")
-            raise Unavailable("the event could not be stored, since the stream is full") from None
-        if isinstance(error, NoStreamResponseError):
-            self._has_stream = False
+    async def _store_in_parts(self, envelope: Envelope, size: int) -> bool:
+        """Returns whether it is new. The event comes last, so no hub learns of a body that is not all there."""
+        ask, data, starts = self._connection.ask, envelope.data, range(0, len(envelope.data), size)
+        if await ask(lambda js: _is_stored(js, envelope)):
+            return False
+        if len(data) + (len(starts) + 1) * HEADER_ROOM_BYTES > await ask(stream.room_bytes):
+            self._connection.refuse_as_full(f"no room for a body of {len(data):,} bytes")
+        digest = hashlib.sha256(data).hexdigest()
+        event = _Publication(envelope.subject, b"", envelope.id, {PARTS_HEADER: f"{digest} {len(starts)}"})
         try:
-            with self.link.explained():
-                raise error
-        except Retry as failure:
-            self._note(explain(failure))
+            for number, start in enumerate(starts):
+                part = f"{digest}.{number}"
+                await ask(_Publication(f"{PARTS}.{part}", data[start : start + size], part).attempt)
+            seq = await ask(event.attempt)
+        finally:
+            if not event.may_be_stored:
+                self._sweeper.add(digest)
+        with contextlib.suppress(*FAILURES):  # It only spares a repeat the work.
+            await self._connection.link.js.publish(f"{STORED}.{envelope.id}", b"%d" % seq, ATTEMPT_S)
+        return event.may_be_stored
 
-    async def _keep(self) -> None:
-        this = asyncio.current_task()
-        # nats-py can swallow a cancellation.
-        while this and not this.cancelling():
-            pause_s = PAUSE_S
-            if self.ready:
-                self._ready_at = time.monotonic()
-            elif not self.link.client.is_reconnecting:
-                try:
-                    await self._prepare()
-                except Exception as error:
-                    self._note(explain(error))
-                    pause_s = 1
-            await asyncio.sleep(pause_s)
 
-    async def _prepare(self) -> None:
-        self._has_stream = False
-        if not self.link.client.is_connected:
-            await self.link.close()
-            self.link = Link(self._settings, "edge")
-            await self.link.open()
-        with self.link.explained():
-            config = await stream.ensure(self.link.js, self._settings)
-        self._has_stream, self._problem = True, ""
-        log.info("connected to NATS at %s; %s", self._settings.where, stream.describe(config))
-
-    def _note(self, problem: str) -> None:
-        if problem != self._problem:
-            self._problem = problem
-            log.error(problem)
+async def _is_stored(js: JetStreamContext, envelope: Envelope) -> bool:
+    """JetStream itself recognises a repeat only at the event, when all the parts have taken their room."""
+    note = await stream.find(js, subject=f"{STORED}.{envelope.id}")
+    return bool(note and note.data and note.data.isdigit() and await stream.find(js, seq=int(note.data)))

@@ -1,12 +1,13 @@
-"""Creates the stream, and applies the limits that config.toml states."""
+"""Creates the stream, applies the limits that config.toml states, and looks into it."""
 
+import math
 from typing import Any
 
 from nats.js import JetStreamContext, api
 from nats.js.errors import APIError, NotFoundError
 
 from channelkit import Retry
-from channelkit_bridges.nats.envelope import EVENTS, PARTS, STREAM
+from channelkit_bridges.nats.envelope import STREAM, SUBJECTS
 from channelkit_bridges.nats.settings import NatsSettings
 
 DAY_S = 86400
@@ -35,6 +36,19 @@ def describe(config: api.StreamConfig) -> str:
     return f"the stream keeps events {age}, {size}; replicas: {config.num_replicas}"
 
 
+async def room_bytes(js: JetStreamContext) -> float:
+    stream = await js.stream_info(STREAM)
+    limit = stream.config.max_bytes or 0
+    return limit - stream.state.bytes if limit > 0 and stream.config.discard == api.DiscardPolicy.NEW else math.inf
+
+
+async def find(js: JetStreamContext, **which: Any) -> api.RawStreamMsg | None:
+    try:
+        return await js.get_msg(STREAM, **which)
+    except NotFoundError:
+        return None
+
+
 def _limits(settings: NatsSettings) -> dict[str, dict[str, Any]]:
     """The stream's fields, by the setting that they come from."""
     age_s = round(settings.keep_days * DAY_S)
@@ -48,7 +62,7 @@ def _limits(settings: NatsSettings) -> dict[str, dict[str, Any]]:
 async def _create(js: JetStreamContext, settings: NatsSettings) -> api.StreamConfig:
     config = api.StreamConfig(
         name=STREAM,
-        subjects=[f"{EVENTS}.*", f"{PARTS}.>"],
+        subjects=list(SUBJECTS),
         storage=api.StorageType.FILE,
         # An event outlives its acknowledgement, for consumers that do not exist yet.
         retention=api.RetentionPolicy.LIMITS,

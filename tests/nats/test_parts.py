@@ -1,0 +1,115 @@
+"""Bodies that are stored in parts, when they are refused, repeated or cut off."""
+
+import asyncio
+import io
+
+import pytest
+from nats.js import JetStreamContext
+
+from channelkit.testing import until
+from tests.nats.servers import MIB, Hub, change_stream, settled, stream
+from tests.support.shared import ROOT
+
+LARGE = "x" * 600_000
+RELEASE = ROOT / ".tools" / "release-1"
+
+
+async def takes_under(server, size):
+    return (await stream(server)).state.bytes < size
+
+
+async def test_a_body_that_does_not_fit_takes_no_room_and_a_repeat_needs_none(server, edge):
+    await change_stream(server, max_bytes=30 * MIB)
+    posts = [(b"a", "first"), (b"b", "second"), (b"a", "first")]
+    answers = [await edge.post(io.BytesIO(letter * 20 * MIB), key=key) for letter, key in posts]
+    assert [status for status, _ in answers] == [202, 503, 200]
+    assert "full" in answers[1][1]["error"]
+    assert await takes_under(server, 21 * MIB)
+    assert [(await edge.post("x" * 22_000))[0] for _ in range(100)] == [202] * 100
+
+
+@pytest.mark.parametrize("room", [3, 5], ids=["at a part", "at the event"])
+async def test_the_parts_of_a_refused_body_are_removed_and_are_no_gap(rig, server, edge, room):
+    await rig.start("nats")
+    await rig.stop()
+    await change_stream(server, max_msgs=room)
+    assert (await edge.post(LARGE, key="k"))[0] == 503
+    await until(lambda: takes_under(server, 1000))
+
+    await change_stream(server, max_msgs=-1)
+    assert (await edge.post(LARGE, key="k"))[0] == 202
+    await rig.start("nats")
+    assert (await until(rig.events))[0].content == LARGE
+    assert rig.bridge_status("nats")["state"] == "running"
+
+
+async def test_repeats_that_race_leave_one_whole_body(rig, server, edge):
+    await rig.start("nats")
+    await rig.stop()
+    await edge.send("before")
+    answers = await asyncio.gather(*(edge.post(LARGE, key="k") for _ in range(4)))
+    assert sorted(status for status, _ in answers) == [200, 200, 200, 202]
+    await until(lambda: takes_under(server, len(LARGE) + 10_000))
+    await rig.start("nats")
+    await until(lambda: settled(server, "laptop"))
+    assert [event.content for event in rig.events()] == ["before", LARGE]
+    assert rig.bridge_status("nats")["state"] == "running"
+
+
+async def test_a_large_repeat_of_a_small_event_leaves_no_parts(server, edge):
+    assert [(await edge.post(body, key="k"))[0] for body in ("small", LARGE)] == [202, 200]
+    await until(lambda: takes_under(server, 2000))
+
+
+@pytest.mark.parametrize("cut_at", ["parts", "events"])
+async def test_a_sender_that_hangs_up_leaves_all_of_its_body_or_none(rig, server, edge, monkeypatch, cut_at):
+    publish, stalled = JetStreamContext.publish, asyncio.Event()
+
+    async def stall_once(self, subject, *arguments, **options):
+        ack = await publish(self, subject, *arguments, **options)
+        if subject.startswith(f"channelkit.{cut_at}.") and not stalled.is_set():
+            stalled.set()
+            await asyncio.Future()
+        return ack
+
+    monkeypatch.setattr(JetStreamContext, "publish", stall_once)
+    posting = asyncio.create_task(edge.post(LARGE))
+    await stalled.wait()
+    posting.cancel()
+    if cut_at == "parts":
+        await until(lambda: takes_under(server, 1000))
+    else:
+        await edge.kill()  # It finishes any removal first.
+        await rig.start("nats")
+        assert (await until(rig.events))[0].content == LARGE
+
+
+async def test_an_event_whose_acknowledgement_is_lost_keeps_its_parts(rig, edge, monkeypatch):
+    publish, lost = JetStreamContext.publish, []
+
+    async def lose_once(self, subject, *arguments, **options):
+        ack = await publish(self, subject, *arguments, **options)
+        if subject.startswith("channelkit.events.") and not lost:
+            lost.append(ack)
+            raise TimeoutError
+        return ack
+
+    monkeypatch.setattr(JetStreamContext, "publish", lose_once)
+    await edge.send(LARGE)
+    await edge.kill()
+    await rig.start("nats")
+    assert (await until(rig.events))[0].content == LARGE
+
+
+@pytest.mark.skipif(not RELEASE.is_dir(), reason="run `make .tools/release-1`")
+@pytest.mark.parametrize("released", ["edge", "hub"])
+async def test_the_first_release_and_this_one_read_each_other(server, idle_edge, tmp_path, own, released):
+    hub = own(Hub(tmp_path / "hub", url=server.url, consumer="laptop"))
+    {"edge": idle_edge, "hub": hub}[released].rig.env["PYTHONPATH"] = str(RELEASE)
+    await server.start()
+    await asyncio.gather(idle_edge.spawn(), hub.start())
+    posts = [("small", "a"), (LARGE, "a"), (LARGE, "b"), (LARGE, "b"), ("last", "c")]
+    assert [(await idle_edge.post(body, key=key))[0] for body, key in posts] == [202, 200, 202, 200, 202]
+    await hub.wait_for(lambda: settled(server, "laptop"))
+    await hub.kill()
+    assert hub.count() == 3 and "skipped" not in hub.rig.log()
