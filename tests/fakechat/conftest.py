@@ -3,6 +3,7 @@ from playwright.async_api import async_playwright
 
 from tests.fakechat.browser import PROGRAM, SIZES, Tabs
 from tests.fakechat.client import Client
+from tests.support.crowd import crowd  # noqa: F401
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 import pytest
 
+from tests.support.crowd import crowd  # noqa: F401
 from tests.webhook.routes import Routes
 
 

@@ -8,9 +8,13 @@ import zlib
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from channelkit.store import schema
 from channelkit.testing import until
+from tests.support.crowd import answer as answer_to
+from tests.support.crowd import get
 from tests.support.webhook_client import TOKENS
 from tests.webhook.routes import ACCEPTED
+from tests.webhook.signing import SECRET
 
 
 @pytest.fixture
@@ -55,12 +59,29 @@ async def test_encodings_are_undone(rig, webhook, hub):
     assert [event.content for event in rig.events()] == ["café"] * 7
 
 
+async def test_a_body_that_is_cut_inside_a_character_is_stored(rig, webhook, routes):
+    await routes.start()
+    for body, charset, text in [
+        ("✓ passed ✗".encode()[1:-1], "", "\ufffd\ufffd passed \ufffd"),
+        (b"caf\xe9 \0", "", "caf\ufffd \0"),
+        (("é" * 200_000).encode()[1:], "; charset=UTF8", "\ufffd" + "é" * 199_999),
+        ("café".encode("utf-16")[:-1], "; charset=utf-16", "caf\ufffd"),
+    ]:
+        assert (await webhook.post(body, headers={"Content-Type": f"text/plain{charset}"}))[0] == 202
+        assert rig.events()[-1].content == text
+    assert await routes.post("hmac", "✗ failed".encode()[2:]) == ACCEPTED
+    assert rig.events()[-1].content == "\ufffd failed"
+
+
 async def test_bad_bodies_get_a_400_that_names_the_cause(rig, webhook, hub):
     zipped = {"Content-Encoding": "gzip"}
     for body, headers, cause in [
         (b"", {}, "empty"),
         (b" \r\n", {}, "empty"),
-        (b"caf\xe9", {}, "UTF-8"),
+        *(("café".encode(name), {}, "UTF-16") for name in ("utf-16", "utf-16-le", "utf-16-be")),
+        ("\ufeff日本".encode("utf-16-be"), {}, "names no charset"),
+        (b"\x81" * 100_001, {}, "not text"),
+        (b"\x81" * 300_000, {"Content-Type": "text/plain; charset=cp1252"}, "256 KiB"),
         (b"x", {"Content-Type": "text/plain; charset=nonsense"}, "charset"),
         (b"x", {"Content-Type": "text/plain; charset=hex"}, "charset"),
         (b"x-", {"Content-Type": "text/plain; charset=punycode"}, "charset"),
@@ -115,6 +136,29 @@ async def test_an_idempotency_key_is_the_senders_own_and_holds_under_a_race(rig,
     assert {answer["event_id"] for _, answer in answers} == {rig.events()[0].event_id}
     assert (await webhook.post("mine", "me", headers=key))[0] == 202
     assert await webhook.send("same") != await webhook.send("same")
+
+
+@pytest.mark.parametrize(
+    ("path", "header", "keys"),
+    [
+        ("/", b"Idempotency-Key", (b"caf\xe9", b"caf\xe8", b"caf?", b"caf\\udce9", b"636166e9", b"caf\xc3\xa9")),
+        ("/cloudevents", b"Idempotency-Key", (b"caf\xe9", b"caf\xe8", b"caf?")),
+        ("/cloudevents", b"ce-id", (b"caf\xe9", b"caf\xe8", b"caf%E7", b"caf%E6", b"caf%C3%A9")),
+    ],
+)
+async def test_keys_that_differ_in_any_byte_are_different(webhook, routes, crowd, path, header, keys):
+    await routes.start()
+    request = get(path, TOKENS["ci"] if path == "/" else SECRET, "Content-Length: 1").replace(b"GET", b"POST")
+    for status in (b"202", b"200"):
+        for key in keys:
+            client = await crowd.join(webhook.port, request[:-2] + header + b": " + key + b"\r\n\r\nx")
+            assert (await answer_to(client)).split()[1] == status, key
+
+
+async def test_a_key_is_stored_as_the_first_release_stored_it(rig, webhook, hub):
+    await webhook.post("x", headers={"Idempotency-Key": "café-1"})
+    with schema.reading(rig.home / schema.FILE_NAME) as store:
+        assert store.dedupe.seq_of("webhook", "ci\x1fcafé-1")
 
 
 async def test_a_full_store_is_a_503_with_retry_after(rig, webhook, http):

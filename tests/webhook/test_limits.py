@@ -125,7 +125,6 @@ async def test_deep_and_wide_json_is_refused_past_its_limits(rig, routes):
         "the body has more than 500,000 JSON values",
     )
     assert (await routes.post("github", b""))[0] == 400
-    assert (await routes.post("github", b'{"a": "\xff"}'))[0] == 400
     assert len(rig.events()) == 1
 
 

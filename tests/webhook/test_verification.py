@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from channelkit_bridges.http_server import Refusal
-from channelkit_bridges.webhook import routes as routes_module
+from channelkit_bridges.webhook import receiver
 from channelkit_bridges.webhook.providers import Delivery
 from tests.support.shared import PAYLOADS, needs_payloads
 from tests.webhook import signing
@@ -39,7 +39,7 @@ async def test_the_published_vectors_pass(routes, monkeypatch, provider, secret,
         def now(cls, tz=None):
             return datetime.fromtimestamp(sent_at, tz)
 
-    monkeypatch.setattr(routes_module, "time", lambda: sent_at)
+    monkeypatch.setattr(receiver, "time", lambda: sent_at)
     monkeypatch.setattr(standardwebhooks.webhooks, "datetime", Then)
     body = body if isinstance(body, bytes) else (PAYLOADS / provider / body).read_bytes()
     await routes.start(**{provider: {"secret": secret}})

@@ -4,6 +4,7 @@ import asyncio
 import re
 from dataclasses import asdict
 from importlib.resources import files as package_files
+from itertools import islice
 from typing import Any
 
 from aiohttp import web
@@ -11,9 +12,10 @@ from aiohttp import web
 from channelkit import Core, Event, Rejected
 from channelkit_bridges.fakechat import files, frames, limits
 from channelkit_bridges.fakechat.doorkeeper import Doorkeeper
-from channelkit_bridges.fakechat.owner import Owner
+from channelkit_bridges.fakechat.owner import Owner, newest_events
 from channelkit_bridges.fakechat.sockets import Sockets
 from channelkit_bridges.fakechat.transcript import Transcript
+from channelkit_bridges.http_connections import Connection
 from channelkit_bridges.http_server import Refusal
 
 EVENTS_PER_PAGE = 30
@@ -44,6 +46,7 @@ class App:
         self._doorkeeper = doorkeeper
         self._owner = Owner(core, bridge)
         self.sockets = Sockets(core, self._owner)
+        self._uploading = asyncio.Semaphore(limits.UPLOADS_AT_ONCE)
         # Read once, so that an upgrade cannot put a new page in front of a hub that is still the old one.
         static = package_files(__package__).joinpath("static").iterdir()
         self._static = {file.name: file.read_bytes() for file in static if file.name.rpartition(".")[2] in _TYPES}
@@ -71,13 +74,19 @@ class App:
                 return web.json_response(HEALTHY)
         if not self._doorkeeper.admits(request):
             raise Refusal(401, _NO_TOKEN, {"WWW-Authenticate": "Bearer"})
+        (connection := Connection.of(request)).protect()
         match method, path:
             case "GET", ["ws"]:
+                connection.hold_open()
                 return await self.sockets.serve(request, _position(request, "after"))
             case "POST", ["upload"]:
-                return await self._upload(request)
+                connection.hold_open()
+                async with self._uploading:
+                    return await self._upload(request)
             case "GET", ["files", name]:
+                connection.hold_open()
                 return files.serve(self._core, name)
+        await connection.take_turn()
         return web.json_response(await self._data(request, method, path))
 
     async def _data(self, request: web.BaseRequest, method: str, path: list[str]) -> dict[str, Any]:
@@ -88,10 +97,12 @@ class App:
                 sizes = {"fileBytes": limits.FILE_BYTES, "files": limits.MOST_FILES, "text": limits.LONGEST_TEXT}
                 return {"bridge": self._bridge, "identity": self._doorkeeper.identity, "limits": sizes}
             case "GET", ["events"]:
-                found = self._core.events(before=request.query.get("before", ""), limit=EVENTS_PER_PAGE + 1)
-                return {"events": list(map(_summary, found[:EVENTS_PER_PAGE])), "more": len(found) > EVENTS_PER_PAGE}
+                events = newest_events(self._core, request.query.get("before", ""))
+                found = list(map(_summary, islice(events, EVENTS_PER_PAGE + 1)))
+                return {"events": found[:EVENTS_PER_PAGE], "more": len(found) > EVENTS_PER_PAGE}
             case "GET", ["events", event_id] if event := self._core.event(event_id):
-                return asdict(event)
+                shown = slice(limits.LONGEST_SHOWN_EVENT + 1)  # One more, by which the page knows that it is cut.
+                return asdict(event) | {"content": event.content[shown], "replies": [r[shown] for r in event.replies]}
             case "POST", ["events", event_id, "replay"]:
                 try:
                     await self._core.replay(event_id)

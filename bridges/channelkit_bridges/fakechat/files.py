@@ -5,9 +5,10 @@ import mimetypes
 import os
 import re
 import shutil
-from collections.abc import Sequence
+from collections.abc import Awaitable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TypeVar
 from urllib.parse import parse_qsl
 
 from aiohttp import BodyPartReader, web
@@ -18,12 +19,15 @@ from channelkit_bridges.fakechat.limits import FILE_BYTES, FRAME_BYTES, MOST_FIL
 from channelkit_bridges.fakechat.transcript import Frame
 from channelkit_bridges.http_server import Refusal
 
+LONGEST_PAUSE_S = 60
 # Only these are shown in the page. Anything else, SVG included, could run script, and is a download.
 _IMAGES = {".png": "image/png", ".jpg": "image/jpeg", ".jpeg": "image/jpeg", ".gif": "image/gif", ".webp": "image/webp"}
 _STORED_NAME = re.compile(r"\d{1,20}-[A-Za-z0-9._-]{1,200}")
 _CHUNK_BYTES = 2**18
 _MOST_PARTS = 100
 _TOO_LARGE = f"the upload is too large: a message's files may have {FILE_BYTES // 2**20} MiB in all"
+
+T = TypeVar("T")
 
 
 @dataclass(slots=True)
@@ -87,6 +91,8 @@ async def read_upload(core: Core, request: web.BaseRequest) -> Upload:
         # aiohttp reports a form that ends early in any of these ways.
         if isinstance(error, ValueError | LookupError | AssertionError | HttpProcessingError | web.RequestPayloadError):
             raise Refusal(400, "the form is malformed, or its text is not UTF-8") from None
+        if isinstance(error, TimeoutError):
+            raise Refusal(408, f"the upload paused for more than {LONGEST_PAUSE_S} s") from None
         if isinstance(error, OSError):
             raise Unavailable(f"the upload cannot be stored: {error.strerror}") from None
         raise
@@ -96,13 +102,14 @@ async def read_upload(core: Core, request: web.BaseRequest) -> Upload:
 async def _read_form(core: Core, request: web.BaseRequest, upload: Upload) -> None:
     if request.content_type == "application/x-www-form-urlencoded":
         # Not `request.post()`, which decodes with any codec that the request names, however slow.
-        upload.fields = dict(parse_qsl((await request.read()).decode(), errors="strict", max_num_fields=_MOST_PARTS))
+        form = await _soon(request.read())
+        upload.fields = dict(parse_qsl(form.decode(), errors="strict", max_num_fields=_MOST_PARTS))
         return
     if request.content_type != "multipart/form-data":
         raise Refusal(400, "send a multipart/form-data form with the fields id, text and file")
     parts = await request.multipart()
     for _ in range(_MOST_PARTS):
-        if (part := await parts.next()) is None:
+        if (part := await _soon(parts.next())) is None:
             return
         if not isinstance(part, BodyPartReader):
             raise ValueError
@@ -115,7 +122,7 @@ async def _read_form(core: Core, request: web.BaseRequest, upload: Upload) -> No
 
 async def _read_field(part: BodyPartReader, upload: Upload) -> None:
     value, room = bytearray(), FRAME_BYTES - sum(map(len, upload.fields.values()))
-    while chunk := await part.read_chunk(_CHUNK_BYTES):
+    while chunk := await _soon(part.read_chunk(_CHUNK_BYTES)):
         value += chunk
         if len(value) > room:
             raise Refusal(413, "the text is too long; attach it as a file")
@@ -131,13 +138,18 @@ async def _save(core: Core, part: BodyPartReader, upload: Upload) -> None:
     upload.paths.append(path)
     path.touch(0o600)
     with path.open("wb") as target:
-        while chunk := await part.read_chunk(_CHUNK_BYTES):
+        while chunk := await _soon(part.read_chunk(_CHUNK_BYTES)):
             if (room := room - len(chunk)) < 0:
                 raise Refusal(413, _TOO_LARGE)
             target.write(chunk)
         target.flush()
         await asyncio.to_thread(os.fsync, target.fileno())
     upload.files.append(_attachment(path, name))
+
+
+async def _soon(reading: Awaitable[T]) -> T:
+    async with asyncio.timeout(LONGEST_PAUSE_S):
+        return await reading
 
 
 def _attachment(path: Path, name: str) -> Attachment:

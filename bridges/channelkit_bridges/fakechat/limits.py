@@ -8,5 +8,10 @@ LONGEST_ID = 100
 FRAME_BYTES = 8 * 2**20
 LONGEST_MARKDOWN = 100_000
 """A longer reply is shown whole, as plain text."""
+MOST_MARKDOWN_TOKENS = 60_000
+"""A table's cell is three, also an empty one."""
+MARKDOWN_CPU_S = 1
+LONGEST_SHOWN_EVENT = 200_000
+UPLOADS_AT_ONCE = 4
 MOST_BUTTONS = 50
 TYPING_S = 5

@@ -1,6 +1,9 @@
 """What the page's owner does. Each act goes to the core first, and into the transcript once the core has it."""
 
-from channelkit import Core, Message, Receipt, Tap
+from collections.abc import Iterator
+from itertools import islice
+
+from channelkit import Core, Event, Message, Receipt, Tap
 from channelkit_bridges.fakechat import frames
 from channelkit_bridges.fakechat.files import Upload, listing
 from channelkit_bridges.fakechat.settings import OWNER
@@ -87,13 +90,20 @@ class Owner:
     async def _press(self, press: frames.Press) -> Frame:
         answer = await self._core.tap(Tap(press.data, OWNER, OWNER))
         # The core turns a choice into a message of the owner's. It belongs in the transcript, with its state.
-        for event in self._core.events(limit=_EVENTS_AROUND_A_CHOICE):
+        for event in islice(newest_events(self._core), _EVENTS_AROUND_A_CHOICE):
             if event.bridge == self._bridge and event.meta.get("choice"):
                 quoting = self._transcript.quoting(event.meta.get("reply_to_message_id", ""))
                 content = {"text": event.content, "eventId": event.event_id, **quoting}
                 await self._transcript.add("msg", event.event_id, "user", content)
                 break
         return {"text": answer}
+
+
+def newest_events(core: Core, before: str = "") -> Iterator[Event]:
+    """One at a time, since each comes with its whole replies."""
+    while found := core.events(before=before, limit=1):
+        yield found[0]
+        before = found[0].event_id
 
 
 def _substance(message: Frame) -> object:

@@ -3,18 +3,35 @@
 import asyncio
 import json
 import re
+import time
 from dataclasses import asdict
 from html import escape
 
 import nh3
 from markdown_it import MarkdownIt
+from markdown_it.rules_block import StateBlock
+from markdown_it.rules_inline import StateInline
 
 from channelkit import Outgoing, Prompt, Span
-from channelkit_bridges.fakechat.limits import LONGEST_MARKDOWN
+from channelkit_bridges.fakechat.limits import LONGEST_MARKDOWN, MARKDOWN_CPU_S, MOST_MARKDOWN_TOKENS
 from channelkit_bridges.fakechat.transcript import Frame
+
+
+class _TooCostly(Exception):
+    pass
+
+
+def _check_cost(state: StateBlock | StateInline, *_: object) -> bool:
+    """A rule that matches nothing. The parser tries it at every block, table row and piece of inline markup."""
+    if len(state.tokens) > MOST_MARKDOWN_TOKENS or time.thread_time() > state.env["deadline"]:
+        raise _TooCostly
+    return False
+
 
 # An image would be fetched from wherever the text says. A reference can repeat one long address without end.
 _MARKDOWN = MarkdownIt("js-default", {"breaks": True}).disable(["image", "reference"])
+_MARKDOWN.block.ruler.before("table", "cost", _check_cost, {"alt": ["blockquote"]})
+_MARKDOWN.inline.ruler.before("text", "cost", _check_cost)
 _CLEANER = nh3.Cleaner(
     tags={
         *("p", "br", "hr", "h1", "h2", "h3", "h4", "h5", "h6", "blockquote", "ul", "ol", "li", "pre", "code"),
@@ -39,8 +56,12 @@ async def content_of(message: Outgoing) -> Frame:
 
 
 def html_of(message: Outgoing) -> str:
+    """Empty if the text is to be shown as it is."""
     if message.markup:
-        return _CLEANER.clean(_MARKDOWN.render(message.text))
+        try:
+            return _CLEANER.clean(_MARKDOWN.render(message.text, {"deadline": time.thread_time() + MARKDOWN_CPU_S}))
+        except _TooCostly:
+            return ""
     html = message.render(lambda text: escape(text).replace("\n", "<br>"), _wrap)
     # A block brings its own line breaks.
     return _CLEANER.clean(re.sub(r"(?:<br>){0,2}(</?(?:pre|blockquote)>)(?:<br>){0,2}", r"\1", html))

@@ -1,7 +1,6 @@
 """The conversation, as a durable log of the frames that clients get: `msg`, `edit` and `reaction`."""
 
 from collections.abc import Iterator
-from itertools import islice
 from typing import Any
 
 from channelkit import Core
@@ -10,7 +9,9 @@ from channelkit_bridges.fakechat.settings import OWNER
 CLAUDE_PREFIX = "claude-"
 """Starts the ID of every message that is not the owner's."""
 MESSAGES_PER_PAGE = 50
+CHARACTERS_PER_PAGE = 1_000_000
 LONGEST_SEARCH = 10_000
+LONGEST_SEARCH_CHARACTERS = 20_000_000
 LONGEST_QUOTE = 2000
 
 _FEED = "chat"
@@ -45,7 +46,7 @@ class Transcript:
         frames: dict[int, Frame] = {}
         edited: set[str] = set()
         messages, oldest = 0, 0
-        for frame in islice(self.backwards(before), LONGEST_SEARCH):
+        for frame in self.backwards(before, characters=CHARACTERS_PER_PAGE):
             oldest = frame["seq"]
             if frame["type"] != "edit" or frame["id"] not in edited:
                 frames[oldest] = frame
@@ -60,14 +61,20 @@ class Transcript:
         more = oldest and self._core.read(_FEED, before=oldest, limit=1)
         return {"frames": list(map(self._with_state, shown)), "before": oldest if more else None, "after": self.end()}
 
-    def backwards(self, before: int | None = None) -> Iterator[Frame]:
-        while entries := self._core.read(_FEED, before=before, limit=_BATCH):
-            yield from ({**frame, "seq": seq} for seq, frame in reversed(entries))
-            before = entries[0][0]
+    def backwards(
+        self, before: int | None = None, *, frames: int = LONGEST_SEARCH, characters: int = LONGEST_SEARCH_CHARACTERS
+    ) -> Iterator[Frame]:
+        """Newest first, until there have been that many frames or characters."""
+        while entries := self._core.read(_FEED, before=before, limit=min(frames, _BATCH)):
+            for seq, frame in reversed(entries):
+                yield {**frame, "seq": seq}
+                if (characters := characters - len(frame.get("text", "")) - len(frame.get("html", ""))) <= 0:
+                    return
+            before, frames = entries[0][0], frames - len(entries)
 
     def find(self, message_id: str) -> Frame | None:
         """A recent message, or its last edit."""
-        recent = islice(self.backwards(), LONGEST_SEARCH)
+        recent = self.backwards()
         return next((frame for frame in recent if frame["id"] == message_id and frame["type"] != "reaction"), None)
 
     def quoting(self, message_id: str) -> Frame:

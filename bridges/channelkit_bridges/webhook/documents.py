@@ -29,7 +29,7 @@ def parse(text: str, secret_fields: Set[str]) -> tuple[object, str]:
         return table
 
     try:
-        value = json.loads(text, object_hook=without_secrets, strict=False)
+        value = json.loads(text, object_hook=without_secrets, parse_int=_integer, strict=False)
     except RecursionError:
         raise Refusal(400, _TOO_DEEP) from None
     except ValueError as error:
@@ -38,6 +38,11 @@ def parse(text: str, secret_fields: Set[str]) -> tuple[object, str]:
         return text, text
     _check_depth(value)
     return value, json.dumps(value, ensure_ascii=False) if removed else text
+
+
+def _integer(digits: str) -> int:
+    """Long ones are slow, and only a call into Python lets the event loop's thread run between them."""
+    return int(digits)
 
 
 def _check_depth(value: Any) -> None:

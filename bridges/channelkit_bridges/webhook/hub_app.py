@@ -2,10 +2,12 @@
 
 import json
 import math
+from itertools import accumulate
 
 from aiohttp import web
 
-from channelkit import Bridge
+from channelkit import Bridge, Event
+from channelkit_bridges.http_connections import Connection
 from channelkit_bridges.http_server import Refusal
 from channelkit_bridges.webhook.feeds import Entry, Feeds
 from channelkit_bridges.webhook.receiver import Receiver
@@ -13,6 +15,7 @@ from channelkit_bridges.webhook.settings import WebhookSettings
 
 KEEP_ALIVE_S = 15
 LONGEST_WAIT_S = 3600
+MOST_REPLY_CHARACTERS = 2_000_000
 _NO_ANSWER_IS_COMING = ("answered", "unconfirmed", "expired")
 
 
@@ -31,6 +34,7 @@ class HubApp:
         if request.path == "/healthz":
             return web.json_response({"status": "ok"})
         sender = self._receiver.senders.identify(request)
+        Connection.of(request).protect()
         match request.path.strip("/").split("/"):
             case ["events"]:
                 return await self._stream(request, sender)
@@ -41,34 +45,48 @@ class HubApp:
         raise Refusal(404, "there is nothing to GET here; use POST to send an event")
 
     async def _event(self, request: web.BaseRequest, sender: str, event_id: str) -> web.Response:
-        deadline = self._core.monotonic() + min(_seconds(request.query.get("wait", "0")), LONGEST_WAIT_S)
+        connection, wait_s = Connection.of(request), min(_seconds(request.query.get("wait", "0")), LONGEST_WAIT_S)
+        deadline = self._core.monotonic() + wait_s
+        if wait_s:
+            connection.hold_open()
         while True:
+            await connection.take_turn()
             event = self._core.event(event_id, whole=False)
             if not event or (event.bridge, event.sender) != (self._bridge.name, sender):
                 raise Refusal(404, "this sender has no such event")
             if event.state in _NO_ANSWER_IS_COMING or (left_s := deadline - self._core.monotonic()) <= 0:
-                replies = [{"text": text} for text in event.replies]
-                return web.json_response({"event_id": event_id, "state": event.state, "replies": replies})
+                return web.json_response(_outcome(event))
             await self._core.changed(left_s)
 
     async def _stream(self, request: web.BaseRequest, sender: str) -> web.StreamResponse:
         feeds, last_id = Feeds(self._core, sender), request.headers.get("Last-Event-ID", "").strip()
         if last_id and not (last_id.isdecimal() and len(last_id) < 20 and int(last_id) < 2**63):
             raise Refusal(400, "Last-Event-ID must be the id of an earlier event on this stream")
+        (connection := Connection.of(request)).hold_open()
+        await connection.take_turn()
         position = int(last_id) if last_id else feeds.end()
-        # An approver who connects late must still see what is waiting.
-        entries = feeds.open_prompts() if not last_id and self._core.approves(sender) else []
         headers = {"Content-Type": "text/event-stream", "Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
         response = web.StreamResponse(headers=headers)
         await response.prepare(request)
-        text = f": connected as {json.dumps(sender)}\n\n{''.join(map(_frame, entries))}"
+
+        async def send(data: bytes) -> None:
+            await response.write(data)
+            await request.writer.drain()
+            await connection.take_turn()
+
+        await send(f": connected as {json.dumps(sender)}\n\n".encode())
+        # An approver who connects late must still see what is waiting.
+        for number in [] if last_id else await feeds.open_prompts(position, connection.take_turn):
+            if self._core.approves(sender):
+                await send(_frames(feeds.prompt(number)))
         while True:
-            await response.write(text.encode(errors="replace"))
             quiet_until = self._core.monotonic() + KEEP_ALIVE_S
             while not (entries := self._news(feeds, position, sender)) and self._core.monotonic() < quiet_until:
                 await self._core.changed(quiet_until - self._core.monotonic())
-            position = entries[-1][0] if entries else position
-            text = "".join(map(_frame, entries)) or ": still here\n\n"
+                await connection.take_turn()
+            position, data = entries[-1][0] if entries else position, _frames(entries)
+            del entries  # The client may never read.
+            await send(data or b": still here\n\n")
 
     def _news(self, feeds: Feeds, position: int, sender: str) -> list[Entry]:
         # Whether it approves costs a look at config.toml, so that is asked only when there is something to show.
@@ -76,11 +94,19 @@ class HubApp:
         return entries if not entries or self._core.approves(sender) else feeds.after(position, with_prompts=False)
 
 
-def _frame(entry: Entry) -> str:
-    number, fields = entry
+def _outcome(event: Event) -> dict[str, object]:
+    fitting = max(1, sum(total <= MOST_REPLY_CHARACTERS for total in accumulate(map(len, event.replies))))
+    replies, left_out = [{"text": text} for text in event.replies[:fitting]], len(event.replies[fitting:])
+    outcome: dict[str, object] = {"event_id": event.event_id, "state": event.state, "replies": replies}
+    return outcome | {"more_replies": left_out} if left_out else outcome
+
+
+def _frames(entries: list[Entry]) -> bytes:
+    text = "".join(f"id: {number}\ndata: {json.dumps(fields, ensure_ascii=False)}\n\n" for number, fields in entries)
     # These three break lines for some readers, and JSON leaves them as they are.
-    data = json.dumps(fields, ensure_ascii=False).translate({0x85: "\\u0085", 0x2028: "\\u2028", 0x2029: "\\u2029"})
-    return f"id: {number}\ndata: {data}\n\n"
+    for character in "\x85\u2028\u2029":
+        text = text.replace(character, f"\\u{ord(character):04x}")
+    return text.encode(errors="replace")
 
 
 def _seconds(text: str) -> float:

@@ -1,18 +1,19 @@
 """What a named route does with a request: verify, filter, summarise."""
 
 import hashlib
+import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
-from time import time
-
-from aiohttp import web
 
 from channelkit import Message
 from channelkit_bridges.http_server import Refusal
 from channelkit_bridges.webhook import documents
 from channelkit_bridges.webhook.bodies import as_text
+from channelkit_bridges.webhook.pattern_runner import Pattern, PatternFailed
 from channelkit_bridges.webhook.providers import Delivery, Fields, Summary, Unverified
-from channelkit_bridges.webhook.settings import ROUTE_PREFIX, WebhookSettings, condition, template
+from channelkit_bridges.webhook.settings import ROUTE_PREFIX, WebhookSettings
+
+log = logging.getLogger(__name__)
 
 FORK_WARNING = "This comes from a fork: its code, and the names in it, may be a stranger's."
 
@@ -27,7 +28,10 @@ class Endpoint:
         self._name = name
         self._route = route = settings.routes[name]
         self._digest = settings.digest if route.digest is None else route.digest
-        self._condition, self._template = condition(route.when), template(route.template)
+        self._condition = Pattern("conditions", "objection", route.when) if route.when.strip() else None
+        self._template = Pattern("templates", "render", route.template) if route.template else None
+        self.has_patterns = bool(self._condition or self._template)
+        """If so, `read` waits for another process."""
         self.provider = route.load_provider()
 
     def screen(self, headers: Mapping[str, str]) -> None:
@@ -35,11 +39,6 @@ class Endpoint:
         wanted = self.provider.proof_headers
         if wanted and not any(map(headers.get, wanted)):
             raise Refusal(401, f"no {' or '.join(wanted)} header: give the sender this route's secret")
-
-    def receive(self, request: web.BaseRequest, body: bytes) -> Message | Ignored:
-        delivery = Delivery(body, request.headers, request.query, time())
-        self.verify(delivery)
-        return self.read(delivery)
 
     def verify(self, delivery: Delivery) -> None:
         cause = "wrong signature or token: the sender's secret is not this route's, or the body changed on the way"
@@ -61,16 +60,19 @@ class Endpoint:
         value, original = documents.parse(as_text(content), self.provider.secret_fields)
         body = Fields(value)
         summary = self.provider.summarise(delivery, body)
-        if reason := self._objection(summary, value):
-            return Ignored(reason)
-        text = "\n".join(filter(None, (summary.title, *summary.lines)))
-        if self._template:
-            text = self._template.render(value, summary.event, text)
+        notes = [FORK_WARNING] if summary.fork else []
+        try:
+            if reason := self._objection(summary, value):
+                return Ignored(reason)
+        except PatternFailed as failure:
+            log.warning("the `when` of the route %s failed: %s", self._name, failure)
+            notes.append(f"(The route's `when` was not applied to this body: {failure}.)")
+        text = self._text(summary, value)
         meta = {"event": summary.event, **summary.meta, "fork": "true" if summary.fork else ""}
         identities = dict.fromkeys((*self.provider.identities(delivery, body), delivery.header("Idempotency-Key")))
         sender, route = ROUTE_PREFIX + self._name, self._route
         return Message(
-            f"{text}\n{FORK_WARNING}" if summary.fork else text,
+            "\n".join((text, *notes)),
             sender,
             meta={key: value for key, value in meta.items() if value} | {"route": self._name},
             dedupe_keys=tuple(f"{sender}\x1f{_short(identity)}" for identity in identities if identity),
@@ -83,6 +85,14 @@ class Endpoint:
             original="" if original.strip() == text else original,
         )
 
+    def _text(self, summary: Summary, body: object) -> str:
+        text = "\n".join(filter(None, (summary.title, *summary.lines)))
+        try:
+            return (self._template and self._template.apply(body, summary.event, text)) or text
+        except PatternFailed as failure:  # The event must not be lost, so the summary stands in.
+            log.warning("the template of the route %s failed: %s", self._name, failure)
+            return f"{text}\n(The route's template failed on this body: {failure}.)"
+
     def _objection(self, summary: Summary, body: object) -> str:
         if summary.ping:
             return "it is a ping"
@@ -91,7 +101,7 @@ class Endpoint:
         if self._route.only == "failures" and not summary.failed:
             reason = 'it is not a failure, and the route has `only = "failures"`'
         else:
-            reason = self._condition.objection(body) if self._condition else ""
+            reason = self._condition.apply(body) if self._condition else ""
         return "the body is not JSON, which `only` and `when` need" if reason and isinstance(body, str) else reason
 
 

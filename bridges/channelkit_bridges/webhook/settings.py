@@ -10,30 +10,12 @@ from channelkit import Secret, Settings, Table
 from channelkit_bridges.addresses import is_loopback, local_url
 
 if TYPE_CHECKING:
-    from channelkit_bridges.webhook.conditions import Condition
     from channelkit_bridges.webhook.providers import Provider
-    from channelkit_bridges.webhook.templates import Template
 
 ANONYMOUS = "anonymous"
 """The sender of every request under `auth = "none"`."""
 ROUTE_PREFIX = "route:"
 """A route's events are sent by `route:<name>`, a name that no token can have."""
-
-
-def condition(when: str) -> "Condition | None":
-    if not when.strip():
-        return None
-    from channelkit_bridges.webhook.conditions import Condition
-
-    return Condition(when)
-
-
-def template(source: str) -> "Template | None":
-    if not source:
-        return None
-    from channelkit_bridges.webhook.templates import Template
-
-    return Template(source)
 
 
 class Sender(Table):
@@ -70,13 +52,19 @@ class Route(Table):
     @field_validator("when")
     @classmethod
     def _is_a_condition(cls, when: str) -> str:
-        condition(when)
+        if when.strip():
+            from channelkit_bridges.webhook.conditions import check
+
+            check(when)
         return when
 
     @field_validator("template")
     @classmethod
     def _is_a_template(cls, source: str) -> str:
-        template(source)
+        if source:
+            from channelkit_bridges.webhook.templates import compiled
+
+            compiled(source)
         return source
 
     @field_validator("authors")

@@ -54,7 +54,10 @@ def _media_type(delivery: Delivery) -> str:
 def _envelope(delivery: Delivery, body: Fields) -> Fields:
     if _media_type(delivery).startswith("application/cloudevents") or not delivery.header("ce-id", "ce-type"):
         return body
-    attributes = {name: unquote(delivery.header(f"ce-{name}").strip('"')) for name in _ATTRIBUTES}
+    # Replacing what is not UTF-8 would make two IDs one.
+    attributes = {
+        name: unquote(delivery.header(f"ce-{name}").strip('"'), errors="surrogateescape") for name in _ATTRIBUTES
+    }
     return Fields({**attributes, "data": body.value})
 
 

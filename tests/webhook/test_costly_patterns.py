@@ -1,0 +1,91 @@
+"""A `template` or `when` that takes too much time or memory."""
+
+import asyncio
+import tracemalloc
+
+import psutil
+import pytest
+
+from channelkit.testing import until
+from tests.webhook.routes import ACCEPTED, IGNORED, endpoint, read
+
+LOOPS = "{% for a in body.a %}{% for b in body.a %}{% endfor %}{% endfor %}looped"
+LONG, SHORT = {"title": "Long", "a": list(range(80_000))}, {"title": "Short", "a": [1]}
+
+
+def helpers():
+    return [child for child in psutil.Process().children() if "pattern" in " ".join(child.cmdline())]
+
+
+@pytest.mark.parametrize(
+    ("template", "cause"),
+    [
+        (LOOPS, "time"),
+        ("{{ 9 ** (9 ** 9) > 0 }}", "time"),
+        ("{{ 'x' * 10**9 }}", "memory"),
+        ("{{ 'x' | center(10**9) }}", "memory"),
+        ("{% filter trim %}{% for a in body.a %}{{ 'x' * 10**6 }}{% endfor %}{% endfilter %}", "memory"),
+    ],
+)
+async def test_a_costly_template_gives_way_to_the_summary_and_says_why(rig, routes, template, cause):
+    await routes.start(hmac={"template": f"{{% if body.title == 'Long' %}}{template}{{% endif %}}as usual"})
+    assert await routes.post("hmac", LONG) == ACCEPTED
+    assert await routes.post("hmac", SHORT) == ACCEPTED
+    costly, usual = (event.content for event in rig.events())
+    assert costly.startswith(read("hmac", LONG).text)
+    assert f"template failed on this body: it took too much {cause}" in costly
+    assert f"the template of the route hmac failed: it took too much {cause}" in rig.log()
+    assert usual == "as usual"
+
+
+def test_checking_a_template_runs_none_of_it():
+    tracemalloc.start()
+    try:
+        endpoint("hmac", template="{{ 'x' * 10**8 }}{% set a = 'x' | center(10**8) %}{{ a ~ 'x'.ljust(10**8) }}")
+        assert tracemalloc.get_traced_memory()[1] < 50_000_000
+    finally:
+        tracemalloc.stop()
+
+
+async def test_a_costly_condition_lets_the_event_through_and_says_so(rig, routes):
+    await routes.start(hmac={"when": "title == 'Long' && length(to_string(a" + " | [@, @]" * 12 + ")) == `0`"})
+    assert await routes.post("hmac", LONG) == ACCEPTED
+    assert await routes.post("hmac", SHORT) == IGNORED
+    assert "`when` was not applied to this body: it took too much" in rig.events()[0].content
+
+
+async def test_other_senders_are_served_while_a_template_runs(rig, webhook, routes):
+    await routes.start(hmac={"template": LOOPS})
+    await routes.post("hmac", SHORT)
+    (helper,) = helpers()
+    helper.suspend()
+    try:
+        held = asyncio.create_task(routes.post("hmac", SHORT | {"n": 2}))
+        await webhook.send("served")
+        assert await routes.post("github", {}) == ACCEPTED
+        assert not held.done()
+    finally:
+        helper.resume()
+    assert await held == ACCEPTED
+
+
+async def test_a_helper_that_has_died_is_replaced(rig, routes):
+    await routes.start(hmac={"template": LOOPS})
+    await routes.post("hmac", SHORT)
+    (helper,) = helpers()
+    helper.kill()
+    await until(lambda: helper.status() == psutil.STATUS_ZOMBIE)
+    await routes.post("hmac", SHORT | {"n": 2})
+    assert [event.content for event in rig.events()] == ["looped"] * 2
+
+
+async def test_the_helper_leaves_with_its_hub(rig, webhook):
+    route = {"provider": "alertmanager", "secret": "a-secret-for-tests", "template": "shaped"}
+    rig.configure(webhook={"routes": {"r": route}})
+    hub = await rig.spawn("hub")
+    await webhook.up()
+    await webhook.post("x", route["secret"], "/r")
+    (helper,) = psutil.Process(hub.pid).children()
+    await rig.kill_hub()
+    await until(lambda: not helper.is_running() or helper.status() == psutil.STATUS_ZOMBIE)
+    assert rig.events()[0].content == "shaped"
