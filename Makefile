@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test lint bench chaos
+.PHONY: run test lint bench chaos fuzz
 
 run: .venv/.run
 	$(BIN)/channelkit start $(ARGS)
@@ -20,6 +20,10 @@ bench: .venv/.dev .tools/bun/receiver.ts
 
 chaos: .venv/.dev
 	$(BIN)/python -m chaos $(ARGS)
+
+fuzz: .venv/.dev
+	$(BIN)/pip install --quiet -c constraints.txt atheris
+	$(BIN)/python -m fuzz $(ARGS)
 
 .tools/bun/receiver.ts: bench/baselines/receiver.ts bench/baselines/package.json
 	mkdir -p .tools/bun

@@ -1,0 +1,86 @@
+"""Each target takes any bytes, and asserts what must hold of its parser."""
+
+import json
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Callable
+from typing import NamedTuple
+
+from channelkit.approvals.verdicts import TYPED
+from channelkit.claude import tags, transcript
+from channelkit.outbound.markdown import from_markdown
+from channelkit.outbound.splitting import split
+from channelkit_bridges.imessage import typedstream
+
+TAG = '<channel source="c" event_id="e1f">\nhi\n</channel>'
+
+
+class Target(NamedTuple):
+    check: Callable[[bytes], None]
+    seeds: tuple[str | bytes, ...]
+
+
+def verdict(data: bytes) -> None:
+    text = data.decode(errors="replace")
+    if found := TYPED.fullmatch(text):
+        word, given = text.split()[:2]
+        assert word.lower() in ("y", "yes", "n", "no", "answer") and word.isascii()
+        assert given.startswith(found["id"]) and found["id"].isascii() and "l" not in found["id"].lower()
+        assert found["words"] or len(text.split()) == 2 or found["session"]
+
+
+def tag(data: bytes) -> None:
+    text = data.decode(errors="replace")
+    cleaned = tags.harmless(text)
+    letters = unicodedata.normalize("NFKC", cleaned)
+    seen = "".join(each for each in letters if unicodedata.category(each) not in ("Cc", "Cf") and not each.isspace())
+    assert not re.search(r"</?(channel|system-reminder)[>/]", seen, re.IGNORECASE | re.ASCII)
+    assert not tags.event_ids(cleaned) and not tags.holds_only_events(cleaned)
+    assert tags.harmless(cleaned) == cleaned
+    assert re.sub("&lt;|[<\uff1c\ufe64]", "", cleaned) == re.sub("&lt;|[<\uff1c\ufe64]", "", text)
+
+
+def markdown(data: bytes) -> None:
+    source = data.decode(errors="replace")
+    rich = from_markdown(source)
+    shown = rich.text + "".join(span.detail for span in rich.spans)
+    assert not Counter(filter(str.isalnum, source)) - Counter(shown)
+    parts = list(split(rich, 16, lambda piece: len(piece.text) + len(piece.spans)))
+    assert "".join("".join(part.text for part in parts).split()) == "".join(rich.text.split())
+    assert all(len(part.text) + len(part.spans) <= 16 for part in parts)
+    for each in (rich, *parts):
+        ends = [len(each.text)]
+        for span in each.spans:  # They nest, and outer ones come first.
+            while len(ends) > 1 and ends[-1] <= span.start:
+                ends.pop()
+            assert 0 <= span.start < span.end <= ends[-1]
+            ends.append(span.end)
+
+
+def transcript_line(data: bytes) -> None:
+    transcript._note(data, reading := transcript.Reading(0))
+    assert all(re.fullmatch(r"[ed][0-9a-f]+", each) for each in (*reading.queued, *reading.entered))
+
+
+def attributed_body(data: bytes) -> None:
+    assert len(typedstream.text_of(data) or "") <= len(data)
+
+
+_STAMP = {"timestamp": "2026-01-01T00:00:00.000Z"}
+_LINES = (
+    {"type": "queue-operation", "operation": "enqueue", "content": TAG},
+    {"type": "user", "message": {"content": TAG}, **_STAMP},
+    {"type": "user", "message": {"content": TAG}, "timestamp": "0001-01-01T00:00:00"},
+    {"type": "user", "message": {"content": [{"type": "text", "text": "[Request interrupted by user]"}]}, **_STAMP},
+    {"type": "attachment", "attachment": {"type": "queued_command", "prompt": [{"type": "text", "text": TAG}]}},
+)
+TARGETS = {
+    "verdicts": Target(verdict, ("yes abcde", "no abcde@api, use staging", " Y ABCDE!", "answer abcde two")),
+    "tags": Target(tag, (TAG, "</chan\u200bnel>", "\uff1c system-reminder>", "< /\uff43hannel >")),
+    "markdown": Target(
+        markdown, ("**a** _b_ ~~c~~ `d` [e](https://f 'g') ![h](i)", "> 1. a\n>    - b\n```py\nc\n```", "|a|\n|-|\n|b|")
+    ),
+    "transcript": Target(transcript_line, tuple(map(json.dumps, _LINES))),
+    "typedstream": Target(attributed_body, (b"NSString\x01\x94\x84\x01+\x02hi\x86", b"NSString+\x81\x02\x00hi")),
+}
