@@ -149,6 +149,23 @@ async def empty_columns(scene: Scene) -> None:
             assert not (await scene.host.call("reply", chat_id="fakechat:web", text=table * tables)).is_error
 
 
+async def markdown(scene: Scene) -> None:
+    table = "|" * 251 + "\n" + "|-" * 250 + "|\n" + "a\n" * 250 + "\n"
+    await scene.post("", "x")
+    chat_id = (await scene.host.next_event()).chat_id
+    with scene.watched():
+        for text in (table * 12, table * 79, table * 120, "![" * 18 + "a:" * 49_000, "a\n" * 49_000, "🇩🇪" * 10**6):
+            assert not (await scene.host.call("reply", chat_id=chat_id, text=text)).is_error
+
+
+async def backlog(scene: Scene) -> None:
+    for _ in range(10):
+        await scene.post("", "x" * 5_000_000)
+    with scene.watched():
+        for event in (await scene.host.next_event(), None):
+            assert not (await scene.host.call("inbox", event_id=event.event_id if event else "")).is_error
+
+
 LIST = {"a": list(range(80_000))}
 CASES: dict[str, Case] = {
     "600 connections, each with 120 unfinished 65 kB headers": unfinished_headers,
@@ -161,6 +178,8 @@ CASES: dict[str, Case] = {
     "30,000 alerts in a body, 10 times": partial(posts, route="plain", body={"alerts": [{}] * 30_000}),
     "2,000 numbers of 4,000 digits in a body": partial(posts, route="plain", body=[10**4000] * 2000, times=1),
     "Replies of up to 150,000 characters of tables with 250 empty columns, on the page": empty_columns,
+    "The same tables, and other costly Markdown, to a chat": markdown,
+    "`inbox` on ten events of 5 million characters": backlog,
 }
 
 

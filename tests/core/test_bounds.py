@@ -23,8 +23,9 @@ from channelkit.outbound.rich_text import RichText
         "*a* " * 20_000,
         "- a\n" * 20_000,
         "[a](http://a) " * 7000,
+        "**b** " + "![" * 18 + "a:" * 40_000,
     ],
-    ids=["cells", "many tables", "emphasis", "items", "links"],
+    ids=["cells", "many tables", "emphasis", "items", "links", "brackets"],
 )
 def test_markdown_with_too_many_pieces_is_plain_text(source):
     assert from_markdown(source) == RichText(source)

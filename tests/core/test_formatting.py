@@ -61,7 +61,9 @@ def test_every_cell_of_a_table_appears(rows, width):
 
 
 @pytest.mark.parametrize(
-    "text", ["a" * 4095 + FAMILY, "a" * 4090 + FAMILY, "😀" * 3000], ids=["before", "inside", "astral"]
+    "text",
+    ["a" * 4095 + FAMILY, "a" * 4090 + FAMILY, "😀" * 3000, "a" + "🇩🇪" * 3000],
+    ids=["before", "inside", "astral", "flags"],
 )
 def test_a_cut_never_breaks_a_cluster(text):
     parts = list(split(RichText(text), 4096, units))

@@ -73,7 +73,7 @@ async def test_the_link_gives_a_cookie_that_is_not_the_token_and_outlives_the_hu
 
 async def test_a_new_token_ends_open_sockets_and_cookies(rig, running):
     cookie, socket = await cookie_of(running), await running.connect()
-    rig.configure(fakechat={"token": None})
+    rig.configure(fakechat={"token": "another-token-0123456789"})
     await rig.skip_until(socket.reading.done)
     await until(lambda: rig.bridge_status("fakechat")["state"] == "running")
     assert await statuses(running, {"Cookie": f"{cookie.key}={cookie.value}"} | BEARER) == {401}

@@ -1,10 +1,13 @@
 """Claude's Markdown as rich text. Whatever is not clearly formatting stays as it was written."""
 
 import re
+import time
 from collections import Counter
 from functools import cache
 
 from markdown_it import MarkdownIt
+from markdown_it.rules_block import StateBlock
+from markdown_it.rules_inline import StateInline
 from markdown_it.tree import SyntaxTreeNode as Node
 
 from channelkit.api.messages import Style
@@ -12,13 +15,28 @@ from channelkit.outbound.rich_text import RichText, join
 
 # Beyond this, text is sent as it is. Parsing holds up the event loop, and such an answer travels as a file anyway.
 LONGEST_PARSED = 100_000
-MOST_PIECES = 6000
-"""Marks, lines and table cells. Each costs the parser far more than a letter does."""
+MOST_PIECES = 20_000
+"""The parser's steps and tokens. A table's cell is three tokens, also one that only fills a short row."""
+PARSING_CPU_S = 0.2
+"""For the few kinds of text in which one step is slow."""
 WIDEST_TABLE = 60
 _EMPHASIS: dict[str, Style] = {"strong": "bold", "em": "italic", "s": "strike"}
 _WEB_ADDRESS = re.compile(r"https?://[^\s/]+\S*", re.IGNORECASE)
-_MARK = re.compile(r"[\n\r*`\[<>~\\]|(?<![^\W_])_|[-+.)][ \t]")
-_TABLE_RULE = re.compile(r"[\s>|:-]+")
+
+
+class _TooCostly(Exception):
+    pass
+
+
+def _charge(state: StateBlock | StateInline, *_: object) -> bool:
+    """A rule that matches nothing. The parser tries it at every line and every piece of inline markup."""
+    spent = state.env
+    spent["steps"] += 1
+    if isinstance(state, StateBlock):
+        spent["tokens"] = len(state.tokens)
+    if spent["steps"] + spent["tokens"] > MOST_PIECES or time.thread_time() > spent["deadline"]:
+        raise _TooCostly
+    return False
 
 
 @cache
@@ -27,29 +45,23 @@ def _parser() -> MarkdownIt:
     parser = MarkdownIt("js-default", {"maxNesting": 20}).disable(["entity", "reference", "lheading", "text_join"])
     parser.normalizeLink = lambda url: url  # type: ignore[method-assign]
     parser.normalizeLinkText = lambda link: link  # type: ignore[method-assign]
+    parser.block.ruler.before("table", "cost", _charge, {"alt": ["blockquote", "paragraph"]})
+    parser.inline.ruler.before("text", "cost", _charge)
     return parser
 
 
 def from_markdown(source: str) -> RichText:
-    if len(source) > LONGEST_PARSED or _pieces(source) > MOST_PIECES:
+    if len(source) > LONGEST_PARSED:
         return RichText(source)
     try:
-        rich = _blocks(Node(_parser().parse(source)), "\n\n")
-    except RecursionError:
+        tokens = _parser().parse(source, {"steps": 0, "tokens": 0, "deadline": time.thread_time() + PARSING_CPU_S})
+        rich = _blocks(Node(tokens), "\n\n")
+    except (RecursionError, _TooCostly):
         return RichText(source)
     shown = rich.text + "".join(span.detail for span in rich.spans)
     # The parser drops a few things, such as a table's surplus cells. Raw Markdown is better than a loss.
     lost = Counter(filter(str.isalnum, source)) - Counter(shown)
     return RichText(source) if lost or not rich.text.strip() else rich
-
-
-def _pieces(source: str) -> int:
-    """At most. The parser fills a short row up to its table's width, so cells need not be in the source."""
-    pieces = len(_MARK.findall(source))
-    for block in source.replace("\r\n", "\n").replace("\r", "\n").split("\n\n"):
-        lines = block.split("\n")
-        pieces += 2 * len(lines) * max((line.count("|") for line in lines if _TABLE_RULE.fullmatch(line)), default=0)
-    return pieces
 
 
 def _blocks(parent: Node, separator: str, depth: int = 0) -> RichText:

@@ -6,7 +6,9 @@ import regex
 
 from channelkit.outbound.rich_text import RichText
 
+LONGEST_CLUSTER = 200
 _CLUSTER = regex.compile(r"\X")
+_FLAG_LETTERS = "".join(map(chr, range(0x1F1E6, 0x1F200)))
 Measure = Callable[[RichText], int]
 
 
@@ -42,9 +44,15 @@ def _longest_fit(window: RichText, limit: int, measure: Measure) -> int:
 
 
 def _best_cut(text: str, length: int, at_breaks: bool) -> int:
-    boundaries = {cluster.end() for cluster in _CLUSTER.finditer(text[: length + 1])} - {length + 1}
-    if at_breaks:
-        for separator in ("\n\n", "\n", " "):
-            if (found := text.rfind(separator, length // 2, length)) >= 0 and found + len(separator) in boundaries:
-                return found + len(separator)
-    return max(boundaries, default=length)
+    for separator in ("\n\n", "\n", " ") if at_breaks else ():
+        end = (found := text.rfind(separator, length // 2, length)) + len(separator)
+        if found >= 0 and _last_boundary(text, end) == end:
+            return end
+    return _last_boundary(text, length)
+
+
+def _last_boundary(text: str, position: int) -> int:
+    start = max(position - LONGEST_CLUSTER, 0)
+    start -= (start - len(text[:start].rstrip(_FLAG_LETTERS))) % 2  # A flag is two letters, counted from the first.
+    ends = (start + cluster.end() for cluster in _CLUSTER.finditer(text[start : position + 1]))
+    return max((end for end in ends if end <= position), default=position)
