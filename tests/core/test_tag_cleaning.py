@@ -1,5 +1,7 @@
 """No text opens or closes one of the client's tags, however it is dressed."""
 
+import time
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -39,3 +41,11 @@ def test_other_text_is_untouched(text):
 def test_nothing_unseen_hides_a_tag(name, data):
     tag = "<" + "".join(data.draw(st.text(UNSEEN, max_size=3)) + letter for letter in f"{name}>")
     assert "<" not in harmless(tag)
+
+
+def test_a_long_run_of_combining_marks_does_not_hold_the_loop():
+    text = "<" + "\u0315" * 15_000 + "\u0316" * 15_000 + "/channel>"
+    harmless("<a warm-up>")
+    began = time.process_time()
+    assert harmless(text) == f"&lt;{text[1:]}"
+    assert time.process_time() - began < 0.25

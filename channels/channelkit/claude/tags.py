@@ -9,13 +9,20 @@ from functools import cache
 _BRACKET = re.compile(r"[<\uff1c\ufe64](?=([^<\uff1c\ufe64>]{7,}+))")
 _OPENING = re.compile(r'<channel(?:\s+[\w-]+="[^"]*"){0,8}?\s+event_id="([ed][0-9a-f]{1,15})"')
 _CLOSING = "</channel>"
+_NORMALISED_AT_ONCE = 64
 
 
 def harmless(text: str) -> str:
     def cleaned(bracket: re.Match[str]) -> str:
-        return "&lt;" if _names_a_tag()(unicodedata.normalize("NFKD", bracket[1])) else bracket[0]
+        return "&lt;" if _names_a_tag()(_decomposed(bracket[1])) else bracket[0]
 
     return _BRACKET.sub(cleaned, text)
+
+
+def _decomposed(text: str) -> str:
+    """In pieces, since normalising sorts each run of combining marks, in quadratic time."""
+    starts = range(0, len(text), _NORMALISED_AT_ONCE)
+    return "".join(unicodedata.normalize("NFKD", text[start : start + _NORMALISED_AT_ONCE]) for start in starts)
 
 
 @cache
