@@ -183,3 +183,24 @@ async def test_a_service_starts_no_default_bridge_when_its_last_table_goes(rig, 
     await until(lambda: not rig.status()["bridges"])
     assert (rig.home / "config.toml").read_text() == "[hub]\n"
     assert not await webhook.is_up()
+
+
+async def test_routes_outlast_the_last_sender(rig, webhook):
+    rig.configure(webhook={"routes": {"r": {"provider": "alertmanager", "secret": "a-secret-for-tests"}}})
+    await rig.start("webhook")
+    rig.configure(webhook={"senders": None})
+    await rig.clock.advance(2)
+    await rig.skip_until(lambda: rig.bridge_status("webhook")["state"] != "starting")
+    assert rig.bridge_status("webhook")["state"] == "running"
+    assert (await webhook.post("x", "a-secret-for-tests", "/r"))[0] == 202
+    assert (await webhook.post("x", "me"))[0] == 401
+    assert "senders" not in (rig.home / "config.toml").read_text()
+
+
+async def test_a_removed_bridge_that_is_asked_for_again_has_another_first_start(rig, webhook):
+    await rig.start("webhook")
+    rig.configure(webhook=None, hub={"linger_s": 600})
+    await rig.skip_until(lambda: rig.bridge_status("webhook")["state"] == "absent")
+    rig.configure(webhook={"port": webhook.port})
+    await rig.start("webhook")
+    assert "senders.ci" in (rig.home / "config.toml").read_text()

@@ -21,11 +21,13 @@ class WebhookBridge(Bridge):
     markups = ("markdown", "markdownv2")
     settings: WebhookSettings
     _server: "HttpServer | None" = None
+    _has_run = False
 
     async def connect(self) -> str:
         from channelkit_bridges.http_server import HttpServer
         from channelkit_bridges.webhook.hub_app import HubApp
 
+        self._has_run = True
         self._server = HttpServer(HubApp(self).handle)
         await self._server.listen(self.settings.host, self.settings.port, setting="webhook.port")
         return self.settings.url
@@ -51,7 +53,8 @@ class WebhookBridge(Bridge):
         return self.settings.auth != "none"
 
     def first_settings(self) -> Mapping[str, object]:
-        if self.settings.senders or self.settings.auth == "none":
+        # Once it has run, having no senders is the user's choice, and its routes need none.
+        if self._has_run or self.settings.senders or self.settings.auth == "none":
             return {}
         senders = {name: {"token": secrets.token_urlsafe(24)} for name in ("ci", "me")}
         return {"senders": senders} | ({} if "approvers" in self.settings.model_fields_set else {"approvers": ["me"]})

@@ -75,6 +75,7 @@ class Supervisor:
             if handle.phase == "removed":
                 self._had_table.discard(name)
                 self._ever_bound.discard(name)
+                handle.loaded = None  # This is a first start again, for the bridge too.
             handle.enter("starting")
         else:
             handle = self._bridges.add(name, env)
