@@ -85,3 +85,32 @@ async def test_hidden_folders_of_a_home_that_is_the_project(rig, chat):
         (home / name).write_text("made up")
         result = await host.call("reply", chat_id="chat:1", text="", files=[name])
         assert ("hidden in the home folder" not in result.text, not result.is_error) == (expected, expected), name
+
+
+async def test_backups_of_files_that_hold_secrets(chat, send):
+    for name in (".env~", "#.env#", ".env copy", "prod.env.bak", ".netrc.orig", ".npmrc~", "a.tfstate.171.backup"):
+        assert "files of this name hold secrets" in await send(name), name
+    for name in (".env-example", ".env_sample", "example.env", ".env.example.bak", "notes.md~", "copy.old"):
+        assert "never sent" not in await send(name), name
+
+
+async def test_a_secret_folder_that_is_a_link_as_dotfile_managers_make_them(rig, chat):
+    rig.project = home = Path(rig.env["HOME"])
+    host = await rig.session("chat")
+    for name, rule in {".aws": "hold secrets", ".config": "hidden in the home folder"}.items():
+        (real := home / "dotfiles" / name[1:]).mkdir(parents=True)
+        (real / "login").write_text("made up")
+        (home / name).symlink_to(real)
+        assert rule in (await host.call("reply", chat_id="chat:1", text="", files=[f"{name}/login"])).text
+
+
+async def test_the_library_folder_however_it_is_spelt(rig, chat):
+    """A link stands in for a file system that ignores letter case."""
+    rig.project = home = Path(rig.env["HOME"])
+    host = await rig.session("chat")
+    (home / "library").mkdir()
+    (home / "library" / "Cookies").write_text("made up")
+    if not (home / "Library").exists():
+        (home / "Library").symlink_to("library")
+    result = await host.call("reply", chat_id="chat:1", text="", files=["library/Cookies"])
+    assert "hidden in the home folder" in result.text

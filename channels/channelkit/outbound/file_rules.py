@@ -43,16 +43,19 @@ class FileRules:
             raise Rejected(f"files: {name} cannot be read: {getattr(error, 'strerror', None) or error}") from None
         if path.is_relative_to(self.inbox):
             return path
-        if any(each.exists() and _identity(each) in lineage for each in self.private):
+        if _has_any(lineage, self.private):
             raise Rejected(f"files: {name} is part of channelkit's or Claude's own state, and is never sent")
         if not (roots := list(filter(path.is_relative_to, self.roots))):
             raise Rejected(f"files: {name} is outside the project, the temporary folder and hub.file_roots")
-        if has_secret_name(path) or has_secret_name(Path(Path(name).name)):
+        # A link may have the telling name, as `~/.aws` has where it leads to `~/dotfiles/aws`.
+        spellings = path, Path(os.path.normpath(self.project.resolve() / name))
+        if any(map(has_secret_name, spellings)):
             raise Rejected(f"files: {name} is never sent, since files of this name hold secrets")
         # Programs keep their logins there. A folder within the home folder has been chosen on purpose.
-        if path.is_relative_to(self.home) and all(map(self.home.is_relative_to, roots)):
-            parts = path.relative_to(self.home).parts
-            if parts[:1] == ("Library",) or any(part.startswith(".") for part in parts):
+        if all(map(self.home.is_relative_to, roots)):
+            below_home = (each.relative_to(self.home) for each in spellings if each.is_relative_to(self.home))
+            dotted = any(part.startswith(".") for each in below_home for part in each.parts)
+            if dotted or _has_any(lineage, [self.home / "Library"]):
                 raise Rejected(f"files: {name} is hidden in the home folder, and is never sent")
         return path
 
@@ -60,6 +63,10 @@ class FileRules:
 def _identity(path: Path) -> tuple[int, int]:
     found = path.stat()
     return found.st_dev, found.st_ino
+
+
+def _has_any(lineage: set[tuple[int, int]], paths: Iterable[Path]) -> bool:
+    return any(each.exists() and _identity(each) in lineage for each in paths)
 
 
 def spool_path(spool: Path, name: str) -> Path:

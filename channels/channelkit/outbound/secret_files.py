@@ -9,18 +9,22 @@ from channelkit.api.redaction import redact
 LONGEST_MARK_BYTES = 4096
 _FOLDERS = {".ssh", ".gnupg", ".aws", ".azure", ".kube", ".docker", ".git"}
 _NAME = re.compile(
-    r"""\.env(?!.*\.(example|sample|template|dist)$)([._-].*|rc)? | \.dev\.vars | id_(rsa|dsa|ecdsa|ed25519)(_sk)?
+    r"""\.env([._-].*|rc)? | \.dev\.vars | id_(rsa|dsa|ecdsa|ed25519)(_sk)?
     | [._]netrc | \.(npmrc|pypirc|pgpass|htpasswd|git-credentials|credentials\.json)
-    | .*\.(env|key|p12|pfx|jks|keystore|ppk|kdbx|tfstate|tfstate\.backup)""",
+    | .*\.(env|key|p12|pfx|jks|keystore|ppk|kdbx|tfstate)""",
     re.VERBOSE | re.DOTALL,
 )
+_EXAMPLE = re.compile(r"\.env.*[._-](example|sample|template|dist)|(example|sample|template)\.env")
+# What editors, file managers and people add to the name of a copy.
+_BACKUP_MARKS = re.compile(r"^#|([#~]| copy( \d+)?|(\.\d+)?\.(bak|backup|old|orig|save))+$")
 # With the start of its body, so that code which only names the header passes.
 _PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z0-9 ]{0,20}PRIVATE KEY( BLOCK)?-----.{1,200}?[A-Za-z0-9+/]{40}", re.DOTALL)
 
 
 def has_secret_name(path: PurePath) -> bool:
     *folders, name = (part.lower() for part in path.parts or ("",))
-    return bool(_NAME.fullmatch(name) or _FOLDERS.intersection(folders))
+    name = _BACKUP_MARKS.sub("", name)
+    return bool((_NAME.fullmatch(name) and not _EXAMPLE.fullmatch(name)) or _FOLDERS.intersection(folders))
 
 
 def secret_in(content: bytes) -> str:
