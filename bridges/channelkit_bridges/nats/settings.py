@@ -5,11 +5,12 @@ from collections.abc import Callable, Mapping
 from typing import Any, Self
 from urllib.parse import SplitResult, urlsplit
 
-from pydantic import Field, SecretStr, field_validator, model_validator
+from pydantic import Field, SecretStr, TypeAdapter, field_validator, model_validator
 
 from channelkit import Secret, Settings, Table
 
 DEFAULT_URL = "nats://127.0.0.1:4222"
+_PLAIN_ADDRESSES = re.compile(r"(\w+://[^@/?#,]+/?(,\s*|$))+")
 _SCHEMES = ({"nats", "tls"}, {"ws", "wss"})
 
 
@@ -30,8 +31,8 @@ class Handling(Table):
 
 
 class NatsSettings(Settings):
-    url: Secret = SecretStr(DEFAULT_URL)
-    """One server or several. It is a secret because it may hold a password or a token."""
+    url: SecretStr = SecretStr(DEFAULT_URL)
+    """One server or several. It may hold a password or a token."""
     user: str = ""
     password: Secret | None = None
     creds_file: str = ""
@@ -75,6 +76,12 @@ class NatsSettings(Settings):
     @classmethod
     def _one_or_many(cls, value: object) -> object:
         return ",".join(map(str, value)) if isinstance(value, list) else value
+
+    @field_validator("url")
+    @classmethod
+    def _secret_unless_plain(cls, url: SecretStr) -> SecretStr:
+        """A `Secret` is cut from Claude's replies, and no file that holds one is sent."""
+        return url if _PLAIN_ADDRESSES.fullmatch(url.get_secret_value()) else TypeAdapter(Secret).validate_python(url)
 
     @model_validator(mode="after")
     def _can_connect(self) -> Self:
