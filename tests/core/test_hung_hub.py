@@ -1,11 +1,15 @@
 """A hub that is stopped with SIGSTOP never holds Claude up."""
 
 import asyncio
+import subprocess
+import sys
 from contextlib import suppress
 
 import psutil
 import pytest
 
+from channelkit.ipc.lock import is_claimed
+from channelkit.ipc.socket import Link
 from channelkit.testing import until
 from channelkit.testing.telegram import FakeTelegram
 from tests.support.processes import gone, hub_pid
@@ -90,3 +94,18 @@ async def test_commands_name_the_process_and_stop_ends_it(rig, freeze):
         assert (result.code, f"(pid {hub.pid}) does not answer" in result.out + result.err) == (1, True)
     result = await rig.cli("stop")
     assert (result.code, str(hub.pid) in result.out, gone(hub)) == (0, True, True)
+
+
+def test_a_forked_worker_that_outlives_the_hub_does_not_pass_for_it(tmp_path):
+    """Or sessions would go on killing the hub's process ID, whoever has it next."""
+    hub = (
+        "import os, sys; from channelkit.ipc.lock import claim\n"
+        "(held := claim(sys.argv[1])).announce_serving()\n"
+        "os.fork() or (print(flush=True), sys.stdin.read())"
+    )
+    command, pipe = [sys.executable, "-c", hub, home := str(tmp_path)], subprocess.PIPE
+    with subprocess.Popen(command, stdin=pipe, stdout=pipe) as process:
+        assert (process.stdout.readline(), process.wait()) == (b"\n", 0)
+        with pytest.raises(ConnectionRefusedError):
+            Link(home, {}, 1)
+        assert not is_claimed(home)

@@ -2,6 +2,7 @@
 
 import contextlib
 import fcntl
+import io
 import os
 import socket
 
@@ -15,7 +16,7 @@ GUEST = "guest"
 
 class Claim:
     def __init__(self, home: str, lock: int, *, guest: bool) -> None:
-        self._lock, self._guest = lock, guest
+        self._guest = guest
         os.ftruncate(lock, 0)
         self._socket = socket_path(home)
         with contextlib.suppress(FileNotFoundError):
@@ -26,17 +27,23 @@ class Claim:
         self.listener.listen(128)
         self.paths = _lock_path(home), self._socket
         self._socket_identity = identity(self._socket)
+        self._lock = io.FileIO(lock, "r+")
+        # A bridge's forked worker may outlive the hub. Holding these, it would pass for one that hangs.
+        os.register_at_fork(after_in_child=self._close)
 
     def announce_serving(self) -> None:
         """Until now, silence was no sign of a hang: a migration takes as long as it takes."""
         with contextlib.suppress(OSError):
-            os.pwrite(self._lock, f"{os.getpid()} {GUEST if self._guest else OWN_PROCESS}".encode(), 0)
+            os.pwrite(self._lock.fileno(), f"{os.getpid()} {GUEST if self._guest else OWN_PROCESS}".encode(), 0)
 
     def release(self) -> None:
         if identity(self._socket) == self._socket_identity:  # Otherwise it may be the next hub's.
             os.unlink(self._socket)
+        self._close()
+
+    def _close(self) -> None:
         self.listener.close()
-        os.close(self._lock)
+        self._lock.close()
 
 
 def claim(home: str, *, guest: bool = False) -> Claim | None:
