@@ -2,11 +2,13 @@
 
 import asyncio
 import tracemalloc
+from unittest.mock import Mock
 
 import psutil
 import pytest
 
 from channelkit.testing import until
+from channelkit_bridges.webhook import pattern_runner
 from tests.webhook.routes import ACCEPTED, IGNORED, endpoint, read
 
 LOOPS = "{% for a in body.a %}{% for b in body.a %}{% endfor %}{% endfor %}looped"
@@ -47,11 +49,22 @@ def test_checking_a_template_runs_none_of_it():
         tracemalloc.stop()
 
 
-async def test_a_costly_condition_lets_the_event_through_and_says_so(rig, routes):
-    await routes.start(hmac={"when": "title == 'Long' && length(to_string(a" + " | [@, @]" * 12 + ")) == `0`"})
-    assert await routes.post("hmac", LONG) == ACCEPTED
-    assert await routes.post("hmac", SHORT) == IGNORED
-    assert "`when` was not applied to this body: it took too much" in rig.events()[0].content
+async def test_a_costly_condition_does_not_match_and_says_so(rig, routes):
+    """A `when` may be what keeps a fork's runs out."""
+    await routes.start(hmac={"when": "title == 'Short' || length(to_string(a" + " | [@, @]" * 12 + ")) == `0`"})
+    assert await routes.post("hmac", LONG) == IGNORED
+    assert "`when` could not be evaluated for this body: it took too much" in str(routes.answer)
+    assert "the `when` of the route hmac failed" in rig.log()
+    assert await routes.post("hmac", SHORT) == ACCEPTED
+
+
+async def test_with_no_helper_a_condition_asks_for_a_retry_and_a_template_gives_way(rig, routes, monkeypatch):
+    await routes.start(hmac={"when": "title == 'Short'"}, shaped={"provider": "hmac", "template": "shaped"})
+    with monkeypatch.context() as patch:
+        patch.setattr(pattern_runner._Helper, "_exchange", Mock(side_effect=OSError("Too many open files")))
+        assert (await routes.post("hmac", SHORT))[0] == 503
+        assert await routes.post("shaped", SHORT) == ACCEPTED
+    assert await routes.post("hmac", SHORT) == ACCEPTED
 
 
 async def test_other_senders_are_served_while_a_template_runs(rig, webhook, routes):

@@ -24,6 +24,10 @@ class PatternFailed(Exception):
     """Says why, and quotes nothing from the body."""
 
 
+class NoHelper(PatternFailed):
+    """The body is not the cause, so another try may work."""
+
+
 class Pattern:
     """`function` in the sibling module `module`, which is given `source` and imports nothing of channelkit."""
 
@@ -55,7 +59,7 @@ class _Helper:
                 outcome, text = self._exchange(job)
             except (OSError, EOFError, psutil.Error):
                 self._stop()
-                raise PatternFailed("its helper process could not run") from None
+                raise NoHelper("its helper process could not run") from None
         if outcome != "done":
             raise PatternFailed({"time": _TOO_SLOW, "memory": "it took too much memory"}.get(outcome, text))
         return text

@@ -5,11 +5,11 @@ import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from channelkit import Message
+from channelkit import Message, Unavailable
 from channelkit_bridges.http_server import Refusal
 from channelkit_bridges.webhook import documents
 from channelkit_bridges.webhook.bodies import as_text
-from channelkit_bridges.webhook.pattern_runner import Pattern, PatternFailed
+from channelkit_bridges.webhook.pattern_runner import NoHelper, Pattern, PatternFailed
 from channelkit_bridges.webhook.providers import Delivery, Fields, Summary, Unverified
 from channelkit_bridges.webhook.settings import ROUTE_PREFIX, WebhookSettings
 
@@ -60,19 +60,14 @@ class Endpoint:
         value, original = documents.parse(as_text(content), self.provider.secret_fields)
         body = Fields(value)
         summary = self.provider.summarise(delivery, body)
-        notes = [FORK_WARNING] if summary.fork else []
-        try:
-            if reason := self._objection(summary, value):
-                return Ignored(reason)
-        except PatternFailed as failure:
-            log.warning("the `when` of the route %s failed: %s", self._name, failure)
-            notes.append(f"(The route's `when` was not applied to this body: {failure}.)")
+        if reason := self._objection(summary, value):
+            return Ignored(reason)
         text = self._text(summary, value)
         meta = {"event": summary.event, **summary.meta, "fork": "true" if summary.fork else ""}
         identities = dict.fromkeys((*self.provider.identities(delivery, body), delivery.header("Idempotency-Key")))
         sender, route = ROUTE_PREFIX + self._name, self._route
         return Message(
-            "\n".join((text, *notes)),
+            f"{text}\n{FORK_WARNING}" if summary.fork else text,
             sender,
             meta={key: value for key, value in meta.items() if value} | {"route": self._name},
             dedupe_keys=tuple(f"{sender}\x1f{_short(identity)}" for identity in identities if identity),
@@ -101,8 +96,19 @@ class Endpoint:
         if self._route.only == "failures" and not summary.failed:
             reason = 'it is not a failure, and the route has `only = "failures"`'
         else:
-            reason = self._condition.apply(body) if self._condition else ""
+            reason = self._unmet_condition(body)
         return "the body is not JSON, which `only` and `when` need" if reason and isinstance(body, str) else reason
+
+    def _unmet_condition(self, body: object) -> str:
+        """It fails closed, since it may be what keeps strangers' events out."""
+        try:
+            return self._condition.apply(body) if self._condition else ""
+        except PatternFailed as failure:
+            log.warning("the `when` of the route %s failed: %s", self._name, failure)
+            reason = f"`when` could not be evaluated for this body: {failure}"
+            if isinstance(failure, NoHelper):
+                raise Unavailable(reason) from None
+            return reason
 
 
 def _short(identity: str) -> str:
