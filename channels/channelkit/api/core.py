@@ -54,7 +54,10 @@ class Core(Protocol):
     def read(
         self, feed: str, *, after: int | None = None, before: int | None = None, limit: int = 100
     ) -> list[tuple[int, dict[str, Any]]]:
-        """Numbered entries, oldest first: the first ones past `after`, or else the last ones (before `before`)."""
+        """Numbered entries, oldest first: the first ones past `after`, or else the last ones (before `before`).
+
+        A page ends early rather than pass 1 MiB, so only an empty one means that there are no more.
+        """
 
     def attachment_path(self, name: str) -> Path:
         """A fresh, private path in the attachment inbox. `name` may be a sender's; it is made safe."""
