@@ -45,8 +45,9 @@ class InboxTool:
             size, members = len(self._store.events.covered_by(wanted)), self._store.events.behind(wanted, offset, PAGE)
             more = _more(offset + PAGE) if offset + PAGE < size else []
             return "\n".join([f"Digest {wanted} holds {size:,} events:", *map(_line, members), *more])
+        page = self._whole(first, offset)
         await self._store.commit(lambda: self._evidence.note_entered(session, [wanted]))
-        return self._whole(first, offset)
+        return page
 
     def _whole(self, event: EventRow, offset: int) -> str:
         pushed, meta = present(self._store, event)

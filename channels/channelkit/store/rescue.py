@@ -15,14 +15,15 @@ def set_aside_name(path: Path, why: str) -> Path:
 
 
 def write_report(kept: Path, summary: str, details: str = "") -> None:
-    Path(f"{kept}.txt").write_text(f"{summary}\n{details}")
+    (report := Path(f"{kept}.txt")).touch(0o600)
+    report.write_text(f"{summary}\n{details}")
 
 
 def reports(path: Path) -> list[str]:
     found = []
     for report in sorted(path.parent.glob(f"{path.name}.*.txt")):
         with contextlib.suppress(OSError), report.open(errors="replace") as lines:
-            found.append(f"{lines.readline().strip()}; read {report}, then delete it")
+            found.append(f"{lines.readline().strip()}; read {report}, and delete that report to clear this")
     return found
 
 

@@ -36,7 +36,8 @@ class Retention(Table[None]):
         self._unmeasured_bytes += adding_bytes
         if self._used_bytes < most_mib * 2**20:
             return ""
-        return f"stored events take over {most_mib:,.0f} MiB (hub.max_disk_mib); run `channelkit events purge`"
+        remedy = "run `channelkit events purge --state STATE`"
+        return f"stored events take over {most_mib:,.0f} MiB (hub.max_disk_mib); {remedy}"
 
     async def purge(self, states: Collection[State], cutoff: float, discard: Callable[[str], object]) -> int:
         """Returns how many events went. `discard` gets the path of each of their files."""
