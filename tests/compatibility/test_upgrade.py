@@ -46,6 +46,12 @@ async def card(ada, text):
     return await until(lambda: ada.chat.find(text))
 
 
+async def as_first_listed(rig):
+    """Without the fields that the first release lacks."""
+    events = json.loads((await rig.cli("events", "list", "--json")).out)
+    return [{key: value for key, value in event.items() if key != "why"} for event in events]
+
+
 async def test_a_state_folder_opens_whole(rig, upgrade, telegram, webhook):
     ada, host = telegram.person(111), await rig.session("telegram", "webhook", name="api")
     assert version(rig) == "0.1.0"
@@ -62,14 +68,14 @@ async def test_a_state_folder_opens_whole(rig, upgrade, telegram, webhook):
     ada.say("for later")
     await until(lambda: rig.status()["queued_messages"])
     await rig.cli("stop")
-    listed, before = (await rig.cli("events", "list", "--json")).out, tables(rig)
+    listed, before = await as_first_listed(rig), tables(rig)
 
     upgrade()
-    assert (await rig.cli("events", "list", "--json")).out == listed
+    assert await as_first_listed(rig) == listed
     assert "Traceback" not in (await rig.cli("doctor")).err
     assert tables(rig) == before
-    assert (await rig.cli("events", "replay", json.loads(listed)[-1]["event_id"])).code == 0
-    assert (version(rig), (await rig.cli("events", "list", "--json")).out) == (channelkit.__version__, listed)
+    assert (await rig.cli("events", "replay", listed[-1]["event_id"])).code == 0
+    assert (version(rig), await as_first_listed(rig)) == (channelkit.__version__, listed)
     after = tables(rig)
     for name in before.keys() - {"events", "notes"}:
         kept = [{key: value for key, value in row.items() if key != "final"} for row in before[name]]

@@ -203,6 +203,7 @@ async def test_past_max_waiting_new_events_are_refused_and_none_is_dropped(rig, 
         ([f"{FLAG}=server:mine"], ["--server", "mine"], "listening"),
         ([FLAG, "server:other", "server:mine", "--model", "x"], ["--server=mine"], "listening"),
         (["--channels", "plugin:channelkit@market"], ["--server", "plugin:channelkit:kit"], "listening"),
+        (["-p", "--channels", "plugin:channelkit@market"], ["--server", "plugin:channelkit:kit"], "listening"),
         ([], ["--listen"], "listening"),
     ],
 )

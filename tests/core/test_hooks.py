@@ -54,7 +54,6 @@ async def test_until_the_channel_has_shown_itself_hooks_send_and_decide_nothing(
 
 
 async def test_a_turn_with_no_reply_sends_its_final_text_once(rig, chat, host, turn):
-    assert rig.events()[0].state == "seen"
     for _ in range(2):
         await host.hook("Stop", last_assistant_message="**Deployed**.")
     await settle(rig)
@@ -72,6 +71,7 @@ async def test_nothing_more_is_sent_after_a_reply_or_a_typed_turn(rig, chat, hos
 
 @pytest.mark.parametrize("joined_by", ["chat", "terminal", "unseen push"])
 async def test_a_mixed_turn_shows_nobody_the_final_text(rig, chat, host, turn, joined_by):
+    rig.configure(hub={"hold_while_busy": False})
     if joined_by == "terminal":
         await host.hook("UserPromptSubmit", prompt="and my salary?")
     else:
@@ -100,6 +100,7 @@ async def test_after_clear_the_hook_names_the_transcript(rig, chat):
     host = await rig.session("chat", busy=True)
     host.clear()
     await host.hook("UserPromptSubmit", prompt="typed")
+    await host.hook("Stop")
     await chat.say("hello")
     host.see(await host.next_event(), joins_turn=True)
     await rig.skip_until(lambda: rig.events()[0].state == "seen")

@@ -54,6 +54,7 @@ async def round_trip(rig, body_argument):
         "event_id": event.event_id,
         "state": "answered",
         "replies": [{"text": "A flaky test; **re-run** it."}],
+        "why": "",
     }
     assert (host.verdicts, host.events, host.unsolicited) == ([(request_id, "allow")], [event], [])
     return host, event

@@ -138,7 +138,8 @@ async def test_text_cannot_forge_a_tag(rig, chat):
     )
 )
 def test_no_text_is_evidence_or_ends_its_tag(text):
-    tag = f'<channel source="s" event_id="e2" user="{tags.harmless_attribute(text)}">{tags.harmless(text)}</channel>'
+    user = tags.harmless_attribute("user", text)
+    tag = f'<channel source="s" event_id="e2" user="{user}">{tags.harmless(text)}</channel>'
     assert tags.event_ids(tag) == ["e2"]
     assert tags.holds_only_events(tag)
     assert tags.harmless(text).replace("&lt;", "<") == text

@@ -8,6 +8,12 @@ from channelkit import Message
 from tests.support.steps import held, rejoined, settle
 
 
+@pytest.fixture(autouse=True)
+def pushes_in_mid_turn(rig):
+    """As `/now` and races also bring about."""
+    rig.configure(hub={"hold_while_busy": False})
+
+
 def leaked(chat, to):
     return [text for text in chat.texts(to) if "PRIVATE" in text]
 

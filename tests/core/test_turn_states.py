@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule
 from pydantic import TypeAdapter
 
-from channelkit.sessions.turn import (
+from channelkit.sessions.observations import (
     BatchFinished,
     Concluded,
     DialogDismissed,
@@ -19,15 +19,13 @@ from channelkit.sessions.turn import (
     Escaped,
     Gap,
     Input,
-    Phase,
     Replied,
     StopAsked,
     Submitted,
     ToolFinished,
     ToolStarted,
-    Turn,
-    advance,
 )
+from channelkit.sessions.turn import Phase, Turn, advance
 
 A, A2, B = (Input(tag, chat, chat, True) for tag, chat in [("e1", "a"), ("e2", "a"), ("e3", "b")])
 IDLE, RUNNING, UNSURE = Phase
@@ -78,7 +76,7 @@ def entered(each, at=math.inf):
         ([TYPED, DialogDismissed(1, timed_out=False), sent(A), BATCH, STOP], IDLE, [""]),
         ([TYPED, DialogDismissed(1, timed_out=False), sent(A), TOOL, BATCH, STOP], IDLE, ["text"]),
         ([TYPED, sent(A), STOP, Ended("more", continued=True), STOP], IDLE, ["text"]),
-        ([TYPED, STOP, sent(A), Ended("more", continued=True)], IDLE, [""]),
+        ([TYPED, STOP, sent(A), Ended("more", continued=True)], IDLE, []),
         ([sent(A), Gap(), STOP], IDLE, [""]),
         ([Gap()], UNSURE, []),
         ([ToolStarted("Bash", True), Replied("a"), StopAsked("Ada"), BATCH], IDLE, []),

@@ -33,9 +33,14 @@ async def client(namespace, rig, model):
 
 
 @pytest.fixture
-async def desk(client, http):
+def own_hooks():
+    return {}
+
+
+@pytest.fixture
+async def desk(client, http, own_hooks):
     """A session in a terminal, behind the pipe, and its owner on the fakechat page."""
     desk = Desk(client)
-    await desk.open(http)
+    await desk.open(http, **own_hooks)
     yield desk
     await desk.close()

@@ -10,6 +10,8 @@ from channelkit.testing import free_port, until
 from tests.real_client.client import BINARY, CHANNELKIT, PATIENCE_S
 
 PROCEED = "Do you want to proceed?"
+GO_ON_ONCE = "[ -e went-on ] || { : >went-on; echo 'Go on.' >&2; exit 2; }"
+"""A `Stop` hook."""
 SERVER = "channelkit"
 TOKEN = "token-of-the-page-0123456789"
 
@@ -22,13 +24,15 @@ class Desk:
         self.messages = {}
         """What the page shows from the hub, by ID, as last edited."""
 
-    async def open(self, http):
+    async def open(self, http, **own_hooks):
+        """`own_hooks` are the user's other hooks: a shell command for each event."""
         client, rig, port = self._client, self._client.rig, free_port()
         rig.configure(fakechat={"port": port, "token": TOKEN})
         await rig.start("fakechat")
+        commands = {event: [{"hooks": [{"type": "command", "command": each}]}] for event, each in own_hooks.items()}
+        (rig.home.parents[1] / "settings.json").write_text(json.dumps({"hooks": commands}))
         pipe = [sys.executable, Path(__file__).with_name("pipe.py"), self._record, self._switch]
-        # The pipe is the connector's parent, so the connector cannot see the client's flag.
-        await client.claude("mcp", "add", SERVER, "--", *pipe, CHANNELKIT, "serve", "fakechat", "--listen")
+        await client.claude("mcp", "add", SERVER, "--", *pipe, CHANNELKIT, "serve", "fakechat")
         hooks = (await rig.cli("hooks", "--server", SERVER)).out
         self.terminal = await client.terminal(BINARY, DEVELOPMENT_FLAG, f"server:{SERVER}", "--settings", hooks)
         await until(lambda: rig.status()["sessions"], PATIENCE_S)
@@ -90,6 +94,12 @@ class Desk:
     async def type_in_push(self, text):
         """Send a message from the page. The client drops the push, so its tag is typed at the terminal instead."""
         await self.write(text)
-        pushes = await until(lambda: [each for each in self.notifications("claude/channel") if each["content"] == text])
-        attributes = "".join(f' {key}="{value}"' for key, value in pushes[0]["meta"].items())
+        await self.type_in(text)
+
+    def pushed(self, text):
+        return next((each for each in self.notifications("claude/channel") if each["content"] == text), None)
+
+    async def type_in(self, text):
+        push = await until(lambda: self.pushed(text), PATIENCE_S)
+        attributes = "".join(f' {key}="{value}"' for key, value in push["meta"].items())
         await self.terminal.submit(f'<channel source="{SERVER}"{attributes}>{text}</channel>')

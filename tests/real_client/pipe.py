@@ -8,7 +8,6 @@ and still ignores pushes and verdicts.
 import json
 import os
 import random
-import subprocess
 import sys
 import threading
 
@@ -24,8 +23,20 @@ def permission_request(hook):
     return {"jsonrpc": "2.0", "method": "notifications/claude/channel/permission_request", "params": params}
 
 
+def become_the_servers_child(command):
+    """The server takes over this process, so that it is the client's own child. Returns its stdin and stdout."""
+    (stdin, to_server), (from_server, stdout) = os.pipe(), os.pipe()
+    if os.fork():
+        os.dup2(stdin, 0)
+        os.dup2(stdout, 1)
+        os.execv(command[0], command)
+    os.close(stdin)
+    os.close(stdout)
+    return os.fdopen(to_server, "wb"), os.fdopen(from_server, "rb")
+
+
 def main(record_path, switch, *command):
-    server = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    to_server, from_server = become_the_servers_child(command)
     record = os.open(record_path, os.O_WRONLY | os.O_APPEND | os.O_CREAT)
 
     not_yet_shown = {}
@@ -37,21 +48,21 @@ def main(record_path, switch, *command):
         return message
 
     def dialog_opens(hook):
-        pass_on(json.dumps(permission_request(hook)).encode() + b"\n", "pipe", server.stdin)
+        pass_on(json.dumps(permission_request(hook)).encode() + b"\n", "pipe", to_server)
 
-    def from_server():
-        for line in server.stdout:
+    def pass_on_answers():
+        for line in from_server:
             if hook := not_yet_shown.pop(pass_on(line, "server", sys.stdout.buffer).get("id"), None):
                 dialog_opens(hook)
 
-    threading.Thread(target=from_server, daemon=True).start()
+    threading.Thread(target=pass_on_answers, daemon=True).start()
     for line in sys.stdin.buffer:
         message = json.loads(line)
         hook = message.get("params", {}).get("arguments", {})
         asks = hook.get("event") == "PermissionRequest" and os.path.exists(switch)
         if asks and hook.get("agent_id"):  # A subagent's dialog opens only when the hook has returned.
             not_yet_shown[message["id"]] = hook
-        pass_on(line, "client", server.stdin)
+        pass_on(line, "client", to_server)
         if asks and not hook.get("agent_id"):
             dialog_opens(hook)
 

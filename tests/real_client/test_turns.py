@@ -8,7 +8,7 @@ import pytest
 from aiohttp import web
 
 from channelkit.testing import until
-from tests.real_client.desk import PROCEED, Desk
+from tests.real_client.desk import GO_ON_ONCE, PROCEED
 from tests.real_client.model import say, use
 from tests.support.steps import rejoined
 
@@ -37,6 +37,7 @@ async def test_final_text_reaches_the_chat_that_asked_also_after_clear(rig, mode
     ids=["it starts the next turn", "it joins this turn at a tool call"],
 )
 async def test_a_message_that_arrives_during_a_turn_is_answered(rig, model, desk, step, answers):
+    rig.configure(hub={"hold_while_busy": False})
     queued = asyncio.Event()
 
     async def slow_step():
@@ -107,11 +108,9 @@ async def test_a_chat_is_answered_after_a_dialog_that_escape_ended(model, desk):
     await desk.page_shows("It is green.")
 
 
-async def test_a_typed_turn_that_another_stop_hook_continues_stays_private(client, rig, http, model):
-    once = f"[ -e {rig.project}/went-on ] || {{ : >{rig.project}/went-on; echo 'Go on.' >&2; exit 2; }}"
-    settings = {"hooks": {"Stop": [{"hooks": [{"type": "command", "command": once}]}]}}
-    (rig.home.parents[1] / "settings.json").write_text(json.dumps(settings))
-    await (desk := Desk(client)).open(http)
+@pytest.mark.parametrize("own_hooks", [{"Stop": GO_ON_ONCE}], ids=[""])
+async def test_a_typed_turn_that_another_stop_hook_continues_stays_private(rig, model, desk):
+    rig.configure(hub={"hold_while_busy": False})
     queued = asyncio.Event()
 
     async def slow_step():
@@ -126,7 +125,6 @@ async def test_a_typed_turn_that_another_stop_hook_continues_stays_private(clien
     queued.set()
     await desk.page_shows("It is green.")
     assert desk.said() == ["It is green."]
-    await desk.close()
 
 
 async def test_a_subagents_prompt_is_shown_at_both_ends_and_outlives_the_turn(rig, model, desk):

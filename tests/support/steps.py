@@ -20,3 +20,10 @@ async def settle(rig):
 
 async def rejoined(rig):
     await until(lambda: rig.status()["sessions"][0]["detail"] != "reconnecting")
+
+
+async def typed_turn(host):
+    """Begin a turn at the terminal, which lasts until the test fires `Stop`."""
+    host.record({"type": "user", "message": {"content": "typed"}})
+    await host.hook("UserPromptSubmit", prompt="typed")
+    return host

@@ -40,13 +40,18 @@ async def test_a_reply_carries_what_it_quotes(ada, stored):
     assert quotes == [("40", "option B"), ("41", "the second log"), ("41", "second"), ("42", "(video)")]
 
 
-async def test_an_edit_is_an_event_once(telegram, ada, stored):
-    ada.chat.ids = iter([9])
-    original = ada.say("prod")
+async def test_an_edit_is_an_event_once_and_keeps_its_quote_and_files(rig, telegram, ada, stored):
+    host = await rig.session("telegram")
+    ada.chat.ids = iter([8, 9])
+    ada.say("which one?")
+    original = ada.attach("photo", b"jpeg", caption="prod", reply_to=8)
+    await until(lambda: len(host.events) == 2)
     telegram.updates.add("edited_message", original["message"])  # As when a link's preview appears.
     telegram.updates.add("edited_message", ada.edit(9, "staging")["edited_message"])
     seen = [(each.content, each.message_id, each.meta.get("edited")) for each in await stored()]
-    assert seen == [("prod", "9", None), ("staging", "9", "true")]
+    assert seen[1:] == [("prod", "9", None), ("staging", "9", "true")]
+    first, edit = await until(lambda: host.events[1:3] if len(host.events) > 2 else None)
+    assert (edit.meta["reply_to_text"], edit.meta["image_path"]) == ("which one?", first.meta["image_path"])
 
 
 async def test_a_moving_location_arrives_once(telegram, ada, stored):

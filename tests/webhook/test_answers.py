@@ -93,7 +93,8 @@ async def test_wait_returns_with_the_answer(webhook, host):
     assert (await webhook.get(f"/events/{event_id}"))[1]["replies"] == []
     assert not waiting.done()
     await host.reply(event, "fixed")
-    assert await waiting == (200, {"event_id": event_id, "state": "answered", "replies": [{"text": "fixed"}]})
+    outcome = {"event_id": event_id, "state": "answered", "replies": [{"text": "fixed"}], "why": ""}
+    assert await waiting == (200, outcome)
 
 
 async def test_wait_ends_with_the_state_when_nobody_answers(rig, webhook):
@@ -101,7 +102,8 @@ async def test_wait_ends_with_the_state_when_nobody_answers(rig, webhook):
     event_id = await webhook.send("alert")
     waiting = asyncio.create_task(webhook.get(f"/events/{event_id}?wait=300"))
     await rig.skip_until(waiting.done, 100)
-    assert await waiting == (200, {"event_id": event_id, "state": "stored", "replies": []})
+    why = "no Claude Code session is listening; run `channelkit start`"
+    assert await waiting == (200, {"event_id": event_id, "state": "stored", "replies": [], "why": why})
 
 
 async def test_each_event_of_a_digest_gets_its_answer(rig, webhook):

@@ -149,6 +149,13 @@ async def test_prompt_session_and_reply_to(rig, chat, routes):
     assert other.events == []
 
 
+async def test_a_prompts_quotes_reach_claude_unchanged(rig, routes):
+    await routes.start(github={"prompt": (prompt := """Run `git commit -m "don't" --author="CI"`.""")})
+    host = await rig.session("webhook")
+    await routes.post("github", RUN, "workflow_run")
+    assert (await host.next_event()).meta["instruction"] == prompt
+
+
 async def test_reply_to_starts_its_bridge_and_a_misspelt_one_shows_in_status(rig, routes):
     await routes.start(github={"reply_to": "telegrm:111"})
     await until(lambda: "no bridge named 'telegrm'" in rig.bridge_status("telegrm")["detail"])

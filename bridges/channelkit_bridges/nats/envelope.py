@@ -48,6 +48,7 @@ class Head(BaseModel):
     sender: str = Field(min_length=1, max_length=1000)
     sender_name: str = ""
     title: str = ""
+    cause: str = ""
     meta: dict[str, Any] = Field(default_factory=dict)
     other_ids: tuple[str, ...] = Field((), max_length=100)
     text_bytes: int = Field(ge=0)
@@ -70,6 +71,7 @@ class Envelope:
             "sender": message.sender,
             "sender_name": message.sender_name,
             "title": message.title,
+            "cause": message.cause,
             "meta": dict(message.meta),
             "other_ids": others,
             "text_bytes": len(text),
@@ -105,6 +107,7 @@ def read(subject: str, data: bytes, sent_at: float, settings: NatsSettings) -> M
         sent_at=sent_at,
         meta=head.meta | {"route": route},
         title=head.title,
+        cause=head.cause,
         original=original,
         bot=True,
         session=handling.session,

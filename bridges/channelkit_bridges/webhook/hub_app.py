@@ -46,7 +46,7 @@ class HubApp:
 
     async def _event(self, request: web.BaseRequest, sender: str, event_id: str) -> web.Response:
         connection, wait_s = Connection.of(request), min(_seconds(request.query.get("wait", "0")), LONGEST_WAIT_S)
-        deadline = self._core.monotonic() + wait_s
+        deadline, hurried = self._core.monotonic() + wait_s, False
         if wait_s:
             connection.hold_open()
         while True:
@@ -56,7 +56,11 @@ class HubApp:
                 raise Refusal(404, "this sender has no such event")
             if event.state in _NO_ANSWER_IS_COMING or (left_s := deadline - self._core.monotonic()) <= 0:
                 return web.json_response(_outcome(event))
-            await self._core.changed(left_s)
+            if hurried:
+                await self._core.changed(left_s)
+            else:
+                hurried = True
+                await self._core.hurry(event_id)
 
     async def _stream(self, request: web.BaseRequest, sender: str) -> web.StreamResponse:
         feeds, last_id = Feeds(self._core, sender), request.headers.get("Last-Event-ID", "").strip()
@@ -97,7 +101,12 @@ class HubApp:
 def _outcome(event: Event) -> dict[str, object]:
     fitting = max(1, sum(total <= MOST_REPLY_CHARACTERS for total in accumulate(map(len, event.replies))))
     replies, left_out = [{"text": text} for text in event.replies[:fitting]], len(event.replies[fitting:])
-    outcome: dict[str, object] = {"event_id": event.event_id, "state": event.state, "replies": replies}
+    outcome: dict[str, object] = {
+        "event_id": event.event_id,
+        "state": event.state,
+        "replies": replies,
+        "why": event.why,
+    }
     return outcome | {"more_replies": left_out} if left_out else outcome
 
 

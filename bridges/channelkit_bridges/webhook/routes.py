@@ -77,6 +77,7 @@ class Endpoint:
             answer_in=route.reply_to,
             digest_key=sender if self._digest else "",
             title="" if self._template else summary.title,
+            cause=summary.cause and _short(summary.cause),
             original="" if original.strip() == text else original,
         )
 

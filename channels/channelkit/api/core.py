@@ -71,6 +71,9 @@ class Core(Protocol):
     async def replay(self, event_id: str) -> None:
         """Deliver an event again. Raises `Rejected` if there is no such event."""
 
+    async def hurry(self, event_id: str) -> None:
+        """Say that a caller is blocked on this event's answer. It then waits at most 60 s for a turn to end."""
+
     def status(self) -> dict[str, Any]:
         """What `channelkit status --json` prints."""
 

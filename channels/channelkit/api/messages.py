@@ -100,6 +100,8 @@ class Message:
     """For an alert: one line that groups it in a digest and heads an answer. The default is its first line."""
     original: str = ""
     """The body that `text` summarises. The `inbox` tool returns it."""
+    cause: str = ""
+    """For an alert: what it is news of, such as a workflow on a branch. In an overview, the newest stands for all."""
     keep_s: float = 0
     """Wait at least this long for a session, even past `hub.max_age_s`: for a queue that would have kept it."""
 
@@ -221,3 +223,5 @@ class Event:
     ts: str
     meta: Mapping[str, str]
     replies: tuple[str, ...]
+    why: str = ""
+    """What it waits for, or why it ended unseen."""

@@ -9,7 +9,7 @@ from channelkit.api.errors import Rejected
 from channelkit.config.registry import LOCAL
 from channelkit.delivery.choosing import could_reach
 from channelkit.sessions.session import Session
-from channelkit.store.events import EventRow
+from channelkit.store.event_rows import EventRow
 from channelkit.store.store import Store
 
 
@@ -24,7 +24,7 @@ class Chat:
 
 @dataclass(frozen=True, slots=True)
 class Alerts:
-    """One alert, or all of a digest's. They share a bridge, a sender and an `answer_in`."""
+    """One alert, or all of an overview's, if they share a bridge, a sender and an `answer_in`."""
 
     first: EventRow
     seqs: list[int]
@@ -42,10 +42,12 @@ class Addresses:
         bridge, colon, address = chat_id.strip().partition(":")
         if not colon or (bridge not in self._bridges):
             bridge, address = "", chat_id.strip()
-        if (seqs := self._store.events.covered_by(address)) and (first := self._store.events.get(seqs[0])):
-            if bridge not in ("", first.bridge) or not could_reach(self._store, session, first):
+        if origins := self._store.events.origins(address):
+            ours = all(could_reach(self._store, session, each) for each in origins)
+            if not ours or bridge not in ("", *(each.bridge for each in origins)):
                 raise Rejected(f"chat_id: {chat_id} is not one of this session's events")
-            return Chat(reached[first.bridge], first.chat) if first.chat else Alerts(first, seqs, address)
+            first = origins[0]
+            return Chat(reached[first.bridge], first.chat) if first.chat else self._alerts(address, origins)
         if bridge == LOCAL:
             raise Rejected(f"chat_id: nobody waits for an answer to {chat_id}")
         if bridge and bridge not in reached:
@@ -65,6 +67,14 @@ class Addresses:
             if (event.chat or event.answer_in) and bridge in self._bridges
             else None
         )
+
+    def _alerts(self, tag: str, origins: list[EventRow]) -> Chat | Alerts:
+        """A sender reads the answer to its alerts, and so must not get one that is also about another's."""
+        if len({(each.source, each.answer_in) for each in origins}) == 1:
+            return Alerts(origins[0], self._store.events.covered_by(tag), tag)
+        if len({each.answer_in for each in origins}) == 1 and (chat := self.destination(origins[0])):
+            return chat
+        raise Rejected("chat_id: this overview has several senders and no one chat; to answer one, use an event's ID")
 
     def _only_candidate(self, handles: Iterable[BridgeHandle], address: str) -> BridgeHandle:
         two_way = [each for each in handles if each.has(Sends)]

@@ -87,7 +87,8 @@ class FetchMessages(_Arguments):
 
 
 class Inbox(_Arguments):
-    """With no event_id: list the events that are waiting or that you have not seen. With one: return that event whole, with its original body, or list a digest's events."""  # noqa: E501
+    """With no event_id: list the events that are waiting or that you have not seen. With one: return that event whole, with its original body, or list an overview's events."""  # noqa: E501
 
     event_id: str = ""
+    group: int | None = Field(None, ge=1, le=10**6, description="With an overview's event_id: list only this group.")
     offset: int = Field(0, ge=0, description="Where to go on in a long list or event.")

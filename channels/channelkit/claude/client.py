@@ -3,10 +3,11 @@
 import os
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from itertools import takewhile
 
 import psutil
+
+from channelkit.sessions.session import Client
 
 DEVELOPMENT_FLAG = "--dangerously-load-development-channels"
 PLUGIN = "channelkit"
@@ -15,13 +16,8 @@ _LAUNCHERS = {
     *("sh", "bash", "dash", "zsh", "fish", "ksh", "env", "direnv", "nohup", "timeout", "op", "doppler"),
 }
 _ADOPTERS = frozenset(("init", "systemd", "launchd", "tini"))
-
-
-@dataclass(frozen=True, slots=True)
-class Client:
-    identity: str
-    arguments: Sequence[str] | None
-    """None where they cannot be known."""
+# As npm, Homebrew and the native installer name it. An interpreter that runs it is not known to be Claude Code.
+_PROGRAM = re.compile(r".*/(claude(\.exe)?|claude/versions/[\d.]+)")
 
 
 def started_at(pid: int) -> float:
@@ -33,7 +29,8 @@ def started_at(pid: int) -> float:
         return 0
 
 
-def client_of(connector_pid: int, session_id: str) -> Client:
+def client_of(connector_pid: int, env: Mapping[str, str]) -> Client:
+    session_id = env.get("CLAUDE_CODE_SESSION_ID", "")
     try:
         process = psutil.Process(connector_pid).parent()
         while process and _names(process) & _LAUNCHERS:
@@ -43,10 +40,25 @@ def client_of(connector_pid: int, session_id: str) -> Client:
             # A program that sets its title overwrites its arguments.
             overwritten = bool(arguments) and not any(arguments)
             identity = f"{process.pid}:{process.create_time():.0f}:{session_id}" if session_id else ""
-            return Client(identity or _own_identity(connector_pid), None if overwritten else arguments)
+            known = None if overwritten else arguments
+            program = _program(process) if session_id else ""
+            return Client(
+                identity or _own_identity(connector_pid),
+                known,
+                process.pid if identity else connector_pid,
+                program,
+                env,
+            )
     except psutil.Error:
         pass
-    return Client(_own_identity(connector_pid), None)
+    return Client(_own_identity(connector_pid), None, connector_pid, "", env)
+
+
+def _program(process: psutil.Process) -> str:
+    try:
+        return path if _PROGRAM.fullmatch(path := process.exe()) else ""
+    except psutil.Error:
+        return ""
 
 
 def _own_identity(connector_pid: int) -> str:
@@ -61,23 +73,25 @@ def why_channel_is_off(arguments: Sequence[str], server: str, env: Mapping[str, 
     """Empty if the command line turns the channel on, or may do."""
     options = list(takewhile("--".__ne__, arguments))
     # Output that goes to a pipe also means print mode, which only this variable shows.
-    if env.get("CLAUDE_CODE_ENTRYPOINT") == "sdk-cli" or any(
+    prints = env.get("CLAUDE_CODE_ENTRYPOINT") == "sdk-cli" or any(
         option == "--print" or re.fullmatch(r"-[cv]?p[cv]?", option) for option in options
-    ):
-        return "Claude Code runs in print mode (-p), which has no channels"
-    if any(_names_server(entry, server) for entry in _channel_entries(options)):
+    )
+    flags = ("--channels",) if prints else ("--channels", DEVELOPMENT_FLAG)
+    if any(_names_server(entry, server) for entry in _channel_entries(options, flags)):
         return ""
+    if prints:
+        return "Claude Code runs in print mode (-p), which has only the channels that --channels names"
     entry = f"{server.rpartition(':')[0]}@MARKETPLACE" if server.startswith("plugin:") else f"server:{server or 'NAME'}"
     return f"Claude Code was started without {DEVELOPMENT_FLAG} {entry}"
 
 
-def _channel_entries(options: Sequence[str]) -> list[str]:
+def _channel_entries(options: Sequence[str], flags: Sequence[str]) -> list[str]:
     values: list[str] = []
     collecting = False
     for option in options:
         if option.startswith("-"):
             flag, _, option = option.partition("=")  # noqa: PLW2901
-            collecting = flag in (DEVELOPMENT_FLAG, "--channels")
+            collecting = flag in flags
         if collecting:
             values += option.replace(",", " ").split()
     return values

@@ -90,7 +90,7 @@ class Connection:
         self.bridges = frozenset(handle.name for handle in self.handles)
         self.refusals = {name: refusal for name, refusal in refusals.items() if refusal}
         self.problems = list(self.refusals.values())
-        self.client = client_of(hello.pid, hello.env.get("CLAUDE_CODE_SESSION_ID", ""))
+        self.client = client_of(hello.pid, hello.env)
         self.session: Session | None = None
         self.enabled = True
         self.relays = any(each.relays_prompts() for each in (*self.handles, *bridges.with_companions(self.bridges)))
@@ -105,7 +105,7 @@ class Connection:
         return self.wire.congested
 
     def push(self, content: str, meta: dict[str, str]) -> None:
-        safe = {key: tags.harmless_attribute(value) for key, value in meta.items()}
+        safe = {key: tags.harmless_attribute(key, value) for key, value in meta.items()}
         self._notify(CHANNEL, {"content": tags.harmless(content), "meta": safe})
 
     def send_verdict(self, request_id: str, behavior: str) -> None:

@@ -8,9 +8,11 @@ from channelkit.approvals.cards import one_line
 from channelkit.claude.addresses import Addresses, Alerts, Chat
 from channelkit.claude.replies import Answer, Replies
 from channelkit.outbound.outbox import Outbox
+from channelkit.sessions.observations import Concluded
 from channelkit.sessions.session import Session, Sessions
-from channelkit.sessions.turn import Concluded, Ending
-from channelkit.store.events import EventRow
+from channelkit.sessions.turn import Ending
+from channelkit.store import ids
+from channelkit.store.event_rows import EventRow
 from channelkit.store.store import Store
 from channelkit.tasks import Tasks
 
@@ -48,45 +50,51 @@ class FinalAnswers:
         try:
             while session.turn.endings:
                 await self._store.committed.until(lambda: not session.turn.endings[0].unseen, LATE_EVIDENCE_S)
-                ending = session.turn.endings[0]
-                while not await self._forward(session, ending):
+                while not await self._forward(session, ending := session.turn.endings[0]):
                     await self._store.clock.sleep(1)
                 await self._store.insist(partial(self._tell_the_rest, session, ending))
         finally:
             self._busy.discard(session)
 
     async def _forward(self, session: Session, ending: Ending) -> bool:
-        """Returns False if the store failed it. It sends nothing twice, since the events are then answered."""
-        for chat, unanswered in self._waiting(session, ending) if ending.answer else ():
-            first, seqs = unanswered[0], [event.seq for event in unanswered]
+        """Returns False if the store failed it. It sends nothing twice, since the ending records it."""
+        for chat, first, seqs in self._waiting(session, ending) if ending.answer else ():
             # An alert's sender reads its answer too, and so must not get one that is also about something else.
             sources = {each.source for each in ending.inputs | ending.unseen}
             target = Alerts(first, seqs) if not first.chat and sources == {first.source} else chat
             with contextlib.suppress(ChannelError):
-                await self._replies.queue(
-                    session, target, Answer(ending.answer, ends_turn_of=seqs if first.chat else [])
-                )
+                answer = Answer(ending.answer, ends_turn_of=seqs if first.chat else [], turn_began_at=ending.began_at)
+                await self._replies.queue(session, target, answer)
             return not self._store.problem
         return True
 
     def _tell_the_rest(self, session: Session, ending: Ending) -> None:
-        for chat, (first, *_) in () if ending.answer else self._waiting(session, ending):
+        for chat, first, _ in () if ending.answer else self._waiting(session, ending):
             about = f"Re: {first.title}\n" if first.title else ""
             self._outbox.notify(chat.handle, chat.address, self._sessions.label(session) + about + _notice(ending))
         for each in ending.inputs:
-            self._store.events.stop_watching(self._store.events.covered_by(each.tag) if each.awaited else [])
+            self._store.events.stop_watching([event_seq] if (event_seq := ids.event_seq(each.tag)) else [])
         self._sessions.observe(session, Concluded(ending.began_at))
 
-    def _waiting(self, session: Session, ending: Ending) -> list[tuple[Chat, list[EventRow]]]:
-        """Each chat that is owed a word, with its events. A turn that was cut short is news even after a reply."""
-        cut_short = ending.failure or ending.stopped_by
-        tags = {each.tag for each in ending.inputs if each.awaited and session.memory.channel_on}
-        waiting: dict[Chat, list[EventRow]] = {}
-        for event in sorted((event for tag in tags for event in self._store.events.behind(tag)), key=lambda e: e.seq):
-            owed = cut_short or (event.state == "seen" and event.destination not in ending.replied_in)
-            if owed and (chat := self._addresses.destination(event)):
-                waiting.setdefault(chat, []).append(event)
-        return list(waiting.items())
+    def _waiting(self, session: Session, ending: Ending) -> list[tuple[Chat, EventRow, list[int]]]:
+        """Each chat that is owed a word, with its first event and all of them."""
+        awaited = [each for each in ending.inputs if each.awaited and session.memory.channel_on]
+        followed_up = {each.tag for each in awaited if each.again and ending.spoke}
+        waiting: dict[Chat, tuple[EventRow, set[str]]] = {}
+        for tag in sorted({each.tag for each in awaited}, key=lambda tag: tag[1:]):
+            for event in self._store.events.origins(tag):
+                unanswered = event.state == "seen" or (event.state == "answered" and tag in followed_up)
+                # A turn that was cut short is news even after a reply.
+                owed = (
+                    ending.failure or ending.stopped_by or (unanswered and event.destination not in ending.replied_in)
+                )
+                if owed and (chat := self._addresses.destination(event)):
+                    waiting.setdefault(chat, (event, set()))[1].add(tag)
+        covered_by = self._store.events.covered_by
+        return [
+            (chat, first, sorted({seq for tag in tags for seq in covered_by(tag)}))
+            for chat, (first, tags) in waiting.items()
+        ]
 
 
 def _notice(ending: Ending) -> str:

@@ -22,17 +22,18 @@ from channelkit.claude.transcript_watcher import TranscriptWatcher
 from channelkit.config.config_file import ConfigFile
 from channelkit.ipc.connector import GAP
 from channelkit.sessions.evidence import Evidence
-from channelkit.sessions.session import Connection, Session, Sessions
-from channelkit.sessions.turn import (
+from channelkit.sessions.observations import (
     BatchFinished,
     DialogDismissed,
     Ended,
     Gap,
-    Phase,
     Submitted,
+    TasksReported,
     ToolFinished,
     ToolStarted,
 )
+from channelkit.sessions.session import Connection, Session, Sessions
+from channelkit.sessions.turn import Phase
 from channelkit.store.store import Store
 
 # A session's first `permission_request`, which shows that its channel is on, races with this hook.
@@ -157,18 +158,21 @@ class Hooks:
                 self._questions.close(session, Cause.NOT_RUN)
                 self._evidence.observe(session, BatchFinished(self._relay.end_batch(session)))
             case "Stop":
-                tasks = tasks if isinstance(tasks := call.value("background_tasks"), list) else []
-                running = any(isinstance(each, dict) and each.get("type") == "subagent" for each in tasks)
-                end = Ended(call.text("last_assistant_message"), continued=call.value("stop_hook_active") is True)
-                self._end_turn(session, end, subagents_run=running)
+                listed = listed if isinstance(listed := call.value("background_tasks"), list) else []
+                tasks = {str(each.get("id")): each.get("type") for each in listed if isinstance(each, dict)}
+                continued = call.value("stop_hook_active") is True
+                end = Ended(call.text("last_assistant_message"), continued=continued, tasks=frozenset(tasks))
+                self._end_turn(session, end, subagents_run="subagent" in tasks.values())
             case "StopFailure":
                 self._end_turn(session, Ended(failure=call.text("error") or "unknown"))
 
     def _prompt_submitted(self, session: Session, prompt: str) -> None:
+        self._transcripts.read(session)  # Only the transcript shows Esc, or the start of a turn with no prompt.
+        if tasks := tags.reported_tasks(prompt):
+            self._evidence.observe(session, TasksReported(tasks))
+            return
         named = tags.event_ids(prompt)
         ours = self._evidence.pushed(session, named)
-        if session.turn.phase is not Phase.IDLE or session.turn.queued:
-            self._transcripts.read(session)  # Only the transcript shows Esc, or the start of a queued turn.
         typed = ours != named or not tags.holds_only_events(prompt)
         self._evidence.observe(
             session, Submitted(self._evidence.inputs(ours), typed, os.path.exists(session.memory.transcript))
@@ -179,7 +183,7 @@ class Hooks:
 
     def _end_turn(self, session: Session, end: Ended, *, subagents_run: bool = True) -> None:
         self._transcripts.read(session)
-        unseen = self._store.pushes.unseen_tags(session.seq, session.turn.last_ended_began_at) if end.text else []
+        unseen = self._store.pushes.unseen_tags(session.seq, session.turn.last_ended_began_at)
         self._evidence.observe(session, end._replace(unseen=self._evidence.inputs(unseen)))
         self._questions.close(session, Cause.TURN_ENDED)
         self._relay.end_turn(session, subagents_run=subagents_run)

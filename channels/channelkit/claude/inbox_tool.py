@@ -16,7 +16,7 @@ from channelkit.delivery.presentation import present
 from channelkit.sessions.evidence import Evidence
 from channelkit.sessions.session import Session, Sessions
 from channelkit.store import ids
-from channelkit.store.events import EventRow
+from channelkit.store.event_rows import EventRow
 from channelkit.store.store import Store
 
 PAGE = 100
@@ -38,16 +38,22 @@ class InboxTool:
         wanted, offset = arguments.event_id.strip().rpartition(":")[2], arguments.offset
         if not wanted:
             return self._listing(session, offset)
-        first = next(iter(self._store.events.behind(wanted, limit=1)), None)
-        if not first or not could_reach(self._store, session, first):
+        origins = self._store.events.origins(wanted)
+        if not origins or not all(could_reach(self._store, session, each) for each in origins):
             raise Rejected(f"event_id: this session has no event {wanted}")
         if ids.digest_seq(wanted):
-            size, members = len(self._store.events.covered_by(wanted)), self._store.events.behind(wanted, offset, PAGE)
-            more = _more(offset + PAGE) if offset + PAGE < size else []
-            return "\n".join([f"Digest {wanted} holds {size:,} events:", *map(_line, members), *more])
-        page = self._whole(first, offset)
+            return self._members(wanted, arguments.group, offset)
+        page = self._whole(origins[0], offset)
         await self._store.commit(lambda: self._evidence.note_entered(session, [wanted]))
         return page
+
+    def _members(self, digest: str, group: int | None, offset: int) -> str:
+        if not (seqs := self._store.pushes.in_digest(digest, group)):
+            raise Rejected(f"group: {digest} has no group {group}")
+        heading = f"Group {group} of {digest}" if group else f"Digest {digest}"
+        lines = map(_line, self._store.events.among(seqs[offset : offset + PAGE]))
+        more = _more(offset + PAGE) if offset + PAGE < len(seqs) else []
+        return "\n".join([f"{heading} holds {len(seqs):,} events:", *lines, *more])
 
     def _whole(self, event: EventRow, offset: int) -> str:
         pushed, meta = present(self._store, event)

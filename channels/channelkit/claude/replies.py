@@ -16,9 +16,9 @@ from channelkit.approvals.cards import one_line
 from channelkit.claude.addresses import Addresses, Alerts, Chat
 from channelkit.outbound import composing, file_rules
 from channelkit.outbound.outbox import Outbox
-from channelkit.sessions.evidence import Evidence
+from channelkit.sessions.evidence import MOST_ANSWERED, Evidence
+from channelkit.sessions.observations import Forwarded, Replied
 from channelkit.sessions.session import Session, Sessions
-from channelkit.sessions.turn import Replied
 from channelkit.store import ids
 from channelkit.store.outbox import OutboxRow
 from channelkit.store.store import Store
@@ -38,6 +38,7 @@ class Answer:
     choices: Sequence[str] = ()
     ends_turn_of: Sequence[int] | None = None
     """For a turn's final text: the chat's events that it answers. The next turn may already have begun."""
+    turn_began_at: float = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,8 +79,11 @@ class Replies:
         def queue_and_record() -> int | None:
             batch = chat and self._queue_in_chat(session, chat, answer, self._heading(session, target), spooled)
             to_sender = self._record(session, target, answer)
-            if chat and answer.ends_turn_of is None:
-                self._evidence.observe(session, Replied(str(chat)))
+            if chat:
+                final = answer.ends_turn_of is not None
+                self._evidence.observe(
+                    session, Forwarded(answer.turn_began_at, str(chat)) if final else Replied(str(chat))
+                )
             return batch or to_sender
 
         try:
@@ -180,7 +184,7 @@ class Replies:
         handle = self._bridges.get(first.bridge)
         if not handle or not handle.has(Sends) or not gate.admits(handle, first.sender):
             return None
-        like = Outgoing(first.sender, event_ids=tuple(map(ids.event_id, target.seqs)))
+        like = Outgoing(first.sender, event_ids=tuple(map(ids.event_id, target.seqs[:MOST_ANSWERED])))
         # A program reads this, so it gets the text as Claude wrote it.
         text_format = answer.format if answer.format in handle.bridge.markups else "text"
         messages = composing.from_claude(handle, answer.text, text_format, like)

@@ -1,4 +1,4 @@
-"""The `<channel>` tag that Claude Code wraps around an event, without escaping anything."""
+"""The `<channel>` tag that Claude Code wraps around an event, without escaping its content."""
 
 import re
 import unicodedata
@@ -9,6 +9,7 @@ from functools import cache
 _BRACKET = re.compile(r"[<\uff1c\ufe64](?=([^<\uff1c\ufe64>]{7,}+))")
 _OPENING = re.compile(r'<channel(?:\s+[\w-]+="[^"]*"){0,8}?\s+event_id="([ed][0-9a-f]{1,15})"')
 _CLOSING = "</channel>"
+_TASK_ID = re.compile(r"<task-id>([^<>]{1,100})</task-id>")
 _NORMALISED_AT_ONCE = 64
 
 
@@ -35,8 +36,10 @@ def _names_a_tag() -> Callable[[str], object]:
     return regex.compile(rf"[{unseen}/\\]*+(?:{channel}|{reminder})(?![a-z0-9_])", regex.IGNORECASE).match
 
 
-def harmless_attribute(value: str) -> str:
-    return harmless(value).replace('"', "'")
+def harmless_attribute(key: str, value: str) -> str:
+    """The client is reported to escape attributes. In case it does not, a sender's quote must not end one."""
+    could_forge = key != "instruction" and not {"=", ">"}.isdisjoint(value.partition('"')[2])
+    return harmless(value).replace('"', "'") if could_forge else harmless(value)
 
 
 def event_ids(text: str) -> list[str]:
@@ -46,3 +49,9 @@ def event_ids(text: str) -> list[str]:
 def holds_only_events(prompt: str) -> bool:
     *tags, rest = prompt.split(_CLOSING)
     return bool(tags) and not rest.strip() and all(_OPENING.match(tag.lstrip()) for tag in tags)
+
+
+def reported_tasks(prompt: str) -> frozenset[str]:
+    """The background tasks, if the prompt is the client's own report of them."""
+    is_report = prompt.startswith("<task-notification>") and prompt.rstrip().endswith("</task-notification>")
+    return frozenset(_TASK_ID.findall(prompt) if is_report else ())

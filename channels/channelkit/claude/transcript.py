@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -12,6 +13,11 @@ from channelkit.claude.tags import event_ids
 
 READ_AT_ONCE_BYTES = 4 * 1024 * 1024
 _INTERRUPTED = "[Request interrupted by user"
+_CONTINUED = "Stop hook feedback:"
+_BLOCKED = "UserPromptSubmit operation "
+_OF_INTEREST = re.compile(
+    b"|".join(re.escape(each.encode()) for each in ("event_id=", _INTERRUPTED, _CONTINUED, _BLOCKED))
+)
 
 
 @dataclass(slots=True)
@@ -21,7 +27,10 @@ class Reading:
     queued: list[str] = field(default_factory=list)
     entered: dict[str, float] = field(default_factory=dict)
     """With the time of each."""
+    blocked: list[tuple[list[str], float]] = field(default_factory=list)
+    """The tags in each prompt that a hook has blocked, with its time."""
     interrupted_at: float = 0
+    continued_at: float = 0
 
 
 def read(path: str, offset: int) -> Reading:
@@ -36,7 +45,7 @@ def read(path: str, offset: int) -> Reading:
             while not reading.more and _is_finished(line := file.readline(READ_AT_ONCE_BYTES)):
                 reading.offset += len(line)
                 reading.more = reading.offset - start >= READ_AT_ONCE_BYTES
-                if b"event_id=" in line or _INTERRUPTED.encode() in line:
+                if _OF_INTEREST.search(line):
                     _note(line, reading)
     except OSError:
         pass
@@ -58,6 +67,12 @@ def _note(line: bytes, reading: Reading) -> None:
                 _INTERRUPTED
             ):
                 reading.interrupted_at = _time_of(entry)
+            case {"type": "user", "isMeta": True, "timestamp": str(), "message": {"content": str(text)}} if (
+                text.startswith(_CONTINUED)
+            ):
+                reading.continued_at = _time_of(entry)
+            case {"type": "system", "preventContinuation": True, "content": str(text)} if text.startswith(_BLOCKED):
+                reading.blocked.append((event_ids(text), _time_of(entry)))
             case {"type": "user", "message": {"content": content}} | {
                 "type": "attachment",
                 "attachment": {"type": "queued_command", "prompt": content},

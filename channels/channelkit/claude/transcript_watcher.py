@@ -14,8 +14,8 @@ from channelkit.claude import transcript
 from channelkit.clock import Signal
 from channelkit.ipc.locations import claude_folder
 from channelkit.sessions.evidence import Evidence
+from channelkit.sessions.observations import Continued, Escaped
 from channelkit.sessions.session import Session, Sessions
-from channelkit.sessions.turn import Escaped
 from channelkit.store.store import Store
 
 UNRESPONSIVE_S = 30
@@ -66,12 +66,16 @@ class TranscriptWatcher:
                 memory.transcript_offset = start
 
         skew_s = self._clock.steady() - self._clock.now()
+        if reading.continued_at > reading.interrupted_at:
+            self._evidence.observe(session, Continued(reading.continued_at + skew_s))
         if reading.interrupted_at:
             self._evidence.observe(session, Escaped(reading.interrupted_at + skew_s))
-        if reading.queued or reading.entered:
+        if reading.queued or reading.entered or reading.blocked:
             self._store.on_rollback(read_again)
             for tag in reading.queued:
                 self._store.pushes.mark_queued(session.seq, tag)
+            for tags, at in reading.blocked:
+                self._evidence.note_blocked(session, self._evidence.pushed(session, tags), at + skew_s)
             if entered := self._evidence.pushed(session, reading.entered):
                 self._evidence.note_entered(session, entered, {tag: reading.entered[tag] + skew_s for tag in entered})
                 self._evidence.note_responsive(session, channel_on=True)
@@ -109,9 +113,7 @@ class TranscriptWatcher:
         if not held.queued and since_push_s <= SEARCH_FOR_S:
             self._search_after_clear(session, held.pushed_at)
         silent = not (session.memory.responsive or held.queued or session.turn.is_running(now))
-        self._sessions.mark_unresponsive(
-            session, silent and (session.unresponsive or now - held.pushed_at >= UNRESPONSIVE_S)
-        )
+        self._sessions.mark_silent(session, silent and (session.silent or now - held.pushed_at >= UNRESPONSIVE_S))
         others = [each for each in self._sessions if each.connections and not each.unresponsive]
         if session.unresponsive and (bridges := sorted({name for each in others for name in each.memory.listens})):
             self._store.events.release_unaddressed(session.seq, bridges)

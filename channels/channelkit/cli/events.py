@@ -1,18 +1,23 @@
+import contextlib
 import json
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from typing import get_args
 
 import click
 
-from channelkit.api.errors import Rejected
+from channelkit.api.errors import ChannelError, Rejected
 from channelkit.api.messages import Event, State
 from channelkit.cli import local_state
 from channelkit.cli.remote import Remote
 from channelkit.cli.terminal import coloured, inert, print_json, say
+from channelkit.delivery.waits import NO_HUB, why_ended
 from channelkit.store import ids
+from channelkit.store.event_rows import EventRow
+from channelkit.store.events import Which
 from channelkit.store.store import Store
+from channelkit.store.table import storable
 
 PAGE = 1000
 TAIL_POLL_S = 0.25
@@ -21,17 +26,19 @@ TAIL_FOLLOWS = 1000
 
 @click.group()
 def command() -> None:
-    """Look at stored events, deliver one again, or delete some."""
+    """Look at stored events, cancel one, deliver one again, or delete some."""
 
 
 @command.command("list")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON, with each event's whole content.")
 @click.option("--limit", type=click.IntRange(0), default=50, show_default=True, help="The newest N. 0 gives all.")
 @click.option("--state", type=click.Choice(get_args(State)), help="Only events in this state.")
-def list_events(as_json: bool, limit: int, state: str | None) -> None:
-    """List events, oldest first."""
+@click.option("--bridge", metavar="NAME", help="Only this bridge's events.")
+@click.option("--search", default="", metavar="TEXT", help="Only events whose content holds this text.")
+def list_events(as_json: bool, limit: int, state: str | None, bridge: str | None, search: str) -> None:
+    """List events, oldest first, with what each waits for."""
     with local_state.reading() as store:
-        found = _newest(store, limit, state, whole=as_json) if store else iter(())
+        found = _newest(store, limit, Which(state, bridge, storable(search)), whole=as_json) if store else iter(())
         count = 0
         for count, event in enumerate(found, 1):
             click.echo(
@@ -50,9 +57,9 @@ def list_events(as_json: bool, limit: int, state: str | None) -> None:
 def show(event_id: str, as_json: bool) -> None:
     """Show one event whole, or list a digest's."""
     with local_state.reading() as store:
-        if not store or not (rows := store.events.behind(event_id)):
+        if not store or not (rows := store.events.among(store.events.covered_by(event_id))):
             raise Rejected(f"there is no event {event_id}")
-        found, original = [store.events.public(row, whole=True) for row in rows], store.events.body(rows[0])[1]
+        found, original = list(_explained(store, rows, whole=True)), store.events.body(rows[0])[1]
     if ids.digest_seq(event_id):
         print_json(list(map(asdict, found))) if as_json else click.echo("\n".join(map(_line, found)))
         return
@@ -78,6 +85,15 @@ def replay(event_id: str) -> None:
     with Remote.started() as remote:
         remote.ask("replay", event_id=event_id)
     click.echo(f"{event_id} is waiting for a session again.")
+
+
+@command.command()
+@click.argument("event_id", metavar="ID")
+def cancel(event_id: str) -> None:
+    """Give up on an event that Claude has not seen. It stays stored, as expired."""
+    with Remote.started() as remote:
+        was_pushed = remote.ask("cancel", event_id=event_id)["was_pushed"]
+    click.echo(f"{event_id} is cancelled." + " A session has it already, and may still read it." * was_pushed)
 
 
 @command.command()
@@ -112,15 +128,26 @@ def tail() -> None:
         time.sleep(0 if len(arrived) == PAGE else TAIL_POLL_S)
 
 
-def _newest(store: Store, limit: int, state: str | None, *, whole: bool) -> Iterator[Event]:
+def _newest(store: Store, limit: int, which: Which, *, whole: bool) -> Iterator[Event]:
     """A page at a time, so that a million events need no more memory than a thousand."""
-    position, last = store.events.before_newest(limit, state) if limit else 0, store.events.before_newest(0)
-    while rows := [row for row in store.events.after(position, PAGE, state) if row.seq <= last]:
-        yield from (store.events.public(row, whole=whole) for row in rows)
+    position, last = store.events.before_newest(limit, which) if limit else 0, store.events.before_newest(0)
+    while rows := [row for row in store.events.after(position, PAGE, which) if row.seq <= last]:
+        yield from _explained(store, rows, whole=whole)
         position = rows[-1].seq
+
+
+def _explained(store: Store, rows: Sequence[EventRow], *, whole: bool) -> Iterator[Event]:
+    """Only the hub knows what an event waits for."""
+    waiting = dict.fromkeys((row.event_id for row in rows if row.state in ("stored", "pushed")), str(NO_HUB))
+    with contextlib.suppress(ChannelError):
+        if waiting and (remote := Remote.if_running()):
+            with remote:
+                waiting |= remote.ask("why", event_ids=list(waiting))["why"]
+    for row in rows:
+        yield store.events.public(row, whole=whole, why=str(why_ended(row) or waiting.get(row.event_id, "")))
 
 
 def _line(event: Event) -> str:
     summary = " ".join(event.content[:200].split())[:70]
-    said = inert(f"{event.bridge}/{event.user}: {summary}")
+    said = inert(f"{event.bridge}/{event.user}: {summary}" + f"  ({event.why})" * bool(event.why))
     return f"{event.event_id}  {coloured(event.state.ljust(11))} {event.ts}  {said}"

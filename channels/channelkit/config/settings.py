@@ -99,6 +99,8 @@ class HubSettings(Table):
     keep_days: float = Field(14, ge=0)
     prompt_ttl_s: float = Field(86400, gt=0)
     file_roots: tuple[str, ...] = ()
+    hold_while_busy: bool = True
+    alert_chars_per_turn: int = Field(16_000, ge=0)
     progress: bool = True
     log_level: str = Field("info", pattern="^(debug|info|warning|error)$")
 

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 from channelkit.clock import iso
 from channelkit.store.attachments import AttachmentRow
-from channelkit.store.events import PUSHED_CHARACTERS, EventRow
+from channelkit.store.event_rows import EventRow
+from channelkit.store.events import PUSHED_CHARACTERS
 from channelkit.store.store import Store
 
 
@@ -27,7 +28,10 @@ def present(store: Store, event: EventRow) -> tuple[str, dict[str, str]]:
     meta = {**core_meta(event), **json.loads(event.meta)}
     content = event.head
     if event.has_files:
-        files = store.attachments.of_event(event.seq)
+        # An edit may come without its message's files.
+        files = store.attachments.of_event(event.seq) or store.attachments.of_message(
+            event.bridge, event.chat, event.message_id
+        )
         meta |= _attachment_meta(files)
         content = content or " ".join(map(_placeholder, files))
     if event.length > PUSHED_CHARACTERS:

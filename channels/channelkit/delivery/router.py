@@ -1,80 +1,130 @@
-"""Pushes stored events to sessions. A push is on disk before it is written, so a repeat is always marked."""
+"""Decides what each session gets next: one audience to a turn, people first, and alerts within a budget."""
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from dataclasses import dataclass, field
 from functools import partial
-from typing import TypeVar
 
 import structlog
 
-from channelkit.access import gate
-from channelkit.access.bridge_handle import Bridges
-from channelkit.api.errors import Rejected, Unavailable
-from channelkit.api.messages import Room
+from channelkit.api.errors import Unavailable
 from channelkit.clock import Signal
 from channelkit.config.config_file import ConfigFile
-from channelkit.delivery.choosing import choose_for
-from channelkit.delivery.digests import MOST_IN_DIGEST, Flood, present_digest
-from channelkit.delivery.presentation import present
-from channelkit.sessions.session import Connection, Session, Sessions
-from channelkit.store.events import EventRow, Headline
+from channelkit.delivery.handover import Handover
+from channelkit.delivery.overview import Overview
+from channelkit.delivery.pace import WINDOW_S, Budget, Pace, cost
+from channelkit.delivery.waits import Target, Wait, Waits
+from channelkit.sessions.observations import Pushed
+from channelkit.sessions.session import Session, Sessions
+from channelkit.sessions.turn import EXPECTED_S
+from channelkit.store.event_rows import EventRow
 from channelkit.store.store import Store
 from channelkit.store.table import time_of
 
 log = structlog.get_logger()
 
 PUSHED_AT_ONCE = 50
+PEOPLE_IN_A_ROW = 3
+"""Turns that people may have while something else waits."""
+# Only a session's first turn shows whether it has hooks.
+FIRST_HOOK_S = 2
 IDLE_S = 60
 RETRY_S = 1
-CONGESTION_RECHECK_S = 0.1
-Waiting = TypeVar("Waiting", EventRow, Headline)
+
+
+@dataclass(slots=True)
+class Audience:
+    """The lanes that may share a turn, by their heads."""
+
+    target: Target
+    heads: list[EventRow] = field(default_factory=list)
+
+    @property
+    def is_person(self) -> bool:
+        return any(head.chat and not head.bot for head in self.heads)
+
+
+@dataclass(slots=True)
+class Account:
+    """What a session has had lately."""
+
+    budget: Budget = field(default_factory=Budget)
+    people_in_a_row: int = 0
+    is_new: bool = True
 
 
 class Router:
-    def __init__(self, store: Store, bridges: Bridges, sessions: Sessions, config_file: ConfigFile) -> None:
+    def __init__(
+        self, store: Store, sessions: Sessions, config_file: ConfigFile, waits: Waits, handover: Handover
+    ) -> None:
+        self.held_for: set[Session] = set()
+        """The sessions whose turn something waits for."""
         self._store = store
         self._clock = store.clock
-        self._bridges = bridges
         self._sessions = sessions
         self._config_file = config_file
-        self._floods: defaultdict[str, Flood] = defaultdict(Flood)
+        self._settings = config_file.hub
+        self._waits = waits
+        self._handover = handover
+        self._pace = Pace(store)
+        self._accounts: defaultdict[Session, Account] = defaultdict(Account)
         self._woken = Signal(store.clock)
         self._next_at = 0.0
         self._resting: dict[str, float] = {}
         self._held_up: set[str] = set()
         """Lanes whose head cannot go yet, so that a new event behind it changes nothing."""
+        self._attempts: list[tuple[EventRow, Awaitable[object]]] = []
+        self._overviews: list[Audience] = []
         # At the write and not at its commit, so that an event and its push share one.
         store.events.watchers.append(self._wake)
         store.chats.watchers.append(self._wake)
         store.rolled_back.watchers.append(self._wake)
         sessions.changed.watchers.append(self._wake)
 
-    async def replay(self, event_id: str) -> None:
-        if not (seqs := self._store.events.covered_by(event_id)):
-            raise Rejected(f"there is no event {event_id}")
-        await self._store.commit(lambda: self._store.events.replay(seqs, self._clock.steady()))
-
     async def run(self) -> None:
         while True:
-            now = self._clock.steady()
-            self._resting = {lane: until for lane, until in self._resting.items() if until > now}
-            self._next_at, self._held_up = min(self._resting.values(), default=now + IDLE_S), set(self._resting)
-            heads = [head for head in self._store.events.lane_heads("stored") if head.lane not in self._resting]
-            for head, change in [(head, self._store.commit(partial(self._route, head))) for head in heads]:
-                try:
-                    await change
-                except Exception as error:
-                    self._rest(head, error)
+            self._route()
+            for head, attempt in self._attempts:
+                await self._outcome(head, attempt)
+            for audience in self._overviews:
+                await self._push_overview(audience)
             wait_s = self._next_at - self._clock.steady()
             await (self._woken.wait(wait_s) if wait_s > 0 else asyncio.sleep(0))
 
-    def _rest(self, head: EventRow, error: Exception) -> None:
-        """A lane that fails holds up no other."""
-        if not isinstance(error, Unavailable):
-            log.error("an event cannot be routed", event_id=head.event_id, exc_info=error)
-        self._resting[head.lane] = self._clock.steady() + (RETRY_S if isinstance(error, Unavailable) else IDLE_S)
-        self._again_at(self._resting[head.lane])
+    def follow_settings(self) -> None:
+        if self._config_file.hub is not self._settings:
+            self._settings = self._config_file.hub
+            self._wake()
+
+    def _route(self) -> None:
+        now, events = self._clock.steady(), self._store.events
+        self._resting = {lane: until for lane, until in self._resting.items() if until > now}
+        self._next_at, self._held_up = min(self._resting.values(), default=now + IDLE_S), set(self._resting)
+        self._attempts, self._overviews, self.held_for = [], [], set()
+        for gone in [session for session in self._accounts if not session.present]:
+            del self._accounts[gone]
+        for event in events.hurried():
+            self._attempt(event, partial(self._push_if_due, event))
+        waiting: defaultdict[Session, dict[object, Audience]] = defaultdict(dict)
+        for head in events.lane_heads("stored"):
+            self._attempt(head, partial(self._enlist, head, waiting))
+        for session, audiences in waiting.items():
+            self._serve(session, list(audiences.values()))
+
+    def _attempt(self, head: EventRow, change: Callable[[], object]) -> None:
+        """Each lane has changes of its own, so one that fails holds up no other."""
+        if head.lane not in self._resting:
+            self._attempts.append((head, self._store.commit(change)))
+
+    async def _outcome(self, head: EventRow, attempt: Awaitable[object]) -> None:
+        try:
+            await attempt
+        except Exception as error:
+            if not isinstance(error, Unavailable):
+                log.error("an event cannot be routed", event_id=head.event_id, exc_info=error)
+            self._resting[head.lane] = self._clock.steady() + (RETRY_S if isinstance(error, Unavailable) else IDLE_S)
+            self._again_at(self._resting[head.lane])
 
     def _wake(self, new_in_lane: str | None = None) -> None:
         if new_in_lane not in self._held_up:
@@ -84,81 +134,109 @@ class Router:
     def _again_at(self, moment: float) -> None:
         self._next_at = min(self._next_at, moment)
 
-    def _route(self, head: EventRow) -> None:
+    def _hold(self, heads: Iterable[EventRow], until: float) -> None:
+        self._held_up.update(head.lane for head in heads)
+        self._again_at(until)
+
+    def _push_if_due(self, event: EventRow) -> None:
+        now = self._clock.steady()
+        if event.push_by > now:
+            self._again_at(event.push_by)
+        elif isinstance(target := self._waits.target(event), Wait):
+            self._again_at(target.until)
+        # What was never to wait is small, and not for the budget to refuse.
+        elif event.digest_key and event.push_by > event.queued_at and cost(event) > self._budget_left(target.session):
+            self._again_at(now + WINDOW_S)
+        else:
+            self._push([event], target)
+
+    def _enlist(self, head: EventRow, waiting: defaultdict[Session, dict[object, Audience]]) -> None:
         now, max_age_s = self._clock.steady(), self._config_file.hub.max_age_s
         # By `seq`, since a replayed head is fresh while the events behind it may not be.
         overdue = now > max(time_of(head.seq) + max_age_s, head.kept_until)
         if overdue and self._store.events.expire(head.lane, now - max_age_s, now):
             return
         self._again_at(max(head.queued_at + max_age_s, head.kept_until, now) + 0.01)
-        if not (target := self._target(head)):
-            self._held_up.add(head.lane)
-        elif not head.digest_key:
-            self._push_in_order(head.lane, PUSHED_AT_ONCE)
-        elif allowed := (flood := self._floods[head.lane]).singles_allowed(now, head.queued_at):
-            flood.count_singles(now, self._push_in_order(head.lane, allowed))
-        elif (due := flood.digest_due(now)) > now:
-            self._again_at(due)
-            self._held_up.add(head.lane)
-        elif size := self._push_digest(head, *target):
-            flood.count_digest(now, size)
+        if isinstance(target := self._waits.target(head), Wait):
+            self._hold([head], target.until)
+            return
+        by_turn = self._goes_by_turns(target.session) or self._may_go_by_turns(target.session)
+        key = head.chat_id if head.chat else (target.connection, head.answer_in * by_turn)
+        waiting[target.session].setdefault(key, Audience(target)).heads.append(head)
 
-    def _target(self, event: EventRow) -> tuple[Session, Connection] | None:
-        session = choose_for(self._store, self._sessions, event)
-        if not session or (connection := session.connection_for(event.bridge)) not in session.ready:
-            return None
-        now = self._clock.steady()
-        if (due := max(event.parts_until, event.files_until, now + CONGESTION_RECHECK_S * connection.congested)) > now:
-            self._again_at(due)
-            return None
-        return session, connection
+    def _goes_by_turns(self, session: Session) -> bool:
+        return session.memory.has_hooks and self._config_file.hub.hold_while_busy
 
-    def _push_in_order(self, lane: str, most: int) -> int:
-        """Returns how many were written."""
-        written = 0
-        for event in self._store.events.in_lane(lane, "stored", most):
-            if not (target := self._target(event)):
-                break
-            written += self._push_one(event, *target)
-        return written
+    def _may_go_by_turns(self, session: Session) -> bool:
+        return self._accounts[session].is_new and self._config_file.hub.hold_while_busy
 
-    def _push_one(self, event: EventRow, session: Session, connection: Connection) -> bool:
-        if self._sender_was_removed(event):
-            self._store.events.expire_silently(event.seq)
-            return False
-        if event.chat:
-            self._store.chats.note_session(event.bridge, event.chat, session.seq)
-        if fresh := self._hand_over([event], session, None):
-            self._write(connection, fresh, *present(self._store, event))
-        return bool(fresh)
+    def _serve(self, session: Session, audiences: list[Audience]) -> None:
+        account = self._accounts[session]
+        people_first = account.people_in_a_row < PEOPLE_IN_A_ROW
+        others_wait = not all(audience.is_person for audience in audiences)
+        for audience in sorted(audiences, key=lambda each: each.is_person != people_first):
+            if busy := self._waits.for_turn(session):
+                self._hold(audience.heads, busy.until)
+                self.held_for.add(session)
+            elif self._serve_audience(audience):
+                account.people_in_a_row = account.people_in_a_row + 1 if audience.is_person and others_wait else 0
+                if self._may_go_by_turns(session) and not session.memory.has_hooks and len(audiences) > 1:
+                    self._store.commit_soon(partial(self._expect_turn, session, FIRST_HOOK_S))
+                account.is_new = False
 
-    def _push_digest(self, head: EventRow, session: Session, connection: Connection) -> int:
-        """Returns how many events it covers."""
-        if len(waiting := self._store.events.headlines(head.lane, MOST_IN_DIGEST)) == 1:
-            return self._push_one(head, session, connection)
-        if members := self._hand_over(waiting, session, digest := self._store.next_seq()):
-            self._write(connection, members, *present_digest(digest, head, members))
-        return len(members)
-
-    def _hand_over(self, events: Sequence[Waiting], session: Session, digest: int | None) -> list[Waiting]:
-        """Make them the session's, and return those that it has not been sent already."""
-        self._store.events.mark_pushed([each.seq for each in events], session.seq, self._clock.steady())
-        sent = self._store.pushes.already_with(session.seq, [each.seq for each in events if each.holder])
-        fresh = [each for each in events if each.seq not in sent]
-        self._store.pushes.add(session.seq, [each.seq for each in fresh], digest)
-        return fresh
-
-    def _write(self, connection: Connection, events: Sequence[Waiting], content: str, meta: dict[str, str]) -> None:
-        repeat = {"redelivered": "true"} if any(each.holder for each in events) else {}
-        self._store.after_commit(partial(connection.push, content, meta | repeat))
-
-    def _sender_was_removed(self, event: EventRow) -> bool:
-        """What a stolen account sent must not arrive after its removal, unless the user replays it."""
-        handle, replayed = self._bridges.get(event.bridge), event.queued_at > time_of(event.seq) + 1
-        if not event.chat or not handle or not handle.bound or replayed:
-            return False
-        known = self._store.chats.get(handle.name, event.chat)
-        room = known.owner if known and isinstance(known.owner, Room) else None
-        return not gate.admits(handle, event.sender, room, bot=event.bot) and not (
-            handle.access and handle.access.problem
+    def _serve_audience(self, audience: Audience) -> bool:
+        """Returns whether anything goes."""
+        target, limit = audience.target, self._config_file.hub.alert_chars_per_turn
+        budget, for_a_turn = self._accounts[target.session].budget, self._goes_by_turns(target.session)
+        if for_a_turn:
+            budget.renew()
+        plan = self._pace.plan(
+            [head for head in audience.heads if head.digest_key], budget, limit, for_a_turn=for_a_turn
         )
+        unlimited = [head for head in audience.heads if not head.digest_key]
+        for head in unlimited:
+            self._attempt(head, partial(self._push_lane, head, target))
+        for alerts in plan.singles:
+            self._attempt(alerts[0], partial(self._push, alerts, target))
+        if folds := plan.due <= self._clock.steady():
+            self._overviews.append(Audience(target, plan.folded))
+            if for_a_turn:
+                self._store.commit_soon(partial(self._expect_turn, target.session))
+        else:
+            self._hold(plan.folded, plan.due)
+        return bool(unlimited or plan.singles or folds)
+
+    def _push_lane(self, head: EventRow, target: Target) -> None:
+        self._push(self._store.events.in_lane(head.lane, "stored", PUSHED_AT_ONCE), target)
+
+    def _push(self, events: Sequence[EventRow], target: Target) -> None:
+        """Up to the first that is for another session or audience."""
+        now = self._clock.steady()
+        for event in events:
+            if event is not events[0] and (event.answer_in, self._waits.target(event)) != (events[0].answer_in, target):
+                break
+            if not self._handover.push(event, target):
+                continue
+            if event.digest_key:
+                self._pace.flood(event).count_singles(now, 1)
+                self._accounts[target.session].budget.spend(now, cost(event))
+            if self._goes_by_turns(target.session):
+                self._expect_turn(target.session)
+
+    async def _push_overview(self, audience: Audience) -> None:
+        target, overview = audience.target, Overview(self._store.next_seq(), audience.heads[0])
+        for head in audience.heads:
+            before = overview.size
+            await self._outcome(head, self._handover.gather(overview, head.lane, target))
+            self._pace.flood(head).count_digest(self._clock.steady(), overview.size - before)
+        if overview.size:
+            size = self._handover.push_overview(overview, target, self._budget_left(target.session))
+            self._accounts[target.session].budget.spend(self._clock.steady(), size, overview=True)
+            if self._goes_by_turns(target.session):
+                self._store.commit_soon(partial(self._expect_turn, target.session))
+
+    def _budget_left(self, session: Session) -> int:
+        return self._accounts[session].budget.left(self._clock.steady(), self._config_file.hub.alert_chars_per_turn)
+
+    def _expect_turn(self, session: Session, within_s: float = EXPECTED_S) -> None:
+        self._sessions.observe(session, Pushed(within_s))

@@ -3,13 +3,14 @@
 import contextlib
 from typing import cast
 
+from channelkit.access import gate
 from channelkit.access.bridge_handle import BridgeHandle, Bridges
 from channelkit.api.bridge import Types
 from channelkit.api.errors import Unavailable
-from channelkit.delivery.choosing import choose_for, why_no_session
+from channelkit.delivery.waits import Kind, Wait, Waits
 from channelkit.outbound.outbox import Outbox
-from channelkit.sessions.session import Session, Sessions
-from channelkit.store.events import Attention, EventRow
+from channelkit.sessions.session import Sessions
+from channelkit.store.event_rows import Attention, EventRow
 from channelkit.store.store import Store
 from channelkit.tasks import Tasks
 
@@ -21,11 +22,14 @@ TICK_S = 0.25
 
 
 class WaitNotices:
-    def __init__(self, store: Store, bridges: Bridges, sessions: Sessions, outbox: Outbox, tasks: Tasks) -> None:
+    def __init__(
+        self, store: Store, bridges: Bridges, sessions: Sessions, waits: Waits, outbox: Outbox, tasks: Tasks
+    ) -> None:
         self._store = store
         self._clock = store.clock
         self._bridges = bridges
         self._sessions = sessions
+        self._waits = waits
         self._outbox = outbox
         self._tasks = tasks
         self._typing_until: dict[tuple[str, str], float] = {}
@@ -47,8 +51,9 @@ class WaitNotices:
         self._typing_until = {key: until for key, until in self._typing_until.items() if key in watched}
         for chat in chats:
             if (handle := self._bridges.get(chat.bridge)) and handle.bound:
-                if chat.abandoned:
-                    given_up = f"{chat.abandoned} of your messages expired before Claude saw them."
+                if (last := self._store.events.get(chat.last_abandoned)) and (why := self._waits.why(last)):
+                    how = f"did not reach Claude: {why.reason}" if last.given_up else "expired before Claude saw them"
+                    given_up = f"{chat.abandoned} of your messages {how}."
                     self._outbox.notify(handle, chat.chat, f"{given_up} Send again what still matters.")
                     self._store.events.stop_watching_chat(chat.bridge, chat.chat, ["expired", "unconfirmed"])
                 for seq, attend in ((chat.unseen, self._attend_unseen), (chat.seen, self._attend_seen)):
@@ -60,19 +65,17 @@ class WaitNotices:
         now = self._clock.steady()
         if event.state == "stored" and event.attention is Attention.TOLD:
             return False
+        why = self._waits.why(event)
+        assert why
         if event.state == "stored":
-            coming = choose_for(self._store, self._sessions, event)
-            if now - event.queued_at >= (UNSEEN_S if coming else WAITING_S):
-                why = why_no_session(self._store, self._sessions, event) if not coming else "the session is not reading"
-                self._tell(
-                    handle, event, f"Your message is waiting: {why}. It is kept, and goes to Claude once it can."
-                )
+            if now - event.queued_at >= (UNSEEN_S if why.kind is Kind.PASSING else WAITING_S):
+                self._tell(handle, event, _waiting(why, may_stop=event.sender in gate.last_known_approvers(handle)))
             return True
         if now - (event.pushed_at or 0) < UNSEEN_S:
             self._type(handle, event.chat)
             return True
-        if session := self._sessions.get(event.holder):
-            self._tell(handle, event, f"Claude has not seen your message yet: {self._why_unseen(session, event)}")
+        if why.kind is Kind.UNREAD:
+            self._tell(handle, event, f"Claude has not seen your message yet: {why.reason}. The message is kept.")
         return False
 
     def _attend_seen(self, handle: BridgeHandle, event: EventRow) -> bool:
@@ -93,13 +96,6 @@ class WaitNotices:
         self._store.events.stop_watching_chat(event.bridge, event.chat, ["seen"])
         return False
 
-    def _why_unseen(self, session: Session, event: EventRow) -> str:
-        if self._store.pushes.is_queued(event.seq, session.seq) or session.turn.is_running(self._clock.steady()):
-            return f"the session “{session.name}” is busy. The message is kept."
-        return (
-            f"the session “{session.name}” has not picked it up. It is kept, and goes to the next session that listens."
-        )
-
     def _tell(self, handle: BridgeHandle, event: EventRow, text: str) -> None:
         if event.attention is Attention.AWAITED:
             self._store.events.mark_told(event.bridge, event.chat)
@@ -115,3 +111,10 @@ class WaitNotices:
         with contextlib.suppress(Exception):
             async with self._clock.timeout(handle.bridge.limits.typing_s):
                 await cast(Types, handle.bridge).typing(chat)
+
+
+def _waiting(why: Wait, *, may_stop: bool) -> str:
+    if why.kind is not Kind.BUSY:
+        return f"Your message is waiting: {why.reason}. It is kept, and goes to Claude once it can."
+    ways = "/now puts it into the running turn" + ", and /stop ends that turn" * may_stop
+    return f"{why.reason}. Your message is waiting, and goes when this turn ends. {ways}."

@@ -10,7 +10,8 @@ from channelkit.access.bridge_handle import BridgeHandle
 from channelkit.api.backoff import backoff_s
 from channelkit.api.errors import Misconfigured
 from channelkit.api.messages import Event, Message, Receipt, Room, Tap
-from channelkit.delivery.router import Router
+from channelkit.delivery.interventions import Interventions
+from channelkit.delivery.waits import Waits
 from channelkit.hub.status import Status
 from channelkit.inbound.attachments import AttachmentStore
 from channelkit.inbound.intake import Intake
@@ -27,7 +28,8 @@ class BridgeCore:
     _intake: Intake
     _taps: Taps
     _attachments: AttachmentStore
-    _router: Router
+    _waits: Waits
+    _interventions: Interventions
     _status: Status
     _handle: BridgeHandle
 
@@ -89,14 +91,17 @@ class BridgeCore:
 
     def event(self, event_id: str, *, whole: bool = True) -> Event | None:
         row = self._store.events.find(event_id)
-        return self._store.events.public(row, whole=whole) if row else None
+        return self._waits.public(row, whole=whole) if row else None
 
     def events(self, *, before: str = "", limit: int = 50) -> list[Event]:
         rows = self._store.events.newest(ids.event_seq(before), min(max(limit, 0), MOST_READ))
-        return [self._store.events.public(row, whole=False) for row in rows]
+        return [self._waits.public(row, whole=False) for row in rows]
 
     async def replay(self, event_id: str) -> None:
-        await self._router.replay(event_id)
+        await self._interventions.replay(event_id)
+
+    async def hurry(self, event_id: str) -> None:
+        await self._interventions.hurry(event_id)
 
     def status(self) -> dict[str, Any]:
         return self._status.now()

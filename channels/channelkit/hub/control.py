@@ -10,15 +10,14 @@ from channelkit.api.errors import Rejected
 from channelkit.api.messages import Message, State
 from channelkit.config.registry import LOCAL
 from channelkit.counters import Counters
-from channelkit.delivery.choosing import choose_for, why_no_session
-from channelkit.delivery.router import Router
+from channelkit.delivery.interventions import Interventions
+from channelkit.delivery.waits import Kind, Waits
 from channelkit.hub.housekeeping import Housekeeping
 from channelkit.hub.status import Status
 from channelkit.hub.supervisor import Supervisor
 from channelkit.inbound.admission import Admission
 from channelkit.inbound.strangers import Strangers
-from channelkit.sessions.session import Sessions
-from channelkit.store.events import EventRow
+from channelkit.store.event_rows import EventRow
 from channelkit.store.store import Store
 
 Reply = dict[str, Any]
@@ -29,10 +28,10 @@ CONNECT_TIMEOUT_S = 45
 class Control:
     _store: Store
     _bridges: Bridges
-    _sessions: Sessions
+    _waits: Waits
     _admission: Admission
     _strangers: Strangers
-    _router: Router
+    _interventions: Interventions
     _supervisor: Supervisor
     _status: Status
     _counters: Counters
@@ -44,6 +43,8 @@ class Control:
             "send": self._send,
             "wait": self._wait,
             "replay": self._replay,
+            "cancel": self._cancel,
+            "why": self._why,
             "purge": self._purge,
             "withdraw": self._withdraw,
             "start": lambda bridge: self._start(bridge, env),
@@ -67,17 +68,28 @@ class Control:
         except (KeyError, OSError):
             user = LOCAL
         message = Message(text, user, meta=meta, session=session, digest_key=user)
-        receipt = await self._store.commit(lambda: self._admission.admit(self._bridges[LOCAL], message))
+        is_probe = meta.get("event") == "probe"
+        receipt = await self._store.commit(
+            lambda: self._admission.admit(self._bridges[LOCAL], message, at_once=is_probe)
+        )
         self._counters.accepted[LOCAL] += 1
         return self._progress(self._event(receipt.event_id))
 
     async def _wait(self, event_id: str, states: list[str], timeout_s: float) -> Reply:
+        await self._interventions.hurry(event_id)
         await self._store.committed.until(lambda: self._event(event_id).state in states, timeout_s)
         return self._progress(self._event(event_id))
 
     async def _replay(self, event_id: str) -> Reply:
-        await self._router.replay(event_id)
+        await self._interventions.replay(event_id)
         return {}
+
+    async def _cancel(self, event_id: str) -> Reply:
+        return {"was_pushed": await self._interventions.cancel(event_id)}
+
+    async def _why(self, event_ids: list[str]) -> Reply:
+        found = filter(None, map(self._store.events.find, event_ids))
+        return {"why": {event.event_id: str(self._waits.why(event) or "") for event in found}}
 
     async def _purge(self, states: list[State], older_than_days: float) -> Reply:
         return {"deleted": await self._housekeeping.purge(states, older_than_days)}
@@ -114,8 +126,8 @@ class Control:
         return event
 
     def _progress(self, event: EventRow) -> Reply:
-        unrouted = event.state == "stored" and not choose_for(self._store, self._sessions, event)
-        return asdict(self._store.events.public(event, whole=False)) | {
-            "waits_because": why_no_session(self._store, self._sessions, event) if unrouted else "",
+        why = self._waits.why(event)
+        return asdict(self._waits.public(event, whole=False)) | {
+            "waits_because": why.reason if why and why.kind in (Kind.NO_SESSION, Kind.BUSY) else "",
             "queued": self._store.pushes.is_queued(event.seq, event.holder),
         }

@@ -1,7 +1,6 @@
 """Sessions as they come, reconnect and go."""
 
 import asyncio
-import os
 
 import structlog
 
@@ -13,9 +12,10 @@ from channelkit.claude.connection import Connection
 from channelkit.claude.transcript_watcher import TranscriptWatcher
 from channelkit.clock import iso
 from channelkit.config.registry import LOCAL
+from channelkit.sessions.observations import Gap
 from channelkit.sessions.session import Connection as SessionConnection
 from channelkit.sessions.session import Session, Sessions
-from channelkit.sessions.turn import Gap, Phase
+from channelkit.sessions.turn import Phase
 from channelkit.store import ids
 from channelkit.store.store import Store
 from channelkit.tasks import Tasks
@@ -53,9 +53,7 @@ class SessionLifecycle:
     def join(self, connection: Connection) -> Session:
         hello = connection.hello
         self.review()
-        session = self._sessions.open(
-            connection.client.identity, hello.name or os.path.basename(hello.folder), hello.folder
-        )
+        session = self._sessions.open(connection.client.identity, hello.name, hello.folder)
         returning = not session.connections
         # A turn goes on only under the connector that was there throughout, and can say what happened meanwhile.
         replaced = returning and hello.pid not in dict(session.memory.connectors)

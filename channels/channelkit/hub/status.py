@@ -69,6 +69,8 @@ def _session(session: Session) -> dict[str, Any]:
     detail = "; ".join(dict.fromkeys(problem for each in session.connections for problem in each.problems))
     if not session.connections:
         detail = "reconnecting"
+    elif session.stopped_at:
+        detail = "its process is suspended or gone; resume it with `fg`"
     elif session.state == "unresponsive":
         detail = "it was sent events and shows no sign of them; run `channelkit doctor`"
     return {

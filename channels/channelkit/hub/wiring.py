@@ -12,6 +12,7 @@ from channelkit.approvals.relay import Relay
 from channelkit.approvals.verdicts import Verdicts
 from channelkit.claude.addresses import Addresses
 from channelkit.claude.built_in_tools import BuiltInTools
+from channelkit.claude.client_status import ClientStatus
 from channelkit.claude.connection import Handlers
 from channelkit.claude.final_answers import FinalAnswers
 from channelkit.claude.history import History
@@ -24,8 +25,11 @@ from channelkit.claude.transcript_watcher import TranscriptWatcher
 from channelkit.clock import Clock
 from channelkit.config.config_file import ConfigFile
 from channelkit.counters import Counters
+from channelkit.delivery.handover import Handover
+from channelkit.delivery.interventions import Interventions
 from channelkit.delivery.router import Router
 from channelkit.delivery.wait_notices import WaitNotices
+from channelkit.delivery.waits import Waits
 from channelkit.hub.bridge_core import BridgeCore
 from channelkit.hub.control import Control
 from channelkit.hub.housekeeping import Housekeeping
@@ -56,13 +60,14 @@ class Wiring:
         self.bridges = bridges = Bridges(config_file, clock)
         self.sessions = sessions = Sessions(store)
         counters = Counters()
-        evidence = Evidence(store, sessions, counters)
+        evidence = Evidence(store, sessions, counters, tasks)
         self.status = status = Status(store, self.database, config_file, bridges, sessions, counters)
 
         sender = OutboxSender(store, bridges, config_file, tasks)
         outbox = Outbox(store, bridges, sender)
-        router = Router(store, bridges, sessions, config_file)
-        notices = WaitNotices(store, bridges, sessions, outbox, tasks)
+        waits, interventions = Waits(store, sessions, config_file), Interventions(store)
+        router = Router(store, sessions, config_file, waits, Handover(store, bridges))
+        notices = WaitNotices(store, bridges, sessions, waits, outbox, tasks)
 
         self.prompts = prompts = Prompts(store, bridges, outbox, counters)
         self.relay = relay = Relay(store, sessions, prompts)
@@ -71,7 +76,7 @@ class Wiring:
 
         attachments = AttachmentStore(store, state / "inbox", tasks)
         admission = Admission(store, config_file, attachments, tasks)
-        strangers, commands = Strangers(store, outbox), Commands(store, sessions, outbox)
+        strangers, commands = Strangers(store, outbox), Commands(store, sessions, waits, outbox)
         intake = Intake(store, bridges, outbox, admission, strangers, commands, verdicts, counters)
         taps = Taps(store, sessions, admission, commands, verdicts)
 
@@ -81,21 +86,24 @@ class Wiring:
         tools = BuiltInTools(state, store, config_file, bridges, attachments, addresses, replies, history, inbox)
         progress = Progress(store, bridges, sessions, outbox, config_file)
         hooks = Hooks(store, config_file, sessions, evidence, transcripts, prompts, relay, questions, progress)
+        clients = ClientStatus(store, sessions, transcripts, lambda: router.held_for)
         FinalAnswers(store, sessions, outbox, addresses, replies, tasks)
 
         housekeeping = Housekeeping(store, config_file, attachments, state / "outbox")
-        core_for = partial(BridgeCore, store, intake, taps, attachments, router, status)
+        core_for = partial(BridgeCore, store, intake, taps, attachments, waits, interventions, status)
         self.supervisor = Supervisor(clock, config_file, bridges, sessions, sender, tasks, core_for, own_bridges)
         self.lifecycle = SessionLifecycle(store, sessions, transcripts, relay, questions, tasks)
         self.handlers = Handlers(self.lifecycle, hooks, transcripts, partial(Toolbox, clock, bridges, tools))
         self.control = Control(
-            store, bridges, sessions, admission, strangers, router, self.supervisor, status, counters, housekeeping
+            store, bridges, waits, admission, strangers, interventions, self.supervisor, status, counters, housekeeping
         )
 
-        self.loops: list[Loop] = [router.run, notices.run, transcripts.run, housekeeping.run]
+        self.loops: list[Loop] = [router.run, notices.run, transcripts.run, clients.run, housekeeping.run]
         self.chores: list[Callable[[], object]] = [
             self.supervisor.review,
             self.lifecycle.review,
+            router.follow_settings,
+            clients.look_for_stopped,
             self.lifecycle.tell_of_failures,
             partial(strangers.confirm_pairings, bridges.values()),
             partial(store.commit_soon, lambda: prompts.expire(config_file.hub.prompt_ttl_s)),

@@ -5,7 +5,7 @@ import hashlib
 import json
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import cast
 
 from channelkit.access.bridge_handle import BridgeHandle
@@ -14,14 +14,20 @@ from channelkit.api.errors import ChannelError, Unavailable
 from channelkit.api.messages import Message, Receipt
 from channelkit.config.config_file import ConfigFile
 from channelkit.inbound.attachments import AttachmentStore
+from channelkit.sessions.projects import repo_key
 from channelkit.store import ids
-from channelkit.store.events import PUSHED_CHARACTERS, Attention, EventRow
+from channelkit.store.chats import Tie
+from channelkit.store.event_rows import Attention, EventRow
+from channelkit.store.events import PUSHED_CHARACTERS
 from channelkit.store.store import Store
 from channelkit.store.table import storable
 from channelkit.tasks import Tasks
 
 PARTS_QUIET_S = 2
 PARTS_LOOKED_BACK = 20
+EDITS_LOOKED_BACK = 200
+MOST_REPOS = 500
+"""Each has a lane, and the router looks at every lane. Alerts about further ones are routed like any other."""
 FILES_WAIT_S = 15
 REACTION_TIMEOUT_S = 30
 LONGEST_META_VALUE = 2000
@@ -36,6 +42,7 @@ CORE_KEYS = {
 }
 CORE_PREFIXES = ("image_path", "file_path", "attachment")
 
+_QUOTE_KEYS = ("reply_to_message_id", "reply_to_text", "reply_to_user", "reply_to_withheld")
 _META_KEY = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,63}")
 
 
@@ -45,19 +52,28 @@ class Admission:
     _config_file: ConfigFile
     _attachments: AttachmentStore
     _tasks: Tasks
+    _repos: set[str] = field(default_factory=set)
 
-    def admit(self, handle: BridgeHandle, message: Message, wanted: int | None = None) -> Receipt:
-        """`wanted` is the session whose message it replies to."""
+    def admit(
+        self, handle: BridgeHandle, message: Message, wanted: int | None = None, *, at_once: bool = False
+    ) -> Receipt:
+        """`wanted` is the session whose message it replies to. With `at_once`, it waits for no turn to end."""
         hub, size = self._config_file.hub, ROW_BYTES + len(message.text) + len(message.original or "")
         if self._store.events.are_waiting(hub.max_waiting):
             raise Unavailable(f"{hub.max_waiting:,} events are already waiting for a session (hub.max_waiting)")
         if full := self._store.retention.why_full(hub.max_disk_mib, size + sum(f.size for f in message.attachments)):
             raise Unavailable(full)
-        return self.store(handle, message, wanted)
+        return self.store(handle, message, wanted, at_once=at_once)
 
-    def store(self, handle: BridgeHandle, message: Message, wanted: int | None) -> Receipt:
+    def store(self, handle: BridgeHandle, message: Message, wanted: int | None, *, at_once: bool) -> Receipt:
         """`admit`, whatever the limits: for a denial's reason, which must not take its verdict down with it."""
         now, personal = self._store.clock.steady(), bool(message.chat) and message.expects_answer and not message.bot
+        edited = self._event_edited_by(handle, message)
+        # One of several parts has no text of its own to replace.
+        if edited and edited.state == "stored" and not (edited.holder or edited.part_of):
+            self._store.events.rewrite(edited, storable(message.text))
+            self.remember(handle, message, edited.seq)
+            return Receipt("accepted", edited.event_id)
         earlier = self.event_continued_by(handle, message)
         seq = earlier.seq if earlier else self._store.next_seq()
         files_until = (
@@ -67,7 +83,9 @@ class Admission:
             text, has_files = storable(message.text), bool(message.attachments)
             self._store.events.extend(earlier, text, now + PARTS_QUIET_S, files_until, has_files)
         else:
-            self._add(seq, handle, message, wanted, personal and handle.has(Sends), files_until)
+            event = self._row(seq, handle, message, wanted, personal and handle.has(Sends), files_until, at_once)
+            tail, original = storable(message.text[PUSHED_CHARACTERS:]), storable(message.original or "")
+            self._store.events.add(_with_context_of(edited, event) if edited else event, tail, original)
         self.remember(handle, message, seq)
         if personal and message.id and not message.edited and handle.has(Reacts) and handle.policy().ack_reaction:
             self._store.after_commit(lambda: self._tasks.spawn(self._acknowledge(handle, message)))
@@ -87,12 +105,32 @@ class Admission:
                 return event
         return None
 
-    def _add(
-        self, seq: int, handle: BridgeHandle, message: Message, wanted: int | None, awaited: bool, files_until: float
-    ) -> None:
-        clock, text, alert = self._store.clock, storable(message.text), not message.chat
-        now, head, tail = clock.steady(), text[:PUSHED_CHARACTERS], text[PUSHED_CHARACTERS:]
-        event = EventRow(
+    def _event_edited_by(self, handle: BridgeHandle, message: Message) -> EventRow | None:
+        if not (message.edited and message.id and message.chat):
+            return None
+        latest = self._store.events.latest_in_chat(handle.name, message.chat, EDITS_LOOKED_BACK)
+        return next((each for each in latest if (each.message_id, each.sender) == (message.id, message.sender)), None)
+
+    def _repo(self, message: Message) -> str:
+        key = storable(repo_key(str(message.meta.get("repo") or "")[:LONGEST_META_VALUE]))
+        if len(self._repos) < MOST_REPOS:
+            self._repos.add(key)
+        return key if key in self._repos else ""
+
+    def _row(
+        self,
+        seq: int,
+        handle: BridgeHandle,
+        message: Message,
+        wanted: int | None,
+        awaited: bool,
+        files_until: float,
+        at_once: bool,
+    ) -> EventRow:
+        clock, text, alert = self._store.clock, message.text, not message.chat
+        now, head = clock.steady(), storable(text[:PUSHED_CHARACTERS])
+        tie = known.tie if (known := self._store.chats.get(handle.name, message.chat)) else Tie()
+        return EventRow(
             seq=seq,
             bridge=handle.name,
             chat=message.chat,
@@ -112,18 +150,29 @@ class Admission:
             answer_in=message.answer_in if alert else "",
             title=storable((message.title or head.lstrip())[:LONGEST_TITLE].partition("\n")[0]) if alert else "",
             length=len(text),
-            has_body=bool(tail or message.original),
+            has_body=len(text) > PUSHED_CHARACTERS or bool(message.original),
             has_files=bool(message.attachments),
             meta=_meta(message),
             head=head,
             kept_until=message.keep_s and now + message.keep_s,
+            tie_folder=tie.folder,
+            tie_name=tie.name,
+            repo=self._repo(message) if alert else "",
+            cause=storable(message.cause[:LONGEST_META_VALUE]) if alert else "",
+            push_by=now if at_once else 0,
         )
-        self._store.events.add(event, tail, storable(message.original or ""))
 
     async def _acknowledge(self, handle: BridgeHandle, message: Message) -> None:
         with contextlib.suppress(ChannelError, OSError):
             async with self._store.clock.timeout(REACTION_TIMEOUT_S):
                 await cast(Reacts, handle.bridge).react(message.chat, message.id, handle.policy().ack_reaction)
+
+
+def _with_context_of(edited: EventRow, edit: EventRow) -> EventRow:
+    """Not every platform repeats a message's quote and files with its edit."""
+    meta, earlier = json.loads(edit.meta), json.loads(edited.meta)
+    quote = {} if meta.keys() & _QUOTE_KEYS else {key: earlier[key] for key in _QUOTE_KEYS if key in earlier}
+    return edit._replace(meta=json.dumps(meta | quote), has_files=edit.has_files or edited.has_files)
 
 
 def clean_meta(meta: Mapping[str, object]) -> dict[str, str]:

@@ -1,25 +1,31 @@
 """Chat commands. None of them changes who has access."""
 
 import re
+from collections import Counter
 from dataclasses import dataclass
 
 from channelkit.access import gate
 from channelkit.access.bridge_handle import BridgeHandle
 from channelkit.api.messages import Button, Message
-from channelkit.delivery.choosing import choose
+from channelkit.delivery.choosing import choose, choose_for
+from channelkit.delivery.waits import Kind, Wait, Waits
 from channelkit.outbound.outbox import Outbox
+from channelkit.sessions.observations import StopAsked
 from channelkit.sessions.session import Session, Sessions
-from channelkit.sessions.turn import Phase, StopAsked
+from channelkit.sessions.turn import Phase
+from channelkit.store.chats import Tie
 from channelkit.store.store import Store
 
-FOR_EVERYONE = ("start", "help", "status")
+FOR_EVERYONE = ("start", "help", "status", "now")
 FOR_APPROVERS = ("sessions", "use", "stop")
 TERMINAL_ONLY = (
     *("clear", "compact", "exit", "quit", "resume", "rewind", "model"),
     *("login", "logout", "config", "permissions", "mcp", "cost", "context"),
 )
 ONLY_APPROVERS = "Only an approver can do that."
-HELP = "Messages here go to a Claude Code session, and Claude answers here.\n/status: who is listening"
+HELP = """Messages here go to a Claude Code session, and Claude answers here.
+/status: who is listening
+/now: give Claude your waiting messages in the middle of its turn"""
 APPROVER_HELP = """
 /sessions: list the sessions
 /use NAME: keep this chat with one session (/use alone undoes it)
@@ -49,6 +55,7 @@ class Commands:
 
     _store: Store
     _sessions: Sessions
+    _waits: Waits
     _outbox: Outbox
 
     def run(self, handle: BridgeHandle, message: Message, command: str, argument: str) -> None:
@@ -62,6 +69,8 @@ class Commands:
             answer = barred
         elif command == "status":
             answer = self._status(handle, message, approver)
+        elif command == "now":
+            answer = self._now(handle, message)
         elif command == "sessions":
             answer, buttons = self._list(handle, message.chat)
         elif command == "use":
@@ -71,13 +80,37 @@ class Commands:
         self._outbox.notify(handle, message.chat, answer, buttons=buttons)
 
     def use(self, handle: BridgeHandle, chat: str, name: str) -> str:
-        names = [session.name for session in self._serving(handle)]
-        if name and name not in names:
-            return f"No session has that name. Connected: {', '.join(names) or 'none'}."
-        self._store.chats.tie(handle.name, chat, name)
-        if not name:
-            return "This chat is not tied to a session. To tie it, send /use NAME."
-        return f"This chat now talks to “{name}”, and waits for it when it is away."
+        sessions = {session.name: session for session in self._serving(handle)}
+        if name and name not in sessions:
+            return f"No session has that name. Connected: {', '.join(sessions) or 'none'}."
+        chosen = sessions.get(name)
+        elsewhere = self._keep_destinations(handle, chat, chosen)
+        self._store.chats.tie(handle.name, chat, chosen.tie if chosen else Tie())
+        answer = "This chat is not tied to a session. To tie it, send /use NAME."
+        if chosen:
+            self._store.chats.note_session(handle.name, chat, chosen.seq)
+            answer = f"This chat now talks to “{name}”, and waits for it when it is away."
+        left = (f"{count} earlier message(s) will still go to “{label}”." for label, count in elsewhere.items())
+        return " ".join([answer, *left])
+
+    def _keep_destinations(self, handle: BridgeHandle, chat: str, chosen: Session | None) -> Counter[str]:
+        """Returns how many waiting messages are for each other session."""
+        elsewhere = Counter[str]()
+        for event in self._store.events.waiting_in_chat(handle.name, chat):
+            if session := choose_for(self._store, self._sessions, event):
+                self._store.events.keep_for([event.seq], session.seq)
+            if (label := session.name if session else event.tie.label) and not (session and session is chosen):
+                elsewhere[label] += 1
+        return elsewhere
+
+    def _now(self, handle: BridgeHandle, message: Message) -> str:
+        waiting = self._store.events.waiting_in_chat(handle.name, message.chat)
+        if not (own := [event for event in waiting if event.sender == message.sender]):
+            return "No message of yours is waiting."
+        if isinstance(why := self._waits.target(own[-1]), Wait) and why.kind is Kind.NO_SESSION:
+            return f"Your message cannot go yet: {why.reason}."
+        self._store.events.hurry([event.seq for event in own], self._store.clock.steady())
+        return "Sent into the running turn. Claude may treat it as background; /stop first makes it a turn of its own."
 
     def _serving(self, handle: BridgeHandle) -> list[Session]:
         return [session for session in self._sessions if session.serves(handle.name)]
@@ -91,12 +124,19 @@ class Commands:
             lines.append("No session is listening to this chat. Messages are kept until one does.")
         if unseen := self._store.events.count_unseen_in_chat(handle.name, message.chat):
             lines.append(f"Not yet seen by Claude: {unseen}.")
+        waiting = self._store.events.waiting_in_chat(handle.name, message.chat)
+        if waiting and (why := self._waits.why(waiting[0])):
+            lines.append(f"The oldest waits because {why.reason}.")
         if approver and (problem := handle.problem or doubt):
             lines.append(f"Problem: {problem}")
         return "\n".join(lines)
 
     def _describe(self, session: Session) -> str:
-        return _STATES[session.state] + (", in a turn" if session.turn.is_running(self._store.clock.steady()) else "")
+        return (
+            "suspended"
+            if session.stopped_at
+            else _STATES[session.state] + (", in a turn" if session.turn.is_running(self._store.clock.steady()) else "")
+        )
 
     def _list(self, handle: BridgeHandle, chat: str) -> tuple[str, tuple[Button, ...]]:
         sessions = self._serving(handle)

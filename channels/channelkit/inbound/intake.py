@@ -100,10 +100,10 @@ class Intake:
         if ruling.pass_on and (session := ruling.session):
             reason = replace(message, text=ruling.pass_on, expects_answer=False, digest_key="", reply_to_text="")
             if session.serves(handle.name):
-                self._admission.store(handle, replace(reason, session=session.name), session.seq)
+                self._admission.store(handle, replace(reason, session=session.name), session.seq, at_once=True)
             else:  # It relays prompts here only because of a route's `reply_to`.
                 reason = Message(reason.text, message.sender, sender_name=message.sender_name, session=session.name)
-                self._admission.store(self._bridges[LOCAL], reason, session.seq)
+                self._admission.store(self._bridges[LOCAL], reason, session.seq, at_once=True)
         if message.chat or ruling.receipt.status == "verdict":
             self._admission.remember(handle, message)
         return ruling.receipt

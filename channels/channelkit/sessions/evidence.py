@@ -4,19 +4,25 @@ from collections.abc import Collection, Iterable, Sequence
 from functools import partial
 
 from channelkit.counters import Counters
+from channelkit.sessions.observations import Blocked, Entered, Input, Inputs, Observation
 from channelkit.sessions.session import Session, Sessions
-from channelkit.sessions.turn import Entered, Input, Inputs, Observation
 from channelkit.store import ids
+from channelkit.store.event_rows import GivenUp
+from channelkit.store.events import CHANGED_AT_ONCE
 from channelkit.store.store import Store
+from channelkit.tasks import Tasks
 
 LOOKED_BACK = 50
+MOST_ANSWERED = 10_000
+"""Of an overview's alerts. The rest stay `seen`."""
 
 
 class Evidence:
-    def __init__(self, store: Store, sessions: Sessions, counters: Counters) -> None:
+    def __init__(self, store: Store, sessions: Sessions, counters: Counters, tasks: Tasks) -> None:
         self._store = store
         self._sessions = sessions
         self._counters = counters
+        self._tasks = tasks
 
     def pushed(self, session: Session, tags: Iterable[str]) -> list[str]:
         """Those that we did push to this session. Any other is no evidence."""
@@ -36,9 +42,15 @@ class Evidence:
         """Claude has these in its context: from a tool, or as prompts that it read at the given times."""
         self.observe(session, Entered(read_at or {}, self.inputs(self._mark_seen(session, tags))))
 
+    def note_blocked(self, session: Session, tags: Collection[str], at: float) -> None:
+        """Another session would have the same hooks, so these are not sent again."""
+        self.observe(session, Blocked(frozenset(tags), at))
+        for tag in tags:
+            self._store.events.give_up(self._store.events.covered_by(tag), GivenUp.BLOCKED)
+
     def note_responsive(self, session: Session, *, channel_on: bool) -> None:
         memory = session.memory
-        self._sessions.mark_unresponsive(session, False)
+        self._sessions.mark_silent(session, False)
         if not memory.responsive or channel_on > memory.channel_on:
             memory.responsive, memory.channel_on = True, memory.channel_on or channel_on
             self._sessions.save(session)
@@ -46,13 +58,18 @@ class Evidence:
     def record_answer(self, seqs: Sequence[int], text: str) -> int:
         """For events that have been seen. Returns the reply's `seq`."""
         self._store.events.add_reply(reply := self._store.next_seq(), text)
-        self._store.events.mark_answered(seqs, reply)
+        self._store.events.mark_answered(seqs[:MOST_ANSWERED], reply)
         return reply
 
     def record_answer_in_chat(self, session: Session, bridge: str, chat: str, quoted: str, text: str) -> None:
         """A reply names only its chat, so which events it answers must be worked out."""
         memory, unanswered = session.memory, self._store.events.unanswered_in_chat(bridge, chat, session.seq)
-        answered = [each.seq for each in unanswered if each.state == "seen" or (quoted and each.message_id == quoted)]
+        opening = {each.tag for each in session.turn.opening}
+        answered = [
+            each.seq
+            for each in unanswered
+            if each.state == "seen" or each.event_id in opening or (quoted and each.message_id == quoted)
+        ]
         if unanswered and not answered and not memory.has_hooks:
             if memory.transcript:  # It is written late, so the evidence may be yet to come.
                 early = self._store.clock.steady(), self.record_answer([], text)
@@ -65,14 +82,31 @@ class Evidence:
 
     def _mark_seen(self, session: Session, tags: Collection[str]) -> list[str]:
         """Returns those that had not been seen before."""
-        now, fresh = self._store.clock.steady(), []
+        fresh = []
         for tag in tags:
-            if queued_at := self._store.events.mark_seen(tag, session.seq, now):
-                self._store.after_commit(partial(self._counters.seen_after, [now - each for each in queued_at]))
+            seqs = self._store.events.covered_by(tag)
+            if self._mark_slice_seen(session, seqs[:CHANGED_AT_ONCE]):
                 fresh.append(tag)
+                if rest := seqs[CHANGED_AT_ONCE:]:
+                    self._store.after_commit(partial(self._mark_seen_later, session, rest))
         if session.early_replies:
             self._credit_early_replies(session, fresh)
         return fresh
+
+    def _mark_slice_seen(self, session: Session, seqs: Sequence[int]) -> bool:
+        now = self._store.clock.steady()
+        if queued_at := self._store.events.mark_seen(seqs, session.seq, now):
+            self._store.after_commit(partial(self._counters.seen_after, [now - each for each in queued_at]))
+        return bool(queued_at)
+
+    def _mark_seen_later(self, session: Session, seqs: Sequence[int]) -> None:
+        """A large overview's events, a slice to a commit, so that the hub goes on meanwhile."""
+
+        async def slice_by_slice() -> None:
+            for start in range(0, len(seqs), CHANGED_AT_ONCE):
+                await self._store.insist(partial(self._mark_slice_seen, session, seqs[start : start + CHANGED_AT_ONCE]))
+
+        self._tasks.spawn(slice_by_slice())
 
     def _last_answered(self, session: Session, bridge: str, chat: str) -> list[int]:
         latest = self._store.events.latest_in_chat(bridge, chat, LOOKED_BACK)

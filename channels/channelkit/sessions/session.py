@@ -1,7 +1,8 @@
 """The sessions that the hub knows. A session is a client process, and outlives a hub restart."""
 
 import json
-from collections.abc import Iterator
+import os
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Protocol
@@ -10,11 +11,27 @@ from pydantic import TypeAdapter
 
 from channelkit.clock import Signal
 from channelkit.config.registry import LOCAL
-from channelkit.sessions.turn import Gap, Inputs, Observation, Turn, advance
+from channelkit.sessions.observations import Gap, Inputs, Observation
+from channelkit.sessions.projects import repos_of
+from channelkit.sessions.turn import Turn, advance
+from channelkit.store.chats import Tie
 from channelkit.store.sessions import SessionRow
 from channelkit.store.store import Store
 
 LONGEST_NAME = 48
+
+
+@dataclass(frozen=True, slots=True)
+class Client:
+    """The process that has started a connector."""
+
+    identity: str
+    arguments: Sequence[str] | None
+    """None where they cannot be known."""
+    pid: int
+    program: str
+    """Its executable, if that is known to be Claude Code."""
+    env: Mapping[str, str] = field(repr=False)
 
 
 class Connection(Protocol):
@@ -22,6 +39,7 @@ class Connection(Protocol):
 
     process: tuple[int, float]
     """Its connector's ID and start time."""
+    client: Client
     bridges: frozenset[str]
     enabled: bool
     relays: bool
@@ -45,6 +63,9 @@ class Memory:
     name: str
     cwd: str
     since: float
+    given_name: str = ""
+    """Its `--name`."""
+    repos: list[str] = field(default_factory=list)
     serves: list[str] = field(default_factory=list)
     listens: list[str] = field(default_factory=list)
     connectors: list[tuple[int, float]] = field(default_factory=list)
@@ -70,7 +91,12 @@ class Session:
     connections: list[Connection] = field(default_factory=list)
     ready: set[Connection] = field(default_factory=set)
     """The connections whose client has begun to take pushes."""
-    unresponsive: bool = False
+    silent: bool = False
+    """It has shown no sign of what it was sent."""
+    stopped_at: float = 0
+    """Since when its process has been suspended or dead."""
+    stopped: bool = False
+    """For long enough that another takes over."""
     hooks_through: Connection | None = None
     early_replies: dict[str, tuple[float, int]] = field(default_factory=dict)
     """By chat: the time and `seq` of a reply that came before the evidence of what it answers."""
@@ -84,6 +110,14 @@ class Session:
         return self.memory.turn
 
     @property
+    def tie(self) -> Tie:
+        return Tie(self.memory.cwd, self.memory.given_name)
+
+    @property
+    def unresponsive(self) -> bool:
+        return self.silent or self.stopped
+
+    @property
     def state(self) -> str:
         if not self.memory.listens:
             return "not_enabled"
@@ -93,6 +127,11 @@ class Session:
     def present(self) -> bool:
         """False once it has left, while its last evidence is still being read."""
         return bool(self.connections or self.memory.connectors)
+
+    def fits(self, tie: Tie) -> bool:
+        if not tie.folder:
+            return tie.name in ("", self.name)
+        return tie.folder == self.memory.cwd and tie.name in ("", self.memory.given_name)
 
     def serves(self, bridge: str) -> bool:
         return bridge == LOCAL or bridge in self.memory.serves
@@ -126,9 +165,14 @@ class Sessions:
         """With several sessions, what a chat gets must say which one it is from."""
         return f"[{session.name}] " * (sum(bool(each.connections) for each in self._live.values()) > 1)
 
-    def open(self, identity: str, name: str, cwd: str) -> Session:
-        if session := next((session for session in self if session.identity == identity), None):
-            return session
+    def open(self, identity: str, given_name: str, cwd: str) -> Session:
+        known = next((session for session in self if session.identity == identity), None)
+        session = known or self._new(identity, given_name or os.path.basename(cwd), cwd)
+        session.memory.given_name = session.memory.given_name or given_name
+        session.memory.repos = repos_of(session.memory.cwd)
+        return session
+
+    def _new(self, identity: str, name: str, cwd: str) -> Session:
         # A client that reconnects its server is the same session, with the same record of pushes.
         earlier = self._store.sessions.with_identity(identity)
         turn = replace(self._recall(earlier).turn, endings=()) if earlier else Turn()
@@ -151,9 +195,14 @@ class Sessions:
         session.ready.add(connection)
         self.changed.fire()
 
-    def mark_unresponsive(self, session: Session, unresponsive: bool) -> None:
-        if unresponsive != session.unresponsive:
-            session.unresponsive = unresponsive
+    def mark_silent(self, session: Session, silent: bool) -> None:
+        if silent != session.silent:
+            session.silent = silent
+            self.changed.fire()
+
+    def mark_stopped(self, session: Session, since: float, *, gives_way: bool) -> None:
+        if (since, gives_way) != (session.stopped_at, session.stopped):
+            session.stopped_at, session.stopped = since, gives_way
             self.changed.fire()
 
     def observe(self, session: Session, observation: Observation) -> Inputs:
@@ -162,6 +211,8 @@ class Sessions:
         session.memory.turn, seen = advance(before, observation, self._store.clock.steady())
         if session.turn != before:
             self.save(session)
+        if session.turn.busy_until < before.busy_until:
+            self.changed.fire()
         return seen
 
     def forget(self, session: Session) -> None:

@@ -8,8 +8,34 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum, auto
 from typing import NamedTuple
 
+from channelkit.sessions.observations import (
+    BatchFinished,
+    Blocked,
+    Concluded,
+    Continued,
+    DialogDismissed,
+    Ended,
+    Entered,
+    Escaped,
+    Forwarded,
+    Gap,
+    Inputs,
+    Observation,
+    Pushed,
+    Replied,
+    StillBusy,
+    StopAsked,
+    Submitted,
+    TasksReported,
+    ToolFinished,
+    ToolStarted,
+)
+
 # Esc may leave no sign, so a turn that has been silent this long no longer counts as running.
 SILENT_S = 600
+# How long a turn that is due may take to show itself.
+EXPECTED_S = 5
+MOST_TASKS = 200
 
 
 class Phase(StrEnum):
@@ -17,18 +43,6 @@ class Phase(StrEnum):
     RUNNING = auto()
     UNSURE = auto()
     """It may have ended, or another may have begun, and nothing has shown which."""
-
-
-class Input(NamedTuple):
-    """A pushed tag: who sent it, where its answer goes, and whether anyone waits there."""
-
-    tag: str
-    source: str
-    destination: str
-    awaited: bool
-
-
-Inputs = frozenset[Input]
 
 
 @dataclass(frozen=True)
@@ -48,7 +62,21 @@ class Ending:
 
     @property
     def answer(self) -> str:
-        return self.text if len({each.destination for each in self.inputs | self.unseen}) == 1 else ""
+        return self.text if len(_destinations(self.inputs | self.unseen)) == 1 else ""
+
+
+@dataclass(frozen=True)
+class Aftermath:
+    """What the last `Stop` left for a continuation or a background task to follow up."""
+
+    inputs: Inputs = frozenset()
+    private: bool = True
+    tasks: tuple[str, ...] = ()
+    """Those that were running."""
+    foreign_tasks: tuple[str, ...] = ()
+    """Those that another audience started, or may have."""
+    is_current: bool = True
+    """False once a turn has ended with no `Stop`: it had its own audience, and may have started tasks."""
 
 
 @dataclass(frozen=True)
@@ -58,10 +86,16 @@ class Turn:
     phase: Phase = Phase.IDLE
     began_at: float = 0
     inputs: Inputs = frozenset()
+    opening: Inputs = frozenset()
+    """Those of `inputs` that Claude is not yet known to have read: a hook may block them, or keep them waiting."""
     private: bool = False
     """It holds something typed at the terminal, or may do."""
+    unexplained: bool = False
+    """It began with no prompt that we know of. That counts as typed, unless it proves to be a continuation."""
+    resumed: bool = False
     replied_in: frozenset[str] = frozenset()
     active_at: float = field(default=0, compare=False)
+    expected_until: float = field(default=0, compare=False)
     tools: dict[str, int] = field(default_factory=dict, compare=False)
     queued: Inputs = frozenset()
     """These join the turn at its next tool call, or else start one that no hook announces."""
@@ -73,82 +107,16 @@ class Turn:
     last_ended_began_at: float = 0
     """A push from before then has sat through a whole turn unseen, and so was dropped."""
     ended_at: float = 0
+    before: Aftermath = Aftermath()
     endings: tuple[Ending, ...] = ()
+
+    @property
+    def busy_until(self) -> float:
+        """Unless more is observed. A push before then would arrive in mid-turn."""
+        return max(self.expected_until, self.active_at + SILENT_S if self.phase is Phase.RUNNING else 0)
 
     def is_running(self, now: float) -> bool:
         return self.phase is Phase.RUNNING and now - self.active_at < SILENT_S
-
-
-class Submitted(NamedTuple):
-    """The client says so when it queues a prompt, which may be long before Claude reads it."""
-
-    inputs: Inputs
-    typed: bool
-    has_transcript: bool
-
-
-class Entered(NamedTuple):
-    """The transcript or a tool shows these in Claude's context. `fresh` are those that had not been seen before."""
-
-    read_at: dict[str, float]
-    """By tag, for those that came as a prompt. Infinite if the transcript does not say."""
-    fresh: Inputs
-
-
-class ToolStarted(NamedTuple):
-    name: str
-    of_subagent: bool
-
-
-class ToolFinished: ...
-
-
-class BatchFinished(NamedTuple):
-    """Every call of one response has run or been denied. A No at the terminal may have come with a comment."""
-
-    denied_at_terminal: bool
-
-
-class Replied(NamedTuple):
-    destination: str
-
-
-class StopAsked(NamedTuple):
-    by: str
-
-
-class DialogDismissed(NamedTuple):
-    """The client cancelled a held hook: on Esc or No, with no `Stop` to follow, or on a timeout, and then goes on."""
-
-    began_at: float
-    timed_out: bool
-
-
-class Escaped(NamedTuple):
-    at: float
-
-
-class Ended(NamedTuple):
-    text: str = ""
-    failure: str = ""
-    stopped_by: str = ""
-    unseen: Inputs = frozenset()
-    continued: bool = False
-    """Another hook made the turn go on after an earlier `Stop`, so what came before that is in this text too."""
-
-
-class Concluded(NamedTuple):
-    began_at: float
-
-
-class Gap:
-    """Some hooks have gone unobserved."""
-
-
-Observation = (
-    Submitted | Entered | ToolStarted | ToolFinished | BatchFinished | Replied | StopAsked
-    | DialogDismissed | Escaped | Ended | Concluded | Gap
-)  # fmt: skip
 
 
 class Step(NamedTuple):
@@ -160,16 +128,24 @@ class Step(NamedTuple):
 def advance(turn: Turn, observed: Observation, now: float) -> Step:  # noqa: C901
     idle = turn.phase is Phase.IDLE
     match observed:
+        case Pushed(within_s):
+            turn = replace(turn, expected_until=now + within_s)
         case Submitted():
             return _submit(turn, observed, now)
+        case TasksReported(ids):
+            return _submit(turn, _as_prompt(turn, ids), now)
         case Entered():
             turn = _enter(turn, observed, now)
+        case Blocked():
+            turn = _block(turn, observed)
         # A subagent works on in the background, between turns.
         case ToolStarted(name, of_subagent) if not of_subagent or turn.is_running(now):
-            turn, seen = _active(turn, now)
+            turn, seen = Step(replace(turn, active_at=now)) if of_subagent else _active(turn, now)
             tools = turn.tools | {name: turn.tools.get(name, 0) + 1}
             return Step(replace(turn, tools=tools, dismissed=turn.dismissed and of_subagent), seen)
         case ToolFinished() if turn.phase is Phase.RUNNING:
+            turn = replace(turn, active_at=now)
+        case StillBusy(waits) if turn.phase is Phase.RUNNING and (waits or not _may_have_tasks(turn.before)):
             turn = replace(turn, active_at=now)
         case BatchFinished() if turn.dismissed:
             return _read(replace(turn, phase=Phase.UNSURE, private=True, dismissed=False), turn.queued)
@@ -180,38 +156,91 @@ def advance(turn: Turn, observed: Observation, now: float) -> Step:  # noqa: C90
         case StopAsked(by) if not idle:
             turn = replace(turn, stop_asked_by=by)
         case DialogDismissed(began_at, timed_out) if not idle and began_at == turn.began_at:
-            turn = replace(turn, phase=Phase.UNSURE if timed_out else Phase.IDLE, private=True, dismissed=True)
+            turn = replace(
+                _abandon(turn), phase=Phase.UNSURE if timed_out else Phase.IDLE, private=True, dismissed=True
+            )
         # If anything came after the Esc, another turn has begun, and it counts as a part of this one.
-        case Escaped(at) if at > max(turn.active_at, turn.submitted_at):
-            turn = replace(turn, phase=Phase.IDLE)
-        case Ended() if not (observed.continued and idle):
-            return _end(turn, observed, now)
+        case Escaped(at) if not idle and at > max(turn.active_at, turn.submitted_at):
+            turn = _abandon(turn)
+        case Continued(at) if at >= turn.ended_at:
+            turn = _resume(turn, now)
+        case Ended():
+            return _end(_resume(turn, now) if observed.continued else turn, observed, now)
+        case Forwarded(began_at, to):
+            done = (replace(e, replied_in=e.replied_in | {to}) if e.began_at == began_at else e for e in turn.endings)
+            turn = replace(turn, endings=tuple(done))
         case Concluded(began_at):
             turn = replace(turn, endings=tuple(each for each in turn.endings if each.began_at != began_at))
         case Gap():
-            turn = _begin(turn, now, private=True) if idle else turn
+            turn = _abandon(_begin(turn, now, private=True) if idle else turn)
             turn = replace(turn, phase=Phase.UNSURE, private=True, typed_in_queue=True, submitted_at=now)
     return Step(turn)
 
 
+def _destinations(inputs: Inputs) -> set[str]:
+    return {each.destination for each in inputs}
+
+
+def _may_have_tasks(before: Aftermath) -> bool:
+    return bool(before.tasks) or not before.is_current
+
+
 def _begin(turn: Turn, now: float, *, private: bool) -> Turn:
     fresh = replace(turn, inputs=frozenset(), replied_in=frozenset(), tools={}, typed_in_queue=False)
+    fresh = replace(fresh, opening=frozenset(), unexplained=False, resumed=False, expected_until=0)
     return replace(fresh, phase=Phase.RUNNING, began_at=now, active_at=now, private=private)
 
 
 def _begin_unannounced(turn: Turn, now: float) -> Turn:
-    """A turn that nothing in the queue explains counts as typed."""
-    return _begin(turn, now, private=turn.typed_in_queue or not turn.queued)
+    return replace(_begin(turn, now, private=turn.typed_in_queue), unexplained=not turn.queued)
+
+
+def _abandon(turn: Turn) -> Turn:
+    return replace(turn, phase=Phase.IDLE, opening=frozenset(), before=replace(turn.before, is_current=False))
 
 
 def _active(turn: Turn, now: float) -> Step:
     if turn.phase is Phase.IDLE:
         return _read(_begin_unannounced(turn, now), turn.queued)
-    return Step(replace(turn, phase=Phase.RUNNING, active_at=now))
+    return Step(replace(turn, phase=Phase.RUNNING, active_at=now, opening=frozenset()), turn.opening)
 
 
 def _read(turn: Turn, inputs: Inputs) -> Step:
     return Step(replace(turn, inputs=turn.inputs | inputs, queued=turn.queued - inputs), inputs)
+
+
+def _resume(turn: Turn, now: float) -> Turn:
+    """What has looked like the next turn since the last `Stop`, if anything has, is still the same one."""
+    if turn.resumed:
+        return turn
+    if turn.phase is Phase.IDLE:
+        turn = replace(_begin(turn, now, private=turn.typed_in_queue), typed_in_queue=turn.typed_in_queue)
+    before = turn.before
+    return replace(
+        turn,
+        inputs=turn.inputs - turn.opening | before.inputs,
+        opening=frozenset(),
+        queued=turn.queued | turn.opening,
+        typed_in_queue=turn.typed_in_queue or turn.private,
+        private=turn.private or before.private or not before.is_current,
+        unexplained=False,
+        resumed=True,
+    )
+
+
+def _as_prompt(turn: Turn, tasks: frozenset[str]) -> Submitted:
+    """A task's result is for the audience that started it, if no other has come between. Otherwise it is private."""
+    before, idle = turn.before, turn.phase is Phase.IDLE
+    started_earlier = idle or not tasks.isdisjoint(before.tasks)
+    same_audience = not before.private and (idle or _destinations(turn.inputs) == _destinations(before.inputs))
+    if not before.is_current or not tasks.isdisjoint(before.foreign_tasks) or (started_earlier and not same_audience):
+        return Submitted(frozenset(), typed=True, has_transcript=True)
+    private = not idle and (turn.private or turn.unexplained)
+    return Submitted(before.inputs if idle else _again(turn.inputs), private, has_transcript=True)
+
+
+def _again(inputs: Inputs) -> Inputs:
+    return frozenset(each._replace(again=True) for each in inputs)
 
 
 def _rule_out(turn: Turn, tags: set[str]) -> Turn:
@@ -220,25 +249,40 @@ def _rule_out(turn: Turn, tags: set[str]) -> Turn:
     return replace(turn, endings=tuple(replace(e, unseen=left) for e, left in zip(turn.endings, doubts, strict=True)))
 
 
+def _without(inputs: Inputs, tags: frozenset[str]) -> Inputs:
+    return frozenset(each for each in inputs if each.tag not in tags)
+
+
 def _enter(turn: Turn, entered: Entered, now: float) -> Turn:
     # After an Esc that left no sign, what looked queued may in fact have been read by the turn that has just ended.
     later = {tag for tag, moment in entered.read_at.items() if moment >= turn.ended_at}
-    waiting = frozenset(each for each in turn.queued if each.tag not in entered.read_at)
+    waiting = _without(turn.queued, read := frozenset(entered.read_at))
     dequeued = frozenset(each for each in turn.queued if each.tag in later)
     if turn.phase is Phase.IDLE and not dequeued:
         return replace(turn, queued=waiting)
     turn = _begin_unannounced(turn, now) if turn.phase is Phase.IDLE else turn
     dated = {tag for tag in later if entered.read_at[tag] < math.inf}
     turn = _rule_out(turn, dated | {each.tag for each in dequeued})
-    return replace(turn, inputs=turn.inputs | entered.fresh | dequeued, queued=waiting)
+    opening = _without(turn.opening, read) - entered.fresh
+    return replace(turn, inputs=turn.inputs | entered.fresh | dequeued, opening=opening, queued=waiting)
+
+
+def _block(turn: Turn, blocked: Blocked) -> Turn:
+    began_it = any(each.tag in blocked.tags for each in turn.opening) or (not blocked.tags and not turn.inputs)
+    turn = _rule_out(replace(turn, queued=_without(turn.queued, blocked.tags)), set(blocked.tags))
+    if not began_it or turn.phase is not Phase.RUNNING or turn.tools or turn.resumed or blocked.at < turn.began_at:
+        return turn
+    turn = replace(turn, inputs=_without(turn.inputs, blocked.tags), opening=_without(turn.opening, blocked.tags))
+    return turn if turn.inputs or turn.typed_in_queue or turn.unexplained else replace(turn, phase=Phase.IDLE)
 
 
 def _submit(turn: Turn, prompt: Submitted, now: float) -> Step:
-    turn = _rule_out(replace(turn, submitted_at=now), {each.tag for each in prompt.inputs})
+    arrived = {each.tag for each in prompt.inputs if not each.again}
+    turn = _rule_out(replace(turn, submitted_at=now, expected_until=0), arrived)
     if prompt.typed or turn.phase is Phase.IDLE:
         turn = replace(turn, stop_asked_by="")
     if turn.phase is Phase.IDLE and not (turn.queued or turn.typed_in_queue):
-        return _read(_begin(turn, now, private=prompt.typed), prompt.inputs)
+        return Step(replace(_begin(turn, now, private=prompt.typed), inputs=prompt.inputs, opening=prompt.inputs))
     if turn.phase is Phase.IDLE:  # What was queued has most likely started a turn already.
         turn = replace(_begin_unannounced(turn, now), inputs=turn.queued, queued=frozenset())
     # With no transcript, nothing will show which turn reads it, so it counts for this one and the next.
@@ -249,13 +293,26 @@ def _submit(turn: Turn, prompt: Submitted, now: float) -> Step:
 
 def _end(turn: Turn, end: Ended, now: float) -> Step:
     turn, seen = _active(turn, now)
-    spoke, endings = bool(end.text.strip()), turn.endings
+    spoke, endings, private = bool(end.text.strip()), turn.endings, turn.private or turn.unexplained
     if any(each.awaited for each in turn.inputs):
-        text = end.text if spoke and not (turn.private or end.continued or end.failure or end.stopped_by) else ""
+        text = end.text if spoke and not (private or end.failure or end.stopped_by) else ""
         unseen = end.unseen - turn.inputs if text else frozenset()
         endings += (
             Ending(turn.began_at, turn.inputs, unseen, turn.replied_in, spoke, text, end.failure, end.stopped_by),
         )
-    # Parallel calls of a stopped turn must be denied too.
+    # Parallel calls of a stopped turn must be denied too, which a new prompt would end.
+    more_comes = bool(turn.queued or turn.typed_in_queue or end.stopped_by)
+    turn = replace(turn, before=_aftermath(turn, end), expected_until=now + EXPECTED_S * more_comes, resumed=False)
     turn = replace(turn, phase=Phase.IDLE, stop_asked_by=end.stopped_by, last_ended_began_at=turn.began_at)
     return Step(replace(turn, ended_at=now, endings=endings, dismissed=False), seen)
+
+
+def _aftermath(turn: Turn, end: Ended) -> Aftermath:
+    before, tasks = turn.before, tuple(sorted(end.tasks))[:MOST_TASKS]
+    withheld = turn.private or turn.unexplained or len(_destinations(turn.inputs)) != 1
+    # A push that has left no trace may have joined the turn.
+    private = withheld or not _destinations(end.unseen) <= _destinations(turn.inputs)
+    same_audience = not before.private and _destinations(turn.inputs) == _destinations(before.inputs)
+    foreign = (*before.foreign_tasks, *before.tasks * (not same_audience), *tasks * (private or not before.is_current))
+    inputs, is_current = frozenset() if withheld else _again(turn.inputs), not (end.failure or end.stopped_by)
+    return Aftermath(inputs, private, tasks, tuple(dict.fromkeys(foreign))[-MOST_TASKS:], is_current)

@@ -1,9 +1,22 @@
 """Whose each chat is, and which session it talks to."""
 
+import os
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from channelkit.api.messages import Room
 from channelkit.store.table import Table
+
+
+class Tie(NamedTuple):
+    """To the sessions in a folder, or the one there with this `--name`. With no folder, to the one so named."""
+
+    folder: str = ""
+    name: str = ""
+
+    @property
+    def label(self) -> str:
+        return self.name or os.path.basename(self.folder) or self.folder
 
 
 @dataclass(frozen=True, slots=True)
@@ -13,7 +26,11 @@ class ChatRow:
     parent: str
     last_session: int | None
     bound_session: str
-    """The name that `/use` has tied it to."""
+    bound_folder: str = ""
+
+    @property
+    def tie(self) -> Tie:
+        return Tie(self.bound_folder, self.bound_session)
 
     @property
     def owner(self) -> str | Room:
@@ -37,14 +54,15 @@ class Chats(Table[ChatRow]):
     def note_session(self, bridge: str, chat: str, session: int) -> None:
         self._write("UPDATE chats SET last_session = ? WHERE bridge = ? AND chat = ?", session, bridge, chat)
 
-    def tie(self, bridge: str, chat: str, session_name: str) -> None:
-        self._write("UPDATE chats SET bound_session = ? WHERE bridge = ? AND chat = ?", session_name, bridge, chat)
+    def tie(self, bridge: str, chat: str, tie: Tie) -> None:
+        query = "UPDATE chats SET bound_folder = ?, bound_session = ? WHERE bridge = ? AND chat = ?"
+        self._write(query, *tie, bridge, chat)
 
     def move_room(self, bridge: str, old: str, new: str) -> None:
         """Claude still holds the old chat's ID, and `/use` must carry over."""
         self._write("UPDATE chats SET room = ? WHERE bridge = ? AND room = ?", new, bridge, old)
         self._write(
-            """INSERT OR IGNORE INTO chats SELECT bridge, ?, sender, room, parent, last_session, bound_session
-               FROM chats WHERE bridge = ? AND chat = ?""",
+            """INSERT OR IGNORE INTO chats SELECT bridge, ?, sender, room, parent, last_session, bound_session,
+               bound_folder FROM chats WHERE bridge = ? AND chat = ?""",
             *(new, bridge, old),
         )

@@ -3,109 +3,42 @@
 import json
 import math
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
-from enum import IntEnum
+from operator import itemgetter
 from typing import NamedTuple
 
 from channelkit.api.messages import Event, State
 from channelkit.clock import iso
 from channelkit.store import ids
+from channelkit.store.event_rows import Attention, EventRow, GivenUp, Headline, WatchedChat
 from channelkit.store.table import IN_LIST, LAST_SEQ, Table, seq_at, storable
 
 PUSHED_CHARACTERS = 8000
 MOST_SESSIONS = 3
-EXPIRED_AT_ONCE = 10_000
+CHANGED_AT_ONCE = 2000
+"""A change of state rewrites a page for each event, and holds up the hub meanwhile."""
+MOST_HURRIED = 200
 # SQLite uses a partial index only for a query that repeats its condition. With `state = ?` it plans anew each time.
 OPEN = "state NOT IN ('seen', 'answered')"
 _IN_CHAT = "chat != '' AND bridge = ? AND chat = ?"
+_WAITING_IN_CHAT = f"{OPEN} AND state = 'stored' AND lane > ? AND lane < ?"
 _WATCHED_IN_CHAT = "attention > 0 AND bridge = ? AND chat = ?"
 _BEHIND_TAG = "seq IN (SELECT ? UNION ALL SELECT seq FROM pushes WHERE digest = ?)"
+_UNSET = ("state", "holder", "pushed_at", "seen_at", "given_up")
+_GIVEN = [name for name in EventRow._fields if name not in _UNSET]
+_INSERT = f"INSERT INTO events ({', '.join(_GIVEN)}) VALUES ({', '.join('?' * len(_GIVEN))})"
+_given_values = itemgetter(*map(EventRow._fields.index, _GIVEN))
+_MATCHES = """state = coalesce(?1, state) AND bridge = coalesce(?2, bridge)
+              AND (?3 = '' OR instr(lower(head), lower(?3))
+              OR EXISTS (SELECT 1 FROM bodies WHERE bodies.seq = events.seq AND instr(lower(tail), lower(?3))))"""
 
 
-class Attention(IntEnum):
-    NONE = 0
-    AWAITED = 1
-    """A person waits for the answer."""
-    TOLD = 2
-    """They still wait, and have had a notice."""
+class Which(NamedTuple):
+    state: str | None = None
+    bridge: str | None = None
+    search: str = ""
 
 
-class EventRow(NamedTuple):
-    """001_initial.sql explains the columns. As a frozen dataclass, it would take a tenth of the time of ingest."""
-
-    seq: int
-    bridge: str
-    chat: str
-    addressed: str
-    digest_key: str
-    wanted: int | None
-    queued_at: float
-    attention: Attention
-    parts_until: float
-    files_until: float
-    part_of: str
-    sender: str
-    user: str
-    message_id: str
-    sent_at: float
-    bot: bool
-    answer_in: str
-    title: str
-    length: int
-    has_body: bool
-    has_files: bool
-    meta: str
-    head: str
-    state: State = "stored"
-    holder: int | None = None
-    pushed_at: float | None = None
-    seen_at: float | None = None
-    kept_until: float = 0
-
-    @property
-    def lane(self) -> str:
-        return f"{self.bridge}\x1f{self.chat}\x1f{self.addressed}\x1f{self.digest_key}"
-
-    @property
-    def event_id(self) -> str:
-        return ids.event_id(self.seq)
-
-    @property
-    def chat_id(self) -> str:
-        return f"{self.bridge}:{self.chat or self.event_id}"
-
-    @property
-    def source(self) -> str:
-        return f"{self.bridge}:{self.sender}:{self.chat}"
-
-    @property
-    def destination(self) -> str:
-        """Where its answer goes."""
-        return self.answer_in or self.chat_id
-
-
-_GIVEN = [name for name in EventRow._fields if name not in EventRow._field_defaults]
-_INSERT = f"INSERT INTO events ({', '.join(_GIVEN)}, kept_until) VALUES ({'?, ' * len(_GIVEN)}?)"
-
-
-@dataclass(frozen=True, slots=True)
-class Headline:
-    """As much of a waiting alert as a digest needs."""
-
-    seq: int
-    title: str
-    holder: int | None
-
-
-@dataclass(frozen=True, slots=True)
-class WatchedChat:
-    """A chat where someone waits: for their oldest unseen event, their newest seen one, and how many were given up."""
-
-    bridge: str
-    chat: str
-    unseen: int | None
-    seen: int | None
-    abandoned: int
+ANY = Which()
 
 
 class Events(Table[EventRow]):
@@ -122,21 +55,23 @@ class Events(Table[EventRow]):
 
     def covered_by(self, tag: str) -> list[int]:
         """The events that an event's or a digest's ID stands for."""
-        return self._column(f"SELECT seq FROM events WHERE {_BEHIND_TAG} ORDER BY seq", *_seqs(tag))
+        query = "SELECT seq FROM events WHERE seq = ? UNION SELECT seq FROM pushes WHERE digest = ? ORDER BY seq"
+        return self._column(query, *_seqs(tag))
 
-    def behind(self, tag: str, offset: int = 0, limit: int = -1) -> list[EventRow]:
-        return self._where(f"{_BEHIND_TAG} ORDER BY seq LIMIT ? OFFSET ?", *_seqs(tag), limit, min(offset, LAST_SEQ))
+    def among(self, seqs: Sequence[int]) -> list[EventRow]:
+        return self._where(f"seq {IN_LIST} ORDER BY seq", json.dumps(seqs))
 
     def origins(self, tag: str) -> list[EventRow]:
-        """One event behind the tag for each sender and destination."""
-        return self._where(f"{_BEHIND_TAG} GROUP BY sender, answer_in", *_seqs(tag))
+        """The first event behind the tag for each sender and destination."""
+        firsts = f"SELECT min(seq) FROM events WHERE {_BEHIND_TAG} GROUP BY bridge, sender, answer_in, addressed"
+        return self._where(f"seq IN ({firsts}) ORDER BY seq", *_seqs(tag))
 
     def body(self, event: EventRow) -> tuple[str, str]:
         """The whole content, and the original that it summarises."""
         rest = event.has_body and self._run("SELECT tail, original FROM bodies WHERE seq = ?", [event.seq])[1]
         return (event.head + rest[0][0], rest[0][1]) if rest else (event.head, "")
 
-    def public(self, event: EventRow, *, whole: bool) -> Event:
+    def public(self, event: EventRow, *, whole: bool, why: str = "") -> Event:
         replies = "SELECT text FROM answers JOIN replies ON replies.seq = reply WHERE answers.seq = ? ORDER BY reply"
         return Event(
             event_id=event.event_id,
@@ -150,18 +85,19 @@ class Events(Table[EventRow]):
             ts=iso(event.sent_at),
             meta=json.loads(event.meta),
             replies=tuple(self._column(replies, event.seq)),
+            why=why,
         )
 
     def newest(self, before: int | None, limit: int) -> list[EventRow]:
         return self._where("seq < ? ORDER BY seq DESC LIMIT ?", before or LAST_SEQ, limit)
 
-    def after(self, seq: int, limit: int, state: str | None = None) -> list[EventRow]:
-        return self._where("seq > ? AND state = coalesce(?, state) ORDER BY seq LIMIT ?", seq, state, limit)
+    def after(self, seq: int, limit: int, which: Which = ANY) -> list[EventRow]:
+        return self._where(f"{_MATCHES} AND seq > ?4 ORDER BY seq LIMIT ?5", *which, seq, limit)
 
-    def before_newest(self, count: int, state: str | None = None) -> int:
+    def before_newest(self, count: int, which: Which = ANY) -> int:
         """The `seq` after which the newest `count` events lie."""
-        query = "SELECT seq FROM events WHERE state = coalesce(?, state) ORDER BY seq DESC LIMIT 1 OFFSET ?"
-        return int(self._value(query, state, min(count, LAST_SEQ)) or 0)
+        query = f"SELECT seq FROM events WHERE {_MATCHES} ORDER BY seq DESC LIMIT 1 OFFSET ?4"
+        return int(self._value(query, *which, min(count, LAST_SEQ)) or 0)
 
     def counts(self) -> dict[str, int]:
         return dict(self._run("SELECT state, n FROM counts", ())[1])
@@ -190,8 +126,14 @@ class Events(Table[EventRow]):
         return int(self._value(query, lane, json.dumps(not_held_by), min(most, LAST_SEQ)))
 
     def headlines(self, lane: str, limit: int) -> list[Headline]:
-        query = f"SELECT seq, title, holder FROM events WHERE {OPEN} AND state = 'stored' AND lane = ?"
+        query = f"SELECT {', '.join(Headline._fields)} FROM events WHERE {OPEN} AND state = 'stored' AND lane = ?"
         return self._query(Headline, f"{query} ORDER BY seq LIMIT ?", lane, limit)
+
+    def hurried(self) -> list[EventRow]:
+        return self._where(f"push_by > 0 AND state = 'stored' ORDER BY push_by, seq LIMIT {MOST_HURRIED}")
+
+    def waiting_in_chat(self, bridge: str, chat: str) -> list[EventRow]:
+        return self._where(f"{_WAITING_IN_CHAT} ORDER BY seq LIMIT {CHANGED_AT_ONCE}", *_lanes_of(bridge, chat))
 
     def latest_in_chat(self, bridge: str, chat: str, limit: int) -> list[EventRow]:
         return self._where(f"{_IN_CHAT} ORDER BY seq DESC LIMIT ?", bridge, chat, limit)
@@ -209,26 +151,34 @@ class Events(Table[EventRow]):
         return self._query(
             WatchedChat,
             """SELECT bridge, chat, min(seq) FILTER (WHERE state IN ('stored', 'pushed')) AS unseen,
-               max(seq) FILTER (WHERE state = 'seen') AS seen, sum(state IN ('expired', 'unconfirmed')) AS abandoned
+               max(seq) FILTER (WHERE state = 'seen') AS seen, sum(state IN ('expired', 'unconfirmed')) AS abandoned,
+               max(seq) FILTER (WHERE state IN ('expired', 'unconfirmed')) AS last_abandoned
                FROM events WHERE attention > 0 GROUP BY bridge, chat""",
         )
 
     def add(self, event: EventRow, tail: str, original: str) -> None:
-        self._write(_INSERT, *event[: len(_GIVEN)], event.kept_until, key=event.lane)
+        self._write(_INSERT, *_given_values(event), key=None if event.push_by else event.lane)
         self._waiting_at_most += 1
         if event.has_body:
             self._write("INSERT INTO bodies VALUES (?, ?, ?)", event.seq, tail, original, key=event.lane)
 
     def extend(self, event: EventRow, text: str, parts_until: float, files_until: float, has_files: bool) -> None:
         """Add a further part to an event."""
-        earlier, original = self.body(event)
-        whole = "\n".join(filter(None, (earlier, text)))
-        self._write(
-            """UPDATE events SET head = ?, length = ?, has_body = 1, has_files = has_files OR ?, parts_until = ?,
-               files_until = max(files_until, ?) WHERE seq = ?""",
-            *(whole[:PUSHED_CHARACTERS], len(whole), has_files, parts_until, files_until, event.seq),
-        )
-        self._write("REPLACE INTO bodies VALUES (?, ?, ?)", event.seq, whole[PUSHED_CHARACTERS:], original)
+        self.rewrite(event, "\n".join(filter(None, (self.body(event)[0], text))))
+        query = "UPDATE events SET has_files = has_files OR ?, parts_until = ?, files_until = max(files_until, ?)"
+        self._write(f"{query} WHERE seq = ?", has_files, parts_until, files_until, event.seq)
+
+    def rewrite(self, event: EventRow, text: str) -> None:
+        head, tail, original = text[:PUSHED_CHARACTERS], text[PUSHED_CHARACTERS:], self.body(event)[1]
+        self._write("UPDATE events SET head = ?, length = ?, has_body = 1 WHERE seq = ?", head, len(text), event.seq)
+        self._write("REPLACE INTO bodies VALUES (?, ?, ?)", event.seq, tail, original)
+
+    def hurry(self, seqs: Sequence[int], by: float) -> None:
+        sooner = "state = 'stored' AND push_by NOT BETWEEN 1 AND ?1 AND seq IN (SELECT value FROM json_each(?2))"
+        self._write(f"UPDATE events SET push_by = ?1 WHERE {sooner}", by, json.dumps(seqs))
+
+    def keep_for(self, seqs: Sequence[int], session: int) -> None:
+        self._write(f"UPDATE events SET wanted = ? WHERE seq {IN_LIST}", session, json.dumps(seqs))
 
     def stop_waiting_for_files(self, seq: int) -> None:
         self._write("UPDATE events SET files_until = 0 WHERE seq = ?", seq)
@@ -237,12 +187,13 @@ class Events(Table[EventRow]):
         query = f"UPDATE events SET state = 'pushed', holder = ?, pushed_at = ? WHERE seq {IN_LIST}"
         self._write(query, session, now, json.dumps(seqs))
 
-    def mark_seen(self, tag: str, session: int, now: float) -> list[float]:
+    def mark_seen(self, seqs: Sequence[int], session: int, now: float) -> list[float]:
         """Returns when each event was queued that had not been seen before."""
-        queued_at = self._column(f"SELECT queued_at FROM events WHERE {_BEHIND_TAG} AND {OPEN}", *_seqs(tag))
-        if queued_at:
-            query = f"UPDATE events SET state = 'seen', holder = ?, seen_at = ? WHERE {_BEHIND_TAG} AND {OPEN}"
-            self._write(query, session, now, *_seqs(tag))
+        unseen, listed = f"seq {IN_LIST} AND {OPEN}", json.dumps(seqs)
+        if queued_at := self._column(f"SELECT queued_at FROM events WHERE {unseen}", listed):
+            self._write(
+                f"UPDATE events SET state = 'seen', holder = ?, seen_at = ? WHERE {unseen}", session, now, listed
+            )
         return queued_at
 
     def add_reply(self, reply: int, text: str) -> None:
@@ -259,8 +210,7 @@ class Events(Table[EventRow]):
 
     def release_unaddressed(self, session: int, bridges: Sequence[str]) -> None:
         """`release`, for those of some bridges, and not for one that waits for this session by name."""
-        tie = "SELECT 1 FROM chats c WHERE c.bridge = events.bridge AND c.chat = events.chat AND bound_session != ''"
-        self._release(session, f"bridge {IN_LIST} AND addressed = '' AND NOT EXISTS ({tie})", json.dumps(bridges))
+        self._release(session, f"bridge {IN_LIST} AND addressed || tie_folder || tie_name = ''", json.dumps(bridges))
 
     def put_back(self, seqs: Sequence[int]) -> None:
         self._write(f"UPDATE events SET state = 'stored' WHERE state = 'pushed' AND seq {IN_LIST}", json.dumps(seqs))
@@ -268,15 +218,19 @@ class Events(Table[EventRow]):
     def replay(self, seqs: Sequence[int], now: float) -> None:
         self._waiting_at_most += len(seqs)
         self._write(f"DELETE FROM pushes WHERE seq {IN_LIST}", json.dumps(seqs))
-        self._write(f"UPDATE events SET state = 'stored', queued_at = ? WHERE seq {IN_LIST}", now, json.dumps(seqs))
+        query = f"UPDATE events SET state = 'stored', queued_at = ?, push_by = 0, given_up = '' WHERE seq {IN_LIST}"
+        self._write(query, now, json.dumps(seqs))
 
     def expire(self, lane: str, cutoff: float, now: float) -> int:
         old = f"SELECT seq FROM events WHERE {OPEN} AND state = 'stored' AND lane = ? AND seq < ? AND queued_at < ?"
-        query = f"UPDATE events SET state = 'expired' WHERE seq IN ({old} AND kept_until < ? LIMIT {EXPIRED_AT_ONCE})"
+        query = f"UPDATE events SET state = 'expired' WHERE seq IN ({old} AND kept_until < ? LIMIT {CHANGED_AT_ONCE})"
         return self._write(query, lane, seq_at(cutoff), cutoff, now)
 
-    def expire_silently(self, seq: int) -> None:
-        self._write("UPDATE events SET state = 'expired', attention = 0 WHERE seq = ?", seq)
+    def give_up(self, seqs: Sequence[int], why: GivenUp) -> int:
+        """On those that are still to be seen. Returns how many."""
+        state, told = "unconfirmed" if why is GivenUp.BLOCKED else "expired", why is not GivenUp.SENDER_REMOVED
+        query = f"UPDATE events SET state = ?, given_up = ?, attention = attention * ? WHERE seq {IN_LIST}"
+        return self._write(f"{query} AND state IN ('stored', 'pushed')", state, why, told, json.dumps(seqs))
 
     def delete_unseen(self, event_id: str, bridge: str) -> None:
         self._write(f"DELETE FROM events WHERE seq = ? AND bridge = ? AND {OPEN}", ids.event_seq(event_id), bridge)
@@ -302,6 +256,10 @@ class Events(Table[EventRow]):
 
 def _in_lane(state: State) -> str:
     return f"{OPEN} AND state = '{state}' AND lane = ? AND NOT (state = 'pushed' AND holder {IN_LIST}) ORDER BY seq"
+
+
+def _lanes_of(bridge: str, chat: str) -> tuple[str, str]:
+    return f"{bridge}\x1f{chat}\x1f", f"{bridge}\x1f{chat}\x20"
 
 
 def _seqs(tag: str) -> tuple[int | None, int | None]:

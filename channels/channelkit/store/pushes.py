@@ -52,6 +52,16 @@ class Pushes(Table[HeldPush]):
         query = "REPLACE INTO pushes (seq, session, digest) SELECT value, ?, ? FROM json_each(?)"
         self._write(query, session, digest, json.dumps(seqs), key=session)
 
+    def number_groups(self, session: int, groups: Sequence[Sequence[int]]) -> None:
+        for number, seqs in enumerate(groups, 1):
+            self._write(
+                f"UPDATE pushes SET part = ? WHERE session = ? AND seq {IN_LIST}", number, session, json.dumps(seqs)
+            )
+
+    def in_digest(self, tag: str, group: int | None) -> list[int]:
+        query = "SELECT seq FROM pushes WHERE digest = ? AND part = coalesce(?, part) ORDER BY seq"
+        return self._column(query, ids.digest_seq(tag), group)
+
     def mark_queued(self, session: int, tag: str) -> None:
         self._write(f"UPDATE pushes SET queued = 1 WHERE {_UNDER_TAG} AND NOT queued", *_key(session, tag))
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import html
 import itertools
 import json
 import os
@@ -12,6 +13,7 @@ import sys
 import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +34,8 @@ _CLIENT = "import json, subprocess, sys; sys.exit(subprocess.call(json.loads(sys
 class Pushed:
     content: str
     meta: Mapping[str, str]
+    mid_turn: bool = False
+    """It arrived during a turn. If it joins that one, the client tells Claude not to act on it."""
 
     @property
     def event_id(self) -> str:
@@ -51,7 +55,8 @@ class ToolResult:
 class FakeHost:
     """`drops`: the channel is off, so pushes vanish. `busy`: they are queued until `see` is called.
 
-    `flags` is the client's command line; the default turns the channel on. `hooks`: a push fires `UserPromptSubmit`.
+    `flags` is the client's command line; the default turns the channel on. `hooks`: a push fires `UserPromptSubmit`,
+    and starts a turn that lasts until `Stop`. A push during a turn joins it at `PostToolBatch`, or starts the next.
     """
 
     def __init__(
@@ -85,6 +90,9 @@ class FakeHost:
         self._clock = clock or Clock()
         self._deaf_until = float("inf")
         self._taken = 0
+        self._turn: asyncio.Future[dict[str, Any]] | None = None
+        """The hook that began it. The turn is under way once that has returned."""
+        self._queue: list[Pushed] = []
         self._ids = itertools.count(1)
         self._pending: dict[int, asyncio.Future[dict[str, Any]]] = {}
 
@@ -176,8 +184,12 @@ class FakeHost:
 
     async def hook(self, event: str, **fields: object) -> Any:
         """Fire a hook, and return its output, or None. Run a `PermissionRequest` as a task, since it is held."""
-        answer = await self._fire(event, fields)
-        return json.loads(answer["result"]["content"][0]["text"] or "null")
+        output = json.loads((await self._fire(event, fields))["result"]["content"][0]["text"] or "null")
+        if stopped := bool(output) and output.get("continue") is False:
+            self._turn = None
+        if stopped or event in ("PostToolBatch", "Stop", "StopFailure"):
+            self._take_queue(joins_turn=event == "PostToolBatch")
+        return output
 
     def ask_permission(
         self, command: str = "ls", *, tool: str = "Bash", request_id: str = "", preview: str = ""
@@ -198,7 +210,7 @@ class FakeHost:
         return self.events[self._taken - 1]
 
     def tag(self, event: Pushed) -> str:
-        attributes = "".join(f' {key}="{value}"' for key, value in event.meta.items())
+        attributes = "".join(f' {key}="{html.escape(value)}"' for key, value in event.meta.items())
         return f'<channel source="{self._server}"{attributes}>\n{event.content}\n</channel>'
 
     def see(self, event: Pushed, *, joins_turn: bool = False) -> None:
@@ -209,7 +221,7 @@ class FakeHost:
             return
         if self._fires_hooks:
             self._fire("UserPromptSubmit", {"prompt": tag})
-        self.record({"type": "user", "isMeta": True, "origin": {"kind": "channel"}, "message": {"content": tag}})
+        self._record_prompt(event)
 
     def record(self, entry: Mapping[str, object]) -> None:
         """Add a line to the transcript."""
@@ -222,11 +234,30 @@ class FakeHost:
         """`/clear`: a new transcript, of which the server is not told."""
         self.session_id = str(uuid.uuid4())
 
+    def _record_prompt(self, event: Pushed) -> None:
+        message, now = {"content": self.tag(event)}, datetime.fromtimestamp(self._clock.now(), UTC).isoformat()
+        self.record(
+            {"type": "user", "isMeta": True, "origin": {"kind": "channel"}, "message": message, "timestamp": now}
+        )
+
+    def _take_queue(self, *, joins_turn: bool) -> None:
+        queue, self._queue = self._queue, []
+        for event in queue:
+            self.see(event, joins_turn=True) if joins_turn else self._record_prompt(event)
+        if queue and not self._turn:
+            self._turn = asyncio.get_running_loop().create_future()
+            self._turn.set_result({})
+
     def _fire(self, event: str, fields: Mapping[str, object]) -> asyncio.Future[dict[str, Any]]:
         given = {key: value if isinstance(value, str) else json.dumps(value) for key, value in fields.items()}
         path = str(self.transcript_path) if self._keeps_transcript else ""
         arguments = {"event": event, "transcript_path": path, **given}
-        return self.request("tools/call", {"name": HOOK_TOOL, "arguments": arguments})
+        call = self.request("tools/call", {"name": HOOK_TOOL, "arguments": arguments})
+        if event in ("Stop", "StopFailure"):
+            self._turn = None
+        elif event == "UserPromptSubmit":
+            self._turn = self._turn or call
+        return call
 
     def _send(self, message: Mapping[str, object]) -> None:
         self.write(json.dumps({"jsonrpc": "2.0", **message}).encode() + b"\n")
@@ -245,7 +276,7 @@ class FakeHost:
     def _take(self, message: Any) -> None:
         match message:
             case {"method": "notifications/claude/channel", "params": {"content": str(content), "meta": dict(meta)}}:
-                self._take_push(Pushed(content, meta))
+                self._take_push(Pushed(content, meta, self.busy or bool(self._turn and self._turn.done())))
             case {"method": "notifications/claude/channel/permission", "params": params}:
                 self.verdicts.append((params["request_id"], params["behavior"]))
             case {"id": int(number)} if number in self._pending:
@@ -261,5 +292,8 @@ class FakeHost:
             return
         self.events.append(event)
         self.record({"type": "queue-operation", "operation": "enqueue", "content": self.tag(event)})
-        if not self.busy:
+        if not event.mid_turn or not (self.busy or self._fires_hooks):
             self.see(event)
+        elif not self.busy:
+            self._queue.append(event)
+            self._fire("UserPromptSubmit", {"prompt": self.tag(event)})

@@ -66,9 +66,13 @@ Add a receiver to alertmanager.yml, and name it in a route there:
             alerts[0].link("generatorURL") or body.link("externalURL"),
         ]
         fingerprint = alerts[0].line("fingerprint") if len(alerts) == 1 else ""
-        meta = {"alertname": names, "severity": severity, "fingerprint": fingerprint}
+        critical = any(_status(each, body) == status and each.line("labels.severity") == "critical" for each in alerts)
+        meta = {"alertname": names, "severity": severity or "critical" * critical, "fingerprint": fingerprint}
         title = words(f"{status.capitalize()}:", names or "alert", severity and f"({severity})")
-        return Summary(title, lines, event=status, meta=meta, failed=status == "firing")
+        # Each notification is the whole state of its group.
+        group = body.text("groupKey") or sorted(json.dumps(each["labels"].value, sort_keys=True) for each in alerts)
+        cause = f"{common.get('alertname', '')} {group}"
+        return Summary(title, lines, event=status, meta=meta, failed=status == "firing", cause=cause)
 
 
 class Grafana(Alertmanager):

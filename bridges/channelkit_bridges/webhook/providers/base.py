@@ -103,6 +103,8 @@ class Summary:
     author: Author | None = None
     """Set it for anything that a stranger could have written. The route's `authors` then applies."""
     fork: bool = False
+    cause: str = ""
+    """What it is news of. In an overview, the newest event of a cause stands for the earlier ones."""
 
 
 class Provider:

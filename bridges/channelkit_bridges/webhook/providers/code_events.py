@@ -46,6 +46,7 @@ def run(
         meta={**source.meta, "status": state, **ids},
         failed=failed,
         fork=source.fork,
+        cause=f"{what} {source.place} {source.sha if source.fork or not source.branch else ''}",
     )
 
 

@@ -53,5 +53,6 @@ PagerDuty then shows the secret, once."""
             event=event,
             meta={"incident_id": incident.line("id"), "service_id": incident.line("service.id")},
             failed=event in _FAILURES,
+            cause=incident.line("id") if event in (*_FAILURES, "incident.resolved") else "",
             author=Author(body.line("event.agent.id")) if is_note else None,
         )

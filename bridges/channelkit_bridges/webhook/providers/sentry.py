@@ -50,7 +50,8 @@ Sentry then shows its Client Secret."""
             title = data.line("description_title", "metric_alert.title") or words("Metric alert", action)
             lines = [data.quote("description_text"), data.link("web_url")]
             meta = {"status": action, "alert_id": data.line("metric_alert.id")}
-            return Summary(title, lines, event=event or "metric_alert", meta=meta, failed=action in _FAILURES)
+            failed, cause = action in _FAILURES, labelled("alert", meta["alert_id"])
+            return Summary(title, lines, event=event or "metric_alert", meta=meta, failed=failed, cause=cause)
         return super().summarise(delivery, body)
 
 
@@ -64,7 +65,9 @@ def _issue(issue: Fields, action: str, event: str) -> Summary:
     ]
     title = f"{words('Issue', action, labelled('in', project))}: {issue.line('title') or 'untitled'}"
     meta = {"project": project, "issue_id": issue.line("id"), "status": issue.line("status")}
-    return Summary(title, lines, event=event, meta=meta, failed=action in _FAILURES)
+    failed = action in _FAILURES
+    cause = labelled("issue", meta["issue_id"]) if failed or action == "resolved" else ""
+    return Summary(title, lines, event=event, meta=meta, failed=failed, cause=cause)
 
 
 def _error(error: Fields, rule: str, event: str) -> Summary:

@@ -1,0 +1,100 @@
+"""Looks at each client from outside, for what no hook reports: that it is suspended, or idle after an Esc."""
+
+import asyncio
+import contextlib
+import json
+import tempfile
+from collections.abc import Callable, Collection
+
+import psutil
+
+from channelkit.api.errors import Unavailable
+from channelkit.claude.transcript_watcher import TranscriptWatcher
+from channelkit.sessions.observations import Escaped, StillBusy
+from channelkit.sessions.session import Client, Session, Sessions
+from channelkit.sessions.turn import Phase
+from channelkit.store.store import Store
+
+LOOK_EVERY_S = 1
+GIVES_WAY_AFTER_S = 10
+# Each question costs a start of the client's program, so they grow rarer while one turn goes on.
+FIRST_QUESTION_S, RAREST_QUESTION_S = 3, 30
+ANSWER_TIMEOUT_S = 10
+_HALTED = (psutil.STATUS_STOPPED, psutil.STATUS_TRACING_STOP, psutil.STATUS_ZOMBIE)
+
+
+class ClientStatus:
+    def __init__(
+        self,
+        store: Store,
+        sessions: Sessions,
+        transcripts: TranscriptWatcher,
+        held_for: Callable[[], Collection[Session]],
+    ) -> None:
+        self._store = store
+        self._clock = store.clock
+        self._sessions = sessions
+        self._transcripts = transcripts
+        self._held_for = held_for
+        self._asked_at: dict[Session, float] = {}
+
+    def look_for_stopped(self) -> None:
+        now = self._clock.steady()
+        for session in self._sessions:
+            halted = any(_is_halted(pid) for each in session.connections for pid in (each.process[0], each.client.pid))
+            since = (session.stopped_at or now) if halted else 0
+            self._sessions.mark_stopped(session, since, gives_way=halted and now - since >= GIVES_WAY_AFTER_S)
+
+    async def run(self) -> None:
+        while True:
+            await self._clock.sleep(LOOK_EVERY_S)
+            self._asked_at = {session: at for session, at in self._asked_at.items() if session.present}
+            for session in list(self._held_for()):
+                with contextlib.suppress(Unavailable):
+                    await self._transcripts.catch_up(session)
+                    await self._ask_if_due(session)
+
+    async def _ask_if_due(self, session: Session) -> None:
+        turn, now = session.turn, self._clock.steady()
+        asked_at = self._asked_at.get(session, 0)
+        pause_s = min(max(asked_at - turn.began_at, FIRST_QUESTION_S), RAREST_QUESTION_S)
+        last_sign_at = max(turn.active_at, turn.submitted_at, asked_at)
+        if turn.phase is not Phase.RUNNING or now < last_sign_at + pause_s or not session.connections:
+            return
+        self._asked_at[session], status = now, ""
+        with contextlib.suppress(OSError, ValueError):
+            async with asyncio.timeout(ANSWER_TIMEOUT_S):
+                status = await _status_of(session.connections[0].client)
+        if status in ("idle", "busy", "waiting"):
+            observed = Escaped(now) if status == "idle" else StillBusy(waits_for_a_person=status == "waiting")
+            await self._store.commit(lambda: self._sessions.observe(session, observed))
+
+
+async def _status_of(client: Client) -> str:
+    """What `claude agents --json` says of the client. Empty if that cannot be known."""
+    if not client.program:
+        return ""
+    nothing, pipe = asyncio.subprocess.DEVNULL, asyncio.subprocess.PIPE
+    # From an empty folder, so that no project's settings have a say.
+    with tempfile.TemporaryDirectory() as empty:
+        child = await asyncio.create_subprocess_exec(
+            client.program, "agents", "--json", env=client.env, cwd=empty, stdin=nothing, stdout=pipe, stderr=nothing
+        )
+        try:
+            listed = json.loads((await child.communicate())[0])
+        finally:
+            if child.returncode is None:
+                child.kill()
+    for each in listed if isinstance(listed, list) else ():
+        if isinstance(each, dict) and each.get("pid") == client.pid:
+            return str(each.get("status"))
+    return ""
+
+
+def _is_halted(pid: int) -> bool:
+    try:
+        return psutil.Process(pid).status() in _HALTED
+    except psutil.NoSuchProcess:
+        return True
+    except psutil.Error:
+        return False

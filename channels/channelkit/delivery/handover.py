@@ -1,0 +1,79 @@
+"""Makes events a session's, and writes them to it. A push is on disk first, so a repeat is always marked."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import TypeVar
+
+from channelkit.access import gate
+from channelkit.access.bridge_handle import Bridges
+from channelkit.api.messages import Room
+from channelkit.delivery.overview import Overview
+from channelkit.delivery.presentation import present
+from channelkit.delivery.waits import Target
+from channelkit.sessions.session import Session
+from channelkit.store.event_rows import EventRow, GivenUp, Headline
+from channelkit.store.events import CHANGED_AT_ONCE
+from channelkit.store.store import Store
+from channelkit.store.table import time_of
+
+MOST_IN_OVERVIEW = 100_000
+REDELIVERED = {"redelivered": "true"}
+Waiting = TypeVar("Waiting", EventRow, Headline)
+
+
+@dataclass(frozen=True, slots=True)
+class Handover:
+    _store: Store
+    _bridges: Bridges
+
+    def push(self, event: EventRow, target: Target) -> bool:
+        """Within a change. Returns whether anything is written."""
+        if self._sender_was_removed(event):
+            self._store.events.give_up([event.seq], GivenUp.SENDER_REMOVED)
+            return False
+        if event.chat:
+            self._store.chats.note_session(event.bridge, event.chat, target.session.seq)
+        if not self._hand_over([event], target.session, None):
+            return False
+        content, meta = present(self._store, event)
+        self._store.after_commit(partial(target.connection.push, content, meta | REDELIVERED if event.holder else meta))
+        return True
+
+    async def gather(self, overview: Overview, lane: str, target: Target) -> None:
+        """Put a lane's alerts into an overview, a slice to a commit, so that the hub goes on meanwhile."""
+
+        def take_slice() -> tuple[int, list[Headline]]:
+            waiting = self._store.events.headlines(lane, min(CHANGED_AT_ONCE, MOST_IN_OVERVIEW - overview.size))
+            return len(waiting), self._hand_over(waiting, target.session, overview.seq)
+
+        taken = CHANGED_AT_ONCE
+        while taken == CHANGED_AT_ONCE and target.connection in target.session.ready:
+            taken, fresh = await self._store.commit(take_slice)
+            overview.add(fresh)
+
+    def push_overview(self, overview: Overview, target: Target, spare_characters: int) -> int:
+        """Returns its size. Its events are the session's already, so it goes even if its groups cannot be stored."""
+        content, meta, groups = overview.present(spare_characters)
+        self._store.commit_soon(partial(self._store.pushes.number_groups, target.session.seq, groups))
+        target.connection.push(content, meta | REDELIVERED if overview.has_repeats else meta)
+        return len(content) + sum(map(len, meta.values()))
+
+    def _hand_over(self, events: Sequence[Waiting], session: Session, digest: int | None) -> list[Waiting]:
+        """Returns those that the session has not been sent already."""
+        self._store.events.mark_pushed([each.seq for each in events], session.seq, self._store.clock.steady())
+        sent = self._store.pushes.already_with(session.seq, [each.seq for each in events if each.holder])
+        fresh = [each for each in events if each.seq not in sent]
+        self._store.pushes.add(session.seq, [each.seq for each in fresh], digest)
+        return fresh
+
+    def _sender_was_removed(self, event: EventRow) -> bool:
+        """What a stolen account sent must not arrive after its removal, unless the user replays it."""
+        handle, replayed = self._bridges.get(event.bridge), event.queued_at > time_of(event.seq) + 1
+        if not event.chat or not handle or not handle.bound or replayed:
+            return False
+        known = self._store.chats.get(handle.name, event.chat)
+        room = known.owner if known and isinstance(known.owner, Room) else None
+        return not gate.admits(handle, event.sender, room, bot=event.bot) and not (
+            handle.access and handle.access.problem
+        )

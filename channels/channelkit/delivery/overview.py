@@ -1,0 +1,165 @@
+"""Many alerts as the state of things: by cause, and worst first."""
+
+import json
+import re
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import dataclass, field
+from enum import IntEnum, auto
+from itertools import accumulate, groupby
+
+from channelkit.clock import iso
+from channelkit.delivery.presentation import core_meta
+from channelkit.store import ids
+from channelkit.store.event_rows import EventRow, Headline
+
+LINES_CHARACTERS = 5000
+"""Critical causes may take what is left of the session's budget besides."""
+INSTRUCTIONS_CHARACTERS = 2000
+NAMED_SOURCES = 2
+
+
+class Rank(IntEnum):
+    CRITICAL = auto()
+    AWAITED = auto()
+    FAILING = auto()
+    WARNING = auto()
+    OTHER = auto()
+    RESOLVED = auto()
+
+
+_HEADINGS = {
+    Rank.CRITICAL: "Critical:",
+    Rank.AWAITED: "A caller waits for the answer to each of these:",
+    Rank.FAILING: "Failing:",
+    Rank.WARNING: "Warnings:",
+    Rank.OTHER: "Other:",
+    Rank.RESOLVED: "Resolved or passing:",
+}
+_WORDS = {
+    rank: re.compile(rf"\b(?:{words})\b", re.IGNORECASE)
+    for rank, words in {
+        Rank.CRITICAL: "crit|critical|fatal|emergency|disaster|sev-?[01]|p[01]|^page$",
+        Rank.FAILING: "fail(?:s|ed|ing|ures?)?|errors?|firing|down|timed.out|triggered|^high$|^major$",
+        Rank.WARNING: "warn|warning",
+        Rank.OTHER: "^info$|^none$|^low$",
+    }.items()
+}
+_GOOD_NEWS = frozenset(("resolved", "success", "succeeded", "passed", "fixed"))
+_NUMBER = re.compile(r"\b[0-9a-f]{7,}\b|\d+")
+
+
+@dataclass(slots=True)
+class Group:
+    rank: Rank
+    title: str
+    since: float
+    seqs: list[int] = field(default_factory=list)
+    sources: dict[str, None] = field(default_factory=dict)
+    standing: int = 0
+    """The rest of `seqs` are earlier news of the same causes."""
+    varied: bool = False
+
+    def line(self, number: int) -> str:
+        earlier = len(self.seqs) - self.standing
+        what = self.title + " (and similar)" * self.varied + f", after {earlier:,} earlier" * bool(earlier)
+        sources = ", ".join(self.sources) if len(self.sources) <= NAMED_SOURCES else f"{len(self.sources):,} sources"
+        where = f"group {number}, newest {ids.event_id(max(self.seqs))}"
+        return f"- {self.standing:,} × {what}; from {sources} since {iso(self.since)[5:16]} [{where}]"
+
+
+class Overview:
+    def __init__(self, seq: int, head: EventRow) -> None:
+        self.seq = seq
+        self.size = 0
+        self.has_repeats = False
+        self._head = head
+        self._causes: dict[Hashable, Group] = {}
+        self._instructions: dict[str, str] = {}
+        """By source."""
+
+    def add(self, alerts: Iterable[Headline]) -> None:
+        """Those of one cause must come oldest first."""
+        for alert in alerts:
+            meta = json.loads(alert.meta)
+            rank, source = _rank(alert, meta), meta.get("route") or alert.user
+            key = (alert.bridge, alert.sender, alert.cause) if alert.cause and not alert.push_by else None
+            group = self._causes.setdefault(key or (rank, alert.title), Group(rank, alert.title, alert.sent_at))
+            group.rank, group.title, group.standing = rank, alert.title, 1 if key else group.standing + 1
+            group.since, group.sources[source[:60]] = min(group.since, alert.sent_at), None
+            group.seqs.append(alert.seq)
+            self._instructions[source] = meta.get("instruction", "")
+            self.size += 1
+            self.has_repeats |= bool(alert.holder)
+
+    def present(self, spare_characters: int) -> tuple[str, dict[str, str], list[list[int]]]:
+        """Content, meta, and the events of each numbered group."""
+        groups = _merged(self._causes.values())
+        # Titles that differ only in their numbers are merged, from the mildest up, until all fit.
+        for rank in reversed(Rank):
+            if _fitting(groups, spare_characters) < len(groups):
+                groups = _merged(groups, similar_in=rank)
+        shown = _fitting(groups, spare_characters)
+        digest_id, parts = ids.digest_id(self.seq), [group.seqs for group in groups[:shown]]
+        lines = [f"Overview of {self.size:,} alerts, too many to send one by one. Times are UTC."]
+        for rank, numbered in groupby(enumerate(groups[:shown], 1), lambda each: each[1].rank):
+            lines += [_HEADINGS[rank], *(group.line(number) for number, group in numbered)]
+        for rank, rest in groupby(groups[shown:], lambda group: group.rank):
+            kinds = list(rest)
+            parts.append([seq for group in kinds for seq in group.seqs])
+            more = f"{len(parts[-1]):,} more, of {len(kinds):,} other kinds ({rank.name.lower()})"
+            lines.append(f"- {more} [group {len(parts)}]")
+        lines.append(
+            f"Call inbox with event_id {digest_id} to list them all, with group too to list one group, "
+            "or with one event's ID to read it."
+        )
+        return "\n".join(lines), self._meta(digest_id), parts
+
+    def _meta(self, digest_id: str) -> dict[str, str]:
+        meta = core_meta(self._head) | {"event_id": digest_id, "chat_id": f"{self._head.bridge}:{digest_id}"}
+        meta.pop("message_id", None)
+        if len(self._instructions) > 1:
+            meta |= {"user": "channelkit", "user_id": "channelkit"}
+        elif route := json.loads(self._head.meta).get("route"):
+            meta["route"] = route
+        if instruction := self._instruction():
+            meta["instruction"] = instruction
+        return meta | {"digest": str(self.size)}
+
+    def _instruction(self) -> str:
+        if len(distinct := set(self._instructions.values())) == 1:
+            return distinct.pop()
+        lines = [f"For {source}: {text}" for source, text in self._instructions.items() if text]
+        whole = sum(total <= INSTRUCTIONS_CHARACTERS for total in accumulate(map(len, lines)))
+        return " ".join([*lines[:whole], *["Other sources' events have theirs in inbox."] * (whole < len(lines))])
+
+
+def _rank(alert: Headline, meta: Mapping[str, str]) -> Rank:
+    status = meta.get("status", "")
+    if not alert.push_by and _GOOD_NEWS & {status.lower(), meta.get("event", "").rpartition(".")[2].lower()}:
+        return Rank.RESOLVED
+    texts = filter(None, (meta.get("severity"), status, alert.title))
+    rank = next((rank for text in texts for rank, words in _WORDS.items() if words.search(text)), Rank.OTHER)
+    return min(rank, Rank.AWAITED) if alert.push_by else rank
+
+
+def _merged(groups: Iterable[Group], similar_in: Rank | None = None) -> list[Group]:
+    merged: dict[tuple[Rank, str], Group] = {}
+    for group in groups:
+        title = _NUMBER.sub("#", group.title) if group.rank is similar_in else group.title
+        if (first := merged.setdefault((group.rank, title), group)) is not group:
+            first.seqs += group.seqs
+            first.sources |= group.sources
+            first.standing, first.since = first.standing + group.standing, min(first.since, group.since)
+            first.varied |= group.varied or group.title != first.title
+    return sorted(merged.values(), key=lambda group: (group.rank, -len(group.seqs)))
+
+
+def _fitting(groups: list[Group], spare_characters: int) -> int:
+    room = LINES_CHARACTERS
+    for count, group in enumerate(groups):
+        size = len(group.line(count + 1)) + 1
+        borrowed = min(size, max(spare_characters, 0)) if group.rank is Rank.CRITICAL else 0
+        spare_characters, room = spare_characters - borrowed, room - size + borrowed
+        if room < 0:
+            return count
+    return len(groups)

@@ -1,0 +1,117 @@
+"""Why an event waits, or ended unseen. The router acts on the same value that people are shown."""
+
+import math
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import NamedTuple
+
+from channelkit.api.messages import Event
+from channelkit.config.config_file import ConfigFile
+from channelkit.delivery.choosing import choose_for
+from channelkit.sessions.session import Connection, Session, Sessions
+from channelkit.store.event_rows import EventRow, GivenUp
+from channelkit.store.store import Store
+
+CONGESTION_RECHECK_S = 0.1
+
+
+class Kind(Enum):
+    NO_SESSION = auto()
+    BUSY = auto()
+    PASSING = auto()
+    """It should be over in a moment."""
+    UNREAD = auto()
+    ENDED = auto()
+
+
+class Wait(NamedTuple):
+    kind: Kind
+    reason: str
+    remedy: str = ""
+    """For the user at the machine."""
+    until: float = math.inf
+    """When to look again, if nothing else changes."""
+
+    def __str__(self) -> str:
+        return "; ".join(filter(None, (self.reason, self.remedy)))
+
+
+class Target(NamedTuple):
+    session: Session
+    connection: Connection
+
+
+NO_HUB = Wait(Kind.NO_SESSION, "no hub answers", "run `channelkit start`")
+_GIVEN_UP = {
+    GivenUp.CANCELLED: "it was cancelled",
+    GivenUp.BLOCKED: "a UserPromptSubmit hook of the session blocked it",
+    GivenUp.SENDER_REMOVED: "its sender was removed while it waited",
+}
+_ENDED = {"expired": "it expired before a session took it", "unconfirmed": "three sessions had it, and none showed it"}
+
+
+def why_ended(event: EventRow) -> Wait | None:
+    if event.state not in _ENDED:
+        return None
+    reason = _GIVEN_UP.get(event.given_up) or _ENDED[event.state]
+    return Wait(Kind.ENDED, reason, "`channelkit events replay` sends it again")
+
+
+@dataclass(frozen=True, slots=True)
+class Waits:
+    _store: Store
+    _sessions: Sessions
+    _config_file: ConfigFile
+
+    def target(self, event: EventRow) -> Target | Wait:
+        """Where it can be written, turns and the budget aside."""
+        if not (session := choose_for(self._store, self._sessions, event)):
+            return self._no_session(event)
+        if session.stopped_at:
+            return Wait(Kind.NO_SESSION, f"the session “{session.name}” is suspended", "resume it with `fg`")
+        now, connection = self._store.clock.steady(), session.connection_for(event.bridge)
+        if not connection or connection not in session.ready:
+            return Wait(Kind.PASSING, f"the session “{session.name}” is connecting")
+        if connection.congested:
+            return Wait(Kind.PASSING, "the session is not reading", until=now + CONGESTION_RECHECK_S)
+        if (whole_at := max(event.parts_until, event.files_until)) > now:
+            return Wait(Kind.PASSING, "its parts or files are still arriving", until=whole_at)
+        return Target(session, connection)
+
+    def for_turn(self, session: Session) -> Wait | None:
+        if (until := session.turn.busy_until) > self._store.clock.steady() and self._config_file.hub.hold_while_busy:
+            return Wait(Kind.BUSY, f"Claude is busy in the session “{session.name}”", "it goes after the turn", until)
+        return None
+
+    def why(self, event: EventRow) -> Wait | None:
+        """None once Claude has seen it."""
+        if event.state == "pushed":
+            return self._unread(event)
+        if event.state != "stored":
+            return why_ended(event)
+        if isinstance(target := self.target(event), Wait):
+            return target
+        if busy := self.for_turn(target.session):
+            return busy
+        if event.digest_key:
+            return Wait(Kind.PASSING, "many alerts have come", "it goes in the next overview, within a minute")
+        return Wait(Kind.PASSING, "earlier events go first")
+
+    def public(self, event: EventRow, *, whole: bool) -> Event:
+        return self._store.events.public(event, whole=whole, why=str(self.why(event) or ""))
+
+    def _no_session(self, event: EventRow) -> Wait:
+        if name := event.addressed or event.tie.label:
+            remedy = f"open it in {event.tie_folder}" if event.tie_folder else "open a session with that name"
+            return Wait(Kind.NO_SESSION, f"the session “{name}” is not listening", remedy)
+        if any(each.serves(event.bridge) and not each.listens_to(event.bridge) for each in self._sessions):
+            reason = "Claude Code is running, but was started without this channel"
+            return Wait(Kind.NO_SESSION, reason, "start it again with `channelkit start`")
+        return Wait(Kind.NO_SESSION, "no Claude Code session is listening", "run `channelkit start`")
+
+    def _unread(self, event: EventRow) -> Wait:
+        if not (session := self._sessions.get(event.holder)):
+            return Wait(Kind.PASSING, "its session has just ended")
+        if self._store.pushes.is_queued(event.seq, session.seq) or session.turn.is_running(self._store.clock.steady()):
+            return Wait(Kind.UNREAD, f"the session “{session.name}” is busy", "it has the event in its queue")
+        return Wait(Kind.UNREAD, f"the session “{session.name}” has not picked it up", "run `channelkit doctor`")

@@ -1,0 +1,33 @@
+"""Which repositories a session's folder is a checkout of. Files are read, and git is never run."""
+
+import re
+from pathlib import Path
+
+LARGEST_CONFIG_BYTES = 1024 * 1024
+_SECTION = re.compile(r"^[ \t]*\[", re.MULTILINE)
+_URL = re.compile(r'^[ \t]*url[ \t]*=[ \t]*"?([^\s";#]+)', re.MULTILINE | re.IGNORECASE)
+
+
+def repo_key(name_or_address: str) -> str:
+    """`owner/name`, which is the same in a repository's SSH and HTTPS addresses and in what services call it."""
+    parts = re.split("[:/]", name_or_address.lower().rstrip("/").removesuffix(".git"))
+    return "/".join(parts[-2:]) if len(parts) > 1 else ""
+
+
+def repos_of(folder: str) -> list[str]:
+    try:
+        git = next(found for each in (Path(folder), *Path(folder).parents) if (found := each / ".git").exists())
+        if git.is_file():  # A worktree or a submodule.
+            git = git.parent / _read(git).removeprefix("gitdir:").strip()
+        config = _read(git / _read(git / "commondir").strip() / "config")
+    except (StopIteration, OSError, ValueError):
+        return []
+    remotes = (section for section in _SECTION.split(config) if section.lower().startswith("remote "))
+    return sorted({key for section in remotes for url in _URL.findall(section) if (key := repo_key(url))})
+
+
+def _read(path: Path) -> str:
+    if not path.is_file():
+        return ""
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        return file.read(LARGEST_CONFIG_BYTES)

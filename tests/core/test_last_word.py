@@ -1,0 +1,107 @@
+"""A chat gets Claude's last word, however late it comes, and nobody else's."""
+
+import pytest
+
+from channelkit.clock import iso
+from channelkit.testing import until
+from tests.support.steps import held, settle, typed_turn
+
+RUNNING = [{"id": "b1", "type": "shell", "status": "running"}]
+REPORT = "<task-notification>\n<task-id>b1</task-id>\n<status>failed</status>\n</task-notification>"
+
+
+@pytest.fixture
+async def host(rig, chat):
+    """In a turn that user 1 started."""
+    host = await rig.session("chat", hooks=True)
+    await chat.say("fix the build")
+    await host.next_event()
+    await host.hook("PreToolUse", tool_name="Bash")
+    return host
+
+
+@pytest.mark.parametrize("first_word", ["final text", "reply"])
+@pytest.mark.parametrize("calls_a_tool", [False, True])
+async def test_a_continued_turn_sends_its_correction(rig, chat, host, first_word, calls_a_tool):
+    if first_word == "reply":
+        await host.reply(host.events[0], "All fixed.")
+    await host.hook("Stop", last_assistant_message="All fixed.")
+    await chat.shown("All fixed.")
+    if calls_a_tool:
+        await host.hook("PreToolUse", tool_name="Bash")
+    await host.hook("Stop", last_assistant_message="One test still fails.", stop_hook_active=True)
+    await chat.shown("One test still fails.")
+    assert rig.events()[0].replies == ("All fixed.", "One test still fails.")
+
+
+async def test_a_continued_turn_that_has_replied_sends_no_more(rig, chat, host):
+    await host.hook("Stop", last_assistant_message="All fixed.")
+    await chat.shown("All fixed.")
+    await host.hook("PreToolUse", tool_name="reply")
+    await host.reply(host.events[0], "Not quite.")
+    await host.hook("Stop", last_assistant_message="I replied.", stop_hook_active=True)
+    await settle(rig)
+    assert chat.texts() == ["All fixed.", "Not quite."]
+
+
+async def test_a_background_tasks_result_reaches_the_chat_that_started_it(chat, host):
+    await host.hook("Stop", last_assistant_message="Started.", background_tasks=RUNNING)
+    await chat.say("thanks")
+    assert not (await host.next_event()).mid_turn
+    await host.hook("Stop", last_assistant_message="Welcome.", background_tasks=RUNNING)
+    await host.hook("UserPromptSubmit", prompt=REPORT)
+    await host.hook("Stop", last_assistant_message="The build failed.")
+    await chat.shown("The build failed.")
+
+
+@pytest.mark.parametrize("between", ["another chat", "the terminal"])
+async def test_after_another_audience_a_tasks_result_goes_to_nobody(rig, chat, host, between):
+    await host.hook("Stop", last_assistant_message="Started.", background_tasks=RUNNING)
+    if between == "the terminal":
+        await typed_turn(host)
+    else:
+        await chat.say("hello", sender="2")
+        await host.next_event()
+    await host.hook("Stop", last_assistant_message="Hello.", background_tasks=RUNNING)
+    await host.hook("UserPromptSubmit", prompt=REPORT)
+    await host.hook("Stop", last_assistant_message="PRIVATE")
+    await settle(rig)
+    assert "PRIVATE" not in str(chat.sent)
+
+
+async def test_a_task_from_the_terminal_does_not_report_to_a_later_chat(rig, chat, host):
+    await host.hook("Stop")
+    await typed_turn(host)
+    await host.hook("Stop", background_tasks=RUNNING)
+    await chat.say("hello")
+    await host.next_event()
+    await host.hook("Stop", last_assistant_message="Hello.", background_tasks=RUNNING)
+    await host.hook("UserPromptSubmit", prompt=REPORT)
+    await host.hook("Stop", last_assistant_message="PRIVATE")
+    await chat.shown("Hello.")
+    await settle(rig)
+    assert "PRIVATE" not in str(chat.sent)
+
+
+async def test_an_event_that_another_hook_blocks_is_not_seen_and_says_why(rig, chat, host):
+    await host.hook("Stop")
+    host.busy = True
+    receipt = await chat.say("my password is hunter2", sender="2")
+    await host.hook("UserPromptSubmit", prompt=(tag := host.tag(await host.next_event())))
+    await rig.clock.advance(1)
+    content = f"UserPromptSubmit operation blocked by hook:\nno passwords\n\nOriginal prompt: {tag}"
+    host.record({"type": "system", "preventContinuation": True, "timestamp": iso(rig.clock.now()), "content": content})
+    await rig.skip_until(lambda: "hook of the session blocked it" in str(chat.texts("2")))
+    event = chat.core.event(receipt.event_id)
+    assert (event.state, "blocked it" in event.why) == ("unconfirmed", True)
+    await chat.say("next")
+    await until(lambda: host.events[-1].content == "next")
+
+
+async def test_in_plan_mode_the_chat_gets_the_plan_and_the_final_text(chat, host):
+    """The client refuses `reply` there, so the call never arrives."""
+    call = await held(host, tool_name="ExitPlanMode", tool_input={"plan": "1. Pin the version"})
+    await chat.shown("Pin the version")
+    await host.hook("Stop", last_assistant_message="That is my plan.")
+    await chat.shown("That is my plan.")
+    await call
