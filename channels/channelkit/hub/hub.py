@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import json
+import socket
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Literal
@@ -34,6 +35,8 @@ CHORES_EVERY_S = 1
 # However short `hub.linger_s` is, whoever started the hub needs time to connect.
 FIRST_CONNECTION_S = 5
 HANDSHAKE_S = 1
+ACCEPT_AGAIN_S = 0.05
+WARN_AGAIN_S = 60
 
 
 class Hub:
@@ -68,10 +71,8 @@ class Hub:
             self._farewell.set_result(why)
 
     async def serve(self, held: Claim, *, lingers: bool) -> Farewell:
-        def accept(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-            self._callers.spawn(self._serve_caller(reader, writer))
-
-        server = await asyncio.start_unix_server(accept, sock=held.listener, limit=LONGEST_LINE_BYTES + 1)
+        held.listener.setblocking(False)
+        accepting = asyncio.create_task(self._accept(held.listener))
         log.info("hub started", version=__version__)
         self._parts.store.ground.add(*held.paths)
         held.announce_serving()
@@ -85,10 +86,27 @@ class Hub:
             return await asyncio.shield(self._farewell)
         finally:
             self.leave("ending")
-            await self._shut_down(server, self._farewell.result())
+            accepting.cancel()
+            await asyncio.wait([accepting])
+            held.listener.close()
+            await self._shut_down(self._farewell.result())
 
-    async def _shut_down(self, server: asyncio.Server, why: Farewell) -> None:
-        server.close()
+    async def _accept(self, listener: socket.socket) -> None:
+        """Out of descriptors, asyncio's own server would log a hundred tracebacks at each try."""
+        quiet_until = 0.0
+        while True:
+            try:
+                caller, _ = await asyncio.get_running_loop().sock_accept(listener)
+                streams = await asyncio.open_unix_connection(sock=caller, limit=LONGEST_LINE_BYTES + 1)
+            except OSError as error:
+                if (now := self._clock.elapsed()) >= quiet_until:
+                    quiet_until = now + WARN_AGAIN_S
+                    log.warning("callers must wait", problem=explain(error))
+                await asyncio.sleep(ACCEPT_AGAIN_S)
+            else:
+                self._callers.spawn(self._serve_caller(*streams))
+
+    async def _shut_down(self, why: Farewell) -> None:
         await self.supervisor.close()
         self._chores.cancel()
         self._parts.lifecycle.suspend()
@@ -195,7 +213,8 @@ class Hub:
                 try:
                     chore()
                 except Exception as error:
-                    log.warning("a chore failed", problem=explain(error), exc_info=not isinstance(error, ChannelError))
+                    unexpected = not isinstance(error, ChannelError | OSError)
+                    log.warning("a chore failed", problem=explain(error), exc_info=unexpected)
             await self._clock.sleep(CHORES_EVERY_S)
 
     def _check_ground(self) -> None:

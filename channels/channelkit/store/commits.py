@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import errno
 import sqlite3
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -71,7 +72,7 @@ class Commits:
         try:
             this.result = change()
         except Exception as raised:
-            error = raised
+            error = _classified(raised)
         self._change, error = None, this.failure or error
         if this.has_savepoint:
             error = self._release(error)
@@ -210,6 +211,13 @@ class Commits:
             change.settle(failure and Unavailable(str(failure)))
         if failure and group:
             self.rolled_back.fire()
+
+
+def _classified(error: Exception) -> Exception:
+    """Any change may need a descriptor, if only for a late import. Its caller should then try again."""
+    if isinstance(error, OSError) and error.errno in (errno.EMFILE, errno.ENFILE):
+        return Unavailable("the hub has run out of file descriptors, so nothing was done; try again shortly")
+    return error
 
 
 def _run_each(effects: Iterable[Effect]) -> None:
