@@ -66,14 +66,18 @@ class Pushes(Table[HeldPush]):
         self._write(f"UPDATE pushes SET queued = 1 WHERE {_UNDER_TAG} AND NOT queued", *_key(session, tag))
 
     def lapse_untraced(self, session: int) -> list[int]:
-        """Allow a second push of what left no trace in the session, and return those events."""
-        untraced = self._column(
-            """SELECT seq FROM events JOIN pushes USING (seq) WHERE state NOT IN ('seen', 'answered')
-               AND state IN ('stored', 'pushed') AND session = ?1 AND holder = ?1 AND NOT queued""",
-            session,
+        """Allow a second push of what left no trace in the session, and return those events that it still holds.
+
+        The others have gone on to another session, and may yet come back.
+        """
+        _, untraced = self._run(
+            """SELECT seq, holder FROM events JOIN pushes USING (seq) WHERE state NOT IN ('seen', 'answered')
+               AND state IN ('stored', 'pushed') AND session = ? AND NOT queued""",
+            [session],
         )
-        self._write(f"UPDATE pushes SET lapsed = 1 WHERE session = ? AND seq {IN_LIST}", session, json.dumps(untraced))
-        return untraced
+        seqs = json.dumps([seq for seq, _ in untraced])
+        self._write(f"UPDATE pushes SET lapsed = 1 WHERE session = ? AND seq {IN_LIST}", session, seqs)
+        return [seq for seq, holder in untraced if holder == session]
 
 
 def _key(session: int, tag: str) -> tuple[int, int | None, int | None]:
