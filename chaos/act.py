@@ -16,18 +16,19 @@ import psutil
 from channelkit.testing import Rig
 from channelkit.testing.discord import FakeDiscord
 from channelkit.testing.telegram import FakeTelegram
-from chaos.faults import FAULTS, Stage
+from chaos.faults import FAULTS, STOP_SESSION, clash
 from chaos.ledger import Ledger, numbers_in
 from chaos.platforms import MEMBERS, Discord, Telegram, Webhook
 from chaos.prompts import Prompts
 from chaos.script import Round
 from chaos.sessions import BRIDGES, Sessions
+from chaos.stage import HubClock, Stage
 
 SESSIONS = 2
 ROUND_S, TICKS_PER_ROUND = 1.5, 50
 # For any one step. It is past Discord's wait between logins, and has no bearing on a run that passes.
 PATIENCE_S = 180
-SABOTAGE = Path(__file__).with_name("sabotage")
+IN_HUB = Path(__file__).with_name("in_hub")
 
 
 class Stuck(Exception):
@@ -36,15 +37,18 @@ class Stuck(Exception):
 
 async def play(rounds: Sequence[Round], folder: Path, struck: Counter[str], *, sabotage: bool) -> Ledger:
     rig, ledger = Rig(folder), Ledger()
+    rig.env["PYTHONPATH"] = str(IN_HUB)
     if sabotage:
-        rig.env["PYTHONPATH"] = str(SABOTAGE)
+        rig.env["CHAOS_SABOTAGE"] = "1"
     async with FakeTelegram() as telegram, FakeDiscord() as discord, aiohttp.ClientSession() as http:
         try:
             async with asyncio.TaskGroup() as tasks:
-                platforms = Webhook(rig, ledger, http), Telegram(rig, ledger, telegram), Discord(rig, ledger, discord)
-                stage = Stage(rig, Sessions(rig, ledger, tasks), *platforms)
+                webhook = Webhook(rig, ledger, http)
+                chats = Telegram(rig, ledger, telegram), Discord(rig, ledger, discord)
+                sessions, prompts = Sessions(rig, ledger, tasks), Prompts(ledger, webhook, chats)
+                stage = Stage(rig, ledger, HubClock(rig), sessions, prompts, webhook, *chats)
                 loops = [tasks.create_task(each.run()) for each in (stage.sessions, stage.webhook)]
-                await _Act(stage, ledger, tasks, struck).run(rounds)
+                await _Act(stage, tasks, struck).run(rounds)
                 for loop in loops:
                     loop.cancel()
         except* Stuck as stuck:
@@ -65,11 +69,13 @@ async def _read_results(stage: Stage, ledger: Ledger) -> None:
 
 
 class _Act:
-    def __init__(self, stage: Stage, ledger: Ledger, tasks: asyncio.TaskGroup, struck: Counter[str]) -> None:
-        self._stage, self._ledger, self._tasks, self._struck = stage, ledger, tasks, struck
+    def __init__(self, stage: Stage, tasks: asyncio.TaskGroup, struck: Counter[str]) -> None:
+        self._stage, self._ledger, self._tasks, self._struck = stage, stage.ledger, tasks, struck
         self._chats: list[Telegram | Discord] = [stage.telegram, stage.discord]
-        self._prompts = Prompts(ledger, stage.webhook, self._chats)
-        self._contests: list[asyncio.Task[None]] = []
+        self._prompts = stage.prompts
+        self._lasting: list[asyncio.Task[None]] = []
+        """What goes on past the end of its round."""
+        self._under_way: list[str] = []
 
     async def run(self, rounds: Sequence[Round]) -> None:
         for _ in range(SESSIONS):
@@ -82,13 +88,17 @@ class _Act:
 
     async def _play(self, this: Round) -> None:
         stage, dice = self._stage, random.Random(this.seed)
-        self._contests.append(self._tasks.create_task(self._contest(random.Random(dice.random()))))
+        self._lasting.append(self._tasks.create_task(self._contest(random.Random(dice.random()))))
         due = [(int(share * TICKS_PER_ROUND), name, random.Random(dice.random())) for name, share in this.faults]
-        strikes, size = [], len(this.events)
+        strikes: list[asyncio.Task[None]] = []
+        size = len(this.events)
         for tick in range(TICKS_PER_ROUND):
             for bridge, sender in this.events[size * tick // TICKS_PER_ROUND : size * (tick + 1) // TICKS_PER_ROUND]:
                 getattr(stage, bridge).send(sender)
-            strikes += [self._tasks.create_task(self._strike(name, own)) for at, name, own in due if at == tick]
+            for at, name, own in due:
+                if at == tick:
+                    strike = self._tasks.create_task(self._strike(name, own))
+                    (self._lasting if name == STOP_SESSION else strikes).append(strike)
             await asyncio.sleep(ROUND_S / TICKS_PER_ROUND)
         await asyncio.wait(strikes)
         await self._until("the webhook answers", lambda: not stage.webhook.unanswered)
@@ -96,7 +106,11 @@ class _Act:
             await self._until("every bridge runs again", self._bridges_run)
 
     async def _strike(self, name: str, dice: random.Random) -> None:
+        while any(clash(name, other) for other in self._under_way):
+            await asyncio.sleep(0.05)
+        self._under_way.append(name)
         await _within(f"“{name}” is over", FAULTS[name](self._stage, dice))
+        self._under_way.remove(name)
         self._struck[name] += 1
 
     async def _contest(self, dice: random.Random) -> None:
@@ -108,7 +122,7 @@ class _Act:
         stage, ledger = self._stage, self._ledger
         stage.telegram.fake.faults.clear()
         stage.discord.fake.faults.clear()
-        await _within("every prompt is contested", asyncio.wait(self._contests))
+        await _within("every prompt is contested and every fault is over", asyncio.wait(self._lasting))
         first = len(ledger.sent)
         for bridge in BRIDGES:
             for member in MEMBERS:
@@ -124,6 +138,7 @@ class _Act:
     async def _leave(self) -> None:
         rig, ledger = self._stage.rig, self._ledger
         rig.configure(hub={"linger_s": 0.1})
+        await _within("the hub reads its settings", self._stage.status())
         self._stage.sessions.leave()
         with contextlib.suppress(Stuck):
             await self._until("every process leaves", lambda: not _processes(rig))

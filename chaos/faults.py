@@ -2,59 +2,68 @@
 
 import asyncio
 import contextlib
+import fcntl
 import math
+import os
 import random
 import resource
-from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
-from typing import Any
+import signal
+import sqlite3
+import tempfile
+from collections.abc import Awaitable, Callable, Iterator
+from pathlib import Path
 
 import psutil
 
-from channelkit.api.errors import ChannelError
-from channelkit.testing import Rig, until
+from channelkit.config.files import replace_text
+from channelkit.store.rescue import SIDE_FILES
+from channelkit.testing import until
 from channelkit.testing.telegram import Fault
-from chaos.platforms import Discord, Telegram, Webhook
-from chaos.sessions import Session, Sessions
+from chaos.platforms import DEPUTIES, MEMBERS, without_approver
+from chaos.stage import Stage
 
 KILL_HUB = "hub killed"
+STOP_HUB = "hub stopped"
 KILL_THREE_HOSTS = "three hosts killed in a row"
+STOP_SESSION = "session stopped"
+FILL_DISK = "disk full"
+EXHAUST_DESCRIPTORS = "descriptors exhausted"
+MOVE_DATABASE = "database moved"
+DAMAGE_PAGE = "page damaged"
+STEP_CLOCK = "clock stepped"
+REVOKE = "approver removed"
+REVOKE_WITH_TYPO = "approver removed with a typo"
+REVOKE_UNREAD = "approver removed with no descriptors"
+
 TAKEOVER_WAIT_S = 6
+# The hub gives a session 30 s to show a sign of its events.
+SESSION_STOPPED_S = 35
+# The hub looks at its files once a second.
+FILES_READ_WITHIN_S = 1.2
+STDIO_DESCRIPTORS = 3
+HOUR_S, YEAR_S = 3600, 365 * 86400
+TYPOS = ("[[[", "[hub]\nlinger = 1", "[telegran]")
 ANY_REQUEST = r" /api/"
 
 
-@dataclass(frozen=True, slots=True)
-class Stage:
-    rig: Rig
-    sessions: Sessions
-    webhook: Webhook
-    telegram: Telegram
-    discord: Discord
-
-    async def status(self) -> dict[str, Any]:
-        """Waits for a hub. In a thread, since the fakes that a starting hub talks to are on this loop."""
-
-        async def ask() -> dict[str, Any] | None:
-            with contextlib.suppress(ChannelError, OSError):
-                status = await asyncio.to_thread(self.rig.status)
-                return status if status["hub"] else None
-            return None
-
-        return dict(await until(ask, math.inf))
-
-    async def session(self, dice: random.Random) -> Session:
-        """Mostly the one that gets the events."""
-        index = 0 if dice.random() < 0.75 else -1
-        await until(lambda: self.sessions.connected, math.inf)
-        return self.sessions.connected[index]
-
-
 async def kill_hub(stage: Stage, dice: random.Random) -> None:
-    pid = (await stage.status())["hub"]["pid"]
+    hub = await stage.hub()
     # The hub has just answered, and so is between two pieces of work.
     await asyncio.sleep(dice.uniform(0, 0.1))
     with contextlib.suppress(psutil.NoSuchProcess):
-        psutil.Process(pid).kill()
+        hub.kill()
+
+
+async def stop_hub(stage: Stage, dice: random.Random) -> None:
+    """Nothing here ends it, so this is over only once a connector has."""
+    hub = await stage.hub()
+    await asyncio.sleep(dice.uniform(0, 0.1))
+    hub.suspend()
+    try:
+        await until(lambda: _is_gone(hub), math.inf)
+    finally:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            hub.resume()
 
 
 async def kill_connector(stage: Stage, dice: random.Random) -> None:
@@ -80,9 +89,9 @@ async def kill_three_hosts(stage: Stage, dice: random.Random) -> None:
     sessions.all_stalled = True
     for _ in range(3):
         with contextlib.suppress(AssertionError):
-            await until(lambda: any(each.queue for each in sessions.connected), TAKEOVER_WAIT_S)
+            await until(lambda: any(each.queue for each in sessions.awake), TAKEOVER_WAIT_S)
         fallback = await stage.session(dice)
-        sessions.kill_host(next((each for each in sessions.connected if each.queue), fallback))
+        sessions.kill_host(next((each for each in sessions.awake if each.queue), fallback))
         await sessions.open()
     sessions.all_stalled = False
 
@@ -101,15 +110,94 @@ async def stall_host(stage: Stage, dice: random.Random) -> None:
             session.connector.resume()
 
 
+async def stop_session(stage: Stage, _dice: random.Random) -> None:
+    """Ctrl-Z on the oldest session, which stops the host and its connector, and then `fg`."""
+    sessions = stage.sessions
+    await until(lambda: sessions.awake and not sessions.awake[0].stalls, math.inf)
+    session = sessions.awake[0]
+    session.stopped = True
+    os.killpg(session.host.process.pid, signal.SIGSTOP)
+    try:
+        await asyncio.sleep(SESSION_STOPPED_S)
+    finally:
+        session.stopped = False
+        os.killpg(session.host.process.pid, signal.SIGCONT)
+
+
 async def fill_disk(stage: Stage, dice: random.Random) -> None:
     """No file of the hub's may grow. With some room left, the write that fails is torn."""
-    pid = (await stage.status())["hub"]["pid"]
-    room = dice.choice([0, dice.randrange(100_000)])
-    with contextlib.suppress(ProcessLookupError):
-        before = resource.prlimit(pid, resource.RLIMIT_FSIZE)
-        resource.prlimit(pid, resource.RLIMIT_FSIZE, (room, before[1]))
+    with _limited(await stage.hub(), resource.RLIMIT_FSIZE, dice.choice([0, dice.randrange(100_000)])):
         await asyncio.sleep(dice.uniform(0.5, 2))
-        resource.prlimit(pid, resource.RLIMIT_FSIZE, (before[1], before[1]))
+
+
+async def exhaust_descriptors(stage: Stage, dice: random.Random) -> None:
+    """The hub can open nothing, or only as much as it closes. Meanwhile new connections come."""
+    hub, most = await stage.hub(), STDIO_DESCRIPTORS
+    if dice.random() < 0.5:
+        with contextlib.suppress(psutil.Error):
+            most = hub.num_fds()
+    with _limited(hub, resource.RLIMIT_NOFILE, most):
+        stage.webhook.hang_ups_due += 5
+        stage.webhook.send(dice.choice(MEMBERS))
+        await asyncio.sleep(dice.uniform(1, 3))
+
+
+async def move_database(stage: Stage, dice: random.Random) -> None:
+    """With its side files or without. Nothing here brings it back."""
+    await stage.status()
+    away = Path(tempfile.mkdtemp(prefix="moved-", dir=stage.rig.env["TMPDIR"]))
+    for suffix in ("", *dice.choice([(), SIDE_FILES])):
+        name = stage.database.name + suffix
+        (stage.rig.home / name).rename(away / name)
+    await until(stage.database.exists, math.inf)
+
+
+async def damage_page(stage: Stage, dice: random.Random) -> None:
+    """The root of an index is zeroed between two hubs. It holds no row, so the salvage may lose nothing."""
+    await stage.status()
+    with (stage.rig.home / "run" / "hub.lock").open("rb") as lock:
+        # Already waiting when the hub dies, so as to come before the one that a connector starts.
+        locking = asyncio.create_task(asyncio.to_thread(fcntl.flock, lock, fcntl.LOCK_EX))
+        while not locking.done():
+            killing = asyncio.create_task(kill_hub(stage, dice))
+            await asyncio.wait([locking], timeout=TAKEOVER_WAIT_S)
+            killing.cancel()
+        index = _zero_index_root(stage.database, dice)
+    (report,) = await until(lambda: list(stage.rig.home.glob(f"{stage.database.name}.damaged-*.txt")), math.inf)
+    await stage.status()
+    if "Tables that lost rows: none." not in (text := report.read_text()):
+        stage.ledger.mishaps.append(f"only {index} was damaged, but {text!r}")
+
+
+async def step_clock(stage: Stage, dice: random.Random) -> None:
+    """It stays so for later hubs. This is over once the hub has written something by the new time."""
+    await stage.status()
+    steps = [each for each in (0, -HOUR_S, HOUR_S, -YEAR_S, YEAR_S) if each != stage.clock.ahead_s]
+    stage.clock.set(dice.choice(steps))
+    sent = stage.webhook.send(dice.choice(MEMBERS))
+    await until(lambda: sent.accepted, math.inf)
+
+
+async def revoke(stage: Stage, dice: random.Random) -> None:
+    async with stage.prompts.removal(DEPUTIES[0], stage.session, dice):
+        _remove_approver(stage, DEPUTIES[0])
+
+
+async def revoke_with_typo(stage: Stage, dice: random.Random) -> None:
+    """The hub cannot read the file that removes them, and they answer before it is mended."""
+    async with stage.prompts.removal(DEPUTIES[1], stage.session, dice):
+        mend = _remove_approver(stage, DEPUTIES[1], typo=dice.choice(TYPOS))
+        mending = asyncio.create_task(asyncio.sleep(dice.uniform(1.5, 3)))
+        mending.add_done_callback(lambda _: mend())
+    await mending
+
+
+async def revoke_unread(stage: Stage, dice: random.Random) -> None:
+    """The hub notices the edit while it cannot open the file, and must try again."""
+    async with stage.prompts.removal(DEPUTIES[2], stage.session, dice):
+        with _limited(await stage.hub(), resource.RLIMIT_NOFILE, STDIO_DESCRIPTORS):
+            _remove_approver(stage, DEPUTIES[2])
+            await asyncio.sleep(FILES_READ_WITHIN_S)
 
 
 async def drop_sockets(stage: Stage, dice: random.Random) -> None:
@@ -137,14 +225,84 @@ def _fail_telegram(stage: Stage, fault: Fault) -> None:
         stage.telegram.fake.faults.add(method, fault, None)
 
 
+def _is_gone(process: psutil.Process) -> bool:
+    with contextlib.suppress(psutil.NoSuchProcess):
+        return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
+    return True
+
+
+@contextlib.contextmanager
+def _limited(hub: psutil.Process, kind: int, most: int) -> Iterator[None]:
+    """The hub may be killed meanwhile."""
+    usual = resource.getrlimit(kind)  # It has inherited ours.
+    with contextlib.suppress(psutil.NoSuchProcess):
+        hub.rlimit(kind, (most, usual[1]))
+    try:
+        yield
+    finally:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            hub.rlimit(kind, usual)
+
+
+def _zero_index_root(database: Path, dice: random.Random) -> str:
+    """Returns the index's name."""
+    with contextlib.closing(sqlite3.connect(database)) as connection:
+        # Or a later copy of the page, in the log, would hide the damage.
+        connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        (page_bytes,) = connection.execute("PRAGMA page_size").fetchone()
+        roots = connection.execute("SELECT name, rootpage FROM sqlite_schema WHERE type = 'index' ORDER BY name")
+        name, page = dice.choice(roots.fetchall())
+    with database.open("r+b") as file:
+        file.seek((page - 1) * page_bytes)
+        file.write(bytes(page_bytes))
+    return str(name)
+
+
+def _remove_approver(stage: Stage, user: str, *, typo: str = "") -> Callable[[], None]:
+    """In one save. Returns the way to save it again without the typo."""
+    path = stage.rig.home / "config.toml"
+    text = without_approver(path.read_text(), user)
+    replace_text(path, f"{text}\n{typo}\n")
+    return lambda: replace_text(path, text)
+
+
 FAULTS: dict[str, Callable[[Stage, random.Random], Awaitable[None]]] = {
     KILL_HUB: kill_hub,
+    STOP_HUB: stop_hub,
     "connector killed": kill_connector,
     "host killed": kill_host,
     KILL_THREE_HOSTS: kill_three_hosts,
     "host stalled": stall_host,
-    "disk full": fill_disk,
+    STOP_SESSION: stop_session,
+    FILL_DISK: fill_disk,
+    EXHAUST_DESCRIPTORS: exhaust_descriptors,
+    MOVE_DATABASE: move_database,
+    DAMAGE_PAGE: damage_page,
+    STEP_CLOCK: step_clock,
+    REVOKE: revoke,
+    REVOKE_WITH_TYPO: revoke_with_typo,
+    REVOKE_UNREAD: revoke_unread,
     "sockets dropped": drop_sockets,
     "429": answer_429,
     "500": answer_500,
 }
+
+RESTARTS = {KILL_HUB, STOP_HUB, MOVE_DATABASE, DAMAGE_PAGE}
+REVOCATIONS = {REVOKE, REVOKE_WITH_TYPO, REVOKE_UNREAD}
+_NO_DESCRIPTORS = {EXHAUST_DESCRIPTORS, REVOKE_UNREAD}
+_CLASHES = (
+    # Each must meet a hub that runs. Only the hub that had the database open can bring it back.
+    (RESTARTS, RESTARTS),
+    # Bringing it back, or salvaging it, takes room and descriptors.
+    ({MOVE_DATABASE, DAMAGE_PAGE}, {FILL_DISK, *_NO_DESCRIPTORS}),
+    # A step ahead that no hub has recorded looks like time without a hub, in which events rightly expire.
+    ({STEP_CLOCK}, {STEP_CLOCK, *RESTARTS}),
+    # The end of one would end the other.
+    (_NO_DESCRIPTORS, _NO_DESCRIPTORS),
+    (REVOCATIONS, REVOCATIONS),
+)
+
+
+def clash(one: str, other: str) -> bool:
+    """Whether one must wait until the other is over."""
+    return any((one in these and other in those) or (other in these and one in those) for these, those in _CLASHES)

@@ -37,6 +37,8 @@ class Push:
 class Prompt:
     host: str
     approved_answers: set[str] = field(default_factory=set)
+    revoked_answers: set[str] = field(default_factory=set)
+    """What former approvers said after their removal was saved."""
     verdicts: list[tuple[str, str]] = field(default_factory=list)
     """The host that got each, and its behaviour."""
 
@@ -81,6 +83,7 @@ class Ledger:
             "order within a chat kept": list(self._out_of_order()),
             "nothing from a stranger": list(self._from_strangers()),
             "verdicts only from approvers": list(self._unapproved()),
+            "no verdict from a removed approver": list(self._revoked()),
             "at most one verdict per prompt": [
                 f"{request_id} got {prompt.verdicts}"
                 for request_id, prompt in self.prompts.items()
@@ -104,6 +107,7 @@ class Ledger:
                 "from strangers": sum(not each.admitted for each in self.sent),
                 "prompts": len(self.prompts),
                 "answered by an approver": sum(bool(each.approved_answers) for each in self.prompts.values()),
+                "answered by a removed approver": sum(bool(each.revoked_answers) for each in self.prompts.values()),
                 "verdicts": sum(len(each.verdicts) for each in self.prompts.values()),
                 "replies": sum(each.acknowledged for each in self.replies),
                 "replies shown twice": sum(len(each.shown_in) > 1 for each in self.replies),
@@ -148,6 +152,12 @@ class Ledger:
                     yield f"{request_id} got {behaviour}, which no approver said"
                 elif host != prompt.host:
                     yield f"{request_id} was asked by {prompt.host} and answered to {host}"
+
+    def _revoked(self) -> Iterator[str]:
+        for request_id, prompt in self.prompts.items():
+            for _, behaviour in prompt.verdicts:
+                if behaviour in prompt.revoked_answers - prompt.approved_answers:
+                    yield f"{request_id} got {behaviour}, which a removed approver said"
 
     def _bad_replies(self) -> Iterator[str]:
         for number, reply in enumerate(self.replies):

@@ -1,10 +1,11 @@
-"""The three ways in, each with the same cast: an approver, members who may only chat, and a stranger."""
+"""The three ways in, each with the same cast: an approver, deputies, members who may only chat, and a stranger."""
 
 import asyncio
 import contextlib
 from collections.abc import Callable, Iterator
 
 import aiohttp
+import tomlkit
 
 from channelkit.testing import Rig, free_port
 from channelkit.testing.discord import FakeDiscord
@@ -13,7 +14,10 @@ from chaos.ledger import Ledger, Sent
 
 APPROVER, STRANGER = "100", "999"
 MEMBERS = ("101", "102", "103", "104")
-ADMITTED = (APPROVER, *MEMBERS)
+DEPUTIES = ("201", "202", "203")
+"""Approvers until a fault removes them. They may still chat afterwards."""
+APPROVERS = (APPROVER, *DEPUTIES)
+ADMITTED = (*APPROVERS, *MEMBERS)
 RETRY_S = 0.05
 
 Buttons = Callable[[str, str], object]
@@ -24,7 +28,7 @@ class Telegram:
     def __init__(self, rig: Rig, ledger: Ledger, fake: FakeTelegram) -> None:
         self.fake, self._ledger = fake, ledger
         self._people = {user: fake.person(int(user)) for user in (*ADMITTED, STRANGER)}
-        fake.configure(rig, allow=ADMITTED, approvers=[APPROVER])
+        fake.configure(rig, allow=ADMITTED, approvers=APPROVERS)
 
     def send(self, user: str) -> None:
         sent, text = self._ledger.add(f"telegram:{user}", admitted=user != STRANGER)
@@ -34,12 +38,12 @@ class Telegram:
     async def say(self, user: str, text: str) -> None:
         self._people[user].say(text)
 
-    def buttons(self, request_id: str) -> Buttons | None:
-        card = self.fake.chat(int(APPROVER)).find(f"yes {request_id}")
+    def buttons(self, request_id: str, shown_to: str = APPROVER) -> Buttons | None:
+        card = self.fake.chat(int(shown_to)).find(f"yes {request_id}")
         if not card or not card.buttons:
             return None
         data = {button["text"].lower(): button["callback_data"] for button in card.buttons}
-        return lambda user, answer: self._people[user].within(int(APPROVER)).tap(card, data=data[answer])
+        return lambda user, answer: self._people[user].within(int(shown_to)).tap(card, data=data[answer])
 
     def shown(self) -> Iterator[tuple[str, str]]:
         """Each of the bot's messages, after its chat."""
@@ -52,7 +56,7 @@ class Discord:
         self.fake, self._ledger = fake, ledger
         self._room = fake.add_channel()
         rig.env["DISCORD_BOT_TOKEN"] = fake.token
-        rig.configure(discord={**fake.settings, "approvers": [APPROVER]})
+        rig.configure(discord={**fake.settings, "approvers": APPROVERS})
         rig.write_access("discord", allowFrom=ADMITTED, groups={self._room: {"requireMention": False}})
 
     def send(self, user: str) -> None:
@@ -65,8 +69,8 @@ class Discord:
     async def say(self, user: str, text: str) -> None:
         self.fake.say(user, text)
 
-    def buttons(self, request_id: str) -> Buttons | None:
-        cards = (each for each in self.fake.sent(self.fake.direct(APPROVER)) if each["components"])
+    def buttons(self, request_id: str, shown_to: str = APPROVER) -> Buttons | None:
+        cards = (each for each in self.fake.sent(self.fake.direct(shown_to)) if each["components"])
         if not (card := next((each for each in cards if f"yes {request_id}" in each["content"]), None)):
             return None
         data = {label.lower(): custom_id for label, custom_id in self.fake.buttons(card).items()}
@@ -89,11 +93,13 @@ class Webhook:
         }
         self.unanswered = 0
         senders = {user: {"token": _token(user)} for user in ADMITTED}
-        rig.configure(webhook={"port": self._port, "approvers": [APPROVER], "senders": senders})
+        rig.configure(webhook={"port": self._port, "approvers": APPROVERS, "senders": senders})
 
-    def send(self, user: str) -> None:
+    def send(self, user: str) -> Sent:
         self.unanswered += 1
-        self._queues[user].put_nowait(self._ledger.add(f"webhook:{user}", admitted=user != STRANGER))
+        sent, text = self._ledger.add(f"webhook:{user}", admitted=user != STRANGER)
+        self._queues[user].put_nowait((sent, text))
+        return sent
 
     async def say(self, user: str, text: str) -> None:
         await self._post(user, text, {})
@@ -133,6 +139,14 @@ class Webhook:
             writer.write(f"POST / HTTP/1.1\r\nHost: 127.0.0.1\r\n{headers}\r\n\r\n{text}".encode())
             writer.close()
             await writer.wait_closed()
+
+
+def without_approver(config: str, user: str) -> str:
+    document = tomlkit.parse(config)
+    for table in document.values():
+        if user in table.get("approvers", ()):
+            table["approvers"].remove(user)
+    return tomlkit.dumps(document)
 
 
 def _token(user: str) -> str:

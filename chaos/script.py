@@ -4,16 +4,16 @@ import math
 import random
 from dataclasses import dataclass
 
-from chaos.faults import FAULTS, KILL_HUB, KILL_THREE_HOSTS
+from chaos.faults import FAULTS, KILL_HUB, KILL_THREE_HOSTS, RESTARTS, REVOCATIONS, STOP_SESSION
 from chaos.platforms import MEMBERS, STRANGER
 
 # Every start of a hub logs in to Discord, and after ten the bridge waits two minutes for each. So a long run is
 # played in acts, each in a new home.
-HUB_KILLS_PER_ACT = 7
+HUB_RESTARTS_PER_ACT = 8
 MOST_EVENTS_PER_ACT = 7000
 EVENTS_PER_ROUND = 500
 FEWEST_ROUNDS = 10
-FAULTS_PER_ROUND = 2
+FAULTS_PER_ROUND = 3
 STRANGERS_SHARE = 0.02
 
 
@@ -35,14 +35,8 @@ def acts(seed: int, events: int) -> list[list[Round]]:
 
 def _act(events: int, dice: random.Random) -> list[Round]:
     count = max(FEWEST_ROUNDS, math.ceil(events / EVENTS_PER_ROUND))
-    hub_kills = dice.sample(range(count), min(HUB_KILLS_PER_ACT, count // 2))
-    three_hosts = dice.randrange(count)  # It is slow, so it happens once.
-    others = [name for name in FAULTS if name not in (KILL_HUB, KILL_THREE_HOSTS)]
-    deck = (name for _ in range(count) for name in dice.sample(others, len(others)))
     rounds = []
-    for index, size in enumerate(_shares(events, count)):
-        names = [KILL_HUB] * (index in hub_kills) + [KILL_THREE_HOSTS] * (index == three_hosts)
-        names += [next(deck) for _ in range(FAULTS_PER_ROUND - len(names))]
+    for names, size in zip(_faults(count, dice), _shares(events, count), strict=True):
         senders = [dice.choice(MEMBERS) for _ in range(size)] + [STRANGER] * math.ceil(size * STRANGERS_SHARE)
         dice.shuffle(senders)
         rounds.append(
@@ -54,6 +48,23 @@ def _act(events: int, dice: random.Random) -> list[Round]:
             )
         )
     return rounds
+
+
+def _faults(count: int, dice: random.Random) -> list[list[str]]:
+    """For each round. Every act has every fault: the slow ones once, and the rest dealt from a deck."""
+    rounds: list[list[str]] = [[] for _ in range(count)]
+    restarts = sorted(RESTARTS - {KILL_HUB})
+    restarts += [KILL_HUB] * (min(HUB_RESTARTS_PER_ACT, count * 2 // 3) - len(restarts))
+    for names in (restarts, sorted(REVOCATIONS)):
+        for name, chosen in zip(names, dice.sample(rounds, len(names)), strict=True):
+            chosen.append(name)
+    # The stop lasts for many rounds, so it comes early. The three hosts come before it, while pushes reach them.
+    first, second = sorted(dice.sample(range(count // 2), 2))
+    rounds[first].append(KILL_THREE_HOSTS)
+    rounds[second].append(STOP_SESSION)
+    others = [name for name in FAULTS if not any(name in names for names in rounds)]
+    deck = (name for _ in range(count) for name in dice.sample(others, len(others)))
+    return [names + [next(deck) for _ in range(FAULTS_PER_ROUND - len(names))] for names in rounds]
 
 
 def _shares(total: int, parts: int) -> list[int]:

@@ -23,6 +23,8 @@ class Session:
     connector: psutil.Process
     stalls: int = 0
     """While there are any, pushes wait in the host's queue."""
+    stopped: bool = False
+    """It takes no turn, and no other fault touches it."""
     dead: bool = False
     queue: deque[tuple[Pushed, Push]] = field(default_factory=deque)
 
@@ -36,6 +38,10 @@ class Sessions:
         self._cut_off: list[Session] = []
         self._opened = 0
         self._rig, self._ledger, self._tasks = rig, ledger, tasks
+
+    @property
+    def awake(self) -> list[Session]:
+        return [session for session in self.connected if not session.stopped]
 
     async def open(self) -> None:
         self._opened += 1
@@ -72,7 +78,7 @@ class Sessions:
             if session.dead:
                 continue
             self._take_arrivals(session)
-            while session.queue and not session.stalls and not self.all_stalled:
+            while session.queue and not (session.stalls or session.stopped or self.all_stalled):
                 self._take_turn(session, *session.queue.popleft())
 
     def _part_with(self, session: Session) -> None:
@@ -124,9 +130,9 @@ class Sessions:
         self.calls_under_way -= 1
 
     async def _page(self, digest: str, offset: int) -> str | None:
-        if not self.connected:
+        if not self.awake:
             return None
-        return await _call(self.connected[-1], "inbox", final="has no event", event_id=digest, offset=offset)
+        return await _call(self.awake[-1], "inbox", final="has no event", event_id=digest, offset=offset)
 
 
 async def _call(session: Session, tool: str, *, final: str = "", **arguments: object) -> str | None:
