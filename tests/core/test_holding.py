@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from channelkit import Message
+from channelkit import Attachment, Message
 from channelkit.clock import iso
 from channelkit.testing import until
 from tests.support.steps import held, rejoined, settle, typed_turn
@@ -180,6 +180,17 @@ async def test_an_edit_replaces_a_message_that_still_waits(rig, chat, host):
     await host.next_event()
     await settle(rig)
     assert [each.content for each in (*host.events, *rig.events())] == ["deploy to staging"] * 2
+
+
+async def test_an_edit_of_a_seen_message_has_its_quote_and_files(rig, chat):
+    host = await rig.session("chat")
+    chat.downloads["f1"] = b"jpeg"
+    photo = Attachment(id="f1", kind="photo")
+    await chat.say("prod", id="7", reply_to="3", reply_to_text="where?", attachments=(photo,))
+    first = await host.next_event()
+    await chat.say("staging", id="7", edited=True)
+    edit = await host.next_event()
+    assert (edit.meta["reply_to_text"], edit.meta["image_path"]) == ("where?", first.meta["image_path"])
 
 
 async def test_nobody_edits_another_persons_waiting_message(rig, chat, host):

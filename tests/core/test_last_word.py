@@ -99,9 +99,14 @@ async def test_an_event_that_another_hook_blocks_is_not_seen_and_says_why(rig, c
 
 
 async def test_in_plan_mode_the_chat_gets_the_plan_and_the_final_text(chat, host):
-    """The client refuses `reply` there, so the call never arrives."""
+    reply = {"tool_name": "mcp__kit__reply", "reply_tool": "mcp__kit__reply"}
+    assert await host.hook("PreToolUse", **reply, permission_mode="default") is None
+    refusal = await host.hook("PreToolUse", **reply, permission_mode="plan")
+    assert refusal["hookSpecificOutput"]["permissionDecision"] == "deny"
     call = await held(host, tool_name="ExitPlanMode", tool_input={"plan": "1. Pin the version"})
     await chat.shown("Pin the version")
     await host.hook("Stop", last_assistant_message="That is my plan.")
     await chat.shown("That is my plan.")
     await call
+    await typed_turn(host)
+    assert await host.hook("PreToolUse", **reply, permission_mode="plan") is None

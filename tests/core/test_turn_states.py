@@ -12,7 +12,9 @@ from pydantic import TypeAdapter
 
 from channelkit.sessions.observations import (
     BatchFinished,
+    Blocked,
     Concluded,
+    Continued,
     DialogDismissed,
     Ended,
     Entered,
@@ -22,6 +24,7 @@ from channelkit.sessions.observations import (
     Replied,
     StopAsked,
     Submitted,
+    TasksReported,
     ToolFinished,
     ToolStarted,
 )
@@ -30,7 +33,7 @@ from channelkit.sessions.turn import Phase, Turn, advance
 A, A2, B = (Input(tag, chat, chat, True) for tag, chat in [("e1", "a"), ("e2", "a"), ("e3", "b")])
 IDLE, RUNNING, UNSURE = Phase
 TYPED, TOOL, BATCH = Submitted(frozenset(), True, True), ToolStarted("Bash", False), BatchFinished(False)
-STOP = Ended("text")
+STOP, WITH_TASK, REPORT = Ended("text"), Ended("text", tasks=frozenset("t")), TasksReported(frozenset("t"))
 
 
 def sent(each, transcript=True):
@@ -77,6 +80,16 @@ def entered(each, at=math.inf):
         ([TYPED, DialogDismissed(1, timed_out=False), sent(A), TOOL, BATCH, STOP], IDLE, ["text"]),
         ([TYPED, sent(A), STOP, Ended("more", continued=True), STOP], IDLE, ["text"]),
         ([TYPED, STOP, sent(A), Ended("more", continued=True)], IDLE, []),
+        ([sent(A), STOP, TOOL, Ended("more", continued=True)], IDLE, ["text", "more"]),
+        ([sent(A), STOP, Continued(2), TYPED, STOP], IDLE, ["text", ""]),
+        ([sent(A), STOP, sent(B), Continued(2), Ended("more", continued=True)], IDLE, ["text", "more"]),
+        ([sent(A), WITH_TASK, REPORT, Ended("more")], IDLE, ["text", "more"]),
+        ([sent(A), WITH_TASK, sent(B), WITH_TASK, REPORT, Ended("more")], IDLE, ["text", "text"]),
+        ([TYPED, WITH_TASK, sent(A), REPORT, BATCH, STOP], IDLE, [""]),
+        ([sent(A), WITH_TASK, TYPED, Escaped(9), REPORT, Ended("more")], IDLE, ["text"]),
+        ([sent(A), Blocked(frozenset([A.tag]), 2)], IDLE, []),
+        ([TYPED, Blocked(frozenset(), 2), sent(A), STOP], IDLE, ["text"]),
+        ([TYPED, sent(A), Blocked(frozenset([A.tag]), 3)], RUNNING, []),
         ([sent(A), Gap(), STOP], IDLE, [""]),
         ([Gap()], UNSURE, []),
         ([ToolStarted("Bash", True), Replied("a"), StopAsked("Ada"), BATCH], IDLE, []),
@@ -118,7 +131,9 @@ class ClientAndHub(RuleBasedStateMachine):
         self.reading, self.queue = None, []
         """What the real turn has read, and what waits behind it. "typed" stands for the terminal."""
         self.unwritten, self.pushed_at, self.known_seen, self.audiences = [], {}, set(), {}
-        self.hub_is_deaf = False
+        self.hub_is_deaf = self.continued = False
+        self.tasks = {}
+        """What the turn that started each background task had read."""
 
     @initialize(has_transcript=st.booleans())
     def begin(self, has_transcript):
@@ -130,12 +145,12 @@ class ClientAndHub(RuleBasedStateMachine):
             self.known_seen |= seen
 
     def take_queue(self):
-        self.reading += self.queue
-        self.unwritten += [(each, next(self.clock)) for each in self.queue if each != "typed"]
+        self.reading += [part for each in self.queue for part in (each if isinstance(each, list) else [each])]
+        self.unwritten += [(each, next(self.clock)) for each in self.queue if isinstance(each, Input)]
         self.queue = []
 
     def after_turn(self):
-        self.reading = [] if self.queue else None
+        self.reading, self.continued = [] if self.queue else None, False
         if self.queue:
             self.take_queue()
 
@@ -156,12 +171,26 @@ class ClientAndHub(RuleBasedStateMachine):
         self.reading += ["typed"] * comment
         self.take_queue()
 
+    @precondition(lambda self: self.reading is not None)
+    @rule()
+    def start_a_task(self):
+        self.tasks[f"t{next(self.clock)}"] = list(self.reading)
+        self.call_a_tool(comment=False)
+
+    @precondition(lambda self: self.tasks)
+    @rule()
+    def finish_a_task(self):
+        self.queue.append(self.tasks.pop(task := min(self.tasks)))
+        if self.reading is None:
+            self.after_turn()
+        self.observe(TasksReported(frozenset([task])))
+
     @precondition(lambda self: self.has_transcript and self.unwritten)
     @rule()
     def write_transcript(self):
         each, at = self.unwritten.pop(0)
-        if each == "Esc":
-            self.observe(Escaped(at))
+        if each in ("Esc", "Go on"):
+            self.observe((Escaped if each == "Esc" else Continued)(at))
         else:
             self.observe(Entered({each.tag: at}, frozenset([each]) - self.known_seen))
             self.known_seen.add(each)
@@ -173,13 +202,17 @@ class ClientAndHub(RuleBasedStateMachine):
         self.after_turn()
 
     @precondition(lambda self: self.reading is not None)
-    @rule()
-    def stop(self):
+    @rule(goes_on=st.sampled_from([False, False, True]))
+    def stop(self, goes_on=False):
         text, since = f"text {next(self.clock)}", self.turn.last_ended_began_at
         self.audiences[text] = {getattr(each, "destination", each) for each in self.reading}
         unseen = {each for each, at in self.pushed_at.items() if at >= since} - self.known_seen - {"typed"}
-        self.observe(Ended(text, unseen=frozenset(unseen)))
-        self.after_turn()
+        self.observe(Ended(text, unseen=frozenset(unseen), continued=self.continued, tasks=frozenset(self.tasks)))
+        if goes_on:
+            self.continued = True
+            self.unwritten.append(("Go on", next(self.clock)))
+        else:
+            self.after_turn()
 
     @precondition(lambda self: self.turn.endings)
     @rule()

@@ -30,7 +30,8 @@ class Desk:
         rig.configure(fakechat={"port": port, "token": TOKEN})
         await rig.start("fakechat")
         commands = {event: [{"hooks": [{"type": "command", "command": each}]}] for event, each in own_hooks.items()}
-        (rig.home.parents[1] / "settings.json").write_text(json.dumps({"hooks": commands}))
+        settings = {"hooks": commands, "permissions": {"allow": [f"mcp__{SERVER}__reply"]}}
+        (rig.home.parents[1] / "settings.json").write_text(json.dumps(settings))
         pipe = [sys.executable, Path(__file__).with_name("pipe.py"), self._record, self._switch]
         await client.claude("mcp", "add", SERVER, "--", *pipe, CHANNELKIT, "serve", "fakechat")
         hooks = (await rig.cli("hooks", "--server", SERVER)).out

@@ -50,8 +50,8 @@ async def test_an_edit_is_an_event_once_and_keeps_its_quote_and_files(rig, teleg
     telegram.updates.add("edited_message", ada.edit(9, "staging")["edited_message"])
     seen = [(each.content, each.message_id, each.meta.get("edited")) for each in await stored()]
     assert seen[1:] == [("prod", "9", None), ("staging", "9", "true")]
-    first, edit = await until(lambda: host.events[1:3] if len(host.events) > 2 else None)
-    assert (edit.meta["reply_to_text"], edit.meta["image_path"]) == ("which one?", first.meta["image_path"])
+    edit, *_ = await until(lambda: host.events[2:])
+    assert (edit.meta["reply_to_text"], Path(edit.meta["image_path"]).read_bytes()) == ("which one?", b"jpeg")
 
 
 async def test_a_moving_location_arrives_once(telegram, ada, stored):

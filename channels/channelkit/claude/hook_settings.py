@@ -1,5 +1,6 @@
 """The Claude Code settings that route hooks to our `_hook` tool."""
 
+import re
 from typing import Any
 
 from channelkit.ipc.connector import HOOK_TOOL
@@ -7,7 +8,7 @@ from channelkit.ipc.connector import HOOK_TOOL
 QUICK_TIMEOUT_S = 5
 FIELDS = {
     "UserPromptSubmit": ("prompt",),
-    "PreToolUse": ("tool_name", "agent_id"),
+    "PreToolUse": ("tool_name", "agent_id", "permission_mode"),
     "PermissionRequest": ("tool_name", "tool_input", "agent_id"),
     "PostToolUse": ("tool_name", "tool_input"),
     "PostToolUseFailure": ("tool_name", "tool_input"),
@@ -20,6 +21,8 @@ FIELDS = {
 def hook_settings(server: str, prompt_ttl_s: float) -> dict[str, Any]:
     def hook(event: str) -> dict[str, Any]:
         fields = {name: f"${{{name}}}" for name in ("transcript_path", *FIELDS[event])}
+        if event == "PreToolUse":
+            fields["reply_tool"] = f"mcp__{re.sub('[^A-Za-z0-9_-]', '_', server)}__reply"
         return {
             "type": "mcp_tool",
             "server": server,

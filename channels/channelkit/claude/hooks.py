@@ -33,12 +33,13 @@ from channelkit.sessions.observations import (
     ToolStarted,
 )
 from channelkit.sessions.session import Connection, Session, Sessions
-from channelkit.sessions.turn import Phase
+from channelkit.sessions.turn import Phase, Turn
 from channelkit.store.store import Store
 
 # A session's first `permission_request`, which shows that its channel is on, races with this hook.
 RACE_S = 1
 DEFAULT_TIMEOUT_S = 600
+ANSWER_IN_TEXT = "Plan mode allows no reply. End your turn with the answer or the plan: its sender gets that text."
 
 Output = dict[str, Any] | None
 
@@ -64,6 +65,10 @@ class HookCall:
     @property
     def of_subagent(self) -> bool:
         return bool(self.given.get("agent_id"))
+
+    @property
+    def is_reply_in_plan_mode(self) -> bool:
+        return self.text("permission_mode") == "plan" and self.text("tool_name") == self.given.get("reply_tool")
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,8 +98,10 @@ class Hooks:
         await self._record(session, connection, call, None)
         if event == "PreToolUse" and stopped_by:
             reason = f"Stopped from chat by {stopped_by}."
-            denial = {"hookEventName": "PreToolUse", "permissionDecision": "deny", "permissionDecisionReason": reason}
-            return {"continue": False, "stopReason": reason, "hookSpecificOutput": denial}
+            return {"continue": False, "stopReason": reason, **_denial(reason)}
+        # In plan mode the client asks before a reply, despite any rule, and its sender may be unable to say yes.
+        if call.is_reply_in_plan_mode and session.memory.channel_on and _is_forwarded(session.turn):
+            return _denial(ANSWER_IN_TEXT)
         return None
 
     async def permission_requested(
@@ -226,3 +233,12 @@ class Hooks:
             await self._transcripts.catch_up(session)
             await self._store.committed.until(lambda: session.memory.channel_on, RACE_S)
         return session.memory.channel_on
+
+
+def _denial(reason: str) -> dict[str, Any]:
+    denial = {"hookEventName": "PreToolUse", "permissionDecision": "deny", "permissionDecisionReason": reason}
+    return {"hookSpecificOutput": denial}
+
+
+def _is_forwarded(turn: Turn) -> bool:
+    return turn.has_one_audience and any(each.awaited for each in turn.inputs)

@@ -115,6 +115,11 @@ class Turn:
         """Unless more is observed. A push before then would arrive in mid-turn."""
         return max(self.expected_until, self.active_at + SILENT_S if self.phase is Phase.RUNNING else 0)
 
+    @property
+    def has_one_audience(self) -> bool:
+        """So far, and so its final text would go there."""
+        return not (self.private or self.unexplained) and len(_destinations(self.inputs)) == 1
+
     def is_running(self, now: float) -> bool:
         return self.phase is Phase.RUNNING and now - self.active_at < SILENT_S
 
@@ -309,7 +314,7 @@ def _end(turn: Turn, end: Ended, now: float) -> Step:
 
 def _aftermath(turn: Turn, end: Ended) -> Aftermath:
     before, tasks = turn.before, tuple(sorted(end.tasks))[:MOST_TASKS]
-    withheld = turn.private or turn.unexplained or len(_destinations(turn.inputs)) != 1
+    withheld = not turn.has_one_audience
     # A push that has left no trace may have joined the turn.
     private = withheld or not _destinations(end.unseen) <= _destinations(turn.inputs)
     same_audience = not before.private and _destinations(turn.inputs) == _destinations(before.inputs)
