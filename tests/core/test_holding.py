@@ -185,7 +185,7 @@ async def test_an_edit_replaces_a_message_that_still_waits(rig, chat, host):
 async def test_an_edit_of_a_seen_message_has_its_quote_and_files(rig, chat):
     host = await rig.session("chat")
     chat.downloads["f1"] = b"jpeg"
-    photo = Attachment(id="f1", kind="photo")
+    photo = Attachment(file_id="f1", kind="photo")
     await chat.say("prod", id="7", reply_to="3", reply_to_text="where?", attachments=(photo,))
     first = await host.next_event()
     await chat.say("staging", id="7", edited=True)
