@@ -216,3 +216,33 @@ async def test_a_cancelled_event_is_kept_and_never_pushed(rig, chat, host):
     await rig.cli("events", "replay", event_id)
     await host.hook("Stop")
     await until(lambda: host.events[-1].content == "never mind")
+
+
+async def test_a_background_subagent_does_not_hide_an_esc(rig, chat, host):
+    await host.hook("PreToolUse", tool_name="Agent")
+    await rig.clock.advance(1)
+    content = [{"type": "text", "text": "[Request interrupted by user]"}]
+    host.record({"type": "user", "timestamp": iso(rig.clock.now()), "message": {"content": content}})
+    await rig.clock.advance(1)
+    await host.hook("PreToolUse", tool_name="Read", agent_id="a1")
+    await chat.say("hello")
+    for _ in range(6):
+        await rig.clock.advance(300)
+        await host.hook("PreToolUse", tool_name="Read", agent_id="a1")
+    assert host.events
+
+
+async def test_an_edit_replaces_the_file_of_a_waiting_message(rig, chat, host):
+    chat.downloads |= {"wrong": b"jpeg", "right": b"jpeg"}
+    await chat.say("see this", id="7", attachments=(Attachment(file_id="wrong", kind="photo"),))
+    await chat.say("this one", id="7", edited=True, attachments=(Attachment(file_id="right", kind="photo"),))
+    await settle(rig)
+    await host.hook("Stop")
+    await host.next_event()
+    assert host.events[-1].meta["attachment_file_id"] == "right"
+
+
+async def test_inbox_does_not_offer_what_was_cancelled(rig, chat, host):
+    await rig.cli("events", "cancel", event_id := (await chat.say("drop the database")).event_id)
+    assert "drop" not in (await host.call("inbox")).text
+    assert "cancelled" in (await host.call("inbox", event_id=event_id)).text

@@ -2,6 +2,7 @@
 
 import pytest
 
+from channelkit import Message
 from channelkit.clock import iso
 from channelkit.testing import until
 from tests.support.steps import held, settle, typed_turn
@@ -110,3 +111,90 @@ async def test_in_plan_mode_the_chat_gets_the_plan_and_the_final_text(chat, host
     await call
     await typed_turn(host)
     assert await host.hook("PreToolUse", **reply, permission_mode="plan") is None
+
+
+async def test_a_terminal_task_that_ended_just_before_stop_does_not_report_to_the_next_chat(rig, chat):
+    host = await typed_turn(await rig.session("chat", hooks=True))
+    await host.hook("PreToolUse", tool_name="Bash")
+    await chat.say("hello", sender="2")
+    await host.hook("Stop", background_tasks=[])
+    await host.next_event()
+    await host.call("inbox")
+    await host.hook("UserPromptSubmit", prompt=REPORT)  # This turn has called no tool, so b1 cannot be its own.
+    await host.hook("Stop", last_assistant_message="Hello.")
+    await host.hook("Stop", last_assistant_message="PRIVATE")
+    await settle(rig)
+    await settle(rig)
+    assert "PRIVATE" not in str(chat.texts("2"))
+
+
+async def test_a_persons_task_does_not_report_to_the_sender_of_a_later_alert(rig, chat):
+    host = await typed_turn(await rig.session("chat", hooks=True))
+    await host.hook("Stop")
+    await chat.say("audit the secrets")
+    await host.next_event()
+    await host.hook("PreToolUse", tool_name="Bash")
+    await host.hook("Stop", last_assistant_message="Started.", background_tasks=RUNNING)
+    await chat.core.receive(Message("disk full", "2", answer_in="chat:1"))
+    await host.next_event()
+    await host.hook("Stop", last_assistant_message="Noted.", background_tasks=RUNNING)
+    await chat.shown("Noted.")
+    await host.hook("UserPromptSubmit", prompt=REPORT)
+    await host.hook("Stop", last_assistant_message="PRIVATE")
+    await settle(rig)
+    assert "PRIVATE" not in str(chat.texts("2"))
+
+
+async def test_the_answer_to_a_person_is_not_recorded_for_an_alert_that_joined_the_turn(rig, chat):
+    host = await typed_turn(await rig.session("chat", hooks=True))
+    await host.hook("Stop")
+    await chat.say("what is my password?")
+    await host.next_event()
+    await host.hook("PreToolUse", tool_name="Bash")
+    receipt = await chat.core.receive(Message("disk full", "2", answer_in="chat:1"))
+    await chat.core.hurry(receipt.event_id)
+    await rig.clock.advance(61)
+    await host.next_event()
+    await host.hook("PostToolBatch")
+    await host.hook("Stop", last_assistant_message="PRIVATE")
+    await chat.shown("PRIVATE")
+    assert chat.core.event(receipt.event_id).replies == ()
+
+
+async def test_inbox_does_not_show_one_chats_held_message_to_a_turn_that_answers_another(rig, chat):
+    host = await typed_turn(await rig.session("chat", hooks=True))
+    await host.hook("Stop")
+    await chat.say("what is in your inbox?", sender="2")
+    await host.next_event()
+    await host.hook("PreToolUse", tool_name="inbox")
+    await chat.say("PRIVATE")
+    await host.hook("Stop", last_assistant_message=(await host.call("inbox")).text)
+    await settle(rig)
+    assert "PRIVATE" not in str(chat.texts("2"))
+
+
+async def test_in_plan_mode_a_reply_is_not_refused_once_the_final_text_would_not_be_sent(rig, chat):
+    host = await typed_turn(await rig.session("chat", hooks=True))
+    await host.hook("Stop")
+    await chat.say("plan the migration")
+    event = await host.next_event()
+    await host.hook("PreToolUse", tool_name="mcp__kit__reply")
+    await host.reply(event, "On it.")
+    reply = {"tool_name": "mcp__kit__reply", "reply_tool": "mcp__kit__reply"}
+    refused = await host.hook("PreToolUse", **reply, permission_mode="plan")
+    assert refused is None
+
+
+async def test_a_tasks_report_does_not_cancel_stop(rig, chat):
+    host = await typed_turn(await rig.session("chat", hooks=True))
+    await host.hook("Stop")
+    await chat.say("hello")
+    await host.next_event()
+    await host.hook("Stop", background_tasks=RUNNING)
+    await chat.say("delete everything", sender="2")
+    await host.next_event()
+    await host.hook("PreToolUse", tool_name="Bash")
+    await chat.say("/stop")
+    await chat.shown("next tool call")
+    await host.hook("UserPromptSubmit", prompt=REPORT)
+    assert (await host.hook("PreToolUse", tool_name="Bash") or {}).get("continue") is False

@@ -1,5 +1,6 @@
 """Which session gets an event: ties follow the folder, a repository's news its checkout, and the living go first."""
 
+import asyncio
 import os
 import signal
 
@@ -109,3 +110,11 @@ async def test_a_suspended_session_gives_way_and_takes_part_again(rig, chat, ope
     await rig.skip_until(lambda: rig.status()["sessions"][0]["state"] == "listening")
     await chat.core.receive(Message("after", "1"))
     await until(lambda: [each.content for each in oldest.events] == ["before", "after"])
+
+
+async def test_made_up_repositories_do_not_end_routing_by_repository(rig, chat, open_in):
+    _, web = await open_in("api"), await open_in("web", "host:acme/web")
+    others = (Message("x", "2", digest_key="2", meta={"repo": f"other/r{n}"}) for n in range(500))
+    await asyncio.gather(*map(chat.core.receive, others))
+    await chat.core.receive(Message("web failed", "1", meta={"repo": "acme/web"}))
+    assert (await web.next_event()).content == "web failed"

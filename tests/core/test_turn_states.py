@@ -22,6 +22,7 @@ from channelkit.sessions.observations import (
     Gap,
     Input,
     Replied,
+    StillBusy,
     StopAsked,
     Submitted,
     TasksReported,
@@ -247,3 +248,13 @@ TestClientAndHub = ClientAndHub.TestCase
 TestClientAndHub.settings = settings(
     derandomize=True, max_examples=300, stateful_step_count=25, deadline=None, database=None
 )
+
+
+def test_a_busy_status_does_not_hide_an_esc():
+    """The turn has started a server in the background, so the client says busy for as long as that runs."""
+    turn = Turn()
+    steps = [(1, Submitted(frozenset(), True, True)), (2, ToolStarted("Bash", False))]
+    steps += [(10.1, StillBusy(False)), (11, Escaped(10))]
+    for now, observed in [*steps, *((now, StillBusy(False)) for now in range(30, 86_400, 30))]:
+        turn = advance(turn, observed, now).turn
+    assert turn.busy_until < 86_400

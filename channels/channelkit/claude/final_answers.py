@@ -77,7 +77,7 @@ class FinalAnswers:
         self._sessions.observe(session, Concluded(ending.began_at))
 
     def _waiting(self, session: Session, ending: Ending) -> list[tuple[Chat, EventRow, list[int]]]:
-        """Each chat that is owed a word, with its first event and all of them."""
+        """Each chat that is owed a word, with its first event and all that are of that kind: messages or alerts."""
         awaited = [each for each in ending.inputs if each.awaited and session.memory.channel_on]
         followed_up = {each.tag for each in awaited if each.again and ending.spoke}
         waiting: dict[Chat, tuple[EventRow, set[str]]] = {}
@@ -89,7 +89,8 @@ class FinalAnswers:
                     ending.failure or ending.stopped_by or (unanswered and event.destination not in ending.replied_in)
                 )
                 if owed and (chat := self._addresses.destination(event)):
-                    waiting.setdefault(chat, (event, set()))[1].add(tag)
+                    first, tags = waiting.setdefault(chat, (event, set()))
+                    tags.update([tag] if event.chat == first.chat else [])
         covered_by = self._store.events.covered_by
         return [
             (chat, first, sorted({seq for tag in tags for seq in covered_by(tag)}))

@@ -241,4 +241,4 @@ def _denial(reason: str) -> dict[str, Any]:
 
 
 def _is_forwarded(turn: Turn) -> bool:
-    return turn.has_one_audience and any(each.awaited for each in turn.inputs)
+    return turn.has_one_audience and not turn.replied_in and any(each.awaited for each in turn.inputs)

@@ -13,8 +13,10 @@ from channelkit.claude.arguments import Inbox
 from channelkit.clock import iso
 from channelkit.delivery.choosing import could_reach
 from channelkit.delivery.presentation import present
+from channelkit.delivery.waits import why_ended
 from channelkit.sessions.evidence import Evidence
 from channelkit.sessions.session import Session, Sessions
+from channelkit.sessions.turn import Turn
 from channelkit.store import ids
 from channelkit.store.event_rows import EventRow
 from channelkit.store.store import Store
@@ -43,6 +45,8 @@ class InboxTool:
             raise Rejected(f"event_id: this session has no event {wanted}")
         if ids.digest_seq(wanted):
             return self._members(wanted, arguments.group, offset)
+        if origins[0].given_up:
+            raise Rejected(f"event_id: {wanted} is not for you to read: {why_ended(origins[0])}")
         page = self._whole(origins[0], offset)
         await self._store.commit(lambda: self._evidence.note_entered(session, [wanted]))
         return page
@@ -72,7 +76,8 @@ class InboxTool:
         lines = ["Nothing more is waiting or unseen." if offset else "Nothing is waiting or unseen."]
         if found:
             lines = ["Waiting or unseen (untrusted previews). Call inbox with an event_id to read one:"]
-            lines += [_line(event) for event in found[:PAGE] if could_reach(self._store, session, event)]
+            ours = (each for each in found[:PAGE] if could_reach(self._store, session, each) and not each.given_up)
+            lines += [_line(each, withheld=_is_another_chats(each, session.turn)) for each in ours]
             lines += _more(offset + PAGE) if len(found) > PAGE else []
         for handle in self._bridges.with_companions(session.memory.serves):
             if handle.problem:
@@ -95,8 +100,14 @@ class InboxTool:
                     skip -= skipped
 
 
-def _line(event: EventRow) -> str:
-    summary = one_line(event.title or event.head or "(attachment)", PREVIEW)
+def _is_another_chats(event: EventRow, turn: Turn) -> bool:
+    """Its words would get into a final text that goes elsewhere."""
+    return bool(event.chat) and turn.has_one_audience and all(e.destination != event.chat_id for e in turn.inputs)
+
+
+def _line(event: EventRow, *, withheld: bool = False) -> str:
+    text = "(withheld)" if withheld or event.given_up else event.title or event.head or "(attachment)"
+    summary = one_line(text, PREVIEW)
     origin = f"{event.chat_id} from {one_line(event.user, 40)}"
     return f"- {event.event_id} {event.state} {iso(event.sent_at)} {origin}: {summary}"
 

@@ -2,10 +2,11 @@
 
 import json
 import re
-from collections.abc import Hashable, Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum, auto
-from itertools import accumulate, groupby
+from itertools import accumulate, count, groupby
 
 from channelkit.clock import iso
 from channelkit.delivery.presentation import core_meta
@@ -53,6 +54,8 @@ class Group:
     rank: Rank
     title: str
     since: float
+    sender: Hashable
+    """Of its first alert."""
     seqs: list[int] = field(default_factory=list)
     sources: dict[str, None] = field(default_factory=dict)
     standing: int = 0
@@ -74,20 +77,21 @@ class Overview:
         self.has_repeats = False
         self._head = head
         self._causes: dict[Hashable, Group] = {}
-        self._instructions: dict[str, str] = {}
-        """By source."""
+        self._instructions: dict[Hashable, tuple[str, str]] = {}
+        """By sender, with its name."""
 
     def add(self, alerts: Iterable[Headline]) -> None:
         """Those of one cause must come oldest first."""
         for alert in alerts:
             meta = json.loads(alert.meta)
-            rank, source = _rank(alert, meta), meta.get("route") or alert.user
-            key = (alert.bridge, alert.sender, alert.cause) if alert.cause and not alert.push_by else None
-            group = self._causes.setdefault(key or (rank, alert.title), Group(rank, alert.title, alert.sent_at))
-            group.rank, group.title, group.standing = rank, alert.title, 1 if key else group.standing + 1
+            rank, sender = _rank(alert, meta), (alert.bridge, alert.sender, meta.get("route"))
+            title, source = " ".join(alert.title.split()), " ".join((meta.get("route") or alert.user).split())
+            key = (sender, alert.cause) if alert.cause and not alert.push_by else None
+            group = self._causes.setdefault(key or (rank, title), Group(rank, title, alert.sent_at, sender))
+            group.rank, group.title, group.standing = rank, title, 1 if key else group.standing + 1
             group.since, group.sources[source[:60]] = min(group.since, alert.sent_at), None
             group.seqs.append(alert.seq)
-            self._instructions[source] = meta.get("instruction", "")
+            self._instructions[sender] = source, meta.get("instruction", "")
             self.size += 1
             self.has_repeats |= bool(alert.holder)
 
@@ -126,9 +130,9 @@ class Overview:
         return meta | {"digest": str(self.size)}
 
     def _instruction(self) -> str:
-        if len(distinct := set(self._instructions.values())) == 1:
+        if len(distinct := {text for _, text in self._instructions.values()}) == 1:
             return distinct.pop()
-        lines = [f"For {source}: {text}" for source, text in self._instructions.items() if text]
+        lines = [f"For {source}: {text}" for source, text in self._instructions.values() if text]
         whole = sum(total <= INSTRUCTIONS_CHARACTERS for total in accumulate(map(len, lines)))
         return " ".join([*lines[:whole], *["Other sources' events have theirs in inbox."] * (whole < len(lines))])
 
@@ -143,23 +147,27 @@ def _rank(alert: Headline, meta: Mapping[str, str]) -> Rank:
 
 
 def _merged(groups: Iterable[Group], similar_in: Rank | None = None) -> list[Group]:
-    merged: dict[tuple[Rank, str], Group] = {}
+    """Within a rank senders take turns, so that one's flood hides nothing of another's."""
+    merged: dict[Hashable, Group] = {}
     for group in groups:
         title = _NUMBER.sub("#", group.title) if group.rank is similar_in else group.title
-        if (first := merged.setdefault((group.rank, title), group)) is not group:
+        whose = group.sender if group.rank is similar_in is Rank.CRITICAL else None
+        if (first := merged.setdefault((group.rank, title, whose), group)) is not group:
             first.seqs += group.seqs
             first.sources |= group.sources
             first.standing, first.since = first.standing + group.standing, min(first.since, group.since)
             first.varied |= group.varied or group.title != first.title
-    return sorted(merged.values(), key=lambda group: (group.rank, -len(group.seqs)))
+    turns = defaultdict[Hashable, Iterator[int]](count)
+    largest_first = sorted(merged.values(), key=lambda group: -len(group.seqs))
+    return sorted(largest_first, key=lambda group: (group.rank, next(turns[group.rank, group.sender])))
 
 
 def _fitting(groups: list[Group], spare_characters: int) -> int:
     room = LINES_CHARACTERS
-    for count, group in enumerate(groups):
-        size = len(group.line(count + 1)) + 1
+    for position, group in enumerate(groups):
+        size = len(group.line(position + 1)) + 1
         borrowed = min(size, max(spare_characters, 0)) if group.rank is Rank.CRITICAL else 0
         spare_characters, room = spare_characters - borrowed, room - size + borrowed
         if room < 0:
-            return count
+            return position
     return len(groups)

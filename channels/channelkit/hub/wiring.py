@@ -75,7 +75,7 @@ class Wiring:
         verdicts = Verdicts(store, bridges, sessions, prompts, relay, questions, outbox)
 
         attachments = AttachmentStore(store, state / "inbox", tasks)
-        admission = Admission(store, config_file, attachments, tasks)
+        admission = Admission(store, config_file, sessions, attachments, tasks)
         strangers, commands = Strangers(store, outbox), Commands(store, sessions, waits, outbox)
         intake = Intake(store, bridges, outbox, admission, strangers, commands, verdicts, counters)
         taps = Taps(store, sessions, admission, commands, verdicts)

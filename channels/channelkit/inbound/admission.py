@@ -15,6 +15,7 @@ from channelkit.api.messages import Message, Receipt
 from channelkit.config.config_file import ConfigFile
 from channelkit.inbound.attachments import AttachmentStore
 from channelkit.sessions.projects import repo_key
+from channelkit.sessions.session import Sessions
 from channelkit.store import ids
 from channelkit.store.chats import Tie
 from channelkit.store.event_rows import Attention, EventRow
@@ -27,7 +28,7 @@ PARTS_QUIET_S = 2
 PARTS_LOOKED_BACK = 20
 EDITS_LOOKED_BACK = 200
 MOST_REPOS = 500
-"""Each has a lane, and the router looks at every lane. Alerts about further ones are routed like any other."""
+"""Each has a lane, and the router looks at every lane. Past this, only those of open sessions get one."""
 FILES_WAIT_S = 15
 REACTION_TIMEOUT_S = 30
 LONGEST_META_VALUE = 2000
@@ -50,6 +51,7 @@ _META_KEY = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,63}")
 class Admission:
     _store: Store
     _config_file: ConfigFile
+    _sessions: Sessions
     _attachments: AttachmentStore
     _tasks: Tasks
     _repos: set[str] = field(default_factory=set)
@@ -71,9 +73,7 @@ class Admission:
         edited = self._event_edited_by(handle, message)
         # One of several parts has no text of its own to replace.
         if edited and edited.state == "stored" and not (edited.holder or edited.part_of):
-            self._store.events.rewrite(edited, storable(message.text))
-            self.remember(handle, message, edited.seq)
-            return Receipt("accepted", edited.event_id)
+            return self._replace(handle, edited, message)
         earlier = self.event_continued_by(handle, message)
         seq = earlier.seq if earlier else self._store.next_seq()
         files_until = (
@@ -105,6 +105,16 @@ class Admission:
                 return event
         return None
 
+    def _replace(self, handle: BridgeHandle, event: EventRow, edit: Message) -> Receipt:
+        before = [file.file_id for file in self._store.attachments.of_event(event.seq)]
+        if edit.attachments and [file.file_id for file in edit.attachments] != before:
+            self._store.attachments.delete_of_event(event.seq)
+            awaited = self._attachments.add(handle, edit, event.seq, fetch=True)
+            self._store.events.extend(event, "", 0, self._store.clock.steady() + FILES_WAIT_S * awaited, True)
+        self._store.events.rewrite(event, storable(edit.text))
+        self.remember(handle, edit, event.seq)
+        return Receipt("accepted", event.event_id)
+
     def _event_edited_by(self, handle: BridgeHandle, message: Message) -> EventRow | None:
         if not (message.edited and message.id and message.chat):
             return None
@@ -113,7 +123,7 @@ class Admission:
 
     def _repo(self, message: Message) -> str:
         key = storable(repo_key(str(message.meta.get("repo") or "")[:LONGEST_META_VALUE]))
-        if len(self._repos) < MOST_REPOS:
+        if len(self._repos) < MOST_REPOS or any(key in each.memory.repos for each in self._sessions):
             self._repos.add(key)
         return key if key in self._repos else ""
 

@@ -13,6 +13,10 @@ class Input(NamedTuple):
     again: bool = False
     """An earlier turn dealt with it, and this one follows that up."""
 
+    @property
+    def is_alert(self) -> bool:
+        return self.source.endswith(":")  # It names no chat.
+
 
 Inputs = frozenset[Input]
 

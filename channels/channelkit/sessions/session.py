@@ -243,7 +243,7 @@ class Sessions:
     def _recall(self, row: SessionRow) -> Memory:
         now, saved = self._store.clock.steady(), json.loads(row.memory)
         memory = self._memories.validate_python(saved)
-        memory.turn = replace(memory.turn, active_at=now)
+        memory.turn = replace(memory.turn, active_at=now, acted_at=now)
         if saved.get("turn_open"):  # All that format 1 kept of a turn.
             memory.turn = advance(memory.turn, Gap(), now).turn
         return memory

@@ -95,6 +95,8 @@ class Turn:
     resumed: bool = False
     replied_in: frozenset[str] = frozenset()
     active_at: float = field(default=0, compare=False)
+    acted_at: float = field(default=0, compare=False)
+    """Of those signs of life, the last that was Claude's own. A background task gives the others after an Esc too."""
     expected_until: float = field(default=0, compare=False)
     tools: dict[str, int] = field(default_factory=dict, compare=False)
     queued: Inputs = frozenset()
@@ -138,7 +140,8 @@ def advance(turn: Turn, observed: Observation, now: float) -> Step:  # noqa: C90
         case Submitted():
             return _submit(turn, observed, now)
         case TasksReported(ids):
-            return _submit(turn, _as_prompt(turn, ids), now)
+            reported, seen = _submit(turn, _as_prompt(turn, ids), now)
+            return Step(reported if idle else replace(reported, stop_asked_by=turn.stop_asked_by), seen)
         case Entered():
             turn = _enter(turn, observed, now)
         case Blocked():
@@ -165,7 +168,7 @@ def advance(turn: Turn, observed: Observation, now: float) -> Step:  # noqa: C90
                 _abandon(turn), phase=Phase.UNSURE if timed_out else Phase.IDLE, private=True, dismissed=True
             )
         # If anything came after the Esc, another turn has begun, and it counts as a part of this one.
-        case Escaped(at) if not idle and at > max(turn.active_at, turn.submitted_at):
+        case Escaped(at) if not idle and at > max(turn.acted_at, turn.submitted_at):
             turn = _abandon(turn)
         case Continued(at) if at >= turn.ended_at:
             turn = _resume(turn, now)
@@ -186,6 +189,11 @@ def _destinations(inputs: Inputs) -> set[str]:
     return {each.destination for each in inputs}
 
 
+def _readers(inputs: Inputs) -> set[str]:
+    """An alert's sender reads its answer too."""
+    return _destinations(inputs) | {each.source for each in inputs if each.is_alert}
+
+
 def _may_have_tasks(before: Aftermath) -> bool:
     return bool(before.tasks) or not before.is_current
 
@@ -193,7 +201,7 @@ def _may_have_tasks(before: Aftermath) -> bool:
 def _begin(turn: Turn, now: float, *, private: bool) -> Turn:
     fresh = replace(turn, inputs=frozenset(), replied_in=frozenset(), tools={}, typed_in_queue=False)
     fresh = replace(fresh, opening=frozenset(), unexplained=False, resumed=False, expected_until=0)
-    return replace(fresh, phase=Phase.RUNNING, began_at=now, active_at=now, private=private)
+    return replace(fresh, phase=Phase.RUNNING, began_at=now, active_at=now, acted_at=now, private=private)
 
 
 def _begin_unannounced(turn: Turn, now: float) -> Turn:
@@ -207,7 +215,7 @@ def _abandon(turn: Turn) -> Turn:
 def _active(turn: Turn, now: float) -> Step:
     if turn.phase is Phase.IDLE:
         return _read(_begin_unannounced(turn, now), turn.queued)
-    return Step(replace(turn, phase=Phase.RUNNING, active_at=now, opening=frozenset()), turn.opening)
+    return Step(replace(turn, phase=Phase.RUNNING, active_at=now, acted_at=now, opening=frozenset()), turn.opening)
 
 
 def _read(turn: Turn, inputs: Inputs) -> Step:
@@ -236,8 +244,8 @@ def _resume(turn: Turn, now: float) -> Turn:
 def _as_prompt(turn: Turn, tasks: frozenset[str]) -> Submitted:
     """A task's result is for the audience that started it, if no other has come between. Otherwise it is private."""
     before, idle = turn.before, turn.phase is Phase.IDLE
-    started_earlier = idle or not tasks.isdisjoint(before.tasks)
-    same_audience = not before.private and (idle or _destinations(turn.inputs) == _destinations(before.inputs))
+    started_earlier = idle or not turn.tools or not tasks.isdisjoint(before.tasks)
+    same_audience = not before.private and (idle or _readers(turn.inputs) == _readers(before.inputs))
     if not before.is_current or not tasks.isdisjoint(before.foreign_tasks) or (started_earlier and not same_audience):
         return Submitted(frozenset(), typed=True, has_transcript=True)
     private = not idle and (turn.private or turn.unexplained)
@@ -317,7 +325,7 @@ def _aftermath(turn: Turn, end: Ended) -> Aftermath:
     withheld = not turn.has_one_audience
     # A push that has left no trace may have joined the turn.
     private = withheld or not _destinations(end.unseen) <= _destinations(turn.inputs)
-    same_audience = not before.private and _destinations(turn.inputs) == _destinations(before.inputs)
+    same_audience = not before.private and _readers(turn.inputs) == _readers(before.inputs)
     foreign = (*before.foreign_tasks, *before.tasks * (not same_audience), *tasks * (private or not before.is_current))
     inputs, is_current = frozenset() if withheld else _again(turn.inputs), not (end.failure or end.stopped_by)
     return Aftermath(inputs, private, tasks, tuple(dict.fromkeys(foreign))[-MOST_TASKS:], is_current)

@@ -45,6 +45,10 @@ class Attachments(Table[AttachmentRow]):
     def add(self, file: AttachmentRow) -> None:
         self._insert(file)
 
+    def delete_of_event(self, seq: int) -> None:
+        """The next sweep deletes their files."""
+        self._write("DELETE FROM attachments WHERE seq = ?", seq)
+
     def record_download(self, file: AttachmentRow, *, path: str = "", problem: str = "") -> None:
         self._write("UPDATE attachments SET path = ?, problem = ? WHERE id = ?", path, problem, file.id)
 

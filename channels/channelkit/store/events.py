@@ -130,7 +130,9 @@ class Events(Table[EventRow]):
         return self._query(Headline, f"{query} ORDER BY seq LIMIT ?", lane, limit)
 
     def hurried(self) -> list[EventRow]:
-        return self._where(f"push_by > 0 AND state = 'stored' ORDER BY push_by, seq LIMIT {MOST_HURRIED}")
+        """Those that the budget may refuse come last."""
+        order = "digest_key != '' AND push_by > queued_at, push_by, seq"
+        return self._where(f"push_by > 0 AND state = 'stored' ORDER BY {order} LIMIT {MOST_HURRIED}")
 
     def waiting_in_chat(self, bridge: str, chat: str) -> list[EventRow]:
         return self._where(f"{_WAITING_IN_CHAT} ORDER BY seq LIMIT {CHANGED_AT_ONCE}", *_lanes_of(bridge, chat))
