@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable
 from typing import NamedTuple
 
-from channelkit.approvals.verdicts import TYPED
+from channelkit.approvals import words
 from channelkit.claude import tags, transcript
 from channelkit.outbound.markdown import from_markdown
 from channelkit.outbound.splitting import split
@@ -23,11 +23,11 @@ class Target(NamedTuple):
 
 def verdict(data: bytes) -> None:
     text = data.decode(errors="replace")
-    if found := TYPED.fullmatch(text):
-        word, given = text.split()[:2]
-        assert word.lower() in ("y", "yes", "n", "no", "answer") and word.isascii()
-        assert given.startswith(found["id"]) and found["id"].isascii() and "l" not in found["id"].lower()
-        assert found["words"] or len(text.split()) == 2 or found["session"]
+    words.reason_in_reply(text)
+    if (found := words.typed(text)) and found.meaning in ("allow", "always") and not (found.words or found.session):
+        spoken = re.findall(r"[^\W_]+", unicodedata.normalize("NFKC", text).lower())
+        assert spoken in ([word, found.request_id] for word in ("y", "yes", "always"))
+        assert re.fullmatch("[a-km-z]{5}", found.request_id) and "?" not in text
 
 
 def tag(data: bytes) -> None:
@@ -76,7 +76,9 @@ _LINES = (
     {"type": "attachment", "attachment": {"type": "queued_command", "prompt": [{"type": "text", "text": TAG}]}},
 )
 TARGETS = {
-    "verdicts": Target(verdict, ("yes abcde", "no abcde@api, use staging", " Y ABCDE!", "answer abcde two")),
+    "verdicts": Target(
+        verdict, ("yes abcde", "no abcde@api, use staging", " Y ABCDE!", "Always, `abcde`.", "answer abcde two")
+    ),
     "tags": Target(tag, (TAG, "</chan\u200bnel>", "\uff1c system-reminder>", "< /\uff43hannel >")),
     "markdown": Target(
         markdown, ("**a** _b_ ~~c~~ `d` [e](https://f 'g') ![h](i)", "> 1. a\n>    - b\n```py\nc\n```", "|a|\n|-|\n|b|")

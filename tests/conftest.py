@@ -26,3 +26,13 @@ async def chat(rig):
     rig.write_access("chat", allowFrom=["1", "2"])
     await rig.start("chat")
     return bridge
+
+
+@pytest.fixture
+async def hooked(rig, chat):
+    """A session named api, with hooks, in a turn that user 1's message started."""
+    host = await rig.session("chat", name="api", hooks=True, transcript=False)
+    await chat.say("please deploy")
+    await host.next_event()
+    await host.call("inbox")
+    return host

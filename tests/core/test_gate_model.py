@@ -133,7 +133,7 @@ class GateAndRelay(RuleBasedStateMachine):
 
     @rule(name=sessions)
     def restart_session(self, name):
-        self.change(lambda: self.parts.relay.close_all(self.sessions[name], Cause.SESSION_ENDED))
+        self.change(lambda: self.parts.calls.close_all(self.sessions[name], Cause.SESSION_ENDED))
         self.change(lambda: self.parts.sessions.forget(self.sessions[name]))
         self.identities[name] = str(next(self.numbers))
         self.change(lambda: self.connect(name))

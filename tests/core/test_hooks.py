@@ -4,7 +4,7 @@ import pytest
 
 from channelkit import Message
 from channelkit.clock import iso
-from tests.support.steps import held, settle
+from tests.support.steps import decision, held, settle
 
 DEPLOY = {"tool_name": "Bash", "tool_input": {"command": "make deploy"}}
 QUESTIONS = [
@@ -33,10 +33,6 @@ async def dialog(chat, host, command="make deploy"):
     request_id = host.ask_permission(command)
     message_id, card = await chat.shown(f"yes {request_id}")
     return call, request_id, message_id, card
-
-
-async def decision(call):
-    return (await call)["hookSpecificOutput"]["decision"]
 
 
 async def test_until_the_channel_has_shown_itself_hooks_send_and_decide_nothing(rig, chat, host):
@@ -120,12 +116,12 @@ async def test_a_prompt_says_denied_at_the_terminal(chat, host, turn):
 
 
 async def test_a_verdict_is_sent_until_the_tool_has_run(chat, host, turn):
-    _, request_id, _, card = await dialog(chat, host)
+    call, *_, card = await dialog(chat, host)
     await chat.tap(card.buttons[0])
     await chat.shown("allow sent by user1")
     await host.hook("PostToolUse", **DEPLOY)
     await chat.shown("allowed by user1, done")
-    assert host.verdicts == [(request_id, "allow")]
+    assert (await decision(call), host.verdicts) == ({"behavior": "allow"}, [])
 
 
 async def test_identical_parallel_calls_leave_their_prompts_open_until_the_turn_ends(rig, chat, host, turn):

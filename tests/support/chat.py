@@ -48,6 +48,10 @@ class ChatBridge(Bridge):
 
         return (await until(find))[-1]
 
+    async def card(self, request_id, chat="1"):
+        """Wait for a prompt's open card."""
+        return (await self.shown(f"Reply “yes {request_id}”", chat))[1]
+
     def measure(self, message):
         return len(message.text.encode("utf-16-le", "replace")) // 2
 

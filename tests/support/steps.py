@@ -1,8 +1,10 @@
 """Steps that tests of hooks and prompts share."""
 
 import asyncio
+import json
 
 from channelkit.testing import until
+from channelkit.testing.waiting import PATIENCE_S
 
 
 async def held(host, **fields):
@@ -27,3 +29,29 @@ async def typed_turn(host):
     host.record({"type": "user", "message": {"content": "typed"}})
     await host.hook("UserPromptSubmit", prompt="typed")
     return host
+
+
+def preview_of(tool_input):
+    """As the client makes it: white space folded, and the middle of a long field gone."""
+
+    def cut(text):
+        return text if len(text) <= 3500 else f"{text[:1750]} ⋯ {text[-1750:]}"
+
+    fields = {name: cut(each) if isinstance(each, str) else each for name, each in tool_input.items()}
+    return " ".join(json.dumps(fields, ensure_ascii=False).split())
+
+
+def suggesting(*rules, tool="Bash"):
+    listed = [{"toolName": tool, "ruleContent": rule} for rule in rules]
+    return [{"type": "addRules", "behavior": "allow", "destination": "localSettings", "rules": listed}]
+
+
+async def open_dialog(host, tool_input, tool="Bash", *, request_id="", **fields):
+    """Send a call's hook and its request, as the client does. Returns the hook's task and the request's ID."""
+    tool_input = {"command": tool_input} if isinstance(tool_input, str) else tool_input
+    call = await held(host, tool_name=tool, tool_input=tool_input, **fields)
+    return call, host.ask_permission(tool=tool, preview=preview_of(tool_input), request_id=request_id)
+
+
+async def decision(call):
+    return (await asyncio.wait_for(call, PATIENCE_S))["hookSpecificOutput"]["decision"]

@@ -23,10 +23,11 @@ HIDDEN_PROMPT = "(a permission prompt)"
 EXACT_MATCH_S = 86_400
 LOOSE_MATCH_S = 60
 MOST_EXPECTED = 300
+LONGEST_ORDER = 8000
 
 _ANY_FILE, _UNREADABLE = "file", "unreadable"
 _SIGNED = re.compile(r"\b(Sent|Asked)\sby\sClaude\W*\Z")
-_ORDER = re.compile(r"\s*(?:https?://\S+\s+)?(?:/|(?:y|yes|n|no|answer)\s+[a-z]{5}\b)", re.IGNORECASE)
+_ORDER = re.compile(r"\s*(?:https?://\S+\s+)?(?:/|[\W_]*+(?:y|yes|n|no|always|answer)[\W_]++[a-z]{5}(?![^\W_]))")
 # Messages sends a link at either end of a text as a message of its own.
 _OUTER_LINK = re.compile(r"(\A\s*https?://\S+|(?<!\S)https?://\S+\s*\Z)")
 
@@ -44,7 +45,9 @@ def signed(message: Outgoing, *, to_self: bool, always: bool) -> str:
     if message.kind == "prompt":
         return text + PROMPT_SIGNATURE
     # A contact may be an address of the owner's that we have not detected, so orders are signed in every chat.
-    must_sign = (to_self and message.kind != "reply") or _ORDER.match(text)
+    must_sign = (to_self and message.kind != "reply") or _ORDER.match(
+        unicodedata.normalize("NFKC", text[:LONGEST_ORDER]).lower()
+    )
     return text + SIGNATURE if always or must_sign else text
 
 

@@ -16,6 +16,7 @@ MENU = (
     ("status", "Who is listening"),
     ("sessions", "List the sessions"),
     ("use", "Keep this chat with one session"),
+    ("pending", "Show the open prompts again"),
     ("now", "Send my waiting messages into the running turn"),
     ("stop", "End Claude's turn"),
     ("help", "What this bot does"),

@@ -151,6 +151,17 @@ class Span:
 
 
 @dataclass(frozen=True, slots=True)
+class Detail:
+    """One part of a tool's input, as literal text."""
+
+    label: str
+    """The field's name. Empty for the command, the diff or the content that the call is about."""
+    text: str
+    syntax: str = ""
+    """Such as `bash` or `diff`."""
+
+
+@dataclass(frozen=True, slots=True)
 class Prompt:
     """A permission prompt's fields, for a bridge that lays them out itself. All are literal text."""
 
@@ -164,6 +175,13 @@ class Prompt:
     kind: Literal["permission", "plan", "question"] = "permission"
     warning: str = ""
     """Show it with the preview, which may not be the whole input."""
+    details: tuple[Detail, ...] = ()
+    """The input laid out for reading. Show all of them, or else `input_preview`."""
+    whole: bool = False
+    """`details` hold all of the input, so they need no `warning`."""
+    started_by: str = ""
+    rule: str = ""
+    """What "Allow for this session" would allow. Show it wherever that button is."""
 
 
 @dataclass(frozen=True, slots=True)

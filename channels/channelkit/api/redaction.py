@@ -1,6 +1,7 @@
 """Keeps every secret that the process has loaded out of logs, errors, `status` and tool results."""
 
 import json
+from collections.abc import Callable
 from urllib.parse import quote
 
 from channelkit.api.errors import ChannelError
@@ -18,9 +19,10 @@ def keep_secret(value: str) -> None:
             _secrets.sort(key=len, reverse=True)
 
 
-def redact(text: str) -> str:
+def redact(text: str, mask_for: Callable[[str], str] = lambda _: "[secret]") -> str:
     for secret in _secrets:
-        text = text.replace(secret, "[secret]")
+        if secret in text:
+            text = text.replace(secret, mask_for(secret))
     return text
 
 

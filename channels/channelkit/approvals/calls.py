@@ -1,21 +1,24 @@
-"""Tool calls that hooks report as waiting for permission, and which prompt each one belongs to. The two share no ID."""
+"""Tool calls that hooks report as waiting for permission. What becomes of each closes its prompt."""
 
 import asyncio
-import hashlib
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
-from channelkit.approvals.cards import visible
+from channelkit.approvals import pairing
+from channelkit.approvals.copies import Copies
+from channelkit.approvals.masking import masked_value
+from channelkit.approvals.prompts import Prompts, tool_as_shown
+from channelkit.approvals.states import Cause
+from channelkit.sessions.session import Session
 from channelkit.store.calls import CallRow
 from channelkit.store.prompts import PromptRow
-from channelkit.store.table import time_of
+from channelkit.store.store import Store
 
-COMPARED_CHARACTERS = 1000
-# A lone call and a lone prompt that come this close together are one, even if the preview is masked.
-TOGETHER_S = 2
-PLAN_TOOL = "ExitPlanMode"
-QUESTION_TOOL = "AskUserQuestion"
+MOST_CALLS = 100
+LONGEST_INPUT = 500_000
+DEEPEST_INPUT = 50
 
 Decision = dict[str, Any] | None
 
@@ -23,8 +26,9 @@ Decision = dict[str, Any] | None
 class HeldHook:
     """A `PermissionRequest` hook that the client is waiting on. It ends with this hub."""
 
-    def __init__(self, tool_input: Any) -> None:
+    def __init__(self, tool_input: Any, suggestions: Any = None) -> None:
         self.tool_input = tool_input
+        self.suggestions = suggestions
         self.call: int | None = None
         self.decision: asyncio.Future[Decision] = asyncio.get_running_loop().create_future()
 
@@ -36,45 +40,110 @@ class HeldHook:
         return True
 
 
-def fingerprint(tool_name: str, tool_input: Any) -> str:
-    # A plan can be edited before it is approved.
-    same = [tool_name, None if tool_name == PLAN_TOOL else tool_input]
-    return hashlib.sha256(json.dumps(same, sort_keys=True).encode()).hexdigest()
+class Calls:
+    """Every method works within a change."""
+
+    def __init__(self, store: Store, prompts: Prompts, copies: Copies) -> None:
+        self._store = store
+        self._prompts = prompts
+        self._copies = copies
+        self._hooks: dict[int, HeldHook] = {}
+        """By their call's `seq`."""
+
+    def note(self, session: Session, tool: str, tool_input: Any, hook: HeldHook | None, *, of_subagent: bool) -> None:
+        same = pairing.fingerprint(tool, tool_input)
+        for number, earlier in enumerate(reversed(self._store.calls.of_session(session.seq)), 1):
+            if earlier.fingerprint == same and self._was_denied(earlier):
+                self._finish(earlier, Cause.NOT_RUN)  # Claude is trying again.
+            elif number >= MOST_CALLS:
+                self._finish(earlier, Cause.CROWDED_OUT)
+        # Masks miss some secrets, so the input is kept only where a prompt may need it.
+        whole = _kept(tool_input) if session.memory.listens and self._copies.has_approvers(session) else ""
+        seq, strings = self._store.next_seq(), whole and json.dumps(list(pairing.strings_of(json.loads(whole))))
+        self._store.calls.add(CallRow(seq, session.seq, tool_as_shown(tool), same, strings, of_subagent), whole)
+        if hook:
+            self._hooks[seq], hook.call = hook, seq
+            hook.decision.add_done_callback(lambda _: self._hooks.pop(seq))
+
+    def pair(self, call: CallRow, prompt: PromptRow) -> CallRow:
+        self._store.calls.pair(call, prompt.token)
+        return replace(call, token=prompt.token)
+
+    def of_prompt(self, session: Session, prompt: PromptRow) -> CallRow | None:
+        return next((call for call in self._paired(session) if call.token == prompt.token), None)
+
+    def held_hook(self, call: CallRow | None) -> HeldHook | None:
+        hook = self._hooks.get(call.seq) if call else None
+        return hook if hook and not hook.decision.done() else None
+
+    def dismiss(self, session: Session, hook: HeldHook) -> None:
+        """The client cancels a held hook on No or Esc at the terminal."""
+        for call in self._paired(session):
+            if call.seq == hook.call:
+                self._finish(call, Cause.NOT_RUN)
+
+    def tool_ran(self, session: Session, tool: str, tool_input: Callable[[], Any], *, failed: bool) -> None:
+        """Of identical calls, nothing shows which one it was. The input, often large, is read only if needed."""
+        if waiting := self._paired(session):
+            same = pairing.fingerprint(tool, tool_input())
+            if len(found := [call for call in waiting if call.fingerprint == same]) == 1:
+                self._finish(found[0], Cause.FAILED if failed else Cause.RAN)
+
+    def end_batch(self, session: Session) -> bool:
+        """Close the main thread's calls that never ran. Returns whether the terminal may have denied one."""
+        waiting = [call for call in self._paired(session) if not call.of_subagent]
+        at_terminal = False
+        for call in waiting:
+            # One of several identical calls may have run without our being able to tell which.
+            alone = sum(each.fingerprint == call.fingerprint for each in waiting) == 1
+            denied = self._was_denied(call)
+            if denied or alone or call.token:
+                self._finish(call, Cause.NOT_RUN if denied or alone else Cause.DIALOG_CLOSED)
+                at_terminal |= alone and not denied
+        return at_terminal
+
+    def end_turn(self, session: Session, *, subagents_run: bool) -> None:
+        """A subagent's dialog outlives the turn that started it."""
+        for call in self._paired(session):
+            if not (call.of_subagent and subagents_run):
+                self._finish(call, Cause.NOT_RUN if self._was_denied(call) else Cause.TURN_ENDED)
+        if not self._store.calls.of_session(session.seq):
+            self.close_all(session, Cause.TURN_ENDED)
+
+    def close_all(self, session: Session, cause: Cause) -> None:
+        for call in self._store.calls.of_session(session.seq):
+            self._finish(call, cause)
+        self._prompts.close_each(cause, lambda _: True, session)
+
+    def _paired(self, session: Session) -> list[CallRow]:
+        """The session's calls, each with its prompt's token where that is now certain."""
+        waiting = self._store.calls.of_session(session.seq)
+        prompts = self._store.prompts.unclosed(session.seq) if any(not each.token for each in waiting) else []
+        for position, call in enumerate(waiting):
+            taken, rivals = {each.token for each in waiting}, [each for each in waiting if not each.token]
+            free = [prompt for prompt in prompts if prompt.token not in taken]
+            if not call.token and (match := pairing.prompt_of(call, rivals, free)):
+                waiting[position] = self.pair(call, match)
+        return waiting
+
+    def _was_denied(self, call: CallRow) -> bool:
+        prompt = self._store.prompts.get(call.token)
+        return prompt is not None and prompt.verdict == "deny"
+
+    def _finish(self, call: CallRow, cause: Cause) -> None:
+        if prompt := self._store.prompts.get(call.token):
+            self._prompts.advance(prompt, cause)
+        self._store.calls.delete(call)
+        if hook := self._hooks.get(call.seq):
+            self._store.after_commit(hook.decide)
 
 
-def strings_of(value: object) -> Iterator[str]:
-    """A long one keeps just enough to be known as long, since the preview has lost its middle."""
-    if isinstance(value, str):
-        long = len(value) > 2 * COMPARED_CHARACTERS
-        yield value[: COMPARED_CHARACTERS + 1] + value[-COMPARED_CHARACTERS:] if long else value
-    elif isinstance(value, dict | list):
-        for inner in value.values() if isinstance(value, dict) else value:
-            yield from strings_of(inner)
-
-
-def prompt_of(call: CallRow, calls: Sequence[CallRow], prompts: Sequence[PromptRow]) -> PromptRow | None:
-    """None where parallel calls make the match uncertain."""
-    rivals = [each for each in calls if each.tool_name == call.tool_name]
-    candidates = [prompt for prompt in prompts if (prompt.kind, prompt.tool_name) == ("permission", call.tool_name)]
-    if len(rivals) == len(candidates) == 1 and abs(time_of(candidates[0].seq - call.seq)) < TOGETHER_S:
-        return candidates[0]
-    fitting = [prompt for prompt in candidates if _shows(prompt, call)]
-    return fitting[0] if len(fitting) == 1 and sum(_shows(fitting[0], each) for each in rivals) == 1 else None
-
-
-def _shows(prompt: PromptRow, call: CallRow) -> bool:
-    """The preview is display text: white space folded, the middle of a long field elided, perhaps not JSON."""
-    shown = _squeezed(prompt.preview)
-    for text in json.loads(call.strings or "[]"):
-        if len(text) <= 2 * COMPARED_CHARACTERS:
-            forms = [[f'"{text}"'], [json.dumps(text, ensure_ascii=False)]]
-        else:
-            ends = [text[:COMPARED_CHARACTERS], text[-COMPARED_CHARACTERS:]]
-            forms = [ends, [json.dumps(end, ensure_ascii=False)[1:-1] for end in ends]]
-        if not any(all(_squeezed(visible(piece)) in shown for piece in form) for form in forms):
-            return False
-    return bool(call.strings)
-
-
-def _squeezed(text: str) -> str:
-    return "".join(text.split())
+def _kept(tool_input: Any) -> str:
+    """Masked, as JSON. Empty if it is past the limits, and its prompt then shows the preview."""
+    level = [tool_input]
+    for _ in range(DEEPEST_INPUT):
+        containers = (each for each in level if isinstance(each, dict | list))
+        level = [inner for each in containers for inner in (each.values() if isinstance(each, dict) else each)]
+    if level or not isinstance(tool_input, dict) or len(json.dumps(tool_input, ensure_ascii=False)) > LONGEST_INPUT:
+        return ""
+    return json.dumps(masked_value(tool_input))

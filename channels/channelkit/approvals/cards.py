@@ -1,10 +1,13 @@
 """How a prompt looks in a chat. Everything from the client is literal text."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+from pathlib import Path
 
 from channelkit.access.bridge_handle import BridgeHandle
-from channelkit.api.messages import Button, Outgoing, Prompt
+from channelkit.api.messages import Button, Detail, Outgoing, Prompt
+from channelkit.approvals.literal import with_blanks_marked
 from channelkit.outbound.composing import parts
 from channelkit.outbound.rich_text import RichText, join
 from channelkit.store.prompts import PromptRow
@@ -12,6 +15,7 @@ from channelkit.store.prompts import PromptRow
 # What Claude gets in place of a prompt's text, which may hold another session's command.
 HIDDEN_PROMPT = "(a permission prompt)"
 LONGEST_OUTCOME = 160
+LONGEST_INLINE = 300
 # Claude Code elides the middle of any field longer than this.
 CLIENT_CUTS_AT = 3500
 _TITLES = {
@@ -20,55 +24,55 @@ _TITLES = {
     "question": "Claude asks",
 }
 _MAY_BE_CUT = "Claude Code cuts the middle out of long input, so this may not be all of it."
-# One variation selector after a symbol only picks its emoji form.
-_HIDDEN = r"(?![\n\t])(?!(?<=[\p{Emoji}--\p{ASCII}])\ufe0f)[\p{Cc}\p{Cf}\p{Cs}\p{Zl}\p{Zp}\p{DI}\u2800]"
+
+Attach = Callable[[str, bytes], Path | None]
+"""Puts a file with that name and content into the spool, if it can."""
 
 
-def visible(text: str) -> str:
-    """Write out characters that would hide or reorder part of a command."""
-    if text.isascii() and text.isprintable():
-        return text
-    import regex
+@dataclass(frozen=True, slots=True)
+class Card:
+    """What every copy of a prompt shows, besides its stored fields."""
 
-    return regex.sub(_HIDDEN, lambda found: f"<U+{ord(found[0]):04X}>", text, flags=regex.V1)
-
-
-def one_line(text: str, longest: int) -> str:
-    folded = " ".join(visible(text[: longest + 1]).split())
-    return folded if len(text) <= longest and len(folded) <= longest else f"{folded[: longest - 1]}…"
+    buttons: Sequence[Button]
+    how: str
+    """One line, on how to answer."""
+    details: tuple[Detail, ...] = ()
+    rule: str = ""
 
 
-def verdict_buttons(prompt: PromptRow) -> list[Button]:
+def for_verdict(prompt: PromptRow, details: tuple[Detail, ...] = (), rule: str = "") -> Card:
     yes, no = ("Approve", "Keep planning") if prompt.kind == "plan" else ("Allow", "Deny")
-    return [Button(yes, f"p:{prompt.token}:allow", "allow"), Button(no, f"p:{prompt.token}:deny", "deny")]
+    buttons = [Button(yes, f"p:{prompt.token}:allow", "allow"), Button(no, f"p:{prompt.token}:deny", "deny")]
+    buttons += [Button("Allow for this session", f"p:{prompt.token}:always")] * bool(rule)
+    how = f"Reply “yes {prompt.request_id}” or “no {prompt.request_id}”; a reason may follow a no."
+    return Card(buttons, how, details, rule)
 
 
-def card(handle: BridgeHandle, approver: str, prompt: PromptRow, buttons: Sequence[Button], how: str) -> list[Outgoing]:
-    """The prompt's messages for one approver. The last has the buttons, and room for the outcome."""
-    title = _TITLES[prompt.kind].format(tool=prompt.tool_name)
-    pieces: list[RichText | str] = [RichText(f"{title} · session {prompt.session_name}").styled("bold")]
-    if prompt.description:
-        pieces.append(prompt.description)
-    if prompt.preview:
-        preview = RichText(prompt.preview)
-        pieces.append(preview.styled("pre") if prompt.kind == "permission" else preview)
-    warning = _MAY_BE_CUT if prompt.kind == "permission" and len(prompt.preview) >= CLIENT_CUTS_AT else ""
-    if warning:
-        pieces.append(f"⚠️ {warning}")
-    footer = f"\n{how}"
-    like = Outgoing(approver, kind="prompt")
-    *first, last = parts(handle, join(pieces, "\n"), like, reserve=2 * LONGEST_OUTCOME)
-    fields = Prompt(
-        prompt.request_id,
-        prompt.session_name,
-        prompt.tool_name,
-        prompt.description,
-        prompt.preview,
-        kind=prompt.kind,
-        warning=warning,
-    )
-    shown = tuple(buttons) if len(buttons) <= handle.bridge.limits.buttons else ()
-    return [*first, replace(last, text=last.text + footer, buttons=shown, prompt=fields)]
+def messages(
+    handle: BridgeHandle, approver: str, prompt: PromptRow, card: Card, attach: Attach | None, *, again: bool
+) -> list[Outgoing]:
+    """One approver's copy. The last message has the buttons, and room for the outcome."""
+    like, limits = Outgoing(approver, kind="prompt"), handle.bridge.limits
+
+    def split(details: Sequence[Detail], *note: str) -> Iterator[Outgoing]:
+        return parts(handle, _body(prompt, card, details, note, again=again), like, reserve=2 * LONGEST_OUTCOME)
+
+    pieces, fields = list(islice(rest := split(card.details), 2)), _fields(prompt, card)
+    if (
+        len(pieces) > 1
+        and prompt.through_hook
+        and attach
+        and (file := _attached(prompt, card, attach, limits.file_bytes))
+    ):
+        short = tuple(each for each in card.details if _is_inline(each))[:3]
+        note = f"⚠️ Read {file.name} above before you answer: it has all of the input, which is too long for a message."
+        pieces, fields = [replace(like, file=file), *split(short, note)], replace(fields, details=(), whole=False)
+    else:
+        pieces += rest
+    *first, last = pieces
+    buttons = card.buttons[: limits.buttons] if card.rule else card.buttons
+    shown = tuple(buttons) if 2 <= len(buttons) <= limits.buttons else ()
+    return [*first, replace(last, text=f"{last.text}\n{card.how}", buttons=shown, prompt=fields)]
 
 
 def closed(last: Outgoing, outcome: str) -> Outgoing:
@@ -77,3 +81,58 @@ def closed(last: Outgoing, outcome: str) -> Outgoing:
     body = last.text.rpartition("\n")[0]
     text = f"{body}\n{last.prompt.request_id}: {outcome}"
     return replace(last, text=text, buttons=(), prompt=replace(last.prompt, outcome=outcome))
+
+
+def _fields(prompt: PromptRow, card: Card) -> Prompt:
+    return Prompt(
+        *(prompt.request_id, prompt.session_name, prompt.tool_name, prompt.description, prompt.preview),
+        kind=prompt.kind,
+        warning=_warning(prompt),
+        details=card.details,
+        whole=prompt.through_hook,
+        started_by=prompt.started_by,
+        rule=card.rule,
+    )
+
+
+def _warning(prompt: PromptRow) -> str:
+    return _MAY_BE_CUT if prompt.kind == "permission" and len(prompt.preview) >= CLIENT_CUTS_AT else ""
+
+
+def _body(prompt: PromptRow, card: Card, details: Sequence[Detail], notes: Sequence[str], *, again: bool) -> RichText:
+    title = "Still waiting: " * again + _TITLES[prompt.kind].format(tool=prompt.tool_name)
+    pieces: list[RichText | str] = [RichText(f"{title} · session {prompt.session_name}").styled("bold")]
+    if prompt.started_by:
+        pieces.append(f"Started by {prompt.started_by}")
+    if prompt.description and all(each.text != prompt.description for each in details):
+        pieces.append(prompt.description)
+    if prompt.kind != "permission" and prompt.preview:
+        pieces.append(prompt.preview)
+    pieces += [*map(_laid_out, details), *notes]
+    if not prompt.through_hook and (warning := _warning(prompt)):
+        pieces.append(f"⚠️ {warning}")
+    if card.rule:
+        grants = f"“always {prompt.request_id}” also allows, for this session: "
+        pieces.append(join([grants, RichText(card.rule).styled("code")]))
+    return join(pieces, "\n")
+
+
+def _is_inline(detail: Detail) -> bool:
+    return bool(detail.label) and "\n" not in detail.text and len(detail.label + detail.text) <= LONGEST_INLINE
+
+
+def _laid_out(detail: Detail) -> RichText:
+    text = RichText(with_blanks_marked(detail.text))
+    if _is_inline(detail):
+        return join([f"{detail.label}: ", text.styled("code")])
+    block = text.styled("pre", detail.syntax.removesuffix("text"))
+    return join([f"{detail.label}:", block], "\n") if detail.label else block
+
+
+def _attached(prompt: PromptRow, card: Card, attach: Attach, largest_bytes: int) -> Path | None:
+    lines = (
+        f"{each.label}:{' ' if _is_inline(each) else chr(10)}" * bool(each.label) + each.text for each in card.details
+    )
+    # Phones open a .txt file in place, and the mark keeps them from guessing its encoding.
+    content = "\n".join([*lines, ""]).encode("utf-8-sig")
+    return attach(f"{prompt.request_id}.txt", content) if len(content) <= largest_bytes else None

@@ -8,8 +8,11 @@ from pydantic import BaseModel, Field, ValidationError
 
 from channelkit.api.errors import Rejected
 from channelkit.api.messages import Button
-from channelkit.approvals.calls import QUESTION_TOOL, HeldHook
-from channelkit.approvals.cards import one_line
+from channelkit.approvals.calls import HeldHook
+from channelkit.approvals.cards import Card
+from channelkit.approvals.copies import Copies
+from channelkit.approvals.literal import one_line
+from channelkit.approvals.pairing import QUESTION_TOOL
 from channelkit.approvals.prompts import Prompts
 from channelkit.approvals.states import Actor, Cause, Verdict
 from channelkit.sessions.session import Session
@@ -45,9 +48,10 @@ class _Asked:
 class Questions:
     """Every method works within a change."""
 
-    def __init__(self, store: Store, prompts: Prompts) -> None:
+    def __init__(self, store: Store, prompts: Prompts, copies: Copies) -> None:
         self._store = store
         self._prompts = prompts
+        self._copies = copies
         self._asked: dict[str, _Asked] = {}
         """By their prompt's token."""
 
@@ -81,7 +85,7 @@ class Questions:
             return self._settle(prompt, labels[int(action)], actor)
         self._store.on_rollback(partial(setattr, asked, "picked", asked.picked))
         asked.picked ^= {int(action)}
-        self._prompts.change_buttons(prompt, _buttons(prompt.token, asked))
+        self._copies.change_buttons(prompt, _buttons(prompt.token, asked))
         return f"Picked: {', '.join(labels[index] for index in sorted(asked.picked)) or 'nothing'}. Tap Done to send."
 
     def write_in(self, prompt: PromptRow, text: str, actor: Actor) -> str:
@@ -106,7 +110,7 @@ class Questions:
         self._asked[prompt.token] = asked
         example = "1,2" if question.several else "1"
         how = f"Send “answer {prompt.request_id} {example}”, or your own words in place of the number."
-        self._prompts.show(session, prompt, _buttons(prompt.token, asked), how)
+        self._copies.offer(session, prompt, Card(_buttons(prompt.token, asked), how))
 
     def _still_open(self, prompt: PromptRow) -> _Asked:
         if not (asked := self._asked.get(prompt.token)) or not prompt.is_open or asked.hook.decision.done():

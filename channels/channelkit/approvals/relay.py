@@ -1,67 +1,102 @@
-"""The permission relay: a prompt out to each approver, and at most one verdict back. It works within a change."""
+"""The permission relay: a prompt out to each approver, and at most one verdict back. It works within a change.
 
-import json
+What is shown is what is decided. A card drawn from a held hook's input is answered through that hook and in no other
+way, and a card that shows the client's preview is answered by request ID.
+"""
+
 import re
-from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import structlog
 
 from channelkit.api.errors import Rejected
-from channelkit.approvals import calls, cards
-from channelkit.approvals.calls import HeldHook
-from channelkit.approvals.prompts import Prompts
+from channelkit.approvals import cards, grants, layout
+from channelkit.approvals.calls import Calls, HeldHook
+from channelkit.approvals.copies import Copies
+from channelkit.approvals.prompts import Prompts, as_shown, tool_as_shown
 from channelkit.approvals.states import Cause, Verdict
 from channelkit.sessions.session import Connection, Session, Sessions
-from channelkit.store.calls import CallRow
-from channelkit.store.prompts import PromptRow
+from channelkit.store.prompts import PromptRow, PromptState
 from channelkit.store.store import Store
+from channelkit.store.table import time_of
 
 log = structlog.get_logger()
 
 LONGEST_PREVIEW = 200_000
-MOST_CALLS = 100
+# A request and its hook are sent together, in either order.
+HOOK_WAIT_S = 0.5
 _REQUEST_ID = re.compile(r"[a-km-z]{5}")
 
 
 class Relay:
-    def __init__(self, store: Store, sessions: Sessions, prompts: Prompts) -> None:
+    def __init__(self, store: Store, sessions: Sessions, prompts: Prompts, copies: Copies, calls: Calls) -> None:
         self._store = store
         self._sessions = sessions
         self._prompts = prompts
-        self._hooks: dict[int, HeldHook] = {}
-        """By their call's `seq`."""
-        self._askers: dict[int, Connection] = {}
+        self._copies = copies
+        self._calls = calls
+        self._askers: dict[Session, Connection] = {}
 
     def ask(self, session: Session, asker: Connection, request_id: str, tool: str, about: str, preview: str) -> None:
         """Open a prompt for a `permission_request`."""
         if not _REQUEST_ID.fullmatch(request_id) or len(about) + len(preview) > LONGEST_PREVIEW:
             log.warning("permission request not relayed: its ID is malformed, or it is too long to show whole")
             return
-        self._askers[session.seq] = asker
+        self._askers = {each: known for each, known in self._askers.items() if each.present} | {session: asker}
         prompt = None
         for earlier in self._store.prompts.with_id(request_id):
-            same = (earlier.tool_name, earlier.preview) == (cards.one_line(tool, 200), cards.visible(preview))
+            same = (earlier.tool_name, earlier.preview) == (tool_as_shown(tool), as_shown(preview))
             if earlier.session == session.seq and same and earlier.is_open:
                 prompt = earlier  # From a second server in the same client.
             elif earlier.session == session.seq:
                 self._prompts.advance(earlier, Cause.SUPERSEDED)
         self._show(session, prompt or self._prompts.open(session, "permission", request_id, tool, about, preview))
 
-    def answer(self, prompt: PromptRow, verdict: Verdict, reason: str = "") -> tuple[str, bool]:
+    def open_plan(self, session: Session, hook: HeldHook) -> None:
+        plan = str(hook.tool_input.get("plan", "")) if isinstance(hook.tool_input, dict) else ""
+        for call in self._store.calls.of_session(session.seq):
+            if call.seq == hook.call and 0 < len(plan) <= LONGEST_PREVIEW:
+                prompt = self._prompts.open(session, "plan", "", call.tool_name, "", plan)
+                self._calls.pair(call, prompt)
+                self._copies.offer(session, prompt, cards.for_verdict(prompt))
+
+    def review(self) -> None:
+        """Show each prompt that was waiting for its hook, or has lost it."""
+        for token in [each.token for each in self._store.prompts.unclosed() if each.kind == "permission"]:
+            prompt = self._store.prompts.get(token)
+            session = prompt and self._sessions.get(prompt.session)
+            if prompt and prompt.is_open and session and session.connections:
+                if prompt.through_hook and not self._hook_of(session, prompt):
+                    self._fall_back(session, token)
+                elif not self._copies.is_offered(prompt):
+                    self._show(session, prompt)
+
+    def answer(
+        self, prompt: PromptRow, verdict: Verdict, reason: str = "", *, always: bool = False
+    ) -> tuple[str, bool]:
         """Returns the outcome, and whether a hook carries the reason. Any but the first verdict is `Rejected`."""
         if not prompt.is_open or prompt.kind == "question":
             raise Rejected(f"Prompt {prompt.request_id} is no longer open: {prompt.outcome}.")
         if not (session := self._sessions.get(prompt.session)) or not (connection := self._connection(session)):
             raise Rejected(f"The session “{prompt.session_name}” is not connected, so nothing was sent.")
-        hook = next((self._hooks.get(call.seq) for call in self._paired(session) if call.token == prompt.token), None)
-        through_hook = bool(hook and (reason or prompt.kind == "plan"))
+        hook, through_hook = self._hook_of(session, prompt), prompt.through_hook or prompt.kind == "plan"
+        if through_hook and not hook:
+            raise Rejected(f"That card for {prompt.request_id} has just closed, so nothing was sent.")
+        grant = grants.offered(prompt.tool_name, hook.suggestions) if always and hook and prompt.through_hook else None
+        if always and not grant:
+            raise Rejected(
+                f"This call has no rule to allow for the session. Send “yes {prompt.request_id}” to allow it."
+            )
+        verdict = replace(verdict, rule=grant.wording if grant else "")
 
         def send() -> None:
-            carried = hook and through_hook and hook.decide(_decision(verdict, hook, reason))
-            if not carried and prompt.kind == "permission":
+            if not (hook and through_hook):
                 connection.send_verdict(prompt.request_id, verdict.word)
+            elif not hook.decide(_decision(prompt, verdict, hook, reason, grant)) and prompt.through_hook:
+                fall_back = partial(self._fall_back, session, prompt.token)
+                self._store.clock.call_later(0, partial(self._store.commit_soon, fall_back))
             if hook:
                 hook.decide()
             log.info(
@@ -72,104 +107,50 @@ class Relay:
         self._store.after_commit(send)
         return outcome, through_hook
 
-    def note(self, session: Session, tool: str, tool_input: Any, hook: HeldHook | None, *, of_subagent: bool) -> None:
-        """List a call that waits for permission, so that its prompt can be closed when it runs."""
-        same = calls.fingerprint(tool, tool_input)
-        for number, earlier in enumerate(reversed(self._store.calls.of_session(session.seq)), 1):
-            if earlier.fingerprint == same and self._was_denied(earlier):
-                self._finish(earlier, Cause.NOT_RUN)  # Claude is trying again.
-            elif number >= MOST_CALLS:
-                self._finish(earlier, Cause.CROWDED_OUT)
-        # They are unmasked, so they are kept only where a prompt may need them.
-        needed = session.memory.listens and self._prompts.has_approvers(session)
-        seq, strings = self._store.next_seq(), json.dumps(list(calls.strings_of(tool_input))) if needed else ""
-        self._store.calls.put(CallRow(seq, session.seq, cards.one_line(tool, 200), same, strings, of_subagent))
-        if hook:
-            self._hooks[seq], hook.call = hook, seq
-            hook.decision.add_done_callback(lambda _: self._hooks.pop(seq))
-
-    def open_plan(self, session: Session, hook: HeldHook) -> None:
-        plan = str(hook.tool_input.get("plan", "")) if isinstance(hook.tool_input, dict) else ""
-        for call in self._store.calls.of_session(session.seq):
-            if call.seq == hook.call and 0 < len(plan) <= LONGEST_PREVIEW:
-                prompt = self._prompts.open(session, "plan", "", call.tool_name, "", plan)
-                self._store.calls.put(replace(call, token=prompt.token))
-                self._show(session, prompt)
-
-    def dismiss(self, session: Session, hook: HeldHook) -> None:
-        """The client cancels a held hook on No or Esc at the terminal."""
-        for call in self._paired(session):
-            if call.seq == hook.call:
-                self._finish(call, Cause.NOT_RUN)
-
-    def tool_ran(self, session: Session, tool: str, tool_input: Callable[[], Any], *, failed: bool) -> None:
-        """Of identical calls, nothing shows which one it was. The input, often large, is read only if needed."""
-        if waiting := self._paired(session):
-            same = calls.fingerprint(tool, tool_input())
-            if len(found := [call for call in waiting if call.fingerprint == same]) == 1:
-                self._finish(found[0], Cause.FAILED if failed else Cause.RAN)
-
-    def end_batch(self, session: Session) -> bool:
-        """Close the main thread's calls that never ran. Returns whether the terminal may have denied one."""
-        waiting = [call for call in self._paired(session) if not call.of_subagent]
-        at_terminal = False
-        for call in waiting:
-            # One of several identical calls may have run without our being able to tell which.
-            alone = sum(each.fingerprint == call.fingerprint for each in waiting) == 1
-            if (denied := self._was_denied(call)) or alone:
-                self._finish(call, Cause.NOT_RUN)
-                at_terminal |= not denied
-        return at_terminal
-
-    def end_turn(self, session: Session, *, subagents_run: bool) -> None:
-        """A subagent's dialog outlives the turn that started it."""
-        for call in self._paired(session):
-            if not (call.of_subagent and subagents_run):
-                self._finish(call, Cause.NOT_RUN if self._was_denied(call) else Cause.TURN_ENDED)
-        if not self._store.calls.of_session(session.seq):
-            self.close_all(session, Cause.TURN_ENDED)
-
-    def close_all(self, session: Session, cause: Cause) -> None:
-        for call in self._store.calls.of_session(session.seq):
-            self._finish(call, cause)
-        self._prompts.close_each(cause, lambda _: True, session)
-        self._askers.pop(session.seq, None)
-
     def _show(self, session: Session, prompt: PromptRow) -> None:
-        how = f"Reply “yes {prompt.request_id}” or “no {prompt.request_id}”; a reason may follow a no."
-        self._prompts.show(session, prompt, cards.verdict_buttons(prompt), how)
+        call = self._calls.of_prompt(session, prompt)
+        hook = self._calls.held_hook(call)
+        left_s = time_of(prompt.seq) + HOOK_WAIT_S - self._store.clock.steady()
+        if not call and session.memory.has_hooks and left_s > 0:
+            self._store.clock.call_later(left_s, partial(self._store.commit_soon, self.review))
+            return
+        # A prompt whose preview has gone out stays as it was shown.
+        if hook and not self._copies.is_offered(prompt) and not self._store.outbox.on_topic(prompt.token):
+            self._store.prompts.save(prompt := replace(prompt, through_hook=True), "through_hook")
+        if not prompt.through_hook:
+            card = cards.for_verdict(prompt, layout.of_preview(prompt.tool_name, prompt.preview, prompt.description))
+        elif hook:
+            details = layout.of_input(prompt.tool_name, hook.tool_input, prompt.description)
+            grant = grants.offered(prompt.tool_name, hook.suggestions)
+            card = cards.for_verdict(prompt, details, grant.wording if grant else "")
+        else:
+            return
+        self._copies.offer(session, prompt, card)
+
+    def _fall_back(self, session: Session, token: str) -> None:
+        if (prompt := self._store.prompts.get(token)) and prompt.state is not PromptState.CLOSED:
+            call = self._calls.of_prompt(session, prompt)
+            prompt = self._prompts.reopen_as_preview(prompt)
+            if call:
+                self._calls.pair(call, prompt)
+            self._show(session, prompt)
+
+    def _hook_of(self, session: Session, prompt: PromptRow) -> HeldHook | None:
+        return self._calls.held_hook(self._calls.of_prompt(session, prompt))
 
     def _connection(self, session: Session) -> Connection | None:
-        if (asker := self._askers.get(session.seq)) in session.connections:
+        if (asker := self._askers.get(session)) in session.connections:
             return asker
         relaying = [connection for connection in session.connections if connection.relays]
         return max(relaying, key=lambda connection: connection.enabled, default=None)
 
-    def _paired(self, session: Session) -> list[CallRow]:
-        """The session's calls, each with its prompt's token where that is now certain."""
-        waiting = self._store.calls.of_session(session.seq)
-        prompts = self._store.prompts.unclosed(session.seq) if waiting else []
-        for position, call in enumerate(waiting):
-            taken = {each.token for each in waiting}
-            free = [prompt for prompt in prompts if prompt.token not in taken]
-            if not call.token and (match := calls.prompt_of(call, [each for each in waiting if not each.token], free)):
-                waiting[position] = replace(call, token=match.token)
-                self._store.calls.put(waiting[position])
-        return waiting
 
-    def _was_denied(self, call: CallRow) -> bool:
-        prompt = self._store.prompts.get(call.token)
-        return prompt is not None and prompt.verdict == "deny"
-
-    def _finish(self, call: CallRow, cause: Cause) -> None:
-        if prompt := self._store.prompts.get(call.token):
-            self._prompts.advance(prompt, cause)
-        self._store.calls.delete(call)
-        if hook := self._hooks.get(call.seq):
-            self._store.after_commit(hook.decide)
-
-
-def _decision(verdict: Verdict, hook: HeldHook, reason: str) -> dict[str, Any]:
-    if verdict.word == "allow":
+def _decision(
+    prompt: PromptRow, verdict: Verdict, hook: HeldHook, reason: str, grant: grants.Grant | None
+) -> dict[str, Any]:
+    if verdict.word != "allow":
+        otherwise = "The user wants you to keep planning." if prompt.kind == "plan" else "The user denied this call."
+        return {"behavior": "deny", "message": reason or otherwise}
+    if prompt.kind == "plan":
         return {"behavior": "allow", "updatedInput": hook.tool_input}
-    return {"behavior": "deny", "message": reason or "The user wants you to keep planning."}
+    return {"behavior": "allow", "updatedPermissions": grant.updates} if grant else {"behavior": "allow"}

@@ -1,9 +1,9 @@
 """A prompt's life: open, then perhaps decided by an approver, then closed. Its wording follows from that."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from enum import StrEnum, auto
 
-from channelkit.store.prompts import PromptRow, PromptState, Word
+from channelkit.store.prompts import STATE_FIELDS, PromptRow, PromptState, Word
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,6 +18,8 @@ class Verdict:
     word: Word
     actor: Actor
     answer: str = ""
+    rule: str = ""
+    """What it also allows, for the rest of the session."""
 
 
 class Cause(StrEnum):
@@ -25,11 +27,13 @@ class Cause(StrEnum):
     FAILED = auto()
     NOT_RUN = auto()
     ANSWERS_SENT = auto()
+    DIALOG_CLOSED = auto()
     TURN_ENDED = auto()
     SESSION_ENDED = auto()
     HOOK_GONE = auto()
     HUB_RESTARTED = auto()
     EXPIRED = auto()
+    REPLACED = auto()
     SUPERSEDED = auto()
     CROWDED_OUT = auto()
 
@@ -39,6 +43,8 @@ _UNDECIDED = {
     Cause.FAILED: "allowed at the terminal",
     Cause.NOT_RUN: "denied or interrupted at the terminal",
     Cause.ANSWERS_SENT: "answered",
+    Cause.DIALOG_CLOSED: "closed: its dialog has gone",
+    Cause.REPLACED: "closed: a new card replaces this one",
     Cause.TURN_ENDED: "closed: the turn has ended",
     Cause.SESSION_ENDED: "closed: the session has ended",
     Cause.HOOK_GONE: "closed: answer at the terminal",
@@ -48,6 +54,7 @@ _UNDECIDED = {
     Cause.CROWDED_OUT: "closed: too many prompts are waiting",
 }
 _UNANSWERED = _UNDECIDED | {Cause.RAN: "answered at the terminal", Cause.NOT_RUN: "dismissed at the terminal"}
+_GRANTED = " for this session"
 _DECIDED = {
     ("allow", Cause.RAN): "allowed by {}, done",
     ("allow", Cause.FAILED): "allowed by {}, but it failed",
@@ -61,20 +68,32 @@ _DECIDED = {
 def advance(prompt: PromptRow, happening: Verdict | Cause, now: float) -> PromptRow:
     """Returns the very same prompt if the happening changes nothing, as with a second verdict."""
     match prompt.state, happening:
-        case PromptState.OPEN, Verdict(word, actor, answer) if (word == "answer") == (prompt.kind == "question"):
+        case PromptState.OPEN, Verdict(word, actor, answer, rule) if (word == "answer") == (prompt.kind == "question"):
             outcome = f"answered by {actor.name}: {answer}" if word == "answer" else f"{word} sent by {actor.name}"
             decided = replace(prompt, verdict=word, actor=actor.id, answered_by=actor.name, closed_at=now)
-            return replace(decided, state=PromptState.DECIDED, outcome=outcome)
+            return replace(decided, state=PromptState.DECIDED, rule=rule, outcome=outcome + _GRANTED * bool(rule))
         case PromptState.OPEN | PromptState.DECIDED, Cause() as cause:
             closed = replace(prompt, state=PromptState.CLOSED, cause=cause, closed_at=prompt.closed_at or now)
             return replace(closed, outcome=_last_words(prompt, cause))
     return prompt
 
 
+def undecided(prompt: PromptRow) -> PromptRow:
+    """As it was opened."""
+    return replace(prompt, **{each.name: each.default for each in fields(prompt) if each.name in STATE_FIELDS})  # type: ignore[arg-type]
+
+
+def was_the_terminals(outcome: str) -> bool:
+    """By its words, which are all that format 1 kept."""
+    causes = Cause.RAN, Cause.NOT_RUN
+    return outcome.startswith(tuple(wording[cause] for wording in (_UNDECIDED, _UNANSWERED) for cause in causes))
+
+
 def _last_words(prompt: PromptRow, cause: Cause) -> str:
-    if not prompt.verdict:
+    if not prompt.verdict or cause is Cause.REPLACED:
         return (_UNANSWERED if prompt.kind == "question" else _UNDECIDED)[cause]
     if prompt.verdict == "answer" and cause is not Cause.ANSWERS_SENT:
         return f"{_UNANSWERED[cause]}; this answer was not used"
     # Any other cause says nothing new about a verdict that was sent.
-    return _DECIDED.get((prompt.verdict, cause), "").format(prompt.answered_by) or prompt.outcome
+    who = prompt.answered_by + _GRANTED * bool(prompt.rule)
+    return _DECIDED.get((prompt.verdict, cause), "").format(who) or prompt.outcome

@@ -1,6 +1,5 @@
 """Decides whether a message or a tap answers a prompt, and whether its sender may give that answer."""
 
-import re
 from dataclasses import dataclass
 
 from channelkit.access import gate
@@ -8,8 +7,9 @@ from channelkit.access.bridge_handle import BridgeHandle, Bridges
 from channelkit.api.bridge import Edits
 from channelkit.api.errors import Rejected
 from channelkit.api.messages import Message, Receipt, Tap
-from channelkit.approvals.cards import one_line
-from channelkit.approvals.prompts import Prompts
+from channelkit.approvals import words
+from channelkit.approvals.copies import Copies
+from channelkit.approvals.literal import one_line
 from channelkit.approvals.questions import Questions
 from channelkit.approvals.relay import Relay
 from channelkit.approvals.states import Actor, Verdict
@@ -19,18 +19,11 @@ from channelkit.store.prompts import PromptRow
 from channelkit.store.store import Store
 
 LONGEST_ANSWER = 8000
+LONGEST_NEAR_MISS = 300
 # Someone who types an ID just after another approver answered its twin may have meant the twin.
 TWIN_MEMORY_S = 60
 RECONNECT_WAIT_S = 5
 NOT_AN_APPROVER = "Only an approver can answer a prompt, so nothing was sent."
-
-TYPED = re.compile(
-    r"\s*(?P<word>y|yes|n|no|answer)\s+(?P<id>[a-km-z]{5})(?:@(?P<session>\S+))?(?:[.!]?\s*|[,:.]?\s+(?P<words>\S.*))",
-    re.IGNORECASE | re.ASCII | re.DOTALL,
-)
-_QUOTE = re.compile(r"\s*>+\s")
-_BARE_YES = re.compile(r"(y|yes|yep|ok|okay|sure|allow|approve|go ahead|👍)[.!]?", re.IGNORECASE)
-_BARE_NO = re.compile(r"(n|no|deny)[.!]?", re.IGNORECASE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,8 +31,9 @@ class Attempt:
     """A message that is about a prompt. Whatever comes of it, it is not passed on as chat."""
 
     prompts: list[PromptRow]
-    word: str
-    words: str = ""
+    word: words.Meaning
+    said: str = ""
+    """A reason, or an answer."""
     session: str = ""
 
 
@@ -59,7 +53,7 @@ class Verdicts:
     _store: Store
     _bridges: Bridges
     _sessions: Sessions
-    _prompts: Prompts
+    _copies: Copies
     _relay: Relay
     _questions: Questions
     _outbox: Outbox
@@ -76,40 +70,34 @@ class Verdicts:
         )
 
     def recognise(self, handle: BridgeHandle, message: Message) -> Attempt | None:
-        # What is quoted is someone else's word.
-        if message.bot or len(message.text) > LONGEST_ANSWER or _QUOTE.match(message.text):
+        if message.bot or len(message.text) > LONGEST_ANSWER:
             return None
-        if (typed := TYPED.fullmatch(message.text)) and (prompts := self._store.prompts.with_id(typed["id"].lower())):
-            word = {"y": "allow", "n": "deny", "a": "answer"}[typed["word"][0].lower()]
-            return Attempt(prompts, word, (typed["words"] or "").strip(), typed["session"] or "")
+        if (typed := words.typed(message.text)) and (prompts := self._store.prompts.with_id(typed.request_id)):
+            return Attempt(prompts, typed.meaning, typed.words, typed.session)
         text = message.text.strip()
         if not (text and message.expects_answer and (quoted := self._outbox.quoted_by(handle.name, message))):
             return None
-        if not (prompt := self._store.prompts.get(quoted.topic)) or not prompt.is_open:
+        if not (prompt := self._store.prompts.get(quoted.topic)) or not prompt.is_open or words.is_quote(text):
             return None
         if prompt.kind == "question":
             return Attempt([prompt], "answer", text)
-        if _BARE_YES.fullmatch(text):
-            return Attempt([prompt], "unclear")
-        return Attempt([prompt], "deny", "" if _BARE_NO.fullmatch(text) else text)
+        reason = words.reason_in_reply(text)
+        return Attempt([prompt], "unclear" if reason is None else "deny", reason or "")
 
     def near_miss(self, handle: BridgeHandle, message: Message) -> str:
-        """For an approver's message that looks like a verdict on an ID that was never issued: what to tell them."""
-        typed = len(message.text) < 20 and not message.bot and TYPED.fullmatch(message.text)
-        if not typed or typed["words"] or message.sender not in gate.approvers(handle):
+        """For an approver's message that was no verdict, and seems meant as one: what to tell them."""
+        if len(message.text) > LONGEST_NEAR_MISS or message.bot or not (named := words.ids_in(message.text)):
             return ""
-        given = typed["id"].lower()
-        waiting = [each for each in self._store.prompts.unclosed() if each.is_open]
+        waiting = [e.request_id for e in self._store.prompts.unclosed() if e.is_open and self._answerable_on(handle, e)]
+        if not waiting or message.sender not in gate.approvers(handle):
+            return ""
+        if request_id := next(filter(named.__contains__, waiting), ""):
+            return f"That is no verdict, so it went to Claude as a message. {_how_to_answer(request_id)}"
+        given = typed.request_id if (typed := words.typed(message.text)) and not typed.words else "-----"
         # In a chat, "yes maybe" is talk. Only a slip of one letter, or the example from the help, is worth a notice.
-        meant = [
-            each.request_id
-            for each in waiting
-            if self._answerable_on(handle, each)
-            and (given == "abcde" or sum(map(str.__ne__, given, each.request_id)) == 1)
-        ]
-        return f"No prompt has the ID {given}, so this went to Claude as a message. Open: {', '.join(meant)}." * bool(
-            meant
-        )
+        meant = [each for each in waiting if given == "abcde" or sum(map(str.__ne__, given, each)) == 1]
+        hint = f"No prompt has the ID {given}, so this went to Claude as a message. Open: {', '.join(meant)}."
+        return hint * bool(meant)
 
     def rule(self, handle: BridgeHandle, message: Message, attempt: Attempt) -> Ruling:
         if barred := gate.refusal(handle, message.sender, NOT_AN_APPROVER):
@@ -120,18 +108,18 @@ class Verdicts:
         try:
             prompt = self._meant(handle, attempt)
             if prompt.kind == "question":
-                outcome = self._questions.write_in(prompt, attempt.words, actor)
+                outcome = self._questions.write_in(prompt, attempt.said, actor)
                 return Ruling(Receipt("verdict", detail=outcome), needs_notice=False)
-            verdict = Verdict("allow" if attempt.word == "allow" else "deny", actor)
-            outcome, reason_sent = self._relay.answer(prompt, verdict, attempt.words)
+            verdict = Verdict("deny" if attempt.word == "deny" else "allow", actor)
+            outcome, reason_sent = self._relay.answer(prompt, verdict, attempt.said, always=attempt.word == "always")
         except Rejected as refusal:
             return Ruling(Receipt("stale", detail=str(refusal)))
-        reason = f"I denied {prompt.tool_name} ({prompt.request_id}): {attempt.words}"
+        reason = f"I denied {prompt.tool_name} ({prompt.request_id}): {attempt.said}"
         return Ruling(
             Receipt("verdict", detail=f"{prompt.request_id}: {outcome}"),
             # Without edits, closing the prompt has already sent this very line.
             needs_notice=handle.has(Edits),
-            pass_on=reason if attempt.words and not reason_sent else "",
+            pass_on=reason if attempt.said and not reason_sent else "",
             session=self._sessions.get(prompt.session),
         )
 
@@ -143,9 +131,10 @@ class Verdicts:
             raise Rejected("That prompt is no longer open.")
         if prompt.kind == "question":
             return self._questions.tap(prompt, action, _actor(handle, tap))
-        if action not in ("allow", "deny"):
+        if action not in ("allow", "always", "deny"):
             raise Rejected("That button is not one of ours.")
-        return self._relay.answer(prompt, Verdict("allow" if action == "allow" else "deny", _actor(handle, tap)))[0]
+        verdict = Verdict("deny" if action == "deny" else "allow", _actor(handle, tap))
+        return self._relay.answer(prompt, verdict, always=action == "always")[0]
 
     def _answerable_on(self, handle: BridgeHandle, prompt: PromptRow) -> bool:
         session = self._sessions.get(prompt.session)
@@ -154,7 +143,7 @@ class Verdicts:
     def _meant(self, handle: BridgeHandle, attempt: Attempt) -> PromptRow:
         """The one open prompt that the attempt can mean, if it is a fitting answer to it."""
         request_id = attempt.prompts[0].request_id
-        named = [prompt for prompt in attempt.prompts if attempt.session in ("", prompt.session_name)]
+        named = [prompt for prompt in attempt.prompts if attempt.session in ("", words.bare(prompt.session_name))]
         still_open = [prompt for prompt in named if prompt.is_open and self._answerable_on(handle, prompt)]
         if not still_open:
             outcome = named[0].outcome if named else ""
@@ -165,14 +154,21 @@ class Verdicts:
         if len(still_open) > 1 or twins:
             choices = " or ".join(f"“yes {request_id}@{each.session_name}”" for each in still_open)
             raise Rejected(f"More than one session has used the ID {request_id}. Use a button, or send {choices}.")
-        if len(attempt.prompts) > 1 and attempt.word == "allow" and not self._prompts.was_shown(prompt):
+        allows = attempt.word in ("allow", "always")
+        if len(attempt.prompts) > 1 and allows and not self._copies.was_shown(prompt):
             raise Rejected(f"A newer prompt has the ID {request_id}, and has not reached you yet. Nothing was sent.")
         if prompt.kind == "question":
-            if attempt.word != "answer" or not attempt.words:
+            if attempt.word != "answer" or not attempt.said:
                 raise Rejected(f"That is a question. Send “answer {request_id}” and then your answer.")
-        elif attempt.word != "deny" and (attempt.word != "allow" or attempt.words):
-            raise Rejected(f"Nothing was sent. To allow it, send exactly “yes {request_id}”.")
+        elif attempt.word != "deny" and (not allows or attempt.said):
+            raise Rejected(f"Nothing was sent, and the prompt is still open. {_how_to_answer(request_id)}")
         return prompt
+
+
+def _how_to_answer(request_id: str) -> str:
+    return (
+        f"To allow it, send exactly “yes {request_id}”. To deny it, send “no {request_id}”, and any reason after that."
+    )
 
 
 def _actor(handle: BridgeHandle, given: Message | Tap) -> Actor:

@@ -4,7 +4,7 @@ import contextlib
 from functools import partial
 
 from channelkit.api.errors import ChannelError
-from channelkit.approvals.cards import one_line
+from channelkit.approvals.literal import one_line
 from channelkit.claude.addresses import Addresses, Alerts, Chat
 from channelkit.claude.replies import Answer, Replies
 from channelkit.outbound.outbox import Outbox

@@ -1,13 +1,14 @@
 """The `fetch_messages` tool. History passes the same sender gate as live messages."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, cast
 
 from channelkit.access import gate
 from channelkit.api.bridge import HasHistory
 from channelkit.api.messages import Message, Room
-from channelkit.approvals.cards import HIDDEN_PROMPT, one_line
+from channelkit.approvals.cards import HIDDEN_PROMPT
+from channelkit.approvals.literal import one_line
 from channelkit.claude.addresses import Chat
 from channelkit.clock import iso
 from channelkit.delivery.choosing import could_reach
@@ -55,12 +56,13 @@ class History:
 
     def _from_platform(self, chat: Chat, message: Message) -> _Line:
         store, bridge = self._store, chat.handle.name
+        own = None if message.sender else store.outbox.sent_as(bridge, message.chat or chat.address, message.id)
+        if own and own.kind == "prompt":
+            message = replace(message, text=HIDDEN_PROMPT, attachments=())
         if message.attachments and not store.attachments.of_message(bridge, message.chat, message.id):
             self._attachments.add(chat.handle, message, store.next_seq(), fetch=False)
-        own = None if message.sender else store.outbox.sent_as(bridge, message.chat or chat.address, message.id)
-        text = HIDDEN_PROMPT if own and own.kind == "prompt" else message.text
         who = (message.sender_name or message.sender) if message.sender else None
-        return _Line(message.sent_at or 0, who, text, message.id, len(message.attachments))
+        return _Line(message.sent_at or 0, who, message.text, message.id, len(message.attachments))
 
     def _from_store(self, session: Session, chat: Chat, room: Room | None, limit: int) -> Iterator[_Line]:
         store = self._store

@@ -7,9 +7,10 @@ from channelkit.ipc.connector import HOOK_TOOL
 
 QUICK_TIMEOUT_S = 5
 FIELDS = {
-    "UserPromptSubmit": ("prompt",),
+    "UserPromptSubmit": ("prompt", "permission_mode"),
     "PreToolUse": ("tool_name", "agent_id", "permission_mode"),
-    "PermissionRequest": ("tool_name", "tool_input", "agent_id"),
+    "PermissionRequest": ("tool_name", "tool_input", "agent_id", "permission_suggestions"),
+    "PermissionDenied": ("tool_name", "tool_input", "reason"),
     "PostToolUse": ("tool_name", "tool_input"),
     "PostToolUseFailure": ("tool_name", "tool_input"),
     "PostToolBatch": ("agent_id",),
@@ -23,12 +24,15 @@ def hook_settings(server: str, prompt_ttl_s: float) -> dict[str, Any]:
         fields = {name: f"${{{name}}}" for name in ("transcript_path", *FIELDS[event])}
         if event == "PreToolUse":
             fields["reply_tool"] = f"mcp__{re.sub('[^A-Za-z0-9_-]', '_', server)}__reply"
+        timeout_s = max(round(prompt_ttl_s), 1) if event == "PermissionRequest" else QUICK_TIMEOUT_S
+        if event == "PermissionRequest":  # The client cancels a hook in the same way at its timeout and on Esc.
+            fields["timeout_s"] = str(timeout_s)
         return {
             "type": "mcp_tool",
             "server": server,
             "tool": HOOK_TOOL,
             "input": {"event": "${hook_event_name}", **fields},
-            "timeout": max(round(prompt_ttl_s), 1) if event == "PermissionRequest" else QUICK_TIMEOUT_S,
+            "timeout": timeout_s,
         }
 
     return {"hooks": {event: [{"hooks": [hook(event)]}] for event in FIELDS}}

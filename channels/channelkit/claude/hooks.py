@@ -10,12 +10,15 @@ from functools import partial
 from typing import Any
 
 from channelkit.api.errors import Unavailable
-from channelkit.approvals.calls import PLAN_TOOL, QUESTION_TOOL, HeldHook
-from channelkit.approvals.prompts import Prompts
+from channelkit.approvals.calls import Calls, HeldHook
+from channelkit.approvals.copies import Copies
+from channelkit.approvals.literal import one_line
+from channelkit.approvals.pairing import PLAN_TOOL, QUESTION_TOOL
 from channelkit.approvals.questions import Questions
 from channelkit.approvals.relay import Relay
 from channelkit.approvals.states import Cause
 from channelkit.claude import tags
+from channelkit.claude.denials import Denials
 from channelkit.claude.hook_settings import FIELDS
 from channelkit.claude.progress import Progress
 from channelkit.claude.transcript_watcher import TranscriptWatcher
@@ -78,10 +81,12 @@ class Hooks:
     _sessions: Sessions
     _evidence: Evidence
     _transcripts: TranscriptWatcher
-    _prompts: Prompts
+    _copies: Copies
+    _calls: Calls
     _relay: Relay
     _questions: Questions
     _progress: Progress
+    _denials: Denials
 
     async def handle(self, session: Session, connection: Connection, call: HookCall) -> Output:
         if (event := call.text("event")) not in (*FIELDS, GAP):
@@ -130,7 +135,9 @@ class Hooks:
                 self._evidence.observe(session, Gap())
             elif call.missed and number <= last_number:
                 return
-            had_hooks, memory.has_hooks = memory.has_hooks, True
+            before, memory.has_hooks = (memory.has_hooks, memory.permission_mode), True
+            if not call.of_subagent:
+                memory.permission_mode = one_line(call.text("permission_mode"), 40) or memory.permission_mode
             memory.last_hook = (pid, number) if number else memory.last_hook
             try:
                 self._transcripts.follow(session, call.text("transcript_path"))
@@ -138,7 +145,7 @@ class Hooks:
             except Exception:
                 self._evidence.observe(session, Gap())
                 raise
-            if not had_hooks:
+            if before != (True, memory.permission_mode):
                 self._sessions.save(session)
 
         with contextlib.suppress(Unavailable):
@@ -154,16 +161,19 @@ class Hooks:
             case "PreToolUse" if session.turn.phase is not Phase.IDLE and not call.of_subagent:
                 self._end_turn(session, Ended(stopped_by=stopped_by))
             case "PermissionRequest" if tool != QUESTION_TOOL:
-                self._relay.note(session, tool, call.value("tool_input"), hook, of_subagent=call.of_subagent)
+                self._calls.note(session, tool, call.value("tool_input"), hook, of_subagent=call.of_subagent)
+                self._relay.review()
                 self._sessions.save(session)
+            case "PermissionDenied":
+                self._denials.tell(session, tool, call.value("tool_input"), call.text("reason"))
             case "PostToolUse" | "PostToolUseFailure" as event:
                 self._evidence.observe(session, ToolFinished())
                 if tool == QUESTION_TOOL:
                     self._questions.close(session, Cause.RAN)
-                self._relay.tool_ran(session, tool, partial(call.value, "tool_input"), failed=event != "PostToolUse")
+                self._calls.tool_ran(session, tool, partial(call.value, "tool_input"), failed=event != "PostToolUse")
             case "PostToolBatch" if not call.of_subagent:
                 self._questions.close(session, Cause.NOT_RUN)
-                self._evidence.observe(session, BatchFinished(self._relay.end_batch(session)))
+                self._evidence.observe(session, BatchFinished(self._calls.end_batch(session)))
             case "Stop":
                 listed = listed if isinstance(listed := call.value("background_tasks"), list) else []
                 tasks = {str(each.get("id")): each.get("type") for each in listed if isinstance(each, dict)}
@@ -193,17 +203,23 @@ class Hooks:
         unseen = self._store.pushes.unseen_tags(session.seq, session.turn.last_ended_began_at)
         self._evidence.observe(session, end._replace(unseen=self._evidence.inputs(unseen)))
         self._questions.close(session, Cause.TURN_ENDED)
-        self._relay.end_turn(session, subagents_run=subagents_run)
+        self._calls.end_turn(session, subagents_run=subagents_run)
         self._progress.finish(session)
 
     async def _hold(self, session: Session, connection: Connection, call: HookCall) -> Output:
-        hook, began_at, clock = HeldHook(call.value("tool_input")), session.turn.began_at, self._store.clock
-        timeout_at = clock.steady() + min(self._config_file.hub.prompt_ttl_s, DEFAULT_TIMEOUT_S) - 1
+        hook = HeldHook(call.value("tool_input"), call.value("permission_suggestions"))
+        began_at, clock, timeout_s = session.turn.began_at, self._store.clock, call.value("timeout_s")
+        if not isinstance(timeout_s, int):
+            timeout_s = min(self._config_file.hub.prompt_ttl_s, DEFAULT_TIMEOUT_S)
+        timeout_at = clock.steady() + timeout_s - 1
 
         def dismiss() -> None:
-            self._evidence.observe(session, DialogDismissed(began_at, timed_out=clock.steady() >= timeout_at))
-            self._questions.close(session, Cause.NOT_RUN, hook)
-            self._relay.dismiss(session, hook)
+            timed_out = clock.steady() >= timeout_at
+            self._evidence.observe(session, DialogDismissed(began_at, timed_out))
+            self._questions.close(session, Cause.HOOK_GONE if timed_out else Cause.NOT_RUN, hook)
+            # After a timeout the dialog is still open, and a permission request can still be answered by its ID.
+            if not timed_out or call.text("tool_name") == PLAN_TOOL:
+                self._calls.dismiss(session, hook)
 
         try:
             await self._record(session, connection, call, hook)
@@ -227,7 +243,7 @@ class Hooks:
         return decision and {"hookSpecificOutput": {"hookEventName": "PermissionRequest", "decision": decision}}
 
     async def _may_ask(self, session: Session) -> bool:
-        if not self._prompts.has_approvers(session):
+        if not self._copies.has_approvers(session):
             return False
         if not session.memory.channel_on and session.memory.listens:
             await self._transcripts.catch_up(session)

@@ -8,7 +8,7 @@ from itertools import islice
 from channelkit.access.bridge_handle import Bridges
 from channelkit.api.errors import Rejected
 from channelkit.api.messages import State
-from channelkit.approvals.cards import one_line
+from channelkit.approvals.literal import one_line
 from channelkit.claude.arguments import Inbox
 from channelkit.clock import iso
 from channelkit.delivery.choosing import could_reach

@@ -6,7 +6,7 @@ from dataclasses import replace
 from channelkit.access.bridge_handle import Bridges
 from channelkit.api.bridge import Edits
 from channelkit.api.messages import Outgoing
-from channelkit.approvals.cards import one_line
+from channelkit.approvals.literal import one_line
 from channelkit.config.config_file import ConfigFile
 from channelkit.outbound.outbox import Outbox
 from channelkit.sessions.session import Session, Sessions

@@ -12,7 +12,7 @@ from channelkit.api.bridge import Edits, Sends
 from channelkit.api.errors import Rejected, Unavailable
 from channelkit.api.messages import Button, Outgoing, Room
 from channelkit.api.redaction import redact
-from channelkit.approvals.cards import one_line
+from channelkit.approvals.literal import one_line
 from channelkit.claude.addresses import Addresses, Alerts, Chat
 from channelkit.outbound import composing, file_rules
 from channelkit.outbound.outbox import Outbox

@@ -11,7 +11,7 @@ from channelkit.api.errors import ChannelError
 from channelkit.api.redaction import explain
 
 _BUILT_IN = (
-    *("start", "demo", "setup", "status", "doctor", "send", "events"),
+    *("start", "demo", "setup", "status", "doctor", "send", "events", "audit"),
     *("access", "serve", "hub", "stop", "salvage", "hooks", "service"),
 )
 _ADDED = "channelkit.commands"

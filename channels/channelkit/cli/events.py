@@ -1,5 +1,4 @@
 import contextlib
-import json
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
@@ -11,7 +10,7 @@ from channelkit.api.errors import ChannelError, Rejected
 from channelkit.api.messages import Event, State
 from channelkit.cli import local_state
 from channelkit.cli.remote import Remote
-from channelkit.cli.terminal import coloured, inert, print_json, say
+from channelkit.cli.terminal import coloured, inert, print_each, print_json, print_json_list, say
 from channelkit.delivery.waits import NO_HUB, why_ended
 from channelkit.store import ids
 from channelkit.store.event_rows import EventRow
@@ -39,16 +38,10 @@ def list_events(as_json: bool, limit: int, state: str | None, bridge: str | None
     """List events, oldest first, with what each waits for."""
     with local_state.reading() as store:
         found = _newest(store, limit, Which(state, bridge, storable(search)), whole=as_json) if store else iter(())
-        count = 0
-        for count, event in enumerate(found, 1):
-            click.echo(
-                ("[\n" if count == 1 else ",\n") + json.dumps(asdict(event)) if as_json else _line(event),
-                nl=not as_json,
-            )
-    if as_json:
-        click.echo("\n]" if count else "[]")
-    elif not count:
-        click.echo("No events.")
+        if as_json:
+            print_json_list(map(asdict, found))
+        else:
+            print_each(map(_line, found), "No events.")
 
 
 @command.command()

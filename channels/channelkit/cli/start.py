@@ -27,6 +27,8 @@ from channelkit.ipc.locations import bridge_folder, run_folder
 # The name in Claude Code's own documentation, for the channel that it describes there.
 DOCUMENTED_SERVER = "webhook"
 USUAL_SERVER = "channelkit"
+ASKED_FIRST = ("access", "setup", "start", "demo", "away", "open", "audit")
+"""They change who gets in, or print tokens or other sessions' calls. The plugin's ask-first.sh has the same list."""
 MCP_COMMAND_TIMEOUT_S = 60
 
 
@@ -116,6 +118,7 @@ def _settings(server: str, bridges: Sequence[Bridge], config_file: ConfigFile) -
     gates = [*secrets, *(f"{folder}/access.json" for folder in folders)]
     permissions = {
         "allow": [*(f"mcp__{server}__{tool}" for tool in tools), _rule("Read", f"{home}/inbox/**")],
+        "ask": [f"Bash(*channelkit* {name}*)" for name in ASKED_FIRST],
         "deny": [*(_rule("Read", path) for path in secrets), *(_rule("Edit", path) for path in gates)],
     }
     settings = {"permissions": permissions, **hook_settings(server, config_file.hub.prompt_ttl_s)}

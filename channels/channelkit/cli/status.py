@@ -24,7 +24,10 @@ def command(as_json: bool) -> None:
         say("Bridges:" if status["bridges"] else "Bridges: none")
         table([(each["name"], each["state"], each["detail"]) for each in status["bridges"]], indent="  ")
         say("Sessions:" if status["sessions"] else "Sessions: none")
-        table([(each["name"], each["state"], each["cwd"], each["detail"]) for each in status["sessions"]], indent="  ")
+        rows = [(each["name"], each["state"], each["cwd"], _mode(each), each["detail"]) for each in status["sessions"]]
+        table(rows, indent="  ")
+        if any(each.get("permission_mode") == "auto" for each in status["sessions"]):
+            say("Auto mode decides most calls itself. For prompts, start with `-- --permission-mode default`.")
     counts = [f"{count:,} {state}" for state, count in status["events"].items() if count]
     say(f"Events: {', '.join(counts) or 'none'}")
     for folder in local_state.standalone_folders():
@@ -33,6 +36,10 @@ def command(as_json: bool) -> None:
         say(f"Open prompts: {status['open_prompts']}")
     if status.get("queued_messages"):
         say(f"Messages waiting to be sent: {status['queued_messages']}")
+
+
+def _mode(session: dict[str, Any]) -> str:
+    return f"{mode} mode" if (mode := session.get("permission_mode")) else ""
 
 
 def current() -> dict[str, Any]:

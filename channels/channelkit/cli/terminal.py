@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import click
 
@@ -24,6 +24,21 @@ def say(text: str) -> None:
 
 def print_json(value: object) -> None:
     click.echo(json.dumps(value, indent=2))
+
+
+def print_each(lines: Iterable[str], otherwise: str) -> None:
+    for line in lines:
+        click.echo(line)
+        otherwise = ""
+    click.echo(otherwise, nl=bool(otherwise))
+
+
+def print_json_list(items: Iterable[object]) -> None:
+    """An item to a line, as they come."""
+    count = 0
+    for count, item in enumerate(items, 1):
+        click.echo(("[\n" if count == 1 else ",\n") + json.dumps(item), nl=False)
+    click.echo("\n]" if count else "[]")
 
 
 def coloured(state: str) -> str:

@@ -98,6 +98,8 @@ class HubSettings(Table):
     max_disk_mib: float = Field(20_480, ge=1)
     keep_days: float = Field(14, ge=0)
     prompt_ttl_s: float = Field(86400, gt=0)
+    remind_s: float = Field(600, ge=0)
+    audit_days: float = Field(365, ge=0)
     file_roots: tuple[str, ...] = ()
     hold_while_busy: bool = True
     alert_chars_per_turn: int = Field(16_000, ge=0)

@@ -33,8 +33,9 @@ class Housekeeping:
         while True:
             # The default must not delete what an unreadable config.toml asks to keep for longer.
             with contextlib.suppress(ChannelError, OSError):
-                cutoff = store.clock.steady() - self._config_file.current().hub.keep_days * 86400
-                await store.retention.sweep(cutoff, self._attachments.discard)
+                hub, now = self._config_file.current().hub, store.clock.steady()
+                cutoff = now - hub.keep_days * 86400
+                await store.retention.sweep(cutoff, max(now - hub.audit_days * 86400, 0), self._attachments.discard)
                 self._attachments.delete_unused(cutoff)
                 await store.retention.shrink()
             await store.clock.sleep(SWEEP_EVERY_S)

@@ -4,8 +4,8 @@ import asyncio
 
 import structlog
 
+from channelkit.approvals.calls import Calls
 from channelkit.approvals.questions import Questions
-from channelkit.approvals.relay import Relay
 from channelkit.approvals.states import Cause
 from channelkit.claude.client import started_at
 from channelkit.claude.connection import Connection
@@ -34,7 +34,7 @@ class SessionLifecycle:
         store: Store,
         sessions: Sessions,
         transcripts: TranscriptWatcher,
-        relay: Relay,
+        calls: Calls,
         questions: Questions,
         tasks: Tasks,
     ) -> None:
@@ -42,7 +42,7 @@ class SessionLifecycle:
         self._clock = store.clock
         self._sessions = sessions
         self._transcripts = transcripts
-        self._relay = relay
+        self._calls = calls
         self._questions = questions
         self._tasks = tasks
         self._started_at = store.clock.steady()
@@ -132,7 +132,7 @@ class SessionLifecycle:
 
         def close_prompts() -> None:
             self._questions.close(session, Cause.SESSION_ENDED)
-            self._relay.close_all(session, Cause.SESSION_ENDED)
+            self._calls.close_all(session, Cause.SESSION_ENDED)
 
         def release() -> None:
             if not session.connections:

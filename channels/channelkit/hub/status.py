@@ -80,5 +80,6 @@ def _session(session: Session) -> dict[str, Any]:
         "detail": detail,
         "bridges": session.memory.serves,
         "hooks": session.memory.has_hooks,
+        "permission_mode": session.memory.permission_mode,
         "channel_on": session.memory.channel_on,
     }

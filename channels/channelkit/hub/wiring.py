@@ -6,6 +6,8 @@ from pathlib import Path
 
 from channelkit.access.bridge_handle import Bridges
 from channelkit.api.bridge import Bridge
+from channelkit.approvals.calls import Calls
+from channelkit.approvals.copies import Copies
 from channelkit.approvals.prompts import Prompts
 from channelkit.approvals.questions import Questions
 from channelkit.approvals.relay import Relay
@@ -14,6 +16,7 @@ from channelkit.claude.addresses import Addresses
 from channelkit.claude.built_in_tools import BuiltInTools
 from channelkit.claude.client_status import ClientStatus
 from channelkit.claude.connection import Handlers
+from channelkit.claude.denials import Denials
 from channelkit.claude.final_answers import FinalAnswers
 from channelkit.claude.history import History
 from channelkit.claude.hooks import Hooks
@@ -69,14 +72,16 @@ class Wiring:
         router = Router(store, sessions, config_file, waits, Handover(store, bridges))
         notices = WaitNotices(store, bridges, sessions, waits, outbox, tasks)
 
-        self.prompts = prompts = Prompts(store, bridges, outbox, counters)
-        self.relay = relay = Relay(store, sessions, prompts)
-        questions = Questions(store, prompts)
-        verdicts = Verdicts(store, bridges, sessions, prompts, relay, questions, outbox)
+        copies = Copies(store, bridges, outbox, state / "outbox")
+        self.prompts = prompts = Prompts(store, copies, counters)
+        self.calls = calls = Calls(store, prompts, copies)
+        self.relay = relay = Relay(store, sessions, prompts, copies, calls)
+        questions = Questions(store, prompts, copies)
+        verdicts = Verdicts(store, bridges, sessions, copies, relay, questions, outbox)
 
         attachments = AttachmentStore(store, state / "inbox", tasks)
         admission = Admission(store, config_file, sessions, attachments, tasks)
-        strangers, commands = Strangers(store, outbox), Commands(store, sessions, waits, outbox)
+        strangers, commands = Strangers(store, outbox), Commands(store, sessions, waits, copies, outbox)
         intake = Intake(store, bridges, outbox, admission, strangers, commands, verdicts, counters)
         taps = Taps(store, sessions, admission, commands, verdicts)
 
@@ -85,14 +90,17 @@ class Wiring:
         history, inbox = History(store, attachments), InboxTool(store, bridges, sessions, evidence)
         tools = BuiltInTools(state, store, config_file, bridges, attachments, addresses, replies, history, inbox)
         progress = Progress(store, bridges, sessions, outbox, config_file)
-        hooks = Hooks(store, config_file, sessions, evidence, transcripts, prompts, relay, questions, progress)
+        denials = Denials(store, sessions, addresses, outbox)
+        hooks = Hooks(
+            store, config_file, sessions, evidence, transcripts, copies, calls, relay, questions, progress, denials
+        )
         clients = ClientStatus(store, sessions, transcripts, lambda: router.held_for)
         FinalAnswers(store, sessions, outbox, addresses, replies, tasks)
 
         housekeeping = Housekeeping(store, config_file, attachments, state / "outbox")
         core_for = partial(BridgeCore, store, intake, taps, attachments, waits, interventions, status)
         self.supervisor = Supervisor(clock, config_file, bridges, sessions, sender, tasks, core_for, own_bridges)
-        self.lifecycle = SessionLifecycle(store, sessions, transcripts, relay, questions, tasks)
+        self.lifecycle = SessionLifecycle(store, sessions, transcripts, calls, questions, tasks)
         self.handlers = Handlers(self.lifecycle, hooks, transcripts, partial(Toolbox, clock, bridges, tools))
         self.control = Control(
             store, bridges, waits, admission, strangers, interventions, self.supervisor, status, counters, housekeeping
@@ -107,7 +115,8 @@ class Wiring:
             self.lifecycle.tell_of_failures,
             partial(strangers.confirm_pairings, bridges.values()),
             partial(store.commit_soon, lambda: prompts.expire(config_file.hub.prompt_ttl_s)),
-            partial(store.commit_soon, prompts.follow_doubts),
+            partial(store.commit_soon, relay.review),
+            partial(store.commit_soon, lambda: copies.review(config_file.hub.remind_s)),
             partial(store.commit_soon, sessions.save_overdue),
             partial(store.commit_soon, progress.update),
         ]

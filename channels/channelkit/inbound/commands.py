@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from channelkit.access import gate
 from channelkit.access.bridge_handle import BridgeHandle
 from channelkit.api.messages import Button, Message
+from channelkit.approvals.copies import Copies
 from channelkit.delivery.choosing import choose, choose_for
 from channelkit.delivery.waits import Kind, Wait, Waits
 from channelkit.outbound.outbox import Outbox
@@ -17,7 +18,7 @@ from channelkit.store.chats import Tie
 from channelkit.store.store import Store
 
 FOR_EVERYONE = ("start", "help", "status", "now")
-FOR_APPROVERS = ("sessions", "use", "stop")
+FOR_APPROVERS = ("sessions", "use", "stop", "pending")
 TERMINAL_ONLY = (
     *("clear", "compact", "exit", "quit", "resume", "rewind", "model"),
     *("login", "logout", "config", "permissions", "mcp", "cost", "context"),
@@ -27,6 +28,7 @@ HELP = """Messages here go to a Claude Code session, and Claude answers here.
 /status: who is listening
 /now: give Claude your waiting messages in the middle of its turn"""
 APPROVER_HELP = """
+/pending: show the open prompts again
 /sessions: list the sessions
 /use NAME: keep this chat with one session (/use alone undoes it)
 /stop: end Claude's turn at its next tool call
@@ -56,6 +58,7 @@ class Commands:
     _store: Store
     _sessions: Sessions
     _waits: Waits
+    _copies: Copies
     _outbox: Outbox
 
     def run(self, handle: BridgeHandle, message: Message, command: str, argument: str) -> None:
@@ -71,13 +74,17 @@ class Commands:
             answer = self._status(handle, message, approver)
         elif command == "now":
             answer = self._now(handle, message)
+        elif command == "pending":
+            count = self._copies.repeat_for(handle, message.sender)
+            answer = f"{count} open, sent to you in private." * bool(message.room) if count else "No prompt is open."
         elif command == "sessions":
             answer, buttons = self._list(handle, message.chat)
         elif command == "use":
             answer = self.use(handle, message.chat, argument)
         else:
             answer = HELP + APPROVER_HELP * approver
-        self._outbox.notify(handle, message.chat, answer, buttons=buttons)
+        if answer:
+            self._outbox.notify(handle, message.chat, answer, buttons=buttons)
 
     def use(self, handle: BridgeHandle, chat: str, name: str) -> str:
         sessions = {session.name: session for session in self._serving(handle)}
@@ -122,6 +129,8 @@ class Commands:
             lines.append(f"This chat goes to the session “{session.name}”: {self._describe(session)}.")
         else:
             lines.append("No session is listening to this chat. Messages are kept until one does.")
+        if session and approver and session.memory.permission_mode:
+            lines.append(f"Its permission mode is {session.memory.permission_mode}.")
         if unseen := self._store.events.count_unseen_in_chat(handle.name, message.chat):
             lines.append(f"Not yet seen by Claude: {unseen}.")
         waiting = self._store.events.waiting_in_chat(handle.name, message.chat)

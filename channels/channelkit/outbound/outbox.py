@@ -1,11 +1,13 @@
 """Queues messages durably. Whatever writes joins the caller's change."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from channelkit.access.bridge_handle import BridgeHandle, Bridges
 from channelkit.api.bridge import Sends
 from channelkit.api.messages import Button, Message, Outgoing
 from channelkit.outbound.composing import parts
+from channelkit.outbound.file_rules import discard
 from channelkit.outbound.rich_text import RichText
 from channelkit.outbound.sender import OutboxSender
 from channelkit.store.outbox import Audience, Lane, OutboxRow, payload_of
@@ -56,6 +58,7 @@ class Outbox:
         if any(row.message_id is not None or self._sender.in_flight.get(row.lane) == row.seq for row in rows):
             return False
         self._store.outbox.delete_batch(rows[0].batch)
+        self._store.after_commit(partial(discard, rows[0].message.file))
         return True
 
     async def settle(self, batch: int, patience_s: float) -> list[OutboxRow]:

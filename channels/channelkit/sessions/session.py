@@ -73,6 +73,7 @@ class Memory:
     channel_on: bool = False
     """Shown by a pushed tag or a permission request, never by a tool call. Until then hooks send and decide nothing."""
     has_hooks: bool = False
+    permission_mode: str = ""
     last_hook: tuple[int, int] | None = None
     """Its connector's process ID, and its request ID."""
     turn: Turn = field(default_factory=Turn)

@@ -24,8 +24,16 @@ class Calls(Table[CallRow]):
     def of_session(self, session: int) -> list[CallRow]:
         return self._where("session = ? ORDER BY seq", session)
 
-    def put(self, call: CallRow) -> None:
-        self._insert(call, "REPLACE")
+    def add(self, call: CallRow, whole_input: str) -> None:
+        self._insert(call)
+        if whole_input:
+            self._write("INSERT INTO inputs VALUES (?, ?)", call.seq, whole_input)
+
+    def pair(self, call: CallRow, token: str) -> None:
+        """Its input becomes the prompt's."""
+        self._write("UPDATE calls SET token = ? WHERE seq = ?", token, call.seq)
+        self._write("UPDATE inputs SET seq = (SELECT seq FROM prompts WHERE token = ?) WHERE seq = ?", token, call.seq)
 
     def delete(self, call: CallRow) -> None:
         self._write("DELETE FROM calls WHERE seq = ?", call.seq)
+        self._write("DELETE FROM inputs WHERE seq = ?", call.seq)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from channelkit.api.messages import Button, Outgoing, Prompt, Span
+from channelkit.api.messages import Button, Detail, Outgoing, Prompt, Span
 from channelkit.store.table import Table, seq_at, storable
 
 Audience = Literal["chat", "sender", "approver", "anyone"]
@@ -59,9 +59,14 @@ class OutboxRow:
             reply_to=fields.get("reply_to", ""),
             key=f"{self.seq:x}",
             kind=fields["kind"],
-            prompt=Prompt(**fields["prompt"]) if "prompt" in fields else None,
+            prompt=_prompt(fields["prompt"]) if "prompt" in fields else None,
             event_ids=tuple(fields.get("event_ids", ())),
         )
+
+
+def _prompt(fields: dict[str, Any]) -> Prompt:
+    details = tuple(Detail(**each) for each in fields.pop("details", ()))
+    return Prompt(**fields, details=details)
 
 
 def payload_of(message: Outgoing) -> str:

@@ -1,14 +1,15 @@
 """Permission prompts, plans and questions. `approvals/states.py` decides how one moves from state to state."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import StrEnum, auto
-from operator import attrgetter
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from channelkit.store.table import Table
 
 Kind = Literal["permission", "plan", "question"]
 Word = Literal["allow", "deny", "answer"]
+STATE_FIELDS = "state", "verdict", "actor", "answered_by", "cause", "closed_at", "outcome", "rule"
 
 
 class PromptState(StrEnum):
@@ -43,10 +44,37 @@ class PromptRow:
     """When it ceased to be open."""
     outcome: str = ""
     """What its cards say. Nothing is decided by it."""
+    rule: str = ""
+    """005_audit.sql explains this and the rest."""
+    asked_at: float = 0
+    event_id: str = ""
+    started_by: str = ""
+    through_hook: bool = False
+    reminded: bool = False
 
     @property
     def is_open(self) -> bool:
         return self.state is PromptState.OPEN
+
+
+class AuditRow(NamedTuple):
+    """A prompt as any format stores it, since `audit` may come before the migration."""
+
+    seq: int
+    session_name: str
+    request_id: str
+    kind: Kind
+    tool_name: str
+    description: str
+    preview: str
+    verdict: str
+    answered_by: str
+    outcome: str
+    actor: str = ""
+    cause: str = ""
+    rule: str = ""
+    asked_at: float = 0
+    event_id: str = ""
 
 
 class Prompts(Table[PromptRow]):
@@ -65,9 +93,21 @@ class Prompts(Table[PromptRow]):
     def count_open(self) -> int:
         return int(self._value("SELECT count(*) FROM prompts WHERE state != 'closed' AND state = 'open'"))
 
+    def all_so_far(self) -> Iterator[AuditRow]:
+        after = 0
+        while page := self._query(AuditRow, "SELECT * FROM prompts WHERE seq > ? ORDER BY seq LIMIT 100", after):
+            yield from page
+            after = page[-1].seq
+
+    def input_of(self, prompt: AuditRow) -> str:
+        return str(self._value("SELECT input FROM inputs WHERE seq = ?", prompt.seq) or "")
+
     def add(self, prompt: PromptRow) -> None:
         self._insert(prompt)
 
-    def save_state(self, prompt: PromptRow) -> None:
-        names = "state", "verdict", "actor", "answered_by", "cause", "closed_at", "outcome"
-        self._write(f"UPDATE prompts SET {' = ?, '.join(names)} = ? WHERE seq = ?", *attrgetter(*names, "seq")(prompt))
+    def save(self, prompt: PromptRow, *names: str) -> None:
+        values = (getattr(prompt, name) for name in (*names, "seq"))
+        self._write(f"UPDATE prompts SET {' = ?, '.join(names)} = ? WHERE seq = ?", *values)
+
+    def move_input(self, old: PromptRow, new: PromptRow) -> None:
+        self._write("UPDATE inputs SET seq = ? WHERE seq = ?", new.seq, old.seq)

@@ -16,6 +16,7 @@ BATCH_S = 0.02
 MEASURED_EVERY_BYTES = 2**20
 # A platform may repeat a delivery for about a day, however short `keep_days` is.
 SHORTEST_MEMORY_S = 86400
+_UNCLOSED_PROMPTS = "SELECT token FROM prompts WHERE state != 'closed'"
 
 
 class Retention(Table[None]):
@@ -66,17 +67,18 @@ class Retention(Table[None]):
             await asyncio.sleep(0)
         return deleted
 
-    async def sweep(self, cutoff: float, discard: Callable[[str], object]) -> None:
+    async def sweep(self, cutoff: float, audit_cutoff: float, discard: Callable[[str], object]) -> None:
         """Anything unseen stays."""
         await self.purge(("seen", "answered"), cutoff, discard)
-        memory_cutoff = min(cutoff, self._commits.clock.steady() - SHORTEST_MEMORY_S)
+        memory_cutoff = min(cutoff, day_ago := self._commits.clock.steady() - SHORTEST_MEMORY_S)
         for table, key, condition, before in (
             ("attachments", "id", "seq NOT IN (SELECT seq FROM events)", cutoff),
             ("replies", "seq", "NOT EXISTS (SELECT 1 FROM answers WHERE reply = replies.seq)", cutoff),
             ("feeds", "seq", "1", cutoff),
             ("dedupe", "bridge, key", "seq NOT IN (SELECT seq FROM events)", memory_cutoff),
-            ("prompts", "seq", "state = 'closed'", memory_cutoff),
-            ("outbox", "seq", "state != 'queued' AND topic NOT IN (SELECT token FROM prompts)", memory_cutoff),
+            ("prompts", "seq", "state = 'closed'", min(audit_cutoff, day_ago)),
+            ("inputs", "seq", "seq NOT IN (SELECT seq FROM prompts UNION ALL SELECT seq FROM calls)", day_ago),
+            ("outbox", "seq", f"state != 'queued' AND topic NOT IN ({_UNCLOSED_PROMPTS})", memory_cutoff),
             ("sessions", "seq", "ended", memory_cutoff),
         ):
             doomed = f"SELECT {key} FROM {table} WHERE seq < ? AND {condition} LIMIT {BATCH_ROWS}"

@@ -22,21 +22,35 @@ export function card(message) {
       icon(question ? "question" : "shield"),
       h("div", {}, h("h2", {}, prompt.title), h("p", {}, `${prompt.session} · ${prompt.request_id} · `, time(message.ts))),
     ),
+    prompt.started_by && h("p.origin", {}, `Started by ${prompt.started_by}`),
     prompt.description && h("p.description", {}, prompt.description),
     preview(prompt),
-    prompt.warning && h("p.warning", {}, prompt.warning),
+    prompt.warning && !prompt.whole && h("p.warning", {}, prompt.warning),
+    prompt.rule && h("p.rule", {}, "Allow for this session means ", h("code.literal", {}, prompt.rule)),
     buttonRow(message.buttons.filter((button) => button !== other)),
     prompt.outcome ? h("p.outcome", {}, prompt.outcome) : ownWords(message, question),
   );
 }
 
-function preview({ kind, fields, input_preview: text }) {
+function preview({ kind, details, input_preview: text }) {
   if (kind !== "permission") return text && h("p.preview", {}, text);
-  if (!fields.length) return text && h("pre.literal", {}, text);
-  return h("dl", {}, fields.flatMap(([name, value]) => [h("dt", {}, name), h("dd", {}, h("pre.literal", {}, value))]));
+  if (!details?.length) return text && h("pre.literal", {}, text);
+  return details.map((detail) => h("div.detail", {}, detail.label && h("p.label", {}, detail.label), literal(detail)));
 }
 
-/** A reply to a card is the answer to a question, or the reason for a denial. */
+const CHANGES = { "+": "ins", "-": "del" };
+
+function literal({ text, syntax }) {
+  const marked = text.replace(/[^\S\t\n ]|⇥/g, codePoint).replaceAll("\t", "⇥\t");
+  if (syntax !== "diff") return h("pre.literal", {}, marked);
+  // Neighbouring lines of one kind share an element, so that a long diff stays a few of them.
+  const runs = marked.match(/(?:^\+.*\n?)+|(?:^-.*\n?)+|(?:^[^+-].*\n?)+/gm);
+  return h("pre.literal.diff", {}, runs.map((run) => h(CHANGES[run[0]] ?? "span", {}, run)));
+}
+
+const codePoint = (blank) => `<U+${blank.charCodeAt(0).toString(16).toUpperCase().padStart(4, "0")}>`;
+
+/** The answer to a question, or the reason for a denial. */
 function ownWords({ id, prompt }, question) {
   const label = question ? "Your own answer" : prompt.kind === "plan" ? "What to change" : "Reason for denying";
   const input = h("input", { "aria-label": label, placeholder: label, "data-key": "words", required: "true", maxlength: 4000 });
@@ -45,7 +59,8 @@ function ownWords({ id, prompt }, question) {
   async function onsubmit(event) {
     event.preventDefault();
     submit.disabled = true;
-    await hub.ask({ text: input.value, replyTo: id }).catch((error) => toast(error.message));
+    const text = question ? input.value : `no ${prompt.request_id}@${prompt.session} ${input.value}`;
+    await hub.ask({ text, replyTo: id }).catch((error) => toast(error.message));
     submit.disabled = false;
   }
   const submit = h("button.button", {}, question ? "Answer" : "Send");

@@ -1,0 +1,173 @@
+"""Keeps the copies of each prompt in approvers' chats true. It works within a change."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import groupby
+from pathlib import Path
+
+from channelkit.access import gate
+from channelkit.access.bridge_handle import BridgeHandle, Bridges
+from channelkit.api.bridge import Edits
+from channelkit.api.messages import Button, Outgoing
+from channelkit.approvals import cards
+from channelkit.approvals.cards import Card
+from channelkit.approvals.literal import one_line
+from channelkit.config.registry import LOCAL
+from channelkit.outbound import file_rules
+from channelkit.outbound.outbox import Outbox
+from channelkit.sessions.session import Session
+from channelkit.store.outbox import OutboxRow
+from channelkit.store.prompts import PromptRow
+from channelkit.store.store import Store
+from channelkit.store.table import time_of
+
+Copy = list[OutboxRow]
+
+
+class Copies:
+    def __init__(self, store: Store, bridges: Bridges, outbox: Outbox, spool: Path) -> None:
+        self._store = store
+        self._bridges = bridges
+        self._outbox = outbox
+        self._spool = spool
+        self._offers: dict[str, tuple[Session, Card]] = {}
+        """How each open prompt is shown, by its token."""
+        self._doubted: set[str] = set()
+        self._explained: set[str] = set()
+        """Of the bridges on which nobody can approve, those whose approvers have been told."""
+
+    def has_approvers(self, session: Session) -> bool:
+        return any(map(gate.last_known_approvers, self._handles(session)))
+
+    def is_offered(self, prompt: PromptRow) -> bool:
+        """By this hub."""
+        return prompt.token in self._offers
+
+    def was_shown(self, prompt: PromptRow) -> bool:
+        return any(copy[-1].message_id is not None for copy in self._all(prompt))
+
+    def offer(self, session: Session, prompt: PromptRow, card: Card) -> None:
+        """Send a copy to each approver who has none yet, or else tell them why they get none."""
+        if prompt.token not in self._offers:
+            self._store.on_rollback(partial(self._offers.pop, prompt.token, None))
+        self._offers[prompt.token] = session, card
+        shown = {whose for whose, copy in self._latest(prompt).items() if copy[-1].state != "failed"}
+        for handle in self._handles(session):
+            lacking = [each for each in gate.last_known_approvers(handle) if (handle.name, each) not in shown]
+            if lacking and (doubt := handle.doubt()):
+                self._explain_silence(handle, lacking, doubt)
+                continue
+            for approver in lacking:
+                self._send(handle, approver, prompt)
+
+    def repeat_for(self, handle: BridgeHandle, approver: str) -> int:
+        """Returns how many prompts are open to them."""
+        waiting = [each for each in self._open() if handle in self._handles(self._offers[each.token][0])]
+        for prompt in waiting:
+            self._repeat(handle, approver, prompt)
+        return len(waiting)
+
+    def review(self, remind_s: float) -> None:
+        if not self._offers and not self._explained:
+            return
+        waiting = self._open()
+        for token in self._offers.keys() - {prompt.token for prompt in waiting}:
+            self._store.after_commit(partial(self._offers.pop, token, None))
+        self._follow_doubts(waiting)
+        for prompt in waiting:
+            if remind_s and not prompt.reminded and self._store.clock.steady() - time_of(prompt.seq) >= remind_s:
+                self._store.prompts.save(replace(prompt, reminded=True), "reminded")
+                for handle in self._handles(self._offers[prompt.token][0]):
+                    for approver in gate.approvers(handle):
+                        self._repeat(handle, approver, prompt)
+            elif prompt.through_hook:
+                self._split_where_the_file_failed(prompt)
+
+    def change_buttons(self, prompt: PromptRow, buttons: Sequence[Button]) -> None:
+        session, card = self._offers[prompt.token]
+        self._store.on_rollback(partial(self._offers.update, {prompt.token: (session, card)}))
+        self._offers[prompt.token] = session, replace(card, buttons=buttons)
+        for *_, last in self._all(prompt):
+            if last.message.buttons and self._can_edit(last):
+                self._store.outbox.revise(last, replace(last.message, buttons=tuple(buttons)))
+
+    def show_outcome(self, prompt: PromptRow) -> None:
+        told = set()
+        for copy in self._all(prompt):
+            if self._outbox.withdraw(copy) or (last := copy[-1]).state == "failed":
+                continue
+            card = cards.closed(last.message, one_line(prompt.outcome, cards.LONGEST_OUTCOME))
+            if self._can_edit(last):
+                self._store.outbox.revise(last, card)
+            elif last.lane not in told:
+                told.add(last.lane)
+                notice = Outgoing(last.address, card.text.rpartition("\n")[2], kind="notice", prompt=card.prompt)
+                self._outbox.add(self._bridges[last.bridge], [notice], "sender")
+
+    def _open(self) -> list[PromptRow]:
+        return [each for each in self._store.prompts.unclosed() if each.is_open and each.token in self._offers]
+
+    def _handles(self, session: Session) -> list[BridgeHandle]:
+        return list(self._bridges.with_companions(session.memory.serves))
+
+    def _send(
+        self, handle: BridgeHandle, approver: str, prompt: PromptRow, *, again: bool = False, attaches: bool = True
+    ) -> None:
+        session, card = self._offers[prompt.token]
+        messages = cards.messages(handle, approver, prompt, card, self._attach if attaches else None, again=again)
+        self._outbox.add(handle, messages, "approver", session=session.seq, topic=prompt.token)
+
+    def _attach(self, name: str, content: bytes) -> Path | None:
+        try:
+            self._store.on_rollback(partial(file_rules.discard, path := file_rules.spool_path(self._spool, name)))
+            path.write_bytes(content)
+        except OSError:
+            return None
+        return path
+
+    def _repeat(self, handle: BridgeHandle, approver: str, prompt: PromptRow) -> None:
+        """The earlier copy loses its buttons. One that has yet to arrive is not repeated."""
+        copy = self._latest(prompt).get((handle.name, approver))
+        if copy and (last := copy[-1]).state != "failed":
+            if last.message_id is None:
+                return
+            if self._can_edit(last):
+                self._store.outbox.revise(last, cards.closed(last.message, "repeated below"))
+        self._send(handle, approver, prompt, again=True)
+
+    def _split_where_the_file_failed(self, prompt: PromptRow) -> None:
+        """A bot may have no right to upload."""
+        for (bridge, approver), (first, *_) in self._latest(prompt).items():
+            if first.state == "failed" and first.message.file and (handle := self._bridges.get(bridge)):
+                self._send(handle, approver, prompt, attaches=False)
+
+    def _follow_doubts(self, waiting: Sequence[PromptRow]) -> None:
+        """When a file breaks or is mended, open prompts that have not reached an approver are offered again."""
+        doubted = {name for name, handle in self._bridges.items() if name != LOCAL and handle.doubt()}
+        if doubted != self._doubted:
+            self._store.on_rollback(partial(setattr, self, "_doubted", self._doubted))
+            self._doubted, self._explained = doubted, self._explained & doubted
+            for prompt in waiting:
+                session, card = self._offers[prompt.token]
+                self.offer(session, prompt, card)
+
+    def _explain_silence(self, handle: BridgeHandle, approvers: Sequence[str], doubt: str) -> None:
+        if handle.name not in self._explained:
+            self._doubted.add(handle.name)
+            self._explained.add(handle.name)
+            self._store.on_rollback(partial(self._explained.discard, handle.name))
+            text = f"Claude waits for an answer at the terminal. No prompt comes here until this is put right: {doubt}."
+            for approver in approvers:
+                self._outbox.notify(handle, approver, text, "sender")
+
+    def _all(self, prompt: PromptRow) -> list[Copy]:
+        return [list(rows) for _, rows in groupby(self._store.outbox.on_topic(prompt.token), lambda row: row.batch)]
+
+    def _latest(self, prompt: PromptRow) -> dict[tuple[str, str], Copy]:
+        return {(copy[0].bridge, copy[0].address): copy for copy in self._all(prompt)}
+
+    def _can_edit(self, row: OutboxRow) -> bool:
+        """For a bridge that is not loaded yet, the sender decides: it sends what it cannot edit."""
+        handle = self._bridges.get(row.bridge)
+        return handle is None or (handle.has(Edits) and row.message_id != "")

@@ -1,0 +1,106 @@
+"""Allow for this session: which of the client's own suggestions may be offered. The client does all the matching."""
+
+import re
+from typing import Any, NamedTuple
+
+from channelkit.approvals.literal import one_line
+from channelkit.approvals.masking import masked
+
+LONGEST_WORDING = 400
+_EDITS = ("Edit", "MultiEdit", "Write", "NotebookEdit")
+_SHELL_TOOLS = ("Bash", "PowerShell", "Monitor")
+_RUNS_CODE = re.compile(r"exec|eval|shell|bash|terminal|command|script|repl\b|^(Agent|Task|Skill)$", re.IGNORECASE)
+
+
+def _names(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+_INTERPRETERS = _names(
+    """sh bash dash ash zsh fish ksh mksh csh tcsh nu pwsh powershell cmd python pypy ipython py node nodejs deno bun
+    tsx ts-node ruby irb perl php lua luajit r rscript julia java jshell groovy scala kotlin swift tclsh expect elixir
+    osascript source ."""
+)
+# They run what their arguments or their input name.
+_RUNNERS = _names(
+    """sudo doas su env eval exec command builtin xargs parallel nohup nice ionice time timeout watch setsid stdbuf
+    flock chroot unshare nsenter strace ltrace gdb script screen tmux ssh busybox at crontab systemd-run open xdg-open
+    npx pnpx bunx uvx pipx awk gawk mawk sed vi vim nvim emacs ed sqlite psql trap alias export claude channelkit
+    iex invoke-expression start-process"""
+)
+# With free arguments they do so too.
+_HAVE_AN_OPTION_TO_RUN = _names("find fd rg tar rsync zip make gmake cmake gcc cc clang tee cp mv ln install dd")
+_HAVE_SUBCOMMANDS = _names(
+    "git gh npm pnpm yarn pip uv poetry pipenv pdm hatch conda mamba micromamba bundle gem cargo go dotnet composer"
+    " docker podman kubectl nix brew apt apt-get mise direnv"
+)
+_RUNNING_SUBCOMMANDS = _names(
+    "run exec x dlx shell tool install i add create init config alias rebase submodule bisect difftool filter-branch"
+    " clone compose container debug extension"
+)
+_RUN_ONLY_THE_PROJECTS_SCRIPTS = ("npm", "pnpm")
+_PLAIN_WORD = re.compile(r"[\w./@+~][\w./@+~:-]*")
+
+
+class Grant(NamedTuple):
+    updates: list[dict[str, Any]]
+    """For the hook's `updatedPermissions`."""
+    wording: str
+    """Every rule, as the client's settings would write it."""
+
+
+def offered(tool: str, suggestions: Any) -> Grant | None:
+    updates, wordings = [], list[str]()
+    for suggestion in suggestions if isinstance(suggestions, list) else ():
+        match suggestion:
+            case {"type": "addRules", "behavior": "allow", "rules": list(rules)}:
+                if not all(map(_is_narrow, rules)):
+                    return None
+                wordings += map(_wording, rules)
+            case {"type": "setMode", "mode": "acceptEdits"} if tool in _EDITS:
+                wordings.append("acceptEdits (all edits in the project)")
+            case _:
+                continue
+        updates.append({**suggestion, "destination": "session"})
+    wording = ", ".join(wordings)
+    # A rule that cannot be shown exactly is not offered.
+    return Grant(updates, wording) if wording and one_line(masked(wording), LONGEST_WORDING) == wording else None
+
+
+def _wording(rule: dict[str, str]) -> str:
+    return rule["toolName"] + (f"({content})" if (content := rule.get("ruleContent")) else "")
+
+
+def _is_narrow(rule: Any) -> bool:
+    if not isinstance(rule, dict) or not isinstance(tool := rule.get("toolName"), str):
+        return False
+    content = rule.get("ruleContent") or ""
+    if not isinstance(content, str) or not re.fullmatch(r"[\w.-]+", tool) or len(content) > LONGEST_WORDING:
+        return False
+    if tool in _SHELL_TOOLS:
+        return _is_narrow_command(content)
+    if tool in _EDITS:  # Settings, hooks and start-up files all lie under a dot.
+        return bool(content) and "*" not in content and "/." not in f"/{content}"
+    if not content:
+        return bool(re.fullmatch(r"WebSearch|mcp__.+__.+", tool)) and not _RUNS_CODE.search(tool.rpartition("__")[2])
+    return bool(content.removeprefix("domain:").strip("*/~. ")) and not _RUNS_CODE.search(tool)
+
+
+def _is_narrow_command(rule: str) -> bool:
+    """An exact command, or a program's own work with any arguments."""
+    words = rule.replace(":*", " *").split()
+    while words and re.fullmatch(r"\w+=[\w./:,-]*", words[0]):
+        del words[0]
+    if not words or not _PLAIN_WORD.fullmatch(words[0]) or re.search(r"[;&|`]|[$<>]\(|\$\{?\w", rule):
+        return False
+    program = re.sub(r"(?<=[a-z])[\d.]*(\.exe)?$", "", words[0].rpartition("/")[2].lower())
+    first, is_exact = "".join(words[1:2]), "*" not in rule
+    if program in _INTERPRETERS:
+        script = "".join(words[2:3]) if first == "-m" else first
+        return is_exact and bool(_PLAIN_WORD.fullmatch(script)) and not script.startswith(("/dev/", "/proc/"))
+    if program in _RUNNERS:
+        return False
+    if program in _HAVE_SUBCOMMANDS and not is_exact:
+        runs = first in _RUNNING_SUBCOMMANDS and not (first == "run" and program in _RUN_ONLY_THE_PROJECTS_SCRIPTS)
+        return bool(_PLAIN_WORD.fullmatch(first)) and not runs
+    return is_exact or program not in _HAVE_AN_OPTION_TO_RUN

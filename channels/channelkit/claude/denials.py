@@ -1,0 +1,47 @@
+"""Tells the chats that a turn is for when auto mode denies a call, since no prompt does."""
+
+from channelkit.access import gate
+from channelkit.approvals.literal import one_line
+from channelkit.approvals.masking import masked
+from channelkit.claude.addresses import Addresses, Chat
+from channelkit.outbound.outbox import Outbox
+from channelkit.sessions.session import Session, Sessions
+from channelkit.sessions.turn import Phase
+from channelkit.store.store import Store
+
+MOST_IN_A_TURN = 3
+LONGEST_DETAIL = 300
+
+
+class Denials:
+    def __init__(self, store: Store, sessions: Sessions, addresses: Addresses, outbox: Outbox) -> None:
+        self._store = store
+        self._sessions = sessions
+        self._addresses = addresses
+        self._outbox = outbox
+        self._counts: dict[Session, tuple[float, int]] = {}
+        """When each session's turn began, and its denials."""
+
+    def tell(self, session: Session, tool: str, tool_input: object, reason: str) -> None:
+        """Within a change. Only an approver, in private, reads more than the tool's name."""
+        turn = session.turn
+        began_at, count = self._counts.get(session, (0, 0))
+        count = count + 1 if began_at == turn.began_at else 1
+        self._counts = {each: kept for each, kept in self._counts.items() if each.present}
+        self._counts[session] = turn.began_at, count
+        if not session.memory.channel_on or turn.phase is Phase.IDLE or count > MOST_IN_A_TURN:
+            return
+        fields = tool_input if isinstance(tool_input, dict) else {}
+        details = [str(each) for each in (fields.get("command") or fields.get("file_path"), reason) if each]
+        events = (event for each in turn.inputs if each.awaited for event in self._store.events.origins(each.tag))
+        for chat in set(filter(None, map(self._addresses.destination, events))):
+            lines = [f"{self._sessions.label(session)}Auto mode denied Claude the use of {one_line(tool, 60)}."]
+            if turn.has_one_audience and self._is_an_approvers(chat):
+                lines += [one_line(masked(each[: 2 * LONGEST_DETAIL]), LONGEST_DETAIL) for each in details]
+                lines.append("To be asked instead, start the session with --permission-mode default.")
+            lines += ["Further denials in this turn are not reported."] * (count == MOST_IN_A_TURN)
+            self._outbox.notify(chat.handle, chat.address, "\n".join(lines))
+
+    def _is_an_approvers(self, chat: Chat) -> bool:
+        known = self._store.chats.get(chat.handle.name, chat.address)
+        return (known.owner if known else chat.address) in gate.approvers(chat.handle)

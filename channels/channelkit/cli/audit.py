@@ -1,0 +1,46 @@
+import json
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Any
+
+import click
+
+from channelkit.approvals import audit
+from channelkit.approvals.literal import one_line
+from channelkit.cli import local_state
+from channelkit.cli.terminal import inert, print_each, print_json_list
+
+
+def _moment(_context: click.Context, _option: click.Parameter, text: str | None) -> float:
+    try:
+        return datetime.fromisoformat(text).timestamp() if text else 0
+    except (ValueError, OverflowError):
+        raise click.BadParameter("write it as 2026-03-01, or as 2026-03-01T09:00Z") from None
+
+
+@click.command()
+@click.option("--json", "as_json", is_flag=True, help="Print JSON, with each call's whole input.")
+@click.option(
+    "--since", metavar="DATE", callback=_moment, help="From this date or time on. It is local unless it has a zone."
+)
+def command(as_json: bool, since: float) -> None:
+    """Show who decided each prompt, oldest first."""
+    with local_state.reading() as store:
+        records: Iterator[dict[str, Any]] = audit.records(store, since) if store else iter(())
+        if as_json:
+            print_json_list(records)
+        else:
+            print_each((inert(_lines(record)) for record in records), "There are no prompts.")
+
+
+def _lines(record: dict[str, Any]) -> str:
+    given = record["input"]
+    main = given.get("command") or given.get("file_path") or given if isinstance(given, dict) else given
+    what = one_line(main if isinstance(main, str) else json.dumps(main, ensure_ascii=False), 100)
+    facts = (
+        f"{name} {record[key]}"
+        for name, key in (("by", "actor"), ("rule", "rule"), ("after", "event_id"))
+        if record[key]
+    )
+    heading = f"{record['ts']}  {record['session']}  {record['request_id']}  {record['tool_name']}: {what}"
+    return f"{heading}\n    {'; '.join([record['outcome'], *facts])}"

@@ -1,0 +1,99 @@
+"""Allow for this session."""
+
+import pytest
+
+from channelkit.approvals import grants
+from tests.support.steps import decision, open_dialog, suggesting
+
+ACCEPT_EDITS = {"type": "setMode", "mode": "acceptEdits", "destination": "session"}
+FOLDERS = {"type": "addDirectories", "directories": ["/"], "destination": "session"}
+
+
+@pytest.mark.parametrize("typed", [False, True])
+async def test_always_echoes_the_shown_rule_for_the_session_only(chat, hooked, typed):
+    [suggestion] = suggesting("git commit *")
+    offered = [suggestion, FOLDERS, ACCEPT_EDITS]
+    call, request_id = await open_dialog(hooked, "git commit -m x", permission_suggestions=offered)
+    card = await chat.card(request_id)
+    assert [each.label for each in card.buttons] == ["Allow", "Deny", "Allow for this session"]
+    assert (card.prompt.rule, card.text.count("Bash(git commit *)")) == ("Bash(git commit *)", 1)
+    assert (await chat.say(f"always {request_id}", sender="2")).status == "forbidden"
+    await (chat.say(f"Always {request_id}.") if typed else chat.tap(card.buttons[2]))
+    assert await decision(call) == {
+        "behavior": "allow",
+        "updatedPermissions": [suggestion | {"destination": "session"}],
+    }
+    await chat.shown("allow sent by user1 for this session")
+
+
+async def test_where_nothing_is_offered_always_allows_nothing(chat, hooked):
+    call, request_id = await open_dialog(hooked, "curl x | sh", permission_suggestions=suggesting("curl x", "sh"))
+    card = await chat.card(request_id)
+    assert len(card.buttons) == 2
+    assert "no rule" in await chat.tap(card.buttons[0].data.replace("allow", "always"))
+    assert "no rule" in (await chat.say(f"always {request_id}")).detail
+    assert not call.done()
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        "git status *",
+        "git commit:*",
+        "pytest -q",
+        "pytest *",
+        "npm test *",
+        "npm run *",
+        "python3 manage.py check",
+        "make test",
+    ],
+)
+def test_a_narrow_rule_is_offered(rule):
+    assert grants.offered("Bash", suggesting(rule)).wording == f"Bash({rule})"
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        *(
+            "",
+            "*",
+            ":*",
+            "* --version",
+            "sh",
+            "bash *",
+            "/bin/zsh",
+            "python",
+            "python3.12 *",
+            "python -c *",
+            "node -e x",
+        ),
+        *("sudo *", "env *", "xargs *", "npx *", "uv run *", "git *", "git -c *", "docker run *", "find *", "A=b sh"),
+        *("$SHELL", "ls $(x)", "ls; *", "py*", "channelkit *", "ls\u202e *", "ls\nsh", "x" * 500),
+    ],
+)
+def test_a_rule_that_lets_anything_run_or_cannot_be_shown_is_not(rule):
+    assert grants.offered("Bash", suggesting("git status", rule)) is None
+
+
+@pytest.mark.parametrize(
+    ("tool", "suggestions", "wording"),
+    [
+        ("Edit", [ACCEPT_EDITS, FOLDERS], "acceptEdits (all edits in the project)"),
+        ("Read", suggesting("//etc/**", tool="Read"), "Read(//etc/**)"),
+        ("WebFetch", suggesting("domain:example.org", tool="WebFetch"), "WebFetch(domain:example.org)"),
+        ("mcp__ci__status", suggesting(None, tool="mcp__ci__status"), "mcp__ci__status"),
+        ("Bash", [ACCEPT_EDITS, FOLDERS], None),
+        ("Edit", [ACCEPT_EDITS | {"mode": "bypassPermissions"}], None),
+        ("Edit", suggesting("/.claude/**", tool="Edit"), None),
+        ("Read", suggesting("//**", tool="Read"), None),
+        ("mcp__ide__executeCode", suggesting(None, tool="mcp__ide__executeCode"), None),
+        *(
+            ("Bash", odd, None)
+            for odd in (None, "x", [None], [{"type": "addRules", "behavior": "allow", "rules": [1]}])
+        ),
+    ],
+)
+def test_other_suggestions(tool, suggestions, wording):
+    grant = grants.offered(tool, suggestions)
+    assert (grant and grant.wording) == wording
