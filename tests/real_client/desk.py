@@ -23,6 +23,7 @@ class Desk:
         self._switch = client.bin.parent / "pipe.on"
         self.messages = {}
         """What the page shows from the hub, by ID, as last edited."""
+        self.tapped = []
 
     async def open(self, http, **own_hooks):
         """`own_hooks` are the user's other hooks: a shell command for each event."""
@@ -30,7 +31,10 @@ class Desk:
         rig.configure(fakechat={"port": port, "token": TOKEN})
         await rig.start("fakechat")
         commands = {event: [{"hooks": [{"type": "command", "command": each}]}] for event, each in own_hooks.items()}
-        settings = {"hooks": commands, "permissions": {"allow": [f"mcp__{SERVER}__reply"]}}
+        settings = {
+            "hooks": commands,
+            "permissions": {"allow": [f"mcp__{SERVER}__reply"], "ask": ["Bash(touch asked*)"]},
+        }
         (rig.home.parents[1] / "settings.json").write_text(json.dumps(settings))
         pipe = [sys.executable, Path(__file__).with_name("pipe.py"), self._record, self._switch]
         await client.claude("mcp", "add", SERVER, "--", *pipe, CHANNELKIT, "serve", "fakechat")
@@ -80,6 +84,7 @@ class Desk:
 
     async def tap(self, message, label):
         button = next(button for button in message["buttons"] if button["label"].endswith(label))
+        self.tapped.append(message["id"])
         await self._socket.send_json({"type": "tap", "data": button["data"]})
 
     async def page_shows(self, text):

@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,7 @@ from channelkit.testing import until
 from tests.real_client.client import BINARY, CHANNELKIT
 from tests.real_client.model import LAST_WORDS, use
 from tests.support.shared import ROOT
+from tests.support.webhook_client import TOKENS
 
 PLUGIN = "channelkit@channelkit"
 
@@ -78,3 +80,25 @@ async def test_start_runs_one_server_though_the_plugin_is_enabled(
     client.trust_project()
     assert "plugin:channelkit:hub" in (listing := (await client.claude("mcp", "list")).out)
     assert listing.count("Connected") == 2
+
+
+@pytest.mark.parametrize("through", ["start", "plugin"])
+async def test_with_bash_allowed_claude_still_has_to_ask_before_it_changes_access(
+    client, rig, model, webhook, installed, as_pipx_installs_it, through
+):
+    (client.bin / "channelkit").symlink_to(CHANNELKIT)
+    commands = [
+        "channelkit access webhook approver add ci",
+        f"{CHANNELKIT} setup webhook",
+        "cd . && env A=b channelkit  'audit' --json",
+        f"{sys.executable} -m channelkit open",
+        "echo $(channelkit away)",
+    ]
+    guarded, free = [use("Bash", command=each) for each in commands], use("Bash", command="channelkit events list")
+    model.script(*guarded, free)
+    before, arguments = (rig.home / "config.toml").read_text(), ("-p", "go", "--allowedTools", "Bash")
+    await (client.start("--", *arguments) if through == "start" else client.claude(*arguments, *client.options))
+    assert model.result(free) == ("No events.", False)
+    assert [each["input"] for each in guarded if not re.search("permission|access, or", model.result(each)[0])] == []
+    assert (rig.home / "config.toml").read_text() == before
+    assert TOKENS["me"] not in model.context()

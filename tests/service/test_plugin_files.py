@@ -1,12 +1,14 @@
 """The plugin is a copy that cannot import anything, so these hold it to the code. They need no client."""
 
 import json
+import shutil
 import subprocess
 from pathlib import Path
 
 import pytest
 
 from channelkit import __version__
+from channelkit.cli.start import ASKED_FIRST
 from tests.support.shared import ROOT
 
 PLUGIN = ROOT / "deploy/plugin"
@@ -53,3 +55,20 @@ async def test_without_the_command_the_launcher_explains_and_fetches_nothing(rig
     assert (served.returncode, served.stdout, "channelkit is not installed" in served.stderr) == (127, "", True)
     assert "pipx install ." in json.loads(launch(rig).stdout)["systemMessage"]
     assert not (tmp_path / "fetched").exists()
+
+
+@pytest.mark.parametrize(
+    ("command", "asks"),
+    [
+        *((f"channelkit {name} x", True) for name in ASKED_FIRST),
+        ('cd /; "$HOME/bin/channelkit" \\\n  "setup" webhook', True),
+        ("python -m channelkit\taccess", True),
+        ("channelkit status", False),
+    ],
+)
+async def test_it_asks_first_for_the_same_commands_as_start(rig, command, asks):
+    Path(rig.env["PATH"], "grep").symlink_to(shutil.which("grep"))
+    given = json.dumps({"tool_input": {"command": command}})
+    script = ["/bin/sh", PLUGIN / "scripts/ask-first.sh"]
+    output = subprocess.run(script, input=given, env=rig.env, capture_output=True, text=True, check=True).stdout
+    assert (output and json.loads(output)["hookSpecificOutput"]["permissionDecision"]) == "ask" * asks
