@@ -1,23 +1,16 @@
 """The gate and the relay against a model, over random histories of grants, prompts, verdicts, endings and restarts."""
 
-import asyncio
 import contextlib
 import itertools
-import tempfile
-from functools import partial
-from pathlib import Path
 
 from hypothesis import settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
+from hypothesis.stateful import invariant, precondition, rule
 
 from channelkit import Room, Unavailable
 from channelkit.approvals.states import Cause
-from channelkit.config.config_file import ConfigFile
-from channelkit.hub.wiring import Wiring
-from channelkit.testing import Rig
-from tests.support.chat import ChatBridge
 from tests.support.disk import failing_commits
+from tests.support.machine import HubMachine
 
 senders = st.sampled_from("123")
 sessions = st.sampled_from(["api", "docs"])
@@ -25,56 +18,15 @@ request_ids = st.sampled_from(["abcde", "fghij"])
 words = st.sampled_from(["allow", "deny"])
 
 
-class Client:
-    bridges, enabled, relays, congested, process, problems = frozenset({"chat"}), True, True, False, (0, 0), ()
-
-    def __init__(self, name, verdicts):
-        self.send_verdict = lambda request_id, behavior: verdicts.append((name, request_id, behavior))
-
-    def note_saved(self, saved):
-        pass
-
-
-class GateAndRelay(RuleBasedStateMachine):
+class GateAndRelay(HubMachine):
     def __init__(self):
         super().__init__()
-        self.folder, self.runner = tempfile.TemporaryDirectory(), asyncio.Runner()
-        self.rig, self.chat = Rig(Path(self.folder.name)), ChatBridge()
-        self.verdicts, self.expected = [], []
+        self.expected = []
         self.issued = []
         """Every prompt so far: its session, ID and token, and whether it is open."""
         self.numbers = itertools.count()
         self.set_access({"1", "2"}, {"1"})
-        self.identities, self.sessions = {"api": "api", "docs": "docs"}, {}
         self.run(self.start_hub)
-
-    def run(self, step):
-        async def awaited():
-            return await step()
-
-        return self.runner.run(awaited())
-
-    def change(self, change):
-        return self.run(lambda: self.parts.store.commit(change))
-
-    async def start_hub(self):
-        self.parts = Wiring(self.rig.home, ConfigFile(self.rig.home), self.rig.clock, {"chat": self.chat})
-        self.parts.supervisor.request("chat", self.rig.env)
-        for name in self.identities:
-            await self.parts.store.commit(partial(self.connect, name))
-
-    async def stop_hub(self):
-        await self.parts.tasks.cancel()
-        self.parts.store.close()
-
-    def connect(self, name):
-        session = self.sessions[name] = self.parts.sessions.open(self.identities[name], name, "/")
-        self.parts.sessions.connect(session, [Client(name, self.verdicts)])
-
-    def teardown(self):
-        self.run(self.stop_hub)
-        self.runner.close()
-        self.folder.cleanup()
 
     def approves(self, sender):
         return sender in self.allowed & self.approvers
