@@ -5,7 +5,7 @@ from collections import Counter
 import pytest
 
 from chaos import script
-from chaos.faults import FAULTS, KILL_HUB
+from chaos.faults import FAULTS, RESTARTS
 from chaos.ledger import Ledger, Prompt, Push, Reply, Sent
 
 
@@ -68,7 +68,7 @@ def test_what_arrives_and_its_order_are_checked(ledger, numbers, promise):
     ],
 )
 def test_verdicts(approved, verdicts, promises):
-    assert broken(Ledger(prompts={"abcde": Prompt("host1", approved, verdicts)})) == promises
+    assert broken(Ledger(prompts={"abcde": Prompt("host1", approved, verdicts=verdicts)})) == promises
 
 
 @pytest.mark.parametrize(
@@ -94,4 +94,4 @@ def test_a_seed_gives_one_script_with_every_fault_in_every_act(events):
     for rounds in acts:
         struck = Counter(name for each in rounds for name, _ in each.faults)
         assert struck.keys() == FAULTS.keys()
-        assert struck[KILL_HUB] <= script.HUB_KILLS_PER_ACT
+        assert sum(map(struck.get, RESTARTS)) <= script.HUB_RESTARTS_PER_ACT

@@ -3,7 +3,9 @@
 import json
 
 from tests.compatibility import version_1
-from tests.support.steps import open_dialog, settle, suggesting
+from tests.support.steps import decision, held, open_dialog, preview_of, settle, suggesting
+
+TOKEN = "ghp_" + "a1B2" * 9
 
 
 async def records(rig, *options):
@@ -65,3 +67,36 @@ async def test_what_version_1_stored_is_carried_over_with_or_without_a_hub(rig):
     await rig.start()
     for [only] in (before, await records(rig)):
         assert (only["request_id"], only["session"], only["input"], only["actor"]) == ("abcde", "api", "ls", None)
+
+
+async def test_a_questions_option_puts_no_secret_on_a_button_or_in_the_record(rig, chat, hooked):
+    question = {"question": "Which token?", "options": [{"label": TOKEN}, {"label": "none"}]}
+    call = await held(hooked, tool_name="AskUserQuestion", tool_input={"questions": [question]})
+    _, card = await chat.shown("Which token?")
+    await chat.tap(card.buttons[0])
+    await decision(call)
+    await settle(rig)
+    places = {"button": card.buttons[0].label, "closed card": str(chat.texts()), "record": str(await records(rig))}
+    assert [name for name, text in places.items() if TOKEN in text] == []
+
+
+async def test_calls_that_differ_only_in_a_number_are_not_crossed(rig, chat, hooked):
+    tool = "mcp__github__merge"
+    await hooked.hook("PermissionRequest", tool_name=tool, tool_input={"number": 1}, agent_id="a1")
+    second = hooked.ask_permission(tool=tool, preview=preview_of({"number": 2}))
+    await held(hooked, tool_name=tool, tool_input={"number": 2})
+    hooked.ask_permission(tool=tool, preview=preview_of({"number": 1}))
+    await rig.skip_until(lambda: len(chat.open_cards()) == 2)
+    shown = sorted(each.prompt.details[0].text for each in chat.open_cards())
+    await chat.say(f"yes {second}")
+    [allowed] = [each["input"] for each in await records(rig) if each["verdict"]]
+    assert (shown, allowed) == (["1", "2"], {"number": 2})
+
+
+async def test_the_record_keeps_a_granted_rule_and_its_giver_when_the_call_is_interrupted(rig, chat, hooked):
+    call, request_id = await open_dialog(hooked, "npm test", permission_suggestions=suggesting("npm test *"))
+    await chat.tap((await chat.card(request_id)).buttons[2])
+    assert (await decision(call))["updatedPermissions"]
+    await hooked.hook("PostToolBatch")
+    [record] = await records(rig)
+    assert (record["verdict"], record["actor"], record["rule"]) == ("allow", "chat:1", "Bash(npm test *)")

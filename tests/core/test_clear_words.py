@@ -47,6 +47,7 @@ def test_a_question_a_quote_or_talk_is_no_verdict(text):
         *((each, "") for each in ("no", "No.", "n", "Nope!", "👎🏽")),
         *((each, each) for each in ("use staging instead", "no, that is not ok", "Don’t do it")),
         *((each, None) for each in ("yes please", "Yes", "ok go ahead", "sounds good", "no problem", "👍", "ja bitte")),
+        *((each, None) for each in ("not a problem, go ahead", "no need to ask, yes", "go right ahead", "looks safe")),
         *((each, None) for each in ("what does this do?", "why is that needed", "wait", "hmm", "no?", "…")),
     ],
 )
@@ -73,3 +74,10 @@ async def test_anything_else_with_the_id_gets_a_notice_that_names_it(chat, hooke
     await chat.say(text)
     await chat.shown("send exactly “yes abcde”")
     assert not call.done()
+
+
+async def test_a_no_with_a_long_reason_is_not_silently_lost(chat, hooked):
+    call, request_id = await open_dialog(hooked, "make deploy")
+    await chat.card(request_id)
+    await chat.say(f"no {request_id} it failed last time:\n" + "Traceback line\n" * 600)
+    assert (await decision(call))["message"].startswith("it failed last time")

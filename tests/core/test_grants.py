@@ -6,6 +6,7 @@ from channelkit.approvals import grants
 from tests.support.steps import decision, open_dialog, suggesting
 
 ACCEPT_EDITS = {"type": "setMode", "mode": "acceptEdits", "destination": "session"}
+RUN_CODE = ("mcp__ide__executeCode", "mcp__web__browser_run_code", "mcp__box__run_python", "mcp__shell__run")
 FOLDERS = {"type": "addDirectories", "directories": ["/"], "destination": "session"}
 
 
@@ -46,6 +47,8 @@ async def test_where_nothing_is_offered_always_allows_nothing(chat, hooked):
         "npm run *",
         "python3 manage.py check",
         "make test",
+        "uv run python check.py",
+        "git add .",
     ],
 )
 def test_a_narrow_rule_is_offered(rule):
@@ -69,6 +72,8 @@ def test_a_narrow_rule_is_offered(rule):
             "node -e x",
         ),
         *("sudo *", "env *", "xargs *", "npx *", "uv run *", "git *", "git -c *", "docker run *", "find *", "A=b sh"),
+        *("uv run python", "uv run -", "poetry run bash", "docker exec -i web sh", "deno run -", "yarn node *"),
+        *("cargo +nightly *", "python -m code", "git fetch *"),
         *("$SHELL", "ls $(x)", "ls; *", "py*", "channelkit *", "ls\u202e *", "ls\nsh", "x" * 500),
     ],
 )
@@ -87,7 +92,7 @@ def test_a_rule_that_lets_anything_run_or_cannot_be_shown_is_not(rule):
         ("Edit", [ACCEPT_EDITS | {"mode": "bypassPermissions"}], None),
         ("Edit", suggesting("/.claude/**", tool="Edit"), None),
         ("Read", suggesting("//**", tool="Read"), None),
-        ("mcp__ide__executeCode", suggesting(None, tool="mcp__ide__executeCode"), None),
+        *((each, suggesting(None, tool=each), None) for each in RUN_CODE),
         *(
             ("Bash", odd, None)
             for odd in (None, "x", [None], [{"type": "addRules", "behavior": "allow", "rules": [1]}])

@@ -3,6 +3,7 @@
 import pytest
 
 from channelkit import Room
+from channelkit.api import redaction
 from tests.support.steps import decision, open_dialog, settle, typed_turn
 
 DENIED = {"tool_name": "Bash", "tool_input": {"command": "git push --force"}, "reason": "Rewrites history"}
@@ -62,3 +63,11 @@ async def test_a_denied_call_is_shown_to_no_one_who_could_not_have_approved_it(r
     await host.hook("PermissionDenied", **DENIED)
     await settle(rig)
     assert [(each.chat, each.text) for each in chat.sent] == [("2", "Auto mode denied Claude the use of Bash.")]
+
+
+async def test_a_denial_notice_is_masked_before_it_is_cut(rig, chat, hooked, monkeypatch):
+    monkeypatch.setattr(redaction, "_secrets", [secret := "0123456789abcdefghijklmnopqrstuvwxyz"])
+    command = f"A=ghp_{'a' * 558} B={secret} deploy"
+    await hooked.hook("PermissionDenied", tool_name="Bash", tool_input={"command": command}, reason="Risky")
+    _, notice = await chat.shown("Auto mode denied")
+    assert secret[:20] not in notice.text

@@ -1,15 +1,14 @@
 """A card drawn from a hook's input is answered through that hook, and a preview by its request ID."""
 
+from unittest.mock import Mock
+
 import pytest
 
+from channelkit.approvals import pairing
 from channelkit.testing import until
 from tests.support.steps import decision, held, open_dialog, preview_of, rejoined, settle, suggesting
 
 ALLOW = {"behavior": "allow"}
-
-
-def open_cards(chat):
-    return [each for each in chat.sent if each.buttons]
 
 
 async def test_parallel_calls_are_each_decided_by_their_own_card(chat, hooked):
@@ -40,7 +39,7 @@ async def test_calls_with_one_preview_are_shown_as_previews_and_answered_by_id(r
     inputs = [{"command": f"{'a ' * 2000}{middle}{' z' * 2000}"} for middle in middles]
     calls = [await held(hooked, tool_name="Bash", tool_input=each) for each in inputs]
     request_ids = [hooked.ask_permission(preview=preview_of(each)) for each in inputs]
-    await rig.skip_until(lambda: len(open_cards(chat)) == 2)
+    await rig.skip_until(lambda: len(chat.open_cards()) == 2)
     card = await chat.card(request_ids[1])
     assert (card.prompt.whole, chat.files, len(card.buttons)) == (False, {}, 2)
     await chat.tap(card.buttons[0])
@@ -72,12 +71,12 @@ async def test_when_the_hook_goes_a_preview_replaces_its_card(rig, chat, hooked,
     else:
         await rig.clock.advance(30)
         call.cancel()
-    await rig.skip_until(lambda: [each.prompt.whole for each in open_cards(chat)] == [False])
+    await rig.skip_until(lambda: [each.prompt.whole for each in chat.open_cards()] == [False])
     for button in old.buttons:
         assert "no longer open" in await chat.tap(button)
     await hooked.call("inbox")
     assert not hooked.verdicts
-    [new] = open_cards(chat)
+    [new] = chat.open_cards()
     await chat.tap(new.buttons[0])
     assert (await hooked.verdict(request_id), len(new.buttons)) == ("allow", 2)
     assert (await rig.cli("audit")).out.count(request_id) == 1
@@ -92,7 +91,7 @@ async def test_a_card_whose_hook_was_cancelled_cannot_answer_the_same_call_made_
     new = await chat.card(again)
     assert "no longer open" in await chat.tap(old.buttons[0])
     assert (await chat.say(f"yes {request_id}")).status == "stale"
-    assert (second.done(), hooked.verdicts, open_cards(chat)) == (False, [], [new])
+    assert (second.done(), hooked.verdicts, chat.open_cards()) == (False, [], [new])
 
 
 async def test_a_request_with_no_hook_is_not_paired_with_another_call(rig, chat, hooked):
@@ -102,3 +101,35 @@ async def test_a_request_with_no_hook_is_not_paired_with_another_call(rig, chat,
     card = await chat.card(request_id)
     await chat.tap(card.buttons[0])
     assert ("rm -rf" in card.text, await hooked.verdict(request_id), call.done()) == (True, "allow", False)
+
+
+async def test_a_replaced_card_does_not_start_the_prompts_life_again(rig, chat, hooked):
+    rig.configure(hub={"prompt_ttl_s": 600, "remind_s": 0})
+    await chat.card((await open_dialog(hooked, "make deploy"))[1])
+    await rig.clock.advance(500)
+    await rig.stop()
+    await rig.start("chat")
+    await rejoined(rig)
+    await rig.skip_until(lambda: [each.prompt.whole for each in chat.open_cards()] == [False])
+    await rig.clock.advance(200)
+    await settle(rig)
+    assert not rig.status()["open_prompts"]
+
+
+async def test_a_no_in_reply_to_a_replaced_card_denies(rig, chat, hooked):
+    call, request_id = await open_dialog(hooked, "make deploy", timeout_s=1)
+    message_id, _ = await chat.shown(request_id)
+    call.cancel()
+    await rig.skip_until(lambda: [each.prompt.whole for each in chat.open_cards()] == [False])
+    await chat.say("no", reply_to=message_id)
+    assert await hooked.verdict(request_id) == "deny"
+
+
+async def test_each_call_is_compared_with_each_request_only_once(rig, chat, hooked, monkeypatch):
+    monkeypatch.setattr(pairing, "shows", compared := Mock(wraps=pairing.shows))
+    for _ in range(10):
+        await hooked.hook("PermissionRequest", tool_name="Bash", tool_input={"command": "ls"}, agent_id="a1")
+    for _ in range(10):
+        hooked.ask_permission("ls")
+    await rig.skip_until(lambda: len(chat.open_cards()) == 10)
+    assert compared.call_count == 100

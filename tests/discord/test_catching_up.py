@@ -72,8 +72,8 @@ async def test_a_live_message_does_not_move_the_cursor_past_an_unfinished_backfi
     assert (await stored(rig, "live"))[102:] == [*numbered(50, 100), "live"]
 
 
-@pytest.mark.parametrize(("another_gap", "wordings"), [(False, ["to prod", "to test"]), (True, [])])
-async def test_edits_during_a_backfill_end_with_the_latest_wording(rig, fake, another_gap, wordings):
+@pytest.mark.parametrize("another_gap", [False, True])
+async def test_edits_during_a_backfill_end_with_the_latest_wording(rig, fake, another_gap):
     await ran_once(rig, fake)
     fake.faults.rate_limit(600, on=f"GET .*/{fake.direct(OWNER)}/messages")
     await restart(rig)
@@ -91,7 +91,7 @@ async def test_edits_during_a_backfill_end_with_the_latest_wording(rig, fake, an
     fake.say(FRIEND, "and so is that")
     await stored(rig, "and so is that")
     await rig.clock.advance(600)
-    assert (await stored(rig, "last"))[3:] == [*wordings, "to staging", "last"]
+    assert (await stored(rig, "last"))[3:] == ["to staging", "last"]
 
 
 async def test_a_missed_mention_of_the_bots_role_counts_before_the_server_is_described(rig, fake, room):

@@ -30,7 +30,7 @@ async def test_a_broken_socket_is_resumed_with_what_it_missed(rig, fake, how):
     else:
         fake.gateway.drop() if how == "drop" else fake.gateway.ask_to_reconnect()
     fake.edit(message, "only a resume brings an edit")
-    assert await stored(rig, "only a resume brings an edit") == ["before", "only a resume brings an edit"]
+    assert await stored(rig, "only a resume brings an edit") == ["only a resume brings an edit"]
     await until(lambda: fake.gateway.resumes == len(fake.gateway.sockets) == 1)
     assert len(fake.gateway.logins) == 1
     await until(lambda: rig.bridge_status("discord")["state"] == "running")

@@ -6,6 +6,7 @@ import pytest
 from channelkit.testing import until
 from channelkit.testing.discord import shown
 from tests.discord.people import FRIEND, OWNER, STRANGER, call, prompt, restart, stored
+from tests.support.steps import settle
 
 
 async def press(fake, user, message, custom_id):
@@ -152,3 +153,21 @@ async def test_a_turn_that_ends_without_a_reply_sends_its_text(rig, fake):
     await rig.skip_until(lambda: [event for event in rig.events() if event.state == "seen"])
     await host.hook("Stop", last_assistant_message="Said at the terminal.")
     assert await rig.skip_until(lambda: fake.texts(fake.direct(OWNER))) == ["Said at the terminal."]
+
+
+async def test_history_still_hides_a_prompt_after_keep_days(rig, fake, host):
+    rig.configure(hub={"keep_days": 1})
+    request_id = host.ask_permission("make deploy")
+    await prompt(rig, fake)
+    fake.say(OWNER, f"no {request_id}")
+    await host.verdict(request_id)
+    await host.close()
+    await settle(rig)
+    await rig.stop()
+    await rig.clock.advance(2 * 86400)
+    await rig.start("discord")
+    await rig.clock.advance(60)
+    other = await rig.session("discord", name="web")
+    history = await other.call("fetch_messages", chat_id=f"discord:{OWNER}")
+    assert not history.is_error
+    assert "make deploy" not in history.text

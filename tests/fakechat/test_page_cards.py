@@ -9,12 +9,15 @@ from playwright.async_api import expect
 from channelkit.store.schema import FILE_NAME
 from channelkit.testing.waiting import until
 from tests.fakechat.browser import button, say, sticks_out
+from tests.support.steps import open_dialog
 
 
 async def in_a_turn(rig, tabs):
     host = await rig.session("fakechat", name="api", hooks=True, transcript=False)
     page = await tabs.open()
     await say(page, "go")
+    await host.next_event()
+    await host.hook("PreToolUse", tool_name="Read")
     await expect(page.locator(".delivery")).to_have_text("Seen")
     return host, page
 
@@ -43,7 +46,6 @@ async def test_a_long_command_is_whole_and_its_card_closes_when_answered_elsewhe
 
 async def test_what_hooks_bring(rig, tabs):
     host, page = await in_a_turn(rig, tabs)
-    await host.hook("PreToolUse", tool_name="Read")
     await rig.skip_until(page.locator(".progress").count, 5)
     await host.hook("PreToolUse", tool_name="Read")
     await rig.clock.advance(6)
@@ -145,3 +147,15 @@ async def test_activity_holds_one_page_of_100_000_events_and_names_remedies(rig,
     await webhook.post("a new one", "ci")
     await expect(contents.first).to_have_text("a new one")
     await expect(contents).to_have_count(30)
+
+
+async def test_a_diff_card_shows_its_rule_and_grants_it(rig, tabs):
+    host, page = await in_a_turn(rig, tabs)
+    edit = {"file_path": "cart.py", "old_string": "a\n<b>\tx</b>", "new_string": "a\nc"}
+    call, _ = await open_dialog(host, edit, "Edit", permission_suggestions=[{"type": "setMode", "mode": "acceptEdits"}])
+    await expect(page.locator(".diff del")).to_have_text("-<b>⇥\tx</b>")
+    await expect(page.locator(".diff ins")).to_have_text("+c")
+    await expect(page.locator(".rule")).to_contain_text("acceptEdits")
+    assert not await sticks_out(page)
+    await button(page, "Allow for this session").click()
+    assert (await call)["hookSpecificOutput"]["decision"]["updatedPermissions"][0]["destination"] == "session"

@@ -105,7 +105,8 @@ async def test_an_inline_reply_quotes_its_message_unless_a_stranger_wrote_it(rig
 
 
 async def test_an_edit_arrives_once_marked_as_one(rig, mac, settled):
-    guid = mac.say(FRIEND, "prod")
+    host, guid = await rig.session("imessage"), mac.say(FRIEND, "prod")
+    await rig.skip_until(lambda: host.events)
     await settled()
     await rig.stop()
     mac.edit(guid, "staging")

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -6,6 +8,7 @@ from channelkit import Outgoing
 from channelkit.testing.imessage import OWNER
 from channelkit_bridges.imessage import echoes
 from tests.imessage.conftest import FRIEND
+from tests.support.steps import open_dialog
 
 SELF = f"imessage:iMessage;-;{OWNER}"
 
@@ -175,3 +178,17 @@ async def test_the_first_message_ever_sent_names_the_owner(rig, mac, settled):
 def test_whatever_could_be_a_verdict_is_signed(indent, word, gap):
     for text in (f"{indent}{word}{gap}abcde", f"{indent * 100}{word}{gap * 100}abcde@api"):
         assert echoes.is_signed(echoes.signed(Outgoing("chat", text), to_self=True, always=False))
+
+
+async def test_another_session_cannot_download_a_prompts_file(rig, mac):
+    await rig.start("imessage")
+    asking = await rig.session("imessage", name="api", hooks=True)
+    other = await rig.session("imessage", name="web")
+    await asking.hook("Stop")
+    _, request_id = await open_dialog(asking, {"file_path": "a", "content": "for approvers only\n" * 900}, "Write")
+    await rig.skip_until(lambda: len(mac.sent()) == 2)
+    # Messages records what was sent.
+    mac.to_self("\ufffc", files=[mac.file(f"{request_id}-prompt.txt", "text/plain", Path(mac.sent()[0]).read_bytes())])
+    chat = f"imessage:{mac.chat(OWNER)}"
+    history = (await other.call("fetch_messages", chat_id=chat)).text
+    assert ("(id: " in history, "+1att" in history) == (True, False)

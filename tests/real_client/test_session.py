@@ -43,6 +43,7 @@ async def test_it_negotiates_reads_the_inbox_replies_and_leaves_nothing_behind(c
         "event_id": answered["id"],
         "state": "answered",
         "replies": [{"text": "Fixed."}],
+        "why": "",
     }
     assert client.connectors() == []
     await until(lambda: rig.status()["sessions"] == [])

@@ -63,12 +63,16 @@ async def test_without_the_command_the_launcher_explains_and_fetches_nothing(rig
         *((f"channelkit {name} x", True) for name in ASKED_FIRST),
         ('cd /; "$HOME/bin/channelkit" \\\n  "setup" webhook', True),
         ("python -m channelkit\taccess", True),
+        ("uvx channelkit@latest -- audit", True),
+        ('"$(which channelkit)" setup webhook', True),
         ("channelkit status", False),
     ],
 )
 async def test_it_asks_first_for_the_same_commands_as_start(rig, command, asks):
     Path(rig.env["PATH"], "grep").symlink_to(shutil.which("grep"))
-    given = json.dumps({"tool_input": {"command": command}})
+    given = json.dumps(
+        {"cwd": "/channelkit demo", "tool_input": {"command": command, "description": "channelkit start"}}
+    )
     script = ["/bin/sh", PLUGIN / "scripts/ask-first.sh"]
     output = subprocess.run(script, input=given, env=rig.env, capture_output=True, text=True, check=True).stdout
     assert (output and json.loads(output)["hookSpecificOutput"]["permissionDecision"]) == "ask" * asks

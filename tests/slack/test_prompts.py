@@ -7,6 +7,7 @@ from channelkit.testing import until
 from channelkit.testing.slack import shown_text
 from channelkit.testing.slack.web_api import WebApi
 from channelkit_bridges.slack import blocks, reading
+from tests.support.steps import open_dialog, settle
 
 NASTY = "echo ``` `a` *b* _c_ ~d~ <!channel> <@U2> <https://x.test|safe> &amp; :smile: https://x.test\n> q "
 
@@ -100,3 +101,14 @@ def test_any_markdown_becomes_valid_blocks_that_show_the_same_text(source):
     [posted] = workspace.messages["D1"]
     assert (shown_text(posted), reading.plain(posted["text"]), workspace.pings) == (rich.text, rich.text, [])
     assert blocks.measure(message) >= len(rich.text)
+
+
+async def test_another_session_cannot_download_a_prompts_file(rig, slack, running):
+    asking = await rig.session("slack", name="api", hooks=True)
+    other = await rig.session("slack", name="web")
+    await asking.hook("Stop")
+    await open_dialog(asking, {"file_path": "a", "content": "for approvers only\n" * 500}, "Write")
+    await rig.skip_until(lambda: len(slack.sent("D1")) == 2)
+    await settle(rig)
+    history = (await other.call("fetch_messages", chat_id="slack:D1")).text
+    assert ("(id: " in history, "+1att" in history) == (True, False)

@@ -78,9 +78,10 @@ async def test_a_message_arrives_when_its_name_and_quote_cannot_be_looked_up(rig
     assert (event.content, event.user, event.chat_id) == ("new", "U1", "slack:D1/1.000000")
 
 
-async def test_each_edit_is_an_event_marked_as_one(rig, slack):
+async def test_each_edit_is_an_event_marked_as_one(rig, slack, host):
     sent = slack.mention("U1", "prod")
     for text in ("staging", "prod"):
+        await host.next_event()
         revision = slack.edit(sent, f"<@{BOT_USER}> {text}")
         slack.emit(revision)
         slack.emit({**revision["message"], "type": "app_mention", "channel": "C1"})

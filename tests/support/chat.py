@@ -48,6 +48,9 @@ class ChatBridge(Bridge):
 
         return (await until(find))[-1]
 
+    def open_cards(self):
+        return [each for each in self.sent if each.buttons]
+
     async def card(self, request_id, chat="1"):
         """Wait for a prompt's open card."""
         return (await self.shown(f"Reply “yes {request_id}”", chat))[1]

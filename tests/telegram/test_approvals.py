@@ -2,11 +2,13 @@
 
 import asyncio
 import re
+from functools import partial
 
 import pytest
 
 from channelkit.testing import until
 from channelkit.testing.telegram import Fault
+from tests.support.steps import open_dialog, typed_turn
 
 
 async def prompt(rig, host, person, command="make deploy", **options):
@@ -34,7 +36,7 @@ async def test_a_tap_answers_once_and_closes_the_prompt(rig, telegram, host, ada
     request_id, card = await prompt(rig, host, ada)
     allow, deny = card.buttons
     assert [(each["text"], each["style"]) for each in card.buttons] == [("Allow", "success"), ("Deny", "danger")]
-    assert (card.styled("pre"), bo.chat.sent) == (['{"command": "make deploy"}'], [])
+    assert (card.styled("pre"), bo.chat.sent) == (["make deploy"], [])
     await answer_to(telegram, ada.tap(card, data=allow["callback_data"]))
     await rig.skip_until(lambda: not card.buttons)
     assert "ada" in card.text.splitlines()[-1]
@@ -117,3 +119,16 @@ async def test_a_quote_decides_nothing(rig, host, ada, kind):
     ada.say(f"no\n{request_id} is what she wrote", entities=[quote[0] | {"length": 8}], reply_to=card.id)
     heard = [(await host.next_event()).content for _ in range(2)]
     assert (heard, host.verdicts) == ([f"> yes {request_id}", f"> no\n> {request_id} is what she wrote"], [])
+
+
+async def test_a_tab_a_diff_and_a_long_write_as_the_phone_shows_them(rig, running, ada):
+    host = await typed_turn(await rig.session("telegram", hooks=True))
+    edit = {"file_path": "a.py", "old_string": "x = 1", "new_string": "x = 2"}
+    for call in (("cut -d'\t'", "Bash"), (edit, "Edit"), ({"file_path": "b", "content": "line\n" * 5000}, "Write")):
+        _, request_id = await open_dialog(host, *call)
+        await rig.skip_until(partial(ada.chat.find, f"yes {request_id}"))
+    command, diff, _, last = ada.chat.sent
+    assert (command.styled("pre"), diff.styled("pre")) == (["cut -d'⇥'"], ["-x = 1\n+x = 2"])
+    assert [each["language"] for each in diff.fields["entities"] if each["type"] == "pre"] == ["diff"]
+    assert [bool(each.buttons) for each in ada.chat.sent] == [True, True, False, True]
+    assert f"{request_id}-prompt.txt" in last.text

@@ -32,7 +32,7 @@ def _record(row: AuditRow, whole: str) -> dict[str, Any]:
         "verdict": row.verdict or None,
         "actor": "terminal" if at_terminal else row.actor or None,
         "actor_name": None if at_terminal else row.answered_by or None,
-        "rule": None if at_terminal else row.rule or None,
+        "rule": row.rule or None,
         "event_id": row.event_id or None,
     }
 

@@ -49,6 +49,7 @@ class Calls:
         self._copies = copies
         self._hooks: dict[int, HeldHook] = {}
         """By their call's `seq`."""
+        self._compared: dict[int, dict[str, bool]] = {}
 
     def note(self, session: Session, tool: str, tool_input: Any, hook: HeldHook | None, *, of_subagent: bool) -> None:
         same = pairing.fingerprint(tool, tool_input)
@@ -59,7 +60,7 @@ class Calls:
                 self._finish(earlier, Cause.CROWDED_OUT)
         # Masks miss some secrets, so the input is kept only where a prompt may need it.
         whole = _kept(tool_input) if session.memory.listens and self._copies.has_approvers(session) else ""
-        seq, strings = self._store.next_seq(), whole and json.dumps(list(pairing.strings_of(json.loads(whole))))
+        seq, strings = self._store.next_seq(), whole and pairing.outline(json.loads(whole))
         self._store.calls.add(CallRow(seq, session.seq, tool_as_shown(tool), same, strings, of_subagent), whole)
         if hook:
             self._hooks[seq], hook.call = hook, seq
@@ -118,13 +119,17 @@ class Calls:
     def _paired(self, session: Session) -> list[CallRow]:
         """The session's calls, each with its prompt's token where that is now certain."""
         waiting = self._store.calls.of_session(session.seq)
-        prompts = self._store.prompts.unclosed(session.seq) if any(not each.token for each in waiting) else []
-        for position, call in enumerate(waiting):
-            taken, rivals = {each.token for each in waiting}, [each for each in waiting if not each.token]
-            free = [prompt for prompt in prompts if prompt.token not in taken]
-            if not call.token and (match := pairing.prompt_of(call, rivals, free)):
-                waiting[position] = self.pair(call, match)
-        return waiting
+        if not (single := [each for each in waiting if not each.token]):
+            return waiting
+        taken = {each.token for each in waiting}
+        free = [prompt for prompt in self._store.prompts.unclosed(session.seq) if prompt.token not in taken]
+        pairs = pairing.certain_pairs(single, free, self._fits)
+        return [self.pair(call, pairs[call]) if call in pairs else call for call in waiting]
+
+    def _fits(self, prompt: PromptRow, call: CallRow) -> bool:
+        if prompt.token not in (known := self._compared.setdefault(call.seq, {})):
+            known[prompt.token] = pairing.shows(prompt, call)
+        return known[prompt.token]
 
     def _was_denied(self, call: CallRow) -> bool:
         prompt = self._store.prompts.get(call.token)
@@ -134,6 +139,7 @@ class Calls:
         if prompt := self._store.prompts.get(call.token):
             self._prompts.advance(prompt, cause)
         self._store.calls.delete(call)
+        self._compared.pop(call.seq, None)
         if hook := self._hooks.get(call.seq):
             self._store.after_commit(hook.decide)
 

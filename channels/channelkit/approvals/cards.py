@@ -7,13 +7,14 @@ from pathlib import Path
 
 from channelkit.access.bridge_handle import BridgeHandle
 from channelkit.api.messages import Button, Detail, Outgoing, Prompt
-from channelkit.approvals.literal import with_blanks_marked
+from channelkit.approvals.literal import with_blanks_marked, with_odd_blanks_marked
 from channelkit.outbound.composing import parts
 from channelkit.outbound.rich_text import RichText, join
 from channelkit.store.prompts import PromptRow
 
 # What Claude gets in place of a prompt's text, which may hold another session's command.
 HIDDEN_PROMPT = "(a permission prompt)"
+FILE_SUFFIX = "-prompt.txt"
 LONGEST_OUTCOME = 160
 LONGEST_INLINE = 300
 # Claude Code elides the middle of any field longer than this.
@@ -96,7 +97,8 @@ def _fields(prompt: PromptRow, card: Card) -> Prompt:
 
 
 def _warning(prompt: PromptRow) -> str:
-    return _MAY_BE_CUT if prompt.kind == "permission" and len(prompt.preview) >= CLIENT_CUTS_AT else ""
+    may_be_cut = len(prompt.preview) >= CLIENT_CUTS_AT or "⋯" in prompt.preview or " elided " in prompt.preview
+    return _MAY_BE_CUT if prompt.kind == "permission" and may_be_cut else ""
 
 
 def _body(prompt: PromptRow, card: Card, details: Sequence[Detail], notes: Sequence[str], *, again: bool) -> RichText:
@@ -134,5 +136,5 @@ def _attached(prompt: PromptRow, card: Card, attach: Attach, largest_bytes: int)
         f"{each.label}:{' ' if _is_inline(each) else chr(10)}" * bool(each.label) + each.text for each in card.details
     )
     # Phones open a .txt file in place, and the mark keeps them from guessing its encoding.
-    content = "\n".join([*lines, ""]).encode("utf-8-sig")
-    return attach(f"{prompt.request_id}.txt", content) if len(content) <= largest_bytes else None
+    content = with_odd_blanks_marked("\n".join([*lines, ""])).encode("utf-8-sig")
+    return attach(prompt.request_id + FILE_SUFFIX, content) if len(content) <= largest_bytes else None

@@ -5,7 +5,7 @@ from difflib import SequenceMatcher
 from itertools import takewhile
 from operator import eq
 
-from channelkit.approvals.masking import masked
+from channelkit.approvals.masking import MASK, masked
 
 CONTEXT_LINES = 2
 LONG_LINE = 200
@@ -27,10 +27,10 @@ def unified(old: str, new: str) -> str:
             lines += _context(removed, follows=bool(lines), leads=(ranges[1], ranges[3]) != (len(before), len(after)))
             continue
         added = list(map(masked, after[ranges[2] : ranges[3]]))
-        if len(removed) == len(added):
+        if len(removed) == len(added) and not any(MASK in line for line in removed):
             removed, added = map(list, zip(*map(_around_the_change, removed, added), strict=True))
         lines += [*(f"-{line}" for line in removed), *(f"+{line}" for line in added)]
-    return "\n".join(lines) or "(no change)"
+    return "\n".join(lines)
 
 
 def _opcodes(before: list[str], after: list[str]) -> Iterator[Opcode]:

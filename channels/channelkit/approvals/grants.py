@@ -9,7 +9,10 @@ from channelkit.approvals.masking import masked
 LONGEST_WORDING = 400
 _EDITS = ("Edit", "MultiEdit", "Write", "NotebookEdit")
 _SHELL_TOOLS = ("Bash", "PowerShell", "Monitor")
-_RUNS_CODE = re.compile(r"exec|eval|shell|bash|terminal|command|script|repl\b|^(Agent|Task|Skill)$", re.IGNORECASE)
+_RUNS_CODE = re.compile(
+    r"exec|eval|shell|bash|terminal|command|script|python|sandbox|repl\b|run[_-]?code|_run$|^(Agent|Task|Skill)$",
+    re.IGNORECASE,
+)
 
 
 def _names(text: str) -> frozenset[str]:
@@ -36,10 +39,11 @@ _HAVE_SUBCOMMANDS = _names(
 )
 _RUNNING_SUBCOMMANDS = _names(
     "run exec x dlx shell tool install i add create init config alias rebase submodule bisect difftool filter-branch"
-    " clone compose container debug extension"
+    " clone fetch pull push ls-remote archive grep compose container debug extension"
 )
 _RUN_ONLY_THE_PROJECTS_SCRIPTS = ("npm", "pnpm")
-_PLAIN_WORD = re.compile(r"[\w./@+~][\w./@+~:-]*")
+_READ_THEIR_INPUT = _names("run repl eval code pdb asyncio IPython")
+_PLAIN_WORD = re.compile(r"[\w./@~][\w./@+~:-]*")
 
 
 class Grant(NamedTuple):
@@ -82,7 +86,7 @@ def _is_narrow(rule: Any) -> bool:
     if tool in _EDITS:  # Settings, hooks and start-up files all lie under a dot.
         return bool(content) and "*" not in content and "/." not in f"/{content}"
     if not content:
-        return bool(re.fullmatch(r"WebSearch|mcp__.+__.+", tool)) and not _RUNS_CODE.search(tool.rpartition("__")[2])
+        return bool(re.fullmatch(r"WebSearch|mcp__.+__.+", tool)) and not _RUNS_CODE.search(tool)
     return bool(content.removeprefix("domain:").strip("*/~. ")) and not _RUNS_CODE.search(tool)
 
 
@@ -93,14 +97,27 @@ def _is_narrow_command(rule: str) -> bool:
         del words[0]
     if not words or not _PLAIN_WORD.fullmatch(words[0]) or re.search(r"[;&|`]|[$<>]\(|\$\{?\w", rule):
         return False
-    program = re.sub(r"(?<=[a-z])[\d.]*(\.exe)?$", "", words[0].rpartition("/")[2].lower())
+    program = _program(words[0])
     first, is_exact = "".join(words[1:2]), "*" not in rule
     if program in _INTERPRETERS:
         script = "".join(words[2:3]) if first == "-m" else first
-        return is_exact and bool(_PLAIN_WORD.fullmatch(script)) and not script.startswith(("/dev/", "/proc/"))
+        is_a_file = script not in _READ_THEIR_INPUT and not script.startswith(("/dev/", "/proc/"))
+        return is_exact and is_a_file and bool(_PLAIN_WORD.fullmatch(script))
     if program in _RUNNERS:
         return False
+    if program in _HAVE_SUBCOMMANDS and (inner := _inner_command(words[1:])):
+        return _is_narrow_command(inner) and is_exact
     if program in _HAVE_SUBCOMMANDS and not is_exact:
         runs = first in _RUNNING_SUBCOMMANDS and not (first == "run" and program in _RUN_ONLY_THE_PROJECTS_SCRIPTS)
         return bool(_PLAIN_WORD.fullmatch(first)) and not runs
     return is_exact or program not in _HAVE_AN_OPTION_TO_RUN
+
+
+def _program(word: str) -> str:
+    return re.sub(r"(?<=[a-z])[\d.]*(\.exe)?$", "", word.rpartition("/")[2].lower())
+
+
+def _inner_command(arguments: list[str]) -> str:
+    """As in `uv run python`. After `git add`, a dot is a folder."""
+    names = _INTERPRETERS - {"."} | _RUNNERS - {"exec"} | {"-"}
+    return next((" ".join(arguments[at:]) for at, word in enumerate(arguments) if _program(word) in names), "")

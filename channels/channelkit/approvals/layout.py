@@ -12,12 +12,14 @@ from channelkit.approvals.masking import masked, masked_value
 _MAIN_FIELDS = {"Bash": ("command", "bash"), "PowerShell": ("command", "powershell"), "Write": ("content", "text")}
 
 
-def of_input(tool: str, tool_input: dict[str, Any], description: str) -> tuple[Detail, ...]:
+def of_input(
+    tool: str, tool_input: dict[str, Any], description: str, unchanged: str = "(no change)"
+) -> tuple[Detail, ...]:
     """`description` is on the card already."""
     rest, main = dict(tool_input), []
     name, syntax = _MAIN_FIELDS.get(tool, ("", ""))
     if tool == "Edit" and all(isinstance(rest.get(each), str) for each in ("old_string", "new_string")):
-        main = [Detail("", visible(diffs.unified(rest.pop("old_string"), rest.pop("new_string"))), "diff")]
+        main = [Detail("", visible(diffs.unified(rest.pop("old_string"), rest.pop("new_string"))) or unchanged, "diff")]
         if rest.get("replace_all") is False:
             del rest["replace_all"]
     elif name and isinstance(text := rest.get(name), str) and text.strip():
@@ -32,7 +34,7 @@ def of_input(tool: str, tool_input: dict[str, Any], description: str) -> tuple[D
 
 def of_preview(tool: str, preview: str, description: str) -> tuple[Detail, ...]:
     if fields := fields_in(preview):
-        return of_input(tool, fields, description)
+        return of_input(tool, fields, description, "(a change that the preview does not show, as of white space)")
     return (Detail("", preview, "text"),) if preview.strip() else ()
 
 

@@ -17,7 +17,11 @@ def visible(text: str) -> str:
 
 def with_blanks_marked(text: str) -> str:
     """For code. Chat apps turn a tab into a space, and to a shell no other blank is one."""
-    return _PASSES_FOR_A_SPACE.sub(_written_out, text).replace("\t", _TAB_MARK)
+    return with_odd_blanks_marked(text).replace("\t", _TAB_MARK)
+
+
+def with_odd_blanks_marked(text: str) -> str:
+    return _PASSES_FOR_A_SPACE.sub(_written_out, text)
 
 
 def one_line(text: str, longest: int) -> str:

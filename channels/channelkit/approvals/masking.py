@@ -12,10 +12,13 @@ _PREFIXES = (
     r" | hf_ | AIza | dop_v1_ | shpat_ | sntry[su]_ | glsa_ | dckr_pat_"
 )
 _TOKEN = re.compile(
-    rf"""(?:(?<![\w-])|(?<=\\[nt]))  # A preview has its line breaks as escapes.
+    rf"""(?:(?<![\w-])|(?<=:-)|(?<=\\[nt]))  # A preview has its line breaks as escapes.
     (?:(?:{_PREFIXES})[\w-]{{20,}}+ | A[KS]IA[A-Z0-9]{{16}}\b | eyJ[\w-]{{10,}}+\.eyJ[\w-]{{10,}}+\.[\w-]{{25,}}+)""",
     re.VERBOSE | re.ASCII,
 )
+# As in sk-production-backups or npm_config_cache.
+_WORDS = re.compile(r"(?:(?:[a-z]{1,19}\d{0,4}|\d{1,8})(?:[_-]++|$))++")
+_REST_OF_LOGIN = re.compile(r"(?::[^\s/@]{0,200})?@")
 _PATH_GOES_ON = re.compile(r"/|\.\w|:\d")
 _BETWEEN_SYNTAX = re.compile(r"[^\s;&|<>$`()'\"\\/]+")
 
@@ -26,7 +29,11 @@ def masked(text: str) -> str:
 
 def masked_value(value: Any) -> Any:
     if isinstance(value, dict):
-        return {masked(key): masked_value(inner) for key, inner in value.items()}
+        fields: dict[str, Any] = {}
+        for key, inner in value.items():
+            name = masked(key)
+            fields[f"{name} ({len(fields) + 1})" if name in fields else name] = masked_value(inner)
+        return fields
     if isinstance(value, list):
         return list(map(masked_value, value))
     return masked(value) if isinstance(value, str) else value
@@ -34,6 +41,6 @@ def masked_value(value: Any) -> Any:
 
 def _mask_token(found: re.Match[str]) -> str:
     text, (start, end) = found.string, found.span()
-    is_login = text.startswith("@", end) and text.endswith(("://", ":"), 0, start)
+    is_login = _REST_OF_LOGIN.match(text, end) and text.endswith(("://", ":"), 0, start)
     in_path = text.endswith(("/", ".", "@", "~"), 0, start) or _PATH_GOES_ON.match(text, end)
-    return found[0] if in_path and not is_login else MASK
+    return found[0] if (in_path and not is_login) or _WORDS.fullmatch(found[0]) else MASK

@@ -3,9 +3,11 @@
 import hashlib
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
 from typing import Any
 
+from channelkit.approvals.layout import fields_in
 from channelkit.approvals.literal import visible
 from channelkit.approvals.masking import MASK
 from channelkit.store.calls import CallRow
@@ -23,23 +25,28 @@ def fingerprint(tool_name: str, tool_input: Any) -> str:
     return hashlib.sha256(json.dumps(same, sort_keys=True).encode()).hexdigest()
 
 
-def strings_of(value: object) -> Iterator[str]:
-    """A long one keeps just enough to be known as long, since the preview has lost its middle."""
-    if isinstance(value, str):
-        long = len(value) > 2 * COMPARED_CHARACTERS
-        yield value[: COMPARED_CHARACTERS + 1] + value[-COMPARED_CHARACTERS:] if long else value
-    elif isinstance(value, dict | list):
-        for inner in value.values() if isinstance(value, dict) else value:
-            yield from strings_of(inner)
+def outline(tool_input: dict[str, Any]) -> str:
+    """Each field as text. A long one keeps just enough to be known as long, since the preview has lost its middle."""
+    fields = []
+    for name, value in tool_input.items():
+        text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+        long = len(text) > 2 * COMPARED_CHARACTERS
+        fields.append(
+            [name, text[: COMPARED_CHARACTERS + 1] + text[-COMPARED_CHARACTERS:] if long else text, text is value]
+        )
+    return json.dumps(fields)
 
 
-def prompt_of(call: CallRow, calls: Sequence[CallRow], prompts: Sequence[PromptRow]) -> PromptRow | None:
-    """None where parallel calls make the match uncertain."""
-    fitting = [prompt for prompt in prompts if _shows(prompt, call)]
-    return fitting[0] if len(fitting) == 1 and sum(_shows(fitting[0], each) for each in calls) == 1 else None
+def certain_pairs(
+    calls: Sequence[CallRow], prompts: Sequence[PromptRow], fits: Callable[[PromptRow, CallRow], bool]
+) -> dict[CallRow, PromptRow]:
+    """Parallel calls that look alike have none."""
+    fitting = {call: [prompt for prompt in prompts if fits(prompt, call)] for call in calls}
+    rivals = Counter(prompt.token for found in fitting.values() for prompt in found)
+    return {call: found[0] for call, found in fitting.items() if len(found) == 1 and rivals[found[0].token] == 1}
 
 
-def _shows(prompt: PromptRow, call: CallRow) -> bool:
+def shows(prompt: PromptRow, call: CallRow) -> bool:
     """The preview is display text: white space folded, the middle of a long field elided, perhaps not JSON."""
     if (prompt.kind, prompt.tool_name) != ("permission", call.tool_name) or not call.strings:
         return False
@@ -48,14 +55,20 @@ def _shows(prompt: PromptRow, call: CallRow) -> bool:
         # The client knows more kinds of credential than we do.
         return "".join((_MAY_BE_MASKED.sub(MASK, text) if has_masks else text).split())
 
-    has_masks = MASK in prompt.preview
-    shown = squeezed(prompt.preview)
-    for text in json.loads(call.strings):
-        if len(text) <= 2 * COMPARED_CHARACTERS:
-            forms = [[f'"{text}"'], [json.dumps(text, ensure_ascii=False)]]
-        else:
-            ends = [text[:COMPARED_CHARACTERS], text[-COMPARED_CHARACTERS:]]
-            forms = [ends, [json.dumps(end, ensure_ascii=False)[1:-1] for end in ends]]
-        if not any(all(squeezed(visible(piece)) in shown for piece in form) for form in forms):
-            return False
-    return True
+    def is_shown(name: str, text: str, is_string: bool) -> bool:
+        label = label if (label := squeezed(f'"{name}":')) in shown else ""
+        if not label and (name == "description" or not is_string):
+            return True
+        long, quote = len(text) > 2 * COMPARED_CHARACTERS, '"' * is_string
+        pieces = [text[:COMPARED_CHARACTERS], text[-COMPARED_CHARACTERS:]] if long else [text]
+        for form in (pieces, [json.dumps(each, ensure_ascii=False)[1:-1] for each in pieces])[: 1 + is_string]:
+            start, *end = (squeezed(visible(each)) for each in form)
+            if long and label + quote + start in shown and end[0] in shown:
+                return True
+            if not long and any(label + quote + start + after in shown for after in (quote or ",}")):
+                return True
+        return False
+
+    has_masks, fields = MASK in prompt.preview, json.loads(call.strings)
+    shown, previewed = squeezed(prompt.preview), fields_in(prompt.preview) or {}
+    return len(previewed) <= len(fields) and all(is_shown(*each) for each in fields)

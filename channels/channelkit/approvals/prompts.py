@@ -15,7 +15,6 @@ from channelkit.sessions.turn import Phase
 from channelkit.store import ids
 from channelkit.store.prompts import STATE_FIELDS, Kind, PromptRow
 from channelkit.store.store import Store
-from channelkit.store.table import time_of
 
 MOST_OPEN_PER_SESSION = 50
 ID_LETTERS = "abcdefghijkmnopqrstuvwxyz"
@@ -70,7 +69,7 @@ class Prompts:
         """Its hook has gone. With a new token, no button on the old card can answer by request ID."""
         self.advance(prompt, Cause.REPLACED)
         fresh = replace(states.undecided(prompt), seq=self._store.next_seq(), token=secrets.token_hex(12))
-        self._store.prompts.add(fresh := replace(fresh, through_hook=False))
+        self._store.prompts.add(fresh := replace(fresh, through_hook=False, replaces=prompt.seq))
         self._store.prompts.move_input(prompt, fresh)
         return fresh
 
@@ -80,7 +79,7 @@ class Prompts:
 
     def expire(self, ttl_s: float) -> None:
         """Expiry sends no verdict."""
-        self.close_each(Cause.EXPIRED, lambda prompt: self._store.clock.steady() - time_of(prompt.seq) > ttl_s)
+        self.close_each(Cause.EXPIRED, lambda prompt: self._store.clock.steady() - prompt.opened_at > ttl_s)
 
     def close_held(self) -> None:
         """At the start. A question or a plan has only a held hook to answer it, and those ended with the last hub."""

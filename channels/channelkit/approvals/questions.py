@@ -12,6 +12,7 @@ from channelkit.approvals.calls import HeldHook
 from channelkit.approvals.cards import Card
 from channelkit.approvals.copies import Copies
 from channelkit.approvals.literal import one_line
+from channelkit.approvals.masking import masked
 from channelkit.approvals.pairing import QUESTION_TOOL
 from channelkit.approvals.prompts import Prompts
 from channelkit.approvals.states import Actor, Cause, Verdict
@@ -86,7 +87,8 @@ class Questions:
         self._store.on_rollback(partial(setattr, asked, "picked", asked.picked))
         asked.picked ^= {int(action)}
         self._copies.change_buttons(prompt, _buttons(prompt.token, asked))
-        return f"Picked: {', '.join(labels[index] for index in sorted(asked.picked)) or 'nothing'}. Tap Done to send."
+        picked = masked(", ".join(labels[index] for index in sorted(asked.picked)))
+        return f"Picked: {picked or 'nothing'}. Tap Done to send."
 
     def write_in(self, prompt: PromptRow, text: str, actor: Actor) -> str:
         """Option numbers stand for their labels; anything else is the answer as it is."""
@@ -119,7 +121,7 @@ class Questions:
 
     def _settle(self, prompt: PromptRow, answer: str, actor: Actor) -> str:
         self._asked[prompt.token].answer, hook = answer, self._asked[prompt.token].hook
-        outcome = self._prompts.advance(prompt, Verdict("answer", actor, one_line(answer, 80))).outcome
+        outcome = self._prompts.advance(prompt, Verdict("answer", actor, one_line(masked(answer), 80))).outcome
         ours = {token: asked for token, asked in self._asked.items() if asked.hook is hook}
         decided = [each for each in self._store.prompts.unclosed(prompt.session) if each.token in ours and each.verdict]
         if len(decided) == len(ours):
@@ -132,7 +134,7 @@ class Questions:
 
 def _buttons(token: str, asked: _Asked) -> list[Button]:
     buttons = [
-        Button("✓ " * (index in asked.picked) + one_line(option.label, 60), f"q:{token}:{index}")
+        Button("✓ " * (index in asked.picked) + one_line(masked(option.label), 60), f"q:{token}:{index}")
         for index, option in enumerate(asked.question.options)
     ]
     done = [Button("Done", f"q:{token}:done", "allow")] if asked.question.several else []

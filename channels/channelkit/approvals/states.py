@@ -96,4 +96,6 @@ def _last_words(prompt: PromptRow, cause: Cause) -> str:
         return f"{_UNANSWERED[cause]}; this answer was not used"
     # Any other cause says nothing new about a verdict that was sent.
     who = prompt.answered_by + _GRANTED * bool(prompt.rule)
+    if (prompt.verdict, cause, prompt.through_hook) == ("allow", Cause.NOT_RUN, True):  # Esc would have ended the hook.
+        return f"allowed by {who}, then interrupted"
     return _DECIDED.get((prompt.verdict, cause), "").format(who) or prompt.outcome

@@ -12,7 +12,7 @@ from channelkit.approvals.copies import Copies
 from channelkit.approvals.literal import one_line
 from channelkit.approvals.questions import Questions
 from channelkit.approvals.relay import Relay
-from channelkit.approvals.states import Actor, Verdict
+from channelkit.approvals.states import Actor, Cause, Verdict
 from channelkit.outbound.outbox import Outbox
 from channelkit.sessions.session import Session, Sessions
 from channelkit.store.prompts import PromptRow
@@ -70,14 +70,17 @@ class Verdicts:
         )
 
     def recognise(self, handle: BridgeHandle, message: Message) -> Attempt | None:
-        if message.bot or len(message.text) > LONGEST_ANSWER:
+        if message.bot:
             return None
         if (typed := words.typed(message.text)) and (prompts := self._store.prompts.with_id(typed.request_id)):
-            return Attempt(prompts, typed.meaning, typed.words, typed.session)
-        text = message.text.strip()
+            fits = len(typed.words) <= LONGEST_ANSWER or typed.meaning == "deny"
+            return Attempt(prompts, typed.meaning if fits else "unclear", typed.words[:LONGEST_ANSWER], typed.session)
+        text = message.text.strip() if len(message.text) <= LONGEST_ANSWER else ""
         if not (text and message.expects_answer and (quoted := self._outbox.quoted_by(handle.name, message))):
             return None
-        if not (prompt := self._store.prompts.get(quoted.topic)) or not prompt.is_open or words.is_quote(text):
+        if (prompt := self._store.prompts.get(quoted.topic)) and prompt.cause == Cause.REPLACED:
+            prompt = next((e for e in self._store.prompts.unclosed(prompt.session) if e.replaces == prompt.seq), None)
+        if not prompt or not prompt.is_open or words.is_quote(text):
             return None
         if prompt.kind == "question":
             return Attempt([prompt], "answer", text)

@@ -25,12 +25,15 @@ _NOTHING_MORE = re.compile(rf"[{_D}{_MARKS}]*+")
 _BEFORE_WORDS = re.compile(rf"^[{re.escape(_DRESSING)}]*+\s*+(?:[{_MARKS}]++(?:\s++|(?<=[,:])))?")
 
 _NO = frozenset(("n", "no", "nope", "nah", "deny", "denied", "👎"))
-_REFUSAL = re.compile(r"(no|nope|nah|not|don'?t|do not|never|deny|stop)\b(?! (problem|prob|worries|worry|objection))")
+_REFUSAL = re.compile(
+    r"(no|nope|nah|not|don'?t|do not|never|deny|stop)\b(?! (a )?(problem|prob|worries|worry|objection))"
+)
 _ASSENT = re.compile(
     r"""\b(y|ye[sap]h?|yup|ok|okay|k|sure|fine|good|great|cool|perfect|alright|lgtm|wfm|approved?|allow(ed)?|always
-    |accept(ed)?|agreed?|confirm(ed)?|proceed|continue|absolutely|definitely|certainly|thanks|thank\ you|granted
+    |accept(ed)?|agreed?|confirm(ed)?|proceed|continue|absolutely|definitely|certainly|thanks|thank\ you|granted|safe
     |of\ course|all\ right|all\ means|why\ not|no\ (problems?|probs?|worries|objections?)|carry\ on|works\ for\ me
-    |makes\ sense|you\ (may|can)|go\ (ahead|on|for\ it)|(let'?s|please)\ (go|do)$|(do|run|ship|send|try)\ (it|that|so)
+    |makes\ sense|you\ (may|can)|go\ ((right\ )?ahead|on|for\ it)
+    |(let'?s|please)\ (go|do)$|(do|run|ship|send|try)\ (it|that|so)
     |ja|jawohl|oui|s[ií]|sim|vale|да|tak)\b | [👍👌✅✔☑🆗🚀] | \+1""",
     re.VERBOSE,
 )
@@ -70,7 +73,8 @@ def reason_in_reply(text: str) -> str | None:
     if bare(re.sub("[\U0001f3fb-\U0001f3ff]", "", plain)).lstrip(_DRESSING) in _NO:
         return ""
     plain = plain.lstrip(_DRESSING)
-    assents = _ASSENT.search(bare(plain)) and not _REFUSAL.match(plain)
+    last_clause = re.split(r"[,;.!] ", bare(plain))[-1]
+    assents = _ASSENT.match(last_clause) or (_ASSENT.search(bare(plain)) and not _REFUSAL.match(plain))
     is_one_word = sum(bool(re.search(r"\w", each)) for each in plain.split()) < 2
     return None if assents or is_one_word or _QUESTION.search(plain) else text
 

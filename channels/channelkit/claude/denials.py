@@ -37,7 +37,7 @@ class Denials:
         for chat in set(filter(None, map(self._addresses.destination, events))):
             lines = [f"{self._sessions.label(session)}Auto mode denied Claude the use of {one_line(tool, 60)}."]
             if turn.has_one_audience and self._is_an_approvers(chat):
-                lines += [one_line(masked(each[: 2 * LONGEST_DETAIL]), LONGEST_DETAIL) for each in details]
+                lines += [one_line(masked(each), LONGEST_DETAIL) for each in details]
                 lines.append("To be asked instead, start the session with --permission-mode default.")
             lines += ["Further denials in this turn are not reported."] * (count == MOST_IN_A_TURN)
             self._outbox.notify(chat.handle, chat.address, "\n".join(lines))

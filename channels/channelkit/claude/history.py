@@ -7,7 +7,7 @@ from typing import NamedTuple, cast
 from channelkit.access import gate
 from channelkit.api.bridge import HasHistory
 from channelkit.api.messages import Message, Room
-from channelkit.approvals.cards import HIDDEN_PROMPT
+from channelkit.approvals.cards import FILE_SUFFIX, HIDDEN_PROMPT
 from channelkit.approvals.literal import one_line
 from channelkit.claude.addresses import Chat
 from channelkit.clock import iso
@@ -58,7 +58,11 @@ class History:
         store, bridge = self._store, chat.handle.name
         own = None if message.sender else store.outbox.sent_as(bridge, message.chat or chat.address, message.id)
         if own and own.kind == "prompt":
-            message = replace(message, text=HIDDEN_PROMPT, attachments=())
+            message = replace(message, text=HIDDEN_PROMPT)
+        # By name, since not every platform says which message an upload has become.
+        message = replace(
+            message, attachments=tuple(f for f in message.attachments if not f.name.endswith(FILE_SUFFIX))
+        )
         if message.attachments and not store.attachments.of_message(bridge, message.chat, message.id):
             self._attachments.add(chat.handle, message, store.next_seq(), fetch=False)
         who = (message.sender_name or message.sender) if message.sender else None

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from enum import StrEnum, auto
 from typing import Literal, NamedTuple
 
-from channelkit.store.table import Table
+from channelkit.store.table import Table, time_of
 
 Kind = Literal["permission", "plan", "question"]
 Word = Literal["allow", "deny", "answer"]
@@ -51,6 +51,11 @@ class PromptRow:
     started_by: str = ""
     through_hook: bool = False
     reminded: bool = False
+    replaces: int = 0
+
+    @property
+    def opened_at(self) -> float:
+        return time_of(self.replaces or self.seq)
 
     @property
     def is_open(self) -> bool:

@@ -16,7 +16,6 @@ BATCH_S = 0.02
 MEASURED_EVERY_BYTES = 2**20
 # A platform may repeat a delivery for about a day, however short `keep_days` is.
 SHORTEST_MEMORY_S = 86400
-_UNCLOSED_PROMPTS = "SELECT token FROM prompts WHERE state != 'closed'"
 
 
 class Retention(Table[None]):
@@ -78,7 +77,8 @@ class Retention(Table[None]):
             ("dedupe", "bridge, key", "seq NOT IN (SELECT seq FROM events)", memory_cutoff),
             ("prompts", "seq", "state = 'closed'", min(audit_cutoff, day_ago)),
             ("inputs", "seq", "seq NOT IN (SELECT seq FROM prompts UNION ALL SELECT seq FROM calls)", day_ago),
-            ("outbox", "seq", f"state != 'queued' AND topic NOT IN ({_UNCLOSED_PROMPTS})", memory_cutoff),
+            # A card's row is what hides it in a platform's history.
+            ("outbox", "seq", "state != 'queued' AND topic NOT IN (SELECT token FROM prompts)", memory_cutoff),
             ("sessions", "seq", "ended", memory_cutoff),
         ):
             doomed = f"SELECT {key} FROM {table} WHERE seq < ? AND {condition} LIMIT {BATCH_ROWS}"

@@ -16,7 +16,7 @@ CREATE TABLE calls (
     session     INTEGER NOT NULL,
     tool_name   TEXT NOT NULL,
     fingerprint TEXT NOT NULL,                  -- of its input, to know it again when it has run
-    strings     TEXT NOT NULL,                  -- JSON: the ends of its input's strings, to find it in a preview
+    strings     TEXT NOT NULL,                  -- JSON: the ends of its input's fields, to find it in a preview
     of_subagent INTEGER NOT NULL,
     token       TEXT NOT NULL                   -- its prompt's, once that is certain
 );

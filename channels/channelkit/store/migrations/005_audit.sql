@@ -4,6 +4,7 @@ ALTER TABLE prompts ADD COLUMN event_id TEXT NOT NULL DEFAULT '';       -- what 
 ALTER TABLE prompts ADD COLUMN started_by TEXT NOT NULL DEFAULT '';     -- the same, in words
 ALTER TABLE prompts ADD COLUMN through_hook INTEGER NOT NULL DEFAULT 0; -- its cards show a held hook's input
 ALTER TABLE prompts ADD COLUMN reminded INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE prompts ADD COLUMN replaces INTEGER NOT NULL DEFAULT 0;     -- the `seq` of its request's first prompt
 
 -- A hook's whole input, masked, as JSON. Open prompts and calls are read often, and this may be large.
 CREATE TABLE inputs (
