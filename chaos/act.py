@@ -17,7 +17,7 @@ from channelkit.testing import Rig
 from channelkit.testing.discord import FakeDiscord
 from channelkit.testing.telegram import FakeTelegram
 from chaos.faults import FAULTS, STOP_SESSION, clash
-from chaos.ledger import Ledger, numbers_in
+from chaos.ledger import Ledger, events_closed_by, numbers_in
 from chaos.platforms import MEMBERS, Discord, Telegram, Webhook
 from chaos.prompts import Prompts
 from chaos.script import Round
@@ -65,7 +65,15 @@ async def _read_results(stage: Stage, ledger: Ledger) -> None:
     for where, text in (*stage.telegram.shown(), *stage.discord.shown()):
         for number in re.findall(r"\breply #(\d+)", text):
             ledger.replies[int(number)].shown_in.append(where)
+    ledger.closed = _closed(stage)
     ledger.mishaps += [f"the hub logged {line[:200]}" for line in stage.rig.log().splitlines() if "Traceback" in line]
+
+
+def _closed(stage: Stage) -> Counter[str]:
+    closed = Counter[str]()
+    for where, text in (*stage.telegram.shown(), *stage.discord.shown()):
+        closed[where] += events_closed_by(text)
+    return closed
 
 
 class _Act:
@@ -123,7 +131,7 @@ class _Act:
         stage.telegram.fake.faults.clear()
         stage.discord.fake.faults.clear()
         await _within("every prompt is contested and every fault is over", asyncio.wait(self._lasting))
-        first = len(ledger.sent)
+        first, ledger.closed_before_last = len(ledger.sent), _closed(stage)
         for bridge in BRIDGES:
             for member in MEMBERS:
                 getattr(stage, bridge).send(member)
@@ -137,9 +145,11 @@ class _Act:
 
     async def _leave(self) -> None:
         rig, ledger = self._stage.rig, self._ledger
+        self._stage.sessions.leave()
+        with contextlib.suppress(Stuck):
+            await self._until("the chats hear that their sessions have ended", self._chats_are_told)
         rig.configure(hub={"linger_s": 0.1})
         await _within("the hub reads its settings", self._stage.status())
-        self._stage.sessions.leave()
         with contextlib.suppress(Stuck):
             await self._until("every process leaves", lambda: not _processes(rig))
         self._stage.sessions.look()
@@ -147,6 +157,11 @@ class _Act:
             with contextlib.suppress(psutil.NoSuchProcess):
                 ledger.processes_left.append(f"{process.pid}: {' '.join(process.cmdline())}")
                 process.kill()
+
+    async def _chats_are_told(self) -> bool:
+        """Notices of alerts may be resting. The hub sends those as it leaves."""
+        self._ledger.closed, status = _closed(self._stage), await self._stage.status()
+        return not (status["sessions"] or status["queued_messages"] or any(self._ledger.untold(alerts=False)))
 
     async def _bridges_run(self) -> bool:
         states = {bridge["name"]: bridge["state"] for bridge in (await self._stage.status())["bridges"]}

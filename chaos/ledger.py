@@ -6,6 +6,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 _NUMBER = re.compile(r"\bevent #(\d+)")
+_LAST_WORD = re.compile(
+    r"^([\d,]+) alerts? (?:got no|did not reach)|\breply #|^Your message was seen, but not", re.MULTILINE
+)
+
+
+def events_closed_by(text: str) -> int:
+    """How many a message of the bot's answers, or says will get no answer. A notice that they wait closes none."""
+    return sum(int(count.replace(",", "") or 1) for count in _LAST_WORD.findall(text))
 
 
 def numbers_in(text: str) -> list[int]:
@@ -22,6 +30,7 @@ class Sent:
     """The webhook answered 2xx, or the platform took it."""
     event_id: str = ""
     """From the webhook's answer."""
+    reply_to: str = ""
 
 
 @dataclass(slots=True, eq=False)
@@ -61,6 +70,10 @@ class Ledger:
     unconfirmed: set[int] = field(default_factory=set)
     prompts: dict[str, Prompt] = field(default_factory=dict)
     replies: list[Reply] = field(default_factory=list)
+    closed: Counter[str] = field(default_factory=Counter)
+    """By chat: `events_closed_by` all its messages."""
+    closed_before_last: Counter[str] = field(default_factory=Counter)
+    """The same, just before its last event. A reply or a notice stands for all that a chat had sent by then."""
     retries: Counter[str] = field(default_factory=Counter)
     processes_left: list[str] = field(default_factory=list)
     mishaps: list[str] = field(default_factory=list)
@@ -90,6 +103,7 @@ class Ledger:
                 if len(prompt.verdicts) > 1
             ],
             "no acknowledged reply lost": list(self._bad_replies()),
+            "every event answered, or a person told": list(self.untold()),
             "no process left": self.processes_left,
             "nothing else went wrong": self.mishaps,
         }
@@ -105,6 +119,7 @@ class Ledger:
                 "repeats": len(pushed) - len(set(pushed)),
                 "digests": sum(bool(push.digest_size) for push in self.pushes),
                 "from strangers": sum(not each.admitted for each in self.sent),
+                "with a reply_to": sum(each.accepted and bool(each.reply_to) for each in self.sent),
                 "prompts": len(self.prompts),
                 "answered by an approver": sum(bool(each.approved_answers) for each in self.prompts.values()),
                 "answered by a removed approver": sum(bool(each.revoked_answers) for each in self.prompts.values()),
@@ -114,6 +129,15 @@ class Ledger:
                 **self.retries,
             }
         )
+
+    def untold(self, *, alerts: bool = True) -> Iterator[str]:
+        accepted = [each for each in self.sent if each.accepted and each.admitted]
+        for chat in sorted({each.chat for each in accepted if not each.chat.startswith("webhook:")}):
+            if self.closed[chat] <= self.closed_before_last[chat]:
+                yield f"the last message in {chat}"
+        for chat, count in Counter(each.reply_to for each in accepted if each.reply_to and alerts).items():
+            if self.closed[chat] < count:
+                yield f"{count - self.closed[chat]} of the {count} alerts for {chat}"
 
     def _lost(self) -> Iterator[str]:
         accounted_for = self.seen().keys() | self.unconfirmed

@@ -18,6 +18,9 @@ DEPUTIES = ("201", "202", "203")
 """Approvers until a fault removes them. They may still chat afterwards."""
 APPROVERS = (APPROVER, *DEPUTIES)
 ADMITTED = (*APPROVERS, *MEMBERS)
+ROUTE = "alerts"
+ROUTED, WATCHER = MEMBERS[-1], "300"
+"""The first one's posts go through a route, whose `reply_to` is the second one's Telegram chat."""
 RETRY_S = 0.05
 
 Buttons = Callable[[str, str], object]
@@ -28,7 +31,7 @@ class Telegram:
     def __init__(self, rig: Rig, ledger: Ledger, fake: FakeTelegram) -> None:
         self.fake, self._ledger = fake, ledger
         self._people = {user: fake.person(int(user)) for user in (*ADMITTED, STRANGER)}
-        fake.configure(rig, allow=ADMITTED, approvers=APPROVERS)
+        fake.configure(rig, allow=(*ADMITTED, WATCHER), approvers=APPROVERS)
 
     def send(self, user: str) -> None:
         sent, text = self._ledger.add(f"telegram:{user}", admitted=user != STRANGER)
@@ -93,11 +96,13 @@ class Webhook:
         }
         self.unanswered = 0
         senders = {user: {"token": _token(user)} for user in ADMITTED}
-        rig.configure(webhook={"port": self._port, "approvers": APPROVERS, "senders": senders})
+        routes = {ROUTE: {"provider": "alertmanager", "secret": _token(ROUTE), "reply_to": f"telegram:{WATCHER}"}}
+        rig.configure(webhook={"port": self._port, "approvers": APPROVERS, "senders": senders, "routes": routes})
 
     def send(self, user: str) -> Sent:
         self.unanswered += 1
         sent, text = self._ledger.add(f"webhook:{user}", admitted=user != STRANGER)
+        sent.reply_to = f"telegram:{WATCHER}" * (user == ROUTED)
         self._queues[user].put_nowait((sent, text))
         return sent
 
@@ -110,10 +115,11 @@ class Webhook:
     async def _post_in_order(self, user: str) -> None:
         while True:
             sent, text = await self._queues[user].get()
+            who = ROUTE if sent.reply_to else user
             if self.hang_ups_due:
                 self.hang_ups_due -= 1
-                await self._hang_up(user, text)
-            status, event_id = await self._post(user, text, {"Idempotency-Key": text})
+                await self._hang_up(who, text)
+            status, event_id = await self._post(who, text, {"Idempotency-Key": text})
             sent.accepted, sent.event_id = status in (200, 202), event_id
             if status not in ((200, 202) if sent.admitted else (401,)):
                 self._ledger.mishaps.append(f"{text} in {sent.chat} was answered with {status}")
@@ -123,7 +129,9 @@ class Webhook:
         headers = {"Authorization": f"Bearer {_token(user)}", **headers}
         while True:
             try:
-                async with self._http.post(f"http://127.0.0.1:{self._port}/", data=text, headers=headers) as response:
+                async with self._http.post(
+                    f"http://127.0.0.1:{self._port}{_path(user)}", data=text, headers=headers
+                ) as response:
                     answer = await response.json(content_type=None)
                 if response.status != 503:
                     return response.status, answer.get("event_id") or ""
@@ -136,7 +144,7 @@ class Webhook:
         headers = f"Authorization: Bearer {_token(user)}\r\nIdempotency-Key: {text}\r\nContent-Length: {len(text)}"
         with contextlib.suppress(OSError):
             _, writer = await asyncio.open_connection("127.0.0.1", self._port)
-            writer.write(f"POST / HTTP/1.1\r\nHost: 127.0.0.1\r\n{headers}\r\n\r\n{text}".encode())
+            writer.write(f"POST {_path(user)} HTTP/1.1\r\nHost: 127.0.0.1\r\n{headers}\r\n\r\n{text}".encode())
             writer.close()
             await writer.wait_closed()
 
@@ -147,6 +155,10 @@ def without_approver(config: str, user: str) -> str:
         if user in table.get("approvers", ()):
             table["approvers"].remove(user)
     return tomlkit.dumps(document)
+
+
+def _path(user: str) -> str:
+    return f"/{ROUTE}" if user == ROUTE else "/"
 
 
 def _token(user: str) -> str:

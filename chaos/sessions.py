@@ -103,14 +103,15 @@ class Sessions:
     def _take_turn(self, session: Session, event: Pushed, push: Push) -> None:
         session.host.see(event)
         self._ledger.turns.append(push)
-        in_chat = event.meta["bridge"] != "webhook" and push.numbers
-        if in_chat and push.numbers[0] % REPLY_TO_ONE_IN == 0:
-            self.calls_under_way += 1
-            self._tasks.create_task(self._reply(session, event))
+        if not push.digest_size and push.numbers and push.numbers[0] % REPLY_TO_ONE_IN == 0:
+            chat = event.chat_id if event.meta["bridge"] != "webhook" else self._ledger.sent[push.numbers[0]].reply_to
+            if chat:
+                self.calls_under_way += 1
+                self._tasks.create_task(self._reply(session, event, chat))
 
-    async def _reply(self, session: Session, event: Pushed) -> None:
+    async def _reply(self, session: Session, event: Pushed, chat: str) -> None:
         if session in self.connected:
-            self._ledger.replies.append(reply := Reply(event.chat_id))
+            self._ledger.replies.append(reply := Reply(chat))
             result = await _call(
                 session, "reply", chat_id=event.chat_id, text=f"reply #{len(self._ledger.replies) - 1}"
             )

@@ -26,6 +26,10 @@ class Clock:
         """The time of every deadline and age, stored ones too. Setting the machine's clock does not move it."""
         return self.elapsed() + self._origin
 
+    def wall(self, steady: float) -> float:
+        """What the machine's clock, as it is now set, said at that steady time."""
+        return steady + self.now() - self.steady()
+
     def resume_at(self, moment: float) -> None:
         self._origin = moment - self.elapsed()
 
@@ -85,6 +89,18 @@ class Signal:
 def _release(waiter: asyncio.Future[None]) -> None:
     if not waiter.done():
         waiter.set_result(None)
+
+
+def moment(timestamp: float) -> str:
+    """For a person, in this machine's zone."""
+    return time.strftime("%a %H:%M %Z", time.localtime(timestamp))
+
+
+def span(seconds: float) -> str:
+    for unit, size in (("days", 86400), ("h", 3600), ("min", 60)):
+        if seconds >= 2 * size:
+            return f"{seconds // size:.0f} {unit}"
+    return f"{seconds:.0f} s"
 
 
 def iso(timestamp: float) -> str:

@@ -6,14 +6,14 @@ import pytest
 
 from chaos import script
 from chaos.faults import FAULTS, RESTARTS
-from chaos.ledger import Ledger, Prompt, Push, Reply, Sent
+from chaos.ledger import Ledger, Prompt, Push, Reply, Sent, events_closed_by
 
 
 @pytest.fixture
 def ledger():
     """Events 0 to 2 are of one chat and 3 is a stranger's. Nothing has arrived yet."""
     sent = [Sent("telegram:1", admitted=True, accepted=True) for _ in range(3)]
-    return Ledger(sent=[*sent, Sent("telegram:9", admitted=False, accepted=True)])
+    return Ledger(sent=[*sent, Sent("telegram:9", admitted=False, accepted=True)], closed=Counter(["telegram:1"]))
 
 
 def deliver(ledger, *numbers, marked=False, seen=True, event_id=None):
@@ -83,6 +83,22 @@ def test_verdicts(approved, verdicts, promises):
 )
 def test_replies(reply, holds):
     assert broken(Ledger(replies=[reply])) == ([] if holds else ["no acknowledged reply lost"])
+
+
+@pytest.mark.parametrize(
+    ("chat", "alerts", "holds"),
+    [
+        ("reply #3", "2 alerts got no answer: the session ended", True),
+        ("Your message was seen, but not replied to here", "reply #4\n\n1 alert did not reach Claude", True),
+        ("Your message is waiting", "2 alerts got no answer", False),
+        ("reply #3", "2 alerts waiting for Claude\n\n1 alert got no answer", False),
+    ],
+)
+def test_only_an_answer_or_a_last_word_closes_an_event(chat, alerts, holds):
+    sent = [Sent("telegram:1", True, True), *[Sent("webhook:1", True, True, reply_to="telegram:3")] * 2]
+    closed = Counter({"telegram:1": 5 + events_closed_by(chat), "telegram:3": events_closed_by(alerts)})
+    ledger = Ledger(sent, unconfirmed={0, 1, 2}, closed=closed, closed_before_last=Counter({"telegram:1": 5}))
+    assert broken(ledger) == ([] if holds else ["every event answered, or a person told"])
 
 
 @pytest.mark.parametrize("events", [100, 1500, 20_000])

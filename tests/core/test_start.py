@@ -185,3 +185,13 @@ async def test_only_read_only_tools_are_allowed_whatever_they_are_renamed_to(rig
     assert len(owners) == (2 if first_breaks else 4)
     assert not [name for name in allowed if owners.get(name) == "Writes"]
     assert first_breaks or {name for name, owner in owners.items() if owner == "Reads"} <= allowed
+
+
+async def test_it_warns_of_a_switch_and_of_a_port_that_is_taken(rig, claude, webhook):
+    assert not (await claude.start()).err
+    rig.env["DISABLE_TELEMETRY"] = "1"
+
+    async with await asyncio.start_server(lambda _, writer: writer.close(), "127.0.0.1", webhook.port):
+        done = await claude.start()
+    assert ("DISABLE_TELEMETRY" in done.err, f"another program has port {webhook.port}" in done.err) == (True, True)
+    assert claude.calls[-1][0] == DEVELOPMENT_FLAG

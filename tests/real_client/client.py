@@ -87,6 +87,10 @@ class Client:
         self._terminals.append(terminal := Terminal(self))
         self.trust_project()
         await terminal.open(*command, *self.options)
+        if command[:2] == (CHANNELKIT, "start"):
+            await terminal.shows("Press Enter to go on")
+            terminal.welcome = await terminal.screen()
+            await terminal.press("Enter")
         await terminal.shows("? for shortcuts")
         return terminal
 

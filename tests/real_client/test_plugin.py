@@ -102,3 +102,8 @@ async def test_with_bash_allowed_claude_still_has_to_ask_before_it_changes_acces
     assert [each["input"] for each in guarded if not re.search("permission|access, or", model.result(each)[0])] == []
     assert (rig.home / "config.toml").read_text() == before
     assert TOKENS["me"] not in model.context()
+
+
+async def test_uninstall_removes_it(client, installed):
+    await client.run(CHANNELKIT, "uninstall")
+    assert PLUGIN not in (await client.claude("plugin", "list")).out

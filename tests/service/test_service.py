@@ -162,3 +162,13 @@ async def test_nothing_is_installed_with_a_broken_config(rig):
 async def test_with_neither_manager_it_says_what_to_run(rig):
     done = await rig.cli("service", "install")
     assert (done.code, "`channelkit hub`" in done.err) == (1, True)
+
+
+async def test_set_up_offers_it_and_uninstall_removes_it(rig, manager):
+    offered = (await rig.cli("setup", "webhook")).out
+    assert ("refused" in offered, "channelkit service install" in offered, manager.file.exists()) == (True, True, False)
+    assert (await rig.cli("setup", "webhook", "--service")).code == 0
+    assert (rig.status()["hub"]["pid"], rig.status()["hub"]["leaves"]) == (manager.pid(), "")
+    assert "refused" not in (await rig.cli("setup", "webhook")).out
+    assert (await rig.cli("uninstall")).code == 0
+    assert (manager.file.exists(), rig.status()["hub"]) == (False, None)

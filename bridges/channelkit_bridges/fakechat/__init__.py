@@ -89,6 +89,14 @@ class FakechatBridge(Bridge):
     def first_settings(self) -> Mapping[str, object]:
         return {} if self.settings.token else {"token": secrets.token_urlsafe(24)}
 
+    def with_token(self, sender: str, token: str | None) -> Mapping[str, object]:
+        if sender != OWNER or not token:
+            raise Rejected(f"the page has one token, which `channelkit access {self.name} rotate` replaces")
+        return {"token": token, "token_env": None}
+
+    def page(self) -> str:
+        return self.link(self.url)
+
     def welcome(self) -> str:
         links = (self.link(address) for address in (self.url, self.settings.origin) if address)
         return "\n  ".join(("Chat with Claude in your browser. The link is the key, so keep it to yourself:", *links))

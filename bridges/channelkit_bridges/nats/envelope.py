@@ -113,6 +113,7 @@ def read(subject: str, data: bytes, sent_at: float, settings: NatsSettings) -> M
         session=handling.session,
         instruction=handling.prompt,
         answer_in=handling.reply_to,
+        notify=handling.notify,
         digest_key=head.sender if (settings.digest if handling.digest is None else handling.digest) else "",
     )
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping
-from typing import Any, Self
+from typing import Any, Literal, Self
 from urllib.parse import SplitResult, urlsplit
 
 from pydantic import Field, SecretStr, TypeAdapter, field_validator, model_validator
@@ -19,6 +19,7 @@ class Handling(Table):
 
     session: str = ""
     reply_to: str = ""
+    notify: Literal["unhandled", "always", "never"] = "unhandled"
     prompt: str = ""
     digest: bool | None = None
 

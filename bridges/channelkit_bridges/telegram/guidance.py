@@ -13,7 +13,10 @@ from channelkit_bridges.telegram.settings import TOKEN_SHAPE, token_from
 
 HELP = "Open https://t.me/BotFather, send /newbot, and copy the token that it gives you."
 MENU = (
-    ("status", "Who is listening"),
+    ("status", "What Claude is doing"),
+    ("away", "Get the terminal's answers here"),
+    ("back", "Keep the terminal private again"),
+    ("diff", "Show the uncommitted changes"),
     ("sessions", "List the sessions"),
     ("use", "Keep this chat with one session"),
     ("pending", "Show the open prompts again"),

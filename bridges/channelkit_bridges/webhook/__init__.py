@@ -4,7 +4,7 @@ import secrets
 from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from channelkit import Bridge, Finding, Guide, Outgoing
+from channelkit import Bridge, Finding, Guide, Outgoing, Rejected
 from channelkit_bridges.webhook import guided
 from channelkit_bridges.webhook.feeds import Feeds
 from channelkit_bridges.webhook.settings import ROUTE_PREFIX, WebhookSettings
@@ -58,6 +58,16 @@ class WebhookBridge(Bridge):
             return {}
         senders = {name: {"token": secrets.token_urlsafe(24)} for name in ("ci", "me")}
         return {"senders": senders} | ({} if "approvers" in self.settings.model_fields_set else {"approvers": ["me"]})
+
+    def with_token(self, sender: str, token: str | None) -> Mapping[str, object]:
+        if self.settings.auth == "none":
+            raise Rejected('there are no tokens under auth = "none"; remove that from [webhook] first')
+        if sender.startswith(ROUTE_PREFIX):
+            raise Rejected(
+                f"that is a route: `channelkit setup webhook --route {sender.removeprefix(ROUTE_PREFIX)} --secret NEW`"
+            )
+        entry = token and {"token": token} | ({"token_env": None} if sender in self.settings.senders else {})
+        return {"senders": {sender: entry}}
 
     def welcome(self) -> str:
         from channelkit_bridges.webhook.examples import curl_lines

@@ -33,6 +33,8 @@ def route_findings(name: str, route: Route, env: Mapping[str, str]) -> Iterator[
         yield Finding("warning", f"the route {name} has a secret short enough to guess", _LONGER)
     if route.authors and not route.load_provider().knows_authors:
         yield Finding("warning", f"the route {name} has authors, which {route.provider} events lack", "Remove the key.")
+    if route.notify == "always" and not route.reply_to:
+        yield Finding("warning", f"the route {name} has notify, but no chat to notify", "Add reply_to.")
     if bridge := route.reply_to.partition(":")[0]:
         try:
             load_bridge(bridge, env)

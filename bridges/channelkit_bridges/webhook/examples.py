@@ -25,4 +25,9 @@ def curl_lines(settings: WebhookSettings) -> str:
             curl(approver, "-N", f"{settings.url}/events"),
             curl(approver, "-d", "yes abcde", f"{settings.url}/"),
         ]
+    if others := [name for name in names if name not in (sender, approver)]:
+        lines += [
+            "Other senders' tokens:",
+            *(f"  {name}  {settings.senders[name].token.get_secret_value()}" for name in others),
+        ]
     return "\n".join(lines)

@@ -12,6 +12,7 @@ _ROUTE_KEYS = (
     Question("prompt", "Your standing instruction to Claude for these events."),
     Question("session", "The name of the session that these events wait for."),
     Question("reply-to", "Where Claude's answer goes, such as telegram:111."),
+    Question("notify", "When that chat sees the alert itself: unhandled, always or never."),
 )
 QUESTIONS = (
     Question("provider", "Add a route for this service, such as github, gitlab, alertmanager or sentry."),

@@ -6,9 +6,10 @@ from itertools import accumulate
 
 from aiohttp import web
 
-from channelkit import Bridge, Event
+from channelkit import Bridge, Event, Unavailable
 from channelkit_bridges.http_connections import Connection
 from channelkit_bridges.http_server import Refusal
+from channelkit_bridges.webhook import refusals
 from channelkit_bridges.webhook.feeds import Entry, Feeds
 from channelkit_bridges.webhook.receiver import Receiver
 from channelkit_bridges.webhook.settings import WebhookSettings
@@ -23,12 +24,13 @@ class HubApp:
     def __init__(self, bridge: Bridge) -> None:
         assert isinstance(bridge.settings, WebhookSettings)
         self._bridge = bridge
+        self._settings = bridge.settings
         self._core = bridge.core
         self._receiver = Receiver(bridge.settings, bridge.core.receive)
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
         if request.method == "POST":
-            return await self._receiver.post(request)
+            return await self._post(request)
         if request.method not in ("GET", "HEAD"):
             raise Refusal(405, "use POST to send an event", {"Allow": "GET, POST"})
         if request.path == "/healthz":
@@ -43,6 +45,14 @@ class HubApp:
             case ["metrics"]:
                 return web.Response(body=self._core.metrics(), content_type="text/plain", charset="utf-8")
         raise Refusal(404, "there is nothing to GET here; use POST to send an event")
+
+    async def _post(self, request: web.BaseRequest) -> web.Response:
+        try:
+            return await self._receiver.post(request)
+        except (Refusal, Unavailable) as error:
+            if explained := refusals.explain(self._settings, request, error):
+                self._core.refused(*explained)
+            raise
 
     async def _event(self, request: web.BaseRequest, sender: str, event_id: str) -> web.Response:
         connection, wait_s = Connection.of(request), min(_seconds(request.query.get("wait", "0")), LONGEST_WAIT_S)

@@ -75,6 +75,7 @@ class Endpoint:
             session=route.session,
             instruction=route.prompt,
             answer_in=route.reply_to,
+            notify=route.notify,
             digest_key=sender if self._digest else "",
             title="" if self._template else summary.title,
             cause=summary.cause and _short(summary.cause),

@@ -37,6 +37,7 @@ class Route(Table):
     template: str = ""
     session: str = ""
     reply_to: str = ""
+    notify: Literal["unhandled", "always", "never"] = "unhandled"
     digest: bool | None = None
     """None follows the bridge's `digest`."""
 

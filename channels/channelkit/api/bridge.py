@@ -175,3 +175,15 @@ class Downloads(Protocol):
 class HasHistory(Protocol):
     async def history(self, chat: str, limit: int) -> Sequence[Message]:
         """The latest messages, oldest first, with an empty `sender` on the bot's own. The core removes strangers'."""
+
+
+@runtime_checkable
+class IssuesTokens(Protocol):
+    def with_token(self, sender: str, token: str | None) -> Mapping[str, object]:
+        """What to merge into its table to give a sender this token, or with None, to revoke theirs."""
+
+
+@runtime_checkable
+class HasPage(Protocol):
+    def page(self) -> str:
+        """The link that `channelkit open` opens."""

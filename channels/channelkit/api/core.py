@@ -36,6 +36,12 @@ class Core(Protocol):
         It replaces the one with the same `topic`, and None clears that.
         """
 
+    def refused(self, what: str, remedy: str) -> None:
+        """Count something that was turned away before `receive`, such as “a post with a wrong token”.
+
+        `status`, `doctor` and approvers get the count, the time and the remedy. Put no sender's words in either.
+        """
+
     async def back_off(self, failures: int, error: BaseException | None = None) -> None:
         """Sleep before another try: as long as a `Retry` asks, or else for longer with each failure in a row."""
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 State = Literal["stored", "pushed", "seen", "answered", "unconfirmed", "expired"]
+Notify = Literal["unhandled", "always", "never"]
 Style = Literal["bold", "italic", "strike", "code", "pre", "link", "quote"]
 
 
@@ -94,6 +95,8 @@ class Message:
     """The user's own standing instruction, shown apart from `text`. Never put a sender's words here."""
     answer_in: str = ""
     """For an alert: the `<bridge>:<chat>` where Claude's answer goes."""
+    notify: Notify = "unhandled"
+    """When the `answer_in` chat is shown the alert itself: if Claude does not deal with it, at once, or never."""
     digest_key: str = ""
     """For an alert: those that share this key share a rate limit, past which they arrive as digests."""
     title: str = ""

@@ -39,6 +39,8 @@ class Card:
     """One line, on how to answer."""
     details: tuple[Detail, ...] = ()
     rule: str = ""
+    only_for: tuple[str, str] | None = None
+    """A bridge and an approver."""
 
 
 def for_verdict(prompt: PromptRow, details: tuple[Detail, ...] = (), rule: str = "") -> Card:

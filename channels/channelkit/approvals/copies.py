@@ -51,6 +51,8 @@ class Copies:
         """Send a copy to each approver who has none yet, or else tell them why they get none."""
         if prompt.token not in self._offers:
             self._store.on_rollback(partial(self._offers.pop, prompt.token, None))
+            if (away := session.memory.away) and prompt.kind != "permission" and session.turn.is_the_terminals:
+                card = replace(card, only_for=(away.bridge, away.approver))
         self._offers[prompt.token] = session, card
         shown = {whose for whose, copy in self._latest(prompt).items() if copy[-1].state != "failed"}
         for handle in self._handles(session):
@@ -63,7 +65,7 @@ class Copies:
 
     def repeat_for(self, handle: BridgeHandle, approver: str) -> int:
         """Returns how many prompts are open to them."""
-        waiting = [each for each in self._open() if handle in self._handles(self._offers[each.token][0])]
+        waiting = [each for each in self._open() if self._is_for(handle, approver, each)]
         for prompt in waiting:
             self._repeat(handle, approver, prompt)
         return len(waiting)
@@ -111,9 +113,15 @@ class Copies:
     def _handles(self, session: Session) -> list[BridgeHandle]:
         return list(self._bridges.with_companions(session.memory.serves))
 
+    def _is_for(self, handle: BridgeHandle, approver: str, prompt: PromptRow) -> bool:
+        session, card = self._offers[prompt.token]
+        return handle in self._handles(session) and card.only_for in (None, (handle.name, approver))
+
     def _send(
         self, handle: BridgeHandle, approver: str, prompt: PromptRow, *, again: bool = False, attaches: bool = True
     ) -> None:
+        if not self._is_for(handle, approver, prompt):
+            return
         session, card = self._offers[prompt.token]
         messages = cards.messages(handle, approver, prompt, card, self._attach if attaches else None, again=again)
         self._outbox.add(handle, messages, "approver", session=session.seq, topic=prompt.token)

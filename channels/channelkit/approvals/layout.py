@@ -9,6 +9,7 @@ from channelkit.approvals import diffs
 from channelkit.approvals.literal import one_line, visible
 from channelkit.approvals.masking import masked, masked_value
 
+LONGEST_SUBJECT = 300
 _MAIN_FIELDS = {"Bash": ("command", "bash"), "PowerShell": ("command", "powershell"), "Write": ("content", "text")}
 
 
@@ -30,6 +31,12 @@ def of_input(
         *(Detail(one_line(masked(name), len(name) * 10) or '""', _shown(each)) for name, each in rest.items()),
         *main,
     )
+
+
+def subject_of(tool_input: object) -> str:
+    """The command or the path, in one line."""
+    fields = tool_input if isinstance(tool_input, dict) else {}
+    return one_line(masked(str(fields.get("command") or fields.get("file_path") or "")), LONGEST_SUBJECT)
 
 
 def of_preview(tool: str, preview: str, description: str) -> tuple[Detail, ...]:

@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import cast
 
 from channelkit.access.bridge_handle import Bridges
@@ -15,10 +14,8 @@ from channelkit.claude.addresses import Addresses
 from channelkit.claude.history import History
 from channelkit.claude.inbox_tool import InboxTool
 from channelkit.claude.replies import Answer, Replies
-from channelkit.config.config_file import ConfigFile, installed
 from channelkit.inbound.attachments import AttachmentStore
-from channelkit.ipc.locations import bridge_folder
-from channelkit.outbound.file_rules import FileRules
+from channelkit.outbound.file_rules import FileRulebook
 from channelkit.sessions.session import Session
 from channelkit.store.store import Store
 
@@ -36,9 +33,8 @@ class Caller:
 class BuiltInTools:
     """Each public method is the tool of its name."""
 
-    _state: Path
     _store: Store
-    _config_file: ConfigFile
+    _rulebook: FileRulebook
     _bridges: Bridges
     _attachments: AttachmentStore
     _addresses: Addresses
@@ -48,7 +44,7 @@ class BuiltInTools:
 
     async def reply(self, caller: Caller, given: arguments.Reply) -> str:
         target = self._addresses.resolve(caller.session, given.chat_id)
-        files = list(map(self._file_rules(caller).check, given.files)) if given.files else []
+        files = [self._rulebook.of(caller.session.memory.cwd, caller.env).check(name) for name in given.files]
         answer = Answer(given.text, given.format, given.reply_to, files, given.choices)
         return await self._replies.send(caller.session, target, answer)
 
@@ -93,16 +89,3 @@ class BuiltInTools:
             for file, outcome in zip(files, outcomes, strict=True)
         ]
         return "\n".join([f"downloaded {fetched} attachment(s):", *lines])
-
-    def _file_rules(self, caller: Caller) -> FileRules:
-        environments = [caller.env, *(handle.env for handle in self._bridges.values())]
-        private = {Path(bridge_folder(name, env)) for name in {*installed(), *self._bridges} for env in environments}
-        # Named one by one as well, since each may be a link to somewhere else.
-        private |= {folder / name for folder in private for name in (".env", "access.json")}
-        return FileRules.of(
-            caller.session.memory.cwd,
-            caller.env,
-            self._config_file.or_defaults().hub.file_roots,
-            [self._state, self._config_file.path.parent, self._config_file.path, *private],
-            self._attachments.folder,
-        )

@@ -11,6 +11,12 @@ from channelkit.sessions.session import Client
 
 DEVELOPMENT_FLAG = "--dangerously-load-development-channels"
 PLUGIN = "channelkit"
+STOP_FLAG_FETCHING = ("DISABLE_TELEMETRY", "DO_NOT_TRACK", "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC")
+_PROVIDERS = {
+    "CLAUDE_CODE_USE_BEDROCK": "Amazon Bedrock",
+    "CLAUDE_CODE_USE_VERTEX": "Google Cloud",
+    "CLAUDE_CODE_USE_FOUNDRY": "Microsoft Foundry",
+}
 _LAUNCHERS = {
     *("uv", "uvx", "pipx", "poetry", "pdm", "hatch", "pipenv", "conda", "mamba", "micromamba", "pixi", "mise"),
     *("sh", "bash", "dash", "zsh", "fish", "ksh", "env", "direnv", "nohup", "timeout", "op", "doppler"),
@@ -18,6 +24,17 @@ _LAUNCHERS = {
 _ADOPTERS = frozenset(("init", "systemd", "launchd", "tini"))
 # As npm, Homebrew and the native installer name it. An interpreter that runs it is not known to be Claude Code.
 _PROGRAM = re.compile(r".*/(claude(\.exe)?|claude/versions/[\d.]+)")
+
+
+def switches_in(env: Mapping[str, object]) -> dict[str, tuple[str, str]]:
+    """Each variable that may keep channels off: what it does, and the remedy."""
+    flags = "a likely cause: it stops Claude Code from fetching the flag that turns channels on"
+    where = "in your shell and under `env` in Claude Code's settings, and start a new session"
+    return {name: (flags, f"Unset {name}, {where}") for name in STOP_FLAG_FETCHING if env.get(name)} | {
+        name: (f"and {provider} accounts have no channels", f"Unset {name}, and sign in to Claude")
+        for name, provider in _PROVIDERS.items()
+        if str(env.get(name, "")).lower() not in ("", "0", "false")
+    }
 
 
 def started_at(pid: int) -> float:

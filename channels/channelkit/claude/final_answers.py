@@ -6,7 +6,8 @@ from functools import partial
 from channelkit.api.errors import ChannelError
 from channelkit.approvals.literal import one_line
 from channelkit.claude.addresses import Addresses, Alerts, Chat
-from channelkit.claude.replies import Answer, Replies
+from channelkit.claude.replies import AWAY, Answer, Replies
+from channelkit.inbound.away_mode import AwayMode
 from channelkit.outbound.outbox import Outbox
 from channelkit.sessions.observations import Concluded
 from channelkit.sessions.session import Session, Sessions
@@ -30,13 +31,21 @@ _FAILURES = {
 
 class FinalAnswers:
     def __init__(
-        self, store: Store, sessions: Sessions, outbox: Outbox, addresses: Addresses, replies: Replies, tasks: Tasks
+        self,
+        store: Store,
+        sessions: Sessions,
+        outbox: Outbox,
+        addresses: Addresses,
+        replies: Replies,
+        away: AwayMode,
+        tasks: Tasks,
     ) -> None:
         self._store = store
         self._sessions = sessions
         self._outbox = outbox
         self._addresses = addresses
         self._replies = replies
+        self._away = away
         self._tasks = tasks
         self._busy: set[Session] = set()
         store.sessions.watchers.append(self._start)
@@ -50,9 +59,10 @@ class FinalAnswers:
         try:
             while session.turn.endings:
                 await self._store.committed.until(lambda: not session.turn.endings[0].unseen, LATE_EVIDENCE_S)
-                while not await self._forward(session, ending := session.turn.endings[0]):
-                    await self._store.clock.sleep(1)
-                await self._store.insist(partial(self._tell_the_rest, session, ending))
+                for step in (self._forward, self._forward_to_away):
+                    while not await step(session, session.turn.endings[0]):
+                        await self._store.clock.sleep(1)
+                await self._store.insist(partial(self._tell_the_rest, session, session.turn.endings[0]))
         finally:
             self._busy.discard(session)
 
@@ -68,10 +78,32 @@ class FinalAnswers:
             return not self._store.problem
         return True
 
+    async def _forward_to_away(self, session: Session, ending: Ending) -> bool:
+        if not ending.for_away or AWAY in ending.replied_in:
+            return True
+        await self._away.await_probe(session)
+        if not ending.private_text or not (away := await self._store.insist(partial(self._away.chat_of, session))):
+            return True
+        asked = [seqs for chat, first, seqs in self._waiting(session, ending) if chat == Chat(*away) and first.chat]
+        answer = Answer(
+            ending.private_text, ends_turn_of=asked[0] if asked else [], turn_began_at=ending.began_at, is_private=True
+        )
+        with contextlib.suppress(ChannelError):
+            await self._replies.queue(session, Chat(*away), answer)
+        return not self._store.problem
+
     def _tell_the_rest(self, session: Session, ending: Ending) -> None:
-        for chat, first, _ in () if ending.answer else self._waiting(session, ending):
-            about = f"Re: {first.title}\n" if first.title else ""
-            self._outbox.notify(chat.handle, chat.address, self._sessions.label(session) + about + _notice(ending))
+        notice = self._sessions.label(session) + _notice(ending)
+        away = Chat(*found) if ending.for_away and (found := self._away.chat_of(session)) else None
+        if away and not ending.private_text:
+            self._outbox.notify(away.handle, away.address, notice, "approvers_chat")
+        for chat, first, seqs in () if ending.answer else self._waiting(session, ending):
+            if not first.chat:
+                self._store.follow_ups.note_trouble(seqs, notice)
+            elif chat != away:
+                self._outbox.notify(chat.handle, chat.address, notice)
+        for chat_id in ending.replied_in:
+            self._store.follow_ups.finish_seen(session.seq, chat_id)
         for each in ending.inputs:
             self._store.events.stop_watching([event_seq] if (event_seq := ids.event_seq(each.tag)) else [])
         self._sessions.observe(session, Concluded(ending.began_at))

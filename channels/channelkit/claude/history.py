@@ -12,13 +12,16 @@ from channelkit.approvals.literal import one_line
 from channelkit.claude.addresses import Chat
 from channelkit.clock import iso
 from channelkit.delivery.choosing import could_reach
+from channelkit.inbound import diff_command
 from channelkit.inbound.attachments import AttachmentStore
 from channelkit.sessions.session import Session
+from channelkit.store.outbox import OutboxRow
 from channelkit.store.store import Store
 from channelkit.store.table import time_of
 
 MOST_MESSAGES = 100
 LONGEST_MESSAGE = 4000
+_PRIVATE_FILES = FILE_SUFFIX, diff_command.FILE_NAME
 
 
 class _Line(NamedTuple):
@@ -47,21 +50,22 @@ class History:
         if chat.handle.has(HasHistory):
             messages = await cast(HasHistory, chat.handle.running).history(chat.address, limit)
             admitted = [m for m in messages if not m.sender or gate.admits(chat.handle, m.sender, room, bot=m.bot)]
-            lines = await self._store.commit(lambda: [self._from_platform(chat, message) for message in admitted])
+            lines = await self._store.commit(
+                lambda: [self._from_platform(session, chat, message) for message in admitted]
+            )
             hidden = len(messages) - len(admitted)
         else:
             lines = sorted(self._from_store(session, chat, room, limit), key=lambda line: line.at)[-limit:]
         note = [f"({hidden} from senders who are not allowlisted are left out)"] if hidden else []
         return "\n".join([*map(str, lines), *note]) or "(no messages)"
 
-    def _from_platform(self, chat: Chat, message: Message) -> _Line:
+    def _from_platform(self, session: Session, chat: Chat, message: Message) -> _Line:
         store, bridge = self._store, chat.handle.name
         own = None if message.sender else store.outbox.sent_as(bridge, message.chat or chat.address, message.id)
-        if own and own.kind == "prompt":
-            message = replace(message, text=HIDDEN_PROMPT)
+        message = replace(message, text=(own and _in_place_of(own, session)) or message.text)
         # By name, since not every platform says which message an upload has become.
         message = replace(
-            message, attachments=tuple(f for f in message.attachments if not f.name.endswith(FILE_SUFFIX))
+            message, attachments=tuple(f for f in message.attachments if not f.name.endswith(_PRIVATE_FILES))
         )
         if message.attachments and not store.attachments.of_message(bridge, message.chat, message.id):
             self._attachments.add(chat.handle, message, store.next_seq(), fetch=False)
@@ -70,10 +74,16 @@ class History:
 
     def _from_store(self, session: Session, chat: Chat, room: Room | None, limit: int) -> Iterator[_Line]:
         store = self._store
-        skew_s = store.clock.now() - store.clock.steady()
         for event in store.events.latest_in_chat(chat.handle.name, chat.address, limit):
             if gate.admits(chat.handle, event.sender, room) and could_reach(store, session, event):
                 files = len(store.attachments.of_event(event.seq))
-                yield _Line(time_of(event.seq) + skew_s, event.user, event.head, event.message_id, files)
+                yield _Line(store.clock.wall(time_of(event.seq)), event.user, event.head, event.message_id, files)
         for row in store.outbox.latest_replies(chat.handle.name, chat.address, limit):
-            yield _Line(time_of(row.seq) + skew_s, None, row.message.text, row.message_id or "", bool(row.message.file))
+            text = _in_place_of(row, session) or row.message.text
+            yield _Line(store.clock.wall(time_of(row.seq)), None, text, row.message_id or "", bool(row.message.file))
+
+
+def _in_place_of(row: OutboxRow, reader: Session) -> str:
+    if row.kind == "prompt":
+        return HIDDEN_PROMPT
+    return "(for an approver only)" if row.audience == "approvers_chat" and row.session != reader.seq else ""

@@ -8,7 +8,7 @@ from channelkit.ipc.connector import HOOK_TOOL
 QUICK_TIMEOUT_S = 5
 FIELDS = {
     "UserPromptSubmit": ("prompt", "permission_mode"),
-    "PreToolUse": ("tool_name", "agent_id", "permission_mode"),
+    "PreToolUse": ("tool_name", "tool_input", "agent_id", "permission_mode"),
     "PermissionRequest": ("tool_name", "tool_input", "agent_id", "permission_suggestions"),
     "PermissionDenied": ("tool_name", "tool_input", "reason"),
     "PostToolUse": ("tool_name", "tool_input"),

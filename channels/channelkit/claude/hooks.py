@@ -10,7 +10,8 @@ from functools import partial
 from typing import Any
 
 from channelkit.api.errors import Unavailable
-from channelkit.approvals.calls import Calls, HeldHook
+from channelkit.approvals import layout
+from channelkit.approvals.calls import MOST_CALLS, Calls, HeldHook
 from channelkit.approvals.copies import Copies
 from channelkit.approvals.literal import one_line
 from channelkit.approvals.pairing import PLAN_TOOL, QUESTION_TOOL
@@ -23,6 +24,7 @@ from channelkit.claude.hook_settings import FIELDS
 from channelkit.claude.progress import Progress
 from channelkit.claude.transcript_watcher import TranscriptWatcher
 from channelkit.config.config_file import ConfigFile
+from channelkit.inbound.away_mode import AwayMode
 from channelkit.ipc.connector import GAP
 from channelkit.sessions.evidence import Evidence
 from channelkit.sessions.observations import (
@@ -35,7 +37,7 @@ from channelkit.sessions.observations import (
     ToolFinished,
     ToolStarted,
 )
-from channelkit.sessions.session import Connection, Session, Sessions
+from channelkit.sessions.session import Connection, RunningTool, Session, Sessions
 from channelkit.sessions.turn import Phase, Turn
 from channelkit.store.store import Store
 
@@ -43,6 +45,7 @@ from channelkit.store.store import Store
 RACE_S = 1
 DEFAULT_TIMEOUT_S = 600
 ANSWER_IN_TEXT = "Plan mode allows no reply. End your turn with the answer or the plan: its sender gets that text."
+_SHOW_A_MESSAGE = ("UserPromptSubmit", "PreToolUse", "Stop")
 
 Output = dict[str, Any] | None
 
@@ -87,6 +90,7 @@ class Hooks:
     _questions: Questions
     _progress: Progress
     _denials: Denials
+    _away: AwayMode
 
     async def handle(self, session: Session, connection: Connection, call: HookCall) -> Output:
         if (event := call.text("event")) not in (*FIELDS, GAP):
@@ -96,7 +100,16 @@ class Hooks:
             session.hooks_through = connection
         if session.hooks_through is not connection:
             return None
-        stopped_by = session.turn.stop_asked_by
+        output = await self._decide(session, connection, call)
+        if session.memory.away and event in _SHOW_A_MESSAGE and not (call.missed or call.of_subagent):
+            with contextlib.suppress(Unavailable):
+                again = event == "UserPromptSubmit" and session.turn.is_the_terminals
+                if message := await self._store.commit(partial(self._away.for_terminal, session, again=again)):
+                    return {**(output or {}), "systemMessage": message}
+        return output
+
+    async def _decide(self, session: Session, connection: Connection, call: HookCall) -> Output:
+        event, stopped_by = call.text("event"), session.turn.stop_asked_by
         # For a subagent the client shows no dialog until this hook returns, so it is never held.
         if event == "PermissionRequest" and not (call.of_subagent or call.missed):
             return await self._hold(session, connection, call)
@@ -142,6 +155,7 @@ class Hooks:
             try:
                 self._transcripts.follow(session, call.text("transcript_path"))
                 self._dispatch(session, call, hook)
+                self._note_running(session, call)
             except Exception:
                 self._evidence.observe(session, Gap())
                 raise
@@ -183,6 +197,17 @@ class Hooks:
             case "StopFailure":
                 self._end_turn(session, Ended(failure=call.text("error") or "unknown"))
 
+    def _note_running(self, session: Session, call: HookCall) -> None:
+        event, tool, running = call.text("event"), one_line(call.text("tool_name"), 100), session.running
+        if event == "PreToolUse" and not call.of_subagent:
+            started = RunningTool(tool, layout.subject_of(call.value("tool_input")), self._store.clock.steady())
+            session.running = [*running[-MOST_CALLS:], started]
+        elif event in ("PostToolUse", "PostToolUseFailure") and running:
+            same = tool, layout.subject_of(call.value("tool_input"))
+            session.running = [each for each in running if each[:2] not in (same, (tool, ""))]
+        elif event in ("PostToolBatch", "Stop", "StopFailure") and not call.of_subagent:
+            session.running = []
+
     def _prompt_submitted(self, session: Session, prompt: str) -> None:
         self._transcripts.read(session)  # Only the transcript shows Esc, or the start of a turn with no prompt.
         if tasks := tags.reported_tasks(prompt):
@@ -201,7 +226,9 @@ class Hooks:
     def _end_turn(self, session: Session, end: Ended, *, subagents_run: bool = True) -> None:
         self._transcripts.read(session)
         unseen = self._store.pushes.unseen_tags(session.seq, session.turn.last_ended_began_at)
-        self._evidence.observe(session, end._replace(unseen=self._evidence.inputs(unseen)))
+        self._evidence.observe(
+            session, end._replace(unseen=self._evidence.inputs(unseen), away=bool(session.memory.away))
+        )
         self._questions.close(session, Cause.TURN_ENDED)
         self._calls.end_turn(session, subagents_run=subagents_run)
         self._progress.finish(session)
@@ -247,6 +274,7 @@ class Hooks:
             return False
         if not session.memory.channel_on and session.memory.listens:
             await self._transcripts.catch_up(session)
+            await self._away.await_probe(session)
             await self._store.committed.until(lambda: session.memory.channel_on, RACE_S)
         return session.memory.channel_on
 

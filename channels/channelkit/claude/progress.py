@@ -8,9 +8,11 @@ from channelkit.api.bridge import Edits
 from channelkit.api.messages import Outgoing
 from channelkit.approvals.literal import one_line
 from channelkit.config.config_file import ConfigFile
+from channelkit.inbound.away_mode import AwayMode
 from channelkit.outbound.outbox import Outbox
 from channelkit.sessions.session import Session, Sessions
 from channelkit.sessions.turn import Turn
+from channelkit.store.outbox import Audience
 from channelkit.store.store import Store
 
 LONG_TURN_S = 15
@@ -22,11 +24,18 @@ class Progress:
     """Every method works within a change."""
 
     def __init__(
-        self, store: Store, bridges: Bridges, sessions: Sessions, outbox: Outbox, config_file: ConfigFile
+        self,
+        store: Store,
+        bridges: Bridges,
+        sessions: Sessions,
+        away: AwayMode,
+        outbox: Outbox,
+        config_file: ConfigFile,
     ) -> None:
         self._store = store
         self._bridges = bridges
         self._sessions = sessions
+        self._away = away
         self._outbox = outbox
         self._config_file = config_file
         self._followed: dict[Session, tuple[Turn, float]] = {}
@@ -55,11 +64,17 @@ class Progress:
         text = f"{self._sessions.label(session)}{status}: {', '.join(names)}{', …' * (len(turn.tools) > MOST_NAMES)}"
         topic = f"turn {session.seq} {turn.began_at}"
         shown = self._store.outbox.on_topic(topic)
+        chats: dict[tuple[str, str], Audience] = {}
+        if (shown or begin) and turn.is_the_terminals and (away := self._away.chat_of(session)):
+            chats[away[0].name, away[1]] = "approvers_chat"
         for row in shown:
-            if row.state != "failed" and row.message.text != text:
-                self._store.outbox.revise(row, replace(row.message, text=text.removesuffix(": ")))
+            has_lapsed = row.audience == "approvers_chat" and (row.bridge, row.address) not in chats
+            latest = "No more news of this turn" if has_lapsed else text.removesuffix(": ")
+            if row.state != "failed" and row.message.text != latest:
+                self._store.outbox.revise(row, replace(row.message, text=latest))
         awaited = (self._store.events.find(each.tag) for each in turn.inputs if begin and each.awaited)
-        chats = {(event.bridge, event.chat) for event in awaited if event and event.chat}
-        for bridge, chat in chats - {(row.bridge, row.address) for row in shown}:
+        chats |= {(event.bridge, event.chat): "chat" for event in awaited if event and event.chat}
+        for bridge, chat in chats.keys() - {(row.bridge, row.address) for row in shown} if begin else ():
             if (handle := self._bridges.get(bridge)) and handle.has(Edits):
-                self._outbox.add(handle, [Outgoing(chat, text, kind="progress")], session=session.seq, topic=topic)
+                message = Outgoing(chat, text, kind="progress")
+                self._outbox.add(handle, [message], chats[bridge, chat], session=session.seq, topic=topic)

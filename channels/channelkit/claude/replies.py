@@ -26,6 +26,8 @@ from channelkit.store.store import Store
 # Leaves a tool call time to return within 30 s.
 PATIENCE_S = 20
 GATE_TIMEOUT_S = 8
+AWAY = "away"
+"""Among a turn's destinations. A reply that Claude sent to the same chat does not stand for its final text."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +41,8 @@ class Answer:
     ends_turn_of: Sequence[int] | None = None
     """For a turn's final text: the chat's events that it answers. The next turn may already have begun."""
     turn_began_at: float = 0
+    is_private: bool = False
+    """It is a terminal turn's, for the away chat."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,9 +85,8 @@ class Replies:
             to_sender = self._record(session, target, answer)
             if chat:
                 final = answer.ends_turn_of is not None
-                self._evidence.observe(
-                    session, Forwarded(answer.turn_began_at, str(chat)) if final else Replied(str(chat))
-                )
+                to = AWAY if answer.is_private else str(chat)
+                self._evidence.observe(session, Forwarded(answer.turn_began_at, to) if final else Replied(to))
             return batch or to_sender
 
         try:
@@ -153,7 +156,10 @@ class Replies:
         if texts:
             texts[-1] = replace(texts[-1], buttons=buttons)
         messages = [*texts, *(replace(like, file=path) for path in files)]
-        self._outbox.add(handle, composing.quoting(handle, messages, answer.reply_to), session=session.seq, batch=batch)
+        messages = composing.quoting(handle, messages, answer.reply_to)
+        self._outbox.add(
+            handle, messages, "approvers_chat" if answer.is_private else "chat", session=session.seq, batch=batch
+        )
         return batch
 
     def _as_file(self, handle: BridgeHandle, text: str) -> Path:
@@ -175,6 +181,8 @@ class Replies:
                 )
             else:
                 self._evidence.record_answer(answer.ends_turn_of, answer.text)
+            if not answer.is_private:
+                self._store.follow_ups.finish_seen(session.seq, str(target))
             return None
         first, memory = target.first, session.memory
         if first.state == "pushed" and first.holder == session.seq and not (memory.transcript or memory.has_hooks):

@@ -11,8 +11,8 @@ from channelkit.api.errors import ChannelError
 from channelkit.api.redaction import explain
 
 _BUILT_IN = (
-    *("start", "demo", "setup", "status", "doctor", "send", "events", "audit"),
-    *("access", "serve", "hub", "stop", "salvage", "hooks", "service"),
+    *("start", "demo", "setup", "status", "doctor", "send", "events", "audit", "away", "back", "open"),
+    *("access", "serve", "hub", "stop", "salvage", "hooks", "service", "uninstall"),
 )
 _ADDED = "channelkit.commands"
 

@@ -10,9 +10,9 @@ import click
 from channelkit.access import pairing
 from channelkit.access.access_file import AccessFile, section, set_listed
 from channelkit.access.policy import EVERYONE, Policy
-from channelkit.api.bridge import Bridge
+from channelkit.api.bridge import Bridge, IssuesTokens
 from channelkit.api.errors import Misconfigured, Rejected
-from channelkit.cli import local_state
+from channelkit.cli import local_state, tokens
 from channelkit.cli.terminal import say
 from channelkit.config import registry
 from channelkit.config.config_file import Config, ConfigFile, installed
@@ -137,20 +137,44 @@ def deny(access: Access, code: str) -> None:
 @click.argument("sender", metavar="ID", type=one_id)
 @click.pass_obj
 def allow(access: Access, sender: str) -> None:
-    """Let a sender chat."""
-    access.allow(sender)
-    access.done(f"{sender} may now chat.")
+    """Let a sender chat. For the webhook, this makes their token."""
+    if not isinstance(access.bridge, IssuesTokens):
+        access.allow(sender)
+        access.done(f"{sender} may now chat.")
+    elif sender in local_state.ready_bridges(access.config_file, [access.bridge.name])[0].trusted_senders():
+        say(f"{sender} has a token already. To replace it: channelkit access {access.bridge.name} rotate {sender}")
+    else:
+        access.set_approver(sender, False)  # An earlier holder of the name may have left that behind.
+        tokens.issue(access.bridge, access.config_file, sender)
+
+
+@command.command(context_settings=_TAKES_IDS)
+@click.argument("sender", metavar="[NAME]", default="", type=str.strip)
+@click.pass_obj
+def rotate(access: Access, sender: str) -> None:
+    """Replace a token. The old one stops working at once."""
+    if access.bridge.access_file:
+        raise Rejected(f"for a new bot token, run `channelkit setup {access.bridge.name}`")
+    known = tokens.senders(access.bridge, access.config_file)
+    if (sender := sender or (known[0] if len(known) == 1 else "")) not in known:
+        raise Rejected(f"name one of its senders: {', '.join(known) or 'it has none yet'}")
+    tokens.issue(access.bridge, access.config_file, sender)
 
 
 @command.command(context_settings=_TAKES_IDS)
 @click.argument("sender", metavar="ID", type=str.strip)
 @click.pass_obj
 def remove(access: Access, sender: str) -> None:
-    """Stop a sender from chatting and approving, in groups too."""
+    """Stop a sender from chatting and approving, in groups too. For the webhook, this revokes their token."""
     was_approver = sender in access.approvers()
     access.set_approver(sender, False)
     if not access.bridge.access_file and was_approver:
         say(f"{sender} can no longer approve.")
+    if isinstance(access.bridge, IssuesTokens):
+        if sender not in tokens.senders(access.bridge, access.config_file):
+            raise Rejected(f"{access.bridge.name} has no sender {sender}")
+        tokens.revoke(access.bridge, access.config_file, sender)
+        return
     before = access.file.current()
     with access.file.changing() as keys:
         for listing in (keys, *(keys.get("groups") or {}).values()):
@@ -242,7 +266,9 @@ def add_approver(access: Access, sender: str) -> None:
     if access.bridge.access_file:
         access.allow(sender)
     elif sender not in local_state.ready_bridges(access.config_file, [access.bridge.name])[0].trusted_senders():
-        raise Rejected(f"{access.bridge.name} has no sender {sender}; add one in {access.config_file.path}")
+        raise Rejected(
+            f"{access.bridge.name} has no sender {sender}; `channelkit access {access.bridge.name} allow` adds one"
+        )
     before = access.in_effect()
     listed = sender in access.approvers()
     access.set_approver(sender, True)

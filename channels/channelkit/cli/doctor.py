@@ -40,7 +40,7 @@ def _sections(probing: bool, timeout_s: float) -> Iterator[tuple[str, Iterable[F
     configured = config_file.or_defaults().configured()
     names = config_file.or_defaults().chosen([*configured, *running])
     yield "Files", [*state.configuration(config_file), *state.file_modes(local_state.home(), names)]
-    yield "Hub", [*state.hub(now), *state.stored_events()]
+    yield "Hub", [*state.hub(now), *state.stored_events(now)]
     for name in () if config_file.problem else names:
         yield f"Bridge {name}", asyncio.run(bridges.examine(name, config_file, running.get(name)))
     checks = (claude_code.registration, claude_code.switches, claude_code.sessions_and_hooks)

@@ -1,14 +1,18 @@
-"""What Claude Code's own files say about servers, plugins and hooks. They are only ever read."""
+"""What Claude Code's own files say about servers, plugins and hooks. Only Claude Code itself writes them."""
 
 import contextlib
 import json
+import subprocess
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from channelkit.api.errors import Misconfigured
+from channelkit.ipc.connector import HOOK_TOOL
 from channelkit.ipc.locations import claude_folder
 
+COMMAND_TIMEOUT_S = 60
 MANAGED_FOLDER = "/Library/Application Support/ClaudeCode" if sys.platform == "darwin" else "/etc/claude-code"
 
 
@@ -45,13 +49,63 @@ def _repository() -> Path:
     return project
 
 
+def _project_entry(env: Mapping[str, str]) -> dict[str, Any]:
+    return _table(_table(_account(env), "projects"), str(_repository()))
+
+
 def local_servers(env: Mapping[str, str]) -> dict[str, Any]:
-    return _table(_table(_account(env), "projects").get(str(_repository())), "mcpServers")
+    return _table(_project_entry(env), "mcpServers")
+
+
+def shared_servers() -> dict[str, Any]:
+    return _table(_read(_project() / ".mcp.json"), "mcpServers") | _table(_read(Path(".mcp.json")), "mcpServers")
 
 
 def servers(env: Mapping[str, str]) -> dict[str, Any]:
-    shared = _table(_read(_project() / ".mcp.json"), "mcpServers") | _table(_read(Path(".mcp.json")), "mcpServers")
-    return _table(_account(env), "mcpServers") | shared | local_servers(env)
+    return _table(_account(env), "mcpServers") | shared_servers() | local_servers(env)
+
+
+def own_servers_everywhere(env: Mapping[str, str]) -> Iterator[tuple[str, str, dict[str, Any]]]:
+    """Each with its project's folder, which is empty for one of the user's scope."""
+    account = _account(env)
+    for folder, table in {"": account, **_table(account, "projects")}.items():
+        yield from ((folder, name, entry) for name, entry in _table(table, "mcpServers").items() if is_ours(entry))
+
+
+def why_not_started(env: Mapping[str, str], name: str) -> str:
+    sources = [_project_entry(env), *settings(env)]
+
+    def is_in(key: str) -> bool:
+        return any(isinstance(listed := each.get(key), list) and name in listed for each in sources)
+
+    if is_in("disabledMcpServers"):
+        return "is disabled in this project"
+    if name in local_servers(env) or name not in shared_servers():
+        return ""
+    if is_in("disabledMcpjsonServers"):
+        return "in .mcp.json has been rejected"
+    approved = is_in("enabledMcpjsonServers") or any(each.get("enableAllProjectMcpServers") for each in sources)
+    return "" if approved else "in .mcp.json is still pending approval"
+
+
+def run_claude(claude: str, *arguments: str, folder: str | None = None) -> str:
+    """Has Claude Code change its own files. Returns what went wrong, if anything."""
+    try:
+        done = subprocess.run(
+            [claude, *arguments],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=COMMAND_TIMEOUT_S,
+            cwd=folder,
+            check=False,
+        )
+    except subprocess.TimeoutExpired:
+        raise Misconfigured(f"`claude {' '.join(arguments[:2])}` did not finish in {COMMAND_TIMEOUT_S} s") from None
+    return (
+        ((done.stderr or done.stdout).decode(errors="replace").strip() or "no reason was given")
+        if done.returncode
+        else ""
+    )
 
 
 def is_ours(entry: object) -> bool:
@@ -84,3 +138,7 @@ def merged(env: Mapping[str, str], key: str) -> dict[str, Any]:
 
 def enabled_plugins(env: Mapping[str, str]) -> list[str]:
     return [name for name, enabled in merged(env, "enabledPlugins").items() if enabled]
+
+
+def has_our_hooks(env: Mapping[str, str]) -> bool:
+    return any(f'"{HOOK_TOOL}"' in json.dumps(each.get("hooks")) for each in settings(env))

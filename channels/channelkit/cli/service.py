@@ -1,3 +1,4 @@
+import contextlib
 import hashlib
 import os
 import sys
@@ -6,10 +7,11 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import click
 
-from channelkit.api.errors import ChannelError, Unavailable
+from channelkit.api.errors import ChannelError, Misconfigured, Unavailable
 from channelkit.cli import local_state, service_managers
 from channelkit.cli.remote import START_TIMEOUT_S, Remote
 from channelkit.cli.terminal import say
+from channelkit.clock import span
 from channelkit.config import registry
 from channelkit.config.config_file import ConfigFile
 from channelkit.config.env_file import env_path
@@ -50,6 +52,25 @@ def uninstall() -> None:
         return
     manager.remove()
     say(f"Removed {manager.path}\nFrom now on, a session starts the hub when it needs one.")
+
+
+def installed() -> service_managers.Manager | None:
+    with contextlib.suppress(Misconfigured):
+        return manager if (manager := _manager()).path.exists() else None
+    return None
+
+
+def offer(wanted: bool | None, linger_s: float) -> None:
+    """At the end of a set-up. `wanted` is the flag, if it was given."""
+    if installed() and not wanted:
+        return
+    say(f"\nThe hub leaves {span(linger_s)} after the last session. Alerts are then refused, and chats unanswered.")
+    if wanted is None and sys.stdin.isatty() and service_managers.is_available():
+        wanted = click.confirm("Keep it running, as a service that starts at each login?", False)
+    if wanted:
+        click.get_current_context().invoke(install)
+    else:
+        say("To keep it running: channelkit service install")
 
 
 def _manager() -> service_managers.Manager:

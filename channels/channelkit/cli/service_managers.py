@@ -148,6 +148,10 @@ class Launchd(Manager):
             time.sleep(0.1)
 
 
+def is_available() -> bool:
+    return any(shutil.which(kind.program) for kind in (Launchd, Systemd))
+
+
 def find(name: str) -> Manager:
     for manager in (Launchd(name), Systemd(name)):
         if shutil.which(manager.program):

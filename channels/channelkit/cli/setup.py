@@ -4,11 +4,13 @@ from typing import Any
 import click
 
 from channelkit.api.guide import Question
-from channelkit.cli import local_state
+from channelkit.cli import local_state, service
 from channelkit.cli.terminal import say
 from channelkit.cli.terminal_guide import PAIRING_QUESTIONS, TerminalGuide
 from channelkit.config import registry
 from channelkit.config.config_file import ConfigFile, installed
+
+SERVICE = Question("service", "Keep the hub running as a service, so that nothing is refused.", "yes_no")
 
 
 class _Bridges(click.Group):
@@ -22,7 +24,7 @@ class _Bridges(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
         config_file = local_state.editable_config()
         bridge = registry.create(cmd_name, config_file)
-        questions = {each.name: each for each in (*PAIRING_QUESTIONS * bridge.pairing, *bridge.questions)}
+        questions = {each.name: each for each in (*PAIRING_QUESTIONS * bridge.pairing, SERVICE, *bridge.questions)}
 
         def run(**flags: Any) -> None:
             given = {name: flags[name.replace("-", "_")] for name in questions}
@@ -38,6 +40,7 @@ class _Bridges(click.Group):
                 raise
             guide.save_settings({})  # A table, even an empty one, is what makes a bridge configured.
             guide.warn_of_rivals()
+            service.offer(given[SERVICE.name] if questions[SERVICE.name] is SERVICE else None, config_file.hub.linger_s)
             say(f"\n{cmd_name} is set up. Start Claude Code with it: channelkit start")
 
         options = list(map(_option, questions.values()))

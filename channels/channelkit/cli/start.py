@@ -3,7 +3,6 @@ import json
 import os
 import re
 import shutil
-import subprocess
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -17,8 +16,8 @@ from channelkit.claude.arguments import BUILT_IN_TOOLS
 from channelkit.claude.client import DEVELOPMENT_FLAG, PLUGIN, why_channel_is_off
 from channelkit.claude.hook_settings import hook_settings
 from channelkit.claude.tool_names import named_tools
-from channelkit.cli import local_state, registrations
-from channelkit.cli.terminal import inert, say
+from channelkit.cli import local_state, registrations, welcome
+from channelkit.cli.terminal import inert
 from channelkit.config import registry
 from channelkit.config.config_file import ConfigFile, installed
 from channelkit.config.files import read_text, replace_text
@@ -27,9 +26,8 @@ from channelkit.ipc.locations import bridge_folder, run_folder
 # The name in Claude Code's own documentation, for the channel that it describes there.
 DOCUMENTED_SERVER = "webhook"
 USUAL_SERVER = "channelkit"
-ASKED_FIRST = ("access", "setup", "start", "demo", "away", "open", "audit")
+ASKED_FIRST = ("access", "setup", "start", "demo", "away", "open", "audit", "uninstall")
 """They change who gets in, or print tokens or other sessions' calls. The plugin's ask-first.sh has the same list."""
-MCP_COMMAND_TIMEOUT_S = 60
 
 
 class _SplitsAtDashes(click.Command):
@@ -67,9 +65,7 @@ def command(ctx: click.Context, names: tuple[str, ...], session: str | None) -> 
         # The output is a script's to read, so the welcome and its tokens stay out of it.
         click.echo(inert(f"{off_because}. Events wait, and Claude can read them with its inbox tool."), err=True)
     else:
-        for welcome in filter(None, (bridge.welcome() for bridge in bridges)):
-            say(f"{welcome}\n")
-        say("Claude Code will ask you to confirm the development channel. If nothing arrives: channelkit doctor\n")
+        welcome.show(bridges)
     sys.stdout.flush()
     os.execv(claude, [claude, *arguments])
 
@@ -91,21 +87,10 @@ def _register(claude: str, server: str, serve_arguments: list[str]) -> None:
         return
     variables = {key: value for entry in earlier.values() for key, value in (entry.get("env") or {}).items()}
     for name in dict.fromkeys((*earlier, server)):
-        _mcp(claude, "remove", name, "--scope", "local")
-    added = _mcp(claude, "add", server, *(f"--env={key}={value}" for key, value in variables.items()), "--", *wanted)
-    if added.returncode:
-        said = (added.stderr or added.stdout).decode(errors="replace").strip()
-        raise Misconfigured(f"`claude mcp add` failed: {said}")
-
-
-def _mcp(claude: str, action: str, *arguments: str) -> subprocess.CompletedProcess[bytes]:
-    command = [claude, "mcp", action, *arguments]
-    try:
-        return subprocess.run(
-            command, stdin=subprocess.DEVNULL, capture_output=True, timeout=MCP_COMMAND_TIMEOUT_S, check=False
-        )
-    except subprocess.TimeoutExpired:
-        raise Misconfigured(f"`claude mcp {action}` did not finish in {MCP_COMMAND_TIMEOUT_S} s") from None
+        registrations.run_claude(claude, "mcp", "remove", name, "--scope", "local")
+    options = (f"--env={key}={value}" for key, value in variables.items())
+    if problem := registrations.run_claude(claude, "mcp", "add", server, *options, "--", *wanted):
+        raise Misconfigured(f"`claude mcp add` failed: {problem}")
 
 
 def _settings(server: str, bridges: Sequence[Bridge], config_file: ConfigFile) -> dict[str, Any]:

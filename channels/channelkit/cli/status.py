@@ -1,3 +1,4 @@
+from datetime import datetime
 from typing import Any
 
 import click
@@ -6,6 +7,8 @@ from channelkit.api.errors import ChannelError
 from channelkit.cli import local_state
 from channelkit.cli.remote import Remote
 from channelkit.cli.terminal import print_json, say, table
+from channelkit.clock import moment
+from channelkit.inbound import refusals
 
 
 @click.command()
@@ -18,18 +21,22 @@ def command(as_json: bool) -> None:
         return
     hub = status["hub"]
     say(f"Hub: running (pid {hub['pid']})" if hub else "Hub: not running. A session starts it, or `channelkit hub`.")
+    if leaves := hub.get("leaves") if hub else "Until then, alerts are refused.":
+        say(leaves)
     if problem := hub["problem"] if hub else status["problem"]:
         say(f"Problem: {problem}")
     if hub:
         say("Bridges:" if status["bridges"] else "Bridges: none")
         table([(each["name"], each["state"], each["detail"]) for each in status["bridges"]], indent="  ")
         say("Sessions:" if status["sessions"] else "Sessions: none")
-        rows = [(each["name"], each["state"], each["cwd"], _mode(each), each["detail"]) for each in status["sessions"]]
+        rows = [(each["name"], each["state"], each["cwd"], _notes(each), each["detail"]) for each in status["sessions"]]
         table(rows, indent="  ")
         if any(each.get("permission_mode") == "auto" for each in status["sessions"]):
             say("Auto mode decides most calls itself. For prompts, start with `-- --permission-mode default`.")
     counts = [f"{count:,} {state}" for state, count in status["events"].items() if count]
     say(f"Events: {', '.join(counts) or 'none'}")
+    for each in (*status.get("waiting", ()), *status.get("refused", ())):
+        say(f"  {each['text']}; {each['remedy']}")
     for folder in local_state.standalone_folders():
         say(f"{folder.name} runs standalone: CHANNELKIT_HOME={folder} channelkit status")
     if status.get("open_prompts"):
@@ -38,8 +45,11 @@ def command(as_json: bool) -> None:
         say(f"Messages waiting to be sent: {status['queued_messages']}")
 
 
-def _mode(session: dict[str, Any]) -> str:
-    return f"{mode} mode" if (mode := session.get("permission_mode")) else ""
+def _notes(session: dict[str, Any]) -> str:
+    """An older hub leaves some of these out."""
+    doing, mode, away = map(session.get, ("doing", "permission_mode", "away"))
+    doing = doing and f"{doing} since {moment(datetime.fromisoformat(session['doing_since']).timestamp())}"
+    return ", ".join(filter(None, (doing, mode and f"{mode} mode", away and f"away: {away}")))
 
 
 def current() -> dict[str, Any]:
@@ -50,6 +60,7 @@ def current() -> dict[str, Any]:
     try:
         with local_state.reading() as store:
             status["events"] = store.events.counts() if store else {}
+            status["refused"] = refusals.as_stored(store) if store else []
         status["problem"] = " | ".join(local_state.rescue_reports())
         local_state.checked_config()
     except ChannelError as error:

@@ -99,6 +99,7 @@ class HubSettings(Table):
     keep_days: float = Field(14, ge=0)
     prompt_ttl_s: float = Field(86400, gt=0)
     remind_s: float = Field(600, ge=0)
+    escalate_s: float = Field(60, ge=0)
     audit_days: float = Field(365, ge=0)
     file_roots: tuple[str, ...] = ()
     hold_while_busy: bool = True

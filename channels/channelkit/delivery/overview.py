@@ -3,7 +3,7 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum, auto
 from itertools import accumulate, count, groupby
@@ -62,12 +62,15 @@ class Group:
     """The rest of `seqs` are earlier news of the same causes."""
     varied: bool = False
 
-    def line(self, number: int) -> str:
+    @property
+    def what(self) -> str:
         earlier = len(self.seqs) - self.standing
-        what = self.title + " (and similar)" * self.varied + f", after {earlier:,} earlier" * bool(earlier)
+        return self.title + " (and similar)" * self.varied + f", after {earlier:,} earlier" * bool(earlier)
+
+    def line(self, number: int) -> str:
         sources = ", ".join(self.sources) if len(self.sources) <= NAMED_SOURCES else f"{len(self.sources):,} sources"
         where = f"group {number}, newest {ids.event_id(max(self.seqs))}"
-        return f"- {self.standing:,} × {what}; from {sources} since {iso(self.since)[5:16]} [{where}]"
+        return f"- {self.standing:,} × {self.what}; from {sources} since {iso(self.since)[5:16]} [{where}]"
 
 
 class Overview:
@@ -95,13 +98,17 @@ class Overview:
             self.size += 1
             self.has_repeats |= bool(alert.holder)
 
+    def worst_first(self, all_fit: Callable[[list[Group]], bool]) -> list[Group]:
+        """Titles that differ only in their numbers are merged, from the mildest up, until all fit. Call it once."""
+        groups = _merged(self._causes.values())
+        for rank in reversed(Rank):
+            if not all_fit(groups):
+                groups = _merged(groups, similar_in=rank)
+        return groups
+
     def present(self, spare_characters: int) -> tuple[str, dict[str, str], list[list[int]]]:
         """Content, meta, and the events of each numbered group."""
-        groups = _merged(self._causes.values())
-        # Titles that differ only in their numbers are merged, from the mildest up, until all fit.
-        for rank in reversed(Rank):
-            if _fitting(groups, spare_characters) < len(groups):
-                groups = _merged(groups, similar_in=rank)
+        groups = self.worst_first(lambda groups: _fitting(groups, spare_characters) == len(groups))
         shown = _fitting(groups, spare_characters)
         digest_id, parts = ids.digest_id(self.seq), [group.seqs for group in groups[:shown]]
         lines = [f"Overview of {self.size:,} alerts, too many to send one by one. Times are UTC."]

@@ -9,7 +9,6 @@ from channelkit.api.bridge import Types
 from channelkit.api.errors import Unavailable
 from channelkit.delivery.waits import Kind, Wait, Waits
 from channelkit.outbound.outbox import Outbox
-from channelkit.sessions.session import Sessions
 from channelkit.store.event_rows import Attention, EventRow
 from channelkit.store.store import Store
 from channelkit.tasks import Tasks
@@ -22,13 +21,10 @@ TICK_S = 0.25
 
 
 class WaitNotices:
-    def __init__(
-        self, store: Store, bridges: Bridges, sessions: Sessions, waits: Waits, outbox: Outbox, tasks: Tasks
-    ) -> None:
+    def __init__(self, store: Store, bridges: Bridges, waits: Waits, outbox: Outbox, tasks: Tasks) -> None:
         self._store = store
         self._clock = store.clock
         self._bridges = bridges
-        self._sessions = sessions
         self._waits = waits
         self._outbox = outbox
         self._tasks = tasks
@@ -79,21 +75,12 @@ class WaitNotices:
         return False
 
     def _attend_seen(self, handle: BridgeHandle, event: EventRow) -> bool:
-        now = self._clock.steady()
-        session = self._sessions.get(event.holder)
-        working = session is not None and session.turn.is_running(now)
-        age_s = now - (event.seen_at or 0)
-        if age_s < (LONGEST_TYPING_S if working else UNANSWERED_S):
+        if reason := self._waits.why_unanswered(event, UNANSWERED_S):
+            self._outbox.notify(handle, event.chat, f"Your message was seen, but not replied to here: {reason}.")
+            self._store.events.stop_watching_chat(event.bridge, event.chat, ["seen"])
+        elif self._clock.steady() - (event.seen_at or 0) < LONGEST_TYPING_S:
             self._type(handle, event.chat)
             return True
-        if not working:
-            self._tell(
-                handle,
-                event,
-                "Claude has seen your message but not replied here. "
-                "It may still be working, or may have answered in the terminal.",
-            )
-        self._store.events.stop_watching_chat(event.bridge, event.chat, ["seen"])
         return False
 
     def _tell(self, handle: BridgeHandle, event: EventRow, text: str) -> None:
@@ -115,6 +102,8 @@ class WaitNotices:
 
 def _waiting(why: Wait, *, may_stop: bool) -> str:
     if why.kind is not Kind.BUSY:
-        return f"Your message is waiting: {why.reason}. It is kept, and goes to Claude once it can."
+        return (
+            f"Your message is waiting: {why if may_stop else why.reason}. It is kept, and goes to Claude once it can."
+        )
     ways = "/now puts it into the running turn" + ", and /stop ends that turn" * may_stop
     return f"{why.reason}. Your message is waiting, and goes when this turn ends. {ways}."

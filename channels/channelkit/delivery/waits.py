@@ -1,18 +1,22 @@
 """Why an event waits, or ended unseen. The router acts on the same value that people are shown."""
 
 import math
+import shlex
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from channelkit.api.messages import Event
+from channelkit.clock import iso, moment
 from channelkit.config.config_file import ConfigFile
 from channelkit.delivery.choosing import choose_for
 from channelkit.sessions.session import Connection, Session, Sessions
+from channelkit.store.chats import Tie
 from channelkit.store.event_rows import EventRow, GivenUp
 from channelkit.store.store import Store
 
 CONGESTION_RECHECK_S = 0.1
+MOST_COUNTED = 10_000
 
 
 class Kind(Enum):
@@ -41,6 +45,7 @@ class Target(NamedTuple):
     connection: Connection
 
 
+_USUAL_S = {Kind.PASSING: 120, Kind.UNREAD: 5}
 NO_HUB = Wait(Kind.NO_SESSION, "no hub answers", "run `channelkit start`")
 _GIVEN_UP = {
     GivenUp.CANCELLED: "it was cancelled",
@@ -100,14 +105,53 @@ class Waits:
     def public(self, event: EventRow, *, whole: bool) -> Event:
         return self._store.events.public(event, whole=whole, why=str(self.why(event) or ""))
 
+    def why_unanswered(self, event: EventRow, patience_s: float) -> str:
+        """For one that Claude has seen. Empty while an answer may well be coming."""
+        if not (session := self._sessions.get(event.holder)):
+            return "the session ended before Claude answered"
+        now = self._store.clock.steady()
+        if session.turn.is_running(now) or now - (event.seen_at or 0) < patience_s:
+            return ""
+        return f"Claude has not answered, and may still be working in the session “{session.name}”"
+
+    def causes(self) -> list[dict[str, Any]]:
+        """Everything that waits for more than a moment, oldest first."""
+        events, clock = self._store.events, self._store.clock
+        found: dict[tuple[str, Wait], list[EventRow]] = {}
+        for head in sorted(events.lane_heads("stored") + events.lane_heads("pushed")):
+            waited_s = clock.steady() - (head.queued_at if head.state == "stored" else head.pushed_at or 0)
+            if (why := self.why(head)) and waited_s >= _USUAL_S.get(why.kind, 0):
+                found.setdefault((head.bridge, why._replace(until=0)), []).append(head)
+
+        def described(bridge: str, why: Wait, heads: list[EventRow]) -> dict[str, Any]:
+            counts = [events.count_in_lane(each.lane, each.state, MOST_COUNTED, not_held_by=()) for each in heads]
+            since, count = (
+                clock.wall(min(each.queued_at for each in heads)),
+                f"{sum(counts):,}{'+' * (MOST_COUNTED in counts)}",
+            )
+            text = f"{count} waiting from {bridge} since {moment(since)}: {why.reason}"
+            fields = {"bridge": bridge, "count": sum(counts), "since": iso(since), "kind": why.kind.name.lower()}
+            return fields | {"text": text, "remedy": why.remedy or "see `channelkit doctor`"}
+
+        return [described(*key, heads) for key, heads in found.items()]
+
     def _no_session(self, event: EventRow) -> Wait:
-        if name := event.addressed or event.tie.label:
-            remedy = f"open it in {event.tie_folder}" if event.tie_folder else "open a session with that name"
-            return Wait(Kind.NO_SESSION, f"the session “{name}” is not listening", remedy)
-        if any(each.serves(event.bridge) and not each.listens_to(event.bridge) for each in self._sessions):
-            reason = "Claude Code is running, but was started without this channel"
-            return Wait(Kind.NO_SESSION, reason, "start it again with `channelkit start`")
-        return Wait(Kind.NO_SESSION, "no Claude Code session is listening", "run `channelkit start`")
+        name, bridge = event.addressed or event.tie.label, event.bridge
+        tie = Tie(name=event.addressed) if event.addressed else event.tie
+        fitting = [each for each in self._sessions if each.fits(tie)]
+        naming = f" --name {shlex.quote(tie.name)}" * bool(tie.name)
+        if any(each.serves(bridge) for each in fitting):
+            who = f"the session “{name}”" if name else "Claude Code is running, but"
+            return Wait(
+                Kind.NO_SESSION,
+                f"{who} was started without this channel",
+                f"start it again with `channelkit start{naming}`",
+            )
+        if fitting:
+            reason = f"the session “{name}” does not serve" if name else "no open session serves"
+            return Wait(Kind.NO_SESSION, f"{reason} the {bridge} bridge", f"run `channelkit start {bridge}{naming}`")
+        reason = f"the session “{name}” is not listening" if name else "no Claude Code session is listening"
+        return Wait(Kind.NO_SESSION, reason, f"run `channelkit start{naming}`" + f" in {tie.folder}" * bool(tie.folder))
 
     def _unread(self, event: EventRow) -> Wait:
         if not (session := self._sessions.get(event.holder)):

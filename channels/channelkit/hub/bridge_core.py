@@ -15,6 +15,7 @@ from channelkit.delivery.waits import Waits
 from channelkit.hub.status import Status
 from channelkit.inbound.attachments import AttachmentStore
 from channelkit.inbound.intake import Intake
+from channelkit.inbound.refusals import Refusals
 from channelkit.inbound.taps import Taps
 from channelkit.store import ids
 from channelkit.store.store import Store
@@ -30,6 +31,7 @@ class BridgeCore:
     _attachments: AttachmentStore
     _waits: Waits
     _interventions: Interventions
+    _refusals: Refusals
     _status: Status
     _handle: BridgeHandle
 
@@ -67,6 +69,9 @@ class BridgeCore:
 
     def report(self, problem: str | None, *, topic: str = "", for_s: float | None = None) -> None:
         self._handle.report(problem, topic=topic, for_s=for_s)
+
+    def refused(self, what: str, remedy: str) -> None:
+        self._refusals.count(self._handle.name, what, remedy)
 
     async def back_off(self, failures: int, error: BaseException | None = None) -> None:
         await self.sleep(backoff_s(failures, error))

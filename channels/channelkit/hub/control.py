@@ -12,6 +12,7 @@ from channelkit.config.registry import LOCAL
 from channelkit.counters import Counters
 from channelkit.delivery.interventions import Interventions
 from channelkit.delivery.waits import Kind, Waits
+from channelkit.hub.away_control import AwayControl
 from channelkit.hub.housekeeping import Housekeeping
 from channelkit.hub.status import Status
 from channelkit.hub.supervisor import Supervisor
@@ -22,6 +23,7 @@ from channelkit.store.store import Store
 
 Reply = dict[str, Any]
 CONNECT_TIMEOUT_S = 45
+APPLY_TIMEOUT_S = 15
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +38,7 @@ class Control:
     _status: Status
     _counters: Counters
     _housekeeping: Housekeeping
+    _away: AwayControl
 
     async def answer(self, request: Mapping[str, Any], env: Mapping[str, str]) -> Reply:
         operations: dict[str, Callable[..., Awaitable[Reply]]] = {
@@ -48,6 +51,9 @@ class Control:
             "purge": self._purge,
             "withdraw": self._withdraw,
             "start": lambda bridge: self._start(bridge, env),
+            "apply": self._apply,
+            "away": self._away.away,
+            "back": self._away.back,
             "expect": self._expect,
             "paired": self._paired,
         }
@@ -107,6 +113,13 @@ class Control:
         handle = self._bridges[bridge]
         await handle.changed.until(lambda: handle.phase != "starting", CONNECT_TIMEOUT_S)
         return {"state": handle.state, "detail": handle.problem or handle.detail}
+
+    async def _apply(self, bridge: str) -> Reply:
+        """Returns once the bridge no longer runs under its earlier settings."""
+        self._supervisor.review()
+        if handle := self._bridges.get(bridge):
+            await handle.changed.until(lambda: not handle.outdated and handle.phase != "starting", APPLY_TIMEOUT_S)
+        return {"problem": (handle.problem or handle.doubt()) if handle else ""}
 
     async def _expect(self, bridge: str, code: str) -> Reply:
         self._strangers.expect(bridge, code)

@@ -16,7 +16,7 @@ from channelkit.api.errors import ChannelError
 from channelkit.api.redaction import explain
 from channelkit.claude.connection import Connection, Hello
 from channelkit.claude.wire import Wire
-from channelkit.clock import Clock, Signal
+from channelkit.clock import Clock
 from channelkit.config.config_file import ConfigFile
 from channelkit.config.registry import LOCAL
 from channelkit.hub.wiring import Wiring
@@ -32,8 +32,6 @@ Farewell = Literal["ending", "stopped", "handing_over", "outdated", "recovering"
 """Why a hub leaves. After `stopped` its connectors start no other; after `handing_over` they wait for one."""
 
 CHORES_EVERY_S = 1
-# However short `hub.linger_s` is, whoever started the hub needs time to connect.
-FIRST_CONNECTION_S = 5
 HANDSHAKE_S = 1
 ACCEPT_AGAIN_S = 0.05
 WARN_AGAIN_S = 60
@@ -62,8 +60,6 @@ class Hub:
         self._callers = Tasks()
         self._writers: set[asyncio.StreamWriter] = set()
         self._beating: set[asyncio.StreamWriter] = set()
-        self._caller_left = Signal(clock)
-        self._idle_since: float | None = None
         self._farewell: asyncio.Future[Farewell] = asyncio.get_running_loop().create_future()
 
     def leave(self, why: Farewell) -> None:
@@ -144,8 +140,7 @@ class Hub:
             self._writers.discard(writer)
             self._beating.discard(writer)
             writer.close()
-            self._idle_since = self._clock.steady()
-            self._caller_left.fire()
+            self._parts.lifetime.note_caller_left()
 
     def _welcome(self, hello: Hello, writer: asyncio.StreamWriter) -> None:
         if hello.killed_hub:
@@ -196,16 +191,11 @@ class Hub:
             await pending.cancel()
 
     async def _linger(self) -> None:
-        clock = self._clock
-        began = clock.steady()
-        while True:
-            linger_s = self._config_file.hub.linger_s
-            until = (
-                began + max(linger_s, FIRST_CONNECTION_S) if self._idle_since is None else self._idle_since + linger_s
-            )
-            if not self._writers and until <= clock.steady():
-                return self.leave("ending")
-            await self._caller_left.wait(3600 if self._writers else min(until - clock.steady(), 10))
+        while not self._farewell.done():
+            await self._parts.lifetime.wait_for_end(self._writers)
+            await self._parts.escalation.tell_all()
+            if self._parts.lifetime.is_over:
+                self.leave("ending")
 
     async def _do_chores(self) -> None:
         while True:

@@ -12,6 +12,7 @@ from channelkit.claude.connection import Connection
 from channelkit.claude.transcript_watcher import TranscriptWatcher
 from channelkit.clock import iso
 from channelkit.config.registry import LOCAL
+from channelkit.inbound.away_mode import AwayMode
 from channelkit.sessions.observations import Gap
 from channelkit.sessions.session import Connection as SessionConnection
 from channelkit.sessions.session import Session, Sessions
@@ -36,6 +37,7 @@ class SessionLifecycle:
         transcripts: TranscriptWatcher,
         calls: Calls,
         questions: Questions,
+        away: AwayMode,
         tasks: Tasks,
     ) -> None:
         self._store = store
@@ -44,6 +46,7 @@ class SessionLifecycle:
         self._transcripts = transcripts
         self._calls = calls
         self._questions = questions
+        self._away = away
         self._tasks = tasks
         self._started_at = store.clock.steady()
         self._joined: dict[Connection, set[str]] = {}
@@ -136,6 +139,7 @@ class SessionLifecycle:
 
         def release() -> None:
             if not session.connections:
+                self._away.end_with(session)
                 self._store.events.release(session.seq)
                 self._sessions.forget(session)
 

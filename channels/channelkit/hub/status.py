@@ -8,10 +8,15 @@ from channelkit import __version__
 from channelkit.access import gate
 from channelkit.access.bridge_handle import FAILING_CLOSED, BridgeHandle, Bridges
 from channelkit.api.redaction import redact
-from channelkit.clock import Signal
+from channelkit.claude.client import switches_in
+from channelkit.clock import Signal, iso
 from channelkit.config.config_file import ConfigFile
 from channelkit.config.registry import LOCAL
 from channelkit.counters import Counters
+from channelkit.delivery.waits import Waits
+from channelkit.hub.lifetime import Lifetime
+from channelkit.inbound.refusals import Refusals
+from channelkit.sessions import activity
 from channelkit.sessions.session import Session, Sessions
 from channelkit.store import rescue
 from channelkit.store.store import Store
@@ -26,6 +31,9 @@ class Status:
         bridges: Bridges,
         sessions: Sessions,
         counters: Counters,
+        waits: Waits,
+        refusals: Refusals,
+        lifetime: Lifetime,
     ) -> None:
         self.changed = Signal(store.clock)
         """Fires when anything stored, or anything in the status, has changed."""
@@ -35,6 +43,9 @@ class Status:
         self._bridges = bridges
         self._sessions = sessions
         self._counters = counters
+        self._waits = waits
+        self._refusals = refusals
+        self._lifetime = lifetime
         for source in (store.committed, bridges.changed, sessions.changed):
             source.watchers.append(self.changed.fire)
 
@@ -44,11 +55,15 @@ class Status:
         bridges = [each for each in self._bridges.values() if each.name != LOCAL and each.phase != "removed"]
         full = store.retention.why_full(self._config_file.hub.max_disk_mib)
         problems = store.problem, full, broken and f"{broken}; {FAILING_CLOSED}", *rescue.reports(self._database)
+        sessions = [_session(store, session) for session in self._sessions if session.present]
+        hub = {"pid": os.getpid(), "version": __version__, "problem": redact(" | ".join(filter(None, problems)))}
         return {
-            "hub": {"pid": os.getpid(), "version": __version__, "problem": redact(" | ".join(filter(None, problems)))},
+            "hub": hub | self._lifetime.described(has_sessions=bool(sessions)),
             "bridges": list(map(_bridge, bridges)),
-            "sessions": [_session(session) for session in self._sessions if session.present],
+            "sessions": sessions,
             "events": store.events.counts(),
+            "waiting": self._waits.causes(),
+            "refused": self._refusals.listed(),
             "oldest_waiting_s": round(max([0, *(store.clock.steady() - head.queued_at for head in heads)])),
             "open_prompts": store.prompts.count_open(),
             "queued_messages": store.outbox.count_queued(),
@@ -65,7 +80,8 @@ def _bridge(handle: BridgeHandle) -> dict[str, Any]:
     return {"name": handle.name, "state": handle.state, "detail": detail, "approvers": approvers}
 
 
-def _session(session: Session) -> dict[str, Any]:
+def _session(store: Store, session: Session) -> dict[str, Any]:
+    doing, away = activity.of(store, session), session.memory.away
     detail = "; ".join(dict.fromkeys(problem for each in session.connections for problem in each.problems))
     if not session.connections:
         detail = "reconnecting"
@@ -82,4 +98,8 @@ def _session(session: Session) -> dict[str, Any]:
         "hooks": session.memory.has_hooks,
         "permission_mode": session.memory.permission_mode,
         "channel_on": session.memory.channel_on,
+        "doing": doing.named if doing else "",
+        "doing_since": iso(store.clock.wall(doing.since)) if doing else None,
+        "away": away.chat_id if away else "",
+        "switches": sorted({name for each in session.connections for name in switches_in(each.client.env)}),
     }

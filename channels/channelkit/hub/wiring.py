@@ -28,23 +28,31 @@ from channelkit.claude.transcript_watcher import TranscriptWatcher
 from channelkit.clock import Clock
 from channelkit.config.config_file import ConfigFile
 from channelkit.counters import Counters
+from channelkit.delivery.escalation import Escalation
 from channelkit.delivery.handover import Handover
 from channelkit.delivery.interventions import Interventions
 from channelkit.delivery.router import Router
 from channelkit.delivery.wait_notices import WaitNotices
 from channelkit.delivery.waits import Waits
+from channelkit.hub.away_control import AwayControl
 from channelkit.hub.bridge_core import BridgeCore
 from channelkit.hub.control import Control
 from channelkit.hub.housekeeping import Housekeeping
+from channelkit.hub.lifetime import Lifetime
 from channelkit.hub.session_lifecycle import SessionLifecycle
 from channelkit.hub.status import Status
 from channelkit.hub.supervisor import Supervisor
 from channelkit.inbound.admission import Admission
 from channelkit.inbound.attachments import AttachmentStore
+from channelkit.inbound.away_mode import AwayMode
 from channelkit.inbound.commands import Commands
+from channelkit.inbound.diff_command import DiffCommand
 from channelkit.inbound.intake import Intake
+from channelkit.inbound.refusals import Refusals
+from channelkit.inbound.status_command import StatusCommand
 from channelkit.inbound.strangers import Strangers
 from channelkit.inbound.taps import Taps
+from channelkit.outbound.file_rules import FileRulebook
 from channelkit.outbound.outbox import Outbox
 from channelkit.outbound.sender import OutboxSender
 from channelkit.sessions.evidence import Evidence
@@ -64,13 +72,17 @@ class Wiring:
         self.sessions = sessions = Sessions(store)
         counters = Counters()
         evidence = Evidence(store, sessions, counters, tasks)
-        self.status = status = Status(store, self.database, config_file, bridges, sessions, counters)
 
         sender = OutboxSender(store, bridges, config_file, tasks)
         outbox = Outbox(store, bridges, sender)
         waits, interventions = Waits(store, sessions, config_file), Interventions(store)
         router = Router(store, sessions, config_file, waits, Handover(store, bridges))
-        notices = WaitNotices(store, bridges, sessions, waits, outbox, tasks)
+        notices = WaitNotices(store, bridges, waits, outbox, tasks)
+        self.escalation = Escalation(store, bridges, config_file, waits, outbox)
+        self.lifetime, refusals = Lifetime(clock, config_file), Refusals(store, bridges, outbox)
+        self.status = status = Status(
+            store, self.database, config_file, bridges, sessions, counters, waits, refusals, self.lifetime
+        )
 
         copies = Copies(store, bridges, outbox, state / "outbox")
         self.prompts = prompts = Prompts(store, copies, counters)
@@ -81,32 +93,56 @@ class Wiring:
 
         attachments = AttachmentStore(store, state / "inbox", tasks)
         admission = Admission(store, config_file, sessions, attachments, tasks)
-        strangers, commands = Strangers(store, outbox), Commands(store, sessions, waits, copies, outbox)
-        intake = Intake(store, bridges, outbox, admission, strangers, commands, verdicts, counters)
+        strangers, away = Strangers(store, outbox), AwayMode(store, bridges, sessions, admission, outbox)
+        rulebook = FileRulebook(state, attachments.folder, config_file, bridges)
+        diff = DiffCommand(store, rulebook, outbox, state / "outbox", tasks)
+        commands = Commands(
+            store, sessions, waits, copies, StatusCommand(store, sessions, waits, refusals), diff, away, outbox
+        )
+        intake = Intake(store, bridges, sessions, outbox, admission, strangers, commands, verdicts, counters)
         taps = Taps(store, sessions, admission, commands, verdicts)
 
         addresses, transcripts = Addresses(store, bridges), TranscriptWatcher(store, sessions, evidence)
         replies = Replies(store, bridges, sessions, evidence, outbox, addresses, state / "outbox")
         history, inbox = History(store, attachments), InboxTool(store, bridges, sessions, evidence)
-        tools = BuiltInTools(state, store, config_file, bridges, attachments, addresses, replies, history, inbox)
-        progress = Progress(store, bridges, sessions, outbox, config_file)
-        denials = Denials(store, sessions, addresses, outbox)
+        tools = BuiltInTools(store, rulebook, bridges, attachments, addresses, replies, history, inbox)
+        progress = Progress(store, bridges, sessions, away, outbox, config_file)
+        denials = Denials(store, sessions, addresses, away, outbox)
         hooks = Hooks(
-            store, config_file, sessions, evidence, transcripts, copies, calls, relay, questions, progress, denials
+            store,
+            config_file,
+            sessions,
+            evidence,
+            transcripts,
+            copies,
+            calls,
+            relay,
+            questions,
+            progress,
+            denials,
+            away,
         )
         clients = ClientStatus(store, sessions, transcripts, lambda: router.held_for)
-        FinalAnswers(store, sessions, outbox, addresses, replies, tasks)
+        FinalAnswers(store, sessions, outbox, addresses, replies, away, tasks)
 
         housekeeping = Housekeeping(store, config_file, attachments, state / "outbox")
-        core_for = partial(BridgeCore, store, intake, taps, attachments, waits, interventions, status)
+        core_for = partial(BridgeCore, store, intake, taps, attachments, waits, interventions, refusals, status)
         self.supervisor = Supervisor(clock, config_file, bridges, sessions, sender, tasks, core_for, own_bridges)
-        self.lifecycle = SessionLifecycle(store, sessions, transcripts, calls, questions, tasks)
+        self.lifecycle = SessionLifecycle(store, sessions, transcripts, calls, questions, away, tasks)
         self.handlers = Handlers(self.lifecycle, hooks, transcripts, partial(Toolbox, clock, bridges, tools))
         self.control = Control(
-            store, bridges, waits, admission, strangers, interventions, self.supervisor, status, counters, housekeeping
+            *(store, bridges, waits, admission, strangers, interventions, self.supervisor, status, counters),
+            *(housekeeping, AwayControl(store, bridges, sessions, away)),
         )
 
-        self.loops: list[Loop] = [router.run, notices.run, transcripts.run, clients.run, housekeeping.run]
+        self.loops: list[Loop] = [
+            router.run,
+            notices.run,
+            self.escalation.run,
+            transcripts.run,
+            clients.run,
+            housekeeping.run,
+        ]
         self.chores: list[Callable[[], object]] = [
             self.supervisor.review,
             self.lifecycle.review,
@@ -119,6 +155,8 @@ class Wiring:
             partial(store.commit_soon, lambda: copies.review(config_file.hub.remind_s)),
             partial(store.commit_soon, sessions.save_overdue),
             partial(store.commit_soon, progress.update),
+            partial(store.commit_soon, away.review),
+            partial(store.commit_soon, refusals.review),
         ]
         for first in (prompts.close_held, housekeeping.follow_move):
             tasks.spawn(store.insist(first))

@@ -18,7 +18,7 @@ from channelkit.sessions.projects import repo_key
 from channelkit.sessions.session import Sessions
 from channelkit.store import ids
 from channelkit.store.chats import Tie
-from channelkit.store.event_rows import Attention, EventRow
+from channelkit.store.event_rows import Attention, EventRow, FollowUp
 from channelkit.store.events import PUSHED_CHARACTERS
 from channelkit.store.store import Store
 from channelkit.store.table import storable
@@ -43,7 +43,8 @@ CORE_KEYS = {
 }
 CORE_PREFIXES = ("image_path", "file_path", "attachment")
 
-_QUOTE_KEYS = ("reply_to_message_id", "reply_to_text", "reply_to_user", "reply_to_withheld")
+_QUOTE_KEYS = ("reply_to_message_id", "reply_to_text", "reply_to_user", "reply_to_withheld", "reply_to_event_id")
+_FOLLOW_UPS = {"unhandled": FollowUp.WATCHED, "always": FollowUp.ANNOUNCE, "never": FollowUp.NEVER}
 _META_KEY = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,63}")
 
 
@@ -170,6 +171,7 @@ class Admission:
             repo=self._repo(message) if alert else "",
             cause=storable(message.cause[:LONGEST_META_VALUE]) if alert else "",
             push_by=now if at_once else 0,
+            follow_up=_FOLLOW_UPS[message.notify] if alert and message.answer_in else FollowUp.NEVER,
         )
 
     async def _acknowledge(self, handle: BridgeHandle, message: Message) -> None:

@@ -10,6 +10,9 @@ from channelkit.api.messages import Button, Message
 from channelkit.approvals.copies import Copies
 from channelkit.delivery.choosing import choose, choose_for
 from channelkit.delivery.waits import Kind, Wait, Waits
+from channelkit.inbound.away_mode import AwayMode
+from channelkit.inbound.diff_command import DiffCommand
+from channelkit.inbound.status_command import StatusCommand
 from channelkit.outbound.outbox import Outbox
 from channelkit.sessions.observations import StopAsked
 from channelkit.sessions.session import Session, Sessions
@@ -18,28 +21,28 @@ from channelkit.store.chats import Tie
 from channelkit.store.store import Store
 
 FOR_EVERYONE = ("start", "help", "status", "now")
-FOR_APPROVERS = ("sessions", "use", "stop", "pending")
+IN_PRIVATE = ("away", "diff")
+TAKE_AWAY = ("stop", "back")
+"""They can only take something away, so a broken file does not bar them."""
+FOR_APPROVERS = ("sessions", "use", "pending", *IN_PRIVATE, *TAKE_AWAY)
 TERMINAL_ONLY = (
     *("clear", "compact", "exit", "quit", "resume", "rewind", "model"),
     *("login", "logout", "config", "permissions", "mcp", "cost", "context"),
 )
 ONLY_APPROVERS = "Only an approver can do that."
 HELP = """Messages here go to a Claude Code session, and Claude answers here.
-/status: who is listening
+/status: what Claude is doing, and what waits
 /now: give Claude your waiting messages in the middle of its turn"""
 APPROVER_HELP = """
 /pending: show the open prompts again
+/away, /back: get the terminal's progress and answers here, or stop that
+/diff: the project's uncommitted changes
 /sessions: list the sessions
 /use NAME: keep this chat with one session (/use alone undoes it)
 /stop: end Claude's turn at its next tool call
 Prompts come to you privately. Answer with a button, “yes abcde”, or “no abcde” and a reason."""
 
 _COMMAND = re.compile(r"\s*/([a-z]+)(?:\s+(.*?))?\s*", re.IGNORECASE | re.DOTALL)
-_STATES = {
-    "listening": "listening",
-    "unresponsive": "not picking up messages",
-    "not_enabled": "started without the channel",
-}
 
 
 def recognise(message: Message) -> tuple[str, str] | None:
@@ -59,6 +62,9 @@ class Commands:
     _sessions: Sessions
     _waits: Waits
     _copies: Copies
+    _status: StatusCommand
+    _diff: DiffCommand
+    _away: AwayMode
     _outbox: Outbox
 
     def run(self, handle: BridgeHandle, message: Message, command: str, argument: str) -> None:
@@ -66,12 +72,14 @@ class Commands:
         buttons: tuple[Button, ...] = ()
         if command in TERMINAL_ONLY:
             answer = f"/{command} is not available from chat: only the terminal can run it."
-        elif command == "stop" and approver:  # It can only take something away, so a broken file does not bar it.
-            answer = self._stop(handle, message)
+        elif command in TAKE_AWAY and approver:
+            answer = self._stop(handle, message) if command == "stop" else self._back(handle, message)
         elif command in FOR_APPROVERS and (barred := gate.refusal(handle, message.sender, ONLY_APPROVERS)):
             answer = barred
+        elif command in IN_PRIVATE:
+            answer = self._in_private(handle, message, command)
         elif command == "status":
-            answer = self._status(handle, message, approver)
+            answer = self._status.answer(handle, message)
         elif command == "now":
             answer = self._now(handle, message)
         elif command == "pending":
@@ -122,47 +130,46 @@ class Commands:
     def _serving(self, handle: BridgeHandle) -> list[Session]:
         return [session for session in self._sessions if session.serves(handle.name)]
 
-    def _status(self, handle: BridgeHandle, message: Message, approver: bool) -> str:
-        doubt = handle.doubt()
-        lines = [f"You ({message.sender}) can chat" + (" and approve tool calls." if approver and not doubt else ".")]
-        if session := choose(self._store, self._sessions, handle.name, message.chat):
-            lines.append(f"This chat goes to the session “{session.name}”: {self._describe(session)}.")
-        else:
-            lines.append("No session is listening to this chat. Messages are kept until one does.")
-        if session and approver and session.memory.permission_mode:
-            lines.append(f"Its permission mode is {session.memory.permission_mode}.")
-        if unseen := self._store.events.count_unseen_in_chat(handle.name, message.chat):
-            lines.append(f"Not yet seen by Claude: {unseen}.")
-        waiting = self._store.events.waiting_in_chat(handle.name, message.chat)
-        if waiting and (why := self._waits.why(waiting[0])):
-            lines.append(f"The oldest waits because {why.reason}.")
-        if approver and (problem := handle.problem or doubt):
-            lines.append(f"Problem: {problem}")
-        return "\n".join(lines)
-
-    def _describe(self, session: Session) -> str:
-        return (
-            "suspended"
-            if session.stopped_at
-            else _STATES[session.state] + (", in a turn" if session.turn.is_running(self._store.clock.steady()) else "")
-        )
-
     def _list(self, handle: BridgeHandle, chat: str) -> tuple[str, tuple[Button, ...]]:
         sessions = self._serving(handle)
         current = choose(self._store, self._sessions, handle.name, chat)
         lines = [
-            f"{'▶' if session is current else '•'} {session.name}: {self._describe(session)} ({session.memory.cwd})"
-            for session in sessions
+            f"{'▶' if each is current else '•'} {each.name}: {self._status.describe(each)} ({each.memory.cwd})"
+            for each in sessions
         ]
         buttons = tuple(Button(session.name, f"s:{session.seq}:use") for session in sessions)
         listing = "\n".join([*lines, "Choose one with /use NAME."]) if lines else "No session is connected."
         return listing, buttons[: handle.bridge.limits.buttons]
 
-    def _stop(self, handle: BridgeHandle, message: Message) -> str:
+    def _meant(self, handle: BridgeHandle, message: Message) -> Session | None:
         quoted = self._outbox.quoted_by(handle.name, message)
         author = self._sessions.get(quoted.session) if quoted else None
-        session = author or choose(self._store, self._sessions, handle.name, message.chat)
-        if session is None:
+        return author or choose(self._store, self._sessions, handle.name, message.chat)
+
+    def _in_private(self, handle: BridgeHandle, message: Message, command: str) -> str:
+        if message.room:
+            return f"/{command} works only in your private chat with me."
+        if not (session := self._meant(handle, message)):
+            off = any(not each.listens_to(handle.name) for each in self._serving(handle))
+            return "No session is listening to this chat" + (": one is open, but its channel is off." if off else ".")
+        if command == "diff":
+            self._diff.start(session, handle, message.chat)
+        else:
+            self._away.turn_on(session, handle, message.chat, message.sender)
+        return ""
+
+    def _back(self, handle: BridgeHandle, message: Message) -> str:
+        """For this chat's session, or else for each that is away to the sender."""
+        aways = {each: each.memory.away for each in self._sessions if each.memory.away}
+        own = [each for each, away in aways.items() if (away.bridge, away.approver) == (handle.name, message.sender)]
+        found = [meant] if (meant := self._meant(handle, message)) and meant in aways else own
+        for session in found:
+            self._away.turn_off(session)
+        told_here = any(aways[each].chat_id == f"{handle.name}:{message.chat}" for each in found)
+        return "" if told_here else "Away mode is off."
+
+    def _stop(self, handle: BridgeHandle, message: Message) -> str:
+        if (session := self._meant(handle, message)) is None:
             return "No session is listening to this chat, so there is nothing to stop."
         if not session.memory.has_hooks:
             return (

@@ -13,11 +13,14 @@ from channelkit.approvals.verdicts import Verdicts
 from channelkit.config.registry import LOCAL
 from channelkit.config.settings import describe
 from channelkit.counters import Counters
+from channelkit.delivery.choosing import choose_for
 from channelkit.inbound import commands, quotes
 from channelkit.inbound.admission import Admission, dedupe_keys
 from channelkit.inbound.commands import Commands
 from channelkit.inbound.strangers import Strangers
 from channelkit.outbound.outbox import Outbox
+from channelkit.sessions.session import Sessions
+from channelkit.store.outbox import OutboxRow
 from channelkit.store.store import Store
 
 # Two bots that answer each other would never stop.
@@ -29,6 +32,7 @@ BOT_LOOP_WINDOW_S = 600
 class Intake:
     _store: Store
     _bridges: Bridges
+    _sessions: Sessions
     _outbox: Outbox
     _admission: Admission
     _strangers: Strangers
@@ -119,13 +123,19 @@ class Intake:
 
     def _event(self, handle: BridgeHandle, message: Message) -> Receipt:
         quoted = self._outbox.quoted_by(handle.name, message)
-        receipt = self._admission.admit(
-            handle, quotes.gated(handle, message, quoted), quoted.session if quoted else None
-        )
+        wanted = self._session_behind(quoted) if quoted else None
+        receipt = self._admission.admit(handle, quotes.gated(handle, message, quoted), wanted)
         if hint := self._verdicts.near_miss(handle, message):
             self._outbox.notify(handle, message.chat, hint)
             return replace(receipt, detail=hint)
         return receipt
+
+    def _session_behind(self, quoted: OutboxRow) -> int | None:
+        """Its author, or the one that has or will get the alert that it is about."""
+        for alert in filter(None, map(self._store.events.find, quotes.alerts_named_by(quoted))):
+            if session := self._sessions.get(alert.holder) or choose_for(self._store, self._sessions, alert):
+                return session.seq
+        return quoted.session
 
 
 def _refuse_if_mistyped(message: Message) -> None:

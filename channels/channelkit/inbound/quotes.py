@@ -6,15 +6,23 @@ from channelkit.access import gate
 from channelkit.access.bridge_handle import BridgeHandle
 from channelkit.api.messages import Message
 from channelkit.approvals.cards import HIDDEN_PROMPT
+from channelkit.delivery.escalation import ABOUT
 from channelkit.store.outbox import OutboxRow
 
 WITHHELD = "its sender is not allowlisted"
+
+
+def alerts_named_by(ours: OutboxRow) -> list[str]:
+    return ours.topic.removeprefix(ABOUT).split() if ours.topic.startswith(ABOUT) else []
 
 
 def gated(handle: BridgeHandle, message: Message, ours: OutboxRow | None) -> Message:
     """`ours` is the quoted message, if the outbox has it. A bridge that names no author vouches for the text."""
     if ours and ours.kind == "prompt":
         return replace(message, reply_to_text=HIDDEN_PROMPT)
+    if ours and (alerts := alerts_named_by(ours)):
+        meta = {**message.meta, "reply_to_event_id": " ".join(alerts)}
+        return replace(message, reply_to_text=ours.message.text, meta=meta)
     if not (author := message.reply_to_author):
         return message
     if author.own or gate.admits(handle, author.id, message.room, bot=author.bot):

@@ -8,8 +8,10 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from channelkit.access.bridge_handle import Bridges
 from channelkit.api.errors import Rejected, Unavailable
-from channelkit.ipc.locations import claude_folder, private_folder
+from channelkit.config.config_file import ConfigFile, installed
+from channelkit.ipc.locations import bridge_folder, claude_folder, private_folder
 from channelkit.outbound.secret_files import LONGEST_MARK_BYTES, has_secret_name, secret_in
 
 CHUNK_BYTES = 2**19
@@ -34,11 +36,11 @@ class FileRules:
         resolved = tuple(Path(root).resolve() for root in roots)
         return cls(Path(project), resolved, tuple(secret), inbox.resolve(), Path(home).resolve())
 
-    def check(self, name: str) -> Path:
+    def check(self, name: str, *, may_be_gone: bool = False) -> Path:
         try:
-            path = (self.project / name).resolve(strict=True)
+            path = (self.project / name).resolve(strict=not may_be_gone)
             # By identity, since a file system may ignore letter case.
-            lineage = {_identity(each) for each in (path, *path.parents)}
+            lineage = {_identity(each) for each in (path, *path.parents) if each.exists()}
         except (OSError, ValueError, RuntimeError) as error:
             raise Rejected(f"files: {name} cannot be read: {getattr(error, 'strerror', None) or error}") from None
         if path.is_relative_to(self.inbox):
@@ -58,6 +60,22 @@ class FileRules:
             if dotted or _has_any(lineage, [self.home / "Library"]):
                 raise Rejected(f"files: {name} is hidden in the home folder, and is never sent")
         return path
+
+
+@dataclass(frozen=True, slots=True)
+class FileRulebook:
+    _state: Path
+    _inbox: Path
+    _config_file: ConfigFile
+    _bridges: Bridges
+
+    def of(self, project: str, env: Mapping[str, str]) -> FileRules:
+        environments = [env, *(handle.env for handle in self._bridges.values())]
+        private = {Path(bridge_folder(name, each)) for name in {*installed(), *self._bridges} for each in environments}
+        # Named one by one as well, since each may be a link to somewhere else.
+        private |= {folder / name for folder in private for name in (".env", "access.json")}
+        private |= {self._state, self._config_file.path.parent, self._config_file.path}
+        return FileRules.of(project, env, self._config_file.or_defaults().hub.file_roots, private, self._inbox)
 
 
 def _identity(path: Path) -> tuple[int, int]:

@@ -40,15 +40,24 @@ class Outbox:
         return batch
 
     def notify(
-        self, handle: BridgeHandle, chat: str, text: str, audience: Audience = "chat", buttons: tuple[Button, ...] = ()
+        self,
+        handle: BridgeHandle,
+        chat: str,
+        text: str,
+        audience: Audience = "chat",
+        buttons: tuple[Button, ...] = (),
+        topic: str = "",
     ) -> None:
-        """Say something in the core's own voice, as literal text. Does nothing where nobody could read it."""
-        if not chat or not handle.bound or not handle.has(Sends):
-            return
-        # Notices share the prompts' lane, so someone who provokes them must not be able to fill it.
-        if self._store.outbox.count_notices(Lane(handle.name, True, chat)) < MOST_QUEUED_NOTICES:
+        """Say something in the core's own voice, as literal text, if the chat takes a notice."""
+        if self.takes_notice(handle, chat):
             *first, last = parts(handle, RichText(text), Outgoing(chat, kind="notice"))
-            self.add(handle, [*first, Outgoing(chat, last.text, kind="notice", buttons=buttons)], audience)
+            self.add(handle, [*first, Outgoing(chat, last.text, kind="notice", buttons=buttons)], audience, topic=topic)
+
+    def takes_notice(self, handle: BridgeHandle, chat: str) -> bool:
+        if not chat or not handle.bound or not handle.has(Sends):
+            return False
+        # Notices share the prompts' lane, so someone who provokes them must not be able to fill it.
+        return self._store.outbox.count_notices(Lane(handle.name, True, chat)) < MOST_QUEUED_NOTICES
 
     def quoted_by(self, bridge: str, message: Message) -> OutboxRow | None:
         return self._store.outbox.sent_as(bridge, message.reply_to_chat or message.chat, message.reply_to)

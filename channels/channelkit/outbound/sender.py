@@ -122,6 +122,10 @@ class OutboxSender:
         match row.audience:
             case "chat":
                 return await gate.check_chat(self._store, handle, row.address)
+            case "approvers_chat":
+                if (whose := await gate.check_chat(self._store, handle, row.address)) not in gate.approvers(handle):
+                    raise Rejected(f"{row.address} is no longer an approver's private chat")
+                return whose
             case "anyone":
                 return ""
             case "sender" if not gate.admits(handle, row.address):

@@ -59,6 +59,7 @@ class Evidence:
         """For events that have been seen. Returns the reply's `seq`."""
         self._store.events.add_reply(reply := self._store.next_seq(), text)
         self._store.events.mark_answered(seqs[:MOST_ANSWERED], reply)
+        self._store.follow_ups.finish(seqs[MOST_ANSWERED:])
         return reply
 
     def record_answer_in_chat(self, session: Session, bridge: str, chat: str, quoted: str, text: str) -> None:

@@ -112,6 +112,7 @@ class Ended(NamedTuple):
     """It had gone on after an earlier `Stop`, so what came before that is in this text too."""
     tasks: frozenset[str] = frozenset()
     """The background tasks that still run."""
+    away: bool = False
 
 
 class Forwarded(NamedTuple):

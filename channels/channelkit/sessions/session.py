@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from pydantic import TypeAdapter
 
@@ -56,6 +56,33 @@ class Connection(Protocol):
         """Whether the turn on disk is current. If not, the connector tells the next hub."""
 
 
+@dataclass(frozen=True)
+class Away:
+    """Where its terminal turns go. Only `AwayMode` changes it."""
+
+    bridge: str
+    chat: str
+    approver: str
+    asked_at: float
+    probe: str
+    """The ID of the event that tests its channel."""
+    said: str = ""
+    """What the chat was told of that test."""
+    shown: bool = False
+    """At the terminal."""
+    knows_of_doubt: bool = False
+
+    @property
+    def chat_id(self) -> str:
+        return f"{self.bridge}:{self.chat}"
+
+
+class RunningTool(NamedTuple):
+    tool: str
+    subject: str
+    since: float
+
+
 @dataclass
 class Memory:
     """What is saved about a session."""
@@ -74,6 +101,7 @@ class Memory:
     """Shown by a pushed tag or a permission request, never by a tool call. Until then hooks send and decide nothing."""
     has_hooks: bool = False
     permission_mode: str = ""
+    away: Away | None = None
     last_hook: tuple[int, int] | None = None
     """Its connector's process ID, and its request ID."""
     turn: Turn = field(default_factory=Turn)
@@ -99,6 +127,7 @@ class Session:
     stopped: bool = False
     """For long enough that another takes over."""
     hooks_through: Connection | None = None
+    running: list[RunningTool] = field(default_factory=list)
     early_replies: dict[str, tuple[float, int]] = field(default_factory=dict)
     """By chat: the time and `seq` of a reply that came before the evidence of what it answers."""
 

@@ -59,6 +59,9 @@ class Ending:
     """Its final text, unless the turn was private or cut short."""
     failure: str
     stopped_by: str
+    for_away: bool = False
+    """It was private or has failed, in away mode."""
+    private_text: str = ""
 
     @property
     def answer(self) -> str:
@@ -118,9 +121,13 @@ class Turn:
         return max(self.expected_until, self.active_at + SILENT_S if self.phase is Phase.RUNNING else 0)
 
     @property
+    def is_the_terminals(self) -> bool:
+        return self.private or self.unexplained
+
+    @property
     def has_one_audience(self) -> bool:
         """So far, and so its final text would go there."""
-        return not (self.private or self.unexplained) and len(_destinations(self.inputs)) == 1
+        return not self.is_the_terminals and len(_destinations(self.inputs)) == 1
 
     def is_running(self, now: float) -> bool:
         return self.phase is Phase.RUNNING and now - self.active_at < SILENT_S
@@ -248,7 +255,7 @@ def _as_prompt(turn: Turn, tasks: frozenset[str]) -> Submitted:
     same_audience = not before.private and (idle or _readers(turn.inputs) == _readers(before.inputs))
     if not before.is_current or not tasks.isdisjoint(before.foreign_tasks) or (started_earlier and not same_audience):
         return Submitted(frozenset(), typed=True, has_transcript=True)
-    private = not idle and (turn.private or turn.unexplained)
+    private = not idle and turn.is_the_terminals
     return Submitted(before.inputs if idle else _again(turn.inputs), private, has_transcript=True)
 
 
@@ -306,13 +313,13 @@ def _submit(turn: Turn, prompt: Submitted, now: float) -> Step:
 
 def _end(turn: Turn, end: Ended, now: float) -> Step:
     turn, seen = _active(turn, now)
-    spoke, endings, private = bool(end.text.strip()), turn.endings, turn.private or turn.unexplained
-    if any(each.awaited for each in turn.inputs):
-        text = end.text if spoke and not (private or end.failure or end.stopped_by) else ""
+    spoke, endings, private = bool(end.text.strip()), turn.endings, turn.is_the_terminals
+    if (for_away := end.away and (private or bool(end.failure))) or any(each.awaited for each in turn.inputs):
+        whole = end.text if spoke and not (end.failure or end.stopped_by) else ""
+        text = "" if private else whole
         unseen = end.unseen - turn.inputs if text else frozenset()
-        endings += (
-            Ending(turn.began_at, turn.inputs, unseen, turn.replied_in, spoke, text, end.failure, end.stopped_by),
-        )
+        ending = Ending(turn.began_at, turn.inputs, unseen, turn.replied_in, spoke, text, end.failure, end.stopped_by)
+        endings += (replace(ending, for_away=True, private_text=whole) if for_away else ending,)
     # Parallel calls of a stopped turn must be denied too, which a new prompt would end.
     more_comes = bool(turn.queued or turn.typed_in_queue or end.stopped_by)
     turn = replace(turn, before=_aftermath(turn, end), expected_until=now + EXPECTED_S * more_comes, resumed=False)

@@ -24,6 +24,19 @@ class Attention(IntEnum):
     """They still wait, and have had a notice."""
 
 
+class FollowUp(IntEnum):
+    """What an alert's `answer_in` chat is owed."""
+
+    DONE = -1
+    NEVER = 0
+    ANNOUNCE = 1
+    """The alert itself, at once."""
+    WATCHED = 2
+    """An answer, or word of why there is none."""
+    TOLD = 3
+    """The same, and it has heard that the alert waits."""
+
+
 class EventRow(NamedTuple):
     """The migrations explain the columns. As a frozen dataclass, it would take a tenth of the time of ingest."""
 
@@ -61,6 +74,8 @@ class EventRow(NamedTuple):
     cause: str = ""
     push_by: float = 0
     given_up: GivenUp = GivenUp.NOT
+    follow_up: FollowUp = FollowUp.NEVER
+    trouble: str = ""
 
     @property
     def lane(self) -> str:

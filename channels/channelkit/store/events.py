@@ -9,7 +9,7 @@ from typing import NamedTuple
 from channelkit.api.messages import Event, State
 from channelkit.clock import iso
 from channelkit.store import ids
-from channelkit.store.event_rows import Attention, EventRow, GivenUp, Headline, WatchedChat
+from channelkit.store.event_rows import Attention, EventRow, FollowUp, GivenUp, Headline, WatchedChat
 from channelkit.store.table import IN_LIST, LAST_SEQ, Table, seq_at, storable
 
 PUSHED_CHARACTERS = 8000
@@ -23,7 +23,7 @@ _IN_CHAT = "chat != '' AND bridge = ? AND chat = ?"
 _WAITING_IN_CHAT = f"{OPEN} AND state = 'stored' AND lane > ? AND lane < ?"
 _WATCHED_IN_CHAT = "attention > 0 AND bridge = ? AND chat = ?"
 _BEHIND_TAG = "seq IN (SELECT ? UNION ALL SELECT seq FROM pushes WHERE digest = ?)"
-_UNSET = ("state", "holder", "pushed_at", "seen_at", "given_up")
+_UNSET = ("state", "holder", "pushed_at", "seen_at", "given_up", "trouble")
 _GIVEN = [name for name in EventRow._fields if name not in _UNSET]
 _INSERT = f"INSERT INTO events ({', '.join(_GIVEN)}) VALUES ({', '.join('?' * len(_GIVEN))})"
 _given_values = itemgetter(*map(EventRow._fields.index, _GIVEN))
@@ -203,7 +203,8 @@ class Events(Table[EventRow]):
 
     def mark_answered(self, seqs: Sequence[int], reply: int) -> None:
         listed = json.dumps(seqs)
-        self._write(f"UPDATE events SET state = 'answered', attention = 0 WHERE seq {IN_LIST}", listed)
+        owed = f"attention = 0, follow_up = iif(follow_up > {FollowUp.ANNOUNCE:d}, {FollowUp.DONE:d}, follow_up)"
+        self._write(f"UPDATE events SET state = 'answered', {owed} WHERE seq {IN_LIST}", listed)
         self._write(f"INSERT OR IGNORE INTO answers SELECT seq, ? FROM events WHERE seq {IN_LIST}", reply, listed)
 
     def release(self, session: int) -> None:
@@ -220,7 +221,8 @@ class Events(Table[EventRow]):
     def replay(self, seqs: Sequence[int], now: float) -> None:
         self._waiting_at_most += len(seqs)
         self._write(f"DELETE FROM pushes WHERE seq {IN_LIST}", json.dumps(seqs))
-        query = f"UPDATE events SET state = 'stored', queued_at = ?, push_by = 0, given_up = '' WHERE seq {IN_LIST}"
+        afresh = f"push_by = 0, given_up = '', trouble = '', follow_up = iif(follow_up, {FollowUp.WATCHED:d}, 0)"
+        query = f"UPDATE events SET state = 'stored', queued_at = ?, {afresh} WHERE seq {IN_LIST}"
         self._write(query, now, json.dumps(seqs))
 
     def expire(self, lane: str, cutoff: float, now: float) -> int:

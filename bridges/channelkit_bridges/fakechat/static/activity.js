@@ -17,12 +17,20 @@ let opened = null;
 let loading = false;
 let stale = false;
 
-function showStatus({ hub: { problem }, sessions, bridges, events: counts }) {
+function showStatus({ hub: { problem, leaves }, sessions, bridges, events: counts, waiting, refused }) {
   byId("hub-problem").hidden = !problem;
   byId("hub-problem").textContent = problem;
-  const row = ({ name, state, detail, cwd }) =>
-    h("li.row", {}, h("div.line", {}, h("b", {}, name), stateLabel(state)), cwd && h("p", {}, cwd), detail && h("p", {}, detail));
-  const none = h("li.row", {}, h("p", {}, "None. Run ", h("code", {}, "channelkit start"), " in a project. Events wait until then."));
+  const withCommands = (text) => text.split("`").map((part, index) => (index % 2 ? h("code", {}, part) : part));
+  const causes = [...waiting, ...refused].map(({ text, remedy }) => h("p.warning", {}, `${text}; `, withCommands(remedy)));
+  byId("causes").replaceChildren(...causes, ...(leaves ? [h("p", {}, withCommands(leaves))] : []));
+  const row = ({ name, state, detail, cwd, doing, away }) =>
+    h(
+      "li.row",
+      {},
+      h("div.line", {}, h("b", {}, name), stateLabel(state)),
+      [cwd, doing, away && `Away mode: ${away}`, detail].map((text) => text && h("p", {}, text)),
+    );
+  const none = h("li.row", {}, h("p", {}, "None. Run ", h("code", {}, "channelkit start"), " in a project. Events wait for it while the hub runs."));
   byId("sessions").replaceChildren(...(sessions.length ? sessions.map(row) : [none]));
   byId("bridges").replaceChildren(...bridges.map(row));
   const order = ["stored", "pushed", "seen", "answered", "unconfirmed", "expired"].filter((state) => counts[state]);

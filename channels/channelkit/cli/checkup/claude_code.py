@@ -1,21 +1,12 @@
 """Claude Code's side: registration, launch flag, switches and hooks."""
 
-import json
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from channelkit.api.guide import Finding
-from channelkit.claude.client import DEVELOPMENT_FLAG, PLUGIN
+from channelkit.claude.client import DEVELOPMENT_FLAG, PLUGIN, STOP_FLAG_FETCHING, switches_in
 from channelkit.cli import local_state, registrations
-from channelkit.ipc.connector import HOOK_TOOL
-
-_STOP_FLAG_FETCHING = ("DISABLE_TELEMETRY", "DO_NOT_TRACK", "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC")
-_PROVIDERS = {
-    "CLAUDE_CODE_USE_BEDROCK": "Amazon Bedrock",
-    "CLAUDE_CODE_USE_VERTEX": "Google Cloud",
-    "CLAUDE_CODE_USE_FOUNDRY": "Microsoft Foundry",
-}
 
 Sessions = Sequence[Mapping[str, Any]]
 
@@ -28,7 +19,10 @@ def registration(env: Mapping[str, str], sessions: Sessions) -> Iterator[Finding
     ours = {name: entry for name, entry in registrations.servers(env).items() if registrations.is_ours(entry)}
     for name, entry in ours.items():
         program = str(entry.get("command"))
-        if "$" in program or shutil.which(program, path=env.get("PATH")):
+        if why_not := registrations.why_not_started(env, name):
+            remedy = "Run `claude` in this folder, and enable it in its dialog or with /mcp. Or use `channelkit start`"
+            yield Finding("warning" if sessions else "problem", f"the server {name} {why_not}", remedy)
+        elif "$" in program or shutil.which(program, path=env.get("PATH")):
             yield Finding("ok", f"registered as {name}; launch with {DEVELOPMENT_FLAG} server:{name}")
         else:
             yield Finding(
@@ -45,23 +39,13 @@ def registration(env: Mapping[str, str], sessions: Sessions) -> Iterator[Finding
 
 
 def switches(env: Mapping[str, str], sessions: Sessions) -> Iterator[Finding]:
-    variables = {**env, **registrations.merged(env, "env")}
     proven = any(session["channel_on"] for session in sessions)
-
-    def is_set(name: str) -> bool:
-        return str(variables.get(name, "")).lower() not in ("", "0", "false")
-
-    for name in filter(variables.get, _STOP_FLAG_FETCHING):
+    found = {name: " here" * bool(sessions) for name in switches_in({**env, **registrations.merged(env, "env")})}
+    theirs = {name: f" in the session {each['name']}" for each in sessions for name in each.get("switches", ())}
+    for name, (effect, remedy) in switches_in(dict.fromkeys(found | theirs, "1")).items():
+        is_harmless = (proven and name in STOP_FLAG_FETCHING) or (sessions and name not in theirs)
         yield Finding(
-            "warning" if proven else "problem",
-            f"{name} is set, a likely cause: it stops Claude Code from fetching the flag that turns channels on",
-            f"Unset {name}, in your shell and under `env` in Claude Code's settings, and start a new session",
-        )
-    for name in filter(is_set, _PROVIDERS):
-        yield Finding(
-            "problem",
-            f"{name} is set, and {_PROVIDERS[name]} accounts have no channels",
-            f"Unset {name}, and sign in to Claude",
+            "warning" if is_harmless else "problem", f"{name} is set{(found | theirs)[name]}, {effect}", remedy
         )
     if registrations.settings(env)[-1].get("channelsEnabled") is False:
         yield Finding(
@@ -86,14 +70,13 @@ def sessions_and_hooks(env: Mapping[str, str], sessions: Sessions) -> Iterator[F
     if not sessions:
         yield Finding("warning", "no session is connected", "Run `channelkit start`. Events are kept until then")
     settings = registrations.settings(env)
-    in_settings = any(f'"{HOOK_TOOL}"' in json.dumps(each.get("hooks")) for each in settings)
     if any(each.get("disableAllHooks") for each in settings):
         yield Finding(
             "warning",
             "disableAllHooks is set, so questions and /stop do not work from chat",
             "Remove it from Claude Code's settings",
         )
-    elif in_settings or _has_plugin(env) or any(session["hooks"] for session in sessions):
+    elif registrations.has_our_hooks(env) or _has_plugin(env) or any(session["hooks"] for session in sessions):
         yield Finding("ok", "hooks are set")
     elif sessions:
         yield Finding(

@@ -1,17 +1,20 @@
 """Our own files, the hub, and the events in it."""
 
 import os
+import time
 from collections.abc import Iterator, Mapping, Sequence
+from datetime import datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from channelkit import __version__
 from channelkit.api.errors import ChannelError
 from channelkit.api.guide import Finding
-from channelkit.api.messages import State
 from channelkit.cli import local_state
+from channelkit.clock import span
 from channelkit.config import registry
 from channelkit.config.config_file import ConfigFile
+from channelkit.delivery.waits import NO_HUB
 from channelkit.ipc.locations import bridge_folder
 from channelkit.store import schema
 from channelkit.store.store import Store
@@ -53,6 +56,8 @@ def hub(status: Mapping[str, Any]) -> Iterator[Finding]:
         )
         return
     yield Finding("ok", f"the hub is running (pid {running['pid']})")
+    if leaves := running.get("leaves"):
+        yield Finding("ok", leaves)
     if running["version"] != __version__:
         text = f"the hub is version {running['version']}, and this command is {__version__}"
         yield Finding("warning", text, "Run `channelkit stop`, then open a new session")
@@ -60,38 +65,33 @@ def hub(status: Mapping[str, Any]) -> Iterator[Finding]:
         yield Finding("problem", problem, f"Free space on the disk that holds {local_state.home()}")
 
 
-def stored_events() -> Iterator[Finding]:
+def stored_events(status: Mapping[str, Any]) -> Iterator[Finding]:
     yield from (Finding("problem", report) for report in local_state.rescue_reports())
+    findings = [Finding(_level(each), each["text"], each["remedy"]) for each in status.get("waiting", ())]
     try:
         with local_state.reading(check_pages=True) as store:
-            findings = list(_stuck(store)) if store else []
+            findings += _stuck(store, has_hub="waiting" in status) if store else ()
     except ChannelError as error:
-        findings = [Finding("problem", str(error), "Stop the hub before you move or restore the database")]
+        findings.append(Finding("problem", str(error), "Stop the hub before you move or restore the database"))
     yield from findings or [Finding("ok", "no event is stuck")]
+    yield from (Finding("warning", each["text"], each["remedy"]) for each in status.get("refused", ()))
 
 
-def _stuck(store: Store) -> Iterator[Finding]:
+def _level(cause: Mapping[str, Any]) -> Literal["ok", "warning", "problem"]:
+    if cause["kind"] == "busy":
+        return "ok"
+    return "problem" if time.time() - datetime.fromisoformat(cause["since"]).timestamp() > STUCK_S else "warning"
+
+
+def _stuck(store: Store, *, has_hub: bool) -> Iterator[Finding]:
     counts, now = store.events.counts(), store.clock.steady()
-    stages: tuple[tuple[State, str, str], ...] = (
-        ("stored", "waiting for a session", "Start a session that serves the bridge: `channelkit start`"),
-        (
-            "pushed",
-            "pushed to a session that has not shown them",
-            "Try `channelkit doctor --probe`. They go to the next session",
-        ),
-    )
-    for state, text, remedy in stages:
-        heads = store.events.lane_heads(state)
-        if stuck := [head for head in heads if now - head.queued_at > STUCK_S]:
-            sources = sorted(
-                {head.bridge + (f" for the session {head.addressed}" * bool(head.addressed)) for head in stuck}
-            )
-            minutes = (now - min(head.queued_at for head in stuck)) / 60
-            yield Finding(
-                "problem",
-                f"{counts[state]:,} event(s) {text}, the oldest for {minutes:.0f} min, from {', '.join(sources)}",
-                remedy,
-            )
+    heads = [] if has_hub else store.events.lane_heads("stored") + store.events.lane_heads("pushed")
+    if (waited_s := now - min((head.queued_at for head in heads), default=now)) > STUCK_S:
+        sources = ", ".join(
+            sorted({head.bridge + f" for the session {head.addressed}" * bool(head.addressed) for head in heads})
+        )
+        text = f"{counts['stored'] + counts['pushed']:,} waiting from {sources} for {span(waited_s)}: {NO_HUB.reason}"
+        yield Finding("problem", text, NO_HUB.remedy)
     for state in ("unconfirmed", "expired"):
         if counts[state]:
             remedy = f"See `channelkit events list --state {state}`, then `channelkit events replay ID`"

@@ -1,0 +1,34 @@
+import webbrowser
+
+import click
+
+from channelkit.api.bridge import HasPage
+from channelkit.api.errors import ChannelError
+from channelkit.api.redaction import explain
+from channelkit.cli import local_state, status
+from channelkit.cli.terminal import say
+
+
+@click.command()
+@click.option("--no-browser", is_flag=True, help="Only print.")
+def command(no_browser: bool) -> None:
+    """Open the chat page, and print the links and curl lines again."""
+    config_file, now = local_state.checked_config(), status.current()
+    running = {each["name"]: each["state"] in ("running", "degraded") for each in now["bridges"]}
+    pages = []
+    for name in config_file.current().chosen([*config_file.current().configured(), *running]):
+        try:
+            [bridge] = local_state.ready_bridges(config_file, [name])
+        except ChannelError as error:
+            say(f"{name}: {explain(error)}\n")
+            continue
+        if welcome := bridge.welcome():
+            say(
+                f"{welcome}\n"
+                + f"{name} is not running just now: `channelkit start` or `channelkit doctor`.\n"
+                * (not running.get(name))
+            )
+        # Whatever else has its port would be given the token.
+        pages += [bridge.page()] if isinstance(bridge, HasPage) and running.get(name) else []
+    if pages and not no_browser and not webbrowser.open(pages[0]):
+        say("No browser was found here, so open the link yourself.")

@@ -1,0 +1,48 @@
+"""Tokens, for `channelkit access` on a bridge that has no access.json."""
+
+import os
+import secrets
+
+from channelkit.api.bridge import Bridge, HasPage, IssuesTokens
+from channelkit.api.errors import Rejected
+from channelkit.cli.remote import Remote
+from channelkit.cli.terminal import say
+from channelkit.config import registry
+from channelkit.config.config_file import Config, ConfigFile, merge
+
+
+def senders(bridge: Bridge, config_file: ConfigFile) -> list[str]:
+    """By the file's shape alone, so that a variable which this shell lacks cannot hold up a revocation."""
+    bridge.settings = registry.read_settings(bridge, config_file.current().table(bridge.name), None)
+    return list(bridge.trusted_senders())
+
+
+def issue(bridge: Bridge, config_file: ConfigFile, sender: str) -> None:
+    _save(bridge, config_file, sender, token := secrets.token_urlsafe(24))
+    say(
+        f"The link is now:\n  {bridge.page()}"
+        if isinstance(bridge, HasPage)
+        else f"The token of {sender} is now:\n  {token}"
+    )
+
+
+def revoke(bridge: Bridge, config_file: ConfigFile, sender: str) -> None:
+    _save(bridge, config_file, sender, None)
+    say(f"{sender} is removed, and its token no longer works.")
+
+
+def _save(bridge: Bridge, config_file: ConfigFile, sender: str, token: str | None) -> None:
+    if not isinstance(bridge, IssuesTokens):
+        raise Rejected(f"{bridge.name} has no tokens to change; see its documentation")
+
+    def changed(config: Config) -> dict[str, object]:
+        bridge.settings = registry.read_settings(bridge, table := config.table(bridge.name), None)
+        merge(table, values := dict(bridge.with_token(sender, token)))
+        bridge.settings, bridge.env = registry.read_settings(bridge, table, None), os.environ
+        return values
+
+    config_file.update(bridge.name, changed)
+    if remote := Remote.if_running():
+        with remote:
+            if problem := remote.ask("apply", bridge=bridge.name)["problem"]:
+                say(f"Warning: this is saved, but the hub may still take the old token: {problem}")

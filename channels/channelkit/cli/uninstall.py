@@ -1,0 +1,78 @@
+import contextlib
+import os
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+import click
+
+from channelkit.claude.client import PLUGIN
+from channelkit.cli import local_state, registrations, service
+from channelkit.cli.remote import end_hub, take_over
+from channelkit.cli.terminal import say
+from channelkit.ipc.connector import HOOK_TOOL
+from channelkit.ipc.locations import STANDALONE, home_folder
+from channelkit.store.schema import FILE_NAME
+
+# CHANNELKIT_HOME may be a folder that has other things in it.
+_OURS = ("config.toml", "config.toml.lock", f"{FILE_NAME}*", "inbox", "outbox", "logs", STANDALONE, "run")
+
+
+@click.command()
+@click.option("--purge", is_flag=True, help="Also delete the settings, events and audit record.")
+@click.pass_context
+def command(ctx: click.Context, purge: bool) -> None:
+    """Remove the registrations and the service, and stop the hub."""
+    home, left = local_state.home(), list(_unregister())
+    if manager := service.installed():
+        manager.remove()
+        say(f"Removed {manager.path}")
+    say(end_hub("stop"))
+    if purge and home.is_dir():
+        _purge(home)
+        say(
+            f"Deleted the stored data in {home}. Bot tokens and allowlists stay, since the official plugins share them."
+        )
+    elif home.is_dir():
+        say(f"Settings and events are kept in {home}. --purge deletes them.")
+    for what in left:
+        say(f"Left for you: {what}")
+    say("Close any open session, and remove the package as you installed it, such as with `pipx uninstall channelkit`.")
+    ctx.exit(bool(left))
+
+
+def _unregister() -> Iterator[str]:
+    """Yields what it could not remove."""
+    env, claude = os.environ, shutil.which("claude")
+    steps = [
+        (folder, ("mcp", "remove", name, "--scope", "local" if folder else "user"))
+        for folder, name, entry in registrations.own_servers_everywhere(env)
+        if home_folder({**env, **(entry.get("env") or {})}) == home_folder(env) and os.path.isdir(folder or ".")
+    ]
+    plugins = (name for name in registrations.merged(env, "enabledPlugins") if name.startswith(f"{PLUGIN}@"))
+    for folder, arguments in (*steps, *(("", ("plugin", "uninstall", name)) for name in plugins)):
+        what = f"`claude {' '.join(arguments)}`" + f" in {folder}" * bool(folder)
+        if (
+            problem := registrations.run_claude(claude, *arguments, folder=folder or None)
+            if claude
+            else "no claude on PATH"
+        ):
+            yield f"run {what} ({problem})"
+        else:
+            say(f"Ran {what}")
+    for name, entry in registrations.shared_servers().items():
+        if registrations.is_ours(entry):
+            yield f"others may share .mcp.json, which has {name}: `claude mcp remove {name} --scope project`"
+    if registrations.has_our_hooks(env):
+        yield f"remove the hooks that call {HOOK_TOOL} from Claude Code's settings"
+
+
+def _purge(home: Path) -> None:
+    held = take_over()
+    try:
+        for path in (each for pattern in _OURS for each in home.glob(pattern)):
+            shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink()
+    finally:
+        held.release()
+    with contextlib.suppress(OSError):
+        home.rmdir()

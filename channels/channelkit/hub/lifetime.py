@@ -1,0 +1,53 @@
+"""When a hub that a session started leaves: `hub.linger_s` after its last caller."""
+
+from collections.abc import Sized
+from typing import Any
+
+from channelkit.clock import Clock, Signal, iso, moment, span
+from channelkit.config.config_file import ConfigFile
+
+# However short `hub.linger_s` is, whoever started the hub needs time to connect.
+FIRST_CONNECTION_S = 5
+KEEP_RUNNING = "`channelkit service install` keeps it running"
+
+
+class Lifetime:
+    def __init__(self, clock: Clock, config_file: ConfigFile) -> None:
+        self._clock = clock
+        self._config_file = config_file
+        self._caller_left = Signal(clock)
+        self._began = clock.steady()
+        self._idle_since: float | None = None
+        self._callers: Sized | None = None
+        """None for a hub that stays."""
+
+    def note_caller_left(self) -> None:
+        self._idle_since = self._clock.steady()
+        self._caller_left.fire()
+
+    async def wait_for_end(self, callers: Sized) -> None:
+        self._callers = callers
+        while not self.is_over:
+            await self._caller_left.wait(3600 if callers else min(self._end() - self._clock.steady(), 10))
+
+    @property
+    def is_over(self) -> bool:
+        return not self._callers and self._end() <= self._clock.steady()
+
+    def described(self, *, has_sessions: bool) -> dict[str, Any]:
+        if self._callers is None:
+            return {"leaves_at": None, "leaves": ""}
+        end = None if has_sessions else self._clock.wall(self._end())
+        when = f"on {moment(end)}" if end else f"{span(self._config_file.hub.linger_s)} after the last session ends"
+        return {
+            "leaves_at": end and iso(end),
+            "leaves": f"The hub leaves {when}, and alerts are then refused; {KEEP_RUNNING}.",
+        }
+
+    def _end(self) -> float:
+        linger_s = self._config_file.hub.linger_s
+        if self._callers:
+            return self._clock.steady() + linger_s
+        return (
+            self._began + max(linger_s, FIRST_CONNECTION_S) if self._idle_since is None else self._idle_since + linger_s
+        )

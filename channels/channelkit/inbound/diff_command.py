@@ -1,0 +1,87 @@
+"""`/diff`: a summary of a project's uncommitted changes, and the patch as a file."""
+
+import asyncio
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import islice
+from pathlib import Path
+
+from channelkit.access.bridge_handle import BridgeHandle
+from channelkit.api.errors import ChannelError
+from channelkit.api.messages import Outgoing
+from channelkit.api.redaction import explain
+from channelkit.approvals.literal import one_line, visible
+from channelkit.approvals.masking import masked
+from channelkit.outbound import file_rules, uncommitted
+from channelkit.outbound.composing import MOST_PARTS, parts
+from channelkit.outbound.file_rules import FileRulebook
+from channelkit.outbound.outbox import Outbox
+from channelkit.outbound.rich_text import RichText
+from channelkit.outbound.uncommitted import Changes
+from channelkit.sessions.session import Session
+from channelkit.store.store import Store
+from channelkit.tasks import Tasks
+
+FILE_NAME = "uncommitted.diff"
+MOST_LISTED = 20
+
+
+@dataclass(frozen=True, slots=True)
+class DiffCommand:
+    _store: Store
+    _rulebook: FileRulebook
+    _outbox: Outbox
+    _spool: Path
+    _tasks: Tasks
+    _under_way: set[tuple[Session, str, str]] = field(default_factory=set)
+
+    def start(self, session: Session, handle: BridgeHandle, chat: str) -> None:
+        """Within a change, for an approver's private chat."""
+        self._store.after_commit(lambda: self._tasks.spawn(self._answer(session, handle, chat)))
+
+    async def _answer(self, session: Session, handle: BridgeHandle, chat: str) -> None:
+        if (asked := (session, handle.name, chat)) in self._under_way:
+            return
+        self._under_way.add(asked)
+        like, env = Outgoing(chat), session.connections[0].client.env if session.connections else handle.env
+        try:
+            changes = await asyncio.to_thread(uncommitted.read, self._rulebook.of(session.memory.cwd, env), env)
+            patch = await asyncio.to_thread(lambda: visible(masked(changes.patch).replace("\r\n", "\n")))
+            messages = [*parts(handle, RichText(_summary(session, changes)), like), *self._showing(handle, patch, like)]
+        except (ChannelError, OSError) as error:
+            messages = [replace(like, text=f"The changes in “{session.name}” cannot be shown: {explain(error)}.")]
+        finally:
+            self._under_way.discard(asked)
+        await self._store.insist(partial(self._outbox.add, handle, messages, "approvers_chat", session=session.seq))
+
+    def _showing(self, handle: BridgeHandle, patch: str, like: Outgoing) -> Iterator[Outgoing]:
+        if 0 < len(content := patch.encode()) <= handle.bridge.limits.file_bytes:
+            (path := file_rules.spool_path(self._spool, FILE_NAME)).write_bytes(content)
+            yield replace(like, file=path)
+        elif patch:
+            yield from islice(pieces := parts(handle, RichText(patch).styled("pre", "diff"), like), MOST_PARTS)
+            yield from (
+                replace(like, text="The rest of the patch is too long for this chat.") for _ in islice(pieces, 1)
+            )
+
+
+def _summary(session: Session, changes: Changes) -> str:
+    files = changes.files
+    added, removed = (sum(int(each[column]) for each in files if each[column] != "-") for column in (0, 1))
+    if files:
+        state = f"uncommitted changes in {len(files)} file{'s' * (len(files) > 1)}: +{added:,} −{removed:,}"
+    else:
+        state = f"no uncommitted changes{' that can be shown' * bool(changes.refused + changes.too_large)}."
+    lines = [f"“{session.name}” has {state}"]
+    lines += [
+        f"{one_line(masked(name), 100)}  {'binary' if plus == '-' else f'+{plus} −{minus}'}"
+        for plus, minus, name in files[:MOST_LISTED]
+    ]
+    for count, words in (
+        (len(files[MOST_LISTED:]), "more in the patch"),
+        (changes.refused, "left out, since they may hold secrets"),
+        (changes.too_large, "too large or too many to show"),
+    ):
+        lines += [f"{count:,} {words}."] * bool(count)
+    return "\n".join(lines)

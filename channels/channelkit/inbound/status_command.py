@@ -1,0 +1,71 @@
+"""`/status`. Only an approver, in private, learns more than concerns their own chat."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from channelkit.access import gate
+from channelkit.access.bridge_handle import BridgeHandle
+from channelkit.api.messages import Message
+from channelkit.clock import moment, span
+from channelkit.delivery.choosing import choose
+from channelkit.delivery.waits import Waits
+from channelkit.inbound.refusals import Refusals
+from channelkit.sessions import activity
+from channelkit.sessions.session import Session, Sessions
+from channelkit.store.store import Store
+
+MOST_LISTED = 5
+_STATES = {
+    "listening": "listening",
+    "unresponsive": "not picking up messages",
+    "not_enabled": "started without the channel",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class StatusCommand:
+    _store: Store
+    _sessions: Sessions
+    _waits: Waits
+    _refusals: Refusals
+
+    def answer(self, handle: BridgeHandle, message: Message) -> str:
+        approver, doubt = message.sender in gate.last_known_approvers(handle), handle.doubt()
+        trusted = approver and not doubt and not message.room
+        lines = [f"You ({message.sender}) can chat" + (" and approve tool calls." if approver and not doubt else ".")]
+        if session := choose(self._store, self._sessions, handle.name, message.chat):
+            lines.append(f"This chat goes to the session “{session.name}”: {self.describe(session)}.")
+            lines += self._doing(session, f"{handle.name}:{message.chat}", trusted)
+        else:
+            lines.append("No session is listening to this chat. Messages are kept until one does.")
+        if session and approver and session.memory.permission_mode:
+            lines.append(f"Its permission mode is {session.memory.permission_mode}.")
+        if unseen := self._store.events.count_unseen_in_chat(handle.name, message.chat):
+            lines.append(f"Not yet seen by Claude: {unseen}.")
+        waiting = self._store.events.waiting_in_chat(handle.name, message.chat)
+        if trusted:
+            for listed in (self._waits.causes(), self._refusals.listed()):
+                lines += (f"{each['text']}; {each['remedy']}." for each in listed[:MOST_LISTED])
+        elif waiting and (why := self._waits.why(waiting[0])):
+            lines.append(f"The oldest waits because {why.reason}.")
+        if approver and (problem := handle.problem or doubt):
+            lines.append(f"Problem: {problem}")
+        return "\n".join(lines)
+
+    def describe(self, session: Session) -> str:
+        in_turn = session.turn.is_running(self._store.clock.steady())
+        return "suspended" if session.stopped_at else _STATES[session.state] + ", in a turn" * in_turn
+
+    def _doing(self, session: Session, chat_id: str, trusted: bool) -> Iterator[str]:
+        clock, turn, away = self._store.clock, session.turn, session.memory.away
+        if doing := activity.of(self._store, session):
+            named = trusted and session.memory.channel_on
+            when = f"since {moment(clock.wall(doing.since))} ({span(clock.steady() - doing.since)})"
+            yield f"Claude is {doing.named if named else doing.plain} {when}."
+            is_theirs = not turn.is_the_terminals or (away and away.chat_id == chat_id)
+            if named and is_theirs and doing.subject:
+                yield doing.subject
+            if named and any(each.is_open for each in self._store.prompts.unclosed(session.seq)):
+                yield "/pending shows it again."
+        if trusted and away:
+            yield f"Away mode is on, {'here' if away.chat_id == chat_id else 'in another chat'}."

@@ -1,0 +1,151 @@
+"""A project's uncommitted changes, without what `reply` would refuse.
+
+A repository's settings can name programs that git runs: filters, diff drivers, hooks, a file monitor. So git is only
+asked where things are, and then compares them from a scratch repository that has no settings.
+"""
+
+import os
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from channelkit.api.errors import Rejected
+from channelkit.outbound.file_rules import FileRules
+from channelkit.outbound.secret_files import secret_in
+
+MOST_FILES = 500
+LARGEST_FILE_BYTES = 2**21
+MOST_BYTES = 2**25
+GIT_TIMEOUT_S = 30
+_HARMLESS_SETTINGS = r"^core\.(excludesfile|autocrlf|eol|filemode|symlinks|ignorecase|precomposeunicode)$"
+_DIFF = "diff", "--no-renames", "--no-ext-diff", "--no-textconv", "--ignore-submodules=all", "--relative"
+
+
+@dataclass(slots=True)
+class Changes:
+    files: list[tuple[str, str, str]] = field(default_factory=list)
+    """Lines added and removed, or `-` for a binary file, and the name."""
+    patch: str = ""
+    refused: int = 0
+    too_large: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class _Git:
+    program: str
+    folder: Path
+    env: Mapping[str, str]
+    options: tuple[str, ...] = ()
+
+    def __call__(self, *arguments: str, stdin: bytes = b"", may_fail: bool = False) -> bytes:
+        command = [self.program, "--no-pager", "--literal-pathspecs", *self.options, *arguments]
+        try:
+            done = subprocess.run(
+                command,
+                cwd=self.folder,
+                env=self.env,
+                input=stdin,
+                capture_output=True,
+                timeout=GIT_TIMEOUT_S,
+                check=False,
+            )
+        except subprocess.TimeoutExpired:
+            raise Rejected(f"git took more than {GIT_TIMEOUT_S} s") from None
+        if done.returncode and not may_fail:
+            raise Rejected(
+                done.stderr.decode(errors="replace").strip().partition("\n")[0].removeprefix("fatal: ")[:300]
+            )
+        return done.stdout
+
+    def line(self, *arguments: str, may_fail: bool = False) -> str:
+        return os.fsdecode(self(*arguments, may_fail=may_fail)).removesuffix("\n")
+
+    def names(self, *arguments: str) -> list[str]:
+        return os.fsdecode(self(*arguments)).split("\0")[:-1]
+
+
+def read(rules: FileRules, env: Mapping[str, str]) -> Changes:
+    """It blocks. Raises `Rejected` with git's own reason."""
+    with tempfile.TemporaryDirectory(prefix="channelkit-") as scratch:
+        git, base = _without_settings(_found(rules.project, env), Path(scratch))
+        listed = git.names(*_DIFF, "--raw", "--no-abbrev", "-z", base)
+        before = {name: fields.split()[2] for fields, name in zip(listed[::2], listed[1::2], strict=True)}
+        untracked = [name for name in git.names("ls-files", "-z", "--others", "--exclude-standard") if name[-1] != "/"]
+        changes = Changes()
+        if not (shown := list(_permitted(git, rules, dict.fromkeys(untracked, "0") | before, changes))):
+            return changes
+        # An entry with no times makes git read the file, and nothing is written to any object store.
+        prefix, empty = git.line("rev-parse", "--show-prefix"), git.line("hash-object", "--stdin")
+        entries = "".join(f"100644 {empty}\t{prefix}{name}\0" for name in set(untracked).intersection(shown))
+        git("update-index", "--add", "--replace", "-z", "--index-info", stdin=os.fsencode(entries))
+        for line in git.names(*_DIFF, "--numstat", "-z", base, "--", *shown):
+            added, removed, name = line.split("\t", 2)
+            changes.files.append((added, removed, name))
+        if secret := secret_in(patch := git(*_DIFF, base, "--", *shown)):
+            raise Rejected(f"the changes hold {secret}")
+        changes.patch = patch.decode(errors="replace")
+        return changes
+
+
+def _found(project: Path, env: Mapping[str, str]) -> _Git:
+    folders = [Path(each) for each in env.get("PATH", "").split(os.pathsep) if os.path.isabs(each)]
+    outside = [str(each) for each in folders if not each.resolve().is_relative_to(project.resolve())]
+    if not (program := shutil.which("git", path=os.pathsep.join([*outside, os.defpath]))):
+        raise Rejected("git is not installed")
+    own = {name: env[name] for name in ("HOME", "XDG_CONFIG_HOME") if name in env}
+    return _Git(program, project, own | {"LC_ALL": "C", "GIT_ALLOW_PROTOCOL": "", "GIT_NO_LAZY_FETCH": "1"})
+
+
+def _without_settings(real: _Git, scratch: Path) -> tuple[_Git, str]:
+    """A git on the same files, index and objects; and the commit to compare with."""
+
+    def place(name: str) -> Path:
+        return real.folder / real.line("rev-parse", "--git-path", name)
+
+    top, hashes = real.line("rev-parse", "--show-toplevel"), real.line("rev-parse", "--show-object-format")
+    head = real.line("rev-parse", "--quiet", "--verify", "HEAD", may_fail=True)
+    settings = os.fsdecode(real("config", "-z", "--get-regexp", _HARMLESS_SETTINGS, may_fail=True)).split("\0")[:-1]
+    env = {**real.env, "GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "GIT_DIR": str(scratch)}
+    _Git(real.program, scratch, env)("init", "--bare", "--template=", f"--object-format={hashes}")
+    (scratch / "objects/info/alternates").write_bytes(os.fsencode(place("objects")))
+    (scratch / "info").mkdir()
+    index = place("index")
+    for source, target in (
+        (index, scratch),
+        (place("info/exclude"), scratch / "info"),
+        *((e, scratch) for e in index.parent.glob("sharedindex.*")),
+    ):
+        if source.is_file():
+            shutil.copy2(source, target)
+    options = (word for each in ("core.quotepath\nfalse", *settings) for word in ("-c", each.replace("\n", "=", 1)))
+    git = _Git(real.program, real.folder, env | {"GIT_WORK_TREE": top}, tuple(options))
+    return git, head or git.line("hash-object", "-t", "tree", "--stdin")
+
+
+def _permitted(git: _Git, rules: FileRules, blobs: Mapping[str, str], changes: Changes) -> Iterator[str]:
+    """`blobs` has each file's committed content by its hash, or zeros. The rest are counted in `changes`."""
+    names, room = sorted(blobs, key=lambda name: not blobs[name].strip("0"))[:MOST_FILES], MOST_BYTES
+    changes.too_large = len(blobs) - len(names)
+    hashes = "".join(f"{blobs[name]}\n" for name in names).encode()
+    for name, size in zip(
+        names, git("cat-file", "--batch-check=%(objectsize)", stdin=hashes).splitlines(), strict=True
+    ):
+        try:
+            path = rules.check(name, may_be_gone=True)
+            found = path.stat() if path.is_file() else None
+            sizes = int(size) if size.isdigit() else 0, found.st_size if found else 0
+            if max(sizes) > LARGEST_FILE_BYTES or sum(sizes) > room:
+                changes.too_large += 1
+                continue
+            room -= sum(sizes)
+            contents = git("cat-file", "blob", blobs[name]) if sizes[0] else b"", path.read_bytes() if found else b""
+            is_safe = not (found and found.st_nlink > 1) and not any(map(secret_in, contents))
+        except (Rejected, OSError):
+            is_safe = False
+        if is_safe:
+            yield name
+        else:
+            changes.refused += 1

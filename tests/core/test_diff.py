@@ -1,0 +1,126 @@
+"""`/diff`, on real repositories."""
+
+import os
+import shutil
+import subprocess
+
+import pytest
+
+from channelkit import Limits, Room
+
+KEY = f"-----BEGIN PRIVATE KEY-----\n{'QUJD' * 16}\n" + "line\n" * 20
+
+
+@pytest.fixture
+def git(rig):
+    def run(*arguments, folder=rig.project):
+        identity = ["-c", "user.name=A", "-c", "user.email=a@example.org", "-c", "protocol.file.allow=always"]
+        subprocess.run(
+            [shutil.which("git"), *identity, *arguments], cwd=folder, env=rig.env, check=True, capture_output=True
+        )
+
+    run("init")
+    return run
+
+
+def write(folder, files):
+    for name, text in files.items():
+        (folder / name).parent.mkdir(exist_ok=True, parents=True)
+        (folder / name).write_text(text)
+
+
+def commit(rig, git, files):
+    write(rig.project, files)
+    git("add", "-A")
+    git("commit", "-m", "first")
+
+
+async def diff(rig, chat):
+    await rig.session("chat")
+    await chat.say("/diff")
+    await rig.skip_until(lambda: chat.sent and not rig.status()["queued_messages"], 0.01)
+    return "\n".join(chat.texts()), b"".join(chat.files.values()).decode()
+
+
+async def test_it_shows_staged_unstaged_new_and_deleted_files_and_changes_nothing(rig, chat, git):
+    commit(rig, git, {"a.py": "one\n", "b.py": "two\n", "gone": "old\n", "same": "x\n", ".gitignore": "*.log\n"})
+    write(rig.project, {"a.py": "ONE\n", "b.py": "TWO\n", "new dir/ü *.txt": "fresh\n", "x.log": "noise\n"})
+    git("add", "a.py")
+    (rig.project / "gone").unlink()
+    os.utime(rig.project / "same", (1, 1))
+    before = {path: path.read_bytes() for path in (rig.project / ".git").rglob("*") if path.is_file()}
+    summary, patch = await diff(rig, chat)
+    assert all(each in summary for each in ("4 files", "+3 −3", "a.py", "new dir/ü *.txt"))
+    assert all(each in patch for each in ("+ONE", "+TWO", "-old", "+fresh"))
+    assert "noise" not in patch
+    assert {path: path.read_bytes() for path in (rig.project / ".git").rglob("*") if path.is_file()} == before
+
+
+async def test_it_leaves_out_what_reply_refuses_and_masks_tokens(rig, chat, git, tmp_path):
+    commit(rig, git, {".env": "A=hidden\n", "old.key": "hidden\n", "cert": KEY, "was-a-key": KEY})
+    write(
+        rig.project,
+        {".env": "A=hidden too\n", "cert": KEY + "hidden\n", "was-a-key": "hidden\n", ".aws/config": "hidden"},
+    )
+    write(rig.project, {"ci.sh": f"GH=ghp_{'a1' * 18}\n", "../outside": "hidden\n"})
+    (rig.project / "old.key").unlink()
+    os.link(tmp_path / "outside", rig.project / "linked")
+    summary, patch = await diff(rig, chat)
+    assert ("hidden" in patch, "QUJD" in patch, "+GH=[REDACTED]" in patch) == (False, False, True)
+    assert "6 left out" in summary
+
+
+async def test_it_runs_nothing_that_the_repository_configures(rig, chat, git, tmp_path):
+    (inner := tmp_path / "inner").mkdir()
+    git("init", folder=inner)
+    git("commit", "--allow-empty", "-m", "x", folder=inner)
+    git("submodule", "add", str(inner), "sub")
+    commit(rig, git, {"a": "one\n"})
+    trap = rig.project / "git"
+    write(
+        rig.project, {"a": "two\n", ".gitattributes": "* filter=x diff=x\n", "git": f"#!/bin/sh\n: >{tmp_path}/ran\n"}
+    )
+    trap.chmod(0o700)
+    shutil.copy(trap, rig.project / ".git/hooks/post-index-change")
+    keys = "core.fsmonitor", "core.pager", "diff.external", "diff.x.textconv", "diff.x.command", "filter.x.clean"
+    for folder in (rig.project, rig.project / "sub"):
+        for key in keys:
+            git("config", key, str(trap), folder=folder)
+    rig.env["PATH"] = f".:{rig.project}:{rig.env['PATH']}"
+    assert "+two" in (await diff(rig, chat))[1]
+    assert not (tmp_path / "ran").exists()
+
+
+async def test_a_project_within_a_repository_shows_only_its_own_files(rig, chat, git):
+    commit(rig, git, {"top": "1\n", "api/own": "1\n"})
+    write(rig.project, {"top": "above\n", "api/own": "within\n"})
+    rig.project /= "api"
+    _, patch = await diff(rig, chat)
+    assert ("+within" in patch, "above" in patch) == (True, False)
+
+
+async def test_before_the_first_commit_with_a_large_file_and_a_chat_that_takes_no_files(rig, chat, git):
+    chat.limits = Limits(text=2000)
+    write(rig.project, {"a": "fresh\n", "large": "x" * 3_000_000})
+    summary, _ = await diff(rig, chat)
+    assert ("+fresh" in summary, "1 too large" in summary) == (True, True)
+
+
+@pytest.mark.parametrize(
+    ("is_repository", "words"), [(True, "no uncommitted changes"), (False, "not a git repository")]
+)
+async def test_with_nothing_to_show(rig, chat, git, is_repository, words):
+    if not is_repository:
+        shutil.rmtree(rig.project / ".git")
+    assert words in (await diff(rig, chat))[0]
+
+
+async def test_it_is_for_approvers_in_private(rig, chat, git):
+    rig.write_access("chat", allowFrom=["1", "2"], groups={"room": {"requireMention": False}})
+    write(rig.project, {"a": "fresh\n"})
+    await rig.session("chat")
+    await chat.say("/diff", sender="2")
+    await chat.say("/diff", room=Room("room"))
+    await chat.shown("Only an approver", "2")
+    await chat.shown("private chat", "room")
+    assert (len(chat.sent), chat.files) == (2, {})
