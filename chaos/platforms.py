@@ -30,7 +30,7 @@ Buttons = Callable[[str, str], object]
 class Telegram:
     def __init__(self, rig: Rig, ledger: Ledger, fake: FakeTelegram) -> None:
         self.fake, self._ledger = fake, ledger
-        self._people = {user: fake.person(int(user)) for user in (*ADMITTED, STRANGER)}
+        self._people = {user: fake.person(int(user)) for user in (*ADMITTED, WATCHER, STRANGER)}
         fake.configure(rig, allow=(*ADMITTED, WATCHER), approvers=APPROVERS)
 
     def send(self, user: str) -> None:

@@ -15,8 +15,9 @@ KEY = f"-----BEGIN PRIVATE KEY-----\n{'QUJD' * 16}\n" + "line\n" * 20
 def git(rig):
     def run(*arguments, folder=rig.project):
         identity = ["-c", "user.name=A", "-c", "user.email=a@example.org", "-c", "protocol.file.allow=always"]
+        env = rig.env | {"PATH": os.defpath}
         subprocess.run(
-            [shutil.which("git"), *identity, *arguments], cwd=folder, env=rig.env, check=True, capture_output=True
+            [shutil.which("git"), *identity, *arguments], cwd=folder, env=env, check=True, capture_output=True
         )
 
     run("init")

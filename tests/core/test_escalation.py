@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from channelkit import Message
+from channelkit import Message, Rejected
 from channelkit.testing import until
 from channelkit.testing.telegram import FakeTelegram
 from tests.support.steps import settle, typed_turn
@@ -152,3 +152,13 @@ async def test_a_hub_that_leaves_first_tells_of_what_waits(rig, webhook, http):
         await until(lambda: rig.bridge_status("telegram")["state"] == "running")
         await host.close()
         await until(lambda: telegram.chat(111).find("disk full"))
+
+
+async def test_when_the_chat_itself_cannot_be_told_the_approvers_are(rig, chat):
+    chat.failures = [Rejected("the user must press Start")]
+    await alert(chat, notify="always")
+    await rig.skip_until(chat.texts, 10)
+    assert all(
+        "a message to chat:2" in each and "press Start" in each
+        for each in (chat.texts()[0], (await rig.cli("status")).out)
+    )

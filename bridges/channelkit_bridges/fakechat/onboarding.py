@@ -52,7 +52,7 @@ def _risks(settings: FakechatSettings) -> list[Finding]:
             Finding("warning", f"the page listens on {settings.host or 'every address'} without TLS", _USE_TLS)
         )
     if settings.token and len(settings.plain_token) < SHORTEST_GOOD_TOKEN:
-        remedy = "Remove token from [fakechat] in config.toml, and a strong one is made."
+        remedy = "Run `channelkit access fakechat rotate`."
         risks.append(Finding("warning", "the token is short enough to guess", remedy))
     return risks
 
@@ -69,7 +69,7 @@ async def _port(bridge: "FakechatBridge") -> Finding:
             http.get(f"{bridge.url}/healthz", allow_redirects=False) as response,
         ):
             if await response.json() == HEALTHY:
-                return Finding("ok", f"the page is at {bridge.url}; `channelkit setup {bridge.name}` prints its link")
+                return Finding("ok", f"the page is at {bridge.url}; `channelkit open` opens it")
     except aiohttp.ClientConnectorError:
         return Finding("ok", f"port {bridge.port} is free")
     except (aiohttp.ClientError, TimeoutError, ValueError):

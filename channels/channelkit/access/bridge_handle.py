@@ -7,7 +7,7 @@ from typing import Literal
 
 from channelkit.access.access_file import AccessFile
 from channelkit.access.policy import Policy
-from channelkit.api.bridge import Bridge, Sends
+from channelkit.api.bridge import Bridge, Edits, Sends
 from channelkit.api.errors import ChannelError, Misconfigured, Rejected
 from channelkit.api.redaction import redact
 from channelkit.clock import Clock, Signal
@@ -89,6 +89,11 @@ class BridgeHandle:
     @property
     def state(self) -> str:
         return "degraded" if self.phase == "running" and self.problem else self.phase
+
+    @property
+    def is_for_people(self) -> bool:
+        """A stream that programs read has neither an allowlist of accounts nor edits."""
+        return self.access is not None or self.has(Edits)
 
     def has(self, ability: type) -> bool:
         return isinstance(self.loaded, ability)

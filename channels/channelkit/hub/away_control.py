@@ -5,7 +5,6 @@ from typing import Any
 
 from channelkit.access import gate
 from channelkit.access.bridge_handle import BridgeHandle, Bridges
-from channelkit.api.bridge import Edits
 from channelkit.api.errors import Rejected
 from channelkit.inbound.away_mode import PROBE_S, AwayMode
 from channelkit.sessions.session import Session, Sessions
@@ -64,7 +63,7 @@ class AwayControl:
         ]
         if not handles:
             raise Rejected(f"nobody approves for the session {session.name}; see `channelkit setup telegram`")
-        ranks = {each: 2 if each.bridge.access_file else each.has(Edits) for each in handles}
+        ranks = {each: (each.bridge.access_file, each.is_for_people) for each in handles}
         chats = [(e, chat) for e in handles if ranks[e] == max(ranks.values()) for chat in gate.last_known_approvers(e)]
         if len(chats) > 1:
             raise Rejected(f"name a chat with --to: {', '.join(f'{handle.name}:{chat}' for handle, chat in chats)}")

@@ -80,6 +80,7 @@ class Wiring:
         notices = WaitNotices(store, bridges, waits, outbox, tasks)
         self.escalation = Escalation(store, bridges, config_file, waits, outbox)
         self.lifetime, refusals = Lifetime(clock, config_file), Refusals(store, bridges, outbox)
+        sender.when_lost.append(refusals.count_lost)
         self.status = status = Status(
             store, self.database, config_file, bridges, sessions, counters, waits, refusals, self.lifetime
         )

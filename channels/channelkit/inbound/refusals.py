@@ -1,4 +1,4 @@
-"""Counts what bridges refuse before it reaches the gate. Its size depends on the settings, never on what is sent."""
+"""Counts posts that a bridge refused, and messages that a platform refused. What is sent never makes it grow."""
 
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -8,6 +8,7 @@ from channelkit.access.bridge_handle import Bridges
 from channelkit.api.redaction import redact
 from channelkit.clock import iso, moment
 from channelkit.outbound.outbox import Outbox
+from channelkit.store.outbox import OutboxRow
 from channelkit.store.store import Store
 
 KEPT_S = 86400
@@ -68,6 +69,10 @@ class Refusals:
         tally, self._unsaved = self._tallies[key], True
         tally.count, tally.last, tally.remedy = tally.count + 1, now, redact(remedy)[:LONGEST_TEXT]
 
+    def count_lost(self, row: OutboxRow, problem: str) -> None:
+        if row.audience in ("chat", "approvers_chat") and row.kind != "progress":
+            self.count(row.bridge, f"a message to {row.bridge}:{row.address}", problem)
+
     def listed(self) -> list[dict[str, Any]]:
         return _listed(self._store, list(self._tallies.values()))
 
@@ -85,8 +90,7 @@ class Refusals:
     def _tell(self, news: list[_Tally], now: float) -> None:
         text = "\n".join(f"{each['text']}; {each['remedy']}." for each in _listed(self._store, news))
         for handle in self._bridges.values():
-            # The bridge that refuses posts is read by programs.
-            for approver in gate.last_known_approvers(handle) if handle.name != news[0].bridge else ():
+            for approver in gate.last_known_approvers(handle) if handle.is_for_people else ():
                 self._outbox.notify(handle, approver, text, "sender")
         for tally in news:
             tally.told_at = now

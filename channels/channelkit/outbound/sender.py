@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+from collections.abc import Callable
 from dataclasses import replace
 from typing import cast
 
@@ -39,6 +40,8 @@ class OutboxSender:
         """The `seq` of the row that each lane is sending."""
         self.changed = Signal(store.clock)
         """Fires when a row's fate, or a bridge's, may have changed."""
+        self.when_lost: list[Callable[[OutboxRow, str], object]] = []
+        """Called with a message that will never arrive, and why."""
         self._store = store
         self._clock = store.clock
         self._bridges = bridges
@@ -166,6 +169,8 @@ class OutboxSender:
             return failures
         await self._store.insist(lambda: self._give_up(row, problem))
         discard(row.message.file)
+        for watcher in self.when_lost if row.message_id is None else ():
+            watcher(row, problem)
         return 0
 
     def _give_up(self, row: OutboxRow, problem: str) -> None:

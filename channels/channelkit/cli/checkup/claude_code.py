@@ -40,7 +40,7 @@ def registration(env: Mapping[str, str], sessions: Sessions) -> Iterator[Finding
 
 def switches(env: Mapping[str, str], sessions: Sessions) -> Iterator[Finding]:
     proven = any(session["channel_on"] for session in sessions)
-    found = {name: " here" * bool(sessions) for name in switches_in({**env, **registrations.merged(env, "env")})}
+    found = dict.fromkeys(switches_in({**env, **registrations.merged(env, "env")}), "")
     theirs = {name: f" in the session {each['name']}" for each in sessions for name in each.get("switches", ())}
     for name, (effect, remedy) in switches_in(dict.fromkeys(found | theirs, "1")).items():
         is_harmless = (proven and name in STOP_FLAG_FETCHING) or (sessions and name not in theirs)
