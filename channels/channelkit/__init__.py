@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     )
     from channelkit.api.proxies import proxy_for
     from channelkit.api.redaction import explain
+    from channelkit.cli.scripts import ask, send
     from channelkit.config.registry import load_bridge
     from channelkit.config.settings import Secret, Settings, Table
     from channelkit.hub.standalone import run
@@ -58,16 +59,18 @@ __all__ = [
     "Tap",
     "Tool",
     "Unavailable",
+    "ask",
     "explain",
     "load_bridge",
     "proxy_for",
     "run",
+    "send",
 ]
 
 # Lightest first.
 _MODULES = (
     *("api.errors", "api.messages", "api.guide", "api.proxies", "api.redaction", "api.core"),
-    *("config.settings", "api.bridge", "config.registry", "hub.standalone"),
+    *("config.settings", "api.bridge", "config.registry", "cli.scripts", "hub.standalone"),
 )
 
 if not TYPE_CHECKING:

@@ -43,6 +43,9 @@ async def test_it_negotiates_reads_the_inbox_replies_and_leaves_nothing_behind(c
         "event_id": answered["id"],
         "state": "answered",
         "replies": [{"text": "Fixed."}],
+        "done": True,
+        "answer": "Fixed.",
+        "failure": None,
         "why": "",
     }
     assert client.connectors() == []

@@ -43,7 +43,11 @@ _CLEANER = nh3.Cleaner(
     url_relative="deny",
 )
 _TAGS = {"bold": "strong", "italic": "em", "strike": "s", "code": "code", "pre": "pre", "quote": "blockquote"}
-_TITLES = {"permission": "Claude asks to use {tool}", "plan": "Claude asks you to approve a plan"}
+_TITLES = {
+    "permission": "Claude asks to use {tool}",
+    "plan": "Claude asks you to approve a plan",
+    "post": "Claude asks to post this in public",
+}
 _HARMLESS_ESCAPE = re.compile(r'\\[\\"/nt]')
 
 

@@ -66,7 +66,8 @@ class NatsBridge(Bridge):
         return False
 
     def companions(self) -> Collection[str]:
-        return {route.reply_to.partition(":")[0] for route in self.settings.routes.values() if route.reply_to}
+        sources = *self.settings.routes.values(), *self.settings.senders.values()
+        return {each.reply_to.partition(":")[0] for each in sources if each.reply_to}
 
     def first_settings(self) -> Mapping[str, object]:
         # Not the host's name: two laptops that had the same one would each miss half of the events.

@@ -15,7 +15,7 @@ from typing import Any, Self
 from pydantic import BaseModel, Field, ValidationError
 
 from channelkit import Message, Rejected
-from channelkit_bridges.nats.settings import Handling, NatsSettings
+from channelkit_bridges.nats.settings import NatsSettings, Source
 
 STREAM = "channelkit"
 EVENTS = "channelkit.events"
@@ -97,8 +97,8 @@ def read(subject: str, data: bytes, sent_at: float, settings: NatsSettings) -> M
     if subject != subject_of(head.sender) or head.text_bytes > len(body):
         raise Rejected("it does not match its subject or its length")
     route = head.sender.removeprefix(ROUTE_PREFIX) if head.sender.startswith(ROUTE_PREFIX) else None
-    handling = (route and settings.routes.get(route)) or Handling()
-    return Message(
+    handling = (settings.routes.get(route) if route else settings.senders.get(head.sender)) or Source()
+    message = Message(
         text,
         head.sender,
         id=head.id,
@@ -110,12 +110,9 @@ def read(subject: str, data: bytes, sent_at: float, settings: NatsSettings) -> M
         cause=head.cause,
         original=original,
         bot=True,
-        session=handling.session,
-        instruction=handling.prompt,
-        answer_in=handling.reply_to,
-        notify=handling.notify,
         digest_key=head.sender if (settings.digest if handling.digest is None else handling.digest) else "",
     )
+    return handling.applied_to(message)
 
 
 def _utf8(text: str) -> bytes:

@@ -2,33 +2,23 @@
 
 import re
 from collections.abc import Callable, Mapping
-from typing import Any, Literal, Self
+from typing import Any, Self
 from urllib.parse import SplitResult, urlsplit
 
 from pydantic import Field, SecretStr, TypeAdapter, field_validator, model_validator
 
-from channelkit import Secret, Settings, Table
+from channelkit import Secret, Settings
+from channelkit_bridges.handling import Handling
 
 DEFAULT_URL = "nats://127.0.0.1:4222"
 _PLAIN_ADDRESSES = re.compile(r"(\w+://[^@/?#,]+/?(,\s*|$))+")
 _SCHEMES = ({"nats", "tls"}, {"ws", "wss"})
 
 
-class Handling(Table):
-    """What this hub does with one route's events. The keys mean what they do under `[webhook.routes]`."""
+class Source(Handling):
+    """What this hub does with one route's or sender's events. The keys mean what they do under `[webhook]`."""
 
-    session: str = ""
-    reply_to: str = ""
-    notify: Literal["unhandled", "always", "never"] = "unhandled"
-    prompt: str = ""
     digest: bool | None = None
-
-    @field_validator("reply_to")
-    @classmethod
-    def _has_a_bridge(cls, chat_id: str) -> str:
-        if chat_id and not re.fullmatch(r"[a-z][a-z0-9_-]*:\S+", chat_id):
-            raise ValueError('write it as "<bridge>:<chat>", such as "telegram:111"')
-        return chat_id
 
 
 class NatsSettings(Settings):
@@ -44,7 +34,8 @@ class NatsSettings(Settings):
     consumer: str = Field("", pattern=r"^[A-Za-z0-9_-]{0,64}$")
     subscribe: tuple[str, ...] = ()
     digest: bool = True
-    routes: dict[str, Handling] = Field(default_factory=dict)
+    routes: dict[str, Source] = Field(default_factory=dict)
+    senders: dict[str, Source] = Field(default_factory=dict)
 
     keep_days: float = Field(7, ge=0.001, le=3650)
     max_mib: int = Field(1024, ge=1, le=2**30)
@@ -54,14 +45,17 @@ class NatsSettings(Settings):
     def inherited(cls, table_of: Callable[[str], Mapping[str, Any]]) -> dict[str, Any]:
         """So one config.toml can serve the edge and a hub, and the hub needs none of the routes' secrets."""
         webhook = table_of("webhook")
-        routes = webhook.get("routes")
+
+        def sources(listed: object) -> dict[str, Any]:
+            return {
+                name: {key: value for key, value in source.items() if key in Source.model_fields}
+                for name, source in (listed.items() if isinstance(listed, dict) else ())
+                if isinstance(source, dict)
+            }
+
         return {
             "digest": webhook.get("digest") is not False,
-            "routes": {
-                name: {key: value for key, value in route.items() if key in Handling.model_fields}
-                for name, route in (routes.items() if isinstance(routes, dict) else ())
-                if isinstance(route, dict)
-            },
+            **{key: sources(webhook.get(key)) for key in ("routes", "senders")},
         }
 
     @property

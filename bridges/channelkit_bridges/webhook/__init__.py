@@ -47,7 +47,8 @@ class WebhookBridge(Bridge):
         return [name for name in self.settings.approvers if not name.startswith(ROUTE_PREFIX)]
 
     def companions(self) -> Collection[str]:
-        return {route.reply_to.partition(":")[0] for route in self.settings.routes.values() if route.reply_to}
+        sources = *self.settings.routes.values(), *self.settings.senders.values()
+        return {each.reply_to.partition(":")[0] for each in sources if each.reply_to}
 
     def can_approve(self) -> bool:
         return self.settings.auth != "none"

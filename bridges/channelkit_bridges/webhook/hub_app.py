@@ -16,6 +16,8 @@ from channelkit_bridges.webhook.settings import WebhookSettings
 
 KEEP_ALIVE_S = 15
 LONGEST_WAIT_S = 3600
+# A turn can become done with time alone.
+LOOK_AGAIN_S = 0.5
 MOST_REPLY_CHARACTERS = 2_000_000
 _NO_ANSWER_IS_COMING = ("answered", "unconfirmed", "expired")
 
@@ -56,6 +58,8 @@ class HubApp:
 
     async def _event(self, request: web.BaseRequest, sender: str, event_id: str) -> web.Response:
         connection, wait_s = Connection.of(request), min(_seconds(request.query.get("wait", "0")), LONGEST_WAIT_S)
+        if (until := request.query.get("until", "reply")) not in ("reply", "done"):
+            raise Refusal(400, "until must be done, or reply")
         deadline, hurried = self._core.monotonic() + wait_s, False
         if wait_s:
             connection.hold_open()
@@ -64,10 +68,11 @@ class HubApp:
             event = self._core.event(event_id, whole=False)
             if not event or (event.bridge, event.sender) != (self._bridge.name, sender):
                 raise Refusal(404, "this sender has no such event")
-            if event.state in _NO_ANSWER_IS_COMING or (left_s := deadline - self._core.monotonic()) <= 0:
+            is_over = event.done if until == "done" else event.state in _NO_ANSWER_IS_COMING
+            if is_over or (left_s := deadline - self._core.monotonic()) <= 0:
                 return web.json_response(_outcome(event))
             if hurried:
-                await self._core.changed(left_s)
+                await self._core.changed(min(left_s, LOOK_AGAIN_S) if until == "done" else left_s)
             else:
                 hurried = True
                 await self._core.hurry(event_id)
@@ -115,6 +120,9 @@ def _outcome(event: Event) -> dict[str, object]:
         "event_id": event.event_id,
         "state": event.state,
         "replies": replies,
+        "done": event.done,
+        "answer": event.answer or None,
+        "failure": event.failure or None,
         "why": event.why,
     }
     return outcome | {"more_replies": left_out} if left_out else outcome

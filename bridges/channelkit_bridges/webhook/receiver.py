@@ -61,7 +61,8 @@ class Receiver:
                 dedupe_keys=(f"{sender}\x1f{_as_stored(key)}",) if key else (),
                 digest_key=sender if self._settings.digest else "",
             )
-            return _response(await self._store(message))
+            handling = self._settings.senders.get(sender)
+            return _response(await self._store(handling.applied_to(message) if handling else message))
         finally:
             self._plain_uploads.release(body)
 

@@ -66,21 +66,18 @@ class Endpoint:
         meta = {"event": summary.event, **summary.meta, "fork": "true" if summary.fork else ""}
         identities = dict.fromkeys((*self.provider.identities(delivery, body), delivery.header("Idempotency-Key")))
         sender, route = ROUTE_PREFIX + self._name, self._route
-        return Message(
+        message = Message(
             f"{text}\n{FORK_WARNING}" if summary.fork else text,
             sender,
             meta={key: value for key, value in meta.items() if value} | {"route": self._name},
             dedupe_keys=tuple(f"{sender}\x1f{_short(identity)}" for identity in identities if identity),
             bot=True,
-            session=route.session,
-            instruction=route.prompt,
-            answer_in=route.reply_to,
-            notify=route.notify,
             digest_key=sender if self._digest else "",
             title="" if self._template else summary.title,
             cause=summary.cause and _short(summary.cause),
             original="" if original.strip() == text else original,
         )
+        return route.applied_to(message)
 
     def _text(self, summary: Summary, body: object) -> str:
         text = "\n".join(filter(None, (summary.title, *summary.lines)))

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from channelkit import Secret, Settings, Table
+from channelkit import Secret, Settings
 from channelkit_bridges.addresses import is_loopback, local_url
+from channelkit_bridges.handling import Handling
 
 if TYPE_CHECKING:
     from channelkit_bridges.webhook.providers import Provider
@@ -18,11 +19,11 @@ ROUTE_PREFIX = "route:"
 """A route's events are sent by `route:<name>`, a name that no token can have."""
 
 
-class Sender(Table):
+class Sender(Handling):
     token: Secret
 
 
-class Route(Table):
+class Route(Handling):
     """Checking a route imports its provider, and jmespath and jinja2 only if it uses them."""
 
     provider: str
@@ -33,11 +34,7 @@ class Route(Table):
     only: Literal["all", "failures"] = "all"
     when: str = ""
     authors: tuple[str, ...] = ()
-    prompt: str = ""
     template: str = ""
-    session: str = ""
-    reply_to: str = ""
-    notify: Literal["unhandled", "always", "never"] = "unhandled"
     digest: bool | None = None
     """None follows the bridge's `digest`."""
 
@@ -79,13 +76,6 @@ class Route(Table):
     @classmethod
     def _one_or_many(cls, value: object) -> object:
         return value if isinstance(value, list | tuple) else [value]
-
-    @field_validator("reply_to")
-    @classmethod
-    def _names_a_chat(cls, chat_id: str) -> str:
-        if chat_id and not re.fullmatch(r"[a-z][a-z0-9_-]*:\S+", chat_id):
-            raise ValueError('write it as "<bridge>:<chat>", such as "telegram:111"')
-        return chat_id
 
     @model_validator(mode="after")
     def _suits_its_provider(self) -> Self:

@@ -93,7 +93,7 @@ class BridgeHandle:
     @property
     def is_for_people(self) -> bool:
         """A stream that programs read has neither an allowlist of accounts nor edits."""
-        return self.access is not None or self.has(Edits)
+        return self.has(Sends) and (self.access is not None or self.has(Edits))
 
     def has(self, ability: type) -> bool:
         return isinstance(self.loaded, ability)

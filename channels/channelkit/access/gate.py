@@ -1,10 +1,12 @@
 """The gate. Everything is denied unless a rule here admits it, and only ever by sender ID."""
 
 import asyncio
+from collections.abc import Iterable
 from dataclasses import replace
 
 from channelkit.access.bridge_handle import BridgeHandle
 from channelkit.access.policy import EVERYONE, Group, Policy
+from channelkit.api.bridge import Publishes
 from channelkit.api.errors import Rejected
 from channelkit.api.messages import Message, Room
 from channelkit.store.store import Store
@@ -68,7 +70,7 @@ def may_pair(handle: BridgeHandle, message: Message) -> bool:
 
 def last_known_approvers(handle: BridgeHandle) -> list[str]:
     """Named approvers whom the gate also admits in private, by the last good copy of each file."""
-    if not handle.bound or not handle.bridge.can_approve():
+    if not handle.bound or not handle.bridge.can_approve() or handle.has(Publishes):
         return []
     handle.review()
     return [sender for sender in dict.fromkeys(handle.bridge.approvers()) if admits(handle, sender)]
@@ -77,6 +79,13 @@ def last_known_approvers(handle: BridgeHandle) -> list[str]:
 def approvers(handle: BridgeHandle) -> list[str]:
     """Nobody while a file is broken, since the edit may have been a revocation."""
     return named if (named := last_known_approvers(handle)) and not handle.doubt() else []
+
+
+def usual_chats(handles: Iterable[BridgeHandle]) -> list[tuple[BridgeHandle, str]]:
+    """The approvers who are likeliest to be reached: on a chat platform, else on a page, else on a stream."""
+    ranks = {each: (each.bridge.access_file, each.is_for_people) for each in handles if last_known_approvers(each)}
+    best = (handle for handle, rank in ranks.items() if rank == max(ranks.values()))
+    return [(handle, approver) for handle in best for approver in last_known_approvers(handle)]
 
 
 def refusal(handle: BridgeHandle, sender: str, to_others: str) -> str:

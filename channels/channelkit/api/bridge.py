@@ -149,6 +149,17 @@ class Sends(Protocol):
 
 
 @runtime_checkable
+class Publishes(Protocol):
+    """In place of `send`, where strangers read. It gets only replies that an approver has seen and allowed."""
+
+    def may_publish(self) -> bool:
+        """Whether the user lets Claude post at all."""
+
+    async def publish(self, message: Outgoing) -> str | None:
+        """Like `send`, with Markdown as Claude wrote it."""
+
+
+@runtime_checkable
 class Edits(Protocol):
     async def edit(self, message_id: str, message: Outgoing) -> None:
         """Replace a sent message's text and buttons. An edit that changes nothing is a success."""

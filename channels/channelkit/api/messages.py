@@ -105,6 +105,8 @@ class Message:
     """The body that `text` summarises. The `inbox` tool returns it."""
     cause: str = ""
     """For an alert: what it is news of, such as a workflow on a branch. In an overview, the newest stands for all."""
+    resolves: bool = False
+    """For an alert that matters only if earlier ones of its `cause` still wait: it replaces them, or is dropped."""
     keep_s: float = 0
     """Wait at least this long for a session, even past `hub.max_age_s`: for a queue that would have kept it."""
 
@@ -175,7 +177,7 @@ class Prompt:
     input_preview: str
     outcome: str = ""
     """Empty while the prompt is open."""
-    kind: Literal["permission", "plan", "question"] = "permission"
+    kind: Literal["permission", "plan", "question", "post"] = "permission"
     warning: str = ""
     """Show it with the preview, which may not be the whole input."""
     details: tuple[Detail, ...] = ()
@@ -246,3 +248,9 @@ class Event:
     replies: tuple[str, ...]
     why: str = ""
     """What it waits for, or why it ended unseen."""
+    done: bool = False
+    """The turn that took it is over, or it can no longer be answered. Without hooks, it has a reply."""
+    answer: str = ""
+    """The last reply, or else an alert's turn's final text."""
+    failure: str = ""
+    """Why its turn was cut short, or why it is done with no answer."""

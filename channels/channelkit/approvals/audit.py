@@ -38,6 +38,8 @@ def _record(row: AuditRow, whole: str) -> dict[str, Any]:
 
 
 def _previewed(row: AuditRow) -> object:
+    if row.kind == "post":
+        return {"chat_id": row.description, "text": row.preview}
     if row.kind == "question":
         return {"question": masked(row.description), "options": masked(row.preview)}
     return {"plan": masked(row.preview)} if row.kind == "plan" else layout.fields_in(row.preview) or masked(row.preview)

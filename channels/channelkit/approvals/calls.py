@@ -114,7 +114,7 @@ class Calls:
     def close_all(self, session: Session, cause: Cause) -> None:
         for call in self._store.calls.of_session(session.seq):
             self._finish(call, cause)
-        self._prompts.close_each(cause, lambda _: True, session)
+        self._prompts.close_each(cause, lambda prompt: prompt.kind != "post" or cause is Cause.SESSION_ENDED, session)
 
     def _paired(self, session: Session) -> list[CallRow]:
         """The session's calls, each with its prompt's token where that is now certain."""

@@ -23,6 +23,7 @@ _TITLES = {
     "permission": "Claude asks to use {tool}",
     "plan": "Claude asks you to approve a plan",
     "question": "Claude asks",
+    "post": "Claude asks to post this in public",
 }
 _MAY_BE_CUT = "Claude Code cuts the middle out of long input, so this may not be all of it."
 
@@ -44,7 +45,7 @@ class Card:
 
 
 def for_verdict(prompt: PromptRow, details: tuple[Detail, ...] = (), rule: str = "") -> Card:
-    yes, no = ("Approve", "Keep planning") if prompt.kind == "plan" else ("Allow", "Deny")
+    yes, no = {"plan": ("Approve", "Keep planning")}.get(prompt.kind, ("Allow", "Deny"))
     buttons = [Button(yes, f"p:{prompt.token}:allow", "allow"), Button(no, f"p:{prompt.token}:deny", "deny")]
     buttons += [Button("Allow for this session", f"p:{prompt.token}:always")] * bool(rule)
     how = f"Reply “yes {prompt.request_id}” or “no {prompt.request_id}”; a reason may follow a no."
@@ -111,7 +112,7 @@ def _body(prompt: PromptRow, card: Card, details: Sequence[Detail], notes: Seque
     if prompt.description and all(each.text != prompt.description for each in details):
         pieces.append(prompt.description)
     if prompt.kind != "permission" and prompt.preview:
-        pieces.append(prompt.preview)
+        pieces.append(RichText(prompt.preview).styled("pre") if prompt.kind == "post" else prompt.preview)
     pieces += [*map(_laid_out, details), *notes]
     if not prompt.through_hook and (warning := _warning(prompt)):
         pieces.append(f"⚠️ {warning}")

@@ -51,7 +51,7 @@ class Copies:
         """Send a copy to each approver who has none yet, or else tell them why they get none."""
         if prompt.token not in self._offers:
             self._store.on_rollback(partial(self._offers.pop, prompt.token, None))
-            if (away := session.memory.away) and prompt.kind != "permission" and session.turn.is_the_terminals:
+            if (away := session.memory.away) and prompt.kind in ("question", "plan") and session.turn.is_the_terminals:
                 card = replace(card, only_for=(away.bridge, away.approver))
         self._offers[prompt.token] = session, card
         shown = {whose for whose, copy in self._latest(prompt).items() if copy[-1].state != "failed"}

@@ -83,7 +83,7 @@ class Prompts:
 
     def close_held(self) -> None:
         """At the start. A question or a plan has only a held hook to answer it, and those ended with the last hub."""
-        self.close_each(Cause.HUB_RESTARTED, lambda prompt: prompt.kind != "permission")
+        self.close_each(Cause.HUB_RESTARTED, lambda prompt: prompt.kind in ("question", "plan"))
 
     def _origin(self, session: Session) -> tuple[str, str]:
         """What started the running turn: an event's ID if there is one, and words for a card."""

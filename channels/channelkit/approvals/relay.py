@@ -15,6 +15,7 @@ from channelkit.api.errors import Rejected
 from channelkit.approvals import cards, grants, layout
 from channelkit.approvals.calls import Calls, HeldHook
 from channelkit.approvals.copies import Copies
+from channelkit.approvals.posts import Posts
 from channelkit.approvals.prompts import Prompts, as_shown, tool_as_shown
 from channelkit.approvals.states import Cause, Verdict
 from channelkit.sessions.session import Connection, Session, Sessions
@@ -31,12 +32,15 @@ _REQUEST_ID = re.compile(r"[a-km-z]{5}")
 
 
 class Relay:
-    def __init__(self, store: Store, sessions: Sessions, prompts: Prompts, copies: Copies, calls: Calls) -> None:
+    def __init__(
+        self, store: Store, sessions: Sessions, prompts: Prompts, copies: Copies, calls: Calls, posts: Posts
+    ) -> None:
         self._store = store
         self._sessions = sessions
         self._prompts = prompts
         self._copies = copies
         self._calls = calls
+        self._posts = posts
         self._askers: dict[Session, Connection] = {}
 
     def ask(self, session: Session, asker: Connection, request_id: str, tool: str, about: str, preview: str) -> None:
@@ -64,14 +68,14 @@ class Relay:
 
     def review(self) -> None:
         """Show each prompt that was waiting for its hook, or has lost it."""
-        for token in [each.token for each in self._store.prompts.unclosed() if each.kind == "permission"]:
+        for token in [each.token for each in self._store.prompts.unclosed() if each.kind in ("permission", "post")]:
             prompt = self._store.prompts.get(token)
             session = prompt and self._sessions.get(prompt.session)
             if prompt and prompt.is_open and session and session.connections:
                 if prompt.through_hook and not self._hook_of(session, prompt):
                     self._fall_back(session, token)
                 elif not self._copies.is_offered(prompt):
-                    self._show(session, prompt)
+                    (self._posts.offer if prompt.kind == "post" else self._show)(session, prompt)
 
     def answer(
         self, prompt: PromptRow, verdict: Verdict, reason: str = "", *, always: bool = False
@@ -79,6 +83,8 @@ class Relay:
         """Returns the outcome, and whether a hook carries the reason. Any but the first verdict is `Rejected`."""
         if not prompt.is_open or prompt.kind == "question":
             raise Rejected(f"Prompt {prompt.request_id} is no longer open: {prompt.outcome}.")
+        if prompt.kind == "post" and not always:
+            return self._posts.decide(prompt, verdict), False
         if not (session := self._sessions.get(prompt.session)) or not (connection := self._connection(session)):
             raise Rejected(f"The session “{prompt.session_name}” is not connected, so nothing was sent.")
         hook, through_hook = self._hook_of(session, prompt), prompt.through_hook or prompt.kind == "plan"

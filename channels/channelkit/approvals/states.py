@@ -27,6 +27,7 @@ class Cause(StrEnum):
     FAILED = auto()
     NOT_RUN = auto()
     ANSWERS_SENT = auto()
+    POST_DECIDED = auto()
     DIALOG_CLOSED = auto()
     TURN_ENDED = auto()
     SESSION_ENDED = auto()
@@ -43,6 +44,7 @@ _UNDECIDED = {
     Cause.FAILED: "allowed at the terminal",
     Cause.NOT_RUN: "denied or interrupted at the terminal",
     Cause.ANSWERS_SENT: "answered",
+    Cause.POST_DECIDED: "closed",
     Cause.DIALOG_CLOSED: "closed: its dialog has gone",
     Cause.REPLACED: "closed: a new card replaces this one",
     Cause.TURN_ENDED: "closed: the turn has ended",
@@ -59,6 +61,8 @@ _DECIDED = {
     ("allow", Cause.RAN): "allowed by {}, done",
     ("allow", Cause.FAILED): "allowed by {}, but it failed",
     ("allow", Cause.NOT_RUN): _UNDECIDED[Cause.NOT_RUN],
+    ("allow", Cause.POST_DECIDED): "allowed by {}",
+    ("deny", Cause.POST_DECIDED): "denied by {}",
     ("deny", Cause.RAN): "allowed at the terminal, before the denial by {} arrived",
     ("deny", Cause.FAILED): "allowed at the terminal, before the denial by {} arrived",
     ("deny", Cause.NOT_RUN): "denied by {}",
@@ -90,6 +94,8 @@ def was_the_terminals(outcome: str) -> bool:
 
 
 def _last_words(prompt: PromptRow, cause: Cause) -> str:
+    if prompt.kind == "post" and not prompt.verdict:
+        return f"{_UNDECIDED[cause].partition(';')[0]}; nothing was posted"
     if not prompt.verdict or cause is Cause.REPLACED:
         return (_UNANSWERED if prompt.kind == "question" else _UNDECIDED)[cause]
     if prompt.verdict == "answer" and cause is not Cause.ANSWERS_SENT:

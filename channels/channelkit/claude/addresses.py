@@ -4,13 +4,15 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from channelkit.access.bridge_handle import BridgeHandle, Bridges
-from channelkit.api.bridge import Sends
+from channelkit.api.bridge import Publishes, Sends
 from channelkit.api.errors import Rejected
 from channelkit.config.registry import LOCAL
 from channelkit.delivery.choosing import could_reach
 from channelkit.sessions.session import Session
 from channelkit.store.event_rows import EventRow
 from channelkit.store.store import Store
+
+LOOKED_BACK = 50
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,7 +26,7 @@ class Chat:
 
 @dataclass(frozen=True, slots=True)
 class Alerts:
-    """One alert, or all of an overview's, if they share a bridge, a sender and an `answer_in`."""
+    """One alert, or all of an overview's, if they share a bridge, a sender and an `answer_in`. Or public messages."""
 
     first: EventRow
     seqs: list[int]
@@ -47,11 +49,14 @@ class Addresses:
             if not ours or bridge not in ("", *(each.bridge for each in origins)):
                 raise Rejected(f"chat_id: {chat_id} is not one of this session's events")
             first = origins[0]
-            return Chat(reached[first.bridge], first.chat) if first.chat else self._alerts(address, origins)
+            is_a_chat = first.chat and not reached[first.bridge].has(Publishes)
+            return Chat(reached[first.bridge], first.chat) if is_a_chat else self._alerts(address, origins)
         if bridge == LOCAL:
             raise Rejected(f"chat_id: nobody waits for an answer to {chat_id}")
         if bridge and bridge not in reached:
             raise Rejected(f"chat_id: this session does not serve the {bridge} bridge")
+        if bridge and reached[bridge].has(Publishes):
+            return self._asked_in_public(session, bridge, address)
         return Chat(reached[bridge] if bridge else self._only_candidate(reached.values(), address), address)
 
     def resolve_chat(self, session: Session, chat_id: str) -> Chat:
@@ -64,7 +69,7 @@ class Addresses:
         bridge, _, address = event.destination.partition(":")
         return (
             Chat(self._bridges[bridge], address)
-            if (event.chat or event.answer_in) and bridge in self._bridges
+            if (event.chat or event.answer_in) and bridge in self._bridges and not self._bridges[bridge].has(Publishes)
             else None
         )
 
@@ -75,6 +80,15 @@ class Addresses:
         if len({each.answer_in for each in origins}) == 1 and (chat := self.destination(origins[0])):
             return chat
         raise Rejected("chat_id: this overview has several senders and no one chat; to answer one, use an event's ID")
+
+    def _asked_in_public(self, session: Session, bridge: str, chat: str) -> Alerts:
+        """Claude may answer only where it was asked."""
+        ours = [
+            each for each in self._store.events.latest_in_chat(bridge, chat, LOOKED_BACK) if each.holder == session.seq
+        ]
+        if not ours:
+            raise Rejected(f"chat_id: nobody has asked this session anything in {bridge}:{chat}")
+        return Alerts(ours[0], [each.seq for each in ours if each is ours[0] or each.state == "seen"], ours[0].event_id)
 
     def _only_candidate(self, handles: Iterable[BridgeHandle], address: str) -> BridgeHandle:
         two_way = [each for each in handles if each.has(Sends)]

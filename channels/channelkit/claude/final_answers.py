@@ -4,6 +4,7 @@ import contextlib
 from functools import partial
 
 from channelkit.api.errors import ChannelError
+from channelkit.api.redaction import redact
 from channelkit.approvals.literal import one_line
 from channelkit.claude.addresses import Addresses, Alerts, Chat
 from channelkit.claude.replies import AWAY, Answer, Replies
@@ -13,8 +14,10 @@ from channelkit.sessions.observations import Concluded
 from channelkit.sessions.session import Session, Sessions
 from channelkit.sessions.turn import Ending
 from channelkit.store import ids
+from channelkit.store.endings import EndingRow
 from channelkit.store.event_rows import EventRow
 from channelkit.store.store import Store
+from channelkit.store.table import storable
 from channelkit.tasks import Tasks
 
 # The transcript is written late: this is how long a push may take to show that it began a later turn.
@@ -71,9 +74,11 @@ class FinalAnswers:
         for chat, first, seqs in self._waiting(session, ending) if ending.answer else ():
             # An alert's sender reads its answer too, and so must not get one that is also about something else.
             sources = {each.source for each in ending.inputs | ending.unseen}
-            target = Alerts(first, seqs) if not first.chat and sources == {first.source} else chat
+            target = Alerts(first, seqs) if first.answer_in and sources == {first.source} else chat
             with contextlib.suppress(ChannelError):
-                answer = Answer(ending.answer, ends_turn_of=seqs if first.chat else [], turn_began_at=ending.began_at)
+                answer = Answer(
+                    ending.answer, ends_turn_of=[] if first.answer_in else seqs, turn_began_at=ending.began_at
+                )
                 await self._replies.queue(session, target, answer)
             return not self._store.problem
         return True
@@ -84,7 +89,9 @@ class FinalAnswers:
         await self._away.await_probe(session)
         if not ending.private_text or not (away := await self._store.insist(partial(self._away.chat_of, session))):
             return True
-        asked = [seqs for chat, first, seqs in self._waiting(session, ending) if chat == Chat(*away) and first.chat]
+        asked = [
+            seqs for chat, first, seqs in self._waiting(session, ending) if chat == Chat(*away) and not first.answer_in
+        ]
         answer = Answer(
             ending.private_text, ends_turn_of=asked[0] if asked else [], turn_began_at=ending.began_at, is_private=True
         )
@@ -98,15 +105,25 @@ class FinalAnswers:
         if away and not ending.private_text:
             self._outbox.notify(away.handle, away.address, notice, "approvers_chat")
         for chat, first, seqs in () if ending.answer else self._waiting(session, ending):
-            if not first.chat:
+            if first.answer_in:
                 self._store.follow_ups.note_trouble(seqs, notice)
             elif chat != away:
                 self._outbox.notify(chat.handle, chat.address, notice)
+        self._record_for_scripts(ending)
         for chat_id in ending.replied_in:
             self._store.follow_ups.finish_seen(session.seq, chat_id)
         for each in ending.inputs:
             self._store.events.stop_watching([event_seq] if (event_seq := ids.event_seq(each.tag)) else [])
         self._sessions.observe(session, Concluded(ending.began_at))
+
+    def _record_for_scripts(self, ending: Ending) -> None:
+        """A sender reads the final text only of a turn that was about nothing else."""
+        inputs, notice = ending.inputs | ending.unseen, _notice(ending)
+        text = storable(redact(ending.text)) if len({each.source for each in inputs}) == 1 else ""
+        failure = notice * bool(ending.failure or ending.stopped_by)
+        for tag in {each.tag for each in ending.inputs if each.is_alert}:
+            seq = ids.event_seq(tag) or ids.digest_seq(tag) or 0
+            self._store.endings.put(EndingRow(seq, self._store.clock.steady(), text, failure, notice))
 
     def _waiting(self, session: Session, ending: Ending) -> list[tuple[Chat, EventRow, list[int]]]:
         """Each chat that is owed a word, with its first event and all that are of that kind: messages or alerts."""

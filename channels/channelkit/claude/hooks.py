@@ -24,6 +24,7 @@ from channelkit.claude.hook_settings import FIELDS
 from channelkit.claude.progress import Progress
 from channelkit.claude.transcript_watcher import TranscriptWatcher
 from channelkit.config.config_file import ConfigFile
+from channelkit.delivery.outcomes import SETTLED_S
 from channelkit.inbound.away_mode import AwayMode
 from channelkit.ipc.connector import GAP
 from channelkit.sessions.evidence import Evidence
@@ -232,6 +233,10 @@ class Hooks:
         self._questions.close(session, Cause.TURN_ENDED)
         self._calls.end_turn(session, subagents_run=subagents_run)
         self._progress.finish(session)
+        # A script is about to be told that the turn is done, unless the transcript shows that it has gone on.
+        self._store.clock.call_later(
+            SETTLED_S * 0.9, partial(self._store.commit_soon, partial(self._transcripts.read, session))
+        )
 
     async def _hold(self, session: Session, connection: Connection, call: HookCall) -> Output:
         hook = HeldHook(call.value("tool_input"), call.value("permission_suggestions"))

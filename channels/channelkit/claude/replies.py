@@ -8,11 +8,12 @@ from pathlib import Path
 
 from channelkit.access import gate
 from channelkit.access.bridge_handle import BridgeHandle, Bridges
-from channelkit.api.bridge import Edits, Sends
+from channelkit.api.bridge import Edits, Publishes, Sends
 from channelkit.api.errors import Rejected, Unavailable
 from channelkit.api.messages import Button, Outgoing, Room
 from channelkit.api.redaction import redact
 from channelkit.approvals.literal import one_line
+from channelkit.approvals.posts import Posts
 from channelkit.claude.addresses import Addresses, Alerts, Chat
 from channelkit.outbound import composing, file_rules
 from channelkit.outbound.outbox import Outbox
@@ -53,6 +54,7 @@ class Replies:
     _evidence: Evidence
     _outbox: Outbox
     _addresses: Addresses
+    _posts: Posts
     _spool: Path
 
     async def check(self, chat: Chat) -> str | Room:
@@ -66,9 +68,15 @@ class Replies:
 
     async def send(self, session: Session, target: Chat | Alerts, answer: Answer) -> str:
         """Returns the tool's result, or raises it."""
+        unposted = ""
+        if isinstance(target, Alerts) and target.first.chat:
+            bridge = (handle := self._bridges[target.first.bridge]).bridge
+            if isinstance(bridge, Publishes) and bridge.may_publish():
+                return await self._store.commit(partial(self._propose, session, handle, target, answer))
+            unposted = f"not posted, since the user has not switched that on for {handle.name}; for the user alone: "
         if batch := await self.queue(session, target, answer):
-            return self._report(await self._outbox.settle(batch, PATIENCE_S))
-        return "recorded as the event's answer"
+            return unposted + self._report(await self._outbox.settle(batch, PATIENCE_S))
+        return f"{unposted}recorded as the event's answer"
 
     async def queue(self, session: Session, target: Chat | Alerts, answer: Answer) -> int | None:
         """Returns the batch whose fate matters, if anything is to be sent."""
@@ -118,6 +126,14 @@ class Replies:
         if row.state == "failed":
             raise Rejected(row.problem)
         return f"edited (id: {message_id})" if row.state == "sent" else f"the edit is queued{self._delay(row)}"
+
+    def _propose(self, session: Session, handle: BridgeHandle, asked: Alerts, answer: Answer) -> str:
+        if answer.files or answer.choices:
+            raise Rejected(f"{'files' if answer.files else 'choices'}: a public post can only be text")
+        prompt = self._posts.propose(session, handle, asked.first.chat, answer.text)
+        self._record(session, asked, replace(answer, text=prompt.preview))
+        self._evidence.observe(session, Replied(asked.first.destination))
+        return f"not posted yet: it waits for an approver's yes ({prompt.request_id}). Do not send it again"
 
     async def _answer_chat(self, session: Session, alerts: Alerts, answer: Answer) -> Chat | None:
         if not (wanted := alerts.first.answer_in):

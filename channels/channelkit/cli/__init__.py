@@ -11,7 +11,7 @@ from channelkit.api.errors import ChannelError
 from channelkit.api.redaction import explain
 
 _BUILT_IN = (
-    *("start", "demo", "setup", "status", "doctor", "send", "events", "audit", "away", "back", "open"),
+    *("start", "demo", "setup", "status", "doctor", "send", "ask", "events", "audit", "away", "back", "open"),
     *("access", "serve", "hub", "stop", "salvage", "hooks", "service", "uninstall"),
 )
 _ADDED = "channelkit.commands"

@@ -2,7 +2,7 @@ import contextlib
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
-from typing import get_args
+from typing import Any, get_args
 
 import click
 
@@ -39,7 +39,7 @@ def list_events(as_json: bool, limit: int, state: str | None, bridge: str | None
     with local_state.reading() as store:
         found = _newest(store, limit, Which(state, bridge, storable(search)), whole=as_json) if store else iter(())
         if as_json:
-            print_json_list(map(asdict, found))
+            print_json_list(map(_fields, found))
         else:
             print_each(map(_line, found), "No events.")
 
@@ -54,9 +54,9 @@ def show(event_id: str, as_json: bool) -> None:
             raise Rejected(f"there is no event {event_id}")
         found, original = list(_explained(store, rows, whole=True)), store.events.body(rows[0])[1]
     if ids.digest_seq(event_id):
-        print_json(list(map(asdict, found))) if as_json else click.echo("\n".join(map(_line, found)))
+        print_json(list(map(_fields, found))) if as_json else click.echo("\n".join(map(_line, found)))
         return
-    fields = asdict(found[0])
+    fields = _fields(found[0])
     if as_json:
         print_json(fields | {"original": original})
         return
@@ -138,6 +138,11 @@ def _explained(store: Store, rows: Sequence[EventRow], *, whole: bool) -> Iterat
                 waiting |= remote.ask("why", event_ids=list(waiting))["why"]
     for row in rows:
         yield store.events.public(row, whole=whole, why=str(why_ended(row) or waiting.get(row.event_id, "")))
+
+
+def _fields(event: Event) -> dict[str, Any]:
+    """Without those that only a hub can work out."""
+    return {name: value for name, value in asdict(event).items() if name not in ("done", "answer", "failure")}
 
 
 def _line(event: Event) -> str:

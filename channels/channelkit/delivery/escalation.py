@@ -95,7 +95,7 @@ class Escalation:
 
     def _news(self, alert: EventRow, last_chance: bool) -> News | None:
         why = self._waits.why(alert)
-        if alert.given_up is GivenUp.CANCELLED:
+        if alert.given_up in (GivenUp.CANCELLED, GivenUp.RESOLVED):
             return News("", FollowUp.DONE)
         if alert.trouble:
             return News(f"got no final answer. {alert.trouble}", FollowUp.DONE)

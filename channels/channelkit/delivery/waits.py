@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
-from channelkit.api.messages import Event
 from channelkit.clock import iso, moment
 from channelkit.config.config_file import ConfigFile
 from channelkit.delivery.choosing import choose_for
@@ -50,6 +49,7 @@ NO_HUB = Wait(Kind.NO_SESSION, "no hub answers", "run `channelkit start`")
 _GIVEN_UP = {
     GivenUp.CANCELLED: "it was cancelled",
     GivenUp.BLOCKED: "a UserPromptSubmit hook of the session blocked it",
+    GivenUp.RESOLVED: "later news resolved it while it waited",
     GivenUp.SENDER_REMOVED: "its sender was removed while it waited",
 }
 _ENDED = {"expired": "it expired before a session took it", "unconfirmed": "three sessions had it, and none showed it"}
@@ -101,9 +101,6 @@ class Waits:
         if event.digest_key:
             return Wait(Kind.PASSING, "many alerts have come", "it goes in the next overview, within a minute")
         return Wait(Kind.PASSING, "earlier events go first")
-
-    def public(self, event: EventRow, *, whole: bool) -> Event:
-        return self._store.events.public(event, whole=whole, why=str(self.why(event) or ""))
 
     def why_unanswered(self, event: EventRow, patience_s: float) -> str:
         """For one that Claude has seen. Empty while an answer may well be coming."""

@@ -57,14 +57,8 @@ class AwayControl:
         return handle, chat
 
     def _usual(self, session: Session) -> tuple[BridgeHandle, str]:
-        """A chat platform comes before a page on this machine, and that before a stream."""
-        handles = [
-            each for each in self._bridges.with_companions(session.memory.serves) if gate.last_known_approvers(each)
-        ]
-        if not handles:
+        if not (chats := gate.usual_chats(self._bridges.with_companions(session.memory.serves))):
             raise Rejected(f"nobody approves for the session {session.name}; see `channelkit setup telegram`")
-        ranks = {each: (each.bridge.access_file, each.is_for_people) for each in handles}
-        chats = [(e, chat) for e in handles if ranks[e] == max(ranks.values()) for chat in gate.last_known_approvers(e)]
         if len(chats) > 1:
             raise Rejected(f"name a chat with --to: {', '.join(f'{handle.name}:{chat}' for handle, chat in chats)}")
         return chats[0]

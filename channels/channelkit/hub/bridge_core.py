@@ -11,7 +11,7 @@ from channelkit.api.backoff import backoff_s
 from channelkit.api.errors import Misconfigured
 from channelkit.api.messages import Event, Message, Receipt, Room, Tap
 from channelkit.delivery.interventions import Interventions
-from channelkit.delivery.waits import Waits
+from channelkit.delivery.outcomes import Outcomes
 from channelkit.hub.status import Status
 from channelkit.inbound.attachments import AttachmentStore
 from channelkit.inbound.intake import Intake
@@ -29,7 +29,7 @@ class BridgeCore:
     _intake: Intake
     _taps: Taps
     _attachments: AttachmentStore
-    _waits: Waits
+    _outcomes: Outcomes
     _interventions: Interventions
     _refusals: Refusals
     _status: Status
@@ -96,11 +96,11 @@ class BridgeCore:
 
     def event(self, event_id: str, *, whole: bool = True) -> Event | None:
         row = self._store.events.find(event_id)
-        return self._waits.public(row, whole=whole) if row else None
+        return self._outcomes.public(row, whole=whole) if row else None
 
     def events(self, *, before: str = "", limit: int = 50) -> list[Event]:
         rows = self._store.events.newest(ids.event_seq(before), min(max(limit, 0), MOST_READ))
-        return [self._waits.public(row, whole=False) for row in rows]
+        return [self._outcomes.public(row, whole=False) for row in rows]
 
     async def replay(self, event_id: str) -> None:
         await self._interventions.replay(event_id)

@@ -3,14 +3,19 @@
 import getpass
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import asdict, dataclass
+from functools import partial
 from typing import Any
 
+from channelkit.access import gate
 from channelkit.access.bridge_handle import Bridges
+from channelkit.api.bridge import Sends
 from channelkit.api.errors import Rejected
 from channelkit.api.messages import Message, State
+from channelkit.config.config_file import installed
 from channelkit.config.registry import LOCAL
 from channelkit.counters import Counters
 from channelkit.delivery.interventions import Interventions
+from channelkit.delivery.outcomes import Outcomes
 from channelkit.delivery.waits import Kind, Waits
 from channelkit.hub.away_control import AwayControl
 from channelkit.hub.housekeeping import Housekeeping
@@ -24,6 +29,7 @@ from channelkit.store.store import Store
 Reply = dict[str, Any]
 CONNECT_TIMEOUT_S = 45
 APPLY_TIMEOUT_S = 15
+LOOK_AGAIN_S = 0.5
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,11 +45,12 @@ class Control:
     _counters: Counters
     _housekeeping: Housekeeping
     _away: AwayControl
+    _outcomes: Outcomes
 
     async def answer(self, request: Mapping[str, Any], env: Mapping[str, str]) -> Reply:
         operations: dict[str, Callable[..., Awaitable[Reply]]] = {
             "status": self._report,
-            "send": self._send,
+            "send": partial(self._send, env),
             "wait": self._wait,
             "replay": self._replay,
             "cancel": self._cancel,
@@ -67,13 +74,25 @@ class Control:
     async def _report(self) -> Reply:
         return self._status.now()
 
-    async def _send(self, text: str, meta: dict[str, str], session: str) -> Reply:
+    async def _send(
+        self,
+        env: Mapping[str, str],
+        text: str,
+        meta: dict[str, str],
+        session: str,
+        reply_to: str = "",
+        instruction: str = "",
+    ) -> Reply:
         """Straight to the store: whatever the text says, it is never a verdict."""
         try:
             user = getpass.getuser()
         except (KeyError, OSError):
             user = LOCAL
-        message = Message(text, user, meta=meta, session=session, digest_key=user)
+        message = Message(
+            text, user, meta=meta, session=session, digest_key=user, answer_in=reply_to, instruction=instruction
+        )
+        if reply_to:
+            await self._check_chat(reply_to, env)
         is_probe = meta.get("event") == "probe"
         receipt = await self._store.commit(
             lambda: self._admission.admit(self._bridges[LOCAL], message, at_once=is_probe)
@@ -81,9 +100,25 @@ class Control:
         self._counters.accepted[LOCAL] += 1
         return self._progress(self._event(receipt.event_id))
 
+    async def _check_chat(self, chat_id: str, env: Mapping[str, str]) -> None:
+        bridge, _, chat = chat_id.partition(":")
+        if not chat or bridge not in {*self._bridges, *installed()}:
+            raise Rejected(f"{chat_id} names no chat: write it as <bridge>:<chat>, such as telegram:111")
+        if bridge not in self._bridges:
+            await self._start(bridge, env)
+        if not (handle := self._bridges[bridge]).has(Sends):
+            raise Rejected(f"no answer can go to {bridge}")
+        await gate.check_chat(self._store, handle, chat)
+
     async def _wait(self, event_id: str, states: list[str], timeout_s: float) -> Reply:
+        """With no states, until it is done, which may come with time alone."""
         await self._interventions.hurry(event_id)
-        await self._store.committed.until(lambda: self._event(event_id).state in states, timeout_s)
+        deadline = self._store.clock.steady() + timeout_s
+        while (left_s := deadline - self._store.clock.steady()) > 0:
+            event = self._event(event_id)
+            if event.state in states if states else self._outcomes.public(event, whole=False).done:
+                break
+            await self._store.committed.wait(min(left_s, LOOK_AGAIN_S))
         return self._progress(self._event(event_id))
 
     async def _replay(self, event_id: str) -> Reply:
@@ -140,7 +175,7 @@ class Control:
 
     def _progress(self, event: EventRow) -> Reply:
         why = self._waits.why(event)
-        return asdict(self._waits.public(event, whole=False)) | {
+        return asdict(self._outcomes.public(event, whole=False)) | {
             "waits_because": why.reason if why and why.kind in (Kind.NO_SESSION, Kind.BUSY) else "",
             "queued": self._store.pushes.is_queued(event.seq, event.holder),
         }

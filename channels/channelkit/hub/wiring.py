@@ -8,6 +8,7 @@ from channelkit.access.bridge_handle import Bridges
 from channelkit.api.bridge import Bridge
 from channelkit.approvals.calls import Calls
 from channelkit.approvals.copies import Copies
+from channelkit.approvals.posts import Posts
 from channelkit.approvals.prompts import Prompts
 from channelkit.approvals.questions import Questions
 from channelkit.approvals.relay import Relay
@@ -31,6 +32,7 @@ from channelkit.counters import Counters
 from channelkit.delivery.escalation import Escalation
 from channelkit.delivery.handover import Handover
 from channelkit.delivery.interventions import Interventions
+from channelkit.delivery.outcomes import Outcomes
 from channelkit.delivery.router import Router
 from channelkit.delivery.wait_notices import WaitNotices
 from channelkit.delivery.waits import Waits
@@ -76,6 +78,7 @@ class Wiring:
         sender = OutboxSender(store, bridges, config_file, tasks)
         outbox = Outbox(store, bridges, sender)
         waits, interventions = Waits(store, sessions, config_file), Interventions(store)
+        outcomes = Outcomes(store, sessions, waits)
         router = Router(store, sessions, config_file, waits, Handover(store, bridges))
         notices = WaitNotices(store, bridges, waits, outbox, tasks)
         self.escalation = Escalation(store, bridges, config_file, waits, outbox)
@@ -88,12 +91,13 @@ class Wiring:
         copies = Copies(store, bridges, outbox, state / "outbox")
         self.prompts = prompts = Prompts(store, copies, counters)
         self.calls = calls = Calls(store, prompts, copies)
-        self.relay = relay = Relay(store, sessions, prompts, copies, calls)
+        posts = Posts(bridges, prompts, copies, outbox)
+        self.relay = relay = Relay(store, sessions, prompts, copies, calls, posts)
         questions = Questions(store, prompts, copies)
         verdicts = Verdicts(store, bridges, sessions, copies, relay, questions, outbox)
 
         attachments = AttachmentStore(store, state / "inbox", tasks)
-        admission = Admission(store, config_file, sessions, attachments, tasks)
+        admission = Admission(store, config_file, bridges, sessions, attachments, tasks)
         strangers, away = Strangers(store, outbox), AwayMode(store, bridges, sessions, admission, outbox)
         rulebook = FileRulebook(state, attachments.folder, config_file, bridges)
         diff = DiffCommand(store, rulebook, outbox, state / "outbox", tasks)
@@ -104,7 +108,7 @@ class Wiring:
         taps = Taps(store, sessions, admission, commands, verdicts)
 
         addresses, transcripts = Addresses(store, bridges), TranscriptWatcher(store, sessions, evidence)
-        replies = Replies(store, bridges, sessions, evidence, outbox, addresses, state / "outbox")
+        replies = Replies(store, bridges, sessions, evidence, outbox, addresses, posts, state / "outbox")
         history, inbox = History(store, attachments), InboxTool(store, bridges, sessions, evidence)
         tools = BuiltInTools(store, rulebook, bridges, attachments, addresses, replies, history, inbox)
         progress = Progress(store, bridges, sessions, away, outbox, config_file)
@@ -127,13 +131,13 @@ class Wiring:
         FinalAnswers(store, sessions, outbox, addresses, replies, away, tasks)
 
         housekeeping = Housekeeping(store, config_file, attachments, state / "outbox")
-        core_for = partial(BridgeCore, store, intake, taps, attachments, waits, interventions, refusals, status)
+        core_for = partial(BridgeCore, store, intake, taps, attachments, outcomes, interventions, refusals, status)
         self.supervisor = Supervisor(clock, config_file, bridges, sessions, sender, tasks, core_for, own_bridges)
         self.lifecycle = SessionLifecycle(store, sessions, transcripts, calls, questions, away, tasks)
         self.handlers = Handlers(self.lifecycle, hooks, transcripts, partial(Toolbox, clock, bridges, tools))
         self.control = Control(
             *(store, bridges, waits, admission, strangers, interventions, self.supervisor, status, counters),
-            *(housekeeping, AwayControl(store, bridges, sessions, away)),
+            *(housekeeping, AwayControl(store, bridges, sessions, away), outcomes),
         )
 
         self.loops: list[Loop] = [

@@ -8,8 +8,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import cast
 
-from channelkit.access.bridge_handle import BridgeHandle
-from channelkit.api.bridge import Reacts, Sends
+from channelkit.access import gate
+from channelkit.access.bridge_handle import BridgeHandle, Bridges
+from channelkit.api.bridge import Publishes, Reacts, Sends
 from channelkit.api.errors import ChannelError, Unavailable
 from channelkit.api.messages import Message, Receipt
 from channelkit.config.config_file import ConfigFile
@@ -18,7 +19,7 @@ from channelkit.sessions.projects import repo_key
 from channelkit.sessions.session import Sessions
 from channelkit.store import ids
 from channelkit.store.chats import Tie
-from channelkit.store.event_rows import Attention, EventRow, FollowUp
+from channelkit.store.event_rows import Attention, EventRow, FollowUp, GivenUp
 from channelkit.store.events import PUSHED_CHARACTERS
 from channelkit.store.store import Store
 from channelkit.store.table import storable
@@ -52,6 +53,7 @@ _META_KEY = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,63}")
 class Admission:
     _store: Store
     _config_file: ConfigFile
+    _bridges: Bridges
     _sessions: Sessions
     _attachments: AttachmentStore
     _tasks: Tasks
@@ -85,6 +87,10 @@ class Admission:
             self._store.events.extend(earlier, text, now + PARTS_QUIET_S, files_until, has_files)
         else:
             event = self._row(seq, handle, message, wanted, personal and handle.has(Sends), files_until, at_once)
+            if message.resolves and not self._store.events.give_up(
+                self._store.events.waiting_with_cause(event), GivenUp.RESOLVED
+            ):
+                return Receipt("handled")
             tail, original = storable(message.text[PUSHED_CHARACTERS:]), storable(message.original or "")
             self._store.events.add(_with_context_of(edited, event) if edited else event, tail, original)
         self.remember(handle, message, seq)
@@ -139,6 +145,12 @@ class Admission:
         at_once: bool,
     ) -> EventRow:
         clock, text, alert = self._store.clock, message.text, not message.chat
+        answer_in = message.answer_in * alert
+        if handle.has(Publishes):  # Nothing may be said there unasked, so what is owed goes to a person in private.
+            usual = gate.usual_chats(self._bridges.values())
+            answer_in = message.answer_in or next(
+                (f"{each.name}:{chat}" for each, chat in usual if each.is_for_people), ""
+            )
         now, head = clock.steady(), storable(text[:PUSHED_CHARACTERS])
         tie = known.tie if (known := self._store.chats.get(handle.name, message.chat)) else Tie()
         return EventRow(
@@ -158,8 +170,10 @@ class Admission:
             message_id=message.id,
             sent_at=message.sent_at if message.sent_at and 0 < message.sent_at < LATEST_TIME else clock.now(),
             bot=message.bot,
-            answer_in=message.answer_in if alert else "",
-            title=storable((message.title or head.lstrip())[:LONGEST_TITLE].partition("\n")[0]) if alert else "",
+            answer_in=answer_in,
+            title=storable((message.title or head.lstrip())[:LONGEST_TITLE].partition("\n")[0])
+            if alert or answer_in
+            else "",
             length=len(text),
             has_body=len(text) > PUSHED_CHARACTERS or bool(message.original),
             has_files=bool(message.attachments),
@@ -171,7 +185,7 @@ class Admission:
             repo=self._repo(message) if alert else "",
             cause=storable(message.cause[:LONGEST_META_VALUE]) if alert else "",
             push_by=now if at_once else 0,
-            follow_up=_FOLLOW_UPS[message.notify] if alert and message.answer_in else FollowUp.NEVER,
+            follow_up=_FOLLOW_UPS[message.notify] if answer_in else FollowUp.NEVER,
         )
 
     async def _acknowledge(self, handle: BridgeHandle, message: Message) -> None:

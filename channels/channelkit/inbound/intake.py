@@ -7,6 +7,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from channelkit.access import gate
 from channelkit.access.bridge_handle import BridgeHandle, Bridges
+from channelkit.api.bridge import Publishes
 from channelkit.api.errors import Rejected, Unavailable
 from channelkit.api.messages import Message, Receipt
 from channelkit.approvals.verdicts import Verdicts
@@ -62,6 +63,8 @@ class Intake:
             return receipt
         if message.chat:
             self._store.chats.note_owner(handle.name, message.chat, message.sender, message.room)
+        if handle.has(Publishes):
+            return self._bot_loop(handle, message) or self._event(handle, message)
         return (
             self._command(handle, message)
             or self._verdict(handle, message)
@@ -102,7 +105,9 @@ class Intake:
         if ruling.needs_notice:
             self._outbox.notify(handle, message.chat, ruling.receipt.detail)
         if ruling.pass_on and (session := ruling.session):
-            reason = replace(message, text=ruling.pass_on, expects_answer=False, digest_key="", reply_to_text="")
+            reason = replace(
+                message, text=ruling.pass_on, expects_answer=False, digest_key="", reply_to_text="", answer_in=""
+            )
             if session.serves(handle.name):
                 self._admission.store(handle, replace(reason, session=session.name), session.seq, at_once=True)
             else:  # It relays prompts here only because of a route's `reply_to`.

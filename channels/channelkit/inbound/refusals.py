@@ -70,7 +70,7 @@ class Refusals:
         tally.count, tally.last, tally.remedy = tally.count + 1, now, redact(remedy)[:LONGEST_TEXT]
 
     def count_lost(self, row: OutboxRow, problem: str) -> None:
-        if row.audience in ("chat", "approvers_chat") and row.kind != "progress":
+        if row.audience in ("chat", "approvers_chat", "public") and row.kind != "progress":
             self.count(row.bridge, f"a message to {row.bridge}:{row.address}", problem)
 
     def listed(self) -> list[dict[str, Any]]:

@@ -11,7 +11,7 @@ import structlog
 from channelkit.access import gate
 from channelkit.access.bridge_handle import BridgeHandle, Bridges
 from channelkit.api.backoff import backoff_s
-from channelkit.api.bridge import Edits, Sends
+from channelkit.api.bridge import Edits, Publishes, Sends
 from channelkit.api.errors import BadFormatting, ChannelError, Rejected, Retry, Unavailable
 from channelkit.api.messages import Outgoing, Room
 from channelkit.api.redaction import explain
@@ -105,7 +105,11 @@ class OutboxSender:
         await self._pass_gate(handle, row)  # The wait may have been long.
         message = replace(row.message, chat=chat)
         try:
-            message_id = await self._transmit(handle, row.message_id, message)
+            message_id = await (
+                self._publish(handle, message)
+                if row.audience == "public"
+                else self._transmit(handle, row.message_id, message)
+            )
         except Retry as retry:
             if retry.after_s is not None:
                 pacer.pause(None if retry.everywhere else chat, self._clock.steady() + retry.after_s)
@@ -129,6 +133,10 @@ class OutboxSender:
                 if (whose := await gate.check_chat(self._store, handle, row.address)) not in gate.approvers(handle):
                     raise Rejected(f"{row.address} is no longer an approver's private chat")
                 return whose
+            case "public":
+                if not cast(Publishes, handle.bridge).may_publish():
+                    raise Rejected(f"posting on {handle.name} has been switched off")
+                return ""
             case "anyone":
                 return ""
             case "sender" if not gate.admits(handle, row.address):
@@ -136,6 +144,10 @@ class OutboxSender:
             case "approver" if row.message_id is None and row.address not in gate.approvers(handle):
                 raise Rejected(f"{row.address} is no longer an approver")
         return row.address
+
+    async def _publish(self, handle: BridgeHandle, message: Outgoing) -> str:
+        async with self._clock.timeout(SEND_TIMEOUT_S):
+            return str(await cast(Publishes, handle.bridge).publish(message) or "")
 
     async def _transmit(self, handle: BridgeHandle, message_id: str | None, message: Outgoing) -> str:
         async def once(outgoing: Outgoing, edits: str | None) -> str:

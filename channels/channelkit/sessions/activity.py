@@ -21,7 +21,7 @@ class Activity(NamedTuple):
 def of(store: Store, session: Session) -> Activity | None:
     """None where nothing shows it."""
     turn = session.turn
-    if waiting := [each for each in store.prompts.unclosed(session.seq) if each.is_open]:
+    if waiting := [each for each in store.prompts.unclosed(session.seq) if each.blocks_a_turn]:
         first, more = waiting[0], f" and {len(waiting) - 1} more" * (len(waiting) > 1)
         what = first.tool_name if first.kind == "permission" else f"a {first.kind}"
         named = f"waiting for an answer to {first.request_id} ({what}){more}"

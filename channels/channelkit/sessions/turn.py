@@ -314,7 +314,9 @@ def _submit(turn: Turn, prompt: Submitted, now: float) -> Step:
 def _end(turn: Turn, end: Ended, now: float) -> Step:
     turn, seen = _active(turn, now)
     spoke, endings, private = bool(end.text.strip()), turn.endings, turn.is_the_terminals
-    if (for_away := end.away and (private or bool(end.failure))) or any(each.awaited for each in turn.inputs):
+    if (for_away := end.away and (private or bool(end.failure))) or any(
+        each.awaited or each.is_alert for each in turn.inputs
+    ):
         whole = end.text if spoke and not (end.failure or end.stopped_by) else ""
         text = "" if private else whole
         unseen = end.unseen - turn.inputs if text else frozenset()

@@ -14,6 +14,7 @@ class GivenUp(StrEnum):
     CANCELLED = auto()
     BLOCKED = auto()
     SENDER_REMOVED = auto()
+    RESOLVED = auto()
 
 
 class Attention(IntEnum):

@@ -137,6 +137,10 @@ class Events(Table[EventRow]):
     def waiting_in_chat(self, bridge: str, chat: str) -> list[EventRow]:
         return self._where(f"{_WAITING_IN_CHAT} ORDER BY seq LIMIT {CHANGED_AT_ONCE}", *_lanes_of(bridge, chat))
 
+    def waiting_with_cause(self, like: EventRow) -> list[int]:
+        query = f"SELECT seq FROM events WHERE {OPEN} AND state = 'stored' AND lane = ? AND sender = ? AND cause = ?"
+        return self._column(query, like.lane, like.sender, like.cause) if like.cause else []
+
     def latest_in_chat(self, bridge: str, chat: str, limit: int) -> list[EventRow]:
         return self._where(f"{_IN_CHAT} ORDER BY seq DESC LIMIT ?", bridge, chat, limit)
 

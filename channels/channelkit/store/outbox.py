@@ -8,9 +8,9 @@ from typing import Any, Literal, NamedTuple
 from channelkit.api.messages import Button, Detail, Outgoing, Prompt, Span
 from channelkit.store.table import Table, seq_at, storable
 
-Audience = Literal["chat", "sender", "approver", "approvers_chat", "anyone"]
+Audience = Literal["chat", "sender", "approver", "approvers_chat", "public", "anyone"]
 """The gate that a message passes when it is sent. `sender` and `approver` go to that person's direct chat, and
-`approvers_chat` to a chat that must be an approver's private one."""
+`approvers_chat` to a chat that must be an approver's private one. Only an approver's yes makes one `public`."""
 _QUEUED_IN_LANE = "state = 'queued' AND bridge = ? AND urgent = ? AND address = ?"
 
 

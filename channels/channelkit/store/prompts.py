@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from channelkit.store.table import Table, time_of
 
-Kind = Literal["permission", "plan", "question"]
+Kind = Literal["permission", "plan", "question", "post"]
 Word = Literal["allow", "deny", "answer"]
 STATE_FIELDS = "state", "verdict", "actor", "answered_by", "cause", "closed_at", "outcome", "rule"
 
@@ -52,6 +52,10 @@ class PromptRow:
     through_hook: bool = False
     reminded: bool = False
     replaces: int = 0
+
+    @property
+    def blocks_a_turn(self) -> bool:
+        return self.is_open and self.kind != "post"
 
     @property
     def opened_at(self) -> float:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from channelkit.store import ids
+from channelkit.store.event_rows import EventRow
 from channelkit.store.table import IN_LIST, Table
 
 _UNDER_TAG = "session = ?1 AND (seq = ?2 OR digest = ?3)"
@@ -36,6 +37,12 @@ class Pushes(Table[HeldPush]):
 
     def is_queued(self, seq: int, session: int | None) -> bool:
         return bool(self._value("SELECT queued FROM pushes WHERE seq = ? AND session = ?", seq, session))
+
+    def digest_of(self, event: EventRow) -> int | None:
+        digest: int | None = self._value(
+            "SELECT digest FROM pushes WHERE seq = ? AND session = ?", event.seq, event.holder
+        )
+        return digest
 
     def oldest_unseen(self, session: int) -> HeldPush | None:
         oldest = self._query(HeldPush, f"SELECT pushed_at, queued {_HELD} ORDER BY pushed_at LIMIT 1", session)

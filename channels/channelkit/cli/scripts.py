@@ -1,0 +1,86 @@
+"""`channelkit.send` and `channelkit.ask`, which the commands of those names call too. They block."""
+
+import contextlib
+import json
+import time
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from channelkit.api.errors import Rejected, Unavailable
+from channelkit.cli.remote import Remote
+from channelkit.inbound.admission import clean_meta
+
+_DRESSING = " \t\r\n*_`\"'“”‘’.!"
+
+
+def send(text: str, *, session: str = "", meta: Mapping[str, str] | None = None, reply_to: str = "") -> str:
+    """Store an event for Claude, and return its ID. With `reply_to`, as `<bridge>:<chat>`, the answer goes there."""
+    return str(submit(text, session, meta or {}, reply_to=reply_to)["event_id"])
+
+
+def ask(
+    text: str,
+    *,
+    session: str = "",
+    meta: Mapping[str, str] | None = None,
+    choices: Sequence[str] = (),
+    timeout: float = 600,
+) -> str:
+    """Return Claude's final answer: with `choices`, exactly one of them. Otherwise a `ChannelError` names the cause."""
+    event = conclude(submit(text, session, meta or {}, choices=choices), choices, timeout)
+    if event["failure"]:
+        raise (Rejected if event["done"] else Unavailable)(event["failure"])
+    return str(event["answer"])
+
+
+def submit(
+    text: str, session: str, meta: Mapping[str, str], *, reply_to: str = "", choices: Sequence[str] = ()
+) -> dict[str, Any]:
+    if not text.strip():
+        raise Rejected("the text is empty")
+    if refused := [key for key in meta if not clean_meta({key: ""})]:
+        raise Rejected(f"meta: {refused[0]!r} is one of the core's keys, or has other than letters, digits and _")
+    if isinstance(choices, str) or len({_bare(each) for each in choices} - {""}) != len(choices):
+        raise Rejected("choices: give a list of words that differ by more than letter case and punctuation")
+    # Left out when unused, since a hub of the first release would refuse them.
+    options = {"reply_to": reply_to, "instruction": _instruction(choices)}
+    with Remote.started() as remote:
+        return remote.ask(
+            "send", text=text, meta=dict(meta), session=session, **{k: v for k, v in options.items() if v}
+        )
+
+
+def conclude(event: dict[str, Any], choices: Sequence[str], timeout_s: float) -> dict[str, Any]:
+    """The event once it is done or the time is up. It has an `answer` that fits, or else a `failure`."""
+    if "done" not in event:
+        raise Unavailable("the running hub is of an earlier version; run `channelkit stop`")
+    event = wait(event, timeout_s)
+    if not event["done"]:
+        cause = event["why"] or "Claude is still working on it"
+        return event | {"failure": f"No answer to {event['event_id']} in {timeout_s:g} s: {cause}."}
+    if event["failure"] or not choices:
+        return event
+    if chosen := next((each for each in choices if _bare(each) == _bare(event["answer"])), None):
+        return event | {"answer": chosen}
+    return event | {"failure": f"The answer is none of {', '.join(choices)}: {event['answer'][:300]}"}
+
+
+def wait(event: dict[str, Any], timeout_s: float, states: Sequence[str] = ()) -> dict[str, Any]:
+    """Until it is in one of the states, or with none, done. It outlasts a restart of the hub."""
+    deadline = time.monotonic() + timeout_s
+    while not (event["state"] in states if states else event["done"]) and (left_s := deadline - time.monotonic()) > 0:
+        if remote := Remote.if_running():
+            with remote, contextlib.suppress(Unavailable):
+                event = remote.ask("wait", event_id=event["event_id"], states=list(states), timeout_s=left_s)
+        else:
+            time.sleep(0.2)
+    return event
+
+
+def _instruction(choices: Sequence[str]) -> str:
+    listed = ", ".join(json.dumps(each, ensure_ascii=False) for each in choices)
+    return listed and f"A script reads your last reply. It must be exactly one of these, and nothing else: {listed}"
+
+
+def _bare(text: str) -> str:
+    return text.strip(_DRESSING).casefold()

@@ -1,0 +1,34 @@
+"""How the turn that took an alert ended."""
+
+from dataclasses import dataclass
+
+from channelkit.store.event_rows import EventRow
+from channelkit.store.table import Table
+
+
+@dataclass(frozen=True, slots=True)
+class EndingRow:
+    """007_endings.sql explains the columns."""
+
+    seq: int
+    at: float
+    text: str
+    failure: str
+    silence: str
+
+
+class Endings(Table[EndingRow]):
+    name, row = "endings", EndingRow
+
+    def of(self, event: EventRow, digest: int | None) -> EndingRow | None:
+        """The latest since it was queued, which a replay renews."""
+        return self._first("seq IN (?, ?) AND at >= ? ORDER BY at DESC", event.seq, digest, event.queued_at)
+
+    def put(self, ending: EndingRow) -> None:
+        self._insert(ending, "REPLACE")
+
+    def delete_orphans(self) -> None:
+        self._write(
+            """DELETE FROM endings WHERE NOT EXISTS (SELECT 1 FROM events WHERE events.seq = endings.seq)
+               AND NOT EXISTS (SELECT 1 FROM pushes WHERE digest = endings.seq)"""
+        )
