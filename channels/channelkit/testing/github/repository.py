@@ -1,0 +1,113 @@
+"""One repository, and what people and workflows do in it."""
+
+from collections.abc import Callable, Iterator, Mapping
+
+from channelkit.testing.github import shapes
+from channelkit.testing.github.shapes import SHA, SITE, Json, node, stamp, user
+
+OWNER = 1
+"""The ID of the user whose token it is."""
+LOG = "2026-01-01T00:00:00.0000000Z ##[error]Process completed with exit code 1.\n"
+
+
+class Repository:
+    def __init__(self, name: str, now: Callable[[], float], ids: Iterator[int]) -> None:
+        self.name, self._now, self._ids = name, now, ids
+        self.runs: dict[int, list[Json]] = {}
+        """Each run's attempts."""
+        self.jobs: dict[tuple[int, int], list[Json]] = {}
+        self.logs: dict[int, bytes] = {}
+        self.issues: dict[int, Json] = {}
+        self.comments: list[Json] = []
+        self.review_comments: list[Json] = []
+        self.reviews: dict[int, Json] = {}
+
+    def start(self, branch: str = "main", *, workflow: str = "CI", fork: str = "", subject: str = "Add a cache") -> int:
+        """Returns the run's ID."""
+        number = next(self._ids)
+        links = "html jobs logs check_suite cancel rerun artifacts workflow"
+        run = node(number, f"{self.name}/actions/runs/{number}", links) | self._times()
+        run |= {"name": workflow, "workflow_id": sum(workflow.encode()), "path": ".github/workflows/ci.yml"}
+        run |= {"run_number": len(self.runs) + 1, "run_attempt": 1, "status": "in_progress", "conclusion": None}
+        run |= {"head_branch": branch, "head_sha": SHA, "head_commit": shapes.commit(subject), "display_title": subject}
+        run |= {"repository": shapes.repository(self.name), "head_repository": shapes.repository(fork or self.name)}
+        run |= {"event": "pull_request" if fork else "push", "actor": user(OWNER), "pull_requests": []}
+        self.runs[number] = [run]
+        return number
+
+    def finish(self, run: int, conclusion: str = "failure", logs: Mapping[str, str | None] | None = None) -> int:
+        """`logs` has the log of each job that ends that way, or None for one that has expired. One more job passes."""
+        attempt = self.runs[run][-1]
+        attempt |= {"status": "completed", "conclusion": conclusion, "updated_at": stamp(self._now())}
+        jobs = self.jobs[run, len(self.runs[run])] = [self._job(attempt, "lint", "success")]
+        for name, log in ({"test": LOG} if logs is None else logs).items():
+            jobs.append(self._job(attempt, name, conclusion))
+            if log is not None:
+                self.logs[jobs[-1]["id"]] = log.encode()
+        return run
+
+    def rerun(self, run: int) -> int:
+        """The run keeps its ID, its `created_at` and its place in the list."""
+        attempts = self.runs[run]
+        again = {"run_attempt": len(attempts) + 1, "status": "in_progress", "conclusion": None}
+        attempts.append(attempts[-1] | again | {"updated_at": stamp(self._now())})
+        return run
+
+    def open(self, author: int = OWNER, title: str = "A bug", body: str | None = None, *, pull: bool = False) -> int:
+        """Returns the number of the issue or pull request."""
+        number = len(self.issues) + 1
+        issue = node(next(self._ids), f"{self.name}/issues/{number}", "html comments events labels repository")
+        issue |= {"number": number, "title": title, "body": body, "user": user(author), "state": "open"}
+        issue |= {"locked": False, "comments": 0, "labels": [], "assignee": None, "milestone": None, "closed_at": None}
+        if pull:
+            issue["pull_request"] = dict.fromkeys(("url", "html_url", "diff_url", "patch_url"), issue["url"])
+        self.issues[number] = issue | self._times()
+        return number
+
+    def comment(self, number: int, author: int, body: str) -> Json:
+        self.comments.append(self._comment(number, author, body) | {"issue_url": f"{SITE}/{self.name}/issues/{number}"})
+        return self.comments[-1]
+
+    def review_comment(self, number: int, author: int, body: str, *, thread: int = 0, draft: bool = False) -> Json:
+        """A comment on a line, in a review of its own. A `draft` waits for `submit`."""
+        pull = f"{SITE}/{self.name}/pull/{number}"
+        review: Json = {"id": next(self._ids), "node_id": "R", "user": user(author), "body": "", "state": "PENDING"}
+        review |= {"html_url": pull, "pull_request_url": pull, "commit_id": SHA, "author_association": "NONE"}
+        self.reviews[review["id"]] = review | shapes.links("html", "pull_request")
+        comment = self._comment(number, author, body) | shapes.links("self", "html", "pull_request")
+        comment |= {"pull_request_url": pull, "pull_request_review_id": review["id"]}
+        comment |= {"path": "app/cache.py", "line": 2, "diff_hunk": "@@ -1,2 +1,2 @@\n def ttl():\n+    return -1"}
+        comment |= {"commit_id": SHA, "original_commit_id": SHA} | ({"in_reply_to_id": thread} if thread else {})
+        self.review_comments.append(comment)
+        if not draft:
+            self.submit(comment)
+        return comment
+
+    def submit(self, comment: Json) -> None:
+        comment["updated_at"] = now = stamp(self._now())
+        self.reviews[comment["pull_request_review_id"]] |= {"state": "COMMENTED", "submitted_at": now}
+
+    def edit(self, comment: Json, body: str) -> None:
+        comment |= {"body": body, "updated_at": stamp(self._now())}
+
+    def _times(self) -> Json:
+        return dict.fromkeys(("created_at", "updated_at"), stamp(self._now()))
+
+    def _comment(self, number: int, author: int, body: str) -> Json:
+        comment_id = next(self._ids)
+        comment = node(comment_id, f"{self.name}/issues/{number}#comment-{comment_id}") | self._times()
+        return comment | {"user": user(author), "body": body, "author_association": "NONE"}
+
+    def _job(self, run: Json, name: str, conclusion: str) -> Json:
+        number = next(self._ids)
+        steps = [
+            {"number": position, "name": step, "status": "completed", "conclusion": result}
+            for position, step, result in ((1, "Set up job", "success"), (2, f"Run make {name}", conclusion))
+        ]
+        return (
+            node(number, f"{self.name}/actions/runs/{run['id']}/job/{number}", "html run check_run")
+            | {"name": name, "status": "completed", "conclusion": conclusion, "steps": steps, "labels": []}
+            | {"run_id": run["id"], "workflow_name": run["name"], "head_branch": run["head_branch"], "head_sha": SHA}
+            | dict.fromkeys(("created_at", "started_at", "completed_at"), run["updated_at"])
+            | dict.fromkeys(("runner_id", "runner_name", "runner_group_id", "runner_group_name"))
+        )
