@@ -35,6 +35,10 @@ fuzz: .venv/.dev
 .tools/release-1: | .venv/.dev
 	$(BIN)/pip install --quiet --no-deps --target $@ "git+file://$(CURDIR)@000ead0"
 
+# GitHub's description of its API, for the tests of the github bridge.
+.tools/octokit:
+	npm install --silent --ignore-scripts --prefix $@ @octokit/openapi@24.0.0 || { rm -rf $@; exit 1; }
+
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
