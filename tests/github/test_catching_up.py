@@ -27,7 +27,7 @@ async def test_a_first_start_brings_no_history_and_downtime_loses_nothing(rig, g
     assert [event.meta.get("run_id", event.content) for event in await polled()] == [str(running), "new"]
 
 
-async def test_nothing_is_repeated_after_the_core_has_forgotten_it(rig, github, repo, polled):
+async def test_what_has_arrived_is_not_fetched_again_after_a_restart(rig, github, repo, polled):
     await polled()
     repo.finish(repo.start())
     repo.comment(repo.open(), 1, "@claude hello")
@@ -97,6 +97,14 @@ async def test_pages_that_shift_while_they_are_read_lose_nothing(rig, github, re
     github.skew_s += 600
     found = [event.meta.get("run_id", event.content) for event in await polled()]
     assert sorted(found) == sorted([*map(str, failed), *"0123"])
+
+
+@pytest.mark.parametrize(("age_days", "pages"), [(1, 10), (36, 1)])
+async def test_a_sweep_ends_at_runs_that_are_too_many_or_too_old(github, repo, polled, age_days, pages):
+    fill(repo, 1050)
+    github.skew_s = age_days * DAY
+    await polled()
+    assert max(int(each.query.get("page", 1)) for each in github.exchanges) == pages
 
 
 async def test_a_repository_that_is_added_or_added_again_brings_no_history(rig, github, repo, polled):

@@ -1,6 +1,7 @@
 import json
 import shutil
 import subprocess
+import sys
 import tomllib
 from pathlib import Path
 
@@ -73,6 +74,11 @@ async def test_setup_saves_nothing_that_does_not_work(rig, setup, flags, cause):
     done = await setup(*flags)
     assert (done.code, cause in done.err, "Traceback" in done.err) == (1, True, False)
     assert not [*rig.bridge_folder("github").glob(".env"), *rig.home.glob("config.toml")]
+
+
+def test_the_class_loads_without_its_libraries():
+    code = "import sys, channelkit_bridges.github; sys.exit(bool({'gidgethub', 'aiohttp'} & set(sys.modules)))"
+    subprocess.run([sys.executable, "-c", code], check=True)
 
 
 async def test_doctor_checks_the_token_and_each_repository(rig, github):
