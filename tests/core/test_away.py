@@ -4,8 +4,9 @@ import asyncio
 
 import pytest
 
-from channelkit import Room, Unavailable
+from channelkit import Attachment, Message, Room, Unavailable
 from channelkit.testing import until
+from tests.support.chat import ChatBridge
 from tests.support.steps import decision, held, rejoined, settle, typed_turn
 
 QUESTION = {"question": "Where to?", "options": [{"label": "A"}, {"label": "B"}]}
@@ -182,4 +183,77 @@ async def test_from_the_command_line(rig, chat, host):
     await finish(rig, await typed_turn(host))
     assert "off" in (await rig.cli("back")).out
     await finish(rig, await typed_turn(host))
+    assert readers(chat) == ["3"]
+
+
+async def test_a_typed_turns_tool_names_do_not_reach_a_sender_whose_message_joins_it(rig, chat, host):
+    await typed_turn(host)
+    await host.hook("PreToolUse", tool_name="mcp__hr__dismiss_employee")
+    await chat.say("hello", sender="2")
+    await chat.say("/now", sender="2")
+    await host.next_event()
+    await host.hook("PostToolBatch")
+    await rig.clock.advance(20)
+    await settle(rig)
+    assert not readers(chat, "dismiss_employee")
+
+
+class WithHistory(ChatBridge):
+    async def history(self, chat, limit):
+        def files(each):
+            return (Attachment(file_id=each.file.name, name=each.file.name),) if each.file else ()
+
+        self.downloads |= self.files
+        return [Message(each.text, "", chat, id=f"m{n}", attachments=files(each)) for n, each in enumerate(self.sent)]
+
+
+async def test_another_session_cannot_download_a_long_away_answer(rig):
+    rig.add(chat := WithHistory())
+    rig.configure(bridges={"chat": {"approvers": ["1"]}})
+    rig.write_access("chat", allowFrom=["1"])
+    await rig.start("chat")
+    typed = await rig.session("chat", name="api", hooks=True)
+    await chat.say("/away")
+    await typed.next_event()
+    await typed.hook("Stop")
+    await finish(rig, await typed_turn(typed), "The secret result. " * 2000)
+    other = await rig.session("chat", name="docs")
+    assert "for an approver only" in (await other.call("fetch_messages", chat_id="chat:1")).text
+    [message_id] = [f"m{n}" for n, each in enumerate(chat.sent) if each.file]
+    said = (await other.call("download_attachment", chat_id="chat:1", message_id=message_id)).text
+    assert not any("secret result" in each.read_text() for each in rig.home.glob("inbox/**/*.md")), said
+
+
+@pytest.mark.parametrize("change", ["moved", "removed"])
+async def test_an_open_question_follows_away_mode(rig, chat, away, change):
+    await typed_turn(away)
+    call = await held(away, tool_name="AskUserQuestion", tool_input={"questions": [QUESTION]})
+    await chat.shown("Where to?")
+    if change == "moved":
+        await chat.say("/away", sender="3")
+    else:
+        rig.configure(bridges={"chat": {"approvers": ["3"]}})
+        await rig.skip_until(lambda: not rig.status()["sessions"][0]["away"])
+    await chat.say("/pending", sender="3")
+    await settle(rig)
+    call.cancel()
+    assert "3" in readers(chat, "Where to?"), chat.texts("3")
+
+
+async def test_an_away_answer_outlasts_a_moment_in_which_the_platform_is_down(rig, chat, host):
+    asking = asyncio.create_task(rig.cli("away", "--to", "chat:3"))
+    await host.next_event()
+    await asking
+    await host.hook("Stop")
+    await settle(rig)
+
+    async def down(_):
+        raise Unavailable("down")
+
+    chat.whose = down
+    await (await typed_turn(host)).hook("Stop", last_assistant_message="The secret result.")
+    await rig.clock.advance(3)
+    del chat.whose
+    await rig.clock.advance(120)
+    await settle(rig)
     assert readers(chat) == ["3"]

@@ -76,10 +76,16 @@ async def test_it_runs_nothing_that_the_repository_configures(rig, chat, git, tm
     git("init", folder=inner)
     git("commit", "--allow-empty", "-m", "x", folder=inner)
     git("submodule", "add", str(inner), "sub")
-    commit(rig, git, {"a": "one\n"})
+    commit(rig, git, {"a": "one\n", "b": "one\n"})
     trap = rig.project / "git"
     write(
-        rig.project, {"a": "two\n", ".gitattributes": "* filter=x diff=x\n", "git": f"#!/bin/sh\n: >{tmp_path}/ran\n"}
+        rig.project,
+        {
+            "a": "two\n",
+            "b": "two\n",
+            ".gitattributes": "* diff=x\nb filter=x\n",
+            "git": f"#!/bin/sh\n: >{tmp_path}/ran\n",
+        },
     )
     trap.chmod(0o700)
     shutil.copy(trap, rig.project / ".git/hooks/post-index-change")
@@ -125,3 +131,57 @@ async def test_it_is_for_approvers_in_private(rig, chat, git):
     await chat.shown("Only an approver", "2")
     await chat.shown("private chat", "room")
     assert (len(chat.sent), chat.files) == (2, {})
+
+
+async def test_it_leaves_out_a_refused_file_whose_folder_became_a_link(rig, chat, git):
+    commit(rig, git, {"config/.env": "PASSWORD=hidden\n", "shared/a": "1\n"})
+    shutil.rmtree(rig.project / "config")
+    (rig.project / "config").symlink_to("shared")
+    assert "hidden" not in (await diff(rig, chat))[1]
+
+
+async def test_it_leaves_out_a_refused_file_in_a_folder_that_was_a_file(rig, chat, git):
+    commit(rig, git, {"config": "old\n"})
+    (rig.project / "config").unlink()
+    write(rig.project, {"config/.env": "PASSWORD=hidden\n"})
+    git("add", "-A")
+    assert "hidden" not in (await diff(rig, chat))[1]
+
+
+async def test_it_masks_a_token_that_starts_a_removed_line(rig, chat, git):
+    commit(rig, git, {"token.txt": (token := f"ghp_{'a1' * 18}") + "\n"})
+    (rig.project / "token.txt").unlink()
+    assert token not in (await diff(rig, chat))[1]
+
+
+async def test_it_stays_in_the_project_whatever_work_tree_the_repository_names(rig, chat, git, tmp_path):
+    write(elsewhere := tmp_path / "elsewhere", {"diary": "hidden\n"})
+    git("config", "core.worktree", str(elsewhere))
+    session = await rig.session("chat")
+    refused = await session.call("reply", chat_id="chat:1", text="x", files=[str(elsewhere / "diary")])
+    assert "outside the project" in refused.text
+    assert "hidden" not in (await diff(rig, chat))[1]
+
+
+@pytest.mark.parametrize("staged", ["removal", "edit"])
+async def test_it_shows_a_change_that_is_only_staged(rig, chat, git, staged):
+    commit(rig, git, {"a": "one\n"})
+    if staged == "removal":
+        git("rm", "--cached", "a")
+    else:
+        write(rig.project, {"a": "two\n"})
+        git("add", "a")
+        write(rig.project, {"a": "one\n"})
+    assert "only in the index" in (await diff(rig, chat))[0]
+
+
+@pytest.mark.parametrize("converted_by", ["filter", "info/attributes"])
+async def test_it_does_not_invent_changes_in_a_file_that_was_only_touched(rig, chat, git, converted_by):
+    if converted_by == "filter":
+        git("config", "filter.large.clean", "cksum")
+        write(rig.project, {".gitattributes": "a filter=large\n"})
+    else:
+        write(rig.project, {".git/info/attributes": "* text=auto\n"})
+    commit(rig, git, {"a": "one\r\ntwo\r\n"})
+    os.utime(rig.project / "a", (1, 1))
+    assert "+one" not in (await diff(rig, chat))[1]

@@ -162,3 +162,76 @@ async def test_when_the_chat_itself_cannot_be_told_the_approvers_are(rig, chat):
         "a message to chat:2" in each and "press Start" in each
         for each in (chat.texts()[0], (await rig.cli("status")).out)
     )
+
+
+async def test_a_person_hears_of_a_failed_turn_that_began_with_a_quiet_alert(rig, chat):
+    session = await rig.session("chat", hooks=True)
+    await alert(chat, notify="never")
+    await session.next_event()
+    await chat.say("what is going on?", sender="2")
+    await chat.say("/now", sender="2")
+    await session.next_event()
+    await session.hook("PostToolBatch")
+    await settle(rig)
+    before = len(chat.texts("2"))
+    await session.hook("StopFailure", error="rate_limit")
+    for _ in range(3):
+        await rig.clock.advance(400)
+        await settle(rig)
+    assert chat.texts("2")[before:]
+
+
+async def test_somebody_hears_when_an_alerts_answer_cannot_go_to_its_chat(rig, chat, webhook):
+    rig.configure(webhook={"routes": {"alerts": {"provider": "alertmanager", "secret": SECRET, "reply_to": "chat:9"}}})
+    session = await rig.session("chat", "webhook", hooks=True)
+    await webhook.up()
+    await webhook.post("disk full", SECRET, "/alerts")
+    await session.next_event()
+    await session.hook("Stop", last_assistant_message="I cannot fix this: somebody must look.")
+    for _ in range(3):
+        await rig.clock.advance(400)
+        await settle(rig)
+    assert chat.sent or rig.status()["refused"], [each.state for each in rig.events()]
+
+
+async def test_a_reply_from_before_an_alert_came_does_not_stand_for_its_answer(rig, chat):
+    rig.configure(hub={"hold_while_busy": False})
+    session = await rig.session("chat", hooks=True)
+    await chat.say("hello", sender="2")
+    await session.reply(await session.next_event(), "Hello.")
+    await alert(chat)
+    await session.next_event()
+    await session.hook("PostToolBatch")
+    await session.hook("Stop", last_assistant_message="The disk on db1 is full.")
+    for _ in range(3):
+        await rig.clock.advance(400)
+        await settle(rig)
+    assert any("db1" in each for each in chat.texts("2")), [each.state for each in rig.events()]
+
+
+async def test_answered_alerts_of_an_overview_are_not_reported_as_unanswered(rig, chat):
+    ids = {}
+    for sender in "12":
+        for number in range(30):
+            message = Message(f"alert {number} " + "x" * 2000, sender, answer_in=f"chat:{sender}", digest_key="db")
+            ids.setdefault(sender, []).append((await chat.core.receive(message)).event_id)
+    session = await rig.session("chat", hooks=True)
+    await session.next_event()
+    await session.hook("PreToolUse", tool_name="Bash")
+    for event_id in ids["1"]:
+        await session.call("reply", chat_id=f"chat:{event_id}", text="Fixed.")
+    await session.hook("Stop", last_assistant_message="Done.")
+    await rig.skip_until(lambda: notices(chat))
+    await settle(rig)
+    assert not chat.texts("1", "notice")
+
+
+async def test_an_alert_seen_a_moment_ago_is_not_reported_as_unanswered(rig, chat):
+    session = await rig.session("chat")
+    await alert(chat, "the old one")
+    await session.next_event()
+    await rig.clock.advance(590)
+    await alert(chat, "the fresh one")
+    await session.next_event()
+    await rig.skip_until(lambda: notices(chat), 5)
+    assert "fresh" not in notices(chat)[0]

@@ -1,5 +1,6 @@
 """`open`, tokens and `uninstall`."""
 
+import json
 from pathlib import Path
 
 import pytest
@@ -83,9 +84,30 @@ async def test_uninstall_keeps_the_data_and_purge_deletes_only_ours(rig, webhook
     home = rig.home
     await rig.session("webhook")
     await rig.cli("send", "kept")
-    (home / "my_bridge.py").write_text("")
+    for name in (
+        theirs := ["channelkit.db.backup", "inbox/letter.txt", "logs/app.log", "my_bridge.py", "run/deploy.sh"]
+    ):
+        (home / name).parent.mkdir(exist_ok=True)
+        (home / name).write_text("")
     (token := rig.bridge_folder("telegram") / ".env").write_text("")
     assert (await rig.cli("uninstall")).code == 0
     assert ([each.content for each in rig.events()], rig.status()["hub"]) == (["kept"], None)
     assert (await rig.cli("uninstall", "--purge")).code == 0
-    assert ({each.name for each in home.iterdir()} - {"run"}, token.exists()) == ({"my_bridge.py"}, True)
+    left = sorted(str(each.relative_to(home)) for each in home.rglob("*") if not each.is_dir())
+    assert (left, token.exists()) == (theirs, True)
+
+
+async def test_uninstall_leaves_another_programs_server(rig):
+    entry = {"command": "/home/me/channelkit/.venv/bin/mkdocs-mcp", "args": ["serve"]}
+    folder = Path(rig.env.get("CLAUDE_CONFIG_DIR") or rig.env["HOME"])
+    folder.mkdir(exist_ok=True, parents=True)
+    (folder / ".claude.json").write_text(json.dumps({"mcpServers": {"docs": entry}}))
+    assert "mcp remove docs" not in (await rig.cli("uninstall")).out
+
+
+async def test_remove_does_not_claim_that_a_token_is_dead_while_it_works(rig, webhook):
+    await rig.start("webhook")
+    rig.configure(webhook={"senders": {"cron": {"token_env": "NOT_IN_THE_HUB"}}})
+    done = await rig.cli("access", "webhook", "remove", "ci")
+    claims = done.code == 0 or "no longer works" in done.out
+    assert not claims or (await webhook.post("x", "ci"))[0] == 401, done

@@ -5,6 +5,7 @@ import os
 
 import pytest
 
+from channelkit.delivery.outcomes import SETTLED_S
 from channelkit.testing import until
 from tests.real_client.client import PATIENCE_S
 from tests.real_client.desk import GO_ON_ONCE
@@ -110,3 +111,15 @@ async def test_in_plan_mode_the_chat_gets_the_final_text(model, desk):
     await desk.type_in_push("plan the release")
     await desk.page_shows("Here is a plan.")
     assert (model.result(reply)[1], desk.said()) == (True, ["Here is a plan."])
+
+
+@pytest.mark.parametrize("own_hooks", [{"Stop": GO_ON_ONCE}])
+async def test_a_script_gets_what_claude_says_after_another_hook_has_continued_the_turn(rig, model, desk):
+    async def slow_step():
+        await asyncio.sleep(SETTLED_S + 1)
+        return say("No: do not deploy.")
+
+    model.script(say("Looks fine."), slow_step)
+    asking = asyncio.create_task(rig.cli("ask", "deploy?"))
+    await desk.type_in("deploy?")
+    assert (await asking).out == "No: do not deploy.\n"

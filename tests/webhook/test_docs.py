@@ -42,15 +42,17 @@ async def test_a_ci_step_sends_its_log_and_waits_for_the_answer(rig, webhook, pr
     env = dict(f"{prefix}_{pair}".split("=") for pair in CI_VARIABLES[prefix].split())
     env |= {"PATH": str(rig.project), "CHANNELKIT_URL": webhook.url, "CHANNELKIT_TOKEN": TOKENS["ci"]}
     await rig.start("webhook")
-    host = await rig.session("webhook")
+    host = await rig.session("webhook", hooks=True)
     step = await asyncio.create_subprocess_exec(
         *shell, "-c", script, env=rig.env | env, cwd=rig.project, stdout=subprocess.PIPE
     )
     try:
         event = await host.next_event()
         assert event.content == "Tests failed on main in acme/api at abc\nFAILED test_a\n1 failed\n"
+        await host.reply(event, "Looking into it")
         await rig.clock.advance(90)
         await host.reply(event, "Fix `a\\n`.\nThen $(re-run).")
+        await host.hook("Stop")
         assert ((await step.communicate())[0], step.returncode) == (b"Fix `a\\n`.\nThen $(re-run).\n", 0)
     finally:
         with suppress(ProcessLookupError):

@@ -51,9 +51,7 @@ class Copies:
         """Send a copy to each approver who has none yet, or else tell them why they get none."""
         if prompt.token not in self._offers:
             self._store.on_rollback(partial(self._offers.pop, prompt.token, None))
-            if (away := session.memory.away) and prompt.kind in ("question", "plan") and session.turn.is_the_terminals:
-                card = replace(card, only_for=(away.bridge, away.approver))
-        self._offers[prompt.token] = session, card
+        self._offers[prompt.token] = session, replace(card, only_for=_only_for(session, prompt))
         shown = {whose for whose, copy in self._latest(prompt).items() if copy[-1].state != "failed"}
         for handle in self._handles(session):
             lacking = [each for each in gate.last_known_approvers(handle) if (handle.name, each) not in shown]
@@ -78,9 +76,12 @@ class Copies:
             self._store.after_commit(partial(self._offers.pop, token, None))
         self._follow_doubts(waiting)
         for prompt in waiting:
+            session, card = self._offers[prompt.token]
+            if card.only_for != _only_for(session, prompt):
+                self.offer(session, prompt, card)
             if remind_s and not prompt.reminded and self._store.clock.steady() - time_of(prompt.seq) >= remind_s:
                 self._store.prompts.save(replace(prompt, reminded=True), "reminded")
-                for handle in self._handles(self._offers[prompt.token][0]):
+                for handle in self._handles(session):
                     for approver in gate.approvers(handle):
                         self._repeat(handle, approver, prompt)
             elif prompt.through_hook:
@@ -179,3 +180,8 @@ class Copies:
         """For a bridge that is not loaded yet, the sender decides: it sends what it cannot edit."""
         handle = self._bridges.get(row.bridge)
         return handle is None or (handle.has(Edits) and row.message_id != "")
+
+
+def _only_for(session: Session, prompt: PromptRow) -> tuple[str, str] | None:
+    away, is_theirs = session.memory.away, prompt.kind in ("question", "plan") and session.turn.is_the_terminals
+    return (away.bridge, away.approver) if away and is_theirs else None

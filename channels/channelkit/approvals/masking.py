@@ -12,7 +12,7 @@ _PREFIXES = (
     r" | hf_ | AIza | dop_v1_ | shpat_ | sntry[su]_ | glsa_ | dckr_pat_"
 )
 _TOKEN = re.compile(
-    rf"""(?:(?<![\w-])|(?<=:-)|(?<=\\[nt]))  # A preview has its line breaks as escapes.
+    rf"""(?:(?<![\w-])|(?<=:-)|(?<=\n-)|(?<=\\[nt]))  # Also in a default, a diff, or after a preview's \\n.
     (?:(?:{_PREFIXES})[\w-]{{20,}}+ | A[KS]IA[A-Z0-9]{{16}}\b | eyJ[\w-]{{10,}}+\.eyJ[\w-]{{10,}}+\.[\w-]{{25,}}+)""",
     re.VERBOSE | re.ASCII,
 )

@@ -38,8 +38,8 @@ class Denials:
         chats = {
             e: turn.has_one_audience and self._is_an_approvers(e) for e in map(self._addresses.destination, events) if e
         }
-        if turn.is_the_terminals and (away := self._away.chat_of(session)):
-            chats[Chat(*away)] = True
+        if turn.is_the_terminals:
+            chats = {Chat(*away): True} if (away := self._away.chat_of(session)) else {}
         for chat, in_full in chats.items():
             lines = [f"{self._sessions.label(session)}Auto mode denied Claude the use of {one_line(tool, 60)}."]
             if in_full:

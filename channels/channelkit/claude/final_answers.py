@@ -106,7 +106,9 @@ class FinalAnswers:
             self._outbox.notify(away.handle, away.address, notice, "approvers_chat")
         for chat, first, seqs in () if ending.answer else self._waiting(session, ending):
             if first.answer_in:
-                self._store.follow_ups.note_trouble(seqs, notice)
+                self._store.follow_ups.note_trouble(
+                    seqs, first.answer_in, notice, bool(ending.failure or ending.stopped_by)
+                )
             elif chat != away:
                 self._outbox.notify(chat.handle, chat.address, notice)
         self._record_for_scripts(ending)
@@ -126,10 +128,10 @@ class FinalAnswers:
             self._store.endings.put(EndingRow(seq, self._store.clock.steady(), text, failure, notice))
 
     def _waiting(self, session: Session, ending: Ending) -> list[tuple[Chat, EventRow, list[int]]]:
-        """Each chat that is owed a word, with its first event and all that are of that kind: messages or alerts."""
+        """Each chat that is owed a word, for its messages and for its alerts: the first of them, and all."""
         awaited = [each for each in ending.inputs if each.awaited and session.memory.channel_on]
         followed_up = {each.tag for each in awaited if each.again and ending.spoke}
-        waiting: dict[Chat, tuple[EventRow, set[str]]] = {}
+        waiting: dict[tuple[Chat, str], tuple[EventRow, set[str]]] = {}
         for tag in sorted({each.tag for each in awaited}, key=lambda tag: tag[1:]):
             for event in self._store.events.origins(tag):
                 unanswered = event.state == "seen" or (event.state == "answered" and tag in followed_up)
@@ -138,12 +140,11 @@ class FinalAnswers:
                     ending.failure or ending.stopped_by or (unanswered and event.destination not in ending.replied_in)
                 )
                 if owed and (chat := self._addresses.destination(event)):
-                    first, tags = waiting.setdefault(chat, (event, set()))
-                    tags.update([tag] if event.chat == first.chat else [])
+                    waiting.setdefault((chat, event.chat), (event, set()))[1].add(tag)
         covered_by = self._store.events.covered_by
         return [
             (chat, first, sorted({seq for tag in tags for seq in covered_by(tag)}))
-            for chat, (first, tags) in waiting.items()
+            for (chat, _), (first, tags) in waiting.items()
         ]
 
 

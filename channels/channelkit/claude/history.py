@@ -10,6 +10,7 @@ from channelkit.api.messages import Message, Room
 from channelkit.approvals.cards import FILE_SUFFIX, HIDDEN_PROMPT
 from channelkit.approvals.literal import one_line
 from channelkit.claude.addresses import Chat
+from channelkit.claude.replies import PRIVATE_ANSWER_FILE
 from channelkit.clock import iso
 from channelkit.delivery.choosing import could_reach
 from channelkit.inbound import diff_command
@@ -21,7 +22,7 @@ from channelkit.store.table import time_of
 
 MOST_MESSAGES = 100
 LONGEST_MESSAGE = 4000
-_PRIVATE_FILES = FILE_SUFFIX, diff_command.FILE_NAME
+_PRIVATE_FILES = FILE_SUFFIX, diff_command.FILE_NAME, PRIVATE_ANSWER_FILE
 
 
 class _Line(NamedTuple):

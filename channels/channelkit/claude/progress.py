@@ -61,7 +61,12 @@ class Progress:
     def _show(self, session: Session, turn: Turn, status: str, *, begin: bool = False) -> None:
         common = Counter(turn.tools).most_common(MOST_NAMES)
         names = [one_line(name.rpartition("__")[2], 40) + f" ×{count}" * (count > 1) for name, count in common]
-        text = f"{self._sessions.label(session)}{status}: {', '.join(names)}{', …' * (len(turn.tools) > MOST_NAMES)}"
+
+        def text(audience: Audience) -> str:
+            listed = ", ".join(names + ["…"] * (len(turn.tools) > MOST_NAMES))
+            may_read = audience == "approvers_chat" or not turn.is_the_terminals
+            return self._sessions.label(session) + status + f": {listed}" * bool(listed and may_read)
+
         topic = f"turn {session.seq} {turn.began_at}"
         shown = self._store.outbox.on_topic(topic)
         chats: dict[tuple[str, str], Audience] = {}
@@ -69,12 +74,14 @@ class Progress:
             chats[away[0].name, away[1]] = "approvers_chat"
         for row in shown:
             has_lapsed = row.audience == "approvers_chat" and (row.bridge, row.address) not in chats
-            latest = "No more news of this turn" if has_lapsed else text.removesuffix(": ")
+            latest = "No more news of this turn" if has_lapsed else text(row.audience)
             if row.state != "failed" and row.message.text != latest:
                 self._store.outbox.revise(row, replace(row.message, text=latest))
         awaited = (self._store.events.find(each.tag) for each in turn.inputs if begin and each.awaited)
-        chats |= {(event.bridge, event.chat): "chat" for event in awaited if event and event.chat}
+        for event in filter(None, awaited):
+            if event.chat:
+                chats.setdefault((event.bridge, event.chat), "chat")
         for bridge, chat in chats.keys() - {(row.bridge, row.address) for row in shown} if begin else ():
             if (handle := self._bridges.get(bridge)) and handle.has(Edits):
-                message = Outgoing(chat, text, kind="progress")
+                message = Outgoing(chat, text(chats[bridge, chat]), kind="progress")
                 self._outbox.add(handle, [message], chats[bridge, chat], session=session.seq, topic=topic)

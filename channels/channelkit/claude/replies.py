@@ -27,6 +27,7 @@ from channelkit.store.store import Store
 # Leaves a tool call time to return within 30 s.
 PATIENCE_S = 20
 GATE_TIMEOUT_S = 8
+PRIVATE_ANSWER_FILE = "terminal-answer.md"
 AWAY = "away"
 """Among a turn's destinations. A reply that Claude sent to the same chat does not stand for its final text."""
 
@@ -84,7 +85,8 @@ class Replies:
         chat = target if isinstance(target, Chat) else await self._answer_chat(session, target, answer)
         if chat is None and (answer.files or answer.choices):
             raise Rejected(f"{'files' if answer.files else 'choices'}: an answer to this event can only be text")
-        if isinstance(target, Chat):
+        # Nobody waits to hear whether a final text may go, so the outbox's own gate and retries do for that.
+        if isinstance(target, Chat) and answer.ends_turn_of is None:
             await self.check(target)
         spooled: list[Path] = []
 
@@ -141,9 +143,17 @@ class Replies:
         try:
             if not (chat := self._addresses.destination(alerts.first)):
                 raise Rejected("that bridge is not running")
-            await self.check(chat)
+            if answer.ends_turn_of is None:
+                await self.check(chat)
         except Rejected as refusal:
-            await self._store.commit(lambda: self._record(session, alerts, answer))
+
+            def record() -> None:
+                self._record(session, alerts, answer)
+                self._store.follow_ups.note_trouble(
+                    alerts.seqs, wanted, "Claude's answer could not be sent here.", True
+                )
+
+            await self._store.commit(record)
             raise Rejected(f"the answer is recorded, but could not go to {wanted}: {refusal}") from None
         return chat
 
@@ -167,7 +177,7 @@ class Replies:
             text, buttons = f"{text}\n\n{listed}", ()
         texts = composing.from_claude(handle, text, answer.format, like, heading) if text.strip() else []
         if handle.bridge.limits.file_bytes and len(texts) > composing.MOST_PARTS:
-            files.insert(0, self._as_file(handle, text))
+            files.insert(0, self._as_file(handle, text, PRIVATE_ANSWER_FILE if answer.is_private else "answer.md"))
             texts = [texts[0], replace(like, text="The whole answer is in the attached file.")]
         if texts:
             texts[-1] = replace(texts[-1], buttons=buttons)
@@ -178,11 +188,11 @@ class Replies:
         )
         return batch
 
-    def _as_file(self, handle: BridgeHandle, text: str) -> Path:
+    def _as_file(self, handle: BridgeHandle, text: str, name: str) -> Path:
         if len(content := text.encode(errors="replace")) > handle.bridge.limits.file_bytes:
             raise Rejected(f"text: too long for {handle.name}, even as a file")
         try:
-            path = file_rules.spool_path(self._spool, "answer.md")
+            path = file_rules.spool_path(self._spool, name)
             path.write_bytes(content)
         except OSError as error:
             raise Unavailable(f"the answer cannot be queued: {error.strerror}") from None

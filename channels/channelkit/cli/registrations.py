@@ -2,9 +2,11 @@
 
 import contextlib
 import json
+import re
 import subprocess
 import sys
 from collections.abc import Iterator, Mapping
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -112,7 +114,7 @@ def is_ours(entry: object) -> bool:
     if not isinstance(entry, dict):
         return False
     words = [str(entry.get("command")), *map(str, entry.get("args") or ())]
-    return "serve" in words and any("channelkit" in word for word in words[: words.index("serve")])
+    return any(then == "serve" and re.fullmatch(r"(.*/)?channelkit(\.sh|@.*)?", word) for word, then in pairwise(words))
 
 
 def settings(env: Mapping[str, str]) -> list[dict[str, Any]]:

@@ -4,7 +4,7 @@ import os
 import secrets
 
 from channelkit.api.bridge import Bridge, HasPage, IssuesTokens
-from channelkit.api.errors import Rejected
+from channelkit.api.errors import Misconfigured, Rejected
 from channelkit.cli.remote import Remote
 from channelkit.cli.terminal import say
 from channelkit.config import registry
@@ -45,4 +45,6 @@ def _save(bridge: Bridge, config_file: ConfigFile, sender: str, token: str | Non
     if remote := Remote.if_running():
         with remote:
             if problem := remote.ask("apply", bridge=bridge.name)["problem"]:
-                say(f"Warning: this is saved, but the hub may still take the old token: {problem}")
+                raise Misconfigured(
+                    f"saved, but the old token works until you mend this or run `channelkit stop`: {problem}"
+                )

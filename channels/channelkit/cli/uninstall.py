@@ -15,7 +15,21 @@ from channelkit.ipc.locations import STANDALONE, home_folder
 from channelkit.store.schema import FILE_NAME
 
 # CHANNELKIT_HOME may be a folder that has other things in it.
-_OURS = ("config.toml", "config.toml.lock", f"{FILE_NAME}*", "inbox", "outbox", "logs", STANDALONE, "run")
+_OURS = (
+    *(
+        "config.toml",
+        "config.toml.lock",
+        *(FILE_NAME + end for end in ("", "-wal", "-shm", ".damaged-*", ".replaced-*")),
+    ),
+    *(
+        f"inbox/{'[0-9]' * 16}-*",
+        "outbox/tmp????????",
+        "logs/hub.log*",
+        "run/start.log",
+        "run/settings-*.json",
+        "run/hub.*",
+    ),
+)
 
 
 @click.command()
@@ -70,9 +84,11 @@ def _unregister() -> Iterator[str]:
 def _purge(home: Path) -> None:
     held = take_over()
     try:
-        for path in (each for pattern in _OURS for each in home.glob(pattern)):
-            shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink()
+        for folder in (*home.glob(f"{STANDALONE}/*/"), home):
+            for path in [each for pattern in _OURS for each in folder.glob(pattern)]:
+                shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink()
+            for emptied in (*map(folder.joinpath, ("inbox", "outbox", "logs", "run", STANDALONE)), folder):
+                with contextlib.suppress(OSError):
+                    emptied.rmdir()
     finally:
         held.release()
-    with contextlib.suppress(OSError):
-        home.rmdir()

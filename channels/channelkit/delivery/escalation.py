@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -40,6 +41,8 @@ class News(NamedTuple):
     words: str
     """They follow “2 alerts”. With none, nobody needs to hear."""
     then: FollowUp
+    seen_by: float = math.inf
+    """It holds only for those of the group that Claude had seen by then."""
 
 
 @dataclass(slots=True)
@@ -109,7 +112,10 @@ class Escalation:
         if alert.follow_up is FollowUp.ANNOUNCE:
             return News("for Claude:", FollowUp.DONE if alert.state == "answered" else FollowUp.WATCHED)
         if alert.state == "seen" and (reason := self._waits.why_unanswered(alert, UNANSWERED_S)):
-            return News(f"got no answer: {reason}.", FollowUp.DONE)
+            overdue = self._store.clock.steady() - UNANSWERED_S
+            return News(
+                f"got no answer: {reason}.", FollowUp.DONE, overdue if (alert.seen_at or 0) <= overdue else math.inf
+            )
         return None
 
     async def _tell(self, chat_id: str, announces: bool, groups: dict[str, tuple[EventRow, News]]) -> None:
@@ -119,7 +125,7 @@ class Escalation:
         for group, (head, news) in groups.items():
             overview, after = overviews.setdefault(news.words, Overview(0, head)), 0
             while overview.size < MOST_IN_OVERVIEW and (
-                alerts := self._store.follow_ups.headlines(group, after, CHANGED_AT_ONCE)
+                alerts := self._store.follow_ups.headlines(group, after, CHANGED_AT_ONCE, news.seen_by)
             ):
                 overview.add(alerts)
                 marks.append(partial(self._store.follow_ups.move, [each.seq for each in alerts], head, news.then))

@@ -154,7 +154,7 @@ class Control:
         self._supervisor.review()
         if handle := self._bridges.get(bridge):
             await handle.changed.until(lambda: not handle.outdated and handle.phase != "starting", APPLY_TIMEOUT_S)
-        return {"problem": (handle.problem or handle.doubt()) if handle else ""}
+        return {"problem": handle.doubt() if handle and not handle.is_down else ""}
 
     async def _expect(self, bridge: str, code: str) -> Reply:
         self._strangers.expect(bridge, code)

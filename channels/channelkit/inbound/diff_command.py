@@ -72,7 +72,8 @@ def _summary(session: Session, changes: Changes) -> str:
     if files:
         state = f"uncommitted changes in {len(files)} file{'s' * (len(files) > 1)}: +{added:,} −{removed:,}"
     else:
-        state = f"no uncommitted changes{' that can be shown' * bool(changes.refused + changes.too_large)}."
+        hidden = changes.refused + changes.too_large + changes.not_comparable
+        state = f"no uncommitted changes{' that can be shown' * bool(hidden)}."
     lines = [f"“{session.name}” has {state}"]
     lines += [
         f"{one_line(masked(name), 100)}  {'binary' if plus == '-' else f'+{plus} −{minus}'}"
@@ -82,6 +83,7 @@ def _summary(session: Session, changes: Changes) -> str:
         (len(files[MOST_LISTED:]), "more in the patch"),
         (changes.refused, "left out, since they may hold secrets"),
         (changes.too_large, "too large or too many to show"),
+        (changes.not_comparable, "not shown: changed only in the index, stored through a filter, or now a folder"),
     ):
         lines += [f"{count:,} {words}."] * bool(count)
     return "\n".join(lines)

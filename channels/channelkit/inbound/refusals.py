@@ -90,7 +90,7 @@ class Refusals:
     def _tell(self, news: list[_Tally], now: float) -> None:
         text = "\n".join(f"{each['text']}; {each['remedy']}." for each in _listed(self._store, news))
         for handle in self._bridges.values():
-            for approver in gate.last_known_approvers(handle) if handle.is_for_people else ():
+            for approver in gate.approvers(handle) if handle.is_for_people else ():
                 self._outbox.notify(handle, approver, text, "sender")
         for tally in news:
             tally.told_at = now

@@ -35,7 +35,7 @@ class StatusCommand:
         lines = [f"You ({message.sender}) can chat" + (" and approve tool calls." if approver and not doubt else ".")]
         if session := choose(self._store, self._sessions, handle.name, message.chat):
             lines.append(f"This chat goes to the session “{session.name}”: {self.describe(session)}.")
-            lines += self._doing(session, f"{handle.name}:{message.chat}", trusted)
+            lines += self._doing(session, (handle.name, message.sender), trusted)
         else:
             lines.append("No session is listening to this chat. Messages are kept until one does.")
         if session and approver and session.memory.permission_mode:
@@ -56,16 +56,17 @@ class StatusCommand:
         in_turn = session.turn.is_running(self._store.clock.steady())
         return "suspended" if session.stopped_at else _STATES[session.state] + ", in a turn" * in_turn
 
-    def _doing(self, session: Session, chat_id: str, trusted: bool) -> Iterator[str]:
+    def _doing(self, session: Session, asker: tuple[str, str], trusted: bool) -> Iterator[str]:
         clock, turn, away = self._store.clock, session.turn, session.memory.away
+        is_away_here = away is not None and (away.bridge, away.approver) == asker
         if doing := activity.of(self._store, session):
             named = trusted and session.memory.channel_on
             when = f"since {moment(clock.wall(doing.since))} ({span(clock.steady() - doing.since)})"
             yield f"Claude is {doing.named if named else doing.plain} {when}."
-            is_theirs = not turn.is_the_terminals or (away and away.chat_id == chat_id)
+            is_theirs = not turn.is_the_terminals or is_away_here
             if named and is_theirs and doing.subject:
                 yield doing.subject
             if named and any(each.is_open for each in self._store.prompts.unclosed(session.seq)):
                 yield "/pending shows it again."
         if trusted and away:
-            yield f"Away mode is on, {'here' if away.chat_id == chat_id else 'in another chat'}."
+            yield f"Away mode is on, {'here' if is_away_here else 'in another chat'}."

@@ -8,9 +8,9 @@ import os
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from channelkit.api.errors import Rejected
 from channelkit.outbound.file_rules import FileRules
@@ -18,7 +18,7 @@ from channelkit.outbound.secret_files import secret_in
 
 MOST_FILES = 500
 LARGEST_FILE_BYTES = 2**21
-MOST_BYTES = 2**25
+MOST_BYTES = 2**23
 GIT_TIMEOUT_S = 30
 _HARMLESS_SETTINGS = r"^core\.(excludesfile|autocrlf|eol|filemode|symlinks|ignorecase|precomposeunicode)$"
 _DIFF = "diff", "--no-renames", "--no-ext-diff", "--no-textconv", "--ignore-submodules=all", "--relative"
@@ -31,6 +31,8 @@ class Changes:
     patch: str = ""
     refused: int = 0
     too_large: int = 0
+    not_comparable: int = 0
+    """Only staged, stored through a filter, or changed between a file and a folder."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,8 +65,8 @@ class _Git:
     def line(self, *arguments: str, may_fail: bool = False) -> str:
         return os.fsdecode(self(*arguments, may_fail=may_fail)).removesuffix("\n")
 
-    def names(self, *arguments: str) -> list[str]:
-        return os.fsdecode(self(*arguments)).split("\0")[:-1]
+    def names(self, *arguments: str, stdin: bytes = b"") -> list[str]:
+        return os.fsdecode(self(*arguments, stdin=stdin)).split("\0")[:-1]
 
 
 def read(rules: FileRules, env: Mapping[str, str]) -> Changes:
@@ -74,8 +76,12 @@ def read(rules: FileRules, env: Mapping[str, str]) -> Changes:
         listed = git.names(*_DIFF, "--raw", "--no-abbrev", "-z", base)
         before = {name: fields.split()[2] for fields, name in zip(listed[::2], listed[1::2], strict=True)}
         untracked = [name for name in git.names("ls-files", "-z", "--others", "--exclude-standard") if name[-1] != "/"]
-        changes = Changes()
-        if not (shown := list(_permitted(git, rules, dict.fromkeys(untracked, "0") | before, changes))):
+        changed, staged = (
+            dict.fromkeys(untracked, "0") | before,
+            git.names(*_DIFF, "--cached", "--name-only", "-z", base),
+        )
+        changes = Changes(not_comparable=len(odd := _not_comparable(git, changed)) + len(set(staged) - changed.keys()))
+        if not (shown := list(_permitted(git, rules, {e: changed[e] for e in changed.keys() - odd}, changes))):
             return changes
         # An entry with no times makes git read the file, and nothing is written to any object store.
         prefix, empty = git.line("rev-parse", "--show-prefix"), git.line("hash-object", "--stdin")
@@ -84,6 +90,9 @@ def read(rules: FileRules, env: Mapping[str, str]) -> Changes:
         for line in git.names(*_DIFF, "--numstat", "-z", base, "--", *shown):
             added, removed, name = line.split("\t", 2)
             changes.files.append((added, removed, name))
+        if not {name for *_, name in changes.files} <= set(shown):
+            raise Rejected("the files changed meanwhile")
+        changes.not_comparable += len(shown) - len(changes.files)
         if secret := secret_in(patch := git(*_DIFF, base, "--", *shown)):
             raise Rejected(f"the changes hold {secret}")
         changes.patch = patch.decode(errors="replace")
@@ -106,6 +115,8 @@ def _without_settings(real: _Git, scratch: Path) -> tuple[_Git, str]:
         return real.folder / real.line("rev-parse", "--git-path", name)
 
     top, hashes = real.line("rev-parse", "--show-toplevel"), real.line("rev-parse", "--show-object-format")
+    if not real.folder.resolve().is_relative_to(Path(top).resolve()):
+        raise Rejected("the repository's work tree is somewhere else")
     head = real.line("rev-parse", "--quiet", "--verify", "HEAD", may_fail=True)
     settings = os.fsdecode(real("config", "-z", "--get-regexp", _HARMLESS_SETTINGS, may_fail=True)).split("\0")[:-1]
     env = {**real.env, "GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "GIT_DIR": str(scratch)}
@@ -115,7 +126,7 @@ def _without_settings(real: _Git, scratch: Path) -> tuple[_Git, str]:
     index = place("index")
     for source, target in (
         (index, scratch),
-        (place("info/exclude"), scratch / "info"),
+        *((place(f"info/{name}"), scratch / "info") for name in ("exclude", "attributes")),
         *((e, scratch) for e in index.parent.glob("sharedindex.*")),
     ):
         if source.is_file():
@@ -125,9 +136,19 @@ def _without_settings(real: _Git, scratch: Path) -> tuple[_Git, str]:
     return git, head or git.line("hash-object", "-t", "tree", "--stdin")
 
 
+def _not_comparable(git: _Git, names: Collection[str]) -> set[str]:
+    """A name that is also a folder would select every file in it. A filter may hide a secret, as git-crypt does."""
+    folders = {str(folder) for name in names for folder in PurePosixPath(name).parents}
+    found = git.names("check-attr", "-z", "--stdin", "filter", stdin=os.fsencode("".join(f"{e}\0" for e in names)))
+    filtered = {
+        name for name, value in zip(found[::3], found[2::3], strict=True) if value not in ("unspecified", "unset")
+    }
+    return filtered | folders.intersection(names)
+
+
 def _permitted(git: _Git, rules: FileRules, blobs: Mapping[str, str], changes: Changes) -> Iterator[str]:
     """`blobs` has each file's committed content by its hash, or zeros. The rest are counted in `changes`."""
-    names, room = sorted(blobs, key=lambda name: not blobs[name].strip("0"))[:MOST_FILES], MOST_BYTES
+    names, room = sorted(blobs, key=lambda name: (not blobs[name].strip("0"), name))[:MOST_FILES], MOST_BYTES
     changes.too_large = len(blobs) - len(names)
     hashes = "".join(f"{blobs[name]}\n" for name in names).encode()
     for name, size in zip(

@@ -226,7 +226,12 @@ def _active(turn: Turn, now: float) -> Step:
 
 
 def _read(turn: Turn, inputs: Inputs) -> Step:
-    return Step(replace(turn, inputs=turn.inputs | inputs, queued=turn.queued - inputs), inputs)
+    return Step(replace(_with(turn, inputs), queued=turn.queued - inputs), inputs)
+
+
+def _with(turn: Turn, inputs: Inputs) -> Turn:
+    """An earlier reply answers none of them."""
+    return replace(turn, inputs=turn.inputs | inputs, replied_in=turn.replied_in - _destinations(inputs - turn.inputs))
 
 
 def _resume(turn: Turn, now: float) -> Turn:
@@ -284,7 +289,7 @@ def _enter(turn: Turn, entered: Entered, now: float) -> Turn:
     dated = {tag for tag in later if entered.read_at[tag] < math.inf}
     turn = _rule_out(turn, dated | {each.tag for each in dequeued})
     opening = _without(turn.opening, read) - entered.fresh
-    return replace(turn, inputs=turn.inputs | entered.fresh | dequeued, opening=opening, queued=waiting)
+    return replace(_with(turn, entered.fresh | dequeued), opening=opening, queued=waiting)
 
 
 def _block(turn: Turn, blocked: Blocked) -> Turn:
@@ -307,7 +312,7 @@ def _submit(turn: Turn, prompt: Submitted, now: float) -> Step:
         turn = replace(_begin_unannounced(turn, now), inputs=turn.queued, queued=frozenset())
     # With no transcript, nothing will show which turn reads it, so it counts for this one and the next.
     seen = frozenset() if prompt.has_transcript else prompt.inputs
-    turn = replace(turn, inputs=turn.inputs | seen, queued=turn.queued | prompt.inputs)
+    turn = replace(_with(turn, seen), queued=turn.queued | prompt.inputs)
     return Step(replace(turn, private=True, typed_in_queue=True) if prompt.typed else turn, seen)
 
 

@@ -25,18 +25,21 @@ class FollowUps(Table[EventRow]):
             heads[key] = self._where("seq = ?", seq)[0]
         return heads
 
-    def headlines(self, group: str, after: int, limit: int) -> list[Headline]:
+    def headlines(self, group: str, after: int, limit: int, seen_by: float) -> list[Headline]:
         query = f"SELECT {', '.join(Headline._fields)} FROM events WHERE follow_up > 0 AND {_GROUP} = ? AND seq > ?"
-        return self._query(Headline, f"{query} ORDER BY seq LIMIT ?", group, after, limit)
+        return self._query(
+            Headline, f"{query} AND ifnull(seen_at, 0) <= ? ORDER BY seq LIMIT ?", group, after, seen_by, limit
+        )
 
     def move(self, seqs: Sequence[int], like: EventRow, to: FollowUp) -> None:
         """Those that nothing has moved since they were read as `like`."""
         query = f"UPDATE events SET follow_up = ?, trouble = '' WHERE seq {IN_LIST} AND follow_up = ? AND trouble = ?"
         self._write(query, to, json.dumps(seqs), like.follow_up, like.trouble)
 
-    def note_trouble(self, seqs: Sequence[int], trouble: str) -> None:
-        query = f"UPDATE events SET follow_up = ?, trouble = ? WHERE seq {IN_LIST} AND follow_up != 0"
-        self._write(query, FollowUp.WATCHED, trouble, json.dumps(seqs))
+    def note_trouble(self, seqs: Sequence[int], chat_id: str, trouble: str, even_if_answered: bool) -> None:
+        which = f"seq {IN_LIST} AND answer_in = ? AND follow_up != 0 AND (? OR state != 'answered')"
+        query = f"UPDATE events SET follow_up = ?, trouble = ? WHERE {which}"
+        self._write(query, FollowUp.WATCHED, trouble, json.dumps(seqs), chat_id, even_if_answered)
 
     def finish(self, seqs: Sequence[int]) -> None:
         query = f"UPDATE events SET follow_up = ? WHERE seq {IN_LIST} AND {_AWAITS_AN_ANSWER}"
