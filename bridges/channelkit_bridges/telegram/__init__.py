@@ -21,6 +21,7 @@ class TelegramBridge(Bridge):
     instructions = "Telegram is read on a phone: keep replies short. Read a photo from its image_path."
     # core.telegram.org/bots/api and /bots/faq. Typing lasts 5 s. More buttons than these would not fit a phone.
     limits = Limits(
+        keeps_tabs=False,
         text=entities.LONGEST_TEXT_UNITS,
         file_bytes=50 * 2**20,
         buttons=25,

@@ -30,6 +30,8 @@ class Limits:
     """The largest file that `send` takes. 0: none."""
     buttons: int = 0
     """The most buttons on a message. With none, prompts and choices are answered by typing."""
+    keeps_tabs: bool = True
+    """If not, a code block that has tabs is sent as a file too."""
     typing_s: float = 5
     """How long the typing indicator lasts."""
     per_chat: Rate | None = None

@@ -36,6 +36,8 @@ class Attachment:
     """Where it is, if it is already on disk: a path from `Core.attachment_path`."""
     problem: str = ""
     """Why it cannot be had. Claude is told."""
+    transcript: str = ""
+    """For a `voice` note that the platform has transcribed. Otherwise the core does that."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,6 +86,8 @@ class Message:
     reply_to_text: str = ""
     reply_to_author: Author | None = None
     """Claude sees `reply_to_text` only if the gate admits its author. With None, the bridge vouches for the text."""
+    reply_to_attachments: tuple[Attachment, ...] = ()
+    """The quoted message's files. Claude gets them if it gets the quote."""
     reply_to_chat: str = ""
     """Where the quoted message is, if not in `chat`: a thread's first message is in its parent."""
     part_of: str = ""

@@ -1,9 +1,9 @@
 """The files of messages that passed the gate: which are fetched at once, where they are kept, and for how long."""
 
 import asyncio
-import re
 from pathlib import Path
 from typing import cast
+from unicodedata import category, normalize
 
 from channelkit.access.bridge_handle import BridgeHandle
 from channelkit.api.bridge import Downloads
@@ -18,7 +18,7 @@ from channelkit.tasks import Tasks
 
 DOWNLOAD_TIMEOUT_S = 300
 LARGEST_EAGER_BYTES = 20 * 2**20
-LONGEST_NAME = 100
+LONGEST_NAME_BYTES = 200
 
 
 class AttachmentStore:
@@ -40,7 +40,8 @@ class AttachmentStore:
         return any(eager)
 
     def fresh_path(self, name: str) -> Path:
-        plain = re.sub(r"[^A-Za-z0-9._-]+", "_", name)[-LONGEST_NAME:].strip("_")
+        kept = (each if each in "._-" or category(each)[0] in "LMN" else " " for each in normalize("NFC", name[-1000:]))
+        plain = "_".join("".join(kept).split()).encode()[-LONGEST_NAME_BYTES:].decode(errors="ignore")
         plain = (f"file{plain}" if plain[:1] in ("", ".") else plain).rstrip(".")
         return Path(private_folder(self.folder), f"{self._store.next_seq()}-{plain}")
 

@@ -42,16 +42,21 @@ APPROVER_HELP = """
 /stop: end Claude's turn at its next tool call
 Prompts come to you privately. Answer with a button, “yes abcde”, or “no abcde” and a reason."""
 
+_TAKE_A_WORD = ("use", "start", "model")
 _COMMAND = re.compile(r"\s*/([a-z]+)(?:\s+(.*?))?\s*", re.IGNORECASE | re.DOTALL)
 
 
 def recognise(message: Message) -> tuple[str, str] | None:
-    """The command and its argument. Any other text that starts with a slash is Claude's to read."""
+    """The command and its argument. Only its exact form is one, but `/stop` stops whatever follows."""
     if not message.chat or message.bot or message.forwarded or message.edited or len(message.text) > 1000:
         return None
-    found = _COMMAND.fullmatch(message.text)
-    known = found and found[1].lower() in (*FOR_EVERYONE, *FOR_APPROVERS, *TERMINAL_ONLY)
-    return (found[1].lower(), found[2] or "") if found and known else None
+    if not (found := _COMMAND.fullmatch(message.text)):
+        return None
+    command, argument = found[1].lower(), found[2] or ""
+    if command == "stop":
+        return command, argument
+    is_exact = not message.attachments and (not argument or (command in _TAKE_A_WORD and len(argument.split()) == 1))
+    return (command, argument) if is_exact and command in (*FOR_EVERYONE, *FOR_APPROVERS, *TERMINAL_ONLY) else None
 
 
 @dataclass(frozen=True, slots=True)

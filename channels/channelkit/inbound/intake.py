@@ -94,8 +94,12 @@ class Intake:
     def _command(self, handle: BridgeHandle, message: Message) -> Receipt | None:
         if not (command := commands.recognise(message)):
             return None
-        self._admission.remember(handle, message)
+        if command[0] in commands.TERMINAL_ONLY and self._verdicts.recognise(handle, message):
+            return None  # As in answer to “Which route?”
         self._commands.run(handle, message, *command)
+        if command[0] == "stop" and (command[1] or message.attachments):
+            return None  # What came with it is for Claude.
+        self._admission.remember(handle, message)
         return Receipt("handled")
 
     def _verdict(self, handle: BridgeHandle, message: Message) -> Receipt | None:

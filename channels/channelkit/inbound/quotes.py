@@ -24,7 +24,16 @@ def gated(handle: BridgeHandle, message: Message, ours: OutboxRow | None) -> Mes
         meta = {**message.meta, "reply_to_event_id": " ".join(alerts)}
         return replace(message, reply_to_text=ours.message.text, meta=meta)
     if not (author := message.reply_to_author):
-        return message
+        return _with_quoted_files(message)
     if author.own or gate.admits(handle, author.id, message.room, bot=author.bot):
-        return replace(message, meta={**message.meta, "reply_to_user": author.name or None})
+        message = replace(message, meta={**message.meta, "reply_to_user": author.name or None})
+        # Our own may be another session's, or for approvers only.
+        return message if author.own else _with_quoted_files(message)
     return replace(message, reply_to_text="", meta={**message.meta, "reply_to_withheld": WITHHELD})
+
+
+def _with_quoted_files(message: Message) -> Message:
+    if not (quoted := message.reply_to_attachments):
+        return message
+    numbers = " ".join(str(len(message.attachments) + each + 1) for each in range(len(quoted)))
+    return replace(message, attachments=message.attachments + quoted, meta={**message.meta, "reply_to_files": numbers})
