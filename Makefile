@@ -35,6 +35,15 @@ fuzz: .venv/.dev
 .tools/release-1: | .venv/.dev
 	$(BIN)/pip install --quiet --no-deps --target $@ "git+file://$(CURDIR)@000ead0"
 
+# A real speech model for the tests. The converter needs PyTorch, so it has an environment of its own.
+.tools/whisper-base:
+	$(PYTHON) -m venv .tools/converter
+	.tools/converter/bin/pip install --quiet -c constraints.txt torch transformers ctranslate2
+	.tools/converter/bin/ct2-transformers-converter --model openai/whisper-base --output_dir $@.new --force \
+	  --copy_files tokenizer.json preprocessor_config.json --quantization int8
+	mv $@.new $@
+	rm -rf .tools/converter
+
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 

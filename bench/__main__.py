@@ -7,7 +7,7 @@ import psutil
 
 psutil.cpu_times_percent()
 print("| Measure | Result | Target | |\n|---|---|---|---|")
-for part in sys.argv[1:] or ("startup", "footprint", "ingest", "latency", "delivery", "scale", "limits"):
+for part in sys.argv[1:] or ("startup", "footprint", "ingest", "latency", "delivery", "scale", "limits", "voice"):
     import_module(f"bench.{part}").measure()
 # A busy neighbour slows what crosses several processes more than it slows the baselines.
 print(f"\nThe hypervisor took {getattr(psutil.cpu_times_percent(), 'steal', 0)}% of the CPU time during this run.")

@@ -101,3 +101,66 @@ def test_parts_fit_and_join_to_the_whole(source, limit, at_breaks):
     assert all(units(part) <= limit and part.text.strip() for part in parts)
     assert all(0 <= span.start < span.end <= len(part.text) for part in parts for span in part.spans)
     assert "".join("".join(part.text for part in parts).split()) == "".join(rich.text.split())
+
+
+CODE = [r"E:\shop\_build\logs\*.txt", r"\\nas\#tmp", r"dir\_x", r"\[a-z\]+\.py", r"a\|b", r"\*.log", "make\\\nall"]
+CODE += [
+    "*.py",
+    "src/**/*.ts",
+    "**/*.md",
+    "test_*",
+    "*args",
+    "**kwargs",
+    "a*b*c",
+    "(a*b)*(c*d)",
+    "[a-z]*[0-9]*",
+    "2**3**4",
+]
+CODE += [
+    "_private",
+    "class_",
+    "__init__.py",
+    "a_b_c",
+    "_build/_static_/x",
+    "~/a",
+    "HEAD~2",
+    "x[0](y)",
+    "T<U>",
+    "the",
+    "and",
+]
+
+
+@settings(seeded, max_examples=2000)
+@given(st.lists(st.sampled_from(CODE), min_size=1, max_size=6), st.sampled_from([" ", ", "]))
+def test_what_is_written_about_code_loses_no_character_and_gains_no_link(words, gap):
+    assert from_markdown(text := f"See {gap.join(words)}") == RichText(text)
+
+
+@pytest.mark.parametrize(
+    ("source", "text", "spans"),
+    [
+        ("**原因：**缓存", "原因：缓存", [("bold", "原因：")]),
+        ("这是**“重点”**内容", "这是“重点”内容", [("bold", "“重点”")]),
+        (
+            "*so* _so_ (*a b*). _Not this._",
+            "so so (a b). Not this.",
+            [("italic", each) for each in ("so", "so", "a b", "Not this.")],
+        ),
+        (
+            "**`a/b`**, **.env**: ***x***",
+            "a/b, .env: x",
+            [("bold", "a/b"), ("code", "a/b"), ("bold", ".env"), ("italic", "x"), ("bold", "x")],
+        ),
+        (r"\*not italic\*", "*not italic*", []),
+        ("**a** [app](http://localhost:3000)", "a app (http://localhost:3000)", [("bold", "a")]),
+        ("[report](file:///tmp/r.html)", "report (file:///tmp/r.html)", []),
+    ],
+)
+def test_what_is_meant_as_formatting(source, text, spans):
+    assert ((rich := from_markdown(source)).text, styled(rich)) == (text, spans)
+
+
+def test_wide_characters_line_up_in_a_table():
+    lines = from_markdown("| 名前 | n |\n|-|-|\n| a | 1 |\n| ✅é | 2 |").text.splitlines()
+    assert [line.split("|")[0] for line in lines if "|" in line] == ["名前 ", "a    ", "✅é  "]

@@ -228,3 +228,23 @@ async def test_a_markup_that_a_bridge_declares_is_offered_and_passed_on(rig, cha
     assert (chat.sent[0].text, chat.sent[0].markup) == ("<i>", "html")
     assert "html" in (await host.call("reply", chat_id="chat:1", text="a", format="rtf")).text
     assert len(chat.sent) == 1
+
+
+async def test_a_file_may_be_named_from_the_home_folder(rig, chat):
+    rig.project = Path(rig.env["HOME"], "project")
+    rig.project.mkdir()
+    (rig.project / "out.png").write_text("png")
+    (rig.project / "../.netrc").write_text("secret")
+    host = await rig.session("chat")
+    sent = [
+        await host.call("reply", chat_id="chat:1", text="x", files=[f"~/{each}"])
+        for each in ("project/out.png", ".netrc")
+    ]
+    assert ([each.is_error for each in sent], chat.files) == ([False, True], {"out.png": b"png"})
+
+
+async def test_where_tabs_become_spaces_code_that_needs_them_comes_as_a_file_too(rig, chat):
+    chat.limits = replace(chat.limits, keeps_tabs=False)
+    host = await rig.session("chat")
+    await host.call("reply", chat_id="chat:1", text="```make\nall:\n\techo\n```\n```go\n\tx()\n```")
+    assert chat.files == {"code.txt": b"all:\n\techo\n"}

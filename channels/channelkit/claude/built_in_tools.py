@@ -44,7 +44,7 @@ class BuiltInTools:
 
     async def reply(self, caller: Caller, given: arguments.Reply) -> str:
         target = self._addresses.resolve(caller.session, given.chat_id)
-        files = [self._rulebook.of(caller.session.memory.cwd, caller.env).check(name) for name in given.files]
+        files = [self._rulebook.of(caller.session.memory.cwd, caller.env).check_named(name) for name in given.files]
         answer = Answer(given.text, given.format, given.reply_to, files, given.choices)
         return await self._replies.send(caller.session, target, answer)
 

@@ -179,6 +179,8 @@ class Replies:
         if handle.bridge.limits.file_bytes and len(texts) > composing.MOST_PARTS:
             files.insert(0, self._as_file(handle, text, PRIVATE_ANSWER_FILE if answer.is_private else "answer.md"))
             texts = [texts[0], replace(like, text="The whole answer is in the attached file.")]
+        elif handle.bridge.limits.file_bytes and not handle.bridge.limits.keeps_tabs:
+            files += (self._as_file(handle, block, "code.txt") for block in composing.blocks_that_need_tabs(text))
         if texts:
             texts[-1] = replace(texts[-1], buttons=buttons)
         messages = [*texts, *(replace(like, file=path) for path in files)]

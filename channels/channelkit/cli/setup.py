@@ -4,7 +4,7 @@ from typing import Any
 import click
 
 from channelkit.api.guide import Question
-from channelkit.cli import local_state, service
+from channelkit.cli import local_state, service, voice
 from channelkit.cli.terminal import say
 from channelkit.cli.terminal_guide import PAIRING_QUESTIONS, TerminalGuide
 from channelkit.config import registry
@@ -15,7 +15,7 @@ SERVICE = Question("service", "Keep the hub running as a service, so that nothin
 
 class _Bridges(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return sorted({*installed(), *ConfigFile(local_state.home()).or_defaults().configured()})
+        return sorted({"voice", *installed(), *ConfigFile(local_state.home()).or_defaults().configured()})
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Bridges"):
@@ -23,6 +23,8 @@ class _Bridges(click.Group):
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
         config_file = local_state.editable_config()
+        if cmd_name == "voice" and not config_file.or_defaults().factory(cmd_name):
+            return voice.setup
         bridge = registry.create(cmd_name, config_file)
         questions = {each.name: each for each in (*PAIRING_QUESTIONS * bridge.pairing, SERVICE, *bridge.questions)}
 
@@ -54,4 +56,4 @@ def _option(question: Question) -> click.Option:
 
 @click.group(cls=_Bridges, subcommand_metavar="BRIDGE [FLAGS]")
 def command() -> None:
-    """Guided set-up of a bridge. Each question also has a flag: see `channelkit setup BRIDGE --help`."""
+    """Guided set-up of a bridge, or of voice. Each question also has a flag: see `channelkit setup BRIDGE --help`."""

@@ -24,6 +24,7 @@ _OURS = (
     *(
         f"inbox/{'[0-9]' * 16}-*",
         "outbox/tmp????????",
+        "models/whisper-*",
         "logs/hub.log*",
         "run/start.log",
         "run/settings-*.json",
@@ -87,7 +88,7 @@ def _purge(home: Path) -> None:
         for folder in (*home.glob(f"{STANDALONE}/*/"), home):
             for path in [each for pattern in _OURS for each in folder.glob(pattern)]:
                 shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink()
-            for emptied in (*map(folder.joinpath, ("inbox", "outbox", "logs", "run", STANDALONE)), folder):
+            for emptied in (*map(folder.joinpath, ("inbox", "outbox", "models", "logs", "run", STANDALONE)), folder):
                 with contextlib.suppress(OSError):
                     emptied.rmdir()
     finally:

@@ -55,7 +55,7 @@ class Config:
         return str(self._custom.get(bridge, {}).get("factory", ""))
 
     def table_path(self, bridge: str) -> tuple[str, ...]:
-        top_level = bridge in self._tables or (bridge in installed() and bridge not in self._custom)
+        top_level = bridge in (*self._tables, "hub") or (bridge in installed() and bridge not in self._custom)
         return (bridge,) if top_level else ("bridges", bridge)
 
     def mentions(self, bridge: str) -> bool:

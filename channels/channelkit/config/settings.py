@@ -91,6 +91,11 @@ class Settings(Table):
         return {}
 
 
+class VoiceSettings(Table):
+    model: str = Field(default="small", min_length=1)
+    language: str = Field(default="", pattern="^([a-z]{2,3})?$")
+
+
 class HubSettings(Table):
     linger_s: float = Field(600, ge=0)
     max_age_s: float = Field(86400, gt=0)
@@ -106,6 +111,7 @@ class HubSettings(Table):
     alert_chars_per_turn: int = Field(16_000, ge=0)
     progress: bool = True
     log_level: str = Field("info", pattern="^(debug|info|warning|error)$")
+    voice: VoiceSettings = Field(default_factory=VoiceSettings)
 
 
 T = TypeVar("T", bound=Table)

@@ -68,7 +68,8 @@ def _attachment_meta(files: Sequence[AttachmentRow]) -> dict[str, str]:
             "attachment_size": file.size,
             "attachment_mime": file.mime,
             "attachment_name": file.name,
-            "attachment_problem": file.problem or unfinished,
+            "attachment_problem": file.problem or unfinished or (file.unheard and f"not transcribed: {file.unheard}"),
+            "transcript": file.transcript and "true",
         }
         suffix = f"_{number}" if number > 1 else ""
         meta |= {key + suffix: str(value) for key, value in keys.items() if value}

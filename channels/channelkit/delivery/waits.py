@@ -81,6 +81,8 @@ class Waits:
             return Wait(Kind.PASSING, "the session is not reading", until=now + CONGESTION_RECHECK_S)
         if (whole_at := max(event.parts_until, event.files_until)) > now:
             return Wait(Kind.PASSING, "its parts or files are still arriving", until=whole_at)
+        if event.has_files and self._store.attachments.await_hearing(event.seq):
+            return Wait(Kind.PASSING, "its voice note is being transcribed")
         return Target(session, connection)
 
     def for_turn(self, session: Session) -> Wait | None:

@@ -148,6 +148,7 @@ class Wiring:
             clients.run,
             housekeeping.run,
         ]
+        self.loops.append(VoiceNotes(store, config_file, bridges, attachments, outbox).run)
         self.chores: list[Callable[[], object]] = [
             self.supervisor.review,
             self.lifecycle.review,

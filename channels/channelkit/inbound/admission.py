@@ -14,7 +14,7 @@ from channelkit.api.bridge import Publishes, Reacts, Sends
 from channelkit.api.errors import ChannelError, Unavailable
 from channelkit.api.messages import Message, Receipt
 from channelkit.config.config_file import ConfigFile
-from channelkit.inbound.attachments import AttachmentStore
+from channelkit.inbound.attachments import AttachmentStore, with_transcripts
 from channelkit.sessions.projects import repo_key
 from channelkit.sessions.session import Sessions
 from channelkit.store import ids
@@ -118,7 +118,8 @@ class Admission:
             self._store.attachments.delete_of_event(event.seq)
             awaited = self._attachments.add(handle, edit, event.seq, fetch=True)
             self._store.events.extend(event, "", 0, self._store.clock.steady() + FILES_WAIT_S * awaited, True)
-        self._store.events.rewrite(event, storable(edit.text))
+        heard = (each.transcript for each in self._store.attachments.of_event(event.seq) if not each.to_hear)
+        self._store.events.rewrite(event, with_transcripts(storable(edit.text), heard))
         self.remember(handle, edit, event.seq)
         return Receipt("accepted", event.event_id)
 

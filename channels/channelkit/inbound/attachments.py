@@ -1,6 +1,8 @@
 """The files of messages that passed the gate: which are fetched at once, where they are kept, and for how long."""
 
 import asyncio
+from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import cast
 from unicodedata import category, normalize
@@ -34,7 +36,11 @@ class AttachmentStore:
         for file, wanted in zip(message.attachments, eager, strict=True):
             described = storable(file.kind), storable(file.name[:255]), storable(file.mime[:255]), int(file.size)
             origin = seq, handle.name, message.chat, message.id, file.file_id
-            self._store.attachments.add(AttachmentRow(*origin, *described, wanted, file.path, file.problem))
+            row = AttachmentRow(*origin, *described, wanted, file.path, file.problem)
+            is_speech = fetch and file.kind == "voice"
+            self._store.attachments.add(
+                replace(row, transcript=storable(file.transcript), to_hear=True) if is_speech else row
+            )
         if any(eager):
             self._store.after_commit(lambda: self._tasks.spawn(self._fetch_awaited(handle, seq)))
         return any(eager)
@@ -99,6 +105,11 @@ class AttachmentStore:
             raise Rejected(problem) from None
         await self._store.commit(lambda: self._store.attachments.record_download(file, path=str(target)))
         return str(target)
+
+
+def with_transcripts(text: str, transcripts: Iterable[str]) -> str:
+    marked = (f"[Automatic transcript of a voice message; words may be wrong] {each}" for each in transcripts if each)
+    return "\n".join(filter(None, (text, *marked)))
 
 
 def _is_wanted_at_once(handle: BridgeHandle, file: Attachment) -> bool:

@@ -10,6 +10,7 @@ from channelkit.outbound.rich_text import RichText, join
 
 MOST_PARTS = 10
 SMALLEST_CHUNK = 16
+_NEED_TABS = ("", "text", "txt", "make", "makefile", "mk", "tsv", "diff", "patch", "sh", "bash", "shell")
 
 
 def text_limit(handle: BridgeHandle, *, preferred: bool) -> int | None:
@@ -54,6 +55,16 @@ def from_claude(handle: BridgeHandle, text: str, text_format: str, like: Outgoin
     if heading:
         rich = join([RichText(heading).styled("bold"), rich], "\n")
     return list(islice(parts(handle, rich, like), MOST_PARTS + 1 if handle.bridge.limits.file_bytes else None))
+
+
+def blocks_that_need_tabs(text: str) -> list[str]:
+    rich = _parsed(text) if "\t" in text else RichText()
+    blocks = (
+        rich.text[each.start : each.end]
+        for each in rich.spans
+        if each.style == "pre" and each.detail.lower() in _NEED_TABS
+    )
+    return [f"{block}\n" for block in blocks if "\t" in block][:MOST_PARTS]
 
 
 def _parsed(text: str) -> RichText:

@@ -36,6 +36,10 @@ class FileRules:
         resolved = tuple(Path(root).resolve() for root in roots)
         return cls(Path(project), resolved, tuple(secret), inbox.resolve(), Path(home).resolve())
 
+    def check_named(self, name: str) -> Path:
+        """For a name as Claude writes it."""
+        return self.check(str(self.home) + name[1:] if name.startswith("~/") else name)
+
     def check(self, name: str, *, may_be_gone: bool = False) -> Path:
         try:
             path = (self.project / name).resolve(strict=not may_be_gone)

@@ -4,11 +4,13 @@ import re
 import time
 from collections import Counter
 from functools import cache
+from unicodedata import east_asian_width
 
 from markdown_it import MarkdownIt
 from markdown_it.rules_block import StateBlock
-from markdown_it.rules_inline import StateInline
+from markdown_it.rules_inline import StateInline, emphasis
 from markdown_it.tree import SyntaxTreeNode as Node
+from wcwidth import wcswidth
 
 from channelkit.api.messages import Style
 from channelkit.outbound.rich_text import RichText, join
@@ -21,7 +23,11 @@ PARSING_CPU_S = 0.2
 """For the few kinds of text in which one step is slow."""
 WIDEST_TABLE = 60
 _EMPHASIS: dict[str, Style] = {"strong": "bold", "em": "italic", "s": "strike"}
-_WEB_ADDRESS = re.compile(r"https?://[^\s/]+\S*", re.IGNORECASE)
+# Telegram refuses a link whose host has no dot, such as localhost.
+_WEB_ADDRESS = re.compile(r"https?://[^\s/.]+\.[^\s/]\S*", re.IGNORECASE)
+_OTHER_ADDRESS = re.compile(r"[a-z][\w+.-]*://\S+|mailto:\S+", re.IGNORECASE)
+_MAY_PRECEDE = re.compile(r"""$|[\s(\["'*_~-]|[^ -~]""")
+_MAY_FOLLOW = re.compile(r"""$|[\s)\]"'*_~,;:!?-]|\.(?!\w)|[^ -~]""")
 
 
 class _TooCostly(Exception):
@@ -39,12 +45,35 @@ def _charge(state: StateBlock | StateInline, *_: object) -> bool:
     return False
 
 
+def _keep_line_continuation(state: StateInline, silent: bool) -> bool:
+    if not state.src.startswith("\\\n", state.pos):
+        return False
+    state.pending += "\\" * (not silent)
+    state.pos += 1
+    return True
+
+
+def _emphasis_without_spaces(state: StateInline, silent: bool) -> bool:
+    """CommonMark wants a space beside emphasis that ends in punctuation. Chinese and Japanese have none."""
+    start, known = state.pos, len(state.delimiters)
+    if not emphasis.tokenize(state, silent):
+        return False
+    left, right = state.src[start - 1 : start].strip(), state.src[state.pos : state.pos + 1].strip()
+    if state.src[start] == "*" and any(east_asian_width(each) in "WF" for each in left + right):
+        for delimiter in state.delimiters[known:]:
+            delimiter.open, delimiter.close = bool(right), bool(left)
+    return True
+
+
 @cache
 def _parser() -> MarkdownIt:
     # Each of these rules would consume characters: `&lt;`, `[name]: value`, `===`, and the backslash in `C:\.git`.
     parser = MarkdownIt("js-default", {"maxNesting": 20}).disable(["entity", "reference", "lheading", "text_join"])
     parser.normalizeLink = lambda url: url  # type: ignore[method-assign]
     parser.normalizeLinkText = lambda link: link  # type: ignore[method-assign]
+    parser.validateLink = lambda url: True  # type: ignore[method-assign]  # `_link` decides.
+    parser.inline.ruler.at("emphasis", _emphasis_without_spaces)
+    parser.inline.ruler.before("escape", "continuation", _keep_line_continuation)
     parser.block.ruler.before("table", "cost", _charge, {"alt": ["blockquote", "paragraph"]})
     parser.inline.ruler.before("text", "cost", _charge)
     return parser
@@ -101,24 +130,31 @@ def _item(item: Node, depth: int) -> RichText:
 
 def _inline(parent: Node) -> RichText:
     nodes = parent.children
-    return join(
-        _inline_piece(node, nodes[index - 1] if index else None, nodes[index + 1] if index + 1 < len(nodes) else None)
-        for index, node in enumerate(nodes)
-    )
+    written = ["", *(node.markup if node.type == "text_special" else node.content for node in nodes), ""]
+    pieces = [_inline_piece(node, written[at][-1:], written[at + 2][:2]) for at, node in enumerate(nodes)]
+    # A backslash is an escape only in a pair that keeps words from being emphasised.
+    for at, (first, inside, last) in enumerate(zip(nodes, nodes[1:], nodes[2:], strict=False)):
+        is_a_pair = first.type == last.type == "text_special" and first.content == last.content in "*_`"
+        if (
+            is_a_pair
+            and "\\" not in inside.content
+            and _is_formatting("*", written[at][-1:], inside.content, written[at + 4][:2])
+        ):
+            pieces[at] = pieces[at + 2] = first.content
+    return join(pieces)
 
 
-def _inline_piece(node: Node, before: Node | None, after: Node | None) -> RichText | str:
+def _inline_piece(node: Node, left: str, right: str) -> RichText | str:
     match node.type:
         case "softbreak" | "hardbreak":
             return "\n"
         case "code_inline":
             return RichText(node.content).styled("code")
         case "text_special":
-            return node.content if node.content in "*_`[]|~#" else node.markup
+            return node.markup
         case "link" | "image":
             return _link(node)
         case "strong" | "em" | "s":
-            left, right = before.content[-1:] if before else "", after.content[:1] if after else ""
             inside = _inline(node)
             if _is_formatting(node.markup, left, inside.text, right):
                 return inside.styled(_EMPHASIS[node.type])
@@ -128,11 +164,20 @@ def _inline_piece(node: Node, before: Node | None, after: Node | None) -> RichTe
 
 def _is_formatting(markup: str, left: str, inside: str, right: str) -> bool:
     """`__init__`, `a*b*c`, `2**3**4` and `src/*/tests/*` are code that happens to look like emphasis."""
-    if markup == "__" or left == "/" or (inside.startswith(("/", ".")) and markup == "*"):
+    if (
+        markup == "__"
+        or left in ("/", "\\")
+        or (inside.startswith("/") and markup == "*")
+        or inside.endswith(("*", "\\"))
+    ):
         return False
-    if markup == "*":
-        return not any(side.isascii() and side.isalnum() for side in (left, right))
-    return not (left.isascii() and left.isalnum() and right.isascii() and right.isalnum())
+    if len(markup) == 2:
+        is_a_glob = inside.startswith(("/*", "kwargs")) or right.startswith("/")
+        return not is_a_glob and not all(side.isascii() and side.isalnum() for side in (left, right[:1]))
+    if not (_MAY_PRECEDE.match(left) and _MAY_FOLLOW.match(right)) or re.search(r"^[.,]|[_/-]$|[*\\]", inside):
+        return False
+    # As in “_private and class_”.
+    return markup == "*" or " " not in inside or inside[0].isupper() or inside[-1] in ".!?"
 
 
 def _link(node: Node) -> RichText:
@@ -143,15 +188,17 @@ def _link(node: Node) -> RichText:
     title = f' "{node.attrs["title"]}"' if node.attrs.get("title") else ""
     if _WEB_ADDRESS.fullmatch(address):
         return join([(label if label.text.strip() else RichText(address)).styled("link", address), title])
-    # Chats cannot open these, and `items[0](x)` is not a link at all.
+    if _OTHER_ADDRESS.fullmatch(address):
+        return join([label, f" ({address}{title})"] if label.text.strip() not in ("", address) else [address, title])
+    # `items[0](x)` is not a link at all.
     return join(["![" if node.type == "image" else "[", label, f"]({address}{title})"])
 
 
 def _table(rows: list[list[RichText]]) -> RichText:
     cells = [[cell.plain().text for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
     if sum(widths) + 3 * (len(widths) - 1) <= WIDEST_TABLE or len(rows) == 1:
-        lines = [" | ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
+        lines = [" | ".join(map(_padded, row, widths)).rstrip() for row in cells]
         lines.insert(1, "-+-".join("-" * min(width, WIDEST_TABLE) for width in widths))
         return RichText("\n".join(lines)).styled("pre")
     # Too wide for a phone: one group of lines for each row. Long headings are written out once, then shortened.
@@ -162,3 +209,11 @@ def _table(rows: list[list[RichText]]) -> RichText:
         pairs = zip(names, row, strict=True)
         groups.append(join((join([RichText(f"{name}:").styled("bold"), " ", cell]) for name, cell in pairs), "\n"))
     return join(groups, "\n\n")
+
+
+def _width(text: str) -> int:
+    return width if (width := wcswidth(text)) >= 0 else len(text)
+
+
+def _padded(text: str, width: int) -> str:
+    return text + " " * (width - _width(text))

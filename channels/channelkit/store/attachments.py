@@ -21,6 +21,9 @@ class AttachmentRow:
     path: str
     problem: str
     id: int | None = None
+    transcript: str = ""
+    unheard: str = ""
+    to_hear: bool = False
 
     @property
     def is_awaited(self) -> bool:
@@ -38,6 +41,19 @@ class Attachments(Table[AttachmentRow]):
 
     def with_file_id(self, file_id: str) -> list[AttachmentRow]:
         return self._where("file_id = ? ORDER BY id DESC", file_id)
+
+    def next_to_hear(self) -> AttachmentRow | None:
+        return self._first("to_hear ORDER BY seq, id")
+
+    def await_hearing(self, seq: int) -> bool:
+        return self._first("to_hear AND seq = ?", seq) is not None
+
+    def record_hearing(self, file: AttachmentRow, transcript: str, unheard: str) -> bool:
+        """False if an edit has removed the file meanwhile."""
+        query = (
+            "UPDATE attachments SET to_hear = 0, transcript = ?, unheard = ? WHERE id = ? AND file_id = ? AND to_hear"
+        )
+        return bool(self._write(query, transcript, unheard, file.id, file.file_id))
 
     def paths(self) -> set[str]:
         return set(self._column("SELECT path FROM attachments WHERE path != ''"))

@@ -1,0 +1,95 @@
+"""`channelkit setup voice`, and `doctor`'s check of it."""
+
+import asyncio
+import os
+import tempfile
+import wave
+from collections.abc import Iterator
+from pathlib import Path
+
+import click
+
+from channelkit.api.errors import Misconfigured, Rejected
+from channelkit.api.guide import Finding
+from channelkit.api.redaction import explain
+from channelkit.cli import local_state
+from channelkit.cli.terminal import say
+from channelkit.config.config_file import ConfigFile
+from channelkit.config.settings import VoiceSettings, read_table
+from channelkit.voice import models
+from channelkit.voice.listener import Listener
+
+_INSTALL = 'Install it from the clone with `pipx install --force ".[voice]"`'
+
+
+@click.command("voice")
+@click.option("--model", help="A name on the model hub, such as base or small, or a folder.")
+@click.option("--language", help="Such as en. Empty to detect it in each note.")
+def setup(model: str | None, language: str | None) -> None:
+    """Fetch a speech model, so that voice notes are transcribed on this machine."""
+    if not models.has_extra():
+        raise Misconfigured(f"{models.NO_EXTRA}. {_INSTALL}")
+    config_file, home = local_state.editable_config(), local_state.home()
+    model = os.path.abspath(model) if model and os.path.isdir(model) else model
+    given = {key: value for key, value in (("model", model), ("language", language)) if value is not None}
+    voice = read_table(VoiceSettings, "hub.voice", config_file.current().hub.voice.model_dump() | given, None)
+    if not models.own_folder(home, voice.model) and models.why_unusable(home, voice.model):
+        _download(voice.model, models.folder(home, voice.model))
+    if problem := _tried(home, voice):
+        raise Misconfigured(f"nothing was saved: {problem}")
+    config_file.update("hub", lambda _: {"voice": {"model": voice.model} | given})
+    say(f"Voice notes are now transcribed, with the model in {models.folder(home, voice.model)}.")
+
+
+def findings(config_file: ConfigFile) -> Iterator[Finding]:
+    hub = config_file.or_defaults().hub
+    if not (problem := _tried(config_file.path.parent, hub.voice)):
+        yield Finding("ok", f"the speech model {hub.voice.model} works")
+    elif "voice" in hub.model_fields_set:
+        yield Finding("problem", problem, "Run `channelkit setup voice`" if models.has_extra() else _INSTALL)
+    else:
+        yield Finding("ok", "voice notes are not transcribed; `channelkit setup voice` changes that")
+
+
+def _download(model: str, folder: Path) -> None:
+    from faster_whisper import utils
+    from huggingface_hub import snapshot_download
+
+    # The library's own download shows no progress.
+    if "/" not in (repository := utils._MODELS.get(model, model)):  # noqa: SLF001
+        raise Misconfigured(f"there is no model {model}; choose from {', '.join(utils.available_models())}")
+    say(f"Fetching {repository}…")
+    try:
+        snapshot_download(repository, local_dir=folder, allow_patterns=list(models.FILES))
+    except Exception as error:
+        raise Misconfigured(f"{repository} could not be fetched: {explain(error).splitlines()[0]}") from None
+
+
+def _tried(home: Path, voice: VoiceSettings) -> str:
+    """What is wrong, after loading the model and giving it a second of silence."""
+    if problem := models.why_unusable(home, voice.model):
+        return (
+            f"{voice.model} holds no model.bin and tokenizer.json"
+            if models.has_extra() and models.own_folder(home, voice.model)
+            else problem
+        )
+
+    async def listen(path: str) -> str:
+        listener = Listener()
+        try:
+            await listener.transcribe(models.folder(home, voice.model), path, voice.language)
+        except Rejected as why:
+            return (
+                ""
+                if "no speech" in str(why)
+                else f"the model {voice.model} does not work: {str(why).partition(';')[0]}"
+            )
+        finally:
+            await listener.close()
+        return ""
+
+    with tempfile.NamedTemporaryFile(suffix=".wav") as silence:
+        with wave.open(silence.name, "wb") as file:
+            file.setparams((1, 2, 16_000, 0, "NONE", ""))
+            file.writeframes(bytes(32_000))
+        return asyncio.run(listen(silence.name))

@@ -1,0 +1,99 @@
+"""Gives each voice note its transcript. Its message is an event by then, and so can be no verdict or command."""
+
+import asyncio
+from functools import partial
+
+from channelkit.access import gate
+from channelkit.access.bridge_handle import Bridges
+from channelkit.api.errors import ChannelError, Rejected
+from channelkit.api.messages import Room
+from channelkit.clock import Signal
+from channelkit.config.config_file import ConfigFile
+from channelkit.inbound.attachments import LARGEST_EAGER_BYTES, AttachmentStore, with_transcripts
+from channelkit.outbound.outbox import Outbox
+from channelkit.store.attachments import AttachmentRow
+from channelkit.store.store import Store
+from channelkit.store.table import storable
+from channelkit.voice import models
+from channelkit.voice.listener import Listener
+
+IDLE_S = 120
+DOWNLOAD_WAIT_S = 30
+LONGEST_ECHO = 1500
+
+
+class VoiceNotes:
+    def __init__(
+        self, store: Store, config_file: ConfigFile, bridges: Bridges, attachments: AttachmentStore, outbox: Outbox
+    ) -> None:
+        self._store = store
+        self._config_file = config_file
+        self._bridges = bridges
+        self._attachments = attachments
+        self._outbox = outbox
+        self._listener = Listener()
+        self._added = Signal(store.clock)
+        store.attachments.watchers.append(lambda _: self._added.fire())
+
+    async def run(self) -> None:
+        try:
+            while True:
+                # Read through a commit, so that nothing is decoded which a rollback would take back.
+                while note := await self._store.insist(self._store.attachments.next_to_hear):
+                    await self._hear(note)
+                if not await self._added.until(self._store.attachments.next_to_hear, IDLE_S):
+                    await self._listener.close()
+        finally:
+            await self._listener.close()
+
+    async def _hear(self, note: AttachmentRow) -> None:
+        text, unheard = note.transcript, ""
+        try:
+            text = text or storable(await self._transcribe(note))
+        except ChannelError as error:
+            unheard = storable(str(error))
+        await self._store.insist(partial(self._record, note, text, unheard))
+
+    async def _transcribe(self, note: AttachmentRow) -> str:
+        home, voice = self._config_file.path.parent, self._config_file.hub.voice
+        if problem := models.why_unusable(home, voice.model):
+            raise Rejected(problem)
+        if note.size > LARGEST_EAGER_BYTES:
+            raise Rejected(f"it is larger than {LARGEST_EAGER_BYTES // 2**20} MiB")
+        try:
+            async with self._store.clock.timeout(DOWNLOAD_WAIT_S):
+                path = await self._downloaded(note)
+        except TimeoutError:
+            raise Rejected("it did not download in time") from None
+        return await self._listener.transcribe(models.folder(home, voice.model), path, voice.language)
+
+    async def _downloaded(self, note: AttachmentRow) -> str:
+        await self._bridges.changed.until(partial(self._is_running, note.bridge), 2 * DOWNLOAD_WAIT_S)
+        if not self._is_still_admitted(note):
+            raise Rejected("its sender is no longer admitted")
+        note = next((each for each in self._store.attachments.of_event(note.seq) if each.id == note.id), note)
+        if isinstance(
+            path := await asyncio.shield(self._attachments.fetch(self._bridges[note.bridge], note)), ChannelError
+        ):
+            raise path
+        return path
+
+    def _is_running(self, bridge: str) -> bool:
+        return bridge in self._bridges and self._bridges[bridge].phase == "running"
+
+    def _is_still_admitted(self, note: AttachmentRow) -> bool:
+        event, known = self._store.events.get(note.seq), self._store.chats.get(note.bridge, note.chat)
+        room = known.owner if known and isinstance(known.owner, Room) else None
+        return event is not None and gate.admits(self._bridges[note.bridge], event.sender, room, bot=event.bot)
+
+    def _record(self, note: AttachmentRow, text: str, unheard: str) -> None:
+        if not self._store.attachments.record_hearing(note, text, unheard) or not (
+            event := self._store.events.get(note.seq)
+        ):
+            return
+        self._store.events.rewrite(event, with_transcripts(self._store.events.body(event)[0], [text]))
+        said = f"Heard: “{text[:LONGEST_ECHO]}{'…' * (len(text) > LONGEST_ECHO)}”"
+        if unheard:
+            said = f"Claude gets your voice note as a file that it cannot hear, so type what matters: {unheard}."
+        if handle := self._bridges.get(note.bridge):
+            self._outbox.notify(handle, note.chat, said)

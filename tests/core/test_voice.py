@@ -1,0 +1,135 @@
+"""Voice notes, with real speech and a real model."""
+
+import io
+import wave
+
+import psutil
+import pytest
+from aiohttp import web
+from aiohttp.test_utils import TestServer
+
+from channelkit import Attachment
+from channelkit.testing import until
+from channelkit.voice import listener, models
+from tests.support.speech import ESPEAK, MODEL, spoken
+from tests.support.steps import rejoined
+
+PATIENCE_S = 120
+NOTE = (Attachment(file_id="v1", kind="voice", name="voice.ogg"),)
+
+
+@pytest.fixture
+def model(rig):
+    if not (ESPEAK and MODEL.is_dir()):
+        pytest.skip("needs espeak-ng and `make .tools/whisper-base`")
+    rig.configure(hub={"voice": {"model": str(MODEL), "language": "en"}})
+
+
+def workers():
+    return [each for each in psutil.Process().children() if "worker.py" in " ".join(each.cmdline())]
+
+
+def silence(seconds):
+    with wave.open(data := io.BytesIO(), "wb") as file:
+        file.setparams((1, 2, 8000, 0, "NONE", ""))
+        file.writeframes(bytes(16_000 * seconds))
+    return data.getvalue()
+
+
+async def test_claude_gets_the_words_in_order_the_sender_sees_them_and_the_process_leaves(rig, model, chat):
+    host, chat.downloads["v1"] = await rig.session("chat"), spoken("Please check why the tests are failing today.")
+    await chat.say("", sender="9", attachments=NOTE)
+    await chat.say("", attachments=NOTE)
+    await chat.say("and then tell me")
+    await chat.say("meanwhile", sender="2")
+    other, note, after = [await host.next_event(PATIENCE_S) for _ in range(3)]
+    assert (other.content, after.content, len(rig.events())) == ("meanwhile", "and then tell me", 3)
+    assert all(each in note.content.lower() for each in ("transcript", "tests", "today"))
+    assert (note.meta["transcript"], note.meta["file_path"].endswith("voice.ogg")) == ("true", True)
+    assert "today" in (await chat.shown("Heard: "))[1].text.lower()
+    assert len(workers()) == 1
+    await rig.skip_until(lambda: not workers(), 60)
+
+
+async def test_whatever_is_wrong_with_a_note_it_arrives_and_both_sides_hear_why(
+    rig, model, chat, monkeypatch, tmp_path
+):
+    monkeypatch.setattr(listener, "LONGEST_S", 6)
+    host = await rig.session("chat")
+    (tmp_path / "private.wav").write_bytes(silence(1))
+    playlist = f"ffconcat version 1.0\nfile '{tmp_path}/private.wav'\n".encode()
+    notes = [
+        (silence(2), "no speech"),
+        (b"OggS" * 99, "not audio"),
+        (playlist, "not audio"),
+        (silence(7), "longer than"),
+    ]
+    for chat.downloads["v1"], why in notes:
+        await chat.say("listen", attachments=NOTE)
+        event = await host.next_event(PATIENCE_S)
+        assert (event.content, why in event.meta["attachment_problem"], "file_path" in event.meta) == (
+            "listen",
+            True,
+            True,
+        )
+        await chat.shown(why)
+
+
+@pytest.mark.parametrize("missing", ["extra", "model", "weights"])
+async def test_without_the_means_too(rig, chat, monkeypatch, tmp_path, missing):
+    if missing == "extra":
+        monkeypatch.setattr(models, "has_extra", lambda: False)
+    elif missing == "weights":
+        for name in ("model.bin", "tokenizer.json"):
+            (tmp_path / name).write_text("broken")
+        rig.configure(hub={"voice": {"model": str(tmp_path)}})
+    host, chat.downloads["v1"] = await rig.session("chat"), b"x"
+    await chat.say("", attachments=NOTE)
+    why = {"extra": "extra `voice`", "model": "channelkit setup voice", "weights": "channelkit doctor"}[missing]
+    assert why in (await host.next_event(PATIENCE_S)).meta["attachment_problem"]
+    await chat.shown(why)
+    assert ("does not work" in (await rig.cli("doctor")).out) == (missing == "weights")
+
+
+async def test_a_transcript_is_never_a_verdict_or_a_command(rig, chat, hooked):
+    await chat.card(hooked.ask_permission(request_id="abcde"))
+    for words in ("yes abcde", "/stop"):
+        await chat.say("", attachments=(Attachment(kind="voice", transcript=words, problem="gone"),))
+        await chat.shown(f"Heard: “{words}”")
+    assert (await hooked.hook("PreToolUse", tool_name="Bash"), hooked.verdicts) == (None, [])
+    assert [each.content.rpartition("] ")[2] for each in rig.events()[1:]] == ["yes abcde", "/stop"]
+
+
+async def test_a_restart_in_the_middle_loses_no_note_and_leaves_no_process(rig, model, chat):
+    host, chat.downloads["v1"] = await rig.session("chat"), spoken("Please check why the tests are failing today.")
+    await chat.say("", attachments=NOTE)
+    await until(workers)
+    await rig.stop()
+    assert not workers()
+    await rig.start("chat")
+    await rejoined(rig)
+    assert "today" in (await host.next_event(PATIENCE_S)).content.lower()
+
+
+async def test_set_up_fetches_a_model_and_doctor_checks_it(rig, model):
+    commit, files = "0" * 40, {each.name: each for each in MODEL.iterdir()}
+
+    async def hub(request):
+        if "Systran/faster-whisper-base" not in request.path:
+            raise web.HTTPNotFound(headers={"X-Error-Code": "RepoNotFound"})
+        if "/tree/" in request.path:
+            return web.json_response(
+                [{"type": "file", "path": n, "size": e.stat().st_size, "oid": commit} for n, e in files.items()]
+            )
+        if request.path.startswith("/api/"):
+            return web.json_response({"id": "x/y", "sha": commit, "siblings": [{"rfilename": each} for each in files]})
+        return web.FileResponse(files[request.path.rpartition("/")[2]], headers={"X-Repo-Commit": commit})
+
+    (app := web.Application()).router.add_get("/{path:.*}", hub)
+    async with TestServer(app) as server:
+        rig.env |= {"HF_ENDPOINT": f"http://127.0.0.1:{server.port}", "HF_HUB_DISABLE_XET": "1"}
+        assert "could not be fetched" in (await rig.cli("setup", "voice", "--model", "tiny")).err
+        assert str(MODEL) in (rig.home / "config.toml").read_text()
+        done = await rig.cli("setup", "voice", "--model", "base")
+    assert (done.code, "100%" in done.err) == (0, True), done
+    assert "the speech model base works" in (await rig.cli("doctor")).out
