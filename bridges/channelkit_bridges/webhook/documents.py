@@ -1,6 +1,7 @@
 """Parses a verified body within limits, and takes out its secret fields."""
 
 import json
+import re
 from collections.abc import Set
 from typing import Any
 
@@ -11,6 +12,21 @@ DEEPEST_NESTING = 100
 MOST_VALUES = 500_000
 _TOO_DEEP = f"the body is unreadable: its JSON is nested more than {DEEPEST_NESTING} deep"
 
+_CREDENTIAL_NAMES = (
+    "password", "authorization", "api_key", "private_key", "secret_key", "secret_access_key",
+    "client_secret", "signing_secret", "webhook_secret", "access_token", "api_token", "auth_token", "refresh_token",
+)  # fmt: skip
+# Removed wherever they hold text, whoever sends them: as api_key, api-key, apiKey, ApiKey, API_KEY and so on.
+_CREDENTIALS = frozenset(
+    cased
+    for name in _CREDENTIAL_NAMES
+    for joined in (name.title().replace("_", joint) for joint in ("_", "-", ""))
+    for cased in (joined, joined.lower(), joined.upper(), joined[0].lower() + joined[1:])
+)
+# Where a sender repeats the secret that it shares with us. Further down these are often names, as in an alert's labels.
+_CREDENTIALS_AT_THE_TOP = frozenset({"secret", "token"})
+_KEY_OF_TEXT = re.compile(r'"([\w-]{1,30})"\s{0,9}:\s{0,9}"')
+
 
 def parse(text: str, secret_fields: Set[str]) -> tuple[object, str]:
     """The body's value, which is the text itself if that is not JSON, and the text to keep as its original."""
@@ -20,12 +36,16 @@ def parse(text: str, secret_fields: Set[str]) -> tuple[object, str]:
         raise Refusal(413, f"the body has more than {MOST_VALUES:,} JSON values")
     removed = False
 
-    def without_secrets(table: dict[str, Any]) -> dict[str, Any]:
+    def drop(table: dict[str, Any], keys: Set[str], kind: type) -> None:
         nonlocal removed
-        for key in secret_fields:
-            if key in table:
+        for key in [key for key in table if key in keys]:
+            if isinstance(table[key], kind):
                 removed = True
                 del table[key]
+
+    def without_secrets(table: dict[str, Any]) -> dict[str, Any]:
+        drop(table, secret_fields, object)
+        drop(table, _CREDENTIALS, str)
         return table
 
     try:
@@ -33,11 +53,17 @@ def parse(text: str, secret_fields: Set[str]) -> tuple[object, str]:
     except RecursionError:
         raise Refusal(400, _TOO_DEEP) from None
     except ValueError as error:
-        if secret_fields:  # They could not be taken out.
+        if secret_fields or _names_a_credential(text):  # They could not be taken out.
             raise Refusal(400, f"the body is unreadable: it is not valid JSON: {error}") from None
         return text, text
     _check_depth(value)
+    if isinstance(value, dict):
+        drop(value, _CREDENTIALS_AT_THE_TOP, str)
     return value, json.dumps(value, ensure_ascii=False) if removed else text
+
+
+def _names_a_credential(text: str) -> bool:
+    return any(key[1] in _CREDENTIALS or key[1] in _CREDENTIALS_AT_THE_TOP for key in _KEY_OF_TEXT.finditer(text))
 
 
 def _integer(digits: str) -> int:
