@@ -2,6 +2,7 @@
 
 import json
 
+from channelkit import Message
 from channelkit_bridges.webhook.providers import BUILT_IN, Delivery
 from channelkit_bridges.webhook.routes import Endpoint
 from channelkit_bridges.webhook.settings import WebhookSettings
@@ -36,6 +37,12 @@ def read(provider, body, event="", **keys):
     """The `Message` or `Ignored` that a verified body becomes."""
     route = endpoint(provider, **keys)
     return route.read(Delivery(as_bytes(body), {route.provider.event_header: event} if event else {}))
+
+
+def says(message, facts):
+    assert isinstance(message, Message), message
+    assert [fact for fact in facts.split("|") if fact not in message.text] == [], message.text
+    return message
 
 
 class Routes:

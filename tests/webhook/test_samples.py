@@ -92,11 +92,14 @@ async def test_every_sample_tells_what_a_person_would_need(rig, routes):
     assert pushed["github/issues.opened"].meta["event"] == "issues"
 
 
-async def test_the_median_github_sample_is_15_times_smaller_with_its_tag(rig, routes):
+async def test_the_median_github_sample_is_28_times_smaller_with_its_tag(rig, routes):
     host, pushed = await deliver(rig, routes, [name for name in EXPECTED if name.startswith("github/")])
     ratios = [len(raw(name)) / len(host.tag(event).encode()) for name, event in pushed.items()]
     print(f"{len(ratios)} samples: median {statistics.median(ratios):.1f}, least {min(ratios):.1f}")
-    assert statistics.median(ratios) >= 15
+    bare = [len(raw(name)) / len(event.content.encode()) for name, event in pushed.items()]
+    print(f"without the tag: median {statistics.median(bare):.1f}, least {min(bare):.1f}")
+    assert statistics.median(ratios) >= 28
+    assert min(bare) >= 29
 
 
 async def test_inbox_has_the_original_less_its_secret_fields(rig, routes):

@@ -13,7 +13,7 @@ from channelkit_bridges.http_server import Refusal
 from channelkit_bridges.webhook.providers import Delivery
 from channelkit_bridges.webhook.routes import Ignored
 from tests.support.shared import PAYLOADS, needs_payloads
-from tests.webhook.routes import PROVIDERS, as_bytes, endpoint, read, sample
+from tests.webhook.routes import PROVIDERS, as_bytes, endpoint, read, sample, says
 
 pytestmark = needs_payloads
 
@@ -24,12 +24,6 @@ BUILD = {
     "pipeline": {"slug": "api", "repository": "git@example.com:acme/api.git"},
 }
 FORGEJO_RUN = {"id": 5, "workflow_id": "ci.yml", "status": "failure", "prettyref": "main", "repository": REPO}
-
-
-def says(message, facts):
-    assert isinstance(message, Message), message
-    assert [fact for fact in facts.split("|") if fact not in message.text] == [], message.text
-    return message
 
 
 @pytest.mark.parametrize(

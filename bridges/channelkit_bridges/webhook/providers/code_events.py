@@ -79,5 +79,17 @@ def writing(
     )
 
 
+def other(
+    what: str, source: Source, actor: str, lines: Sequence[str], *, event: str, ids: Mapping[str, str] | None = None
+) -> Summary:
+    return Summary(
+        words(what, labelled("in", source.repo)),
+        [labelled("By:", actor), *lines],
+        event=event,
+        meta={**source.meta, **(ids or {})},
+        fork=source.fork,
+    )
+
+
 def differ(one: str, other: str) -> bool:
     return bool(one and other and one != other)

@@ -1,13 +1,14 @@
 """Reads a sender's JSON, in which anything may be missing, null or of another type."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 
 LONGEST_LINE = 200
 LONGEST_LINK = 600
 LONGEST_QUOTE = 2000
 OUTLINE_LINES = 30
+MOST_LISTED = 10
 
 
 class Fields:
@@ -36,6 +37,10 @@ class Fields:
     def items(self) -> Iterator[tuple[str, "Fields"]]:
         if isinstance(self.value, dict):
             yield from ((one_line(key), Fields(value)) for key, value in self.value.items())
+
+    def without(self, *keys: str) -> "Fields":
+        table = self.value if isinstance(self.value, dict) else {}
+        return Fields({key: value for key, value in table.items() if key not in keys})
 
     def text(self, *paths: str) -> str:
         """The first of these that is a string, number or boolean and not empty, whole."""
@@ -100,6 +105,18 @@ def labelled(label: str, value: str) -> str:
 
 def quoted(name: str) -> str:
     return f'"{name}"' if name else ""
+
+
+def bracketed(aside: str) -> str:
+    return f"({aside})" if aside else ""
+
+
+def position(path: str, line: str) -> str:
+    return f"{path}:{line}" if path and line else path
+
+
+def listed(names: Iterable[str], most: int = MOST_LISTED) -> str:
+    return ", ".join(some(list(filter(None, names)), most))
 
 
 def some(lines: list[str], most: int) -> list[str]:

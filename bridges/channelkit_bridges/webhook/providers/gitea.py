@@ -12,6 +12,7 @@ class Gitea(GitHub):
     proof_headers = ("X-Gitea-Signature",)
     event_header = "X-Gitea-Event"
     id_header = "X-Gitea-Delivery"
+    secret_fields = GitHub.secret_fields | {"authorization_header"}
     steps = """\
 In the repository, open Settings > Webhooks > Add Webhook, and choose your server's own type:
   Target URL:   {url}

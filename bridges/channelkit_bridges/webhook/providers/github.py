@@ -1,16 +1,37 @@
-"""GitHub. The event header is not signed, so the body's layout decides what an event is and who wrote it."""
+"""GitHub.
+
+The event header decides the kind of event. It is not signed, so the body alone decides who wrote it, and
+whether it is of a fork's code.
+"""
 
 from collections.abc import Callable
 
-from channelkit_bridges.webhook.providers import code_events
+from channelkit_bridges.webhook.providers import code_events, github_runs, github_security, github_writing, plain_facts
 from channelkit_bridges.webhook.providers.base import Author, Delivery, Provider, Summary, versioned
-from channelkit_bridges.webhook.providers.code_events import MOST_FAILURES, Source, differ
-from channelkit_bridges.webhook.providers.fields import Fields, labelled, quoted, some, words
+from channelkit_bridges.webhook.providers.fields import Fields, words
 
-FAILURES = ("failure", "timed_out", "startup_failure", "error")
 MEMBERS = ("OWNER", "MEMBER", "COLLABORATOR")
-_TOPICS = {"pull_request": "pull request", "issue": "issue", "discussion": "discussion"}
-_CONTEXT = ("action", "repository", "sender", "organization", "installation", "enterprise")
+_CONTEXT = ("action", "repository", "sender", "organization", "installation", "enterprise", "workflow_run")
+# Each kind, the fields of which its body has one, and its summary. Without a header the first that fits is taken:
+# a job comes with its deployment, and a deployment with its run and its check.
+_KINDS: dict[str, tuple[str, Callable[[Fields, str], Summary]]] = {
+    "workflow_job": ("workflow_job", github_runs.workflow_job),
+    "deployment_status": ("deployment_status", github_runs.deployment),
+    "deployment": ("deployment", github_runs.deployment),
+    "workflow_run": ("workflow_run", github_runs.workflow_run),
+    "check_run": ("check_run", github_runs.check),
+    "check_suite": ("check_suite", github_runs.check),
+    "status": ("context", github_runs.status),
+    "push": ("pusher commits", github_runs.push),
+    "page_build": ("build.status", github_runs.page_build),
+    "repository_dispatch": ("client_payload", github_runs.dispatch),
+    "dependabot_alert": ("alert.dependency", github_security.dependency_alert),
+    "repository_vulnerability_alert": ("alert.affected_package_name", github_security.dependency_alert),
+    "code_scanning_alert": ("alert.rule", github_security.code_alert),
+    "secret_scanning_alert": ("alert.secret_type", github_security.secret_alert),
+    "secret_scanning_alert_location": ("location", github_security.secret_alert),
+    "security_advisory": ("security_advisory", github_security.advisory),
+}
 
 
 class GitHub(Provider):
@@ -18,7 +39,7 @@ class GitHub(Provider):
     proof_headers = ("X-Hub-Signature-256",)
     event_header = "X-GitHub-Event"
     id_header = "X-GitHub-Delivery"
-    secret_fields = frozenset({"inputs"})
+    secret_fields = frozenset({"inputs", "secret", "temp_clone_token"})
     knows_authors = True
     steps = """\
 In the repository, open Settings > Webhooks > Add webhook:
@@ -37,157 +58,35 @@ In the repository, open Settings > Webhooks > Add webhook:
         event = self.event(delivery)
         if event == "ping" or "zen" in body:
             return Summary("Ping", ping=True)
-        # Comments and reviews on a topic come with that topic.
-        if written := next((key for key in ("comment", "review", *_TOPICS) if body[key]), ""):
-            return self._writing(body, written, event)
-        for key, (usual_event, summarise) in _LAYOUTS.items():
-            if key in body:
-                return summarise(body, event or usual_event)
-        if "repository" in body or "sender" in body:
+        if key := github_writing.written_key(body):
+            author = self.author(body[key], body)
+            return github_writing.summarise(body, event, author, lambda item: self.trusts(self.author(item, body)))
+        if report := body["repository_advisory"]:
+            trusted = self.trusts(Author(report.line("author.login"), report.line("author.id")))
+            return github_security.advisory(body, event or "repository_advisory", trusted=trusted)
+        if kind := _kind(event, body):
+            return _KINDS[kind][1](body, kind)
+        if "repository" in body or "sender" in body or _kind("", body):
             return self._other(body, event)
         return super().summarise(delivery, body)
 
     def author(self, item: Fields, body: Fields) -> Author:
         return Author(item.line("user.login"), item.line("user.id"), item.line("author_association") in MEMBERS)
 
-    def _writing(self, body: Fields, key: str, event: str) -> Summary:
-        topic_key = next((each for each in _TOPICS if body[each]), "")
-        item, topic, action = body[key], body[topic_key or key], body.line("action")
-        noun = "pull request" if topic["pull_request"] or body["is_pull"] else _TOPICS.get(topic_key, "commit")
-        number = topic.line("number")
-        name = words(noun, f"#{number}" if number else item.line("commit_id")[: code_events.SHORT_SHA])
-        if key == topic_key:
-            what = words(name.capitalize(), "merged" if action == "closed" and topic["merged"] else action)
-        else:
-            what = words(key.capitalize(), item.line("state", "type") or action, "on", name)
-        head, base = topic["head"], topic["base"]
-        source = Source(
-            repo=_repo(body),
-            branch=head.line("ref"),
-            sha=head.line("sha") or item.line("commit_id"),
-            fork=bool(head and base) and head.line("repo.full_name") != base.line("repo.full_name"),
-        )
-        lines = [
-            # A member's comment must not bring a stranger's title in with it.
-            labelled("Title:", topic.line("title")) if self.trusts(self.author(topic, body)) else "",
-            f"Merges {source.branch} into {base.line('ref')}" if key == "pull_request" and source.branch else "",
-            labelled("File:", ":".join(filter(None, (item.line("path"), item.line("line", "original_line"))))),
-            item.quote("body", "content"),
-            item.link("html_url") or topic.link("html_url"),
-        ]
-        ids = {"pr" if noun == "pull request" else noun: number, "comment_id": body.line("comment.id")}
-        return code_events.writing(what, source, self.author(item, body), lines, event=event or key, ids=ids)
-
     def _other(self, body: Fields, event: str) -> Summary:
-        """Names, states and links only: there is no telling who wrote the prose of an unknown event."""
-        lines = [
-            labelled(f"{key}:", words(value.line("tag_name", "name", "number", ""), value.line("state"), _link(value)))
-            for key, value in body.items()
-            if key not in _CONTEXT
-        ]
-        title = words(self.label, event or "event", body.line("action"), labelled("in", _repo(body)))
-        lines = [labelled("By:", body.line("sender.login")), *some(list(filter(None, lines)), MOST_FAILURES)]
-        return Summary(title, [*lines, _link(body["repository"])], event=event, meta={"repo": _repo(body)})
+        return code_events.other(
+            words(self.label, event or "event", body.line("action")),
+            github_runs.source(body),
+            body.line("sender.login"),
+            [*plain_facts.lines(body.without(*_CONTEXT)), body.link("workflow_run.html_url", "repository.html_url")],
+            event=event,
+            ids={"run_id": body.line("workflow_run.id")},
+        )
 
 
-def _repo(body: Fields) -> str:
-    return body.line("repository.full_name", "repository.name")
-
-
-def _link(item: Fields) -> str:
-    return item.link("html_url")
-
-
-def _ci(what: str, item: Fields, source: Source, lines: list[str], event: str, **ids: str) -> Summary:
-    state = item.line("conclusion", "state", "status")
-    ids["pr"] = ",".join(pull.line("number") for pull in list(item["pull_requests"])[:MOST_FAILURES])
-    link = item.link("html_url", "log_url", "target_url", "details_url")
-    return code_events.run(what, state, source, [*lines, link], event=event, failed=state in FAILURES, ids=ids)
-
-
-def _attempt(item: Fields) -> str:
-    return "" if item.line("run_attempt") == "1" else labelled("Attempt:", item.line("run_attempt"))
-
-
-def _workflow_run(body: Fields, event: str) -> Summary:
-    run = body["workflow_run"]
-    head = run.line("head_repository.full_name")
-    source = Source(
-        repo=_repo(body),
-        branch=run.line("head_branch"),
-        sha=run.line("head_sha"),
-        subject=run.subject("head_commit.message", "display_title"),
-        # A fork that has been deleted is null.
-        fork=differ(head, _repo(body)) or (not head and run.line("event").startswith("pull_request")),
-    )
-    lines = [
-        labelled("Fork:", head if source.fork else ""),
-        labelled("Trigger:", words(run.line("event"), labelled("by", run.line("actor.login")))),
-        labelled("File:", run.line("path")),
-        _attempt(run),
-    ]
-    what = words("Workflow", quoted(body.line("workflow_run.name", "workflow.name")))
-    return _ci(what, run, source, lines, event, run_id=run.line("id"))
-
-
-def _workflow_job(body: Fields, event: str) -> Summary:
-    job = body["workflow_job"]
-    source = Source(repo=_repo(body), branch=job.line("head_branch"), sha=job.line("head_sha"))
-    steps = [
-        f"{words('Failed step', step.line('number'))}: {step.line('name')}"
-        for step in job["steps"]
-        if step.line("conclusion") in FAILURES
-    ]
-    what = words("Job", quoted(job.line("name")), labelled("of", quoted(job.line("workflow_name"))))
-    lines = [*some(steps, MOST_FAILURES), _attempt(job)]
-    return _ci(what, job, source, lines, event, run_id=job.line("run_id"), job_id=job.line("id"))
-
-
-def _check(body: Fields, event: str) -> Summary:
-    key = "check_run" if "check_run" in body else "check_suite"
-    check = body[key]
-    source = Source(
-        repo=_repo(body),
-        branch=check.line("head_branch", "check_suite.head_branch"),
-        sha=check.line("head_sha"),
-        subject=check.subject("head_commit.message"),
-        fork=any(differ(pull.line("head.repo.id"), pull.line("base.repo.id")) for pull in check["pull_requests"]),
-    )
-    lines = [labelled("Result:", check.line("output.title")), check.quote("output.summary")]
-    what = words("Check" if key == "check_run" else "Check suite", check.line("name", "app.name"))
-    return _ci(what, check, source, lines, event, **{f"{key}_id": check.line("id")})
-
-
-def _deployment(body: Fields, event: str) -> Summary:
-    deployment, status = body["deployment"], body["deployment_status"]
-    source = Source(repo=_repo(body), branch=deployment.line("ref"), sha=deployment.line("sha"))
-    what = words("Deployment", labelled("to", body.line("deployment_status.environment", "deployment.environment")))
-    lines = [status.quote("description"), "" if status.link("log_url", "target_url") else _link(body["repository"])]
-    ids = {"deployment_id": deployment.line("id"), "run_id": body.line("workflow_run.id")}
-    return _ci(what, status or Fields({"state": body.line("action")}), source, lines, event, **ids)
-
-
-def _status(body: Fields, event: str) -> Summary:
-    # The message is left out: nothing here says whether the commit is a fork's.
-    branch = next((each.line("name") for each in body["branches"]), "")
-    source = Source(repo=_repo(body), branch=branch, sha=body.line("sha"))
-    return _ci(words("Status", body.line("context")), body, source, [body.quote("description")], event)
-
-
-def _push(body: Fields, event: str) -> Summary:
-    pusher = body.line("sender.login", "pusher.login", "pusher.name")
-    return code_events.push(_repo(body), pusher, body, body.link("compare", "compare_url"), event=event)
-
-
-# In order: a deployment comes with its run and its check.
-_LAYOUTS: dict[str, tuple[str, Callable[[Fields, str], Summary]]] = {
-    "deployment_status": ("deployment_status", _deployment),
-    "deployment": ("deployment", _deployment),
-    "workflow_job": ("workflow_job", _workflow_job),
-    "workflow_run": ("workflow_run", _workflow_run),
-    "check_run": ("check_run", _check),
-    "check_suite": ("check_suite", _check),
-    "context": ("status", _status),
-    "pusher": ("push", _push),
-    "commits": ("push", _push),
-}
+def _kind(event: str, body: Fields) -> str:
+    """The header's kind. If there is none, or the body cannot be of that kind, the one that the body fits."""
+    if event and event not in _KINDS:
+        return ""
+    fitting = [kind for kind, (fields, _) in _KINDS.items() if any(field in body for field in fields.split())]
+    return event if event in fitting else next(iter(fitting), "")
