@@ -12,12 +12,17 @@ from functools import cached_property
 from typing import TYPE_CHECKING, ClassVar
 
 from channelkit_bridges.webhook.providers.fields import Fields, one_line, words
+from channelkit_bridges.webhook.providers.headline import Headline
 
 if TYPE_CHECKING:
     from channelkit_bridges.webhook.settings import Route
 
 # Buildkite and Standard Webhooks both suggest five minutes.
 REPLAY_WINDOW_S = 300
+_EVENT_KEYS = (
+    "type", "event", "event_type", "eventType", "event_name", "eventName", "webhookEvent",
+    "event.type", "event.event_type", "topic", "action",
+)  # fmt: skip
 _FORM_FIELD = re.compile(rb"payload=([^&]*)")
 
 
@@ -152,14 +157,15 @@ class Provider:
 
     def summarise(self, delivery: Delivery, body: Fields) -> Summary:
         """`body` is a string if it was not JSON. Call this one for a layout that the provider does not know."""
-        event = self.event(delivery) or body.line("type", "event", "event_type")
+        event = self.event(delivery) or body.line(*_EVENT_KEYS)
         if isinstance(body.value, str):
             first, _, rest = body.value.strip().partition("\n")
             title = one_line(first)
             return Summary(title, [rest if title == first.strip() else body.value], event=event)
-        headline = body.line("title", "summary", "message", "text")
-        title = words(self.label, event or "event") + (f": {headline}" if headline else "")
-        return Summary(title, body.outline(), event=event)
+        headline = Headline.of(body)
+        named = event or self.label != Provider.label or not headline.text
+        title = headline.after(words(self.label, event or "event") if named else "")
+        return Summary(title, headline.above(body.outline()), event=event)
 
     def event(self, delivery: Delivery) -> str:
         return one_line(delivery.header(self.event_header), 80)

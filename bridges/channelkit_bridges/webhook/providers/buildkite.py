@@ -15,7 +15,7 @@ class Buildkite(Provider):
     proof_headers = ("X-Buildkite-Signature", "X-Buildkite-Token")
     event_header = "X-Buildkite-Event"
     # A pipeline's `configuration` is YAML with its variables in it, and whoever has `webhook_url` can start builds.
-    secret_fields = frozenset({"env", "meta_data", "configuration", "webhook_url", "access_token"})
+    secret_fields = frozenset({"env", "meta_data", "configuration", "webhook_url", "access_token", "token"})
     steps = """\
 Open Settings > Notification Services, and add a Webhook:
   Webhook URL:  {url}
@@ -40,7 +40,9 @@ Open Settings > Notification Services, and add a Webhook:
             branch=build.line("branch"),
             sha=build.line("commit"),
             subject=build.subject("message"),
-            fork=differ(_path(build.line("pull_request.repository")), _path(body.line("pipeline.repository"))),
+            # Git allows no colon in a branch's name: `owner:branch` is how Buildkite names a fork's.
+            fork=":" in build.line("branch")
+            or differ(_path(build.line("pull_request.repository")), _path(body.line("pipeline.repository"))),
         )
         state = "blocked" if build["blocked"] and not job else (job or build).line("state")
         if state == "running" and job["promised_exit_status"]:
@@ -51,17 +53,18 @@ Open Settings > Notification Services, and add a Webhook:
             labelled("Exit status:", job.line("exit_status")),
             labelled("Promised exit status:", job.line("promised_exit_status")),
             labelled("Reason:", body.line("promised_exit_status_reason")),
+            labelled("Unblocked by:", job.line("unblocked_by.name")),
             "It is allowed to fail." if job["soft_failed"] else "",
             job.link("web_url") or build.link("web_url"),
         ]
         return code_events.run(
-            words("Job", quoted(job.line("name"))) if job else "Build",
+            words("Job", quoted(job.line("name", "label"))) if job else "Build",
             state,
             source,
             lines,
             event=event,
             failed=failed and not job["soft_failed"] and state != "canceled",
-            ids={"build": build.line("number"), "job_id": job.line("id")},
+            ids={"build": build.line("number"), "job_id": job.line("id"), "pr": build.line("pull_request.id")},
         )
 
 

@@ -32,12 +32,16 @@ Open Project Settings > Webhooks > Add Webhook:
             return super().summarise(delivery, body)
         # Which of the two is there depends on how the project is connected.
         vcs, git = body["pipeline.vcs"], body["pipeline.trigger_parameters.git"]
+        # Older bodies do not say whether it is a fork, and so do not get their commit message shown.
+        gitlab = body["pipeline.trigger_parameters.gitlab"]
         source = Source(
             repo=body.line("project.slug", "project.name"),
-            branch=vcs.line("branch", "tag") or git.line("branch"),
+            branch=vcs.line("branch", "tag") or git.line("branch", "tag"),
             sha=vcs.line("revision") or git.line("checkout_sha"),
-            subject=vcs.subject("commit.subject"),
-            fork=differ(vcs.line("origin_repository_url"), vcs.line("target_repository_url")),
+            subject=vcs.subject("commit.subject")
+            or (gitlab.subject("commit_title") if "is_fork_merge_request" in gitlab else ""),
+            fork=differ(vcs.line("origin_repository_url"), vcs.line("target_repository_url"))
+            or gitlab.line("is_fork_merge_request") == "true",
         )
         name, state = quoted(workflow.line("name")), (job or workflow).line("status")
         what = words("Job", quoted(job.line("name")), labelled("of", name)) if job else words("Workflow", name)

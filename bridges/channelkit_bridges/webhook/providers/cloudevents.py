@@ -6,6 +6,7 @@ from urllib.parse import unquote
 
 from channelkit_bridges.webhook.providers.base import Delivery, Provider, Summary, same
 from channelkit_bridges.webhook.providers.fields import Fields, labelled, words
+from channelkit_bridges.webhook.providers.headline import Headline
 
 _ATTRIBUTES = ("id", "source", "type", "subject", "time")
 
@@ -37,14 +38,15 @@ Have the source POST one event per request, in binary or structured mode:
         if not (event := envelope.line("type")):
             return super().summarise(delivery, body)
         data = _data(envelope)
+        headline = Headline.of(data)
         lines = [
             labelled("Subject:", envelope.line("subject")),
             labelled("Time:", envelope.line("time")),
-            *([data.quote()] if isinstance(data.value, str) else data.outline()),
+            *([data.quote()] if isinstance(data.value, str) else headline.above(data.outline())),
         ]
         source = envelope.line("source")
         meta = {"ce_id": envelope.line("id"), "ce_source": source}
-        return Summary(words(event, labelled("from", source)), lines, event=event, meta=meta)
+        return Summary(headline.after(words(event, labelled("from", source))), lines, event=event, meta=meta)
 
 
 def _media_type(delivery: Delivery) -> str:

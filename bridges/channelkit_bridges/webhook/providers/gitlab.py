@@ -2,10 +2,19 @@
 
 from typing import TYPE_CHECKING
 
-from channelkit_bridges.webhook.providers import code_events, standard
+from channelkit_bridges.webhook.providers import code_events, plain_facts, standard
 from channelkit_bridges.webhook.providers.base import Author, Delivery, Provider, Summary, same
 from channelkit_bridges.webhook.providers.code_events import MOST_FAILURES, Source, differ
-from channelkit_bridges.webhook.providers.fields import Fields, labelled, quoted, some, words
+from channelkit_bridges.webhook.providers.fields import (
+    Fields,
+    bracketed,
+    labelled,
+    listed,
+    position,
+    quoted,
+    some,
+    words,
+)
 
 if TYPE_CHECKING:
     from channelkit_bridges.webhook.settings import Route
@@ -13,6 +22,9 @@ if TYPE_CHECKING:
 _TOPICS = {"merge_request": ("merge request", "!", "mr"), "issue": ("issue", "#", "issue")}
 _WRITTEN = ("note", "issue", "work_item", "merge_request")
 _VERBS = {"open": "opened", "close": "closed", "reopen": "reopened", "update": "updated", "merge": "merged"}
+_CONTEXT = ("object_kind", "action", "user", "project", "repository", "commit", "object_attributes")
+_LISTS = {"labels": "title", "assignees": "username", "reviewers": "username"}
+_BOOKKEEPING = ("id", "iid", "author_id", "project_id", "state_id", "relative_position")
 
 
 class GitLab(Provider):
@@ -44,6 +56,8 @@ If GitLab offers a signing token, prefer it: generate one, and run this command 
 
     def summarise(self, delivery: Delivery, body: Fields) -> Summary:
         kind = body.line("object_kind")
+        if kind == "vulnerability":
+            return _vulnerability(body)
         if kind in _WRITTEN or "object_attributes.author_id" in body:
             return self._writing(body, kind)
         if kind in ("push", "tag_push"):
@@ -54,12 +68,14 @@ If GitLab offers a signing token, prefer it: generate one, and run this command 
             return summarise(body)
         if not kind:
             return super().summarise(delivery, body)
-        # No prose: there is no telling who wrote that of an unknown event.
-        title = words(self.label, kind, body.line("object_attributes.action", "action"), labelled("in", _repo(body)))
-        link = body.link("object_attributes.url", "url", "project.web_url")
-        return Summary(
-            title, [labelled("By:", body.line("user.username")), link], event=kind, meta={"repo": _repo(body)}
-        )
+        lines = [
+            *plain_facts.lines(Fields({kind: body["object_attributes"].value})),
+            *plain_facts.lines(body.without(*_CONTEXT)),
+            body.link("object_attributes.url", "object_attributes.awarded_on_url", "url", "project.web_url"),
+        ]
+        what = words(self.label, kind, body.line("object_attributes.action", "action"))
+        source, ids = Source(repo=_repo(body)), {"project_id": _project_id(body)}
+        return code_events.other(what, source, body.line("user.username"), lines, event=kind, ids=ids)
 
     def _writing(self, body: Fields, kind: str) -> Summary:
         item, is_note = body["object_attributes"], kind == "note"
@@ -77,15 +93,23 @@ If GitLab offers a signing token, prefer it: generate one, and run this command 
         )
         author = _author(item, body["user"], is_new=action in ("open", "create") or (is_note and not action))
         titled = not is_note or self.trusts(_author(topic, body["user"], is_new=False))
+        actor = body.line("user.username")
         lines = [
+            labelled("By:", "" if actor == author.name else actor),
             labelled("Title:", topic.line("title")) if titled else "",
             f"Merges {source.branch} into {topic.line('target_branch')}" if source.branch and not is_note else "",
-            labelled("File:", ":".join(filter(None, (item.line("position.new_path"), item.line("position.new_line"))))),
+            *_changes(body["changes"], action),
+            labelled("File:", position(item.line("position.new_path"), item.line("position.new_line"))),
             item.quote("note", "description"),
             item.link("url"),
         ]
         what = f"Comment on {name}" if is_note else words(name.capitalize(), _VERBS.get(action, action))
-        ids = {id_key: number, "project_id": _project_id(body), "note_id": item.line("id") if is_note else ""}
+        ids = {
+            id_key: number,
+            "project_id": _project_id(body),
+            "note_id": item.line("id") if is_note else "",
+            "thread_id": item.line("discussion_id"),
+        }
         return code_events.writing(what, source, author, lines, event=kind, ids=ids)
 
 
@@ -95,6 +119,21 @@ def _author(item: Fields, actor: Fields, *, is_new: bool) -> Author:
     if is_new or (author_id and author_id == actor.line("id")):
         return Author(actor.line("username"), actor.line("id"))
     return Author(id=author_id)
+
+
+def _changes(changes: Fields, action: str) -> list[str]:
+    """GitLab calls most actions `update`, and lists what is different."""
+    lines = []
+    for key, name in _LISTS.items():
+        old, new = (dict.fromkeys(each.line(name) for each in changes[key][when]) for when in ("previous", "current"))
+        lines.append(labelled(f"{key.capitalize()} added:", listed(each for each in new if each not in old)))
+        lines.append(labelled(f"{key.capitalize()} removed:", listed(each for each in old if each not in new)))
+    others = (
+        words(key, f"(now {change.line('current')})" if isinstance(change["current"].value, bool) else "")
+        for key, change in changes.without(*_LISTS, *_BOOKKEEPING).items()
+        if not key.endswith(("_at", "_by_id"))
+    )
+    return [*lines, labelled("Changed:", listed(others) if action == "update" else "")]
 
 
 def _repo(body: Fields) -> str:
@@ -115,11 +154,13 @@ def _from_fork(merge_request: Fields) -> bool:
 
 
 def _source(body: Fields, item: Fields) -> Source:
+    # Jobs and deployments come without their merge request, which may be a fork's.
+    doubted = item.line("ref").startswith("refs/merge-requests/") and not body["merge_request"]
     return Source(
         repo=_repo(body),
         branch=item.line("ref"),
         sha=item.line("sha", "short_sha"),
-        subject=body.subject("commit.message", "commit_title"),
+        subject="" if doubted else body.subject("commit.message", "commit_title"),
         fork=_from_fork(body["merge_request"]),
     )
 
@@ -146,7 +187,7 @@ def _pipeline(body: Fields) -> Summary:
 
 def _job(body: Fields) -> Summary:
     state, allowed = body.line("build_status"), bool(body["build_allow_failure"])
-    lines = [labelled("Stage:", body.line("build_stage"))]
+    lines = [labelled("Stage:", body.line("build_stage")), labelled("Environment:", body.line("environment.name"))]
     if state == "failed":  # A job that passed has a failure reason too.
         lines += [labelled("Reason:", body.line("build_failure_reason")), "It is allowed to fail." if allowed else ""]
     return code_events.run(
@@ -169,6 +210,20 @@ def _deployment(body: Fields) -> Summary:
     )
 
 
+def _vulnerability(body: Fields) -> Summary:
+    item = body["object_attributes"]
+    severity, found = item.line("severity"), item["location"]
+    lines = [
+        labelled("Summary:", item.line("title")),
+        labelled("Advisory:", listed(each.line("name") for each in item["identifiers"])),
+        labelled("Package:", words(found.line("dependency.package.name"), found.line("dependency.version"))),
+        labelled("File:", position(found.line("file", "image"), found.line("start_line"))),
+        item.link("url"),
+    ]
+    what = words("Vulnerability", item.line("state"), bracketed(severity))
+    ids = {"project_id": item.line("project_id"), "severity": severity, "status": item.line("state")}
+    return code_events.other(what, Source(repo=_repo(body)), "", lines, event="vulnerability", ids=ids)
+
+
 def _reason(job: Fields) -> str:
-    reason = job.line("failure_reason")
-    return reason and f"({reason})"
+    return bracketed(job.line("failure_reason"))

@@ -1,10 +1,12 @@
 """PagerDuty's v3 webhooks."""
 
 from channelkit_bridges.webhook.providers.base import Author, Delivery, Provider, Summary, versioned
-from channelkit_bridges.webhook.providers.fields import Fields, labelled, some, words
+from channelkit_bridges.webhook.providers.fields import Fields, labelled, listed, words
+from channelkit_bridges.webhook.providers.headline import Headline
 
 MOST_ASSIGNEES = 5
 _FAILURES = ("incident.triggered", "incident.reopened", "incident.escalated")
+_SHOWN = ("incident", "content", "message", "user", "state", "escalation_policy", "id", "type", "self", "trimmed")
 
 
 class PagerDuty(Provider):
@@ -26,8 +28,10 @@ PagerDuty then shows the secret, once."""
         if event == "pagey.ping":
             return Summary("Ping", ping=True)
         if not event.startswith("incident."):
-            other = super().summarise(delivery, body)
-            return Summary(words(self.label, event), data.outline(), event=event) if event else other
+            if not event:
+                return super().summarise(delivery, body)
+            headline = Headline.of(data)
+            return Summary(headline.after(words(self.label, event)), headline.above(data.outline()), event=event)
         # A note or a responder's answer names its incident; other events are the incident.
         incident = data["incident"] or data
         number, is_note = incident.line("number"), "content" in data
@@ -40,11 +44,13 @@ PagerDuty then shows the secret, once."""
         lines = [
             labelled("Service:", incident.line("service.summary")),
             ", ".join(f"{name} {value}" for name, value in facts.items() if value),
-            labelled(
-                "Assigned to:",
-                ", ".join(some([each.line("summary") for each in incident["assignees"]], MOST_ASSIGNEES)),
-            ),
-            data.quote("content"),
+            labelled("Assigned to:", listed((each.line("summary") for each in incident["assignees"]), MOST_ASSIGNEES)),
+            labelled("By:", body.line("event.agent.summary")),
+            labelled("Responder:", words(data.line("user.summary"), data.line("state")) if data["user"] else ""),
+            labelled("Merged into:", incident.line("resolve_reason.incident.id")),
+            data.quote("content", "message"),
+            # Workflows, tasks, roles and custom fields each have a layout of their own.
+            *(data.without(*_SHOWN).outline() if data["incident"] else ()),
             incident.link("html_url"),
         ]
         return Summary(

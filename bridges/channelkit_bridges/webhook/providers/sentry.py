@@ -1,9 +1,11 @@
 """Sentry's integration platform."""
 
 import re
+from dataclasses import replace
 
 from channelkit_bridges.webhook.providers.base import Author, Delivery, Provider, Summary
-from channelkit_bridges.webhook.providers.fields import Fields, labelled, words
+from channelkit_bridges.webhook.providers.fields import Fields, labelled, position, words
+from channelkit_bridges.webhook.providers.headline import Headline
 
 TOP_FRAMES = 5
 _FAILURES = ("created", "unresolved", "triggered", "critical", "warning")
@@ -44,6 +46,8 @@ Sentry then shows its Client Secret."""
             return Summary(title, [*lines, data.quote("comment")], event=event or "comment", meta=meta, author=author)
         if error := data["event"] or data["error"]:
             return _error(error, data.line("triggered_rule"), event or "event_alert")
+        if data["activity"]:
+            return _activity(data, event or "activity_alert")
         if issue := data["issue"]:
             return _issue(issue, action, event or "issue")
         if "metric_alert" in data:
@@ -52,7 +56,21 @@ Sentry then shows its Client Secret."""
             meta = {"status": action, "alert_id": data.line("metric_alert.id")}
             failed, cause = action in _FAILURES, labelled("alert", meta["alert_id"])
             return Summary(title, lines, event=event or "metric_alert", meta=meta, failed=failed, cause=cause)
-        return super().summarise(delivery, body)
+        if not (data and action):
+            return super().summarise(delivery, body)
+        # Seer's findings, and the results of mobile builds.
+        headline, meta = Headline.of(data), {"issue_id": data.line("group_id")}
+        title, failed = headline.after(words(self.label, event, action)), data.line("state") == "FAILED"
+        return Summary(title, headline.above(data.outline()), event=event, meta=meta, failed=failed)
+
+
+def _activity(data: Fields, event: str) -> Summary:
+    """Its action is always `triggered`, which here means only that something was done about the issue."""
+    kind = data.line("activity.type")
+    issue = _issue(data["issue"], words("activity", kind), event)
+    # Other activity may hold a person's words, and does not say whose.
+    details = data["activity.details"].outline() if kind.startswith("seer_") else []
+    return replace(issue, lines=[labelled("Rule:", data.line("alert.title")), *details, *issue.lines])
 
 
 def _issue(issue: Fields, action: str, event: str) -> Summary:
@@ -61,6 +79,8 @@ def _issue(issue: Fields, action: str, event: str) -> Summary:
         words(issue.line("shortId"), issue.line("level"), labelled("at", issue.line("culprit"))),
         labelled("File:", issue.line("metadata.filename")),
         labelled("Events:", issue.line("count")),
+        labelled("Priority:", issue.line("priority")),
+        labelled("Assigned to:", issue.line("assignedTo.name")),
         issue.link("web_url", "permalink"),
     ]
     title = f"{words('Issue', action, labelled('in', project))}: {issue.line('title') or 'untitled'}"
@@ -97,5 +117,5 @@ def _error(error: Fields, rule: str, event: str) -> Summary:
 
 
 def _frame(frame: Fields) -> str:
-    place = ":".join(filter(None, (frame.line("filename", "abs_path", "module"), frame.line("lineno"))))
+    place = position(frame.line("filename", "abs_path", "module"), frame.line("lineno"))
     return words("-", place, labelled("in", frame.line("function")), labelled("|", frame.line("context_line")))
