@@ -54,6 +54,7 @@ from channelkit.inbound.refusals import Refusals
 from channelkit.inbound.status_command import StatusCommand
 from channelkit.inbound.strangers import Strangers
 from channelkit.inbound.taps import Taps
+from channelkit.inbound.voice_notes import VoiceNotes
 from channelkit.outbound.file_rules import FileRulebook
 from channelkit.outbound.outbox import Outbox
 from channelkit.outbound.sender import OutboxSender
