@@ -138,7 +138,7 @@ async def test_replies_keep_their_formatting_when_the_core_adds_a_heading(rig, r
     await rig.session("fakechat", name="second")
     await host.call("reply", chat_id="web", text="*a* <b>\n```\nx < y\n```\n[c](https://example.test/?a&b)")
     (reply,) = await running.history()
-    assert reply["html"].startswith("<strong>[project]</strong><br><em>a</em> &lt;b&gt;<pre>x &lt; y</pre><a href=")
+    assert reply["html"].startswith("<p><strong>[project]</strong></p>\n<p><em>a</em> &lt;b&gt;</p>\n<pre><code>")
 
 
 async def test_bad_positions_and_unknown_events_are_named(running):

@@ -74,6 +74,20 @@ class Core(Protocol):
     def events(self, *, before: str = "", limit: int = 50) -> list[Event]:
         """Every bridge's events, newest first, starting below the event `before`. Long content is cut."""
 
+    async def search(
+        self, text: str = "", *, state: str = "", bridge: str = "", route: str = "", before: str = "", limit: int = 50
+    ) -> list[Event]:
+        """Like `events`, for those whose content holds the text. However many are stored, the hub goes on meanwhile."""
+
+    async def audit(self, text: str = "", *, before: int = 0, limit: int = 50) -> list[dict[str, Any]]:
+        """What `channelkit audit --json` lists, newest first, each with a `position` for `before`. For approvers."""
+
+    def session_of(self, chat: str) -> str:
+        """The name of the session that the chat's next message would go to, if any."""
+
+    async def cancel(self, event_id: str) -> None:
+        """Give up on an event that Claude has not seen. Raises `Rejected` for any other."""
+
     async def replay(self, event_id: str) -> None:
         """Deliver an event again. Raises `Rejected` if there is no such event."""
 

@@ -138,6 +138,8 @@ class Tap:
     _: KW_ONLY
     sender_name: str = ""
     room: Room | None = None
+    text: str = ""
+    """What was typed on the card: a reason for a denial, or an own answer, taken as it is."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -258,3 +260,14 @@ class Event:
     """The last reply, or else an alert's turn's final text."""
     failure: str = ""
     """Why its turn was cut short, or why it is done with no answer."""
+    title: str = ""
+    """An alert's."""
+    group: str = ""
+    """Alerts that share it have one cause, as in an overview."""
+    session: str = ""
+    """The open session that has it, or had it last."""
+    answer_is_shared: bool = False
+    """An alert's last reply was to a whole overview."""
+    original: str = ""
+    """The body that `content` summarises. It and `files` are given only for a whole event."""
+    files: tuple[Attachment, ...] = ()

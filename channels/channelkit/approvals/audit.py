@@ -1,5 +1,6 @@
 """The record of who decided what."""
 
+import asyncio
 import json
 from collections.abc import Iterator
 from typing import Any
@@ -12,17 +13,38 @@ from channelkit.store.prompts import AuditRow
 from channelkit.store.store import Store
 from channelkit.store.table import time_of
 
+SEARCHED_AT_ONCE = 20
+PAGE_CHARACTERS = 1_000_000
+
 
 def records(store: Store, since: float) -> Iterator[dict[str, Any]]:
     """One for each prompt. One whose card was replaced goes on in its replacement."""
     for row in store.prompts.all_so_far():
-        if row.cause != Cause.REPLACED and (asked_at := row.asked_at or time_of(row.seq)) >= since:
-            yield {"ts": iso(asked_at), **_record(row, store.prompts.input_of(row) if row.asked_at else "")}
+        if row.cause != Cause.REPLACED and (row.asked_at or time_of(row.seq)) >= since:
+            yield _record(store, row)
 
 
-def _record(row: AuditRow, whole: str) -> dict[str, Any]:
+async def search(store: Store, text: str, below: int, limit: int) -> list[dict[str, Any]]:
+    """Newest first. A page ends early once it is large."""
+    found, size, wanted = list[dict[str, Any]](), 0, json.dumps(text, ensure_ascii=False)[1:-1].casefold()
+    while rows := store.prompts.below(below, SEARCHED_AT_ONCE):
+        for row in rows:
+            if len(found) >= limit or size > PAGE_CHARACTERS:
+                return found
+            said = json.dumps(list((record := _record(store, row)).values()), ensure_ascii=False)
+            if row.cause != Cause.REPLACED and wanted in said.casefold():
+                found.append(record | {"position": row.seq})
+                size += len(said)
+        below = rows[-1].seq
+        await asyncio.sleep(0)
+    return found
+
+
+def _record(store: Store, row: AuditRow) -> dict[str, Any]:
+    whole = store.prompts.input_of(row) if row.asked_at else ""
     at_terminal = states.was_the_terminals(row.outcome)
     return {
+        "ts": iso(row.asked_at or time_of(row.seq)),
         "session": row.session_name,
         "request_id": row.request_id,
         "tool_name": row.tool_name,

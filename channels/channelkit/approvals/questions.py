@@ -75,15 +75,16 @@ class Questions:
     def forget(self, hook: HeldHook) -> None:
         self._asked = {token: asked for token, asked in self._asked.items() if asked.hook is not hook}
 
-    def tap(self, prompt: PromptRow, action: str, actor: Actor) -> str:
+    def tap(self, prompt: PromptRow, action: str, said: str, actor: Actor) -> str:
         asked = self._still_open(prompt)
         labels = [option.label for option in asked.question.options]
-        if action == "done" and asked.picked:
-            return self._settle(prompt, ", ".join(labels[index] for index in sorted(asked.picked)), actor)
+        own = [said] * bool(said)
+        if (action == "done" and asked.picked) or (action in ("done", "other") and own):
+            return self._settle(prompt, ", ".join([labels[index] for index in sorted(asked.picked)] + own), actor)
         if action not in map(str, range(len(labels))):
             return f"Pick an option, or reply to the question, or send “answer {prompt.request_id} your own words”."
         if not asked.question.several:
-            return self._settle(prompt, labels[int(action)], actor)
+            return self._settle(prompt, ", ".join([labels[int(action)], *own]), actor)
         self._store.on_rollback(partial(setattr, asked, "picked", asked.picked))
         asked.picked ^= {int(action)}
         self._copies.change_buttons(prompt, _buttons(prompt.token, asked))

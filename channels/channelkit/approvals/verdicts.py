@@ -117,27 +117,32 @@ class Verdicts:
             outcome, reason_sent = self._relay.answer(prompt, verdict, attempt.said, always=attempt.word == "always")
         except Rejected as refusal:
             return Ruling(Receipt("stale", detail=str(refusal)))
-        reason = f"I denied {prompt.tool_name} ({prompt.request_id}): {attempt.said}"
         return Ruling(
             Receipt("verdict", detail=f"{prompt.request_id}: {outcome}"),
             # Without edits, closing the prompt has already sent this very line.
             needs_notice=handle.has(Edits),
-            pass_on=reason if attempt.said and not reason_sent else "",
+            pass_on="" if reason_sent else _as_message(prompt, attempt.said),
             session=self._sessions.get(prompt.session),
         )
 
-    def tap(self, handle: BridgeHandle, tap: Tap, token: str, action: str) -> str:
+    def tap(self, handle: BridgeHandle, tap: Tap, token: str, action: str) -> Ruling:
         if barred := gate.refusal(handle, tap.sender, NOT_AN_APPROVER):
-            return barred
-        prompt = self._store.prompts.get(token)
+            raise Rejected(barred)
+        prompt, said = self._store.prompts.get(token), tap.text.strip()
         if not prompt or (prompt.is_open and not self._answerable_on(handle, prompt)):
             raise Rejected("That prompt is no longer open.")
+        if len(said) > LONGEST_ANSWER:
+            raise Rejected(f"Nothing was sent: that is more than {LONGEST_ANSWER:,} characters.")
         if prompt.kind == "question":
-            return self._questions.tap(prompt, action, _actor(handle, tap))
+            return Ruling(Receipt("verdict", detail=self._questions.tap(prompt, action, said, _actor(handle, tap))))
         if action not in ("allow", "always", "deny"):
             raise Rejected("That button is not one of ours.")
+        if said and action != "deny":
+            raise Rejected("Nothing was sent: words can go only with a no. Clear them, or deny.")
         verdict = Verdict("deny" if action == "deny" else "allow", _actor(handle, tap))
-        return self._relay.answer(prompt, verdict, always=action == "always")[0]
+        outcome, reason_sent = self._relay.answer(prompt, verdict, said, always=action == "always")
+        pass_on = "" if reason_sent else _as_message(prompt, said)
+        return Ruling(Receipt("verdict", detail=outcome), pass_on=pass_on, session=self._sessions.get(prompt.session))
 
     def _answerable_on(self, handle: BridgeHandle, prompt: PromptRow) -> bool:
         session = self._sessions.get(prompt.session)
@@ -166,6 +171,10 @@ class Verdicts:
         elif attempt.word != "deny" and (not allows or attempt.said):
             raise Rejected(f"Nothing was sent, and the prompt is still open. {_how_to_answer(request_id)}")
         return prompt
+
+
+def _as_message(prompt: PromptRow, reason: str) -> str:
+    return reason and f"I denied {prompt.tool_name} ({prompt.request_id}): {reason}"
 
 
 def _how_to_answer(request_id: str) -> str:

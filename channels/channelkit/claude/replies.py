@@ -91,8 +91,10 @@ class Replies:
         spooled: list[Path] = []
 
         def queue_and_record() -> int | None:
-            batch = chat and self._queue_in_chat(session, chat, answer, self._heading(session, target), spooled)
-            to_sender = self._record(session, target, answer)
+            batch = (
+                self._queue_in_chat(session, chat, answer, self._heading(session, target), spooled) if chat else None
+            )
+            to_sender = self._record(session, target, answer, batch)
             if chat:
                 final = answer.ends_turn_of is not None
                 to = AWAY if answer.is_private else str(chat)
@@ -123,7 +125,13 @@ class Replies:
         edited, *overflow = composing.from_claude(chat.handle, redact(text), text_format, like)
         if overflow:
             raise Rejected("text: too long for one message; shorten it, or send a new reply")
-        await self._store.commit(partial(self._store.outbox.revise, row, edited))
+
+        def revise(part: OutboxRow) -> None:
+            self._store.outbox.revise(part, edited)
+            if sum(not each.message.file for each in self._store.outbox.batch(part.batch)) == 1:
+                self._store.events.revise_reply(part.batch, redact(text))
+
+        await self._store.commit(partial(revise, row))
         row = next(each for each in await self._outbox.settle(row.batch, PATIENCE_S) if each.seq == row.seq)
         if row.state == "failed":
             raise Rejected(row.problem)
@@ -200,15 +208,16 @@ class Replies:
             raise Unavailable(f"the answer cannot be queued: {error.strerror}") from None
         return path
 
-    def _record(self, session: Session, target: Chat | Alerts, answer: Answer) -> int | None:
+    def _record(self, session: Session, target: Chat | Alerts, answer: Answer, batch: int | None = None) -> int | None:
         """Record the answer. To alerts, also queue it for their sender, where the bridge can reach them."""
+        reply = batch or self._store.next_seq()
         if isinstance(target, Chat):
             if answer.ends_turn_of is None:
                 self._evidence.record_answer_in_chat(
-                    session, target.handle.name, target.address, answer.reply_to, answer.text
+                    session, target.handle.name, target.address, answer.reply_to, reply, answer.text
                 )
             else:
-                self._evidence.record_answer(answer.ends_turn_of, answer.text)
+                self._evidence.record_answer(answer.ends_turn_of, reply, answer.text)
             if not answer.is_private:
                 self._store.follow_ups.finish_seen(session.seq, str(target))
             return None
@@ -216,7 +225,7 @@ class Replies:
         if first.state == "pushed" and first.holder == session.seq and not (memory.transcript or memory.has_hooks):
             self._evidence.note_responsive(session, channel_on=False)
         self._evidence.note_entered(session, [target.tag])
-        self._evidence.record_answer(target.seqs, answer.text)
+        self._evidence.record_answer(target.seqs, reply, answer.text)
         handle = self._bridges.get(first.bridge)
         if not handle or not handle.has(Sends) or not gate.admits(handle, first.sender):
             return None

@@ -2,6 +2,7 @@ import contextlib
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
+from itertools import takewhile
 from typing import Any, get_args
 
 import click
@@ -141,8 +142,8 @@ def _explained(store: Store, rows: Sequence[EventRow], *, whole: bool) -> Iterat
 
 
 def _fields(event: Event) -> dict[str, Any]:
-    """Without those that only a hub can work out."""
-    return {name: value for name, value in asdict(event).items() if name not in ("done", "answer", "failure")}
+    """From `done` on, only a hub can work them out."""
+    return dict(takewhile(lambda field: field[0] != "done", asdict(event).items()))
 
 
 def _line(event: Event) -> str:

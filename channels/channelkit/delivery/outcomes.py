@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass, replace
 
-from channelkit.api.messages import Event
+from channelkit.api.messages import Attachment, Event
+from channelkit.delivery.overview import group_of
 from channelkit.delivery.waits import Kind, Waits
 from channelkit.sessions.session import Session, Sessions
 from channelkit.sessions.turn import Phase
@@ -23,7 +24,7 @@ class Outcomes:
 
     def public(self, row: EventRow, *, whole: bool) -> Event:
         why = self._waits.why(row)
-        event = self._store.events.public(row, whole=whole, why=str(why or ""))
+        event = self._described(row, self._store.events.public(row, whole=whole, why=str(why or "")), whole)
         if why:
             return replace(event, done=why.kind is Kind.ENDED, failure=why.reason * (why.kind is Kind.ENDED))
         digest, session = self._store.pushes.digest_of(row), self._sessions.get(row.holder)
@@ -38,6 +39,22 @@ class Outcomes:
         else:
             failure = "The session ended before Claude answered." * (not answer)
         return replace(event, done=True, answer=answer, failure=failure)
+
+    def _described(self, row: EventRow, event: Event, whole: bool) -> Event:
+        session, is_alert = self._sessions.get(row.holder), not row.chat
+        files = self._store.attachments.of_event(row.seq) if whole and row.has_files else ()
+        return replace(
+            event,
+            title=row.title,
+            group=group_of(row) if is_alert else "",
+            session=session.name if session else "",
+            answer_is_shared=is_alert and bool(event.replies) and self._store.events.last_reply_is_shared(row.seq),
+            original=self._store.events.body(row)[1] if whole else "",
+            files=tuple(
+                Attachment(kind=e.kind, name=e.name, mime=e.mime, size=e.size, path=e.path, problem=e.problem)
+                for e in files
+            ),
+        )
 
     def _is_under_way(self, session: Session, tags: set[str], ending: EndingRow | None, answered: bool) -> bool:
         turn = session.turn

@@ -144,6 +144,10 @@ class Overview:
         return " ".join([*lines[:whole], *["Other sources' events have theirs in inbox."] * (whole < len(lines))])
 
 
+def group_of(alert: EventRow) -> str:
+    return f"{alert.source}{alert.cause or _NUMBER.sub('#', alert.title)}"
+
+
 def _rank(alert: Headline, meta: Mapping[str, str]) -> Rank:
     status = meta.get("status", "")
     if not alert.push_by and _GOOD_NEWS & {status.lower(), meta.get("event", "").rpartition(".")[2].lower()}:

@@ -1,5 +1,6 @@
 """`Core`, as the hub implements it for one bridge."""
 
+import asyncio
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,8 @@ from channelkit.access.bridge_handle import BridgeHandle
 from channelkit.api.backoff import backoff_s
 from channelkit.api.errors import Misconfigured
 from channelkit.api.messages import Event, Message, Receipt, Room, Tap
+from channelkit.approvals import audit
+from channelkit.delivery.choosing import choose
 from channelkit.delivery.interventions import Interventions
 from channelkit.delivery.outcomes import Outcomes
 from channelkit.hub.status import Status
@@ -17,15 +20,20 @@ from channelkit.inbound.attachments import AttachmentStore
 from channelkit.inbound.intake import Intake
 from channelkit.inbound.refusals import Refusals
 from channelkit.inbound.taps import Taps
+from channelkit.sessions.session import Sessions
 from channelkit.store import ids
+from channelkit.store.events import Which
 from channelkit.store.store import Store
+from channelkit.store.table import LAST_SEQ, storable
 
 MOST_READ = 1000
+SEARCHED_AT_ONCE = 500
 
 
 @dataclass(frozen=True, slots=True)
 class BridgeCore:
     _store: Store
+    _sessions: Sessions
     _intake: Intake
     _taps: Taps
     _attachments: AttachmentStore
@@ -101,6 +109,26 @@ class BridgeCore:
     def events(self, *, before: str = "", limit: int = 50) -> list[Event]:
         rows = self._store.events.newest(ids.event_seq(before), min(max(limit, 0), MOST_READ))
         return [self._outcomes.public(row, whole=False) for row in rows]
+
+    async def search(
+        self, text: str = "", *, state: str = "", bridge: str = "", route: str = "", before: str = "", limit: int = 50
+    ) -> list[Event]:
+        which, limit = Which(state or None, bridge or None, storable(text)), min(max(limit, 0), MOST_READ)
+        found, below = list[Event](), ids.event_seq(before) or LAST_SEQ
+        while below and len(found) < limit:
+            rows, below = self._store.events.search(which, storable(route), below, SEARCHED_AT_ONCE, limit - len(found))
+            found += (self._outcomes.public(row, whole=False) for row in rows)
+            await asyncio.sleep(0)
+        return found
+
+    async def audit(self, text: str = "", *, before: int = 0, limit: int = 50) -> list[dict[str, Any]]:
+        return await audit.search(self._store, text, min(before or LAST_SEQ, LAST_SEQ), min(max(limit, 0), MOST_READ))
+
+    def session_of(self, chat: str) -> str:
+        return session.name if (session := choose(self._store, self._sessions, self._handle.name, chat)) else ""
+
+    async def cancel(self, event_id: str) -> None:
+        await self._interventions.cancel(event_id)
 
     async def replay(self, event_id: str) -> None:
         await self._interventions.replay(event_id)

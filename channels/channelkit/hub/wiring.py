@@ -105,7 +105,7 @@ class Wiring:
         commands = Commands(
             store, sessions, waits, copies, StatusCommand(store, sessions, waits, refusals), diff, away, outbox
         )
-        intake = Intake(store, bridges, sessions, outbox, admission, strangers, commands, verdicts, counters)
+        intake = Intake(store, sessions, outbox, admission, strangers, commands, verdicts, counters)
         taps = Taps(store, sessions, admission, commands, verdicts)
 
         addresses, transcripts = Addresses(store, bridges), TranscriptWatcher(store, sessions, evidence)
@@ -132,7 +132,9 @@ class Wiring:
         FinalAnswers(store, sessions, outbox, addresses, replies, away, tasks)
 
         housekeeping = Housekeeping(store, config_file, attachments, state / "outbox")
-        core_for = partial(BridgeCore, store, intake, taps, attachments, outcomes, interventions, refusals, status)
+        core_for = partial(
+            BridgeCore, store, sessions, intake, taps, attachments, outcomes, interventions, refusals, status
+        )
         self.supervisor = Supervisor(clock, config_file, bridges, sessions, sender, tasks, core_for, own_bridges)
         self.lifecycle = SessionLifecycle(store, sessions, transcripts, calls, questions, away, tasks)
         self.handlers = Handlers(self.lifecycle, hooks, transcripts, partial(Toolbox, clock, bridges, tools))

@@ -5,7 +5,7 @@ import hashlib
 import json
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import cast
 
 from channelkit.access import gate
@@ -14,9 +14,10 @@ from channelkit.api.bridge import Publishes, Reacts, Sends
 from channelkit.api.errors import ChannelError, Unavailable
 from channelkit.api.messages import Message, Receipt
 from channelkit.config.config_file import ConfigFile
+from channelkit.config.registry import LOCAL
 from channelkit.inbound.attachments import AttachmentStore, with_transcripts
 from channelkit.sessions.projects import repo_key
-from channelkit.sessions.session import Sessions
+from channelkit.sessions.session import Session, Sessions
 from channelkit.store import ids
 from channelkit.store.chats import Tie
 from channelkit.store.event_rows import Attention, EventRow, FollowUp, GivenUp
@@ -97,6 +98,12 @@ class Admission:
         if personal and message.id and not message.edited and handle.has(Reacts) and handle.policy().ack_reaction:
             self._store.after_commit(lambda: self._tasks.spawn(self._acknowledge(handle, message)))
         return Receipt("accepted", ids.event_id(seq))
+
+    def store_at_once(self, message: Message, session: Session) -> str:
+        """As a local event for that session alone. Returns its ID."""
+        return self.store(
+            self._bridges[LOCAL], replace(message, session=session.name), session.seq, at_once=True
+        ).event_id
 
     def remember(self, handle: BridgeHandle, message: Message, seq: int | None = None) -> None:
         """So that a repeat of the message is a duplicate."""

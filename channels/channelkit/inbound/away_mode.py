@@ -31,8 +31,7 @@ class AwayMode:
         memory, earlier = session.memory, session.memory.away
         probe = earlier.probe if earlier else ""
         if not probe and not (memory.channel_on and memory.has_hooks):
-            message = Message(PROBE, "channelkit", meta={"event": "probe"}, session=session.name)
-            probe = self._admission.store(self._bridges[LOCAL], message, session.seq, at_once=True).event_id
+            probe = self._admission.store_at_once(Message(PROBE, "channelkit", meta={"event": "probe"}), session)
         away = Away(handle.name, chat, approver, self._store.clock.steady(), probe)
         if earlier and earlier.chat_id != away.chat_id:
             self._tell(earlier, f"Away mode for the session “{session.name}” has moved to another chat.")

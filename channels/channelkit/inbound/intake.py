@@ -6,16 +6,15 @@ from functools import partial
 from pydantic import TypeAdapter, ValidationError
 
 from channelkit.access import gate
-from channelkit.access.bridge_handle import BridgeHandle, Bridges
+from channelkit.access.bridge_handle import BridgeHandle
 from channelkit.api.bridge import Publishes
 from channelkit.api.errors import Rejected, Unavailable
 from channelkit.api.messages import Message, Receipt
 from channelkit.approvals.verdicts import Verdicts
-from channelkit.config.registry import LOCAL
 from channelkit.config.settings import describe
 from channelkit.counters import Counters
 from channelkit.delivery.choosing import choose_for
-from channelkit.inbound import commands, quotes
+from channelkit.inbound import commands, quotes, reasons
 from channelkit.inbound.admission import Admission, dedupe_keys
 from channelkit.inbound.commands import Commands
 from channelkit.inbound.strangers import Strangers
@@ -32,7 +31,6 @@ BOT_LOOP_WINDOW_S = 600
 @dataclass(frozen=True, slots=True)
 class Intake:
     _store: Store
-    _bridges: Bridges
     _sessions: Sessions
     _outbox: Outbox
     _admission: Admission
@@ -108,15 +106,7 @@ class Intake:
         ruling = self._verdicts.rule(handle, message, attempt)
         if ruling.needs_notice:
             self._outbox.notify(handle, message.chat, ruling.receipt.detail)
-        if ruling.pass_on and (session := ruling.session):
-            reason = replace(
-                message, text=ruling.pass_on, expects_answer=False, digest_key="", reply_to_text="", answer_in=""
-            )
-            if session.serves(handle.name):
-                self._admission.store(handle, replace(reason, session=session.name), session.seq, at_once=True)
-            else:  # It relays prompts here only because of a route's `reply_to`.
-                reason = Message(reason.text, message.sender, sender_name=message.sender_name, session=session.name)
-                self._admission.store(self._bridges[LOCAL], reason, session.seq, at_once=True)
+        reasons.pass_on(self._admission, handle, message, ruling)
         if message.chat or ruling.receipt.status == "verdict":
             self._admission.remember(handle, message)
         return ruling.receipt

@@ -9,6 +9,7 @@ from channelkit.api.bridge import Edits
 from channelkit.api.errors import Rejected
 from channelkit.api.messages import Message, Tap
 from channelkit.approvals.verdicts import Verdicts
+from channelkit.inbound import reasons
 from channelkit.inbound.admission import Admission
 from channelkit.inbound.commands import ONLY_APPROVERS, Commands
 from channelkit.outbound.composing import fits
@@ -43,7 +44,10 @@ class Taps:
         if not data:
             return NOT_LIVE
         if data["token"]:
-            return self._verdicts.tap(handle, tap, data["token"], data["action"])
+            ruling = self._verdicts.tap(handle, tap, data["token"], data["action"])
+            given = Message(tap.text, tap.sender, tap.chat, sender_name=tap.sender_name, room=tap.room)
+            reasons.pass_on(self._admission, handle, given, ruling)
+            return ruling.receipt.detail
         if data["kind"] == "c":
             return self._choose(handle, tap, int(data["seq"]))
         if barred := gate.refusal(handle, tap.sender, ONLY_APPROVERS):

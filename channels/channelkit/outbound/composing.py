@@ -1,5 +1,6 @@
 """Turns what should be said into messages that one bridge can send."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
@@ -10,6 +11,7 @@ from channelkit.outbound.rich_text import RichText, join
 
 MOST_PARTS = 10
 SMALLEST_CHUNK = 16
+_PUNCTUATION = re.compile(r"[\\`*_~\[\]<>&]")
 _NEED_TABS = ("", "text", "txt", "make", "makefile", "mk", "tsv", "diff", "patch", "sh", "bash", "shell")
 
 
@@ -47,8 +49,9 @@ def parts(handle: BridgeHandle, rich: RichText, like: Outgoing, *, reserve: int 
 
 def from_claude(handle: BridgeHandle, text: str, text_format: str, like: Outgoing, heading: str = "") -> list[Outgoing]:
     """At most `MOST_PARTS` + 1 messages if the bridge takes files, so that the caller can send a file instead."""
-    if text_format in handle.bridge.markups and not heading:
-        marked_up = replace(like, text=text, markup=text_format)
+    if text_format in handle.bridge.markups and (not heading or text_format == "markdown"):
+        literal = _PUNCTUATION.sub(r"\\\g<0>", heading)
+        marked_up = replace(like, text=f"**{literal}**\n\n{text}" if heading else text, markup=text_format)
         if fits(handle, marked_up):
             return [marked_up]
     rich = RichText(text) if text_format == "text" else _parsed(text)

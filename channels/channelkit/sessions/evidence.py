@@ -55,14 +55,15 @@ class Evidence:
             memory.responsive, memory.channel_on = True, memory.channel_on or channel_on
             self._sessions.save(session)
 
-    def record_answer(self, seqs: Sequence[int], text: str) -> int:
-        """For events that have been seen. Returns the reply's `seq`."""
-        self._store.events.add_reply(reply := self._store.next_seq(), text)
+    def record_answer(self, seqs: Sequence[int], reply: int, text: str) -> None:
+        """For events that have been seen. `reply` is also the batch that carries it to a chat."""
+        self._store.events.add_reply(reply, text)
         self._store.events.mark_answered(seqs[:MOST_ANSWERED], reply)
         self._store.follow_ups.finish(seqs[MOST_ANSWERED:])
-        return reply
 
-    def record_answer_in_chat(self, session: Session, bridge: str, chat: str, quoted: str, text: str) -> None:
+    def record_answer_in_chat(
+        self, session: Session, bridge: str, chat: str, quoted: str, reply: int, text: str
+    ) -> None:
         """A reply names only its chat, so which events it answers must be worked out."""
         memory, unanswered = session.memory, self._store.events.unanswered_in_chat(bridge, chat, session.seq)
         opening = {each.tag for each in session.turn.opening}
@@ -73,13 +74,13 @@ class Evidence:
         ]
         if unanswered and not answered and not memory.has_hooks:
             if memory.transcript:  # It is written late, so the evidence may be yet to come.
-                early = self._store.clock.steady(), self.record_answer([], text)
-                session.early_replies[f"{bridge}:{chat}"] = early
+                self.record_answer([], reply, text)
+                session.early_replies[f"{bridge}:{chat}"] = self._store.clock.steady(), reply
                 return
             answered = [unanswered[0].seq]
             self.note_responsive(session, channel_on=False)
         self.note_entered(session, list(map(ids.event_id, answered)))
-        self.record_answer(answered or self._last_answered(session, bridge, chat), text)
+        self.record_answer(answered or self._last_answered(session, bridge, chat), reply, text)
 
     def _mark_seen(self, session: Session, tags: Collection[str]) -> list[str]:
         """Returns those that had not been seen before."""

@@ -94,6 +94,19 @@ class Events(Table[EventRow]):
     def after(self, seq: int, limit: int, which: Which = ANY) -> list[EventRow]:
         return self._where(f"{_MATCHES} AND seq > ?4 ORDER BY seq LIMIT ?5", *which, seq, limit)
 
+    def search(self, which: Which, route: str, below: int, window: int, limit: int) -> tuple[list[EventRow], int]:
+        """Those that match among the next events below a `seq`; and where to go on, or 0 at the end."""
+        last = (
+            self._value("SELECT seq FROM events WHERE seq < ? ORDER BY seq DESC LIMIT 1 OFFSET ?", below, window - 1)
+            or 0
+        )
+        query = f"{_MATCHES} AND (?4 = '' OR json_extract(meta, '$.route') = ?4) AND seq < ?5 AND seq >= ?6"
+        return self._where(f"{query} ORDER BY seq DESC LIMIT ?7", *which, route, below, last, limit), last
+
+    def last_reply_is_shared(self, seq: int) -> bool:
+        last = "SELECT max(reply) FROM answers WHERE seq = ?1"
+        return bool(self._value(f"SELECT 1 FROM answers WHERE reply = ({last}) AND seq != ?1 LIMIT 1", seq))
+
     def before_newest(self, count: int, which: Which = ANY) -> int:
         """The `seq` after which the newest `count` events lie."""
         query = f"SELECT seq FROM events WHERE {_MATCHES} ORDER BY seq DESC LIMIT 1 OFFSET ?4"
@@ -204,6 +217,9 @@ class Events(Table[EventRow]):
 
     def add_reply(self, reply: int, text: str) -> None:
         self._write("INSERT INTO replies VALUES (?, ?)", reply, storable(text))
+
+    def revise_reply(self, reply: int, text: str) -> None:
+        self._write("UPDATE replies SET text = ? WHERE seq = ?", storable(text), reply)
 
     def mark_answered(self, seqs: Sequence[int], reply: int) -> None:
         listed = json.dumps(seqs)

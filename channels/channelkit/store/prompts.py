@@ -108,6 +108,9 @@ class Prompts(Table[PromptRow]):
             yield from page
             after = page[-1].seq
 
+    def below(self, seq: int, limit: int) -> list[AuditRow]:
+        return self._query(AuditRow, "SELECT * FROM prompts WHERE seq < ? ORDER BY seq DESC LIMIT ?", seq, limit)
+
     def input_of(self, prompt: AuditRow) -> str:
         return str(self._value("SELECT input FROM inputs WHERE seq = ?", prompt.seq) or "")
 
