@@ -31,6 +31,10 @@ fuzz: .venv/.dev
 	npm install --silent --prefix .tools/bun
 	cp $< $@
 
+# Slack's description of its messages, for the tests.
+.tools/slack:
+	npm install --silent --ignore-scripts --prefix $@ @slack/types@3.4.0
+
 # The first release, for the tests of upgrades.
 .tools/release-1: | .venv/.dev
 	$(BIN)/pip install --quiet --no-deps --target $@ "git+file://$(CURDIR)@000ead0"
