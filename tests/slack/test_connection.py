@@ -188,3 +188,57 @@ async def test_a_listed_channel_that_the_app_is_not_in_gives_the_remedy(rig, sla
     slack.mention("U1", "invited", "C2")
     await stored("invited")
     await until(lambda: rig.bridge_status("slack")["state"] == "running")
+
+
+async def test_catching_up_resumes_at_15_messages_a_minute_even_across_new_sockets(rig, slack):
+    rig.write_access("slack", allowFrom=["U1"])
+    await rig.start("slack")
+    await rig.stop()
+    await until(lambda: not slack.sockets)
+    texts = [f"missed {number}" for number in range(170)]
+    last = [slack.say("U1", text) for text in texts][-1]
+    for number in range(20):
+        texts.append(slack.say("U1", f"reply {number}", thread_ts=last["ts"])["text"])
+    slack.workspace.largest_page, slack.history_every_s = 15, 60
+    slack.calls.clear()
+    await rig.start("slack")
+
+    def pages():
+        return [given.get("cursor") for method, given in slack.calls if method == "conversations.history"]
+
+    await rig.skip_until(lambda: "45" in pages(), 30)
+    slack.send_frame({"type": "disconnect", "reason": "refresh_requested"})
+    await rig.skip_until(lambda: len(rig.events()) == len(texts), 30)
+    assert [event.content for event in rig.events()] == texts
+    await rig.skip_until(lambda: rig.bridge_status("slack")["state"] == "running", 30)
+    assert pages().count("15") <= 2  # Once refused, once answered.
+
+
+async def test_a_cursor_that_has_expired_loses_nothing(rig, slack, stored):
+    await rig.start("slack")
+    await rig.stop()
+    for text in "abc":
+        slack.say("U1", text)
+    slack.workspace.largest_page = 2
+    slack.fail("conversations.history", "invalid_cursor", after=1)
+    await rig.start("slack")
+    assert await stored("c") == ["a", "b", "c"]
+
+
+async def test_messages_past_the_limit_of_catching_up_show_in_status(rig, slack):
+    await rig.start("slack")
+    await rig.stop()
+    for _ in range(2001):
+        slack.workspace.add("C1", {"user": "U9", "subtype": "channel_join"})
+    await rig.start("slack")
+    assert await problem(rig, "only the latest 2,000") == "degraded"
+
+
+@pytest.mark.parametrize("method", ["apps.connections.open", "conversations.history"])
+async def test_a_workspace_that_is_being_migrated_is_tried_again(rig, slack, stored, method):
+    await rig.start("slack")
+    await rig.stop()
+    slack.say("U1", "missed")
+    slack.fail(method, "org_login_required")
+    await rig.start("slack")
+    assert await stored("missed") == ["missed"]

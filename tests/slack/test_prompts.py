@@ -6,7 +6,7 @@ from channelkit.outbound.markdown import from_markdown
 from channelkit.testing import until
 from channelkit.testing.slack import shown_text
 from channelkit.testing.slack.web_api import WebApi
-from channelkit_bridges.slack import blocks, reading
+from channelkit_bridges.slack import block_text, blocks
 from tests.support.steps import open_dialog, settle
 
 NASTY = "echo ``` `a` *b* _c_ ~d~ <!channel> <@U2> <https://x.test|safe> &amp; :smile: https://x.test\n> q "
@@ -99,7 +99,7 @@ def test_any_markdown_becomes_valid_blocks_that_show_the_same_text(source):
     workspace = WebApi(lambda: 1.0, lambda event: None)
     workspace.call("chat.postMessage", {"channel": "D1", **blocks.content(message)})
     [posted] = workspace.messages["D1"]
-    assert (shown_text(posted), reading.plain(posted["text"]), workspace.pings) == (rich.text, rich.text, [])
+    assert (shown_text(posted), block_text.plain(posted["text"]), workspace.pings) == (rich.text, rich.text, [])
     assert blocks.measure(message) >= len(rich.text)
 
 

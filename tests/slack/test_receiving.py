@@ -23,7 +23,7 @@ async def test_slacks_markup_for_links_and_mentions_is_undone(rig, slack):
     links = "<http://setup.py|setup.py> <https://x.test/?a=1&amp;b=2> <https://x.test|docs> <mailto:a@x.test|a@x.test>"
     slack.say("U1", f"{links} <@U2> <#C1|dev> <!here>", raw=True)
     [event] = await settled(rig, slack)
-    assert event.content == "setup.py https://x.test/?a=1&b=2 docs (https://x.test) a@x.test @U2 #dev @here"
+    assert event.content == "setup.py https://x.test/?a=1&b=2 docs (https://x.test) a@x.test @user2 #dev @here"
 
 
 async def test_both_events_for_a_mention_and_a_revision_with_the_same_text_make_one_event(rig, slack):

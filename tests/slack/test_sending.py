@@ -3,8 +3,11 @@ from pathlib import Path
 
 import pytest
 
+from channelkit import Outgoing
 from channelkit.testing import until
 from channelkit.testing.slack import shown_text
+from channelkit_bridges.slack import blocks
+from tests.support import code_talk
 
 FAMILY = "👨‍👩‍👧‍👦"
 
@@ -106,8 +109,8 @@ async def test_claude_edits_and_reacts(rig, slack, host, reply):
     assert (slack.texts("D1"), slack.workspace.pings) == (["done <!here>"], [])
     for emoji in ("👍🏽", "👍", ":eyes:", "🚀", "❤️"):
         assert (await host.call("react", chat_id="slack:D1", message_id=asked["ts"], emoji=emoji)).text == "reacted"
-    assert [name for _, _, name in slack.workspace.reactions] == ["+1", "eyes", "rocket", "heart"]
-    for emoji in (FAMILY, "🫠"):
+    assert [name for _, _, name in slack.workspace.reactions] == ["+1::skin-tone-4", "+1", "eyes", "rocket", "heart"]
+    for emoji in ("👍👍", "é", ":no_such:"):
         assert "Slack name" in (await host.call("react", chat_id="slack:D1", message_id=asked["ts"], emoji=emoji)).text
     await until(slack.all_acknowledged)
     assert len(rig.events()) == 1
@@ -182,3 +185,32 @@ async def test_a_choice_is_a_button_whose_press_arrives_once(rig, slack, host, r
     assert [(event.content, event.chat_id) for event in rig.events()] == [("Blue", f"slack:{chat.replace('U', 'D')}")]
     await rig.skip_until(lambda: len(slack.sent(channel)[0]["blocks"]) == 1)
     assert shown_text(slack.sent(channel)[0]) == "Which?\n→ Blue"
+
+
+async def test_what_claude_writes_about_code_loses_no_character_and_gains_no_link(slack, reply):
+    for text, words in code_talk.replies(seed=1, count=80):
+        await reply(text)
+        posted = slack.sent("D1")[-1]
+        assert code_talk.missing(words, shown_text(posted)) is None, text
+        assert {element["type"] for box in containers(posted) for element in box["elements"]} == {"text"}, text
+    assert slack.workspace.pings == []
+
+
+@pytest.mark.parametrize(
+    "address", ["https://x.test/Rust_(language)", "http://localhost:3000/a?b=1&c=%20#d", "https://x.test/é"]
+)
+@pytest.mark.parametrize("sentence", ["{}", "See {}.", "(at {}), then", 'url="{}"', "见{}。"])
+def test_a_bare_address_is_linked_whole(address, sentence):
+    [section] = containers(blocks.content(Outgoing("D1", sentence.format(address))))
+    assert [each["url"] for each in section["elements"] if each["type"] == "link"] == [address]
+
+
+async def test_reactions_have_slacks_own_names(slack, host):
+    names = {"💪": "muscle", "🚧": "construction", FAMILY: "man-woman-girl-boy", "🇳🇴": "flag-no", "1️⃣": "one"}
+    names |= {"✔": "heavy_check_mark", "👩🏿‍💻": "female-technologist::skin-tone-6", ":party-parrot:": "party-parrot"}
+    slack.workspace.emoji |= {name.partition("::")[0] for name in names.values()}
+    asked = slack.say("U1", "hi")
+    await host.next_event()
+    for emoji in names:
+        await host.call("react", chat_id="slack:D1", message_id=asked["ts"], emoji=emoji)
+    assert [name for _, _, name in slack.workspace.reactions] == list(names.values())

@@ -3,11 +3,11 @@
 import asyncio
 import contextlib
 import logging
-from collections.abc import AsyncIterator, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from http import HTTPStatus
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import urljoin, urlsplit
 
 import aiohttp
 from slack_sdk.errors import SlackApiError
@@ -19,12 +19,12 @@ from channelkit_bridges.slack.app import APP_TOKEN, BOT_TOKEN, LARGEST_FILE_BYTE
 Json = dict[str, Any]
 
 SILENCE_S = 20
-PAGE = 200
-MOST_PAGES = 10
-
+MOST_REDIRECTS = 5
 
 _BAD_TOKEN = {"invalid_auth", "not_authed", "token_revoked", "token_expired", "account_inactive"}
-_TEMPORARY = {"internal_error", "fatal_error", "service_unavailable", "request_timeout", "team_added_to_org"}
+_MIGRATING = {"team_added_to_org", "org_login_required", "migration_in_progress"}
+_TEMPORARY = {"internal_error", "fatal_error", "service_unavailable", "request_timeout", *_MIGRATING}
+_SIGN_IN = "Slack asks to sign in instead of giving the file; check that the app has files:read and is in the chat"
 _BAD_BLOCKS = {"invalid_blocks", "invalid_blocks_format", "msg_blocks_too_long"}
 _INVITE = "invite the app to the channel with /invite"
 _REMEDIES = {
@@ -100,14 +100,6 @@ class Api:
                 answer = await self.client.api_call(method, params=given)
         return answer.data if isinstance(answer.data, dict) else {}
 
-    async def pages(self, method: str, **arguments: Any) -> AsyncIterator[list[Json]]:
-        cursor = ""
-        for _ in range(MOST_PAGES):
-            answer = await self.call(method, limit=PAGE, cursor=cursor, **arguments)
-            yield answer.get("messages") or []
-            if not (cursor := (answer.get("response_metadata") or {}).get("next_cursor", "")):
-                return
-
     async def upload(self, file: Path, channel: str, thread: str) -> str:
         """Returns the file's ID. Slack does not say which message it becomes."""
         if not (size := file.stat().st_size):
@@ -131,16 +123,21 @@ class Api:
         if file.get("is_external") or not self._is_slacks(url):
             raise Rejected("the file is not stored in Slack")
         headers = {"Authorization": f"Bearer {self._bot_token}"}
-        with self._sorting("the download"):
-            async with self._http.get(url, headers=headers, proxy=self.proxy(url), allow_redirects=False) as answer:
-                # Slack refuses by redirecting to its sign-in page, which must not be taken for the file.
-                if answer.status != HTTPStatus.OK:
-                    raise _http_failure("the download", answer.status, answer.headers)
-                with target.open("wb") as saved:
-                    async for chunk in answer.content.iter_any():
-                        if saved.tell() + len(chunk) > LARGEST_FILE_BYTES:
-                            raise Rejected(TOO_LARGE)
-                        saved.write(chunk)
+        for redirects in range(MOST_REDIRECTS + 1):
+            with self._sorting("the download"):
+                async with self._http.get(url, headers=headers, proxy=self.proxy(url), allow_redirects=False) as answer:
+                    if not (300 <= answer.status < 400 and "Location" in answer.headers):
+                        if redirects and answer.content_type == "text/html" != file.get("mimetype"):
+                            raise Rejected(_SIGN_IN)
+                        return await _save(answer, target)
+            url = urljoin(url, answer.headers["Location"])
+            if urlsplit(url).scheme != urlsplit(self._url).scheme:
+                raise Rejected("Slack redirects the download to an address that is not secure")
+            if not self._is_slacks(url):
+                headers = {}  # For good: another host could send it back to any address of Slack's.
+            elif headers and not urlsplit(url).path.startswith("/files"):
+                raise Rejected(_SIGN_IN)  # Slack's way to refuse.
+        raise Rejected("Slack redirects the download too many times")
 
     def _is_slacks(self, url: str) -> bool:
         """Whether the bot token may go there. Whoever shares an external file chooses its address."""
@@ -158,6 +155,16 @@ class Api:
             raise failure from None
         except (aiohttp.ClientError, TimeoutError) as error:
             raise unreachable(error) from None
+
+
+async def _save(answer: aiohttp.ClientResponse, target: Path) -> None:
+    if answer.status != HTTPStatus.OK:
+        raise _http_failure("the download", answer.status, answer.headers)
+    with target.open("wb") as saved:
+        async for chunk in answer.content.iter_any():
+            if saved.tell() + len(chunk) > LARGEST_FILE_BYTES:
+                raise Rejected(TOO_LARGE)
+            saved.write(chunk)
 
 
 def unreachable(error: BaseException) -> Retry:

@@ -26,7 +26,14 @@ LONGEST_LABEL = 75
 _PROMPT_BLOCK = "channelkit-prompt"
 _CONTAINERS = {"pre": "rich_text_preformatted", "quote": "rich_text_quote", "": "rich_text_section"}
 _BUTTON_STYLES = {"allow": {"style": "primary"}, "deny": {"style": "danger"}, "default": {}}
-_BARE_ADDRESS = re.compile(r"(https?://[^\s<>()\"']*[^\s<>()\"'.,;:!?])")
+# A whole word, so that no link is made of a part of `git+https://…`, `https://$HOST/` or `https://x.test/{id}`.
+_IN_ADDRESS = r"[\w\-.~:/?#@!&+,;=%]"
+_BARE_ADDRESS = re.compile(
+    rf"""(?<![A-Za-z0-9+|/])(https?://\w(?:{_IN_ADDRESS}|\({_IN_ADDRESS}*+\))*?)
+    (?=[.,;:!?]{{0,3}}(?:[\s)\]"'>]|[^\w\x00-\x7f]|\Z))
+    | https?://(?:{_IN_ADDRESS}|[()])*+  # No link, and passed over so that the search stays linear.""",
+    re.VERBOSE,
+)
 
 
 def content(message: Outgoing) -> Json:
@@ -90,7 +97,17 @@ def _elements(text: str, spans: Sequence[Span], linkify: bool) -> Iterator[Json]
     styles = {span.style: True for span in spans if span.style in ("bold", "italic", "strike", "code")}
     style = {"style": styles} if styles else {}
     link = next((span.detail for span in spans if span.style == "link"), "")
-    pieces = _BARE_ADDRESS.split(text) if linkify and not link and "code" not in styles else [text]
-    for index, piece in enumerate(pieces):
-        address = piece if index % 2 else link
+    pieces = _with_addresses(text) if linkify and not link and "code" not in styles else [(text, link)]
+    for piece, address in pieces:
         yield {"type": "link" if address else "text", "text": piece, **({"url": address} if address else {}), **style}
+
+
+def _with_addresses(text: str) -> Iterator[tuple[str, str]]:
+    """The text in pieces, each with the address that it is, if any."""
+    position = 0
+    for found in _BARE_ADDRESS.finditer(text):
+        if address := found[1]:
+            yield text[position : found.start()], ""
+            yield address, address
+            position = found.end()
+    yield text[position:], ""

@@ -5,6 +5,7 @@ from dataclasses import replace
 from channelkit import Author, Core, Message, Tap
 from channelkit_bridges.slack import blocks, reading
 from channelkit_bridges.slack.api import Json
+from channelkit_bridges.slack.block_text import plain
 from channelkit_bridges.slack.chats import Chat
 from channelkit_bridges.slack.workspace import Workspace
 
@@ -25,7 +26,7 @@ class Inbound:
                 await self._reaction(event)
 
     async def message(self, channel: str, posted: Json) -> None:
-        await self._pass_on(reading.read(self._bot, channel, await self._workspace.with_team(channel, posted)))
+        await self._pass_on(await self._workspace.read(channel, posted))
 
     async def press(self, payload: Json) -> tuple[Chat, str, str]:
         """Returns where to answer, whom, and with what."""
@@ -36,8 +37,8 @@ class Inbound:
         return chat, user["id"], await self._core.tap(tap)
 
     async def _revision(self, channel: str, posted: Json, previous: Json | None) -> None:
-        posted = await self._workspace.with_team(channel, posted)
-        await self._pass_on(reading.read_revision(self._bot, channel, posted, previous))
+        if reading.is_revised(posted, previous) and (message := await self._workspace.read(channel, posted)):
+            await self._pass_on(reading.as_revision(message, posted, previous))
 
     async def _pass_on(self, message: Message | None) -> None:
         if not message or not message.sender:
@@ -45,7 +46,7 @@ class Inbound:
         # Nothing is looked up for a stranger, which spares the rate limit.
         if message.reply_to and self._core.admits(message.sender, message.room, bot=message.bot):
             message = await self._in_thread(message)
-        receipt = await self._core.receive(await self._workspace.named(message))
+        receipt = await self._core.receive(message)
         if receipt.status == "accepted":
             await self._workspace.follow(Chat.parse(message.chat))
 
@@ -54,10 +55,12 @@ class Inbound:
         followed = message.chat in self._workspace.threads and not message.bot
         message = replace(message, mentioned=message.mentioned or followed)
         posted = await self._workspace.find(*chat)
-        if not posted or not (first := reading.read(self._bot, chat.channel, posted)):
+        if not posted or not (first := await self._workspace.read(chat.channel, posted)):
             return message
         author = Author(first.sender, bot=first.bot, own=not first.sender)
-        return replace(message, reply_to_text=first.text, reply_to_author=author)
+        # Every reply quotes the same message, so after the first its files are only offered.
+        files = tuple(replace(file, eager=False) if followed else file for file in first.attachments)
+        return replace(message, reply_to_text=first.text, reply_to_author=author, reply_to_attachments=files)
 
     async def _reaction(self, event: Json) -> None:
         """Only on the bot's own messages. A reaction never answers a prompt."""
@@ -74,13 +77,14 @@ class Inbound:
             f"(reacted with :{event['reaction']}:)",
             sender,
             str(reading.chat_of(channel, posted)),
+            sender_name=await self._workspace.name(sender),
             meta={"reaction": event["reaction"]},
             dedupe_keys=(f"{channel}/{ts}/{sender}/{event['reaction']}/{event.get('event_ts')}",),
             room=room,
             mentioned=True,
             expects_answer=False,
             reply_to=ts,
-            reply_to_text=reading.plain(posted.get("text") or ""),
+            reply_to_text=plain(posted.get("text") or ""),
             reply_to_author=Author(own=True),
         )
-        await self._core.receive(await self._workspace.named(message))
+        await self._core.receive(message)

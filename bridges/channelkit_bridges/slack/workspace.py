@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+from collections.abc import Iterable
 from dataclasses import replace
 
 from channelkit import ChannelError, Core, Message, Outgoing, Unavailable
@@ -10,11 +11,14 @@ from channelkit_bridges.slack.api import Api, Json, Refused
 from channelkit_bridges.slack.app import Bot
 from channelkit_bridges.slack.chats import Chat, is_user
 from channelkit_bridges.slack.emoji import name_of
+from channelkit_bridges.slack.listing import Listing
 
 # Slack wants an envelope acknowledged in 3 s, and a message may need two look-ups.
 LOOKUP_S = 1.2
 MOST_THREADS = 200
 MOST_NAMES = 5000
+MOST_NAMES_AT_ONCE = 20
+LONGEST_NAME = 80
 
 
 class Workspace:
@@ -64,8 +68,9 @@ class Workspace:
 
     async def react(self, address: str, ts: str, emoji: str) -> None:
         chat = await self._locate(address)
+        name = await asyncio.to_thread(name_of, emoji)
         try:
-            await self.api.call("reactions.add", channel=chat.channel, timestamp=ts, name=name_of(emoji))
+            await self.api.call("reactions.add", channel=chat.channel, timestamp=ts, name=name)
         except Refused as refusal:
             if refusal.code != "already_reacted":
                 raise
@@ -79,18 +84,26 @@ class Workspace:
     async def history(self, address: str, limit: int) -> list[Message]:
         chat = await self._locate(address)
         if chat.thread:
-            posted = await self.replies(chat)
+            posted = await Listing(self.api, *chat).read()
         else:
             posted = (await self.api.call("conversations.history", channel=chat.channel, limit=limit))["messages"]
         latest = sorted(posted, key=lambda each: float(each["ts"]))[-limit:]
-        latest = [await self.with_team(chat.channel, each) for each in latest]
-        messages = [message for each in latest if (message := reading.read(self.bot, chat.channel, each))]
-        return [replace(await self.named(message), chat=address) for message in messages]
+        return [replace(message, chat=address) for each in latest if (message := await self.read(chat.channel, each))]
 
-    async def replies(self, chat: Chat, oldest: str = "") -> list[Json]:
-        """A thread with its first message, which Slack repeats on every page."""
-        pages = self.api.pages("conversations.replies", channel=chat.channel, ts=chat.thread, oldest=oldest)
-        return list({posted["ts"]: posted async for page in pages for posted in page}.values())
+    async def read(self, channel: str, posted: Json) -> Message | None:
+        """With its sender's name and those that it mentions. None is looked up for a stranger's message."""
+        posted, mentioned = await self.with_team(channel, posted), list[str]()
+
+        def note(user: str) -> str:
+            mentioned.append(user)
+            return user
+
+        message = reading.read(self.bot, channel, posted, note)
+        if not message or not self._core.admits(message.sender, message.room, bot=message.bot):
+            return message
+        await self._learn_names([message.sender, *mentioned])
+        message = reading.read(self.bot, channel, posted, lambda user: self._names.get(user) or user) or message
+        return replace(message, sender_name=self._names.get(message.sender) or message.sender_name)
 
     async def find(self, channel: str, ts: str) -> Json | None:
         """One message, in a thread or not, if Slack gives it promptly."""
@@ -113,17 +126,20 @@ class Workspace:
                 self._teams[user] = ""
         return {**posted, "user_team": self._teams[user]}
 
-    async def named(self, message: Message) -> Message:
-        """Strangers' names are not looked up, which spares the rate limit."""
-        sender = message.sender
-        if not is_user(sender) or not self._core.admits(sender, message.room):
-            return message
-        if sender not in self._names:
-            if len(self._names) == MOST_NAMES:
-                self._names.clear()
-            user = (await self._look_up("users.info", user=sender.partition("@")[0])).get("user") or {}
-            self._names[sender] = (user.get("profile") or {}).get("display_name") or user.get("name") or ""
-        return replace(message, sender_name=self._names[sender])
+    async def name(self, sender: str) -> str:
+        await self._learn_names([sender])
+        return self._names.get(sender, "")
+
+    async def _learn_names(self, users: Iterable[str]) -> None:
+        async def learn(member: str) -> None:
+            if user := (await self._look_up("users.info", user=member.partition("@")[0])).get("user"):
+                name = (user.get("profile") or {}).get("display_name") or user.get("name") or ""
+                self._names[member] = " ".join(name.split())[:LONGEST_NAME]
+
+        if len(self._names) >= MOST_NAMES:
+            self._names.clear()
+        unknown = [user for user in dict.fromkeys(users) if is_user(user) and user not in self._names]
+        await asyncio.gather(*map(learn, unknown[:MOST_NAMES_AT_ONCE]))
 
     async def _look_up(self, method: str, **arguments: object) -> Json:
         """For context, which a message can do without."""

@@ -44,6 +44,14 @@ class FakeSlack:
         self.downloads = asyncio.Event()
         """Clear it to make downloads hang."""
         self.downloads.set()
+        self.redirects: list[str] = []
+        """Where the next requests for a file are sent on to."""
+        self.fetched: list[tuple[str, bool]] = []
+        """The host of each request for a file, and whether it carried a token."""
+        self.history_every_s = 0
+        """How often history, and replies, may be asked for. Slack allows some apps one call a minute."""
+        self._now = now
+        self._asked_at: dict[str, float] = {}
         self.sockets: dict[web.WebSocketResponse, asyncio.Queue[Json]] = {}
         self._transports: list[asyncio.Transport] = []
         self._silent: set[web.WebSocketResponse] = set()
@@ -55,6 +63,8 @@ class FakeSlack:
         app.router.add_route("*", "/api/{method}", self._api)
         app.router.add_get("/link", self._link)
         app.router.add_get("/files/{id}", self._download)
+        app.router.add_get("/signed/{id}", self._download)
+        app.router.add_get("/signin", self._sign_in)
         app.router.add_post("/files/{id}", self._upload)
         self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1, handler_cancellation=True)
         await self._runner.setup()
@@ -161,6 +171,11 @@ class FakeSlack:
         self.calls.append((method, given))
         if (failure := self._failure(method)) is not None:
             return failure
+        if method in ("conversations.history", "conversations.replies"):
+            if (wait_s := self._asked_at.get(method, 0) + self.history_every_s - self._now()) > 0:
+                headers = {"Retry-After": str(int(wait_s) + 1)}
+                return web.json_response({"ok": False, "error": "ratelimited"}, status=429, headers=headers)
+            self._asked_at[method] = self._now()
         try:
             answer = {"ok": True, **self._answer(method, given, request.headers.get("Authorization", ""))}
         except SlackError as error:
@@ -212,11 +227,17 @@ class FakeSlack:
 
     async def _download(self, request: web.Request) -> web.Response:
         await self.downloads.wait()
-        if request.headers.get("Authorization") != f"Bearer {BOT_TOKEN}":
+        self.fetched.append((request.url.host or "", "Authorization" in request.headers))
+        if self.redirects:
+            raise web.HTTPFound(self.redirects.pop(0))
+        if request.path.startswith("/files") and request.headers.get("Authorization") != f"Bearer {BOT_TOKEN}":
             raise web.HTTPFound("/signin")
         if (failure := self._failure("download")) is not None:
             return failure
         return web.Response(body=self.workspace.contents[request.match_info["id"]])
+
+    async def _sign_in(self, request: web.Request) -> web.Response:
+        return web.Response(text="<html>Sign in</html>", content_type="text/html")
 
     async def _upload(self, request: web.Request) -> web.Response:
         content = await request.read()

@@ -25,7 +25,7 @@ SCOPE_OF = {
     "users.info": "users:read",
 }
 EVENT_SCOPES = ("app_mentions:read", "reactions:read", "groups:history", "im:history", "mpim:history")
-_EMOJI = {"+1", "-1", "eyes", "fire", "heart", "rocket", "tada", "thinking_face", "white_check_mark", "x"}
+_EMOJI = ("+1", "-1", "eyes", "fire", "heart", "rocket", "tada", "thinking_face", "white_check_mark", "x")
 
 
 class SlackError(Exception):
@@ -81,6 +81,10 @@ class WebApi:
         self.messages: defaultdict[str, list[Json]] = defaultdict(list)
         self.whispers: list[Json] = []
         self.reactions: list[tuple[str, str, str]] = []
+        self.emoji = set(_EMOJI)
+        self.largest_page = 999
+        self.names: dict[str, str] = {}
+        """Members' display names."""
         self.files: dict[str, Json] = {}
         self.teams: dict[str, str] = {}
         """The workspace of each member who is not from this one."""
@@ -183,18 +187,18 @@ class WebApi:
     def _page(self, messages: list[Json], given: Json) -> Json:
         messages = [each for each in messages if float(each["ts"]) > float(given.get("oldest", 0))]
         start = int(given.get("cursor", 0))
-        end = start + min(int(given.get("limit", 100)), 999)
+        end = start + min(int(given.get("limit", 100)), self.largest_page)
         cursor = str(end) if end < len(messages) else ""
         return {"messages": messages[start:end], "has_more": bool(cursor), "response_metadata": {"next_cursor": cursor}}
 
     def _users_info(self, given: Json) -> Json:
-        user, profile = given["user"], {"display_name": ""}
+        user, profile = given["user"], {"display_name": self.names.get(given["user"], "")}
         team = self.teams.get(user, TEAM)
         return {"user": {"id": user, "team_id": team, "name": f"user{user[1:]}", "profile": profile}}
 
     def _reactions_add(self, given: Json) -> Json:
         self.find(channel := self._channel(given), given["timestamp"])
-        if given.get("name") not in _EMOJI:
+        if given.get("name", "").partition("::skin-tone-")[0] not in self.emoji:
             raise SlackError("invalid_name")
         if (reaction := (channel, given["timestamp"], given["name"])) in self.reactions:
             raise SlackError("already_reacted")
