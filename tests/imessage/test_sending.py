@@ -3,6 +3,7 @@ from pathlib import Path
 
 from channelkit.testing.imessage import OWNER
 from tests.imessage.conftest import FRIEND
+from tests.support import code_talk
 
 CHAT = f"imessage:iMessage;-;{FRIEND}"
 STRANGER = "+15550109999"
@@ -94,3 +95,11 @@ async def test_chat_messages_keeps_the_newest_when_they_do_not_all_fit(mac, host
         mac.say(FRIEND, f"{number} {'x' * 5000}", date=mac.date(seconds_ago=86_400 - number))
     shown = (await host.call("chat_messages", chat_guid=CHAT, limit=9999)).text
     assert ("(11 earlier messages do not fit)" in shown, ": 29 x" in shown, len(shown) < 81_000) == (True, True, True)
+
+
+async def test_what_claude_writes_about_code_loses_no_character_and_gains_no_link(rig, mac, host):
+    for text, words in code_talk.replies(seed=2, count=40):
+        replying = asyncio.create_task(host.call("reply", chat_id=CHAT, text=text))
+        await rig.skip_until(replying.done, 0.5)
+        shown = mac.sent()[-1]
+        assert (code_talk.missing(words, shown), shown.count("://")) == (None, text.count("://")), text

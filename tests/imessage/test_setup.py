@@ -68,3 +68,29 @@ async def test_a_locked_database_only_delays_messages(rig, mac, settled):
     await rig.skip_until(lambda: "locked" in rig.bridge_status("imessage")["detail"])
     mac.say(FRIEND, "after the lock")
     assert [event.content for event in await settled()] == ["after the lock"]
+
+
+async def test_setup_offers_the_number_that_the_owner_sends_from_and_no_other(rig, mac, settled):
+    number = "+15550100002"
+    mac.say(FRIEND, "received", destination_caller_id="+15550100007")
+    mac.say(FRIEND, "an SMS", is_from_me=1, service="SMS", destination_caller_id="+15550100008")
+    mac.say(FRIEND, "no address", is_from_me=1, destination_caller_id="0F3A-77")
+    mac.db.execute("ALTER TABLE chat ADD COLUMN last_addressed_handle TEXT DEFAULT '+15550100009'")
+    await rig.start("imessage")
+    mac.say(number, "not confirmed yet", is_from_me=1, destination_caller_id=f"tel:{number}")
+    assert await settled() == []
+    assert "channelkit setup imessage" in str(rig.status())
+    assert [level for level, text in await findings(rig) if number in text] == ["warning"]
+    await rig.stop()
+    await rig.cli("setup", "imessage")
+    assert load_bridge("imessage", rig.env).settings.addresses == (OWNER, number)
+    await rig.start("imessage")
+    mac.say(number, "confirmed", is_from_me=1)
+    assert [(event.sender, event.content) for event in await settled()] == [(number, "confirmed")]
+
+
+async def test_setup_does_not_add_to_addresses_that_the_owner_has_chosen(rig, mac):
+    rig.configure(imessage={"addresses": [OWNER]})
+    mac.say(FRIEND, "hi", is_from_me=1, destination_caller_id="+15550100002")
+    assert "+15550100002" in (await rig.cli("setup", "imessage")).out
+    assert load_bridge("imessage", rig.env).settings.addresses == (OWNER,)

@@ -20,11 +20,11 @@ from channelkit import (
     Room,
     Tool,
 )
-from channelkit_bridges.imessage import echoes, history, sending, setup
+from channelkit_bridges.imessage import echoes, files, history, sending, setup
 from channelkit_bridges.imessage.chat_db import ChatDb, Conversation
 from channelkit_bridges.imessage.people import People, normal
 from channelkit_bridges.imessage.settings import OWNER, IMessageSettings
-from channelkit_bridges.imessage.watcher import Watcher, copy_attachment
+from channelkit_bridges.imessage.watcher import Watcher
 
 
 class IMessageBridge(Bridge):
@@ -81,7 +81,7 @@ class IMessageBridge(Bridge):
 
     async def whose(self, chat: str) -> str | Room:
         conversation = await self._conversation(chat)
-        return conversation.room or self.people.as_listed(conversation.partner)
+        return self.people.room(conversation) or self.people.as_listed(conversation.partner)
 
     async def send(self, message: Outgoing) -> None:
         chat = await self._conversation(message.chat)
@@ -99,7 +99,7 @@ class IMessageBridge(Bridge):
         self.core.report(None, topic="sending")
 
     async def download(self, file_id: str, target: Path) -> None:
-        await copy_attachment(self.database, self.core, file_id, target)
+        await files.fetch(self.env, self.core, file_id, target)
 
     async def history(self, chat: str, limit: int) -> Sequence[Message]:
         rows = await self.database.latest(await self._conversation(chat), limit)

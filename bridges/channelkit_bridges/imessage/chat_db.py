@@ -5,13 +5,13 @@ import contextlib
 import json
 import re
 import sqlite3
-from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
 from channelkit import Attachment, ChannelError, Misconfigured, Retry, Room
-from channelkit_bridges.imessage import typedstream
+from channelkit_bridges.imessage import attributes, typedstream
 
 T = TypeVar("T")
 
@@ -24,6 +24,9 @@ EDITABLE_ROWS = 1000
 RECENTLY_SENT = 1000
 
 _ATTACHMENT_MARK = "\ufffc"
+_LINK_PREVIEW = "com.apple.messages.URLBalloonProvider"
+# Since macOS 26, a chat's GUID starts with this instead of its service.
+_ANY_SERVICE = "any"
 _MESSAGES = """
     SELECT m.*, m.ROWID AS row_id, h.id AS sender_handle,
         (SELECT c.guid FROM chat_message_join j JOIN chat c ON c.ROWID = j.chat_id WHERE j.message_id = m.ROWID) AS chat
@@ -35,6 +38,7 @@ class Conversation:
     guid: str
     style: int | None
     members: tuple[str, ...]
+    service: str
 
     @property
     def room(self) -> Room | None:
@@ -47,7 +51,13 @@ class Conversation:
 
     @property
     def is_sms(self) -> bool:
-        return self.guid.partition(";")[0] in ("SMS", "RCS")
+        return self.service in ("SMS", "RCS")
+
+    def is_called(self, guid: str) -> bool:
+        """Also by the GUID that it had before macOS 26. A direct chat's service says how a reply would travel."""
+        service, _, rest = guid.partition(";")
+        renamed = self.guid == f"{_ANY_SERVICE};{rest}" and (self.style != DIRECT or service == self.service)
+        return guid == self.guid or renamed
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -56,6 +66,8 @@ class Row:
     guid: str
     text: str | None
     """None when it cannot be decoded."""
+    shown: str
+    """`text` for Claude, with its subject and the formatting that changes its meaning."""
     at: float
     edited_at: float
     from_me: bool
@@ -69,6 +81,9 @@ class Row:
     lacks_files: bool
     """It has attachments that Messages has not linked yet."""
     replies_to: str
+    is_link_preview: bool
+    sent_as: str
+    """For an iMessage of the owner's: which of their addresses it went out from."""
 
 
 class ChatDb:
@@ -83,9 +98,16 @@ class ChatDb:
 
     def own_addresses_now(self) -> tuple[str, ...]:
         query = "SELECT account FROM message WHERE is_from_me = 1 AND length(account) > 2 ORDER BY ROWID DESC LIMIT ?"
-        accounts = self._read_now(lambda db: [account for (account,) in db.execute(query, [RECENTLY_SENT])])
-        addresses = (re.sub(r"^[a-z]:", "", account.lower()) for account in accounts)
-        return tuple(dict.fromkeys(address for address in addresses if "@" in address or address.startswith("+")))
+        return _addresses(self._read_now(lambda db: [account for (account,) in db.execute(query, [RECENTLY_SENT])]))
+
+    async def sent_as(self) -> tuple[str, ...]:
+        """The addresses that the owner's iMessages went out from. `account` often lacks the phone number.
+
+        Never `chat.last_addressed_handle`, which can be someone else's.
+        """
+        query = "SELECT * FROM message WHERE is_from_me = 1 ORDER BY ROWID DESC LIMIT ?"
+        found = await self._read(lambda db: [_sent_as(dict(row)) for row in db.execute(query, [RECENTLY_SENT])])
+        return _addresses(found)
 
     async def own_addresses(self) -> tuple[str, ...]:
         return await asyncio.to_thread(self.own_addresses_now)
@@ -111,8 +133,9 @@ class ChatDb:
         wanted = json.dumps(list(numbers))
         return await self._rows("WHERE m.ROWID IN (SELECT value FROM json_each(?)) ORDER BY m.ROWID", wanted)
 
-    async def with_guid(self, guid: str) -> Row | None:
-        return next(iter(await self._rows("WHERE m.guid = ?", guid)), None)
+    async def with_guids(self, guids: Collection[str]) -> list[Row]:
+        wanted = json.dumps(list(guids))
+        return await self._rows("WHERE m.guid IN (SELECT value FROM json_each(?)) ORDER BY m.ROWID", wanted)
 
     async def edited(self, cursor: int, since: float) -> list[Row]:
         def read(db: sqlite3.Connection) -> list[Row]:
@@ -184,14 +207,28 @@ def _unix_time(date: Any) -> float:
     return APPLE_EPOCH + (date / 1e9 if date > 1e11 else date) if isinstance(date, int | float) else APPLE_EPOCH
 
 
+def _addresses(written: Iterable[str]) -> tuple[str, ...]:
+    bare = (re.sub(r"^([a-z]|tel|mailto):", "", each.lower()) for each in written)
+    return tuple(dict.fromkeys(address for address in bare if "@" in address or address.startswith("+")))
+
+
+def _sent_as(columns: dict[str, Any]) -> str:
+    is_vouched = columns.get("is_from_me") and columns.get("service") == "iMessage"
+    return "".join(_addresses([str(columns.get("destination_caller_id"))])) if is_vouched else ""
+
+
 def _conversation(db: sqlite3.Connection, guid: str) -> Conversation:
+    service, _, rest = guid.partition(";")
     # The GUID of a direct chat ends in its partner's handle.
     named = tuple(re.findall(r"\A\w+;-;([^;]+)\Z", guid))
-    if not (chat := db.execute("SELECT ROWID, style FROM chat WHERE guid = ?", [guid]).fetchone()):
-        return Conversation(guid, DIRECT if named else GROUP, named)
     query = "SELECT DISTINCT h.id FROM chat_handle_join j JOIN handle h ON h.ROWID = j.handle_id WHERE j.chat_id = ?"
-    members = tuple(handle for (handle,) in db.execute(query, [chat[0]]))
-    return Conversation(guid, chat["style"], members or named)
+    for candidate in (guid, f"{_ANY_SERVICE};{rest}"):
+        if chat := dict(db.execute("SELECT *, ROWID AS row_id FROM chat WHERE guid = ?", [candidate]).fetchone() or {}):
+            members = tuple(handle for (handle,) in db.execute(query, [chat["row_id"]]))
+            own_service = chat.get("service_name") or candidate.partition(";")[0]
+            if (found := Conversation(candidate, chat["style"], members or named, own_service)).is_called(guid):
+                return found
+    return Conversation(guid, DIRECT if named else GROUP, named, service)
 
 
 def _rows(db: sqlite3.Connection, clauses: str, *values: object) -> list[Row]:
@@ -201,17 +238,22 @@ def _rows(db: sqlite3.Connection, clauses: str, *values: object) -> list[Row]:
 
 
 def _row(db: sqlite3.Connection, columns: dict[str, Any], chat: Conversation | None) -> Row:
-    text = columns.get("text")
+    text, blob = columns.get("text"), columns.get("attributedBody")
+    blob = blob if isinstance(blob, bytes) else b""
     if not (text and isinstance(text, str)):
-        blob = columns.get("attributedBody")
-        text = typedstream.text_of(blob) if blob and isinstance(blob, bytes) else ""
+        text = typedstream.text_of(blob) if blob else ""
+    body, app = attributes.read(text or "", blob), str(columns.get("balloon_bundle_id") or "")
     query = """SELECT a.*, a.ROWID AS row_id FROM attachment a JOIN message_attachment_join j
                ON j.attachment_id = a.ROWID WHERE j.message_id = ? ORDER BY a.ROWID"""
     files = [dict(file) for file in db.execute(query, [columns["row_id"]])]
+    attachments = tuple(_attachment(file) for file in files if not _is_link_preview(file))
+    if len(attachments) == 1 and (columns.get("is_audio_message") or body.transcript):
+        attachments = (replace(attachments[0], kind="voice", transcript=body.transcript),)
     return Row(
         number=columns["row_id"],
         guid=columns["guid"],
         text=text and text.replace(_ATTACHMENT_MARK, ""),
+        shown=_shown(body.marked, columns.get("subject"), app),
         at=_unix_time(columns.get("date")),
         edited_at=_unix_time(columns["date_edited"]) if columns.get("date_edited") else 0,
         from_me=bool(columns.get("is_from_me")),
@@ -219,10 +261,19 @@ def _row(db: sqlite3.Connection, columns: dict[str, Any], chat: Conversation | N
         is_written=not (columns.get("associated_message_type") or columns.get("item_type")),
         handle=columns["sender_handle"] or "",
         chat=chat,
-        files=tuple(_attachment(file) for file in files if not _is_link_preview(file)),
-        lacks_files=bool(columns.get("cache_has_attachments") and not files),
+        files=attachments,
+        lacks_files=bool(columns.get("cache_has_attachments") and not files and app != _LINK_PREVIEW),
         replies_to=columns.get("thread_originator_guid") or "",
+        is_link_preview=app == _LINK_PREVIEW,
+        sent_as=_sent_as(columns),
     )
+
+
+def _shown(text: str, subject: object, app: str) -> str:
+    text = text.replace(_ATTACHMENT_MARK, "")
+    if app not in ("", _LINK_PREVIEW):  # Such as a poll or a drawing. U+FFFD stands for it in the text.
+        text = f"(made with {app.rpartition(':')[2]}, which cannot be read here) " + text.replace("\ufffd", "")
+    return "\n".join(part for part in (str(subject or ""), text) if part.strip())
 
 
 def _is_link_preview(file: dict[str, Any]) -> bool:

@@ -55,9 +55,9 @@ def is_signed(text: str) -> bool:
     return bool(_signature(text))
 
 
-def for_claude(text: str) -> str:
+def for_claude(row: Row) -> str:
     """A prompt holds another session's command, and an ID that Claude could talk the owner into approving."""
-    return HIDDEN_PROMPT if (found := _signature(text)) and found[1] == "Asked" else text
+    return HIDDEN_PROMPT if (found := _signature(row.text or "")) and found[1] == "Asked" else row.shown
 
 
 def fingerprint(text: str | None, files: Iterable[str] = ()) -> str:

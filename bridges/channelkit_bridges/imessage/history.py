@@ -11,7 +11,7 @@ from channelkit import Core, Message, Rejected
 from channelkit_bridges.imessage import echoes
 from channelkit_bridges.imessage.chat_db import ChatDb, Conversation, Row
 from channelkit_bridges.imessage.echoes import Echoes
-from channelkit_bridges.imessage.people import People, as_message, normal
+from channelkit_bridges.imessage.people import People, normal
 
 MOST_MESSAGES = 500
 LONGEST_MESSAGE = 4000
@@ -31,14 +31,14 @@ def as_messages(people: People, rows: Sequence[Row]) -> Iterator[Message]:
     twins = Echoes([])
     for row in rows:
         sender, owners = people.sender(row), people.is_owners(row)
-        if not (sender or row.from_me) or not (message := as_message(row, sender)):
+        if not (sender or row.from_me) or not (message := people.as_message(row)):
             continue
         if owners and sender:
             if twins.claims_copy(row):
                 continue
             twins.expect_twin(row)
         if owners and message.bot:
-            message = replace(message, sender="", text=echoes.for_claude(message.text))
+            message = replace(message, sender="", text=echoes.for_claude(row))
         yield message
 
 
@@ -47,7 +47,7 @@ async def chat_messages(db: ChatDb, core: Core, people: People, given: ChatMessa
     groups = [await db.conversation(guid) for guid in core.rooms()]
     chats += [chat for chat in groups if chat.room and _has_a_speaker(core, people, chat)]
     if wanted := given.chat_guid.strip().removeprefix("imessage:"):
-        chats = [chat for chat in chats if chat.guid == wanted]
+        chats = [chat for chat in chats if chat.is_called(wanted)]
         if not chats:
             raise Rejected(f"chat_guid: {wanted} is not allowlisted; only the user can change that, in a terminal")
     sections = []
@@ -59,12 +59,15 @@ async def chat_messages(db: ChatDb, core: Core, people: People, given: ChatMessa
 
 
 def _has_a_speaker(core: Core, people: People, chat: Conversation) -> bool:
-    return any(core.admits(each, chat.room) for each in (*core.contacts(), *map(people.as_listed, chat.members)))
+    room = people.room(chat)
+    return any(core.admits(each, room) for each in (*core.contacts(), *map(people.as_listed, chat.members)))
 
 
 def _section(core: Core, chat: Conversation, messages: list[Message], room_for: int) -> str:
     admitted = [
-        message for message in messages if not message.sender or core.admits(message.sender, chat.room, bot=message.bot)
+        message
+        for message in messages
+        if not message.sender or core.admits(message.sender, message.room, bot=message.bot)
     ]
     shown: list[tuple[datetime, str]] = []
     for message in reversed(admitted):

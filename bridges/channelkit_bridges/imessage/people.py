@@ -4,8 +4,8 @@ import re
 from collections.abc import Callable, Collection
 from dataclasses import replace
 
-from channelkit import Attachment, Author, Core, Message
-from channelkit_bridges.imessage import echoes
+from channelkit import Attachment, Author, Core, Message, Room
+from channelkit_bridges.imessage import echoes, files
 from channelkit_bridges.imessage.chat_db import Conversation, Row
 
 UNREADABLE = "(a message whose text could not be read; ask for it again)"
@@ -28,6 +28,12 @@ class People:
         """The handle as the user spelled it in access.json, since the gate compares exactly."""
         return next((each for each in self._core.contacts() if normal(each) == normal(handle)), normal(handle))
 
+    def room(self, chat: Conversation) -> Room | None:
+        """By its key in access.json, which may be from before macOS 26."""
+        if not chat.room or chat.guid in (listed := self._core.rooms()):
+            return chat.room
+        return Room(next(filter(chat.is_called, listed), chat.guid))
+
     def is_owners(self, row: Row) -> bool:
         return row.from_me or normal(row.handle) in self._own()
 
@@ -45,24 +51,23 @@ class People:
         own = self.is_owners(row) and (row.from_me or row.is_imessage)
         return Author(self.sender(row), bot=echoes.is_signed(row.text or ""), own=own)
 
-
-def as_message(row: Row, sender: str) -> Message | None:
-    files = (_MISSING_FILE,) if row.lacks_files else row.files
-    text = UNREADABLE if row.text is None else row.text
-    if not row.chat or not row.is_written or not (text.strip() or files):
-        return None
-    message = Message(
-        text if text.strip() else "",
-        sender,
-        row.chat.guid,
-        id=row.guid,
-        sent_at=row.edited_at or row.at,
-        attachments=files,
-        room=row.chat.room,
-        edited=bool(row.edited_at),
-        # A contact's own Claude. Two of them would otherwise answer each other for ever.
-        bot=echoes.is_signed(text),
-        expects_answer=row.text is not None,
-        reply_to=row.replies_to,
-    )
-    return message if row.is_imessage else replace(message, meta={"service": "SMS"})
+    def as_message(self, row: Row) -> Message | None:
+        attachments = (_MISSING_FILE,) if row.lacks_files else tuple(files.offered(row.files))
+        text = UNREADABLE if row.text is None else row.shown
+        if not row.chat or not row.is_written or not (text or attachments):
+            return None
+        message = Message(
+            text,
+            self.sender(row),
+            row.chat.guid,
+            id=row.guid,
+            sent_at=row.edited_at or row.at,
+            attachments=attachments,
+            room=self.room(row.chat),
+            edited=bool(row.edited_at),
+            # A contact's own Claude. Two of them would otherwise answer each other for ever.
+            bot=echoes.is_signed(row.text or ""),
+            expects_answer=row.text is not None,
+            reply_to=row.replies_to,
+        )
+        return message if row.is_imessage else replace(message, meta={"service": "SMS"})

@@ -1,7 +1,6 @@
 """Sends through `osascript`. Text, paths and addresses are arguments, and never part of a script."""
 
 import asyncio
-import contextlib
 import re
 import shutil
 import tempfile
@@ -10,6 +9,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from channelkit import Misconfigured, Rejected, Retry
+from channelkit_bridges.imessage import programs
 from channelkit_bridges.imessage.chat_db import ChatDb, Conversation
 
 # Messages reads a file after `osascript` has returned, and its sandbox lets it read only its own folders.
@@ -58,23 +58,10 @@ async def send(env: Mapping[str, str], chat: Conversation, content: str | Path) 
 
 async def _run(env: Mapping[str, str], script: str, *arguments: str) -> tuple[int, str]:
     """Returns the error's number and text, or 0. Options end at `-`, so a text may start with a dash."""
-    child = await asyncio.create_subprocess_exec(
-        *(find_osascript(env), "-", *arguments),
-        env=env,
-        stdin=asyncio.subprocess.PIPE,
-        stdout=asyncio.subprocess.DEVNULL,
-        stderr=asyncio.subprocess.PIPE,
-    )
-    try:
-        _, output = await child.communicate(script.encode())
-    except asyncio.CancelledError:
-        with contextlib.suppress(ProcessLookupError):
-            child.kill()
-        await child.wait()
-        raise
-    if child.returncode == 0:
+    status, output = await programs.run(env, find_osascript(env), "-", *arguments, stdin=script)
+    if status == 0:
         return 0, ""
-    problem = output.decode(errors="replace").strip()[-300:] or f"osascript ended with status {child.returncode}"
+    problem = output[-300:] or f"osascript ended with status {status}"
     number = re.search(r"\((-\d+)\)\Z", problem)
     return int(number[1]) if number else 1, problem
 

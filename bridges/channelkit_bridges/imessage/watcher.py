@@ -1,24 +1,20 @@
 """Follows the database from a stored cursor, so that what came while the hub was down arrives too."""
 
-import asyncio
 import json
-import shutil
 from collections.abc import Awaitable, Callable
 from dataclasses import asdict, dataclass, field, replace
-from pathlib import Path
 
-from channelkit import Core, Message, Outgoing, Rejected, Retry, Unavailable
-from channelkit_bridges.imessage import echoes
+from channelkit import Core, Message, Outgoing, Retry, Unavailable
+from channelkit_bridges.imessage import echoes, files, links
 from channelkit_bridges.imessage.chat_db import BATCH, ChatDb, Row
 from channelkit_bridges.imessage.echoes import Echoes, Expected
-from channelkit_bridges.imessage.people import People, as_message
+from channelkit_bridges.imessage.people import People, normal
 
 POLL_S = 1
 # Messages writes a row first, and then links it to its chat and its files.
 CHAT_LINK_S = 300
 FILE_LINK_S = 10
 MOST_UNFINISHED = 1000
-FILE_ARRIVAL_S = 120
 # iCloud can add old messages as new rows. They are history, not requests.
 OLDEST_NEW_ROW_S = 7 * 86_400
 OLDEST_FIRST_ROW_S = 3600
@@ -47,6 +43,8 @@ class Watcher:
     async def start(self) -> None:
         saved = self._core.recall("reading", {})
         self._echoes = Echoes(saved.get("expected", []))
+        self._held: dict[str, float] = saved.get("held", {})
+        """Rows for Claude that wait for a link that may belong with them: by GUID, when each was first seen."""
         if saved:
             self._place = Place(**saved["place"])
             return
@@ -77,13 +75,20 @@ class Watcher:
 
     async def _save(self) -> None:
         """The cursor and the expected echoes are saved together, so that a row read again is judged the same."""
-        state = {"place": asdict(self._place), "expected": self._echoes.expected}
+        state = {"place": asdict(self._place), "expected": self._echoes.expected, "held": self._held}
         if (written := json.dumps(state)) != self._saved:
             await self._core.remember("reading", state)
             self._saved = written
 
     async def _poll(self) -> bool:
         """Returns whether more rows are waiting."""
+        # A full store leaves messages in the database, and not in our note.
+        more = len(self._held) < BATCH and await self._read_rows()
+        await self._save()
+        await self._pass_on()
+        return more
+
+    async def _read_rows(self) -> bool:
         place = self._place
         await self._finish_rows()
         rows = await self._db.after(place.cursor)
@@ -91,7 +96,7 @@ class Watcher:
             await self._detect_addresses()
         for row in rows:
             if row.chat and not row.lacks_files:
-                await self._take(row)
+                self._take(row)
             elif row.is_written and len(place.unfinished) < MOST_UNFINISHED:
                 place.unfinished[str(row.number)] = self._core.now()
             place.cursor, place.newest = row.number, max(place.newest, min(row.at, self._core.now()))
@@ -101,9 +106,8 @@ class Watcher:
         just_read = {(row.number, row.edited_at) for row in rows}
         for row in await self._db.edited(place.cursor, place.edited_at):
             if (row.number, row.edited_at) not in just_read:
-                await self._take(row)
+                self._take(row)
             place.edited_at = row.edited_at
-        await self._save()
         return len(rows) == BATCH
 
     async def _finish_rows(self) -> None:
@@ -113,38 +117,49 @@ class Watcher:
         for number, seen_at in list(unfinished.items()):
             row, waited_s = rows.get(number), self._core.now() - seen_at
             if row and row.chat and (not row.lacks_files or waited_s > FILE_LINK_S):
-                await self._take(row)
+                self._take(row)
             elif row and waited_s < CHAT_LINK_S:
                 continue
             del unfinished[number]
 
-    async def _take(self, row: Row) -> None:
+    def _take(self, row: Row) -> None:
         sender = self._people.sender(row)
-        is_history = row.at < max(self._place.floor, self._place.newest - OLDEST_NEW_ROW_S)
-        if not sender or is_history or not (message := as_message(row, sender)):
+        if row.at < max(self._place.floor, self._place.newest - OLDEST_NEW_ROW_S):
+            return
+        if not sender and row.chat and not row.chat.room and normal(row.chat.partner) == row.sent_as != "":
+            self._core.refused("a message to an address of yours that is not saved", "Run `channelkit setup imessage`.")
+        if not sender or not self._people.as_message(row):
             return
         if self._people.is_owners(row):
             if self._echoes.claims(row):
                 return
-            # Before the message is stored, or after a crash its other copy could become a second event.
             self._echoes.expect_twin(row)
-            await self._save()
-        await self._core.receive(await self._quoting(message) if message.reply_to else message)
+        self._held.setdefault(row.guid, self._core.now())
+
+    async def _pass_on(self) -> None:
+        if not self._held:
+            return
+        rows = await self._db.with_guids(self._held)
+        self._held = {row.guid: self._held[row.guid] for row in rows}  # Without any that have been deleted.
+        for group in links.grouped(rows):
+            if 0 <= self._core.now() - self._held[group[0].guid] < links.WAIT_S:
+                break
+            if parts := [part for part in map(self._people.as_message, group) if part and part.sender]:
+                message = links.joined(parts)
+                await self._core.receive(await self._quoting(message) if message.reply_to else message)
+            for row in group:
+                del self._held[row.guid]
+        await self._save()
 
     async def _quoting(self, message: Message) -> Message:
-        quoted = await self._db.with_guid(message.reply_to)
+        quoted = next(iter(await self._db.with_guids([message.reply_to])), None)
         if not quoted or not quoted.chat or quoted.chat.guid != message.chat:
             return message
-        text, author = quoted.text or "", self._people.author(quoted)
-        ours, shown = quoted.from_me and echoes.is_signed(text), echoes.for_claude(text) if author.own else text
-        return replace(message, reply_to_text=shown, reply_to_author=author, mentioned=ours)
-
-
-async def copy_attachment(db: ChatDb, core: Core, file_id: str, target: Path) -> None:
-    """A message is in the database before its files have arrived."""
-    deadline = core.monotonic() + FILE_ARRIVAL_S
-    while not ((path := await db.attachment_path(file_id)) and path.is_file()):
-        if core.monotonic() > deadline:
-            raise Rejected("Messages has not received the file; open it there, and try again")
-        await core.sleep(POLL_S)
-    await asyncio.to_thread(shutil.copyfile, path, target)
+        author = self._people.author(quoted)
+        return replace(
+            message,
+            reply_to_text=echoes.for_claude(quoted) if author.own else quoted.shown,
+            reply_to_author=author,
+            reply_to_attachments=tuple(files.offered(quoted.files)),
+            mentioned=quoted.from_me and echoes.is_signed(quoted.text or ""),
+        )

@@ -10,6 +10,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from channelkit.testing.imessage.archive import attributed_body
+
 OWNER = "owner@example.com"
 APPLE_EPOCH = 978_307_200
 
@@ -17,12 +19,15 @@ _SCHEMA = """
 PRAGMA journal_mode = WAL;
 PRAGMA synchronous = OFF;
 CREATE TABLE handle (ROWID INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL UNIQUE);
-CREATE TABLE chat (ROWID INTEGER PRIMARY KEY AUTOINCREMENT, guid TEXT UNIQUE, style INTEGER, display_name TEXT);
+CREATE TABLE chat (
+    ROWID INTEGER PRIMARY KEY AUTOINCREMENT, guid TEXT UNIQUE, style INTEGER, display_name TEXT, service_name TEXT
+);
 CREATE TABLE message (
     ROWID INTEGER PRIMARY KEY AUTOINCREMENT, guid TEXT NOT NULL UNIQUE, text TEXT, attributedBody BLOB,
     handle_id INTEGER DEFAULT 0, service TEXT, account TEXT, date INTEGER, date_edited INTEGER DEFAULT 0,
     is_from_me INTEGER DEFAULT 0, cache_has_attachments INTEGER DEFAULT 0, item_type INTEGER DEFAULT 0,
-    associated_message_type INTEGER DEFAULT 0, thread_originator_guid TEXT
+    associated_message_type INTEGER DEFAULT 0, thread_originator_guid TEXT, destination_caller_id TEXT,
+    balloon_bundle_id TEXT, is_audio_message INTEGER DEFAULT 0, subject TEXT
 );
 CREATE TABLE attachment (
     ROWID INTEGER PRIMARY KEY AUTOINCREMENT, filename TEXT, mime_type TEXT, transfer_name TEXT, total_bytes INTEGER
@@ -48,6 +53,15 @@ with open(f"{folder}/calls", "a") as calls:
 sys.exit(error and f"45:94: execution error: Messages got an error: Something went wrong. ({error})")
 """
 
+_SIPS = """
+import sys
+*options, source, flag, target = sys.argv[1:]
+picture = open(source, "rb").read()
+assert (options, flag) == (["-s", "format", "jpeg"], "--out")
+if picture:  # Given a file that it cannot read, the real one is said to warn and end with 0.
+    open(target, "wb").write(b"JPEG of " + picture)
+"""
+
 
 class Send(NamedTuple):
     content: str
@@ -57,33 +71,22 @@ class Send(NamedTuple):
     error: int | None
 
 
-def attributed_body(text: str) -> bytes:
-    size = len(encoded := text.encode())
-    length = bytes([size]) if size < 128 else b"\x81" + size.to_bytes(2, "little") if size < 2**15 else b""
-    return b"".join(
-        [
-            b"\x04\x0bstreamtyped\x81\xe8\x03\x84\x01@\x84\x84\x84\x12NSAttributedString\x00\x84\x84\x08NSObject\x00",
-            b"\x85\x92\x84\x84\x84\x08NSString\x01\x94\x84\x01+",
-            length or b"\x82" + size.to_bytes(4, "little"),
-            encoded,
-            b"\x86\x84\x02iI\x01\x01\x92\x84\x84\x84\x0cNSDictionary\x00\x94\x84\x01i\x00\x86\x86",
-        ]
-    )
-
-
 class FakeMessages:
     """Sending adds no row by itself: call `to_self` with the text, to bring it back as a Mac does."""
 
     def __init__(self, home: Path, programs: Path, now: Callable[[], float] = time.time) -> None:
         self.path = home / "Library" / "Messages" / "chat.db"
+        self.prefix = ""
+        """Of new chats' GUIDs, in place of their service. It is `any` since macOS 26."""
         self._now = now
         self._records = home / "osascript"
         self.path.parent.mkdir(parents=True)
         (self._records / "failures").mkdir(parents=True)
         (self._records / "calls").touch()
-        command = shlex.join([sys.executable, "-IS", "-c", _OSASCRIPT, str(self._records)])
-        (programs / "osascript").write_text(f'#!/bin/sh\nexec {command} "$@"\n')
-        (programs / "osascript").chmod(0o755)
+        for name, program in {"osascript": [_OSASCRIPT, str(self._records)], "sips": [_SIPS]}.items():
+            command = shlex.join([sys.executable, "-IS", "-c", *program])
+            (programs / name).write_text(f'#!/bin/sh\nexec {command} "$@"\n')
+            (programs / name).chmod(0o755)
         self.db = sqlite3.connect(self.path)
         self.db.executescript(_SCHEMA)
         self.say(OWNER, "an old note", is_from_me=1)
@@ -96,10 +99,10 @@ class FakeMessages:
 
     def chat(self, *members: str, name: str = "", service: str = "iMessage") -> str:
         """A direct chat, or a group if it has a `name`. Returns its GUID."""
-        guid = f"{service};+;chat-{name}" if name else f"{service};-;{members[0]}"
+        guid = (self.prefix or service) + (f";+;chat-{name}" if name else f";-;{members[0]}")
         with self.db:
-            insert = "INSERT OR IGNORE INTO chat (guid, style, display_name) VALUES (?, ?, ?)"
-            self.db.execute(insert, (guid, 43 if name else 45, name))
+            insert = "INSERT OR IGNORE INTO chat (guid, style, display_name, service_name) VALUES (?, ?, ?, ?)"
+            self.db.execute(insert, (guid, 43 if name else 45, name, service))
             for member in members:
                 join = "INSERT OR IGNORE INTO chat_handle_join SELECT ROWID, ? FROM chat WHERE guid = ?"
                 self.db.execute(join, (self._handle(member), guid))
