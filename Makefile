@@ -31,9 +31,22 @@ fuzz: .venv/.dev
 	npm install --silent --prefix .tools/bun
 	cp $< $@
 
+# Slack's description of its messages, and its emoji, for the tests.
+.tools/slack:
+	npm install --silent --ignore-scripts --prefix $@ @slack/types@3.4.0 emoji-datasource@16.0.0
+
 # The first release, for the tests of upgrades.
 .tools/release-1: | .venv/.dev
 	$(BIN)/pip install --quiet --no-deps --target $@ "git+file://$(CURDIR)@000ead0"
+
+# A real speech model for the tests. The converter needs PyTorch, so it has an environment of its own.
+.tools/whisper-base:
+	$(PYTHON) -m venv .tools/converter
+	.tools/converter/bin/pip install --quiet -c constraints.txt torch transformers ctranslate2
+	.tools/converter/bin/ct2-transformers-converter --model openai/whisper-base --output_dir $@.new --force \
+	  --copy_files tokenizer.json preprocessor_config.json --quantization int8
+	mv $@.new $@
+	rm -rf .tools/converter
 
 # GitHub's description of its API, for the tests of the github bridge.
 .tools/octokit:

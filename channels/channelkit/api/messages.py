@@ -36,6 +36,8 @@ class Attachment:
     """Where it is, if it is already on disk: a path from `Core.attachment_path`."""
     problem: str = ""
     """Why it cannot be had. Claude is told."""
+    transcript: str = ""
+    """For a `voice` note that the platform has transcribed. Otherwise the core does that."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,6 +86,8 @@ class Message:
     reply_to_text: str = ""
     reply_to_author: Author | None = None
     """Claude sees `reply_to_text` only if the gate admits its author. With None, the bridge vouches for the text."""
+    reply_to_attachments: tuple[Attachment, ...] = ()
+    """The quoted message's files. Claude gets them if it gets the quote."""
     reply_to_chat: str = ""
     """Where the quoted message is, if not in `chat`: a thread's first message is in its parent."""
     part_of: str = ""
@@ -134,6 +138,8 @@ class Tap:
     _: KW_ONLY
     sender_name: str = ""
     room: Room | None = None
+    text: str = ""
+    """What was typed on the card: a reason for a denial, or an own answer, taken as it is."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -254,3 +260,14 @@ class Event:
     """The last reply, or else an alert's turn's final text."""
     failure: str = ""
     """Why its turn was cut short, or why it is done with no answer."""
+    title: str = ""
+    """An alert's."""
+    group: str = ""
+    """Alerts that share it have one cause, as in an overview."""
+    session: str = ""
+    """The open session that has it, or had it last."""
+    answer_is_shared: bool = False
+    """An alert's last reply was to a whole overview."""
+    original: str = ""
+    """The body that `content` summarises. It and `files` are given only for a whole event."""
+    files: tuple[Attachment, ...] = ()

@@ -27,6 +27,7 @@ from channelkit.store.store import Store
 # Leaves a tool call time to return within 30 s.
 PATIENCE_S = 20
 GATE_TIMEOUT_S = 8
+PRIVATE_ANSWER_FILE = "terminal-answer.md"
 AWAY = "away"
 """Among a turn's destinations. A reply that Claude sent to the same chat does not stand for its final text."""
 
@@ -84,13 +85,16 @@ class Replies:
         chat = target if isinstance(target, Chat) else await self._answer_chat(session, target, answer)
         if chat is None and (answer.files or answer.choices):
             raise Rejected(f"{'files' if answer.files else 'choices'}: an answer to this event can only be text")
-        if isinstance(target, Chat):
+        # Nobody waits to hear whether a final text may go, so the outbox's own gate and retries do for that.
+        if isinstance(target, Chat) and answer.ends_turn_of is None:
             await self.check(target)
         spooled: list[Path] = []
 
         def queue_and_record() -> int | None:
-            batch = chat and self._queue_in_chat(session, chat, answer, self._heading(session, target), spooled)
-            to_sender = self._record(session, target, answer)
+            batch = (
+                self._queue_in_chat(session, chat, answer, self._heading(session, target), spooled) if chat else None
+            )
+            to_sender = self._record(session, target, answer, batch)
             if chat:
                 final = answer.ends_turn_of is not None
                 to = AWAY if answer.is_private else str(chat)
@@ -121,7 +125,13 @@ class Replies:
         edited, *overflow = composing.from_claude(chat.handle, redact(text), text_format, like)
         if overflow:
             raise Rejected("text: too long for one message; shorten it, or send a new reply")
-        await self._store.commit(partial(self._store.outbox.revise, row, edited))
+
+        def revise(part: OutboxRow) -> None:
+            self._store.outbox.revise(part, edited)
+            if sum(not each.message.file for each in self._store.outbox.batch(part.batch)) == 1:
+                self._store.events.revise_reply(part.batch, redact(text))
+
+        await self._store.commit(partial(revise, row))
         row = next(each for each in await self._outbox.settle(row.batch, PATIENCE_S) if each.seq == row.seq)
         if row.state == "failed":
             raise Rejected(row.problem)
@@ -141,9 +151,17 @@ class Replies:
         try:
             if not (chat := self._addresses.destination(alerts.first)):
                 raise Rejected("that bridge is not running")
-            await self.check(chat)
+            if answer.ends_turn_of is None:
+                await self.check(chat)
         except Rejected as refusal:
-            await self._store.commit(lambda: self._record(session, alerts, answer))
+
+            def record() -> None:
+                self._record(session, alerts, answer)
+                self._store.follow_ups.note_trouble(
+                    alerts.seqs, wanted, "Claude's answer could not be sent here.", True
+                )
+
+            await self._store.commit(record)
             raise Rejected(f"the answer is recorded, but could not go to {wanted}: {refusal}") from None
         return chat
 
@@ -167,8 +185,10 @@ class Replies:
             text, buttons = f"{text}\n\n{listed}", ()
         texts = composing.from_claude(handle, text, answer.format, like, heading) if text.strip() else []
         if handle.bridge.limits.file_bytes and len(texts) > composing.MOST_PARTS:
-            files.insert(0, self._as_file(handle, text))
+            files.insert(0, self._as_file(handle, text, PRIVATE_ANSWER_FILE if answer.is_private else "answer.md"))
             texts = [texts[0], replace(like, text="The whole answer is in the attached file.")]
+        elif handle.bridge.limits.file_bytes and not handle.bridge.limits.keeps_tabs:
+            files += (self._as_file(handle, block, "code.txt") for block in composing.blocks_that_need_tabs(text))
         if texts:
             texts[-1] = replace(texts[-1], buttons=buttons)
         messages = [*texts, *(replace(like, file=path) for path in files)]
@@ -178,25 +198,26 @@ class Replies:
         )
         return batch
 
-    def _as_file(self, handle: BridgeHandle, text: str) -> Path:
+    def _as_file(self, handle: BridgeHandle, text: str, name: str) -> Path:
         if len(content := text.encode(errors="replace")) > handle.bridge.limits.file_bytes:
             raise Rejected(f"text: too long for {handle.name}, even as a file")
         try:
-            path = file_rules.spool_path(self._spool, "answer.md")
+            path = file_rules.spool_path(self._spool, name)
             path.write_bytes(content)
         except OSError as error:
             raise Unavailable(f"the answer cannot be queued: {error.strerror}") from None
         return path
 
-    def _record(self, session: Session, target: Chat | Alerts, answer: Answer) -> int | None:
+    def _record(self, session: Session, target: Chat | Alerts, answer: Answer, batch: int | None = None) -> int | None:
         """Record the answer. To alerts, also queue it for their sender, where the bridge can reach them."""
+        reply = batch or self._store.next_seq()
         if isinstance(target, Chat):
             if answer.ends_turn_of is None:
                 self._evidence.record_answer_in_chat(
-                    session, target.handle.name, target.address, answer.reply_to, answer.text
+                    session, target.handle.name, target.address, answer.reply_to, reply, answer.text
                 )
             else:
-                self._evidence.record_answer(answer.ends_turn_of, answer.text)
+                self._evidence.record_answer(answer.ends_turn_of, reply, answer.text)
             if not answer.is_private:
                 self._store.follow_ups.finish_seen(session.seq, str(target))
             return None
@@ -204,7 +225,7 @@ class Replies:
         if first.state == "pushed" and first.holder == session.seq and not (memory.transcript or memory.has_hooks):
             self._evidence.note_responsive(session, channel_on=False)
         self._evidence.note_entered(session, [target.tag])
-        self._evidence.record_answer(target.seqs, answer.text)
+        self._evidence.record_answer(target.seqs, reply, answer.text)
         handle = self._bridges.get(first.bridge)
         if not handle or not handle.has(Sends) or not gate.admits(handle, first.sender):
             return None

@@ -1,9 +1,11 @@
 """The files of messages that passed the gate: which are fetched at once, where they are kept, and for how long."""
 
 import asyncio
-import re
+from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import cast
+from unicodedata import category, normalize
 
 from channelkit.access.bridge_handle import BridgeHandle
 from channelkit.api.bridge import Downloads
@@ -18,7 +20,7 @@ from channelkit.tasks import Tasks
 
 DOWNLOAD_TIMEOUT_S = 300
 LARGEST_EAGER_BYTES = 20 * 2**20
-LONGEST_NAME = 100
+LONGEST_NAME_BYTES = 200
 
 
 class AttachmentStore:
@@ -34,13 +36,18 @@ class AttachmentStore:
         for file, wanted in zip(message.attachments, eager, strict=True):
             described = storable(file.kind), storable(file.name[:255]), storable(file.mime[:255]), int(file.size)
             origin = seq, handle.name, message.chat, message.id, file.file_id
-            self._store.attachments.add(AttachmentRow(*origin, *described, wanted, file.path, file.problem))
+            row = AttachmentRow(*origin, *described, wanted, file.path, file.problem)
+            is_speech = fetch and file.kind == "voice"
+            self._store.attachments.add(
+                replace(row, transcript=storable(file.transcript), to_hear=True) if is_speech else row
+            )
         if any(eager):
             self._store.after_commit(lambda: self._tasks.spawn(self._fetch_awaited(handle, seq)))
         return any(eager)
 
     def fresh_path(self, name: str) -> Path:
-        plain = re.sub(r"[^A-Za-z0-9._-]+", "_", name)[-LONGEST_NAME:].strip("_")
+        kept = (each if each in "._-" or category(each)[0] in "LMN" else " " for each in normalize("NFC", name[-1000:]))
+        plain = "_".join("".join(kept).split()).encode()[-LONGEST_NAME_BYTES:].decode(errors="ignore")
         plain = (f"file{plain}" if plain[:1] in ("", ".") else plain).rstrip(".")
         return Path(private_folder(self.folder), f"{self._store.next_seq()}-{plain}")
 
@@ -98,6 +105,11 @@ class AttachmentStore:
             raise Rejected(problem) from None
         await self._store.commit(lambda: self._store.attachments.record_download(file, path=str(target)))
         return str(target)
+
+
+def with_transcripts(text: str, transcripts: Iterable[str]) -> str:
+    marked = (f"[Automatic transcript of a voice message; words may be wrong] {each}" for each in transcripts if each)
+    return "\n".join(filter(None, (text, *marked)))
 
 
 def _is_wanted_at_once(handle: BridgeHandle, file: Attachment) -> bool:
