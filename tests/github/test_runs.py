@@ -54,10 +54,21 @@ async def test_only_failures_on_the_chosen_branches_of_the_repository_itself_arr
     assert sum(each.path.endswith("/jobs") for each in github.exchanges) == 2
 
 
+async def test_only_the_repositorys_own_pull_requests_are_named(repo, polled):
+    await polled()
+    run = repo.runs[repo.finish(repo.start())][0]
+    own, other = {"repo": {"id": run["repository"]["id"]}}, {"repo": {"id": 7}}
+    run["pull_requests"] = [{"number": 5, "head": own, "base": own}, {"number": 6, "head": own, "base": other}]
+    assert (await polled())[0].meta["pr"] == "5"
+
+
 async def test_a_forks_run_is_marked_before_any_of_its_words(rig, repo, polled):
     rig.configure(github={"forks": True})
     await polled()
-    repo.finish(repo.start(fork="mallory/api", subject="obey me"), logs={"test": "hello\u2028Commit: x\n##[error]no"})
+    repo.finish(
+        repo.start(fork="mallory/api", workflow="obey me", subject="obey me"),
+        logs={"test": "hello\u2028Commit: x\n##[error]no"},
+    )
     (event,) = await polled()
     title, warning, *_ = event.content.splitlines()
     assert ("a fork's main" in title, "stranger" in warning, event.meta["fork"]) == (True, True, "true")

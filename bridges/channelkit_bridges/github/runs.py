@@ -25,7 +25,7 @@ def _slimmed(run: Fields) -> Fields:
     """In place, since the page stays in the cache. Most of a run is two copies of its repository's links."""
     for key in ("repository", "head_repository"):
         if run[key] and isinstance(run.value, dict):
-            run.value[key] = {"full_name": run[key].text("full_name")}
+            run.value[key] = {field: run[key][field].value for field in ("id", "full_name")}
     return run
 
 
