@@ -109,3 +109,18 @@ async def test_good_news_takes_the_place_of_bad_news_that_waits_and_is_dropped_o
     host = await rig.session("chat")
     assert [(await host.next_event()).content for _ in range(2)] == ["dev failed", "main passed"]
     assert await alert("dev passed", "dev", resolves=True) == "handled"
+
+
+async def test_a_comment_goes_to_its_repositorys_checkout(rig, forum):
+    other = await rig.session("forum", name="docs")
+    rig.project /= "api"
+    (rig.project / ".git").mkdir(parents=True)
+    (rig.project / ".git/config").write_text('[remote "origin"]\nurl = https://github.com/acme/api.git\n')
+    checkout = await rig.session("forum")
+    await forum.say("why?", meta={"repo": "acme/api"})
+    assert ((await checkout.next_event()).content, other.events) == ("why?", [])
+
+
+async def test_nobody_can_be_made_an_approver_there(rig):
+    done = await rig.cli("access", "github", "approver", "add", "1")
+    assert (done.code, (rig.home / "config.toml").exists()) == (1, False)

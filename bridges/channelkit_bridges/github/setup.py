@@ -1,8 +1,6 @@
 """`channelkit setup github`."""
 
-import asyncio
 import contextlib
-import sys
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
@@ -45,7 +43,7 @@ async def set_up(bridge: "GitHubBridge", guide: Guide) -> None:
     guide.save_settings({"repos": list(settings.repos), "comment": comment, **changed})
     guide.say(f"The token is @{owner.name}'s. Watching {', '.join(settings.repos)}.")
     if settings.trigger:
-        await _admit(bridge, guide, owner)
+        _admit(bridge, guide, owner)
     if not settings.reply_to:
         guide.say("Answers go to an approver's chat, if there is one. To choose the chat, run this with --reply-to.")
     if comment:
@@ -74,15 +72,11 @@ async def _try(settings: GitHubSettings, repos: tuple[str, ...], env: Mapping[st
         return owner
 
 
-async def _admit(bridge: "GitHubBridge", guide: Guide, owner: Author) -> None:
-    """Through the command, since a `Guide` can admit someone only as an approver."""
-    command = ("channelkit", "access", bridge.name, "allow")
+def _admit(bridge: "GitHubBridge", guide: Guide, owner: Author) -> None:
+    command = f"channelkit access {bridge.name} allow"
     if guide.confirm("allow-owner", True):
-        child = await asyncio.create_subprocess_exec(
-            sys.executable, "-P", "-m", *command, owner.id, stdout=asyncio.subprocess.DEVNULL
-        )
-        if await child.wait() == 0:
-            guide.say(f"@{owner.name} (ID {owner.id}) may ask with {bridge.settings.trigger} in a comment.")
-            guide.say(f"To let someone else ask, give their numeric ID: {' '.join(command)} ID")
-            return
-    guide.say(f"To let @{owner.name} ask in comments: {' '.join(command)} {owner.id}")
+        guide.admit(owner.id)
+        guide.say(f"@{owner.name} (ID {owner.id}) may ask with {bridge.settings.trigger} in a comment.")
+        guide.say(f"To let someone else ask, give their numeric ID: {command} ID")
+        return
+    guide.say(f"To let @{owner.name} ask in comments: {command} {owner.id}")

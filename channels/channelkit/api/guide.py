@@ -62,6 +62,9 @@ class Guide(Protocol):
     def save_settings(self, values: Mapping[str, object]) -> None:
         """Merge into the bridge's table in config.toml, and refresh `Bridge.settings`. Invalid values are refused."""
 
+    def admit(self, sender: str) -> None:
+        """Let a sender chat, without making them an approver."""
+
     async def pair_owner(self, link: Callable[[str], str] | None = None) -> None:
         """Run the bridge until someone sends it a one-time code, and make that person owner and approver.
 

@@ -10,7 +10,7 @@ import click
 from channelkit.access import pairing
 from channelkit.access.access_file import AccessFile, section, set_listed
 from channelkit.access.policy import EVERYONE, Policy
-from channelkit.api.bridge import Bridge, IssuesTokens
+from channelkit.api.bridge import Bridge, IssuesTokens, Publishes
 from channelkit.api.errors import Misconfigured, Rejected
 from channelkit.cli import local_state, tokens
 from channelkit.cli.terminal import say
@@ -263,6 +263,8 @@ def approver() -> None:
 @click.pass_obj
 def add_approver(access: Access, sender: str) -> None:
     """Let a sender chat, and answer permission prompts."""
+    if isinstance(access.bridge, Publishes):
+        raise Rejected(f"nobody can approve on {access.bridge.name}, where strangers read")
     if access.bridge.access_file:
         access.allow(sender)
     elif sender not in local_state.ready_bridges(access.config_file, [access.bridge.name])[0].trusted_senders():

@@ -115,6 +115,9 @@ class TerminalGuide:
         self._config_file.update(self._bridge.name, checked)
         registry.bind(self._bridge, self._config_file, os.environ)
 
+    def admit(self, sender: str) -> None:
+        Access(self._bridge, self._config_file).allow(one_id(sender))
+
     async def pair_owner(self, link: Callable[[str], str] | None = None) -> None:
         access = Access(self._bridge, self._config_file)
         file = access.file

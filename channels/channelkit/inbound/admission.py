@@ -190,7 +190,7 @@ class Admission:
             kept_until=message.keep_s and now + message.keep_s,
             tie_folder=tie.folder,
             tie_name=tie.name,
-            repo=self._repo(message) if alert else "",
+            repo=self._repo(message) if alert or handle.has(Publishes) else "",
             cause=storable(message.cause[:LONGEST_META_VALUE]) if alert else "",
             push_by=now if at_once else 0,
             follow_up=_FOLLOW_UPS[message.notify] if answer_in else FollowUp.NEVER,
