@@ -1,12 +1,17 @@
 import pytest
 
 from channelkit.testing.discord import FakeDiscord
+from channelkit.testing.discord.rest import PREFIX
+from tests.discord import spec
 from tests.discord.people import FRIEND, OWNER
 
 
 @pytest.fixture
 async def fake(rig):
-    """Discord, and a configured bridge that is not started. OWNER and FRIEND may chat, and OWNER approves."""
+    """Discord, and a configured bridge that is not started. OWNER and FRIEND may chat, and OWNER approves.
+
+    Afterwards, every request that it got is checked against Discord's description of its API.
+    """
     async with FakeDiscord(rig.clock.now) as fake:
         fake.rest.announces_buckets = False
         rig.env["DISCORD_BOT_TOKEN"] = fake.token
@@ -14,6 +19,9 @@ async def fake(rig):
         rig.write_access("discord", allowFrom=[OWNER, FRIEND])
         yield fake
         await rig.stop()
+    for request, *arguments in fake.rest.received:
+        if spec.API and PREFIX in request:
+            assert spec.faults_of_request(request.replace(PREFIX, "", 1), *arguments) == []
 
 
 @pytest.fixture

@@ -73,3 +73,30 @@ def test_nothing_in_a_prompt_can_hide_or_restyle_its_command(title, description,
     assert "".join(piece.text for piece in above) == before
     assert all(piece.styles <= {"bold"} for piece in above)
     assert (block, footer) == ((command.strip("\n"), {"pre"}), ("\nfooter", set()))
+
+
+CODE = [
+    *(
+        "NOTES.md",
+        "/tmp",
+        "path/@name",
+        "src/**/*.py",
+        "__init__",
+        "a*b*c",
+        "x_1",
+        "a || b",
+        "~/a~",
+        "a[0](x)",
+        "C:\\_x",
+    ),
+    *("List<T>", "<@7>", "<#1>", "std::x::y", "$A", "#include", "ssh://box/a_b", "<a:/b>", "2^n - 1", "-# x", "1. "),
+    *(" ", " ", "\n", "**", "`", "\n```\n", "\n\n| a_1 | *.md |\n|---|---|\n| <b> | [x] |\n\n"),
+]
+
+
+@seeded
+@given(st.lists(st.sampled_from(CODE), min_size=1, max_size=20).map("".join))
+def test_code_loses_no_character_and_gains_no_link(markdown):
+    pieces = shown(rendered(markdown))
+    assert "".join("".join(piece.text for piece in pieces).split()) == "".join(from_markdown(markdown).text.split())
+    assert not any(piece.styles & {"link", "hidden"} for piece in pieces)

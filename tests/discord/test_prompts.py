@@ -70,6 +70,7 @@ async def test_an_edited_or_forwarded_message_is_no_verdict_even_from_history(ri
     request_id = host.ask_permission()
     await prompt(rig, fake)
     fake.say(OWNER, "", message_snapshots=[{"message": {"content": f"yes {request_id}"}}])
+    await rig.clock.advance(2)  # Or the next message is its comment.
     fake.edit(fake.say(OWNER, "live"), f"yes {request_id}")
     await stored(rig, "live")
     fake.gateway.forget_sessions()

@@ -182,10 +182,12 @@ async def test_forwards_stickers_and_polls_become_text(rig, fake):
     assert rig.events()[-1].meta == {"forwarded": "true"}
 
 
-@pytest.mark.parametrize("broken", [{"author": None}, {"id": "x"}, {"attachments": [{}]}, {"channel_id": None}])
+@pytest.mark.parametrize("broken", [{"author": None}, {"id": "x"}, {"message_reference": 1}, {"channel_id": None}])
 async def test_an_unreadable_event_does_not_block_the_next(rig, fake, broken):
     await rig.start("discord")
-    fake.gateway.dispatch("MESSAGE_CREATE", fake.add_message(fake.direct(OWNER), fake.user(OWNER), "") | broken)
+    message = fake.add_message(fake.direct(OWNER), fake.user(OWNER), "broken")
+    del fake.messages[message["channel_id"]][message["id"]]  # History would have it whole.
+    fake.gateway.dispatch("MESSAGE_CREATE", message | broken)
     fake.gateway.dispatch("INTERACTION_CREATE", {"type": 3})
     fake.say(OWNER, "next")
     assert await stored(rig, "next") == ["next"]

@@ -117,12 +117,12 @@ async def test_refusals_name_the_remedy(rig, fake, room, host):
 
 
 async def test_files_are_uploaded_within_the_limit(rig, fake, room, host):
-    (small := rig.project / 'résumé "1".png').write_bytes(b"PNG")
-    (large := rig.project / "large.png").write_bytes(bytes(11_000_000))
+    (small := rig.project / 'résumé "1".png').write_bytes(content := bytes(20 << 20))
+    (large := rig.project / "large.png").write_bytes(bytes((20 << 20) + 1))
     fake.faults.refuse(500, skip=1)
     assert not (await call(rig, host, "reply", chat_id=room, text="here", files=[str(small)])).is_error
     [file] = fake.sent(room)[1]["attachments"]
-    assert (file["filename"], fake.files[file["id"]]) == (small.name, b"PNG")
+    assert (file["filename"], fake.files[file["id"]]) == (small.name, content)
     result = await host.call("reply", chat_id=room, text="too large", files=[str(large)])
     assert (result.is_error, "large.png" in result.text, len(fake.sent(room))) == (True, True, 2)
 

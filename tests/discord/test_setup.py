@@ -1,11 +1,15 @@
 import re
 import tomllib
+from importlib.metadata import version
 
 import pytest
+from packaging.requirements import Requirement
+from packaging.version import Version
 
 from channelkit import load_bridge
 from channelkit.testing import until
 from tests.discord.people import OWNER
+from tests.support.shared import ROOT
 
 
 @pytest.fixture
@@ -76,3 +80,16 @@ async def test_check_names_each_remedy_and_never_opens_the_gateway(rig, fake):
     [(level, text)] = await findings(rig)
     assert (level, "Run `channelkit setup discord`" in text) == ("problem", True)
     assert not fake.gateway.connections
+
+
+async def test_the_invitation_asks_for_threads_if_it_will_open_them(rig, fake):
+    rig.configure(discord={**fake.settings, "auto_thread": True})
+    said = (await rig.cli("setup", "discord", "--no-pair")).out
+    assert f"permissions={274878008384 | 1 << 35}\n" in said
+
+
+def test_the_library_is_pinned_to_the_minor_version_whose_internals_are_tested():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    (wanted,) = (each.specifier for each in map(Requirement, project["dependencies"]) if each.name == "discord.py")
+    major, minor, _ = Version(version("discord.py")).release
+    assert [f"{major}.{each}.99" in wanted for each in (minor - 1, minor, minor + 1)] == [False, True, False]

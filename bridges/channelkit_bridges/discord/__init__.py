@@ -3,17 +3,19 @@
 import asyncio
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from channelkit import Bridge, Finding, Guide, Limits, Message, Outgoing, Question, Rate, Rejected, Retry, Room
-from channelkit_bridges.discord import markup, outgoing
+from channelkit_bridges.discord import contents, markup, outgoing
 from channelkit_bridges.discord.settings import TOKEN_VARIABLE, DiscordSettings
 
 if TYPE_CHECKING:
     from channelkit_bridges.discord.connection import Connection
 
+DOWNLOAD_TRIES = 4
 _MESSAGES = "/channels/{channel_id}/messages"
 _MESSAGE = _MESSAGES + "/{message_id}"
 _CUSTOM_EMOJI = re.compile(r"<a?:(\w+:\d+)>")
@@ -27,7 +29,7 @@ class DiscordBridge(Bridge):
     )
     # Discord's documentation: "Create Message", "Uploading Files", "Action Row", "Trigger Typing Indicator" and
     # "Rate Limits". It gives a channel's rate only in response headers, which the library also obeys.
-    limits = Limits(text=2000, file_bytes=10 << 20, buttons=25, typing_s=10, per_chat=Rate(5, 5), overall=Rate(40, 1))
+    limits = Limits(text=2000, file_bytes=20 << 20, buttons=25, typing_s=10, per_chat=Rate(5, 5), overall=Rate(40, 1))
     credentials = (TOKEN_VARIABLE,)
     questions = (Question("token", "The bot's token.", "secret", TOKEN_VARIABLE),)
     pairing = True
@@ -64,6 +66,8 @@ class DiscordBridge(Bridge):
         return channel.room or channel.user
 
     async def send(self, message: Outgoing) -> str:
+        if await self._live.directory.home_of(message.chat, message.reply_to) != message.chat:
+            message = replace(message, reply_to="")  # A reply cannot reach into another channel.
         options = await outgoing.creation(message)
         return str((await self._live.api.call("POST", _MESSAGES, options, channel_id=message.chat))["id"])
 
@@ -75,6 +79,7 @@ class DiscordBridge(Bridge):
         if not emoji.strip(". "):
             raise Rejected("emoji: give one emoji, or a server's own as <:name:id>")
         channel, emoji = await self._channel(chat), _CUSTOM_EMOJI.sub(r"\1", emoji.strip())
+        channel = await self._live.directory.home_of(channel, message_id)
         path = _MESSAGE + "/reactions/{emoji}/@me"
         await self._live.api.call("PUT", path, channel_id=channel, message_id=message_id, emoji=emoji)
 
@@ -82,22 +87,29 @@ class DiscordBridge(Bridge):
         await self._live.api.call("POST", "/channels/{channel_id}/typing", channel_id=chat)
 
     async def download(self, file_id: str, target: Path) -> None:
-        from channelkit_bridges.discord.incoming import LARGEST_DOWNLOAD_BYTES, files_of
+        # The core tries a download only once.
+        for failures in range(1, DOWNLOAD_TRIES):
+            try:
+                return await self._download(file_id, target)
+            except Retry as failure:
+                await self.core.back_off(failures, failure)
+        return await self._download(file_id, target)
 
+    async def _download(self, file_id: str, target: Path) -> None:
         # Links expire, so the message is asked for a fresh one.
         channel, message, attachment = file_id.split("-")
         raw = await self._live.api.call("GET", _MESSAGE, channel_id=channel, message_id=message)
-        if not (links := [file["url"] for file in files_of(raw) if file["id"] == attachment]):
+        if not (links := [file["url"] for file in contents.files_of(raw) if file["id"] == attachment]):
             raise Rejected("the file has been removed from its message")
-        await self._live.api.download(links[0], target, LARGEST_DOWNLOAD_BYTES)
+        await self._live.api.download(links[0], target, contents.LARGEST_DOWNLOAD_BYTES)
 
     async def history(self, chat: str, limit: int) -> Sequence[Message]:
-        from channelkit_bridges.discord.incoming import Translator
+        from channelkit_bridges.discord.incoming import Translator, shown_by
 
         api, directory = self._live.api, self._live.directory
         channel = await directory.get(await self._channel(chat))
         translator = Translator(api.me, self.core, directory.own_roles)
-        translated = (translator.message(raw, channel) for raw in await api.messages(channel.id, limit))
+        translated = (translator.message(shown_by(raw), channel) for raw in await api.messages(channel.id, limit))
         return [message for message in translated if message]
 
     def welcome(self) -> str:

@@ -93,7 +93,8 @@ class Api(HTTPClient):
         with reaching(str(url)):
             async with self._other_hosts.get(url, proxy=self._proxy(str(url)), allow_redirects=False) as response:
                 if response.status != 200:
-                    raise Rejected(f"Discord's file server answered {response.status}")
+                    is_temporary = response.status == 429 or response.status >= 500
+                    raise (Retry if is_temporary else Rejected)(f"Discord's file server answered {response.status}")
                 with target.open("wb") as file:
                     async for chunk in response.content.iter_any():
                         if file.tell() + len(chunk) > most_bytes:

@@ -17,7 +17,7 @@ class Connection:
     def __init__(self, core: Core, settings: DiscordSettings, env: Mapping[str, str]) -> None:
         self.api = Api(settings, env)
         self.is_open = False
-        self._core = core
+        self._core, self._settings = core, settings
         self._gateway = Gateway(self.api, settings.gateway, core)
 
     async def open(self) -> None:
@@ -29,7 +29,7 @@ class Connection:
 
     async def run(self) -> NoReturn:
         async with asyncio.TaskGroup() as tasks:
-            receiver = Receiver(self.api, self._core, self.directory, self._cursors, tasks)
+            receiver = Receiver(self.api, self._core, self.directory, self._cursors, tasks, self._settings)
             receiver.after_gap()
             tasks.create_task(self._gateway.listen(receiver.handle))
             tasks.create_task(self._cursors.keep_saved())

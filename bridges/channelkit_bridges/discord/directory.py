@@ -11,7 +11,8 @@ from channelkit_bridges.discord.settings import Json
 DIRECT = 1
 THREADS = (10, 11, 12)
 FORUMS = (15, 16)
-WITH_THREADS = (0, 5, *FORUMS)
+TEXTS = (0, 5)
+WITH_THREADS = (*TEXTS, *FORUMS)
 CATEGORY = 4
 MOST_KEPT = 20_000
 
@@ -25,6 +26,8 @@ class Channel:
     user_name: str = ""
     name: str = ""
     has_messages: bool = True
+    takes_threads: bool = False
+    """One can be opened on any of its messages."""
     archived: bool = False
 
 
@@ -39,6 +42,7 @@ def describe(raw: Json) -> Channel:
         Room(channel, raw.get("parent_id") or "" if kind in THREADS else ""),
         name=raw.get("name") or "",
         has_messages=kind not in (*FORUMS, CATEGORY),
+        takes_threads=kind in TEXTS,
         archived=raw.get("thread_metadata", {}).get("archived", False),
     )
 
@@ -90,6 +94,11 @@ class Directory:
 
     async def get(self, channel: str) -> Channel:
         return self._known.get(channel) or describe(await self.fetch(channel))
+
+    async def home_of(self, channel: str, message: str) -> str:
+        """The channel that holds a message. Except in a forum, the one that a thread was opened on is in its parent."""
+        room = (await self.get(channel)).room if message == channel else None
+        return room.parent if room and room.parent and (await self.get(room.parent)).has_messages else channel
 
     async def direct(self, user: str) -> str:
         """Saved, since Discord limits how fast a bot may open private chats."""

@@ -1,27 +1,29 @@
 """Discord's messages and reactions as the core's."""
 
-import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection
+from dataclasses import replace
 from datetime import datetime
 
-from channelkit import Attachment, Author, Core, Message
+from channelkit import Author, Core, Message
+from channelkit_bridges.discord import contents
 from channelkit_bridges.discord.cursors import time_of
 from channelkit_bridges.discord.directory import Channel
+from channelkit_bridges.discord.forwards import is_forward
 from channelkit_bridges.discord.settings import Json
 
 UNREADABLE = (AttributeError, KeyError, TypeError, ValueError)
 """What an object of an unexpected shape raises."""
 
-# "Message Types", in Discord's documentation: plain, reply, and a bot's two answers to commands. The rest are notices.
+# "Message Types", in Discord's documentation: plain, reply, and a bot's two answers to commands.
 SPOKEN = (0, 19, 20, 23)
-FORWARD = 1
-VOICE_MESSAGE_FLAG = 1 << 13
-TEXT_DISPLAY = 10
-# What Discord's apps call a paste that is too long for a message.
-LONG_PASTE = "message.txt"
-LARGEST_DOWNLOAD_BYTES = 100 << 20
-
-_MENTION = re.compile(r"<@[!&]?(\d+)>")
+THREAD_STARTER = 21
+NOTICES = (*range(1, 19), THREAD_STARTER, 22, *range(24, 33), *range(36, 40), 44, 46, 55)
+"""Discord's own, about a channel or a server. A type that is in neither list is named."""
+PARTLY_UNREADABLE = "(part of this message could not be read)"
+_ESSENTIALS = (
+    *("id", "channel_id", "type", "author", "webhook_id", "content", "timestamp", "edited_timestamp"),
+    *("mentions", "mention_roles", "message_reference"),
+)
 
 
 class Translator:
@@ -29,16 +31,32 @@ class Translator:
         self._me, self._core, self._own_roles = me, core, own_roles
 
     def message(self, raw: Json, channel: Channel) -> Message | None:
-        """None for a notice, or a message with nothing in it. The bot's own has no sender."""
-        if raw.get("type", 0) not in SPOKEN:
+        """None for a notice, or a program's empty message. The bot's own has no sender."""
+        try:
+            return self._message(raw, channel)
+        except UNREADABLE:
+            bare = {key: raw[key] for key in _ESSENTIALS if key in raw}
+            return self._message(bare | {"content": f"{raw.get('content', '')}\n{PARTLY_UNREADABLE}".strip()}, channel)
+
+    def quoting(self, message: Message, quoted: Json) -> Message:
+        sender, files = self._sender(quoted), tuple(contents.attachments(quoted))
+        author = Author(sender, name=quoted["author"].get("username", ""), bot=_is_program(quoted), own=not sender)
+        text = self._text(quoted) or ", ".join(file.name for file in files)
+        return replace(message, reply_to_text=text, reply_to_author=author, reply_to_attachments=files)
+
+    def _message(self, raw: Json, channel: Channel) -> Message | None:
+        if (kind := raw.get("type", 0)) in NOTICES:
             return None
-        text, files = self._text(raw), tuple(_attachments(raw, channel))
+        text, files = self._text(raw), tuple(contents.attachments(raw))
+        # A program may post an empty message and fill it in later.
+        if kind not in SPOKEN or not (text or files or _is_program(raw)):
+            text = f"{contents.unshown(f'message of type {kind}')}\n{text}".strip()
         if not text and not files:
             return None
         sender, edited_at = self._sender(raw), raw.get("edited_timestamp")
         reference, quoted = raw.get("message_reference") or {}, raw.get("referenced_message")
-        forwarded = reference.get("type") == FORWARD or bool(raw.get("message_snapshots"))
-        return Message(
+        forwarded = is_forward(raw)
+        message = Message(
             text,
             sender,
             channel.id,
@@ -53,9 +71,8 @@ class Translator:
             edited=bool(edited_at),
             bot=_is_program(raw),
             reply_to="" if forwarded else reference.get("message_id", ""),
-            reply_to_text=self._quotation(quoted, channel) if quoted and not forwarded else "",
-            reply_to_author=self._author(quoted) if quoted and not forwarded else None,
         )
+        return self.quoting(message, quoted) if quoted and not forwarded else message
 
     def reaction(self, raw: Json, channel: Channel) -> Message | None:
         """In a server, only a reaction to one of the bot's messages is meant for it."""
@@ -89,34 +106,19 @@ class Translator:
     def _is_me(self, mentioned: str) -> bool:
         return mentioned == self._me["id"] or mentioned in self._own_roles
 
-    def _author(self, quoted: Json) -> Author:
-        sender = self._sender(quoted)
-        return Author(sender, name=quoted["author"].get("username", ""), bot=_is_program(quoted), own=not sender)
-
-    def _quotation(self, quoted: Json, channel: Channel) -> str:
-        return self._text(quoted) or ", ".join(file.name for file in _attachments(quoted, channel))
-
     def _text(self, raw: Json) -> str:
         content = raw.get("content") or ""
         # Without it, "@bot /status" is a command.
-        if (opening := _MENTION.match(content)) and self._is_me(opening[1]):
+        if (opening := contents.MENTION.match(content)) and self._is_me(opening[1]):
             content = content[opening.end() :].lstrip() or content
-        names = {user["id"]: user["username"] for user in raw.get("mentions", ())}
-        names |= dict.fromkeys((self._me["id"], *self._own_roles), self._me["username"])
-        pieces = [_MENTION.sub(lambda found: f"@{names[found[1]]}" if found[1] in names else found[0], content)]
+        names = dict.fromkeys((self._me["id"], *self._own_roles), str(self._me["username"]))
         # A person's embeds are previews of their links: some web page's words, not theirs.
-        pieces += _extras(raw, embeds=_is_program(raw))
-        for forwarded in _snapshots(raw):
-            pieces += [forwarded.get("content", ""), *_extras(forwarded, embeds=True)]
-        return "\n".join(filter(None, pieces))
+        return contents.text(raw | {"content": content}, names, embeds=_is_program(raw))
 
 
-def files_of(raw: Json) -> list[Json]:
-    return [file for part in (raw, *_snapshots(raw)) for file in part.get("attachments", ())]
-
-
-def _snapshots(raw: Json) -> list[Json]:
-    return [snapshot["message"] for snapshot in raw.get("message_snapshots") or ()]
+def shown_by(raw: Json) -> Json:
+    """A thread's history starts with a notice that stands for the message on which it was opened."""
+    return (raw.get("type") == THREAD_STARTER and raw.get("referenced_message")) or raw
 
 
 def _is_program(raw: Json) -> bool:
@@ -125,42 +127,3 @@ def _is_program(raw: Json) -> bool:
 
 def _time(stamp: str | None) -> float | None:
     return datetime.fromisoformat(stamp).timestamp() if stamp else None
-
-
-def _extras(raw: Json, *, embeds: bool) -> Iterator[str]:
-    for embed in raw.get("embeds", ()) if embeds else ():
-        if embed.get("type", "rich") == "rich":
-            yield from (embed.get("author", {}).get("name", ""), embed.get("title", ""), embed.get("url", ""))
-            yield embed.get("description", "")
-            yield from (f"{field['name']}: {field['value']}" for field in embed.get("fields", ()))
-            yield from (embed.get("image", {}).get("url", ""), embed.get("footer", {}).get("text", ""))
-    yield from _displayed(raw.get("components", ()))
-    yield from (f"(sticker {sticker['name']})" for sticker in raw.get("sticker_items", ()))
-    if poll := raw.get("poll"):
-        answers = " / ".join(answer["poll_media"].get("text", "") for answer in poll["answers"])
-        yield f"(poll) {poll['question'].get('text', '')}: {answers}"
-
-
-def _displayed(components: Iterable[Json]) -> Iterator[str]:
-    for component in components:
-        if component["type"] == TEXT_DISPLAY:
-            yield component["content"]
-        yield from _displayed(component.get("components", ()))
-
-
-def _attachments(raw: Json, channel: Channel) -> Iterator[Attachment]:
-    for file in files_of(raw):
-        name, size, mime = file["filename"], file["size"], (file.get("content_type") or "").partition(";")[0]
-        kind = {"image": "photo", "audio": "audio", "video": "video"}.get(mime.partition("/")[0], "document")
-        if raw.get("flags", 0) & VOICE_MESSAGE_FLAG:
-            kind = "voice"
-        yield Attachment(
-            # Not the link, which expires.
-            file_id=f"{channel.id}-{raw['id']}-{file['id']}" if size <= LARGEST_DOWNLOAD_BYTES else "",
-            kind=kind,
-            name=name,
-            mime=mime,
-            size=size,
-            pasted=name == LONG_PASTE,
-            problem=f"it is larger than {LARGEST_DOWNLOAD_BYTES >> 20} MiB" if size > LARGEST_DOWNLOAD_BYTES else "",
-        )

@@ -37,7 +37,7 @@ async def set_up(guide: Guide, settings: DiscordSettings) -> None:
     for finding in _application_problems(application):
         guide.say(f"Warning: {finding.text}. {finding.remedy}")
     guide.say("\nYou can write to a bot only if you share a server with it. Add it to one of yours:")
-    guide.say(f"{_invitation(application)}\n")
+    guide.say(f"{_invitation(application, settings)}\n")
     await guide.pair_owner()
     guide.say("To use it in a server's channel too: channelkit access discord group add CHANNEL_ID")
 
@@ -50,7 +50,7 @@ async def check(settings: DiscordSettings, env: Mapping[str, str]) -> list[Findi
             application = await api.call("GET", "/oauth2/applications/@me")
             findings += _application_problems(application)
             if not await api.call("GET", "/users/@me/guilds", {"params": {"limit": 1}}):
-                remedy = f"Add it to one of yours: {_invitation(application)}"
+                remedy = f"Add it to one of yours: {_invitation(application, settings)}"
                 findings.append(Finding("warning", "the bot is in no server, so nobody can write to it", remedy))
             logins = (await api.call("GET", "/gateway/bot"))["session_start_limit"]
             if logins["remaining"] < FEW_LOGINS:
@@ -87,10 +87,9 @@ def _application_problems(application: Json) -> Iterator[Finding]:
         yield Finding("problem", "button presses go to a web address, and never reach channelkit", remedy)
 
 
-def _invitation(application: Json) -> str:
-    return (
-        f"https://discord.com/oauth2/authorize?client_id={application['id']}&scope=bot&permissions={PERMISSIONS.value}"
-    )
+def _invitation(application: Json, settings: DiscordSettings) -> str:
+    wanted = PERMISSIONS | discord.Permissions(create_public_threads=settings.auto_thread)
+    return f"https://discord.com/oauth2/authorize?client_id={application['id']}&scope=bot&permissions={wanted.value}"
 
 
 def _sentence(text: str) -> str:

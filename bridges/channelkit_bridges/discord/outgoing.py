@@ -38,7 +38,7 @@ async def creation(message: Outgoing) -> Json:
     if not message.file:
         return {"json": fields}
     name = " ".join(message.file.name.split())
-    fields["attachments"] = [{"id": 0, "filename": name}]
+    fields["attachments"] = [{"id": "0", "filename": name}]
     content = await asyncio.to_thread(message.file.read_bytes)
     upload = {"name": "files[0]", "value": content, "filename": name, "content_type": "application/octet-stream"}
     return {"form": [{"name": "payload_json", "value": json.dumps(fields)}, upload]}

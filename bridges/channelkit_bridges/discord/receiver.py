@@ -7,14 +7,16 @@ from collections import deque
 from functools import partial
 
 from channelkit import Core, Message, Rejected
+from channelkit_bridges.discord import forwards
 from channelkit_bridges.discord.api import LARGEST_PAGE, Api
 from channelkit_bridges.discord.clicks import answer_click
 from channelkit_bridges.discord.cursors import Cursors, time_of
 from channelkit_bridges.discord.directory import Channel, Directory
 from channelkit_bridges.discord.incoming import UNREADABLE, Translator
 from channelkit_bridges.discord.retrying import outlast
-from channelkit_bridges.discord.settings import Json
+from channelkit_bridges.discord.settings import DiscordSettings, Json
 from channelkit_bridges.discord.survey import Survey
+from channelkit_bridges.discord.threads import Threads, moved
 
 log = logging.getLogger(__name__)
 
@@ -24,15 +26,25 @@ MOST_QUEUED = 1000
 # The core remembers an edit for at least this long.
 OLDEST_EDIT_S = 86400
 MOST_EDITS_KEPT = 10_000
+LOOK_FOR_COMMENT_S = 0.1
 
 
 class Receiver:
     """Each channel with work has a queue and a task, so that one which is held up delays no other."""
 
-    def __init__(self, api: Api, core: Core, directory: Directory, cursors: Cursors, tasks: asyncio.TaskGroup) -> None:
+    def __init__(
+        self,
+        api: Api,
+        core: Core,
+        directory: Directory,
+        cursors: Cursors,
+        tasks: asyncio.TaskGroup,
+        settings: DiscordSettings,
+    ) -> None:
         self._api, self._core, self._directory = api, core, directory
         self._cursors, self._tasks = cursors, tasks
         self._translator = Translator(api.me, core, directory.own_roles)
+        self._threads = Threads(api, core, directory, self._translator, auto=settings.auto_thread)
         self._queues: dict[str, deque[tuple[str, Json]]] = {}
         self._behind: set[str] = set()
         """Channels whose history must be read before any live message may move their cursor."""
@@ -128,11 +140,28 @@ class Receiver:
     async def _drain(self, channel: Channel, queue: deque[tuple[str, Json]]) -> None:
         while queue or channel.id in self._behind:
             if channel.id not in self._behind:
-                await self._deliver(channel, *queue.popleft())
+                await self._deliver_next(channel, queue)
                 continue
             self._behind.remove(channel.id)
             if self._directory.follows(channel):
                 await self._catch_up(channel)
+
+    async def _deliver_next(self, channel: Channel, queue: deque[tuple[str, Json]]) -> None:
+        event, first = queue[0]
+        may_wait = event == CREATE and self._directory.follows(channel)
+        bundle = (await self._with_comment(queue) if may_wait else None) or [first]
+        if channel.id not in self._behind:  # Otherwise the queue may have been emptied meanwhile.
+            for raw in bundle:
+                queue.remove((event, raw))
+            await self._deliver(channel, event, bundle)
+
+    async def _with_comment(self, queue: deque[tuple[str, Json]]) -> list[Json] | None:
+        deadline = self._core.monotonic() + forwards.COMMENT_GAP_S
+        while not (bundle := forwards.first_bundle(raw for event, raw in queue if event == CREATE)):
+            if self._core.monotonic() >= deadline:
+                break
+            await self._core.sleep(LOOK_FOR_COMMENT_S)
+        return bundle
 
     async def _catch_up(self, channel: Channel) -> None:
         while True:
@@ -145,24 +174,40 @@ class Receiver:
                 )
                 return
             self._core.report(None, topic=channel.id)
-            for raw in page:
-                if int(raw["id"]) >= self._live_from.get(channel.id, math.inf):
+            unread = page
+            while unread:
+                missed = [raw for raw in unread if int(raw["id"]) < self._live_from.get(channel.id, math.inf)]
+                if not missed:
                     return
-                await self._deliver(channel, CREATE, raw)
+                bundle = forwards.first_bundle(missed) or missed[:1]
+                await self._deliver(channel, CREATE, bundle)
+                unread = unread[len(bundle) :]
             if len(page) < LARGEST_PAGE:
                 return
 
-    async def _deliver(self, channel: Channel, event: str, raw: Json) -> None:
+    async def _deliver(self, channel: Channel, event: str, bundle: list[Json]) -> None:
+        parts = forwards.as_parts([message for raw in bundle if (message := self._read(channel, event, raw))])
+        if parts:
+            await outlast(self._core, partial(self._hand_over, channel, parts))
+        if event == CREATE:
+            self._cursors.advance(channel.id, int(bundle[-1]["id"]))
+
+    async def _hand_over(self, channel: Channel, parts: list[Message]) -> None:
+        first, *rest = parts
+        thread = await self._threads.opened_on(channel, first)
+        for part in (await self._threads.with_starter(channel, first), *rest):
+            message = moved(part, thread) if thread else part
+            if (await self._core.receive(message)).status == "accepted":
+                self._threads.accepted(message)
+
+    def _read(self, channel: Channel, event: str, raw: Json) -> Message | None:
         translate = self._translator.reaction if event == REACTION else self._translator.message
         try:
             message = translate(raw, channel) if event != UPDATE or raw.get("edited_timestamp") else None
         except UNREADABLE as error:
             log.warning("skipped an unreadable %s in the channel %s: %r", event, channel.id, error)
-            message = None
-        if message and message.sender and self._is_current(event, message):
-            await outlast(self._core, partial(self._core.receive, message))
-        if event == CREATE:
-            self._cursors.advance(channel.id, int(raw["id"]))
+            return None
+        return message if message and message.sender and self._is_current(event, message) else None
 
     def _is_current(self, event: str, message: Message) -> bool:
         written_at = message.sent_at or 0

@@ -37,6 +37,7 @@ def _address(*schemes: str) -> AfterValidator:
 class DiscordSettings(Settings):
     """The addresses move together: once `api_url` is changed, the other two default to its host."""
 
+    auto_thread: bool = False
     api_url: Annotated[str, _address("https", "http")] = API_URL
     gateway_url: Annotated[str, _address("wss", "ws")] | None = None
     cdn_url: Annotated[str, _address("https", "http")] | None = None

@@ -6,7 +6,7 @@ from collections import defaultdict, deque
 from channelkit.testing.discord.world import CATEGORY, FORUM, Json, Refusal, World
 
 LONGEST_CONTENT = 2000
-LARGEST_FILE = 10 << 20
+LARGEST_FILE = 20 << 20
 NONCE_MEMORY_S = 180
 BUCKET_SIZE, BUCKET_S = 5, 5
 

@@ -13,12 +13,13 @@ from aiohttp import web
 from channelkit.testing.discord.faults import Faults
 from channelkit.testing.discord.gateway import LOGINS_A_DAY, Gateway
 from channelkit.testing.discord.posting import BUCKET_SIZE, Posting, invalid
-from channelkit.testing.discord.world import FORUM, Json, Refusal, World
+from channelkit.testing.discord.world import FORUM, TEXT, THREAD, Json, Refusal, World
 
 PREFIX = "/api/v10"
 LINK_LIFE_S = 86400
 ACKNOWLEDGE_WITHIN_S = 3
 KEPT_REQUESTS = 10_000
+THREAD_STARTER = 21
 
 
 @dataclass
@@ -38,6 +39,12 @@ def answer(data: object, status: int = 200) -> web.Response:
     return web.Response(status=status, body=json.dumps(data).encode(), content_type="application/json", headers=headers)
 
 
+async def _body(request: web.Request) -> Json | None:
+    if request.content_type == "multipart/form-data":
+        return dict(json.loads(str((await request.post())["payload_json"])))
+    return await request.json() if request.content_type == "application/json" else None
+
+
 class Rest:
     def __init__(self, world: World, gateway: Gateway, posting: Posting, faults: Faults) -> None:
         self.cdn_url = ""
@@ -45,6 +52,8 @@ class Rest:
         """Whether answers have rate-limit headers, which a client obeys in real time. The limit holds either way."""
         self.requests: deque[str] = deque(maxlen=KEPT_REQUESTS)
         """Method and path of the latest requests."""
+        self.received: deque[tuple[str, Json, Json | None]] = deque(maxlen=KEPT_REQUESTS)
+        """The same, each with its query and its body."""
         self.reactions: list[tuple[str, str]] = []
         """Message ID and emoji, for each of the bot's reactions."""
         self.clicks: dict[str, Click] = {}
@@ -55,7 +64,8 @@ class Rest:
         async def guard(
             request: web.Request, handler: Callable[[web.Request], Awaitable[web.StreamResponse]]
         ) -> web.StreamResponse:
-            self.requests.append(f"{request.method} {request.path}")
+            self.requests.append(line := f"{request.method} {request.path}")
+            self.received.append((line, dict(request.query), await _body(request)))
             try:
                 self._authenticate(request)
                 return await self._faults.apply(request, partial(handler, request))
@@ -76,6 +86,7 @@ class Rest:
             ("POST", f"{channel}/messages", self._create),
             ("GET", message, self._message),
             ("PATCH", message, self._edit),
+            ("POST", f"{message}/threads", self._start_thread),
             ("PUT", f"{message}/reactions/{{emoji}}/@me", self._react),
             ("POST", "/interactions/{id}/{token}/callback", self._acknowledge),
             ("POST", "/webhooks/{id}/{token}", self._follow_up),
@@ -100,7 +111,9 @@ class Rest:
         if snapshots := message.get("message_snapshots"):
             shown["message_snapshots"] = [{"message": signed(each["message"])} for each in snapshots]
         elif reference := message.get("message_reference"):
-            quoted = self._world.messages[message["channel_id"]].get(reference["message_id"])
+            quoted = self._world.messages[reference.get("channel_id", message["channel_id"])].get(
+                reference["message_id"]
+            )
             shown["referenced_message"] = quoted and signed(quoted)
         return shown
 
@@ -110,6 +123,17 @@ class Rest:
         if channel["id"] not in self._world.hidden:
             server = {"guild_id": channel["guild_id"]} if "guild_id" in channel else {}
             self._gateway.dispatch(event, self.public(message) | server)
+
+    def open_thread(self, parent: str, on: Json | None, **fields: object) -> str:
+        """One that is opened on a message takes its ID, and starts with a notice that refers to it."""
+        fields |= {"parent_id": parent, "thread_metadata": {"archived": False, "locked": False}}
+        thread = self._world.add_channel(THREAD, channel_id=on["id"] if on else "", **fields)
+        self._gateway.dispatch("THREAD_CREATE", self._world.channels[thread])
+        if on:
+            reference = {"type": 0, "message_id": on["id"], "channel_id": parent}
+            notice = self._world.add_message(thread, on["author"], "", type=THREAD_STARTER, message_reference=reference)
+            self.announce("MESSAGE_CREATE", notice)
+        return thread
 
     def _authenticate(self, request: web.Request) -> None:
         if not request.path.startswith(PREFIX):
@@ -161,16 +185,11 @@ class Rest:
 
     async def _create(self, request: web.Request) -> web.Response:
         channel, uploads = request.match_info["channel"], []
-        if request.content_type == "application/json":
-            body = await request.json()
-        else:
-            form = await request.post()
-            body = json.loads(str(form["payload_json"]))
-            for part in form.values():
-                if isinstance(part, web.FileField):
-                    with part.file:
-                        uploads.append((part.filename, part.file.read()))
-        message, is_new = self._posting.create(channel, body, uploads)
+        for part in (await request.post()).values():
+            if isinstance(part, web.FileField):
+                with part.file:
+                    uploads.append((part.filename, part.file.read()))
+        message, is_new = self._posting.create(channel, await _body(request) or {}, uploads)
         if is_new:
             self.announce("MESSAGE_CREATE", message)
         response = answer(self.public(message))
@@ -187,6 +206,15 @@ class Rest:
         message = self._posting.edit(request.match_info["channel"], request.match_info["message"], await request.json())
         self.announce("MESSAGE_UPDATE", message)
         return answer(self.public(message))
+
+    async def _start_thread(self, request: web.Request) -> web.Response:
+        parent, name = request.match_info["channel"], (await request.json())["name"]
+        message = self._world.message(parent, request.match_info["message"])
+        if self._world.channels[parent]["type"] != TEXT:
+            raise Refusal(400, 50024, "Cannot execute action on this channel type")
+        if message["id"] in self._world.channels:
+            raise Refusal(400, 160004, "A thread has already been created for this message")
+        return answer(self._world.channels[self.open_thread(parent, message, name=name)], 201)
 
     async def _react(self, request: web.Request) -> web.Response:
         message = self._world.message(request.match_info["channel"], request.match_info["message"])

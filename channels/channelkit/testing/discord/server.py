@@ -12,9 +12,9 @@ from aiohttp import web
 from channelkit.testing.discord.faults import Faults
 from channelkit.testing.discord.gateway import Gateway
 from channelkit.testing.discord.markdown import shown
-from channelkit.testing.discord.posting import Posting
+from channelkit.testing.discord.posting import LARGEST_FILE, Posting
 from channelkit.testing.discord.rest import ACKNOWLEDGE_WITHIN_S, PREFIX, Click, Rest
-from channelkit.testing.discord.world import THREAD, Json, World
+from channelkit.testing.discord.world import Json, World
 
 
 class FakeDiscord(World):
@@ -50,11 +50,9 @@ class FakeDiscord(World):
         self.gateway.drop()
         await self._runner.cleanup()
 
-    def add_thread(self, parent: str) -> str:
-        """A thread in a channel, or a post in a forum."""
-        thread = self.add_channel(THREAD, parent_id=parent, thread_metadata={"archived": False, "locked": False})
-        self.gateway.dispatch("THREAD_CREATE", self.channels[thread])
-        return thread
+    def add_thread(self, parent: str, *, on: Json | None = None) -> str:
+        """A thread in a channel, perhaps on one of its messages, or a post in a forum."""
+        return self.rest.open_thread(parent, on)
 
     def say(
         self, user: str, text: str, channel: str = "", *, reply_to: str = "", bot: bool = False, **fields: object
@@ -100,7 +98,7 @@ class FakeDiscord(World):
             "type": 3,
             "token": click.token,
             "version": 1,
-            "attachment_size_limit": 10 << 20,
+            "attachment_size_limit": LARGEST_FILE,
             "data": {"custom_id": custom_id, "component_type": 2},
             "message": self.rest.public(message),
             "channel": self.channels[message["channel_id"]],
