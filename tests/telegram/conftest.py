@@ -4,15 +4,37 @@ import pytest
 
 from channelkit.testing import until
 from channelkit.testing.telegram import FakeTelegram
+from channelkit.testing.telegram.texts import MOST_ENTITIES
+from tests.telegram import spec
+from tests.telegram.tdlib import TdLib
+
+
+@pytest.fixture(scope="session")
+def tdlib_if_present():
+    with TdLib.started() as library:
+        yield library
+
+
+@pytest.fixture(scope="session")
+def tdlib(tdlib_if_present):
+    return tdlib_if_present or pytest.skip("TDLib needs the tdjson package, and `unshare -rn` to keep it offline")
 
 
 @pytest.fixture
-async def telegram(rig):
-    """The fake, on the in-process hub's clock. Users 111 and 222 may chat, and 111 approves. Not started."""
+async def telegram(rig, tdlib_if_present):
+    """The fake, on the in-process hub's clock. Users 111 and 222 may chat, and 111 approves. Not started.
+
+    Afterwards, every request that it got is checked against the API's description and TDLib.
+    """
     async with FakeTelegram(rig.clock) as fake:
         fake.configure(rig, allow=["111", "222"], approvers=["111"])
         yield fake
         await rig.stop()
+    for method, fields in fake.requests:
+        if spec.API and method != "file":
+            assert spec.faults_of_request(method, fields) == []
+        if tdlib_if_present and "entities" in fields:
+            assert len(tdlib_if_present.kept(fields["text"], fields["entities"])) <= MOST_ENTITIES
 
 
 @pytest.fixture

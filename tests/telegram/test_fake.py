@@ -2,6 +2,8 @@
 
 import pytest
 
+from tests.telegram.spec import faults_of_request, needs_spec
+
 
 @pytest.fixture
 def call(telegram, http):
@@ -9,7 +11,8 @@ def call(telegram, http):
         async with http.post(f"{telegram.url}/bot{telegram.token}/{method}", json=fields) as response:
             return await response.json()
 
-    return post
+    yield post
+    telegram.requests.clear()  # These are wrong on purpose.
 
 
 async def test_only_a_higher_offset_confirms(call, ada):
@@ -46,3 +49,13 @@ async def test_a_flood_is_refused_with_a_wait(telegram, call, ada, monkeypatch):
     monkeypatch.setattr(telegram.clock, "now", lambda: 1000.0)
     answers = [await call("sendMessage", chat_id=111, text="x") for _ in range(11)]
     assert (len(ada.chat.sent), answers[-1]["error_code"], answers[-1]["parameters"]) == (10, 429, {"retry_after": 5})
+
+
+@needs_spec
+def test_a_request_is_held_to_telegrams_description():
+    """The `telegram` fixture makes this check of every request."""
+    sound = {"chat_id": "1", "text": "hello"}
+    assert faults_of_request("sendMessage", sound) == []
+    for wrong in ({"txt": "x"}, {"message_thread_id": "x"}, {"entities": [{"type": "bold", "offset": 0}]}):
+        assert faults_of_request("sendMessage", sound | wrong)
+    assert faults_of_request("sendMessage", {"chat_id": "1"})

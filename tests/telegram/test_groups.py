@@ -167,7 +167,7 @@ async def test_a_reply_in_a_group_notifies_nobody(ada, allow_groups, reply):
     allow_groups(GROUP)
     chat = ada.within(GROUP).chat
     await reply("@everyone and **@grace_h**, mail me@example.com about `@types`", GROUP)
-    assert chat.sent[0].styled("code") == ["@everyone", "@grace_h", "@types"]
+    assert chat.sent[0].styled("code") == ["@everyone", "@grace_h", "me@example.com", "@types"]
 
 
 async def test_privacy_mode_is_explained_until_the_bot_is_an_admin(rig, telegram, ada, allow_groups, problem, stored):

@@ -31,8 +31,9 @@ async def test_markdown_becomes_entities_and_the_rest_stays(ada, reply):
 
 
 async def test_refused_formatting_is_sent_once_more_as_plain_text(telegram, ada, reply):
-    await reply("**see** [the page](http://localhost:3000/x)")
-    assert [(each.text, each.entities) for each in ada.chat.sent] == [("see the page (http://localhost:3000/x)", [])]
+    telegram.faults.add("sendMessage", Fault.bad_request("ENTITIES_TOO_LONG"))
+    await reply("**see** [the page](https://e.example/x)")
+    assert [(each.text, each.entities) for each in ada.chat.sent] == [("see the page (https://e.example/x)", [])]
     assert telegram.calls["sendMessage"] == 2
 
 
@@ -79,9 +80,8 @@ PIECES = ["**", "*", "~~", "`", "\n```\n", "\n> ", "[", "](https://e.example)", 
 @given(st.lists(st.sampled_from(PIECES), max_size=25).map("".join), st.sampled_from(["111", "-100"]))
 def test_entities_are_valid_and_cover_what_their_spans_do(source, chat):
     rich = from_markdown(f"x{source}")
-    text, taken = checked_text(
-        {"text": rich.text, "entities": entities.of(Outgoing(chat, rich.text, spans=rich.spans))}
-    )
+    text, found = entities.lay_out(Outgoing(chat, rich.text, spans=rich.spans))
+    text, taken = checked_text({"text": text, "entities": found})
     shown = [covered(text, entity) for entity in taken]
     for span in rich.spans:
         if span.style not in ("code", "link"):

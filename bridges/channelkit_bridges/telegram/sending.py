@@ -127,10 +127,11 @@ def _number(message_id: str) -> int:
 
 
 def _body(message: Outgoing) -> dict[str, Any]:
+    text, found = entities.lay_out(message)
     return {
-        "text": message.text,
+        "text": text,
         "parse_mode": ParseMode.MARKDOWN_V2 if message.markup else None,
-        "entities": [MessageEntity(**entity) for entity in entities.of(message)] or None,
+        "entities": [MessageEntity(**entity) for entity in found] or None,
         # For a preview Telegram fetches the link, which would carry off whatever Claude was led to put in it.
         "link_preview_options": LinkPreviewOptions(is_disabled=True),
         "reply_markup": _keyboard(message.buttons),

@@ -1,5 +1,6 @@
 import re
 from collections.abc import Mapping
+from typing import Any
 
 from pydantic import field_validator
 
@@ -8,6 +9,9 @@ from channelkit import Misconfigured, Settings
 TOKEN_VARIABLE = "TELEGRAM_BOT_TOKEN"
 TOKEN_SHAPE = re.compile(r"\d+:[\w-]+", re.ASCII)
 NEW_TOKEN = "Get the token from @BotFather, then run `channelkit setup telegram`"
+
+Json = dict[str, Any]
+"""One of the Bot API's objects, as it was sent."""
 
 
 class TelegramSettings(Settings):

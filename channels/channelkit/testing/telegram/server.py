@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Self
 
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from channelkit.testing.rig import Rig
 
 TOKEN = "4242424242:Dummy-Token_ofTheFakeBotApi0123456789"
+KEPT_REQUESTS = 10_000
 _JSON_FIELDS = {
     *("allowed_updates", "commands", "entities", "link_preview_options"),
     *("reaction", "reply_markup", "reply_parameters", "scope"),
@@ -32,6 +33,8 @@ class FakeTelegram(BotApi):
         self.faults = Faults()
         self.calls: Counter[str] = Counter()
         """Requests by method, failed ones included. `file` counts downloads."""
+        self.requests: deque[tuple[str, Json]] = deque(maxlen=KEPT_REQUESTS)
+        """The method and fields of the latest ones."""
         self._port = 0
 
     async def __aenter__(self) -> Self:
@@ -73,6 +76,7 @@ class FakeTelegram(BotApi):
         method = request.match_info["method"]
         self.calls[method] += 1
         fields = await _fields(request)
+        self.requests.append((method, dict(fields)))
         fault = self.faults.take(method)
         if fault is None:
             return await self._answer(request, fields)

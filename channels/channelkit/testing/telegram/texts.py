@@ -64,8 +64,13 @@ def _check_entity(text: str, entity: Json) -> None:
         covered(text, entity)
     except UnicodeDecodeError:
         raise Refusal(f"entity at offset {start} begins or ends in a middle of a UTF-16 symbol") from None
-    if entity["type"] == "text_link" and not re.match(r"(?i)https?://[^/\s]+\.[^/\s]", entity.get("url", "")):
+    if entity["type"] == "text_link" and not _is_web_address(entity.get("url", "")):
         raise Refusal(f"entity URL '{entity.get('url')}' is invalid: Wrong HTTP URL")
+
+
+def _is_web_address(url: str) -> bool:
+    found = re.match(r"(?i)https?://(?:[^/?#\s]*@)?(?:[^/?#\s:]*\.[^/?#\s:]*|\[.+?\])(?::(\d+))?(?:[/?#]|$)", url)
+    return bool(found and 0 < int(found[1] or 1) < 2**16)
 
 
 def _from_markdown_v2(source: str) -> tuple[str, list[Json]]:
