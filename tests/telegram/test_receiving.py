@@ -189,7 +189,7 @@ async def test_a_file_over_20_mb_arrives_as_its_caption_and_a_note(host, ada):
 
 
 async def test_an_unreadable_update_blocks_nothing_and_keeps_its_words(rig, telegram, ada, stored):
-    ada.say("before")
+    ada.say("before", date=int(telegram.clock.now()) - 60)
     ada.say(voice={"duration": "no file here"}, caption="listen", forward_origin=FORWARD)
     telegram.updates.add("message", {"message_id": "nonsense"})
     telegram.updates.add("callback_query", 17)

@@ -133,6 +133,8 @@ class Api:
                 )
             case error.ChatMigrated():
                 return Upgraded(failure.new_chat_id)
+            case error.BadRequest() if "temporarily unavailable" in said.lower():
+                return Retry("Telegram says that the file is temporarily unavailable; download it again later")
             case error.Forbidden() | error.BadRequest():
                 return _refusal(said)
         if "too large" in said.lower():

@@ -1,80 +1,138 @@
-"""What a Telegram message holds, as text and attachments."""
+"""What a Telegram message holds, as text and attachments. It reads the raw object, which is newer than the library."""
 
+from collections.abc import Callable
 from typing import Any
 
-import telegram
-from telegram import MessageEntity
-
 from channelkit import Attachment
-from channelkit_bridges.telegram.api import TOO_BIG
+from channelkit_bridges.telegram import files, formatting, rich
+from channelkit_bridges.telegram.settings import Json
 
-LARGEST_DOWNLOAD_BYTES = 20 * 2**20  # core.telegram.org/bots/api#getfile
-# An animation also fills `document`, so it comes first.
-_FILE_KINDS = ("photo", "animation", "document", "voice", "audio", "video", "video_note", "sticker")
-_DEFAULT_NAMES = {"voice": "voice.ogg", "video": "video.mp4", "video_note": "note.mp4", "animation": "animation.mp4"}
-_UNSUPPORTED_KINDS = ("story", "game", "paid_media", "checklist", "invoice", "giveaway", "rich_message")
-
-
-def text(message: telegram.Message) -> str:
-    """Empty for a file without a caption, and for a service message."""
-    if written := message.text or message.caption:
-        return _with_hidden_parts(written, message.entities or message.caption_entities)
-    return _described(message)
-
-
-def attachments(message: telegram.Message) -> tuple[Attachment, ...]:
-    if not (kind := next((kind for kind in _FILE_KINDS if getattr(message, kind)), None)):
-        return ()
-    file: Any = max(message.photo, key=lambda size: size.width) if kind == "photo" else getattr(message, kind)
-    name = getattr(file, "file_name", None) or getattr(file, "title", None) or _DEFAULT_NAMES.get(kind, "")
-    if kind == "sticker":
-        name = "sticker" + (".tgs" if file.is_animated else ".webm" if file.is_video else ".webp")
-    size = file.file_size or 0
-    attachment = Attachment(
-        file_id=file.file_id,
-        kind=kind,
-        name=name,
-        mime="image/jpeg" if kind == "photo" else getattr(file, "mime_type", None) or "",
-        size=size,
-        problem=TOO_BIG if size > LARGEST_DOWNLOAD_BYTES else "",
+CIRCUMSTANCES = frozenset(
+    (
+        *("message_id", "message_thread_id", "direct_messages_topic", "is_topic_message", "media_group_id", "chat"),
+        *("from", "sender_chat", "sender_boost_count", "sender_business_bot", "sender_tag", "author_signature"),
+        *("date", "edit_date", "forward_origin", "is_automatic_forward", "via_bot", "business_connection_id"),
+        *("guest_query_id", "guest_bot_caller_user", "guest_bot_caller_chat"),
+        *("reply_to_message", "external_reply", "quote", "reply_to_story"),
+        *("reply_to_checklist_task_id", "reply_to_poll_option_id", "reply_markup"),
+        *("entities", "caption_entities", "link_preview_options", "effect_id", "show_caption_above_media"),
+        *("has_media_spoiler", "has_protected_content", "is_from_offline"),
+        *("is_paid_post", "paid_star_count", "suggested_post_info"),
     )
-    return (attachment,)
+)
+"""The fields that say who sent a message, where and how."""
+HOUSEKEEPING = frozenset(
+    (
+        *("new_chat_members", "left_chat_member", "chat_owner_left", "chat_owner_changed", "boost_added"),
+        *("new_chat_title", "new_chat_photo", "delete_chat_photo", "chat_background_set", "pinned_message"),
+        *("group_chat_created", "supergroup_chat_created", "channel_chat_created", "managed_bot_created"),
+        *("migrate_to_chat_id", "migrate_from_chat_id", "message_auto_delete_timer_changed"),
+        *("connected_website", "write_access_allowed", "proximity_alert_triggered"),
+        *("forum_topic_created", "forum_topic_edited", "forum_topic_closed", "forum_topic_reopened"),
+        *("general_forum_topic_hidden", "general_forum_topic_unhidden", "giveaway_created", "giveaway_completed"),
+        *("direct_message_price_changed", "paid_message_price_changed", "suggested_post_approved"),
+        *("suggested_post_approval_failed", "suggested_post_declined", "suggested_post_paid"),
+        *("suggested_post_refunded", "video_chat_scheduled", "video_chat_started", "video_chat_ended"),
+        "video_chat_participants_invited",
+    )
+)
+"""The fields of Telegram's own notices about a chat, which nobody wrote."""
 
 
-def _with_hidden_parts(written: str, entities: tuple[MessageEntity, ...]) -> str:
-    """Write out what the client took out of the text: a link's address, the fence around code, a quote's mark."""
-    insertions: list[tuple[int, float, str]] = []
-    encoded = written.encode("utf-16-le", "replace")
-    for entity in entities:
-        end = entity.offset + entity.length
-        if entity.type == MessageEntity.TEXT_LINK:
-            insertions.append((end, 0, f" ({entity.url})"))
-        elif entity.type == MessageEntity.PRE:
-            insertions += [(entity.offset, 1, f"```{entity.language or ''}\n"), (end, 0, "\n```")]
-        elif entity.type in (MessageEntity.BLOCKQUOTE, MessageEntity.EXPANDABLE_BLOCKQUOTE):
-            lines = (at for at in range(entity.offset + 1, end) if encoded[2 * at - 2 : 2 * at] == b"\n\0")
-            insertions += [(at, 0.5, "> ") for at in (entity.offset, *lines)]
-    pieces, position = [], 0
-    for offset, _, inserted in sorted(insertions):
-        pieces += [encoded[position : 2 * offset].decode("utf-16-le", "replace"), inserted]
-        position = 2 * offset
-    return "".join([*pieces, encoded[position:].decode("utf-16-le", "replace")])
+def text(message: Json) -> str:
+    """Empty for a file without a caption, and for housekeeping."""
+    words = formatting.written(
+        message.get("text") or message.get("caption", ""),
+        message.get("entities") or message.get("caption_entities", ()),
+    )
+    # A venue fills `location` too.
+    described = next((describe(message[key]) for key, describe in _DESCRIBERS.items() if key in message), "")
+    if words or described or any(files.held_by(message)):
+        return "\n".join(filter(None, (described, words)))
+    # Beside content that is known, a new field is more likely a circumstance.
+    return "\n".join(rich.unshown(key) for key in message if key not in CIRCUMSTANCES and key not in HOUSEKEEPING)
 
 
-def _described(message: telegram.Message) -> str:
-    if sticker := message.sticker:
-        return f"(sticker {sticker.emoji})" if sticker.emoji else "(sticker)"
-    if place := message.location:
-        venue = f"{message.venue.title}, {message.venue.address}, " if message.venue else ""
-        return f"(location: {venue}{place.latitude}, {place.longitude})"
-    if contact := message.contact:
-        name = " ".join(filter(None, (contact.first_name, contact.last_name)))
-        return f"(contact: {name}, {contact.phone_number})"
-    if poll := message.poll:
-        return f"(poll: {poll.question} {' / '.join(option.text for option in poll.options)})"
-    if dice := message.dice:
-        return f"(dice {dice.emoji}: {dice.value})"
-    for kind in _UNSUPPORTED_KINDS:
-        if getattr(message, kind, None) or kind in message.api_kwargs:
-            return f"({kind.replace('_', ' ')}, which this channel cannot show)"
-    return ""
+def attachments(message: Json) -> tuple[Attachment, ...]:
+    holders = rich.nodes([message.get(key) for key in ("rich_message", "poll", "paid_media")])
+    found = (file for holder in (message, *holders) for file in files.held_by(holder))
+    return tuple({file.file_id: file for file in found}.values())
+
+
+def replied_to(message: Json) -> Json:
+    """The message that it answers or acts on, if Telegram says."""
+    quoted: Json = message.get("reply_to_message", {})
+    if quoted and "forum_topic_created" not in quoted:  # Every message in a topic "replies" to the one that opened it.
+        return quoted
+    for action in ("checklist_tasks_done", "checklist_tasks_added", "poll_option_added", "poll_option_deleted"):
+        if about := message.get(action):
+            return dict(about.get("checklist_message") or about.get("poll_message", {}))
+    return {}
+
+
+def quotation(message: Json, quoted: Json) -> str:
+    """The part of `quoted` that the reply is about."""
+    task, option = message.get("reply_to_checklist_task_id"), message.get("reply_to_poll_option_id")
+    parts = [
+        *(each for each in quoted.get("checklist", {}).get("tasks", ()) if each["id"] == task),
+        *(each for each in quoted.get("poll", {}).get("options", ()) if option and each["persistent_id"] == option),
+    ]
+    if quote := message.get("quote"):
+        return text({"text": quote["text"], "entities": quote.get("entities", ())})
+    return _field(parts[0], "text") if parts else text(quoted) or files.named(quoted)
+
+
+def _field(holder: Json, name: str) -> str:
+    return formatting.written(holder.get(name, ""), holder.get(f"{name}_entities", ()))
+
+
+def _location(place: Json, label: str = "") -> str:
+    return f"(location: {label}{place['latitude']}, {place['longitude']})"
+
+
+def _contact(contact: Json) -> str:
+    name = " ".join(filter(None, (contact["first_name"], contact.get("last_name"))))
+    return f"(contact: {name}, {contact['phone_number']})\n{contact.get('vcard', '')}".rstrip()
+
+
+def _poll(poll: Json) -> str:
+    def with_media(holder: Json, name: str, media_name: str = "media") -> str:
+        media = holder.get(media_name, {})
+        return f"{_field(holder, name)} {text(media) or files.named(media)}".strip()
+
+    options = " / ".join(with_media(option, "text") for option in poll["options"])
+    notes = with_media(poll, "description"), with_media(poll, "explanation", "explanation_media")
+    return "\n".join(filter(None, (f"(poll: {_field(poll, 'question')} {options})", *notes)))
+
+
+def _tasks(title: str, tasks: list[Json]) -> str:
+    lines = (f"- [{'x' if task.get('completion_date') else ' '}] {_field(task, 'text')}" for task in tasks)
+    return "\n".join((title, *lines))
+
+
+def _ticks(change: Json) -> str:
+    ids = [task["id"] for task in change.get("checklist_message", {}).get("checklist", {}).get("tasks", ())]
+    ticks = (
+        f"task {ids.index(task) + 1 if task in ids else task} as {state.replace('_', ' ')}"
+        for state in ("done", "not_done")
+        for task in change.get(f"marked_as_{state}_task_ids", ())
+    )
+    return f"(checklist: marked {', '.join(ticks)})"
+
+
+_DESCRIBERS: dict[str, Callable[[Any], str]] = {
+    "rich_message": lambda message: rich.text(message["blocks"]) or rich.unshown("rich message"),
+    "checklist": lambda checklist: _tasks(f"(checklist) {_field(checklist, 'title')}", checklist["tasks"]),
+    "checklist_tasks_added": lambda added: _tasks("(checklist: added tasks)", added["tasks"]),
+    "checklist_tasks_done": _ticks,
+    "poll": _poll,
+    "poll_option_added": lambda option: f"(poll: added {_field(option, 'option_text')})",
+    "poll_option_deleted": lambda option: f"(poll: removed {_field(option, 'option_text')})",
+    "link": lambda link: f"({link['url']})",
+    "sticker": lambda sticker: f"(sticker {sticker['emoji']})" if sticker.get("emoji") else "(sticker)",
+    "venue": lambda venue: _location(venue["location"], f"{venue['title']}, {venue['address']}, "),
+    "location": _location,
+    "contact": _contact,
+    "dice": lambda dice: f"(dice {dice['emoji']}: {dice['value']})",
+    "paid_media": lambda _: rich.unshown("paid media"),
+}

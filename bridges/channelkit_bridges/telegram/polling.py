@@ -9,6 +9,7 @@ from channelkit import ChannelError, Core, Message, Misconfigured, Rejected, Ret
 from channelkit_bridges.telegram.api import Api, RivalPoller, WebhookSet
 from channelkit_bridges.telegram.chats import Address, follow_upgrade
 from channelkit_bridges.telegram.groups import watch_groups
+from channelkit_bridges.telegram.parts import may_be_comment
 from channelkit_bridges.telegram.reading import Press, Reader, Reading, Upgrade
 
 POLL_S = 25
@@ -17,6 +18,9 @@ DEADLINE_S = POLL_S + 15
 # Two pollers take turns at winning, so one good poll does not show that the other has gone.
 RIVAL_REMEMBERED_S = 90
 HINT_SHOWN_S = 600
+# A forward follows its comment at once, but seldom within the same poll.
+FORWARD_WAIT_S = 0.25
+MOST_PER_POLL = 100  # core.telegram.org/bots/api#getupdates
 LONGEST_TAP_ANSWER = 200  # core.telegram.org/bots/api#answercallbackquery
 
 
@@ -27,6 +31,7 @@ class Poller:
         self._reader = Reader(api.bot, recent)
         self._offset: int | None = None
         """Never saved: Telegram keeps what is unconfirmed, and the core knows what it has stored."""
+        self._put_off: int | None = None
 
     async def run(self) -> None:
         try:
@@ -71,9 +76,15 @@ class Poller:
         return updates
 
     async def _take(self, updates: list[dict[str, Any]]) -> None:
-        for update, reading in zip(updates, self._reader.read(updates), strict=True):
+        """A last update that may be a comment is left with Telegram, to come again with whatever it forwards."""
+        waits = bool(updates) and may_be_comment(updates[-1]) and updates[-1]["update_id"] != self._put_off
+        ready = updates[:-1] if waits else updates
+        for update, reading in zip(ready, self._reader.read(ready), strict=True):
             await self._act(reading)
             self._offset = update["update_id"] + 1
+        if waits:
+            self._put_off = self._offset = updates[-1]["update_id"]
+            await self._core.sleep(FORWARD_WAIT_S if len(updates) < MOST_PER_POLL else 0)
 
     async def _act(self, reading: Reading) -> None:
         match reading:
