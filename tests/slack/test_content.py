@@ -136,4 +136,4 @@ def test_a_voice_clip_has_slacks_transcript_if_that_is_whole(has_more, transcrip
 async def test_a_block_of_an_unexpected_shape_does_not_take_the_message_with_it(rig, slack, running):
     slack.say("U1", "hi", blocks=[{"type": "table", "rows": 3}])
     await until(slack.all_acknowledged)
-    assert [event.content for event in rig.events()] == ["hi\n(Slack table, which could not be read)"]
+    assert [event.content for event in rig.events()] == ["hi\n(Slack table, which this channel cannot show)"]

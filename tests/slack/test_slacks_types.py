@@ -62,7 +62,7 @@ def test_every_block_and_element_is_read_or_named():
         inline = {"type": "rich_text", "elements": [{"type": "rich_text_section", "elements": [node]}]}
         for block in (node, inline):
             text = read(blocks=[block]).text
-            assert "could not be read" not in text, node
+            assert "cannot show" not in text, node
             holders = {name for name in ("elements", "rows", "fields", "child_blocks", "tasks") if name in declared}
             assert [name for name in node.keys() & (WORDS | holders) if f"[{name}]" not in text] == [], node
 

@@ -117,7 +117,7 @@ async def test_an_address_that_telegram_refuses_costs_no_other_formatting(telegr
     (sent,) = ada.chat.sent
     assert sent.text == "😀 see the app (http://localhost:3000/x) and CI"
     assert (sent.styled("bold"), sent.styled("text_link"), telegram.calls["sendMessage"]) == (
-        ["see the app"],
+        ["see the app (http://localhost:3000/x)"],
         ["CI"],
         1,
     )

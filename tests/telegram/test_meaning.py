@@ -230,3 +230,9 @@ async def test_a_file_that_stays_unavailable_is_reported(rig, telegram, host, ad
     ada.attach("photo", b"jpeg")
     (event,) = await rig.skip_until(lambda: host.events, step_s=0.25)
     assert "temporarily unavailable" in event.meta["attachment_problem"]
+
+
+async def test_the_sender_too_is_told_of_what_cannot_be_shown(rig, host, ada):
+    ada.say(rich_message={"blocks": [{"type": "hologram"}]})
+    await host.next_event()
+    assert "hologram" in (await rig.skip_until(lambda: ada.chat.find("cannot show"))).text

@@ -15,7 +15,6 @@ from channelkit_bridges.discord.settings import TOKEN_VARIABLE, DiscordSettings
 if TYPE_CHECKING:
     from channelkit_bridges.discord.connection import Connection
 
-DOWNLOAD_TRIES = 4
 _MESSAGES = "/channels/{channel_id}/messages"
 _MESSAGE = _MESSAGES + "/{message_id}"
 _CUSTOM_EMOJI = re.compile(r"<a?:(\w+:\d+)>")
@@ -87,15 +86,6 @@ class DiscordBridge(Bridge):
         await self._live.api.call("POST", "/channels/{channel_id}/typing", channel_id=chat)
 
     async def download(self, file_id: str, target: Path) -> None:
-        # The core tries a download only once.
-        for failures in range(1, DOWNLOAD_TRIES):
-            try:
-                return await self._download(file_id, target)
-            except Retry as failure:
-                await self.core.back_off(failures, failure)
-        return await self._download(file_id, target)
-
-    async def _download(self, file_id: str, target: Path) -> None:
         # Links expire, so the message is asked for a fresh one.
         channel, message, attachment = file_id.split("-")
         raw = await self._live.api.call("GET", _MESSAGE, channel_id=channel, message_id=message)

@@ -6,6 +6,7 @@ from pathlib import PurePath
 
 from channelkit import Attachment
 from channelkit_bridges.discord.settings import Json
+from channelkit_bridges.unreadable import unshown
 
 VOICE_MESSAGE_FLAG = 1 << 13
 # "Component Types", in Discord's documentation
@@ -29,10 +30,6 @@ def text(raw: Json, names: Mapping[str, str], *, embeds: bool) -> str:
 
 def as_forwarded(words: str) -> str:
     return "\n".join(("(forwarded)", *(f"> {line}" for line in words.splitlines())))
-
-
-def unshown(what: str) -> str:
-    return f"({what.replace('_', ' ')}, which this channel cannot show)"
 
 
 def files_of(raw: Json) -> list[Json]:

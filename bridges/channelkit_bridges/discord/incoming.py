@@ -10,6 +10,7 @@ from channelkit_bridges.discord.cursors import time_of
 from channelkit_bridges.discord.directory import Channel
 from channelkit_bridges.discord.forwards import is_forward
 from channelkit_bridges.discord.settings import Json
+from channelkit_bridges.unreadable import PARTLY, unshown
 
 UNREADABLE = (AttributeError, KeyError, TypeError, ValueError)
 """What an object of an unexpected shape raises."""
@@ -19,7 +20,6 @@ SPOKEN = (0, 19, 20, 23)
 THREAD_STARTER = 21
 NOTICES = (*range(1, 19), THREAD_STARTER, 22, *range(24, 33), *range(36, 40), 44, 46, 55)
 """Discord's own, about a channel or a server. A type that is in neither list is named."""
-PARTLY_UNREADABLE = "(part of this message could not be read)"
 _ESSENTIALS = (
     *("id", "channel_id", "type", "author", "webhook_id", "content", "timestamp", "edited_timestamp"),
     *("mentions", "mention_roles", "message_reference"),
@@ -36,7 +36,7 @@ class Translator:
             return self._message(raw, channel)
         except UNREADABLE:
             bare = {key: raw[key] for key in _ESSENTIALS if key in raw}
-            return self._message(bare | {"content": f"{raw.get('content', '')}\n{PARTLY_UNREADABLE}".strip()}, channel)
+            return self._message(bare | {"content": f"{raw.get('content', '')}\n{PARTLY}".strip()}, channel)
 
     def quoting(self, message: Message, quoted: Json) -> Message:
         sender, files = self._sender(quoted), tuple(contents.attachments(quoted))
@@ -50,7 +50,7 @@ class Translator:
         text, files = self._text(raw), tuple(contents.attachments(raw))
         # A program may post an empty message and fill it in later.
         if kind not in SPOKEN or not (text or files or _is_program(raw)):
-            text = f"{contents.unshown(f'message of type {kind}')}\n{text}".strip()
+            text = f"{unshown(f'message of type {kind}')}\n{text}".strip()
         if not text and not files:
             return None
         sender, edited_at = self._sender(raw), raw.get("edited_timestamp")

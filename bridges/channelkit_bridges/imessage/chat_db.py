@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 
 from channelkit import Attachment, ChannelError, Misconfigured, Retry, Room
 from channelkit_bridges.imessage import attributes, typedstream
+from channelkit_bridges.unreadable import unshown
 
 T = TypeVar("T")
 
@@ -272,7 +273,7 @@ def _row(db: sqlite3.Connection, columns: dict[str, Any], chat: Conversation | N
 def _shown(text: str, subject: object, app: str) -> str:
     text = text.replace(_ATTACHMENT_MARK, "")
     if app not in ("", _LINK_PREVIEW):  # Such as a poll or a drawing. U+FFFD stands for it in the text.
-        text = f"(made with {app.rpartition(':')[2]}, which cannot be read here) " + text.replace("\ufffd", "")
+        text = unshown(f"made with {app.rpartition(':')[2]}") + " " + text.replace("\ufffd", "")
     return "\n".join(part for part in (str(subject or ""), text) if part.strip())
 
 

@@ -9,6 +9,7 @@ from channelkit_bridges.imessage import echoes, files, links
 from channelkit_bridges.imessage.chat_db import BATCH, ChatDb, Row
 from channelkit_bridges.imessage.echoes import Echoes, Expected
 from channelkit_bridges.imessage.people import People, normal
+from channelkit_bridges.unreadable import noted
 
 POLL_S = 1
 # Messages writes a row first, and then links it to its chat and its files.
@@ -146,7 +147,7 @@ class Watcher:
                 break
             if parts := [part for part in map(self._people.as_message, group) if part and part.sender]:
                 message = links.joined(parts)
-                await self._core.receive(await self._quoting(message) if message.reply_to else message)
+                await self._core.receive(noted(await self._quoting(message) if message.reply_to else message))
             for row in group:
                 del self._held[row.guid]
         await self._save()

@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import groupby
 from typing import Any
 
+from channelkit_bridges.unreadable import unshown
+
 Node = Mapping[str, Any]
 NameOf = Callable[[str], str]
 """A member's name, given their ID."""
@@ -41,7 +43,7 @@ class BlockText:
         try:
             return self._block(block)
         except (AttributeError, LookupError, TypeError, ValueError, RecursionError):
-            return f"(Slack {block.get('type')}, which could not be read)"
+            return unshown(f"Slack {block.get('type')}")
 
     def _block(self, node: Node) -> str:
         match node:

@@ -15,8 +15,6 @@ if TYPE_CHECKING:
     from channelkit_bridges.telegram.api import Api
     from channelkit_bridges.telegram.sending import Sender
 
-DOWNLOAD_TRIES = 4
-
 
 class TelegramBridge(Bridge):
     name = "telegram"
@@ -77,13 +75,7 @@ class TelegramBridge(Bridge):
         await self._connected().typing(chat)
 
     async def download(self, file_id: str, target: Path) -> None:
-        # The core tries a download only once.
-        for failures in range(1, DOWNLOAD_TRIES):
-            try:
-                return await self._connected().api.download(file_id, target)
-            except Retry as failure:
-                await self.core.back_off(failures, failure)
-        return await self._connected().api.download(file_id, target)
+        await self._connected().api.download(file_id, target)
 
     def measure(self, message: Outgoing) -> int:
         return entities.measure(message)

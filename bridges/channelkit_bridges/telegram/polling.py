@@ -11,6 +11,7 @@ from channelkit_bridges.telegram.chats import Address, follow_upgrade
 from channelkit_bridges.telegram.groups import watch_groups
 from channelkit_bridges.telegram.parts import may_be_comment
 from channelkit_bridges.telegram.reading import Press, Reader, Reading, Upgrade
+from channelkit_bridges.unreadable import noted
 
 POLL_S = 25
 # A network fault can leave the socket open and silent for ever.
@@ -89,7 +90,7 @@ class Poller:
     async def _act(self, reading: Reading) -> None:
         match reading:
             case Message():
-                if (await self._core.receive(reading)).status == "refused":
+                if (await self._core.receive(noted(reading))).status == "refused":
                     self._point_out_group(reading)
                 else:
                     self._core.report(None, topic=f"chat {reading.chat}")

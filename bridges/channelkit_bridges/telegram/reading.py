@@ -14,10 +14,10 @@ from channelkit_bridges.telegram import contents, rich
 from channelkit_bridges.telegram.chats import Address
 from channelkit_bridges.telegram.parts import Parts
 from channelkit_bridges.telegram.settings import Json
+from channelkit_bridges.unreadable import PARTLY
 
 log = logging.getLogger(__name__)
 
-UNREADABLE = "(part of this message could not be read)"
 _ESSENTIALS = (
     *("message_id", "date", "edit_date", "chat", "from", "sender_chat", "text", "caption"),
     *("entities", "caption_entities", "message_thread_id", "is_topic_message", "media_group_id"),
@@ -64,7 +64,7 @@ class Reader:
             whole = raw.get("message") or raw["edited_message"]
             bare = {key: whole[key] for key in _ESSENTIALS if key in whole}
             parsed = telegram.Message.de_json(bare, self._bot)
-            message = self._message(parsed, bare, edited="message" not in raw, note=UNREADABLE)
+            message = self._message(parsed, bare, edited="message" not in raw, note=PARTLY)
             return message and replace(message, forwarded="forward_origin" in whole or "via_bot" in whole)
         except Exception:
             return None

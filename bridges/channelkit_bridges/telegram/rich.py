@@ -6,6 +6,7 @@ from typing import Any
 from channelkit_bridges.telegram import files, formatting
 from channelkit_bridges.telegram.entities import units
 from channelkit_bridges.telegram.settings import Json
+from channelkit_bridges.unreadable import unshown
 
 _NOTHING_BUT_THEIR_PARTS = ("paragraph", "footer", "anchor", "collage", "slideshow", "details", "thinking")
 _TARGETS = ("url", "email_address", "phone_number")
@@ -22,10 +23,6 @@ def nodes(part: object) -> Iterator[Json]:
         part = list(part.values())
     for each in part if isinstance(part, list) else ():
         yield from nodes(each)
-
-
-def unshown(kind: str) -> str:
-    return f"({kind.replace('_', ' ')}, which this channel cannot show)"
 
 
 def _block(block: Json) -> str:

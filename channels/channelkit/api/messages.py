@@ -90,6 +90,8 @@ class Message:
     """The quoted message's files. Claude gets them if it gets the quote."""
     reply_to_chat: str = ""
     """Where the quoted message is, if not in `chat`: a thread's first message is in its parent."""
+    unreadable: str = ""
+    """What the bridge could not translate, such as “checklist”. The sender is told; name it in `text` for Claude."""
     part_of: str = ""
     """Messages that share this key and follow each other closely become one event."""
 

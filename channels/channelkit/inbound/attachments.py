@@ -8,8 +8,9 @@ from typing import cast
 from unicodedata import category, normalize
 
 from channelkit.access.bridge_handle import BridgeHandle
+from channelkit.api.backoff import backoff_s
 from channelkit.api.bridge import Downloads
-from channelkit.api.errors import ChannelError, Rejected
+from channelkit.api.errors import ChannelError, Rejected, Retry
 from channelkit.api.messages import Attachment, Message
 from channelkit.api.redaction import explain
 from channelkit.ipc.locations import private_folder
@@ -19,6 +20,7 @@ from channelkit.store.table import seq_at, storable
 from channelkit.tasks import Tasks
 
 DOWNLOAD_TIMEOUT_S = 300
+DOWNLOAD_TRIES = 4
 LARGEST_EAGER_BYTES = 20 * 2**20
 LONGEST_NAME_BYTES = 200
 
@@ -94,7 +96,7 @@ class AttachmentStore:
         target = self.fresh_path(file.name or file.kind + (".jpg" if file.kind == "photo" else ""))
         try:
             async with self._store.clock.timeout(DOWNLOAD_TIMEOUT_S):
-                await cast(Downloads, handle.bridge).download(file.file_id, target)
+                await self._try_to_download(cast(Downloads, handle.bridge), file.file_id, target)
             target.chmod(0o600)
         except BaseException as error:
             target.unlink(missing_ok=True)
@@ -105,6 +107,14 @@ class AttachmentStore:
             raise Rejected(problem) from None
         await self._store.commit(lambda: self._store.attachments.record_download(file, path=str(target)))
         return str(target)
+
+    async def _try_to_download(self, bridge: Downloads, file_id: str, target: Path) -> None:
+        for failures in range(1, DOWNLOAD_TRIES):
+            try:
+                return await bridge.download(file_id, target)
+            except Retry as failure:
+                await self._store.clock.sleep(backoff_s(failures, failure))
+        return await bridge.download(file_id, target)
 
 
 def with_transcripts(text: str, transcripts: Iterable[str]) -> str:

@@ -10,6 +10,7 @@ from channelkit.access.bridge_handle import BridgeHandle
 from channelkit.api.bridge import Publishes
 from channelkit.api.errors import Rejected, Unavailable
 from channelkit.api.messages import Message, Receipt
+from channelkit.approvals.literal import one_line
 from channelkit.approvals.verdicts import Verdicts
 from channelkit.config.settings import describe
 from channelkit.counters import Counters
@@ -124,6 +125,11 @@ class Intake:
         quoted = self._outbox.quoted_by(handle.name, message)
         wanted = self._session_behind(quoted) if quoted else None
         receipt = self._admission.admit(handle, quotes.gated(handle, message, quoted), wanted)
+        if message.unreadable and message.expects_answer and not message.bot:
+            what = one_line(message.unreadable, 200)
+            self._outbox.notify(
+                handle, message.chat, f"Claude gets your message without what this channel cannot show: {what}."
+            )
         if hint := self._verdicts.near_miss(handle, message):
             self._outbox.notify(handle, message.chat, hint)
             return replace(receipt, detail=hint)
