@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from channelkit import __version__
-from channelkit.cli.start import ASKED_FIRST
+from channelkit.claude.permissions import ASKED_FIRST
 from tests.support.shared import ROOT
 
 PLUGIN = ROOT / "deploy/plugin"

@@ -40,7 +40,7 @@ class HubMachine(RuleBasedStateMachine):
         return self.run(lambda: self.parts.store.commit(change))
 
     async def start_hub(self):
-        self.parts = Wiring(self.rig.home, ConfigFile(self.rig.home), self.rig.clock, {"chat": self.chat})
+        self.parts = Wiring(self.rig.home, ConfigFile(self.rig.home), self.rig.clock, {"chat": self.chat}, self.rig.env)
         self.parts.supervisor.request("chat", self.rig.env)
         for name in self.identities:
             await self.parts.store.commit(partial(self.connect, name))

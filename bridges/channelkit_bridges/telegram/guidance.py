@@ -16,6 +16,7 @@ MENU = (
     ("status", "What Claude is doing"),
     ("away", "Get the terminal's answers here"),
     ("back", "Keep the terminal private again"),
+    ("new", "Work in a project with no terminal open"),
     ("diff", "Show the uncommitted changes"),
     ("sessions", "List the sessions"),
     ("use", "Keep this chat with one session"),

@@ -32,6 +32,7 @@ class Cause(StrEnum):
     TURN_ENDED = auto()
     SESSION_ENDED = auto()
     HOOK_GONE = auto()
+    UNANSWERED = auto()
     HUB_RESTARTED = auto()
     EXPIRED = auto()
     REPLACED = auto()
@@ -50,6 +51,7 @@ _UNDECIDED = {
     Cause.TURN_ENDED: "closed: the turn has ended",
     Cause.SESSION_ENDED: "closed: the session has ended",
     Cause.HOOK_GONE: "closed: answer at the terminal",
+    Cause.UNANSWERED: "denied: nobody answered",
     Cause.HUB_RESTARTED: "closed: the hub restarted; use the terminal",
     Cause.EXPIRED: "expired with no answer; use the terminal",
     Cause.SUPERSEDED: "closed: a newer prompt has its ID",

@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 from collections.abc import Mapping, Sequence
 from itertools import takewhile
 
@@ -11,6 +12,7 @@ from channelkit.sessions.session import Client
 
 DEVELOPMENT_FLAG = "--dangerously-load-development-channels"
 PLUGIN = "channelkit"
+MANAGED_FOLDER = "/Library/Application Support/ClaudeCode" if sys.platform == "darwin" else "/etc/claude-code"
 STOP_FLAG_FETCHING = ("DISABLE_TELEMETRY", "DO_NOT_TRACK", "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC")
 _PROVIDERS = {
     "CLAUDE_CODE_USE_BEDROCK": "Amazon Bedrock",
@@ -71,9 +73,13 @@ def client_of(connector_pid: int, env: Mapping[str, str]) -> Client:
     return Client(_own_identity(connector_pid), None, connector_pid, "", env)
 
 
+def is_claude_code(program: str) -> bool:
+    return bool(_PROGRAM.fullmatch(program))
+
+
 def _program(process: psutil.Process) -> str:
     try:
-        return path if _PROGRAM.fullmatch(path := process.exe()) else ""
+        return path if is_claude_code(path := process.exe()) else ""
     except psutil.Error:
         return ""
 

@@ -81,10 +81,17 @@ class Handlers:
 
 class Connection:
     def __init__(
-        self, handlers: Handlers, wire: Wire, hello: Hello, bridges: Bridges, refusals: Mapping[str, str], two_way: bool
+        self,
+        handlers: Handlers,
+        wire: Wire,
+        hello: Hello,
+        bridges: Bridges,
+        refusals: Mapping[str, str],
+        two_way: bool,
+        worker: str = "",
     ) -> None:
         """`refusals` has each bridge that the connector asked for, with the reason if it may not have it."""
-        self.hello = hello
+        self.hello, self.worker = hello, worker
         self.process = hello.pid, started_at(hello.pid)
         self.handles = [bridges[name] for name, refusal in refusals.items() if not refusal]
         self.bridges = frozenset(handle.name for handle in self.handles)

@@ -276,7 +276,7 @@ class Hooks:
 
     async def _may_ask(self, session: Session) -> bool:
         if not self._copies.has_approvers(session):
-            return False
+            return bool(session.memory.worker)  # Which is then denied, and a person told.
         if not session.memory.channel_on and session.memory.listens:
             await self._transcripts.catch_up(session)
             await self._away.await_probe(session)

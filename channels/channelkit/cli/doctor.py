@@ -7,7 +7,7 @@ import click
 
 from channelkit.api.guide import Finding
 from channelkit.api.redaction import redact
-from channelkit.cli import local_state, status, voice
+from channelkit.cli import local_state, projects, status, voice
 from channelkit.cli.checkup import bridges, claude_code, state
 from channelkit.cli.checkup.probe import probe
 from channelkit.cli.terminal import coloured, inert
@@ -44,6 +44,8 @@ def _sections(probing: bool, timeout_s: float) -> Iterator[tuple[str, Iterable[F
     for name in () if config_file.problem else names:
         yield f"Bridge {name}", asyncio.run(bridges.examine(name, config_file, running.get(name)))
     yield "Voice", voice.findings(config_file)
+    if config_file.or_defaults().hub.projects:
+        yield "Workers", projects.findings(config_file)
     checks = (claude_code.registration, claude_code.switches, claude_code.sessions_and_hooks)
     yield "Claude Code", [finding for check in checks for finding in check(env, now["sessions"])]
     if probing:

@@ -4,18 +4,17 @@ import contextlib
 import json
 import re
 import subprocess
-import sys
 from collections.abc import Iterator, Mapping
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 from channelkit.api.errors import Misconfigured
+from channelkit.claude.client import MANAGED_FOLDER
 from channelkit.ipc.connector import HOOK_TOOL
 from channelkit.ipc.locations import claude_folder
 
 COMMAND_TIMEOUT_S = 60
-MANAGED_FOLDER = "/Library/Application Support/ClaudeCode" if sys.platform == "darwin" else "/etc/claude-code"
 
 
 def _read(path: Path) -> dict[str, Any]:

@@ -4,18 +4,19 @@ from typing import Any
 import click
 
 from channelkit.api.guide import Question
-from channelkit.cli import local_state, service, voice
+from channelkit.cli import local_state, projects, service, voice
 from channelkit.cli.terminal import say
 from channelkit.cli.terminal_guide import PAIRING_QUESTIONS, TerminalGuide
 from channelkit.config import registry
 from channelkit.config.config_file import ConfigFile, installed
 
+_NOT_BRIDGES = {"voice": voice.setup, "workers": projects.setup}
 SERVICE = Question("service", "Keep the hub running as a service, so that nothing is refused.", "yes_no")
 
 
 class _Bridges(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return sorted({"voice", *installed(), *ConfigFile(local_state.home()).or_defaults().configured()})
+        return sorted({*_NOT_BRIDGES, *installed(), *ConfigFile(local_state.home()).or_defaults().configured()})
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Bridges"):
@@ -23,8 +24,8 @@ class _Bridges(click.Group):
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
         config_file = local_state.editable_config()
-        if cmd_name == "voice" and not config_file.or_defaults().factory(cmd_name):
-            return voice.setup
+        if cmd_name in _NOT_BRIDGES and not config_file.or_defaults().factory(cmd_name):
+            return _NOT_BRIDGES[cmd_name]
         bridge = registry.create(cmd_name, config_file)
         questions = {each.name: each for each in (*PAIRING_QUESTIONS * bridge.pairing, SERVICE, *bridge.questions)}
 
@@ -56,4 +57,4 @@ def _option(question: Question) -> click.Option:
 
 @click.group(cls=_Bridges, subcommand_metavar="BRIDGE [FLAGS]")
 def command() -> None:
-    """Guided set-up of a bridge, or of voice. Each question also has a flag: see `channelkit setup BRIDGE --help`."""
+    """Guided set-up of a bridge, voice or workers. Each question has a flag: see `channelkit setup BRIDGE --help`."""

@@ -1,7 +1,6 @@
 import hashlib
 import json
 import os
-import re
 import shutil
 import sys
 from collections.abc import Sequence
@@ -12,22 +11,19 @@ import click
 
 from channelkit.api.bridge import Bridge
 from channelkit.api.errors import Misconfigured
-from channelkit.claude.arguments import BUILT_IN_TOOLS
+from channelkit.claude import permissions
 from channelkit.claude.client import DEVELOPMENT_FLAG, PLUGIN, why_channel_is_off
 from channelkit.claude.hook_settings import hook_settings
-from channelkit.claude.tool_names import named_tools
 from channelkit.cli import local_state, registrations, welcome
 from channelkit.cli.terminal import inert
 from channelkit.config import registry
-from channelkit.config.config_file import ConfigFile, installed
+from channelkit.config.config_file import ConfigFile
 from channelkit.config.files import read_text, replace_text
-from channelkit.ipc.locations import bridge_folder, run_folder
+from channelkit.ipc.locations import run_folder
 
 # The name in Claude Code's own documentation, for the channel that it describes there.
 DOCUMENTED_SERVER = "webhook"
 USUAL_SERVER = "channelkit"
-ASKED_FIRST = ("access", "setup", "start", "demo", "away", "open", "audit", "uninstall")
-"""They change who gets in, or print tokens or other sessions' calls. The plugin's ask-first.sh has the same list."""
 
 
 class _SplitsAtDashes(click.Command):
@@ -94,32 +90,13 @@ def _register(claude: str, server: str, serve_arguments: list[str]) -> None:
 
 
 def _settings(server: str, bridges: Sequence[Bridge], config_file: ConfigFile) -> dict[str, Any]:
-    home, config = _pattern(config_file.path.parent), _pattern(config_file.path)
-    tools = [*BUILT_IN_TOOLS, *(name for name, tool in named_tools(bridges).items() if tool.read_only)]
-    names = sorted({*installed(), *config_file.current().configured()})
-    folders = [_pattern(bridge_folder(name, os.environ)) for name in names]
-    ours = [config, f"{home}/channelkit.db*", f"{home}/run/**"]
-    secrets = [*ours, *(f"{folder}/.env" for folder in folders)]
-    gates = [*secrets, *(f"{folder}/access.json" for folder in folders)]
-    permissions = {
-        "allow": [*(f"mcp__{server}__{tool}" for tool in tools), _rule("Read", f"{home}/inbox/**")],
-        "ask": [f"Bash(*channelkit* {name}*)" for name in ASKED_FIRST],
-        "deny": [*(_rule("Read", path) for path in secrets), *(_rule("Edit", path) for path in gates)],
+    settings = {
+        "permissions": permissions.rules(server, bridges, config_file, os.environ),
+        **hook_settings(server, config_file.hub.prompt_ttl_s),
     }
-    settings = {"permissions": permissions, **hook_settings(server, config_file.hub.prompt_ttl_s)}
     # The plugin would be a second server too, with every configured bridge.
     plugins = {name: False for name in registrations.enabled_plugins(os.environ) if name.startswith(f"{PLUGIN}@")}
     return settings | ({"enabledPlugins": plugins} if plugins else {})
-
-
-def _pattern(path: Path | str) -> str:
-    """A gitignore pattern for this path alone. It is absolute only with two slashes."""
-    return "/" + re.sub(r"[\\*?\[\]]", r"\\\g<0>", str(path))
-
-
-def _rule(tool: str, pattern: str) -> str:
-    escaped = re.sub(r"[\\()]", r"\\\g<0>", pattern)
-    return f"{tool}({escaped})"
 
 
 def _take_settings(arguments: list[str]) -> tuple[list[str], str]:

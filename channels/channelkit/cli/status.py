@@ -33,6 +33,8 @@ def command(as_json: bool) -> None:
         table(rows, indent="  ")
         if any(each.get("permission_mode") == "auto" for each in status["sessions"]):
             say("Auto mode decides most calls itself. For prompts, start with `-- --permission-mode default`.")
+    for each in status.get("projects", ()):
+        say("Workers for {name}: ${spent_usd:.2f} of ${budget_usd:.2f} today. {problem}".format(**each).strip())
     counts = [f"{count:,} {state}" for state, count in status["events"].items() if count]
     say(f"Events: {', '.join(counts) or 'none'}")
     for each in (*status.get("waiting", ()), *status.get("refused", ())):
@@ -49,7 +51,9 @@ def _notes(session: dict[str, Any]) -> str:
     """An older hub leaves some of these out."""
     doing, mode, away = map(session.get, ("doing", "permission_mode", "away"))
     doing = doing and f"{doing} since {moment(datetime.fromisoformat(session['doing_since']).timestamp())}"
-    return ", ".join(filter(None, (doing, mode and f"{mode} mode", away and f"away: {away}")))
+    return ", ".join(
+        filter(None, (session.get("worker") and "a worker", doing, mode and f"{mode} mode", away and f"away: {away}"))
+    )
 
 
 def current() -> dict[str, Any]:

@@ -25,6 +25,7 @@ _OURS = (
         f"inbox/{'[0-9]' * 16}-*",
         "outbox/tmp????????",
         "models/whisper-*",
+        "workers/*/projects/..",
         "logs/hub.log*",
         "run/start.log",
         "run/settings-*.json",
@@ -86,9 +87,12 @@ def _purge(home: Path) -> None:
     held = take_over()
     try:
         for folder in (*home.glob(f"{STANDALONE}/*/"), home):
-            for path in [each for pattern in _OURS for each in folder.glob(pattern)]:
+            for path in [Path(os.path.normpath(each)) for pattern in _OURS for each in folder.glob(pattern)]:
                 shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink()
-            for emptied in (*map(folder.joinpath, ("inbox", "outbox", "models", "logs", "run", STANDALONE)), folder):
+            for emptied in (
+                *map(folder.joinpath, ("inbox", "outbox", "models", "workers", "logs", "run", STANDALONE)),
+                folder,
+            ):
                 with contextlib.suppress(OSError):
                     emptied.rmdir()
     finally:

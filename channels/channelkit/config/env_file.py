@@ -16,21 +16,24 @@ def env_path(bridge: str, env: Mapping[str, str]) -> Path:
 
 def bridge_environment(bridge: str, env: Mapping[str, str]) -> dict[str, str]:
     """`env` over the bridge's `.env`. A variable that is set but empty does not hide the file's value."""
-    path = env_path(bridge, env)
+    return {**env, **{k: v for k, v in (read_variables(env_path(bridge, env)) or {}).items() if not env.get(k)}}
+
+
+def read_variables(path: Path) -> dict[str, str] | None:
     if (text := read_text(path)) is None:
-        return dict(env)
+        return None
     from dotenv.parser import parse_stream
 
     if path.stat().st_mode & 0o077:
         with contextlib.suppress(OSError):  # A read-only mount still works, and `doctor` reports the mode.
             path.chmod(0o600)
-    merged = dict(env)
+    variables = {}
     for binding in parse_stream(io.StringIO(text)):
         if binding.error:
             raise Misconfigured(f"{path}, line {binding.original.line}: expected NAME=value")
-        if binding.key and binding.value is not None and not env.get(binding.key):
-            merged[binding.key] = binding.value
-    return merged
+        if binding.key and binding.value is not None:
+            variables[binding.key] = binding.value
+    return variables
 
 
 def save_variable(bridge: str, env: Mapping[str, str], name: str, value: str) -> None:

@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Generic, TypeVar
@@ -90,3 +90,7 @@ def editing(path: Path) -> Iterator[None]:
             yield
     except OSError as error:
         raise Unavailable(f"{path} cannot be saved: {error.strerror or error}") from None
+
+
+def from_home(path: str, env: Mapping[str, str]) -> Path:
+    return Path(env.get("HOME") or Path.home(), path[2:]) if path == "~" or path.startswith("~/") else Path(path)

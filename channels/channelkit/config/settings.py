@@ -14,6 +14,7 @@ from pydantic import (
     SecretStr,
     ValidationError,
     ValidationInfo,
+    field_validator,
     model_validator,
 )
 
@@ -96,6 +97,21 @@ class VoiceSettings(Table):
     language: str = Field(default="", pattern="^([a-z]{2,3})?$")
 
 
+class ProjectSettings(Table):
+    path: str
+    env_file: str
+    model: str = ""
+    budget_usd: float = Field(default=5, gt=0, allow_inf_nan=False)
+    idle_s: float = Field(default=900, gt=0)
+
+    @field_validator("path", "env_file")
+    @classmethod
+    def _is_whole(cls, path: str) -> str:
+        if not path.startswith(("/", "~/")):
+            raise ValueError("give a whole path, which starts with / or ~/")
+        return path
+
+
 class HubSettings(Table):
     linger_s: float = Field(600, ge=0)
     max_age_s: float = Field(86400, gt=0)
@@ -112,6 +128,7 @@ class HubSettings(Table):
     progress: bool = True
     log_level: str = Field("info", pattern="^(debug|info|warning|error)$")
     voice: VoiceSettings = Field(default_factory=VoiceSettings)
+    projects: dict[Annotated[str, Field(pattern=r"^\w[\w.-]{0,47}$")], ProjectSettings] = Field(default_factory=dict)
 
 
 T = TypeVar("T", bound=Table)

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 from channelkit.clock import iso, moment
 from channelkit.config.config_file import ConfigFile
-from channelkit.delivery.choosing import choose_for
+from channelkit.delivery.choosing import choose_for, project_of, was_dropped
+from channelkit.sessions.projects import Project
 from channelkit.sessions.session import Connection, Session, Sessions
 from channelkit.store.chats import Tie
 from channelkit.store.event_rows import EventRow, GivenUp
@@ -137,7 +138,9 @@ class Waits:
     def _no_session(self, event: EventRow) -> Wait:
         name, bridge = event.addressed or event.tie.label, event.bridge
         tie = Tie(name=event.addressed) if event.addressed else event.tie
-        fitting = [each for each in self._sessions if each.fits(tie)]
+        fitting = [each for each in self._sessions if each.fits(tie) and not each.memory.worker]
+        if (project := project_of(self._sessions, event)) and not (fitting := self._sessions.terminals_in(project)):
+            return self._no_worker(event, project)
         naming = f" --name {shlex.quote(tie.name)}" * bool(tie.name)
         if any(each.serves(bridge) for each in fitting):
             who = f"the session “{name}”" if name else "Claude Code is running, but"
@@ -151,6 +154,14 @@ class Waits:
             return Wait(Kind.NO_SESSION, f"{reason} the {bridge} bridge", f"run `channelkit start {bridge}{naming}`")
         reason = f"the session “{name}” is not listening" if name else "no Claude Code session is listening"
         return Wait(Kind.NO_SESSION, reason, f"run `channelkit start{naming}`" + f" in {tie.folder}" * bool(tie.folder))
+
+    def _no_worker(self, event: EventRow, project: Project) -> Wait:
+        if was_dropped(self._store, event):
+            reason = "a session was sent it with its channel off, and no worker stands in for that"
+            return Wait(Kind.NO_SESSION, reason, "see `channelkit doctor`; `channelkit events replay` sends it afresh")
+        if project.problem:
+            return Wait(Kind.NO_SESSION, f"no worker runs for “{project.name}”", project.problem)
+        return Wait(Kind.PASSING, f"a worker is starting for “{project.name}”")
 
     def _unread(self, event: EventRow) -> Wait:
         if not (session := self._sessions.get(event.holder)):

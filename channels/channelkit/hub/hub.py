@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import json
 import socket
-from collections.abc import Mapping
+from collections.abc import Awaitable, Mapping
 from pathlib import Path
 from typing import Literal
 
@@ -48,7 +48,7 @@ class Hub:
         resident: bool = False,
         own_bridges: Mapping[str, Bridge] | None = None,
     ) -> None:
-        self._parts = parts = Wiring(state, config_file, clock, {} if own_bridges is None else own_bridges)
+        self._parts = parts = Wiring(state, config_file, clock, {} if own_bridges is None else own_bridges, env)
         self.supervisor, self.status, self.bridges = parts.supervisor, parts.status, parts.bridges
         # A session's next request is `tools/list`, which should not wait for a bridge's imports.
         parts.sessions.changed.watchers.append(lambda: clock.call_later(0.05, self.supervisor.start_due))
@@ -100,7 +100,11 @@ class Hub:
                     log.warning("callers must wait", problem=explain(error))
                 await asyncio.sleep(ACCEPT_AGAIN_S)
             else:
-                self._callers.spawn(self._serve_caller(*streams))
+                self._callers.spawn(self._stay_for(self._serve_caller(*streams)))
+
+    async def _stay_for(self, caller: Awaitable[None]) -> None:
+        with self._parts.lifetime.held():
+            await caller
 
     async def _shut_down(self, why: Farewell) -> None:
         await self.supervisor.close()
@@ -140,7 +144,6 @@ class Hub:
             self._writers.discard(writer)
             self._beating.discard(writer)
             writer.close()
-            self._parts.lifetime.note_caller_left()
 
     def _welcome(self, hello: Hello, writer: asyncio.StreamWriter) -> None:
         if hello.killed_hub:
@@ -192,7 +195,7 @@ class Hub:
 
     async def _linger(self) -> None:
         while not self._farewell.done():
-            await self._parts.lifetime.wait_for_end(self._writers)
+            await self._parts.lifetime.wait_for_end()
             await self._parts.escalation.tell_all()
             if self._parts.lifetime.is_over:
                 self.leave("ending")

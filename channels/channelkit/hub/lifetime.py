@@ -1,6 +1,7 @@
 """When a hub that a session started leaves: `hub.linger_s` after its last caller."""
 
-from collections.abc import Sized
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from channelkit.clock import Clock, Signal, iso, moment, span
@@ -18,24 +19,30 @@ class Lifetime:
         self._caller_left = Signal(clock)
         self._began = clock.steady()
         self._idle_since: float | None = None
-        self._callers: Sized | None = None
-        """None for a hub that stays."""
+        self._holders = 0
+        self._lingers = False
 
-    def note_caller_left(self) -> None:
-        self._idle_since = self._clock.steady()
-        self._caller_left.fire()
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        """By a caller or a worker."""
+        self._holders += 1
+        try:
+            yield
+        finally:
+            self._holders, self._idle_since = self._holders - 1, self._clock.steady()
+            self._caller_left.fire()
 
-    async def wait_for_end(self, callers: Sized) -> None:
-        self._callers = callers
+    async def wait_for_end(self) -> None:
+        self._lingers = True
         while not self.is_over:
-            await self._caller_left.wait(3600 if callers else min(self._end() - self._clock.steady(), 10))
+            await self._caller_left.wait(3600 if self._holders else min(self._end() - self._clock.steady(), 10))
 
     @property
     def is_over(self) -> bool:
-        return not self._callers and self._end() <= self._clock.steady()
+        return not self._holders and self._end() <= self._clock.steady()
 
     def described(self, *, has_sessions: bool) -> dict[str, Any]:
-        if self._callers is None:
+        if not self._lingers:
             return {"leaves_at": None, "leaves": ""}
         end = None if has_sessions else self._clock.wall(self._end())
         when = f"on {moment(end)}" if end else f"{span(self._config_file.hub.linger_s)} after the last session ends"
@@ -46,7 +53,7 @@ class Lifetime:
 
     def _end(self) -> float:
         linger_s = self._config_file.hub.linger_s
-        if self._callers:
+        if self._holders:
             return self._clock.steady() + linger_s
         return (
             self._began + max(linger_s, FIRST_CONNECTION_S) if self._idle_since is None else self._idle_since + linger_s

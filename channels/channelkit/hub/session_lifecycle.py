@@ -57,6 +57,8 @@ class SessionLifecycle:
         hello = connection.hello
         self.review()
         session = self._sessions.open(connection.client.identity, hello.name, hello.folder)
+        if connection.worker:  # Its channel is our own doing, and its process is our own child.
+            session.memory.worker, session.memory.channel_on, session.memory.has_hooks = connection.worker, True, True
         returning = not session.connections
         # A turn goes on only under the connector that was there throughout, and can say what happened meanwhile.
         replaced = returning and hello.pid not in dict(session.memory.connectors)
@@ -91,7 +93,12 @@ class SessionLifecycle:
 
     def tell_of_failures(self) -> None:
         for connection, told in self._joined.items():
-            if connection.enabled and connection.session and connection in connection.session.ready:
+            if (
+                connection.enabled
+                and not connection.worker
+                and connection.session
+                and connection in connection.session.ready
+            ):
                 failed = {handle.name: handle.detail for handle in connection.handles if handle.phase == "failed"}
                 for bridge, problem in (failed | connection.refusals).items():
                     if bridge not in told:
@@ -120,7 +127,7 @@ class SessionLifecycle:
             self._tasks.spawn(self._end(session))
 
     async def _warm_up(self, session: Session, connection: Connection, returning: bool) -> None:
-        await self._clock.sleep(WARM_UP_S)
+        await self._clock.sleep(0 if connection.worker else WARM_UP_S)
         if returning and connection in self._joined:
             # After a break in the connection, a push that left no trace may never have arrived.
             await self._read_transcript(session)
@@ -140,6 +147,7 @@ class SessionLifecycle:
         def release() -> None:
             if not session.connections:
                 self._away.end_with(session)
+                self._take_back_from_worker(session)
                 self._store.events.release(session.seq)
                 self._sessions.forget(session)
 
@@ -153,6 +161,14 @@ class SessionLifecycle:
             log.info("session ended", session=session.name)
         finally:
             self._ending.discard(session)
+
+    def _take_back_from_worker(self, session: Session) -> None:
+        """Nobody saw it stop in mid-turn, so the turn is done again."""
+        if session.memory.worker and session.turn.phase is not Phase.IDLE:
+            for each in session.turn.inputs:
+                self._store.events.unsee(self._store.events.covered_by(each.tag))
+        if session.is_blameless:
+            self._store.pushes.forget_held(session.seq)
 
     async def _read_transcript(self, session: Session) -> None:
         while await self._store.insist(lambda: self._transcripts.read(session)):

@@ -62,6 +62,16 @@ class Status:
             "bridges": list(map(_bridge, bridges)),
             "sessions": sessions,
             "events": store.events.counts(),
+            "projects": [
+                {
+                    "name": e.name,
+                    "path": e.folder,
+                    "spent_usd": e.spent_usd,
+                    "budget_usd": e.settings.budget_usd,
+                    "problem": e.problem,
+                }
+                for e in self._sessions.projects.values()
+            ],
             "waiting": self._waits.causes(),
             "refused": self._refusals.listed(),
             "oldest_waiting_s": round(max([0, *(store.clock.steady() - head.queued_at for head in heads)])),
@@ -81,6 +91,7 @@ def _bridge(handle: BridgeHandle) -> dict[str, Any]:
 
 
 def _session(store: Store, session: Session) -> dict[str, Any]:
+    terminals = () if session.memory.worker else session.connections
     doing, away = activity.of(store, session), session.memory.away
     detail = "; ".join(dict.fromkeys(problem for each in session.connections for problem in each.problems))
     if not session.connections:
@@ -100,6 +111,7 @@ def _session(store: Store, session: Session) -> dict[str, Any]:
         "channel_on": session.memory.channel_on,
         "doing": doing.named if doing else "",
         "doing_since": iso(store.clock.wall(doing.since)) if doing else None,
+        "worker": bool(session.memory.worker),
         "away": away.chat_id if away else "",
-        "switches": sorted({name for each in session.connections for name in switches_in(each.client.env)}),
+        "switches": sorted({name for each in terminals for name in switches_in(each.client.env)}),
     }

@@ -55,6 +55,7 @@ from channelkit.inbound.status_command import StatusCommand
 from channelkit.inbound.strangers import Strangers
 from channelkit.inbound.taps import Taps
 from channelkit.inbound.voice_notes import VoiceNotes
+from channelkit.inbound.worker_commands import WorkerCommands
 from channelkit.outbound.file_rules import FileRulebook
 from channelkit.outbound.outbox import Outbox
 from channelkit.outbound.sender import OutboxSender
@@ -62,12 +63,21 @@ from channelkit.sessions.evidence import Evidence
 from channelkit.sessions.session import Sessions
 from channelkit.store import schema
 from channelkit.tasks import Loop, Tasks
+from channelkit.workers.orders import Orders
+from channelkit.workers.staff import Staff
 
 
 class Wiring:
     """Only the hub sees this. Each part gets what it uses, and nothing else."""
 
-    def __init__(self, state: Path, config_file: ConfigFile, clock: Clock, own_bridges: Mapping[str, Bridge]) -> None:
+    def __init__(
+        self,
+        state: Path,
+        config_file: ConfigFile,
+        clock: Clock,
+        own_bridges: Mapping[str, Bridge],
+        env: Mapping[str, str],
+    ) -> None:
         self.database = state / schema.FILE_NAME
         self.store = store = schema.open_for_writing(self.database, clock)
         self.tasks = tasks = Tasks()
@@ -101,12 +111,6 @@ class Wiring:
         admission = Admission(store, config_file, bridges, sessions, attachments, tasks)
         strangers, away = Strangers(store, outbox), AwayMode(store, bridges, sessions, admission, outbox)
         rulebook = FileRulebook(state, attachments.folder, config_file, bridges)
-        diff = DiffCommand(store, rulebook, outbox, state / "outbox", tasks)
-        commands = Commands(
-            store, sessions, waits, copies, StatusCommand(store, sessions, waits, refusals), diff, away, outbox
-        )
-        intake = Intake(store, sessions, outbox, admission, strangers, commands, verdicts, counters)
-        taps = Taps(store, sessions, admission, commands, verdicts)
 
         addresses, transcripts = Addresses(store, bridges), TranscriptWatcher(store, sessions, evidence)
         replies = Replies(store, bridges, sessions, evidence, outbox, addresses, posts, state / "outbox")
@@ -131,13 +135,42 @@ class Wiring:
         clients = ClientStatus(store, sessions, transcripts, lambda: router.held_for)
         FinalAnswers(store, sessions, outbox, addresses, replies, away, tasks)
 
+        self.lifecycle = SessionLifecycle(store, sessions, transcripts, calls, questions, away, tasks)
+        self.handlers = Handlers(self.lifecycle, hooks, transcripts, partial(Toolbox, clock, bridges, tools))
+
+        staff = Staff(
+            store,
+            config_file,
+            env,
+            bridges,
+            sessions,
+            self.handlers,
+            outbox,
+            tasks,
+            self.lifetime.held,
+            hires=state == config_file.path.parent,
+        )
+        orders = Orders(store, bridges, staff, calls, questions, copies, outbox)
+        diff = DiffCommand(store, rulebook, outbox, state / "outbox", tasks)
+        commands = Commands(
+            store,
+            sessions,
+            waits,
+            copies,
+            StatusCommand(store, sessions, waits, refusals),
+            diff,
+            away,
+            WorkerCommands(store, sessions, orders),
+            outbox,
+        )
+        intake = Intake(store, sessions, outbox, admission, strangers, commands, verdicts, counters)
+        taps = Taps(store, sessions, admission, commands, verdicts)
+
         housekeeping = Housekeeping(store, config_file, attachments, state / "outbox")
         core_for = partial(
             BridgeCore, store, sessions, intake, taps, attachments, outcomes, interventions, refusals, status
         )
         self.supervisor = Supervisor(clock, config_file, bridges, sessions, sender, tasks, core_for, own_bridges)
-        self.lifecycle = SessionLifecycle(store, sessions, transcripts, calls, questions, away, tasks)
-        self.handlers = Handlers(self.lifecycle, hooks, transcripts, partial(Toolbox, clock, bridges, tools))
         self.control = Control(
             *(store, bridges, waits, admission, strangers, interventions, self.supervisor, status, counters),
             *(housekeeping, AwayControl(store, bridges, sessions, away), outcomes),
@@ -150,8 +183,8 @@ class Wiring:
             transcripts.run,
             clients.run,
             housekeeping.run,
+            VoiceNotes(store, config_file, bridges, attachments, outbox).run,
         ]
-        self.loops.append(VoiceNotes(store, config_file, bridges, attachments, outbox).run)
         self.chores: list[Callable[[], object]] = [
             self.supervisor.review,
             self.lifecycle.review,
@@ -166,6 +199,8 @@ class Wiring:
             partial(store.commit_soon, progress.update),
             partial(store.commit_soon, away.review),
             partial(store.commit_soon, refusals.review),
+            staff.review,
+            partial(store.commit_soon, orders.deny_unanswered),
         ]
         for first in (prompts.close_held, housekeeping.follow_move):
             tasks.spawn(store.insist(first))

@@ -13,6 +13,7 @@ from channelkit.delivery.waits import Kind, Wait, Waits
 from channelkit.inbound.away_mode import AwayMode
 from channelkit.inbound.diff_command import DiffCommand
 from channelkit.inbound.status_command import StatusCommand
+from channelkit.inbound.worker_commands import WorkerCommands
 from channelkit.outbound.outbox import Outbox
 from channelkit.sessions.observations import StopAsked
 from channelkit.sessions.session import Session, Sessions
@@ -24,7 +25,7 @@ FOR_EVERYONE = ("start", "help", "status", "now")
 IN_PRIVATE = ("away", "diff")
 TAKE_AWAY = ("stop", "back")
 """They can only take something away, so a broken file does not bar them."""
-FOR_APPROVERS = ("sessions", "use", "pending", *IN_PRIVATE, *TAKE_AWAY)
+FOR_APPROVERS = ("sessions", "use", "pending", "new", *IN_PRIVATE, *TAKE_AWAY)
 TERMINAL_ONLY = (
     *("clear", "compact", "exit", "quit", "resume", "rewind", "model"),
     *("login", "logout", "config", "permissions", "mcp", "cost", "context"),
@@ -38,11 +39,12 @@ APPROVER_HELP = """
 /away, /back: get the terminal's progress and answers here, or stop that
 /diff: the project's uncommitted changes
 /sessions: list the sessions
+/new PROJECT: work there with no terminal open
 /use NAME: keep this chat with one session (/use alone undoes it)
 /stop: end Claude's turn at its next tool call
 Prompts come to you privately. Answer with a button, “yes abcde”, or “no abcde” and a reason."""
 
-_TAKE_A_WORD = ("use", "start", "model")
+_TAKE_A_WORD = ("use", "start", "model", "new")
 _COMMAND = re.compile(r"\s*/([a-z]+)(?:\s+(.*?))?\s*", re.IGNORECASE | re.DOTALL)
 
 
@@ -70,13 +72,14 @@ class Commands:
     _status: StatusCommand
     _diff: DiffCommand
     _away: AwayMode
+    _workers: WorkerCommands
     _outbox: Outbox
 
     def run(self, handle: BridgeHandle, message: Message, command: str, argument: str) -> None:
         approver = message.sender in gate.last_known_approvers(handle)
         buttons: tuple[Button, ...] = ()
         if command in TERMINAL_ONLY:
-            answer = f"/{command} is not available from chat: only the terminal can run it."
+            answer = self._of_the_terminal(handle, message, command, argument)
         elif command in TAKE_AWAY and approver:
             answer = self._stop(handle, message) if command == "stop" else self._back(handle, message)
         elif command in FOR_APPROVERS and (barred := gate.refusal(handle, message.sender, ONLY_APPROVERS)):
@@ -92,8 +95,8 @@ class Commands:
             answer = f"{count} open, sent to you in private." * bool(message.room) if count else "No prompt is open."
         elif command == "sessions":
             answer, buttons = self._list(handle, message.chat)
-        elif command == "use":
-            answer = self.use(handle, message.chat, argument)
+        elif command in ("use", "new"):
+            answer = (self.use if command == "use" else self._new)(handle, message.chat, argument)
         else:
             answer = HELP + APPROVER_HELP * approver
         if answer:
@@ -112,6 +115,16 @@ class Commands:
             answer = f"This chat now talks to “{name}”, and waits for it when it is away."
         left = (f"{count} earlier message(s) will still go to “{label}”." for label, count in elsewhere.items())
         return " ".join([answer, *left])
+
+    def _new(self, handle: BridgeHandle, chat: str, name: str) -> str:
+        if name in self._sessions.projects:
+            self._keep_destinations(handle, chat, None)
+        return self._workers.new(handle, chat, name)
+
+    def _of_the_terminal(self, handle: BridgeHandle, message: Message, command: str, argument: str) -> str:
+        if command not in ("clear", "model") or not (project := self._workers.project_of(handle, message.chat)):
+            return f"/{command} is not available from chat: only the terminal can run it."
+        return gate.refusal(handle, message.sender, ONLY_APPROVERS) or self._workers.change(project, command, argument)
 
     def _keep_destinations(self, handle: BridgeHandle, chat: str, chosen: Session | None) -> Counter[str]:
         """Returns how many waiting messages are for each other session."""
@@ -149,7 +162,10 @@ class Commands:
     def _meant(self, handle: BridgeHandle, message: Message) -> Session | None:
         quoted = self._outbox.quoted_by(handle.name, message)
         author = self._sessions.get(quoted.session) if quoted else None
-        return author or choose(self._store, self._sessions, handle.name, message.chat)
+        chosen = choose(self._store, self._sessions, handle.name, message.chat)
+        # An alert's worker is no chat's session.
+        workers = [each for each in self._serving(handle) if each.memory.worker]
+        return author or chosen or (workers[0] if len(workers) == 1 else None)
 
     def _in_private(self, handle: BridgeHandle, message: Message, command: str) -> str:
         if message.room:
@@ -187,6 +203,9 @@ class Commands:
         if session.turn.phase is Phase.IDLE:
             return f"The session “{session.name}” is not in a turn, so there is nothing to stop."
         self._sessions.observe(session, StopAsked(message.sender_name or message.sender))
+        if session.memory.worker:
+            self._workers.orders.interrupt(session)
+            return f"Stopping the worker “{session.name}”."
         return (
             f"Claude will stop at its next tool call, in the session “{session.name}”. A running tool finishes first."
         )

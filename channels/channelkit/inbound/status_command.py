@@ -7,7 +7,7 @@ from channelkit.access import gate
 from channelkit.access.bridge_handle import BridgeHandle
 from channelkit.api.messages import Message
 from channelkit.clock import moment, span
-from channelkit.delivery.choosing import choose
+from channelkit.delivery.choosing import choose, project_of_chat
 from channelkit.delivery.waits import Waits
 from channelkit.inbound.refusals import Refusals
 from channelkit.sessions import activity
@@ -36,8 +36,14 @@ class StatusCommand:
         if session := choose(self._store, self._sessions, handle.name, message.chat):
             lines.append(f"This chat goes to the session “{session.name}”: {self.describe(session)}.")
             lines += self._doing(session, (handle.name, message.sender), trusted)
+        elif project := project_of_chat(self._store, self._sessions, handle.name, message.chat):
+            lines.append(f"This chat goes to a worker in “{project.name}”, which starts with your next message.")
         else:
             lines.append("No session is listening to this chat. Messages are kept until one does.")
+        for each in self._sessions.projects.values() if approver else ():
+            lines.append(
+                f"The worker “{each.name}” has cost ${each.spent_usd:.2f} of ${each.settings.budget_usd:.2f} today."
+            )
         if session and approver and session.memory.permission_mode:
             lines.append(f"Its permission mode is {session.memory.permission_mode}.")
         if unseen := self._store.events.count_unseen_in_chat(handle.name, message.chat):

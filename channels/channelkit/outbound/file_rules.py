@@ -11,6 +11,7 @@ from pathlib import Path
 from channelkit.access.bridge_handle import Bridges
 from channelkit.api.errors import Rejected, Unavailable
 from channelkit.config.config_file import ConfigFile, installed
+from channelkit.config.files import from_home
 from channelkit.ipc.locations import bridge_folder, claude_folder, private_folder
 from channelkit.outbound.secret_files import LONGEST_MARK_BYTES, has_secret_name, secret_in
 
@@ -79,7 +80,9 @@ class FileRulebook:
         # Named one by one as well, since each may be a link to somewhere else.
         private |= {folder / name for folder in private for name in (".env", "access.json")}
         private |= {self._state, self._config_file.path.parent, self._config_file.path}
-        return FileRules.of(project, env, self._config_file.or_defaults().hub.file_roots, private, self._inbox)
+        hub = self._config_file.or_defaults().hub
+        private |= {from_home(each.env_file, env) for each in hub.projects.values()}
+        return FileRules.of(project, env, hub.file_roots, private, self._inbox)
 
 
 def _identity(path: Path) -> tuple[int, int]:

@@ -1,11 +1,31 @@
-"""Which repositories a session's folder is a checkout of. Files are read, and git is never run."""
+"""Projects, and which repositories a folder is a checkout of. Files are read, and git is never run."""
 
 import re
+from dataclasses import dataclass, field
 from pathlib import Path
+
+from channelkit.config.settings import ProjectSettings
 
 LARGEST_CONFIG_BYTES = 1024 * 1024
 _SECTION = re.compile(r"^[ \t]*\[", re.MULTILINE)
 _URL = re.compile(r'^[ \t]*url[ \t]*=[ \t]*"?([^\s";#]+)', re.MULTILINE | re.IGNORECASE)
+
+
+@dataclass(slots=True, eq=False)
+class Project:
+    """A folder that is listed for workers. `workers.staff` keeps it current."""
+
+    name: str
+    folder: str
+    env_file: Path
+    settings: ProjectSettings
+    repos: list[str] = field(default_factory=list)
+    spent_usd: float = 0
+    problem: str = ""
+    """Why no worker could start."""
+
+    def holds(self, folder: str) -> bool:
+        return bool(folder) and Path(folder).is_relative_to(self.folder)
 
 
 def repo_key(name_or_address: str) -> str:

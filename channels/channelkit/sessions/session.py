@@ -12,7 +12,7 @@ from pydantic import TypeAdapter
 from channelkit.clock import Signal
 from channelkit.config.registry import LOCAL
 from channelkit.sessions.observations import Gap, Inputs, Observation
-from channelkit.sessions.projects import repos_of
+from channelkit.sessions.projects import Project, repos_of
 from channelkit.sessions.turn import Turn, advance
 from channelkit.store.chats import Tie
 from channelkit.store.sessions import SessionRow
@@ -101,6 +101,8 @@ class Memory:
     """Shown by a pushed tag or a permission request, never by a tool call. Until then hooks send and decide nothing."""
     has_hooks: bool = False
     permission_mode: str = ""
+    worker: str = ""
+    """The project whose worker it is."""
     away: Away | None = None
     last_hook: tuple[int, int] | None = None
     """Its connector's process ID, and its request ID."""
@@ -127,6 +129,10 @@ class Session:
     stopped: bool = False
     """For long enough that another takes over."""
     hooks_through: Connection | None = None
+    leaving: bool = False
+    """A worker that finishes its turn, and takes no other."""
+    is_blameless: bool = False
+    """It could not work at all, which does not count against its events."""
     running: list[RunningTool] = field(default_factory=list)
     early_replies: dict[str, tuple[float, int]] = field(default_factory=dict)
     """By chat: the time and `seq` of a reply that came before the evidence of what it answers."""
@@ -179,6 +185,7 @@ class Sessions:
     def __init__(self, store: Store) -> None:
         self.changed = Signal(store.clock)
         """Fires when it may have changed which session can take an event."""
+        self.projects: dict[str, Project] = {}
         self._store = store
         self._memories = TypeAdapter(Memory)
         self._live = {row.seq: Session(row.seq, row.identity, self._recall(row)) for row in store.sessions.live()}
@@ -190,6 +197,9 @@ class Sessions:
 
     def get(self, seq: int | None) -> Session | None:
         return self._live.get(seq or 0)
+
+    def terminals_in(self, project: Project) -> list[Session]:
+        return [each for each in self if each.present and not each.memory.worker and project.holds(each.memory.cwd)]
 
     def label(self, session: Session) -> str:
         """With several sessions, what a chat gets must say which one it is from."""

@@ -235,6 +235,9 @@ class Events(Table[EventRow]):
         """`release`, for those of some bridges, and not for one that waits for this session by name."""
         self._release(session, f"bridge {IN_LIST} AND addressed || tie_folder || tie_name = ''", json.dumps(bridges))
 
+    def unsee(self, seqs: Sequence[int]) -> None:
+        self._write(f"UPDATE events SET state = 'pushed' WHERE state = 'seen' AND seq {IN_LIST}", json.dumps(seqs))
+
     def put_back(self, seqs: Sequence[int]) -> None:
         self._write(f"UPDATE events SET state = 'stored' WHERE state = 'pushed' AND seq {IN_LIST}", json.dumps(seqs))
 

@@ -38,6 +38,14 @@ class Pushes(Table[HeldPush]):
     def is_queued(self, seq: int, session: int | None) -> bool:
         return bool(self._value("SELECT queued FROM pushes WHERE seq = ? AND session = ?", seq, session))
 
+    def went_to_a_channel_never_on(self, seq: int) -> bool:
+        off = "NOT json_extract(memory, '$.channel_on') AND ifnull(json_extract(memory, '$.worker'), '') = ''"
+        query = f"SELECT 1 FROM pushes JOIN sessions ON sessions.seq = session WHERE pushes.seq = ? AND {off}"
+        return bool(self._value(query, seq))
+
+    def forget_held(self, session: int) -> None:
+        self._write(f"DELETE FROM pushes WHERE session = ?1 AND seq IN (SELECT seq {_HELD})", session)
+
     def digest_of(self, event: EventRow) -> int | None:
         digest: int | None = self._value(
             "SELECT digest FROM pushes WHERE seq = ? AND session = ?", event.seq, event.holder

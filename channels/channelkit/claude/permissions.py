@@ -1,0 +1,46 @@
+"""The permission rules of a session that channelkit starts, at a terminal or as a worker."""
+
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from channelkit.api.bridge import Bridge
+from channelkit.claude.arguments import BUILT_IN_TOOLS
+from channelkit.claude.tool_names import named_tools
+from channelkit.config.config_file import ConfigFile, installed
+from channelkit.config.files import from_home
+from channelkit.ipc.locations import bridge_folder
+
+ASKED_FIRST = ("access", "setup", "start", "demo", "away", "open", "audit", "uninstall")
+"""They change who gets in, or print tokens or other sessions' calls. The plugin's ask-first.sh has the same list."""
+
+
+def rules(
+    server: str,
+    bridges: Sequence[Bridge],
+    config_file: ConfigFile,
+    env: Mapping[str, str],
+    more_secrets: Sequence[Path] = (),
+) -> dict[str, list[str]]:
+    config, home = config_file.current(), _pattern(config_file.path.parent)
+    tools = [*BUILT_IN_TOOLS, *(name for name, tool in named_tools(bridges).items() if tool.read_only)]
+    folders = [_pattern(bridge_folder(name, env)) for name in sorted({*installed(), *config.configured()})]
+    keys = [from_home(each.env_file, env) for each in config.hub.projects.values()]
+    files = map(_pattern, dict.fromkeys((config_file.path, *keys, *(each.resolve() for each in keys), *more_secrets)))
+    secrets = [*files, f"{home}/channelkit.db*", f"{home}/run/**", *(f"{folder}/.env" for folder in folders)]
+    gates = [*secrets, *(f"{folder}/access.json" for folder in folders)]
+    return {
+        "allow": [*(f"mcp__{server}__{tool}" for tool in tools), _rule("Read", f"{home}/inbox/**")],
+        "ask": [f"Bash(*channelkit* {name}*)" for name in ASKED_FIRST],
+        "deny": [*(_rule("Read", path) for path in secrets), *(_rule("Edit", path) for path in gates)],
+    }
+
+
+def _pattern(path: Path | str) -> str:
+    """A gitignore pattern for this path alone. It is absolute only with two slashes."""
+    return "/" + re.sub(r"[\\*?\[\]]", r"\\\g<0>", str(path))
+
+
+def _rule(tool: str, pattern: str) -> str:
+    escaped = re.sub(r"[\\()]", r"\\\g<0>", pattern)
+    return f"{tool}({escaped})"

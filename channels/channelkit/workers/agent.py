@@ -1,0 +1,150 @@
+"""The worker's process: `python -m channelkit.workers.agent`.
+
+The first line of its input is its `Job`, and each later one an order. It reports on its output. It ends with either.
+"""
+
+import asyncio
+import json
+import sys
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import claude_agent_sdk as sdk
+
+from channelkit.workers.hub_link import SERVER, HubLink, Json
+
+# An audience's events are pushed one by one.
+BURST_S = 0.05
+LARGEST_MESSAGE_BYTES = 2**26
+NOBODY_ANSWERED = "Nobody could be asked, or nobody answered in time, so this is denied. Say what you needed it for."
+_NOT_THE_EVENTS_FAULT = ("authentication_failed", "billing_error")
+_WATCHED = "PreToolUse", "PostToolUse", "PostToolUseFailure"
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    socket: int
+    model: str
+    conversation: str
+    budget_usd: float
+    permissions: Json
+
+
+def report(**news: object) -> None:
+    print(json.dumps(news), flush=True)
+
+
+class Agent:
+    def __init__(self, link: HubLink, job: Job, instructions: str, tools: list[Json]) -> None:
+        self._link = link
+        self._idle = asyncio.Event()
+        self._idle.set()
+        self._interrupted = False
+        proxies = [
+            sdk.SdkMcpTool[Json](e["name"], e["description"], e["inputSchema"], partial(link.call, e["name"]))
+            for e in tools
+        ]
+        self.client = sdk.ClaudeSDKClient(
+            sdk.ClaudeAgentOptions(
+                system_prompt={"type": "preset", "preset": "claude_code", "append": instructions},
+                mcp_servers={SERVER: sdk.create_sdk_mcp_server(SERVER, tools=proxies)},
+                strict_mcp_config=True,  # The project's .mcp.json may start another channelkit.
+                setting_sources=["project"],
+                settings=json.dumps({"permissions": job.permissions}),
+                permission_mode="default",
+                can_use_tool=self._may_use,
+                hooks={event: [sdk.HookMatcher(hooks=[self._watch])] for event in _WATCHED},  # type: ignore[misc]
+                verbatim_prompts=True,
+                model=job.model or None,
+                resume=job.conversation or None,
+                max_budget_usd=job.budget_usd,
+                max_buffer_size=LARGEST_MESSAGE_BYTES,
+                env={"ENABLE_TOOL_SEARCH": "false"},
+            )
+        )
+
+    async def take_pushes(self) -> None:
+        while True:
+            tags = [await self._link.tags.get()]
+            await self._idle.wait()
+            await asyncio.sleep(BURST_S)
+            tags += (self._link.tags.get_nowait() for _ in range(self._link.tags.qsize()))
+            self._idle.clear()
+            await self._link.hook("UserPromptSubmit", prompt="\n".join(tags), permission_mode="default")
+            await self.client.query("\n".join(tags))
+
+    async def follow_turns(self) -> None:
+        failure = ""
+        async for message in self.client.receive_messages():
+            match message:
+                case sdk.AssistantMessage(error=error, parent_tool_use_id=None):
+                    failure = error or ""
+                # The client would try a refused key for minutes.
+                case sdk.SystemMessage(subtype="api_retry", data={"error": error}) if error in _NOT_THE_EVENTS_FAULT:
+                    report(unable=error)
+                case sdk.SystemMessage(subtype="init", data={"session_id": conversation}):
+                    report(conversation=conversation)
+                case sdk.ResultMessage():
+                    await self._end_turn(message, failure)
+                    failure = ""
+
+    async def obey(self, orders: asyncio.StreamReader) -> None:
+        while await orders.readline():
+            if not self._idle.is_set():
+                self._interrupted = True
+                await self.client.interrupt()
+
+    async def _end_turn(self, result: sdk.ResultMessage, failure: str) -> None:
+        report(cost_usd=result.total_cost_usd or 0)
+        if failure in _NOT_THE_EVENTS_FAULT or result.subtype == "error_max_budget_usd":
+            report(unable=failure or "budget")  # The turn stays open, so that its events go back.
+            return
+        if self._interrupted:  # The hub ends a stopped turn at its next call.
+            await self._link.hook("PreToolUse", tool_name="")
+        elif result.is_error:
+            await self._link.hook("StopFailure", error=failure or result.subtype)
+        else:
+            await self._link.hook("Stop", last_assistant_message=result.result or "")
+        self._interrupted = False
+        self._idle.set()
+
+    async def _watch(self, given: Any, _use_id: str | None, _context: Any) -> Any:
+        fields = {name: given.get(name, "") for name in ("tool_name", "tool_input", "agent_id")}
+        output = await self._link.hook(given["hook_event_name"], **fields)
+        self._interrupted &= output.get("continue", True)
+        return output
+
+    async def _may_use(self, tool: str, tool_input: Json, context: sdk.ToolPermissionContext) -> sdk.PermissionResult:
+        rules = [each.to_dict() for each in context.suggestions if each.type == "addRules"]
+        decided = await self._link.decision(tool, tool_input, rules) or {"message": NOBODY_ANSWERED}
+        if decided.get("behavior") != "allow":
+            return sdk.PermissionResultDeny(message=decided["message"])
+        granted = list(map(sdk.PermissionUpdate.from_dict, decided.get("updatedPermissions", ())))
+        return sdk.PermissionResultAllow(updated_input=decided.get("updatedInput"), updated_permissions=granted or None)
+
+
+async def main() -> None:
+    orders = asyncio.StreamReader(limit=2**22)
+    await asyncio.get_running_loop().connect_read_pipe(lambda: asyncio.StreamReaderProtocol(orders), sys.stdin)
+    job = Job(**json.loads(await orders.readline()))
+    link = await HubLink.on(job.socket)
+    reading = asyncio.create_task(link.read())
+    agent = Agent(link, job, *await asyncio.wait_for(link.initialize(), 60))
+    async with agent.client:
+        duties = [reading, *map(asyncio.create_task, (agent.take_pushes(), agent.follow_turns(), agent.obey(orders)))]
+        done, pending = await asyncio.wait(duties, return_when=asyncio.FIRST_COMPLETED)
+        for duty in pending:
+            duty.cancel()
+        for duty in done:
+            duty.result()
+        # Or the client would first finish its turn, with nobody to ask.
+        await asyncio.wait_for(agent.client.interrupt(), 2)
+
+
+if __name__ == "__main__":
+    try:
+        asyncio.run(main())
+    except Exception as error:
+        report(error=f"{type(error).__name__}: {error}".partition("\n")[0][:300])
+        sys.exit(1)
