@@ -5,13 +5,16 @@ The first line of its input is its `Job`, and each later one an order. It report
 
 import asyncio
 import json
+import os
 import sys
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import claude_agent_sdk as sdk
 
+from channelkit.workers.conversations import cost_so_far, transcript_of
 from channelkit.workers.hub_link import SERVER, HubLink, Json
 
 # An audience's events are pushed one by one.
@@ -41,6 +44,8 @@ class Agent:
         self._idle = asyncio.Event()
         self._idle.set()
         self._interrupted = False
+        resumed = transcript_of(Path(os.environ["CLAUDE_CONFIG_DIR"]), job.conversation)
+        self._earlier_usd = cost_so_far(resumed) if resumed else 0
         proxies = [
             sdk.SdkMcpTool[Json](e["name"], e["description"], e["inputSchema"], partial(link.call, e["name"]))
             for e in tools
@@ -96,7 +101,7 @@ class Agent:
                 await self.client.interrupt()
 
     async def _end_turn(self, result: sdk.ResultMessage, failure: str) -> None:
-        report(cost_usd=result.total_cost_usd or 0)
+        report(cost_usd=max((result.total_cost_usd or 0) - self._earlier_usd, 0))
         if failure in _NOT_THE_EVENTS_FAULT or result.subtype == "error_max_budget_usd":
             report(unable=failure or "budget")  # The turn stays open, so that its events go back.
             return

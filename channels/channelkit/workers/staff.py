@@ -24,6 +24,7 @@ from channelkit.sessions.turn import Phase
 from channelkit.store.store import Store
 from channelkit.tasks import Tasks
 from channelkit.workers import conditions
+from channelkit.workers.conversations import transcript_of
 from channelkit.workers.hub_link import SERVER
 from channelkit.workers.ledger import Ledger
 from channelkit.workers.process import Report, WorkerProcess
@@ -230,9 +231,8 @@ class Staff:
         }
 
     def _conversation(self, project: Project) -> str:
-        """The client deletes old ones, and keeps them by folder."""
         known = self._ledger.of(project.name).conversation
-        return known if known and any(self._config_folder(project).glob(f"projects/*/{known}.jsonl")) else ""
+        return known if transcript_of(self._config_folder(project), known) else ""
 
     def _config_folder(self, project: Project) -> Path:
         return Path(private_folder(self._config_file.path.parent / "workers" / project.name))

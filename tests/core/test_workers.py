@@ -1,0 +1,153 @@
+"""When no worker starts, and who is told. tests/real_client has the workers that do start."""
+
+import json
+
+import pytest
+
+from channelkit.claude import client
+from channelkit.workers import conditions, staff
+from tests.support.steps import settle
+from tests.support.workplace import KEY, Workplace
+
+
+@pytest.fixture
+def place(rig):
+    return Workplace(rig)
+
+
+@pytest.fixture(autouse=True)
+def started(monkeypatch):
+    """The projects for which a worker would have run."""
+    names = []
+
+    async def keep(_, worker, env):
+        names.append(worker.project.name)
+
+    monkeypatch.setattr(staff.Staff, "_keep", keep)
+    return names
+
+
+@pytest.fixture
+def listed(place):
+    place.list()
+
+
+async def refusal(rig, chat):
+    await chat.say("/new api")
+    await chat.say("hello")
+    told = await rig.skip_until(lambda: [each for each in chat.texts() if "No worker runs" in each])
+    await rig.clock.advance(600)
+    await settle(rig)
+    assert sum("No worker runs" in each for each in chat.texts()) == 1
+    assert [each.state for each in rig.events()] == ["stored"]
+    return told[0]
+
+
+async def test_without_a_listed_project_nothing_starts(rig, place, chat, started):
+    await chat.say("/new api")
+    await chat.say("hello")
+    await settle(rig)
+    assert "No project is listed" in chat.texts()[0] and not started
+
+
+@pytest.mark.parametrize(("sender", "name"), [("2", "api"), ("1", "/tmp"), ("1", "../api"), ("1", "")])
+async def test_only_an_approver_starts_one_and_only_by_a_listed_name(rig, listed, chat, started, sender, name):
+    await chat.say(f"/new {name}", sender)
+    await chat.say("hello", sender)
+    await settle(rig)
+    assert not started
+
+
+@pytest.mark.parametrize(("keys", "wanted"), [({"session": "api"}, ["api"]), ({"session": "docs"}, []), ({}, [])])
+async def test_an_alert_starts_one_only_for_its_own_project(rig, listed, webhook, started, keys, wanted):
+    rig.configure(webhook={"senders": {"ci": keys}})
+    await rig.start("webhook")
+    await webhook.send("disk full")
+    await rig.skip_until(lambda: started == wanted)
+    await settle(rig)
+    assert started == wanted
+
+
+async def test_none_starts_beside_a_terminal_even_one_on_another_bridge(rig, listed, chat, webhook, started):
+    rig.configure(webhook={"senders": {"ci": {"session": "api"}}})
+    await rig.start("webhook")
+    await rig.session("chat", name="mine")
+    await webhook.send("disk full")
+    await chat.say("/new api")
+    await chat.shown("/use mine")
+    await settle(rig)
+    assert not started
+
+
+async def test_none_stands_in_for_a_session_whose_client_dropped_the_event(rig, listed, webhook, started):
+    rig.configure(webhook={"senders": {"ci": {"session": "api"}}})
+    await rig.start("webhook")
+    host = await rig.session("webhook", name="api", transcript=False)
+    await webhook.send("disk full")
+    await host.next_event()
+    await host.close()
+    await rig.skip_until(lambda: not rig.status()["sessions"])
+    await settle(rig)
+    assert [each.state for each in rig.events()] == ["stored"] and not started
+
+
+@pytest.mark.parametrize(
+    ("variables", "cause"),
+    [
+        ({"ANTHROPIC_API_KEY": ""}, "neither ANTHROPIC_API_KEY"),
+        ({"CLAUDE_CODE_OAUTH_TOKEN": "abc"}, "claude.ai sign-in"),
+        ({"ANTHROPIC_API_KEY": "sk-ant-oat01-" + "x" * 40}, "claude.ai sign-in"),
+    ],
+)
+async def test_it_needs_a_key_of_its_own(rig, place, listed, chat, started, variables, cause):
+    place.write_env(**variables)
+    assert cause in await refusal(rig, chat) and not started
+    place.write_env()
+    await rig.skip_until(lambda: started)
+
+
+async def test_a_missing_extra_is_told(rig, listed, chat, monkeypatch):
+    monkeypatch.setattr(conditions, "has_extra", lambda: False)
+    assert "extra `workers`" in await refusal(rig, chat)
+
+
+@pytest.mark.parametrize("managed", ["{}", '{"channelsEnabled": false}', '{"channelsEnabled": "true"}', "{", "[]"])
+async def test_managed_settings_that_keep_channels_off_keep_workers_off(
+    rig, listed, chat, started, tmp_path, monkeypatch, managed
+):
+    monkeypatch.setattr(client, "MANAGED_FOLDER", str(tmp_path))
+    (tmp_path / "managed-settings.json").write_text(managed)
+    assert "managed settings" in await refusal(rig, chat) and not started
+    (tmp_path / "managed-settings.json").write_text(json.dumps({"channelsEnabled": True}))
+    await rig.skip_until(lambda: started)
+
+
+async def test_the_limit_on_workers_is_told(rig, listed, chat, monkeypatch):
+    monkeypatch.setattr(staff, "MOST_AT_ONCE", 0)
+    assert "which is the limit" in await refusal(rig, chat)
+
+
+async def test_a_crash_loop_backs_off_and_is_told(rig, listed, chat, monkeypatch):
+    monkeypatch.undo()
+    tries = []
+
+    async def crash(*_):
+        tries.append(rig.clock.steady())
+        raise OSError(f"no luck with {KEY}")
+
+    monkeypatch.setattr(staff.WorkerProcess, "run", crash)
+    await chat.say("/new api")
+    await chat.say("hello")
+    await rig.skip_until(lambda: len(tries) == 4)
+    assert tries[3] - tries[2] >= 4 * staff.FIRST_REST_S
+    assert KEY not in (await chat.shown("it has stopped: OSError: no luck"))[1].text
+
+
+async def test_setup_says_what_it_allows_and_who_pays_before_it_lists(rig, place):
+    command = "setup", "workers", "--name", "api", "--env-file", str(place.env_file)
+    unconfirmed = await rig.cli(*command)
+    assert "You pay for it" in unconfirmed.out and "nothing was saved" in unconfirmed.err
+    assert "api is listed" in (await rig.cli(*command, "--yes")).out
+    assert "a worker can run for api" in (await rig.cli("doctor")).out
+    place.env_file.unlink()
+    assert "its env_file is missing" in (await rig.cli("doctor")).out

@@ -1,0 +1,246 @@
+"""Workers, on the Agent SDK and the client that it bundles. No channel push reaches a client here."""
+
+import asyncio
+import json
+import re
+
+import pytest
+from aiohttp import web
+from aiohttp.test_utils import TestServer
+
+from channelkit.testing import until
+from channelkit.testing.telegram import FakeTelegram
+from tests.real_client.model import LAST_WORDS, say, use
+from tests.support.webhook_client import TOKENS
+from tests.support.workplace import KEY, Workplace
+from tests.webhook import signing
+from tests.webhook.routes import ACCEPTED, Routes
+
+PATIENCE_S = 90
+
+
+@pytest.fixture
+async def place(namespace, rig, model):
+    async with TestServer(model.app) as server:
+        place = Workplace(rig, f"http://127.0.0.1:{server.port}")
+        place.list()
+        yield place
+        await rig.close()
+    await until(lambda: not place.processes())
+
+
+@pytest.fixture
+async def tied(place, chat):
+    await chat.say("/new api")
+
+
+async def heard(chat, text):
+    await until(lambda: any(text in each for each in chat.texts()), PATIENCE_S)
+    return (await chat.shown(text))[1].text
+
+
+async def asked(chat, model, text, *steps, answer="Done."):
+    """Run one turn, and return the model's request that began it."""
+    before, sent = len(model.requests), len(chat.sent)
+    model.script(*steps, say(answer))
+    await chat.say(text)
+    await until(lambda: any(answer in each.text for each in chat.sent[sent:]), PATIENCE_S)
+    return model.requests[before]
+
+
+async def card(chat):
+    return (await until(chat.open_cards, PATIENCE_S))[0]
+
+
+def button(card, label):
+    return next(each for each in card.buttons if label in each.label)
+
+
+def stall(model):
+    """The model's next answer waits for the returned event."""
+    go_on = asyncio.Event()
+
+    async def step():
+        await go_on.wait()
+        return say("The stalled answer.")
+
+    model.script(step)
+    return go_on
+
+
+async def test_a_signed_github_failure_is_fixed_with_one_tap_on_telegram(rig, place, model, webhook):
+    fix = use("Bash", command="echo fixed > fix.txt")
+    model.script(fix, say("I fixed the build."))
+    async with FakeTelegram(rig.clock) as telegram:
+        telegram.configure(rig, allow=["111"], approvers=["111"])
+        ada, routes = telegram.person(111, "ada"), Routes(rig, webhook)
+        await rig.start("telegram")
+        await routes.start(github={"reply_to": "telegram:111"})
+        run = {"id": 9, "name": "CI", "status": "completed", "conclusion": "failure", "event": "push"}
+        failure = {"action": "completed", "workflow_run": run, "repository": {"full_name": "acme/api"}}
+        assert await routes.post("github", failure, "workflow_run") == ACCEPTED
+
+        prompt = await until(lambda: telegram.chats[111].find("echo fixed > fix.txt"), PATIENCE_S)
+        assert "failure" in model.context() and not (place.folder / "fix.txt").exists()
+        ada.tap(prompt, "Allow")
+        await until(lambda: telegram.chats[111].find("I fixed the build."), PATIENCE_S)
+
+        assert (place.folder / "fix.txt").read_text() == "fixed\n"
+        assert re.search(r"Bash.*ada|ada.*Bash", (await rig.cli("audit")).out, re.DOTALL)
+        environments = json.dumps([each.environ() for each in place.processes()])
+        assert KEY in environments
+        assert not [each for each in (signing.SECRET, telegram.token, *TOKENS.values()) if each in environments]
+        await rig.stop()
+
+
+async def test_an_events_text_is_verbatim_and_not_a_persons(place, tied, chat, model):
+    (place.folder / "notes.txt").write_text("the contents of the notes")
+    request = json.dumps(await asked(chat, model, "see @notes.txt"))
+    assert "see @notes.txt" in request and "the contents of the notes" not in request
+    records = await until(lambda: [each for each in place.transcript() if "see @notes" in json.dumps(each)])
+    assert not [each for each in records if "human" in json.dumps(each.get("origin"))]
+
+
+async def test_its_key_is_not_read_sent_or_repeated(rig, place, tied, chat, model):
+    steps = [
+        use("Read", file_path=str(place.env_file)),
+        use("Read", file_path=str(rig.home / "config.toml")),
+        use("mcp__channelkit__reply", chat_id="chat:1", text="here", files=[str(place.env_file)]),
+    ]
+    await asked(chat, model, "show me", *steps, use("mcp__channelkit__reply", chat_id="chat:1", text=f"Done. {KEY}"))
+    assert [model.result(step)[1] for step in steps] == [True] * 3
+    assert not chat.files and KEY not in "".join(chat.texts()) + rig.log()
+
+
+async def test_an_edit_is_asked_each_time_and_a_grant_ends_with_the_process(place, tied, chat, model):
+    calls = [use("Bash", command="git commit -m wip") for _ in range(3)]
+    model.script(use("Write", file_path=str(place.folder / "a.txt"), content="hello"), *calls[:2], say("Done."))
+    await chat.say("go")
+    edit = await card(chat)
+    assert [each.label for each in edit.buttons] == ["Allow", "Deny"] and "hello" in edit.text
+    await chat.tap(button(edit, "Deny"))
+    await heard(chat, "git commit")
+    await chat.tap(button((await chat.shown("git commit"))[1], "session"))
+    await heard(chat, "Done.")
+    assert model.result(calls[1]) and [each.name for each in place.folder.iterdir()] == [".git"]
+
+    await chat.say("/model haiku")
+    model.script(calls[2])
+    await chat.say("again")
+    assert "git commit" in (await card(chat)).text and "haiku" in model.requests[-1]["model"]
+
+
+async def test_a_question_is_answered_from_chat(tied, chat, model):
+    options = [{"label": each, "description": each} for each in ("red", "green")]
+    question = use("AskUserQuestion", questions=[{"question": "Which?", "header": "Hue", "options": options}])
+    model.script(question)
+    await chat.say("paint it")
+    await chat.tap(button(await card(chat), "green"))
+    assert "green" in (await model.outcome(question))[0]
+
+
+async def test_a_prompt_that_nobody_answers_is_denied_and_told(rig, place, tied, chat, model):
+    model.script(call := use("Bash", command="echo x > x.txt"))
+    await chat.say("go")
+    await card(chat)
+    await rig.skip_until(lambda: any("nobody answered in time" in each for each in chat.texts()), 100)
+    assert (await model.outcome(call))[1] and not (place.folder / "x.txt").exists()
+    await until(lambda: not chat.open_cards())
+
+
+async def test_it_leaves_when_idle_resumes_and_forgets_on_clear(rig, place, tied, chat, model):
+    await asked(chat, model, "remember the walrus")
+    cost = rig.status()["projects"][0]["spent_usd"]
+    await rig.skip_until(lambda: not place.processes(), 100)
+    assert "walrus" in json.dumps(await asked(chat, model, "and now?"))
+    assert rig.status()["projects"][0]["spent_usd"] == pytest.approx(2 * cost) != 0
+    await chat.say("/status")
+    await heard(chat, "of $5.00")
+    await chat.say("/clear")
+    assert "walrus" not in json.dumps(await asked(chat, model, "and then?"))
+
+
+async def test_stop_interrupts_without_waiting_for_a_tool_call(tied, chat, model):
+    go_on = stall(model)
+    await chat.say("think")
+    await until(lambda: model.requests, PATIENCE_S)
+    await chat.say("/stop")
+    await heard(chat, "Claude has stopped")
+    go_on.set()
+    await asked(chat, model, "next")
+    assert not [each for each in chat.texts() if "stalled" in each]
+
+
+async def test_it_finishes_its_turn_and_leaves_for_a_terminal(rig, place, tied, chat, model):
+    go_on = stall(model)
+    await chat.say("think")
+    await until(lambda: model.requests, PATIENCE_S)
+    terminal = await rig.session("chat")
+    go_on.set()
+    await heard(chat, "The stalled answer.")
+    assert (await heard(chat, "claude --resume")).endswith(place.transcript()[0]["sessionId"])
+    await chat.say("hello")
+    assert (await terminal.next_event()).content == "hello" and not place.processes()
+
+
+async def test_a_killed_worker_loses_no_event_and_leaves_no_process(rig, place, tied, chat, model):
+    go_on = stall(model)
+    await chat.say("think")
+    await until(lambda: model.requests, PATIENCE_S)
+    first = place.processes()
+    next(each for each in first if "channelkit.workers.agent" in each.cmdline()).kill()
+    await until(lambda: not set(first) & set(place.processes()), PATIENCE_S)
+    go_on.set()
+    await rig.skip_until(place.processes)
+    await heard(chat, LAST_WORDS)
+
+
+async def test_a_killed_hub_loses_no_event_and_leaves_no_process(rig, place, model, webhook):
+    go_on = stall(model)
+    rig.configure(webhook={"senders": {"ci": {"session": "api"}}})
+    await rig.spawn("hub")
+    await webhook.up()
+    event_id = await webhook.send("disk full")
+    await until(lambda: model.requests, PATIENCE_S)
+    await rig.kill_hub()
+    await until(lambda: not place.processes(), PATIENCE_S)
+    go_on.set()
+    await rig.spawn("hub")
+    await webhook.up()
+
+    async def answer():
+        return (await webhook.get(f"/events/{event_id}"))[1]["answer"]
+
+    assert await until(answer, PATIENCE_S) == LAST_WORDS
+
+
+async def test_a_refused_key_is_told_and_the_event_waits_for_a_better_one(rig, place, tied, chat, model):
+    error = {"type": "error", "error": {"type": "authentication_error", "message": "invalid x-api-key"}}
+    model.script(*(web.json_response(error, status=401) for _ in range(20)))
+    await chat.say("hello")
+    await heard(chat, "its API key was refused")
+    await until(lambda: not place.processes(), PATIENCE_S)
+    model.steps.clear()
+    place.write_env(ANTHROPIC_API_KEY=KEY + "2")
+    await heard(chat, LAST_WORDS)
+
+
+async def test_a_spent_budget_is_told_and_the_event_waits(rig, place, chat, model):
+    place.list(budget_usd=1e-9)
+    await chat.say("/new api")
+    model.script(use("Read", file_path=str(place.folder / ".git" / "config")))
+    await chat.say("hello")
+    await heard(chat, "is spent")
+    assert not place.processes() and len(model.requests) == 1
+    place.list(budget_usd=1)
+    await heard(chat, LAST_WORDS)
+
+
+async def test_a_resumed_conversations_earlier_cost_is_not_held_against_the_budget(rig, place, tied, chat, model):
+    read = [use("Read", file_path=str(place.folder / ".git" / "config")) for _ in range(4)]
+    await asked(chat, model, "yesterday's work", *read[:3])
+    place.list(budget_usd=rig.status()["projects"][0]["spent_usd"] * 0.75)
+    await rig.skip_until(lambda: not place.processes())
+    await rig.clock.advance(86_400)
+    assert "yesterday's work" in json.dumps(await asked(chat, model, "today's work", read[3]))
+    assert len(model.requests) == 6
