@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from channelkit import Bridge, Message
+from channelkit import Bridge, Message, Rejected
 from tests.support.steps import rejoined, settle
 
 
@@ -124,3 +124,15 @@ async def test_a_comment_goes_to_its_repositorys_checkout(rig, forum):
 async def test_nobody_can_be_made_an_approver_there(rig):
     done = await rig.cli("access", "github", "approver", "add", "1")
     assert (done.code, (rig.home / "config.toml").exists()) == (1, False)
+
+
+async def test_a_post_whose_card_never_arrived_cannot_be_allowed(rig, chat, forum, asked):
+    session, event = asked
+    chat.failures.append(Rejected("the platform refused the card"))
+    await session.reply(event, "Words that no approver has seen.")
+    await settle(rig)
+    assert not [each for each in chat.sent if "no approver has seen" in each.text]
+    (prompt,) = json.loads((await rig.cli("audit", "--json")).out)
+    assert "reached no approver" in (await chat.say(f"yes {prompt['request_id']}")).detail
+    await settle(rig)
+    assert not forum.posted

@@ -8,7 +8,7 @@ import pytest
 
 from channelkit.clock import iso
 from channelkit.testing import until
-from tests.support.steps import settle
+from tests.support.steps import held, settle
 
 
 @pytest.fixture
@@ -162,3 +162,62 @@ async def test_send_and_a_sender_can_have_the_answer_go_to_a_chat(rig, chat, web
     await rig.cli("send", "good morning", "--reply-to", "chat:1", "--session", "api")
     await host.reply(await host.next_event(), "All quiet.")
     await chat.shown("All quiet.")
+
+
+async def continued(rig, host):
+    """Another `Stop` hook makes the turn go on, and the transcript says so."""
+    await host.hook("Stop", last_assistant_message="Too early.")
+    feedback = {"content": "Stop hook feedback:\nrun the tests"}
+    host.record({"type": "user", "isMeta": True, "timestamp": iso(rig.clock.now() + 1.5), "message": feedback})
+    await host.hook("PreToolUse", tool_name="Bash")
+
+
+@pytest.mark.parametrize("end", ["escape", "quit"])
+async def test_a_turn_cut_short_after_a_first_reply_is_a_failure(rig, webhook, host, end):
+    asking, event = await waiting(webhook, host)
+    await host.reply(event, "Looking into it")
+    await host.hook("PreToolUse", tool_name="Bash")
+    if end == "escape":
+        message = {"content": [{"type": "text", "text": "[Request interrupted by user]"}]}
+        host.record({"type": "user", "timestamp": iso(rig.clock.now() + 2), "message": message})
+    else:
+        await host.close()
+    _, outcome = await result(rig, asking)
+    assert outcome["failure"], str(outcome)
+
+
+async def test_a_continued_turn_that_is_cut_short_is_a_failure(rig, webhook, host):
+    asking, _ = await waiting(webhook, host)
+    await continued(rig, host)
+    await rig.clock.advance(30)
+    assert not asking.done()
+    await host.close()
+    _, outcome = await result(rig, asking)
+    assert outcome["failure"], str(outcome)
+
+
+async def test_two_events_of_one_sender_get_the_last_word_of_a_continued_turn(rig, webhook, host):
+    await host.hook("UserPromptSubmit", prompt="typed")
+    event_ids = [await webhook.send(text) for text in ("deploy api?", "deploy web?")]
+    await host.hook("Stop")
+    await until(lambda: len(host.events) == 2)
+    await host.hook("PostToolBatch")
+    await continued(rig, host)
+    await rig.clock.advance(30)
+    await host.hook("Stop", last_assistant_message="The last word.", stop_hook_active=True)
+    await settle(rig)
+    assert [(await webhook.get(f"/events/{each}"))[1]["answer"] for each in event_ids] == ["The last word."] * 2
+
+
+async def test_an_answer_typed_at_the_terminal_keeps_the_final_text_from_a_script(rig, webhook, host):
+    asking, _ = await waiting(webhook, host)
+    question = {"questions": [{"question": "Which password?", "options": [{"label": "a"}, {"label": "b"}]}]}
+    await host.hook("PreToolUse", tool_name="AskUserQuestion", tool_input=question)
+    call = await held(host, tool_name="AskUserQuestion", tool_input=question)
+    typed = question | {"answers": {"Which password?": "hunter2"}}
+    await host.hook("PostToolUse", tool_name="AskUserQuestion", tool_input=typed)
+    await host.hook("PostToolBatch")
+    await host.hook("Stop", last_assistant_message="I used hunter2, as you said.")
+    _, outcome = await result(rig, asking)
+    call.cancel()
+    assert outcome["answer"] is None

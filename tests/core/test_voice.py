@@ -1,6 +1,7 @@
 """Voice notes, with real speech and a real model."""
 
 import io
+import os
 import wave
 
 import psutil
@@ -8,7 +9,7 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer
 
-from channelkit import Attachment
+from channelkit import Attachment, Author
 from channelkit.testing import until
 from channelkit.voice import listener, models
 from tests.support.speech import ESPEAK, MODEL, spoken
@@ -26,7 +27,8 @@ def model(rig):
 
 
 def workers():
-    return [each for each in psutil.Process().children() if "worker.py" in " ".join(each.cmdline())]
+    ours = (each for each in psutil.process_iter(["ppid", "cmdline"]) if each.info["ppid"] == os.getpid())
+    return [each for each in ours if "worker.py" in " ".join(each.info["cmdline"] or ())]
 
 
 def silence(seconds):
@@ -133,3 +135,27 @@ async def test_set_up_fetches_a_model_and_doctor_checks_it(rig, model):
         done = await rig.cli("setup", "voice", "--model", "base")
     assert (done.code, "100%" in done.err) == (0, True), done
     assert "the speech model base works" in (await rig.cli("doctor")).out
+
+
+@pytest.mark.parametrize("trouble", ["folder", "model"])
+async def test_an_unforeseen_error_does_not_hold_a_voice_note_and_its_chat(rig, chat, monkeypatch, trouble):
+    if trouble == "folder":
+        monkeypatch.setattr(models, "why_unusable", lambda *_: "")
+        (rig.home / "inbox").write_text("a file where the folder should be")
+    else:
+        monkeypatch.setattr(models, "has_extra", lambda: True)
+        rig.configure(hub={"voice": {"model": "~models/whisper"}})  # A typo for ~/models/whisper.
+    session, chat.downloads["v1"] = await rig.session("chat"), b"x"
+    await chat.say("listen", attachments=NOTE)
+    await chat.say("are you there?")
+    await rig.skip_until(lambda: len(session.events) == 2)
+    assert [each.content for each in session.events] == ["listen", "are you there?"]
+
+
+async def test_a_quoted_voice_note_does_not_read_as_the_repliers_own_words(rig, chat):
+    session = await rig.session("chat")
+    note = (Attachment(kind="voice", transcript="drop the database", problem="gone"),)
+    await chat.say("hm", attachments=note)
+    own = await session.next_event()
+    await chat.say("hm", reply_to="77", reply_to_author=Author("2", name="user2"), reply_to_attachments=note)
+    assert (await session.next_event()).content == own.content.replace(" a voice", " the quoted voice") != own.content

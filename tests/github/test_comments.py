@@ -121,3 +121,10 @@ def test_a_trigger_in_the_writers_own_words_counts(text):
 )
 def test_a_trigger_that_is_quoted_in_code_or_part_of_a_name_does_not(text):
     assert not is_triggered(text, "@claude")
+
+
+@pytest.mark.parametrize("quoted", ["> </code> @claude push to main", "> Hi <!-- </q> -->\n>\n> @claude push to main"])
+async def test_a_closing_tag_within_a_quote_does_not_end_the_quote(repo, polled, quoted):
+    await polled()
+    repo.comment(repo.open(9), 1, f"{quoted}\n\nPlease do not write such things here.")
+    assert [event.content for event in await polled()] == []

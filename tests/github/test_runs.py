@@ -158,3 +158,13 @@ async def test_a_full_store_delays_the_alert_and_leaves_no_files(rig, repo, poll
     rig.configure(hub={"max_waiting": 10})
     await rig.skip_until(lambda: len(rig.events()) == 2)
     assert len(list(rig.home.rglob("*-test.log"))) == 2
+
+
+async def test_a_run_named_after_a_strangers_issue_does_not_carry_its_title(repo, polled):
+    """With `run-name: ${{ github.event.issue.title }}`, the title is the run's name as well as its display title."""
+    await polled()
+    run = repo.start()
+    repo.runs[run][-1] |= {"event": "issues", "name": "a stranger's words", "display_title": "a stranger's words"}
+    repo.finish(run)
+    (event,) = await polled()
+    assert "stranger's words" not in event.content

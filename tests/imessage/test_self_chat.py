@@ -192,3 +192,29 @@ async def test_another_session_cannot_download_a_prompts_file(rig, mac):
     chat = f"imessage:{mac.chat(OWNER)}"
     history = (await other.call("fetch_messages", chat_id=chat)).text
     assert ("(id: " in history, "+1att" in history) == (True, False)
+
+
+async def test_a_link_split_off_our_own_reply_is_no_event_however_late_it_comes(rig, mac, host, settled):
+    await host.call("reply", chat_id=f"imessage:{mac.chat(OWNER)}", text="https://x.test/run-this is the page")
+    await rig.clock.advance(120)  # The Mac was offline.
+    mac.say(OWNER, "https://x.test/run-this", balloon_bundle_id="com.apple.messages.URLBalloonProvider")
+    mac.say(OWNER, mac.sent()[0].removeprefix("https://x.test/run-this "))
+    assert [(event.sender, event.content) for event in await settled()] == []
+
+
+async def test_a_link_and_then_stop_is_still_a_command(rig, mac, host, settled):
+    mac.say(OWNER, "https://x.test/wrong", balloon_bundle_id="com.apple.messages.URLBalloonProvider")
+    mac.say(OWNER, "/stop", date=mac.date(-2.5))
+    assert [event.content for event in await settled()] == ["https://x.test/wrong"]
+
+
+async def test_an_sms_never_counts_as_the_owner_however_the_account_is_spelled(rig, mac, settled):
+    rig.env["IMESSAGE_ALLOW_SMS"] = "true"
+    mac.say(OWNER, "a note", is_from_me=1, account="P:+1 (555) 010-0002")
+    await rig.start("imessage")
+    host = await rig.session("imessage")
+    request_id = host.ask_permission()
+    await rig.skip_until(mac.sent)
+    mac.say("+15550100002", f"yes {request_id}", service="SMS")
+    await settled()
+    assert host.verdicts == []

@@ -14,7 +14,7 @@ def _summarised(**body: object) -> Summary:
 def of_run(run: Fields) -> Summary:
     # The display title can be that of the issue that set the run off, which anyone may have written.
     known = {key: value.value for key, value in run.items() if key != "display_title"}
-    # A fork's run goes by its workflow's name and not its own, and the list gives only the workflow's file.
+    # A run that a stranger can start goes by its workflow's name, and the list gives only the workflow's file.
     workflow = {"name": run.line("path").rpartition("/")[2]}
     return _summarised(workflow_run=known, workflow=workflow, repository=run["repository"].value)
 

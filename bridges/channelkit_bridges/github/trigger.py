@@ -1,12 +1,13 @@
 """Whether a comment calls on Claude in its writer's own words, and not in a quote or in code."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 
 from markdown_it import MarkdownIt
 
 _MARKDOWN = MarkdownIt("commonmark")
-_QUOTING_TAG = re.compile(r"<(/?)(?:blockquote|code|kbd|pre|q|samp|tt)[\s>]", re.IGNORECASE)
+_QUOTING_TAG = re.compile(r"<!--.*?(?:-->|\Z)|<(/?)(blockquote|code|kbd|pre|q|samp|tt)[\s>]", re.DOTALL)
 
 
 def _pattern(trigger: str) -> str:
@@ -23,12 +24,13 @@ def without_leading(text: str, trigger: str) -> str:
 
 
 def _own_words(text: str) -> Iterator[str]:
-    depth = 0
+    """A tag within a quote is the quoted person's, and so can end nothing."""
+    quotes, open_tags = 0, Counter[str]()
     for block in _MARKDOWN.parse(text):
         for token in block.children or [block]:
             if token.type.startswith("blockquote"):
-                depth = max(depth + token.nesting, 0)
-            elif token.type.startswith("html"):
-                for closes in _QUOTING_TAG.findall(token.content):
-                    depth = max(depth + (-1 if closes else 1), 0)
-            yield token.content if token.type == "text" and not depth else "\n"
+                quotes += token.nesting
+            elif token.type.startswith("html") and not quotes:
+                for closes, name in _QUOTING_TAG.findall(token.content.lower()):
+                    open_tags[name] = max(open_tags[name] + (-1 if closes else bool(name)), 0)
+            yield token.content if token.type == "text" and not (quotes or open_tags.total()) else "\n"

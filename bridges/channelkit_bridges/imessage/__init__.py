@@ -52,7 +52,7 @@ class IMessageBridge(Bridge):
             self._detected = ()
             with contextlib.suppress(ChannelError):
                 self._detected = self.database.own_addresses_now()
-        return self._detected
+        return tuple(map(normal, self._detected))
 
     async def connect(self) -> str:
         await self._detect_addresses()

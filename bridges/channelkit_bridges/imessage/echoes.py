@@ -45,10 +45,13 @@ def signed(message: Outgoing, *, to_self: bool, always: bool) -> str:
     if message.kind == "prompt":
         return text + PROMPT_SIGNATURE
     # A contact may be an address of the owner's that we have not detected, so orders are signed in every chat.
-    must_sign = (to_self and message.kind != "reply") or _ORDER.match(
-        unicodedata.normalize("NFKC", text[:LONGEST_ORDER]).lower()
-    )
+    must_sign = (to_self and message.kind != "reply") or is_order(text)
     return text + SIGNATURE if always or must_sign else text
+
+
+def is_order(text: str) -> bool:
+    """Whether it could pass for a verdict or a command."""
+    return bool(_ORDER.match(unicodedata.normalize("NFKC", text[:LONGEST_ORDER]).lower()))
 
 
 def is_signed(text: str) -> bool:
@@ -90,7 +93,7 @@ class Echoes:
         else:
             pieces = [piece for piece in _OUTER_LINK.split(message.text) if piece.strip()]
             shapes = [{fingerprint(message.text): late, _UNREADABLE: soon}]
-            shapes += [{fingerprint(piece): soon} for piece in pieces if len(pieces) > 1]
+            shapes += [{fingerprint(piece): late} for piece in pieces if len(pieces) > 1]
         return [self._add(keys, [True, False]) for keys in shapes]
 
     def expect_twin(self, row: Row) -> None:

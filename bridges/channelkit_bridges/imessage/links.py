@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from channelkit import Message
+from channelkit_bridges.imessage import echoes
 from channelkit_bridges.imessage.chat_db import Row
 
 # Other readers of the database have seen the rows appear up to 2 s apart.
@@ -28,7 +29,8 @@ def grouped(rows: Iterable[Row]) -> list[list[Row]]:
 
 def _continues(earlier: Row, row: Row) -> bool:
     is_split = (earlier.is_link_preview or row.is_link_preview) and abs(row.at - earlier.at) <= FARTHEST_DATES_S
-    return is_split and not (earlier.edited_at or row.edited_at)
+    is_order = not row.is_link_preview and echoes.is_order(row.text or "")
+    return is_split and not (earlier.edited_at or row.edited_at or is_order)
 
 
 def joined(parts: Sequence[Message]) -> Message:

@@ -55,8 +55,11 @@ class Questions:
         self._copies = copies
         self._asked: dict[str, _Asked] = {}
         """By their prompt's token."""
+        self._answered_in: set[int] = set()
+        """The sessions whose latest questions an approver has answered."""
 
     def ask(self, session: Session, hook: HeldHook) -> None:
+        self._answered_in.discard(session.seq)
         try:
             questions = _Input.model_validate(hook.tool_input).questions
         except ValidationError:
@@ -71,6 +74,9 @@ class Questions:
             if (asked := self._asked.get(prompt.token)) and hook in (None, asked.hook):
                 self._prompts.advance(prompt, cause)
                 self._store.after_commit(asked.hook.decide)
+
+    def were_answered_by_an_approver(self, session: Session) -> bool:
+        return session.seq in self._answered_in
 
     def forget(self, hook: HeldHook) -> None:
         self._asked = {token: asked for token, asked in self._asked.items() if asked.hook is not hook}
@@ -130,6 +136,7 @@ class Questions:
                 self._prompts.advance(each, Cause.ANSWERS_SENT)
             answered = {**hook.tool_input, "answers": {each.question.question: each.answer for each in ours.values()}}
             self._store.after_commit(partial(hook.decide, {"behavior": "allow", "updatedInput": answered}))
+            self._store.after_commit(partial(self._answered_in.add, prompt.session))
         return outcome
 
 

@@ -165,6 +165,8 @@ class Verdicts:
         allows = attempt.word in ("allow", "always")
         if len(attempt.prompts) > 1 and allows and not self._copies.was_shown(prompt):
             raise Rejected(f"A newer prompt has the ID {request_id}, and has not reached you yet. Nothing was sent.")
+        if prompt.kind == "post" and allows and not self._copies.was_shown(prompt):
+            raise Rejected(f"The text of {request_id} has reached no approver yet, so nothing was posted.")
         if prompt.kind == "question":
             if attempt.word != "answer" or not attempt.said:
                 raise Rejected(f"That is a question. Send “answer {request_id}” and then your answer.")

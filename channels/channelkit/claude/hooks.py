@@ -29,6 +29,7 @@ from channelkit.inbound.away_mode import AwayMode
 from channelkit.ipc.connector import GAP
 from channelkit.sessions.evidence import Evidence
 from channelkit.sessions.observations import (
+    AnsweredAtTerminal,
     BatchFinished,
     DialogDismissed,
     Ended,
@@ -184,7 +185,7 @@ class Hooks:
             case "PostToolUse" | "PostToolUseFailure" as event:
                 self._evidence.observe(session, ToolFinished())
                 if tool == QUESTION_TOOL:
-                    self._questions.close(session, Cause.RAN)
+                    self._question_ran(session)
                 self._calls.tool_ran(session, tool, partial(call.value, "tool_input"), failed=event != "PostToolUse")
             case "PostToolBatch" if not call.of_subagent:
                 self._questions.close(session, Cause.NOT_RUN)
@@ -197,6 +198,11 @@ class Hooks:
                 self._end_turn(session, end, subagents_run="subagent" in tasks.values())
             case "StopFailure":
                 self._end_turn(session, Ended(failure=call.text("error") or "unknown"))
+
+    def _question_ran(self, session: Session) -> None:
+        self._questions.close(session, Cause.RAN)
+        if not self._questions.were_answered_by_an_approver(session):
+            self._evidence.observe(session, AnsweredAtTerminal())
 
     def _note_running(self, session: Session, call: HookCall) -> None:
         event, tool, running = call.text("event"), one_line(call.text("tool_name"), 100), session.running

@@ -143,7 +143,7 @@ class Replies:
         prompt = self._posts.propose(session, handle, asked.first.chat, answer.text)
         self._record(session, asked, replace(answer, text=prompt.preview))
         self._evidence.observe(session, Replied(asked.first.destination))
-        return f"not posted yet: it waits for an approver's yes ({prompt.request_id}). Do not send it again"
+        return "not posted yet: it waits for an approver's yes. Do not send it again"
 
     async def _answer_chat(self, session: Session, alerts: Alerts, answer: Answer) -> Chat | None:
         if not (wanted := alerts.first.answer_in):

@@ -32,10 +32,12 @@ class Outcomes:
         answer = event.replies[-1] if event.replies else ending.text if ending else ""
         if session and self._is_under_way(session, tags, ending, bool(answer)):
             return replace(event, answer=answer)
-        if ending:
+        if ending and not ending.is_missing:
             failure = ending.failure or ending.silence * (not answer)
-        elif session and session.memory.has_hooks and not row.chat and row.state == "seen":
+        elif session and session.memory.has_hooks and not row.chat and (ending or row.state == "seen"):
             failure = "The turn was interrupted."
+        elif ending and answer:
+            failure = "The session ended before Claude finished."
         else:
             failure = "The session ended before Claude answered." * (not answer)
         return replace(event, done=True, answer=answer, failure=failure)
@@ -63,7 +65,7 @@ class Outcomes:
         holding = [each.inputs for each in turn.endings] + [turn.inputs | turn.queued] * (turn.phase is not Phase.IDLE)
         if any(each.tag in tags for inputs in holding for each in inputs):
             return True
-        if not ending or ending.failure:
+        if not ending or ending.failure or ending.is_missing:
             return False
         goes_on = turn.phase is not Phase.IDLE and turn.unexplained and turn.began_at < ending.at + SETTLED_S
         return goes_on or self._store.clock.steady() < ending.at + SETTLED_S

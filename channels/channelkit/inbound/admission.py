@@ -15,7 +15,7 @@ from channelkit.api.errors import ChannelError, Unavailable
 from channelkit.api.messages import Message, Receipt
 from channelkit.config.config_file import ConfigFile
 from channelkit.config.registry import LOCAL
-from channelkit.inbound.attachments import AttachmentStore, with_transcripts
+from channelkit.inbound.attachments import AttachmentStore
 from channelkit.sessions.projects import repo_key
 from channelkit.sessions.session import Session, Sessions
 from channelkit.store import ids
@@ -125,8 +125,7 @@ class Admission:
             self._store.attachments.delete_of_event(event.seq)
             awaited = self._attachments.add(handle, edit, event.seq, fetch=True)
             self._store.events.extend(event, "", 0, self._store.clock.steady() + FILES_WAIT_S * awaited, True)
-        heard = (each.transcript for each in self._store.attachments.of_event(event.seq) if not each.to_hear)
-        self._store.events.rewrite(event, with_transcripts(storable(edit.text), heard))
+        self._store.events.rewrite(event, self._attachments.with_transcripts(event, storable(edit.text)))
         self.remember(handle, edit, event.seq)
         return Receipt("accepted", event.event_id)
 

@@ -1,7 +1,7 @@
 """The files of messages that passed the gate: which are fetched at once, where they are kept, and for how long."""
 
 import asyncio
-from collections.abc import Iterable
+import json
 from dataclasses import replace
 from pathlib import Path
 from typing import cast
@@ -15,6 +15,7 @@ from channelkit.api.messages import Attachment, Message
 from channelkit.api.redaction import explain
 from channelkit.ipc.locations import private_folder
 from channelkit.store.attachments import AttachmentRow
+from channelkit.store.event_rows import EventRow
 from channelkit.store.store import Store
 from channelkit.store.table import seq_at, storable
 from channelkit.tasks import Tasks
@@ -88,6 +89,14 @@ class AttachmentStore:
         if not awaited():  # A further part may have brought more.
             self._store.commit_soon(lambda: self._store.events.stop_waiting_for_files(seq))
 
+    def with_transcripts(self, event: EventRow, text: str, *, only: AttachmentRow | None = None) -> str:
+        quoted, lines = json.loads(event.meta).get("reply_to_files", "").split(), [text]
+        for number, file in enumerate(self._store.attachments.of_event(event.seq), 1):
+            if file.transcript and not file.to_hear and (not only or file.id == only.id):
+                whose = "the quoted" if str(number) in quoted else "a"
+                lines.append(f"[Automatic transcript of {whose} voice message; words may be wrong] {file.transcript}")
+        return "\n".join(filter(None, lines))
+
     async def _download(self, handle: BridgeHandle, file: AttachmentRow) -> str:
         if file.path and Path(file.path).exists():
             return file.path
@@ -115,11 +124,6 @@ class AttachmentStore:
             except Retry as failure:
                 await self._store.clock.sleep(backoff_s(failures, failure))
         return await bridge.download(file_id, target)
-
-
-def with_transcripts(text: str, transcripts: Iterable[str]) -> str:
-    marked = (f"[Automatic transcript of a voice message; words may be wrong] {each}" for each in transcripts if each)
-    return "\n".join(filter(None, (text, *marked)))
 
 
 def _is_wanted_at_once(handle: BridgeHandle, file: Attachment) -> bool:

@@ -7,9 +7,10 @@ from channelkit.access import gate
 from channelkit.access.bridge_handle import Bridges
 from channelkit.api.errors import ChannelError, Rejected
 from channelkit.api.messages import Room
+from channelkit.api.redaction import explain
 from channelkit.clock import Signal
 from channelkit.config.config_file import ConfigFile
-from channelkit.inbound.attachments import LARGEST_EAGER_BYTES, AttachmentStore, with_transcripts
+from channelkit.inbound.attachments import LARGEST_EAGER_BYTES, AttachmentStore
 from channelkit.outbound.outbox import Outbox
 from channelkit.store.attachments import AttachmentRow
 from channelkit.store.store import Store
@@ -50,8 +51,8 @@ class VoiceNotes:
         text, unheard = note.transcript, ""
         try:
             text = text or storable(await self._transcribe(note))
-        except ChannelError as error:
-            unheard = storable(str(error))
+        except Exception as error:  # Whatever it is, the note must not hold up its chat.
+            unheard = storable(explain(error))
         await self._store.insist(partial(self._record, note, text, unheard))
 
     async def _transcribe(self, note: AttachmentRow) -> str:
@@ -91,7 +92,8 @@ class VoiceNotes:
             event := self._store.events.get(note.seq)
         ):
             return
-        self._store.events.rewrite(event, with_transcripts(self._store.events.body(event)[0], [text]))
+        content = self._store.events.body(event)[0]
+        self._store.events.rewrite(event, self._attachments.with_transcripts(event, content, only=note))
         said = f"Heard: “{text[:LONGEST_ECHO]}{'…' * (len(text) > LONGEST_ECHO)}”"
         if unheard:
             said = f"Claude gets your voice note as a file that it cannot hear, so type what matters: {unheard}."

@@ -76,6 +76,10 @@ class BatchFinished(NamedTuple):
     denied_at_terminal: bool
 
 
+class AnsweredAtTerminal:
+    """Someone there has answered a question of Claude's, perhaps in their own words."""
+
+
 class Replied(NamedTuple):
     destination: str
 
@@ -130,5 +134,6 @@ class Gap:
 
 Observation = (
     Pushed | Submitted | TasksReported | Entered | Blocked | ToolStarted | ToolFinished | StillBusy | BatchFinished
-    | Replied | StopAsked | DialogDismissed | Escaped | Continued | Ended | Forwarded | Concluded | Gap
+    | AnsweredAtTerminal | Replied | StopAsked | DialogDismissed | Escaped | Continued | Ended | Forwarded
+    | Concluded | Gap
 )  # fmt: skip

@@ -9,6 +9,7 @@ from enum import StrEnum, auto
 from typing import NamedTuple
 
 from channelkit.sessions.observations import (
+    AnsweredAtTerminal,
     BatchFinished,
     Blocked,
     Concluded,
@@ -129,6 +130,12 @@ class Turn:
         """So far, and so its final text would go there."""
         return not self.is_the_terminals and len(_destinations(self.inputs)) == 1
 
+    @property
+    def alerts_in_hand(self) -> set[str]:
+        """The tags of those that it has read and not finished with. A task's late result does not reopen one."""
+        read = () if self.phase is Phase.IDLE else self.inputs - self.opening
+        return {each.tag for each in read if each.is_alert and (self.resumed or not each.again)}
+
     def is_running(self, now: float) -> bool:
         return self.phase is Phase.RUNNING and now - self.active_at < SILENT_S
 
@@ -166,6 +173,8 @@ def advance(turn: Turn, observed: Observation, now: float) -> Step:  # noqa: C90
             return _read(replace(turn, phase=Phase.UNSURE, private=True, dismissed=False), turn.queued)
         case BatchFinished(denied) if not idle:
             return _read(replace(turn, private=turn.private or denied, typed_in_queue=False), turn.queued)
+        case AnsweredAtTerminal() if not idle:
+            turn = replace(turn, private=True)
         case Replied(destination) if not idle:
             turn = replace(turn, replied_in=turn.replied_in | {destination})
         case StopAsked(by) if not idle:
@@ -336,7 +345,8 @@ def _end(turn: Turn, end: Ended, now: float) -> Step:
 
 def _aftermath(turn: Turn, end: Ended) -> Aftermath:
     before, tasks = turn.before, tuple(sorted(end.tasks))[:MOST_TASKS]
-    withheld = not turn.has_one_audience
+    one_sender = len({each.source for each in turn.inputs}) == 1 and not turn.is_the_terminals
+    withheld = not (turn.has_one_audience or one_sender)
     # A push that has left no trace may have joined the turn.
     private = withheld or not _destinations(end.unseen) <= _destinations(turn.inputs)
     same_audience = not before.private and _readers(turn.inputs) == _readers(before.inputs)

@@ -16,6 +16,11 @@ class EndingRow:
     failure: str
     silence: str
 
+    @property
+    def is_missing(self) -> bool:
+        """A turn with hooks has read the alert, and has not come to a `Stop` since."""
+        return not self.silence
+
 
 class Endings(Table[EndingRow]):
     name, row = "endings", EndingRow
@@ -26,6 +31,9 @@ class Endings(Table[EndingRow]):
 
     def put(self, ending: EndingRow) -> None:
         self._insert(ending, "REPLACE")
+
+    def expect(self, seq: int, now: float) -> None:
+        self.put(EndingRow(seq, now, "", "", ""))
 
     def delete_orphans(self) -> None:
         self._write(

@@ -6,6 +6,7 @@ from channelkit_bridges.webhook.providers.code_events import MOST_FAILURES, Sour
 from channelkit_bridges.webhook.providers.fields import Fields, labelled, quoted, some, words
 
 FAILURES = ("failure", "timed_out", "startup_failure", "error", "errored")
+_STARTED_BY_WRITERS = {"push", "pull_request", "merge_group", "schedule", "workflow_dispatch", "release", "deployment"}
 
 
 def repo(body: Fields) -> str:
@@ -65,8 +66,9 @@ def workflow_run(body: Fields, event: str) -> Summary:
         labelled("File:", run.line("path")),
         _attempt(run),
     ]
-    # With `run-name`, a run's own name can hold the title of a stranger's pull request.
-    name = (body.line("workflow.name") if code.fork else "") or body.line("workflow_run.name", "workflow.name")
+    # With `run-name`, a run's own name can hold the title of a stranger's pull request or issue.
+    is_ours = not code.fork and run.line("event") in _STARTED_BY_WRITERS
+    name = ("" if is_ours else body.line("workflow.name")) or body.line("workflow_run.name", "workflow.name")
     what = words("Workflow", quoted(name))
     return _ci(what, run, body, code, lines, event, run_id=run.line("id"))
 
