@@ -164,10 +164,14 @@ async def test_stop_interrupts_without_waiting_for_a_tool_call(tied, chat, model
     go_on = stall(model)
     await chat.say("think")
     await until(lambda: model.requests, PATIENCE_S)
+    await chat.say("and this")
+    await chat.say("/now")
+    await heard(chat, "when its turn is over")
+    model.script(say("And that."))
     await chat.say("/stop")
     await heard(chat, "Claude has stopped")
     go_on.set()
-    await asked(chat, model, "next")
+    await heard(chat, "And that.")
     assert not [each for each in chat.texts() if "stalled" in each]
 
 
@@ -183,10 +187,12 @@ async def test_it_finishes_its_turn_and_leaves_for_a_terminal(rig, place, tied, 
     assert (await terminal.next_event()).content == "hello" and not place.processes()
 
 
-async def test_a_killed_worker_loses_no_event_and_leaves_no_process(rig, place, tied, chat, model):
+@pytest.mark.parametrize("replies", [0, 1])
+async def test_a_killed_worker_loses_no_event_and_leaves_no_process(rig, place, tied, chat, model, replies):
+    model.script(*[use("mcp__channelkit__reply", chat_id="chat:1", text="On it.")] * replies)
     go_on = stall(model)
     await chat.say("think")
-    await until(lambda: model.requests, PATIENCE_S)
+    await until(lambda: len(model.requests) > replies, PATIENCE_S)
     first = place.processes()
     next(each for each in first if "channelkit.workers.agent" in each.cmdline()).kill()
     await until(lambda: not set(first) & set(place.processes()), PATIENCE_S)
@@ -244,3 +250,28 @@ async def test_a_resumed_conversations_earlier_cost_is_not_held_against_the_budg
     await rig.clock.advance(86_400)
     assert "yesterday's work" in json.dumps(await asked(chat, model, "today's work", read[3]))
     assert len(model.requests) == 6
+
+
+async def test_an_answer_that_crosses_the_budget_is_still_sent(rig, place, chat, model):
+    place.list(budget_usd=1e-9)
+    await chat.say("/new api")
+    await asked(chat, model, "hello")
+    await until(lambda: not place.processes(), PATIENCE_S)
+    assert [each.state for each in rig.events()] == ["answered"]
+
+
+async def test_nothing_outlasts_its_turn_to_begin_another(tied, chat, model):
+    subagent = use("Agent", description="look", prompt="look around")
+    shell = use("Bash", command="echo later", run_in_background=True)
+    request = await asked(chat, model, "go", shell, subagent, say("The subagent's report."))
+    assert "background" not in model.result(shell)[0].replace("run_in_background", "")
+    assert "The subagent's report." in model.result(subagent)[0]
+    assert not {each["name"] for each in request["tools"]} & {"Monitor", "CronCreate", "ScheduleWakeup", "Workflow"}
+
+
+async def test_a_conversation_that_cannot_be_resumed_costs_no_event(rig, place, tied, chat, model):
+    await asked(chat, model, "one")
+    await rig.skip_until(lambda: not place.processes(), 100)
+    next(place.config_folder.glob("projects/*/*.jsonl")).write_text("")
+    await chat.say("two")
+    await heard(chat, LAST_WORDS)

@@ -216,6 +216,7 @@ class Hooks:
             session.running = []
 
     def _prompt_submitted(self, session: Session, prompt: str) -> None:
+        session.is_blameless = False
         self._transcripts.read(session)  # Only the transcript shows Esc, or the start of a turn with no prompt.
         if tasks := tags.reported_tasks(prompt):
             self._evidence.observe(session, TasksReported(tasks))

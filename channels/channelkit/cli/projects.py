@@ -42,7 +42,8 @@ def setup(path: str, name: str | None, env_file: str, model: str, budget_usd: fl
     name = name or folder.name
     table = {"path": str(folder), "env_file": os.path.abspath(os.path.expanduser(env_file)), "budget_usd": budget_usd}
     table |= {"model": model} if model else {}
-    if problem := _problem(name, read_table(HubSettings, "hub", {"projects": {name: table}}, None).projects[name]):
+    listed = read_table(HubSettings, "hub", {"projects": {**config_file.hub.projects, name: table}}, None).projects
+    if problem := _problem(name, listed[name]):
         raise Misconfigured(f"nothing was saved: {problem}")
     say(TERMS.format(name=name, **table))
     if not yes and not (sys.stdin.isatty() and click.confirm("List it?", False)):

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Callable, Mapping
 from difflib import get_close_matches
+from pathlib import PurePath
 from typing import Annotated, Any, TypeVar, get_args
 
 from pydantic import (
@@ -129,6 +130,13 @@ class HubSettings(Table):
     log_level: str = Field("info", pattern="^(debug|info|warning|error)$")
     voice: VoiceSettings = Field(default_factory=VoiceSettings)
     projects: dict[Annotated[str, Field(pattern=r"^\w[\w.-]{0,47}$")], ProjectSettings] = Field(default_factory=dict)
+
+    @field_validator("projects")
+    @classmethod
+    def _one_to_a_folder(cls, projects: dict[str, ProjectSettings]) -> dict[str, ProjectSettings]:
+        if len({PurePath(each.path) for each in projects.values()}) < len(projects):
+            raise ValueError("two projects have the same path")
+        return projects
 
 
 T = TypeVar("T", bound=Table)

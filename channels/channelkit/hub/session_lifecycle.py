@@ -59,6 +59,7 @@ class SessionLifecycle:
         session = self._sessions.open(connection.client.identity, hello.name, hello.folder)
         if connection.worker:  # Its channel is our own doing, and its process is our own child.
             session.memory.worker, session.memory.channel_on, session.memory.has_hooks = connection.worker, True, True
+            session.is_blameless = True  # Until its client has started.
         returning = not session.connections
         # A turn goes on only under the connector that was there throughout, and can say what happened meanwhile.
         replaced = returning and hello.pid not in dict(session.memory.connectors)

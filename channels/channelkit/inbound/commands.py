@@ -142,6 +142,8 @@ class Commands:
             return "No message of yours is waiting."
         if isinstance(why := self._waits.target(own[-1]), Wait) and why.kind is Kind.NO_SESSION:
             return f"Your message cannot go yet: {why.reason}."
+        if (session := choose_for(self._store, self._sessions, own[-1])) and session.memory.worker:
+            return "A worker reads it when its turn is over. /stop ends the turn now."
         self._store.events.hurry([event.seq for event in own], self._store.clock.steady())
         return "Sent into the running turn. Claude may treat it as background; /stop first makes it a turn of its own."
 

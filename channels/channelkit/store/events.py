@@ -236,7 +236,10 @@ class Events(Table[EventRow]):
         self._release(session, f"bridge {IN_LIST} AND addressed || tie_folder || tie_name = ''", json.dumps(bridges))
 
     def unsee(self, seqs: Sequence[int]) -> None:
-        self._write(f"UPDATE events SET state = 'pushed' WHERE state = 'seen' AND seq {IN_LIST}", json.dumps(seqs))
+        """Also after a reply, which may only have said that work has begun."""
+        read = f"state IN ('seen', 'answered') AND seq {IN_LIST}"
+        awaited = f"attention = iif(chat != '' AND state = 'answered', {Attention.AWAITED:d}, attention)"
+        self._write(f"UPDATE events SET state = 'pushed', {awaited} WHERE {read}", json.dumps(seqs))
 
     def put_back(self, seqs: Sequence[int]) -> None:
         self._write(f"UPDATE events SET state = 'stored' WHERE state = 'pushed' AND seq {IN_LIST}", json.dumps(seqs))

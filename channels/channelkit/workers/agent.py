@@ -23,6 +23,9 @@ LARGEST_MESSAGE_BYTES = 2**26
 NOBODY_ANSWERED = "Nobody could be asked, or nobody answered in time, so this is denied. Say what you needed it for."
 _NOT_THE_EVENTS_FAULT = ("authentication_failed", "billing_error")
 _WATCHED = "PreToolUse", "PostToolUse", "PostToolUseFailure"
+# A turn that the client began by itself would pass for the next event's. So nothing may outlast a turn or schedule one.
+_TOOLS = "Agent AskUserQuestion Bash Edit Glob Grep NotebookEdit Read Skill TodoWrite WebFetch WebSearch Write"
+_SWITCHES = {"CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1", "ENABLE_TOOL_SEARCH": "false"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,7 +59,8 @@ class Agent:
                 mcp_servers={SERVER: sdk.create_sdk_mcp_server(SERVER, tools=proxies)},
                 strict_mcp_config=True,  # The project's .mcp.json may start another channelkit.
                 setting_sources=["project"],
-                settings=json.dumps({"permissions": job.permissions}),
+                settings=json.dumps({"permissions": job.permissions, "env": _SWITCHES}),
+                tools=_TOOLS.split(),
                 permission_mode="default",
                 can_use_tool=self._may_use,
                 hooks={event: [sdk.HookMatcher(hooks=[self._watch])] for event in _WATCHED},  # type: ignore[misc]
@@ -65,7 +69,7 @@ class Agent:
                 resume=job.conversation or None,
                 max_budget_usd=job.budget_usd,
                 max_buffer_size=LARGEST_MESSAGE_BYTES,
-                env={"ENABLE_TOOL_SEARCH": "false"},
+                env=_SWITCHES,
             )
         )
 
@@ -80,19 +84,19 @@ class Agent:
             await self.client.query("\n".join(tags))
 
     async def follow_turns(self) -> None:
-        failure = ""
+        failure = last_words = ""
         async for message in self.client.receive_messages():
             match message:
-                case sdk.AssistantMessage(error=error, parent_tool_use_id=None):
-                    failure = error or ""
+                case sdk.AssistantMessage(error=error, parent_tool_use_id=None, content=[*_, block]):
+                    failure, last_words = error or "", block.text if isinstance(block, sdk.TextBlock) else ""
                 # The client would try a refused key for minutes.
                 case sdk.SystemMessage(subtype="api_retry", data={"error": error}) if error in _NOT_THE_EVENTS_FAULT:
                     report(unable=error)
                 case sdk.SystemMessage(subtype="init", data={"session_id": conversation}):
                     report(conversation=conversation)
                 case sdk.ResultMessage():
-                    await self._end_turn(message, failure)
-                    failure = ""
+                    await self._end_turn(message, failure, last_words)
+                    failure = last_words = ""
 
     async def obey(self, orders: asyncio.StreamReader) -> None:
         while await orders.readline():
@@ -100,17 +104,18 @@ class Agent:
                 self._interrupted = True
                 await self.client.interrupt()
 
-    async def _end_turn(self, result: sdk.ResultMessage, failure: str) -> None:
+    async def _end_turn(self, result: sdk.ResultMessage, failure: str, last_words: str) -> None:
         report(cost_usd=max((result.total_cost_usd or 0) - self._earlier_usd, 0))
-        if failure in _NOT_THE_EVENTS_FAULT or result.subtype == "error_max_budget_usd":
+        is_spent = result.subtype == "error_max_budget_usd"
+        if failure in _NOT_THE_EVENTS_FAULT or (is_spent and not last_words):
             report(unable=failure or "budget")  # The turn stays open, so that its events go back.
             return
         if self._interrupted:  # The hub ends a stopped turn at its next call.
             await self._link.hook("PreToolUse", tool_name="")
-        elif result.is_error:
+        elif result.is_error and not is_spent:
             await self._link.hook("StopFailure", error=failure or result.subtype)
         else:
-            await self._link.hook("Stop", last_assistant_message=result.result or "")
+            await self._link.hook("Stop", last_assistant_message=result.result or last_words)
         self._interrupted = False
         self._idle.set()
 

@@ -32,7 +32,9 @@ class WorkerProcess:
     cost_usd: float = 0
     forgets: bool = False
     """Its conversation is not to be resumed."""
+    has_begun: bool = False
     leaves_because: str = ""
+    error: str = "it ended by itself"
     _connection: Connection | None = None
     _child: asyncio.subprocess.Process | None = None
     _dismissed: asyncio.Event = field(default_factory=asyncio.Event)

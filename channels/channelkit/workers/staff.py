@@ -168,13 +168,7 @@ class Staff:
         return env
 
     async def _keep(self, worker: WorkerProcess, env: Mapping[str, str]) -> None:
-        project, record, last_error = worker.project, self._records[worker.project.name], ["it ended by itself"]
-
-        def take(report: Report) -> None:
-            if "error" in report:
-                last_error[0] = report["error"]
-            self._note(worker, report)
-
+        project = worker.project
         try:
             with self._keep_hub():
                 await worker.run(
@@ -182,15 +176,16 @@ class Staff:
                     self._bridges,
                     env,
                     self._job(project),
-                    lambda each: self._store.insist(partial(take, each)),
+                    lambda each: self._store.insist(partial(self._note, worker, each)),
                 )
         except Exception as error:
-            last_error[0] = explain(error)
+            worker.error = explain(error)
         finally:
             del self.running[project.name]
         if not worker.is_dismissed:
+            record = self._records[project.name]
             record.crashes += 1
-            problem = f"it has stopped: {redact(last_error[0])}"
+            problem = f"it has stopped: {redact(worker.error)}"
             self._rest(project, problem, FIRST_REST_S * 2 ** min(record.crashes - 1, 10), quietly=record.crashes < 2)
         elif worker.leaves_because == _TERMINAL_OPENED and (conversation := self._conversation(project)):
             resume = (
@@ -205,7 +200,12 @@ class Staff:
         project = worker.project
         match report:
             case {"conversation": conversation} if not worker.forgets:
+                worker.has_begun = True
                 self._ledger.change(project.name, conversation=conversation)
+            case {"error": error}:
+                worker.error = error
+                if not worker.has_begun:  # Its conversation may be what the client cannot load.
+                    self._ledger.change(project.name, conversation="")
             case {"cost_usd": total}:
                 spent_usd = self._ledger.of(project.name).spent_usd + max(total - worker.cost_usd, 0)
                 self._ledger.change(project.name, spent_usd=spent_usd)
