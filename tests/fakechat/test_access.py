@@ -9,7 +9,8 @@ from tests.fakechat.client import BEARER, TOKEN
 
 ROUTES = [
     *(("GET", path) for path in ("/", "/ws", "/history", "/about", "/events", "/events/e1", "/files/1-a.png")),
-    *(("POST", path) for path in ("/upload", "/events/e1/replay")),
+    ("GET", "/audit"),
+    *(("POST", path) for path in ("/upload", "/events/e1/replay", "/events/replay?ids=e1", "/events/cancel?ids=e1")),
 ]
 OUTSIDE = "https://chat.example.test"
 
@@ -106,6 +107,7 @@ async def test_files_come_only_from_the_inbox(rig, running):
     await running.upload([("../../config.toml", b"mine")])
     assert (await running.request("GET", (await running.history())[0]["file"]["url"])).body == b"mine"
     (rig.home / "inbox" / "1-link").symlink_to(rig.home / "config.toml")
+    assert (await running.request("GET", f"/files/1-{'é' * 200}")).status == 404
     for path in ("/files/..%2Fconfig.toml", "/files/1-link", "/files/1-%00", "/files/", "/static/..%2Fapp.py"):
         assert (await running.request("GET", path)).status == 404
 
@@ -117,6 +119,7 @@ async def test_an_owner_who_no_longer_approves_sees_no_prompt_and_cannot_answer(
     assert (await rig.cli("access", "fakechat", "approver", "rm", "web")).code == 0
     await rig.clock.advance(2)
     assert await running.history() == []
+    assert (await running.request("GET", "/audit")).status == 403
     assert "Only an approver" in (await socket.ask(type="tap", data=card["buttons"][0]["data"]))["text"]
     assert (await socket.ask(text=f"yes {request_id}"))["status"] == "forbidden"
     later = await running.connect()

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from channelkit import Outgoing
+from channelkit import Outgoing, Prompt
 from channelkit_bridges.fakechat.limits import LONGEST_MARKDOWN
 from channelkit_bridges.fakechat.rendering import content_of, fields_of, html_of
 
@@ -75,3 +75,37 @@ def test_a_repeated_name_hides_nothing():
 )
 def test_anything_else_is_left_as_it_is(preview):
     assert fields_of(preview) == []
+
+
+async def plan_card(text, outcome=""):
+    prompt = Prompt("abcde", "api", "ExitPlanMode", "", text, outcome, "plan")
+    return (await content_of(Outgoing("web", text, kind="prompt", prompt=prompt)))["prompt"]
+
+
+@pytest.mark.parametrize(
+    "text", ['[a](https://example.test "rm")', "![a](b)", "[a]: b", "__init__.py", "src/*/a/*.py", "**/a/**", "a\\*b"]
+)
+async def test_a_plan_shows_what_markdown_would_swallow(text):
+    html = (await plan_card(f"# Plan\n\n**Do** {text}\n\n{text}"))["html"]
+    assert (html.count(text), "<h1>Plan</h1>" in html, "<strong>Do</strong>" in html) == (2, True, True)
+
+
+async def test_a_plan_keeps_its_numbers_fence_words_and_entities_or_else_is_shown_as_written():
+    html = (await plan_card("1. a\n7. &#x202e;\n\n```sh then rm\nls\n```"))["html"]
+    assert all(part in html for part in ('value="7"', "&amp;#x202e;", "sh then rm"))
+    assert (await plan_card("|a|\n|-|\n|b|a cell too many|"))["html"] == ""
+
+
+@pytest.mark.parametrize(
+    ("outcome", "closing"),
+    [
+        ("allow sent by web", "approved by web"),
+        ("allowed by web, done", "approved by web"),
+        ("deny sent by denied", "sent back by denied"),
+        ("denied or interrupted at the terminal", "sent back or interrupted at the terminal"),
+        ("closed: the turn has ended", "closed: the turn has ended"),
+    ],
+)
+async def test_a_plan_closes_in_its_own_words(outcome, closing):
+    card = await plan_card("a", outcome)
+    assert (card["outcome"], card["closing"]) == (outcome, closing)

@@ -2,24 +2,22 @@
 
 import asyncio
 import re
-from dataclasses import asdict
+from html import escape
 from importlib.resources import files as package_files
-from itertools import islice
 from typing import Any
 
 from aiohttp import web
 
-from channelkit import Core, Event, Rejected
-from channelkit_bridges.fakechat import files, frames, limits
+from channelkit import Core, Rejected
+from channelkit_bridges.fakechat import files, frames, limits, refusal_page
 from channelkit_bridges.fakechat.doorkeeper import Doorkeeper
-from channelkit_bridges.fakechat.owner import Owner, newest_events
+from channelkit_bridges.fakechat.owner import Owner
 from channelkit_bridges.fakechat.sockets import Sockets
 from channelkit_bridges.fakechat.transcript import Transcript
+from channelkit_bridges.fakechat.triage import Triage
 from channelkit_bridges.http_connections import Connection
 from channelkit_bridges.http_server import Refusal
 
-EVENTS_PER_PAGE = 30
-LONGEST_SUMMARY = 300
 HEALTHY = {"status": "ok", "bridge": "fakechat"}
 
 _POLICY = (
@@ -36,7 +34,10 @@ _HEADERS = {
     "Cache-Control": "no-store",
 }
 _TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
-_NO_TOKEN = "send the header Authorization: Bearer TOKEN, with the token under [fakechat] in config.toml"
+_NO_TOKEN = (
+    "open the link that `channelkit open` prints, "
+    "or send the header Authorization: Bearer TOKEN, with the token under [fakechat] in config.toml"
+)
 
 
 class App:
@@ -46,6 +47,7 @@ class App:
         self._doorkeeper = doorkeeper
         self._owner = Owner(core, bridge)
         self.sockets = Sockets(core, self._owner)
+        self._triage = Triage(core)
         self._uploading = asyncio.Semaphore(limits.UPLOADS_AT_ONCE)
         # Read once, so that an upgrade cannot put a new page in front of a hub that is still the old one.
         static = package_files(__package__).joinpath("static").iterdir()
@@ -57,7 +59,9 @@ class App:
             response = await self._route(request)
         except Refusal as refusal:
             refusal.headers = {**_HEADERS, **(refusal.headers or {})}
-            raise
+            if not refusal_page.is_wanted_by(request):
+                raise
+            response = refusal_page.of(refusal)
         if not response.prepared:
             for name, value in _HEADERS.items():
                 response.headers.setdefault(name, value)
@@ -78,7 +82,7 @@ class App:
         match method, path:
             case "GET", ["ws"]:
                 connection.hold_open()
-                return await self.sockets.serve(request, _position(request, "after"))
+                return await self.sockets.serve(request, _number(request, "after"))
             case "POST", ["upload"]:
                 connection.hold_open()
                 async with self._uploading:
@@ -92,17 +96,21 @@ class App:
     async def _data(self, request: web.BaseRequest, method: str, path: list[str]) -> dict[str, Any]:
         match method, path:
             case "GET", ["history"]:
-                return Transcript(self._core).page(_position(request, "before") or None)
+                return Transcript(self._core).page(_number(request, "before") or None)
             case "GET", ["about"]:
                 sizes = {"fileBytes": limits.FILE_BYTES, "files": limits.MOST_FILES, "text": limits.LONGEST_TEXT}
                 return {"bridge": self._bridge, "identity": self._doorkeeper.identity, "limits": sizes}
+            case "GET", ["events"] if "ids" in request.query:
+                return await self._triage.summaries(request.query["ids"])
             case "GET", ["events"]:
-                events = newest_events(self._core, request.query.get("before", ""))
-                found = list(map(_summary, islice(events, EVENTS_PER_PAGE + 1)))
-                return {"events": found[:EVENTS_PER_PAGE], "more": len(found) > EVENTS_PER_PAGE}
-            case "GET", ["events", event_id] if event := self._core.event(event_id):
-                shown = slice(limits.LONGEST_SHOWN_EVENT + 1)  # One more, by which the page knows that it is cut.
-                return asdict(event) | {"content": event.content[shown], "replies": [r[shown] for r in event.replies]}
+                return await self._triage.search(request.query, _number(request, "limit"))
+            case "GET", ["events", event_id]:
+                return await self._triage.whole(event_id)
+            case "GET", ["audit"]:
+                return await self._triage.record(request.query, _number(request, "before"))
+            case "POST", ["events", "replay" | "cancel" as verb]:
+                action = self._core.replay if verb == "replay" else self._core.cancel
+                return await self._triage.change(action, request.query.get("ids", ""))
             case "POST", ["events", event_id, "replay"]:
                 try:
                     await self._core.replay(event_id)
@@ -113,16 +121,18 @@ class App:
 
     def _page(self, request: web.BaseRequest) -> web.Response:
         if not self._doorkeeper.admits(request):
-            return self._asset("locked.html", status=401)
+            problem = escape(self._doorkeeper.why_locked(request))
+            locked = self._static["locked.html"].decode().replace("<!-- problem -->", problem)
+            return web.Response(text=locked, status=401, content_type="text/html")
         # The redirect takes the token out of the address bar. Each visit renews the cookie.
         linked = "token" in request.query
         response = web.Response(status=303, headers={"Location": "/"}) if linked else self._asset("index.html")
         self._doorkeeper.give_cookie(request, response)
         return response
 
-    def _asset(self, name: str, status: int = 200) -> web.Response:
+    def _asset(self, name: str) -> web.Response:
         kind = _TYPES[name.rpartition(".")[2]]
-        return web.Response(body=self._static[name], status=status, content_type=kind, charset="utf-8")
+        return web.Response(body=self._static[name], content_type=kind, charset="utf-8")
 
     async def _upload(self, request: web.BaseRequest) -> web.Response:
         upload = await files.read_upload(self._core, request)
@@ -136,17 +146,9 @@ class App:
         return web.Response(status=204)
 
 
-def _position(request: web.BaseRequest, name: str) -> int | None:
+def _number(request: web.BaseRequest, name: str) -> int | None:
     if (given := request.query.get(name)) is None:
         return None
     if not re.fullmatch(r"[0-9]{1,18}", given):
-        raise Refusal(400, f"{name} must be 0 or the seq of a frame")
+        raise Refusal(400, f"{name} must be a whole number, 0 or more")
     return int(given)
-
-
-def _summary(event: Event) -> dict[str, Any]:
-    return {
-        **{name: getattr(event, name) for name in ("event_id", "bridge", "user", "state", "ts")},
-        "content": event.content[:LONGEST_SUMMARY],
-        "replies": [reply[:LONGEST_SUMMARY] for reply in event.replies if reply.strip()][-1:],
-    }

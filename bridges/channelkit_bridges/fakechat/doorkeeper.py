@@ -2,7 +2,7 @@
 
 import hmac
 import re
-from urllib.parse import urlsplit
+from urllib.parse import unquote_plus, urlsplit
 
 from aiohttp import web
 from pydantic import TypeAdapter
@@ -15,6 +15,11 @@ from channelkit_bridges.http_server import Refusal
 COOKIE_S = 90 * 86400
 
 _HOST = re.compile(r"(?:\[(?P<v6>[0-9a-f:]+)\]|(?P<name>[a-z0-9._-]+))(?::\d{1,5})?", re.ASCII)
+_TOKEN_IN_LINK = re.compile(r"[?&]token=([^&#\s]+)")
+_OTHER_ADDRESS = (
+    "open the link that `channelkit open` prints, or if this address is yours, set origin under [fakechat] "
+    "with `channelkit setup fakechat --origin ADDRESS`"
+)
 
 
 class Doorkeeper:
@@ -35,18 +40,29 @@ class Doorkeeper:
         # Any port is fine: it differs behind `ssh -L`, and DNS rebinding needs a name.
         local = bool(host) and (is_loopback(host) or host == self._listens_on)
         if not local and host != self._outside_host:
-            raise Refusal(403, "this Host is not the page's; to use another address, set origin under [fakechat]")
+            raise Refusal(403, f"this Host is not the page's; {_OTHER_ADDRESS}")
         own = {self._origin or None, f"http://{request.host.lower()}" if local else None}
         if "Origin" in request.headers and request.headers["Origin"].lower() not in own:
-            raise Refusal(403, "this Origin is not the page's; to use another address, set origin under [fakechat]")
+            raise Refusal(403, f"this Origin is not the page's; {_OTHER_ADDRESS}")
 
     def admits(self, request: web.BaseRequest) -> bool:
         scheme, _, bearer = request.headers.get("Authorization", "").partition(" ")
+        given = request.query.get("token", "").strip()
+        pasted_link = _TOKEN_IN_LINK.search(given)
         return (
             (scheme.lower() == "bearer" and _same(bearer.strip(), self._token))
-            or _same(request.query.get("token", "").strip(), self._token)
+            or _same(given, self._token)
+            or _same(unquote_plus(pasted_link[1]) if pasted_link else "", self._token)
             or _same(request.cookies.get(self._cookie_name, ""), self._cookie)
         )
+
+    def why_locked(self, request: web.BaseRequest) -> str:
+        """For someone who is not admitted. It repeats nothing that they sent."""
+        if not (given := request.query.get("token", "").strip()):
+            return "The token has changed since this browser was here." * (self._cookie_name in request.cookies)
+        if "://" in given and not _TOKEN_IN_LINK.search(given):
+            return "That link has no token in it. Paste all of it, with the part after “?token=”."
+        return "That is not this page's token. It may be cut short, replaced by a newer one, or another hub's."
 
     def give_cookie(self, request: web.BaseRequest, response: web.StreamResponse) -> None:
         through_proxy = _host_of(request) == self._outside_host or request.headers.get("X-Forwarded-Proto") == "https"

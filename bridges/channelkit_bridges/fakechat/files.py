@@ -22,7 +22,7 @@ from channelkit_bridges.http_server import Refusal
 LONGEST_PAUSE_S = 60
 # Only these are shown in the page. Anything else, SVG included, could run script, and is a download.
 _IMAGES = {".png": "image/png", ".jpg": "image/jpeg", ".jpeg": "image/jpeg", ".gif": "image/gif", ".webp": "image/webp"}
-_STORED_NAME = re.compile(r"\d{1,20}-[A-Za-z0-9._-]{1,200}")
+_STORED_NAME = re.compile(r"[0-9]{1,20}-[^/\0]+")  # The core keeps a name's letters, in any script.
 _CHUNK_BYTES = 2**18
 _MOST_PARTS = 100
 _TOO_LARGE = f"the upload is too large: a message's files may have {FILE_BYTES // 2**20} MiB in all"
@@ -44,16 +44,20 @@ class Upload:
 
 def listing(files: Sequence[Attachment]) -> Frame:
     """The fields of a frame that has these files. `file` is the official plugin's, which has room for one."""
-    listed = [
-        {
-            "url": f"/files/{Path(file.path).name}",
-            "name": file.name,
-            "size": file.size,
-            "image": Path(file.path).suffix.lower() in _IMAGES,
-        }
-        for file in files
-    ]
+    listed = list(map(_stored, files))
     return {"file": listed[0], "files": listed} if listed else {}
+
+
+def described(core: Core, file: Attachment) -> Frame:
+    """Any event's file. It has a `url` if it is in the inbox; where it is on this machine is not told."""
+    if file.path and Path(file.path).parent == core.attachment_path("").parent:
+        return _stored(file) | {"name": file.name or file.kind}
+    return {"name": file.name or file.kind, "problem": file.problem or "it has not been downloaded"}
+
+
+def _stored(file: Attachment) -> Frame:
+    path = Path(file.path)
+    return {"url": f"/files/{path.name}", "name": file.name, "size": file.size, "image": path.suffix.lower() in _IMAGES}
 
 
 async def keep(core: Core, sent: Path) -> Frame:
@@ -65,7 +69,7 @@ async def keep(core: Core, sent: Path) -> Frame:
 
 def serve(core: Core, name: str) -> web.StreamResponse:
     path = core.attachment_path("").with_name(name) if _STORED_NAME.fullmatch(name) else None
-    if not path or path.is_symlink() or not path.is_file():
+    if not path or os.path.islink(path) or not os.path.isfile(path):
         raise Refusal(404, "there is no such file; files are deleted after hub.keep_days")
     image = _IMAGES.get(path.suffix.lower())
     headers = {
@@ -133,7 +137,9 @@ async def _read_field(part: BodyPartReader, upload: Upload) -> None:
 async def _save(core: Core, part: BodyPartReader, upload: Upload) -> None:
     if len(upload.files) == MOST_FILES:
         raise Refusal(413, f"a message may have {MOST_FILES} files")
-    name = (part.filename or "").encode(errors="replace").decode()[-255:]
+    # Browsers and curl write a quotation mark as %22, and leave a real %22 as it is. So the page says which it was.
+    name = upload.fields.pop("fileName", "") or (part.filename or "").replace("%22", '"')
+    name = name.encode(errors="replace").decode()[-255:]
     path, room = core.attachment_path(name), FILE_BYTES - sum(file.size for file in upload.files)
     upload.paths.append(path)
     path.touch(0o600)

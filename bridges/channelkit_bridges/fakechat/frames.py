@@ -29,10 +29,12 @@ class Edit(Incoming):
 class React(Incoming):
     id: Id
     emoji: str = Field(min_length=1, max_length=32)
+    remove: bool = False
 
 
 class Press(Incoming):
     data: str = Field(max_length=64)
+    text: str = Field("", max_length=LONGEST_TEXT)
 
 
 class Ping(Incoming):

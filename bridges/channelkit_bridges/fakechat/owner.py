@@ -76,21 +76,25 @@ class Owner:
     async def _react(self, reaction: frames.React) -> Frame:
         if not self._transcript.find(reaction.id):
             raise Refusal(404, "id: this chat has no such message")
+        last = self._transcript.last_reaction(reaction.id, reaction.emoji) or {"removed": True, "seq": 0}
+        if last.get("removed", False) == reaction.remove:
+            return _acknowledging(Receipt("duplicate"))
         message = Message(
-            *(f"(reacted {reaction.emoji})", OWNER, OWNER),
-            dedupe_keys=(f"reaction {reaction.id} {reaction.emoji}",),
+            *(f"({'took back the reaction' if reaction.remove else 'reacted'} {reaction.emoji})", OWNER, OWNER),
+            dedupe_keys=(f"reaction {reaction.id} {reaction.emoji} after {last['seq']}",),
             expects_answer=False,
             reply_to=reaction.id,
             reply_to_text=self._transcript.quoting(reaction.id)["quote"],
         )
         receipt = await self._core.receive(message)
-        await self._transcript.add("reaction", reaction.id, "user", {"emoji": reaction.emoji})
+        content = {"emoji": reaction.emoji, "removed": reaction.remove}
+        await self._transcript.add("reaction", reaction.id, "user", content)
         return _acknowledging(receipt)
 
     async def _press(self, press: frames.Press) -> Frame:
-        answer = await self._core.tap(Tap(press.data, OWNER, OWNER))
+        answer = await self._core.tap(Tap(press.data, OWNER, OWNER, text=press.text))
         # The core turns a choice into a message of the owner's. It belongs in the transcript, with its state.
-        for event in islice(newest_events(self._core), _EVENTS_AROUND_A_CHOICE):
+        for event in islice(_newest_events(self._core), _EVENTS_AROUND_A_CHOICE):
             if event.bridge == self._bridge and event.meta.get("choice"):
                 quoting = self._transcript.quoting(event.meta.get("reply_to_message_id", ""))
                 content = {"text": event.content, "eventId": event.event_id, **quoting}
@@ -99,8 +103,9 @@ class Owner:
         return {"text": answer}
 
 
-def newest_events(core: Core, before: str = "") -> Iterator[Event]:
+def _newest_events(core: Core) -> Iterator[Event]:
     """One at a time, since each comes with its whole replies."""
+    before = ""
     while found := core.events(before=before, limit=1):
         yield found[0]
         before = found[0].event_id

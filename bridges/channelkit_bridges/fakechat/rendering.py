@@ -3,50 +3,25 @@
 import asyncio
 import json
 import re
-import time
 from dataclasses import asdict
 from html import escape
 
-import nh3
-from markdown_it import MarkdownIt
-from markdown_it.rules_block import StateBlock
-from markdown_it.rules_inline import StateInline
-
 from channelkit import Outgoing, Prompt, Span
-from channelkit_bridges.fakechat.limits import LONGEST_MARKDOWN, MARKDOWN_CPU_S, MOST_MARKDOWN_TOKENS
+from channelkit_bridges.fakechat import markdown
+from channelkit_bridges.fakechat.limits import LONGEST_MARKDOWN
 from channelkit_bridges.fakechat.transcript import Frame
 
-
-class _TooCostly(Exception):
-    pass
-
-
-def _check_cost(state: StateBlock | StateInline, *_: object) -> bool:
-    """A rule that matches nothing. The parser tries it at every block, table row and piece of inline markup."""
-    if len(state.tokens) > MOST_MARKDOWN_TOKENS or time.thread_time() > state.env["deadline"]:
-        raise _TooCostly
-    return False
-
-
-# An image would be fetched from wherever the text says. A reference can repeat one long address without end.
-_MARKDOWN = MarkdownIt("js-default", {"breaks": True}).disable(["image", "reference"])
-_MARKDOWN.block.ruler.before("table", "cost", _check_cost, {"alt": ["blockquote"]})
-_MARKDOWN.inline.ruler.before("text", "cost", _check_cost)
-_CLEANER = nh3.Cleaner(
-    tags={
-        *("p", "br", "hr", "h1", "h2", "h3", "h4", "h5", "h6", "blockquote", "ul", "ol", "li", "pre", "code"),
-        *("strong", "em", "s", "a", "table", "thead", "tbody", "tr", "th", "td"),
-    },
-    attributes={"a": {"href"}, "ol": {"start"}},
-    set_tag_attribute_values={"a": {"target": "_blank"}},
-    url_schemes={"http", "https", "mailto"},
-    url_relative="deny",
-)
 _TAGS = {"bold": "strong", "italic": "em", "strike": "s", "code": "code", "pre": "pre", "quote": "blockquote"}
 _TITLES = {
     "permission": "Claude asks to use {tool}",
     "plan": "Claude asks you to approve a plan",
     "post": "Claude asks to post this in public",
+}
+# The core words an outcome as for a tool call.
+_FOR_A_PLAN = {
+    r"^(?:allow sent|allowed) (.*?)(?:, done)?$": r"approved \1",
+    r"^(?:deny sent|denied) ": "sent back ",
+    r", before the denial by ": ", before the request for changes by ",
 }
 _HARMLESS_ESCAPE = re.compile(r'\\[\\"/nt]')
 
@@ -54,7 +29,7 @@ _HARMLESS_ESCAPE = re.compile(r'\\[\\"/nt]')
 async def content_of(message: Outgoing) -> Frame:
     content: Frame = {"kind": message.kind, "text": message.text, "buttons": list(map(asdict, message.buttons))}
     if message.prompt:
-        return content | {"prompt": _card(message.prompt)}
+        return content | {"prompt": await _card(message.prompt)}
     formatted = (message.markup or message.spans) and len(message.text) <= LONGEST_MARKDOWN
     return content | {"html": await asyncio.to_thread(html_of, message) if formatted else ""}
 
@@ -62,13 +37,10 @@ async def content_of(message: Outgoing) -> Frame:
 def html_of(message: Outgoing) -> str:
     """Empty if the text is to be shown as it is."""
     if message.markup:
-        try:
-            return _CLEANER.clean(_MARKDOWN.render(message.text, {"deadline": time.thread_time() + MARKDOWN_CPU_S}))
-        except _TooCostly:
-            return ""
+        return markdown.of_reply(message.text)
     html = message.render(lambda text: escape(text).replace("\n", "<br>"), _wrap)
     # A block brings its own line breaks.
-    return _CLEANER.clean(re.sub(r"(?:<br>){0,2}(</?(?:pre|blockquote)>)(?:<br>){0,2}", r"\1", html))
+    return markdown.clean(re.sub(r"(?:<br>){0,2}(</?(?:pre|blockquote)>)(?:<br>){0,2}", r"\1", html))
 
 
 def _wrap(span: Span, inside: str) -> str:
@@ -78,10 +50,16 @@ def _wrap(span: Span, inside: str) -> str:
     return f"<{tag}>{escape(inside) if span.style in ('code', 'pre') else inside}</{tag}>"
 
 
-def _card(prompt: Prompt) -> Frame:
+async def _card(prompt: Prompt) -> Frame:
     title = _TITLES.get(prompt.kind, "Claude asks").format(tool=prompt.tool_name)
     fields = fields_of(prompt.input_preview) if prompt.kind == "permission" else []
-    return {**asdict(prompt), "title": title, "fields": fields}
+    card = {**asdict(prompt), "title": title, "fields": fields}
+    if prompt.kind != "plan":
+        return card
+    closing = prompt.outcome
+    for pattern, wording in _FOR_A_PLAN.items():
+        closing = re.sub(pattern, wording, closing, count=1)
+    return card | {"closing": closing, "html": await asyncio.to_thread(markdown.of_plan, prompt.input_preview)}
 
 
 def fields_of(preview: str) -> list[tuple[str, str]]:

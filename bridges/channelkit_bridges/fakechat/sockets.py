@@ -13,6 +13,7 @@ from channelkit import Core, Unavailable
 from channelkit_bridges.fakechat import frames
 from channelkit_bridges.fakechat.limits import FRAME_BYTES, TYPING_S
 from channelkit_bridges.fakechat.owner import Owner
+from channelkit_bridges.fakechat.settings import OWNER
 from channelkit_bridges.fakechat.transcript import Frame, Transcript
 from channelkit_bridges.http_connections import Connection
 from channelkit_bridges.http_server import Refusal
@@ -113,12 +114,12 @@ async def _send(request: web.BaseRequest, socket: web.WebSocketResponse, frame: 
 
 
 class _Changes:
-    """The `states` and `status` frames that one socket has not had yet."""
+    """The `states`, `chat` and `status` frames that one socket has not had yet."""
 
     def __init__(self, core: Core, transcript: Transcript) -> None:
         self._core = core
         self._transcript = transcript
-        self._status: Frame = {}
+        self._told: dict[str, Frame] = {}
         looked_at = transcript.backwards(frames=_LOOK_BACK, characters=_LOOK_BACK_CHARACTERS)
         recent = [frame.get("eventId") for frame in looked_at]
         self._states = {event_id: "" for event_id in reversed(recent) if event_id}
@@ -132,7 +133,8 @@ class _Changes:
         changes: list[Frame] = [{"type": "states", "states": moved}] if moved else []
         status = self._core.status()
         status.pop("oldest_waiting_s", None)  # It changes by itself.
-        if status != self._status:
-            self._status = status
-            changes.append({"type": "status", **status})
+        chat = {"session": self._core.session_of(OWNER), "approves": self._core.approves(OWNER)}
+        now = {"chat": chat, "status": status}
+        changes += ({"type": kind, **fields} for kind, fields in now.items() if fields != self._told.get(kind))
+        self._told = now
         return changes

@@ -85,7 +85,21 @@ class Transcript:
         text = quoted.get("text") or quoted.get("file", {}).get("name", "")
         if prompt := quoted.get("prompt"):
             text = prompt["description"] or prompt["title"]
-        return {"replyTo": message_id, "quote": text[:LONGEST_QUOTE]}
+        fields = {"replyTo": message_id, "quote": text[:LONGEST_QUOTE]}
+        if html := quoted.get("html"):
+            from channelkit_bridges.fakechat.markdown import words_in  # The parser is slow to import.
+
+            fields["quoteWords"] = words_in(html[: 4 * LONGEST_QUOTE])[:LONGEST_QUOTE]
+        return fields
+
+    def last_reaction(self, message_id: str, emoji: str) -> Frame | None:
+        """The owner's, which may be one that takes it back."""
+        for frame in self.backwards():
+            if frame["id"] == message_id and frame["type"] == "msg":
+                break
+            if (frame["id"], frame["from"], frame.get("emoji")) == (message_id, "user", emoji):
+                return frame
+        return None
 
     def state_of(self, event_id: str) -> str:
         event = self._core.event(event_id, whole=False)
