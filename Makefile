@@ -31,6 +31,10 @@ fuzz: .venv/.dev
 	npm install --silent --prefix .tools/bun
 	cp $< $@
 
+# The accessibility check in the tests of the page.
+.tools/axe:
+	npm install --silent --prefix $@ axe-core@4.14.1
+
 # The first release, for the tests of upgrades.
 .tools/release-1: | .venv/.dev
 	$(BIN)/pip install --quiet --no-deps --target $@ "git+file://$(CURDIR)@000ead0"

@@ -3,8 +3,11 @@
 import shutil
 import struct
 import zlib
+from contextlib import asynccontextmanager
+from pathlib import Path
 
-from playwright.async_api import expect
+import pytest
+from playwright.async_api import async_playwright, expect
 
 PROGRAM = shutil.which("chromium") or shutil.which("chromium-browser")
 SIZES = {
@@ -12,6 +15,8 @@ SIZES = {
     "desktop": {"viewport": {"width": 1280, "height": 800}},
 }
 PATIENCE_MS = 30_000
+OUTAGE = ("ERR_CONNECTION_REFUSED", "ERR_CONNECTION_RESET", "ERR_EMPTY_RESPONSE", "WebSocket")
+AXE = Path(__file__).parents[2] / ".tools/axe/node_modules/axe-core/axe.min.js"
 
 expect.set_options(timeout=PATIENCE_MS)
 
@@ -49,6 +54,57 @@ class Tabs:
         return page
 
 
+@asynccontextmanager
+async def browsing(client, size):
+    if not PROGRAM:
+        pytest.skip("Chromium is not installed")
+    async with async_playwright() as playwright:
+        browser = await playwright.chromium.launch(executable_path=PROGRAM, args=["--disable-gpu"])
+        tabs = Tabs(await browser.new_context(**SIZES[size], reduced_motion="reduce"), client)
+        yield tabs
+        await browser.close()
+    assert tabs.problems == []
+
+
+async def in_a_turn(rig, tabs):
+    host = await rig.session("fakechat", name="api", hooks=True, transcript=False)
+    page = await tabs.open()
+    await say(page, "go")
+    await host.next_event()
+    await host.hook("PreToolUse", tool_name="Read")
+    await expect(page.locator(".delivery")).to_have_text("Seen")
+    return host, page
+
+
+async def tab_to(target):
+    """Reach it with the Tab key alone."""
+    await expect(target).to_be_enabled()
+    for _ in range(150):
+        if await target.evaluate("node => node === document.activeElement"):
+            return
+        await target.page.keyboard.press("Tab")
+    raise AssertionError(f"the keyboard cannot reach {target}")
+
+
+async def activate(target, key="Enter"):
+    """With a finger on a phone, and with nothing but the keyboard on a desktop."""
+    if target.page.viewport_size == SIZES["phone"]["viewport"]:
+        await target.tap()
+    else:
+        await tab_to(target)
+        await expect(target).to_be_enabled()
+        await target.page.keyboard.press(key)
+
+
+async def write(field, text):
+    await activate(field, "End")
+    await field.page.keyboard.insert_text(text)
+
+
+def link(within, name):
+    return within.get_by_role("link", name=name)
+
+
 def button(within, name):
     return within.get_by_role("button", name=name, exact=True)
 
@@ -64,6 +120,6 @@ async def say(page, text):
 
 async def sticks_out(page):
     """Whether anything makes the page scroll sideways."""
-    return await page.locator("html, #scroller, #activity").evaluate_all(
+    return await page.locator("html, #scroller, .view, .top h1, .top nav, #event-body").evaluate_all(
         "nodes => nodes.some(node => node.scrollWidth > node.clientWidth)"
     )

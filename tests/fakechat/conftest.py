@@ -1,7 +1,6 @@
 import pytest
-from playwright.async_api import async_playwright
 
-from tests.fakechat.browser import PROGRAM, SIZES, Tabs
+from tests.fakechat.browser import browsing
 from tests.fakechat.client import Client
 from tests.support.crowd import crowd  # noqa: F401
 
@@ -34,11 +33,5 @@ def size():
 
 @pytest.fixture
 async def tabs(running, size):
-    if not PROGRAM:
-        pytest.skip("Chromium is not installed")
-    async with async_playwright() as playwright:
-        browser = await playwright.chromium.launch(executable_path=PROGRAM, args=["--disable-gpu"])
-        tabs = Tabs(await browser.new_context(**SIZES[size], reduced_motion="reduce"), running)
+    async with browsing(running, size) as tabs:
         yield tabs
-        await browser.close()
-    assert tabs.problems == []

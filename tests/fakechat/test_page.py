@@ -6,9 +6,8 @@ import pytest
 from playwright.async_api import expect
 
 from channelkit.testing.waiting import until
-from tests.fakechat.browser import SIZES, button, message, png, say, sticks_out
+from tests.fakechat.browser import OUTAGE, SIZES, button, message, png, say, sticks_out
 
-OUTAGE = ("ERR_CONNECTION_REFUSED", "ERR_CONNECTION_RESET", "ERR_EMPTY_RESPONSE", "WebSocket")
 PASTE = """(field, bytes) => {
     const clipboardData = new DataTransfer();
     clipboardData.items.add(new File([new Uint8Array(bytes)], "image.png", {type: "image/png"}));
@@ -74,11 +73,12 @@ async def test_chat_upload_reload_approve_reconnect_and_replay(rig, tabs):
     await expect(page.locator(".user")).to_have_count(4)
     await expect(page.locator("#text")).to_have_value("half a thou")
 
+    await page.get_by_role("link", name="Sessions").click()
+    await expect(page.locator("#session-rows")).to_contain_text("Listening")
     await page.get_by_role("link", name="Activity").click()
-    await expect(page.locator("#sessions")).to_contain_text("Listening")
-    await page.locator("#events button", has_text="why is CI red?").click()
-    await expect(page.get_by_role("dialog")).to_contain_text("A **flaky** test")
-    await button(page, "Replay").click()
+    await page.locator("#events a", has_text="why is CI red?").click()
+    await expect(page.get_by_role("dialog")).to_contain_text("A flaky test")
+    await button(page.get_by_role("dialog"), "Replay").click()
     await rig.skip_until(lambda: len(host.events) == 5)
     assert host.events[-1].event_id == event.event_id
     await expect(page.locator("#event-state")).to_have_text("Seen")
@@ -104,9 +104,9 @@ async def test_script_like_text_stays_text(rig, tabs):
     await expect(button(page, "<i>this</i>")).to_be_visible()
     await expect(page.locator("#log").locator("script, i, u, b, img:not([src^='/files/'])")).to_have_count(0)
     await page.get_by_role("link", name="Activity").click()
-    await page.locator("#events button").click()
-    await expect(page.locator("#event-body pre").last).to_have_text(markdown)
-    await expect(page.locator("#activity, dialog").locator("script, img")).to_have_count(0)
+    await page.locator("#events a").click()
+    await expect(page.locator("#event-body .markdown p").first).to_have_text(hostile)
+    await expect(page.locator("#activity, dialog").locator("script, img:not([src^='/files/'])")).to_have_count(0)
 
 
 @pytest.mark.parametrize("size", ["desktop"])
@@ -190,7 +190,7 @@ async def test_a_new_token_signs_the_page_out_and_holds_back_what_was_unsent(rig
     await expect(page.locator("#banner")).to_contain_text("The token has changed")
     await say(page, "meant for the old hub")
     await page.reload()
-    await page.get_by_label("Token").fill("another token, with & and +")
+    await page.get_by_label("Link or token").fill("another token, with & and +")
     await button(page, "Open").click()
     await expect(page.locator(".unsent")).to_contain_text("written under another link")
     assert rig.events() == []

@@ -1,25 +1,12 @@
-"""Prompts, questions and the activity view in a real browser."""
+"""Prompts and questions in a real browser."""
 
 import asyncio
-import sqlite3
-from contextlib import closing
 
 from playwright.async_api import expect
 
-from channelkit.store.schema import FILE_NAME
 from channelkit.testing.waiting import until
-from tests.fakechat.browser import button, say, sticks_out
+from tests.fakechat.browser import button, in_a_turn, say, sticks_out
 from tests.support.steps import open_dialog
-
-
-async def in_a_turn(rig, tabs):
-    host = await rig.session("fakechat", name="api", hooks=True, transcript=False)
-    page = await tabs.open()
-    await say(page, "go")
-    await host.next_event()
-    await host.hook("PreToolUse", tool_name="Read")
-    await expect(page.locator(".delivery")).to_have_text("Seen")
-    return host, page
 
 
 def held(host, tool, tool_input):
@@ -72,9 +59,9 @@ async def test_what_hooks_bring(rig, tabs):
 
     denying = held(host, "Bash", {"command": "rm -rf build"})
     host.ask_permission("rm -rf build")
-    await page.get_by_text("Deny with a reason").click()
     await page.get_by_label("Reason for denying").fill("use make clean")
-    await page.keyboard.press("Enter")
+    await expect(button(page, "Deny")).to_be_enabled()
+    await page.keyboard.press("Control+Enter")
     decision = await denying
     assert decision["behavior"] == "deny"
     assert "use make clean" in decision["message"]
@@ -85,7 +72,7 @@ async def test_what_hooks_bring(rig, tabs):
 
     await say(page, "/sessions")
     await button(page.locator(".notice"), "api").click()
-    await expect(page.locator("#toast")).to_contain_text("This chat now talks to “api”")
+    await expect(page.locator(".notice .press-note")).to_contain_text("This chat now talks to “api”")
 
 
 async def test_no_verdict_is_queued_while_offline(rig, host, tabs):
@@ -122,39 +109,13 @@ async def test_a_prompt_raises_a_notification_until_it_is_answered(host, tabs):
     await until(shown)
 
 
-async def test_activity_holds_one_page_of_100_000_events_and_names_remedies(rig, tabs, webhook):
-    await rig.start("webhook")
-    await webhook.post("alert 0", "ci")
-    with closing(sqlite3.connect(rig.home / FILE_NAME, timeout=30)) as database, database:
-        names = [row[1] for row in database.execute("PRAGMA table_info(events)")]
-        changed = {"seq": "seq - n", "state": "'seen'", "head": "'alert ' || n"}
-        database.execute(
-            f"""INSERT INTO events
-                WITH RECURSIVE numbers(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < 99999)
-                SELECT {", ".join(changed.get(name, name) for name in names)} FROM events, numbers"""
-        )
-    await rig.session("fakechat", name="plain", flags=[])
-    page = await tabs.open(f"{tabs.client.link}#activity")
-    await expect(page.locator("#counts")).to_contain_text("Seen99,999")
-    await expect(page.locator("#sessions")).to_contain_text(rig.status()["sessions"][0]["detail"])
-    await expect(page.locator("#presence")).to_have_text("Channel off")
-    await expect(page.locator("#bridges b")).to_have_text(["fakechat", "webhook"])
-    contents = page.locator("#events .content")
-    await expect(contents).to_have_text([f"alert {number}" for number in range(30)])
-    await button(page, "Older").click()
-    await expect(contents).to_have_text([f"alert {number}" for number in range(30, 60)])
-    await button(page, "Newer").click()
-    await webhook.post("a new one", "ci")
-    await expect(contents.first).to_have_text("a new one")
-    await expect(contents).to_have_count(30)
-
-
 async def test_a_diff_card_shows_its_rule_and_grants_it(rig, tabs):
     host, page = await in_a_turn(rig, tabs)
     edit = {"file_path": "cart.py", "old_string": "a\n<b>\tx</b>", "new_string": "a\nc"}
     call, _ = await open_dialog(host, edit, "Edit", permission_suggestions=[{"type": "setMode", "mode": "acceptEdits"}])
     await expect(page.locator(".diff del")).to_have_text("-<b>⇥\tx</b>")
     await expect(page.locator(".diff ins")).to_have_text("+c")
+    await expect(page.locator(".card")).to_contain_text("not the file's")
     await expect(page.locator(".rule")).to_contain_text("acceptEdits")
     assert not await sticks_out(page)
     await button(page, "Allow for this session").click()

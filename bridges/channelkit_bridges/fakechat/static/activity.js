@@ -1,143 +1,114 @@
-// Sessions, bridges and events. Only one page of events is ever held, however many are stored.
+// Finding events, and replaying or cancelling a selection. Only one page is ever held, however many are stored.
 
-import { byId, h, keepingFocus, setText, time, toast } from "./dom.js";
+import "./attention.js";
+import { bindFilters, here, onAddress, queryOf, showPager } from "./address.js";
+import { byId, fill, h, setText, toast } from "./dom.js";
+import { events, onSelection, select, selected, showEvents, updateEvents } from "./event-rows.js";
 import { hub, request } from "./hub.js";
-import { describe, stateLabel } from "./states.js";
+import { keepLooking } from "./polling.js";
+import { describe, EVENT_STATES, isWaiting } from "./states.js";
 
-const BETWEEN_LOADS_MS = 500;
-// A second reply changes an event, and nothing in the status.
-const LOOK_AGAIN_MS = 5000;
-const LONGEST_SHOWN = 200_000;
+const PAGE = 200;
+const filters = byId("filters");
+/** The query whose answer is on screen, and the request that will replace it. */
+let shown = null;
+let loading = null;
+let hasNews = false;
 
-const dialog = byId("event");
-/** The `before` of each page that was turned to. */
-const pages = [""];
-let events = [];
-let opened = null;
-let loading = false;
-let stale = false;
-
-function showStatus({ hub: { problem, leaves }, sessions, bridges, events: counts, waiting, refused }) {
-  byId("hub-problem").hidden = !problem;
-  byId("hub-problem").textContent = problem;
-  const withCommands = (text) => text.split("`").map((part, index) => (index % 2 ? h("code", {}, part) : part));
-  const causes = [...waiting, ...refused].map(({ text, remedy }) => h("p.warning", {}, `${text}; `, withCommands(remedy)));
-  byId("causes").replaceChildren(...causes, ...(leaves ? [h("p", {}, withCommands(leaves))] : []));
-  const row = ({ name, state, detail, cwd, doing, away }) =>
-    h(
-      "li.row",
-      {},
-      h("div.line", {}, h("b", {}, name), stateLabel(state)),
-      [cwd, doing, away && `Away mode: ${away}`, detail].map((text) => text && h("p", {}, text)),
-    );
-  const none = h("li.row", {}, h("p", {}, "None. Run ", h("code", {}, "channelkit start"), " in a project. Events wait for it while the hub runs."));
-  byId("sessions").replaceChildren(...(sessions.length ? sessions.map(row) : [none]));
-  byId("bridges").replaceChildren(...bridges.map(row));
-  const order = ["stored", "pushed", "seen", "answered", "unconfirmed", "expired"].filter((state) => counts[state]);
-  byId("counts").replaceChildren(...order.map((state) => h("li", {}, stateLabel(state), h("b", {}, counts[state].toLocaleString()))));
+function wanted() {
+  const { q, state, bridge, route, before } = here();
+  return queryOf({ q, state, bridge, route, before });
 }
 
-function eventRow({ event_id: id, bridge, user, state, ts, content, replies }) {
-  return h(
-    "li",
-    {},
-    h(
-      "button.row",
-      { "data-key": id, onclick: () => open(id) },
-      h("span.line", {}, h("b", {}, bridge), h("span.who", {}, `${user} · `, time(ts)), stateLabel(state)),
-      h("span.content", {}, content || "(files)"),
-      replies.map((reply) => h("span.answer", {}, reply)),
-    ),
-  );
+async function load() {
+  loading?.abort();
+  const [query, mine] = [wanted(), (loading = new AbortController())];
+  setText(byId("found"), "Searching…");
+  const page = await request(`/events?limit=${PAGE}&${query}`, { signal: mine.signal }).catch((error) => ({ events: [], error }));
+  if (mine !== loading) return;
+  // With no answer at all, it is asked for again when the hub is back.
+  [shown, loading, hasNews] = [page.error && !page.error.status ? null : query, null, false];
+  const inPager = byId("event-pages").contains(document.activeElement);
+  showEvents(page.events);
+  showPager(byId("event-pages"), page.more && page.events.at(-1).event_id);
+  if (inPager) byId("found").focus();
+  byId("activity").scrollTop = 0;
+  const routes = new Set(page.events.map(({ route }) => route).filter(Boolean));
+  fill(byId("routes"), [...routes].map((value) => h("option", { value })));
+  const count = `${page.events.length}${page.more ? "+" : ""} event${page.events.length > 1 ? "s" : ""}`;
+  setText(byId("found"), page.error?.message ?? (page.events.length ? count : query ? "Nothing matches." : "Nothing has arrived yet."));
 }
 
-async function loadPage() {
-  const before = pages.at(-1);
-  const page = await request(`/events?before=${before}`);
-  if (before !== pages.at(-1)) return;
-  byId("newer").hidden = pages.length === 1;
-  byId("older").hidden = !page.more;
-  if (events.length && JSON.stringify(page.events) === JSON.stringify(events)) return;
-  events = page.events;
-  const rows = events.length ? events.map(eventRow) : [h("li.row", {}, h("p", {}, "Nothing has arrived yet."))];
-  keepingFocus(byId("events"), () => byId("events").replaceChildren(...rows));
+async function updateRows() {
+  if (events.size) updateEvents((await request(`/events?ids=${[...events.keys()]}`)).events);
 }
 
-/** One load at a time, however fast events arrive. */
-export async function refreshActivity() {
-  stale = true;
-  if (loading || byId("activity").hidden || document.hidden || !hub.online) return;
-  [loading, stale] = [true, false];
-  // The banner tells of a lost connection, and the next look tries again.
-  await (dialog.open ? loadEvent(opened.event_id) : loadPage()).catch(() => {});
-  await new Promise((resolve) => setTimeout(resolve, BETWEEN_LOADS_MS));
-  loading = false;
-  if (stale) refreshActivity();
+async function look() {
+  const query = shown;
+  if (query === null) return load();
+  await updateRows();
+  if (hasNews || here().before) return;
+  const [newest] = (await request(`/events?limit=1&${query}`)).events;
+  if (query !== shown || loading || !newest || events.has(newest.event_id)) return;
+  if (!events.size) return load();
+  hasNews = true;
+  showToolbar();
 }
 
-function turn(change) {
-  change();
-  byId("events-heading").focus();
-  loadPage().catch((error) => toast(error.message));
+/** Oldest first. */
+const chosen = () => [...events.values()].filter((event) => selected.has(event.event_id)).reverse();
+
+function showToolbar() {
+  const [all, waiting] = [selected.size, chosen().filter(isWaiting).length];
+  Object.assign(byId("replay-selected"), { hidden: !all, textContent: `Replay ${all}` });
+  Object.assign(byId("cancel-selected"), { hidden: !waiting, textContent: `Cancel ${waiting}` });
+  byId("show-new").hidden = !hasNews || all > 0;
 }
 
-async function loadEvent(id) {
-  const event = await request(`/events/${id}`);
-  if (dialog.open && opened.event_id !== id) return;
-  const same = opened?.event_id === id;
-  if (!same || opened.state !== event.state) byId("event-state").replaceChildren(stateLabel(event.state));
-  if (!same || opened.replies.length !== event.replies.length) byId("event-body").replaceChildren(...details(event));
-  setText(byId("event-title"), `Event from ${event.bridge}`);
-  setText(byId("event-note"), describe(event.state).meaning);
-  opened = event;
-}
-
-function details({ event_id, chat_id, user, ts, meta, content, replies }) {
-  const whole = (text) => [
-    h("pre.literal", {}, text.slice(0, LONGEST_SHOWN)),
-    text.length > LONGEST_SHOWN && h("p.warning", {}, `Cut here. For all of it, run: channelkit events show ${event_id}`),
-  ];
-  const attributes = Object.entries({ event_id, chat_id, user, received: new Date(ts).toLocaleString(), ...meta });
-  return [
-    content && whole(content),
-    replies.length > 0 && h("h3", {}, "Claude's replies"),
-    replies.flatMap((reply) => whole(reply || "(files)")),
-    h("h3", {}, "Attributes"),
-    h("dl", {}, attributes.flatMap(([name, value]) => [h("dt", {}, name), h("dd", {}, value)])),
-  ].flat().filter(Boolean);
-}
-
-async function open(id) {
+async function change(verb, past, which) {
+  const ids = which.map((event) => event.event_id);
+  select([...selected], false); // So that a second tap cannot send them twice.
+  byId("found").focus({ preventScroll: true });
   try {
-    await loadEvent(id);
-    dialog.showModal();
+    const { done, refused } = await request(`/events/${verb}?ids=${ids}`, { method: "POST" });
+    const reasons = Object.values(refused);
+    toast(`${past} ${done.length}.${reasons.length ? ` ${reasons.length} refused: ${reasons[0]}.` : ""}`);
+    select(Object.keys(refused), true);
+    await updateRows();
   } catch (error) {
+    select(ids, true);
     toast(error.message);
   }
 }
 
-byId("replay").onclick = async ({ target }) => {
-  target.disabled = true;
-  try {
-    await request(`/events/${opened.event_id}/replay`, { method: "POST" });
-    target.textContent = "Replayed";
-    byId("event-close").focus();
-    refreshActivity();
-  } catch (error) {
-    byId("event-note").textContent = error.message;
-    target.disabled = false;
+/** Options are changed in place, so that an open menu stays open. */
+function showOptions(menu, labels) {
+  for (const [value, label] of labels) {
+    const option = [...menu.options].find((each) => each.value === value) ?? menu.appendChild(new Option(label, value));
+    setText(option, label);
   }
-};
-dialog.onclose = () => {
-  Object.assign(byId("replay"), { disabled: false, textContent: "Replay" });
-  refreshActivity();
-};
-byId("event-close").onclick = () => dialog.close();
-byId("older").onclick = () => turn(() => pages.at(-1) !== events.at(-1).event_id && pages.push(events.at(-1).event_id));
-byId("newer").onclick = () => turn(() => pages.length > 1 && pages.pop());
+}
 
-hub.on("status", (status) => {
-  showStatus(status);
-  refreshActivity();
+function showChoices({ events: counts, bridges }) {
+  const label = (state) => describe(state).label + (counts[state] ? ` (${counts[state].toLocaleString()})` : "");
+  showOptions(filters.elements.state, [["", "State"], ...EVENT_STATES.map((state) => [state, label(state)])]);
+  showOptions(filters.elements.bridge, [["", "Bridge"], ...bridges.map(({ name }) => [name, name])]);
+}
+
+showChoices({ events: {}, bridges: [] });
+bindFilters(filters, "activity");
+onSelection(showToolbar);
+hub.on("status", showChoices);
+const lookAgain = keepLooking(() => here().view === "activity" && !here().event && !loading, look);
+onAddress(() => {
+  if (here().view !== "activity") shown = null;
+  else if (wanted() !== shown || loading) load();
+  else lookAgain();
 });
-setInterval(refreshActivity, LOOK_AGAIN_MS);
+byId("select-all").onchange = ({ target }) => select([...events.keys()], target.checked);
+byId("replay-selected").onclick = () => change("replay", "Replayed", chosen());
+byId("cancel-selected").onclick = () => change("cancel", "Cancelled", chosen().filter(isWaiting));
+byId("show-new").onclick = () => {
+  byId("found").focus();
+  load();
+};

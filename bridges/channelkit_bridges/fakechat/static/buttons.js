@@ -1,17 +1,24 @@
 // The buttons under a message or a card.
 
-import { h, toast } from "./dom.js";
+import { h, setText } from "./dom.js";
 import { hub } from "./hub.js";
 
 // A new card can land under a finger that was aiming at the one before it.
 const SETTLING_MS = 600;
 let settling = 0;
 
-const usable = () => hub.online && !settling;
+/** By message ID, since a message may be drawn again while its press is on its way: `{sending, note}`. */
+const presses = new Map();
 
-function refresh() {
-  for (const button of document.querySelectorAll(".tap")) button.setAttribute("aria-disabled", !usable());
+const usable = (id) => hub.online && !settling && !presses.get(id)?.sending;
+
+function show(row) {
+  const { id } = row.dataset;
+  for (const button of row.querySelectorAll(".tap")) button.setAttribute("aria-disabled", !usable(id));
+  setText(row.lastChild, hub.online ? (presses.get(id)?.note ?? "") : "Offline. An answer is never queued.");
 }
+
+const refresh = () => document.querySelectorAll(".pressable").forEach(show);
 
 export function pauseButtons() {
   clearTimeout(settling);
@@ -22,27 +29,25 @@ export function pauseButtons() {
   refresh();
 }
 
-/** With `showAnswer`, the hub's answer is shown: nothing else in the chat would tell it. */
-export function buttonRow(buttons, { showAnswer = false } = {}) {
-  async function press(data) {
-    if (!usable()) return;
-    try {
-      const { text } = await hub.ask({ type: "tap", data });
-      if (showAnswer) toast(text);
-      // A press that works redraws the row. One that is refused leaves it as it is.
-      else setTimeout(() => row.isConnected && toast(text), 1500);
-    } catch (error) {
-      toast(error.message);
-    }
+/**
+ * `send` makes a press, and resolves to the hub's answer, which is shown under the buttons.
+ * A button that only `ticks` does not hold up the others: the hub takes presses in order.
+ */
+export function buttonRow(id, buttons, send = ({ data }) => hub.ask({ type: "tap", data })) {
+  async function press(button) {
+    if (!usable(id)) return;
+    const state = { sending: !button.ticks, note: "Sending…" };
+    presses.set(id, state);
+    refresh();
+    const { text } = await send(button).catch((error) => ({ text: error.message }));
+    Object.assign(state, { sending: false, note: text });
+    refresh();
   }
-  const row = h(
-    "div.buttons",
-    {},
-    buttons.map(({ label, data, style }) =>
-      h(`button.button.tap.${style}`, { "data-key": data, "aria-disabled": `${!usable()}`, onclick: () => press(data) }, label),
-    ),
-  );
-  return buttons.length > 0 && row;
+  if (!buttons.length) return null;
+  const drawn = buttons.map((each) => h(`button.button.tap.${each.style}`, { "data-key": each.data, onclick: () => press(each) }, each.label));
+  const row = h("div.pressable", { "data-id": id }, h("div.buttons", {}, drawn), h("p.press-note", { role: "status" }));
+  show(row);
+  return row;
 }
 
 hub.on("online", refresh);

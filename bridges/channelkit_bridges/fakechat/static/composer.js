@@ -1,6 +1,6 @@
 // The text field, with its attachments and what it quotes or edits.
 
-import { byId, h, icon, iconButton, size, toast } from "./dom.js";
+import { byId, composes, h, icon, iconButton, sends, size, toast } from "./dom.js";
 import { hub } from "./hub.js";
 import { onTakeBack, queue } from "./outbox.js";
 import { toEnd } from "./scrolling.js";
@@ -81,6 +81,7 @@ function chip(file) {
 async function submit() {
   const text = field.value;
   if (text.length > hub.about?.limits.text) return toast("That text is too long. Attach it as a file.");
+  if (context.edits && files.length) return toast("An edit cannot have files. Remove them, or cancel the edit and send them.");
   if (context.edits) return hub.ask({ type: "edit", id: context.edits, text }).then(leaveContext, (error) => toast(error.message));
   if (!text.trim() && !files.length) return;
   queue({ text, files, ...context });
@@ -103,10 +104,8 @@ byId("composer").onsubmit = (event) => {
 };
 field.oninput = changed;
 field.onkeydown = (event) => {
-  // While an input method composes, Enter and Escape are its own. Safari shows that only in the key code.
-  if (event.isComposing || event.keyCode === 229) return;
-  if (event.key === "Escape") leaveContext();
-  if (event.key === "Enter" && !event.shiftKey && (!onTouchScreen.matches || event.ctrlKey || event.metaKey)) {
+  if (event.key === "Escape" && !composes(event)) leaveContext();
+  if (sends(event)) {
     event.preventDefault();
     submit();
   }

@@ -16,9 +16,24 @@ export function h(selector, attributes = {}, ...children) {
     if (name.startsWith("on")) node.addEventListener(name.slice(2), value);
     else if (value) node.setAttribute(name, value);
   }
-  node.append(...children.flat().filter(Boolean));
+  node.append(...children.flat(Infinity).filter(Boolean));
   return node;
 }
+
+/** Like `replaceChildren`, with children as `h` takes them. */
+export const fill = (node, ...children) => node.replaceChildren(...children.flat(Infinity).filter(Boolean));
+
+/** For the hub's own sentences, which put commands between backticks. */
+export const withCommands = (text) => text.split("`").map((part, index) => (index % 2 ? h("code", {}, part) : part));
+
+/** Whether the key sends what is in a text field. On a touch screen, Enter alone starts a new line. */
+export function sends(event) {
+  const wanted = !matchMedia("(pointer: coarse)").matches || event.ctrlKey || event.metaKey;
+  return event.key === "Enter" && !event.shiftKey && !composes(event) && wanted;
+}
+
+/** While an input method composes, Enter and Escape are its own. Safari shows that only in the key code. */
+export const composes = (event) => event.isComposing || event.keyCode === 229;
 
 /** For a frame's `html`, which the hub has rendered and cleaned. */
 export function sanitized(html) {

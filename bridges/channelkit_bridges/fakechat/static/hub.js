@@ -19,6 +19,9 @@ export async function request(path, options = { signal: AbortSignal.timeout(3 * 
 class Hub extends EventTarget {
   about = null;
   online = false;
+  /** The last frames of these types. */
+  status = null;
+  chat = { session: "", approves: false };
   #socket = null;
   #position = null;
   #asked = new Map();
@@ -82,6 +85,7 @@ class Hub extends EventTarget {
   #take(frame) {
     this.#lastHeard = performance.now();
     this.#position = frame.seq ?? this.#position;
+    if (frame.type === "status" || frame.type === "chat") this[frame.type] = frame;
     const asked = this.#asked.get(frame.ref);
     this.#asked.delete(frame.ref);
     if (!asked) this.#emit(frame.type, frame);

@@ -2,12 +2,12 @@
 
 import { pauseButtons } from "./buttons.js";
 import { composer } from "./composer.js";
-import { byId, h, keepingFocus, toast } from "./dom.js";
+import { byId, fill, h, keepingFocus, toast } from "./dom.js";
 import { hub, request } from "./hub.js";
 import { contentOf, summaryOf } from "./message.js";
 import { notify, withdraw } from "./notifications.js";
 import { forget } from "./outbox.js";
-import { noteNews, reveal } from "./scrolling.js";
+import { noteNews, openAt, reveal } from "./scrolling.js";
 import { stateLabel } from "./states.js";
 
 const log = byId("log");
@@ -20,15 +20,17 @@ let typingTimer;
 const actions = {
   reply: (message) => composer.replyTo(message.id, summaryOf(message)),
   edit: (message) => composer.edit(message.id, message.text),
-  reveal: (id) => (records.get(id)?.node ? reveal(records.get(id).node) : toast("That message is further back.")),
+  reveal: goTo,
 };
 
 function take(frame) {
   if (!records.has(frame.id)) records.set(frame.id, { reactions: new Map() });
   const record = records.get(frame.id);
   if (frame.state && !states.has(frame.eventId)) states.set(frame.eventId, frame.state);
-  if (frame.type === "reaction") record.reactions.set(`${frame.from} ${frame.emoji}`, frame);
-  else if (frame.type === "msg") record.first = frame;
+  if (frame.type === "reaction") {
+    const key = `${frame.from} ${frame.emoji}`;
+    if (frame.seq > (record.reactions.get(key)?.seq ?? 0)) record.reactions.set(key, frame);
+  } else if (frame.type === "msg") record.first = frame;
   else if (frame.seq > (record.edit?.seq ?? 0)) record.edit = frame;
   if (record.first) draw(record);
   if (frame.from === "user" && frame.type === "msg") forget(frame.id);
@@ -38,7 +40,7 @@ function draw(record) {
   const { first, edit, reactions } = record;
   const message = { ...first, ...edit, ts: first.ts, edited: edit && edit.text !== first.text, reactions };
   const node = (record.node ??= place(first));
-  keepingFocus(node, () => node.replaceChildren(...contentOf(message, actions).filter(Boolean)));
+  keepingFocus(node, () => fill(node, contentOf(message, actions)));
   showState(record);
 }
 
@@ -70,10 +72,13 @@ function announce(frame) {
   byId("announcer").textContent = text;
   if (frame.prompt) pauseButtons();
   notify(frame.id, frame.prompt?.title ?? "Claude", frame.prompt ? `Session ${frame.prompt.session}` : text);
-  noteNews();
+  noteNews(records.get(frame.id).node);
 }
 
-hub.on("history", showPage);
+hub.on("history", (page) => {
+  showPage(page);
+  openAt(log.lastElementChild);
+});
 hub.on("reaction", take);
 hub.on("msg", (frame) => {
   take(frame);
@@ -82,7 +87,7 @@ hub.on("msg", (frame) => {
 hub.on("edit", (frame) => {
   take(frame);
   if (!frame.prompt?.outcome) return;
-  byId("announcer").textContent = frame.prompt.outcome;
+  byId("announcer").textContent = frame.prompt.closing ?? frame.prompt.outcome;
   withdraw(frame.id);
   pauseButtons(); // The card shrinks, and moves the others.
 });
@@ -96,14 +101,22 @@ hub.on("typing", ({ seconds }) => {
   typingTimer = setTimeout(() => (byId("typing").hidden = true), seconds * 1000);
 });
 
-byId("earlier").onclick = async () => {
+async function loadEarlier() {
+  const page = await request(`/history?before=${earlier}`);
+  const scroller = byId("scroller");
+  const fromEnd = scroller.scrollHeight - scroller.scrollTop;
+  showPage(page);
+  scroller.scrollTop = scroller.scrollHeight - fromEnd;
+}
+
+async function goTo(id) {
   try {
-    const page = await request(`/history?before=${earlier}`);
-    const scroller = byId("scroller");
-    const fromEnd = scroller.scrollHeight - scroller.scrollTop;
-    showPage(page);
-    scroller.scrollTop = scroller.scrollHeight - fromEnd;
+    while (!records.get(id)?.node && earlier) await loadEarlier();
   } catch (error) {
-    toast(error.message);
+    return toast(error.message);
   }
-};
+  if (records.get(id)?.node) reveal(records.get(id).node);
+  else toast("That message is no longer kept.");
+}
+
+byId("earlier").onclick = () => loadEarlier().catch((error) => toast(error.message));

@@ -1,18 +1,23 @@
-// The frame around the two views: which one is shown, and whether anyone is listening.
+// The frame around the views: which one is shown, and whether anyone is listening.
 
 import "./log.js";
-import { refreshActivity } from "./activity.js";
-import { byId, setText } from "./dom.js";
+import "./activity.js";
+import "./event-dialog.js";
+import "./sessions.js";
+import "./record.js";
+import { here, onAddress, VIEWS } from "./address.js";
+import { byId, fill, setText, withCommands } from "./dom.js";
 import { hub } from "./hub.js";
 import { describe } from "./states.js";
 
+const NO_HUB = "The hub does not answer. If it has stopped, run `channelkit start`. Reconnecting… What you write is kept.";
+let bannerText = "";
+
 function showView() {
-  const wanted = location.hash === "#activity" ? "activity" : "chat";
-  for (const view of ["chat", "activity"]) {
-    byId(view).hidden = view !== wanted;
-    byId(`to-${view}`).setAttribute("aria-current", view === wanted ? "page" : "false");
+  for (const view of VIEWS) {
+    byId(view).hidden = view !== here().view;
+    byId(`to-${view}`).setAttribute("aria-current", view === here().view ? "page" : "false");
   }
-  refreshActivity();
 }
 
 function showPresence(text, tone) {
@@ -20,23 +25,36 @@ function showPresence(text, tone) {
   byId("presence").dataset.tone = tone;
 }
 
-hub.on("status", ({ sessions }) => {
-  const serving = sessions.filter((session) => session.bridges.includes(hub.about.bridge));
-  const listening = serving.filter((session) => session.state === "listening");
-  if (listening.length) showPresence(listening.length > 1 ? `${listening.length} sessions` : `Session ${listening[0].name}`, "good");
-  else showPresence(serving.length ? describe(serving[0].state).label : "No session", "warn");
-});
-hub.on("online", () => (byId("banner").hidden = true));
+function showSession() {
+  if (!hub.status) return;
+  const serving = hub.status.sessions.filter((session) => session.bridges.includes(hub.about.bridge));
+  const session = serving.find(({ name }) => name === hub.chat.session);
+  if (session?.state === "listening") showPresence(`Session ${session.name}`, "good");
+  else {
+    const ailing = session ?? serving.find(({ state }) => state !== "listening");
+    showPresence(ailing ? describe(ailing.state).label : serving.length ? "Its session is away" : "No session", "warn");
+  }
+}
+
+function showBanner(text) {
+  document.body.classList.toggle("offline", Boolean(text));
+  byId("banner").hidden = !text;
+  // A screen reader would read it out again at every attempt.
+  if (text !== bannerText) fill(byId("banner"), withCommands((bannerText = text)));
+}
+
+hub.on("status", showSession);
+hub.on("chat", showSession);
+hub.on("online", () => showBanner(""));
 hub.on("offline", (problem) => {
   const remedy = {
     401: "The token has changed. Open the new link that channelkit printed.",
     403: `This address is refused: ${problem?.message}`,
   };
   showPresence("Offline", "bad");
-  byId("banner").hidden = false;
-  setText(byId("banner"), remedy[problem?.status] ?? "Reconnecting… What you write is kept.");
+  showBanner(remedy[problem?.status] ?? NO_HUB);
 });
 
-addEventListener("hashchange", showView);
-showView();
+onAddress(showView);
+dispatchEvent(new HashChangeEvent("hashchange"));
 hub.run();

@@ -8,6 +8,8 @@ const jump = byId("jump");
 let following = true;
 let unread = false;
 let lastTop = 0;
+/** The first message that has come since the view was last drawn. Its start must not be scrolled past. */
+let fresh = null;
 
 const openCards = () => [...document.querySelectorAll('.card[data-open="true"]')];
 
@@ -28,7 +30,15 @@ function refresh() {
 }
 
 function follow() {
+  if (!scroller.clientHeight) return refresh();
   if (following) scroller.scrollTop = scroller.scrollHeight;
+  if (following && fresh?.getBoundingClientRect().top < scroller.getBoundingClientRect().top) {
+    fresh.scrollIntoView({ block: "start" });
+    following = false;
+    unread = Boolean(fresh.nextElementSibling);
+  }
+  lastTop = scroller.scrollTop;
+  fresh = null;
   refresh();
 }
 
@@ -43,8 +53,13 @@ export function reveal(node) {
   node.focus({ preventScroll: true });
 }
 
-export function noteNews() {
+export function openAt(node) {
+  fresh ??= node;
+}
+
+export function noteNews(node) {
   unread = true;
+  openAt(node);
 }
 
 scroller.onscroll = () => {

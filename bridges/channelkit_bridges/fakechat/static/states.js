@@ -8,15 +8,19 @@ const STATES = {
   seen: ["Seen", "info", "It entered one of Claude's turns."],
   answered: ["Answered", "good", "Claude replied to it."],
   unconfirmed: ["Unconfirmed", "bad", "Three sessions showed no sign of it. It can be replayed."],
-  expired: ["Expired", "bad", "It waited too long for a session. It can be replayed."],
+  expired: ["Expired", "bad", "Claude did not get it. It can be replayed."],
   listening: ["Listening", "good"],
   not_enabled: ["Channel off", "bad"],
   unresponsive: ["Unresponsive", "warn"],
   running: ["Running", "good"],
   starting: ["Starting", "plain"],
   degraded: ["Degraded", "warn"],
+  unknown: ["Unknown", "plain"],
   failed: ["Failed", "bad"],
 };
+
+export const EVENT_STATES = ["stored", "pushed", "seen", "answered", "unconfirmed", "expired"];
+export const isWaiting = ({ state }) => state === "stored" || state === "pushed";
 
 export function describe(state) {
   const [label, tone, meaning] = STATES[state] ?? [state, "plain"];
