@@ -35,6 +35,10 @@ fuzz: .venv/.dev
 .tools/axe:
 	npm install --silent --prefix $@ axe-core@4.14.1
 
+# Slack's description of its messages, and its emoji, for the tests.
+.tools/slack:
+	npm install --silent --ignore-scripts --prefix $@ @slack/types@3.4.0 emoji-datasource@16.0.0
+
 # The first release, for the tests of upgrades.
 .tools/release-1: | .venv/.dev
 	$(BIN)/pip install --quiet --no-deps --target $@ "git+file://$(CURDIR)@000ead0"
@@ -47,6 +51,10 @@ fuzz: .venv/.dev
 	  --copy_files tokenizer.json preprocessor_config.json --quantization int8
 	mv $@.new $@
 	rm -rf .tools/converter
+
+# GitHub's description of its API, for the tests of the github bridge.
+.tools/octokit:
+	npm install --silent --ignore-scripts --prefix $@ @octokit/openapi@24.0.0 || { rm -rf $@; exit 1; }
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
