@@ -31,6 +31,10 @@ fuzz: .venv/.dev
 	npm install --silent --prefix .tools/bun
 	cp $< $@
 
+# The accessibility check in the tests of the page.
+.tools/axe:
+	npm install --silent --prefix $@ axe-core@4.14.1
+
 # Slack's description of its messages, and its emoji, for the tests.
 .tools/slack:
 	npm install --silent --ignore-scripts --prefix $@ @slack/types@3.4.0 emoji-datasource@16.0.0
