@@ -55,6 +55,9 @@ async def round_trip(rig, body_argument):
         "state": "answered",
         "replies": [{"text": "A flaky test; **re-run** it."}],
         "why": "",
+        "done": True,
+        "answer": "A flaky test; **re-run** it.",
+        "failure": None,
     }
     assert (host.verdicts, host.events, host.unsolicited) == ([(request_id, "allow")], [event], [])
     return host, event
