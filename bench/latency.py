@@ -23,6 +23,7 @@ _REQUEST_IDS = map("".join, itertools.product(ascii_lowercase[:10], repeat=5))
 def measure() -> None:
     with stage() as this, bare_aiohttp() as bare_port:
         page_port = free_port()
+        this.rig.configure(hub={"hold_while_busy": False})  # The timed hook begins a turn that never ends.
         this.rig.configure(webhook={"digest": False}, fakechat={"port": page_port, "token": TOKEN})
         with this.session("webhook", "fakechat") as session:
             bare, poster = Poster(bare_port), this.poster()

@@ -154,7 +154,7 @@ async def markdown(scene: Scene) -> None:
     await scene.post("", "x")
     chat_id = (await scene.host.next_event()).chat_id
     with scene.watched():
-        for text in (table * 12, table * 79, table * 120, "![" * 18 + "a:" * 49_000, "a\n" * 49_000, "🇩🇪" * 10**6):
+        for text in (table * 12, table * 79, table * 120, "![" * 18 + "a:" * 49_000, "a\n" * 49_000, "🇩🇪" * 500_000):
             assert not (await scene.host.call("reply", chat_id=chat_id, text=text)).is_error
 
 

@@ -70,6 +70,9 @@ class Escalation:
     async def run(self) -> None:
         while True:
             await self._look(last_chance=False)
+            with contextlib.suppress(Unavailable):
+                if not self._store.follow_ups.heads():
+                    await self._store.committed.wait(30)
             await self._store.clock.sleep(TICK_S)
 
     async def tell_all(self) -> None:
