@@ -181,6 +181,21 @@ async def test_a_full_disk_gives_503_and_never_202(rig, webhook):
     assert {event.event_id for event in rig.events()} == accepted
 
 
+@pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux's prlimit")
+async def test_a_hub_that_dies_with_a_full_disk_does_not_make_the_next_wait_for_hooks(rig, webhook):
+    host = await rig.session("webhook")
+    await webhook.up()
+    resource.prlimit(hub_pid(rig), resource.RLIMIT_FSIZE, (1, resource.RLIM_INFINITY))
+    host.ask_permission()
+    await until(lambda: rig.status()["hub"]["problem"])
+    await host.call("inbox")
+    await rig.kill_hub()
+    await webhook.up()
+    await webhook.send("after the restart")
+    await host.next_event()
+    assert [each["hooks"] for each in rig.status()["sessions"]] == [False]
+
+
 @pytest.mark.parametrize(("damage", "cause"), [("garbage", "damaged"), ("newer", "newer channelkit")])
 async def test_a_damaged_or_newer_database_is_reported_and_left_untouched(rig, webhook, damage, cause):
     path = rig.home / "channelkit.db"

@@ -88,7 +88,7 @@ class Connector:
         self._home = home
         self._hello = {"folder": os.getcwd(), "env": dict(os.environ), "replace_older": True, **hello}
         self._hello["resends_hooks"] = True
-        self._hooks_lost = self._turn_unsaved = False
+        self._has_hooks = self._hooks_lost = self._turn_unsaved = False
         self._starter = starter
         self._stdout = stdout
         self._stdout_lock = threading.Lock()
@@ -119,6 +119,7 @@ class Connector:
             time.sleep(0.005)
 
     def _forward(self, line: _Line) -> None:
+        self._has_hooks |= line.is_hook
         if line.method == "notifications/cancelled" and (
             request := self._in_flight.get(_usable_id(line.params.get("requestId")))
         ):
@@ -238,7 +239,7 @@ class Connector:
         with self._lock:
             self._link, self._down_because, self._start_after, self._starter.failure = link, "", 0.0, ""
             waiting, self._waiting = self._waiting, deque()
-            if self._hooks_lost:
+            if self._hooks_lost and self._has_hooks:  # Or the hub would wait for a `Stop` that never comes.
                 waiting.appendleft(_gap())
             self._hooks_lost = False
             for line in waiting:
