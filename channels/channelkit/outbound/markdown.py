@@ -1,5 +1,6 @@
 """Claude's Markdown as rich text. Whatever is not clearly formatting stays as it was written."""
 
+import math
 import re
 import time
 from collections import Counter
@@ -21,6 +22,8 @@ MOST_PIECES = 20_000
 """The parser's steps and tokens. A table's cell is three tokens, also one that only fills a short row."""
 PARSING_CPU_S = 0.2
 """For the few kinds of text in which one step is slow."""
+LONGEST_UNTIMED = 1000
+"""No step is slow in so little, while a pause for garbage collection could pass for one."""
 WIDEST_TABLE = 60
 _EMPHASIS: dict[str, Style] = {"strong": "bold", "em": "italic", "s": "strike"}
 # Telegram refuses a link whose host has no dot, such as localhost.
@@ -83,7 +86,8 @@ def from_markdown(source: str) -> RichText:
     if len(source) > LONGEST_PARSED:
         return RichText(source)
     try:
-        tokens = _parser().parse(source, {"steps": 0, "tokens": 0, "deadline": time.thread_time() + PARSING_CPU_S})
+        deadline = time.thread_time() + PARSING_CPU_S if len(source) > LONGEST_UNTIMED else math.inf
+        tokens = _parser().parse(source, {"steps": 0, "tokens": 0, "deadline": deadline})
         rich = _blocks(Node(tokens), "\n\n")
     except (RecursionError, _TooCostly):
         return RichText(source)
