@@ -124,8 +124,7 @@ class FinalAnswers:
         text = storable(redact(ending.text)) if len({each.source for each in inputs}) == 1 else ""
         failure = notice * bool(ending.failure or ending.stopped_by)
         for tag in {each.tag for each in ending.inputs if each.is_alert}:
-            seq = ids.event_seq(tag) or ids.digest_seq(tag) or 0
-            self._store.endings.put(EndingRow(seq, self._store.clock.steady(), text, failure, notice))
+            self._store.endings.put(EndingRow(ids.tag_seq(tag), self._store.clock.steady(), text, failure, notice))
 
     def _waiting(self, session: Session, ending: Ending) -> list[tuple[Chat, EventRow, list[int]]]:
         """Each chat that is owed a word, for its messages and for its alerts: the first of them, and all."""

@@ -69,10 +69,8 @@ class Escalation:
 
     async def run(self) -> None:
         while True:
-            await self._look(last_chance=False)
-            with contextlib.suppress(Unavailable):
-                if not self._store.follow_ups.heads():
-                    await self._store.committed.wait(30)
+            if not await self._look(last_chance=False):
+                await self._store.committed.wait(30)
             await self._store.clock.sleep(TICK_S)
 
     async def tell_all(self) -> None:
@@ -82,17 +80,21 @@ class Escalation:
             await self._look(last_chance=True)
             await self._store.committed.until(lambda: self._store.outbox.count_queued() <= queued, LAST_NOTICES_S)
 
-    async def _look(self, *, last_chance: bool) -> None:
+    async def _look(self, *, last_chance: bool) -> bool:
+        """Returns whether anything may fall due without a change in the store."""
         async with self._looking:
             with contextlib.suppress(Unavailable):
+                if not (heads := self._store.follow_ups.heads()):
+                    return False
                 due: defaultdict[tuple[str, bool], dict[str, tuple[EventRow, News]]] = defaultdict(dict)
-                for group, head in self._store.follow_ups.heads().items():
+                for group, head in heads.items():
                     where = head.answer_in, head.follow_up is FollowUp.ANNOUNCE
                     rests = self._paces[where].rests_until > self._store.clock.steady() and not last_chance
                     if not rests and self._can_reach(head) and (news := self._news(head, last_chance)):
                         due[where][group] = head, news
                 for where, groups in due.items():
                     await self._tell(*where, groups)
+        return True
 
     def _can_reach(self, alert: EventRow) -> bool:
         """While the chat is down, its news is gathered here and not in the outbox."""

@@ -39,7 +39,7 @@ class Evidence:
         before = session.turn.alerts_in_hand
         self._mark_seen(session, {each.tag for each in self._sessions.observe(session, observation)})
         for tag in session.turn.alerts_in_hand - before if session.memory.has_hooks else ():
-            self._store.endings.expect(ids.event_seq(tag) or ids.digest_seq(tag) or 0, self._store.clock.steady())
+            self._store.endings.expect(ids.tag_seq(tag), self._store.clock.steady())
 
     def note_entered(self, session: Session, tags: Collection[str], read_at: dict[str, float] | None = None) -> None:
         """Claude has these in its context: from a tool, or as prompts that it read at the given times."""

@@ -21,6 +21,11 @@ def digest_seq(text: str) -> int | None:
     return _seq(text, "d")
 
 
+def tag_seq(text: str) -> int:
+    """Of an event or a digest alike."""
+    return event_seq(text) or digest_seq(text) or 0
+
+
 def _seq(text: str, prefix: str) -> int | None:
     found = _ID.fullmatch(text)
     return int(found[2], 16) if found and found[1] == prefix else None
