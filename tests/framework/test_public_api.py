@@ -1,13 +1,10 @@
 """The surface that programs are written against."""
 
-import re
-
 import pytest
 from pydantic import BaseModel
 
 import channelkit
 from channelkit import Bridge, Misconfigured, Rejected, Secret, Settings, Tool
-from tests.support.shared import ROOT
 
 RELEASED = """
     Attachment BadFormatting Bridge Button ChannelError Core Event Finding Guide Limits Message Misconfigured Outgoing
@@ -17,9 +14,8 @@ RELEASED = """
 
 
 @pytest.mark.parametrize("name", sorted({*RELEASED.split(), *channelkit.__all__}))
-def test_each_public_name_loads_and_is_documented(name):
+def test_each_public_name_loads(name):
     assert getattr(channelkit, name) is not None
-    assert re.search(rf"`{name}\b", (ROOT / "docs" / "api.md").read_text())
 
 
 class Lookup(BaseModel):

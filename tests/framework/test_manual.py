@@ -1,0 +1,138 @@
+"""The manual: its links lead somewhere, it stays short, and its references match the code."""
+
+import ast
+import dataclasses
+import inspect
+import re
+import textwrap
+from urllib.parse import unquote, urlsplit
+
+import pytest
+from markdown_it import MarkdownIt
+from pydantic import BaseModel
+
+import channelkit
+import channelkit.testing
+from channelkit.api import bridge
+from channelkit.testing.contract import Platform
+from tests.support.shared import ROOT
+
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+MOST_WORDS = 28_000
+PLAIN = str | bytes | int | float | tuple | None
+
+
+def blocks(page):
+    return MarkdownIt().enable("table").parse(page.read_text())
+
+
+def links(page):
+    for token in (each for block in blocks(page) for each in (block, *(block.children or ()))):
+        yield from filter(None, (token.attrGet("href"), token.attrGet("src")))
+        if token.type.startswith("html"):
+            yield from re.findall(r'(?:href|src)="([^"]+)"', token.content)
+
+
+def anchors(page):
+    """As GitHub makes them, for headings that do not repeat."""
+    tokens = blocks(page)
+    headings = [tokens[number + 1] for number, token in enumerate(tokens) if token.type == "heading_open"]
+    texts = ("".join(child.content for child in heading.children) for heading in headings)
+    return {re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in texts}
+
+
+def resolves(page, link):
+    address = urlsplit(link)
+    if address.scheme:
+        return True
+    target = page.parent / unquote(address.path) if address.path else page
+    return target.exists() and (not address.fragment or unquote(address.fragment) in anchors(target))
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_relative_link_resolves(page):
+    assert [link for link in links(page) if not resolves(page, link)] == []
+
+
+def test_the_manual_is_short():
+    assert sum(len(page.read_text().split()) for page in PAGES) < MOST_WORDS
+
+
+def outline(name, parameters=None, *, is_async=False):
+    """What a page and the code must agree on, as one line."""
+    return "async " * is_async + name + ("" if parameters is None else f"({parameters})")
+
+
+def shown_in(page):
+    """The entries of the page's `text` blocks. An indented one is a member of the one above."""
+    for block in (each for each in blocks(page) if each.info == "text"):
+        owner, code = "", re.sub(r" *#.*", "", block.content)
+        joined = re.sub(r",\n +", ", ", code)
+        for line in filter(str.strip, joined.splitlines()):
+            prefix = f"{owner}." if line.startswith(" ") else ""
+            if call := re.fullmatch(r" *(async )?(\w+)\((.*)\)(?: -> .+)?", line):
+                names, parameters = [call[2]], ast.unparse(ast.parse(f"def _({call[3]}): ...").body[0].args)
+                yield outline(prefix + call[2], parameters, is_async=bool(call[1]))
+            else:
+                names = line.strip().split(", ")
+                yield from (prefix + name for name in names)
+            owner = owner if prefix else names[-1]
+
+
+def parameters_of(function):
+    """Names, order and kinds, with the defaults that are plain values. Any other default is written `...`."""
+
+    def bare(parameter):
+        is_plain = parameter.default is parameter.empty or isinstance(parameter.default, PLAIN)
+        return parameter.replace(annotation=parameter.empty, default=parameter.default if is_plain else ...)
+
+    kept = [bare(each) for each in inspect.signature(function).parameters.values() if each.name != "self"]
+    return str(inspect.Signature(kept))[1:-1].replace("=Ellipsis", "=...")
+
+
+def attributes_set_by(owner):
+    source = ast.parse(textwrap.dedent(inspect.getsource(owner)))
+    stored = (each for each in ast.walk(source) if isinstance(each, ast.Attribute) and isinstance(each.ctx, ast.Store))
+    return {each.attr for each in stored if ast.unparse(each.value) == "self"}
+
+
+def defined(name, value):
+    if not inspect.isclass(value):
+        is_function = inspect.isfunction(value)
+        yield outline(name, parameters_of(value) if is_function else None, is_async=inspect.iscoroutinefunction(value))
+        return
+    takes_arguments = "__init__" in vars(value) and not getattr(value, "_is_protocol", False)
+    yield outline(name, parameters_of(value) if takes_arguments else None)
+    members = {*vars(value), *inspect.get_annotations(value), *attributes_set_by(value)}
+    if dataclasses.is_dataclass(value):
+        members -= {field.name for field in dataclasses.fields(value)}  # They are the constructor's parameters.
+    for member in members - set(dir(BaseModel) if issubclass(value, BaseModel) else ()):
+        if not member.startswith("_"):
+            found = getattr(value, member, None)
+            parameters = parameters_of(found) if inspect.isroutine(found) else None
+            yield outline(f"{name}.{member}", parameters, is_async=inspect.iscoroutinefunction(found))
+
+
+def public(module):
+    return {line for name in module.__all__ for line in defined(name, getattr(module, name))}
+
+
+def abilities():
+    """A bridge has one by defining its methods, so the page shows them as the bridge's own."""
+    protocols = [each for each in vars(bridge).values() if getattr(each, "_is_runtime_protocol", False)]
+    return {line for protocol in protocols for line in defined("Bridge", protocol)}
+
+
+def assert_complete(page, in_code):
+    on_page = set(shown_in(ROOT / "docs" / page))
+    mistakes = [f"{page} lacks {each}" for each in sorted(in_code - on_page)]
+    mistakes += [f"the code lacks {each}" for each in sorted(on_page - in_code)]
+    assert not mistakes, "\n".join(mistakes)
+
+
+def test_the_api_reference_is_the_public_api():
+    assert_complete("api.md", public(channelkit) | abilities())
+
+
+def test_the_testing_page_is_the_test_kit():
+    assert_complete("testing.md", public(channelkit.testing) | set(defined("Platform", Platform)))
