@@ -1,15 +1,14 @@
-"""Debian's Chromium on the page, failing the test on any console error or request to another site."""
+"""Tabs on the page, failing the test on any console error or request to another site."""
 
-import shutil
 import struct
 import zlib
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 from pathlib import Path
 
-import pytest
-from playwright.async_api import async_playwright, expect
+from playwright.async_api import expect
 
-PROGRAM = shutil.which("chromium") or shutil.which("chromium-browser")
+from tests.fakechat.chromium import launched
+
 SIZES = {
     "phone": {"viewport": {"width": 390, "height": 844}, "is_mobile": True, "has_touch": True},
     "desktop": {"viewport": {"width": 1280, "height": 800}},
@@ -55,14 +54,13 @@ class Tabs:
 
 
 @asynccontextmanager
-async def browsing(client, size):
-    if not PROGRAM:
-        pytest.skip("Chromium is not installed")
-    async with async_playwright() as playwright:
-        browser = await playwright.chromium.launch(executable_path=PROGRAM, args=["--disable-gpu"])
-        tabs = Tabs(await browser.new_context(**SIZES[size], reduced_motion="reduce"), client)
-        yield tabs
-        await browser.close()
+async def browsing(client, size, shared=None):
+    """In a fresh context: of the `shared` browser, or of a new one, as a test in a network namespace needs."""
+    async with (
+        nullcontext(shared) if shared else launched() as browser,
+        await browser.new_context(**SIZES[size], reduced_motion="reduce") as context,
+    ):
+        yield (tabs := Tabs(context, client))
     assert tabs.problems == []
 
 

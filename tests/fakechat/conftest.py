@@ -1,6 +1,10 @@
+import asyncio
+from contextlib import closing
+
 import pytest
 
 from tests.fakechat.browser import browsing
+from tests.fakechat.chromium import SharedChromium
 from tests.fakechat.client import Client
 from tests.support.crowd import crowd  # noqa: F401
 
@@ -31,7 +35,26 @@ def size():
     return "phone"
 
 
+@pytest.fixture(scope="session")
+def chromium():
+    with closing(SharedChromium()) as chromium:
+        yield chromium
+
+
 @pytest.fixture
-async def tabs(running, size):
-    async with browsing(running, size) as tabs:
+def _function_scoped_runner(_function_scoped_runner, request, chromium):
+    """Overrides pytest-asyncio's fixture, so that a browser test runs on the browser's loop.
+
+    Its `loop_scope` would do that only with a second copy of `rig` and of every other async fixture.
+    """
+    if "tabs" not in request.fixturenames:
+        return _function_scoped_runner
+    chromium.start()
+    return chromium.runner
+
+
+@pytest.fixture
+async def tabs(chromium, running, size):
+    assert asyncio.get_running_loop() is chromium.runner.get_loop(), "pytest-asyncio has renamed its runner fixture"
+    async with browsing(running, size, chromium.browser) as tabs:
         yield tabs

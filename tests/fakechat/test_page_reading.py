@@ -64,7 +64,8 @@ async def test_every_view_is_accessible_and_fits(rig, tabs, webhook, size):
     """With PAGE_SCREENSHOTS set to a folder, it also saves what it has checked."""
 
     async def check(name):
-        await page.evaluate(AXE.read_text())
+        if not await page.evaluate("'axe' in window"):
+            await page.evaluate(AXE.read_text())
         for scheme in ("light", "dark"):
             await page.emulate_media(color_scheme=scheme)
             if folder := os.environ.get("PAGE_SCREENSHOTS"):
