@@ -9,7 +9,7 @@ from tests.fakechat.client import BEARER, TOKEN
 
 ROUTES = [
     *(("GET", path) for path in ("/", "/ws", "/history", "/about", "/events", "/events/e1", "/files/1-a.png")),
-    ("GET", "/audit"),
+    *(("GET", path) for path in ("/audit", "/events?ids=e1")),
     *(("POST", path) for path in ("/upload", "/events/e1/replay", "/events/replay?ids=e1", "/events/cancel?ids=e1")),
 ]
 OUTSIDE = "https://chat.example.test"
@@ -126,3 +126,14 @@ async def test_an_owner_who_no_longer_approves_sees_no_prompt_and_cannot_answer(
     await later.expect(kind="notice")
     assert "make deploy" not in str(later.frames)
     assert host.verdicts == []
+
+
+async def test_an_owner_who_no_longer_approves_cannot_read_a_prompt_by_quoting_it(rig, running, host):
+    socket = await running.connect()
+    host.ask_permission("make deploy")
+    card = await socket.expect(kind="prompt")
+    rig.configure(fakechat={"approvers": []})
+    await rig.skip_until(lambda: any(frame.get("approves") is False for frame in socket.frames))
+    await socket.ask(id="mine", text="what was that?", replyTo=card["id"])
+    assert (await socket.expect(type="msg", id="mine"))["quote"] == ""
+    assert (await socket.ask(type="reaction", id=card["id"], emoji="👍"))["type"] == "error"

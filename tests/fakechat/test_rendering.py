@@ -1,11 +1,14 @@
+import itertools
 import json
 from html.parser import HTMLParser
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from channelkit import Outgoing, Prompt
+from channelkit_bridges.fakechat import markdown
 from channelkit_bridges.fakechat.limits import LONGEST_MARKDOWN
 from channelkit_bridges.fakechat.rendering import content_of, fields_of, html_of
 
@@ -51,6 +54,12 @@ def test_markup_like_text_and_table_cells_are_kept():
     html = html_of(Outgoing("web", "**v1.2** (a_b) x<y! List<String>\n\n|h|\n|-|\n|cell|", markup="markdown"))
     assert html.startswith("<p><strong>v1.2</strong> (a_b) x&lt;y! List&lt;String&gt;</p>")
     assert "<td>cell</td>" in html
+
+
+def test_a_pause_of_the_process_leaves_a_short_text_formatted(monkeypatch):
+    monkeypatch.setattr(markdown, "time", SimpleNamespace(thread_time=itertools.count(step=60).__next__))
+    assert markdown.of_reply("**a**") == markdown.of_plan("**a**") == "<p><strong>a</strong></p>\n"
+    assert markdown.of_reply("**a** " * 1000) == ""
 
 
 async def test_a_very_long_reply_is_whole_and_plain():

@@ -111,7 +111,7 @@ class App:
             case "POST", ["events", "replay" | "cancel" as verb]:
                 action = self._core.replay if verb == "replay" else self._core.cancel
                 return await self._triage.change(action, request.query.get("ids", ""))
-            case "POST", ["events", event_id, "replay"]:
+            case "POST", ["events", event_id, "replay"]:  # Version 0.1's route; the page uses the one above.
                 try:
                     await self._core.replay(event_id)
                 except Rejected as refusal:

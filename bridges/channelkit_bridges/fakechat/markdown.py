@@ -1,5 +1,6 @@
 """Markdown as clean HTML, within a budget. An empty result means that the text is to be shown as it is."""
 
+import math
 import re
 import time
 from collections.abc import Callable, Sequence
@@ -11,7 +12,7 @@ from markdown_it.rules_block import StateBlock
 from markdown_it.rules_inline import StateInline
 from markdown_it.token import Token
 
-from channelkit_bridges.fakechat.limits import LONGEST_MARKDOWN, MARKDOWN_CPU_S, MOST_MARKDOWN_TOKENS
+from channelkit_bridges.fakechat import limits
 
 clean = nh3.Cleaner(
     tags={
@@ -33,7 +34,7 @@ class _Unfit(Exception):
 
 def _check_cost(state: StateBlock | StateInline, *_: object) -> bool:
     """A rule that matches nothing. The parser tries it at every block, table row and piece of inline markup."""
-    if len(state.tokens) > MOST_MARKDOWN_TOKENS or time.thread_time() > state.env["deadline"]:
+    if len(state.tokens) > limits.MOST_MARKDOWN_TOKENS or time.thread_time() > state.env["deadline"]:
         raise _Unfit
     return False
 
@@ -65,9 +66,10 @@ def words_in(html: str) -> str:
 
 
 def _html(parser: MarkdownIt, text: str, revise: Callable[[str, list[Token]], list[Token]]) -> str:
-    if len(text) > LONGEST_MARKDOWN:
+    if len(text) > limits.LONGEST_MARKDOWN:
         return ""
-    env = {"deadline": time.thread_time() + MARKDOWN_CPU_S}
+    allowed_s = limits.MARKDOWN_CPU_S if len(text) > limits.LONGEST_UNTIMED_MARKDOWN else math.inf
+    env = {"deadline": time.thread_time() + allowed_s}
     try:
         return clean(parser.renderer.render(revise(text, parser.parse(text, env)), parser.options, env))
     except _Unfit:

@@ -52,6 +52,7 @@ def _wrap(span: Span, inside: str) -> str:
 
 async def _card(prompt: Prompt) -> Frame:
     title = _TITLES.get(prompt.kind, "Claude asks").format(tool=prompt.tool_name)
+    # The page shows `details`. `fields` is for scripts, and for tabs that were opened on version 0.1.
     fields = fields_of(prompt.input_preview) if prompt.kind == "permission" else []
     card = {**asdict(prompt), "title": title, "fields": fields}
     if prompt.kind != "plan":

@@ -1,6 +1,7 @@
 """The conversation, as a durable log of the frames that clients get: `msg`, `edit` and `reaction`."""
 
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 from channelkit import Core
@@ -73,9 +74,9 @@ class Transcript:
             before, frames = entries[0][0], frames - len(entries)
 
     def find(self, message_id: str) -> Frame | None:
-        """A recent message, or its last edit."""
-        recent = self.backwards()
-        return next((frame for frame in recent if frame["id"] == message_id and frame["type"] != "reaction"), None)
+        """A recent message, or its last edit. A prompt is found only while the owner approves."""
+        found = (frame for frame in self.backwards() if frame["id"] == message_id and frame["type"] != "reaction")
+        return next(iter(self._allowed(list(islice(found, 1)))), None)
 
     def quoting(self, message_id: str) -> Frame:
         """The fields of a message that replies to this one."""
