@@ -1,13 +1,36 @@
 """When no worker starts, and who is told. tests/real_client has the workers that do start."""
 
 import json
+import sys
+from pathlib import Path
 
 import pytest
 
 from channelkit.claude import client
-from channelkit.workers import conditions, staff
+from channelkit.ipc.locations import claude_folder
+from channelkit.testing import until
+from channelkit.workers import conditions, process, setbacks, staff
 from tests.support.steps import settle
 from tests.support.workplace import KEY, Workplace
+
+# In place of the SDK: at its first event it asks to run a command, and writes the decision to a file.
+ASKING_AGENT = """
+import asyncio, json, pathlib
+from channelkit.workers.hub_link import HubLink
+
+async def main():
+    link = await HubLink.on(json.loads(input())["socket"])
+    reading = asyncio.create_task(link.read())
+    await link.initialize()
+    await link.hook("UserPromptSubmit", prompt=await link.tags.get(), permission_mode="default")
+    await link.hook("PreToolUse", tool_name="Bash", tool_input={"command": "make deploy"})
+    decided = await link.decision("Bash", {"command": "make deploy"}, [])
+    pathlib.Path("decision").write_text((decided or {}).get("behavior", "nobody decided"))
+    await reading
+
+asyncio.run(main())
+"""
+KEEP = staff.Staff._keep
 
 
 @pytest.fixture
@@ -25,6 +48,11 @@ def started(monkeypatch):
 
     monkeypatch.setattr(staff.Staff, "_keep", keep)
     return names
+
+
+@pytest.fixture
+def really_started(started, monkeypatch):
+    monkeypatch.setattr(staff.Staff, "_keep", KEEP)
 
 
 @pytest.fixture
@@ -97,6 +125,7 @@ async def test_none_stands_in_for_a_session_whose_client_dropped_the_event(rig, 
         ({"ANTHROPIC_API_KEY": ""}, "neither ANTHROPIC_API_KEY"),
         ({"CLAUDE_CODE_OAUTH_TOKEN": "abc"}, "claude.ai sign-in"),
         ({"ANTHROPIC_API_KEY": "sk-ant-oat01-" + "x" * 40}, "claude.ai sign-in"),
+        ({"ANTHROPIC_CUSTOM_HEADERS": "Authorization: Bearer sk-ant-oat01-" + "x" * 40}, "claude.ai sign-in"),
     ],
 )
 async def test_it_needs_a_key_of_its_own(rig, place, listed, chat, started, variables, cause):
@@ -122,24 +151,73 @@ async def test_managed_settings_that_keep_channels_off_keep_workers_off(
     await rig.skip_until(lambda: started)
 
 
+@pytest.mark.parametrize("main_file", [None, '{"channelsEnabled": true}'])
+async def test_a_drop_in_that_keeps_channels_off_keeps_workers_off(
+    rig, listed, chat, started, tmp_path, monkeypatch, main_file
+):
+    monkeypatch.setattr(client, "MANAGED_FOLDER", str(tmp_path))
+    if main_file:
+        (tmp_path / "managed-settings.json").write_text(main_file)
+    (drop_ins := tmp_path / "managed-settings.d").mkdir()
+    (drop_ins / "10-off.json").write_text('{"channelsEnabled": false}')
+    assert "keep channels off" in await refusal(rig, chat) and not started
+    (drop_ins / "20-on.json").write_text('{"channelsEnabled": true}')
+    await rig.skip_until(lambda: started)
+
+
+async def test_a_folder_that_links_to_itself_is_told_as_missing(rig, place, chat):
+    (loop := place.folder / "loop").symlink_to(loop)
+    place.list(path=str(loop))
+    await rig.clock.advance(2)
+    assert "its folder is missing" in await refusal(rig, chat)
+
+
+async def test_the_sign_in_and_its_own_key_are_denied_to_it(rig, place, listed, chat, really_started, monkeypatch):
+    jobs = []
+
+    async def run(worker, handlers, bridges, env, job, on_report):
+        jobs.append(job)
+
+    monkeypatch.setattr(process.WorkerProcess, "run", run)
+    await chat.say("/new api")
+    await rig.skip_until(lambda: jobs)
+    sign_in = Path(claude_folder(rig.env), ".credentials.json")
+    wanted = {f"{tool}(/{path})" for tool in ("Read", "Edit") for path in (sign_in, place.env_file)}
+    assert wanted <= set(jobs[0]["permissions"]["deny"])
+
+
+async def test_with_no_approver_a_prompt_is_denied_and_the_asker_is_told(
+    rig, place, listed, chat, really_started, monkeypatch
+):
+    monkeypatch.setattr(process, "COMMAND", (sys.executable, "-c", ASKING_AGENT))
+    await chat.say("/new api")
+    await until(lambda: rig.status()["sessions"])
+    rig.configure(bridges={"chat": {"approvers": []}})
+    await rig.skip_until(lambda: not chat.core.approves("1"))
+    await chat.say("deploy")
+    decision = place.folder / "decision"
+    assert await until(lambda: decision.exists() and decision.read_text()) == "nobody decided"
+    await chat.shown("was denied, since it has no approver")
+    assert not chat.open_cards()
+
+
 async def test_the_limit_on_workers_is_told(rig, listed, chat, monkeypatch):
     monkeypatch.setattr(staff, "MOST_AT_ONCE", 0)
     assert "which is the limit" in await refusal(rig, chat)
 
 
-async def test_a_crash_loop_backs_off_and_is_told(rig, listed, chat, monkeypatch):
-    monkeypatch.undo()
+async def test_a_crash_loop_backs_off_and_is_told(rig, listed, chat, really_started, monkeypatch):
     tries = []
 
     async def crash(*_):
         tries.append(rig.clock.steady())
         raise OSError(f"no luck with {KEY}")
 
-    monkeypatch.setattr(staff.WorkerProcess, "run", crash)
+    monkeypatch.setattr(process.WorkerProcess, "run", crash)
     await chat.say("/new api")
     await chat.say("hello")
     await rig.skip_until(lambda: len(tries) == 4)
-    assert tries[3] - tries[2] >= 4 * staff.FIRST_REST_S
+    assert tries[3] - tries[2] >= 4 * setbacks.FIRST_REST_S
     assert KEY not in (await chat.shown("it has stopped: OSError: no luck"))[1].text
 
 

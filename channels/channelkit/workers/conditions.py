@@ -63,7 +63,7 @@ def variables_in(env_file: Path) -> dict[str, str]:
 def environment(env_file: Path, hub_env: Mapping[str, str], own_config: Path) -> dict[str, str]:
     """With a config folder of its own, the client finds no claude.ai sign-in."""
     given = variables_in(env_file)
-    if any(("OAUTH" in name and name.startswith("CLAUDE")) or _SIGN_IN.match(value) for name, value in given.items()):
+    if any(("OAUTH" in name and name.startswith("CLAUDE")) or _SIGN_IN.search(value) for name, value in given.items()):
         raise Misconfigured("its env_file holds a claude.ai sign-in, which Anthropic's terms bar here; use an API key")
     if not given.get("ANTHROPIC_API_KEY") and not client.switches_in(given).keys() & _PROVIDERS:
         raise Misconfigured("its env_file has neither ANTHROPIC_API_KEY nor a cloud provider's variables")

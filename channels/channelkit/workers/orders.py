@@ -53,10 +53,8 @@ class Orders:
                 prompts = self._store.prompts.unclosed(session.seq)
                 asked_at = [each.opened_at for each in prompts if each.blocks_a_turn]
                 unrelayed = [] if prompts else [time_of(each.seq) for each in self._store.calls.of_session(session.seq)]
-                overdue = (
-                    self._store.clock.steady() - min(asked_at + unrelayed, default=float("inf"))
-                    >= worker.project.settings.idle_s
-                )
+                deadline = self._store.clock.steady() - worker.project.settings.idle_s
+                overdue = any(each <= deadline for each in asked_at + unrelayed)
                 if overdue or (asked_at and not self._copies.has_approvers(session)):
                     self._deny(session, "nobody answered in time" if overdue else "it has no approver")
 
@@ -76,10 +74,8 @@ class Orders:
     def _replace(self, project: Project, *, forgets: bool) -> None:
         def after_its_turn() -> None:
             if worker := self._staff.running.get(project.name):
-                worker.leaves_because, worker.forgets = (
-                    worker.leaves_because or "it was asked to",
-                    worker.forgets or forgets,
-                )
+                worker.leaves_because = worker.leaves_because or "it was asked to"
+                worker.forgets |= forgets
                 if worker.session:
                     worker.session.leaving = True
 

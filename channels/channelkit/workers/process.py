@@ -21,6 +21,7 @@ from channelkit.sessions.projects import Project
 from channelkit.sessions.session import Session
 
 LEAVING_S = 5
+COMMAND = sys.executable, "-P", "-m", "channelkit.workers.agent"
 
 Report = dict[str, Any]
 
@@ -65,13 +66,12 @@ class WorkerProcess:
         """Until it and all that it started have gone."""
         ours, theirs = socket.socketpair()
         with ours, theirs:
-            pipe, command = asyncio.subprocess.PIPE, (sys.executable, "-P", "-m", "channelkit.workers.agent")
             self._child = child = await asyncio.create_subprocess_exec(
-                *command,
+                *COMMAND,
                 env=env,
                 cwd=self.project.folder,
-                stdin=pipe,
-                stdout=pipe,
+                stdin=asyncio.subprocess.PIPE,
+                stdout=asyncio.subprocess.PIPE,
                 stderr=asyncio.subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,

@@ -1,0 +1,51 @@
+"""What a worker starts with: its environment, its job, and the conversation that it resumes."""
+
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from channelkit.access.bridge_handle import Bridges
+from channelkit.claude import permissions
+from channelkit.config.config_file import ConfigFile
+from channelkit.ipc.locations import claude_folder, private_folder
+from channelkit.sessions.projects import Project
+from channelkit.workers import conditions
+from channelkit.workers.conversations import transcript_of
+from channelkit.workers.hub_link import SERVER
+from channelkit.workers.ledger import Ledger
+
+
+@dataclass(frozen=True, slots=True)
+class Briefing:
+    _config_file: ConfigFile
+    _env: Mapping[str, str]
+    _bridges: Bridges
+    _ledger: Ledger
+
+    def environment(self, project: Project) -> dict[str, str]:
+        return conditions.environment(project.env_file, self._env, self._config_folder(project))
+
+    def job(self, project: Project) -> dict[str, object]:
+        """The fields of `agent.Job`, less its socket."""
+        entry, bridges = self._ledger.of(project.name), [each.bridge for each in self._bridges.values() if each.bound]
+        sign_in = [Path(claude_folder(self._env), ".credentials.json")]
+        return {
+            "model": entry.model or project.settings.model,
+            "conversation": self._conversation(project),
+            "budget_usd": project.settings.budget_usd - entry.spent_usd,
+            "permissions": permissions.rules(SERVER, bridges, self._config_file, self._env, sign_in),
+        }
+
+    def resume_command(self, project: Project) -> str:
+        """For a person at a terminal. Empty if there is nothing to resume."""
+        if not (conversation := self._conversation(project)):
+            return ""
+        return f"CLAUDE_CONFIG_DIR={shlex.quote(str(self._config_folder(project)))} claude --resume {conversation}"
+
+    def _conversation(self, project: Project) -> str:
+        known = self._ledger.of(project.name).conversation
+        return known if transcript_of(self._config_folder(project), known) else ""
+
+    def _config_folder(self, project: Project) -> Path:
+        return Path(private_folder(self._config_file.path.parent / "workers" / project.name))

@@ -1,0 +1,50 @@
+"""Keeps `Sessions.projects` in step with `[hub.projects]`."""
+
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+
+from channelkit.api.errors import ChannelError
+from channelkit.config.files import from_home
+from channelkit.config.settings import ProjectSettings
+from channelkit.sessions.projects import Project, repos_of
+from channelkit.sessions.session import Sessions
+from channelkit.store.store import Store
+from channelkit.workers import conditions
+from channelkit.workers.ledger import Ledger
+
+LISTED_AGAIN_S = 60
+"""A folder's remotes, and the day that its cost is for, change while its settings do not."""
+
+
+@dataclass(slots=True)
+class Listing:
+    _store: Store
+    _sessions: Sessions
+    _env: Mapping[str, str]
+    _listed_at: float = 0
+
+    def follow(self, listed: Mapping[str, ProjectSettings]) -> None:
+        projects, now = self._sessions.projects, self._store.clock.steady()
+        is_unchanged = {name: each.settings for name, each in projects.items()} == listed
+        if is_unchanged and now < self._listed_at + LISTED_AGAIN_S:
+            return
+        self._listed_at = now
+        for name in projects.keys() - listed.keys():
+            del projects[name]
+        for name, settings in listed.items():
+            projects[name] = self._project(name, settings)
+        self._sessions.changed.fire()
+
+    def _project(self, name: str, settings: ProjectSettings) -> Project:
+        """A new object if its settings or its folder have changed, which makes its worker leave."""
+        # Not `Path.resolve`, which raises for a link that leads to itself.
+        folder = os.path.realpath(from_home(settings.path, self._env))
+        project = self._sessions.projects.get(name)
+        if not project or (project.settings, project.folder) != (settings, folder):
+            project = Project(name, folder, from_home(settings.env_file, self._env), settings)
+        project.repos, project.spent_usd = repos_of(folder), Ledger(self._store).of(name).spent_usd
+        with suppress(ChannelError, OSError):
+            conditions.variables_in(project.env_file)  # To redact them: a terminal session could repeat them too.
+        return project

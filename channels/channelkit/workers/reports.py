@@ -1,0 +1,48 @@
+"""What the hub does with a worker's reports: its conversation, its cost, an error, or that it cannot go on."""
+
+from dataclasses import dataclass
+from functools import partial
+
+from channelkit.store.store import Store
+from channelkit.workers.ledger import Ledger
+from channelkit.workers.process import Report, WorkerProcess
+from channelkit.workers.setbacks import LONGEST_REST_S, Setbacks
+
+_UNABLE = {
+    "authentication_failed": "its API key was refused; correct its env_file",
+    "billing_error": "its account has a billing problem",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Reports:
+    _store: Store
+    _ledger: Ledger
+    _setbacks: Setbacks
+
+    async def take(self, worker: WorkerProcess, report: Report) -> None:
+        await self._store.insist(partial(self._note, worker, report))
+
+    def _note(self, worker: WorkerProcess, report: Report) -> None:
+        project = worker.project
+        match report:
+            case {"conversation": conversation} if not worker.forgets:
+                worker.has_begun = True
+                self._ledger.change(project.name, conversation=conversation)
+            case {"error": error}:
+                worker.error = error
+                if not worker.has_begun:  # Its conversation may be what the client cannot load.
+                    self._ledger.change(project.name, conversation="")
+            case {"cost_usd": total}:
+                spent_usd = self._ledger.of(project.name).spent_usd + max(total - worker.cost_usd, 0)
+                self._ledger.change(project.name, spent_usd=spent_usd)
+                self._store.after_commit(partial(setattr, worker, "cost_usd", total))
+                project.spent_usd = spent_usd
+                if total:  # A turn that was paid for shows that it works.
+                    self._setbacks.forget(project)
+            case {"unable": cause}:
+                if session := worker.session:
+                    session.leaving = session.is_blameless = True
+                worker.dismiss()
+                if problem := _UNABLE.get(cause):
+                    self._store.after_commit(partial(self._setbacks.rest, project, problem, LONGEST_REST_S))
