@@ -1,74 +1,25 @@
-import contextlib
 import json
 import os
 import time
-from dataclasses import dataclass
 from typing import Any
 
 import click
 
 from channelkit.access import pairing
-from channelkit.access.access_file import AccessFile, section, set_listed
+from channelkit.access.access_file import section, set_listed
 from channelkit.access.policy import EVERYONE, Policy
 from channelkit.api.bridge import Bridge, IssuesTokens, Publishes
 from channelkit.api.errors import Misconfigured, Rejected
 from channelkit.cli import local_state, tokens
+from channelkit.cli.access_lists import Access, one_id
 from channelkit.cli.terminal import say
 from channelkit.config import registry
-from channelkit.config.config_file import Config, ConfigFile, installed
+from channelkit.config.config_file import installed
 from channelkit.ipc.locations import STANDALONE
 
 SETTABLE = ("ackReaction", "replyToMode", "textChunkLimit", "chunkMode", "mentionPatterns")
 # Telegram's group IDs start with a minus sign.
 _TAKES_IDS = {"ignore_unknown_options": True}
-
-
-@dataclass(frozen=True, slots=True)
-class Access:
-    """One bridge's access.json, and its approvers in config.toml."""
-
-    bridge: Bridge
-    config_file: ConfigFile
-
-    @property
-    def file(self) -> AccessFile:
-        if not self.bridge.access_file:
-            raise Rejected(f"{self.bridge.name} has no access.json: its senders are set in {self.config_file.path}")
-        return AccessFile(self.bridge.name, os.environ)
-
-    def approvers(self) -> tuple[str, ...]:
-        return registry.read_approvers(self.bridge, self.config_file.current())
-
-    def set_approver(self, sender: str, approves: bool) -> None:
-        def changed(config: Config) -> dict[str, object]:
-            listed = registry.read_approvers(self.bridge, config)
-            others = [each for each in listed if each != sender]
-            return {} if (sender in listed) == approves else {"approvers": others + [sender] * approves}
-
-        # Even an empty table would make the bridge count as configured.
-        if changed(self.config_file.current()):
-            self.config_file.update(self.bridge.name, changed)
-
-    def in_effect(self) -> set[str]:
-        """Who the bridge takes for approvers, since it may have rules of its own."""
-        if type(self.bridge).approvers is not Bridge.approvers:
-            with contextlib.suppress(Misconfigured):
-                return set(registry.bind(self.bridge, self.config_file, os.environ).approvers())
-        return set(self.approvers())
-
-    def allow(self, sender: str) -> None:
-        with self.file.changing() as keys:
-            set_listed(keys, sender, True)
-
-    def done(self, text: str) -> None:
-        static = self.bridge.access_file and self.file.static
-        say(text + " Static mode is on, so access.json is read again only after `channelkit stop`." * static)
-
-
-def one_id(text: str) -> str:
-    if not (sender := text.strip()) or sender == EVERYONE or sender.startswith(("--", "@")) or "," in sender:
-        raise Rejected(f"{text!r} is not an ID: give one sender's stable ID, not a name")
-    return sender
 
 
 @click.group(invoke_without_command=True)
@@ -141,7 +92,7 @@ def allow(access: Access, sender: str) -> None:
     if not isinstance(access.bridge, IssuesTokens):
         access.allow(sender)
         access.done(f"{sender} may now chat.")
-    elif sender in local_state.ready_bridges(access.config_file, [access.bridge.name])[0].trusted_senders():
+    elif access.trusts(sender):
         say(f"{sender} has a token already. To replace it: channelkit access {access.bridge.name} rotate {sender}")
     else:
         access.set_approver(sender, False)  # An earlier holder of the name may have left that behind.
@@ -267,7 +218,7 @@ def add_approver(access: Access, sender: str) -> None:
         raise Rejected(f"nobody can approve on {access.bridge.name}, where strangers read")
     if access.bridge.access_file:
         access.allow(sender)
-    elif sender not in local_state.ready_bridges(access.config_file, [access.bridge.name])[0].trusted_senders():
+    elif not access.trusts(sender):
         raise Rejected(
             f"{access.bridge.name} has no sender {sender}; `channelkit access {access.bridge.name} allow` adds one"
         )

@@ -12,7 +12,7 @@ import tomlkit
 from channelkit.api.bridge import Bridge
 from channelkit.api.errors import ChannelError
 from channelkit.cli import local_state
-from channelkit.cli.access import Access
+from channelkit.cli.access_lists import Access
 from channelkit.cli.terminal import say
 from channelkit.config import registry
 from channelkit.config.config_file import Config, ConfigFile

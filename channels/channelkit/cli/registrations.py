@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from channelkit.api.errors import Misconfigured
-from channelkit.claude.client import MANAGED_FOLDER
+from channelkit.claude.client import MANAGED_FOLDER, PLUGIN
 from channelkit.ipc.connector import HOOK_TOOL
 from channelkit.ipc.locations import claude_folder
 
@@ -119,18 +119,8 @@ def is_ours(entry: object) -> bool:
 def settings(env: Mapping[str, str]) -> list[dict[str, Any]]:
     """Weakest first."""
     project = _project() / ".claude"
-    managed = Path(MANAGED_FOLDER, "managed-settings.json")
-    return list(
-        map(
-            _read,
-            (
-                Path(claude_folder(env), "settings.json"),
-                project / "settings.json",
-                project / "settings.local.json",
-                managed,
-            ),
-        )
-    )
+    user, managed = Path(claude_folder(env), "settings.json"), Path(MANAGED_FOLDER, "managed-settings.json")
+    return [_read(path) for path in (user, project / "settings.json", project / "settings.local.json", managed)]
 
 
 def merged(env: Mapping[str, str], key: str) -> dict[str, Any]:
@@ -139,6 +129,11 @@ def merged(env: Mapping[str, str], key: str) -> dict[str, Any]:
 
 def enabled_plugins(env: Mapping[str, str]) -> list[str]:
     return [name for name, enabled in merged(env, "enabledPlugins").items() if enabled]
+
+
+def our_plugins(env: Mapping[str, str]) -> dict[str, Any]:
+    """Whether each is enabled. There is one for each marketplace that it was installed from."""
+    return {name: enabled for name, enabled in merged(env, "enabledPlugins").items() if name.startswith(f"{PLUGIN}@")}
 
 
 def has_our_hooks(env: Mapping[str, str]) -> bool:

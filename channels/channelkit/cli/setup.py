@@ -46,8 +46,8 @@ class _Bridges(click.Group):
             service.offer(given[SERVICE.name] if questions[SERVICE.name] is SERVICE else None, config_file.hub.linger_s)
             say(f"\n{cmd_name} is set up. Start Claude Code with it: channelkit start")
 
-        options = list(map(_option, questions.values()))
-        return click.Command(cmd_name, params=list(options), callback=run, help=f"Set up {cmd_name}.")
+        options: list[click.Parameter] = [_option(each) for each in questions.values()]
+        return click.Command(cmd_name, params=options, callback=run, help=f"Set up {cmd_name}.")
 
 
 def _option(question: Question) -> click.Option:

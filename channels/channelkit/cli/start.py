@@ -12,7 +12,7 @@ import click
 from channelkit.api.bridge import Bridge
 from channelkit.api.errors import Misconfigured
 from channelkit.claude import permissions
-from channelkit.claude.client import DEVELOPMENT_FLAG, PLUGIN, why_channel_is_off
+from channelkit.claude.client import DEVELOPMENT_FLAG, why_channel_is_off
 from channelkit.claude.hook_settings import hook_settings
 from channelkit.cli import local_state, registrations, welcome
 from channelkit.cli.terminal import inert
@@ -95,7 +95,7 @@ def _settings(server: str, bridges: Sequence[Bridge], config_file: ConfigFile) -
         **hook_settings(server, config_file.hub.prompt_ttl_s),
     }
     # The plugin would be a second server too, with every configured bridge.
-    plugins = {name: False for name in registrations.enabled_plugins(os.environ) if name.startswith(f"{PLUGIN}@")}
+    plugins = {name: False for name, enabled in registrations.our_plugins(os.environ).items() if enabled}
     return settings | ({"enabledPlugins": plugins} if plugins else {})
 
 

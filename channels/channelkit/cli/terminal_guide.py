@@ -14,7 +14,7 @@ from channelkit.api.bridge import Bridge
 from channelkit.api.errors import Misconfigured
 from channelkit.api.guide import Question
 from channelkit.api.redaction import explain, keep_secret
-from channelkit.cli.access import Access, one_id
+from channelkit.cli.access_lists import Access, one_id
 from channelkit.cli.checkup import official_plugins
 from channelkit.cli.remote import Remote
 from channelkit.cli.terminal import inert, say

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import click
 
-from channelkit.claude.client import PLUGIN
 from channelkit.cli import local_state, registrations, service
 from channelkit.cli.remote import end_hub, take_over
 from channelkit.cli.terminal import say
@@ -16,21 +15,17 @@ from channelkit.store.schema import FILE_NAME
 
 # CHANNELKIT_HOME may be a folder that has other things in it.
 _OURS = (
-    *(
-        "config.toml",
-        "config.toml.lock",
-        *(FILE_NAME + end for end in ("", "-wal", "-shm", ".damaged-*", ".replaced-*")),
-    ),
-    *(
-        f"inbox/{'[0-9]' * 16}-*",
-        "outbox/tmp????????",
-        "models/whisper-*",
-        "workers/*/projects/..",
-        "logs/hub.log*",
-        "run/start.log",
-        "run/settings-*.json",
-        "run/hub.*",
-    ),
+    "config.toml",
+    "config.toml.lock",
+    *(FILE_NAME + end for end in ("", "-wal", "-shm", ".damaged-*", ".replaced-*")),
+    f"inbox/{'[0-9]' * 16}-*",
+    "outbox/tmp????????",
+    "models/whisper-*",
+    "workers/*/projects/..",
+    "logs/hub.log*",
+    "run/start.log",
+    "run/settings-*.json",
+    "run/hub.*",
 )
 
 
@@ -65,8 +60,8 @@ def _unregister() -> Iterator[str]:
         for folder, name, entry in registrations.own_servers_everywhere(env)
         if home_folder({**env, **(entry.get("env") or {})}) == home_folder(env) and os.path.isdir(folder or ".")
     ]
-    plugins = (name for name in registrations.merged(env, "enabledPlugins") if name.startswith(f"{PLUGIN}@"))
-    for folder, arguments in (*steps, *(("", ("plugin", "uninstall", name)) for name in plugins)):
+    plugins = [("", ("plugin", "uninstall", name)) for name in registrations.our_plugins(env)]
+    for folder, arguments in (*steps, *plugins):
         what = f"`claude {' '.join(arguments)}`" + f" in {folder}" * bool(folder)
         if (
             problem := registrations.run_claude(claude, *arguments, folder=folder or None)

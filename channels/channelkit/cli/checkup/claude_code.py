@@ -5,14 +5,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from channelkit.api.guide import Finding
-from channelkit.claude.client import DEVELOPMENT_FLAG, PLUGIN, STOP_FLAG_FETCHING, switches_in
+from channelkit.claude.client import DEVELOPMENT_FLAG, STOP_FLAG_FETCHING, switches_in
 from channelkit.cli import local_state, registrations
 
 Sessions = Sequence[Mapping[str, Any]]
 
 
 def _has_plugin(env: Mapping[str, str]) -> bool:
-    return any(name.startswith(f"{PLUGIN}@") for name in registrations.enabled_plugins(env))
+    return any(registrations.our_plugins(env).values())
 
 
 def registration(env: Mapping[str, str], sessions: Sessions) -> Iterator[Finding]:

@@ -1,0 +1,66 @@
+"""Who may chat and who may approve, as `access`, `setup` and `demo` change it."""
+
+import contextlib
+import os
+from dataclasses import dataclass
+
+from channelkit.access.access_file import AccessFile, set_listed
+from channelkit.access.policy import EVERYONE
+from channelkit.api.bridge import Bridge
+from channelkit.api.errors import Misconfigured, Rejected
+from channelkit.cli.terminal import say
+from channelkit.config import registry
+from channelkit.config.config_file import Config, ConfigFile
+
+
+@dataclass(frozen=True, slots=True)
+class Access:
+    """One bridge's access.json, and its approvers in config.toml."""
+
+    bridge: Bridge
+    config_file: ConfigFile
+
+    @property
+    def file(self) -> AccessFile:
+        if not self.bridge.access_file:
+            raise Rejected(f"{self.bridge.name} has no access.json: its senders are set in {self.config_file.path}")
+        return AccessFile(self.bridge.name, os.environ)
+
+    def approvers(self) -> tuple[str, ...]:
+        return registry.read_approvers(self.bridge, self.config_file.current())
+
+    def set_approver(self, sender: str, approves: bool) -> None:
+        def changed(config: Config) -> dict[str, object]:
+            listed = registry.read_approvers(self.bridge, config)
+            others = [each for each in listed if each != sender]
+            return {} if (sender in listed) == approves else {"approvers": others + [sender] * approves}
+
+        # Even an empty table would make the bridge count as configured.
+        if changed(self.config_file.current()):
+            self.config_file.update(self.bridge.name, changed)
+
+    def in_effect(self) -> set[str]:
+        """Who the bridge takes for approvers, since it may have rules of its own."""
+        if type(self.bridge).approvers is not Bridge.approvers:
+            with contextlib.suppress(Misconfigured):
+                return set(registry.bind(self.bridge, self.config_file, os.environ).approvers())
+        return set(self.approvers())
+
+    def trusts(self, sender: str) -> bool:
+        """For a bridge with no access.json. Its first senders are generated if need be."""
+        registry.write_first_settings(self.bridge, self.config_file, os.environ)
+        return sender in self.bridge.trusted_senders()
+
+    def allow(self, sender: str) -> None:
+        with self.file.changing() as keys:
+            set_listed(keys, sender, True)
+
+    def done(self, text: str) -> None:
+        static = self.bridge.access_file and self.file.static
+        say(text + " Static mode is on, so access.json is read again only after `channelkit stop`." * static)
+
+
+def one_id(text: str) -> str:
+    if not (sender := text.strip()) or sender == EVERYONE or sender.startswith(("--", "@")) or "," in sender:
+        raise Rejected(f"{text!r} is not an ID: give one sender's stable ID, not a name")
+    return sender
