@@ -90,7 +90,7 @@ def parameters_of(function):
     return str(inspect.Signature(kept))[1:-1].replace("=Ellipsis", "=...")
 
 
-def attributes_set_by(owner):
+def set_on_self(owner):
     source = ast.parse(textwrap.dedent(inspect.getsource(owner)))
     stored = (each for each in ast.walk(source) if isinstance(each, ast.Attribute) and isinstance(each.ctx, ast.Store))
     return {each.attr for each in stored if ast.unparse(each.value) == "self"}
@@ -103,7 +103,8 @@ def defined(name, value):
         return
     takes_arguments = "__init__" in vars(value) and not getattr(value, "_is_protocol", False)
     yield outline(name, parameters_of(value) if takes_arguments else None)
-    members = {*vars(value), *inspect.get_annotations(value), *attributes_set_by(value)}
+    ours = [each for each in value.__mro__ if each.__module__.startswith("channelkit.")]
+    members = {member for each in ours for member in (*vars(each), *inspect.get_annotations(each), *set_on_self(each))}
     if dataclasses.is_dataclass(value):
         members -= {field.name for field in dataclasses.fields(value)}  # They are the constructor's parameters.
     for member in members - set(dir(BaseModel) if issubclass(value, BaseModel) else ()):
