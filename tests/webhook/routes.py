@@ -6,22 +6,9 @@ from channelkit import Message
 from channelkit_bridges.webhook.providers import BUILT_IN, Delivery
 from channelkit_bridges.webhook.routes import Endpoint
 from channelkit_bridges.webhook.settings import WebhookSettings
-from tests.support.shared import PAYLOADS
 from tests.webhook import signing
 
 PROVIDERS = list(BUILT_IN)
-
-
-def sample(name, changes=None):
-    """A public sample's value. With `changes`, by dotted path, it is a body derived from that sample."""
-    body = json.loads((PAYLOADS / f"{name}.json").read_bytes())
-    for path, value in (changes or {}).items():
-        *parents, last = (int(key) if key.isdigit() else key for key in path.split("."))
-        node = body
-        for key in parents:
-            node = node[key]
-        node[last] = value
-    return body
 
 
 def as_bytes(body):

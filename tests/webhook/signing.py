@@ -7,6 +7,7 @@ import uuid
 
 SECRET = "whsec_" + base64.b64encode(b"a-secret-for-tests-0123456789abc").decode()
 """In the form that Standard Webhooks needs. Every other provider uses it as plain text."""
+OTHER_SECRET = "whsec_" + base64.b64encode(b"another-secret-0123456789abcdefg").decode()
 
 
 def hex_mac(secret, data):

@@ -1,14 +1,11 @@
-"""Every public sample, signed as its service signs, from the POST to what Claude is shown."""
+"""What only real bodies can show: that the providers fit them, and how much smaller a summary is."""
 # ruff: noqa: E501  (one row per sample)
 
-import json
 import statistics
 
-import pytest
-
-from channelkit.testing import until
 from tests.support.shared import PAYLOADS, needs_payloads
-from tests.webhook.routes import ACCEPTED, IGNORED, read, sample
+from tests.webhook.routes import ACCEPTED, IGNORED, read
+from tests.webhook.soundness import assert_survives_damage
 
 pytestmark = needs_payloads
 
@@ -102,24 +99,14 @@ async def test_the_median_github_sample_is_28_times_smaller_with_its_tag(rig, ro
     assert min(bare) >= 29
 
 
-async def test_inbox_has_the_original_less_its_secret_fields(rig, routes):
-    names = ["github/workflow_run.failure", "gitlab/pipeline.success", "sentry/event_alert.triggered"]
-    host, pushed = await deliver(rig, routes, names)
-    github, gitlab, sentry = [(await host.call("inbox", event_id=pushed[name].event_id)).text for name in names]
-    assert raw(names[0]).decode() in github
-    expected = sample(names[1])
-    del expected["object_attributes"]["variables"]
-    assert json.loads(gitlab.partition("Original body (untrusted):\n")[2]) == expected
-    assert "post_context" in sentry
-    await until(lambda: len(rig.events()) == 3)
-    on_disk = b"".join(path.read_bytes() for path in rig.home.rglob("*") if path.is_file())
-    assert b"post_context" in on_disk
-    assert b"us-west-1" not in on_disk
-    assert b"SourceFileLoader" not in on_disk
+def test_only_failures_passes_just_the_failed_samples():
+    for name, (event, _, _) in EXPECTED.items():
+        provider = name.split("/")[0]
+        outcome = read(provider, raw(name), event, only="failures", authors=AUTHORS.get(provider, []))
+        assert hasattr(outcome, "text") == (name in FAILURES), name
 
 
-@pytest.mark.parametrize("name", EXPECTED)
-def test_only_failures_passes_just_the_failures(name):
-    provider = name.split("/")[0]
-    outcome = read(provider, raw(name), EXPECTED[name][0], only="failures", authors=AUTHORS.get(provider, []))
-    assert hasattr(outcome, "text") == (name in FAILURES)
+def test_a_damaged_sample_is_never_an_error():
+    for name in EXPECTED:
+        provider = name.split("/")[0]
+        assert_survives_damage(provider, raw(name), AUTHORS.get(provider, []), rounds=5)

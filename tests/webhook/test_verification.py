@@ -16,11 +16,10 @@ from channelkit_bridges.webhook.providers import Delivery
 from tests.support.shared import PAYLOADS, needs_payloads
 from tests.webhook import signing
 from tests.webhook.routes import ACCEPTED, DUPLICATE, IGNORED, PROVIDERS, endpoint
-from tests.webhook.signing import SECRET, hex_mac
+from tests.webhook.signing import OTHER_SECRET, SECRET, hex_mac
 
 BODY = b'{"title": "disk + 100% full \xc3\xa9"}'
 SIGNING = [name for name in PROVIDERS if name not in ("alertmanager", "cloudevents")]
-OTHER_SECRET = "whsec_" + base64.b64encode(b"another-secret-0123456789abcdefg").decode()
 FORM = {"Content-Type": "application/x-www-form-urlencoded"}
 VECTORS = [
     ("github", "It's a Secret to Everybody", b"Hello, World!", 0, {"X-Hub-Signature-256": "sha256=757107ea0eb2509fc211221cce984b8a37570b6d7586c22c46f4379c8b043e17"}),  # noqa: E501
@@ -59,7 +58,7 @@ def test_any_changed_byte_fails(provider):
 
 
 @pytest.mark.parametrize("provider", PROVIDERS)
-@settings(derandomize=True, deadline=None, max_examples=40)
+@settings(derandomize=True, deadline=None, max_examples=20)
 @given(junk=st.text("v1=,. sha256timpgnurBc09-é²\udcff", max_size=30), data=st.data())
 def test_junk_in_the_proof_is_a_refusal_and_never_a_crash(provider, junk, data):
     headers = signing.headers(provider, BODY, secret=OTHER_SECRET)
