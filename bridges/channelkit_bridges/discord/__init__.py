@@ -88,7 +88,7 @@ class DiscordBridge(Bridge):
     async def download(self, file_id: str, target: Path) -> None:
         # Links expire, so the message is asked for a fresh one.
         channel, message, attachment = file_id.split("-")
-        raw = await self._live.api.call("GET", _MESSAGE, channel_id=channel, message_id=message)
+        raw = await self._live.api.message(channel, message)
         if not (links := [file["url"] for file in contents.files_of(raw) if file["id"] == attachment]):
             raise Rejected("the file has been removed from its message")
         await self._live.api.download(links[0], target, contents.LARGEST_DOWNLOAD_BYTES)

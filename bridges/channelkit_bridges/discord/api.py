@@ -81,6 +81,11 @@ class Api(HTTPClient):
                 _check_id(name, value)
         return await self.request(Route(method, path, metadata=None, **parts), **(options or {}))
 
+    async def message(self, channel: str, message: str) -> Json:
+        path = "/channels/{channel_id}/messages/{message_id}"
+        raw: Json = await self.call("GET", path, channel_id=channel, message_id=message)
+        return raw
+
     async def messages(self, channel: str, limit: int = LARGEST_PAGE, *, after: int | None = None) -> list[Json]:
         """Oldest first: the latest ones, or the first ones past `after`."""
         query = {"limit": limit} | ({} if after is None else {"after": after})

@@ -8,12 +8,7 @@ import discord
 
 from channelkit import ChannelError, Finding, Guide
 from channelkit_bridges.discord.api import Api
-from channelkit_bridges.discord.settings import (
-    INTENT_REMEDY,
-    PORTAL_URL,
-    DiscordSettings,
-    Json,
-)
+from channelkit_bridges.discord.settings import INTENT_REMEDY, PORTAL_URL, DiscordSettings, Json
 
 PERMISSIONS = discord.Permissions(
     view_channel=True,

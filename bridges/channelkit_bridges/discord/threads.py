@@ -31,8 +31,7 @@ class Threads:
             return message
         try:
             home = await self._directory.home_of(channel.id, channel.id)
-            path = "/channels/{channel_id}/messages/{message_id}"
-            starter = await self._api.call("GET", path, channel_id=home, message_id=channel.id)
+            starter = await self._api.message(home, channel.id)
             message = self._translator.quoting(replace(message, reply_to=channel.id, reply_to_chat=home), starter)
         except (Rejected, *UNREADABLE):
             self._note(channel.id, has_starter=False)

@@ -21,8 +21,9 @@ from channelkit import (
     Tool,
 )
 from channelkit_bridges.imessage import echoes, files, history, sending, setup
-from channelkit_bridges.imessage.chat_db import ChatDb, Conversation
+from channelkit_bridges.imessage.chat_db import ChatDb
 from channelkit_bridges.imessage.people import People, normal
+from channelkit_bridges.imessage.rows import Conversation
 from channelkit_bridges.imessage.settings import OWNER, IMessageSettings
 from channelkit_bridges.imessage.watcher import Watcher
 

@@ -12,7 +12,7 @@ from pathlib import PurePath
 from typing import TypedDict
 
 from channelkit import Outgoing
-from channelkit_bridges.imessage.chat_db import Row
+from channelkit_bridges.imessage.rows import Row
 
 SIGNATURE = "\nSent by Claude"
 PROMPT_SIGNATURE = "\nAsked by Claude"

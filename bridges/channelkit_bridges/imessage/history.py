@@ -9,9 +9,10 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from channelkit import Core, Message, Rejected
 from channelkit_bridges.imessage import echoes
-from channelkit_bridges.imessage.chat_db import ChatDb, Conversation, Row
+from channelkit_bridges.imessage.chat_db import ChatDb
 from channelkit_bridges.imessage.echoes import Echoes
 from channelkit_bridges.imessage.people import People, normal
+from channelkit_bridges.imessage.rows import Conversation, Row
 
 MOST_MESSAGES = 500
 LONGEST_MESSAGE = 4000

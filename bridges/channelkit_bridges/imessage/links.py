@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from channelkit import Message
 from channelkit_bridges.imessage import echoes
-from channelkit_bridges.imessage.chat_db import Row
+from channelkit_bridges.imessage.rows import Row
 
 # Other readers of the database have seen the rows appear up to 2 s apart.
 WAIT_S = 2

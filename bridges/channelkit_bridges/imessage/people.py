@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from channelkit import Attachment, Author, Core, Message, Room
 from channelkit_bridges.imessage import echoes, files
-from channelkit_bridges.imessage.chat_db import Conversation, Row
+from channelkit_bridges.imessage.rows import Conversation, Row
 
 UNREADABLE = "(a message whose text could not be read; ask for it again)"
 _MISSING_FILE = Attachment(problem="Messages has not received the file")

@@ -10,7 +10,8 @@ from pathlib import Path
 
 from channelkit import Misconfigured, Rejected, Retry
 from channelkit_bridges.imessage import programs
-from channelkit_bridges.imessage.chat_db import ChatDb, Conversation
+from channelkit_bridges.imessage.chat_db import ChatDb
+from channelkit_bridges.imessage.rows import Conversation
 
 # Messages reads a file after `osascript` has returned, and its sandbox lets it read only its own folders.
 STAGING_FOLDER = "~/Library/Messages/Attachments/channelkit"

@@ -6,9 +6,10 @@ from dataclasses import asdict, dataclass, field, replace
 
 from channelkit import Core, Message, Outgoing, Retry, Unavailable
 from channelkit_bridges.imessage import echoes, files, links
-from channelkit_bridges.imessage.chat_db import BATCH, ChatDb, Row
+from channelkit_bridges.imessage.chat_db import BATCH, ChatDb
 from channelkit_bridges.imessage.echoes import Echoes, Expected
 from channelkit_bridges.imessage.people import People, normal
+from channelkit_bridges.imessage.rows import Row
 from channelkit_bridges.unreadable import noted
 
 POLL_S = 1

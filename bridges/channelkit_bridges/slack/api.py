@@ -1,4 +1,4 @@
-"""Slack's Web API, with each failure sorted by whether a retry can help."""
+"""Slack's Web API and its files. Every failure leaves here as one of the core's errors."""
 
 import asyncio
 import contextlib
@@ -13,34 +13,24 @@ import aiohttp
 from slack_sdk.errors import SlackApiError
 from slack_sdk.web.async_client import AsyncWebClient
 
-from channelkit import BadFormatting, ChannelError, Misconfigured, Rejected, Retry, proxy_for
-from channelkit_bridges.slack.app import APP_TOKEN, BOT_TOKEN, LARGEST_FILE_BYTES, SCOPES, TOO_LARGE, Bot, token
-
-Json = dict[str, Any]
+from channelkit import Misconfigured, Rejected, proxy_for
+from channelkit_bridges.slack.app import (
+    APP_TOKEN,
+    BOT_TOKEN,
+    LARGEST_FILE_BYTES,
+    NOT_STORED,
+    SCOPES,
+    TOO_LARGE,
+    Bot,
+    Json,
+    token,
+)
+from channelkit_bridges.slack.failures import Refused, api_failure, http_failure, unreachable
 
 SILENCE_S = 20
 MOST_REDIRECTS = 5
 
-_BAD_TOKEN = {"invalid_auth", "not_authed", "token_revoked", "token_expired", "account_inactive"}
-_MIGRATING = {"team_added_to_org", "org_login_required", "migration_in_progress"}
-_TEMPORARY = {"internal_error", "fatal_error", "service_unavailable", "request_timeout", *_MIGRATING}
 _SIGN_IN = "Slack asks to sign in instead of giving the file; check that the app has files:read and is in the chat"
-_BAD_BLOCKS = {"invalid_blocks", "invalid_blocks_format", "msg_blocks_too_long"}
-_INVITE = "invite the app to the channel with /invite"
-_REMEDIES = {
-    "not_in_channel": _INVITE,
-    "channel_not_found": f"check the ID, and {_INVITE}",
-    "messages_tab_disabled": "turn on the Messages tab under App Home in the app's settings",
-    "invalid_name": "give the emoji by its Slack name, such as :eyes:",
-}
-
-
-class Refused(Rejected):
-    """Slack's answer was `ok: false`, with this `code`."""
-
-    def __init__(self, message: str, code: str) -> None:
-        super().__init__(message)
-        self.code = code
 
 
 class Api:
@@ -109,7 +99,7 @@ class Api:
         with self._sorting("the upload"), file.open("rb") as content:
             async with self._http.post(url, data=content, proxy=self.proxy(url)) as answer:
                 if answer.status != HTTPStatus.OK:
-                    raise _http_failure("the upload", answer.status, answer.headers)
+                    raise http_failure("the upload", answer.status, answer.headers)
         with self._sorting("files.completeUploadExternal"):
             await self.client.files_completeUploadExternal(
                 files=[{"id": place["file_id"], "title": file.name}], channel_id=channel, thread_ts=thread or None
@@ -121,7 +111,7 @@ class Api:
         url = file.get("url_private_download") or file.get("url_private") or ""
         # Whoever adds an external file chooses its address, which could be one of Slack's own API.
         if file.get("is_external") or not self._is_slacks(url):
-            raise Rejected("the file is not stored in Slack")
+            raise Rejected(NOT_STORED)
         headers = {"Authorization": f"Bearer {self._bot_token}"}
         for redirects in range(MOST_REDIRECTS + 1):
             with self._sorting("the download"):
@@ -149,7 +139,7 @@ class Api:
         try:
             yield
         except SlackApiError as error:
-            failure = _failure(action, variable, error.response)
+            failure = api_failure(action, variable, error.response)
             if isinstance(failure, Misconfigured) and not self.locked_out.done():
                 self.locked_out.set_result(failure)
             raise failure from None
@@ -159,50 +149,9 @@ class Api:
 
 async def _save(answer: aiohttp.ClientResponse, target: Path) -> None:
     if answer.status != HTTPStatus.OK:
-        raise _http_failure("the download", answer.status, answer.headers)
+        raise http_failure("the download", answer.status, answer.headers)
     with target.open("wb") as saved:
         async for chunk in answer.content.iter_any():
             if saved.tell() + len(chunk) > LARGEST_FILE_BYTES:
                 raise Rejected(TOO_LARGE)
             saved.write(chunk)
-
-
-def unreachable(error: BaseException) -> Retry:
-    """aiohttp's own texts can hold an address with a ticket or a proxy's password in it."""
-    cause = type(error).__name__
-    if isinstance(error, aiohttp.ClientResponseError):
-        cause = f"HTTP {error.status}" + " from the proxy" * isinstance(error, aiohttp.ClientHttpProxyError)
-    elif isinstance(error, aiohttp.ClientConnectorError):
-        cause = f"{error.host}:{error.port}: {error.strerror or cause}"
-    return Retry(f"Slack cannot be reached ({cause}); check the network and any proxy")
-
-
-def _failure(action: str, variable: str, answer: Any) -> ChannelError:
-    body = getattr(answer, "data", None)
-    code = str(body.get("error", "")) if isinstance(body, dict) else ""
-    status = getattr(answer, "status_code", None) or answer.status
-    if code in _BAD_TOKEN:
-        return Misconfigured(f"Slack refuses {variable} ({code}); run `channelkit setup slack` with a new one")
-    if code in ("ratelimited", "rate_limited"):
-        status = HTTPStatus.TOO_MANY_REQUESTS
-    if status in (HTTPStatus.TOO_MANY_REQUESTS, HTTPStatus.REQUEST_ENTITY_TOO_LARGE) or status >= 500:
-        return _http_failure(action, status, answer.headers)
-    if not (code and isinstance(body, dict)):
-        return Retry(f"the answer to {action} (HTTP {status}) is not Slack's; check slack.api_url and any proxy")
-    text = f"Slack refused {action}: {code}"
-    if code in _TEMPORARY:
-        return Retry(text)
-    if code in _BAD_BLOCKS:
-        return BadFormatting(text)
-    remedy = _REMEDIES.get(code)
-    if code == "missing_scope":
-        remedy = f"add the scope {body.get('needed', 'it needs')} under OAuth & Permissions, and reinstall the app"
-    return Refused(f"{text}; {remedy}" if remedy else text, code)
-
-
-def _http_failure(action: str, status: int, headers: Mapping[str, str]) -> ChannelError:
-    if status == HTTPStatus.TOO_MANY_REQUESTS:
-        wait = headers.get("Retry-After", "")
-        return Retry(f"Slack's rate limit holds up {action}", int(wait) if wait.isdecimal() else None)
-    text = f"Slack answered {action} with HTTP {status}"
-    return Retry(text) if status >= 500 or status == HTTPStatus.REQUEST_TIMEOUT else Rejected(text)

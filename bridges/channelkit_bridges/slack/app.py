@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib import import_module
+from typing import Any
 
 from pydantic import Field
 
@@ -13,6 +14,10 @@ APP_TOKEN = "SLACK_APP_TOKEN"
 # Our own limit, in both directions.
 LARGEST_FILE_BYTES = 100 * 1024 * 1024
 TOO_LARGE = f"the file is larger than {LARGEST_FILE_BYTES // 2**20} MiB"
+NOT_STORED = "the file is not stored in Slack"
+
+Json = dict[str, Any]
+"""One of Slack's objects, as it is sent."""
 
 _PREFIXES = {BOT_TOKEN: "xoxb-", APP_TOKEN: "xapp-"}
 _KINDS = ("channels", "groups", "im", "mpim")

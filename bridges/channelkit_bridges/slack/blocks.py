@@ -12,8 +12,7 @@ from itertools import groupby, pairwise
 from typing import Any
 
 from channelkit import Button, Outgoing, Span
-
-Json = dict[str, Any]
+from channelkit_bridges.slack.app import Json
 
 # `chat.update` refuses a `text` over 4,000, in a unit that Slack does not state.
 LONGEST_TEXT_BYTES = 3000

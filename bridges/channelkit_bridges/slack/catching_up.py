@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 
 from channelkit import Core, Rejected
-from channelkit_bridges.slack.api import Json
+from channelkit_bridges.slack.app import Json
 from channelkit_bridges.slack.chats import Chat, is_user
 from channelkit_bridges.slack.listing import MOST_MESSAGES, Listing
 from channelkit_bridges.slack.workspace import Workspace

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from channelkit import Attachment
-from channelkit_bridges.slack.app import LARGEST_FILE_BYTES, TOO_LARGE
+from channelkit_bridges.slack.app import LARGEST_FILE_BYTES, NOT_STORED, TOO_LARGE
 from channelkit_bridges.slack.block_text import BlockText, NameOf, plain
 
 Posted = Mapping[str, Any]
@@ -46,7 +46,7 @@ def attachment(file: Posted) -> Attachment:
     if size > LARGEST_FILE_BYTES:
         problem = TOO_LARGE
     elif file.get("is_external") or file.get("mode") in ("tombstone", "hidden_by_limit"):
-        problem = "the file is not stored in Slack"
+        problem = NOT_STORED
     is_voice = file.get("subtype") == "slack_audio"
     heard = (file.get("transcription") or {}).get("preview") or {}
     return Attachment(

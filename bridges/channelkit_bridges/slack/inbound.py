@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from channelkit import Author, Core, Message, Tap
 from channelkit_bridges.slack import blocks, reading
-from channelkit_bridges.slack.api import Json
+from channelkit_bridges.slack.app import Json
 from channelkit_bridges.slack.block_text import plain
 from channelkit_bridges.slack.chats import Chat
 from channelkit_bridges.slack.workspace import Workspace

@@ -11,7 +11,9 @@ import aiohttp
 from slack_sdk.socket_mode.aiohttp import SocketModeClient
 
 from channelkit import ChannelError, Misconfigured, Retry
-from channelkit_bridges.slack.api import SILENCE_S, Api, Json, unreachable
+from channelkit_bridges.slack.api import SILENCE_S, Api
+from channelkit_bridges.slack.app import Json
+from channelkit_bridges.slack.failures import unreachable
 
 # A link counts as dead when a ping has had no answer for half this long.
 PING_S = 10.0

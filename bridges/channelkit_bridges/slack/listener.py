@@ -6,7 +6,7 @@ import logging
 from collections.abc import Iterator
 
 from channelkit import ChannelError, Core, Retry, Unavailable
-from channelkit_bridges.slack.api import Json
+from channelkit_bridges.slack.app import Json
 from channelkit_bridges.slack.catching_up import CatchUp
 from channelkit_bridges.slack.inbound import Inbound
 from channelkit_bridges.slack.link import LOOK_S, Link

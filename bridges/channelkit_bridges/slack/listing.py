@@ -1,7 +1,9 @@
 """A conversation's or a thread's messages, read page by page. After a failure, reading goes on where it stopped."""
 
 from channelkit import Retry
-from channelkit_bridges.slack.api import Api, Json, Refused
+from channelkit_bridges.slack.api import Api
+from channelkit_bridges.slack.app import Json
+from channelkit_bridges.slack.failures import Refused
 
 PAGE = 200
 MOST_MESSAGES = 2000

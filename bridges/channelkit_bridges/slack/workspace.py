@@ -7,10 +7,11 @@ from dataclasses import replace
 
 from channelkit import ChannelError, Core, Message, Outgoing, Unavailable
 from channelkit_bridges.slack import blocks, reading
-from channelkit_bridges.slack.api import Api, Json, Refused
-from channelkit_bridges.slack.app import Bot
+from channelkit_bridges.slack.api import Api
+from channelkit_bridges.slack.app import Bot, Json
 from channelkit_bridges.slack.chats import Chat, is_user
 from channelkit_bridges.slack.emoji import name_of
+from channelkit_bridges.slack.failures import Refused
 from channelkit_bridges.slack.listing import Listing
 
 # Slack wants an envelope acknowledged in 3 s, and a message may need two look-ups.

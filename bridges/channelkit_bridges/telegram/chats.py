@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from channelkit import Core, Rejected, Room
+from channelkit import Core, Misconfigured, Rejected, Room
 
 # Telegram refuses this ID, and posts to General when there is none (tdlib/telegram-bot-api, issue 447).
 GENERAL_TOPIC = 1
@@ -34,7 +34,11 @@ class Address(NamedTuple):
 
 
 async def follow_upgrade(core: Core, old: int, new: int) -> None:
-    """Raises `Misconfigured` when access.json cannot be changed."""
+    """Raises `Rejected`, and tells `status`, when access.json cannot be changed."""
     if str(old) in core.rooms():
         await core.remember(f"moved:{old}", new)
-        await core.move_room(str(old), str(new))
+        try:
+            await core.move_room(str(old), str(new))
+        except Misconfigured as failure:
+            core.report(str(failure), topic=f"unlisted {new}")
+            raise Rejected(str(failure)) from None

@@ -5,7 +5,7 @@ import contextlib
 from collections.abc import Mapping
 from typing import Any
 
-from channelkit import ChannelError, Core, Message, Misconfigured, Rejected, Retry, Unavailable
+from channelkit import ChannelError, Core, Message, Rejected, Retry, Unavailable
 from channelkit_bridges.telegram.api import Api, RivalPoller, WebhookSet
 from channelkit_bridges.telegram.chats import Address, follow_upgrade
 from channelkit_bridges.telegram.groups import watch_groups
@@ -97,10 +97,8 @@ class Poller:
             case Press(tap, query_id):
                 self._tasks.create_task(self._answer(query_id, await self._core.tap(tap)))
             case Upgrade(old, new):
-                try:
+                with contextlib.suppress(Rejected):
                     await follow_upgrade(self._core, old, new)
-                except Misconfigured as failure:
-                    self._core.report(str(failure), topic=f"unlisted {new}")
 
     async def _answer(self, query_id: str, text: str) -> None:
         """The tap has already counted, so an answer that is too late does no harm."""

@@ -11,7 +11,7 @@ import telegram
 from telegram import InlineKeyboardButton, InlineKeyboardMarkup, InputFile, LinkPreviewOptions, MessageEntity
 from telegram.constants import ChatAction, ParseMode, ReactionEmoji
 
-from channelkit import Button, Core, Misconfigured, Outgoing, Rejected
+from channelkit import Button, Core, Outgoing, Rejected
 from channelkit_bridges.telegram import entities
 from channelkit_bridges.telegram.api import UPLOAD_TIMEOUT_S, Api, ChatClosed, Flooded, Upgraded
 from channelkit_bridges.telegram.chats import Address, follow_upgrade
@@ -96,11 +96,7 @@ class Sender:
             with self.api.translating():
                 return await request(address)
         except Upgraded as upgrade:
-            try:
-                await follow_upgrade(self._core, address.chat, upgrade.new_chat)
-            except Misconfigured as failure:
-                self._core.report(str(failure), topic=f"unlisted {upgrade.new_chat}")
-                raise Rejected(str(failure)) from None
+            await follow_upgrade(self._core, address.chat, upgrade.new_chat)
             raise
         except (ChatClosed, Flooded) as failure:
             # A stranger who blocks the bot is nobody's problem.

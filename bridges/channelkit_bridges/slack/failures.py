@@ -1,0 +1,70 @@
+"""Slack's failures, sorted by whether a retry can help, each with its remedy."""
+
+from collections.abc import Mapping
+from http import HTTPStatus
+from typing import Any
+
+import aiohttp
+
+from channelkit import BadFormatting, ChannelError, Misconfigured, Rejected, Retry
+
+_BAD_TOKEN = {"invalid_auth", "not_authed", "token_revoked", "token_expired", "account_inactive"}
+_MIGRATING = {"team_added_to_org", "org_login_required", "migration_in_progress"}
+_TEMPORARY = {"internal_error", "fatal_error", "service_unavailable", "request_timeout", *_MIGRATING}
+_BAD_BLOCKS = {"invalid_blocks", "invalid_blocks_format", "msg_blocks_too_long"}
+_INVITE = "invite the app to the channel with /invite"
+_REMEDIES = {
+    "not_in_channel": _INVITE,
+    "channel_not_found": f"check the ID, and {_INVITE}",
+    "messages_tab_disabled": "turn on the Messages tab under App Home in the app's settings",
+    "invalid_name": "give the emoji by its Slack name, such as :eyes:",
+}
+
+
+class Refused(Rejected):
+    """Slack's answer was `ok: false`, with this `code`."""
+
+    def __init__(self, message: str, code: str) -> None:
+        super().__init__(message)
+        self.code = code
+
+
+def unreachable(error: BaseException) -> Retry:
+    """aiohttp's own texts can hold an address with a ticket or a proxy's password in it."""
+    cause = type(error).__name__
+    if isinstance(error, aiohttp.ClientResponseError):
+        cause = f"HTTP {error.status}" + " from the proxy" * isinstance(error, aiohttp.ClientHttpProxyError)
+    elif isinstance(error, aiohttp.ClientConnectorError):
+        cause = f"{error.host}:{error.port}: {error.strerror or cause}"
+    return Retry(f"Slack cannot be reached ({cause}); check the network and any proxy")
+
+
+def api_failure(action: str, variable: str, answer: Any) -> ChannelError:
+    body = getattr(answer, "data", None)
+    code = str(body.get("error", "")) if isinstance(body, dict) else ""
+    status = getattr(answer, "status_code", None) or answer.status
+    if code in _BAD_TOKEN:
+        return Misconfigured(f"Slack refuses {variable} ({code}); run `channelkit setup slack` with a new one")
+    if code in ("ratelimited", "rate_limited"):
+        status = HTTPStatus.TOO_MANY_REQUESTS
+    if status in (HTTPStatus.TOO_MANY_REQUESTS, HTTPStatus.REQUEST_ENTITY_TOO_LARGE) or status >= 500:
+        return http_failure(action, status, answer.headers)
+    if not (code and isinstance(body, dict)):
+        return Retry(f"the answer to {action} (HTTP {status}) is not Slack's; check slack.api_url and any proxy")
+    text = f"Slack refused {action}: {code}"
+    if code in _TEMPORARY:
+        return Retry(text)
+    if code in _BAD_BLOCKS:
+        return BadFormatting(text)
+    remedy = _REMEDIES.get(code)
+    if code == "missing_scope":
+        remedy = f"add the scope {body.get('needed', 'it needs')} under OAuth & Permissions, and reinstall the app"
+    return Refused(f"{text}; {remedy}" if remedy else text, code)
+
+
+def http_failure(action: str, status: int, headers: Mapping[str, str]) -> ChannelError:
+    if status == HTTPStatus.TOO_MANY_REQUESTS:
+        wait = headers.get("Retry-After", "")
+        return Retry(f"Slack's rate limit holds up {action}", int(wait) if wait.isdecimal() else None)
+    text = f"Slack answered {action} with HTTP {status}"
+    return Retry(text) if status >= 500 or status == HTTPStatus.REQUEST_TIMEOUT else Rejected(text)
