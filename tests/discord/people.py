@@ -2,11 +2,15 @@
 
 import asyncio
 
+from channelkit.store import schema
+
 OWNER, FRIEND, STRANGER = "7", "8", "9"
 
 
 def contents(rig):
-    return [event.content for event in rig.events()]
+    """Much cheaper than `rig.events`, and so fit for polling."""
+    with schema.reading(rig.home / schema.FILE_NAME) as store:
+        return [row.head for row in store.events.after(0, -1)] if store else []
 
 
 async def stored(rig, text):
@@ -24,7 +28,7 @@ async def restart(rig):
 async def call(rig, host, tool, **arguments):
     """Call a tool while the clock skips, so that pacing costs no time."""
     calling = asyncio.create_task(host.call(tool, **arguments))
-    while not (await asyncio.wait([calling], timeout=0.2))[0]:
+    while not (await asyncio.wait([calling], timeout=0.1))[0]:
         await rig.clock.advance(1)
     return calling.result()
 

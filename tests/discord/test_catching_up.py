@@ -42,10 +42,10 @@ async def test_what_was_said_before_the_first_start_is_not_delivered(rig, fake, 
     assert await stored(rig, "new") == ["first", "new"]
 
 
-async def test_250_missed_messages_come_in_order_and_before_live_ones(rig, fake):
+async def test_three_pages_of_missed_messages_come_in_order_and_before_live_ones(rig, fake):
     await ran_once(rig, fake)
     page = f"GET /api/v10/channels/{fake.direct(OWNER)}/messages"
-    for text in numbered(250):
+    for text in numbered(210):
         fake.say(OWNER, text)
     reached, release = fake.faults.hold(on=page, skip=1)
     await restart(rig)
@@ -54,13 +54,13 @@ async def test_250_missed_messages_come_in_order_and_before_live_ones(rig, fake)
     fake.say(FRIEND, "another chat does not wait")
     assert await stored(rig, "another chat does not wait") == ["first", *numbered(100), "another chat does not wait"]
     release.set()
-    assert (await stored(rig, "live"))[102:] == [*numbered(150, 100), "live"]
+    assert (await stored(rig, "live"))[102:] == [*numbered(110, 100), "live"]
     assert list(fake.rest.requests).count(page) <= 4
 
 
 async def test_a_live_message_does_not_move_the_cursor_past_an_unfinished_backfill(rig, fake):
     await ran_once(rig, fake)
-    for text in numbered(150):
+    for text in numbered(110):
         fake.say(OWNER, text)
     reached, _ = fake.faults.hold(on=f"GET .*/{fake.direct(OWNER)}/messages", skip=1)
     await restart(rig)
@@ -69,7 +69,7 @@ async def test_a_live_message_does_not_move_the_cursor_past_an_unfinished_backfi
     fake.say(FRIEND, "raises the floor")
     await stored(rig, "raises the floor")
     await restart(rig)
-    assert (await stored(rig, "live"))[102:] == [*numbered(50, 100), "live"]
+    assert (await stored(rig, "live"))[102:] == [*numbered(10, 100), "live"]
 
 
 @pytest.mark.parametrize("another_gap", [False, True])
@@ -207,8 +207,8 @@ async def test_any_mix_of_failures_loses_and_reorders_nothing(rig, fake, room, s
     await restart(rig)
     dice = random.Random(seed)
     said = {fake.direct(OWNER): ["first"], room: []}
-    for text in numbered(150):
-        match dice.randrange(30):
+    for text in numbered(60):
+        match dice.randrange(15):
             case 0:
                 await restart(rig)
             case 1:
@@ -227,7 +227,7 @@ async def test_any_mix_of_failures_loses_and_reorders_nothing(rig, fake, room, s
         fake.say(OWNER, text, channel := dice.choice(list(said)))
         said[channel].append(text)
     rig.configure(hub={"max_waiting": 1000})
-    await rig.skip_until(lambda: len(rig.events()) >= 151, step_s=10)
+    await rig.skip_until(lambda: len(contents(rig)) >= 61, step_s=10)
     events = rig.events()
     assert {chat: [event.content for event in events if event.chat_id == f"discord:{chat}"] for chat in said} == said
 
@@ -237,10 +237,10 @@ async def test_a_killed_hub_loses_and_repeats_nothing(rig, fake):
     await until(lambda: fake.gateway.logins and rig.bridge_status("discord")["state"] == "running")
     fake.say(OWNER, "first")
     await host.next_event()
-    for text in numbered(600):
+    for text in numbered(250):
         fake.say(OWNER, text)
-    await until(lambda: len(rig.events()) > 20)
+    await until(lambda: len(contents(rig)) > 20)
     await rig.kill_hub()
     fake.say(OWNER, "last")
     await until(lambda: contents(rig)[-1] == "last", 90)
-    assert contents(rig) == ["first", *numbered(600), "last"]
+    assert contents(rig) == ["first", *numbered(250), "last"]

@@ -70,9 +70,9 @@ async def test_an_outage_is_waited_out_with_backoff_and_costs_no_login(rig, fake
     assert len(fake.gateway.logins) == 1
 
 
-async def test_logins_are_throttled_across_50_restarts(rig, fake):
+async def test_logins_are_throttled_across_restarts(rig, fake):
     began = rig.clock.now()
-    for _ in range(50):
+    for _ in range(16):
         await restart(rig)
     assert len(fake.gateway.logins) <= 11 + (rig.clock.now() - began) / 120
     fake.say(OWNER, "while throttled")

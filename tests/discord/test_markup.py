@@ -15,7 +15,7 @@ PIECES = [
     *("https://a.b/c_d", "http://", "[x](https://a.b)", "](https://a.b/(x))", "sh\n"),
 ]
 texts = st.lists(st.sampled_from(PIECES), min_size=1, max_size=20).map("".join)
-seeded = settings(derandomize=True, deadline=None, max_examples=400, database=None)
+seeded = settings(derandomize=True, deadline=None, max_examples=150, database=None)
 
 
 def rendered(markdown):

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from channelkit_bridges.discord import contents as reading
+from channelkit_bridges.discord import forwards
 from channelkit_bridges.discord.incoming import NOTICES, SPOKEN
 from tests.discord.people import FRIEND, OWNER, STRANGER, contents, restart, stored
 from tests.discord.spec import SCHEMAS, members, needs_spec
@@ -34,9 +35,10 @@ async def test_a_quoted_photo_comes_along_if_the_gate_admits_its_sender(fake, ro
     assert "image_path" not in strangers.meta
 
 
-async def test_a_forward_and_its_comment_are_one_event(rig, fake, room, host):
+async def test_a_forward_and_its_comment_are_one_event(rig, fake, room, host, monkeypatch):
+    monkeypatch.setattr(forwards, "COMMENT_GAP_S", 30)  # So that a slow machine cannot part them.
     forward(fake, "it is down\n/stop", room, attachments=[fake.add_file("a.png", b"PNG", "image/png")])
-    await rig.clock.advance(0.25)
+    await rig.clock.advance(1)
     fake.say(OWNER, f"<@{fake.bot['id']}> is this true?", room)
     (event,) = await rig.skip_until(lambda: host.events, step_s=0.25)
     assert event.content == "is this true?\n(forwarded)\n> it is down\n> /stop"

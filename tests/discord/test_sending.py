@@ -55,7 +55,8 @@ async def test_markdown_and_tables_are_shown_natively(rig, fake, room, host):
         cells = [[f"r{row}c{column}{'_' * width}" for column in range(3)] for row in range(rows)]
         lines = ["| " + " | ".join(row) + " |" for row in (["a", "b", "c"], ["-"] * 3, *cells)]
         assert not (await call(rig, host, "reply", chat_id=room, text="\n".join(lines))).is_error
-        assert all(cell in "".join(fake.texts(room)) for row in cells for cell in row)
+        read = "".join(fake.texts(room))
+        assert all(cell in read for row in cells for cell in row)
 
 
 @pytest.mark.parametrize("text", ["a" * 1999 + FAMILY, "😀" * 3000, "_*" * 1500], ids=["cluster", "astral", "escaped"])
@@ -66,7 +67,8 @@ async def test_long_text_is_split_without_loss(rig, fake, room, host, text):
 
 
 async def test_each_part_of_a_code_block_is_a_block(rig, fake, room, host):
-    for code in ("\n".join(f"line_{number} = 1" for number in range(300)), *("x" * n for n in range(1985, 2011))):
+    around_the_limit = (1989, 1990, 1991, 1992, 1993, 2000, 2001)  # With the fence, and without.
+    for code in ("\n".join(f"line_{number} = 1" for number in range(300)), *("x" * n for n in around_the_limit)):
         fake.messages[room].clear()
         await rig.clock.advance(5)
         assert not (await call(rig, host, "reply", chat_id=room, text=f"```py\n{code}\n```")).is_error
@@ -121,7 +123,8 @@ async def test_files_are_uploaded_within_the_limit(rig, fake, room, host):
     (large := rig.project / "large.png").write_bytes(bytes((20 << 20) + 1))
     fake.faults.refuse(500, skip=1)
     assert not (await call(rig, host, "reply", chat_id=room, text="here", files=[str(small)])).is_error
-    [file] = fake.sent(room)[1]["attachments"]
+    [upload] = await rig.skip_until(lambda: fake.sent(room)[1:])
+    [file] = upload["attachments"]
     assert (file["filename"], fake.files[file["id"]]) == (small.name, content)
     result = await host.call("reply", chat_id=room, text="too large", files=[str(large)])
     assert (result.is_error, "large.png" in result.text, len(fake.sent(room))) == (True, True, 2)

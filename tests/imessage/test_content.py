@@ -1,5 +1,6 @@
 """Nothing that is sent is dropped, or changed in meaning."""
 
+import time
 from pathlib import Path
 
 import pytest
@@ -14,10 +15,17 @@ LINK = "https://x.test/a"
 STRANGER = "+15550109999"
 
 
-async def next_event(rig, host):
-    count = len(host.events)
-    await rig.skip_until(lambda: len(host.events) > count)
-    return host.events[count]
+@pytest.fixture
+def still_clock(rig, monkeypatch):
+    """Time passes only when it is skipped, so that a slow machine cannot widen a gap. It must come before `mac`."""
+    running, began = rig.clock.now, time.time()
+    monkeypatch.setattr(rig.clock, "now", lambda: running() - (time.time() - began))
+
+
+async def first_event(rig, host):
+    """Its files are waited for in real time, or the clock would outrun a slow `sips`."""
+    await rig.skip_until(rig.events)
+    return await host.next_event()
 
 
 async def test_strikethrough_a_hidden_address_and_a_subject_are_kept(mac, host, settled):
@@ -57,7 +65,7 @@ async def test_a_voice_message_has_its_transcript_apart_from_its_text(rig, mac, 
 @pytest.mark.parametrize(("name", "mime"), [("IMG_1.HEIC", "image/heic"), ("a.heif", ""), ("scan.tiff", "image/tiff")])
 async def test_a_picture_that_claude_cannot_read_comes_as_a_jpeg_beside_the_original(rig, mac, host, name, mime):
     mac.say(FRIEND, "\ufffc", files=[mac.file(name, mime, b"pixels")])
-    meta = (await next_event(rig, host)).meta
+    meta = (await first_event(rig, host)).meta
     assert (Path(meta["image_path"]).suffix, Path(meta["image_path"]).read_bytes()) == (".jpg", b"JPEG of pixels")
     original = await host.call("download_attachment", file_id=meta["attachment_file_id_2"])
     assert Path(original.text).read_bytes() == b"pixels"
@@ -68,7 +76,7 @@ async def test_a_conversion_that_fails_is_stated(rig, mac, host, has_sips):
     if not has_sips:
         Path(rig.env["PATH"], "sips").unlink()
     mac.say(FRIEND, "look", files=[mac.file("a.heic", "image/heic", b"")])
-    assert "sips" in (await next_event(rig, host)).meta["attachment_problem"]
+    assert "sips" in (await first_event(rig, host)).meta["attachment_problem"]
 
 
 @pytest.mark.parametrize(
@@ -80,7 +88,7 @@ async def test_a_conversion_that_fails_is_stated(rig, mac, host, has_sips):
         ([f"read {LINK}/b", LINK], f"read {LINK}/b\n{LINK}"),
     ],
 )
-async def test_a_text_and_its_link_preview_are_one_event(rig, mac, host, settled, rows, whole):
+async def test_a_text_and_its_link_preview_are_one_event(rig, still_clock, mac, host, settled, rows, whole):
     for text in rows:
         for copy in (1, 0):
             preview = {**PREVIEW, "cache_has_attachments": 1} if text == LINK else {}
@@ -124,7 +132,7 @@ async def test_a_quoted_photo_comes_if_its_author_is_admitted(rig, mac, host, au
     rig.write_access("imessage", allowFrom=[FRIEND], groups={team: {}}, mentionPatterns=["@claude"])
     photo = mac.say(author, "\ufffc", team, files=[mac.file("a.png", "image/png", b"A")])
     mac.say(FRIEND, "@claude why is this red?", team, thread_originator_guid=photo)
-    assert ("image_path" in (await next_event(rig, host)).meta) == (author == FRIEND)
+    assert ("image_path" in (await first_event(rig, host)).meta) == (author == FRIEND)
 
 
 async def test_a_group_that_was_listed_before_macos_26_still_works(rig, mac, host):
@@ -133,7 +141,7 @@ async def test_a_group_that_was_listed_before_macos_26_still_works(rig, mac, hos
     rig.write_access("imessage", allowFrom=[FRIEND], groups={listed: {"requireMention": False}})
     mac.say(FRIEND, "unlisted", other)
     mac.say(FRIEND, "hi", team)
-    assert (await next_event(rig, host)).content == "hi"
+    assert (await first_event(rig, host)).content == "hi"
     for chat in (listed, team):
         assert (await host.call("reply", chat_id=f"imessage:{chat}", text="ok")).text == "sent"
         assert "hi" in (await host.call("chat_messages", chat_guid=chat)).text

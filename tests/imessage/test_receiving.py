@@ -3,6 +3,7 @@ from pathlib import Path
 import pytest
 
 from channelkit.testing.imessage import OWNER
+from channelkit_bridges.imessage.chat_db import BATCH
 from tests.imessage.conftest import FRIEND
 
 STRANGER = "+15550109999"
@@ -26,7 +27,7 @@ async def test_a_message_has_the_official_plugins_meta_and_history_is_skipped(ri
 
 async def test_what_came_while_the_hub_was_down_arrives_in_order(rig, mac, settled):
     await rig.stop()
-    texts = [f"missed {number}" for number in range(230)]
+    texts = [f"missed {number}" for number in range(BATCH + 5)]
     for text in texts:
         mac.say(FRIEND, text)
     await rig.start("imessage")

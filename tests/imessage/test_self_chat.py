@@ -25,7 +25,6 @@ async def test_each_message_to_oneself_is_one_event_whichever_rows_it_leaves(rig
     for copies in ((1,), (0,), (1, 0), (0, 1)):
         mac.to_self(f"{copies}", copies)
         mac.to_self(f"{copies}", copies)
-        await rig.clock.advance(100)
     first = mac.to_self("across a restart", (1,))
     await settled()
     await rig.stop()
@@ -202,7 +201,8 @@ async def test_a_link_split_off_our_own_reply_is_no_event_however_late_it_comes(
     assert [(event.sender, event.content) for event in await settled()] == []
 
 
-async def test_a_link_and_then_stop_is_still_a_command(rig, mac, host, settled):
+async def test_a_link_and_then_stop_is_still_a_command(rig, mac, settled):
+    await rig.start("imessage")
     mac.say(OWNER, "https://x.test/wrong", balloon_bundle_id="com.apple.messages.URLBalloonProvider")
     mac.say(OWNER, "/stop", date=mac.date(-2.5))
     assert [event.content for event in await settled()] == ["https://x.test/wrong"]

@@ -1,4 +1,5 @@
 import asyncio
+from itertools import chain
 from pathlib import Path
 
 from channelkit.testing.imessage import OWNER
@@ -97,9 +98,8 @@ async def test_chat_messages_keeps_the_newest_when_they_do_not_all_fit(mac, host
     assert ("(11 earlier messages do not fit)" in shown, ": 29 x" in shown, len(shown) < 81_000) == (True, True, True)
 
 
-async def test_what_claude_writes_about_code_loses_no_character_and_gains_no_link(rig, mac, host):
-    for text, words in code_talk.replies(seed=2, count=40):
-        replying = asyncio.create_task(host.call("reply", chat_id=CHAT, text=text))
-        await rig.skip_until(replying.done, 0.5)
-        shown = mac.sent()[-1]
-        assert (code_talk.missing(words, shown), shown.count("://")) == (None, text.count("://")), text
+async def test_what_claude_writes_about_code_loses_no_character_and_gains_no_link(mac, host):
+    texts, words = zip(*code_talk.replies(seed=2, count=40), strict=True)
+    await host.call("reply", chat_id=CHAT, text=(text := "\n\n".join(texts)))
+    [shown] = mac.sent()
+    assert (code_talk.missing(chain(*words), shown), shown.count("://")) == (None, text.count("://"))

@@ -20,7 +20,7 @@ async def test_what_came_while_the_hub_was_down_arrives_once_and_in_order(rig, s
     await until(slack.all_acknowledged)
     await rig.stop()
     await until(lambda: not slack.sockets)
-    for number in range(250):
+    for number in range(210):
         slack.say("U2", f"missed {number}")
         slack.say("U9", "noise that pushes the thread off the first page", "C1")
     slack.say("U1", "in the thread", "C1", thread_ts=thread["ts"])
@@ -34,7 +34,7 @@ async def test_what_came_while_the_hub_was_down_arrives_once_and_in_order(rig, s
         *("before", "moves the mark", "under an old message", "in the thread")
     ]
     assert [text for text in texts if text.startswith(("missed", "live"))] == [
-        *(f"missed {number}" for number in range(250)),
+        *(f"missed {number}" for number in range(210)),
         "live",
     ]
 

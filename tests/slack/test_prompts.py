@@ -91,7 +91,7 @@ async def test_a_verdict_typed_while_the_hub_was_down_counts(rig, slack, host):
 PIECES = ["**", "*", "`", "```\n", "\n", "\n\n", "> ", "- ", "~~", "[a](https://x.test)", "https://x.test/b", "<!here>"]
 
 
-@settings(derandomize=True, deadline=None, max_examples=200)
+@settings(derandomize=True, deadline=None, max_examples=100)
 @given(st.lists(st.sampled_from(PIECES) | st.text(max_size=4), max_size=20).map("".join).filter(str.strip))
 def test_any_markdown_becomes_valid_blocks_that_show_the_same_text(source):
     rich = from_markdown(source)

@@ -1,4 +1,5 @@
 import asyncio
+from itertools import chain
 from pathlib import Path
 
 import pytest
@@ -188,11 +189,11 @@ async def test_a_choice_is_a_button_whose_press_arrives_once(rig, slack, host, r
 
 
 async def test_what_claude_writes_about_code_loses_no_character_and_gains_no_link(slack, reply):
-    for text, words in code_talk.replies(seed=1, count=80):
-        await reply(text)
-        posted = slack.sent("D1")[-1]
-        assert code_talk.missing(words, shown_text(posted)) is None, text
-        assert {element["type"] for box in containers(posted) for element in box["elements"]} == {"text"}, text
+    texts, words = zip(*code_talk.replies(seed=1, count=80), strict=True)
+    await reply("\n\n".join(texts))
+    assert code_talk.missing(chain(*words), "".join(slack.texts("D1"))) is None
+    boxes = [box for posted in slack.sent("D1") for box in containers(posted)]
+    assert [element for box in boxes for element in box["elements"] if element["type"] != "text"] == []
     assert slack.workspace.pings == []
 
 

@@ -1,5 +1,7 @@
 import asyncio
+from pathlib import Path
 
+import certifi
 import pytest
 
 from channelkit.testing import until
@@ -20,12 +22,21 @@ def tdlib(tdlib_if_present):
     return tdlib_if_present or pytest.skip("TDLib needs the tdjson package, and `unshare -rn` to keep it offline")
 
 
+@pytest.fixture(scope="session")
+def one_certificate(tmp_path_factory):
+    """Loading all the usual ones at each start of the bridge costs more than most tests do."""
+    first, end, _ = Path(certifi.where()).read_bytes().partition(b"-----END CERTIFICATE-----\n")
+    (path := tmp_path_factory.mktemp("tls") / "one.pem").write_bytes(first + end)
+    return str(path)
+
+
 @pytest.fixture
-async def telegram(rig, tdlib_if_present):
+async def telegram(rig, tdlib_if_present, one_certificate):
     """The fake, on the in-process hub's clock. Users 111 and 222 may chat, and 111 approves. Not started.
 
     Afterwards, every request that it got is checked against the API's description and TDLib.
     """
+    rig.env["SSL_CERT_FILE"] = one_certificate
     async with FakeTelegram(rig.clock) as fake:
         fake.configure(rig, allow=["111", "222"], approvers=["111"])
         yield fake

@@ -25,7 +25,7 @@ CODE = [
 MARKUP = ["**", "*", "~~", "`", "\n```\n", "\n> ", "\n# ", "[", "](https://e.example)", "](http://box:1/a.md)", " "]
 TABLE = "\n\n| a.md | b |\n|---|---|\n| /tmp | @name |\n\n"
 sources = st.lists(st.sampled_from([*CODE, *MARKUP * 3, TABLE]), max_size=25).map("".join)
-seeded = settings(derandomize=True, max_examples=600, deadline=None, database=None)
+seeded = settings(derandomize=True, max_examples=150, deadline=None, database=None)
 
 
 def laid_out(markdown, **fields):

@@ -183,8 +183,9 @@ async def test_a_comment_and_what_it_forwards_are_one_event(rig, telegram, host,
     async def forward_once_the_comment_is_out(fields):
         updates = await answer(fields)
         if len(ada.chat.messages) == 1:
-            ada.say("it is down\n/stop", forward_origin=FORWARD)
-            ada.attach("document", b"log", forward_origin=FORWARD)
+            at = ada.chat.messages[1]["date"]
+            ada.say("it is down\n/stop", forward_origin=FORWARD, date=at)
+            ada.attach("document", b"log", forward_origin=FORWARD, date=at)
         return updates
 
     telegram.updates.poll = forward_once_the_comment_is_out

@@ -62,7 +62,7 @@ async def test_polls_downloads_and_sends_all_use_the_proxy(rig, telegram, ada, v
 @pytest.mark.skipif(not shutil.which("openssl"), reason="openssl is not installed")
 async def test_https_is_tunnelled_with_a_password_and_a_private_certificate(rig, telegram, ada, stored, tmp_path):
     key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
-    request = "req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    request = "req -x509 -newkey ed25519 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
     subprocess.run(["openssl", *request.split(), "-keyout", key, "-out", certificate], check=True, capture_output=True)
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     tls.load_cert_chain(certificate, key)

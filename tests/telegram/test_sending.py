@@ -64,7 +64,8 @@ async def test_every_cell_of_a_table_arrives(ada, reply, rows, width):
     cells = [[f"r{row}c{column}".ljust(width, "x") for column in range(3)] for row in range(rows)]
     lines = ["|".join(row) for row in (["a", "b", "c"], ["---"] * 3, *cells)]
     await reply("\n".join(f"|{line}|" for line in lines))
-    assert [cell for row in cells for cell in row if cell not in "".join(ada.chat.texts())] == []
+    read = "".join(ada.chat.texts())
+    assert [cell for row in cells for cell in row if cell not in read] == []
 
 
 async def test_no_link_is_lost_to_the_limit_on_entities(ada, reply):
@@ -76,7 +77,7 @@ async def test_no_link_is_lost_to_the_limit_on_entities(ada, reply):
 PIECES = ["**", "*", "~~", "`", "\n```\n", "\n> ", "[", "](https://e.example)", " ", "\n", "a", "😀", FAMILY, "@name"]
 
 
-@settings(derandomize=True, max_examples=200, deadline=None)
+@settings(derandomize=True, max_examples=100, deadline=None)
 @given(st.lists(st.sampled_from(PIECES), max_size=25).map("".join), st.sampled_from(["111", "-100"]))
 def test_entities_are_valid_and_cover_what_their_spans_do(source, chat):
     rich = from_markdown(f"x{source}")

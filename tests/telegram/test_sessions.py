@@ -10,7 +10,7 @@ from contextlib import closing, suppress
 import pytest
 
 from channelkit.testing import free_port, until
-from channelkit.testing.telegram import FakeTelegram
+from channelkit.testing.telegram import FakeTelegram, Fault
 from tests.support.shared import PAYLOADS, needs_payloads
 
 FORUM = -1001234567890
@@ -32,20 +32,20 @@ def count_events(rig):
     return 0
 
 
-async def test_killing_the_hub_during_1000_updates_loses_and_repeats_none(rig, real_time):
-    ada, texts = real_time.person(111), [f"update {number}" for number in range(1000)]
-    stored_but_unconfirmed = []
-    for start in range(0, 1000, 250):
-        for text in texts[start : start + 250]:
-            ada.say(text)
+async def test_killing_the_hub_between_storing_and_confirming_loses_and_repeats_nothing(rig, real_time):
+    ada, texts = real_time.person(111), [f"update {number}" for number in range(250)]
+    for text in texts:
+        ada.say(text)
+    for answered_polls, stored in ((1, 30), (2, 130)):
+        # A poll brings 100. The one that would confirm the last of them never gets through.
+        real_time.faults.add("getUpdates", *[None] * answered_polls, Fault(socket="hang"))
         hub = await rig.spawn("hub")
-        await until(lambda target=start + 30: count_events(rig) >= target, 60)
+        await until(lambda stored=stored: count_events(rig) >= stored, 60)
         hub.kill()
         await hub.wait()
-        stored_but_unconfirmed.append(count_events(rig) + len(real_time.updates) - (start + 250))
-    assert min(stored_but_unconfirmed) >= 0
-    assert max(stored_but_unconfirmed) > 0, "no kill fell between storing and confirming"
-    await rig.spawn("hub")
+        real_time.faults.clear()
+        assert count_events(rig) + len(real_time.updates) > len(texts)
+    await rig.start("telegram")
     await until(lambda: not len(real_time.updates), 60)
     assert [event.content for event in rig.events()] == texts
     assert real_time.token not in rig.log()

@@ -1,6 +1,6 @@
 """The schema follows programs that read the real database. It has not been compared with one."""
 
-import json
+import ast
 import shlex
 import sqlite3
 import sys
@@ -38,8 +38,9 @@ CREATE INDEX chat_message_join_idx_message_id_only ON chat_message_join (message
 CREATE TABLE message_attachment_join (message_id INTEGER, attachment_id INTEGER, UNIQUE (message_id, attachment_id));
 """
 
+# It starts for every send, and importing `json` would double its cost.
 _OSASCRIPT = """
-import json, os, sys
+import os, sys
 folder, _, content, recipient = sys.argv[1:]
 script, waiting = sys.stdin.read(), sorted(os.listdir(f"{folder}/failures"))
 error = None
@@ -49,7 +50,7 @@ if waiting:
 elif len(content) > 10_000:
     error = -10000
 with open(f"{folder}/calls", "a") as calls:
-    calls.write(json.dumps([content, recipient, script, error]) + "\\n")
+    calls.write(ascii([content, recipient, script, error]) + "\\n")
 sys.exit(error and f"45:94: execution error: Messages got an error: Something went wrong. ({error})")
 """
 
@@ -164,7 +165,7 @@ class FakeMessages:
     def calls(self) -> list[Send]:
         """Every run of `osascript`, failed or not."""
         *lines, _unfinished = (self._records / "calls").read_text().split("\n")
-        return [Send(*json.loads(line)) for line in lines]
+        return [Send(*ast.literal_eval(line)) for line in lines]
 
     def sent(self, recipient: str = "") -> list[str]:
         """What went to the chats whose GUID ends in `recipient`."""
