@@ -5,19 +5,20 @@ from dataclasses import replace
 
 from channelkit import Core, Message
 from channelkit_bridges.github import summaries
-from channelkit_bridges.github.api import Api, seconds
+from channelkit_bridges.github.api import Api
 from channelkit_bridges.github.cursors import Cursor
+from channelkit_bridges.github.items import attempt_number, seconds
 from channelkit_bridges.github.jobs import FailedJobs
 from channelkit_bridges.github.settings import ACTIONS, GitHubSettings
 from channelkit_bridges.webhook.providers import Fields, Summary
-from channelkit_bridges.webhook.routes import FORK_WARNING
+from channelkit_bridges.webhook.providers.base import FORK_WARNING
 
 MOST_FAILING = 500
 
 
 def _place(run: Fields) -> tuple[int, int]:
     """Later code has a higher ID, whichever run finishes first."""
-    return int(run.text("id")), int(run.text("run_attempt") or 1)
+    return int(run.text("id")), attempt_number(run)
 
 
 def _cause(run: Fields) -> str:
@@ -63,13 +64,12 @@ class Alerts:
 
     def _message(self, run: Fields, summary: Summary, more: list[str]) -> Message:
         lines = (summary.title, FORK_WARNING * summary.fork, *summary.lines, *more)
-        meta = {"event": summary.event, **summary.meta, "fork": "true" * summary.fork}
         run_id, attempt = _place(run)
         message = Message(
             "\n".join(filter(None, lines)),
             ACTIONS,
             sent_at=seconds(run, "updated_at"),
-            meta={key: value for key, value in meta.items() if value},
+            meta=summary.attributes,
             dedupe_keys=(f"{self._repo.lower()} run {run_id} {attempt}",),
             bot=True,
             digest_key=f"{ACTIONS}:{self._repo.lower()}",

@@ -5,7 +5,6 @@ import contextlib
 import time
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
-from datetime import datetime
 from email.utils import parsedate_to_datetime
 from http import HTTPStatus
 from typing import Any
@@ -18,6 +17,7 @@ from yarl import URL
 
 from channelkit import Author, Misconfigured, Rejected, proxy_for
 from channelkit_bridges.github.failures import Broken, Limited, Unreachable, failure
+from channelkit_bridges.github.items import author
 from channelkit_bridges.github.settings import TOKEN
 from channelkit_bridges.webhook.providers import Fields
 
@@ -29,15 +29,6 @@ MOST_CACHED = 1000
 # With no word on how long, GitHub's documentation asks for a minute, and then for longer each time.
 FIRST_PAUSE_S = 60
 LONGEST_PAUSE_S = 3600
-
-
-def seconds(item: Fields, key: str) -> float:
-    """One of GitHub's timestamps as Unix time, or 0."""
-    return datetime.fromisoformat(text).timestamp() if (text := item.text(key)) else 0
-
-
-def author(user: Fields) -> Author:
-    return Author(user.line("id"), name=user.line("login"), bot=user.line("type") == "Bot")
 
 
 class _Cache(dict[str, Any]):

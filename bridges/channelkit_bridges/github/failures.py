@@ -31,6 +31,10 @@ class Broken(Retry):
     """GitHub failed on this one request."""
 
 
+class Missing(Rejected):
+    """It does not exist, or the token may not know that it does."""
+
+
 UNOBTAINABLE = (Rejected, Broken)
 """An event goes on without a detail that fails like this, since waiting for it could hold up all that follow."""
 
@@ -49,10 +53,6 @@ def failure(status: int, headers: Mapping[str, str]) -> ChannelError:
             return Rejected(f"{text}; give the token this repository, and the permission {needed[:100]}")
         return Rejected(f"{text}; check the token's permissions, and that the organisation has approved it")
     return Missing(text) if status == HTTPStatus.NOT_FOUND else Rejected(text)
-
-
-class Missing(Rejected):
-    """It does not exist, or the token may not know that it does."""
 
 
 def about_listing(repo: str, error: ChannelError) -> str:

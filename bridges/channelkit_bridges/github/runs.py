@@ -6,8 +6,9 @@ known to be unfinished, and now and then a sweep reads back as far as a run can 
 
 from channelkit import Core, Rejected
 from channelkit_bridges.github.alerts import Alerts
-from channelkit_bridges.github.api import PAGE, Api, seconds
+from channelkit_bridges.github.api import PAGE, Api
 from channelkit_bridges.github.cursors import Cursor
+from channelkit_bridges.github.items import attempt_number, seconds
 from channelkit_bridges.github.settings import GitHubSettings
 from channelkit_bridges.webhook.providers import Fields
 
@@ -18,7 +19,7 @@ MOST_OLD_RUNS = 1000
 
 
 def _finished_attempts(run: Fields) -> int:
-    return int(run.text("run_attempt") or 1) - (run.text("status") != "completed")
+    return attempt_number(run) - (run.text("status") != "completed")
 
 
 def _slimmed(run: Fields) -> Fields:
@@ -82,7 +83,7 @@ class Runs:
         """The list shows only a run's latest attempt."""
         if seconds(run, "updated_at") < cursor.settled:
             return []
-        run_id, latest = run.text("id"), int(run.text("run_attempt") or 1)
+        run_id, latest = run.text("id"), attempt_number(run)
         attempts = [
             run if number == latest else await self._unless_deleted(f"{run_id}/attempts/{number}")
             for number in range(cursor.done.get(run_id, 0) + 1, _finished_attempts(run) + 1)

@@ -4,9 +4,10 @@ from nats.js.errors import NotFoundError
 
 from channelkit import ChannelError, Finding, explain
 from channelkit_bridges.nats.consumer import NEW_CONSUMER, NO_STREAM, durables
+from channelkit_bridges.nats.credentials import is_exposed
 from channelkit_bridges.nats.envelope import STREAM
 from channelkit_bridges.nats.hazards import consumer_hazard, stream_hazard
-from channelkit_bridges.nats.link import Link, is_exposed
+from channelkit_bridges.nats.link import Link
 from channelkit_bridges.nats.settings import NatsSettings
 
 NEARLY_FULL = 0.8

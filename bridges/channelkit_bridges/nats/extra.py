@@ -1,3 +1,5 @@
+"""nats-py is optional, so its absence must be explained before anything imports it."""
+
 from importlib.util import find_spec
 
 from channelkit import Misconfigured

@@ -11,11 +11,10 @@ from channelkit_bridges.webhook import documents
 from channelkit_bridges.webhook.bodies import as_text
 from channelkit_bridges.webhook.pattern_runner import NoHelper, Pattern, PatternFailed
 from channelkit_bridges.webhook.providers import Delivery, Fields, Summary, Unverified
+from channelkit_bridges.webhook.providers.base import FORK_WARNING
 from channelkit_bridges.webhook.settings import ROUTE_PREFIX, WebhookSettings
 
 log = logging.getLogger(__name__)
-
-FORK_WARNING = "This comes from a fork: its code, and the names in it, may be a stranger's."
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,13 +62,12 @@ class Endpoint:
         if reason := self._objection(summary, value):
             return Ignored(reason)
         text = self._text(summary, value)
-        meta = {"event": summary.event, **summary.meta, "fork": "true" if summary.fork else ""}
         identities = dict.fromkeys((*self.provider.identities(delivery, body), delivery.header("Idempotency-Key")))
         sender, route = ROUTE_PREFIX + self._name, self._route
         message = Message(
             f"{text}\n{FORK_WARNING}" if summary.fork else text,
             sender,
-            meta={key: value for key, value in meta.items() if value} | {"route": self._name},
+            meta=summary.attributes | {"route": self._name},
             dedupe_keys=tuple(f"{sender}\x1f{_short(identity)}" for identity in identities if identity),
             bot=True,
             digest_key=sender if self._digest else "",

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 # Buildkite and Standard Webhooks both suggest five minutes.
 REPLAY_WINDOW_S = 300
+FORK_WARNING = "This comes from a fork: its code, and the names in it, may be a stranger's."
 _EVENT_KEYS = (
     "type", "event", "event_type", "eventType", "event_name", "eventName", "webhookEvent",
     "event.type", "event.event_type", "topic", "action",
@@ -110,6 +111,12 @@ class Summary:
     fork: bool = False
     cause: str = ""
     """What it is news of. In an overview, the newest event of a cause stands for the earlier ones."""
+
+    @property
+    def attributes(self) -> dict[str, str]:
+        """`meta` as Claude gets it: with `event` and `fork`, and without what is empty."""
+        named = {"event": self.event, **self.meta, "fork": "true" if self.fork else ""}
+        return {key: value for key, value in named.items() if value}
 
 
 class Provider:

@@ -3,7 +3,7 @@
 from channelkit_bridges.webhook.providers import code_events
 from channelkit_bridges.webhook.providers.base import Summary
 from channelkit_bridges.webhook.providers.code_events import MOST_FAILURES, Source, differ
-from channelkit_bridges.webhook.providers.fields import Fields, labelled, quoted, some, words
+from channelkit_bridges.webhook.providers.fields import MOST_LISTED, Fields, labelled, quoted, some, words
 
 FAILURES = ("failure", "timed_out", "startup_failure", "error", "errored")
 _STARTED_BY_WRITERS = {"push", "pull_request", "merge_group", "schedule", "workflow_dispatch", "release", "deployment"}
@@ -47,7 +47,7 @@ def _pulls(item: Fields, body: Fields) -> list[Fields]:
 
 def _ci(what: str, item: Fields, body: Fields, code: Source, lines: list[str], event: str, **ids: str) -> Summary:
     state = item.line("conclusion", "state", "status")
-    ids["pr"] = ",".join(pull.line("number") for pull in _pulls(item, body)[:MOST_FAILURES])
+    ids["pr"] = ",".join(pull.line("number") for pull in _pulls(item, body)[:MOST_LISTED])
     link = item.link("html_url", "log_url", "target_url", "details_url") or body.link("repository.html_url")
     return code_events.run(what, state, code, [*lines, link], event=event, failed=state in FAILURES, ids=ids)
 

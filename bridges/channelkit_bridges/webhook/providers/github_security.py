@@ -2,8 +2,7 @@
 
 from channelkit_bridges.webhook.providers import code_events
 from channelkit_bridges.webhook.providers.base import Summary
-from channelkit_bridges.webhook.providers.code_events import MOST_FAILURES
-from channelkit_bridges.webhook.providers.fields import Fields, bracketed, labelled, position, some, words
+from channelkit_bridges.webhook.providers.fields import MOST_LISTED, Fields, bracketed, labelled, position, some, words
 from channelkit_bridges.webhook.providers.github_runs import source
 
 
@@ -50,7 +49,7 @@ def advisory(body: Fields, event: str, *, trusted: bool = False) -> Summary:
     item = report or body["security_advisory"]
     lines = [_identifiers(item), labelled("Author:", item.line("author.login"))]
     if trusted or not report or report.line("state") == "published":
-        packages = some([_package(each) for each in item["vulnerabilities"]], MOST_FAILURES)
+        packages = some([_package(each) for each in item["vulnerabilities"]], MOST_LISTED)
         lines += [labelled("Summary:", item.line("summary")), *packages]
     severity = item.line("severity")
     what, ids = words("Advisory", body.line("action"), bracketed(severity)), {"severity": severity}
