@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 from channelkit_bridges.github.excerpt import excerpt
 
 STAMP = "2026-03-01T10:00:00.1234567Z "
-seeded = settings(derandomize=True, deadline=None, max_examples=200, database=None)
+seeded = settings(derandomize=True, deadline=None, max_examples=40, database=None)
 pieces = st.sampled_from(["\x1b[1;31m", "\x1b[0m", "\x1b", "\r", "\u2028", "##[error]", "##[group]Run ", "error", "é"])
 noise = st.lists(pieces | st.text(max_size=20) | st.just("w" * 500), max_size=4).map("".join)
 

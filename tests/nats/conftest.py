@@ -1,6 +1,7 @@
 import pytest
 
 from channelkit.testing import Rig
+from channelkit_bridges.edge import connection
 from channelkit_bridges.nats import consumer
 from tests.nats.servers import NATS_SERVER, Edge, Nats
 
@@ -48,3 +49,9 @@ async def other_hub(tmp_path, server):
 def short_pulls(monkeypatch):
     """A hub in this process looks at the stream and its consumer between two pulls."""
     monkeypatch.setattr(consumer, "PULL_S", 0.3)
+
+
+@pytest.fixture(autouse=True)
+def patient_edge(monkeypatch):
+    """An edge in this process does not take a busy machine for an outage."""
+    monkeypatch.setattr(connection, "PATIENCE_S", 30)

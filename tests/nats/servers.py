@@ -53,12 +53,12 @@ class Program:
                 *command, env=env or {}, cwd=self.folder, stdout=output, stderr=output
             )
 
-    async def wait_for(self, condition):
+    async def wait_for(self, condition, timeout_s=60):
         async def looks():
             assert self.process.returncode is None, self.output
-            return await condition()
+            return await condition() or await asyncio.sleep(0.05)  # Each look opens a connection.
 
-        await until(looks, 60)
+        await until(looks, timeout_s)
 
     async def kill(self):
         if self.process and self.process.returncode is None:

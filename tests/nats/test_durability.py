@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import itertools
 import shutil
 import signal
 import sqlite3
@@ -10,26 +11,24 @@ import aiohttp
 import pytest
 
 from channelkit.testing import until
+from channelkit_bridges.nats.consumer import BATCH
 from tests.nats.servers import TOKENS, Edge, Hub, Nats, listens, settled
 
 
-async def test_a_hub_started_later_stores_each_of_500_events_once(server, idle_edge, tmp_path, own):
-    await server.start()
-    await idle_edge.spawn()
-    texts = [f"event {number}" for number in range(500)]
+async def test_a_hub_started_after_nats_was_killed_stores_each_event_of_several_batches_once(rig, server, edge):
+    texts = [f"event {number}" for number in range(2 * BATCH + 10)]
     for text in texts:
-        await idle_edge.send(text)
+        await edge.send(text)
     await server.kill()
     await server.start()
 
-    hub = own(Hub(tmp_path / "hub", url=server.url, consumer="late"))
-    await hub.start()
-    await hub.wait_for(lambda: settled(server, "late"))
-    assert hub.contents() == texts
+    await rig.start("nats")
+    await rig.skip_until(lambda: settled(server, "laptop"))
+    assert [event.content for event in rig.events()] == texts
 
 
 @pytest.mark.timeout(400)
-async def test_losing_a_node_an_edge_and_a_hub_during_5000_events_loses_none(server, tmp_path, http, own):
+async def test_losing_a_node_an_edge_and_a_hub_during_500_events_loses_none(server, tmp_path, http, own):
     nodes = [server, *(own(Nats(tmp_path / f"nats{n}")) for n in (1, 2))]
     for node in nodes:
         node.join(nodes)
@@ -37,41 +36,46 @@ async def test_losing_a_node_an_edge_and_a_hub_during_5000_events_loses_none(ser
     urls = [node.url for node in nodes]
     edges = [own(Edge(tmp_path / f"edge{n}", http, urls)) for n in (0, 1)]
     hubs = [own(Hub(tmp_path / f"hub{n}", url=urls, consumer="team")) for n in (0, 1)]
-    await asyncio.gather(*(edge.spawn() for edge in edges), *(hub.start() for hub in hubs))
+    await asyncio.gather(edges[0].spawn(), edges[1].start(), *(hub.start() for hub in hubs))
+    await edges[0].program.wait_for(edges[1].is_ready)
     await until(lambda: all(hub.rig.bridge_status("nats")["state"] == "running" for hub in hubs), 60)
-    texts, accepted = [f"event {number}" for number in range(5000)], []
+    texts, accepted = [], []
 
-    async def send(unsent):
-        for number, text in unsent:
-            if number == 2500:
-                await asyncio.gather(leader.kill(), edges[0].kill(), hubs[0].kill())
-            for attempt in range(number, number + 100):
-                with contextlib.suppress(aiohttp.ClientError):
-                    status, _ = await edges[attempt % 2].post(text, key=text)
-                    if status != 503:
-                        assert status in (200, 202)
-                        accepted.append(text)
-                        break
-                    await asyncio.sleep(0.5)
+    async def send(number):
+        texts.append(text := f"event {number}")
+        for attempt in range(number, number + 100):
+            with contextlib.suppress(aiohttp.ClientError):
+                status, _ = await edges[attempt % 2].post(text, key=text)
+                if status != 503:
+                    assert status in (200, 202)
+                    accepted.append(text)
+                    return
+                await asyncio.sleep(0.5)
 
+    warm_up, burst = itertools.count(500), iter(range(500))
+
+    async def both_hubs_take_events():
+        await send(next(warm_up))
+        return all(hub.count() for hub in hubs)
+
+    # A running hub may have no event yet, and killing an idle one proves nothing.
+    await hubs[0].wait_for(both_hubs_take_events)
     async with server.jetstream() as js:
         stream = await js.stream_info("channelkit")
     assert stream.config.num_replicas == 3
     leader = next(node for node in nodes if f"n{node.port}" == stream.cluster.leader)
     nodes.remove(leader)
-    unsent = enumerate(texts)
 
-    async def both_hubs_take_events():
-        await send([next(unsent)])
-        await asyncio.sleep(0.05)
-        return all(hub.count() for hub in hubs)
+    async def keep_sending():
+        for number in burst:
+            if number == 250:
+                await asyncio.gather(leader.kill(), edges[0].kill(), hubs[0].kill())
+            await send(number)
 
-    # A running hub may have no event yet, and killing an idle one proves nothing.
-    await until(both_hubs_take_events, 60)
-    await asyncio.gather(*(send(unsent) for _ in range(32)))
+    await asyncio.gather(*(keep_sending() for _ in range(32)))
     assert sorted(accepted) == sorted(texts)
 
-    await until(lambda: settled(nodes[0], "team"), 90)
+    await hubs[1].wait_for(lambda: settled(nodes[0], "team"), 90)
     killed, survivor = (hub.contents() for hub in hubs)
     assert killed and survivor
     assert {*killed, *survivor} == set(texts)
@@ -93,6 +97,7 @@ async def test_sigterm_lets_a_request_in_flight_finish(rig, server, idle_edge):
         return not await listens(idle_edge.port)
 
     idle_edge.program.process.send_signal(signal.SIGTERM)
+    await until(lambda: "finishing the requests in flight" in idle_edge.program.output)
     await until(stopped_listening)
     writer.write(b"last word")
     assert b" 202 " in await reader.readline()

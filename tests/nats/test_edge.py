@@ -121,7 +121,7 @@ async def test_without_nats_it_answers_503_and_then_recovers(server, idle_edge, 
         assert str(server.port) not in (await response.json())["error"]
     assert (await idle_edge.post("early", key="k"))[0] == 503
 
-    monkeypatch.undo()
+    monkeypatch.setattr(connection, "PATIENCE_S", 30)
     await server.start()
     await until(idle_edge.is_ready)
     assert (await idle_edge.post("early", key="k"))[0] == 202
@@ -138,8 +138,7 @@ async def test_a_server_that_does_not_answer_gives_503_and_a_retry_stores_one_ev
     assert (await stream(server)).state.messages == 1
 
 
-async def test_a_request_rides_out_a_restart_of_nats(server, edge, monkeypatch):
-    monkeypatch.setattr(connection, "PATIENCE_S", 30)
+async def test_a_request_rides_out_a_restart_of_nats(server, edge):
     await server.kill()
     posting = asyncio.create_task(edge.post("during the restart"))
     await asyncio.sleep(0.3)
@@ -170,7 +169,7 @@ async def test_a_body_passes_whole_and_in_order_whatever_the_limit_of_nats(rig, 
     server.config = f"max_payload: {max_payload}"
     await server.start()
     await idle_edge.start()
-    body = "".join(f'{n:09}\x01"😀\n' for n in range(size // 16))
+    body = "".join(f'{n:09}\x01"😀\n' * 64 for n in range(size // 1024))
     await idle_edge.send("before")
     assert [(await idle_edge.post(io.BytesIO(body.encode()), key="k"))[0] for _ in range(2)] == [202, 200]
     await idle_edge.send("after")

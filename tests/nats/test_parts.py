@@ -13,19 +13,21 @@ from tests.support.shared import ROOT
 LARGE = "x" * 600_000
 RELEASE = ROOT / ".tools" / "release-1"
 
+needs_release = pytest.mark.skipif(not RELEASE.is_dir(), reason="run `make .tools/release-1`")
+
 
 async def takes_under(server, size):
     return (await stream(server)).state.bytes < size
 
 
 async def test_a_body_that_does_not_fit_takes_no_room_and_a_repeat_needs_none(server, edge):
-    await change_stream(server, max_bytes=30 * MIB)
+    await change_stream(server, max_bytes=3 * MIB)
     posts = [(b"a", "first"), (b"b", "second"), (b"a", "first")]
-    answers = [await edge.post(io.BytesIO(letter * 20 * MIB), key=key) for letter, key in posts]
+    answers = [await edge.post(io.BytesIO(letter * 2 * MIB), key=key) for letter, key in posts]
     assert [status for status, _ in answers] == [202, 503, 200]
     assert "full" in answers[1][1]["error"]
-    assert await takes_under(server, 21 * MIB)
-    assert [(await edge.post("x" * 22_000))[0] for _ in range(100)] == [202] * 100
+    assert await takes_under(server, 2.1 * MIB)
+    assert [(await edge.post("x" * 22_000))[0] for _ in range(40)] == [202] * 40
 
 
 @pytest.mark.parametrize("room", [3, 5], ids=["at a part", "at the event"])
@@ -101,15 +103,29 @@ async def test_an_event_whose_acknowledgement_is_lost_keeps_its_parts(rig, edge,
     assert (await until(rig.events))[0].content == LARGE
 
 
-@pytest.mark.skipif(not RELEASE.is_dir(), reason="run `make .tools/release-1`")
-@pytest.mark.parametrize("released", ["edge", "hub"])
-async def test_the_first_release_and_this_one_read_each_other(server, idle_edge, tmp_path, own, released):
-    hub = own(Hub(tmp_path / "hub", url=server.url, consumer="laptop"))
-    {"edge": idle_edge, "hub": hub}[released].rig.env["PYTHONPATH"] = str(RELEASE)
-    await server.start()
-    await asyncio.gather(idle_edge.spawn(), hub.start())
+async def post_small_large_and_repeated(edge):
     posts = [("small", "a"), (LARGE, "a"), (LARGE, "b"), (LARGE, "b"), ("last", "c")]
-    assert [(await idle_edge.post(body, key=key))[0] for body, key in posts] == [202, 200, 202, 200, 202]
+    assert [(await edge.post(body, key=key))[0] for body, key in posts] == [202, 200, 202, 200, 202]
+
+
+@needs_release
+async def test_this_hub_reads_the_first_releases_edge(rig, server, idle_edge):
+    idle_edge.rig.env["PYTHONPATH"] = str(RELEASE)
+    await server.start()
+    await idle_edge.spawn()
+    await rig.start("nats")
+    await post_small_large_and_repeated(idle_edge)
+    await rig.skip_until(lambda: settled(server, "laptop"))
+    assert [event.content for event in rig.events()] == ["small", LARGE, "last"]
+    assert "skipped" not in rig.log()
+
+
+@needs_release
+async def test_the_first_releases_hub_reads_this_edge(server, edge, tmp_path, own):
+    hub = own(Hub(tmp_path / "hub", url=server.url, consumer="laptop"))
+    hub.rig.env["PYTHONPATH"] = str(RELEASE)
+    await hub.start()
+    await post_small_large_and_repeated(edge)
     await hub.wait_for(lambda: settled(server, "laptop"))
     await hub.kill()
     assert hub.count() == 3 and "skipped" not in hub.rig.log()

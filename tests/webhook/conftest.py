@@ -1,5 +1,6 @@
 import pytest
 
+from channelkit_bridges.webhook import pattern_runner
 from tests.support.crowd import crowd  # noqa: F401
 from tests.webhook.routes import Routes
 
@@ -7,3 +8,9 @@ from tests.webhook.routes import Routes
 @pytest.fixture
 def routes(rig, webhook):
     return Routes(rig, webhook)
+
+
+@pytest.fixture(autouse=True)
+def patient_patterns(monkeypatch):
+    """On a busy machine, the helper process can take longer to start than a pattern may take to run."""
+    monkeypatch.setattr(pattern_runner, "LONGEST_WAIT_S", 60)

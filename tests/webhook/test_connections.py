@@ -53,21 +53,19 @@ async def test_unfinished_large_headers_share_a_budget_that_a_real_sender_still_
     assert (await answer(small)).startswith(b"HTTP/1.1 200")
 
 
-@pytest.mark.parametrize(
-    "sent",
-    [b"", b"GET / HT", POST + b"Content-Length: 9\r\n\r\nx", POST + b"Transfer-Encoding: chunked\r\n\r\n1\r\nx"],
-    ids=["silent", "headers", "body", "chunks"],
-)
-async def test_idle_connections_take_neither_the_descriptors_nor_a_senders_place(rig, webhook, crowd, hub, sent):
+async def test_idle_connections_take_neither_the_descriptors_nor_a_senders_place(rig, webhook, crowd, hub):
     stream = await crowd.join(webhook.port, get("/events", TOKENS["ci"]))
     await answer(stream, b'as "ci"')
-    for _ in range(300):
-        await crowd.join(webhook.port, sent)
-    newcomer = await crowd.join(webhook.port, get("/metrics", TOKENS["ci"]))
-    assert (await answer(newcomer)).startswith(b"HTTP/1.1 200")
-    assert hub.num_fds() < 128
+    in_a_body, in_chunks = POST + b"Content-Length: 9\r\n\r\nx", POST + b"Transfer-Encoding: chunked\r\n\r\n1\r\nx"
+    for sent in (b"", b"GET / HT", in_a_body, in_chunks):
+        idle = [await crowd.join(webhook.port, sent) for _ in range(300)]
+        newcomer = await crowd.join(webhook.port, get("/metrics", TOKENS["ci"]))
+        assert (await answer(newcomer)).startswith(b"HTTP/1.1 200"), sent
+        assert hub.num_fds() < 128, sent
+        assert not is_closed(stream), sent
+        for client in (*idle, newcomer):
+            client.close()
     assert "out of system resource" not in rig.log()
-    assert not is_closed(stream)
 
 
 async def test_more_senders_at_once_than_there_are_places_all_get_their_turn(rig, webhook, crowd, hub):

@@ -29,7 +29,9 @@ def helpers():
         ("{% filter trim %}{% for a in body.a %}{{ 'x' * 10**6 }}{% endfor %}{% endfilter %}", "memory"),
     ],
 )
-async def test_a_costly_template_gives_way_to_the_summary_and_says_why(rig, routes, template, cause):
+async def test_a_costly_template_gives_way_to_the_summary_and_says_why(rig, routes, monkeypatch, template, cause):
+    if cause == "time":
+        monkeypatch.setattr(pattern_runner, "CPU_S", 0.2)
     await routes.start(hmac={"template": f"{{% if body.title == 'Long' %}}{template}{{% endif %}}as usual"})
     assert await routes.post("hmac", LONG) == ACCEPTED
     assert await routes.post("hmac", SHORT) == ACCEPTED
@@ -49,8 +51,9 @@ def test_checking_a_template_runs_none_of_it():
         tracemalloc.stop()
 
 
-async def test_a_costly_condition_does_not_match_and_says_so(rig, routes):
+async def test_a_costly_condition_does_not_match_and_says_so(rig, routes, monkeypatch):
     """A `when` may be what keeps a fork's runs out."""
+    monkeypatch.setattr(pattern_runner, "CPU_S", 0.2)
     await routes.start(hmac={"when": "title == 'Short' || length(to_string(a" + " | [@, @]" * 12 + ")) == `0`"})
     assert await routes.post("hmac", LONG) == IGNORED
     assert "`when` could not be evaluated for this body: it took too much" in str(routes.answer)

@@ -86,7 +86,7 @@ async def test_a_slow_upload_is_refused_while_others_are_served(rig, webhook, mo
         refusal = asyncio.create_task(status_of(reader))
         await until(lambda: writer.write(b"x" * drips) or refusal.done())
         assert await refusal == 408
-    monkeypatch.undo()
+    monkeypatch.setattr(bodies, "LONGEST_PAUSE_S", 600)
     async with AsyncExitStack() as stack:
         for _ in range(100):
             await stack.enter_async_context(upload(webhook, 100_000, b"x"))

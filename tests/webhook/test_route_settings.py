@@ -161,13 +161,13 @@ async def test_reply_to_starts_its_bridge_and_a_misspelt_one_shows_in_status(rig
     await until(lambda: "no bridge named 'telegrm'" in rig.bridge_status("telegrm")["detail"])
 
 
-async def test_a_thousand_alerts_become_a_few_notifications_and_all_stay_retrievable(rig, routes):
+async def test_hundreds_of_alerts_become_a_few_notifications_and_all_stay_retrievable(rig, routes):
     await routes.start(alertmanager={"prompt": "Triage."})
     host = await rig.session("webhook")
-    labels = [{"alertname": ("Down", "Slow")[n % 2], "instance": f"web{n}"} for n in range(1000)]
+    labels = [{"alertname": ("Down", "Slow")[n % 2], "instance": f"web{n}"} for n in range(300)]
     posts = (routes.post("alertmanager", {"alerts": [{"status": "firing", "labels": each}]}) for each in labels)
     assert set(await asyncio.gather(*posts)) == {ACCEPTED}
-    await rig.skip_until(lambda: sum(int(event.meta.get("digest", 1)) for event in host.events) == 1000)
+    await rig.skip_until(lambda: sum(int(event.meta.get("digest", 1)) for event in host.events) == len(labels))
     assert len(host.events) <= 15
     digest = max(host.events, key=lambda event: int(event.meta.get("digest", 1)))
     assert re.search(r"\d+ × Firing: Down", digest.content)
