@@ -7,7 +7,7 @@ import pytest
 from channelkit import Attachment, Message
 from channelkit.clock import iso
 from channelkit.testing import until
-from tests.support.steps import held, rejoined, settle, typed_turn
+from tests.support.steps import held, open_dialog, rejoined, settle, typed_turn
 
 
 @pytest.fixture
@@ -246,3 +246,17 @@ async def test_inbox_does_not_offer_what_was_cancelled(rig, chat, host):
     await rig.cli("events", "cancel", event_id := (await chat.say("drop the database")).event_id)
     assert "drop" not in (await host.call("inbox")).text
     assert "cancelled" in (await host.call("inbox", event_id=event_id)).text
+
+
+async def test_a_session_is_busy_for_as_long_as_its_dialog_is_open_and_a_while_after(rig, chat, host):
+    call, request_id = await open_dialog(host, "make deploy")
+    await chat.card(request_id)
+    await chat.say("and then?")
+    await rig.clock.advance(1000)
+    await chat.say(f"yes {request_id}")
+    await call
+    await rig.clock.advance(590)
+    await host.call("inbox")
+    assert not host.events
+    await host.hook("Stop")
+    assert not (await host.next_event()).mid_turn

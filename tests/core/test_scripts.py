@@ -221,3 +221,19 @@ async def test_an_answer_typed_at_the_terminal_keeps_the_final_text_from_a_scrip
     _, outcome = await result(rig, asking)
     call.cancel()
     assert outcome["answer"] is None
+
+
+@pytest.mark.parametrize("written_first", [False, True])
+async def test_a_hook_that_continues_the_turn_may_return_before_ours(rig, webhook, host, written_first):
+    """The client runs `Stop` hooks side by side, and dates each one's feedback as it comes."""
+    asking, _ = await waiting(webhook, host)
+    await host.hook("PreToolUse", tool_name="Bash")
+    await rig.clock.advance(10)
+    feedback = {"content": "Stop hook feedback:\nrun the tests"}
+    line = {"type": "user", "isMeta": True, "timestamp": iso(rig.clock.now() - 1), "message": feedback}
+    host.record(line if written_first else {})
+    await host.hook("Stop", last_assistant_message="Too early.")
+    host.record({} if written_first else line)
+    await rig.clock.advance(10)
+    await host.hook("Stop", last_assistant_message="The last word.", stop_hook_active=True)
+    assert (await result(rig, asking))[1]["answer"] == "The last word."

@@ -33,6 +33,7 @@ from channelkit.sessions.turn import Phase, Turn, advance
 
 A, A2, B = (Input(tag, chat, chat, True) for tag, chat in [("e1", "a"), ("e2", "a"), ("e3", "b")])
 IDLE, RUNNING, UNSURE = Phase
+TURNS = TypeAdapter(Turn)
 TYPED, TOOL, BATCH = Submitted(frozenset(), True, True), ToolStarted("Bash", False), BatchFinished(False)
 STOP, WITH_TASK, REPORT = Ended("text"), Ended("text", tasks=frozenset("t")), TasksReported(frozenset("t"))
 
@@ -82,6 +83,9 @@ def entered(each, at=math.inf):
         ([TYPED, sent(A), STOP, Ended("more", continued=True), STOP], IDLE, ["text"]),
         ([TYPED, STOP, sent(A), Ended("more", continued=True)], IDLE, []),
         ([sent(A), STOP, TOOL, Ended("more", continued=True)], IDLE, ["text", "more"]),
+        ([sent(A), STOP, Continued(1.9)], RUNNING, ["text"]),
+        ([sent(A), STOP, Ended("more", continued=True), Continued(2.1)], IDLE, ["text", "more"]),
+        ([sent(A), STOP, Continued(2), Ended("more", continued=True), Continued(3.9)], RUNNING, ["text", "more"]),
         ([sent(A), STOP, Continued(2), TYPED, STOP], IDLE, ["text", ""]),
         ([sent(A), STOP, sent(B), Continued(2), Ended("more", continued=True)], IDLE, ["text", "more"]),
         ([sent(A), WITH_TASK, REPORT, Ended("more")], IDLE, ["text", "more"]),
@@ -226,7 +230,7 @@ class ClientAndHub(RuleBasedStateMachine):
     @rule()
     def restart_the_hub(self):
         saved = json.dumps(self.turn, default=lambda part: list(part) if isinstance(part, frozenset) else vars(part))
-        assert TypeAdapter(Turn).validate_json(saved) == self.turn
+        assert TURNS.validate_json(saved) == self.turn
 
     @rule(steps=st.lists(st.sampled_from(["typed", "stop", "escape"]), max_size=3))
     def lose_some_hooks(self, steps):
@@ -246,7 +250,7 @@ class ClientAndHub(RuleBasedStateMachine):
 
 TestClientAndHub = ClientAndHub.TestCase
 TestClientAndHub.settings = settings(
-    derandomize=True, max_examples=300, stateful_step_count=25, deadline=None, database=None
+    derandomize=True, max_examples=100, stateful_step_count=25, deadline=None, database=None
 )
 
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from channelkit.api.errors import Unavailable
 from channelkit.approvals import layout
-from channelkit.approvals.calls import MOST_CALLS, Calls, HeldHook
+from channelkit.approvals.calls import MOST_CALLS, Calls, Decision, HeldHook
 from channelkit.approvals.copies import Copies
 from channelkit.approvals.literal import one_line
 from channelkit.approvals.pairing import PLAN_TOOL, QUESTION_TOOL
@@ -34,6 +34,7 @@ from channelkit.sessions.observations import (
     DialogDismissed,
     Ended,
     Gap,
+    StillBusy,
     Submitted,
     TasksReported,
     ToolFinished,
@@ -46,6 +47,7 @@ from channelkit.store.store import Store
 # A session's first `permission_request`, which shows that its channel is on, races with this hook.
 RACE_S = 1
 DEFAULT_TIMEOUT_S = 600
+STILL_HELD_EVERY_S = 60
 ANSWER_IN_TEXT = "Plan mode allows no reply. End your turn with the answer or the plan: its sender gets that text."
 _SHOW_A_MESSAGE = ("UserPromptSubmit", "PreToolUse", "Stop")
 
@@ -232,7 +234,7 @@ class Hooks:
             self._evidence.note_responsive(session, channel_on=True)
 
     def _end_turn(self, session: Session, end: Ended, *, subagents_run: bool = True) -> None:
-        self._transcripts.read(session)
+        self._transcripts.read(session, at_first_stop=not end.continued and session.turn.phase is Phase.RUNNING)
         unseen = self._store.pushes.unseen_tags(session.seq, session.turn.last_ended_began_at)
         self._evidence.observe(
             session, end._replace(unseen=self._evidence.inputs(unseen), away=bool(session.memory.away))
@@ -268,7 +270,7 @@ class Hooks:
                 call.text("tool_name")
             ):
                 await self._store.commit(partial(ask, session, hook))
-            decision = await hook.decision
+            decision = await self._decision(session, hook)
         except asyncio.CancelledError:
             # A connection that goes cancels its hooks too, which must not look like Esc.
             still_there = connection in session.connections
@@ -280,6 +282,15 @@ class Hooks:
             hook.decide()
             self._questions.forget(hook)
         return decision and {"hookSpecificOutput": {"hookEventName": "PermissionRequest", "decision": decision}}
+
+    async def _decision(self, session: Session, hook: HeldHook) -> Decision:
+        """Esc would cancel the hook, so for as long as it is held the turn goes on."""
+        while not hook.decision.done():
+            with contextlib.suppress(TimeoutError):
+                async with self._store.clock.timeout(STILL_HELD_EVERY_S):
+                    await asyncio.shield(hook.decision)
+            self._store.commit_soon(partial(self._sessions.observe, session, StillBusy(waits_for_a_person=True)))
+        return hook.decision.result()
 
     async def _may_ask(self, session: Session) -> bool:
         if not self._copies.has_approvers(session):

@@ -33,8 +33,11 @@ class Reading:
     continued_at: float = 0
 
 
-def read(path: str, offset: int) -> Reading:
-    """Whole lines only, from `offset` on. A file that cannot be read has no news."""
+def read(path: str, offset: int, feedback_ends_it_from: float = math.inf) -> Reading:
+    """Whole lines only, from `offset` on. A file that cannot be read has no news.
+
+    A `Stop` hook's feedback of that time or later is left, with what follows it, for the next reading.
+    """
     reading = Reading(offset)
     try:
         if (size := os.stat(path).st_size) == offset or not os.path.isfile(path):
@@ -43,10 +46,13 @@ def read(path: str, offset: int) -> Reading:
             start = reading.offset = file.seek(offset if offset < size else 0)
             # A longer line, such as an image, is taken in pieces, none of which parses.
             while not reading.more and _is_finished(line := file.readline(READ_AT_ONCE_BYTES)):
-                reading.offset += len(line)
-                reading.more = reading.offset - start >= READ_AT_ONCE_BYTES
                 if _OF_INTEREST.search(line):
                     _note(line, reading)
+                if reading.continued_at >= feedback_ends_it_from:
+                    reading.continued_at = 0
+                    break
+                reading.offset += len(line)
+                reading.more = reading.offset - start >= READ_AT_ONCE_BYTES
     except OSError:
         pass
     return reading

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import glob
+import math
 import os
 import re
 from collections.abc import Mapping
@@ -52,20 +53,23 @@ class TranscriptWatcher:
             session.memory.transcript, session.memory.transcript_offset = path, 0
             self._sessions.save(session)
 
-    def read(self, session: Session) -> bool:
-        """Within a change: take in the transcript's next lines, and return whether there are more."""
+    def read(self, session: Session, *, at_first_stop: bool = False) -> bool:
+        """Within a change: take in the transcript's next lines, and return whether there are more.
+
+        At a turn's first `Stop`, another hook's feedback is about that very `Stop`, and so must come after it.
+        """
         memory = session.memory
         self._locate(session)
         if not (path := memory.transcript):
             return False
-        reading, start = transcript.read(path, memory.transcript_offset), memory.transcript_offset
+        skew_s, start = self._clock.steady() - self._clock.now(), memory.transcript_offset
+        reading = transcript.read(path, start, session.turn.began_at - skew_s if at_first_stop else math.inf)
         memory.transcript_offset = reading.offset
 
         def read_again() -> None:
             if memory.transcript == path:
                 memory.transcript_offset = start
 
-        skew_s = self._clock.steady() - self._clock.now()
         if reading.continued_at > reading.interrupted_at:
             self._evidence.observe(session, Continued(reading.continued_at + skew_s))
         if reading.interrupted_at:

@@ -113,6 +113,8 @@ class Turn:
     last_ended_began_at: float = 0
     """A push from before then has sat through a whole turn unseen, and so was dropped."""
     ended_at: float = 0
+    continuable_from: float = 0
+    """Feedback from then on is about the last `Stop`. Hooks run side by side, so it may be older than `ended_at`."""
     before: Aftermath = Aftermath()
     endings: tuple[Ending, ...] = ()
 
@@ -186,10 +188,12 @@ def advance(turn: Turn, observed: Observation, now: float) -> Step:  # noqa: C90
         # If anything came after the Esc, another turn has begun, and it counts as a part of this one.
         case Escaped(at) if not idle and at > max(turn.acted_at, turn.submitted_at):
             turn = _abandon(turn)
-        case Continued(at) if at >= turn.ended_at:
+        case Continued(at) if at >= turn.continuable_from:
             turn = _resume(turn, now)
         case Ended():
-            return _end(_resume(turn, now) if observed.continued else turn, observed, now)
+            feedback_is_late = observed.continued and not turn.resumed
+            turn, seen = _end(_resume(turn, now) if observed.continued else turn, observed, now)
+            return Step(replace(turn, continuable_from=now if feedback_is_late else turn.began_at), seen)
         case Forwarded(began_at, to):
             done = (replace(e, replied_in=e.replied_in | {to}) if e.began_at == began_at else e for e in turn.endings)
             turn = replace(turn, endings=tuple(done))
