@@ -257,3 +257,13 @@ async def test_an_away_answer_outlasts_a_moment_in_which_the_platform_is_down(ri
     await rig.clock.advance(120)
     await settle(rig)
     assert readers(chat) == ["3"]
+
+
+@pytest.mark.parametrize("notify", ["unhandled", "never"])
+async def test_a_failed_turn_about_an_alert_is_told_once(rig, chat, away, notify):
+    await chat.core.receive(Message("disk full", "1", answer_in="chat:1", notify=notify))
+    await away.next_event()
+    await away.hook("StopFailure", error="rate_limit")
+    await rig.skip_until(lambda: readers(chat, "usage limit"))
+    await settle(rig)
+    assert readers(chat, "usage limit") == ["1"]

@@ -235,3 +235,24 @@ async def test_an_alert_seen_a_moment_ago_is_not_reported_as_unanswered(rig, cha
     await session.next_event()
     await rig.skip_until(lambda: notices(chat), 5)
     assert "fresh" not in notices(chat)[0]
+
+
+async def test_answers_to_a_storm_name_the_worst_and_ring_only_for_news(rig, chat):
+    host = await rig.session("chat", hooks=True)
+
+    async def answer(*titles):
+        await typed_turn(host)
+        for title in titles * 12:
+            await alert(chat, title, digest_key="monitor")
+        await host.hook("Stop")
+        pushes = len(chat.texts("2", "reply"))
+        await rig.skip_until(lambda: len(host.events) > pushes)
+        await host.reply(await host.next_event(), "Noted.")
+        await host.hook("Stop")
+        return next((each.text.partition("\n")[0], each.silent) for each in chat.sent[::-1] if each.chat == "2")
+
+    assert await answer("warning: slow", "critical: down") == ("Re: critical: down (and 23 more)", False)
+    assert await answer("warning: slow") == ("Re: warning: slow (and 11 more)", True)
+    assert await answer("warning: slow", "warning: full") == ("Re: warning: slow (and 23 more)", False)
+    await rig.clock.advance(900)
+    assert await answer("warning: slow") == ("Re: warning: slow (and 11 more)", False)

@@ -32,7 +32,8 @@ async def test_hooks_send_and_decide_nothing_while_the_channel_is_off(client, ri
     await desk.terminal.answer("enter to select", "Enter")
     await until(lambda: ("Stop", "") in desk.hooks())
     await desk.write("/status")
-    await desk.page_shows("Not yet seen by Claude: 1")
+    await desk.page_shows("This chat goes to")
+    assert [event.state for event in client.rig.events()] == ["pushed"]
 
     assert "Channel notifications skipped" in client.debug_log()
     assert (rig.project / "made").exists()

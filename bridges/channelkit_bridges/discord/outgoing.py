@@ -12,6 +12,7 @@ BUTTONS_PER_ROW = 5
 LONGEST_LABEL = 80
 ROW, BUTTON = 1, 2
 NO_LINK_PREVIEWS = 1 << 2
+NO_NOTIFICATION = 1 << 12
 _STYLES = {"default": 2, "allow": 3, "deny": 4}
 
 
@@ -30,7 +31,7 @@ def body(message: Outgoing, flags: int = 0) -> Json:
 
 async def creation(message: Outgoing) -> Json:
     """The options of the request that creates a message."""
-    fields = body(message)
+    fields = body(message, NO_NOTIFICATION * message.silent)
     if message.key:
         fields |= {"nonce": message.key, "enforce_nonce": True}
     if message.reply_to:

@@ -40,7 +40,7 @@ class Sender:
             where: dict[str, Any] = {
                 "chat_id": address.chat,
                 "message_thread_id": address.topic,
-                "disable_notification": message.kind == "progress" or None,
+                "disable_notification": message.silent or None,
             }
             # A message's ID means something else in the supergroup that its group has become.
             if _MESSAGE_ID.fullmatch(message.reply_to) and address == Address.parse(message.chat):

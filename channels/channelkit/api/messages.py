@@ -217,6 +217,8 @@ class Outgoing:
     prompt: Prompt | None = None
     event_ids: tuple[str, ...] = ()
     """The alerts that this answers. `chat` is then their sender's direct chat."""
+    silent: bool = False
+    """It is no news: where the platform can, show it without a notification."""
 
     def render(self, escape: Callable[[str], str], wrap: Callable[[Span, str], str]) -> str:
         """Write the text in a platform's markup.

@@ -102,9 +102,11 @@ class FinalAnswers:
     def _tell_the_rest(self, session: Session, ending: Ending) -> None:
         notice = self._sessions.label(session) + _notice(ending)
         away = Chat(*found) if ending.for_away and (found := self._away.chat_of(session)) else None
-        if away and not ending.private_text:
+        waiting = [] if ending.answer else self._waiting(session, ending)
+        hears_with_an_alert = any(chat == away and first.follow_up for chat, first, _ in waiting)
+        if away and not (ending.private_text or hears_with_an_alert):
             self._outbox.notify(away.handle, away.address, notice, "approvers_chat")
-        for chat, first, seqs in () if ending.answer else self._waiting(session, ending):
+        for chat, first, seqs in waiting:
             if first.answer_in:
                 self._store.follow_ups.note_trouble(
                     seqs, first.answer_in, notice, bool(ending.failure or ending.stopped_by)

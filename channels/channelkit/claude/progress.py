@@ -49,7 +49,8 @@ class Progress:
         for session in self._sessions if self._config_file.hub.progress else ():
             turn, (_, shown_at) = session.turn, self._followed.get(session, (None, 0))
             due = now >= max(turn.began_at + LONG_TURN_S, shown_at + BETWEEN_EDITS_S)
-            if due and turn.tools and turn.is_running(now) and session.present and session.memory.channel_on:
+            works = not all(name.endswith("__reply") for name in turn.tools)
+            if due and works and turn.is_running(now) and session.present and session.memory.channel_on:
                 self._followed[session] = turn, now
                 self._show(session, turn, "Working", begin=True)
 
@@ -83,5 +84,5 @@ class Progress:
                 chats.setdefault((event.bridge, event.chat), "chat")
         for bridge, chat in chats.keys() - {(row.bridge, row.address) for row in shown} if begin else ():
             if (handle := self._bridges.get(bridge)) and handle.has(Edits):
-                message = Outgoing(chat, text(chats[bridge, chat]), kind="progress")
+                message = Outgoing(chat, text(chats[bridge, chat]), kind="progress", silent=True)
                 self._outbox.add(handle, [message], chats[bridge, chat], session=session.seq, topic=topic)

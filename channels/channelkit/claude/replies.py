@@ -15,6 +15,7 @@ from channelkit.api.redaction import redact
 from channelkit.approvals.literal import one_line
 from channelkit.approvals.posts import Posts
 from channelkit.claude.addresses import Addresses, Alerts, Chat
+from channelkit.claude.alert_answers import AlertAnswers, Look
 from channelkit.outbound import composing, file_rules
 from channelkit.outbound.outbox import Outbox
 from channelkit.sessions.evidence import MOST_ANSWERED, Evidence
@@ -56,6 +57,7 @@ class Replies:
     _outbox: Outbox
     _addresses: Addresses
     _posts: Posts
+    _alert_answers: AlertAnswers
     _spool: Path
 
     async def check(self, chat: Chat) -> str | Room:
@@ -91,9 +93,10 @@ class Replies:
         spooled: list[Path] = []
 
         def queue_and_record() -> int | None:
-            batch = (
-                self._queue_in_chat(session, chat, answer, self._heading(session, target), spooled) if chat else None
-            )
+            batch = None
+            if chat:
+                look = self._alert_answers.look(chat, target) if isinstance(target, Alerts) else Look("", False)
+                batch = self._queue_in_chat(session, chat, answer, look, spooled)
             to_sender = self._record(session, target, answer, batch)
             if chat:
                 final = answer.ends_turn_of is not None
@@ -165,20 +168,15 @@ class Replies:
             raise Rejected(f"the answer is recorded, but could not go to {wanted}: {refusal}") from None
         return chat
 
-    def _heading(self, session: Session, target: Chat | Alerts) -> str:
-        label = self._sessions.label(session)
-        if isinstance(target, Chat):
-            return label.strip()
-        others = f" (and {len(target.seqs) - 1:,} more)" if len(target.seqs) > 1 else ""
-        return f"{label}Re: {target.first.title}{others}".strip()
-
     def _spooled(self, handle: BridgeHandle, path: Path) -> Path:
         if not handle.bridge.limits.file_bytes:
             raise Rejected(f"files: {handle.name} cannot send files")
         return file_rules.spool_copy(path, self._spool, handle.bridge.limits.file_bytes)
 
-    def _queue_in_chat(self, session: Session, chat: Chat, answer: Answer, heading: str, files: list[Path]) -> int:
-        handle, like, batch = chat.handle, Outgoing(chat.address), self._store.next_seq()
+    def _queue_in_chat(self, session: Session, chat: Chat, answer: Answer, look: Look, files: list[Path]) -> int:
+        handle, batch = chat.handle, self._store.next_seq()
+        like = Outgoing(chat.address, silent=look.silent and not answer.choices)
+        heading = (self._sessions.label(session) + look.heading).strip()
         text, buttons = answer.text, tuple(Button(label, f"c:{batch}:{n}") for n, label in enumerate(answer.choices))
         if len(buttons) > handle.bridge.limits.buttons:
             listed = "\n".join(f"{number}. {label}" for number, label in enumerate(answer.choices, 1))

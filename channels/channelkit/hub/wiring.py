@@ -14,6 +14,7 @@ from channelkit.approvals.questions import Questions
 from channelkit.approvals.relay import Relay
 from channelkit.approvals.verdicts import Verdicts
 from channelkit.claude.addresses import Addresses
+from channelkit.claude.alert_answers import AlertAnswers
 from channelkit.claude.built_in_tools import BuiltInTools
 from channelkit.claude.client_status import ClientStatus
 from channelkit.claude.connection import Handlers
@@ -113,7 +114,9 @@ class Wiring:
         rulebook = FileRulebook(state, attachments.folder, config_file, bridges)
 
         addresses, transcripts = Addresses(store, bridges), TranscriptWatcher(store, sessions, evidence)
-        replies = Replies(store, bridges, sessions, evidence, outbox, addresses, posts, state / "outbox")
+        replies = Replies(
+            store, bridges, sessions, evidence, outbox, addresses, posts, AlertAnswers(store), state / "outbox"
+        )
         history, inbox = History(store, attachments), InboxTool(store, bridges, sessions, evidence)
         tools = BuiltInTools(store, rulebook, bridges, attachments, addresses, replies, history, inbox)
         progress = Progress(store, bridges, sessions, away, outbox, config_file)

@@ -46,11 +46,13 @@ class StatusCommand:
             )
         if session and approver and session.memory.permission_mode:
             lines.append(f"Its permission mode is {session.memory.permission_mode}.")
-        if unseen := self._store.events.count_unseen_in_chat(handle.name, message.chat):
+        causes = self._waits.causes() if trusted else []
+        unseen = self._store.events.count_unseen_in_chat(handle.name, message.chat)
+        if unseen and unseen != sum(each["count"] for each in causes[:MOST_LISTED] if each["bridge"] == handle.name):
             lines.append(f"Not yet seen by Claude: {unseen}.")
         waiting = self._store.events.waiting_in_chat(handle.name, message.chat)
         if trusted:
-            for listed in (self._waits.causes(), self._refusals.listed()):
+            for listed in (causes, self._refusals.listed()):
                 lines += (f"{each['text']}; {each['remedy']}." for each in listed[:MOST_LISTED])
         elif waiting and (why := self._waits.why(waiting[0])):
             lines.append(f"The oldest waits because {why.reason}.")

@@ -142,6 +142,10 @@ class Events(Table[EventRow]):
         query = f"SELECT {', '.join(Headline._fields)} FROM events WHERE {OPEN} AND state = 'stored' AND lane = ?"
         return self._query(Headline, f"{query} ORDER BY seq LIMIT ?", lane, limit)
 
+    def headlines_among(self, seqs: Sequence[int]) -> list[Headline]:
+        query = f"SELECT {', '.join(Headline._fields)} FROM events WHERE seq {IN_LIST} ORDER BY seq"
+        return self._query(Headline, query, json.dumps(seqs))
+
     def hurried(self) -> list[EventRow]:
         """Those that the budget may refuse come last."""
         order = "digest_key != '' AND push_by > queued_at, push_by, seq"

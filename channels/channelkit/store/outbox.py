@@ -62,6 +62,7 @@ class OutboxRow:
             kind=fields["kind"],
             prompt=_prompt(fields["prompt"]) if "prompt" in fields else None,
             event_ids=tuple(fields.get("event_ids", ())),
+            silent=fields.get("silent", False),
         )
 
 
