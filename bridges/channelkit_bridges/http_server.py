@@ -71,7 +71,8 @@ class HttpServer:
 
     async def close(self) -> None:
         """POSTs in flight may finish. Streams and long polls are cut, and their clients come back."""
-        for task in self._accepting:
+        for listener, task in zip(self._listeners, self._accepting, strict=False):
+            asyncio.get_running_loop().remove_reader(listener)  # Or asyncio may accept one more, for nobody.
             task.cancel()
         await asyncio.gather(*self._accepting, return_exceptions=True)
         for listener in self._listeners:

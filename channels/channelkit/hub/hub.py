@@ -82,6 +82,7 @@ class Hub:
             return await asyncio.shield(self._farewell)
         finally:
             self.leave("ending")
+            asyncio.get_running_loop().remove_reader(held.listener)  # Or asyncio may accept one more, for nobody.
             accepting.cancel()
             await asyncio.wait([accepting])
             held.listener.close()
