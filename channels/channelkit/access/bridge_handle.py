@@ -3,6 +3,7 @@
 import asyncio
 import math
 from collections.abc import Iterable, Mapping
+from functools import cache
 from typing import Literal
 
 from channelkit.access.access_file import AccessFile
@@ -96,7 +97,8 @@ class BridgeHandle:
         return self.has(Sends) and (self.access is not None or self.has(Edits))
 
     def has(self, ability: type) -> bool:
-        return isinstance(self.loaded, ability)
+        """As `isinstance` would say, which for a protocol is too slow for every event."""
+        return all(getattr(self.loaded, name, None) is not None for name in _methods_of(ability))
 
     def policy(self) -> Policy:
         return self.access.current() if self.access else _NO_FILE
@@ -162,6 +164,11 @@ class Bridges(dict[str, BridgeHandle]):
         served = [self[name] for name in names if name in self]
         reached = (name for each in served if each.bound for name in (each.name, *each.bridge.companions()))
         return [self[name] for name in dict.fromkeys(reached) if name in self]
+
+
+@cache
+def _methods_of(ability: type) -> list[str]:
+    return [name for name in dir(ability) if not name.startswith("_")]
 
 
 _NO_FILE = Policy.model_construct(dm_policy="allowlist")

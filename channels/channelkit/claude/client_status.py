@@ -16,6 +16,8 @@ from channelkit.sessions.turn import Phase
 from channelkit.store.store import Store
 
 LOOK_EVERY_S = 1
+# With no event waiting, looking at processes would be most of what the hub does.
+IDLE_LOOK_EVERY_S = 5
 GIVES_WAY_AFTER_S = 10
 # Each question costs a start of the client's program, so they grow rarer while one turn goes on.
 FIRST_QUESTION_S, RAREST_QUESTION_S = 3, 30
@@ -37,9 +39,13 @@ class ClientStatus:
         self._transcripts = transcripts
         self._held_for = held_for
         self._asked_at: dict[Session, float] = {}
+        self._looked_at = 0.0
 
     def look_for_stopped(self) -> None:
         now = self._clock.steady()
+        if now < self._looked_at + IDLE_LOOK_EVERY_S and not self._store.events.are_waiting(1):
+            return
+        self._looked_at = now
         for session in self._sessions:
             halted = any(_is_halted(pid) for each in session.connections for pid in (each.process[0], each.client.pid))
             since = (session.stopped_at or now) if halted else 0

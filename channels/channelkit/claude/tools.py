@@ -1,8 +1,9 @@
 """The tools that one connection offers, and their calls."""
 
 from collections.abc import Awaitable, Callable, Mapping
+from copy import deepcopy
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import structlog
@@ -101,13 +102,19 @@ class Toolbox:
         return list(dict.fromkeys((*arguments.FORMATS, *declared)))
 
     def _schema(self, model: type[BaseModel]) -> dict[str, Any]:
-        """Without what only repeats the tool's own name and description."""
-        schema = {key: value for key, value in model.model_json_schema().items() if key not in ("title", "description")}
-        for field in schema.get("properties", {}).values():
-            field.pop("title", None)
+        schema = deepcopy(_plain_schema(model))
         if model in (arguments.Reply, arguments.EditMessage):
             schema["properties"]["format"]["enum"] = self._formats()
         if model is arguments.FetchMessages:
             schema["properties"]["channel"] = {"type": "string", "description": "Another name for chat_id."}
             del schema["required"]
         return schema
+
+
+@lru_cache
+def _plain_schema(model: type[BaseModel]) -> dict[str, Any]:
+    """Without what only repeats the tool's own name and description."""
+    schema = {key: value for key, value in model.model_json_schema().items() if key not in ("title", "description")}
+    for field in schema.get("properties", {}).values():
+        field.pop("title", None)
+    return schema

@@ -136,7 +136,9 @@ class Admission:
         return next((each for each in latest if (each.message_id, each.sender) == (message.id, message.sender)), None)
 
     def _repo(self, message: Message) -> str:
-        key = storable(repo_key(str(message.meta.get("repo") or "")[:LONGEST_META_VALUE]))
+        if not (repo := message.meta.get("repo")):
+            return ""
+        key = storable(repo_key(str(repo)[:LONGEST_META_VALUE]))
         if len(self._repos) < MOST_REPOS or any(key in each.memory.repos for each in self._sessions):
             self._repos.add(key)
         return key if key in self._repos else ""

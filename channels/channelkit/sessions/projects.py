@@ -13,7 +13,7 @@ _URL = re.compile(r'^[ \t]*url[ \t]*=[ \t]*"?([^\s";#]+)', re.MULTILINE | re.IGN
 
 @dataclass(slots=True, eq=False)
 class Project:
-    """A folder that is listed for workers. `workers.staff` keeps it current."""
+    """A folder that is listed for workers. `workers.listing` keeps it current."""
 
     name: str
     folder: str

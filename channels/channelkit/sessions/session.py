@@ -114,6 +114,9 @@ class Memory:
     transcript_offset: int = 0
 
 
+_MEMORIES = TypeAdapter(Memory)
+
+
 @dataclass(slots=True, eq=False)
 class Session:
     seq: int
@@ -187,7 +190,6 @@ class Sessions:
         """Fires when it may have changed which session can take an event."""
         self.projects: dict[str, Project] = {}
         self._store = store
-        self._memories = TypeAdapter(Memory)
         self._live = {row.seq: Session(row.seq, row.identity, self._recall(row)) for row in store.sessions.live()}
         self._unsaved: set[Session] = set()
 
@@ -282,7 +284,7 @@ class Sessions:
 
     def _recall(self, row: SessionRow) -> Memory:
         now, saved = self._store.clock.steady(), json.loads(row.memory)
-        memory = self._memories.validate_python(saved)
+        memory = _MEMORIES.validate_python(saved)
         memory.turn = replace(memory.turn, active_at=now, acted_at=now)
         if saved.get("turn_open"):  # All that format 1 kept of a turn.
             memory.turn = advance(memory.turn, Gap(), now).turn

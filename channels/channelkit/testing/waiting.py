@@ -18,14 +18,14 @@ _given: list[int] = []
 
 async def until(condition: Callable[[], Any | Awaitable[Any]], timeout_s: float = PATIENCE_S) -> Any:
     """Wait in real time for a condition, plain or async, and return its value."""
-    deadline = time.monotonic() + timeout_s
+    began = time.monotonic()
     while True:
         value = condition()
         if value := (await value if inspect.isawaitable(value) else value):
             return value
-        if time.monotonic() > deadline:
+        if (waited_s := time.monotonic() - began) > timeout_s:
             raise AssertionError(f"still not true after {timeout_s} s")
-        await asyncio.sleep(0.01)
+        await asyncio.sleep(min(0.004 + waited_s / 8, 0.05))  # Looking must not starve what it waits for.
 
 
 def free_port() -> int:
