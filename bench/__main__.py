@@ -5,9 +5,11 @@ from importlib import import_module
 
 import psutil
 
+PARTS = "startup", "footprint", "ingest", "latency", "delivery", "scale", "limits", "voice", "week"
+
 psutil.cpu_times_percent()
 print("| Measure | Result | Target | |\n|---|---|---|---|")
-for part in sys.argv[1:] or ("startup", "footprint", "ingest", "latency", "delivery", "scale", "limits", "voice"):
+for part in sys.argv[1:] or PARTS:
     import_module(f"bench.{part}").measure()
 # A busy neighbour slows what crosses several processes more than it slows the baselines.
 print(f"\nThe hypervisor took {getattr(psutil.cpu_times_percent(), 'steal', 0)}% of the CPU time during this run.")
