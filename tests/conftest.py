@@ -1,8 +1,31 @@
+import gc
+from functools import partial
+
 import aiohttp
 import pytest
 
 from tests.support.chat import ChatBridge
+from tests.support.warm_start import WarmStart
 from tests.support.webhook_client import WebhookClient
+
+
+def pytest_collection_finish():
+    # Or each full collection walks every library that any test has imported.
+    gc.freeze()
+    gc.set_threshold(20_000)
+
+
+@pytest.fixture(scope="session")
+def warm_start():
+    yield (server := WarmStart())
+    server.close()
+
+
+@pytest.fixture
+def rig(rig, warm_start):
+    if warm_start:
+        rig.cli = partial(warm_start.cli, rig)
+    return rig
 
 
 @pytest.fixture

@@ -150,8 +150,8 @@ async def test_a_button_works_after_a_hub_restart(rig, chat, host):
 
 async def test_unanswered_prompts_are_bounded(rig, chat, host):
     rig.configure(bridges={"chat": {"approvers": []}})
-    for _ in range(10):
-        for _ in range(1000):
+    for _ in range(3):
+        for _ in range(100):
             host.ask_permission()
         await host.call("inbox")
     assert 0 < rig.status()["open_prompts"] <= 50

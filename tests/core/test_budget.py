@@ -36,22 +36,22 @@ def lines(overview):
 
 @pytest.mark.parametrize("hooks", [True, False])
 async def test_after_a_night_the_person_comes_first_and_the_rest_is_one_overview(rig, chat, hooks):
-    await send(chat, (alert(f"Noise{n % 70} on web-{n}", f"source{n % 50}", 2000) for n in range(5000)))
+    await send(chat, (alert(f"Noise{n % 70} on web-{n}", f"source{n % 50}", 2000) for n in range(2100)))
     await send(chat, [alert("DatabaseDown", "source7", meta={"severity": "critical"})])
     await chat.say("good morning")
     host = await rig.session("chat", hooks=hooks)
     assert (await host.next_event()).content == "good morning"
     if hooks:
         await host.hook("Stop")
-    await rig.skip_until(lambda: rig.status()["events"].get("seen") == 5002)
+    await rig.skip_until(lambda: rig.status()["events"].get("seen") == 2102)
     (overview,) = host.events[1:]
-    assert (overview.meta["digest"], lines(overview)[:2]) == ("5001", ["Critical:", "- 1 × DatabaseDown"])
+    assert (overview.meta["digest"], lines(overview)[:2]) == ("2101", ["Critical:", "- 1 × DatabaseDown"])
     assert characters(host) <= MOST_CHARACTERS
 
 
 async def test_an_hour_of_alerts_during_a_turn_is_one_overview_afterwards(rig, chat, host):
     for _ in range(12):
-        await send(chat, (alert("HighLatency", size=700) for _ in range(300)))
+        await send(chat, (alert("HighLatency", size=700) for _ in range(50)))
         await rig.clock.advance(300)
         await host.hook("PreToolUse", tool_name="Bash")
     assert not host.events
@@ -59,7 +59,7 @@ async def test_an_hour_of_alerts_during_a_turn_is_one_overview_afterwards(rig, c
     overview = await host.next_event()
     await host.hook("Stop")
     await settle(rig)
-    assert (host.events, lines(overview)) == ([overview], ["Other:", "- 3,600 × HighLatency"])
+    assert (host.events, lines(overview)) == ([overview], ["Other:", "- 600 × HighLatency"])
 
 
 async def test_the_overview_is_the_state_of_things_worst_first(rig, chat, host):

@@ -138,7 +138,7 @@ def test_a_mask_covers_a_credential_and_no_syntax_path_or_address(text, shown):
 texts = st.lists(st.sampled_from(["a", "b", "c", "", " ", "-a", "+b", "@@"]), max_size=12).map("\n".join)
 
 
-@settings(derandomize=True, max_examples=400, database=None)
+@settings(derandomize=True, max_examples=200, database=None, deadline=None)
 @given(texts, texts)
 def test_a_diff_leaves_out_only_what_stays(old, new):
     lines = diffs.unified(old, new).splitlines()

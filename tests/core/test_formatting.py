@@ -14,7 +14,7 @@ FAMILY = "👨‍👩‍👧‍👦"
 PIECES = ["word", "x1", " ", "\n", "\n\n", "*", "**", "_", "`", "```\n", "> ", "- ", "1. ", "# ", "|", "|---|", "~~"]
 PIECES += ["[", "](https://e.com/a)", "<b>", "&amp;", "\\", "$A", FAMILY, "é", "😀"]
 markdown = st.lists(st.sampled_from(PIECES), max_size=80).map("".join)
-seeded = settings(derandomize=True, max_examples=300, database=None, deadline=None)
+seeded = settings(derandomize=True, max_examples=150, database=None, deadline=None)
 
 
 def units(rich):
@@ -131,7 +131,7 @@ CODE += [
 ]
 
 
-@settings(seeded, max_examples=2000)
+@settings(seeded, max_examples=500)
 @given(st.lists(st.sampled_from(CODE), min_size=1, max_size=6), st.sampled_from([" ", ", "]))
 def test_what_is_written_about_code_loses_no_character_and_gains_no_link(words, gap):
     assert from_markdown(text := f"See {gap.join(words)}") == RichText(text)

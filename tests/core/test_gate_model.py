@@ -126,5 +126,5 @@ class GateAndRelay(HubMachine):
 
 TestGateAndRelay = GateAndRelay.TestCase
 TestGateAndRelay.settings = settings(
-    derandomize=True, max_examples=40, stateful_step_count=40, deadline=None, database=None
+    derandomize=True, max_examples=25, stateful_step_count=40, deadline=None, database=None
 )

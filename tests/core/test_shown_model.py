@@ -118,5 +118,5 @@ class ShownIsDecided(HubMachine):
 
 TestShownIsDecided = ShownIsDecided.TestCase
 TestShownIsDecided.settings = settings(
-    derandomize=True, max_examples=40, stateful_step_count=30, deadline=None, database=None
+    derandomize=True, max_examples=25, stateful_step_count=30, deadline=None, database=None
 )

@@ -1,8 +1,7 @@
 """The users of these tests, and steps that many tests take."""
 
-import asyncio
-
 from channelkit.store import schema
+from tests.support.steps import finished
 
 OWNER, FRIEND, STRANGER = "7", "8", "9"
 
@@ -27,10 +26,7 @@ async def restart(rig):
 
 async def call(rig, host, tool, **arguments):
     """Call a tool while the clock skips, so that pacing costs no time."""
-    calling = asyncio.create_task(host.call(tool, **arguments))
-    while not (await asyncio.wait([calling], timeout=0.1))[0]:
-        await rig.clock.advance(1)
-    return calling.result()
+    return await finished(rig, host.call(tool, **arguments))
 
 
 async def prompt(rig, fake):

@@ -20,6 +20,11 @@ def namespace():
 
 
 @pytest.fixture
+def warm_start():
+    """None, since its forks would run outside the namespace."""
+
+
+@pytest.fixture
 def model():
     return Model()
 

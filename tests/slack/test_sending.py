@@ -1,4 +1,3 @@
-import asyncio
 from itertools import chain
 from pathlib import Path
 
@@ -9,14 +8,9 @@ from channelkit.testing import until
 from channelkit.testing.slack import shown_text
 from channelkit_bridges.slack import blocks
 from tests.support import code_talk
+from tests.support.steps import finished
 
 FAMILY = "👨‍👩‍👧‍👦"
-
-
-async def finished(rig, call):
-    task = asyncio.ensure_future(call)
-    await rig.skip_until(task.done, 0.5)
-    return task.result()
 
 
 @pytest.fixture

@@ -15,6 +15,15 @@ async def held(host, **fields):
     return call
 
 
+async def finished(rig, call, step_s=0.5):
+    """Await a tool call while the clock skips, ever more slowly, so that no deadline passes for want of CPU."""
+    task, skipped_s = asyncio.ensure_future(call), 0
+    while not (await asyncio.wait([task], timeout=0.02 + step_s * skipped_s / 20))[0]:
+        await rig.clock.advance(step_s)
+        skipped_s += step_s
+    return task.result()
+
+
 async def settle(rig):
     await rig.clock.advance(3)
     await until(lambda: not rig.status()["queued_messages"])

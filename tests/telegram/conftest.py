@@ -1,4 +1,3 @@
-import asyncio
 from pathlib import Path
 
 import certifi
@@ -7,6 +6,7 @@ import pytest
 from channelkit.testing import until
 from channelkit.testing.telegram import FakeTelegram
 from channelkit.testing.telegram.texts import MOST_ENTITIES
+from tests.support.steps import finished
 from tests.telegram import spec
 from tests.telegram.tdlib import TdLib
 
@@ -91,9 +91,7 @@ def reply(rig, host, ada):
     """Call `reply`, skipping the waits between its parts."""
 
     async def call(text, chat="111", **arguments):
-        calling = asyncio.create_task(host.call("reply", chat_id=f"telegram:{chat}", text=text, **arguments))
-        await rig.skip_until(calling.done, step_s=0.25)
-        return calling.result()
+        return await finished(rig, host.call("reply", chat_id=f"telegram:{chat}", text=text, **arguments))
 
     return call
 

@@ -11,7 +11,7 @@ import pytest
 
 from channelkit.testing import free_port, until
 from channelkit.testing.telegram import FakeTelegram, Fault
-from tests.support.shared import PAYLOADS, needs_payloads
+from tests.webhook.our_bodies import ours
 
 FORUM = -1001234567890
 
@@ -98,7 +98,6 @@ async def test_ten_sessions_on_one_bot_get_only_their_own(rig, telegram, running
     assert telegram.updates.overlaps == 0
 
 
-@needs_payloads
 async def test_a_failed_github_run_is_approved_and_answered_on_telegram(rig, real_time, http):
     ada, port, secret = real_time.person(111), free_port(), "the-secret-of-the-route"
     route = {"provider": "github", "secret": secret, "only": "failures", "reply_to": "telegram:111"}
@@ -106,7 +105,7 @@ async def test_a_failed_github_run_is_approved_and_answered_on_telegram(rig, rea
     host = await rig.session("webhook", "telegram")
     await until(lambda: {bridge["state"] for bridge in rig.status()["bridges"]} == {"running"})
 
-    body = (PAYLOADS / "github" / "workflow_run.failure.json").read_bytes()
+    body = json.dumps(ours("github/workflow_run")).encode()
     headers = {
         "Content-Type": "application/json",
         "X-GitHub-Event": "workflow_run",
