@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test lint bench chaos fuzz
+.PHONY: run test lint bench chaos fuzz mutants
 
 run: .venv/.run
 	$(BIN)/channelkit start $(ARGS)
@@ -20,6 +20,10 @@ bench: .venv/.dev .tools/bun/receiver.ts
 
 chaos: .venv/.dev
 	$(BIN)/python -m chaos $(ARGS)
+
+mutants: .venv/.dev
+	mkdir -p .tools
+	$(BIN)/python -m mutants $(ARGS)
 
 fuzz: .venv/.dev
 	$(BIN)/pip install --quiet -c constraints.txt atheris

@@ -1,0 +1,115 @@
+"""`python -m mutants [--tests N] [TEXT...]` lists the mutants that no test notices, of those that match a TEXT.
+
+Each mutant meets the N likeliest tests that run its line. A second run repeats only the survivors, with further tests.
+"""
+
+import argparse
+import hashlib
+import json
+import math
+from collections import Counter, defaultdict
+from functools import partial
+from pathlib import Path
+
+import pytest
+from hypothesis import Phase, settings
+
+import channelkit.hub.hub  # noqa: F401  It loads every target.
+from channelkit.testing import FakeHost, until
+from mutants.changes import TARGETS, Mutant, all_mutants, loaded_functions
+from mutants.forks import in_forks, passes, traced
+
+PATIENCE_S = 5
+RECORD = Path(".tools/mutants.json")
+# Their hubs and commands are processes of their own, which a mutant does not reach.
+OUT_OF_REACH = (
+    *("commands", "disk_space", "ground", "housekeeping", "hung_hub", "lifecycle", "main_job", "many_sessions"),
+    *("no_descriptors", "salvage", "start", "voice"),
+)
+
+
+class Run:
+    def __init__(self, most_tests: int, texts: list[str]) -> None:
+        self.most_tests = most_tests
+        self.mutants = [each for each in all_mutants() if not texts or any(text in str(each) for text in texts)]
+        source = hashlib.sha256(b"".join(path.read_bytes() for path in TARGETS)).hexdigest()
+        saved = json.loads(RECORD.read_text()) if RECORD.exists() else {}
+        self.record = saved if saved.get("source") == source else {"source": source}
+        self.traces, self.killers, self.passed = (
+            self.record.setdefault(e, {}) for e in ("traces", "killers", "passed")
+        )
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> bool:
+        self.items = {item.nodeid: item for item in session.items}
+        loaded_functions()
+        try:
+            untraced = ((name, partial(traced, item)) for name, item in self.items.items() if name not in self.traces)
+            self.traces |= {name: trace for name, trace in in_forks(untraced, session.config) if trace}
+            self._index()
+            for waits in (until, FakeHost.verdict, FakeHost.next_event):
+                waits.__defaults__ = (PATIENCE_S,)
+            jobs = (self._job(each) for each in self.mutants if str(each) not in self.killers)
+            for (mutant, tests), killer in in_forks(jobs, session.config):
+                self._note(mutant, tests, "its process ended" if killer is None else killer)
+        finally:
+            RECORD.write_text(json.dumps(self.record))
+        return True
+
+    def _index(self) -> None:
+        self.running_line = defaultdict(list)
+        for name in self.traces.keys() & self.items.keys():
+            for line in self.traces[name]["lines"]:
+                self.running_line[line].append(name)
+        self.affinity = Counter()
+        """How much of a file's rarely run code a test runs."""
+        for line, names in self.running_line.items():
+            self.affinity.update({(name, line.rpartition(":")[0]): 1 / len(names) for name in names})
+        self.kills = Counter()
+        for mutant in self.mutants:
+            self._count_kill(mutant)
+
+    def _count_kill(self, mutant: Mutant) -> None:
+        killer = self.killers.get(str(mutant))
+        self.kills.update({(killer, mutant.function): 1, (killer, mutant.path): 0.1})
+
+    def _job(self, mutant: Mutant) -> tuple[tuple[Mutant, list[str]], partial]:
+        def promise(name: str) -> float:
+            known = self.kills[name, mutant.function] + self.kills[name, mutant.path]
+            return (math.sqrt(known) + self.affinity[name, str(mutant.path)]) / (self.traces[name]["cost_s"] + 0.05)
+
+        untried = set(self.running_line[f"{mutant.path}:{mutant.line}"]) - set(self.passed.get(str(mutant), ()))
+        tests, left_s = [], self.most_tests * 0.25
+        for name in sorted(untried, key=promise, reverse=True):
+            if left_s > 0:
+                tests.append(name)
+                left_s -= self.traces[name]["cost_s"]
+        return (mutant, tests), partial(self._first_to_fail, mutant, tests)
+
+    def _first_to_fail(self, mutant: Mutant, tests: list[str]) -> str:
+        mutant.apply()
+        limits = ((name, 20 + 10 * self.traces[name]["cost_s"]) for name in tests)
+        return next((name for name, within_s in limits if not passes(self.items[name], within_s)), "")
+
+    def _note(self, mutant: Mutant, tests: list[str], killer: str) -> None:
+        if killer:
+            self.killers[str(mutant)] = killer
+            self._count_kill(mutant)
+        else:
+            self.passed.setdefault(str(mutant), []).extend(tests)
+
+    def report(self) -> None:
+        survivors = [each for each in self.mutants if str(each) not in self.killers]
+        print(*survivors, f"{len(self.mutants) - len(survivors)} of {len(self.mutants)} mutants killed", sep="\n")
+
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("--tests", type=int, default=8)
+parser.add_argument("texts", nargs="*")
+given = parser.parse_args()
+settings.register_profile("mutants", phases=[Phase.explicit, Phase.generate])
+settings.load_profile("mutants")
+run = Run(given.tests, given.texts)
+ignored = [f"--ignore=tests/core/test_{name}.py" for name in OUT_OF_REACH]
+pytest.main(["-q", "--tb=no", "tests/core", "tests/framework/test_core_policy.py", *ignored], plugins=[run])
+run.report()
