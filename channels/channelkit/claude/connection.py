@@ -19,7 +19,8 @@ from channelkit.api.redaction import redact
 from channelkit.claude import tags
 from channelkit.claude.built_in_tools import Caller
 from channelkit.claude.client import client_of, started_at, why_channel_is_off
-from channelkit.claude.hooks import HookCall, Hooks
+from channelkit.claude.hook_call import HookCall
+from channelkit.claude.hooks import Hooks
 from channelkit.claude.instructions import instructions
 from channelkit.claude.tools import Toolbox, cut_to_size
 from channelkit.claude.transcript_watcher import TranscriptWatcher

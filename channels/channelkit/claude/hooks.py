@@ -2,9 +2,7 @@
 
 import asyncio
 import contextlib
-import json
 import os
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -20,6 +18,7 @@ from channelkit.approvals.relay import Relay
 from channelkit.approvals.states import Cause
 from channelkit.claude import tags
 from channelkit.claude.denials import Denials
+from channelkit.claude.hook_call import HookCall
 from channelkit.claude.hook_settings import FIELDS
 from channelkit.claude.progress import Progress
 from channelkit.claude.transcript_watcher import TranscriptWatcher
@@ -52,33 +51,6 @@ ANSWER_IN_TEXT = "Plan mode allows no reply. End your turn with the answer or th
 _SHOW_A_MESSAGE = ("UserPromptSubmit", "PreToolUse", "Stop")
 
 Output = dict[str, Any] | None
-
-
-@dataclass(frozen=True, slots=True)
-class HookCall:
-    given: Mapping[str, object]
-    request_id: object
-    missed: bool
-    """The connector answered it while there was no hub. The last hub may have recorded it before it went."""
-
-    def text(self, name: str) -> str:
-        value = self.given.get(name)
-        return value if isinstance(value, str) else ""
-
-    def value(self, name: str) -> Any:
-        """Claude Code substitutes an object as JSON text."""
-        value = self.given.get(name)
-        with contextlib.suppress(ValueError, RecursionError):
-            return json.loads(value) if isinstance(value, str) else value
-        return None
-
-    @property
-    def of_subagent(self) -> bool:
-        return bool(self.given.get("agent_id"))
-
-    @property
-    def is_reply_in_plan_mode(self) -> bool:
-        return self.text("permission_mode") == "plan" and self.text("tool_name") == self.given.get("reply_tool")
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,6 +4,7 @@ import asyncio
 import gc
 import os
 import signal
+import sys
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
@@ -48,6 +49,8 @@ def run_hub(
         # Modules live for ever, so the collector need never look at them.
         gc.freeze()
         gc.enable()
+        # While a thread parses a large body, the loop waits this long after each query or system call.
+        sys.setswitchinterval(0.001)
         return asyncio.run(serve())
     except Damaged:
         from channelkit.store.salvage import salvage
