@@ -8,6 +8,7 @@ from pathlib import Path
 
 import aiohttp
 
+import channelkit
 from bench.week.phone import DAY_S, DAYS, HOUR_S
 from bench.week.world import IS_FIRST_RELEASE, OWNER, World
 from channelkit.testing import Rig, until
@@ -147,7 +148,8 @@ class Story:
     async def revoke_colleague(self) -> None:
         """With a card open on their phone, which they then tap."""
         world, colleague = self.world, self.world.colleague
-        card = next(each for each in reversed(colleague.received) if each.buttons)
+        while not (card := next((each for each in colleague.received if each.buttons), None)):
+            await world.run_until(world.now() + 30)
         cards = len(colleague.received)
         world.rig.configure(telegram={"approvers": [str(OWNER)]})
         answer = await colleague.tap(card, card.buttons[0]["callback_data"])
@@ -183,6 +185,7 @@ class Story:
 async def live(folder: Path, seed: int) -> tuple[dict[str, object], str]:
     """Returns the figures, and the conversation."""
     rig = Rig(folder)
+    rig.env["PYTHONPATH"] = str(Path(channelkit.__file__).parents[1])  # Connectors are of the same version.
     async with FakeTelegram(rig.clock) as telegram, aiohttp.ClientSession() as http:
         try:
             story = Story(world := World(rig, telegram, http, random.Random(seed)))

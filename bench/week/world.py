@@ -27,7 +27,8 @@ class World:
         self.rig, self.chance, self.answers = rig, chance, dict[str, str]()
         self.sessions: dict[str, Claude] = {}
         self.all_sessions: list[Claude] = []
-        self.phone, self.colleague = (Phone(telegram, each, self.now, chance) for each in (OWNER, COLLEAGUE))
+        delays = random.Random(chance.random())  # Apart, so that the story is the same however many cards there are.
+        self.phone, self.colleague = (Phone(telegram, each, self.now, delays) for each in (OWNER, COLLEAGUE))
         self._http, self._port, self._began = http, free_port(), 0.0
         self._projects = rig.project
         clock.MOST_STEPS = 1  # This class takes the steps, since it knows when something is under way.
