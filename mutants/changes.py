@@ -58,9 +58,16 @@ def all_mutants() -> list[Mutant]:
         for function in (outer.body if isinstance(outer, ast.ClassDef) else [outer])
         if isinstance(function, ast.FunctionDef | ast.AsyncFunctionDef)
         for statement in function.body
-        for each in ast.walk(statement)
+        for each in _without_annotations(statement)
         for node, replacement in (*_of_conditions(each), *_of_values(each), *_of_steps(each, function.name))
     ]
+
+
+def _without_annotations(node: ast.AST) -> Iterator[ast.AST]:
+    yield node
+    for child in ast.iter_child_nodes(node):
+        if child not in (getattr(node, "annotation", None), getattr(node, "returns", None)):
+            yield from _without_annotations(child)
 
 
 def _of_conditions(node: ast.AST) -> Iterator[tuple[ast.AST, ast.AST]]:

@@ -8,6 +8,7 @@ import shutil
 import signal
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -75,7 +76,8 @@ def traced(item: pytest.Item) -> dict[str, Any]:
         return note_line
 
     began = time.process_time()
-    sys.settrace(lambda frame, *_: note_line if frame.f_code.co_filename in _TRACED else None)
+    for set_trace in (sys.settrace, threading.settrace):
+        set_trace(lambda frame, *_: note_line if frame.f_code.co_filename in _TRACED else None)
     passed = passes(item, 120)
     sys.settrace(None)
     return {"cost_s": time.process_time() - began, "lines": sorted(lines) * passed}

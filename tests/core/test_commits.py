@@ -9,6 +9,7 @@ import pytest
 
 from channelkit import Rejected, Unavailable
 from channelkit.store import schema
+from channelkit.testing import SkippingClock
 from tests.support.disk import failing_commits
 
 
@@ -93,3 +94,58 @@ async def test_a_failed_commit_fails_those_who_only_read_its_writes_too(rig, sto
 async def test_nothing_is_written_outside_a_change(store):
     with pytest.raises(AssertionError, match="within `commit`"):
         store.notes.put("test", "a", 1)
+
+
+@pytest.mark.parametrize("finish", ["close", "empty_log"])
+async def test_what_is_gathered_is_committed_before_the_store_closes_or_does_upkeep(rig, finish):
+    heard, store = [], schema.open_for_writing(rig.home / schema.FILE_NAME, rig.clock)
+    change = writing(store, "a", heard)
+    getattr(store, finish)()
+    assert (change.done(), heard, on_disk(rig)) == (True, ["a"], ["a"])
+    if finish != "close":
+        store.close()
+
+
+async def test_an_emptied_log_leaves_the_main_file_whole_and_a_copy_is_whole_and_private(rig, store):
+    await writing(store, "a", [])
+    store.empty_log()
+    assert not (rig.home / f"{schema.FILE_NAME}-wal").stat().st_size
+    store.copy_to(copy := rig.home / "copy.db")
+    with schema.reading(copy) as copied:
+        assert (copied.notes.get("test", "a", None), copy.stat().st_mode & 0o077) == (1, 0)
+
+
+@pytest.mark.parametrize("trouble", ["moved", "damaged"])
+async def test_nothing_is_acknowledged_on_ground_that_has_moved_or_is_damaged(rig, store, trouble):
+    heard, fired = [], []
+    store.committed.watchers.append(lambda: fired.append("committed"))
+    store.rolled_back.watchers.append(lambda: fired.append("rolled back"))
+    if trouble == "moved":
+        (rig.home / schema.FILE_NAME).rename(rig.home / "elsewhere.db")
+    else:
+        assert "salvage" in str(store.failed(sqlite3.OperationalError("Could not decode to UTF-8")))
+    reading = store.commit(lambda: None)
+    outcomes = await asyncio.gather(store.commit(lambda: None), writing(store, "a", heard), return_exceptions=True)
+    assert (reading.result(), type(outcomes[1]), heard, fired[-1]) == (None, Unavailable, ["undo a"], "rolled back")
+    assert trouble in store.problem and "committed" in fired
+
+
+async def test_a_change_cannot_write_on_after_it_has_caught_a_failure(rig, store):
+    def write_on():
+        with contextlib.suppress(Rejected):
+            store.notes.put("test", None, 1)
+        store.notes.put("test", "b", 1)
+        heard.append("went on")
+
+    heard = []
+    with pytest.raises(Rejected):
+        await writing(store, "a", heard, write_on)
+    assert (heard, on_disk(rig)) == (["undo a"], [])
+
+
+async def test_each_seq_is_new_even_after_a_restart_with_the_clock_set_back(rig, store):
+    await rig.clock.advance(1000)
+    await writing(store, "a", [])
+    seqs = [store.next_seq() for _ in range(50)]
+    with contextlib.closing(schema.open_for_writing(rig.home / schema.FILE_NAME, SkippingClock())) as later:
+        assert seqs == sorted(set(seqs)) and later.next_seq() > seqs[0] - 100_000_000

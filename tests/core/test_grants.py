@@ -102,3 +102,36 @@ def test_a_rule_that_lets_anything_run_or_cannot_be_shown_is_not(rule):
 def test_other_suggestions(tool, suggestions, wording):
     grant = grants.offered(tool, suggestions)
     assert (grant and grant.wording) == wording
+
+
+@pytest.mark.parametrize(
+    ("tool", "content", "is_offered"),
+    [
+        ("Edit", "src/app.py", True),
+        ("Edit", "", False),
+        ("Edit", "src/**", False),
+        ("Write", ".claude/settings.json", False),
+        ("WebSearch", "", True),
+        ("Read", "", False),
+        ("Read", "docs/**", True),
+        ("Skill", "deploy", False),
+        ("Read(x), Bash", "docs/**", False),
+        ("Read", ["docs/**"], False),
+        ("Bash", "python -m pytest", True),
+        ("Bash", "python /dev/stdin", False),
+        ("Bash", "python check.py *", False),
+        ("Bash", "uv run python check.py *", False),
+        ("Bash", "uv run sh", False),
+        ("Bash", "npm exec *", False),
+        ("Bash", "docker exec web ls", True),
+        ("Bash", "uv run xargs", False),
+        ("Bash", "ls sh", True),
+    ],
+)
+def test_each_condition_of_a_rule(tool, content, is_offered):
+    assert bool(grants.offered(tool, suggesting(content, tool=tool))) is is_offered
+
+
+@pytest.mark.parametrize("suggestions", [None, 5, "addRules"])
+def test_suggestions_that_are_no_list_offer_nothing(suggestions):
+    assert grants.offered("Bash", suggestions) is None
