@@ -49,7 +49,7 @@ async def test_writers_that_keep_coming_share_a_commit_and_cannot_put_it_off(rig
             await asyncio.sleep(0)
 
     assert 5 < len(acknowledged) < 20
-    assert len(commits) <= 2
+    assert len(commits) in (1, 2)
 
 
 @pytest.mark.parametrize("failure", [ZeroDivisionError, Rejected])
@@ -91,6 +91,20 @@ async def test_a_failed_commit_fails_those_who_only_read_its_writes_too(rig, sto
     assert (on_disk(rig), store.problem) == (["b"], "")
 
 
+@pytest.mark.parametrize(("trouble", "kept"), [("the group is lost", []), ("one read fails", ["a"])])
+async def test_a_change_is_acknowledged_exactly_if_a_neighbours_trouble_leaves_it_on_disk(rig, store, trouble, kept):
+    def neighbour():
+        if trouble == "one read fails":
+            raise store.failed(sqlite3.OperationalError("disk I/O error"))
+        store.notes.put("test", "b", "x" * 100_000)
+
+    store.run_alone("PRAGMA max_page_count = 1")
+    first, second = await asyncio.gather(writing(store, "a", []), store.commit(neighbour), return_exceptions=True)
+    assert (on_disk(rig), first is None, type(second)) == (kept, bool(kept), Unavailable)
+    await writing(store, "c", [])
+    assert on_disk(rig) == [*kept, "c"]
+
+
 async def test_nothing_is_written_outside_a_change(store):
     with pytest.raises(AssertionError, match="within `commit`"):
         store.notes.put("test", "a", 1)
@@ -125,8 +139,8 @@ async def test_nothing_is_acknowledged_on_ground_that_has_moved_or_is_damaged(ri
     else:
         assert "salvage" in str(store.failed(sqlite3.OperationalError("Could not decode to UTF-8")))
     reading = store.commit(lambda: None)
-    outcomes = await asyncio.gather(store.commit(lambda: None), writing(store, "a", heard), return_exceptions=True)
-    assert (reading.result(), type(outcomes[1]), heard, fired[-1]) == (None, Unavailable, ["undo a"], "rolled back")
+    outcomes = await asyncio.gather(writing(store, "a", heard), store.commit(lambda: None), return_exceptions=True)
+    assert (reading.result(), type(outcomes[0]), heard, fired[-1]) == (None, Unavailable, ["undo a"], "rolled back")
     assert trouble in store.problem and "committed" in fired
 
 

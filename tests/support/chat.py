@@ -33,9 +33,9 @@ class ChatBridge(Bridge):
         room = fields.get("room")
         return await self.core.receive(Message(text, sender, chat or (room.id if room else sender), **fields))
 
-    async def tap(self, button, sender="1", chat=None):
+    async def tap(self, button, sender="1", chat=None, text=""):
         data = getattr(button, "data", button)
-        return await self.core.tap(Tap(data, sender, chat or sender, sender_name=f"user{sender}"))
+        return await self.core.tap(Tap(data, sender, chat or sender, sender_name=f"user{sender}", text=text))
 
     def texts(self, chat="1", kind=None):
         return [message.text for message in self.sent if message.chat == chat and kind in (None, message.kind)]

@@ -85,7 +85,7 @@ class Wiring:
         self.bridges = bridges = Bridges(config_file, clock)
         self.sessions = sessions = Sessions(store)
         counters = Counters()
-        evidence = Evidence(store, sessions, counters, tasks)
+        self.evidence = evidence = Evidence(store, sessions, counters, tasks)
 
         sender = OutboxSender(store, bridges, config_file, tasks)
         outbox = Outbox(store, bridges, sender)
@@ -103,9 +103,9 @@ class Wiring:
         copies = Copies(store, bridges, outbox, state / "outbox")
         self.prompts = prompts = Prompts(store, copies, counters)
         self.calls = calls = Calls(store, prompts, copies)
-        posts = Posts(bridges, prompts, copies, outbox)
+        self.posts = posts = Posts(bridges, prompts, copies, outbox)
         self.relay = relay = Relay(store, sessions, prompts, copies, calls, posts)
-        questions = Questions(store, prompts, copies)
+        self.questions = questions = Questions(store, prompts, copies)
         verdicts = Verdicts(store, bridges, sessions, copies, relay, questions, outbox)
 
         attachments = AttachmentStore(store, state / "inbox", tasks)
