@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum, auto
+from functools import lru_cache
 from itertools import accumulate, count, groupby
 
 from channelkit.clock import iso
@@ -153,8 +154,13 @@ def _rank(alert: Headline, meta: Mapping[str, str]) -> Rank:
     if not alert.push_by and _GOOD_NEWS & {status.lower(), meta.get("event", "").rpartition(".")[2].lower()}:
         return Rank.RESOLVED
     texts = filter(None, (meta.get("severity"), status, alert.title))
-    rank = next((rank for text in texts for rank, words in _WORDS.items() if words.search(text)), Rank.OTHER)
+    rank = next(filter(None, map(_rank_named_in, texts)), Rank.OTHER)
     return min(rank, Rank.AWAITED) if alert.push_by else rank
+
+
+@lru_cache(maxsize=256)  # A storm repeats a few titles.
+def _rank_named_in(text: str) -> Rank | None:
+    return next((rank for rank, words in _WORDS.items() if words.search(text)), None)
 
 
 def _merged(groups: Iterable[Group], similar_in: Rank | None = None) -> list[Group]:
