@@ -2,11 +2,14 @@ import asyncio
 
 import pytest
 
+from channelkit import Outgoing
 from channelkit.testing import until
 from channelkit.testing.discord import shown
 from channelkit.testing.discord.world import FORUM
+from channelkit_bridges.discord import DiscordBridge
 from tests.discord.people import OWNER, STRANGER, call, restart, stored
 
+SUPPRESS_NOTIFICATIONS = 4096
 FAMILY = "👨‍👩‍👧‍👦"
 THREE_PARTS = "\n\n".join(letter * 1500 for letter in "abc")
 
@@ -31,6 +34,13 @@ async def test_what_claude_passes_as_an_id_never_becomes_a_path(fake, room, host
     assert "not a Discord ID" in (await host.call("react", chat_id=room, message_id="..", emoji="👍")).text
     assert "emoji" in (await host.call("react", chat_id=room, message_id="1", emoji="..")).text
     assert not [request for request in fake.rest.requests if request.startswith("PUT")]
+
+
+async def test_only_a_silent_message_comes_with_no_notification(rig, fake, room):
+    await rig.start(rig.add(bridge := DiscordBridge()))
+    for silent in (False, True):
+        await bridge.send(Outgoing(room, "news", silent=silent))
+    assert [each["flags"] & SUPPRESS_NOTIFICATIONS for each in fake.sent(room)] == [0, SUPPRESS_NOTIFICATIONS]
 
 
 async def test_replies_and_edits_ping_nobody(fake, room, host):

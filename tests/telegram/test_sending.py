@@ -12,7 +12,7 @@ from channelkit.outbound.markdown import from_markdown
 from channelkit.testing import until
 from channelkit.testing.telegram import Fault
 from channelkit.testing.telegram.texts import checked_text, covered
-from channelkit_bridges.telegram import entities
+from channelkit_bridges.telegram import TelegramBridge, entities
 
 FAMILY = "👨‍👩‍👧‍👦"
 
@@ -28,6 +28,13 @@ async def test_markdown_becomes_entities_and_the_rest_stays(ada, reply):
     assert [sent.styled(kind) for kind in ("bold", "text_link", "code", "pre")] == [["v1.2"], ["run"], [], ["x = 1"]]
     assert (sent.entities[1]["url"], sent.entities[2]["language"]) == ("https://ci.example/1", "py")
     assert sent.fields["link_preview_options"] == {"is_disabled": True}
+
+
+async def test_only_a_silent_message_comes_with_no_notification(rig, ada):
+    await rig.start(rig.add(bridge := TelegramBridge()))
+    for silent in (False, True):
+        await bridge.send(Outgoing("111", "news", silent=silent))
+    assert [bool(each.fields.get("disable_notification")) for each in ada.chat.sent] == [False, True]
 
 
 async def test_refused_formatting_is_sent_once_more_as_plain_text(telegram, ada, reply):
