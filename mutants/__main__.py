@@ -1,12 +1,13 @@
-"""`python -m mutants [--seconds S] [TEXT...]` lists the mutants that no test notices, of those that match a TEXT.
+"""`python -m mutants [TEXT...]` lists the mutants that no test notices, of those that match a TEXT.
 
-A mutant meets S seconds of the tests that run its line. A second run repeats only the survivors, with further tests.
+A mutant meets some of the tests that run its line. A second run repeats only the survivors, with further tests.
 """
 
 import argparse
 import hashlib
 import json
 import math
+import re
 import time
 from collections import Counter, defaultdict
 from functools import partial
@@ -33,8 +34,8 @@ OUT_OF_REACH = (
 
 
 class Run:
-    def __init__(self, seconds: float, texts: list[str]) -> None:
-        self.seconds = seconds
+    def __init__(self, seconds: float, tests: str, texts: list[str]) -> None:
+        self.seconds, self.tests = seconds, re.compile(tests)
         self.mutants = [each for each in all_mutants() if not texts or any(text in str(each) for text in texts)]
         source = hashlib.sha256(b"".join(path.read_bytes() for path in TARGETS)).hexdigest()
         saved = json.loads(RECORD.read_text()) if RECORD.exists() else {}
@@ -66,7 +67,7 @@ class Run:
         of_a_fork_s = quantiles((each["cost_s"] for each in self.traces.values()), n=10)[0]
         self.cost_s = {name: max(each["cost_s"] - of_a_fork_s, 0.002) for name, each in self.traces.items()}
         self.running_line = defaultdict(list)
-        for name in self.traces.keys() & self.items.keys():
+        for name in filter(self.tests.search, self.traces.keys() & self.items.keys()):
             for line in self.traces[name]["lines"]:
                 self.running_line[line].append(name)
         self.affinity = Counter()
@@ -112,12 +113,13 @@ class Run:
 
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("--seconds", type=float, default=3)
+parser.add_argument("--seconds", type=float, default=3, help="of tests, for each mutant")
+parser.add_argument("--tests", default="", help="a pattern for the names of the tests to try")
 parser.add_argument("texts", nargs="*")
 given = parser.parse_args()
 settings.register_profile("mutants", phases=[Phase.explicit, Phase.generate])
 settings.load_profile("mutants")
-run = Run(given.seconds, given.texts)
+run = Run(given.seconds, given.tests, given.texts)
 ignored = [f"--ignore=tests/core/test_{name}.py" for name in OUT_OF_REACH]
 pytest.main(["-q", "--tb=no", "tests/core", "tests/framework/test_core_policy.py", *ignored], plugins=[run])
 run.report()

@@ -126,6 +126,13 @@ def test_an_approver_must_be_admitted_on_a_bridge_that_can_approve_and_is_not_pu
     assert list(map(gate.approvers, handles)) == [["1"], [], [], []]
 
 
+@pytest.mark.parametrize("bound", [True, False])
+def test_prompts_are_asked_for_only_by_a_bridge_that_can_or_may_yet_approve(gated, bound):
+    handle = gated(**LISTED)
+    handle.bridge.can_approve, handle.bound = lambda: False, bound
+    assert handle.relays_prompts() is not bound
+
+
 @pytest.mark.parametrize("ask", [gate.approvers, gate.last_known_approvers])
 def test_a_revocation_holds_from_the_next_question(rig, gated, ask):
     handle = gated(allowFrom=["1", "2"])

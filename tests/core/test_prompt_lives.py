@@ -1,66 +1,17 @@
 """Which prompt each happening closes or answers, and through what. Each test takes the hub's steps itself."""
 
+import asyncio
 import json
 
 import pytest
 
 from channelkit import Rejected
 from channelkit.approvals import calls as limits
-from channelkit.approvals.calls import HeldHook
 from channelkit.approvals.posts import LONGEST_POST
-from channelkit.approvals.states import Actor, Cause, Verdict
+from channelkit.approvals.states import Cause
+from channelkit.testing import until
 from tests.support.bare_hub import Client
-from tests.support.steps import preview_of, suggesting
-
-ADA = Actor("chat:1", "Ada")
-
-
-async def note(bare, given, name="api", *, tool="Bash", of_subagent=False):
-    hook = HeldHook(given := {"command": given} if isinstance(given, str) else given, suggesting("make a"))
-    await bare.commit(bare.parts.calls.note, bare.sessions[name], tool, given, hook, of_subagent=of_subagent)
-    return hook
-
-
-async def ask(bare, command, request_id, name="api", asker=0):
-    session, preview = bare.sessions[name], preview_of({"command": command})
-    await bare.commit(bare.parts.relay.ask, session, session.connections[asker], request_id, "Bash", "", preview)
-    return bare.parts.store.prompts.with_id(request_id)[0]
-
-
-async def dialog(bare, command, request_id, name="api", **how):
-    return await note(bare, command, name, **how), await ask(bare, command, request_id, name)
-
-
-async def post(bare, text="Thanks", name="api"):
-    return await bare.commit(bare.parts.posts.propose, bare.sessions[name], bare.parts.bridges["chat"], "1", text)
-
-
-async def plan(bare, text="Do it", name="api"):
-    hook = await note(bare, {"plan": text}, name, tool="ExitPlanMode")
-    await bare.commit(bare.parts.relay.open_plan, bare.sessions[name], hook)
-    return hook
-
-
-async def questions(bare, *texts, name="api"):
-    hook = HeldHook({"questions": [{"question": each, "options": [{"label": "A"}]} for each in texts]})
-    await bare.commit(bare.parts.questions.ask, bare.sessions[name], hook)
-    return hook, unclosed(bare)[-len(texts) :]
-
-
-def unclosed(bare):
-    return bare.parts.store.prompts.unclosed()
-
-
-def now(bare, prompt):
-    return bare.parts.store.prompts.get(prompt.token)
-
-
-def answer(bare, prompt, word="allow", **how):
-    return bare.commit(lambda: bare.parts.relay.answer(now(bare, prompt), Verdict(word, ADA), **how))
-
-
-def cards(bare, prompt):
-    return [row.message.prompt for row in bare.parts.store.outbox.on_topic(prompt.token)]
+from tests.support.prompt_steps import ADA, answer, ask, cards, dialog, note, now, plan, post, questions, unclosed
 
 
 async def test_a_dismissed_hook_closes_its_own_prompt_alone(bare):
@@ -321,3 +272,61 @@ async def test_a_question_whose_hook_has_gone_takes_no_answer_and_leaves_the_oth
     with pytest.raises(Rejected, match="no longer open"):
         await bare.commit(asked.write_in, now(bare, gone), "me", ADA)
     assert "here" in await bare.commit(asked.write_in, now(bare, other), "here", ADA)
+
+
+@pytest.mark.parametrize("always", [False, True])
+async def test_only_always_grants_the_rule(bare, always):
+    hook, prompt = await dialog(bare, "make a", "aaaaa")
+    await answer(bare, prompt, always=always)
+    assert ("updatedPermissions" in hook.decision.result(), bool(now(bare, prompt).rule)) == (always, always)
+
+
+async def test_a_prompt_that_closes_as_its_hook_goes_is_not_opened_again(bare):
+    hook, prompt = await dialog(bare, "make", "aaaaa")
+    answered, _ = answer(bare, prompt), hook.decide()
+    await asyncio.gather(answered, bare.commit(bare.parts.calls.close_all, bare.sessions["api"], Cause.TURN_ENDED))
+    await bare.rig.clock.advance(1)
+    assert (unclosed(bare), bare.verdicts) == ([], [])
+
+
+@pytest.mark.parametrize(("hooked", "reason", "events"), [(True, "no", 0), (False, "no", 1), (False, "", 0)])
+@pytest.mark.parametrize("how", ["typed", "tapped"])
+async def test_a_reason_becomes_a_message_only_if_no_hook_carries_it(bare, how, hooked, reason, events):
+    hook, prompt = hooked and await note(bare, "make"), await ask(bare, "make", "aaaaa")
+    chat = bare.chat
+    await (chat.say(f"no aaaaa {reason}") if how == "typed" else chat.tap(f"p:{prompt.token}:deny", text=reason))
+    assert len(bare.parts.store.events.newest(None, 9)) == events
+    assert not hooked or hook.decision.result() == {"behavior": "deny", "message": reason}
+
+
+async def test_a_typed_yes_needs_a_card_that_has_arrived_only_for_a_post_or_a_reused_id(bare):
+    bare.rig.configure(bridges={"chat": {"approvers": ["1", "2"]}})
+    bare.rig.write_access("chat", allowFrom=["1", "2"])
+    bare.chat.failures = [Rejected("blocked")] * 2
+    await ask(bare, "a", "aaaaa")
+    assert (await bare.chat.say("yes aaaaa")).status == "verdict"
+    await until(lambda: not bare.parts.store.outbox.count_queued())
+    bare.chat.failures = [Rejected("blocked")]
+    for prompt in (await ask(bare, "b", "aaaaa"), await post(bare)):
+        await until(lambda prompt=prompt: any(row.message_id for row in bare.parts.store.outbox.on_topic(prompt.token)))
+        assert (await bare.chat.say(f"yes {prompt.request_id}")).status == "verdict"
+
+
+async def test_a_post_stays_open_while_its_bridge_is_gone(bare):
+    prompt = await post(bare)
+    del bare.parts.bridges["chat"]
+    with pytest.raises(Rejected, match="nothing was posted"):
+        await answer(bare, prompt)
+    assert now(bare, prompt).is_open
+
+
+async def test_a_made_up_id_is_one_that_no_prompt_has(bare, monkeypatch):
+    await ask(bare, "a", "aaaaa")
+    letters = iter("aaaaabbbbb")
+    monkeypatch.setattr("secrets.choice", lambda _: next(letters))
+    assert (await post(bare)).request_id == "bbbbb"
+
+
+async def test_past_the_limit_the_oldest_call_is_left_to_the_terminal(bare):
+    hooks = [await note(bare, str(number)) for number in range(limits.MOST_CALLS + 1)]
+    assert [each.decision.done() for each in hooks] == [True] + [False] * limits.MOST_CALLS

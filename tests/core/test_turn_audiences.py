@@ -37,8 +37,8 @@ STEPS = {
 def observation(word, turn, now):
     kind, _, name = word.rpartition(":")
     named = frozenset([INPUTS[name]] if name in INPUTS else [])
-    if kind == "read":
-        return seen.Entered({each.tag: now for each in named}, named)
+    if kind in ("read", "reread"):
+        return seen.Entered({each.tag: now for each in named}, named if kind == "read" else frozenset())
     if kind == "blocked":
         return seen.Blocked(frozenset(each.tag for each in named), now)
     dated = {
@@ -116,6 +116,12 @@ def readers(story):
         ("typed stop+task a stop+task report stop", "a!"),
         ("typed subagent blocked: a gap stop-again", ""),
         ("tool typed stop report ci stop stop", "a"),
+        ("a b stop reread:b read:a stop", "a! ab"),
+        ("b stop+task a tool report stop", "b! a"),
+        ("a stop+task b blocked:b report stop", "a! a!"),
+        ("ci stop+task go-on read:a report report stop", "a! a!"),
+        ("stop-away go-on dismissed ci stop-again", "(away)!"),
+        ("b monitor esc stop+task read:b report stop", "a!"),
         ("a stop-again a batch go-on b stop-again stop", "a b!"),
     ],
 )

@@ -21,6 +21,7 @@ from channelkit.sessions.observations import (
     Escaped,
     Gap,
     Input,
+    Pushed,
     Replied,
     StillBusy,
     StopAsked,
@@ -32,6 +33,7 @@ from channelkit.sessions.observations import (
 from channelkit.sessions.turn import Phase, Turn, advance
 
 A, A2, B = (Input(tag, chat, chat, True) for tag, chat in [("e1", "a"), ("e2", "a"), ("e3", "b")])
+ALERT = Input("e4", "webhook:ci:", "a", True)
 IDLE, RUNNING, UNSURE = Phase
 TURNS = TypeAdapter(Turn)
 TYPED, TOOL, BATCH = Submitted(frozenset(), True, True), ToolStarted("Bash", False), BatchFinished(False)
@@ -96,7 +98,13 @@ def entered(each, at=math.inf):
         ([TYPED, Blocked(frozenset(), 2), sent(A), STOP], IDLE, ["text"]),
         ([TYPED, sent(A), Blocked(frozenset([A.tag]), 3)], RUNNING, []),
         ([sent(A), Gap(), STOP], IDLE, [""]),
+        ([TYPED, Blocked(frozenset(), 0.5)], RUNNING, []),
         ([Gap()], UNSURE, []),
+        ([Gap(), TOOL], RUNNING, []),
+        ([sent(A), Gap(), Escaped(1.5)], UNSURE, []),
+        ([sent(A), Ended(" ")], IDLE, [""]),
+        ([sent(A), sent(B), STOP, entered(B, at=2.5), sent(A2), STOP], IDLE, ["text", "text"]),
+        ([sent(A), STOP, TOOL, Ended("more", continued=True), Continued(3.5)], IDLE, ["text", "more"]),
         ([ToolStarted("Bash", True), Replied("a"), StopAsked("Ada"), BATCH], IDLE, []),
         ([sent(A), Ended("text", failure="rate_limit")], IDLE, [""]),
     ],
@@ -124,6 +132,31 @@ def test_a_stop_lasts_for_its_turn_and_that_turns_parallel_calls(observations, s
     for now, observation in enumerate([sent(A), StopAsked("Ada"), *observations], 1):
         turn = advance(turn, observation, now).turn
     assert turn.stop_asked_by == stop_asked_by
+
+
+@pytest.mark.parametrize(
+    ("observations", "in_hand", "busy_until"),
+    [
+        ([Pushed(5)], "", 6),
+        ([sent(ALERT)], "", 601),
+        ([sent(ALERT), sent(A), TOOL, BATCH], "e4", 603),
+        ([sent(ALERT), TOOL, ToolFinished()], "e4", 603),
+        ([sent(ALERT), ToolStarted("Bash", True)], "", 602),
+        ([sent(ALERT), StillBusy(False)], "", 602),
+        ([sent(ALERT), STOP], "", 2),
+        ([sent(ALERT), sent(A), STOP], "", 8),
+        ([sent(ALERT), TYPED, STOP], "", 8),
+        ([sent(ALERT), Ended(stopped_by="Ada")], "", 7),
+        ([sent(ALERT), STOP, Continued(2)], "e4", 603),
+        ([sent(ALERT), WITH_TASK, REPORT, TOOL, StillBusy(False)], "", 604),
+        ([sent(ALERT), WITH_TASK, REPORT, TOOL, StillBusy(True)], "", 605),
+    ],
+)
+def test_what_a_turn_has_in_hand_and_how_long_it_holds_events_back(observations, in_hand, busy_until):
+    turn = Turn()
+    for now, observation in enumerate(observations, 1):
+        turn = advance(turn, observation, now).turn
+    assert ("".join(turn.alerts_in_hand), turn.busy_until) == (in_hand, busy_until)
 
 
 class ClientAndHub(RuleBasedStateMachine):

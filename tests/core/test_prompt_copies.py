@@ -1,0 +1,104 @@
+"""What an approver's chat and the record hold of a prompt. Each test takes the hub's steps itself."""
+
+import pytest
+
+from channelkit import Rejected
+from channelkit.approvals import audit
+from channelkit.approvals.states import Cause
+from channelkit.store.table import LAST_SEQ
+from channelkit.testing import until
+from tests.support.prompt_steps import answer, ask, dialog, plan, post, questions, unclosed
+
+
+async def delivered(bare):
+    await until(lambda: not bare.parts.store.outbox.count_queued())
+    return bare.chat.sent
+
+
+@pytest.mark.parametrize("can_edit", [True, False])
+async def test_a_decided_card_loses_its_buttons_or_else_its_chat_is_told_once(bare, can_edit):
+    if not can_edit:
+        bare.chat.edit = None
+    prompt = await ask(bare, "make", "aaaaa")
+    await delivered(bare)
+    await bare.chat.say("/pending")
+    await delivered(bare)
+    await answer(bare, prompt)
+    told = [each for each in await delivered(bare) if each.text.endswith("aaaaa: allow sent by Ada")]
+    assert [(each.kind, each.prompt.outcome) for each in told] == [
+        (kind, "allow sent by Ada") for kind in (["prompt"] * 2 if can_edit else ["notice"])
+    ]
+    assert len(bare.chat.open_cards()) == (0 if can_edit else 2)
+
+
+async def test_a_card_that_is_decided_before_it_goes_out_is_never_sent(bare):
+    bare.chat.failures = [OSError("down")]
+    prompt = await ask(bare, "make", "aaaaa")
+    await until(lambda: bare.chat.attempts)
+    await bare.chat.say("/pending")
+    assert len(bare.parts.store.outbox.on_topic(prompt.token)) == 1
+    await answer(bare, prompt)
+    await bare.rig.skip_until(lambda: not bare.parts.store.outbox.count_queued())
+    assert not bare.chat.texts(kind="prompt")
+
+
+@pytest.mark.parametrize("lost", ["refused by the platform", "rolled back"])
+async def test_a_card_that_was_lost_is_offered_again(bare, lost):
+    if lost == "rolled back":
+        await post(bare)
+        await bare.stop_hub()
+        bare.rig.write_access("chat", allowFrom=["2"])
+        bare.rig.configure(bridges={"chat": {"approvers": ["2"]}})
+        await bare.start_hub()
+        bare.parts.supervisor.start_due()
+        with pytest.raises(ZeroDivisionError):
+            await bare.commit(lambda: (bare.parts.relay.review(), 1 / 0))
+        await bare.commit(bare.parts.relay.review)
+    else:
+        bare.chat.failures = [Rejected("blocked")]
+        await ask(bare, "make", "aaaaa")
+        await delivered(bare)
+        await ask(bare, "make", "aaaaa")
+    await delivered(bare)
+    assert len(bare.chat.texts("2" if lost == "rolled back" else "1", "prompt")) == 1
+
+
+async def test_pending_repeats_no_prompt_that_is_decided(bare):
+    prompt = await ask(bare, "make", "aaaaa")
+    await delivered(bare)
+    await answer(bare, prompt)
+    await bare.chat.say("/pending")
+    await delivered(bare)
+    assert not bare.chat.open_cards()
+
+
+async def test_a_card_shows_a_posts_whole_text_and_the_rule_that_always_would_grant(bare):
+    await post(bare, "Thank *you*")
+    await dialog(bare, "make all", "aaaaa")
+    public, call = await delivered(bare)
+    assert "chat:1\nThank *you*" in public.text and "always" not in public.text
+    assert ("Bash(make a)" in call.text, call.buttons[-1].label) == (True, "Allow for this session")
+
+
+async def test_the_record_has_each_prompt_once_with_its_input_and_who_decided(bare):
+    store, before = bare.parts.store, bare.rig.clock.now()
+    await answer(bare, (await dialog(bare, "granted", "aaaaa"))[1], always=True)
+    await answer(bare, overtaken := await ask(bare, "previewed", "bbbbb"), "deny")
+    await bare.commit(lambda: bare.parts.prompts.advance(store.prompts.get(overtaken.token), Cause.RAN))
+    (await dialog(bare, "replaced", "ccccc"))[0].decide()
+    await bare.commit(bare.parts.relay.review)
+    await post(bare), await plan(bare), await questions(bare, "Where?")
+    records = list(audit.records(store, before))
+    assert [
+        [each[key] for key in ("input", "whole", "verdict", "actor", "actor_name", "rule")] for each in records
+    ] == [
+        [{"command": "granted"}, True, "allow", "chat:1", "Ada", "Bash(make a)"],
+        [{"command": "previewed"}, False, "deny", "terminal", None, None],
+        [{"command": "replaced"}, True, None, None, None, None],
+        [{"chat_id": "chat:1", "text": "Thanks"}, True, None, None, None, None],
+        [{"plan": "Do it"}, True, None, None, None, None],
+        [{"question": "Where?", "options": "1. A"}, True, None, None, None, None],
+    ]
+    assert [each["outcome"] for each in records[::2]] == ["allow sent by Ada for this session", "open", "open"]
+    assert [each["position"] for each in await audit.search(store, "ccccc", LAST_SEQ, 9)] == [unclosed(bare)[1].seq]
+    assert not list(audit.records(store, bare.rig.clock.now() + 1))
