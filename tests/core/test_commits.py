@@ -163,3 +163,30 @@ async def test_each_seq_is_new_even_after_a_restart_with_the_clock_set_back(rig,
     seqs = [store.next_seq() for _ in range(50)]
     with contextlib.closing(schema.open_for_writing(rig.home / schema.FILE_NAME, SkippingClock())) as later:
         assert seqs == sorted(set(seqs)) and later.next_seq() > seqs[0] - 100_000_000
+
+
+async def test_a_change_whose_savepoint_is_gone_takes_its_group_with_it(rig, store):
+    changes = writing(store, "a", []), writing(store, "b", [], lambda: store._connection.execute("RELEASE change"))
+    assert list(map(type, await asyncio.gather(*changes, return_exceptions=True))) == [Unavailable] * 2
+    await writing(store, "c", [])
+    assert on_disk(rig) == ["c"]
+
+
+@pytest.mark.parametrize(
+    ("code", "is_damage"),
+    [(sqlite3.SQLITE_CORRUPT_INDEX, True), (sqlite3.SQLITE_NOTADB, True), (sqlite3.SQLITE_FULL, False)],
+)
+async def test_only_damage_stops_later_writes(rig, store, code, is_damage):
+    (error := sqlite3.DatabaseError("it failed")).sqlite_errorcode = code
+    store.failed(error)
+    await asyncio.gather(writing(store, "a", []), return_exceptions=True)
+    assert on_disk(rig) == ["a"] * (not is_damage)
+
+
+@pytest.mark.parametrize("step_s", [1000, -1000])
+async def test_a_step_of_the_machines_clock_is_on_disk_and_is_no_time_after_a_restart(rig, store, step_s):
+    await writing(store, "a", [])
+    (later := SkippingClock()).now = rig.clock.now = lambda now=rig.clock.now: now() + step_s
+    await writing(store, "b", [])
+    with contextlib.closing(schema.open_for_writing(rig.home / schema.FILE_NAME, later)):
+        assert later.steady() == pytest.approx(rig.clock.steady(), abs=500)

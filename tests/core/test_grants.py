@@ -72,7 +72,7 @@ def test_a_narrow_rule_is_offered(rule):
             "node -e x",
         ),
         *("sudo *", "env *", "xargs *", "npx *", "uv run *", "git *", "git -c *", "docker run *", "find *", "A=b sh"),
-        "uv run python check.py *",
+        "docker exec * python check.py",
         *("uv run python", "uv run -", "poetry run bash", "docker exec -i web sh", "deno run -", "yarn node *"),
         *("cargo +nightly *", "python -m code", "git fetch *"),
         *("$SHELL", "ls $(x)", "ls; *", "py*", "channelkit *", "ls\u202e *", "ls\nsh", "x" * 500),
@@ -92,7 +92,7 @@ def test_a_rule_that_lets_anything_run_or_cannot_be_shown_is_not(rule):
         ("Bash", [ACCEPT_EDITS, FOLDERS], None),
         ("Edit", [ACCEPT_EDITS | {"mode": "bypassPermissions"}], None),
         ("Edit", suggesting("/.claude/**", tool="Edit"), None),
-        ("Read", suggesting("a", tool="Read, Bash"), None),
+        ("Read, Bash", suggesting("a", tool="Read, Bash"), None),
         ("Read", suggesting("//**", tool="Read"), None),
         *((each, suggesting(None, tool=each), None) for each in RUN_CODE),
         *(

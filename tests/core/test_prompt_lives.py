@@ -10,6 +10,7 @@ from channelkit.approvals import calls as limits
 from channelkit.approvals.posts import LONGEST_POST
 from channelkit.approvals.states import Cause
 from channelkit.testing import until
+from channelkit.testing.waiting import PATIENCE_S
 from tests.support.bare_hub import Client
 from tests.support.prompt_steps import ADA, answer, ask, cards, dialog, note, now, plan, post, questions, unclosed
 
@@ -330,3 +331,30 @@ async def test_a_made_up_id_is_one_that_no_prompt_has(bare, monkeypatch):
 async def test_past_the_limit_the_oldest_call_is_left_to_the_terminal(bare):
     hooks = [await note(bare, str(number)) for number in range(limits.MOST_CALLS + 1)]
     assert [each.decision.done() for each in hooks] == [True] + [False] * limits.MOST_CALLS
+
+
+@pytest.mark.parametrize(
+    ("several", "text", "meant"), [(False, "2", "2"), (False, "1", "2"), (False, "3", "C"), (True, "1, 3", "2, C")]
+)
+async def test_a_number_stands_for_its_option_unless_it_is_an_options_own_label(bare, several, text, meant):
+    hook, (prompt,) = await questions(bare, "How many?", options=[{"label": e} for e in "25C"], multiSelect=several)
+    await bare.commit(bare.parts.questions.write_in, prompt, text, ADA)
+    assert (hook.decision.result()["updatedInput"]["answers"], unclosed(bare)) == ({"How many?": meant}, [])
+
+
+async def test_questions_that_cannot_be_shown_are_left_to_the_terminal(bare):
+    hook, _ = await questions(bare, "Where?", options="here")
+    assert (hook.decision.result(), unclosed(bare)) == (None, [])
+
+
+@pytest.mark.parametrize("how", ["typed", "tapped"])
+async def test_an_approvers_verdict_waits_for_its_session_to_reconnect(bare, how, monkeypatch):
+    monkeypatch.setattr("channelkit.approvals.verdicts.RECONNECT_WAIT_S", 10 * PATIENCE_S)
+    prompt, chat, connections = await ask(bare, "make", "aaaaa"), bare.chat, bare.sessions["api"].connections
+    for session in bare.sessions.values():
+        await bare.commit(bare.parts.sessions.connect, session, [])
+    given = asyncio.ensure_future(chat.say("yes aaaaa") if how == "typed" else chat.tap(f"p:{prompt.token}:allow"))
+    await bare.rig.clock.advance(1)
+    await bare.commit(bare.parts.sessions.connect, bare.sessions["api"], connections)
+    await until(given.done)
+    assert bare.verdicts == [("api", "aaaaa", "allow")]

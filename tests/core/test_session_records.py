@@ -7,10 +7,10 @@ import pytest
 from channelkit import Rejected
 from channelkit.config.registry import LOCAL
 from channelkit.config.settings import ProjectSettings
-from channelkit.sessions.observations import Ended, Submitted
+from channelkit.sessions.observations import Ended, Escaped, Submitted
 from channelkit.sessions.projects import Project
 from channelkit.sessions.session import Memory, Session, Sessions
-from channelkit.sessions.turn import Phase
+from channelkit.sessions.turn import SILENT_S, Phase, advance
 from channelkit.store.chats import Tie
 from channelkit.store.sessions import SessionRow
 from tests.support.bare_hub import Client
@@ -110,3 +110,11 @@ async def test_a_channel_is_on_only_once_shown_and_then_stays_on(bare):
         history.append((on_disk(bare)["api"].memory.responsive, on_disk(bare)["api"].memory.channel_on))
     assert history == [(True, False), (True, True), (True, True)]
     assert bare.parts.evidence.pushed(session, ["e1", "nonsense"]) == []
+
+
+async def test_a_turn_that_ran_at_a_restart_counts_as_active_from_then_and_not_for_ever(bare):
+    await bare.commit(bare.parts.sessions.observe, bare.sessions["api"], TYPED)
+    await bare.rig.clock.advance(SILENT_S)
+    now, turn = bare.rig.clock.steady(), on_disk(bare)["api"].turn
+    assert [turn.is_running(now + each * SILENT_S) for each in (0.5, 2)] == [True, False]
+    assert advance(turn, Escaped(now - 1), now).turn.phase is Phase.RUNNING

@@ -103,7 +103,7 @@ def entered(each, at=math.inf):
         ([Gap(), TOOL], RUNNING, []),
         ([sent(A), Gap(), Escaped(1.5)], UNSURE, []),
         ([sent(A), Ended(" ")], IDLE, [""]),
-        ([sent(A), sent(B), STOP, entered(B, at=2.5), sent(A2), STOP], IDLE, ["text", "text"]),
+        ([sent(A), sent(B), STOP, entered(B, at=2.5), sent(A2), BATCH, STOP], IDLE, ["text", "text"]),
         ([sent(A), STOP, TOOL, Ended("more", continued=True), Continued(3.5)], IDLE, ["text", "more"]),
         ([ToolStarted("Bash", True), Replied("a"), StopAsked("Ada"), BATCH], IDLE, []),
         ([sent(A), Ended("text", failure="rate_limit")], IDLE, [""]),

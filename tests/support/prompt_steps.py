@@ -33,8 +33,8 @@ async def plan(bare, text="Do it", name="api"):
     return hook
 
 
-async def questions(bare, *texts, name="api"):
-    hook = HeldHook({"questions": [{"question": each, "options": [{"label": "A"}]} for each in texts]})
+async def questions(bare, *texts, name="api", **fields):
+    hook = HeldHook({"questions": [{"question": each, "options": [{"label": "A"}]} | fields for each in texts]})
     await bare.commit(bare.parts.questions.ask, bare.sessions[name], hook)
     return hook, unclosed(bare)[-len(texts) :]
 

@@ -100,7 +100,7 @@ class Wiring:
             store, self.database, config_file, bridges, sessions, counters, waits, refusals, self.lifetime
         )
 
-        copies = Copies(store, bridges, outbox, state / "outbox")
+        self.copies = copies = Copies(store, bridges, outbox, state / "outbox")
         self.prompts = prompts = Prompts(store, copies, counters)
         self.calls = calls = Calls(store, prompts, copies)
         self.posts = posts = Posts(bridges, prompts, copies, outbox)

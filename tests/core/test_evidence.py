@@ -1,0 +1,98 @@
+"""What is on disk about an event, and which reply answers it. Each test takes the hub's steps itself."""
+
+import pytest
+
+from channelkit import Message
+from channelkit.sessions.observations import Submitted, ToolStarted
+from channelkit.store import ids
+from channelkit.store.event_rows import Attention
+
+
+async def pushed(bare, name="api", sender="1"):
+    """A message whose platform ID is its number, from 1. Returns its tag."""
+    store, session = bare.parts.store, bare.sessions[name].seq
+    seqs = [ids.event_seq(tag := (await bare.chat.say("hello", sender)).event_id)]
+    await bare.commit(store.events.mark_pushed, seqs, session, store.clock.steady())
+    await bare.commit(store.pushes.add, session, seqs, None)
+    return tag
+
+
+async def reply(bare, text="hi", quoted="", name="api"):
+    number = bare.parts.store.next_seq()
+    await bare.commit(bare.parts.evidence.record_answer_in_chat, bare.sessions[name], "chat", "1", quoted, number, text)
+
+
+def see(bare, *tags):
+    return bare.commit(bare.parts.evidence.note_entered, bare.sessions["api"], tags)
+
+
+def replies(bare):
+    events = bare.parts.store.events
+    return [" ".join(events.public(each, whole=False).replies) for each in events.after(0, 9)]
+
+
+@pytest.mark.parametrize(
+    ("sign", "answered"),
+    [
+        ("none", ["", ""]),
+        ("seen", ["", "hi"]),
+        ("opening", ["", "hi"]),
+        ("quoted", ["", "hi"]),
+        ("no hooks", ["hi", ""]),
+    ],
+)
+async def test_a_reply_answers_what_claude_is_known_to_have_read(bare, sign, answered):
+    evidence, session = bare.parts.evidence, bare.sessions["api"]
+    session.memory.has_hooks = sign != "no hooks"
+    _, second = await pushed(bare), await pushed(bare)
+    if sign == "seen":
+        await see(bare, second)
+    if sign == "opening":
+        await bare.commit(evidence.observe, session, Submitted(evidence.inputs([second]), False, True))
+    await reply(bare, quoted="2" * (sign == "quoted"))
+    assert (replies(bare), session.memory.responsive) == (answered, sign == "no hooks")
+
+
+async def test_a_message_that_a_reply_quotes_joins_the_turns_audience(bare):
+    session = bare.sessions["api"]
+    await bare.commit(bare.parts.evidence.observe, session, ToolStarted("reply", False))
+    tag = await pushed(bare)
+    await reply(bare, quoted="1")
+    assert [each.tag for each in session.turn.inputs] == [tag]
+
+
+async def test_a_further_reply_joins_the_last_message_that_this_session_answered(bare):
+    for name in ("api", "docs"):
+        await pushed(bare, name)
+        await reply(bare, name, name=name)
+    bare.sessions["api"].memory.has_hooks = True
+    await pushed(bare)
+    await reply(bare, "more")
+    assert replies(bare) == ["api more", "docs", ""]
+
+
+async def test_a_reply_that_is_ahead_of_the_transcript_answers_only_its_chats_earlier_messages(bare):
+    bare.rig.write_access("chat", allowFrom=["1", "2"])
+    bare.sessions["api"].memory.transcript = "somewhere"
+    tags = [await pushed(bare), await pushed(bare, sender="2")]
+    await reply(bare)
+    assert replies(bare) == ["", ""]
+    await see(bare, *tags, await pushed(bare))
+    assert replies(bare) == ["hi", "", ""]
+
+
+@pytest.mark.parametrize("has_hooks", [True, False])
+async def test_only_with_hooks_is_an_end_of_the_turn_expected_for_an_alert(bare, has_hooks):
+    store, session = bare.parts.store, bare.sessions["api"]
+    session.memory.has_hooks = has_hooks
+    tag = (await bare.chat.core.receive(Message("build failed", "1"))).event_id
+    await bare.commit(bare.parts.evidence.observe, session, ToolStarted("Bash", False))
+    await see(bare, tag)
+    assert bool(expected := store.endings.of(store.events.find(tag), None)) is has_hooks
+    await bare.commit(bare.parts.evidence.observe, session, ToolStarted("Bash", False))
+    assert store.endings.of(store.events.find(tag), None) == expected
+
+
+async def test_half_a_surrogate_pair_loses_no_message_and_a_row_comes_back_with_its_types(bare):
+    event = bare.parts.store.events.find((await bare.chat.say("é \ud83d")).event_id)
+    assert (event.head, event.bot is False, event.attention is Attention.AWAITED) == ("é ?", True, True)
