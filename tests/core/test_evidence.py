@@ -3,15 +3,15 @@
 import pytest
 
 from channelkit import Message
-from channelkit.sessions.observations import Submitted, ToolStarted
+from channelkit.sessions.observations import Ended, Submitted, ToolStarted
 from channelkit.store import ids
-from channelkit.store.event_rows import Attention
+from channelkit.store.event_rows import Attention, FollowUp
 
 
-async def pushed(bare, name="api", sender="1"):
+async def pushed(bare, name="api", **fields):
     """A message whose platform ID is its number, from 1. Returns its tag."""
     store, session = bare.parts.store, bare.sessions[name].seq
-    seqs = [ids.event_seq(tag := (await bare.chat.say("hello", sender)).event_id)]
+    seqs = [ids.event_seq(tag := (await bare.chat.say("hello", **fields)).event_id)]
     await bare.commit(store.events.mark_pushed, seqs, session, store.clock.steady())
     await bare.commit(store.pushes.add, session, seqs, None)
     return tag
@@ -96,3 +96,31 @@ async def test_only_with_hooks_is_an_end_of_the_turn_expected_for_an_alert(bare,
 async def test_half_a_surrogate_pair_loses_no_message_and_a_row_comes_back_with_its_types(bare):
     event = bare.parts.store.events.find((await bare.chat.say("é \ud83d")).event_id)
     assert (event.head, event.bot is False, event.attention is Attention.AWAITED) == ("é ?", True, True)
+
+
+async def test_a_message_joins_only_the_turn_that_first_reads_it_and_a_queued_one_starts_its_own(bare):
+    evidence, session = bare.parts.evidence, bare.sessions["api"]
+    first, queued = await pushed(bare), await pushed(bare)
+    await bare.commit(evidence.observe, session, ToolStarted("Bash", False))
+    await see(bare, first)
+    for observation in (Submitted(evidence.inputs([queued]), False, True), Ended()):
+        await bare.commit(evidence.observe, session, observation)
+    await bare.commit(evidence.note_entered, session, [queued], {queued: bare.rig.clock.steady()})
+    await see(bare, first)
+    assert [each.tag for each in session.turn.inputs] == [queued]
+
+
+async def test_a_reply_that_quotes_nothing_does_not_answer_a_message_that_has_no_id(bare):
+    bare.sessions["api"].memory.has_hooks = True
+    await pushed(bare, id="")
+    await reply(bare)
+    assert replies(bare) == [""]
+
+
+async def test_past_the_limit_an_answered_alert_keeps_its_state_and_is_owed_no_notice(bare, monkeypatch):
+    monkeypatch.setattr("channelkit.sessions.evidence.MOST_ANSWERED", 1)
+    tags = [(await bare.chat.core.receive(Message("failed", "1", answer_in="chat:1"))).event_id for _ in range(2)]
+    await see(bare, *tags)
+    await bare.commit(bare.parts.evidence.record_answer, list(map(ids.event_seq, tags)), 1, "mended")
+    events = map(bare.parts.store.events.find, tags)
+    assert [(each.state, each.follow_up) for each in events] == [("answered", FollowUp.DONE), ("seen", FollowUp.DONE)]

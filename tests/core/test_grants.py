@@ -92,7 +92,7 @@ def test_a_rule_that_lets_anything_run_or_cannot_be_shown_is_not(rule):
         ("Bash", [ACCEPT_EDITS, FOLDERS], None),
         ("Edit", [ACCEPT_EDITS | {"mode": "bypassPermissions"}], None),
         ("Edit", suggesting("/.claude/**", tool="Edit"), None),
-        ("Read, Bash", suggesting("a", tool="Read, Bash"), None),
+        ("Read, Grep", suggesting("a", tool="Read, Grep"), None),
         ("Read", suggesting("//**", tool="Read"), None),
         *((each, suggesting(None, tool=each), None) for each in RUN_CODE),
         *(

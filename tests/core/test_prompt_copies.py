@@ -159,3 +159,15 @@ async def test_an_approver_is_told_once_for_each_time_that_a_broken_file_keeps_a
         assert await review() == await review() == ["notice", "prompt"] * number + ["notice"]
         bare.rig.write_access("chat", allowFrom=["1"])
         assert await review() == ["notice", "prompt"] * (number + 1)
+
+
+async def test_a_card_names_each_field_and_is_not_repeated_while_reminders_are_off(bare):
+    session = bare.sessions["api"]
+    for request_id, given in (("aaaaa", {"script": "a\nb"}), ("bbbbb", {"command": "x " * 2000})):
+        await note(bare, given)
+        await bare.commit(
+            bare.parts.relay.ask, session, session.connections[0], request_id, "Bash", "", preview_of(given)
+        )
+    assert "script:\na\nb" in (await delivered(bare))[0].text
+    await bare.commit(bare.parts.copies.review, 0)
+    assert len(await delivered(bare)) == 3

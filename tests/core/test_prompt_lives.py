@@ -358,3 +358,8 @@ async def test_an_approvers_verdict_waits_for_its_session_to_reconnect(bare, how
     await bare.commit(bare.parts.sessions.connect, bare.sessions["api"], connections)
     await until(given.done)
     assert bare.verdicts == [("api", "aaaaa", "allow")]
+
+
+async def test_a_call_that_had_no_prompt_and_never_ran_was_denied_at_the_terminal(bare):
+    await note(bare, "make")
+    assert await bare.commit(bare.parts.calls.end_batch, bare.sessions["api"])

@@ -118,3 +118,12 @@ async def test_a_turn_that_ran_at_a_restart_counts_as_active_from_then_and_not_f
     now, turn = bare.rig.clock.steady(), on_disk(bare)["api"].turn
     assert [turn.is_running(now + each * SILENT_S) for each in (0.5, 2)] == [True, False]
     assert advance(turn, Escaped(now - 1), now).turn.phase is Phase.RUNNING
+
+
+async def test_a_session_knows_its_repository_and_any_sign_of_life_ends_its_silence(bare, tmp_path):
+    (tmp_path / ".git").mkdir()
+    (tmp_path / ".git" / "config").write_text('[remote "a"]\nurl = git@host:Acme/api.git\n[remote "b"]\nurl = mirror\n')
+    session = bare.parts.sessions.open("new", "", str(tmp_path))
+    bare.parts.sessions.mark_silent(session, True)
+    await bare.commit(bare.parts.evidence.note_responsive, session, channel_on=False)
+    assert (session.memory.repos, session.unresponsive) == (["acme/api"], False)
