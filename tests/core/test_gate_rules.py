@@ -8,6 +8,7 @@ from channelkit import Message, Misconfigured, Rejected, Room
 from channelkit.access import gate, pairing
 from channelkit.access.access_file import AccessFile, set_listed
 from channelkit.access.bridge_handle import Bridges
+from channelkit.api.bridge import Publishes
 from channelkit.config.config_file import ConfigFile
 from channelkit.store import schema
 from channelkit.testing import Rig
@@ -233,3 +234,15 @@ def test_a_code_is_settled_once(rig, admit):
     assert pairing.settle_code(access, code, 1, admit=admit) == "8"
     assert (access.current().allow_from, list(access.current().pending)) == (["8"] * admit, [other])
     assert [list(pairing.newly_paired(access)) for _ in range(2)] == [["8"] * admit, []]
+
+
+def test_a_bridge_that_is_missing_or_has_no_settings_keeps_no_prompt_from_the_others(rig, gated):
+    bridges, good, unbound = Bridges(ConfigFile(rig.home), rig.clock), gated(), gated("unbound")
+    bridges |= {"chat": good, "unbound": unbound}
+    unbound.bound, good.bridge.companions = False, lambda: ["absent"]
+    assert bridges.with_companions(["gone", "unbound", "chat"]) == [good]
+
+
+def test_an_ability_takes_all_of_its_methods(gated):
+    (handle := gated()).bridge.publish = print
+    assert not handle.has(Publishes)
