@@ -1,5 +1,6 @@
 import asyncio
 import os
+import shlex
 import signal
 import socket
 import sys
@@ -93,13 +94,13 @@ async def _run(folder: Path, chosen: list[str]) -> None:
         await hub.bridges.changed.until(lambda: all(handle.phase != "starting" for handle in handles), 30)
         say("This is the real hub, in a temporary folder. Claude is played by a script that runs nothing.\n")
         for handle in handles:
-            say(
-                f"{handle.name} did not start: {handle.detail}\n"
-                if handle.phase == "failed"
-                else f"{handle.bridge.welcome()}\n"
-            )
+            if handle.phase == "failed":
+                say(f"{handle.name} did not start: {handle.detail}\n")
+            elif welcome := handle.bridge.welcome():
+                say(f"{welcome}\n")
         if all(handle.phase == "failed" for handle in handles):
             raise ChannelError("no bridge started")
+        say(f"Other commands, such as `status` and `audit`, see it with CHANNELKIT_HOME={shlex.quote(str(folder))}")
         say("Press Ctrl-C to end the demo.\n")
         playing = asyncio.create_task(play(host, LABEL, say))
         await asyncio.wait(
