@@ -6,6 +6,7 @@ import re
 import signal
 import tomllib
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 
@@ -101,8 +102,8 @@ async def test_the_demo_runs_the_main_job_and_keeps_nothing(rig, http):
     await until(approved)
     answer = await (await http.get(f"{url}/events/{event_id}?wait=20", headers=ci)).json()
     assert "stand-in" in answer["replies"][0]["text"]
-    rig.env["CHANNELKIT_HOME"] = re.search(r"CHANNELKIT_HOME=(\S+)", welcome)[1]
-    assert "pytest" in (await rig.cli("audit")).out
+    with patch.dict(rig.env, CHANNELKIT_HOME=re.search(r"CHANNELKIT_HOME=(\S+)", welcome)[1]):
+        assert "pytest" in (await rig.cli("audit")).out
     demo.send_signal(signal.SIGINT)
     assert (await demo.wait(), await demo.stderr.read()) == (0, b"")
     assert not list(Path(rig.env["TMPDIR"]).iterdir())
