@@ -7,6 +7,7 @@ import pytest
 from channelkit.testing import until
 from channelkit.testing.discord.world import FORUM
 from tests.discord.people import FRIEND, OWNER, STRANGER, call, restart, stored
+from tests.support.steps import rejoined
 
 
 @pytest.fixture
@@ -59,8 +60,9 @@ async def test_a_mention_is_answered_in_a_new_thread(rig, fake, room, threading,
     assert Path(event.meta["image_path"]).read_bytes() == b"PNG"
     assert await until(lambda: fake.rest.reactions) == [(asked["id"], "👀")]
     await restart(rig)
-    host = await rig.session("discord")
-    assert not (await call(rig, host, "reply", chat_id=event.chat_id, text="a typo", reply_to=asked["id"])).is_error
+    await rejoined(rig)
+    sent = await call(rig, threading, "reply", chat_id=event.chat_id, text="a typo", reply_to=asked["id"])
+    assert not sent.is_error
     assert ("a typo" in fake.texts(thread), fake.texts(room)) == (True, [])
 
 
