@@ -1,6 +1,7 @@
 """A push that died with a connection is written again, wherever its event has been meanwhile."""
 
 from channelkit.testing import until
+from tests.support.steps import rejoined
 
 
 async def test_an_event_comes_back_to_a_session_that_never_got_it(rig, chat):
@@ -12,7 +13,7 @@ async def test_an_event_comes_back_to_a_session_that_never_got_it(rig, chat):
 
     await rig.stop()
     await rig.start("chat")
-    await until(lambda: [each["detail"] for each in rig.status()["sessions"]].count("reconnecting") == 0)
+    await rejoined(rig)
     await rig.clock.advance(3)
     first.drops = False
     assert rig.events()[0].state == "pushed"

@@ -30,7 +30,13 @@ async def settle(rig):
 
 
 async def rejoined(rig):
-    await until(lambda: rig.status()["sessions"][0]["detail"] != "reconnecting")
+    """Wait until every session is back after a restart of the hub."""
+
+    def all_are_back():
+        details = [session["detail"] for session in rig.status()["sessions"]]
+        return details and "reconnecting" not in details
+
+    await until(all_are_back)
 
 
 async def typed_turn(host):
