@@ -1,9 +1,11 @@
 import gc
+import time
 from functools import partial
 
 import aiohttp
 import pytest
 
+from channelkit.clock import Clock
 from tests.support.chat import ChatBridge
 from tests.support.warm_start import WarmStart
 from tests.support.webhook_client import WebhookClient
@@ -26,6 +28,13 @@ def rig(rig, warm_start):
     if warm_start:
         rig.cli = partial(warm_start.cli, rig)
     return rig
+
+
+@pytest.fixture
+def still_clock(monkeypatch):
+    """The date moves only when time is skipped, so that a slow machine cannot widen a gap."""
+    began = time.time()
+    monkeypatch.setattr(Clock, "now", lambda _: began)
 
 
 @pytest.fixture

@@ -1,6 +1,5 @@
 """Nothing that is sent is dropped, or changed in meaning."""
 
-import time
 from pathlib import Path
 
 import pytest
@@ -13,13 +12,6 @@ STRIKE = "__kIMTextStrikethroughAttributeName"
 PREVIEW = {"balloon_bundle_id": "com.apple.messages.URLBalloonProvider"}
 LINK = "https://x.test/a"
 STRANGER = "+15550109999"
-
-
-@pytest.fixture
-def still_clock(rig, monkeypatch):
-    """Time passes only when it is skipped, so that a slow machine cannot widen a gap. It must come before `mac`."""
-    running, began = rig.clock.now, time.time()
-    monkeypatch.setattr(rig.clock, "now", lambda: running() - (time.time() - began))
 
 
 async def first_event(rig, host):

@@ -1,6 +1,5 @@
 """What people send, and what Claude gets of it."""
 
-import time
 from pathlib import Path
 
 import pytest
@@ -10,13 +9,6 @@ from channelkit.testing.telegram import Fault
 
 pytestmark = pytest.mark.usefixtures("running")
 FORWARD = {"type": "hidden_user", "date": 1, "sender_user_name": "Grace"}
-
-
-@pytest.fixture
-def still_clock(rig, host, monkeypatch):
-    """Time passes only when it is skipped, so that a slow machine cannot widen a gap."""
-    running, began = rig.clock.now, time.time()
-    monkeypatch.setattr(rig.clock, "now", lambda: running() - (time.time() - began))
 
 
 async def test_a_direct_message_carries_the_official_plugins_meta(host, ada):
@@ -101,7 +93,7 @@ async def test_short_messages_are_neither_held_nor_joined(host, ada, still_clock
     assert [(await host.next_event()).content for _ in range(2)] == ["one", "two"]
 
 
-async def test_a_backlog_is_grouped_as_it_was_written(telegram, ada, stored, still_clock):
+async def test_a_backlog_is_grouped_as_it_was_written(telegram, host, ada, stored, still_clock):
     at = int(telegram.clock.now()) - 3600
     for text, after_s in (("a" * 4096, 0), ("b" * 3000, 1), ("c", 2), ("d" * 4096, 600), ("e", 1200)):
         ada.say(text, date=at + after_s)
