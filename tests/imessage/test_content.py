@@ -89,6 +89,20 @@ async def test_a_text_and_its_link_preview_are_one_event(rig, still_clock, mac, 
     assert [event.content for event in await settled()] == [whole]
 
 
+async def test_a_link_that_comes_during_a_slow_poll_still_joins_its_text(rig, mac, host, monkeypatch):
+    with_guids = ChatDb.with_guids
+
+    async def slow_once(db, guids):
+        monkeypatch.setattr(ChatDb, "with_guids", with_guids)
+        mac.say(FRIEND, LINK, date=written, **PREVIEW)
+        await rig.clock.advance(3)
+        return await with_guids(db, guids)
+
+    monkeypatch.setattr(ChatDb, "with_guids", slow_once)
+    mac.say(FRIEND, "read", date=(written := mac.date()))
+    assert (await first_event(rig, host)).content == f"read\n{LINK}"
+
+
 async def test_a_link_joins_only_its_own_senders_text_of_the_same_moment(rig, mac, settled):
     team = mac.chat(FRIEND, STRANGER, name="team")
     rig.write_access("imessage", allowFrom=[FRIEND], groups={team: {}}, mentionPatterns=["@claude"])

@@ -84,10 +84,11 @@ class Watcher:
 
     async def _poll(self) -> bool:
         """Returns whether more rows are waiting."""
+        looked_at = self._core.now()
         # A full store leaves messages in the database, and not in our note.
         more = len(self._held) < BATCH and await self._read_rows()
         await self._save()
-        await self._pass_on()
+        await self._pass_on(looked_at)
         return more
 
     async def _read_rows(self) -> bool:
@@ -138,13 +139,14 @@ class Watcher:
             self._echoes.expect_twin(row)
         self._held.setdefault(row.guid, self._core.now())
 
-    async def _pass_on(self) -> None:
+    async def _pass_on(self, looked_at: float) -> None:
+        """A wait counts up to the last look for new rows, since a link may have come after it."""
         if not self._held:
             return
         rows = await self._db.with_guids(self._held)
         self._held = {row.guid: self._held[row.guid] for row in rows}  # Without any that have been deleted.
         for group in links.grouped(rows):
-            if 0 <= self._core.now() - self._held[group[0].guid] < links.WAIT_S:
+            if looked_at - links.WAIT_S < self._held[group[0].guid] <= self._core.now():
                 break
             if parts := [part for part in map(self._people.as_message, group) if part and part.sender]:
                 message = links.joined(parts)
