@@ -8,7 +8,7 @@ from channelkit import Outgoing
 from channelkit.testing.imessage import OWNER
 from channelkit_bridges.imessage import echoes
 from tests.imessage.conftest import FRIEND
-from tests.support.steps import open_dialog
+from tests.support.steps import open_dialog, rejoined
 
 SELF = f"imessage:iMessage;-;{OWNER}"
 
@@ -82,10 +82,12 @@ async def test_our_own_words_never_answer_a_prompt_even_after_a_restart(rig, mac
     ours = mac.sent()
     assert f"yes {request_id}" in ours[0]
     await rig.stop()
+    rig.configure(hub={"remind_s": 0})  # Or the hour that passes brings another copy of the prompt.
     await rig.clock.advance(3600)
     for text in ours * 3:
         mac.to_self(text)
     await rig.start("imessage")
+    await rejoined(rig)
     assert (await settled(), host.verdicts, mac.sent(OWNER)) == ([], [], ours)
     mac.to_self(f"yes {request_id}")
     await rig.skip_until(lambda: host.verdicts)
