@@ -4,7 +4,7 @@ import pytest
 
 from channelkit import Room
 from channelkit.api import redaction
-from tests.support.steps import decision, open_dialog, settle, typed_turn
+from tests.support.steps import decision, open_dialog, rejoined, settle, typed_turn
 
 DENIED = {"tool_name": "Bash", "tool_input": {"command": "git push --force"}, "reason": "Rewrites history"}
 
@@ -37,7 +37,7 @@ async def test_an_open_prompt_is_repeated_once_even_across_a_restart(rig, chat, 
     await settle(rig)
     await rig.stop()
     await rig.start("chat")
-    await rig.skip_until(lambda: rig.status()["sessions"][0]["detail"] != "reconnecting", step_s=0.01)
+    await rejoined(rig)
     await rig.clock.advance(2000)
     await settle(rig)
     assert ["make deploy" in text for text in chat.texts()] == [True, False, True][: copies + 1]
