@@ -3,6 +3,7 @@
 import aiohttp
 import pytest
 
+from channelkit import Message
 from channelkit.api.redaction import redact
 from channelkit.testing.waiting import until
 from tests.fakechat.client import BEARER, TOKEN
@@ -137,3 +138,13 @@ async def test_an_owner_who_no_longer_approves_cannot_read_a_prompt_by_quoting_i
     await socket.ask(id="mine", text="what was that?", replyTo=card["id"])
     assert (await socket.expect(type="msg", id="mine"))["quote"] == ""
     assert (await socket.ask(type="reaction", id=card["id"], emoji="👍"))["type"] == "error"
+
+
+async def test_an_owner_who_does_not_approve_cannot_replay_or_cancel(rig, chat, client):
+    rig.configure(fakechat={"approvers": []})
+    await rig.start("fakechat")
+    event_id = (await chat.core.receive(Message("Disk is full", "1"))).event_id
+    for path in (f"/events/cancel?ids={event_id}", f"/events/replay?ids={event_id}", f"/events/{event_id}/replay"):
+        refused = await client.request("POST", path)
+        assert (refused.status, b"only an approver" in refused.body) == (403, True)
+    assert (await client.get(f"/events/{event_id}"))["state"] == "stored"

@@ -8,7 +8,7 @@ from typing import Any
 
 from aiohttp import web
 
-from channelkit import Core, Rejected
+from channelkit import Core
 from channelkit_bridges.fakechat import files, frames, limits, refusal_page
 from channelkit_bridges.fakechat.doorkeeper import Doorkeeper
 from channelkit_bridges.fakechat.owner import Owner
@@ -112,11 +112,7 @@ class App:
                 action = self._core.replay if verb == "replay" else self._core.cancel
                 return await self._triage.change(action, request.query.get("ids", ""))
             case "POST", ["events", event_id, "replay"]:  # Version 0.1's route; the page uses the one above.
-                try:
-                    await self._core.replay(event_id)
-                except Rejected as refusal:
-                    raise Refusal(404, str(refusal)) from None
-                return {"event_id": event_id}
+                return await self._triage.replay_one(event_id)
         raise Refusal(404, "there is no such route or event")
 
     def _page(self, request: web.BaseRequest) -> web.Response:

@@ -72,6 +72,7 @@ class Triage:
 
     async def change(self, action: Callable[[str], Awaitable[None]], ids: str) -> Frame:
         """One event's refusal does not stop the others."""
+        self._check_approver("replay or cancel events")
         refused = {}
 
         async def attempt(event_id: str) -> None:
@@ -85,19 +86,27 @@ class Triage:
         await asyncio.shield(asyncio.gather(*map(attempt, chosen)))
         return {"done": [each for each in chosen if each not in refused], "refused": refused}
 
+    async def replay_one(self, event_id: str) -> Frame:
+        self._check_approver("replay or cancel events")
+        try:
+            await self._core.replay(event_id)
+        except Rejected as refusal:
+            raise Refusal(404, str(refusal)) from None
+        return {"event_id": event_id}
+
     async def record(self, query: Mapping[str, str], before: int | None) -> Frame:
         text = _term(query, "q")
-        self._check_approver()
+        self._check_approver("read the record")
         async with self._searching:
             records = await self._core.audit(text, before=before or 0, limit=RECORDS_PER_PAGE)
             # A page of large inputs ends early, so its length does not tell.
             more = records and await self._core.audit(text, before=records[-1]["position"], limit=1)
-        self._check_approver()
+        self._check_approver("read the record")
         return {"records": records, "more": bool(more)}
 
-    def _check_approver(self) -> None:
+    def _check_approver(self, action: str) -> None:
         if not self._core.approves(OWNER):
-            raise Refusal(403, "only an approver can read the record")
+            raise Refusal(403, f"only an approver can {action}")
 
 
 def _term(query: Mapping[str, str], name: str) -> str:

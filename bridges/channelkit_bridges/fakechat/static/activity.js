@@ -99,6 +99,10 @@ showChoices({ events: {}, bridges: [] });
 bindFilters(filters, "activity");
 onSelection(showToolbar);
 hub.on("status", showChoices);
+hub.on("chat", ({ approves }) => {
+  document.body.classList.toggle("approves", approves);
+  if (!approves) select([...selected], false);
+});
 const lookAgain = keepLooking(() => here().view === "activity" && !here().event && !loading, look);
 onAddress(() => {
   if (here().view !== "activity") shown = null;

@@ -79,7 +79,7 @@ function selectable(members, opener) {
   );
   rows.push(row);
   paint(row);
-  return h("div.selectable", {}, h("label.tick", {}, box), opener);
+  return h("div.selectable", {}, h("label.tick.for-approvers", {}, box), opener);
 }
 
 /** A group shows the member that most needs a look. Returns whether anything changed. */
