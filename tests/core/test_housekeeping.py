@@ -12,7 +12,7 @@ from tests.support.webhook_client import TOKENS
 @pytest.fixture
 def page(rig):
     rig.configure(fakechat={"port": (port := free_port()), "token": "token-of-the-page-0123456789"})
-    return f"http://127.0.0.1:{port}/?token="
+    return f"http://127.0.0.1:{port}/#code="
 
 
 async def test_open_prints_the_lines_and_opens_the_page_only_while_it_is_ours(rig, webhook, page):
@@ -24,7 +24,9 @@ async def test_open_prints_the_lines_and_opens_the_page_only_while_it_is_ours(ri
     done = await rig.cli("open")
     assert all(each in done.out for each in (page, "curl", TOKENS["ci"]))
     await rig.cli("open", "--no-browser")
-    assert Path(f"{browser}.log").read_text() == f"{page}token-of-the-page-0123456789\n"
+    (opened,) = Path(f"{browser}.log").read_text().splitlines()
+    assert opened.startswith(page)
+    assert "token-of-the-page" not in opened + done.out
 
 
 async def test_a_token_is_made_replaced_and_revoked_by_the_time_the_command_returns(rig, webhook):
@@ -59,8 +61,9 @@ async def test_a_token_from_a_variable_that_this_shell_lacks_can_be_replaced_and
 async def test_the_pages_token_is_replaced(rig, page, http):
     await rig.start("fakechat")
     link = (await rig.cli("access", "fakechat", "rotate")).out.split()[-1]
-    answers = [await http.get(each, allow_redirects=False) for each in (f"{page}token-of-the-page-0123456789", link)]
-    assert [each.status for each in answers] == [401, 303]
+    assert link.startswith(page)
+    old = await http.get(page.replace("#code=", "history?token=token-of-the-page-0123456789"))
+    assert old.status == 401
 
 
 @pytest.mark.parametrize(

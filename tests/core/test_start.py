@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 import sys
 from pathlib import Path
 
@@ -65,11 +66,13 @@ async def test_it_registers_the_server_and_becomes_claude(rig, claude, webhook):
     assert TOKENS["me"] not in str(claude.calls)
 
 
-async def test_a_first_start_serves_the_default_bridges_and_keeps_its_tokens(claude):
+async def test_a_first_start_serves_the_default_bridges_and_keeps_its_tokens(rig, claude):
     first = await claude.start()
     assert claude.calls[1][-5:] == ["serve", "webhook", "fakechat", "--server", "channelkit"]
-    assert ("curl" in first.out, "/?token=" in first.out) == (True, True)
-    assert (await claude.start()).out == first.out
+    assert ("curl" in first.out, "/#code=" in first.out) == (True, True)
+    config, second = (rig.home / "config.toml").read_text(), await claude.start()
+    assert re.sub("#code=.*", "", second.out) == re.sub("#code=.*", "", first.out)
+    assert (rig.home / "config.toml").read_text() == config
 
 
 async def test_an_entry_that_is_right_is_left_alone(claude, webhook):
@@ -145,7 +148,7 @@ async def test_without_claude_it_says_so_and_runs_the_demo(rig):
     child.terminate()
     assert await child.wait() == 0
     assert said.startswith("Claude Code is not installed")
-    assert f":{rig.env['FAKECHAT_PORT']}/?token=" in said
+    assert f":{rig.env['FAKECHAT_PORT']}/#code=" in said
     assert not (rig.home / "config.toml").exists()
 
 

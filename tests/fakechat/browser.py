@@ -14,7 +14,7 @@ SIZES = {
     "desktop": {"viewport": {"width": 1280, "height": 800}},
 }
 PATIENCE_MS = 30_000
-OUTAGE = ("ERR_CONNECTION_REFUSED", "ERR_CONNECTION_RESET", "ERR_EMPTY_RESPONSE", "WebSocket")
+OUTAGE = ("ERR_CONNECTION_REFUSED", "ERR_CONNECTION_RESET", "ERR_EMPTY_RESPONSE", "503", "WebSocket")
 AXE = Path(__file__).parents[2] / ".tools/axe/node_modules/axe-core/axe.min.js"
 
 expect.set_options(timeout=PATIENCE_MS)
@@ -61,7 +61,7 @@ async def browsing(client, size, shared=None):
         await browser.new_context(**SIZES[size], reduced_motion="reduce") as context,
     ):
         yield (tabs := Tabs(context, client))
-    assert tabs.problems == []
+    assert tabs.problems == [], tabs.problems
 
 
 async def in_a_turn(rig, tabs):

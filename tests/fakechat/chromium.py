@@ -17,10 +17,12 @@ COSTLY = (
 # Our list replaces Playwright's, so these of its own are named again.
 UNSTEADY = "PaintHolding DestroyProfileOnBrowserClose AvoidUnnecessaryBeforeUnloadCheckSync HttpsUpgrades"
 ONLINE = "MediaRouter LensOverlay OptimizationHints NetworkTimeServiceQuerying AimEnabled PreconnectToSearch"
+PRIVATE_HOST = "laptop.test"
+"""It leads to 127.0.0.1, but the browser treats it as another machine."""
 ARGUMENTS = [
     "--disable-gpu",
     "--disable-features=" + ",".join(f"{COSTLY} {UNSTEADY} {ONLINE}".split()),
-    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+    f"--host-resolver-rules=MAP {PRIVATE_HOST} 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 ]
 
 

@@ -1,10 +1,13 @@
 """A script that uses the page's server with the bearer token."""
 
 import asyncio
+import secrets
+import time
 
 import aiohttp
 
 from channelkit.testing.waiting import free_port, until
+from channelkit_bridges.fakechat.credentials import PRINTED_LINK_S, one_time_link, sign
 
 TOKEN = "a-token-for-the-tests-only"
 BEARER = {"Authorization": f"Bearer {TOKEN}"}
@@ -36,9 +39,26 @@ class Client:
         self.http = http
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
-        self.link = f"{self.url}/?token={TOKEN}"
+        self.bookmark = f"{self.url}/?token={TOKEN}"
         self.sockets = []
         rig.configure(fakechat={"port": self.port, "token": TOKEN})
+
+    @property
+    def link(self):
+        """A new one-time link."""
+        return one_time_link(self.url, TOKEN, time.time() + PRINTED_LINK_S)
+
+    async def proof(self, credential):
+        """The header that a browser signs in with. `credential` is a link, a key, or `token.` and the token."""
+        name, _, secret = credential.rpartition("#code=")[2].partition(".")
+        challenge, nonce = (await self.get("/sign-in"))["challenge"], secrets.token_hex(16)
+        return {"Authorization": f"Proof {name}.{nonce}.{sign(secret, f'browser {challenge} {nonce}')}"}
+
+    async def sign_in(self, credential, headers=None):
+        """The hub's answer, which has a `key`, a `pass` and a `ticket`, or else an `error`."""
+        response = await self.request("POST", "/sign-in", await self.proof(credential) | (headers or {}))
+        assert not response.cookies
+        return await response.json()
 
     async def request(self, method, path, headers=BEARER, **options):
         """The response, with its content in `body`."""
@@ -57,9 +77,9 @@ class Client:
             form.add_field("file", content, filename=name)
         return await self.request("POST", "/upload", headers, data=form)
 
-    async def connect(self, query="?after=0", headers=BEARER):
+    async def connect(self, query="?after=0", headers=BEARER, **options):
         self.sockets.append(
-            Socket(await self.http.ws_connect(f"{self.url}/ws{query}", headers=headers, max_msg_size=0))
+            Socket(await self.http.ws_connect(f"{self.url}/ws{query}", headers=headers, max_msg_size=0, **options))
         )
         return self.sockets[-1]
 

@@ -1,15 +1,16 @@
 """Host, Origin and token, and what a browser is allowed to do with an answer."""
 
+import io
+
 import aiohttp
 import pytest
 
 from channelkit import Message
-from channelkit.api.redaction import redact
 from channelkit.testing.waiting import until
 from tests.fakechat.client import BEARER, TOKEN
 
 ROUTES = [
-    *(("GET", path) for path in ("/", "/ws", "/history", "/about", "/events", "/events/e1", "/files/1-a.png")),
+    *(("GET", path) for path in ("/ws", "/history", "/about", "/events", "/events/e1", "/files/1-a.png")),
     *(("GET", path) for path in ("/audit", "/events?ids=e1")),
     *(("POST", path) for path in ("/upload", "/events/e1/replay", "/events/replay?ids=e1", "/events/cancel?ids=e1")),
 ]
@@ -20,20 +21,19 @@ async def statuses(client, headers):
     return {(await client.request(method, path, headers)).status for method, path in ROUTES}
 
 
-async def cookie_of(client, headers=None):
-    response = await client.request("GET", f"/?token={TOKEN}", headers)
-    assert (response.status, response.headers["Location"]) == (303, "/")
-    (cookie,) = response.cookies.values()
-    return cookie
-
-
 async def test_every_route_needs_the_token(running):
     wrong = ({"Authorization": value} for value in ("Bearer", "Bearer wrong", "Bearer é", f"Basic {TOKEN}"))
     for headers in ({}, {"Cookie": f"fakechat_{running.port}={TOKEN}"}, *wrong):
         assert await statuses(running, headers) == {401}
-    locked = await running.request("GET", "/?token=wrong", {})
-    assert (locked.status, locked.cookies) == (401, {})
-    assert b"Open your link" in locked.body
+    for path in ("/history?token=wrong", "/history?token="):
+        assert (await running.request("GET", path, {})).status == 401
+
+
+async def test_a_script_may_put_the_token_in_the_address(running):
+    form = {"file": io.BytesIO(b"boom")}
+    assert (await running.request("POST", f"/upload?token={TOKEN}", {}, data=form)).status == 204
+    (sent,) = (await (await running.request("GET", f"/history?token={TOKEN}", {})).json())["frames"]
+    assert (await running.request("GET", f"{sent['file']['url']}?token={TOKEN}", {})).body == b"boom"
 
 
 async def test_a_foreign_host_or_origin_is_refused_whatever_the_token(running):
@@ -47,7 +47,8 @@ async def test_a_foreign_host_or_origin_is_refused_whatever_the_token(running):
     origins = ("https://evil.test", "null", "", "http://127.0.0.1:1", f"https://127.0.0.1:{running.port}")
     for foreign in (*({"Host": host} for host in hosts), *({"Origin": origin} for origin in origins)):
         assert await statuses(running, foreign) == await statuses(running, foreign | BEARER) == {403}
-    assert (await running.request("GET", "/static/main.js", {"Host": "evil.test"})).status == 403
+        for method, path in (("GET", "/"), ("GET", "/static/main.js"), ("GET", "/sign-in"), ("POST", "/sign-in")):
+            assert (await running.request(method, path, foreign)).status == 403
 
 
 async def test_the_websocket_handshake_is_checked(running):
@@ -59,36 +60,33 @@ async def test_the_websocket_handshake_is_checked(running):
     assert (await socket.ask(type="ping"))["type"] == "ack"
 
 
-async def test_the_link_gives_a_cookie_that_is_not_the_token_and_outlives_the_hub(rig, running):
-    cookie = await cookie_of(running)
-    assert (cookie["httponly"], cookie["samesite"], cookie["secure"]) == (True, "Lax", "")
-    assert TOKEN not in cookie.value
-    assert redact(cookie.value) == "[secret]"
-    await rig.stop()
-    await rig.start("fakechat")
-    forwarded = {"Cookie": f"{cookie.key}={cookie.value}", "Host": "localhost:9", "Origin": "http://localhost:9"}
+async def test_the_page_has_a_strict_policy_and_works_through_a_forwarded_port(running):
+    forwarded = {"Host": "localhost:9", "Origin": "http://localhost:9"}
+    assert "key" in await running.sign_in(running.link, forwarded)
     page = await running.request("GET", "/", forwarded)
     assert page.status == 200
     assert "default-src 'none'" in page.headers["Content-Security-Policy"]
     assert "unsafe" not in page.headers["Content-Security-Policy"]
 
 
-async def test_a_new_token_ends_open_sockets_and_cookies(rig, running):
-    cookie, socket = await cookie_of(running), await running.connect()
+async def test_a_new_token_ends_open_sockets_keys_and_links(rig, running):
+    browser, socket = await running.sign_in(running.link), await running.connect()
     rig.configure(fakechat={"token": "another-token-0123456789"})
     await rig.skip_until(socket.reading.done)
     await until(lambda: rig.bridge_status("fakechat")["state"] == "running")
-    assert await statuses(running, {"Cookie": f"{cookie.key}={cookie.value}"} | BEARER) == {401}
+    for headers in (BEARER, {"Authorization": f"Bearer {browser['pass']}"}):
+        assert await statuses(running, headers) == {401}
+    assert "The token has changed" in (await running.sign_in(browser["key"]))["error"]
+    assert "older than the token" in (await running.sign_in(running.link))["error"]
 
 
 async def test_an_outside_origin_is_admitted_through_either_kind_of_proxy(rig, client):
     rig.configure(fakechat={"origin": "HTTPS://Chat.Example.Test:443/"})
     await rig.start("fakechat")
     for proxy in ({"Host": "chat.example.test"}, {"X-Forwarded-Proto": "https"}):
-        assert (await cookie_of(client, proxy))["secure"]
+        assert "key" in await client.sign_in(client.link, proxy | {"Origin": OUTSIDE})
         assert (await client.upload(headers=BEARER | proxy | {"Origin": OUTSIDE}, text="hi")).status == 204
         assert await statuses(client, BEARER | proxy | {"Origin": "http://chat.example.test"}) == {403}
-    assert not (await cookie_of(client))["secure"]
 
 
 async def test_only_plain_images_are_served_inline(running):

@@ -102,11 +102,11 @@ async def test_script_like_text_stays_text(rig, tabs):
     await expect(page.locator(".markdown p").first).to_have_text(hostile)
     await expect(page.locator(".markdown a")).to_have_attribute("href", lure)
     await expect(button(page, "<i>this</i>")).to_be_visible()
-    await expect(page.locator("#log").locator("script, i, u, b, img:not([src^='/files/'])")).to_have_count(0)
+    await expect(page.locator("#log").locator("script, i, u, b, img:not([src^='blob:'])")).to_have_count(0)
     await page.get_by_role("link", name="Activity").click()
     await page.locator("#events a").click()
     await expect(page.locator("#event-body .markdown p").first).to_have_text(hostile)
-    await expect(page.locator("#activity, dialog").locator("script, img:not([src^='/files/'])")).to_have_count(0)
+    await expect(page.locator("#activity, dialog").locator("script, img:not([src^='blob:'])")).to_have_count(0)
 
 
 @pytest.mark.parametrize("size", ["desktop"])

@@ -48,6 +48,7 @@ async def test_the_locked_page_takes_a_token_or_a_link_and_says_what_is_wrong(ta
         await page.get_by_label("Link or token").fill(given)
         await page.keyboard.press("Enter")
         await expect(page.get_by_role("alert") if problem else page.locator("#presence")).to_contain_text(problem)
+    await expect(page.locator("#presence")).to_have_text("No session")
     assert TOKEN not in page.url
 
 
@@ -116,9 +117,19 @@ async def test_every_view_is_accessible_and_fits(rig, tabs, webhook, size):
     await expect(page.locator("#event-body dl")).to_be_visible()
     await check("event")
     tabs.expected = ("401", "404")
-    for name in ("files/1-gone", "?token=wrong"):
-        await page.goto(f"{tabs.client.url}/{name}")
-        await check(name[-4:])
-        await tabs.context.clear_cookies()
+    await page.goto(f"{tabs.client.url}/files/1-gone")
+    await check("gone")
+    await page.goto(f"{tabs.client.url}/healthz")
+    await page.evaluate("localStorage.clear()")
+    used = tabs.client.link
+    await tabs.client.sign_in(used)
+    for name, address, text in (
+        ("sign-in", tabs.client.url, "signed out"),
+        ("used-link", used, "already been used"),
+        ("wrong", f"{tabs.client.url}/?token=wrong", "not this page's token"),
+    ):
+        await page.goto(address)
+        await expect(page.locator("#sign-in").get_by_text(text)).to_be_visible()
+        await check(name)
     for call in calls:
         call.cancel()

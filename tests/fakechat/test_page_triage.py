@@ -26,7 +26,7 @@ async def test_events_are_grouped_filtered_and_cancelled_or_replayed_together(ri
     for number in range(3):
         await alert(chat, f"Build {number} failed", meta={"route": "ci"})
     await alert(chat, "Disk is full", meta={"route": "ops"})
-    page = await tabs.open(f"{tabs.client.link}#activity")
+    page = await tabs.open(f"{tabs.client.bookmark}#activity")
     rows, group = page.locator("#events > li"), page.locator(".group")
     await expect(rows).to_have_count(2)
     await expect(rows.first).to_contain_text("no Claude Code session is listening")
@@ -73,7 +73,7 @@ async def test_the_event_dialog_has_all_of_an_event_and_follows_back(rig, chat, 
     files, meta = (Attachment(name="a.log", path=str(path)),), {"url": "https://example.test/1", "x": "javascript:a"}
     await chat.say("look\n" + "more\n" * 200, original='{"raw": 1}', attachments=files, meta=meta)
     await host.reply(await host.next_event(), "Wrong.")
-    page = await tabs.open(f"{tabs.client.link}#activity")
+    page = await tabs.open(f"{tabs.client.bookmark}#activity")
     dialog, body = page.get_by_role("dialog"), page.locator("#event-body")
     await activate(link(page, "look"))
     await expect(body.locator(".markdown")).to_have_text("Wrong.")
@@ -176,7 +176,7 @@ async def test_activity_holds_one_page_of_100_000_events(rig, tabs):
     await rig.stop()  # It shares this thread, so it could not finish a commit that the copying waits for.
     fill_to_100_000(rig)
     await rig.start("fakechat")
-    page = await tabs.open(f"{tabs.client.link}#activity")
+    page = await tabs.open(f"{tabs.client.bookmark}#activity")
     await expect(page.get_by_label("State", exact=True)).to_contain_text("Seen (99,999)")
     contents = page.locator("#events .content")
     await expect(contents).to_have_text([f"alert {number}" for number in range(200)])

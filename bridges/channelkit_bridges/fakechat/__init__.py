@@ -1,17 +1,19 @@
 """A chat page on this machine. The bridge is its own platform, and keeps the conversation in a feed."""
 
 import secrets
+import time
 from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING
-from urllib.parse import quote
 
 from channelkit import Bridge, Finding, Guide, Limits, Outgoing, Question, Rejected
 from channelkit_bridges.addresses import local_url
+from channelkit_bridges.fakechat.credentials import OPENED_LINK_S, PRINTED_LINK_S, one_time_link
 from channelkit_bridges.fakechat.limits import FILE_BYTES, MOST_BUTTONS, TYPING_S
 from channelkit_bridges.fakechat.settings import OWNER, PORT_VARIABLE, FakechatSettings
 from channelkit_bridges.fakechat.transcript import CLAUDE_PREFIX, Transcript
 
 if TYPE_CHECKING:
+    from channelkit_bridges.fakechat.page_auth import PageAuth
     from channelkit_bridges.fakechat.sockets import Sockets
     from channelkit_bridges.http_server import HttpServer
 
@@ -29,6 +31,7 @@ class FakechatBridge(Bridge):
     markups = ("markdown",)
     settings: FakechatSettings
     _server: "HttpServer | None" = None
+    _auth: "PageAuth"
     _sockets: "Sockets"
 
     @property
@@ -39,15 +42,17 @@ class FakechatBridge(Bridge):
     def url(self) -> str:
         return local_url(self.settings.host, self.port)
 
-    def link(self, address: str) -> str:
-        return f"{address}/?token={quote(self.settings.plain_token, safe='')}"
+    def link(self, address: str, lasts_s: int = PRINTED_LINK_S) -> str:
+        """A new link, which signs one browser in."""
+        return one_time_link(address, self.settings.plain_token, time.time() + lasts_s)
 
     async def connect(self) -> str:
         from channelkit_bridges.fakechat.app import App
-        from channelkit_bridges.fakechat.doorkeeper import Doorkeeper
+        from channelkit_bridges.fakechat.page_auth import PageAuth
         from channelkit_bridges.http_server import HttpServer
 
-        app = App(self.core, self.name, Doorkeeper(self.settings, self.port))
+        self._auth = PageAuth(self.core, self.settings, self.port)
+        app = App(self.core, self.name, self._auth)
         self._sockets, self._server = app.sockets, HttpServer(app.handle)
         setting = PORT_VARIABLE if self.env.get(PORT_VARIABLE) else f"{self.name}.port"
         await self._server.listen(self.settings.host, self.port, setting=setting)
@@ -56,6 +61,7 @@ class FakechatBridge(Bridge):
     async def close(self) -> None:
         if server := self._server:
             self._server = None
+            self._auth.close()
             await server.close()
 
     async def send(self, message: Outgoing) -> str:
@@ -95,11 +101,15 @@ class FakechatBridge(Bridge):
         return {"token": token, "token_env": None}
 
     def page(self) -> str:
-        return self.link(self.url)
+        return self.link(self.url, OPENED_LINK_S)
 
     def welcome(self) -> str:
         links = (self.link(address) for address in (self.url, self.settings.origin) if address)
-        return "\n  ".join(("Chat with Claude in your browser. The link is the key, so keep it to yourself:", *links))
+        heading = (
+            f"Chat with Claude in your browser. A link signs one browser in, within {PRINTED_LINK_S // 3600} hours, "
+            "so keep it to yourself.\n`channelkit open` makes a new one."
+        )
+        return "\n  ".join((heading, *links))
 
     async def setup(self, guide: Guide) -> None:
         from channelkit_bridges.fakechat.onboarding import set_up

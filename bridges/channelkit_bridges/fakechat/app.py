@@ -2,7 +2,6 @@
 
 import asyncio
 import re
-from html import escape
 from importlib.resources import files as package_files
 from typing import Any
 
@@ -10,8 +9,8 @@ from aiohttp import web
 
 from channelkit import Core
 from channelkit_bridges.fakechat import files, frames, limits, refusal_page
-from channelkit_bridges.fakechat.doorkeeper import Doorkeeper
 from channelkit_bridges.fakechat.owner import Owner
+from channelkit_bridges.fakechat.page_auth import PageAuth
 from channelkit_bridges.fakechat.sockets import Sockets
 from channelkit_bridges.fakechat.transcript import Transcript
 from channelkit_bridges.fakechat.triage import Triage
@@ -22,7 +21,7 @@ HEALTHY = {"status": "ok", "bridge": "fakechat"}
 
 _POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' blob:; connect-src 'self'; "
-    "worker-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'; "
+    "worker-src 'self'; form-action 'none'; base-uri 'none'; frame-ancestors 'none'; "
     "require-trusted-types-for 'script'; trusted-types fakechat"
 )
 _HEADERS = {
@@ -34,17 +33,13 @@ _HEADERS = {
     "Cache-Control": "no-store",
 }
 _TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
-_NO_TOKEN = (
-    "open the link that `channelkit open` prints, "
-    "or send the header Authorization: Bearer TOKEN, with the token under [fakechat] in config.toml"
-)
 
 
 class App:
-    def __init__(self, core: Core, bridge: str, doorkeeper: Doorkeeper) -> None:
+    def __init__(self, core: Core, bridge: str, auth: PageAuth) -> None:
         self._core = core
         self._bridge = bridge
-        self._doorkeeper = doorkeeper
+        self._auth = auth
         self._owner = Owner(core, bridge)
         self.sockets = Sockets(core, self._owner)
         self._triage = Triage(core)
@@ -54,16 +49,17 @@ class App:
         self._static = {file.name: file.read_bytes() for file in static if file.name.rpartition(".")[2] in _TYPES}
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
+        headers = _HEADERS | self._auth.cookie_removal(request)
         try:
-            self._doorkeeper.check_source(request)
+            self._auth.check_source(request)
             response = await self._route(request)
         except Refusal as refusal:
-            refusal.headers = {**_HEADERS, **(refusal.headers or {})}
+            refusal.headers = {**headers, **(refusal.headers or {})}
             if not refusal_page.is_wanted_by(request):
                 raise
             response = refusal_page.of(refusal)
         if not response.prepared:
-            for name, value in _HEADERS.items():
+            for name, value in headers.items():
                 response.headers.setdefault(name, value)
         return response
 
@@ -71,13 +67,16 @@ class App:
         method, path = "GET" if request.method == "HEAD" else request.method, request.path.split("/")[1:]
         match method, path:
             case "GET", [""]:
-                return self._page(request)
+                return self._asset("index.html")
             case "GET", ["static", name] if name in self._static and not name.endswith(".html"):
                 return self._asset(name)
             case "GET", ["healthz"]:
                 return web.json_response(HEALTHY)
-        if not self._doorkeeper.admits(request):
-            raise Refusal(401, _NO_TOKEN, {"WWW-Authenticate": "Bearer"})
+            case "GET", ["sign-in"]:
+                return web.json_response({"challenge": self._auth.challenge})
+            case "POST", ["sign-in"]:
+                return web.json_response({**await self._auth.sign_in(request), "about": self._about()})
+        self._auth.check_credential(request)
         (connection := Connection.of(request)).protect()
         match method, path:
             case "GET", ["ws"]:
@@ -98,8 +97,7 @@ class App:
             case "GET", ["history"]:
                 return Transcript(self._core).page(_number(request, "before") or None)
             case "GET", ["about"]:
-                sizes = {"fileBytes": limits.FILE_BYTES, "files": limits.MOST_FILES, "text": limits.LONGEST_TEXT}
-                return {"bridge": self._bridge, "identity": self._doorkeeper.identity, "limits": sizes}
+                return self._about()
             case "GET", ["events"] if "ids" in request.query:
                 return await self._triage.summaries(request.query["ids"])
             case "GET", ["events"]:
@@ -115,16 +113,9 @@ class App:
                 return await self._triage.replay_one(event_id)
         raise Refusal(404, "there is no such route or event")
 
-    def _page(self, request: web.BaseRequest) -> web.Response:
-        if not self._doorkeeper.admits(request):
-            problem = escape(self._doorkeeper.why_locked(request))
-            locked = self._static["locked.html"].decode().replace("<!-- problem -->", problem)
-            return web.Response(text=locked, status=401, content_type="text/html")
-        # The redirect takes the token out of the address bar. Each visit renews the cookie.
-        linked = "token" in request.query
-        response = web.Response(status=303, headers={"Location": "/"}) if linked else self._asset("index.html")
-        self._doorkeeper.give_cookie(request, response)
-        return response
+    def _about(self) -> dict[str, Any]:
+        sizes = {"fileBytes": limits.FILE_BYTES, "files": limits.MOST_FILES, "text": limits.LONGEST_TEXT}
+        return {"bridge": self._bridge, "identity": self._auth.identity, "limits": sizes}
 
     def _asset(self, name: str) -> web.Response:
         kind = _TYPES[name.rpartition(".")[2]]

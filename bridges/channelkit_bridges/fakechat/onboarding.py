@@ -5,6 +5,7 @@ from urllib.parse import urlsplit
 
 from channelkit import Finding, Guide
 from channelkit_bridges.addresses import is_loopback
+from channelkit_bridges.fakechat.credentials import PRINTED_LINK_S
 from channelkit_bridges.fakechat.settings import PORT_VARIABLE, FakechatSettings
 
 if TYPE_CHECKING:
@@ -29,7 +30,10 @@ def set_up(bridge: "FakechatBridge", guide: Guide) -> None:
     if origin := bridge.settings.origin:
         guide.say(f"\nHave {origin} lead to {bridge.url}, then scan this with your phone:")
         guide.show_qr(bridge.link(origin))
-    guide.say("\nWhoever has the link can chat and approve tool calls, so keep it to yourself.")
+    guide.say(
+        f"\nA link signs one browser in, within {PRINTED_LINK_S // 3600} hours. `channelkit open` makes a new one.\n"
+        "Whoever uses it can chat and approve tool calls, so keep it to yourself."
+    )
     for finding in _risks(bridge.settings):
         guide.say(f"Warning: {finding.text}. {finding.remedy}")
 

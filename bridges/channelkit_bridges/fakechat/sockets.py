@@ -18,6 +18,8 @@ from channelkit_bridges.fakechat.transcript import Frame, Transcript
 from channelkit_bridges.http_connections import Connection
 from channelkit_bridges.http_server import Refusal
 
+SUBPROTOCOL = "fakechat"
+"""The page offers it beside its ticket, since a browser closes a socket on which no offer was accepted."""
 HEARTBEAT_S = 30
 # A flood of alerts changes the store thousands of times a second.
 BETWEEN_LOOKS_S = 0.1
@@ -37,7 +39,9 @@ class Sockets:
 
     async def serve(self, request: web.BaseRequest, after: int | None) -> web.StreamResponse:
         """With no `after`, the client gets only what the official plugin sends, and errors."""
-        socket = web.WebSocketResponse(heartbeat=HEARTBEAT_S, max_msg_size=FRAME_BYTES, compress=False)
+        socket = web.WebSocketResponse(
+            heartbeat=HEARTBEAT_S, protocols=[SUBPROTOCOL], max_msg_size=FRAME_BYTES, compress=False
+        )
         if not socket.can_prepare(request):
             raise Refusal(400, "/ws is a WebSocket")
         await (connection := Connection.of(request)).take_turn()

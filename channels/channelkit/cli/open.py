@@ -12,7 +12,7 @@ from channelkit.cli.terminal import say
 @click.command()
 @click.option("--no-browser", is_flag=True, help="Only print.")
 def command(no_browser: bool) -> None:
-    """Open the chat page, and print the links and curl lines again."""
+    """Open the chat page, and print new links and the curl lines."""
     config_file, now = local_state.checked_config(), status.current()
     running = {each["name"]: each["state"] in ("running", "degraded") for each in now["bridges"]}
     pages = []
@@ -23,12 +23,12 @@ def command(no_browser: bool) -> None:
             say(f"{name}: {explain(error)}\n")
             continue
         if welcome := bridge.welcome():
-            say(
-                f"{welcome}\n"
-                + f"{name} is not running just now: `channelkit start` or `channelkit doctor`.\n"
-                * (not running.get(name))
-            )
-        # Whatever else has its port would be given the token.
-        pages += [bridge.page()] if isinstance(bridge, HasPage) and running.get(name) else []
+            say(welcome)
+            if not running.get(name):
+                say(f"{name} is not running just now: `channelkit start` or `channelkit doctor`.")
+            say("")
+        # If the bridge is not running, another program may have its port, and would be given the link.
+        if isinstance(bridge, HasPage) and running.get(name):
+            pages.append(bridge.page())
     if pages and not no_browser and not webbrowser.open(pages[0]):
         say("No browser was found here, so open the link yourself.")

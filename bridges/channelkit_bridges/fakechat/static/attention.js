@@ -13,7 +13,8 @@ function show() {
   const total = (causes) => causes.reduce((sum, { count }) => sum + count, 0).toLocaleString();
   const told = [waiting.length && `${total(waiting)} waiting`, refused.length && `${total(refused)} refused`].filter(Boolean);
   const summary = box.firstChild;
-  setText(summary, hub.online ? told.join(", ") || "Nothing is held up or refused" : "No hub: this is as it last was");
+  const stale = `${hub.signedOut ? "Signed out" : "No hub"}: this is as it last was`;
+  setText(summary, hub.online ? told.join(", ") || "Nothing is held up or refused" : stale);
   summary.dataset.tone = !hub.online ? "bad" : told.length ? "warn" : "plain";
   fill(byId("causes"), [...waiting, ...refused].map(({ text, remedy }) => h("p.warning", {}, `${text}; `, withCommands(remedy))));
   setText(byId("hub-problem"), problem);

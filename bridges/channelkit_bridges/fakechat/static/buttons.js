@@ -15,7 +15,7 @@ const usable = (id) => hub.online && !settling && !presses.get(id)?.sending;
 function show(row) {
   const { id } = row.dataset;
   for (const button of row.querySelectorAll(".tap")) button.setAttribute("aria-disabled", !usable(id));
-  setText(row.lastChild, hub.online ? (presses.get(id)?.note ?? "") : "Offline. An answer is never queued.");
+  setText(row.lastChild, hub.online ? (presses.get(id)?.note ?? "") : `${hub.signedOut ? "Signed out" : "Offline"}. An answer is never queued.`);
 }
 
 const refresh = () => document.querySelectorAll(".pressable").forEach(show);

@@ -1,15 +1,6 @@
-// Files and rendered Markdown, wherever they are shown.
+// Rendered Markdown, wherever it is shown.
 
-import { h, icon, sanitized, size, toast } from "./dom.js";
-
-export function attachment({ url, name, size: bytes, image, problem }) {
-  if (!url) return h("p.file", {}, icon("file"), `${name}: ${problem}`);
-  const download = h("a.file", { href: url, download: name }, icon("file"), h("span", {}, name), h("small", {}, size(bytes)));
-  if (!image) return download;
-  const picture = h("img", { src: url, alt: name, onerror: () => link.replaceWith(download) });
-  const link = h("a.picture", { href: url, target: "_blank" }, picture);
-  return link;
-}
+import { h, sanitized, toast } from "./dom.js";
 
 export function formatted(html) {
   const node = sanitized(html);

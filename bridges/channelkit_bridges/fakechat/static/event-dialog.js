@@ -1,9 +1,10 @@
 // All of one event. It is open while the address names it.
 
 import { addressOf, here, onAddress } from "./address.js";
-import { attachment, formatted } from "./content.js";
+import { attachment } from "./attachments.js";
+import { formatted } from "./content.js";
 import { byId, fill, h, keepingFocus, setText, withCommands } from "./dom.js";
-import { request } from "./hub.js";
+import { hub, request } from "./hub.js";
 import { facts } from "./literal.js";
 import { keepLooking } from "./polling.js";
 import { describe, isWaiting, stateLabel } from "./states.js";
@@ -66,7 +67,8 @@ async function look() {
 
 function follow({ oldURL }) {
   const id = here().event ?? "";
-  if (id === opened.event_id) return;
+  // Before the browser has signed in, the dialog would cover the form.
+  if (!hub.about || id === opened.event_id) return;
   [opened, canGoBack] = [{ event_id: id }, Boolean(oldURL)];
   if (!id) return dialog.close();
   for (const part of [body, byId("event-state")]) fill(part);

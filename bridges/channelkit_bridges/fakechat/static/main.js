@@ -1,5 +1,7 @@
 // The frame around the views: which one is shown, and whether anyone is listening.
 
+// This comes first, so that a pasted link is out of the address before a view reads it.
+import { useOpeningLink } from "./sign-in-screen.js";
 import "./log.js";
 import "./activity.js";
 import "./event-dialog.js";
@@ -47,14 +49,14 @@ hub.on("status", showSession);
 hub.on("chat", showSession);
 hub.on("online", () => showBanner(""));
 hub.on("offline", (problem) => {
-  const remedy = {
-    401: "The token has changed. Open the new link that channelkit printed.",
-    403: `This address is refused: ${problem?.message}`,
-  };
-  showPresence("Offline", "bad");
-  showBanner(remedy[problem?.status] ?? NO_HUB);
+  showPresence(hub.signedOut ? "Signed out" : "Offline", "bad");
+  if (hub.signedOut) showBanner(`This browser is signed out. ${problem.message || "Run `channelkit open` for a new link."}`);
+  else if (problem?.status === 403) showBanner(`This address is refused: ${problem.message}`);
+  else showBanner(NO_HUB);
 });
+// The views can ask the hub for what the address names once the browser is signed in.
+hub.on("history", () => dispatchEvent(new HashChangeEvent("hashchange")));
 
 onAddress(showView);
-dispatchEvent(new HashChangeEvent("hashchange"));
-hub.run();
+showView();
+useOpeningLink().then(() => hub.run());

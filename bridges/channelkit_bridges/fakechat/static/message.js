@@ -1,8 +1,9 @@
 // How one message looks.
 
+import { attachment } from "./attachments.js";
 import { buttonRow } from "./buttons.js";
 import { card } from "./card.js";
-import { attachment, formatted } from "./content.js";
+import { formatted } from "./content.js";
 import { h, iconButton, sanitized, time, toast } from "./dom.js";
 import { hub } from "./hub.js";
 
