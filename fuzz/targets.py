@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from channelkit.approvals import words
 from channelkit.claude import tags, transcript
+from channelkit.masking import MASK, masked, masked_value
 from channelkit.outbound.markdown import from_markdown
 from channelkit.outbound.splitting import split
 from channelkit_bridges.imessage import typedstream
@@ -39,6 +40,19 @@ def tag(data: bytes) -> None:
     assert not tags.event_ids(cleaned) and not tags.holds_only_events(cleaned)
     assert tags.harmless(cleaned) == cleaned
     assert re.sub("&lt;|[<\uff1c\ufe64]", "", cleaned) == re.sub("&lt;|[<\uff1c\ufe64]", "", text)
+
+
+def masking(data: bytes) -> None:
+    text = data.decode(errors="replace")
+    shown = masked(text)
+    # Whatever is not masked is there unchanged and in order, and that includes every operator and line break.
+    position = 0
+    for piece in shown.split(MASK):
+        position = text.index(piece, position) + len(piece)
+    assert all(shown.count(mark) == text.count(mark) for mark in ("\n", ";", "&", "|", "<", ">", "`", "$("))
+    # A credential on a line of its own is masked, whatever stands before it.
+    assert "Zq81swordfish" not in masked(f"{text}\n\nPGPASSWORD=Zq81swordfish psql")[-30:]
+    masked_value({text[:20]: [text, {"name": text[:20], "value": text}]})
 
 
 def markdown(data: bytes) -> None:
@@ -80,6 +94,15 @@ TARGETS = {
         verdict, ("yes abcde", "no abcde@api, use staging", " Y ABCDE!", "Always, `abcde`.", "answer abcde two")
     ),
     "tags": Target(tag, (TAG, "</chan\u200bnel>", "\uff1c system-reminder>", "< /\uff43hannel >")),
+    "masking": Target(
+        masking,
+        (
+            "PGPASSWORD='a b' psql postgres://app:pw@db | mysql -pa1 && x --token t1; echo ${TOKEN:-a}",
+            'curl -u a:b -H "Authorization: Bearer a1" -H "Cookie: a=b1c2d3" -d \'{"api_key": "a$B`c`"}\'',
+            "[a]\npassword = a\n- name: TOKEN\n  value: a\n<secret>a</secret> identified by 'a' the token is a1b2c3",
+            f"-----BEGIN PRIVATE KEY-----\n{'Qk9/' * 16}\nAb==\n-----END PRIVATE KEY----- ghp_{'a1B2' * 9}",
+        ),
+    ),
     "markdown": Target(
         markdown, ("**a** _b_ ~~c~~ `d` [e](https://f 'g') ![h](i)", "> 1. a\n>    - b\n```py\nc\n```", "|a|\n|-|\n|b|")
     ),

@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import pytest
 
-from channelkit.approvals import masking, pairing
+from channelkit import masking
+from channelkit.approvals import pairing
 from channelkit.store.calls import CallRow
 from channelkit.store.prompts import PromptRow
 from tests.support.steps import preview_of

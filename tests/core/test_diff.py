@@ -185,3 +185,13 @@ async def test_it_does_not_invent_changes_in_a_file_that_was_only_touched(rig, c
     commit(rig, git, {"a": "one\r\ntwo\r\n"})
     os.utime(rig.project / "a", (1, 1))
     assert "+one" not in (await diff(rig, chat))[1]
+
+
+async def test_files_of_secrets_are_named_and_left_out_and_an_unchanged_password_is_masked(rig, chat, git):
+    commit(rig, git, {"app.yaml": "password: swordfish\nport: 1\n"})
+    secret_files = ["terraform.tfvars", "prod.auto.tfvars.json", "secrets.yaml", "deploy/kubeconfig", "db.yaml"]
+    write(rig.project, dict.fromkeys(secret_files, "swordfish\n") | {"db.yaml": "kind: Secret\ndata: {a: swordfish}\n"})
+    write(rig.project, {"app.yaml": "password: swordfish\nport: 2\n", "secrets.py": "import os\n"})
+    summary, patch = await diff(rig, chat)
+    assert ("swordfish" in patch, " password: [REDACTED]\n" in patch, "+import os" in patch) == (False, True, True)
+    assert [name for name in secret_files if name not in summary.partition("left out")[2]] == []

@@ -35,7 +35,7 @@ class Reply(_Arguments):
     chat_id: ChatId
     text: str = Field(max_length=LONGEST_TEXT, description="Markdown. Long text is split for you.")
     reply_to: str = Field("", description="A message_id to quote. Leave it out for the latest message.")
-    files: list[str] = Field([], max_length=10, description="Paths of files to attach.")
+    files: list[str] = Field([], max_length=10, description="Paths of files to attach. Credentials in text are masked.")
     choices: list[Annotated[Filled, Field(max_length=80)]] = Field(
         [], max_length=20, description="Shown as buttons. A tap arrives as a message."
     )

@@ -3,9 +3,9 @@
 from channelkit.access import gate
 from channelkit.approvals import layout
 from channelkit.approvals.literal import one_line
-from channelkit.approvals.masking import masked
 from channelkit.claude.addresses import Addresses, Chat
 from channelkit.inbound.away_mode import AwayMode
+from channelkit.masking import masked
 from channelkit.outbound.outbox import Outbox
 from channelkit.sessions.session import Session, Sessions
 from channelkit.sessions.turn import Phase

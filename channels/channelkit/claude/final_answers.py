@@ -4,10 +4,9 @@ import contextlib
 from functools import partial
 
 from channelkit.api.errors import ChannelError
-from channelkit.api.redaction import redact
 from channelkit.approvals.literal import one_line
 from channelkit.claude.addresses import Addresses, Alerts, Chat
-from channelkit.claude.replies import AWAY, Answer, Replies
+from channelkit.claude.replies import AWAY, Answer, Replies, safe_to_send
 from channelkit.inbound.away_mode import AwayMode
 from channelkit.outbound.outbox import Outbox
 from channelkit.sessions.observations import Concluded
@@ -123,7 +122,7 @@ class FinalAnswers:
     def _record_for_scripts(self, ending: Ending) -> None:
         """A sender reads the final text only of a turn that was about nothing else."""
         inputs, notice = ending.inputs | ending.unseen, _notice(ending)
-        text = storable(redact(ending.text)) if len({each.source for each in inputs}) == 1 else ""
+        text = storable(safe_to_send(ending.text)) if len({each.source for each in inputs}) == 1 else ""
         failure = notice * bool(ending.failure or ending.stopped_by)
         for tag in {each.tag for each in ending.inputs if each.is_alert}:
             self._store.endings.put(EndingRow(ids.tag_seq(tag), self._store.clock.steady(), text, failure, notice))

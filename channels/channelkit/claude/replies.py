@@ -16,6 +16,7 @@ from channelkit.approvals.literal import one_line
 from channelkit.approvals.posts import Posts
 from channelkit.claude.addresses import Addresses, Alerts, Chat
 from channelkit.claude.alert_answers import AlertAnswers, Look
+from channelkit.masking import masked
 from channelkit.outbound import composing, file_rules
 from channelkit.outbound.outbox import Outbox
 from channelkit.sessions.evidence import MOST_ANSWERED, Evidence
@@ -28,6 +29,7 @@ from channelkit.store.store import Store
 # Leaves a tool call time to return within 30 s.
 PATIENCE_S = 20
 GATE_TIMEOUT_S = 8
+LONGEST_MASKED_AT_ONCE = 20_000
 PRIVATE_ANSWER_FILE = "terminal-answer.md"
 AWAY = "away"
 """Among a turn's destinations. A reply that Claude sent to the same chat does not stand for its final text."""
@@ -83,7 +85,7 @@ class Replies:
 
     async def queue(self, session: Session, target: Chat | Alerts, answer: Answer) -> int | None:
         """Returns the batch whose fate matters, if anything is to be sent."""
-        answer = replace(answer, text=redact(answer.text), choices=list(map(redact, answer.choices)))
+        answer = replace(answer, text=await _made_safe(answer.text), choices=list(map(safe_to_send, answer.choices)))
         chat = target if isinstance(target, Chat) else await self._answer_chat(session, target, answer)
         if chat is None and (answer.files or answer.choices):
             raise Rejected(f"{'files' if answer.files else 'choices'}: an answer to this event can only be text")
@@ -125,14 +127,15 @@ class Replies:
         if not row or row.kind != "reply" or (before := row.message).file:
             raise Rejected(f"message_id: {message_id} is not a text that reply sent to this chat in the last days")
         like = Outgoing(chat.address, buttons=before.buttons, event_ids=before.event_ids)
-        edited, *overflow = composing.from_claude(chat.handle, redact(text), text_format, like)
+        text = await _made_safe(text)
+        edited, *overflow = composing.from_claude(chat.handle, text, text_format, like)
         if overflow:
             raise Rejected("text: too long for one message; shorten it, or send a new reply")
 
         def revise(part: OutboxRow) -> None:
             self._store.outbox.revise(part, edited)
             if sum(not each.message.file for each in self._store.outbox.batch(part.batch)) == 1:
-                self._store.events.revise_reply(part.batch, redact(text))
+                self._store.events.revise_reply(part.batch, text)
 
         await self._store.commit(partial(revise, row))
         row = next(each for each in await self._outbox.settle(row.batch, PATIENCE_S) if each.seq == row.seq)
@@ -176,9 +179,10 @@ class Replies:
     def _queue_in_chat(self, session: Session, chat: Chat, answer: Answer, look: Look, files: list[Path]) -> int:
         handle, batch = chat.handle, self._store.next_seq()
         like = Outgoing(chat.address, silent=look.silent and not answer.choices)
-        heading = (self._sessions.label(session) + look.heading).strip()
+        heading = (self._sessions.label(session) + masked(look.heading)).strip()
         text, buttons = answer.text, tuple(Button(label, f"c:{batch}:{n}") for n, label in enumerate(answer.choices))
-        if len(buttons) > handle.bridge.limits.buttons:
+        look_alike = len({label[: composing.READABLE_LABEL_CHARACTERS] for label in answer.choices}) < len(buttons)
+        if look_alike or len(buttons) > handle.bridge.limits.buttons:
             listed = "\n".join(f"{number}. {label}" for number, label in enumerate(answer.choices, 1))
             text, buttons = f"{text}\n\n{listed}", ()
         texts = composing.from_claude(handle, text, answer.format, like, heading) if text.strip() else []
@@ -254,3 +258,13 @@ class Replies:
         wait_s = self._outbox.earliest(row) - self._store.clock.steady()
         cause = f" ({one_line(row.problem, 300)})" if row.problem else ""
         return (f", to go in about {wait_s:.0f} s" if wait_s >= 1 else "") + cause
+
+
+def safe_to_send(text: str) -> str:
+    """Claude's words without credentials. Nobody approves them, so one of our own secrets is removed whole."""
+    return masked(redact(text))
+
+
+async def _made_safe(text: str) -> str:
+    """A long answer is masked in a thread, so that the hub goes on meanwhile."""
+    return safe_to_send(text) if len(text) <= LONGEST_MASKED_AT_ONCE else await asyncio.to_thread(safe_to_send, text)

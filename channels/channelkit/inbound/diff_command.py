@@ -12,7 +12,7 @@ from channelkit.api.errors import ChannelError
 from channelkit.api.messages import Outgoing
 from channelkit.api.redaction import explain
 from channelkit.approvals.literal import one_line, visible
-from channelkit.approvals.masking import masked
+from channelkit.masking import masked
 from channelkit.outbound import file_rules, uncommitted
 from channelkit.outbound.composing import MOST_PARTS, parts
 from channelkit.outbound.file_rules import FileRulebook
@@ -72,18 +72,22 @@ def _summary(session: Session, changes: Changes) -> str:
     if files:
         state = f"uncommitted changes in {len(files)} file{'s' * (len(files) > 1)}: +{added:,} −{removed:,}"
     else:
-        hidden = changes.refused + changes.too_large + changes.not_comparable
+        hidden = changes.refused or changes.too_large or changes.not_comparable
         state = f"no uncommitted changes{' that can be shown' * bool(hidden)}."
     lines = [f"“{session.name}” has {state}"]
     lines += [
         f"{one_line(masked(name), 100)}  {'binary' if plus == '-' else f'+{plus} −{minus}'}"
         for plus, minus, name in files[:MOST_LISTED]
     ]
-    for count, words in (
-        (len(files[MOST_LISTED:]), "more in the patch"),
-        (changes.refused, "left out, since they may hold secrets"),
-        (changes.too_large, "too large or too many to show"),
-        (changes.not_comparable, "not shown: changed only in the index, stored through a filter, or now a folder"),
-    ):
-        lines += [f"{count:,} {words}."] * bool(count)
+    if len(files) > MOST_LISTED:
+        lines.append(f"{len(files) - MOST_LISTED:,} more in the patch.")
+    if refused := changes.refused:
+        names = ", ".join(one_line(masked(name), 100) for name in refused[:MOST_LISTED])
+        more = ", …" if len(refused) > MOST_LISTED else ""
+        lines.append(f"{len(refused):,} left out, since they may hold secrets: {names}{more}")
+    if changes.too_large:
+        lines.append(f"{changes.too_large:,} too large or too many to show.")
+    if changes.not_comparable:
+        why = "changed only in the index, stored through a filter, or now a folder"
+        lines.append(f"{changes.not_comparable:,} not shown: {why}.")
     return "\n".join(lines)

@@ -11,6 +11,8 @@ from channelkit.outbound.rich_text import RichText, join
 
 MOST_PARTS = 10
 SMALLEST_CHUNK = 16
+READABLE_LABEL_CHARACTERS = 30
+"""About as much of a button's label as a phone shows."""
 _PUNCTUATION = re.compile(r"[\\`*_~\[\]<>&]")
 _NEED_TABS = ("", "text", "txt", "make", "makefile", "mk", "tsv", "diff", "patch", "sh", "bash", "shell")
 

@@ -7,12 +7,14 @@ import tempfile
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import BinaryIO
 
 from channelkit.access.bridge_handle import Bridges
 from channelkit.api.errors import Rejected, Unavailable
 from channelkit.config.config_file import ConfigFile, installed
 from channelkit.config.files import from_home
 from channelkit.ipc.locations import bridge_folder, claude_folder, private_folder
+from channelkit.masking import masked
 from channelkit.outbound.secret_files import LONGEST_MARK_BYTES, has_secret_name, secret_in
 
 CHUNK_BYTES = 2**19
@@ -99,7 +101,7 @@ def spool_path(spool: Path, name: str) -> Path:
 
 
 def spool_copy(path: Path, spool: Path, largest_bytes: int) -> Path:
-    """Copy a checked file, so that what is sent later is what was checked now."""
+    """Copy a checked file, so that what is sent later is what was checked now. Credentials in text are masked."""
     try:
         # Not through a link put there since the check, and without waiting on a pipe.
         descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
@@ -114,19 +116,32 @@ def spool_copy(path: Path, spool: Path, largest_bytes: int) -> Path:
         if found.st_nlink > 1:
             raise Rejected(f"files: {path} is a hard link, which may be any file under another name, and is never sent")
         target = spool_path(spool, path.name)
-        with open(descriptor, "rb", closefd=False) as source, target.open("wb") as copy:
-            before = b""
-            while chunk := source.read(min(CHUNK_BYTES, largest_bytes - copy.tell())):
-                if secret := secret_in(before + chunk):
-                    discard(target)
-                    raise Rejected(f"files: {path} holds {secret}, and is never sent")
-                copy.write(chunk)
-                before = chunk[-LONGEST_MARK_BYTES:]
+        try:
+            with open(descriptor, "rb", closefd=False) as source, target.open("wb") as copy:
+                _copy_without_secrets(path, source, copy, largest_bytes)
+        except Rejected:
+            discard(target)
+            raise
     except OSError as error:
         raise Unavailable(f"{path} cannot be queued: {error.strerror}") from None
     finally:
         os.close(descriptor)
     return target
+
+
+def _copy_without_secrets(path: Path, source: BinaryIO, copy: BinaryIO, largest_bytes: int) -> None:
+    before, is_text = b"", True
+    # Each chunk ends with its line, so that a name and its value are masked together.
+    while chunk := source.read(CHUNK_BYTES) + source.readline(CHUNK_BYTES):
+        if secret := secret_in(before + chunk):
+            raise Rejected(f"files: {path} holds {secret}, and is never sent")
+        before = chunk[-LONGEST_MARK_BYTES:]
+        is_text = is_text and b"\0" not in chunk
+        if is_text:
+            chunk = masked(chunk.decode(errors="surrogateescape")).encode(errors="surrogateescape")
+        copy.write(chunk)
+        if copy.tell() > largest_bytes:
+            raise Rejected(f"files: {path} is too large; this chat takes at most {largest_bytes:,} bytes")
 
 
 def discard(spooled: Path | None) -> None:

@@ -6,6 +6,7 @@ from functools import partial
 from channelkit.access.bridge_handle import BridgeHandle, Bridges
 from channelkit.api.bridge import Sends
 from channelkit.api.messages import Button, Message, Outgoing
+from channelkit.masking import masked
 from channelkit.outbound.composing import parts
 from channelkit.outbound.file_rules import discard
 from channelkit.outbound.rich_text import RichText
@@ -48,9 +49,9 @@ class Outbox:
         buttons: tuple[Button, ...] = (),
         topic: str = "",
     ) -> None:
-        """Say something in the core's own voice, as literal text, if the chat takes a notice."""
+        """Send a notice from channelkit itself, as literal text with credentials masked, if the chat takes one."""
         if self.takes_notice(handle, chat):
-            *first, last = parts(handle, RichText(text), Outgoing(chat, kind="notice"))
+            *first, last = parts(handle, RichText(masked(text)), Outgoing(chat, kind="notice"))
             self.add(handle, [*first, Outgoing(chat, last.text, kind="notice", buttons=buttons)], audience, topic=topic)
 
     def takes_notice(self, handle: BridgeHandle, chat: str) -> bool:

@@ -11,14 +11,20 @@ _FOLDERS = {".ssh", ".gnupg", ".aws", ".azure", ".kube", ".docker", ".git"}
 _NAME = re.compile(
     r"""\.env([._-].*|rc)? | \.dev\.vars | id_(rsa|dsa|ecdsa|ed25519)(_sk)?
     | [._]netrc | \.(npmrc|pypirc|pgpass|htpasswd|git-credentials|credentials\.json)
-    | .*\.(env|key|p12|pfx|jks|keystore|ppk|kdbx|tfstate)""",
+    | \.(vault-token|my\.cnf|s3cfg) | (.*[._-])?kubeconfig([._-](ya?ml|json))? | credentials
+    | (.*[._-])?(secrets?|credentials)\.(ya?ml|json|toml|ini|properties)
+    | .*\.(env|key|p12|pfx|jks|keystore|ppk|kdbx|tfstate|tfvars|tfvars\.json)""",
     re.VERBOSE | re.DOTALL,
 )
-_EXAMPLE = re.compile(r"\.env.*[._-](example|sample|template|dist)|(example|sample|template)\.env")
+_EXAMPLE = re.compile(
+    r"\.env.*[._-](example|sample|template|dist)|(example|sample|template)[._-](env|tfvars|secrets?\.\w+)"
+)
 # What editors, file managers and people add to the name of a copy.
 _BACKUP_MARKS = re.compile(r"^#|([#~]| copy( \d+)?|(\.\d+)?\.(bak|backup|old|orig|save))+$")
 # With the start of its body, so that code which only names the header passes.
 _PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z0-9 ]{0,20}PRIVATE KEY( BLOCK)?-----.{1,200}?[A-Za-z0-9+/]{40}", re.DOTALL)
+# Its values can have any name, so masking would not find them.
+_KUBERNETES_SECRET = re.compile(r"^kind: *[\"']?Secret[\"']?\s*$", re.MULTILINE)
 
 
 def has_secret_name(path: PurePath) -> bool:
@@ -31,4 +37,6 @@ def secret_in(content: bytes) -> str:
     text = content.decode(errors="replace")
     if _PRIVATE_KEY.search(text):
         return "a private key"
-    return "one of channelkit's own tokens" * (redact(text) != text)
+    if _KUBERNETES_SECRET.search(text):
+        return "a Kubernetes secret"
+    return "one of channelkit's own tokens" if redact(text) != text else ""

@@ -29,7 +29,8 @@ class Changes:
     files: list[tuple[str, str, str]] = field(default_factory=list)
     """Lines added and removed, or `-` for a binary file, and the name."""
     patch: str = ""
-    refused: int = 0
+    refused: list[str] = field(default_factory=list)
+    """The names of the files that may hold secrets."""
     too_large: int = 0
     not_comparable: int = 0
     """Only staged, stored through a filter, or changed between a file and a folder."""
@@ -169,4 +170,4 @@ def _permitted(git: _Git, rules: FileRules, blobs: Mapping[str, str], changes: C
         if is_safe:
             yield name
         else:
-            changes.refused += 1
+            changes.refused.append(name)

@@ -1,0 +1,92 @@
+"""Hides credentials in text that is about to leave the machine, or to enter the audit record.
+
+A card must show everything that a yes would do, and no credential. Where the two conflict, it shows what the call
+does. So a mask never covers shell syntax, a path, a host or a name. It never covers a line break either, so masked
+text has the same lines as the original. The time taken grows in proportion to the text.
+
+`positions.py` finds the values that stand where a credential stands, and `values.py` decides how much of each to hide.
+`tokens.py` finds credentials by their shape, wherever they stand.
+"""
+
+import re
+from typing import Any
+
+from channelkit.api.redaction import redact
+from channelkit.masking import names, positions, tokens, values
+from channelkit.masking.values import MASK, Span
+
+__all__ = ["MASK", "credentials_in", "masked", "masked_value"]
+
+_ADDRESS = re.compile(r"(?P<scheme>[a-z][a-z0-9+.-]*://)(?:(?P<login>[^/]*)@)?(?P<host>[^/?#@]+)(?P<rest>.*)")
+_BETWEEN_SYNTAX = re.compile(r"""[^\s;&|<>$`()'"\\/]+""")
+
+
+def masked(text: str) -> str:
+    """The text with `[REDACTED]` in place of each credential. Every way out of the machine uses this function."""
+    text = redact(text, _mask_own_secret)
+    return _with_masks(text, _find_credentials(text))
+
+
+def masked_value(value: Any, name: str = "") -> Any:
+    """`masked`, for a tool's input or other parsed JSON. `name` is the field or option that holds the value."""
+    if isinstance(value, dict):
+        return _masked_fields(value)
+    if isinstance(value, list):
+        return _masked_items(value, name)
+    if isinstance(value, str):
+        return masked(_with_masks(value, positions.in_field(name, value)))
+    if type(value) is int and names.suspicion_of(name) is names.Suspicion.ANY_VALUE:
+        return MASK
+    return value
+
+
+def credentials_in(text: str) -> list[str]:
+    """The parts of the text that stand where a credential stands, or have the shape of one."""
+    return [text[start:end] for start, end in _find_credentials(text)]
+
+
+def _find_credentials(text: str) -> list[Span]:
+    found = [*tokens.known_tokens(text), *tokens.private_keys(text)]
+    for value in positions.in_text(text):
+        found += values.parts_to_hide(value)
+    return found
+
+
+def _with_masks(text: str, spans: list[Span]) -> str:
+    pieces, position = [], 0
+    for start, end in sorted(spans):
+        if start >= position:
+            pieces += [text[position:start], MASK]
+        position = max(position, end)
+    return "".join([*pieces, text[position:]])
+
+
+def _mask_own_secret(secret: str) -> str:
+    """One of channelkit's own secrets can hold shell syntax or a host, and those stay in view."""
+    if not (address := _ADDRESS.fullmatch(secret)):
+        return _BETWEEN_SYNTAX.sub(MASK, secret)
+    login = f"{MASK}@" if address["login"] else ""
+    return address["scheme"] + login + address["host"] + _BETWEEN_SYNTAX.sub(MASK, address["rest"])
+
+
+def _masked_fields(fields: dict[str, Any]) -> dict[str, Any]:
+    # Many APIs write a variable or a header as {"name": "DB_PASSWORD", "value": "…"}.
+    variable = fields.get("name") or fields.get("key") or fields.get("Name")
+    result: dict[str, Any] = {}
+    for name, value in fields.items():
+        shown_name = masked(name)
+        if shown_name in result:  # Two names that mask alike must both be shown.
+            shown_name = f"{shown_name} ({len(result) + 1})"
+        holder = variable if name.lower() == "value" and isinstance(variable, str) else name
+        result[shown_name] = masked_value(value, holder)
+    return result
+
+
+def _masked_items(items: list[Any], name: str) -> list[Any]:
+    """In a list of arguments, such as ["--password", "…"], an option holds the item after it."""
+    result, holder = [], name
+    for item in items:
+        is_option = isinstance(item, str) and item.startswith("--")
+        result.append(masked_value(item, name if is_option else holder))
+        holder = item if is_option else name
+    return result
