@@ -43,9 +43,12 @@ fuzz: .venv/.dev
 .tools/slack:
 	npm install --silent --ignore-scripts --prefix $@ @slack/types@3.4.0 emoji-datasource@16.0.0
 
-# The first release, for the tests of upgrades.
+# The released versions, for the tests of upgrades.
 .tools/release-1: | .venv/.dev
 	$(BIN)/pip install --quiet --no-deps --target $@ "git+file://$(CURDIR)@000ead0"
+
+.tools/release-2: | .venv/.dev
+	$(BIN)/pip install --quiet --no-deps --target $@ "git+file://$(CURDIR)@601f8a3"
 
 # A real speech model for the tests. The converter needs PyTorch, so it has an environment of its own.
 .tools/whisper-base:

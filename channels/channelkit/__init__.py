@@ -1,6 +1,6 @@
 """The public API. Names load on first use, so that the connector starts without any dependency."""
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 TYPE_CHECKING = False  # Importing `typing` would slow the connector's start.
 if TYPE_CHECKING:

@@ -172,8 +172,8 @@ async def test_an_event_waits_for_as_long_as_its_bridge_asks(rig, chat):
     await rig.skip_until(lambda: states(rig) == ["expired", "expired"], step_s=1000)
 
 
-async def test_retention_deletes_only_what_was_seen(rig, chat):
-    rig.configure(hub={"keep_days": 1})
+async def test_retention_deletes_nothing_that_still_waits(rig, chat):
+    rig.configure(hub={"keep_days": 1, "max_age_s": 3 * 86400})
     host = await rig.session("chat")
     await chat.say("seen")
     await rig.skip_until(lambda: states(rig) == ["seen"])

@@ -27,7 +27,7 @@ def on_disk(chat, content=b"a photo"):
 
 
 async def test_purge_deletes_only_what_it_is_told_to_and_gives_the_space_back(rig, chat):
-    rig.configure(hub={"max_age_s": 100})
+    rig.configure(hub={"max_age_s": 100, "keep_days": 500})
     photo = on_disk(chat)
     await chat.say("x" * 8 * MIB, attachments=(photo,))
     await rig.clock.advance(400 * 86400)
@@ -84,3 +84,28 @@ async def test_files_open_after_a_backup_is_restored_under_another_home(rig, cha
         assert await restored.skip_until(lambda: again.files, step_s=20) == {"report.txt": b"the report"}
     finally:
         await restored.close()
+
+
+async def test_expired_events_age_out_and_are_counted_so_that_new_ones_have_room(rig, chat):
+    rig.configure(hub={"max_disk_mib": 3, "max_age_s": 100})
+    await rig.clock.advance(2)
+    await chat.say("x" * 4 * MIB)
+    # However long ago it arrived, a person has keep_days from its expiry to find out what they missed.
+    await rig.stop()
+    await rig.clock.advance(400 * 86400)
+    await rig.start("chat")
+    await rig.skip_until(lambda: states(rig) == ["expired"], step_s=50)
+    for _ in range(13):
+        await rig.clock.advance(86400)
+    with pytest.raises(Unavailable):
+        await chat.say("too early")
+    await rig.skip_until(lambda: rig.status()["aged_out"] == 1, step_s=86400)
+    assert (await chat.say("now there is room")).status == "accepted"
+    assert "1 that Claude never saw" in (await rig.cli("status")).out
+
+
+async def test_what_is_deleted_cannot_be_read_from_the_file(rig, chat):
+    await chat.say("a private matter")
+    await rig.cli("events", "purge", "--state", "stored")
+    await rig.stop()
+    assert not [path for path in rig.home.glob("channelkit.db*") if b"a private matter" in path.read_bytes()]

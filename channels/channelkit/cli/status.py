@@ -9,6 +9,7 @@ from channelkit.cli.remote import Remote
 from channelkit.cli.terminal import print_json, say, table
 from channelkit.clock import moment
 from channelkit.inbound import refusals
+from channelkit.store.retention import AGED_OUT_COUNTED_DAYS
 
 
 @click.command()
@@ -37,6 +38,9 @@ def command(as_json: bool) -> None:
         say("Workers for {name}: ${spent_usd:.2f} of ${budget_usd:.2f} today. {problem}".format(**each).strip())
     counts = [f"{count:,} {state}" for state, count in status["events"].items() if count]
     say(f"Events: {', '.join(counts) or 'none'}")
+    if aged_out := status.get("aged_out"):
+        when = f"in the last {AGED_OUT_COUNTED_DAYS} days"
+        say(f"  {aged_out:,} that Claude never saw grew older than hub.keep_days, and were deleted {when}")
     for each in (*status.get("waiting", ()), *status.get("refused", ())):
         say(f"  {each['text']}; {each['remedy']}")
     for folder in local_state.standalone_folders():

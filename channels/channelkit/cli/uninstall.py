@@ -17,7 +17,7 @@ from channelkit.store.schema import FILE_NAME
 _OURS = (
     "config.toml",
     "config.toml.lock",
-    *(FILE_NAME + end for end in ("", "-wal", "-shm", ".damaged-*", ".replaced-*")),
+    *(FILE_NAME + end for end in ("", "-wal", "-shm", ".damaged-*", ".replaced-*", ".before-*")),
     f"inbox/{'[0-9]' * 16}-*",
     "outbox/tmp????????",
     "models/whisper-*",

@@ -9,6 +9,7 @@ from channelkit.api.errors import ChannelError
 from channelkit.api.messages import State
 from channelkit.config.config_file import ConfigFile
 from channelkit.inbound.attachments import AttachmentStore
+from channelkit.store import upgrade_copies
 from channelkit.store.store import Store
 
 FIRST_SWEEP_S = 1
@@ -21,6 +22,7 @@ class Housekeeping:
     _config_file: ConfigFile
     _attachments: AttachmentStore
     _spool: Path
+    _database: Path
 
     def follow_move(self) -> None:
         """Within a change. Paths are stored whole, and a backup may have been restored somewhere else."""
@@ -38,6 +40,7 @@ class Housekeeping:
                 await store.retention.sweep(cutoff, max(now - hub.audit_days * 86400, 0), self._attachments.discard)
                 await store.commit(store.endings.delete_orphans)
                 self._attachments.delete_unused(cutoff)
+                upgrade_copies.delete_copies(self._database, made_before=store.clock.now() - hub.keep_days * 86400)
                 await store.retention.shrink()
             await store.clock.sleep(SWEEP_EVERY_S)
 

@@ -62,6 +62,7 @@ class Status:
             "bridges": list(map(_bridge, bridges)),
             "sessions": sessions,
             "events": store.events.counts(),
+            "aged_out": store.retention.count_aged_out(),
             "projects": [
                 {
                     "name": e.name,

@@ -169,7 +169,7 @@ class Wiring:
         intake = Intake(store, sessions, outbox, admission, strangers, commands, verdicts, counters)
         taps = Taps(store, sessions, admission, commands, verdicts)
 
-        housekeeping = Housekeeping(store, config_file, attachments, state / "outbox")
+        housekeeping = Housekeeping(store, config_file, attachments, state / "outbox", self.database)
         core_for = partial(
             BridgeCore, store, sessions, intake, taps, attachments, outcomes, interventions, refusals, status
         )

@@ -29,6 +29,10 @@ class Calls(Table[CallRow]):
         if whole_input:
             self._write("INSERT INTO inputs VALUES (?, ?)", call.seq, whole_input)
 
+    def input_of(self, call: CallRow) -> str:
+        query = "SELECT input FROM inputs WHERE seq IN (?, (SELECT seq FROM prompts WHERE token = ?))"
+        return str(self._value(query, call.seq, call.token) or "")
+
     def pair(self, call: CallRow, token: str) -> None:
         """Its input becomes the prompt's."""
         self._write("UPDATE calls SET token = ? WHERE seq = ?", token, call.seq)

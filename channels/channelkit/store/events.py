@@ -257,14 +257,16 @@ class Events(Table[EventRow]):
 
     def expire(self, lane: str, cutoff: float, now: float) -> int:
         old = f"SELECT seq FROM events WHERE {OPEN} AND state = 'stored' AND lane = ? AND seq < ? AND queued_at < ?"
-        query = f"UPDATE events SET state = 'expired' WHERE seq IN ({old} AND kept_until < ? LIMIT {CHANGED_AT_ONCE})"
-        return self._write(query, lane, seq_at(cutoff), cutoff, now)
+        which = f"seq IN ({old} AND kept_until < ? LIMIT {CHANGED_AT_ONCE})"
+        query = f"UPDATE events SET state = 'expired', ended_at = ? WHERE {which}"
+        return self._write(query, now, lane, seq_at(cutoff), cutoff, now)
 
     def give_up(self, seqs: Sequence[int], why: GivenUp) -> int:
         """On those that are still to be seen. Returns how many."""
         state, told = "unconfirmed" if why is GivenUp.BLOCKED else "expired", why is not GivenUp.SENDER_REMOVED
-        query = f"UPDATE events SET state = ?, given_up = ?, attention = attention * ? WHERE seq {IN_LIST}"
-        return self._write(f"{query} AND state IN ('stored', 'pushed')", state, why, told, json.dumps(seqs))
+        changes = "state = ?, given_up = ?, attention = attention * ?, ended_at = ?"
+        query = f"UPDATE events SET {changes} WHERE seq {IN_LIST} AND state IN ('stored', 'pushed')"
+        return self._write(query, state, why, told, self._commits.clock.steady(), json.dumps(seqs))
 
     def delete_unseen(self, event_id: str, bridge: str) -> None:
         self._write(f"DELETE FROM events WHERE seq = ? AND bridge = ? AND {OPEN}", ids.event_seq(event_id), bridge)
@@ -282,9 +284,9 @@ class Events(Table[EventRow]):
     def _release(self, session: int, condition: str, *values: object) -> None:
         tries = "(SELECT count(*) FROM pushes WHERE pushes.seq = events.seq)"
         self._write(
-            f"""UPDATE events SET state = iif({tries} >= {MOST_SESSIONS}, 'unconfirmed', 'stored')
+            f"""UPDATE events SET state = iif({tries} >= {MOST_SESSIONS}, 'unconfirmed', 'stored'), ended_at = ?
                 WHERE state = 'pushed' AND holder = ? AND {condition}""",
-            *(session, *values),
+            *(self._commits.clock.steady(), session, *values),
         )
 
 

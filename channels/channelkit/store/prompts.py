@@ -52,6 +52,8 @@ class PromptRow:
     through_hook: bool = False
     reminded: bool = False
     replaces: int = 0
+    shown_calls: str = ""
+    """009_cards_and_aging.sql explains this."""
 
     @property
     def blocks_a_turn(self) -> bool:
@@ -84,6 +86,13 @@ class AuditRow(NamedTuple):
     rule: str = ""
     asked_at: float = 0
     event_id: str = ""
+
+
+class Reason(NamedTuple):
+    """An approver's words, which a button offers to give as the reason for denying the prompt with this token."""
+
+    token: str
+    text: str
 
 
 class Prompts(Table[PromptRow]):
@@ -120,6 +129,12 @@ class Prompts(Table[PromptRow]):
     def save(self, prompt: PromptRow, *names: str) -> None:
         values = (getattr(prompt, name) for name in (*names, "seq"))
         self._write(f"UPDATE prompts SET {' = ?, '.join(names)} = ? WHERE seq = ?", *values)
+
+    def keep_reason(self, seq: int, prompt: PromptRow, text: str) -> None:
+        self._write("INSERT INTO reasons VALUES (?, ?, ?)", seq, prompt.token, text)
+
+    def reason(self, seq: int) -> Reason | None:
+        return next(iter(self._query(Reason, "SELECT * FROM reasons WHERE seq = ?", seq)), None)
 
     def move_input(self, old: PromptRow, new: PromptRow) -> None:
         self._write("UPDATE inputs SET seq = ? WHERE seq = ?", new.seq, old.seq)

@@ -1,4 +1,4 @@
-"""Deletes what has been dealt with for longer than `hub.keep_days`, or what the user names, and returns its space."""
+"""Deletes what has been over for longer than `hub.keep_days`, or what the user names, and returns its space."""
 
 import asyncio
 import json
@@ -16,6 +16,7 @@ BATCH_S = 0.02
 MEASURED_EVERY_BYTES = 2**20
 # A platform may repeat a delivery for about a day, however short `keep_days` is.
 SHORTEST_MEMORY_S = 86400
+AGED_OUT_COUNTED_DAYS = 30
 
 
 class Retention(Table[None]):
@@ -39,26 +40,39 @@ class Retention(Table[None]):
         remedy = "run `channelkit events purge --state STATE`"
         return f"stored events take over {most_mib:,.0f} MiB (hub.max_disk_mib); {remedy}"
 
-    async def purge(self, states: Collection[State], cutoff: float, discard: Callable[[str], object]) -> int:
-        """Returns how many events went. `discard` gets the path of each of their files."""
-        deleted = position = 0
+    def count_aged_out(self) -> int:
+        """How many events that Claude never saw were deleted for their age in the last `AGED_OUT_COUNTED_DAYS`."""
+        return int(self._value("SELECT total(count) FROM aged_out"))
+
+    async def purge(
+        self, states: Collection[State], cutoff: float, discard: Callable[[str], object], *, ages_out: bool = False
+    ) -> int:
+        """Returns how many events went. `discard` gets the path of each of their files.
+
+        With `ages_out`, an event must also have ended before the cutoff, and it is counted.
+        """
+        ended_before = cutoff if ages_out else math.inf
+        deleted, position, listed = 0, 0, json.dumps(list(states))
 
         def delete_some(seqs: list[int]) -> tuple[int, int]:
             # One event may hold a thousand times more than another.
             count, deadline = 0, time.monotonic() + BATCH_S
             for seq in seqs:
-                condition = f"seq = ? AND state {IN_LIST} AND queued_at < ?"
-                if self._write(f"DELETE FROM events WHERE {condition}", seq, json.dumps(list(states)), cutoff):
+                condition = f"seq = ? AND state {IN_LIST} AND queued_at < ? AND ended_at < ?"
+                if self._write(f"DELETE FROM events WHERE {condition}", seq, listed, cutoff, ended_before):
                     count += 1
                     for path in self._column("SELECT path FROM attachments WHERE seq = ? AND path != ''", seq):
                         self._commits.after_commit(partial(discard, path))
                     self._write("DELETE FROM attachments WHERE seq = ?", seq)
                 if time.monotonic() > deadline:
                     break
+            if ages_out and count:
+                tally = "INSERT INTO aged_out VALUES (?1, ?2) ON CONFLICT (seq) DO UPDATE SET count = count + ?2"
+                self._write(tally, seq_at(self._commits.clock.steady()), count)
             return count, seq
 
         query = f"SELECT seq, state {IN_LIST} FROM events WHERE seq > ? AND seq < ? ORDER BY seq LIMIT {BATCH_ROWS}"
-        while batch := self._run(query, [json.dumps(list(states)), position, seq_at(cutoff)])[1]:
+        while batch := self._run(query, [listed, position, seq_at(cutoff)])[1]:
             position = batch[-1][0]
             if doomed := [seq for seq, matches in batch if matches]:
                 count, position = await self._commits.commit(partial(delete_some, doomed))
@@ -67,15 +81,18 @@ class Retention(Table[None]):
         return deleted
 
     async def sweep(self, cutoff: float, audit_cutoff: float, discard: Callable[[str], object]) -> None:
-        """Anything unseen stays."""
+        """An event that still waits for Claude stays, however old it is."""
+        await self.purge(("expired", "unconfirmed"), cutoff, discard, ages_out=True)
         await self.purge(("seen", "answered"), cutoff, discard)
         memory_cutoff = min(cutoff, day_ago := self._commits.clock.steady() - SHORTEST_MEMORY_S)
         for table, key, condition, before in (
             ("attachments", "id", "seq NOT IN (SELECT seq FROM events)", cutoff),
             ("replies", "seq", "NOT EXISTS (SELECT 1 FROM answers WHERE reply = replies.seq)", cutoff),
             ("feeds", "seq", "1", cutoff),
+            ("aged_out", "seq", "1", self._commits.clock.steady() - AGED_OUT_COUNTED_DAYS * 86400),
             ("dedupe", "bridge, key", "seq NOT IN (SELECT seq FROM events)", memory_cutoff),
             ("prompts", "seq", "state = 'closed'", min(audit_cutoff, day_ago)),
+            ("reasons", "seq", "token NOT IN (SELECT token FROM prompts WHERE state = 'open')", day_ago),
             ("inputs", "seq", "seq NOT IN (SELECT seq FROM prompts UNION ALL SELECT seq FROM calls)", day_ago),
             # A card's row is what hides it in a platform's history.
             ("outbox", "seq", "state != 'queued' AND topic NOT IN (SELECT token FROM prompts)", memory_cutoff),

@@ -1,4 +1,4 @@
-"""Opens the database file: checks it without touching it, then migrates it."""
+"""Opens the database file: checks it without touching it, copies it if this version is new to it, and migrates it."""
 
 import os
 import sqlite3
@@ -6,8 +6,10 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
-from channelkit.api.errors import Misconfigured
+from channelkit import __version__
+from channelkit.api.errors import ChannelError, Misconfigured
 from channelkit.clock import Clock
+from channelkit.store import upgrade_copies
 from channelkit.store.commits import Damaged, is_damage
 from channelkit.store.rescue import SIDE_FILES
 from channelkit.store.store import Store
@@ -17,6 +19,7 @@ MIGRATIONS = sorted(Path(__file__).with_name("migrations").glob("*.sql"))
 # Checking every page of a larger file would slow each start; `doctor` does it.
 LARGEST_CHECKED_BYTES = 16 * 1024 * 1024
 KEPT_LOG_BYTES = 8 * 1024 * 1024
+_NOTE_VERSION = f"REPLACE INTO notes VALUES ('', 'version', json_quote('{__version__}'))"
 
 
 def connect_for_reading(path: Path) -> sqlite3.Connection:
@@ -45,40 +48,88 @@ def connect_for_reading(path: Path) -> sqlite3.Connection:
 
 
 def connect_for_writing(path: Path, wanted_version: int, *, journal: str = "WAL") -> sqlite3.Connection:
+    """Migrates the file in one transaction, so a failure leaves it as it was."""
     os.close(os.open(path, os.O_CREAT, 0o600))  # SQLite gives its side files the same mode.
     connection = sqlite3.connect(path, isolation_level=None, cached_statements=256)
     try:
         connection.executescript(
             f"""PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = {journal}; PRAGMA synchronous = FULL;
-                PRAGMA foreign_keys = ON; PRAGMA journal_size_limit = {KEPT_LOG_BYTES}"""
+                PRAGMA foreign_keys = ON; PRAGMA journal_size_limit = {KEPT_LOG_BYTES}; PRAGMA secure_delete = ON"""
         )
-        for number, script in list(enumerate(MIGRATIONS, 1))[version(connection) : wanted_version]:
-            connection.executescript(f"BEGIN; {script.read_text()}; PRAGMA user_version = {number}; COMMIT")
+        if scripts := [script.read_text() for script in MIGRATIONS[version(connection) : wanted_version]]:
+            # Were the version noted later, a start after a crash would replace the copy with the migrated database.
+            steps = ["BEGIN", *scripts, _NOTE_VERSION, f"PRAGMA user_version = {wanted_version}", "COMMIT"]
+            connection.executescript(";\n".join(steps))
+            connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
         if not connection.execute("PRAGMA auto_vacuum").fetchone()[0]:
-            # A file of format 1 can shrink only once it has been rewritten. With no room for that, a later start tries.
-            with suppress(sqlite3.OperationalError):
-                connection.execute("VACUUM")
+            _rewrite_if_there_is_room(path, connection)
         connection.execute("PRAGMA temp_store = MEMORY")  # Or each savepoint's pages go to a file.
     except sqlite3.Error:
-        connection.close()
+        connection.close()  # This also deletes the write-ahead log, which a failed migration may have made large.
         raise
     return connection
 
 
+def _rewrite_if_there_is_room(path: Path, connection: sqlite3.Connection) -> None:
+    """A file of format 1 can shrink only once it has been rewritten. With no room for that, a later start tries."""
+    if upgrade_copies.free_bytes(path) >= 2 * upgrade_copies.size_of(connection) + upgrade_copies.SPARE_BYTES:
+        with suppress(sqlite3.OperationalError):
+            connection.execute("VACUUM")
+        connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")  # After a failure too, to give the space back.
+
+
 def open_for_writing(path: Path, clock: Clock) -> Store:
-    if path.exists():
-        with closing(connect_for_reading(path)) as connection:
-            if path.stat().st_size <= LARGEST_CHECKED_BYTES:
-                _check_pages(connection)
+    """At the first start of a new version, this copies the database before it changes anything."""
     try:
+        if path.exists():
+            _check_and_copy(path)
         connection = connect_for_writing(path, len(MIGRATIONS))
+        if _last_opened_by(connection) != __version__:
+            connection.execute(_NOTE_VERSION)
     except (OSError, sqlite3.Error) as error:
         if isinstance(error, sqlite3.Error) and is_damage(error):
             raise Damaged(error) from None
-        raise Misconfigured(f"{path} cannot be opened for writing: {error}") from None
+        _delete_copy_if_nothing_changed(path)
+        is_full = getattr(error, "sqlite_errorcode", 0) == sqlite3.SQLITE_FULL
+        remedy = f"; free space on the disk that holds {path.parent}, and start again" if is_full else ""
+        raise Misconfigured(f"{path} cannot be opened for writing: {error}{remedy}") from None
     store = Store(connection, clock)
     store.ground.add(path.parent, path, *(f"{path}{suffix}" for suffix in SIDE_FILES))
     return store
+
+
+def check_room_to_upgrade(path: Path) -> None:
+    """For `doctor`. Raises `NoRoom` if this version has yet to copy the database, and has no room to."""
+    with closing(connect_for_reading(path)) as connection, suppress(sqlite3.Error):
+        if _is_from_another_version(connection):
+            upgrade_copies.check_room(path, connection, version(connection))
+
+
+def _check_and_copy(path: Path) -> None:
+    with closing(connect_for_reading(path)) as connection:
+        if path.stat().st_size <= LARGEST_CHECKED_BYTES:
+            _check_pages(connection)
+        if _is_from_another_version(connection):
+            upgrade_copies.check_room(path, connection, version(connection))
+            upgrade_copies.make_copy(path, connection)
+
+
+def _delete_copy_if_nothing_changed(path: Path) -> None:
+    """After a migration has failed, the database is as it was, and its copy would only keep the disk full."""
+    with suppress(ChannelError, OSError), closing(connect_for_reading(path)) as connection:
+        if version(connection) < len(MIGRATIONS):
+            upgrade_copies.path_of_copy(path).unlink(missing_ok=True)
+
+
+def _is_from_another_version(connection: sqlite3.Connection) -> bool:
+    stored_format = version(connection)
+    return 0 < stored_format < len(MIGRATIONS) or (stored_format > 0 and _last_opened_by(connection) != __version__)
+
+
+def _last_opened_by(connection: sqlite3.Connection) -> str:
+    query = "SELECT json_extract(value, '$') FROM notes WHERE bridge = '' AND key = 'version'"
+    found = connection.execute(query).fetchone()
+    return str(found[0]) if found else ""
 
 
 @contextmanager

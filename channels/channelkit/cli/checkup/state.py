@@ -18,6 +18,7 @@ from channelkit.delivery.waits import NO_HUB
 from channelkit.ipc.locations import bridge_folder
 from channelkit.store import schema
 from channelkit.store.store import Store
+from channelkit.store.upgrade_copies import NoRoom
 
 STUCK_S = 60
 RECENT_S = 86400
@@ -67,6 +68,7 @@ def hub(status: Mapping[str, Any]) -> Iterator[Finding]:
 
 def stored_events(status: Mapping[str, Any]) -> Iterator[Finding]:
     yield from (Finding("problem", report) for report in local_state.rescue_reports())
+    yield from _room_to_upgrade()
     findings = [Finding(_level(each), each["text"], each["remedy"]) for each in status.get("waiting", ())]
     try:
         with local_state.reading(check_pages=True) as store:
@@ -75,6 +77,16 @@ def stored_events(status: Mapping[str, Any]) -> Iterator[Finding]:
         findings.append(Finding("problem", str(error), "Stop the hub before you move or restore the database"))
     yield from findings or [Finding("ok", "no event is stuck")]
     yield from (Finding("warning", each["text"], each["remedy"]) for each in status.get("refused", ()))
+
+
+def _room_to_upgrade() -> Iterator[Finding]:
+    try:
+        if (database := local_state.home() / schema.FILE_NAME).exists():
+            schema.check_room_to_upgrade(database)
+    except NoRoom as error:
+        yield Finding("problem", str(error))
+    except (ChannelError, OSError):
+        return  # The check of the stored events reports a database that cannot be read.
 
 
 def _level(cause: Mapping[str, Any]) -> Literal["ok", "warning", "problem"]:
