@@ -73,6 +73,8 @@ def test_a_narrow_rule_is_offered(rule):
         ),
         *("sudo *", "env *", "xargs *", "npx *", "uv run *", "git *", "git -c *", "docker run *", "find *", "A=b sh"),
         "docker exec * python check.py",
+        *("rm -rf *", "rm *", "curl *", "aws *", "kubectl delete *", "terraform apply *", "git reset *", "cat *"),
+        *("gh api *", "scp *", "chmod *", "./deploy.sh *", "/tmp/ls *", "rm -rf build/*", "a-program-unknown-to-us *"),
         *("uv run python", "uv run -", "poetry run bash", "docker exec -i web sh", "deno run -", "yarn node *"),
         *("cargo +nightly *", "python -m code", "git fetch *"),
         *("$SHELL", "ls $(x)", "ls; *", "py*", "channelkit *", "ls\u202e *", "ls\nsh", "x" * 500),

@@ -137,8 +137,8 @@ async def test_identical_parallel_calls_leave_their_prompts_open_until_the_turn_
 async def test_a_denial_carries_its_reason_to_the_right_call(chat, host, turn, quoting):
     other, *_ = await dialog(chat, host, "ls")
     call, request_id, message_id, _ = await dialog(chat, host)
-    await (chat.say("use staging", reply_to=message_id) if quoting else chat.say(f"no {request_id} use staging"))
-    assert await decision(call) == {"behavior": "deny", "message": "use staging"}
+    await (chat.say("no, use staging", reply_to=message_id) if quoting else chat.say(f"no {request_id} use staging"))
+    assert await decision(call) == {"behavior": "deny", "message": "no, use staging" if quoting else "use staging"}
     assert not other.done()
 
 

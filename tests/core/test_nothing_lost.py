@@ -23,6 +23,7 @@ async def test_only_its_exact_form_is_a_command(rig, chat, text, files):
 async def test_a_reason_and_an_answer_may_start_with_a_slash(chat, hooked):
     call, request_id = await open_dialog(hooked, "make deploy")
     await chat.say("/login returns a 500", reply_to=(await chat.shown(request_id))[0])
+    await chat.tap((await chat.shown("the prompt is still open"))[1].buttons[0])
     assert (await decision(call))["message"] == "/login returns a 500"
     question = {"question": "Which route?", "options": [{"label": "A"}, {"label": "B"}]}
     call = await held(hooked, tool_name="AskUserQuestion", tool_input={"questions": [question]})

@@ -144,7 +144,7 @@ async def test_a_card_whose_input_is_in_a_file_says_that_it_is_not_whole_and_onl
     _, attached, *rest = await delivered(bare)
     assert (attached.prompt.whole, attached.prompt.details) == (False, ())
     assert bare.chat.files["aaaaa-prompt.txt"].decode("utf-8-sig") == f"path:\na\nb\nmode: w\n{given['command']}\n"
-    assert ["may not be all" in each.text for each in (attached, *rest)] == [False, True, False]
+    assert ["cut part of this call out" in each.text for each in (attached, *rest)] == [False, True, False]
 
 
 async def test_an_approver_is_told_once_for_each_time_that_a_broken_file_keeps_a_prompt_from_them(bare):

@@ -8,6 +8,7 @@ import pytest
 from channelkit import Rejected
 from channelkit.approvals import calls as limits
 from channelkit.approvals.posts import LONGEST_POST
+from channelkit.approvals.previews import DEEPEST_INPUT
 from channelkit.approvals.states import Cause
 from channelkit.testing import until
 from channelkit.testing.waiting import PATIENCE_S
@@ -93,8 +94,8 @@ async def test_a_second_try_closes_only_the_same_call_that_was_denied(bare):
         ({"a": ["x"]}, True),
         (["x"], False),
         ({"a": "x" * limits.LONGEST_INPUT}, False),
-        ({"a": json.loads("[" * limits.DEEPEST_INPUT + "1" + "]" * limits.DEEPEST_INPUT)}, False),
-        (json.loads('{"a":' * (limits.DEEPEST_INPUT + 1) + "1" + "}" * (limits.DEEPEST_INPUT + 1)), False),
+        ({"a": json.loads("[" * DEEPEST_INPUT + "1" + "]" * DEEPEST_INPUT)}, False),
+        (json.loads('{"a":' * (DEEPEST_INPUT + 1) + "1" + "}" * (DEEPEST_INPUT + 1)), False),
     ],
 )
 async def test_an_input_past_the_limits_is_not_kept(bare, given, is_kept):

@@ -35,13 +35,14 @@ async def test_a_request_that_comes_before_its_hook_still_gets_one_whole_card(ri
 
 
 @pytest.mark.parametrize("middles", [("same", "same"), ("echo fine", "rm -rf ~ ")])
-async def test_calls_with_one_preview_are_shown_as_previews_and_answered_by_id(rig, chat, hooked, middles):
+async def test_calls_with_one_preview_are_all_attached_and_answered_by_id(rig, chat, hooked, middles):
     inputs = [{"command": f"{'a ' * 2000}{middle}{' z' * 2000}"} for middle in middles]
     calls = [await held(hooked, tool_name="Bash", tool_input=each) for each in inputs]
     request_ids = [hooked.ask_permission(preview=preview_of(each)) for each in inputs]
     await rig.skip_until(lambda: len(chat.open_cards()) == 2)
     card = await chat.card(request_ids[1])
-    assert (card.prompt.whole, chat.files, len(card.buttons)) == (False, {}, 2)
+    attached = chat.files[f"{request_ids[1]}-prompt.txt"].decode()
+    assert ([each["command"] in attached for each in inputs], len(card.buttons)) == ([True, True], 2)
     await chat.tap(card.buttons[0])
     await hooked.verdict(request_ids[1])
     assert hooked.verdicts == [(request_ids[1], "allow")]

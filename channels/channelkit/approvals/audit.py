@@ -5,10 +5,10 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from channelkit.approvals import layout, states
-from channelkit.approvals.masking import masked
+from channelkit.approvals import previews, states
 from channelkit.approvals.states import Cause
 from channelkit.clock import iso
+from channelkit.masking import masked, masked_value
 from channelkit.store.prompts import AuditRow
 from channelkit.store.store import Store
 from channelkit.store.table import time_of
@@ -48,13 +48,14 @@ def _record(store: Store, row: AuditRow) -> dict[str, Any]:
         "session": row.session_name,
         "request_id": row.request_id,
         "tool_name": row.tool_name,
-        "input": json.loads(whole) if whole else _previewed(row),
+        # Masked again, since an earlier version may have stored it with fewer masks.
+        "input": masked_value(json.loads(whole) if whole else _previewed(row)),
         "whole": bool(whole) or row.kind != "permission",
-        "outcome": row.outcome or "open",
+        "outcome": masked(row.outcome) or "open",
         "verdict": row.verdict or None,
         "actor": "terminal" if at_terminal else row.actor or None,
         "actor_name": None if at_terminal else row.answered_by or None,
-        "rule": row.rule or None,
+        "rule": masked(row.rule) or None,
         "event_id": row.event_id or None,
     }
 
@@ -63,5 +64,5 @@ def _previewed(row: AuditRow) -> object:
     if row.kind == "post":
         return {"chat_id": row.description, "text": row.preview}
     if row.kind == "question":
-        return {"question": masked(row.description), "options": masked(row.preview)}
-    return {"plan": masked(row.preview)} if row.kind == "plan" else layout.fields_in(row.preview) or masked(row.preview)
+        return {"question": row.description, "options": row.preview}
+    return {"plan": row.preview} if row.kind == "plan" else previews.fields_in(row.preview) or row.preview

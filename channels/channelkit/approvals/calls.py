@@ -6,19 +6,19 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from channelkit.approvals import pairing
+from channelkit.approvals import pairing, previews
 from channelkit.approvals.copies import Copies
-from channelkit.approvals.masking import masked_value
 from channelkit.approvals.prompts import Prompts, tool_as_shown
 from channelkit.approvals.states import Cause
+from channelkit.masking import masked_value
 from channelkit.sessions.session import Session
 from channelkit.store.calls import CallRow
 from channelkit.store.prompts import PromptRow
 from channelkit.store.store import Store
+from channelkit.store.table import time_of
 
 MOST_CALLS = 100
 LONGEST_INPUT = 500_000
-DEEPEST_INPUT = 50
 
 Decision = dict[str, Any] | None
 
@@ -58,7 +58,7 @@ class Calls:
                 self._finish(earlier, Cause.NOT_RUN)  # Claude is trying again.
             elif number >= MOST_CALLS:
                 self._finish(earlier, Cause.CROWDED_OUT)
-        # Masks miss some secrets, so the input is kept only where a prompt may need it.
+        # A mask can miss a secret that stands in no telling place, so the input is kept only if a card may need it.
         whole = _kept(tool_input) if session.memory.listens and self._copies.has_approvers(session) else ""
         seq, strings = self._store.next_seq(), whole and pairing.outline(json.loads(whole))
         self._store.calls.add(CallRow(seq, session.seq, tool_as_shown(tool), same, strings, of_subagent), whole)
@@ -72,6 +72,23 @@ class Calls:
 
     def of_prompt(self, session: Session, prompt: PromptRow) -> CallRow | None:
         return next((call for call in self._paired(session) if call.token == prompt.token), None)
+
+    def possible_calls(self, session: Session, prompt: PromptRow) -> list[CallRow]:
+        """Every different call that the prompt could be about. Empty if we lack the input of one, or none fits.
+
+        Pairing is not enough here: a verdict by request ID allows whichever call the request was really for.
+        """
+        waiting = [call for call in self._store.calls.of_session(session.seq) if call.tool_name == prompt.tool_name]
+        fitting = [call for call in waiting if self._fits(prompt, call)]
+        in_time = (call for call in waiting if time_of(call.seq) <= prompt.opened_at + pairing.HOOK_WAIT_S)
+        doubtful = [call for call in in_time if not pairing.can_be_compared(prompt, call)]
+        if not fitting or not all(call.strings for call in doubtful):
+            return []
+        return list({call.fingerprint: call for call in (*fitting, *doubtful)}.values())
+
+    def input_of(self, call: CallRow) -> dict[str, Any]:
+        """The masked input of one of `possible_calls`."""
+        return dict(json.loads(self._store.calls.input_of(call)))
 
     def held_hook(self, call: CallRow | None) -> HeldHook | None:
         hook = self._hooks.get(call.seq) if call else None
@@ -146,10 +163,8 @@ class Calls:
 
 def _kept(tool_input: Any) -> str:
     """Masked, as JSON. Empty if it is past the limits, and its prompt then shows the preview."""
-    level = [tool_input]
-    for _ in range(DEEPEST_INPUT):
-        containers = (each for each in level if isinstance(each, dict | list))
-        level = [inner for each in containers for inner in (each.values() if isinstance(each, dict) else each)]
-    if level or not isinstance(tool_input, dict) or len(json.dumps(tool_input, ensure_ascii=False)) > LONGEST_INPUT:
+    if not isinstance(tool_input, dict) or previews.is_too_deep(tool_input):
+        return ""
+    if len(json.dumps(tool_input, ensure_ascii=False)) > LONGEST_INPUT:
         return ""
     return json.dumps(masked_value(tool_input))

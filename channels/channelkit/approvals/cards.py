@@ -4,9 +4,11 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from channelkit.access.bridge_handle import BridgeHandle
 from channelkit.api.messages import Button, Detail, Outgoing, Prompt
+from channelkit.approvals import layout, previews
 from channelkit.approvals.literal import with_blanks_marked, with_odd_blanks_marked
 from channelkit.outbound.composing import parts
 from channelkit.outbound.rich_text import RichText, join
@@ -17,15 +19,14 @@ HIDDEN_PROMPT = "(a permission prompt)"
 FILE_SUFFIX = "-prompt.txt"
 LONGEST_OUTCOME = 160
 LONGEST_INLINE = 300
-# Claude Code elides the middle of any field longer than this.
-CLIENT_CUTS_AT = 3500
 _TITLES = {
     "permission": "Claude asks to use {tool}",
     "plan": "Claude asks you to approve a plan",
     "question": "Claude asks",
     "post": "Claude asks to post this in public",
 }
-_MAY_BE_CUT = "Claude Code cuts the middle out of long input, so this may not be all of it."
+CUT = "Claude Code cut part of this call out, so it cannot be allowed from here. Deny it, or use the terminal."
+_FOLDED = "This is Claude Code's preview, in which indentation and other white space may differ from the real text."
 
 Attach = Callable[[str, bytes], Path | None]
 """Puts a file with that name and content into the spool, if it can."""
@@ -40,6 +41,9 @@ class Card:
     """One line, on how to answer."""
     details: tuple[Detail, ...] = ()
     rule: str = ""
+    has_whole_input: bool = False
+    """`details` come from a hook, and not from Claude Code's preview."""
+    warning: str = ""
     only_for: tuple[str, str] | None = None
     """A bridge and an approver."""
 
@@ -50,6 +54,30 @@ def for_verdict(prompt: PromptRow, details: tuple[Detail, ...] = (), rule: str =
     buttons += [Button("Allow for this session", f"p:{prompt.token}:always")] * bool(rule)
     how = f"Reply “yes {prompt.request_id}” or “no {prompt.request_id}”; a reason may follow a no."
     return Card(buttons, how, details, rule)
+
+
+def for_inputs(prompt: PromptRow, inputs: Sequence[dict[str, Any]], folder: str, rule: str = "") -> Card:
+    """The card for a permission request, from the whole input of each call that it could be about."""
+    each_call = [layout.of_input(prompt.tool_name, each, prompt.description, folder) for each in inputs]
+    if len(inputs) == 1:
+        return replace(for_verdict(prompt, each_call[0], rule), has_whole_input=True)
+    details: list[Detail] = []
+    for number, call in enumerate(each_call, 1):
+        details += layout.under_heading(f"Call {number}", call)
+    warning = (
+        f"Claude is waiting on {len(inputs)} similar calls, and this prompt could be for any one of them. "
+        "Allow it only if you would allow each."
+    )
+    return replace(for_verdict(prompt, tuple(details)), has_whole_input=True, warning=warning)
+
+
+def for_preview(prompt: PromptRow, folder: str) -> Card:
+    """The card for a permission request of which we have only Claude Code's preview."""
+    card = for_verdict(prompt, layout.of_preview(prompt.tool_name, prompt.preview, prompt.description, folder))
+    if previews.may_be_cut(prompt.preview):
+        deny = [button for button in card.buttons if button.style == "deny"]
+        return replace(card, buttons=deny, how=f"Reply “no {prompt.request_id}”; a reason may follow.", warning=CUT)
+    return replace(card, warning=_FOLDED) if prompt.tool_name in layout.EDITING_TOOLS else card
 
 
 def messages(
@@ -64,7 +92,7 @@ def messages(
     pieces, fields = list(islice(rest := split(card.details), 2)), _fields(prompt, card)
     if (
         len(pieces) > 1
-        and prompt.through_hook
+        and card.has_whole_input
         and attach
         and (file := _attached(prompt, card, attach, limits.file_bytes))
     ):
@@ -75,7 +103,7 @@ def messages(
         pieces += rest
     *first, last = pieces
     buttons = card.buttons[: limits.buttons] if card.rule else card.buttons
-    shown = tuple(buttons) if 2 <= len(buttons) <= limits.buttons else ()
+    shown = tuple(buttons) if min(len(card.buttons), 2) <= len(buttons) <= limits.buttons else ()
     return [*first, replace(last, text=f"{last.text}\n{card.how}", buttons=shown, prompt=fields)]
 
 
@@ -91,17 +119,12 @@ def _fields(prompt: PromptRow, card: Card) -> Prompt:
     return Prompt(
         *(prompt.request_id, prompt.session_name, prompt.tool_name, prompt.description, prompt.preview),
         kind=prompt.kind,
-        warning=_warning(prompt),
+        warning=card.warning,
         details=card.details,
-        whole=prompt.through_hook,
+        whole=card.has_whole_input and not card.warning,
         started_by=prompt.started_by,
         rule=card.rule,
     )
-
-
-def _warning(prompt: PromptRow) -> str:
-    may_be_cut = len(prompt.preview) >= CLIENT_CUTS_AT or "⋯" in prompt.preview or " elided " in prompt.preview
-    return _MAY_BE_CUT if prompt.kind == "permission" and may_be_cut else ""
 
 
 def _body(prompt: PromptRow, card: Card, details: Sequence[Detail], notes: Sequence[str], *, again: bool) -> RichText:
@@ -114,8 +137,8 @@ def _body(prompt: PromptRow, card: Card, details: Sequence[Detail], notes: Seque
     if prompt.kind != "permission" and prompt.preview:
         pieces.append(RichText(prompt.preview).styled("pre") if prompt.kind == "post" else prompt.preview)
     pieces += [*map(_laid_out, details), *notes]
-    if not prompt.through_hook and (warning := _warning(prompt)):
-        pieces.append(f"⚠️ {warning}")
+    if card.warning:
+        pieces.append(f"⚠️ {card.warning}")
     if card.rule:
         grants = f"“always {prompt.request_id}” also allows, for this session: "
         pieces.append(join([grants, RichText(card.rule).styled("code")]))

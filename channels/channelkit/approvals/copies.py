@@ -84,7 +84,7 @@ class Copies:
                 for handle in self._handles(session):
                     for approver in gate.approvers(handle):
                         self._repeat(handle, approver, prompt)
-            elif prompt.through_hook:
+            elif card.has_whole_input:
                 self._split_where_the_file_failed(prompt)
 
     def change_buttons(self, prompt: PromptRow, buttons: Sequence[Button]) -> None:

@@ -1,15 +1,15 @@
-"""An edit as a unified diff. Only text that stays as it is may be left out."""
+"""Draws an edit as a unified diff. A changed line is always shown whole, and only unchanged text is left out."""
 
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
 from itertools import takewhile
 from operator import eq
 
-from channelkit.approvals.masking import MASK, masked
+from channelkit.approvals.literal import with_trailing_spaces_marked
+from channelkit.masking import masked
 
 CONTEXT_LINES = 2
-LONG_LINE = 200
-CONTEXT_CHARACTERS = 40
+LONGEST_CONTEXT_LINE = 200
 # Matching is quadratic or worse. Past this many pairs of lines, all that differs is one removal and one addition.
 MOST_PAIRS = 100_000
 
@@ -17,20 +17,22 @@ Opcode = tuple[str, int, int, int, int]
 
 
 def unified(old: str, new: str) -> str:
-    """It has no line numbers, since an edit does not say where in the file it is."""
-    before, after = old.split("\n") if old else [], new.split("\n") if new else []
-    lines: list[str] = []
-    for tag, *ranges in _opcodes(before, after):
-        # Masked only now, so that a changed credential still shows as a change.
-        removed = list(map(masked, before[ranges[0] : ranges[1]]))
+    """The diff has no line numbers, since an edit does not say where in the file it is."""
+    # The lines are compared unmasked, so that a changed credential still shows as a change.
+    old_lines, new_lines = _lines(masked(old)), _lines(masked(new))
+    diff: list[str] = []
+    for tag, old_start, old_end, new_start, new_end in _opcodes(_lines(old), _lines(new)):
         if tag == "equal":
-            lines += _context(removed, follows=bool(lines), leads=(ranges[1], ranges[3]) != (len(before), len(after)))
-            continue
-        added = list(map(masked, after[ranges[2] : ranges[3]]))
-        if len(removed) == len(added) and not any(MASK in line for line in removed):
-            removed, added = map(list, zip(*map(_around_the_change, removed, added), strict=True))
-        lines += [*(f"-{line}" for line in removed), *(f"+{line}" for line in added)]
-    return "\n".join(lines)
+            is_last = (old_end, new_end) == (len(old_lines), len(new_lines))
+            diff += _context(new_lines[new_start:new_end], follows_a_change=bool(diff), precedes_a_change=not is_last)
+        else:
+            diff += (f"-{with_trailing_spaces_marked(line)}" for line in old_lines[old_start:old_end])
+            diff += (f"+{with_trailing_spaces_marked(line)}" for line in new_lines[new_start:new_end])
+    return "\n".join(diff)
+
+
+def _lines(text: str) -> list[str]:
+    return text.split("\n") if text else []
 
 
 def _opcodes(before: list[str], after: list[str]) -> Iterator[Opcode]:
@@ -44,23 +46,13 @@ def _opcodes(before: list[str], after: list[str]) -> Iterator[Opcode]:
     yield "equal", len(before) - tail, len(before), len(after) - tail, len(after)
 
 
-def _context(lines: list[str], *, follows: bool, leads: bool) -> list[str]:
-    shown = [f" {line}" if len(line) <= LONG_LINE else f" {line[:LONG_LINE]}…" for line in lines]
-    if follows and leads and len(shown) <= 2 * CONTEXT_LINES:
-        return shown
-    return [*shown[:CONTEXT_LINES] * follows, *["@@"] * (follows and leads), *shown[-CONTEXT_LINES:] * leads]
-
-
-def _around_the_change(old: str, new: str) -> tuple[str, str]:
-    if max(len(old), len(new)) <= LONG_LINE or old == new:
-        return old, new
-    same_start, same_end = _same_at_the_ends(old, new)
-    start, end = max(same_start - CONTEXT_CHARACTERS, 0), max(same_end - CONTEXT_CHARACTERS, 0)
-
-    def cut(line: str) -> str:
-        return "…" * bool(start) + line[start : len(line) - end] + "…" * bool(end)
-
-    return cut(old), cut(new)
+def _context(lines: list[str], *, follows_a_change: bool, precedes_a_change: bool) -> list[str]:
+    shown = [f" {line}" if len(line) <= LONGEST_CONTEXT_LINE else f" {line[:LONGEST_CONTEXT_LINE]}…" for line in lines]
+    if follows_a_change and precedes_a_change:
+        return shown if len(shown) <= 2 * CONTEXT_LINES else [*shown[:CONTEXT_LINES], "@@", *shown[-CONTEXT_LINES:]]
+    if follows_a_change:
+        return shown[:CONTEXT_LINES]
+    return shown[-CONTEXT_LINES:] if precedes_a_change else []
 
 
 def _same_at_the_ends(old: Sequence[str], new: Sequence[str]) -> tuple[int, int]:

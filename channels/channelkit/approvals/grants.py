@@ -3,11 +3,11 @@
 import re
 from typing import Any, NamedTuple
 
+from channelkit.approvals.layout import EDITING_TOOLS
 from channelkit.approvals.literal import one_line
-from channelkit.approvals.masking import masked
+from channelkit.masking import masked
 
 LONGEST_WORDING = 400
-_EDITS = ("Edit", "MultiEdit", "Write", "NotebookEdit")
 _SHELL_TOOLS = ("Bash", "PowerShell", "Monitor")
 _RUNS_CODE = re.compile(
     r"exec|eval|shell|bash|terminal|command|script|python|sandbox|repl\b|run[_-]?code|_run$|^(Agent|Task|Skill)$",
@@ -31,17 +31,24 @@ _RUNNERS = _names(
     npx pnpx bunx uvx pipx awk gawk mawk sed vi vim nvim emacs ed sqlite psql trap alias export claude channelkit
     iex invoke-expression start-process"""
 )
-# With free arguments they do so too.
-_HAVE_AN_OPTION_TO_RUN = _names("find fd rg tar rsync zip make gmake cmake gcc cc clang tee cp mv ln install dd")
 _HAVE_SUBCOMMANDS = _names(
     "git gh npm pnpm yarn pip uv poetry pipenv pdm hatch conda mamba micromamba bundle gem cargo go dotnet composer"
     " docker podman kubectl nix brew apt apt-get mise direnv"
 )
-_RUNNING_SUBCOMMANDS = _names(
-    "run exec x dlx shell tool install i add create init config alias rebase submodule bisect difftool filter-branch"
-    " clone fetch pull push ls-remote archive grep compose container debug extension"
-)
-_RUN_ONLY_THE_PROJECTS_SCRIPTS = ("npm", "pnpm")
+# A rule with a wildcard allows every argument, so it is offered only for these. They list, build, test or record work
+# in the project. None is there to delete, to send data elsewhere, or to change another system.
+_SAFE_WITH_ANY_ARGUMENTS = {
+    **dict.fromkeys(_names("ls stat du df mkdir touch pytest mypy ruff black tsc jest vitest"), frozenset[str]()),
+    "git": _names("status add commit"),
+    "npm": _names("test run ls outdated"),
+    "pnpm": _names("test run ls outdated"),
+    "yarn": _names("test"),
+    "cargo": _names("build check test clippy fmt"),
+    "go": _names("build test vet fmt"),
+    "dotnet": _names("build test"),
+    "docker": _names("ps logs images"),
+}
+"""Each program with the subcommands that this holds for, or with none if it holds for the whole program."""
 _READ_THEIR_INPUT = _names("run repl eval code pdb asyncio IPython")
 _PLAIN_WORD = re.compile(r"[\w./@~][\w./@+~:-]*")
 
@@ -61,7 +68,7 @@ def offered(tool: str, suggestions: Any) -> Grant | None:
                 if not all(map(_is_narrow, rules)):
                     return None
                 wordings += map(_wording, rules)
-            case {"type": "setMode", "mode": "acceptEdits"} if tool in _EDITS:
+            case {"type": "setMode", "mode": "acceptEdits"} if tool in EDITING_TOOLS:
                 wordings.append("acceptEdits (all edits in the project)")
             case _:
                 continue
@@ -83,7 +90,7 @@ def _is_narrow(rule: Any) -> bool:
         return False
     if tool in _SHELL_TOOLS:
         return _is_narrow_command(content)
-    if tool in _EDITS:  # Settings, hooks and start-up files all lie under a dot.
+    if tool in EDITING_TOOLS:  # Settings, hooks and start-up files all lie under a dot.
         return bool(content) and "*" not in content and "/." not in f"/{content}"
     if not content:
         return bool(re.fullmatch(r"WebSearch|mcp__.+__.+", tool)) and not _RUNS_CODE.search(tool)
@@ -91,26 +98,24 @@ def _is_narrow(rule: Any) -> bool:
 
 
 def _is_narrow_command(rule: str) -> bool:
-    """An exact command, or a program's own work with any arguments."""
+    """True of one exact command that runs nothing unseen, and of a harmless program with any arguments."""
     words = rule.replace(":*", " *").split()
     while words and re.fullmatch(r"\w+=[\w./:,-]*", words[0]):
         del words[0]
     if not words or not _PLAIN_WORD.fullmatch(words[0]) or re.search(r"[;&|`]|[$<>]\(|\$\{?\w", rule):
         return False
     program = _program(words[0])
-    first, is_exact = "".join(words[1:2]), "*" not in rule
+    first = "".join(words[1:2])
+    if "*" in rule:
+        subcommands = _SAFE_WITH_ANY_ARGUMENTS.get(words[0])
+        return subcommands is not None and (not subcommands or first in subcommands)
     if program in _INTERPRETERS:
         script = "".join(words[2:3]) if first == "-m" else first
         is_a_file = script not in _READ_THEIR_INPUT and not script.startswith(("/dev/", "/proc/"))
-        return is_exact and is_a_file and bool(_PLAIN_WORD.fullmatch(script))
-    if program in _RUNNERS:
-        return False
+        return is_a_file and bool(_PLAIN_WORD.fullmatch(script))
     if program in _HAVE_SUBCOMMANDS and (inner := _inner_command(words[1:])):
-        return _is_narrow_command(inner) and is_exact
-    if program in _HAVE_SUBCOMMANDS and not is_exact:
-        runs = first in _RUNNING_SUBCOMMANDS and not (first == "run" and program in _RUN_ONLY_THE_PROJECTS_SCRIPTS)
-        return bool(_PLAIN_WORD.fullmatch(first)) and not runs
-    return is_exact or program not in _HAVE_AN_OPTION_TO_RUN
+        return _is_narrow_command(inner)
+    return program not in _RUNNERS
 
 
 def _program(word: str) -> str:

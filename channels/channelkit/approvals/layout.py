@@ -1,36 +1,42 @@
-"""A tool's input as the details that a person reads. Nothing that takes effect is left out."""
+"""Lays out a tool's input as the details that a person reads on a card. Nothing that takes effect is left out."""
 
-import contextlib
 import json
+import os
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from channelkit.api.messages import Detail
-from channelkit.approvals import diffs
+from channelkit.approvals import diffs, previews
 from channelkit.approvals.literal import one_line, visible
-from channelkit.approvals.masking import masked, masked_value
+from channelkit.masking import MASK, masked, masked_value
 
 LONGEST_SUBJECT = 300
+LARGEST_COUNTED_FILE_BYTES = 2**22
+EDITING_TOOLS = ("Edit", "MultiEdit", "Write", "NotebookEdit")
 _MAIN_FIELDS = {"Bash": ("command", "bash"), "PowerShell": ("command", "powershell"), "Write": ("content", "text")}
 
 
-def of_input(
-    tool: str, tool_input: dict[str, Any], description: str, unchanged: str = "(no change)"
-) -> tuple[Detail, ...]:
-    """`description` is on the card already."""
-    rest, main = dict(tool_input), []
-    name, syntax = _MAIN_FIELDS.get(tool, ("", ""))
-    if tool == "Edit" and all(isinstance(rest.get(each), str) for each in ("old_string", "new_string")):
-        main = [Detail("", visible(diffs.unified(rest.pop("old_string"), rest.pop("new_string"))) or unchanged, "diff")]
-        if rest.get("replace_all") is False:
-            del rest["replace_all"]
-    elif name and isinstance(text := rest.get(name), str) and text.strip():
-        main = [Detail("", _shown(rest.pop(name)), syntax)]
-    if "description" in rest and _shown(rest["description"]) == description:
-        del rest["description"]
-    return (
-        *(Detail(one_line(masked(name), len(name) * 10) or '""', _shown(each)) for name, each in rest.items()),
-        *main,
-    )
+def of_input(tool: str, tool_input: dict[str, Any], description: str, folder: str = "") -> tuple[Detail, ...]:
+    """For the whole input, as a hook gave it. `description` is on the card already, and `folder` is the session's."""
+    fields, edits = dict(tool_input), []
+    if tool == "Edit":
+        edits = _take_diff(fields)
+    elif tool == "MultiEdit" and isinstance(fields.get("edits"), list) and fields["edits"]:
+        edits = list(_of_edits(fields.pop("edits")))
+    return (*_of_fields(tool, masked_value(fields), description, folder), *edits)
+
+
+def of_preview(tool: str, preview: str, description: str, folder: str = "") -> tuple[Detail, ...]:
+    """A preview is never drawn as a diff, since its folded white space would make a changed line look unchanged."""
+    if fields := previews.fields_in(preview):
+        return tuple(_of_fields(tool, fields, description, folder))
+    return (Detail("", preview, "text"),) if preview.strip() else ()
+
+
+def under_heading(heading: str, details: tuple[Detail, ...] | list[Detail]) -> list[Detail]:
+    return [replace(each, label=f"{heading}, {each.label}" if each.label else heading) for each in details]
 
 
 def subject_of(tool_input: object) -> str:
@@ -39,27 +45,79 @@ def subject_of(tool_input: object) -> str:
     return one_line(masked(str(fields.get("command") or fields.get("file_path") or "")), LONGEST_SUBJECT)
 
 
-def of_preview(tool: str, preview: str, description: str) -> tuple[Detail, ...]:
-    if fields := fields_in(preview):
-        return of_input(tool, fields, description, "(a change that the preview does not show, as of white space)")
-    return (Detail("", preview, "text"),) if preview.strip() else ()
+def _take_diff(edit: dict[str, Any]) -> list[Detail]:
+    """Remove the old and the new text from an edit's fields, and return them as a diff, if a true one can be drawn."""
+    old, new = edit.get("old_string"), edit.get("new_string")
+    # In an input that was masked before it was stored, a changed credential would look unchanged.
+    if not isinstance(old, str) or not isinstance(new, str) or (MASK in old and MASK in new):
+        return []
+    del edit["old_string"], edit["new_string"]
+    if edit.get("replace_all") is False:
+        del edit["replace_all"]
+    return [Detail("", visible(diffs.unified(old, new)) or "(no change)", "diff")]
 
 
-def fields_in(preview: str) -> dict[str, Any] | None:
-    """A preview is display text. None unless it reads as JSON with nothing lost."""
-    with contextlib.suppress(ValueError, RecursionError):
-        if isinstance(fields := json.loads(preview, object_pairs_hook=_without_repeats), dict):
-            return dict(masked_value(fields))
-    return None
+def _of_edits(edits: list[Any]) -> Iterator[Detail]:
+    for number, edit in enumerate(edits, 1):
+        fields = dict(edit) if isinstance(edit, dict) and edit else {"value": edit}
+        diff = _take_diff(fields)
+        yield from under_heading(f"Edit {number}", [*_of_fields("", masked_value(fields), "", ""), *diff])
 
 
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    if len(fields := dict(pairs)) != len(pairs):
-        raise ValueError("a name is repeated")
-    return fields
+def _of_fields(tool: str, fields: dict[str, Any], description: str, folder: str) -> Iterator[Detail]:
+    """`fields` are masked already. The command or the content comes last, without a label."""
+    main_field, syntax = _MAIN_FIELDS.get(tool, ("", ""))
+    main = fields.get(main_field) if main_field else None
+    has_main = isinstance(main, str) and bool(main.strip())
+    for name, value in fields.items():
+        is_on_the_card = name == "description" and _shown(value) == description
+        if not is_on_the_card and not (has_main and name == main_field):
+            yield from _of_field(_label(name), value)
+        if tool == "Write" and name == "file_path" and isinstance(value, str):
+            yield Detail("Effect", _effect_of_writing(Path(folder, os.path.expanduser(value))))
+    if has_main:
+        yield Detail("", _shown(main), syntax)
+
+
+def _of_field(label: str, value: Any) -> Iterator[Detail]:
+    """A list or an object is shown as JSON, unless it holds text of several lines, which JSON would make unreadable."""
+    if isinstance(value, dict) and _holds_several_lines(value):
+        for name, inner in value.items():
+            yield from _of_field(f"{label}.{_label(name)}", inner)
+    elif isinstance(value, list) and _holds_several_lines(value):
+        for index, inner in enumerate(value):
+            yield from _of_field(f"{label}[{index}]", inner)
+    else:
+        yield Detail(label, _shown(value))
+
+
+def _holds_several_lines(value: Any) -> bool:
+    if isinstance(value, dict | list):
+        return any(map(_holds_several_lines, value.values() if isinstance(value, dict) else value))
+    return isinstance(value, str) and "\n" in value
+
+
+def _effect_of_writing(path: Path) -> str:
+    try:
+        link = f", through a link to {visible(os.path.realpath(path))}" if path.is_symlink() else ""
+        if not path.exists():
+            return f"creates a new file{link}"
+        if not path.is_file():
+            return f"writes to something that is not an ordinary file{link}"
+        size = path.stat().st_size
+        if size > LARGEST_COUNTED_FILE_BYTES:
+            return f"replaces the existing file of {size:,} bytes{link}"
+        lines = len(path.read_bytes().splitlines())
+    except (OSError, ValueError):
+        return "replaces any file at this path, which channelkit cannot look at"
+    return f"replaces the existing file of {lines:,} {'line' if lines == 1 else 'lines'} ({size:,} bytes){link}"
+
+
+def _label(name: str) -> str:
+    return one_line(name, len(name) * 10) or '""'
 
 
 def _shown(value: Any) -> str:
     if isinstance(value, str) and value.strip():
-        return visible(masked(value))
-    return visible(json.dumps(masked_value(value), indent=1, ensure_ascii=False))
+        return visible(value)
+    return visible(json.dumps(value, indent=1, ensure_ascii=False))

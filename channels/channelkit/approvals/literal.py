@@ -7,6 +7,7 @@ _UNUSUAL_RUN = re.compile(r"[^\t\n -~]+")
 # One variation selector after a symbol only picks its emoji form.
 _HIDDEN = r"(?!(?<=[\p{Emoji}--\p{ASCII}])\ufe0f)[\p{Cc}\p{Cf}\p{Cs}\p{Zl}\p{Zp}\p{DI}\u2800]"
 _TAB_MARK = "⇥"
+_SPACE_MARK = "␣"
 _PASSES_FOR_A_SPACE = re.compile(rf"[^\S\t\n ]|{_TAB_MARK}")
 
 
@@ -22,6 +23,14 @@ def with_blanks_marked(text: str) -> str:
 
 def with_odd_blanks_marked(text: str) -> str:
     return _PASSES_FOR_A_SPACE.sub(_written_out, text)
+
+
+def with_trailing_spaces_marked(line: str) -> str:
+    """For a changed line of a diff, where spaces at the end may be the whole change."""
+    text = line.removesuffix("\r")
+    words = text.rstrip(" \t")
+    escaped = words.replace(_SPACE_MARK, f"<U+{ord(_SPACE_MARK):04X}>")
+    return escaped + line[len(words) :].replace(" ", _SPACE_MARK)
 
 
 def one_line(text: str, longest: int) -> str:

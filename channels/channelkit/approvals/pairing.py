@@ -7,12 +7,14 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from channelkit.approvals.layout import fields_in
 from channelkit.approvals.literal import visible
-from channelkit.approvals.masking import MASK
+from channelkit.approvals.previews import fields_in
+from channelkit.masking import MASK
 from channelkit.store.calls import CallRow
 from channelkit.store.prompts import PromptRow
 
+# A request and its hook are sent together, in either order.
+HOOK_WAIT_S = 0.5
 COMPARED_CHARACTERS = 1000
 PLAN_TOOL = "ExitPlanMode"
 QUESTION_TOOL = "AskUserQuestion"
@@ -44,6 +46,15 @@ def certain_pairs(
     fitting = {call: [prompt for prompt in prompts if fits(prompt, call)] for call in calls}
     rivals = Counter(prompt.token for found in fitting.values() for prompt in found)
     return {call: found[0] for call, found in fitting.items() if len(found) == 1 and rivals[found[0].token] == 1}
+
+
+def can_be_compared(prompt: PromptRow, call: CallRow) -> bool:
+    """Whether `shows` can be trusted to rule the call out.
+
+    It cannot if the input was too large to keep. Nor can it if either side has a mask or an unusual character, since
+    Claude Code and channelkit may have treated those differently.
+    """
+    return bool(call.strings) and "\\u" not in call.strings and MASK not in call.strings and MASK not in prompt.preview
 
 
 def shows(prompt: PromptRow, call: CallRow) -> bool:

@@ -4,12 +4,12 @@ import secrets
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from channelkit.approvals import states
+from channelkit.approvals import previews, states
 from channelkit.approvals.copies import Copies
 from channelkit.approvals.literal import one_line, visible
-from channelkit.approvals.masking import masked
 from channelkit.approvals.states import Cause, Verdict
 from channelkit.counters import Counters
+from channelkit.masking import masked
 from channelkit.sessions.session import Session
 from channelkit.sessions.turn import Phase
 from channelkit.store import ids
@@ -44,9 +44,10 @@ class Prompts:
             made_up = "".join(secrets.choice(ID_LETTERS) for _ in range(5))
             request_id = "" if self._store.prompts.with_id(made_up) else made_up
         event_id, started_by = self._origin(session)
+        shown = previews.as_stored(preview) if kind == "permission" else as_shown(preview)
         prompt = PromptRow(
             *(self._store.next_seq(), secrets.token_hex(12), session.seq, session.name, request_id, kind),
-            *(tool_as_shown(tool), as_shown(description), as_shown(preview)),
+            *(tool_as_shown(tool), as_shown(description), shown),
             asked_at=self._store.clock.now(),
             event_id=event_id,
             started_by=started_by,
@@ -65,11 +66,18 @@ class Prompts:
                 self._copies.show_outcome(moved)
         return moved
 
-    def reopen_as_preview(self, prompt: PromptRow) -> PromptRow:
-        """Its hook has gone. With a new token, no button on the old card can answer by request ID."""
+    def reopen(self, prompt: PromptRow) -> PromptRow:
+        """Replace a prompt whose card no longer holds. With a new token, no button on the old card can answer it."""
         self.advance(prompt, Cause.REPLACED)
-        fresh = replace(states.undecided(prompt), seq=self._store.next_seq(), token=secrets.token_hex(12))
-        self._store.prompts.add(fresh := replace(fresh, through_hook=False, replaces=prompt.seq))
+        fresh = replace(
+            states.undecided(prompt),
+            seq=self._store.next_seq(),
+            token=secrets.token_hex(12),
+            through_hook=False,
+            shown_calls="",
+            replaces=prompt.replaces or prompt.seq,
+        )
+        self._store.prompts.add(fresh)
         self._store.prompts.move_input(prompt, fresh)
         return fresh
 

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from functools import partial
+from textwrap import indent
 
 from pydantic import BaseModel, Field, ValidationError
 
@@ -12,10 +13,11 @@ from channelkit.approvals.calls import HeldHook
 from channelkit.approvals.cards import Card
 from channelkit.approvals.copies import Copies
 from channelkit.approvals.literal import one_line
-from channelkit.approvals.masking import masked
 from channelkit.approvals.pairing import QUESTION_TOOL
 from channelkit.approvals.prompts import Prompts
 from channelkit.approvals.states import Actor, Cause, Verdict
+from channelkit.masking import masked
+from channelkit.outbound.composing import READABLE_LABEL_CHARACTERS
 from channelkit.sessions.session import Session
 from channelkit.store.prompts import PromptRow
 from channelkit.store.store import Store
@@ -24,6 +26,7 @@ from channelkit.store.store import Store
 class _Option(BaseModel, defer_build=True):
     label: str
     description: str = ""
+    preview: str | None = None
 
 
 class _Question(BaseModel, defer_build=True):
@@ -110,10 +113,7 @@ class Questions:
 
     def _show(self, session: Session, asked: _Asked, position: str) -> None:
         question = asked.question
-        options = "\n".join(
-            f"{number}. {option.label}" + (f": {option.description}" if option.description else "")
-            for number, option in enumerate(question.options, 1)
-        )
+        options = "\n".join(_listed(number, option) for number, option in enumerate(question.options, 1))
         heading = f"{position}{question.header}: " if question.header else position
         prompt = self._prompts.open(session, "question", "", QUESTION_TOOL, heading + question.question, options)
         self._asked[prompt.token] = asked
@@ -140,10 +140,19 @@ class Questions:
         return outcome
 
 
+def _listed(number: int, option: _Option) -> str:
+    line = f"{number}. {option.label}: {option.description}" if option.description else f"{number}. {option.label}"
+    return f"{line}\n{indent(option.preview, '    ')}" if option.preview else line
+
+
 def _buttons(token: str, asked: _Asked) -> list[Button]:
+    labels = [one_line(masked(option.label), 60) for option in asked.question.options]
+    # A phone cuts long labels short. Their numbers then say which of the options on the card each one is.
+    if len(set(labels)) < len(labels) or any(len(label) > READABLE_LABEL_CHARACTERS for label in labels):
+        labels = [f"{number}. {label}" for number, label in enumerate(labels, 1)]
     buttons = [
-        Button("✓ " * (index in asked.picked) + one_line(masked(option.label), 60), f"q:{token}:{index}")
-        for index, option in enumerate(asked.question.options)
+        Button(f"✓ {label}" if index in asked.picked else label, f"q:{token}:{index}")
+        for index, label in enumerate(labels)
     ]
     done = [Button("Done", f"q:{token}:done", "allow")] if asked.question.several else []
     return [*buttons, Button("Other…", f"q:{token}:other"), *done]

@@ -1,7 +1,8 @@
 """The permission relay: a prompt out to each approver, and at most one verdict back. It works within a change.
 
 What is shown is what is decided. A card drawn from a held hook's input is answered through that hook and in no other
-way, and a card that shows the client's preview is answered by request ID.
+way. Any other card is answered by request ID. It shows the input of every call that the request could be for, or else
+Claude Code's preview. If that preview is cut, the prompt can only be denied.
 """
 
 import re
@@ -12,22 +13,22 @@ from typing import Any
 import structlog
 
 from channelkit.api.errors import Rejected
-from channelkit.approvals import cards, grants, layout
+from channelkit.approvals import cards, grants, previews
 from channelkit.approvals.calls import Calls, HeldHook
 from channelkit.approvals.copies import Copies
+from channelkit.approvals.layout import EDITING_TOOLS
+from channelkit.approvals.pairing import HOOK_WAIT_S
 from channelkit.approvals.posts import Posts
-from channelkit.approvals.prompts import Prompts, as_shown, tool_as_shown
+from channelkit.approvals.prompts import Prompts, tool_as_shown
 from channelkit.approvals.states import Cause, Verdict
 from channelkit.sessions.session import Connection, Session, Sessions
+from channelkit.store.calls import CallRow
 from channelkit.store.prompts import PromptRow, PromptState
 from channelkit.store.store import Store
-from channelkit.store.table import time_of
 
 log = structlog.get_logger()
 
 LONGEST_PREVIEW = 200_000
-# A request and its hook are sent together, in either order.
-HOOK_WAIT_S = 0.5
 _REQUEST_ID = re.compile(r"[a-km-z]{5}")
 
 
@@ -51,7 +52,7 @@ class Relay:
         self._askers = {each: known for each, known in self._askers.items() if each.present} | {session: asker}
         prompt = None
         for earlier in self._store.prompts.with_id(request_id):
-            same = (earlier.tool_name, earlier.preview) == (tool_as_shown(tool), as_shown(preview))
+            same = (earlier.tool_name, earlier.preview) == (tool_as_shown(tool), previews.as_stored(preview))
             if earlier.session == session.seq and same and earlier.is_open:
                 prompt = earlier  # From a second server in the same client.
             elif earlier.session == session.seq:
@@ -67,13 +68,13 @@ class Relay:
                 self._copies.offer(session, prompt, cards.for_verdict(prompt))
 
     def review(self) -> None:
-        """Show each prompt that was waiting for its hook, or has lost it."""
+        """Show each prompt that was waiting for its hook, and replace each card that no longer holds."""
         for token in [each.token for each in self._store.prompts.unclosed() if each.kind in ("permission", "post")]:
             prompt = self._store.prompts.get(token)
             session = prompt and self._sessions.get(prompt.session)
             if prompt and prompt.is_open and session and session.connections:
-                if prompt.through_hook and not self._hook_of(session, prompt):
-                    self._fall_back(session, token)
+                if self._needs_a_new_card(session, prompt):
+                    self._replace_card(session, token)
                 elif not self._copies.is_offered(prompt):
                     (self._posts.offer if prompt.kind == "post" else self._show)(session, prompt)
 
@@ -90,6 +91,8 @@ class Relay:
         hook, through_hook = self._hook_of(session, prompt), prompt.through_hook or prompt.kind == "plan"
         if through_hook and not hook:
             raise Rejected(f"That card for {prompt.request_id} has just closed, so nothing was sent.")
+        if verdict.word == "allow" and not through_hook and not self._was_shown_whole(session, prompt):
+            raise Rejected(cards.CUT)
         grant = grants.offered(prompt.tool_name, hook.suggestions) if always and hook and prompt.through_hook else None
         if always and not grant:
             raise Rejected(
@@ -101,8 +104,8 @@ class Relay:
             if not (hook and through_hook):
                 connection.send_verdict(prompt.request_id, verdict.word)
             elif not hook.decide(_decision(prompt, verdict, hook, reason, grant)) and prompt.through_hook:
-                fall_back = partial(self._fall_back, session, prompt.token)
-                self._store.clock.call_later(0, partial(self._store.commit_soon, fall_back))
+                replace_card = partial(self._replace_card, session, prompt.token)
+                self._store.clock.call_later(0, partial(self._store.commit_soon, replace_card))
             if hook:
                 hook.decide()
             log.info(
@@ -114,29 +117,60 @@ class Relay:
         return outcome, through_hook
 
     def _show(self, session: Session, prompt: PromptRow) -> None:
-        call = self._calls.of_prompt(session, prompt)
-        hook = self._calls.held_hook(call)
-        left_s = time_of(prompt.seq) + HOOK_WAIT_S - self._store.clock.steady()
-        if not call and session.memory.has_hooks and left_s > 0:
+        hook, folder = self._hook_of(session, prompt), session.memory.cwd
+        left_s = prompt.opened_at + HOOK_WAIT_S - self._store.clock.steady()
+        if not hook and session.memory.has_hooks and left_s > 0:
             self._store.clock.call_later(left_s, partial(self._store.commit_soon, self.review))
             return
-        # A prompt whose preview has gone out stays as it was shown.
-        if hook and not self._copies.is_offered(prompt) and not self._store.outbox.on_topic(prompt.token):
-            self._store.prompts.save(prompt := replace(prompt, through_hook=True), "through_hook")
-        if not prompt.through_hook:
-            card = cards.for_verdict(prompt, layout.of_preview(prompt.tool_name, prompt.preview, prompt.description))
-        elif hook:
-            details = layout.of_input(prompt.tool_name, hook.tool_input, prompt.description)
+        # What a card shows is settled when its first copy goes out.
+        if not self._has_a_card(prompt):
+            possible = [] if hook else self._calls_to_show(session, prompt)
+            shown_calls = " ".join(call.fingerprint for call in possible)
+            prompt = replace(prompt, through_hook=hook is not None, shown_calls=shown_calls)
+            self._store.prompts.save(prompt, "through_hook", "shown_calls")
+        if prompt.through_hook:
+            if not hook:
+                return
             grant = grants.offered(prompt.tool_name, hook.suggestions)
-            card = cards.for_verdict(prompt, details, grant.wording if grant else "")
+            card = cards.for_inputs(prompt, [hook.tool_input], folder, grant.wording if grant else "")
+        elif shown := self._calls_shown(session, prompt):
+            card = cards.for_inputs(prompt, list(map(self._calls.input_of, shown)), folder)
         else:
-            return
+            card = cards.for_preview(prompt, folder)
         self._copies.offer(session, prompt, card)
 
-    def _fall_back(self, session: Session, token: str) -> None:
+    def _calls_to_show(self, session: Session, prompt: PromptRow) -> list[CallRow]:
+        """The calls that the prompt could be about. None are needed if the preview says exactly the same."""
+        possible = self._calls.possible_calls(session, prompt)
+        if prompt.tool_name in EDITING_TOOLS or previews.may_be_cut(prompt.preview):
+            return possible
+        is_the_same = [self._calls.input_of(call) for call in possible] == [previews.fields_in(prompt.preview)]
+        return [] if is_the_same else possible
+
+    def _has_a_card(self, prompt: PromptRow) -> bool:
+        return self._copies.is_offered(prompt) or bool(self._store.outbox.on_topic(prompt.token))
+
+    def _calls_shown(self, session: Session, prompt: PromptRow) -> list[CallRow]:
+        """The calls that the prompt could be about, if its card shows every one of them. Otherwise none."""
+        possible = self._calls.possible_calls(session, prompt)
+        return possible if all(call.fingerprint in prompt.shown_calls for call in possible) else []
+
+    def _was_shown_whole(self, session: Session, prompt: PromptRow) -> bool:
+        return not previews.may_be_cut(prompt.preview) or bool(self._calls_shown(session, prompt))
+
+    def _needs_a_new_card(self, session: Session, prompt: PromptRow) -> bool:
+        """True if the card's hook has gone, or if a hook has since brought an input that the card should show."""
+        if prompt.through_hook:
+            return not self._hook_of(session, prompt)
+        if prompt.kind != "permission" or not (prompt.shown_calls or previews.may_be_cut(prompt.preview)):
+            return False
+        possible = self._calls.possible_calls(session, prompt)
+        return any(call.fingerprint not in prompt.shown_calls for call in possible) and self._has_a_card(prompt)
+
+    def _replace_card(self, session: Session, token: str) -> None:
         if (prompt := self._store.prompts.get(token)) and prompt.state is not PromptState.CLOSED:
             call = self._calls.of_prompt(session, prompt)
-            prompt = self._prompts.reopen_as_preview(prompt)
+            prompt = self._prompts.reopen(prompt)
             if call:
                 self._calls.pair(call, prompt)
             self._show(session, prompt)

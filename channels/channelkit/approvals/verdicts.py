@@ -6,13 +6,14 @@ from channelkit.access import gate
 from channelkit.access.bridge_handle import BridgeHandle, Bridges
 from channelkit.api.bridge import Edits
 from channelkit.api.errors import Rejected
-from channelkit.api.messages import Message, Receipt, Tap
+from channelkit.api.messages import Button, Message, Receipt, Tap
 from channelkit.approvals import words
 from channelkit.approvals.copies import Copies
 from channelkit.approvals.literal import one_line
 from channelkit.approvals.questions import Questions
 from channelkit.approvals.relay import Relay
 from channelkit.approvals.states import Actor, Cause, Verdict
+from channelkit.masking import masked
 from channelkit.outbound.outbox import Outbox
 from channelkit.sessions.session import Session, Sessions
 from channelkit.store.prompts import PromptRow
@@ -20,6 +21,7 @@ from channelkit.store.store import Store
 
 LONGEST_ANSWER = 8000
 LONGEST_NEAR_MISS = 300
+LONGEST_QUOTE = 40
 # Someone who types an ID just after another approver answered its twin may have meant the twin.
 TWIN_MEMORY_S = 60
 RECONNECT_WAIT_S = 5
@@ -35,6 +37,8 @@ class Attempt:
     said: str = ""
     """A reason, or an answer."""
     session: str = ""
+    is_reply: bool = False
+    """It is a reply to the card, and not a typed word and ID."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,6 +48,8 @@ class Ruling:
     pass_on: str = ""
     """A reason that no hook could carry, to reach Claude as a message."""
     session: Session | None = None
+    buttons: tuple[Button, ...] = ()
+    """For the notice."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,14 +84,23 @@ class Verdicts:
         text = message.text.strip() if len(message.text) <= LONGEST_ANSWER else ""
         if not (text and message.expects_answer and (quoted := self._outbox.quoted_by(handle.name, message))):
             return None
-        if (prompt := self._store.prompts.get(quoted.topic)) and prompt.cause == Cause.REPLACED:
-            prompt = next((e for e in self._store.prompts.unclosed(prompt.session) if e.replaces == prompt.seq), None)
+        prompt = self.latest(quoted.topic)
         if not prompt or not prompt.is_open or words.is_quote(text):
             return None
         if prompt.kind == "question":
             return Attempt([prompt], "answer", text)
         reason = words.reason_in_reply(text)
-        return Attempt([prompt], "unclear" if reason is None else "deny", reason or "")
+        if reason is None:
+            return Attempt([prompt], "unclear", text, is_reply=True)
+        return Attempt([prompt], "deny", reason, is_reply=True)
+
+    def latest(self, token: str) -> PromptRow | None:
+        """The prompt with this token or, if its card has been replaced, the one that now stands for it."""
+        prompt = self._store.prompts.get(token)
+        if not prompt or prompt.cause != Cause.REPLACED:
+            return prompt
+        first = prompt.replaces or prompt.seq
+        return next((each for each in self._store.prompts.unclosed(prompt.session) if each.replaces == first), None)
 
     def near_miss(self, handle: BridgeHandle, message: Message) -> str:
         """For an approver's message that was no verdict, and seems meant as one: what to tell them."""
@@ -113,6 +128,8 @@ class Verdicts:
             if prompt.kind == "question":
                 outcome = self._questions.write_in(prompt, attempt.said, actor)
                 return Ruling(Receipt("verdict", detail=outcome), needs_notice=False)
+            if attempt.word == "unclear":
+                return self._offer_to_deny(handle, prompt, attempt.said)
             verdict = Verdict("deny" if attempt.word == "deny" else "allow", actor)
             outcome, reason_sent = self._relay.answer(prompt, verdict, attempt.said, always=attempt.word == "always")
         except Rejected as refusal:
@@ -144,6 +161,16 @@ class Verdicts:
         pass_on = "" if reason_sent else _as_message(prompt, said)
         return Ruling(Receipt("verdict", detail=outcome), pass_on=pass_on, session=self._sessions.get(prompt.session))
 
+    def _offer_to_deny(self, handle: BridgeHandle, prompt: PromptRow, said: str) -> Ruling:
+        """A reply that is not a plain no could mean anything, so it decides nothing. One tap makes it a denial."""
+        detail = f"Nothing was sent, and the prompt is still open. {_how_to_answer(prompt.request_id)}"
+        if not handle.bridge.limits.buttons:
+            return Ruling(Receipt("stale", detail=detail))
+        seq = self._store.next_seq()
+        self._store.prompts.keep_reason(seq, prompt, said)
+        button = Button(f"Deny with “{one_line(masked(said), LONGEST_QUOTE)}”", f"r:{seq}:no", "deny")
+        return Ruling(Receipt("stale", detail=detail), buttons=(button,))
+
     def _answerable_on(self, handle: BridgeHandle, prompt: PromptRow) -> bool:
         session = self._sessions.get(prompt.session)
         return session is not None and handle in self._bridges.with_companions(session.memory.serves)
@@ -170,7 +197,7 @@ class Verdicts:
         if prompt.kind == "question":
             if attempt.word != "answer" or not attempt.said:
                 raise Rejected(f"That is a question. Send “answer {request_id}” and then your answer.")
-        elif attempt.word != "deny" and (not allows or attempt.said):
+        elif attempt.word != "deny" and not attempt.is_reply and (not allows or attempt.said):
             raise Rejected(f"Nothing was sent, and the prompt is still open. {_how_to_answer(request_id)}")
         return prompt
 

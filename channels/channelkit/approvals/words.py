@@ -24,24 +24,12 @@ _TYPED = re.compile(
 _NOTHING_MORE = re.compile(rf"[{_D}{_MARKS}]*+")
 _BEFORE_WORDS = re.compile(rf"^[{re.escape(_DRESSING)}]*+\s*+(?:[{_MARKS}]++(?:\s++|(?<=[,:])))?")
 
-_NO = frozenset(("n", "no", "nope", "nah", "deny", "denied", "👎"))
-_REFUSAL = re.compile(
-    r"(no|nope|nah|not|don'?t|do not|never|deny|stop)\b(?! (a )?(problem|prob|worries|worry|objection))"
-)
-_ASSENT = re.compile(
-    r"""\b(y|ye[sap]h?|yup|ok|okay|k|sure|fine|good|great|cool|perfect|alright|lgtm|wfm|approved?|allow(ed)?|always
-    |accept(ed)?|agreed?|confirm(ed)?|proceed|continue|absolutely|definitely|certainly|thanks|thank\ you|granted|safe
-    |of\ course|all\ right|all\ means|why\ not|no\ (problems?|probs?|worries|objections?)|carry\ on|works\ for\ me
-    |makes\ sense|you\ (may|can)|go\ ((right\ )?ahead|on|for\ it)
-    |(let'?s|please)\ (go|do)$|(do|run|ship|send|try)\ (it|that|so)
-    |ja|jawohl|oui|s[ií]|sim|vale|да|tak)\b | [👍👌✅✔☑🆗🚀] | \+1""",
-    re.VERBOSE,
-)
-_QUESTION = re.compile(
-    r"""[?？؟¿] | ^(wait\W+|hm+\W+|but\W+|and\W+|so\W+|no\W+)?
-    (wh(at|y|ich|ere|en|o)|how|is|are|was|does|did|will|would|can|could|should|do\ (you|we|i)|explain|tell\ me)\b""",
-    re.VERBOSE,
-)
+_NO = "no|nope|nah|deny|denied"
+_THUMB_DOWN = "👎[\U0001f3fb-\U0001f3ff]?"
+_PLAIN_NO = re.compile(rf"[{_D}]*+(?:{_NO}|n|{_THUMB_DOWN})[{_D}{_MARKS}]*+")
+# A hyphen or a full stop counts only before a space, since "no-op" and "no.txt" are not a no.
+_NO_AND_A_REASON = re.compile(rf"[{_D}]*+(?:{_NO}|{_THUMB_DOWN})[{_D}]*+(?:[,;:!，：、。！–—]|[{_MARKS}]++\s)")
+_QUESTION_MARK = re.compile("[?？؟¿]")
 
 
 class Typed(NamedTuple):
@@ -62,21 +50,17 @@ def typed(text: str) -> Typed | None:
     words = "" if _NOTHING_MORE.fullmatch(rest) else _BEFORE_WORDS.sub("", rest, count=1).strip()
     session = found["session"] or ""
     # As in "no abcde?" and "No, abcde is fine".
-    asks = session.endswith("?") or (words and not re.search(r"\w", words) and _QUESTION.search(words))
+    asks = session.endswith("?") or (words and not re.search(r"\w", words) and _QUESTION_MARK.search(words))
     talks = words and found["gap"].strip().startswith((",", ".")) and not session and re.match(r"\s+\w|['’]", rest)
     return Typed("unclear" if meaning != "answer" and (asks or talks) else meaning, request_id, bare(session), words)
 
 
 def reason_in_reply(text: str) -> str | None:
-    """For a reply to a prompt: the reason for a denial, which may be empty. None if it is not clearly one."""
-    plain = " ".join(_folded(text).replace("’", "'").split())
-    if bare(re.sub("[\U0001f3fb-\U0001f3ff]", "", plain)).lstrip(_DRESSING) in _NO:
+    """The reason that a reply to a card gives for denying: empty for a bare no, and None if the reply is not a no."""
+    plain = _folded(text)
+    if _PLAIN_NO.fullmatch(plain):
         return ""
-    plain = plain.lstrip(_DRESSING)
-    last_clause = re.split(r"[,;.!] ", bare(plain))[-1]
-    assents = _ASSENT.match(last_clause) or (_ASSENT.search(bare(plain)) and not _REFUSAL.match(plain))
-    is_one_word = sum(bool(re.search(r"\w", each)) for each in plain.split()) < 2
-    return None if assents or is_one_word or _QUESTION.search(plain) else text
+    return text if _NO_AND_A_REASON.match(plain) else None
 
 
 def is_quote(text: str) -> bool:

@@ -106,7 +106,7 @@ class Intake:
             return None
         ruling = self._verdicts.rule(handle, message, attempt)
         if ruling.needs_notice:
-            self._outbox.notify(handle, message.chat, ruling.receipt.detail)
+            self._outbox.notify(handle, message.chat, ruling.receipt.detail, buttons=ruling.buttons)
         reasons.pass_on(self._admission, handle, message, ruling)
         if message.chat or ruling.receipt.status == "verdict":
             self._admission.remember(handle, message)

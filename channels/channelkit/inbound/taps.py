@@ -18,7 +18,10 @@ from channelkit.store.store import Store
 
 NOT_LIVE = "That button is no longer live."
 _DATA = re.compile(
-    r"[pq]:(?P<token>[0-9a-f]{24}):(?P<action>\w{1,8})|(?P<kind>[cs]):(?P<seq>\d{1,18}):\w{1,3}", re.ASCII
+    r"""[pq]:(?P<token>[0-9a-f]{24}):(?P<action>\w{1,8})  # A card's button.
+    | (?P<kind>[csr]):(?P<seq>\d{1,18}):\w{1,3}  # A choice, a session, or a denial with a reason that was kept.
+    """,
+    re.ASCII | re.VERBOSE,
 )
 
 
@@ -44,10 +47,9 @@ class Taps:
         if not data:
             return NOT_LIVE
         if data["token"]:
-            ruling = self._verdicts.tap(handle, tap, data["token"], data["action"])
-            given = Message(tap.text, tap.sender, tap.chat, sender_name=tap.sender_name, room=tap.room)
-            reasons.pass_on(self._admission, handle, given, ruling)
-            return ruling.receipt.detail
+            return self._decide(handle, tap, data["token"], data["action"])
+        if data["kind"] == "r":
+            return self._deny_with_reason(handle, tap, int(data["seq"]))
         if data["kind"] == "c":
             return self._choose(handle, tap, int(data["seq"]))
         if barred := gate.refusal(handle, tap.sender, ONLY_APPROVERS):
@@ -56,6 +58,18 @@ class Taps:
             return "That session has ended."
         self._store.chats.note_owner(handle.name, tap.chat, tap.sender, tap.room)
         return self._commands.use(handle, tap.chat, session.name)
+
+    def _decide(self, handle: BridgeHandle, tap: Tap, token: str, action: str) -> str:
+        ruling = self._verdicts.tap(handle, tap, token, action)
+        given = Message(tap.text, tap.sender, tap.chat, sender_name=tap.sender_name, room=tap.room)
+        reasons.pass_on(self._admission, handle, given, ruling)
+        return ruling.receipt.detail
+
+    def _deny_with_reason(self, handle: BridgeHandle, tap: Tap, seq: int) -> str:
+        reason = self._store.prompts.reason(seq)
+        if not reason or not (prompt := self._verdicts.latest(reason.token)):
+            return NOT_LIVE
+        return self._decide(handle, replace(tap, text=reason.text), prompt.token, "deny")
 
     def _choose(self, handle: BridgeHandle, tap: Tap, batch: int) -> str:
         """One of `reply`'s `choices`. It reaches the session that offered it, once."""

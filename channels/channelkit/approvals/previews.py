@@ -1,0 +1,60 @@
+"""Reads the preview of a call that Claude Code sends with each permission request.
+
+A preview is text for display. It usually looks like JSON, but its white space is folded, and the middle of a long
+field is cut out.
+"""
+
+import contextlib
+import json
+import re
+from typing import Any
+
+from channelkit.approvals.literal import visible
+from channelkit.masking import masked, masked_value
+
+# Claude Code cuts the middle out of any field that is longer than this.
+LONGEST_WHOLE_FIELD = 3500
+DEEPEST_INPUT = 50
+_CUT_MARK = re.compile(r"⋯|\d[a-z ]{0,20} elided\b")
+
+
+def as_stored(preview: str) -> str:
+    """The preview with its credentials masked. JSON is masked field by field, so that it matches a hook's input."""
+    if (fields := fields_in(preview)) is None:
+        return visible(masked(preview))
+    shown = masked_value(fields)
+    return visible(preview if shown == fields else json.dumps(shown, ensure_ascii=False))
+
+
+def may_be_cut(preview: str) -> bool:
+    if _CUT_MARK.search(preview):
+        return True
+    if (fields := fields_in(preview)) is None:
+        # Claude Code before 2.1.211 cut the whole preview short, and ended it with an ellipsis.
+        return len(preview) >= LONGEST_WHOLE_FIELD or preview.endswith("…")
+    lengths = (len(json.dumps(value, ensure_ascii=False)) for value in fields.values())
+    return any(length >= LONGEST_WHOLE_FIELD for length in lengths)
+
+
+def fields_in(preview: str) -> dict[str, Any] | None:
+    """None unless the preview reads as a JSON object with nothing lost."""
+    with contextlib.suppress(ValueError, RecursionError):
+        fields = json.loads(preview, object_pairs_hook=_without_repeats)
+        if isinstance(fields, dict) and not is_too_deep(fields):
+            return fields
+    return None
+
+
+def is_too_deep(tool_input: Any) -> bool:
+    level = [tool_input]
+    for _ in range(DEEPEST_INPUT):
+        containers = (each for each in level if isinstance(each, dict | list))
+        level = [inner for each in containers for inner in (each.values() if isinstance(each, dict) else each)]
+    return bool(level)
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    fields = dict(pairs)
+    if len(fields) != len(pairs):
+        raise ValueError("a name is repeated")
+    return fields
