@@ -2,11 +2,12 @@
 
 import json
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from channelkit.access.policy import Policy, parse, validate
+from channelkit.access.policy import Policy, parse, validate, without_removed_senders
+from channelkit.api.errors import Misconfigured
 from channelkit.config.env_file import bridge_environment
 from channelkit.config.files import WatchedFile, editing, read_text, replace_text
 from channelkit.ipc.locations import bridge_folder, bridge_variable
@@ -18,10 +19,26 @@ class AccessFile(WatchedFile[Policy]):
         super().__init__(self.folder / "access.json", lambda text: validate(self._keys(text)[0], str(self.path)))
         self.static = bridge_environment(bridge, env).get(bridge_variable(bridge, "ACCESS_MODE")) == "static"
         """Read once and never written, so nobody can pair."""
+        self._narrowed: Policy | None = None
+        self._narrowed_by: str | None = None
+        """The text with a mistake from which `_narrowed` was worked out."""
 
     def current(self) -> Policy:
-        """While the file is broken: the last good copy, or else a policy that lets nobody in."""
-        return (self.static and self._good) or self._last_good() or Policy.model_validate({"dmPolicy": "disabled"})
+        """While the file has a mistake, this is the last good copy, less whoever the file no longer admits.
+
+        With no good copy, nobody gets in.
+        """
+        if self.static and self._good:
+            return self._good
+        if not (policy := self._last_good()):
+            return Policy.model_validate({"dmPolicy": "disabled"})
+        if self.problem and self._text != self._narrowed_by:
+            self._narrowed_by = self._text
+            with suppress(Misconfigured):
+                self._narrowed = without_removed_senders(policy, self._keys(self._text)[0])
+        if not self.problem:
+            self._narrowed, self._narrowed_by = None, None
+        return self._narrowed or policy
 
     @contextmanager
     def changing(self) -> Iterator[dict[str, Any]]:

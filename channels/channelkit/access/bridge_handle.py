@@ -2,9 +2,11 @@
 
 import asyncio
 import math
+from collections import Counter
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from functools import cache
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from channelkit.access.access_file import AccessFile
 from channelkit.access.policy import Policy
@@ -14,14 +16,22 @@ from channelkit.api.redaction import redact
 from channelkit.clock import Clock, Signal
 from channelkit.config import registry
 from channelkit.config.config_file import ConfigFile
-from channelkit.config.env_file import env_path
+from channelkit.config.env_file import bridge_environment, env_path
 from channelkit.config.files import stamp
 from channelkit.config.registry import LOCAL
+from channelkit.config.revocations import Revocations, secrets_in
 from channelkit.config.settings import Settings
 
 MOST_PROBLEMS_SHOWN = 5
 FAILING_CLOSED = "the earlier settings still apply, but nobody can approve until it is mended"
 Phase = Literal["starting", "running", "failed", "removed"]
+
+
+class _GoodSettings(NamedTuple):
+    settings: Settings
+    env: Mapping[str, str]
+    secrets: Counter[str]
+    """Whatever the files could have been giving as a secret at the time."""
 
 
 class BridgeHandle:
@@ -44,6 +54,7 @@ class BridgeHandle:
         self._config_file = config_file
         self._mistake = ""
         self._agrees_with: object = None
+        self._last_good: _GoodSettings | None = None
 
     def enter(self, phase: Phase, detail: str | None = None) -> None:
         """What a bridge has reported lasts until it stops running."""
@@ -109,31 +120,58 @@ class BridgeHandle:
 
     def files(self) -> object:
         """Changes whenever config.toml or the bridge's `.env` does."""
-        return self._config_file.or_defaults(), self._config_file.problem, stamp(env_path(self.name, self.env))
+        config = self._config_file
+        return config.or_defaults(), config.problem, stamp(config.path), stamp(env_path(self.name, self.env))
 
     def bind(self, bridge: Bridge, *, first_start: bool) -> None:
         """Give it its settings. Only a first start may write any: later, what is missing has been taken away."""
         files = self.files()
         if first_start and not self._config_file.problem:
             registry.write_first_settings(bridge, self._config_file, self.env)
-        elif missing := registry.bind(bridge, self._config_file, self.env).first_settings():
+        bridge.settings, bridge.env, mistake = self._settings_now(bridge)
+        if missing := bridge.first_settings():
             remedy = self._config_file.problem or f"add it, or run `channelkit setup {self.name}`"
             raise Misconfigured(f"config.toml lacks {self.name}.{next(iter(missing))}: {remedy}")
-        self.bound, self.outdated, self._mistake, self._agrees_with = True, False, "", files
+        self.bound, self.outdated, self._mistake = True, False, mistake
+        self._agrees_with = None if mistake else files
 
     def review(self) -> None:
         """Compare its settings with the files. Approvers change at once; any other change makes it `outdated`."""
         if not self.bound or (files := self.files()) == self._agrees_with:
             return
-        bridge, self._agrees_with = self.bridge, None
-        try:
-            settings, env = registry.resolve(bridge, self._config_file.current(), self.env)
-        except ChannelError as error:
-            self.outdated, self._mistake = False, str(error)
-            return
+        bridge = self.bridge
+        settings, env, self._mistake = self._settings_now(bridge)
         bridge.settings = bridge.settings.model_copy(update={"approvers": settings.approvers})
         self.outdated = (settings, env) != (bridge.settings, bridge.env)
-        self._mistake, self._agrees_with = "", files
+        # A mistake may be a failed read, which can pass with no change to the files.
+        self._agrees_with = None if self._mistake else files
+
+    def _settings_now(self, bridge: Bridge) -> tuple[Settings, Mapping[str, str], str]:
+        """The settings and environment to run with, and any mistake in them.
+
+        After a mistake, they are the last good ones, less the secrets that have since been removed or replaced.
+        """
+        try:
+            config = self._config_file.current()
+            settings, env = registry.resolve(bridge, config, self.env)
+        except ChannelError as error:
+            if not self.bound:
+                raise
+            mistake = str(error)
+        else:
+            mistake = ""
+            if not self._config_file.problem or not self._last_good:
+                self._last_good = _GoodSettings(settings, env, secrets_in(config.document, env))
+            if not self._config_file.problem:
+                return settings, env, ""
+        good, written = self._last_good, self._config_file.as_written()
+        if not good or not written:  # Nothing more can be learnt, so what was taken back stays so.
+            return (bridge.settings, bridge.env, mistake) if self.bound else (settings, env, mistake)
+        variables = good.env
+        with suppress(ChannelError):
+            variables = bridge_environment(self.name, self.env)
+        revocations = Revocations(good.secrets - secrets_in(written.document, variables), variables)
+        return revocations.applied_to(good.settings, written.table(self.name)), good.env, mistake
 
     def doubt(self) -> str:
         """Why the rules that it runs under may not be the ones that the user last wrote."""

@@ -12,6 +12,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from pydantic.alias_generators import to_camel
 
 from channelkit.api.errors import Misconfigured
+from channelkit.config.revocations import values_in
 from channelkit.config.settings import describe
 
 EVERYONE = "*"
@@ -127,3 +128,23 @@ def validate(keys: dict[str, Any], name: str) -> Policy:
         return Policy.model_validate(keys)
     except ValidationError as error:
         raise Misconfigured(f"{name}: {describe(error)}") from None
+
+
+def without_removed_senders(policy: Policy, keys: dict[str, Any]) -> Policy:
+    """The last good policy, less whoever a file with a mistake in it no longer lists. Nobody is added."""
+    written_groups = keys.get("groups") or {}
+    groups = {}
+    for room, group in policy.groups.items():
+        written = written_groups.get(room) if isinstance(written_groups, dict) else written_groups
+        senders = _still_listed(group.allow_from, written)
+        # A group whose own list has become empty would admit everyone on the bridge's list.
+        if written is not None and (senders or not group.allow_from):
+            groups[room] = group.model_copy(update={"allow_from": senders})
+    dm_policy = "disabled" if keys.get("dmPolicy") == "disabled" else policy.dm_policy
+    allow_from = _still_listed(policy.allow_from, keys)
+    return policy.model_copy(update={"dm_policy": dm_policy, "allow_from": allow_from, "groups": groups})
+
+
+def _still_listed(senders: list[str], written: object) -> list[str]:
+    listed = set(values_in(written.get("allowFrom") if isinstance(written, dict) else written))
+    return [sender for sender in senders if sender in listed]

@@ -18,6 +18,8 @@ from channelkit.config.config_file import installed
 from channelkit.ipc.locations import STANDALONE
 
 SETTABLE = ("ackReaction", "replyToMode", "textChunkLimit", "chunkMode", "mentionPatterns")
+_TAKE_ACCESS_AWAY = ("rotate", "remove")
+"""A mistake elsewhere in config.toml does not stop these."""
 # Telegram's group IDs start with a minus sign.
 _TAKES_IDS = {"ignore_unknown_options": True}
 
@@ -27,7 +29,7 @@ _TAKES_IDS = {"ignore_unknown_options": True}
 @click.pass_context
 def command(ctx: click.Context, name: str) -> None:
     """Show or change who may chat and who may approve. Changes apply at once."""
-    config_file = local_state.editable_config()
+    config_file = local_state.editable_config(checked=ctx.invoked_subcommand not in _TAKE_ACCESS_AWAY)
     standalone = (local_state.home() / STANDALONE / registry.check_name(name)).is_dir()
     if name not in installed() and not config_file.or_defaults().factory(name) and standalone:
         bridge = Bridge()

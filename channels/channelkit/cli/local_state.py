@@ -19,11 +19,11 @@ def home() -> Path:
     return Path(home_folder(os.environ))
 
 
-def editable_config() -> ConfigFile:
+def editable_config(*, checked: bool = True) -> ConfigFile:
     """A standalone server's folder has events and a log, but its settings are in the folder above."""
     if home().parent.name == STANDALONE and (home().parents[1] / "config.toml").exists():
         raise Misconfigured(f"CHANNELKIT_HOME is a standalone server's folder; its settings are in {home().parents[1]}")
-    return ConfigFile(home())
+    return ConfigFile(home(), checked=checked)
 
 
 def standalone_folders() -> list[Path]:

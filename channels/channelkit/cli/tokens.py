@@ -12,18 +12,17 @@ from channelkit.config.config_file import Config, ConfigFile, merge
 
 
 def senders(bridge: Bridge, config_file: ConfigFile) -> list[str]:
-    """By the file's shape alone, so that a variable which this shell lacks cannot hold up a revocation."""
-    bridge.settings = registry.read_settings(bridge, config_file.current().table(bridge.name), None)
+    bridge.settings = registry.read_known_settings(bridge, config_file.current().table(bridge.name))
     return list(bridge.trusted_senders())
 
 
 def issue(bridge: Bridge, config_file: ConfigFile, sender: str) -> None:
     _save(bridge, config_file, sender, token := secrets.token_urlsafe(24))
-    say(
-        f"The link is now:\n  {bridge.page()}"
-        if isinstance(bridge, HasPage)
-        else f"The token of {sender} is now:\n  {token}"
-    )
+    if isinstance(bridge, HasPage):
+        say(f"Every browser is signed out, and scripts need the new token from {config_file.path}.")
+        say(bridge.welcome() or bridge.page())
+    else:
+        say(f"The token of {sender} is now:\n  {token}")
 
 
 def revoke(bridge: Bridge, config_file: ConfigFile, sender: str) -> None:
@@ -36,15 +35,16 @@ def _save(bridge: Bridge, config_file: ConfigFile, sender: str, token: str | Non
         raise Rejected(f"{bridge.name} has no tokens to change; see its documentation")
 
     def changed(config: Config) -> dict[str, object]:
-        bridge.settings = registry.read_settings(bridge, table := config.table(bridge.name), None)
+        bridge.settings = registry.read_known_settings(bridge, table := config.table(bridge.name))
         merge(table, values := dict(bridge.with_token(sender, token)))
-        bridge.settings, bridge.env = registry.read_settings(bridge, table, None), os.environ
+        bridge.settings, bridge.env = registry.read_known_settings(bridge, table), os.environ
         return values
 
     config_file.update(bridge.name, changed)
     if remote := Remote.if_running():
         with remote:
-            if problem := remote.ask("apply", bridge=bridge.name)["problem"]:
-                raise Misconfigured(
-                    f"saved, but the old token works until you mend this or run `channelkit stop`: {problem}"
-                )
+            applied = remote.ask("apply", bridge=bridge.name)
+        if applied.get("outdated"):
+            raise Misconfigured("saved, but the old token works until the hub has restarted; run `channelkit stop`")
+        if applied["problem"]:
+            say(f"Warning: nobody can approve until you correct this: {applied['problem']}")

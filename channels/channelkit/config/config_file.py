@@ -2,6 +2,7 @@
 
 import tomllib
 from collections.abc import Callable, Mapping, MutableMapping
+from contextlib import suppress
 from copy import deepcopy
 from difflib import get_close_matches
 from functools import cache
@@ -24,16 +25,26 @@ def installed(group: str = "channelkit.bridges") -> dict[str, EntryPoint]:
 class Config:
     """One reading of the file. Bridges' tables are checked when each bridge is loaded."""
 
-    def __init__(self, text: str = "") -> None:
+    def __init__(self, text: str = "", *, checked: bool = True) -> None:
+        """Unless `checked`, mistakes under `[hub]` and unknown tables are passed over, and `hub` has the defaults."""
         self.is_blank = not text.strip()
         try:
             self._tables = tomllib.loads(text)
         except (tomllib.TOMLDecodeError, RecursionError) as error:
             raise Misconfigured(f"config.toml is not valid TOML: {error}") from None
-        self.hub = read_table(HubSettings, "hub", self._tables.pop("hub", {}), None)
+        self.document = dict(self._tables)
+        """The whole file, as it is written."""
+        hub = self._tables.pop("hub", {})
+        self.hub = read_table(HubSettings, "hub", hub if checked else {}, None)
         self._custom = self._tables.pop("bridges", {})
         if not isinstance(self._custom, dict) or not all(isinstance(each, dict) for each in self._custom.values()):
             raise Misconfigured("config.toml: bridges must hold one table per bridge, such as [bridges.mine]")
+        if checked:
+            self._check_tables()
+        else:
+            self._tables = {name: table for name, table in self._tables.items() if isinstance(table, dict)}
+
+    def _check_tables(self) -> None:
         if unknown := [key for key in self._tables if key not in self._custom and key not in installed()]:
             installed.cache_clear()  # It may have been installed since the hub started.
             if unknown := [key for key in unknown if key not in installed()]:
@@ -73,15 +84,24 @@ class Config:
 class ConfigFile(WatchedFile[Config]):
     """While the file is broken, the last good reading applies."""
 
-    def __init__(self, home: Path) -> None:
+    def __init__(self, home: Path, *, checked: bool = True) -> None:
+        """A command that takes access away passes `checked=False`, so that a mistake elsewhere cannot stop it."""
         super().__init__(home / "config.toml", self._config_in)
+        self._checked = checked
 
     def _config_in(self, text: str | None) -> Config:
         # A file is briefly so while an editor or a generator writes it.
         if not (text or "").strip() and self._good and not self._good.is_blank:
             state = "missing" if text is None else "empty"
             raise Misconfigured(f"config.toml is {state}; put it back, or run `channelkit stop` to start afresh")
-        return Config(text or "")
+        return Config(text or "", checked=self._checked)
+
+    def as_written(self) -> Config | None:
+        """The file as it is now, mistakes and all. None if it is empty, or cannot be parsed at all."""
+        self._last_good()
+        with suppress(Misconfigured):
+            return None if (config := Config(self._text or "", checked=False)).is_blank else config
+        return None
 
     def current(self) -> Config:
         """Raises `Misconfigured` if there has been no good reading."""
@@ -103,14 +123,14 @@ class ConfigFile(WatchedFile[Config]):
 
         with editing(self.path):
             text = read_text(self.path) or ""
-            config = Config(text)
+            config = Config(text, checked=self._checked)
             values: Any = changes(config)
             for key in reversed(config.table_path(bridge)):
                 values = {key: values}
             document = tomlkit.parse(text)
             merge(document, values)
             if (edited := (tomlkit.dumps(document).rstrip("\n") or _NO_SETTINGS) + "\n") != text:
-                Config(edited)
+                Config(edited, checked=self._checked)
                 replace_text(self.path, edited)
 
 

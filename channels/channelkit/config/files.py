@@ -52,12 +52,15 @@ class WatchedFile(Generic[T]):
         self.problem = ""
         self._parse = parse
         self._good: T | None = None
+        self._text: str | None = None
+        """The file as it was last read, even if it has a mistake."""
         self._stamp: Stamp | None = None
 
     def _last_good(self) -> T | None:
         if (latest := stamp(self.path)) != self._stamp:
             try:
-                self._good, self._stamp, self.problem = self._parse(read_text(self.path)), latest, ""
+                self._text = read_text(self.path)
+                self._good, self._stamp, self.problem = self._parse(self._text), latest, ""
             except (Unreadable, OSError) as error:  # Parsing may need to import something.
                 self._stamp, self.problem = None, str(error)
             except Misconfigured as error:

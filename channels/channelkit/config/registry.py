@@ -71,6 +71,11 @@ def read_settings(bridge: Bridge, table: Mapping[str, object], env: Mapping[str,
     return read_table(_settings_model(bridge), bridge.name, table, env)
 
 
+def read_known_settings(bridge: Bridge, table: Mapping[str, object]) -> Settings:
+    """For changing a token, which neither a mistyped key nor a variable that this shell lacks may hold up."""
+    return read_table(_settings_model(bridge), bridge.name, table, None, skips_unknown_keys=True)
+
+
 def read_approvers(bridge: Bridge, config: Config) -> tuple[str, ...]:
     """The `approvers` key alone, which needs none of the bridge's secrets."""
     default = _settings_model(bridge).model_fields["approvers"].default

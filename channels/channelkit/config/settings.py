@@ -76,7 +76,7 @@ class Table(BaseModel):
                 if plain in table:
                     raise ValueError(f"give {plain} or {key}, not both")
                 values[plain] = _from_environment(value, key, (info.context or {}).get("env"))
-            else:
+            elif not (info.context or {}).get("skips_unknown_keys"):
                 guess = get_close_matches(key, cls.model_fields, n=1)
                 raise ValueError(f"unknown key {key!r}" + (f"; did you mean {guess[0]!r}?" if guess else ""))
         return values
@@ -142,9 +142,11 @@ class HubSettings(Table):
 T = TypeVar("T", bound=Table)
 
 
-def read_table(model: type[T], name: str, table: object, env: Mapping[str, str] | None) -> T:
+def read_table(
+    model: type[T], name: str, table: object, env: Mapping[str, str] | None, *, skips_unknown_keys: bool = False
+) -> T:
     try:
-        return model.model_validate(table, context={"env": env})
+        return model.model_validate(table, context={"env": env, "skips_unknown_keys": skips_unknown_keys})
     except ValidationError as error:
         raise Misconfigured(f"config.toml: {describe(error, name)}") from None
 

@@ -154,7 +154,9 @@ class Control:
         self._supervisor.review()
         if handle := self._bridges.get(bridge):
             await handle.changed.until(lambda: not handle.outdated and handle.phase != "starting", APPLY_TIMEOUT_S)
-        return {"problem": handle.doubt() if handle and not handle.is_down else ""}
+        if not handle or handle.is_down:
+            return {"problem": "", "outdated": False}
+        return {"problem": handle.doubt(), "outdated": handle.outdated}
 
     async def _expect(self, bridge: str, code: str) -> Reply:
         self._strangers.expect(bridge, code)
