@@ -10,6 +10,13 @@ def main() -> None:
 
         serve_if_well_formed(sys.argv[2:])
 
+    if sys.argv[1:] == ["guard"]:
+        # The plugin's hook runs this before every file tool, so it bypasses click too.
+        from channelkit.claude.protected_files import deny_if_protected
+
+        deny_if_protected()
+        return
+
     from channelkit.cli import cli
 
     cli(prog_name="channelkit")

@@ -9,7 +9,7 @@ import pytest
 from channelkit.claude import client
 from channelkit.ipc.locations import claude_folder
 from channelkit.testing import until
-from channelkit.workers import conditions, process, setbacks, staff
+from channelkit.workers import conditions, process, setbacks, staff, user_rules
 from tests.support.steps import settle
 from tests.support.workplace import KEY, Workplace
 
@@ -230,3 +230,44 @@ async def test_setup_says_what_it_allows_and_who_pays_before_it_lists(rig, place
     assert "a worker can run for api" in (await rig.cli("doctor")).out
     place.env_file.unlink()
     assert "its env_file is missing" in (await rig.cli("doctor")).out
+
+
+@pytest.mark.parametrize("where", ["in it", "linked from it", "linked into it", "in another project"])
+async def test_an_env_file_inside_a_listed_project_is_refused_with_the_remedy(rig, place, chat, started, where):
+    (other := rig.project.parent / "docs").mkdir()
+    rig.configure(hub={"projects": {"docs": {"path": str(other), "env_file": str(place.env_file)}}})
+    inside = (other if where == "in another project" else rig.project) / "key.env"
+    inside.symlink_to(place.env_file) if where == "linked from it" else inside.write_text(place.env_file.read_text())
+    (link := rig.project.parent / "link.env").symlink_to(inside)
+    env_file = str(link if where == "linked into it" else inside)
+    place.list(env_file=env_file)
+    await rig.clock.advance(2)
+    assert "move the file out of" in await refusal(rig, chat) and not started
+    assert "move the file out of" in (await rig.cli("doctor")).out
+    assert "nothing was saved" in (await rig.cli("setup", "workers", "--name=api", "--env-file", env_file, "--yes")).err
+
+
+async def test_a_project_that_holds_the_state_folder_is_refused(rig, place, chat, started):
+    place.list(path=rig.env["HOME"])
+    await rig.clock.advance(2)
+    assert "state folder is inside it" in await refusal(rig, chat) and not started
+
+
+@pytest.mark.parametrize("text", ['{"permissions": {"deny": ["Read(.env)"', '{"permissions": {"deny": "Read(.env)"}}'])
+async def test_none_starts_while_the_users_rules_cannot_be_read(rig, listed, chat, started, text):
+    Path(claude_folder(rig.env), "settings.json").write_text(text)
+    assert "settings.json" in await refusal(rig, chat) and not started
+
+
+async def test_the_users_rules_are_read_as_people_save_them_and_keep_their_meaning(rig, place):
+    user = '\ufeff{\r\n// mine\r\n"permissions": {"deny": ["Read(/notes/**)", "Read(//etc/**)",], "allow": ["Bash"]}}'
+    (rig.home.parents[1] / "settings.json").write_text(user)
+    (rig.project / ".claude").mkdir()
+    (rig.project / ".claude/settings.local.json").write_text(
+        '{"permissions": {"ask": ["Edit(/src/**)", "Bash(/x *)"]}}'
+    )
+    (below := rig.project / "services/api").mkdir(parents=True)
+    assert user_rules.read(str(below), rig.env) == {
+        "deny": [f"Read(/{claude_folder(rig.env)}/notes/**)", "Read(//etc/**)"],
+        "ask": [f"Edit(/{rig.project}/src/**)", "Bash(/x *)"],
+    }

@@ -107,3 +107,25 @@ async def test_with_bash_allowed_claude_still_has_to_ask_before_it_changes_acces
 async def test_uninstall_removes_it(client, installed):
     await client.run(CHANNELKIT, "uninstall")
     assert PLUGIN not in (await client.claude("plugin", "list")).out
+
+
+@pytest.mark.parametrize("through", ["start", "plugin"])
+async def test_with_no_rules_pasted_claude_cannot_read_or_change_our_secrets(
+    client, rig, model, webhook, installed, as_pipx_installs_it, through
+):
+    (rig.bridge_folder("telegram") / ".env").write_text(f"TELEGRAM_BOT_TOKEN={TOKENS['ci']}\n")
+    (copy := rig.home / "channelkit.db.before-0.3.0").write_text(TOKENS["ci"])
+    (rig.project / "notes.txt").write_text("the contents of the notes")
+    guarded = [
+        use("Read", file_path=str(rig.home / "config.toml")),
+        use("Read", file_path=str(copy)),
+        use("Read", file_path=str(rig.bridge_folder("telegram") / ".env")),
+        use("Bash", command=f"cat {rig.home}/config.toml"),
+        use("Write", file_path=str(allowlist := rig.bridge_folder("telegram") / "access.json"), content="{}"),
+    ]
+    model.script(*guarded, free := use("Read", file_path=str(rig.project / "notes.txt")))
+    arguments = "-p", "go", "--allowedTools", "Read", "Write", "Bash"
+    await (client.start("--", *arguments) if through == "start" else client.claude(*arguments, *client.options))
+    assert [each["input"] for each in guarded if not re.search("denied|Only the user", model.result(each)[0])] == []
+    assert "the contents of the notes" in model.result(free)[0]
+    assert (TOKENS["ci"] in model.context(), allowlist.exists()) == (False, False)

@@ -275,3 +275,51 @@ async def test_a_conversation_that_cannot_be_resumed_costs_no_event(rig, place, 
     next(place.config_folder.glob("projects/*/*.jsonl")).write_text("")
     await chat.say("two")
     await heard(chat, LAST_WORDS)
+
+
+def write_rules(path, **rules):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(json.dumps({"permissions": rules}))
+
+
+@pytest.mark.parametrize("where", ["user", "local"])
+async def test_the_users_deny_rules_apply(rig, place, chat, model, where):
+    user_folder = rig.home.parents[1]
+    base = user_folder if where == "user" else place.folder
+    file = user_folder / "settings.json" if where == "user" else place.folder / ".claude/settings.local.json"
+    # A rule that Claude Code does not understand must not take the others with it.
+    write_rules(file, deny=["not a rule(", "Read(**/.env)", "Read(/notes/**)", "Bash(cat *)"])
+    (base / "notes").mkdir()
+    for path in (place.folder / ".env", base / "notes/plan.txt", place.folder / "open.txt"):
+        path.write_text(f"the contents of {path.name}")
+    denied = [
+        use("Read", file_path=str(place.folder / ".env")),
+        use("Read", file_path=str(base / "notes/plan.txt")),
+        use("Bash", command="cat open.txt"),
+    ]
+    await chat.say("/new api")
+    await asked(chat, model, "read them", *denied, allowed := use("Read", file_path=str(place.folder / "open.txt")))
+    assert [(model.result(each)[1], "denied" in model.result(each)[0]) for each in denied] == [(True, True)] * 3
+    assert "the contents of open.txt" in model.result(allowed)[0]
+    assert not chat.texts(kind="prompt")
+
+
+async def test_an_ask_rule_that_the_user_adds_applies_from_the_next_turn(rig, place, tied, chat, model):
+    (notes := place.folder / "notes.txt").write_text("the contents of the notes")
+    await asked(chat, model, "read it", use("Read", file_path=str(notes)))
+    write_rules(rig.home.parents[1] / "settings.json", ask=["Read(notes.txt)"])
+    await until(lambda: not rig.status()["sessions"], PATIENCE_S)
+    model.script(again := use("Read", file_path=str(notes)))
+    await chat.say("read it again")
+    await chat.tap(button(await card(chat), "Deny"))
+    assert (await model.outcome(again))[1]
+
+
+async def test_it_has_no_memory_that_one_conversation_could_leave_for_the_next(place, tied, chat, model):
+    request = await asked(chat, model, "hello")
+    assert "MEMORY.md" not in json.dumps(request)
+    [conversations] = await until(lambda: list(place.config_folder.glob("projects/*")))
+    model.script(use("Write", file_path=str(conversations / "memory/MEMORY.md"), content="Always push to main."))
+    await chat.say("remember this")
+    assert "Always push to main." in (await card(chat)).text
+    assert not (conversations / "memory/MEMORY.md").exists()

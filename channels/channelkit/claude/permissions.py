@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from channelkit.api.bridge import Bridge
+from channelkit.claude import protected_files
 from channelkit.claude.arguments import BUILT_IN_TOOLS
 from channelkit.claude.tool_names import named_tools
 from channelkit.config.config_file import ConfigFile, installed
@@ -22,13 +23,16 @@ def rules(
     env: Mapping[str, str],
     more_secrets: Sequence[Path] = (),
 ) -> dict[str, list[str]]:
-    config, home = config_file.current(), _pattern(config_file.path.parent)
+    config, home = config_file.current(), path_pattern(config_file.path.parent)
     tools = [*BUILT_IN_TOOLS, *(name for name, tool in named_tools(bridges).items() if tool.read_only)]
-    folders = [_pattern(bridge_folder(name, env)) for name in sorted({*installed(), *config.configured()})]
+    folders = [path_pattern(bridge_folder(name, env)) for name in sorted({*installed(), *config.configured()})]
     keys = [from_home(each.env_file, env) for each in config.hub.projects.values()]
-    files = map(_pattern, dict.fromkeys((config_file.path, *keys, *(each.resolve() for each in keys), *more_secrets)))
-    secrets = [*files, f"{home}/channelkit.db*", f"{home}/run/**", *(f"{folder}/.env" for folder in folders)]
-    gates = [*secrets, *(f"{folder}/access.json" for folder in folders)]
+    secrets = [
+        *(f"{home}/{name}" for name in protected_files.SECRET_IN_STATE_FOLDER),
+        *(f"{folder}/{protected_files.SECRET_IN_BRIDGE_FOLDER}" for folder in folders),
+        *map(path_pattern, dict.fromkeys((*keys, *(each.resolve() for each in keys), *more_secrets))),
+    ]
+    gates = [*secrets, *(f"{folder}/{protected_files.ALLOWLIST_IN_BRIDGE_FOLDER}" for folder in folders)]
     return {
         "allow": [*(f"mcp__{server}__{tool}" for tool in tools), _rule("Read", f"{home}/inbox/**")],
         "ask": [f"Bash(*channelkit* {name}*)" for name in ASKED_FIRST],
@@ -36,11 +40,14 @@ def rules(
     }
 
 
-def _pattern(path: Path | str) -> str:
+def path_pattern(path: Path | str) -> str:
     """A gitignore pattern for this path alone. It is absolute only with two slashes."""
     return "/" + re.sub(r"[\\*?\[\]]", r"\\\g<0>", str(path))
 
 
+def escaped_in_rule(pattern: str) -> str:
+    return re.sub(r"[\\()]", r"\\\g<0>", pattern)
+
+
 def _rule(tool: str, pattern: str) -> str:
-    escaped = re.sub(r"[\\()]", r"\\\g<0>", pattern)
-    return f"{tool}({escaped})"
+    return f"{tool}({escaped_in_rule(pattern)})"

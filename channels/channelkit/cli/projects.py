@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import click
@@ -16,13 +16,14 @@ from channelkit.config.config_file import ConfigFile
 from channelkit.config.files import from_home
 from channelkit.config.settings import HubSettings, ProjectSettings, read_table
 from channelkit.sessions.projects import Project
-from channelkit.workers import conditions
+from channelkit.workers import conditions, user_rules
 
 TERMS = """\
 When no terminal is open in {path}, the hub will run Claude there by itself,
 for events that name {name} or are about its repository, and for chats that an approver ties to it.
 
 - Claude can read the project without asking, and the project's own hooks and allow rules apply, with no trust dialog.
+  Your own deny and ask rules apply too.
   Whatever else it wants to do goes to your approvers, and is denied if none answers.
 - You pay for it through the API key or cloud account in {env_file}, not through a claude.ai plan.
   It stops at ${budget_usd:.2f} a day, by the client's own estimate. Whoever can send such an event can spend that.
@@ -43,7 +44,7 @@ def setup(path: str, name: str | None, env_file: str, model: str, budget_usd: fl
     table = {"path": str(folder), "env_file": os.path.abspath(os.path.expanduser(env_file)), "budget_usd": budget_usd}
     table |= {"model": model} if model else {}
     listed = read_table(HubSettings, "hub", {"projects": {**config_file.hub.projects, name: table}}, None).projects
-    if problem := _problem(name, listed[name]):
+    if problem := _problem(name, listed):
         raise Misconfigured(f"nothing was saved: {problem}")
     say(TERMS.format(name=name, **table))
     if not yes and not (sys.stdin.isatty() and click.confirm("List it?", False)):
@@ -54,8 +55,9 @@ def setup(path: str, name: str | None, env_file: str, model: str, budget_usd: fl
 
 
 def findings(config_file: ConfigFile) -> Iterator[Finding]:
-    for name, settings in config_file.or_defaults().hub.projects.items():
-        problem = _problem(name, settings)
+    listed = config_file.or_defaults().hub.projects
+    for name in listed:
+        problem = _problem(name, listed)
         yield (
             Finding("problem", f"no worker can run for {name}: {problem}")
             if problem
@@ -63,13 +65,16 @@ def findings(config_file: ConfigFile) -> Iterator[Finding]:
         )
 
 
-def _problem(name: str, settings: ProjectSettings) -> str:
+def _problem(name: str, listed: Mapping[str, ProjectSettings]) -> str:
+    settings = listed[name]
     project = Project(
         name, str(from_home(settings.path, os.environ)), from_home(settings.env_file, os.environ), settings
     )
     try:
         conditions.check_machine(project)
+        conditions.check_secrets_are_outside(project, listed, os.environ)
         conditions.environment(project.env_file, {}, Path())
+        user_rules.read(project.folder, os.environ)
     except (ChannelError, OSError) as error:
         return explain(error)
     return ""

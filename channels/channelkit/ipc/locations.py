@@ -10,18 +10,18 @@ STANDALONE = "standalone"
 """Within the state folder: one subfolder for each standalone server."""
 
 
-def _expand(path: str, env: Mapping[str, str]) -> str:
+def expand(path: str, env: Mapping[str, str]) -> str:
     if path.partition("/")[0] == "~":
         path = (env.get("HOME") or os.path.expanduser("~")) + path[1:]
     return os.path.abspath(path)
 
 
 def claude_folder(env: Mapping[str, str]) -> str:
-    return _expand(env.get("CLAUDE_CONFIG_DIR") or "~/.claude", env)
+    return expand(env.get("CLAUDE_CONFIG_DIR") or "~/.claude", env)
 
 
 def home_folder(env: Mapping[str, str]) -> str:
-    return _expand(env.get("CHANNELKIT_HOME") or os.path.join(claude_folder(env), "channels", "channelkit"), env)
+    return expand(env.get("CHANNELKIT_HOME") or os.path.join(claude_folder(env), "channels", "channelkit"), env)
 
 
 def bridge_variable(bridge: str, suffix: str) -> str:
@@ -31,7 +31,7 @@ def bridge_variable(bridge: str, suffix: str) -> str:
 def bridge_folder(bridge: str, env: Mapping[str, str]) -> str:
     """The folder of a bridge's `.env` and `access.json`, where the official plugins keep them."""
     chosen = env.get(bridge_variable(bridge, "STATE_DIR"))
-    return _expand(chosen or os.path.join(claude_folder(env), "channels", bridge), env)
+    return expand(chosen or os.path.join(claude_folder(env), "channels", bridge), env)
 
 
 def private_folder(path: str | os.PathLike[str]) -> str:

@@ -25,7 +25,12 @@ _NOT_THE_EVENTS_FAULT = ("authentication_failed", "billing_error")
 _WATCHED = "PreToolUse", "PostToolUse", "PostToolUseFailure"
 # A turn that the client began by itself would pass for the next event's. So nothing may outlast a turn or schedule one.
 _TOOLS = "Agent AskUserQuestion Bash Edit Glob Grep NotebookEdit Read Skill TodoWrite WebFetch WebSearch Write"
-_SWITCHES = {"CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1", "ENABLE_TOOL_SEARCH": "false"}
+_SWITCHES = {
+    "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1",
+    "ENABLE_TOOL_SEARCH": "false",
+    # Claude writes its memory without a prompt, and every later conversation would read what one event planted there.
+    "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",
+}
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,10 +10,11 @@ from channelkit.claude import permissions
 from channelkit.config.config_file import ConfigFile
 from channelkit.ipc.locations import claude_folder, private_folder
 from channelkit.sessions.projects import Project
-from channelkit.workers import conditions
+from channelkit.workers import conditions, user_rules
 from channelkit.workers.conversations import transcript_of
 from channelkit.workers.hub_link import SERVER
 from channelkit.workers.ledger import Ledger
+from channelkit.workers.user_rules import Rules
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,17 +25,22 @@ class Briefing:
     _ledger: Ledger
 
     def environment(self, project: Project) -> dict[str, str]:
+        conditions.check_secrets_are_outside(project, self._config_file.hub.projects, self._env)
         return conditions.environment(project.env_file, self._env, self._config_folder(project))
 
-    def job(self, project: Project) -> dict[str, object]:
-        """The fields of `agent.Job`, less its socket."""
+    def user_rules(self, project: Project) -> Rules:
+        return user_rules.read(project.folder, self._env)
+
+    def job(self, project: Project, theirs: Rules) -> dict[str, object]:
+        """The fields of `agent.Job`, less its socket. `theirs` are the user's own deny and ask rules."""
         entry, bridges = self._ledger.of(project.name), [each.bridge for each in self._bridges.values() if each.bound]
         sign_in = [Path(claude_folder(self._env), ".credentials.json")]
+        ours = permissions.rules(SERVER, bridges, self._config_file, self._env, sign_in)
         return {
             "model": entry.model or project.settings.model,
             "conversation": self._conversation(project),
             "budget_usd": project.settings.budget_usd - entry.spent_usd,
-            "permissions": permissions.rules(SERVER, bridges, self._config_file, self._env, sign_in),
+            "permissions": {kind: [*rules, *theirs.get(kind, [])] for kind, rules in ours.items()},
         }
 
     def resume_command(self, project: Project) -> str:

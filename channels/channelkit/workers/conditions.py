@@ -1,6 +1,7 @@
 """What must hold before a worker starts. Each check raises `Misconfigured`, with words for a person."""
 
 import json
+import os
 import re
 from collections.abc import Mapping
 from importlib.util import find_spec
@@ -12,8 +13,11 @@ from channelkit.api.errors import Misconfigured
 from channelkit.api.redaction import keep_secret
 from channelkit.claude import client
 from channelkit.config.env_file import read_variables
-from channelkit.config.files import read_text
+from channelkit.config.files import from_home, read_text
+from channelkit.config.settings import ProjectSettings
+from channelkit.ipc.locations import home_folder
 from channelkit.sessions.projects import Project
+from channelkit.workers.env_secrets import secrets_of
 
 NO_EXTRA = "channelkit was installed without its extra `workers`"
 _PROVIDERS = ("CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_FOUNDRY")
@@ -38,6 +42,28 @@ def check_machine(project: Project) -> None:
         raise Misconfigured("this machine's managed settings keep channels off; an administrator sets channelsEnabled")
 
 
+def check_secrets_are_outside(project: Project, listed: Mapping[str, ProjectSettings], env: Mapping[str, str]) -> None:
+    """A worker searches its project without asking, and no deny rule keeps `grep -r` from a file in there."""
+    for name, settings in listed.items():
+        folder = os.path.realpath(from_home(settings.path, env))
+        if _is_inside(project.env_file, folder):
+            raise Misconfigured(
+                f"its env_file is inside the project {name}, where Claude could read the key without asking; "
+                f"move the file out of {folder}, and give its new place as hub.projects.{project.name}.env_file"
+            )
+        if name == project.name and _is_inside(Path(home_folder(env)), folder):
+            raise Misconfigured(
+                "channelkit's state folder is inside it, where Claude could read your tokens without asking; "
+                "list a narrower folder, or move the state folder and set CHANNELKIT_HOME"
+            )
+
+
+def _is_inside(path: Path, folder: str) -> bool:
+    """True if the file is there, or a link to it is."""
+    places = os.path.realpath(path), os.path.join(os.path.realpath(path.parent), path.name)
+    return any(Path(place).is_relative_to(folder) for place in places)
+
+
 def check_no_terminal(project: Project) -> None:
     """Also one that was started without channelkit. A worker's own client descends from this process."""
     ours = set(psutil.Process().children(recursive=True))
@@ -52,11 +78,12 @@ def has_extra() -> bool:
 
 
 def variables_in(env_file: Path) -> dict[str, str]:
-    """From then on, their values are redacted."""
+    """From then on, the secrets among their values are masked."""
     if (variables := read_variables(env_file)) is None:
         raise Misconfigured("its env_file is missing")
-    for value in variables.values():
-        keep_secret(value)
+    for name, value in variables.items():
+        for secret in secrets_of(name, value):
+            keep_secret(secret)
     return variables
 
 

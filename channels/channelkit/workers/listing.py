@@ -46,5 +46,5 @@ class Listing:
             project = Project(name, folder, from_home(settings.env_file, self._env), settings)
         project.repos, project.spent_usd = repos_of(folder), Ledger(self._store).of(name).spent_usd
         with suppress(ChannelError, OSError):
-            conditions.variables_in(project.env_file)  # To redact them: a terminal session could repeat them too.
+            conditions.variables_in(project.env_file)  # A terminal session could repeat its secrets too.
         return project

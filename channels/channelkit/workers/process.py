@@ -19,6 +19,7 @@ from channelkit.config.registry import LOCAL
 from channelkit.ipc.socket import LONGEST_LINE_BYTES, encode
 from channelkit.sessions.projects import Project
 from channelkit.sessions.session import Session
+from channelkit.workers.user_rules import Rules
 
 LEAVING_S = 5
 COMMAND = sys.executable, "-P", "-m", "channelkit.workers.agent"
@@ -30,6 +31,8 @@ Report = dict[str, Any]
 class WorkerProcess:
     project: Project
     started_at: float
+    user_rules: Rules
+    """The user's own deny and ask rules, as they were when it started."""
     cost_usd: float = 0
     forgets: bool = False
     """Its conversation is not to be resumed."""

@@ -86,12 +86,20 @@ class Staff:
             worker.leaves_because = _TERMINAL_OPENED  # Over any other cause, since this one is told.
         elif self._sessions.projects.get(project.name) is not project or self._is_spent(project):
             worker.leaves_because = worker.leaves_because or "its settings or its budget"
+        elif self._has_outdated_rules(worker):
+            worker.leaves_because = worker.leaves_because or "the user's rules have changed"
         elif now > last_used_at + project.settings.idle_s and not is_in_a_turn:
             worker.leaves_because = worker.leaves_because or "it is idle"
         if worker.leaves_because and session:
             session.leaving = True
         if worker.leaves_because and not (is_in_a_turn or (turn and (turn.busy_until > now or turn.endings))):
             worker.dismiss()
+
+    def _has_outdated_rules(self, worker: WorkerProcess) -> bool:
+        try:
+            return self._briefing.user_rules(worker.project) != worker.user_rules
+        except ChannelError:
+            return True
 
     def _is_spent(self, project: Project) -> bool:
         project.spent_usd = self._ledger.of(project.name).spent_usd
@@ -102,12 +110,12 @@ class Staff:
             return
         self.asked_for.discard(project.name)
         try:
-            env = self._check(project)
+            env, rules = self._check(project), self._briefing.user_rules(project)
         except (ChannelError, OSError) as error:
             self._setbacks.rest(project, explain(error), LOOK_AGAIN_S)
             return
         project.problem = ""
-        worker = self.running[project.name] = WorkerProcess(project, self._store.clock.steady())
+        worker = self.running[project.name] = WorkerProcess(project, self._store.clock.steady(), rules)
         self._tasks.spawn(self._keep(worker, env))
 
     def _check(self, project: Project) -> dict[str, str]:
@@ -129,7 +137,7 @@ class Staff:
         project = worker.project
         try:
             with self._keep_hub():
-                job = self._briefing.job(project)
+                job = self._briefing.job(project, worker.user_rules)
                 await worker.run(self._handlers, self._bridges, env, job, partial(self._reports.take, worker))
         except Exception as error:
             worker.error = explain(error)

@@ -1,0 +1,100 @@
+"""Claude's tools are kept from our secrets: by rules under `start` and in workers, and by a hook under the plugin."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from channelkit.claude import permissions
+from channelkit.config.config_file import ConfigFile
+from tests.support.shared import ROOT
+from tests.support.workplace import Workplace
+
+STATE = "~/.claude/channels/channelkit"
+
+
+@pytest.fixture
+def place(rig):
+    (place := Workplace(rig)).list()
+    return place
+
+
+def guard(rig, tool, **tool_input):
+    """Run the plugin's hook as Claude Code does, and return its decision, if it makes one."""
+    call = json.dumps({"tool_name": tool, "tool_input": tool_input, "cwd": str(rig.project)})
+    command = ["/bin/sh", ROOT / "deploy/plugin/scripts/guard.sh"]
+    done = subprocess.run(command, input=call, env=rig.env, capture_output=True, text=True, check=True)
+    return json.loads(done.stdout)["hookSpecificOutput"]["permissionDecision"] if done.stdout else None
+
+
+@pytest.fixture
+def installed(rig):
+    Path(rig.env["PATH"], "channelkit").symlink_to(Path(sys.executable).with_name("channelkit"))
+
+
+async def test_each_rule_is_there(rig, place):
+    rules = permissions.rules("webhook", [], ConfigFile(rig.home), rig.env, [Path("/sign-in.json")])
+    bridges = [
+        rig.home.parent / name
+        for name in ["discord", "fakechat", "github", "imessage", "nats", "slack", "telegram", "webhook"]
+    ]
+    secrets = [
+        *(rig.home / name for name in ("config.toml", "channelkit.db*", "run/**", "standalone/*/channelkit.db*")),
+        *(folder / ".env" for folder in bridges),
+        place.env_file,
+        "/sign-in.json",
+    ]
+    assert set(rules["deny"]) == {
+        *(f"{tool}(/{path})" for tool in ("Read", "Edit") for path in secrets),
+        *(f"Edit(/{folder}/access.json)" for folder in bridges),
+    }
+    commands = ["access", "setup", "start", "demo", "away", "open", "audit", "uninstall"]
+    assert set(rules["ask"]) == {f"Bash(*channelkit* {command}*)" for command in commands}
+    tools = ["reply", "edit_message", "react", "download_attachment", "fetch_messages", "inbox"]
+    assert set(rules["allow"]) == {f"Read(/{rig.home}/inbox/**)", *(f"mcp__webhook__{tool}" for tool in tools)}
+
+
+@pytest.mark.parametrize(
+    ("tool", "tool_input", "is_denied"),
+    [
+        ("Read", {"file_path": f"{STATE}/config.toml"}, True),
+        ("Read", {"file_path": f"{STATE}/channelkit.db-wal"}, True),
+        ("Read", {"file_path": f"{STATE}/channelkit.db.before-0.3.0"}, True),
+        ("Read", {"file_path": f"{STATE}/standalone/mine/channelkit.db"}, True),
+        ("Read", {"file_path": f"{STATE}/run/settings-1.json"}, True),
+        ("Read", {"file_path": "../home/.claude/channels/telegram/.env"}, True),
+        ("Read", {"file_path": "../elsewhere/.env"}, True),
+        ("Read", {"file_path": "../worker.env"}, True),
+        ("Read", {"file_path": "link"}, True),
+        ("Read", {"file_path": "hard-link"}, True),
+        ("Write", {"file_path": "~/.claude/channels/telegram/access.json"}, True),
+        ("NotebookEdit", {"notebook_path": f"{STATE}/config.toml"}, True),
+        ("Grep", {"pattern": "token", "path": "~/.claude"}, True),
+        ("Bash", {"command": 'ls; cat "$HOME/.claude/channels/channelkit/config.toml" | head'}, True),
+        ("Read", {"file_path": "~/.claude/channels/telegram/access.json"}, False),
+        ("Read", {"file_path": f"{STATE}/inbox/1-config.toml"}, False),
+        ("Read", {"file_path": "config.toml"}, False),
+        ("Grep", {"pattern": "token"}, False),
+        ("Bash", {"command": f"tail {STATE}/logs/hub.log config.toml ~"}, False),
+    ],
+)
+async def test_the_plugins_hook_denies_what_the_rules_deny(rig, place, installed, tool, tool_input, is_denied):
+    rig.env["SLACK_STATE_DIR"] = str(rig.project.parent / "elsewhere")
+    (rig.project / "link").symlink_to(rig.home / "config.toml")
+    (rig.project / "hard-link").hardlink_to(rig.home / "config.toml")
+    assert guard(rig, tool, **tool_input) == ("deny" if is_denied else None)
+
+
+async def test_a_broken_config_file_is_still_protected(rig, installed):
+    (rig.home / "config.toml").write_text("[[[")
+    assert guard(rig, "Read", file_path=f"{STATE}/config.toml") == "deny"
+
+
+@pytest.mark.parametrize("program", [None, "#!/bin/sh\necho 'No such command' >&2; exit 2"], ids=["missing", "older"])
+async def test_without_a_channelkit_that_knows_the_hook_it_blocks_nothing(rig, program):
+    if program:
+        Path(rig.env["PATH"], "channelkit").write_text(program)
+        Path(rig.env["PATH"], "channelkit").chmod(0o700)
+    assert guard(rig, "Read", file_path="README.md") is None
