@@ -121,6 +121,12 @@ async def test_systemd_reads_the_unit_as_it_was_meant(rig, webhook, tmp_path):
     assert "Restart: on-failure" in understood
 
 
+async def test_the_unit_has_a_watchdog_that_leaves_no_core_dump(rig, webhook):
+    manager = Manager(rig, "systemctl")
+    await succeed(rig, "install")
+    assert {"WatchdogSec=60", "WatchdogSignal=SIGKILL"} <= set(manager.file.read_text().splitlines())
+
+
 async def test_the_property_list_holds_locations_and_no_secret(rig, webhook, tmp_path):
     manager = Manager(rig, "launchctl")
     rig.env |= {"WEBHOOK_STATE_DIR": str(tmp_path / AWKWARD), "SOME_KEY": "hush"}

@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from channelkit.api.errors import Misconfigured
+from channelkit.hub.watchdog import SILENCE_S
 
 RESTART_AFTER_S = 5
 COMMAND_TIMEOUT_S = 120
@@ -74,6 +75,8 @@ class Systemd(Manager):
             *(f"Environment={_unit_word(f'{name}={value}')}" for name, value in env.items()),
             "Restart=on-failure",
             f"RestartSec={RESTART_AFTER_S}",
+            f"WatchdogSec={SILENCE_S}",
+            "WatchdogSignal=SIGKILL",  # The default signal would leave a core dump, with every secret in it.
             "UMask=0077",
             "",
             "[Install]",

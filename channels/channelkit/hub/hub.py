@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import json
 import socket
-from collections.abc import Awaitable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from pathlib import Path
 from typing import Literal
 
@@ -66,7 +66,9 @@ class Hub:
         if not self._farewell.done():
             self._farewell.set_result(why)
 
-    async def serve(self, held: Claim, *, lingers: bool) -> Farewell:
+    async def serve(self, held: Claim, *, lingers: bool, each_second: Callable[[], object] | None = None) -> Farewell:
+        if each_second:
+            self._parts.chores.append(each_second)
         held.listener.setblocking(False)
         accepting = asyncio.create_task(self._accept(held.listener))
         log.info("hub started", version=__version__)

@@ -15,6 +15,7 @@ from channelkit.clock import Clock
 from channelkit.config.config_file import ConfigFile
 from channelkit.hub import logs
 from channelkit.hub.hub import Farewell, Hub
+from channelkit.hub.watchdog import Watchdog
 from channelkit.ipc.lock import Claim
 from channelkit.store import schema
 from channelkit.store.commits import Damaged
@@ -31,18 +32,24 @@ def run_hub(
     own_bridges: Mapping[str, Bridge] | None = None,
     started: Callable[[Hub], None] = lambda hub: None,
 ) -> Farewell:
-    """A `resident` hub runs every configured bridge, never lingers out, and logs to stderr as well.
+    """A `resident` hub runs every configured bridge, never lingers out, logs to stderr as well, and ends if it hangs.
 
     After `recovering`, the caller starts it again.
     """
     config = config_file or ConfigFile(Path(state))
+    watchdog = Watchdog(os.environ)
+    if resident:
+        watchdog.start()
 
     async def serve() -> Farewell:
         hub = Hub(Path(state), config, dict(os.environ), Clock(), resident=resident, own_bridges=own_bridges)
         for number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(number, hub.leave, "ending")
         started(hub)
-        return await hub.serve(held, lingers=not resident and not own_bridges)
+        try:
+            return await hub.serve(held, lingers=not resident and not own_bridges, each_second=watchdog.note_alive)
+        finally:
+            watchdog.stop_expecting()
 
     try:
         logs.configure(Path(state, "logs"), config.or_defaults().hub.log_level, to_stderr=resident)
