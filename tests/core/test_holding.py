@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from channelkit import Attachment, Message
+from channelkit import Attachment, Author, Message
 from channelkit.clock import iso
 from channelkit.testing import until
 from tests.support.steps import held, open_dialog, rejoined, settle, typed_turn
@@ -186,7 +186,9 @@ async def test_an_edit_of_a_seen_message_has_its_quote_and_files(rig, chat):
     host = await rig.session("chat")
     chat.downloads["f1"] = b"jpeg"
     photo = Attachment(file_id="f1", kind="photo")
-    await chat.say("prod", id="7", reply_to="3", reply_to_text="where?", attachments=(photo,))
+    await chat.say(
+        "prod", id="7", reply_to="3", reply_to_text="where?", reply_to_author=Author("1"), attachments=(photo,)
+    )
     first = await host.next_event()
     await chat.say("staging", id="7", edited=True)
     edit = await host.next_event()

@@ -9,7 +9,7 @@ from channelkit.api.backoff import backoff_s
 @pytest.mark.parametrize(
     ("author", "shown"),
     [
-        (None, True),
+        (None, False),
         (Author("2", name="bob"), True),
         (Author(own=True), True),
         (Author("7", name="mallory"), False),

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import islice
 
-from channelkit import Core, Event, Message, Receipt, Tap
+from channelkit import Author, Core, Event, Message, Receipt, Tap
 from channelkit_bridges.fakechat import frames
 from channelkit_bridges.fakechat.files import Upload, listing
 from channelkit_bridges.fakechat.settings import OWNER
@@ -12,6 +12,8 @@ from channelkit_bridges.http_server import Refusal
 
 # Alerts can be stored in the same commit as a choice.
 _EVENTS_AROUND_A_CHOICE = 200
+# Nobody else writes on the page, so whatever is quoted there may reach Claude.
+_OWNER_OR_CLAUDE = Author(OWNER)
 
 
 class Owner:
@@ -46,6 +48,7 @@ class Owner:
                 attachments=tuple(upload.files),
                 reply_to=said.reply_to,
                 reply_to_text=quoting.get("quote", ""),
+                reply_to_author=_OWNER_OR_CLAUDE if quoting else None,
             )
             receipt = await self._core.receive(message)
         except Exception:
@@ -85,6 +88,7 @@ class Owner:
             expects_answer=False,
             reply_to=reaction.id,
             reply_to_text=self._transcript.quoting(reaction.id)["quote"],
+            reply_to_author=_OWNER_OR_CLAUDE,
         )
         receipt = await self._core.receive(message)
         content = {"emoji": reaction.emoji, "removed": reaction.remove}

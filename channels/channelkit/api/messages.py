@@ -85,7 +85,7 @@ class Message:
     reply_to: str = ""
     reply_to_text: str = ""
     reply_to_author: Author | None = None
-    """Claude sees `reply_to_text` only if the gate admits its author. With None, the bridge vouches for the text."""
+    """Claude sees `reply_to_text` only if the gate admits its author. With None, the quote is withheld."""
     reply_to_attachments: tuple[Attachment, ...] = ()
     """The quoted message's files. Claude gets them if it gets the quote."""
     reply_to_chat: str = ""

@@ -1,5 +1,6 @@
 import asyncio
 import os
+import secrets
 import shlex
 import signal
 import socket
@@ -10,7 +11,7 @@ from pathlib import Path
 import click
 import tomlkit
 
-from channelkit.api.bridge import Bridge
+from channelkit.api.bridge import Bridge, HasPage, IssuesTokens
 from channelkit.api.errors import ChannelError
 from channelkit.cli import local_state
 from channelkit.cli.access_lists import Access
@@ -48,6 +49,7 @@ def _prepare(folder: Path, names: tuple[str, ...], senders: tuple[str, ...]) -> 
     chosen = list(tables)
     for bridge in local_state.ready_bridges(config_file, chosen):
         _move_off_busy_port(bridge, config_file)
+        _give_page_its_own_token(bridge, config_file)
         if senders and bridge.access_file:
             os.environ.update(bridge.env)
             os.environ[bridge_variable(bridge.name, "STATE_DIR")] = str(folder / bridge.name)
@@ -57,6 +59,15 @@ def _prepare(folder: Path, names: tuple[str, ...], senders: tuple[str, ...]) -> 
                 access.allow(sender)
             access.set_approver(sender, True)
     return chosen
+
+
+def _give_page_its_own_token(bridge: Bridge, config_file: ConfigFile) -> None:
+    """With the real token, a link to the demo would also sign a browser in to the real hub."""
+    if isinstance(bridge, HasPage) and isinstance(bridge, IssuesTokens):
+        changes: dict[str, object] = {}
+        for sender in bridge.trusted_senders():
+            changes |= bridge.with_token(sender, secrets.token_urlsafe(24))
+        config_file.update(bridge.name, lambda _: changes)
 
 
 def _move_off_busy_port(bridge: Bridge, config_file: ConfigFile) -> None:

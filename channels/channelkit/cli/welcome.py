@@ -26,7 +26,7 @@ def show(bridges: Sequence[Bridge]) -> None:
         click.secho(inert(redact(f"Warning: {finding.text}.\n  {finding.remedy}\n")), fg="yellow", err=True)
     say("Claude Code will ask you to confirm the development channel. If nothing arrives: channelkit doctor")
     if sys.stdin.isatty() and sys.stdout.isatty():
-        say(f"`channelkit open` shows the links and tokens again. Press Enter to go on, or wait {READING_S} s.")
+        say(f"`channelkit open` prints new links and the curl lines. Press Enter to go on, or wait {READING_S} s.")
         if select.select([sys.stdin], [], [], READING_S)[0]:
             os.read(sys.stdin.fileno(), 4096)
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from channelkit.access import gate
 from channelkit.access.bridge_handle import BridgeHandle
-from channelkit.api.messages import Button, Message
+from channelkit.api.messages import Button, Message, Room
 from channelkit.approvals.copies import Copies
 from channelkit.delivery.choosing import choose, choose_for
 from channelkit.delivery.waits import Kind, Wait, Waits
@@ -93,6 +93,9 @@ class Commands:
         elif command == "pending":
             count = self._copies.repeat_for(handle, message.sender)
             answer = f"{count} open, sent to you in private." * bool(message.room) if count else "No prompt is open."
+        elif command == "sessions" and message.room:
+            self._outbox.notify(handle, message.sender, self._list(handle, message.chat)[0], "approver")
+            answer = "I have sent you the list in private. To choose a session for this chat, send /use NAME here."
         elif command == "sessions":
             answer, buttons = self._list(handle, message.chat)
         elif command in ("use", "new"):
@@ -105,6 +108,8 @@ class Commands:
     def use(self, handle: BridgeHandle, chat: str, name: str) -> str:
         sessions = {session.name: session for session in self._serving(handle)}
         if name and name not in sessions:
+            if self._is_a_group(handle, chat):
+                return "No session has that name. /sessions sends you the list in private."
             return f"No session has that name. Connected: {', '.join(sessions) or 'none'}."
         chosen = sessions.get(name)
         elsewhere = self._keep_destinations(handle, chat, chosen)
@@ -119,7 +124,13 @@ class Commands:
     def _new(self, handle: BridgeHandle, chat: str, name: str) -> str:
         if name in self._sessions.projects:
             self._keep_destinations(handle, chat, None)
+        elif self._sessions.projects and self._is_a_group(handle, chat):
+            return "Send /new and the name of a project. To see the names, send me /status in private."
         return self._workers.new(handle, chat, name)
+
+    def _is_a_group(self, handle: BridgeHandle, chat: str) -> bool:
+        known = self._store.chats.get(handle.name, chat)
+        return known is not None and isinstance(known.owner, Room)
 
     def _of_the_terminal(self, handle: BridgeHandle, message: Message, command: str, argument: str) -> str:
         if command not in ("clear", "model") or not (project := self._workers.project_of(handle, message.chat)):

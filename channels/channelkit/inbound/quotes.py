@@ -10,6 +10,7 @@ from channelkit.delivery.escalation import ABOUT
 from channelkit.store.outbox import OutboxRow
 
 WITHHELD = "its sender is not allowlisted"
+UNKNOWN_AUTHOR = "its sender is not known"
 
 
 def alerts_named_by(ours: OutboxRow) -> list[str]:
@@ -17,19 +18,25 @@ def alerts_named_by(ours: OutboxRow) -> list[str]:
 
 
 def gated(handle: BridgeHandle, message: Message, ours: OutboxRow | None) -> Message:
-    """`ours` is the quoted message, if the outbox has it. A bridge that names no author vouches for the text."""
+    """`ours` is the quoted message, if the outbox has it. Any other quote needs an author whom the gate admits."""
     if ours and ours.kind == "prompt":
         return replace(message, reply_to_text=HIDDEN_PROMPT)
     if ours and (alerts := alerts_named_by(ours)):
         meta = {**message.meta, "reply_to_event_id": " ".join(alerts)}
         return replace(message, reply_to_text=ours.message.text, meta=meta)
     if not (author := message.reply_to_author):
-        return _with_quoted_files(message)
+        if not (message.reply_to_text or message.reply_to_attachments):
+            return message
+        return _withheld(message, UNKNOWN_AUTHOR)
     if author.own or gate.admits(handle, author.id, message.room, bot=author.bot):
         message = replace(message, meta={**message.meta, "reply_to_user": author.name or None})
         # Our own may be another session's, or for approvers only.
         return message if author.own else _with_quoted_files(message)
-    return replace(message, reply_to_text="", meta={**message.meta, "reply_to_withheld": WITHHELD})
+    return _withheld(message, WITHHELD)
+
+
+def _withheld(message: Message, reason: str) -> Message:
+    return replace(message, reply_to_text="", meta={**message.meta, "reply_to_withheld": reason})
 
 
 def _with_quoted_files(message: Message) -> Message:

@@ -31,21 +31,23 @@ class StatusCommand:
 
     def answer(self, handle: BridgeHandle, message: Message) -> str:
         approver, doubt = message.sender in gate.last_known_approvers(handle), handle.doubt()
-        trusted = approver and not doubt and not message.room
+        in_private = approver and not message.room
+        trusted = in_private and not doubt
         lines = [f"You ({message.sender}) can chat" + (" and approve tool calls." if approver and not doubt else ".")]
         if session := choose(self._store, self._sessions, handle.name, message.chat):
             lines.append(f"This chat goes to the session “{session.name}”: {self.describe(session)}.")
             lines += self._doing(session, (handle.name, message.sender), trusted)
         elif project := project_of_chat(self._store, self._sessions, handle.name, message.chat):
-            lines.append(f"This chat goes to a worker in “{project.name}”, which starts with your next message.")
+            where = "" if message.room else f" in “{project.name}”"
+            lines.append(f"This chat goes to a worker{where}, which starts with your next message.")
         else:
             lines.append("No session is listening to this chat. Messages are kept until one does.")
-        for each in self._sessions.projects.values() if approver else ():
+        if in_private and session and session.memory.permission_mode:
+            lines.append(f"Its permission mode is {session.memory.permission_mode}.")
+        for each in self._sessions.projects.values() if in_private else ():
             lines.append(
                 f"The worker “{each.name}” has cost ${each.spent_usd:.2f} of ${each.settings.budget_usd:.2f} today."
             )
-        if session and approver and session.memory.permission_mode:
-            lines.append(f"Its permission mode is {session.memory.permission_mode}.")
         causes = self._waits.causes() if trusted else []
         unseen = self._store.events.count_unseen_in_chat(handle.name, message.chat)
         if unseen and unseen != sum(each["count"] for each in causes[:MOST_LISTED] if each["bridge"] == handle.name):
@@ -57,7 +59,7 @@ class StatusCommand:
         elif waiting and (why := self._waits.why(waiting[0])):
             lines.append(f"The oldest waits because {why.reason}.")
         if approver and (problem := handle.problem or doubt):
-            lines.append(f"Problem: {problem}")
+            lines.append(f"Problem: {problem}" if in_private else "There is a problem. Send me /status in private.")
         return "\n".join(lines)
 
     def describe(self, session: Session) -> str:
