@@ -153,6 +153,12 @@ async def test_ordinary_settings_in_an_env_file_are_shown_and_its_key_is_not(rig
         ("HTTPS_PROXY=http://ada:opensesame@proxy.example.com:3128", ["opensesame"]),
         ("HTTPS_PROXY=ada:opensesame@proxy.example.com", ["ada:opensesame@proxy.example.com"]),
         ("HOOK=https://example.com/in/q7Rk2Lm9Xw4TzB8nVc3H", ["q7Rk2Lm9Xw4TzB8nVc3H"]),
+        ("PING=https://example.com/1b4e28ba-2fa1-11d2-883f-0016d3cca427", ["1b4e28ba-2fa1-11d2-883f-0016d3cca427"]),
+        ("HOOK=https://example.com/catch/k3j9x2m8q7w5z1p4r6t0", ["k3j9x2m8q7w5z1p4r6t0"]),
+        ("WEBHOOK_SECRET=https://example.com/opensesame", ["https://example.com/opensesame"]),
+        ("DATABASE_URL=postgres://postgres@localhost/shop", []),
+        ("KUBE_CONTEXT=production", []),
+        ("PGHOST=db.example.com", []),
         ("AWS_ACCESS_KEY_ID=opensesame", ["opensesame"]),
         (
             "AWS_SECRET_ACCESS_KEY=/7Rk2Lm9Xw4Tz/B8nVc3Hd/Yp6Jf1Gs5Ua0Ei+Ko",

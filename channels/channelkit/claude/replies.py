@@ -29,7 +29,7 @@ from channelkit.store.store import Store
 # Leaves a tool call time to return within 30 s.
 PATIENCE_S = 20
 GATE_TIMEOUT_S = 8
-LONGEST_MASKED_AT_ONCE = 20_000
+MASKED_IN_A_THREAD_PAST_CHARACTERS = 20_000
 PRIVATE_ANSWER_FILE = "terminal-answer.md"
 AWAY = "away"
 """Among a turn's destinations. A reply that Claude sent to the same chat does not stand for its final text."""
@@ -267,4 +267,6 @@ def safe_to_send(text: str) -> str:
 
 async def _made_safe(text: str) -> str:
     """A long answer is masked in a thread, so that the hub goes on meanwhile."""
-    return safe_to_send(text) if len(text) <= LONGEST_MASKED_AT_ONCE else await asyncio.to_thread(safe_to_send, text)
+    if len(text) > MASKED_IN_A_THREAD_PAST_CHARACTERS:
+        return await asyncio.to_thread(safe_to_send, text)
+    return safe_to_send(text)

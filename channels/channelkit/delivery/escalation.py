@@ -16,6 +16,7 @@ from channelkit.config.config_file import ConfigFile
 from channelkit.delivery.handover import MOST_IN_OVERVIEW
 from channelkit.delivery.overview import Overview
 from channelkit.delivery.waits import Kind, Waits
+from channelkit.masking import masked
 from channelkit.outbound.outbox import Outbox
 from channelkit.store import ids
 from channelkit.store.event_rows import EventRow, FollowUp, GivenUp
@@ -153,7 +154,7 @@ class Escalation:
         groups = overview.worst_first(lambda groups: len(groups) <= MOST_LINES)
         named = [max(group.seqs) for group in groups[:MOST_LINES]]
         if overview.size == 1 and (alert := self._store.events.get(named[0])):
-            text = redact(alert.head.strip())
+            text = masked(redact(alert.head.strip()))  # Before the cut, which could leave half of a password.
             return (
                 f"1 alert {words}\n{text[:LONGEST_TEXT]}{'…' * (len(text) > LONGEST_TEXT)}\n({alert.event_id})",
                 named,

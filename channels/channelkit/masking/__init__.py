@@ -1,8 +1,8 @@
 """Hides credentials in text that is about to leave the machine, or to enter the audit record.
 
 A card must show everything that a yes would do, and no credential. Where the two conflict, it shows what the call
-does. So a mask never covers shell syntax, a path, a host or a name. It never covers a line break either, so masked
-text has the same lines as the original. The time taken grows in proportion to the text.
+does. So shell syntax is never masked, nor is a value that reads as a path, an address or a name. Line breaks stay
+too, so masked text has the same lines as the original. The time taken grows in proportion to the text.
 
 `positions.py` finds the values that stand where a credential stands, and `values.py` decides how much of each to hide.
 `tokens.py` finds credentials by their shape, wherever they stand.
@@ -30,7 +30,7 @@ def masked(text: str) -> str:
 def masked_value(value: Any, name: str = "") -> Any:
     """`masked`, for a tool's input or other parsed JSON. `name` is the field or option that holds the value."""
     if isinstance(value, dict):
-        return _masked_fields(value)
+        return _masked_fields(value, name)
     if isinstance(value, list):
         return _masked_items(value, name)
     if isinstance(value, str):
@@ -69,16 +69,17 @@ def _mask_own_secret(secret: str) -> str:
     return address["scheme"] + login + address["host"] + _BETWEEN_SYNTAX.sub(MASK, address["rest"])
 
 
-def _masked_fields(fields: dict[str, Any]) -> dict[str, Any]:
+def _masked_fields(fields: dict[str, Any], holder: str) -> dict[str, Any]:
     # Many APIs write a variable or a header as {"name": "DB_PASSWORD", "value": "…"}.
-    variable = fields.get("name") or fields.get("key") or fields.get("Name")
+    named = (value for name, value in fields.items() if name.lower().endswith(("name", "key")))
+    variable = next((value for value in named if isinstance(value, str) and positions.is_telling(value)), holder)
     result: dict[str, Any] = {}
     for name, value in fields.items():
         shown_name = masked(name)
-        if shown_name in result:  # Two names that mask alike must both be shown.
+        while shown_name in result:  # Two names that mask alike must both be shown.
             shown_name = f"{shown_name} ({len(result) + 1})"
-        holder = variable if name.lower() == "value" and isinstance(variable, str) else name
-        result[shown_name] = masked_value(value, holder)
+        holds_the_variables_value = name.lower().endswith("value") and not names.suspicion_of(name)
+        result[shown_name] = masked_value(value, variable if holds_the_variables_value else name)
     return result
 
 

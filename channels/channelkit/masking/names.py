@@ -8,31 +8,40 @@ LONGEST_NAME = 100
 
 
 class Suspicion(IntEnum):
-    """Which values count as a credential in some place. Each level includes those before it."""
+    """How strongly a place suggests a credential. The stronger it is, the less its value has to look like one."""
 
     NONE = 0
     RANDOM_VALUE = 1
-    """Only a value that looks generated. `STRIPE_KEY` may hold a credential, while `SORT_KEY` holds a word."""
+    """Weak: only a value that looks generated counts. `STRIPE_KEY` may hold a credential, and `SORT_KEY` a word."""
     PASSWORD_LIKE_VALUE = 2
-    """Also a single word that mixes letters with digits or symbols, such as `hunter2`."""
+    """Stronger: a single word that mixes letters with digits or symbols counts too, such as `hunter2`."""
     ANY_VALUE = 3
+    """Certain: a plain word counts too."""
 
 
-KEYWORD = rb"pass|pw|secret|token|key|auth|cred|sig|salt"
+KEYWORD = rb"pass|pw|secret|token|key|auth|cred|sig|salt|pat\b"
 """Every name that can carry a credential contains one of these, which makes it quick to find."""
 
 _WORD = re.compile(r"[A-Z]++(?![a-z])|[A-Z]?[a-z]++")
 _CREDENTIAL_ENDING = re.compile(
-    r"pass(?:word|wd|phrase|code)s?$|(?:secret|token)$|(?:api|secret|access|private)key$|^(?:ssh|db|require|store|key)pass$"
+    r"pass(?:word|wd|phrase|code)s?$|(?:secret|token)$|(?:api|secret|access|private)keys?$"
+    r"|^(?:ssh|db|require|store|key)pass$"
 )
-_SHORT_FORM = re.compile("pass|pwd|pw|auth")
+_SHORT_FORM = re.compile("pass|pwd|pw|auth|pat")
 _KIND_OF_SECRET_KEY = re.compile("api|secret|access|private|account|signing|encryption|master|license|app|subscription")
 # These may follow the word that matters, as in SECRET_KEY_BASE, TLS_KEY_B64 or DB_PASSWORD_PROD.
-_SUFFIX = re.compile("base|b|data|value|confirm|confirmation|old|new|prod|production|staging|dev|test")
+_SUFFIX = re.compile("base|b|data|value|string|confirm|confirmation|old|new|prod|production|staging|dev|test")
+# With one of these at its end, a name says something about a credential, as in TOKEN_URL or secretName.
+_DESCRIPTION = re.compile(
+    "files?|paths?|dir|names?|ids?|ur[il]|endpoint|host|arn|ref|type|kind|format|algorithm|method|header|field|prefix"
+    "|command|cmd|stdin|env|version|ttl|expiry|expires|lifetime|timeout|at|in|length|size|count|limit|pattern|regex"
+)
 # With one of these in front, the name is a switch or means something else, as in --no-password or next_token.
-_NOT_A_CREDENTIAL_AFTER = re.compile(
-    "no|ask|with|without|use|show|print|has|is|requires?|needs?|skip|prompt|existing|pull|tls"
-    "|max|num|next|page|continuation|cancel|cancellation|pad|eos|bos|first|second"
+_MEANS_SOMETHING_ELSE = re.compile(
+    r"""(?:no|ask|with|without|use|show|print|has|is|requires?|needs?|skip|prompt)\ \w+
+    | (?:existing|pull|tls)\ secret | (?:first|second)\ pass | \w*\ nopasswd  # A switch in sudoers.
+    | (?:max|num|next|page|continuation|cancel|cancellation|pad|eos|bos)\ token | (?:public|cache|idempotency)\ key""",
+    re.VERBOSE,
 )
 
 
@@ -43,25 +52,30 @@ def suspicion_of(name: str) -> Suspicion:
 @lru_cache(maxsize=1024)
 def _suspicion_of(name: str) -> Suspicion:
     words = [word.lower() for word in _WORD.findall(name)]
-    while words and _SUFFIX.fullmatch(words[-1]):
-        words.pop()
-    if not words or "=" in name:
-        return Suspicion.NONE
-    last, before = words[-1], "".join(words[-2:-1])
-    if (
-        _NOT_A_CREDENTIAL_AFTER.fullmatch(before) and last != "key"
-    ) or last == "nopasswd":  # NOPASSWD is a switch in sudoers.
+    if "=" in name:
         return Suspicion.NONE
     if name == "--secret":  # It usually names a secret, as with gcloud and docker.
         return Suspicion.PASSWORD_LIKE_VALUE
-    if _CREDENTIAL_ENDING.search(last) or (last == "key" and _KIND_OF_SECRET_KEY.fullmatch(before)):
+    while words and _SUFFIX.fullmatch(words[-1]):
+        words.pop()
+    if not words or _DESCRIPTION.fullmatch(words[-1]):
+        return Suspicion.NONE
+    by_word = [_of_word(word, before, name.isupper()) for before, word in zip(["", *words], words, strict=False)]
+    # The telling word usually comes last, but not in API_KEY_OPENAI.
+    if Suspicion.ANY_VALUE in by_word[:-1]:
+        return max(by_word[-1], Suspicion.PASSWORD_LIKE_VALUE)
+    return by_word[-1]
+
+
+def _of_word(word: str, before: str, is_upper_case: bool) -> Suspicion:
+    if _MEANS_SOMETHING_ELSE.fullmatch(f"{before} {word}"):
+        return Suspicion.NONE
+    if _CREDENTIAL_ENDING.search(word) or (word in ("key", "keys") and _KIND_OF_SECRET_KEY.fullmatch(before)):
         return Suspicion.ANY_VALUE
-    if _SHORT_FORM.fullmatch(last):
+    if _SHORT_FORM.fullmatch(word):
         # Alone, these have other meanings: test runners print "PASS: name", and `auth` often names a method.
-        is_certain = last == "pwd" or (bool(before) and (last != "auth" or name.isupper()))
+        is_certain = word == "pwd" or (bool(before) and (word in ("pass", "pw") or is_upper_case))
         return Suspicion.ANY_VALUE if is_certain else Suspicion.PASSWORD_LIKE_VALUE
-    if last in ("credential", "credentials", "creds"):
+    if word in ("credential", "credentials", "creds"):
         return Suspicion.PASSWORD_LIKE_VALUE
-    if last in ("sig", "signature", "salt") or (last == "key" and before not in ("public", "cache", "idempotency")):
-        return Suspicion.RANDOM_VALUE
-    return Suspicion.NONE
+    return Suspicion.RANDOM_VALUE if word in ("key", "sig", "signature", "salt") else Suspicion.NONE

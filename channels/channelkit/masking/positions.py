@@ -29,10 +29,11 @@ _SEPARATOR = re.compile(
     r"""(?P<closing>\\{0,3}["']\]?|\*\*|`)?
     (?: (?P<assigns>(?::\ ?[A-Za-z&][\w\[\]|]{1,20}\ |[ \t]{0,40})(?:=>|[:?]?=(?![=~]))[ \t]{0,40})
       | (?P<default>:-)
+      | (?P<block>:\ [|>]-?\r?\n[-+\ ]{1,40})  # YAML, with the value on the next line.
       | (?P<colon>[ \t]?:(?!:)(?:\*\*)?[ \t]{0,40})
       | (?P<tag>>)
-      | (?P<comma>,\ ?)
-      | (?P<value_field>\s{1,40}[-+]?\s{0,40}value:\ )
+      | (?P<value_field>,?\s{0,40}[-+]?\s{0,40}\\{0,3}["']?(?:Parameter)?[Vv]alue\\{0,3}["']?\ ?[:=]\ ?)
+      | (?P<comma>,\ ?|\)?\ (?:\|\||\?\?|or)\ (?=["']))  # The next item, or a default in a program.
       | (?P<is>\ (?:is|was|to):?\ )
       | (?P<space>[ \t]{1,40}) )""",
     re.VERBOSE,
@@ -45,7 +46,7 @@ _CODE_NAME = re.compile(r"[&*@!-]?[A-Za-z_$][\w$]*+(?:(?:\??\.|::|-)[A-Za-z_][\w
 _TYPE = re.compile(
     r"(?i:str|string|bytes|int|number|bool|boolean|any|text)|(?:[A-Z]\w*)?(?:Str|String|Token|Key|Secret)"
 )
-_VARIABLE_USE = re.compile(r"\$\{?(\w+)")
+_VARIABLE_USE = re.compile(r"(?:\$\{?|printenv )(\w+)")
 
 _URL_PASSWORD = re.compile(
     r"""://[^\s/:'"?#\\]{0,200}+:
@@ -54,6 +55,8 @@ _URL_PASSWORD = re.compile(
     re.VERBOSE,
 )
 _URL_USER = re.compile(r"://([\w-]++)(?:@|:(?:x-oauth-basic)?@)")
+_GO_DSN_PASSWORD = re.compile(r""":(?<=\w:)([^\s:@'"]++)@(?:tcp|unix)\(""")
+_HEADERS = ("authorization", "cookie")
 _AUTHORIZATION = re.compile(
     rb"""authorization\\{0,3}["']?\]?\ {0,9}(?::|=>?|,)\ {0,9}(?:f?\\{0,3}["'`])?
     (?:(?P<known>bearer|basic|token|bot|apikey|api-key|negotiate|ntlm|oauth)\ {1,9}|[a-z-]{2,20}\ (?=[\w+/-]{16}))?
@@ -67,23 +70,27 @@ _AFTER_FIXED_WORDS = re.compile(
     | (?:with|encrypted|login|superuser)\ password\ (?=\\?')  # PostgreSQL.
     | login\s{1,9}\S{1,100}+\s{1,9}password\ {1,9}  # .netrc.
     | -(?:pass|passin|passout|password)\ pass:  # OpenSSL.
-    | \nrequirepass\ """,
+    | \nrequirepass[ ]
+    | echo\ (?:-n\ )?(?=[^\s|]{1,200}+\ ?\|[^|;&\n]{0,200}?(?:--password-stdin|--with-token|sudo\ -s))""",
     re.VERBOSE,
 )
 
 # Short options mean something else to each program: -p is a password to sshpass, and a port to ssh.
-_LOGIN_OPTION = r"(?:-[sSfLkv]*[uU] ?|--(?:proxy-)?user[ =]|-a |--auth[ =])"
+_LOGIN_OPTION = r"(?:-[a-zA-Z]{0,5}u |-[uU] ?|--(?:proxy-)?user[ =]|-a |--auth[ =])"
 _PASSWORD_OPTIONS = {
-    r"mysql\w{0,9}|mariadb(?:-\w{1,9})?|7z[az]?": re.compile(r"-p(?!\s|\d++:\d)"),
-    r"sshpass|mongo(?:sh|dump|restore|export|import)?|(?:docker|podman|az|oc|registry) login": re.compile(r"-p ?"),
+    r"mysql\w{0,9}|mariadb(?:-\w{1,9})?|7z[az]?": re.compile(r"-p(?!\s)"),
+    r"sshpass|mongo(?:sh|dump|restore|export|import)|(?:docker|podman|az|oc|registry) login": re.compile(r"-p ?"),
     r"(?:redis|valkey)-cli": re.compile(r"-a |--pass "),
     r"zip|unzip|sqlcmd|mosquitto_[ps]ub": re.compile(r"-P ?"),
     r"ldap\w{3,6}": re.compile(r"-w ?"),
     r"gh secret set": re.compile(r"-b ?|--body[ =]"),
-    r"curl|http|https(?= )": re.compile(rf"""{_LOGIN_OPTION}(?P<quote>["']?)[^\s:'"]{{0,200}}+:"""),
+    r"curl|http|https(?= )": re.compile(
+        rf"""{_LOGIN_OPTION}["']?(?:[^\s:'"]{{0,200}}+:(?![\s'"]|$)|(?=[\w-]{{16,200}}+:))"""
+    ),
 }
 _PROGRAM = re.compile(r"(?:(?<![\w.=-])|(?<=\\n))(?:(" + ")|(".join(_PASSWORD_OPTIONS) + r"))(?=\s)")
 _OPTION_OR_END = re.compile(r"""(?<=\s)-|(?P<end>[;&|]|(?<!\\)(?:\n|\\n))|"[^"\n]*+"|'[^'\n]*+'""")
+_OPTION_OR_PORTS = re.compile(r"-|[\d.]+:\d")
 _ASKS_FOR_ITS_PASSWORD = re.compile(r"\b(?:psql|pg_\w+|createdb|dropdb|mysql\w*|mariadb)\s[^;&|]*$")
 
 
@@ -99,9 +106,14 @@ def in_text(text: str) -> list[Value]:
     return others
 
 
+def is_telling(name: str) -> bool:
+    """Whether `in_field` may hide something because of this name."""
+    return name.lower().endswith(_HEADERS) or bool(names.suspicion_of(name))
+
+
 def in_field(name: str, text: str) -> list[Span]:
     """What to hide of a string in parsed JSON, given its field's name. No shell reads it, so it is hidden whole."""
-    if name.lower().endswith(("authorization", "cookie")):
+    if name.lower().endswith(_HEADERS):
         header = f"{name}: {text}"
         shift = len(header) - len(text)
         found = (
@@ -112,7 +124,7 @@ def in_field(name: str, text: str) -> list[Span]:
         return [(start - shift, end - shift) for start, end in found if start >= shift]
     value = Value(text, 0, names.suspicion_of(name))
     has_reference = "$(" in text or "${" in text or (text.isupper() and _VARIABLE_USE.fullmatch(text))
-    if has_reference or "PRIVATE KEY" in text or not is_credential(value):
+    if has_reference or "⋯" in text or "PRIVATE KEY" in text or not is_credential(value):
         return []
     return [line.span() for line in re.finditer(r"[^\r\n]+", text)]
 
@@ -126,7 +138,8 @@ def _variables_used_elsewhere(text: str, values: list[Value]) -> set[str]:
     for use in _VARIABLE_USE.finditer(text) if spans else ():
         index = bisect_right(starts, use.start()) - 1
         is_in_a_value = index >= 0 and use.start() < furthest_ends[index]
-        if not is_in_a_value and not text.startswith((":-", ":=", " =", "="), use.end()):
+        is_assigned = text.startswith((" = '", ' = "', "='", '="'), use.end())  # As in PHP and PowerShell.
+        if not is_in_a_value and not is_assigned:
             used.add(use[1])
     return used
 
@@ -177,10 +190,10 @@ class _NamedValues:
             name = text[start : found.end()]
             if (suspicion := names.suspicion_of(name)) and (value := _value_at(text, separator.end(), suspicion)):
                 last_end = max(last_end, value.end)
-                if limit := self._limit(name, _line_before(text, start), separator, value):
-                    yield name, replace(value, suspicion=min(value.suspicion, limit))
+                if highest := self._highest_suspicion(name, _line_before(text, start), separator, value):
+                    yield name, replace(value, suspicion=min(value.suspicion, highest))
 
-    def _limit(self, name: str, before: str, separator: re.Match[str], value: Value) -> Suspicion:
+    def _highest_suspicion(self, name: str, before: str, separator: re.Match[str], value: Value) -> Suspicion:
         """How sure the surroundings make it that this is a name with its value, and not code, prose or two words."""
         kind = separator.lastgroup
         # At the start of a line, a single dash is the sign of a diff.
@@ -192,20 +205,21 @@ class _NamedValues:
         if before.endswith("$") and (kind != "assigns" or separator["closing"]):  # A variable is being read.
             return Suspicion.NONE
         if kind in ("assigns", "colon"):
-            return self._limit_of_assignment(name, before, separator, value, is_option=is_option)
+            return self._highest_for_assignment(name, before, separator, value, is_option=is_option)
         if kind in ("space", "comma") and (separator["closing"] or kind == "comma") and not value.quote:
             return Suspicion.NONE  # A quoted name or a list of names, in prose or in code.
         if is_option and kind in ("space", "comma"):
             is_switch = value.text.startswith("-") or (name == "--password" and _ASKS_FOR_ITS_PASSWORD.search(before))
             return Suspicion.NONE if is_switch else ANY
         is_element = kind == "tag" and before.endswith("<") and self._text.startswith("</", value.end)
-        if is_element or kind == "value_field" or (kind == "space" and before.endswith("ENV ")):
+        if is_element or kind in ("value_field", "block") or (kind == "space" and before.endswith("ENV ")):
             return ANY
-        if kind == "is" or (kind == "space" and value.quote and name.lower() == "password"):
+        if kind in ("is", "comma") or (kind == "space" and value.quote and name.lower() == "password"):
             return PASSWORD_LIKE
-        return RANDOM if kind in ("space", "comma") else Suspicion.NONE
+        # As in `aws configure set aws_secret_access_key …`, but not in `mysql -h token.example.org …`.
+        return RANDOM if kind == "space" and value.suspicion is ANY else Suspicion.NONE
 
-    def _limit_of_assignment(
+    def _highest_for_assignment(
         self, name: str, before: str, separator: re.Match[str], value: Value, *, is_option: bool
     ) -> Suspicion:
         sign = separator["assigns"] or separator["colon"]
@@ -213,10 +227,11 @@ class _NamedValues:
             ends_a_string = before.endswith(value.quote) and not separator["closing"]  # As in "password=" + name.
             return PASSWORD_LIKE if ends_a_string else ANY
         following = self._text[value.end : value.end + 1]
-        if following == "(" or ("[" in value.text and not value.text.startswith(MASK) and _is_code(value.text)):
+        is_call = following == "(" and (sign != "=" or _is_code(value.text))
+        if is_call or ("[" in value.text and _is_code(value.text)):
             return Suspicion.NONE  # A call or a lookup.
         if sign == "=":
-            is_argument = following in (",", ")") or before.endswith(("(", ", "))
+            is_argument = following in (",", ")") or before.endswith(("(", ", ")) or name.startswith(("self.", "this."))
             could_be_code = not is_option and not name.isupper() and (is_argument or "." in value.text)
             return Suspicion.NONE if could_be_code and _is_code(value.text) else ANY
         if sign in (":", "= "):  # As in the image token:latest, or an empty variable before a command.
@@ -236,7 +251,7 @@ def _is_code(text: str) -> bool:
 
 
 def _in_urls(text: str) -> Iterator[Value]:
-    for found in _URL_PASSWORD.finditer(text):
+    for found in (*_URL_PASSWORD.finditer(text), *_GO_DSN_PASSWORD.finditer(text)):
         yield Value(found[1], found.start(1), ANY, may_be_path=False)
     for found in _URL_USER.finditer(text):
         yield Value(found[1], found.start(1), RANDOM)
@@ -273,10 +288,14 @@ def _after_options(text: str) -> Iterator[Value]:
             position = mark.end()
             if mark["end"]:
                 break
+            if _PROGRAM.search(text, *mark.span()):  # The quotes hold a command of their own.
+                position = mark.start() + 1
+                break
             if option := patterns[program.lastindex - 1].match(text, mark.start()):
-                if value := _value_at(text, option.end(), ANY):
+                value = _value_at(text, option.end(), ANY)
+                if value and not _OPTION_OR_PORTS.match(value.text):
                     position = value.end
-                    yield replace(value, may_be_path=False)
+                    yield replace(value, text=value.text.removesuffix(":"))
                 break
         else:
             return

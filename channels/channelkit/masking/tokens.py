@@ -9,20 +9,22 @@ from channelkit.masking.values import Span, is_made_of_words, is_path, looks_ran
 _SHAPES = r"""
       gh[pousr]_[A-Za-z0-9]{36,}+ | github_pat_\w{60,}+ | gl(?:pat|rt|dt|ptt)-[\w-]{20,}+
     | sk-(?:ant|proj|svcacct|admin|or)-[\w-]{32,}+ | sk-[A-Za-z0-9]{32,}+
-    | [sr]k_(?:live|test)_[A-Za-z0-9]{24,}+ | whsec_[A-Za-z0-9+/]{32,}+=*+
+    | [sr]k_(?:live|test)_[A-Za-z0-9]{24,}+ | whsec_[A-Za-z0-9+/]{32,100}+=*+
     | (?:xox[abeprs]|xapp)-\d[\w-]{20,}+
     | npm_[A-Za-z0-9]{36} | pypi-Ag[\w-]{50,}+ | hf_[A-Za-z0-9]{34,40} | dckr_pat_[\w-]{27,}+
     | AIza[\w-]{35} | GOCSPX-[\w-]{28} | ya29\.[\w-]{50,}+ | A[KS]IA[A-Z0-9]{16}
-    | dop_v1_[0-9a-f]{64} | shpat_[0-9a-f]{32} | sntry[su]_[\w+/=]{40,}+ | glsa_[A-Za-z0-9]{32}_[0-9a-f]{8}
+    | dop_v1_[0-9a-f]{64} | shpat_[0-9a-f]{32} | sntry[su]_[\w+/=]{40,400}+ | glsa_[A-Za-z0-9]{32}_[0-9a-f]{8}
     | SG\.[\w-]{22}\.[\w-]{43} | hv[sb]\.[\w-]{24,}+ | AGE-SECRET-KEY-1[A-Z0-9]{58}
     | eyJ[\w-]{10,}+\.eyJ[\w-]{10,}+\.[\w-]{25,}+
     | [MNO][\w-]{23,27}\.[\w-]{6}\.[\w-]{27,38}  # A Discord bot's token.
     # What is left of a token where a title or a preview was cut short.
     | (?:gh[pousr]_|github_pat_|glpat-|sk-ant-|[sr]k_live_|xox[abeprs]-)[\w-]{8,}+(?=…|\ ⋯)
 """
-# A token also starts after the `:-` of a default, after the `-` of a diff, and after a written-out `\n`.
+# It also starts after the `:-` of a default, the `-` of a diff, a written-out `\n`, a colour code or Markdown's `_`.
 _TOKEN = re.compile(
-    rf"(?=[A-Za-z])(?:(?<![\w-])|(?<=:-)|(?<=\n-)|(?<=^-)|(?<=\\[nt]))(?:{_SHAPES})(?![\w-])", re.VERBOSE | re.ASCII
+    rf"""(?=[A-Za-z])(?:(?<![\w-])|(?<=:-)|(?<=\n-)|(?<=^-)|(?<=\\[nt])|(?<=[\[;]\d\dm)|(?<=\[\dm)|(?<=\s_))
+    (?:{_SHAPES})(?![A-Za-z0-9-]|_\w)""",
+    re.VERBOSE | re.ASCII,
 )
 # Here the secret is the last part of an address, or follows a bot's ID. The host and the IDs stay in view.
 _SECRET_AFTER_AN_ID = (
@@ -42,7 +44,8 @@ SHORTEST_KEY_LINE = 16
 
 def known_tokens(text: str) -> Iterator[Span]:
     for token in _TOKEN.finditer(text):
-        if not _is_part_of_a_path_or_host(text, *token.span()) and not is_made_of_words(token[0].partition("-")[2]):
+        is_a_name = token[0].count("-") >= 2 and is_made_of_words(token[0])  # As in glpat-rotation-scripts-for-prod.
+        if not is_a_name and not _is_part_of_a_path_or_host(text, *token.span()):
             yield token.span()
     for pattern in _SECRET_AFTER_AN_ID:
         yield from (found.span(1) for found in pattern.finditer(text))

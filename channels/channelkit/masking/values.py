@@ -15,12 +15,15 @@ MASK = "[REDACTED]"
 
 Span = tuple[int, int]
 
+# Switches, methods of signing in, and what documentation writes in place of a credential.
 _NO_SECRET = re.compile(
-    r"(?i:true|false|yes|no|on|off|none|null|nil|undefined|required|optional|x{3,}|x-oauth-basic|your[\w-]*)|[01]|TOKEN|\W*"
+    r"""(?i:true|false|yes|no|on|off|enabled|disabled|none|null|nil|undefined|required|optional|read|write
+    |trust|peer|md5|basic|bearer|oauth|ldap|x-oauth-basic|x{3,}|your[\w-]*)|[01]|TOKEN|\W*""",
+    re.VERBOSE,
 )
 _ADDRESS = re.compile(r"[a-z][a-z0-9+.-]{0,30}://|arn:|(?:file|env|fd):")
 _FILE_NAME = re.compile(r"[\w./@-]+\.(?:txt|json|ya?ml|toml|ini|conf|cfg|pem|key|crt|p8|p12|pfx|gpg|age|enc|env|sh|py)")
-_LOWER_CASE_PATH = re.compile(r"@?[a-z0-9_.*-]++(?:/[a-z0-9_.*-]*+)++")
+_RELATIVE_PATH = re.compile(r"@?[a-z0-9_.*-]++(?:/[a-z0-9_.*-]*+)++|(?:[\w.-]++/)++[\w.-]+\.[a-z]{1,4}")
 _PATH_START = re.compile(r"@?(?:~\w*|\.\.?)?/|~$|\.\w|[A-Z]:\\")
 _BASE64 = re.compile(r"[A-Za-z0-9+/]{32,}+={0,2}")
 _WELL_KNOWN_FOLDER = re.compile(r"/(?:[a-z]{3,10}|Users|Volumes|Library)/")
@@ -29,16 +32,18 @@ _PLACEHOLDER = re.compile(
     r"#?\{(?:[{}]|[a-z_][\w.]*+(?:[}\[(!]|$))|%(?:[sdv]$|\(\w+\)|\w+%$)|<[\w -]+>$|<%|![A-Za-z]+$|\$\d$"
 )
 _JOINED_WORDS = re.compile(
-    r"(?:(?:(?:[A-Z]?[a-z]{1,19}+|[A-Z]{1,12}+)\d{0,4}+|\d{1,8}+[A-Za-z]?|(?:[A-Z][a-z]{2,}+)++)(?:[_.:-]++|$))++"
+    r"(?:(?:(?:[A-Z]?[a-z]{1,19}+|[A-Z]{1,12}+)\d{0,4}+|\d{1,8}+[A-Za-z]?|(?:[A-Z][a-z]{2,}+)++)(?:[_.:/-]++|$))++"
 )
 _IDENTIFIER = re.compile(r"(?:_*+[A-Z]?[a-z]{2,}+\d{0,3}+){2,}+|[A-Z]\w{1,40}(?:Key|Token)")
-_HEX = re.compile(r"[0-9a-f]{24,}+|[0-9A-F]{24,}+")
+_HEX_OR_UUID = re.compile(r"[0-9a-f]{24,}+|[0-9A-F]{24,}+|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
-# A command substitution runs to the end of the value, since it can hold anything.
-_SUBSTITUTION_OR_OPERATOR = r"\$\(.*|`.*|\$\{[^}]*+\}?|\$[A-Z_][A-Z0-9_]*+\b|[;&|<>]"
+# A command substitution runs to the end of the value, since it can hold anything. ⋯ marks a cut in a preview.
+_SUBSTITUTION_OR_OPERATOR = r"\$\(.*|`.*|\$\{[^}]*+\}?|\$[A-Z_][A-Z0-9_]*+\b|[;&|<>⋯]"
 _SYNTAX_IN_SINGLE_QUOTES = re.compile(_SUBSTITUTION_OR_OPERATOR)
 _SYNTAX = re.compile(rf"{_SUBSTITUTION_OR_OPERATOR}|\$[a-z_]++\b|^\$[A-Za-z_][\w:]*+$")
-_COMMAND_WORD = re.compile(r"[A-Z]?[a-z][a-z_.-]*+\d{0,2}|.*[/=*].*|[.~].*")
+# A plain word, or anything with a character by which a shell could make a path or several words of it.
+_COMMAND_WORD = re.compile(r"[A-Z]?[a-z][a-z_-]*+\d{0,2}|[A-Z_]++|.*[^\w!@#%^+-].*")
+LONGEST_WORD_IN_QUOTES = 11
 _WORD = re.compile(r"\S+")
 
 
@@ -73,7 +78,8 @@ def parts_to_hide(value: Value) -> Iterator[Span]:
     position = 0
     for start, end in [*(mark.span() for mark in marks), (len(value.text), len(value.text))]:
         part = value.text[position:start]
-        could_be_a_command = position > 0 and _COMMAND_WORD.fullmatch(part)
+        is_inert = value.is_one_word and len(part) > LONGEST_WORD_IN_QUOTES and "/" not in part
+        could_be_a_command = position > 0 and not is_inert and _COMMAND_WORD.fullmatch(part)
         if any(map(str.isalnum, part)) and not could_be_a_command:
             yield value.start + position, value.start + start
         position = end
@@ -81,7 +87,7 @@ def parts_to_hide(value: Value) -> Iterator[Span]:
 
 def _parts_of_several_words(value: Value, words: list[str], *, has_syntax: bool) -> Iterator[Span]:
     """A passphrase is hidden whole. Of something that could be a command, only a leading password is."""
-    has_arguments = any(word.startswith(("-", ".", "~", "*")) or "/" in word for word in words)
+    has_arguments = any(word.startswith(("-", ".", "~", "*")) or set(word) & set("/'\"") for word in words)
     if value.is_one_word and not has_syntax and not has_arguments:
         yield value.start, value.end
     elif first := _WORD.match(value.text):
@@ -104,24 +110,29 @@ def is_credential(value: Value) -> bool:
 def is_path(text: str) -> bool:
     if _BASE64.fullmatch(text) and looks_random(text):  # One key in 64 starts with a slash.
         return bool(_WELL_KNOWN_FOLDER.match(text))
-    return bool(_PATH_START.match(text) or _FILE_NAME.fullmatch(text) or _LOWER_CASE_PATH.fullmatch(text))
+    return bool(_PATH_START.match(text) or _FILE_NAME.fullmatch(text) or _RELATIVE_PATH.fullmatch(text))
 
 
 def is_made_of_words(text: str) -> bool:
     """True of names such as `sk-production-backups`, `db.example.com` and `TestLoginFlow2`."""
-    has_separator = any(separator in text for separator in "_.:-")
+    has_separator = any(separator in text for separator in "_.:/-")
     return bool((has_separator and _JOINED_WORDS.fullmatch(text)) or _IDENTIFIER.fullmatch(text))
 
 
 def looks_random(text: str) -> bool:
+    if _HEX_OR_UUID.fullmatch(text):
+        return True
     if len(text) < 16 or len(text.split(maxsplit=1)) > 1 or is_made_of_words(text):
         return False
     has_both_cases = text not in (text.lower(), text.upper())
-    return bool(_HEX.fullmatch(text)) or (has_both_cases and bool(_BASE64.fullmatch(text) or re.search(r"\d", text)))
+    has_scattered_digits = text.isalnum() and len(re.findall(r"\d+", text)) >= 3
+    return has_scattered_digits or (has_both_cases and bool(_BASE64.fullmatch(text) or re.search(r"\d", text)))
 
 
 def _looks_like_a_password(text: str) -> bool:
+    if looks_random(text):
+        return True
     if len(text) < 6 or len(text.split(maxsplit=1)) > 1 or is_made_of_words(text):
         return False
     has_digit_or_symbol = any(character.isdigit() or character in "!@#%^" for character in text)
-    return looks_random(text) or (has_digit_or_symbol and any(map(str.isalpha, text)))
+    return has_digit_or_symbol and any(map(str.isalpha, text))

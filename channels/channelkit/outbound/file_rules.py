@@ -15,7 +15,7 @@ from channelkit.config.config_file import ConfigFile, installed
 from channelkit.config.files import from_home
 from channelkit.ipc.locations import bridge_folder, claude_folder, private_folder
 from channelkit.masking import masked
-from channelkit.outbound.secret_files import LONGEST_MARK_BYTES, has_secret_name, secret_in
+from channelkit.outbound.secret_files import LONGEST_MARK_BYTES, has_secret_name, secret_in_file
 
 CHUNK_BYTES = 2**19
 
@@ -133,7 +133,7 @@ def _copy_without_secrets(path: Path, source: BinaryIO, copy: BinaryIO, largest_
     before, is_text = b"", True
     # Each chunk ends with its line, so that a name and its value are masked together.
     while chunk := source.read(CHUNK_BYTES) + source.readline(CHUNK_BYTES):
-        if secret := secret_in(before + chunk):
+        if secret := secret_in_file(before + chunk):
             raise Rejected(f"files: {path} holds {secret}, and is never sent")
         before = chunk[-LONGEST_MARK_BYTES:]
         is_text = is_text and b"\0" not in chunk

@@ -24,7 +24,8 @@ _BACKUP_MARKS = re.compile(r"^#|([#~]| copy( \d+)?|(\.\d+)?\.(bak|backup|old|ori
 # With the start of its body, so that code which only names the header passes.
 _PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z0-9 ]{0,20}PRIVATE KEY( BLOCK)?-----.{1,200}?[A-Za-z0-9+/]{40}", re.DOTALL)
 # Its values can have any name, so masking would not find them.
-_KUBERNETES_SECRET = re.compile(r"^kind: *[\"']?Secret[\"']?\s*$", re.MULTILINE)
+_KUBERNETES_SECRET = re.compile(rb"""\bkind"?: ?["']?Secret\b""")
+_KUBERNETES_DATA = re.compile(rb"""\b(data|stringData)"?:""")
 
 
 def has_secret_name(path: PurePath) -> bool:
@@ -33,10 +34,15 @@ def has_secret_name(path: PurePath) -> bool:
     return bool((_NAME.fullmatch(name) and not _EXAMPLE.fullmatch(name)) or _FOLDERS.intersection(folders))
 
 
+def secret_in_file(content: bytes) -> str:
+    """What kind of secret one file holds, for which it is never sent. Empty if it holds none."""
+    if _KUBERNETES_SECRET.search(content) and _KUBERNETES_DATA.search(content):
+        return "a Kubernetes secret"
+    return secret_in(content)
+
+
 def secret_in(content: bytes) -> str:
     text = content.decode(errors="replace")
     if _PRIVATE_KEY.search(text):
         return "a private key"
-    if _KUBERNETES_SECRET.search(text):
-        return "a Kubernetes secret"
     return "one of channelkit's own tokens" if redact(text) != text else ""

@@ -14,7 +14,7 @@ from pathlib import Path, PurePosixPath
 
 from channelkit.api.errors import Rejected
 from channelkit.outbound.file_rules import FileRules
-from channelkit.outbound.secret_files import secret_in
+from channelkit.outbound.secret_files import secret_in, secret_in_file
 
 MOST_FILES = 500
 LARGEST_FILE_BYTES = 2**21
@@ -164,7 +164,7 @@ def _permitted(git: _Git, rules: FileRules, blobs: Mapping[str, str], changes: C
                 continue
             room -= sum(sizes)
             contents = git("cat-file", "blob", blobs[name]) if sizes[0] else b"", path.read_bytes() if found else b""
-            is_safe = not (found and found.st_nlink > 1) and not any(map(secret_in, contents))
+            is_safe = not (found and found.st_nlink > 1) and not any(map(secret_in_file, contents))
         except (Rejected, OSError):
             is_safe = False
         if is_safe:

@@ -12,9 +12,9 @@ from channelkit.masking.names import Suspicion, suspicion_of
 from channelkit.masking.values import is_path, looks_random
 
 _NAMES_SOMETHING = re.compile(
-    r"""(?:.*_)?(?:REGION|LOCATION|ZONE|PROFILE|PROJECT|MODEL|RESOURCE|HOST|HOSTNAME|PROXY|ENV|ENVIRONMENT|MODE|LEVEL)
-    (?:_ID|_NAME)?
-    | VERTEX_REGION_.* | TZ | LANG | LC_.* | .*(?:PATH|DIR|FILE|HOME)""",
+    r"""(?:.*_)?(?:REGION|LOCATION|ZONE|PROFILE|PROJECT|MODEL|RESOURCE|HOSTNAME|PROXY|ENV|ENVIRONMENT|MODE|LEVEL
+    |STAGE|CONTEXT|CLUSTER|NAMESPACE)(?:_ID|_NAME)?
+    | VERTEX_REGION_.* | TZ | LANG | LC_.* | .*(?:PATH|DIR|FILE|HOME|HOST)""",
     re.VERBOSE,
 )
 _TAKES_A_NUMBER = re.compile(r"TIMEOUT|MAX_|LIMIT|_MS$|_TOKENS$|PORT$")
@@ -26,7 +26,7 @@ def secrets_of(name: str, value: str) -> list[str]:
     """What to keep secret of one variable: nothing, all of its value, or the credentials within it."""
     carries_a_credential = suspicion_of(name) is Suspicion.ANY_VALUE
     if _ADDRESS.fullmatch(value):
-        return _secrets_in_address(value)
+        return [value, *_secrets_in_address(value)] if carries_a_credential else _secrets_in_address(value)
     if _SWITCH.fullmatch(value) or (value.startswith(("/", "~/", "./", "../")) and is_path(value)):
         return []
     if not carries_a_credential and _is_ordinary(name.upper(), value):
@@ -46,6 +46,5 @@ def _secrets_in_address(address: str) -> list[str]:
         parts = urlsplit(address)
     except ValueError:
         return [address]
-    login = parts.password or parts.username or ""
-    pieces = [*parts.path.split("/"), *(value for _, value in parse_qsl(parts.query))]
-    return [login, *filter(looks_random, pieces), *credentials_in(address)]
+    pieces = [parts.username or "", *parts.path.split("/"), *(value for _, value in parse_qsl(parts.query))]
+    return [parts.password or "", *filter(looks_random, pieces), *credentials_in(address)]
