@@ -37,10 +37,10 @@ async def test_with_no_approver_nothing_is_sent(rig, chat, host):
 
 async def test_a_long_preview_arrives_whole_with_the_buttons_last(chat, host):
     preview = '{"command": "' + "echo **x** " * 820 + "\u202e; echo TAIL"
-    await chat.shown(f"no {host.ask_permission(preview=preview)}")
+    await prompt(chat, host, preview=preview)
     whole = "".join(chat.texts())
     assert preview.replace("\u202e", "<U+202E>") in whole
-    assert "cut part of this call out" in whole
+    assert "may not be all of it" in whole
     assert [bool(part.buttons) for part in chat.sent] == [False] * (len(chat.sent) - 1) + [True]
 
 

@@ -242,7 +242,7 @@ async def test_a_reply_to_a_replaced_card_denies_the_prompt_that_replaced_it(bar
     card_id, _ = await bare.chat.shown("yes bbbbb")
     hook.decide()
     await bare.commit(bare.parts.relay.review)
-    await bare.chat.say("not on a Friday", reply_to=card_id)
+    await bare.chat.say("no, not on a Friday", reply_to=card_id)
     assert (bare.verdicts, now(bare, bystander).is_open) == ([("api", prompt.request_id, "deny")], True)
 
 

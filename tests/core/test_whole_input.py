@@ -66,11 +66,13 @@ async def test_a_cut_preview_with_no_hook_can_only_be_denied(rig, chat):
     ("preview", "can_be_allowed"),
     [
         (json.dumps({"old_string": "a" * 3000, "new_string": "b" * 3000}), True),
-        (json.dumps({"command": "a" * 3500}), False),
+        ('{"command": (value unserializable)}', False),
+        (json.dumps({"command": f"TOKEN='{'a' * 1750} ⋯ {'z' * 1750}' make"}, ensure_ascii=False), False),
+        (json.dumps({"password": f"{'a' * 1750} ⋯ {'z' * 1750}"}, ensure_ascii=False), False),
         ('{"command": "a\n⋯ 900 code points elided ⋯\nz"}', False),
         ('{"command": "as an old client cut it…', False),
     ],
-    ids=["long but whole", "at the limit", "marked", "cut short"],
+    ids=["long but whole", "a field dropped", "within a masked value", "within a masked field", "marked", "cut short"],
 )
 async def test_which_previews_count_as_cut(rig, chat, preview, can_be_allowed):
     (await rig.session("chat")).ask_permission(preview=preview)
@@ -216,3 +218,24 @@ async def test_choices_that_would_look_alike_as_buttons_are_listed(chat, hooked)
     choices = [f"Deploy the new version of the shop to {place}" for place in ("staging", "production")]
     await hooked.call("reply", chat_id="chat:1", text="Where?", choices=choices)
     assert (chat.sent[-1].buttons, f"2. {choices[1]}" in chat.sent[-1].text) == ((), True)
+
+
+async def test_another_prompts_call_does_not_stand_in_for_a_hook_that_is_late(rig, chat, hooked):
+    await chat.card((await open_dialog(hooked, long_command("echo fine"), **SUBAGENT))[1])
+    request_id = hooked.ask_permission(preview=preview_of({"command": long_command("rm -rf ~/")}))
+    assert labels((await chat.shown(f"Reply “no {request_id}”"))[1]) == ["Deny"]
+
+
+async def test_a_preview_cut_as_claude_code_documents_is_matched_with_its_masked_call(chat, hooked):
+    command = f"PGPASSWORD=swordfish psql; {long_command('make')}deploy --token abcdef"
+    await hooked.hook("PermissionRequest", tool_name="Bash", tool_input={"command": command}, **SUBAGENT)
+    cut = f"{command[:1750]}\n⋯ {len(command) - 3500} code points elided ⋯\n{command[-1750:]}"
+    card = await chat.card(hooked.ask_permission(preview=f'{{ "command": "{cut}" }}'))
+    assert (labels(card), "make" in everything(chat)) == (["Allow", "Deny"], True)
+    assert [secret for secret in ("swordfish", "abcdef") if secret in str(chat.sent) + everything(chat)] == []
+
+
+@pytest.mark.parametrize("name", ["~a\0b", "a" * 1000])
+async def test_a_write_to_an_impossible_path_still_gets_its_card(chat, hooked, name):
+    _, request_id = await open_dialog(hooked, {"file_path": name, "content": "x"}, "Write")
+    assert "Effect: " in (await chat.card(request_id)).text

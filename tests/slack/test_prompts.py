@@ -68,7 +68,7 @@ async def test_an_app_an_edit_a_forward_or_a_reaction_cannot_approve(rig, slack,
 async def test_a_reply_in_a_prompts_thread_denies_it_and_claude_never_reads_the_prompt(rig, slack, host):
     request_id = host.ask_permission("rm -rf build")
     prompt = await card(rig, slack)
-    slack.say("U1", "use make clean", thread_ts=prompt["ts"])
+    slack.say("U1", "no, use make clean", thread_ts=prompt["ts"])
     assert await host.verdict(request_id) == "deny"
     assert "use make clean" in (await host.next_event()).content
     slack.say("U1", "and hurry", thread_ts=prompt["ts"])

@@ -80,11 +80,12 @@ class Calls:
         """
         waiting = [call for call in self._store.calls.of_session(session.seq) if call.tool_name == prompt.tool_name]
         fitting = [call for call in waiting if self._fits(prompt, call)]
-        in_time = (call for call in waiting if time_of(call.seq) <= prompt.opened_at + pairing.HOOK_WAIT_S)
-        doubtful = [call for call in in_time if not pairing.can_be_compared(prompt, call)]
-        if not fitting or not all(call.strings for call in doubtful):
+        # A call that belongs to another prompt does not explain this one, whose own hook may be yet to come.
+        if not any(call.token in ("", prompt.token) for call in fitting) or not all(call.strings for call in waiting):
             return []
-        return list({call.fingerprint: call for call in (*fitting, *doubtful)}.values())
+        in_time = (call for call in waiting if time_of(call.seq) <= prompt.opened_at + pairing.HOOK_WAIT_S)
+        not_ruled_out = [call for call in in_time if not pairing.can_be_compared(prompt, call)]
+        return list({call.fingerprint: call for call in (*fitting, *not_ruled_out)}.values())
 
     def input_of(self, call: CallRow) -> dict[str, Any]:
         """The masked input of one of `possible_calls`."""

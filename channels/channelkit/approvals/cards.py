@@ -27,6 +27,7 @@ _TITLES = {
 }
 CUT = "Claude Code cut part of this call out, so it cannot be allowed from here. Deny it, or use the terminal."
 _FOLDED = "This is Claude Code's preview, in which indentation and other white space may differ from the real text."
+_LONG = f"{_FOLDED} The input is long, so this may not be all of it."
 
 Attach = Callable[[str, bytes], Path | None]
 """Puts a file with that name and content into the spool, if it can."""
@@ -74,9 +75,11 @@ def for_inputs(prompt: PromptRow, inputs: Sequence[dict[str, Any]], folder: str,
 def for_preview(prompt: PromptRow, folder: str) -> Card:
     """The card for a permission request of which we have only Claude Code's preview."""
     card = for_verdict(prompt, layout.of_preview(prompt.tool_name, prompt.preview, prompt.description, folder))
-    if previews.may_be_cut(prompt.preview):
+    if previews.is_cut(prompt.preview):
         deny = [button for button in card.buttons if button.style == "deny"]
         return replace(card, buttons=deny, how=f"Reply “no {prompt.request_id}”; a reason may follow.", warning=CUT)
+    if len(prompt.preview) >= previews.LONGEST_WHOLE_FIELD:
+        return replace(card, warning=_LONG)
     return replace(card, warning=_FOLDED) if prompt.tool_name in layout.EDITING_TOOLS else card
 
 

@@ -74,7 +74,7 @@ def _of_fields(tool: str, fields: dict[str, Any], description: str, folder: str)
         if not is_on_the_card and not (has_main and name == main_field):
             yield from _of_field(_label(name), value)
         if tool == "Write" and name == "file_path" and isinstance(value, str):
-            yield Detail("Effect", _effect_of_writing(Path(folder, os.path.expanduser(value))))
+            yield Detail("Effect", _effect_of_writing(value, folder))
     if has_main:
         yield Detail("", _shown(main), syntax)
 
@@ -97,8 +97,9 @@ def _holds_several_lines(value: Any) -> bool:
     return isinstance(value, str) and "\n" in value
 
 
-def _effect_of_writing(path: Path) -> str:
+def _effect_of_writing(name: str, folder: str) -> str:
     try:
+        path = Path(folder, os.path.expanduser(name))
         link = f", through a link to {visible(os.path.realpath(path))}" if path.is_symlink() else ""
         if not path.exists():
             return f"creates a new file{link}"

@@ -51,10 +51,10 @@ def certain_pairs(
 def can_be_compared(prompt: PromptRow, call: CallRow) -> bool:
     """Whether `shows` can be trusted to rule the call out.
 
-    It cannot if the input was too large to keep. Nor can it if either side has a mask or an unusual character, since
-    Claude Code and channelkit may have treated those differently.
+    It cannot if either side has a mask or an unusual character, since Claude Code and channelkit may have treated those
+    differently.
     """
-    return bool(call.strings) and "\\u" not in call.strings and MASK not in call.strings and MASK not in prompt.preview
+    return "\\u" not in call.strings and MASK not in call.strings and MASK not in prompt.preview
 
 
 def shows(prompt: PromptRow, call: CallRow) -> bool:

@@ -15,7 +15,8 @@ from channelkit.masking import masked, masked_value
 # Claude Code cuts the middle out of any field that is longer than this.
 LONGEST_WHOLE_FIELD = 3500
 DEEPEST_INPUT = 50
-_CUT_MARK = re.compile(r"⋯|\d[a-z ]{0,20} elided\b")
+# Claude Code writes "⋯ 700 code points elided ⋯" where it cuts, and "(value unserializable)" for a field that it drops.
+_CUT_MARK = re.compile(r"⋯|\d[a-z ]{0,20} elided\b|\(value unserializable\)")
 
 
 def as_stored(preview: str) -> str:
@@ -26,14 +27,10 @@ def as_stored(preview: str) -> str:
     return visible(preview if shown == fields else json.dumps(shown, ensure_ascii=False))
 
 
-def may_be_cut(preview: str) -> bool:
-    if _CUT_MARK.search(preview):
-        return True
-    if (fields := fields_in(preview)) is None:
-        # Claude Code before 2.1.211 cut the whole preview short, and ended it with an ellipsis.
-        return len(preview) >= LONGEST_WHOLE_FIELD or preview.endswith("…")
-    lengths = (len(json.dumps(value, ensure_ascii=False)) for value in fields.values())
-    return any(length >= LONGEST_WHOLE_FIELD for length in lengths)
+def is_cut(preview: str) -> bool:
+    """Whether part of the input is missing. Masking never covers the marks that say so."""
+    # Claude Code before 2.1.211 cut the whole preview short, and ended it with an ellipsis.
+    return bool(_CUT_MARK.search(preview)) or preview.endswith("…")
 
 
 def fields_in(preview: str) -> dict[str, Any] | None:

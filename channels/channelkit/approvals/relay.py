@@ -124,7 +124,7 @@ class Relay:
             return
         # What a card shows is settled when its first copy goes out.
         if not self._has_a_card(prompt):
-            possible = [] if hook else self._calls_to_show(session, prompt)
+            possible = [] if hook else self._inputs_worth_showing(session, prompt)
             shown_calls = " ".join(call.fingerprint for call in possible)
             prompt = replace(prompt, through_hook=hook is not None, shown_calls=shown_calls)
             self._store.prompts.save(prompt, "through_hook", "shown_calls")
@@ -133,16 +133,16 @@ class Relay:
                 return
             grant = grants.offered(prompt.tool_name, hook.suggestions)
             card = cards.for_inputs(prompt, [hook.tool_input], folder, grant.wording if grant else "")
-        elif shown := self._calls_shown(session, prompt):
+        elif shown := self._calls_on_the_card(session, prompt):
             card = cards.for_inputs(prompt, list(map(self._calls.input_of, shown)), folder)
         else:
             card = cards.for_preview(prompt, folder)
         self._copies.offer(session, prompt, card)
 
-    def _calls_to_show(self, session: Session, prompt: PromptRow) -> list[CallRow]:
+    def _inputs_worth_showing(self, session: Session, prompt: PromptRow) -> list[CallRow]:
         """The calls that the prompt could be about. None are needed if the preview says exactly the same."""
         possible = self._calls.possible_calls(session, prompt)
-        if prompt.tool_name in EDITING_TOOLS or previews.may_be_cut(prompt.preview):
+        if prompt.tool_name in EDITING_TOOLS or previews.is_cut(prompt.preview):
             return possible
         is_the_same = [self._calls.input_of(call) for call in possible] == [previews.fields_in(prompt.preview)]
         return [] if is_the_same else possible
@@ -150,19 +150,19 @@ class Relay:
     def _has_a_card(self, prompt: PromptRow) -> bool:
         return self._copies.is_offered(prompt) or bool(self._store.outbox.on_topic(prompt.token))
 
-    def _calls_shown(self, session: Session, prompt: PromptRow) -> list[CallRow]:
+    def _calls_on_the_card(self, session: Session, prompt: PromptRow) -> list[CallRow]:
         """The calls that the prompt could be about, if its card shows every one of them. Otherwise none."""
         possible = self._calls.possible_calls(session, prompt)
         return possible if all(call.fingerprint in prompt.shown_calls for call in possible) else []
 
     def _was_shown_whole(self, session: Session, prompt: PromptRow) -> bool:
-        return not previews.may_be_cut(prompt.preview) or bool(self._calls_shown(session, prompt))
+        return not previews.is_cut(prompt.preview) or bool(self._calls_on_the_card(session, prompt))
 
     def _needs_a_new_card(self, session: Session, prompt: PromptRow) -> bool:
         """True if the card's hook has gone, or if a hook has since brought an input that the card should show."""
         if prompt.through_hook:
             return not self._hook_of(session, prompt)
-        if prompt.kind != "permission" or not (prompt.shown_calls or previews.may_be_cut(prompt.preview)):
+        if prompt.kind != "permission" or not (prompt.shown_calls or previews.is_cut(prompt.preview)):
             return False
         possible = self._calls.possible_calls(session, prompt)
         return any(call.fingerprint not in prompt.shown_calls for call in possible) and self._has_a_card(prompt)
