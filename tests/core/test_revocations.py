@@ -112,3 +112,38 @@ async def test_whoever_an_allowlist_with_a_mistake_no_longer_lists_is_refused(ri
     assert not chat.core.admits("2")
     rig.write_access("chat", allowFrom=["2"])
     assert chat.core.admits("2")
+
+
+async def test_a_groups_new_list_narrows_its_old_one_despite_a_mistake(rig, chat):
+    rig.write_access("chat", allowFrom=["1", "2"], groups={"room1": {}, "room2": {"allowFrom": ["*"]}})
+    assert chat.core.admits("2", Room("room1"))
+    only_one = {"allowFrom": ["1"]}
+    rig.write_access("chat", allowFrom=["1", "2"], groups={"room1": only_one, "room2": only_one}, chunkMode="lines")
+    for room in ("room1", "room2"):
+        assert [chat.core.admits(sender, Room(room)) for sender in "12"] == [True, False]
+
+
+@pytest.mark.parametrize("edit", [{"token": False}, {"token": "a-new-token", "old_token": TOKENS["ci"]}])
+async def test_a_token_that_is_switched_off_or_set_aside_is_refused(rig, webhook, edit):
+    await rig.start("webhook")
+    rig.configure(webhook={"senders": {"ci": edit}})
+    await becomes(rig, 401, lambda: webhook.post("hello", "ci"))
+    assert (await webhook.post("hello", "False"))[0] == 401
+    assert (await webhook.post("hello", "a-new-token"))[0] == (202 if edit["token"] else 401)
+
+
+async def test_a_token_replaced_in_an_env_file_with_a_bad_line_is_refused(rig, webhook):
+    (env_file := rig.bridge_folder("webhook") / ".env").write_text(f"CI_TOKEN={TOKENS['ci']}\n")
+    rig.configure(webhook={"senders": {"ci": {"token": None, "token_env": "CI_TOKEN"}}})
+    await rig.start("webhook")
+    env_file.write_text("CI_TOKEN=a-new-token\nnot a setting\n")
+    await becomes(rig, 202, lambda: webhook.post("hello", "a-new-token"))
+    assert (await webhook.post("hello", "ci"))[0] == 401
+
+
+async def test_asking_for_tokens_again_takes_effect_despite_a_typo_under_hub(rig, webhook):
+    rig.configure(webhook={"auth": "none"})
+    await rig.start("webhook")
+    await webhook.send("hello", None)
+    rig.configure(hub={"linger": 1}, webhook={"auth": "token"})
+    await becomes(rig, 401, lambda: webhook.post("hello", None))

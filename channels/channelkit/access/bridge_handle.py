@@ -151,27 +151,31 @@ class BridgeHandle:
 
         After a mistake, they are the last good ones, less the secrets that have since been removed or replaced.
         """
+        self._config_file.or_defaults()  # This reads the file again if it has changed.
+        written = self._config_file.as_written() if self._config_file.problem else None
+        # A mistake under [hub] leaves no doubt about what a running bridge's own table says.
+        is_usable = self.bound and written and written.has_only_known_tables and written.mentions(self.name)
         try:
-            config = self._config_file.current()
+            config = written if written and is_usable else self._config_file.current()
             settings, env = registry.resolve(bridge, config, self.env)
         except ChannelError as error:
             if not self.bound:
                 raise
-            mistake = str(error)
-        else:
-            mistake = ""
-            if not self._config_file.problem or not self._last_good:
-                self._last_good = _GoodSettings(settings, env, secrets_in(config.document, env))
-            if not self._config_file.problem:
-                return settings, env, ""
+            return *self._last_good_less_revoked(bridge), str(error)
+        if self._config_file.problem and self.bound and not is_usable:
+            return *self._last_good_less_revoked(bridge), ""
+        self._last_good = _GoodSettings(settings, env, secrets_in(config.document, env))
+        return settings, env, ""
+
+    def _last_good_less_revoked(self, bridge: Bridge) -> tuple[Settings, Mapping[str, str]]:
         good, written = self._last_good, self._config_file.as_written()
         if not good or not written:  # Nothing more can be learnt, so what was taken back stays so.
-            return (bridge.settings, bridge.env, mistake) if self.bound else (settings, env, mistake)
+            return bridge.settings, bridge.env
         variables = good.env
         with suppress(ChannelError):
-            variables = bridge_environment(self.name, self.env)
-        revocations = Revocations(good.secrets - secrets_in(written.document, variables), variables)
-        return revocations.applied_to(good.settings, written.table(self.name)), good.env, mistake
+            variables = bridge_environment(self.name, self.env, skips_bad_lines=True)
+        revocations = Revocations(good.secrets, secrets_in(written.document, variables), variables)
+        return revocations.applied_to(good.settings, written.table(self.name)), good.env
 
     def doubt(self) -> str:
         """Why the rules that it runs under may not be the ones that the user last wrote."""

@@ -132,19 +132,22 @@ def validate(keys: dict[str, Any], name: str) -> Policy:
 
 def without_removed_senders(policy: Policy, keys: dict[str, Any]) -> Policy:
     """The last good policy, less whoever a file with a mistake in it no longer lists. Nobody is added."""
-    written_groups = keys.get("groups") or {}
+    still_listed = set(_listed_in(keys))
+    allow_from = [sender for sender in policy.allow_from if sender in still_listed and sender != EVERYONE]
+    written_groups = keys.get("groups")
     groups = {}
     for room, group in policy.groups.items():
-        written = written_groups.get(room) if isinstance(written_groups, dict) else written_groups
-        senders = _still_listed(group.allow_from, written)
-        # A group whose own list has become empty would admit everyone on the bridge's list.
-        if written is not None and (senders or not group.allow_from):
+        written = written_groups.get(room) if isinstance(written_groups, dict) else None
+        if written is None:
+            continue
+        # A group with no list of its own has the bridge's.
+        before, now = group.allow_from or allow_from, _listed_in(written) or allow_from
+        senders = now if EVERYONE in before else [each for each in before if each in now or EVERYONE in now]
+        if senders:
             groups[room] = group.model_copy(update={"allow_from": senders})
     dm_policy = "disabled" if keys.get("dmPolicy") == "disabled" else policy.dm_policy
-    allow_from = _still_listed(policy.allow_from, keys)
     return policy.model_copy(update={"dm_policy": dm_policy, "allow_from": allow_from, "groups": groups})
 
 
-def _still_listed(senders: list[str], written: object) -> list[str]:
-    listed = set(values_in(written.get("allowFrom") if isinstance(written, dict) else written))
-    return [sender for sender in senders if sender in listed]
+def _listed_in(written: object) -> list[str]:
+    return list(values_in(written.get("allowFrom") if isinstance(written, dict) else written))

@@ -39,9 +39,13 @@ class Config:
         self._custom = self._tables.pop("bridges", {})
         if not isinstance(self._custom, dict) or not all(isinstance(each, dict) for each in self._custom.values()):
             raise Misconfigured("config.toml: bridges must hold one table per bridge, such as [bridges.mine]")
-        if checked:
+        self.has_only_known_tables = True
+        try:
             self._check_tables()
-        else:
+        except Misconfigured:
+            if checked:
+                raise
+            self.has_only_known_tables = False
             self._tables = {name: table for name, table in self._tables.items() if isinstance(table, dict)}
 
     def _check_tables(self) -> None:

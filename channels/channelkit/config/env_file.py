@@ -14,12 +14,13 @@ def env_path(bridge: str, env: Mapping[str, str]) -> Path:
     return Path(bridge_folder(bridge, env), ".env")
 
 
-def bridge_environment(bridge: str, env: Mapping[str, str]) -> dict[str, str]:
+def bridge_environment(bridge: str, env: Mapping[str, str], *, skips_bad_lines: bool = False) -> dict[str, str]:
     """`env` over the bridge's `.env`. A variable that is set but empty does not hide the file's value."""
-    return {**env, **{k: v for k, v in (read_variables(env_path(bridge, env)) or {}).items() if not env.get(k)}}
+    in_file = read_variables(env_path(bridge, env), skips_bad_lines=skips_bad_lines) or {}
+    return {**env, **{name: value for name, value in in_file.items() if not env.get(name)}}
 
 
-def read_variables(path: Path) -> dict[str, str] | None:
+def read_variables(path: Path, *, skips_bad_lines: bool = False) -> dict[str, str] | None:
     if (text := read_text(path)) is None:
         return None
     from dotenv.parser import parse_stream
@@ -29,7 +30,7 @@ def read_variables(path: Path) -> dict[str, str] | None:
             path.chmod(0o600)
     variables = {}
     for binding in parse_stream(io.StringIO(text)):
-        if binding.error:
+        if binding.error and not skips_bad_lines:
             raise Misconfigured(f"{path}, line {binding.original.line}: expected NAME=value")
         if binding.key and binding.value is not None:
             variables[binding.key] = binding.value

@@ -27,7 +27,7 @@ def values_in(document: object) -> Iterator[str]:
     if isinstance(document, Mapping | list):
         for inner in document.values() if isinstance(document, Mapping) else document:
             yield from values_in(inner)
-    elif isinstance(document, str | int):
+    elif type(document) in (str, int):  # `token = false` must not make "False" a token.
         yield str(document).strip()
 
 
@@ -39,8 +39,9 @@ def secrets_in(document: object, env: Mapping[str, str]) -> Counter[str]:
 
 @dataclass(frozen=True, slots=True)
 class Revocations:
-    removed: Counter[str]
-    """The values that the last good file had more often than the present one has them."""
+    before: Counter[str]
+    now: Counter[str]
+    """`secrets_in` the last good file, and in the present one."""
     env: Mapping[str, str]
 
     def applied_to(self, settings: T, written: object) -> T:
@@ -57,18 +58,22 @@ class Revocations:
         if isinstance(value, dict):
             entries = table.get(name) if isinstance(table.get(name), Mapping) else {}
             return {key: self._value(inner, entries or {}, key) for key, inner in value.items()}
-        if isinstance(value, SecretStr) and self._is_removed(value, table):
+        if isinstance(value, SecretStr) and self._is_removed(value, table, name):
             return self._secrets_now_at(table, name)[0]
-        if isinstance(value, tuple) and any(self._is_removed(each, table) for each in value):
+        if isinstance(value, tuple) and any(self._is_removed(each, table, name) for each in value):
             return tuple(self._secrets_now_at(table, name))
         return value
 
-    def _is_removed(self, value: object, table: Mapping[str, Any]) -> bool:
-        """Two routes may share a secret, which is then removed only from the one whose table no longer has it."""
+    def _is_removed(self, value: object, table: Mapping[str, Any], name: str) -> bool:
         if not isinstance(value, SecretStr):
             return False
         secret = value.get_secret_value().strip()
-        return secret in self.removed and secret not in secrets_in(table, self.env)
+        if name in table or f"{name}_env" in table:
+            return secret in self.before and secret not in secrets_in(
+                [table.get(name), table.get(f"{name}_env")], self.env
+            )
+        # Two routes may share a secret, which is then removed only from the one whose table no longer has it.
+        return self.now[secret] < self.before[secret] and secret not in secrets_in(table, self.env)
 
     def _secrets_now_at(self, table: Mapping[str, Any], name: str) -> list[SecretStr]:
         from_variables = (self.env.get(variable, "") for variable in values_in(table.get(f"{name}_env")))
