@@ -247,10 +247,13 @@ async def test_an_env_file_inside_a_listed_project_is_refused_with_the_remedy(ri
     assert "nothing was saved" in (await rig.cli("setup", "workers", "--name=api", "--env-file", env_file, "--yes")).err
 
 
-async def test_a_project_that_holds_the_state_folder_is_refused(rig, place, chat, started):
-    place.list(path=rig.env["HOME"])
+@pytest.mark.parametrize("whose", ["channelkit's", "a bridge's"])
+async def test_a_project_that_holds_a_folder_of_tokens_is_refused(rig, place, chat, started, whose):
+    if whose == "a bridge's":
+        rig.env["TELEGRAM_STATE_DIR"] = str(rig.project / "telegram")
+    place.list(path=str(rig.project) if whose == "a bridge's" else rig.env["HOME"])
     await rig.clock.advance(2)
-    assert "state folder is inside it" in await refusal(rig, chat) and not started
+    assert "is inside it, where Claude could read" in await refusal(rig, chat) and not started
 
 
 @pytest.mark.parametrize("text", ['{"permissions": {"deny": ["Read(.env)"', '{"permissions": {"deny": "Read(.env)"}}'])
@@ -267,7 +270,16 @@ async def test_the_users_rules_are_read_as_people_save_them_and_keep_their_meani
         '{"permissions": {"ask": ["Edit(/src/**)", "Bash(/x *)"]}}'
     )
     (below := rig.project / "services/api").mkdir(parents=True)
-    assert user_rules.read(str(below), rig.env) == {
-        "deny": [f"Read(/{claude_folder(rig.env)}/notes/**)", "Read(//etc/**)"],
-        "ask": [f"Edit(/{rig.project}/src/**)", "Bash(/x *)"],
-    }
+    rules = user_rules.read(str(below), rig.env)
+    assert rules["deny"] == [f"Read(/{claude_folder(rig.env)}/notes/**)", "Read(//etc/**)"]
+    assert rules["ask"][:3] == [f"Edit(/{below}/src/**)", f"Edit(/{rig.project}/src/**)", "Bash(/x *)"]
+
+
+async def test_a_worktree_has_the_local_rules_of_its_main_checkout(rig, place):
+    (rig.project / ".claude").mkdir()
+    (rig.project / ".claude/settings.local.json").write_text('{"permissions": {"deny": ["WebFetch"]}}')
+    (git_folder := rig.project / ".git/worktrees/fix").mkdir(parents=True)
+    (git_folder / "commondir").write_text("../..\n")
+    (worktree := rig.project.parent / "fix").mkdir()
+    (worktree / ".git").write_text(f"gitdir: {git_folder}\n")
+    assert user_rules.read(str(worktree), rig.env) == {"deny": ["WebFetch"], "ask": []}

@@ -121,11 +121,15 @@ async def test_with_no_rules_pasted_claude_cannot_read_or_change_our_secrets(
         use("Read", file_path=str(copy)),
         use("Read", file_path=str(rig.bridge_folder("telegram") / ".env")),
         use("Bash", command=f"cat {rig.home}/config.toml"),
+        use("Bash", command=f"cd {rig.home} && cat *.toml"),
+        use("Bash", command="grep -r token ~"),
         use("Write", file_path=str(allowlist := rig.bridge_folder("telegram") / "access.json"), content="{}"),
     ]
+    if through == "start":
+        model.script(client.idle_until_connected)
     model.script(*guarded, free := use("Read", file_path=str(rig.project / "notes.txt")))
     arguments = "-p", "go", "--allowedTools", "Read", "Write", "Bash"
     await (client.start("--", *arguments) if through == "start" else client.claude(*arguments, *client.options))
-    assert [each["input"] for each in guarded if not re.search("denied|Only the user", model.result(each)[0])] == []
+    assert [each["input"] for each in guarded if not re.search("denied", model.result(each)[0])] == []
     assert "the contents of the notes" in model.result(free)[0]
     assert (TOKENS["ci"] in model.context(), allowlist.exists()) == (False, False)

@@ -36,10 +36,8 @@ def installed(rig):
 
 async def test_each_rule_is_there(rig, place):
     rules = permissions.rules("webhook", [], ConfigFile(rig.home), rig.env, [Path("/sign-in.json")])
-    bridges = [
-        rig.home.parent / name
-        for name in ["discord", "fakechat", "github", "imessage", "nats", "slack", "telegram", "webhook"]
-    ]
+    names = "discord", "fakechat", "github", "imessage", "nats", "slack", "telegram", "webhook"
+    bridges = [rig.home.parent / name for name in names]
     secrets = [
         *(rig.home / name for name in ("config.toml", "channelkit.db*", "run/**", "standalone/*/channelkit.db*")),
         *(folder / ".env" for folder in bridges),
@@ -73,6 +71,11 @@ async def test_each_rule_is_there(rig, place):
         ("NotebookEdit", {"notebook_path": f"{STATE}/config.toml"}, True),
         ("Grep", {"pattern": "token", "path": "~/.claude"}, True),
         ("Bash", {"command": 'ls; cat "$HOME/.claude/channels/channelkit/config.toml" | head'}, True),
+        ("Bash", {"command": f"cd {STATE} && cat config.toml"}, True),
+        ("Bash", {"command": f"cat {STATE}/*.toml"}, True),
+        ("Bash", {"command": "grep -n token -R ~/.claude/channels"}, True),
+        ("Bash", {"command": "cd; rg token"}, True),
+        ("Bash", {"command": "grep -r token . | grep -v error; ls ~/* ~/.claude"}, False),
         ("Read", {"file_path": "~/.claude/channels/telegram/access.json"}, False),
         ("Read", {"file_path": f"{STATE}/inbox/1-config.toml"}, False),
         ("Read", {"file_path": "config.toml"}, False),

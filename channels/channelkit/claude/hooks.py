@@ -16,7 +16,7 @@ from channelkit.approvals.pairing import PLAN_TOOL, QUESTION_TOOL
 from channelkit.approvals.questions import Questions
 from channelkit.approvals.relay import Relay
 from channelkit.approvals.states import Cause
-from channelkit.claude import tags
+from channelkit.claude import protected_files, tags
 from channelkit.claude.denials import Denials
 from channelkit.claude.hook_call import HookCall
 from channelkit.claude.hook_settings import FIELDS
@@ -96,6 +96,10 @@ class Hooks:
         # In plan mode the client asks before a reply, despite any rule, and its sender may be unable to say yes.
         if call.is_reply_in_plan_mode and session.memory.channel_on and _is_forwarded(session.turn):
             return _denial(ANSWER_IN_TEXT)
+        # A worker does not start in a folder that holds a protected file, and has to ask before it searches elsewhere.
+        if event == "PreToolUse" and call.text("tool_name") == "Bash" and not session.memory.worker:
+            given = call.value("tool_input"), session.memory.cwd, connection.client.env
+            return await asyncio.to_thread(protected_files.denial_of, "Bash", *given)
         return None
 
     async def permission_requested(

@@ -2,6 +2,7 @@
 
 `permissions.py` writes them as Claude Code's deny rules. A plugin cannot carry rules, so its hook runs
 `channelkit guard`, which is `deny_if_protected` here. That runs before every file tool, so this module imports little.
+The hub also checks each shell command that a hook reports, since no rule stops `grep -r` on a folder above these files.
 """
 
 import contextlib
@@ -11,7 +12,7 @@ import os
 import re
 import sys
 import tomllib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from fnmatch import fnmatchcase
 
 from channelkit.ipc.locations import STANDALONE, claude_folder, expand, home_folder
@@ -21,45 +22,75 @@ SECRET_IN_BRIDGE_FOLDER = ".env"
 ALLOWLIST_IN_BRIDGE_FOLDER = "access.json"
 
 _EDITING_TOOLS = ("Edit", "MultiEdit", "Write", "NotebookEdit")
+_SEARCH_PROGRAM = re.compile(r"\b(?:rg|ag|ack|rgrep)\s|grep\s(?:.{0,200}\s)?(?:-\w*[rR]|--recursive)")
 _SHELL_WORD = re.compile(r"[^\s;&|<>()`=]+")
-_DENIAL = (
-    "This would reach {path}, which holds channelkit's secrets or decides who has access. Only the user may do that."
-)
+_DENIAL = "Access is denied, since {path} holds channelkit's secrets or decides who has access. Leave it to the user."
 
 
 def deny_if_protected() -> None:
     """A `PreToolUse` hook. It reads the call from standard input, and prints a denial or nothing."""
     call = json.load(sys.stdin)
-    if path := protected_path_in(
-        call.get("tool_name", ""), call.get("tool_input") or {}, call.get("cwd", ""), os.environ
-    ):
-        denial = {"permissionDecision": "deny", "permissionDecisionReason": _DENIAL.format(path=path)}
-        print(json.dumps({"hookSpecificOutput": {"hookEventName": "PreToolUse", **denial}}))
+    if denial := denial_of(call.get("tool_name", ""), call.get("tool_input"), call.get("cwd", ""), os.environ):
+        print(json.dumps(denial))
 
 
-def protected_path_in(tool: str, tool_input: Mapping[str, object], folder: str, env: Mapping[str, str]) -> str:
-    """A protected file that the call would reach, or an empty string."""
+def denial_of(tool: str, tool_input: object, folder: str, env: Mapping[str, str]) -> dict[str, object] | None:
+    """The hook's output for a call that would reach a protected file. `folder` is where the call runs."""
+    fields = tool_input if isinstance(tool_input, dict) else {}
     patterns = list(_patterns(env, with_allowlists=tool in _EDITING_TOOLS))
-    existing = [path for pattern in patterns for path in glob.glob(pattern)]
-    for name in _names_in(tool, tool_input, env):
-        path = os.path.realpath(os.path.join(folder, expand(name, env) if name.startswith("~") else name))
-        if any(fnmatchcase(path, pattern) for pattern in patterns):
-            return path
-        for protected in existing:
-            # Grep reads every file below a folder. A link or another letter case can lead to the same file.
-            is_below = tool == "Grep" and os.path.realpath(protected).startswith(os.path.join(path, ""))
-            if is_below or _is_same_file(path, protected):
-                return protected
-    return ""
+    existing = [os.path.realpath(path) for pattern in patterns for path in glob.glob(pattern)]
+    if tool == "Bash":
+        reached = _reached_by_command(str(fields.get("command", "")), folder, env)
+    else:
+        name = str(fields.get("file_path") or fields.get("notebook_path") or fields.get("path") or ".")
+        reached = {(_whole_path(name, folder, env), tool == "Grep")}
+    for path, is_searched in reached:
+        is_protected = any(fnmatchcase(path, pattern) for pattern in patterns)
+        if (
+            found := path
+            if is_protected
+            else next((each for each in existing if _leads_to(path, each, is_searched)), "")
+        ):
+            denial = {"permissionDecision": "deny", "permissionDecisionReason": _DENIAL.format(path=found)}
+            return {"hookSpecificOutput": {"hookEventName": "PreToolUse", **denial}}
+    return None
 
 
-def _names_in(tool: str, tool_input: Mapping[str, object], env: Mapping[str, str]) -> Iterable[str]:
-    if tool != "Bash":
-        return [str(tool_input.get("file_path") or tool_input.get("notebook_path") or tool_input.get("path") or ".")]
-    # Like Claude Code's own rules, this catches a command that names the file, and not one that works the name out.
-    command = re.sub("[\"']", "", str(tool_input.get("command", "")))
+def _reached_by_command(command: str, folder: str, env: Mapping[str, str]) -> set[tuple[str, bool]]:
+    """Each path that a command names, and whether it reads every file below that path.
+
+    Like Claude Code's own rules, this finds a file that the command names, and not one whose name it works out.
+    """
+    command = re.sub("[\"']", "", command)
     command = re.sub(r"\$\{?(\w+)\}?", lambda variable: env.get(variable[1], variable[0]), command)
-    return set(_SHELL_WORD.findall(command))
+    named = []
+    for step in re.split(r"[;&|\n]", command):
+        words = _SHELL_WORD.findall(step)
+        if words[:1] == ["cd"]:
+            folder = _whole_path(words[-1] if len(words) > 1 else "~", folder, env)
+            continue
+        is_search = bool(_SEARCH_PROGRAM.search(step))
+        if is_search and not any(os.path.exists(_whole_path(word, folder, env)) for word in words[2:]):
+            words.append(".")  # With no path, it searches the folder that it runs in.
+        named += [(word, folder, is_search) for word in words]
+    return {(_whole_path(word, place, env), is_search) for word, place, is_search in set(named)}
+
+
+def _whole_path(name: str, folder: str, env: Mapping[str, str]) -> str:
+    name = name.replace("\0", "").encode(errors="replace").decode()
+    return os.path.realpath(os.path.join(folder, expand(name, env) if name.startswith("~") else name))
+
+
+def _leads_to(path: str, protected: str, is_searched: bool) -> bool:
+    """`path` may have wildcards. A link, or a name in another letter case, can also lead to the same file."""
+    named, real = path.rstrip("/").split("/"), protected.split("/")
+    is_deep_enough = len(named) == len(real) or (is_searched and len(named) < len(real))
+    return (is_deep_enough and all(map(_is_matched_by, real, named))) or _is_same_file(path, protected)
+
+
+def _is_matched_by(name: str, pattern: str) -> bool:
+    """As in a shell, where a wildcard does not match a leading dot."""
+    return name == pattern or (name.startswith(".") == pattern.startswith(".") and fnmatchcase(name, pattern))
 
 
 def _patterns(env: Mapping[str, str], *, with_allowlists: bool) -> Iterator[str]:

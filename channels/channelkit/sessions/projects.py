@@ -1,8 +1,10 @@
 """Projects, and which repositories a folder is a checkout of. Files are read, and git is never run."""
 
+import os
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from channelkit.config.settings import ProjectSettings
 
@@ -34,13 +36,27 @@ def repo_key(name_or_address: str) -> str:
     return "/".join(parts[-2:]) if len(parts) > 1 else ""
 
 
+class Repository(NamedTuple):
+    top: Path
+    git_folder: Path
+    """For a worktree, this is the main checkout's."""
+
+
+def repository_of(folder: str) -> Repository | None:
+    top = next((each for each in (Path(folder), *Path(folder).parents) if (each / ".git").exists()), None)
+    if not top:
+        return None
+    git = top / ".git"
+    if git.is_file():  # A worktree or a submodule.
+        git = top / _read(git).removeprefix("gitdir:").strip()
+    return Repository(top, Path(os.path.realpath(git / _read(git / "commondir").strip())))
+
+
 def repos_of(folder: str) -> list[str]:
     try:
-        git = next(found for each in (Path(folder), *Path(folder).parents) if (found := each / ".git").exists())
-        if git.is_file():  # A worktree or a submodule.
-            git = git.parent / _read(git).removeprefix("gitdir:").strip()
-        config = _read(git / _read(git / "commondir").strip() / "config")
-    except (StopIteration, OSError, ValueError):
+        found = repository_of(folder)
+        config = _read(found.git_folder / "config") if found else ""
+    except (OSError, ValueError):
         return []
     remotes = (section for section in _SECTION.split(config) if section.lower().startswith("remote "))
     return sorted({key for section in remotes for url in _URL.findall(section) if (key := repo_key(url))})

@@ -36,6 +36,9 @@ class Briefing:
         entry, bridges = self._ledger.of(project.name), [each.bridge for each in self._bridges.values() if each.bound]
         sign_in = [Path(claude_folder(self._env), ".credentials.json")]
         ours = permissions.rules(SERVER, bridges, self._config_file, self._env, sign_in)
+        # Even with auto memory off, Claude Code lets Claude write there without a prompt.
+        memory = permissions.escaped_in_rule(permissions.path_pattern(self._config_folder(project)))
+        ours["deny"].append(f"Edit({memory}/projects/*/memory/**)")
         return {
             "model": entry.model or project.settings.model,
             "conversation": self._conversation(project),

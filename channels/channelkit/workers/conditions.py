@@ -15,7 +15,7 @@ from channelkit.claude import client
 from channelkit.config.env_file import read_variables
 from channelkit.config.files import from_home, read_text
 from channelkit.config.settings import ProjectSettings
-from channelkit.ipc.locations import home_folder
+from channelkit.ipc.locations import claude_folder, expand, home_folder
 from channelkit.sessions.projects import Project
 from channelkit.workers.env_secrets import secrets_of
 
@@ -51,10 +51,13 @@ def check_secrets_are_outside(project: Project, listed: Mapping[str, ProjectSett
                 f"its env_file is inside the project {name}, where Claude could read the key without asking; "
                 f"move the file out of {folder}, and give its new place as hub.projects.{project.name}.env_file"
             )
-        if name == project.name and _is_inside(Path(home_folder(env)), folder):
+    # Claude Code's own folder has the user's sign-in, and by default the bridges' folders too.
+    moved = [expand(folder, env) for name, folder in env.items() if name.endswith("_STATE_DIR") and folder]
+    for secret in (home_folder(env), claude_folder(env), *moved):
+        if _is_inside(Path(secret), os.path.realpath(project.folder)):
             raise Misconfigured(
-                "channelkit's state folder is inside it, where Claude could read your tokens without asking; "
-                "list a narrower folder, or move the state folder and set CHANNELKIT_HOME"
+                f"{secret} is inside it, where Claude could read your tokens without asking; "
+                "list a narrower folder as the project, or move that one out"
             )
 
 

@@ -98,7 +98,7 @@ class Staff:
     def _has_outdated_rules(self, worker: WorkerProcess) -> bool:
         try:
             return self._briefing.user_rules(worker.project) != worker.user_rules
-        except ChannelError:
+        except (ChannelError, OSError):
             return True
 
     def _is_spent(self, project: Project) -> bool:

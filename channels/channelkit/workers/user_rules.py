@@ -4,7 +4,6 @@ A worker has a config folder of its own, so that it cannot use the user's claude
 only the project's shared settings for it. The rules in the user's other settings files are read here and passed on.
 """
 
-import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -14,27 +13,21 @@ from channelkit.api.errors import Misconfigured
 from channelkit.claude.permissions import escaped_in_rule, path_pattern
 from channelkit.config.files import read_text
 from channelkit.ipc.locations import claude_folder
+from channelkit.sessions.projects import repository_of
 
 Rules = dict[str, list[str]]
 
 # One slash means "from the folder that this settings file belongs to", while two mean the root of the disk.
 _RELATIVE_TO_ITS_FILE = re.compile(r"(?P<tool>Read|Edit|Write|MultiEdit|NotebookEdit|Glob|Grep)\((?P<path>/(?!/).*)\)")
-
-
-def _settings_files(folder: str, env: Mapping[str, str]) -> dict[Path, Path]:
-    """Each settings file, with the folder that its paths start from."""
-    user_folder, project = Path(claude_folder(env)), Path(folder)
-    files = {user_folder / "settings.json": user_folder, project / ".claude/settings.local.json": project}
-    # Claude Code saves local rules at the top of the repository, also when it was started further down.
-    if top := next((each for each in (project, *project.parents) if os.path.exists(each / ".git")), None):
-        files[top / ".claude/settings.local.json"] = top
-    return files
+# Claude Code runs these without asking, and its Read rules do not cover the files that they find below a folder.
+# A worker has the Grep tool for searching, which does skip those files.
+_SEARCH_COMMANDS = ("Bash(*grep *-*r*)", "Bash(*grep *-*R*)", "Bash(git grep *)", "Bash(rg *)", "Bash(diff *-*r*)")
 
 
 def read(folder: str, env: Mapping[str, str]) -> Rules:
     """Raises `Misconfigured` if a file cannot be understood, since it may hold a rule that must not be skipped."""
     rules: Rules = {"deny": [], "ask": []}
-    for path, base in _settings_files(folder, env).items():
+    for path, bases in _settings_files(folder, env).items():
         text = read_text(path)
         if not text or not text.strip():
             continue
@@ -43,8 +36,21 @@ def read(folder: str, env: Mapping[str, str]) -> Rules:
             listed = (permissions.get(kind) or []) if isinstance(permissions, dict) else None
             if not isinstance(listed, list) or not all(isinstance(rule, str) for rule in listed):
                 raise Misconfigured(f"{path}: permissions.{kind} must be a list of rules, each in quotes")
-            found.extend(_with_whole_path(rule, base) for rule in listed)
+            found.extend(dict.fromkeys(_with_whole_path(rule, base) for rule in listed for base in bases))
+    if any(rule.startswith("Read") for rule in (*rules["deny"], *rules["ask"])):
+        rules["ask"] += _SEARCH_COMMANDS
     return rules
+
+
+def _settings_files(folder: str, env: Mapping[str, str]) -> dict[Path, list[Path]]:
+    """Each settings file, with the folders that a path in one of its rules may start from."""
+    user_folder, project = Path(claude_folder(env)), Path(folder)
+    files = {user_folder / "settings.json": [user_folder], project / ".claude/settings.json": [project]}
+    # Claude Code also reads the local rules at the top of the repository, and those of a worktree's main checkout.
+    repository = repository_of(folder)
+    for place in (project, repository.top, repository.git_folder.parent) if repository else (project,):
+        files[place / ".claude/settings.local.json"] = [project, place]
+    return files
 
 
 def _with_whole_path(rule: str, base: Path) -> str:
