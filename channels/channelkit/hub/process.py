@@ -46,10 +46,7 @@ def run_hub(
         for number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(number, hub.leave, "ending")
         started(hub)
-        try:
-            return await hub.serve(held, lingers=not resident and not own_bridges, each_second=watchdog.note_alive)
-        finally:
-            watchdog.stop_expecting()
+        return await hub.serve(held, lingers=not resident and not own_bridges, each_second=watchdog.note_alive)
 
     try:
         logs.configure(Path(state, "logs"), config.or_defaults().hub.log_level, to_stderr=resident)
@@ -62,6 +59,7 @@ def run_hub(
     except Damaged:
         from channelkit.store.salvage import salvage
 
+        watchdog.stop_expecting()
         log.error("database salvaged", outcome=salvage(Path(state, schema.FILE_NAME)))
         return "recovering"
     finally:

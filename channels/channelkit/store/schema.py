@@ -110,8 +110,7 @@ def _check_and_copy(path: Path) -> None:
         if path.stat().st_size <= LARGEST_CHECKED_BYTES:
             _check_pages(connection)
         if _is_from_another_version(connection):
-            upgrade_copies.check_room(path, connection, version(connection))
-            upgrade_copies.make_copy(path, connection)
+            upgrade_copies.make_copy(path, connection, version(connection))
 
 
 def _delete_copy_if_nothing_changed(path: Path) -> None:

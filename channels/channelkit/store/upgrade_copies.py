@@ -47,12 +47,13 @@ def check_room(database: Path, connection: sqlite3.Connection, stored_format: in
         )
 
 
-def make_copy(database: Path, connection: sqlite3.Connection) -> None:
-    """The copy has its name only once it is whole and on disk."""
+def make_copy(database: Path, connection: sqlite3.Connection, stored_format: int) -> None:
+    """The copy has its name only once it is whole and on disk. Raises `NoRoom` if the upgrade would not fit."""
     copy = path_of_copy(database)
     partial = copy.with_name(f"{copy.name}.partial")
+    partial.unlink(missing_ok=True)  # A start that was killed may have left it, and it must not count as used space.
+    check_room(database, connection, stored_format)
     try:
-        partial.unlink(missing_ok=True)
         partial.touch(0o600)
         with closing(sqlite3.connect(partial)) as target:
             target.execute("PRAGMA journal_mode = OFF")
