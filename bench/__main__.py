@@ -5,7 +5,7 @@ from importlib import import_module
 
 import psutil
 
-PARTS = "startup", "footprint", "ingest", "latency", "delivery", "scale", "limits", "voice", "week"
+PARTS = "startup", "footprint", "ingest", "latency", "delivery", "scale", "limits", "masking", "voice", "week"
 
 psutil.cpu_times_percent()
 print("| Measure | Result | Target | |\n|---|---|---|---|")

@@ -13,6 +13,7 @@ from channelkit.approvals.literal import one_line, visible
 from channelkit.masking import MASK, masked, masked_value
 
 LONGEST_SUBJECT = 300
+LONGEST_REPEATED_LABEL = 60
 LARGEST_COUNTED_FILE_BYTES = 2**22
 EDITING_TOOLS = ("Edit", "MultiEdit", "Write", "NotebookEdit")
 _MAIN_FIELDS = {"Bash": ("command", "bash"), "PowerShell": ("command", "powershell"), "Write": ("content", "text")}
@@ -81,10 +82,12 @@ def _of_fields(tool: str, fields: dict[str, Any], description: str, folder: str)
 
 def _of_field(label: str, value: Any) -> Iterator[Detail]:
     """A list or an object is shown as JSON, unless it holds text of several lines, which JSON would make unreadable."""
-    if isinstance(value, dict) and _holds_several_lines(value):
+    # Every part repeats the label, so a very long one would multiply the card's size.
+    is_taken_apart = len(label) <= LONGEST_REPEATED_LABEL and _holds_several_lines(value)
+    if is_taken_apart and isinstance(value, dict):
         for name, inner in value.items():
             yield from _of_field(f"{label}.{_label(name)}", inner)
-    elif isinstance(value, list) and _holds_several_lines(value):
+    elif is_taken_apart and isinstance(value, list):
         for index, inner in enumerate(value):
             yield from _of_field(f"{label}[{index}]", inner)
     else:

@@ -69,9 +69,8 @@ class Revocations:
             return False
         secret = value.get_secret_value().strip()
         if name in table or f"{name}_env" in table:
-            return secret in self.before and secret not in secrets_in(
-                [table.get(name), table.get(f"{name}_env")], self.env
-            )
+            in_its_place = secrets_in([table.get(name), table.get(f"{name}_env")], self.env)
+            return secret in self.before and secret not in in_its_place
         # Two routes may share a secret, which is then removed only from the one whose table no longer has it.
         return self.now[secret] < self.before[secret] and secret not in secrets_in(table, self.env)
 

@@ -29,6 +29,7 @@ def masked(text: str) -> str:
 
 def masked_value(value: Any, name: str = "") -> Any:
     """`masked`, for a tool's input or other parsed JSON. `name` is the field or option that holds the value."""
+    name = name[-names.LONGEST_NAME :]  # Its end is what tells, and it is looked at again for each item of a list.
     if isinstance(value, dict):
         return _masked_fields(value, name)
     if isinstance(value, list):
