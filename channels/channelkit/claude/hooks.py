@@ -98,8 +98,10 @@ class Hooks:
             return _denial(ANSWER_IN_TEXT)
         # A worker does not start in a folder that holds a protected file, and has to ask before it searches elsewhere.
         if event == "PreToolUse" and call.text("tool_name") == "Bash" and not session.memory.worker:
-            given = call.value("tool_input"), session.memory.cwd, connection.client.env
-            return await asyncio.to_thread(protected_files.denial_of, "Bash", *given)
+            tool_input = call.value("tool_input")
+            if isinstance(tool_input, dict) and protected_files.is_worth_checking(str(tool_input.get("command"))):
+                folder, env = session.memory.cwd, connection.client.env
+                return await asyncio.to_thread(protected_files.denial_of, "Bash", tool_input, folder, env)
         return None
 
     async def permission_requested(

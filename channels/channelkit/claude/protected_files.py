@@ -34,6 +34,11 @@ def deny_if_protected() -> None:
         print(json.dumps(denial))
 
 
+def is_worth_checking(command: str) -> bool:
+    """A quick look for the hub, which must not slow every shell command down by looking at the disk."""
+    return bool(_SEARCH_PROGRAM.search(command)) or any(word in command for word in ("channel", "toml", "env"))
+
+
 def denial_of(tool: str, tool_input: object, folder: str, env: Mapping[str, str]) -> dict[str, object] | None:
     """The hook's output for a call that would reach a protected file. `folder` is where the call runs."""
     fields = tool_input if isinstance(tool_input, dict) else {}
