@@ -52,6 +52,18 @@ async def as_first_listed(rig):
     return [{key: value for key, value in event.items() if key != "why"} for event in events]
 
 
+async def test_rotate_does_not_claim_to_have_worked_while_an_older_hub_keeps_the_old_token(rig, webhook):
+    if not (release := RELEASE.with_name("release-2")).is_dir():
+        pytest.skip("run `make .tools/release-2`")
+    rig.env["PYTHONPATH"] = str(release)
+    await rig.spawn("hub")
+    await webhook.up()
+    del rig.env["PYTHONPATH"]
+    rig.configure(hub={"linger": 1})
+    done = await rig.cli("access", "webhook", "rotate", "ci")
+    assert (done.code, "the old token works" in done.err, (await webhook.post("hello"))[0]) == (1, True, 202)
+
+
 async def test_a_state_folder_opens_whole(rig, upgrade, telegram, webhook):
     ada, host = telegram.person(111), await rig.session("telegram", "webhook", name="api")
     assert version(rig) == "0.1.0"

@@ -44,7 +44,7 @@ def _save(bridge: Bridge, config_file: ConfigFile, sender: str, token: str | Non
     if remote := Remote.if_running():
         with remote:
             applied = remote.ask("apply", bridge=bridge.name)
-        if applied.get("outdated"):
-            raise Misconfigured("saved, but the old token works until the hub has restarted; run `channelkit stop`")
-        if applied["problem"]:
-            say(f"Warning: nobody can approve until you correct this: {applied['problem']}")
+        if problem := applied["problem"]:
+            raise Misconfigured(f"saved, but the old token works until you run `channelkit stop`: {problem}")
+        if warning := applied.get("warning"):
+            say(f"Warning: nobody can approve until you correct this: {warning}")

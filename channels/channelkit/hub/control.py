@@ -150,13 +150,17 @@ class Control:
         return {"state": handle.state, "detail": handle.problem or handle.detail}
 
     async def _apply(self, bridge: str) -> Reply:
-        """Returns once the bridge no longer runs under its earlier settings."""
+        """Returns once the bridge no longer runs under its earlier settings.
+
+        A `problem` means that it still does. A `warning` names a mistake that only keeps people from approving.
+        """
         self._supervisor.review()
         if handle := self._bridges.get(bridge):
             await handle.changed.until(lambda: not handle.outdated and handle.phase != "starting", APPLY_TIMEOUT_S)
         if not handle or handle.is_down:
-            return {"problem": "", "outdated": False}
-        return {"problem": handle.doubt(), "outdated": handle.outdated}
+            return {"problem": ""}
+        doubt = handle.doubt()
+        return {"problem": doubt} if handle.outdated else {"problem": "", "warning": doubt}
 
     async def _expect(self, bridge: str, code: str) -> Reply:
         self._strangers.expect(bridge, code)
