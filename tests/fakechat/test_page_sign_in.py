@@ -53,6 +53,7 @@ async def test_a_server_on_another_port_gets_nothing_from_a_signed_in_browser(ta
         page = await tabs.context.new_page()
         await page.goto(f"http://127.0.0.1:{port}/")
         assert await page.evaluate("[document.cookie, localStorage.length]") == ["", 0]
+        await page.close()  # It may still ask for an icon, which fails once the server is gone.
     assert requests
     for request in requests:
         sent = {name: value for name, value in request.headers.items() if name != "Host"}
