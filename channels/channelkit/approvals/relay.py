@@ -124,7 +124,7 @@ class Relay:
             return
         # What a card shows is settled when its first copy goes out.
         if not self._has_a_card(prompt):
-            possible = [] if hook else self._inputs_worth_showing(session, prompt)
+            possible = [] if hook else self._calls_worth_showing(session, prompt)
             shown_calls = " ".join(call.fingerprint for call in possible)
             prompt = replace(prompt, through_hook=hook is not None, shown_calls=shown_calls)
             self._store.prompts.save(prompt, "through_hook", "shown_calls")
@@ -139,7 +139,7 @@ class Relay:
             card = cards.for_preview(prompt, folder)
         self._copies.offer(session, prompt, card)
 
-    def _inputs_worth_showing(self, session: Session, prompt: PromptRow) -> list[CallRow]:
+    def _calls_worth_showing(self, session: Session, prompt: PromptRow) -> list[CallRow]:
         """The calls that the prompt could be about. None are needed if the preview says exactly the same."""
         possible = self._calls.possible_calls(session, prompt)
         if prompt.tool_name in EDITING_TOOLS or previews.is_cut(prompt.preview):

@@ -163,7 +163,7 @@ class Verdicts:
 
     def _offer_to_deny(self, handle: BridgeHandle, prompt: PromptRow, said: str) -> Ruling:
         """A reply that is not a plain no could mean anything, so it decides nothing. One tap makes it a denial."""
-        detail = f"Nothing was sent, and the prompt is still open. {_how_to_answer(prompt.request_id)}"
+        detail = _still_open(prompt.request_id)
         if not handle.bridge.limits.buttons:
             return Ruling(Receipt("stale", detail=detail))
         seq = self._store.next_seq()
@@ -198,12 +198,16 @@ class Verdicts:
             if attempt.word != "answer" or not attempt.said:
                 raise Rejected(f"That is a question. Send “answer {request_id}” and then your answer.")
         elif attempt.word != "deny" and not attempt.is_reply and (not allows or attempt.said):
-            raise Rejected(f"Nothing was sent, and the prompt is still open. {_how_to_answer(request_id)}")
+            raise Rejected(_still_open(request_id))
         return prompt
 
 
 def _as_message(prompt: PromptRow, reason: str) -> str:
     return reason and f"I denied {prompt.tool_name} ({prompt.request_id}): {reason}"
+
+
+def _still_open(request_id: str) -> str:
+    return f"Nothing was sent, and the prompt is still open. {_how_to_answer(request_id)}"
 
 
 def _how_to_answer(request_id: str) -> str:

@@ -92,10 +92,10 @@ class Hooks:
         await self._record(session, connection, call, None)
         if event == "PreToolUse" and stopped_by:
             reason = f"Stopped from chat by {stopped_by}."
-            return {"continue": False, "stopReason": reason, **_denial(reason)}
+            return {"continue": False, "stopReason": reason, **protected_files.hook_denial(reason)}
         # In plan mode the client asks before a reply, despite any rule, and its sender may be unable to say yes.
         if call.is_reply_in_plan_mode and session.memory.channel_on and _is_forwarded(session.turn):
-            return _denial(ANSWER_IN_TEXT)
+            return protected_files.hook_denial(ANSWER_IN_TEXT)
         # A worker does not start in a folder that holds a protected file, and has to ask before it searches elsewhere.
         if event == "PreToolUse" and call.text("tool_name") == "Bash" and not session.memory.worker:
             tool_input = call.value("tool_input")
@@ -278,11 +278,6 @@ class Hooks:
             await self._away.await_probe(session)
             await self._store.committed.until(lambda: session.memory.channel_on, RACE_S)
         return session.memory.channel_on
-
-
-def _denial(reason: str) -> dict[str, Any]:
-    denial = {"hookEventName": "PreToolUse", "permissionDecision": "deny", "permissionDecisionReason": reason}
-    return {"hookSpecificOutput": denial}
 
 
 def _is_forwarded(turn: Turn) -> bool:

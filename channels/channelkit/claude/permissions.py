@@ -34,9 +34,9 @@ def rules(
     ]
     gates = [*secrets, *(f"{folder}/{protected_files.ALLOWLIST_IN_BRIDGE_FOLDER}" for folder in folders)]
     return {
-        "allow": [*(f"mcp__{server}__{tool}" for tool in tools), _rule("Read", f"{home}/inbox/**")],
+        "allow": [*(f"mcp__{server}__{tool}" for tool in tools), file_rule("Read", f"{home}/inbox/**")],
         "ask": [f"Bash(*channelkit* {name}*)" for name in ASKED_FIRST],
-        "deny": [*(_rule("Read", path) for path in secrets), *(_rule("Edit", path) for path in gates)],
+        "deny": [*(file_rule("Read", path) for path in secrets), *(file_rule("Edit", path) for path in gates)],
     }
 
 
@@ -49,5 +49,5 @@ def escaped_in_rule(pattern: str) -> str:
     return re.sub(r"[\\()]", r"\\\g<0>", pattern)
 
 
-def _rule(tool: str, pattern: str) -> str:
+def file_rule(tool: str, pattern: str) -> str:
     return f"{tool}({escaped_in_rule(pattern)})"

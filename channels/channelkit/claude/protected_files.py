@@ -15,7 +15,7 @@ import tomllib
 from collections.abc import Iterator, Mapping
 from fnmatch import fnmatchcase
 
-from channelkit.ipc.locations import STANDALONE, claude_folder, expand, home_folder
+from channelkit.ipc.locations import STANDALONE, claude_folder, expand, home_folder, moved_bridge_folders
 
 SECRET_IN_STATE_FOLDER = ("config.toml", "channelkit.db*", "run/**", f"{STANDALONE}/*/channelkit.db*")
 SECRET_IN_BRIDGE_FOLDER = ".env"
@@ -50,15 +50,18 @@ def denial_of(tool: str, tool_input: object, folder: str, env: Mapping[str, str]
         name = str(fields.get("file_path") or fields.get("notebook_path") or fields.get("path") or ".")
         reached = {(_whole_path(name, folder, env), tool == "Grep")}
     for path, is_searched in reached:
-        is_protected = any(fnmatchcase(path, pattern) for pattern in patterns)
-        if (
-            found := path
-            if is_protected
-            else next((each for each in existing if _leads_to(path, each, is_searched)), "")
-        ):
-            denial = {"permissionDecision": "deny", "permissionDecisionReason": _DENIAL.format(path=found)}
-            return {"hookSpecificOutput": {"hookEventName": "PreToolUse", **denial}}
+        if any(fnmatchcase(path, pattern) for pattern in patterns):
+            return hook_denial(_DENIAL.format(path=path))
+        for protected in existing:
+            if _leads_to(path, protected, is_searched):
+                return hook_denial(_DENIAL.format(path=protected))
     return None
+
+
+def hook_denial(reason: str) -> dict[str, object]:
+    """The output with which a `PreToolUse` hook denies a call."""
+    denial = {"hookEventName": "PreToolUse", "permissionDecision": "deny", "permissionDecisionReason": reason}
+    return {"hookSpecificOutput": denial}
 
 
 def _reached_by_command(command: str, folder: str, env: Mapping[str, str]) -> set[tuple[str, bool]]:
@@ -105,8 +108,7 @@ def _patterns(env: Mapping[str, str], *, with_allowlists: bool) -> Iterator[str]
     home = home_folder(env)
     yield from (f"{pattern_of(home)}/{name}" for name in SECRET_IN_STATE_FOLDER)
     yield from map(pattern_of, _env_files_of_workers(home))
-    moved = [pattern_of(folder) for name, folder in env.items() if name.endswith("_STATE_DIR") and folder]
-    for folder in (f"{pattern_of(claude_folder(env))}/channels/*", *moved):
+    for folder in (f"{pattern_of(claude_folder(env))}/channels/*", *map(pattern_of, moved_bridge_folders(env))):
         yield f"{folder}/{SECRET_IN_BRIDGE_FOLDER}"
         if with_allowlists:
             yield f"{folder}/{ALLOWLIST_IN_BRIDGE_FOLDER}"

@@ -34,6 +34,11 @@ def bridge_folder(bridge: str, env: Mapping[str, str]) -> str:
     return expand(chosen or os.path.join(claude_folder(env), "channels", bridge), env)
 
 
+def moved_bridge_folders(env: Mapping[str, str]) -> list[str]:
+    """The folders that `<BRIDGE>_STATE_DIR` variables name, whichever bridges they are for."""
+    return [expand(folder, env) for name, folder in env.items() if name.endswith("_STATE_DIR") and folder]
+
+
 def private_folder(path: str | os.PathLike[str]) -> str:
     os.makedirs(path, mode=0o700, exist_ok=True)
     return os.fspath(path)

@@ -2,8 +2,9 @@
 
 import re
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import cached_property
 from itertools import accumulate
 
 from channelkit.masking import names
@@ -95,10 +96,10 @@ _ASKS_FOR_ITS_PASSWORD = re.compile(r"\b(?:psql|pg_\w+|createdb|dropdb|mysql\w*|
 
 
 def in_text(text: str) -> list[Value]:
-    # One byte for each character, so positions agree. Searching this is much faster than ignoring letter case.
-    lower = text.encode("ascii", errors="replace").lower()
+    lower = _lower_case(text)
     named = list(_NamedValues(text, lower).find())
-    others = [*_in_urls(text), *_in_headers(text, lower), *_after_fixed_words(text, lower), *_after_options(text)]
+    after_fixed_words = _values_after(_AFTER_FIXED_WORDS, text, lower, lambda _: ANY)
+    others = [*_in_urls(text), *_in_headers(text, lower), *after_fixed_words, *_after_options(text)]
     used = _variables_used_elsewhere(text, [*others, *(value for _, value in named)])
     for name, value in named:
         # In `TOKEN=shop; kubectl delete ns $TOKEN`, the value says what the command does.
@@ -116,17 +117,18 @@ def in_field(name: str, text: str) -> list[Span]:
     if name.lower().endswith(_HEADERS):
         header = f"{name}: {text}"
         shift = len(header) - len(text)
-        found = (
-            span
-            for value in _in_headers(header, header.encode("ascii", "replace").lower())
-            for span in parts_to_hide(value)
-        )
+        found = (span for value in _in_headers(header, _lower_case(header)) for span in parts_to_hide(value))
         return [(start - shift, end - shift) for start, end in found if start >= shift]
     value = Value(text, 0, names.suspicion_of(name))
     has_reference = "$(" in text or "${" in text or (text.isupper() and _VARIABLE_USE.fullmatch(text))
     if has_reference or "⋯" in text or "PRIVATE KEY" in text or not is_credential(value):
         return []
     return [line.span() for line in re.finditer(r"[^\r\n]+", text)]
+
+
+def _lower_case(text: str) -> bytes:
+    """One byte for each character, so that positions agree. Searching this is much faster than ignoring letter case."""
+    return text.encode("ascii", errors="replace").lower()
 
 
 def _variables_used_elsewhere(text: str, values: list[Value]) -> set[str]:
@@ -173,7 +175,10 @@ class _NamedValues:
     def __init__(self, text: str, lower: bytes) -> None:
         self._text = text
         self._lower = lower
-        self._is_ini_file = _INI_SECTION.search(text.replace(MASK, "…")) is not None
+
+    @cached_property
+    def _is_ini_file(self) -> bool:
+        return _INI_SECTION.search(self._text.replace(MASK, "…")) is not None
 
     def find(self) -> Iterator[tuple[str, Value]]:
         text, last_end, nested = self._text, 0, 0
@@ -260,22 +265,20 @@ def _in_urls(text: str) -> Iterator[Value]:
 
 
 def _in_headers(text: str, lower: bytes) -> Iterator[Value]:
-    position = 0
-    while found := _AUTHORIZATION.search(lower, position):
-        position = found.end()
-        if value := _value_at(text, position, ANY if found["known"] else PASSWORD_LIKE):
-            position = value.end
-            yield value
+    yield from _values_after(_AUTHORIZATION, text, lower, lambda header: ANY if header["known"] else PASSWORD_LIKE)
     for header in _COOKIE_HEADER.finditer(lower):
         for cookie in _COOKIE.finditer(text, *header.span(1)):
             yield Value(cookie[1], cookie.start(1), PASSWORD_LIKE)
 
 
-def _after_fixed_words(text: str, lower: bytes) -> Iterator[Value]:
+def _values_after(
+    words: re.Pattern[bytes], text: str, lower: bytes, suspicion_of: Callable[[re.Match[bytes]], Suspicion]
+) -> Iterator[Value]:
+    """The value after each match of `words`. The search goes on past the value, which keeps the time linear."""
     position = 0
-    while found := _AFTER_FIXED_WORDS.search(lower, position):
+    while found := words.search(lower, position):
         position = found.end()
-        if value := _value_at(text, position, ANY):
+        if value := _value_at(text, position, suspicion_of(found)):
             position = value.end
             yield value
 

@@ -20,7 +20,8 @@ _SHAPES = r"""
     # What is left of a token where a title or a preview was cut short.
     | (?:gh[pousr]_|github_pat_|glpat-|sk-ant-|[sr]k_live_|xox[abeprs]-)[\w-]{8,}+(?=…|\ ⋯)
 """
-# It also starts after the `:-` of a default, the `-` of a diff, a written-out `\n`, a colour code or Markdown's `_`.
+# A token starts where a word starts. It may also follow the `:-` of a default, the `-` of a diff, a written-out `\n`,
+# a colour code or Markdown's `_`.
 _TOKEN = re.compile(
     rf"""(?=[A-Za-z])(?:(?<![\w-])|(?<=:-)|(?<=\n-)|(?<=^-)|(?<=\\[nt])|(?<=[\[;]\d\dm)|(?<=\[\dm)|(?<=\s_))
     (?:{_SHAPES})(?![A-Za-z0-9-]|_\w)""",

@@ -37,8 +37,8 @@ class Briefing:
         sign_in = [Path(claude_folder(self._env), ".credentials.json")]
         ours = permissions.rules(SERVER, bridges, self._config_file, self._env, sign_in)
         # Even with auto memory off, Claude Code lets Claude write there without a prompt.
-        memory = permissions.escaped_in_rule(permissions.path_pattern(self._config_folder(project)))
-        ours["deny"].append(f"Edit({memory}/projects/*/memory/**)")
+        memory = f"{permissions.path_pattern(self._config_folder(project))}/projects/*/memory/**"
+        ours["deny"].append(permissions.file_rule("Edit", memory))
         return {
             "model": entry.model or project.settings.model,
             "conversation": self._conversation(project),

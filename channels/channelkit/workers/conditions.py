@@ -15,7 +15,7 @@ from channelkit.claude import client
 from channelkit.config.env_file import read_variables
 from channelkit.config.files import from_home, read_text
 from channelkit.config.settings import ProjectSettings
-from channelkit.ipc.locations import claude_folder, expand, home_folder
+from channelkit.ipc.locations import claude_folder, home_folder, moved_bridge_folders
 from channelkit.sessions.projects import Project
 from channelkit.workers.env_secrets import secrets_of
 
@@ -52,8 +52,7 @@ def check_secrets_are_outside(project: Project, listed: Mapping[str, ProjectSett
                 f"move the file out of {folder}, and give its new place as hub.projects.{project.name}.env_file"
             )
     # Claude Code's own folder has the user's sign-in, and by default the bridges' folders too.
-    moved = [expand(folder, env) for name, folder in env.items() if name.endswith("_STATE_DIR") and folder]
-    for secret in (home_folder(env), claude_folder(env), *moved):
+    for secret in (home_folder(env), claude_folder(env), *moved_bridge_folders(env)):
         if _is_inside(Path(secret), os.path.realpath(project.folder)):
             raise Misconfigured(
                 f"{secret} is inside it, where Claude could read your tokens without asking; "

@@ -6,6 +6,7 @@ only the project's shared settings for it. The rules in the user's other setting
 
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 from pathlib import Path
 
 from channelkit.access.policy import parse
@@ -31,14 +32,23 @@ def read(folder: str, env: Mapping[str, str]) -> Rules:
         text = read_text(path)
         if not text or not text.strip():
             continue
-        permissions = parse(text, str(path))[0].get("permissions") or {}
-        for kind, found in rules.items():
-            listed = (permissions.get(kind) or []) if isinstance(permissions, dict) else None
-            if not isinstance(listed, list) or not all(isinstance(rule, str) for rule in listed):
-                raise Misconfigured(f"{path}: permissions.{kind} must be a list of rules, each in quotes")
-            found.extend(dict.fromkeys(_with_whole_path(rule, base) for rule in listed for base in bases))
+        for kind, listed in _rules_in(text, path).items():
+            rules[kind].extend(dict.fromkeys(_with_whole_path(rule, base) for rule in listed for base in bases))
     if any(rule.startswith("Read") for rule in (*rules["deny"], *rules["ask"])):
         rules["ask"] += _SEARCH_COMMANDS
+    return rules
+
+
+@lru_cache(maxsize=32)
+def _rules_in(text: str, path: Path) -> dict[str, tuple[str, ...]]:
+    """The hub looks at a running worker's files every second, and parsing one that has comments is slow."""
+    permissions = parse(text, str(path))[0].get("permissions") or {}
+    rules = {}
+    for kind in ("deny", "ask"):
+        listed = (permissions.get(kind) or []) if isinstance(permissions, dict) else None
+        if not isinstance(listed, list) or not all(isinstance(rule, str) for rule in listed):
+            raise Misconfigured(f"{path}: permissions.{kind} must be a list of rules, each in quotes")
+        rules[kind] = tuple(listed)
     return rules
 
 
