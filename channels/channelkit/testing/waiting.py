@@ -11,7 +11,8 @@ from typing import Any
 
 PATIENCE_S = 30
 # Below the range from which the system numbers outgoing connections.
-_PORTS = range(10_000, 32_000)
+# Browsers refuse to open some lower ports, of which 10080 is the highest.
+_PORTS = range(11_000, 32_000)
 _PORTS_PER_PROCESS = 100
 _given: list[int] = []
 
