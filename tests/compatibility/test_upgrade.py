@@ -1,4 +1,4 @@
-"""The first release itself, installed from git, and then replaced by this version while it is in use."""
+"""The releases themselves, installed from git, and then replaced by this version while they are in use."""
 
 import json
 import shutil
@@ -12,14 +12,18 @@ from channelkit.testing import until
 from channelkit.testing.telegram import FakeTelegram, Fault
 from tests.support.shared import ROOT
 
-RELEASE = ROOT / ".tools" / "release-1"
-pytestmark = pytest.mark.skipif(not RELEASE.is_dir(), reason="run `make .tools/release-1`")
+
+def release(number):
+    if not (folder := ROOT / ".tools" / f"release-{number}").is_dir():
+        pytest.skip(f"run `make .tools/release-{number}`")
+    return folder
 
 
 @pytest.fixture
-def upgrade(rig, tmp_path):
+def upgrade(rig, tmp_path, request):
     """The release hides this version until this is called, which leaves its running processes as pip would."""
-    rig.env["PYTHONPATH"] = str(site := shutil.copytree(RELEASE, tmp_path / "site"))
+    site = shutil.copytree(release(getattr(request, "param", 1)), tmp_path / "site")
+    rig.env["PYTHONPATH"] = str(site)
     return lambda: shutil.rmtree(site)
 
 
@@ -53,9 +57,7 @@ async def as_first_listed(rig):
 
 
 async def test_rotate_does_not_claim_to_have_worked_while_an_older_hub_keeps_the_old_token(rig, webhook):
-    if not (release := RELEASE.with_name("release-2")).is_dir():
-        pytest.skip("run `make .tools/release-2`")
-    rig.env["PYTHONPATH"] = str(release)
+    rig.env["PYTHONPATH"] = str(release(2))
     await rig.spawn("hub")
     await webhook.up()
     del rig.env["PYTHONPATH"]
@@ -103,8 +105,21 @@ async def test_a_state_folder_opens_whole(rig, upgrade, telegram, webhook):
     assert (other.events, api.verdicts) == ([], [])
 
 
+async def test_a_connector_of_the_first_release_is_told_to_open_a_new_session(rig, upgrade, webhook):
+    old = await rig.session("webhook")
+    upgrade()
+    await rig.kill_hub()
+    await until(lambda: "turned away" in rig.log())
+    await rig.cli("send", "hello")
+    assert "open a new session" in (await old.call("inbox")).text
+    await old.close()
+    assert (await (await rig.session("webhook")).next_event()).content == "hello"
+    assert (old.events, old.unsolicited) == ([], [])
+
+
+@pytest.mark.parametrize("upgrade", [2], indirect=True)
 @pytest.mark.parametrize("new_hub_started_by", ["the old connector", "a new session"])
-async def test_a_running_connector_rejoins_and_its_open_prompt_can_be_answered(
+async def test_a_running_connector_of_the_second_release_rejoins_and_its_open_prompt_can_be_answered(
     rig, upgrade, telegram, new_hub_started_by
 ):
     ada, host = telegram.person(111), await rig.session("telegram", hooks=True)
@@ -113,7 +128,7 @@ async def test_a_running_connector_rejoins_and_its_open_prompt_can_be_answered(
     await host.hook("UserPromptSubmit", prompt="and my salary?")
     prompt = await card(ada, request_id := host.ask_permission("make deploy"))
     await until(lambda: not rig.status()["queued_messages"])
-    assert version(rig) == "0.1.0"
+    assert version(rig) == "0.2.0"
 
     upgrade()
     await (rig.kill_hub() if new_hub_started_by == "the old connector" else rig.session("telegram", flags=[]))

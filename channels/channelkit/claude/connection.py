@@ -48,12 +48,8 @@ class Hello(BaseModel, defer_build=True):
     name: str = ""
     server: str = ""
     listen: bool = False
-    wants_beats: bool = False
     killed_hub: int = 0
     """The process ID of a hub that hung, which this connector ended."""
-    missed_turn: bool = False
-    resends_hooks: bool = False
-    """The first release's connector does not. It says only whether it has `missed_turn`, and is still in that turn."""
 
 
 class _PermissionRequest(BaseModel, defer_build=True):

@@ -19,6 +19,7 @@ from channelkit.claude.wire import Wire
 from channelkit.clock import Clock
 from channelkit.config.config_file import ConfigFile
 from channelkit.config.registry import LOCAL
+from channelkit.hub.old_callers import is_too_old, turn_away
 from channelkit.hub.wiring import Wiring
 from channelkit.ipc.lock import Claim
 from channelkit.ipc.socket import BEAT, GREETING_TIMEOUT_S, LONGEST_LINE_BYTES
@@ -135,6 +136,8 @@ class Hub:
                 Wire.say(writer, "handing_over" if self._resident else "ending")
             elif self._farewell.done():
                 Wire.say(writer, "ending")
+            elif is_too_old(hello):
+                await turn_away(hello, reader, writer)
             elif hello.control:
                 await self._serve_control(hello, reader, writer)
             else:
@@ -152,9 +155,8 @@ class Hub:
         if hello.killed_hub:
             log.warning("the last hub hung, and a session ended it", pid=hello.killed_hub)
         Wire.say(writer, "welcome")
-        if hello.wants_beats:
-            self._beating.add(writer)
-            self._beat()
+        self._beating.add(writer)
+        self._beat()
 
     def _beat(self) -> None:
         for writer in self._beating:

@@ -64,10 +64,9 @@ class SessionLifecycle:
         # A turn goes on only under the connector that was there throughout, and can say what happened meanwhile.
         replaced = returning and hello.pid not in dict(session.memory.connectors)
         under_way = session.turn.phase is not Phase.IDLE or bool(session.turn.queued)
-        missed = hello.missed_turn or (under_way and (replaced or not hello.resends_hooks))
         self._joined[connection] = set()
         self._transcripts.expect(session, hello.env)
-        if missed:
+        if under_way and replaced:
             self._store.commit_soon(lambda: self._sessions.observe(session, Gap()))
         self._connect(session, [*session.connections, connection])
         self._tasks.spawn(self._warm_up(session, connection, returning))

@@ -87,7 +87,6 @@ class Connector:
     def __init__(self, home: str, hello: dict[str, object], starter: HubStarter, stdout: BufferedWriter) -> None:
         self._home = home
         self._hello = {"folder": os.getcwd(), "env": dict(os.environ), "replace_older": True, **hello}
-        self._hello["resends_hooks"] = True
         self._has_hooks = self._hooks_lost = self._turn_unsaved = False
         self._starter = starter
         self._stdout = stdout

@@ -57,7 +57,7 @@ class Link:
             self._socket.settimeout(TICK_S)
             self._socket.connect(socket_path(home))
             self.pid = _peer_pid(self._socket)
-            self.send(encode({"version": __version__, "pid": os.getpid(), "wants_beats": True, **hello}))
+            self.send(encode({"version": __version__, "pid": os.getpid(), **hello}))
             greeting = self._line(lambda: patience_s if role_of(self.pid, home) else GREETING_TIMEOUT_S)
             self.word: str = json.loads(greeting)["channelkit"]
         except BaseException:
@@ -66,6 +66,7 @@ class Link:
 
     def read(self, patience_s: float) -> bytes:
         """The next line, which may be a `BEAT`. After `Hung`, it can be called again."""
+        # A hub of version 0.2 sends us no beats, so its silence does not mean that it hangs.
         line = self._line(lambda: patience_s if self._hub_beats else math.inf)
         self._hub_beats |= line == BEAT
         return line
