@@ -98,7 +98,10 @@ class Pool:
 
 
 class Connection(web.RequestHandler, asyncio.BufferedProtocol):
-    """aiohttp limits each header but not their sum, and has no hook for that. So this looks at its request queue."""
+    """aiohttp limits each header but not their sum, and has no hook for that. So this looks at its request queue.
+
+    That queue, its sizes and the payload parser are private fields, so pyproject.toml pins aiohttp's minor version.
+    """
 
     def __init__(self, server: web.Server, pool: Pool, **options: Any) -> None:
         super().__init__(server, loop=asyncio.get_running_loop(), **options)
