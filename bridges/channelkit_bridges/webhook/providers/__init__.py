@@ -5,10 +5,10 @@ from difflib import get_close_matches
 from functools import cache
 from importlib.metadata import entry_points
 
-from channelkit_bridges.webhook.providers.base import Author, Delivery, Provider, Summary, Unverified
+from channelkit_bridges.webhook.providers.base import Author, Delivery, Provider, RouteOptions, Summary, Unverified
 from channelkit_bridges.webhook.providers.fields import Fields
 
-__all__ = ["Author", "Delivery", "Fields", "Provider", "Summary", "Unverified"]
+__all__ = ["Author", "Delivery", "Fields", "Provider", "RouteOptions", "Summary", "Unverified"]
 
 GROUP = "channelkit.webhook_providers"
 BUILT_IN = {

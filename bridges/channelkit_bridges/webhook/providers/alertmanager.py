@@ -5,13 +5,9 @@ import json
 import re
 from collections import Counter
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
-from channelkit_bridges.webhook.providers.base import Delivery, Provider, Summary
+from channelkit_bridges.webhook.providers.base import Delivery, Provider, RouteOptions, Summary
 from channelkit_bridges.webhook.providers.fields import LONGEST_LINK, Fields, bracketed, labelled, listed, some, words
-
-if TYPE_CHECKING:
-    from channelkit_bridges.webhook.settings import Route
 
 MOST_ALERTS = 8
 MOST_LABELS = 15
@@ -102,7 +98,7 @@ Open Alerting > Contact points, and add one with the Webhook integration:
   HMAC Signature, Secret:  {secret}
 A Grafana without that option takes the secret as "Authorization Header - Credentials"."""
 
-    def __init__(self, route: "Route") -> None:
+    def __init__(self, route: RouteOptions) -> None:
         super().__init__(route)
         self._header = route.header or "X-Grafana-Alerting-Signature"
         self.proof_headers = (self._header, "Authorization")

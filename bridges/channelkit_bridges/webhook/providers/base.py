@@ -9,13 +9,10 @@ from binascii import a2b_qp
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar, Protocol
 
 from channelkit_bridges.webhook.providers.fields import Fields, one_line, words
 from channelkit_bridges.webhook.providers.headline import Headline
-
-if TYPE_CHECKING:
-    from channelkit_bridges.webhook.settings import Route
 
 # Buildkite and Standard Webhooks both suggest five minutes.
 REPLAY_WINDOW_S = 300
@@ -119,6 +116,22 @@ class Summary:
         return {key: value for key, value in named.items() if value}
 
 
+class RouteOptions(Protocol):
+    """The settings of a route that its provider may read."""
+
+    @property
+    def secrets(self) -> Sequence[str]: ...
+
+    @property
+    def header(self) -> str: ...
+
+    @property
+    def timestamp_header(self) -> str: ...
+
+    @property
+    def authors(self) -> Sequence[str]: ...
+
+
 class Provider:
     """Verifies and summarises one service's webhooks. Methods may run in a thread, and must do no I/O."""
 
@@ -138,7 +151,7 @@ class Provider:
     steps: ClassVar[str] = "Send events to {url}, with the secret {secret}"
     """What `setup` prints: what to paste where."""
 
-    def __init__(self, route: "Route") -> None:
+    def __init__(self, route: RouteOptions) -> None:
         """Raise `ValueError` for a setting that cannot work. It is reported when config.toml is read."""
         self.route = route
 

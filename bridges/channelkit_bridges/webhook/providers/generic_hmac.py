@@ -1,13 +1,9 @@
 """Any sender that signs its body with HMAC-SHA256."""
 
 from base64 import b64encode
-from typing import TYPE_CHECKING
 
-from channelkit_bridges.webhook.providers.base import Delivery, Provider, same
+from channelkit_bridges.webhook.providers.base import Delivery, Provider, RouteOptions, same
 from channelkit_bridges.webhook.providers.fields import Fields
-
-if TYPE_CHECKING:
-    from channelkit_bridges.webhook.settings import Route
 
 
 class GenericHmac(Provider):
@@ -19,7 +15,7 @@ Have the sender sign each body with HMAC-SHA256, and send the result as hex or b
   Secret:  {secret}
   Header:  X-Signature, or the one named by the route's `header`"""
 
-    def __init__(self, route: "Route") -> None:
+    def __init__(self, route: RouteOptions) -> None:
         super().__init__(route)
         self.proof_headers = (route.header or "X-Signature",)
 

@@ -1,9 +1,7 @@
 """GitLab, with a secret token or a signing token."""
 
-from typing import TYPE_CHECKING
-
 from channelkit_bridges.webhook.providers import code_events, plain_facts, standard
-from channelkit_bridges.webhook.providers.base import Author, Delivery, Provider, Summary, same
+from channelkit_bridges.webhook.providers.base import Author, Delivery, Provider, RouteOptions, Summary, same
 from channelkit_bridges.webhook.providers.code_events import MOST_FAILURES, Source, differ
 from channelkit_bridges.webhook.providers.fields import (
     Fields,
@@ -15,9 +13,6 @@ from channelkit_bridges.webhook.providers.fields import (
     some,
     words,
 )
-
-if TYPE_CHECKING:
-    from channelkit_bridges.webhook.settings import Route
 
 _TOPICS = {"merge_request": ("merge request", "!", "mr"), "issue": ("issue", "#", "issue")}
 _WRITTEN = ("note", "issue", "work_item", "merge_request")
@@ -40,7 +35,7 @@ In the project, open Settings > Webhooks > Add new webhook:
   Trigger:       Pipeline events
 If GitLab offers a signing token, prefer it: generate one, and run this command again with --secret whsec_..."""
 
-    def __init__(self, route: "Route") -> None:
+    def __init__(self, route: RouteOptions) -> None:
         super().__init__(route)
         for secret in route.secrets:
             if secret.startswith(standard.PREFIX):

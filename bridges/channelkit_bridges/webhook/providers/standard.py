@@ -2,15 +2,11 @@
 
 import secrets
 from base64 import b64encode
-from typing import TYPE_CHECKING
 
 from standardwebhooks.webhooks import EmptyWebhookSecretError, Webhook, WebhookVerificationError
 
-from channelkit_bridges.webhook.providers.base import Delivery, Provider
+from channelkit_bridges.webhook.providers.base import Delivery, Provider, RouteOptions
 from channelkit_bridges.webhook.providers.fields import Fields
-
-if TYPE_CHECKING:
-    from channelkit_bridges.webhook.settings import Route
 
 PREFIX = "whsec_"
 
@@ -24,7 +20,7 @@ Add an endpoint in the sending service:
   Signing secret:  {secret}
 If the service makes its own secret, run this command again with --secret and that value."""
 
-    def __init__(self, route: "Route") -> None:
+    def __init__(self, route: RouteOptions) -> None:
         super().__init__(route)
         for secret in route.secrets:
             check_secret(secret)
