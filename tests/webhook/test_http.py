@@ -73,14 +73,19 @@ async def test_a_body_that_is_cut_inside_a_character_is_stored(rig, webhook, rou
     assert rig.events()[-1].content == "\ufffd failed"
 
 
+async def test_a_body_is_read_in_the_charset_that_it_names_and_none_is_guessed(rig, webhook, hub):
+    assert (await webhook.post("hi".encode("utf-16")))[0] == 202
+    assert rig.events()[-1].content == "\ufffd\ufffdh\0i\0"
+    # UTF-7 can spell half of a surrogate pair, which UTF-8 cannot store.
+    assert (await webhook.post(b"half +2AA-", headers={"Content-Type": "text/plain; charset=utf-7"}))[0] == 202
+    assert rig.events()[-1].content.startswith("half ")
+
+
 async def test_bad_bodies_get_a_400_that_names_the_cause(rig, webhook, hub):
     zipped = {"Content-Encoding": "gzip"}
     for body, headers, cause in [
         (b"", {}, "empty"),
         (b" \r\n", {}, "empty"),
-        *(("café".encode(name), {}, "UTF-16") for name in ("utf-16", "utf-16-le", "utf-16-be")),
-        ("\ufeff日本".encode("utf-16-be"), {}, "names no charset"),
-        (b"\x81" * 100_001, {}, "not text"),
         (b"\x81" * 300_000, {"Content-Type": "text/plain; charset=cp1252"}, "256 KiB"),
         (b"x", {"Content-Type": "text/plain; charset=nonsense"}, "charset"),
         (b"x", {"Content-Type": "text/plain; charset=hex"}, "charset"),

@@ -1,10 +1,10 @@
 """Reads a request's body within limits of size, time and memory."""
 
 import asyncio
-import codecs
-import re
 import zlib
 from collections.abc import Iterator
+from encodings import normalize_encoding
+from encodings.aliases import aliases
 
 from aiohttp import StreamReader, web
 from aiohttp.http import HttpProcessingError
@@ -18,14 +18,8 @@ LARGE_BODIES_BYTES = 64 * 1024 * 1024
 LONGEST_PAUSE_S = 10
 SLOWEST_BYTES_PER_S = 20_000
 TOO_LARGE = "the body is larger than 25 MiB"
-# Python has codecs by these names too. Some take quadratic time, and the others give a body's ASCII other meanings.
-_NOT_CHARSETS = ("punycode", "idna", "unicode-escape", "raw-unicode-escape", "utf-7")
 # Outside UTF-8, replacing takes up to 0.4 µs a byte, and no other thread runs meanwhile.
 LARGEST_MENDED_BYTES = 256 * 1024
-# Each is three bytes on disk, so a binary file would triple.
-MOST_REPLACED = 100_000
-# A byte order mark, or two Latin letters.
-_UTF_16 = re.compile(rb"\xff\xfe|\xfe\xff|(?:[^\0]\0){2}|(?:\0[^\0]){2}")
 _GZIP_OR_ZLIB = zlib.MAX_WBITS | 32
 
 
@@ -109,19 +103,18 @@ def _counted(size: int) -> int:
 
 def as_text(body: bytes, charset: str | None = None) -> str:
     """What is invalid is replaced, since `tail -c` and its like cut inside a character."""
-    if not charset and _UTF_16.match(body):
-        raise Refusal(400, "the body is UTF-16 and names no charset: send UTF-8, or as a sender add `; charset=utf-16`")
+    name = normalize_encoding(charset or "utf-8").lower()
+    codec = aliases.get(name, name)
+    errors = "replace" if codec == "utf_8" or len(body) <= LARGEST_MENDED_BYTES else "strict"
     try:
-        if (codec := codecs.lookup(charset or "utf-8").name) in _NOT_CHARSETS:
+        # Python's table of charset names leaves out its other codecs, such as punycode, which takes quadratic time.
+        if codec not in aliases.values():
             raise LookupError
-        errors = "replace" if codec == "utf-8" or len(body) <= LARGEST_MENDED_BYTES else "strict"
         text = body.decode(codec, errors).removeprefix("\ufeff")
     except UnicodeDecodeError:
         raise Refusal(400, "the body is not valid in its charset, and past 256 KiB only UTF-8 is mended") from None
-    except (ValueError, LookupError):
-        raise Refusal(400, "the body is unreadable: Content-Type names an unknown charset") from None
-    if text.count("\ufffd") > MOST_REPLACED:
-        raise Refusal(400, f"the body is not text: it has more than {MOST_REPLACED:,} invalid characters")
+    except LookupError:
+        raise Refusal(400, "the body is unreadable: Content-Type names an unknown charset; send UTF-8") from None
     if not text or text.isspace():
         raise Refusal(400, "the body is empty")
     return text
