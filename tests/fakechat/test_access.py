@@ -12,7 +12,7 @@ from tests.fakechat.client import BEARER, TOKEN
 ROUTES = [
     *(("GET", path) for path in ("/ws", "/history", "/about", "/events", "/events/e1", "/files/1-a.png")),
     *(("GET", path) for path in ("/audit", "/events?ids=e1")),
-    *(("POST", path) for path in ("/upload", "/events/e1/replay", "/events/replay?ids=e1", "/events/cancel?ids=e1")),
+    *(("POST", path) for path in ("/upload", "/events/replay?ids=e1", "/events/cancel?ids=e1")),
 ]
 OUTSIDE = "https://chat.example.test"
 
@@ -142,7 +142,7 @@ async def test_an_owner_who_does_not_approve_cannot_replay_or_cancel(rig, chat, 
     rig.configure(fakechat={"approvers": []})
     await rig.start("fakechat")
     event_id = (await chat.core.receive(Message("Disk is full", "1"))).event_id
-    for path in (f"/events/cancel?ids={event_id}", f"/events/replay?ids={event_id}", f"/events/{event_id}/replay"):
+    for path in (f"/events/cancel?ids={event_id}", f"/events/replay?ids={event_id}"):
         refused = await client.request("POST", path)
         assert (refused.status, b"only an approver" in refused.body) == (403, True)
     assert (await client.get(f"/events/{event_id}"))["state"] == "stored"

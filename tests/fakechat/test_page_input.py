@@ -115,3 +115,19 @@ async def test_file_names_edits_with_files_and_likes(rig, host, tabs):
     assert [event.content for event in rig.events()[1:]] == ["(reacted 👍)", "(took back the reaction 👍)"] * 2
     await page.reload()
     await expect(button(page, "Like")).to_have_attribute("aria-pressed", "false")
+
+
+async def test_a_verdict_that_is_found_in_storage_is_shown_and_not_sent(rig, host, tabs):
+    page = await tabs.open()
+    request_id = host.ask_permission()
+    await expect(button(page, "Allow")).to_be_visible()
+    store = """async (text) => {
+      const { identity } = (await import("/static/hub.js")).hub.about;
+      localStorage.setItem("outbox:u1", JSON.stringify({ id: "u1", text, identity }));
+    }"""
+    await page.evaluate(store, f"yes {request_id}")
+    await page.reload()
+    await expect(page.locator(".unsent", has_text="never queued")).to_contain_text(f"yes {request_id}")
+    await say(page, "hello")
+    await until(rig.events)
+    assert host.verdicts == []

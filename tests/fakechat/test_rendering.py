@@ -1,5 +1,4 @@
 import itertools
-import json
 from html.parser import HTMLParser
 from types import SimpleNamespace
 
@@ -10,7 +9,7 @@ from hypothesis import strategies as st
 from channelkit import Outgoing, Prompt
 from channelkit_bridges.fakechat import markdown
 from channelkit_bridges.fakechat.limits import LONGEST_MARKDOWN
-from channelkit_bridges.fakechat.rendering import content_of, fields_of, html_of
+from channelkit_bridges.fakechat.rendering import content_of, html_of
 
 PIECES = [
     *(
@@ -66,24 +65,6 @@ async def test_a_very_long_reply_is_whole_and_plain():
     text = "*a* " * LONGEST_MARKDOWN
     content = await content_of(Outgoing("web", text, markup="markdown"))
     assert (content["text"], content["html"]) == (text, "")
-
-
-@settings(derandomize=True, max_examples=200, deadline=None)
-@given(st.dictionaries(st.sampled_from(["command", "description"]), st.text('a"\\\n\t\r\bu\u202e'), min_size=1))
-def test_fields_are_the_whole_input_and_never_unescape_a_hidden_character(tool_input):
-    hidden = set("\r\b\u202e") & set("".join(tool_input.values()))
-    assert fields_of(json.dumps(tool_input)) == ([] if hidden else list(tool_input.items()))
-
-
-def test_a_repeated_name_hides_nothing():
-    assert fields_of('{"a": "rm", "a": "ls", "b": true}') == [("a", "rm"), ("a", "ls"), ("b", "true")]
-
-
-@pytest.mark.parametrize(
-    "preview", ["", "ls", '[["a", "b"]]', '{"a": "cut', '{"a": {"b": 1}}', '{"a": 1} tail', '{"a":' * 9999]
-)
-def test_anything_else_is_left_as_it_is(preview):
-    assert fields_of(preview) == []
 
 
 async def plan_card(text, outcome=""):

@@ -109,8 +109,6 @@ class App:
             case "POST", ["events", "replay" | "cancel" as verb]:
                 action = self._core.replay if verb == "replay" else self._core.cancel
                 return await self._triage.change(action, request.query.get("ids", ""))
-            case "POST", ["events", event_id, "replay"]:  # Version 0.1's route; the page uses the one above.
-                return await self._triage.replay_one(event_id)
         raise Refusal(404, "there is no such route or event")
 
     def _about(self) -> dict[str, Any]:

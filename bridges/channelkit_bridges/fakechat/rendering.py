@@ -1,7 +1,6 @@
 """An outgoing message as the fields of a frame. `html` is the only field that the page does not treat as text."""
 
 import asyncio
-import json
 import re
 from dataclasses import asdict
 from html import escape
@@ -23,7 +22,6 @@ _FOR_A_PLAN = {
     r"^(?:deny sent|denied) ": "sent back ",
     r", before the denial by ": ", before the request for changes by ",
 }
-_HARMLESS_ESCAPE = re.compile(r'\\[\\"/nt]')
 
 
 async def content_of(message: Outgoing) -> Frame:
@@ -52,29 +50,10 @@ def _wrap(span: Span, inside: str) -> str:
 
 async def _card(prompt: Prompt) -> Frame:
     title = _TITLES.get(prompt.kind, "Claude asks").format(tool=prompt.tool_name)
-    # The page shows `details`. `fields` is for scripts, and for tabs that were opened on version 0.1.
-    fields = fields_of(prompt.input_preview) if prompt.kind == "permission" else []
-    card = {**asdict(prompt), "title": title, "fields": fields}
+    card = {**asdict(prompt), "title": title}
     if prompt.kind != "plan":
         return card
     closing = prompt.outcome
     for pattern, wording in _FOR_A_PLAN.items():
         closing = re.sub(pattern, wording, closing, count=1)
     return card | {"closing": closing, "html": await asyncio.to_thread(markdown.of_plan, prompt.input_preview)}
-
-
-def fields_of(preview: str) -> list[tuple[str, str]]:
-    """A tool's input as names and values, so that a command reads as it will run. Empty if that could hide anything.
-
-    The core has written out hidden characters, but not those that are still JSON escapes.
-    """
-    if not preview.lstrip().startswith("{") or "\\" in _HARMLESS_ESCAPE.sub("", preview):
-        return []
-    try:
-        # As pairs, since a dict would drop a repeated name.
-        pairs = json.loads(preview, object_pairs_hook=list)
-    except (ValueError, RecursionError):
-        return []
-    if not all(name.isidentifier() and isinstance(value, str | int) for name, value in pairs):
-        return []
-    return [(name, value if isinstance(value, str) else json.dumps(value)) for name, value in pairs]

@@ -86,14 +86,6 @@ class Triage:
         await asyncio.shield(asyncio.gather(*map(attempt, chosen)))
         return {"done": [each for each in chosen if each not in refused], "refused": refused}
 
-    async def replay_one(self, event_id: str) -> Frame:
-        self._check_approver("replay or cancel events")
-        try:
-            await self._core.replay(event_id)
-        except Rejected as refusal:
-            raise Refusal(404, str(refusal)) from None
-        return {"event_id": event_id}
-
     async def record(self, query: Mapping[str, str], before: int | None) -> Frame:
         text = _term(query, "q")
         self._check_approver("read the record")

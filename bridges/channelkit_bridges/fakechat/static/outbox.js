@@ -19,6 +19,7 @@ let uploading = null;
 let lastTime = 0;
 
 const inOrder = () => [...items.keys()].sort().map((id) => items.get(id));
+const acts = (text) => ACTS.test(text.normalize("NFKC").toLowerCase());
 const lacksFiles = (item) => item.files.length < item.names.length;
 
 export function onTakeBack(listener) {
@@ -33,7 +34,7 @@ export function queue(message) {
     id: `u${lastTime}-${random.toString(36)}`,
     names: message.files.map((file) => file.name),
     identity: hub.about?.identity,
-    urgent: ACTS.test(message.text.normalize("NFKC").toLowerCase()),
+    urgent: acts(message.text),
   };
   add(item);
   if (!item.urgent) share(item);
@@ -105,8 +106,8 @@ function catchUp() {
     if (!kept) continue;
     // What was written for a demo must not reach a real session unasked.
     if (kept.identity !== hub.about.identity) kept.problem = "Not sent: it was written under another link.";
-    // An earlier page queued everything, verdicts too, and kept no names.
-    else if (!kept.names) kept.problem = "Not sent: it was written before an upgrade.";
+    // Storage outlives this version of the page, and an answer that has waited there could reach another prompt.
+    else if (acts(kept.text)) kept.problem = NEVER_QUEUED;
     const known = items.get(kept.id);
     if (!known) add({ names: [], ...kept, files: [], shared: true });
     else if (kept.problem && !known.problem) draw(Object.assign(known, { problem: kept.problem }));
