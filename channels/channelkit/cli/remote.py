@@ -6,6 +6,7 @@ import time
 from collections.abc import Mapping
 from typing import Any, Self
 
+from channelkit import __version__
 from channelkit.api.errors import ChannelError, Rejected, Unavailable
 from channelkit.ipc.locations import home_folder
 from channelkit.ipc.lock import Claim, claim, is_claimed
@@ -22,12 +23,24 @@ class NoAnswer(Unavailable):
         super().__init__(f"{hung}; end it with {remedy}")
 
 
+class OtherVersion(Unavailable):
+    def __init__(self) -> None:
+        super().__init__(
+            f"the running hub is of another version than this command, which is {__version__}; "
+            "run `channelkit stop`, or `channelkit service install` if you use the service. Stored events are kept"
+        )
+
+
 class Remote:
     def __init__(self, link: Link) -> None:
         self._link = link
 
     @classmethod
-    def if_running(cls, env: Mapping[str, str] = os.environ) -> Self | None:
+    def if_running(cls, env: Mapping[str, str] = os.environ, *, any_version: bool = False) -> Self | None:
+        """Raises `OtherVersion` for a hub whose answers may differ from what this version expects.
+
+        `any_version` is for a caller that only learns the hub's process ID or dismisses it, which every version allows.
+        """
         if not os.path.isdir(home := home_folder(env)):
             return None
         try:
@@ -36,9 +49,11 @@ class Remote:
             return None
         except Hung as hung:
             raise NoAnswer(hung) from None
-        if link.word == "welcome":
+        if link.word == "welcome" and (any_version or link.version == __version__):
             return cls(link)
         link.close()
+        if link.word == "welcome":
+            raise OtherVersion
         return None
 
     @classmethod
@@ -85,7 +100,7 @@ def end_hub(how: str) -> str:
     from channelkit.claude.client import started_at
 
     try:
-        if not (remote := Remote.if_running()):
+        if not (remote := Remote.if_running(any_version=True)):
             return "No hub is running."
         with remote:
             pid, outcome = remote.dismiss(how), "The hub has stopped."

@@ -42,18 +42,14 @@ def submit(
         raise Rejected(f"meta: {refused[0]!r} is one of the core's keys, or has other than letters, digits and _")
     if isinstance(choices, str) or len({_bare(each) for each in choices} - {""}) != len(choices):
         raise Rejected("choices: give a list of words that differ by more than letter case and punctuation")
-    # Left out when unused, since a hub of the first release would refuse them.
-    options = {"reply_to": reply_to, "instruction": _instruction(choices)}
     with Remote.started() as remote:
         return remote.ask(
-            "send", text=text, meta=dict(meta), session=session, **{k: v for k, v in options.items() if v}
+            "send", text=text, meta=dict(meta), session=session, reply_to=reply_to, instruction=_instruction(choices)
         )
 
 
 def conclude(event: dict[str, Any], choices: Sequence[str], timeout_s: float) -> dict[str, Any]:
     """The event once it is done or the time is up. It has an `answer` that fits, or else a `failure`."""
-    if "done" not in event:
-        raise Unavailable("the running hub is of an earlier version; run `channelkit stop`")
     event = wait(event, timeout_s)
     if not event["done"]:
         cause = event["why"] or "Claude is still working on it"

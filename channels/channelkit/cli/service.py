@@ -104,7 +104,7 @@ def _locations(bridges: Sequence[str]) -> dict[str, str]:
 
 
 def _hub_pid() -> int | None:
-    if not (remote := Remote.if_running()):
+    if not (remote := Remote.if_running(any_version=True)):
         return None
     with remote:
         try:

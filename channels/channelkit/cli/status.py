@@ -22,7 +22,7 @@ def command(as_json: bool) -> None:
         return
     hub = status["hub"]
     say(f"Hub: running (pid {hub['pid']})" if hub else "Hub: not running. A session starts it, or `channelkit hub`.")
-    if leaves := hub.get("leaves") if hub else "Until then, alerts are refused.":
+    if leaves := hub["leaves"] if hub else "Until then, alerts are refused.":
         say(leaves)
     if problem := hub["problem"] if hub else status["problem"]:
         say(f"Problem: {problem}")
@@ -32,7 +32,7 @@ def command(as_json: bool) -> None:
         say("Sessions:" if status["sessions"] else "Sessions: none")
         rows = [(each["name"], each["state"], each["cwd"], _notes(each), each["detail"]) for each in status["sessions"]]
         table(rows, indent="  ")
-        if any(each.get("permission_mode") == "auto" for each in status["sessions"]):
+        if any(each["permission_mode"] == "auto" for each in status["sessions"]):
             say("Auto mode decides most calls itself. For prompts, start with `-- --permission-mode default`.")
     for each in status.get("projects", ()):
         say("Workers for {name}: ${spent_usd:.2f} of ${budget_usd:.2f} today. {problem}".format(**each).strip())
@@ -52,15 +52,20 @@ def command(as_json: bool) -> None:
 
 
 def _notes(session: dict[str, Any]) -> str:
-    """An older hub leaves some of these out."""
-    doing, mode, away = map(session.get, ("doing", "permission_mode", "away"))
-    doing = doing and f"{doing} since {moment(datetime.fromisoformat(session['doing_since']).timestamp())}"
-    return ", ".join(
-        filter(None, (session.get("worker") and "a worker", doing, mode and f"{mode} mode", away and f"away: {away}"))
-    )
+    notes = []
+    if session["worker"]:
+        notes.append("a worker")
+    if session["doing"]:
+        notes.append(f"{session['doing']} since {moment(datetime.fromisoformat(session['doing_since']).timestamp())}")
+    if session["permission_mode"]:
+        notes.append(f"{session['permission_mode']} mode")
+    if session["away"]:
+        notes.append(f"away: {session['away']}")
+    return ", ".join(notes)
 
 
 def current() -> dict[str, Any]:
+    """With no hub running, this leaves out the keys that only a hub can work out, such as `waiting`."""
     if remote := Remote.if_running():
         with remote:
             return remote.ask("status")

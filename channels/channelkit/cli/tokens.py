@@ -4,7 +4,7 @@ import os
 import secrets
 
 from channelkit.api.bridge import Bridge, HasPage, IssuesTokens
-from channelkit.api.errors import Misconfigured, Rejected
+from channelkit.api.errors import Misconfigured, Rejected, Unavailable
 from channelkit.cli.remote import Remote
 from channelkit.cli.terminal import say
 from channelkit.config import registry
@@ -41,7 +41,11 @@ def _save(bridge: Bridge, config_file: ConfigFile, sender: str, token: str | Non
         return values
 
     config_file.update(bridge.name, changed)
-    if remote := Remote.if_running():
+    try:
+        remote = Remote.if_running()
+    except Unavailable as error:
+        raise Unavailable(f"saved, but the old token works until the hub has stopped: {error}") from None
+    if remote:
         with remote:
             applied = remote.ask("apply", bridge=bridge.name)
         if problem := applied["problem"]:

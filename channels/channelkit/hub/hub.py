@@ -22,7 +22,7 @@ from channelkit.config.registry import LOCAL
 from channelkit.hub.old_callers import is_too_old, turn_away
 from channelkit.hub.wiring import Wiring
 from channelkit.ipc.lock import Claim
-from channelkit.ipc.socket import BEAT, GREETING_TIMEOUT_S, LONGEST_LINE_BYTES
+from channelkit.ipc.socket import BEAT, GREETING_TIMEOUT_S, LONGEST_LINE_BYTES, encode
 from channelkit.store import rescue
 from channelkit.store.commits import Damaged
 from channelkit.tasks import Tasks
@@ -154,7 +154,7 @@ class Hub:
     def _welcome(self, hello: Hello, writer: asyncio.StreamWriter) -> None:
         if hello.killed_hub:
             log.warning("the last hub hung, and a session ended it", pid=hello.killed_hub)
-        Wire.say(writer, "welcome")
+        writer.write(encode({"channelkit": "welcome", "version": __version__}))
         self._beating.add(writer)
         self._beat()
 

@@ -60,6 +60,7 @@ class Link:
             self.send(encode({"version": __version__, "pid": os.getpid(), **hello}))
             greeting = self._line(lambda: patience_s if role_of(self.pid, home) else GREETING_TIMEOUT_S)
             self.word: str = json.loads(greeting)["channelkit"]
+            self.version: str = json.loads(greeting).get("version", "")
         except BaseException:
             self.close()
             raise

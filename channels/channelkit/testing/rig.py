@@ -156,7 +156,7 @@ class Rig:
 
         if self._hub:
             return self._hub.status.now()
-        if not (remote := Remote.if_running(self.env)):
+        if not (remote := Remote.if_running(self.env, any_version=True)):
             return {"hub": None, "bridges": [], "sessions": []}
         with remote:
             return remote.ask("status")

@@ -41,7 +41,7 @@ def registration(env: Mapping[str, str], sessions: Sessions) -> Iterator[Finding
 def switches(env: Mapping[str, str], sessions: Sessions) -> Iterator[Finding]:
     proven = any(session["channel_on"] for session in sessions)
     found = dict.fromkeys(switches_in({**env, **registrations.merged(env, "env")}), "")
-    theirs = {name: f" in the session {each['name']}" for each in sessions for name in each.get("switches", ())}
+    theirs = {name: f" in the session {each['name']}" for each in sessions for name in each["switches"]}
     for name, (effect, remedy) in switches_in(dict.fromkeys(found | theirs, "1")).items():
         is_harmless = (proven and name in STOP_FLAG_FETCHING) or (sessions and name not in theirs)
         yield Finding(

@@ -7,7 +7,6 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, Literal
 
-from channelkit import __version__
 from channelkit.api.errors import ChannelError
 from channelkit.api.guide import Finding
 from channelkit.cli import local_state
@@ -57,11 +56,8 @@ def hub(status: Mapping[str, Any]) -> Iterator[Finding]:
         )
         return
     yield Finding("ok", f"the hub is running (pid {running['pid']})")
-    if leaves := running.get("leaves"):
+    if leaves := running["leaves"]:
         yield Finding("ok", leaves)
-    if running["version"] != __version__:
-        text = f"the hub is version {running['version']}, and this command is {__version__}"
-        yield Finding("warning", text, "Run `channelkit stop`, then open a new session")
     if (problem := running["problem"].partition(" | ")[0]).startswith("the database cannot be used"):
         yield Finding("problem", problem, f"Free space on the disk that holds {local_state.home()}")
 
@@ -72,7 +68,7 @@ def stored_events(status: Mapping[str, Any]) -> Iterator[Finding]:
     findings = [Finding(_level(each), each["text"], each["remedy"]) for each in status.get("waiting", ())]
     try:
         with local_state.reading(check_pages=True) as store:
-            findings += _stuck(store, has_hub="waiting" in status) if store else ()
+            findings += _stuck(store, has_hub=bool(status["hub"])) if store else ()
     except ChannelError as error:
         findings.append(Finding("problem", str(error), "Stop the hub before you move or restore the database"))
     yield from findings or [Finding("ok", "no event is stuck")]
