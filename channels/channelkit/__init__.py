@@ -22,7 +22,7 @@ if TYPE_CHECKING:
         Span,
         Tap,
     )
-    from channelkit.api.proxies import proxy_for
+    from channelkit.api.network import Unreachable, capped, proxy_for
     from channelkit.api.redaction import explain
     from channelkit.cli.scripts import ask, send
     from channelkit.config.registry import load_bridge
@@ -59,7 +59,9 @@ __all__ = [
     "Tap",
     "Tool",
     "Unavailable",
+    "Unreachable",
     "ask",
+    "capped",
     "explain",
     "load_bridge",
     "proxy_for",
@@ -69,7 +71,7 @@ __all__ = [
 
 # Lightest first.
 _MODULES = (
-    *("api.errors", "api.messages", "api.guide", "api.proxies", "api.redaction", "api.core"),
+    *("api.errors", "api.messages", "api.guide", "api.network", "api.redaction", "api.core"),
     *("config.settings", "api.bridge", "config.registry", "cli.scripts", "hub.standalone"),
 )
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,7 @@ import discord
 from discord.http import HTTPClient, Route
 from yarl import URL
 
-from channelkit import ChannelError, Misconfigured, Rejected, Retry, proxy_for
+from channelkit import ChannelError, Rejected, Retry, Unreachable, capped, proxy_for
 from channelkit_bridges.discord.settings import BadToken, DiscordSettings, Json, read_token
 
 CALL_TIMEOUT_S = 30
@@ -101,9 +101,7 @@ class Api(HTTPClient):
                     is_temporary = response.status == 429 or response.status >= 500
                     raise (Retry if is_temporary else Rejected)(f"Discord's file server answered {response.status}")
                 with target.open("wb") as file:
-                    async for chunk in response.content.iter_any():
-                        if file.tell() + len(chunk) > most_bytes:
-                            raise Rejected(f"the file is larger than {most_bytes >> 20} MiB")
+                    async for chunk in capped(response.content.iter_any(), most_bytes):
                         file.write(chunk)
 
     async def ws_connect(self, url: str, *, compress: int = 0) -> aiohttp.ClientWebSocketResponse:
@@ -118,9 +116,7 @@ class Api(HTTPClient):
         return self.socket
 
     def _proxy(self, url: str) -> str | None:
-        if (proxy := proxy_for(url, self._env)) and not proxy.startswith(("http://", "https://")):
-            raise Misconfigured("Discord cannot be reached through a SOCKS proxy; set HTTPS_PROXY to an HTTP one")
-        return proxy
+        return proxy_for(url, self._env, http_only=True)
 
 
 def _check_id(name: str, value: str) -> None:
@@ -128,14 +124,8 @@ def _check_id(name: str, value: str) -> None:
         raise Rejected(f"{name}: {value[:40]!r} is not a Discord ID, which is a number")
 
 
-@contextlib.contextmanager
-def reaching(url: str) -> Iterator[None]:
-    """aiohttp's own errors quote whole addresses, which can hold a proxy's password or an interaction's token."""
-    try:
-        yield
-    except (aiohttp.ClientError, ConnectionError, TimeoutError) as error:
-        cause = getattr(error, "status", None) or getattr(error, "strerror", None) or "no answer"
-        raise Retry(f"cannot reach {URL(url).host} ({type(error).__name__}: {cause})") from None
+def reaching(url: str) -> contextlib.AbstractContextManager[None]:
+    return Unreachable.on_network_error(f"cannot reach {URL(url).host}")
 
 
 async def _raise_if_temporary(_session: object, _context: object, ended: aiohttp.TraceRequestEndParams) -> None:

@@ -15,8 +15,8 @@ from gidgethub import HTTPException, sansio
 from gidgethub.abc import GitHubAPI
 from yarl import URL
 
-from channelkit import Author, Misconfigured, Rejected, proxy_for
-from channelkit_bridges.github.failures import Broken, Limited, Unreachable, failure
+from channelkit import Author, Misconfigured, Rejected, Unreachable, capped, proxy_for
+from channelkit_bridges.github.failures import Broken, Limited, failure
 from channelkit_bridges.github.items import author
 from channelkit_bridges.github.settings import TOKEN
 from channelkit_bridges.webhook.providers import Fields
@@ -107,11 +107,9 @@ class Api(GitHubAPI):
         async with self._http.get(URL(url, encoded=True), proxy=self._proxy(url), timeout=timeout) as answer:
             if answer.status != HTTPStatus.OK:
                 raise Rejected(f"its host answered with HTTP {answer.status}")
-            async for chunk in answer.content.iter_any():
+            async for chunk in capped(answer.content.iter_any(), LARGEST_DOWNLOAD_BYTES):
                 chunks.append(chunk)
                 size, kept = size + len(chunk), kept + len(chunk)
-                if size > LARGEST_DOWNLOAD_BYTES:
-                    raise Rejected(f"it is larger than {LARGEST_DOWNLOAD_BYTES // 2**20} MiB")
                 while kept - len(chunks[0]) >= most_bytes:
                     kept -= len(chunks.popleft())
         return b"".join(chunks)[-most_bytes:], size
@@ -162,9 +160,7 @@ class Api(GitHubAPI):
             raise Limited(wait_s)
 
     def _proxy(self, url: str) -> str | None:
-        if (proxy := proxy_for(url, self._env)) and not proxy.lower().startswith(("http://", "https://")):
-            raise Misconfigured("GitHub can be reached only through an HTTP proxy: set HTTPS_PROXY to one")
-        return proxy
+        return proxy_for(url, self._env, http_only=True)
 
 
 def _not_githubs() -> Broken:
@@ -174,8 +170,7 @@ def _not_githubs() -> Broken:
 @contextlib.contextmanager
 def _sorting() -> Iterator[None]:
     try:
-        yield
-    except (aiohttp.ClientError, TimeoutError) as error:
-        raise Unreachable(error) from None
+        with Unreachable.on_network_error("GitHub cannot be reached"):
+            yield
     except (HTTPException, ValueError):
         raise _not_githubs() from None

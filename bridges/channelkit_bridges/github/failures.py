@@ -3,9 +3,7 @@
 from collections.abc import Mapping
 from http import HTTPStatus
 
-import aiohttp
-
-from channelkit import ChannelError, Misconfigured, Rejected, Retry
+from channelkit import ChannelError, Misconfigured, Rejected, Retry, Unreachable
 from channelkit_bridges.github.settings import TOKEN
 
 
@@ -15,16 +13,6 @@ class Limited(Retry):
     def __init__(self, wait_s: float) -> None:
         text = "GitHub's rate limit is reached, and polling waits for it; if that is frequent, raise github.poll_s"
         super().__init__(text, wait_s, everywhere=True)
-
-
-class Unreachable(Retry):
-    """aiohttp's own texts can hold a signed address, or a proxy's password."""
-
-    def __init__(self, error: BaseException) -> None:
-        cause = type(error).__name__
-        if isinstance(error, aiohttp.ClientConnectorError):
-            cause = f"{cause} at {error.host}:{error.port}"
-        super().__init__(f"GitHub cannot be reached ({cause}); check the network and any proxy")
 
 
 class Broken(Retry):

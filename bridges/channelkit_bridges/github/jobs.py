@@ -4,11 +4,11 @@ import asyncio
 import os
 from pathlib import Path
 
-from channelkit import Attachment, Core
+from channelkit import Attachment, Core, Unreachable
 from channelkit_bridges.github import summaries
 from channelkit_bridges.github.api import Api
 from channelkit_bridges.github.excerpt import excerpt
-from channelkit_bridges.github.failures import UNOBTAINABLE, Unreachable
+from channelkit_bridges.github.failures import UNOBTAINABLE
 from channelkit_bridges.webhook.providers import Fields
 
 MOST_JOBS = 10

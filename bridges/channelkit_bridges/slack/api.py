@@ -13,19 +13,18 @@ import aiohttp
 from slack_sdk.errors import SlackApiError
 from slack_sdk.web.async_client import AsyncWebClient
 
-from channelkit import Misconfigured, Rejected, proxy_for
+from channelkit import Misconfigured, Rejected, Unreachable, capped, proxy_for
 from channelkit_bridges.slack.app import (
     APP_TOKEN,
     BOT_TOKEN,
     LARGEST_FILE_BYTES,
     NOT_STORED,
     SCOPES,
-    TOO_LARGE,
     Bot,
     Json,
     token,
 )
-from channelkit_bridges.slack.failures import Refused, api_failure, http_failure, unreachable
+from channelkit_bridges.slack.failures import UNREACHABLE, Refused, api_failure, http_failure
 
 SILENCE_S = 20
 MOST_REDIRECTS = 5
@@ -52,10 +51,7 @@ class Api:
         await self._http.close()
 
     def proxy(self, url: str) -> str | None:
-        proxy = proxy_for(url, self._env)
-        if proxy and urlsplit(proxy).scheme not in ("http", "https"):
-            raise Misconfigured("Slack can be reached only through an HTTP proxy: set HTTPS_PROXY to one")
-        return proxy
+        return proxy_for(url, self._env, http_only=True)
 
     async def identify(self) -> Bot:
         with self._sorting("auth.test"):
@@ -137,21 +133,18 @@ class Api:
     @contextlib.contextmanager
     def _sorting(self, action: str, variable: str = BOT_TOKEN) -> Iterator[None]:
         try:
-            yield
+            with Unreachable.on_network_error(UNREACHABLE):
+                yield
         except SlackApiError as error:
             failure = api_failure(action, variable, error.response)
             if isinstance(failure, Misconfigured) and not self.locked_out.done():
                 self.locked_out.set_result(failure)
             raise failure from None
-        except (aiohttp.ClientError, TimeoutError) as error:
-            raise unreachable(error) from None
 
 
 async def _save(answer: aiohttp.ClientResponse, target: Path) -> None:
     if answer.status != HTTPStatus.OK:
         raise http_failure("the download", answer.status, answer.headers)
     with target.open("wb") as saved:
-        async for chunk in answer.content.iter_any():
-            if saved.tell() + len(chunk) > LARGEST_FILE_BYTES:
-                raise Rejected(TOO_LARGE)
+        async for chunk in capped(answer.content.iter_any(), LARGEST_FILE_BYTES):
             saved.write(chunk)

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from http import HTTPStatus
 from typing import Any
 
-import aiohttp
-
 from channelkit import BadFormatting, ChannelError, Misconfigured, Rejected, Retry
+
+UNREACHABLE = "Slack cannot be reached"
 
 _BAD_TOKEN = {"invalid_auth", "not_authed", "token_revoked", "token_expired", "account_inactive"}
 _MIGRATING = {"team_added_to_org", "org_login_required", "migration_in_progress"}
@@ -27,16 +27,6 @@ class Refused(Rejected):
     def __init__(self, message: str, code: str) -> None:
         super().__init__(message)
         self.code = code
-
-
-def unreachable(error: BaseException) -> Retry:
-    """aiohttp's own texts can hold an address with a ticket or a proxy's password in it."""
-    cause = type(error).__name__
-    if isinstance(error, aiohttp.ClientResponseError):
-        cause = f"HTTP {error.status}" + " from the proxy" * isinstance(error, aiohttp.ClientHttpProxyError)
-    elif isinstance(error, aiohttp.ClientConnectorError):
-        cause = f"{error.host}:{error.port}: {error.strerror or cause}"
-    return Retry(f"Slack cannot be reached ({cause}); check the network and any proxy")
 
 
 def api_failure(action: str, variable: str, answer: Any) -> ChannelError:

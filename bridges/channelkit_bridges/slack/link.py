@@ -10,10 +10,10 @@ from typing import Any
 import aiohttp
 from slack_sdk.socket_mode.aiohttp import SocketModeClient
 
-from channelkit import ChannelError, Misconfigured, Retry
+from channelkit import ChannelError, Misconfigured, Retry, Unreachable
 from channelkit_bridges.slack.api import SILENCE_S, Api
 from channelkit_bridges.slack.app import Json
-from channelkit_bridges.slack.failures import unreachable
+from channelkit_bridges.slack.failures import UNREACHABLE
 
 # A link counts as dead when a ping has had no answer for half this long.
 PING_S = 10.0
@@ -30,7 +30,7 @@ class _Failures(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         error = record.exc_info[1] if record.exc_info else None
-        self._tell(unreachable(error or ConnectionError()))
+        self._tell(Unreachable(UNREACHABLE, error or ConnectionError()))
 
 
 class Link(SocketModeClient):
@@ -55,7 +55,7 @@ class Link(SocketModeClient):
             connecting.cancel()
         if self._hello.done():
             return int(self._hello.result().get("num_connections", 1))
-        raise self._ended.result() if self._ended.done() else unreachable(TimeoutError())
+        raise self._ended.result() if self._ended.done() else Unreachable(UNREACHABLE, TimeoutError())
 
     async def wait_until_lost(self) -> None:
         """Raises `Misconfigured` if another connection would not help."""
