@@ -4,6 +4,7 @@ __version__ = "0.3.0"
 
 TYPE_CHECKING = False  # Importing `typing` would slow the connector's start.
 if TYPE_CHECKING:
+    from channelkit.api.backoff import Reconnection
     from channelkit.api.bridge import Bridge, Limits, Rate, Tool
     from channelkit.api.core import Core
     from channelkit.api.errors import BadFormatting, ChannelError, Misconfigured, Rejected, Retry, Unavailable
@@ -49,6 +50,7 @@ __all__ = [
     "Question",
     "Rate",
     "Receipt",
+    "Reconnection",
     "Rejected",
     "Retry",
     "Room",
@@ -72,6 +74,7 @@ __all__ = [
 # Lightest first.
 _MODULES = (
     *("api.errors", "api.messages", "api.guide", "api.network", "api.redaction", "api.core"),
+    *("api.backoff",),
     *("config.settings", "api.bridge", "config.registry", "cli.scripts", "hub.standalone"),
 )
 

@@ -3,7 +3,7 @@
 import aiohttp
 import pytest
 
-from channelkit import Misconfigured, Rejected, Unreachable, capped, proxy_for
+from channelkit import Misconfigured, Reconnection, Rejected, Unreachable, capped, proxy_for
 
 
 def test_a_socks_proxy_is_refused_only_for_a_client_that_cannot_use_it():
@@ -33,3 +33,20 @@ async def test_a_download_may_reach_its_cap_and_not_pass_it():
     assert [await anext(download), await anext(download)] == [b"ab", b"cd"]
     with pytest.raises(Rejected, match="larger than"):
         await anext(download)
+
+
+async def test_only_a_connection_that_lasted_starts_the_count_of_failures_afresh():
+    now, slept = 0, []
+
+    async def sleep(seconds):
+        slept.append(seconds)
+
+    reconnection = Reconnection(lambda: now, sleep, healthy_s=30)
+    counts = []
+    for connects, took_s in ((True, 1), (True, 1), (False, 100), (True, 31)):
+        if connects:
+            reconnection.connected()
+        now += took_s
+        await reconnection.pause()
+        counts.append((reconnection.failures, len(slept)))
+    assert counts == [(1, 0), (2, 1), (3, 2), (1, 2)]

@@ -14,7 +14,7 @@ import discord
 from discord.gateway import DiscordWebSocket, ReconnectWebSocket
 from yarl import URL
 
-from channelkit import Core, Misconfigured, Retry, Unavailable
+from channelkit import Core, Misconfigured, Reconnection, Retry, Unavailable
 from channelkit_bridges.discord.api import Api, reaching
 from channelkit_bridges.discord.logins import SPACING_S, Logins, explain_wait
 from channelkit_bridges.discord.settings import INTENT_REMEDY, BadToken, Json
@@ -68,21 +68,19 @@ class Gateway:
 
     async def listen(self, handle: Callable[[str, Json], None]) -> NoReturn:
         """Pass on events in order, for ever. Each READY after the first marks a gap."""
-        self._handle, failures = handle, 0
+        self._handle = handle
+        reconnection = Reconnection(self._core.monotonic, self._core.sleep, healthy_s=HEALTHY_S)
         while True:
-            began = self._core.monotonic()
             try:
                 if not self._established:
-                    await self._reconnect(failures)
-                    began = self._core.monotonic()
+                    await self._reconnect(reconnection.failures)
+                reconnection.connected()
                 while True:
                     await self._poll()
             except (Retry, Unavailable) as error:
-                failures = 1 if self._established and self._core.monotonic() - began > HEALTHY_S else failures + 1
                 self._core.report(f"reconnecting: {error}")
             await self.close(KEEP_SESSION)
-            if failures > 1:
-                await self._core.back_off(failures)
+            await reconnection.pause()
 
     async def close(self, code: int = END_SESSION) -> None:
         ws, self._ws, self._established = self._ws, None, False

@@ -5,7 +5,7 @@ import contextlib
 import logging
 from collections.abc import Iterator
 
-from channelkit import ChannelError, Core, Retry, Unavailable
+from channelkit import ChannelError, Core, Reconnection, Retry, Unavailable
 from channelkit_bridges.slack.app import Json
 from channelkit_bridges.slack.catching_up import CatchUp
 from channelkit_bridges.slack.inbound import Inbound
@@ -16,7 +16,6 @@ log = logging.getLogger(__name__)
 
 MOST_WAITING = 10_000
 CATCH_UP_AGAIN_S = 10
-HEALTHY_S = 60
 RIVAL = "another program is connected to this Slack app and takes some of its messages; stop it, or give it its own app"
 
 Queue = asyncio.Queue[tuple[Link, Json] | None]
@@ -75,14 +74,12 @@ class Listener:
 
     async def _stay_connected(self) -> None:
         """Slack replaces a socket every few hours. If no new one can be had, the hub restarts the bridge."""
-        failures = 0
+        reconnection = Reconnection(self._core.monotonic, self._core.sleep)
         while self._link:
-            opened_at = self._core.monotonic()
+            reconnection.connected()
             await self._link.wait_until_lost()
             await self.close()
-            failures = 1 if self._core.monotonic() - opened_at > HEALTHY_S else failures + 1
-            if failures > 1:
-                await self._core.back_off(failures)
+            await reconnection.pause()
             # Slack may still count the socket that we lost, so a higher count proves no rival.
             if await self._open() == 1:
                 self._core.report(None, topic="rival")

@@ -9,7 +9,7 @@ import structlog
 
 from channelkit.access.access_file import AccessFile
 from channelkit.access.bridge_handle import BridgeHandle, Bridges
-from channelkit.api.backoff import backoff_s
+from channelkit.api.backoff import Reconnection
 from channelkit.api.bridge import Bridge
 from channelkit.api.core import Core
 from channelkit.api.errors import ChannelError, Misconfigured
@@ -26,8 +26,6 @@ from channelkit.tasks import Tasks, as_failure
 log = structlog.get_logger()
 
 CLOSE_TIMEOUT_S = 5
-# A bridge that has run this long starts its backoff afresh.
-HEALTHY_S = 60
 
 
 class Supervisor:
@@ -164,16 +162,15 @@ class Supervisor:
         return bridge
 
     async def _keep(self, handle: BridgeHandle) -> None:
-        clock, failures = self._clock, 0
+        restarts = Reconnection(self._clock.steady, self._clock.sleep, first_at_once=False)
         while True:
-            began = clock.steady()
+            restarts.connected()
             async with self._running[handle.name]:
                 error = await self._run_once(handle)
             if isinstance(error, Misconfigured) and not isinstance(error, Unreadable):
                 self._proven.discard(handle.name)
                 return
-            failures = 1 if clock.steady() - began > HEALTHY_S else failures + 1
-            await clock.sleep(backoff_s(failures, error))
+            await restarts.pause(error)
 
     async def _run_once(self, handle: BridgeHandle) -> BaseException:
         """Returns what ended the bridge."""
