@@ -5,6 +5,7 @@ __version__ = "0.3.0"
 TYPE_CHECKING = False  # Importing `typing` would slow the connector's start.
 if TYPE_CHECKING:
     from channelkit.api.backoff import Reconnection
+    from channelkit.api.bounded import BoundedDict
     from channelkit.api.bridge import Bridge, Limits, Rate, Tool
     from channelkit.api.core import Core
     from channelkit.api.errors import BadFormatting, ChannelError, Misconfigured, Rejected, Retry, Unavailable
@@ -34,6 +35,7 @@ __all__ = [
     "Attachment",
     "Author",
     "BadFormatting",
+    "BoundedDict",
     "Bridge",
     "Button",
     "ChannelError",
@@ -74,7 +76,7 @@ __all__ = [
 # Lightest first.
 _MODULES = (
     *("api.errors", "api.messages", "api.guide", "api.network", "api.redaction", "api.core"),
-    *("api.backoff",),
+    *("api.backoff", "api.bounded"),
     *("config.settings", "api.bridge", "config.registry", "cli.scripts", "hub.standalone"),
 )
 

@@ -3,7 +3,7 @@
 import aiohttp
 import pytest
 
-from channelkit import Misconfigured, Reconnection, Rejected, Unreachable, capped, proxy_for
+from channelkit import BoundedDict, Misconfigured, Reconnection, Rejected, Unreachable, capped, proxy_for
 
 
 def test_a_socks_proxy_is_refused_only_for_a_client_that_cannot_use_it():
@@ -50,3 +50,11 @@ async def test_only_a_connection_that_lasted_starts_the_count_of_failures_afresh
         await reconnection.pause()
         counts.append((reconnection.failures, len(slept)))
     assert counts == [(1, 0), (2, 1), (3, 2), (1, 2)]
+
+
+def test_a_bounded_dict_drops_what_was_written_longest_ago():
+    kept = BoundedDict(2, {"a": 1, "b": 2, "c": 3})
+    kept["b"] = 4
+    assert kept["c"] == 3
+    kept.setdefault("d", 5)
+    assert list(kept.items()) == [("b", 4), ("d", 5)]

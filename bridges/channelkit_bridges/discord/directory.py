@@ -3,7 +3,7 @@
 import contextlib
 from dataclasses import dataclass
 
-from channelkit import Core, Room, Unavailable
+from channelkit import BoundedDict, Core, Room, Unavailable
 from channelkit_bridges.discord.api import Api
 from channelkit_bridges.discord.settings import Json
 
@@ -50,14 +50,12 @@ def describe(raw: Json) -> Channel:
 class Directory:
     def __init__(self, api: Api, core: Core) -> None:
         self._api, self._core = api, core
-        self._known: dict[str, Channel] = {}
+        self._known = BoundedDict[str, Channel](MOST_KEPT)
         self._roles_key = f"roles:{api.me['id']}"
         self.own_roles: set[str] = set(core.recall(self._roles_key, ()))
         """The role that each server makes for the bot. It has the bot's name, so people mention it by mistake."""
 
     def learn(self, raw: Json) -> Channel:
-        if len(self._known) >= MOST_KEPT:
-            del self._known[next(iter(self._known))]
         channel = self._known[str(raw["id"])] = describe(raw)
         return channel
 

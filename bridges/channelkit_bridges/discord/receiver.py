@@ -6,7 +6,7 @@ import math
 from collections import deque
 from functools import partial
 
-from channelkit import Core, Message, Rejected
+from channelkit import BoundedDict, Core, Message, Rejected
 from channelkit_bridges.discord import forwards
 from channelkit_bridges.discord.api import LARGEST_PAGE, Api
 from channelkit_bridges.discord.clicks import answer_click
@@ -55,7 +55,7 @@ class Receiver:
         self._surveying = True
         """Meanwhile some channel may have unread messages and no cursor yet, so the floor stays put."""
         self._newest = 0
-        self._edited_at: dict[str, float] = {}
+        self._edited_at = BoundedDict[str, float](MOST_EDITS_KEPT)
 
     def handle(self, event: str, data: Json) -> None:
         try:
@@ -220,6 +220,4 @@ class Receiver:
             return False
         if message.edited:
             self._edited_at[message.id] = written_at
-            if len(self._edited_at) > MOST_EDITS_KEPT:
-                del self._edited_at[next(iter(self._edited_at))]
         return True

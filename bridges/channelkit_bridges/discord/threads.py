@@ -3,7 +3,7 @@
 import re
 from dataclasses import replace
 
-from channelkit import Core, Message, Rejected
+from channelkit import BoundedDict, Core, Message, Rejected
 from channelkit_bridges.discord.api import Api
 from channelkit_bridges.discord.directory import Channel, Directory
 from channelkit_bridges.discord.incoming import UNREADABLE, Translator
@@ -19,7 +19,7 @@ class Threads:
     def __init__(self, api: Api, core: Core, directory: Directory, translator: Translator, *, auto: bool) -> None:
         self._api, self._core, self._directory, self._translator = api, core, directory, translator
         self._auto = auto
-        self._has_starter: dict[str, bool] = {}
+        self._has_starter = BoundedDict[str, bool](MOST_KEPT)
         """The threads in which Claude has had the first message's files, and those that have no such message."""
 
     async def with_starter(self, channel: Channel, message: Message) -> Message:
@@ -34,13 +34,13 @@ class Threads:
             starter = await self._api.message(home, channel.id)
             message = self._translator.quoting(replace(message, reply_to=channel.id, reply_to_chat=home), starter)
         except (Rejected, *UNREADABLE):
-            self._note(channel.id, has_starter=False)
+            self._has_starter[channel.id] = False
             return message
         return replace(message, reply_to_attachments=()) if channel.id in self._has_starter else message
 
     def accepted(self, message: Message) -> None:
         if message.chat in (message.id, message.reply_to):
-            self._note(message.chat, has_starter=True)
+            self._has_starter[message.chat] = True
 
     async def opened_on(self, channel: Channel, message: Message) -> Channel | None:
         """With `auto_thread`, the thread in which a message is to be answered."""
@@ -62,11 +62,6 @@ class Threads:
                 return None
         self._core.report(None, topic=topic)
         return self._directory.learn(raw)
-
-    def _note(self, thread: str, *, has_starter: bool) -> None:
-        if len(self._has_starter) >= MOST_KEPT:
-            del self._has_starter[next(iter(self._has_starter))]
-        self._has_starter[thread] = has_starter
 
 
 def moved(message: Message, thread: Channel) -> Message:

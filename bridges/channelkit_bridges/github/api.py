@@ -7,7 +7,6 @@ from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from email.utils import parsedate_to_datetime
 from http import HTTPStatus
-from typing import Any
 from urllib.parse import urlsplit
 
 import aiohttp
@@ -15,7 +14,7 @@ from gidgethub import HTTPException, sansio
 from gidgethub.abc import GitHubAPI
 from yarl import URL
 
-from channelkit import Author, Misconfigured, Rejected, Unreachable, capped, proxy_for
+from channelkit import Author, BoundedDict, Misconfigured, Rejected, Unreachable, capped, proxy_for
 from channelkit_bridges.github.failures import Broken, Limited, failure
 from channelkit_bridges.github.items import author
 from channelkit_bridges.github.settings import TOKEN
@@ -31,14 +30,6 @@ FIRST_PAUSE_S = 60
 LONGEST_PAUSE_S = 3600
 
 
-class _Cache(dict[str, Any]):
-    def __setitem__(self, url: str, answer: Any) -> None:
-        self.pop(url, None)
-        super().__setitem__(url, answer)
-        if len(self) > MOST_CACHED:
-            del self[next(iter(self))]
-
-
 class Api(GitHubAPI):
     """gidgethub's own aiohttp class takes no proxy and hides the headers, so this is the transport."""
 
@@ -47,7 +38,7 @@ class Api(GitHubAPI):
             raise Misconfigured(f"{TOKEN} is not set; run `channelkit setup github`")
         if not (token.isascii() and token.isprintable()) or " " in token:
             raise Misconfigured(f"{TOKEN} is not a token; copy it again, and run `channelkit setup github`")
-        super().__init__("channelkit", oauth_token=token, cache=_Cache(), base_url=url)
+        super().__init__("channelkit", oauth_token=token, cache=BoundedDict(MOST_CACHED), base_url=url)
         self.date = time.time()
         """GitHub's clock at its latest answer. Nothing of GitHub's is compared with this machine's."""
         self.poll_interval_s = 0

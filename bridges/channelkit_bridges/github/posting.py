@@ -2,7 +2,7 @@
 
 import asyncio
 
-from channelkit import Core, Outgoing, Rejected
+from channelkit import BoundedDict, Core, Outgoing, Rejected
 from channelkit_bridges.github.api import Api
 from channelkit_bridges.github.comments import Comments, ReviewComments, changed_since
 from channelkit_bridges.github.marker import key_of, marked
@@ -37,9 +37,10 @@ class Poster:
 
     async def _earlier(self, repo: str, path: str, key: str) -> str:
         """The comment that an earlier try made though its answer was lost. A first try is only noted."""
-        tried: dict[str, float] = self._core.recall("posts", {})
+        tried = BoundedDict[str, float](MOST_REMEMBERED, self._core.recall("posts"))
         if key not in tried:
-            await self._core.remember("posts", dict([*tried.items(), (key, self._api.date)][-MOST_REMEMBERED:]))
+            tried[key] = self._api.date
+            await self._core.remember("posts", dict(tried))
             return ""
         async for comment in changed_since(self._api, repo, path, tried[key] - CLOCK_SLACK_S):
             if key_of(comment.text("body")) == key and comment.text("user.id") == self._owner:

@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 
-from channelkit import Core, Rejected
+from channelkit import BoundedDict, Core, Rejected
 from channelkit_bridges.slack.app import Json
 from channelkit_bridges.slack.chats import Chat, is_user
 from channelkit_bridges.slack.listing import MOST_MESSAGES, Listing
@@ -40,7 +40,7 @@ class CatchUp:
         self._workspace, self._core, self._take = workspace, core, take
         saved = core.recall("mark") or {"at": core.now(), "handled": {}}
         self._mark: float = saved["at"]
-        self._handled: dict[str, float] = saved["handled"]
+        self._handled = BoundedDict[str, float](MOST_REMEMBERED, saved["handled"])
         self._ahead: dict[str, float] = saved.get("ahead", {})
         """The marks of channels that have been read further than the rest."""
         self._gaps = self._gaps_closed = 0
@@ -56,7 +56,7 @@ class CatchUp:
         self._gaps += 1
 
     async def save(self) -> None:
-        await self._core.remember("mark", {"at": self._mark, "handled": self._handled, "ahead": self._ahead})
+        await self._core.remember("mark", {"at": self._mark, "handled": dict(self._handled), "ahead": self._ahead})
 
     async def passed(self, channel: str, ts: str) -> None:
         """Note a message that came over the socket."""
@@ -123,10 +123,9 @@ class CatchUp:
 
     def _note(self, channel: str, ts: str) -> None:
         self._handled[f"{channel}/{ts}"] = float(ts)
-        if len(self._handled) > MOST_REMEMBERED:
-            del self._handled[next(iter(self._handled))]
 
     def _advance(self, newest: float) -> None:
         self._mark = max(self._mark, newest - OVERLAP_S)
-        self._handled = {key: at for key, at in self._handled.items() if at > self._mark}
+        past_the_mark = {key: at for key, at in self._handled.items() if at > self._mark}
+        self._handled = BoundedDict(MOST_REMEMBERED, past_the_mark)
         self._ahead = {channel: at for channel, at in self._ahead.items() if at > self._mark}

@@ -5,7 +5,7 @@ import contextlib
 from collections.abc import Iterable
 from dataclasses import replace
 
-from channelkit import ChannelError, Core, Message, Outgoing, Unavailable
+from channelkit import BoundedDict, ChannelError, Core, Message, Outgoing, Unavailable
 from channelkit_bridges.slack import blocks, reading
 from channelkit_bridges.slack.api import Api
 from channelkit_bridges.slack.app import Bot, Json
@@ -29,8 +29,8 @@ class Workspace:
         """The threads that the bot takes part in, the most recently used last."""
         self._core = core
         self._direct_channels: dict[str, str] = {}
-        self._names: dict[str, str] = {}
-        self._teams: dict[str, str] = {}
+        self._names = BoundedDict[str, str](MOST_NAMES)
+        self._teams = BoundedDict[str, str](MOST_NAMES)
 
     async def follow(self, chat: Chat) -> None:
         if chat.thread and self.threads[-1:] != [str(chat)]:
@@ -119,8 +119,6 @@ class Workspace:
         if self._core.admits(user, room):
             return posted
         if user not in self._teams:
-            if len(self._teams) == MOST_NAMES:
-                self._teams.clear()
             try:
                 self._teams[user] = (await self.api.call("users.info", user=user))["user"].get("team_id", "")
             except Refused:
@@ -137,8 +135,6 @@ class Workspace:
                 name = (user.get("profile") or {}).get("display_name") or user.get("name") or ""
                 self._names[member] = " ".join(name.split())[:LONGEST_NAME]
 
-        if len(self._names) >= MOST_NAMES:
-            self._names.clear()
         unknown = [user for user in dict.fromkeys(users) if is_user(user) and user not in self._names]
         await asyncio.gather(*map(learn, unknown[:MOST_NAMES_AT_ONCE]))
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from channelkit import Message
+from channelkit import BoundedDict, Message
 from channelkit_bridges.telegram import formatting
 from channelkit_bridges.telegram.entities import LONGEST_TEXT_UNITS, units
 from channelkit_bridges.telegram.settings import Json
@@ -37,7 +37,7 @@ def may_be_comment(update: Json) -> bool:
 
 class Parts:
     def __init__(self) -> None:
-        self._leads: dict[tuple[str, ...], _Lead] = {}
+        self._leads = BoundedDict[tuple[str, ...], _Lead](MOST_KEPT)
 
     def join(self, batch: Sequence[tuple[Json, Message]]) -> list[Message]:
         """Takes each new message with its update, and sets `part_of`."""
@@ -93,9 +93,6 @@ class Parts:
         return lead if lead and abs((message.sent_at or 0) - lead.at) <= gap_s else None
 
     def _lead(self, writer: tuple[str, ...], key: str, message: Message, earlier: _Lead | None = None) -> _Lead:
-        self._leads.pop(writer, None)
-        if len(self._leads) >= MOST_KEPT:
-            del self._leads[next(iter(self._leads))]
         first = earlier.id if earlier else int(message.id)
         self._leads[writer] = _Lead(key, message.sent_at or 0, first, message.mentioned)
         return self._leads[writer]

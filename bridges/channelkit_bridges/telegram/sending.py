@@ -11,7 +11,7 @@ import telegram
 from telegram import InlineKeyboardButton, InlineKeyboardMarkup, InputFile, LinkPreviewOptions, MessageEntity
 from telegram.constants import ChatAction, ParseMode, ReactionEmoji
 
-from channelkit import Button, Core, Outgoing, Rejected
+from channelkit import BoundedDict, Button, Core, Outgoing, Rejected
 from channelkit_bridges.telegram import entities
 from channelkit_bridges.telegram.api import UPLOAD_TIMEOUT_S, Api, ChatClosed, Flooded, Upgraded
 from channelkit_bridges.telegram.chats import Address, follow_upgrade
@@ -29,7 +29,7 @@ T = TypeVar("T")
 class Sender:
     def __init__(self, core: Core, api: Api) -> None:
         self.api = api
-        self.recent: dict[tuple[int, int], Address] = {}
+        self.recent = BoundedDict[tuple[int, int], Address](REMEMBERED_MESSAGES)
         """Where the bot's latest messages are, by chat and message ID."""
         self._core = core
         self._bot = api.bot
@@ -51,8 +51,6 @@ class Sender:
             else:
                 sent = await self._bot.send_message(**where, **_body(message))
             self.recent[address.chat, sent.message_id] = address
-            if len(self.recent) > REMEMBERED_MESSAGES:
-                del self.recent[next(iter(self.recent))]
             return sent.message_id
 
         address = Address.parse(message.chat).current(self._core)
