@@ -26,12 +26,15 @@ if TYPE_CHECKING:
     )
     from channelkit.api.network import Unreachable, capped, proxy_for
     from channelkit.api.redaction import explain
+    from channelkit.api.verdicts import REQUEST_ID_PATTERN, VERDICT_WORD_PATTERN
     from channelkit.cli.scripts import ask, send
     from channelkit.config.registry import load_bridge
     from channelkit.config.settings import Secret, Settings, Table
     from channelkit.hub.standalone import run
 
 __all__ = [
+    "REQUEST_ID_PATTERN",
+    "VERDICT_WORD_PATTERN",
     "Attachment",
     "Author",
     "BadFormatting",
@@ -76,7 +79,7 @@ __all__ = [
 # Lightest first.
 _MODULES = (
     *("api.errors", "api.messages", "api.guide", "api.network", "api.redaction", "api.core"),
-    *("api.backoff", "api.bounded"),
+    *("api.backoff", "api.bounded", "api.verdicts"),
     *("config.settings", "api.bridge", "config.registry", "cli.scripts", "hub.standalone"),
 )
 

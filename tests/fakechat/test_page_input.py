@@ -5,7 +5,7 @@ import asyncio
 import pytest
 from playwright.async_api import expect
 
-from channelkit.approvals import words
+from channelkit.api.verdicts import MEANINGS
 from channelkit.testing.waiting import until
 from channelkit_bridges.fakechat.owner import Owner
 from tests.fakechat.browser import OUTAGE, SIZES, activate, button, in_a_turn, message, say, sticks_out, write
@@ -78,7 +78,7 @@ async def test_offline_talk_waits_in_order_across_tabs_and_verdicts_and_commands
     await rig.stop()
     for tab in (page, other):
         await expect(tab.locator("#banner")).to_contain_text("channelkit start")
-    deciding = [*(f"{word} {request_id}" for word in words._MEANINGS), "**Ｙｅｓ**, `ABCDE`.", "/stop"]
+    deciding = [*(f"{word} {request_id}" for word in MEANINGS), "**Ｙｅｓ**, `ABCDE`.", "/stop"]
     for tab, text in ((page, "one"), (other, "too"), (page, "oops"), *((other, each) for each in deciding)):
         await tab.locator("#text").fill(text)
         await tab.keyboard.press("Control+Enter")

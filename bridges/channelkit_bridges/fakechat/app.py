@@ -7,7 +7,7 @@ from typing import Any
 
 from aiohttp import web
 
-from channelkit import Core
+from channelkit import REQUEST_ID_PATTERN, VERDICT_WORD_PATTERN, Core
 from channelkit_bridges.fakechat import files, frames, limits, refusal_page
 from channelkit_bridges.fakechat.owner import Owner
 from channelkit_bridges.fakechat.page_auth import PageAuth
@@ -32,6 +32,9 @@ _HEADERS = {
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-store",
 }
+# The page never queues a message that matches this JavaScript pattern. It is wider than what the core takes for a
+# verdict, since holding back a "no sorry" costs only one tap.
+_VERDICT = rf"^\P{{L}}*{VERDICT_WORD_PATTERN}\P{{L}}+{REQUEST_ID_PATTERN}(?!\p{{L}})"
 _TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
 
 
@@ -113,7 +116,7 @@ class App:
 
     def _about(self) -> dict[str, Any]:
         sizes = {"fileBytes": limits.FILE_BYTES, "files": limits.MOST_FILES, "text": limits.LONGEST_TEXT}
-        return {"bridge": self._bridge, "identity": self._auth.identity, "limits": sizes}
+        return {"bridge": self._bridge, "identity": self._auth.identity, "limits": sizes, "verdict": _VERDICT}
 
     def _asset(self, name: str) -> web.Response:
         kind = _TYPES[name.rpartition(".")[2]]

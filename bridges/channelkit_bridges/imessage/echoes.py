@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from pathlib import PurePath
 from typing import TypedDict
 
-from channelkit import Outgoing
+from channelkit import VERDICT_WORD_PATTERN, Outgoing
 from channelkit_bridges.imessage.rows import Row
 
 SIGNATURE = "\nSent by Claude"
@@ -27,7 +27,7 @@ LONGEST_ORDER = 8000
 
 _ANY_FILE, _UNREADABLE = "file", "unreadable"
 _SIGNED = re.compile(r"\b(Sent|Asked)\sby\sClaude\W*\Z")
-_ORDER = re.compile(r"\s*(?:https?://\S+\s+)?(?:/|[\W_]*+(?:y|yes|n|no|always|answer)[\W_]++[a-z]{5}(?![^\W_]))")
+_ORDER = re.compile(rf"\s*(?:https?://\S+\s+)?(?:/|[\W_]*+{VERDICT_WORD_PATTERN}[\W_]++[a-z]{{5}}(?![^\W_]))")
 # Messages sends a link at either end of a text as a message of its own.
 _OUTER_LINK = re.compile(r"(\A\s*https?://\S+|(?<!\S)https?://\S+\s*\Z)")
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 
+from channelkit import REQUEST_ID_PATTERN, VERDICT_WORD_PATTERN
 from channelkit_bridges.telegram.entities import units
 from channelkit_bridges.telegram.settings import Json
 
@@ -17,8 +18,8 @@ _IN_THE_TEXT = (
 # Whatever else covers a mention, a command or a verdict leaves it one.
 _NEVER_DRESSING = ("strikethrough", "text_link", *_QUOTES)
 _OPENING = re.compile(
-    r"""\s*(?:@\w+[,:]?\s+)?
-    (?: /[a-z]+(?:@\w+)?(?:\ +\S+\s*$|(?!\S)) | (?:y|yes|n|no|always|answer)\W+[a-km-z]{5}\b(?:@\S+)? )?""",
+    rf"""\s*(?:@\w+[,:]?\s+)?
+    (?: /[a-z]+(?:@\w+)?(?:\ +\S+\s*$|(?!\S)) | {VERDICT_WORD_PATTERN}\W+{REQUEST_ID_PATTERN}\b(?:@\S+)? )?""",
     re.VERBOSE | re.IGNORECASE,
 )
 

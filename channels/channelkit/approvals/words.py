@@ -4,14 +4,10 @@ import re
 import unicodedata
 from typing import Literal, NamedTuple
 
+from channelkit.api.verdicts import MEANINGS, REQUEST_ID_PATTERN
+
 Meaning = Literal["allow", "always", "deny", "answer", "unclear"]
 
-_MEANINGS: dict[str, Meaning] = {
-    **dict.fromkeys(("y", "yes"), "allow"),
-    **dict.fromkeys(("n", "no"), "deny"),
-    "always": "always",
-    "answer": "answer",
-}
 _UNSEEN = "\u00ad\u061c\u200b\u200c\u200d\u200e\u200f\u202a\u202b\u202c\u2060\u2066\u2067\u2068\u2069\ufe0f\ufeff\ufffc"
 _DRESSING = f"\"'`*_()[]<>“”„‘’«»‹›「」{_UNSEEN}"
 _STOPS, _PAUSES = ".!。！…", ",:;，：、-–—"
@@ -44,8 +40,8 @@ def typed(text: str) -> Typed | None:
     """A word and an ID, such as `yes abcde`."""
     if not (found := _TYPED.fullmatch(text)) or is_quote(text):
         return None
-    meaning, request_id, rest = _MEANINGS.get(_folded(found["word"])), _folded(found["id"]), found["rest"]
-    if not meaning or not re.fullmatch("[a-km-z]{5}", request_id):
+    meaning, request_id, rest = MEANINGS.get(_folded(found["word"])), _folded(found["id"]), found["rest"]
+    if not meaning or not re.fullmatch(REQUEST_ID_PATTERN, request_id):
         return None
     words = "" if _NOTHING_MORE.fullmatch(rest) else _BEFORE_WORDS.sub("", rest, count=1).strip()
     session = found["session"] or ""

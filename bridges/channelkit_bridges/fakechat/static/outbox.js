@@ -6,8 +6,7 @@ import { hub, request } from "./hub.js";
 const PREFIX = "outbox:";
 const RETRY_MS = 3000;
 const NEVER_QUEUED = "Not sent: an answer to a prompt, or a command, is never queued.";
-// Wider than what the core takes for a verdict or a command. Holding back a "no sorry" costs one tap.
-const ACTS = /^\P{L}*(y|yes|n|no|always|answer)\P{L}+[a-km-z]{5}(?!\p{L})|^\s*\/[a-z]+(\s|$)/u;
+const COMMAND = /^\s*\/[a-z]+(\s|$)/u;
 
 /**
  * By ID: `{id, text, replyTo, quote, names, identity}`, and the `problem` that ended it, which all tabs share.
@@ -19,8 +18,13 @@ let uploading = null;
 let lastTime = 0;
 
 const inOrder = () => [...items.keys()].sort().map((id) => items.get(id));
-const acts = (text) => ACTS.test(text.normalize("NFKC").toLowerCase());
 const lacksFiles = (item) => item.files.length < item.names.length;
+
+/** Whether it could be a command or a verdict. The hub says what a verdict looks like. */
+function acts(text) {
+  const plain = text.normalize("NFKC").toLowerCase();
+  return COMMAND.test(plain) || new RegExp(hub.about.verdict, "u").test(plain);
+}
 
 export function onTakeBack(listener) {
   takeBack = listener;
@@ -34,10 +38,11 @@ export function queue(message) {
     id: `u${lastTime}-${random.toString(36)}`,
     names: message.files.map((file) => file.name),
     identity: hub.about?.identity,
-    urgent: acts(message.text),
+    urgent: hub.about && acts(message.text),
   };
   add(item);
-  if (!item.urgent) share(item);
+  if (!hub.about) end(item, "Not sent: the page had not reached the hub yet.");
+  else if (!item.urgent) share(item);
   flush();
 }
 
