@@ -1,12 +1,11 @@
 """The keys that say what becomes of a source's events, on whichever bridge they come."""
 
-import re
 from dataclasses import replace
 from typing import Literal
 
 from pydantic import field_validator
 
-from channelkit import Message, Table
+from channelkit import Message, Table, split_chat_id
 
 
 class Handling(Table):
@@ -14,6 +13,11 @@ class Handling(Table):
     reply_to: str = ""
     prompt: str = ""
     notify: Literal["unhandled", "always", "never"] = "unhandled"
+
+    @property
+    def reply_bridge(self) -> str:
+        """The bridge that `reply_to` names, if it is set."""
+        return split_chat_id(self.reply_to)[0] if self.reply_to else ""
 
     def applied_to(self, message: Message) -> Message:
         if not (self.session or self.reply_to or self.prompt or self.notify != "unhandled"):
@@ -25,6 +29,6 @@ class Handling(Table):
     @field_validator("reply_to")
     @classmethod
     def _names_a_chat(cls, chat_id: str) -> str:
-        if chat_id and not re.fullmatch(r"[a-z][a-z0-9_-]*:\S+", chat_id):
-            raise ValueError('write it as "<bridge>:<chat>", such as "telegram:111"')
+        if chat_id:
+            split_chat_id(chat_id)
         return chat_id

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from channelkit.api.errors import BadFormatting, ChannelError, Misconfigured, Rejected, Retry, Unavailable
     from channelkit.api.guide import Finding, Guide, Question
     from channelkit.api.messages import (
+        HIDDEN_PROMPT,
         Attachment,
         Author,
         Button,
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
         Room,
         Span,
         Tap,
+        split_chat_id,
     )
     from channelkit.api.network import Unreachable, capped, proxy_for
     from channelkit.api.redaction import explain
@@ -33,6 +35,7 @@ if TYPE_CHECKING:
     from channelkit.hub.standalone import run
 
 __all__ = [
+    "HIDDEN_PROMPT",
     "REQUEST_ID_PATTERN",
     "VERDICT_WORD_PATTERN",
     "Attachment",
@@ -74,6 +77,7 @@ __all__ = [
     "proxy_for",
     "run",
     "send",
+    "split_chat_id",
 ]
 
 # Lightest first.

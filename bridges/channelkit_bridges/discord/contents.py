@@ -40,7 +40,7 @@ def attachments(raw: Json) -> Iterator[Attachment]:
     is_voice = any(part.get("flags", 0) & VOICE_MESSAGE_FLAG for part in (raw, *_snapshots(raw)))
     for file in files_of(raw):
         size, mime = file["size"], (file.get("content_type") or "").partition(";")[0]
-        kind = {"image": "photo", "audio": "audio", "video": "video"}.get(mime.partition("/")[0], "document")
+        kind = Attachment.kind_of(mime)
         yield Attachment(
             # Not the link, which expires.
             file_id=f"{raw['channel_id']}-{raw['id']}-{file['id']}" if size <= LARGEST_DOWNLOAD_BYTES else "",

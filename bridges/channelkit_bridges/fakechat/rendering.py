@@ -11,11 +11,6 @@ from channelkit_bridges.fakechat.limits import LONGEST_MARKDOWN
 from channelkit_bridges.fakechat.transcript import Frame
 
 _TAGS = {"bold": "strong", "italic": "em", "strike": "s", "code": "code", "pre": "pre", "quote": "blockquote"}
-_TITLES = {
-    "permission": "Claude asks to use {tool}",
-    "plan": "Claude asks you to approve a plan",
-    "post": "Claude asks to post this in public",
-}
 # The core words an outcome as for a tool call.
 _FOR_A_PLAN = {
     r"^(?:allow sent|allowed) (.*?)(?:, done)?$": r"approved \1",
@@ -49,8 +44,7 @@ def _wrap(span: Span, inside: str) -> str:
 
 
 async def _card(prompt: Prompt) -> Frame:
-    title = _TITLES.get(prompt.kind, "Claude asks").format(tool=prompt.tool_name)
-    card = {**asdict(prompt), "title": title}
+    card = {**asdict(prompt), "title": prompt.title}
     if prompt.kind != "plan":
         return card
     closing = prompt.outcome

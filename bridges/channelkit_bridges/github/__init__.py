@@ -61,7 +61,7 @@ class GitHubBridge(Bridge):
         return (ACTIONS,)
 
     def companions(self) -> Collection[str]:
-        return [self.settings.reply_to.partition(":")[0]] if self.settings.reply_to else []
+        return [self.settings.reply_bridge] if self.settings.reply_to else []
 
     def may_publish(self) -> bool:
         return self.settings.comment

@@ -11,13 +11,12 @@ from collections.abc import Iterable
 from pathlib import PurePath
 from typing import TypedDict
 
-from channelkit import VERDICT_WORD_PATTERN, Outgoing
+from channelkit import HIDDEN_PROMPT, VERDICT_WORD_PATTERN, Outgoing
 from channelkit_bridges.imessage.rows import Row
 
 SIGNATURE = "\nSent by Claude"
 PROMPT_SIGNATURE = "\nAsked by Claude"
 LONGEST_SIGNATURE = len(PROMPT_SIGNATURE)
-HIDDEN_PROMPT = "(a permission prompt)"
 
 # A Mac that is offline sends, and gets its copy, when it is back.
 EXACT_MATCH_S = 86_400

@@ -116,7 +116,7 @@ def _is_link_preview(file: Columns) -> bool:
 
 def _attachment(file: Columns) -> Attachment:
     mime, size = file.get("mime_type") or "", file.get("total_bytes") or 0
-    kind = {"image": "photo", "audio": "audio", "video": "video"}.get(mime.partition("/")[0], "document")
+    kind = Attachment.kind_of(mime)
     name = file.get("transfer_name") or Path(file.get("filename") or "").name
     return Attachment(file_id=str(file["row_id"]), kind=kind, name=name, mime=mime, size=size)
 

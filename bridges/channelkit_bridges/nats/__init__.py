@@ -67,7 +67,7 @@ class NatsBridge(Bridge):
 
     def companions(self) -> Collection[str]:
         sources = *self.settings.routes.values(), *self.settings.senders.values()
-        return {each.reply_to.partition(":")[0] for each in sources if each.reply_to}
+        return {each.reply_bridge for each in sources if each.reply_to}
 
     def first_settings(self) -> Mapping[str, object]:
         # Not the host's name: two laptops that had the same one would each miss half of the events.

@@ -40,8 +40,7 @@ def forwards(posted: Posted) -> bool:
 
 def attachment(file: Posted) -> Attachment:
     mime, size = file.get("mimetype") or "", file.get("size") or 0
-    family = mime.partition("/")[0]
-    kind = {"image": "photo", "audio": "audio", "video": "video"}.get(family, "document")
+    kind = Attachment.kind_of(mime)
     problem = ""
     if size > LARGEST_FILE_BYTES:
         problem = TOO_LARGE

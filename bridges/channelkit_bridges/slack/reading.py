@@ -4,14 +4,12 @@ import hashlib
 import re
 from dataclasses import replace
 
-from channelkit import Message
+from channelkit import HIDDEN_PROMPT, Message
 from channelkit_bridges.slack import blocks, content
 from channelkit_bridges.slack.app import Bot
 from channelkit_bridges.slack.block_text import NameOf, plain
 from channelkit_bridges.slack.chats import Chat
 from channelkit_bridges.slack.content import Posted
-
-HIDDEN_PROMPT = "(a permission prompt)"
 
 _WRITTEN = (None, "file_share", "thread_broadcast", "reply_broadcast", "me_message", "bot_message")
 # Slack's own notices, such as someone joining. A subtype that is in neither list arrives with its name.

@@ -48,7 +48,7 @@ class WebhookBridge(Bridge):
 
     def companions(self) -> Collection[str]:
         sources = *self.settings.routes.values(), *self.settings.senders.values()
-        return {each.reply_to.partition(":")[0] for each in sources if each.reply_to}
+        return {each.reply_bridge for each in sources if each.reply_to}
 
     def can_approve(self) -> bool:
         return self.settings.auth != "none"

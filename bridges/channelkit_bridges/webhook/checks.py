@@ -35,7 +35,7 @@ def route_findings(name: str, route: Route, env: Mapping[str, str]) -> Iterator[
         yield Finding("warning", f"the route {name} has authors, which {route.provider} events lack", "Remove the key.")
     if route.notify == "always" and not route.reply_to:
         yield Finding("warning", f"the route {name} has notify, but no chat to notify", "Add reply_to.")
-    if bridge := route.reply_to.partition(":")[0]:
+    if bridge := route.reply_bridge:
         try:
             load_bridge(bridge, env)
         except ChannelError as error:

@@ -1,5 +1,6 @@
 """The frozen values that cross between a bridge and the core."""
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
@@ -8,6 +9,25 @@ from typing import Literal
 State = Literal["stored", "pushed", "seen", "answered", "unconfirmed", "expired"]
 Notify = Literal["unhandled", "always", "never"]
 Style = Literal["bold", "italic", "strike", "code", "pre", "link", "quote"]
+
+HIDDEN_PROMPT = "(a permission prompt)"
+"""What Claude gets in place of a prompt's text, which may hold another session's command."""
+
+_CHAT_ID = re.compile(r"([a-z][a-z0-9_-]*):(\S+)")
+_KIND_BY_MIME_FAMILY = {"image": "photo", "audio": "audio", "video": "video"}
+_PROMPT_TITLES = {
+    "permission": "Claude asks to use {tool}",
+    "plan": "Claude asks you to approve a plan",
+    "question": "Claude asks",
+    "post": "Claude asks to post this in public",
+}
+
+
+def split_chat_id(chat_id: str) -> tuple[str, str]:
+    """The bridge and the chat in `<bridge>:<chat>`. Raises `ValueError` for anything else."""
+    if not (found := _CHAT_ID.fullmatch(chat_id)):
+        raise ValueError('write it as "<bridge>:<chat>", such as "telegram:111"')
+    return found[1], found[2]
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +58,11 @@ class Attachment:
     """Why it cannot be had. Claude is told."""
     transcript: str = ""
     """For a `voice` note that the platform has transcribed. Otherwise the core does that."""
+
+    @staticmethod
+    def kind_of(mime: str) -> str:
+        """The `kind` for a MIME type. Only the platform can tell that a file is a `voice` note."""
+        return _KIND_BY_MIME_FAMILY.get(mime.partition("/")[0], "document")
 
 
 @dataclass(frozen=True, slots=True)
@@ -195,6 +220,11 @@ class Prompt:
     started_by: str = ""
     rule: str = ""
     """What "Allow for this session" would allow. Show it wherever that button is."""
+
+    @property
+    def title(self) -> str:
+        """The card's heading, such as “Claude asks to use Bash”."""
+        return _PROMPT_TITLES[self.kind].format(tool=self.tool_name)
 
 
 @dataclass(frozen=True, slots=True)

@@ -14,17 +14,9 @@ from channelkit.outbound.composing import parts
 from channelkit.outbound.rich_text import RichText, join
 from channelkit.store.prompts import PromptRow
 
-# What Claude gets in place of a prompt's text, which may hold another session's command.
-HIDDEN_PROMPT = "(a permission prompt)"
 FILE_SUFFIX = "-prompt.txt"
 LONGEST_OUTCOME = 160
 LONGEST_INLINE = 300
-_TITLES = {
-    "permission": "Claude asks to use {tool}",
-    "plan": "Claude asks you to approve a plan",
-    "question": "Claude asks",
-    "post": "Claude asks to post this in public",
-}
 CUT = "Claude Code cut part of this call out, so it cannot be allowed from here. Deny it, or use the terminal."
 _FOLDED = "This is Claude Code's preview, in which indentation and other white space may differ from the real text."
 _LONG = f"{_FOLDED} The input is long, so this may not be all of it."
@@ -131,7 +123,9 @@ def _fields(prompt: PromptRow, card: Card) -> Prompt:
 
 
 def _body(prompt: PromptRow, card: Card, details: Sequence[Detail], notes: Sequence[str], *, again: bool) -> RichText:
-    title = "Still waiting: " * again + _TITLES[prompt.kind].format(tool=prompt.tool_name)
+    title = _fields(prompt, card).title
+    if again:
+        title = f"Still waiting: {title}"
     pieces: list[RichText | str] = [RichText(f"{title} · session {prompt.session_name}").styled("bold")]
     if prompt.started_by:
         pieces.append(f"Started by {prompt.started_by}")

@@ -6,8 +6,8 @@ from typing import NamedTuple, cast
 
 from channelkit.access import gate
 from channelkit.api.bridge import HasHistory
-from channelkit.api.messages import Message, Room
-from channelkit.approvals.cards import FILE_SUFFIX, HIDDEN_PROMPT
+from channelkit.api.messages import HIDDEN_PROMPT, Message, Room
+from channelkit.approvals.cards import FILE_SUFFIX
 from channelkit.approvals.literal import one_line
 from channelkit.claude.addresses import Chat
 from channelkit.claude.replies import PRIVATE_ANSWER_FILE

@@ -4,8 +4,7 @@ from dataclasses import replace
 
 from channelkit.access import gate
 from channelkit.access.bridge_handle import BridgeHandle
-from channelkit.api.messages import Message
-from channelkit.approvals.cards import HIDDEN_PROMPT
+from channelkit.api.messages import HIDDEN_PROMPT, Message
 from channelkit.delivery.escalation import ABOUT
 from channelkit.store.outbox import OutboxRow
 
