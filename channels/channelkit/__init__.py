@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from channelkit.api.core import Core
     from channelkit.api.errors import BadFormatting, ChannelError, Misconfigured, Rejected, Retry, Unavailable
     from channelkit.api.guide import Finding, Guide, Question
+    from channelkit.api.markdown import BoundedMarkdown
     from channelkit.api.messages import (
         HIDDEN_PROMPT,
         Attachment,
@@ -42,6 +43,7 @@ __all__ = [
     "Author",
     "BadFormatting",
     "BoundedDict",
+    "BoundedMarkdown",
     "Bridge",
     "Button",
     "ChannelError",
@@ -83,7 +85,7 @@ __all__ = [
 # Lightest first.
 _MODULES = (
     *("api.errors", "api.messages", "api.guide", "api.network", "api.redaction", "api.core"),
-    *("api.backoff", "api.bounded", "api.verdicts"),
+    *("api.backoff", "api.bounded", "api.verdicts", "api.markdown"),
     *("config.settings", "api.bridge", "config.registry", "cli.scripts", "hub.standalone"),
 )
 

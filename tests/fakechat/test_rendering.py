@@ -56,7 +56,7 @@ def test_markup_like_text_and_table_cells_are_kept():
 
 
 def test_a_pause_of_the_process_leaves_a_short_text_formatted(monkeypatch):
-    monkeypatch.setattr(markdown, "time", SimpleNamespace(thread_time=itertools.count(step=60).__next__))
+    monkeypatch.setattr("channelkit.api.markdown.time", SimpleNamespace(thread_time=itertools.count(step=60).__next__))
     assert markdown.of_reply("**a**") == markdown.of_plan("**a**") == "<p><strong>a</strong></p>\n"
     assert markdown.of_reply("**a** " * 1000) == ""
 

@@ -11,8 +11,6 @@ LONGEST_MARKDOWN = 100_000
 MOST_MARKDOWN_TOKENS = 60_000
 """A table's cell is three, also an empty one."""
 MARKDOWN_CPU_S = 1
-LONGEST_UNTIMED_MARKDOWN = 1000
-"""So little is never slow, while a pause for garbage collection could make it seem so."""
 LONGEST_SHOWN_EVENT = 200_000
 UPLOADS_AT_ONCE = 4
 MOST_BUTTONS = 50

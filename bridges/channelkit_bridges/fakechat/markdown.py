@@ -1,17 +1,14 @@
 """Markdown as clean HTML, within a budget. An empty result means that the text is to be shown as it is."""
 
-import math
 import re
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from html import unescape
 
 import nh3
 from markdown_it import MarkdownIt
-from markdown_it.rules_block import StateBlock
-from markdown_it.rules_inline import StateInline
 from markdown_it.token import Token
 
+from channelkit import BoundedMarkdown
 from channelkit_bridges.fakechat import limits
 
 clean = nh3.Cleaner(
@@ -28,36 +25,36 @@ _without_tags = nh3.Cleaner(tags=set()).clean
 _BLOCK_MARKS = re.compile(r"[\s#*_`~|>+:=.)-]+")
 
 
-class _Unfit(Exception):
-    pass
+class _Renderer:
+    def __init__(self, *without: str) -> None:
+        # An image would be fetched from wherever the text says. A reference can repeat one long address without end.
+        self._parser = MarkdownIt("js-default", {"breaks": True}).disable(["image", "reference", *without])
+        self.parse = BoundedMarkdown(
+            self._parser,
+            longest=limits.LONGEST_MARKDOWN,
+            cpu_s=limits.MARKDOWN_CPU_S,
+            most_tokens=limits.MOST_MARKDOWN_TOKENS,
+        ).parse
+
+    def html(self, tokens: list[Token]) -> str:
+        return clean(self._parser.renderer.render(tokens, self._parser.options, {}))
 
 
-def _check_cost(state: StateBlock | StateInline, *_: object) -> bool:
-    """A rule that matches nothing. The parser tries it at every block, table row and piece of inline markup."""
-    if len(state.tokens) > limits.MOST_MARKDOWN_TOKENS or time.thread_time() > state.env["deadline"]:
-        raise _Unfit
-    return False
-
-
-def _parser(*without: str) -> MarkdownIt:
-    # An image would be fetched from wherever the text says. A reference can repeat one long address without end.
-    parser = MarkdownIt("js-default", {"breaks": True}).disable(["image", "reference", *without])
-    parser.block.ruler.before("table", "cost", _check_cost, {"alt": ["blockquote"]})
-    parser.inline.ruler.before("text", "cost", _check_cost)
-    return parser
-
-
-_REPLY = _parser()
-_PLAN = _parser("link", "autolink", "entity", "escape", "strikethrough")
+_REPLY = _Renderer()
+_PLAN = _Renderer("link", "autolink", "entity", "escape", "strikethrough")
 
 
 def of_reply(text: str) -> str:
-    return _html(_REPLY, text, lambda _, tokens: tokens)
+    tokens = _REPLY.parse(text)
+    return _REPLY.html(tokens) if tokens else ""
 
 
 def of_plan(text: str) -> str:
     """What is approved must be what was read, so only marks that lay the text out are taken from it."""
-    return _html(_PLAN, text, _with_nothing_hidden)
+    tokens = _PLAN.parse(text)
+    if not tokens or _drops_words(text, tokens):
+        return ""
+    return _PLAN.html(_with_nothing_hidden(tokens))
 
 
 def words_in(html: str) -> str:
@@ -65,21 +62,12 @@ def words_in(html: str) -> str:
     return " ".join(unescape(_without_tags(html.replace("<br>", " "))).split())
 
 
-def _html(parser: MarkdownIt, text: str, revise: Callable[[str, list[Token]], list[Token]]) -> str:
-    if len(text) > limits.LONGEST_MARKDOWN:
-        return ""
-    allowed_s = limits.MARKDOWN_CPU_S if len(text) > limits.LONGEST_UNTIMED_MARKDOWN else math.inf
-    env = {"deadline": time.thread_time() + allowed_s}
-    try:
-        return clean(parser.renderer.render(revise(text, parser.parse(text, env)), parser.options, env))
-    except _Unfit:
-        return ""
+def _drops_words(text: str, tokens: list[Token]) -> bool:
+    """A table drops the cells that it has no heading for, and the parser what is nested too deeply."""
+    return _BLOCK_MARKS.sub("", text) != _BLOCK_MARKS.sub("", "".join(token.info + token.content for token in tokens))
 
 
-def _with_nothing_hidden(text: str, tokens: list[Token]) -> list[Token]:
-    # A table drops the cells that it has no heading for, and the parser what is nested too deeply.
-    if _BLOCK_MARKS.sub("", text) != _BLOCK_MARKS.sub("", "".join(token.info + token.content for token in tokens)):
-        raise _Unfit
+def _with_nothing_hidden(tokens: list[Token]) -> list[Token]:
     shown = []
     for token in tokens:
         if token.type == "list_item_open" and token.info:

@@ -1,18 +1,16 @@
 """Claude's Markdown as rich text. Whatever is not clearly formatting stays as it was written."""
 
-import math
 import re
-import time
 from collections import Counter
 from functools import cache
 from unicodedata import east_asian_width
 
 from markdown_it import MarkdownIt
-from markdown_it.rules_block import StateBlock
 from markdown_it.rules_inline import StateInline, emphasis
 from markdown_it.tree import SyntaxTreeNode as Node
 from wcwidth import wcswidth
 
+from channelkit.api.markdown import BoundedMarkdown
 from channelkit.api.messages import Style
 from channelkit.outbound.rich_text import RichText, join
 
@@ -22,8 +20,6 @@ MOST_PIECES = 20_000
 """The parser's steps and tokens. A table's cell is three tokens, also one that only fills a short row."""
 PARSING_CPU_S = 0.2
 """For the few kinds of text in which one step is slow."""
-LONGEST_UNTIMED = 1000
-"""No step is slow in so little, while a pause for garbage collection could pass for one."""
 WIDEST_TABLE = 60
 _EMPHASIS: dict[str, Style] = {"strong": "bold", "em": "italic", "s": "strike"}
 # Telegram refuses a link whose host has no dot, such as localhost.
@@ -31,21 +27,6 @@ _WEB_ADDRESS = re.compile(r"https?://[^\s/.]+\.[^\s/]\S*", re.IGNORECASE)
 _OTHER_ADDRESS = re.compile(r"[a-z][\w+.-]*://\S+|mailto:\S+", re.IGNORECASE)
 _MAY_PRECEDE = re.compile(r"""$|[\s(\["'*_~-]|[^ -~]""")
 _MAY_FOLLOW = re.compile(r"""$|[\s)\]"'*_~,;:!?-]|\.(?!\w)|[^ -~]""")
-
-
-class _TooCostly(Exception):
-    pass
-
-
-def _charge(state: StateBlock | StateInline, *_: object) -> bool:
-    """A rule that matches nothing. The parser tries it at every line and every piece of inline markup."""
-    spent = state.env
-    spent["steps"] += 1
-    if isinstance(state, StateBlock):
-        spent["tokens"] = len(state.tokens)
-    if spent["steps"] + spent["tokens"] > MOST_PIECES or time.thread_time() > spent["deadline"]:
-        raise _TooCostly
-    return False
 
 
 def _keep_line_continuation(state: StateInline, silent: bool) -> bool:
@@ -69,7 +50,7 @@ def _emphasis_without_spaces(state: StateInline, silent: bool) -> bool:
 
 
 @cache
-def _parser() -> MarkdownIt:
+def _parser() -> BoundedMarkdown:
     # Each of these rules would consume characters: `&lt;`, `[name]: value`, `===`, and the backslash in `C:\.git`.
     parser = MarkdownIt("js-default", {"maxNesting": 20}).disable(["entity", "reference", "lheading", "text_join"])
     parser.normalizeLink = lambda url: url  # type: ignore[method-assign]
@@ -77,19 +58,16 @@ def _parser() -> MarkdownIt:
     parser.validateLink = lambda url: True  # type: ignore[method-assign]  # `_link` decides.
     parser.inline.ruler.at("emphasis", _emphasis_without_spaces)
     parser.inline.ruler.before("escape", "continuation", _keep_line_continuation)
-    parser.block.ruler.before("table", "cost", _charge, {"alt": ["blockquote", "paragraph"]})
-    parser.inline.ruler.before("text", "cost", _charge)
-    return parser
+    return BoundedMarkdown(parser, longest=LONGEST_PARSED, cpu_s=PARSING_CPU_S, most_pieces=MOST_PIECES)
 
 
 def from_markdown(source: str) -> RichText:
-    if len(source) > LONGEST_PARSED:
+    tokens = _parser().parse(source)
+    if tokens is None:
         return RichText(source)
     try:
-        deadline = time.thread_time() + PARSING_CPU_S if len(source) > LONGEST_UNTIMED else math.inf
-        tokens = _parser().parse(source, {"steps": 0, "tokens": 0, "deadline": deadline})
         rich = _blocks(Node(tokens), "\n\n")
-    except (RecursionError, _TooCostly):
+    except RecursionError:
         return RichText(source)
     shown = rich.text + "".join(span.detail for span in rich.spans)
     # The parser drops a few things, such as a table's surplus cells. Raw Markdown is better than a loss.
