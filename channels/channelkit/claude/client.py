@@ -3,7 +3,7 @@
 import os
 import re
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import takewhile
 
 import psutil
@@ -26,6 +26,9 @@ _LAUNCHERS = {
 _ADOPTERS = frozenset(("init", "systemd", "launchd", "tini"))
 # As npm, Homebrew and the native installer name it. An interpreter that runs it is not known to be Claude Code.
 _PROGRAM = re.compile(r".*/(claude(\.exe)?|claude/versions/[\d.]+)")
+
+IdentifyClient = Callable[[int, Mapping[str, str]], Client]
+"""Finds the client, given its connector's process ID and environment. `client_of` is the usual one."""
 
 
 def switches_in(env: Mapping[str, object]) -> dict[str, tuple[str, str]]:

@@ -18,7 +18,7 @@ from channelkit.api.errors import Unavailable
 from channelkit.api.redaction import redact
 from channelkit.claude import tags
 from channelkit.claude.built_in_tools import Caller
-from channelkit.claude.client import client_of, started_at, why_channel_is_off
+from channelkit.claude.client import IdentifyClient, client_of, started_at, why_channel_is_off
 from channelkit.claude.hook_call import HookCall
 from channelkit.claude.hooks import Hooks
 from channelkit.claude.instructions import instructions
@@ -86,6 +86,7 @@ class Connection:
         refusals: Mapping[str, str],
         two_way: bool,
         worker: str = "",
+        identify: IdentifyClient = client_of,
     ) -> None:
         """`refusals` has each bridge that the connector asked for, with the reason if it may not have it."""
         self.hello, self.worker = hello, worker
@@ -94,7 +95,7 @@ class Connection:
         self.bridges = frozenset(handle.name for handle in self.handles)
         self.refusals = {name: refusal for name, refusal in refusals.items() if refusal}
         self.problems = list(self.refusals.values())
-        self.client = client_of(hello.pid, hello.env)
+        self.client = identify(hello.pid, hello.env)
         self.session: Session | None = None
         self.enabled = True
         self.relays = any(each.relays_prompts() for each in (*self.handles, *bridges.with_companions(self.bridges)))

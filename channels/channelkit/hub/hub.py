@@ -14,6 +14,7 @@ from channelkit import __version__
 from channelkit.api.bridge import Bridge, Sends
 from channelkit.api.errors import ChannelError
 from channelkit.api.redaction import explain
+from channelkit.claude.client import IdentifyClient, client_of
 from channelkit.claude.connection import Connection, Hello
 from channelkit.claude.wire import Wire
 from channelkit.clock import Clock
@@ -48,6 +49,7 @@ class Hub:
         *,
         resident: bool = False,
         own_bridges: Mapping[str, Bridge] | None = None,
+        identify: IdentifyClient = client_of,
     ) -> None:
         self._parts = parts = Wiring(state, config_file, clock, {} if own_bridges is None else own_bridges, env)
         self.supervisor, self.status, self.bridges = parts.supervisor, parts.status, parts.bridges
@@ -56,6 +58,7 @@ class Hub:
         self._config_file = config_file
         self._clock = clock
         self._env = env
+        self._identify = identify
         self._resident = resident
         self._standalone = bool(own_bridges)
         self._callers = Tasks()
@@ -170,7 +173,8 @@ class Hub:
             each.has(Sends) or (each.bound and each.bridge.companions())
             for each in (self.bridges[name] for name in names if not refusals[name])
         )
-        connection = Connection(self._parts.handlers, Wire(reader, writer), hello, self.bridges, refusals, two_way)
+        wire, handlers = Wire(reader, writer), self._parts.handlers
+        connection = Connection(handlers, wire, hello, self.bridges, refusals, two_way, identify=self._identify)
         self._clock.call_later(HANDSHAKE_S, self.supervisor.start_due)
         self._welcome(hello, writer)
         await connection.serve()

@@ -11,10 +11,11 @@ import sys
 import threading
 import time
 from collections import deque
+from collections.abc import Callable
 from io import BufferedReader, BufferedWriter
 
 from channelkit.ipc.locations import home_folder
-from channelkit.ipc.socket import HUB_WORD_PREFIX, LONGEST_LINE_BYTES, HubStarter, Hung, Link, encode
+from channelkit.ipc.socket import HUB_WORD_PREFIX, LONGEST_LINE_BYTES, TICK_S, HubStarter, Hung, Link, encode
 
 HOOK_TOOL = "_hook"
 MISSED = "channelkit/missed"
@@ -23,19 +24,40 @@ GAP = "channelkit/gap"
 TOOL_USE = "claudecode/toolUseId"
 """Under `_meta` of every call that Claude itself makes."""
 PERMISSION_REQUEST = "notifications/claude/channel/permission_request"
-# How long requests wait for a hub that is on its way, and how much may wait.
-PATIENCE_S = 20
+# How much may wait for a hub that is on its way.
 MOST_WAITING_LINES = 1000
 MOST_MISSED_BYTES = 2 * 1024 * 1024
-# Seconds of silence. Claude Code waits five for a hook.
-HANGS_AFTER_S = 3
-REPLACED_AFTER_S = 10
-# How long to leave the next start to whoever is replacing the hub.
-HANDOVER_S = 10
 # Claude Code kills a server about 0.5 s after it asks it to leave.
 LAST_ANSWERS_S = 0.2
 _NOTHING_TO_SAY = {"content": [{"type": "text", "text": ""}]}
 STOPPED = "it was stopped with `channelkit stop`; run `channelkit hub`, or open a new session"
+
+
+class Timeouts:
+    """How long a connector waits. It is no dataclass, since importing that module would slow every launch."""
+
+    def __init__(
+        self,
+        *,
+        patience_s: float = 20,
+        hangs_after_s: float = 3,
+        replaced_after_s: float = 10,
+        handover_s: float = 10,
+        tick_s: float = TICK_S,
+    ) -> None:
+        self.patience_s = patience_s
+        """How long requests wait for a hub that is on its way."""
+        self.hangs_after_s = hangs_after_s
+        """After this much silence, hooks go on without the hub. Claude Code waits five seconds for a hook."""
+        self.replaced_after_s = replaced_after_s
+        """After this much silence, the hub is killed and another is started."""
+        self.handover_s = handover_s
+        """How long the next start is left to whoever is replacing the hub."""
+        self.tick_s = tick_s
+        """The unit in which silence is counted. A hub that is down is tried again twice in each tick."""
+
+
+USUAL_TIMEOUTS = Timeouts()
 
 
 class _Line:
@@ -83,39 +105,100 @@ def _gap() -> _Line:
     return line
 
 
-class Connector:
-    def __init__(self, home: str, hello: dict[str, object], starter: HubStarter, stdout: BufferedWriter) -> None:
-        self._home = home
-        self._hello = {"folder": os.getcwd(), "env": dict(os.environ), "replace_older": True, **hello}
+class Forwarder:
+    """Decides what becomes of each line: it goes on, waits for a hub, or is answered here.
+
+    It reads nothing and keeps no time. One thread may bring the client's lines while another brings the hub's.
+    """
+
+    def __init__(self, write: Callable[[bytes], object]) -> None:
+        """`write` takes a line to the client."""
+        self.initialize = b""
+        self.initialized = b""
+        """With `initialize`, the client's handshake, which each later hub must hear first."""
+        self._write = write
         self._has_hooks = self._hooks_lost = self._turn_unsaved = False
-        self._starter = starter
-        self._stdout = stdout
-        self._stdout_lock = threading.Lock()
         self._lock = threading.Lock()
-        self._link: Link | None = None
+        self._send: Callable[[bytes], object] | None = None
         self._down_because = ""
-        self._start_after = 0.0
-        self._patience_s = REPLACED_AFTER_S
         self._waiting: deque[_Line] = deque()
         self._in_flight: dict[str | int | None, _Line] = {}
-        self._initialize = b""
-        self._initialized = b""
 
-    def run(self, stdin: BufferedReader) -> None:
-        """Returns when the client closes stdin."""
-        threading.Thread(target=self._stay_connected, daemon=True).start()
-        while raw := stdin.readline(LONGEST_LINE_BYTES):
-            if len(raw) == LONGEST_LINE_BYTES and not raw.endswith(b"\n"):
-                while raw and not raw.endswith(b"\n"):
-                    raw = stdin.readline(LONGEST_LINE_BYTES)
-                self._write_error(None, -32600, f"a message may have at most {LONGEST_LINE_BYTES} bytes")
-            elif raw.strip():
-                line = _Line(raw if raw.endswith(b"\n") else raw + b"\n")
-                with self._lock:
-                    self._forward(line)
-        deadline = time.monotonic() + LAST_ANSWERS_S
-        while (self._in_flight or self._waiting) and time.monotonic() < deadline:
-            time.sleep(0.005)
+    @property
+    def has_unanswered(self) -> bool:
+        return bool(self._in_flight or self._waiting)
+
+    def from_client(self, raw: bytes) -> None:
+        if raw.strip():
+            line = _Line(raw if raw.endswith(b"\n") else raw + b"\n")
+            with self._lock:
+                self._forward(line)
+
+    def refuse_long_line(self) -> None:
+        self._write_error(None, -32600, f"a message may have at most {LONGEST_LINE_BYTES} bytes")
+
+    def from_hub(self, raw: bytes) -> str:
+        """Returns the hub's word if the line is one of the hub's own, and otherwise an empty string."""
+        if raw.startswith(HUB_WORD_PREFIX):
+            word: str = json.loads(raw)["channelkit"]
+            if word in ("saved", "unsaved"):
+                self._turn_unsaved = word == "unsaved"
+            return word
+        if self._in_flight:
+            message = json.loads(raw)
+            request = self._in_flight.get(message.get("id"))
+            if request and request.method == "initialize" and "result" in message:
+                self.initialize = request.raw
+            if not (request and request.missed):
+                self._write(raw)
+            if request and self._in_flight.get(request.id) is request:
+                self._in_flight.pop(request.id, None)
+        else:
+            self._write(raw)
+        return ""
+
+    def take_up(self, send: Callable[[bytes], object]) -> None:
+        """A hub is listening, and `send` takes a line to it without blocking."""
+        with self._lock:
+            self._send, self._down_because = send, ""
+            waiting, self._waiting = self._waiting, deque()
+            if self._hooks_lost and self._has_hooks:  # Or the hub would wait for a `Stop` that never comes.
+                waiting.appendleft(_gap())
+            self._hooks_lost = False
+            for line in waiting:
+                self._forward(line)
+
+    def pause(self) -> None:
+        """The hub is silent, but may yet answer. Hooks go on without it until the next `take_up`."""
+        with self._lock:
+            self._send = None
+            for line in self._in_flight.values():
+                if line.holds_up_claude:
+                    self._answer_hook(line)
+
+    def lose(self, how: str) -> None:
+        """The hub will answer nothing more. `how` says why, as in "the hub went away"."""
+        with self._lock:
+            self._send = None
+            self._hooks_lost, self._turn_unsaved = self._hooks_lost or self._turn_unsaved, False
+            later, self._waiting = self._waiting, deque()
+            for line in self._in_flight.values():
+                if line.method == "tools/call":
+                    self._answer_for_hub(line, f"the channelkit hub {how} during this call, which may have run")
+                else:
+                    self._waiting.append(line)  # Safe to repeat, and a failed handshake would be final.
+            self._in_flight.clear()
+            self._waiting += later
+
+    def give_up_waiting(self, problem: str) -> None:
+        with self._lock:
+            if problem == self._down_because:
+                return
+            _tell(f"the hub is not running: {problem}")
+            self._down_because = problem
+            waiting, self._waiting = self._waiting, deque()
+            for line in waiting:
+                self._forward(line)
 
     def _forward(self, line: _Line) -> None:
         self._has_hooks |= line.is_hook
@@ -126,7 +209,7 @@ class Connector:
                 request.mark_missed()
                 return
             del self._in_flight[request.id]
-        if self._link is None:
+        if self._send is None:
             if line.id is not None and (self._down_because or line.is_hook):
                 self._answer_for_hub(line, f"the channelkit hub is not running: {self._down_because}")
             # By the time there is a hub, the terminal will have answered it.
@@ -136,9 +219,9 @@ class Connector:
         if line.id is not None:
             self._in_flight[line.id] = line
         elif line.method == "notifications/initialized":
-            self._initialized = line.raw
+            self.initialized = line.raw
         try:
-            self._link.send(line.raw)
+            self._send(line.raw)
         except OSError:
             if line.id is None:
                 self._waiting.append(line)  # A request is dealt with when the reading thread sees the loss.
@@ -152,137 +235,6 @@ class Connector:
                 self._hooks_lost = True
             else:
                 self._answer_for_hub(oldest, "the channelkit hub is not running")
-
-    def _stay_connected(self) -> None:
-        while True:
-            link = self._connect()
-            try:
-                self._resume(link)
-                while True:
-                    self._from_hub(self._next_line(link))
-            except Hung as hung:
-                self._lose(link, "hung")
-                self._replace(hung)
-            except OSError:
-                self._lose(link, "went away")
-
-    def _next_line(self, link: Link) -> bytes:
-        """A hub that is only slow keeps its link, and learns afterwards of the hooks that it missed."""
-        try:
-            return link.read(HANGS_AFTER_S)
-        except Hung as hung:
-            _tell(f"{hung}, so hooks go on without it")
-        with self._lock:
-            self._link = None
-            for line in self._in_flight.values():
-                if line.holds_up_claude:
-                    self._answer_hook(line)
-        raw = link.read(self._patience_s - HANGS_AFTER_S)
-        self._take_up(link)
-        return raw
-
-    def _replace(self, hung: Hung) -> None:
-        if not hung.can_be_killed:
-            self._give_up_waiting(f"{hung}; see `channelkit status`")
-            return
-        _tell(f"{hung}, and is being replaced")
-        hung.kill()
-        self._hello["killed_hub"] = hung.pid
-        self._patience_s *= 2  # On a very slow machine, the next one must get further.
-
-    def _connect(self) -> Link:
-        began = time.monotonic()
-        while True:
-            problem = ""
-            try:
-                link = Link(self._home, self._hello, self._patience_s)
-                # Asking only once keeps two installed versions from replacing each other for ever.
-                self._hello["replace_older"] = False
-                if link.word == "welcome":
-                    return link
-                link.close()
-                self._heed(link.word)
-            except (FileNotFoundError, ConnectionError):
-                if time.monotonic() >= self._start_after:
-                    self._starter.start()
-            except Hung as hung:
-                self._replace(hung)
-                began = time.monotonic()
-            except (OSError, ValueError) as error:
-                problem = str(error)
-            if self._start_after == float("inf"):
-                problem = STOPPED
-            elif time.monotonic() - began > PATIENCE_S:
-                problem = problem or "it did not start in time; run `channelkit doctor`"
-            if problem := self._starter.failure or problem:
-                self._give_up_waiting(problem)
-            time.sleep(0.5 if problem else 0.01)
-
-    def _heed(self, word: str) -> None:
-        if word == "stopped":
-            self._start_after = float("inf")
-        elif word == "handing_over":
-            self._start_after = time.monotonic() + HANDOVER_S
-        elif word in ("saved", "unsaved"):
-            self._turn_unsaved = word == "unsaved"
-
-    def _resume(self, link: Link) -> None:
-        self._hello.pop("killed_hub", None)
-        if self._initialize:
-            link.send(self._initialize)
-            link.answer(self._patience_s)  # The client has had its answer.
-            link.send(self._initialized)
-        self._take_up(link)
-
-    def _take_up(self, link: Link) -> None:
-        with self._lock:
-            self._link, self._down_because, self._start_after, self._starter.failure = link, "", 0.0, ""
-            waiting, self._waiting = self._waiting, deque()
-            if self._hooks_lost and self._has_hooks:  # Or the hub would wait for a `Stop` that never comes.
-                waiting.appendleft(_gap())
-            self._hooks_lost = False
-            for line in waiting:
-                self._forward(line)
-
-    def _from_hub(self, raw: bytes) -> None:
-        if raw.startswith(HUB_WORD_PREFIX):
-            self._heed(json.loads(raw)["channelkit"])
-            return
-        if self._in_flight:
-            message = json.loads(raw)
-            request = self._in_flight.get(message.get("id"))
-            if request and request.method == "initialize" and "result" in message:
-                self._initialize = request.raw
-            if not (request and request.missed):
-                self._write(raw)
-            if request and self._in_flight.get(request.id) is request:
-                self._in_flight.pop(request.id, None)
-        else:
-            self._write(raw)
-
-    def _lose(self, link: Link, how: str) -> None:
-        with self._lock:
-            self._link = None
-            link.close()
-            self._hooks_lost, self._turn_unsaved = self._hooks_lost or self._turn_unsaved, False
-            later, self._waiting = self._waiting, deque()
-            for line in self._in_flight.values():
-                if line.method == "tools/call":
-                    self._answer_for_hub(line, f"the channelkit hub {how} during this call, which may have run")
-                else:
-                    self._waiting.append(line)  # Safe to repeat, and a failed handshake would be final.
-            self._in_flight.clear()
-            self._waiting += later
-
-    def _give_up_waiting(self, problem: str) -> None:
-        with self._lock:
-            if problem == self._down_because:
-                return
-            _tell(f"the hub is not running: {problem}")
-            self._down_because = problem
-            waiting, self._waiting = self._waiting, deque()
-            for line in waiting:
-                self._forward(line)
 
     def _answer_for_hub(self, line: _Line, problem: str) -> None:
         if line.is_hook:
@@ -306,6 +258,123 @@ class Connector:
 
     def _write_error(self, request_id: object, code: int, message: str) -> None:
         self._write(encode({"jsonrpc": "2.0", "id": request_id, "error": {"code": code, "message": message}}))
+
+
+class Connector:
+    """Keeps a `Forwarder` connected to a hub. It starts one when there is none, and replaces one that hangs."""
+
+    def __init__(
+        self,
+        home: str,
+        hello: dict[str, object],
+        starter: HubStarter,
+        stdout: BufferedWriter,
+        timeouts: Timeouts = USUAL_TIMEOUTS,
+    ) -> None:
+        self._home = home
+        self._hello = {"folder": os.getcwd(), "env": dict(os.environ), "replace_older": True, **hello}
+        self._starter = starter
+        self._stdout = stdout
+        self._stdout_lock = threading.Lock()
+        self._timeouts = timeouts
+        self._forwarder = Forwarder(self._write)
+        self._start_after = 0.0
+        self._patience_s = timeouts.replaced_after_s
+
+    def run(self, stdin: BufferedReader) -> None:
+        """Returns when the client closes stdin."""
+        threading.Thread(target=self._stay_connected, daemon=True).start()
+        while raw := stdin.readline(LONGEST_LINE_BYTES):
+            if len(raw) == LONGEST_LINE_BYTES and not raw.endswith(b"\n"):
+                while raw and not raw.endswith(b"\n"):
+                    raw = stdin.readline(LONGEST_LINE_BYTES)
+                self._forwarder.refuse_long_line()
+            else:
+                self._forwarder.from_client(raw)
+        deadline = time.monotonic() + LAST_ANSWERS_S
+        while self._forwarder.has_unanswered and time.monotonic() < deadline:
+            time.sleep(0.005)
+
+    def _stay_connected(self) -> None:
+        while True:
+            link = self._connect()
+            try:
+                self._resume(link)
+                while True:
+                    self._heed(self._forwarder.from_hub(self._next_line(link)))
+            except Hung as hung:
+                self._forwarder.lose("hung")
+                link.close()
+                self._replace(hung)
+            except OSError:
+                self._forwarder.lose("went away")
+                link.close()
+
+    def _next_line(self, link: Link) -> bytes:
+        """A hub that is only slow keeps its link, and learns afterwards of the hooks that it missed."""
+        try:
+            return link.read(self._timeouts.hangs_after_s)
+        except Hung as hung:
+            _tell(f"{hung}, so hooks go on without it")
+        self._forwarder.pause()
+        raw = link.read(self._patience_s - self._timeouts.hangs_after_s)
+        self._take_up(link)
+        return raw
+
+    def _replace(self, hung: Hung) -> None:
+        if not hung.can_be_killed:
+            self._forwarder.give_up_waiting(f"{hung}; see `channelkit status`")
+            return
+        _tell(f"{hung}, and is being replaced")
+        hung.kill()
+        self._hello["killed_hub"] = hung.pid
+        self._patience_s *= 2  # On a very slow machine, the next one must get further.
+
+    def _connect(self) -> Link:
+        began = time.monotonic()
+        while True:
+            problem = ""
+            try:
+                link = Link(self._home, self._hello, self._patience_s, self._timeouts.tick_s)
+                # Asking only once keeps two installed versions from replacing each other for ever.
+                self._hello["replace_older"] = False
+                if link.word == "welcome":
+                    return link
+                link.close()
+                self._heed(link.word)
+            except (FileNotFoundError, ConnectionError):
+                if time.monotonic() >= self._start_after:
+                    self._starter.start()
+            except Hung as hung:
+                self._replace(hung)
+                began = time.monotonic()
+            except (OSError, ValueError) as error:
+                problem = str(error)
+            if self._start_after == float("inf"):
+                problem = STOPPED
+            elif time.monotonic() - began > self._timeouts.patience_s:
+                problem = problem or "it did not start in time; run `channelkit doctor`"
+            if problem := self._starter.failure or problem:
+                self._forwarder.give_up_waiting(problem)
+            time.sleep(self._timeouts.tick_s / 2 if problem else 0.01)
+
+    def _heed(self, word: str) -> None:
+        if word == "stopped":
+            self._start_after = float("inf")
+        elif word == "handing_over":
+            self._start_after = time.monotonic() + self._timeouts.handover_s
+
+    def _resume(self, link: Link) -> None:
+        self._hello.pop("killed_hub", None)
+        if self._forwarder.initialize:
+            link.send(self._forwarder.initialize)
+            link.answer(self._patience_s)  # The client has had its answer.
+            link.send(self._forwarder.initialized)
+        self._take_up(link)
+
+    def _take_up(self, link: Link) -> None:
+        self._start_after, self._starter.failure = 0.0, ""
+        self._forwarder.take_up(link.send)
 
     def _write(self, raw: bytes) -> None:
         with self._stdout_lock:
@@ -348,7 +417,7 @@ def parse_serve_arguments(arguments: list[str]) -> dict[str, object] | None:
     return hello
 
 
-def serve_if_well_formed(arguments: list[str]) -> None:
+def serve_if_well_formed(arguments: list[str], timeouts: Timeouts = USUAL_TIMEOUTS) -> None:
     """Serve until the client leaves, then exit the process. Returns only to let click explain the arguments."""
     if (hello := parse_serve_arguments(arguments)) is None:
         return
@@ -356,5 +425,5 @@ def serve_if_well_formed(arguments: list[str]) -> None:
         signal.signal(number, lambda *_: os._exit(0))
     home = home_folder(os.environ)
     stdin, stdout = claim_stdio()
-    Connector(home, hello, HubStarter(home), stdout).run(stdin)
+    Connector(home, hello, HubStarter(home), stdout, timeouts).run(stdin)
     os._exit(0)

@@ -22,7 +22,7 @@ GREETING_TIMEOUT_S = 30
 HUB_WORD_PREFIX = b'{"channelkit"'
 BEAT = b'{"channelkit":"alive"}\n'
 """The hub says this every second, so that its silence means something."""
-TICK_S = 1
+TICK_S = 1.0
 
 
 def encode(message: object) -> bytes:
@@ -45,16 +45,17 @@ class Hung(TimeoutError):
 class Link:
     """An open connection, past its hello. `word` is the hub's answer: `welcome`, or why it is leaving."""
 
-    def __init__(self, home: str, hello: Mapping[str, object], patience_s: float) -> None:
+    def __init__(self, home: str, hello: Mapping[str, object], patience_s: float, tick_s: float = TICK_S) -> None:
         """Raises `Hung` if a hub that has finished starting says nothing for `patience_s`."""
         self._home = home
+        self._tick_s = tick_s
         self._socket = socket.socket(socket.AF_UNIX)
         self._received = bytearray()
         self._unsent: deque[memoryview] = deque()
         self._sending = threading.Lock()
         self._hub_beats = False
         try:
-            self._socket.settimeout(TICK_S)
+            self._socket.settimeout(tick_s)
             self._socket.connect(socket_path(home))
             self.pid = _peer_pid(self._socket)
             self.send(encode({"version": __version__, "pid": os.getpid(), **hello}))
@@ -95,7 +96,7 @@ class Link:
 
     def _line(self, patience_s: Callable[[], float]) -> bytes:
         # Ticks are counted, since time in which this process was itself stopped says nothing about the hub.
-        searched = silent_s = 0
+        searched, silent_s = 0, 0.0
         while (end := self._received.find(b"\n", searched)) < 0:
             searched = len(self._received)
             try:
@@ -103,7 +104,7 @@ class Link:
                     raise ConnectionResetError("the hub closed the connection")
                 self._received += chunk
             except TimeoutError:
-                if (silent_s := silent_s + TICK_S) >= patience_s():
+                if (silent_s := silent_s + self._tick_s) >= patience_s():
                     raise Hung(self._home, self.pid) from None
         line = bytes(self._received[: end + 1])
         del self._received[: end + 1]

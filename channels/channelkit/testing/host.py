@@ -103,6 +103,11 @@ class FakeHost:
 
     async def start(self, *, handshake: bool = True) -> None:
         env = {**self._env, "CLAUDE_CODE_SESSION_ID": self.session_id, "CLAUDE_PROJECT_DIR": str(self._cwd)}
+        await self._launch(env)
+        if handshake:
+            await self.handshake()
+
+    async def _launch(self, env: Mapping[str, str]) -> None:
         self.process = await asyncio.create_subprocess_exec(
             *(sys.executable, "-IS", "-c", _CLIENT, json.dumps(list(self._command)), *self._flags),
             stdin=asyncio.subprocess.PIPE,
@@ -113,8 +118,6 @@ class FakeHost:
             start_new_session=True,
         )
         self._reading = asyncio.create_task(self._read())
-        if handshake:
-            await self.handshake()
 
     async def handshake(self, revision: str = "2025-11-25") -> None:
         probe = await self.request(
@@ -265,10 +268,16 @@ class FakeHost:
     async def _read(self) -> None:
         assert self.process.stdout
         while line := await self.process.stdout.readline():
-            try:
-                self._take(json.loads(line))
-            except ValueError:
-                self.unsolicited.append(line)
+            self._take_line(line)
+        self._fail_pending()
+
+    def _take_line(self, line: bytes) -> None:
+        try:
+            self._take(json.loads(line))
+        except ValueError:
+            self.unsolicited.append(line)
+
+    def _fail_pending(self) -> None:
         for answer in self._pending.values():
             if not answer.done():
                 answer.set_result({"error": {"code": -32000, "message": "the server has exited"}})

@@ -15,13 +15,16 @@ import tomlkit
 
 from channelkit.api.bridge import Bridge
 from channelkit.api.messages import Event
+from channelkit.claude.client import client_of
 from channelkit.clock import Clock
 from channelkit.config.config_file import ConfigFile, merge
 from channelkit.config.files import read_text, replace_text
 from channelkit.config.registry import default_name
 from channelkit.ipc.locations import bridge_folder, home_folder, private_folder
 from channelkit.ipc.lock import claim, is_claimed
+from channelkit.sessions.session import Client
 from channelkit.store import schema
+from channelkit.testing.attached_host import AttachedHost
 from channelkit.testing.clock import SkippingClock
 from channelkit.testing.host import FakeHost
 from channelkit.testing.waiting import until
@@ -90,7 +93,14 @@ class Rig:
             assert held, "a hub is already running"
             self._held = held
             logs.configure(self.home / "logs", "debug", to_stderr=False)
-            self._hub = Hub(self.home, ConfigFile(self.home), self.env, self.clock, own_bridges=self._own_bridges)
+            self._hub = Hub(
+                self.home,
+                ConfigFile(self.home),
+                self.env,
+                self.clock,
+                own_bridges=self._own_bridges,
+                identify=self._identify,
+            )
             self._serving = asyncio.create_task(self._hub.serve(held, lingers=False))
         for name in bridges:
             self._hub.supervisor.request(name, dict(self.env))
@@ -106,11 +116,17 @@ class Rig:
             self._held.release()
 
     async def session(
-        self, *bridges: str, name: str = "", env: Mapping[str, str] | None = None, **options: Any
+        self, *bridges: str, name: str = "", env: Mapping[str, str] | None = None, attach: bool = True, **options: Any
     ) -> FakeHost:
-        """A `FakeHost` on `channelkit serve`. With the in-process hub, its first two seconds are skipped."""
-        command = [*self.program, "serve", *bridges, *(["--name", name] if name else [])]
-        host = await self.host(command, env=env, **options)
+        """A `FakeHost` on `channelkit serve`. With the in-process hub, its first two seconds are skipped.
+
+        Its connector then runs in this process too, unless `attach` is false.
+        """
+        arguments = [*bridges, *(["--name", name] if name else [])]
+        if self._hub and attach:
+            host = await self._start_host(AttachedHost, arguments, env, **options)
+        else:
+            host = await self.host([*self.program, "serve", *arguments], env=env, **options)
         if self._hub:
             await self.clock.advance(2.1)
         return host
@@ -119,11 +135,27 @@ class Rig:
         self, command: list[str], *, env: Mapping[str, str] | None = None, handshake: bool = True, **options: Any
     ) -> FakeHost:
         """A `FakeHost` on any server, such as a program that calls `channelkit.run`."""
+        return await self._start_host(FakeHost, command, env, handshake, **options)
+
+    async def _start_host(
+        self,
+        kind: type[FakeHost],
+        command: list[str],
+        env: Mapping[str, str] | None,
+        handshake: bool = True,
+        **options: Any,
+    ) -> FakeHost:
         clock = self.clock if self._hub else Clock()
-        host = FakeHost(command, env={**self.env, **(env or {})}, cwd=self.project, clock=clock, **options)
+        host = kind(command, env={**self.env, **(env or {})}, cwd=self.project, clock=clock, **options)
         self._hosts.append(host)
         await host.start(handshake=handshake)
         return host
+
+    def _identify(self, pid: int, env: Mapping[str, str]) -> Client:
+        for host in reversed(self._hosts):
+            if isinstance(host, AttachedHost) and host.client and host.client.pid == pid:
+                return host.client
+        return client_of(pid, env)
 
     async def spawn(self, *arguments: str) -> asyncio.subprocess.Process:
         """Start `channelkit`, with pipes. It is killed at the end if it is still running."""
