@@ -4,23 +4,26 @@ import asyncio
 from collections.abc import Callable
 
 from channelkit.clock import Clock
+from channelkit.testing.idleness import until_idle
 
-MOST_STEPS = 40
-SHORTEST_STEP_S = 0.25
-BETWEEN_STEPS_S = 0.004
+# An alarm that is set again and again rings at most this often in one skip, or a day would take 86,400 heartbeats.
+MOST_REPEATS = 40
+# Alarms that are this close together ring in one jump.
+SHORTEST_JUMP_S = 0.01
 
 
 class _Alarm:
-    def __init__(self, clock: "SkippingClock", due: float, callback: Callable[[], object]) -> None:
+    def __init__(self, clock: "SkippingClock", seconds: float, callback: Callable[[], object]) -> None:
+        self.set_at = clock.elapsed()
+        self.due = self.set_at + seconds
         self._clock = clock
-        self._due = due
         self._callback = callback
         self._handle: asyncio.TimerHandle | None = None
         self.arm()
 
     def arm(self) -> None:
         self.cancel()
-        self._handle = asyncio.get_running_loop().call_later(self._due - self._clock.elapsed(), self._ring)
+        self._handle = asyncio.get_running_loop().call_later(self.due - self._clock.elapsed(), self._ring)
         self._clock.alarms.add(self)
 
     def cancel(self) -> None:
@@ -45,14 +48,29 @@ class SkippingClock(Clock):
         return super().elapsed() + self._skipped_s
 
     def call_later(self, seconds: float, callback: Callable[[], object]) -> _Alarm:
-        return _Alarm(self, self.elapsed() + seconds, callback)
+        return _Alarm(self, seconds, callback)
 
     async def advance(self, seconds: float) -> None:
-        """Skip ahead in up to 40 steps, letting whatever falls due run after each."""
-        step_s = max(seconds / MOST_STEPS, SHORTEST_STEP_S)
-        while seconds > 0:
-            self._skipped_s += min(step_s, seconds)
-            seconds -= step_s
+        """Jump from alarm to alarm, and let this process finish what each one starts before the next jump.
+
+        An alarm that is set during the skip, for less than a fortieth of it, may ring up to that much late.
+        """
+        began, shortest_s = self.elapsed(), seconds / MOST_REPEATS
+
+        def latest_ring(alarm: _Alarm) -> float:
+            return alarm.due if alarm.set_at < began else max(alarm.due, alarm.set_at + shortest_s)
+
+        try:
+            await until_idle()
+            while seconds > 0:
+                now = self.elapsed()
+                next_ring = min(map(latest_ring, self.alarms), default=now + seconds)
+                jump_s = min(max(next_ring - now, SHORTEST_JUMP_S), seconds)
+                self._skipped_s += jump_s
+                seconds -= jump_s
+                for alarm in [each for each in self.alarms if each.due <= self.elapsed()]:
+                    alarm.arm()
+                await until_idle()
+        finally:
             for alarm in list(self.alarms):
                 alarm.arm()
-            await asyncio.sleep(BETWEEN_STEPS_S)

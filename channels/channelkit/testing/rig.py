@@ -27,6 +27,7 @@ from channelkit.store import schema
 from channelkit.testing.attached_host import AttachedHost
 from channelkit.testing.clock import SkippingClock
 from channelkit.testing.host import FakeHost
+from channelkit.testing.idleness import watch_threads
 from channelkit.testing.waiting import until
 
 if TYPE_CHECKING:
@@ -92,6 +93,7 @@ class Rig:
             held = claim(str(self.home), guest=True)
             assert held, "a hub is already running"
             self._held = held
+            watch_threads()
             logs.configure(self.home / "logs", "debug", to_stderr=False)
             self._hub = Hub(
                 self.home,
