@@ -6,9 +6,14 @@ import aiohttp
 import pytest
 
 from channelkit.clock import Clock
+from tests.support import memory_disk
 from tests.support.chat import ChatBridge
 from tests.support.warm_start import WarmStart
 from tests.support.webhook_client import WebhookClient
+
+
+def pytest_configure():
+    memory_disk.use_if_possible()
 
 
 def pytest_collection_finish():
