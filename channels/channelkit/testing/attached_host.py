@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import json
 import os
 import shutil
 import signal
@@ -82,7 +83,7 @@ class AttachedHost(FakeHost):
                 reader, writer = await asyncio.open_unix_connection(socket_path(home), limit=2**27)
                 with contextlib.closing(writer):
                     writer.write(hello)
-                    if await reader.readline() == encode({"channelkit": "welcome"}):
+                    if json.loads(await reader.readuntil())["channelkit"] == "welcome":
                         await self._repeat_handshake(reader, writer)
                         last_word = await self._forward(reader, writer)
             if last_word == "stopped":
