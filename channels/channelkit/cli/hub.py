@@ -4,7 +4,7 @@ import sys
 import click
 
 from channelkit.cli import local_state
-from channelkit.cli.remote import take_over
+from channelkit.cli.remote import hub_exists, take_over
 from channelkit.ipc.lock import claim
 
 
@@ -15,7 +15,12 @@ def command(takeover: bool) -> None:
     from channelkit.hub.process import run_hub
 
     config_file, home = local_state.checked_config(), str(local_state.home())
-    if not (held := take_over() if takeover else claim(home)):
+    held = None
+    if takeover:
+        held = take_over()
+    elif not hub_exists(home):
+        held = claim(home)
+    if not held:
         raise click.ClickException(f"a hub is already running for {home}; use --takeover, or `channelkit stop` first")
     if run_hub(home, held, resident=True, config_file=config_file) in ("outdated", "recovering"):
         os.execv(sys.executable, [sys.executable, "-P", "-m", "channelkit", "hub", "--takeover"])

@@ -1,5 +1,6 @@
 """The command's side of the hub's socket."""
 
+import contextlib
 import json
 import os
 import time
@@ -9,11 +10,13 @@ from typing import Any, Self
 from channelkit import __version__
 from channelkit.api.errors import ChannelError, Rejected, Unavailable
 from channelkit.ipc.locations import home_folder
-from channelkit.ipc.lock import Claim, claim, is_claimed
+from channelkit.ipc.lock import MAKING_WAY, OWN_PROCESS, Claim, claim, is_claimed, last_holder
 from channelkit.ipc.socket import HUB_WORD_PREFIX, LONGEST_LINE_BYTES, HubStarter, Hung, Link, encode
 
 START_TIMEOUT_S = 30
 PATIENCE_S = 8
+SUCCESSOR_WAIT_S = 5
+"""How long a hub that made way for another is taken to have one coming."""
 
 
 class NoAnswer(Unavailable):
@@ -37,7 +40,20 @@ class Remote:
 
     @classmethod
     def if_running(cls, env: Mapping[str, str] = os.environ, *, any_version: bool = False) -> Self | None:
-        """Raises `OtherVersion` for a hub whose answers may differ from what this version expects.
+        """Like `if_answering`, but waits to see what becomes of a hub that is leaving or restarting."""
+        home, deadline = home_folder(env), time.monotonic() + START_TIMEOUT_S
+        while not (remote := cls.if_answering(env, any_version=any_version)) and hub_exists(home):
+            if time.monotonic() > deadline:
+                raise Unavailable(
+                    f"the hub (pid {last_holder(home)[0] or 'unknown'}) has neither answered nor left in "
+                    f"{START_TIMEOUT_S} s. It may be repairing its database, so try again before you kill it"
+                )
+            time.sleep(0.02)
+        return remote
+
+    @classmethod
+    def if_answering(cls, env: Mapping[str, str] = os.environ, *, any_version: bool = False) -> Self | None:
+        """Tries once. Raises `OtherVersion` for a hub whose answers may differ from what this version expects.
 
         `any_version` is for a caller that only learns the hub's process ID or dismisses it, which every version allows.
         """
@@ -82,11 +98,10 @@ class Remote:
             raise ChannelError(answer["error"])
         return dict(answer["result"])
 
-    def dismiss(self, how: str) -> int:
-        """Returns the hub's process ID."""
-        pid = self.ask("status")["hub"]["pid"]
-        self._link.send(encode({"do": how}))
-        return int(pid)
+    def dismiss(self, how: str) -> None:
+        """Asks the hub to leave, and does not wait. It may be leaving already, for a reason of its own."""
+        with contextlib.suppress(ConnectionError):
+            self._link.send(encode({"do": how}))
 
     def __enter__(self) -> Self:
         return self
@@ -95,35 +110,70 @@ class Remote:
         self._link.close()
 
 
-def end_hub(how: str) -> str:
-    """Returns what became of the hub, once it has let go of its bridges and its lock."""
-    from channelkit.claude.client import started_at
+def hub_exists(home: str) -> bool:
+    """Whether another process is the hub, or is about to be. While a hub restarts itself, nobody holds the lock."""
+    if not os.path.isdir(home):
+        return False
+    pid, role, written_at = last_holder(home)
+    if role == MAKING_WAY and abs(time.time() - written_at) < SUCCESSOR_WAIT_S:
+        return True
+    # The record comes first, since the next hub erases it only once it has the lock.
+    return (role in (OWN_PROCESS, MAKING_WAY) and _is_still_alive(pid, written_at)) or is_claimed(home)
 
+
+def _is_still_alive(pid: int, written_at: float) -> bool:
+    """A hub keeps its ID when it restarts itself. After a reboot or outside its container, the ID is another's."""
+    import psutil
+
+    with contextlib.suppress(psutil.Error):
+        process = psutil.Process(pid)
+        return pid != os.getpid() and process.create_time() <= written_at and "python" in process.exe().lower()
+    return False
+
+
+def stop_hub() -> str:
+    """Returns what became of the hub, once it has let go of its bridges and its lock."""
+    outcome, deadline = "No hub is running.", time.monotonic() + 2 * START_TIMEOUT_S
     try:
-        if not (remote := Remote.if_running(any_version=True)):
-            return "No hub is running."
-        with remote:
-            pid, outcome = remote.dismiss(how), "The hub has stopped."
+        # A hub that had already decided to restart ignores the request, so whichever answers next is asked too.
+        while remote := Remote.if_running(any_version=True):
+            with remote:
+                remote.dismiss("stop")
+            if time.monotonic() > deadline:
+                raise Unavailable("the hub keeps starting again; close your sessions, and try again")
+            outcome = "The hub has stopped."
+            time.sleep(0.02)
     except NoAnswer as failure:
-        if not failure.hung.can_be_killed:
-            raise
-        failure.hung.kill()
-        pid = failure.hung.pid
-        outcome = f"The hub (pid {pid}) did not answer, and was killed. An open session starts another."
-    home, deadline = home_folder(os.environ), time.monotonic() + START_TIMEOUT_S
-    while started_at(pid) and is_claimed(home):
-        if time.monotonic() > deadline:
-            raise Unavailable(f"the hub (pid {pid}) has not left; end it with `kill -9 {pid}`")
-        time.sleep(0.02)
+        _kill(failure)
+        return f"The hub (pid {failure.hung.pid}) did not answer, and was killed. An open session starts another."
     return outcome
 
 
 def take_over() -> Claim:
     """The hub's lock, from whichever hub has it. Its sessions wait for the next."""
-    home, deadline = home_folder(os.environ), time.monotonic() + START_TIMEOUT_S
+    home, deadline = home_folder(os.environ), time.monotonic() + 2 * START_TIMEOUT_S
     while not (held := claim(home)):
         if time.monotonic() > deadline:
             raise Unavailable(f"another process holds the hub's lock in {home}, and does not answer")
-        end_hub("hand_over")
+        try:
+            if remote := Remote.if_answering(any_version=True):
+                with remote:
+                    remote.dismiss("hand_over")
+        except NoAnswer as failure:
+            _kill(failure)
         time.sleep(0.02)
     return held
+
+
+def _kill(failure: NoAnswer) -> None:
+    """Returns once the hub has gone. Raises the failure if the hub is part of another program."""
+    from channelkit.claude.client import started_at
+
+    if not failure.hung.can_be_killed:
+        raise failure
+    failure.hung.kill()
+    pid, deadline = failure.hung.pid, time.monotonic() + START_TIMEOUT_S
+    while started_at(pid):
+        if time.monotonic() > deadline:
+            raise Unavailable(f"the hub (pid {pid}) was killed, but has not left")
+        time.sleep(0.02)

@@ -65,7 +65,7 @@ def wait(event: dict[str, Any], timeout_s: float, states: Sequence[str] = ()) ->
     """Until it is in one of the states, or with none, done. It outlasts a restart of the hub."""
     deadline = time.monotonic() + timeout_s
     while not (event["state"] in states if states else event["done"]) and (left_s := deadline - time.monotonic()) > 0:
-        if remote := Remote.if_running():
+        if remote := Remote.if_answering():
             with remote, contextlib.suppress(Unavailable):
                 event = remote.ask("wait", event_id=event["event_id"], states=list(states), timeout_s=left_s)
         else:

@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from channelkit.cli import local_state, registrations, service
-from channelkit.cli.remote import end_hub, take_over
+from channelkit.cli.remote import stop_hub, take_over
 from channelkit.cli.terminal import say
 from channelkit.ipc.connector import HOOK_TOOL
 from channelkit.ipc.locations import STANDALONE, home_folder
@@ -38,7 +38,7 @@ def command(ctx: click.Context, purge: bool) -> None:
     if manager := service.installed():
         manager.remove()
         say(f"Removed {manager.path}")
-    say(end_hub("stop"))
+    say(stop_hub())
     if purge and home.is_dir():
         _purge(home)
         say(

@@ -48,6 +48,7 @@ def run_hub(
         started(hub)
         return await hub.serve(held, lingers=not resident and not own_bridges, each_second=watchdog.note_alive)
 
+    farewell: Farewell = "ending"
     try:
         logs.configure(Path(state, "logs"), config.or_defaults().hub.log_level, to_stderr=resident)
         # Modules live for ever, so the collector need never look at them.
@@ -55,12 +56,13 @@ def run_hub(
         gc.enable()
         # While a thread parses a large body, the loop waits this long after each query or system call.
         sys.setswitchinterval(0.001)
-        return asyncio.run(serve())
+        farewell = asyncio.run(serve())
     except Damaged:
         from channelkit.store.salvage import salvage
 
         watchdog.stop_expecting()
         log.error("database salvaged", outcome=salvage(Path(state, schema.FILE_NAME)))
-        return "recovering"
+        farewell = "recovering"
     finally:
-        held.release()
+        held.release(successor_expected=farewell not in ("ending", "stopped"))
+    return farewell

@@ -190,7 +190,7 @@ class Rig:
 
         if self._hub:
             return self._hub.status.now()
-        if not (remote := Remote.if_running(self.env, any_version=True)):
+        if not (remote := Remote.if_answering(self.env, any_version=True)):
             return {"hub": None, "bridges": [], "sessions": []}
         with remote:
             return remote.ask("status")
