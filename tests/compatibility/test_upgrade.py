@@ -39,8 +39,8 @@ def version(rig):
     return (rig.status()["hub"] or {}).get("version")
 
 
-def tables(rig):
-    with closing(sqlite3.connect(rig.home / "channelkit.db")) as db:
+def tables(rig, file_name="channelkit.db"):
+    with closing(sqlite3.connect(rig.home / file_name)) as db:
         db.row_factory = sqlite3.Row
         names = [row["name"] for row in db.execute("SELECT name FROM sqlite_schema WHERE type = 'table'")]
         return {name: list(map(dict, db.execute(f"SELECT * FROM {name}"))) for name in names}
@@ -87,7 +87,7 @@ async def test_a_state_folder_opens_whole(rig, upgrade, telegram, webhook):
     upgrade()
     assert await as_first_listed(rig) == listed
     assert "Traceback" not in (await rig.cli("doctor")).err
-    assert tables(rig) == before
+    assert tables(rig, f"channelkit.db.before-{channelkit.__version__}") == before
     assert (await rig.cli("events", "replay", listed[-1]["event_id"])).code == 0
     assert (version(rig), await as_first_listed(rig)) == (channelkit.__version__, listed)
     after = tables(rig)

@@ -7,10 +7,12 @@ from pathlib import Path
 
 from channelkit.api.bridge import Bridge
 from channelkit.api.errors import Misconfigured
+from channelkit.cli.remote import Remote
+from channelkit.clock import Clock
 from channelkit.config import registry
 from channelkit.config.config_file import ConfigFile
 from channelkit.ipc.locations import STANDALONE, home_folder
-from channelkit.ipc.lock import is_claimed
+from channelkit.ipc.lock import claim, is_claimed
 from channelkit.store import rescue, schema
 from channelkit.store.store import Store
 
@@ -50,9 +52,24 @@ def ready_bridges(config_file: ConfigFile, names: Sequence[str]) -> list[Bridge]
     return bridges
 
 
-def reading(*, check_pages: bool = False) -> AbstractContextManager[Store | None]:
-    return schema.reading(home() / schema.FILE_NAME, check_pages=check_pages)
+def database() -> Path:
+    return home() / schema.FILE_NAME
+
+
+def reading() -> AbstractContextManager[Store | None]:
+    """A database of an earlier format is first copied and migrated, as it would be by a hub that starts."""
+    while schema.needs_migration(database()):
+        # This waits for whoever else is migrating it, and raises `OtherVersion` if an older hub is using it.
+        if remote := Remote.if_running():
+            with remote:
+                break
+        if held := claim(str(home()), guest=True):
+            try:
+                schema.open_for_writing(database(), Clock()).close()
+            finally:
+                held.release()
+    return schema.reading(database())
 
 
 def rescue_reports() -> list[str]:
-    return rescue.reports(home() / schema.FILE_NAME)
+    return rescue.reports(database())

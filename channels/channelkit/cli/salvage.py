@@ -11,12 +11,12 @@ from channelkit.store.salvage import salvage
 def command() -> None:
     """Copy what can be read of a damaged database into a new one. The old file is kept, and sessions carry on."""
     try:
-        with local_state.reading(check_pages=True):
-            click.echo("There is no damage in the database.")
+        schema.check_pages(local_state.database())
+        click.echo("There is no damage in the database.")
     except Damaged:
         held = take_over()
         try:
-            outcome = salvage(local_state.home() / schema.FILE_NAME)
+            outcome = salvage(local_state.database())
         finally:
             held.release()
         click.echo(outcome[0].upper() + outcome[1:].replace("\n", ".\n", 1))

@@ -69,7 +69,7 @@ class PromptRow:
 
 
 class AuditRow(NamedTuple):
-    """A prompt as any format stores it, since `audit` may come before the migration."""
+    """The columns of a prompt that the audit record shows."""
 
     seq: int
     session_name: str
@@ -81,11 +81,11 @@ class AuditRow(NamedTuple):
     verdict: str
     answered_by: str
     outcome: str
-    actor: str = ""
-    cause: str = ""
-    rule: str = ""
-    asked_at: float = 0
-    event_id: str = ""
+    actor: str
+    cause: str
+    rule: str
+    asked_at: float
+    event_id: str
 
 
 class Reason(NamedTuple):

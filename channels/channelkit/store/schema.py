@@ -131,16 +131,31 @@ def _last_opened_by(connection: sqlite3.Connection) -> str:
     return str(found[0]) if found else ""
 
 
+def needs_migration(path: Path) -> bool:
+    if not path.exists():
+        return False
+    with closing(connect_for_reading(path)) as connection:
+        return 0 < version(connection) < len(MIGRATIONS)
+
+
 @contextmanager
-def reading(path: Path, *, check_pages: bool = False) -> Iterator[Store | None]:
-    """For a command that needs no hub. None if nothing has been stored yet. The format may be an earlier one."""
+def reading(path: Path) -> Iterator[Store | None]:
+    """For a command that needs no hub. None if nothing has been stored yet. An earlier format is refused."""
     if not path.exists():
         yield None
         return
     with closing(connect_for_reading(path)) as connection:
-        if check_pages:
+        stored_format = version(connection)
+        if 0 < stored_format < len(MIGRATIONS):
+            raise Misconfigured(f"{path} has not been migrated from format {stored_format}; run `channelkit stop`")
+        yield Store(connection, Clock()) if stored_format else None
+
+
+def check_pages(path: Path) -> None:
+    """Raises `Damaged` unless every page can be read, whatever the format."""
+    if path.exists():
+        with closing(connect_for_reading(path)) as connection:
             _check_pages(connection)
-        yield Store(connection, Clock()) if version(connection) else None
 
 
 def version(connection: sqlite3.Connection) -> int:

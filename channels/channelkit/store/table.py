@@ -4,7 +4,6 @@ import sqlite3
 from collections.abc import Callable, Sequence
 from enum import EnumType
 from functools import cache
-from itertools import takewhile
 from operator import attrgetter
 from typing import Any, ClassVar, Generic, TypeVar
 
@@ -84,9 +83,9 @@ class Table(Generic[R]):
 
 @cache
 def _builder(kind: type[T], description: tuple[tuple[str, ...], ...]) -> Callable[[Sequence[Any]], T]:
-    """Columns are matched to fields by name. The last fields keep their defaults where an earlier format lacks them."""
+    """Columns are matched to fields by name."""
     names = [column[0] for column in description]
-    wanted = dict(takewhile(lambda field: field[0] in names, kind.__annotations__.items()))
+    wanted = kind.__annotations__
     positions = list(map(names.index, wanted))
     casts = [(at, each) for at, each in enumerate(wanted.values()) if each is bool or isinstance(each, EnumType)]
 

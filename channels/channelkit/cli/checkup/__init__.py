@@ -1,1 +1,1 @@
-"""The checks behind `channelkit doctor`. They change nothing."""
+"""The checks behind `channelkit doctor`. They change nothing, except that an earlier database is migrated."""

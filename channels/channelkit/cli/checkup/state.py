@@ -64,25 +64,19 @@ def hub(status: Mapping[str, Any]) -> Iterator[Finding]:
 
 def stored_events(status: Mapping[str, Any]) -> Iterator[Finding]:
     yield from (Finding("problem", report) for report in local_state.rescue_reports())
-    yield from _room_to_upgrade()
     findings = [Finding(_level(each), each["text"], each["remedy"]) for each in status.get("waiting", ())]
     try:
-        with local_state.reading(check_pages=True) as store:
-            findings += _stuck(store, has_hub=bool(status["hub"])) if store else ()
+        schema.check_pages(local_state.database())
+        with local_state.reading() as store:
+            if store:
+                findings += _stuck(store, has_hub=bool(status["hub"]))
+                schema.check_room_to_upgrade(local_state.database())
+    except NoRoom as error:
+        findings.append(Finding("problem", str(error)))
     except ChannelError as error:
         findings.append(Finding("problem", str(error), "Stop the hub before you move or restore the database"))
     yield from findings or [Finding("ok", "no event is stuck")]
     yield from (Finding("warning", each["text"], each["remedy"]) for each in status.get("refused", ()))
-
-
-def _room_to_upgrade() -> Iterator[Finding]:
-    try:
-        if (database := local_state.home() / schema.FILE_NAME).exists():
-            schema.check_room_to_upgrade(database)
-    except NoRoom as error:
-        yield Finding("problem", str(error))
-    except (ChannelError, OSError):
-        return  # The check of the stored events reports a database that cannot be read.
 
 
 def _level(cause: Mapping[str, Any]) -> Literal["ok", "warning", "problem"]:
