@@ -5,7 +5,6 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from functools import cache
 from typing import Literal, NamedTuple
 
 from channelkit.access.access_file import AccessFile
@@ -108,8 +107,7 @@ class BridgeHandle:
         return self.has(Sends) and (self.access is not None or self.has(Edits))
 
     def has(self, ability: type) -> bool:
-        """As `isinstance` would say, which for a protocol is too slow for every event."""
-        return all(getattr(self.loaded, name, None) is not None for name in _methods_of(ability))
+        return isinstance(self.loaded, ability)
 
     def policy(self) -> Policy:
         return self.access.current() if self.access else _NO_FILE
@@ -206,11 +204,6 @@ class Bridges(dict[str, BridgeHandle]):
         served = [self[name] for name in names if name in self]
         reached = (name for each in served if each.bound for name in (each.name, *each.bridge.companions()))
         return [self[name] for name in dict.fromkeys(reached) if name in self]
-
-
-@cache
-def _methods_of(ability: type) -> list[str]:
-    return [name for name in dir(ability) if not name.startswith("_")]
 
 
 _NO_FILE = Policy.model_construct(dm_policy="allowlist")

@@ -3,8 +3,9 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
-from typing import Any, ClassVar, Protocol, runtime_checkable
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, runtime_checkable
 
 from pydantic import BaseModel
 
@@ -144,14 +145,39 @@ class Bridge:
         return ()
 
 
+if TYPE_CHECKING:
+    from abc import ABCMeta as _ProtocolType
+else:
+    _ProtocolType = type(Protocol)
+
+
+class _Ability(_ProtocolType):
+    """Decides whether a bridge has an ability. Python's own check would take a list named `history` for the method."""
+
+    def __instancecheck__(cls, instance: object) -> bool:
+        if Protocol not in cls.__bases__:  # A bridge that inherits from an ability is an ordinary class.
+            return type.__instancecheck__(cls, instance)
+        return all(callable(getattr(instance, name, None)) for name in _methods_of(cls))
+
+    def __subclasscheck__(cls, subclass: type) -> bool:
+        if Protocol not in cls.__bases__:
+            return type.__subclasscheck__(cls, subclass)
+        return isinstance(subclass, cls)
+
+
+@cache
+def _methods_of(ability: type) -> list[str]:
+    return [name for name in dir(ability) if not name.startswith("_")]
+
+
 @runtime_checkable
-class Sends(Protocol):
+class Sends(Protocol, metaclass=_Ability):
     async def send(self, message: Outgoing) -> str | None:
         """Send one message and return its ID, if it has one. Raise `Retry` or `Rejected`; never retry here."""
 
 
 @runtime_checkable
-class Publishes(Protocol):
+class Publishes(Protocol, metaclass=_Ability):
     """In place of `send`, where strangers read. It gets only replies that an approver has seen and allowed."""
 
     def may_publish(self) -> bool:
@@ -162,41 +188,41 @@ class Publishes(Protocol):
 
 
 @runtime_checkable
-class Edits(Protocol):
+class Edits(Protocol, metaclass=_Ability):
     async def edit(self, message_id: str, message: Outgoing) -> None:
         """Replace a sent message's text and buttons. An edit that changes nothing is a success."""
 
 
 @runtime_checkable
-class Reacts(Protocol):
+class Reacts(Protocol, metaclass=_Ability):
     async def react(self, chat: str, message_id: str, emoji: str) -> None: ...
 
 
 @runtime_checkable
-class Types(Protocol):
+class Types(Protocol, metaclass=_Ability):
     async def typing(self, chat: str) -> None:
         """Show the typing indicator once. The core renews it, and ignores failures."""
 
 
 @runtime_checkable
-class Downloads(Protocol):
+class Downloads(Protocol, metaclass=_Ability):
     async def download(self, file_id: str, target: Path) -> None:
         """Write an attachment to `target`. Called only for files that passed the gate."""
 
 
 @runtime_checkable
-class HasHistory(Protocol):
+class HasHistory(Protocol, metaclass=_Ability):
     async def history(self, chat: str, limit: int) -> Sequence[Message]:
         """The latest messages, oldest first, with an empty `sender` on the bot's own. The core removes strangers'."""
 
 
 @runtime_checkable
-class IssuesTokens(Protocol):
+class IssuesTokens(Protocol, metaclass=_Ability):
     def with_token(self, sender: str, token: str | None) -> Mapping[str, object]:
         """What to merge into its table to give a sender this token, or with None, to revoke theirs."""
 
 
 @runtime_checkable
-class HasPage(Protocol):
+class HasPage(Protocol, metaclass=_Ability):
     def page(self) -> str:
         """The link that `channelkit open` opens."""
