@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from channelkit.api.network import Unreachable, capped, proxy_for
     from channelkit.api.redaction import explain
     from channelkit.api.verdicts import REQUEST_ID_PATTERN, VERDICT_WORD_PATTERN
+    from channelkit.cli.remote import bridge_status
     from channelkit.cli.scripts import ask, send
     from channelkit.config.registry import load_bridge
     from channelkit.config.settings import Secret, Settings, Table
@@ -73,6 +74,7 @@ __all__ = [
     "Unavailable",
     "Unreachable",
     "ask",
+    "bridge_status",
     "capped",
     "explain",
     "load_bridge",
@@ -86,7 +88,7 @@ __all__ = [
 _MODULES = (
     *("api.errors", "api.messages", "api.guide", "api.network", "api.redaction", "api.core"),
     *("api.backoff", "api.bounded", "api.verdicts", "api.markdown"),
-    *("config.settings", "api.bridge", "config.registry", "cli.scripts", "hub.standalone"),
+    *("config.settings", "api.bridge", "config.registry", "cli.remote", "cli.scripts", "hub.standalone"),
 )
 
 if not TYPE_CHECKING:

@@ -12,7 +12,6 @@ if TYPE_CHECKING:
     from channelkit_bridges.fakechat import FakechatBridge
 
 SHORTEST_GOOD_TOKEN = 16
-PROBE_TIMEOUT_S = 3
 
 _IN_THE_CLEAR = "the page is reached over plain HTTP, so anyone who can read that network's traffic can approve"
 _USE_TLS = "Use it only on an encrypted network such as a VPN, or put a TLS proxy in front."
@@ -62,21 +61,13 @@ def _risks(settings: FakechatSettings) -> list[Finding]:
 
 
 async def _port(bridge: "FakechatBridge") -> Finding:
-    """Sends no token, since it is not yet known who listens."""
-    import aiohttp
-
     from channelkit_bridges.fakechat.app import HEALTHY
+    from channelkit_bridges.port_check import port_finding
 
-    try:
-        async with (
-            aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(PROBE_TIMEOUT_S)) as http,
-            http.get(f"{bridge.url}/healthz", allow_redirects=False) as response,
-        ):
-            if await response.json() == HEALTHY:
-                return Finding("ok", f"the page is at {bridge.url}; `channelkit open` opens it")
-    except aiohttp.ClientConnectorError:
-        return Finding("ok", f"port {bridge.port} is free")
-    except (aiohttp.ClientError, TimeoutError, ValueError):
-        pass
-    remedy = f"End it (it may be the official fakechat plugin), or change {bridge.name}.port or {PORT_VARIABLE}."
-    return Finding("problem", f"another program has port {bridge.port}", remedy)
+    return await port_finding(
+        bridge,
+        bridge.url,
+        healthy=HEALTHY,
+        text_if_ours=f"the page is at {bridge.url}; `channelkit open` opens it",
+        remedy=f"End it (it may be the official fakechat plugin), or change {bridge.name}.port or {PORT_VARIABLE}.",
+    )

@@ -84,4 +84,4 @@ class WebhookBridge(Bridge):
     async def check(self) -> Sequence[Finding]:
         from channelkit_bridges.webhook.checks import findings
 
-        return await findings(self.settings, self.env)
+        return await findings(self, self.settings)

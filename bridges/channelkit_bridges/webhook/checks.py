@@ -2,24 +2,25 @@
 
 from collections.abc import Iterator, Mapping
 
-from channelkit import ChannelError, Finding, load_bridge
+from channelkit import Bridge, ChannelError, Finding, load_bridge
 from channelkit_bridges.addresses import is_loopback
 from channelkit_bridges.webhook.settings import Route, WebhookSettings
 
 SHORTEST_SAFE_SECRET = 16
-PROBE_TIMEOUT_S = 5
 # Starts the random secret that a route has until the service has issued its own.
 NOT_YET_ISSUED = "not-yet-issued-"
 _LONGER = f"Use at least {SHORTEST_SAFE_SECRET} random characters."
 
 
-async def findings(settings: WebhookSettings, env: Mapping[str, str]) -> list[Finding]:
-    found = [await _port(settings), *_sender_findings(settings)]
+async def findings(bridge: Bridge, settings: WebhookSettings) -> list[Finding]:
+    found = [await _port(bridge, settings), *_sender_findings(settings)]
     if not is_loopback(settings.host):
         text = f"it listens on {settings.host or 'every address'} without TLS, so tokens cross the network as they are"
         found.append(Finding("warning", text, "Listen on 127.0.0.1, behind a tunnel or a TLS proxy."))
     for name, route in settings.routes.items():
-        found += list(route_findings(name, route, env)) or [Finding("ok", f"/{name} listens to {route.provider}")]
+        found += list(route_findings(name, route, bridge.env)) or [
+            Finding("ok", f"/{name} listens to {route.provider}")
+        ]
     return found
 
 
@@ -54,17 +55,13 @@ def _sender_findings(settings: WebhookSettings) -> Iterator[Finding]:
             yield Finding("warning", f"the sender {name} has a token short enough to guess", _LONGER)
 
 
-async def _port(settings: WebhookSettings) -> Finding:
-    import aiohttp
+async def _port(bridge: Bridge, settings: WebhookSettings) -> Finding:
+    from channelkit_bridges.port_check import port_finding
 
-    try:
-        async with aiohttp.request(
-            "GET", f"{settings.url}/healthz", timeout=aiohttp.ClientTimeout(PROBE_TIMEOUT_S), allow_redirects=False
-        ) as response:
-            if await response.json() == {"status": "ok"}:
-                return Finding("ok", f"it answers at {settings.url}")
-    except aiohttp.ClientConnectorError:
-        return Finding("ok", f"port {settings.port} is free")
-    except (aiohttp.ClientError, TimeoutError, ValueError):
-        pass
-    return Finding("problem", f"another program has port {settings.port}", "End it, or change webhook.port.")
+    return await port_finding(
+        bridge,
+        settings.url,
+        healthy={"status": "ok"},
+        text_if_ours=f"it answers at {settings.url}",
+        remedy="End it, or change webhook.port.",
+    )

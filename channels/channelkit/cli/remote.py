@@ -110,6 +110,16 @@ class Remote:
         self._link.close()
 
 
+def bridge_status(name: str, env: Mapping[str, str] = os.environ) -> tuple[str, str]:
+    """A bridge's state and detail as `channelkit status` shows them, both empty if no hub is running it. It blocks."""
+    if remote := Remote.if_answering(env):
+        with remote:
+            for bridge in remote.ask("status")["bridges"]:
+                if bridge["name"] == name:
+                    return bridge["state"], bridge["detail"]
+    return "", ""
+
+
 def hub_exists(home: str) -> bool:
     """Whether another process is the hub, or is about to be. While a hub restarts itself, nobody holds the lock."""
     if not os.path.isdir(home):
