@@ -47,11 +47,13 @@ class TelegramBridge(Bridge):
         from channelkit_bridges.telegram.api import Api
         from channelkit_bridges.telegram.polling import Poller
         from channelkit_bridges.telegram.sending import Sender
+        from channelkit_bridges.telegram.topics import Topics
 
         api = self._api = await asyncio.to_thread(Api, token, self.settings.api_url, self.env)
         me = await api.identify()
-        self._sender = Sender(self.core, api)
-        self._poller = Poller(self.core, api, self._sender.recent)
+        topics = Topics(self.core, me.id)
+        self._sender = Sender(self.core, api, topics)
+        self._poller = Poller(self.core, api, self._sender.recent, topics)
         return f"@{me.username}"
 
     async def run(self) -> None:

@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import Mapping
+from collections.abc import Container
 from typing import Any
 
 from channelkit import ChannelError, Core, Message, Rejected, Retry, Unavailable
@@ -11,6 +11,7 @@ from channelkit_bridges.telegram.chats import Address, follow_upgrade
 from channelkit_bridges.telegram.groups import watch_groups
 from channelkit_bridges.telegram.parts import may_be_comment
 from channelkit_bridges.telegram.reading import Press, Reader, Reading, Upgrade
+from channelkit_bridges.telegram.topics import Topics
 from channelkit_bridges.unreadable import noted
 
 POLL_S = 25
@@ -26,10 +27,11 @@ LONGEST_TAP_ANSWER = 200  # core.telegram.org/bots/api#answercallbackquery
 
 
 class Poller:
-    def __init__(self, core: Core, api: Api, recent: Mapping[tuple[int, int], Address]) -> None:
+    def __init__(self, core: Core, api: Api, recent: Container[tuple[int, int]], topics: Topics) -> None:
         self._core = core
         self._api = api
-        self._reader = Reader(api.bot, recent)
+        self._topics = topics
+        self._reader = Reader(api.bot, recent, topics)
         self._offset: int | None = None
         """Never saved: Telegram keeps what is unconfirmed, and the core knows what it has stored."""
         self._put_off: int | None = None
@@ -94,6 +96,8 @@ class Poller:
                     self._point_out_group(reading)
                 else:
                     self._core.report(None, topic=f"chat {reading.chat}")
+                    if reading.id:
+                        await self._topics.note(Address.parse(reading.chat), int(reading.id))
             case Press(tap, query_id):
                 self._tasks.create_task(self._answer(query_id, await self._core.tap(tap)))
             case Upgrade(old, new):

@@ -3,7 +3,7 @@
 import logging
 import re
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
 
 import telegram
@@ -14,6 +14,7 @@ from channelkit_bridges.telegram import contents, rich
 from channelkit_bridges.telegram.chats import Address
 from channelkit_bridges.telegram.parts import Parts
 from channelkit_bridges.telegram.settings import Json
+from channelkit_bridges.telegram.topics import Topics
 from channelkit_bridges.unreadable import PARTLY
 
 log = logging.getLogger(__name__)
@@ -40,9 +41,10 @@ Reading = Message | Press | Upgrade | None
 
 
 class Reader:
-    def __init__(self, bot: telegram.Bot, recent: Mapping[tuple[int, int], Address]) -> None:
+    def __init__(self, bot: telegram.Bot, recent: Container[tuple[int, int]], topics: Topics) -> None:
         self._bot = bot
         self._recent = recent
+        self._topics = topics
         self._parts = Parts()
         name = re.escape(bot.username)
         self._address_to_us = re.compile(rf"^(?:@{name}[,:]?\s+(?=\S)|(/\w+)@{name}(?!\w))", re.IGNORECASE)
@@ -98,6 +100,7 @@ class Reader:
         author = self._quoted_author(raw, quoted)
         # From another chat, Telegram gives the files and the chosen words, but not the message.
         source = quoted or {key: value for key, value in raw.get("external_reply", {}).items() if key != "origin"}
+        reply_to, reply_to_chat = self._replied_to(address, raw, quoted)
         # A new bot numbers the same chat's messages from 1 again.
         key = f"{self._bot.id}:{address.chat}:{message.message_id}"
         if edited:
@@ -119,11 +122,19 @@ class Reader:
             forwarded=bool(message.forward_origin or message.via_bot),
             edited=edited,
             bot=user.is_bot,
-            reply_to=str(quoted.get("message_id", "")),
+            reply_to=reply_to,
+            reply_to_chat=reply_to_chat,
             reply_to_text=contents.quotation(raw, source),
             reply_to_author=author,
             reply_to_attachments=contents.attachments(source),
         )
+
+    def _replied_to(self, address: Address, raw: Json, quoted: Json) -> tuple[str, str]:
+        """The ID of the message that is answered, and its chat if that is another topic of the same group."""
+        outside = raw.get("external_reply", {})
+        if outside.get("chat", {}).get("id") == address.chat and "message_id" in outside:
+            return str(outside["message_id"]), str(self._topics.address_of(address.chat, outside["message_id"]))
+        return str(quoted.get("message_id", "")), ""
 
     def _quoted_author(self, raw: Json, quoted: Json) -> Author | None:
         origin = raw.get("external_reply", {}).get("origin", {})
@@ -148,7 +159,7 @@ class Reader:
         if isinstance(message, telegram.Message) and message.is_accessible:
             address = _address(message)
         else:
-            address = self._recent.get((message.chat.id, message.message_id), Address(message.chat.id))
+            address = self._topics.address_of(message.chat.id, message.message_id)
         user = query.from_user
         tap = Tap(query.data or "", str(user.id), str(address), sender_name=user.username or "", room=address.room)
         return Press(tap, query.id)
@@ -159,8 +170,7 @@ class Reader:
             return None
         emoji = "".join(added) or "a custom emoji"
         # The update names neither the topic nor the message's author.
-        ours = self._recent.get((change.chat.id, change.message_id))
-        address = ours or Address(change.chat.id)
+        address = self._topics.address_of(change.chat.id, change.message_id)
         return Message(
             f"(reacted with {emoji})",
             str(change.user.id),
@@ -170,7 +180,7 @@ class Reader:
             meta={"reaction": emoji},
             dedupe_keys=(f"{self._bot.id}:update:{update_id}",),
             room=address.room,
-            mentioned=ours is not None,
+            mentioned=(change.chat.id, change.message_id) in self._recent,
             bot=change.user.is_bot,
             expects_answer=False,
             reply_to=str(change.message_id),

@@ -15,6 +15,7 @@ from channelkit import BoundedDict, Button, Core, Outgoing, Rejected
 from channelkit_bridges.telegram import entities
 from channelkit_bridges.telegram.api import UPLOAD_TIMEOUT_S, Api, ChatClosed, Flooded, Upgraded
 from channelkit_bridges.telegram.chats import Address, follow_upgrade
+from channelkit_bridges.telegram.topics import Topics
 
 LARGEST_PHOTO_BYTES = 10 * 2**20  # core.telegram.org/bots/api#sendphoto
 PHOTO_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp")
@@ -27,11 +28,12 @@ T = TypeVar("T")
 
 
 class Sender:
-    def __init__(self, core: Core, api: Api) -> None:
+    def __init__(self, core: Core, api: Api, topics: Topics) -> None:
         self.api = api
-        self.recent = BoundedDict[tuple[int, int], Address](REMEMBERED_MESSAGES)
-        """Where the bot's latest messages are, by chat and message ID."""
+        self.recent = BoundedDict[tuple[int, int], None](REMEMBERED_MESSAGES)
+        """The bot's latest messages, by chat and message ID."""
         self._core = core
+        self._topics = topics
         self._bot = api.bot
         self._no_typing_until: dict[Address, float] = {}
 
@@ -50,7 +52,8 @@ class Sender:
                 sent = await self._upload(message.file, where)
             else:
                 sent = await self._bot.send_message(**where, **_body(message))
-            self.recent[address.chat, sent.message_id] = address
+            self.recent[address.chat, sent.message_id] = None
+            await self._topics.note(address, sent.message_id)
             return sent.message_id
 
         address = Address.parse(message.chat).current(self._core)
