@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from channelkit import Author, Core, Message, Tap
+from channelkit import Author, BoundedDict, Core, Message, Tap
 from channelkit_bridges.slack import blocks, reading
 from channelkit_bridges.slack.app import Json
 from channelkit_bridges.slack.block_text import plain
@@ -10,10 +10,14 @@ from channelkit_bridges.slack.chats import Chat
 from channelkit_bridges.slack.workspace import Workspace
 from channelkit_bridges.unreadable import noted
 
+MOST_OWN_KEPT = 5000
+
 
 class Inbound:
     def __init__(self, workspace: Workspace, core: Core) -> None:
         self._workspace, self._bot, self._core = workspace, workspace.bot, core
+        self._own = BoundedDict[tuple[str, str], tuple[str, str]](MOST_OWN_KEPT)
+        """`as_sent` for the bot's latest messages, by channel and timestamp. It serves when a look-up fails."""
 
     async def event(self, event: Json) -> None:
         match event:
@@ -27,6 +31,8 @@ class Inbound:
                 await self._reaction(event)
 
     async def message(self, channel: str, posted: Json) -> None:
+        if reading.is_own(self._bot, posted):
+            self._own[channel, posted["ts"]] = reading.as_sent(channel, posted)
         await self._pass_on(await self._workspace.read(channel, posted))
 
     async def press(self, payload: Json) -> tuple[Chat, str, str]:
@@ -56,12 +62,22 @@ class Inbound:
         followed = message.chat in self._workspace.threads and not message.bot
         message = replace(message, mentioned=message.mentioned or followed)
         posted = await self._workspace.find(*chat)
+        if sent := self._as_sent(chat.channel, chat.thread, posted):
+            message = replace(message, reply_to_chat=sent[0], reply_to=sent[1])
         if not posted or not (first := await self._workspace.read(chat.channel, posted)):
             return message
+        if first.sender:  # Slack does not always give `parent_user_id`.
+            message = replace(message, reply_to_chat=first.chat)
         author = Author(first.sender, bot=first.bot, own=not first.sender)
         # Every reply quotes the same message, so after the first its files are only offered.
         files = tuple(replace(file, eager=False) if followed else file for file in first.attachments)
         return replace(message, reply_to_text=first.text, reply_to_author=author, reply_to_attachments=files)
+
+    def _as_sent(self, channel: str, ts: str, posted: Json | None) -> tuple[str, str] | None:
+        """None unless the message is known to be the bot's. `posted` is the message, if Slack gave it."""
+        if posted and reading.is_own(self._bot, posted):
+            return reading.as_sent(channel, posted)
+        return self._own.get((channel, ts))
 
     async def _reaction(self, event: Json) -> None:
         """Only on the bot's own messages. A reaction never answers a prompt."""
@@ -74,17 +90,18 @@ class Inbound:
         posted = await self._workspace.find(channel, ts) or {}
         if blocks.is_prompt(posted):
             return
+        chat, message_id = self._as_sent(channel, ts, posted) or (channel, ts)
         message = Message(
             f"(reacted with :{event['reaction']}:)",
             sender,
-            str(reading.chat_of(channel, posted)),
+            chat,
             sender_name=await self._workspace.name(sender),
             meta={"reaction": event["reaction"]},
             dedupe_keys=(f"{channel}/{ts}/{sender}/{event['reaction']}/{event.get('event_ts')}",),
             room=room,
             mentioned=True,
             expects_answer=False,
-            reply_to=ts,
+            reply_to=message_id,
             reply_to_text=plain(posted.get("text") or ""),
             reply_to_author=Author(own=True),
         )

@@ -34,6 +34,12 @@ def chat_of(channel: str, posted: Posted) -> Chat:
     return Chat(channel, "" if thread == posted.get("ts") else thread)
 
 
+def as_sent(channel: str, posted: Posted) -> tuple[str, str]:
+    """The chat that one of the bot's messages was sent to, and the ID that `send` returned: for a file, the file's."""
+    files = posted.get("files") or [{}]
+    return str(chat_of(channel, posted)), files[0].get("id") or str(posted["ts"])
+
+
 def read(bot: Bot, channel: str, posted: Posted, name_of: NameOf = str) -> Message | None:
     """The bot's own messages have an empty sender."""
     if _NOTICES.fullmatch((subtype := posted.get("subtype")) or ""):
@@ -46,6 +52,8 @@ def read(bot: Bot, channel: str, posted: Posted, name_of: NameOf = str) -> Messa
     if not author or not (text.strip() or files):
         return None
     chat = chat_of(channel, posted)
+    # Someone's message in a channel was passed on as part of the thread under it. The bot's was sent to the channel.
+    began_in_thread = chat.room and posted.get("parent_user_id") not in (None, bot.user_id)
     return Message(
         text,
         "" if own else sender_id(bot, author, posted.get("user_team") or posted.get("team")),
@@ -63,7 +71,7 @@ def read(bot: Bot, channel: str, posted: Posted, name_of: NameOf = str) -> Messa
         bot=content.is_by_program(posted),
         expects_answer=subtype in _WRITTEN,
         reply_to=chat.thread,
-        reply_to_chat=channel,
+        reply_to_chat=str(chat) if began_in_thread else channel,
     )
 
 
