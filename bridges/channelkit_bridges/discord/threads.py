@@ -7,6 +7,7 @@ from channelkit import BoundedDict, Core, Message, Rejected
 from channelkit_bridges.discord.api import Api
 from channelkit_bridges.discord.directory import Channel, Directory
 from channelkit_bridges.discord.incoming import UNREADABLE, Translator
+from channelkit_bridges.discord.settings import Json
 
 LONGEST_NAME = 100  # "Start Thread from Message", in Discord's documentation
 MOST_KEPT = 10_000
@@ -32,7 +33,8 @@ class Threads:
         try:
             home = await self._directory.home_of(channel.id, channel.id)
             starter = await self._api.message(home, channel.id)
-            message = self._translator.quoting(replace(message, reply_to=channel.id, reply_to_chat=home), starter)
+            chat = channel.id if await self._was_moved(home, starter) else home
+            message = self._translator.quoting(replace(message, reply_to=channel.id, reply_to_chat=chat), starter)
         except (Rejected, *UNREADABLE):
             self._has_starter[channel.id] = False
             return message
@@ -44,9 +46,7 @@ class Threads:
 
     async def opened_on(self, channel: Channel, message: Message) -> Channel | None:
         """With `auto_thread`, the thread in which a message is to be answered."""
-        if not (self._auto and channel.takes_threads and message.id and message.mentioned):
-            return None
-        if _COMMAND.match(message.text) or not self._core.admits(message.sender, channel.room, bot=message.bot):
+        if not self._gets_thread(channel, message):
             return None
         name = " ".join(message.text.split()).encode("utf-16-le", "replace")[: 2 * LONGEST_NAME]
         options = {"json": {"name": name.decode("utf-16-le", "ignore") or self._api.me["username"]}}
@@ -62,6 +62,19 @@ class Threads:
                 return None
         self._core.report(None, topic=topic)
         return self._directory.learn(raw)
+
+    def _gets_thread(self, channel: Channel, message: Message) -> bool:
+        if not (self._auto and channel.takes_threads and message.id and message.mentioned):
+            return False
+        return not _COMMAND.match(message.text) and self._core.admits(message.sender, channel.room, bot=message.bot)
+
+    async def _was_moved(self, home: str, starter: Json) -> bool:
+        """Whether `auto_thread` gave a thread's first message to the core as part of that thread."""
+        if not self._auto:
+            return False
+        channel = await self._directory.get(home)
+        message = self._translator.message(starter, channel)
+        return bool(message and message.sender and self._gets_thread(channel, message))
 
 
 def moved(message: Message, thread: Channel) -> Message:
