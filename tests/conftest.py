@@ -1,6 +1,5 @@
 import gc
 import time
-from functools import partial
 
 import aiohttp
 import pytest
@@ -8,12 +7,25 @@ import pytest
 from channelkit.clock import Clock
 from tests.support import memory_disk
 from tests.support.chat import ChatBridge
-from tests.support.warm_start import WarmStart
+from tests.support.warm_start import PATIENT, WarmServer, WarmStart
 from tests.support.webhook_client import WebhookClient
 
+WARM_ADDRESS = pytest.StashKey[str]()
 
-def pytest_configure():
+
+def pytest_configure(config):
     memory_disk.use_if_possible()
+    if hasattr(config, "workerinput"):
+        config.stash[WARM_ADDRESS] = config.workerinput["warm_address"]
+    else:
+        server = WarmServer()
+        config.add_cleanup(server.close)
+        config.stash[WARM_ADDRESS] = server.address
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_configure_node(node):
+    node.workerinput["warm_address"] = node.config.stash[WARM_ADDRESS]
 
 
 def pytest_collection_finish():
@@ -22,16 +34,22 @@ def pytest_collection_finish():
     gc.set_threshold(20_000)
 
 
-@pytest.fixture(scope="session")
-def warm_start():
-    yield (server := WarmStart())
-    server.close()
+@pytest.fixture
+def warm_start(pytestconfig):
+    """The address of the server that forks commands and hubs. Override it with None to start each from nothing."""
+    return pytestconfig.stash[WARM_ADDRESS]
 
 
 @pytest.fixture
-def rig(rig, warm_start):
+def connector_timeouts():
+    """The `Timeouts` of each `channelkit serve` that starts from now on. A test may change them."""
+    return dict(PATIENT)
+
+
+@pytest.fixture
+def rig(rig, warm_start, connector_timeouts):
     if warm_start:
-        rig.cli = partial(warm_start.cli, rig)
+        WarmStart(rig, warm_start, connector_timeouts)
     return rig
 
 

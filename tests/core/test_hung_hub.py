@@ -16,6 +16,15 @@ from tests.support.processes import gone, hub_pid
 
 
 @pytest.fixture
+def connector_timeouts(connector_timeouts, request):
+    """The hub beats every second. It is replaced after the seconds that a test gives as this fixture's parameter."""
+    return connector_timeouts | {"hangs_after_s": 2, "replaced_after_s": getattr(request, "param", 120)}
+
+
+soon_replaced = pytest.mark.parametrize("connector_timeouts", [5], indirect=True, ids=["5s"])
+
+
+@pytest.fixture
 async def freeze(rig):
     frozen = []
 
@@ -64,6 +73,7 @@ async def test_hooks_go_on_and_a_hub_that_was_only_slow_learns_of_them(rig, owne
     assert working.unsolicited == []
 
 
+@soon_replaced
 @pytest.mark.parametrize("typed", [False, True])
 async def test_a_session_replaces_it_and_the_turn_keeps_its_audience(rig, owner, working, freeze, typed):
     hub = freeze()
@@ -80,6 +90,7 @@ async def test_a_session_replaces_it_and_the_turn_keeps_its_audience(rig, owner,
     assert f"pid={hub.pid}" in rig.log()
 
 
+@soon_replaced
 async def test_a_new_session_replaces_it_too(rig, webhook, freeze):
     await rig.cli("send", "hello")
     hub = freeze()

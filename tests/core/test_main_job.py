@@ -6,10 +6,17 @@ import os
 import shutil
 import tomllib
 
+import pytest
+
 from channelkit.testing import free_port, until
 from tests.support.shared import PAYLOADS, needs_payloads
 
 CURL = shutil.which("curl")
+
+
+@pytest.fixture
+def warm_start():
+    """None, so that every process starts as it does for a user."""
 
 
 async def curl(token, *arguments):

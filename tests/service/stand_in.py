@@ -4,8 +4,8 @@ import contextlib
 import json
 import os
 import plistlib
+import runpy
 import shlex
-import subprocess
 import sys
 import time
 from pathlib import Path
@@ -30,9 +30,12 @@ def stop():
 
 def start(command, env):
     """Like the real ones, with none of the caller's environment."""
-    quiet, home = subprocess.DEVNULL, os.environ["HOME"]
-    service = subprocess.Popen(command, env={"HOME": home, **env}, cwd=home, stdout=quiet, stderr=quiet)
-    PID.write_text(str(service.pid))
+    home = os.environ["HOME"]
+    script, address = json.loads((FOLDER / "warm_start.json").read_text())
+    send_order = runpy.run_path(script)["send_order"]
+    with open(os.devnull, "r+b") as quiet:
+        report = send_order(address, command, {"HOME": home, **env}, home, [quiet.fileno()] * 3)
+    PID.write_text(report.makefile().readline())
 
 
 def start_unit(name):

@@ -1,136 +1,131 @@
-"""Runs `channelkit` commands in forks of a process that has done the imports, which are most of a command's cost.
-
-Each command is still a process of its own, with the rig's environment, folder and pipes, and nothing else.
-"""
+"""Has a rig take its commands and hubs from `warm_server.py`, in place of starting Python for each."""
 
 import asyncio
-import gc
 import json
 import os
-import pkgutil
+import select
 import signal
 import socket
 import subprocess
 import sys
-import traceback
-from contextlib import ExitStack, suppress
-from functools import cached_property
-from importlib import import_module
-from importlib.metadata import entry_points
+import tempfile
+import threading
+from contextlib import suppress
+from pathlib import Path
 
-from channelkit.testing.rig import Completed, Rig
+from channelkit.testing import Rig
+from tests.support import warm_order
 
 PROGRAM = [sys.executable, "-P", "-m", "channelkit"]
-READ_AT_START = ("PYTHON", "LC_", "TZ", "SSL_")
-"""By the interpreter or by an import, so a fork would not notice them."""
+PATIENT = {"patience_s": 120, "hangs_after_s": 60, "replaced_after_s": 120, "handover_s": 60, "tick_s": 0.2}
+"""With these timeouts, a connector does not take a busy machine for a hub that hangs."""
+
+
+class WarmServer:
+    """One serves all of a run's workers. It starts at the first order, so a run that needs none pays nothing."""
+
+    def __init__(self):
+        self._folder = tempfile.TemporaryDirectory(dir="/tmp")  # A socket's path must be short.
+        self.address = str(Path(self._folder.name, "orders"))
+        self._listener = socket.create_server(self.address, family=socket.AF_UNIX, backlog=128)
+        self._until_closed, self._open = socket.socketpair()
+        self._thread = threading.Thread(target=self._run_when_needed, daemon=True)
+        self._thread.start()
+
+    def close(self):
+        self._open.close()
+        self._thread.join()
+        self._folder.cleanup()
+
+    def _run_when_needed(self):
+        with self._listener, self._until_closed:
+            if self._listener in select.select([self._listener, self._until_closed], [], [])[0]:
+                command = [
+                    sys.executable,
+                    "-P",
+                    Path(__file__).with_name("warm_server.py"),
+                    str(self._listener.fileno()),
+                ]
+                env, passed = {"LANG": "C.UTF-8"}, [self._listener.fileno()]
+                subprocess.run(command, stdin=self._until_closed, env=env, pass_fds=passed, check=False)
 
 
 class WarmStart:
-    _server = None
+    """It replaces the rig's `spawn` and `host`, which act as before for any program but the usual one."""
 
-    @cached_property
-    def _orders(self):
-        ours, theirs = socket.socketpair()
-        with theirs:
-            self._server = subprocess.Popen([sys.executable, "-P", __file__], stdin=theirs, env={"LANG": "C.UTF-8"})
-        return ours
+    def __init__(self, rig, address, timeouts):
+        self._rig, self._address, self._timeouts = rig, address, timeouts
+        rig.spawn, rig.host, rig.warm_address = self.spawn, self.host, address
 
-    def close(self):
-        if self._server:
-            self._orders.close()
-            self._server.wait()
+    async def spawn(self, *arguments):
+        rig = self._rig
+        if rig.program != PROGRAM:
+            return await Rig.spawn(rig, *arguments)
+        child = await WarmProcess.start(self._address, [*PROGRAM, *arguments], rig.env, rig.project)
+        rig._children.append(child)
+        return child
 
-    async def cli(self, rig, *arguments, stdin=b""):
-        if rig.program != PROGRAM or rig.env["LANG"] != "C.UTF-8" or any(e.startswith(READ_AT_START) for e in rig.env):
-            return await Rig.cli(rig, *arguments, stdin=stdin)
-        with ExitStack() as cleanup:
-            order, their_order = socket.socketpair()
-            (their_in, our_in), (our_out, their_out), (our_err, their_err) = os.pipe(), os.pipe(), os.pipe()
-            socket.send_fds(self._orders, [b"!"], theirs := [their_in, their_out, their_err, their_order.detach()])
-            for descriptor in theirs:
-                os.close(descriptor)
-            report, asking = await asyncio.open_connection(sock=order)
-            cleanup.callback(asking.close)  # Which kills a command that still runs.
-            asking.write(json.dumps([list(map(str, arguments)), rig.env, str(rig.project)]).encode() + b"\n")
-            feeding, _ = await asyncio.get_running_loop().connect_write_pipe(asyncio.Protocol, os.fdopen(our_in, "wb"))
-            feeding.write(stdin)
-            feeding.close()
-            out, err = await asyncio.gather(_read_all(our_out, cleanup), _read_all(our_err, cleanup))
-            return Completed(int(await report.readline()), out.decode(), err.decode())
+    async def host(self, command, *, env=None, **options):
+        runs_this_code = "PYTHONPATH" not in {**self._rig.env, **(env or {})}
+        if command[:5] == [*PROGRAM, "serve"] and runs_this_code:
+            command = [*PROGRAM[:2], warm_order.__file__, self._address, json.dumps(self._timeouts), *command[5:]]
+        return await Rig.host(self._rig, command, env=env, **options)
 
 
-async def _read_all(descriptor, cleanup):
+class WarmProcess:
+    """What tests use of `asyncio.subprocess.Process`, for a process that is the server's child."""
+
+    returncode = None
+
+    @classmethod
+    async def start(cls, address, command, env, folder):
+        self = cls()
+        (our_out, their_out), (our_err, their_err) = os.pipe(), os.pipe()
+        their_in, our_in = os.pipe()
+        report = warm_order.send_order(address, command, env, folder, theirs := [their_in, their_out, their_err])
+        for descriptor in theirs:
+            os.close(descriptor)
+        loop = asyncio.get_running_loop()
+        transport, protocol = await loop.connect_write_pipe(
+            lambda: asyncio.StreamReaderProtocol(asyncio.StreamReader()), os.fdopen(our_in, "wb")
+        )
+        self.stdin = asyncio.StreamWriter(transport, protocol, None, loop)
+        self.stdout, self.stderr = await _reader_of(our_out), await _reader_of(our_err)
+        lines, asking = await asyncio.open_connection(sock=report)
+        self.pid = int(await lines.readline())
+        self._ended = asyncio.create_task(self._await_exit(lines, asking))
+        return self
+
+    async def _await_exit(self, lines, asking):
+        self.returncode = int(await lines.readline())
+        asking.close()
+        self.stdin.close()
+
+    async def wait(self):
+        await asyncio.shield(self._ended)
+        return self.returncode
+
+    async def communicate(self, given=None):
+        if given is not None:
+            self.stdin.write(given)
+            self.stdin.close()
+        out, err, _ = await asyncio.gather(self.stdout.read(), self.stderr.read(), self.wait())
+        return out, err
+
+    def send_signal(self, number):
+        if self.returncode is None:
+            with suppress(ProcessLookupError):
+                os.kill(self.pid, number)
+
+    def terminate(self):
+        self.send_signal(signal.SIGTERM)
+
+    def kill(self):
+        self.send_signal(signal.SIGKILL)
+
+
+async def _reader_of(descriptor):
     reader = asyncio.StreamReader()
-    transport, _ = await asyncio.get_running_loop().connect_read_pipe(
-        lambda: asyncio.StreamReaderProtocol(reader), os.fdopen(descriptor, "rb")
-    )
-    cleanup.callback(transport.close)
-    return await reader.read()
-
-
-def _serve():
-    gc.disable()
-    for module in pkgutil.walk_packages(import_module("channelkit.cli").__path__, "channelkit.cli."):
-        import_module(module.name)
-    for point in entry_points(group="channelkit.bridges"):
-        point.load()
-    gc.freeze()
-    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
-    orders = socket.socket(fileno=os.dup(0))
-    while descriptors := socket.recv_fds(orders, 1, 4)[1]:
-        if not os.fork():
-            try:
-                orders.close()
-                _supervise(*descriptors)
-            finally:
-                os._exit(0)
-        for descriptor in descriptors:
-            os.close(descriptor)
-
-
-def _supervise(*descriptors):
-    """The command may replace its process, as `start` does, so another reports its exit code."""
-    *streams, order = descriptors
-    arguments, env, folder = json.loads(os.fdopen(order, "rb", closefd=False).readline())
-    signal.signal(signal.SIGCHLD, lambda *_: (os.write(order, b"%d\n" % _exit_code()), os._exit(0)))
-    if not (command := os.fork()):
-        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-        for number, stream in enumerate(streams):
-            os.dup2(stream, number)
-        for descriptor in descriptors:
-            os.close(descriptor)
-        os._exit(_run(arguments, env, folder))
-    for stream in streams:
-        os.close(stream)
-    with suppress(OSError):
-        os.read(order, 1)
-    os.kill(command, signal.SIGKILL)
-
-
-def _exit_code():
-    return os.waitstatus_to_exitcode(os.wait()[1])
-
-
-def _run(arguments, env, folder):
-    os.environ.clear()
-    os.environ.update(env)
-    os.chdir(folder)
-    sys.argv = ["channelkit", *arguments]
-    # The streams that it has inherited remember what kind of file they were.
-    sys.stdin, sys.stdout, sys.stderr = os.fdopen(0), os.fdopen(1, "w"), os.fdopen(2, "w", 1, errors="backslashreplace")
-    try:
-        import_module("channelkit.__main__").main()
-    except SystemExit as leaving:
-        if isinstance(leaving.code, str):
-            print(leaving.code, file=sys.stderr)
-        return 1 if isinstance(leaving.code, str) else leaving.code or 0
-    except BaseException:
-        traceback.print_exc()
-        return 1
-    finally:
-        sys.stdout.flush()
-    return 0
-
-
-if __name__ == "__main__":
-    _serve()
+    protocol = asyncio.StreamReaderProtocol(reader)
+    await asyncio.get_running_loop().connect_read_pipe(lambda: protocol, os.fdopen(descriptor, "rb"))
+    return reader

@@ -143,16 +143,20 @@ class HubStarter:
             self._not_before = float("inf")
             threading.Thread(target=self._run_and_reap, daemon=True).start()
 
-    def _run_and_reap(self) -> None:
+    def _run(self, command: list[str], errors: int) -> int:
+        """Returns the hub's exit code. `errors` is the descriptor for its stderr."""
         import subprocess
 
+        quiet = subprocess.DEVNULL
+        return subprocess.call(command, stdin=quiet, stdout=quiet, stderr=errors, start_new_session=True)
+
+    def _run_and_reap(self) -> None:
         try:
             path = os.path.join(run_folder(self._home), "start.log")
             with open(os.open(path, os.O_RDWR | os.O_CREAT | os.O_TRUNC, 0o600), "r+", errors="replace") as output:
                 # -P: a project's own files must never shadow the hub's imports.
                 command = [sys.executable, "-P", "-m", "channelkit.hub.launch", self._home]
-                quiet = subprocess.DEVNULL
-                code = subprocess.call(command, stdin=quiet, stdout=quiet, stderr=output, start_new_session=True)
+                code = self._run(command, output.fileno())
                 output.seek(0)
                 last_line = output.read().strip().rpartition("\n")[2]
             self.failure = (last_line or f"the hub exited with status {code}") if code > 0 else ""
