@@ -1,31 +1,39 @@
 PYTHON ?= python3
-BIN := .venv/bin
+VENV ?= .venv
+BIN := $(VENV)/bin
+# Without bytecode, each worker would compile every test again at each run.
+PYTEST := PYTHONDONTWRITEBYTECODE= $(BIN)/pytest
 
-.PHONY: run test lint bench chaos fuzz mutants
+.PHONY: run test test-all lint bench chaos fuzz mutants
 
-run: .venv/.run
+run: $(VENV)/.run
 	$(BIN)/channelkit start $(ARGS)
 
-test: .venv/.dev
-	$(BIN)/pytest -n 3 $(ARGS)
+# Many tests wait for another process, so there are more workers than a small machine has cores.
+test: $(VENV)/.light
+	$(PYTEST) -n 4 -m "not full" $(ARGS)
 
-lint: .venv/.dev
+# With ARGS="-m full", only the tests that `make test` leaves out.
+test-all: $(VENV)/.dev
+	$(PYTEST) -n 3 $(ARGS)
+
+lint: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/.dev .tools/bun/receiver.ts
+bench: $(VENV)/.dev .tools/bun/receiver.ts
 	$(BIN)/python -m bench $(ARGS)
 
-chaos: .venv/.dev
+chaos: $(VENV)/.dev
 	$(BIN)/python -m chaos $(ARGS)
 
-mutants: .venv/.dev
+mutants: $(VENV)/.dev
 	mkdir -p .tools
 	$(BIN)/python -m mutants $(ARGS)
 
-fuzz: .venv/.dev
+fuzz: $(VENV)/.dev
 	$(BIN)/pip install --quiet -c constraints.txt atheris
 	$(BIN)/python -m fuzz $(ARGS)
 
@@ -44,10 +52,10 @@ fuzz: .venv/.dev
 	npm install --silent --ignore-scripts --prefix $@ @slack/types@3.4.0 emoji-datasource@16.0.0
 
 # The released versions, for the tests of upgrades.
-.tools/release-1: | .venv/.dev
+.tools/release-1: | $(VENV)/.dev
 	$(BIN)/pip install --quiet --no-deps --target $@ "git+file://$(CURDIR)@000ead0"
 
-.tools/release-2: | .venv/.dev
+.tools/release-2: | $(VENV)/.dev
 	$(BIN)/pip install --quiet --no-deps --target $@ "git+file://$(CURDIR)@601f8a3"
 
 # A real speech model for the tests. The converter needs PyTorch, so it has an environment of its own.
@@ -64,12 +72,16 @@ fuzz: .venv/.dev
 	npm install --silent --ignore-scripts --prefix $@ @octokit/openapi@24.0.0 || { rm -rf $@; exit 1; }
 
 $(BIN)/python:
-	$(PYTHON) -m venv .venv
+	$(PYTHON) -m venv $(VENV)
 
-.venv/.run: pyproject.toml constraints.txt | $(BIN)/python
+$(VENV)/.run: pyproject.toml constraints.txt | $(BIN)/python
 	$(BIN)/pip install --quiet -c constraints.txt -e .
 	touch $@
 
-.venv/.dev: pyproject.toml constraints.txt | $(BIN)/python
+$(VENV)/.light: pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/pip install --quiet -c constraints.txt -e '.[dev-light]'
+	touch $@ $(VENV)/.run
+
+$(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/python
 	$(BIN)/pip install --quiet -c constraints.txt -e '.[dev]'
-	touch $@ .venv/.run
+	touch $@ $(VENV)/.light $(VENV)/.run

@@ -28,10 +28,22 @@ def pytest_configure_node(node):
     node.workerinput["warm_address"] = node.config.stash[WARM_ADDRESS]
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "full_install" in item.fixturenames:
+            item.add_marker(pytest.mark.full)
+
+
 def pytest_collection_finish():
     # Or each full collection walks every library that any test has imported.
     gc.freeze()
     gc.set_threshold(20_000)
+
+
+@pytest.fixture(scope="session")
+def full_install():
+    """A fixture asks for this one to give all of its tests the marker `full`, which a fixture cannot carry itself."""
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ from tests.support.shared import ROOT
 COMMANDS = [("send", "hello"), ("ask", "hello"), ("status",), ("doctor",), ("open",), ("away",), ("back",)]
 
 
-@pytest.fixture(params=["release-1", "release-2", "99.0"])
+@pytest.fixture(params=[*(pytest.param(f"release-{number}", marks=pytest.mark.full) for number in (1, 2)), "99.0"])
 async def other_hub(request, rig, webhook, tmp_path):
     """A resident hub of a released version, or of this code under a later number."""
     if request.param.startswith("release"):

@@ -37,6 +37,7 @@ async def test_commands_that_start_together_migrate_once(rig):
     assert dump(rig.home / COPY) == before
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(("folder", "stored_format"), [("release-1", 1), ("release-2", 8)])
 async def test_nothing_is_migrated_under_an_older_hub(rig, webhook, folder, stored_format):
     if not (release := ROOT / ".tools" / folder).is_dir():

@@ -12,6 +12,8 @@ from channelkit.testing import until
 from channelkit.testing.telegram import FakeTelegram, Fault
 from tests.support.shared import ROOT
 
+pytestmark = pytest.mark.full
+
 
 def release(number):
     if not (folder := ROOT / ".tools" / f"release-{number}").is_dir():

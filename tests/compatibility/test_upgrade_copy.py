@@ -122,6 +122,7 @@ async def test_a_migration_that_fails_leaves_the_database_as_it_was(rig, tmp_pat
     assert (dump(path), names(rig)) == (before, ["channelkit.db"])
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(("folder", "old_version"), [("release-1", "0.1.0"), ("release-2", "0.2.0")])
 async def test_the_documented_way_back_works(rig, webhook, folder, old_version):
     if not (release := ROOT / ".tools" / folder).is_dir():

@@ -12,6 +12,7 @@ from channelkit.testing import free_port, until
 from tests.support.shared import PAYLOADS, needs_payloads
 
 CURL = shutil.which("curl")
+pytestmark = pytest.mark.skipif(not CURL, reason="curl is not installed")
 
 
 @pytest.fixture

@@ -82,6 +82,7 @@ async def test_stop_ends_a_resident_hub_that_restarts_after_an_upgrade(rig, gap,
     assert (await rig.cli("stop")).out == "No hub is running.\n"
 
 
+@pytest.mark.full
 async def test_stop_ends_the_last_release_as_it_becomes_this_one(rig, webhook, gap):
     if not (release := ROOT / ".tools" / "release-2").is_dir():
         pytest.skip("run `make .tools/release-2`")

@@ -20,7 +20,7 @@ NOTE = (Attachment(file_id="v1", kind="voice", name="voice.ogg"),)
 
 
 @pytest.fixture
-def model(rig):
+def model(full_install, rig):
     if not (ESPEAK and MODEL.is_dir()):
         pytest.skip("needs espeak-ng and `make .tools/whisper-base`")
     rig.configure(hub={"voice": {"model": str(MODEL), "language": "en"}})
@@ -77,11 +77,10 @@ async def test_whatever_is_wrong_with_a_note_it_arrives_and_both_sides_hear_why(
         await chat.shown(why)
 
 
-@pytest.mark.parametrize("missing", ["extra", "model", "weights"])
+@pytest.mark.parametrize("missing", ["extra", "model", pytest.param("weights", marks=pytest.mark.full)])
 async def test_without_the_means_too(rig, chat, monkeypatch, tmp_path, missing):
-    if missing == "extra":
-        monkeypatch.setattr(models, "has_extra", lambda: False)
-    elif missing == "weights":
+    monkeypatch.setattr(models, "has_extra", lambda: missing != "extra")
+    if missing == "weights":
         for name in ("model.bin", "tokenizer.json"):
             (tmp_path / name).write_text("broken")
         rig.configure(hub={"voice": {"model": str(tmp_path)}})

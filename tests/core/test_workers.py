@@ -50,6 +50,11 @@ def started(monkeypatch):
     return names
 
 
+@pytest.fixture(autouse=True)
+def as_if_the_sdk_were_installed(monkeypatch):
+    monkeypatch.setattr(conditions, "has_extra", lambda: True)
+
+
 @pytest.fixture
 def really_started(started, monkeypatch):
     monkeypatch.setattr(staff.Staff, "_keep", KEEP)

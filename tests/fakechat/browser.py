@@ -5,8 +5,6 @@ import zlib
 from contextlib import asynccontextmanager, nullcontext
 from pathlib import Path
 
-from playwright.async_api import expect
-
 from tests.fakechat.chromium import launched
 
 SIZES = {
@@ -17,7 +15,13 @@ PATIENCE_MS = 30_000
 OUTAGE = ("ERR_CONNECTION_REFUSED", "ERR_CONNECTION_RESET", "ERR_EMPTY_RESPONSE", "503", "WebSocket")
 AXE = Path(__file__).parents[2] / ".tools/axe/node_modules/axe-core/axe.min.js"
 
-expect.set_options(timeout=PATIENCE_MS)
+
+def expect(*arguments):
+    """Playwright's own. It is imported on use, so that the light install can collect these tests."""
+    from playwright import async_api
+
+    async_api.expect.set_options(timeout=PATIENCE_MS)
+    return async_api.expect(*arguments)
 
 
 def png(width=120, height=80):

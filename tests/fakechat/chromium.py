@@ -7,7 +7,6 @@ import tempfile
 from contextlib import AsyncExitStack, asynccontextmanager
 
 import pytest
-from playwright.async_api import async_playwright
 
 PROGRAM = shutil.which("chromium") or shutil.which("chromium-browser")
 # Even headless, each context loads the address bar's pop-ups and a spare renderer, for over 1 s of CPU.
@@ -28,6 +27,8 @@ ARGUMENTS = [
 
 @asynccontextmanager
 async def launched():
+    from playwright.async_api import async_playwright
+
     if not PROGRAM:
         pytest.skip("Chromium is not installed")
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home:

@@ -54,7 +54,7 @@ def _function_scoped_runner(_function_scoped_runner, request, chromium):
 
 
 @pytest.fixture
-async def tabs(chromium, running, size):
+async def tabs(full_install, chromium, running, size):
     assert asyncio.get_running_loop() is chromium.runner.get_loop(), "pytest-asyncio has renamed its runner fixture"
     async with browsing(running, size, chromium.browser) as tabs:
         yield tabs

@@ -3,10 +3,9 @@
 from pathlib import Path
 
 import pytest
-from playwright.async_api import expect
 
 from channelkit.testing.waiting import until
-from tests.fakechat.browser import OUTAGE, SIZES, button, message, png, say, sticks_out
+from tests.fakechat.browser import OUTAGE, SIZES, button, expect, message, png, say, sticks_out
 
 PASTE = """(field, bytes) => {
     const clipboardData = new DataTransfer();

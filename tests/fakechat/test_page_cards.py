@@ -2,10 +2,8 @@
 
 import asyncio
 
-from playwright.async_api import expect
-
 from channelkit.testing.waiting import until
-from tests.fakechat.browser import button, in_a_turn, say, sticks_out
+from tests.fakechat.browser import button, expect, in_a_turn, say, sticks_out
 from tests.support.steps import open_dialog
 
 

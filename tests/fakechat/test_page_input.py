@@ -3,12 +3,11 @@
 import asyncio
 
 import pytest
-from playwright.async_api import expect
 
 from channelkit.api.verdicts import MEANINGS
 from channelkit.testing.waiting import until
 from channelkit_bridges.fakechat.owner import Owner
-from tests.fakechat.browser import OUTAGE, SIZES, activate, button, in_a_turn, message, say, sticks_out, write
+from tests.fakechat.browser import OUTAGE, SIZES, activate, button, expect, in_a_turn, message, say, sticks_out, write
 from tests.support.steps import decision, held, open_dialog
 
 

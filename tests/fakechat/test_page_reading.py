@@ -3,9 +3,8 @@
 import os
 
 import pytest
-from playwright.async_api import expect
 
-from tests.fakechat.browser import AXE, SIZES, activate, button, in_a_turn, link, say, sticks_out
+from tests.fakechat.browser import AXE, SIZES, activate, button, expect, in_a_turn, link, say, sticks_out
 from tests.fakechat.client import TOKEN
 from tests.support.steps import held, open_dialog
 

@@ -7,12 +7,11 @@ from pathlib import Path
 
 import pytest
 from aiohttp import web
-from playwright.async_api import expect
 
 from channelkit import Message
 from channelkit.testing.waiting import free_port, until
 from channelkit_bridges.fakechat.credentials import one_time_link, sign
-from tests.fakechat.browser import OUTAGE, button, link, message, png, say
+from tests.fakechat.browser import OUTAGE, button, expect, link, message, png, say
 from tests.fakechat.chromium import PRIVATE_HOST
 from tests.fakechat.client import TOKEN
 

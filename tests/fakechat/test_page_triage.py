@@ -6,12 +6,11 @@ import time
 from contextlib import closing
 
 import pytest
-from playwright.async_api import expect
 
 from channelkit import Attachment, Message
 from channelkit.store.schema import FILE_NAME
 from channelkit.testing.waiting import until
-from tests.fakechat.browser import OUTAGE, SIZES, activate, button, in_a_turn, link, tab_to, write
+from tests.fakechat.browser import OUTAGE, SIZES, activate, button, expect, in_a_turn, link, tab_to, write
 from tests.support.steps import decision, open_dialog
 
 

@@ -12,7 +12,10 @@ from channelkit_bridges.github import GitHubBridge
 from tests.support.shared import ROOT
 
 SPEC = ROOT / ".tools/octokit/node_modules/@octokit/openapi/generated/api.github.com.json"
-pytestmark = pytest.mark.skipif(not SPEC.exists(), reason="GitHub's API description is missing: make .tools/octokit")
+pytestmark = [
+    pytest.mark.full,
+    pytest.mark.skipif(not SPEC.exists(), reason="GitHub's API description is missing: make .tools/octokit"),
+]
 
 
 def with_nulls(node):

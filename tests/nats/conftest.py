@@ -16,7 +16,7 @@ async def own():
 
 
 @pytest.fixture
-def server(tmp_path, own):
+def server(full_install, tmp_path, own):
     """A NATS server that is not started yet."""
     if not NATS_SERVER:
         pytest.skip("nats-server is not installed")

@@ -37,6 +37,7 @@ VALUES = {
 EXAMPLE = (ROOT / ".env.example").read_text()
 
 pytestmark = [
+    pytest.mark.full,
     pytest.mark.skipif(not COMPOSE, reason="docker-compose is not installed"),
     pytest.mark.filterwarnings("ignore:parameter 'timeout' of type 'float':DeprecationWarning"),  # In nats-py.
 ]

@@ -10,7 +10,7 @@ from tests.real_client.model import Model
 
 
 @pytest.fixture(autouse=True)
-def namespace():
+def namespace(full_install):
     if not BINARY.exists():
         pytest.skip("Claude Code is not in .tools/claude")
     if not isolation.is_possible():

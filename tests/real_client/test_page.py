@@ -3,9 +3,7 @@
 import tomllib
 from types import SimpleNamespace
 
-from playwright.async_api import expect
-
-from tests.fakechat.browser import browsing, button, link
+from tests.fakechat.browser import browsing, button, expect, link
 from tests.real_client.desk import TOKEN
 from tests.real_client.model import say, use
 

@@ -103,6 +103,7 @@ async def test_a_refusal_is_passed_on_and_leaves_the_file_as_it_was(rig, manager
     assert manager.file.read_text() == "an earlier one"
 
 
+@pytest.mark.full
 @pytest.mark.skipif(not SYSTEMD_ANALYZE, reason="systemd-analyze is not installed")
 async def test_systemd_reads_the_unit_as_it_was_meant(rig, webhook, tmp_path):
     manager, config = Manager(rig, "systemctl"), rig.home / "config.toml"

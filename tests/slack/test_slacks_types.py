@@ -10,7 +10,7 @@ from tests.slack import emoji_table
 from tests.support.shared import ROOT
 
 TYPES = ROOT / ".tools/slack/node_modules/@slack/types/dist"
-pytestmark = pytest.mark.skipif(not TYPES.is_dir(), reason="run `make .tools/slack`")
+pytestmark = [pytest.mark.full, pytest.mark.skipif(not TYPES.is_dir(), reason="run `make .tools/slack`")]
 
 BOT = Bot(user_id="UBOT", bot_id="B", name="claude", team_id="T1", team="", in_enterprise=False, missing_scopes=())
 SAY_NOTHING = {"divider"}

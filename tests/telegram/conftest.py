@@ -6,6 +6,7 @@ import pytest
 from channelkit.testing import until
 from channelkit.testing.telegram import FakeTelegram
 from channelkit.testing.telegram.texts import MOST_ENTITIES
+from channelkit_bridges.telegram import entities
 from tests.support.steps import finished
 from tests.telegram import spec
 from tests.telegram.tdlib import TdLib
@@ -18,7 +19,7 @@ def tdlib_if_present():
 
 
 @pytest.fixture(scope="session")
-def tdlib(tdlib_if_present):
+def tdlib(full_install, tdlib_if_present):
     return tdlib_if_present or pytest.skip("TDLib needs the tdjson package, and `unshare -rn` to keep it offline")
 
 
@@ -34,7 +35,7 @@ def one_certificate(tmp_path_factory):
 async def telegram(rig, tdlib_if_present, one_certificate):
     """The fake, on the in-process hub's clock. Users 111 and 222 may chat, and 111 approves. Not started.
 
-    Afterwards, every request that it got is checked against the API's description and TDLib.
+    Afterwards, every request that it got is checked against the API's description, and TDLib if it is installed.
     """
     rig.env["SSL_CERT_FILE"] = one_certificate
     async with FakeTelegram(rig.clock) as fake:
@@ -44,6 +45,8 @@ async def telegram(rig, tdlib_if_present, one_certificate):
     for method, fields in fake.requests:
         if spec.API and method != "file":
             assert spec.faults_of_request(method, fields) == []
+        if "entities" in fields:
+            assert entities.count(fields["entities"]) <= MOST_ENTITIES
         if tdlib_if_present and "entities" in fields:
             assert len(tdlib_if_present.kept(fields["text"], fields["entities"])) <= MOST_ENTITIES
 

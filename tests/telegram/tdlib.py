@@ -4,6 +4,7 @@ import contextlib
 import json
 import subprocess
 import sys
+from importlib.util import find_spec
 
 _SERVE = """
 import sys, tdjson
@@ -31,6 +32,9 @@ class TdLib:
     @contextlib.contextmanager
     def started(cls):
         """None if it cannot be had."""
+        if not find_spec("tdjson"):
+            yield None
+            return
         command = ["unshare", "--map-root-user", "--net", sys.executable, "-X", "utf8", "-c", _SERVE]
         try:
             process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)

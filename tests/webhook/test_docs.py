@@ -59,6 +59,7 @@ async def test_a_ci_step_sends_its_log_and_waits_for_the_answer(rig, webhook, pr
             step.kill()
 
 
+@pytest.mark.full
 @pytest.mark.skipif(not ALERTMANAGER, reason="prometheus-alertmanager is not installed")
 async def test_a_real_alertmanager_fires_and_resolves_an_alert(rig, routes, webhook, http, tmp_path):
     await routes.start(alerts={"provider": "alertmanager"})
