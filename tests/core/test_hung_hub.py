@@ -1,6 +1,7 @@
 """A hub that is stopped with SIGSTOP never holds Claude up."""
 
 import asyncio
+import itertools
 import subprocess
 import sys
 from contextlib import suppress
@@ -8,8 +9,8 @@ from contextlib import suppress
 import psutil
 import pytest
 
-from channelkit.ipc.lock import is_claimed
-from channelkit.ipc.socket import Link
+from channelkit.ipc.lock import claim, is_claimed
+from channelkit.ipc.socket import Hung, Link
 from channelkit.testing import until
 from channelkit.testing.telegram import FakeTelegram
 from tests.support.processes import gone, hub_pid
@@ -98,6 +99,7 @@ async def test_a_new_session_replaces_it_too(rig, webhook, freeze):
     assert ((await host.next_event()).content, gone(hub)) == ("hello", True)
 
 
+@soon_replaced
 async def test_commands_name_the_process_and_stop_ends_it(rig, freeze):
     await rig.cli("send", "hello")
     hub = freeze()
@@ -105,6 +107,17 @@ async def test_commands_name_the_process_and_stop_ends_it(rig, freeze):
         assert (result.code, f"(pid {hub.pid}) does not answer" in result.out + result.err) == (1, True)
     result = await rig.cli("stop")
     assert (result.code, str(hub.pid) in result.out, gone(hub)) == (0, True, True)
+
+
+def test_a_slow_start_does_not_count_as_silence(tmp_path, monkeypatch):
+    """The hub says that it serves after 20 ticks, and then has the caller's whole patience, which is 8 ticks."""
+    tick_s, looks = 1 / 128, itertools.count(1)
+    monkeypatch.setattr("channelkit.ipc.socket.role_of", lambda *_: "guest" if next(looks) > 20 else "")
+    held = claim(home := str(tmp_path), guest=True)
+    with pytest.raises(Hung):
+        Link(home, {}, 8 * tick_s, tick_s)
+    held.release()
+    assert next(looks) > 28
 
 
 def test_a_forked_worker_that_outlives_the_hub_does_not_pass_for_it(tmp_path):

@@ -96,7 +96,7 @@ class Link:
 
     def _line(self, patience_s: Callable[[], float]) -> bytes:
         # Ticks are counted, since time in which this process was itself stopped says nothing about the hub.
-        searched, silent_s = 0, 0.0
+        searched, silent_s, allowed_s = 0, 0.0, patience_s()
         while (end := self._received.find(b"\n", searched)) < 0:
             searched = len(self._received)
             try:
@@ -104,7 +104,11 @@ class Link:
                     raise ConnectionResetError("the hub closed the connection")
                 self._received += chunk
             except TimeoutError:
-                if (silent_s := silent_s + self._tick_s) >= patience_s():
+                silent_s += self._tick_s
+                if (allowed_now_s := patience_s()) != allowed_s:
+                    # The hub has just finished starting, and the time that this took was no sign of a hang.
+                    silent_s, allowed_s = 0.0, allowed_now_s
+                if silent_s >= allowed_s:
                     raise Hung(self._home, self.pid) from None
         line = bytes(self._received[: end + 1])
         del self._received[: end + 1]
