@@ -4,8 +4,9 @@ import time
 import aiohttp
 import pytest
 
+from channelkit.cli import remote
 from channelkit.clock import Clock
-from tests.support import memory_disk
+from tests.support import memory_disk, quick_database
 from tests.support.chat import ChatBridge
 from tests.support.warm_start import PATIENT, WarmServer, WarmStart
 from tests.support.webhook_client import WebhookClient
@@ -15,6 +16,7 @@ WARM_ADDRESS = pytest.StashKey[str]()
 
 def pytest_configure(config):
     memory_disk.use_if_possible()
+    quick_database.install()
     if hasattr(config, "workerinput"):
         config.stash[WARM_ADDRESS] = config.workerinput["warm_address"]
     else:
@@ -54,14 +56,15 @@ def warm_start(pytestconfig):
 
 @pytest.fixture
 def connector_timeouts():
-    """The `Timeouts` of each `channelkit serve` that starts from now on. A test may change them."""
+    """The `Timeouts` of each real connector. A command also gives up on a silent hub after `replaced_after_s`."""
     return dict(PATIENT)
 
 
 @pytest.fixture
-def rig(rig, warm_start, connector_timeouts):
+def rig(rig, warm_start, connector_timeouts, monkeypatch):
+    monkeypatch.setattr(remote, "PATIENCE_S", PATIENT["replaced_after_s"])  # For `rig.status`.
     if warm_start:
-        WarmStart(rig, warm_start, connector_timeouts)
+        rig.warm = WarmStart(rig, warm_start, connector_timeouts)
     return rig
 
 

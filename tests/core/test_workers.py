@@ -51,8 +51,12 @@ def started(monkeypatch):
 
 
 @pytest.fixture(autouse=True)
-def as_if_the_sdk_were_installed(monkeypatch):
+def as_if_the_sdk_were_installed(rig, tmp_path, monkeypatch):
+    """No test here runs it, and the light install lacks it."""
     monkeypatch.setattr(conditions, "has_extra", lambda: True)
+    (site := tmp_path / "site").mkdir()
+    (site / "claude_agent_sdk.py").touch()
+    rig.env["PYTHONPATH"] = str(site)
 
 
 @pytest.fixture

@@ -6,6 +6,7 @@ import pytest
 
 from channelkit import load_bridge
 from channelkit.testing import Rig, free_port
+from tests.support.warm_start import WarmStart
 
 TOKEN = "a-token-that-is-long-enough"
 SETTINGS = {"webhook": {"senders": {"ci": {"token": TOKEN}}}, "fakechat": {"token": TOKEN}}
@@ -20,9 +21,10 @@ def port(rig, name):
 
 
 @pytest.fixture
-async def other(name, port, tmp_path):
+async def other(name, port, tmp_path, warm_start, connector_timeouts):
     """The hub of another state folder, with the very same settings."""
     other = Rig(tmp_path / "other")
+    WarmStart(other, warm_start, connector_timeouts)
     other.configure(**{name: {"port": port, **SETTINGS[name]}})
     await other.start(name)
     yield other

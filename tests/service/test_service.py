@@ -30,7 +30,7 @@ class Manager:
         source = Path(__file__).with_name("stand_in.py").read_text()
         (self.folder / program).write_text(f"#!{sys.executable}\n{source}")
         (self.folder / program).chmod(0o700)
-        (self.folder / "warm_start.json").write_text(json.dumps([warm_order.__file__, rig.warm_address]))
+        (self.folder / "warm_start.json").write_text(json.dumps([warm_order.__file__, rig.warm.address]))
 
     def take_calls(self):
         calls = [" ".join(json.loads(line)) for line in (self.folder / "calls.jsonl").read_text().splitlines()]

@@ -11,12 +11,15 @@ import socket
 import sys
 
 
-def send_order(address, command, env, folder, streams, new_session=False):
-    """Returns a socket that brings two lines: the new process's ID, and later its exit code."""
+def send_order(address, command, env, folder, streams, **options):
+    """Returns a socket that brings two lines: the new process's ID, and later its exit code.
+
+    The options are those of `run` in the server.
+    """
     connection = socket.socket(socket.AF_UNIX)
     connection.connect(address)
     socket.send_fds(connection, [b"!"], streams)
-    order = {"command": list(map(str, command)), "env": dict(env), "folder": str(folder), "new_session": new_session}
+    order = {"command": list(map(str, command)), "env": dict(env), "folder": str(folder), **options}
     connection.sendall(json.dumps(order).encode() + b"\n")
     return connection
 
@@ -28,7 +31,10 @@ def start_hubs_at(address):
     def run(_, command, errors):
         with open(os.devnull, "r+b") as nothing:
             streams = [nothing.fileno(), nothing.fileno(), errors]
-            with send_order(address, command, os.environ, "/", streams, True) as report, report.makefile() as lines:
+            with (
+                send_order(address, command, os.environ, "/", streams, new_session=True) as report,
+                report.makefile() as lines,
+            ):
                 lines.readline()
                 return int(lines.readline() or 1)
 

@@ -9,6 +9,7 @@ import gc
 import json
 import os
 import pkgutil
+import resource
 import runpy
 import select
 import signal
@@ -17,25 +18,34 @@ import sys
 import traceback
 from contextlib import suppress
 from importlib import import_module
-from importlib.metadata import entry_points
+from importlib.util import find_spec
 from pathlib import Path
 
 READ_AT_START = ("PYTHON", "LC_", "TZ")
 """The interpreter reads these variables as it starts, so a fork would not notice them."""
 WARM_COMMANDS = [[sys.executable, "-P", "-m", module] for module in ("channelkit", "channelkit.hub.launch")]
-IMPORTED_ON_USE = ("channelkit.__main__", "channelkit.hub.launch", "channelkit.hub.process", "discord", "telegram")
+NOT_FOR_HUBS = ("channelkit.testing.", "channelkit.voice.worker", "channelkit.workers.agent")
 start_hubs_at = runpy.run_path(str(Path(__file__).with_name("warm_order.py")))["start_hubs_at"]
 
 
 def warm_up():
     gc.disable()
-    for name in IMPORTED_ON_USE:
-        import_module(name)
-    for module in pkgutil.walk_packages(import_module("channelkit.cli").__path__, "channelkit.cli."):
-        import_module(module.name)
-    for point in entry_points(group="channelkit.bridges"):
-        point.load()
+    for package in ("channelkit", "channelkit_bridges"):
+        for module in pkgutil.walk_packages(import_module(package).__path__, f"{package}."):
+            if not module.name.startswith(NOT_FOR_HUBS):
+                import_module(module.name)
+    build_models(import_module("pydantic").BaseModel)
+    runpy.run_path(str(Path(__file__).with_name("quick_database.py")))["install"]()
+    gc.collect()
     gc.freeze()
+
+
+def build_models(base):
+    """Our models are built on their first use, which each fork would otherwise pay for."""
+    for model in base.__subclasses__():
+        if model.__module__.startswith("channelkit"):
+            model.model_rebuild(raise_errors=False)
+        build_models(model)
 
 
 class Server:
@@ -93,9 +103,14 @@ class Server:
             os._exit(code)
 
 
-def run(command, env, folder, new_session):
+def run(command, env, folder, new_session=False, patience_s=None, most_descriptors=None):
+    """`patience_s` is how long a command waits for a silent hub."""
     if new_session:
         os.setsid()
+    if most_descriptors:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most_descriptors, most_descriptors))
+    if patience_s:
+        import_module("channelkit.cli.remote").PATIENCE_S = patience_s
     os.chdir(folder)
     if command[:4] not in WARM_COMMANDS or needs_a_new_interpreter(env):
         os.execve(command[0], command, env)
@@ -106,6 +121,8 @@ def run(command, env, folder, new_session):
     # The streams that it has inherited remember what kind of file they were.
     sys.stdin, sys.stdout, sys.stderr = os.fdopen(0), os.fdopen(1, "w"), os.fdopen(2, "w", 1, errors="backslashreplace")
     try:
+        if python_path(env) and find_spec("sitecustomize"):
+            import_module("sitecustomize")
         if command[3] == "channelkit.hub.launch":
             import_module("channelkit.hub.launch").main(command[4])
         else:
@@ -133,7 +150,7 @@ def needs_a_new_interpreter(env):
     if any(name.startswith(READ_AT_START) for name in env.keys() - {"PYTHONPATH"}):
         return True
     replacements = {module.name for module in pkgutil.iter_modules(python_path(env))}
-    return bool(replacements & {*sys.modules, "sitecustomize"})
+    return any(name in sys.modules for name in replacements)
 
 
 if __name__ == "__main__":

@@ -54,21 +54,25 @@ class WarmStart:
     """It replaces the rig's `spawn` and `host`, which act as before for any program but the usual one."""
 
     def __init__(self, rig, address, timeouts):
-        self._rig, self._address, self._timeouts = rig, address, timeouts
-        rig.spawn, rig.host, rig.warm_address = self.spawn, self.host, address
+        self.address = address
+        self.most_descriptors = None
+        """The limit for each process that is spawned from now on."""
+        self._rig, self._timeouts = rig, timeouts
+        rig.spawn, rig.host = self.spawn, self.host
 
     async def spawn(self, *arguments):
         rig = self._rig
         if rig.program != PROGRAM:
             return await Rig.spawn(rig, *arguments)
-        child = await WarmProcess.start(self._address, [*PROGRAM, *arguments], rig.env, rig.project)
+        options = {"patience_s": self._timeouts["replaced_after_s"], "most_descriptors": self.most_descriptors}
+        child = await WarmProcess.start(self.address, [*PROGRAM, *arguments], rig.env, rig.project, **options)
         rig._children.append(child)
         return child
 
     async def host(self, command, *, env=None, **options):
         runs_this_code = "PYTHONPATH" not in {**self._rig.env, **(env or {})}
         if command[:5] == [*PROGRAM, "serve"] and runs_this_code:
-            command = [*PROGRAM[:2], warm_order.__file__, self._address, json.dumps(self._timeouts), *command[5:]]
+            command = [*PROGRAM[:2], warm_order.__file__, self.address, json.dumps(self._timeouts), *command[5:]]
         return await Rig.host(self._rig, command, env=env, **options)
 
 
@@ -78,11 +82,12 @@ class WarmProcess:
     returncode = None
 
     @classmethod
-    async def start(cls, address, command, env, folder):
+    async def start(cls, address, command, env, folder, **options):
         self = cls()
         (our_out, their_out), (our_err, their_err) = os.pipe(), os.pipe()
         their_in, our_in = os.pipe()
-        report = warm_order.send_order(address, command, env, folder, theirs := [their_in, their_out, their_err])
+        theirs = [their_in, their_out, their_err]
+        report = warm_order.send_order(address, command, env, folder, theirs, **options)
         for descriptor in theirs:
             os.close(descriptor)
         loop = asyncio.get_running_loop()

@@ -1,7 +1,5 @@
 """Too many connections, too large headers and clients that never read, against the test's own hub."""
 
-import sys
-
 import psutil
 import pytest
 
@@ -13,17 +11,13 @@ from tests.webhook import signing
 MIB = 1024 * 1024
 HEADER = b"X-Filler: " + b"x" * 30_000 + b"\r\n"
 POST = b"POST /r HTTP/1.1\r\nHost: localhost\r\nX-Signature: 00\r\n"
-WITH_256_DESCRIPTORS = (
-    "import os, resource, sys; resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256)); "
-    "os.execv(sys.argv[1], sys.argv[1:])"
-)
 
 
 @pytest.fixture
 async def hub(rig, webhook):
     """A real one, with as few descriptors as on macOS. So it takes 64 connections, of which 48 may be streams."""
     rig.configure(webhook={"routes": {"r": {"provider": "hmac", "secret": signing.SECRET}}})
-    rig.program = [sys.executable, "-c", WITH_256_DESCRIPTORS, *rig.program]
+    rig.warm.most_descriptors = 256
     process = await rig.spawn("hub")
     await webhook.up()
     return psutil.Process(process.pid)
