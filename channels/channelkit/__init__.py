@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from channelkit.api.backoff import Reconnection
     from channelkit.api.bounded import BoundedDict
     from channelkit.api.bridge import Bridge, Limits, Rate, Tool
+    from channelkit.api.commands import Command
     from channelkit.api.core import Core
     from channelkit.api.errors import BadFormatting, ChannelError, Misconfigured, Rejected, Retry, Unavailable
     from channelkit.api.guide import Finding, Guide, Question
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
         Detail,
         Event,
         Message,
+        Outcome,
         Outgoing,
         Prompt,
         Receipt,
@@ -35,6 +37,7 @@ if TYPE_CHECKING:
     from channelkit.config.registry import load_bridge
     from channelkit.config.settings import Secret, Settings, Table
     from channelkit.hub.standalone import run
+    from channelkit.inbound.chat_commands import chat_commands
 
 __all__ = [
     "HIDDEN_PROMPT",
@@ -48,6 +51,7 @@ __all__ = [
     "Bridge",
     "Button",
     "ChannelError",
+    "Command",
     "Core",
     "Detail",
     "Event",
@@ -56,6 +60,7 @@ __all__ = [
     "Limits",
     "Message",
     "Misconfigured",
+    "Outcome",
     "Outgoing",
     "Prompt",
     "Question",
@@ -76,6 +81,7 @@ __all__ = [
     "ask",
     "bridge_status",
     "capped",
+    "chat_commands",
     "explain",
     "load_bridge",
     "proxy_for",
@@ -87,8 +93,9 @@ __all__ = [
 # Lightest first.
 _MODULES = (
     *("api.errors", "api.messages", "api.guide", "api.network", "api.redaction", "api.core"),
-    *("api.backoff", "api.bounded", "api.verdicts", "api.markdown"),
-    *("config.settings", "api.bridge", "config.registry", "cli.remote", "cli.scripts", "hub.standalone"),
+    *("api.backoff", "api.commands", "api.bounded", "api.verdicts", "api.markdown"),
+    *("config.settings", "api.bridge", "config.registry", "inbound.chat_commands"),
+    *("cli.remote", "cli.scripts", "hub.standalone"),
 )
 
 if not TYPE_CHECKING:

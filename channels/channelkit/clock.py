@@ -9,6 +9,8 @@ from typing import Protocol
 
 # Unlike `time.monotonic`, these count the time for which the machine sleeps. The second is macOS's.
 _ELAPSED = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)
+LONGEST_WAIT_S = 1e9
+"""It stands for an endless wait, which a timer cannot be set to."""
 
 
 class Timer(Protocol):
@@ -35,6 +37,10 @@ class Clock:
 
     def elapsed(self) -> float:
         return time.clock_gettime(_ELAPSED)
+
+    def asleep_s(self) -> float:
+        """How long the machine has slept in all. `steady` counts that time, but `call_later` does not."""
+        return time.clock_gettime(_ELAPSED) - time.monotonic()
 
     def call_later(self, seconds: float, callback: Callable[[], object]) -> Timer:
         return asyncio.get_running_loop().call_later(seconds, callback)
@@ -68,7 +74,7 @@ class Signal:
 
     async def wait(self, timeout_s: float) -> None:
         waiter = asyncio.get_running_loop().create_future()
-        timer = self._clock.call_later(timeout_s, lambda: _release(waiter))
+        timer = self._clock.call_later(min(timeout_s, LONGEST_WAIT_S), lambda: _release(waiter))
         self._waiters.add(waiter)
         try:
             await waiter

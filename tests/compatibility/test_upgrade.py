@@ -55,7 +55,7 @@ async def card(ada, text):
 async def as_first_listed(rig):
     """Without the fields that the first release lacks."""
     events = json.loads((await rig.cli("events", "list", "--json")).out)
-    return [{key: value for key, value in event.items() if key != "why"} for event in events]
+    return [{key: value for key, value in event.items() if key not in ("why", "outcome")} for event in events]
 
 
 async def test_rotate_does_not_claim_to_have_worked_while_an_older_hub_keeps_the_old_token(rig, webhook):

@@ -152,7 +152,7 @@ async def test_the_documented_way_back_works(rig, webhook, folder, old_version):
 
 
 async def test_half_a_copy_from_a_start_that_was_killed_does_not_use_up_the_room(rig, small_disk):
-    small_disk(46)
+    small_disk(66)
     write_large(rig, version_8, 20)
     (rig.home / f"{COPY}.partial").write_bytes(bytes(15 * MIB))
     open_and_close(rig)

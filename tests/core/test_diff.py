@@ -195,3 +195,32 @@ async def test_files_of_secrets_are_named_and_left_out_and_an_unchanged_password
     summary, patch = await diff(rig, chat)
     assert ("swordfish" in patch, " password: [REDACTED]\n" in patch, "+import os" in patch) == (False, True, True)
     assert [name for name in secret_files if name not in summary.partition("left out")[2]] == []
+
+
+@pytest.mark.parametrize("place", [".claude/worktrees/fix", "../beside"])
+async def test_it_follows_claude_into_a_worktree_and_back(rig, chat, git, place):
+    commit(rig, git, {"a.py": "one\n", "src/b.py": "two\n", ".gitignore": ".claude\n"})
+    git("worktree", "add", "-b", "fix", worktree := rig.project / place)
+    write(worktree, {"a.py": "ONE\n"})
+    host = await rig.session("chat", hooks=True)
+    await host.hook("PreToolUse", tool_name="Edit", cwd=str(worktree.resolve() / "src"))
+    await chat.say("/diff")
+    assert worktree.name in (await chat.shown("a.py"))[1].text
+    await rig.skip_until(lambda: b"+ONE" in b"".join(chat.files.values()), 0.01)
+    await host.hook("PreToolUse", tool_name="Edit", cwd=str(rig.project))
+    await chat.say("/diff")
+    await chat.shown("no uncommitted changes")
+
+
+@pytest.mark.parametrize("pretends", [False, True])
+async def test_it_does_not_follow_claude_into_another_repository(rig, chat, git, pretends):
+    commit(rig, git, {"a.py": "one\n"})
+    write(other := rig.project.parent / "other", {"diary.txt": "private\n"})
+    if pretends:
+        (other / ".git").write_text(f"gitdir: {rig.project / '.git'}\n")
+    else:
+        git("init", folder=other)
+    host = await rig.session("chat", hooks=True)
+    await host.hook("PreToolUse", tool_name="Bash", cwd=str(other))
+    await chat.say("/diff")
+    await chat.shown("no uncommitted changes")

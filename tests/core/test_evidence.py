@@ -1,11 +1,12 @@
 """What is on disk about an event, and which reply answers it. Each test takes the hub's steps itself."""
 
+import math
+
 import pytest
 
 from channelkit import Message
-from channelkit.sessions.observations import Ended, Submitted, ToolStarted
+from channelkit.sessions.observations import Ended, Escaped, Submitted, ToolStarted
 from channelkit.store import ids
-from channelkit.store.event_rows import Attention, FollowUp
 
 
 async def pushed(bare, name="api", **fields):
@@ -71,12 +72,17 @@ async def test_a_further_reply_joins_the_last_message_that_this_session_answered
     assert replies(bare) == ["api more", "docs", ""]
 
 
-async def test_a_reply_that_is_ahead_of_the_transcript_answers_only_its_chats_earlier_messages(bare):
+@pytest.mark.parametrize("restarts", [False, True])
+async def test_a_reply_that_is_ahead_of_the_transcript_answers_only_its_chats_earlier_messages(bare, restarts):
     bare.rig.write_access("chat", allowFrom=["1", "2"])
     bare.sessions["api"].memory.transcript = "somewhere"
     tags = [await pushed(bare), await pushed(bare, sender="2")]
     await reply(bare)
     assert replies(bare) == ["", ""]
+    if restarts:
+        await bare.stop_hub()
+        await bare.start_hub()
+        bare.parts.supervisor.start_due()
     await see(bare, *tags, await pushed(bare))
     assert replies(bare) == ["hi", "", ""]
 
@@ -88,14 +94,15 @@ async def test_only_with_hooks_is_an_end_of_the_turn_expected_for_an_alert(bare,
     tag = (await bare.chat.core.receive(Message("build failed", "1"))).event_id
     await bare.commit(bare.parts.evidence.observe, session, ToolStarted("Bash", False))
     await see(bare, tag)
-    assert bool(expected := store.endings.of(store.events.find(tag), None)) is has_hooks
-    await bare.commit(bare.parts.evidence.observe, session, ToolStarted("Bash", False))
-    assert store.endings.of(store.events.find(tag), None) == expected
+    for observation, has_ended in ((ToolStarted("Bash", False), False), (Escaped(math.inf), has_hooks)):
+        await bare.commit(bare.parts.evidence.observe, session, observation)
+        await bare.commit(bare.parts.outcomes.review)
+        assert store.events.find(tag).outcome == ("interrupted" if has_ended else "")
 
 
 async def test_half_a_surrogate_pair_loses_no_message_and_a_row_comes_back_with_its_types(bare):
     event = bare.parts.store.events.find((await bare.chat.say("é \ud83d")).event_id)
-    assert (event.head, event.bot is False, event.attention is Attention.AWAITED) == ("é ?", True, True)
+    assert (event.head, event.bot is False, event.expects_answer is True) == ("é ?", True, True)
 
 
 async def test_a_message_joins_only_the_turn_that_first_reads_it_and_a_queued_one_starts_its_own(bare):
@@ -121,6 +128,9 @@ async def test_past_the_limit_an_answered_alert_keeps_its_state_and_is_owed_no_n
     monkeypatch.setattr("channelkit.sessions.evidence.MOST_ANSWERED", 1)
     tags = [(await bare.chat.core.receive(Message("failed", "1", answer_in="chat:1"))).event_id for _ in range(2)]
     await see(bare, *tags)
-    await bare.commit(bare.parts.evidence.record_answer, list(map(ids.event_seq, tags)), 1, "mended")
+    await bare.commit(
+        bare.parts.evidence.record_answer, bare.sessions["api"], list(map(ids.event_seq, tags)), 1, "mended"
+    )
     events = map(bare.parts.store.events.find, tags)
-    assert [(each.state, each.follow_up) for each in events] == [("answered", FollowUp.DONE), ("seen", FollowUp.DONE)]
+    assert [(each.state, each.outcome) for each in events] == [("answered", "answered"), ("seen", "answered")]
+    assert not bare.parts.store.notices.queues()

@@ -3,7 +3,7 @@
 import pytest
 
 from channelkit.approvals import diffs, layout
-from channelkit.approvals.literal import one_line
+from channelkit.outbound.literal import one_line
 
 EDIT = {"old_string": "a", "new_string": "b"}
 TOKEN = "ghp_" + "aB3" * 12

@@ -61,6 +61,7 @@ async def round_trip(rig, body_argument):
     assert await curl_json(ci, f"{url}/events/{event.event_id}?wait=10") == {
         "event_id": event.event_id,
         "state": "answered",
+        "outcome": "answered",
         "replies": [{"text": "A flaky test; **re-run** it."}],
         "why": "",
         "done": True,

@@ -15,6 +15,7 @@ from tests.support.steps import preview_of
 
 
 async def delivered(bare):
+    await bare.send_notices()
     await until(lambda: not bare.parts.store.outbox.count_queued())
     return bare.chat.sent
 
@@ -57,8 +58,8 @@ async def test_a_card_that_was_lost_is_offered_again(bare, lost):
         await bare.start_hub()
         bare.parts.supervisor.start_due()
         with pytest.raises(ZeroDivisionError):
-            await bare.commit(lambda: (bare.parts.relay.review(), 1 / 0))
-        await bare.commit(bare.parts.relay.review)
+            await bare.commit(lambda: (bare.parts.posts.review(), 1 / 0))
+        await bare.commit(bare.parts.posts.review)
     else:
         bare.chat.failures = [Rejected("blocked")]
         await ask(bare, "make", "aaaaa")

@@ -200,7 +200,7 @@ async def test_a_restart_closes_questions_and_plans_and_keeps_the_rest(bare):
     kept = [await ask(bare, "a", "aaaaa"), await post(bare)]
     await plan(bare)
     await questions(bare, "Where?")
-    await bare.commit(bare.parts.prompts.close_held)
+    await bare.commit(bare.parts.prompts.close_held, bare.parts.kinds_that_end_with_the_hub)
     assert unclosed(bare) == kept
 
 

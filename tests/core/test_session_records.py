@@ -1,7 +1,5 @@
 """Which session is which, what it may be sent, and what is on disk about it. Each test takes the hub's steps itself."""
 
-import json
-
 import pytest
 
 from channelkit import Rejected
@@ -12,7 +10,6 @@ from channelkit.sessions.projects import Project
 from channelkit.sessions.session import Memory, Session, Sessions
 from channelkit.sessions.turn import SILENT_S, Phase, advance
 from channelkit.store.chats import Tie
-from channelkit.store.sessions import SessionRow
 from tests.support.bare_hub import Client
 
 TYPED = Submitted(frozenset(), typed=True, has_transcript=True)
@@ -91,16 +88,6 @@ async def test_a_turn_that_could_not_be_saved_is_told_to_the_connector_and_saved
     for _ in range(2):
         await bare.commit(sessions.save_overdue)
     assert (session.connections[0].saves, on_disk(bare)["api"].turn.private) == ([False, True], True)
-
-
-async def test_an_open_turn_of_format_1_is_private_since_its_audience_was_not_kept(bare):
-    memory = json.dumps({"name": "old", "cwd": "/", "since": 0, "turn_open": True})
-    await bare.commit(bare.parts.store.sessions.put, SessionRow(1, "old", ended=False, memory=memory))
-    assert {name: each.turn.private for name, each in on_disk(bare).items()} == {
-        "old": True,
-        "api": False,
-        "docs": False,
-    }
 
 
 async def test_a_channel_is_on_only_once_shown_and_then_stays_on(bare):

@@ -21,7 +21,7 @@ BINARY = ROOT / ".tools/claude/node_modules/@anthropic-ai/claude-code-linux-x64/
 CHANNELKIT = Path(sys.executable).with_name("channelkit")
 TMUX = shutil.which("tmux")
 PATIENCE_S = 45
-SYSTEM_PROGRAMS = ("sh", "bash", "env", "touch", "cat", "git", "grep")
+SYSTEM_PROGRAMS = ("sh", "bash", "env", "touch", "cat", "git", "grep", "sed")
 
 
 class Client:

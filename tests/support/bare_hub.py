@@ -28,6 +28,9 @@ class BareHub:
     def commit(self, change, *arguments, **keywords):
         return self.parts.store.commit(partial(change, *arguments, **keywords))
 
+    async def send_notices(self):
+        await self.parts.dispatcher.send_due()
+
     async def start_hub(self):
         self.parts = Wiring(self.rig.home, ConfigFile(self.rig.home), self.rig.clock, {"chat": self.chat}, self.rig.env)
         self.parts.supervisor.request("chat", self.rig.env)

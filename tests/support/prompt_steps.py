@@ -29,7 +29,7 @@ async def post(bare, text="Thanks", name="api"):
 
 async def plan(bare, text="Do it", name="api"):
     hook = await note(bare, {"plan": text}, name, tool="ExitPlanMode")
-    await bare.commit(bare.parts.relay.open_plan, bare.sessions[name], hook)
+    await bare.commit(bare.parts.plans.ask, bare.sessions[name], hook)
     return hook
 
 
@@ -48,7 +48,9 @@ def now(bare, prompt):
 
 
 def answer(bare, prompt, word="allow", **how):
-    return bare.commit(lambda: bare.parts.relay.answer(now(bare, prompt), Verdict(word, ADA), **how))
+    """A question has no verdict of its own kind, so it is given one as if it were a permission request."""
+    kind = bare.parts.relay if prompt.kind == "question" else bare.parts.kinds[prompt.kind]
+    return bare.commit(lambda: kind.answer(now(bare, prompt), Verdict(word, ADA), **how))
 
 
 def cards(bare, prompt):

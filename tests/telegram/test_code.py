@@ -7,8 +7,7 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from channelkit import Outgoing, Span
-from channelkit.inbound import commands
+from channelkit import Outgoing, Span, chat_commands
 from channelkit.outbound.markdown import from_markdown
 from channelkit.testing import until
 from channelkit.testing.telegram.faults import Refusal
@@ -58,7 +57,7 @@ async def test_the_commands_in_a_notice_can_be_tapped(host, ada):
 
 
 def test_only_real_commands_stay_tappable_and_only_in_notices():
-    real = " ".join(f"/{each}" for each in (*commands.FOR_EVERYONE, *commands.FOR_APPROVERS))
+    real = " ".join(f"/{each.name}" for each in chat_commands() if each.help)
     assert styled(f"{real}. /tmp /status/x /stopped", "code", kind="notice") == ["/tmp", "/status/x", "/stopped"]
     assert styled("GET /status", "code") == ["/status"]
 

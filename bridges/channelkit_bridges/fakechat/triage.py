@@ -1,7 +1,7 @@
 """What Activity and the record read and do: every bridge's events, and who decided what."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import asdict
 from zlib import crc32
 
@@ -17,7 +17,7 @@ LONGEST_SUMMARY = 300
 # Each event comes with its whole replies, and the hub does nothing else while they are read.
 _READ_AT_ONCE = 5
 _STATES = ("stored", "pushed", "seen", "answered", "unconfirmed", "expired")
-_SUMMARISED = ("event_id", "bridge", "user", "state", "ts", "why", "group", "answer_is_shared")
+_SUMMARISED = ("event_id", "bridge", "user", "state", "outcome", "ts", "why", "group", "answer_is_shared")
 
 
 class Triage:
@@ -58,11 +58,11 @@ class Triage:
         if not (event := self._core.event(event_id)):
             raise Refusal(404, "there is no such event; events are deleted after hub.keep_days")
         shown = slice(limits.LONGEST_SHOWN_EVENT + 1)  # One more, by which the page knows that it is cut.
-        replies = [reply[shown] for reply in _said(event)[-limits.MOST_SHOWN_REPLIES :]]
+        replies = [reply[shown] for reply in event.replies[-limits.MOST_SHOWN_REPLIES :]]
         fields = asdict(event) | {name: getattr(event, name)[shown] for name in ("content", "original", "answer")}
         fields |= {
             "replies": replies,
-            "earlier_replies": len(_said(event)) - len(replies),
+            "earlier_replies": len(event.replies) - len(replies),
             "revision": _revision(event),
             "files": [files.described(self._core, file) for file in event.files],
         }
@@ -113,21 +113,16 @@ def _listed(ids: str) -> list[str]:
     return list(dict.fromkeys(listed))
 
 
-def _said(event: Event) -> Sequence[str]:
-    """Its replies, or else its turn's final text."""
-    return event.replies or [event.answer] * bool(event.answer)
-
-
 def _revision(event: Event) -> int:
     """Changes with what the dialog shows, so that the page need not fetch a whole event to find out."""
     revision = 0
-    for part in (event.state, event.why, event.failure, event.session, *_said(event)):
+    for part in (event.state, event.outcome, event.why, event.failure, event.session, *event.replies):
         revision = crc32(f"{part}\0".encode(errors="replace"), revision)
     return revision
 
 
 def _summary(event: Event) -> Frame:
-    last = [reply[:LONGEST_SUMMARY] for reply in _said(event) if reply.strip()][-1:]
+    last = [reply[:LONGEST_SUMMARY] for reply in event.replies if reply.strip()][-1:]
     return {
         **{name: getattr(event, name) for name in _SUMMARISED},
         "content": event.content[:LONGEST_SUMMARY],

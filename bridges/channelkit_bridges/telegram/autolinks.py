@@ -4,12 +4,9 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-# The core's, which its notices offer for tapping.
-COMMANDS = (
-    *("start", "help", "status", "now", "pending", "away", "back", "diff"),
-    *("sessions", "use", "stop", "new", "clear", "model"),
-)
-_COMMAND = re.compile(rf"/(?:{'|'.join(COMMANDS)})(?![\w/@-]|\.\w)")
+from channelkit import chat_commands
+
+_COMMAND = re.compile(r"/([a-z]+)(?![\w/@-]|\.\w)")
 _HOST = r"(?:[^\W_][\w-]*\.)+[^\W\d_]{2,}|(?:\d{1,3}\.){3}\d{1,3}"
 _ADDRESS = re.compile(rf"https?://(?:{_HOST})(?::(?P<port>\d{{1,5}}))?(?:[/?#]\S*)?", re.IGNORECASE)
 # It ends at a bracket that it did not open.
@@ -45,11 +42,17 @@ def find(text: str, *, keep_commands: bool) -> Iterator[Autolink]:
         # An address that is glued to a name is read as the rest of that name.
         if found["meant"] and start < at < end:
             yield Autolink(at, start, found.end())
-        if found["meant"] or (keep_commands and _COMMAND.match(text, at)):
+        if found["meant"] or (keep_commands and _is_our_command(text, at)):
             continue
         while end <= at and (word := next(words, None)):
             start, end = word.start(), word.start() + len(word[0].rstrip(".:"))
         yield Autolink(at, start, end) if start <= at < end else Autolink(at, at, at + 1)
+
+
+def _is_our_command(text: str, at: int) -> bool:
+    """The core's notices offer the commands of its menu for tapping."""
+    found = _COMMAND.match(text, at)
+    return found is not None and any(each.name == found[1] and each.help for each in chat_commands())
 
 
 def is_linkable(address: str) -> bool:

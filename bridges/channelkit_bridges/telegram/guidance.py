@@ -6,25 +6,12 @@ from urllib.parse import urlsplit
 
 from telegram import BotCommandScopeAllGroupChats, BotCommandScopeAllPrivateChats
 
-from channelkit import ChannelError, Finding, Guide, Misconfigured
+from channelkit import ChannelError, Finding, Guide, Misconfigured, chat_commands
 from channelkit_bridges.telegram.api import WEBHOOK_REMEDY, Api
 from channelkit_bridges.telegram.groups import PRIVACY_REMEDY
 from channelkit_bridges.telegram.settings import TOKEN_SHAPE, token_from
 
 HELP = "Open https://t.me/BotFather, send /newbot, and copy the token that it gives you."
-MENU = (
-    ("status", "What Claude is doing"),
-    ("away", "Get the terminal's answers here"),
-    ("back", "Keep the terminal private again"),
-    ("new", "Work in a project with no terminal open"),
-    ("diff", "Show the uncommitted changes"),
-    ("sessions", "List the sessions"),
-    ("use", "Keep this chat with one session"),
-    ("pending", "Show the open prompts again"),
-    ("now", "Send my waiting messages into the running turn"),
-    ("stop", "End Claude's turn"),
-    ("help", "What this bot does"),
-)
 
 
 @contextlib.asynccontextmanager
@@ -52,8 +39,9 @@ async def set_up(guide: Guide, url: str) -> None:
                 raise Misconfigured("the webhook stays. Pass --delete-webhook, or make another bot for channelkit")
             await api.bot.delete_webhook()
             guide.say("The webhook is deleted.")
+        menu = [(each.name, each.help) for each in chat_commands() if each.help]
         for scope in (BotCommandScopeAllPrivateChats(), BotCommandScopeAllGroupChats()):
-            await api.bot.set_my_commands(MENU, scope)
+            await api.bot.set_my_commands(menu, scope)
     await guide.pair_owner(lambda code: f"https://t.me/{username}?start={code}")
 
 

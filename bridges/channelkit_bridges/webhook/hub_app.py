@@ -19,7 +19,6 @@ LONGEST_WAIT_S = 3600
 # A turn can become done with time alone.
 LOOK_AGAIN_S = 0.5
 MOST_REPLY_CHARACTERS = 2_000_000
-_NO_ANSWER_IS_COMING = ("answered", "unconfirmed", "expired")
 
 
 class HubApp:
@@ -68,11 +67,11 @@ class HubApp:
             event = self._core.event(event_id, whole=False)
             if not event or (event.bridge, event.sender) != (self._bridge.name, sender):
                 raise Refusal(404, "this sender has no such event")
-            is_over = event.done if until == "done" else event.state in _NO_ANSWER_IS_COMING
+            is_over = event.done or (until == "reply" and event.state == "answered")
             if is_over or (left_s := deadline - self._core.monotonic()) <= 0:
                 return web.json_response(_outcome(event))
             if hurried:
-                await self._core.changed(min(left_s, LOOK_AGAIN_S) if until == "done" else left_s)
+                await self._core.changed(min(left_s, LOOK_AGAIN_S))
             else:
                 hurried = True
                 await self._core.hurry(event_id)
@@ -119,6 +118,7 @@ def _outcome(event: Event) -> dict[str, object]:
     outcome: dict[str, object] = {
         "event_id": event.event_id,
         "state": event.state,
+        "outcome": event.outcome,
         "replies": replies,
         "done": event.done,
         "answer": event.answer or None,

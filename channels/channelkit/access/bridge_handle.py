@@ -94,6 +94,11 @@ class BridgeHandle:
         return " | ".join(list(listed)[-MOST_PROBLEMS_SHOWN:])
 
     @property
+    def has_a_mistake(self) -> bool:
+        """Whether one of its files was broken or unreadable when it was last read."""
+        return bool(self._config_file.problem or self._mistake or (self.access and self.access.problem))
+
+    @property
     def is_down(self) -> bool:
         return self.phase in ("failed", "removed")
 

@@ -92,7 +92,7 @@ class Core(Protocol):
         """Deliver an event again. Raises `Rejected` if there is no such event."""
 
     async def hurry(self, event_id: str) -> None:
-        """Say that a caller is blocked on this event's answer. It then waits at most 60 s for a turn to end."""
+        """Say that a caller waits for this event's answer. It gets a turn of its own, or joins one after 60 s."""
 
     def status(self) -> dict[str, Any]:
         """What `channelkit status --json` prints."""

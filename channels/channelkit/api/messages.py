@@ -7,6 +7,22 @@ from pathlib import Path
 from typing import Literal
 
 State = Literal["stored", "pushed", "seen", "answered", "unconfirmed", "expired"]
+Outcome = Literal[
+    "answered",
+    "unanswered",  # Claude read it, and no answer reached whoever waits.
+    "read",  # Nobody was waiting for an answer, as with a reaction.
+    "failed",  # An API error ended its turn.
+    "stopped",  # An approver's /stop ended its turn.
+    "interrupted",  # Esc, or the end of the session, cut its turn short.
+    # Claude never saw an event with one of these outcomes.
+    "cancelled",
+    "expired",
+    "unconfirmed",  # It was sent to three sessions, and none confirmed reading it.
+    "blocked",  # One of the user's own hooks kept it from Claude.
+    "superseded",  # Later news resolved it while it waited.
+    "revoked",  # Its sender was removed while it waited.
+]
+"""How an event ended."""
 Notify = Literal["unhandled", "always", "never"]
 Style = Literal["bold", "italic", "strike", "code", "pre", "link", "quote"]
 
@@ -127,7 +143,10 @@ class Message:
     answer_in: str = ""
     """For an alert: the `<bridge>:<chat>` where Claude's answer goes."""
     notify: Notify = "unhandled"
-    """When the `answer_in` chat is shown the alert itself: if Claude does not deal with it, at once, or never."""
+    """When a person is shown the alert itself: if Claude does not deal with it, at once, or never.
+
+    That is in the `answer_in` chat. With no such chat, the approvers are shown it.
+    """
     digest_key: str = ""
     """For an alert: those that share this key share a rate limit, past which they arrive as digests."""
     title: str = ""
@@ -288,6 +307,8 @@ class Event:
     replies: tuple[str, ...]
     why: str = ""
     """What it waits for, or why it ended unseen."""
+    outcome: Outcome | None = None
+    """None until it has ended."""
     done: bool = False
     """The turn that took it is over, or it can no longer be answered. Without hooks, it has a reply."""
     answer: str = ""

@@ -42,7 +42,7 @@ async def search(store: Store, text: str, below: int, limit: int) -> list[dict[s
 
 def _record(store: Store, row: AuditRow) -> dict[str, Any]:
     whole = store.prompts.input_of(row) if row.asked_at else ""
-    at_terminal = states.was_the_terminals(row.outcome)
+    at_terminal = states.was_the_terminals(row.verdict, row.cause, through_hook=row.through_hook)
     return {
         "ts": iso(row.asked_at or time_of(row.seq)),
         "session": row.session_name,

@@ -11,7 +11,9 @@ from channelkit.approvals.copies import Copies
 from channelkit.approvals.prompts import Prompts, tool_as_shown
 from channelkit.approvals.states import Cause
 from channelkit.masking import masked_value
-from channelkit.sessions.session import Session
+from channelkit.schedule import NEVER
+from channelkit.sessions.observations import DialogDismissed
+from channelkit.sessions.session import Session, Sessions
 from channelkit.store.calls import CallRow
 from channelkit.store.prompts import PromptRow
 from channelkit.store.store import Store
@@ -43,15 +45,25 @@ class HeldHook:
 class Calls:
     """Every method works within a change."""
 
-    def __init__(self, store: Store, prompts: Prompts, copies: Copies) -> None:
+    def __init__(self, store: Store, sessions: Sessions, prompts: Prompts, copies: Copies) -> None:
         self._store = store
+        self._sessions = sessions
         self._prompts = prompts
         self._copies = copies
         self._hooks: dict[int, HeldHook] = {}
         """By their call's `seq`."""
         self._compared: dict[int, dict[str, bool]] = {}
 
-    def note(self, session: Session, tool: str, tool_input: Any, hook: HeldHook | None, *, of_subagent: bool) -> None:
+    def note(
+        self,
+        session: Session,
+        tool: str,
+        tool_input: Any,
+        hook: HeldHook | None,
+        *,
+        of_subagent: bool,
+        asked_at: float = 0,
+    ) -> None:
         same = pairing.fingerprint(tool, tool_input)
         for number, earlier in enumerate(reversed(self._store.calls.of_session(session.seq)), 1):
             if earlier.fingerprint == same and self._was_denied(earlier):
@@ -61,7 +73,8 @@ class Calls:
         # A mask can miss a secret that stands in no telling place, so the input is kept only if a card may need it.
         whole = _kept(tool_input) if session.memory.listens and self._copies.has_approvers(session) else ""
         seq, strings = self._store.next_seq(), whole and pairing.outline(json.loads(whole))
-        self._store.calls.add(CallRow(seq, session.seq, tool_as_shown(tool), same, strings, of_subagent), whole)
+        call = CallRow(seq, session.seq, tool_as_shown(tool), same, strings, of_subagent, "", asked_at or time_of(seq))
+        self._store.calls.add(call, whole)
         if hook:
             self._hooks[seq], hook.call = hook, seq
             hook.decision.add_done_callback(lambda _: self._hooks.pop(seq))
@@ -91,7 +104,34 @@ class Calls:
         """The masked input of one of `possible_calls`."""
         return dict(json.loads(self._store.calls.input_of(call)))
 
-    def held_hook(self, call: CallRow | None) -> HeldHook | None:
+    def hook_of(self, session: Session, prompt: PromptRow) -> HeldHook | None:
+        return self._held_hook(self.of_prompt(session, prompt))
+
+    def close_interrupted(self, session: Session) -> float:
+        """Close what was asked before someone pressed No or Esc at the terminal. Returns when to try again.
+
+        A held hook is cancelled when that happens. With no such hook, only the transcript or the client shows it.
+        """
+        interrupted_at, now, due_at = session.memory.interrupted_at, self._store.clock.steady(), NEVER
+        if not interrupted_at:
+            return NEVER
+        for call in self._paired(session):
+            if call.of_subagent or call.asked_at >= interrupted_at or self._held_hook(call):
+                continue
+            if not call.token and now < time_of(call.seq) + pairing.HOOK_WAIT_S:  # Its request may be yet to come.
+                due_at = time_of(call.seq) + pairing.HOOK_WAIT_S
+                continue
+            self._finish(call, Cause.NOT_RUN)
+            # After a restart, the turn's own record cannot tell whether Claude has acted since the interruption.
+            if session.turn.submitted_at < time_of(call.seq):
+                self._sessions.observe(session, DialogDismissed(session.turn.began_at, timed_out=False))
+        if not self._store.calls.of_session(session.seq):
+            self._prompts.close_each(
+                Cause.TURN_ENDED, lambda each: each.blocks_a_turn and each.opened_at < interrupted_at, session
+            )
+        return due_at
+
+    def _held_hook(self, call: CallRow | None) -> HeldHook | None:
         hook = self._hooks.get(call.seq) if call else None
         return hook if hook and not hook.decision.done() else None
 

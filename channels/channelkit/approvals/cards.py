@@ -1,25 +1,20 @@
-"""How a prompt looks in a chat. Everything from the client is literal text."""
+"""Lays out any kind of prompt's card as chat messages. Everything from the client is literal text."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 from channelkit.access.bridge_handle import BridgeHandle
 from channelkit.api.messages import Button, Detail, Outgoing, Prompt
-from channelkit.approvals import layout, previews
-from channelkit.approvals.literal import with_blanks_marked, with_odd_blanks_marked
 from channelkit.outbound.composing import parts
+from channelkit.outbound.literal import with_blanks_marked, with_odd_blanks_marked
 from channelkit.outbound.rich_text import RichText, join
 from channelkit.store.prompts import PromptRow
 
 FILE_SUFFIX = "-prompt.txt"
 LONGEST_OUTCOME = 160
 LONGEST_INLINE = 300
-CUT = "Claude Code cut part of this call out, so it cannot be allowed from here. Deny it, or use the terminal."
-_FOLDED = "This is Claude Code's preview, in which indentation and other white space may differ from the real text."
-_LONG = f"{_FOLDED} The input is long, so this may not be all of it."
 
 Attach = Callable[[str, bytes], Path | None]
 """Puts a file with that name and content into the spool, if it can."""
@@ -37,42 +32,12 @@ class Card:
     has_whole_input: bool = False
     """`details` come from a hook, and not from Claude Code's preview."""
     warning: str = ""
+    body: RichText | None = None
+    """What the prompt is about, where that is not a tool's input."""
+    is_the_turns_own: bool = False
+    """It shows Claude's own words. Those of a terminal turn go only to the away chat, if there is one."""
     only_for: tuple[str, str] | None = None
     """A bridge and an approver."""
-
-
-def for_verdict(prompt: PromptRow, details: tuple[Detail, ...] = (), rule: str = "") -> Card:
-    yes, no = {"plan": ("Approve", "Keep planning")}.get(prompt.kind, ("Allow", "Deny"))
-    buttons = [Button(yes, f"p:{prompt.token}:allow", "allow"), Button(no, f"p:{prompt.token}:deny", "deny")]
-    buttons += [Button("Allow for this session", f"p:{prompt.token}:always")] * bool(rule)
-    how = f"Reply “yes {prompt.request_id}” or “no {prompt.request_id}”; a reason may follow a no."
-    return Card(buttons, how, details, rule)
-
-
-def for_inputs(prompt: PromptRow, inputs: Sequence[dict[str, Any]], folder: str, rule: str = "") -> Card:
-    """The card for a permission request, from the whole input of each call that it could be about."""
-    each_call = [layout.of_input(prompt.tool_name, each, prompt.description, folder) for each in inputs]
-    if len(inputs) == 1:
-        return replace(for_verdict(prompt, each_call[0], rule), has_whole_input=True)
-    details: list[Detail] = []
-    for number, call in enumerate(each_call, 1):
-        details += layout.under_heading(f"Call {number}", call)
-    warning = (
-        f"Claude is waiting on {len(inputs)} similar calls, and this prompt could be for any one of them. "
-        "Allow it only if you would allow each."
-    )
-    return replace(for_verdict(prompt, tuple(details)), has_whole_input=True, warning=warning)
-
-
-def for_preview(prompt: PromptRow, folder: str) -> Card:
-    """The card for a permission request of which we have only Claude Code's preview."""
-    card = for_verdict(prompt, layout.of_preview(prompt.tool_name, prompt.preview, prompt.description, folder))
-    if previews.is_cut(prompt.preview):
-        deny = [button for button in card.buttons if button.style == "deny"]
-        return replace(card, buttons=deny, how=f"Reply “no {prompt.request_id}”; a reason may follow.", warning=CUT)
-    if len(prompt.preview) >= previews.LONGEST_WHOLE_FIELD:
-        return replace(card, warning=_LONG)
-    return replace(card, warning=_FOLDED) if prompt.tool_name in layout.EDITING_TOOLS else card
 
 
 def messages(
@@ -131,8 +96,8 @@ def _body(prompt: PromptRow, card: Card, details: Sequence[Detail], notes: Seque
         pieces.append(f"Started by {prompt.started_by}")
     if prompt.description and all(each.text != prompt.description for each in details):
         pieces.append(prompt.description)
-    if prompt.kind != "permission" and prompt.preview:
-        pieces.append(RichText(prompt.preview).styled("pre") if prompt.kind == "post" else prompt.preview)
+    if card.body and card.body.text:
+        pieces.append(card.body)
     pieces += [*map(_laid_out, details), *notes]
     if card.warning:
         pieces.append(f"⚠️ {card.warning}")

@@ -12,10 +12,12 @@ from channelkit.api.bridge import Edits
 from channelkit.api.messages import Button, Outgoing
 from channelkit.approvals import cards
 from channelkit.approvals.cards import Card
-from channelkit.approvals.literal import one_line
 from channelkit.config.registry import LOCAL
+from channelkit.notices import access as access_notices
 from channelkit.outbound import file_rules
+from channelkit.outbound.literal import one_line
 from channelkit.outbound.outbox import Outbox
+from channelkit.schedule import NEVER
 from channelkit.sessions.session import Session
 from channelkit.store.outbox import OutboxRow
 from channelkit.store.prompts import PromptRow
@@ -33,9 +35,8 @@ class Copies:
         self._spool = spool
         self._offers: dict[str, tuple[Session, Card]] = {}
         """How each open prompt is shown, by its token."""
-        self._doubted: set[str] = set()
-        self._explained: set[str] = set()
-        """Of the bridges on which nobody can approve, those whose approvers have been told."""
+        self._doubts: dict[str, bool] = {}
+        """For each bridge, whether a broken file keeps everyone from approving there."""
 
     def has_approvers(self, session: Session) -> bool:
         return any(map(gate.last_known_approvers, self._handles(session)))
@@ -51,12 +52,13 @@ class Copies:
         """Send a copy to each approver who has none yet, or else tell them why they get none."""
         if prompt.token not in self._offers:
             self._store.on_rollback(partial(self._offers.pop, prompt.token, None))
-        self._offers[prompt.token] = session, replace(card, only_for=_only_for(session, prompt))
+        self._offers[prompt.token] = session, replace(card, only_for=_only_for(session, card))
         shown = {whose for whose, copy in self._latest(prompt).items() if copy[-1].state != "failed"}
         for handle in self._handles(session):
             lacking = [each for each in gate.last_known_approvers(handle) if (handle.name, each) not in shown]
             if lacking and (doubt := handle.doubt()):
-                self._explain_silence(handle, lacking, doubt)
+                self._doubts[handle.name] = True
+                access_notices.prompts_are_withheld(self._store, handle.name, lacking, doubt)
                 continue
             for approver in lacking:
                 self._send(handle, approver, prompt)
@@ -68,24 +70,26 @@ class Copies:
             self._repeat(handle, approver, prompt)
         return len(waiting)
 
-    def review(self, remind_s: float) -> None:
-        if not self._offers and not self._explained:
-            return
-        waiting = self._open()
+    def review(self, remind_s: float) -> float:
+        """Returns when the next reminder is due."""
+        waiting, due_at = self._open(), NEVER
         for token in self._offers.keys() - {prompt.token for prompt in waiting}:
             self._store.after_commit(partial(self._offers.pop, token, None))
         self._follow_doubts(waiting)
         for prompt in waiting:
             session, card = self._offers[prompt.token]
-            if card.only_for != _only_for(session, prompt):
+            if card.only_for != _only_for(session, card):
                 self.offer(session, prompt, card)
-            if remind_s and not prompt.reminded and self._store.clock.steady() - time_of(prompt.seq) >= remind_s:
+            remind_at = time_of(prompt.seq) + remind_s if remind_s and not prompt.reminded else NEVER
+            due_at = min(due_at, remind_at)
+            if remind_at <= self._store.clock.steady():
                 self._store.prompts.save(replace(prompt, reminded=True), "reminded")
                 for handle in self._handles(session):
                     for approver in gate.approvers(handle):
                         self._repeat(handle, approver, prompt)
             elif card.has_whole_input:
                 self._split_where_the_file_failed(prompt)
+        return due_at
 
     def change_buttons(self, prompt: PromptRow, buttons: Sequence[Button]) -> None:
         session, card = self._offers[prompt.token]
@@ -153,22 +157,14 @@ class Copies:
 
     def _follow_doubts(self, waiting: Sequence[PromptRow]) -> None:
         """When a file breaks or is mended, open prompts that have not reached an approver are offered again."""
-        doubted = {name for name, handle in self._bridges.items() if name != LOCAL and handle.doubt()}
-        if doubted != self._doubted:
-            self._store.on_rollback(partial(setattr, self, "_doubted", self._doubted))
-            self._doubted, self._explained = doubted, self._explained & doubted
+        doubts = {name: bool(handle.doubt()) for name, handle in self._bridges.items() if name != LOCAL}
+        if doubts != self._doubts:
+            self._store.on_rollback(partial(setattr, self, "_doubts", self._doubts))
+            self._doubts = doubts
+            access_notices.prompts_can_come(self._store, [name for name, in_doubt in doubts.items() if not in_doubt])
             for prompt in waiting:
                 session, card = self._offers[prompt.token]
                 self.offer(session, prompt, card)
-
-    def _explain_silence(self, handle: BridgeHandle, approvers: Sequence[str], doubt: str) -> None:
-        if handle.name not in self._explained:
-            self._doubted.add(handle.name)
-            self._explained.add(handle.name)
-            self._store.on_rollback(partial(self._explained.discard, handle.name))
-            text = f"Claude waits for an answer at the terminal. No prompt comes here until this is put right: {doubt}."
-            for approver in approvers:
-                self._outbox.notify(handle, approver, text, "sender")
 
     def _all(self, prompt: PromptRow) -> list[Copy]:
         return [list(rows) for _, rows in groupby(self._store.outbox.on_topic(prompt.token), lambda row: row.batch)]
@@ -182,6 +178,6 @@ class Copies:
         return handle is None or (handle.has(Edits) and row.message_id != "")
 
 
-def _only_for(session: Session, prompt: PromptRow) -> tuple[str, str] | None:
-    away, is_theirs = session.memory.away, prompt.kind in ("question", "plan") and session.turn.is_the_terminals
-    return (away.bridge, away.approver) if away and is_theirs else None
+def _only_for(session: Session, card: Card) -> tuple[str, str] | None:
+    away = session.memory.away
+    return (away.bridge, away.approver) if away and card.is_the_turns_own and session.turn.is_the_terminals else None

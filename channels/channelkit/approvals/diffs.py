@@ -5,8 +5,8 @@ from difflib import SequenceMatcher
 from itertools import takewhile
 from operator import eq
 
-from channelkit.approvals.literal import with_trailing_spaces_marked
 from channelkit.masking import masked
+from channelkit.outbound.literal import with_trailing_spaces_marked
 
 CONTEXT_LINES = 2
 LONGEST_CONTEXT_LINE = 200

@@ -4,8 +4,8 @@ import re
 from typing import Any, NamedTuple
 
 from channelkit.approvals.layout import EDITING_TOOLS
-from channelkit.approvals.literal import one_line
 from channelkit.masking import masked
+from channelkit.outbound.literal import one_line
 
 LONGEST_WORDING = 400
 _SHELL_TOOLS = ("Bash", "PowerShell", "Monitor")

@@ -9,8 +9,8 @@ from typing import Any
 
 from channelkit.api.messages import Detail
 from channelkit.approvals import diffs, previews
-from channelkit.approvals.literal import one_line, visible
 from channelkit.masking import MASK, masked, masked_value
+from channelkit.outbound.literal import one_line, visible
 
 LONGEST_SUBJECT = 300
 LONGEST_REPEATED_LABEL = 60

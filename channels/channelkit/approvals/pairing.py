@@ -7,9 +7,9 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from channelkit.approvals.literal import visible
 from channelkit.approvals.previews import fields_in
 from channelkit.masking import MASK
+from channelkit.outbound.literal import visible
 from channelkit.store.calls import CallRow
 from channelkit.store.prompts import PromptRow
 

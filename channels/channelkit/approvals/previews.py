@@ -9,8 +9,8 @@ import json
 import re
 from typing import Any
 
-from channelkit.approvals.literal import visible
 from channelkit.masking import masked, masked_value
+from channelkit.outbound.literal import visible
 
 # Claude Code cuts the middle out of any field that is longer than this.
 LONGEST_WHOLE_FIELD = 3500

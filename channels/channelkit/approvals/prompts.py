@@ -1,22 +1,29 @@
 """The owner of prompts. It works within a change."""
 
 import secrets
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
+
+import structlog
 
 from channelkit.approvals import previews, states
 from channelkit.approvals.copies import Copies
-from channelkit.approvals.literal import one_line, visible
 from channelkit.approvals.states import Cause, Verdict
 from channelkit.counters import Counters
 from channelkit.masking import masked
-from channelkit.sessions.session import Session
+from channelkit.outbound.literal import one_line, visible
+from channelkit.schedule import NEVER
+from channelkit.sessions.observations import PromptsOpen
+from channelkit.sessions.session import Session, Sessions
 from channelkit.sessions.turn import Phase
 from channelkit.store import ids
 from channelkit.store.prompts import STATE_FIELDS, Kind, PromptRow
 from channelkit.store.store import Store
 
+log = structlog.get_logger()
+
 MOST_OPEN_PER_SESSION = 50
+LONGEST_PREVIEW = 200_000
 ID_LETTERS = "abcdefghijkmnopqrstuvwxyz"
 LONGEST_ORIGIN = 60
 
@@ -29,9 +36,16 @@ def as_shown(text: str) -> str:
     return visible(masked(text))
 
 
+def log_verdict(prompt: PromptRow, verdict: Verdict) -> None:
+    log.info(
+        "verdict", session=prompt.session_name, request_id=prompt.request_id, verdict=verdict.word, by=verdict.actor.id
+    )
+
+
 @dataclass(frozen=True, slots=True)
 class Prompts:
     _store: Store
+    _sessions: Sessions
     _copies: Copies
     _counters: Counters
 
@@ -85,13 +99,24 @@ class Prompts:
         for prompt in filter(which, self._store.prompts.unclosed(session.seq if session else None)):
             self.advance(prompt, cause)
 
-    def expire(self, ttl_s: float) -> None:
-        """Expiry sends no verdict."""
-        self.close_each(Cause.EXPIRED, lambda prompt: self._store.clock.steady() - prompt.opened_at > ttl_s)
+    def expire(self, ttl_s: float) -> float:
+        """Expiry sends no verdict. Returns when the next prompt expires."""
+        self.close_each(Cause.EXPIRED, lambda prompt: self._store.clock.steady() >= prompt.opened_at + ttl_s)
+        return min((prompt.opened_at + ttl_s for prompt in self._store.prompts.unclosed()), default=NEVER)
 
-    def close_held(self) -> None:
-        """At the start. A question or a plan has only a held hook to answer it, and those ended with the last hub."""
-        self.close_each(Cause.HUB_RESTARTED, lambda prompt: prompt.kind in ("question", "plan"))
+    def hold_turns(self) -> float:
+        """Keep each turn busy for as long as one of its prompts is open, however long that is."""
+        waiting = [prompt for prompt in self._store.prompts.unclosed() if prompt.blocks_a_turn]
+        for session in self._sessions:
+            its_own = (each for each in waiting if each.session == session.seq)
+            self._sessions.observe(
+                session, PromptsOpen(any(each.opened_at >= session.turn.began_at for each in its_own))
+            )
+        return NEVER
+
+    def close_held(self, kinds: Collection[Kind]) -> None:
+        """At the start, for the kinds that only a held hook can answer. Those hooks ended with the last hub."""
+        self.close_each(Cause.HUB_RESTARTED, lambda prompt: prompt.kind in kinds)
 
     def _origin(self, session: Session) -> tuple[str, str]:
         """What started the running turn: an event's ID if there is one, and words for a card."""

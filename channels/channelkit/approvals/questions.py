@@ -12,12 +12,15 @@ from channelkit.api.messages import Button
 from channelkit.approvals.calls import HeldHook
 from channelkit.approvals.cards import Card
 from channelkit.approvals.copies import Copies
-from channelkit.approvals.literal import one_line
+from channelkit.approvals.kinds import Effect, PromptKind
 from channelkit.approvals.pairing import QUESTION_TOOL
 from channelkit.approvals.prompts import Prompts
 from channelkit.approvals.states import Actor, Cause, Verdict
+from channelkit.approvals.words import Meaning
 from channelkit.masking import masked
 from channelkit.outbound.composing import READABLE_LABEL_CHARACTERS
+from channelkit.outbound.literal import one_line
+from channelkit.outbound.rich_text import RichText
 from channelkit.sessions.session import Session
 from channelkit.store.prompts import PromptRow
 from channelkit.store.store import Store
@@ -49,8 +52,12 @@ class _Asked:
     """It counts only while its prompt is decided, so a verdict that is rolled back leaves no answer."""
 
 
-class Questions:
+class Questions(PromptKind):
     """Every method works within a change."""
+
+    name = "question"
+    ends_with_the_hub = True
+    confirms_typed_answers = False
 
     def __init__(self, store: Store, prompts: Prompts, copies: Copies) -> None:
         self._store = store
@@ -83,6 +90,17 @@ class Questions:
 
     def forget(self, hook: HeldHook) -> None:
         self._asked = {token: asked for token, asked in self._asked.items() if asked.hook is not hook}
+
+    def read_reply(self, text: str) -> tuple[Meaning, str]:
+        return "answer", text
+
+    def typed(self, prompt: PromptRow, word: Meaning, said: str, actor: Actor) -> Effect:
+        if word != "answer" or not said:
+            raise Rejected(f"That is a question. Send “answer {prompt.request_id}” and then your answer.")
+        return Effect(self.write_in(prompt, said, actor))
+
+    def tapped(self, prompt: PromptRow, action: str, said: str, actor: Actor) -> Effect:
+        return Effect(self.tap(prompt, action, said, actor))
 
     def tap(self, prompt: PromptRow, action: str, said: str, actor: Actor) -> str:
         asked = self._still_open(prompt)
@@ -119,7 +137,8 @@ class Questions:
         self._asked[prompt.token] = asked
         example = "1,2" if question.several else "1"
         how = f"Send “answer {prompt.request_id} {example}”, or your own words in place of the number."
-        self._copies.offer(session, prompt, Card(_buttons(prompt.token, asked), how))
+        card = Card(_buttons(prompt.token, asked), how, body=RichText(prompt.preview), is_the_turns_own=True)
+        self._copies.offer(session, prompt, card)
 
     def _still_open(self, prompt: PromptRow) -> _Asked:
         if not (asked := self._asked.get(prompt.token)) or not prompt.is_open or asked.hook.decision.done():

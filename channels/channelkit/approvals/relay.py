@@ -6,6 +6,7 @@ Claude Code's preview. If that preview is cut, the prompt can only be denied.
 """
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -13,14 +14,18 @@ from typing import Any
 import structlog
 
 from channelkit.api.errors import Rejected
-from channelkit.approvals import cards, grants, previews
-from channelkit.approvals.calls import Calls, HeldHook
+from channelkit.api.messages import Button, Detail
+from channelkit.api.verdicts import REQUEST_ID_PATTERN
+from channelkit.approvals import grants, kinds, layout, previews
+from channelkit.approvals.calls import Calls
+from channelkit.approvals.cards import Card
 from channelkit.approvals.copies import Copies
+from channelkit.approvals.kinds import Effect, YesOrNo
 from channelkit.approvals.layout import EDITING_TOOLS
 from channelkit.approvals.pairing import HOOK_WAIT_S
-from channelkit.approvals.posts import Posts
-from channelkit.approvals.prompts import Prompts, tool_as_shown
+from channelkit.approvals.prompts import LONGEST_PREVIEW, Prompts, log_verdict, tool_as_shown
 from channelkit.approvals.states import Cause, Verdict
+from channelkit.schedule import NEVER
 from channelkit.sessions.session import Connection, Session, Sessions
 from channelkit.store.calls import CallRow
 from channelkit.store.prompts import PromptRow, PromptState
@@ -28,25 +33,25 @@ from channelkit.store.store import Store
 
 log = structlog.get_logger()
 
-LONGEST_PREVIEW = 200_000
-_REQUEST_ID = re.compile(r"[a-km-z]{5}")
+CUT = "Claude Code cut part of this call out, so it cannot be allowed from here. Deny it, or use the terminal."
+_FOLDED = "This is Claude Code's preview, in which indentation and other white space may differ from the real text."
+_LONG = f"{_FOLDED} The input is long, so this may not be all of it."
 
 
-class Relay:
-    def __init__(
-        self, store: Store, sessions: Sessions, prompts: Prompts, copies: Copies, calls: Calls, posts: Posts
-    ) -> None:
+class Relay(YesOrNo):
+    name = "permission"
+
+    def __init__(self, store: Store, sessions: Sessions, prompts: Prompts, copies: Copies, calls: Calls) -> None:
         self._store = store
         self._sessions = sessions
         self._prompts = prompts
         self._copies = copies
         self._calls = calls
-        self._posts = posts
         self._askers: dict[Session, Connection] = {}
 
     def ask(self, session: Session, asker: Connection, request_id: str, tool: str, about: str, preview: str) -> None:
         """Open a prompt for a `permission_request`."""
-        if not _REQUEST_ID.fullmatch(request_id) or len(about) + len(preview) > LONGEST_PREVIEW:
+        if not re.fullmatch(REQUEST_ID_PATTERN, request_id) or len(about) + len(preview) > LONGEST_PREVIEW:
             log.warning("permission request not relayed: its ID is malformed, or it is too long to show whole")
             return
         self._askers = {each: known for each, known in self._askers.items() if each.present} | {session: asker}
@@ -59,65 +64,48 @@ class Relay:
                 self._prompts.advance(earlier, Cause.SUPERSEDED)
         self._show(session, prompt or self._prompts.open(session, "permission", request_id, tool, about, preview))
 
-    def open_plan(self, session: Session, hook: HeldHook) -> None:
-        plan = str(hook.tool_input.get("plan", "")) if isinstance(hook.tool_input, dict) else ""
-        for call in self._store.calls.of_session(session.seq):
-            if call.seq == hook.call and 0 < len(plan) <= LONGEST_PREVIEW:
-                prompt = self._prompts.open(session, "plan", "", call.tool_name, "", plan)
-                self._calls.pair(call, prompt)
-                self._copies.offer(session, prompt, cards.for_verdict(prompt))
-
-    def review(self) -> None:
+    def review(self) -> float:
         """Show each prompt that was waiting for its hook, and replace each card that no longer holds."""
-        for token in [each.token for each in self._store.prompts.unclosed() if each.kind in ("permission", "post")]:
+        due_at = min(map(self._calls.close_interrupted, self._sessions), default=NEVER)
+        for token in [each.token for each in self._store.prompts.unclosed() if each.kind == self.name]:
             prompt = self._store.prompts.get(token)
             session = prompt and self._sessions.get(prompt.session)
             if prompt and prompt.is_open and session and session.connections:
                 if self._needs_a_new_card(session, prompt):
                     self._replace_card(session, token)
                 elif not self._copies.is_offered(prompt):
-                    (self._posts.offer if prompt.kind == "post" else self._show)(session, prompt)
+                    self._show(session, prompt)
+        return due_at
 
-    def answer(
-        self, prompt: PromptRow, verdict: Verdict, reason: str = "", *, always: bool = False
-    ) -> tuple[str, bool]:
-        """Returns the outcome, and whether a hook carries the reason. Any but the first verdict is `Rejected`."""
-        if not prompt.is_open or prompt.kind == "question":
-            raise Rejected(f"Prompt {prompt.request_id} is no longer open: {prompt.outcome}.")
-        if prompt.kind == "post" and not always:
-            return self._posts.decide(prompt, verdict), False
+    def decide(self, prompt: PromptRow, verdict: Verdict, reason: str, *, always: bool) -> Effect:
         if not (session := self._sessions.get(prompt.session)) or not (connection := self._connection(session)):
-            raise Rejected(f"The session “{prompt.session_name}” is not connected, so nothing was sent.")
-        hook, through_hook = self._hook_of(session, prompt), prompt.through_hook or prompt.kind == "plan"
-        if through_hook and not hook:
-            raise Rejected(f"That card for {prompt.request_id} has just closed, so nothing was sent.")
-        if verdict.word == "allow" and not through_hook and not self._was_shown_whole(session, prompt):
-            raise Rejected(cards.CUT)
+            raise kinds.is_not_connected(prompt)
+        hook = self._calls.hook_of(session, prompt)
+        if prompt.through_hook and not hook:
+            raise kinds.has_just_closed(prompt)
+        if verdict.word == "allow" and not prompt.through_hook and not self._was_shown_whole(session, prompt):
+            raise Rejected(CUT)
         grant = grants.offered(prompt.tool_name, hook.suggestions) if always and hook and prompt.through_hook else None
         if always and not grant:
-            raise Rejected(
-                f"This call has no rule to allow for the session. Send “yes {prompt.request_id}” to allow it."
-            )
+            raise kinds.has_no_rule(prompt)
         verdict = replace(verdict, rule=grant.wording if grant else "")
 
         def send() -> None:
-            if not (hook and through_hook):
+            if not (hook and prompt.through_hook):
                 connection.send_verdict(prompt.request_id, verdict.word)
-            elif not hook.decide(_decision(prompt, verdict, hook, reason, grant)) and prompt.through_hook:
+            elif not hook.decide(_decision(verdict, reason, grant)):
                 replace_card = partial(self._replace_card, session, prompt.token)
                 self._store.clock.call_later(0, partial(self._store.commit_soon, replace_card))
             if hook:
                 hook.decide()
-            log.info(
-                "verdict", session=session.name, request_id=prompt.request_id, verdict=verdict.word, by=verdict.actor.id
-            )
+            log_verdict(prompt, verdict)
 
         outcome = self._prompts.advance(prompt, verdict).outcome
         self._store.after_commit(send)
-        return outcome, through_hook
+        return Effect(outcome, "" if prompt.through_hook else reason)
 
     def _show(self, session: Session, prompt: PromptRow) -> None:
-        hook, folder = self._hook_of(session, prompt), session.memory.cwd
+        hook, folder = self._calls.hook_of(session, prompt), session.memory.cwd
         left_s = prompt.opened_at + HOOK_WAIT_S - self._store.clock.steady()
         if not hook and session.memory.has_hooks and left_s > 0:
             self._store.clock.call_later(left_s, partial(self._store.commit_soon, self.review))
@@ -132,11 +120,11 @@ class Relay:
             if not hook:
                 return
             grant = grants.offered(prompt.tool_name, hook.suggestions)
-            card = cards.for_inputs(prompt, [hook.tool_input], folder, grant.wording if grant else "")
+            card = _card_for_inputs(prompt, [hook.tool_input], folder, grant.wording if grant else "")
         elif shown := self._calls_on_the_card(session, prompt):
-            card = cards.for_inputs(prompt, list(map(self._calls.input_of, shown)), folder)
+            card = _card_for_inputs(prompt, list(map(self._calls.input_of, shown)), folder)
         else:
-            card = cards.for_preview(prompt, folder)
+            card = _card_for_preview(prompt, folder)
         self._copies.offer(session, prompt, card)
 
     def _calls_worth_showing(self, session: Session, prompt: PromptRow) -> list[CallRow]:
@@ -161,8 +149,8 @@ class Relay:
     def _needs_a_new_card(self, session: Session, prompt: PromptRow) -> bool:
         """True if the card's hook has gone, or if a hook has since brought an input that the card should show."""
         if prompt.through_hook:
-            return not self._hook_of(session, prompt)
-        if prompt.kind != "permission" or not (prompt.shown_calls or previews.is_cut(prompt.preview)):
+            return not self._calls.hook_of(session, prompt)
+        if not (prompt.shown_calls or previews.is_cut(prompt.preview)):
             return False
         possible = self._calls.possible_calls(session, prompt)
         return any(call.fingerprint not in prompt.shown_calls for call in possible) and self._has_a_card(prompt)
@@ -175,9 +163,6 @@ class Relay:
                 self._calls.pair(call, prompt)
             self._show(session, prompt)
 
-    def _hook_of(self, session: Session, prompt: PromptRow) -> HeldHook | None:
-        return self._calls.held_hook(self._calls.of_prompt(session, prompt))
-
     def _connection(self, session: Session) -> Connection | None:
         if (asker := self._askers.get(session)) in session.connections:
             return asker
@@ -185,12 +170,36 @@ class Relay:
         return max(relaying, key=lambda connection: connection.enabled, default=None)
 
 
-def _decision(
-    prompt: PromptRow, verdict: Verdict, hook: HeldHook, reason: str, grant: grants.Grant | None
-) -> dict[str, Any]:
+def _card_for_inputs(prompt: PromptRow, inputs: Sequence[dict[str, Any]], folder: str, rule: str = "") -> Card:
+    """From the whole input of each call that the request could be about."""
+    card = replace(kinds.yes_or_no_card(prompt), has_whole_input=True)
+    each_call = [layout.of_input(prompt.tool_name, each, prompt.description, folder) for each in inputs]
+    if len(inputs) == 1:
+        always = [Button("Allow for this session", f"p:{prompt.token}:always")] if rule else []
+        return replace(card, buttons=[*card.buttons, *always], details=each_call[0], rule=rule)
+    details: list[Detail] = []
+    for number, call in enumerate(each_call, 1):
+        details += layout.under_heading(f"Call {number}", call)
+    warning = (
+        f"Claude is waiting on {len(inputs)} similar calls, and this prompt could be for any one of them. "
+        "Allow it only if you would allow each."
+    )
+    return replace(card, details=tuple(details), warning=warning)
+
+
+def _card_for_preview(prompt: PromptRow, folder: str) -> Card:
+    """For a request of which we have only Claude Code's preview."""
+    details = layout.of_preview(prompt.tool_name, prompt.preview, prompt.description, folder)
+    card = replace(kinds.yes_or_no_card(prompt), details=details)
+    if previews.is_cut(prompt.preview):
+        deny = [button for button in card.buttons if button.style == "deny"]
+        return replace(card, buttons=deny, how=f"Reply “no {prompt.request_id}”; a reason may follow.", warning=CUT)
+    if len(prompt.preview) >= previews.LONGEST_WHOLE_FIELD:
+        return replace(card, warning=_LONG)
+    return replace(card, warning=_FOLDED) if prompt.tool_name in EDITING_TOOLS else card
+
+
+def _decision(verdict: Verdict, reason: str, grant: grants.Grant | None) -> dict[str, Any]:
     if verdict.word != "allow":
-        otherwise = "The user wants you to keep planning." if prompt.kind == "plan" else "The user denied this call."
-        return {"behavior": "deny", "message": reason or otherwise}
-    if prompt.kind == "plan":
-        return {"behavior": "allow", "updatedInput": hook.tool_input}
+        return {"behavior": "deny", "message": reason or "The user denied this call."}
     return {"behavior": "allow", "updatedPermissions": grant.updates} if grant else {"behavior": "allow"}

@@ -89,10 +89,13 @@ def undecided(prompt: PromptRow) -> PromptRow:
     return replace(prompt, **{each.name: each.default for each in fields(prompt) if each.name in STATE_FIELDS})  # type: ignore[arg-type]
 
 
-def was_the_terminals(outcome: str) -> bool:
-    """By its words, which are all that format 1 kept."""
-    causes = Cause.RAN, Cause.NOT_RUN
-    return outcome.startswith(tuple(wording[cause] for wording in (_UNDECIDED, _UNANSWERED) for cause in causes))
+def was_the_terminals(verdict: str, cause: str, *, through_hook: bool) -> bool:
+    """Whether someone at the terminal decided the prompt, with or without a verdict from a chat that came too late."""
+    if verdict == "allow":
+        return cause == Cause.NOT_RUN and not through_hook
+    if verdict == "deny":
+        return cause in (Cause.RAN, Cause.FAILED)
+    return cause in (Cause.RAN, Cause.FAILED, Cause.NOT_RUN)
 
 
 def _last_words(prompt: PromptRow, cause: Cause) -> str:

@@ -1,5 +1,6 @@
 """Decides whether a message or a tap answers a prompt, and whether its sender may give that answer."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from channelkit.access import gate
@@ -9,14 +10,13 @@ from channelkit.api.errors import Rejected
 from channelkit.api.messages import Button, Message, Receipt, Tap
 from channelkit.approvals import words
 from channelkit.approvals.copies import Copies
-from channelkit.approvals.literal import one_line
-from channelkit.approvals.questions import Questions
-from channelkit.approvals.relay import Relay
-from channelkit.approvals.states import Actor, Cause, Verdict
+from channelkit.approvals.kinds import Effect, PromptKind, how_to_answer, still_open
+from channelkit.approvals.states import Actor, Cause
 from channelkit.masking import masked
+from channelkit.outbound.literal import one_line
 from channelkit.outbound.outbox import Outbox
 from channelkit.sessions.session import Session, Sessions
-from channelkit.store.prompts import PromptRow
+from channelkit.store.prompts import Kind, PromptRow
 from channelkit.store.store import Store
 
 LONGEST_ANSWER = 8000
@@ -60,8 +60,7 @@ class Verdicts:
     _bridges: Bridges
     _sessions: Sessions
     _copies: Copies
-    _relay: Relay
-    _questions: Questions
+    _kinds: Mapping[Kind, PromptKind]
     _outbox: Outbox
 
     async def await_sessions(self, handle: BridgeHandle, given: Message | Tap, token: str = "") -> None:
@@ -87,12 +86,7 @@ class Verdicts:
         prompt = self.latest(quoted.topic)
         if not prompt or not prompt.is_open or words.is_quote(text):
             return None
-        if prompt.kind == "question":
-            return Attempt([prompt], "answer", text)
-        reason = words.reason_in_reply(text)
-        if reason is None:
-            return Attempt([prompt], "unclear", text, is_reply=True)
-        return Attempt([prompt], "deny", reason, is_reply=True)
+        return Attempt([prompt], *self._kinds[prompt.kind].read_reply(text), is_reply=True)
 
     def latest(self, token: str) -> PromptRow | None:
         """The prompt with this token or, if its card has been replaced, the one that now stands for it."""
@@ -110,7 +104,7 @@ class Verdicts:
         if not waiting or message.sender not in gate.approvers(handle):
             return ""
         if request_id := next(filter(named.__contains__, waiting), ""):
-            return f"That is no verdict, so it went to Claude as a message. {_how_to_answer(request_id)}"
+            return f"That is no verdict, so it went to Claude as a message. {how_to_answer(request_id)}"
         given = typed.request_id if (typed := words.typed(message.text)) and not typed.words else "-----"
         # In a chat, "yes maybe" is talk. Only a slip of one letter, or the example from the help, is worth a notice.
         meant = [each for each in waiting if given == "abcde" or sum(map(str.__ne__, given, each)) == 1]
@@ -122,25 +116,18 @@ class Verdicts:
             return Ruling(Receipt("forbidden", detail=barred))
         if message.forwarded or message.edited:
             return Ruling(Receipt("forbidden", detail="A forwarded or edited message cannot answer a prompt."))
-        actor = _actor(handle, message)
         try:
             prompt = self._meant(handle, attempt)
-            if prompt.kind == "question":
-                outcome = self._questions.write_in(prompt, attempt.said, actor)
-                return Ruling(Receipt("verdict", detail=outcome), needs_notice=False)
-            if attempt.word == "unclear":
+            if attempt.word == "unclear" and attempt.is_reply:
                 return self._offer_to_deny(handle, prompt, attempt.said)
-            verdict = Verdict("deny" if attempt.word == "deny" else "allow", actor)
-            outcome, reason_sent = self._relay.answer(prompt, verdict, attempt.said, always=attempt.word == "always")
+            kind = self._kinds[prompt.kind]
+            effect = kind.typed(prompt, attempt.word, attempt.said, _actor(handle, message))
         except Rejected as refusal:
             return Ruling(Receipt("stale", detail=str(refusal)))
-        return Ruling(
-            Receipt("verdict", detail=f"{prompt.request_id}: {outcome}"),
-            # Without edits, closing the prompt has already sent this very line.
-            needs_notice=handle.has(Edits),
-            pass_on="" if reason_sent else _as_message(prompt, attempt.said),
-            session=self._sessions.get(prompt.session),
-        )
+        if not kind.confirms_typed_answers:
+            return self._ruling(prompt, effect, effect.outcome, needs_notice=False)
+        # Without edits, closing the prompt has already sent this very line.
+        return self._ruling(prompt, effect, f"{prompt.request_id}: {effect.outcome}", needs_notice=handle.has(Edits))
 
     def tap(self, handle: BridgeHandle, tap: Tap, token: str, action: str) -> Ruling:
         if barred := gate.refusal(handle, tap.sender, NOT_AN_APPROVER):
@@ -150,20 +137,18 @@ class Verdicts:
             raise Rejected("That prompt is no longer open.")
         if len(said) > LONGEST_ANSWER:
             raise Rejected(f"Nothing was sent: that is more than {LONGEST_ANSWER:,} characters.")
-        if prompt.kind == "question":
-            return Ruling(Receipt("verdict", detail=self._questions.tap(prompt, action, said, _actor(handle, tap))))
-        if action not in ("allow", "always", "deny"):
-            raise Rejected("That button is not one of ours.")
-        if said and action != "deny":
-            raise Rejected("Nothing was sent: words can go only with a no. Clear them, or deny.")
-        verdict = Verdict("deny" if action == "deny" else "allow", _actor(handle, tap))
-        outcome, reason_sent = self._relay.answer(prompt, verdict, said, always=action == "always")
-        pass_on = "" if reason_sent else _as_message(prompt, said)
-        return Ruling(Receipt("verdict", detail=outcome), pass_on=pass_on, session=self._sessions.get(prompt.session))
+        effect = self._kinds[prompt.kind].tapped(prompt, action, said, _actor(handle, tap))
+        return self._ruling(prompt, effect, effect.outcome, needs_notice=False)
+
+    def _ruling(self, prompt: PromptRow, effect: Effect, detail: str, *, needs_notice: bool) -> Ruling:
+        pass_on = ""
+        if effect.unsent_reason:
+            pass_on = f"I denied {prompt.tool_name} ({prompt.request_id}): {effect.unsent_reason}"
+        return Ruling(Receipt("verdict", detail=detail), needs_notice, pass_on, self._sessions.get(prompt.session))
 
     def _offer_to_deny(self, handle: BridgeHandle, prompt: PromptRow, said: str) -> Ruling:
         """A reply that is not a plain no could mean anything, so it decides nothing. One tap makes it a denial."""
-        detail = _still_open(prompt.request_id)
+        detail = still_open(prompt.request_id)
         if not handle.bridge.limits.buttons:
             return Ruling(Receipt("stale", detail=detail))
         seq = self._store.next_seq()
@@ -176,44 +161,23 @@ class Verdicts:
         return session is not None and handle in self._bridges.with_companions(session.memory.serves)
 
     def _meant(self, handle: BridgeHandle, attempt: Attempt) -> PromptRow:
-        """The one open prompt that the attempt can mean, if it is a fitting answer to it."""
+        """The one open prompt that the attempt can mean."""
         request_id = attempt.prompts[0].request_id
         named = [prompt for prompt in attempt.prompts if attempt.session in ("", words.bare(prompt.session_name))]
-        still_open = [prompt for prompt in named if prompt.is_open and self._answerable_on(handle, prompt)]
-        if not still_open:
+        open_here = [prompt for prompt in named if prompt.is_open and self._answerable_on(handle, prompt)]
+        if not open_here:
             outcome = named[0].outcome if named else ""
             raise Rejected(f"Prompt {request_id} is not open" + (f": {outcome}." if outcome else " here."))
-        prompt = still_open[0]
+        prompt = open_here[0]
         recent = self._store.clock.steady() - TWIN_MEMORY_S
         twins = [each for each in named if each.session != prompt.session and (each.closed_at or 0) > recent]
-        if len(still_open) > 1 or twins:
-            choices = " or ".join(f"“yes {request_id}@{each.session_name}”" for each in still_open)
+        if len(open_here) > 1 or twins:
+            choices = " or ".join(f"“yes {request_id}@{each.session_name}”" for each in open_here)
             raise Rejected(f"More than one session has used the ID {request_id}. Use a button, or send {choices}.")
         allows = attempt.word in ("allow", "always")
         if len(attempt.prompts) > 1 and allows and not self._copies.was_shown(prompt):
             raise Rejected(f"A newer prompt has the ID {request_id}, and has not reached you yet. Nothing was sent.")
-        if prompt.kind == "post" and allows and not self._copies.was_shown(prompt):
-            raise Rejected(f"The text of {request_id} has reached no approver yet, so nothing was posted.")
-        if prompt.kind == "question":
-            if attempt.word != "answer" or not attempt.said:
-                raise Rejected(f"That is a question. Send “answer {request_id}” and then your answer.")
-        elif attempt.word != "deny" and not attempt.is_reply and (not allows or attempt.said):
-            raise Rejected(_still_open(request_id))
         return prompt
-
-
-def _as_message(prompt: PromptRow, reason: str) -> str:
-    return reason and f"I denied {prompt.tool_name} ({prompt.request_id}): {reason}"
-
-
-def _still_open(request_id: str) -> str:
-    return f"Nothing was sent, and the prompt is still open. {_how_to_answer(request_id)}"
-
-
-def _how_to_answer(request_id: str) -> str:
-    return (
-        f"To allow it, send exactly “yes {request_id}”. To deny it, send “no {request_id}”, and any reason after that."
-    )
 
 
 def _actor(handle: BridgeHandle, given: Message | Tap) -> Actor:

@@ -44,13 +44,13 @@ class BuiltInTools:
 
     async def reply(self, caller: Caller, given: arguments.Reply) -> str:
         target = self._addresses.resolve(caller.session, given.chat_id)
-        files = [self._rulebook.of(caller.session.memory.cwd, caller.env).check_named(name) for name in given.files]
+        files = [self._rulebook.of(caller.session, caller.env).check_named(name) for name in given.files]
         answer = Answer(given.text, given.format, given.reply_to, files, given.choices)
         return await self._replies.send(caller.session, target, answer)
 
     async def edit_message(self, caller: Caller, given: arguments.EditMessage) -> str:
         chat = self._addresses.resolve_chat(caller.session, given.chat_id)
-        return await self._replies.edit(chat, given.message_id, given.text, given.format)
+        return await self._replies.edit(caller.session, chat, given.message_id, given.text, given.format)
 
     async def react(self, caller: Caller, given: arguments.React) -> str:
         await self._replies.check(chat := self._addresses.resolve_chat(caller.session, given.chat_id))

@@ -4,12 +4,13 @@ import asyncio
 import contextlib
 import json
 import tempfile
-from collections.abc import Callable, Collection
 
 import psutil
 
 from channelkit.api.errors import Unavailable
 from channelkit.claude.transcript_watcher import TranscriptWatcher
+from channelkit.delivery.router import Router
+from channelkit.schedule import NEVER
 from channelkit.sessions.observations import Escaped, StillBusy
 from channelkit.sessions.session import Client, Session, Sessions
 from channelkit.sessions.turn import Phase
@@ -31,31 +32,35 @@ class ClientStatus:
         store: Store,
         sessions: Sessions,
         transcripts: TranscriptWatcher,
-        held_for: Callable[[], Collection[Session]],
+        router: Router,
     ) -> None:
         self._store = store
         self._clock = store.clock
         self._sessions = sessions
         self._transcripts = transcripts
-        self._held_for = held_for
+        self._router = router
         self._asked_at: dict[Session, float] = {}
         self._looked_at = 0.0
 
-    def look_for_stopped(self) -> None:
+    def look_for_stopped(self) -> float:
+        """No signal tells of Ctrl-Z, so this goes on for as long as a session is open."""
         now = self._clock.steady()
-        if now < self._looked_at + IDLE_LOOK_EVERY_S and not self._store.events.are_waiting(1):
-            return
+        every_s = LOOK_EVERY_S if self._store.events.are_waiting(1) else IDLE_LOOK_EVERY_S
+        if now < self._looked_at + every_s:
+            return self._looked_at + every_s
         self._looked_at = now
         for session in self._sessions:
             halted = any(_is_halted(pid) for each in session.connections for pid in (each.process[0], each.client.pid))
             since = (session.stopped_at or now) if halted else 0
             self._sessions.mark_stopped(session, since, gives_way=halted and now - since >= GIVES_WAY_AFTER_S)
+        return now + every_s if list(self._sessions) else NEVER
 
     async def run(self) -> None:
         while True:
+            await self._router.began_holding.until(lambda: self._router.held_for, NEVER)
             await self._clock.sleep(LOOK_EVERY_S)
             self._asked_at = {session: at for session, at in self._asked_at.items() if session.present}
-            for session in list(self._held_for()):
+            for session in list(self._router.held_for):
                 with contextlib.suppress(Unavailable):
                     await self._transcripts.catch_up(session)
                     await self._ask_if_due(session)

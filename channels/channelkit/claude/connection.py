@@ -165,7 +165,8 @@ class Connection:
     async def _call_tool(self, context: Any, params: CallToolRequestParams) -> CallToolResult:
         session, given, meta = self._joined(), params.arguments or {}, context.params.get("_meta") or {}
         if params.name == HOOK_TOOL and TOOL_USE not in meta:
-            output = await self._hook(session, HookCall(given, context.request_id, MISSED in meta))
+            missed_at = meta[MISSED] if isinstance(meta.get(MISSED), float) else 0
+            output = await self._hook(session, HookCall(given, context.request_id, MISSED in meta, missed_at))
             return CallToolResult(content=[TextContent(type="text", text=output)])
         with contextlib.suppress(Unavailable):
             await self._handlers.transcripts.catch_up(session)

@@ -1,42 +1,40 @@
-"""When a turn has ended, whoever waits in a chat gets its final text, or is told why not."""
+"""When a turn has ended, its final text goes to whoever waits for it, and each of its events gets its outcome."""
 
 import contextlib
+from collections import defaultdict
+from dataclasses import replace
 from functools import partial
 
 from channelkit.api.errors import ChannelError
-from channelkit.approvals.literal import one_line
+from channelkit.api.messages import Outcome
 from channelkit.claude.addresses import Addresses, Alerts, Chat
-from channelkit.claude.replies import AWAY, Answer, Replies, safe_to_send
+from channelkit.claude.replies import AWAY, Answer, Replies, made_safe
+from channelkit.delivery.outcomes import in_words
 from channelkit.inbound.away_mode import AwayMode
-from channelkit.outbound.outbox import Outbox
+from channelkit.notices import turns as turn_notices
+from channelkit.sessions.evidence import MOST_ANSWERED, Evidence
 from channelkit.sessions.observations import Concluded
 from channelkit.sessions.session import Session, Sessions
 from channelkit.sessions.turn import Ending
-from channelkit.store import ids
-from channelkit.store.endings import EndingRow
-from channelkit.store.event_rows import EventRow
+from channelkit.store.event_rows import EventRow, NoAnswer
+from channelkit.store.events import CHANGED_AT_ONCE
 from channelkit.store.store import Store
 from channelkit.store.table import storable
 from channelkit.tasks import Tasks
 
 # The transcript is written late: this is how long a push may take to show that it began a later turn.
 LATE_EVIDENCE_S = 1
-NO_REPLY = (
-    "Claude finished without replying here. The turn also dealt with other things, so its answer stays in the terminal."
-)
-_FAILURES = {
-    "rate_limit": "it hit a rate or usage limit (rate_limit)",
-    "billing_error": "there is a billing problem (billing_error)",
-    "authentication_failed": "it must be signed in again at the terminal (authentication_failed)",
-}
 
 
 class FinalAnswers:
+    """An ending stays in its session's saved turn until all of this is done, and each step can be repeated."""
+
     def __init__(
         self,
+        *,
         store: Store,
         sessions: Sessions,
-        outbox: Outbox,
+        evidence: Evidence,
         addresses: Addresses,
         replies: Replies,
         away: AwayMode,
@@ -44,7 +42,7 @@ class FinalAnswers:
     ) -> None:
         self._store = store
         self._sessions = sessions
-        self._outbox = outbox
+        self._evidence = evidence
         self._addresses = addresses
         self._replies = replies
         self._away = away
@@ -64,7 +62,7 @@ class FinalAnswers:
                 for step in (self._forward, self._forward_to_away):
                     while not await step(session, session.turn.endings[0]):
                         await self._store.clock.sleep(1)
-                await self._store.insist(partial(self._tell_the_rest, session, session.turn.endings[0]))
+                await self._conclude(session, session.turn.endings[0])
         finally:
             self._busy.discard(session)
 
@@ -72,13 +70,10 @@ class FinalAnswers:
         """Returns False if the store failed it. It sends nothing twice, since the ending records it."""
         for chat, first, seqs in self._waiting(session, ending) if ending.answer else ():
             # An alert's sender reads its answer too, and so must not get one that is also about something else.
-            sources = {each.source for each in ending.inputs | ending.unseen}
-            target = Alerts(first, seqs) if first.answer_in and sources == {first.source} else chat
+            is_for_sender = first.answer_in and self._sender_may_read(ending, first.source)
+            answer = Answer(ending.answer, ends_turn_of=[] if first.answer_in else seqs, turn_began_at=ending.began_at)
             with contextlib.suppress(ChannelError):
-                answer = Answer(
-                    ending.answer, ends_turn_of=[] if first.answer_in else seqs, turn_began_at=ending.began_at
-                )
-                await self._replies.queue(session, target, answer)
+                await self._replies.queue(session, Alerts(first, seqs) if is_for_sender else chat, answer)
             return not self._store.problem
         return True
 
@@ -98,59 +93,96 @@ class FinalAnswers:
             await self._replies.queue(session, Chat(*away), answer)
         return not self._store.problem
 
-    def _tell_the_rest(self, session: Session, ending: Ending) -> None:
-        notice = self._sessions.label(session) + _notice(ending)
-        away = Chat(*found) if ending.for_away and (found := self._away.chat_of(session)) else None
-        waiting = [] if ending.answer else self._waiting(session, ending)
-        hears_with_an_alert = any(chat == away and first.follow_up for chat, first, _ in waiting)
-        if away and not (ending.private_text or hears_with_an_alert):
-            self._outbox.notify(away.handle, away.address, notice, "approvers_chat")
-        for chat, first, seqs in waiting:
-            if first.answer_in:
-                self._store.follow_ups.note_trouble(
-                    seqs, first.answer_in, notice, bool(ending.failure or ending.stopped_by)
-                )
-            elif chat != away:
-                self._outbox.notify(chat.handle, chat.address, notice)
-        self._record_for_scripts(ending)
-        for chat_id in ending.replied_in:
-            self._store.follow_ups.finish_seen(session.seq, chat_id)
-        for each in ending.inputs:
-            self._store.events.stop_watching([event_seq] if (event_seq := ids.event_seq(each.tag)) else [])
-        self._sessions.observe(session, Concluded(ending.began_at))
+    async def _conclude(self, session: Session, ending: Ending) -> None:
+        """A large overview's events go a slice to a commit. The last slice shares one with the end of the ending."""
+        events = self._store.events
+        seqs = sorted({seq for tag in {each.tag for each in ending.inputs} for seq in events.covered_by(tag)})
+        # Past `MOST_ANSWERED`, an overview's alerts are not linked to their answer, and so only this shows it.
+        answered = {seq for tag in ending.replied_in for seq in events.covered_by(tag)}
+        first = events.get(seqs[0]) if seqs else None
+        if first and not first.chat and ending.text and self._sender_may_read(ending, first.source):
+            await self._store.insist(partial(self._keep_for_sender, session, seqs, await made_safe(ending.text)))
+            answered.update(() if any(each.awaited for each in ending.inputs) else seqs)
+        give_outcomes, told = partial(self._give_outcomes, session, ending, answered), set[str]()
+        for start in range(CHANGED_AT_ONCE, len(seqs), CHANGED_AT_ONCE):
+            told |= await self._store.insist(partial(give_outcomes, seqs[start : start + CHANGED_AT_ONCE]))
 
-    def _record_for_scripts(self, ending: Ending) -> None:
-        """A sender reads the final text only of a turn that was about nothing else."""
-        inputs, notice = ending.inputs | ending.unseen, _notice(ending)
-        text = storable(safe_to_send(ending.text)) if len({each.source for each in inputs}) == 1 else ""
-        failure = notice * bool(ending.failure or ending.stopped_by)
-        for tag in {each.tag for each in ending.inputs if each.is_alert}:
-            self._store.endings.put(EndingRow(ids.tag_seq(tag), self._store.clock.steady(), text, failure, notice))
+        def finish() -> None:
+            self._tell_the_rest(session, ending, told | give_outcomes(seqs[:CHANGED_AT_ONCE]))
+            self._sessions.observe(session, Concluded(ending.began_at))
+
+        await self._store.insist(finish)
+
+    def _sender_may_read(self, ending: Ending, source: str) -> bool:
+        """Only if the turn was about nothing else. A script takes it for the answer to its own question alone."""
+        inputs = ending.inputs | ending.unseen
+        if {each.source for each in inputs} != {source}:
+            return False
+        events = [self._store.events.find(each.tag) for each in inputs]
+        return len({each.tag for each in inputs}) == 1 or not any(each and each.caller_waits for each in events)
+
+    def _keep_for_sender(self, session: Session, seqs: list[int], text: str) -> None:
+        """The final text answers those alerts that have no chat and no reply."""
+        if answered := self._store.events.awaiting_final_text(seqs[:MOST_ANSWERED], session.seq, storable(text)):
+            self._evidence.record_answer(session, answered, self._store.next_seq(), text, is_final_text=True)
+
+    def _give_outcomes(self, session: Session, ending: Ending, answered: set[int], seqs: list[int]) -> set[str]:
+        """Returns the audiences that will be told of one of these outcomes."""
+        ends: defaultdict[tuple[Outcome, str], list[int]] = defaultdict(list)
+        told = set()
+        for event in self._store.events.held_among(seqs, session.seq):
+            outcome, detail = _outcome_of(event, event.seq in answered, session, ending)
+            ends[outcome, detail].append(event.seq)
+            if outcome not in ("answered", "read") and (outcome, detail) != (event.outcome, event.outcome_detail):
+                told.add(event.audience)
+        for (outcome, detail), alike in ends.items():
+            self._store.events.end(alike, outcome, detail)
+        return told
+
+    def _tell_the_rest(self, session: Session, ending: Ending, told: set[str]) -> None:
+        """The away chat waits for the turn and not for an event, and so does a chat whose message it follows up."""
+        why = in_words(*_without_answer(ending))
+        away = self._away.chat_of(session) if ending.for_away else None
+        away_id = str(Chat(*away)) if away else ""
+        if away and not ending.private_text and away_id not in told:
+            turn_notices.turn_ended_without_answer(self._store, session, away_id, why, is_away=True)
+        follow_up = replace(ending, inputs=frozenset(each for each in ending.inputs if each.again))
+        followed_up = [] if ending.answer else self._waiting(session, follow_up)
+        for chat_id in {str(chat) for chat, first, _ in followed_up if first.audience} - told - {away_id}:
+            turn_notices.turn_ended_without_answer(self._store, session, chat_id, why, is_away=False)
 
     def _waiting(self, session: Session, ending: Ending) -> list[tuple[Chat, EventRow, list[int]]]:
-        """Each chat that is owed a word, for its messages and for its alerts: the first of them, and all."""
+        """Each chat that is owed the final text, for its messages and for its alerts: the first of them, and all."""
+        events, waiting = self._store.events, defaultdict[tuple[Chat, str], list[int]](list)
         awaited = [each for each in ending.inputs if each.awaited and session.memory.channel_on]
-        followed_up = {each.tag for each in awaited if each.again and ending.spoke}
-        waiting: dict[tuple[Chat, str], tuple[EventRow, set[str]]] = {}
-        for tag in sorted({each.tag for each in awaited}, key=lambda tag: tag[1:]):
-            for event in self._store.events.origins(tag):
-                unanswered = event.state == "seen" or (event.state == "answered" and tag in followed_up)
-                # A turn that was cut short is news even after a reply.
-                owed = (
-                    ending.failure or ending.stopped_by or (unanswered and event.destination not in ending.replied_in)
-                )
-                if owed and (chat := self._addresses.destination(event)):
-                    waiting.setdefault((chat, event.chat), (event, set()))[1].add(tag)
-        covered_by = self._store.events.covered_by
-        return [
-            (chat, first, sorted({seq for tag in tags for seq in covered_by(tag)}))
-            for (chat, _), (first, tags) in waiting.items()
-        ]
+        for each in awaited:
+            origin = next((e for e in events.origins(each.tag) if e.destination == each.destination), None)
+            chat = self._addresses.destination(origin) if origin else None
+            if origin and chat and ending.replied_in.isdisjoint((each.destination, each.tag)):
+                seqs = events.covered_by(each.tag)
+                # What a continuation or a background task adds is news even to a chat that has had its answer.
+                owed = seqs if each.again and ending.spoke else events.unanswered_among(seqs, session.seq)
+                waiting[chat, origin.chat] += owed
+        firsts = ((chat, events.get(min(seqs)), sorted(set(seqs))) for (chat, _), seqs in waiting.items() if seqs)
+        return [(chat, first, seqs) for chat, first, seqs in firsts if first]
 
 
-def _notice(ending: Ending) -> str:
+def _outcome_of(event: EventRow, is_answered: bool, session: Session, ending: Ending) -> tuple[Outcome, str]:
+    is_answered = is_answered or "answered" in (event.state, event.outcome) or event.destination in ending.replied_in
+    if not event.expects_answer:
+        return "answered" if event.state == "answered" else "read", ""
+    if is_answered and not (ending.failure or ending.stopped_by):
+        return "answered", ""
+    if event.audience and not session.memory.channel_on:
+        return "unanswered", NoAnswer.CHANNEL_OFF
+    if event.is_awaited and ending.answer:
+        return "unanswered", NoAnswer.NOT_SENT
+    return _without_answer(ending)
+
+
+def _without_answer(ending: Ending) -> tuple[Outcome, str]:
     if ending.failure:
-        return f"Claude stopped before it finished: {_FAILURES.get(ending.failure) or one_line(ending.failure, 200)}."
+        return "failed", ending.failure
     if ending.stopped_by:
-        return f"Claude has stopped, as {one_line(ending.stopped_by, 40)} asked."
-    return NO_REPLY if ending.spoke else "Claude finished without replying."
+        return "stopped", ending.stopped_by
+    return "unanswered", NoAnswer.WITHHELD if ending.spoke else NoAnswer.SILENT

@@ -8,13 +8,13 @@ from channelkit.access import gate
 from channelkit.api.bridge import HasHistory
 from channelkit.api.messages import HIDDEN_PROMPT, Message, Room
 from channelkit.approvals.cards import FILE_SUFFIX
-from channelkit.approvals.literal import one_line
 from channelkit.claude.addresses import Chat
 from channelkit.claude.replies import PRIVATE_ANSWER_FILE
 from channelkit.clock import iso
 from channelkit.delivery.choosing import could_reach
 from channelkit.inbound import diff_command
 from channelkit.inbound.attachments import AttachmentStore
+from channelkit.outbound.literal import one_line
 from channelkit.sessions.session import Session
 from channelkit.store.outbox import OutboxRow
 from channelkit.store.store import Store

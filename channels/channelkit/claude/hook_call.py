@@ -13,6 +13,8 @@ class HookCall:
     request_id: object
     missed: bool
     """The connector answered it while there was no hub. The last hub may have recorded it before it went."""
+    missed_at: float = 0
+    """When that was, by the machine's clock, if the connector says."""
 
     def text(self, name: str) -> str:
         value = self.given.get(name)

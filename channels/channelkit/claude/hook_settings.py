@@ -7,15 +7,18 @@ from channelkit.ipc.connector import HOOK_TOOL
 
 QUICK_TIMEOUT_S = 5
 FIELDS = {
-    "UserPromptSubmit": ("prompt", "permission_mode"),
-    "PreToolUse": ("tool_name", "tool_input", "agent_id", "permission_mode"),
+    "UserPromptSubmit": ("prompt", "permission_mode", "cwd"),
+    "PreToolUse": ("tool_name", "tool_input", "agent_id", "permission_mode", "cwd"),
     "PermissionRequest": ("tool_name", "tool_input", "agent_id", "permission_suggestions"),
     "PermissionDenied": ("tool_name", "tool_input", "reason"),
     "PostToolUse": ("tool_name", "tool_input"),
     "PostToolUseFailure": ("tool_name", "tool_input"),
-    "PostToolBatch": ("agent_id",),
-    "Stop": ("last_assistant_message", "background_tasks", "stop_hook_active"),
-    "StopFailure": ("error",),
+    "PostToolBatch": ("agent_id", "cwd"),
+    "Stop": ("last_assistant_message", "background_tasks", "stop_hook_active", "cwd"),
+    "StopFailure": ("error", "agent_id"),
+    "Elicitation": ("mcp_server_name", "message"),
+    "ElicitationResult": (),
+    "Notification": ("notification_type", "message"),
 }
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import math
 import os
 from dataclasses import dataclass
 from functools import partial
@@ -9,23 +10,23 @@ from typing import Any
 
 from channelkit.api.errors import Unavailable
 from channelkit.approvals import layout
-from channelkit.approvals.calls import MOST_CALLS, Calls, Decision, HeldHook
+from channelkit.approvals.calls import Calls, Decision, HeldHook
 from channelkit.approvals.copies import Copies
-from channelkit.approvals.literal import one_line
 from channelkit.approvals.pairing import PLAN_TOOL, QUESTION_TOOL
+from channelkit.approvals.plans import Plans
 from channelkit.approvals.questions import Questions
 from channelkit.approvals.relay import Relay
 from channelkit.approvals.states import Cause
 from channelkit.claude import protected_files, tags
-from channelkit.claude.denials import Denials
 from channelkit.claude.hook_call import HookCall
 from channelkit.claude.hook_settings import FIELDS
 from channelkit.claude.progress import Progress
 from channelkit.claude.transcript_watcher import TranscriptWatcher
-from channelkit.config.config_file import ConfigFile
+from channelkit.claude.turn_news import TurnNews
 from channelkit.delivery.outcomes import SETTLED_S
 from channelkit.inbound.away_mode import AwayMode
 from channelkit.ipc.connector import GAP
+from channelkit.outbound.literal import one_line
 from channelkit.sessions.evidence import Evidence
 from channelkit.sessions.observations import (
     AnsweredAtTerminal,
@@ -36,6 +37,7 @@ from channelkit.sessions.observations import (
     StillBusy,
     Submitted,
     TasksReported,
+    TerminalAsks,
     ToolFinished,
     ToolStarted,
 )
@@ -45,9 +47,9 @@ from channelkit.store.store import Store
 
 # A session's first `permission_request`, which shows that its channel is on, races with this hook.
 RACE_S = 1
-DEFAULT_TIMEOUT_S = 600
 STILL_HELD_EVERY_S = 60
 ANSWER_IN_TEXT = "Plan mode allows no reply. End your turn with the answer or the plan: its sender gets that text."
+_TASKS_THAT_PROMPT = {"subagent", "workflow", "teammate"}
 _SHOW_A_MESSAGE = ("UserPromptSubmit", "PreToolUse", "Stop")
 
 Output = dict[str, Any] | None
@@ -56,25 +58,21 @@ Output = dict[str, Any] | None
 @dataclass(frozen=True, slots=True)
 class Hooks:
     _store: Store
-    _config_file: ConfigFile
     _sessions: Sessions
     _evidence: Evidence
     _transcripts: TranscriptWatcher
     _copies: Copies
     _calls: Calls
     _relay: Relay
+    _plans: Plans
     _questions: Questions
     _progress: Progress
-    _denials: Denials
+    _news: TurnNews
     _away: AwayMode
 
     async def handle(self, session: Session, connection: Connection, call: HookCall) -> Output:
-        if (event := call.text("event")) not in (*FIELDS, GAP):
-            return None
-        # With hooks set for two of our servers, each event would arrive twice.
-        if session.hooks_through not in session.connections:
-            session.hooks_through = connection
-        if session.hooks_through is not connection:
+        event = call.text("event")
+        if event not in (*FIELDS, GAP) or not session.takes_hooks_from(connection):
             return None
         output = await self._decide(session, connection, call)
         if session.memory.away and event in _SHOW_A_MESSAGE and not (call.missed or call.of_subagent):
@@ -110,9 +108,7 @@ class Hooks:
         """The channel's own notification, which comes with or without hooks, and only if the channel is on."""
 
         def open_prompt() -> None:
-            if not session.memory.channel_on:
-                session.memory.channel_on = True
-                self._sessions.save(session)
+            self._sessions.mark_channel_on(session)
             # Hooks show these as what they are. A bare Allow would answer nothing.
             if connection.relays and not (session.memory.has_hooks and tool in (QUESTION_TOOL, PLAN_TOOL)):
                 self._relay.ask(session, connection, request_id, tool, about, preview)
@@ -130,10 +126,10 @@ class Hooks:
                 self._evidence.observe(session, Gap())
             elif call.missed and number <= last_number:
                 return
-            before, memory.has_hooks = (memory.has_hooks, memory.permission_mode), True
-            if not call.of_subagent:
-                memory.permission_mode = one_line(call.text("permission_mode"), 40) or memory.permission_mode
-            memory.last_hook = (pid, number) if number else memory.last_hook
+            # A subagent may have a mode and a worktree of its own.
+            mode = "" if call.of_subagent else one_line(call.text("permission_mode"), 40)
+            folder = "" if call.of_subagent else call.text("cwd")
+            self._sessions.note_hook(session, (pid, number) if number else None, mode, folder)
             try:
                 self._transcripts.follow(session, call.text("transcript_path"))
                 self._dispatch(session, call, hook)
@@ -141,8 +137,6 @@ class Hooks:
             except Exception:
                 self._evidence.observe(session, Gap())
                 raise
-            if before != (True, memory.permission_mode):
-                self._sessions.save(session)
 
         with contextlib.suppress(Unavailable):
             await self._store.commit(record)
@@ -157,11 +151,10 @@ class Hooks:
             case "PreToolUse" if session.turn.phase is not Phase.IDLE and not call.of_subagent:
                 self._end_turn(session, Ended(stopped_by=stopped_by))
             case "PermissionRequest" if tool != QUESTION_TOOL:
-                self._calls.note(session, tool, call.value("tool_input"), hook, of_subagent=call.of_subagent)
+                tool_input, asked_at = call.value("tool_input"), self._time_of(call)
+                self._calls.note(session, tool, tool_input, hook, of_subagent=call.of_subagent, asked_at=asked_at)
                 self._relay.review()
                 self._sessions.save(session)
-            case "PermissionDenied":
-                self._denials.tell(session, tool, call.value("tool_input"), call.text("reason"))
             case "PostToolUse" | "PostToolUseFailure" as event:
                 self._evidence.observe(session, ToolFinished())
                 if tool == QUESTION_TOOL:
@@ -175,9 +168,30 @@ class Hooks:
                 tasks = {str(each.get("id")): each.get("type") for each in listed if isinstance(each, dict)}
                 continued = call.value("stop_hook_active") is True
                 end = Ended(call.text("last_assistant_message"), continued=continued, tasks=frozenset(tasks))
-                self._end_turn(session, end, subagents_run="subagent" in tasks.values())
-            case "StopFailure":
+                self._end_turn(session, end, subagents_run=not _TASKS_THAT_PROMPT.isdisjoint(map(str, tasks.values())))
+            # When a subagent's request fails, the main turn goes on.
+            case "StopFailure" if not call.of_subagent:
                 self._end_turn(session, Ended(failure=call.text("error") or "unknown"))
+            case _:
+                self._note_hold_up(session, call)
+
+    def _note_hold_up(self, session: Session, call: HookCall) -> None:
+        """These hooks show why Claude is not getting on, where no prompt does."""
+        match call.text("event"):
+            case "PermissionDenied":
+                self._news.auto_mode_denied(
+                    session, call.text("tool_name"), call.value("tool_input"), call.text("reason")
+                )
+            case "Elicitation":
+                self._news.server_asks(session, call.text("mcp_server_name"), call.text("message"))
+            case "ElicitationResult":
+                self._sessions.observe(session, TerminalAsks(""))
+            case "Notification" if call.text("notification_type") == "permission_prompt":
+                self._news.dialog_waits(session, call.text("message"))
+
+    def _time_of(self, call: HookCall) -> float:
+        clock = self._store.clock
+        return clock.steady() - (max(clock.now() - call.missed_at, 0) if call.missed_at else 0)
 
     def _question_ran(self, session: Session) -> None:
         self._questions.close(session, Cause.RAN)
@@ -185,18 +199,26 @@ class Hooks:
             self._evidence.observe(session, AnsweredAtTerminal())
 
     def _note_running(self, session: Session, call: HookCall) -> None:
-        event, tool, running = call.text("event"), one_line(call.text("tool_name"), 100), session.running
-        if event == "PreToolUse" and not call.of_subagent:
-            started = RunningTool(tool, layout.subject_of(call.value("tool_input")), self._store.clock.steady())
-            session.running = [*running[-MOST_CALLS:], started]
-        elif event in ("PostToolUse", "PostToolUseFailure") and running:
-            same = tool, layout.subject_of(call.value("tool_input"))
-            session.running = [each for each in running if each[:2] not in (same, (tool, ""))]
-        elif event in ("PostToolBatch", "Stop", "StopFailure") and not call.of_subagent:
-            session.running = []
+        event, tool = call.text("event"), one_line(call.text("tool_name"), 100)
+        if event in ("PostToolUse", "PostToolUseFailure"):
+            if session.running:
+                session.note_tool_finished(tool, layout.subject_of(call.value("tool_input")))
+        elif call.of_subagent:
+            return
+        elif event == "PreToolUse":
+            subject = layout.subject_of(call.value("tool_input"))
+            session.note_tool_started(RunningTool(tool, subject, self._store.clock.steady()))
+            return
+        elif event in ("PostToolBatch", "Stop", "StopFailure"):
+            session.note_no_tool_runs()
+        else:
+            return
+        # No hook says that a network dialog has been answered, but the call that it held up has ended.
+        if not session.running and session.turn.terminal_asks:
+            self._sessions.observe(session, TerminalAsks(""))
 
     def _prompt_submitted(self, session: Session, prompt: str) -> None:
-        session.is_blameless = False
+        session.note_client_works()
         self._transcripts.read(session)  # Only the transcript shows Esc, or the start of a turn with no prompt.
         if tasks := tags.reported_tasks(prompt):
             self._evidence.observe(session, TasksReported(tasks))
@@ -228,9 +250,7 @@ class Hooks:
     async def _hold(self, session: Session, connection: Connection, call: HookCall) -> Output:
         hook = HeldHook(call.value("tool_input"), call.value("permission_suggestions"))
         began_at, clock, timeout_s = session.turn.began_at, self._store.clock, call.value("timeout_s")
-        if not isinstance(timeout_s, int):
-            timeout_s = min(self._config_file.hub.prompt_ttl_s, DEFAULT_TIMEOUT_S)
-        timeout_at = clock.steady() + timeout_s - 1
+        timeout_at = clock.steady() + timeout_s - 1 if isinstance(timeout_s, int) else math.inf
 
         def dismiss() -> None:
             timed_out = clock.steady() >= timeout_at
@@ -244,9 +264,7 @@ class Hooks:
             await self._record(session, connection, call, hook)
             if not await self._may_ask(session):
                 return None
-            if ask := {QUESTION_TOOL: self._questions.ask, PLAN_TOOL: self._relay.open_plan}.get(
-                call.text("tool_name")
-            ):
+            if ask := {QUESTION_TOOL: self._questions.ask, PLAN_TOOL: self._plans.ask}.get(call.text("tool_name")):
                 await self._store.commit(partial(ask, session, hook))
             decision = await self._decision(session, hook)
         except asyncio.CancelledError:

@@ -8,12 +8,12 @@ from itertools import islice
 from channelkit.access.bridge_handle import Bridges
 from channelkit.api.errors import Rejected
 from channelkit.api.messages import State
-from channelkit.approvals.literal import one_line
 from channelkit.claude.arguments import Inbox
 from channelkit.clock import iso
 from channelkit.delivery.choosing import could_reach
 from channelkit.delivery.presentation import present
 from channelkit.delivery.waits import why_ended
+from channelkit.outbound.literal import one_line
 from channelkit.sessions.evidence import Evidence
 from channelkit.sessions.session import Session, Sessions
 from channelkit.sessions.turn import Turn
@@ -45,7 +45,7 @@ class InboxTool:
             raise Rejected(f"event_id: this session has no event {wanted}")
         if ids.digest_seq(wanted):
             return self._members(wanted, arguments.group, offset)
-        if origins[0].given_up:
+        if origins[0].was_withdrawn:
             raise Rejected(f"event_id: {wanted} is not for you to read: {why_ended(origins[0])}")
         page = self._whole(origins[0], offset)
         await self._store.commit(lambda: self._evidence.note_entered(session, [wanted]))
@@ -76,7 +76,7 @@ class InboxTool:
         lines = ["Nothing more is waiting or unseen." if offset else "Nothing is waiting or unseen."]
         if found:
             lines = ["Waiting or unseen (untrusted previews). Call inbox with an event_id to read one:"]
-            ours = (each for each in found[:PAGE] if could_reach(self._store, session, each) and not each.given_up)
+            ours = (each for each in found[:PAGE] if could_reach(self._store, session, each) and not each.was_withdrawn)
             lines += [_line(each, withheld=_is_another_chats(each, session.turn)) for each in ours]
             lines += _more(offset + PAGE) if len(found) > PAGE else []
         for handle in self._bridges.with_companions(session.memory.serves):
@@ -106,7 +106,7 @@ def _is_another_chats(event: EventRow, turn: Turn) -> bool:
 
 
 def _line(event: EventRow, *, withheld: bool = False) -> str:
-    text = "(withheld)" if withheld or event.given_up else event.title or event.head or "(attachment)"
+    text = "(withheld)" if withheld or event.was_withdrawn else event.title or event.head or "(attachment)"
     summary = one_line(text, PREVIEW)
     origin = f"{event.chat_id} from {one_line(event.user, 40)}"
     return f"- {event.event_id} {event.state} {iso(event.sent_at)} {origin}: {summary}"

@@ -12,12 +12,14 @@ from channelkit.api.bridge import Edits, Publishes, Sends
 from channelkit.api.errors import Rejected, Unavailable
 from channelkit.api.messages import Button, Outgoing, Room
 from channelkit.api.redaction import redact
-from channelkit.approvals.literal import one_line
 from channelkit.approvals.posts import Posts
 from channelkit.claude.addresses import Addresses, Alerts, Chat
 from channelkit.claude.alert_answers import AlertAnswers, Look
 from channelkit.masking import masked
+from channelkit.notices.events import EventNotices
 from channelkit.outbound import composing, file_rules
+from channelkit.outbound.labels import label
+from channelkit.outbound.literal import one_line
 from channelkit.outbound.outbox import Outbox
 from channelkit.sessions.evidence import MOST_ANSWERED, Evidence
 from channelkit.sessions.observations import Forwarded, Replied
@@ -60,6 +62,7 @@ class Replies:
     _addresses: Addresses
     _posts: Posts
     _alert_answers: AlertAnswers
+    _notices: EventNotices
     _spool: Path
 
     async def check(self, chat: Chat) -> str | Room:
@@ -85,7 +88,7 @@ class Replies:
 
     async def queue(self, session: Session, target: Chat | Alerts, answer: Answer) -> int | None:
         """Returns the batch whose fate matters, if anything is to be sent."""
-        answer = replace(answer, text=await _made_safe(answer.text), choices=list(map(safe_to_send, answer.choices)))
+        answer = replace(answer, text=await made_safe(answer.text), choices=list(map(safe_to_send, answer.choices)))
         chat = target if isinstance(target, Chat) else await self._answer_chat(session, target, answer)
         if chat is None and (answer.files or answer.choices):
             raise Rejected(f"{'files' if answer.files else 'choices'}: an answer to this event can only be text")
@@ -100,10 +103,12 @@ class Replies:
                 look = self._alert_answers.look(chat, target) if isinstance(target, Alerts) else Look("", False)
                 batch = self._queue_in_chat(session, chat, answer, look, spooled)
             to_sender = self._record(session, target, answer, batch)
-            if chat:
-                final = answer.ends_turn_of is not None
-                to = AWAY if answer.is_private else str(chat)
-                self._evidence.observe(session, Forwarded(answer.turn_began_at, to) if final else Replied(to))
+            if answer.ends_turn_of is not None:
+                self._evidence.observe(
+                    session, Forwarded(answer.turn_began_at, AWAY if answer.is_private else str(chat))
+                )
+            else:  # A reply to one alert says nothing about the others that share its chat.
+                self._evidence.observe(session, Replied(target.tag if isinstance(target, Alerts) else str(target)))
             return batch or to_sender
 
         try:
@@ -117,7 +122,7 @@ class Replies:
             raise
         return batch
 
-    async def edit(self, chat: Chat, message_id: str, text: str, text_format: str) -> str:
+    async def edit(self, session: Session, chat: Chat, message_id: str, text: str, text_format: str) -> str:
         whose = await self.check(chat)
         if not chat.handle.has(Edits):
             raise Rejected(f"{chat.handle.name} cannot edit messages")
@@ -126,9 +131,12 @@ class Replies:
         # Prompts above all: what an approver reads must never be Claude's to change.
         if not row or row.kind != "reply" or (before := row.message).file:
             raise Rejected(f"message_id: {message_id} is not a text that reply sent to this chat in the last days")
+        origin = self._store.sessions.origin(row.session)
+        if origin and origin.folder != session.memory.cwd:  # A reply to it would go to that project.
+            raise Rejected(f"message_id: {message_id} is another project's message; send a new reply")
         like = Outgoing(chat.address, buttons=before.buttons, event_ids=before.event_ids)
-        text = await _made_safe(text)
-        edited, *overflow = composing.from_claude(chat.handle, text, text_format, like)
+        text = await made_safe(text)
+        edited, *overflow = composing.from_claude(chat.handle, text, text_format, like, self._label(row.session, chat))
         if overflow:
             raise Rejected("text: too long for one message; shorten it, or send a new reply")
 
@@ -163,9 +171,7 @@ class Replies:
 
             def record() -> None:
                 self._record(session, alerts, answer)
-                self._store.follow_ups.note_trouble(
-                    alerts.seqs, wanted, "Claude's answer could not be sent here.", True
-                )
+                self._notices.answer_not_sent(alerts.seqs)
 
             await self._store.commit(record)
             raise Rejected(f"the answer is recorded, but could not go to {wanted}: {refusal}") from None
@@ -179,13 +185,17 @@ class Replies:
     def _queue_in_chat(self, session: Session, chat: Chat, answer: Answer, look: Look, files: list[Path]) -> int:
         handle, batch = chat.handle, self._store.next_seq()
         like = Outgoing(chat.address, silent=look.silent and not answer.choices)
-        heading = (self._sessions.label(session) + masked(look.heading)).strip()
-        text, buttons = answer.text, tuple(Button(label, f"c:{batch}:{n}") for n, label in enumerate(answer.choices))
-        look_alike = len({label[: composing.READABLE_LABEL_CHARACTERS] for label in answer.choices}) < len(buttons)
+        heading = f"{self._label(session.seq, chat)} {masked(look.heading)}".strip()
+        text, buttons = answer.text, tuple(Button(each, f"c:{batch}:{n}") for n, each in enumerate(answer.choices))
+        look_alike = len({each[: composing.READABLE_LABEL_CHARACTERS] for each in answer.choices}) < len(buttons)
         if look_alike or len(buttons) > handle.bridge.limits.buttons:
-            listed = "\n".join(f"{number}. {label}" for number, label in enumerate(answer.choices, 1))
+            listed = "\n".join(f"{number}. {each}" for number, each in enumerate(answer.choices, 1))
             text, buttons = f"{text}\n\n{listed}", ()
-        texts = composing.from_claude(handle, text, answer.format, like, heading) if text.strip() else []
+        if text.strip():
+            texts = composing.from_claude(handle, text, answer.format, like, heading)
+        else:  # A file has no text of its own to say where it is from.
+            names = ", ".join(one_line(masked(path.name), 100) for path in files)
+            texts = composing.from_claude(handle, f"{heading} {names}", "text", like) if heading else []
         if handle.bridge.limits.file_bytes and len(texts) > composing.MOST_PARTS:
             files.insert(0, self._as_file(handle, text, PRIVATE_ANSWER_FILE if answer.is_private else "answer.md"))
             texts = [texts[0], replace(like, text="The whole answer is in the attached file.")]
@@ -199,6 +209,9 @@ class Replies:
             handle, messages, "approvers_chat" if answer.is_private else "chat", session=session.seq, batch=batch
         )
         return batch
+
+    def _label(self, session: int | None, chat: Chat) -> str:
+        return label(self._store, self._sessions, session, chat.handle.name, chat.address).strip()
 
     def _as_file(self, handle: BridgeHandle, text: str, name: str) -> Path:
         if len(content := text.encode(errors="replace")) > handle.bridge.limits.file_bytes:
@@ -219,15 +232,15 @@ class Replies:
                     session, target.handle.name, target.address, answer.reply_to, reply, answer.text
                 )
             else:
-                self._evidence.record_answer(answer.ends_turn_of, reply, answer.text)
+                self._evidence.record_answer(session, answer.ends_turn_of, reply, answer.text)
             if not answer.is_private:
-                self._store.follow_ups.finish_seen(session.seq, str(target))
+                self._evidence.record_word_on_alerts(session, str(target))
             return None
         first, memory = target.first, session.memory
         if first.state == "pushed" and first.holder == session.seq and not (memory.transcript or memory.has_hooks):
             self._evidence.note_responsive(session, channel_on=False)
         self._evidence.note_entered(session, [target.tag])
-        self._evidence.record_answer(target.seqs, reply, answer.text)
+        self._evidence.record_answer(session, target.seqs, reply, answer.text)
         handle = self._bridges.get(first.bridge)
         if not handle or not handle.has(Sends) or not gate.admits(handle, first.sender):
             return None
@@ -265,7 +278,7 @@ def safe_to_send(text: str) -> str:
     return masked(redact(text))
 
 
-async def _made_safe(text: str) -> str:
+async def made_safe(text: str) -> str:
     """A long answer is masked in a thread, so that the hub goes on meanwhile."""
     if len(text) > MASKED_IN_A_THREAD_PAST_CHARACTERS:
         return await asyncio.to_thread(safe_to_send, text)

@@ -14,9 +14,11 @@ from channelkit.api.errors import Unavailable
 from channelkit.claude import transcript
 from channelkit.clock import Signal
 from channelkit.ipc.locations import claude_folder
+from channelkit.schedule import NEVER
 from channelkit.sessions.evidence import Evidence
 from channelkit.sessions.observations import Continued, Escaped
 from channelkit.sessions.session import Session, Sessions
+from channelkit.sessions.turn import Phase
 from channelkit.store.store import Store
 
 UNRESPONSIVE_S = 30
@@ -33,7 +35,8 @@ class TranscriptWatcher:
         self._clock = store.clock
         self._sessions = sessions
         self._evidence = evidence
-        self._pushed = Signal(store.clock)
+        self._woken = Signal(store.clock)
+        self._has_news = self._is_resting = False
         self._pushed_at: dict[int, float] = {}
         self._searched_at: dict[int, float] = {}
         store.pushes.watchers.append(self._note_push)
@@ -41,16 +44,16 @@ class TranscriptWatcher:
     def expect(self, session: Session, env: Mapping[str, str]) -> None:
         memory, session_id = session.memory, env.get("CLAUDE_CODE_SESSION_ID", "")
         if re.fullmatch(r"[\w-]+", session_id) and not memory.transcript_pattern:
-            memory.transcript_pattern = f"{glob.escape(claude_folder(env))}/projects/*/{session_id}.jsonl"
+            session.expect_transcript(f"{glob.escape(claude_folder(env))}/projects/*/{session_id}.jsonl")
             self._locate(session)
             with contextlib.suppress(OSError):  # A resumed session's past is no evidence of anything new.
-                memory.transcript_offset = os.path.getsize(memory.transcript)
+                session.note_place_in_transcript(memory.transcript, os.path.getsize(memory.transcript))
 
     def follow(self, session: Session, path: str) -> None:
         """Within a change: switch to another transcript, as after `/clear`."""
         if path and path != session.memory.transcript:
             self.read(session)
-            session.memory.transcript, session.memory.transcript_offset = path, 0
+            session.note_place_in_transcript(path, 0)
             self._sessions.save(session)
 
     def read(self, session: Session, *, at_first_stop: bool = False) -> bool:
@@ -64,11 +67,11 @@ class TranscriptWatcher:
             return False
         skew_s, start = self._clock.steady() - self._clock.now(), memory.transcript_offset
         reading = transcript.read(path, start, session.turn.began_at - skew_s if at_first_stop else math.inf)
-        memory.transcript_offset = reading.offset
+        session.note_place_in_transcript(path, reading.offset)
 
         def read_again() -> None:
             if memory.transcript == path:
-                memory.transcript_offset = start
+                session.note_place_in_transcript(path, start)
 
         if reading.continued_at > reading.interrupted_at:
             self._evidence.observe(session, Continued(reading.continued_at + skew_s))
@@ -93,20 +96,37 @@ class TranscriptWatcher:
     async def run(self) -> None:
         while True:
             self._pushed_at = {seq: at for seq, at in self._pushed_at.items() if self._sessions.get(seq)}
-            eager = False
-            for session in self._sessions:
+            self._has_news = eager = False
+            watched = list(filter(self._is_watched, self._sessions))
+            for session in watched:
                 with contextlib.suppress(Unavailable):
-                    if session.seq in self._pushed_at or self._store.pushes.oldest_unseen(session.seq):
-                        await self.catch_up(session)
-                        eager |= await self._store.commit(partial(self._judge, session))
+                    await self.catch_up(session)
+                    eager |= await self._store.commit(partial(self._judge, session))
+            self._is_resting = not watched
             if not eager:
-                await self._pushed.wait(POLL_S)
+                await self._woken.until(lambda: self._has_news, POLL_S if watched else NEVER)
             await self._clock.sleep(EAGER_POLL_S)
+
+    def review(self) -> float:
+        if self._is_resting and any(map(self._is_watched, self._sessions)):
+            self._has_news = True
+            self._woken.fire()
+        return NEVER
+
+    def _is_watched(self, session: Session) -> bool:
+        """Whether its transcript could show anything that matters: a receipt, an Esc, or a turn that goes on."""
+        turn, now = session.turn, self._clock.steady()
+        if turn.phase is not Phase.IDLE or now < turn.ended_at + UNRESPONSIVE_S:
+            return True
+        if self._store.pushes.oldest_unseen(session.seq) or now < self._pushed_at.get(session.seq, 0) + SEARCH_FOR_S:
+            return True
+        return any(prompt.blocks_a_turn for prompt in self._store.prompts.unclosed(session.seq))
 
     def _note_push(self, session: int | None) -> None:
         if session:
             self._pushed_at[session] = self._clock.steady()
-            self._pushed.fire()
+            self._has_news = True
+            self._woken.fire()
 
     def _judge(self, session: Session) -> bool:
         """Returns whether evidence is expected soon."""
@@ -125,7 +145,8 @@ class TranscriptWatcher:
 
     def _locate(self, session: Session) -> None:
         if session.memory.transcript_pattern and not session.memory.transcript:
-            session.memory.transcript = next(glob.iglob(session.memory.transcript_pattern), "")
+            path = next(glob.iglob(session.memory.transcript_pattern), "")
+            session.note_place_in_transcript(path, session.memory.transcript_offset)
 
     def _search_after_clear(self, session: Session, pushed_at: float) -> None:
         """`/clear` starts a new file, and only a hook would say which. It is the one that holds our pushes."""

@@ -14,10 +14,12 @@ from channelkit.cli.terminal import inert, print_json
 def command(text: str | None, meta: dict[str, str], session: str, choices: str, timeout: float, as_json: bool) -> None:
     """Print Claude's final answer, or exit with 1. With `-` or no TEXT, it is read from standard input."""
     listed = [each.strip() for each in choices.split(",")] if choices else []
-    script_input.note_any_wait(event := scripts.submit(script_input.text_of(text), session, meta, choices=listed))
+    script_input.note_any_wait(
+        event := scripts.submit(script_input.text_of(text), session, meta, choices=listed, waits=True)
+    )
     event = scripts.conclude(event, listed, timeout)
     if as_json:
-        fields = {name: event[name] for name in ("event_id", "state", "done", "replies", "why")}
+        fields = {name: event[name] for name in ("event_id", "state", "outcome", "done", "replies", "why")}
         print_json(fields | {name: event[name] or None for name in ("answer", "failure")})
     elif not event["failure"]:
         script_input.print_answer(event["answer"])

@@ -6,9 +6,9 @@ from typing import Any
 import click
 
 from channelkit.approvals import audit
-from channelkit.approvals.literal import one_line
 from channelkit.cli import local_state
 from channelkit.cli.terminal import inert, print_each, print_json_list
+from channelkit.outbound.literal import one_line
 
 
 def _moment(_context: click.Context, _option: click.Parameter, text: str | None) -> float:

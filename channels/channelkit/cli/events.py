@@ -148,5 +148,6 @@ def _fields(event: Event) -> dict[str, Any]:
 
 def _line(event: Event) -> str:
     summary = " ".join(event.content[:200].split())[:70]
-    said = inert(f"{event.bridge}/{event.user}: {summary}" + f"  ({event.why})" * bool(event.why))
+    remark = event.why or (event.outcome if event.outcome != event.state else "")
+    said = inert(f"{event.bridge}/{event.user}: {summary}" + (f"  ({remark})" if remark else ""))
     return f"{event.event_id}  {coloured(event.state.ljust(11))} {event.ts}  {said}"

@@ -27,14 +27,20 @@ def ask(
     timeout: float = 600,
 ) -> str:
     """Return Claude's final answer: with `choices`, exactly one of them. Otherwise a `ChannelError` names the cause."""
-    event = conclude(submit(text, session, meta or {}, choices=choices), choices, timeout)
+    event = conclude(submit(text, session, meta or {}, choices=choices, waits=True), choices, timeout)
     if event["failure"]:
         raise (Rejected if event["done"] else Unavailable)(event["failure"])
     return str(event["answer"])
 
 
 def submit(
-    text: str, session: str, meta: Mapping[str, str], *, reply_to: str = "", choices: Sequence[str] = ()
+    text: str,
+    session: str,
+    meta: Mapping[str, str],
+    *,
+    reply_to: str = "",
+    choices: Sequence[str] = (),
+    waits: bool = False,
 ) -> dict[str, Any]:
     if not text.strip():
         raise Rejected("the text is empty")
@@ -42,10 +48,9 @@ def submit(
         raise Rejected(f"meta: {refused[0]!r} is one of the core's keys, or has other than letters, digits and _")
     if isinstance(choices, str) or len({_bare(each) for each in choices} - {""}) != len(choices):
         raise Rejected("choices: give a list of words that differ by more than letter case and punctuation")
+    options = {"session": session, "reply_to": reply_to, "instruction": _instruction(choices), "waits": waits}
     with Remote.started() as remote:
-        return remote.ask(
-            "send", text=text, meta=dict(meta), session=session, reply_to=reply_to, instruction=_instruction(choices)
-        )
+        return remote.ask("send", text=text, meta=dict(meta), **options)
 
 
 def conclude(event: dict[str, Any], choices: Sequence[str], timeout_s: float) -> dict[str, Any]:
@@ -62,9 +67,9 @@ def conclude(event: dict[str, Any], choices: Sequence[str], timeout_s: float) ->
 
 
 def wait(event: dict[str, Any], timeout_s: float, states: Sequence[str] = ()) -> dict[str, Any]:
-    """Until it is in one of the states, or with none, done. It outlasts a restart of the hub."""
+    """Until it is in one of the states, or is done. It outlasts a restart of the hub."""
     deadline = time.monotonic() + timeout_s
-    while not (event["state"] in states if states else event["done"]) and (left_s := deadline - time.monotonic()) > 0:
+    while not (event["state"] in states or event["done"]) and (left_s := deadline - time.monotonic()) > 0:
         if remote := Remote.if_answering():
             with remote, contextlib.suppress(Unavailable):
                 event = remote.ask("wait", event_id=event["event_id"], states=list(states), timeout_s=left_s)

@@ -2,9 +2,6 @@ import click
 
 from channelkit.cli import script_input, scripts
 
-# `stored` and `pushed` may yet be answered; these need a `replay` first.
-_ENDS = ["answered", "unconfirmed", "expired"]
-
 
 @click.command()
 @click.argument("text", required=False)
@@ -17,12 +14,13 @@ _ENDS = ["answered", "unconfirmed", "expired"]
 @click.option("--timeout", type=click.FloatRange(0), default=600, show_default=True, help="Seconds to --wait.")
 def command(text: str | None, meta: dict[str, str], session: str, reply_to: str, wait: bool, timeout: float) -> None:
     """Push an event from a script. With `-` or no TEXT, it is read from standard input."""
-    script_input.note_any_wait(event := scripts.submit(script_input.text_of(text), session, meta, reply_to=reply_to))
+    event = scripts.submit(script_input.text_of(text), session, meta, reply_to=reply_to, waits=wait)
+    script_input.note_any_wait(event)
     if not wait:
         click.echo(event["event_id"])
         return
-    if not (event := scripts.wait(event, timeout, _ENDS))["replies"]:
-        raise click.ClickException(
-            f"no answer: the event is {event['state']}; see `channelkit events show {event['event_id']}`"
-        )
+    event = scripts.wait(event, timeout, ["answered"])
+    if not event["replies"]:
+        how = f"its outcome is {event['outcome']}" if event["outcome"] else f"the event is {event['state']}"
+        raise click.ClickException(f"no answer: {how}; see `channelkit events show {event['event_id']}`")
     script_input.print_answer("\n\n".join(event["replies"]))

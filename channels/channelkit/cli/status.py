@@ -8,7 +8,7 @@ from channelkit.cli import local_state
 from channelkit.cli.remote import Remote
 from channelkit.cli.terminal import print_json, say, table
 from channelkit.clock import moment
-from channelkit.inbound import refusals
+from channelkit.notices import refusals
 from channelkit.store.retention import AGED_OUT_COUNTED_DAYS
 
 

@@ -21,7 +21,7 @@ class Unreadable(Misconfigured):
     """It may pass with no change to the file, as when descriptors have run out."""
 
 
-def stamp(path: Path) -> Stamp:
+def stamp(path: Path | str) -> Stamp:
     """Changes whenever the file does."""
     try:
         found = os.stat(path)

@@ -16,6 +16,8 @@ def choose(store: Store, sessions: Sessions, bridge: str, chat: str) -> Session 
 
 def choose_for(store: Store, sessions: Sessions, event: EventRow) -> Session | None:
     """The session may be one that cannot take the event just yet, which keeps a chat's order."""
+    if event.pinned_at:
+        return _pinned(sessions, event)
     if event.addressed and (named := _candidates(sessions, event.bridge, Tie(name=event.addressed))):
         return named[-1]
     author = None if event.addressed else sessions.get(event.wanted)
@@ -32,6 +34,8 @@ def choose_for(store: Store, sessions: Sessions, event: EventRow) -> Session | N
 
 def project_of(sessions: Sessions, event: EventRow) -> Project | None:
     """The listed one that it names, is tied to, or is about."""
+    if event.pinned_at:
+        return None  # It answers a terminal's conversation, of which a worker knows nothing.
     if event.addressed or any(event.tie):
         return _project(sessions, Tie(name=event.addressed) if event.addressed else event.tie)
     return next((each for each in sessions.projects.values() if event.repo in each.repos), None)
@@ -58,9 +62,24 @@ def could_reach(store: Store, session: Session, event: EventRow) -> bool:
         return False
     if session.memory.worker:
         return session.seq in (event.holder, event.wanted) or event.addressed == session.memory.worker
+    if event.pinned_at:
+        return session.seq in (event.holder, event.wanted) or _succeeds(session, event)
     known = store.chats.get(event.bridge, event.chat)
     ties = Tie(name=event.addressed), event.tie, known.tie if known else Tie()
     return session.seq in (event.holder, event.wanted) or session.fits(next(filter(any, ties), Tie()))
+
+
+def _pinned(sessions: Sessions, event: EventRow) -> Session | None:
+    """The session that the event refers to, however it is doing. Once that has ended, the next in its folder."""
+    author = sessions.get(event.wanted)
+    if author:
+        return author if author.listens_to(event.bridge) else None
+    return _best([each for each in _candidates(sessions, event.bridge, Tie()) if _succeeds(each, event)], None)
+
+
+def _succeeds(session: Session, event: EventRow) -> bool:
+    """One that was already open in the same folder has a conversation of its own, and would misread the event."""
+    return session.memory.cwd == event.tie_folder and session.memory.since > event.pinned_at
 
 
 def _candidates(sessions: Sessions, bridge: str, tie: Tie) -> list[Session]:

@@ -12,7 +12,7 @@ from channelkit.delivery.overview import Overview
 from channelkit.delivery.presentation import present
 from channelkit.delivery.waits import Target
 from channelkit.sessions.session import Session
-from channelkit.store.event_rows import EventRow, GivenUp, Headline
+from channelkit.store.event_rows import EventRow, Headline
 from channelkit.store.events import CHANGED_AT_ONCE
 from channelkit.store.store import Store
 from channelkit.store.table import time_of
@@ -30,9 +30,9 @@ class Handover:
     def push(self, event: EventRow, target: Target) -> bool:
         """Within a change. Returns whether anything is written."""
         if self._sender_was_removed(event):
-            self._store.events.give_up([event.seq], GivenUp.SENDER_REMOVED)
+            self._store.events.give_up([event.seq], "revoked")
             return False
-        if event.chat:
+        if event.chat and event.moves_chat:
             self._store.chats.note_session(event.bridge, event.chat, target.session.seq)
         if not self._hand_over([event], target.session, None):
             return False

@@ -1,9 +1,10 @@
 """What a user or a caller may change about an event's delivery."""
 
 from dataclasses import dataclass
+from functools import partial
 
 from channelkit.api.errors import Rejected
-from channelkit.store.event_rows import GivenUp
+from channelkit.store.event_rows import EventRow
 from channelkit.store.store import Store
 
 # Claude may itself be waiting for that caller.
@@ -23,13 +24,21 @@ class Interventions:
         first, *_ = seqs = self._covered_by(event_id)
         event = self._store.events.get(first)
         assert event
-        if not await self._store.commit(lambda: self._store.events.give_up(seqs, GivenUp.CANCELLED)):
+        if not await self._store.commit(lambda: self._store.events.give_up(seqs, "cancelled")):
             raise Rejected(f"{event_id} is not waiting: it is {event.state}")
         return event.state != "stored"
 
     async def hurry(self, event_id: str) -> None:
-        if (event := self._store.events.find(event_id)) and event.state == "stored" and not event.push_by:
-            await self._store.commit(lambda: self._store.events.hurry([event.seq], event.queued_at + BLOCKED_CALLER_S))
+        """A caller waits for the event's answer, so it gets a turn of its own, and waits only so long for one."""
+        event = self._store.events.find(event_id)
+
+        def note(event: EventRow) -> None:
+            self._store.events.note_waiting_caller(event.seq)
+            if not event.push_by:
+                self._store.events.hurry([event.seq], event.queued_at + BLOCKED_CALLER_S)
+
+        if event and not event.outcome:
+            await self._store.commit(partial(note, event))
 
     def _covered_by(self, event_id: str) -> list[int]:
         if not (seqs := self._store.events.covered_by(event_id)):

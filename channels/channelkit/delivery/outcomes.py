@@ -1,19 +1,57 @@
-"""An event as bridges and scripts see it: whether its turn is over, and with what answer."""
+"""What each outcome means in words, and how an event that no turn will finish still gets one.
 
+Most events get their outcome elsewhere: from a reply, at the end of a turn, or when they are given up unseen.
+"""
+
+import math
+from collections import defaultdict
 from dataclasses import dataclass, replace
 
-from channelkit.api.messages import Attachment, Event
+from channelkit.api.messages import Attachment, Event, Outcome
+from channelkit.config.config_file import ConfigFile
 from channelkit.delivery.overview import group_of
-from channelkit.delivery.waits import Kind, Waits
+from channelkit.delivery.waits import Waits
+from channelkit.outbound.literal import one_line
+from channelkit.schedule import NEVER
 from channelkit.sessions.session import Session, Sessions
 from channelkit.sessions.turn import Phase
 from channelkit.store import ids
-from channelkit.store.endings import EndingRow
-from channelkit.store.event_rows import EventRow
+from channelkit.store.event_rows import EventRow, NoAnswer
+from channelkit.store.events import CHANGED_AT_ONCE
 from channelkit.store.store import Store
 
 # Another hook may make the turn go on after its `Stop`.
 SETTLED_S = 2
+_API_ERRORS = {
+    "rate_limit": "it hit a rate or usage limit (rate_limit)",
+    "billing_error": "there is a billing problem (billing_error)",
+    "authentication_failed": "it must be signed in again at the terminal (authentication_failed)",
+}
+_NO_ANSWERS: dict[str, str] = {
+    NoAnswer.SILENT: "Claude finished without replying.",
+    NoAnswer.WITHHELD: (
+        "Claude finished without replying here. "
+        "The turn also dealt with other things, so its answer stays in the terminal."
+    ),
+    NoAnswer.NOT_SENT: "Claude's answer could not be sent here.",
+    NoAnswer.CHANNEL_OFF: "Claude read it in a session whose channel is off, and did not reply.",
+    NoAnswer.SESSION_ENDED: "The session ended before Claude answered.",
+    NoAnswer.TOO_LATE: "Claude read it long ago, and has not replied.",
+}
+_ANSWERED_ELSEWHERE = "Claude's answer was about other things too, so it is not kept with this event."
+
+
+def in_words(outcome: Outcome, detail: str) -> str:
+    """Why an event that Claude read has no final answer, as a sentence. It is empty if nothing is missing."""
+    if outcome == "failed":
+        return f"Claude stopped before it finished: {_API_ERRORS.get(detail) or one_line(detail, 200)}."
+    if outcome == "stopped":
+        return f"Claude has stopped, as {one_line(detail, 40)} asked."
+    if outcome == "interrupted":
+        return "The session ended before Claude finished." if detail else "The turn was interrupted."
+    if outcome == "unanswered":
+        return _NO_ANSWERS.get(detail, "Claude did not answer.")
+    return ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,32 +59,59 @@ class Outcomes:
     _store: Store
     _sessions: Sessions
     _waits: Waits
+    _config_file: ConfigFile
 
     def public(self, row: EventRow, *, whole: bool) -> Event:
+        """The event as bridges and scripts see it."""
         why = self._waits.why(row)
         event = self._described(row, self._store.events.public(row, whole=whole, why=str(why or "")), whole)
+        if not row.outcome or self._may_go_on(row):
+            return replace(event, outcome=None)
         if why:
-            return replace(event, done=why.kind is Kind.ENDED, failure=why.reason * (why.kind is Kind.ENDED))
-        digest, session = self._store.pushes.digest_of(row), self._sessions.get(row.holder)
-        ending, tags = self._store.endings.of(row, digest), {row.event_id, ids.digest_id(digest or 0)}
-        answer = event.replies[-1] if event.replies else ending.text if ending else ""
-        if session and self._is_under_way(session, tags, ending, bool(answer)):
-            return replace(event, answer=answer)
-        if ending and not ending.is_missing:
-            failure = ending.failure or ending.silence * (not answer)
-        elif session and session.memory.has_hooks and not row.chat and (ending or row.state == "seen"):
-            failure = "The turn was interrupted."
-        elif ending and answer:
-            failure = "The session ended before Claude finished."
-        else:
-            failure = "The session ended before Claude answered." * (not answer)
-        return replace(event, done=True, answer=answer, failure=failure)
+            return replace(event, done=True, failure=why.reason)
+        if row.outcome == "answered" and not event.answer:
+            return replace(event, done=True, failure=_ANSWERED_ELSEWHERE)
+        return replace(event, done=True, failure=in_words(row.outcome, row.outcome_detail))
+
+    def review(self) -> float:
+        """Within a change. End the events that Claude has read, and that their session is no longer working on."""
+        return min(map(self._review_holder, self._store.events.holders()), default=NEVER)
+
+    def _review_holder(self, holder: int) -> float:
+        events, now, session = self._store.events, self._store.clock.steady(), self._sessions.get(holder)
+        if session is None:
+            origin = self._store.sessions.origin(holder)
+            outcome: Outcome = "interrupted" if origin and origin.has_hooks else "unanswered"
+            return self._end(events.in_hand(holder, math.inf), outcome, NoAnswer.SESSION_ENDED)
+        turn = session.turn
+        if turn.endings:
+            return NEVER
+        if session.memory.has_hooks:
+            seen_before = math.inf if turn.phase is Phase.IDLE else turn.began_at
+            return self._end(events.in_hand(holder, seen_before, turn.tags_in_hand), "interrupted", "")
+        max_age_s = self._config_file.hub.max_age_s
+        self._end(events.in_hand(holder, now - max_age_s), "unanswered", NoAnswer.TOO_LATE)
+        return (events.first_seen_at(holder) or NEVER) + max_age_s
+
+    def _end(self, events: list[EventRow], outcome: Outcome, detail: str) -> float:
+        """Returns when to go on, which is at once if there may be more than this slice."""
+        ends: defaultdict[tuple[Outcome, str], list[int]] = defaultdict(list)
+        for event in events:
+            # A person has had Claude's reply. A script must not take a first reply for the last word.
+            if event.state == "answered" and (event.chat or outcome != "interrupted"):
+                ends["answered", ""].append(event.seq)
+            else:
+                ends[outcome, detail].append(event.seq)
+        for (its_outcome, its_detail), seqs in ends.items():
+            self._store.events.end(seqs, its_outcome, its_detail)
+        return self._store.clock.steady() if len(events) == CHANGED_AT_ONCE else NEVER
 
     def _described(self, row: EventRow, event: Event, whole: bool) -> Event:
         session, is_alert = self._sessions.get(row.holder), not row.chat
         files = self._store.attachments.of_event(row.seq) if whole and row.has_files else ()
         return replace(
             event,
+            answer=event.replies[-1] if event.replies else "",
             title=row.title,
             group=group_of(row) if is_alert else "",
             session=session.name if session else "",
@@ -58,14 +123,16 @@ class Outcomes:
             ),
         )
 
-    def _is_under_way(self, session: Session, tags: set[str], ending: EndingRow | None, answered: bool) -> bool:
-        turn = session.turn
-        if not session.memory.has_hooks:
-            return not answered
-        holding = [each.inputs for each in turn.endings] + [turn.inputs | turn.queued] * (turn.phase is not Phase.IDLE)
-        if any(each.tag in tags for inputs in holding for each in inputs):
-            return True
-        if not ending or ending.failure or ending.is_missing:
+    def _may_go_on(self, alert: EventRow) -> bool:
+        """True while a script should not yet rely on the outcome, since the turn may prove to have continued."""
+        session = self._sessions.get(alert.holder)
+        if alert.chat or not session or not session.memory.has_hooks or alert.outcome not in ("answered", "unanswered"):
             return False
-        goes_on = turn.phase is not Phase.IDLE and turn.unexplained and turn.began_at < ending.at + SETTLED_S
-        return goes_on or self._store.clock.steady() < ending.at + SETTLED_S
+        turn, settled_at = session.turn, alert.ended_at + SETTLED_S
+        if turn.phase is not Phase.IDLE and turn.unexplained and turn.began_at < settled_at:
+            return True
+        return self._store.clock.steady() < settled_at or self._awaits_its_ending(alert, session)
+
+    def _awaits_its_ending(self, alert: EventRow, session: Session) -> bool:
+        tags = {alert.event_id, ids.digest_id(self._store.pushes.digest_of(alert) or 0)}
+        return any(each.tag in tags for ending in session.turn.endings for each in ending.inputs)

@@ -22,7 +22,6 @@ NAMED_SOURCES = 2
 
 class Rank(IntEnum):
     CRITICAL = auto()
-    AWAITED = auto()
     FAILING = auto()
     WARNING = auto()
     OTHER = auto()
@@ -31,7 +30,6 @@ class Rank(IntEnum):
 
 _HEADINGS = {
     Rank.CRITICAL: "Critical:",
-    Rank.AWAITED: "A caller waits for the answer to each of these:",
     Rank.FAILING: "Failing:",
     Rank.WARNING: "Warnings:",
     Rank.OTHER: "Other:",
@@ -88,9 +86,9 @@ class Overview:
         """Those of one cause must come oldest first."""
         for alert in alerts:
             meta = json.loads(alert.meta)
-            rank, sender = _rank(alert, meta), (alert.bridge, alert.sender, meta.get("route"))
+            rank, sender = rank_of(alert.title, meta), (alert.bridge, alert.sender, meta.get("route"))
             title, source = " ".join(alert.title.split()), " ".join((meta.get("route") or alert.user).split())
-            key = (sender, alert.cause) if alert.cause and not alert.push_by else None
+            key = (sender, alert.cause) if alert.cause else None
             group = self._causes.setdefault(key or (rank, title), Group(rank, title, alert.sent_at, sender))
             group.rank, group.title, group.standing = rank, title, 1 if key else group.standing + 1
             group.since, group.sources[source[:60]] = min(group.since, alert.sent_at), None
@@ -149,13 +147,12 @@ def group_of(alert: EventRow) -> str:
     return f"{alert.source}{alert.cause or _NUMBER.sub('#', alert.title)}"
 
 
-def _rank(alert: Headline, meta: Mapping[str, str]) -> Rank:
-    status = meta.get("status", "")
-    if not alert.push_by and _GOOD_NEWS & {status.lower(), meta.get("event", "").rpartition(".")[2].lower()}:
+def rank_of(title: str, meta: Mapping[str, object]) -> Rank:
+    severity, status, kind = (str(meta.get(key) or "") for key in ("severity", "status", "event"))
+    if _GOOD_NEWS & {status.lower(), kind.rpartition(".")[2].lower()}:
         return Rank.RESOLVED
-    texts = filter(None, (meta.get("severity"), status, alert.title))
-    rank = next(filter(None, map(_rank_named_in, texts)), Rank.OTHER)
-    return min(rank, Rank.AWAITED) if alert.push_by else rank
+    texts = filter(None, (severity, status, title))
+    return next(filter(None, map(_rank_named_in, texts)), Rank.OTHER)
 
 
 @lru_cache(maxsize=256)  # A storm repeats a few titles.

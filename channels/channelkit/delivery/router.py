@@ -1,6 +1,7 @@
 """Decides what each session gets next: one audience to a turn, people first, and alerts within a budget."""
 
 import asyncio
+import math
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -11,10 +12,12 @@ import structlog
 from channelkit.api.errors import Unavailable
 from channelkit.clock import Signal
 from channelkit.config.config_file import ConfigFile
+from channelkit.delivery.choosing import choose_for
 from channelkit.delivery.handover import Handover
 from channelkit.delivery.overview import Overview
 from channelkit.delivery.pace import WINDOW_S, Budget, Pace, cost
 from channelkit.delivery.waits import Target, Wait, Waits
+from channelkit.schedule import NEVER
 from channelkit.sessions.observations import Pushed
 from channelkit.sessions.session import Session, Sessions
 from channelkit.sessions.turn import EXPECTED_S
@@ -60,6 +63,7 @@ class Router:
     ) -> None:
         self.held_for: set[Session] = set()
         """The sessions whose turn something waits for."""
+        self.began_holding = Signal(store.clock)
         self._store = store
         self._clock = store.clock
         self._sessions = sessions
@@ -74,6 +78,8 @@ class Router:
         self._resting: dict[str, float] = {}
         self._held_up: set[str] = set()
         """Lanes whose head cannot go yet, so that a new event behind it changes nothing."""
+        self._stuck_from: dict[tuple[Session, str], int] = {}
+        """By session and chat: its oldest message that cannot go yet. The later ones wait, to keep their order."""
         self._attempts: list[tuple[EventRow, Awaitable[object]]] = []
         self._overviews: list[Audience] = []
         # At the write and not at its commit, so that an event and its push share one.
@@ -92,16 +98,18 @@ class Router:
             wait_s = self._next_at - self._clock.steady()
             await (self._woken.wait(wait_s) if wait_s > 0 else asyncio.sleep(0))
 
-    def follow_settings(self) -> None:
+    def follow_settings(self) -> float:
         if self._config_file.hub is not self._settings:
             self._settings = self._config_file.hub
             self._wake()
+        return NEVER
 
     def _route(self) -> None:
+        self._sessions.allow_for_sleep()
         now, events = self._clock.steady(), self._store.events
         self._resting = {lane: until for lane, until in self._resting.items() if until > now}
-        self._next_at, self._held_up = min(self._resting.values(), default=now + IDLE_S), set(self._resting)
-        self._attempts, self._overviews, self.held_for = [], [], set()
+        self._next_at, self._held_up = min(self._resting.values(), default=NEVER), set(self._resting)
+        self._attempts, self._overviews, self.held_for, self._stuck_from = [], [], set(), {}
         for gone in [session for session in self._accounts if not session.present]:
             del self._accounts[gone]
         for event in events.hurried():
@@ -144,8 +152,9 @@ class Router:
             self._again_at(event.push_by)
         elif isinstance(target := self._waits.target(event), Wait):
             self._again_at(target.until)
-        # What was never to wait is small, and not for the budget to refuse.
-        elif event.digest_key and event.push_by > event.queued_at and cost(event) > self._budget_left(target.session):
+        elif event.caller_waits and self._has_a_question(target.session):
+            return  # The end of that question wakes the router.
+        elif event.caller_waits and not self._can_afford(event, target.session):
             self._again_at(now + WINDOW_S)
         else:
             self._push([event], target)
@@ -159,10 +168,28 @@ class Router:
         self._again_at(max(head.queued_at + max_age_s, head.kept_until, now) + 0.01)
         if isinstance(target := self._waits.target(head), Wait):
             self._hold([head], target.until)
-            return
+            if head.chat and (session := choose_for(self._store, self._sessions, head)):
+                self._stuck_from.setdefault((session, head.chat_id), head.seq)
+        elif head.seq < self._stuck_from.get((target.session, head.chat_id), math.inf):
+            waiting[target.session].setdefault(self._audience_of(head, target), Audience(target)).heads.append(head)
+
+    def _audience_of(self, head: EventRow, target: Target) -> object:
+        """Lanes that have the same value may share a turn."""
+        if head.chat:
+            return head.chat_id
+        if head.caller_waits:
+            return head.seq
         by_turn = self._goes_by_turns(target.session) or self._may_go_by_turns(target.session)
-        key = head.chat_id if head.chat else (target.connection, head.answer_in * by_turn)
-        waiting[target.session].setdefault(key, Audience(target)).heads.append(head)
+        return target.connection, head.answer_in if by_turn else ""
+
+    def _has_a_question(self, session: Session) -> bool:
+        """A turn has one final text, so it can answer only one script."""
+        return session.memory.has_hooks and self._store.events.has_a_question(session.seq)
+
+    def _can_afford(self, question: EventRow, session: Session) -> bool:
+        """A question is never folded into an overview. One that is larger than the whole budget gets all of it."""
+        most = self._config_file.hub.alert_chars_per_turn
+        return not question.digest_key or self._budget_left(session) >= min(cost(question), most)
 
     def _goes_by_turns(self, session: Session) -> bool:
         return session.memory.has_hooks and self._config_file.hub.hold_while_busy
@@ -178,9 +205,11 @@ class Router:
             if busy := self._waits.for_turn(session):
                 self._hold(audience.heads, busy.until)
                 self.held_for.add(session)
+                self.began_holding.fire()
             elif self._serve_audience(audience):
                 account.people_in_a_row = account.people_in_a_row + 1 if audience.is_person and others_wait else 0
-                if self._may_go_by_turns(session) and not session.memory.has_hooks and len(audiences) > 1:
+                others_may_follow = len(audiences) > 1 or audience.heads[0].caller_waits
+                if self._may_go_by_turns(session) and not session.memory.has_hooks and others_may_follow:
                     self._store.commit_soon(partial(self._expect_turn, session, FIRST_HOOK_S))
                 account.is_new = False
 
@@ -190,6 +219,11 @@ class Router:
         budget, for_a_turn = self._accounts[target.session].budget, self._goes_by_turns(target.session)
         if for_a_turn:
             budget.renew()
+        if audience.heads[0].caller_waits:
+            return self._serve_question(audience.heads[0], target)
+        if audience.heads[0].chat:
+            self._attempt(audience.heads[0], partial(self._push_messages, audience))
+            return True
         plan = self._pace.plan(
             [head for head in audience.heads if head.digest_key], budget, limit, for_a_turn=for_a_turn
         )
@@ -205,6 +239,22 @@ class Router:
         else:
             self._hold(plan.folded, plan.due)
         return bool(unlimited or plan.singles or folds)
+
+    def _serve_question(self, question: EventRow, target: Target) -> bool:
+        if not self._can_afford(question, target.session):
+            self._hold([question], self._clock.steady() + WINDOW_S)
+            return False
+        self._attempt(question, partial(self._push, [question], target))
+        return True
+
+    def _push_messages(self, audience: Audience) -> None:
+        """A chat's replies and its plain messages are in different lanes, and go in the order that they were sent."""
+        events, first = self._store.events, audience.heads[0]
+        waiting = sorted(
+            each for head in audience.heads for each in events.in_lane(head.lane, "stored", PUSHED_AT_ONCE)
+        )
+        stuck_from = self._stuck_from.get((audience.target.session, first.chat_id), math.inf)
+        self._push([each for each in waiting[:PUSHED_AT_ONCE] if each.seq < stuck_from], audience.target)
 
     def _push_lane(self, head: EventRow, target: Target) -> None:
         self._push(self._store.events.in_lane(head.lane, "stored", PUSHED_AT_ONCE), target)

@@ -12,11 +12,14 @@ from channelkit.delivery.choosing import choose_for, project_of, was_dropped
 from channelkit.sessions.projects import Project
 from channelkit.sessions.session import Connection, Session, Sessions
 from channelkit.store.chats import Tie
-from channelkit.store.event_rows import EventRow, GivenUp
+from channelkit.store.event_rows import EventRow
 from channelkit.store.store import Store
 
 CONGESTION_RECHECK_S = 0.1
 MOST_COUNTED = 10_000
+UNSEEN_S = 30
+"""How long a session may take to show a message before its sender is told."""
+MESSAGE_UNANSWERED_S = 120
 
 
 class Kind(Enum):
@@ -47,20 +50,21 @@ class Target(NamedTuple):
 
 _USUAL_S = {Kind.PASSING: 120, Kind.UNREAD: 5}
 NO_HUB = Wait(Kind.NO_SESSION, "no hub answers", "run `channelkit start`")
-_GIVEN_UP = {
-    GivenUp.CANCELLED: "it was cancelled",
-    GivenUp.BLOCKED: "a UserPromptSubmit hook of the session blocked it",
-    GivenUp.RESOLVED: "later news resolved it while it waited",
-    GivenUp.SENDER_REMOVED: "its sender was removed while it waited",
+_NEVER_SEEN = {
+    "cancelled": "it was cancelled",
+    "expired": "it expired before a session took it",
+    "unconfirmed": "it was sent to three sessions, and none confirmed reading it",
+    "blocked": "a UserPromptSubmit hook of the session blocked it",
+    "superseded": "later news resolved it while it waited",
+    "revoked": "its sender was removed while it waited",
 }
-_ENDED = {"expired": "it expired before a session took it", "unconfirmed": "three sessions had it, and none showed it"}
 
 
 def why_ended(event: EventRow) -> Wait | None:
-    if event.state not in _ENDED:
+    """For an event that ended before Claude saw it."""
+    if event.outcome not in _NEVER_SEEN:
         return None
-    reason = _GIVEN_UP.get(event.given_up) or _ENDED[event.state]
-    return Wait(Kind.ENDED, reason, "`channelkit events replay` sends it again")
+    return Wait(Kind.ENDED, _NEVER_SEEN[event.outcome], "`channelkit events replay` sends it again")
 
 
 @dataclass(frozen=True, slots=True)
@@ -101,17 +105,20 @@ class Waits:
             return target
         if busy := self.for_turn(target.session):
             return busy
-        if event.digest_key:
+        if event.digest_key and not event.caller_waits:
             return Wait(Kind.PASSING, "many alerts have come", "it goes in the next overview, within a minute")
         return Wait(Kind.PASSING, "earlier events go first")
 
-    def why_unanswered(self, event: EventRow, patience_s: float) -> str:
-        """For one that Claude has seen. Empty while an answer may well be coming."""
-        if not (session := self._sessions.get(event.holder)):
+    def answer_due_by(self, event: EventRow, patience_s: float) -> float:
+        """For an event that Claude has seen. Until this time, an answer may well be coming."""
+        session = self._sessions.get(event.holder)
+        return max((event.seen_at or 0) + patience_s, session.turn.running_until if session else 0)
+
+    def why_unanswered(self, event: EventRow) -> str:
+        """For an event that has no outcome yet, once its answer is overdue."""
+        session = self._sessions.get(event.holder)
+        if not session:
             return "the session ended before Claude answered"
-        now = self._store.clock.steady()
-        if session.turn.is_running(now) or now - (event.seen_at or 0) < patience_s:
-            return ""
         return f"Claude has not answered, and may still be working in the session “{session.name}”"
 
     def causes(self) -> list[dict[str, Any]]:
@@ -136,6 +143,8 @@ class Waits:
         return [described(*key, heads) for key, heads in found.items()]
 
     def _no_session(self, event: EventRow) -> Wait:
+        if event.pinned_at:
+            return self._no_pinned_session(event)
         name, bridge = event.addressed or event.tie.label, event.bridge
         tie = Tie(name=event.addressed) if event.addressed else event.tie
         fitting = [each for each in self._sessions if each.fits(tie) and not each.memory.worker]
@@ -154,6 +163,21 @@ class Waits:
             return Wait(Kind.NO_SESSION, f"{reason} the {bridge} bridge", f"run `channelkit start {bridge}{naming}`")
         reason = f"the session “{name}” is not listening" if name else "no Claude Code session is listening"
         return Wait(Kind.NO_SESSION, reason, f"run `channelkit start{naming}`" + f" in {tie.folder}" * bool(tie.folder))
+
+    def _no_pinned_session(self, event: EventRow) -> Wait:
+        origin = self._store.sessions.origin(event.wanted)
+        name, remedy = (
+            origin.name if origin else event.tie.label,
+            f"run `channelkit start {event.bridge}` in {event.tie.folder}",
+        )
+        author = self._sessions.get(event.wanted)
+        if not author:
+            reason = f"the session “{name}” has ended, and only the next session in its folder may take what was for it"
+        elif author.serves(event.bridge):
+            reason = f"the session “{name}” was started without this channel"
+        else:
+            reason = f"the session “{name}” does not serve the {event.bridge} bridge"
+        return Wait(Kind.NO_SESSION, reason, remedy)
 
     def _no_worker(self, event: EventRow, project: Project) -> Wait:
         if was_dropped(self._store, event):

@@ -6,7 +6,8 @@ from typing import Any
 from channelkit.access import gate
 from channelkit.access.bridge_handle import BridgeHandle, Bridges
 from channelkit.api.errors import Rejected
-from channelkit.inbound.away_mode import PROBE_S, AwayMode
+from channelkit.api.messages import split_chat_id
+from channelkit.inbound.away_mode import AwayMode
 from channelkit.sessions.session import Session, Sessions
 from channelkit.store.store import Store
 
@@ -30,7 +31,7 @@ class AwayControl:
             raise Rejected(barred)
         memory = found[0].memory
         await self._store.commit(lambda: self._away.turn_on(found[0], handle, chat, str(whose)))
-        await self._store.committed.until(lambda: not memory.away or memory.away.said, 2 * PROBE_S)
+        await self._away.await_confirmation(found[0])
         away = memory.away
         return {"session": memory.name, "to": away and away.chat_id, "on": memory.channel_on, "hooks": memory.has_hooks}
 
@@ -45,9 +46,10 @@ class AwayControl:
         return found
 
     def _given(self, session: Session, to: str) -> tuple[BridgeHandle, str]:
-        bridge, _, chat = to.partition(":")
-        if not chat:
-            raise Rejected("--to takes BRIDGE:CHAT, such as telegram:111")
+        try:
+            bridge, chat = split_chat_id(to)
+        except ValueError:
+            raise Rejected("--to takes BRIDGE:CHAT, such as telegram:111") from None
         if (handle := self._bridges.get(bridge)) not in self._bridges.with_companions(
             session.memory.serves
         ) or not handle:

@@ -18,8 +18,8 @@ from channelkit.delivery.outcomes import Outcomes
 from channelkit.hub.status import Status
 from channelkit.inbound.attachments import AttachmentStore
 from channelkit.inbound.intake import Intake
-from channelkit.inbound.refusals import Refusals
 from channelkit.inbound.taps import Taps
+from channelkit.notices.refusals import Refusals
 from channelkit.sessions.session import Sessions
 from channelkit.store import ids
 from channelkit.store.events import Which

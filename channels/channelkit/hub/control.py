@@ -10,7 +10,7 @@ from channelkit.access import gate
 from channelkit.access.bridge_handle import Bridges
 from channelkit.api.bridge import Sends
 from channelkit.api.errors import Rejected
-from channelkit.api.messages import Message, State
+from channelkit.api.messages import Message, Receipt, State, split_chat_id
 from channelkit.config.config_file import installed
 from channelkit.config.registry import LOCAL
 from channelkit.counters import Counters
@@ -23,6 +23,7 @@ from channelkit.hub.status import Status
 from channelkit.hub.supervisor import Supervisor
 from channelkit.inbound.admission import Admission
 from channelkit.inbound.strangers import Strangers
+from channelkit.store import ids
 from channelkit.store.event_rows import EventRow
 from channelkit.store.store import Store
 
@@ -82,6 +83,7 @@ class Control:
         session: str,
         reply_to: str = "",
         instruction: str = "",
+        waits: bool = False,
     ) -> Reply:
         """Straight to the store: whatever the text says, it is never a verdict."""
         try:
@@ -94,16 +96,24 @@ class Control:
         if reply_to:
             await self._check_chat(reply_to, env)
         is_probe = meta.get("event") == "probe"
-        receipt = await self._store.commit(
-            lambda: self._admission.admit(self._bridges[LOCAL], message, at_once=is_probe)
-        )
+
+        def admit() -> Receipt:
+            receipt = self._admission.admit(self._bridges[LOCAL], message, at_once=is_probe)
+            if waits:  # In the same change, or the router could put it into a turn with other events.
+                self._store.events.note_waiting_caller(ids.tag_seq(receipt.event_id))
+            return receipt
+
+        receipt = await self._store.commit(admit)
         self._counters.accepted[LOCAL] += 1
         return self._progress(self._event(receipt.event_id))
 
     async def _check_chat(self, chat_id: str, env: Mapping[str, str]) -> None:
-        bridge, _, chat = chat_id.partition(":")
-        if not chat or bridge not in {*self._bridges, *installed()}:
-            raise Rejected(f"{chat_id} names no chat: write it as <bridge>:<chat>, such as telegram:111")
+        try:
+            bridge, chat = split_chat_id(chat_id)
+        except ValueError as error:
+            raise Rejected(f"{chat_id} names no chat: {error}") from None
+        if bridge not in {*self._bridges, *installed()}:
+            raise Rejected(f"{chat_id} names no chat: there is no bridge named {bridge}")
         if bridge not in self._bridges:
             await self._start(bridge, env)
         if not (handle := self._bridges[bridge]).has(Sends):
@@ -111,12 +121,12 @@ class Control:
         await gate.check_chat(self._store, handle, chat)
 
     async def _wait(self, event_id: str, states: list[str], timeout_s: float) -> Reply:
-        """With no states, until it is done, which may come with time alone."""
+        """Until it is in one of the states, or is done, which may come with time alone."""
         await self._interventions.hurry(event_id)
         deadline = self._store.clock.steady() + timeout_s
         while (left_s := deadline - self._store.clock.steady()) > 0:
             event = self._event(event_id)
-            if event.state in states if states else self._outcomes.public(event, whole=False).done:
+            if event.state in states or self._outcomes.public(event, whole=False).done:
                 break
             await self._store.committed.wait(min(left_s, LOOK_AGAIN_S))
         return self._progress(self._event(event_id))

@@ -38,7 +38,6 @@ class Housekeeping:
                 hub, now = self._config_file.current().hub, store.clock.steady()
                 cutoff = now - hub.keep_days * 86400
                 await store.retention.sweep(cutoff, max(now - hub.audit_days * 86400, 0), self._attachments.discard)
-                await store.commit(store.endings.delete_orphans)
                 self._attachments.delete_unused(cutoff)
                 upgrade_copies.delete_copies(self._database, made_before=store.clock.now() - hub.keep_days * 86400)
                 await store.retention.shrink()
@@ -47,6 +46,5 @@ class Housekeeping:
     async def purge(self, states: Collection[State], older_than_days: float) -> int:
         cutoff = self._store.clock.steady() - older_than_days * 86400
         deleted = await self._store.retention.purge(states, max(cutoff, 0), self._attachments.discard)
-        await self._store.commit(self._store.endings.delete_orphans)
         await self._store.retention.shrink()
         return deleted

@@ -1,10 +1,11 @@
-"""The hub: its socket, its chores and its end."""
+"""The hub: its socket, its heartbeat and its end."""
 
 import asyncio
 import contextlib
 import json
 import socket
 from collections.abc import Awaitable, Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
@@ -12,7 +13,6 @@ import structlog
 
 from channelkit import __version__
 from channelkit.api.bridge import Bridge, Sends
-from channelkit.api.errors import ChannelError
 from channelkit.api.redaction import explain
 from channelkit.claude.client import IdentifyClient, client_of
 from channelkit.claude.connection import Connection, Hello
@@ -24,6 +24,7 @@ from channelkit.hub.old_callers import is_too_old, turn_away
 from channelkit.hub.wiring import Wiring
 from channelkit.ipc.lock import Claim
 from channelkit.ipc.socket import BEAT, GREETING_TIMEOUT_S, LONGEST_LINE_BYTES, encode
+from channelkit.schedule import NEVER
 from channelkit.store import rescue
 from channelkit.store.commits import Damaged
 from channelkit.tasks import Tasks
@@ -33,7 +34,8 @@ log = structlog.get_logger()
 Farewell = Literal["ending", "stopped", "handing_over", "outdated", "recovering"]
 """Why a hub leaves. After `stopped` its connectors start no other; after `handing_over` they wait for one."""
 
-CHORES_EVERY_S = 1
+HEARTBEAT_S = 1
+STATE_FILES_CHECKED_S = 5
 HANDSHAKE_S = 1
 ACCEPT_AGAIN_S = 0.05
 WARN_AGAIN_S = 60
@@ -71,15 +73,14 @@ class Hub:
             self._farewell.set_result(why)
 
     async def serve(self, held: Claim, *, lingers: bool, each_second: Callable[[], object] | None = None) -> Farewell:
-        if each_second:
-            self._parts.chores.append(each_second)
         held.listener.setblocking(False)
         accepting = asyncio.create_task(self._accept(held.listener))
         log.info("hub started", version=__version__)
         self._parts.store.ground.add(*held.paths)
         held.announce_serving()
         tasks = self._parts.tasks
-        self._chores = tasks.keep(self._do_chores)
+        self._parts.schedule.add(self._check_ground, self._start_configured)
+        self._upkeep = tasks.keep(partial(self._keep_beating, each_second)), tasks.keep(self._parts.schedule.run)
         for loop in self._parts.loops:
             tasks.keep(loop)
         if lingers:
@@ -115,7 +116,8 @@ class Hub:
 
     async def _shut_down(self, why: Farewell) -> None:
         await self.supervisor.close()
-        self._chores.cancel()
+        for task in self._upkeep:
+            task.cancel()
         self._parts.lifecycle.suspend()
         for writer in self._writers:
             Wire.say(writer, "handing_over" if why in ("outdated", "recovering") else why)
@@ -152,6 +154,7 @@ class Hub:
         finally:
             self._writers.discard(writer)
             self._beating.discard(writer)
+            self._parts.schedule.note_change()  # It may have been the last to name a bridge.
             writer.close()
 
     def _welcome(self, hello: Hello, writer: asyncio.StreamWriter) -> None:
@@ -205,27 +208,30 @@ class Hub:
     async def _linger(self) -> None:
         while not self._farewell.done():
             await self._parts.lifetime.wait_for_end()
-            await self._parts.escalation.tell_all()
+            await self._parts.dispatcher.send_before_leaving()
             if self._parts.lifetime.is_over:
                 self.leave("ending")
 
-    async def _do_chores(self) -> None:
+    async def _keep_beating(self, each_second: Callable[[], object] | None) -> None:
+        """This is all that an idle hub does each second: show that it is alive, and look for what has no signal."""
+        parts = self._parts
         while True:
-            for chore in (self._beat, self._check_ground, self._start_configured, *self._parts.chores):
-                try:
-                    chore()
-                except Exception as error:
-                    unexpected = not isinstance(error, ChannelError | OSError)
-                    log.warning("a chore failed", problem=explain(error), exc_info=unexpected)
-            await self._clock.sleep(CHORES_EVERY_S)
+            self._beat()
+            if each_second:
+                each_second()
+            parts.sessions.allow_for_sleep()  # On waking, this makes every part look again at what is due.
+            if parts.files.has_changed():
+                parts.schedule.note_change()
+            await self._clock.sleep(HEARTBEAT_S)
 
-    def _check_ground(self) -> None:
+    def _check_ground(self) -> float:
         store = self._parts.store
         if (problem := store.ground.problem() or store.problem * store.is_damaged) and not self._farewell.done():
             log.error("the hub cannot go on", problem=problem)
             self.leave("recovering" if store.ground.holds(self._parts.database.parent) else "ending")
+        return self._clock.steady() + STATE_FILES_CHECKED_S
 
-    def _start_configured(self) -> None:
+    def _start_configured(self) -> float:
         config = self._config_file.or_defaults()
         # The defaults are for a first start: the removal of a last table must not bring them.
         wanted = config.configured() if len(self.bridges) > 1 else config.chosen()
@@ -233,6 +239,7 @@ class Hub:
             for name in missing:
                 self.supervisor.request(name, self._env)
             self.supervisor.start_due()
+        return NEVER
 
 
 def _is_newer(version: str) -> bool:

@@ -4,6 +4,7 @@ import asyncio
 
 import structlog
 
+from channelkit.access.bridge_handle import Bridges
 from channelkit.approvals.calls import Calls
 from channelkit.approvals.questions import Questions
 from channelkit.approvals.states import Cause
@@ -13,6 +14,8 @@ from channelkit.claude.transcript_watcher import TranscriptWatcher
 from channelkit.clock import iso
 from channelkit.config.registry import LOCAL
 from channelkit.inbound.away_mode import AwayMode
+from channelkit.outbound import choices
+from channelkit.schedule import NEVER
 from channelkit.sessions.observations import Gap
 from channelkit.sessions.session import Connection as SessionConnection
 from channelkit.sessions.session import Session, Sessions
@@ -27,12 +30,16 @@ log = structlog.get_logger()
 WARM_UP_S = 2
 RECONNECT_S = 60
 LATE_TRANSCRIPT_S = 1
+STILL_ALIVE_S = 1
+LAST_ANSWER_S = 10
 
 
 class SessionLifecycle:
     def __init__(
         self,
+        *,
         store: Store,
+        bridges: Bridges,
         sessions: Sessions,
         transcripts: TranscriptWatcher,
         calls: Calls,
@@ -42,6 +49,7 @@ class SessionLifecycle:
     ) -> None:
         self._store = store
         self._clock = store.clock
+        self._bridges = bridges
         self._sessions = sessions
         self._transcripts = transcripts
         self._calls = calls
@@ -57,9 +65,8 @@ class SessionLifecycle:
         hello = connection.hello
         self.review()
         session = self._sessions.open(connection.client.identity, hello.name, hello.folder)
-        if connection.worker:  # Its channel is our own doing, and its process is our own child.
-            session.memory.worker, session.memory.channel_on, session.memory.has_hooks = connection.worker, True, True
-            session.is_blameless = True  # Until its client has started.
+        if connection.worker:
+            self._sessions.mark_worker(session, connection.worker)
         returning = not session.connections
         # A turn goes on only under the connector that was there throughout, and can say what happened meanwhile.
         replaced = returning and hello.pid not in dict(session.memory.connectors)
@@ -68,6 +75,8 @@ class SessionLifecycle:
         self._transcripts.expect(session, hello.env)
         if under_way and replaced:
             self._store.commit_soon(lambda: self._sessions.observe(session, Gap()))
+        if self._store.prompts.unclosed(session.seq):  # The terminal may have answered one while no hub ran.
+            self._store.commit_soon(lambda: self._transcripts.read(session))
         self._connect(session, [*session.connections, connection])
         self._tasks.spawn(self._warm_up(session, connection, returning))
         log.info("session joined", session=session.name, state=session.state)
@@ -80,18 +89,19 @@ class SessionLifecycle:
     def suspend(self) -> None:
         """The hub is leaving, which ends no session, and must not look like Esc to a held hook."""
         self._joined.clear()
-        for session in self._sessions:
-            session.connections.clear()
+        self._sessions.disconnect_all()
 
-    def review(self) -> None:
+    def review(self) -> float:
         """End the sessions that were here before a restart and will not be back."""
         for session in self._sessions:
             if not session.connections and session not in self._ending:
                 alive = any(abs(started_at(pid) - started) < 2 for pid, started in session.memory.connectors)
                 if not alive or self._clock.steady() - self._started_at > RECONNECT_S:
                     self._connect(session, [])
+        is_awaited = any(not each.connections and each not in self._ending for each in self._sessions)
+        return self._clock.steady() + STILL_ALIVE_S if is_awaited else NEVER
 
-    def tell_of_failures(self) -> None:
+    def tell_of_failures(self) -> float:
         for connection, told in self._joined.items():
             if (
                 connection.enabled
@@ -104,6 +114,7 @@ class SessionLifecycle:
                     if bridge not in told:
                         told.add(bridge)
                         connection.push(*self._failure_notice(bridge, problem))
+        return NEVER
 
     def _failure_notice(self, bridge: str, problem: str) -> tuple[str, dict[str, str]]:
         notice_id = ids.event_id(self._store.next_seq())
@@ -147,6 +158,7 @@ class SessionLifecycle:
         def release() -> None:
             if not session.connections:
                 self._away.end_with(session)
+                self._close_choices(session)
                 self._take_back_from_worker(session)
                 self._store.events.release(session.seq)
                 self._sessions.forget(session)
@@ -157,10 +169,17 @@ class SessionLifecycle:
             if session.memory.transcript and self._store.pushes.oldest_unseen(session.seq):
                 await self._clock.sleep(LATE_TRANSCRIPT_S)
                 await self._read_transcript(session)
+            await self._store.committed.until(lambda: not session.turn.endings, LAST_ANSWER_S)
             await self._store.insist(release)
             log.info("session ended", session=session.name)
         finally:
             self._ending.discard(session)
+
+    def _close_choices(self, session: Session) -> None:
+        """A worker's choices stay open, since a tap resumes its conversation."""
+        for row in () if session.memory.worker else self._store.outbox.open_choices(session.seq):
+            if row.bridge in self._bridges:
+                choices.close(self._store, self._bridges[row.bridge], row, "(The session has ended.)")
 
     def _take_back_from_worker(self, session: Session) -> None:
         """Nobody saw it stop in mid-turn, so the turn is done again."""

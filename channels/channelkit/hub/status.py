@@ -15,7 +15,7 @@ from channelkit.config.registry import LOCAL
 from channelkit.counters import Counters
 from channelkit.delivery.waits import Waits
 from channelkit.hub.lifetime import Lifetime
-from channelkit.inbound.refusals import Refusals
+from channelkit.notices.refusals import Refusals
 from channelkit.sessions import activity
 from channelkit.sessions.session import Session, Sessions
 from channelkit.store import rescue
@@ -62,6 +62,7 @@ class Status:
             "bridges": list(map(_bridge, bridges)),
             "sessions": sessions,
             "events": store.events.counts(),
+            "outcomes": store.events.outcome_counts(),
             "aged_out": store.retention.count_aged_out(),
             "projects": [
                 {

@@ -20,6 +20,7 @@ from channelkit.config.config_file import ConfigFile
 from channelkit.config.files import Unreadable
 from channelkit.ipc.locations import bridge_folder
 from channelkit.outbound.sender import OutboxSender
+from channelkit.schedule import NEVER
 from channelkit.sessions.session import Sessions
 from channelkit.tasks import Tasks, as_failure
 
@@ -102,7 +103,7 @@ class Supervisor:
         finally:
             self._named -= Counter(names)
 
-    def review(self) -> None:
+    def review(self) -> float:
         """Apply changes to config.toml and `.env`."""
         config = self._config_file.or_defaults()
         for name in list(self._keepers):
@@ -118,6 +119,7 @@ class Supervisor:
                 self._started_with[name] = handle.files()
                 self._due.add(name)
                 self.start_due()
+        return NEVER
 
     async def close(self) -> None:
         self._closed = True

@@ -1,6 +1,6 @@
 """Builds the core's parts, and lists what they do in the background."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 
@@ -8,6 +8,8 @@ from channelkit.access.bridge_handle import Bridges
 from channelkit.api.bridge import Bridge
 from channelkit.approvals.calls import Calls
 from channelkit.approvals.copies import Copies
+from channelkit.approvals.kinds import PromptKind
+from channelkit.approvals.plans import Plans
 from channelkit.approvals.posts import Posts
 from channelkit.approvals.prompts import Prompts
 from channelkit.approvals.questions import Questions
@@ -18,7 +20,6 @@ from channelkit.claude.alert_answers import AlertAnswers
 from channelkit.claude.built_in_tools import BuiltInTools
 from channelkit.claude.client_status import ClientStatus
 from channelkit.claude.connection import Handlers
-from channelkit.claude.denials import Denials
 from channelkit.claude.final_answers import FinalAnswers
 from channelkit.claude.history import History
 from channelkit.claude.hooks import Hooks
@@ -27,19 +28,20 @@ from channelkit.claude.progress import Progress
 from channelkit.claude.replies import Replies
 from channelkit.claude.tools import Toolbox
 from channelkit.claude.transcript_watcher import TranscriptWatcher
+from channelkit.claude.turn_news import TurnNews
 from channelkit.clock import Clock
 from channelkit.config.config_file import ConfigFile
 from channelkit.counters import Counters
-from channelkit.delivery.escalation import Escalation
 from channelkit.delivery.handover import Handover
 from channelkit.delivery.interventions import Interventions
 from channelkit.delivery.outcomes import Outcomes
 from channelkit.delivery.router import Router
-from channelkit.delivery.wait_notices import WaitNotices
+from channelkit.delivery.typing_indicator import TypingIndicator
 from channelkit.delivery.waits import Waits
 from channelkit.hub.away_control import AwayControl
 from channelkit.hub.bridge_core import BridgeCore
 from channelkit.hub.control import Control
+from channelkit.hub.file_watch import FileWatch
 from channelkit.hub.housekeeping import Housekeeping
 from channelkit.hub.lifetime import Lifetime
 from channelkit.hub.session_lifecycle import SessionLifecycle
@@ -48,21 +50,26 @@ from channelkit.hub.supervisor import Supervisor
 from channelkit.inbound.admission import Admission
 from channelkit.inbound.attachments import AttachmentStore
 from channelkit.inbound.away_mode import AwayMode
-from channelkit.inbound.commands import Commands
+from channelkit.inbound.chat_commands import DECLARED
+from channelkit.inbound.commands import CommandParts, Commands
 from channelkit.inbound.diff_command import DiffCommand
 from channelkit.inbound.intake import Intake
-from channelkit.inbound.refusals import Refusals
 from channelkit.inbound.status_command import StatusCommand
 from channelkit.inbound.strangers import Strangers
 from channelkit.inbound.taps import Taps
 from channelkit.inbound.voice_notes import VoiceNotes
-from channelkit.inbound.worker_commands import WorkerCommands
+from channelkit.notices.dispatcher import Dispatcher
+from channelkit.notices.draft import Facts
+from channelkit.notices.events import EventNotices
+from channelkit.notices.refusals import Refusals
 from channelkit.outbound.file_rules import FileRulebook
 from channelkit.outbound.outbox import Outbox
 from channelkit.outbound.sender import OutboxSender
+from channelkit.schedule import Review, Schedule
 from channelkit.sessions.evidence import Evidence
 from channelkit.sessions.session import Sessions
 from channelkit.store import schema
+from channelkit.store.prompts import Kind
 from channelkit.tasks import Loop, Tasks
 from channelkit.workers.orders import Orders
 from channelkit.workers.staff import Staff
@@ -90,82 +97,82 @@ class Wiring:
         sender = OutboxSender(store, bridges, config_file, tasks)
         outbox = Outbox(store, bridges, sender)
         waits, interventions = Waits(store, sessions, config_file), Interventions(store)
-        outcomes = Outcomes(store, sessions, waits)
+        self.outcomes = outcomes = Outcomes(store, sessions, waits, config_file)
         router = Router(store, sessions, config_file, waits, Handover(store, bridges))
-        notices = WaitNotices(store, bridges, waits, outbox, tasks)
-        self.escalation = Escalation(store, bridges, config_file, waits, outbox)
-        self.lifetime, refusals = Lifetime(clock, config_file), Refusals(store, bridges, outbox)
+        event_notices, refusals = EventNotices(store, config_file), Refusals(store)
+        store.events.followers = [event_notices]
         sender.when_lost.append(refusals.count_lost)
+        facts = Facts(store=store, config_file=config_file, bridges=bridges, sessions=sessions, waits=waits)
+        self.dispatcher = Dispatcher(facts, outbox)
+        self.lifetime = Lifetime(clock, config_file)
         self.status = status = Status(
             store, self.database, config_file, bridges, sessions, counters, waits, refusals, self.lifetime
         )
 
         self.copies = copies = Copies(store, bridges, outbox, state / "outbox")
-        self.prompts = prompts = Prompts(store, copies, counters)
-        self.calls = calls = Calls(store, prompts, copies)
-        self.posts = posts = Posts(bridges, prompts, copies, outbox)
-        self.relay = relay = Relay(store, sessions, prompts, copies, calls, posts)
+        self.prompts = prompts = Prompts(store, sessions, copies, counters)
+        self.calls = calls = Calls(store, sessions, prompts, copies)
+        self.relay = relay = Relay(store, sessions, prompts, copies, calls)
+        self.plans = plans = Plans(store, sessions, prompts, copies, calls)
+        self.posts = posts = Posts(store, bridges, sessions, prompts, copies, outbox)
         self.questions = questions = Questions(store, prompts, copies)
-        verdicts = Verdicts(store, bridges, sessions, copies, relay, questions, outbox)
+        self.kinds: dict[Kind, PromptKind] = {kind.name: kind for kind in (relay, plans, posts, questions)}
+        verdicts = Verdicts(store, bridges, sessions, copies, self.kinds, outbox)
 
         attachments = AttachmentStore(store, state / "inbox", tasks)
-        admission = Admission(store, config_file, bridges, sessions, attachments, tasks)
-        strangers, away = Strangers(store, outbox), AwayMode(store, bridges, sessions, admission, outbox)
+        admission = Admission(store, config_file, bridges, sessions, attachments, tasks, event_notices)
+        strangers, away = Strangers(store), AwayMode(store, bridges, sessions, admission)
         rulebook = FileRulebook(state, attachments.folder, config_file, bridges)
 
         addresses, transcripts = Addresses(store, bridges), TranscriptWatcher(store, sessions, evidence)
         replies = Replies(
-            store, bridges, sessions, evidence, outbox, addresses, posts, AlertAnswers(store), state / "outbox"
+            *(store, bridges, sessions, evidence, outbox, addresses, posts),
+            *(AlertAnswers(store), event_notices, state / "outbox"),
         )
         history, inbox = History(store, attachments), InboxTool(store, bridges, sessions, evidence)
         tools = BuiltInTools(store, rulebook, bridges, attachments, addresses, replies, history, inbox)
         progress = Progress(store, bridges, sessions, away, outbox, config_file)
-        denials = Denials(store, sessions, addresses, away, outbox)
+        news = TurnNews(store, sessions, addresses, away)
         hooks = Hooks(
-            store,
-            config_file,
-            sessions,
-            evidence,
-            transcripts,
-            copies,
-            calls,
-            relay,
-            questions,
-            progress,
-            denials,
-            away,
+            store, sessions, evidence, transcripts, copies, calls, relay, plans, questions, progress, news, away
         )
-        clients = ClientStatus(store, sessions, transcripts, lambda: router.held_for)
-        FinalAnswers(store, sessions, outbox, addresses, replies, away, tasks)
+        clients = ClientStatus(store, sessions, transcripts, router)
+        FinalAnswers(
+            store=store,
+            sessions=sessions,
+            evidence=evidence,
+            addresses=addresses,
+            replies=replies,
+            away=away,
+            tasks=tasks,
+        )
 
-        self.lifecycle = SessionLifecycle(store, sessions, transcripts, calls, questions, away, tasks)
+        self.lifecycle = SessionLifecycle(
+            store=store,
+            bridges=bridges,
+            sessions=sessions,
+            transcripts=transcripts,
+            calls=calls,
+            questions=questions,
+            away=away,
+            tasks=tasks,
+        )
         self.handlers = Handlers(self.lifecycle, hooks, transcripts, partial(Toolbox, clock, bridges, tools))
 
-        staff = Staff(
-            store,
-            config_file,
-            env,
-            bridges,
-            sessions,
-            self.handlers,
-            outbox,
-            tasks,
-            self.lifetime.held,
-            hires=state == config_file.path.parent,
+        hires = state == config_file.path.parent
+        staff = Staff(store, config_file, env, bridges, sessions, self.handlers, tasks, self.lifetime.held, hires=hires)
+        orders = Orders(store, bridges, staff, calls, questions, copies)
+        command_parts = CommandParts(
+            store=store,
+            sessions=sessions,
+            waits=waits,
+            copies=copies,
+            away=away,
+            status=StatusCommand(store, sessions, waits, refusals),
+            diff=DiffCommand(store, rulebook, outbox, state / "outbox", tasks),
+            workers=orders,
         )
-        orders = Orders(store, bridges, staff, calls, questions, copies, outbox)
-        diff = DiffCommand(store, rulebook, outbox, state / "outbox", tasks)
-        commands = Commands(
-            store,
-            sessions,
-            waits,
-            copies,
-            StatusCommand(store, sessions, waits, refusals),
-            diff,
-            away,
-            WorkerCommands(store, sessions, orders),
-            outbox,
-        )
+        commands = Commands(command_parts, DECLARED)
         intake = Intake(store, sessions, outbox, admission, strangers, commands, verdicts, counters)
         taps = Taps(store, sessions, admission, commands, verdicts)
 
@@ -181,29 +188,41 @@ class Wiring:
 
         self.loops: list[Loop] = [
             router.run,
-            notices.run,
-            self.escalation.run,
+            self.dispatcher.run,
             transcripts.run,
             clients.run,
             housekeeping.run,
-            VoiceNotes(store, config_file, bridges, attachments, outbox).run,
+            VoiceNotes(store, config_file, bridges, attachments).run,
         ]
-        self.chores: list[Callable[[], object]] = [
+        self.files, self.schedule = FileWatch(config_file, bridges), Schedule(clock)
+        for changes in (status.changed, store.rolled_back, refusals.counted):
+            changes.watchers.append(self.schedule.note_change)
+        self.schedule.add(
             self.supervisor.review,
             self.lifecycle.review,
+            self.lifecycle.tell_of_failures,
             router.follow_settings,
             clients.look_for_stopped,
-            self.lifecycle.tell_of_failures,
+            transcripts.review,
             partial(strangers.confirm_pairings, bridges.values()),
-            partial(store.commit_soon, lambda: prompts.expire(config_file.hub.prompt_ttl_s)),
-            partial(store.commit_soon, relay.review),
-            partial(store.commit_soon, lambda: copies.review(config_file.hub.remind_s)),
-            partial(store.commit_soon, sessions.save_overdue),
-            partial(store.commit_soon, progress.update),
-            partial(store.commit_soon, away.review),
-            partial(store.commit_soon, refusals.review),
+            TypingIndicator(store, bridges, waits, tasks).review,
             staff.review,
-            partial(store.commit_soon, orders.deny_unanswered),
+            self.dispatcher.review,
+        )
+        reviews_that_write: list[Review] = [
+            lambda: prompts.expire(config_file.hub.prompt_ttl_s),
+            relay.review,
+            posts.review,
+            prompts.hold_turns,
+            lambda: copies.review(config_file.hub.remind_s),
+            sessions.save_overdue,
+            outcomes.review,
+            progress.review,
+            away.review,
+            refusals.review,
+            orders.deny_unanswered,
         ]
-        for first in (prompts.close_held, housekeeping.follow_move):
+        self.schedule.add(*map(store.review_in_a_change, reviews_that_write))
+        self.kinds_that_end_with_the_hub = held = [name for name, kind in self.kinds.items() if kind.ends_with_the_hub]
+        for first in (partial(prompts.close_held, held), housekeeping.follow_move):
             tasks.spawn(store.insist(first))

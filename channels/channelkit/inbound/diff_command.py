@@ -11,11 +11,11 @@ from channelkit.access.bridge_handle import BridgeHandle
 from channelkit.api.errors import ChannelError
 from channelkit.api.messages import Outgoing
 from channelkit.api.redaction import explain
-from channelkit.approvals.literal import one_line, visible
 from channelkit.masking import masked
 from channelkit.outbound import file_rules, uncommitted
 from channelkit.outbound.composing import MOST_PARTS, parts
 from channelkit.outbound.file_rules import FileRulebook
+from channelkit.outbound.literal import one_line, visible
 from channelkit.outbound.outbox import Outbox
 from channelkit.outbound.rich_text import RichText
 from channelkit.outbound.uncommitted import Changes
@@ -46,9 +46,13 @@ class DiffCommand:
         self._under_way.add(asked)
         like, env = Outgoing(chat), session.connections[0].client.env if session.connections else handle.env
         try:
-            changes = await asyncio.to_thread(uncommitted.read, self._rulebook.of(session.memory.cwd, env), env)
+            rules = self._rulebook.of(session, env)
+            changes = await asyncio.to_thread(uncommitted.read, rules, env)
             patch = await asyncio.to_thread(lambda: visible(masked(changes.patch).replace("\r\n", "\n")))
-            messages = [*parts(handle, RichText(_summary(session, changes)), like), *self._showing(handle, patch, like)]
+            messages = [
+                *parts(handle, RichText(_summary(session, rules.project, changes)), like),
+                *self._showing(handle, patch, like),
+            ]
         except (ChannelError, OSError) as error:
             messages = [replace(like, text=f"The changes in “{session.name}” cannot be shown: {explain(error)}.")]
         finally:
@@ -66,7 +70,7 @@ class DiffCommand:
             )
 
 
-def _summary(session: Session, changes: Changes) -> str:
+def _summary(session: Session, checkout: Path, changes: Changes) -> str:
     files = changes.files
     added, removed = (sum(int(each[column]) for each in files if each[column] != "-") for column in (0, 1))
     if files:
@@ -74,7 +78,8 @@ def _summary(session: Session, changes: Changes) -> str:
     else:
         hidden = changes.refused or changes.too_large or changes.not_comparable
         state = f"no uncommitted changes{' that can be shown' * bool(hidden)}."
-    lines = [f"“{session.name}” has {state}"]
+    where = "" if checkout == Path(session.memory.cwd) else f", in the worktree {one_line(checkout.name, 100)},"
+    lines = [f"“{session.name}”{where} has {state}"]
     lines += [
         f"{one_line(masked(name), 100)}  {'binary' if plus == '-' else f'+{plus} −{minus}'}"
         for plus, minus, name in files[:MOST_LISTED]

@@ -10,18 +10,18 @@ from channelkit.access.bridge_handle import BridgeHandle
 from channelkit.api.bridge import Publishes
 from channelkit.api.errors import Rejected, Unavailable
 from channelkit.api.messages import Message, Receipt
-from channelkit.approvals.literal import one_line
 from channelkit.approvals.verdicts import Verdicts
 from channelkit.config.settings import describe
 from channelkit.counters import Counters
-from channelkit.delivery.choosing import choose_for
-from channelkit.inbound import commands, quotes, reasons
+from channelkit.delivery import destinations
+from channelkit.inbound import quotes, reasons
 from channelkit.inbound.admission import Admission, dedupe_keys
 from channelkit.inbound.commands import Commands
 from channelkit.inbound.strangers import Strangers
+from channelkit.notices.owing import respond
+from channelkit.outbound.literal import one_line
 from channelkit.outbound.outbox import Outbox
 from channelkit.sessions.session import Sessions
-from channelkit.store.outbox import OutboxRow
 from channelkit.store.store import Store
 
 # Two bots that answer each other would never stop.
@@ -91,13 +91,14 @@ class Intake:
         return None
 
     def _command(self, handle: BridgeHandle, message: Message) -> Receipt | None:
-        if not (command := commands.recognise(message)):
+        if not (recognised := self._commands.recognise(message)):
             return None
-        if command[0] in commands.TERMINAL_ONLY and self._verdicts.recognise(handle, message):
-            return None  # As in answer to “Which route?”
-        self._commands.run(handle, message, *command)
-        if command[0] == "stop" and (command[1] or message.attachments):
-            return None  # What came with it is for Claude.
+        declared, argument = recognised
+        if declared.yields_to_a_prompt and self._verdicts.recognise(handle, message):
+            return None
+        self._commands.run(handle, message, declared, argument)
+        if declared.passes_words_on and (argument or message.attachments):
+            return None
         self._admission.remember(handle, message)
         return Receipt("handled")
 
@@ -106,7 +107,7 @@ class Intake:
             return None
         ruling = self._verdicts.rule(handle, message, attempt)
         if ruling.needs_notice:
-            self._outbox.notify(handle, message.chat, ruling.receipt.detail, buttons=ruling.buttons)
+            respond(self._store, handle.name, message.chat, ruling.receipt.detail, buttons=ruling.buttons)
         reasons.pass_on(self._admission, handle, message, ruling)
         if message.chat or ruling.receipt.status == "verdict":
             self._admission.remember(handle, message)
@@ -123,24 +124,16 @@ class Intake:
 
     def _event(self, handle: BridgeHandle, message: Message) -> Receipt:
         quoted = self._outbox.quoted_by(handle.name, message)
-        wanted = self._session_behind(quoted) if quoted else None
-        receipt = self._admission.admit(handle, quotes.gated(handle, message, quoted), wanted)
+        to = destinations.of_message(self._store, self._sessions, handle.name, message)
+        receipt = self._admission.admit(handle, quotes.gated(handle, message, quoted), to)
         if message.unreadable and message.expects_answer and not message.bot:
             what = one_line(message.unreadable, 200)
-            self._outbox.notify(
-                handle, message.chat, f"Claude gets your message without what this channel cannot show: {what}."
-            )
+            text = f"Claude gets your message without what this channel cannot show: {what}."
+            respond(self._store, handle.name, message.chat, text)
         if hint := self._verdicts.near_miss(handle, message):
-            self._outbox.notify(handle, message.chat, hint)
+            respond(self._store, handle.name, message.chat, hint)
             return replace(receipt, detail=hint)
         return receipt
-
-    def _session_behind(self, quoted: OutboxRow) -> int | None:
-        """Its author, or the one that has or will get the alert that it is about."""
-        for alert in filter(None, map(self._store.events.find, quotes.alerts_named_by(quoted))):
-            if session := self._sessions.get(alert.holder) or choose_for(self._store, self._sessions, alert):
-                return session.seq
-        return quoted.session
 
 
 def _refuse_if_mistyped(message: Message) -> None:

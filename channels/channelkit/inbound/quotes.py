@@ -5,23 +5,18 @@ from dataclasses import replace
 from channelkit.access import gate
 from channelkit.access.bridge_handle import BridgeHandle
 from channelkit.api.messages import HIDDEN_PROMPT, Message
-from channelkit.delivery.escalation import ABOUT
 from channelkit.store.outbox import OutboxRow
 
 WITHHELD = "its sender is not allowlisted"
 UNKNOWN_AUTHOR = "its sender is not known"
 
 
-def alerts_named_by(ours: OutboxRow) -> list[str]:
-    return ours.topic.removeprefix(ABOUT).split() if ours.topic.startswith(ABOUT) else []
-
-
 def gated(handle: BridgeHandle, message: Message, ours: OutboxRow | None) -> Message:
     """`ours` is the quoted message, if the outbox has it. Any other quote needs an author whom the gate admits."""
     if ours and ours.kind == "prompt":
         return replace(message, reply_to_text=HIDDEN_PROMPT)
-    if ours and (alerts := alerts_named_by(ours)):
-        meta = {**message.meta, "reply_to_event_id": " ".join(alerts)}
+    if ours and ours.event_ids_named:
+        meta = {**message.meta, "reply_to_event_id": " ".join(ours.event_ids_named)}
         return replace(message, reply_to_text=ours.message.text, meta=meta)
     if not (author := message.reply_to_author):
         if not (message.reply_to_text or message.reply_to_attachments):

@@ -12,7 +12,7 @@ def pass_on(admission: Admission, handle: BridgeHandle, given: Message, ruling: 
     if not (ruling.pass_on and (session := ruling.session)):
         return
     if session.serves(handle.name):
-        plain = replace(given, expects_answer=False, digest_key="", reply_to_text="", answer_in="")
-        admission.store(handle, replace(plain, text=ruling.pass_on, session=session.name), session.seq, at_once=True)
+        plain = replace(given, expects_answer=False, digest_key="", reply_to_text="", answer_in="", session="")
+        admission.store_at_once(replace(plain, text=ruling.pass_on), session, handle)
     else:  # It relays prompts here only because of a route's `reply_to`.
         admission.store_at_once(Message(ruling.pass_on, given.sender, sender_name=given.sender_name), session)

@@ -9,7 +9,7 @@ from channelkit.api.messages import Message
 from channelkit.clock import moment, span
 from channelkit.delivery.choosing import choose, project_of_chat
 from channelkit.delivery.waits import Waits
-from channelkit.inbound.refusals import Refusals
+from channelkit.notices.refusals import Refusals
 from channelkit.sessions import activity
 from channelkit.sessions.session import Session, Sessions
 from channelkit.store.store import Store

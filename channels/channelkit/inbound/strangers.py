@@ -13,16 +13,17 @@ from channelkit.access.bridge_handle import BridgeHandle
 from channelkit.api.errors import ChannelError
 from channelkit.api.messages import Message
 from channelkit.api.redaction import explain
-from channelkit.outbound.outbox import Outbox
+from channelkit.notices import access as access_notices
+from channelkit.notices.owing import respond
+from channelkit.schedule import NEVER
 from channelkit.store.store import Store
 
 log = structlog.get_logger()
 
 
 class Strangers:
-    def __init__(self, store: Store, outbox: Outbox) -> None:
+    def __init__(self, store: Store) -> None:
         self._store = store
-        self._outbox = outbox
         self._expected: dict[str, tuple[str, asyncio.Future[Message]]] = {}
 
     def expect(self, bridge: str, code: str) -> None:
@@ -59,14 +60,16 @@ class Strangers:
         if code:
             command = f"channelkit access {handle.name} pair {code}"
             text = f"Pairing required. If this bot is yours, run this in a terminal:\n\n{command}"
-            self._outbox.notify(handle, message.chat, text, "anyone")
+            respond(self._store, handle.name, message.chat, text, gate="anyone")
 
-    def confirm_pairings(self, handles: Iterable[BridgeHandle]) -> None:
+    def confirm_pairings(self, handles: Iterable[BridgeHandle]) -> float:
         for handle in handles:
             if not handle.access or handle.access.static or handle.phase != "running":
                 continue
             for sender in pairing.newly_paired(handle.access):
                 if gate.admits(handle, sender):
-                    approves = " You can also approve its tool calls." * (sender in gate.approvers(handle))
-                    text = f"Paired! Say hi to Claude.{approves}"
-                    self._store.commit_soon(partial(self._outbox.notify, handle, sender, text, "sender"))
+                    approves = sender in gate.approvers(handle)
+                    self._store.commit_soon(
+                        partial(access_notices.is_paired, self._store, handle.name, sender, approves=approves)
+                    )
+        return NEVER

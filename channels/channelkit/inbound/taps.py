@@ -5,14 +5,15 @@ from dataclasses import dataclass, replace
 
 from channelkit.access import gate
 from channelkit.access.bridge_handle import BridgeHandle
-from channelkit.api.bridge import Edits
 from channelkit.api.errors import Rejected
 from channelkit.api.messages import Message, Tap
 from channelkit.approvals.verdicts import Verdicts
+from channelkit.delivery import destinations
 from channelkit.inbound import reasons
 from channelkit.inbound.admission import Admission
+from channelkit.inbound.chat_commands import use_session
 from channelkit.inbound.commands import ONLY_APPROVERS, Commands
-from channelkit.outbound.composing import fits
+from channelkit.outbound import choices
 from channelkit.sessions.session import Sessions
 from channelkit.store.store import Store
 
@@ -57,7 +58,7 @@ class Taps:
         if not (session := self._sessions.get(int(data["seq"]))):
             return "That session has ended."
         self._store.chats.note_owner(handle.name, tap.chat, tap.sender, tap.room)
-        return self._commands.use(handle, tap.chat, session.name)
+        return use_session(self._commands.parts, handle, tap.chat, session.name)
 
     def _decide(self, handle: BridgeHandle, tap: Tap, token: str, action: str) -> str:
         ruling = self._verdicts.tap(handle, tap, token, action)
@@ -73,22 +74,25 @@ class Taps:
 
     def _choose(self, handle: BridgeHandle, tap: Tap, batch: int) -> str:
         """One of `reply`'s `choices`. It reaches the session that offered it, once."""
-        for row in self._store.outbox.batch(batch):
-            here = row.bridge == handle.name and tap.chat in (row.address, row.chat)
-            if here and (label := next((each.label for each in row.message.buttons if each.data == tap.data), "")):
-                break
-        else:
+        here = [
+            row
+            for row in self._store.outbox.batch(batch)
+            if row.bridge == handle.name and tap.chat in (row.address, row.chat)
+        ]
+        origin = self._store.sessions.origin(here[0].session) if here else None
+        if origin and not origin.is_worker and not self._sessions.get(origin.session):
+            return f"The session “{origin.name}” has ended, so nothing was sent."
+        pressed = [(row, each.label) for row in here for each in row.message.buttons if each.data == tap.data]
+        if not pressed or not origin:
             return NOT_LIVE
-        offer, key = row.message, f"choice\x1f{batch}"
+        (row, label), key = pressed[0], f"choice\x1f{batch}"
         if self._store.dedupe.seq_of(handle.name, key):
             return "A choice has already been made."
         self._store.chats.note_owner(handle.name, tap.chat, tap.sender, tap.room)
         chosen = Message(label, tap.sender, tap.chat, sender_name=tap.sender_name, room=tap.room, dedupe_keys=(key,))
-        quoting = replace(chosen, meta={"choice": "true"}, reply_to=row.message_id or "", reply_to_text=offer.text)
-        self._admission.admit(handle, quoting, row.session)
-        if handle.has(Edits):
-            marked = replace(offer, text=f"{offer.text}\n→ {label}", buttons=())
-            self._store.outbox.revise(
-                row, marked if fits(handle, marked) and not offer.markup else replace(offer, buttons=())
-            )
+        quoting = replace(
+            chosen, meta={"choice": "true"}, reply_to=row.message_id or "", reply_to_text=row.message.text
+        )
+        self._admission.admit(handle, quoting, destinations.of_our_message(self._store, self._sessions, row))
+        choices.close(self._store, handle, row, f"→ {label}")
         return f"Sent: {label}"

@@ -11,7 +11,7 @@ from channelkit.api.redaction import explain
 from channelkit.clock import Signal
 from channelkit.config.config_file import ConfigFile
 from channelkit.inbound.attachments import LARGEST_EAGER_BYTES, AttachmentStore
-from channelkit.outbound.outbox import Outbox
+from channelkit.notices import voice as voice_notices
 from channelkit.store.attachments import AttachmentRow
 from channelkit.store.store import Store
 from channelkit.store.table import storable
@@ -20,18 +20,14 @@ from channelkit.voice.listener import Listener
 
 IDLE_S = 120
 DOWNLOAD_WAIT_S = 30
-LONGEST_ECHO = 1500
 
 
 class VoiceNotes:
-    def __init__(
-        self, store: Store, config_file: ConfigFile, bridges: Bridges, attachments: AttachmentStore, outbox: Outbox
-    ) -> None:
+    def __init__(self, store: Store, config_file: ConfigFile, bridges: Bridges, attachments: AttachmentStore) -> None:
         self._store = store
         self._config_file = config_file
         self._bridges = bridges
         self._attachments = attachments
-        self._outbox = outbox
         self._listener = Listener()
         self._added = Signal(store.clock)
         store.attachments.watchers.append(lambda _: self._added.fire())
@@ -94,8 +90,7 @@ class VoiceNotes:
             return
         content = self._store.events.body(event)[0]
         self._store.events.rewrite(event, self._attachments.with_transcripts(event, content, only=note))
-        said = f"Heard: “{text[:LONGEST_ECHO]}{'…' * (len(text) > LONGEST_ECHO)}”"
         if unheard:
-            said = f"Claude gets your voice note as a file that it cannot hear, so type what matters: {unheard}."
-        if handle := self._bridges.get(note.bridge):
-            self._outbox.notify(handle, note.chat, said)
+            voice_notices.not_transcribed(self._store, note, unheard)
+        else:
+            voice_notices.transcribed(self._store, note, text)

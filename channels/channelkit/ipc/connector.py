@@ -19,7 +19,7 @@ from channelkit.ipc.socket import HUB_WORD_PREFIX, LONGEST_LINE_BYTES, TICK_S, H
 
 HOOK_TOOL = "_hook"
 MISSED = "channelkit/missed"
-"""Under `_meta`: the client has had its answer to this hook, which is sent again for the record."""
+"""Under `_meta`: the client has had its answer to this hook, which is sent again for the record. It is the time."""
 GAP = "channelkit/gap"
 TOOL_USE = "claudecode/toolUseId"
 """Under `_meta` of every call that Claude itself makes."""
@@ -87,7 +87,7 @@ class _Line:
 
     def mark_missed(self) -> None:
         if not self.missed:
-            call = {**self.params, "_meta": {MISSED: True}}
+            call = {**self.params, "_meta": {MISSED: time.time()}}
             self.raw = encode({"jsonrpc": "2.0", "id": self.id, "method": self.method, "params": call})
             self.params, self.missed = {}, True
 
@@ -253,7 +253,8 @@ class Forwarder:
 
     def _drop_ended_prompts(self, hook: _Line) -> None:
         arguments = hook.params.get("arguments")
-        if isinstance(arguments, dict) and arguments.get("event") in ("Stop", "StopFailure"):
+        given = arguments if isinstance(arguments, dict) else {}
+        if given.get("event") in ("Stop", "StopFailure") and not given.get("agent_id"):
             self._waiting = deque(each for each in self._waiting if each.method != PERMISSION_REQUEST)
 
     def _write_error(self, request_id: object, code: int, message: str) -> None:

@@ -16,6 +16,7 @@ from channelkit.config.files import from_home
 from channelkit.ipc.locations import bridge_folder, claude_folder, private_folder
 from channelkit.masking import masked
 from channelkit.outbound.secret_files import LONGEST_MARK_BYTES, has_secret_name, secret_in_file
+from channelkit.sessions.session import Session
 
 CHUNK_BYTES = 2**19
 
@@ -76,7 +77,8 @@ class FileRulebook:
     _config_file: ConfigFile
     _bridges: Bridges
 
-    def of(self, project: str, env: Mapping[str, str]) -> FileRules:
+    def of(self, session: Session, env: Mapping[str, str]) -> FileRules:
+        """If Claude has entered one of the project's worktrees, names are relative to that, and both are allowed."""
         environments = [env, *(handle.env for handle in self._bridges.values())]
         private = {Path(bridge_folder(name, each)) for name in {*installed(), *self._bridges} for each in environments}
         # Named one by one as well, since each may be a link to somewhere else.
@@ -84,7 +86,7 @@ class FileRulebook:
         private |= {self._state, self._config_file.path.parent, self._config_file.path}
         hub = self._config_file.or_defaults().hub
         private |= {from_home(each.env_file, env) for each in hub.projects.values()}
-        return FileRules.of(project, env, hub.file_roots, private, self._inbox)
+        return FileRules.of(session.checkout, env, (session.memory.cwd, *hub.file_roots), private, self._inbox)
 
 
 def _identity(path: Path) -> tuple[int, int]:

@@ -4,9 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from channelkit.access.bridge_handle import BridgeHandle, Bridges
-from channelkit.api.bridge import Sends
 from channelkit.api.messages import Button, Message, Outgoing
-from channelkit.masking import masked
 from channelkit.outbound.composing import parts
 from channelkit.outbound.file_rules import discard
 from channelkit.outbound.rich_text import RichText
@@ -40,24 +38,24 @@ class Outbox:
             self._store.outbox.add(OutboxRow(seq, *lane, audience, batch, each.kind, topic, session, payload_of(each)))
         return batch
 
-    def notify(
+    def add_notice(
         self,
         handle: BridgeHandle,
         chat: str,
         text: str,
-        audience: Audience = "chat",
-        buttons: tuple[Button, ...] = (),
-        topic: str = "",
+        audience: Audience,
+        *,
+        buttons: tuple[Button, ...],
+        session: int | None,
+        topic: str,
     ) -> None:
-        """Send a notice from channelkit itself, as literal text with credentials masked, if the chat takes one."""
-        if self.takes_notice(handle, chat):
-            *first, last = parts(handle, RichText(masked(text)), Outgoing(chat, kind="notice"))
-            self.add(handle, [*first, Outgoing(chat, last.text, kind="notice", buttons=buttons)], audience, topic=topic)
+        """Only the dispatcher of `notices` calls this. The text is literal."""
+        *first, last = parts(handle, RichText(text), Outgoing(chat, kind="notice"))
+        messages = [*first, Outgoing(chat, last.text, kind="notice", buttons=buttons)]
+        self.add(handle, messages, audience, session=session, topic=topic)
 
-    def takes_notice(self, handle: BridgeHandle, chat: str) -> bool:
-        if not chat or not handle.bound or not handle.has(Sends):
-            return False
-        # Notices share the prompts' lane, so someone who provokes them must not be able to fill it.
+    def has_room_for_a_notice(self, handle: BridgeHandle, chat: str) -> bool:
+        """Notices share the prompts' lane, so someone who provokes them must not be able to fill it."""
         return self._store.outbox.count_notices(Lane(handle.name, True, chat)) < MOST_QUEUED_NOTICES
 
     def quoted_by(self, bridge: str, message: Message) -> OutboxRow | None:

@@ -26,6 +26,8 @@ def of(store: Store, session: Session) -> Activity | None:
         what = first.tool_name if first.kind == "permission" else f"a {first.kind}"
         named = f"waiting for an answer to {first.request_id} ({what}){more}"
         return Activity(first.opened_at, "waiting for an approver", named)
+    if turn.terminal_asks and turn.phase is Phase.RUNNING:
+        return Activity(turn.active_at, "waiting at the terminal", f"waiting at the terminal for {turn.terminal_asks}")
     if not turn.is_running(store.clock.steady()) and not (session.running and turn.phase is Phase.RUNNING):
         return Activity(turn.ended_at, "idle", "idle") if session.memory.has_hooks and turn.ended_at else None
     if unrelayed := [each for each in store.calls.of_session(session.seq) if not each.token]:

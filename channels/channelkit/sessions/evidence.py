@@ -1,20 +1,19 @@
 """Turns what a session shows into the states of its events. Every method joins the caller's change."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import partial
 
 from channelkit.counters import Counters
 from channelkit.sessions.observations import Blocked, Entered, Input, Inputs, Observation
 from channelkit.sessions.session import Session, Sessions
 from channelkit.store import ids
-from channelkit.store.event_rows import GivenUp
 from channelkit.store.events import CHANGED_AT_ONCE
 from channelkit.store.store import Store
 from channelkit.tasks import Tasks
 
 LOOKED_BACK = 50
 MOST_ANSWERED = 10_000
-"""Of an overview's alerts. The rest stay `seen`."""
+"""How many of an overview's alerts are linked to its reply. The rest stay `seen`, with the outcome `answered`."""
 
 
 class Evidence:
@@ -30,7 +29,7 @@ class Evidence:
 
     def inputs(self, tags: Iterable[str]) -> Inputs:
         return frozenset(
-            Input(tag, each.source, each.destination, bool(each.attention or each.answer_in))
+            Input(tag, each.source, each.destination, each.is_awaited)
             for tag in tags
             for each in self._store.events.origins(tag)
         )
@@ -38,8 +37,9 @@ class Evidence:
     def observe(self, session: Session, observation: Observation) -> None:
         before = session.turn.alerts_in_hand
         self._mark_seen(session, {each.tag for each in self._sessions.observe(session, observation)})
-        for tag in session.turn.alerts_in_hand - before if session.memory.has_hooks else ():
-            self._store.endings.expect(ids.tag_seq(tag), self._store.clock.steady())
+        if session.turn.resumed:
+            for tag in session.turn.alerts_in_hand - before:
+                self._store.events.reopen(self._store.events.covered_by(tag)[:MOST_ANSWERED])
 
     def note_entered(self, session: Session, tags: Collection[str], read_at: dict[str, float] | None = None) -> None:
         """Claude has these in its context: from a tool, or as prompts that it read at the given times."""
@@ -49,7 +49,7 @@ class Evidence:
         """Another session would have the same hooks, so these are not sent again."""
         self.observe(session, Blocked(frozenset(tags), at))
         for tag in tags:
-            self._store.events.give_up(self._store.events.covered_by(tag), GivenUp.BLOCKED)
+            self._store.events.give_up(self._store.events.covered_by(tag), "blocked")
 
     def note_responsive(self, session: Session, *, channel_on: bool) -> None:
         memory = session.memory
@@ -58,11 +58,18 @@ class Evidence:
             memory.responsive, memory.channel_on = True, memory.channel_on or channel_on
             self._sessions.save(session)
 
-    def record_answer(self, seqs: Sequence[int], reply: int, text: str) -> None:
+    def record_answer(
+        self, session: Session, seqs: Sequence[int], reply: int, text: str, *, is_final_text: bool = False
+    ) -> None:
         """For events that have been seen. `reply` is also the batch that carries it to a chat."""
         self._store.events.add_reply(reply, text)
-        self._store.events.mark_answered(seqs[:MOST_ANSWERED], reply)
-        self._store.follow_ups.finish(seqs[MOST_ANSWERED:])
+        self._store.events.mark_answered(seqs[:MOST_ANSWERED], reply, is_final_text=is_final_text)
+        self._end_as_answered(session, seqs)
+
+    def record_word_on_alerts(self, session: Session, chat_id: str) -> None:
+        """With no hooks, a reply in the chat where some alerts' answers go is all that will show that they are done."""
+        if not session.memory.has_hooks:
+            self._end_as_answered(session, self._store.events.alerts_in_hand(session.seq, chat_id))
 
     def record_answer_in_chat(
         self, session: Session, bridge: str, chat: str, quoted: str, reply: int, text: str
@@ -77,13 +84,26 @@ class Evidence:
         ]
         if unanswered and not answered and not memory.has_hooks:
             if memory.transcript:  # It is written late, so the evidence may be yet to come.
-                self.record_answer([], reply, text)
-                session.early_replies[f"{bridge}:{chat}"] = self._store.clock.steady(), reply
+                self.record_answer(session, [], reply, text)
+                session.memory.early_replies[f"{bridge}:{chat}"] = self._store.clock.steady(), reply
+                self._sessions.save(session)
                 return
             answered = [unanswered[0].seq]
             self.note_responsive(session, channel_on=False)
         self.note_entered(session, list(map(ids.event_id, answered)))
-        self.record_answer(answered or self._last_answered(session, bridge, chat), reply, text)
+        if answered:
+            self.record_answer(session, answered, reply, text)
+        else:  # It only adds to an earlier answer, which has had its outcome.
+            self._store.events.add_reply(reply, text)
+            self._store.events.mark_answered(self._last_answered(session, bridge, chat), reply)
+
+    def _end_as_answered(self, session: Session, seqs: Sequence[int]) -> None:
+        """An event that a turn has in hand gets its outcome only when that turn ends, since it may yet fail."""
+        events = self._store.events
+        in_hand = {seq for tag in session.turn.tags_in_hand for seq in events.covered_by(tag)}
+        over = [seq for seq in seqs if seq not in in_hand]
+        events.end(over[:CHANGED_AT_ONCE], "answered")
+        self._later_in_slices(over[CHANGED_AT_ONCE:], lambda some: events.end(some, "answered"))
 
     def _mark_seen(self, session: Session, tags: Collection[str]) -> list[str]:
         """Returns those that had not been seen before."""
@@ -92,9 +112,8 @@ class Evidence:
             seqs = self._store.events.covered_by(tag)
             if self._mark_slice_seen(session, seqs[:CHANGED_AT_ONCE]):
                 fresh.append(tag)
-                if rest := seqs[CHANGED_AT_ONCE:]:
-                    self._store.after_commit(partial(self._mark_seen_later, session, rest))
-        if session.early_replies:
+                self._later_in_slices(seqs[CHANGED_AT_ONCE:], partial(self._mark_slice_seen, session))
+        if session.memory.early_replies:
             self._credit_early_replies(session, fresh)
         return fresh
 
@@ -104,14 +123,15 @@ class Evidence:
             self._store.after_commit(partial(self._counters.seen_after, [now - each for each in queued_at]))
         return bool(queued_at)
 
-    def _mark_seen_later(self, session: Session, seqs: Sequence[int]) -> None:
-        """A large overview's events, a slice to a commit, so that the hub goes on meanwhile."""
+    def _later_in_slices(self, seqs: Sequence[int], change: Callable[[Sequence[int]], object]) -> None:
+        """Change a large overview's events a slice to a commit, so that the hub goes on meanwhile."""
 
         async def slice_by_slice() -> None:
             for start in range(0, len(seqs), CHANGED_AT_ONCE):
-                await self._store.insist(partial(self._mark_slice_seen, session, seqs[start : start + CHANGED_AT_ONCE]))
+                await self._store.insist(partial(change, seqs[start : start + CHANGED_AT_ONCE]))
 
-        self._tasks.spawn(slice_by_slice())
+        if seqs:
+            self._store.after_commit(lambda: self._tasks.spawn(slice_by_slice()))
 
     def _last_answered(self, session: Session, bridge: str, chat: str) -> list[int]:
         latest = self._store.events.latest_in_chat(bridge, chat, LOOKED_BACK)
@@ -119,7 +139,9 @@ class Evidence:
 
     def _credit_early_replies(self, session: Session, tags: Sequence[str]) -> None:
         seen = list(filter(None, map(self._store.events.find, tags)))
-        for chat in {event.chat_id for event in seen} & session.early_replies.keys():
-            replied_at, reply = session.early_replies.pop(chat)
+        for chat in {event.chat_id for event in seen} & session.memory.early_replies.keys():
+            replied_at, reply = session.memory.early_replies.pop(chat)
+            self._sessions.save(session)
             before = [each.seq for each in seen if each.chat_id == chat and 0 < (each.pushed_at or 0) <= replied_at]
             self._store.events.mark_answered(before, reply)
+            self._end_as_answered(session, before)

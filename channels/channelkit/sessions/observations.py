@@ -80,8 +80,27 @@ class AnsweredAtTerminal:
     """Someone there has answered a question of Claude's, perhaps in their own words."""
 
 
+class PromptsOpen(NamedTuple):
+    """Whether a prompt of this turn waits for an answer."""
+
+    any_is_open: bool
+
+
+class TerminalAsks(NamedTuple):
+    """A dialog that no card can show blocks the terminal. With no words, it has been answered."""
+
+    what: str
+
+
+class Slept(NamedTuple):
+    """The machine has been asleep, so Claude could give no sign of life."""
+
+    for_s: float
+
+
 class Replied(NamedTuple):
-    destination: str
+    to: str
+    """A chat, or the tag of the alerts that the reply named."""
 
 
 class StopAsked(NamedTuple):
@@ -135,5 +154,5 @@ class Gap:
 Observation = (
     Pushed | Submitted | TasksReported | Entered | Blocked | ToolStarted | ToolFinished | StillBusy | BatchFinished
     | AnsweredAtTerminal | Replied | StopAsked | DialogDismissed | Escaped | Continued | Ended | Forwarded
-    | Concluded | Gap
+    | Concluded | Gap | PromptsOpen | TerminalAsks | Slept
 )  # fmt: skip

@@ -2,6 +2,7 @@
 
 import os
 import re
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -50,6 +51,20 @@ def repository_of(folder: str) -> Repository | None:
     if git.is_file():  # A worktree or a submodule.
         git = top / _read(git).removeprefix("gitdir:").strip()
     return Repository(top, Path(os.path.realpath(git / _read(git / "commondir").strip())))
+
+
+def checkout_in_use(project_folder: str, working_folder: str) -> str:
+    """The project's folder, or else the worktree of the same repository that Claude has entered.
+
+    The repository must itself list that worktree, so a `.git` file that only points to it leads nowhere.
+    """
+    with suppress(OSError, ValueError):
+        ours, theirs = repository_of(project_folder), repository_of(working_folder) if working_folder else None
+        if ours and theirs and theirs.top.resolve() != ours.top.resolve():
+            links = (link.parent / _read(link).strip() for link in ours.git_folder.glob("worktrees/*/gitdir"))
+            if (theirs.top / ".git").resolve() in (ours.git_folder, *(link.resolve() for link in links)):
+                return str(theirs.top)
+    return project_folder
 
 
 def repos_of(folder: str) -> list[str]:

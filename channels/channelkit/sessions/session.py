@@ -1,4 +1,7 @@
-"""The sessions that the hub knows. A session is a client process, and outlives a hub restart."""
+"""The sessions that the hub knows. A session is a client process, and outlives a hub restart.
+
+Only this package changes a session's fields. Everything else reports what it has learnt through a method.
+"""
 
 import json
 import os
@@ -11,14 +14,17 @@ from pydantic import TypeAdapter
 
 from channelkit.clock import Signal
 from channelkit.config.registry import LOCAL
-from channelkit.sessions.observations import Gap, Inputs, Observation
-from channelkit.sessions.projects import Project, repos_of
+from channelkit.schedule import NEVER, RETRY_S
+from channelkit.sessions.observations import Escaped, Inputs, Observation, Slept
+from channelkit.sessions.projects import Project, checkout_in_use, repos_of
 from channelkit.sessions.turn import Turn, advance
 from channelkit.store.chats import Tie
 from channelkit.store.sessions import SessionRow
 from channelkit.store.store import Store
 
 LONGEST_NAME = 48
+MOST_RUNNING_TOOLS = 100
+SHORTEST_SLEEP_S = 1
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,7 +64,7 @@ class Connection(Protocol):
 
 @dataclass(frozen=True)
 class Away:
-    """Where its terminal turns go. Only `AwayMode` changes it."""
+    """Where a session's terminal turns go."""
 
     bridge: str
     chat: str
@@ -66,11 +72,8 @@ class Away:
     asked_at: float
     probe: str
     """The ID of the event that tests its channel."""
-    said: str = ""
-    """What the chat was told of that test."""
     shown: bool = False
-    """At the terminal."""
-    knows_of_doubt: bool = False
+    """The terminal has shown that away mode is on."""
 
     @property
     def chat_id(self) -> str:
@@ -108,10 +111,16 @@ class Memory:
     """Its connector's process ID, and its request ID."""
     turn: Turn = field(default_factory=Turn)
     """Only `Sessions.observe` changes it."""
+    interrupted_at: float = 0
+    """The last time that someone is known to have pressed Esc or No at the terminal."""
+    working_folder: str = ""
+    """Where Claude is working, as the last hook gave it. It may have entered a worktree."""
     transcript_pattern: str = ""
     """Where the transcript will appear. It does not exist before the first prompt."""
     transcript: str = ""
     transcript_offset: int = 0
+    early_replies: dict[str, tuple[float, int]] = field(default_factory=dict)
+    """By chat: the time and `seq` of a reply that came before the evidence of what it answers."""
 
 
 _MEMORIES = TypeAdapter(Memory)
@@ -137,8 +146,6 @@ class Session:
     is_blameless: bool = False
     """It could not work at all, which does not count against its events."""
     running: list[RunningTool] = field(default_factory=list)
-    early_replies: dict[str, tuple[float, int]] = field(default_factory=dict)
-    """By chat: the time and `seq` of a reply that came before the evidence of what it answers."""
 
     @property
     def name(self) -> str:
@@ -151,6 +158,11 @@ class Session:
     @property
     def tie(self) -> Tie:
         return Tie(self.memory.cwd, self.memory.given_name)
+
+    @property
+    def checkout(self) -> str:
+        """The folder that holds Claude's changes. This looks at the disk."""
+        return checkout_in_use(self.memory.cwd, self.memory.working_folder)
 
     @property
     def unresponsive(self) -> bool:
@@ -181,6 +193,37 @@ class Session:
     def connection_for(self, bridge: str) -> Connection | None:
         return next((c for c in self.connections if c.enabled and (bridge in c.bridges or bridge == LOCAL)), None)
 
+    def takes_hooks_from(self, connection: Connection) -> bool:
+        """With hooks set for two of our servers, each would arrive twice. Only the first server's count."""
+        if self.hooks_through not in self.connections:
+            self.hooks_through = connection
+        return self.hooks_through is connection
+
+    def note_tool_started(self, tool: RunningTool) -> None:
+        self.running = [*self.running[-MOST_RUNNING_TOOLS:], tool]
+
+    def note_tool_finished(self, tool: str, subject: str) -> None:
+        self.running = [each for each in self.running if (each.tool, each.subject) != (tool, subject)]
+
+    def note_no_tool_runs(self) -> None:
+        self.running = []
+
+    def note_client_works(self) -> None:
+        self.is_blameless = False
+
+    def note_client_cannot_work(self) -> None:
+        self.leaving = self.is_blameless = True
+
+    def take_no_more_turns(self) -> None:
+        self.leaving = True
+
+    def expect_transcript(self, pattern: str) -> None:
+        self.memory.transcript_pattern = pattern
+
+    def note_place_in_transcript(self, path: str, offset: int) -> None:
+        """This is saved with the next change that is worth a save."""
+        self.memory.transcript, self.memory.transcript_offset = path, offset
+
 
 class Sessions:
     """Saves join the caller's change. What was observed stands even if that fails, and is saved later."""
@@ -192,6 +235,7 @@ class Sessions:
         self._store = store
         self._live = {row.seq: Session(row.seq, row.identity, self._recall(row)) for row in store.sessions.live()}
         self._unsaved: set[Session] = set()
+        self._asleep_s = store.clock.asleep_s()
 
     def __iter__(self) -> Iterator[Session]:
         """Those that have been there longest come first."""
@@ -202,10 +246,6 @@ class Sessions:
 
     def terminals_in(self, project: Project) -> list[Session]:
         return [each for each in self if each.present and not each.memory.worker and project.holds(each.memory.cwd)]
-
-    def label(self, session: Session) -> str:
-        """With several sessions, what a chat gets must say which one it is from."""
-        return f"[{session.name}] " * (sum(bool(each.connections) for each in self._live.values()) > 1)
 
     def open(self, identity: str, given_name: str, cwd: str) -> Session:
         known = next((session for session in self if session.identity == identity), None)
@@ -233,6 +273,48 @@ class Sessions:
         self.changed.fire()
         self.save(session)
 
+    def disconnect_all(self) -> None:
+        """The hub is leaving. That ends no session, so nothing is saved."""
+        for session in self:
+            session.connections.clear()
+
+    def mark_worker(self, session: Session, project: str) -> None:
+        """A worker's channel and hooks are our own doing. Until its client has started, it is blameless."""
+        session.memory.worker = project
+        session.memory.channel_on = session.memory.has_hooks = session.is_blameless = True
+
+    def mark_channel_on(self, session: Session) -> None:
+        if not session.memory.channel_on:
+            session.memory.channel_on = True
+            self.save(session)
+
+    def note_hook(self, session: Session, number: tuple[int, int] | None, permission_mode: str, folder: str) -> None:
+        """An empty value leaves the earlier one as it is."""
+        memory = session.memory
+        memory.last_hook = number or memory.last_hook
+        latest = True, permission_mode or memory.permission_mode, folder or memory.working_folder
+        if latest != (memory.has_hooks, memory.permission_mode, memory.working_folder):
+            memory.has_hooks, memory.permission_mode, memory.working_folder = latest
+            self.save(session)
+
+    def set_away(self, session: Session, away: Away | None) -> None:
+        """Unlike an observation, this is undone if its change fails."""
+        before = session.memory.away
+        if away != before:
+            self._store.on_rollback(partial(setattr, session.memory, "away", before))
+            session.memory.away = away
+            self.save(session)
+
+    def allow_for_sleep(self) -> None:
+        """Call this before judging whether a turn has gone silent. Time that the machine slept is no silence."""
+        clock = self._store.clock
+        slept_s = clock.asleep_s() - self._asleep_s
+        if slept_s >= SHORTEST_SLEEP_S:
+            self._asleep_s += slept_s
+            for session in self:
+                session.memory.turn = advance(session.turn, Slept(slept_s), clock.steady()).turn
+            self.changed.fire()
+
     def mark_ready(self, session: Session, connection: Connection) -> None:
         session.ready.add(connection)
         self.changed.fire()
@@ -251,7 +333,10 @@ class Sessions:
         """Advance its turn. Returns what Claude is now known to have read, which `Evidence.observe` records."""
         before = session.turn
         session.memory.turn, seen = advance(before, observation, self._store.clock.steady())
-        if session.turn != before:
+        if isinstance(observation, Escaped) and observation.at > session.memory.interrupted_at:
+            session.memory.interrupted_at = observation.at
+            self.save(session)
+        elif session.turn != before:
             self.save(session)
         if session.turn.busy_until < before.busy_until:
             self.changed.fire()
@@ -271,23 +356,25 @@ class Sessions:
         memory = json.dumps(
             session.memory, default=lambda part: list(part) if isinstance(part, frozenset) else vars(part)
         )
-        self._store.sessions.put(SessionRow(session.seq, session.identity, session.seq not in self._live, memory))
+        has_ended = session.seq not in self._live
+        ended_at = self._store.clock.steady() if has_ended else 0
+        self._store.sessions.put(SessionRow(session.seq, session.identity, has_ended, memory, ended_at))
 
-    def save_overdue(self) -> None:
+    def save_overdue(self) -> float:
+        """A review that saves what an earlier change failed to."""
         for session in self._unsaved:
             self.save(session)
+        return self._store.clock.steady() + RETRY_S if self._unsaved else NEVER
 
     def _note_saved(self, session: Session, saved: bool) -> None:
         (self._unsaved.discard if saved else self._unsaved.add)(session)
+        self.changed.fire()
         for connection in session.connections:
             connection.note_saved(saved)
 
     def _recall(self, row: SessionRow) -> Memory:
-        now, saved = self._store.clock.steady(), json.loads(row.memory)
-        memory = _MEMORIES.validate_python(saved)
+        now, memory = self._store.clock.steady(), _MEMORIES.validate_python(json.loads(row.memory))
         memory.turn = replace(memory.turn, active_at=now, acted_at=now)
-        if saved.get("turn_open"):  # All that format 1 kept of a turn.
-            memory.turn = advance(memory.turn, Gap(), now).turn
         return memory
 
     def _unused(self, wanted: str) -> str:

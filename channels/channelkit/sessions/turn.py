@@ -22,12 +22,15 @@ from channelkit.sessions.observations import (
     Gap,
     Inputs,
     Observation,
+    PromptsOpen,
     Pushed,
     Replied,
+    Slept,
     StillBusy,
     StopAsked,
     Submitted,
     TasksReported,
+    TerminalAsks,
     ToolFinished,
     ToolStarted,
 )
@@ -98,6 +101,7 @@ class Turn:
     """It began with no prompt that we know of. That counts as typed, unless it proves to be a continuation."""
     resumed: bool = False
     replied_in: frozenset[str] = frozenset()
+    """The chats that Claude has written to, and the tags of the alerts that it has replied to."""
     active_at: float = field(default=0, compare=False)
     acted_at: float = field(default=0, compare=False)
     """Of those signs of life, the last that was Claude's own. A background task gives the others after an Esc too."""
@@ -110,6 +114,9 @@ class Turn:
     stop_asked_by: str = ""
     dismissed: bool = False
     """A dialog seemed to end the turn. If its call finishes after all, the hook had only timed out."""
+    has_open_prompt: bool = False
+    terminal_asks: str = ""
+    """What a dialog that no card can show is waiting for, such as an MCP server's question."""
     last_ended_began_at: float = 0
     """A push from before then has sat through a whole turn unseen, and so was dropped."""
     ended_at: float = 0
@@ -121,7 +128,20 @@ class Turn:
     @property
     def busy_until(self) -> float:
         """Unless more is observed. A push before then would arrive in mid-turn."""
-        return max(self.expected_until, self.active_at + SILENT_S if self.phase is Phase.RUNNING else 0)
+        return max(self.expected_until, self.running_until)
+
+    @property
+    def running_until(self) -> float:
+        """When it will have been silent for too long. A turn that waits for a person is not silent."""
+        if self.phase is not Phase.RUNNING:
+            return 0
+        return math.inf if self.has_open_prompt or self.terminal_asks else self.active_at + SILENT_S
+
+    @property
+    def tags_in_hand(self) -> set[str]:
+        """The tags of the events that it, or an ending that has yet to be dealt with, may still answer."""
+        running = () if self.phase is Phase.IDLE else self.inputs | self.queued
+        return {each.tag for inputs in (running, *(ending.inputs for ending in self.endings)) for each in inputs}
 
     @property
     def is_the_terminals(self) -> bool:
@@ -139,7 +159,7 @@ class Turn:
         return {each.tag for each in read if each.is_alert and (self.resumed or not each.again)}
 
     def is_running(self, now: float) -> bool:
-        return self.phase is Phase.RUNNING and now - self.active_at < SILENT_S
+        return now < self.running_until
 
 
 class Step(NamedTuple):
@@ -169,6 +189,12 @@ def advance(turn: Turn, observed: Observation, now: float) -> Step:  # noqa: C90
             return Step(replace(turn, tools=tools, dismissed=turn.dismissed and of_subagent), seen)
         case ToolFinished() if turn.phase is Phase.RUNNING:
             turn = replace(turn, active_at=now)
+        case PromptsOpen(any_is_open) if any_is_open != turn.has_open_prompt:
+            turn = replace(turn, has_open_prompt=any_is_open, active_at=now)
+        case TerminalAsks(what) if what != turn.terminal_asks and (turn.phase is Phase.RUNNING or not what):
+            turn = replace(turn, terminal_asks=what, active_at=now)
+        case Slept(for_s):
+            turn = replace(turn, active_at=min(turn.active_at + for_s, now))
         case StillBusy(waits) if turn.phase is Phase.RUNNING and (waits or not _may_have_tasks(turn.before)):
             turn = replace(turn, active_at=now)
         case BatchFinished() if turn.dismissed:
@@ -177,14 +203,12 @@ def advance(turn: Turn, observed: Observation, now: float) -> Step:  # noqa: C90
             return _read(replace(turn, private=turn.private or denied, typed_in_queue=False), turn.queued)
         case AnsweredAtTerminal() if not idle:
             turn = replace(turn, private=True)
-        case Replied(destination) if not idle:
-            turn = replace(turn, replied_in=turn.replied_in | {destination})
+        case Replied(to) if not idle:
+            turn = replace(turn, replied_in=turn.replied_in | {to})
         case StopAsked(by) if not idle:
             turn = replace(turn, stop_asked_by=by)
         case DialogDismissed(began_at, timed_out) if not idle and began_at == turn.began_at:
-            turn = replace(
-                _abandon(turn), phase=Phase.UNSURE if timed_out else Phase.IDLE, private=True, dismissed=True
-            )
+            turn = replace(_abandon(turn), phase=_after_dismissal(turn, timed_out), private=True, dismissed=True)
         # If anything came after the Esc, another turn has begun, and it counts as a part of this one.
         case Escaped(at) if not idle and at > max(turn.acted_at, turn.submitted_at):
             turn = _abandon(turn)
@@ -214,6 +238,13 @@ def _readers(inputs: Inputs) -> set[str]:
     return _destinations(inputs) | {each.source for each in inputs if each.is_alert}
 
 
+def _after_dismissal(turn: Turn, timed_out: bool) -> Phase:
+    """A hook that times out leaves its dialog open, and the card with it."""
+    if not timed_out:
+        return Phase.IDLE
+    return Phase.RUNNING if turn.has_open_prompt else Phase.UNSURE
+
+
 def _may_have_tasks(before: Aftermath) -> bool:
     return bool(before.tasks) or not before.is_current
 
@@ -221,6 +252,7 @@ def _may_have_tasks(before: Aftermath) -> bool:
 def _begin(turn: Turn, now: float, *, private: bool) -> Turn:
     fresh = replace(turn, inputs=frozenset(), replied_in=frozenset(), tools={}, typed_in_queue=False)
     fresh = replace(fresh, opening=frozenset(), unexplained=False, resumed=False, expected_until=0)
+    fresh = replace(fresh, has_open_prompt=False, terminal_asks="")
     return replace(fresh, phase=Phase.RUNNING, began_at=now, active_at=now, acted_at=now, private=private)
 
 

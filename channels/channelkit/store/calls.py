@@ -16,6 +16,7 @@ class CallRow:
     strings: str
     of_subagent: bool
     token: str = ""
+    asked_at: float = 0
 
 
 class Calls(Table[CallRow]):

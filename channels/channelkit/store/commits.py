@@ -86,6 +86,16 @@ class Commits:
         """`commit`, for a caller that does not wait."""
         self.commit(change).add_done_callback(_log_failure)
 
+    def review_in_a_change(self, review: Callable[[], float]) -> Callable[[], float]:
+        """Wrap a review that writes, for the schedule. If it fails, it is due again a second later."""
+
+        def committed_review() -> float:
+            due_at: list[float] = []
+            self.commit_soon(lambda: due_at.append(review()))
+            return due_at[0] if due_at else self.clock.steady() + 1
+
+        return committed_review
+
     async def insist(self, change: Callable[[], T]) -> T:
         """`commit` until it works: for recording what has already happened outside."""
         while True:

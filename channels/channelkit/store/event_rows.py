@@ -1,41 +1,35 @@
 """An event, as the store's queries return it."""
 
-from dataclasses import dataclass
-from enum import IntEnum, StrEnum, auto
-from typing import NamedTuple
+from enum import StrEnum, auto
+from typing import Literal, NamedTuple
 
-from channelkit.api.messages import State
+from channelkit.api.messages import Outcome, State
 from channelkit.store import ids
 from channelkit.store.chats import Tie
 
 
-class GivenUp(StrEnum):
-    NOT = ""
-    CANCELLED = auto()
-    BLOCKED = auto()
-    SENDER_REMOVED = auto()
-    RESOLVED = auto()
+class NoAnswer(StrEnum):
+    """The detail of the outcomes `unanswered` and `interrupted`."""
+
+    SILENT = auto()
+    """The turn ended with no final text."""
+    WITHHELD = auto()
+    """The turn had another audience too, so its final text stays in the terminal."""
+    NOT_SENT = auto()
+    CHANNEL_OFF = auto()
+    SESSION_ENDED = auto()
+    TOO_LATE = auto()
+    """A session with no hooks has had it for `hub.max_age_s`."""
 
 
-class Attention(IntEnum):
-    NONE = 0
-    AWAITED = 1
-    """A person waits for the answer."""
-    TOLD = 2
-    """They still wait, and have had a notice."""
+class Destination(NamedTuple):
+    """Where an event must go. With no field set, the router chooses."""
 
-
-class FollowUp(IntEnum):
-    """What an alert's `answer_in` chat is owed."""
-
-    DONE = -1
-    NEVER = 0
-    ANNOUNCE = 1
-    """The alert itself, at once."""
-    WATCHED = 2
-    """An answer, or word of why there is none."""
-    TOLD = 3
-    """The same, and it has heard that the alert waits."""
+    addressed: str = ""
+    wanted: int | None = None
+    tie: Tie = Tie()
+    pinned_at: float = 0
+    """If set, only the `wanted` session gets it or, once that has ended, one opened in its folder after this time."""
 
 
 class EventRow(NamedTuple):
@@ -48,7 +42,6 @@ class EventRow(NamedTuple):
     digest_key: str
     wanted: int | None
     queued_at: float
-    attention: Attention
     parts_until: float
     files_until: float
     part_of: str
@@ -74,14 +67,36 @@ class EventRow(NamedTuple):
     repo: str = ""
     cause: str = ""
     push_by: float = 0
-    given_up: GivenUp = GivenUp.NOT
-    follow_up: FollowUp = FollowUp.NEVER
-    trouble: str = ""
+    outcome: Outcome | Literal[""] = ""
+    outcome_detail: str = ""
+    """The API's error for `failed`, the approver's name for `stopped`, and otherwise a `NoAnswer` or nothing."""
+    ended_at: float = 0
+    audience: str = ""
+    is_critical: bool = False
+    expects_answer: bool = True
+    moves_chat: bool = True
+    caller_waits: bool = False
+    pinned_at: float = 0
 
     @property
     def lane(self) -> str:
         parts = self.bridge, self.chat, self.addressed, self.digest_key, self.tie_folder, self.tie_name, self.repo
-        return "\x1f".join(parts)
+        pinned_to = self.wanted if self.pinned_at else 0
+        return "\x1f".join((*parts, str(pinned_to), str(int(self.caller_waits))))
+
+    @property
+    def is_unseen(self) -> bool:
+        return self.state not in ("seen", "answered")
+
+    @property
+    def was_withdrawn(self) -> bool:
+        """Someone or something decided that Claude should not read it."""
+        return self.outcome in ("cancelled", "blocked", "superseded", "revoked")
+
+    @property
+    def is_awaited(self) -> bool:
+        """A chat waits for its answer."""
+        return bool(self.answer_in) or self.audience == self.chat_id
 
     @property
     def tie(self) -> Tie:
@@ -101,7 +116,7 @@ class EventRow(NamedTuple):
 
     @property
     def destination(self) -> str:
-        """Where its answer goes."""
+        """The chat where its answer goes."""
         return self.answer_in or self.chat_id
 
 
@@ -117,16 +132,13 @@ class Headline(NamedTuple):
     title: str
     meta: str
     cause: str
-    push_by: float
 
 
-@dataclass(frozen=True, slots=True)
-class WatchedChat:
-    """A chat where someone waits: for their oldest unseen event, their newest seen one, and those given up."""
+class Concern(NamedTuple):
+    """As much of an event as decides who gets notices about it."""
 
-    bridge: str
-    chat: str
-    unseen: int | None
-    seen: int | None
-    abandoned: int
-    last_abandoned: int | None
+    seq: int
+    audience: str
+    is_critical: bool
+    is_message: bool
+    """The audience is the chat that it came from."""

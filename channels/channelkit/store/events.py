@@ -4,12 +4,13 @@ import json
 import math
 from collections.abc import Collection, Sequence
 from operator import itemgetter
-from typing import NamedTuple
+from typing import NamedTuple, Protocol, get_args
 
-from channelkit.api.messages import Event, State
+from channelkit.api.messages import Event, Outcome, State
 from channelkit.clock import iso
 from channelkit.store import ids
-from channelkit.store.event_rows import Attention, EventRow, FollowUp, GivenUp, Headline, WatchedChat
+from channelkit.store.event_rows import Concern, EventRow, Headline
+from channelkit.store.notices import APPROVERS
 from channelkit.store.table import IN_LIST, LAST_SEQ, Table, seq_at, storable
 
 PUSHED_CHARACTERS = 8000
@@ -21,9 +22,9 @@ MOST_HURRIED = 200
 OPEN = "state NOT IN ('seen', 'answered')"
 _IN_CHAT = "chat != '' AND bridge = ? AND chat = ?"
 _WAITING_IN_CHAT = f"{OPEN} AND state = 'stored' AND lane > ? AND lane < ?"
-_WATCHED_IN_CHAT = "attention > 0 AND bridge = ? AND chat = ?"
+_IN_HAND = "outcome = '' AND state IN ('seen', 'answered')"
 _BEHIND_TAG = "seq IN (SELECT ? UNION ALL SELECT seq FROM pushes WHERE digest = ?)"
-_UNSET = ("state", "holder", "pushed_at", "seen_at", "given_up", "trouble")
+_UNSET = ("state", "holder", "pushed_at", "seen_at", "outcome", "outcome_detail", "ended_at")
 _GIVEN = [name for name in EventRow._fields if name not in _UNSET]
 _INSERT = f"INSERT INTO events ({', '.join(_GIVEN)}) VALUES ({', '.join('?' * len(_GIVEN))})"
 _given_values = itemgetter(*map(EventRow._fields.index, _GIVEN))
@@ -41,10 +42,21 @@ class Which(NamedTuple):
 ANY = Which()
 
 
+class Follower(Protocol):
+    """Is told, within the same change, as events move on. Unlike a table's watchers, it may write."""
+
+    def queued_again(self, seqs: Sequence[int]) -> None: ...
+
+    def seen(self, seqs: Sequence[int]) -> None: ...
+
+    def ended(self, seqs: Sequence[int], outcome: Outcome, detail: str) -> None: ...
+
+
 class Events(Table[EventRow]):
     """A write's key is the lane of a new event."""
 
     name, row = "events", EventRow
+    followers: Sequence[Follower] = ()
     _waiting_at_most = math.inf
 
     def get(self, seq: int | None) -> EventRow | None:
@@ -86,6 +98,7 @@ class Events(Table[EventRow]):
             meta=json.loads(event.meta),
             replies=tuple(self._column(replies, event.seq)),
             why=why,
+            outcome=event.outcome or None,
         )
 
     def newest(self, before: int | None, limit: int) -> list[EventRow]:
@@ -114,6 +127,9 @@ class Events(Table[EventRow]):
 
     def counts(self) -> dict[str, int]:
         return dict(self._run("SELECT state, n FROM counts", ())[1])
+
+    def outcome_counts(self) -> dict[str, int]:
+        return dict.fromkeys(get_args(Outcome), 0) | dict(self._run("SELECT outcome, n FROM outcome_counts", ())[1])
 
     def are_waiting(self, count: int) -> bool:
         """Whether that many are stored or pushed. This runs for every event, so it counts only near the limit."""
@@ -146,6 +162,75 @@ class Events(Table[EventRow]):
         query = f"SELECT {', '.join(Headline._fields)} FROM events WHERE seq {IN_LIST} ORDER BY seq"
         return self._query(Headline, query, json.dumps(seqs))
 
+    def concerns(self, seqs: Sequence[int]) -> list[Concern]:
+        """For those of the events that have an audience."""
+        query = "SELECT seq, audience, is_critical, audience = bridge || ':' || chat AS is_message FROM events"
+        return self._query(Concern, f"{query} WHERE seq {IN_LIST} AND audience != ''", json.dumps(seqs))
+
+    def alike(self, seqs: Sequence[int], audience: str) -> list[list[int]]:
+        """Those of the events that have this audience, in groups that wait for the same thing or ended the same way."""
+        query = f"""SELECT json_group_array(seq) FROM events WHERE seq {IN_LIST} AND audience = ?
+                    GROUP BY state, holder, lane, outcome, outcome_detail ORDER BY min(seq)"""
+        return [sorted(json.loads(group)) for group in self._column(query, json.dumps(seqs), audience)]
+
+    def holders(self) -> list[int]:
+        """The sessions that have read an event which has no outcome yet. It costs one seek for each."""
+        query = f"SELECT holder FROM events WHERE {_IN_HAND} AND holder > ? ORDER BY holder LIMIT 1"
+        holders: list[int] = []
+        while holder := self._value(query, holders[-1] if holders else 0):
+            holders.append(holder)
+        return holders
+
+    def in_hand(self, holder: int, seen_before: float, but_for_tags: Collection[str] = ()) -> list[EventRow]:
+        """A slice of the events that the session has read, and that have no outcome yet."""
+        tags = json.dumps(list(map(ids.tag_seq, but_for_tags)))
+        in_no_digest = f"NOT EXISTS (SELECT 1 FROM pushes WHERE pushes.seq = events.seq AND digest {IN_LIST})"
+        condition = f"{_IN_HAND} AND holder = ? AND seen_at < ? AND seq NOT {IN_LIST} AND {in_no_digest}"
+        return self._where(f"{condition} LIMIT {CHANGED_AT_ONCE}", holder, seen_before, tags, tags)
+
+    def alerts_in_hand(self, holder: int, answer_in: str) -> list[int]:
+        query = f"SELECT seq FROM events WHERE {_IN_HAND} AND holder = ? AND answer_in = ?"
+        return self._column(query, holder, answer_in)
+
+    def first_seen_at(self, holder: int) -> float | None:
+        """When the session read the oldest event that has no outcome yet."""
+        seen_at: float | None = self._value(f"SELECT min(seen_at) FROM events WHERE {_IN_HAND} AND holder = ?", holder)
+        return seen_at
+
+    def has_a_question(self, holder: int) -> bool:
+        """Whether the session has been sent an event that a script still waits for."""
+        query = "SELECT 1 FROM events WHERE caller_waits AND outcome = '' AND state != 'stored' AND holder = ?"
+        return bool(self._value(f"{query} LIMIT 1", holder))
+
+    def unanswered_among(self, seqs: Sequence[int], holder: int) -> list[int]:
+        query = (
+            f"SELECT seq FROM events WHERE seq {IN_LIST} AND holder = ? AND state IN ('pushed', 'seen') ORDER BY seq"
+        )
+        return self._column(query, json.dumps(seqs), holder)
+
+    def held_among(self, seqs: Sequence[int], holder: int) -> list[EventRow]:
+        condition = f"seq {IN_LIST} AND holder = ? AND state IN ('pushed', 'seen', 'answered') ORDER BY seq"
+        return self._where(condition, json.dumps(seqs), holder)
+
+    def awaiting_final_text(self, seqs: Sequence[int], holder: int, text: str) -> list[int]:
+        """The alerts that have no chat for their answer, no reply from the `reply` tool, and not yet this text."""
+        has_it = """SELECT 1 FROM answers JOIN replies ON replies.seq = reply
+                    WHERE answers.seq = events.seq AND (NOT is_final_text OR text = ?)"""
+        held = "holder = ? AND state IN ('pushed', 'seen', 'answered') AND answer_in = '' AND expects_answer"
+        query = f"SELECT seq FROM events WHERE seq {IN_LIST} AND {held} AND NOT EXISTS ({has_it})"
+        return self._column(query, json.dumps(seqs), holder, text)
+
+    def with_message_id(self, bridge: str, chat: str, message_id: str) -> EventRow | None:
+        """The message or, if it has been edited since it went, its last edit."""
+        return self._first(f"{_IN_CHAT} AND message_id = ? ORDER BY seq DESC", bridge, chat, message_id)
+
+    def oldest_unseen_in_chat(self, bridge: str, chat: str) -> list[int]:
+        """The oldest message that someone waits on in each of the chat's lanes and open states."""
+        in_chat = f"{OPEN} AND state IN ('stored', 'pushed') AND lane > ? AND lane < ? AND audience != ''"
+        return self._column(
+            f"SELECT min(seq) FROM events WHERE {in_chat} GROUP BY state, lane", *_lanes_of(bridge, chat)
+        )
+
     def hurried(self) -> list[EventRow]:
         """Those that the budget may refuse come last."""
         order = "digest_key != '' AND push_by > queued_at, push_by, seq"
@@ -170,14 +255,10 @@ class Events(Table[EventRow]):
             f"{_IN_CHAT} AND state IN ('pushed', 'seen') AND holder = ? ORDER BY seq", bridge, chat, holder
         )
 
-    def watched_chats(self) -> list[WatchedChat]:
-        return self._query(
-            WatchedChat,
-            """SELECT bridge, chat, min(seq) FILTER (WHERE state IN ('stored', 'pushed')) AS unseen,
-               max(seq) FILTER (WHERE state = 'seen') AS seen, sum(state IN ('expired', 'unconfirmed')) AS abandoned,
-               max(seq) FILTER (WHERE state IN ('expired', 'unconfirmed')) AS last_abandoned
-               FROM events WHERE attention > 0 GROUP BY bridge, chat""",
-        )
+    def awaited_in_chats(self) -> list[EventRow]:
+        """Of the messages that Claude has been sent and has yet to answer, the newest in each chat and state."""
+        awaited = "chat != '' AND expects_answer AND outcome = '' AND state IN ('pushed', 'seen')"
+        return self._where(f"seq IN (SELECT max(seq) FROM events WHERE {awaited} GROUP BY bridge, chat, state)")
 
     def add(self, event: EventRow, tail: str, original: str) -> None:
         self._write(_INSERT, *_given_values(event), key=None if event.push_by else event.lane)
@@ -196,6 +277,12 @@ class Events(Table[EventRow]):
         self._write("UPDATE events SET head = ?, length = ?, has_body = 1 WHERE seq = ?", head, len(text), event.seq)
         self._write("REPLACE INTO bodies VALUES (?, ?, ?)", event.seq, tail, original)
 
+    def note_waiting_caller(self, seq: int) -> None:
+        """The caller learns how the event ends, so the approvers need not."""
+        changes = "caller_waits = 1, audience = iif(audience = ?, '', audience)"
+        query = f"UPDATE events SET {changes} WHERE seq = ? AND chat = '' AND outcome = '' AND NOT caller_waits"
+        self._write(query, APPROVERS, seq)
+
     def hurry(self, seqs: Sequence[int], by: float) -> None:
         sooner = "state = 'stored' AND push_by NOT BETWEEN 1 AND ?1 AND seq IN (SELECT value FROM json_each(?2))"
         self._write(f"UPDATE events SET push_by = ?1 WHERE {sooner}", by, json.dumps(seqs))
@@ -211,13 +298,17 @@ class Events(Table[EventRow]):
         self._write(query, session, now, json.dumps(seqs))
 
     def mark_seen(self, seqs: Sequence[int], session: int, now: float) -> list[float]:
-        """Returns when each event was queued that had not been seen before."""
-        unseen, listed = f"seq {IN_LIST} AND {OPEN}", json.dumps(seqs)
-        if queued_at := self._column(f"SELECT queued_at FROM events WHERE {unseen}", listed):
-            self._write(
-                f"UPDATE events SET state = 'seen', holder = ?, seen_at = ? WHERE {unseen}", session, now, listed
-            )
-        return queued_at
+        """Returns when each event was queued that had not been seen before. One that had ended unseen goes on."""
+        query = f"SELECT seq, queued_at, expects_answer FROM events WHERE seq {IN_LIST} AND {OPEN}"
+        fresh = self._run(query, [json.dumps(seqs)])[1]
+        if fresh:
+            seqs = [seq for seq, _, _ in fresh]
+            changes = "state = 'seen', holder = ?, seen_at = ?, outcome = iif(state = 'pushed', outcome, '')"
+            self._write(f"UPDATE events SET {changes} WHERE seq {IN_LIST}", session, now, json.dumps(seqs))
+            for follower in self.followers:
+                follower.seen(seqs)
+            self.end([seq for seq, _, expects_answer in fresh if not expects_answer], "read")
+        return [queued_at for _, queued_at, _ in fresh]
 
     def add_reply(self, reply: int, text: str) -> None:
         self._write("INSERT INTO replies VALUES (?, ?)", reply, storable(text))
@@ -225,11 +316,31 @@ class Events(Table[EventRow]):
     def revise_reply(self, reply: int, text: str) -> None:
         self._write("UPDATE replies SET text = ? WHERE seq = ?", storable(text), reply)
 
-    def mark_answered(self, seqs: Sequence[int], reply: int) -> None:
-        listed = json.dumps(seqs)
-        owed = f"attention = 0, follow_up = iif(follow_up > {FollowUp.ANNOUNCE:d}, {FollowUp.DONE:d}, follow_up)"
-        self._write(f"UPDATE events SET state = 'answered', {owed} WHERE seq {IN_LIST}", listed)
-        self._write(f"INSERT OR IGNORE INTO answers SELECT seq, ? FROM events WHERE seq {IN_LIST}", reply, listed)
+    def mark_answered(self, seqs: Sequence[int], reply: int, *, is_final_text: bool = False) -> None:
+        listed, now = json.dumps(seqs), self._commits.clock.steady()
+        self._write(
+            f"UPDATE events SET state = 'answered', seen_at = ifnull(seen_at, ?) WHERE seq {IN_LIST}", now, listed
+        )
+        query = f"INSERT OR IGNORE INTO answers SELECT seq, ?, ? FROM events WHERE seq {IN_LIST}"
+        self._write(query, reply, is_final_text, listed)
+        self.end(self._column(f"SELECT seq FROM events WHERE seq {IN_LIST} AND outcome = 'read'", listed), "answered")
+
+    def end(self, seqs: Sequence[int], outcome: Outcome, detail: str = "") -> None:
+        """The only way in which an event gets an outcome."""
+        query = f"SELECT seq FROM events WHERE seq {IN_LIST} AND (outcome, outcome_detail) != (?, ?)"
+        detail = storable(detail)
+        if changed := seqs and self._column(query, json.dumps(seqs), outcome, detail):
+            query = f"UPDATE events SET outcome = ?, outcome_detail = ?, ended_at = ? WHERE seq {IN_LIST}"
+            self._write(query, outcome, detail, self._commits.clock.steady(), json.dumps(changed))
+            for follower in self.followers:
+                follower.ended(changed, outcome, detail)
+
+    def reopen(self, seqs: Sequence[int]) -> None:
+        """The turn that had given these their outcomes has gone on after all."""
+        query = (
+            f"UPDATE events SET outcome = '' WHERE seq {IN_LIST} AND outcome != '' AND state IN ('seen', 'answered')"
+        )
+        self._write(query, json.dumps(seqs))
 
     def release(self, session: int) -> None:
         """Put a session's unseen events back, except those that enough sessions have now had."""
@@ -241,9 +352,12 @@ class Events(Table[EventRow]):
 
     def unsee(self, seqs: Sequence[int]) -> None:
         """Also after a reply, which may only have said that work has begun."""
-        read = f"state IN ('seen', 'answered') AND seq {IN_LIST}"
-        awaited = f"attention = iif(chat != '' AND state = 'answered', {Attention.AWAITED:d}, attention)"
-        self._write(f"UPDATE events SET state = 'pushed', {awaited} WHERE {read}", json.dumps(seqs))
+        query = (
+            f"UPDATE events SET state = 'pushed', outcome = '' WHERE state IN ('seen', 'answered') AND seq {IN_LIST}"
+        )
+        self._write(query, json.dumps(seqs))
+        for follower in self.followers:
+            follower.queued_again(seqs)
 
     def put_back(self, seqs: Sequence[int]) -> None:
         self._write(f"UPDATE events SET state = 'stored' WHERE state = 'pushed' AND seq {IN_LIST}", json.dumps(seqs))
@@ -251,43 +365,35 @@ class Events(Table[EventRow]):
     def replay(self, seqs: Sequence[int], now: float) -> None:
         self._waiting_at_most += len(seqs)
         self._write(f"DELETE FROM pushes WHERE seq {IN_LIST}", json.dumps(seqs))
-        afresh = f"push_by = 0, given_up = '', trouble = '', follow_up = iif(follow_up, {FollowUp.WATCHED:d}, 0)"
-        query = f"UPDATE events SET state = 'stored', queued_at = ?, {afresh} WHERE seq {IN_LIST}"
-        self._write(query, now, json.dumps(seqs))
+        afresh = "state = 'stored', queued_at = ?, push_by = 0, outcome = '', outcome_detail = ''"
+        self._write(f"UPDATE events SET {afresh} WHERE seq {IN_LIST}", now, json.dumps(seqs))
+        for follower in self.followers:
+            follower.queued_again(seqs)
 
     def expire(self, lane: str, cutoff: float, now: float) -> int:
         old = f"SELECT seq FROM events WHERE {OPEN} AND state = 'stored' AND lane = ? AND seq < ? AND queued_at < ?"
-        which = f"seq IN ({old} AND kept_until < ? LIMIT {CHANGED_AT_ONCE})"
-        query = f"UPDATE events SET state = 'expired', ended_at = ? WHERE {which}"
-        return self._write(query, now, lane, seq_at(cutoff), cutoff, now)
+        seqs = self._column(f"{old} AND kept_until < ? LIMIT {CHANGED_AT_ONCE}", lane, seq_at(cutoff), cutoff, now)
+        return self.give_up(seqs, "expired")
 
-    def give_up(self, seqs: Sequence[int], why: GivenUp) -> int:
-        """On those that are still to be seen. Returns how many."""
-        state, told = "unconfirmed" if why is GivenUp.BLOCKED else "expired", why is not GivenUp.SENDER_REMOVED
-        changes = "state = ?, given_up = ?, attention = attention * ?, ended_at = ?"
-        query = f"UPDATE events SET {changes} WHERE seq {IN_LIST} AND state IN ('stored', 'pushed')"
-        return self._write(query, state, why, told, self._commits.clock.steady(), json.dumps(seqs))
+    def give_up(self, seqs: Sequence[int], outcome: Outcome) -> int:
+        """End those of the events that are still to be seen. Returns how many there were."""
+        query = f"SELECT seq FROM events WHERE seq {IN_LIST} AND state IN ('stored', 'pushed')"
+        if waiting := self._column(query, json.dumps(seqs)):
+            state = "unconfirmed" if outcome in ("unconfirmed", "blocked") else "expired"
+            self._write(f"UPDATE events SET state = ? WHERE seq {IN_LIST}", state, json.dumps(waiting))
+            self.end(waiting, outcome)
+        return len(waiting)
 
     def delete_unseen(self, event_id: str, bridge: str) -> None:
         self._write(f"DELETE FROM events WHERE seq = ? AND bridge = ? AND {OPEN}", ids.event_seq(event_id), bridge)
 
-    def mark_told(self, bridge: str, chat: str) -> None:
-        self._write(f"UPDATE events SET attention = ? WHERE {_WATCHED_IN_CHAT}", Attention.TOLD, bridge, chat)
-
-    def stop_watching_chat(self, bridge: str, chat: str, states: Collection[State]) -> None:
-        query = f"UPDATE events SET attention = 0 WHERE {_WATCHED_IN_CHAT} AND state {IN_LIST}"
-        self._write(query, bridge, chat, json.dumps(list(states)))
-
-    def stop_watching(self, seqs: Sequence[int]) -> None:
-        self._write(f"UPDATE events SET attention = 0 WHERE attention > 0 AND seq {IN_LIST}", json.dumps(seqs))
-
     def _release(self, session: int, condition: str, *values: object) -> None:
-        tries = "(SELECT count(*) FROM pushes WHERE pushes.seq = events.seq)"
-        self._write(
-            f"""UPDATE events SET state = iif({tries} >= {MOST_SESSIONS}, 'unconfirmed', 'stored'), ended_at = ?
-                WHERE state = 'pushed' AND holder = ? AND {condition}""",
-            *(self._commits.clock.steady(), session, *values),
+        held = f"state = 'pushed' AND holder = ? AND {condition}"
+        tried_enough = f"(SELECT count(*) FROM pushes WHERE pushes.seq = events.seq) >= {MOST_SESSIONS}"
+        self.give_up(
+            self._column(f"SELECT seq FROM events WHERE {held} AND {tried_enough}", session, *values), "unconfirmed"
         )
+        self._write(f"UPDATE events SET state = 'stored', outcome = '' WHERE {held}", session, *values)
 
 
 def _in_lane(state: State) -> str:

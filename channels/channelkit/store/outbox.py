@@ -1,17 +1,25 @@
 """Messages on their way to a platform, and those that have gone."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from channelkit.api.messages import Button, Detail, Outgoing, Prompt, Span
+from channelkit.store import ids
 from channelkit.store.table import Table, seq_at, storable
 
 Audience = Literal["chat", "sender", "approver", "approvers_chat", "public", "anyone"]
 """The gate that a message passes when it is sent. `sender` and `approver` go to that person's direct chat, and
 `approvers_chat` to a chat that must be an approver's private one. Only an approver's yes makes one `public`."""
+_ABOUT = "about "
 _QUEUED_IN_LANE = "state = 'queued' AND bridge = ? AND urgent = ? AND address = ?"
+
+
+def topic_about(events: Sequence[int]) -> str:
+    """The topic of a notice that names these events."""
+    return _ABOUT + " ".join(map(ids.event_id, events)) if events else ""
 
 
 class Lane(NamedTuple):
@@ -46,6 +54,10 @@ class OutboxRow:
     @property
     def lane(self) -> Lane:
         return Lane(self.bridge, self.urgent, self.address)
+
+    @property
+    def event_ids_named(self) -> list[str]:
+        return self.topic.removeprefix(_ABOUT).split() if self.topic.startswith(_ABOUT) else []
 
     @property
     def message(self) -> Outgoing:
@@ -104,9 +116,22 @@ class Outbox(Table[OutboxRow]):
         query = "bridge = ? AND chat = ? AND message_id = ? ORDER BY seq DESC"
         return self._first(query, bridge, chat, message_id) if message_id else None
 
+    def sent_without_id(self, bridge: str, chat: str, limit: int) -> list[OutboxRow]:
+        return self._where("bridge = ? AND chat = ? AND message_id = '' ORDER BY seq DESC LIMIT ?", bridge, chat, limit)
+
     def latest_replies(self, bridge: str, chat: str, limit: int) -> list[OutboxRow]:
         query = "bridge = ? AND chat = ? AND kind = 'reply' AND message_id IS NOT NULL ORDER BY seq DESC LIMIT ?"
         return self._where(query, bridge, chat, limit)
+
+    def writers_in(self, bridge: str, chat: str, since: float) -> list[int]:
+        """The sessions whose messages, cards or news the chat has been sent."""
+        query = """SELECT DISTINCT session FROM outbox INDEXED BY outbox_by_origin
+                   WHERE session IS NOT NULL AND bridge = ? AND seq > ? AND ? IN (address, chat)"""
+        return self._column(query, bridge, seq_at(since), chat)
+
+    def open_choices(self, session: int) -> list[OutboxRow]:
+        has_buttons = "kind = 'reply' AND state != 'failed' AND json_extract(payload, '$.buttons') IS NOT NULL"
+        return self._where(f"seq > ?1 AND session = ?1 AND {has_buttons}", session)
 
     def failed_replies(self, session: int, since: float) -> list[OutboxRow]:
         return self._where(

@@ -86,6 +86,7 @@ class AuditRow(NamedTuple):
     rule: str
     asked_at: float
     event_id: str
+    through_hook: bool
 
 
 class Reason(NamedTuple):

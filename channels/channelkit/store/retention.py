@@ -45,20 +45,29 @@ class Retention(Table[None]):
         return int(self._value("SELECT total(count) FROM aged_out"))
 
     async def purge(
-        self, states: Collection[State], cutoff: float, discard: Callable[[str], object], *, ages_out: bool = False
+        self,
+        states: Collection[State],
+        cutoff: float,
+        discard: Callable[[str], object],
+        *,
+        ages_out: bool = False,
+        spares_owed: bool = False,
     ) -> int:
         """Returns how many events went. `discard` gets the path of each of their files.
 
         With `ages_out`, an event must also have ended before the cutoff, and it is counted.
+        With `spares_owed`, an event stays while someone is owed a notice about it.
         """
         ended_before = cutoff if ages_out else math.inf
+        condition = f"seq = ? AND state {IN_LIST} AND queued_at < ? AND ended_at < ?"
+        if spares_owed:
+            condition += " AND NOT EXISTS (SELECT 1 FROM notices WHERE subject = +events.seq AND sent_at IS NULL)"
         deleted, position, listed = 0, 0, json.dumps(list(states))
 
         def delete_some(seqs: list[int]) -> tuple[int, int]:
             # One event may hold a thousand times more than another.
             count, deadline = 0, time.monotonic() + BATCH_S
             for seq in seqs:
-                condition = f"seq = ? AND state {IN_LIST} AND queued_at < ? AND ended_at < ?"
                 if self._write(f"DELETE FROM events WHERE {condition}", seq, listed, cutoff, ended_before):
                     count += 1
                     for path in self._column("SELECT path FROM attachments WHERE seq = ? AND path != ''", seq):
@@ -82,9 +91,13 @@ class Retention(Table[None]):
 
     async def sweep(self, cutoff: float, audit_cutoff: float, discard: Callable[[str], object]) -> None:
         """An event that still waits for Claude stays, however old it is."""
-        await self.purge(("expired", "unconfirmed"), cutoff, discard, ages_out=True)
-        await self.purge(("seen", "answered"), cutoff, discard)
-        memory_cutoff = min(cutoff, day_ago := self._commits.clock.steady() - SHORTEST_MEMORY_S)
+        day_ago = self._commits.clock.steady() - SHORTEST_MEMORY_S
+        memory_cutoff = min(cutoff, day_ago)
+        # A notice about an event goes with that event, unless nobody could be told for all this time.
+        is_stale = "due_at < ? AND (sent_at IS NULL OR typeof(subject) = 'text')"
+        await self._delete_all("notices", "subject, reason, audience", is_stale, memory_cutoff)
+        await self.purge(("expired", "unconfirmed"), cutoff, discard, ages_out=True, spares_owed=True)
+        await self.purge(("seen", "answered"), cutoff, discard, spares_owed=True)
         for table, key, condition, before in (
             ("attachments", "id", "seq NOT IN (SELECT seq FROM events)", cutoff),
             ("replies", "seq", "NOT EXISTS (SELECT 1 FROM answers WHERE reply = replies.seq)", cutoff),
@@ -96,13 +109,18 @@ class Retention(Table[None]):
             ("inputs", "seq", "seq NOT IN (SELECT seq FROM prompts UNION ALL SELECT seq FROM calls)", day_ago),
             # A card's row is what hides it in a platform's history.
             ("outbox", "seq", "state != 'queued' AND topic NOT IN (SELECT token FROM prompts)", memory_cutoff),
-            ("sessions", "seq", "ended", memory_cutoff),
         ):
-            doomed = f"SELECT {key} FROM {table} WHERE seq < ? AND {condition} LIMIT {BATCH_ROWS}"
-            while await self._commits.commit(
-                partial(self._write, f"DELETE FROM {table} WHERE ({key}) IN ({doomed})", seq_at(before))
-            ):
-                pass
+            await self._delete_all(table, key, f"seq < ? AND {condition}", seq_at(before))
+        # A session's row says where each of its messages came from, so it stays until they have gone.
+        is_unused = "ended AND ended_at < ? AND seq NOT IN (SELECT session FROM prompts)"
+        await self._delete_all("sessions", "seq", is_unused, memory_cutoff)
+
+    async def _delete_all(self, table: str, key: str, condition: str, value: float) -> None:
+        doomed = f"SELECT {key} FROM {table} WHERE {condition} LIMIT {BATCH_ROWS}"
+        while await self._commits.commit(
+            partial(self._write, f"DELETE FROM {table} WHERE ({key}) IN ({doomed})", value)
+        ):
+            pass
 
     async def shrink(self) -> None:
         batches = math.ceil(self._value("PRAGMA freelist_count") / BATCH_PAGES)

@@ -52,7 +52,7 @@ def salvage(path: Path) -> str:
 
 def _copy(old: sqlite3.Connection, new: sqlite3.Connection) -> tuple[list[str], list[int]]:
     """Returns the tables that were torn, and the unseen events that are known to be lost."""
-    names = "SELECT name FROM sqlite_schema WHERE type = 'table' AND name != 'counts'"  # Triggers count anew.
+    names = "SELECT name FROM sqlite_schema WHERE type = 'table' AND name NOT LIKE '%counts'"  # Triggers count anew.
     tables = {name: _Table(old, new, name) for (name,) in new.execute(names).fetchall()}
     new.executescript("PRAGMA foreign_keys = OFF; BEGIN")
     for table in tables.values():

@@ -5,8 +5,7 @@ import sqlite3
 from channelkit.clock import Clock
 from channelkit.store import attachments, calls, chats, dedupe, events, feeds, notes, outbox, prompts, pushes, sessions
 from channelkit.store.commits import Commits
-from channelkit.store.endings import Endings
-from channelkit.store.follow_ups import FollowUps
+from channelkit.store.notices import Notices
 from channelkit.store.retention import Retention
 from channelkit.store.table import seq_at, time_of
 
@@ -21,11 +20,10 @@ class Store(Commits):
         self.calls = calls.Calls(connection, self)
         self.chats = chats.Chats(connection, self)
         self.dedupe = dedupe.Dedupe(connection, self)
-        self.endings = Endings(connection, self)
         self.events = events.Events(connection, self)
         self.feeds = feeds.Feeds(connection, self)
-        self.follow_ups = FollowUps(connection, self)
         self.notes = notes.Notes(connection, self)
+        self.notices = Notices(connection, self)
         self.outbox = outbox.Outbox(connection, self)
         self.prompts = prompts.Prompts(connection, self)
         self.pushes = pushes.Pushes(connection, self)

@@ -13,7 +13,7 @@ from channelkit.api.errors import Misconfigured
 # Room for the migration itself, and for the hub to go on storing events afterwards.
 SPARE_BYTES = 4 * 2**20
 # The migrations up to this one rewrite every event, which takes as much room again as the database has.
-LAST_REWRITING_FORMAT = 6
+LAST_REWRITING_FORMAT = 10
 
 
 class NoRoom(Misconfigured):

@@ -39,13 +39,23 @@ class _Alarm:
 class SkippingClock(Clock):
     def __init__(self) -> None:
         self.alarms: set[_Alarm] = set()
-        self._skipped_s = 0.0
+        self._skipped_s = self._slept_s = 0.0
 
     def now(self) -> float:
         return super().now() + self._skipped_s
 
     def elapsed(self) -> float:
         return super().elapsed() + self._skipped_s
+
+    def asleep_s(self) -> float:
+        return super().asleep_s() + self._slept_s
+
+    def suspend(self, seconds: float) -> None:
+        """Act as a laptop with its lid closed: the time passes, but nothing runs and no alarm comes any nearer."""
+        self._skipped_s += seconds
+        self._slept_s += seconds
+        for alarm in self.alarms:
+            alarm.due += seconds
 
     def call_later(self, seconds: float, callback: Callable[[], object]) -> _Alarm:
         return _Alarm(self, seconds, callback)

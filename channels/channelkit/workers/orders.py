@@ -9,9 +9,11 @@ from channelkit.approvals.calls import Calls
 from channelkit.approvals.copies import Copies
 from channelkit.approvals.questions import Questions
 from channelkit.approvals.states import Cause
-from channelkit.outbound.outbox import Outbox
+from channelkit.notices import workers as worker_notices
+from channelkit.schedule import NEVER
 from channelkit.sessions.projects import Project
 from channelkit.sessions.session import Session
+from channelkit.store.notices import APPROVERS
 from channelkit.store.store import Store
 from channelkit.store.table import time_of
 from channelkit.workers.ledger import Ledger
@@ -26,7 +28,6 @@ class Orders:
     _calls: Calls
     _questions: Questions
     _copies: Copies
-    _outbox: Outbox
 
     def start(self, project: Project) -> None:
         self.clear(project)
@@ -46,30 +47,30 @@ class Orders:
         if worker := self._staff.running.get(session.memory.worker):
             self._store.after_commit(worker.interrupt)
 
-    def deny_unanswered(self) -> None:
-        """A worker has no terminal to fall back on."""
+    def deny_unanswered(self) -> float:
+        """A worker has no terminal to fall back on. Returns when the next prompt will have waited too long."""
+        due_at = NEVER
         for worker in self._staff.running.values():
             if session := worker.session:
                 prompts = self._store.prompts.unclosed(session.seq)
                 asked_at = [each.opened_at for each in prompts if each.blocks_a_turn]
                 unrelayed = [] if prompts else [time_of(each.seq) for each in self._store.calls.of_session(session.seq)]
-                deadline = self._store.clock.steady() - worker.project.settings.idle_s
-                overdue = any(each <= deadline for each in asked_at + unrelayed)
-                if overdue or (asked_at and not self._copies.has_approvers(session)):
-                    self._deny(session, "nobody answered in time" if overdue else "it has no approver")
+                deadline = min(asked_at + unrelayed, default=NEVER) + worker.project.settings.idle_s
+                if deadline <= self._store.clock.steady():
+                    self._deny(session, "nobody answered in time")
+                elif asked_at and not self._copies.has_approvers(session):
+                    self._deny(session, "it has no approver")
+                else:
+                    due_at = min(due_at, deadline)
+        return due_at
 
     def _deny(self, session: Session, because: str) -> None:
         self._questions.close(session, Cause.UNANSWERED)
         self._calls.close_all(session, Cause.UNANSWERED)
-        text = f"The worker “{session.name}” asked for something, and was denied, since {because}."
-        events = (event for each in session.turn.inputs for event in self._store.events.origins(each.tag))
-        asking = {event.destination.partition(":")[::2] for event in events if event.chat or event.answer_in}
-        approvers = gate.usual_chats(self._bridges.values())
-        for handle, approver in approvers:
-            self._outbox.notify(handle, approver, text, "sender")
-        for bridge, chat in () if approvers else asking:
-            if bridge in self._bridges:
-                self._outbox.notify(self._bridges[bridge], chat, text)
+        audiences = {APPROVERS}
+        if not gate.usual_chats(self._bridges.values()):
+            audiences = {each.destination for each in session.turn.inputs if each.awaited}
+        worker_notices.was_denied(self._store, session, because, audiences)
 
     def _replace(self, project: Project, *, forgets: bool) -> None:
         def after_its_turn() -> None:
@@ -77,6 +78,6 @@ class Orders:
                 worker.leaves_because = worker.leaves_because or "it was asked to"
                 worker.forgets |= forgets
                 if worker.session:
-                    worker.session.leaving = True
+                    worker.session.take_no_more_turns()
 
         self._store.after_commit(after_its_turn)

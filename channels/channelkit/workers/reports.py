@@ -42,7 +42,7 @@ class Reports:
                     self._setbacks.forget(project)
             case {"unable": cause}:
                 if session := worker.session:
-                    session.leaving = session.is_blameless = True
+                    session.note_client_cannot_work()
                 worker.dismiss()
                 if problem := _UNABLE.get(cause):
-                    self._store.after_commit(partial(self._setbacks.rest, project, problem, LONGEST_REST_S))
+                    self._setbacks.rest(project, problem, LONGEST_REST_S)

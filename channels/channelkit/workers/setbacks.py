@@ -1,12 +1,13 @@
-"""Why a project has no worker, and how long it rests before the next try. Each cause is told once."""
+"""Why a project has no worker, and how long it rests before the next try. It works within a change."""
 
 from collections import defaultdict
-from collections.abc import Callable
 from dataclasses import dataclass
 
 from channelkit.api.redaction import redact
 from channelkit.config.files import stamp
+from channelkit.notices import workers as worker_notices
 from channelkit.sessions.projects import Project
+from channelkit.store.store import Store
 
 FIRST_REST_S, LONGEST_REST_S = 5, 3600
 
@@ -17,13 +18,12 @@ class _Record:
     rests_until: float = 0
     rests_with: object = None
     """A change of its settings or its env_file ends the rest."""
-    told: str = ""
 
 
 class Setbacks:
-    def __init__(self, steady: Callable[[], float], tell: Callable[[str], None]) -> None:
-        self._steady = steady
-        self._tell = tell
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._steady = store.clock.steady
         self._records: defaultdict[str, _Record] = defaultdict(_Record)
 
     def is_resting(self, project: Project) -> bool:
@@ -34,9 +34,8 @@ class Setbacks:
         record = self._records[project.name]
         record.rests_until = self._steady() + min(for_s, LONGEST_REST_S)
         record.rests_with, project.problem = _files_of(project), problem
-        if problem != record.told and not quietly:
-            record.told = problem
-            self._tell(f"No worker runs for “{project.name}”: {problem}. Its events wait.")
+        if not quietly:
+            worker_notices.cannot_run(self._store, project.name, problem)
 
     def note_crash(self, project: Project, error: str) -> None:
         record = self._records[project.name]
@@ -46,6 +45,7 @@ class Setbacks:
 
     def forget(self, project: Project) -> None:
         self._records.pop(project.name, None)
+        worker_notices.works_again(self._store, project.name)
 
 
 def _files_of(project: Project) -> object:

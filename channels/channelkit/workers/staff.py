@@ -4,14 +4,14 @@ from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from functools import partial
 
-from channelkit.access import gate
 from channelkit.access.bridge_handle import Bridges
 from channelkit.api.errors import ChannelError, Misconfigured
 from channelkit.api.redaction import explain
 from channelkit.claude.connection import Handlers
 from channelkit.config.config_file import ConfigFile
 from channelkit.delivery.choosing import awaited_worker
-from channelkit.outbound.outbox import Outbox
+from channelkit.notices import workers as worker_notices
+from channelkit.schedule import NEVER
 from channelkit.sessions.projects import Project
 from channelkit.sessions.session import Sessions
 from channelkit.sessions.turn import Phase
@@ -20,13 +20,15 @@ from channelkit.tasks import Tasks
 from channelkit.workers import conditions
 from channelkit.workers.briefing import Briefing
 from channelkit.workers.ledger import Ledger
-from channelkit.workers.listing import Listing
+from channelkit.workers.listing import LISTED_AGAIN_S, Listing
 from channelkit.workers.process import WorkerProcess
 from channelkit.workers.reports import Reports
 from channelkit.workers.setbacks import Setbacks
 
 MOST_AT_ONCE = 4
 LOOK_AGAIN_S = 5
+FILES_CHECKED_S = 1
+"""While a worker runs or is wanted, its env_file and the user's rules are checked this often."""
 _TERMINAL_OPENED = "a terminal session has opened in its folder"
 
 
@@ -39,7 +41,6 @@ class Staff:
         bridges: Bridges,
         sessions: Sessions,
         handlers: Handlers,
-        outbox: Outbox,
         tasks: Tasks,
         keep_hub: Callable[[], AbstractContextManager[None]],
         *,
@@ -52,7 +53,6 @@ class Staff:
         self._bridges = bridges
         self._sessions = sessions
         self._handlers = handlers
-        self._outbox = outbox
         self._tasks = tasks
         self._keep_hub = keep_hub
         self._hires = hires
@@ -60,19 +60,23 @@ class Staff:
         self._ledger = Ledger(store)
         self._listing = Listing(store, sessions, env)
         self._briefing = Briefing(config_file, env, bridges, self._ledger)
-        self._setbacks = Setbacks(store.clock.steady, self._tell)
+        self._setbacks = Setbacks(store)
         self._reports = Reports(store, self._ledger, self._setbacks)
         self._list_projects()
 
-    def review(self) -> None:
+    def review(self) -> float:
         self._list_projects()
         for worker in self.running.values():
             self._review_worker(worker)
-        if projects := self._sessions.projects:
+        projects, wanted = self._sessions.projects, set[str]()
+        if projects:
             awaited = (awaited_worker(self._store, self._sessions, e) for e in self._store.events.lane_heads("stored"))
-            wanted = {each.name for each in awaited if each} | self.asked_for
-            for name in (wanted & projects.keys()) - self.running.keys():
-                self._try_to_start(projects[name])
+            wanted = ({each.name for each in awaited if each} | self.asked_for) & projects.keys()
+        for name in wanted - self.running.keys():
+            self._try_to_start(projects[name])
+        if wanted or self.running:
+            return self._store.clock.steady() + FILES_CHECKED_S
+        return self._store.clock.steady() + LISTED_AGAIN_S if projects else NEVER
 
     def _list_projects(self) -> None:
         self._listing.follow(self._config_file.hub.projects if self._hires else {})
@@ -91,7 +95,7 @@ class Staff:
         elif now > last_used_at + project.settings.idle_s and not is_in_a_turn:
             worker.leaves_because = worker.leaves_because or "it is idle"
         if worker.leaves_because and session:
-            session.leaving = True
+            session.take_no_more_turns()
         if worker.leaves_because and not (is_in_a_turn or (turn and (turn.busy_until > now or turn.endings))):
             worker.dismiss()
 
@@ -112,7 +116,7 @@ class Staff:
         try:
             env, rules = self._check(project), self._briefing.user_rules(project)
         except (ChannelError, OSError) as error:
-            self._setbacks.rest(project, explain(error), LOOK_AGAIN_S)
+            self._store.commit_soon(partial(self._setbacks.rest, project, explain(error), LOOK_AGAIN_S))
             return
         project.problem = ""
         worker = self.running[project.name] = WorkerProcess(project, self._store.clock.steady(), rules)
@@ -144,11 +148,6 @@ class Staff:
         finally:
             del self.running[project.name]
         if not worker.is_dismissed:
-            self._setbacks.note_crash(project, worker.error)
+            await self._store.insist(partial(self._setbacks.note_crash, project, worker.error))
         elif worker.leaves_because == _TERMINAL_OPENED and (resume := self._briefing.resume_command(project)):
-            left = f"The worker “{project.name}” has left, since {_TERMINAL_OPENED}."
-            self._tell(f"{left} To go on from it there:\n{resume}")
-
-    def _tell(self, text: str) -> None:
-        for handle, approver in gate.usual_chats(self._bridges.values()):
-            self._store.commit_soon(partial(self._outbox.notify, handle, approver, text, "sender"))
+            await self._store.insist(partial(worker_notices.left_for_a_terminal, self._store, project.name, resume))

@@ -7,7 +7,7 @@ import { byId, fill, h, keepingFocus, setText, withCommands } from "./dom.js";
 import { hub, request } from "./hub.js";
 import { facts } from "./literal.js";
 import { keepLooking } from "./polling.js";
-import { describe, isWaiting, stateLabel } from "./states.js";
+import { describe, isWaiting, progressOf, stateLabel } from "./states.js";
 
 const LONGEST_SHOWN = 200_000;
 const MOST_LINKS = 200;
@@ -52,9 +52,9 @@ async function load(id) {
   if (opened.event_id !== id) return;
   opened = event;
   keepingFocus(body, () => fill(body, details(event)));
-  fill(byId("event-state"), stateLabel(event.state));
+  fill(byId("event-state"), stateLabel(progressOf(event)));
   setText(byId("event-title"), `Event from ${event.bridge}`);
-  setText(byId("event-note"), describe(event.state).meaning);
+  setText(byId("event-note"), describe(progressOf(event)).meaning);
   byId("cancel").hidden = !isWaiting(event);
   byId("replay").hidden = false;
 }

@@ -2,7 +2,7 @@
 
 import { addressOf, here } from "./address.js";
 import { byId, fill, h, time } from "./dom.js";
-import { stateLabel } from "./states.js";
+import { progressOf, stateLabel } from "./states.js";
 
 const list = byId("events");
 /** By ID, newest first. */
@@ -85,8 +85,10 @@ function selectable(members, opener) {
 /** A group shows the member that most needs a look. Returns whether anything changed. */
 function paint(row) {
   const members = row.ids.map((id) => events.get(id));
-  const { state, why, answer, answer_is_shared: shared } = members.find((each) => each.why) ?? members[0];
-  const alike = members.filter((each) => each.state === state).length;
+  const shown = members.find((each) => each.why) ?? members.find((each) => each.outcome === "failed") ?? members[0];
+  const { why, answer, answer_is_shared: shared } = shown;
+  const state = progressOf(shown);
+  const alike = members.filter((each) => progressOf(each) === state).length;
   const part = alike < members.length ? `${alike} of ${members.length}: ` : "";
   const note = part + (why || (answer && `${shared ? "To the whole overview: " : ""}${answer}`) || (part && state));
   if (row.shows === state + note) return false;

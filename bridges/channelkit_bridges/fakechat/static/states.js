@@ -1,4 +1,4 @@
-// What each state of an event, a session or a bridge is called, and its colour.
+// What each outcome of an event, and each state of an event, a session or a bridge, is called, and its colour.
 
 import { h } from "./dom.js";
 
@@ -7,6 +7,14 @@ const STATES = {
   pushed: ["Sent", "plain", "It was written to a session. Claude has not seen it yet."],
   seen: ["Seen", "info", "It entered one of Claude's turns."],
   answered: ["Answered", "good", "Claude replied to it."],
+  unanswered: ["No answer", "warn", "Claude read it, and gave no answer here."],
+  read: ["Read", "plain", "Claude read it. Nobody was waiting for an answer."],
+  stopped: ["Stopped", "warn", "An approver stopped its turn."],
+  interrupted: ["Interrupted", "warn", "Its turn was cut short."],
+  cancelled: ["Cancelled", "plain", "Someone cancelled it. It can be replayed."],
+  blocked: ["Blocked", "bad", "One of your own hooks kept it from Claude."],
+  superseded: ["Superseded", "plain", "Later news resolved it while it waited."],
+  revoked: ["Revoked", "plain", "Its sender was removed while it waited."],
   unconfirmed: ["Unconfirmed", "bad", "Three sessions showed no sign of it. It can be replayed."],
   expired: ["Expired", "bad", "Claude did not get it. It can be replayed."],
   listening: ["Listening", "good"],
@@ -16,10 +24,12 @@ const STATES = {
   starting: ["Starting", "plain"],
   degraded: ["Degraded", "warn"],
   unknown: ["Unknown", "plain"],
-  failed: ["Failed", "bad"],
+  failed: ["Failed", "bad", "An error stopped it."],
 };
 
 export const EVENT_STATES = ["stored", "pushed", "seen", "answered", "unconfirmed", "expired"];
+/** How an event ended or, until it has, how far it has come. */
+export const progressOf = ({ outcome, state }) => outcome ?? state;
 export const isWaiting = ({ state }) => state === "stored" || state === "pushed";
 
 export function describe(state) {

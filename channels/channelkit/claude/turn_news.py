@@ -1,0 +1,62 @@
+"""Works out which chats wait for a running turn, and has them told what holds it up. It works within a change."""
+
+from dataclasses import dataclass
+
+from channelkit.access import gate
+from channelkit.approvals import layout
+from channelkit.approvals.pairing import PLAN_TOOL, QUESTION_TOOL
+from channelkit.claude.addresses import Addresses, Chat
+from channelkit.inbound.away_mode import AwayMode
+from channelkit.notices import turns as turn_notices
+from channelkit.outbound.literal import one_line
+from channelkit.sessions.observations import TerminalAsks
+from channelkit.sessions.session import Session, Sessions
+from channelkit.sessions.turn import Phase
+from channelkit.store.store import Store
+
+_NETWORK = "a permission, such as for a sandboxed command to reach the network"
+
+
+@dataclass(frozen=True, slots=True)
+class TurnNews:
+    _store: Store
+    _sessions: Sessions
+    _addresses: Addresses
+    _away: AwayMode
+
+    def auto_mode_denied(self, session: Session, tool: str, tool_input: object, reason: str) -> None:
+        if session.memory.channel_on and session.turn.phase is not Phase.IDLE:
+            chats, subject = self._listeners(session), layout.subject_of(tool_input)
+            turn_notices.auto_mode_denied(self._store, session, chats, tool, subject, reason)
+
+    def server_asks(self, session: Session, server: str, question: str) -> None:
+        """An MCP server's question blocks the terminal, and comes with no permission request."""
+        self._terminal_asks(session, f"an answer to the MCP server {one_line(server, 60)}".rstrip(), question)
+
+    def dialog_waits(self, session: Session, message: str) -> None:
+        """The client notifies of every dialog that is left open. That is news only if no card shows the dialog."""
+        prompts, running = self._store.prompts.unclosed(session.seq), {each.tool for each in session.running}
+        if any(each.blocks_a_turn for each in prompts):
+            return
+        unrelayed = {call.tool_name for call in self._store.calls.of_session(session.seq) if not call.token}
+        tools = sorted(unrelayed | (running & {QUESTION_TOOL, PLAN_TOOL}))
+        self._terminal_asks(session, f"permission to use {tools[0]}" if tools else _NETWORK, message)
+
+    def _terminal_asks(self, session: Session, what: str, question: str) -> None:
+        """The sandbox may put its question only once the turn is over. That turn's chats are then told."""
+        self._sessions.observe(session, TerminalAsks(what))
+        if session.memory.channel_on:
+            turn_notices.terminal_asks(self._store, session, self._listeners(session), what, question)
+
+    def _listeners(self, session: Session) -> turn_notices.Listeners:
+        turn = session.turn
+        if turn.is_the_terminals:
+            away = self._away.chat_of(session)
+            return {str(Chat(*away)): True} if away else {}
+        events = (event for each in turn.inputs if each.awaited for event in self._store.events.origins(each.tag))
+        chats = filter(None, map(self._addresses.destination, events))
+        return {str(chat): turn.has_one_audience and self._is_an_approvers(chat) for chat in chats}
+
+    def _is_an_approvers(self, chat: Chat) -> bool:
+        known = self._store.chats.get(chat.handle.name, chat.address)
+        return (known.owner if known else chat.address) in gate.approvers(chat.handle)

@@ -1,0 +1,272 @@
+"""The chat commands. Each is declared once, here, and `/help` and the platforms' menus are made from this list.
+
+None of them changes who has access.
+"""
+
+from collections import Counter
+from collections.abc import Callable
+from functools import partial
+
+from channelkit.access import gate
+from channelkit.access.bridge_handle import BridgeHandle
+from channelkit.api.commands import Command
+from channelkit.api.messages import Button, Room
+from channelkit.delivery import destinations
+from channelkit.delivery.choosing import choose, choose_for, project_of_chat
+from channelkit.delivery.waits import Kind, Wait
+from channelkit.inbound.commands import CommandParts, Declaration, Handler, Request
+from channelkit.notices.owing import respond
+from channelkit.sessions.observations import StopAsked
+from channelkit.sessions.projects import Project
+from channelkit.sessions.session import Session
+from channelkit.sessions.turn import Phase
+from channelkit.store.chats import Tie
+
+DECLARED: dict[str, Declaration] = {}
+# Claude Code's own commands, which a person may try from a chat.
+_OF_THE_TERMINAL = "compact exit quit resume rewind login logout config permissions mcp cost context"
+
+
+def chat_commands() -> list[Command]:
+    """Every command that the core answers, in the order of `/help`."""
+    return [each.command for each in DECLARED.values()]
+
+
+def _command(
+    name: str, help: str = "", *, argument: str = "", for_approvers: bool = True, **rules: bool
+) -> Callable[[Handler], Handler]:
+    """Declare a command. `Declaration` lists the rules."""
+
+    def declare(handler: Handler) -> Handler:
+        command = Command(name=name, help=help, argument=argument, for_approvers=for_approvers)
+        DECLARED[name] = Declaration(command=command, handler=handler, **rules)
+        return handler
+
+    return declare
+
+
+@_command("status", "What Claude is doing, and what waits", for_approvers=False)
+def _status(request: Request) -> str:
+    return request.parts.status.answer(request.handle, request.message)
+
+
+@_command("now", "Give Claude your waiting messages in the middle of its turn", for_approvers=False)
+def _now(request: Request) -> str:
+    parts, message = request.parts, request.message
+    waiting = parts.store.events.waiting_in_chat(request.handle.name, message.chat)
+    own = [event for event in waiting if event.sender == message.sender]
+    if not own:
+        return "No message of yours is waiting."
+    why = parts.waits.target(own[-1])
+    if isinstance(why, Wait) and why.kind is Kind.NO_SESSION:
+        return f"Your message cannot go yet: {why.reason}."
+    session = choose_for(parts.store, parts.sessions, own[-1])
+    if session and session.memory.worker:
+        return "A worker reads it when its turn is over. /stop ends the turn now."
+    parts.store.events.hurry([event.seq for event in own], parts.store.clock.steady())
+    return "Sent into the running turn. Claude may treat it as background; /stop first makes it a turn of its own."
+
+
+@_command("stop", "End Claude's turn at its next tool call", only_takes_away=True, passes_words_on=True)
+def _stop(request: Request) -> str:
+    session = _session_meant(request)
+    if session is None:
+        return "No session is listening to this chat, so there is nothing to stop."
+    if not session.memory.has_hooks:
+        return "/stop is not available from chat in this session: it has no hooks. Start it with `channelkit start`."
+    if not session.memory.channel_on:
+        return f"The session “{session.name}” has not shown that its channel is on, so it cannot be stopped from chat."
+    if session.turn.phase is Phase.IDLE:
+        return f"The session “{session.name}” is not in a turn, so there is nothing to stop."
+    request.parts.sessions.observe(session, StopAsked(request.message.sender_name or request.message.sender))
+    if session.memory.worker:
+        request.parts.workers.interrupt(session)
+        return f"Stopping the worker “{session.name}”."
+    return f"Claude will stop at its next tool call, in the session “{session.name}”. A running tool finishes first."
+
+
+@_command("pending", "Show the open prompts again")
+def _pending(request: Request) -> str:
+    count = request.parts.copies.repeat_for(request.handle, request.message.sender)
+    if not count:
+        return "No prompt is open."
+    return f"{count} open, sent to you in private." if request.message.room else ""
+
+
+@_command("away", "Get the terminal's progress and answers here", in_private=True)
+def _away(request: Request) -> str:
+    session = _session_meant(request)
+    if not session:
+        return _nobody_listens(request)
+    request.parts.away.turn_on(session, request.handle, request.message.chat, request.message.sender)
+    return ""
+
+
+@_command("back", "Keep the terminal private again", only_takes_away=True)
+def _back(request: Request) -> str:
+    """For this chat's session, or else for each that is away to the sender."""
+    bridge, message, meant = request.handle.name, request.message, _session_meant(request)
+    aways = {each: each.memory.away for each in request.parts.sessions if each.memory.away}
+    own = [each for each, away in aways.items() if (away.bridge, away.approver) == (bridge, message.sender)]
+    found = [meant] if meant and meant in aways else own
+    for session in found:
+        request.parts.away.turn_off(session)
+    is_told_here = any(aways[each].chat_id == f"{bridge}:{message.chat}" for each in found)
+    return "" if is_told_here else "Away mode is off."
+
+
+@_command("diff", "Show the project's uncommitted changes", in_private=True)
+def _diff(request: Request) -> str:
+    session = _session_meant(request)
+    if not session:
+        return _nobody_listens(request)
+    request.parts.diff.start(session, request.handle, request.message.chat)
+    return ""
+
+
+@_command("sessions", "List the sessions")
+def _sessions(request: Request) -> str:
+    parts, handle, message = request.parts, request.handle, request.message
+    sessions, current = _serving(parts, handle), choose(parts.store, parts.sessions, handle.name, message.chat)
+    lines = [
+        f"{'▶' if each is current else '•'} {each.name}: {parts.status.describe(each)} ({each.memory.cwd})"
+        for each in sessions
+    ]
+    listing = "\n".join([*lines, "Choose one with /use NAME."]) if lines else "No session is connected."
+    if message.room:
+        respond(parts.store, handle.name, message.sender, listing, gate="approver")
+        return "I have sent you the list in private. To choose a session for this chat, send /use NAME here."
+    buttons = tuple(Button(session.name, f"s:{session.seq}:use") for session in sessions)
+    request.respond(listing, buttons[: handle.bridge.limits.buttons])
+    return ""
+
+
+@_command("use", "Keep this chat with one session; with no name, undo that", argument="NAME")
+def _use(request: Request) -> str:
+    return use_session(request.parts, request.handle, request.message.chat, request.argument)
+
+
+@_command("new", "Work in a project with no terminal open", argument="PROJECT")
+def _new(request: Request) -> str:
+    parts, handle, chat, projects = request.parts, request.handle, request.message.chat, request.parts.sessions.projects
+    if not projects:
+        return "No project is listed for workers. At the machine, run `channelkit setup workers`."
+    project = projects.get(request.argument)
+    if not project and _is_a_group(parts, handle, chat):
+        return "Send /new and the name of a project. To see the names, send me /status in private."
+    if not project:
+        return f"Send /new and one of these projects: {', '.join(projects)}."
+    _keep_destinations(parts, handle, chat, None)
+    if terminals := parts.sessions.terminals_in(project):
+        name = terminals[0].name
+        return f"The session “{name}” is open there, so no worker starts. To talk to it: /use {name}"
+    parts.store.chats.tie(handle.name, chat, Tie(project.folder))
+    parts.workers.start(project)
+    return f"This chat now talks to a worker in “{project.name}”, with a fresh conversation. /use alone undoes it."
+
+
+@_command("clear", "Give this chat's worker a fresh conversation", yields_to_a_prompt=True)
+def _clear(request: Request) -> str:
+    project = _workers_project(request)
+    if not project:
+        return _only_the_terminal_can("clear", request)
+    request.parts.workers.clear(project)
+    return f"The worker “{project.name}” begins a fresh conversation with its next message."
+
+
+@_command("model", "Choose the model of this chat's worker", argument="NAME", yields_to_a_prompt=True)
+def _model(request: Request) -> str:
+    project = _workers_project(request)
+    if not project:
+        return _only_the_terminal_can("model", request)
+    if not request.parts.workers.use_model(project, request.argument):
+        return "Send /model and a name, such as /model sonnet. /model default goes back to the project's own."
+    return f"The worker “{project.name}” uses {request.argument} from its next turn on."
+
+
+@_command("start", argument="CODE", for_approvers=False)
+@_command("help", "What this bot does", for_approvers=False)
+def _help(request: Request) -> str:
+    is_an_approver = request.message.sender in gate.last_known_approvers(request.handle)
+    lines = ["Messages here go to a Claude Code session, and Claude answers here."]
+    for each in chat_commands():
+        if each.help and (is_an_approver or not each.for_approvers):
+            lines.append(f"/{each.name} {each.argument}".rstrip() + f": {each.help}")
+    if is_an_approver:
+        lines.append("Prompts come to you privately. Answer with a button, “yes abcde”, or “no abcde” and a reason.")
+    return "\n".join(lines)
+
+
+def _only_the_terminal_can(name: str, _request: Request) -> str:
+    return f"/{name} is not available from chat: only the terminal can run it."
+
+
+for _name in _OF_THE_TERMINAL.split():
+    _command(_name, for_approvers=False, yields_to_a_prompt=True)(partial(_only_the_terminal_can, _name))
+
+
+def use_session(parts: CommandParts, handle: BridgeHandle, chat: str, name: str) -> str:
+    """What `/use` and the buttons of `/sessions` do."""
+    sessions = {session.name: session for session in _serving(parts, handle)}
+    if name and name not in sessions:
+        if _is_a_group(parts, handle, chat):
+            return "No session has that name. /sessions sends you the list in private."
+        return f"No session has that name. Connected: {', '.join(sessions) or 'none'}."
+    chosen = sessions.get(name)
+    elsewhere = _keep_destinations(parts, handle, chat, chosen)
+    parts.store.chats.tie(handle.name, chat, chosen.tie if chosen else Tie())
+    answer = "This chat is not tied to a session. To tie it, send /use NAME."
+    if chosen:
+        parts.store.chats.note_session(handle.name, chat, chosen.seq)
+        answer = f"This chat now talks to “{name}”, and waits for it when it is away."
+    left = (f"{count} earlier message(s) will still go to “{label}”." for label, count in elsewhere.items())
+    return " ".join([answer, *left])
+
+
+def _keep_destinations(parts: CommandParts, handle: BridgeHandle, chat: str, chosen: Session | None) -> Counter[str]:
+    """Have the chat's waiting messages go where they would have. Returns how many are for each other session."""
+    elsewhere = Counter[str]()
+    for event in parts.store.events.waiting_in_chat(handle.name, chat):
+        session = choose_for(parts.store, parts.sessions, event)
+        if session and not event.pinned_at:
+            parts.store.events.keep_for([event.seq], session.seq)
+        label = session.name if session else event.tie.label
+        if label and not (session and session is chosen):
+            elsewhere[label] += 1
+    return elsewhere
+
+
+def _session_meant(request: Request) -> Session | None:
+    """The session of the message that the command replies to, and no other. With no such message, the chat's own."""
+    parts, bridge, message = request.parts, request.handle.name, request.message
+    place = destinations.of_message(parts.store, parts.sessions, bridge, message)
+    if place and place.wanted:
+        author = parts.sessions.get(place.wanted)
+        workers = (each for each in parts.sessions if each.memory.worker and each.memory.cwd == place.tie.folder)
+        return author if author or place.pinned_at else next(workers, None)
+    chosen = choose(parts.store, parts.sessions, bridge, message.chat)
+    # An alert's worker is no chat's session.
+    running = [each for each in _serving(parts, request.handle) if each.memory.worker]
+    return chosen or (running[0] if len(running) == 1 else None)
+
+
+def _nobody_listens(request: Request) -> str:
+    if any(not each.listens_to(request.handle.name) for each in _serving(request.parts, request.handle)):
+        return "No session is listening to this chat: one is open, but its channel is off."
+    return "No session is listening to this chat."
+
+
+def _workers_project(request: Request) -> Project | None:
+    """The project, if the chat talks to its worker or would."""
+    parts = request.parts
+    project = project_of_chat(parts.store, parts.sessions, request.handle.name, request.message.chat)
+    return project if project and not parts.sessions.terminals_in(project) else None
+
+
+def _serving(parts: CommandParts, handle: BridgeHandle) -> list[Session]:
+    return [session for session in parts.sessions if session.serves(handle.name)]
+
+
+def _is_a_group(parts: CommandParts, handle: BridgeHandle, chat: str) -> bool:
+    known = parts.store.chats.get(handle.name, chat)
+    return known is not None and isinstance(known.owner, Room)

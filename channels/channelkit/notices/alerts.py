@@ -1,0 +1,136 @@
+"""What a person is told about alerts that Claude has not dealt with. A storm becomes a few messages."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import ClassVar
+
+from channelkit.api.redaction import redact
+from channelkit.delivery import destinations
+from channelkit.delivery.outcomes import in_words
+from channelkit.delivery.overview import Overview
+from channelkit.delivery.waits import Kind, why_ended
+from channelkit.masking import masked
+from channelkit.notices.draft import Draft, Facts, Wording
+from channelkit.notices.pacing import Pacing
+from channelkit.store.event_rows import Destination, EventRow, NoAnswer
+
+ARRIVED, WAITING, UNANSWERED = "alert_arrived", "alert_waiting", "alert_unanswered"
+ENDED, ANSWER_NOT_SENT = "alert_ended", "alert_answer_not_sent"
+PASSING_S = 120
+"""How much longer an alert may wait for something that should be over in a moment."""
+UNANSWERED_S = 600
+"""Without hooks, nothing shows that Claude has stopped working on an alert. So it is given this long."""
+GATHERED_S = 0.5
+"""Many alerts that end together get their outcomes a slice at a time, and should share a message."""
+MOST_LINES = 8
+LONGEST_TEXT = 600
+
+
+class AlertNews(Draft):
+    reasons: ClassVar[tuple[str, ...]] = WAITING, UNANSWERED, ENDED, ANSWER_NOT_SENT
+    gathers: ClassVar[tuple[str, ...]] = (WAITING,)
+    pacing = Pacing("unhandled alerts", at_once=3, first_rest_s=15, longest_rest_s=900)
+
+    def __init__(self, facts: Facts, audience: str, *, is_last_chance: bool) -> None:
+        super().__init__(facts, audience, is_last_chance=is_last_chance)
+        self._messages: defaultdict[Destination, dict[str, Overview]] = defaultdict(dict)
+        """One for each place that a reply would go to. It has a section for each piece of news."""
+
+    def read(self, reason: str, subjects: Sequence[int], *, is_early: bool) -> None:
+        for first, seqs in self.alike(reason, subjects):
+            if reason == WAITING:
+                self._read_waiting(first, seqs, is_early)
+            elif reason == UNANSWERED:
+                self._read_unanswered(first, seqs)
+            elif reason == ANSWER_NOT_SENT:
+                self.tell(reason, first, seqs, f"got no final answer. {in_words('unanswered', NoAnswer.NOT_SENT)}")
+            else:
+                self._read_ended(first, seqs)
+
+    def wordings(self) -> list[Wording]:
+        wordings = []
+        for place, sections in self._messages.items():
+            texts, named = [], list[int]()
+            for words, overview in sections.items():
+                text, its_alerts = self._section(words, overview)
+                texts.append(text)
+                named += its_alerts
+            wordings.append(Wording("\n\n".join([*texts, "Reply to this to ask Claude."]), place.wanted, named))
+        return wordings
+
+    def tell(self, reason: str, first: EventRow, seqs: list[int], words: str) -> None:
+        """The words follow “2 alerts”."""
+        overview = self._messages[self._place_of(first)].setdefault(words, Overview(0, first))
+        overview.add(self.facts.store.events.headlines_among(seqs))
+        self.told(reason, seqs)
+
+    def _place_of(self, alert: EventRow) -> Destination:
+        place = destinations.of_event(self.facts.store, self.facts.sessions, alert) or Destination()
+        return place._replace(pinned_at=0)
+
+    def _read_waiting(self, alert: EventRow, seqs: list[int], is_early: bool) -> None:
+        why = self.facts.waits.why(alert)
+        if not why or why.kind is Kind.ENDED:
+            self.drop(WAITING, seqs)
+            return
+        words = f"waiting for Claude: {why}."
+        if is_early:
+            if words in self._messages.get(self._place_of(alert), ()):
+                self.tell(WAITING, alert, seqs, words)
+            return
+        patient_until = alert.queued_at + self.facts.config_file.hub.escalate_s + PASSING_S
+        if why.kind is Kind.PASSING and self.facts.store.clock.steady() < patient_until and not self.is_last_chance:
+            self.put_off(WAITING, seqs, patient_until)
+        else:
+            self.tell(WAITING, alert, seqs, words)
+
+    def _read_unanswered(self, alert: EventRow, seqs: list[int]) -> None:
+        is_answered = alert.state == "answered" and alert.outcome != "interrupted"
+        if is_answered or alert.is_unseen or alert.outcome not in ("", "unanswered", "interrupted"):
+            self.drop(UNANSWERED, seqs)
+        elif alert.outcome:
+            self.tell(UNANSWERED, alert, seqs, f"got no final answer. {in_words(alert.outcome, alert.outcome_detail)}")
+        elif not self.put_off_while_answer_may_come(UNANSWERED, alert, seqs, UNANSWERED_S):
+            self.tell(UNANSWERED, alert, seqs, f"got no answer: {self.facts.waits.why_unanswered(alert)}.")
+
+    def _read_ended(self, alert: EventRow, seqs: list[int]) -> None:
+        why = why_ended(alert)
+        if why:
+            self.tell(ENDED, alert, seqs, f"did not reach Claude: {why}.")
+        elif alert.outcome in ("failed", "stopped"):
+            self.tell(ENDED, alert, seqs, f"got no final answer. {in_words(alert.outcome, alert.outcome_detail)}")
+        else:
+            self.drop(ENDED, seqs)
+
+    def _section(self, words: str, overview: Overview) -> tuple[str, list[int]]:
+        """Its text, and the newest alert of each line."""
+        groups = overview.worst_first(lambda groups: len(groups) <= MOST_LINES)
+        named = [max(group.seqs) for group in groups[:MOST_LINES]]
+        alone = self.facts.store.events.get(named[0]) if overview.size == 1 else None
+        if alone:
+            text = masked(redact(alone.head.strip()))  # Before the cut, which could leave half of a password.
+            if len(text) > LONGEST_TEXT:
+                text = f"{text[:LONGEST_TEXT]}…"
+            return f"1 alert {words}\n{text}\n({alone.event_id})", named
+        lines = [f"• {group.standing:,} × {redact(group.what)}" for group in groups[:MOST_LINES]]
+        rest = sum(len(group.seqs) for group in groups[MOST_LINES:])
+        if rest:
+            lines.append(f"• {rest:,} more")
+        return "\n".join([f"{overview.size:,} alerts {words}", *lines]), named
+
+
+class NewAlerts(AlertNews):
+    """For `notify = "always"`, which shows a person each alert at once."""
+
+    reasons = (ARRIVED,)
+    gathers = ()
+    pacing = Pacing("new alerts", at_once=3, first_rest_s=15, longest_rest_s=60)
+
+    def read(self, reason: str, subjects: Sequence[int], *, is_early: bool) -> None:
+        for first, seqs in self.alike(reason, subjects):
+            why = self.facts.waits.why(first)
+            if why and why.kind is Kind.NO_SESSION:
+                self.tell(ARRIVED, first, seqs, f"waiting for Claude: {why}.")
+                self.told(WAITING, seqs)
+            else:
+                self.tell(ARRIVED, first, seqs, "for Claude:")

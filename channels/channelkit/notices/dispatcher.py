@@ -1,0 +1,199 @@
+"""Moves notices into the outbox once they are due and it has room. A notice stays owed until then."""
+
+import asyncio
+import contextlib
+import json
+import math
+from collections import defaultdict
+from functools import partial
+
+import structlog
+
+from channelkit.access import gate
+from channelkit.access.bridge_handle import BridgeHandle
+from channelkit.api.bridge import Sends
+from channelkit.api.errors import Unavailable
+from channelkit.api.messages import Button
+from channelkit.clock import Signal
+from channelkit.notices.draft import Draft, Facts
+from channelkit.notices.owing import RESPONSE, owe
+from channelkit.notices.pacing import CRITICAL
+from channelkit.outbound.labels import label
+from channelkit.outbound.outbox import MOST_QUEUED_NOTICES, Outbox
+from channelkit.schedule import NEVER, RETRY_S
+from channelkit.store.notices import APPROVERS, EVERY_APPROVER, NoticeRow, Queue, Subject
+from channelkit.store.outbox import Audience, topic_about
+
+log = structlog.get_logger()
+
+READ_AT_ONCE = 1000
+MOST_IN_A_DRAFT = 100_000
+KEPT_RESPONSES = 5
+LAST_NOTICES_S = 10
+AFTER_A_BUG_S = 60
+_GROUPS = (APPROVERS, EVERY_APPROVER)
+
+
+class Dispatcher:
+    def __init__(self, facts: Facts, outbox: Outbox) -> None:
+        self._facts = facts
+        self._store = facts.store
+        self._outbox = outbox
+        self._woken = Signal(facts.store.clock)
+        self._next_at = 0.0
+        self._drafting = asyncio.Lock()
+        facts.store.notices.watchers.append(self._wake_by)
+
+    async def run(self) -> None:
+        while True:
+            self._next_at = NEVER
+            try:
+                await self.send_due()
+            except Unavailable:
+                self._wake_by(self._now() + RETRY_S)
+            while self._next_at > self._now():
+                await self._woken.wait(self._next_at - self._now())
+            await asyncio.sleep(0)
+
+    def review(self) -> float:
+        """After any change, a queue may have room again, or a bridge or an approver may have come."""
+        self._wake_by(0)
+        return NEVER
+
+    async def send_due(self, *, is_last_chance: bool = False) -> None:
+        queues = self._store.notices.queues()
+        drafts: defaultdict[tuple[type[Draft], str], list[Queue]] = defaultdict(list)
+        worded: defaultdict[str, list[Queue]] = defaultdict(list)
+        for queue in queues:
+            if queue.reason in Draft.for_reason:
+                drafts[Draft.for_reason[queue.reason], queue.audience].append(queue)
+            else:
+                worded[queue.audience].append(queue)
+        await asyncio.gather(*(self._store.commit(partial(self._send, *each)) for each in worded.items()))
+        async with self._drafting:
+            self._facts.sessions.allow_for_sleep()
+            for (kind, audience), its_queues in drafts.items():
+                try:
+                    await self._draft_if_due(kind(self._facts, audience, is_last_chance=is_last_chance), its_queues)
+                except Unavailable:
+                    raise
+                except Exception:  # One reason's bug must not hold up the others.
+                    log.exception("a notice cannot be put into words", kind=kind.__name__)
+                    self._wake_by(self._now() + AFTER_A_BUG_S)
+
+    async def send_before_leaving(self) -> None:
+        """The hub is about to leave, and only the next one would tell of what still waits."""
+        with contextlib.suppress(Unavailable):
+            outbox = self._store.outbox
+            queued = outbox.count_queued()
+            # A notice takes up to three steps: it is worded, copied for each member of a group, and queued.
+            for _ in range(3):
+                await self.send_due(is_last_chance=True)
+            await self._store.committed.until(lambda: outbox.count_queued() <= queued, LAST_NOTICES_S)
+
+    def _now(self) -> float:
+        return self._store.clock.steady()
+
+    def _wake_by(self, due_at: float | None) -> None:
+        if due_at is not None and due_at < self._next_at:
+            self._next_at = due_at
+            self._woken.fire()
+
+    def _recipients(self, audience: str) -> list[tuple[BridgeHandle, str]]:
+        bridges = self._facts.bridges
+        if audience == APPROVERS:
+            return gate.usual_chats(bridges.values())
+        if audience == EVERY_APPROVER:
+            for_people = (handle for handle in bridges.values() if handle.is_for_people)
+            return [(handle, approver) for handle in for_people for approver in gate.approvers(handle)]
+        bridge, _, chat = audience.partition(":")
+        return [(bridges[bridge], chat)] if bridge in bridges and bridges[bridge].bound else []
+
+    def _can_take(self, handle: BridgeHandle, chat: str, its_gate: Audience) -> bool:
+        """The outbox would refuse a message for approvers while a broken file leaves doubt about who they are."""
+        if its_gate in ("approver", "approvers_chat") and handle.doubt():
+            return False
+        return self._outbox.has_room_for_a_notice(handle, chat)
+
+    def _send(self, audience: str, queues: list[Queue]) -> None:
+        """Within a change: queue an audience's worded notices, oldest first."""
+        notices, recipients = self._store.notices, self._recipients(audience)
+        owed = [notice for queue in queues for notice in notices.first_in(queue, MOST_QUEUED_NOTICES)]
+        for notice in sorted(owed, key=lambda each: each.seq) if recipients else ():
+            if audience in _GROUPS:  # With a copy each, one member's full queue holds up no other.
+                for handle, chat in recipients:
+                    notices.add(notice._replace(audience=f"{handle.name}:{chat}"))
+            elif not self._queue(notice, *recipients[0]):
+                continue
+            notices.mark_sent([notice.subject], notice.reason, audience)
+        for queue in queues:
+            if queue.reason == RESPONSE:
+                notices.keep_newest(queue, KEPT_RESPONSES)
+
+    def _queue(self, notice: NoticeRow, handle: BridgeHandle, chat: str) -> bool:
+        """Returns whether the notice is dealt with. One for a bridge that cannot send never could be more so."""
+        if not handle.has(Sends):
+            return True
+        if not self._can_take(handle, chat, notice.gate):
+            return False
+        origin, text = self._store.sessions.origin(notice.session), notice.text
+        if origin and f"“{origin.name}”" not in text:
+            text = label(self._store, self._facts.sessions, notice.session, handle.name, chat) + text
+        buttons = tuple(Button(**each) for each in json.loads(notice.buttons))
+        self._outbox.add_notice(
+            handle, chat, text, notice.gate, buttons=buttons, session=notice.session, topic=notice.topic
+        )
+        return True
+
+    async def _draft_if_due(self, draft: Draft, queues: list[Queue]) -> None:
+        now, audience = self._now(), draft.audience
+        ready_at = {queue: self._ready_at(draft, queue) for queue in queues}
+        if min(ready_at.values()) > now:
+            self._wake_by(min(ready_at.values()))
+            return
+        its_gate = draft.group_gate if audience in _GROUPS else "chat"
+        # While nobody can be reached, the news is gathered here and not in the outbox.
+        if not any(self._can_take(handle, chat, its_gate) for handle, chat in self._recipients(audience)):
+            return
+        await self._read(draft, queues, now)
+        is_critical = any(queue.is_critical and at <= now for queue, at in ready_at.items())
+        wordings = draft.wordings()
+
+        def owe_and_mark() -> None:
+            for text, session, events in wordings:
+                owe(self._store, "worded", audience, text, gate=its_gate, session=session, topic=topic_about(events))
+            if wordings and draft.pacing:
+                draft.pacing.count(self._store, audience)
+            if wordings and draft.pacing and is_critical:
+                CRITICAL.count(self._store, audience)
+            if draft.marks:
+                draft.marks.pop()()
+
+        await self._store.commit(owe_and_mark)
+        for mark in draft.marks:  # A crash before the last of these repeats a part of the news.
+            await self._store.insist(mark)
+        self._wake_by(0)
+
+    def _ready_at(self, draft: Draft, queue: Queue) -> float:
+        if draft.is_last_chance:
+            return 0 if queue.reason in draft.gathers else queue.due_at
+        if not draft.pacing:
+            return queue.due_at
+        pacing = CRITICAL if queue.is_critical else draft.pacing
+        return max(queue.due_at, pacing.rests_until(self._store, queue.audience))
+
+    async def _read(self, draft: Draft, queues: list[Queue], now: float) -> None:
+        """Critical notices come first, so that no flood of others can keep them out."""
+        queues, room = sorted(queues, key=lambda queue: not queue.is_critical), MOST_IN_A_DRAFT
+        passes = [(queue, -math.inf, now) for queue in queues]
+        passes += [(queue, math.nextafter(now, NEVER), NEVER) for queue in queues if queue.reason in draft.gathers]
+        for queue, due_from, due_by in passes:
+            is_early = due_by > now and not draft.is_last_chance
+            if is_early and not draft.has_news:
+                continue
+            position: tuple[float, Subject] = due_from, 0
+            while room > 0 and (page := self._store.notices.page(queue, position, due_by, READ_AT_ONCE)):
+                draft.read(queue.reason, [subject for _, subject in page], is_early=is_early)
+                position, room = page[-1], room - len(page)
+                if len(page) == READ_AT_ONCE:
+                    await asyncio.sleep(0)

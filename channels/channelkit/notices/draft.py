@@ -1,0 +1,98 @@
+"""The base for notices that are put into words only when they are due, so that many can share one message."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, ClassVar, NamedTuple
+
+from channelkit.access.bridge_handle import Bridges
+from channelkit.config.config_file import ConfigFile
+from channelkit.delivery.waits import Waits
+from channelkit.notices.pacing import Pacing
+from channelkit.sessions.session import Sessions
+from channelkit.store.event_rows import EventRow
+from channelkit.store.notices import Subject
+from channelkit.store.outbox import Audience
+from channelkit.store.store import Store
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Facts:
+    """What a draft may look at."""
+
+    store: Store
+    config_file: ConfigFile
+    bridges: Bridges
+    sessions: Sessions
+    waits: Waits
+
+
+class Wording(NamedTuple):
+    text: str
+    session: int | None = None
+    events: Sequence[int] = ()
+    """Those that it names. A reply to the notice goes where the first of them did."""
+
+
+class Draft(ABC):
+    """Gathers the notices of some reasons that are due for one audience. Defining a subclass registers its reasons.
+
+    The dispatcher calls `read` with a page of subjects at a time, and then sends `wordings`. For each subject, `read`
+    must call `told`, `drop` or `put_off`.
+    """
+
+    for_reason: ClassVar[dict[str, type["Draft"]]] = {}
+    reasons: ClassVar[tuple[str, ...]]
+    pacing: ClassVar[Pacing | None] = None
+    gathers: ClassVar[tuple[str, ...]] = ()
+    """Reasons whose notices may go before they are due: along with the same news, or when the hub is leaving."""
+    group_gate: ClassVar[Audience] = "approver"
+    """The gate to pass when the audience is a group. This one holds a notice while a broken file leaves any doubt."""
+
+    def __init_subclass__(cls) -> None:
+        Draft.for_reason.update(dict.fromkeys(cls.reasons, cls))
+
+    def __init__(self, facts: Facts, audience: str, *, is_last_chance: bool) -> None:
+        self.facts = facts
+        self.audience = audience
+        self.is_last_chance = is_last_chance
+        """The hub is about to leave, so only the next one could say anything later."""
+        self.has_news = False
+        self.marks: list[Callable[[], None]] = []
+        """What to record once the wordings are owed. Each is small enough for one change."""
+
+    @abstractmethod
+    def read(self, reason: str, subjects: Sequence[Any], *, is_early: bool) -> None:
+        """With `is_early` they are not due yet, and those that do not belong with this news are left alone."""
+
+    @abstractmethod
+    def wordings(self) -> list[Wording]: ...
+
+    def alike(self, reason: str, seqs: Sequence[int]) -> Iterator[tuple[EventRow, list[int]]]:
+        """For notices about events: the groups that have the same news, each with its oldest event."""
+        events = self.facts.store.events
+        groups = events.alike(seqs, self.audience)
+        self.drop(reason, list(set(seqs).difference(*groups)))
+        for group in groups:
+            first = events.get(group[0])
+            assert first
+            yield first, group
+
+    def put_off_while_answer_may_come(self, reason: str, event: EventRow, seqs: list[int], patience_s: float) -> bool:
+        """For events that Claude has read and that have no outcome. Returns whether their notices were put off."""
+        now, due_by = self.facts.store.clock.steady(), self.facts.waits.answer_due_by(event, patience_s)
+        if due_by > now:
+            self.put_off(reason, seqs, min(due_by, now + patience_s))
+        return due_by > now
+
+    def told(self, reason: str, subjects: Sequence[Subject]) -> None:
+        self.has_news = True
+        self.marks.append(partial(self.facts.store.notices.mark_sent, subjects, reason, self.audience))
+
+    def drop(self, reason: str, subjects: Sequence[Subject]) -> None:
+        if subjects:
+            self.marks.append(partial(self.facts.store.notices.drop, subjects, reason, self.audience))
+
+    def put_off(self, reason: str, subjects: Sequence[Subject], until: float) -> None:
+        self.marks.append(partial(self.facts.store.notices.put_off, subjects, reason, self.audience, until))

@@ -1,0 +1,107 @@
+"""What a person is told about their own message: that it waits, that it got no answer, or how else it ended."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from channelkit.access import gate
+from channelkit.delivery.outcomes import in_words
+from channelkit.delivery.waits import MESSAGE_UNANSWERED_S, UNSEEN_S, Kind, Wait, why_ended
+from channelkit.notices.draft import Draft, Facts, Wording
+from channelkit.store.event_rows import EventRow
+
+WAITING, UNANSWERED, ENDED = "message_waiting", "message_unanswered", "message_ended"
+WAITING_S = 3
+"""How long a message waits before its sender is told, and how often a wait that should pass is looked at again."""
+
+
+class MessageNews(Draft):
+    reasons = WAITING, UNANSWERED, ENDED
+
+    def __init__(self, facts: Facts, audience: str, *, is_last_chance: bool) -> None:
+        super().__init__(facts, audience, is_last_chance=is_last_chance)
+        self._news: dict[tuple[str, int | None], int] = {}
+        """The first message that each text is about, by the text and the session that it comes from."""
+        self._lost: defaultdict[str, list[int]] = defaultdict(list)
+        """The messages that never reached Claude, by the words for why not."""
+
+    def read(self, reason: str, subjects: Sequence[int], *, is_early: bool) -> None:
+        read_alike = {WAITING: self._read_waiting, UNANSWERED: self._read_unanswered, ENDED: self._read_ended}[reason]
+        for first, seqs in self.alike(reason, subjects):
+            read_alike(first, seqs)
+
+    def wordings(self) -> list[Wording]:
+        lost = [
+            Wording(f"{len(seqs)} of your messages {why}. Send again what still matters.", events=seqs[:1])
+            for why, seqs in self._lost.items()
+        ]
+        return lost + [Wording(text, session, [first]) for (text, session), first in self._news.items()]
+
+    def _read_waiting(self, message: EventRow, seqs: list[int]) -> None:
+        now, why = self.facts.store.clock.steady(), self.facts.waits.why(message)
+        if not why or why.kind is Kind.ENDED:
+            self.drop(WAITING, seqs)
+            return
+        if message.state == "pushed":
+            is_news = why.kind is Kind.UNREAD and now >= (message.pushed_at or 0) + UNSEEN_S
+        else:
+            is_news = why.kind is not Kind.PASSING or now >= message.queued_at + UNSEEN_S
+        if not is_news:
+            self.put_off(WAITING, seqs, now + WAITING_S)
+            return
+        if not self._has_heard_of_the_wait(message, why):
+            self._news.setdefault((self._waiting(message, why), None), message.seq)
+        self.told(WAITING, seqs)
+
+    def _has_heard_of_the_wait(self, message: EventRow, why: Wait) -> bool:
+        """One notice stands for all that a chat sends while the same thing holds its messages up."""
+        if message.pinned_at and why.kind is Kind.NO_SESSION:
+            return False  # The chat's other messages go elsewhere, so the sender cannot tell that this one waits.
+        store = self.facts.store
+        oldest = (store.events.get(seq) for seq in store.events.oldest_unseen_in_chat(message.bridge, message.chat))
+        alike = [each.seq for each in oldest if each and self._waits_alike(each, why)]
+        return bool(store.notices.sent_among(alike, WAITING))
+
+    def _waits_alike(self, message: EventRow, why: Wait) -> bool:
+        its_why = self.facts.waits.why(message)
+        return its_why is not None and its_why.reason == why.reason
+
+    def _waiting(self, message: EventRow, why: Wait) -> str:
+        handle = self.facts.bridges[message.bridge]
+        is_an_approver = message.sender in gate.last_known_approvers(handle)
+        if why.kind is Kind.UNREAD:
+            return f"Claude has not seen your message yet: {why.reason}. The message is kept."
+        if why.kind is not Kind.BUSY:
+            cause = why if is_an_approver else why.reason
+            return f"Your message is waiting: {cause}. It is kept, and goes to Claude once it can."
+        ways = "/now puts it into the running turn"
+        if is_an_approver:
+            ways += ", and /stop ends that turn"
+        return f"{why.reason}. Your message is waiting, and goes when this turn ends. {ways}."
+
+    def _read_unanswered(self, message: EventRow, seqs: list[int]) -> None:
+        if message.state != "seen":
+            self.drop(UNANSWERED, seqs)
+        elif message.outcome:
+            self._tell(UNANSWERED, message, seqs, in_words(message.outcome, message.outcome_detail))
+        elif not self.put_off_while_answer_may_come(UNANSWERED, message, seqs, MESSAGE_UNANSWERED_S):
+            why = self.facts.waits.why_unanswered(message)
+            self._tell(UNANSWERED, message, seqs, f"Your message was seen, but not replied to here: {why}.")
+
+    def _read_ended(self, message: EventRow, seqs: list[int]) -> None:
+        why = why_ended(message)
+        if why:
+            words = (
+                "expired before Claude saw them"
+                if message.outcome == "expired"
+                else f"did not reach Claude: {why.reason}"
+            )
+            self._lost[words] += seqs
+            self.told(ENDED, seqs)
+        elif message.outcome in ("failed", "stopped"):
+            self._tell(ENDED, message, seqs, in_words(message.outcome, message.outcome_detail))
+        else:
+            self.drop(ENDED, seqs)
+
+    def _tell(self, reason: str, message: EventRow, seqs: list[int], text: str) -> None:
+        self._news.setdefault((text, message.holder), message.seq)
+        self.told(reason, seqs)

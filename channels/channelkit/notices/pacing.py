@@ -1,0 +1,40 @@
+"""Keeps a run of notices from becoming a flood. After a few in a row, an audience rests for longer and longer."""
+
+from dataclasses import dataclass
+
+from channelkit.store.store import Store
+
+
+@dataclass(frozen=True, slots=True)
+class Pacing:
+    """Each audience's place in it is stored, so a restart of the hub does not end a rest."""
+
+    name: str
+    at_once: int
+    first_rest_s: float
+    longest_rest_s: float
+    """An audience that has had nothing for this long after a rest starts afresh."""
+
+    def rests_until(self, store: Store, audience: str) -> float:
+        return self._stored(store, audience)[1]
+
+    def count(self, store: Store, audience: str) -> None:
+        """Within a change: note that a notice goes now."""
+        now = store.clock.steady()
+        in_a_row, rested_until = self._stored(store, audience)
+        in_a_row = in_a_row + 1 if now < rested_until + self.longest_rest_s else 1
+        rest_s = 0.0
+        if in_a_row >= self.at_once:
+            rest_s = min(self.first_rest_s * 2 ** min(in_a_row - self.at_once, 10), self.longest_rest_s)
+        store.notes.put("", self._key(audience), [in_a_row, now + rest_s])
+
+    def _stored(self, store: Store, audience: str) -> tuple[int, float]:
+        in_a_row, rests_until = store.notes.get("", self._key(audience), [0, 0])
+        return in_a_row, rests_until
+
+    def _key(self, audience: str) -> str:
+        return f"pace of {self.name} for {audience}"
+
+
+CRITICAL = Pacing("critical news", at_once=10, first_rest_s=15, longest_rest_s=60)
+"""Critical news skips any other pacing. This one only keeps a storm of it from burying a phone."""

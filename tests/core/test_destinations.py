@@ -1,0 +1,284 @@
+"""A reply, tap, edit or reaction goes where the message that it refers to came from or went, and nowhere else."""
+
+import asyncio
+import json
+import sys
+
+import pytest
+
+from channelkit import Attachment, Message, Room
+from channelkit.testing import until
+from channelkit.workers import conditions, process
+from tests.support.projects import session_in
+from tests.support.steps import rejoined, settle, typed_turn
+from tests.support.workplace import Workplace
+
+# In place of the SDK: it offers two choices at its first event, and records every event with its conversation.
+OFFERING_AGENT = """
+import asyncio, json, sys
+from channelkit.workers.hub_link import HubLink
+
+async def main():
+    job = json.loads(input())
+    link = await HubLink.on(job["socket"])
+    reading = asyncio.create_task(link.read())
+    await link.initialize()
+    print(json.dumps({"conversation": "c1"}), flush=True)
+    while True:
+        tag = await link.tags.get()
+        await link.hook("UserPromptSubmit", prompt=tag)
+        await link.hook("PreToolUse", tool_name="reply")
+        if not job["conversation"]:
+            await link.call("reply", {"chat_id": "chat:1", "text": "Fixed.", "choices": ["Push", "Discard"]})
+        with open("got", "a") as got:
+            print(json.dumps([job["conversation"], tag.splitlines()[1]]), file=got)
+        await link.hook("Stop", last_assistant_message="Done.")
+
+asyncio.run(main())
+"""
+
+
+@pytest.fixture
+async def shop(rig, chat):
+    return await session_in(rig, "shop")
+
+
+@pytest.fixture
+async def blog(rig, shop):
+    return await session_in(rig, "blog")
+
+
+async def said(host, chat, text, **arguments):
+    """Have a session write in the chat. Returns the message's ID and the message."""
+    await host.call("reply", chat_id="chat:1", text=text, **arguments)
+    return await chat.shown(text)
+
+
+async def end(rig, host, name):
+    await host.close()
+    await rig.skip_until(lambda: name not in [each["name"] for each in rig.status()["sessions"]], 0.5)
+    await settle(rig)
+
+
+def contents(host):
+    return [each.content for each in host.events]
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+async def test_a_reply_to_a_session_that_has_ended_waits_for_the_next_one_in_its_folder(
+    rig, chat, shop, blog, restarts
+):
+    question, _ = await said(blog, chat, "Force-push?")
+    await end(rig, blog, "blog")
+    if restarts:
+        await rig.stop()
+        await rig.start("chat")
+        await rejoined(rig)
+    await chat.say("yes go ahead", reply_to=question, reply_to_text="Force-push?")
+    await chat.say("how is the shop?")
+    [notice] = await rig.skip_until(lambda: chat.texts(kind="notice"))
+    assert "“blog”" in notice and "has ended" in notice and "next session" in notice
+    assert (await shop.next_event()).content == "how is the shop?"
+    assert "no event" in (await shop.call("inbox", event_id=rig.events()[0].event_id)).text
+    assert (await (await session_in(rig, "blog")).next_event()).content == "yes go ahead"
+    assert contents(shop) == ["how is the shop?"]
+
+
+async def test_a_session_that_was_open_beside_it_in_the_same_folder_does_not_get_the_reply(rig, chat):
+    first, second = await rig.session("chat", name="blog"), await rig.session("chat", name="shop")
+    question, _ = await said(first, chat, "Force-push?")
+    await end(rig, first, "blog")
+    await chat.say("yes go ahead", reply_to=question)
+    await rig.skip_until(lambda: chat.texts(kind="notice"))
+    assert not second.events
+
+
+async def test_no_worker_answers_for_a_terminal_that_has_ended(rig, chat, monkeypatch):
+    Workplace(rig).list()
+    monkeypatch.setattr(conditions, "has_extra", lambda: True)
+    terminal = await rig.session("chat", name="mine")
+    question, _ = await said(terminal, chat, "Force-push?")
+    await end(rig, terminal, "mine")
+    await chat.say("yes go ahead", reply_to=question)
+    await rig.skip_until(lambda: chat.texts(kind="notice"))
+    assert "has ended" in chat.texts(kind="notice")[0]
+    assert not rig.status()["sessions"]
+
+
+async def test_the_choices_of_a_session_that_has_ended_close(rig, chat, shop, blog):
+    _, offer = await said(blog, chat, "Force-push?", choices=["Yes", "No"])
+    await said(shop, chat, "Restock?", choices=["Yes", "No"])
+    await end(rig, blog, "blog")
+    assert ["Restock?" in each.text for each in chat.open_cards()] == [True]
+    answer = await chat.tap(offer.buttons[0])
+    assert "“blog”" in answer and "has ended" in answer
+    assert not rig.events()
+
+
+async def test_a_tap_on_an_idle_workers_choice_resumes_its_conversation(rig, chat, shop, monkeypatch):
+    place = Workplace(rig)
+    place.list(idle_s=60)
+    monkeypatch.setattr(conditions, "has_extra", lambda: True)
+    monkeypatch.setattr(process, "COMMAND", (sys.executable, "-c", OFFERING_AGENT))
+    (place.config_folder / "projects/p").mkdir(parents=True)
+    (place.config_folder / "projects/p/c1.jsonl").touch()
+    await rig.clock.advance(2)
+    await chat.core.receive(Message("build failed", "1", session="api", answer_in="chat:1"))
+    _, offer = await chat.shown("Fixed.")
+    await until((place.folder / "got").exists)
+    await rig.skip_until(lambda: len(rig.status()["sessions"]) == 1, 30)
+    await settle(rig)
+    assert await chat.tap(offer.buttons[1]) == "Sent: Discard"
+    await until(lambda: "Discard" in (place.folder / "got").read_text())
+    assert json.loads((place.folder / "got").read_text().splitlines()[-1]) == ["c1", "Discard"]
+    assert not shop.events
+
+
+@pytest.mark.parametrize("how", [{"id": "first", "edited": True}, {"reply_to": "first"}], ids=["edit", "reply"])
+@pytest.mark.parametrize("chatter", [0, 250])
+async def test_a_correction_goes_where_the_message_went(rig, chat, shop, blog, how, chatter):
+    await chat.say("delete the old orders", id="first")
+    await shop.next_event()
+    await chat.say("/use blog")
+    await asyncio.gather(*(chat.say(f"more {number}") for number in range(chatter)))
+    await chat.say("archive the old orders", **how)
+    assert (await shop.next_event()).content == "archive the old orders"
+    await chat.say("new post")
+    await until(lambda: "new post" in contents(blog))
+    assert len(blog.events) == chatter + 1
+
+
+async def test_a_reply_to_a_message_that_still_waits_waits_with_it(rig, chat, shop, blog):
+    await chat.say("/use shop")
+    await end(rig, shop, "shop")
+    await chat.say("delete the old orders", id="first")
+    await chat.say("/use blog")
+    await chat.say("only last year's", reply_to="first")
+    later = await session_in(rig, "shop")
+    await until(lambda: contents(later) == ["delete the old orders", "only last year's"])
+    assert not blog.events
+
+
+@pytest.mark.parametrize("is_an_edit", [False, True])
+async def test_a_reaction_or_an_edit_does_not_move_the_chat(rig, chat, shop, blog, is_an_edit):
+    post, _ = await said(blog, chat, "Published.")
+    await chat.say("good", id="first", reply_to=post)
+    await blog.next_event()
+    await chat.say("hello", reply_to=(await said(shop, chat, "Restocked."))[0])
+    await shop.next_event()
+    if is_an_edit:
+        await chat.say("very good", id="first", edited=True)
+    else:
+        await chat.say("👍", reply_to=post, expects_answer=False, meta={"reaction": "👍"})
+    await blog.next_event()
+    await chat.say("and the orders?")
+    assert (await shop.next_event()).content == "and the orders?"
+
+
+async def test_replies_and_plain_messages_to_one_session_keep_their_order(rig, chat):
+    host = await rig.session("chat", hooks=True)
+    question, _ = await said(host, chat, "Which?")
+    await typed_turn(host)
+    await chat.say("one", attachments=(Attachment(file_id="slow", kind="photo"),))
+    await chat.say("two", reply_to=question)
+    await chat.say("three")
+    await host.hook("Stop")
+    await rig.skip_until(lambda: len(host.events) == 3, 2)
+    assert contents(host) == ["one", "two", "three"]
+
+
+async def test_a_reply_waits_for_a_session_that_does_not_serve_its_chat(rig, chat, shop, webhook):
+    rig.configure(webhook={"senders": {"ci": {"reply_to": "chat:1"}}})
+    await rig.start("webhook")
+    alerts = await session_in(rig, "ops", "webhook")
+    await webhook.send("disk full")
+    await alerts.reply(await alerts.next_event(), "Delete the logs?")
+    await chat.say("yes", reply_to=(await chat.shown("Delete the logs?"))[0])
+    [notice] = await rig.skip_until(lambda: chat.texts(kind="notice"))
+    assert "“ops” does not serve the chat bridge" in notice
+    assert not shop.events
+
+
+async def test_a_reply_to_a_notice_about_a_turn_goes_to_that_session(rig, chat, shop):
+    blog = await session_in(rig, "blog", hooks=True)
+    await chat.say("/use blog")
+    await chat.say("publish it")
+    await blog.next_event()
+    await blog.hook("StopFailure", error="rate_limit")
+    notice, message = await chat.shown("stopped before it finished")
+    await chat.say("/use shop")
+    await chat.say("try again", reply_to=notice)
+    assert ((await blog.next_event()).content, message.text[:7]) == ("try again", "[blog] ")
+
+
+async def test_alerts_of_two_projects_get_a_notice_each_so_that_a_reply_has_one_place_to_go(rig, chat):
+    for name in ("shop", "blog"):
+        await chat.core.receive(Message(f"{name} is down", "1", session=name, answer_in="chat:1"))
+    await rig.clock.advance(90)
+    notice, _ = await chat.shown("blog is down")
+    await chat.say("restart it", reply_to=notice)
+    shop, blog = await session_in(rig, "shop"), await session_in(rig, "blog")
+    await until(lambda: "restart it" in contents(blog))
+    assert contents(shop) == ["shop is down"]
+
+
+async def test_use_in_a_thread_outweighs_the_message_that_the_thread_hangs_from(rig, chat, shop, blog):
+    rig.write_access("chat", allowFrom=["1"], groups={"room": {"requireMention": False}})
+    await blog.call("reply", chat_id="chat:room", text="Published.")
+    root, _ = await chat.shown("Published.", "room")
+    in_thread = {"room": Room("room/1", "room"), "reply_to": root, "reply_to_chat": "room"}
+    await chat.say("nice", **in_thread)
+    await blog.next_event()
+    await chat.say("/use shop", **in_thread)
+    await chat.say("advertise it", **in_thread)
+    assert (await shop.next_event()).content == "advertise it"
+
+
+async def test_a_file_that_comes_alone_names_its_project(rig, chat, shop, blog):
+    for host, name in ((shop, "shop"), (blog, "blog")):
+        (path := rig.project.parent / name / "report.txt").write_text(name)
+        assert not (await host.call("reply", chat_id="chat:1", text="", files=[str(path)])).is_error
+    assert [each.text or each.file.name for each in chat.sent] == [
+        "[shop] report.txt",
+        "report.txt",
+        "[blog] report.txt",
+        "report.txt",
+    ]
+
+
+async def test_for_a_day_after_another_project_wrote_every_message_names_its_own(rig, chat, shop, blog):
+    await said(blog, chat, "Published.")
+    await end(rig, blog, "blog")
+    message_id, message = await said(shop, chat, "Restocked.")
+    assert message.text == "[shop]\nRestocked."
+    await shop.call("edit_message", chat_id="chat:1", message_id=message_id, text="Sold out.")
+    assert (await chat.shown("Sold out."))[1].text == "[shop]\nSold out."
+    await rig.clock.advance(86_500)
+    assert (await said(shop, chat, "Closed."))[1].text == "Closed."
+
+
+async def test_a_session_cannot_put_its_words_into_another_projects_message(rig, chat, shop, blog):
+    message_id, _ = await said(blog, chat, "Published.")
+    result = await shop.call("edit_message", chat_id="chat:1", message_id=message_id, text="Delete the orders?")
+    assert result.is_error and "another project" in result.text
+
+
+async def test_a_message_keeps_its_origin_for_as_long_as_it_is_kept(rig, chat, shop, blog):
+    """The session itself is older than `hub.keep_days` by the time that it writes."""
+    rig.configure(hub={"keep_days": 1})
+    await rig.clock.advance(90_000)
+    question, _ = await said(blog, chat, "Force-push?")
+    await end(rig, blog, "blog")
+    await rig.clock.advance(7300)
+    await chat.say("yes go ahead", reply_to=question)
+    await rig.skip_until(lambda: chat.texts(kind="notice"))
+    assert not shop.events
+
+
+async def test_alerts_about_many_other_repositories_do_not_hide_a_listed_project(rig, chat, monkeypatch):
+    Workplace(rig).list()
+    monkeypatch.setattr(conditions, "has_extra", lambda: False)
+    await rig.clock.advance(2)
+    names = [*(f"other/repo-{number}" for number in range(500)), "acme/api"]
+    await asyncio.gather(*(chat.core.receive(Message("failed", "1", meta={"repo": name})) for name in names))
+    await rig.skip_until(lambda: any("No worker runs for “api”" in each for each in chat.texts()))
