@@ -16,15 +16,16 @@ import psutil
 from channelkit.testing import Rig
 from channelkit.testing.discord import FakeDiscord
 from channelkit.testing.telegram import FakeTelegram
-from chaos.faults import FAULTS, STOP_SESSION, clash
-from chaos.ledger import Ledger, events_closed_by, numbers_in
+from chaos import outcomes
+from chaos.conversations import Conversation
+from chaos.faults import FAULTS, READ_OUTCOMES, STOP_SESSION, clash
+from chaos.ledger import Ledger, Notice, events_closed_by, events_given_up_by
 from chaos.platforms import MEMBERS, Discord, Telegram, Webhook
 from chaos.prompts import Prompts
 from chaos.script import Round
-from chaos.sessions import BRIDGES, Sessions
+from chaos.sessions import BRIDGES, SEATS, Sessions
 from chaos.stage import HubClock, Stage
 
-SESSIONS = 2
 ROUND_S, TICKS_PER_ROUND = 1.5, 50
 # For any one step. It is past Discord's wait between logins, and has no bearing on a run that passes.
 PATIENCE_S = 180
@@ -43,8 +44,8 @@ async def play(rounds: Sequence[Round], folder: Path, struck: Counter[str], *, s
     async with FakeTelegram() as telegram, FakeDiscord() as discord, aiohttp.ClientSession() as http:
         try:
             async with asyncio.TaskGroup() as tasks:
-                webhook = Webhook(rig, ledger, http)
                 chats = Telegram(rig, ledger, telegram), Discord(rig, ledger, discord)
+                webhook = Webhook(rig, ledger, http, chats[0])
                 sessions, prompts = Sessions(rig, ledger, tasks), Prompts(ledger, webhook, chats)
                 stage = Stage(rig, ledger, HubClock(rig), sessions, prompts, webhook, *chats)
                 loops = [tasks.create_task(each.run()) for each in (stage.sessions, stage.webhook)]
@@ -60,20 +61,41 @@ async def play(rounds: Sequence[Round], folder: Path, struck: Counter[str], *, s
 
 
 async def _read_results(stage: Stage, ledger: Ledger) -> None:
-    listed = await stage.rig.cli("events", "list", "--json", "--state", "unconfirmed", "--limit", "0")
-    ledger.unconfirmed = {number for event in json.loads(listed.out) for number in numbers_in(event["content"])}
-    for where, text in (*stage.telegram.shown(), *stage.discord.shown()):
+    if problem := await _read_outcomes(stage):
+        ledger.mishaps.append(f"the events cannot be listed: {problem}")
+    for where, _, text in (*stage.telegram.shown(), *stage.discord.shown()):
         for number in re.findall(r"\breply #(\d+)", text):
             ledger.replies[int(number)].shown_in.append(where)
-    ledger.closed = _closed(stage)
+    ledger.closed, ledger.notices = _closed(stage), _notices(stage)
     ledger.mishaps += [f"the hub logged {line[:200]}" for line in stage.rig.log().splitlines() if "Traceback" in line]
+
+
+async def _read_outcomes(stage: Stage) -> str:
+    """Returns the command's error, if it failed."""
+    listed, ledger = await stage.rig.cli("events", "list", "--json", "--limit", "0"), stage.ledger
+    if listed.code:
+        return listed.err
+    ledger.unconfirmed.clear()
+    for event in json.loads(listed.out):
+        ledger.note_listed(event)
+        if event["state"] == "unconfirmed":
+            ledger.unconfirmed.update(ledger.numbers_of(event["content"], event["chat_id"], event["meta"]))
+    return ""
 
 
 def _closed(stage: Stage) -> Counter[str]:
     closed = Counter[str]()
-    for where, text in (*stage.telegram.shown(), *stage.discord.shown()):
+    for where, _, text in (*stage.telegram.shown(), *stage.discord.shown()):
         closed[where] += events_closed_by(text)
     return closed
+
+
+def _notices(stage: Stage) -> dict[str, list[Notice]]:
+    notices: dict[str, list[Notice]] = {}
+    for where, position, text in (*stage.telegram.shown(), *stage.discord.shown()):
+        if count := events_given_up_by(text):
+            notices.setdefault(where, []).append(Notice(position, count))
+    return notices
 
 
 class _Act:
@@ -81,14 +103,16 @@ class _Act:
         self._stage, self._ledger, self._tasks, self._struck = stage, stage.ledger, tasks, struck
         self._chats: list[Telegram | Discord] = [stage.telegram, stage.discord]
         self._prompts = stage.prompts
+        self._conversations = [Conversation(stage, chat) for chat in self._chats]
         self._lasting: list[asyncio.Task[None]] = []
         """What goes on past the end of its round."""
         self._under_way: list[str] = []
 
     async def run(self, rounds: Sequence[Round]) -> None:
-        for _ in range(SESSIONS):
+        for _ in SEATS:
             await _within("a session opens", self._stage.sessions.open())
         await self._until("every bridge starts", self._bridges_run)
+        await _within("each session offers choices", asyncio.gather(*(each.begin() for each in self._conversations)))
         for each in rounds:
             await self._play(each)
         await self._settle(random.Random(rounds[0].seed + 1))
@@ -98,6 +122,9 @@ class _Act:
         stage, dice = self._stage, random.Random(this.seed)
         self._lasting.append(self._tasks.create_task(self._contest(random.Random(dice.random()))))
         due = [(int(share * TICKS_PER_ROUND), name, random.Random(dice.random())) for name, share in this.faults]
+        for conversation in self._conversations:
+            self._lasting.append(self._tasks.create_task(conversation.go_on(random.Random(dice.random()))))
+        self._lasting.append(self._tasks.create_task(self._sample_outcomes()))
         strikes: list[asyncio.Task[None]] = []
         size = len(this.events)
         for tick in range(TICKS_PER_ROUND):
@@ -114,12 +141,19 @@ class _Act:
             await self._until("every bridge runs again", self._bridges_run)
 
     async def _strike(self, name: str, dice: random.Random) -> None:
+        await self._when_nothing_clashes(name, lambda: FAULTS[name](self._stage, dice))
+        self._struck[name] += 1
+
+    async def _sample_outcomes(self) -> None:
+        """A fault may make the command fail, which only means one sample fewer."""
+        await self._when_nothing_clashes(READ_OUTCOMES, lambda: _read_outcomes(self._stage))
+
+    async def _when_nothing_clashes(self, name: str, step: Callable[[], Awaitable[object]]) -> None:
         while any(clash(name, other) for other in self._under_way):
             await asyncio.sleep(0.05)
         self._under_way.append(name)
-        await _within(f"“{name}” is over", FAULTS[name](self._stage, dice))
+        await _within(f"“{name}” is over", step())
         self._under_way.remove(name)
-        self._struck[name] += 1
 
     async def _contest(self, dice: random.Random) -> None:
         await asyncio.sleep(dice.uniform(0, ROUND_S))
@@ -141,7 +175,10 @@ class _Act:
             await _within(
                 "a tap becomes a verdict", self._prompts.approve_calmly(await stage.session(dice), chat, dice)
             )
+        for conversation in self._conversations:
+            await _within("each reply, tap and edit arrives", conversation.finish_calmly(dice))
         await self._until("nothing is waiting", self._is_idle)
+        await self._sample_outcomes()
 
     async def _leave(self) -> None:
         rig, ledger = self._stage.rig, self._ledger
@@ -160,8 +197,14 @@ class _Act:
 
     async def _chats_are_told(self) -> bool:
         """Notices of alerts may be resting. The hub sends those as it leaves."""
-        self._ledger.closed, status = _closed(self._stage), await self._stage.status()
-        return not (status["sessions"] or status["queued_messages"] or any(self._ledger.untold(alerts=False)))
+        stage, ledger = self._stage, self._ledger
+        ledger.closed, status = _closed(stage), await stage.status()
+        if status["sessions"] or status["queued_messages"] or any(ledger.untold(alerts=False)):
+            return False
+        await _read_outcomes(stage)
+        ledger.notices = _notices(stage)
+        all_ended = all(each.outcome for each in ledger.sent if each.stored_as)
+        return all_ended and not any(outcomes.untold(ledger, alerts=False))
 
     async def _bridges_run(self) -> bool:
         states = {bridge["name"]: bridge["state"] for bridge in (await self._stage.status())["bridges"]}

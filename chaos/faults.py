@@ -20,6 +20,7 @@ from channelkit.store.rescue import SIDE_FILES
 from channelkit.testing import until
 from channelkit.testing.telegram import Fault
 from chaos.platforms import DEPUTIES, MEMBERS, without_approver
+from chaos.sessions import is_gone
 from chaos.stage import Stage
 
 KILL_HUB = "hub killed"
@@ -34,6 +35,8 @@ STEP_CLOCK = "clock stepped"
 REVOKE = "approver removed"
 REVOKE_WITH_TYPO = "approver removed with a typo"
 REVOKE_UNREAD = "approver removed with no descriptors"
+READ_OUTCOMES = "outcomes read"
+"""It is no fault, but has to keep out of the way of some."""
 
 TAKEOVER_WAIT_S = 6
 # The hub gives a session 30 s to show a sign of its events.
@@ -60,7 +63,7 @@ async def stop_hub(stage: Stage, dice: random.Random) -> None:
     await asyncio.sleep(dice.uniform(0, 0.1))
     hub.suspend()
     try:
-        await until(lambda: _is_gone(hub), math.inf)
+        await until(lambda: is_gone(hub), math.inf)
     finally:
         with contextlib.suppress(psutil.NoSuchProcess):
             hub.resume()
@@ -225,12 +228,6 @@ def _fail_telegram(stage: Stage, fault: Fault) -> None:
         stage.telegram.fake.faults.add(method, fault, None)
 
 
-def _is_gone(process: psutil.Process) -> bool:
-    with contextlib.suppress(psutil.NoSuchProcess):
-        return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
-    return True
-
-
 @contextlib.contextmanager
 def _limited(hub: psutil.Process, kind: int, most: int) -> Iterator[None]:
     """The hub may be killed meanwhile."""
@@ -300,6 +297,8 @@ _CLASHES = (
     # The end of one would end the other.
     (_NO_DESCRIPTORS, _NO_DESCRIPTORS),
     (REVOCATIONS, REVOCATIONS),
+    # A reader would keep the database's log open. Two readers could report in the wrong order.
+    ({READ_OUTCOMES}, {READ_OUTCOMES, MOVE_DATABASE, DAMAGE_PAGE}),
 )
 
 

@@ -1,13 +1,23 @@
 """What was sent and what arrived, as seen from outside channelkit, and the promises that must hold between them."""
 
+import math
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from chaos import outcomes, projects
 
 _NUMBER = re.compile(r"\bevent #(\d+)")
+_START = r"^(?:\[\S+\] )?"
+"""A notice may start with the name of its project."""
 _LAST_WORD = re.compile(
-    r"^([\d,]+) alerts? (?:got no|did not reach)|\breply #|^Your message was seen, but not", re.MULTILINE
+    rf"{_START}([\d,]+) alerts? (?:got no|did not reach)|\breply #|{_START}Your message was seen, but not", re.MULTILINE
+)
+_GIVEN_UP = re.compile(
+    rf"{_START}(?:([\d,]+) (?:alerts?|of your messages) (?:got no|did not reach|expired)|Your message was seen, but)",
+    re.MULTILINE,
 )
 
 
@@ -16,8 +26,46 @@ def events_closed_by(text: str) -> int:
     return sum(int(count.replace(",", "") or 1) for count in _LAST_WORD.findall(text))
 
 
+def events_given_up_by(text: str) -> float:
+    """How many a message of the bot's says will get no answer."""
+    return sum(int(count.replace(",", "")) if count else math.inf for count in _GIVEN_UP.findall(text))
+
+
 def numbers_in(text: str) -> list[int]:
     return [int(number) for number in _NUMBER.findall(text)]
+
+
+def reaction_to(chat: str, message_id: str) -> str:
+    return f"a reaction to {message_id} in {chat}"
+
+
+@dataclass(frozen=True, slots=True)
+class Reference:
+    """The earlier message that a reply, tap, edit or reaction is about."""
+
+    kind: str
+    writer: str = ""
+    """The host that wrote it, if it is one of Claude's."""
+    own_message: int | None = None
+    """Its number, if it is the person's own."""
+    must_be_refused: bool = False
+    """It is a tap, and the hub already knew that the writer had ended."""
+
+
+class Notice(NamedTuple):
+    """A message that says that some events will get no answer."""
+
+    position: int
+    """Its ID. IDs rise within a chat."""
+    events: float
+    """How many it stands for. Infinite if it gives no number."""
+
+
+@dataclass(slots=True)
+class Host:
+    folder: str
+    pushes_before_end: float = math.inf
+    was_killed: bool = False
 
 
 @dataclass(slots=True)
@@ -31,6 +79,27 @@ class Sent:
     event_id: str = ""
     """From the webhook's answer."""
     reply_to: str = ""
+    reference: Reference | None = None
+    expects_answer: bool = True
+    keeps_order: bool = True
+    """False in a chat that talks to several sessions at once, each of which reads at its own pace."""
+    position: int = 0
+    """The ID of the latest message in `person_in` when this was sent."""
+    stored_as: set[str] = field(default_factory=set)
+    """Each ID under which `events list` has shown it."""
+    outcomes: list[str | None] = field(default_factory=list)
+    """What `events list` said of it, each time that this differed from the time before."""
+
+    @property
+    def outcome(self) -> str | None:
+        return self.outcomes[-1] if self.outcomes else None
+
+    @property
+    def person_in(self) -> str:
+        """The chat in which a person waits for its answer, if anyone does."""
+        if self.chat.startswith("webhook:"):
+            return self.reply_to
+        return self.chat if self.expects_answer else ""
 
 
 @dataclass(slots=True, eq=False)
@@ -40,6 +109,9 @@ class Push:
     numbers: list[int]
     """A digest's are filled in once `inbox` has listed it."""
     digest_size: int = 0
+    host: str = ""
+    shown_after_end: bool = False
+    """Its host had lost its connector by then, so the hub may never learn of it."""
 
 
 @dataclass(slots=True)
@@ -57,6 +129,11 @@ class Reply:
     chat: str
     acknowledged: bool = False
     shown_in: list[str] = field(default_factory=list)
+    host: str = ""
+    alert: int | None = None
+    """The number of the alert that it answers. Otherwise it is to the chat."""
+    turns_before_call: int = 0
+    pushes_before_result: float = math.inf
 
 
 @dataclass(slots=True)
@@ -74,6 +151,11 @@ class Ledger:
     """By chat: `events_closed_by` all its messages."""
     closed_before_last: Counter[str] = field(default_factory=Counter)
     """The same, just before its last event. A reply or a notice stands for all that a chat had sent by then."""
+    hosts: dict[str, Host] = field(default_factory=dict)
+    unnumbered: dict[str, int] = field(default_factory=dict)
+    """The numbers of events whose text cannot hold one: taps by their label, and reactions by `reaction_to`."""
+    notices: dict[str, list[Notice]] = field(default_factory=dict)
+    """By chat."""
     retries: Counter[str] = field(default_factory=Counter)
     processes_left: list[str] = field(default_factory=list)
     mishaps: list[str] = field(default_factory=list)
@@ -83,6 +165,18 @@ class Ledger:
         """A new event, and its text."""
         self.sent.append(sent := Sent(chat, admitted))
         return sent, f"event #{len(self.sent) - 1}"
+
+    def numbers_of(self, content: str, chat: str, meta: Mapping[str, str]) -> list[int]:
+        key = reaction_to(chat, meta.get("reply_to_message_id", "")) if "reaction" in meta else content
+        return [self.unnumbered[key]] if key in self.unnumbered else numbers_in(content)
+
+    def note_listed(self, event: Mapping[str, Any]) -> None:
+        """Takes one entry of `events list --json`."""
+        for number in self.numbers_of(event["content"], event["chat_id"], event["meta"]):
+            sent = self.sent[number]
+            sent.stored_as.add(event["event_id"])
+            if sent.outcomes[-1:] != [event["outcome"]]:
+                sent.outcomes.append(event["outcome"])
 
     def seen(self) -> dict[int, None]:
         """Each event that Claude saw, in the order of its first time."""
@@ -104,6 +198,9 @@ class Ledger:
             ],
             "no acknowledged reply lost": list(self._bad_replies()),
             "every event answered, or a person told": list(self.untold()),
+            "every event has one true outcome": list(outcomes.untrue(self)),
+            "every event that went unanswered is in a notice": list(outcomes.untold(self)),
+            "no reply, tap, edit or reaction in another project": list(projects.strays(self)),
             "no process left": self.processes_left,
             "nothing else went wrong": self.mishaps,
         }
@@ -126,6 +223,10 @@ class Ledger:
                 "verdicts": sum(len(each.verdicts) for each in self.prompts.values()),
                 "replies": sum(each.acknowledged for each in self.replies),
                 "replies shown twice": sum(len(each.shown_in) > 1 for each in self.replies),
+                **Counter(f"ended {each.outcome}" for each in self.sent if each.outcome),
+                "about an earlier message": sum(bool(each.reference) for each in self.sent),
+                "of those, seen": sum(bool(self.sent[number].reference) for number in seen),
+                "taps after the end": sum(each.reference.must_be_refused for each in self.sent if each.reference),
                 **self.retries,
             }
         )
@@ -160,6 +261,8 @@ class Ledger:
         latest: dict[str, int] = {}
         for number in self.seen():
             chat = self.sent[number].chat
+            if not self.sent[number].keeps_order:
+                continue
             if number < latest.get(chat, 0):
                 yield f"#{number} came after #{latest[chat]} in {chat}"
             else:

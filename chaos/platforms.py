@@ -3,6 +3,8 @@
 import asyncio
 import contextlib
 from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
 
 import aiohttp
 import tomlkit
@@ -28,6 +30,9 @@ Buttons = Callable[[str, str], object]
 
 
 class Telegram:
+    keeps_edits = True
+    """Whether an edit that is made while the hub is away arrives later."""
+
     def __init__(self, rig: Rig, ledger: Ledger, fake: FakeTelegram) -> None:
         self.fake, self._ledger = fake, ledger
         self._people = {user: fake.person(int(user)) for user in (*ADMITTED, WATCHER, STRANGER)}
@@ -35,8 +40,30 @@ class Telegram:
 
     def send(self, user: str) -> None:
         sent, text = self._ledger.add(f"telegram:{user}", admitted=user != STRANGER)
-        self._people[user].say(text)
-        sent.accepted = True
+        sent.accepted, sent.position = True, int(self.write(user, text))
+
+    def private_chat(self, user: str) -> str:
+        return f"telegram:{user}"
+
+    def latest_in(self, chat: str) -> int:
+        return next(reversed(self.fake.chat(int(chat.partition(":")[2])).messages), 0)
+
+    def write(self, user: str, text: str, *, reply_to: str = "0") -> str:
+        """In private. Returns the message's ID."""
+        self._people[user].say(text, reply_to=int(reply_to))
+        return str(self.latest_in(self.private_chat(user)))
+
+    def edit(self, user: str, message_id: str, text: str) -> None:
+        self._people[user].edit(int(message_id), text)
+
+    def react(self, user: str, message_id: str) -> None:
+        self._people[user].react(int(message_id), "👍")
+
+    def choice(self, user: str, message_id: str, label: str) -> Callable[[], object] | None:
+        """The way to press a button, even after it has gone from the message, as on a phone that is behind."""
+        offer = next(each for each in self._people[user].chat.sent if each.id == int(message_id))
+        data = next((button["callback_data"] for button in offer.buttons if button["text"] == label), None)
+        return partial(self._people[user].tap, offer, data=data) if data else None
 
     async def say(self, user: str, text: str) -> None:
         self._people[user].say(text)
@@ -48,13 +75,15 @@ class Telegram:
         data = {button["text"].lower(): button["callback_data"] for button in card.buttons}
         return lambda user, answer: self._people[user].within(int(shown_to)).tap(card, data=data[answer])
 
-    def shown(self) -> Iterator[tuple[str, str]]:
-        """Each of the bot's messages, after its chat."""
+    def shown(self) -> Iterator[tuple[str, int, str]]:
+        """The chat, ID and text of each of the bot's messages."""
         for chat in self.fake.chats.values():
-            yield from ((f"telegram:{chat.id}", text) for text in chat.texts())
+            yield from ((f"telegram:{chat.id}", message.id, message.text) for message in chat.sent)
 
 
 class Discord:
+    keeps_edits = False
+
     def __init__(self, rig: Rig, ledger: Ledger, fake: FakeDiscord) -> None:
         self.fake, self._ledger = fake, ledger
         self._room = fake.add_channel()
@@ -66,8 +95,27 @@ class Discord:
         """Half of the members write in private, and the others share a server's channel with the stranger."""
         channel = self._room if user in (*MEMBERS[::2], STRANGER) else self.fake.direct(user)
         sent, text = self._ledger.add(f"discord:{channel}", admitted=user != STRANGER)
-        self.fake.say(user, text, channel)
-        sent.accepted = True
+        sent.accepted, sent.position = True, int(self.fake.say(user, text, channel)["id"])
+
+    def private_chat(self, user: str) -> str:
+        return f"discord:{self.fake.direct(user)}"
+
+    def latest_in(self, chat: str) -> int:
+        return int(next(reversed(self.fake.messages[chat.partition(":")[2]]), 0))
+
+    def write(self, user: str, text: str, *, reply_to: str = "") -> str:
+        return str(self.fake.say(user, text, reply_to=reply_to)["id"])
+
+    def edit(self, user: str, message_id: str, text: str) -> None:
+        self.fake.edit(self._private_message(user, message_id), text)
+
+    def react(self, user: str, message_id: str) -> None:
+        self.fake.react(user, self._private_message(user, message_id), "👍")
+
+    def choice(self, user: str, message_id: str, label: str) -> Callable[[], object] | None:
+        offer = self._private_message(user, message_id)
+        data = self.fake.buttons(offer).get(label)
+        return partial(self.fake.click, user, offer, data) if data else None
 
     async def say(self, user: str, text: str) -> None:
         self.fake.say(user, text)
@@ -79,18 +127,22 @@ class Discord:
         data = {label.lower(): custom_id for label, custom_id in self.fake.buttons(card).items()}
         return lambda user, answer: self.fake.click(user, card, data[answer])
 
-    def shown(self) -> Iterator[tuple[str, str]]:
+    def shown(self) -> Iterator[tuple[str, int, str]]:
         for channel in self.fake.channels:
-            yield from ((f"discord:{channel}", text) for text in self.fake.texts(channel))
+            for message, text in zip(self.fake.sent(channel), self.fake.texts(channel), strict=True):
+                yield f"discord:{channel}", int(message["id"]), text
+
+    def _private_message(self, user: str, message_id: str) -> dict[str, Any]:
+        return self.fake.messages[self.fake.direct(user)][message_id]
 
 
 class Webhook:
     """Each sender posts one event at a time, and repeats it with its `Idempotency-Key` until it is answered."""
 
-    def __init__(self, rig: Rig, ledger: Ledger, http: aiohttp.ClientSession) -> None:
+    def __init__(self, rig: Rig, ledger: Ledger, http: aiohttp.ClientSession, telegram: Telegram) -> None:
         self.hang_ups_due = 0
         """So many of the next events are first posted by a client that leaves without reading the answer."""
-        self._ledger, self._http, self._port = ledger, http, free_port()
+        self._ledger, self._http, self._telegram, self._port = ledger, http, telegram, free_port()
         self._queues: dict[str, asyncio.Queue[tuple[Sent, str]]] = {
             user: asyncio.Queue() for user in (*ADMITTED, STRANGER)
         }
@@ -102,7 +154,9 @@ class Webhook:
     def send(self, user: str) -> Sent:
         self.unanswered += 1
         sent, text = self._ledger.add(f"webhook:{user}", admitted=user != STRANGER)
-        sent.reply_to = f"telegram:{WATCHER}" * (user == ROUTED)
+        if user == ROUTED:
+            sent.reply_to = self._telegram.private_chat(WATCHER)
+            sent.position = self._telegram.latest_in(sent.reply_to)
         self._queues[user].put_nowait((sent, text))
         return sent
 

@@ -6,14 +6,15 @@ import pytest
 
 from chaos import script
 from chaos.faults import FAULTS, RESTARTS
-from chaos.ledger import Ledger, Prompt, Push, Reply, Sent, events_closed_by
+from chaos.ledger import Host, Ledger, Prompt, Push, Reply, Sent, events_closed_by
 
 
 @pytest.fixture
 def ledger():
     """Events 0 to 2 are of one chat and 3 is a stranger's. Nothing has arrived yet."""
     sent = [Sent("telegram:1", admitted=True, accepted=True) for _ in range(3)]
-    return Ledger(sent=[*sent, Sent("telegram:9", admitted=False, accepted=True)], closed=Counter(["telegram:1"]))
+    sent.append(Sent("telegram:9", admitted=False, accepted=True))
+    return Ledger(sent=sent, closed=Counter(["telegram:1"]), hosts={"": Host("shop")})
 
 
 def deliver(ledger, *numbers, marked=False, seen=True, event_id=None):
@@ -24,7 +25,8 @@ def deliver(ledger, *numbers, marked=False, seen=True, event_id=None):
 
 
 def broken(ledger):
-    return [promise for promise, found in ledger.violations().items() if found]
+    """These ledgers record no outcomes. test_fault_outcomes.py has the rule about those."""
+    return [promise for promise, found in ledger.violations().items() if found and "outcome" not in promise]
 
 
 def test_marked_repeats_digests_and_unconfirmed_events_break_nothing(ledger):
