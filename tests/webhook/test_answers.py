@@ -94,7 +94,7 @@ async def test_wait_returns_with_the_answer(webhook, host):
     assert not waiting.done()
     await host.reply(event, "fixed")
     outcome = {"event_id": event_id, "state": "answered", "replies": [{"text": "fixed"}], "why": ""}
-    assert await waiting == (200, outcome | {"done": True, "answer": "fixed", "failure": None})
+    assert await waiting == (200, outcome | {"outcome": "answered", "done": True, "answer": "fixed", "failure": None})
 
 
 async def test_wait_ends_with_the_state_when_nobody_answers(rig, webhook):
@@ -103,7 +103,7 @@ async def test_wait_ends_with_the_state_when_nobody_answers(rig, webhook):
     waiting = asyncio.create_task(webhook.get(f"/events/{event_id}?wait=300"))
     await rig.skip_until(waiting.done, 100)
     why = "no Claude Code session is listening; run `channelkit start`"
-    nothing = {"replies": [], "done": False, "answer": None, "failure": None}
+    nothing = {"outcome": None, "replies": [], "done": False, "answer": None, "failure": None}
     assert await waiting == (200, {"event_id": event_id, "state": "stored", "why": why} | nothing)
 
 

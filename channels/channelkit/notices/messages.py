@@ -7,11 +7,12 @@ from channelkit.access import gate
 from channelkit.delivery.outcomes import in_words
 from channelkit.delivery.waits import MESSAGE_UNANSWERED_S, UNSEEN_S, Kind, Wait, why_ended
 from channelkit.notices.draft import Draft, Facts, Wording
-from channelkit.store.event_rows import EventRow
+from channelkit.store.event_rows import EventRow, NoAnswer
 
 WAITING, UNANSWERED, ENDED = "message_waiting", "message_unanswered", "message_ended"
 WAITING_S = 3
 """How long a message waits before its sender is told, and how often a wait that should pass is looked at again."""
+_NOT_REPLIED = "Your message was seen, but not replied to here"
 
 
 class MessageNews(Draft):
@@ -82,10 +83,12 @@ class MessageNews(Draft):
         if message.state != "seen":
             self.drop(UNANSWERED, seqs)
         elif message.outcome:
-            self._tell(UNANSWERED, message, seqs, in_words(message.outcome, message.outcome_detail))
+            why = in_words(message.outcome, message.outcome_detail)
+            says_it_all = message.outcome_detail in (NoAnswer.SILENT, NoAnswer.WITHHELD)
+            self._tell(UNANSWERED, message, seqs, why if says_it_all else f"{_NOT_REPLIED}. {why}")
         elif not self.put_off_while_answer_may_come(UNANSWERED, message, seqs, MESSAGE_UNANSWERED_S):
             why = self.facts.waits.why_unanswered(message)
-            self._tell(UNANSWERED, message, seqs, f"Your message was seen, but not replied to here: {why}.")
+            self._tell(UNANSWERED, message, seqs, f"{_NOT_REPLIED}: {why}.")
 
     def _read_ended(self, message: EventRow, seqs: list[int]) -> None:
         why = why_ended(message)
