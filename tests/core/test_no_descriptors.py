@@ -13,6 +13,11 @@ from tests.support.processes import hub_pid
 pytestmark = pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux's prlimit")
 
 
+@pytest.fixture
+def warm_start():
+    """None, since a forked hub has done its late imports already."""
+
+
 @contextmanager
 def no_descriptors(rig):
     usual = resource.prlimit(pid := hub_pid(rig), resource.RLIMIT_NOFILE)
