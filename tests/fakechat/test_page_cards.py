@@ -31,7 +31,8 @@ async def test_a_long_command_is_whole_and_its_card_closes_when_answered_elsewhe
 
 async def test_what_hooks_bring(rig, tabs):
     host, page = await in_a_turn(rig, tabs)
-    await rig.skip_until(page.locator(".progress").count, 5)
+    await rig.clock.advance(20)  # Skipping until a slow browser shows it could skip past the end of the turn.
+    await expect(page.locator(".progress")).to_have_text("Working: Read")
     await host.hook("PreToolUse", tool_name="Read")
     await rig.clock.advance(6)
     await expect(page.locator(".progress")).to_have_text("Working: Read ×2")

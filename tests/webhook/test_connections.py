@@ -96,7 +96,7 @@ async def test_pipelined_requests_are_answered_in_order(rig, webhook, crowd):
 async def test_clients_that_never_read_cost_little_and_one_that_reads_gets_everything(rig, webhook, crowd, hub):
     host = await rig.session("webhook")
     event_id = await webhook.send("x")
-    event, texts = await host.next_event(), [letter * 1_900_000 for letter in "abcdefghijkl"]
+    event, texts = await host.next_event(), [str(number) * 950_000 for number in range(10, 22)]
     for text in texts:
         await host.reply(event, text)
     memory_before = hub.memory_info().rss

@@ -10,6 +10,8 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 PATIENCE_S = 30
+# Up to this many busy processes for each core, the usual patience is enough.
+_USUAL_LOAD = 3
 # Below the range from which the system numbers outgoing connections.
 # Browsers refuse to open some lower ports, of which 10080 is the highest.
 _PORTS = range(11_000, 32_000)
@@ -18,15 +20,22 @@ _given: list[int] = []
 
 
 async def until(condition: Callable[[], Any | Awaitable[Any]], timeout_s: float = PATIENCE_S) -> Any:
-    """Wait in real time for a condition, plain or async, and return its value."""
+    """Wait in real time for a condition, plain or async, and return its value.
+
+    On an overloaded machine it waits longer than `timeout_s`, in proportion to the load.
+    """
     began = time.monotonic()
     while True:
         value = condition()
         if value := (await value if inspect.isawaitable(value) else value):
             return value
-        if (waited_s := time.monotonic() - began) > timeout_s:
-            raise AssertionError(f"still not true after {timeout_s} s")
+        if (waited_s := time.monotonic() - began) > timeout_s and waited_s > timeout_s * _overload():
+            raise AssertionError(f"still not true after {waited_s:.1f} s")
         await asyncio.sleep(min(0.004 + waited_s / 8, 0.05))  # Looking must not starve what it waits for.
+
+
+def _overload() -> float:
+    return os.getloadavg()[0] / (os.cpu_count() or 1) / _USUAL_LOAD
 
 
 def free_port() -> int:
