@@ -1,8 +1,10 @@
 """What people send, and what Claude gets of it."""
 
+import errno
 from pathlib import Path
 
 import pytest
+from telegram import Message
 
 from channelkit.testing import until
 from channelkit.testing.telegram import Fault
@@ -194,6 +196,22 @@ async def test_an_unreadable_update_blocks_nothing_and_keeps_its_words(rig, tele
     ]
     assert events[1].meta["forwarded"] == "true"
     assert rig.log().count("cannot be read") == 3
+
+
+async def test_a_message_that_comes_with_no_descriptors_left_is_read_later(rig, ada, stored, monkeypatch):
+    """A hub's first message makes Python load the UTF-16 codec from a file."""
+    attempts = []
+
+    def load_codec(*_):
+        attempts.append(None)
+        raise OSError(errno.EMFILE, "Too many open files")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Message, "parse_entities", load_codec)
+        ada.say("hello")
+        await until(lambda: attempts)
+    await rig.clock.advance(5)
+    assert [event.content for event in await stored()] == ["hello"]
 
 
 async def test_text_cannot_forge_a_tag(host, ada):

@@ -1,5 +1,6 @@
 """Telegram's updates as the core's messages and taps."""
 
+import errno
 import logging
 import re
 import zlib
@@ -9,7 +10,7 @@ from dataclasses import dataclass, replace
 import telegram
 from telegram import MessageEntity, Update
 
-from channelkit import Author, Message, Tap
+from channelkit import Author, Message, Tap, Unavailable
 from channelkit_bridges.telegram import contents, rich
 from channelkit_bridges.telegram.chats import Address
 from channelkit_bridges.telegram.parts import Parts
@@ -23,6 +24,8 @@ _ESSENTIALS = (
     *("message_id", "date", "edit_date", "chat", "from", "sender_chat", "text", "caption"),
     *("entities", "caption_entities", "message_thread_id", "is_topic_message", "media_group_id"),
 )
+# Any other `OSError` may be the update's own doing, as with a date that is out of range.
+_SHORTAGES = (errno.EMFILE, errno.ENFILE, errno.ENOMEM)
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,6 +64,7 @@ class Reader:
         try:
             return self._read(Update.de_json(raw, self._bot), raw)
         except Exception as error:
+            _raise_if_shortage(error)
             log.warning("update %s cannot be read (%s)", raw["update_id"], type(error).__name__)
         try:
             whole = raw.get("message") or raw["edited_message"]
@@ -68,7 +72,8 @@ class Reader:
             parsed = telegram.Message.de_json(bare, self._bot)
             message = self._message(parsed, bare, edited="message" not in raw, note=PARTLY)
             return message and replace(message, forwarded="forward_origin" in whole or "via_bot" in whole)
-        except Exception:
+        except Exception as error:
+            _raise_if_shortage(error)
             return None
 
     def _read(self, update: Update, raw: Json) -> Reading:
@@ -185,6 +190,12 @@ class Reader:
             expects_answer=False,
             reply_to=str(change.message_id),
         )
+
+
+def _raise_if_shortage(error: Exception) -> None:
+    """Reading can load a module, such as a codec. If that fails, the update is sound and must stay with Telegram."""
+    if isinstance(error, OSError) and error.errno in _SHORTAGES:
+        raise Unavailable(f"a message cannot be read for now: {error.strerror}") from None
 
 
 def _address(message: telegram.Message) -> Address:
