@@ -19,7 +19,7 @@ from channelkit.testing.telegram import FakeTelegram
 from chaos import outcomes
 from chaos.conversations import Conversation
 from chaos.faults import FAULTS, READ_OUTCOMES, STOP_SESSION, clash
-from chaos.ledger import Ledger, Notice, events_closed_by, events_given_up_by
+from chaos.ledger import Ledger, Notice, alerts_given_up_by, events_closed_by, messages_given_up_by
 from chaos.platforms import MEMBERS, Discord, Telegram, Webhook
 from chaos.prompts import Prompts
 from chaos.script import Round
@@ -46,7 +46,8 @@ async def play(rounds: Sequence[Round], folder: Path, struck: Counter[str], *, s
             async with asyncio.TaskGroup() as tasks:
                 chats = Telegram(rig, ledger, telegram), Discord(rig, ledger, discord)
                 webhook = Webhook(rig, ledger, http, chats[0])
-                sessions, prompts = Sessions(rig, ledger, tasks), Prompts(ledger, webhook, chats)
+                sessions = Sessions(rig, ledger, tasks, random.Random(rounds[0].seed + 2))
+                prompts = Prompts(ledger, webhook, chats)
                 stage = Stage(rig, ledger, HubClock(rig), sessions, prompts, webhook, *chats)
                 loops = [tasks.create_task(each.run()) for each in (stage.sessions, stage.webhook)]
                 await _Act(stage, tasks, struck).run(rounds)
@@ -93,8 +94,10 @@ def _closed(stage: Stage) -> Counter[str]:
 def _notices(stage: Stage) -> dict[str, list[Notice]]:
     notices: dict[str, list[Notice]] = {}
     for where, position, text in (*stage.telegram.shown(), *stage.discord.shown()):
-        if count := events_given_up_by(text):
+        if count := messages_given_up_by(text):
             notices.setdefault(where, []).append(Notice(position, count))
+        if count := alerts_given_up_by(text):
+            notices.setdefault(where, []).append(Notice(position, count, is_about_alerts=True))
     return notices
 
 

@@ -5,30 +5,42 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from chaos import outcomes, projects
 
 _NUMBER = re.compile(r"\bevent #(\d+)")
 _START = r"^(?:\[\S+\] )?"
 """A notice may start with the name of its project."""
-_LAST_WORD = re.compile(
-    rf"{_START}([\d,]+) alerts? (?:got no|did not reach)|\breply #|{_START}Your message was seen, but not", re.MULTILINE
+_NO_ANSWER = "(?:Your message was seen, but not|Claude finished without replying|Claude stopped before it finished)"
+_ALERTS_GIVEN_UP = re.compile(rf"{_START}([\d,]+) alerts? (?:got no|did not reach)", re.MULTILINE)
+_MESSAGES_GIVEN_UP = re.compile(
+    rf"{_START}(?:([\d,]+) of your messages (?:did not reach|expired)|{_NO_ANSWER})", re.MULTILINE
 )
-_GIVEN_UP = re.compile(
-    rf"{_START}(?:([\d,]+) (?:alerts?|of your messages) (?:got no|did not reach|expired)|Your message was seen, but)",
-    re.MULTILINE,
-)
+_LAST_WORD = re.compile(rf"\breply #|{_START}{_NO_ANSWER}", re.MULTILINE)
+_MORE_ANSWERED = re.compile(rf"{_START}Re: .* \(and ([\d,]+) more\)", re.MULTILINE)
+"""It heads an answer to several alerts."""
+
+Ending = Literal["a reply", "a final text", "silence", "a failure"]
 
 
 def events_closed_by(text: str) -> int:
     """How many a message of the bot's answers, or says will get no answer. A notice that they wait closes none."""
-    return sum(int(count.replace(",", "") or 1) for count in _LAST_WORD.findall(text))
+    counts = _ALERTS_GIVEN_UP.findall(text) + _MORE_ANSWERED.findall(text)
+    return len(_LAST_WORD.findall(text)) + sum(map(_count, counts))
 
 
-def events_given_up_by(text: str) -> float:
+def alerts_given_up_by(text: str) -> int:
     """How many a message of the bot's says will get no answer."""
-    return sum(int(count.replace(",", "")) if count else math.inf for count in _GIVEN_UP.findall(text))
+    return sum(map(_count, _ALERTS_GIVEN_UP.findall(text)))
+
+
+def messages_given_up_by(text: str) -> float:
+    return sum(_count(count) if count else math.inf for count in _MESSAGES_GIVEN_UP.findall(text))
+
+
+def _count(digits: str) -> int:
+    return int(digits.replace(",", ""))
 
 
 def numbers_in(text: str) -> list[int]:
@@ -59,6 +71,7 @@ class Notice(NamedTuple):
     """Its ID. IDs rise within a chat."""
     events: float
     """How many it stands for. Infinite if it gives no number."""
+    is_about_alerts: bool = False
 
 
 @dataclass(slots=True)
@@ -66,6 +79,7 @@ class Host:
     folder: str
     pushes_before_end: float = math.inf
     was_killed: bool = False
+    has_hooks: bool = False
 
 
 @dataclass(slots=True)
@@ -79,12 +93,14 @@ class Sent:
     event_id: str = ""
     """From the webhook's answer."""
     reply_to: str = ""
+    approver_in: str = ""
+    """For an alert with no `reply_to`: a chat that must hear if it goes wrong."""
     reference: Reference | None = None
     expects_answer: bool = True
     keeps_order: bool = True
     """False in a chat that talks to several sessions at once, each of which reads at its own pace."""
     position: int = 0
-    """The ID of the latest message in `person_in` when this was sent."""
+    """The ID of the latest message in `person_in` or `approver_in` when this was sent."""
     stored_as: set[str] = field(default_factory=set)
     """Each ID under which `events list` has shown it."""
     outcomes: list[str | None] = field(default_factory=list)
@@ -95,11 +111,18 @@ class Sent:
         return self.outcomes[-1] if self.outcomes else None
 
     @property
+    def is_alert(self) -> bool:
+        return self.chat.startswith("webhook:")
+
+    @property
+    def destination(self) -> str:
+        """The chat that an answer would go to, if any."""
+        return self.reply_to if self.is_alert else self.chat
+
+    @property
     def person_in(self) -> str:
         """The chat in which a person waits for its answer, if anyone does."""
-        if self.chat.startswith("webhook:"):
-            return self.reply_to
-        return self.chat if self.expects_answer else ""
+        return self.destination if self.expects_answer else ""
 
 
 @dataclass(slots=True, eq=False)
@@ -130,10 +153,30 @@ class Reply:
     acknowledged: bool = False
     shown_in: list[str] = field(default_factory=list)
     host: str = ""
+    """The one that called the tool. A turn's final text has none."""
     alert: int | None = None
     """The number of the alert that it answers. Otherwise it is to the chat."""
     turns_before_call: int = 0
     pushes_before_result: float = math.inf
+
+
+@dataclass(slots=True)
+class HookedTurn:
+    """A turn of a session that has hooks."""
+
+    host: str
+    pushes: list[Push]
+    ending: Ending | None = None
+    """None if its session ended first."""
+    final_text: Reply | None = None
+    others_waited: bool = False
+    """A push was in the queue as it ended. For all that the hub knows, that one was a part of it."""
+    replies_before_end: float = math.inf
+    """How many replies had been begun, by any host, when its last hook returned."""
+
+    @property
+    def numbers(self) -> list[int]:
+        return [number for push in self.pushes for number in push.numbers]
 
 
 @dataclass(slots=True)
@@ -144,6 +187,7 @@ class Ledger:
     """In the order of their arrival, at any host."""
     turns: list[Push] = field(default_factory=list)
     """In the order in which Claude saw them. A push that dies in a host's queue is not here."""
+    hooked_turns: list[HookedTurn] = field(default_factory=list)
     unconfirmed: set[int] = field(default_factory=set)
     prompts: dict[str, Prompt] = field(default_factory=dict)
     replies: list[Reply] = field(default_factory=list)
@@ -223,6 +267,8 @@ class Ledger:
                 "verdicts": sum(len(each.verdicts) for each in self.prompts.values()),
                 "replies": sum(each.acknowledged for each in self.replies),
                 "replies shown twice": sum(len(each.shown_in) > 1 for each in self.replies),
+                "seen with hooks": len({number for turn in self.hooked_turns for number in turn.numbers}),
+                **Counter(f"turns ended by {each.ending or 'the session ending'}" for each in self.hooked_turns),
                 **Counter(f"ended {each.outcome}" for each in self.sent if each.outcome),
                 "about an earlier message": sum(bool(each.reference) for each in self.sent),
                 "of those, seen": sum(bool(self.sent[number].reference) for number in seen),
@@ -233,7 +279,7 @@ class Ledger:
 
     def untold(self, *, alerts: bool = True) -> Iterator[str]:
         accepted = [each for each in self.sent if each.accepted and each.admitted]
-        for chat in sorted({each.chat for each in accepted if not each.chat.startswith("webhook:")}):
+        for chat in sorted({each.chat for each in accepted if not each.is_alert}):
             if self.closed[chat] <= self.closed_before_last[chat]:
                 yield f"the last message in {chat}"
         for chat, count in Counter(each.reply_to for each in accepted if each.reply_to and alerts).items():

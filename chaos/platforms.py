@@ -156,7 +156,9 @@ class Webhook:
         sent, text = self._ledger.add(f"webhook:{user}", admitted=user != STRANGER)
         if user == ROUTED:
             sent.reply_to = self._telegram.private_chat(WATCHER)
-            sent.position = self._telegram.latest_in(sent.reply_to)
+        else:
+            sent.approver_in = self._telegram.private_chat(APPROVER)
+        sent.position = self._telegram.latest_in(sent.reply_to or sent.approver_in)
         self._queues[user].put_nowait((sent, text))
         return sent
 

@@ -4,7 +4,7 @@ import math
 
 import pytest
 
-from chaos.ledger import Host, Ledger, Notice, Push, Reply, Sent
+from chaos.ledger import HookedTurn, Host, Ledger, Notice, Push, Reply, Sent, alerts_given_up_by, messages_given_up_by
 
 CHAT = "telegram:1"
 OUTCOMES, NOTICES = "every event has one true outcome", "every event that went unanswered is in a notice"
@@ -27,6 +27,11 @@ def show(ledger, *numbers, **fields):
 def answer(ledger, *, host="host1", acknowledged=True, alert=None):
     marks = {"turns_before_call": len(ledger.turns), "pushes_before_result": len(ledger.pushes)}
     ledger.replies.append(Reply(CHAT, acknowledged, host=host, alert=alert, **marks))
+
+
+def end_turn(ledger, ending, **fields):
+    turn = HookedTurn("host1", list(ledger.turns), ending, replies_before_end=len(ledger.replies), **fields)
+    ledger.hooked_turns.append(turn)
 
 
 def list_as(ledger, number, *outcomes, event_id=""):
@@ -54,15 +59,27 @@ def test_an_event_that_is_stored_twice_has_two_outcomes(ledger):
 @pytest.mark.parametrize(
     ("history", "allowed"),
     [
-        ("", {"expired", "unconfirmed", "blocked"}),
+        ("", {"expired", "unconfirmed"}),
         ("shown", {"unanswered"}),
-        ("shown killed", {"unanswered", "failed", "stopped", "interrupted"}),
-        ("shown_after_end", {"unanswered", "expired", "unconfirmed", "blocked"}),
+        ("shown killed", {"unanswered"}),
+        ("shown_after_end", {"unanswered", "expired", "unconfirmed"}),
         ("shown answered", {"answered"}),
-        ("shown answered killed", {"answered", "failed", "stopped", "interrupted"}),
+        ("shown answered killed", {"answered"}),
         ("shown unacknowledged", {"answered", "unanswered"}),
         ("answered shown", {"unanswered"}),
         ("shown answered_by_another", {"unanswered"}),
+        ("shown silence", {"unanswered"}),
+        ("shown silence killed", {"unanswered", "interrupted"}),
+        ("shown silence answered_elsewhere killed", {"unanswered"}),
+        ("shown unfinished killed", {"unanswered", "interrupted"}),
+        ("shown answered silence", {"answered"}),
+        ("shown failure", {"failed"}),
+        ("shown failure killed", {"failed", "unanswered", "interrupted"}),
+        ("shown failure answered", {"failed", "answered"}),
+        ("shown text forwarded", {"answered"}),
+        ("shown text", set()),
+        ("shown text others_waited", {"unanswered"}),
+        ("shown text forwarded killed", {"answered", "unanswered", "interrupted"}),
     ],
 )
 @pytest.mark.parametrize(
@@ -80,6 +97,13 @@ def test_an_outcome_must_agree_with_what_the_sessions_did(ledger, history, allow
         "unacknowledged": lambda: answer(ledger, acknowledged=False),
         "answered_by_another": lambda: answer(ledger, host="host2"),
         "killed": lambda: setattr(ledger.hosts["host1"], "was_killed", True),
+        "answered_elsewhere": lambda: answer(ledger, alert=2),
+        "silence": lambda: end_turn(ledger, "silence"),
+        "unfinished": lambda: end_turn(ledger, None),
+        "failure": lambda: end_turn(ledger, "a failure"),
+        "text": lambda: end_turn(ledger, "a final text", final_text=Reply(CHAT)),
+        "forwarded": lambda: ledger.hooked_turns[-1].final_text.shown_in.append(CHAT),
+        "others_waited": lambda: setattr(ledger.hooked_turns[-1], "others_waited", True),
     }
     for step in history.split():
         steps[step]()
@@ -119,11 +143,12 @@ def test_an_outcome_changes_only_when_claude_reads_or_answers_after_all(ledger, 
     ("notices", "untold"),
     [
         ([], [0, 1, 2]),
-        ([Notice(20, 3)], []),
-        ([Notice(20, math.inf)], []),
-        ([Notice(20, 2)], [0]),
-        ([Notice(11, 3)], [1, 2]),
-        ([Notice(11, 1), Notice(20, 2)], []),
+        ([Notice(20, 2), Notice(20, 1, is_about_alerts=True)], []),
+        ([Notice(20, math.inf)], [2]),
+        ([Notice(20, 3, is_about_alerts=True)], [0, 1]),
+        ([Notice(20, 1)], [0, 2]),
+        ([Notice(11, 3), Notice(11, 3, is_about_alerts=True)], [1, 2]),
+        ([Notice(11, 1), Notice(20, 1)], [2]),
     ],
 )
 def test_each_unanswered_event_needs_room_in_a_later_notice(ledger, notices, untold):
@@ -131,3 +156,26 @@ def test_each_unanswered_event_needs_room_in_a_later_notice(ledger, notices, unt
         list_as(ledger, number, outcome)
     ledger.notices = {CHAT: notices, "telegram:2": [Notice(99, 99)]}
     assert [number for number in range(4) if complaint(ledger, number, NOTICES)] == untold
+
+
+@pytest.mark.parametrize(("outcome", "is_owed"), [("unanswered", False), ("failed", True), ("unconfirmed", True)])
+def test_an_approver_hears_of_an_alert_with_no_chat_that_went_wrong(outcome, is_owed):
+    ledger = Ledger([Sent("webhook:1", True, True, approver_in=CHAT)])
+    list_as(ledger, 0, outcome)
+    assert bool(complaint(ledger, 0, NOTICES)) == is_owed
+    ledger.notices = {CHAT: [Notice(1, 1, is_about_alerts=True)]}
+    assert not complaint(ledger, 0, NOTICES)
+
+
+@pytest.mark.parametrize(
+    ("text", "alerts", "messages"),
+    [
+        ("[shop] 1,200 alerts got no final answer. Claude stopped before it finished: overloaded.", 1200, 0),
+        ("[shop] Claude stopped before it finished: overloaded.", 0, math.inf),
+        ("Claude finished without replying.", 0, math.inf),
+        ("3 of your messages did not reach Claude", 0, 3),
+        ("2 alerts waiting for Claude", 0, 0),
+    ],
+)
+def test_what_a_notice_stands_for(text, alerts, messages):
+    assert (alerts_given_up_by(text), messages_given_up_by(text)) == (alerts, messages)
