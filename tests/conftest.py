@@ -16,6 +16,7 @@ WARM_ADDRESS = pytest.StashKey[str]()
 
 def pytest_configure(config):
     memory_disk.use_if_possible()
+    gc.set_threshold(200_000)  # Imports make many objects and little garbage.
     quick_database.install()
     if hasattr(config, "workerinput"):
         config.stash[WARM_ADDRESS] = config.workerinput["warm_address"]

@@ -217,6 +217,7 @@ async def test_another_session_cannot_download_a_long_away_answer(rig):
     await typed.next_event()
     await typed.hook("Stop")
     await finish(rig, await typed_turn(typed), "The secret result. " * 2000)
+    await until(lambda: any(each.file for each in chat.sent))
     other = await rig.session("chat", name="docs")
     assert "for an approver only" in (await other.call("fetch_messages", chat_id="chat:1")).text
     [message_id] = [f"m{n}" for n, each in enumerate(chat.sent) if each.file]

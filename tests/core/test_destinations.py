@@ -30,9 +30,9 @@ async def main():
         await link.hook("PreToolUse", tool_name="reply")
         if not job["conversation"]:
             await link.call("reply", {"chat_id": "chat:1", "text": "Fixed.", "choices": ["Push", "Discard"]})
-        with open("got", "a") as got:
-            print(json.dumps([job["conversation"], tag.splitlines()[1]]), file=got)
         await link.hook("Stop", last_assistant_message="Done.")
+        with open("got", "a") as got:
+            print(json.dumps([job["conversation"], tag.splitlines()[-2]]), file=got)
 
 asyncio.run(main())
 """

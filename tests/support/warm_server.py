@@ -21,9 +21,12 @@ from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 
+from channelkit.config.config_file import installed
+
 READ_AT_START = ("PYTHON", "LC_", "TZ")
 """The interpreter reads these variables as it starts, so a fork would not notice them."""
 WARM_COMMANDS = [[sys.executable, "-P", "-m", module] for module in ("channelkit", "channelkit.hub.launch")]
+IMPORTED_ON_USE = ("anyio._backends._asyncio", "certifi", "dotenv", "encodings.utf_8_sig", "filelock", "httpcore")
 NOT_FOR_HUBS = ("channelkit.testing.", "channelkit.voice.worker", "channelkit.workers.agent")
 start_hubs_at = runpy.run_path(str(Path(__file__).with_name("warm_order.py")))["start_hubs_at"]
 
@@ -34,6 +37,10 @@ def warm_up():
         for module in pkgutil.walk_packages(import_module(package).__path__, f"{package}."):
             if not module.name.startswith(NOT_FOR_HUBS):
                 import_module(module.name)
+    for name in IMPORTED_ON_USE:
+        with suppress(ImportError):  # They only save time, and a dependency may rename one.
+            import_module(name)
+    installed(), installed("channelkit.default_bridges")
     build_models(import_module("pydantic").BaseModel)
     runpy.run_path(str(Path(__file__).with_name("quick_database.py")))["install"]()
     gc.collect()
@@ -116,7 +123,9 @@ def run(command, env, folder, new_session=False, patience_s=None, most_descripto
         os.execve(command[0], command, env)
     os.environ.clear()
     os.environ.update(env)
-    sys.path[:0] = python_path(env)
+    if folders := python_path(env):
+        sys.path[:0] = folders
+        installed.cache_clear()
     sys.orig_argv, sys.argv = command, command[3:]
     # The streams that it has inherited remember what kind of file they were.
     sys.stdin, sys.stdout, sys.stderr = os.fdopen(0), os.fdopen(1, "w"), os.fdopen(2, "w", 1, errors="backslashreplace")

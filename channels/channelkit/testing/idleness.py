@@ -13,7 +13,7 @@ T = TypeVar("T")
 QUIET_TURNS = 2
 # Work that never pauses, or a thread that a test holds up on purpose, must not stop the clock.
 MOST_TURNS = 200
-THREAD_PATIENCE_S = 0.25
+THREAD_PATIENCE_S = 1
 
 
 class _WatchedThreads(ThreadPoolExecutor):

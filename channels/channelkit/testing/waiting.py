@@ -9,6 +9,8 @@ import time
 from collections.abc import Awaitable, Callable
 from typing import Any
 
+from channelkit.testing.idleness import until_idle
+
 PATIENCE_S = 30
 # Up to this many busy processes for each core, the usual patience is enough.
 _USUAL_LOAD = 3
@@ -24,14 +26,18 @@ async def until(condition: Callable[[], Any | Awaitable[Any]], timeout_s: float 
 
     On an overloaded machine it waits longer than `timeout_s`, in proportion to the load.
     """
-    began = time.monotonic()
+    began, has_waited = time.monotonic(), False
     while True:
         value = condition()
         if value := (await value if inspect.isawaitable(value) else value):
             return value
         if (waited_s := time.monotonic() - began) > timeout_s and waited_s > timeout_s * _overload():
             raise AssertionError(f"still not true after {waited_s:.1f} s")
-        await asyncio.sleep(min(0.004 + waited_s / 8, 0.05))  # Looking must not starve what it waits for.
+        if has_waited:
+            await asyncio.sleep(min(0.004 + waited_s / 8, 0.05))  # Looking must not starve what it waits for.
+        else:
+            await until_idle()  # For work within this process, that is usually enough.
+        has_waited = True
 
 
 def _overload() -> float:
