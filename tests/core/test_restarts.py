@@ -147,3 +147,25 @@ async def test_claudes_own_call_of_the_hook_tool_is_not_kept_as_a_hook(rig, chat
     await host.hook("Stop", last_assistant_message="Deployed.")
     await chat.shown("Deployed.")
     assert "FORGED" not in str(chat.texts())
+
+
+def outcomes(rig):
+    return [each.outcome for each in rig.events()]
+
+
+async def test_a_final_text_that_a_full_disk_refuses_is_sent_once_there_is_room(rig, chat, host):
+    async with failing_commits(rig, "INSERT ON outbox"):
+        await host.hook("Stop", last_assistant_message="Deployed.")
+        await until(lambda: "database failed" in rig.log())
+    await rig.skip_until(lambda: outcomes(rig) == ["answered"])
+    await settle(rig)
+    assert chat.texts("1") == ["Deployed."]
+
+
+@pytest.mark.parametrize(("text", "outcome"), [("Deployed.", "answered"), ("", "unanswered")])
+async def test_a_reply_that_a_full_disk_refuses_answers_nothing(rig, chat, host, text, outcome):
+    async with failing_commits(rig, "INSERT ON outbox"):
+        assert (await host.reply(host.events[0], "Done.")).is_error
+    await host.hook("Stop", last_assistant_message=text)
+    await settle(rig)
+    assert (outcomes(rig), chat.texts("1")) == ([outcome], [text or "Claude finished without replying."])

@@ -15,9 +15,9 @@ from pydantic import TypeAdapter
 from channelkit.clock import Signal
 from channelkit.config.registry import LOCAL
 from channelkit.schedule import NEVER, RETRY_S
-from channelkit.sessions.observations import Escaped, Inputs, Observation, Slept
+from channelkit.sessions.observations import Escaped, Forwarded, Inputs, Observation, Replied, Slept
 from channelkit.sessions.projects import Project, checkout_in_use, repos_of
-from channelkit.sessions.turn import Turn, advance
+from channelkit.sessions.turn import Turn, advance, take_back
 from channelkit.store.chats import Tie
 from channelkit.store.sessions import SessionRow
 from channelkit.store.store import Store
@@ -333,6 +333,10 @@ class Sessions:
         """Advance its turn. Returns what Claude is now known to have read, which `Evidence.observe` records."""
         before = session.turn
         session.memory.turn, seen = advance(before, observation, self._store.clock.steady())
+        # What a session did stays true if the change fails. That an answer was queued does not.
+        if isinstance(observation, Replied | Forwarded) and session.turn != before:
+            began_at = observation.began_at if isinstance(observation, Forwarded) else before.began_at
+            self._store.on_rollback(partial(self._take_back, session, observation, began_at))
         if isinstance(observation, Escaped) and observation.at > session.memory.interrupted_at:
             session.memory.interrupted_at = observation.at
             self.save(session)
@@ -365,6 +369,9 @@ class Sessions:
         for session in self._unsaved:
             self.save(session)
         return self._store.clock.steady() + RETRY_S if self._unsaved else NEVER
+
+    def _take_back(self, session: Session, answer: Replied | Forwarded, began_at: float) -> None:
+        session.memory.turn = take_back(session.turn, answer, began_at)
 
     def _note_saved(self, session: Session, saved: bool) -> None:
         (self._unsaved.discard if saved else self._unsaved.add)(session)

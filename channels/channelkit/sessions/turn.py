@@ -229,6 +229,14 @@ def advance(turn: Turn, observed: Observation, now: float) -> Step:  # noqa: C90
     return Step(turn)
 
 
+def take_back(turn: Turn, observed: Replied | Forwarded, began_at: float) -> Turn:
+    """The answer was never stored, so it will not be sent. Its turn began at that time, and may have ended since."""
+    unsent = {observed.to if isinstance(observed, Replied) else observed.destination}
+    endings = (replace(e, replied_in=e.replied_in - unsent) if e.began_at == began_at else e for e in turn.endings)
+    replied_in = turn.replied_in - unsent if turn.began_at == began_at else turn.replied_in
+    return replace(turn, replied_in=replied_in, endings=tuple(endings))
+
+
 def _destinations(inputs: Inputs) -> set[str]:
     return {each.destination for each in inputs}
 
