@@ -8,7 +8,7 @@ import pytest
 from channelkit.testing import until
 from channelkit.testing.telegram import FakeTelegram
 from tests.support.disk import failing_commits
-from tests.support.steps import held, rejoined, settle
+from tests.support.steps import held, rejoined, settle, typed_turn
 
 
 @pytest.fixture
@@ -169,3 +169,26 @@ async def test_a_reply_that_a_full_disk_refuses_answers_nothing(rig, chat, host,
     await host.hook("Stop", last_assistant_message=text)
     await settle(rig)
     assert (outcomes(rig), chat.texts("1")) == ([outcome], [text or "Claude finished without replying."])
+
+
+@pytest.mark.parametrize("is_hook_lost", [False, True])
+async def test_an_event_that_only_the_transcript_shows_gets_the_outcome_of_its_turn(rig, chat, is_hook_lost):
+    host = await rig.session("chat", hooks=True, busy=True)
+    await typed_turn(host)
+    await host.hook("Stop")
+    await chat.say("please deploy")
+    event = await host.next_event()
+    if is_hook_lost:
+        async with failing_commits(rig, "INSERT ON sessions"):
+            host.see(event)
+            await host.hook("PreToolUse", tool_name="Bash")
+            await rig.stop()
+    else:
+        await rig.stop()
+        host.see(event)
+    await rig.start("chat")
+    await rejoined(rig)
+    await settle(rig)
+    assert outcomes(rig) == [None]
+    await host.hook("StopFailure", error="rate_limit")
+    await rig.skip_until(lambda: outcomes(rig) == ["failed"])

@@ -33,7 +33,6 @@ from channelkit.sessions.observations import (
     BatchFinished,
     DialogDismissed,
     Ended,
-    Gap,
     StillBusy,
     Submitted,
     TasksReported,
@@ -123,7 +122,7 @@ class Hooks:
             number = call.request_id if isinstance(call.request_id, int) else 0
             last_pid, last_number = memory.last_hook or (pid, 0)
             if call.missed and (last_pid != pid or not number):
-                self._evidence.observe(session, Gap())
+                self._evidence.note_gap(session)
             elif call.missed and number <= last_number:
                 return
             # A subagent may have a mode and a worktree of its own.
@@ -135,7 +134,7 @@ class Hooks:
                 self._dispatch(session, call, hook)
                 self._note_running(session, call)
             except Exception:
-                self._evidence.observe(session, Gap())
+                self._evidence.note_gap(session)
                 raise
 
         with contextlib.suppress(Unavailable):

@@ -87,6 +87,8 @@ class Outcomes:
         if turn.endings:
             return NEVER
         if session.memory.has_hooks:
+            if not session.ready:  # After a restart, its connector has yet to report the hooks that the hub missed.
+                return NEVER
             seen_before = math.inf if turn.phase is Phase.IDLE else turn.began_at
             return self._end(events.in_hand(holder, seen_before, turn.tags_in_hand), "interrupted", "")
         max_age_s = self._config_file.hub.max_age_s

@@ -1,10 +1,11 @@
 """Turns what a session shows into the states of its events. Every method joins the caller's change."""
 
+import math
 from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import partial
 
 from channelkit.counters import Counters
-from channelkit.sessions.observations import Blocked, Entered, Input, Inputs, Observation
+from channelkit.sessions.observations import Blocked, Entered, Gap, Input, Inputs, Observation
 from channelkit.sessions.session import Session, Sessions
 from channelkit.store import ids
 from channelkit.store.events import CHANGED_AT_ONCE
@@ -44,6 +45,15 @@ class Evidence:
     def note_entered(self, session: Session, tags: Collection[str], read_at: dict[str, float] | None = None) -> None:
         """Claude has these in its context: from a tool, or as prompts that it read at the given times."""
         self.observe(session, Entered(read_at or {}, self.inputs(self._mark_seen(session, tags))))
+
+    def note_gap(self, session: Session) -> None:
+        """The lost hooks may have begun a turn for what Claude has read since, so this turn takes those events on."""
+        self.observe(session, Gap())
+        in_hand, tags = session.turn.tags_in_hand, set[str]()
+        while rest := self._store.events.in_hand(session.seq, math.inf, in_hand | tags):
+            digests = {each.event_id: self._store.pushes.digest_of(each) for each in rest}
+            tags |= {ids.digest_id(digest) if digest else event_id for event_id, digest in digests.items()}
+        self.observe(session, Entered({}, self.inputs(tags)))
 
     def note_blocked(self, session: Session, tags: Collection[str], at: float) -> None:
         """Another session would have the same hooks, so these are not sent again."""
