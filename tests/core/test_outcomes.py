@@ -208,3 +208,17 @@ async def test_every_alert_of_a_large_overview_gets_its_outcome(rig, chat, monke
     await rig.skip_until(lambda: outcomes(rig) == ["failed"] * 50)
     await settle(rig)
     await rig.skip_until(lambda: sum(int(each.split()[0]) for each in chat.texts()) == 50, 10)
+
+
+@pytest.mark.parametrize("kind", ["message", "alert"])
+async def test_a_hub_that_leaves_first_tells_of_a_turn_that_esc_cut_short(rig, chat, kind):
+    host = await rig.session("chat", hooks=True)
+    await send(chat, kind, **({"answer_in": "chat:1"} if kind == "alert" else {}))
+    await host.next_event()
+    await host.hook("PreToolUse", tool_name="Bash")
+    escape(rig, host)
+    await rig.skip_until(lambda: outcomes(rig) == ["interrupted"])
+    await host.close()
+    await settle(rig)
+    await rig._hub._parts.dispatcher.send_before_leaving()
+    await chat.shown("The turn was interrupted.")

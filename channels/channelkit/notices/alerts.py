@@ -29,6 +29,7 @@ LONGEST_TEXT = 600
 class AlertNews(Draft):
     reasons: ClassVar[tuple[str, ...]] = WAITING, UNANSWERED, ENDED, ANSWER_NOT_SENT
     gathers: ClassVar[tuple[str, ...]] = (WAITING,)
+    last_words = (UNANSWERED,)
     pacing = Pacing("unhandled alerts", at_once=3, first_rest_s=15, longest_rest_s=900)
 
     def __init__(self, facts: Facts, audience: str, *, is_last_chance: bool) -> None:

@@ -176,7 +176,7 @@ class Dispatcher:
 
     def _ready_at(self, draft: Draft, queue: Queue) -> float:
         if draft.is_last_chance:
-            return 0 if queue.reason in draft.gathers else queue.due_at
+            return 0 if draft.may_go_early(queue.reason) else queue.due_at
         if not draft.pacing:
             return queue.due_at
         pacing = CRITICAL if queue.is_critical else draft.pacing
@@ -186,7 +186,7 @@ class Dispatcher:
         """Critical notices come first, so that no flood of others can keep them out."""
         queues, room = sorted(queues, key=lambda queue: not queue.is_critical), MOST_IN_A_DRAFT
         passes = [(queue, -math.inf, now) for queue in queues]
-        passes += [(queue, math.nextafter(now, NEVER), NEVER) for queue in queues if queue.reason in draft.gathers]
+        passes += [(queue, math.nextafter(now, NEVER), NEVER) for queue in queues if draft.may_go_early(queue.reason)]
         for queue, due_from, due_by in passes:
             is_early = due_by > now and not draft.is_last_chance
             if is_early and not draft.has_news:

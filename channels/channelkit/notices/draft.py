@@ -47,6 +47,8 @@ class Draft(ABC):
     pacing: ClassVar[Pacing | None] = None
     gathers: ClassVar[tuple[str, ...]] = ()
     """Reasons whose notices may go before they are due: along with the same news, or when the hub is leaving."""
+    last_words: ClassVar[tuple[str, ...]] = ()
+    """Reasons whose notices go before they are due only when the hub is leaving."""
     group_gate: ClassVar[Audience] = "approver"
     """The gate to pass when the audience is a group. This one holds a notice while a broken file leaves any doubt."""
 
@@ -61,6 +63,9 @@ class Draft(ABC):
         self.has_news = False
         self.marks: list[Callable[[], None]] = []
         """What to record once the wordings are owed. Each is small enough for one change."""
+
+    def may_go_early(self, reason: str) -> bool:
+        return reason in self.gathers or (self.is_last_chance and reason in self.last_words)
 
     @abstractmethod
     def read(self, reason: str, subjects: Sequence[Any], *, is_early: bool) -> None:

@@ -17,6 +17,7 @@ _NOT_REPLIED = "Your message was seen, but not replied to here"
 
 class MessageNews(Draft):
     reasons = WAITING, UNANSWERED, ENDED
+    last_words = (UNANSWERED,)
 
     def __init__(self, facts: Facts, audience: str, *, is_last_chance: bool) -> None:
         super().__init__(facts, audience, is_last_chance=is_last_chance)
