@@ -43,6 +43,8 @@ TAKEOVER_WAIT_S = 6
 SESSION_STOPPED_S = 35
 # The hub looks at its files once a second.
 FILES_READ_WITHIN_S = 1.2
+# It tries as often to save a turn that it could not.
+SAVED_AGAIN_WITHIN_S = 1.2
 STDIO_DESCRIPTORS = 3
 HOUR_S, YEAR_S = 3600, 365 * 86400
 TYPOS = ("[[[", "[hub]\nlinger = 1", "[telegran]")
@@ -129,8 +131,12 @@ async def stop_session(stage: Stage, _dice: random.Random) -> None:
 
 async def fill_disk(stage: Stage, dice: random.Random) -> None:
     """No file of the hub's may grow. With some room left, the write that fails is torn."""
-    with _limited(await stage.hub(), resource.RLIMIT_FSIZE, dice.choice([0, dice.randrange(100_000)])):
+    hub, turns_before = await stage.hub(), len(stage.ledger.hooked_turns)
+    with _limited(hub, resource.RLIMIT_FSIZE, dice.choice([0, dice.randrange(100_000)])):
         await asyncio.sleep(dice.uniform(0.5, 2))
+    await asyncio.sleep(SAVED_AGAIN_WITHIN_S)
+    if await stage.hub() != hub:
+        stage.ledger.note_gap(turns_before)
 
 
 async def exhaust_descriptors(stage: Stage, dice: random.Random) -> None:
@@ -148,11 +154,13 @@ async def exhaust_descriptors(stage: Stage, dice: random.Random) -> None:
 async def move_database(stage: Stage, dice: random.Random) -> None:
     """With its side files or without. Nothing here brings it back."""
     await stage.status()
+    turns_before = len(stage.ledger.hooked_turns)
     away = Path(tempfile.mkdtemp(prefix="moved-", dir=stage.rig.env["TMPDIR"]))
     for suffix in ("", *dice.choice([(), SIDE_FILES])):
         name = stage.database.name + suffix
         (stage.rig.home / name).rename(away / name)
     await until(stage.database.exists, math.inf)
+    stage.ledger.note_gap(turns_before)
 
 
 async def damage_page(stage: Stage, dice: random.Random) -> None:

@@ -188,6 +188,8 @@ class Ledger:
     turns: list[Push] = field(default_factory=list)
     """In the order in which Claude saw them. A push that dies in a host's queue is not here."""
     hooked_turns: list[HookedTurn] = field(default_factory=list)
+    in_gaps: set[int] = field(default_factory=set)
+    """The indexes of those whose hooks a hub may have taken and never saved."""
     unconfirmed: set[int] = field(default_factory=set)
     prompts: dict[str, Prompt] = field(default_factory=dict)
     replies: list[Reply] = field(default_factory=list)
@@ -221,6 +223,10 @@ class Ledger:
             sent.stored_as.add(event["event_id"])
             if sent.outcomes[-1:] != [event["outcome"]]:
                 sent.outcomes.append(event["outcome"])
+
+    def note_gap(self, turns_before: int) -> None:
+        """A hub has ended that could save nothing since so many turns had begun. The next turn is in doubt too."""
+        self.in_gaps.update(range(max(turns_before - 1, 0), len(self.hooked_turns) + 1))
 
     def seen(self) -> dict[int, None]:
         """Each event that Claude saw, in the order of its first time."""
@@ -269,6 +275,7 @@ class Ledger:
                 "replies shown twice": sum(len(each.shown_in) > 1 for each in self.replies),
                 "seen with hooks": len({number for turn in self.hooked_turns for number in turn.numbers}),
                 **Counter(f"turns ended by {each.ending or 'the session ending'}" for each in self.hooked_turns),
+                "turns in a gap": sum(index < len(self.hooked_turns) for index in self.in_gaps),
                 **Counter(f"ended {each.outcome}" for each in self.sent if each.outcome),
                 "about an earlier message": sum(bool(each.reference) for each in self.sent),
                 "of those, seen": sum(bool(self.sent[number].reference) for number in seen),

@@ -100,7 +100,9 @@ def _witness(ledger: "Ledger") -> _Witnessed:
     found = _Witnessed()
     turns_answered: dict[tuple[str, str | int], int] = {}
     pushes_answered: dict[tuple[str, str | int], float] = {}
-    for reply in (each for each in ledger.replies if each.host):
+    for reply in ledger.replies:
+        if not reply.host or not (reply.acknowledged or reply.shown_in):
+            continue
         key = reply.host, reply.chat if reply.alert is None else reply.alert
         pushes_answered[key] = max(pushes_answered.get(key, 0), reply.pushes_before_result)
         if reply.acknowledged:
@@ -118,11 +120,11 @@ def _witness(ledger: "Ledger") -> _Witnessed:
             if any(positions[push] < pushes_answered.get(key, 0) for key in keys):
                 found.perhaps_answered.add(number)
     last_acknowledged = {reply.host: index for index, reply in enumerate(ledger.replies) if reply.acknowledged}
-    for hooked in ledger.hooked_turns:
+    for index, hooked in enumerate(ledger.hooked_turns):
         # A connector keeps the hooks that no hub has taken, and sends them on ahead of any later call.
         was_passed_on = last_acknowledged.get(hooked.host, -1) >= hooked.replies_before_end
         was_heard = bool(hooked.ending) and (was_passed_on or not ledger.hosts[hooked.host].was_killed)
-        _witness_ending(ledger, hooked, found, was_heard=was_heard)
+        _witness_ending(ledger, hooked, found, was_heard=was_heard and index not in ledger.in_gaps)
     return found
 
 
