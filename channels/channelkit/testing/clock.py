@@ -65,13 +65,13 @@ class SkippingClock(Clock):
 
         An alarm that is set during the skip, for less than a fortieth of it, may ring up to that much late.
         """
-        began, shortest_s = self.elapsed(), seconds / MOST_REPEATS
+        await until_idle()
+        set_before, shortest_s = set(self.alarms), seconds / MOST_REPEATS
 
         def latest_ring(alarm: _Alarm) -> float:
-            return alarm.due if alarm.set_at < began else max(alarm.due, alarm.set_at + shortest_s)
+            return alarm.due if alarm in set_before else max(alarm.due, alarm.set_at + shortest_s)
 
         try:
-            await until_idle()
             while seconds > 0:
                 now = self.elapsed()
                 next_ring = min(map(latest_ring, self.alarms), default=now + seconds)
