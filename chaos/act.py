@@ -20,15 +20,17 @@ from chaos import outcomes
 from chaos.conversations import Conversation
 from chaos.faults import FAULTS, READ_OUTCOMES, STOP_SESSION, clash
 from chaos.ledger import Ledger, Notice, alerts_given_up_by, events_closed_by, messages_given_up_by
-from chaos.platforms import MEMBERS, Discord, Telegram, Webhook
+from chaos.platforms import DEPUTIES, MEMBERS, Discord, Telegram, Webhook
 from chaos.prompts import Prompts
 from chaos.script import Round
-from chaos.sessions import BRIDGES, SEATS, Sessions
+from chaos.sessions import BRIDGES, SEAT_WITH_HOOKS, SEATS, Sessions
 from chaos.stage import HubClock, Stage
 
 ROUND_S, TICKS_PER_ROUND = 1.5, 50
 # For any one step. It is past Discord's wait between logins, and has no bearing on a run that passes.
 PATIENCE_S = 180
+REGULAR, REGULAR_WRITES_EVERY_S = DEPUTIES[0], 0.7
+"""Their Telegram chat is tied to the session with hooks, so that it has turns whichever session gets the rest."""
 IN_HUB = Path(__file__).with_name("in_hub")
 
 
@@ -116,10 +118,18 @@ class _Act:
             await _within("a session opens", self._stage.sessions.open())
         await self._until("every bridge starts", self._bridges_run)
         await _within("each session offers choices", asyncio.gather(*(each.begin() for each in self._conversations)))
+        self._stage.telegram.write(REGULAR, f"/use {SEAT_WITH_HOOKS[1]}")
+        writing = self._tasks.create_task(self._write_regularly())
         for each in rounds:
             await self._play(each)
+        writing.cancel()
         await self._settle(random.Random(rounds[0].seed + 1))
         await self._leave()
+
+    async def _write_regularly(self) -> None:
+        while True:
+            self._stage.telegram.send(REGULAR)
+            await asyncio.sleep(REGULAR_WRITES_EVERY_S)
 
     async def _play(self, this: Round) -> None:
         stage, dice = self._stage, random.Random(this.seed)
@@ -172,12 +182,12 @@ class _Act:
         for bridge in BRIDGES:
             for member in MEMBERS:
                 getattr(stage, bridge).send(member)
+        stage.telegram.send(REGULAR)
         last = set(range(first, len(ledger.sent)))
         await self._until("the last event of each chat is seen", lambda: last <= ledger.seen().keys())
         for chat in self._chats:
-            await _within(
-                "a tap becomes a verdict", self._prompts.approve_calmly(await stage.session(dice), chat, dice)
-            )
+            session = await stage.session_without_hooks(dice)
+            await _within("a tap becomes a verdict", self._prompts.approve_calmly(session, chat, dice))
         for conversation in self._conversations:
             await _within("each reply, tap and edit arrives", conversation.finish_calmly(dice))
         await self._until("nothing is waiting", self._is_idle)

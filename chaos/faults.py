@@ -190,13 +190,13 @@ async def step_clock(stage: Stage, dice: random.Random) -> None:
 
 
 async def revoke(stage: Stage, dice: random.Random) -> None:
-    async with stage.prompts.removal(DEPUTIES[0], stage.session, dice):
+    async with stage.prompts.removal(DEPUTIES[0], stage.session_without_hooks, dice):
         _remove_approver(stage, DEPUTIES[0])
 
 
 async def revoke_with_typo(stage: Stage, dice: random.Random) -> None:
     """The hub cannot read the file that removes them, and they answer before it is mended."""
-    async with stage.prompts.removal(DEPUTIES[1], stage.session, dice):
+    async with stage.prompts.removal(DEPUTIES[1], stage.session_without_hooks, dice):
         mend = _remove_approver(stage, DEPUTIES[1], typo=dice.choice(TYPOS))
         mending = asyncio.create_task(asyncio.sleep(dice.uniform(1.5, 3)))
         mending.add_done_callback(lambda _: mend())
@@ -205,7 +205,7 @@ async def revoke_with_typo(stage: Stage, dice: random.Random) -> None:
 
 async def revoke_unread(stage: Stage, dice: random.Random) -> None:
     """The hub notices the edit while it cannot open the file, and must try again."""
-    async with stage.prompts.removal(DEPUTIES[2], stage.session, dice):
+    async with stage.prompts.removal(DEPUTIES[2], stage.session_without_hooks, dice):
         with _limited(await stage.hub(), resource.RLIMIT_NOFILE, STDIO_DESCRIPTORS):
             _remove_approver(stage, DEPUTIES[2])
             await asyncio.sleep(FILES_READ_WITHIN_S)

@@ -79,7 +79,6 @@ class Host:
     folder: str
     pushes_before_end: float = math.inf
     was_killed: bool = False
-    has_hooks: bool = False
 
 
 @dataclass(slots=True)
@@ -169,6 +168,8 @@ class HookedTurn:
     ending: Ending | None = None
     """None if its session ended first."""
     final_text: Reply | None = None
+    unnumbered_for: set[str] = field(default_factory=set)
+    """The destinations of its events that the ledger does not follow, such as a verdict that came too late."""
     others_waited: bool = False
     """A push was in the queue as it ended. For all that the hub knows, that one was a part of it."""
     replies_before_end: float = math.inf

@@ -144,7 +144,7 @@ def _witness_ending(ledger: "Ledger", turn: "HookedTurn", found: _Witnessed, *, 
         if sent.destination:
             is_due, is_given = sent.destination == turn.final_text.chat, sent.destination in turn.final_text.shown_in
         else:
-            is_due = is_given = len(senders) == 1
+            is_due, is_given = len(senders) == 1 and not turn.unnumbered_for, len(senders) == 1
         if is_given:
             found.perhaps_answered.add(number)
         if is_due and sent.expects_answer and was_heard and not turn.others_waited:

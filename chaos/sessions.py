@@ -49,6 +49,11 @@ class Session:
     """Only with hooks does a turn take any time."""
     queue: deque[tuple[Pushed, Push]] = field(default_factory=deque)
 
+    @property
+    def has_hooks(self) -> bool:
+        """They are all fired from here. `FakeHost` would record a prompt before its hook had returned."""
+        return (self.folder, self.given_name) == SEAT_WITH_HOOKS
+
 
 class Sessions:
     def __init__(self, rig: Rig, ledger: Ledger, tasks: asyncio.TaskGroup, dice: random.Random) -> None:
@@ -69,11 +74,10 @@ class Sessions:
     async def open(self) -> None:
         folder, given_name = self._vacant.popleft()
         name = f"host{len(self._ledger.hosts) + 1}"
-        has_hooks = (folder, given_name) == SEAT_WITH_HOOKS
-        self._ledger.hosts[name] = Host(folder, has_hooks=has_hooks)
+        self._ledger.hosts[name] = Host(folder)
         self._rig.project = self._rig.project.with_name(folder)  # The rig starts its next host there.
         self._rig.project.mkdir(exist_ok=True)
-        host = await self._rig.session(*BRIDGES, name=given_name, busy=True, hooks=has_hooks)
+        host = await self._rig.session(*BRIDGES, name=given_name, busy=True)
         (connector,) = psutil.Process(host.process.pid).children()
         self.connected.append(Session(name, folder, given_name, host, connector))
 
@@ -120,7 +124,7 @@ class Sessions:
                 continue
             self._take_arrivals(session)
             while session.queue and not self._is_held_up(session):
-                if not self._ledger.hosts[session.name].has_hooks:
+                if not session.has_hooks:
                     self._take_turn(session, *session.queue.popleft())
                 elif not self._begin_hooked_turn(session):
                     break
@@ -174,25 +178,32 @@ class Sessions:
         """Returns whether it took anything from the queue."""
         if session not in self.connected:  # Its hooks fail at once, so nothing makes it wait.
             event, push = session.queue.popleft()
-            self._show(session, event, push, joins_turn=True)
+            self._show(session, event, push)
             self._ledger.hooked_turns.append(HookedTurn(session.name, [push]))
             return True
-        if session.is_in_turn:
-            return False
-        event, push = session.queue.popleft()
-        self._show(session, event, push)
-        self._ledger.hooked_turns.append(turn := HookedTurn(session.name, [push]))
-        session.is_in_turn = True
-        self.calls_under_way += 1
-        self._tasks.create_task(self._play_hooked_turn(session, turn, event))
-        return True
+        if not session.is_in_turn:
+            session.is_in_turn = True
+            self.calls_under_way += 1
+            self._tasks.create_task(self._play_hooked_turn(session, session.queue[0][0]))
+        return False
 
-    async def _play_hooked_turn(self, session: Session, turn: HookedTurn, first: Pushed) -> None:
+    async def _play_hooked_turn(self, session: Session, first: Pushed) -> None:
+        self._ledger.hooked_turns.append(turn := HookedTurn(session.name, []))
         with contextlib.suppress(_SessionEnded):
+            await self._hook(session, "UserPromptSubmit", prompt=session.host.tag(first))
+            await self._wait_until_free(session)
+            self._take_into(turn, session, joins_turn=False)
             await self._run_a_tool(session, turn)
             await self._end_turn(session, turn, first)
         session.is_in_turn = False
         self.calls_under_way -= 1
+
+    def _take_into(self, turn: HookedTurn, session: Session, *, joins_turn: bool) -> None:
+        event, push = session.queue.popleft()
+        self._show(session, event, push, joins_turn=joins_turn)
+        turn.pushes.append(push)
+        if not push.digest_size and not push.numbers:
+            turn.unnumbered_for.add("" if event.meta["bridge"] == "webhook" else event.chat_id)
 
     async def _run_a_tool(self, session: Session, turn: HookedTurn) -> None:
         """What is in the queue meanwhile joins the turn, as in Claude Code."""
@@ -203,9 +214,7 @@ class Sessions:
         await asyncio.gather(*(_fire(session, "UserPromptSubmit", prompt=each) for each in prompts))
         await self._wait_until_free(session)
         for _ in prompts:
-            event, push = session.queue.popleft()
-            self._show(session, event, push, joins_turn=True)
-            turn.pushes.append(push)
+            self._take_into(turn, session, joins_turn=True)
         await self._hook(session, "PostToolBatch")
         await asyncio.gather(*(self._listings[push] for push in turn.pushes if push.digest_size))
 
@@ -221,7 +230,7 @@ class Sessions:
         await self._wait_until_free(session)
         if ending == "a final text":
             # With several audiences, it may be shown to none.
-            chats = {ledger.sent[number].destination for number in turn.numbers}
+            chats = {ledger.sent[number].destination for number in turn.numbers} | turn.unnumbered_for
             turn.final_text, text = Reply(chats.pop() if len(chats) == 1 else ""), f"reply #{len(ledger.replies)}"
             ledger.replies.append(turn.final_text)
         self._take_arrivals(session)

@@ -72,3 +72,8 @@ class Stage:
         index = 0 if dice.random() < 0.75 else -1
         await until(lambda: self.sessions.awake, math.inf)
         return self.sessions.awake[index]
+
+    async def session_without_hooks(self, dice: random.Random) -> Session:
+        """For a prompt that must stay open, which the end of a turn would close."""
+        found: list[Session] = await until(lambda: [e for e in self.sessions.awake if not e.has_hooks], math.inf)
+        return dice.choice(found)
