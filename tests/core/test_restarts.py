@@ -5,6 +5,7 @@ from contextlib import asynccontextmanager
 
 import pytest
 
+from channelkit.claude.transcript_watcher import TranscriptWatcher
 from channelkit.testing import until
 from channelkit.testing.telegram import FakeTelegram
 from tests.support.disk import failing_commits
@@ -192,3 +193,21 @@ async def test_an_event_that_only_the_transcript_shows_gets_the_outcome_of_its_t
     assert outcomes(rig) == [None]
     await host.hook("StopFailure", error="rate_limit")
     await rig.skip_until(lambda: outcomes(rig) == ["failed"])
+
+
+async def test_a_failed_commit_has_every_transcript_line_in_it_read_again(rig, chat):
+    host = await rig.session("chat", busy=True)
+    for text in ("first", "second"):
+        await chat.say(text)
+    await until(lambda: len(host.events) == 2)
+    parts = rig._hub._parts
+    (session,) = parts.sessions
+    watcher = TranscriptWatcher(parts.store, parts.sessions, parts.evidence)
+    async with failing_commits(rig, "UPDATE ON events"):
+        readings = []
+        for event in host.events:  # With no pause between them, the two share a commit.
+            host.see(event)
+            readings.append(parts.store.commit(lambda: watcher.read(session)))
+        await asyncio.gather(*readings, return_exceptions=True)
+    await settle(rig)
+    assert [each.state for each in rig.events()] == ["seen", "seen"]

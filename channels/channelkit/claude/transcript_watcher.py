@@ -70,8 +70,8 @@ class TranscriptWatcher:
         session.note_place_in_transcript(path, reading.offset)
 
         def read_again() -> None:
-            if memory.transcript == path:
-                session.note_place_in_transcript(path, start)
+            if memory.transcript == path:  # An earlier reading may have been undone by the same failure.
+                session.note_place_in_transcript(path, min(start, memory.transcript_offset))
 
         if reading.continued_at > reading.interrupted_at:
             self._evidence.observe(session, Continued(reading.continued_at + skew_s))
