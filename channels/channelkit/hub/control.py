@@ -67,9 +67,7 @@ class Control:
         }
         arguments = dict(request)
         if not (operation := operations.get(arguments.pop("do", ""))):
-            raise Rejected(
-                "the running hub is of another version and does not know this request; run `channelkit stop`"
-            )
+            raise Rejected("the hub does not know this request")
         return await operation(**arguments)
 
     async def _report(self) -> Reply:
