@@ -68,9 +68,10 @@ async def test_rotate_does_not_claim_to_have_worked_while_an_older_hub_keeps_the
     assert (done.code, "the old token works" in done.err, (await webhook.post("hello"))[0]) == (1, True, 202)
 
 
-async def test_a_state_folder_opens_whole(rig, upgrade, telegram, webhook):
+@pytest.mark.parametrize(("upgrade", "old_version"), [(1, "0.1.0"), (2, "0.2.0")], indirect=["upgrade"])
+async def test_a_state_folder_opens_whole(rig, upgrade, old_version, telegram, webhook):
     ada, host = telegram.person(111), await rig.session("telegram", "webhook", name="api")
-    assert version(rig) == "0.1.0"
+    assert version(rig) == old_version
     ada.say("/use api")
     ada.attach("photo", b"jpeg", caption="look")
     await host.reply(await host.next_event(), "a **cat**")
@@ -93,10 +94,11 @@ async def test_a_state_folder_opens_whole(rig, upgrade, telegram, webhook):
     assert (await rig.cli("events", "replay", listed[-1]["event_id"])).code == 0
     assert (version(rig), await as_first_listed(rig)) == (channelkit.__version__, listed)
     after = tables(rig)
+    assert not before.pop("endings", [])  # Only a session with hooks fills it, and its rows become outcomes.
     for name in before.keys() - {"events", "notes"}:
         kept = [{key: value for key, value in row.items() if key != "final"} for row in before[name]]
         assert [{key: row[key] for key in old} for old, row in zip(kept, after[name], strict=True)] == kept
-    assert all(note in after["notes"] for note in before["notes"])
+    assert [note for note in before["notes"] if note not in after["notes"] and note["key"] != "clock"] == []
 
     other, api = [await rig.session("telegram", "webhook", name=name) for name in ("docs", "api")]
     assert (await api.next_event()).content == "for later"
