@@ -115,6 +115,13 @@ async def test_what_was_owed_is_told_once_and_what_was_told_is_not_repeated(rig,
     assert [told in each for each in (await started(rig)).texts()] == ([True] if told else [])
 
 
+async def test_an_alert_that_had_yet_to_be_announced_is_also_followed_up(rig):
+    only(rig, version_8, version_8.ALERT)
+    edit(rig, ("UPDATE events SET follow_up = 1",))
+    with closing(schema.open_for_writing(rig.home / "channelkit.db", Clock())) as store:
+        assert {each.reason for each in store.notices.queues()} == {"alert_arrived", "alert_waiting"}
+
+
 @pytest.mark.parametrize("was_told", [False, True])
 async def test_a_refusal_is_told_unless_it_had_been(rig, was_told):
     version_8.write(rig.home / "channelkit.db")

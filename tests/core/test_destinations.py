@@ -48,10 +48,10 @@ async def blog(rig, shop):
     return await session_in(rig, "blog")
 
 
-async def said(host, chat, text, **arguments):
+async def said(host, chat, text, where="1", **arguments):
     """Have a session write in the chat. Returns the message's ID and the message."""
-    await host.call("reply", chat_id="chat:1", text=text, **arguments)
-    return await chat.shown(text)
+    await host.call("reply", chat_id=f"chat:{where}", text=text, **arguments)
+    return await chat.shown(text, where)
 
 
 async def end(rig, host, name):
@@ -84,9 +84,14 @@ async def test_a_reply_to_a_session_that_has_ended_waits_for_the_next_one_in_its
     assert contents(shop) == ["how is the shop?"]
 
 
-async def test_a_session_that_was_open_beside_it_in_the_same_folder_does_not_get_the_reply(rig, chat):
-    first, second = await rig.session("chat", name="blog"), await rig.session("chat", name="shop")
+@pytest.mark.parametrize("opens", ["before the question", "after the question"])
+async def test_a_session_that_was_open_beside_it_in_the_same_folder_does_not_get_the_reply(rig, chat, opens):
+    first = await rig.session("chat", name="blog")
+    if opens == "before the question":
+        second = await rig.session("chat", name="shop")
     question, _ = await said(first, chat, "Force-push?")
+    if opens == "after the question":
+        second = await rig.session("chat", name="shop")
     await end(rig, first, "blog")
     await chat.say("yes go ahead", reply_to=question)
     await rig.skip_until(lambda: chat.texts(kind="notice"))
@@ -115,7 +120,8 @@ async def test_the_choices_of_a_session_that_has_ended_close(rig, chat, shop, bl
     assert not rig.events()
 
 
-async def test_a_tap_on_an_idle_workers_choice_resumes_its_conversation(rig, chat, shop, monkeypatch):
+@pytest.mark.parametrize("has_a_terminal", [False, True])
+async def test_a_tap_on_an_idle_workers_choice_resumes_its_conversation(rig, chat, shop, monkeypatch, has_a_terminal):
     place = Workplace(rig)
     place.list(idle_s=60)
     monkeypatch.setattr(conditions, "has_extra", lambda: True)
@@ -128,7 +134,13 @@ async def test_a_tap_on_an_idle_workers_choice_resumes_its_conversation(rig, cha
     await until((place.folder / "got").exists)
     await rig.skip_until(lambda: len(rig.status()["sessions"]) == 1, 30)
     await settle(rig)
+    if has_a_terminal:
+        terminal = await rig.session("chat", name="mine")
     assert await chat.tap(offer.buttons[1]) == "Sent: Discard"
+    if has_a_terminal:
+        await rig.skip_until(lambda: [each for each in chat.texts() if "while the session “mine” is open" in each])
+        assert not terminal.events
+        await end(rig, terminal, "mine")
     await until(lambda: "Discard" in (place.folder / "got").read_text())
     assert json.loads((place.folder / "got").read_text().splitlines()[-1]) == ["c1", "Discard"]
     assert not shop.events
@@ -282,3 +294,102 @@ async def test_alerts_about_many_other_repositories_do_not_hide_a_listed_project
     names = [*(f"other/repo-{number}" for number in range(500)), "acme/api"]
     await asyncio.gather(*(chat.core.receive(Message("failed", "1", meta={"repo": name})) for name in names))
     await rig.skip_until(lambda: any("No worker runs for “api”" in each for each in chat.texts()))
+
+
+async def start_work(host):
+    await host.next_event()
+    await host.hook("PreToolUse", tool_name="Bash")
+
+
+async def test_a_reply_to_one_project_takes_along_only_the_messages_after_it(rig, chat):
+    shop, blog = await session_in(rig, "shop", hooks=True), await session_in(rig, "blog", hooks=True)
+    question, _ = await said(blog, chat, "Publish the post?")
+    await typed_turn(blog)
+    await chat.say("look at the orders table")
+    await start_work(shop)
+    await chat.say("then drop that table")
+    await chat.say("yes publish", reply_to=question)
+    await chat.say("and announce it")
+    await blog.hook("Stop", last_assistant_message="")
+    await rig.skip_until(lambda: len(blog.events) == 2)
+    await shop.hook("Stop", last_assistant_message="")
+    assert (await shop.next_event()).content == "then drop that table"
+    await chat.say("with a picture")
+    await chat.say("/now")
+    await rig.skip_until(lambda: len(blog.events) == 3)
+    assert contents(blog) == ["yes publish", "and announce it", "with a picture"]
+
+
+async def test_a_reply_that_has_waited_for_a_new_session_does_not_take_the_chat_from_later_messages(
+    rig, chat, shop, blog
+):
+    question, _ = await said(blog, chat, "Force-push?")
+    await end(rig, blog, "blog")
+    await chat.say("yes go ahead", reply_to=question)
+    await chat.say("how is the shop?")
+    await shop.next_event()
+    await (await session_in(rig, "blog")).next_event()
+    await chat.say("drop the orders table")
+    assert (await shop.next_event()).content == "drop the orders table"
+
+
+@pytest.mark.parametrize(("is_a_reply", "words"), [(True, "has ended"), (False, "no Claude Code session")])
+async def test_the_sender_is_told_when_the_session_that_a_message_waits_for_ends(rig, chat, is_a_reply, words):
+    blog = await session_in(rig, "blog", hooks=True)
+    question, _ = await said(blog, chat, "Force-push?")
+    await typed_turn(blog)
+    await chat.say("yes go ahead", reply_to=question if is_a_reply else "")
+    await rig.skip_until(lambda: chat.texts(kind="notice"))
+    await end(rig, blog, "blog")
+    await rig.skip_until(lambda: len(chat.texts(kind="notice")) == 2)
+    assert words in chat.texts(kind="notice")[1]
+
+
+async def test_a_group_is_not_shown_the_folder_of_a_session_that_has_ended(rig, chat, blog):
+    rig.write_access("chat", allowFrom=["1"], groups={"room": {"requireMention": False}})
+    question, _ = await said(blog, chat, "Force-push?", "room")
+    await end(rig, blog, "blog")
+    await chat.say("yes", room=Room("room"), reply_to=question)
+    [notice] = await rig.skip_until(lambda: chat.texts("room", "notice"))
+    assert "has ended" in notice and str(rig.project.parent) not in notice
+
+
+async def test_stop_as_a_reply_to_the_notice_of_a_waiting_alert_stops_the_session_that_it_waits_for(rig, chat):
+    shop, ops = await session_in(rig, "shop", hooks=True), await session_in(rig, "ops", hooks=True)
+    await chat.say("work on the shop")
+    await start_work(shop)
+    await chat.core.receive(Message("first", "2", session="ops"))
+    await start_work(ops)
+    await chat.core.receive(Message("disk full", "2", session="ops", answer_in="chat:1"))
+    await rig.skip_until(lambda: [each for each in chat.texts() if "disk full" in each], 10)
+    await chat.say("/stop", reply_to=(await chat.shown("disk full"))[0])
+    assert "“ops”" in (await chat.shown("will stop"))[1].text
+
+
+async def test_stop_in_a_thread_reaches_the_session_that_has_taken_it_over(rig, chat, blog):
+    rig.write_access("chat", allowFrom=["1"], groups={"room": {"requireMention": False}})
+    first_message, _ = await said(blog, chat, "Deploy failed.", "room")
+    await end(rig, blog, "blog")
+    second = await session_in(rig, "blog", hooks=True)
+    in_thread = {"room": Room("room/1", "room"), "reply_to": first_message, "reply_to_chat": "room"}
+    await chat.say("try again", **in_thread)
+    await start_work(second)
+    await chat.say("/stop", **in_thread)
+    assert "will stop" in (await chat.shown("stop", "room/1"))[1].text
+
+
+@pytest.mark.parametrize("command", ["/away", "/diff", "/stop"])
+async def test_a_reply_commands_no_session_whose_prompts_this_bridge_does_not_get(rig, chat, webhook, command):
+    await rig.start("webhook")
+    ops = await session_in(rig, "ops", "webhook", hooks=True)
+    await webhook.send("build failed")
+    await ops.next_event()
+    await ops.hook("Elicitation", mcp_server_name="db", message="Drop the payroll table?")
+    await ops.hook("StopFailure", error="rate_limit")
+    await rig.skip_until(lambda: [each for each in chat.texts() if "build failed" in each])
+    await typed_turn(ops)
+    await chat.say(command, reply_to=(await chat.shown("build failed"))[0])
+    await chat.shown("No session is listening")
+    await ops.hook("Stop", last_assistant_message="My private answer.")
+    await settle(rig)
+    assert len(chat.sent) == 2

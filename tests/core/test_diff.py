@@ -212,15 +212,33 @@ async def test_it_follows_claude_into_a_worktree_and_back(rig, chat, git, place)
     await chat.shown("no uncommitted changes")
 
 
-@pytest.mark.parametrize("pretends", [False, True])
-async def test_it_does_not_follow_claude_into_another_repository(rig, chat, git, pretends):
+@pytest.mark.parametrize("its_git", ["its own", "a file that points to ours", "a link to ours"])
+async def test_it_does_not_follow_claude_into_another_repository(rig, chat, git, its_git):
     commit(rig, git, {"a.py": "one\n"})
     write(other := rig.project.parent / "other", {"diary.txt": "private\n"})
-    if pretends:
-        (other / ".git").write_text(f"gitdir: {rig.project / '.git'}\n")
-    else:
+    if its_git == "its own":
         git("init", folder=other)
+    elif its_git == "a link to ours":
+        (other / ".git").symlink_to(rig.project / ".git")
+    else:
+        (other / ".git").write_text(f"gitdir: {rig.project / '.git'}\n")
     host = await rig.session("chat", hooks=True)
     await host.hook("PreToolUse", tool_name="Bash", cwd=str(other))
     await chat.say("/diff")
     await chat.shown("no uncommitted changes")
+
+
+@pytest.mark.parametrize("is_a_link", [False, True])
+async def test_a_project_that_is_a_subfolder_stays_one_in_a_worktree(rig, chat, git, is_a_link):
+    commit(rig, git, {"web/a.py": "one\n", "payroll/salaries.csv": "private\n"})
+    git("worktree", "add", "-b", "fix", worktree := rig.project / ".claude/worktrees/fix")
+    if is_a_link:
+        shutil.rmtree(worktree / "web")
+        (worktree / "web").symlink_to(worktree / "payroll")
+    rig.project /= "web"
+    host = await rig.session("chat", hooks=True)
+    await host.hook("PreToolUse", tool_name="Bash", cwd=str(worktree / "web"))
+    refused = await host.call("reply", chat_id="chat:1", text="x", files=[str(worktree / "payroll/salaries.csv")])
+    assert "outside the project" in refused.text
+    if not is_a_link:
+        assert not (await host.call("reply", chat_id="chat:1", text="x", files=[str(worktree / "web/a.py")])).is_error

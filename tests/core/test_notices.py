@@ -6,7 +6,7 @@ import pytest
 
 from channelkit import Message, Retry
 from channelkit.testing import until
-from tests.support.steps import rejoined, settle
+from tests.support.steps import finished, rejoined, settle
 
 CRITICAL = {"severity": "critical"}
 
@@ -85,17 +85,75 @@ async def test_an_alert_with_no_reply_to_falls_back_to_the_approvers(rig, chat):
     assert ("expired" in chat.texts()[1], chat.texts("2")) == (True, [])
 
 
-async def test_the_approvers_hear_nothing_if_it_is_quiet_or_its_caller_waits_or_claude_has_read_it(rig, chat):
+async def test_the_approvers_hear_nothing_if_it_is_quiet_or_claude_has_read_it(rig, chat):
     await alert(chat, notify="never", session="nobody")
-    await chat.core.hurry(await alert(chat, session="nobody"))
     host = await rig.session("chat")
     await alert(chat)
     await host.next_event()
-    await rig.skip_until(lambda: rig.events()[2].state == "seen")
+    await rig.skip_until(lambda: rig.events()[1].state == "seen")
     await rig.clock.advance(86_500)
     await rig.skip_until(lambda: all(each.outcome for each in rig.events()))
     await settle(rig)
     assert not chat.sent
+
+
+@pytest.mark.parametrize("stays", [True, False])
+async def test_the_approvers_hear_that_an_alert_waits_only_once_its_caller_has_gone(rig, chat, stays):
+    event_id = await alert(chat)
+    for _ in range(20):
+        await chat.core.hurry(event_id)
+        await rig.clock.advance(15)
+    await settle(rig)
+    assert not chat.sent
+    if stays:
+        host = await rig.session("chat", hooks=True)
+        await host.next_event()
+        await host.hook("StopFailure", error="rate_limit")
+        await until(lambda: rig.events()[0].outcome == "failed")
+        await chat.core.hurry(event_id)
+    await rig.clock.advance(120)
+    await settle(rig)
+    assert len(saying(chat, "disk full")) == (0 if stays else 1)
+
+
+@pytest.mark.parametrize(("wait_s", "is_told"), [(0.01, True), (300, False)])
+async def test_the_approvers_hear_of_a_failure_unless_its_caller_was_there_to_see_it(
+    rig, chat, webhook, wait_s, is_told
+):
+    await rig.start("webhook")
+    host = await rig.session("webhook", hooks=True)
+    event_id = await webhook.send("db1 is gone")
+    await host.next_event()
+    waiting = asyncio.create_task(webhook.get(f"/events/{event_id}?wait={wait_s}"))
+    await until(lambda: rig._hub._parts.store.events.find(event_id).caller_waits)
+    if is_told:
+        await finished(rig, waiting)
+    await host.hook("StopFailure", error="rate_limit")
+    await finished(rig, waiting)
+    await rig.clock.advance(120)
+    await settle(rig)
+    assert len(saying(chat, "db1 is gone")) == is_told
+
+
+async def test_a_backlog_in_many_repositories_is_marked_as_told_in_few_commits(rig, chat):
+    await asyncio.gather(*(alert(chat, answer_in="chat:1", meta={"repo": f"acme/r{n}"}) for n in range(300)))
+    commits = []
+    rig._hub._parts.store.committed.watchers.append(lambda: commits.append(1))
+    await rig.clock.advance(61)
+    await chat.shown("300 alerts")
+    await settle(rig)
+    assert len(chat.sent) == 1
+    assert len(commits) < 50
+
+
+async def test_away_mode_is_announced_once_however_long_it_lasts(rig, chat, hooked):
+    await hooked.hook("Stop", last_assistant_message="Done.")
+    await chat.say("/away")
+    await chat.shown("Away mode is on")
+    for _ in range(3):
+        await rig.clock.advance(15 * 86_400)
+        await settle(rig)
+    assert len(saying(chat, "Away mode is on")) == 1
 
 
 async def test_an_alerts_text_waits_while_the_list_of_approvers_is_in_doubt(rig, chat):

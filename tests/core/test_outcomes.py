@@ -222,3 +222,19 @@ async def test_a_hub_that_leaves_first_tells_of_a_turn_that_esc_cut_short(rig, c
     await settle(rig)
     await rig._hub._parts.dispatcher.send_before_leaving()
     await chat.shown("The turn was interrupted.")
+
+
+@pytest.mark.parametrize(("quotes_it", "outcome"), [(False, "failed"), (True, "answered")])
+async def test_an_answer_to_a_later_message_is_no_answer_to_one_whose_turn_failed(rig, chat, quotes_it, outcome):
+    host = await rig.session("chat", hooks=True)
+    await chat.say("deploy", id="first")
+    await host.next_event()
+    await host.hook("StopFailure", error="rate_limit")
+    await chat.shown("rate or usage limit")
+    await chat.say("what time is it?")
+    event = await host.next_event()
+    await host.hook("PreToolUse", tool_name="reply")
+    await host.reply(event, "Noon.", reply_to="first" if quotes_it else "")
+    await host.hook("Stop", last_assistant_message="")
+    await until(lambda: outcomes(rig)[1] == "answered")
+    assert outcomes(rig)[0] == outcome

@@ -42,6 +42,7 @@ async def test_it_negotiates_reads_the_inbox_replies_and_leaves_nothing_behind(c
     assert (await webhook.get(f"/events/{answered['id']}"))[1] == {
         "event_id": answered["id"],
         "state": "answered",
+        "outcome": "answered",
         "replies": [{"text": "Fixed."}],
         "done": True,
         "answer": "Fixed.",

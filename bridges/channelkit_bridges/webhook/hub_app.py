@@ -59,7 +59,7 @@ class HubApp:
         connection, wait_s = Connection.of(request), min(_seconds(request.query.get("wait", "0")), LONGEST_WAIT_S)
         if (until := request.query.get("until", "reply")) not in ("reply", "done"):
             raise Refusal(400, "until must be done, or reply")
-        deadline, hurried = self._core.monotonic() + wait_s, False
+        deadline = self._core.monotonic() + wait_s
         if wait_s:
             connection.hold_open()
         while True:
@@ -67,14 +67,12 @@ class HubApp:
             event = self._core.event(event_id, whole=False)
             if not event or (event.bridge, event.sender) != (self._bridge.name, sender):
                 raise Refusal(404, "this sender has no such event")
+            if wait_s:
+                await self._core.hurry(event_id)
             is_over = event.done or (until == "reply" and event.state == "answered")
             if is_over or (left_s := deadline - self._core.monotonic()) <= 0:
                 return web.json_response(_outcome(event))
-            if hurried:
-                await self._core.changed(min(left_s, LOOK_AGAIN_S))
-            else:
-                hurried = True
-                await self._core.hurry(event_id)
+            await self._core.changed(min(left_s, LOOK_AGAIN_S))
 
     async def _stream(self, request: web.BaseRequest, sender: str) -> web.StreamResponse:
         feeds, last_id = Feeds(self._core, sender), request.headers.get("Last-Event-ID", "").strip()

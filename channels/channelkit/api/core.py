@@ -92,7 +92,11 @@ class Core(Protocol):
         """Deliver an event again. Raises `Rejected` if there is no such event."""
 
     async def hurry(self, event_id: str) -> None:
-        """Say that a caller waits for this event's answer. It gets a turn of its own, or joins one after 60 s."""
+        """Say that a caller waits for this event's answer. It gets a turn of its own, or joins one after 60 s.
+
+        Call this each time that you look at the event for that caller: at least every 30 s, and once it is done.
+        Otherwise the caller counts as gone, and the approvers are told if the alert gets no answer.
+        """
 
     def status(self) -> dict[str, Any]:
         """What `channelkit status --json` prints."""

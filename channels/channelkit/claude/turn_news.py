@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from channelkit.access import gate
+from channelkit.access.bridge_handle import Bridges
 from channelkit.approvals import layout
 from channelkit.approvals.pairing import PLAN_TOOL, QUESTION_TOOL
 from channelkit.claude.addresses import Addresses, Chat
@@ -20,6 +21,7 @@ _NETWORK = "a permission, such as for a sandboxed command to reach the network"
 @dataclass(frozen=True, slots=True)
 class TurnNews:
     _store: Store
+    _bridges: Bridges
     _sessions: Sessions
     _addresses: Addresses
     _away: AwayMode
@@ -46,7 +48,9 @@ class TurnNews:
         """The sandbox may put its question only once the turn is over. That turn's chats are then told."""
         self._sessions.observe(session, TerminalAsks(what))
         if session.memory.channel_on:
-            turn_notices.terminal_asks(self._store, session, self._listeners(session), what, question)
+            approvers = gate.usual_chats(self._bridges.with_companions(session.memory.serves))
+            their_chats = [str(Chat(*each)) for each in approvers]
+            turn_notices.terminal_asks(self._store, session, self._listeners(session), their_chats, what, question)
 
     def _listeners(self, session: Session) -> turn_notices.Listeners:
         turn = session.turn

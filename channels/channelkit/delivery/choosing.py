@@ -3,8 +3,9 @@
 from channelkit.sessions.projects import Project
 from channelkit.sessions.session import Session, Sessions
 from channelkit.store.chats import Tie
-from channelkit.store.event_rows import EventRow
+from channelkit.store.event_rows import Destination, EventRow
 from channelkit.store.store import Store
+from channelkit.store.table import time_of
 
 
 def choose(store: Store, sessions: Sessions, bridge: str, chat: str) -> Session | None:
@@ -17,7 +18,9 @@ def choose(store: Store, sessions: Sessions, bridge: str, chat: str) -> Session 
 def choose_for(store: Store, sessions: Sessions, event: EventRow) -> Session | None:
     """The session may be one that cannot take the event just yet, which keeps a chat's order."""
     if event.pinned_at:
-        return _pinned(sessions, event)
+        session = _pinned(sessions, event.bridge, event.place)
+        is_usable = session and session.listens_to(event.bridge) and not session.leaving
+        return session if is_usable else None
     if event.addressed and (named := _candidates(sessions, event.bridge, Tie(name=event.addressed))):
         return named[-1]
     author = None if event.addressed else sessions.get(event.wanted)
@@ -32,9 +35,34 @@ def choose_for(store: Store, sessions: Sessions, event: EventRow) -> Session | N
     return _best(checkouts or candidates, known.last_session if known else None)
 
 
+def session_at(store: Store, sessions: Sessions, bridge: str, chat: str, place: Destination) -> Session | None:
+    """For a command that refers to a message. The session may be leaving, and may not listen to this bridge."""
+    if place.pinned_at:
+        return _pinned(sessions, bridge, place)
+    wanted = sessions.get(place.wanted)
+    if wanted:
+        return wanted
+    known = store.chats.get(bridge, chat)
+    tie = Tie(name=place.addressed) if place.addressed else place.tie
+    fitting = [each for each in sessions if each.fits(tie)] if any(tie) else _candidates(sessions, bridge, tie)
+    return _best(fitting, known.last_session if known else None)
+
+
+def move_chat(store: Store, sessions: Sessions, bridge: str, chat: str, session: Session) -> None:
+    """Within a change: have the chat's next messages go to this session. Those that already wait do not follow."""
+    known = store.chats.get(bridge, chat)
+    if session.memory.worker or not known or known.last_session == session.seq:
+        return
+    for event in store.events.waiting_in_chat(bridge, chat):
+        its_session = choose_for(store, sessions, event)
+        if its_session and its_session is not session and not event.pinned_at:
+            store.events.keep_for([event.seq], its_session.seq)
+    store.chats.note_session(bridge, chat, session.seq)
+
+
 def project_of(sessions: Sessions, event: EventRow) -> Project | None:
     """The listed one that it names, is tied to, or is about."""
-    if event.pinned_at:
+    if event.pinned_at and not event.addressed:
         return None  # It answers a terminal's conversation, of which a worker knows nothing.
     if event.addressed or any(event.tie):
         return _project(sessions, Tie(name=event.addressed) if event.addressed else event.tie)
@@ -63,23 +91,25 @@ def could_reach(store: Store, session: Session, event: EventRow) -> bool:
     if session.memory.worker:
         return session.seq in (event.holder, event.wanted) or event.addressed == session.memory.worker
     if event.pinned_at:
-        return session.seq in (event.holder, event.wanted) or _succeeds(session, event)
+        return session.seq in (event.holder, event.wanted) or _succeeds(session, event.place)
     known = store.chats.get(event.bridge, event.chat)
     ties = Tie(name=event.addressed), event.tie, known.tie if known else Tie()
     return session.seq in (event.holder, event.wanted) or session.fits(next(filter(any, ties), Tie()))
 
 
-def _pinned(sessions: Sessions, event: EventRow) -> Session | None:
-    """The session that the event refers to, however it is doing. Once that has ended, the next in its folder."""
-    author = sessions.get(event.wanted)
-    if author:
-        return author if author.listens_to(event.bridge) else None
-    return _best([each for each in _candidates(sessions, event.bridge, Tie()) if _succeeds(each, event)], None)
+def _pinned(sessions: Sessions, bridge: str, place: Destination) -> Session | None:
+    """The session that was referred to, however it is doing. Once that has ended, the one that takes its place."""
+    author = sessions.get(place.wanted)
+    if place.addressed:
+        workers = [each for each in sessions if each.memory.worker == place.addressed]
+        return min(workers, key=lambda each: (each.leaving, each is not author), default=None)
+    return author or _best([each for each in _candidates(sessions, bridge, Tie()) if _succeeds(each, place)], None)
 
 
-def _succeeds(session: Session, event: EventRow) -> bool:
+def _succeeds(session: Session, place: Destination) -> bool:
     """One that was already open in the same folder has a conversation of its own, and would misread the event."""
-    return session.memory.cwd == event.tie_folder and session.memory.since > event.pinned_at
+    is_later = time_of(session.seq) > place.pinned_at and place.wanted not in session.memory.opened_beside
+    return is_later and session.memory.cwd == place.tie.folder and not place.addressed
 
 
 def _candidates(sessions: Sessions, bridge: str, tie: Tie) -> list[Session]:

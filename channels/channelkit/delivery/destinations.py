@@ -44,7 +44,7 @@ def of_event(store: Store, sessions: Sessions, event: EventRow) -> Destination |
     if event.holder and event.state != "stored":
         return _of_origin(store, event.holder, event.pushed_at or event.seen_at or event.queued_at)
     if event.chat or event.addressed or event.pinned_at:
-        return Destination(event.addressed, event.wanted, event.tie, event.pinned_at)
+        return event.place
     # An alert is routed by its repository, which a message that refers to it does not have.
     session = choose_for(store, sessions, event)
     if session:
@@ -54,7 +54,7 @@ def of_event(store: Store, sessions: Sessions, event: EventRow) -> Destination |
 
 
 def of_session(store: Store, session: Session) -> Destination:
-    return _place(session.seq, session.memory.cwd, bool(session.memory.worker), store.clock.steady())
+    return Destination(session.memory.worker, session.seq, Tie(session.memory.cwd), store.clock.steady())
 
 
 def event_edited_by(store: Store, bridge: str, message: Message) -> EventRow | None:
@@ -89,12 +89,7 @@ def _known_by_its_words(store: Store, bridge: str, chat: str, reply: Message) ->
 
 def _of_origin(store: Store, session: int | None, at: float) -> Destination | None:
     origin = store.sessions.origin(session)
-    return _place(origin.session, origin.folder, origin.is_worker, at) if origin else None
-
-
-def _place(session: int, folder: str, is_worker: bool, at: float) -> Destination:
-    """A worker's conversation outlives its process, so the project's next worker takes its place."""
-    return Destination(wanted=session, tie=Tie(folder), pinned_at=0 if is_worker else at)
+    return Destination(origin.worker, origin.session, Tie(origin.folder), at) if origin else None
 
 
 def _is_tied(store: Store, bridge: str, chat: str) -> bool:

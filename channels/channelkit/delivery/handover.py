@@ -8,10 +8,11 @@ from typing import TypeVar
 from channelkit.access import gate
 from channelkit.access.bridge_handle import Bridges
 from channelkit.api.messages import Room
+from channelkit.delivery.choosing import move_chat
 from channelkit.delivery.overview import Overview
 from channelkit.delivery.presentation import present
 from channelkit.delivery.waits import Target
-from channelkit.sessions.session import Session
+from channelkit.sessions.session import Session, Sessions
 from channelkit.store.event_rows import EventRow, Headline
 from channelkit.store.events import CHANGED_AT_ONCE
 from channelkit.store.store import Store
@@ -26,14 +27,15 @@ Waiting = TypeVar("Waiting", EventRow, Headline)
 class Handover:
     _store: Store
     _bridges: Bridges
+    _sessions: Sessions
 
     def push(self, event: EventRow, target: Target) -> bool:
         """Within a change. Returns whether anything is written."""
         if self._sender_was_removed(event):
             self._store.events.give_up([event.seq], "revoked")
             return False
-        if event.chat and event.moves_chat:
-            self._store.chats.note_session(event.bridge, event.chat, target.session.seq)
+        if self._moves_its_chat(event):
+            move_chat(self._store, self._sessions, event.bridge, event.chat, target.session)
         if not self._hand_over([event], target.session, None):
             return False
         content, meta = present(self._store, event)
@@ -66,6 +68,12 @@ class Handover:
         fresh = [each for each in events if each.seq not in sent]
         self._store.pushes.add(session.seq, [each.seq for each in fresh], digest)
         return fresh
+
+    def _moves_its_chat(self, event: EventRow) -> bool:
+        """A message that has waited for its session must not take the chat back from where later ones have gone."""
+        if not (event.chat and event.moves_chat):
+            return False
+        return not event.wanted or not self._store.events.has_later_message(event)
 
     def _sender_was_removed(self, event: EventRow) -> bool:
         """What a stolen account sent must not arrive after its removal, unless the user replays it."""

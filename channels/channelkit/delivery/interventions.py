@@ -9,6 +9,7 @@ from channelkit.store.store import Store
 
 # Claude may itself be waiting for that caller.
 BLOCKED_CALLER_S = 60
+CALLER_NOTED_EVERY_S = 20
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,7 +30,10 @@ class Interventions:
         return event.state != "stored"
 
     async def hurry(self, event_id: str) -> None:
-        """A caller waits for the event's answer, so it gets a turn of its own, and waits only so long for one."""
+        """A caller waits for the event's answer, so it gets a turn of its own, and waits only so long for one.
+
+        Call this each time that the caller looks at the event. It stores only what is news.
+        """
         event = self._store.events.find(event_id)
 
         def note(event: EventRow) -> None:
@@ -37,7 +41,13 @@ class Interventions:
             if not event.push_by:
                 self._store.events.hurry([event.seq], event.queued_at + BLOCKED_CALLER_S)
 
-        if event and not event.outcome:
+        if not event:
+            return
+        if event.outcome:
+            is_news = event.caller_seen_at < event.ended_at
+        else:
+            is_news = event.caller_seen_at < self._store.clock.steady() - CALLER_NOTED_EVERY_S
+        if is_news:
             await self._store.commit(partial(note, event))
 
     def _covered_by(self, event_id: str) -> list[int]:

@@ -143,6 +143,8 @@ class Waits:
         return [described(*key, heads) for key, heads in found.items()]
 
     def _no_session(self, event: EventRow) -> Wait:
+        if event.pinned_at and event.addressed:
+            return self._no_pinned_worker(event)
         if event.pinned_at:
             return self._no_pinned_session(event)
         name, bridge = event.addressed or event.tie.label, event.bridge
@@ -178,6 +180,16 @@ class Waits:
         else:
             reason = f"the session “{name}” does not serve the {event.bridge} bridge"
         return Wait(Kind.NO_SESSION, reason, remedy)
+
+    def _no_pinned_worker(self, event: EventRow) -> Wait:
+        project, for_whom = project_of(self._sessions, event), f"it is for the worker “{event.addressed}”"
+        if not project:
+            return Wait(Kind.NO_SESSION, f"{for_whom}, whose project is no longer listed")
+        terminals = self._sessions.terminals_in(project)
+        if not terminals:
+            return self._no_worker(event, project)
+        reason = f"{for_whom}, which does not run while the session “{terminals[0].name}” is open in its project"
+        return Wait(Kind.NO_SESSION, reason, "close that session")
 
     def _no_worker(self, event: EventRow, project: Project) -> Wait:
         if was_dropped(self._store, event):

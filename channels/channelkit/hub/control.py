@@ -120,14 +120,15 @@ class Control:
 
     async def _wait(self, event_id: str, states: list[str], timeout_s: float) -> Reply:
         """Until it is in one of the states, or is done, which may come with time alone."""
-        await self._interventions.hurry(event_id)
         deadline = self._store.clock.steady() + timeout_s
-        while (left_s := deadline - self._store.clock.steady()) > 0:
+        while True:
             event = self._event(event_id)
-            if event.state in states or self._outcomes.public(event, whole=False).done:
-                break
+            is_over = event.state in states or self._outcomes.public(event, whole=False).done
+            await self._interventions.hurry(event_id)
+            left_s = deadline - self._store.clock.steady()
+            if is_over or left_s <= 0:
+                return self._progress(self._event(event_id))
             await self._store.committed.wait(min(left_s, LOOK_AGAIN_S))
-        return self._progress(self._event(event_id))
 
     async def _replay(self, event_id: str) -> Reply:
         await self._interventions.replay(event_id)

@@ -13,6 +13,7 @@ from channelkit.claude.connection import Connection
 from channelkit.claude.transcript_watcher import TranscriptWatcher
 from channelkit.clock import iso
 from channelkit.config.registry import LOCAL
+from channelkit.delivery.choosing import choose_for
 from channelkit.inbound.away_mode import AwayMode
 from channelkit.outbound import choices
 from channelkit.schedule import NEVER
@@ -161,6 +162,7 @@ class SessionLifecycle:
                 self._close_choices(session)
                 self._take_back_from_worker(session)
                 self._store.events.release(session.seq)
+                self._store.events.note_new_wait(self._messages_waiting_for(session))
                 self._sessions.forget(session)
 
         try:
@@ -180,6 +182,12 @@ class SessionLifecycle:
         for row in () if session.memory.worker else self._store.outbox.open_choices(session.seq):
             if row.bridge in self._bridges:
                 choices.close(self._store, self._bridges[row.bridge], row, "(The session has ended.)")
+
+    def _messages_waiting_for(self, session: Session) -> list[int]:
+        events = self._store.events
+        chats = {(head.bridge, head.chat) for head in events.lane_heads("stored") if head.chat}
+        waiting = (each for bridge, chat in chats for each in events.waiting_in_chat(bridge, chat))
+        return [each.seq for each in waiting if choose_for(self._store, self._sessions, each) is session]
 
     def _take_back_from_worker(self, session: Session) -> None:
         """Nobody saw it stop in mid-turn, so the turn is done again."""

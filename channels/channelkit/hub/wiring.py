@@ -98,7 +98,7 @@ class Wiring:
         outbox = Outbox(store, bridges, sender)
         waits, interventions = Waits(store, sessions, config_file), Interventions(store)
         self.outcomes = outcomes = Outcomes(store, sessions, waits, config_file)
-        router = Router(store, sessions, config_file, waits, Handover(store, bridges))
+        router = Router(store, sessions, config_file, waits, Handover(store, bridges, sessions))
         event_notices, refusals = EventNotices(store, config_file), Refusals(store)
         store.events.followers = [event_notices]
         sender.when_lost.append(refusals.count_lost)
@@ -132,7 +132,7 @@ class Wiring:
         history, inbox = History(store, attachments), InboxTool(store, bridges, sessions, evidence)
         tools = BuiltInTools(store, rulebook, bridges, attachments, addresses, replies, history, inbox)
         progress = Progress(store, bridges, sessions, away, outbox, config_file)
-        news = TurnNews(store, sessions, addresses, away)
+        news = TurnNews(store, bridges, sessions, addresses, away)
         hooks = Hooks(
             store, sessions, evidence, transcripts, copies, calls, relay, plans, questions, progress, news, away
         )
@@ -164,6 +164,7 @@ class Wiring:
         orders = Orders(store, bridges, staff, calls, questions, copies)
         command_parts = CommandParts(
             store=store,
+            bridges=bridges,
             sessions=sessions,
             waits=waits,
             copies=copies,

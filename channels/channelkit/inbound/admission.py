@@ -16,6 +16,7 @@ from channelkit.api.messages import Message, Receipt
 from channelkit.config.config_file import ConfigFile
 from channelkit.config.registry import LOCAL
 from channelkit.delivery import destinations
+from channelkit.delivery.choosing import move_chat
 from channelkit.delivery.overview import Rank, rank_of
 from channelkit.inbound.attachments import AttachmentStore
 from channelkit.notices.events import EventNotices
@@ -98,6 +99,9 @@ class Admission:
             ):
                 return Receipt("handled")
             tail, original = storable(message.text[PUSHED_CHARACTERS:]), storable(message.original or "")
+            referred_to = self._sessions.get(event.wanted)
+            if referred_to and event.moves_chat:
+                move_chat(self._store, self._sessions, handle.name, event.chat, referred_to)
             self._store.events.add(_with_context_of(edited, event) if edited else event, tail, original)
             self._notices.arrived(event, announces=message.notify == "always")
         self.remember(handle, message, seq)

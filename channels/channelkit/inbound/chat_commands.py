@@ -12,7 +12,7 @@ from channelkit.access.bridge_handle import BridgeHandle
 from channelkit.api.commands import Command
 from channelkit.api.messages import Button, Room
 from channelkit.delivery import destinations
-from channelkit.delivery.choosing import choose, choose_for, project_of_chat
+from channelkit.delivery.choosing import choose, choose_for, project_of_chat, session_at
 from channelkit.delivery.waits import Kind, Wait
 from channelkit.inbound.commands import CommandParts, Declaration, Handler, Request
 from channelkit.notices.owing import respond
@@ -240,10 +240,11 @@ def _session_meant(request: Request) -> Session | None:
     """The session of the message that the command replies to, and no other. With no such message, the chat's own."""
     parts, bridge, message = request.parts, request.handle.name, request.message
     place = destinations.of_message(parts.store, parts.sessions, bridge, message)
-    if place and place.wanted:
-        author = parts.sessions.get(place.wanted)
-        workers = (each for each in parts.sessions if each.memory.worker and each.memory.cwd == place.tie.folder)
-        return author if author or place.pinned_at else next(workers, None)
+    if place:
+        session = session_at(parts.store, parts.sessions, bridge, message.chat, place)
+        # A notice may tell of a session whose prompts this bridge's approvers may not answer. They do not command it.
+        may_command = session and request.handle in parts.bridges.with_companions(session.memory.serves)
+        return session if may_command else None
     chosen = choose(parts.store, parts.sessions, bridge, message.chat)
     # An alert's worker is no chat's session.
     running = [each for each in _serving(parts, request.handle) if each.memory.worker]

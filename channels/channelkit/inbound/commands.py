@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from channelkit.access import gate
-from channelkit.access.bridge_handle import BridgeHandle
+from channelkit.access.bridge_handle import BridgeHandle, Bridges
 from channelkit.api.commands import Command
 from channelkit.api.messages import Button, Message
 from channelkit.approvals.copies import Copies
@@ -39,6 +39,7 @@ class CommandParts:
     """The parts of the hub that a command may use."""
 
     store: Store
+    bridges: Bridges
     sessions: Sessions
     waits: Waits
     copies: Copies

@@ -80,7 +80,7 @@ class Taps:
             if row.bridge == handle.name and tap.chat in (row.address, row.chat)
         ]
         origin = self._store.sessions.origin(here[0].session) if here else None
-        if origin and not origin.is_worker and not self._sessions.get(origin.session):
+        if origin and not origin.worker and not self._sessions.get(origin.session):
             return f"The session “{origin.name}” has ended, so nothing was sent."
         pressed = [(row, each.label) for row in here for each in row.message.buttons if each.data == tap.data]
         if not pressed or not origin:

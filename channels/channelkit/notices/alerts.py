@@ -13,6 +13,7 @@ from channelkit.masking import masked
 from channelkit.notices.draft import Draft, Facts, Wording
 from channelkit.notices.pacing import Pacing
 from channelkit.store.event_rows import Destination, EventRow, NoAnswer
+from channelkit.store.notices import APPROVERS
 
 ARRIVED, WAITING, UNANSWERED = "alert_arrived", "alert_waiting", "alert_unanswered"
 ENDED, ANSWER_NOT_SENT = "alert_ended", "alert_answer_not_sent"
@@ -22,6 +23,8 @@ UNANSWERED_S = 600
 """Without hooks, nothing shows that Claude has stopped working on an alert. So it is given this long."""
 GATHERED_S = 0.5
 """Many alerts that end together get their outcomes a slice at a time, and should share a message."""
+CALLER_GONE_S = 60
+"""A script that has not looked at its alert for this long has stopped waiting."""
 MOST_LINES = 8
 LONGEST_TEXT = 600
 
@@ -39,6 +42,8 @@ class AlertNews(Draft):
 
     def read(self, reason: str, subjects: Sequence[int], *, is_early: bool) -> None:
         for first, seqs in self.alike(reason, subjects):
+            if self._is_left_to_its_caller(reason, first, seqs):
+                continue
             if reason == WAITING:
                 self._read_waiting(first, seqs, is_early)
             elif reason == UNANSWERED:
@@ -64,6 +69,19 @@ class AlertNews(Draft):
         overview = self._messages[self._place_of(first)].setdefault(words, Overview(0, first))
         overview.add(self.facts.store.events.headlines_among(seqs))
         self.told(reason, seqs)
+
+    def _is_left_to_its_caller(self, reason: str, alert: EventRow, seqs: list[int]) -> bool:
+        """The approvers need no news that a waiting script gets. They are told after all if it stops waiting."""
+        if self.audience != APPROVERS or not alert.caller_waits:
+            return False
+        if alert.outcome and alert.caller_seen_at >= alert.ended_at:
+            self.drop(reason, seqs)
+            return True
+        gone_at = alert.caller_seen_at + CALLER_GONE_S
+        if gone_at > self.facts.store.clock.steady():
+            self.put_off(reason, seqs, gone_at)
+            return True
+        return False
 
     def _place_of(self, alert: EventRow) -> Destination:
         place = destinations.of_event(self.facts.store, self.facts.sessions, alert) or Destination()

@@ -2,13 +2,14 @@
 
 from channelkit.notices.owing import owe
 from channelkit.sessions.session import Away, Session
+from channelkit.store.notices import subject_for_session
 from channelkit.store.store import Store
 
 _ON, _UNCONFIRMED, _IN_DOUBT = "away_on", "away_unconfirmed", "away_in_doubt"
 
 
 def start_afresh(store: Store, session: Session) -> None:
-    store.notices.forget([_subject(session)], (_ON, _UNCONFIRMED, _IN_DOUBT))
+    store.notices.forget([subject_for_session(session.seq)], (_ON, _UNCONFIRMED, _IN_DOUBT))
 
 
 def is_on(store: Store, session: Session, away: Away) -> None:
@@ -18,7 +19,7 @@ def is_on(store: Store, session: Session, away: Away) -> None:
     )
     if not session.memory.has_hooks:
         text += " No hook has fired in it yet, and without hooks nothing comes. `channelkit start` sets them."
-    owe(store, _ON, away.chat_id, text, subject=_subject(session), session=session.seq)
+    owe(store, _ON, away.chat_id, text, subject=subject_for_session(session.seq), session=session.seq)
 
 
 def channel_seems_off(store: Store, session: Session, away: Away) -> None:
@@ -26,16 +27,16 @@ def channel_seems_off(store: Store, session: Session, away: Away) -> None:
         f"The channel of the session “{session.name}” seems to be off: it showed no sign of a test event. "
         "Nothing comes here until it does. `channelkit doctor` says why."
     )
-    owe(store, _UNCONFIRMED, away.chat_id, text, subject=_subject(session), session=session.seq)
+    owe(store, _UNCONFIRMED, away.chat_id, text, subject=subject_for_session(session.seq), session=session.seq)
 
 
 def follow_doubt(store: Store, session: Session, away: Away, doubt: str) -> None:
     """The chat is told once each time that a broken file bars it."""
     if doubt:
         text = f"Nothing from the terminal comes here until this is put right: {doubt}."
-        owe(store, _IN_DOUBT, away.chat_id, text, subject=_subject(session))
+        owe(store, _IN_DOUBT, away.chat_id, text, subject=subject_for_session(session.seq))
     else:
-        store.notices.forget([_subject(session)], [_IN_DOUBT])
+        store.notices.forget([subject_for_session(session.seq)], [_IN_DOUBT])
 
 
 def has_moved(store: Store, session: Session, earlier: Away) -> None:
@@ -53,7 +54,3 @@ def session_has_ended(store: Store, session: Session, away: Away) -> None:
 
 def _owe_last_words(store: Store, session: Session, away: Away, text: str) -> None:
     owe(store, "away_off", away.chat_id, text, session=session.seq)
-
-
-def _subject(session: Session) -> str:
-    return f"session {session.seq}"

@@ -5,6 +5,7 @@ import contextlib
 import json
 import math
 from collections import defaultdict
+from collections.abc import Callable
 from functools import partial
 
 import structlog
@@ -61,15 +62,11 @@ class Dispatcher:
         return NEVER
 
     async def send_due(self, *, is_last_chance: bool = False) -> None:
-        queues = self._store.notices.queues()
         drafts: defaultdict[tuple[type[Draft], str], list[Queue]] = defaultdict(list)
-        worded: defaultdict[str, list[Queue]] = defaultdict(list)
-        for queue in queues:
+        await self._send_worded()
+        for queue in self._store.notices.queues():
             if queue.reason in Draft.for_reason:
                 drafts[Draft.for_reason[queue.reason], queue.audience].append(queue)
-            else:
-                worded[queue.audience].append(queue)
-        await asyncio.gather(*(self._store.commit(partial(self._send, *each)) for each in worded.items()))
         async with self._drafting:
             self._facts.sessions.allow_for_sleep()
             for (kind, audience), its_queues in drafts.items():
@@ -90,6 +87,14 @@ class Dispatcher:
             for _ in range(3):
                 await self.send_due(is_last_chance=True)
             await self._store.committed.until(lambda: outbox.count_queued() <= queued, LAST_NOTICES_S)
+
+    async def _send_worded(self) -> None:
+        """This also runs between the steps of a long draft, so that a backlog holds up no answer to a command."""
+        worded: defaultdict[str, list[Queue]] = defaultdict(list)
+        for queue in self._store.notices.queues():
+            if queue.reason not in Draft.for_reason:
+                worded[queue.audience].append(queue)
+        await asyncio.gather(*(self._store.commit(partial(self._send, *each)) for each in worded.items()))
 
     def _now(self) -> float:
         return self._store.clock.steady()
@@ -167,11 +172,11 @@ class Dispatcher:
             if wordings and draft.pacing and is_critical:
                 CRITICAL.count(self._store, audience)
             if draft.marks:
-                draft.marks.pop()()
+                _make_all(draft.marks[0])
 
         await self._store.commit(owe_and_mark)
-        for mark in draft.marks:  # A crash before the last of these repeats a part of the news.
-            await self._store.insist(mark)
+        for batch in draft.marks[1:]:  # A crash before the last of these repeats a part of the news.
+            await self._store.insist(partial(_make_all, batch))
         self._wake_by(0)
 
     def _ready_at(self, draft: Draft, queue: Queue) -> float:
@@ -197,3 +202,9 @@ class Dispatcher:
                 position, room = page[-1], room - len(page)
                 if len(page) == READ_AT_ONCE:
                     await asyncio.sleep(0)
+                    await self._send_worded()
+
+
+def _make_all(marks: list[Callable[[], None]]) -> None:
+    for mark in marks:
+        mark()

@@ -12,6 +12,7 @@ from channelkit.delivery.waits import Waits
 from channelkit.notices.pacing import Pacing
 from channelkit.sessions.session import Sessions
 from channelkit.store.event_rows import EventRow
+from channelkit.store.events import CHANGED_AT_ONCE
 from channelkit.store.notices import Subject
 from channelkit.store.outbox import Audience
 from channelkit.store.store import Store
@@ -61,8 +62,9 @@ class Draft(ABC):
         self.is_last_chance = is_last_chance
         """The hub is about to leave, so only the next one could say anything later."""
         self.has_news = False
-        self.marks: list[Callable[[], None]] = []
-        """What to record once the wordings are owed. Each is small enough for one change."""
+        self.marks: list[list[Callable[[], None]]] = []
+        """What to record once the wordings are owed, in batches that are each small enough for one change."""
+        self._room_in_batch = 0
 
     def may_go_early(self, reason: str) -> bool:
         return reason in self.gathers or (self.is_last_chance and reason in self.last_words)
@@ -93,11 +95,18 @@ class Draft(ABC):
 
     def told(self, reason: str, subjects: Sequence[Subject]) -> None:
         self.has_news = True
-        self.marks.append(partial(self.facts.store.notices.mark_sent, subjects, reason, self.audience))
+        self._mark(len(subjects), partial(self.facts.store.notices.mark_sent, subjects, reason, self.audience))
 
     def drop(self, reason: str, subjects: Sequence[Subject]) -> None:
         if subjects:
-            self.marks.append(partial(self.facts.store.notices.drop, subjects, reason, self.audience))
+            self._mark(len(subjects), partial(self.facts.store.notices.drop, subjects, reason, self.audience))
 
     def put_off(self, reason: str, subjects: Sequence[Subject], until: float) -> None:
-        self.marks.append(partial(self.facts.store.notices.put_off, subjects, reason, self.audience, until))
+        self._mark(len(subjects), partial(self.facts.store.notices.put_off, subjects, reason, self.audience, until))
+
+    def _mark(self, size: int, mark: Callable[[], None]) -> None:
+        if size > self._room_in_batch or not self.marks:
+            self.marks.append([])
+            self._room_in_batch = CHANGED_AT_ONCE
+        self.marks[-1].append(mark)
+        self._room_in_batch -= size

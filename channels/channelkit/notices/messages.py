@@ -73,7 +73,9 @@ class MessageNews(Draft):
         if why.kind is Kind.UNREAD:
             return f"Claude has not seen your message yet: {why.reason}. The message is kept."
         if why.kind is not Kind.BUSY:
-            cause = why if is_an_approver else why.reason
+            known = self.facts.store.chats.get(message.bridge, message.chat)
+            is_private = known is not None and not known.room
+            cause = why if is_an_approver and is_private else why.reason  # The remedy may name a folder.
             return f"Your message is waiting: {cause}. It is kept, and goes to Claude once it can."
         ways = "/now puts it into the running turn"
         if is_an_approver:

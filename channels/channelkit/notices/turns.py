@@ -1,12 +1,11 @@
 """What the chats that wait for a turn are told about it, besides its answer. Everything here works within a change."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from channelkit.masking import masked
 from channelkit.notices.owing import owe
 from channelkit.outbound.literal import one_line
 from channelkit.sessions.session import Session
-from channelkit.store.notices import APPROVERS
 from channelkit.store.outbox import Audience
 from channelkit.store.store import Store
 
@@ -33,15 +32,18 @@ def auto_mode_denied(store: Store, session: Session, chats: Listeners, tool: str
         _owe_about(store, session, "denial", chat_id, "\n".join(lines), in_full, subject=f"{turn}{number}")
 
 
-def terminal_asks(store: Store, session: Session, chats: Listeners, what: str, question: str) -> None:
-    """If no chat waits for a turn that an alert began, the approvers are told, as they would be of a prompt."""
+def terminal_asks(
+    store: Store, session: Session, chats: Listeners, approvers: Sequence[str], what: str, question: str
+) -> None:
+    """If no chat waits for a turn that an alert began, the session's approvers are told, as they are of a prompt."""
     text = f"Claude is waiting at the terminal for {what}. That cannot be answered from a chat."
     in_detail = "\n".join(filter(None, (text, one_line(masked(question), LONGEST_DETAIL))))
     subject = f"turn {session.seq} {session.turn.began_at} {what}"
     for chat_id, in_full in chats.items():
         _owe_about(store, session, "terminal_asks", chat_id, in_detail if in_full else text, in_full, subject=subject)
     if not chats and not session.turn.is_the_terminals:
-        owe(store, "terminal_asks", APPROVERS, in_detail, subject=subject, gate="approver", session=session.seq)
+        for chat_id in approvers:
+            owe(store, "terminal_asks", chat_id, in_detail, subject=subject, gate="approver", session=session.seq)
 
 
 def turn_ended_without_answer(store: Store, session: Session, chat_id: str, why: str, *, is_away: bool) -> None:

@@ -87,6 +87,12 @@ class Evidence:
         """A reply names only its chat, so which events it answers must be worked out."""
         memory, unanswered = session.memory, self._store.events.unanswered_in_chat(bridge, chat, session.seq)
         opening = {each.tag for each in session.turn.opening}
+        if any(not each.outcome for each in unanswered):  # The reply is to that one, and not to what was cut short.
+            unanswered = [
+                each
+                for each in unanswered
+                if each.outcome not in ("failed", "stopped") or (quoted and each.message_id == quoted)
+            ]
         answered = [
             each.seq
             for each in unanswered

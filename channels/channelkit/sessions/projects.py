@@ -54,17 +54,22 @@ def repository_of(folder: str) -> Repository | None:
 
 
 def checkout_in_use(project_folder: str, working_folder: str) -> str:
-    """The project's folder, or else the worktree of the same repository that Claude has entered.
-
-    The repository must itself list that worktree, so a `.git` file that only points to it leads nowhere.
-    """
+    """The project's folder or, if Claude has entered another worktree of its repository, the same folder in that."""
     with suppress(OSError, ValueError):
         ours, theirs = repository_of(project_folder), repository_of(working_folder) if working_folder else None
-        if ours and theirs and theirs.top.resolve() != ours.top.resolve():
-            links = (link.parent / _read(link).strip() for link in ours.git_folder.glob("worktrees/*/gitdir"))
-            if (theirs.top / ".git").resolve() in (ours.git_folder, *(link.resolve() for link in links)):
-                return str(theirs.top)
+        if ours and theirs and theirs.top.resolve() != ours.top.resolve() and _is_a_worktree_of(theirs, ours):
+            folder = theirs.top.resolve() / Path(project_folder).relative_to(ours.top)
+            if folder.is_dir() and folder.resolve() == folder:  # A link there could lead anywhere.
+                return str(folder)
     return project_folder
+
+
+def _is_a_worktree_of(candidate: Repository, repository: Repository) -> bool:
+    """The repository must itself list it, so a `.git` file or link that only points to the repository is not enough."""
+    records = repository.git_folder.glob("worktrees/*/gitdir")
+    listed = [repository.git_folder, *(record.parent / _read(record).strip() for record in records)]
+    tops = [each.parent.resolve() for each in listed if each.name == ".git"]
+    return candidate.git_folder == repository.git_folder and candidate.top.resolve() in tops
 
 
 def repos_of(folder: str) -> list[str]:

@@ -95,6 +95,8 @@ class Memory:
     since: float
     given_name: str = ""
     """Its `--name`."""
+    opened_beside: list[int] = field(default_factory=list)
+    """The sessions that were open in its folder when it began. It never takes the place of one of them."""
     repos: list[str] = field(default_factory=list)
     serves: list[str] = field(default_factory=list)
     listens: list[str] = field(default_factory=list)
@@ -257,8 +259,12 @@ class Sessions:
     def _new(self, identity: str, name: str, cwd: str) -> Session:
         # A client that reconnects its server is the same session, with the same record of pushes.
         earlier = self._store.sessions.with_identity(identity)
-        turn = replace(self._recall(earlier).turn, endings=()) if earlier else Turn()
-        memory = Memory(self._unused(name), cwd, self._store.clock.steady(), turn=turn)
+        memory = Memory(self._unused(name), cwd, self._store.clock.steady())
+        if earlier:
+            recalled = self._recall(earlier)
+            memory.turn, memory.opened_beside = replace(recalled.turn, endings=()), recalled.opened_beside
+        else:
+            memory.opened_beside = [each.seq for each in self if each.present and each.memory.cwd == cwd]
         session = Session(earlier.seq if earlier else self._store.next_seq(), identity, memory)
         return self._live.setdefault(session.seq, session)
 
@@ -331,8 +337,8 @@ class Sessions:
 
     def observe(self, session: Session, observation: Observation) -> Inputs:
         """Advance its turn. Returns what Claude is now known to have read, which `Evidence.observe` records."""
-        before = session.turn
-        session.memory.turn, seen = advance(before, observation, self._store.clock.steady())
+        before, now = session.turn, self._store.clock.steady()
+        session.memory.turn, seen = advance(before, observation, now)
         # What a session did stays true if the change fails. That an answer was queued does not.
         if isinstance(observation, Replied | Forwarded) and session.turn != before:
             began_at = observation.began_at if isinstance(observation, Forwarded) else before.began_at
@@ -342,7 +348,8 @@ class Sessions:
             self.save(session)
         elif session.turn != before:
             self.save(session)
-        if session.turn.busy_until < before.busy_until:
+        has_come_to_life = session.turn.is_running(now) and not before.is_running(now)
+        if has_come_to_life or session.turn.busy_until < before.busy_until:
             self.changed.fire()
         return seen
 

@@ -29,7 +29,11 @@ class Destination(NamedTuple):
     wanted: int | None = None
     tie: Tie = Tie()
     pinned_at: float = 0
-    """If set, only the `wanted` session gets it or, once that has ended, one opened in its folder after this time."""
+    """If set, only the `wanted` session gets it or, once that has ended, the next one that is opened in its folder.
+
+    It is the time of the message that the event refers to. For a worker's message, `addressed` names the project, whose
+    next worker takes the event, since a worker's conversation outlives its process.
+    """
 
 
 class EventRow(NamedTuple):
@@ -76,13 +80,14 @@ class EventRow(NamedTuple):
     expects_answer: bool = True
     moves_chat: bool = True
     caller_waits: bool = False
+    caller_seen_at: float = 0
     pinned_at: float = 0
 
     @property
     def lane(self) -> str:
         parts = self.bridge, self.chat, self.addressed, self.digest_key, self.tie_folder, self.tie_name, self.repo
-        pinned_to = self.wanted if self.pinned_at else 0
-        return "\x1f".join((*parts, str(pinned_to), str(int(self.caller_waits))))
+        numbers = self.wanted or 0, int(self.pinned_at > 0), int(self.caller_waits)
+        return "\x1f".join((*parts, *map(str, numbers)))
 
     @property
     def is_unseen(self) -> bool:
@@ -101,6 +106,11 @@ class EventRow(NamedTuple):
     @property
     def tie(self) -> Tie:
         return Tie(self.tie_folder, self.tie_name)
+
+    @property
+    def place(self) -> Destination:
+        """Where it was sent. `destination` is where its answer goes."""
+        return Destination(self.addressed, self.wanted, self.tie, self.pinned_at)
 
     @property
     def event_id(self) -> str:

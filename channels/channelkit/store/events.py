@@ -10,7 +10,6 @@ from channelkit.api.messages import Event, Outcome, State
 from channelkit.clock import iso
 from channelkit.store import ids
 from channelkit.store.event_rows import Concern, EventRow, Headline
-from channelkit.store.notices import APPROVERS
 from channelkit.store.table import IN_LIST, LAST_SEQ, Table, seq_at, storable
 
 PUSHED_CHARACTERS = 8000
@@ -170,7 +169,7 @@ class Events(Table[EventRow]):
     def alike(self, seqs: Sequence[int], audience: str) -> list[list[int]]:
         """Those of the events that have this audience, in groups that wait for the same thing or ended the same way."""
         query = f"""SELECT json_group_array(seq) FROM events WHERE seq {IN_LIST} AND audience = ?
-                    GROUP BY state, holder, lane, outcome, outcome_detail ORDER BY min(seq)"""
+                    GROUP BY state, holder, lane, outcome, outcome_detail, caller_seen_at ORDER BY min(seq)"""
         return [sorted(json.loads(group)) for group in self._column(query, json.dumps(seqs), audience)]
 
     def holders(self) -> list[int]:
@@ -246,6 +245,11 @@ class Events(Table[EventRow]):
     def latest_in_chat(self, bridge: str, chat: str, limit: int) -> list[EventRow]:
         return self._where(f"{_IN_CHAT} ORDER BY seq DESC LIMIT ?", bridge, chat, limit)
 
+    def has_later_message(self, event: EventRow) -> bool:
+        """Whether its chat has since sent anything besides edits and reactions."""
+        query = f"SELECT 1 FROM events WHERE {_IN_CHAT} AND seq > ? AND moves_chat LIMIT 1"
+        return bool(self._value(query, event.bridge, event.chat, event.seq))
+
     def count_unseen_in_chat(self, bridge: str, chat: str) -> int:
         query = f"SELECT count(*) FROM events WHERE {_IN_CHAT} AND state IN ('stored', 'pushed')"
         return int(self._value(query, bridge, chat))
@@ -278,10 +282,8 @@ class Events(Table[EventRow]):
         self._write("REPLACE INTO bodies VALUES (?, ?, ?)", event.seq, tail, original)
 
     def note_waiting_caller(self, seq: int) -> None:
-        """The caller learns how the event ends, so the approvers need not."""
-        changes = "caller_waits = 1, audience = iif(audience = ?, '', audience)"
-        query = f"UPDATE events SET {changes} WHERE seq = ? AND chat = '' AND outcome = '' AND NOT caller_waits"
-        self._write(query, APPROVERS, seq)
+        query = "UPDATE events SET caller_waits = chat = '', caller_seen_at = ? WHERE seq = ?"
+        self._write(query, self._commits.clock.steady(), seq)
 
     def hurry(self, seqs: Sequence[int], by: float) -> None:
         sooner = "state = 'stored' AND push_by NOT BETWEEN 1 AND ?1 AND seq IN (SELECT value FROM json_each(?2))"
@@ -356,6 +358,11 @@ class Events(Table[EventRow]):
             f"UPDATE events SET state = 'pushed', outcome = '' WHERE state IN ('seen', 'answered') AND seq {IN_LIST}"
         )
         self._write(query, json.dumps(seqs))
+        for follower in self.followers:
+            follower.queued_again(seqs)
+
+    def note_new_wait(self, seqs: Sequence[int]) -> None:
+        """These still wait, but no longer for what their senders may have been told."""
         for follower in self.followers:
             follower.queued_again(seqs)
 

@@ -20,6 +20,11 @@ _THESE = f"subject {IN_LIST} AND reason = ? AND audience = ? AND sent_at IS NULL
 _STARTS_WITH = "subject >= ?1 AND subject < ?1 || char(1114111) AND reason = ?2"
 
 
+def subject_for_session(session: int) -> str:
+    """What has been sent on this subject is remembered for as long as the session is open."""
+    return f"session {session}"
+
+
 class NoticeRow(NamedTuple):
     """010_outcomes_and_notices.sql explains the columns."""
 

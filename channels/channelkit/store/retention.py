@@ -94,7 +94,9 @@ class Retention(Table[None]):
         day_ago = self._commits.clock.steady() - SHORTEST_MEMORY_S
         memory_cutoff = min(cutoff, day_ago)
         # A notice about an event goes with that event, unless nobody could be told for all this time.
-        is_stale = "due_at < ? AND (sent_at IS NULL OR typeof(subject) = 'text')"
+        of_open_sessions = "SELECT 'session ' || seq FROM sessions WHERE NOT ended"  # See `subject_for_session`.
+        is_forgotten = f"typeof(subject) = 'text' AND subject NOT IN ({of_open_sessions})"
+        is_stale = f"due_at < ? AND (sent_at IS NULL OR {is_forgotten})"
         await self._delete_all("notices", "subject, reason, audience", is_stale, memory_cutoff)
         await self.purge(("expired", "unconfirmed"), cutoff, discard, ages_out=True, spares_owed=True)
         await self.purge(("seen", "answered"), cutoff, discard, spares_owed=True)

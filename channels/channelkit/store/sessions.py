@@ -21,7 +21,8 @@ class Origin(NamedTuple):
     session: int
     name: str
     folder: str
-    is_worker: bool
+    worker: str
+    """The project whose worker it is, if it is one."""
     has_hooks: bool
 
 
@@ -39,7 +40,7 @@ class Sessions(Table[SessionRow]):
     def origin(self, session: int | None) -> Origin | None:
         query = """SELECT seq AS session, json_extract(memory, '$.name') AS name,
                    json_extract(memory, '$.cwd') AS folder,
-                   ifnull(json_extract(memory, '$.worker'), '') != '' AS is_worker,
+                   ifnull(json_extract(memory, '$.worker'), '') AS worker,
                    json_extract(memory, '$.has_hooks') AS has_hooks FROM sessions WHERE seq = ?"""
         return next(iter(self._query(Origin, query, session)), None)
 

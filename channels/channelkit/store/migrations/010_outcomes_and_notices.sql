@@ -23,7 +23,8 @@ ALTER TABLE events ADD COLUMN audience TEXT NOT NULL DEFAULT '';          -- who
 ALTER TABLE events ADD COLUMN is_critical INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE events ADD COLUMN expects_answer INTEGER NOT NULL DEFAULT 1;
 ALTER TABLE events ADD COLUMN moves_chat INTEGER NOT NULL DEFAULT 1;      -- the chat's next message follows it
-ALTER TABLE events ADD COLUMN caller_waits INTEGER NOT NULL DEFAULT 0;    -- a script waits for its answer
+ALTER TABLE events ADD COLUMN caller_waits INTEGER NOT NULL DEFAULT 0;    -- a script has waited for its answer
+ALTER TABLE events ADD COLUMN caller_seen_at REAL NOT NULL DEFAULT 0;     -- when that script last showed itself
 ALTER TABLE events ADD COLUMN pinned_at REAL NOT NULL DEFAULT 0;          -- see Destination
 
 ALTER TABLE answers ADD COLUMN is_final_text INTEGER NOT NULL DEFAULT 0;  -- and not a call of the `reply` tool
@@ -83,7 +84,7 @@ UPDATE events SET
     audience = CASE
         WHEN answer_in != '' THEN iif(follow_up != 0, answer_in, '')
         WHEN chat != '' THEN iif(attention > 0, bridge || ':' || chat, '')
-        WHEN state IN ('stored', 'pushed') AND push_by = 0 THEN 'approvers'
+        WHEN state IN ('stored', 'pushed') AND (push_by = 0 OR push_by > queued_at) THEN 'approvers'
         ELSE '' END,
     is_critical = lower(ifnull(json_extract(meta, '$.severity'), '')) = 'critical',
     expects_answer = chat = '' OR answer_in != '' OR attention > 0 OR state NOT IN ('stored', 'pushed'),
@@ -133,6 +134,9 @@ SELECT seq, reason, audience, due_at, is_critical, iif(was_told AND reason LIKE 
     AND outcome != 'superseded' AND NOT (outcome = 'cancelled' AND attention = 0)
     AND NOT (outcome IN ('answered', 'read') AND follow_up != 1 AND trouble = '')
 );
+INSERT INTO notices (subject, reason, audience, due_at, is_critical)
+SELECT seq, 'alert_waiting', audience, queued_at + 60, is_critical FROM events
+WHERE follow_up = 1 AND audience != '' AND state IN ('stored', 'pushed');
 
 -- Away mode and refusals kept their own records of what had been told.
 INSERT INTO notices (subject, reason, audience, due_at, sent_at)
@@ -164,7 +168,7 @@ ALTER TABLE events DROP COLUMN lane;
 ALTER TABLE events ADD COLUMN lane TEXT AS (
     bridge || char(31) || chat || char(31) || addressed || char(31) || digest_key
     || char(31) || tie_folder || char(31) || tie_name || char(31) || repo
-    || char(31) || iif(pinned_at, wanted, 0) || char(31) || caller_waits
+    || char(31) || ifnull(wanted, 0) || char(31) || (pinned_at > 0) || char(31) || caller_waits
 );
 CREATE INDEX events_open ON events (state, lane) WHERE state NOT IN ('seen', 'answered');
 CREATE INDEX events_in_hand ON events (holder, seen_at) WHERE outcome = '' AND state IN ('seen', 'answered');
