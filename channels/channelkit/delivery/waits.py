@@ -174,7 +174,7 @@ class Waits:
         )
         author = self._sessions.get(event.wanted)
         if not author:
-            reason = f"the session “{name}” has ended, and only the next session in its folder may take what was for it"
+            reason = f"the session “{name}” has ended, and only the next session in its folder can take over"
         elif author.serves(event.bridge):
             reason = f"the session “{name}” was started without this channel"
         else:
