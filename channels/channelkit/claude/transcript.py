@@ -24,6 +24,8 @@ _OF_INTEREST = re.compile(
 class Reading:
     offset: int
     more: bool = False
+    has_failed: bool = False
+    """The file may have news that could not be read, as when no descriptor is left."""
     queued: list[str] = field(default_factory=list)
     entered: dict[str, float] = field(default_factory=dict)
     """With the time of each."""
@@ -53,8 +55,8 @@ def read(path: str, offset: int, feedback_ends_it_from: float = math.inf) -> Rea
                     break
                 reading.offset += len(line)
                 reading.more = reading.offset - start >= READ_AT_ONCE_BYTES
-    except OSError:
-        pass
+    except OSError as error:
+        reading.has_failed = not isinstance(error, FileNotFoundError)
     return reading
 
 

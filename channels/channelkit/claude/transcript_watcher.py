@@ -68,6 +68,7 @@ class TranscriptWatcher:
         skew_s, start = self._clock.steady() - self._clock.now(), memory.transcript_offset
         reading = transcript.read(path, start, session.turn.began_at - skew_s if at_first_stop else math.inf)
         session.note_place_in_transcript(path, reading.offset)
+        session.note_transcript_read(has_failed=reading.has_failed)
 
         def read_again() -> None:
             if memory.transcript == path:  # An earlier reading may have been undone by the same failure.

@@ -101,17 +101,22 @@ class Evidence:
         if unanswered and not answered and not memory.has_hooks:
             if memory.transcript:  # It is written late, so the evidence may be yet to come.
                 self.record_answer(session, [], reply, text)
-                session.memory.early_replies[f"{bridge}:{chat}"] = self._store.clock.steady(), reply
-                self._sessions.save(session)
+                self._keep_early_reply(session, bridge, chat, reply)
                 return
             answered = [unanswered[0].seq]
             self.note_responsive(session, channel_on=False)
         self.note_entered(session, list(map(ids.event_id, answered)))
         if answered:
             self.record_answer(session, answered, reply, text)
+            if session.is_transcript_unread and not memory.has_hooks and len(answered) < len(unanswered):
+                self._keep_early_reply(session, bridge, chat, reply)
         else:  # It only adds to an earlier answer, which has had its outcome.
             self._store.events.add_reply(reply, text)
             self._store.events.mark_answered(self._last_answered(session, bridge, chat), reply)
+
+    def _keep_early_reply(self, session: Session, bridge: str, chat: str, reply: int) -> None:
+        session.memory.early_replies[f"{bridge}:{chat}"] = self._store.clock.steady(), reply
+        self._sessions.save(session)
 
     def _end_as_answered(self, session: Session, seqs: Sequence[int]) -> None:
         """An event that a turn has in hand gets its outcome only when that turn ends, since it may yet fail."""

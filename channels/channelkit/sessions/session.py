@@ -134,6 +134,8 @@ class Session:
     identity: str
     memory: Memory
     connections: list[Connection] = field(default_factory=list)
+    is_transcript_unread: bool = False
+    """The last try to read it failed."""
     ready: set[Connection] = field(default_factory=set)
     """The connections whose client has begun to take pushes."""
     silent: bool = False
@@ -221,6 +223,9 @@ class Session:
 
     def expect_transcript(self, pattern: str) -> None:
         self.memory.transcript_pattern = pattern
+
+    def note_transcript_read(self, *, has_failed: bool) -> None:
+        self.is_transcript_unread = has_failed
 
     def note_place_in_transcript(self, path: str, offset: int) -> None:
         """This is saved with the next change that is worth a save."""
