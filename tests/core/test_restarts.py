@@ -211,3 +211,19 @@ async def test_a_failed_commit_has_every_transcript_line_in_it_read_again(rig, c
         await asyncio.gather(*readings, return_exceptions=True)
     await settle(rig)
     assert [each.state for each in rig.events()] == ["seen", "seen"]
+
+
+async def test_a_turn_whose_outcomes_a_full_disk_refuses_is_not_called_interrupted(rig, chat, host, monkeypatch):
+    events, given = rig._hub._parts.store.events, []
+    end = events.end
+
+    def note(seqs, outcome, detail=""):
+        given.append(outcome)
+        end(seqs, outcome, detail)
+
+    monkeypatch.setattr(events, "end", note)
+    async with failing_commits(rig, "UPDATE OF outcome ON events"):
+        await host.hook("StopFailure", error="rate_limit")
+        await settle(rig)
+    await rig.skip_until(lambda: outcomes(rig) == ["failed"])
+    assert "interrupted" not in given

@@ -15,9 +15,9 @@ from pydantic import TypeAdapter
 from channelkit.clock import Signal
 from channelkit.config.registry import LOCAL
 from channelkit.schedule import NEVER, RETRY_S
-from channelkit.sessions.observations import Escaped, Forwarded, Inputs, Observation, Replied, Slept
+from channelkit.sessions.observations import Concluded, Escaped, Forwarded, Inputs, Observation, Replied, Slept
 from channelkit.sessions.projects import Project, checkout_in_use, repos_of
-from channelkit.sessions.turn import Turn, advance, take_back
+from channelkit.sessions.turn import Ending, Turn, advance, take_back
 from channelkit.store.chats import Tie
 from channelkit.store.sessions import SessionRow
 from channelkit.store.store import Store
@@ -348,6 +348,9 @@ class Sessions:
         if isinstance(observation, Replied | Forwarded) and session.turn != before:
             began_at = observation.began_at if isinstance(observation, Forwarded) else before.began_at
             self._store.on_rollback(partial(self._take_back, session, observation, began_at))
+        if isinstance(observation, Concluded):
+            concluded = tuple(each for each in before.endings if each not in session.turn.endings)
+            self._store.on_rollback(partial(self._restore_endings, session, concluded))
         if isinstance(observation, Escaped) and observation.at > session.memory.interrupted_at:
             session.memory.interrupted_at = observation.at
             self.save(session)
@@ -384,6 +387,10 @@ class Sessions:
 
     def _take_back(self, session: Session, answer: Replied | Forwarded, began_at: float) -> None:
         session.memory.turn = take_back(session.turn, answer, began_at)
+
+    def _restore_endings(self, session: Session, endings: tuple[Ending, ...]) -> None:
+        """Their events have no outcomes after all."""
+        session.memory.turn = replace(session.turn, endings=endings + session.turn.endings)
 
     def _note_saved(self, session: Session, saved: bool) -> None:
         (self._unsaved.discard if saved else self._unsaved.add)(session)
