@@ -1,4 +1,4 @@
-"""Notices while the settings cannot be read. The fault run found both of these, and neither is fixed yet."""
+"""Notices while the settings cannot be read."""
 
 import errno
 
@@ -25,7 +25,6 @@ async def test_a_queued_notice_for_the_approvers_outlasts_a_typo(rig, chat):
     assert any("disk full" in each for each in chat.texts("1"))
 
 
-@pytest.mark.xfail(strict=True, raises=OSError, reason="checking the file's tables lists the installed bridges")
 async def test_the_last_known_approvers_need_no_descriptor_after_an_edit(rig, chat, monkeypatch):
     def no_descriptors(*_):
         raise OSError(errno.EMFILE, "Too many open files")

@@ -103,7 +103,7 @@ class ConfigFile(WatchedFile[Config]):
     def as_written(self) -> Config | None:
         """The file as it is now, mistakes and all. None if it is empty, or cannot be parsed at all."""
         self._last_good()
-        with suppress(Misconfigured):
+        with suppress(Misconfigured, OSError):  # Listing the installed bridges takes descriptors.
             return None if (config := Config(self._text or "", checked=False)).is_blank else config
         return None
 
