@@ -91,6 +91,7 @@ async def test_a_reply_that_is_ahead_of_the_transcript_answers_only_its_chats_ea
 async def test_only_with_hooks_is_an_end_of_the_turn_expected_for_an_alert(bare, has_hooks):
     store, session = bare.parts.store, bare.sessions["api"]
     session.memory.has_hooks = has_hooks
+    bare.parts.sessions.mark_ready(session, session.connections[0])
     tag = (await bare.chat.core.receive(Message("build failed", "1"))).event_id
     await bare.commit(bare.parts.evidence.observe, session, ToolStarted("Bash", False))
     await see(bare, tag)
