@@ -81,6 +81,13 @@ async def test_effects_run_after_the_commit_even_if_the_caller_has_gone_or_anoth
     assert seen == [["a"]]
 
 
+async def test_the_changes_of_a_failed_commit_are_undone_newest_first(rig, store):
+    heard = []
+    async with failing_commits(rig, "INSERT ON notes"):
+        await asyncio.gather(writing(store, "a", heard), writing(store, "b", heard), return_exceptions=True)
+    assert heard == ["undo b", "undo a"]
+
+
 async def test_a_failed_commit_fails_those_who_only_read_its_writes_too(rig, store):
     heard = []
     async with failing_commits(rig, "INSERT ON notes"):

@@ -137,6 +137,21 @@ async def test_a_reply_that_comes_before_a_late_transcript_still_counts(rig, cha
     await rig.skip_until(lambda: states(rig) == ["answered"])
 
 
+async def test_a_reply_counts_for_what_a_transcript_shows_that_could_not_yet_be_found(rig, chat, monkeypatch):
+    def no_descriptors(*_):
+        raise OSError(24, "Too many open files")
+
+    host = await rig.session("chat")
+    with monkeypatch.context() as patch:
+        patch.setattr("os.scandir", no_descriptors)
+        await chat.say("one")
+        await chat.say("two")
+        await until(lambda: len(host.events) == 2)
+        await host.reply(host.events[1], "both done")
+    await rig.skip_until(lambda: states(rig)[1] != "pushed")
+    assert states(rig) == ["answered", "answered"]
+
+
 async def test_a_reply_counts_for_what_an_unreadable_transcript_shows_afterwards(rig, chat, monkeypatch):
     def no_descriptors(*_):
         raise OSError(24, "Too many open files")

@@ -2,15 +2,12 @@
 
 import errno
 
-import pytest
-
 from channelkit import Message, Retry
 from channelkit.access import gate
 from channelkit.config import config_file
 from tests.support.steps import settle
 
 
-@pytest.mark.xfail(strict=True, raises=AssertionError, reason="the outbox gives it up as being for no approver")
 async def test_a_queued_notice_for_the_approvers_outlasts_a_typo(rig, chat):
     chat.failures = [Retry("slow down", after_s=30)]
     await chat.core.receive(Message("disk full", "2", notify="always"))
@@ -19,10 +16,11 @@ async def test_a_queued_notice_for_the_approvers_outlasts_a_typo(rig, chat):
     sound = path.read_text()
     path.write_text(f"{sound}\n[[[\n")
     await rig.clock.advance(40)
+    assert not chat.sent
     path.write_text(sound)
     await rig.clock.advance(60)
     await settle(rig)
-    assert any("disk full" in each for each in chat.texts("1"))
+    assert ["disk full" in each for each in chat.texts("1")] == [True]
 
 
 async def test_the_last_known_approvers_need_no_descriptor_after_an_edit(rig, chat, monkeypatch):

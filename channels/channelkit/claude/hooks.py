@@ -242,9 +242,7 @@ class Hooks:
         self._calls.end_turn(session, subagents_run=subagents_run)
         self._progress.finish(session)
         # A script is about to be told that the turn is done, unless the transcript shows that it has gone on.
-        self._store.clock.call_later(
-            SETTLED_S * 0.9, partial(self._store.commit_soon, partial(self._transcripts.read, session))
-        )
+        self._transcripts.catch_up_later(session, SETTLED_S * 0.9)
 
     async def _hold(self, session: Session, connection: Connection, call: HookCall) -> Output:
         hook = HeldHook(call.value("tool_input"), call.value("permission_suggestions"))

@@ -20,6 +20,7 @@ from channelkit.sessions.observations import Continued, Escaped
 from channelkit.sessions.session import Session, Sessions
 from channelkit.sessions.turn import Phase
 from channelkit.store.store import Store
+from channelkit.tasks import Tasks
 
 UNRESPONSIVE_S = 30
 EAGER_POLL_S = 0.2
@@ -30,11 +31,12 @@ SEARCH_TAIL_BYTES = 1024 * 1024
 
 
 class TranscriptWatcher:
-    def __init__(self, store: Store, sessions: Sessions, evidence: Evidence) -> None:
+    def __init__(self, store: Store, sessions: Sessions, evidence: Evidence, tasks: Tasks) -> None:
         self._store = store
         self._clock = store.clock
         self._sessions = sessions
         self._evidence = evidence
+        self._tasks = tasks
         self._woken = Signal(store.clock)
         self._has_news = self._is_resting = False
         self._pushed_at: dict[int, float] = {}
@@ -64,6 +66,7 @@ class TranscriptWatcher:
         memory = session.memory
         self._locate(session)
         if not (path := memory.transcript):
+            session.note_transcript_read(has_failed=bool(memory.transcript_pattern) and _is_out_of_descriptors())
             return False
         skew_s, start = self._clock.steady() - self._clock.now(), memory.transcript_offset
         reading = transcript.read(path, start, session.turn.began_at - skew_s if at_first_stop else math.inf)
@@ -93,6 +96,14 @@ class TranscriptWatcher:
     async def catch_up(self, session: Session) -> None:
         while await self._store.commit(lambda: self.read(session)):
             await asyncio.sleep(0)
+
+    def catch_up_later(self, session: Session, in_s: float) -> None:
+        async def later() -> None:
+            await self._clock.sleep(in_s)
+            with contextlib.suppress(Unavailable):
+                await self.catch_up(session)
+
+        self._tasks.spawn(later())
 
     async def run(self) -> None:
         while True:
@@ -169,3 +180,12 @@ class TranscriptWatcher:
                 if any(self._store.pushes.went_only_to(session.seq, tag) for tag in (*tail.queued, *tail.entered)):
                     self.follow(session, str(path))
                     return
+
+
+def _is_out_of_descriptors() -> bool:
+    """`glob` then finds nothing, and raises no error."""
+    try:
+        os.scandir(os.sep).close()
+    except OSError:
+        return True
+    return False

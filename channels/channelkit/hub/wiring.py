@@ -104,6 +104,7 @@ class Wiring:
         sender.when_lost.append(refusals.count_lost)
         facts = Facts(store=store, config_file=config_file, bridges=bridges, sessions=sessions, waits=waits)
         self.dispatcher = Dispatcher(facts, outbox)
+        sender.take_back_notice = self.dispatcher.take_back
         self.lifetime = Lifetime(clock, config_file)
         self.status = status = Status(
             store, self.database, config_file, bridges, sessions, counters, waits, refusals, self.lifetime
@@ -124,7 +125,7 @@ class Wiring:
         strangers, away = Strangers(store), AwayMode(store, bridges, sessions, admission)
         rulebook = FileRulebook(state, attachments.folder, config_file, bridges)
 
-        addresses, transcripts = Addresses(store, bridges), TranscriptWatcher(store, sessions, evidence)
+        addresses, transcripts = Addresses(store, bridges), TranscriptWatcher(store, sessions, evidence, tasks)
         replies = Replies(
             *(store, bridges, sessions, evidence, outbox, addresses, posts),
             *(AlertAnswers(store), event_notices, state / "outbox"),

@@ -23,7 +23,7 @@ from channelkit.outbound.labels import label
 from channelkit.outbound.outbox import MOST_QUEUED_NOTICES, Outbox
 from channelkit.schedule import NEVER, RETRY_S
 from channelkit.store.notices import APPROVERS, EVERY_APPROVER, NoticeRow, Queue, Subject
-from channelkit.store.outbox import Audience, topic_about
+from channelkit.store.outbox import Audience, OutboxRow, topic_about
 
 log = structlog.get_logger()
 
@@ -32,6 +32,7 @@ MOST_IN_A_DRAFT = 100_000
 KEPT_RESPONSES = 5
 LAST_NOTICES_S = 10
 AFTER_A_BUG_S = 60
+WORDED = "worded"
 _GROUPS = (APPROVERS, EVERY_APPROVER)
 
 
@@ -88,6 +89,26 @@ class Dispatcher:
                 await self.send_due(is_last_chance=True)
             await self._store.committed.until(lambda: outbox.count_queued() <= queued, LAST_NOTICES_S)
 
+    def take_back(self, row: OutboxRow) -> bool:
+        """Within a change. A queued notice is owed again if a file has broken, and left doubt about its audience."""
+        if not _is_in_doubt(self._facts.bridges[row.bridge], row.audience):
+            return False
+        for part in self._store.outbox.batch(row.batch):
+            if part.state == "queued":
+                chat_id, message = f"{part.bridge}:{part.address}", part.message
+                owe(
+                    self._store,
+                    WORDED,
+                    chat_id,
+                    message.text,
+                    gate=part.audience,
+                    session=part.session,
+                    topic=part.topic,
+                    buttons=message.buttons,
+                )
+                self._store.outbox.delete(part)
+        return True
+
     async def _send_worded(self) -> None:
         """This also runs between the steps of a long draft, so that a backlog holds up no answer to a command."""
         worded: defaultdict[str, list[Queue]] = defaultdict(list)
@@ -115,10 +136,7 @@ class Dispatcher:
         return [(bridges[bridge], chat)] if bridge in bridges and bridges[bridge].bound else []
 
     def _can_take(self, handle: BridgeHandle, chat: str, its_gate: Audience) -> bool:
-        """The outbox would refuse a message for approvers while a broken file leaves doubt about who they are."""
-        if its_gate in ("approver", "approvers_chat") and handle.doubt():
-            return False
-        return self._outbox.has_room_for_a_notice(handle, chat)
+        return not _is_in_doubt(handle, its_gate) and self._outbox.has_room_for_a_notice(handle, chat)
 
     def _send(self, audience: str, queues: list[Queue]) -> None:
         """Within a change: queue an audience's worded notices, oldest first."""
@@ -142,7 +160,7 @@ class Dispatcher:
         if not self._can_take(handle, chat, notice.gate):
             return False
         origin, text = self._store.sessions.origin(notice.session), notice.text
-        if origin and f"“{origin.name}”" not in text:
+        if origin and f"“{origin.name}”" not in text and not text.startswith(f"[{origin.name}] "):
             text = label(self._store, self._facts.sessions, notice.session, handle.name, chat) + text
         buttons = tuple(Button(**each) for each in json.loads(notice.buttons))
         self._outbox.add_notice(
@@ -166,7 +184,7 @@ class Dispatcher:
 
         def owe_and_mark() -> None:
             for text, session, events in wordings:
-                owe(self._store, "worded", audience, text, gate=its_gate, session=session, topic=topic_about(events))
+                owe(self._store, WORDED, audience, text, gate=its_gate, session=session, topic=topic_about(events))
             if wordings and draft.pacing:
                 draft.pacing.count(self._store, audience)
             if wordings and draft.pacing and is_critical:
@@ -203,6 +221,11 @@ class Dispatcher:
                 if len(page) == READ_AT_ONCE:
                     await asyncio.sleep(0)
                     await self._send_worded()
+
+
+def _is_in_doubt(handle: BridgeHandle, its_gate: Audience) -> bool:
+    """The outbox refuses a message for approvers while a broken file leaves doubt about who they are."""
+    return its_gate in ("approver", "approvers_chat") and bool(handle.doubt())
 
 
 def _make_all(marks: list[Callable[[], None]]) -> None:

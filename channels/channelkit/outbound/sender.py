@@ -42,6 +42,8 @@ class OutboxSender:
         """Fires when a row's fate, or a bridge's, may have changed."""
         self.when_lost: list[Callable[[OutboxRow, str], object]] = []
         """Called with a message that will never arrive, and why."""
+        self.take_back_notice: Callable[[OutboxRow], bool] = lambda _: False
+        """Called within a change, for a notice that was refused. Returns whether it will be queued again later."""
         self._store = store
         self._clock = store.clock
         self._bridges = bridges
@@ -179,6 +181,8 @@ class OutboxSender:
         if not give_up:
             await self._store.insist(lambda: self._store.outbox.put_off(row, problem, now + wait_s))
             return failures
+        if row.kind == "notice" and await self._store.insist(lambda: self.take_back_notice(row)):
+            return 0
         await self._store.insist(lambda: self._give_up(row, problem))
         discard(row.message.file)
         for watcher in self.when_lost if row.message_id is None else ():

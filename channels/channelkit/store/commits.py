@@ -40,8 +40,15 @@ class Change:
         self.effects: list[Effect] = []
         self.undoing: list[Effect] = []
 
+    def undo(self) -> None:
+        undoing, self.undoing = self.undoing, []
+        _run_each(reversed(undoing))
+
     def settle(self, error: Exception | None) -> None:
-        _run_each(reversed(self.undoing) if error else self.effects)
+        if error:
+            self.undo()
+        else:
+            _run_each(self.effects)
         if not self.outcome.done():
             self.outcome.set_exception(error) if error else self.outcome.set_result(self.result)
 
@@ -217,6 +224,9 @@ class Commits:
 
     def _settle_group(self, failure: Unavailable | None) -> None:
         group, self._group = self._group or [], None
+        if failure:
+            for change in reversed(group):  # Each puts back what it found, so the oldest must be the last.
+                change.undo()
         for change in group:
             change.settle(failure and Unavailable(str(failure)))
         if failure and group:

@@ -183,5 +183,8 @@ class Outbox(Table[OutboxRow]):
             if (before := row.message.file) and not before.is_relative_to(spool):
                 self.revise(row, replace(row.message, file=spool.joinpath(*before.parts[-2:])))
 
+    def delete(self, row: OutboxRow) -> None:
+        self._write("DELETE FROM outbox WHERE seq = ?", row.seq)
+
     def delete_batch(self, batch: int) -> None:
         self._write("DELETE FROM outbox WHERE batch = ?", batch)
