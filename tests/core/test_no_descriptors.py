@@ -50,3 +50,17 @@ async def test_a_reply_that_needs_a_late_import_is_refused_as_temporary(rig):
         await host.reply(event, "**two**")
         await until(lambda: owner.chat.texts() == ["two"])
         await rig.close()
+
+
+async def test_a_final_text_that_needs_a_late_import_is_sent_afterwards(rig):
+    async with FakeTelegram() as telegram:
+        telegram.configure(rig, allow=["111"])
+        host = await rig.session("telegram", hooks=True)
+        (owner := telegram.person(111)).say("hello")
+        await host.next_event()
+        with no_descriptors(rig):
+            await host.hook("Stop", last_assistant_message="**one**")
+            await until(lambda: "a final text must wait" in rig.log())
+        await until(owner.chat.texts)
+        assert owner.chat.texts() == ["one"]
+        await rig.close()

@@ -1,12 +1,14 @@
 """When a turn has ended, its final text goes to whoever waits for it, and each of its events gets its outcome."""
 
-import contextlib
 from collections import defaultdict
 from dataclasses import replace
 from functools import partial
 
-from channelkit.api.errors import ChannelError
+import structlog
+
+from channelkit.api.errors import ChannelError, Unavailable
 from channelkit.api.messages import Outcome
+from channelkit.api.redaction import explain
 from channelkit.claude.addresses import Addresses, Alerts, Chat
 from channelkit.claude.replies import AWAY, Answer, Replies, made_safe
 from channelkit.delivery.outcomes import in_words
@@ -21,6 +23,8 @@ from channelkit.store.events import CHANGED_AT_ONCE
 from channelkit.store.store import Store
 from channelkit.store.table import storable
 from channelkit.tasks import Tasks
+
+log = structlog.get_logger()
 
 # The transcript is written late: this is how long a push may take to show that it began a later turn.
 LATE_EVIDENCE_S = 1
@@ -67,14 +71,12 @@ class FinalAnswers:
             self._busy.discard(session)
 
     async def _forward(self, session: Session, ending: Ending) -> bool:
-        """Returns False if the store failed it. It sends nothing twice, since the ending records it."""
+        """Returns False if it must be tried again. It sends nothing twice, since the ending records it."""
         for chat, first, seqs in self._waiting(session, ending) if ending.answer else ():
             # An alert's sender reads its answer too, and so must not get one that is also about something else.
             is_for_sender = first.answer_in and self._sender_may_read(ending, first.source)
             answer = Answer(ending.answer, ends_turn_of=[] if first.answer_in else seqs, turn_began_at=ending.began_at)
-            with contextlib.suppress(ChannelError):
-                await self._replies.queue(session, Alerts(first, seqs) if is_for_sender else chat, answer)
-            return not self._store.problem
+            return await self._queue(session, Alerts(first, seqs) if is_for_sender else chat, answer)
         return True
 
     async def _forward_to_away(self, session: Session, ending: Ending) -> bool:
@@ -89,9 +91,18 @@ class FinalAnswers:
         answer = Answer(
             ending.private_text, ends_turn_of=asked[0] if asked else [], turn_began_at=ending.began_at, is_private=True
         )
-        with contextlib.suppress(ChannelError):
-            await self._replies.queue(session, Chat(*away), answer)
-        return not self._store.problem
+        return await self._queue(session, Chat(*away), answer)
+
+    async def _queue(self, session: Session, target: Chat | Alerts, answer: Answer) -> bool:
+        """Returns False if it is worth another try, as when the disk is full or no descriptor is left."""
+        try:
+            await self._replies.queue(session, target, answer)
+        except Unavailable as error:
+            log.warning("a final text must wait", session=session.name, problem=explain(error))
+            return False
+        except ChannelError as error:
+            log.warning("a final text cannot be sent", session=session.name, problem=explain(error))
+        return True
 
     async def _conclude(self, session: Session, ending: Ending) -> None:
         """A large overview's events go a slice to a commit. The last slice shares one with the end of the ending."""
