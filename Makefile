@@ -11,7 +11,7 @@ run: $(VENV)/.run
 
 # Many tests wait for another process, so there are more workers than a small machine has cores.
 test: $(VENV)/.light
-	$(PYTEST) -n 5 --dist worksteal -m "not full" $(ARGS)
+	$(PYTEST) -n 6 --dist worksteal -m "not full" $(ARGS)
 
 # With ARGS="-m full", only the tests that `make test` leaves out.
 test-all: $(VENV)/.dev

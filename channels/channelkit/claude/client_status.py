@@ -18,7 +18,7 @@ from channelkit.store.store import Store
 
 LOOK_EVERY_S = 1
 # With no event waiting, looking at processes would be most of what the hub does.
-IDLE_LOOK_EVERY_S = 5
+IDLE_LOOK_EVERY_S = 30
 GIVES_WAY_AFTER_S = 10
 # Each question costs a start of the client's program, so they grow rarer while one turn goes on.
 FIRST_QUESTION_S, RAREST_QUESTION_S = 3, 30
