@@ -19,7 +19,7 @@ from tests.support.processes import gone, hub_pid
 @pytest.fixture
 def connector_timeouts(connector_timeouts, request):
     """The hub beats every second. It is replaced after the seconds that a test gives as this fixture's parameter."""
-    return connector_timeouts | {"hangs_after_s": 2, "replaced_after_s": getattr(request, "param", 120)}
+    return connector_timeouts | {"hangs_after_s": 3, "replaced_after_s": getattr(request, "param", 120)}
 
 
 soon_replaced = pytest.mark.parametrize("connector_timeouts", [5], indirect=True, ids=["5s"])

@@ -34,7 +34,8 @@ log = structlog.get_logger()
 Farewell = Literal["ending", "stopped", "handing_over", "outdated", "recovering"]
 """Why a hub leaves. After `stopped` its connectors start no other; after `handing_over` they wait for one."""
 
-HEARTBEAT_S = 1
+# The beat is most of what an idle hub costs. A connector gives up on a hook after twice this much silence.
+HEARTBEAT_S = 1.5
 STATE_FILES_CHECKED_S = 5
 HANDSHAKE_S = 1
 ACCEPT_AGAIN_S = 0.05
@@ -72,7 +73,7 @@ class Hub:
         if not self._farewell.done():
             self._farewell.set_result(why)
 
-    async def serve(self, held: Claim, *, lingers: bool, each_second: Callable[[], object] | None = None) -> Farewell:
+    async def serve(self, held: Claim, *, lingers: bool, at_each_beat: Callable[[], object] | None = None) -> Farewell:
         held.listener.setblocking(False)
         accepting = asyncio.create_task(self._accept(held.listener))
         log.info("hub started", version=__version__)
@@ -80,7 +81,7 @@ class Hub:
         held.announce_serving()
         tasks = self._parts.tasks
         self._parts.schedule.add(self._check_ground, self._start_configured)
-        self._upkeep = tasks.keep(partial(self._keep_beating, each_second)), tasks.keep(self._parts.schedule.run)
+        self._upkeep = tasks.keep(partial(self._keep_beating, at_each_beat)), tasks.keep(self._parts.schedule.run)
         for loop in self._parts.loops:
             tasks.keep(loop)
         if lingers:
@@ -212,13 +213,13 @@ class Hub:
             if self._parts.lifetime.is_over:
                 self.leave("ending")
 
-    async def _keep_beating(self, each_second: Callable[[], object] | None) -> None:
-        """This is all that an idle hub does each second: show that it is alive, and look for what has no signal."""
+    async def _keep_beating(self, at_each_beat: Callable[[], object] | None) -> None:
+        """This is all that an idle hub does at each beat: show that it is alive, and look for what has no signal."""
         parts = self._parts
         while True:
             self._beat()
-            if each_second:
-                each_second()
+            if at_each_beat:
+                at_each_beat()
             parts.sessions.allow_for_sleep()  # On waking, this makes every part look again at what is due.
             if parts.files.has_changed():
                 parts.schedule.note_change()

@@ -46,7 +46,7 @@ def run_hub(
         for number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(number, hub.leave, "ending")
         started(hub)
-        return await hub.serve(held, lingers=not resident and not own_bridges, each_second=watchdog.note_alive)
+        return await hub.serve(held, lingers=not resident and not own_bridges, at_each_beat=watchdog.note_alive)
 
     farewell: Farewell = "ending"
     try:

@@ -30,7 +30,7 @@ class Watchdog:
         threading.Thread(target=self._watch, name="watchdog", daemon=True).start()
 
     def note_alive(self) -> None:
-        """The event loop calls this every second."""
+        """The event loop calls this at each heartbeat."""
         self._missed_checks = 0
 
     def stop_expecting(self) -> None:

@@ -21,7 +21,7 @@ GREETING_TIMEOUT_S = 30
 # The hub's own lines, as against JSON-RPC, start like this.
 HUB_WORD_PREFIX = b'{"channelkit"'
 BEAT = b'{"channelkit":"alive"}\n'
-"""The hub says this every second, so that its silence means something."""
+"""The hub says this at each heartbeat, so that its silence means something."""
 TICK_S = 1.0
 
 
