@@ -227,3 +227,16 @@ async def test_a_turn_whose_outcomes_a_full_disk_refuses_is_not_called_interrupt
         await settle(rig)
     await rig.skip_until(lambda: outcomes(rig) == ["failed"])
     assert "interrupted" not in given
+
+
+async def test_a_hub_that_cannot_look_at_processes_lets_its_sessions_rejoin(rig, chat, monkeypatch):
+    def no_descriptors(_):
+        raise OSError(24, "Too many open files")
+
+    host = await rig.session("chat")
+    await rig.stop()
+    monkeypatch.setattr("channelkit.hub.session_lifecycle.started_at", no_descriptors)
+    await rig.start("chat")
+    await rejoined(rig)
+    await chat.say("hello")
+    assert (await rig.skip_until(lambda: host.events))[0].content == "hello"

@@ -96,8 +96,7 @@ class SessionLifecycle:
         """End the sessions that were here before a restart and will not be back."""
         for session in self._sessions:
             if not session.connections and session not in self._ending:
-                alive = any(abs(started_at(pid) - started) < 2 for pid, started in session.memory.connectors)
-                if not alive or self._clock.steady() - self._started_at > RECONNECT_S:
+                if not _may_be_alive(session) or self._clock.steady() - self._started_at > RECONNECT_S:
                     self._connect(session, [])
         is_awaited = any(not each.connections and each not in self._ending for each in self._sessions)
         return self._clock.steady() + STILL_ALIVE_S if is_awaited else NEVER
@@ -200,3 +199,10 @@ class SessionLifecycle:
     async def _read_transcript(self, session: Session) -> None:
         while await self._store.insist(lambda: self._transcripts.read(session)):
             await asyncio.sleep(0)
+
+
+def _may_be_alive(session: Session) -> bool:
+    try:
+        return any(abs(started_at(pid) - started) < 2 for pid, started in session.memory.connectors)
+    except OSError:  # With no descriptor left, it cannot be known. The next review looks again.
+        return True
