@@ -95,9 +95,10 @@ class SessionLifecycle:
     def review(self) -> float:
         """End the sessions that were here before a restart and will not be back."""
         for session in self._sessions:
-            if not session.connections and session not in self._ending:
-                if not _may_be_alive(session) or self._clock.steady() - self._started_at > RECONNECT_S:
-                    self._connect(session, [])
+            if session.connections or session in self._ending:
+                continue
+            if not _may_be_alive(session) or self._clock.steady() - self._started_at > RECONNECT_S:
+                self._connect(session, [])
         is_awaited = any(not each.connections and each not in self._ending for each in self._sessions)
         return self._clock.steady() + STILL_ALIVE_S if is_awaited else NEVER
 
