@@ -24,22 +24,22 @@ lint: $(VENV)/.dev
 	$(BIN)/lint-imports
 
 bench: $(VENV)/.dev .tools/bun/receiver.ts
-	$(BIN)/python -m bench $(ARGS)
+	$(BIN)/python -m devtools.bench $(ARGS)
 
 chaos: $(VENV)/.dev
-	$(BIN)/python -m chaos $(ARGS)
+	$(BIN)/python -m devtools.chaos $(ARGS)
 
 mutants: $(VENV)/.dev
 	mkdir -p .tools
-	$(BIN)/python -m mutants $(ARGS)
+	$(BIN)/python -m devtools.mutants $(ARGS)
 
 fuzz: $(VENV)/.dev
 	$(BIN)/pip install --quiet -c constraints.txt atheris
-	$(BIN)/python -m fuzz $(ARGS)
+	$(BIN)/python -m devtools.fuzz $(ARGS)
 
-.tools/bun/receiver.ts: bench/baselines/receiver.ts bench/baselines/package.json
+.tools/bun/receiver.ts: devtools/bench/baselines/receiver.ts devtools/bench/baselines/package.json
 	mkdir -p .tools/bun
-	cp bench/baselines/package.json .tools/bun
+	cp devtools/bench/baselines/package.json .tools/bun
 	npm install --silent --prefix .tools/bun
 	cp $< $@
 

@@ -4,9 +4,9 @@ from collections import Counter
 
 import pytest
 
-from chaos import script
-from chaos.faults import FAULTS, RESTARTS
-from chaos.ledger import Host, Ledger, Prompt, Push, Reply, Sent, events_closed_by
+from devtools.chaos import script
+from devtools.chaos.faults import FAULTS, RESTARTS
+from devtools.chaos.ledger import Host, Ledger, Prompt, Push, Reply, Sent, events_closed_by
 
 
 @pytest.fixture

@@ -4,7 +4,17 @@ import math
 
 import pytest
 
-from chaos.ledger import HookedTurn, Host, Ledger, Notice, Push, Reply, Sent, alerts_given_up_by, messages_given_up_by
+from devtools.chaos.ledger import (
+    HookedTurn,
+    Host,
+    Ledger,
+    Notice,
+    Push,
+    Reply,
+    Sent,
+    alerts_given_up_by,
+    messages_given_up_by,
+)
 
 CHAT = "telegram:1"
 OUTCOMES, NOTICES = "every event has one true outcome", "every event that went unanswered is in a notice"

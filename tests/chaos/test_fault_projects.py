@@ -2,7 +2,7 @@
 
 import pytest
 
-from chaos.ledger import Host, Ledger, Push, Reference, Sent, reaction_to
+from devtools.chaos.ledger import Host, Ledger, Push, Reference, Sent, reaction_to
 
 CHAT = "telegram:1"
 

@@ -1,4 +1,4 @@
-"""Real NATS servers, edges and hubs on loopback, for the tests and for bench/edge.py."""
+"""Real NATS servers, edges and hubs on loopback, for the tests and for devtools/bench/edge.py."""
 
 import asyncio
 import contextlib
