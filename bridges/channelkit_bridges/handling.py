@@ -8,7 +8,7 @@ from pydantic import field_validator
 from channelkit import Message, Table, split_chat_id
 
 
-class Handling(Table):
+class HandlingSettings(Table):
     session: str = ""
     reply_to: str = ""
     prompt: str = ""

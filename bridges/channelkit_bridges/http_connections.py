@@ -36,15 +36,15 @@ class Budget:
 
     def __init__(self, most_bytes: int) -> None:
         self._most_bytes = most_bytes
-        self._held: dict[Connection, int] = {}
+        self._held: dict[HttpConnection, int] = {}
 
-    def charge(self, connection: "Connection", size: int) -> None:
+    def charge(self, connection: "HttpConnection", size: int) -> None:
         self._held[connection] = size
         while len(self._held) > 1 and sum(self._held.values()) > self._most_bytes:
             self.release(oldest := next(iter(self._held)))
             oldest.cut()
 
-    def release(self, connection: "Connection") -> None:
+    def release(self, connection: "HttpConnection") -> None:
         self._held.pop(connection, None)
 
 
@@ -54,7 +54,7 @@ class Pool:
         # A hub has two servers, and half of its descriptors are left for everything else.
         self._most = MOST_CONNECTIONS if descriptors < 0 else min(MOST_CONNECTIONS, descriptors // 4)
         self.most_streams = self._most * 3 // 4
-        self.open: set[Connection] = set()
+        self.open: set[HttpConnection] = set()
         self.streams: set[asyncio.Task[object]] = set()
         self.buffer = memoryview(bytearray(READ_BYTES))
         self.headers, self.frames = Budget(LARGE_HEADERS_BYTES), Budget(UNFINISHED_FRAMES_BYTES)
@@ -97,7 +97,7 @@ class Pool:
         self._turn_ends = None
 
 
-class Connection(web.RequestHandler, asyncio.BufferedProtocol):
+class HttpConnection(web.RequestHandler, asyncio.BufferedProtocol):
     """aiohttp limits each header but not their sum, and has no hook for that. So this looks at its request queue.
 
     That queue, its sizes and the payload parser are private fields, so pyproject.toml pins aiohttp's minor version.
@@ -117,8 +117,8 @@ class Connection(web.RequestHandler, asyncio.BufferedProtocol):
         self._serving: asyncio.Task[object] | None = None
 
     @staticmethod
-    def of(request: web.BaseRequest) -> "Connection":
-        return cast(Connection, request.protocol)
+    def of(request: web.BaseRequest) -> "HttpConnection":
+        return cast(HttpConnection, request.protocol)
 
     def attach(self, client: socket.socket) -> None:
         """It counts as open from now, and starts reading a moment later."""

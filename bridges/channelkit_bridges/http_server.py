@@ -12,7 +12,7 @@ from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
 from channelkit import Retry, Unavailable
-from channelkit_bridges.http_connections import Connection, Pool
+from channelkit_bridges.http_connections import HttpConnection, Pool
 
 DRAIN_S = 3
 BACKLOG = 1024
@@ -35,7 +35,7 @@ _log = logging.getLogger("aiohttp.server").getChild("channelkit")
 _log.addFilter(_is_safe_to_log)
 
 
-class Refusal(Exception):
+class HttpRefusal(Exception):
     """Becomes a JSON error response."""
 
     def __init__(self, status: int, error: str, headers: Mapping[str, str] | None = None) -> None:
@@ -102,7 +102,7 @@ class HttpServer:
 
     def _connect(self, client: socket.socket) -> None:
         # aiohttp drains the body of a refused request, and would inflate all of a compression bomb to do so.
-        connection = Connection(
+        connection = HttpConnection(
             self._server,
             self._pool,
             access_log=None,
@@ -116,7 +116,7 @@ class HttpServer:
 
     async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
         response = await self._respond(request)
-        Connection.of(request).ready_at = time.monotonic()
+        HttpConnection.of(request).ready_at = time.monotonic()
         if self._pool.is_full:  # Better to say so now than to cut it as its next request arrives.
             response.force_close()
         return response
@@ -127,7 +127,7 @@ class HttpServer:
             self._in_flight.add(task)
         try:
             return await self._handler(request)
-        except Refusal as refusal:
+        except HttpRefusal as refusal:
             return web.json_response({"error": str(refusal)}, status=refusal.status, headers=refusal.headers)
         except Unavailable as error:
             return web.json_response({"error": str(error)}, status=503, headers={"Retry-After": str(RETRY_AFTER_S)})

@@ -2,7 +2,7 @@
 
 import pytest
 
-from channelkit_bridges.http_server import Refusal
+from channelkit_bridges.http_server import HttpRefusal
 from channelkit_bridges.webhook.routes import Ignored
 from tests.webhook.routes import PROVIDERS, read, says
 
@@ -12,7 +12,7 @@ def test_credentials_are_removed_whoever_sends_them(provider):
     body = {"secret": "hunter2", "title": "Up", "db": [{"password": "hunter2", "apiKey": "hunter2", "port": 5}]}
     message = says(read(provider, body), "db.0.port: 5")
     assert "hunter2" not in repr([message, read(provider, body, template="{{ body }}")])
-    with pytest.raises(Refusal, match="not valid JSON"):
+    with pytest.raises(HttpRefusal, match="not valid JSON"):
         read(provider, b'{"password": "hunter2"')
 
 

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from channelkit import Message
-from channelkit_bridges.http_server import Refusal
+from channelkit_bridges.http_server import HttpRefusal
 from channelkit_bridges.webhook.providers import Delivery
 from channelkit_bridges.webhook.routes import Ignored
 from tests.webhook.our_bodies import SUBJECT, ours, provider_of
@@ -171,7 +171,7 @@ def test_secret_fields_reach_neither_the_original_nor_a_template():
         ("forgejo", ours("forgejo/action_run", {"run.event_payload": json.dumps(secret)})),
     ]:
         assert "hunter2" not in repr([read(provider, body), read(provider, body, template="{{ body }}")])
-    with pytest.raises(Refusal, match="not valid JSON"):
+    with pytest.raises(HttpRefusal, match="not valid JSON"):
         read("gitlab", b'{"variables": {"PASSWORD": "hunter2"')
 
 

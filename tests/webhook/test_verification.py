@@ -10,7 +10,7 @@ import standardwebhooks.webhooks
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from channelkit_bridges.http_server import Refusal
+from channelkit_bridges.http_server import HttpRefusal
 from channelkit_bridges.webhook import receiver
 from channelkit_bridges.webhook.providers import Delivery
 from tests.support.shared import PAYLOADS, needs_payloads
@@ -53,7 +53,7 @@ def test_any_changed_byte_fails(provider):
     for position in range(len(BODY)):
         changed = bytearray(BODY)
         changed[position] ^= 1
-        with pytest.raises(Refusal, match="wrong signature"):
+        with pytest.raises(HttpRefusal, match="wrong signature"):
             route.verify(Delivery(bytes(changed), headers, now=time.time()))
 
 
@@ -63,7 +63,7 @@ def test_any_changed_byte_fails(provider):
 def test_junk_in_the_proof_is_a_refusal_and_never_a_crash(provider, junk, data):
     headers = signing.headers(provider, BODY, secret=OTHER_SECRET)
     headers[data.draw(st.sampled_from(sorted(headers)))] = data.draw(st.sampled_from(["", "Basic "])) + junk
-    with pytest.raises(Refusal) as refusal:
+    with pytest.raises(HttpRefusal) as refusal:
         endpoint(provider).verify(Delivery(BODY, headers, now=time.time()))
     assert refusal.value.status == 401
 

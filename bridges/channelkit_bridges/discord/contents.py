@@ -6,7 +6,7 @@ from pathlib import PurePath
 
 from channelkit import Attachment
 from channelkit_bridges.discord.settings import Json
-from channelkit_bridges.unreadable import unshown
+from channelkit_bridges.unreadable import placeholder_for
 
 VOICE_MESSAGE_FLAG = 1 << 13
 # "Component Types", in Discord's documentation
@@ -89,7 +89,7 @@ def _extras(raw: Json) -> Iterator[str]:
         yield f"(poll) {_label(poll['question'])}: {answers}"
     described = (file for file in raw.get("attachments", ()) if file.get("description"))
     yield from (f"({_name(file)}: {file['description']})" for file in described)
-    yield from (unshown(field) for field in _ONLY_NAMED if raw.get(field))
+    yield from (placeholder_for(field) for field in _ONLY_NAMED if raw.get(field))
 
 
 def _label(part: Json) -> str:
@@ -111,4 +111,4 @@ def _displayed(components: Iterable[Json]) -> Iterator[str]:
             for item in component.get("items", [component]):
                 yield f"(file: {_label(item | (item.get('media') or item.get('file') or {}))})"
         else:
-            yield unshown("a menu or another control")
+            yield placeholder_for("a menu or another control")

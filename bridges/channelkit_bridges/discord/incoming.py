@@ -10,7 +10,7 @@ from channelkit_bridges.discord.cursors import time_of
 from channelkit_bridges.discord.directory import Channel
 from channelkit_bridges.discord.forwards import is_forward
 from channelkit_bridges.discord.settings import Json
-from channelkit_bridges.unreadable import PARTLY, unshown
+from channelkit_bridges.unreadable import PARTLY_UNREADABLE, placeholder_for
 
 UNREADABLE = (AttributeError, KeyError, TypeError, ValueError)
 """What an object of an unexpected shape raises."""
@@ -36,7 +36,7 @@ class Translator:
             return self._message(raw, channel)
         except UNREADABLE:
             bare = {key: raw[key] for key in _ESSENTIALS if key in raw}
-            return self._message(bare | {"content": f"{raw.get('content', '')}\n{PARTLY}".strip()}, channel)
+            return self._message(bare | {"content": f"{raw.get('content', '')}\n{PARTLY_UNREADABLE}".strip()}, channel)
 
     def quoting(self, message: Message, quoted: Json) -> Message:
         sender, files = self._sender(quoted), tuple(contents.attachments(quoted))
@@ -50,7 +50,7 @@ class Translator:
         text, files = self._text(raw), tuple(contents.attachments(raw))
         # A program may post an empty message and fill it in later.
         if kind not in SPOKEN or not (text or files or _is_program(raw)):
-            text = f"{unshown(f'message of type {kind}')}\n{text}".strip()
+            text = f"{placeholder_for(f'message of type {kind}')}\n{text}".strip()
         if not text and not files:
             return None
         sender, edited_at = self._sender(raw), raw.get("edited_timestamp")

@@ -17,7 +17,7 @@ from channelkit_bridges.discord.retrying import outlast
 from channelkit_bridges.discord.settings import DiscordSettings, Json
 from channelkit_bridges.discord.survey import Survey
 from channelkit_bridges.discord.threads import Threads, moved
-from channelkit_bridges.unreadable import noted
+from channelkit_bridges.unreadable import mark_unreadable
 
 log = logging.getLogger(__name__)
 
@@ -198,7 +198,7 @@ class Receiver:
         thread = await self._threads.opened_on(channel, first)
         for part in (await self._threads.with_starter(channel, first), *rest):
             message = moved(part, thread) if thread else part
-            if (await self._core.receive(noted(message))).status == "accepted":
+            if (await self._core.receive(mark_unreadable(message))).status == "accepted":
                 self._threads.accepted(message)
 
     def _read(self, channel: Channel, event: str, raw: Json) -> Message | None:

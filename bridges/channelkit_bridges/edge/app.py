@@ -6,8 +6,8 @@ from channelkit import Message, Receipt, Rejected, Unavailable
 from channelkit_bridges.edge.connection import Connection
 from channelkit_bridges.edge.metrics import Metrics
 from channelkit_bridges.edge.publisher import Publisher
-from channelkit_bridges.http_server import Refusal
-from channelkit_bridges.webhook.receiver import Receiver
+from channelkit_bridges.http_server import HttpRefusal
+from channelkit_bridges.webhook.receiver import WebhookReceiver
 from channelkit_bridges.webhook.settings import WebhookSettings
 
 _REASONS = {401: "refused", 403: "refused", 413: "too_large", 503: "unavailable"}
@@ -18,7 +18,7 @@ class EdgeApp:
         self._connection = connection
         self._publisher = publisher
         self._metrics = Metrics(connection)
-        self._receiver = Receiver(settings, self._store)
+        self._receiver = WebhookReceiver(settings, self._store)
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
         if request.method not in ("GET", "HEAD"):
@@ -33,14 +33,14 @@ class EdgeApp:
             case "/metrics":
                 self._receiver.senders.identify(request)
                 return web.Response(body=await self._metrics.exposition(), content_type="text/plain", charset="utf-8")
-        raise Refusal(404, "the edge only takes events, by POST; answers and prompts stay with each hub")
+        raise HttpRefusal(404, "the edge only takes events, by POST; answers and prompts stay with each hub")
 
     async def _receive(self, request: web.BaseRequest) -> web.Response:
         if request.method != "POST":
-            raise Refusal(405, "use POST to send an event", {"Allow": "GET, POST"})
+            raise HttpRefusal(405, "use POST to send an event", {"Allow": "GET, POST"})
         try:
             return await self._receiver.post(request)
-        except Refusal as refusal:
+        except HttpRefusal as refusal:
             self._metrics.refused(_REASONS.get(refusal.status, "invalid"))
             raise
         except Unavailable:
@@ -52,7 +52,7 @@ class EdgeApp:
             with self._metrics.time_to_store.time():
                 receipt = await self._publisher.store(message)
         except Rejected as error:
-            raise Refusal(413, str(error)) from None
+            raise HttpRefusal(413, str(error)) from None
         if receipt.status == "accepted":
             self._metrics.accepted.inc()
         else:

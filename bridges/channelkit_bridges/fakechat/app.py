@@ -14,8 +14,8 @@ from channelkit_bridges.fakechat.page_auth import PageAuth
 from channelkit_bridges.fakechat.sockets import Sockets
 from channelkit_bridges.fakechat.transcript import Transcript
 from channelkit_bridges.fakechat.triage import Triage
-from channelkit_bridges.http_connections import Connection
-from channelkit_bridges.http_server import Refusal
+from channelkit_bridges.http_connections import HttpConnection
+from channelkit_bridges.http_server import HttpRefusal
 
 HEALTHY = {"status": "ok", "bridge": "fakechat"}
 
@@ -56,7 +56,7 @@ class App:
         try:
             self._auth.check_source(request)
             response = await self._route(request)
-        except Refusal as refusal:
+        except HttpRefusal as refusal:
             refusal.headers = {**headers, **(refusal.headers or {})}
             if not refusal_page.is_wanted_by(request):
                 raise
@@ -80,7 +80,7 @@ class App:
             case "POST", ["sign-in"]:
                 return web.json_response({**await self._auth.sign_in(request), "about": self._about()})
         self._auth.check_credential(request)
-        (connection := Connection.of(request)).protect()
+        (connection := HttpConnection.of(request)).protect()
         match method, path:
             case "GET", ["ws"]:
                 connection.hold_open()
@@ -112,7 +112,7 @@ class App:
             case "POST", ["events", "replay" | "cancel" as verb]:
                 action = self._core.replay if verb == "replay" else self._core.cancel
                 return await self._triage.change(action, request.query.get("ids", ""))
-        raise Refusal(404, "there is no such route or event")
+        raise HttpRefusal(404, "there is no such route or event")
 
     def _about(self) -> dict[str, Any]:
         sizes = {"fileBytes": limits.FILE_BYTES, "files": limits.MOST_FILES, "text": limits.LONGEST_TEXT}
@@ -126,7 +126,7 @@ class App:
         upload = await files.read_upload(self._core, request)
         try:
             said = frames.parse({**upload.fields, "type": "msg"})
-        except Refusal:
+        except HttpRefusal:
             upload.discard()
             raise
         assert isinstance(said, frames.Say)
@@ -138,5 +138,5 @@ def _number(request: web.BaseRequest, name: str) -> int | None:
     if (given := request.query.get(name)) is None:
         return None
     if not re.fullmatch(r"[0-9]{1,18}", given):
-        raise Refusal(400, f"{name} must be a whole number, 0 or more")
+        raise HttpRefusal(400, f"{name} must be a whole number, 0 or more")
     return int(given)

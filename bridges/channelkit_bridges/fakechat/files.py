@@ -17,7 +17,7 @@ from aiohttp.http_exceptions import HttpProcessingError
 from channelkit import Attachment, Core, Unavailable
 from channelkit_bridges.fakechat.limits import FILE_BYTES, FRAME_BYTES, MOST_FILES
 from channelkit_bridges.fakechat.transcript import Frame
-from channelkit_bridges.http_server import Refusal
+from channelkit_bridges.http_server import HttpRefusal
 
 LONGEST_PAUSE_S = 60
 # Only these are shown in the page. Anything else, SVG included, could run script, and is a download.
@@ -70,7 +70,7 @@ async def keep(core: Core, sent: Path) -> Frame:
 def serve(core: Core, name: str) -> web.StreamResponse:
     path = core.attachment_path("").with_name(name) if _STORED_NAME.fullmatch(name) else None
     if not path or os.path.islink(path) or not os.path.isfile(path):
-        raise Refusal(404, "there is no such file; files are deleted after hub.keep_days")
+        raise HttpRefusal(404, "there is no such file; files are deleted after hub.keep_days")
     image = _IMAGES.get(path.suffix.lower())
     headers = {
         "Content-Type": image or "application/octet-stream",
@@ -84,19 +84,19 @@ def serve(core: Core, name: str) -> web.StreamResponse:
 async def read_upload(core: Core, request: web.BaseRequest) -> Upload:
     """Stream a form's files to disk. If it fails, nothing is left behind."""
     if (request.content_length or 0) > FILE_BYTES + FRAME_BYTES:
-        raise Refusal(413, _TOO_LARGE)
+        raise HttpRefusal(413, _TOO_LARGE)
     upload = Upload()
     try:
         await _read_form(core, request, upload)
     except BaseException as error:
         upload.discard()
         if isinstance(error, web.HTTPRequestEntityTooLarge):
-            raise Refusal(413, "the form is too large; send it as multipart/form-data") from None
+            raise HttpRefusal(413, "the form is too large; send it as multipart/form-data") from None
         # aiohttp reports a form that ends early in any of these ways.
         if isinstance(error, ValueError | LookupError | AssertionError | HttpProcessingError | web.RequestPayloadError):
-            raise Refusal(400, "the form is malformed, or its text is not UTF-8") from None
+            raise HttpRefusal(400, "the form is malformed, or its text is not UTF-8") from None
         if isinstance(error, TimeoutError):
-            raise Refusal(408, f"the upload paused for more than {LONGEST_PAUSE_S} s") from None
+            raise HttpRefusal(408, f"the upload paused for more than {LONGEST_PAUSE_S} s") from None
         if isinstance(error, OSError):
             raise Unavailable(f"the upload cannot be stored: {error.strerror}") from None
         raise
@@ -110,7 +110,7 @@ async def _read_form(core: Core, request: web.BaseRequest, upload: Upload) -> No
         upload.fields = dict(parse_qsl(form.decode(), errors="strict", max_num_fields=_MOST_PARTS))
         return
     if request.content_type != "multipart/form-data":
-        raise Refusal(400, "send a multipart/form-data form with the fields id, text and file")
+        raise HttpRefusal(400, "send a multipart/form-data form with the fields id, text and file")
     parts = await request.multipart()
     for _ in range(_MOST_PARTS):
         if (part := await _soon(parts.next())) is None:
@@ -121,7 +121,7 @@ async def _read_form(core: Core, request: web.BaseRequest, upload: Upload) -> No
             await _save(core, part, upload)
         else:
             await _read_field(part, upload)
-    raise Refusal(413, "the form has too many fields")
+    raise HttpRefusal(413, "the form has too many fields")
 
 
 async def _read_field(part: BodyPartReader, upload: Upload) -> None:
@@ -129,14 +129,14 @@ async def _read_field(part: BodyPartReader, upload: Upload) -> None:
     while chunk := await _soon(part.read_chunk(_CHUNK_BYTES)):
         value += chunk
         if len(value) > room:
-            raise Refusal(413, "the text is too long; attach it as a file")
+            raise HttpRefusal(413, "the text is too long; attach it as a file")
     # A browser writes every line break in a form as CRLF.
     upload.fields[part.name or ""] = value.decode().replace("\r\n", "\n")
 
 
 async def _save(core: Core, part: BodyPartReader, upload: Upload) -> None:
     if len(upload.files) == MOST_FILES:
-        raise Refusal(413, f"a message may have {MOST_FILES} files")
+        raise HttpRefusal(413, f"a message may have {MOST_FILES} files")
     # Browsers and curl write a quotation mark as %22, and leave a real %22 as it is. So the page says which it was.
     name = upload.fields.pop("fileName", "") or (part.filename or "").replace("%22", '"')
     name = name.encode(errors="replace").decode()[-255:]
@@ -146,7 +146,7 @@ async def _save(core: Core, part: BodyPartReader, upload: Upload) -> None:
     with path.open("wb") as target:
         while chunk := await _soon(part.read_chunk(_CHUNK_BYTES)):
             if (room := room - len(chunk)) < 0:
-                raise Refusal(413, _TOO_LARGE)
+                raise HttpRefusal(413, _TOO_LARGE)
             target.write(chunk)
         target.flush()
         await asyncio.to_thread(os.fsync, target.fileno())

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from channelkit_bridges.fakechat.limits import LONGEST_ID, LONGEST_TEXT
-from channelkit_bridges.http_server import Refusal
+from channelkit_bridges.http_server import HttpRefusal
 
 Id = Annotated[str, Field(min_length=1, max_length=LONGEST_ID)]
 
@@ -46,9 +46,9 @@ _BY_TYPE: dict[str, type[Incoming]] = {"msg": Say, "edit": Edit, "reaction": Rea
 
 def parse(fields: dict[str, Any]) -> Incoming:
     if not (model := _BY_TYPE.get(str(fields.get("type", "msg")))):
-        raise Refusal(400, f"type: must be one of {', '.join(_BY_TYPE)}")
+        raise HttpRefusal(400, f"type: must be one of {', '.join(_BY_TYPE)}")
     try:
         return model.model_validate(fields)
     except ValidationError as error:
         mistakes = (f"{'.'.join(map(str, mistake['loc']))}: {mistake['msg']}" for mistake in error.errors())
-        raise Refusal(400, "; ".join(mistakes)) from None
+        raise HttpRefusal(400, "; ".join(mistakes)) from None

@@ -8,7 +8,7 @@ from channelkit_bridges.fakechat import frames
 from channelkit_bridges.fakechat.files import Upload, listing
 from channelkit_bridges.fakechat.settings import OWNER
 from channelkit_bridges.fakechat.transcript import CLAUDE_PREFIX, Frame, Transcript
-from channelkit_bridges.http_server import Refusal
+from channelkit_bridges.http_server import HttpRefusal
 
 # Alerts can be stored in the same commit as a choice.
 _EVENTS_AROUND_A_CHOICE = 200
@@ -38,9 +38,9 @@ class Owner:
     async def say(self, said: frames.Say, upload: Upload) -> Frame:
         try:
             if not said.text.strip() and not upload.files:
-                raise Refusal(400, "text: must not be blank")
+                raise HttpRefusal(400, "text: must not be blank")
             if said.id.startswith(CLAUDE_PREFIX):
-                raise Refusal(400, f"id: must not start with {CLAUDE_PREFIX}")
+                raise HttpRefusal(400, f"id: must not start with {CLAUDE_PREFIX}")
             quoting = self._transcript.quoting(said.reply_to)
             message = Message(
                 *(said.text, OWNER, OWNER),
@@ -60,15 +60,15 @@ class Owner:
         if receipt.status == "duplicate" and stored.get("files") != content.get("files"):
             upload.discard()
         if _substance(stored) != _substance(content):
-            raise Refusal(409, "id: another message already has this ID, so this one was not sent")
+            raise HttpRefusal(409, "id: another message already has this ID, so this one was not sent")
         return _acknowledging(receipt)
 
     async def _edit(self, edit: frames.Edit) -> Frame:
         earlier = self._transcript.find(edit.id)
         if not earlier or earlier["from"] != "user":
-            raise Refusal(404, "id: you have sent no such message")
+            raise HttpRefusal(404, "id: you have sent no such message")
         if not edit.text.strip():
-            raise Refusal(400, "text: must not be blank")
+            raise HttpRefusal(400, "text: must not be blank")
         if edit.text == earlier["text"]:
             return _acknowledging(Receipt("duplicate", earlier["eventId"]))
         message = Message(edit.text, OWNER, OWNER, id=edit.id, edited=True, sent_at=self._core.now())
@@ -78,7 +78,7 @@ class Owner:
 
     async def _react(self, reaction: frames.React) -> Frame:
         if not self._transcript.find(reaction.id):
-            raise Refusal(404, "id: this chat has no such message")
+            raise HttpRefusal(404, "id: this chat has no such message")
         last = self._transcript.last_reaction(reaction.id, reaction.emoji) or {"removed": True, "seq": 0}
         if last.get("removed", False) == reaction.remove:
             return _acknowledging(Receipt("duplicate"))

@@ -24,7 +24,7 @@ from channelkit import Core, Secret, Unavailable
 from channelkit_bridges.addresses import is_loopback
 from channelkit_bridges.fakechat.credentials import KEY_S, Credential, sign
 from channelkit_bridges.fakechat.settings import FakechatSettings
-from channelkit_bridges.http_server import Refusal
+from channelkit_bridges.http_server import HttpRefusal
 
 MOST_USED_LINKS = 200
 MOST_TICKETS = 256
@@ -83,10 +83,10 @@ class PageAuth:
         # Any port is fine: it differs behind `ssh -L`, and DNS rebinding needs a name.
         local = bool(host) and (is_loopback(host) or host == self._listens_on)
         if not local and host != self._outside_host:
-            raise Refusal(403, f"this Host is not the page's; {_OTHER_ADDRESS}")
+            raise HttpRefusal(403, f"this Host is not the page's; {_OTHER_ADDRESS}")
         own = {self._origin or None, f"http://{request.host.lower()}" if local else None}
         if "Origin" in request.headers and request.headers["Origin"].lower() not in own:
-            raise Refusal(403, f"this Origin is not the page's; {_OTHER_ADDRESS}")
+            raise HttpRefusal(403, f"this Origin is not the page's; {_OTHER_ADDRESS}")
 
     def check_credential(self, request: web.BaseRequest) -> None:
         """Admits a script's token, a browser's pass, or on `/ws` a ticket, which this uses up."""
@@ -171,8 +171,8 @@ class PageAuth:
         return deadline is not None and self._core.monotonic() < deadline
 
 
-def _unauthorized(problem: str) -> Refusal:
-    return Refusal(401, problem, {"WWW-Authenticate": "Bearer"})
+def _unauthorized(problem: str) -> HttpRefusal:
+    return HttpRefusal(401, problem, {"WWW-Authenticate": "Bearer"})
 
 
 def _host_of(request: web.BaseRequest) -> str:

@@ -6,7 +6,7 @@ from html import escape
 
 from aiohttp import web
 
-from channelkit_bridges.http_server import Refusal
+from channelkit_bridges.http_server import HttpRefusal
 
 _STYLE = (
     ":root{color-scheme:light dark;background:Canvas}"
@@ -23,7 +23,7 @@ def is_wanted_by(request: web.BaseRequest) -> bool:
     return request.headers.get("Accept", "").startswith("text/html")
 
 
-def of(refusal: Refusal) -> web.Response:
+def of(refusal: HttpRefusal) -> web.Response:
     pieces = escape(str(refusal)).split("`")
     problem = "".join(f"<code>{piece}</code>" if index % 2 else piece for index, piece in enumerate(pieces))
     headers = {**(refusal.headers or {}), "Content-Security-Policy": f"{_POLICY}; frame-ancestors 'none'"}

@@ -15,8 +15,8 @@ from channelkit_bridges.fakechat.limits import FRAME_BYTES, TYPING_S
 from channelkit_bridges.fakechat.owner import Owner
 from channelkit_bridges.fakechat.settings import OWNER
 from channelkit_bridges.fakechat.transcript import Frame, Transcript
-from channelkit_bridges.http_connections import Connection
-from channelkit_bridges.http_server import Refusal
+from channelkit_bridges.http_connections import HttpConnection
+from channelkit_bridges.http_server import HttpRefusal
 
 SUBPROTOCOL = "fakechat"
 """The page offers it beside its ticket, since a browser closes a socket on which no offer was accepted."""
@@ -35,7 +35,7 @@ class Sockets:
         self._core = core
         self._owner = owner
         self._transcript = Transcript(core)
-        self._pages: dict[web.WebSocketResponse, Connection] = {}
+        self._pages: dict[web.WebSocketResponse, HttpConnection] = {}
 
     async def serve(self, request: web.BaseRequest, after: int | None) -> web.StreamResponse:
         """With no `after`, the client gets only what the official plugin sends, and errors."""
@@ -43,8 +43,8 @@ class Sockets:
             heartbeat=HEARTBEAT_S, protocols=[SUBPROTOCOL], max_msg_size=FRAME_BYTES, compress=False
         )
         if not socket.can_prepare(request):
-            raise Refusal(400, "/ws is a WebSocket")
-        await (connection := Connection.of(request)).take_turn()
+            raise HttpRefusal(400, "/ws is a WebSocket")
+        await (connection := HttpConnection.of(request)).take_turn()
         official, position = after is None, self._transcript.end() if after is None else after
         await socket.prepare(request)
         telling = asyncio.create_task(self._tell(request, socket, position, official))
@@ -81,13 +81,13 @@ class Sockets:
         echoed = {name: fields[name] for name in ("id", "ref") if isinstance(fields.get(name), str | int)}
         try:
             return {"type": "ack", **echoed, **await self._owner.act(frames.parse(fields))}
-        except (Refusal, Unavailable) as error:
+        except (HttpRefusal, Unavailable) as error:
             return {"type": "error", **echoed, "error": str(error), "retry": isinstance(error, Unavailable)}
 
     async def _tell(
         self, request: web.BaseRequest, socket: web.WebSocketResponse, position: int, official: bool
     ) -> None:
-        take_turn = Connection.of(request).take_turn
+        take_turn = HttpConnection.of(request).take_turn
         try:
             await take_turn()
             changes = None if official else _Changes(self._core, self._transcript)

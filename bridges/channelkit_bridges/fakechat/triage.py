@@ -9,7 +9,7 @@ from channelkit import Core, Event, Rejected
 from channelkit_bridges.fakechat import files, limits, markdown
 from channelkit_bridges.fakechat.settings import OWNER
 from channelkit_bridges.fakechat.transcript import Frame
-from channelkit_bridges.http_server import Refusal
+from channelkit_bridges.http_server import HttpRefusal
 
 EVENTS_PER_PAGE = 30
 RECORDS_PER_PAGE = 50
@@ -30,9 +30,9 @@ class Triage:
             _term(query, name) for name in ("q", "state", "bridge", "route", "before")
         )
         if state not in ("", *_STATES):
-            raise Refusal(400, f"state must be one of {', '.join(_STATES)}")
+            raise HttpRefusal(400, f"state must be one of {', '.join(_STATES)}")
         if (limit := limit or EVENTS_PER_PAGE) > limits.MOST_EVENTS:
-            raise Refusal(400, f"limit may be {limits.MOST_EVENTS} at most")
+            raise HttpRefusal(400, f"limit may be {limits.MOST_EVENTS} at most")
         found: list[Frame] = []
         async with self._searching:
             while (wanted := min(_READ_AT_ONCE, limit + 1 - len(found))) > 0:
@@ -56,7 +56,7 @@ class Triage:
 
     async def whole(self, event_id: str) -> Frame:
         if not (event := self._core.event(event_id)):
-            raise Refusal(404, "there is no such event; events are deleted after hub.keep_days")
+            raise HttpRefusal(404, "there is no such event; events are deleted after hub.keep_days")
         shown = slice(limits.LONGEST_SHOWN_EVENT + 1)  # One more, by which the page knows that it is cut.
         replies = [reply[shown] for reply in event.replies[-limits.MOST_SHOWN_REPLIES :]]
         fields = asdict(event) | {name: getattr(event, name)[shown] for name in ("content", "original", "answer")}
@@ -98,18 +98,18 @@ class Triage:
 
     def _check_approver(self, action: str) -> None:
         if not self._core.approves(OWNER):
-            raise Refusal(403, f"only an approver can {action}")
+            raise HttpRefusal(403, f"only an approver can {action}")
 
 
 def _term(query: Mapping[str, str], name: str) -> str:
     if len(term := query.get(name, "")) > limits.LONGEST_SEARCH_TERM:
-        raise Refusal(400, f"{name} may have {limits.LONGEST_SEARCH_TERM} characters at most")
+        raise HttpRefusal(400, f"{name} may have {limits.LONGEST_SEARCH_TERM} characters at most")
     return term
 
 
 def _listed(ids: str) -> list[str]:
     if not ids or len(listed := ids.split(",")) > limits.MOST_EVENTS:
-        raise Refusal(400, f"ids must be 1 to {limits.MOST_EVENTS} event IDs, with commas between them")
+        raise HttpRefusal(400, f"ids must be 1 to {limits.MOST_EVENTS} event IDs, with commas between them")
     return list(dict.fromkeys(listed))
 
 

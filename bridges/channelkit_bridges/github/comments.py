@@ -13,7 +13,7 @@ from channelkit_bridges.github.marker import key_of
 from channelkit_bridges.github.settings import GitHubSettings
 from channelkit_bridges.github.trigger import is_triggered, without_leading
 from channelkit_bridges.webhook.providers import Fields
-from channelkit_bridges.webhook.providers.fields import position
+from channelkit_bridges.webhook.providers.fields import file_and_line
 
 # The times of one act can fall on either side of a second.
 SAME_MOMENT_S = 1
@@ -121,7 +121,7 @@ class ReviewComments(Comments):
         return f"{super()._chat(comment)}/{comment.text('in_reply_to_id', 'id')}"
 
     def _lines(self, comment: Fields) -> str:
-        place = position(comment.line("path"), comment.line("line", "original_line"))
+        place = file_and_line(comment.line("path"), comment.line("line", "original_line"))
         # A hunk ends at the line that the comment is on.
         return "\n".join([place, *(line[:160] for line in comment.text("diff_hunk").splitlines()[-HUNK_LINES:])])
 

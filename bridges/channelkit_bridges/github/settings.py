@@ -8,7 +8,7 @@ from pydantic import Field, field_validator
 
 from channelkit import Settings
 from channelkit_bridges.addresses import is_loopback
-from channelkit_bridges.handling import Handling
+from channelkit_bridges.handling import HandlingSettings
 
 TOKEN = "GITHUB_TOKEN"
 ACTIONS = "actions"
@@ -35,7 +35,7 @@ def checked_api_url(url: str) -> str:
     return url.rstrip("/")
 
 
-class GitHubSettings(Settings, Handling):
+class GitHubSettings(Settings, HandlingSettings):
     repos: tuple[str, ...] = ()
     poll_s: float = Field(60, ge=1, le=86400)
     trigger: str = Field("@claude", pattern=r"^(\S(.*\S)?)?$")

@@ -8,7 +8,7 @@ from typing import Any
 
 from channelkit import Attachment, Room
 from channelkit_bridges.imessage import attributes, typedstream
-from channelkit_bridges.unreadable import unshown
+from channelkit_bridges.unreadable import placeholder_for
 
 Columns = dict[str, Any]
 
@@ -106,7 +106,7 @@ def read_row(columns: Columns, files: list[Columns], chat: Conversation | None) 
 def _shown(text: str, subject: object, app: str) -> str:
     text = text.replace(_ATTACHMENT_MARK, "")
     if app not in ("", _LINK_PREVIEW):  # Such as a poll or a drawing. U+FFFD stands for it in the text.
-        text = unshown(f"made with {app.rpartition(':')[2]}") + " " + text.replace("\ufffd", "")
+        text = placeholder_for(f"made with {app.rpartition(':')[2]}") + " " + text.replace("\ufffd", "")
     return "\n".join(part for part in (str(subject or ""), text) if part.strip())
 
 

@@ -10,7 +10,7 @@ from channelkit_bridges.imessage.chat_db import BATCH, ChatDb
 from channelkit_bridges.imessage.echoes import Echoes, Expected
 from channelkit_bridges.imessage.people import People, normal
 from channelkit_bridges.imessage.rows import Row
-from channelkit_bridges.unreadable import noted
+from channelkit_bridges.unreadable import mark_unreadable
 
 POLL_S = 1
 # Messages writes a row first, and then links it to its chat and its files.
@@ -150,7 +150,7 @@ class Watcher:
                 break
             if parts := [part for part in map(self._people.as_message, group) if part and part.sender]:
                 message = links.joined(parts)
-                await self._core.receive(noted(await self._quoting(message) if message.reply_to else message))
+                await self._core.receive(mark_unreadable(await self._quoting(message) if message.reply_to else message))
             for row in group:
                 del self._held[row.guid]
         await self._save()

@@ -8,14 +8,14 @@ from urllib.parse import SplitResult, urlsplit
 from pydantic import Field, SecretStr, TypeAdapter, field_validator, model_validator
 
 from channelkit import Secret, Settings
-from channelkit_bridges.handling import Handling
+from channelkit_bridges.handling import HandlingSettings
 
 DEFAULT_URL = "nats://127.0.0.1:4222"
 _PLAIN_ADDRESSES = re.compile(r"(\w+://[^@/?#,]+/?(,\s*|$))+")
 _SCHEMES = ({"nats", "tls"}, {"ws", "wss"})
 
 
-class Source(Handling):
+class Source(HandlingSettings):
     """What this hub does with one route's or sender's events. The keys mean what they do under `[webhook]`."""
 
     digest: bool | None = None

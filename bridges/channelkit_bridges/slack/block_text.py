@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import groupby
 from typing import Any
 
-from channelkit_bridges.unreadable import unshown
+from channelkit_bridges.unreadable import placeholder_for
 
 Node = Mapping[str, Any]
 NameOf = Callable[[str], str]
@@ -43,7 +43,7 @@ class BlockText:
         try:
             return self._block(block)
         except (AttributeError, LookupError, TypeError, ValueError, RecursionError):
-            return unshown(f"Slack {block.get('type')}")
+            return placeholder_for(f"Slack {block.get('type')}")
 
     def _block(self, node: Node) -> str:
         match node:

@@ -8,7 +8,7 @@ from channelkit_bridges.slack.app import Json
 from channelkit_bridges.slack.block_text import plain
 from channelkit_bridges.slack.chats import Chat
 from channelkit_bridges.slack.workspace import Workspace
-from channelkit_bridges.unreadable import noted
+from channelkit_bridges.unreadable import mark_unreadable
 
 MOST_OWN_KEPT = 5000
 
@@ -53,7 +53,7 @@ class Inbound:
         # Nothing is looked up for a stranger, which spares the rate limit.
         if message.reply_to and self._core.admits(message.sender, message.room, bot=message.bot):
             message = await self._in_thread(message)
-        receipt = await self._core.receive(noted(message))
+        receipt = await self._core.receive(mark_unreadable(message))
         if receipt.status == "accepted":
             await self._workspace.follow(Chat.parse(message.chat))
 

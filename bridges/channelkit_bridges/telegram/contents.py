@@ -6,7 +6,7 @@ from typing import Any
 from channelkit import Attachment
 from channelkit_bridges.telegram import files, formatting, rich
 from channelkit_bridges.telegram.settings import Json
-from channelkit_bridges.unreadable import unshown
+from channelkit_bridges.unreadable import placeholder_for
 
 CIRCUMSTANCES = frozenset(
     (
@@ -51,7 +51,7 @@ def text(message: Json) -> str:
     if words or described or any(files.held_by(message)):
         return "\n".join(filter(None, (described, words)))
     # Beside content that is known, a new field is more likely a circumstance.
-    return "\n".join(unshown(key) for key in message if key not in CIRCUMSTANCES and key not in HOUSEKEEPING)
+    return "\n".join(placeholder_for(key) for key in message if key not in CIRCUMSTANCES and key not in HOUSEKEEPING)
 
 
 def attachments(message: Json) -> tuple[Attachment, ...]:
@@ -122,7 +122,7 @@ def _ticks(change: Json) -> str:
 
 
 _DESCRIBERS: dict[str, Callable[[Any], str]] = {
-    "rich_message": lambda message: rich.text(message["blocks"]) or unshown("rich message"),
+    "rich_message": lambda message: rich.text(message["blocks"]) or placeholder_for("rich message"),
     "checklist": lambda checklist: _tasks(f"(checklist) {_field(checklist, 'title')}", checklist["tasks"]),
     "checklist_tasks_added": lambda added: _tasks("(checklist: added tasks)", added["tasks"]),
     "checklist_tasks_done": _ticks,
@@ -135,5 +135,5 @@ _DESCRIBERS: dict[str, Callable[[Any], str]] = {
     "location": _location,
     "contact": _contact,
     "dice": lambda dice: f"(dice {dice['emoji']}: {dice['value']})",
-    "paid_media": lambda _: unshown("paid media"),
+    "paid_media": lambda _: placeholder_for("paid media"),
 }

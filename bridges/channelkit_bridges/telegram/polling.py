@@ -12,7 +12,7 @@ from channelkit_bridges.telegram.groups import watch_groups
 from channelkit_bridges.telegram.parts import may_be_comment
 from channelkit_bridges.telegram.reading import Press, Reader, Reading, Upgrade
 from channelkit_bridges.telegram.topics import Topics
-from channelkit_bridges.unreadable import noted
+from channelkit_bridges.unreadable import mark_unreadable
 
 POLL_S = 25
 # A network fault can leave the socket open and silent for ever.
@@ -92,7 +92,7 @@ class Poller:
     async def _act(self, reading: Reading) -> None:
         match reading:
             case Message():
-                if (await self._core.receive(noted(reading))).status == "refused":
+                if (await self._core.receive(mark_unreadable(reading))).status == "refused":
                     self._point_out_group(reading)
                 else:
                     self._core.report(None, topic=f"chat {reading.chat}")

@@ -16,7 +16,7 @@ from channelkit_bridges.telegram.chats import Address
 from channelkit_bridges.telegram.parts import Parts
 from channelkit_bridges.telegram.settings import Json
 from channelkit_bridges.telegram.topics import Topics
-from channelkit_bridges.unreadable import PARTLY
+from channelkit_bridges.unreadable import PARTLY_UNREADABLE
 
 log = logging.getLogger(__name__)
 
@@ -70,7 +70,7 @@ class Reader:
             whole = raw.get("message") or raw["edited_message"]
             bare = {key: whole[key] for key in _ESSENTIALS if key in whole}
             parsed = telegram.Message.de_json(bare, self._bot)
-            message = self._message(parsed, bare, edited="message" not in raw, note=PARTLY)
+            message = self._message(parsed, bare, edited="message" not in raw, note=PARTLY_UNREADABLE)
             return message and replace(message, forwarded="forward_origin" in whole or "via_bot" in whole)
         except Exception as error:
             _raise_if_shortage(error)

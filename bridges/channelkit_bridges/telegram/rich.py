@@ -6,7 +6,7 @@ from typing import Any
 from channelkit_bridges.telegram import files, formatting
 from channelkit_bridges.telegram.entities import units
 from channelkit_bridges.telegram.settings import Json
-from channelkit_bridges.unreadable import unshown
+from channelkit_bridges.unreadable import placeholder_for
 
 _NOTHING_BUT_THEIR_PARTS = ("paragraph", "footer", "anchor", "collage", "slideshow", "details", "thinking")
 _TARGETS = ("url", "email_address", "phone_number")
@@ -53,7 +53,7 @@ def _body(block: Json) -> str:
             return f"(location: {block['location']['latitude']}, {block['location']['longitude']})"
     if kind in _NOTHING_BUT_THEIR_PARTS:
         return inside
-    return f"{files.named(block) or unshown(kind)}\n{inside}".rstrip()
+    return f"{files.named(block) or placeholder_for(kind)}\n{inside}".rstrip()
 
 
 def _item(item: Json) -> str:

@@ -10,7 +10,7 @@ from aiohttp import StreamReader, web
 from aiohttp.http import HttpProcessingError
 
 from channelkit import Unavailable
-from channelkit_bridges.http_server import Refusal
+from channelkit_bridges.http_server import HttpRefusal
 
 LARGEST_BODY_BYTES = 25 * 1024 * 1024
 SMALL_BODY_BYTES = 128 * 1024
@@ -32,7 +32,7 @@ class Uploads:
     async def read(self, request: web.BaseRequest) -> bytes:
         """The body, decompressed. Pass it to `release` when it is no longer needed."""
         if (request.content_length or 0) > LARGEST_BODY_BYTES:
-            raise Refusal(413, TOO_LARGE)
+            raise HttpRefusal(413, TOO_LARGE)
         if request.headers.get("Expect", "").lower() == "100-continue":
             await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
         body = bytearray()
@@ -43,9 +43,11 @@ class Uploads:
             self.release(body)
             body.clear()  # The traceback would keep it alive.
             if isinstance(error, TimeoutError):
-                raise Refusal(408, "the body is arriving too slowly") from None
+                raise HttpRefusal(408, "the body is arriving too slowly") from None
             if isinstance(error, web.RequestPayloadError | HttpProcessingError | zlib.error):
-                raise Refusal(400, "the body is unreadable: it does not match its Content-Encoding or length") from None
+                raise HttpRefusal(
+                    400, "the body is unreadable: it does not match its Content-Encoding or length"
+                ) from None
             raise
         return bytes(body)
 
@@ -61,7 +63,7 @@ class Uploads:
                 async with asyncio.timeout_at(min(now(), began + received / SLOWEST_BYTES_PER_S) + LONGEST_PAUSE_S):
                     chunk = await stream.readany()
             if (received := received + len(chunk)) > LARGEST_BODY_BYTES:
-                raise Refusal(413, TOO_LARGE)
+                raise HttpRefusal(413, TOO_LARGE)
             for piece in inflater.pieces(chunk) if inflater else (chunk,):
                 self._hold(len(body), len(body) + len(piece))
                 body += piece
@@ -72,7 +74,7 @@ class Uploads:
 
     def _hold(self, before: int, after: int) -> None:
         if after > LARGEST_BODY_BYTES:
-            raise Refusal(413, TOO_LARGE)
+            raise HttpRefusal(413, TOO_LARGE)
         more = _counted(after) - _counted(before)
         if self._held_bytes + more > LARGE_BODIES_BYTES:
             raise Unavailable("too many large bodies are arriving at once")
@@ -82,7 +84,7 @@ class Uploads:
 class _Inflater:
     def __init__(self, encoding: str) -> None:
         if encoding not in ("gzip", "deflate"):
-            raise Refusal(400, "the body is unreadable: Content-Encoding must be gzip or deflate")
+            raise HttpRefusal(400, "the body is unreadable: Content-Encoding must be gzip or deflate")
         self._stream = zlib.decompressobj(_GZIP_OR_ZLIB)
 
     def pieces(self, chunk: bytes) -> Iterator[bytes]:
@@ -112,9 +114,9 @@ def as_text(body: bytes, charset: str | None = None) -> str:
             raise LookupError
         text = body.decode(codec, errors).removeprefix("\ufeff")
     except UnicodeDecodeError:
-        raise Refusal(400, "the body is not valid in its charset, and past 256 KiB only UTF-8 is mended") from None
+        raise HttpRefusal(400, "the body is not valid in its charset, and past 256 KiB only UTF-8 is mended") from None
     except LookupError:
-        raise Refusal(400, "the body is unreadable: Content-Type names an unknown charset; send UTF-8") from None
+        raise HttpRefusal(400, "the body is unreadable: Content-Type names an unknown charset; send UTF-8") from None
     if not text or text.isspace():
-        raise Refusal(400, "the body is empty")
+        raise HttpRefusal(400, "the body is empty")
     return text

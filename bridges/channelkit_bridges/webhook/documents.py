@@ -5,7 +5,7 @@ import re
 from collections.abc import Set
 from typing import Any
 
-from channelkit_bridges.http_server import Refusal
+from channelkit_bridges.http_server import HttpRefusal
 
 DEEPEST_NESTING = 100
 # Parsed, a value takes up to 200 bytes. A thousand alerts are about 20,000 values.
@@ -33,7 +33,7 @@ def parse(text: str, secret_fields: Set[str]) -> tuple[object, str]:
     if not text.lstrip().startswith(("{", "[")):
         return text, text
     if sum(map(text.count, ",[{")) > MOST_VALUES:
-        raise Refusal(413, f"the body has more than {MOST_VALUES:,} JSON values")
+        raise HttpRefusal(413, f"the body has more than {MOST_VALUES:,} JSON values")
     removed = False
 
     def drop(table: dict[str, Any], keys: Set[str], kind: type) -> None:
@@ -51,10 +51,10 @@ def parse(text: str, secret_fields: Set[str]) -> tuple[object, str]:
     try:
         value = json.loads(text, object_hook=without_secrets, parse_int=_integer, strict=False)
     except RecursionError:
-        raise Refusal(400, _TOO_DEEP) from None
+        raise HttpRefusal(400, _TOO_DEEP) from None
     except ValueError as error:
         if secret_fields or _names_a_credential(text):  # They could not be taken out.
-            raise Refusal(400, f"the body is unreadable: it is not valid JSON: {error}") from None
+            raise HttpRefusal(400, f"the body is unreadable: it is not valid JSON: {error}") from None
         return text, text
     _check_depth(value)
     if isinstance(value, dict):
@@ -77,4 +77,4 @@ def _check_depth(value: Any) -> None:
         inside = (child for each in level for child in (each.values() if isinstance(each, dict) else each))
         if not (level := [child for child in inside if isinstance(child, dict | list)]):
             return
-    raise Refusal(400, _TOO_DEEP)
+    raise HttpRefusal(400, _TOO_DEEP)

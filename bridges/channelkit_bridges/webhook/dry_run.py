@@ -22,7 +22,7 @@ def command(route: str, file: BinaryIO, event: str) -> None:
     ROUTE is a route in config.toml, or a provider's name to try it with no filters. No signature is checked,
     and nothing is stored or sent.
     """
-    from channelkit_bridges.http_server import Refusal
+    from channelkit_bridges.http_server import HttpRefusal
     from channelkit_bridges.webhook.bodies import LARGEST_BODY_BYTES, TOO_LARGE
     from channelkit_bridges.webhook.providers import Delivery
     from channelkit_bridges.webhook.routes import Endpoint
@@ -34,7 +34,7 @@ def command(route: str, file: BinaryIO, event: str) -> None:
     headers = {header: event} if (header := endpoint.provider.event_header) else {}
     try:
         outcome = endpoint.read(Delivery(raw, headers))
-    except Refusal as refusal:
+    except HttpRefusal as refusal:
         raise click.ClickException(str(refusal)) from None
     shown = _shown(outcome, len(raw)) if isinstance(outcome, Message) else f"Ignored: {outcome.reason}."
     # The body is a sender's, and must not steer the terminal.

@@ -7,11 +7,11 @@ from itertools import accumulate
 from aiohttp import web
 
 from channelkit import Bridge, Event, Unavailable
-from channelkit_bridges.http_connections import Connection
-from channelkit_bridges.http_server import Refusal
+from channelkit_bridges.http_connections import HttpConnection
+from channelkit_bridges.http_server import HttpRefusal
 from channelkit_bridges.webhook import refusals
 from channelkit_bridges.webhook.feeds import Entry, Feeds
-from channelkit_bridges.webhook.receiver import Receiver
+from channelkit_bridges.webhook.receiver import WebhookReceiver
 from channelkit_bridges.webhook.settings import WebhookSettings
 
 KEEP_ALIVE_S = 15
@@ -27,17 +27,17 @@ class HubApp:
         self._bridge = bridge
         self._settings = bridge.settings
         self._core = bridge.core
-        self._receiver = Receiver(bridge.settings, bridge.core.receive)
+        self._receiver = WebhookReceiver(bridge.settings, bridge.core.receive)
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
         if request.method == "POST":
             return await self._post(request)
         if request.method not in ("GET", "HEAD"):
-            raise Refusal(405, "use POST to send an event", {"Allow": "GET, POST"})
+            raise HttpRefusal(405, "use POST to send an event", {"Allow": "GET, POST"})
         if request.path == "/healthz":
             return web.json_response({"status": "ok"})
         sender = self._receiver.senders.identify(request)
-        Connection.of(request).protect()
+        HttpConnection.of(request).protect()
         match request.path.strip("/").split("/"):
             case ["events"]:
                 return await self._stream(request, sender)
@@ -45,20 +45,20 @@ class HubApp:
                 return await self._event(request, sender, event_id)
             case ["metrics"]:
                 return web.Response(body=self._core.metrics(), content_type="text/plain", charset="utf-8")
-        raise Refusal(404, "there is nothing to GET here; use POST to send an event")
+        raise HttpRefusal(404, "there is nothing to GET here; use POST to send an event")
 
     async def _post(self, request: web.BaseRequest) -> web.Response:
         try:
             return await self._receiver.post(request)
-        except (Refusal, Unavailable) as error:
+        except (HttpRefusal, Unavailable) as error:
             if explained := refusals.explain(self._settings, request, error):
                 self._core.refused(*explained)
             raise
 
     async def _event(self, request: web.BaseRequest, sender: str, event_id: str) -> web.Response:
-        connection, wait_s = Connection.of(request), min(_seconds(request.query.get("wait", "0")), LONGEST_WAIT_S)
+        connection, wait_s = HttpConnection.of(request), min(_seconds(request.query.get("wait", "0")), LONGEST_WAIT_S)
         if (until := request.query.get("until", "reply")) not in ("reply", "done"):
-            raise Refusal(400, "until must be done, or reply")
+            raise HttpRefusal(400, "until must be done, or reply")
         deadline = self._core.monotonic() + wait_s
         if wait_s:
             connection.hold_open()
@@ -66,7 +66,7 @@ class HubApp:
             await connection.take_turn()
             event = self._core.event(event_id, whole=False)
             if not event or (event.bridge, event.sender) != (self._bridge.name, sender):
-                raise Refusal(404, "this sender has no such event")
+                raise HttpRefusal(404, "this sender has no such event")
             if wait_s:
                 await self._core.hurry(event_id)
             is_over = event.done or (until == "reply" and event.state == "answered")
@@ -77,8 +77,8 @@ class HubApp:
     async def _stream(self, request: web.BaseRequest, sender: str) -> web.StreamResponse:
         feeds, last_id = Feeds(self._core, sender), request.headers.get("Last-Event-ID", "").strip()
         if last_id and not (last_id.isdecimal() and len(last_id) < 20 and int(last_id) < 2**63):
-            raise Refusal(400, "Last-Event-ID must be the id of an earlier event on this stream")
-        (connection := Connection.of(request)).hold_open()
+            raise HttpRefusal(400, "Last-Event-ID must be the id of an earlier event on this stream")
+        (connection := HttpConnection.of(request)).hold_open()
         await connection.take_turn()
         position = int(last_id) if last_id else feeds.end()
         headers = {"Content-Type": "text/event-stream", "Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
@@ -140,4 +140,4 @@ def _seconds(text: str) -> float:
             return seconds
     except ValueError:
         pass
-    raise Refusal(400, "wait must be a number of seconds")
+    raise HttpRefusal(400, "wait must be a number of seconds")

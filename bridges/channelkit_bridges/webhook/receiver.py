@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, TypeVar
 from aiohttp import web
 
 from channelkit import Message, Receipt
-from channelkit_bridges.http_connections import Connection
-from channelkit_bridges.http_server import Refusal
+from channelkit_bridges.http_connections import HttpConnection
+from channelkit_bridges.http_server import HttpRefusal
 from channelkit_bridges.webhook.bodies import SMALL_BODY_BYTES, Uploads, as_text
 from channelkit_bridges.webhook.providers import Delivery
 from channelkit_bridges.webhook.senders import Senders
@@ -30,7 +30,7 @@ MOST_VALUES_ON_THE_LOOP = 1000
 T = TypeVar("T")
 
 
-class Receiver:
+class WebhookReceiver:
     """`store` returns once the message is durable, or raises `Unavailable`."""
 
     def __init__(self, settings: WebhookSettings, store: Callable[[Message], Awaitable[Receipt]]) -> None:
@@ -49,7 +49,7 @@ class Receiver:
         if endpoint := self._endpoints.get(request.path.strip("/")):
             return await self._post_to_route(request, endpoint)
         sender = self.senders.identify(request)
-        (connection := Connection.of(request)).protect()
+        (connection := HttpConnection.of(request)).protect()
         body = await self._plain_uploads.read(request)
         try:
             await connection.take_turn()
@@ -70,7 +70,7 @@ class Receiver:
         endpoint.screen(request.headers)
         body = await self._route_uploads.read(request)
         try:
-            (connection := Connection.of(request)).protect()
+            (connection := HttpConnection.of(request)).protect()
             await connection.take_turn()
             delivery, large = Delivery(body, request.headers, request.query, time()), len(body) > SMALL_BODY_BYTES
             await _call(endpoint.verify, delivery, off_loop=large)
@@ -95,7 +95,7 @@ def _as_stored(key: str) -> str:
 
 def _response(receipt: Receipt) -> web.Response:
     if status := _REFUSALS.get(receipt.status):
-        raise Refusal(status, receipt.detail)
+        raise HttpRefusal(status, receipt.detail)
     answer = {"event_id": receipt.event_id or None, "status": receipt.status}
     if receipt.detail:
         answer["detail"] = receipt.detail

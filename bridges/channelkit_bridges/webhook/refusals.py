@@ -3,7 +3,7 @@
 from aiohttp import web
 
 from channelkit import Unavailable
-from channelkit_bridges.http_server import Refusal
+from channelkit_bridges.http_server import HttpRefusal
 from channelkit_bridges.webhook.settings import WebhookSettings
 
 _SEE_THE_SENDER = "the sender's own log has our answer, which names the cause"
@@ -11,7 +11,7 @@ _OTHER = {400: "whose body was unreadable", 408: "that arrived too slowly", 413:
 
 
 def explain(
-    settings: WebhookSettings, request: web.BaseRequest, error: Refusal | Unavailable
+    settings: WebhookSettings, request: web.BaseRequest, error: HttpRefusal | Unavailable
 ) -> tuple[str, str] | None:
     """What was refused, and the remedy. None for a verdict, whose sender is a person and has been told."""
     route = name if (name := request.path.strip("/")) in settings.routes else ""

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from channelkit import Message, Unavailable
-from channelkit_bridges.http_server import Refusal
+from channelkit_bridges.http_server import HttpRefusal
 from channelkit_bridges.webhook import documents
 from channelkit_bridges.webhook.bodies import as_text
 from channelkit_bridges.webhook.pattern_runner import NoHelper, Pattern, PatternFailed
@@ -37,7 +37,7 @@ class Endpoint:
         """Refuse what needs no look at the body."""
         wanted = self.provider.proof_headers
         if wanted and not any(map(headers.get, wanted)):
-            raise Refusal(401, f"no {' or '.join(wanted)} header: give the sender this route's secret")
+            raise HttpRefusal(401, f"no {' or '.join(wanted)} header: give the sender this route's secret")
 
     def verify(self, delivery: Delivery) -> None:
         cause = "wrong signature or token: the sender's secret is not this route's, or the body changed on the way"
@@ -47,14 +47,14 @@ class Endpoint:
                     return
             except Unverified as error:
                 cause = str(error)
-        raise Refusal(401, cause)
+        raise HttpRefusal(401, cause)
 
     def read(self, delivery: Delivery) -> Message | Ignored:
         """For a delivery that is verified, or that `dry-run` made up."""
         try:
             content = self.provider.content(delivery)
         except ValueError as error:
-            raise Refusal(400, f"the body is unreadable: {error}") from None
+            raise HttpRefusal(400, f"the body is unreadable: {error}") from None
         # Always UTF-8: a charset is not signed, and another one would make other text of the same bytes.
         value, original = documents.parse(as_text(content), self.provider.secret_fields)
         body = Fields(value)

@@ -6,7 +6,7 @@ from aiohttp import web
 from yarl import URL
 
 from channelkit_bridges.addresses import is_loopback
-from channelkit_bridges.http_server import Refusal
+from channelkit_bridges.http_server import HttpRefusal
 from channelkit_bridges.webhook.settings import ANONYMOUS, WebhookSettings
 
 _BROWSER_HEADERS = ("Origin", "Sec-Fetch-Site", "Referer")
@@ -38,7 +38,7 @@ class Senders:
         scheme, _, token = request.headers.get("Authorization", "").partition(" ")
         if scheme.lower() == "bearer" and (sender := self._by_hash.get(_hash(token))):
             return sender
-        raise Refusal(401, f"{'wrong' if token else 'no'} token: {_WHERE}", {"WWW-Authenticate": "Bearer"})
+        raise HttpRefusal(401, f"{'wrong' if token else 'no'} token: {_WHERE}", {"WWW-Authenticate": "Bearer"})
 
 
 def _hash(token: str) -> bytes:
@@ -47,12 +47,12 @@ def _hash(token: str) -> bytes:
 
 def _refuse_outsiders(request: web.BaseRequest) -> None:
     if any(name in request.headers for name in _BROWSER_HEADERS):
-        raise Refusal(403, 'requests from a browser are refused under auth = "none"')
+        raise HttpRefusal(403, 'requests from a browser are refused under auth = "none"')
     if any(name in request.headers for name in _PROXY_HEADERS):
-        raise Refusal(403, 'requests through a proxy or tunnel are refused under auth = "none"')
+        raise HttpRefusal(403, 'requests through a proxy or tunnel are refused under auth = "none"')
     try:
         host = URL.build(authority=request.headers.get("Host", "localhost")).host
     except ValueError:
         host = None
     if not is_loopback(host or ""):
-        raise Refusal(403, 'the Host must be localhost or a loopback address under auth = "none"')
+        raise HttpRefusal(403, 'the Host must be localhost or a loopback address under auth = "none"')

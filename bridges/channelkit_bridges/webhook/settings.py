@@ -8,7 +8,7 @@ from pydantic import Field, field_validator, model_validator
 
 from channelkit import Secret, Settings
 from channelkit_bridges.addresses import is_loopback, local_url
-from channelkit_bridges.handling import Handling
+from channelkit_bridges.handling import HandlingSettings
 
 if TYPE_CHECKING:
     from channelkit_bridges.webhook.providers import Provider
@@ -19,11 +19,11 @@ ROUTE_PREFIX = "route:"
 """A route's events are sent by `route:<name>`, a name that no token can have."""
 
 
-class Sender(Handling):
+class Sender(HandlingSettings):
     token: Secret
 
 
-class Route(Handling):
+class Route(HandlingSettings):
     """Checking a route imports its provider, and jmespath and jinja2 only if it uses them."""
 
     provider: str

@@ -111,7 +111,7 @@ def bracketed(aside: str) -> str:
     return f"({aside})" if aside else ""
 
 
-def position(path: str, line: str) -> str:
+def file_and_line(path: str, line: str) -> str:
     return f"{path}:{line}" if path and line else path
 
 

@@ -2,7 +2,15 @@
 
 from channelkit_bridges.webhook.providers import code_events
 from channelkit_bridges.webhook.providers.base import Summary
-from channelkit_bridges.webhook.providers.fields import MOST_LISTED, Fields, bracketed, labelled, position, some, words
+from channelkit_bridges.webhook.providers.fields import (
+    MOST_LISTED,
+    Fields,
+    bracketed,
+    file_and_line,
+    labelled,
+    some,
+    words,
+)
 from channelkit_bridges.webhook.providers.github_runs import source
 
 
@@ -24,7 +32,7 @@ def code_alert(body: Fields, event: str) -> Summary:
     lines = [
         labelled("Rule:", words(rule.line("id"), labelled("of", body.line("alert.tool.name")))),
         labelled("Summary:", rule.line("description")),
-        labelled("File:", position(found.line("location.path"), found.line("location.start_line"))),
+        labelled("File:", file_and_line(found.line("location.path"), found.line("location.start_line"))),
         labelled("Ref:", body.line("ref") or found.line("ref")),
     ]
     return _alert("Code scanning", rule.line("security_severity_level", "severity"), lines, body, event)
@@ -37,7 +45,9 @@ def secret_alert(body: Fields, event: str) -> Summary:
         labelled("Validity:", alert.line("validity")),
         "It has leaked publicly." if alert["publicly_leaked"] else "",
         labelled("Push protection bypassed by:", alert.line("push_protection_bypassed_by.login")),
-        labelled("Found in:", position(found.line("path"), found.line("start_line")) or body.line("location.type")),
+        labelled(
+            "Found in:", file_and_line(found.line("path"), found.line("start_line")) or body.line("location.type")
+        ),
         labelled("Commit:", found.line("commit_sha")),
     ]
     return _alert("Secret scanning", "", lines, body, event)

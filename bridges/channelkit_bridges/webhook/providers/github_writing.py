@@ -5,7 +5,7 @@ from collections.abc import Callable
 from channelkit_bridges.webhook.providers import code_events
 from channelkit_bridges.webhook.providers.base import Author, Summary
 from channelkit_bridges.webhook.providers.code_events import SHORT_SHA, Source
-from channelkit_bridges.webhook.providers.fields import Fields, labelled, listed, position, words
+from channelkit_bridges.webhook.providers.fields import Fields, file_and_line, labelled, listed, words
 from channelkit_bridges.webhook.providers.github_runs import repo
 
 _TOPICS = {
@@ -63,7 +63,7 @@ def summarise(body: Fields, event: str, author: Author, trusted: Callable[[Field
         f"Merges {source.branch} into {base.line('ref')}" if key == "pull_request" and source.branch else "",
         *(_action(body, topic) if key == topic_key else ()),
         *(_related(label, body[each], trusted) for each, label in _RELATED.items() if body[each]),
-        labelled("File:", position(shown.line("path"), shown.line("line", "original_line"))),
+        labelled("File:", file_and_line(shown.line("path"), shown.line("line", "original_line"))),
         labelled("In reply to comment", shown.line("in_reply_to_id", "parent_id")),
         labelled("Comment by:", note.line("user.login")),
         shown.quote("body", "content") if not note or trusted(note) else "",

@@ -6,9 +6,9 @@ from channelkit_bridges.webhook.providers.code_events import MOST_FAILURES, Sour
 from channelkit_bridges.webhook.providers.fields import (
     Fields,
     bracketed,
+    file_and_line,
     labelled,
     listed,
-    position,
     quoted,
     some,
     words,
@@ -94,7 +94,7 @@ If GitLab offers a signing token, prefer it: generate one, and run this command 
             labelled("Title:", topic.line("title")) if titled else "",
             f"Merges {source.branch} into {topic.line('target_branch')}" if source.branch and not is_note else "",
             *_changes(body["changes"], action),
-            labelled("File:", position(item.line("position.new_path"), item.line("position.new_line"))),
+            labelled("File:", file_and_line(item.line("position.new_path"), item.line("position.new_line"))),
             item.quote("note", "description"),
             item.link("url"),
         ]
@@ -212,7 +212,7 @@ def _vulnerability(body: Fields) -> Summary:
         labelled("Summary:", item.line("title")),
         labelled("Advisory:", listed(each.line("name") for each in item["identifiers"])),
         labelled("Package:", words(found.line("dependency.package.name"), found.line("dependency.version"))),
-        labelled("File:", position(found.line("file", "image"), found.line("start_line"))),
+        labelled("File:", file_and_line(found.line("file", "image"), found.line("start_line"))),
         item.link("url"),
     ]
     what = words("Vulnerability", item.line("state"), bracketed(severity))

@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 
 from channelkit_bridges.webhook.providers.base import Author, Delivery, Provider, Summary
-from channelkit_bridges.webhook.providers.fields import Fields, labelled, position, words
+from channelkit_bridges.webhook.providers.fields import Fields, file_and_line, labelled, words
 from channelkit_bridges.webhook.providers.headline import Headline
 
 TOP_FRAMES = 5
@@ -117,5 +117,5 @@ def _error(error: Fields, rule: str, event: str) -> Summary:
 
 
 def _frame(frame: Fields) -> str:
-    place = position(frame.line("filename", "abs_path", "module"), frame.line("lineno"))
+    place = file_and_line(frame.line("filename", "abs_path", "module"), frame.line("lineno"))
     return words("-", place, labelled("in", frame.line("function")), labelled("|", frame.line("context_line")))
