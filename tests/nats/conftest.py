@@ -2,7 +2,7 @@ import pytest
 
 from channelkit.testing import Rig
 from channelkit_bridges.edge import connection
-from channelkit_bridges.nats import consumer
+from channelkit_bridges.nats import fetcher
 from tests.nats.servers import NATS_SERVER, Edge, Nats
 
 
@@ -48,7 +48,7 @@ async def other_hub(tmp_path, server):
 @pytest.fixture(autouse=True)
 def short_pulls(monkeypatch):
     """A hub in this process looks at the stream and its consumer between two pulls."""
-    monkeypatch.setattr(consumer, "PULL_S", 0.3)
+    monkeypatch.setattr(fetcher, "PULL_S", 0.3)
 
 
 @pytest.fixture(autouse=True)

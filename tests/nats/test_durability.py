@@ -11,7 +11,7 @@ import aiohttp
 import pytest
 
 from channelkit.testing import until
-from channelkit_bridges.nats.consumer import BATCH
+from channelkit_bridges.nats.fetcher import BATCH
 from tests.nats.servers import TOKENS, Edge, Hub, Nats, listens, settled
 
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from channelkit import Message, Rejected
 from channelkit_bridges.nats import envelope
-from channelkit_bridges.nats.envelope import Envelope, read, token
+from channelkit_bridges.nats.envelope import Envelope, read, subject_token
 from channelkit_bridges.nats.settings import NatsSettings
 
 quick = settings(derandomize=True, deadline=None, max_examples=60, database=None)
@@ -37,8 +37,8 @@ def test_a_damaged_envelope_is_rejected_or_still_only_an_alert(start, junk, remo
 @quick
 @given(names, names)
 def test_a_name_is_one_token_of_its_own(one, other):
-    assert re.fullmatch(r"[\w=-]+", token(one), re.ASCII)
-    assert (token(one) == token(other)) == (one == other)
+    assert re.fullmatch(r"[\w=-]+", subject_token(one), re.ASCII)
+    assert (subject_token(one) == subject_token(other)) == (one == other)
 
 
 def test_half_a_surrogate_pair_does_not_stop_an_event():

@@ -12,7 +12,7 @@ from nats.js.errors import APIError, NoStreamResponseError
 from channelkit import Retry, Unavailable, explain
 from channelkit_bridges.edge import stream
 from channelkit_bridges.nats.hazards import stream_hazard
-from channelkit_bridges.nats.link import FAILURES, Link, is_cancelled, is_stream_missing
+from channelkit_bridges.nats.link import NATS_FAILURES, NatsLink, is_cancelled, is_stream_missing
 from channelkit_bridges.nats.settings import NatsSettings
 
 log = logging.getLogger(__name__)
@@ -28,7 +28,7 @@ _STORE_FAILED = 10077
 
 class Connection:
     def __init__(self, settings: NatsSettings) -> None:
-        self.link = Link(settings, "edge")
+        self.link = NatsLink(settings, "edge")
         self._settings = settings
         self._has_stream = False
         self._problem = ""
@@ -63,7 +63,7 @@ class Connection:
                     if answer is not None:
                         self._problem = ""
                         return answer
-                except FAILURES as error:
+                except NATS_FAILURES as error:
                     self._judge(error)
             await asyncio.sleep(PAUSE_S)
         # The cause is for the log. A sender has no need of the names of internal hosts.
@@ -79,7 +79,7 @@ class Connection:
         if isinstance(error, NoStreamResponseError) or is_stream_missing(error):
             self._has_stream = False
         try:
-            with self.link.explained():
+            with self.link.failures_as_retry():
                 raise error
         except Retry as failure:
             self._note(explain(failure))
@@ -101,12 +101,12 @@ class Connection:
         self._has_stream = False
         if not self.link.client.is_connected:
             await self.link.close()
-            self.link = Link(self._settings, "edge")
+            self.link = NatsLink(self._settings, "edge")
             await self.link.open()
-        with self.link.explained():
+        with self.link.failures_as_retry():
             config = await stream.ensure(self.link.js, self._settings)
         self._has_stream, self._problem = True, ""
-        log.info("connected to NATS at %s; %s", self._settings.where, stream.describe(config))
+        log.info("connected to NATS at %s; %s", self._settings.hosts, stream.describe(config))
         if hazard := stream_hazard(config):
             log.error(hazard)
 

@@ -10,7 +10,7 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, disa
 from channelkit_bridges.edge.connection import Connection
 from channelkit_bridges.edge.stream import find
 from channelkit_bridges.nats.envelope import STREAM
-from channelkit_bridges.nats.link import FAILURES
+from channelkit_bridges.nats.link import NATS_FAILURES
 
 BRIDGE = "edge"
 REASONS = ("refused", "invalid", "too_large", "duplicate", "unavailable")
@@ -44,7 +44,7 @@ class Metrics:
         state.labels(BRIDGE, "running").set(ready)
         state.labels(BRIDGE, "failed").set(not ready)
         if ready:
-            with contextlib.suppress(*FAILURES):  # What NATS does not tell is left out, not shown as 0.
+            with contextlib.suppress(*NATS_FAILURES):  # What NATS does not tell is left out, not shown as 0.
                 async with asyncio.timeout(SURVEY_TIMEOUT_S):
                     await _survey(self._connection.link.js, present)
         return generate_latest(self._kept) + generate_latest(present)

@@ -13,8 +13,8 @@ from channelkit import Message, Receipt
 from channelkit_bridges.edge import stream
 from channelkit_bridges.edge.connection import ATTEMPT_S, Connection
 from channelkit_bridges.edge.sweeper import Sweeper
-from channelkit_bridges.nats.envelope import PARTS, PARTS_HEADER, STORED, STREAM, Envelope
-from channelkit_bridges.nats.link import FAILURES
+from channelkit_bridges.nats.envelope import PARTS_HEADER, PARTS_PREFIX, STORED_PREFIX, STREAM, Envelope
+from channelkit_bridges.nats.link import NATS_FAILURES
 
 # Small enough that a hub on a slow line gets a whole batch in time.
 LARGEST_PART_BYTES = 128 * 1024
@@ -83,17 +83,17 @@ class Publisher:
         try:
             for number, start in enumerate(starts):
                 part = f"{digest}.{number}"
-                await ask(_Publication(f"{PARTS}.{part}", data[start : start + size], part).attempt)
+                await ask(_Publication(f"{PARTS_PREFIX}.{part}", data[start : start + size], part).attempt)
             seq = await ask(event.attempt)
         finally:
             if not event.may_be_stored:
                 self._sweeper.add(digest)
-        with contextlib.suppress(*FAILURES):  # It only spares a repeat the work.
-            await self._connection.link.js.publish(f"{STORED}.{envelope.id}", b"%d" % seq, ATTEMPT_S)
+        with contextlib.suppress(*NATS_FAILURES):  # It only spares a repeat the work.
+            await self._connection.link.js.publish(f"{STORED_PREFIX}.{envelope.id}", b"%d" % seq, ATTEMPT_S)
         return event.may_be_stored
 
 
 async def _is_stored(js: JetStreamContext, envelope: Envelope) -> bool:
     """JetStream itself recognises a repeat only at the event, when all the parts have taken their room."""
-    note = await stream.find(js, subject=f"{STORED}.{envelope.id}")
+    note = await stream.find(js, subject=f"{STORED_PREFIX}.{envelope.id}")
     return bool(note and note.data and note.data.isdigit() and await stream.find(js, seq=int(note.data)))

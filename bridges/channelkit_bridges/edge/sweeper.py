@@ -9,8 +9,8 @@ from nats.js.errors import APIError
 from channelkit import Retry, explain
 from channelkit_bridges.edge import stream
 from channelkit_bridges.edge.connection import Connection
-from channelkit_bridges.nats.envelope import PARTS, REMOVED, STREAM
-from channelkit_bridges.nats.link import Link, is_cancelled
+from channelkit_bridges.nats.envelope import PARTS_PREFIX, REMOVED_PREFIX, STREAM
+from channelkit_bridges.nats.link import NatsLink, is_cancelled
 
 log = logging.getLogger(__name__)
 
@@ -40,8 +40,8 @@ class Sweeper:
         while not is_cancelled():
             digest, link = digest or await self._digests.get(), self._connection.link
             try:
-                with link.explained():
-                    while part := await stream.find(link.js, seq=1, subject=f"{PARTS}.{digest}.*", next=True):
+                with link.failures_as_retry():
+                    while part := await stream.find(link.js, seq=1, subject=f"{PARTS_PREFIX}.{digest}.*", next=True):
                         await self._remove(link, part.seq or 0)
             except Retry as error:
                 if explain(error) != problem:
@@ -52,15 +52,15 @@ class Sweeper:
                 digest = problem = ""
                 self._digests.task_done()
 
-    async def _remove(self, link: Link, seq: int) -> None:
+    async def _remove(self, link: NatsLink, seq: int) -> None:
         """Hubs are told first, or they would report a gap. A full stream has room for that only afterwards."""
         with contextlib.suppress(APIError):
             await self._announce(link, seq)
         # Not a purge, whose right would let one request empty the stream. Erasing would rewrite a whole block.
-        await link.call(f"STREAM.MSG.DELETE.{STREAM}", seq=seq, no_erase=True)
+        await link.request_api(f"STREAM.MSG.DELETE.{STREAM}", seq=seq, no_erase=True)
         await self._announce(link, seq)
 
-    async def _announce(self, link: Link, seq: int) -> None:
+    async def _announce(self, link: NatsLink, seq: int) -> None:
         if self._announced != seq:
-            await link.js.publish(f"{REMOVED}.{seq}")
+            await link.js.publish(f"{REMOVED_PREFIX}.{seq}")
             self._announced = seq

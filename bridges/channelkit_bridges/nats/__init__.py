@@ -1,4 +1,9 @@
-"""Events that `channelkit edge` received, read from NATS JetStream. One-way, and never a verdict."""
+"""The nats bridge, which brings a hub the alerts that an edge has stored in NATS JetStream.
+
+The edge (`channelkit edge`) is a public server that receives webhooks. This bridge only receives: it sends nothing
+back, and nothing that arrives through it can answer a permission prompt. The modules that need the optional nats-py
+library are imported only when they are used.
+"""
 
 import secrets
 from collections.abc import Collection, Mapping, Sequence
@@ -10,21 +15,28 @@ from channelkit_bridges.nats.extra import require_nats
 from channelkit_bridges.nats.settings import NatsSettings
 
 if TYPE_CHECKING:
-    from channelkit_bridges.nats.consumer import Consumer
-    from channelkit_bridges.nats.link import Link
+    from channelkit_bridges.nats.fetcher import EventFetcher
+    from channelkit_bridges.nats.link import NatsLink
 
 PASSWORD_VARIABLE = "NATS_PASSWORD"
-DENIAL_SHOWN_S = 60
+MISSING_RIGHT_SHOWN_S = 60
+"""How long `status` shows that NATS refused a request because the user lacks a right."""
 
 
-class _AdmittedByTheEdge(frozenset[str]):
-    """The edge checks each sender's token or signature, and NATS lets only the edge write."""
+class _EverySender(frozenset[str]):
+    """A set that contains every sender.
+
+    The hub needs no allowlist of its own, because the edge checks each sender's token or signature, and NATS lets only
+    the edge write to the stream.
+    """
 
     def __contains__(self, sender: object) -> bool:
         return True
 
 
 class NatsBridge(Bridge):
+    """Connects a hub to NATS, fetches events from the edge's stream, and offers the steps of `setup` and `doctor`."""
+
     name = "nats"
     instructions = "alerts from CI and monitoring. One may have waited for days, so compare its ts with the time now."
     access_file = False
@@ -32,62 +44,71 @@ class NatsBridge(Bridge):
         Question("url", "The address of NATS, such as wss://hooks.example.com/nats."),
         Question("user", "The NATS user, if the server asks for one."),
         Question("password", "That user's password.", "secret"),
-        Question("consumer", "This hub's name. Hubs with one name share the events, and each name gets them all."),
+        Question(
+            "consumer",
+            "A name for this hub. Hubs with different names each get every event; hubs with the same name share them.",
+        ),
     )
     settings: NatsSettings
-    _link: "Link | None" = None
-    _consumer: "Consumer | None" = None
+    _link: "NatsLink | None" = None
+    _fetcher: "EventFetcher | None" = None
 
     async def connect(self) -> str:
         require_nats()
-        from channelkit_bridges.nats.consumer import Consumer
-        from channelkit_bridges.nats.link import Link
+        from channelkit_bridges.nats.fetcher import EventFetcher
+        from channelkit_bridges.nats.link import NatsLink
 
-        self._link = Link(self.settings, "hub", partial(self.core.report, topic="rights", for_s=DENIAL_SHOWN_S))
-        self._consumer = Consumer(self._link, self.settings, self.core)
+        report_missing_right = partial(self.core.report, topic="rights", for_s=MISSING_RIGHT_SHOWN_S)
+        self._link = NatsLink(self.settings, "hub", report_missing_right)
+        self._fetcher = EventFetcher(self._link, self.settings, self.core)
         await self._link.open()
-        await self._consumer.register()
-        return f"{self.settings.where}, as the consumer {self.settings.consumer}"
+        await self._fetcher.register()
+        return f"{self.settings.hosts}, as the consumer {self.settings.consumer}"
 
     async def run(self) -> None:
-        assert self._consumer
-        await self._consumer.run()
+        assert self._fetcher
+        await self._fetcher.run()
 
     async def close(self) -> None:
-        if self._link and self._consumer:
-            await self._consumer.drain()
+        if self._link and self._fetcher:
+            await self._fetcher.drain()
             await self._link.close()
-        self._link = self._consumer = None
+        self._link = self._fetcher = None
 
     def trusted_senders(self) -> Collection[str]:
-        return _AdmittedByTheEdge()
+        return _EverySender()
 
     def can_approve(self) -> bool:
         return False
 
     def companions(self) -> Collection[str]:
-        sources = *self.settings.routes.values(), *self.settings.senders.values()
-        return {each.reply_bridge for each in sources if each.reply_to}
+        sources = [*self.settings.routes.values(), *self.settings.senders.values()]
+        return {source.reply_bridge for source in sources if source.reply_to}
 
     def first_settings(self) -> Mapping[str, object]:
-        # Not the host's name: two laptops that had the same one would each miss half of the events.
+        # The name is random. If it were the host name, two laptops with the same one would each miss half of the
+        # events.
         return {} if self.settings.consumer else {"consumer": f"hub-{secrets.token_hex(4)}"}
 
     def welcome(self) -> str:
-        return f"Events that `channelkit edge` accepts arrive from NATS at {self.settings.where}."
+        return f"Events that `channelkit edge` accepts arrive from NATS at {self.settings.hosts}."
 
     async def setup(self, guide: Guide) -> None:
+        """Asks for the address, the login and the consumer's name, saves them, and then tries them."""
         require_nats()
         guide.say("A hub reads what `channelkit edge` has stored in NATS. docs/edge.md shows how to run both.")
         values: dict[str, object] = {}
-        shown = self.settings.url.get_secret_value()
-        if "@" in shown:
-            shown = "as before"
-        if (url := guide.ask("url", shown)) != shown:
+        default_url = self.settings.url.get_secret_value()
+        if "@" in default_url:
+            default_url = "as before"  # The saved address holds credentials, which must not be printed.
+        url = guide.ask("url", default_url)
+        if url != default_url:
             values |= {"url": url, "url_env": None}
         if user := guide.ask("user", self.settings.user):
             values["user"] = user
-            if password := guide.ask("password", "" if self.settings.password else None):
+            # If a password is already saved, an empty answer keeps it. Otherwise an answer is required.
+            default_password = "" if self.settings.password else None
+            if password := guide.ask("password", default_password):
                 guide.save_variable(PASSWORD_VARIABLE, password)
                 values |= {"password": None, "password_env": PASSWORD_VARIABLE}
         elif guide.given("password"):
@@ -98,14 +119,14 @@ class NatsBridge(Bridge):
         for finding in await self.check():
             if finding.level == "problem":
                 raise Misconfigured(f"the settings are saved, but do not work yet: {finding.text}")
-            lead = "Warning: " if finding.level == "warning" else ""
-            guide.say(f"{lead}{finding.text[0].upper()}{finding.text[1:]}. {finding.remedy}".strip())
+            prefix = "Warning: " if finding.level == "warning" else ""
+            guide.say(f"{prefix}{finding.text[0].upper()}{finding.text[1:]}. {finding.remedy}".strip())
 
     async def check(self) -> Sequence[Finding]:
         try:
             require_nats()
         except Misconfigured as error:
             return [Finding("problem", str(error))]
-        from channelkit_bridges.nats.checks import findings
+        from channelkit_bridges.nats.checks import check_nats
 
-        return await findings(self.settings)
+        return await check_nats(self.settings)

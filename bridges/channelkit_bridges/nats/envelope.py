@@ -1,10 +1,16 @@
-"""An event as it lies in the stream: one line of JSON, then its text, then its original body.
+"""The format in which the edge writes events to the NATS stream, and in which hubs read them.
 
-Edges and hubs upgrade at different times. A reader ignores keys that it does not know, and any other change to this
-format needs new subjects.
+An event is stored as an envelope: one line of JSON (the header), then the event's text, then the original request body.
+It is published on `channelkit.events.<route or sender>`.
+
+An envelope that is too large for one NATS message is split into parts, which are published on
+`channelkit.parts.<SHA-256 of the envelope>.<number from 0>`. The event itself is then an empty message, whose
+`Channelkit-Parts` header names the parts.
+
+Edges and hubs are upgraded at different times. A reader therefore ignores keys that it does not know, and any other
+change to this format needs new subjects.
 """
 
-import contextlib
 import hashlib
 import json
 import re
@@ -15,106 +21,142 @@ from typing import Any, Self
 from pydantic import BaseModel, Field, ValidationError
 
 from channelkit import Message, Rejected
-from channelkit_bridges.nats.settings import NatsSettings, Source
+from channelkit_bridges.nats.settings import NatsSettings, NatsSourceSettings
 
 STREAM = "channelkit"
-EVENTS = "channelkit.events"
-PARTS = "channelkit.parts"
-SUBJECTS = (f"{EVENTS}.*", f"{PARTS}.>")
-STORED = f"{PARTS}.stored"
-"""`.<event ID>` holds the sequence of an event that came in parts."""
-REMOVED = f"{PARTS}.removed"
-"""`.<sequence>` says that the message there was a part that no event stood for."""
+EVENTS_PREFIX = "channelkit.events"
+PARTS_PREFIX = "channelkit.parts"
+SUBJECTS = (f"{EVENTS_PREFIX}.*", f"{PARTS_PREFIX}.>")
+STORED_PREFIX = f"{PARTS_PREFIX}.stored"
+"""`<this prefix>.<event ID>` holds the sequence number of an event that was stored in parts.
+
+The edge looks there to recognise a repeat before it stores the parts again.
+"""
+REMOVED_PREFIX = f"{PARTS_PREFIX}.removed"
+"""`<this prefix>.<sequence number>` says that the edge deleted that message, a part whose event was never stored.
+
+Hubs look there so that they do not report the deletion as a gap.
+"""
 PARTS_HEADER = "Channelkit-Parts"
-"""`<SHA-256> <count>`, on an empty message that stands for an envelope too large for one."""
+"""The NATS header that marks an event as stored in parts. Its value is `<SHA-256 of the envelope> <number of
+parts>`.
+"""
 ROUTE_PREFIX = "route:"
-# A 25 MiB body can triple as UTF-8, and be both the text and the original.
+"""An event that came in on a webhook route has the sender `route:<name>`."""
 LARGEST_ENVELOPE_BYTES = 160 * 1024 * 1024
+"""A request body of 25 MiB can triple in size as UTF-8, and be stored twice: as the text and as the original."""
 
 
-def token(name: str) -> str:
-    """A name as one part of a subject, or of a consumer's name."""
+def subject_token(name: str) -> str:
+    """Escapes a name so that it can be one token of a NATS subject, or a part of a consumer's name.
+
+    Each unsafe character becomes `=` and its bytes in hex, so different names never give the same token.
+    """
     return re.sub(r"[^A-Za-z0-9_-]", lambda found: f"={found[0].encode().hex()}", name) or "="
 
 
 def subject_of(sender: str) -> str:
-    return f"{EVENTS}.{token(sender.removeprefix(ROUTE_PREFIX))}"
+    """Returns the subject on which the events of a sender or route are published."""
+    return f"{EVENTS_PREFIX}.{subject_token(sender.removeprefix(ROUTE_PREFIX))}"
 
 
-class Head(BaseModel):
-    """All that the stream can say about an event. It names no chat, session or instruction."""
+class EnvelopeHeader(BaseModel):
+    """The line of JSON that starts an envelope.
+
+    It has no field for a chat, a session or an instruction, so whoever writes to the stream cannot choose them.
+    """
 
     id: str = Field(pattern=r"^[0-9a-f]{32}$")
+    """A hash of the sender and the event's first deduplication key."""
     sender: str = Field(min_length=1, max_length=1000)
     sender_name: str = ""
     title: str = ""
     cause: str = ""
     meta: dict[str, Any] = Field(default_factory=dict)
     other_ids: tuple[str, ...] = Field((), max_length=100)
+    """The same hashes for the event's other deduplication keys."""
     text_bytes: int = Field(ge=0)
+    """The length of the text that follows the header. Whatever comes after the text is the original body."""
 
 
 @dataclass(frozen=True, slots=True)
 class Envelope:
+    """An event that is encoded for the stream, with its ID and the subject to publish it on."""
+
     id: str
     subject: str
     data: bytes
 
     @classmethod
     def of(cls, message: Message) -> Self:
-        """Raises `Rejected` for what `read` would not take."""
+        """Encodes a message. Raises `Rejected` if it is so large that a hub would not read it."""
         keys = message.dedupe_keys or (message.id or secrets.token_hex(),)
-        first, *others = (hashlib.sha256(_utf8(f"{message.sender}\x1f{key}")).hexdigest()[:32] for key in keys)
+        # The sender is hashed with each key, so one sender's event is never taken for a repeat of another's.
+        event_id, *other_ids = (hashlib.sha256(_utf8(f"{message.sender}\x1f{key}")).hexdigest()[:32] for key in keys)
         text = _utf8(message.text)
-        head = {
-            "id": first,
+        header = {
+            "id": event_id,
             "sender": message.sender,
             "sender_name": message.sender_name,
             "title": message.title,
             "cause": message.cause,
             "meta": dict(message.meta),
-            "other_ids": others,
+            "other_ids": other_ids,
             "text_bytes": len(text),
-            # Parts are named by their body's digest. So no two requests share any, and each may remove its own.
+            # Parts are named by the digest of their envelope. The nonce gives each request a different digest, so the
+            # edge can delete the parts of a failed request without touching those of an identical one.
             "nonce": secrets.token_hex(8),
         }
-        line = _utf8(json.dumps(head, ensure_ascii=False, separators=(",", ":"), default=str))
+        line = _utf8(json.dumps(header, ensure_ascii=False, separators=(",", ":"), default=str))
         data = b"".join((line, b"\n", text, _utf8(message.original)))
-        with contextlib.suppress(ValidationError):
-            if len(data) <= LARGEST_ENVELOPE_BYTES and Head.model_validate_json(line):
-                return cls(first, subject_of(message.sender), data)
-        raise Rejected("the event, or a field of it, is larger than a hub accepts")
+        if len(data) > LARGEST_ENVELOPE_BYTES or not _is_valid_header(line):
+            raise Rejected("the event, or a field of it, is larger than a hub accepts")
+        return cls(event_id, subject_of(message.sender), data)
 
 
 def read(subject: str, data: bytes, sent_at: float, settings: NatsSettings) -> Message:
-    """An alert, handled as this hub's own settings say. Raises `Rejected` if the edge did not write it."""
+    """Decodes an envelope into an alert, and applies this hub's own settings for its route or sender.
+
+    Raises `Rejected` if the data is not in the format that the edge writes.
+    """
     line, _, body = data.partition(b"\n")
     try:
-        head = Head.model_validate_json(line)
-        text, original = body[: head.text_bytes].decode(), body[head.text_bytes :].decode()
+        header = EnvelopeHeader.model_validate_json(line)
+        text = body[: header.text_bytes].decode()
+        original = body[header.text_bytes :].decode()
     except (ValidationError, UnicodeDecodeError):
         raise Rejected("it is not in the edge's format") from None
-    if subject != subject_of(head.sender) or head.text_bytes > len(body):
-        raise Rejected("it does not match its subject or its length")
-    route = head.sender.removeprefix(ROUTE_PREFIX) if head.sender.startswith(ROUTE_PREFIX) else None
-    handling = (settings.routes.get(route) if route else settings.senders.get(head.sender)) or Source()
+    if subject != subject_of(header.sender) or header.text_bytes > len(body):
+        raise Rejected("its header does not match its subject or its length")
+    route = header.sender.removeprefix(ROUTE_PREFIX) if header.sender.startswith(ROUTE_PREFIX) else None
+    configured = settings.routes.get(route) if route else settings.senders.get(header.sender)
+    handling = configured or NatsSourceSettings()
+    may_digest = settings.digest if handling.digest is None else handling.digest
     message = Message(
         text,
-        head.sender,
-        id=head.id,
-        dedupe_keys=(head.id, *head.other_ids),
-        sender_name=head.sender_name,
+        header.sender,
+        id=header.id,
+        dedupe_keys=(header.id, *header.other_ids),
+        sender_name=header.sender_name,
         sent_at=sent_at,
-        meta=head.meta | {"route": route},
-        title=head.title,
-        cause=head.cause,
+        meta=header.meta | {"route": route},
+        title=header.title,
+        cause=header.cause,
         original=original,
         bot=True,
-        digest_key=head.sender if (settings.digest if handling.digest is None else handling.digest) else "",
+        digest_key=header.sender if may_digest else "",
     )
     return handling.applied_to(message)
 
 
+def _is_valid_header(line: bytes) -> bool:
+    try:
+        EnvelopeHeader.model_validate_json(line)
+    except ValidationError:
+        return False
+    return True
+
+
 def _utf8(text: str) -> bytes:
-    # A JSON body can hold half a surrogate pair.
+    # Text that came from a JSON body can hold half of a surrogate pair, which UTF-8 cannot encode.
     return text.encode(errors="replace")

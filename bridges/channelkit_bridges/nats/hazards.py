@@ -1,4 +1,8 @@
-"""Settings with which a stream or a consumer that someone else made or changed would lose events."""
+"""Finds settings of the NATS stream, or of a consumer, that can lose events.
+
+channelkit creates both with safe settings, but someone may have created or changed them by hand. The edge and the nats
+bridge check them as they connect, and so does `channelkit doctor`.
+"""
 
 from collections.abc import Mapping
 
@@ -8,6 +12,7 @@ from channelkit_bridges.nats.envelope import STREAM, SUBJECTS
 
 
 def stream_hazard(config: api.StreamConfig) -> str:
+    """Returns a sentence that names the stream's unsafe settings, or "" if it has none."""
     subjects = set(config.subjects or ())
     unsafe = {
         "subjects": not (subjects.issuperset(SUBJECTS) or f"{STREAM}.>" in subjects),
@@ -16,10 +21,11 @@ def stream_hazard(config: api.StreamConfig) -> str:
         "discard": config.discard != api.DiscardPolicy.NEW,
         "max_msgs_per_subject": config.max_msgs_per_subject > 0,
     }
-    return _hazard(f"the stream `{STREAM}`", unsafe)
+    return _describe(f"the stream `{STREAM}`", unsafe)
 
 
 def consumer_hazard(config: api.ConsumerConfig, subjects: str) -> str:
+    """Returns a sentence that names the consumer's unsafe settings, or "". It should receive exactly `subjects`."""
     unsafe = {
         "filter_subject": config.filter_subject != subjects,
         "ack_policy": config.ack_policy != api.AckPolicy.EXPLICIT,
@@ -27,9 +33,9 @@ def consumer_hazard(config: api.ConsumerConfig, subjects: str) -> str:
         "headers_only": bool(config.headers_only),
         "deliver_subject": bool(config.deliver_subject),
     }
-    return _hazard(f"the consumer {config.durable_name}", unsafe)
+    return _describe(f"the consumer {config.durable_name}", unsafe)
 
 
-def _hazard(what: str, unsafe: Mapping[str, bool]) -> str:
+def _describe(what: str, unsafe: Mapping[str, bool]) -> str:
     fields = " and ".join(name for name, is_unsafe in unsafe.items() if is_unsafe)
-    return fields and f"{what} can lose events, because of its {fields}"
+    return f"{what} can lose events, because of its {fields}" if fields else ""

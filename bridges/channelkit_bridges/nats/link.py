@@ -1,4 +1,7 @@
-"""One connection to NATS, for a hub or the edge, with failures put in a user's words."""
+"""The connection to NATS that both the nats bridge and the edge use.
+
+It wraps the nats-py client, and turns that library's failures into messages that tell the user what to do.
+"""
 
 import asyncio
 import contextlib
@@ -23,92 +26,121 @@ from channelkit_bridges.nats.settings import NatsSettings
 
 CONNECT_TIMEOUT_S = 5
 REQUEST_TIMEOUT_S = 3
-# After sleep or a change of network, a connection is dead without having closed.
 PING_INTERVAL_S = 10
-AFTER_REFUSAL_S = 30
-FAILURES = (NatsError, OSError, aiohttp.ClientError)
-# nats-server's errors.json.
+"""Pings reveal a connection that died without closing, as happens after sleep or a change of network."""
+RETRY_AFTER_BAD_LOGIN_S = 30
+NATS_FAILURES = (NatsError, OSError, aiohttp.ClientError)
+"""The errors that a call to nats-py can raise. It uses aiohttp for WebSocket connections."""
 _STREAM_NOT_FOUND = 10059
+"""JetStream's error code, from errors.json in nats-server's source."""
 
 
 @dataclass
-class _Incoming(Msg):
+class _MsgWithoutStatusHeader(Msg):
+    """A received message, from which the `Status` header is removed if the message came out of the stream.
+
+    nats-py takes any message with that header for a status report from the server, and would drop its whole batch.
+    """
+
     def __post_init__(self) -> None:
-        # nats-py would take a stored message with this header for the server's own word, and drop its batch.
+        # A message from the stream has a reply subject, for its acknowledgement. A status report has none.
         if self.reply and self.headers:
             self.headers.pop(api.Header.STATUS, None)
 
 
-class Link:
-    """nats-py moves to another node when one is lost. If it reaches none, the link closes, and its owner makes anew."""
+class NatsLink:
+    """One connection to a NATS server or cluster.
 
-    def __init__(self, settings: NatsSettings, role: str, on_denial: Callable[[str], None] | None = None) -> None:
-        """`on_denial` hears of each missing right. Nothing else shows that an acknowledgement or a pull was refused."""
+    If a node is lost, nats-py moves to another. If it reaches none, the link stays closed, and its owner has to create
+    a new one.
+    """
+
+    def __init__(
+        self, settings: NatsSettings, role: str, on_missing_right: Callable[[str], None] | None = None
+    ) -> None:
+        """Prepares a connection for `role`, which is "hub" or "edge".
+
+        `on_missing_right` is called with a message whenever the server refuses something that the user has no right to
+        do. That is the only sign that an acknowledgement or a pull was refused.
+        """
         self.client = Client()
-        self.client.msg_class = _Incoming
+        self.client.msg_class = _MsgWithoutStatusHeader
         self.js = self.client.jetstream(timeout=REQUEST_TIMEOUT_S)
         self._settings = settings
         self._role = role
-        self._on_denial = on_denial
-        self._cause: BaseException | None = None
+        self._on_missing_right = on_missing_right
+        self._background_error: BaseException | None = None
+        """An error that nats-py passed to its callback. It often explains why a request failed."""
 
     async def open(self) -> None:
+        """Connects. Raises `Retry` if that fails, or `Misconfigured` if a file named in the settings is unusable."""
         settings = self._settings
         options = connect_options(settings)
-        with self.explained():
+        # Any credentials in the URLs are already in `options`.
+        urls = [server._replace(netloc=server.netloc.rpartition("@")[2]).geturl() for server in settings.servers]
+        with self.failures_as_retry():
             connecting = self.client.connect(
-                [server._replace(netloc=server.netloc.rpartition("@")[2]).geturl() for server in settings.servers],
+                urls,
                 name=f"channelkit {self._role}",
-                # Lets the server keep hubs from reading the answers to the edge.
+                # Each role gets its replies under its own prefix, so the server can keep hubs from reading the edge's.
                 inbox_prefix=f"_INBOX.{self._role}",
-                error_cb=self._note,
+                error_cb=self._on_background_error,
                 connect_timeout=CONNECT_TIMEOUT_S,
                 max_reconnect_attempts=1,
                 reconnect_time_wait=0,
                 ping_interval=PING_INTERVAL_S,
                 **options,
             )
-            # nats-py tries each server twice, and does not time a WebSocket's handshake.
+            # nats-py tries each server twice, and puts no time limit on a WebSocket handshake.
             async with asyncio.timeout(2 * CONNECT_TIMEOUT_S * len(settings.servers)):
                 await connecting
-        self._cause = None
+        self._background_error = None
 
     async def close(self) -> None:
-        with contextlib.suppress(*FAILURES):
+        with contextlib.suppress(*NATS_FAILURES):
             async with asyncio.timeout(1):
                 await self.client.close()
 
-    async def call(self, operation: str, **request: object) -> dict[str, Any]:
-        """JetStream's API, for options that nats-py does not pass on."""
-        subject, body = f"{api.DEFAULT_PREFIX}.{operation}", json.dumps(request).encode()
-        answer: dict[str, Any] = json.loads((await self.client.request(subject, body, REQUEST_TIMEOUT_S)).data)
+    async def request_api(self, operation: str, **request: object) -> dict[str, Any]:
+        """Calls JetStream's API directly, for options that nats-py does not pass on. Raises `APIError` if refused."""
+        subject = f"{api.DEFAULT_PREFIX}.{operation}"
+        reply = await self.client.request(subject, json.dumps(request).encode(), REQUEST_TIMEOUT_S)
+        answer: dict[str, Any] = json.loads(reply.data)
         if "error" in answer:
             raise APIError.from_error(answer["error"])
         return answer
 
     @contextlib.contextmanager
-    def explained(self) -> Iterator[None]:
-        """Turns any failure of NATS into `Retry`, since the remedy may be on the server."""
+    def failures_as_retry(self) -> Iterator[None]:
+        """Turns any failure of NATS inside the `with` block into a `Retry` whose message is fit for the user.
+
+        Even a refused login is retried, because someone may fix it on the server.
+        """
         try:
             yield
-        except FAILURES as error:
-            cause, self._cause = self._cause, None
-            # A request that the user may not make only times out. The reason comes apart from it.
-            hidden = cause and (not self.client.is_connected or "permissions violation" in str(cause).lower())
-            raise self._failure(cause if cause and hidden else error) from None
+        except NATS_FAILURES as error:
+            cause, self._background_error = self._background_error, None
+            # When the connection is lost, or the user lacks a right, the request itself fails with a vague error such
+            # as a timeout. The real reason reaches the error callback.
+            if cause and (not self.client.is_connected or _is_missing_right(cause)):
+                raise self._retry_for(cause) from None
+            raise self._retry_for(error) from None
 
-    def _failure(self, error: BaseException) -> Retry:
-        nats, text = f"NATS at {self._settings.where}", explain(error)
+    def _retry_for(self, error: BaseException) -> Retry:
+        nats = f"NATS at {self._settings.hosts}"
+        text = explain(error)
         if "authorization violation" in text.lower():
-            return Retry(f"{nats} refused the credentials; check the user and password under [nats]", AFTER_REFUSAL_S)
+            message = f"{nats} refused the credentials; check the user and password under [nats]"
+            return Retry(message, RETRY_AFTER_BAD_LOGIN_S)
         if "permissions violation" in text.lower():
-            lacking = text.rpartition("nats: ")[2]
-            return Retry(f"{nats}: {lacking}; give this user the {self._role}'s rights, as in deploy/nats.conf")
+            violation = text.rpartition("nats: ")[2]
+            return Retry(f"{nats}: {violation}; give this user the {self._role}'s rights, as in deploy/nats.conf")
         if isinstance(error, ssl.SSLCertVerificationError):
+            # Over a WebSocket, aiohttp wraps the original error.
             reason = getattr(error, "certificate_error", error).verify_message
             return Retry(f"the certificate of {nats} is not trusted ({reason}); for a private CA, set nats.ca_file")
         if isinstance(error, SecureConnWantedError):
-            return Retry(f"{nats} does not offer TLS")
+            return Retry(f"{nats} does not offer TLS; enable TLS on the server, or check nats.url")
         if isinstance(error, APIError):
             return Retry(f"{nats}: {error.description or 'JetStream does not answer; check that it is enabled'}")
         if isinstance(error, TimeoutError):
@@ -117,17 +149,25 @@ class Link:
             text = os.strerror(error.errno)
         return Retry(f"cannot reach {nats}: {text}")
 
-    async def _note(self, error: Exception) -> None:
-        if self._on_denial and "permissions violation" in str(error).lower():
-            self._on_denial(str(self._failure(error)))
-        # A refusal is followed by the noise of the connection's end.
-        if "violation" not in str(self._cause).lower():
-            self._cause = error
+    async def _on_background_error(self, error: Exception) -> None:
+        if self._on_missing_right and _is_missing_right(error):
+            self._on_missing_right(str(self._retry_for(error)))
+        # A refused login or right is kept, because the errors that follow it only say that the connection has ended.
+        if "violation" not in str(self._background_error).lower():
+            self._background_error = error
+
+
+def _is_missing_right(error: BaseException) -> bool:
+    return "permissions violation" in str(error).lower()
 
 
 def is_cancelled() -> bool:
-    """nats-py swallows a cancellation that comes together with an answer."""
-    return bool((task := asyncio.current_task()) and task.cancelling())
+    """Returns whether the current task has been asked to stop.
+
+    nats-py swallows a cancellation that arrives together with a reply, so a loop that calls it has to check this.
+    """
+    task = asyncio.current_task()
+    return task is not None and task.cancelling() > 0
 
 
 def is_stream_missing(error: Exception) -> bool:

@@ -1,4 +1,4 @@
-"""The `[nats]` table, which both a hub and the edge read."""
+"""The `[nats]` table of config.toml, which both the nats bridge and the edge read. docs/nats.md describes it."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -12,18 +12,23 @@ from channelkit_bridges.handling import HandlingSettings
 
 DEFAULT_URL = "nats://127.0.0.1:4222"
 _PLAIN_ADDRESSES = re.compile(r"(\w+://[^@/?#,]+/?(,\s*|$))+")
-_SCHEMES = ({"nats", "tls"}, {"ws", "wss"})
+"""Matches a list of addresses that have no credentials, path or query, and so cannot hold a secret."""
+_SCHEME_FAMILIES = ({"nats", "tls"}, {"ws", "wss"})
+"""All the addresses must come from one of these sets, because a client uses either TCP or WebSockets."""
 
 
-class Source(HandlingSettings):
-    """What this hub does with one route's or sender's events. The keys mean what they do under `[webhook]`."""
+class NatsSourceSettings(HandlingSettings):
+    """Says what this hub does with the events of one route or sender. The keys mean the same as under `[webhook]`."""
 
     digest: bool | None = None
+    """Whether a burst of these events may arrive as a digest. None leaves that to `nats.digest`."""
 
 
 class NatsSettings(Settings):
+    """Says how to connect to NATS, what a hub receives from it, and how the edge sets up the stream."""
+
     url: SecretStr = SecretStr(DEFAULT_URL)
-    """One server or several. It may hold a password or a token."""
+    """The address of one server, or several joined by commas. It may hold a password or a token."""
     user: str = ""
     password: Secret | None = None
     creds_file: str = ""
@@ -31,62 +36,76 @@ class NatsSettings(Settings):
     cert_file: str = ""
     key_file: str = ""
 
+    # Only a hub uses these.
     consumer: str = Field("", pattern=r"^[A-Za-z0-9_-]{0,64}$")
     subscribe: tuple[str, ...] = ()
     digest: bool = True
-    routes: dict[str, Source] = Field(default_factory=dict)
-    senders: dict[str, Source] = Field(default_factory=dict)
+    routes: dict[str, NatsSourceSettings] = Field(default_factory=dict)
+    senders: dict[str, NatsSourceSettings] = Field(default_factory=dict)
 
+    # Only the edge uses these, as the limits of the stream.
     keep_days: float = Field(7, ge=0.001, le=3650)
     max_mib: int = Field(1024, ge=1, le=2**30)
     replicas: int | None = Field(None, ge=1, le=5)
 
     @classmethod
     def inherited(cls, table_of: Callable[[str], Mapping[str, Any]]) -> dict[str, Any]:
-        """So one config.toml can serve the edge and a hub, and the hub needs none of the routes' secrets."""
+        """Returns defaults taken from `[webhook]`, so that one config.toml can serve both the edge and a hub.
+
+        Only the keys that say how to handle events are copied, so the hub needs none of the routes' secrets.
+        """
         webhook = table_of("webhook")
 
-        def sources(listed: object) -> dict[str, Any]:
+        def handling_keys(sources: object) -> dict[str, Any]:
+            # The table has not been validated, so anything of the wrong shape is skipped.
+            if not isinstance(sources, dict):
+                return {}
             return {
-                name: {key: value for key, value in source.items() if key in Source.model_fields}
-                for name, source in (listed.items() if isinstance(listed, dict) else ())
+                name: {key: value for key, value in source.items() if key in NatsSourceSettings.model_fields}
+                for name, source in sources.items()
                 if isinstance(source, dict)
             }
 
         return {
             "digest": webhook.get("digest") is not False,
-            **{key: sources(webhook.get(key)) for key in ("routes", "senders")},
+            "routes": handling_keys(webhook.get("routes")),
+            "senders": handling_keys(webhook.get("senders")),
         }
 
     @property
     def servers(self) -> list[SplitResult]:
+        """Returns each address in `url`, parsed. A comma separates two addresses only if a scheme follows it."""
         return [urlsplit(url.strip()) for url in re.split(r",(?=\s*\w+://)", self.url.get_secret_value())]
 
     @property
-    def where(self) -> str:
-        """The servers, without credentials."""
+    def hosts(self) -> str:
+        """Returns each server's host and port without any credentials, for use in messages."""
         return ", ".join(server.netloc.rpartition("@")[2] for server in self.servers)
 
     @field_validator("url", mode="before")
     @classmethod
-    def _one_or_many(cls, value: object) -> object:
+    def _join_list(cls, value: object) -> object:
         return ",".join(map(str, value)) if isinstance(value, list) else value
 
     @field_validator("url")
     @classmethod
     def _secret_unless_plain(cls, url: SecretStr) -> SecretStr:
-        """A `Secret` is cut from Claude's replies, and no file that holds one is sent."""
+        """Registers the URL as a secret if it could hold one.
+
+        A secret is removed from Claude's replies, and no file that contains one is sent. That would be a nuisance for a
+        plain address.
+        """
         return url if _PLAIN_ADDRESSES.fullmatch(url.get_secret_value()) else TypeAdapter(Secret).validate_python(url)
 
     @model_validator(mode="after")
-    def _can_connect(self) -> Self:
+    def _check_consistency(self) -> Self:
         try:
             servers = self.servers
-            # An @ past the host is the rest of a password, whose start would be taken for the host.
-            valid = all(each.hostname and each.port != 0 and "@" not in "".join(each[2:]) for each in servers)
-        except ValueError:  # Its text would quote a part of the URL.
-            servers, valid = [], False
-        if not valid or not any({server.scheme for server in servers} <= family for family in _SCHEMES):
+            are_valid = all(_is_valid_address(server) for server in servers)
+        except ValueError:  # This error is not passed on, because its text would quote a part of the URL.
+            servers, are_valid = [], False
+        schemes = {server.scheme for server in servers}
+        if not are_valid or not any(schemes <= family for family in _SCHEME_FAMILIES):
             raise ValueError(
                 "url: give nats:// or tls:// addresses, or else ws:// or wss:// ones, with any password percent-encoded"
             )
@@ -97,3 +116,10 @@ class NatsSettings(Settings):
         if self.approvers:
             raise ValueError("approvers: nothing that comes through NATS can approve; remove the key")
         return self
+
+
+def _is_valid_address(server: SplitResult) -> bool:
+    """Returns whether the address has a usable host and port. Raises `ValueError` if the port is malformed."""
+    # An @ after the host means that a password holds an unescaped / ? or #, and that its start was taken for the host.
+    after_host = server.path + server.query + server.fragment
+    return bool(server.hostname) and server.port != 0 and "@" not in after_host
