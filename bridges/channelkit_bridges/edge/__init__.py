@@ -1,4 +1,9 @@
-"""`channelkit edge`: the webhook bridge's receiver, with NATS JetStream in place of the hub's store."""
+"""The `channelkit edge` command, which runs a public server that receives webhooks while hubs may be offline.
+
+The edge verifies and reads requests with the webhook bridge's own code, but stores each event in NATS JetStream and not
+in a hub's database. Each hub fetches the events from there with the nats bridge. This module imports the rest of the
+edge only when the command runs, because that needs the optional nats-py library.
+"""
 
 import click
 

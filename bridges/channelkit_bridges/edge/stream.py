@@ -1,4 +1,7 @@
-"""Creates the stream, applies the limits that config.toml states, and looks into it."""
+"""Creates and inspects the JetStream stream in which the edge keeps events.
+
+Each time that the edge connects, it creates the stream, or applies the limits in config.toml to the existing one.
+"""
 
 import math
 from typing import Any
@@ -12,16 +15,19 @@ from channelkit_bridges.nats.settings import NatsSettings
 
 DAY_S = 86400
 DUPLICATE_WINDOW_S = DAY_S
+"""How long JetStream remembers a message's ID in order to recognise a repeat."""
 CLUSTER_REPLICAS = 3
-# nats-server's errors.json.
+# These are JetStream's error codes, from errors.json in nats-server's source.
 _NOT_CLUSTERED = 10074
 _NO_SPACE = 10047
 
 
-async def ensure(js: JetStreamContext, settings: NatsSettings) -> api.StreamConfig:
+async def create_or_update(js: JetStreamContext, settings: NatsSettings) -> api.StreamConfig:
+    """Returns the stream's resulting configuration. Raises `Retry` if the server has no room for a stream so large."""
     try:
         try:
-            return await _update(js, (await js.stream_info(STREAM)).config, settings)
+            existing = await js.stream_info(STREAM)
+            return await _update(js, existing.config, settings)
         except NotFoundError:
             return await _create(js, settings)
     except APIError as error:
@@ -31,26 +37,34 @@ async def ensure(js: JetStreamContext, settings: NatsSettings) -> api.StreamConf
 
 
 def describe(config: api.StreamConfig) -> str:
-    age = f"{config.max_age / DAY_S:g} days" if config.max_age else "for good"
-    size = f"up to {size / 2**20:,.0f} MiB" if (size := config.max_bytes or 0) > 0 else "with no limit of size"
+    """Returns the stream's limits in words, for the log."""
+    age = f"for {config.max_age / DAY_S:g} days" if config.max_age else "with no time limit"
+    limit_bytes = config.max_bytes or 0
+    size = f"up to {limit_bytes / 2**20:,.0f} MiB" if limit_bytes > 0 else "with no size limit"
     return f"the stream keeps events {age}, {size}; replicas: {config.num_replicas}"
 
 
-async def room_bytes(js: JetStreamContext) -> float:
+async def free_bytes(js: JetStreamContext) -> float:
+    """Returns how much more the stream accepts. That is infinite if it has no limit, or drops old messages for room."""
     stream = await js.stream_info(STREAM)
     limit = stream.config.max_bytes or 0
     return limit - stream.state.bytes if limit > 0 and stream.config.discard == api.DiscardPolicy.NEW else math.inf
 
 
-async def find(js: JetStreamContext, **which: Any) -> api.RawStreamMsg | None:
+async def find_message(js: JetStreamContext, **query: Any) -> api.RawStreamMsg | None:
+    """Returns one message of the stream, or None if there is no such message.
+
+    It is chosen by `seq`, or as the last one on a `subject`. With both and `next=True`, it is the first one on that
+    subject from that sequence number on.
+    """
     try:
-        return await js.get_msg(STREAM, **which)
+        return await js.get_msg(STREAM, **query)
     except NotFoundError:
         return None
 
 
 def _limits(settings: NatsSettings) -> dict[str, dict[str, Any]]:
-    """The stream's fields, by the setting that they come from."""
+    """Returns, for each key of `[nats]` that sets a limit, the fields of the stream's configuration that it gives."""
     age_s = round(settings.keep_days * DAY_S)
     return {
         "keep_days": {"max_age": age_s, "duplicate_window": min(DUPLICATE_WINDOW_S, age_s)},
@@ -60,13 +74,14 @@ def _limits(settings: NatsSettings) -> dict[str, dict[str, Any]]:
 
 
 async def _create(js: JetStreamContext, settings: NatsSettings) -> api.StreamConfig:
+    """Creates the stream. Unless `nats.replicas` is set, a server that is not in a cluster gets one replica."""
     config = api.StreamConfig(
         name=STREAM,
         subjects=list(SUBJECTS),
         storage=api.StorageType.FILE,
-        # An event outlives its acknowledgement, for consumers that do not exist yet.
+        # An event stays after it is acknowledged, so that a hub which connects later still gets it.
         retention=api.RetentionPolicy.LIMITS,
-        # A full stream refuses. It never drops an event that was accepted.
+        # A full stream refuses new events, and never drops one that it has accepted.
         discard=api.DiscardPolicy.NEW,
         **{field: value for fields in _limits(settings).values() for field, value in fields.items()},
     )
@@ -79,7 +94,7 @@ async def _create(js: JetStreamContext, settings: NatsSettings) -> api.StreamCon
 
 
 async def _update(js: JetStreamContext, config: api.StreamConfig, settings: NatsSettings) -> api.StreamConfig:
-    """Only what is written in config.toml is applied: a default must not shrink a stream that someone enlarged."""
+    """Applies only the limits that are written in config.toml, so a default never shrinks an enlarged stream."""
     changes = {
         field: value
         for key, fields in _limits(settings).items()
