@@ -1,4 +1,4 @@
-"""Who has a bridge's port, for `channelkit doctor`."""
+"""Finds out which program is listening on a bridge's port. The bridges that listen use it for `channelkit doctor`."""
 
 import asyncio
 from collections.abc import Mapping
@@ -13,14 +13,15 @@ PROBE_TIMEOUT_S = 3
 async def port_finding(
     bridge: Bridge, url: str, *, healthy: Mapping[str, str], text_if_ours: str, remedy: str
 ) -> Finding:
-    """`url` is what the bridge's `connect` returns, and `healthy` is its answer at `/healthz`.
+    """Returns a finding that says whether the port is free, is held by our own hub, or is held by another program.
 
-    No token is sent, since it is not yet known who listens. Every hub gives the same answer there, so this state
-    folder's hub is asked over its private socket whether the port is its own.
+    `url` is what the bridge's `connect` returns, and `healthy` is the JSON that the bridge answers at `/healthz`. The
+    request carries no token, since it is not yet known who is listening. Every hub gives the same answer, so the hub of
+    this state folder is then asked, over its private socket, whether the port is its own.
     """
     port = url.rpartition(":")[2]
     try:
-        answer = await _health(url)
+        answer = await _get_health(url)
     except aiohttp.ClientConnectorError:
         return Finding("ok", f"port {port} is free")
     except (aiohttp.ClientError, TimeoutError, ValueError):
@@ -31,14 +32,15 @@ async def port_finding(
         state, detail = await asyncio.to_thread(bridge_status, bridge.name, bridge.env)
     except ChannelError as error:
         return Finding("warning", f"it is not known which hub has port {port}: {error}")
-    # A degraded bridge still listens, but its detail is its problem and not its address.
+    # The detail of a running bridge is its URL. A degraded bridge still listens, but its detail describes its problem,
+    # so the URL cannot be compared.
     if state == "degraded" or (state, detail) == ("running", url):
         return Finding("ok", text_if_ours)
     text = f"another program has port {port}, and it answers like the hub of another state folder"
     return Finding("problem", text, f"{remedy} To end a hub, run `channelkit stop` with its CHANNELKIT_HOME.")
 
 
-async def _health(url: str) -> object:
+async def _get_health(url: str) -> object:
     timeout = aiohttp.ClientTimeout(PROBE_TIMEOUT_S)
     async with aiohttp.request("GET", f"{url}/healthz", timeout=timeout, allow_redirects=False) as response:
         return await response.json()

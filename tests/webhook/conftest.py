@@ -1,6 +1,6 @@
 import pytest
 
-from channelkit_bridges.webhook import pattern_runner
+from channelkit_bridges.webhook import evaluator
 from tests.support.crowd import crowd  # noqa: F401
 from tests.webhook.routes import Routes
 
@@ -13,4 +13,4 @@ def routes(rig, webhook):
 @pytest.fixture(autouse=True)
 def patient_patterns(monkeypatch):
     """On a busy machine, the helper process can take longer to start than a pattern may take to run."""
-    monkeypatch.setattr(pattern_runner, "LONGEST_WAIT_S", 60)
+    monkeypatch.setattr(evaluator, "LONGEST_WAIT_S", 60)

@@ -23,7 +23,7 @@ def endpoint(provider, **keys):
 def read(provider, body, event="", **keys):
     """The `Message` or `Ignored` that a verified body becomes."""
     route = endpoint(provider, **keys)
-    return route.read(Delivery(as_bytes(body), {route.provider.event_header: event} if event else {}))
+    return route.to_message(Delivery(as_bytes(body), {route.provider.event_header: event} if event else {}))
 
 
 def says(message, facts):

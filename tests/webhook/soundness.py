@@ -30,7 +30,7 @@ def assert_survives_damage(provider, raw, authors, rounds):
             node[key] = copy.copy(chance.choice(WRONG_VALUES))
             if isinstance(node, dict) and chance.random() < 0.3:
                 del node[key]
-        outcome = route.read(Delivery(as_bytes(body), {}))
+        outcome = route.to_message(Delivery(as_bytes(body), {}))
         assert_sound(outcome)
         assert "None" not in getattr(outcome, "text", ""), body
 

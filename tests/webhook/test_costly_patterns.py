@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from channelkit.testing import until
-from channelkit_bridges.webhook import pattern_runner
+from channelkit_bridges.webhook import evaluator
 from tests.webhook.routes import ACCEPTED, IGNORED, endpoint, read
 
 LOOPS = "{% for a in body.a %}{% for b in body.a %}{% endfor %}{% endfor %}looped"
@@ -16,7 +16,7 @@ LONG, SHORT = {"title": "Long", "a": list(range(80_000))}, {"title": "Short", "a
 
 
 def helpers():
-    return [child for child in psutil.Process().children() if "pattern" in " ".join(child.cmdline())]
+    return [child for child in psutil.Process().children() if "evaluator_helper" in " ".join(child.cmdline())]
 
 
 @pytest.mark.parametrize(
@@ -31,7 +31,7 @@ def helpers():
 )
 async def test_a_costly_template_gives_way_to_the_summary_and_says_why(rig, routes, monkeypatch, template, cause):
     if cause == "time":
-        monkeypatch.setattr(pattern_runner, "CPU_S", 0.2)
+        monkeypatch.setattr(evaluator, "CPU_S", 0.2)
     await routes.start(hmac={"template": f"{{% if body.title == 'Long' %}}{template}{{% endif %}}as usual"})
     assert await routes.post("hmac", LONG) == ACCEPTED
     assert await routes.post("hmac", SHORT) == ACCEPTED
@@ -53,7 +53,7 @@ def test_checking_a_template_runs_none_of_it():
 
 async def test_a_costly_condition_does_not_match_and_says_so(rig, routes, monkeypatch):
     """A `when` may be what keeps a fork's runs out."""
-    monkeypatch.setattr(pattern_runner, "CPU_S", 0.2)
+    monkeypatch.setattr(evaluator, "CPU_S", 0.2)
     await routes.start(hmac={"when": "title == 'Short' || length(to_string(a" + " | [@, @]" * 12 + ")) == `0`"})
     assert await routes.post("hmac", LONG) == IGNORED
     assert "`when` could not be evaluated for this body: it took too much" in str(routes.answer)
@@ -64,7 +64,7 @@ async def test_a_costly_condition_does_not_match_and_says_so(rig, routes, monkey
 async def test_with_no_helper_a_condition_asks_for_a_retry_and_a_template_gives_way(rig, routes, monkeypatch):
     await routes.start(hmac={"when": "title == 'Short'"}, shaped={"provider": "hmac", "template": "shaped"})
     with monkeypatch.context() as patch:
-        patch.setattr(pattern_runner._Helper, "_exchange", Mock(side_effect=OSError("Too many open files")))
+        patch.setattr(evaluator._HelperProcess, "_exchange", Mock(side_effect=OSError("Too many open files")))
         assert (await routes.post("hmac", SHORT))[0] == 503
         assert await routes.post("shaped", SHORT) == ACCEPTED
     assert await routes.post("hmac", SHORT) == ACCEPTED

@@ -98,8 +98,10 @@ async def test_large_uploads_share_a_budget_that_small_ones_and_known_senders_ar
     monkeypatch.setattr(bodies, "LARGE_BODIES_BYTES", MIB)
     monkeypatch.setattr(bodies, "LONGEST_PAUSE_S", 600)
     await routes.start()
-    large, sizes_read, hold = b"x" * (MIB // 2), [], bodies.Uploads._hold
-    monkeypatch.setattr(bodies.Uploads, "_hold", lambda *arguments: hold(*arguments) or sizes_read.append(arguments[2]))
+    large, sizes_read, hold = b"x" * (MIB // 2), [], bodies.BodyReader._reserve
+    monkeypatch.setattr(
+        bodies.BodyReader, "_reserve", lambda *arguments: hold(*arguments) or sizes_read.append(arguments[2])
+    )
 
     async def large_gets(status):
         return (await routes.post("hmac", large, secret="wrong"))[0] == status

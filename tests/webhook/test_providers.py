@@ -103,7 +103,7 @@ def test_what_makes_a_changed_body_a_repeat(name, changes, same_id, is_repeat):
     def keys(body, delivery):
         raw = as_bytes(body)
         headers = signing.headers(provider_of(name), raw, CASES[name].header, delivery=delivery)
-        return set(endpoint(provider_of(name)).read(Delivery(raw, headers)).dedupe_keys)
+        return set(endpoint(provider_of(name)).to_message(Delivery(raw, headers)).dedupe_keys)
 
     assert bool(keys(ours(name), "d1") & keys(ours(name, changes), "d1" if same_id else "d2")) == is_repeat
 

@@ -232,6 +232,6 @@ def test_any_json_gives_a_summary_or_a_reason():
     @given(VALUES)
     def check(body):
         for route in routes:
-            assert_sound(route.read(Delivery(as_bytes(body), {})))
+            assert_sound(route.to_message(Delivery(as_bytes(body), {})))
 
     check()

@@ -1,4 +1,7 @@
-"""Reads a request's body within limits of size, time and memory."""
+"""Reads the body of a POST within limits on size, time and memory, and decodes it as text.
+
+`WebhookReceiver` uses it for every POST. docs/security.md lists the limits.
+"""
 
 import asyncio
 import zlib
@@ -13,24 +16,40 @@ from channelkit import Unavailable
 from channelkit_bridges.http_server import HttpRefusal
 
 LARGEST_BODY_BYTES = 25 * 1024 * 1024
+"""The limit on one body, both before and after decompression."""
 SMALL_BODY_BYTES = 128 * 1024
+"""A body up to this size does not count against `LARGE_BODIES_BYTES`."""
 LARGE_BODIES_BYTES = 64 * 1024 * 1024
+"""The memory that all the large bodies of one `BodyReader` share."""
 LONGEST_PAUSE_S = 10
+"""The longest that an upload may send nothing."""
 SLOWEST_BYTES_PER_S = 20_000
+"""The average speed that an upload must keep up after its first `LONGEST_PAUSE_S`."""
 TOO_LARGE = "the body is larger than 25 MiB"
-# Outside UTF-8, replacing takes up to 0.4 µs a byte, and no other thread runs meanwhile.
-LARGEST_MENDED_BYTES = 256 * 1024
+LARGEST_REPAIRED_BYTES = 256 * 1024
+"""The largest body in a charset other than UTF-8 whose invalid bytes are replaced.
+
+In those charsets, replacing takes up to 0.4 µs a byte, and no other thread can run meanwhile.
+"""
 _GZIP_OR_ZLIB = zlib.MAX_WBITS | 32
+"""The `wbits` value with which zlib accepts either a gzip or a zlib header."""
 
 
-class Uploads:
-    """Large bodies share a fixed amount of memory. Small ones are outside it, so they are never crowded out."""
+class BodyReader:
+    """Reads request bodies, and limits the memory that the large ones use together.
+
+    Small bodies are not counted, so large uploads can never keep them out.
+    """
 
     def __init__(self) -> None:
         self._held_bytes = 0
 
     async def read(self, request: web.BaseRequest) -> bytes:
-        """The body, decompressed. Pass it to `release` when it is no longer needed."""
+        """Returns the decompressed body. The caller must pass it to `release` when it has finished with it.
+
+        It raises `HttpRefusal` if the body is too large, too slow or corrupt, and `Unavailable` if other large bodies
+        have used up the memory.
+        """
         if (request.content_length or 0) > LARGEST_BODY_BYTES:
             raise HttpRefusal(413, TOO_LARGE)
         if request.headers.get("Expect", "").lower() == "100-continue":
@@ -38,10 +57,11 @@ class Uploads:
         body = bytearray()
         encoding = request.headers.get("Content-Encoding", "identity").lower()
         try:
-            await self._fill(body, request.content, None if encoding == "identity" else _Inflater(encoding))
+            decompressor = None if encoding == "identity" else _Decompressor(encoding)
+            await self._read_into(body, request.content, decompressor)
         except BaseException as error:
             self.release(body)
-            body.clear()  # The traceback would keep it alive.
+            body.clear()  # Otherwise the traceback would keep these bytes in memory.
             if isinstance(error, TimeoutError):
                 raise HttpRefusal(408, "the body is arriving too slowly") from None
             if isinstance(error, web.RequestPayloadError | HttpProcessingError | zlib.error):
@@ -52,42 +72,52 @@ class Uploads:
         return bytes(body)
 
     def release(self, body: bytes | bytearray) -> None:
-        self._held_bytes -= _counted(len(body))
+        """Stops counting the body against the shared memory."""
+        self._held_bytes -= _counted_bytes(len(body))
 
-    async def _fill(self, body: bytearray, stream: StreamReader, inflater: "_Inflater | None") -> None:
+    async def _read_into(self, body: bytearray, stream: StreamReader, decompressor: "_Decompressor | None") -> None:
+        """Appends the whole stream to `body`. Raises `TimeoutError` if the upload pauses or is too slow."""
         now = asyncio.get_running_loop().time
-        began, received = now(), 0
+        began_at, received_bytes = now(), 0
         while not stream.at_eof():
-            # Most bodies come with their headers, and need no timer.
-            if not (chunk := stream.read_nowait()):
-                async with asyncio.timeout_at(min(now(), began + received / SLOWEST_BYTES_PER_S) + LONGEST_PAUSE_S):
+            # Most bodies arrive together with their headers, so a timer is set only when there is a need to wait.
+            chunk = stream.read_nowait()
+            if not chunk:
+                due_at_slowest_speed = began_at + received_bytes / SLOWEST_BYTES_PER_S
+                async with asyncio.timeout_at(min(now(), due_at_slowest_speed) + LONGEST_PAUSE_S):
                     chunk = await stream.readany()
-            if (received := received + len(chunk)) > LARGEST_BODY_BYTES:
+            received_bytes += len(chunk)
+            if received_bytes > LARGEST_BODY_BYTES:
                 raise HttpRefusal(413, TOO_LARGE)
-            for piece in inflater.pieces(chunk) if inflater else (chunk,):
-                self._hold(len(body), len(body) + len(piece))
+            pieces = decompressor.decompress(chunk) if decompressor else (chunk,)
+            for piece in pieces:
+                self._reserve(len(body), len(body) + len(piece))
                 body += piece
-                if inflater:
-                    await asyncio.sleep(0)  # Inflating never waits for the socket, and others must have their turn.
-        if inflater:
-            inflater.finish()
+                if decompressor:
+                    await asyncio.sleep(0)  # Decompressing never waits for the socket, so let other tasks run.
+        if decompressor:
+            decompressor.finish()
 
-    def _hold(self, before: int, after: int) -> None:
-        if after > LARGEST_BODY_BYTES:
+    def _reserve(self, old_size: int, new_size: int) -> None:
+        """Reserves the memory for a body to grow from one size to another, or raises an error if a limit forbids it."""
+        if new_size > LARGEST_BODY_BYTES:
             raise HttpRefusal(413, TOO_LARGE)
-        more = _counted(after) - _counted(before)
+        more = _counted_bytes(new_size) - _counted_bytes(old_size)
         if self._held_bytes + more > LARGE_BODIES_BYTES:
             raise Unavailable("too many large bodies are arriving at once")
         self._held_bytes += more
 
 
-class _Inflater:
+class _Decompressor:
+    """Decompresses a gzip or deflate body in small pieces, so that its size can be checked as it grows."""
+
     def __init__(self, encoding: str) -> None:
         if encoding not in ("gzip", "deflate"):
             raise HttpRefusal(400, "the body is unreadable: Content-Encoding must be gzip or deflate")
         self._stream = zlib.decompressobj(_GZIP_OR_ZLIB)
 
-    def pieces(self, chunk: bytes) -> Iterator[bytes]:
+    def decompress(self, chunk: bytes) -> Iterator[bytes]:
+        """Yields what the next chunk decompresses to. Raises `zlib.error` if it is corrupt or goes past the end."""
         while piece := self._stream.decompress(chunk, SMALL_BODY_BYTES):
             yield piece
             chunk = b"" if self._stream.eof else self._stream.unconsumed_tail
@@ -95,26 +125,32 @@ class _Inflater:
             raise zlib.error
 
     def finish(self) -> None:
+        """Raises `zlib.error` if the body ended before its compressed data did."""
         if not self._stream.eof:
             raise zlib.error
 
 
-def _counted(size: int) -> int:
+def _counted_bytes(size: int) -> int:
+    """Returns how much a body of this size counts against the shared memory."""
     return size if size > SMALL_BODY_BYTES else 0
 
 
 def as_text(body: bytes, charset: str | None = None) -> str:
-    """What is invalid is replaced, since `tail -c` and its like cut inside a character."""
+    """Decodes a body. Raises `HttpRefusal` if it is empty or cannot be decoded.
+
+    Invalid bytes are replaced with U+FFFD, because tools such as `tail -c` cut text in the middle of a character.
+    """
     name = normalize_encoding(charset or "utf-8").lower()
     codec = aliases.get(name, name)
-    errors = "replace" if codec == "utf_8" or len(body) <= LARGEST_MENDED_BYTES else "strict"
+    errors = "replace" if codec == "utf_8" or len(body) <= LARGEST_REPAIRED_BYTES else "strict"
     try:
-        # Python's table of charset names leaves out its other codecs, such as punycode, which takes quadratic time.
+        # Only the codecs in Python's table of charset names are allowed. That leaves out others such as punycode, which
+        # takes quadratic time.
         if codec not in aliases.values():
             raise LookupError
         text = body.decode(codec, errors).removeprefix("\ufeff")
     except UnicodeDecodeError:
-        raise HttpRefusal(400, "the body is not valid in its charset, and past 256 KiB only UTF-8 is mended") from None
+        raise HttpRefusal(400, "the body is not valid in its charset, and is over 256 KiB; send it as UTF-8") from None
     except LookupError:
         raise HttpRefusal(400, "the body is unreadable: Content-Type names an unknown charset; send UTF-8") from None
     if not text or text.isspace():

@@ -1,4 +1,7 @@
-"""`channelkit dry-run`: what a route makes of a saved body."""
+"""Implements `channelkit dry-run`, which shows what a route would make of a saved webhook body.
+
+The command line finds `command` through an entry point in pyproject.toml. It needs no running hub.
+"""
 
 import json
 import re
@@ -10,6 +13,7 @@ from channelkit import Message, Misconfigured, load_bridge
 from channelkit_bridges.webhook.settings import WebhookSettings
 
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+"""Matches control characters other than tab and newline, text direction overrides, and lone surrogates."""
 
 
 @click.command()
@@ -28,20 +32,23 @@ def command(route: str, file: BinaryIO, event: str) -> None:
     from channelkit_bridges.webhook.routes import Endpoint
 
     name = route.strip("/")
-    endpoint = Endpoint(name, _settings_with(name))
-    if len(raw := file.read(LARGEST_BODY_BYTES + 1)) > LARGEST_BODY_BYTES:
+    endpoint = Endpoint(name, _settings_with_route(name))
+    raw = file.read(LARGEST_BODY_BYTES + 1)
+    if len(raw) > LARGEST_BODY_BYTES:
         raise click.ClickException(TOO_LARGE)
-    headers = {header: event} if (header := endpoint.provider.event_header) else {}
+    event_header = endpoint.provider.event_header
+    headers = {event_header: event} if event_header else {}
     try:
-        outcome = endpoint.read(Delivery(raw, headers))
+        outcome = endpoint.to_message(Delivery(raw, headers))
     except HttpRefusal as refusal:
         raise click.ClickException(str(refusal)) from None
-    shown = _shown(outcome, len(raw)) if isinstance(outcome, Message) else f"Ignored: {outcome.reason}."
-    # The body is a sender's, and must not steer the terminal.
+    shown = _describe(outcome, len(raw)) if isinstance(outcome, Message) else f"Ignored: {outcome.reason}."
+    # Someone else wrote the body, so characters that could control the terminal are printed as escapes.
     click.echo(_CONTROLS.sub(lambda found: ascii(found[0])[1:-1], shown))
 
 
-def _settings_with(name: str) -> WebhookSettings:
+def _settings_with_route(name: str) -> WebhookSettings:
+    """Returns the user's settings if they have this route, or else settings with a route for the provider so named."""
     from channelkit_bridges.webhook.providers import find
 
     settings = load_bridge("webhook").settings
@@ -57,13 +64,16 @@ def _settings_with(name: str) -> WebhookSettings:
     return WebhookSettings.model_validate({"routes": {name: {"provider": name, "secret": secret}}})
 
 
-def _shown(message: Message, body_bytes: int) -> str:
+def _describe(message: Message, body_bytes: int) -> str:
+    """Returns the message in the tag that Claude would see, followed by its size and where it would go."""
     meta = {**message.meta, "instruction": message.instruction}
     attributes = "".join(f" {key}={json.dumps(value, ensure_ascii=False)}" for key, value in meta.items() if value)
     lines = [
         f"<channel{attributes}>\n{message.text}\n</channel>\n",
         f"Accepted: {len(message.text):,} characters, from a body of {body_bytes:,} bytes.",
-        message.session and f"It waits for the session {message.session}.",
-        message.answer_in and f"Claude's answer goes to {message.answer_in}.",
     ]
-    return "\n".join(filter(None, lines))
+    if message.session:
+        lines.append(f"It waits for the session {message.session}.")
+    if message.answer_in:
+        lines.append(f"Claude's answer goes to {message.answer_in}.")
+    return "\n".join(lines)

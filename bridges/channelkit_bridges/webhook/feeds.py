@@ -1,4 +1,8 @@
-"""What one sender can read on `GET /events`. Prompts are kept apart, for as long as it is an approver."""
+"""Stores and reads the messages that a webhook sender fetches from `GET /events`.
+
+A feed is a list of numbered entries in the hub's database. `WebhookBridge.send` adds the entries, and `WebhookApp`
+streams them.
+"""
 
 from collections.abc import Awaitable, Callable
 from dataclasses import asdict
@@ -7,17 +11,26 @@ from typing import Any
 from channelkit import Core, Outgoing
 
 PAGE = 200
+"""The most entries that one read takes from a feed."""
 PROMPTS_LOOKED_BACK = 1000
+"""How many of the latest prompt entries are searched for prompts that are still open."""
 
 Entry = tuple[int, dict[str, Any]]
+"""An entry's number and its fields. The numbers rise across both feeds, and serve as the stream's event IDs."""
 
 
-class Feeds:
+class SenderFeeds:
+    """The two feeds of one sender: its replies, and its permission prompts.
+
+    Prompts have a feed of their own, so that they can be withheld once the sender is no longer an approver.
+    """
+
     def __init__(self, core: Core, sender: str) -> None:
         self._core = core
         self._replies, self._prompts = f"replies:{sender}", f"prompts:{sender}"
 
     async def add(self, message: Outgoing) -> int:
+        """Adds the message to the feed that it belongs in, and returns the entry's number."""
         if not message.prompt:
             entry: dict[str, Any] = {"type": message.kind, "text": message.text}
             if message.event_ids:
@@ -30,28 +43,37 @@ class Feeds:
         return await self._core.append(self._prompts, {"type": kind, **fields, "text": message.text}, message.key)
 
     def after(self, position: int, *, with_prompts: bool) -> list[Entry]:
+        """Returns the next entries after the number `position`, oldest first, or an empty list if there are none."""
         feeds = (self._replies, self._prompts) if with_prompts else (self._replies,)
         pages = [page for feed in feeds if (page := self._core.read(feed, after=position, limit=PAGE))]
-        # Any page may have been cut short, so nothing is known past the one that ends first.
+        # Either page may have been cut short. Entries past the end of the page that ends first are left for the next
+        # call, so that none is skipped.
         known_until = min((page[-1][0] for page in pages), default=0)
         return sorted((entry for page in pages for entry in page if entry[0] <= known_until), key=lambda each: each[0])
 
-    def end(self) -> int:
-        return max((n for feed in (self._replies, self._prompts) for n, _ in self._core.read(feed, limit=1)), default=0)
+    def last_number(self) -> int:
+        """Returns the number of the newest entry in either feed, or 0 if both are empty."""
+        feeds = (self._replies, self._prompts)
+        return max((number for feed in feeds for number, _ in self._core.read(feed, limit=1)), default=0)
 
     async def open_prompts(self, until: int, take_turn: Callable[[], Awaitable[None]]) -> list[int]:
-        """Only their numbers, since all of them may be too much to hold."""
+        """Returns the entry numbers of the prompts that were still open at the entry `until`, oldest first.
+
+        It returns only numbers, because the entries together may be too large to keep in memory. It awaits `take_turn`
+        after each page, so that other work can run.
+        """
+        # This maps each prompt to the number of its newest entry, or to None if that entry closed it.
         latest: dict[tuple[str, str], int | None] = {}
         before, left = until + 1, PROMPTS_LOOKED_BACK
         while page := self._core.read(self._prompts, before=before, limit=left):
             for number, entry in reversed(page):
-                latest.setdefault(
-                    (entry["session"], entry["request_id"]), number if entry["type"] == "prompt" else None
-                )
+                prompt_key = (entry["session"], entry["request_id"])
+                latest.setdefault(prompt_key, number if entry["type"] == "prompt" else None)
             before, left = page[0][0], left - len(page)
-            del page, entry
+            del page, entry  # This frees the page before the wait.
             await take_turn()
         return sorted(filter(None, latest.values()))
 
     def prompt(self, number: int) -> list[Entry]:
+        """Returns a list that holds the prompt entry with this number, or an empty list if it has been deleted."""
         return [entry for entry in self._core.read(self._prompts, after=number - 1, limit=1) if entry[0] == number]

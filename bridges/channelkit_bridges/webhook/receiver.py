@@ -1,6 +1,12 @@
-"""Turns a POST into a message, and its receipt into the response."""
+"""Authenticates a POST, turns it into a message, stores the message and builds the HTTP response.
+
+The webhook bridge in a hub and the edge (the separate process that puts webhooks into NATS) both use it, each with its
+own way of storing. A POST to a route's path must carry that route's signature or secret. A POST to any other path must
+come from a sender with a bearer token, unless `auth = "none"` is set.
+"""
 
 import asyncio
+import hashlib
 import re
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -8,37 +14,80 @@ from time import time
 from typing import TYPE_CHECKING, TypeVar
 
 from aiohttp import web
+from yarl import URL
 
 from channelkit import Message, Receipt
+from channelkit_bridges.addresses import is_loopback
 from channelkit_bridges.http_connections import HttpConnection
 from channelkit_bridges.http_server import HttpRefusal
-from channelkit_bridges.webhook.bodies import SMALL_BODY_BYTES, Uploads, as_text
+from channelkit_bridges.webhook.bodies import SMALL_BODY_BYTES, BodyReader, as_text
 from channelkit_bridges.webhook.providers import Delivery
-from channelkit_bridges.webhook.senders import Senders
-from channelkit_bridges.webhook.settings import WebhookSettings
+from channelkit_bridges.webhook.settings import ANONYMOUS, WebhookSettings
 
 if TYPE_CHECKING:
     from channelkit_bridges.webhook.routes import Endpoint
 
 _NOT_UTF_8 = re.compile("[\udc80-\udcff]")
-_REFUSALS = {"refused": 403, "forbidden": 403, "stale": 409}
-# Costly bodies are parsed off the loop, and one at a time, since a parsed body is many times its size.
+"""Matches the surrogates that stand for a header's bytes that are not UTF-8."""
+_HTTP_STATUS_OF_REFUSALS = {"refused": 403, "forbidden": 403, "stale": 409}
 _PARSER = ThreadPoolExecutor(1, "webhook-parser")
-# A summary takes up to 40 µs for each value. Real bodies have a few hundred.
+"""Parses costly bodies away from the event loop. It has one thread, since a parsed body takes many times its size."""
 MOST_VALUES_ON_THE_LOOP = 1000
+"""A body with more JSON values is costly. A summary takes up to 40 µs for each, and real bodies have a few hundred."""
+
+_BROWSER_HEADERS = ("Origin", "Sec-Fetch-Site", "Referer")
+_PROXY_HEADERS = (
+    "Forwarded",
+    "Via",
+    "X-Forwarded-For",
+    "X-Forwarded-Host",
+    "X-Forwarded-Proto",
+    "X-Real-IP",
+    "CF-Connecting-IP",
+)
+_HOW_TO_SEND_A_TOKEN = (
+    "send `Authorization: Bearer TOKEN`. Tokens are under [webhook.senders] in config.toml, "
+    "in CHANNELKIT_HOME (by default ~/.claude/channels/channelkit); `channelkit setup webhook` prints them"
+)
 
 T = TypeVar("T")
 
 
+class SenderTokens:
+    """Finds out which of the configured senders made a request."""
+
+    def __init__(self, settings: WebhookSettings) -> None:
+        self._needs_no_token = settings.auth == "none"
+        # Tokens are looked up by their hashes, so the time taken does not reveal how much of a token was right.
+        self._by_hash = {_hash(sender.token.get_secret_value()): name for name, sender in settings.senders.items()}
+
+    def identify(self, request: web.BaseRequest) -> str:
+        """Returns the sender's name, or raises `HttpRefusal`."""
+        if self._needs_no_token:
+            _refuse_unless_local(request)
+            return ANONYMOUS
+        scheme, _, token = request.headers.get("Authorization", "").partition(" ")
+        sender = self._by_hash.get(_hash(token)) if scheme.lower() == "bearer" else None
+        if sender:
+            return sender
+        problem = "wrong token" if token else "no token"
+        raise HttpRefusal(401, f"{problem}: {_HOW_TO_SEND_A_TOKEN}", {"WWW-Authenticate": "Bearer"})
+
+
 class WebhookReceiver:
-    """`store` returns once the message is durable, or raises `Unavailable`."""
+    """Handles the POSTs of all senders and routes.
+
+    `store` must return only once the message is safely stored, and raise `Unavailable` if it cannot be.
+    """
 
     def __init__(self, settings: WebhookSettings, store: Callable[[Message], Awaitable[Receipt]]) -> None:
-        self.senders = Senders(settings)
+        self.senders = SenderTokens(settings)
         self._settings = settings
         self._store = store
-        # Anyone can upload to a route until the signature is checked, and must not take the room of a known sender.
-        self._plain_uploads, self._route_uploads = Uploads(), Uploads()
+        # Anyone can upload to a route, since a signature is checked only after the body is read. Routes therefore
+        # have their own memory limit, and cannot use up that of senders with a token.
+        self._sender_bodies = BodyReader()
+        self._route_bodies = BodyReader()
         self._endpoints: dict[str, Endpoint] = {}
         if settings.routes:
             from channelkit_bridges.webhook import routes
@@ -46,11 +95,13 @@ class WebhookReceiver:
             self._endpoints = {name: routes.Endpoint(name, settings) for name in settings.routes}
 
     async def post(self, request: web.BaseRequest) -> web.Response:
+        """Handles one POST. Raises `HttpRefusal` or `Unavailable` if it is not accepted."""
         if endpoint := self._endpoints.get(request.path.strip("/")):
             return await self._post_to_route(request, endpoint)
         sender = self.senders.identify(request)
-        (connection := HttpConnection.of(request)).protect()
-        body = await self._plain_uploads.read(request)
+        connection = HttpConnection.of(request)
+        connection.protect()
+        body = await self._sender_bodies.read(request)
         try:
             await connection.take_turn()
             key = request.headers.get("Idempotency-Key")
@@ -58,43 +109,70 @@ class WebhookReceiver:
                 as_text(body, request.charset),
                 sender,
                 meta={"path": request.path, "method": request.method},
-                dedupe_keys=(f"{sender}\x1f{_as_stored(key)}",) if key else (),
+                dedupe_keys=(f"{sender}\x1f{_escape_invalid_bytes(key)}",) if key else (),
                 digest_key=sender if self._settings.digest else "",
             )
             handling = self._settings.senders.get(sender)
             return _response(await self._store(handling.applied_to(message) if handling else message))
         finally:
-            self._plain_uploads.release(body)
+            self._sender_bodies.release(body)
 
     async def _post_to_route(self, request: web.BaseRequest, endpoint: "Endpoint") -> web.Response:
-        endpoint.screen(request.headers)
-        body = await self._route_uploads.read(request)
+        endpoint.check_headers(request.headers)
+        body = await self._route_bodies.read(request)
         try:
-            (connection := HttpConnection.of(request)).protect()
+            connection = HttpConnection.of(request)
+            connection.protect()
             await connection.take_turn()
-            delivery, large = Delivery(body, request.headers, request.query, time()), len(body) > SMALL_BODY_BYTES
-            await _call(endpoint.verify, delivery, off_loop=large)
-            costly = large or endpoint.has_patterns or body.count(b",") > MOST_VALUES_ON_THE_LOOP
-            outcome = await _call(endpoint.read, delivery, off_loop=costly)
+            delivery = Delivery(body, request.headers, request.query, time())
+            is_large = len(body) > SMALL_BODY_BYTES
+            await _run(endpoint.verify, delivery, in_thread=is_large)
+            is_costly = is_large or endpoint.uses_helper_process or body.count(b",") > MOST_VALUES_ON_THE_LOOP
+            outcome = await _run(endpoint.to_message, delivery, in_thread=is_costly)
             if isinstance(outcome, Message):
                 return _response(await self._store(outcome))
-            # Not an error: GitLab and PagerDuty switch off a hook that keeps getting those.
+            # An ignored webhook gets 200, because GitLab and PagerDuty switch off a webhook that keeps getting errors.
             return web.json_response({"event_id": None, "status": "ignored", "detail": outcome.reason})
         finally:
-            self._route_uploads.release(body)
+            self._route_bodies.release(body)
 
 
-async def _call(step: Callable[[Delivery], T], delivery: Delivery, *, off_loop: bool) -> T:
-    return await asyncio.get_running_loop().run_in_executor(_PARSER, step, delivery) if off_loop else step(delivery)
+def _hash(token: str) -> bytes:
+    return hashlib.sha256(token.strip().encode(errors="surrogateescape")).digest()
 
 
-def _as_stored(key: str) -> str:
-    """The store would turn each byte that is not UTF-8 into `?`. No header holds a NUL, so nothing else gives this."""
+def _refuse_unless_local(request: web.BaseRequest) -> None:
+    """Raises `HttpRefusal` if the headers show that a browser or a proxy made the request, or name another host."""
+    if any(name in request.headers for name in _BROWSER_HEADERS):
+        raise HttpRefusal(403, 'requests from a browser are refused under auth = "none"')
+    if any(name in request.headers for name in _PROXY_HEADERS):
+        raise HttpRefusal(403, 'requests through a proxy or tunnel are refused under auth = "none"')
+    try:
+        host = URL.build(authority=request.headers.get("Host", "localhost")).host
+    except ValueError:
+        host = None
+    if not is_loopback(host or ""):
+        raise HttpRefusal(403, 'the Host must be localhost or a loopback address under auth = "none"')
+
+
+async def _run(step: Callable[[Delivery], T], delivery: Delivery, *, in_thread: bool) -> T:
+    if in_thread:
+        return await asyncio.get_running_loop().run_in_executor(_PARSER, step, delivery)
+    return step(delivery)
+
+
+def _escape_invalid_bytes(key: str) -> str:
+    """Returns an idempotency key with each byte that is not UTF-8 written as a NUL and a hexadecimal number.
+
+    The database would turn each such byte into `?`, which would make different keys equal. No header can hold a NUL, so
+    an escaped key never equals another key.
+    """
     return _NOT_UTF_8.sub(lambda found: f"\0{ord(found[0]):x}", key)
 
 
 def _response(receipt: Receipt) -> web.Response:
-    if status := _REFUSALS.get(receipt.status):
+    """Returns the response for the receipt of a message, or raises `HttpRefusal` if the message was refused."""
+    if status := _HTTP_STATUS_OF_REFUSALS.get(receipt.status):
         raise HttpRefusal(status, receipt.detail)
     answer = {"event_id": receipt.event_id or None, "status": receipt.status}
     if receipt.detail:

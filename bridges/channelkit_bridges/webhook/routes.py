@@ -1,4 +1,8 @@
-"""What a named route does with a request: verify, filter, summarise."""
+"""Verifies, filters and summarises the webhooks that are posted to a route.
+
+A route is a path that listens to one service, and its provider is the class that knows that service's signatures and
+bodies. `WebhookReceiver` keeps one `Endpoint` for each configured route, and `channelkit dry-run` uses one too.
+"""
 
 import hashlib
 import logging
@@ -7,9 +11,9 @@ from dataclasses import dataclass
 
 from channelkit import Message, Unavailable
 from channelkit_bridges.http_server import HttpRefusal
-from channelkit_bridges.webhook import documents
+from channelkit_bridges.webhook import json_bodies
 from channelkit_bridges.webhook.bodies import as_text
-from channelkit_bridges.webhook.pattern_runner import NoHelper, Pattern, PatternFailed
+from channelkit_bridges.webhook.evaluator import EvaluationFailed, Evaluator, HelperUnavailable
 from channelkit_bridges.webhook.providers import Delivery, Fields, Summary, Unverified
 from channelkit_bridges.webhook.providers.base import FORK_WARNING
 from channelkit_bridges.webhook.settings import ROUTE_PREFIX, WebhookSettings
@@ -19,27 +23,32 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True, slots=True)
 class Ignored:
+    """A ping, or a webhook that a filter dropped. Claude does not get it, and the sender is told the reason."""
+
     reason: str
 
 
 class Endpoint:
+    """One configured route, with its provider, its filters and its template."""
+
     def __init__(self, name: str, settings: WebhookSettings) -> None:
         self._name = name
         self._route = route = settings.routes[name]
         self._digest = settings.digest if route.digest is None else route.digest
-        self._condition = Pattern("conditions", "objection", route.when) if route.when.strip() else None
-        self._template = Pattern("templates", "render", route.template) if route.template else None
-        self.has_patterns = bool(self._condition or self._template)
-        """If so, `read` waits for another process."""
+        self._condition = Evaluator("conditions", "reason_to_ignore", route.when) if route.when.strip() else None
+        self._template = Evaluator("templates", "render", route.template) if route.template else None
+        self.uses_helper_process = bool(self._condition or self._template)
+        """If this is true, `to_message` blocks while another process evaluates the condition or the template."""
         self.provider = route.load_provider()
 
-    def screen(self, headers: Mapping[str, str]) -> None:
-        """Refuse what needs no look at the body."""
+    def check_headers(self, headers: Mapping[str, str]) -> None:
+        """Raises `HttpRefusal` if the request has no signature or token header. It runs before the body is read."""
         wanted = self.provider.proof_headers
         if wanted and not any(map(headers.get, wanted)):
             raise HttpRefusal(401, f"no {' or '.join(wanted)} header: give the sender this route's secret")
 
     def verify(self, delivery: Delivery) -> None:
+        """Raises `HttpRefusal` unless one of the route's secrets verifies the delivery."""
         cause = "wrong signature or token: the sender's secret is not this route's, or the body changed on the way"
         for secret in self._route.secrets:
             try:
@@ -49,65 +58,80 @@ class Endpoint:
                 cause = str(error)
         raise HttpRefusal(401, cause)
 
-    def read(self, delivery: Delivery) -> Message | Ignored:
-        """For a delivery that is verified, or that `dry-run` made up."""
+    def to_message(self, delivery: Delivery) -> Message | Ignored:
+        """Returns the message for Claude, or the reason why there is none. It does not verify the delivery.
+
+        It raises `HttpRefusal` if the body cannot be read, and `Unavailable` if the process that evaluates the route's
+        condition cannot run.
+        """
         try:
             content = self.provider.content(delivery)
         except ValueError as error:
             raise HttpRefusal(400, f"the body is unreadable: {error}") from None
-        # Always UTF-8: a charset is not signed, and another one would make other text of the same bytes.
-        value, original = documents.parse(as_text(content), self.provider.secret_fields)
+        # The body is always decoded as UTF-8. The charset header is not signed, and another charset would turn the same
+        # signed bytes into different text.
+        value, original = json_bodies.parse(as_text(content), self.provider.secret_fields)
         body = Fields(value)
         summary = self.provider.summarise(delivery, body)
-        if reason := self._objection(summary, value):
+        if reason := self._reason_to_ignore(summary, value):
             return Ignored(reason)
         text = self._text(summary, value)
         identities = dict.fromkeys((*self.provider.identities(delivery, body), delivery.header("Idempotency-Key")))
-        sender, route = ROUTE_PREFIX + self._name, self._route
+        sender = ROUTE_PREFIX + self._name
         message = Message(
             f"{text}\n{FORK_WARNING}" if summary.fork else text,
             sender,
             meta=summary.attributes | {"route": self._name},
-            dedupe_keys=tuple(f"{sender}\x1f{_short(identity)}" for identity in identities if identity),
+            dedupe_keys=tuple(f"{sender}\x1f{_short_hash(identity)}" for identity in identities if identity),
             bot=True,
             digest_key=sender if self._digest else "",
             title="" if self._template else summary.title,
-            cause=summary.cause and _short(summary.cause),
+            cause=_short_hash(summary.cause) if summary.cause else "",
             original="" if original.strip() == text else original,
         )
-        return route.applied_to(message)
+        return self._route.applied_to(message)
 
     def _text(self, summary: Summary, body: object) -> str:
+        """Returns the output of the route's template, or the summary if there is no template or its output is empty."""
         text = "\n".join(filter(None, (summary.title, *summary.lines)))
+        if not self._template:
+            return text
         try:
-            return (self._template and self._template.apply(body, summary.event, text)) or text
-        except PatternFailed as failure:  # The event must not be lost, so the summary stands in.
+            return self._template.evaluate(body, summary.event, text) or text
+        except EvaluationFailed as failure:  # The event must not be lost, so Claude gets the summary and a note.
             log.warning("the template of the route %s failed: %s", self._name, failure)
             return f"{text}\n(The route's template failed on this body: {failure}.)"
 
-    def _objection(self, summary: Summary, body: object) -> str:
+    def _reason_to_ignore(self, summary: Summary, body: object) -> str:
+        """Returns why the webhook is ignored, or "" if it passes all the route's filters."""
         if summary.ping:
             return "it is a ping"
-        if (author := summary.author) and not self.provider.trusts(author):
+        author = summary.author
+        if author and not self.provider.trusts(author):
             return f"its author, {author.name or author.id or 'who is not named'}, is not in `authors`"
         if self._route.only == "failures" and not summary.failed:
             reason = 'it is not a failure, and the route has `only = "failures"`'
         else:
             reason = self._unmet_condition(body)
-        return "the body is not JSON, which `only` and `when` need" if reason and isinstance(body, str) else reason
+        if reason and isinstance(body, str):
+            return "the body is not JSON, which `only` and `when` need"
+        return reason
 
     def _unmet_condition(self, body: object) -> str:
-        """It fails closed, since it may be what keeps strangers' events out."""
+        """Returns why the body does not meet the route's `when`, or "" if it does or there is no condition.
+
+        A condition that cannot be evaluated counts as not met, because it may be what keeps strangers' events out.
+        """
         try:
-            return self._condition.apply(body) if self._condition else ""
-        except PatternFailed as failure:
+            return self._condition.evaluate(body) if self._condition else ""
+        except EvaluationFailed as failure:
             log.warning("the `when` of the route %s failed: %s", self._name, failure)
             reason = f"`when` could not be evaluated for this body: {failure}"
-            if isinstance(failure, NoHelper):
+            if isinstance(failure, HelperUnavailable):
                 raise Unavailable(reason) from None
             return reason
 
 
-def _short(identity: str) -> str:
-    """Of one length and plain ASCII, whatever the sender put in its ID."""
+def _short_hash(identity: str) -> str:
+    """Returns a hash of an ID, which has a fixed length and is plain ASCII whatever the sender put in the ID."""
     return hashlib.sha256(identity.encode(errors="surrogatepass")).hexdigest()[:32]

@@ -1,4 +1,7 @@
-"""The `[webhook]` table."""
+"""Defines and validates the `[webhook]` table of config.toml, with its senders and routes.
+
+The webhook bridge and the edge both read it. docs/webhook.md and docs/providers.md describe the keys for users.
+"""
 
 import re
 from collections.abc import Collection
@@ -14,35 +17,49 @@ if TYPE_CHECKING:
     from channelkit_bridges.webhook.providers import Provider
 
 ANONYMOUS = "anonymous"
-"""The sender of every request under `auth = "none"`."""
+"""The name of the sender of every request that is not to a route, under `auth = "none"`."""
 ROUTE_PREFIX = "route:"
-"""A route's events are sent by `route:<name>`, a name that no token can have."""
+"""A route's events have `route:<name>` as their sender. No sender with a token may have such a name."""
 
 
-class Sender(HandlingSettings):
+class WebhookSender(HandlingSettings):
+    """A `[webhook.senders.NAME]` table, which describes a script or a person who posts with a bearer token."""
+
     token: Secret
 
 
 class Route(HandlingSettings):
-    """Checking a route imports its provider, and jmespath and jinja2 only if it uses them."""
+    """A `[webhook.routes.NAME]` table, which describes a path that receives the webhooks of one service.
+
+    Validating a route imports its provider. It imports jmespath and jinja2 only if the route has a `when` or a
+    `template`.
+    """
 
     provider: str
+    """The name of the provider that verifies and summarises the service's webhooks, such as "github"."""
     secret: tuple[Secret, ...] = ()
-    """Any one of them verifies, so that a secret can be rotated."""
+    """One secret or several. A webhook may match any of them, so that a secret can be replaced without a gap."""
     header: str = Field("", pattern=r"^[A-Za-z0-9_-]*$")
+    """The header that carries the signature, for the providers that let the user choose it."""
     timestamp_header: str = Field("", pattern=r"^[A-Za-z0-9_-]*$")
+    """The header that carries the signed Unix time, for the same providers."""
     only: Literal["all", "failures"] = "all"
     when: str = ""
+    """A JMESPath condition that a body must meet."""
     authors: tuple[str, ...] = ()
+    """The user names or numeric IDs of the people whose comments, issues and pull requests are passed on."""
     template: str = ""
+    """A Jinja template whose output replaces the provider's summary."""
     digest: bool | None = None
-    """None follows the bridge's `digest`."""
+    """Overrides the bridge's `digest` for this route, unless it is None."""
 
     @property
     def secrets(self) -> list[str]:
+        """Returns the secrets as plain text, without white space around them."""
         return [secret.get_secret_value().strip() for secret in self.secret]
 
     def load_provider(self) -> "Provider":
+        """Returns a new provider for this route. Raises `ValueError` if it cannot be loaded or rejects the settings."""
         from channelkit_bridges.webhook.providers import find
 
         return find(self.provider)(self)
@@ -60,9 +77,9 @@ class Route(HandlingSettings):
     @classmethod
     def _is_a_template(cls, source: str) -> str:
         if source:
-            from channelkit_bridges.webhook.templates import compiled
+            from channelkit_bridges.webhook.templates import compile_template
 
-            compiled(source)
+            compile_template(source)
         return source
 
     @field_validator("authors")
@@ -91,19 +108,25 @@ class Route(HandlingSettings):
 
 
 class WebhookSettings(Settings):
+    """The `[webhook]` table."""
+
     host: str = "127.0.0.1"
     port: int = Field(8788, ge=1, le=65535)
     auth: Literal["token", "none"] = "token"
+    """With "none", any program on this machine may post without a token. Routes still need their signatures."""
     digest: bool = True
-    senders: dict[str, Sender] = Field(default_factory=dict)
+    """Whether a flood of alerts from one sender or route may be combined into one overview."""
+    senders: dict[str, WebhookSender] = Field(default_factory=dict)
     routes: dict[str, Route] = Field(default_factory=dict)
 
     @property
     def url(self) -> str:
+        """Returns the URL at which a program on this machine reaches the bridge."""
         return local_url(self.host, self.port)
 
     @property
     def all_senders(self) -> Collection[str]:
+        """Returns every name that an event can have as its sender, including those of the routes."""
         plain = (ANONYMOUS,) if self.auth == "none" else self.senders
         return [*plain, *(ROUTE_PREFIX + name for name in self.routes)] if self.routes else plain
 
@@ -118,6 +141,7 @@ class WebhookSettings(Settings):
 
     @model_validator(mode="after")
     def _keeps_senders_apart(self) -> Self:
+        """Rejects settings that would let one party post as another, or let other machines post without a token."""
         if self.auth == "none" and not is_loopback(self.host):
             raise ValueError('auth = "none" works only with a loopback host, such as 127.0.0.1')
         owners: dict[str, str] = {}
@@ -128,7 +152,8 @@ class WebhookSettings(Settings):
             if owners.setdefault(token, name) != name:
                 raise ValueError(f"the senders {owners[token]} and {name} have the same token; give each its own")
         for name, route in self.routes.items():
-            # The service holds that secret, and would be able to speak, and perhaps approve, as the sender.
-            if owner := next(filter(None, map(owners.get, route.secrets)), None):
-                raise ValueError(f"the route {name} has the token of the sender {owner}; give it its own secret")
+            # The service knows the route's secret, so it could post as that sender, and perhaps answer prompts.
+            for secret in route.secrets:
+                if owner := owners.get(secret):
+                    raise ValueError(f"the route {name} has the token of the sender {owner}; give it its own secret")
         return self

@@ -1,4 +1,8 @@
-"""A route's `template`."""
+"""Compiles and renders a route's `template` setting, which is Jinja that runs in a sandbox.
+
+`compile_template` runs when config.toml is read, to check the template. `render` runs for each webhook, in the helper
+process of `evaluator`. That process loads this file by its path, so the file must import nothing from channelkit.
+"""
 
 from functools import lru_cache
 from typing import Any
@@ -7,16 +11,20 @@ from jinja2 import ChainableUndefined, Template, TemplateSyntaxError, meta, pass
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 LONGEST_OUTPUT = 100_000
+"""Output beyond this many characters is cut off."""
 VARIABLES = ("body", "event", "summary")
 
 
 class _Sandbox(ImmutableSandboxedEnvironment):
+    """Jinja's sandbox, changed so that a dot finds a dict's keys before its methods."""
+
     def getattr(self, obj: Any, attribute: str) -> Any:
-        # `body.items` and `alert.values` mean the keys, and not the methods of a dict.
+        # In a template, `body.items` and `alert.values` mean the JSON keys of those names.
         return obj[attribute] if isinstance(obj, dict) and attribute in obj else super().getattr(obj, attribute)
 
 
-# With its optimizer, or a `finalize` that needs no context, Jinja works out `'x' * 10**9` while it compiles.
+# Compiling must evaluate nothing, since it has no limit on time or memory. Jinja would compute `'x' * 10**9` while
+# compiling if its optimizer were on, or if `finalize` did not take the context.
 _SANDBOX = _Sandbox(
     undefined=ChainableUndefined,
     optimized=False,
@@ -25,12 +33,13 @@ _SANDBOX = _Sandbox(
 
 
 @lru_cache
-def compiled(source: str) -> Template:
-    """Raises `ValueError`."""
+def compile_template(source: str) -> Template:
+    """Returns the compiled template. Raises `ValueError` for bad syntax, an unknown variable or an include."""
     try:
         tree = _SANDBOX.parse(source)
         tracker = meta.TrackingCodeGenerator(_SANDBOX)
-        tracker.optimizer = None  # `meta.find_undeclared_variables` would turn it back on.
+        # `meta.find_undeclared_variables` does the same as these lines, but with the optimizer on.
+        tracker.optimizer = None
         tracker.visit(tree)
         template = _SANDBOX.from_string(source)
     except TemplateSyntaxError as error:
@@ -44,10 +53,11 @@ def compiled(source: str) -> Template:
 
 
 def render(source: str, body: object, event: str, summary: str) -> str:
-    """Only for `pattern_runner`, which limits its time and memory."""
+    """Returns the template's output for one webhook. Call it only through `Evaluator`, which limits its cost."""
     pieces, length = [], 0
-    for piece in compiled(source).generate(body=body, event=event, summary=summary):
+    for piece in compile_template(source).generate(body=body, event=event, summary=summary):
         pieces.append(piece)
-        if (length := length + len(piece)) > LONGEST_OUTPUT:
+        length += len(piece)
+        if length > LONGEST_OUTPUT:
             return f"{''.join(pieces)[:LONGEST_OUTPUT]}…"
     return "".join(pieces).strip()

@@ -1,4 +1,8 @@
-"""The services that a route can listen to, and what it takes to add one."""
+"""Finds the provider for a webhook route, and exports the classes that are needed to write a new one.
+
+A provider verifies and summarises the webhooks of one service, such as GitHub. The built-in ones are the modules of
+this package. Another package can add one through an entry point, as docs/providers.md shows.
+"""
 
 import pkgutil
 from difflib import get_close_matches
@@ -11,6 +15,7 @@ from channelkit_bridges.webhook.providers.fields import Fields
 __all__ = ["Author", "Delivery", "Fields", "Provider", "RouteOptions", "Summary", "Unverified"]
 
 GROUP = "channelkit.webhook_providers"
+"""The entry point group in which other packages declare their providers."""
 BUILT_IN = {
     "github": "github:GitHub",
     "gitlab": "gitlab:GitLab",
@@ -26,11 +31,15 @@ BUILT_IN = {
     "cloudevents": "cloudevents:CloudEvents",
     "hmac": "generic_hmac:GenericHmac",
 }
+"""Maps each built-in provider's name to its module in this package and its class."""
 
 
 @cache
 def find(name: str) -> type[Provider]:
-    """Imports only the one asked for. A built-in name cannot be taken over. Raises `ValueError`."""
+    """Returns the provider class with this name, or raises `ValueError` if there is none or it cannot be loaded.
+
+    It imports only that provider. An entry point cannot replace a built-in one.
+    """
     if name in BUILT_IN:
         target = f"{__name__}.{BUILT_IN[name]}"
     else:

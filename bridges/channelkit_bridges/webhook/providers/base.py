@@ -1,4 +1,8 @@
-"""What a provider implements, and the values that it is handed and returns."""
+"""Defines `Provider`, the base class for verifying and summarising one service's webhooks, and the values that it uses.
+
+For each request, a route calls its provider's `verify`, `content`, `summarise` and `identities`, in that order. The
+provider is given a `Delivery` and returns a `Summary`.
+"""
 
 import hashlib
 import hmac
@@ -11,107 +15,125 @@ from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
 from typing import ClassVar, Protocol
 
-from channelkit_bridges.webhook.providers.fields import Fields, one_line, words
-from channelkit_bridges.webhook.providers.headline import Headline
+from channelkit_bridges.webhook.providers.fields import Fields, join_words, one_line
+from channelkit_bridges.webhook.providers.headline import GuessedHeadline
 
-# Buildkite and Standard Webhooks both suggest five minutes.
 REPLAY_WINDOW_S = 300
+"""How far a signed time may be from now. Buildkite and Standard Webhooks both suggest five minutes."""
 FORK_WARNING = "This comes from a fork: its code, and the names in it, may be a stranger's."
+"""The line that is added for Claude to an event whose summary has `fork` set."""
 _EVENT_KEYS = (
     "type", "event", "event_type", "eventType", "event_name", "eventName", "webhookEvent",
     "event.type", "event.event_type", "topic", "action",
 )  # fmt: skip
+"""The paths at which a body of unknown layout may name its kind of event, in the order that they are tried."""
 _FORM_FIELD = re.compile(rb"payload=([^&]*)")
 
 
 class Unverified(Exception):
-    """Raised by `verify` to say why a delivery is refused. The sender sees the text."""
+    """A provider's `verify` may raise this to say why a delivery is refused. The sender sees the message."""
 
 
 @dataclass(frozen=True)
 class Delivery:
-    """One request to a route."""
+    """One HTTP request to a route."""
 
     raw: bytes
+    """The body, decompressed but not decoded."""
     headers: Mapping[str, str]
     query: Mapping[str, str] = field(default_factory=dict)
     now: float = 0
+    """The Unix time at which the request was received."""
 
     def header(self, *names: str) -> str:
-        """The first of these that is present."""
+        """Returns the value of the first of these headers that is present and not empty, or ""."""
         return next(filter(None, map(self.headers.get, names)), "").strip()
 
     @cached_property
     def fingerprint(self) -> str:
+        """Returns the SHA-256 hash of the body, in hexadecimal."""
         return hashlib.sha256(self.raw).hexdigest()
 
     @cached_property
     def form_payload(self) -> bytes:
-        """The field of a body that starts `payload=`, or else the body. Content-Type is unsigned, so it has no say."""
-        if not (found := _FORM_FIELD.match(self.raw)):
+        """Returns the decoded `payload` field if the body is a form that starts with it, or else the whole body.
+
+        It does not look at Content-Type, because that header is not signed.
+        """
+        found = _FORM_FIELD.match(self.raw)
+        if not found:
             return self.raw
-        # As quoted-printable, which is decoded in C. urllib would spend seconds on a large, unverified body.
+        # The field is rewritten as quoted-printable, whose decoder is written in C. urllib would take seconds on a
+        # large body, which may not have been verified yet.
         return a2b_qp(found[1].replace(b"=", b"=3D").replace(b"%", b"=").replace(b"+", b" "))
 
     def mac(self, secret: str, before: str = "") -> bytes:
-        """HMAC-SHA256 of `before` and the body."""
+        """Returns the HMAC-SHA256 of the text `before` followed by the body."""
         mac = hmac.new(_bytes(secret), _bytes(before), "sha256")
         mac.update(self.raw)
         return mac.digest()
 
     def is_signed(self, secret: str, *hex_signatures: str, before: str = "") -> bool:
-        """Whether any of these is the `mac`, compared in constant time."""
+        """Returns whether any of these signatures is what `mac` gives, in hexadecimal. It compares in constant time."""
         expected = self.mac(secret, before).hex()
-        return any(same(expected, signature.strip().lower()) for signature in hex_signatures)
+        return any(equal_in_constant_time(expected, signature.strip().lower()) for signature in hex_signatures)
 
     def has_token(self, secret: str) -> bool:
-        """Whether `Authorization` holds the secret, as a bearer token or as the password of any user."""
+        """Returns whether `Authorization` holds the secret, as a bearer token or as the Basic password of any user."""
         scheme, _, token = self.header("Authorization").partition(" ")
         if scheme.lower() != "basic":
-            return scheme.lower() == "bearer" and same(secret, token.strip())
+            return scheme.lower() == "bearer" and equal_in_constant_time(secret, token.strip())
         try:
-            return same(secret, b64decode(token).decode().partition(":")[2])
+            return equal_in_constant_time(secret, b64decode(token).decode().partition(":")[2])
         except ValueError:
             return False
 
     def check_age(self, timestamp: str) -> None:
-        """Raises `Unverified` unless these Unix seconds are within five minutes of now."""
+        """Raises `Unverified` unless the timestamp, in Unix seconds, is within five minutes of now."""
         if not (timestamp.isdecimal() and len(timestamp) < 20 and abs(self.now - int(timestamp)) <= REPLAY_WINDOW_S):
             raise Unverified("the timestamp is not within 5 minutes of now, in Unix seconds; check both clocks")
 
 
 @dataclass(frozen=True, slots=True)
 class Author:
-    """Who wrote a comment, issue or pull request."""
+    """The person who wrote a comment, an issue or a pull request. A route's `authors` may list the name or the ID."""
 
     name: str = ""
     id: str = ""
     member: bool = False
-    """The service vouches that they belong to the project."""
+    """Whether the service says that this person belongs to the project. A member is trusted without being listed."""
 
 
 @dataclass(frozen=True, slots=True)
 class Summary:
+    """What a provider makes of one webhook: the text for Claude, and the facts that the route's filters need."""
+
     title: str
-    """One line. It heads the event and Claude's answer, and alike titles are counted together in a digest."""
+    """One line, which heads the event and Claude's answer to it. An overview counts similar titles together."""
     lines: Sequence[str] = ()
-    """Empty ones are left out."""
+    """The lines below the title. Empty ones are left out."""
     _: KW_ONLY
     event: str = ""
+    """The service's name for this kind of event, such as "workflow_run"."""
     meta: Mapping[str, str] = field(default_factory=dict)
-    """The IDs that Claude needs for its next step. Empty ones are left out."""
+    """The IDs that Claude needs for its next step. They become attributes of the event, apart from empty ones."""
     failed: bool = False
-    """It passes `only = "failures"`."""
+    """Whether the event reports a failure, and so passes `only = "failures"`."""
     ping: bool = False
+    """Whether the service is only testing the webhook. A ping is ignored."""
     author: Author | None = None
-    """Set it for anything that a stranger could have written. The route's `authors` then applies."""
+    """Who wrote the content. Set it for anything that a stranger could have written, so that `authors` applies."""
     fork: bool = False
+    """Whether the event is about a fork's code. If so, Claude is warned."""
     cause: str = ""
-    """What it is news of. In an overview, the newest event of a cause stands for the earlier ones."""
+    """Identifies what the event is about, such as one workflow on one branch.
+
+    In an overview, the newest event with a cause stands for the earlier ones with the same cause.
+    """
 
     @property
     def attributes(self) -> dict[str, str]:
-        """`meta` as Claude gets it: with `event` and `fork`, and without what is empty."""
+        """Returns `meta` as Claude gets it: with `event` and `fork` added, and without empty values."""
         named = {"event": self.event, **self.meta, "fork": "true" if self.fork else ""}
         return {key: value for key, value in named.items() if value}
 
@@ -133,80 +155,108 @@ class RouteOptions(Protocol):
 
 
 class Provider:
-    """Verifies and summarises one service's webhooks. Methods may run in a thread, and must do no I/O."""
+    """Verifies and summarises one service's webhooks. Each route has its own instance.
+
+    Its methods may run in a thread, and must do no I/O.
+    """
 
     label: ClassVar[str] = "Webhook"
+    """The service's name, as summaries show it."""
     proof_headers: tuple[str, ...] = ()
-    """A request with none of these is refused before its body is read."""
+    """The headers that can carry the signature or token.
+
+    If any are named, a request that has none of them is refused before its body is read.
+    """
     event_header: ClassVar[str] = ""
+    """The header that names the kind of event, if the service sends one."""
     id_header: ClassVar[str] = ""
+    """The header that holds the delivery's ID, if the service sends one."""
     secret_fields: ClassVar[frozenset[str]] = frozenset()
-    """Keys that are removed from the body, at any depth, before anything else sees it."""
+    """The keys that are removed from the body, at any depth, before it is summarised, filtered or stored."""
     options: ClassVar[tuple[str, ...]] = ()
-    """Which of the route keys `header` and `timestamp_header` it reads."""
+    """Which of the route's keys `header` and `timestamp_header` this provider reads. Setting another is an error."""
     knows_failures: ClassVar[bool] = True
+    """Whether its summaries set `failed`. If not, a route cannot have `only = "failures"`."""
     knows_authors: ClassVar[bool] = False
+    """Whether its summaries set `author`. If not, `doctor` warns about a route that has `authors`."""
     issues_secret: ClassVar[bool] = False
-    """The service chooses the secret, so `setup` asks for it."""
+    """Whether the service chooses the secret. If so, `channelkit setup` asks the user for it."""
     steps: ClassVar[str] = "Send events to {url}, with the secret {secret}"
-    """What `setup` prints: what to paste where."""
+    """The instructions that `channelkit setup` prints, with `{url}` and `{secret}` filled in."""
 
     def __init__(self, route: RouteOptions) -> None:
-        """Raise `ValueError` for a setting that cannot work. It is reported when config.toml is read."""
+        """Keeps the route's settings.
+
+        A subclass may raise `ValueError` for a setting that cannot work. That is reported when config.toml is read.
+        """
         self.route = route
 
     @classmethod
     def new_secret(cls) -> str:
+        """Returns a random secret for a new route, in a form that the service accepts."""
         return secrets.token_hex(24)
 
     def verify(self, delivery: Delivery, secret: str) -> bool:
-        """Whether this secret proves the sender. Called for each of the route's secrets, before any parsing."""
+        """Returns whether the delivery was signed with this secret, or carries it.
+
+        It is called with each of the route's secrets until one fits, before the body is parsed.
+        """
         return False
 
     def content(self, delivery: Delivery) -> bytes:
-        """The JSON or text within the body."""
+        """Returns the JSON or text that the body carries. It may raise `ValueError` to refuse the body."""
         return delivery.raw
 
     def identities(self, delivery: Delivery, body: Fields) -> Sequence[str]:
-        """A delivery that shares any of these with an earlier one is a duplicate.
+        """Returns IDs for the delivery. One that shares any of them with an earlier delivery is a duplicate.
 
-        Few services sign their ID header, so a replay could change it. The body's hash catches that.
-        Put what is signed first: it is the one that the edge gives to JetStream.
+        Few services sign their ID header, so someone who replays a request could change it. The body's hash catches
+        that. Put an ID that is signed first, because the edge gives only the first to JetStream to detect duplicates.
         """
         return delivery.fingerprint, delivery.header(self.id_header)
 
     def summarise(self, delivery: Delivery, body: Fields) -> Summary:
-        """`body` is a string if it was not JSON. Call this one for a layout that the provider does not know."""
+        """Returns the summary of a verified delivery. `body.value` is a string if the body was not JSON.
+
+        This default guesses a title and lists the body's values. A subclass can call it for a layout that it does not
+        know.
+        """
         event = self.event(delivery) or body.line(*_EVENT_KEYS)
         if isinstance(body.value, str):
             first, _, rest = body.value.strip().partition("\n")
             title = one_line(first)
+            # If the first line had to be changed to make a title, the whole text follows it.
             return Summary(title, [rest if title == first.strip() else body.value], event=event)
-        headline = Headline.of(body)
-        named = event or self.label != Provider.label or not headline.text
-        title = headline.after(words(self.label, event or "event") if named else "")
-        return Summary(title, headline.above(body.outline()), event=event)
+        headline = GuessedHeadline.of(body)
+        # The default label alone says nothing, so it is left out if there is no event type and the body gives a title.
+        needs_prefix = event or self.label != Provider.label or not headline.text
+        title = headline.title(join_words(self.label, event or "event") if needs_prefix else "")
+        return Summary(title, headline.link_and_outline(body.outline()), event=event)
 
     def event(self, delivery: Delivery) -> str:
+        """Returns the kind of event that `event_header` names, or ""."""
         return one_line(delivery.header(self.event_header), 80)
 
     def trusts(self, author: Author) -> bool:
-        """An entry of digits is an ID and nothing else, since anyone could take it as a name."""
+        """Returns whether the author is a member of the project, or is listed in the route's `authors`.
+
+        An entry made of digits matches only an ID, because anyone could choose those digits as a user name.
+        """
         return author.member or any(
             entry == author.id if entry.isdecimal() else entry.removeprefix("@").lower() == author.name.lower()
             for entry in self.route.authors
         )
 
 
-def same(expected: str, given: str) -> bool:
-    """Equality, in a time that shows neither the content nor the length of `expected`."""
+def equal_in_constant_time(expected: str, given: str) -> bool:
+    """Compares two strings in a time that reveals neither the content nor the length of `expected`."""
     return hmac.compare_digest(hashlib.sha256(_bytes(expected)).digest(), hashlib.sha256(_bytes(given)).digest())
 
 
-def versioned(header: str, version: str) -> list[str]:
-    """The values for one key in `v1=a,v1=b,v2=c`."""
+def values_in_header(header: str, wanted_key: str) -> list[str]:
+    """Returns the values of one key in a header such as `v1=a,v1=b,v2=c`."""
     pairs = (entry.strip().partition("=") for entry in header.split(","))
-    return [value for key, _, value in pairs if key == version]
+    return [value for key, _, value in pairs if key == wanted_key]
 
 
 def _bytes(text: str) -> bytes:

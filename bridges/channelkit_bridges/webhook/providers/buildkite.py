@@ -1,20 +1,28 @@
-"""Buildkite, with a token or a signature."""
+"""The webhook provider for Buildkite, which reports builds and jobs."""
 
 import re
 
 from channelkit_bridges.webhook.providers import code_events
-from channelkit_bridges.webhook.providers.base import Delivery, Provider, Summary, same, versioned
-from channelkit_bridges.webhook.providers.code_events import Source, differ
-from channelkit_bridges.webhook.providers.fields import Fields, labelled, quoted, words
+from channelkit_bridges.webhook.providers.base import (
+    Delivery,
+    Provider,
+    Summary,
+    equal_in_constant_time,
+    values_in_header,
+)
+from channelkit_bridges.webhook.providers.code_events import CodeContext, known_to_differ
+from channelkit_bridges.webhook.providers.fields import Fields, join_words, labelled, quoted
 
 _FAILURES = ("failed", "failing", "timed_out")
 
 
 class Buildkite(Provider):
+    """Buildkite either signs the time and the body with the secret, or sends the secret itself as a token."""
+
     label = "Buildkite"
     proof_headers = ("X-Buildkite-Signature", "X-Buildkite-Token")
     event_header = "X-Buildkite-Event"
-    # A pipeline's `configuration` is YAML with its variables in it, and whoever has `webhook_url` can start builds.
+    # A pipeline's `configuration` is YAML that includes its variables. Anyone who has `webhook_url` can start builds.
     secret_fields = frozenset({"env", "meta_data", "configuration", "webhook_url", "access_token", "token"})
     steps = """\
 Open Settings > Notification Services, and add a Webhook:
@@ -24,10 +32,12 @@ Open Settings > Notification Services, and add a Webhook:
   Events:       build.finished; or job.finished, which names the step that failed"""
 
     def verify(self, delivery: Delivery, secret: str) -> bool:
-        if not (header := delivery.header("X-Buildkite-Signature")):
-            return same(secret, delivery.header("X-Buildkite-Token"))
-        delivery.check_age(timestamp := "".join(versioned(header, "timestamp")[:1]))
-        return delivery.is_signed(secret, *versioned(header, "signature"), before=f"{timestamp}.")
+        header = delivery.header("X-Buildkite-Signature")
+        if not header:
+            return equal_in_constant_time(secret, delivery.header("X-Buildkite-Token"))
+        timestamp = next(iter(values_in_header(header, "timestamp")), "")
+        delivery.check_age(timestamp)
+        return delivery.is_signed(secret, *values_in_header(header, "signature"), before=f"{timestamp}.")
 
     def summarise(self, delivery: Delivery, body: Fields) -> Summary:
         event, build, job = body.line("event") or self.event(delivery), body["build"], body["job"]
@@ -35,14 +45,16 @@ Open Settings > Notification Services, and add a Webhook:
             return Summary("Ping", ping=True)
         if not (build or job):
             return super().summarise(delivery, body)
-        source = Source(
+        # Buildkite names a fork's branch `owner:branch`. Git allows no colon in the name of an ordinary branch.
+        is_fork = ":" in build.line("branch") or known_to_differ(
+            _owner_and_name(build.line("pull_request.repository")), _owner_and_name(body.line("pipeline.repository"))
+        )
+        code = CodeContext(
             repo=body.line("pipeline.slug", "pipeline.name"),
             branch=build.line("branch"),
             sha=build.line("commit"),
             subject=build.subject("message"),
-            # Git allows no colon in a branch's name: `owner:branch` is how Buildkite names a fork's.
-            fork=":" in build.line("branch")
-            or differ(_path(build.line("pull_request.repository")), _path(body.line("pipeline.repository"))),
+            fork=is_fork,
         )
         state = "blocked" if build["blocked"] and not job else (job or build).line("state")
         if state == "running" and job["promised_exit_status"]:
@@ -57,10 +69,10 @@ Open Settings > Notification Services, and add a Webhook:
             "It is allowed to fail." if job["soft_failed"] else "",
             job.link("web_url") or build.link("web_url"),
         ]
-        return code_events.run(
-            words("Job", quoted(job.line("name", "label"))) if job else "Build",
+        return code_events.run_summary(
+            join_words("Job", quoted(job.line("name", "label"))) if job else "Build",
             state,
-            source,
+            code,
             lines,
             event=event,
             failed=failed and not job["soft_failed"] and state != "canceled",
@@ -68,6 +80,6 @@ Open Settings > Notification Services, and add a Webhook:
         )
 
 
-def _path(repository: str) -> str:
-    """`owner/name`, which is the same in a repository's SSH and HTTPS addresses."""
+def _owner_and_name(repository: str) -> str:
+    """Returns the `owner/name` part of a repository's address, which is the same for SSH and HTTPS."""
     return "/".join(re.split("[:/]", repository.lower().removesuffix(".git"))[-2:])

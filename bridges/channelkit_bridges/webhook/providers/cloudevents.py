@@ -1,17 +1,23 @@
-"""CloudEvents 1.0 over HTTP, in binary and structured mode."""
+"""The webhook provider for CloudEvents 1.0 over HTTP.
+
+In structured mode, the body holds the event's attributes and its data. In binary mode, the attributes are in `ce-`
+headers and the body is the data. Both modes are supported.
+"""
 
 import json
 from base64 import b64decode
 from urllib.parse import unquote
 
-from channelkit_bridges.webhook.providers.base import Delivery, Provider, Summary, same
-from channelkit_bridges.webhook.providers.fields import Fields, labelled, words
-from channelkit_bridges.webhook.providers.headline import Headline
+from channelkit_bridges.webhook.providers.base import Delivery, Provider, Summary, equal_in_constant_time
+from channelkit_bridges.webhook.providers.fields import Fields, join_words, labelled
+from channelkit_bridges.webhook.providers.headline import GuessedHeadline
 
 _ATTRIBUTES = ("id", "source", "type", "subject", "time")
 
 
 class CloudEvents(Provider):
+    """A CloudEvents source signs nothing. It sends the secret in `Authorization`, or as `access_token` in the query."""
+
     label = "CloudEvents"
     event_header = "ce-type"
     knows_failures = False
@@ -21,12 +27,12 @@ Have the source POST one event per request, in binary or structured mode:
   Header:  Authorization: Bearer {secret}"""
 
     def verify(self, delivery: Delivery, secret: str) -> bool:
-        return delivery.has_token(secret) or same(secret, delivery.query.get("access_token", ""))
+        return delivery.has_token(secret) or equal_in_constant_time(secret, delivery.query.get("access_token", ""))
 
     def content(self, delivery: Delivery) -> bytes:
         if _media_type(delivery).startswith("application/cloudevents-batch"):
-            raise ValueError("batches are not taken; send one event per request")
-        # An event need not have data.
+            raise ValueError("batches are not supported; send one event per request")
+        # An event need not have data, so an empty body in binary mode is read as an empty object.
         return delivery.raw or (b"{}" if delivery.header("ce-id") else b"")
 
     def identities(self, delivery: Delivery, body: Fields) -> tuple[str, ...]:
@@ -35,18 +41,19 @@ Have the source POST one event per request, in binary or structured mode:
 
     def summarise(self, delivery: Delivery, body: Fields) -> Summary:
         envelope = _envelope(delivery, body)
-        if not (event := envelope.line("type")):
+        event = envelope.line("type")
+        if not event:
             return super().summarise(delivery, body)
         data = _data(envelope)
-        headline = Headline.of(data)
+        headline = GuessedHeadline.of(data)
         lines = [
             labelled("Subject:", envelope.line("subject")),
             labelled("Time:", envelope.line("time")),
-            *([data.quote()] if isinstance(data.value, str) else headline.above(data.outline())),
+            *([data.quote()] if isinstance(data.value, str) else headline.link_and_outline(data.outline())),
         ]
         source = envelope.line("source")
         meta = {"ce_id": envelope.line("id"), "ce_source": source}
-        return Summary(headline.after(words(event, labelled("from", source))), lines, event=event, meta=meta)
+        return Summary(headline.title(join_words(event, labelled("from", source))), lines, event=event, meta=meta)
 
 
 def _media_type(delivery: Delivery) -> str:
@@ -54,9 +61,10 @@ def _media_type(delivery: Delivery) -> str:
 
 
 def _envelope(delivery: Delivery, body: Fields) -> Fields:
+    """Returns the event's attributes and data in the layout of structured mode, whichever mode it was sent in."""
     if _media_type(delivery).startswith("application/cloudevents") or not delivery.header("ce-id", "ce-type"):
         return body
-    # Replacing what is not UTF-8 would make two IDs one.
+    # Bytes that are not UTF-8 are escaped. Replacing them could make two different IDs equal.
     attributes = {
         name: unquote(delivery.header(f"ce-{name}").strip('"'), errors="surrogateescape") for name in _ATTRIBUTES
     }
@@ -64,6 +72,7 @@ def _envelope(delivery: Delivery, body: Fields) -> Fields:
 
 
 def _data(envelope: Fields) -> Fields:
+    """Returns the event's data. Base64 data is decoded if it is text, and otherwise replaced with a note."""
     if "data_base64" not in envelope:
         return envelope["data"]
     try:

@@ -1,30 +1,39 @@
-"""Runs, pushes and discussions read alike, whichever service reports them."""
+"""Builds the summaries of CI runs, pushes and comments, so that they read alike whichever service reports them.
+
+The providers for code hosts and CI services pick the facts out of their own bodies, and pass them to these functions.
+In each, `what` starts the title, and `ids` become attributes of the event.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from channelkit_bridges.webhook.providers.base import Author, Summary
-from channelkit_bridges.webhook.providers.fields import Fields, labelled, some, words
+from channelkit_bridges.webhook.providers.fields import Fields, at_most, join_words, labelled
 
+# These limit how many commits, and how many failed jobs or steps, a summary lists.
 MOST_COMMITS = 5
 MOST_FAILURES = 10
 SHORT_SHA = 7
+"""How many characters of a commit's hash are shown."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Source:
-    """The code that an event is about."""
+class CodeContext:
+    """The repository, branch and commit that an event is about."""
 
     repo: str
     branch: str = ""
     sha: str = ""
     subject: str = ""
+    """The first line of the commit message."""
     fork: bool = False
+    """Whether the code comes from a fork, and so may be a stranger's."""
 
     @property
     def place(self) -> str:
-        branch = words("a fork's", self.branch or "branch") if self.fork else self.branch
-        return words(labelled("on", branch), labelled("in", self.repo))
+        """Returns words such as "on main in acme/api", for a title."""
+        branch = join_words("a fork's", self.branch or "branch") if self.fork else self.branch
+        return join_words(labelled("on", branch), labelled("in", self.repo))
 
     @property
     def meta(self) -> dict[str, str]:
@@ -32,64 +41,79 @@ class Source:
 
     @property
     def commit(self) -> str:
-        # A fork's commit message is a stranger's prose, which `authors` keeps out everywhere else.
-        return labelled("Commit:", words(self.sha[:SHORT_SHA], "" if self.fork else self.subject))
+        """Returns the summary's line about the commit, or "" if nothing is known about it."""
+        # A stranger may have written a fork's commit message. It is left out, as the route's `authors` leaves out
+        # strangers' words elsewhere.
+        return labelled("Commit:", join_words(self.sha[:SHORT_SHA], "" if self.fork else self.subject))
 
 
-def run(
-    what: str, state: str, source: Source, lines: Sequence[str], *, event: str, failed: bool, ids: Mapping[str, str]
+def run_summary(
+    what: str, state: str, code: CodeContext, lines: Sequence[str], *, event: str, failed: bool, ids: Mapping[str, str]
 ) -> Summary:
+    """Returns the summary of a CI run, a job, a check or a deployment."""
+    # A newer run on a branch replaces an older one in an overview. For a fork, or with no branch, the commit must be
+    # the same too.
+    cause_sha = code.sha if code.fork or not code.branch else ""
     return Summary(
-        words(f"{what}:", state or "no status", source.place),
-        [source.commit, *lines],
+        join_words(f"{what}:", state or "no status", code.place),
+        [code.commit, *lines],
         event=event,
-        meta={**source.meta, "status": state, **ids},
+        meta={**code.meta, "status": state, **ids},
         failed=failed,
-        fork=source.fork,
-        cause=f"{what} {source.place} {source.sha if source.fork or not source.branch else ''}",
+        fork=code.fork,
+        cause=f"{what} {code.place} {cause_sha}",
     )
 
 
-def push(repo: str, pusher: str, body: Fields, link: str, *, event: str) -> Summary:
-    """GitHub, GitLab and Gitea agree on `ref`, `after` and `commits`."""
+def push_summary(repo: str, pusher: str, body: Fields, link: str, *, event: str) -> Summary:
+    """Returns the summary of a push. GitHub, GitLab and Gitea all send the same `ref`, `after` and `commits`."""
     ref, sha = body.line("ref"), body.line("after")
     name = ref.removeprefix("refs/heads/").replace("refs/tags/", "tag ", 1)
+    # A push that deletes a branch or a tag has all zeros as its new commit.
     deleted = bool(body["deleted"]) or set(sha) == {"0"}
-    commits = [words("-", each.line("id")[:SHORT_SHA], each.subject("message")) for each in body["commits"]]
+    commits = [join_words("-", each.line("id")[:SHORT_SHA], each.subject("message")) for each in body["commits"]]
     total = body.line("total_commits_count", "total_commits") or str(len(commits))
-    verb = "Deletion of" if deleted else "Forced push to" if body["forced"] else "Push to"
+    if deleted:
+        verb = "Deletion of"
+    elif body["forced"]:
+        verb = "Forced push to"
+    else:
+        verb = "Push to"
     return Summary(
-        words(verb, name or "a branch", labelled("in", repo), labelled("by", pusher)),
-        [f"Commits: {total}" if commits else "", *some(commits, MOST_COMMITS), link],
+        join_words(verb, name or "a branch", labelled("in", repo), labelled("by", pusher)),
+        [f"Commits: {total}" if commits else "", *at_most(commits, MOST_COMMITS), link],
         event=event,
         meta={"repo": repo, "branch": name if ref.startswith("refs/heads/") else "", "sha": "" if deleted else sha},
     )
 
 
-def writing(
-    what: str, source: Source, author: Author, lines: Sequence[str], *, event: str, ids: Mapping[str, str]
+def writing_summary(
+    what: str, code: CodeContext, author: Author, lines: Sequence[str], *, event: str, ids: Mapping[str, str]
 ) -> Summary:
+    """Returns the summary of something that a person wrote, such as a comment. The route's `authors` applies to it."""
     return Summary(
-        words(what, labelled("in", source.repo)),
+        join_words(what, labelled("in", code.repo)),
         [labelled("Author:", author.name or author.id), *lines],
         event=event,
-        meta={**source.meta, "author": author.name, **ids},
+        meta={**code.meta, "author": author.name, **ids},
         author=author,
-        fork=source.fork,
+        fork=code.fork,
     )
 
 
-def other(
-    what: str, source: Source, actor: str, lines: Sequence[str], *, event: str, ids: Mapping[str, str] | None = None
+def other_summary(
+    what: str, code: CodeContext, actor: str, lines: Sequence[str], *, event: str, ids: Mapping[str, str] | None = None
 ) -> Summary:
+    """Returns the summary of any other event in a repository. `actor` is the user who caused it."""
     return Summary(
-        words(what, labelled("in", source.repo)),
+        join_words(what, labelled("in", code.repo)),
         [labelled("By:", actor), *lines],
         event=event,
-        meta={**source.meta, **(ids or {})},
-        fork=source.fork,
+        meta={**code.meta, **(ids or {})},
+        fork=code.fork,
     )
 
 
-def differ(one: str, other: str) -> bool:
+def known_to_differ(one: str, other: str) -> bool:
+    """Returns whether both values are known (not empty) and are different."""
     return bool(one and other and one != other)

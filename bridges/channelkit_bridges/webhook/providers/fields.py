@@ -1,9 +1,14 @@
-"""Reads a sender's JSON, in which anything may be missing, null or of another type."""
+"""Provides `Fields`, with which providers read a webhook's JSON, and helpers that format the lines of a summary.
+
+Anything in a sender's JSON may be missing, null or of an unexpected type. So a missing value is read as "", and the
+helpers leave out whatever is empty. That lets a provider build its lines without checking each field.
+"""
 
 from collections import deque
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
+# The first three limits are in characters.
 LONGEST_LINE = 200
 LONGEST_LINK = 600
 LONGEST_QUOTE = 2000
@@ -12,7 +17,11 @@ MOST_LISTED = 10
 
 
 class Fields:
-    """A JSON value. Paths are keys joined by dots. No method raises: what is not there is empty."""
+    """A JSON value that is safe to read. No method raises an error: a value that is not there is empty.
+
+    A path is keys joined by dots, as in `body["job.name"]`. A method that takes several paths uses the first that has a
+    value. With no path, or the path "", it reads this value itself.
+    """
 
     __slots__ = ("value",)
 
@@ -29,21 +38,25 @@ class Fields:
         return Fields(value)
 
     def __contains__(self, key: str) -> bool:
+        """Returns whether there is a value other than null at this path."""
         return self[key].value is not None
 
     def __iter__(self) -> Iterator["Fields"]:
+        """Iterates over the items of a list. Any other value has none."""
         return map(Fields, self.value if isinstance(self.value, list) else ())
 
     def items(self) -> Iterator[tuple[str, "Fields"]]:
+        """Yields the keys and values of an object, with each key cut to one short line. Any other value has none."""
         if isinstance(self.value, dict):
             yield from ((one_line(key), Fields(value)) for key, value in self.value.items())
 
     def without(self, *keys: str) -> "Fields":
+        """Returns a copy of an object without these keys. Any other value gives an empty object."""
         table = self.value if isinstance(self.value, dict) else {}
         return Fields({key: value for key, value in table.items() if key not in keys})
 
     def text(self, *paths: str) -> str:
-        """The first of these that is a string, number or boolean and not empty, whole."""
+        """Returns the first string, number or boolean at these paths that is not "", as text and at its full length."""
         for path in paths or ("",):
             value = self[path].value
             if isinstance(value, str | int | float) and value != "":
@@ -51,28 +64,29 @@ class Fields:
         return ""
 
     def line(self, *paths: str, most: int = LONGEST_LINE) -> str:
-        """Like `text`, cut to one short line, so that it cannot pass for another part of a summary."""
+        """Returns `text` as one short line, so that a sender's value cannot pass for other lines of a summary."""
         return one_line(self.text(*paths), most)
 
     def link(self, *paths: str) -> str:
-        """Half an address is of no use, so one that is too long is left out."""
+        """Returns a URL. One that is too long gives "", since a part of a URL is of no use."""
         link = self.line(*paths, most=LONGEST_LINK + 1)
         return link if len(link) <= LONGEST_LINK else ""
 
     def subject(self, *paths: str) -> str:
-        """The first line, as of a commit message."""
+        """Returns the first line of a text, such as the subject of a commit message."""
         return one_line(self.text(*paths).lstrip().partition("\n")[0])
 
     def quote(self, *paths: str) -> str:
-        """Someone's own words, with `>` before every line."""
+        """Returns a text that someone wrote, cut to `LONGEST_QUOTE` characters and with `>` before every line."""
         return "\n".join(f"> {line}" for line in _cut(self.text(*paths).strip(), LONGEST_QUOTE).splitlines())
 
     def outline(self) -> list[str]:
-        """`path: value` for the values nearest the top."""
+        """Returns lines of the form `path: value` for the `OUTLINE_LINES` values that are least deeply nested."""
         lines = list(islice(self._leaves(), OUTLINE_LINES + 1))
         return lines if len(lines) <= OUTLINE_LINES else [*lines[:OUTLINE_LINES], "… (inbox has the rest)"]
 
     def _leaves(self) -> Iterator[str]:
+        """Yields a line for each string, number and boolean within this value, breadth first."""
         if text := self.line(most=LONGEST_LINK):
             yield text
         pending: deque[tuple[str, object]] = deque([("", self.value)])
@@ -91,15 +105,17 @@ def _cut(text: str, most: int) -> str:
 
 
 def one_line(text: str, most: int = LONGEST_LINE) -> str:
+    """Returns the text with each run of white space made one space, and cut to `most` characters."""
     return _cut(" ".join(text[: most * 4].split()), most)
 
 
-def words(*parts: str) -> str:
+def join_words(*parts: str) -> str:
+    """Joins the parts that are not empty with spaces."""
     return " ".join(filter(None, parts))
 
 
 def labelled(label: str, value: str) -> str:
-    """Empty when the value is."""
+    """Returns the label followed by the value, or "" if the value is empty."""
     return f"{label} {value}" if value else ""
 
 
@@ -112,12 +128,15 @@ def bracketed(aside: str) -> str:
 
 
 def file_and_line(path: str, line: str) -> str:
+    """Returns `path:line`, or only the path if either is missing."""
     return f"{path}:{line}" if path and line else path
 
 
-def listed(names: Iterable[str], most: int = MOST_LISTED) -> str:
-    return ", ".join(some(list(filter(None, names)), most))
+def comma_list(names: Iterable[str], most: int = MOST_LISTED) -> str:
+    """Joins the names that are not empty with commas. Past `most`, it only says how many more there are."""
+    return ", ".join(at_most(list(filter(None, names)), most))
 
 
-def some(lines: list[str], most: int) -> list[str]:
+def at_most(lines: list[str], most: int) -> list[str]:
+    """Returns the first `most` lines, and then a line that counts the rest if there are any."""
     return lines if len(lines) <= most else [*lines[:most], f"… and {len(lines) - most:,} more"]

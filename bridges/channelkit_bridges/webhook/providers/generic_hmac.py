@@ -1,12 +1,17 @@
-"""Any sender that signs its body with HMAC-SHA256."""
+"""The webhook provider named `hmac`, for any sender that can sign its body with HMAC-SHA256."""
 
 from base64 import b64encode
 
-from channelkit_bridges.webhook.providers.base import Delivery, Provider, RouteOptions, same
+from channelkit_bridges.webhook.providers.base import Delivery, Provider, RouteOptions, equal_in_constant_time
 from channelkit_bridges.webhook.providers.fields import Fields
 
 
 class GenericHmac(Provider):
+    """Verifies a signature in hexadecimal or base64, and uses the default summary.
+
+    If the route has a `timestamp_header`, the sender must sign `<time>.<body>`.
+    """
+
     options = ("header", "timestamp_header")
     knows_failures = False
     steps = """\
@@ -23,12 +28,14 @@ Have the sender sign each body with HMAC-SHA256, and send the result as hex or b
         if self.route.timestamp_header:
             delivery.check_age(delivery.header(self.route.timestamp_header))
         given = delivery.header(*self.proof_headers).removeprefix("sha256=")
-        mac = delivery.mac(secret, self._before(delivery))
-        return same(mac.hex(), given.lower()) or same(b64encode(mac).decode(), given)
+        mac = delivery.mac(secret, self._signed_prefix(delivery))
+        is_hex_mac = equal_in_constant_time(mac.hex(), given.lower())
+        return is_hex_mac or equal_in_constant_time(b64encode(mac).decode(), given)
 
     def identities(self, delivery: Delivery, body: Fields) -> tuple[str, ...]:
-        """All that is signed, so the same text at another time is another event."""
-        return (self._before(delivery) + delivery.fingerprint,)
+        """Returns all that was signed, so the same body with another signed time counts as a new event."""
+        return (self._signed_prefix(delivery) + delivery.fingerprint,)
 
-    def _before(self, delivery: Delivery) -> str:
+    def _signed_prefix(self, delivery: Delivery) -> str:
+        """Returns the text that the sender signs ahead of the body."""
         return f"{delivery.header(self.route.timestamp_header)}." if self.route.timestamp_header else ""

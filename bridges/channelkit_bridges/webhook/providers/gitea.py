@@ -1,13 +1,15 @@
-"""Gitea and Forgejo, whose bodies follow GitHub's."""
+"""The webhook providers for Gitea and Forgejo. Their bodies follow GitHub's, so they extend the GitHub provider."""
 
 from channelkit_bridges.webhook.providers import code_events
 from channelkit_bridges.webhook.providers.base import Author, Delivery, Summary
-from channelkit_bridges.webhook.providers.code_events import Source
-from channelkit_bridges.webhook.providers.fields import Fields, labelled, words
+from channelkit_bridges.webhook.providers.code_events import CodeContext
+from channelkit_bridges.webhook.providers.fields import Fields, join_words, labelled
 from channelkit_bridges.webhook.providers.github import GitHub
 
 
 class Gitea(GitHub):
+    """Gitea differs from GitHub in its headers, in what it signs, and in how it names an author."""
+
     label = "Gitea"
     proof_headers = ("X-Gitea-Signature",)
     event_header = "X-Gitea-Event"
@@ -21,30 +23,33 @@ In the repository, open Settings > Webhooks > Add Webhook, and choose your serve
 For a loopback or LAN address, add it to ALLOWED_HOST_LIST under [webhook] in the server's app.ini."""
 
     def verify(self, delivery: Delivery, secret: str) -> bool:
-        # Unlike GitHub, it signs the JSON before any form encoding.
+        # Unlike GitHub, Gitea signs the JSON itself, even when it sends the JSON as a form field.
         return Delivery(delivery.form_payload, {}).is_signed(secret, delivery.header(*self.proof_headers))
 
     def identities(self, delivery: Delivery, body: Fields) -> tuple[str, ...]:
         return Delivery(delivery.form_payload, {}).fingerprint, delivery.header(self.id_header)
 
     def author(self, item: Fields, body: Fields) -> Author:
-        # A review names no user of its own, and nothing here says who is a member.
+        # A review has no `user`, so its author is the event's sender. Gitea does not say who is a project's member.
         user = body["sender"] if item.value is body["review"].value else item["user"]
         return Author(user.line("login", "username"), user.line("id"))
 
 
 class Forgejo(Gitea):
+    """Forgejo is a fork of Gitea, with its own headers and its own layout for the runs of Actions."""
+
     label = "Forgejo"
     proof_headers = ("X-Forgejo-Signature",)
     event_header = "X-Forgejo-Event"
     id_header = "X-Forgejo-Delivery"
-    # A run carries the whole event that started it, inputs included.
+    # A run's `event_payload` holds the whole event that started it, including its inputs.
     secret_fields = Gitea.secret_fields | {"event_payload"}
 
     def summarise(self, delivery: Delivery, body: Fields) -> Summary:
-        if not (run := body["run"]):
+        run = body["run"]
+        if not run:
             return super().summarise(delivery, body)
-        source = Source(
+        code = CodeContext(
             repo=run.line("repository.full_name"),
             branch=run.line("prettyref"),
             sha=run.line("commit_sha"),
@@ -52,10 +57,10 @@ class Forgejo(Gitea):
             fork=bool(run["is_fork_pull_request"]),
         )
         state = body.line("run.status", "action")
-        return code_events.run(
-            words("Workflow", run.line("workflow_id")),
+        return code_events.run_summary(
+            join_words("Workflow", run.line("workflow_id")),
             state,
-            source,
+            code,
             [labelled("By:", run.line("trigger_user.login")), run.link("html_url")],
             event=self.event(delivery) or "action_run",
             failed=state == "failure",

@@ -1,40 +1,46 @@
-"""GitHub.
+"""The webhook provider for GitHub, which verifies a webhook and picks the function that summarises its kind.
 
-The event header decides the kind of event. It is not signed, so the body alone decides who wrote it, and
-whether it is of a fork's code.
+The `X-GitHub-Event` header names the kind of event. GitHub does not sign that header, so only the body decides who
+wrote something and whether it is about a fork's code. The GitHub bridge, which polls the API, uses this provider's
+summaries too.
 """
 
 from collections.abc import Callable
 
 from channelkit_bridges.webhook.providers import code_events, github_runs, github_security, github_writing, plain_facts
-from channelkit_bridges.webhook.providers.base import Author, Delivery, Provider, Summary, versioned
-from channelkit_bridges.webhook.providers.fields import Fields, words
+from channelkit_bridges.webhook.providers.base import Author, Delivery, Provider, Summary, values_in_header
+from channelkit_bridges.webhook.providers.fields import Fields, join_words
 
 MEMBERS = ("OWNER", "MEMBER", "COLLABORATOR")
+"""The values of `author_association` for people who are trusted without being listed in a route's `authors`."""
 _CONTEXT = ("action", "repository", "sender", "organization", "installation", "enterprise", "workflow_run")
-# Each kind, the fields of which its body has one, and its summary. Without a header the first that fits is taken:
-# a job comes with its deployment, and a deployment with its run and its check.
+"""The keys of a body that give the event's context. `_summarise_other` lists only what is under the other keys."""
+# This maps each kind of event to the fields that identify it (separated by spaces, and one is enough) and to the
+# function that summarises it. Without a header, the first kind that fits the body is taken. So the order matters: a
+# job's body can also hold its deployment, and a deployment's body its run and its check.
 _KINDS: dict[str, tuple[str, Callable[[Fields, str], Summary]]] = {
-    "workflow_job": ("workflow_job", github_runs.workflow_job),
-    "deployment_status": ("deployment_status", github_runs.deployment),
-    "deployment": ("deployment", github_runs.deployment),
-    "workflow_run": ("workflow_run", github_runs.workflow_run),
-    "check_run": ("check_run", github_runs.check),
-    "check_suite": ("check_suite", github_runs.check),
-    "status": ("context", github_runs.status),
-    "push": ("pusher commits", github_runs.push),
-    "page_build": ("build.status", github_runs.page_build),
-    "repository_dispatch": ("client_payload", github_runs.dispatch),
-    "dependabot_alert": ("alert.dependency", github_security.dependency_alert),
-    "repository_vulnerability_alert": ("alert.affected_package_name", github_security.dependency_alert),
-    "code_scanning_alert": ("alert.rule", github_security.code_alert),
-    "secret_scanning_alert": ("alert.secret_type", github_security.secret_alert),
-    "secret_scanning_alert_location": ("location", github_security.secret_alert),
-    "security_advisory": ("security_advisory", github_security.advisory),
+    "workflow_job": ("workflow_job", github_runs.summarise_workflow_job),
+    "deployment_status": ("deployment_status", github_runs.summarise_deployment),
+    "deployment": ("deployment", github_runs.summarise_deployment),
+    "workflow_run": ("workflow_run", github_runs.summarise_workflow_run),
+    "check_run": ("check_run", github_runs.summarise_check),
+    "check_suite": ("check_suite", github_runs.summarise_check),
+    "status": ("context", github_runs.summarise_commit_status),
+    "push": ("pusher commits", github_runs.summarise_push),
+    "page_build": ("build.status", github_runs.summarise_page_build),
+    "repository_dispatch": ("client_payload", github_runs.summarise_dispatch),
+    "dependabot_alert": ("alert.dependency", github_security.summarise_dependency_alert),
+    "repository_vulnerability_alert": ("alert.affected_package_name", github_security.summarise_dependency_alert),
+    "code_scanning_alert": ("alert.rule", github_security.summarise_code_alert),
+    "secret_scanning_alert": ("alert.secret_type", github_security.summarise_secret_alert),
+    "secret_scanning_alert_location": ("location", github_security.summarise_secret_alert),
+    "security_advisory": ("security_advisory", github_security.summarise_advisory),
 }
 
 
 class GitHub(Provider):
+    """GitHub signs the body with HMAC-SHA256, and sends either JSON or a form with the JSON in it."""
+
     label = "GitHub"
     proof_headers = ("X-Hub-Signature-256",)
     event_header = "X-GitHub-Event"
@@ -49,13 +55,14 @@ In the repository, open Settings > Webhooks > Add webhook:
   Events:        Workflow runs; or Workflow jobs, which name the step that failed"""
 
     def verify(self, delivery: Delivery, secret: str) -> bool:
-        return delivery.is_signed(secret, *versioned(delivery.header(*self.proof_headers), "sha256"))
+        return delivery.is_signed(secret, *values_in_header(delivery.header(*self.proof_headers), "sha256"))
 
     def content(self, delivery: Delivery) -> bytes:
         return delivery.form_payload
 
     def summarise(self, delivery: Delivery, body: Fields) -> Summary:
         event = self.event(delivery)
+        # Only the body of a ping has `zen`.
         if event == "ping" or "zen" in body:
             return Summary("Ping", ping=True)
         if key := github_writing.written_key(body):
@@ -63,20 +70,23 @@ In the repository, open Settings > Webhooks > Add webhook:
             return github_writing.summarise(body, event, author, lambda item: self.trusts(self.author(item, body)))
         if report := body["repository_advisory"]:
             trusted = self.trusts(Author(report.line("author.login"), report.line("author.id")))
-            return github_security.advisory(body, event or "repository_advisory", trusted=trusted)
+            return github_security.summarise_advisory(body, event or "repository_advisory", trusted=trusted)
         if kind := _kind(event, body):
-            return _KINDS[kind][1](body, kind)
+            _, summarise_kind = _KINDS[kind]
+            return summarise_kind(body, kind)
         if "repository" in body or "sender" in body or _kind("", body):
-            return self._other(body, event)
+            return self._summarise_other(body, event)
         return super().summarise(delivery, body)
 
     def author(self, item: Fields, body: Fields) -> Author:
+        """Returns who wrote `item`, which is a comment, a review, an issue or the like within `body`."""
         return Author(item.line("user.login"), item.line("user.id"), item.line("author_association") in MEMBERS)
 
-    def _other(self, body: Fields, event: str) -> Summary:
-        return code_events.other(
-            words(self.label, event or "event", body.line("action")),
-            github_runs.source(body),
+    def _summarise_other(self, body: Fields, event: str) -> Summary:
+        """Summarises an event that has no function of its own, with names, states and links but no free text."""
+        return code_events.other_summary(
+            join_words(self.label, event or "event", body.line("action")),
+            github_runs.code_context(body),
             body.line("sender.login"),
             [*plain_facts.lines(body.without(*_CONTEXT)), body.link("workflow_run.html_url", "repository.html_url")],
             event=event,
@@ -85,7 +95,11 @@ In the repository, open Settings > Webhooks > Add webhook:
 
 
 def _kind(event: str, body: Fields) -> str:
-    """The header's kind. If there is none, or the body cannot be of that kind, the one that the body fits."""
+    """Returns the key of `_KINDS` for this webhook, or "" if it has none.
+
+    That is the header's `event` if the body fits it. If there is no header, or the body does not fit the kind in
+    `_KINDS` that it names, it is the first kind that the body does fit.
+    """
     if event and event not in _KINDS:
         return ""
     fitting = [kind for kind, (fields, _) in _KINDS.items() if any(field in body for field in fields.split())]

@@ -1,4 +1,7 @@
-"""Finds the title, status and link in a body whose layout no provider knows."""
+"""Guesses the title, status and link of a webhook from the names of its keys.
+
+Providers use it for a body whose layout they do not know.
+"""
 
 import re
 from collections import deque
@@ -6,8 +9,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
-from channelkit_bridges.webhook.providers.fields import Fields, bracketed, words
+from channelkit_bridges.webhook.providers.fields import Fields, bracketed, join_words
 
+# These limit how much of a body is searched.
 DEEPEST_LEVEL = 4
 MOST_VALUES = 2000
 
@@ -16,7 +20,8 @@ def _patterns(*patterns: str) -> tuple[re.Pattern[str], ...]:
     return tuple(map(re.compile, patterns))
 
 
-# Best first. They match a whole key, in lower case and without its separators.
+# In each of these three lists, the best pattern comes first. A pattern must match a whole key, after the key has been
+# put in lower case and has lost its separators.
 _TITLES = _patterns(
     "title|subject|headline|summary",
     "message|msg|text",
@@ -30,44 +35,53 @@ _LINKS = _patterns(
     "url|link|href",
     "(?!.*(avatar|icon|im(a?)ge?|logo|photo|callback|response|hook|api|git|clone|ssh)).*(url|link)",
 )
-# Their names and links are not the event's.
-_BYSTANDERS = re.compile(
+# Objects under these keys are not searched. Their names and links belong to something else, such as a user.
+_UNRELATED_KEYS = re.compile(
     ".*(user|actor|sender|author|owner|creator|assignee|committer|account|organi[sz]ation|hook|edby)s?|org|previous"
 )
 _SEPARATORS = re.compile("[ _-]")
 
 
 @dataclass(frozen=True, slots=True)
-class Headline:
+class GuessedHeadline:
+    """The title text, status and link that were found in a body. Each is "" if no key suggested one."""
+
     text: str
     status: str
     link: str
 
     @classmethod
-    def of(cls, body: Fields) -> "Headline":
-        values = [(key, value) for key, value in islice(_values(body), MOST_VALUES) if isinstance(value, str)]
+    def of(cls, body: Fields) -> "GuessedHeadline":
+        """Searches a body for its title text, status and link."""
+        values = [(key, value) for key, value in islice(_keys_and_values(body), MOST_VALUES) if isinstance(value, str)]
         links = [(key, Fields(value).link()) for key, value in values if value.startswith(("https://", "http://"))]
         texts = [(key, Fields(value).line()) for key, value in values]
-        # A sentence under `result` is no status.
+        # Only a short text can be a status. A key such as `result` may hold a whole sentence.
         states = [(key, text) for key, text in texts if len(text) <= 30]
-        return cls(_best(_TITLES, texts), _best(_STATES, states), _best(_LINKS, links))
+        return cls(_best_match(_TITLES, texts), _best_match(_STATES, states), _best_match(_LINKS, links))
 
-    def after(self, event: str) -> str:
-        """`event: text (status)`, less what is missing or said already."""
+    def title(self, event: str) -> str:
+        """Returns `event: text (status)`, without the parts that are missing or that would be repeated."""
         title = ": ".join(dict.fromkeys(filter(None, (event, self.text))))
-        return words(title, "" if self.status.lower() in re.split(r"[\W_]+", title.lower()) else bracketed(self.status))
+        if self.status.lower() in re.split(r"[\W_]+", title.lower()):
+            return title
+        return join_words(title, bracketed(self.status))
 
-    def above(self, outline: Sequence[str]) -> list[str]:
-        """The link, and then an outline that does not repeat it."""
+    def link_and_outline(self, outline: Sequence[str]) -> list[str]:
+        """Returns the link, followed by the lines of the outline that do not repeat it."""
         return [self.link, *(line for line in outline if not (self.link and line.endswith(f": {self.link}")))]
 
 
-def _best(patterns: Sequence[re.Pattern[str]], values: Sequence[tuple[str, str]]) -> str:
+def _best_match(patterns: Sequence[re.Pattern[str]], values: Sequence[tuple[str, str]]) -> str:
+    """Returns the first text whose key matches the earliest pattern that any key matches, or ""."""
     return next((text for pattern in patterns for key, text in values if text and pattern.fullmatch(key)), "")
 
 
-def _values(body: Fields) -> Iterator[tuple[str, object]]:
-    """Keys and their values, nearest the top first. A list's first item stands for it."""
+def _keys_and_values(body: Fields) -> Iterator[tuple[str, object]]:
+    """Yields each key, in lower case and without separators, with its value.
+
+    The least deeply nested come first. Of a list, only the first item is searched.
+    """
     pending = deque([(body.value, 1)])
     while pending:
         node, level = pending.popleft()
@@ -76,5 +90,5 @@ def _values(body: Fields) -> Iterator[tuple[str, object]]:
         for name, value in node.items() if isinstance(node, dict) else ():
             key = _SEPARATORS.sub("", name[:60].lower())
             yield key, value
-            if isinstance(value, dict | list) and level < DEEPEST_LEVEL and not _BYSTANDERS.fullmatch(key):
+            if isinstance(value, dict | list) and level < DEEPEST_LEVEL and not _UNRELATED_KEYS.fullmatch(key):
                 pending.append((value, level + 1))

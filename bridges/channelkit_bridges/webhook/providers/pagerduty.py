@@ -1,15 +1,29 @@
-"""PagerDuty's v3 webhooks."""
+"""The webhook provider for version 3 of PagerDuty's webhooks, which mostly report incidents."""
 
-from channelkit_bridges.webhook.providers.base import Author, Delivery, Provider, Summary, versioned
-from channelkit_bridges.webhook.providers.fields import Fields, labelled, listed, words
-from channelkit_bridges.webhook.providers.headline import Headline
+from channelkit_bridges.webhook.providers.base import Author, Delivery, Provider, Summary, values_in_header
+from channelkit_bridges.webhook.providers.fields import Fields, comma_list, join_words, labelled
+from channelkit_bridges.webhook.providers.headline import GuessedHeadline
 
 MOST_ASSIGNEES = 5
 _FAILURES = ("incident.triggered", "incident.reopened", "incident.escalated")
-_SHOWN = ("incident", "content", "message", "user", "state", "escalation_policy", "id", "type", "self", "trimmed")
+_NOT_OUTLINED = (
+    "incident",
+    "content",
+    "message",
+    "user",
+    "state",
+    "escalation_policy",
+    "id",
+    "type",
+    "self",
+    "trimmed",
+)
+"""The keys of an event's data that are not listed, because other lines cover them or they add nothing."""
 
 
 class PagerDuty(Provider):
+    """PagerDuty signs the body with HMAC-SHA256, using a secret that it issues."""
+
     label = "PagerDuty"
     proof_headers = ("X-PagerDuty-Signature",)
     id_header = "X-Webhook-Id"
@@ -21,7 +35,7 @@ Open Integrations > Generic Webhooks (v3) > New Webhook:
 PagerDuty then shows the secret, once."""
 
     def verify(self, delivery: Delivery, secret: str) -> bool:
-        return delivery.is_signed(secret, *versioned(delivery.header(*self.proof_headers), "v1"))
+        return delivery.is_signed(secret, *values_in_header(delivery.header(*self.proof_headers), "v1"))
 
     def summarise(self, delivery: Delivery, body: Fields) -> Summary:
         event, data = body.line("event.event_type"), body["event.data"]
@@ -30,12 +44,14 @@ PagerDuty then shows the secret, once."""
         if not event.startswith("incident."):
             if not event:
                 return super().summarise(delivery, body)
-            headline = Headline.of(data)
-            return Summary(headline.after(words(self.label, event)), headline.above(data.outline()), event=event)
-        # A note or a responder's answer names its incident; other events are the incident.
+            headline = GuessedHeadline.of(data)
+            return Summary(
+                headline.title(join_words(self.label, event)), headline.link_and_outline(data.outline()), event=event
+            )
+        # A note or a responder's answer refers to its incident. For other events, the data is the incident.
         incident = data["incident"] or data
         number, is_note = incident.line("number"), "content" in data
-        what = words("Incident", number and f"#{number}", event.removeprefix("incident.").replace("_", " "))
+        what = join_words("Incident", f"#{number}" if number else "", event.removeprefix("incident.").replace("_", " "))
         facts = {
             "status": incident.line("status"),
             "urgency": incident.line("urgency"),
@@ -44,13 +60,15 @@ PagerDuty then shows the secret, once."""
         lines = [
             labelled("Service:", incident.line("service.summary")),
             ", ".join(f"{name} {value}" for name, value in facts.items() if value),
-            labelled("Assigned to:", listed((each.line("summary") for each in incident["assignees"]), MOST_ASSIGNEES)),
+            labelled(
+                "Assigned to:", comma_list((each.line("summary") for each in incident["assignees"]), MOST_ASSIGNEES)
+            ),
             labelled("By:", body.line("event.agent.summary")),
-            labelled("Responder:", words(data.line("user.summary"), data.line("state")) if data["user"] else ""),
+            labelled("Responder:", join_words(data.line("user.summary"), data.line("state")) if data["user"] else ""),
             labelled("Merged into:", incident.line("resolve_reason.incident.id")),
             data.quote("content", "message"),
-            # Workflows, tasks, roles and custom fields each have a layout of their own.
-            *(data.without(*_SHOWN).outline() if data["incident"] else ()),
+            # Workflows, tasks, roles and custom fields each have their own layout, so their values are simply listed.
+            *(data.without(*_NOT_OUTLINED).outline() if data["incident"] else ()),
             incident.link("html_url"),
         ]
         return Summary(
@@ -60,5 +78,6 @@ PagerDuty then shows the secret, once."""
             meta={"incident_id": incident.line("id"), "service_id": incident.line("service.id")},
             failed=event in _FAILURES,
             cause=incident.line("id") if event in (*_FAILURES, "incident.resolved") else "",
+            # The ID is given as the name, because `authors` matches an entry against IDs only if it is all digits.
             author=Author(body.line("event.agent.id")) if is_note else None,
         )

@@ -1,22 +1,26 @@
-"""Sentry's integration platform."""
+"""The webhook provider for Sentry's integration platform, which reports errors, issues, alerts and comments."""
 
 import re
 from dataclasses import replace
 
 from channelkit_bridges.webhook.providers.base import Author, Delivery, Provider, Summary
-from channelkit_bridges.webhook.providers.fields import Fields, file_and_line, labelled, words
-from channelkit_bridges.webhook.providers.headline import Headline
+from channelkit_bridges.webhook.providers.fields import Fields, file_and_line, join_words, labelled
+from channelkit_bridges.webhook.providers.headline import GuessedHeadline
 
 TOP_FRAMES = 5
+"""How many frames of an error's stack a summary shows."""
 _FAILURES = ("created", "unresolved", "triggered", "critical", "warning")
+"""The values of a body's `action` that count as a failure."""
 _TAGS = ("environment", "release", "server_name", "transaction")
 
 
 class Sentry(Provider):
+    """Sentry signs the body with HMAC-SHA256, using the client secret that it issues for the integration."""
+
     label = "Sentry"
     proof_headers = ("Sentry-Hook-Signature", "Sentry-App-Signature")
     event_header = "Sentry-Hook-Resource"
-    # A frame's locals, and the credentials of the request that failed.
+    # These hold a stack frame's local variables, and the credentials of the request that failed.
     secret_fields = frozenset({"vars", "cookies", "headers", "env"})
     knows_authors = True
     issues_secret = True
@@ -30,7 +34,7 @@ Sentry then shows its Client Secret."""
         return delivery.is_signed(secret, delivery.header(*self.proof_headers))
 
     def content(self, delivery: Delivery) -> bytes:
-        # Some of its requests have no body, and an error would count against the integration.
+        # Some of Sentry's requests have no body. Refusing them would count as an error against the integration.
         return delivery.raw or b"{}"
 
     def summarise(self, delivery: Delivery, body: Fields) -> Summary:
@@ -39,59 +43,66 @@ Sentry then shows its Client Secret."""
             return Summary("Installation", ping=True)
         if "comment" in data:
             issue_id = data.line("issue_id")
-            title = words("Comment", action, labelled("on issue", issue_id), labelled("in", data.line("project_slug")))
-            # An actor's name is a display name, which anyone can choose.
-            author, lines = Author(id=body.line("actor.id")), [labelled("Author:", body.line("actor.name"))]
+            title = join_words(
+                "Comment", action, labelled("on issue", issue_id), labelled("in", data.line("project_slug"))
+            )
+            # An actor's name is a display name that anyone can choose, so only the ID is matched against `authors`.
+            author = Author(id=body.line("actor.id"))
+            lines = [labelled("Author:", body.line("actor.name")), data.quote("comment")]
             meta = {"issue_id": issue_id}
-            return Summary(title, [*lines, data.quote("comment")], event=event or "comment", meta=meta, author=author)
+            return Summary(title, lines, event=event or "comment", meta=meta, author=author)
         if error := data["event"] or data["error"]:
-            return _error(error, data.line("triggered_rule"), event or "event_alert")
+            return _summarise_error(error, data.line("triggered_rule"), event or "event_alert")
         if data["activity"]:
-            return _activity(data, event or "activity_alert")
+            return _summarise_activity(data, event or "activity_alert")
         if issue := data["issue"]:
-            return _issue(issue, action, event or "issue")
+            return _summarise_issue(issue, action, event or "issue")
         if "metric_alert" in data:
-            title = data.line("description_title", "metric_alert.title") or words("Metric alert", action)
+            title = data.line("description_title", "metric_alert.title") or join_words("Metric alert", action)
             lines = [data.quote("description_text"), data.link("web_url")]
             meta = {"status": action, "alert_id": data.line("metric_alert.id")}
             failed, cause = action in _FAILURES, labelled("alert", meta["alert_id"])
             return Summary(title, lines, event=event or "metric_alert", meta=meta, failed=failed, cause=cause)
         if not (data and action):
             return super().summarise(delivery, body)
-        # Seer's findings, and the results of mobile builds.
-        headline, meta = Headline.of(data), {"issue_id": data.line("group_id")}
-        title, failed = headline.after(words(self.label, event, action)), data.line("state") == "FAILED"
-        return Summary(title, headline.above(data.outline()), event=event, meta=meta, failed=failed)
+        # What remains are the findings of Seer, which is Sentry's AI agent, and the results of mobile builds.
+        headline, meta = GuessedHeadline.of(data), {"issue_id": data.line("group_id")}
+        title, failed = headline.title(join_words(self.label, event, action)), data.line("state") == "FAILED"
+        return Summary(title, headline.link_and_outline(data.outline()), event=event, meta=meta, failed=failed)
 
 
-def _activity(data: Fields, event: str) -> Summary:
-    """Its action is always `triggered`, which here means only that something was done about the issue."""
+def _summarise_activity(data: Fields, event: str) -> Summary:
+    """Summarises an alert about activity on an issue.
+
+    The body's action is always `triggered`. Here that means only that something was done about the issue, so it is not
+    treated as a failure.
+    """
     kind = data.line("activity.type")
-    issue = _issue(data["issue"], words("activity", kind), event)
-    # Other activity may hold a person's words, and does not say whose.
+    issue = _summarise_issue(data["issue"], join_words("activity", kind), event)
+    # Only the details of Seer's activity are shown. Others may hold a person's words without saying whose they are.
     details = data["activity.details"].outline() if kind.startswith("seer_") else []
     return replace(issue, lines=[labelled("Rule:", data.line("alert.title")), *details, *issue.lines])
 
 
-def _issue(issue: Fields, action: str, event: str) -> Summary:
+def _summarise_issue(issue: Fields, action: str, event: str) -> Summary:
     project = issue.line("project.slug")
     lines = [
-        words(issue.line("shortId"), issue.line("level"), labelled("at", issue.line("culprit"))),
+        join_words(issue.line("shortId"), issue.line("level"), labelled("at", issue.line("culprit"))),
         labelled("File:", issue.line("metadata.filename")),
         labelled("Events:", issue.line("count")),
         labelled("Priority:", issue.line("priority")),
         labelled("Assigned to:", issue.line("assignedTo.name")),
         issue.link("web_url", "permalink"),
     ]
-    title = f"{words('Issue', action, labelled('in', project))}: {issue.line('title') or 'untitled'}"
+    title = f"{join_words('Issue', action, labelled('in', project))}: {issue.line('title') or 'untitled'}"
     meta = {"project": project, "issue_id": issue.line("id"), "status": issue.line("status")}
     failed = action in _FAILURES
     cause = labelled("issue", meta["issue_id"]) if failed or action == "resolved" else ""
     return Summary(title, lines, event=event, meta=meta, failed=failed, cause=cause)
 
 
-def _error(error: Fields, rule: str, event: str) -> Summary:
-    # The last exception is the one that was raised, and its last frame is where.
+def _summarise_error(error: Fields, rule: str, event: str) -> Summary:
+    # The last exception in the list is the one that was raised, and its last frame is where it was raised.
     exceptions = list(error["exception.values"])
     frames = list((exceptions[-1] if exceptions else error)["stacktrace.frames"])[::-1]
     top = ([frame for frame in frames if frame["in_app"]] or frames)[:TOP_FRAMES]
@@ -100,15 +111,15 @@ def _error(error: Fields, rule: str, event: str) -> Summary:
     known = {name: error.line(name) or tags.get(name) for name in _TAGS}
     link = error.link("web_url")
     lines = [
-        words(error.line("level"), labelled("at", error.line("culprit"))),
+        join_words(error.line("level"), labelled("at", error.line("culprit"))),
         ", ".join(f"{name}={value}" for name, value in known.items() if value),
         labelled("Rule:", rule),
         "Stack, innermost first:" if top else "",
-        *map(_frame, top),
+        *map(_frame_line, top),
         link,
     ]
     in_link = re.search(r"/issues/(\d+)", link)
-    # `event_id` is the core's own key.
+    # Sentry's event ID is named `sentry_event`, because the hub uses the attribute `event_id` for its own ID.
     meta = {
         "issue_id": error.line("issue_id") or (in_link[1] if in_link else ""),
         "sentry_event": error.line("event_id"),
@@ -116,6 +127,6 @@ def _error(error: Fields, rule: str, event: str) -> Summary:
     return Summary(error.line("title", "message") or "Sentry error", lines, event=event, meta=meta, failed=True)
 
 
-def _frame(frame: Fields) -> str:
+def _frame_line(frame: Fields) -> str:
     place = file_and_line(frame.line("filename", "abs_path", "module"), frame.line("lineno"))
-    return words("-", place, labelled("in", frame.line("function")), labelled("|", frame.line("context_line")))
+    return join_words("-", place, labelled("in", frame.line("function")), labelled("|", frame.line("context_line")))

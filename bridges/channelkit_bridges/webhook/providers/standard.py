@@ -1,4 +1,7 @@
-"""Standard Webhooks, and Svix, which sends the same headers under its own name."""
+"""The webhook provider for the Standard Webhooks specification, and for Svix, which only renames its headers.
+
+The GitLab provider also uses `check_secret` and `is_signed`, since GitLab's signing tokens follow this specification.
+"""
 
 import secrets
 from base64 import b64encode
@@ -9,9 +12,12 @@ from channelkit_bridges.webhook.providers.base import Delivery, Provider, RouteO
 from channelkit_bridges.webhook.providers.fields import Fields
 
 PREFIX = "whsec_"
+"""The prefix of a signing secret. The rest of the secret is base64."""
 
 
 class StandardWebhooks(Provider):
+    """The sender signs the message's ID, the time and the body. Bodies of any layout get the default summary."""
+
     proof_headers = ("webhook-signature", "svix-signature")
     knows_failures = False
     steps = """\
@@ -37,6 +43,7 @@ If the service makes its own secret, run this command again with --secret and th
 
 
 def check_secret(secret: str) -> None:
+    """Raises `ValueError` if the text cannot be used as a signing secret."""
     try:
         Webhook(secret)
     except (ValueError, EmptyWebhookSecretError):
@@ -44,8 +51,9 @@ def check_secret(secret: str) -> None:
 
 
 def is_signed(delivery: Delivery, secret: str) -> bool:
+    """Returns whether the delivery was signed with this secret. Raises `Unverified` if its time is too far from now."""
     headers = {f"webhook-{name}": _header(delivery, name) for name in ("id", "timestamp", "signature")}
-    # The library checks this too, but its refusal cannot be told from a wrong signature.
+    # The library checks the time too, but its error for a bad time cannot be told from that for a wrong signature.
     delivery.check_age(headers["webhook-timestamp"])
     try:
         Webhook(secret).verify(delivery.raw, headers, json_parse=False)

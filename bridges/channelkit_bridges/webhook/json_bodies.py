@@ -1,0 +1,99 @@
+"""Parses the JSON body of a webhook within limits on its size and depth, and removes the credentials in it.
+
+A route calls `parse` after it has verified the signature, and before anything filters, summarises or stores the body.
+"""
+
+import json
+import re
+from collections.abc import Set
+from typing import Any
+
+from channelkit_bridges.http_server import HttpRefusal
+
+DEEPEST_NESTING = 100
+MOST_VALUES = 500_000
+"""The limit on JSON values in a body. A parsed value takes up to 200 bytes, and a thousand alerts have about 20,000."""
+_TOO_DEEP = f"the body is unreadable: its JSON is nested more than {DEEPEST_NESTING} deep"
+
+_CREDENTIAL_NAMES = (
+    "password", "authorization", "api_key", "private_key", "secret_key", "secret_access_key",
+    "client_secret", "signing_secret", "webhook_secret", "access_token", "api_token", "auth_token", "refresh_token",
+)  # fmt: skip
+# Text under these keys is removed at any depth, for every provider. The set has each name in every common spelling:
+# api_key, api-key, apiKey, ApiKey, API_KEY and so on.
+_CREDENTIALS = frozenset(
+    cased
+    for name in _CREDENTIAL_NAMES
+    for joined in (name.title().replace("_", separator) for separator in ("_", "-", ""))
+    for cased in (joined, joined.lower(), joined.upper(), joined[0].lower() + joined[1:])
+)
+# Some services repeat the webhook's own secret under these keys. They are removed only at the top level, since further
+# down they often hold a name, as in an alert's labels.
+_CREDENTIALS_AT_THE_TOP = frozenset({"secret", "token"})
+_KEY_OF_TEXT = re.compile(r'"([\w-]{1,30})"\s{0,9}:\s{0,9}"')
+"""Matches a JSON key whose value is a string, in text that need not be valid JSON."""
+
+
+def parse(text: str, secret_fields: Set[str]) -> tuple[object, str]:
+    """Returns the parsed body, and the text to store as the event's original. Neither holds the keys that were removed.
+
+    `secret_fields` are the provider's own keys to remove, whatever they hold. A body that is not JSON is returned as
+    text in both places. It raises `HttpRefusal` if the body is over a limit, or is broken JSON that may hold a secret.
+    """
+    if not text.lstrip().startswith(("{", "[")):
+        return text, text
+    # Counting commas and opening brackets estimates the number of values without parsing them.
+    if sum(map(text.count, ",[{")) > MOST_VALUES:
+        raise HttpRefusal(413, f"the body has more than {MOST_VALUES:,} JSON values")
+    removed = False
+
+    def remove(table: dict[str, Any], keys: Set[str], value_type: type) -> None:
+        nonlocal removed
+        for key in [key for key in table if key in keys]:
+            if isinstance(table[key], value_type):
+                removed = True
+                del table[key]
+
+    def without_secrets(table: dict[str, Any]) -> dict[str, Any]:
+        remove(table, secret_fields, object)
+        remove(table, _CREDENTIALS, str)
+        return table
+
+    try:
+        value = json.loads(text, object_hook=without_secrets, parse_int=_parse_integer, strict=False)
+    except RecursionError:
+        raise HttpRefusal(400, _TOO_DEEP) from None
+    except ValueError as error:
+        # Secrets cannot be removed from JSON that does not parse, so a body that may hold one is refused.
+        if secret_fields or _names_a_credential(text):
+            raise HttpRefusal(400, f"the body is unreadable: it is not valid JSON: {error}") from None
+        return text, text
+    _check_depth(value)
+    if isinstance(value, dict):
+        remove(value, _CREDENTIALS_AT_THE_TOP, str)
+    original = json.dumps(value, ensure_ascii=False) if removed else text
+    return value, original
+
+
+def _names_a_credential(text: str) -> bool:
+    return any(key[1] in _CREDENTIALS or key[1] in _CREDENTIALS_AT_THE_TOP for key in _KEY_OF_TEXT.finditer(text))
+
+
+def _parse_integer(digits: str) -> int:
+    """Does what `int` does, but as a Python function.
+
+    Long integers are slow to parse, and the JSON parser is written in C. Only a call into Python lets the event loop's
+    thread run between one integer and the next.
+    """
+    return int(digits)
+
+
+def _check_depth(value: Any) -> None:
+    """Raises `HttpRefusal` if the value is nested more than `DEEPEST_NESTING` deep."""
+    level = [value]
+    for _ in range(DEEPEST_NESTING):
+        children = (child for each in level for child in (each.values() if isinstance(each, dict) else each))
+        level = [child for child in children if isinstance(child, dict | list)]
+        if not level:
+            return
+    raise HttpRefusal(400, _TOO_DEEP)
