@@ -6,7 +6,7 @@ import random
 import pytest
 
 from channelkit.testing import until
-from channelkit.testing.discord.world import FORUM, TEXT
+from channelkit.testing.discord.state import FORUM, TEXT
 from channelkit_bridges.discord import receiver
 from tests.discord.people import FRIEND, OWNER, contents, restart, stored
 

@@ -103,7 +103,7 @@ async def test_a_missing_intent_stops_the_bridge_with_the_remedy(rig, fake):
 
 
 @pytest.mark.parametrize(
-    ("token", "cause"), [("wrong-token", "refuses the token"), ("", "is not set"), ("two words", "holds a space")]
+    ("token", "cause"), [("wrong-token", "refuses the token"), ("", "is not set"), ("two words", "contains a space")]
 )
 async def test_a_bad_token_stops_the_bridge_with_the_remedy(rig, fake, token, cause):
     rig.env["DISCORD_BOT_TOKEN"] = token

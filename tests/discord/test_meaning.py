@@ -6,7 +6,7 @@ import pytest
 
 from channelkit_bridges.discord import contents as reading
 from channelkit_bridges.discord import forwards
-from channelkit_bridges.discord.incoming import NOTICES, SPOKEN
+from channelkit_bridges.discord.incoming import SYSTEM_TYPES, WRITTEN_TYPES
 from tests.discord.people import FRIEND, OWNER, STRANGER, contents, restart, stored
 from tests.discord.spec import SCHEMAS, members, needs_spec
 
@@ -115,7 +115,7 @@ async def test_what_cannot_be_read_is_named(rig, fake):
 
 @needs_spec
 def test_every_type_of_message_is_known():
-    assert set(members("MessageType").values()) <= {*SPOKEN, *NOTICES}
+    assert set(members("MessageType").values()) <= {*WRITTEN_TYPES, *SYSTEM_TYPES}
 
 
 @needs_spec

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from channelkit.testing import until
-from channelkit.testing.discord.world import CATEGORY, FORUM
+from channelkit.testing.discord.state import CATEGORY, FORUM
 from tests.discord.people import FRIEND, OWNER, STRANGER, call, contents, restart, stored
 
 

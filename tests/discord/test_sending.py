@@ -5,7 +5,7 @@ import pytest
 from channelkit import Outgoing
 from channelkit.testing import until
 from channelkit.testing.discord import shown
-from channelkit.testing.discord.world import FORUM
+from channelkit.testing.discord.state import FORUM
 from channelkit_bridges.discord import DiscordBridge
 from tests.discord.people import OWNER, STRANGER, call, restart, stored
 

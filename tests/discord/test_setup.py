@@ -52,7 +52,7 @@ async def test_setup_does_not_save_a_refused_token(rig, fake, new_user):
 async def test_setup_keeps_a_working_token_and_warns_of_the_intent(rig, fake):
     fake.application["flags"] = 0
     result = await rig.cli("setup", "discord", "--owner", "10")
-    assert (result.code, "Warning: the message-content intent is off" in result.out) == (0, True)
+    assert (result.code, "Warning: Message Content Intent is turned off" in result.out) == (0, True)
     assert approvers(rig) == [OWNER, "10"]
 
 

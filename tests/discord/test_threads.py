@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from channelkit.testing import until
-from channelkit.testing.discord.world import FORUM
+from channelkit.testing.discord.state import FORUM
 from tests.discord.people import FRIEND, OWNER, STRANGER, call, restart, stored
 from tests.support.steps import rejoined
 

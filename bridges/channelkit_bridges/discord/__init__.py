@@ -1,4 +1,9 @@
-"""Discord: direct messages, servers' channels, threads and forum posts."""
+"""The Discord bridge, which carries direct messages, server channels, threads and forum posts.
+
+The hub loads `DiscordBridge` through an entry point and calls the methods that `Bridge` describes. This module sends
+messages. Receiving starts in `connection.py`. Modules that need discord.py are imported inside the methods, because
+that library is slow to load.
+"""
 
 import asyncio
 import re
@@ -13,42 +18,47 @@ from channelkit_bridges.discord import contents, markup, outgoing
 from channelkit_bridges.discord.settings import TOKEN_VARIABLE, DiscordSettings
 
 if TYPE_CHECKING:
-    from channelkit_bridges.discord.connection import Connection
+    from channelkit_bridges.discord.connection import DiscordConnection
 
-_MESSAGES = "/channels/{channel_id}/messages"
-_MESSAGE = _MESSAGES + "/{message_id}"
+_MESSAGES_PATH = "/channels/{channel_id}/messages"
+_MESSAGE_PATH = _MESSAGES_PATH + "/{message_id}"
 _CUSTOM_EMOJI = re.compile(r"<a?:(\w+:\d+)>")
 
 
 class DiscordBridge(Bridge):
+    """Connects one Discord bot to the hub. A chat is identified by the ID of a channel, a thread or a user."""
+
     name = "discord"
     instructions = (
         "direct messages, and channels that others can read too. fetch_messages reads earlier ones. "
         "An edit notifies nobody, so end long work with a new reply."
     )
-    # Discord's documentation: "Create Message", "Uploading Files", "Action Row", "Trigger Typing Indicator" and
-    # "Rate Limits". It gives a channel's rate only in response headers, which the library also obeys.
+    # These limits come from Discord's documentation: "Create Message", "Uploading Files", "Action Row", "Trigger Typing
+    # Indicator" and "Rate Limits". Discord states a channel's rate only in response headers, which discord.py also
+    # obeys.
     limits = Limits(text=2000, file_bytes=20 << 20, buttons=25, typing_s=10, per_chat=Rate(5, 5), overall=Rate(40, 1))
     credentials = (TOKEN_VARIABLE,)
     questions = (Question("token", "The bot's token.", "secret", TOKEN_VARIABLE),)
     pairing = True
     spans = True
     settings: DiscordSettings
-    _connection: "Connection | None" = None
+    _connection: "DiscordConnection | None" = None
 
     async def connect(self) -> str:
-        await asyncio.to_thread(import_module, "discord")  # It takes half a second, which other bridges would feel.
-        from channelkit_bridges.discord.connection import Connection
+        # Importing discord.py takes half a second, which would stall the other bridges on the event loop.
+        await asyncio.to_thread(import_module, "discord")
+        from channelkit_bridges.discord.connection import DiscordConnection
 
-        self._connection = Connection(self.core, self.settings, self.env)
+        self._connection = DiscordConnection(self.core, self.settings, self.env)
         await self._connection.open()
         return f"@{self._connection.api.me['username']}"
 
     async def run(self) -> None:
-        await self._live.run()
+        await self._connected.run()
 
     async def close(self) -> None:
-        if connection := self._connection:
+        connection = self._connection
+        if connection:
             self._connection = None
             await connection.close()
 
@@ -56,50 +66,55 @@ class DiscordBridge(Bridge):
         return len(markup.render(message))
 
     async def direct_chat(self, sender: str) -> str:
-        return await self._live.directory.direct(sender)
+        return await self._connected.directory.direct_chat(sender)
 
     async def whose(self, chat: str) -> str | Room:
+        """Returns the `Room` for a channel in a server, or the other user's ID for a private chat."""
         if chat in self.core.contacts():
             return chat
-        channel = await self._live.directory.get(chat)
+        channel = await self._connected.directory.get(chat)
         return channel.room or channel.user
 
     async def send(self, message: Outgoing) -> str:
-        if await self._live.directory.home_of(message.chat, message.reply_to) != message.chat:
-            message = replace(message, reply_to="")  # A reply cannot reach into another channel.
-        options = await outgoing.creation(message)
-        return str((await self._live.api.call("POST", _MESSAGES, options, channel_id=message.chat))["id"])
+        if await self._connected.directory.channel_holding(message.chat, message.reply_to) != message.chat:
+            message = replace(message, reply_to="")  # Discord cannot reply to a message that is in another channel.
+        options = await outgoing.create_options(message)
+        created = await self._connected.api.call("POST", _MESSAGES_PATH, options, channel_id=message.chat)
+        return str(created["id"])
 
     async def edit(self, message_id: str, message: Outgoing) -> None:
-        options = {"json": outgoing.body(message)}
-        await self._live.api.call("PATCH", _MESSAGE, options, channel_id=message.chat, message_id=message_id)
+        options = {"json": outgoing.message_body(message)}
+        await self._connected.api.call("PATCH", _MESSAGE_PATH, options, channel_id=message.chat, message_id=message_id)
 
     async def react(self, chat: str, message_id: str, emoji: str) -> None:
         if not emoji.strip(". "):
-            raise Rejected("emoji: give one emoji, or a server's own as <:name:id>")
-        channel, emoji = await self._channel(chat), _CUSTOM_EMOJI.sub(r"\1", emoji.strip())
-        channel = await self._live.directory.home_of(channel, message_id)
-        path = _MESSAGE + "/reactions/{emoji}/@me"
-        await self._live.api.call("PUT", path, channel_id=channel, message_id=message_id, emoji=emoji)
+            raise Rejected("emoji: give one emoji, or a server's custom emoji as <:name:id>")
+        channel = await self._channel_id(chat)
+        channel = await self._connected.directory.channel_holding(channel, message_id)
+        emoji = _CUSTOM_EMOJI.sub(r"\1", emoji.strip())  # The API takes a custom emoji as `name:id`.
+        path = _MESSAGE_PATH + "/reactions/{emoji}/@me"
+        await self._connected.api.call("PUT", path, channel_id=channel, message_id=message_id, emoji=emoji)
 
     async def typing(self, chat: str) -> None:
-        await self._live.api.call("POST", "/channels/{channel_id}/typing", channel_id=chat)
+        await self._connected.api.call("POST", "/channels/{channel_id}/typing", channel_id=chat)
 
     async def download(self, file_id: str, target: Path) -> None:
-        # Links expire, so the message is asked for a fresh one.
+        # Attachment links expire, so the message is fetched again to get a fresh link.
         channel, message, attachment = file_id.split("-")
-        raw = await self._live.api.message(channel, message)
-        if not (links := [file["url"] for file in contents.files_of(raw) if file["id"] == attachment]):
+        raw = await self._connected.api.message(channel, message)
+        links = [file["url"] for file in contents.files_of(raw) if file["id"] == attachment]
+        if not links:
             raise Rejected("the file has been removed from its message")
-        await self._live.api.download(links[0], target, contents.LARGEST_DOWNLOAD_BYTES)
+        await self._connected.api.download(links[0], target, contents.LARGEST_DOWNLOAD_BYTES)
 
     async def history(self, chat: str, limit: int) -> Sequence[Message]:
-        from channelkit_bridges.discord.incoming import Translator, shown_by
+        from channelkit_bridges.discord.incoming import DiscordTranslator, resolve_thread_starter
 
-        api, directory = self._live.api, self._live.directory
-        channel = await directory.get(await self._channel(chat))
-        translator = Translator(api.me, self.core, directory.own_roles)
-        translated = (translator.message(shown_by(raw), channel) for raw in await api.messages(channel.id, limit))
+        api, directory = self._connected.api, self._connected.directory
+        channel = await directory.get(await self._channel_id(chat))
+        translator = DiscordTranslator(api.me, self.core, directory.own_roles)
+        page = await api.messages(channel.id, limit)
+        translated = (translator.message(resolve_thread_starter(raw), channel) for raw in page)
         return [message for message in translated if message]
 
     def welcome(self) -> str:
@@ -118,11 +133,15 @@ class DiscordBridge(Bridge):
         return await onboarding.check(self.settings, self.env)
 
     @property
-    def _live(self) -> "Connection":
+    def _connected(self) -> "DiscordConnection":
+        """Returns the open connection. Raises `Retry` if there is none."""
         if not self._connection or not self._connection.is_open:
             raise Retry("Discord is not connected; `channelkit status` says why")
         return self._connection
 
-    async def _channel(self, chat: str) -> str:
-        """A contact's own ID stands for the private chat with them, whose ID people never see."""
+    async def _channel_id(self, chat: str) -> str:
+        """Returns the ID of a chat's channel.
+
+        People never see the ID of a private channel, so a contact's user ID stands for the private chat with them.
+        """
         return await self.direct_chat(chat) if chat in self.core.contacts() else chat

@@ -1,42 +1,57 @@
-"""Everything that lasts from one `connect` to its `close`."""
+"""Creates and runs the parts that last from the bridge's `connect` to its `close`.
+
+`DiscordBridge.connect` imports this module late, because it depends on discord.py.
+"""
 
 import asyncio
 from collections.abc import Mapping
 from typing import NoReturn
 
 from channelkit import Core
-from channelkit_bridges.discord.api import Api
-from channelkit_bridges.discord.cursors import Cursors
-from channelkit_bridges.discord.directory import Directory
-from channelkit_bridges.discord.gateway import Gateway
-from channelkit_bridges.discord.receiver import Receiver
-from channelkit_bridges.discord.settings import BadToken, DiscordSettings
+from channelkit_bridges.discord.api import DiscordApi
+from channelkit_bridges.discord.cursors import ChannelCursors
+from channelkit_bridges.discord.directory import ChannelDirectory
+from channelkit_bridges.discord.gateway import DiscordGateway
+from channelkit_bridges.discord.receiver import DiscordReceiver
+from channelkit_bridges.discord.settings import BadDiscordToken, DiscordSettings
 
 
-class Connection:
+class DiscordConnection:
+    """Holds the REST client, the gateway, the channel cache and the read positions of one run of the bridge."""
+
     def __init__(self, core: Core, settings: DiscordSettings, env: Mapping[str, str]) -> None:
-        self.api = Api(settings, env)
+        self.api = DiscordApi(settings, env)
         self.is_open = False
         self._core, self._settings = core, settings
-        self._gateway = Gateway(self.api, settings.gateway, core)
+        self._gateway = DiscordGateway(self.api, settings.gateway, core)
 
     async def open(self) -> None:
+        """Checks the token and logs in to the gateway. `directory` exists only after this."""
         await self.api.log_in()
-        self.directory = Directory(self.api, self._core)
-        self._cursors = Cursors(self._core, self.api.me["id"])
+        self.directory = ChannelDirectory(self.api, self._core)
+        self._cursors = ChannelCursors(self._core, self.api.me["id"])
         await self._gateway.open()
         self.is_open = True
 
     async def run(self) -> NoReturn:
+        """Receives events until it is cancelled. Raises `BadDiscordToken` if Discord stops accepting the token."""
         async with asyncio.TaskGroup() as tasks:
-            receiver = Receiver(self.api, self._core, self.directory, self._cursors, tasks, self._settings)
-            receiver.after_gap()
+            receiver = DiscordReceiver(
+                api=self.api,
+                core=self._core,
+                directory=self.directory,
+                cursors=self._cursors,
+                tasks=tasks,
+                settings=self._settings,
+            )
+            receiver.recover_from_gap()
             tasks.create_task(self._gateway.listen(receiver.handle))
             tasks.create_task(self._cursors.keep_saved())
             await self.api.revoked.wait()
-            raise BadToken
+            raise BadDiscordToken
 
     async def close(self) -> None:
+        """Saves the read positions and disconnects. It may be called even if `open` failed."""
         try:
             if self.is_open:
                 await self._cursors.save()

@@ -1,7 +1,8 @@
-"""Text and spans in Discord's Markdown, so that every character shows as itself.
+"""Writes an outgoing message's text and formatting in Discord's Markdown, so that every character shows as itself.
 
-Discord has no plain-text mode, and finds a closing marker with a pattern that knows nothing of code or links. So
-styles are never nested here: each run of text is opened and closed on its own.
+The bridge calls `render` to send, edit or measure a message. Discord has no plain-text mode, so all text is escaped.
+Discord also finds a closing marker with a pattern that ignores code and links. Styles are therefore never nested here:
+the text is cut into runs of uniform style, and each run opens and closes its own markers.
 """
 
 import re
@@ -12,38 +13,47 @@ from urllib.parse import quote
 
 from channelkit import Outgoing, Span
 
-# Keeps markers apart. It is the only way to put three backticks in a code block, where backslashes do nothing.
+# A zero-width space keeps neighbouring markers apart. It is also the only way to put three backticks in a code block,
+# where a backslash escapes nothing.
 ZERO_WIDTH = "\u200b"
 
 _MARKERS = {"strike": "~~", "bold": "**", "italic": "*"}
 _SPECIAL = re.compile(
-    r"""[\\*_~|`\[\]<]                # any "<" may open a link, which runs on over lines and code blocks
-      | (?<=\])\(                     # would end an earlier link's label, though the bracket is escaped
-      | :(?=//|[\w+-]+:)              # a link or an emoji's name
-      | ^[^\S\n]*(?:[>\#+-]|\d+\.)    # a quotation, a heading, small print or a list
+    r"""[\\*_~|`\[\]<]                # These are markers. Any "<" may open a link, even across lines and code blocks.
+      | (?<=\])\(                     # This would end an earlier link's label, even though the bracket is escaped.
+      | :(?=//|[\w+-]+:)              # This would be part of a link, or start an emoji's name.
+      | ^[^\S\n]*(?:[>\#+-]|\d+\.)    # This would start a quotation, a heading, small print or a list.
     """,
     re.VERBOSE | re.MULTILINE,
 )
+"""Matches text that Discord could take for markup. The last character of each match gets a backslash."""
 _IN_ADDRESS = r"[\w.:/?#@!$&+,;=%-]"
 _ADDRESS = re.compile(rf"(https?://\w(?:{_IN_ADDRESS}|~(?!~)|\({_IN_ADDRESS}*\))*(?<![.:?!,;]))")
+"""Matches and captures a web address, without any punctuation that follows it."""
 
 Run = tuple[str, dict[str, Span]]
-"""A stretch of text, and the spans over all of it by style."""
+"""A piece of text, and the spans that cover all of it, keyed by their style."""
 
 
 def render(message: Outgoing) -> str:
-    links = message.kind != "prompt"  # An approver reads exactly what was asked, and is led nowhere.
+    """Returns the `content` of the Discord message that displays `message`."""
+    # Addresses in a prompt stay literal text, so that an approver reads exactly what was asked and gets no link to
+    # follow.
+    links = message.kind != "prompt"
     blocks = []
     for quoted, runs in groupby(_runs(message), lambda run: "quote" in run[1]):
         block = ""
         for text, spans in runs:
-            piece = _run(text, spans, links)
-            block += ZERO_WIDTH + piece if block.endswith(("*", "~", "`")) and piece[0] in "*~`" else piece
+            piece = _render_run(text, spans, links)
+            if block.endswith(("*", "~", "`")) and piece[0] in "*~`":
+                block += ZERO_WIDTH
+            block += piece
         blocks.append("> " + block.replace("\n", "\n> ") if quoted else block)
     return "".join(blocks)
 
 
 def _runs(message: Outgoing) -> Iterator[Run]:
+    """Cuts a message's text wherever a span starts or ends, and yields each piece with its spans."""
     starting = defaultdict(list)
     for span in message.spans:
         starting[span.start].append(span)
@@ -53,12 +63,13 @@ def _runs(message: Outgoing) -> Iterator[Run]:
         yield message.text[start:end], {span.style: span for span in active}
 
 
-def _run(text: str, spans: dict[str, Span], links: bool) -> str:
+def _render_run(text: str, spans: dict[str, Span], links: bool) -> str:
+    """Returns the Markdown for one run. With `links`, web addresses in ordinary text become links."""
     if block := spans.get("pre"):
         inside = re.sub("`{3,}", lambda ticks: ZERO_WIDTH.join(ticks[0]), text)
         return f"```{block.detail}\n{inside}\n```"
     link = spans.get("link")
-    # A bracket would end a link's label, and cannot be escaped inside code.
+    # A bracket would end a link's label, and it cannot be escaped inside code. Such a label loses its code style.
     if "code" in spans and not (link and re.search(r"[\[\]\\]", text)):
         return _linked(_code(text), link)
     if link and text == link.detail:
@@ -70,21 +81,27 @@ def _run(text: str, spans: dict[str, Span], links: bool) -> str:
     def styled(line: re.Match[str]) -> str:
         return _linked(markers + _plain(line[0], links and not link) + markers[::-1], link)
 
-    return re.sub(r"\S(?:.*\S)?", styled, text)  # A marker next to white space is not one.
+    # Each line is styled without its outer white space, because Discord ignores a marker that is next to white space.
+    return re.sub(r"\S(?:.*\S)?", styled, text)
 
 
 def _code(text: str) -> str:
+    """Returns the text as inline code, with any backticks in it kept apart from each other and from the markers."""
     if "`" not in text:
         return f"`{text}`"
     return f"``{re.sub('^(?=`)|(?<=`)(?=`|$)', ZERO_WIDTH, text)}``"
 
 
 def _linked(label: str, link: Span | None) -> str:
+    """Returns the label as a link to the span's address, or unchanged if there is no span."""
     return f"[{label}](<{quote(link.detail, safe=':/?#@!$&+,;=%', errors='replace')}>)" if link else label
 
 
 def _plain(text: str, links: bool) -> str:
-    """A backslash would become part of an address, so addresses go between angle brackets instead."""
+    """Escapes ordinary text. With `links`, web addresses are put between angle brackets instead.
+
+    A backslash inside an address would become part of it.
+    """
     pieces = _ADDRESS.split(text) if links else [text]
     return "".join(f"<{piece}>" if index % 2 else _escape(piece) for index, piece in enumerate(pieces))
 

@@ -1,4 +1,8 @@
-"""Incoming messages wait out a temporary failure, since only Discord's history could bring them again."""
+"""Repeats a step of receiving messages for as long as it fails temporarily.
+
+The receiver and the channel scan wait instead of skipping the step. The gateway does not send an event twice, so a
+skipped message could be recovered only from Discord's history.
+"""
 
 import itertools
 from collections.abc import Awaitable, Callable
@@ -9,7 +13,11 @@ from channelkit import Core, Retry, Unavailable
 T = TypeVar("T")
 
 
-async def outlast(core: Core, attempt: Callable[[], Awaitable[T]]) -> T:
+async def keep_trying(core: Core, attempt: Callable[[], Awaitable[T]]) -> T:
+    """Calls `attempt` until it raises neither `Retry` nor `Unavailable`, and returns its result.
+
+    The pause between attempts grows, and `channelkit status` shows the latest error meanwhile.
+    """
     failures, topic = itertools.count(1), f"held up {id(attempt)}"
     try:
         while True:

@@ -1,4 +1,8 @@
-"""The `[discord]` table, the token, and the remedies that several modules name."""
+"""The Discord bridge's settings: the `[discord]` table of config.toml, and the bot's token.
+
+It also holds the `Json` type and the remedies that several modules share. It does not import discord.py, so the bridge
+class can import it at once.
+"""
 
 from collections.abc import Mapping
 from typing import Annotated, Any
@@ -16,15 +20,19 @@ PORTAL_URL = "https://discord.com/developers/applications"
 INTENT_REMEDY = f"turn on Message Content Intent on the application's Bot page at {PORTAL_URL}"
 
 Json = dict[str, Any]
-"""One of Discord's objects, as it was sent."""
+"""One of Discord's JSON objects, as Discord sent it."""
 
 
-class BadToken(Misconfigured):
+class BadDiscordToken(Misconfigured):
+    """The bot's token is missing, malformed or refused. The message says how to get a new one."""
+
     def __init__(self, cause: str = f"Discord refuses the token in {TOKEN_VARIABLE}") -> None:
         super().__init__(f"{cause}; run `channelkit setup discord` with a token from the Bot page at {PORTAL_URL}")
 
 
 def _address(*schemes: str) -> AfterValidator:
+    """Returns a validator that requires a URL with one of two schemes, and removes any trailing slash."""
+
     def checked(url: str) -> str:
         parts = urlsplit(url)
         if parts.scheme not in schemes or not parts.hostname:
@@ -35,19 +43,22 @@ def _address(*schemes: str) -> AfterValidator:
 
 
 class DiscordSettings(Settings):
-    """The addresses move together: once `api_url` is changed, the other two default to its host."""
+    """The `[discord]` table. If `api_url` is changed, the other two addresses default to its host."""
 
     auto_thread: bool = False
+    """If true, a mention of the bot in a text channel is answered in a new thread."""
     api_url: Annotated[str, _address("https", "http")] = API_URL
     gateway_url: Annotated[str, _address("wss", "ws")] | None = None
     cdn_url: Annotated[str, _address("https", "http")] | None = None
 
     @property
     def gateway(self) -> str:
+        """Returns the address of the gateway, with the default applied."""
         return self.gateway_url or (GATEWAY_URL if self.api_url == API_URL else self._origin.replace("http", "ws", 1))
 
     @property
     def cdn(self) -> str:
+        """Returns the address of the file server, with the default applied."""
         return self.cdn_url or (CDN_URL if self.api_url == API_URL else self._origin)
 
     @property
@@ -57,8 +68,10 @@ class DiscordSettings(Settings):
 
 
 def read_token(env: Mapping[str, str]) -> str:
-    if not (token := env.get(TOKEN_VARIABLE, "").strip().removeprefix("Bot ")):
-        raise BadToken(f"{TOKEN_VARIABLE} is not set")
+    """Returns the bot's token without any "Bot " prefix. Raises `BadDiscordToken` if it is missing or malformed."""
+    token = env.get(TOKEN_VARIABLE, "").strip().removeprefix("Bot ")
+    if not token:
+        raise BadDiscordToken(f"{TOKEN_VARIABLE} is not set")
     if not all("!" <= character <= "~" for character in token):
-        raise BadToken(f"{TOKEN_VARIABLE} holds a space or another character that no token has")
+        raise BadDiscordToken(f"{TOKEN_VARIABLE} contains a space or another character that cannot be part of a token")
     return token

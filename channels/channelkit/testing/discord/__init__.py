@@ -1,4 +1,7 @@
-"""A fake of Discord's REST API, file server and gateway on loopback, written from Discord's documentation."""
+"""A fake of Discord's REST API, file server and gateway, which tests run on loopback.
+
+Start with `FakeDiscord`. The fake was written from Discord's documentation.
+"""
 
 from channelkit.testing.discord.markdown import Shown, shown
 from channelkit.testing.discord.server import FakeDiscord

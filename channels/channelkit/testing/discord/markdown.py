@@ -1,6 +1,7 @@
-"""A model of how Discord's apps display a message. Discord publishes no grammar, so it is an approximation.
+"""Models how Discord's apps display a message's Markdown, so that tests can check what a reader would see.
 
-Like the apps, it takes the first rule that matches at each position, and ends a style at the first closing marker.
+Discord publishes no grammar, so this is an approximation. Like the apps, it takes the first rule that matches at each
+position, and ends a style at the first closing marker.
 """
 
 import re
@@ -9,12 +10,16 @@ from typing import NamedTuple
 
 
 class Shown(NamedTuple):
+    """A piece of displayed text, and the names of the styles that apply to all of it."""
+
     text: str
     styles: frozenset[str]
 
 
-_UNIT = r"(?:\\[\s\S]|[^\\])"
-# Style, pattern, and whether the inside is parsed further. The first group is what is displayed.
+_CHARACTER = r"(?:\\[\s\S]|[^\\])"
+"""Matches one character, or a backslash and the character that it escapes."""
+# Each rule has a style, a pattern, and whether the text inside is parsed further. The pattern's first group is the text
+# that is displayed.
 _RULES = [
     (style, re.compile(pattern, re.MULTILINE), nests)
     for style, pattern, nests in (
@@ -26,14 +31,14 @@ _RULES = [
         ("", r"\\([^0-9A-Za-z\s])", False),
         ("link", r"<([^: >]+:/[^ >]+)>", False),
         ("link", r"(https?://[^\s<]+[^\s<.,:;\"')\]])", False),
-        ("link", rf"\[({_UNIT}+?)\]\(<?https?://[^\s>)]+>?\)", True),
+        ("link", rf"\[({_CHARACTER}+?)\]\(<?https?://[^\s>)]+>?\)", True),
         ("hidden", r"()(?:<(?:[@#/]|\w*:)[^\s>]+>|:(?:smile|x|100):)", False),
         ("hidden", r"\|\|()[\s\S]+?\|\|", False),
-        ("bold", rf"\*\*({_UNIT}+?)\*\*(?!\*)", True),
-        ("underline", rf"__({_UNIT}+?)__(?!_)", True),
+        ("bold", rf"\*\*({_CHARACTER}+?)\*\*(?!\*)", True),
+        ("underline", rf"__({_CHARACTER}+?)__(?!_)", True),
         ("italic", r"\*(?=\S)((?:\\[\s\S]|[^*\\])+?)(?<!\s)\*(?!\*)", True),
-        ("italic", rf"\b_({_UNIT}+?)_\b", True),
-        ("strike", rf"~~({_UNIT}+?)~~", True),
+        ("italic", rf"\b_({_CHARACTER}+?)_\b", True),
+        ("strike", rf"~~({_CHARACTER}+?)~~", True),
         ("code", r"``(?!`)([\s\S]*?[^`])``(?!`)", False),
         ("code", r"`(?!`)([\s\S]*?[^`])`(?!`)", False),
         ("", r"([A-Za-z0-9]+|[\s\S])", False),
@@ -42,10 +47,14 @@ _RULES = [
 
 
 def shown(content: str) -> list[Shown]:
-    """What a reader sees, in runs of one style. Spoilers, and markup that turns into something else, are left out."""
+    """Returns what a reader sees, in runs of uniform style.
+
+    Spoilers are left out, and so is markup that Discord replaces with something else, such as a mention or an emoji.
+    """
     runs: list[Shown] = []
     for piece in _parse(content, frozenset()):
-        if not (text := piece.text.replace("\u200b", "")):
+        text = piece.text.replace("\u200b", "")
+        if not text:
             continue
         if runs and runs[-1].styles == piece.styles:
             text = runs.pop().text + text
@@ -56,12 +65,21 @@ def shown(content: str) -> list[Shown]:
 def _parse(source: str, styles: frozenset[str]) -> Iterator[Shown]:
     position = 0
     while position < len(source):
-        style, found, nests = next(
-            (style, found, nests)
-            for style, pattern, nests in _RULES
-            if (found := pattern.match(source, position)) and not (style == "quote" and style in styles)
-        )
+        style, found, nests = _first_match(source, position, styles)
         inside = re.sub(r"(?m)^ *> ", "", found[1]) if style == "quote" else found[1]
         within = styles | {style} if style else styles
-        yield from _parse(inside, within) if nests else [Shown(inside, within)]
+        if nests:
+            yield from _parse(inside, within)
+        else:
+            yield Shown(inside, within)
         position = found.end()
+
+
+def _first_match(source: str, position: int, styles: frozenset[str]) -> tuple[str, re.Match[str], bool]:
+    """Returns the first rule that applies at a position, with its match in place of its pattern."""
+    for style, pattern, nests in _RULES:
+        found = pattern.match(source, position)
+        is_nested_quote = style == "quote" and "quote" in styles
+        if found and not is_nested_quote:
+            return style, found, nests
+    raise AssertionError("the last rule matches any character")

@@ -1,4 +1,8 @@
-"""What Discord knows: users, channels and messages."""
+"""The state of the fake Discord: its bot, users, channels, messages and files.
+
+The fake's REST API and gateway share one `DiscordState`. `FakeDiscord` inherits from it, so tests use these methods
+too.
+"""
 
 import secrets
 from collections import defaultdict
@@ -9,12 +13,15 @@ from typing import Any
 Json = dict[str, Any]
 
 EPOCH_MS = 1_420_070_400_000
+"""The Unix time in milliseconds from which Discord's IDs count."""
 TEXT, DIRECT, CATEGORY, THREAD, FORUM = 0, 1, 4, 11, 15
+"""These are Discord's numbers for the types of channel."""
 CONTENT_INTENT_FLAG = 1 << 19
+"""This flag of an application says that Message Content Intent is turned on."""
 
 
-class Refusal(Exception):
-    """An error answer of the REST API."""
+class DiscordRefusal(Exception):
+    """An error that a handler raises, and that the REST API sends as Discord's JSON error response."""
 
     def __init__(self, status: int, code: int, message: str, **fields: object) -> None:
         super().__init__(message)
@@ -22,7 +29,9 @@ class Refusal(Exception):
         self.body: Json = {"message": message, "code": code, **fields}
 
 
-class World:
+class DiscordState:
+    """Stores Discord's objects for one bot and one server, which Discord calls a guild. It sends no events."""
+
     def __init__(self, now: Callable[[], float]) -> None:
         self.now = now
         self._last_id = 0
@@ -31,6 +40,7 @@ class World:
         self.bot_role = self.next_id()
         self.guild = self.next_id()
         self.in_guild = True
+        """If false, the bot has not been added to the server."""
         self.application: Json = {
             "id": self.bot["id"],
             "name": "claude",
@@ -42,17 +52,18 @@ class World:
             "flags": CONTENT_INTENT_FLAG,
             "owner": self.user("1"),
         }
-        """Set its `flags` to 0 to turn the message-content intent off."""
+        """The bot's application object. Set its `flags` to 0 to turn Message Content Intent off."""
         self.channels: dict[str, Json] = {}
         self.messages: defaultdict[str, dict[str, Json]] = defaultdict(dict)
-        """By channel and ID, oldest first."""
+        """The messages by channel ID and then by message ID, oldest first."""
         self.hidden: set[str] = set()
-        """Channels that the bot may not view."""
+        """The IDs of the channels that the bot may not view."""
         self.files: dict[str, bytes] = {}
-        """By attachment ID."""
+        """The content of each file, by attachment ID."""
         self._direct: dict[str, str] = {}
 
     def next_id(self) -> str:
+        """Returns a new ID, which holds the current time as Discord's do and is higher than every earlier one."""
         self._last_id = max(self._last_id + 1, (int(self.now() * 1000) - EPOCH_MS) << 22)
         return str(self._last_id)
 
@@ -63,14 +74,14 @@ class World:
         return {"id": user_id, "username": f"user{user_id}", "discriminator": "0", "avatar": None}
 
     def add_channel(self, kind: int = TEXT, *, channel_id: str = "", **fields: object) -> str:
-        """A channel of the one server, unless it is a private chat."""
+        """Creates a channel and returns its ID. It belongs to the server unless it is a private chat."""
         channel = channel_id or self.next_id()
         place = {} if kind == DIRECT else {"guild_id": self.guild, "name": f"channel-{channel}", "parent_id": None}
         self.channels[channel] = {"id": channel, "type": kind, "last_message_id": None, **place, **fields}
         return channel
 
     def direct(self, user_id: str, channel_id: str = "") -> str:
-        """The bot's private chat with a user."""
+        """Returns the ID of the bot's private chat with a user, and creates that chat if necessary."""
         if user_id not in self._direct:
             self._direct[user_id] = self.add_channel(DIRECT, channel_id=channel_id, recipients=[self.user(user_id)])
         return self._direct[user_id]
@@ -80,18 +91,23 @@ class World:
         return [thread for thread in found if thread["thread_metadata"]["archived"] == archived]
 
     def channel(self, channel_id: str) -> Json:
+        """Returns a channel. Raises `DiscordRefusal` if it does not exist or is hidden from the bot."""
         if channel_id not in self.channels:
-            raise Refusal(404, 10003, "Unknown Channel")
+            raise DiscordRefusal(404, 10003, "Unknown Channel")
         if channel_id in self.hidden:
-            raise Refusal(403, 50001, "Missing Access")
+            raise DiscordRefusal(403, 50001, "Missing Access")
         return self.channels[channel_id]
 
     def message(self, channel_id: str, message_id: str) -> Json:
-        if not (message := self.messages[self.channel(channel_id)["id"]].get(message_id)):
-            raise Refusal(404, 10008, "Unknown Message")
+        """Returns a message. Raises `DiscordRefusal` if it does not exist or its channel is hidden from the bot."""
+        channel = self.channel(channel_id)
+        message = self.messages[channel["id"]].get(message_id)
+        if not message:
+            raise DiscordRefusal(404, 10008, "Unknown Message")
         return message
 
     def add_message(self, channel: str, author: Json, content: str, **fields: object) -> Json:
+        """Adds a message to a channel's history without announcing it on the gateway, and returns it."""
         message: Json = {
             "id": self.next_id(),
             "channel_id": channel,
@@ -114,10 +130,13 @@ class World:
         return message
 
     def add_file(self, name: str, content: bytes, mime: str) -> Json:
-        """An attachment, without the link that each answer signs afresh."""
-        self.files[attachment := self.next_id()] = content
+        """Stores a file, and returns its attachment object. The REST API adds a fresh link each time that it
+        sends one.
+        """
+        attachment = self.next_id()
+        self.files[attachment] = content
         return {"id": attachment, "filename": name, "size": len(content), "content_type": mime}
 
     def sent(self, channel: str) -> list[Json]:
-        """The bot's messages in a channel, as they stand after any edits."""
+        """Returns the bot's messages in a channel, with any edits applied."""
         return [message for message in self.messages[channel].values() if message["author"] is self.bot]
