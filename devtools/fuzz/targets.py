@@ -12,7 +12,7 @@ from channelkit.claude import tags, transcript
 from channelkit.masking import MASK, masked, masked_value
 from channelkit.outbound.markdown import from_markdown
 from channelkit.outbound.splitting import split
-from channelkit_bridges.imessage import typedstream
+from channelkit_bridges.imessage.attributed_body import text_of
 
 TAG = '<channel source="c" event_id="e1f">\nhi\n</channel>'
 
@@ -78,7 +78,7 @@ def transcript_line(data: bytes) -> None:
 
 
 def attributed_body(data: bytes) -> None:
-    assert len(typedstream.text_of(data) or "") <= len(data)
+    assert len(text_of(data) or "") <= len(data)
 
 
 _STAMP = {"timestamp": "2026-01-01T00:00:00.000Z"}

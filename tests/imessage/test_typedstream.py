@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from channelkit.testing.imessage import attributed_body
-from channelkit_bridges.imessage.typedstream import text_of
+from channelkit_bridges.imessage.attributed_body import text_of
 
 
 @pytest.mark.parametrize(

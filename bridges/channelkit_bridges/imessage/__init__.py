@@ -1,4 +1,10 @@
-"""iMessage on a Mac: reads Messages' database, and sends through AppleScript."""
+"""The iMessage bridge for a Mac. It reads the database of the Messages app, and sends through AppleScript.
+
+The hub loads `IMessageBridge` through an entry point and calls the methods that `Bridge` describes. There is no bot
+account. The owner, who is signed in to Messages, talks to Claude in the chat with their own address (the self-chat),
+and everything that Claude sends goes out in the owner's name. A "handle" is Apple's word for a phone number or an
+e-mail address.
+"""
 
 import contextlib
 from collections.abc import Collection, Sequence
@@ -22,45 +28,53 @@ from channelkit import (
 )
 from channelkit_bridges.imessage import echoes, files, history, sending, setup
 from channelkit_bridges.imessage.chat_db import ChatDb
-from channelkit_bridges.imessage.people import People, normal
-from channelkit_bridges.imessage.rows import Conversation
+from channelkit_bridges.imessage.incoming import IMessageTranslator, normalize_handle
+from channelkit_bridges.imessage.rows import IMessageChat
 from channelkit_bridges.imessage.settings import OWNER, IMessageSettings
-from channelkit_bridges.imessage.watcher import Watcher
+from channelkit_bridges.imessage.watcher import ChatDbWatcher
 
 
 class IMessageBridge(Bridge):
+    """Connects this Mac's Messages account to the hub. A chat is identified by its GUID, or by a person's handle."""
+
     name = "imessage"
     instructions = "plain text only. chat_messages reads the allowed chats' history. Replies go out in the user's name."
-    # Apple states no limits. The sizes are the official plugin's, and the rate keeps a loop from flooding a phone.
+    # Apple states no limits. The sizes are those of the official plugin, and the rate keeps a loop from flooding a
+    # phone.
     limits = Limits(text=10_000, file_bytes=100 * 1024 * 1024, per_chat=Rate(10, 10))
     questions = (Question("addresses", "Your own iMessage addresses, separated by commas"),)
     settings: IMessageSettings
     _detected: tuple[str, ...] | None = None
-    _watcher: Watcher
+    """The owner's addresses as found in the database, or None if they have not been looked up yet."""
+    _watcher: ChatDbWatcher
 
     @property
     def database(self) -> ChatDb:
         return ChatDb(self.env)
 
     @property
-    def people(self) -> People:
-        return People(self.own_addresses, self.core, allow_sms=self.env.get("IMESSAGE_ALLOW_SMS") == "true")
+    def translator(self) -> IMessageTranslator:
+        return IMessageTranslator(self.own_addresses, self.core, allow_sms=self.env.get("IMESSAGE_ALLOW_SMS") == "true")
 
     def own_addresses(self) -> tuple[str, ...]:
+        """Returns the owner's addresses: those in the settings, or else those found in the database."""
         if self.settings.addresses:
-            return tuple(map(normal, self.settings.addresses))
-        if self._detected is None:  # Outside the hub, or before `connect`.
+            return tuple(map(normalize_handle, self.settings.addresses))
+        if self._detected is None:  # This happens outside the hub, or before `connect`.
             self._detected = ()
             with contextlib.suppress(ChannelError):
-                self._detected = self.database.own_addresses_now()
-        return tuple(map(normal, self._detected))
+                self._detected = self.database.own_addresses_blocking()
+        return tuple(map(normalize_handle, self._detected))
 
     async def connect(self) -> str:
         await self._detect_addresses()
         sending.find_osascript(self.env)
-        self._watcher = Watcher(self.database, self.core, self.people, self._detect_addresses)
+        self._watcher = ChatDbWatcher(
+            db=self.database, core=self.core, translator=self.translator, detect_addresses=self._detect_addresses
+        )
         await self._watcher.start()
-        return f"self-chat: {', '.join(self.own_addresses()) or 'none yet; send yourself an iMessage'}"
+        addresses = ", ".join(self.own_addresses()) or "none yet; send yourself an iMessage"
+        return f"self-chat: {addresses}"
 
     async def run(self) -> None:
         await self._watcher.run()
@@ -69,32 +83,38 @@ class IMessageBridge(Bridge):
         return self.own_addresses()
 
     def approvers(self) -> Collection[str]:
-        """Never anyone but the owner: a prompt would go out in the owner's name, to a contact's phone."""
-        named = set(map(normal, self.settings.approvers))
+        """Returns the owner's addresses that the `approvers` setting selects.
+
+        Nobody else can approve, because the prompt would go to a contact's phone in the owner's name.
+        """
+        named = set(map(normalize_handle, self.settings.approvers))
         return [address for address in self.own_addresses() if named & {OWNER, address}]
 
     def measure(self, message: Outgoing) -> int:
+        """Returns the length of the text, with room for the longest signature that `send` may add."""
         return len(message.text) + echoes.LONGEST_SIGNATURE
 
     async def direct_chat(self, sender: str) -> str:
+        """Returns the GUID of the newest iMessage chat with a sender, or the GUID that a new one would have."""
         chats = await self.database.direct_chats([sender])
         return next((chat.guid for chat in chats if not chat.is_sms), f"iMessage;-;{sender}")
 
     async def whose(self, chat: str) -> str | Room:
-        conversation = await self._conversation(chat)
-        return self.people.room(conversation) or self.people.as_listed(conversation.partner)
+        found = await self._find_chat(chat)
+        return self.translator.room(found) or self.translator.as_listed(found.partner)
 
     async def send(self, message: Outgoing) -> None:
-        chat = await self._conversation(message.chat)
-        to_self = self.people.is_self_chat(chat)
-        signs = self.env.get("IMESSAGE_APPEND_SIGNATURE") != "false"
-        text = echoes.signed(message, to_self=to_self, always=signs)
-        # On disk first: the copies may appear before osascript returns, or after a crash.
-        expected = await self._watcher.expect(replace(message, text=text)) if to_self else []
+        chat = await self._find_chat(message.chat)
+        to_self = self.translator.is_self_chat(chat)
+        always_sign = self.env.get("IMESSAGE_APPEND_SIGNATURE") != "false"
+        text = echoes.signed(message, to_self=to_self, always=always_sign)
+        # A message to the self-chat comes back as new rows in the database. They are recorded as expected before it is
+        # sent, because they may appear before osascript returns, or after a crash.
+        expected = await self._watcher.expect_echoes(replace(message, text=text)) if to_self else []
         try:
             await sending.send(self.env, chat, message.file or text)
         except (Rejected, Misconfigured) as failure:
-            await self._watcher.forget(expected)
+            await self._watcher.forget_echoes(expected)
             self.core.report(str(failure) if isinstance(failure, Misconfigured) else None, topic="sending")
             raise
         self.core.report(None, topic="sending")
@@ -103,14 +123,14 @@ class IMessageBridge(Bridge):
         await files.fetch(self.env, self.core, file_id, target)
 
     async def history(self, chat: str, limit: int) -> Sequence[Message]:
-        rows = await self.database.latest(await self._conversation(chat), limit)
-        return [replace(message, chat=chat) for message in history.as_messages(self.people, rows)]
+        rows = await self.database.latest(await self._find_chat(chat), limit)
+        return [replace(message, chat=chat) for message in history.as_messages(self.translator, rows)]
 
     def tools(self) -> Sequence[Tool]:
-        async def call(given: history.ChatMessages) -> str:
-            return await history.chat_messages(self.database, self.core, self.people, given)
+        async def call(given: history.ChatMessagesArguments) -> str:
+            return await history.chat_messages(self.database, self.core, self.translator, given)
 
-        return [Tool("chat_messages", history.DESCRIPTION, history.ChatMessages, call, read_only=True)]
+        return [Tool("chat_messages", history.DESCRIPTION, history.ChatMessagesArguments, call, read_only=True)]
 
     def welcome(self) -> str:
         return f"iMessage: send a message to {' or '.join(self.own_addresses()) or 'yourself'}."
@@ -124,7 +144,7 @@ class IMessageBridge(Bridge):
     async def _detect_addresses(self) -> None:
         self._detected = await self.database.own_addresses()
 
-    async def _conversation(self, address: str) -> Conversation:
-        """`address` is a chat's GUID, or a person's handle."""
+    async def _find_chat(self, address: str) -> IMessageChat:
+        """Looks up a chat by its GUID, or by the handle of the person in it."""
         guid = address if ";" in address else await self.direct_chat(address)
-        return await self.database.conversation(guid)
+        return await self.database.chat_by_guid(guid)

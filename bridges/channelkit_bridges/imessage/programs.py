@@ -1,4 +1,4 @@
-"""Runs one of macOS's programs, and ends it if its caller gives up."""
+"""Runs one of macOS's programs as a child process: `osascript` to send, and `sips` to convert a picture."""
 
 import asyncio
 import contextlib
@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 
 async def run(env: Mapping[str, str], *command: str, stdin: str = "") -> tuple[int, str]:
-    """Returns its status and its standard error."""
+    """Runs a command, and returns its exit status and its standard error. Cancelling it kills the child."""
     child = await asyncio.create_subprocess_exec(
         *command,
         env=env,

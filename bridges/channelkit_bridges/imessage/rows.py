@@ -1,4 +1,8 @@
-"""What the database's rows mean. Apple does not document them, so a column that is missing counts as empty."""
+"""Turns the columns of Messages' database into objects: `MessageRow` for a message, and `IMessageChat` for a chat.
+
+`chat_db.py` calls it for every row that it reads. Apple does not document the schema, so a missing column is treated as
+empty.
+"""
 
 import re
 from collections.abc import Iterable
@@ -7,87 +11,114 @@ from pathlib import Path
 from typing import Any
 
 from channelkit import Attachment, Room
-from channelkit_bridges.imessage import attributes, typedstream
+from channelkit_bridges.imessage import attributed_body
 from channelkit_bridges.unreadable import placeholder_for
 
 Columns = dict[str, Any]
+"""One row of a query's result, by column name."""
 
 APPLE_EPOCH = 978_307_200
+"""The Unix time of the start of 2001, from which the database's dates count."""
 DIRECT, GROUP = 45, 43
-# Since macOS 26, a chat's GUID starts with this instead of its service.
+"""The values of `chat.style` for a one-to-one chat and for a group."""
+# Since macOS 26, a chat's GUID starts with this instead of the name of its service.
 ANY_SERVICE = "any"
 
 _ATTACHMENT_MARK = "\ufffc"
+"""Messages puts this character in a text where an attachment belongs."""
 _LINK_PREVIEW = "com.apple.messages.URLBalloonProvider"
+"""The `balloon_bundle_id` of a row that holds a link's preview."""
 
 
 @dataclass(frozen=True, slots=True)
-class Conversation:
+class IMessageChat:
+    """A direct chat or a group in Messages."""
+
     guid: str
+    """The chat's ID, such as `iMessage;-;+15550100001` for a direct chat or `iMessage;+;chat123` for a group."""
     style: int | None
+    """This is `DIRECT`, `GROUP`, or a value that the bridge does not know."""
     members: tuple[str, ...]
+    """The handles (phone numbers or e-mail addresses) of the people whom the chat reaches."""
     service: str
+    """How messages travel in the chat, such as `iMessage` or `SMS`."""
 
     @property
     def room(self) -> Room | None:
-        """A chat of an unknown kind is a room, which needs a listing of its own."""
+        """Returns the chat as a room, or None if it is a direct chat.
+
+        A chat of an unknown style counts as a room, so it is allowed only if access.json lists it.
+        """
         return None if self.style == DIRECT else Room(self.guid)
 
     @property
     def partner(self) -> str:
+        """Returns the handle of the other person in a direct chat."""
         return self.members[0] if self.members else ""
 
     @property
     def is_sms(self) -> bool:
         return self.service in ("SMS", "RCS")
 
-    def is_called(self, guid: str) -> bool:
-        """Also by the GUID that it had before macOS 26. A direct chat's service says how a reply would travel."""
+    def matches_guid(self, guid: str) -> bool:
+        """Returns whether `guid` is this chat's GUID, or the one that it had before macOS 26.
+
+        For a direct chat, the service in an older GUID must match too, because it says how a reply would travel.
+        """
         service, _, rest = guid.partition(";")
         renamed = self.guid == f"{ANY_SERVICE};{rest}" and (self.style != DIRECT or service == self.service)
         return guid == self.guid or renamed
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Row:
+class MessageRow:
+    """One row of the `message` table, with its chat and its attachments."""
+
     number: int
+    """The row's ROWID, which rises with each new row."""
     guid: str
     text: str | None
-    """None when it cannot be decoded."""
+    """The plain text, or None if it cannot be decoded."""
     shown: str
-    """`text` for Claude, with its subject and the formatting that changes its meaning."""
+    """The text that Claude gets. It includes the subject, and any formatting that changes the meaning."""
     at: float
+    """The message's date, as Unix time."""
     edited_at: float
+    """The Unix time of the latest edit, or 0 if there was none."""
     from_me: bool
     is_imessage: bool
     is_written: bool
-    """False for a tapback, a sticker on a message, or a notice such as a change of name."""
+    """False for a tapback, a sticker on a message, or a system message such as a group's change of name."""
     handle: str
-    chat: Conversation | None
+    """The phone number or e-mail address of the sender of an incoming row."""
+    chat: IMessageChat | None
     """None until Messages has linked the row to its chat."""
     files: tuple[Attachment, ...]
     lacks_files: bool
-    """It has attachments that Messages has not linked yet."""
+    """True if the message has attachments that Messages has not linked to it yet."""
     replies_to: str
+    """The GUID of the message that this one replies to, if any."""
     is_link_preview: bool
     sent_as: str
-    """For an iMessage of the owner's: which of their addresses it went out from."""
+    """The address from which the owner sent this iMessage. It is empty for every other row."""
 
 
-def read_row(columns: Columns, files: list[Columns], chat: Conversation | None) -> Row:
+def read_row(columns: Columns, files: list[Columns], chat: IMessageChat | None) -> MessageRow:
+    """Builds a `MessageRow` from the columns of a message and those of its attachments."""
     text, blob = columns.get("text"), columns.get("attributedBody")
     blob = blob if isinstance(blob, bytes) else b""
     if not (text and isinstance(text, str)):
-        text = typedstream.text_of(blob) if blob else ""
-    body, app = attributes.read(text or "", blob), str(columns.get("balloon_bundle_id") or "")
+        text = attributed_body.text_of(blob) if blob else ""
+    body = attributed_body.read_formatting(text or "", blob)
+    app = str(columns.get("balloon_bundle_id") or "")
     attachments = tuple(_attachment(file) for file in files if not _is_link_preview(file))
     if len(attachments) == 1 and (columns.get("is_audio_message") or body.transcript):
         attachments = (replace(attachments[0], kind="voice", transcript=body.transcript),)
-    return Row(
+    return MessageRow(
         number=columns["row_id"],
         guid=columns["guid"],
-        text=text and text.replace(_ATTACHMENT_MARK, ""),
-        shown=_shown(body.marked, columns.get("subject"), app),
+        text=None if text is None else text.replace(_ATTACHMENT_MARK, ""),
+        shown=_shown_text(body.text, columns.get("subject"), app),
         at=_unix_time(columns.get("date")),
         edited_at=_unix_time(columns["date_edited"]) if columns.get("date_edited") else 0,
         from_me=bool(columns.get("is_from_me")),
@@ -103,9 +134,11 @@ def read_row(columns: Columns, files: list[Columns], chat: Conversation | None) 
     )
 
 
-def _shown(text: str, subject: object, app: str) -> str:
+def _shown_text(text: str, subject: object, app: str) -> str:
+    """Returns the subject and the text. If an iMessage app made the message, a note names that app."""
     text = text.replace(_ATTACHMENT_MARK, "")
-    if app not in ("", _LINK_PREVIEW):  # Such as a poll or a drawing. U+FFFD stands for it in the text.
+    if app not in ("", _LINK_PREVIEW):
+        # The app's content, such as a poll or a drawing, appears in the text as U+FFFD.
         text = placeholder_for(f"made with {app.rpartition(':')[2]}") + " " + text.replace("\ufffd", "")
     return "\n".join(part for part in (str(subject or ""), text) if part.strip())
 
@@ -122,15 +155,19 @@ def _attachment(file: Columns) -> Attachment:
 
 
 def _unix_time(date: Any) -> float:
-    """Nanoseconds since 2001, or seconds before macOS 10.13."""
-    return APPLE_EPOCH + (date / 1e9 if date > 1e11 else date) if isinstance(date, int | float) else APPLE_EPOCH
+    """Converts a date from the database, which counts nanoseconds since 2001, or seconds before macOS 10.13."""
+    if not isinstance(date, int | float):
+        return APPLE_EPOCH
+    return APPLE_EPOCH + (date / 1e9 if date > 1e11 else date)
 
 
 def addresses_in(written: Iterable[str]) -> tuple[str, ...]:
+    """Returns the distinct e-mail addresses and phone numbers in these values, without prefixes such as `tel:`."""
     bare = (re.sub(r"^([a-z]|tel|mailto):", "", each.lower()) for each in written)
     return tuple(dict.fromkeys(address for address in bare if "@" in address or address.startswith("+")))
 
 
 def sending_address(columns: Columns) -> str:
-    is_vouched = columns.get("is_from_me") and columns.get("service") == "iMessage"
-    return "".join(addresses_in([str(columns.get("destination_caller_id"))])) if is_vouched else ""
+    """Returns the address from which the owner sent an iMessage, or an empty string for any other row."""
+    is_sent_imessage = columns.get("is_from_me") and columns.get("service") == "iMessage"
+    return "".join(addresses_in([str(columns.get("destination_caller_id"))])) if is_sent_imessage else ""

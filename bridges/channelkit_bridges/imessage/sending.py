@@ -1,4 +1,8 @@
-"""Sends through `osascript`. Text, paths and addresses are arguments, and never part of a script."""
+"""Sends a text or a file by running AppleScript with `osascript`. The bridge's `send` calls it.
+
+Texts, paths and addresses are passed to the script as arguments. They are never part of its source, so they cannot run
+as code.
+"""
 
 import asyncio
 import re
@@ -11,16 +15,17 @@ from pathlib import Path
 from channelkit import Misconfigured, Rejected, Retry
 from channelkit_bridges.imessage import programs
 from channelkit_bridges.imessage.chat_db import ChatDb
-from channelkit_bridges.imessage.rows import Conversation
+from channelkit_bridges.imessage.rows import IMessageChat
 
-# Messages reads a file after `osascript` has returned, and its sandbox lets it read only its own folders.
+# Outgoing files are copied to this folder. Messages reads a file only after `osascript` has returned, and its sandbox
+# lets it read only its own folders.
 STAGING_FOLDER = "~/Library/Messages/Attachments/channelkit"
 KEEP_STAGED_S = 7 * 86_400
 
-# Apple event errors.
+# These are the numbers of Apple event errors.
 NO_SUCH_OBJECT = -1728
 NOT_PERMITTED = -1743
-TEMPORARY = (-600, -609, -1712)  # Not running, connection lost, timed out.
+TEMPORARY = (-600, -609, -1712)  # Messages is not running, the connection was lost, or the event timed out.
 
 _SCRIPT = """on run argv
     set payload to {payload}
@@ -33,14 +38,21 @@ _PERSON = "participant (item 2 of argv) of (first account whose service type is 
 
 
 def find_osascript(env: Mapping[str, str]) -> str:
-    if not (path := shutil.which("osascript", path=env.get("PATH", ""))):
+    """Returns the path of `osascript`. Raises `Misconfigured` if it is not on the PATH."""
+    path = shutil.which("osascript", path=env.get("PATH", ""))
+    if not path:
         raise Misconfigured("osascript is not on the PATH: iMessage needs a Mac, with /usr/bin on the PATH")
     return path
 
 
-async def send(env: Mapping[str, str], chat: Conversation, content: str | Path) -> None:
+async def send(env: Mapping[str, str], chat: IMessageChat, content: str | Path) -> None:
+    """Sends a text or a file to a chat.
+
+    Raises `Misconfigured` if macOS forbids that, `Retry` if Messages is not answering, and `Rejected` for any other
+    failure.
+    """
     payload = _FILE if isinstance(content, Path) else _TEXT
-    argument = await asyncio.to_thread(_staged, env, content) if isinstance(content, Path) else content
+    argument = await asyncio.to_thread(_stage_file, env, content) if isinstance(content, Path) else content
     code, problem = await _run(env, _SCRIPT.format(payload=payload, recipient=_CHAT), argument, chat.guid)
     if code == NO_SUCH_OBJECT and not chat.room and len(chat.members) == 1:
         # AppleScript does not know every chat in the database, but can reach the same person by their handle.
@@ -54,11 +66,12 @@ async def send(env: Mapping[str, str], chat: Conversation, content: str | Path) 
     if code in TEMPORARY:
         raise Retry(f"Messages is not answering: {problem}")
     if code:
-        raise Rejected(f"Messages did not send it: {problem}")
+        raise Rejected(f"Messages did not send the message: {problem}")
 
 
 async def _run(env: Mapping[str, str], script: str, *arguments: str) -> tuple[int, str]:
-    """Returns the error's number and text, or 0. Options end at `-`, so a text may start with a dash."""
+    """Runs a script, and returns the number and text of its error. 0 means success, and 1 an unknown error."""
+    # The argument `-` ends the options, so a text may start with a dash.
     status, output = await programs.run(env, find_osascript(env), "-", *arguments, stdin=script)
     if status == 0:
         return 0, ""
@@ -67,7 +80,8 @@ async def _run(env: Mapping[str, str], script: str, *arguments: str) -> tuple[in
     return int(number[1]) if number else 1, problem
 
 
-def _staged(env: Mapping[str, str], file: Path) -> str:
+def _stage_file(env: Mapping[str, str], file: Path) -> str:
+    """Copies a file to where Messages can read it, and returns the copy's path. It also deletes old copies."""
     folder = ChatDb(env).expand(STAGING_FOLDER)
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)

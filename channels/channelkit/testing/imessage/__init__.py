@@ -1,4 +1,8 @@
-"""A Mac's Messages, as far as a bridge can see it: a generated `chat.db`, and an `osascript` that records."""
+"""A fake of a Mac's Messages app, for testing the iMessage bridge without a Mac.
+
+Start with `FakeMessages`. It provides what the bridge can see: a generated `chat.db`, and an `osascript` that records
+what it is asked to send.
+"""
 
 from channelkit.testing.imessage.archive import attributed_body
 from channelkit.testing.imessage.messages import OWNER, FakeMessages, Send

@@ -1,4 +1,7 @@
-"""The schema follows programs that read the real database. It has not been compared with one."""
+"""`FakeMessages`, which gives a test a Messages database to write to, and fake `osascript` and `sips` programs.
+
+The schema follows other programs that read the real database. It has not been compared with a real one.
+"""
 
 import ast
 import shlex
@@ -13,6 +16,7 @@ from typing import NamedTuple
 from channelkit.testing.imessage.archive import attributed_body
 
 OWNER = "owner@example.com"
+"""The address of the person who is signed in to the fake Messages."""
 APPLE_EPOCH = 978_307_200
 
 _SCHEMA = """
@@ -38,7 +42,8 @@ CREATE INDEX chat_message_join_idx_message_id_only ON chat_message_join (message
 CREATE TABLE message_attachment_join (message_id INTEGER, attachment_id INTEGER, UNIQUE (message_id, attachment_id));
 """
 
-# It starts for every send, and importing `json` would double its cost.
+# This is the fake `osascript`. It records its call, and fails if a failure is queued or the text is too long. It avoids
+# `json`, because it starts for every send and that import would double its cost.
 _OSASCRIPT = """
 import os, sys
 folder, _, content, recipient = sys.argv[1:]
@@ -54,31 +59,39 @@ with open(f"{folder}/calls", "a") as calls:
 sys.exit(error and f"45:94: execution error: Messages got an error: Something went wrong. ({error})")
 """
 
+# This is the fake `sips`, which only puts a prefix on the picture's bytes.
 _SIPS = """
 import sys
 *options, source, flag, target = sys.argv[1:]
 picture = open(source, "rb").read()
 assert (options, flag) == (["-s", "format", "jpeg"], "--out")
-if picture:  # Given a file that it cannot read, the real one is said to warn and end with 0.
+if picture:  # The real sips is said to warn and exit with 0 when it cannot read a file.
     open(target, "wb").write(b"JPEG of " + picture)
 """
 
 
 class Send(NamedTuple):
+    """One recorded call of `osascript`."""
+
     content: str
-    """The text, or a file's path."""
+    """The text that was sent, or the path of the file."""
     recipient: str
+    """A chat's GUID, or a person's handle."""
     script: str
     error: int | None
+    """The number of the error with which the call failed, or None if it succeeded."""
 
 
 class FakeMessages:
-    """Sending adds no row by itself: call `to_self` with the text, to bring it back as a Mac does."""
+    """Creates `chat.db` under `home`, and the fake programs in the folder `programs`, which must be on the PATH.
+
+    Sending adds no row to the database. To bring a sent text back as a Mac does, call `to_self` with it.
+    """
 
     def __init__(self, home: Path, programs: Path, now: Callable[[], float] = time.time) -> None:
         self.path = home / "Library" / "Messages" / "chat.db"
         self.prefix = ""
-        """Of new chats' GUIDs, in place of their service. It is `any` since macOS 26."""
+        """If set, the GUIDs of new chats start with this instead of their service. Since macOS 26 it is `any`."""
         self._now = now
         self._records = home / "osascript"
         self.path.parent.mkdir(parents=True)
@@ -90,16 +103,18 @@ class FakeMessages:
             (programs / name).chmod(0o755)
         self.db = sqlite3.connect(self.path)
         self.db.executescript(_SCHEMA)
+        # The bridge finds the owner's address in the messages that this Mac has sent.
         self.say(OWNER, "an old note", is_from_me=1)
 
     def close(self) -> None:
         self.db.close()
 
     def date(self, seconds_ago: float = 0) -> int:
+        """Returns a time as the database stores it, in nanoseconds since 2001."""
         return int((self._now() - seconds_ago - APPLE_EPOCH) * 1e9)
 
     def chat(self, *members: str, name: str = "", service: str = "iMessage") -> str:
-        """A direct chat, or a group if it has a `name`. Returns its GUID."""
+        """Creates a direct chat, or a group if it has a `name`, unless it exists. Returns its GUID."""
         guid = (self.prefix or service) + (f";+;chat-{name}" if name else f";-;{members[0]}")
         with self.db:
             insert = "INSERT OR IGNORE INTO chat (guid, style, display_name, service_name) VALUES (?, ?, ?, ?)"
@@ -112,11 +127,15 @@ class FakeMessages:
     def say(
         self, handle: str, text: str, chat: str | None = "", *, files: Sequence[int] = (), **columns: object
     ) -> str:
-        """Add a row, by default in the direct chat with `handle`, and in none for None. Returns its GUID."""
+        """Adds a message's row, and returns its GUID. `columns` are set on the row, and `files` come from `file`.
+
+        By default the row is in the direct chat with `handle`. If `chat` is None, it is not linked to any chat.
+        """
         if chat == "":
             chat = self.chat(handle, service=str(columns.get("service", "iMessage")))
+        guid = str(uuid.uuid4()).upper()
         row = {
-            "guid": (guid := str(uuid.uuid4()).upper()),
+            "guid": guid,
             "attributedBody": attributed_body(text),
             "handle_id": 0 if columns.get("is_from_me") else self._handle(handle),
             "service": "iMessage",
@@ -130,11 +149,15 @@ class FakeMessages:
         return guid
 
     def to_self(self, text: str, copies: Sequence[int] = (1, 0), *, files: Sequence[int] = ()) -> str:
-        """A message in the self-chat. `copies` is the `is_from_me` of each row that it leaves."""
+        """Adds a message to the owner's chat with their own address, and returns the GUID of its first row.
+
+        `copies` has the value of `is_from_me` for each row that the message leaves.
+        """
         guids = [self.say(OWNER, text, files=files, is_from_me=copy) for copy in copies]
         return guids[0]
 
     def link(self, guid: str, chat: str | None = None, files: Sequence[int] = ()) -> None:
+        """Links a message to a chat and to files, as Messages does after it has written the row."""
         with self.db:
             rows = "SELECT chat.ROWID, message.ROWID FROM chat, message WHERE chat.guid = ? AND message.guid = ?"
             self.db.execute(f"INSERT INTO chat_message_join {rows}", (chat, guid))
@@ -148,7 +171,7 @@ class FakeMessages:
             self.db.execute(change, (attributed_body(text), self.date(), guid))
 
     def file(self, name: str, mime: str, content: bytes | None) -> int:
-        """With None for `content`, the file has not arrived yet."""
+        """Adds an attachment, and returns its ROWID. If `content` is None, the file has not arrived yet."""
         if content is not None:
             self.arrive(name, content)
         values = (f"~/Library/Messages/Attachments/{name}", mime, name, len(content or b""))
@@ -156,21 +179,25 @@ class FakeMessages:
             return self.db.execute("INSERT INTO attachment VALUES (NULL, ?, ?, ?, ?)", values).lastrowid or 0
 
     def arrive(self, name: str, content: bytes) -> None:
-        (folder := self.path.parent / "Attachments").mkdir(exist_ok=True)
+        """Writes an attachment's file, as when Messages has finished downloading it."""
+        folder = self.path.parent / "Attachments"
+        folder.mkdir(exist_ok=True)
         (folder / name).write_bytes(content)
 
     def fail_next_send(self, error: int) -> None:
+        """Makes one call of `osascript` fail with this Apple event error. Several failures are used in order."""
         (self._records / "failures" / f"{time.time_ns()}_{error}").touch()
 
     def calls(self) -> list[Send]:
-        """Every run of `osascript`, failed or not."""
+        """Returns every call of `osascript`, including those that failed."""
         *lines, _unfinished = (self._records / "calls").read_text().split("\n")
         return [Send(*ast.literal_eval(line)) for line in lines]
 
     def sent(self, recipient: str = "") -> list[str]:
-        """What went to the chats whose GUID ends in `recipient`."""
+        """Returns the texts and file paths that were sent successfully to recipients that end in `recipient`."""
         return [call.content for call in self.calls() if not call.error and call.recipient.endswith(recipient)]
 
     def _handle(self, handle: str) -> int:
+        """Returns the ROWID of a handle, and adds the handle if it is new."""
         self.db.execute("INSERT OR IGNORE INTO handle VALUES (NULL, ?)", [handle])
         return int(self.db.execute("SELECT ROWID FROM handle WHERE id = ?", [handle]).fetchone()[0])
