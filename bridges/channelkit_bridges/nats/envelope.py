@@ -38,9 +38,7 @@ REMOVED_PREFIX = f"{PARTS_PREFIX}.removed"
 Hubs look there so that they do not report the deletion as a gap.
 """
 PARTS_HEADER = "Channelkit-Parts"
-"""The NATS header that marks an event as stored in parts. Its value is `<SHA-256 of the envelope> <number of
-parts>`.
-"""
+"""The NATS header of an event that is stored in parts. It holds `<SHA-256 of the envelope> <number of parts>`."""
 ROUTE_PREFIX = "route:"
 """An event that came in on a webhook route has the sender `route:<name>`."""
 LARGEST_ENVELOPE_BYTES = 160 * 1024 * 1024
@@ -76,7 +74,7 @@ class EnvelopeHeader(BaseModel):
     other_ids: tuple[str, ...] = Field((), max_length=100)
     """The same hashes for the event's other deduplication keys."""
     text_bytes: int = Field(ge=0)
-    """The length of the text that follows the header. Whatever comes after the text is the original body."""
+    """The size in UTF-8 of the text that follows the header. Whatever comes after the text is the original body."""
 
 
 @dataclass(frozen=True, slots=True)
