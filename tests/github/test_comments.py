@@ -2,7 +2,7 @@ import math
 
 import pytest
 
-from channelkit_bridges.github.trigger import is_triggered
+from channelkit_bridges.github.comments import is_triggered
 
 
 async def test_a_comment_with_the_trigger_is_a_chat_message_with_its_topic(rig, repo, polled):

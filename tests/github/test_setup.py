@@ -9,7 +9,7 @@ import pytest
 
 from channelkit import load_bridge
 from channelkit.testing.github import TOKEN
-from channelkit_bridges.github.remotes import repo_at
+from channelkit_bridges.github.setup import repo_at
 
 
 @pytest.fixture

@@ -1,51 +1,57 @@
-"""Failed workflow runs and comments from GitHub. It polls, so it needs a token and no public address."""
+"""The github bridge, which brings Claude failed workflow runs and comments, and can post Claude's replies.
+
+It polls GitHub's REST API, so it needs a token but no public address. The modules that use aiohttp and gidgethub are
+imported only when they are needed, because they are slow to load.
+"""
 
 from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING
 
 from channelkit import Bridge, Finding, Guide, Limits, Misconfigured, Outgoing, Question, Retry
-from channelkit_bridges.github.settings import ACTIONS, NO_REPOS, TOKEN, GitHubSettings
+from channelkit_bridges.github.settings import ALERT_SENDER, NO_REPOS_MESSAGE, TOKEN_VARIABLE, GitHubSettings
 
 if TYPE_CHECKING:
-    from channelkit_bridges.github.api import Api
-    from channelkit_bridges.github.poller import Poller
-    from channelkit_bridges.github.posting import Poster
+    from channelkit_bridges.github.api import GitHubClient
+    from channelkit_bridges.github.poller import GitHubPoller
+    from channelkit_bridges.github.posting import CommentPoster
 
 
 class GitHubBridge(Bridge):
+    """Starts and stops the polling of GitHub, posts replies, and offers the steps of `setup` and `doctor`."""
+
     name = "github"
     instructions = (
         "failed workflow runs (file_path is a job's log; lines after > are its output), and comments. "
         "A reply to a comment may be posted in public: put nothing private in it."
     )
-    # GitHub takes 65,536 characters, and a post also carries its marker.
+    # GitHub allows 65,536 characters in a comment. Some are kept free for the hidden marker that starts each post.
     limits = Limits(text=65_000)
-    credentials = (TOKEN,)
+    credentials = (TOKEN_VARIABLE,)
     questions = (
-        Question("repo", "The repository to watch, as OWNER/NAME (several with commas)"),
-        Question("comment", "May Claude post comments, each after an approver's yes?", "yes_no"),
-        Question("token", "The personal access token", "secret", TOKEN),
-        Question("reply-to", "The private chat for answers, such as telegram:111 (empty for none)"),
+        Question("repo", "The repository to watch, as OWNER/NAME (separate several with commas)"),
+        Question("comment", "May Claude post comments, if an approver allows each one?", "yes_no"),
+        Question("token", "The personal access token", "secret", TOKEN_VARIABLE),
+        Question("reply-to", "The private chat for Claude's answers, such as telegram:111 (empty for none)"),
         Question("allow-owner", "Let the token's owner ask Claude in comments?", "yes_no"),
         Question("api-url", "For GitHub Enterprise: the address of its REST API"),
     )
     settings: GitHubSettings
-    _api: "Api | None" = None
-    _poller: "Poller | None" = None
-    _poster: "Poster | None" = None
+    _api: "GitHubClient | None" = None
+    _poller: "GitHubPoller | None" = None
+    _poster: "CommentPoster | None" = None
 
     async def connect(self) -> str:
-        from channelkit_bridges.github.api import Api
-        from channelkit_bridges.github.poller import Poller
-        from channelkit_bridges.github.posting import Poster
+        from channelkit_bridges.github.api import GitHubClient
+        from channelkit_bridges.github.poller import GitHubPoller
+        from channelkit_bridges.github.posting import CommentPoster
 
         if not self.settings.repos:
-            raise Misconfigured(NO_REPOS)
-        self._api = Api(self.settings.api_url, self.env, self.core.monotonic)
+            raise Misconfigured(NO_REPOS_MESSAGE)
+        self._api = GitHubClient(self.settings.api_url, self.env, self.core.monotonic)
         owner = await self._api.identify()
-        self._poster = Poster(self._api, self.core, owner.id)
-        self._poller = Poller(self._api, self.core, self.settings)
-        await self._poller.begin()
+        self._poster = CommentPoster(self._api, self.core, owner.id)
+        self._poller = GitHubPoller(self._api, self.core, self.settings)
+        await self._poller.prepare_cursors()
         return f"@{owner.name} watches {', '.join(self.settings.repos)}"
 
     async def run(self) -> None:
@@ -53,12 +59,13 @@ class GitHubBridge(Bridge):
         await self._poller.run()
 
     async def close(self) -> None:
-        api, self._api, self._poller, self._poster = self._api, None, None, None
+        api = self._api
+        self._api = self._poller = self._poster = None
         if api:
             await api.aclose()
 
     def trusted_senders(self) -> Collection[str]:
-        return (ACTIONS,)
+        return (ALERT_SENDER,)
 
     def companions(self) -> Collection[str]:
         return [self.settings.reply_bridge] if self.settings.reply_to else []
@@ -72,8 +79,8 @@ class GitHubBridge(Bridge):
         return await self._poster.post(message)
 
     def welcome(self) -> str:
-        asking = f", or write {self.settings.trigger} in a comment" if self.settings.trigger else ""
-        return f"GitHub: wait for a workflow run to fail{asking}."
+        or_comment = f", or write {self.settings.trigger} in a comment" if self.settings.trigger else ""
+        return f"GitHub: wait for a workflow run to fail{or_comment}."
 
     async def setup(self, guide: Guide) -> None:
         from channelkit_bridges.github.setup import set_up
@@ -81,6 +88,6 @@ class GitHubBridge(Bridge):
         await set_up(self, guide)
 
     async def check(self) -> Sequence[Finding]:
-        from channelkit_bridges.github.checks import findings
+        from channelkit_bridges.github.checks import check_github
 
-        return await findings(self.settings, self.env)
+        return await check_github(self.settings, self.env)

@@ -1,49 +1,60 @@
-"""GitHub's failures, sorted by what can help, each with its remedy."""
+"""The errors that a request to GitHub can raise, and the messages that tell the user what to do about them.
+
+Each error's base class says what can help: `Retry` means trying again later, `Rejected` means that this request will
+never succeed, and `Misconfigured` means that the user has to fix something.
+"""
 
 from collections.abc import Mapping
 from http import HTTPStatus
 
 from channelkit import ChannelError, Misconfigured, Rejected, Retry, Unreachable
-from channelkit_bridges.github.settings import TOKEN
+from channelkit_bridges.github.settings import TOKEN_VARIABLE
 
 
-class Limited(Retry):
-    """A rate limit. It is the account's, so it holds up every request."""
+class GitHubRateLimited(Retry):
+    """GitHub's rate limit has been reached. It applies to the whole account, so every request has to wait."""
 
     def __init__(self, wait_s: float) -> None:
-        text = "GitHub's rate limit is reached, and polling waits for it; if that is frequent, raise github.poll_s"
+        text = "GitHub's rate limit has been reached, so polling is paused; if this happens often, raise github.poll_s"
         super().__init__(text, wait_s, everywhere=True)
 
 
-class Broken(Retry):
-    """GitHub failed on this one request."""
+class GitHubRequestFailed(Retry):
+    """One request got a server error or an unreadable answer. Other requests may still work."""
 
 
-class Missing(Rejected):
-    """It does not exist, or the token may not know that it does."""
+class GitHubNotFound(Rejected):
+    """GitHub answered 404, which it also does for something that the token is not allowed to see."""
 
 
-UNOBTAINABLE = (Rejected, Broken)
-"""An event goes on without a detail that fails like this, since waiting for it could hold up all that follow."""
+SKIPPABLE_ERRORS = (Rejected, GitHubRequestFailed)
+"""The errors after which an event is stored without a detail, such as a log or an issue's title.
+
+Waiting for that detail could hold up every later event.
+"""
 
 
-def failure(status: int, headers: Mapping[str, str]) -> ChannelError:
-    """For an answer that is neither a success nor a rate limit."""
+def error_for_status(status: int, headers: Mapping[str, str]) -> ChannelError:
+    """Returns the error to raise for an answer that is neither a success nor a rate limit."""
     if status == HTTPStatus.UNAUTHORIZED:
-        return Misconfigured(f"GitHub refuses {TOKEN}, which may have expired; run `channelkit setup github`")
+        return Misconfigured(f"GitHub refuses {TOKEN_VARIABLE}, which may have expired; run `channelkit setup github`")
     text = f"GitHub answered with HTTP {status}"
     if status >= HTTPStatus.INTERNAL_SERVER_ERROR or status == HTTPStatus.REQUEST_TIMEOUT:
-        return Broken(text)
+        return GitHubRequestFailed(text)
     if status == HTTPStatus.FORBIDDEN:
         if "x-github-sso" in headers:
             return Rejected(f"{text}; authorise the token for the organisation's single sign-on")
         if needed := headers.get("x-accepted-github-permissions"):
             return Rejected(f"{text}; give the token this repository, and the permission {needed[:100]}")
         return Rejected(f"{text}; check the token's permissions, and that the organisation has approved it")
-    return Missing(text) if status == HTTPStatus.NOT_FOUND else Rejected(text)
+    return GitHubNotFound(text) if status == HTTPStatus.NOT_FOUND else Rejected(text)
 
 
-def about_listing(repo: str, error: ChannelError) -> str:
-    if isinstance(error, Missing):
+def describe_poll_error(repo: str, error: ChannelError) -> str:
+    """Returns the message for a failure to read one of a repository's lists.
+
+    It names the repository, unless the problem affects every repository alike.
+    """
+    if isinstance(error, GitHubNotFound):
         return f"{repo}: GitHub shows no such repository; check github.repos, and that the token has access to it"
-    return str(error) if isinstance(error, Limited | Unreachable) else f"{repo}: {error}"
+    return str(error) if isinstance(error, GitHubRateLimited | Unreachable) else f"{repo}: {error}"

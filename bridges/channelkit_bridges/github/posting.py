@@ -1,48 +1,73 @@
-"""Posts a reply that an approver has allowed, once."""
+"""Posts Claude's replies as comments on GitHub, once an approver has allowed them.
+
+GitHub can accept a post although its answer is lost. So before a post is tried again, the recent comments are searched
+for the hidden marker that the earlier try would have left.
+"""
 
 import asyncio
 
 from channelkit import BoundedDict, Core, Outgoing, Rejected
-from channelkit_bridges.github.api import Api
-from channelkit_bridges.github.comments import Comments, ReviewComments, changed_since
-from channelkit_bridges.github.marker import key_of, marked
+from channelkit_bridges.github.api import GitHubClient
+from channelkit_bridges.github.comments import CommentFeed, ReviewCommentFeed, changed_since
+from channelkit_bridges.github.marker import marker_key, with_marker
 
-# GitHub's documentation asks for this, to stay under its secondary rate limit.
 BETWEEN_WRITES_S = 1
-MOST_REMEMBERED = 100
+"""GitHub's documentation asks for this pause between writes, to stay under its secondary rate limit."""
+MOST_REMEMBERED_POSTS = 100
 CLOCK_SLACK_S = 60
+"""How far before the time of a post's first try the search for it goes back."""
 
 
-class Poster:
-    def __init__(self, api: Api, core: Core, owner: str) -> None:
-        self._api, self._core, self._owner = api, core, owner
-        self._turn = asyncio.Lock()
-        self._free_at = core.monotonic() + BETWEEN_WRITES_S  # The bridge may have only just restarted.
+class CommentPoster:
+    """Posts comments one at a time, and does not repeat one when it is retried."""
+
+    def __init__(self, api: GitHubClient, core: Core, owner_id: str) -> None:
+        self._api = api
+        self._core = core
+        self._owner_id = owner_id
+        self._lock = asyncio.Lock()
+        # Even the first post waits, because the bridge may have posted just before it restarted.
+        self._next_write_at = core.monotonic() + BETWEEN_WRITES_S
 
     async def post(self, message: Outgoing) -> str:
-        repo, _, place = message.chat.partition("#")
-        number, _, thread = place.partition("/")
-        path = f"pulls/{number}/comments/{thread}/replies" if thread else f"issues/{number}/comments"
-        async with self._turn:
-            await self._core.sleep(max(self._free_at - self._core.monotonic(), 0))
-            if posted := await self._earlier(repo, ReviewComments.path if thread else Comments.path, message.key):
-                return posted
+        """Posts the message, and returns the ID of the comment.
+
+        The message's chat is `OWNER/NAME#NUMBER`, or `OWNER/NAME#NUMBER/THREAD` for a thread in a review.
+        """
+        repo, _, number_and_thread = message.chat.partition("#")
+        number, _, thread = number_and_thread.partition("/")
+        if thread:
+            post_path, list_path = f"pulls/{number}/comments/{thread}/replies", ReviewCommentFeed.path
+        else:
+            post_path, list_path = f"issues/{number}/comments", CommentFeed.path
+        async with self._lock:
+            await self._core.sleep(max(self._next_write_at - self._core.monotonic(), 0))
+            first_tried_at = await self._record_try(message.key)
+            if first_tried_at is not None:
+                comment_id = await self._find_post(repo, list_path, message.key, first_tried_at - CLOCK_SLACK_S)
+                if comment_id:
+                    return comment_id
             try:
-                body = {"body": marked(message.text, message.key)}
-                return (await self._api.create(f"/repos/{repo}/{path}", body)).text("id")
+                body = {"body": with_marker(message.text, message.key)}
+                comment = await self._api.create(f"/repos/{repo}/{post_path}", body)
+                return comment.text("id")
             except Rejected as refusal:
                 raise Rejected(f"nothing was posted in {message.chat}: {refusal}") from None
             finally:
-                self._free_at = self._core.monotonic() + BETWEEN_WRITES_S
+                self._next_write_at = self._core.monotonic() + BETWEEN_WRITES_S
 
-    async def _earlier(self, repo: str, path: str, key: str) -> str:
-        """The comment that an earlier try made though its answer was lost. A first try is only noted."""
-        tried = BoundedDict[str, float](MOST_REMEMBERED, self._core.recall("posts"))
-        if key not in tried:
-            tried[key] = self._api.date
-            await self._core.remember("posts", dict(tried))
-            return ""
-        async for comment in changed_since(self._api, repo, path, tried[key] - CLOCK_SLACK_S):
-            if key_of(comment.text("body")) == key and comment.text("user.id") == self._owner:
+    async def _record_try(self, key: str) -> float | None:
+        """Returns when this post was first tried. If this is the first try, it saves the time and returns None."""
+        first_tries = BoundedDict[str, float](MOST_REMEMBERED_POSTS, self._core.recall("posts"))
+        if key in first_tries:
+            return first_tries[key]
+        first_tries[key] = self._api.server_time
+        await self._core.remember("posts", dict(first_tries))
+        return None
+
+    async def _find_post(self, repo: str, list_path: str, key: str, since: float) -> str:
+        """Returns the ID of the comment that the token's owner posted with this key, or "" if there is none."""
+        async for comment in changed_since(self._api, repo, list_path, since):
+            if marker_key(comment.text("body")) == key and comment.text("user.id") == self._owner_id:
                 return comment.text("id")
         return ""

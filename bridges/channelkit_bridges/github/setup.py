@@ -1,6 +1,12 @@
-"""`channelkit setup github`."""
+"""The steps of `channelkit setup github`.
+
+They ask which repositories to watch, offering the one in the current folder, and try a token on them. Then they save
+the settings, and offer to let the token's owner ask Claude in comments.
+"""
 
 import contextlib
+import re
+import subprocess
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
@@ -8,75 +14,115 @@ from urllib.parse import urlsplit
 from pydantic import ValidationError
 
 from channelkit import Author, Guide, Misconfigured
-from channelkit_bridges.github.api import Api
+from channelkit_bridges.github.api import GitHubClient
 from channelkit_bridges.github.checks import problems_with
-from channelkit_bridges.github.remotes import repo_here
-from channelkit_bridges.github.settings import NO_REPOS, GitHubSettings
+from channelkit_bridges.github.settings import NO_REPOS_MESSAGE, REPO_NAME, GitHubSettings
 
 if TYPE_CHECKING:
     from channelkit_bridges.github import GitHubBridge
 
-_STEPS = """\
+_TOKEN_HELP = """\
 Create a fine-grained token at https://{site}/settings/personal-access-tokens/new
 Choose the repository's owner as the resource owner, select only {repos}, and give it these repository permissions:
   Actions:        Read-only
 """
-_FOR_COMMENTS = """\
+_TOKEN_HELP_FOR_COMMENTS = """\
   Issues:         {level}
   Pull requests:  {level}
 """
+_REMOTE_URL = re.compile(
+    r"(?:\w+://)?(?:[^@/]+@)?(?P<host>[^:/]+)(?::\d+(?=/[^/]+/[^/]))?[:/](?P<repo>.+?)(?:\.git)?/?"
+)
+"""Matches a git remote, written as `SCHEME://USER@HOST:PORT/OWNER/NAME.git` or as `USER@HOST:OWNER/NAME.git`."""
 
 
 async def set_up(bridge: "GitHubBridge", guide: Guide) -> None:
+    # The answers are validated as they come, but are saved only once the token works. A `[github]` table in
+    # config.toml is enough to have the bridge started.
     before = bridge.settings
-    api_url = _checked(before, api_url=guide.given("api-url") or before.api_url).api_url
-    named = tuple(guide.ask("repo", repo_here(api_url) or ",".join(before.repos) or None).replace(",", " ").split())
-    if not named:
-        raise Misconfigured(NO_REPOS)
-    settings = _checked(before, api_url=api_url, repos=before.repos + named)
+    api_url = _with_changes(before, api_url=guide.given("api-url") or before.api_url).api_url
+    default_repos = _repo_in_current_folder(api_url) or ",".join(before.repos) or None
+    named_repos = tuple(guide.ask("repo", default_repos).replace(",", " ").split())
+    if not named_repos:
+        raise Misconfigured(NO_REPOS_MESSAGE)
+    settings = _with_changes(before, api_url=api_url, repos=before.repos + named_repos)
     comment = guide.confirm("comment", before.comment)
-    settings = _checked(settings, comment=comment, reply_to=guide.ask("reply-to", before.reply_to))
+    settings = _with_changes(settings, comment=comment, reply_to=guide.ask("reply-to", before.reply_to))
 
-    owner = await guide.sign_in(lambda env: _try(settings, named, env), _steps(settings))
-    changed = {key: getattr(settings, key) for key in ("api_url", "reply_to")}
-    changed = {key: value for key, value in changed.items() if value != getattr(before, key)}
-    guide.save_settings({"repos": list(settings.repos), "comment": comment, **changed})
-    guide.say(f"The token is @{owner.name}'s. Watching {', '.join(settings.repos)}.")
+    owner = await guide.sign_in(lambda env: _try_token(settings, named_repos, env), _token_help(settings))
+    values: dict[str, object] = {"repos": list(settings.repos), "comment": comment}
+    if settings.api_url != before.api_url:
+        values["api_url"] = settings.api_url
+    if settings.reply_to != before.reply_to:
+        values["reply_to"] = settings.reply_to
+    guide.save_settings(values)
+    guide.say(f"The token belongs to @{owner.name}. channelkit will watch {', '.join(settings.repos)}.")
     if settings.trigger:
-        _admit(bridge, guide, owner)
+        _offer_to_admit(bridge, guide, owner)
     if not settings.reply_to:
         guide.say("Answers go to an approver's chat, if there is one. To choose the chat, run this with --reply-to.")
     if comment:
-        guide.say("Each post needs an approver's yes, so the session must also have a chat bridge.")
+        guide.say("An approver must allow each post, so the session also needs a chat bridge.")
 
 
-def _checked(settings: GitHubSettings, **changes: object) -> GitHubSettings:
-    """Nothing is saved until the token has been tried, since a table is enough to have the bridge started."""
+def _with_changes(settings: GitHubSettings, **changes: object) -> GitHubSettings:
+    """Returns a changed copy of the settings. Raises `Misconfigured` if a new value is invalid."""
     try:
         return GitHubSettings.model_validate(settings.model_dump() | changes)
     except ValidationError as error:
         raise Misconfigured(error.errors()[0]["msg"].removeprefix("Value error, ")) from None
 
 
-def _steps(settings: GitHubSettings) -> str:
+def _token_help(settings: GitHubSettings) -> str:
+    """Returns the instructions for creating a token with the least permissions that these settings need."""
     site = urlsplit(settings.api_url).netloc.removeprefix("api.")
-    more = _FOR_COMMENTS.format(level="Read and write" if settings.comment else "Read-only") if settings.trigger else ""
-    return _STEPS.format(site=site, repos=", ".join(settings.repos)) + more
+    text = _TOKEN_HELP.format(site=site, repos=", ".join(settings.repos))
+    if settings.trigger:
+        text += _TOKEN_HELP_FOR_COMMENTS.format(level="Read and write" if settings.comment else "Read-only")
+    return text
 
 
-async def _try(settings: GitHubSettings, repos: tuple[str, ...], env: Mapping[str, str]) -> Author:
-    async with contextlib.aclosing(Api(settings.api_url, env)) as api:
+async def _try_token(settings: GitHubSettings, repos: tuple[str, ...], env: Mapping[str, str]) -> Author:
+    """Returns the owner of the token in `env`. Raises `Misconfigured` if it cannot read one of the repositories."""
+    async with contextlib.aclosing(GitHubClient(settings.api_url, env)) as api:
         owner = await api.identify()
-        if problems := [problem for repo in repos for problem in await problems_with(repo, api, settings)]:
+        problems = []
+        for repo in repos:
+            problems += await problems_with(repo, api, settings)
+        if problems:
             raise Misconfigured(" | ".join(problems))
         return owner
 
 
-def _admit(bridge: "GitHubBridge", guide: Guide, owner: Author) -> None:
+def _offer_to_admit(bridge: "GitHubBridge", guide: Guide, owner: Author) -> None:
     command = f"channelkit access {bridge.name} allow"
     if guide.confirm("allow-owner", True):
         guide.admit(owner.id)
         guide.say(f"@{owner.name} (ID {owner.id}) may ask with {bridge.settings.trigger} in a comment.")
         guide.say(f"To let someone else ask, give their numeric ID: {command} ID")
-        return
-    guide.say(f"To let @{owner.name} ask in comments: {command} {owner.id}")
+    else:
+        guide.say(f"To let @{owner.name} ask in comments: {command} {owner.id}")
+
+
+def _repo_in_current_folder(api_url: str) -> str:
+    """Returns the `OWNER/NAME` of the first git remote that is on this GitHub, trying `origin` first, or else ""."""
+    try:
+        output = subprocess.run(["git", "remote", "-v"], capture_output=True, text=True, timeout=10, check=False).stdout
+    except (OSError, subprocess.TimeoutExpired):
+        return ""
+    # Each line is "NAME URL (fetch)" or "NAME URL (push)".
+    remotes = [words for line in output.splitlines() if len(words := line.split()) > 1]
+    remotes.sort(key=lambda words: words[0] != "origin")
+    for _name, url, *_ in remotes:
+        if repo := repo_at(url, api_url):
+            return repo
+    return ""
+
+
+def repo_at(remote_url: str, api_url: str) -> str:
+    """Returns the `OWNER/NAME` in a git remote's URL, or "" unless that is on the site that the API belongs to."""
+    site = (urlsplit(api_url).hostname or "").removeprefix("api.")
+    match = _REMOTE_URL.fullmatch(remote_url)
+    if match and match["host"].lower().removeprefix("ssh.") == site and REPO_NAME.fullmatch(match["repo"]):
+        return match["repo"]
+    return ""

@@ -1,4 +1,8 @@
-"""One repository, and what people and workflows do in it."""
+"""A repository on the fake GitHub.
+
+A test calls its methods to do what people and workflows would do there. They build the JSON objects that the fake's
+endpoints then serve.
+"""
 
 from collections.abc import Callable, Iterator, Mapping
 
@@ -6,55 +10,75 @@ from channelkit.testing.github import shapes
 from channelkit.testing.github.shapes import SHA, SITE, Json, node, stamp, user
 
 OWNER = 1
-"""The ID of the user whose token it is."""
-LOG = "2026-01-01T00:00:00.0000000Z ##[error]Process completed with exit code 1.\n"
+"""The ID of the user who owns the token."""
+DEFAULT_LOG = "2026-01-01T00:00:00.0000000Z ##[error]Process completed with exit code 1.\n"
+"""The log that a finished job gets if the test gives none."""
 
 
-class Repository:
+class FakeRepository:
+    """Holds one repository's workflow runs, issues and comments. `FakeGitHub.add` creates it."""
+
     def __init__(self, name: str, now: Callable[[], float], ids: Iterator[int]) -> None:
-        self.name, self._now, self._ids = name, now, ids
+        self.name = name
+        self._now = now
+        self._ids = ids
         self.runs: dict[int, list[Json]] = {}
-        """Each run's attempts."""
+        """The attempts of each run, oldest first, by the run's ID."""
         self.jobs: dict[tuple[int, int], list[Json]] = {}
+        """The jobs of each finished attempt, by the run's ID and the attempt's number."""
         self.logs: dict[int, bytes] = {}
+        """Each job's log, by the job's ID."""
         self.issues: dict[int, Json] = {}
+        """The issues and pull requests, by number."""
         self.comments: list[Json] = []
         self.review_comments: list[Json] = []
         self.reviews: dict[int, Json] = {}
 
     def start(self, branch: str = "main", *, workflow: str = "CI", fork: str = "", subject: str = "Add a cache") -> int:
-        """Returns the run's ID."""
-        number = next(self._ids)
+        """Starts a workflow run, and returns its ID.
+
+        `subject` is the commit's message. With `fork`, the run is for a pull request from the repository of that name.
+        """
+        run_id = next(self._ids)
         links = "html jobs logs check_suite cancel rerun artifacts workflow"
-        run = node(number, f"{self.name}/actions/runs/{number}", links) | self._times()
+        run = node(run_id, f"{self.name}/actions/runs/{run_id}", links) | self._times()
         run |= {"name": workflow, "workflow_id": sum(workflow.encode()), "path": ".github/workflows/ci.yml"}
         run |= {"run_number": len(self.runs) + 1, "run_attempt": 1, "status": "in_progress", "conclusion": None}
         run |= {"head_branch": branch, "head_sha": SHA, "head_commit": shapes.commit(subject), "display_title": subject}
         run |= {"repository": shapes.repository(self.name), "head_repository": shapes.repository(fork or self.name)}
         run |= {"event": "pull_request" if fork else "push", "actor": user(OWNER), "pull_requests": []}
-        self.runs[number] = [run]
-        return number
+        self.runs[run_id] = [run]
+        return run_id
 
     def finish(self, run: int, conclusion: str = "failure", logs: Mapping[str, str | None] | None = None) -> int:
-        """`logs` has the log of each job that ends that way, or None for one that has expired. One more job passes."""
+        """Ends a run's latest attempt with `conclusion`, and returns the run's ID.
+
+        `logs` names the jobs that end that way, each with its log, or with None if the log has expired. By default
+        there is one, called "test". The attempt also gets a job called "lint", which passes.
+        """
         attempt = self.runs[run][-1]
         attempt |= {"status": "completed", "conclusion": conclusion, "updated_at": stamp(self._now())}
-        jobs = self.jobs[run, len(self.runs[run])] = [self._job(attempt, "lint", "success")]
-        for name, log in ({"test": LOG} if logs is None else logs).items():
+        jobs = [self._job(attempt, "lint", "success")]
+        self.jobs[run, len(self.runs[run])] = jobs
+        if logs is None:
+            logs = {"test": DEFAULT_LOG}
+        for name, log in logs.items():
             jobs.append(self._job(attempt, name, conclusion))
             if log is not None:
                 self.logs[jobs[-1]["id"]] = log.encode()
         return run
 
     def rerun(self, run: int) -> int:
-        """The run keeps its ID, its `created_at` and its place in the list."""
+        """Starts another attempt, and returns the run's ID. The run keeps its `created_at` and its place in the
+        list.
+        """
         attempts = self.runs[run]
         again = {"run_attempt": len(attempts) + 1, "status": "in_progress", "conclusion": None}
         attempts.append(attempts[-1] | again | {"updated_at": stamp(self._now())})
         return run
 
     def open(self, author: int = OWNER, title: str = "A bug", body: str | None = None, *, pull: bool = False) -> int:
-        """Returns the number of the issue or pull request."""
+        """Opens an issue, or with `pull` a pull request, and returns its number."""
         number = len(self.issues) + 1
         issue = node(next(self._ids), f"{self.name}/issues/{number}", "html comments events labels repository")
         issue |= {"number": number, "title": title, "body": body, "user": user(author), "state": "open"}
@@ -65,11 +89,15 @@ class Repository:
         return number
 
     def comment(self, number: int, author: int, body: str) -> Json:
+        """Adds a comment by the user with the ID `author` to an issue or pull request, and returns it."""
         self.comments.append(self._comment(number, author, body) | {"issue_url": f"{SITE}/{self.name}/issues/{number}"})
         return self.comments[-1]
 
     def review_comment(self, number: int, author: int, body: str, *, thread: int = 0, draft: bool = False) -> Json:
-        """A comment on a line, in a review of its own. A `draft` waits for `submit`."""
+        """Adds a comment on a line of a pull request, in a review of its own, and returns it.
+
+        `thread` is the ID of the comment that it replies to. The review of a `draft` stays pending until `submit`.
+        """
         pull = f"{SITE}/{self.name}/pull/{number}"
         review: Json = {"id": next(self._ids), "node_id": "R", "user": user(author), "body": "", "state": "PENDING"}
         review |= {"html_url": pull, "pull_request_url": pull, "commit_id": SHA, "author_association": "NONE"}
@@ -77,14 +105,18 @@ class Repository:
         comment = self._comment(number, author, body) | shapes.links("self", "html", "pull_request")
         comment |= {"pull_request_url": pull, "pull_request_review_id": review["id"]}
         comment |= {"path": "app/cache.py", "line": 2, "diff_hunk": "@@ -1,2 +1,2 @@\n def ttl():\n+    return -1"}
-        comment |= {"commit_id": SHA, "original_commit_id": SHA} | ({"in_reply_to_id": thread} if thread else {})
+        comment |= {"commit_id": SHA, "original_commit_id": SHA}
+        if thread:
+            comment["in_reply_to_id"] = thread
         self.review_comments.append(comment)
         if not draft:
             self.submit(comment)
         return comment
 
     def submit(self, comment: Json) -> None:
-        comment["updated_at"] = now = stamp(self._now())
+        """Submits the review that holds a draft comment."""
+        now = stamp(self._now())
+        comment["updated_at"] = now
         self.reviews[comment["pull_request_review_id"]] |= {"state": "COMMENTED", "submitted_at": now}
 
     def edit(self, comment: Json, body: str) -> None:
@@ -99,13 +131,13 @@ class Repository:
         return comment | {"user": user(author), "body": body, "author_association": "NONE"}
 
     def _job(self, run: Json, name: str, conclusion: str) -> Json:
-        number = next(self._ids)
+        job_id = next(self._ids)
         steps = [
             {"number": position, "name": step, "status": "completed", "conclusion": result}
             for position, step, result in ((1, "Set up job", "success"), (2, f"Run make {name}", conclusion))
         ]
         return (
-            node(number, f"{self.name}/actions/runs/{run['id']}/job/{number}", "html run check_run")
+            node(job_id, f"{self.name}/actions/runs/{run['id']}/job/{job_id}", "html run check_run")
             | {"name": name, "status": "completed", "conclusion": conclusion, "steps": steps, "labels": []}
             | {"run_id": run["id"], "workflow_name": run["name"], "head_branch": run["head_branch"], "head_sha": SHA}
             | dict.fromkeys(("created_at", "started_at", "completed_at"), run["updated_at"])

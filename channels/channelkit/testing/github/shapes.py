@@ -1,4 +1,7 @@
-"""The parts of GitHub's objects that its schema requires and no test cares about."""
+"""Builds the parts of the fake GitHub's JSON objects that GitHub's schema requires, but that no test cares about.
+
+They are filled in so that the fake's answers can be validated against GitHub's OpenAPI description.
+"""
 
 from datetime import UTC, datetime
 from typing import Any
@@ -18,20 +21,26 @@ _REPOSITORY_LINKS = (
 
 
 def stamp(seconds: float) -> str:
+    """Returns a Unix time in the form of GitHub's timestamps, which are in whole seconds."""
     return datetime.fromtimestamp(int(seconds), UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 def node(number: int, path: str, links: str = "html") -> Json:
+    """Returns the fields that most objects have: the ID `number`, a URL, and a `<name>_url` for each word in
+    `links`.
+    """
     url = f"{SITE}/{path}"
     return {"id": number, "node_id": f"N{number}", "url": url} | {f"{name}_url": url for name in links.split()}
 
 
 def user(number: int) -> Json:
+    """Returns the user with this ID, in the short form that appears inside other objects."""
     about = {"login": f"user{number}", "type": "User", "site_admin": False, "gravatar_id": ""}
     return node(number, f"user{number}", _USER_LINKS) | about
 
 
 def profile(number: int) -> Json:
+    """Returns the user with this ID, in the long form that `GET /user` gives."""
     return (
         user(number)
         | dict.fromkeys(("bio", "blog", "company", "email", "hireable", "location", "name"))
@@ -50,4 +59,5 @@ def commit(message: str) -> Json:
 
 
 def links(*names: str) -> Json:
+    """Returns a `_links` field with an entry for each name."""
     return {"_links": {name: {"href": SITE} for name in names}}
