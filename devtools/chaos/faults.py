@@ -18,7 +18,7 @@ import psutil
 from channelkit.config.files import replace_text
 from channelkit.store.rescue import SIDE_FILES
 from channelkit.testing import until
-from channelkit.testing.telegram import Fault
+from channelkit.testing.telegram import TelegramFault
 from devtools.chaos.platforms import DEPUTIES, MEMBERS, without_approver
 from devtools.chaos.sessions import is_gone
 from devtools.chaos.stage import Stage
@@ -213,25 +213,25 @@ async def revoke_unread(stage: Stage, dice: random.Random) -> None:
 
 async def drop_sockets(stage: Stage, dice: random.Random) -> None:
     stage.webhook.hang_ups_due += 5
-    _fail_telegram(stage, Fault(socket=dice.choice(["drop", "drop_answer"])))
+    _fail_telegram(stage, TelegramFault(socket=dice.choice(["drop", "drop_answer"])))
     stage.discord.fake.faults.lose_answer(on=ANY_REQUEST)
     stage.discord.fake.faults.lose_answer()
     stage.discord.fake.gateway.drop()
 
 
 async def answer_429(stage: Stage, dice: random.Random) -> None:
-    _fail_telegram(stage, Fault.flood(1))
+    _fail_telegram(stage, TelegramFault.flood(1))
     stage.discord.fake.faults.rate_limit(dice.uniform(0.2, 1), everywhere=dice.random() < 0.5, on=ANY_REQUEST)
     stage.discord.fake.faults.rate_limit(dice.uniform(0.2, 1))
 
 
 async def answer_500(stage: Stage, _dice: random.Random) -> None:
-    _fail_telegram(stage, Fault())
+    _fail_telegram(stage, TelegramFault())
     stage.discord.fake.faults.refuse(on=ANY_REQUEST)
     stage.discord.fake.faults.refuse()
 
 
-def _fail_telegram(stage: Stage, fault: Fault) -> None:
+def _fail_telegram(stage: Stage, fault: TelegramFault) -> None:
     for method in ("getUpdates", "sendMessage", "editMessageText"):
         stage.telegram.fake.faults.add(method, fault, None)
 

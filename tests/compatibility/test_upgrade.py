@@ -9,7 +9,7 @@ import pytest
 
 import channelkit
 from channelkit.testing import until
-from channelkit.testing.telegram import FakeTelegram, Fault
+from channelkit.testing.telegram import FakeTelegram, TelegramFault
 from tests.support.shared import ROOT
 
 pytestmark = pytest.mark.full
@@ -81,7 +81,7 @@ async def test_a_state_folder_opens_whole(rig, upgrade, old_version, telegram, w
     await card(ada, "deny sent")
     await host.close()
     await until(lambda: not rig.status()["sessions"] and not rig.status()["queued_messages"])
-    telegram.faults.add("sendMessage", *[Fault.flood(3)] * 2)
+    telegram.faults.add("sendMessage", *[TelegramFault.flood(3)] * 2)
     ada.say("for later")
     await until(lambda: rig.status()["queued_messages"])
     await rig.cli("stop")

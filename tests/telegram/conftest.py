@@ -46,7 +46,7 @@ async def telegram(rig, tdlib_if_present, one_certificate):
         if spec.API and method != "file":
             assert spec.faults_of_request(method, fields) == []
         if "entities" in fields:
-            assert entities.count(fields["entities"]) <= MOST_ENTITIES
+            assert entities.count_after_splitting(fields["entities"]) <= MOST_ENTITIES
         if tdlib_if_present and "entities" in fields:
             assert len(tdlib_if_present.kept(fields["text"], fields["entities"])) <= MOST_ENTITIES
 

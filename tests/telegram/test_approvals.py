@@ -7,7 +7,7 @@ from functools import partial
 import pytest
 
 from channelkit.testing import until
-from channelkit.testing.telegram import Fault
+from channelkit.testing.telegram import TelegramFault
 from tests.support.steps import open_dialog, typed_turn
 
 
@@ -55,7 +55,9 @@ async def test_a_tap_counts_by_who_tapped(rig, telegram, host, ada):
 
 
 async def test_a_tap_counts_even_if_it_cannot_be_acknowledged(rig, telegram, host, ada):
-    telegram.faults.add("answerCallbackQuery", Fault.bad_request("query is too old"), Fault(socket="hang"))
+    telegram.faults.add(
+        "answerCallbackQuery", TelegramFault.bad_request("query is too old"), TelegramFault(socket="hang")
+    )
     for _ in range(2):
         request_id, card = await prompt(rig, host, ada)
         ada.tap(card, "Allow")

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from channelkit import Outgoing, Span, chat_commands
 from channelkit.outbound.markdown import from_markdown
 from channelkit.testing import until
-from channelkit.testing.telegram.faults import Refusal
+from channelkit.testing.telegram.faults import TelegramRefusal
 from channelkit.testing.telegram.texts import checked_text, covered, units
 from channelkit_bridges.telegram import entities
 from tests.telegram.tdlib import Refused
@@ -90,7 +90,7 @@ def test_code_loses_no_character_and_gains_no_link(tdlib, source):
 @example("a.md**b**/tmp")
 def test_entities_are_counted_as_tdlib_does(tdlib, source):
     text, found = laid_out(f"x {source}x")
-    assert entities.count(found) == len(tdlib.kept(text, found))
+    assert entities.count_after_splitting(found) == len(tdlib.kept(text, found))
 
 
 @seeded
@@ -106,7 +106,7 @@ def test_the_fake_refuses_the_addresses_that_tdlib_does(tdlib, address):
     link, accepted = [{"type": "text_link", "offset": 0, "length": 1, "url": address}], []
     with contextlib.suppress(Refused):
         accepted.append(tdlib.kept("a", link))
-    with contextlib.suppress(Refusal):
+    with contextlib.suppress(TelegramRefusal):
         accepted.append(checked_text({"text": "a", "entities": link}))
     assert len(accepted) != 1
 

@@ -1,7 +1,7 @@
 import pytest
 
 from channelkit.testing.contract import BridgeContract, Platform
-from channelkit.testing.telegram import Fault
+from channelkit.testing.telegram import TelegramFault
 
 GROUP = -1007
 
@@ -37,7 +37,7 @@ class Phone(Platform):
     def fail_next_send(self, failure):
         quote = f"no such thing as /bot{self.telegram.token}/sendMessage"
         self.telegram.faults.add(
-            "sendMessage", Fault(500, quote) if failure == "temporary" else Fault.bad_request(quote)
+            "sendMessage", TelegramFault(500, quote) if failure == "temporary" else TelegramFault.bad_request(quote)
         )
 
 

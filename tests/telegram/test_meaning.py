@@ -5,13 +5,13 @@ from pathlib import Path
 
 import pytest
 
-from channelkit.testing.telegram import Fault
+from channelkit.testing.telegram import TelegramFault
 from channelkit_bridges.telegram import contents, formatting
 from tests.telegram.spec import TYPES, needs_spec, sample
 
 GROUP = -1007
 FORWARD = {"type": "hidden_user", "date": 1, "sender_user_name": "Grace"}
-UNAVAILABLE = Fault.bad_request("wrong file_id or the file is temporarily unavailable")
+UNAVAILABLE = TelegramFault.bad_request("wrong file_id or the file is temporarily unavailable")
 
 
 def over(text, part, kind, **fields):
@@ -37,7 +37,7 @@ def paragraph(*text):
     ],
 )
 def test_formatting_is_written_out(text, styles, read):
-    assert formatting.written(text, [over(text, *style) for style in styles]) == read
+    assert formatting.write_out(text, [over(text, *style) for style in styles]) == read
 
 
 @pytest.mark.parametrize("kind", ["bold", "italic", "underline", "spoiler", "code", "pre"])
@@ -110,12 +110,12 @@ async def test_a_checklist_arrives_and_so_does_what_is_done_to_it(running, ada, 
 @needs_spec
 def test_every_field_of_a_message_is_read_named_or_known_to_say_nothing():
     fields = {field["name"]: field for field in TYPES["Message"]["fields"]}
-    assert fields.keys() >= contents.CIRCUMSTANCES | contents.HOUSEKEEPING
-    for name in fields.keys() - contents.CIRCUMSTANCES - contents.HOUSEKEEPING:
+    assert fields.keys() >= contents.METADATA_FIELDS | contents.SERVICE_FIELDS
+    for name in fields.keys() - contents.METADATA_FIELDS - contents.SERVICE_FIELDS:
         for whole in (False, True):
             message = {name: sample(fields[name]["types"][0], name, whole=whole)}
             assert contents.text(message) or contents.attachments(message), name
-    for name in contents.HOUSEKEEPING:
+    for name in contents.SERVICE_FIELDS:
         assert not contents.text({name: sample(fields[name]["types"][0])})
     assert "hologram" in contents.text({"hologram": {}})
     assert "paid media" in contents.text({"paid_media": {"paid_media": []}, "caption": "look"})
@@ -125,7 +125,9 @@ def test_every_field_of_a_message_is_read_named_or_known_to_say_nothing():
 def test_every_kind_of_entity_is_written_out_or_known_to_be_in_the_text():
     kinds = re.findall(r'"(\w+)" \(', TYPES["MessageEntity"]["fields"][0]["description"])
     plain = {
-        kind for kind in [*kinds, "new"] if formatting.written("x", [over("x", "x", kind, url="u", unix_time=1)]) == "x"
+        kind
+        for kind in [*kinds, "new"]
+        if formatting.write_out("x", [over("x", "x", kind, url="u", unix_time=1)]) == "x"
     }
     assert plain == {
         *("mention", "hashtag", "cashtag", "bot_command", "url", "email", "phone_number"),
@@ -218,7 +220,7 @@ async def test_a_later_forward_or_anothers_is_an_event_of_its_own(running, teleg
     assert [event.content for event in await stored()] == ["hello", "theirs", "later"]
 
 
-@pytest.mark.parametrize(("method", "fault"), [("getFile", UNAVAILABLE), ("file", Fault(502, "Bad Gateway"))])
+@pytest.mark.parametrize(("method", "fault"), [("getFile", UNAVAILABLE), ("file", TelegramFault(502, "Bad Gateway"))])
 async def test_a_download_that_fails_for_a_while_is_tried_again(rig, telegram, host, ada, method, fault):
     telegram.faults.add(method, fault, fault)
     ada.attach("photo", b"jpeg")

@@ -3,11 +3,11 @@
 import pytest
 
 from channelkit.testing import until
-from channelkit.testing.telegram import Fault
+from channelkit.testing.telegram import TelegramFault
 
 
 async def test_a_silent_poll_is_replaced_within_the_deadline(rig, telegram, ada, stored):
-    telegram.faults.add("getUpdates", Fault(socket="hang"))
+    telegram.faults.add("getUpdates", TelegramFault(socket="hang"))
     await rig.start("telegram")
     await until(lambda: telegram.calls["getUpdates"])
     ada.say("queued")
@@ -18,7 +18,7 @@ async def test_a_silent_poll_is_replaced_within_the_deadline(rig, telegram, ada,
 
 
 async def test_a_conflict_is_shown_and_waited_out(rig, telegram, ada, problem, stored):
-    telegram.faults.always("getUpdates", Fault.conflict())
+    telegram.faults.always("getUpdates", TelegramFault.conflict())
     await rig.start("telegram")
     until_then = rig.clock.now() + 30
     await problem("another program is polling")
@@ -69,7 +69,7 @@ async def test_a_missing_or_mistaken_token_names_its_remedy(rig, telegram, probl
 
 
 async def test_a_flood_wait_on_the_poll_is_honoured(rig, telegram):
-    telegram.faults.add("getUpdates", Fault.flood(120))
+    telegram.faults.add("getUpdates", TelegramFault.flood(120))
     await rig.start("telegram")
     await until(lambda: telegram.calls["getUpdates"])
     await rig.clock.advance(90)
@@ -83,14 +83,17 @@ async def test_lower_update_ids_after_a_quiet_week_are_not_lost(rig, telegram, r
     polls = telegram.updates.polls
     await rig.skip_until(lambda: telegram.updates.polls > polls, step_s=5)
     telegram.updates.next_id = 17
-    telegram.faults.add("getUpdates", Fault())
+    telegram.faults.add("getUpdates", TelegramFault())
     await rig.skip_until(lambda: telegram.faults.injected, step_s=5)
     ada.say("after")
     await rig.skip_until(lambda: len(rig.events()) == 2)
 
 
 async def test_random_failures_lose_and_repeat_nothing(rig, telegram, running, ada):
-    telegram.faults.at_random(0.4, (Fault.flood(1), Fault(), Fault(socket="drop"), Fault(socket="drop_answer")))
+    telegram.faults.at_random(
+        0.4,
+        (TelegramFault.flood(1), TelegramFault(), TelegramFault(socket="drop"), TelegramFault(socket="drop_answer")),
+    )
     for number in range(15):
         ada.say(f"message {number}")
         await rig.skip_until(lambda count=number: len(rig.events()) > count)
@@ -101,8 +104,8 @@ async def test_random_failures_lose_and_repeat_nothing(rig, telegram, running, a
 async def test_the_token_is_in_no_log_at_debug_level(rig, telegram, host, ada, reply, problem):
     rig.configure(hub={"log_level": "debug"})
     quoting = f"POST /bot{telegram.token}/x failed"
-    telegram.faults.add("sendMessage", Fault(500, quoting), Fault.bad_request(quoting))
-    telegram.faults.add("file", Fault(500, quoting))
+    telegram.faults.add("sendMessage", TelegramFault(500, quoting), TelegramFault.bad_request(quoting))
+    telegram.faults.add("file", TelegramFault(500, quoting))
     ada.attach("photo", b"x")
     shown = [(await host.next_event()).meta, await reply("hello")]
     await telegram.stop()

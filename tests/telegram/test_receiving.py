@@ -7,7 +7,7 @@ import pytest
 from telegram import Message
 
 from channelkit.testing import until
-from channelkit.testing.telegram import Fault
+from channelkit.testing.telegram import TelegramFault
 
 pytestmark = pytest.mark.usefixtures("running")
 FORWARD = {"type": "hidden_user", "date": 1, "sender_user_name": "Grace"}
@@ -158,7 +158,7 @@ async def test_a_strangers_file_is_never_fetched(telegram, host, stored):
 
 
 async def test_a_hanging_download_holds_up_nothing(rig, telegram, host, ada):
-    telegram.faults.always("file", Fault(socket="hang"))
+    telegram.faults.always("file", TelegramFault(socket="hang"))
     ada.attach("voice", b"ogg")
     ada.say("next")
     await rig.skip_until(lambda: len(host.events) == 2)
@@ -167,7 +167,7 @@ async def test_a_hanging_download_holds_up_nothing(rig, telegram, host, ada):
 
 
 async def test_a_file_that_is_gone_is_not_taken_for_a_bad_token(telegram, host, ada):
-    telegram.faults.add("file", Fault(404, "Not Found"))
+    telegram.faults.add("file", TelegramFault(404, "Not Found"))
     ada.attach("photo", b"x")
     assert "no longer has the file" in (await host.next_event()).meta["attachment_problem"]
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from channelkit import Outgoing
 from channelkit.outbound.markdown import from_markdown
 from channelkit.testing import until
-from channelkit.testing.telegram import Fault
+from channelkit.testing.telegram import TelegramFault
 from channelkit.testing.telegram.texts import checked_text, covered
 from channelkit_bridges.telegram import TelegramBridge, entities
 
@@ -38,7 +38,7 @@ async def test_only_a_silent_message_comes_with_no_notification(rig, ada):
 
 
 async def test_refused_formatting_is_sent_once_more_as_plain_text(telegram, ada, reply):
-    telegram.faults.add("sendMessage", Fault.bad_request("ENTITIES_TOO_LONG"))
+    telegram.faults.add("sendMessage", TelegramFault.bad_request("ENTITIES_TOO_LONG"))
     await reply("**see** [the page](https://e.example/x)")
     assert [(each.text, each.entities) for each in ada.chat.sent] == [("see the page (https://e.example/x)", [])]
     assert telegram.calls["sendMessage"] == 2
@@ -99,13 +99,13 @@ def test_entities_are_valid_and_cover_what_their_spans_do(source, chat):
 
 
 async def test_a_short_flood_wait_repeats_and_reorders_nothing(telegram, ada, reply):
-    telegram.faults.add("sendMessage", None, Fault.flood(2))
+    telegram.faults.add("sendMessage", None, TelegramFault.flood(2))
     result = await reply("a" * 4096 + "b" * 4096 + "c")
     assert (result.text, [text[0] for text in ada.chat.texts()]) == ("sent 3 parts (ids: 1, 2, 3)", ["a", "b", "c"])
 
 
 async def test_a_long_flood_wait_is_reported_and_honoured(rig, telegram, ada, reply, problem):
-    telegram.faults.add("sendMessage", None, Fault.flood(1000))
+    telegram.faults.add("sendMessage", None, TelegramFault.flood(1000))
     result = await reply("a" * 4096 + "b" * 4096 + "c")
     assert result.text.startswith("sent 1 of 3 parts (ids: 1); 2 queued")
     await problem("flood control")

@@ -10,7 +10,7 @@ from contextlib import closing, suppress
 import pytest
 
 from channelkit.testing import free_port, until
-from channelkit.testing.telegram import FakeTelegram, Fault
+from channelkit.testing.telegram import FakeTelegram, TelegramFault
 from tests.webhook.our_bodies import ours
 
 FORUM = -1001234567890
@@ -38,7 +38,7 @@ async def test_killing_the_hub_between_storing_and_confirming_loses_and_repeats_
         ada.say(text)
     for answered_polls, stored in ((1, 30), (2, 130)):
         # A poll brings 100. The one that would confirm the last of them never gets through.
-        real_time.faults.add("getUpdates", *[None] * answered_polls, Fault(socket="hang"))
+        real_time.faults.add("getUpdates", *[None] * answered_polls, TelegramFault(socket="hang"))
         hub = await rig.spawn("hub")
         await until(lambda stored=stored: count_events(rig) >= stored, 60)
         hub.kill()

@@ -1,4 +1,8 @@
-"""Telegram, through python-telegram-bot. Modules that import the library load on first use."""
+"""The Telegram bridge, which talks to the Bot API through the python-telegram-bot library.
+
+The hub loads `TelegramBridge` through its entry point before the MCP handshake. The library is slow to import, so the
+modules that need it are imported only when they are first used.
+"""
 
 import asyncio
 from collections.abc import Sequence
@@ -8,18 +12,21 @@ from typing import TYPE_CHECKING
 
 from channelkit import Bridge, Finding, Guide, Limits, Outgoing, Question, Rate, Retry, Room
 from channelkit_bridges.telegram import entities
-from channelkit_bridges.telegram.chats import Address
+from channelkit_bridges.telegram.addresses import TelegramAddress
 from channelkit_bridges.telegram.settings import TOKEN_VARIABLE, TelegramSettings, token_from
 
 if TYPE_CHECKING:
-    from channelkit_bridges.telegram.api import Api
-    from channelkit_bridges.telegram.sending import Sender
+    from channelkit_bridges.telegram.api import TelegramApi
+    from channelkit_bridges.telegram.sending import TelegramSender
 
 
 class TelegramBridge(Bridge):
+    """Connects one Telegram bot to the hub. `TelegramPoller` receives for it, and `TelegramSender` sends."""
+
     name = "telegram"
     instructions = "Telegram is read on a phone: keep replies short. Read a photo from its image_path."
-    # core.telegram.org/bots/api and /bots/faq. Typing lasts 5 s. More buttons than these would not fit a phone.
+    # These limits come from core.telegram.org/bots/api and /bots/faq. The limit on buttons is ours, since more would
+    # not fit on a phone. `typing_s` keeps its default, because Telegram's typing indicator lasts 5 s.
     limits = Limits(
         keeps_tabs=False,
         text=entities.LONGEST_TEXT_UNITS,
@@ -38,22 +45,22 @@ class TelegramBridge(Bridge):
     spans = True
     markups = ("markdownv2",)
     settings: TelegramSettings
-    _api: "Api | None" = None
-    _sender: "Sender | None" = None
+    _api: "TelegramApi | None" = None
+    _sender: "TelegramSender | None" = None
 
     async def connect(self) -> str:
         token = token_from(self.env)
         await asyncio.to_thread(import_module, "telegram")
-        from channelkit_bridges.telegram.api import Api
-        from channelkit_bridges.telegram.polling import Poller
-        from channelkit_bridges.telegram.sending import Sender
-        from channelkit_bridges.telegram.topics import Topics
+        from channelkit_bridges.telegram.api import TelegramApi
+        from channelkit_bridges.telegram.polling import TelegramPoller
+        from channelkit_bridges.telegram.sending import TelegramSender
+        from channelkit_bridges.telegram.topics import MessageTopics
 
-        api = self._api = await asyncio.to_thread(Api, token, self.settings.api_url, self.env)
+        api = self._api = await asyncio.to_thread(TelegramApi, token, self.settings.api_url, self.env)
         me = await api.identify()
-        topics = Topics(self.core, me.id)
-        self._sender = Sender(self.core, api, topics)
-        self._poller = Poller(self.core, api, self._sender.recent, topics)
+        topics = MessageTopics(self.core, me.id)
+        self._sender = TelegramSender(self.core, api, topics)
+        self._poller = TelegramPoller(core=self.core, api=api, sent_messages=self._sender.sent_messages, topics=topics)
         return f"@{me.username}"
 
     async def run(self) -> None:
@@ -83,7 +90,8 @@ class TelegramBridge(Bridge):
         return entities.measure(message)
 
     async def whose(self, chat: str) -> str | Room:
-        address = Address.parse(chat).current(self.core)
+        """Returns the group or topic that a chat is in, or the user's ID if the chat is private."""
+        address = TelegramAddress.parse(chat).current(self.core)
         return address.room or str(address.chat)
 
     def welcome(self) -> str:
@@ -93,16 +101,17 @@ class TelegramBridge(Bridge):
         return f"Telegram: write to your bot. {approvals}"
 
     async def setup(self, guide: Guide) -> None:
-        from channelkit_bridges.telegram.guidance import set_up
+        from channelkit_bridges.telegram.setup import set_up
 
         await set_up(guide, self.settings.api_url)
 
     async def check(self) -> Sequence[Finding]:
-        from channelkit_bridges.telegram.guidance import examine
+        from channelkit_bridges.telegram.setup import findings
 
-        return await examine(self.settings.api_url, self.env)
+        return await findings(self.settings.api_url, self.env)
 
-    def _connected(self) -> "Sender":
+    def _connected(self) -> "TelegramSender":
+        """Returns the sender, or raises `Retry` if the bridge is not connected."""
         if not self._sender:
             raise Retry("the Telegram bridge is not connected; see `channelkit status`")
         return self._sender

@@ -1,14 +1,18 @@
-"""What a Telegram message holds, as text and attachments. It reads the raw object, which is newer than the library."""
+"""Turns the content of an incoming Telegram message into text and attachments for Claude.
+
+`UpdateReader` calls this module for each message, and for the message that it replies to. The functions read Telegram's
+raw JSON, because the Bot API has kinds of content that the library does not know yet.
+"""
 
 from collections.abc import Callable
 from typing import Any
 
 from channelkit import Attachment
-from channelkit_bridges.telegram import files, formatting, rich
+from channelkit_bridges.telegram import files, formatting, rich_messages
 from channelkit_bridges.telegram.settings import Json
 from channelkit_bridges.unreadable import placeholder_for
 
-CIRCUMSTANCES = frozenset(
+METADATA_FIELDS = frozenset(
     (
         *("message_id", "message_thread_id", "direct_messages_topic", "is_topic_message", "media_group_id", "chat"),
         *("from", "sender_chat", "sender_boost_count", "sender_business_bot", "sender_tag", "author_signature"),
@@ -21,8 +25,8 @@ CIRCUMSTANCES = frozenset(
         *("is_paid_post", "paid_star_count", "suggested_post_info"),
     )
 )
-"""The fields that say who sent a message, where and how."""
-HOUSEKEEPING = frozenset(
+"""The fields of a message that hold no content. They say who sent it, where and how."""
+SERVICE_FIELDS = frozenset(
     (
         *("new_chat_members", "left_chat_member", "chat_owner_left", "chat_owner_changed", "boost_added"),
         *("new_chat_title", "new_chat_photo", "delete_chat_photo", "chat_background_set", "pinned_message"),
@@ -37,33 +41,43 @@ HOUSEKEEPING = frozenset(
         "video_chat_participants_invited",
     )
 )
-"""The fields of Telegram's own notices about a chat, which nobody wrote."""
+"""The fields of Telegram's service messages, such as that someone joined. No person wrote these."""
 
 
 def text(message: Json) -> str:
-    """Empty for a file without a caption, and for housekeeping."""
-    words = formatting.written(
+    """Returns the message's words, after a description of any poll, location or similar content.
+
+    Content of an unknown kind is named. The result is empty for a file without a caption, and for a service message.
+    """
+    words = formatting.write_out(
         message.get("text") or message.get("caption", ""),
         message.get("entities") or message.get("caption_entities", ()),
     )
-    # A venue fills `location` too.
+    # Only the first match is described, because Telegram fills in `location` for a venue too.
     described = next((describe(message[key]) for key, describe in _DESCRIBERS.items() if key in message), "")
-    if words or described or any(files.held_by(message)):
+    if words or described or any(files.attachments_in(message)):
         return "\n".join(filter(None, (described, words)))
-    # Beside content that is known, a new field is more likely a circumstance.
-    return "\n".join(placeholder_for(key) for key in message if key not in CIRCUMSTANCES and key not in HOUSEKEEPING)
+    # An unknown field is named only when the message has no known content. Otherwise it is more likely to be metadata.
+    return "\n".join(
+        placeholder_for(key) for key in message if key not in METADATA_FIELDS and key not in SERVICE_FIELDS
+    )
 
 
 def attachments(message: Json) -> tuple[Attachment, ...]:
-    holders = rich.nodes([message.get(key) for key in ("rich_message", "poll", "paid_media")])
-    found = (file for holder in (message, *holders) for file in files.held_by(holder))
+    """Returns each of the message's files once, including those inside a rich message, a poll or paid media."""
+    holders = rich_messages.nodes([message.get(key) for key in ("rich_message", "poll", "paid_media")])
+    found = (file for holder in (message, *holders) for file in files.attachments_in(holder))
     return tuple({file.file_id: file for file in found}.values())
 
 
 def replied_to(message: Json) -> Json:
-    """The message that it answers or acts on, if Telegram says."""
+    """Returns the message that this one replies to, or the checklist or poll that it changes.
+
+    The result is empty if there is none, or if Telegram does not include it.
+    """
     quoted: Json = message.get("reply_to_message", {})
-    if quoted and "forum_topic_created" not in quoted:  # Every message in a topic "replies" to the one that opened it.
+    # In a topic, Telegram shows a message that replies to nothing as a reply to the one that opened the topic.
+    if quoted and "forum_topic_created" not in quoted:
         return quoted
     for action in ("checklist_tasks_done", "checklist_tasks_added", "poll_option_added", "poll_option_deleted"):
         if about := message.get(action):
@@ -72,7 +86,10 @@ def replied_to(message: Json) -> Json:
 
 
 def quotation(message: Json, quoted: Json) -> str:
-    """The part of `quoted` that the reply is about."""
+    """Returns the text of the part of `quoted` that the reply `message` is about.
+
+    That is the passage that the sender selected, or one task of a checklist or option of a poll, or else all of it.
+    """
     task, option = message.get("reply_to_checklist_task_id"), message.get("reply_to_poll_option_id")
     parts = [
         *(each for each in quoted.get("checklist", {}).get("tasks", ()) if each["id"] == task),
@@ -80,11 +97,14 @@ def quotation(message: Json, quoted: Json) -> str:
     ]
     if quote := message.get("quote"):
         return text({"text": quote["text"], "entities": quote.get("entities", ())})
-    return _field(parts[0], "text") if parts else text(quoted) or files.named(quoted)
+    if parts:
+        return _formatted_field(parts[0], "text")
+    return text(quoted) or files.placeholders(quoted)
 
 
-def _field(holder: Json, name: str) -> str:
-    return formatting.written(holder.get(name, ""), holder.get(f"{name}_entities", ()))
+def _formatted_field(holder: Json, name: str) -> str:
+    """Returns a text field with its formatting written out. Telegram keeps that in the field `<name>_entities`."""
+    return formatting.write_out(holder.get(name, ""), holder.get(f"{name}_entities", ()))
 
 
 def _location(place: Json, label: str = "") -> str:
@@ -99,36 +119,38 @@ def _contact(contact: Json) -> str:
 def _poll(poll: Json) -> str:
     def with_media(holder: Json, name: str, media_name: str = "media") -> str:
         media = holder.get(media_name, {})
-        return f"{_field(holder, name)} {text(media) or files.named(media)}".strip()
+        return f"{_formatted_field(holder, name)} {text(media) or files.placeholders(media)}".strip()
 
     options = " / ".join(with_media(option, "text") for option in poll["options"])
     notes = with_media(poll, "description"), with_media(poll, "explanation", "explanation_media")
-    return "\n".join(filter(None, (f"(poll: {_field(poll, 'question')} {options})", *notes)))
+    return "\n".join(filter(None, (f"(poll: {_formatted_field(poll, 'question')} {options})", *notes)))
 
 
 def _tasks(title: str, tasks: list[Json]) -> str:
-    lines = (f"- [{'x' if task.get('completion_date') else ' '}] {_field(task, 'text')}" for task in tasks)
+    lines = (f"- [{'x' if task.get('completion_date') else ' '}] {_formatted_field(task, 'text')}" for task in tasks)
     return "\n".join((title, *lines))
 
 
-def _ticks(change: Json) -> str:
+def _marked_tasks(change: Json) -> str:
+    """Says which tasks were marked as done or not done. Each is named by its position if known, or else by ID."""
     ids = [task["id"] for task in change.get("checklist_message", {}).get("checklist", {}).get("tasks", ())]
-    ticks = (
-        f"task {ids.index(task) + 1 if task in ids else task} as {state.replace('_', ' ')}"
-        for state in ("done", "not_done")
-        for task in change.get(f"marked_as_{state}_task_ids", ())
-    )
-    return f"(checklist: marked {', '.join(ticks)})"
+    marks = []
+    for state in ("done", "not_done"):
+        for task_id in change.get(f"marked_as_{state}_task_ids", ()):
+            number = ids.index(task_id) + 1 if task_id in ids else task_id
+            marks.append(f"task {number} as {state.replace('_', ' ')}")
+    return f"(checklist: marked {', '.join(marks)})"
 
 
+# Each key is a field of a message, and its function describes that field's value in words.
 _DESCRIBERS: dict[str, Callable[[Any], str]] = {
-    "rich_message": lambda message: rich.text(message["blocks"]) or placeholder_for("rich message"),
-    "checklist": lambda checklist: _tasks(f"(checklist) {_field(checklist, 'title')}", checklist["tasks"]),
+    "rich_message": lambda message: rich_messages.text(message["blocks"]) or placeholder_for("rich message"),
+    "checklist": lambda checklist: _tasks(f"(checklist) {_formatted_field(checklist, 'title')}", checklist["tasks"]),
     "checklist_tasks_added": lambda added: _tasks("(checklist: added tasks)", added["tasks"]),
-    "checklist_tasks_done": _ticks,
+    "checklist_tasks_done": _marked_tasks,
     "poll": _poll,
-    "poll_option_added": lambda option: f"(poll: added {_field(option, 'option_text')})",
-    "poll_option_deleted": lambda option: f"(poll: removed {_field(option, 'option_text')})",
+    "poll_option_added": lambda option: f"(poll: added {_formatted_field(option, 'option_text')})",
+    "poll_option_deleted": lambda option: f"(poll: removed {_formatted_field(option, 'option_text')})",
     "link": lambda link: f"({link['url']})",
     "sticker": lambda sticker: f"(sticker {sticker['emoji']})" if sticker.get("emoji") else "(sticker)",
     "venue": lambda venue: _location(venue["location"], f"{venue['title']}, {venue['address']}, "),

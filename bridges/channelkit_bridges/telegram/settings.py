@@ -1,3 +1,8 @@
+"""Defines the `[telegram]` table of config.toml, and reads the bot token from the environment.
+
+This module does not import the Telegram library, so it is cheap to load before the bridge connects.
+"""
+
 import re
 from collections.abc import Mapping
 from typing import Any
@@ -8,13 +13,15 @@ from channelkit import Misconfigured, Settings
 
 TOKEN_VARIABLE = "TELEGRAM_BOT_TOKEN"
 TOKEN_SHAPE = re.compile(r"\d+:[\w-]+", re.ASCII)
-NEW_TOKEN = "Get the token from @BotFather, then run `channelkit setup telegram`"
+TOKEN_REMEDY = "Get the token from @BotFather, then run `channelkit setup telegram`"
 
 Json = dict[str, Any]
-"""One of the Bot API's objects, as it was sent."""
+"""One of the Bot API's objects, as plain JSON."""
 
 
 class TelegramSettings(Settings):
+    """The keys of the `[telegram]` table, beside those that every bridge has."""
+
     api_url: str = "https://api.telegram.org"
 
     @field_validator("api_url")
@@ -26,8 +33,10 @@ class TelegramSettings(Settings):
 
 
 def token_from(env: Mapping[str, str]) -> str:
-    if not (token := env.get(TOKEN_VARIABLE, "").strip()):
-        raise Misconfigured(f"{TOKEN_VARIABLE} is not set. {NEW_TOKEN}")
+    """Returns the bot token. Raises `Misconfigured` if it is missing or does not look like one."""
+    token = env.get(TOKEN_VARIABLE, "").strip()
+    if not token:
+        raise Misconfigured(f"{TOKEN_VARIABLE} is not set. {TOKEN_REMEDY}")
     if not TOKEN_SHAPE.fullmatch(token):
-        raise Misconfigured(f"{TOKEN_VARIABLE} is not a bot token, which looks like 123456789:AAH…. {NEW_TOKEN}")
+        raise Misconfigured(f"{TOKEN_VARIABLE} is not a bot token, which looks like 123456789:AAH…. {TOKEN_REMEDY}")
     return token

@@ -1,16 +1,21 @@
-"""What people do on their phones. Each action returns the update that it causes."""
+"""Lets a test act as a person who uses Telegram: writing, attaching, editing, reacting and pressing buttons.
+
+A test gets a person from `FakeTelegram.person`. Each action queues an update for the bot, and most return that update.
+"""
 
 import re
 from dataclasses import dataclass, replace
 from typing import Any
 
-from channelkit.testing.telegram.chats import Chat, Sent
+from channelkit.testing.telegram.chats import Sent, TelegramChat
 from channelkit.testing.telegram.faults import Json
-from channelkit.testing.telegram.methods import BotApi
+from channelkit.testing.telegram.methods import FakeBotApi
 from channelkit.testing.telegram.texts import LONGEST_TEXT, units
 
+# Telegram detects commands and mentions in a text by itself, and adds an entity for each.
 _DETECTED = re.compile(r"(?<!\w)(?:(?P<bot_command>/\w+(?:@\w+)?)|(?P<mention>@\w{4,}))", re.ASCII)
 _SIZE = {"width": 640, "height": 480}
+# These fields are filled in for each kind of file, mostly because the Bot API requires them.
 _REQUIRED: dict[str, Json] = {
     "photo": _SIZE,
     "document": {},
@@ -25,20 +30,22 @@ _REQUIRED: dict[str, Json] = {
 
 @dataclass(frozen=True, slots=True)
 class Person:
-    """Someone with one chat open. Keyword arguments are fields of the Bot API's `Message`."""
+    """A person who has one chat open. Extra keyword arguments of an action are fields of the Bot API's `Message`."""
 
-    api: BotApi
+    api: FakeBotApi
     user: Json
-    chat: Chat
+    chat: TelegramChat
     topic: int | None = None
 
     def within(self, chat_id: int, topic: int | None = None) -> "Person":
-        """The same person in a group, or in a topic, which is created if need be."""
+        """Returns the same person with a group or one of its topics open. Both are created if they do not exist."""
         chat = self.api.chat(chat_id)
-        chat.topics |= {topic} if topic else set()
+        if topic:
+            chat.topics.add(topic)
         return replace(self, chat=chat, topic=topic)
 
     def say(self, text: str = "", *, reply_to: int | None = None, **fields: Any) -> Json:
+        """Sends a message, and returns its update. The result is empty if privacy mode hides it from the bot."""
         assert units(text) <= LONGEST_TEXT, "a client would send this in pieces"
         if text:
             fields |= {"text": text, "entities": [*_entities(text), *fields.get("entities", ())]}
@@ -47,16 +54,17 @@ class Person:
         if reply_to:
             fields["reply_to_message"] = dict(self.chat.messages[reply_to])
             if self.chat.id < 0 and not self.topic:
-                fields["message_thread_id"] = reply_to  # A reply chain has one too, and it is no topic.
+                # Telegram gives a chain of replies a thread ID, although it is not a topic.
+                fields["message_thread_id"] = reply_to
         elif self.topic:
-            # Every message in a topic answers the one that opened it.
+            # In a topic, a message that replies to nothing is shown as a reply to the one that opened the topic.
             opening = {"message_id": self.topic, "date": 1, "chat": self.chat.as_json(), "from": self.api.user()}
             fields["reply_to_message"] = opening | {"forum_topic_created": {"name": "Topic", "icon_color": 0}}
         message = self.chat.post(self.user, self.api.clock.now(), self.topic, fields)
-        return self._announce("message", message)
+        return self._queue_update("message", message)
 
     def attach(self, kind: str, content: bytes, about: Json | None = None, **fields: Any) -> Json:
-        """`about` holds the file's own fields, such as `file_name`."""
+        """Sends a file of a kind such as `photo`. `about` holds the file's own fields, such as `file_name`."""
         file_id = f"file{len(self.api.files)}"
         self.api.files[file_id] = content
         file = {"file_id": file_id, "file_unique_id": file_id, "file_size": len(content)}
@@ -70,7 +78,7 @@ class Person:
     def edit(self, message_id: int, text: str) -> Json:
         revision = {"text": text, "entities": _entities(text), "edit_date": int(self.api.clock.now())}
         self.chat.messages[message_id] = self.chat.messages[message_id] | revision
-        return self._announce("edited_message", self.chat.messages[message_id])
+        return self._queue_update("edited_message", self.chat.messages[message_id])
 
     def react(self, message_id: int, emoji: str, *, remove: bool = False) -> Json:
         reaction = [{"type": "emoji", "emoji": emoji}]
@@ -79,25 +87,29 @@ class Person:
         return self.api.updates.add("message_reaction", where | change | {"user": self.user})
 
     def tap(self, message: Sent, label: str = "", *, data: str = "", stub: bool = False) -> str:
-        """Returns the key in `tap_answers`. With `stub`, Telegram no longer shows the message to the bot."""
+        """Presses the button with this label, or sends `data` as if a button held it. Returns its key in `tap_answers`.
+
+        With `stub`, the update has only the message's ID and chat, as when the bot can no longer access the message.
+        """
         data = data or next(button["callback_data"] for button in message.buttons if button["text"] == label)
         query_id = f"query{len(self.api.tap_answers)}"
         self.api.tap_answers[query_id] = None
-        shown = {"message_id": message.id, "date": 0, "chat": self.chat.as_json()}
+        inaccessible = {"message_id": message.id, "date": 0, "chat": self.chat.as_json()}
         query = {"id": query_id, "from": self.user, "chat_instance": "1", "data": data}
-        self.api.updates.add("callback_query", query | {"message": shown if stub else self.chat.messages[message.id]})
+        shown = inaccessible if stub else self.chat.messages[message.id]
+        self.api.updates.add("callback_query", query | {"message": shown})
         return query_id
 
     def upgrade_group(self, new_id: int) -> "Person":
-        """Turn the group into a supergroup, which has another ID."""
+        """Turns the group into a supergroup with a new ID, and returns the same person with the supergroup open."""
         self.say(migrate_to_chat_id=new_id)
         self.chat.moved_to = new_id
         moved = self.within(new_id)
         moved.say(migrate_from_chat_id=self.chat.id)
         return moved
 
-    def _announce(self, kind: str, message: Json) -> Json:
-        """Empty when privacy mode hides the message from the bot."""
+    def _queue_update(self, kind: str, message: Json) -> Json:
+        """Queues an update for the bot, and returns it. Returns an empty one if privacy mode hides the message."""
         quoted = message.get("reply_to_message", {})
         for_the_bot = (
             (quoted.get("from") == self.api.user() and "forum_topic_created" not in quoted)

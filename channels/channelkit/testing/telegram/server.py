@@ -1,4 +1,4 @@
-"""The fake's HTTP side."""
+"""Serves the fake Telegram Bot API over HTTP. `FakeTelegram` is the class that a test starts and talks to."""
 
 import asyncio
 import json
@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Self
 from aiohttp import web
 
 from channelkit.clock import Clock
-from channelkit.testing.telegram.faults import Fault, Faults, Json, Refusal
-from channelkit.testing.telegram.methods import LARGEST_DOCUMENT_BYTES, BotApi
+from channelkit.testing.telegram.faults import Json, TelegramFault, TelegramFaults, TelegramRefusal
+from channelkit.testing.telegram.methods import LARGEST_DOCUMENT_BYTES, FakeBotApi
 from channelkit.testing.telegram.people import Person
 from channelkit.testing.waiting import free_port
 
@@ -19,22 +19,26 @@ if TYPE_CHECKING:
 
 TOKEN = "4242424242:Dummy-Token_ofTheFakeBotApi0123456789"
 KEPT_REQUESTS = 10_000
+# In a form or a query string, these fields hold JSON.
 _JSON_FIELDS = {
     *("allowed_updates", "commands", "entities", "link_preview_options"),
     *("reaction", "reply_markup", "reply_parameters", "scope"),
 }
 
 
-class FakeTelegram(BotApi):
-    """Serves one bot inside `async with`. Give it `rig.clock` for an in-process hub, and nothing for a real one."""
+class FakeTelegram(FakeBotApi):
+    """A fake Telegram server for one bot, which listens on loopback inside `async with`.
+
+    Give it `rig.clock` if the hub runs in the test's process, and no clock if the hub is a process of its own.
+    """
 
     def __init__(self, clock: Clock | None = None, token: str = TOKEN) -> None:
         super().__init__(clock or Clock(), token)
-        self.faults = Faults()
+        self.faults = TelegramFaults()
         self.calls: Counter[str] = Counter()
-        """Requests by method, failed ones included. `file` counts downloads."""
+        """How many requests each method has had, including failed ones. The key `file` counts downloads."""
         self.requests: deque[tuple[str, Json]] = deque(maxlen=KEPT_REQUESTS)
-        """The method and fields of the latest ones."""
+        """The method and fields of the latest requests."""
         self._port = 0
 
     async def __aenter__(self) -> Self:
@@ -49,7 +53,7 @@ class FakeTelegram(BotApi):
         return f"http://127.0.0.1:{self._port}"
 
     async def start(self) -> None:
-        """After `stop`, it comes back on the same port with everything that it held."""
+        """Starts listening. After `stop`, the server comes back on the same port with all of its state."""
         app = web.Application(client_max_size=2 * LARGEST_DOCUMENT_BYTES)
         app.router.add_route("*", "/bot{token}/{method}", self._serve)
         app.router.add_get("/{method:file}/bot{token}/files/{file_id}", self._serve)
@@ -62,17 +66,18 @@ class FakeTelegram(BotApi):
         await self._runner.cleanup()
 
     def configure(self, rig: "Rig", *, allow: Sequence[str] = (), approvers: Sequence[str] = ()) -> None:
-        """Point the rig's `telegram` bridge here, with the token in its `.env`."""
+        """Points the rig's Telegram bridge at this server, and writes its token, approvers and allowed senders."""
         rig.configure(telegram={"api_url": self.url, "approvers": list(approvers)})
         (rig.bridge_folder("telegram") / ".env").write_text(f"TELEGRAM_BOT_TOKEN={self.token}\n")
         rig.write_access("telegram", allowFrom=list(allow))
 
     def person(self, user_id: int, username: str = "") -> Person:
-        """Someone who has opened a private chat with the bot."""
+        """Returns a person who has a private chat with the bot open."""
         user = {"id": user_id, "is_bot": False, "first_name": "Someone", "username": username or f"user{user_id}"}
         return Person(self, user, self.chat(user_id))
 
     async def _serve(self, request: web.Request) -> web.Response:
+        """Records a request, and answers it unless the test has asked for it to fail."""
         method = request.match_info["method"]
         self.calls[method] += 1
         fields = await _fields(request)
@@ -91,17 +96,18 @@ class FakeTelegram(BotApi):
     async def _answer(self, request: web.Request, fields: Json) -> web.Response:
         path = request.match_info
         if path["token"] != self.token:
-            return _error(Fault(401, "Unauthorized"))
+            return _error(TelegramFault(401, "Unauthorized"))
         if "file_id" in path:
             return web.Response(body=self.files[path["file_id"]])
         try:
             result = await self.perform(path["method"], fields)
-        except Refusal as refusal:
+        except TelegramRefusal as refusal:
             return _error(refusal.fault)
         return web.json_response({"ok": True, "result": result})
 
 
 async def _fields(request: web.Request) -> Json:
+    """Returns the fields of a request, however they were encoded. An uploaded file becomes its name and content."""
     if request.content_type == "application/json":
         return dict(await request.json())
     fields: Json = {}
@@ -114,6 +120,6 @@ async def _fields(request: web.Request) -> Json:
     return fields
 
 
-def _error(fault: Fault) -> web.Response:
+def _error(fault: TelegramFault) -> web.Response:
     body = {"ok": False, "error_code": fault.code, "description": fault.description}
     return web.json_response(body | ({"parameters": fault.parameters} if fault.parameters else {}), status=fault.code)

@@ -1,8 +1,12 @@
-"""What Telegram demands of a message's text, entities and buttons."""
+"""Checks the text, formatting and buttons of a message that the bot sends to the fake Telegram.
+
+The fake's methods for sending and editing call these checks, which refuse what the real service refuses. An entity is
+Telegram's record of one piece of formatting, and its offset and length count UTF-16 units.
+"""
 
 import re
 
-from channelkit.testing.telegram.faults import Json, Refusal
+from channelkit.testing.telegram.faults import Json, TelegramRefusal
 
 LONGEST_TEXT = 4096
 MOST_ENTITIES = 100
@@ -18,54 +22,55 @@ _MARKDOWN_V2 = re.compile(
 
 
 def units(text: str) -> int:
+    """Returns the length of the text in UTF-16 units."""
     return len(text.encode("utf-16-le")) // 2
 
 
 def covered(text: str, entity: Json) -> str:
-    return text.encode("utf-16-le")[2 * entity["offset"] : 2 * (entity["offset"] + entity["length"])].decode(
-        "utf-16-le"
-    )
+    """Returns the part of the text that an entity covers."""
+    start, end = entity["offset"], entity["offset"] + entity["length"]
+    return text.encode("utf-16-le")[2 * start : 2 * end].decode("utf-16-le")
 
 
 def checked_text(fields: Json) -> tuple[str, list[Json]]:
+    """Returns a request's text and entities as Telegram would keep them, or raises `TelegramRefusal`."""
     text, entities = fields.get("text", ""), fields.get("entities", [])
     if mode := fields.get("parse_mode"):
         if mode.lower() != "markdownv2":
-            raise Refusal("unsupported parse_mode")
+            raise TelegramRefusal("unsupported parse_mode")
         text, entities = _from_markdown_v2(text)
     if not text.strip():
-        raise Refusal("message text is empty")
-    # The stricter reading of a limit whose unit is disputed.
+        raise TelegramRefusal("message text is empty")
+    # Sources disagree on whether the limit counts characters or UTF-16 units, so the fake applies the stricter one.
     if units(text) > LONGEST_TEXT:
-        raise Refusal("message is too long")
+        raise TelegramRefusal("message is too long")
     for entity in entities:
         _check_entity(text, entity)
-    return text, entities[:MOST_ENTITIES]  # The rest are dropped without a word.
+    return text, entities[:MOST_ENTITIES]  # Telegram drops any further entities, and reports no error.
 
 
 def checked_buttons(fields: Json) -> list[Json]:
+    """Returns a request's buttons as one list, or raises `TelegramRefusal` if one of them is invalid."""
     buttons = [button for row in fields.get("reply_markup", {}).get("inline_keyboard", []) for button in row]
     for button in buttons:
-        if (
-            not button.get("text")
-            or not 1 <= len(button.get("callback_data", "").encode()) <= LONGEST_BUTTON_DATA_BYTES
-        ):
-            raise Refusal("BUTTON_DATA_INVALID")
+        data_bytes = len(button.get("callback_data", "").encode())
+        if not button.get("text") or not 1 <= data_bytes <= LONGEST_BUTTON_DATA_BYTES:
+            raise TelegramRefusal("BUTTON_DATA_INVALID")
     return buttons
 
 
 def _check_entity(text: str, entity: Json) -> None:
     start, length = entity["offset"], entity["length"]
     if entity["type"] not in ENTITY_TYPES:
-        raise Refusal("can't parse MessageEntity: Unsupported type specified")
+        raise TelegramRefusal("can't parse MessageEntity: Unsupported type specified")
     if start < 0 or length <= 0 or start + length > units(text):
-        raise Refusal(f"entity beginning at UTF-16 offset {start} ends after the end of the text")
+        raise TelegramRefusal(f"entity beginning at UTF-16 offset {start} ends after the end of the text")
     try:
         covered(text, entity)
     except UnicodeDecodeError:
-        raise Refusal(f"entity at offset {start} begins or ends in a middle of a UTF-16 symbol") from None
+        raise TelegramRefusal(f"entity at offset {start} begins or ends in a middle of a UTF-16 symbol") from None
     if entity["type"] == "text_link" and not _is_web_address(entity.get("url", "")):
-        raise Refusal(f"entity URL '{entity.get('url')}' is invalid: Wrong HTTP URL")
+        raise TelegramRefusal(f"entity URL '{entity.get('url')}' is invalid: Wrong HTTP URL")
 
 
 def _is_web_address(url: str) -> bool:
@@ -74,12 +79,14 @@ def _is_web_address(url: str) -> bool:
 
 
 def _from_markdown_v2(source: str) -> tuple[str, list[Json]]:
+    """Parses Telegram's MarkdownV2 into a plain text and its entities."""
     text, entities = "", []
     opened: dict[str, int] = {}
     for token in _MARKDOWN_V2.finditer(source):
         if token["reserved"]:
-            raise Refusal(f"can't parse entities: Character '{token[0]}' is reserved and must be escaped")
-        if (mark := token["mark"]) in opened:
+            raise TelegramRefusal(f"can't parse entities: Character '{token[0]}' is reserved and must be escaped")
+        mark = token["mark"]
+        if mark in opened:
             start = opened.pop(mark)
             entities.append({"type": _MARKS[mark], "offset": start, "length": units(text) - start})
         elif mark:
@@ -91,5 +98,5 @@ def _from_markdown_v2(source: str) -> tuple[str, list[Json]]:
         else:
             text += token["escaped"] or token[0]
     if opened:
-        raise Refusal("can't parse entities: Can't find end of the entity")
+        raise TelegramRefusal("can't parse entities: Can't find end of the entity")
     return text, entities

@@ -1,39 +1,47 @@
-"""The queue behind `getUpdates`."""
+"""Holds the queue of updates that the fake Telegram hands out through `getUpdates`.
+
+As in Telegram, an update stays queued until it expires or a poll passes an offset above its ID.
+"""
 
 from collections import deque
 from itertools import islice
 
 from channelkit.clock import Clock, Signal
-from channelkit.testing.telegram.faults import Fault, Json, Refusal
+from channelkit.testing.telegram.faults import Json, TelegramFault, TelegramRefusal
 
 LONGEST_POLL_S = 50
 MOST_PER_POLL = 100
 MESSAGES_KEPT_S = 86400
 TAPS_KEPT_S = 150
+# A bot gets these kinds of update only if it names them in `allowed_updates`.
 ON_REQUEST_ONLY = ("message_reaction", "message_reaction_count", "chat_member")
 
 
-class Updates:
+class UpdateQueue:
+    """One bot's unconfirmed updates. Its length is their number."""
+
     def __init__(self, clock: Clock) -> None:
         self.next_id = 5000
-        """Telegram picks it at random after a quiet week."""
+        """The ID of the next update. Telegram picks it at random after a week without updates, and so may a test."""
         self.polls = 0
         self.waiting = 0
-        """Polls that are open now."""
+        """How many polls are open now."""
         self.overlaps = 0
-        """Polls that ended another one with a 409."""
+        """How many polls began while another was open, and so ended that one with an HTTP 409."""
         self._clock = clock
         self._changed = Signal(clock)
         self._pending: deque[tuple[Json, float]] = deque()
+        """Each unconfirmed update, with the time at which it expires."""
         self._allowed: list[str] = []
 
     def __len__(self) -> int:
         return len(self._pending)
 
     def add(self, kind: str, body: object) -> Json:
-        """Queue an update, if the bot has asked for its kind."""
+        """Returns a new update, which is queued only if the bot wants updates of its kind."""
         update = {"update_id": self.next_id, kind: body}
-        if kind in self._allowed if self._allowed else kind not in ON_REQUEST_ONLY:
+        is_wanted = kind in self._allowed if self._allowed else kind not in ON_REQUEST_ONLY
+        if is_wanted:
             self.next_id += 1
             kept_s = TAPS_KEPT_S if kind == "callback_query" else MESSAGES_KEPT_S
             self._pending.append((update, self._clock.now() + kept_s))
@@ -44,8 +52,13 @@ class Updates:
         return any(each is update for each, _ in self._pending)
 
     async def poll(self, fields: Json) -> list[Json]:
+        """Drops the updates below the request's offset, and returns the rest, waiting for one if there is none.
+
+        A newer poll ends this one with an HTTP 409.
+        """
         self.polls += 1
-        self.overlaps += self.waiting > 0
+        if self.waiting:
+            self.overlaps += 1
         this_poll = self.polls
         self._changed.fire()
         self._allowed = fields.get("allowed_updates", self._allowed)
@@ -59,6 +72,6 @@ class Updates:
         finally:
             self.waiting -= 1
         if self.polls != this_poll:
-            raise Refusal(Fault.conflict())
+            raise TelegramRefusal(TelegramFault.conflict())
         limit = min(max(int(fields.get("limit", MOST_PER_POLL)), 1), MOST_PER_POLL)
         return [update for update, _ in islice(self._pending, limit)]
