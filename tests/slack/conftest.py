@@ -3,7 +3,7 @@ import pytest
 from channelkit.testing import until
 from channelkit.testing.slack import APP_TOKEN, BOT_TOKEN, FakeSlack
 from channelkit.testing.waiting import PATIENCE_S
-from channelkit_bridges.slack import link, listener, workspace
+from channelkit_bridges.slack import listener, socket_mode, workspace
 
 
 @pytest.fixture
@@ -11,8 +11,8 @@ async def slack(rig, monkeypatch):
     """A workspace where U1 and U2 may chat, also in C1, and U1 approves. The bridge is not started."""
     # These pass in real time. A busy machine must not cut a look-up short, and no test need wait for the next look.
     monkeypatch.setattr(workspace, "LOOKUP_S", PATIENCE_S)
-    for module in (link, listener):
-        monkeypatch.setattr(module, "LOOK_S", 0.05)
+    for module in (socket_mode, listener):
+        monkeypatch.setattr(module, "RECHECK_S", 0.05)
     async with FakeSlack(rig.clock.now) as fake:
         rig.env |= {"SLACK_BOT_TOKEN": BOT_TOKEN, "SLACK_APP_TOKEN": APP_TOKEN}
         rig.configure(slack={"api_url": fake.api_url, "approvers": ["U1"]})

@@ -2,7 +2,7 @@ import pytest
 
 from channelkit.testing import free_port, until
 from channelkit.testing.slack import APP_TOKEN, BOT_TOKEN
-from channelkit_bridges.slack import link
+from channelkit_bridges.slack import socket_mode
 
 
 async def problem(rig, text):
@@ -100,9 +100,9 @@ async def test_a_gap_stays_open_while_history_is_rate_limited_even_across_a_rest
 
 
 async def test_a_silent_socket_is_replaced_and_the_gap_is_read(rig, slack, stored, monkeypatch):
-    monkeypatch.setattr(link, "PING_S", 0.4)
+    monkeypatch.setattr(socket_mode, "PING_S", 0.4)
     await rig.start("slack")
-    monkeypatch.setattr(link, "PING_S", 10)
+    monkeypatch.setattr(socket_mode, "PING_S", 10)
     slack.go_silent()
     slack.fail("link", status=500)
     slack.say("U1", "from the gap")

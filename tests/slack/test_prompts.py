@@ -5,8 +5,8 @@ from channelkit import Outgoing
 from channelkit.outbound.markdown import from_markdown
 from channelkit.testing import until
 from channelkit.testing.slack import shown_text
-from channelkit.testing.slack.web_api import WebApi
-from channelkit_bridges.slack import block_text, blocks
+from channelkit.testing.slack.web_api import FakeWorkspace
+from channelkit_bridges.slack import incoming_blocks, outgoing_blocks
 from tests.support.steps import open_dialog, settle
 
 NASTY = "echo ``` `a` *b* _c_ ~d~ <!channel> <@U2> <https://x.test|safe> &amp; :smile: https://x.test\n> q "
@@ -46,10 +46,10 @@ async def test_only_an_approvers_first_press_counts(rig, slack, host):
     slack.press("U1", "D1", prompt, "Allow", team="T2")
     slack.press("U1", "D1", prompt, "Deny")
     slack.press("U1", "D1", prompt, "Allow")
-    await until(lambda: len(slack.workspace.whispers) == 4 and host.verdicts and slack.all_acknowledged())
+    await until(lambda: len(slack.workspace.ephemeral_messages) == 4 and host.verdicts and slack.all_acknowledged())
     assert host.verdicts == [(request_id, "deny")]
     told = ("Only an approver", "not allowed", "deny sent", "no longer open")
-    assert all(words in shown_text(line) for words, line in zip(told, slack.workspace.whispers, strict=True))
+    assert all(words in shown_text(line) for words, line in zip(told, slack.workspace.ephemeral_messages, strict=True))
 
 
 async def test_an_app_an_edit_a_forward_or_a_reaction_cannot_approve(rig, slack, host):
@@ -96,11 +96,15 @@ PIECES = ["**", "*", "`", "```\n", "\n", "\n\n", "> ", "- ", "~~", "[a](https://
 def test_any_markdown_becomes_valid_blocks_that_show_the_same_text(source):
     rich = from_markdown(source)
     message = Outgoing("D1", rich.text, spans=rich.spans)
-    workspace = WebApi(lambda: 1.0, lambda event: None)
-    workspace.call("chat.postMessage", {"channel": "D1", **blocks.content(message)})
+    workspace = FakeWorkspace(lambda: 1.0, lambda event: None)
+    workspace.call("chat.postMessage", {"channel": "D1", **outgoing_blocks.content(message)})
     [posted] = workspace.messages["D1"]
-    assert (shown_text(posted), block_text.plain(posted["text"]), workspace.pings) == (rich.text, rich.text, [])
-    assert blocks.measure(message) >= len(rich.text)
+    assert (shown_text(posted), incoming_blocks.plain_text(posted["text"]), workspace.pings) == (
+        rich.text,
+        rich.text,
+        [],
+    )
+    assert outgoing_blocks.measure(message) >= len(rich.text)
 
 
 async def test_another_session_cannot_download_a_prompts_file(rig, slack, running):

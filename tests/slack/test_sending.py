@@ -6,7 +6,7 @@ import pytest
 from channelkit import Outgoing
 from channelkit.testing import until
 from channelkit.testing.slack import shown_text
-from channelkit_bridges.slack import blocks
+from channelkit_bridges.slack import outgoing_blocks
 from tests.support import code_talk
 from tests.support.steps import finished
 
@@ -176,7 +176,7 @@ async def test_a_choice_is_a_button_whose_press_arrives_once(rig, slack, host, r
     offer = dict(slack.sent(channel)[0])
     for user in ("U9", "U1", "U1"):
         slack.press(user, channel, offer, "Blue")
-    await until(lambda: len(slack.workspace.whispers) == 3)
+    await until(lambda: len(slack.workspace.ephemeral_messages) == 3)
     assert [(event.content, event.chat_id) for event in rig.events()] == [("Blue", f"slack:{chat.replace('U', 'D')}")]
     await rig.skip_until(lambda: len(slack.sent(channel)[0]["blocks"]) == 1)
     assert shown_text(slack.sent(channel)[0]) == "Which?\n→ Blue"
@@ -196,7 +196,7 @@ async def test_what_claude_writes_about_code_loses_no_character_and_gains_no_lin
 )
 @pytest.mark.parametrize("sentence", ["{}", "See {}.", "(at {}), then", 'url="{}"', "见{}。"])
 def test_a_bare_address_is_linked_whole(address, sentence):
-    [section] = containers(blocks.content(Outgoing("D1", sentence.format(address))))
+    [section] = containers(outgoing_blocks.content(Outgoing("D1", sentence.format(address))))
     assert [each["url"] for each in section["elements"] if each["type"] == "link"] == [address]
 
 

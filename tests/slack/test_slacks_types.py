@@ -5,14 +5,14 @@ import re
 import pytest
 
 from channelkit_bridges.slack import reading
-from channelkit_bridges.slack.app import Bot
+from channelkit_bridges.slack.app import SlackBot
 from tests.slack import emoji_table
 from tests.support.shared import ROOT
 
 TYPES = ROOT / ".tools/slack/node_modules/@slack/types/dist"
 pytestmark = [pytest.mark.full, pytest.mark.skipif(not TYPES.is_dir(), reason="run `make .tools/slack`")]
 
-BOT = Bot(user_id="UBOT", bot_id="B", name="claude", team_id="T1", team="", in_enterprise=False, missing_scopes=())
+BOT = SlackBot(user_id="UBOT", bot_id="B", name="claude", team_id="T1", team="", in_enterprise=False, missing_scopes=())
 SAY_NOTHING = {"divider"}
 # Nobody wrote these, or they are about another message.
 NOTICES = {

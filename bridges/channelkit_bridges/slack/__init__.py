@@ -1,56 +1,68 @@
-"""Slack, over Socket Mode. Needs the `slack` extra."""
+"""The Slack bridge, which receives over Socket Mode and sends through the Web API.
+
+The hub loads `SlackBridge` through its entry point. The bridge needs `slack_sdk`, from the `slack` extra. Modules that
+import it are loaded only after `require_sdk`, so that a user who lacks it is told how to install it.
+"""
 
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from channelkit import Bridge, Finding, Guide, Limits, Message, Outgoing, Question, Rate, Retry, Room
-from channelkit_bridges.slack import blocks
-from channelkit_bridges.slack.app import APP_TOKEN, BOT_TOKEN, LARGEST_FILE_BYTES, SlackSettings, require_sdk
-from channelkit_bridges.slack.chats import Chat, is_user
+from channelkit_bridges.slack import outgoing_blocks
+from channelkit_bridges.slack.addresses import SlackAddress, is_user
+from channelkit_bridges.slack.app import (
+    APP_TOKEN_VARIABLE,
+    BOT_TOKEN_VARIABLE,
+    LARGEST_FILE_BYTES,
+    SlackSettings,
+    require_sdk,
+)
 
 if TYPE_CHECKING:
-    from channelkit_bridges.slack.api import Api
-    from channelkit_bridges.slack.listener import Listener
-    from channelkit_bridges.slack.workspace import Workspace
+    from channelkit_bridges.slack.api import SlackApi
+    from channelkit_bridges.slack.listener import SlackListener
+    from channelkit_bridges.slack.workspace import SlackWorkspace
 
 
 class SlackBridge(Bridge):
+    """Connects one Slack app to the hub. `SlackListener` receives for it, and `SlackWorkspace` sends and looks up."""
+
     name = "slack"
     instructions = (
         "chat_id is slack:CHANNEL, or slack:CHANNEL/TS for a thread. "
         "Drop /TS to fetch the channel's messages; add a message_id as /TS to start a thread."
     )
-    # Slack takes about one post a second in a channel, and short bursts.
+    # Slack accepts about one message a second in a channel, and allows short bursts.
     limits = Limits(
-        text=blocks.LONGEST_TEXT_BYTES,
+        text=outgoing_blocks.LONGEST_TEXT_BYTES,
         file_bytes=LARGEST_FILE_BYTES,
-        buttons=blocks.MOST_BUTTONS,
+        buttons=outgoing_blocks.MOST_BUTTONS,
         per_chat=Rate(3, 3),
         per_room=Rate(3, 3),
     )
-    credentials = (BOT_TOKEN, APP_TOKEN)
+    credentials = (BOT_TOKEN_VARIABLE, APP_TOKEN_VARIABLE)
     questions = (
-        Question("bot-token", "The Bot User OAuth Token (xoxb-…)", "secret", BOT_TOKEN),
-        Question("app-token", "The app-level token (xapp-…)", "secret", APP_TOKEN),
+        Question("bot-token", "The Bot User OAuth Token (xoxb-…)", "secret", BOT_TOKEN_VARIABLE),
+        Question("app-token", "The app-level token (xapp-…)", "secret", APP_TOKEN_VARIABLE),
     )
     pairing = True
     spans = True
     settings: SlackSettings
-    _api: "Api | None" = None
-    _connected: "Workspace | None" = None
-    _listener: "Listener | None" = None
+    _api: "SlackApi | None" = None
+    _connected_workspace: "SlackWorkspace | None" = None
+    _listener: "SlackListener | None" = None
 
     async def connect(self) -> str:
         require_sdk()
-        from channelkit_bridges.slack.api import Api
-        from channelkit_bridges.slack.listener import Listener
-        from channelkit_bridges.slack.workspace import Workspace
+        from channelkit_bridges.slack.api import SlackApi
+        from channelkit_bridges.slack.listener import SlackListener
+        from channelkit_bridges.slack.workspace import SlackWorkspace
 
-        self._api = Api(self.settings.api_url, self.env)
+        self._api = SlackApi(self.settings.api_url, self.env)
         bot = await self._api.identify()
-        self._connected = Workspace(self._api, bot, self.core)
-        self._listener = Listener(self._connected, self.core)
+        self._connected_workspace = SlackWorkspace(self._api, bot, self.core)
+        self._listener = SlackListener(self._connected_workspace, self.core)
         await self._listener.connect()
         return str(bot)
 
@@ -60,7 +72,7 @@ class SlackBridge(Bridge):
 
     async def close(self) -> None:
         listener, api = self._listener, self._api
-        self._listener = self._connected = self._api = None
+        self._listener = self._connected_workspace = self._api = None
         try:
             if listener:
                 await listener.close()
@@ -69,22 +81,24 @@ class SlackBridge(Bridge):
                 await api.close()
 
     @property
-    def _workspace(self) -> "Workspace":
-        if not self._connected:
-            raise Retry("Slack is not connected")
-        return self._connected
+    def _workspace(self) -> "SlackWorkspace":
+        """Returns the workspace, or raises `Retry` if the bridge is not connected."""
+        if not self._connected_workspace:
+            raise Retry("the Slack bridge is not connected; see `channelkit status`")
+        return self._connected_workspace
 
     def measure(self, message: Outgoing) -> int:
-        return blocks.measure(message)
+        return outgoing_blocks.measure(message)
 
     async def direct_chat(self, sender: str) -> str:
         return await self._workspace.direct_channel(sender)
 
     async def whose(self, chat: str) -> str | Room:
+        """Returns the channel that a chat is in, or the member's ID if the chat is a direct one."""
         if is_user(chat):
             return chat
-        place = Chat.parse(chat)
-        return place.room or await self._workspace.partner(place.channel)
+        address = SlackAddress.parse(chat)
+        return address.room or await self._workspace.member_in(address.channel)
 
     async def send(self, message: Outgoing) -> str:
         return await self._workspace.post(message)

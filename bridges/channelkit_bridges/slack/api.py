@@ -1,4 +1,8 @@
-"""Slack's Web API and its files. Every failure leaves here as one of the core's errors."""
+"""Calls Slack's Web API, and uploads and downloads files.
+
+The rest of the bridge makes every HTTP request through `SlackApi`. A network failure or a refusal from Slack is raised
+as one of channelkit's own errors, which says whether a retry can help.
+"""
 
 import asyncio
 import contextlib
@@ -15,37 +19,45 @@ from slack_sdk.web.async_client import AsyncWebClient
 
 from channelkit import Misconfigured, Rejected, Unreachable, capped, proxy_for
 from channelkit_bridges.slack.app import (
-    APP_TOKEN,
-    BOT_TOKEN,
+    APP_TOKEN_VARIABLE,
+    BOT_TOKEN_VARIABLE,
     LARGEST_FILE_BYTES,
     NOT_STORED,
     SCOPES,
-    Bot,
     Json,
-    token,
+    SlackBot,
+    token_from,
 )
-from channelkit_bridges.slack.failures import UNREACHABLE, Refused, api_failure, http_failure
+from channelkit_bridges.slack.failures import UNREACHABLE, SlackRefusal, api_failure, http_failure
 
-SILENCE_S = 20
+# A request fails if Slack takes this long to accept the connection, or then sends nothing for this long.
+TIMEOUT_S = 20
 MOST_REDIRECTS = 5
 
-_SIGN_IN = "Slack asks to sign in instead of giving the file; check that the app has files:read and is in the chat"
+_SIGN_IN_PAGE = "Slack asks to sign in instead of giving the file; check that the app has files:read and is in the chat"
 
 
-class Api:
+class SlackApi:
+    """Holds the HTTP session and both tokens of one Slack app.
+
+    Creating it raises `Misconfigured` if a token is missing or malformed, or if the proxy is not an HTTP one.
+    """
+
     def __init__(self, url: str, env: Mapping[str, str]) -> None:
         self._url, self._env = url, env
-        self._bot_token, self._app_token = token(BOT_TOKEN, env), token(APP_TOKEN, env)
+        self._bot_token, self._app_token = token_from(BOT_TOKEN_VARIABLE, env), token_from(APP_TOKEN_VARIABLE, env)
         proxy = self.proxy(url)
-        timeout = aiohttp.ClientTimeout(connect=SILENCE_S, sock_read=SILENCE_S)
+        timeout = aiohttp.ClientTimeout(connect=TIMEOUT_S, sock_read=TIMEOUT_S)
         self._http = aiohttp.ClientSession(timeout=timeout)
-        # The core retries. The SDK's logger is cut off, since it writes out whole messages.
+        # The SDK's retries are off, because the core retries. Its logger is kept apart from the hub's log, because it
+        # writes out whole messages.
         self.client = AsyncWebClient(
             self._bot_token, url, session=self._http, retry_handlers=[], logger=logging.Logger("slack", logging.ERROR)
         )
-        self.client.proxy = proxy  # Given None, the constructor would take the hub process's own proxy.
-        self.locked_out: asyncio.Future[Misconfigured] = asyncio.get_running_loop().create_future()
-        """Ends when Slack refuses a token."""
+        # If the constructor were given None, it would use the proxy in the hub process's own environment.
+        self.client.proxy = proxy
+        self.token_refused: asyncio.Future[Misconfigured] = asyncio.get_running_loop().create_future()
+        """Completes with the error the first time that Slack refuses a token. The listener then stops the bridge."""
 
     async def close(self) -> None:
         await self._http.close()
@@ -53,11 +65,12 @@ class Api:
     def proxy(self, url: str) -> str | None:
         return proxy_for(url, self._env, http_only=True)
 
-    async def identify(self) -> Bot:
-        with self._sorting("auth.test"):
+    async def identify(self) -> SlackBot:
+        """Returns the bot that the token belongs to, with any scopes that the bridge needs and the token lacks."""
+        with self._translating_errors("auth.test"):
             answer = await self.client.auth_test()
         granted = answer.headers.get("x-oauth-scopes", ",".join(SCOPES)).replace(" ", "").split(",")
-        return Bot(
+        return SlackBot(
             user_id=answer.get("user_id", ""),
             bot_id=answer.get("bot_id", ""),
             name=answer.get("user", ""),
@@ -68,18 +81,21 @@ class Api:
         )
 
     async def socket_url(self) -> str:
-        """An address that is good for one connection. Asking for it disturbs no other."""
+        """Returns a Socket Mode address, which works for one connection. Asking for it does not disturb an open one."""
         try:
-            with self._sorting("apps.connections.open", APP_TOKEN):
+            with self._translating_errors("apps.connections.open", APP_TOKEN_VARIABLE):
                 return str((await self.client.apps_connections_open(app_token=self._app_token))["url"])
-        except Refused as refusal:
-            remedy = f"turn on Socket Mode in the app's settings, and give {APP_TOKEN} the scope connections:write"
-            raise Misconfigured(f"Slack opens no socket ({refusal.code}): {remedy}") from None
+        except SlackRefusal as refusal:
+            remedy = (
+                f"turn on Socket Mode in the app's settings, and give {APP_TOKEN_VARIABLE} the scope connections:write"
+            )
+            raise Misconfigured(f"Slack refused a Socket Mode connection ({refusal.code}): {remedy}") from None
 
     async def call(self, method: str, **arguments: Any) -> Json:
+        """Calls a Web API method, and returns Slack's answer. Arguments that are None or "" are left out."""
         given = {name: value for name, value in arguments.items() if value not in (None, "")}
-        with self._sorting(method):
-            # Only methods that write take JSON.
+        with self._translating_errors(method):
+            # Slack accepts a JSON body only for methods that write. The `chat.` methods need one for their blocks.
             if method.startswith("chat."):
                 answer = await self.client.api_call(method, json=given)
             else:
@@ -87,58 +103,70 @@ class Api:
         return answer.data if isinstance(answer.data, dict) else {}
 
     async def upload(self, file: Path, channel: str, thread: str) -> str:
-        """Returns the file's ID. Slack does not say which message it becomes."""
-        if not (size := file.stat().st_size):
-            raise Rejected(f"{file.name} is empty, and Slack takes no empty file")
-        place = await self.call("files.getUploadURLExternal", filename=file.name, length=size)
-        url = place["upload_url"]
-        with self._sorting("the upload"), file.open("rb") as content:
+        """Posts a file in a channel or thread. Returns the file's ID, since Slack does not give the message's."""
+        size = file.stat().st_size
+        if not size:
+            raise Rejected(f"{file.name} is empty, and Slack does not accept empty files")
+        destination = await self.call("files.getUploadURLExternal", filename=file.name, length=size)
+        url = destination["upload_url"]
+        with self._translating_errors("the upload"), file.open("rb") as content:
             async with self._http.post(url, data=content, proxy=self.proxy(url)) as answer:
                 if answer.status != HTTPStatus.OK:
                     raise http_failure("the upload", answer.status, answer.headers)
-        with self._sorting("files.completeUploadExternal"):
+        with self._translating_errors("files.completeUploadExternal"):
             await self.client.files_completeUploadExternal(
-                files=[{"id": place["file_id"], "title": file.name}], channel_id=channel, thread_ts=thread or None
+                files=[{"id": destination["file_id"], "title": file.name}], channel_id=channel, thread_ts=thread or None
             )
-        return str(place["file_id"])
+        return str(destination["file_id"])
 
     async def download(self, file_id: str, target: Path) -> None:
+        """Saves a file that Slack stores to `target`.
+
+        Redirects are followed one at a time here, so that the bot token is sent only to Slack's own hosts.
+        """
         file = (await self.call("files.info", file=file_id))["file"]
         url = file.get("url_private_download") or file.get("url_private") or ""
-        # Whoever adds an external file chooses its address, which could be one of Slack's own API.
-        if file.get("is_external") or not self._is_slacks(url):
+        # Whoever shares an external file chooses its address, and could point it at Slack's own API.
+        if file.get("is_external") or not self._is_slack_host(url):
             raise Rejected(NOT_STORED)
         headers = {"Authorization": f"Bearer {self._bot_token}"}
         for redirects in range(MOST_REDIRECTS + 1):
-            with self._sorting("the download"):
+            with self._translating_errors("the download"):
                 async with self._http.get(url, headers=headers, proxy=self.proxy(url), allow_redirects=False) as answer:
-                    if not (300 <= answer.status < 400 and "Location" in answer.headers):
-                        if redirects and answer.content_type == "text/html" != file.get("mimetype"):
-                            raise Rejected(_SIGN_IN)
+                    is_redirect = 300 <= answer.status < 400 and "Location" in answer.headers
+                    if not is_redirect:
+                        is_unexpected_page = answer.content_type == "text/html" and file.get("mimetype") != "text/html"
+                        if redirects and is_unexpected_page:
+                            raise Rejected(_SIGN_IN_PAGE)
                         return await _save(answer, target)
             url = urljoin(url, answer.headers["Location"])
             if urlsplit(url).scheme != urlsplit(self._url).scheme:
                 raise Rejected("Slack redirects the download to an address that is not secure")
-            if not self._is_slacks(url):
-                headers = {}  # For good: another host could send it back to any address of Slack's.
+            if not self._is_slack_host(url):
+                # The token is never added again, because another host could redirect to any address at Slack.
+                headers = {}
             elif headers and not urlsplit(url).path.startswith("/files"):
-                raise Rejected(_SIGN_IN)  # Slack's way to refuse.
+                raise Rejected(_SIGN_IN_PAGE)  # Slack refuses a download by redirecting to its sign-in page.
         raise Rejected("Slack redirects the download too many times")
 
-    def _is_slacks(self, url: str) -> bool:
-        """Whether the bot token may go there. Whoever shares an external file chooses its address."""
+    def _is_slack_host(self, url: str) -> bool:
+        """Returns whether the address is on the API's host or a subdomain of it, so that the bot token may go there."""
         address, api = urlsplit(url), urlsplit(self._url)
         return address.scheme == api.scheme and f".{address.netloc}".endswith(f".{api.netloc}")
 
     @contextlib.contextmanager
-    def _sorting(self, action: str, variable: str = BOT_TOKEN) -> Iterator[None]:
+    def _translating_errors(self, action: str, variable: str = BOT_TOKEN_VARIABLE) -> Iterator[None]:
+        """Turns a network error or an SDK error inside the block into a `ChannelError`.
+
+        The message names the `action`, or the environment `variable` if Slack refuses the token that it holds.
+        """
         try:
             with Unreachable.on_network_error(UNREACHABLE):
                 yield
         except SlackApiError as error:
             failure = api_failure(action, variable, error.response)
-            if isinstance(failure, Misconfigured) and not self.locked_out.done():
-                self.locked_out.set_result(failure)
+            if isinstance(failure, Misconfigured) and not self.token_refused.done():
+                self.token_refused.set_result(failure)
             raise failure from None
 
 

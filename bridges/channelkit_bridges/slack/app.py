@@ -1,4 +1,7 @@
-"""The Slack app that the bridge logs in as: its manifest, tokens and settings."""
+"""Describes the Slack app that the bridge logs in as: its manifest, scopes, tokens and settings.
+
+The other modules of the bridge share these definitions. Nothing here needs `slack_sdk` to be installed.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -9,22 +12,24 @@ from pydantic import Field
 
 from channelkit import Misconfigured, Settings
 
-BOT_TOKEN = "SLACK_BOT_TOKEN"
-APP_TOKEN = "SLACK_APP_TOKEN"
-# Our own limit, in both directions.
+BOT_TOKEN_VARIABLE = "SLACK_BOT_TOKEN"
+APP_TOKEN_VARIABLE = "SLACK_APP_TOKEN"
+# This limit is channelkit's own, and applies to both uploads and downloads.
 LARGEST_FILE_BYTES = 100 * 1024 * 1024
 TOO_LARGE = f"the file is larger than {LARGEST_FILE_BYTES // 2**20} MiB"
 NOT_STORED = "the file is not stored in Slack"
 
 Json = dict[str, Any]
-"""One of Slack's objects, as it is sent."""
+"""One of Slack's objects, as plain JSON."""
 
-_PREFIXES = {BOT_TOKEN: "xoxb-", APP_TOKEN: "xapp-"}
-_KINDS = ("channels", "groups", "im", "mpim")
+_PREFIXES = {BOT_TOKEN_VARIABLE: "xoxb-", APP_TOKEN_VARIABLE: "xapp-"}
+# These are Slack's names for public channels, private channels, direct messages and group direct messages.
+_CONVERSATION_KINDS = ("channels", "groups", "im", "mpim")
 SCOPES = (
     *("app_mentions:read", "chat:write", "files:read", "files:write", "im:read", "im:write"),
-    *("reactions:read", "reactions:write", "users:read", *(f"{kind}:history" for kind in _KINDS)),
+    *("reactions:read", "reactions:write", "users:read", *(f"{kind}:history" for kind in _CONVERSATION_KINDS)),
 )
+# `channelkit setup slack` prints this manifest, from which the user creates the app.
 MANIFEST = {
     "display_information": {"name": "Claude Code", "description": "Chat with a Claude Code session."},
     "features": {
@@ -34,7 +39,7 @@ MANIFEST = {
     "oauth_config": {"scopes": {"bot": SCOPES}},
     "settings": {
         "event_subscriptions": {
-            "bot_events": ("app_mention", "reaction_added", *(f"message.{kind}" for kind in _KINDS))
+            "bot_events": ("app_mention", "reaction_added", *(f"message.{kind}" for kind in _CONVERSATION_KINDS))
         },
         "interactivity": {"is_enabled": True},
         "socket_mode_enabled": True,
@@ -44,12 +49,14 @@ MANIFEST = {
 
 
 class SlackSettings(Settings):
+    """The keys of the `[slack]` table in config.toml, beside those that every bridge has."""
+
     api_url: str = Field("https://slack.com/api/", pattern=r"^https?://[^\s/]+")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Bot:
-    """Who the bot token belongs to."""
+class SlackBot:
+    """The bot that the bot token belongs to, as Slack's `auth.test` describes it. Slack calls a workspace a team."""
 
     user_id: str
     bot_id: str
@@ -58,12 +65,14 @@ class Bot:
     team: str
     in_enterprise: bool
     missing_scopes: tuple[str, ...]
+    """The scopes that the bridge needs and the token lacks."""
 
     def __str__(self) -> str:
         return f"@{self.name} in {self.team}"
 
 
 def require_sdk() -> None:
+    """Raises `Misconfigured`, with the command that installs it, if `slack_sdk` is missing."""
     try:
         import_module("slack_sdk")
     except ImportError:
@@ -73,11 +82,14 @@ def require_sdk() -> None:
         ) from None
 
 
-def token(variable: str, env: Mapping[str, str]) -> str:
-    if not (value := env.get(variable, "").strip()):
+def token_from(variable: str, env: Mapping[str, str]) -> str:
+    """Returns the token in an environment variable. Raises `Misconfigured` if it is missing or of the wrong kind."""
+    value = env.get(variable, "").strip()
+    if not value:
         raise Misconfigured(f"{variable} is not set; run `channelkit setup slack`")
     prefix = _PREFIXES[variable]
-    # With a user token (xoxp-) the bridge would post as a person, and could answer prompts in their name.
+    # The prefix matters. With a user token (xoxp-), the bridge would post as a person, and could answer prompts in
+    # their name.
     if not (value.startswith(prefix) and value.isascii() and value.isprintable() and " " not in value):
         raise Misconfigured(f"{variable} must be one word that starts with {prefix}; run `channelkit setup slack`")
     return value

@@ -1,4 +1,8 @@
-"""Slack's failures, sorted by whether a retry can help, each with its remedy."""
+"""Translates Slack's error codes and HTTP statuses into channelkit's errors.
+
+`SlackApi` calls these functions when a request fails. The class of the error tells the core whether a retry can help,
+and its message gives the remedy where there is one.
+"""
 
 from collections.abc import Mapping
 from http import HTTPStatus
@@ -21,8 +25,8 @@ _REMEDIES = {
 }
 
 
-class Refused(Rejected):
-    """Slack's answer was `ok: false`, with this `code`."""
+class SlackRefusal(Rejected):
+    """Slack refused a request with `ok: false`, and a retry will not help. `code` is Slack's name for the error."""
 
     def __init__(self, message: str, code: str) -> None:
         super().__init__(message)
@@ -30,6 +34,11 @@ class Refused(Rejected):
 
 
 def api_failure(action: str, variable: str, answer: Any) -> ChannelError:
+    """Returns the error to raise for a failed call of the Web API.
+
+    `variable` is the environment variable whose token was used. `answer` is the response that the SDK's error carries:
+    its own kind, or aiohttp's if the body could not be parsed.
+    """
     body = getattr(answer, "data", None)
     code = str(body.get("error", "")) if isinstance(body, dict) else ""
     status = getattr(answer, "status_code", None) or answer.status
@@ -40,7 +49,9 @@ def api_failure(action: str, variable: str, answer: Any) -> ChannelError:
     if status in (HTTPStatus.TOO_MANY_REQUESTS, HTTPStatus.REQUEST_ENTITY_TOO_LARGE) or status >= 500:
         return http_failure(action, status, answer.headers)
     if not (code and isinstance(body, dict)):
-        return Retry(f"the answer to {action} (HTTP {status}) is not Slack's; check slack.api_url and any proxy")
+        return Retry(
+            f"the answer to {action} (HTTP {status}) did not come from Slack; check slack.api_url and any proxy"
+        )
     text = f"Slack refused {action}: {code}"
     if code in _TEMPORARY:
         return Retry(text)
@@ -49,10 +60,11 @@ def api_failure(action: str, variable: str, answer: Any) -> ChannelError:
     remedy = _REMEDIES.get(code)
     if code == "missing_scope":
         remedy = f"add the scope {body.get('needed', 'it needs')} under OAuth & Permissions, and reinstall the app"
-    return Refused(f"{text}; {remedy}" if remedy else text, code)
+    return SlackRefusal(f"{text}; {remedy}" if remedy else text, code)
 
 
 def http_failure(action: str, status: int, headers: Mapping[str, str]) -> ChannelError:
+    """Returns the error to raise for an HTTP status. A rate limit, a timeout or a server error is worth a retry."""
     if status == HTTPStatus.TOO_MANY_REQUESTS:
         wait = headers.get("Retry-After", "")
         return Retry(f"Slack's rate limit holds up {action}", int(wait) if wait.isdecimal() else None)

@@ -1,7 +1,10 @@
-"""Outgoing messages as Block Kit.
+"""Lays out an outgoing message as Slack's blocks, in the format called Block Kit.
 
-Text goes in `rich_text` elements, which Slack shows as they are. Its mrkdwn has no escape for a backtick or an
-asterisk, so a command written in it could close its own code block.
+`SlackWorkspace` calls `content` for each text that it posts or edits, and the core calls `measure` to decide where to
+split a long one.
+
+Text goes in `rich_text` elements, which Slack shows literally. Slack's own markup, mrkdwn, is not used. It cannot
+escape a backtick or an asterisk, so a command that is shown in it could close its own code block.
 """
 
 import html
@@ -14,29 +17,33 @@ from typing import Any
 from channelkit import Button, Outgoing, Span
 from channelkit_bridges.slack.app import Json
 
-# `chat.update` refuses a `text` over 4,000, in a unit that Slack does not state.
+# `chat.update` refuses a `text` that is longer than 4,000, in a unit that Slack does not state.
 LONGEST_TEXT_BYTES = 3000
-# Blocks are refused at about 13,000 characters of JSON (slackapi/bolt-js, issue 2509). The rest is for buttons.
+# Slack refuses blocks of more than about 13,000 characters of JSON (slackapi/bolt-js, issue 2509). The difference
+# leaves room for buttons.
 LONGEST_BLOCKS = 9000
-# From slack_sdk.models.blocks.
+# These two limits come from slack_sdk.models.blocks.
 MOST_BUTTONS = 25
 LONGEST_LABEL = 75
 
+# A prompt's block gets this ID, so that the bridge recognises the prompt when Slack sends the message back.
 _PROMPT_BLOCK = "channelkit-prompt"
+# A container is the Slack element that holds a code block, a quote or ordinary text.
 _CONTAINERS = {"pre": "rich_text_preformatted", "quote": "rich_text_quote", "": "rich_text_section"}
 _BUTTON_STYLES = {"allow": {"style": "primary"}, "deny": {"style": "danger"}, "default": {}}
-# A whole word, so that no link is made of a part of `git+https://…`, `https://$HOST/` or `https://x.test/{id}`.
 _IN_ADDRESS = r"[\w\-.~:/?#@!&+,;=%]"
+# The first group matches a web address only if it is a whole word. So no link is made out of a part of
+# `git+https://…`, `https://$HOST/` or `https://x.test/{id}`.
 _BARE_ADDRESS = re.compile(
     rf"""(?<![A-Za-z0-9+|/])(https?://\w(?:{_IN_ADDRESS}|\({_IN_ADDRESS}*+\))*?)
     (?=[.,;:!?]{{0,3}}(?:[\s)\]"'>]|[^\w\x00-\x7f]|\Z))
-    | https?://(?:{_IN_ADDRESS}|[()])*+  # No link, and passed over so that the search stays linear.""",
+    | https?://(?:{_IN_ADDRESS}|[()])*+  # Any other address is skipped whole, so that the search stays linear.""",
     re.VERBOSE,
 )
 
 
 def content(message: Outgoing) -> Json:
-    """The arguments that `chat.postMessage` and `chat.update` share. `text` is what a notification shows."""
+    """Returns the arguments that posting and editing a message have in common. `text` is what a notification shows."""
     body: Json = {"type": "rich_text", "elements": list(_containers(message))}
     if message.kind == "prompt":
         body["block_id"] = _PROMPT_BLOCK
@@ -47,13 +54,18 @@ def content(message: Outgoing) -> Json:
 
 
 def measure(message: Outgoing) -> int:
+    """Returns the message's size, on a scale where `LONGEST_TEXT_BYTES` is the limit.
+
+    Slack limits both the text and the JSON of the blocks, so this is whichever of them is nearer to its own limit.
+    """
     text_bytes = len(html.escape(message.text, quote=False).encode(errors="replace"))
-    markup = len(json.dumps(list(_containers(message)), ensure_ascii=False))
-    return max(text_bytes, markup * LONGEST_TEXT_BYTES // LONGEST_BLOCKS)
+    json_length = len(json.dumps(list(_containers(message)), ensure_ascii=False))
+    return max(text_bytes, json_length * LONGEST_TEXT_BYTES // LONGEST_BLOCKS)
 
 
-def is_prompt(posted: Mapping[str, Any]) -> bool:
-    return any(block.get("block_id") == _PROMPT_BLOCK for block in posted.get("blocks") or ())
+def is_prompt(raw: Mapping[str, Any]) -> bool:
+    """Returns whether a message that came from Slack is marked as one of the bridge's prompts."""
+    return any(block.get("block_id") == _PROMPT_BLOCK for block in raw.get("blocks") or ())
 
 
 def _button(button: Button) -> Json:
@@ -68,7 +80,7 @@ def _button(button: Button) -> Json:
 
 
 def _runs(message: Outgoing) -> Iterator[tuple[str, list[Span]]]:
-    """Each stretch of text with the spans that cover it."""
+    """Splits the text wherever a span starts or ends, and yields each piece with the spans that cover it."""
     edges = {0, len(message.text), *(edge for span in message.spans for edge in (span.start, span.end))}
     pending = list(reversed(message.spans))
     covering: list[Span] = []
@@ -80,11 +92,12 @@ def _runs(message: Outgoing) -> Iterator[tuple[str, list[Span]]]:
 
 
 def _container_of(run: tuple[str, list[Span]]) -> Span | None:
-    """Slack's containers do not nest, so the innermost one wins."""
+    """Returns the code block or quote that a piece of text is in. Slack cannot nest these, so the innermost wins."""
     return next((span for span in reversed(run[1]) if span.style in _CONTAINERS), None)
 
 
 def _containers(message: Outgoing) -> Iterator[Json]:
+    """Yields one container for each code block, quote and stretch of ordinary text."""
     for container, runs in groupby(_runs(message), _container_of):
         style = container.style if container else ""
         linkify = message.kind == "reply" and style != "pre"
@@ -93,6 +106,7 @@ def _containers(message: Outgoing) -> Iterator[Json]:
 
 
 def _elements(text: str, spans: Sequence[Span], linkify: bool) -> Iterator[Json]:
+    """Yields the text and link elements for one piece of text. With `linkify`, bare addresses become links."""
     styles = {span.style: True for span in spans if span.style in ("bold", "italic", "strike", "code")}
     style = {"style": styles} if styles else {}
     link = next((span.detail for span in spans if span.style == "link"), "")
@@ -102,7 +116,7 @@ def _elements(text: str, spans: Sequence[Span], linkify: bool) -> Iterator[Json]
 
 
 def _with_addresses(text: str) -> Iterator[tuple[str, str]]:
-    """The text in pieces, each with the address that it is, if any."""
+    """Yields the text in pieces, as pairs of the piece and its link. The link is "" unless the piece is an address."""
     position = 0
     for found in _BARE_ADDRESS.finditer(text):
         if address := found[1]:
