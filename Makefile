@@ -29,9 +29,14 @@ bench: $(VENV)/.dev .tools/bun/receiver.ts
 chaos: $(VENV)/.dev
 	$(BIN)/python -m devtools.chaos $(ARGS)
 
+# mutmut takes a module's name from its path, so it runs in a folder of links where the package is at the top.
+# It never deletes its copy of a test that was renamed or removed, so each run copies the tests afresh.
 mutants: $(VENV)/.dev
-	mkdir -p .tools
-	$(BIN)/python -m devtools.mutants $(ARGS)
+	$(BIN)/pip install --quiet -c constraints.txt mutmut
+	mkdir -p .mutmut
+	ln -sf ../channels/channelkit ../channels ../tests ../pyproject.toml .mutmut/
+	rm -rf .mutmut/mutants/tests
+	cd .mutmut && PYTHONDONTWRITEBYTECODE= $(abspath $(BIN))/mutmut run $(ARGS)
 
 fuzz: $(VENV)/.dev
 	$(BIN)/pip install --quiet -c constraints.txt atheris
