@@ -191,7 +191,7 @@ async def test_a_new_token_signs_the_page_out_and_holds_back_what_was_unsent(rig
     await page.reload()
     await page.get_by_label("Link or token").fill("another token, with & and +")
     await button(page, "Open").click()
-    await expect(page.locator(".unsent")).to_contain_text("written under another link")
+    await expect(page.locator(".unsent")).to_contain_text("before the token changed")
     assert rig.events() == []
     await button(page, "Edit").click()
     await page.locator("#send").click()
@@ -203,7 +203,7 @@ async def test_an_oversized_file_is_refused_before_it_is_sent(tabs, tmp_path):
         file.truncate(51 * 2**20)
     page = await tabs.open()
     await page.locator("#picker").set_input_files(big)
-    await expect(page.locator("#toast")).to_contain_text("big.iso is too large: a message's files may have 50 MiB")
+    await expect(page.locator("#toast")).to_contain_text("big.iso is too large. A message's files may total 50 MiB")
     await expect(page.locator("#send")).to_be_disabled()
 
 

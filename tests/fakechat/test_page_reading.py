@@ -38,7 +38,7 @@ async def test_a_long_answer_opens_at_its_start_and_a_quote_leads_back_to_it(rig
 async def test_the_locked_page_takes_a_token_or_a_link_and_says_what_is_wrong(tabs):
     tabs.expected, page = ("401",), await tabs.context.new_page()
     await page.goto(tabs.client.url)
-    await expect(page.locator("main")).to_contain_text("A demo has a link of its own")
+    await expect(page.locator("main")).to_contain_text("If this is a demo, use the link")
     for given, problem in (
         ("wrong", "not this page's token"),
         (tabs.client.url, "has no token"),

@@ -81,7 +81,7 @@ async def test_a_page_that_cannot_approve_offers_no_replay_or_cancel(rig, chat, 
     await page.get_by_label("Select Disk is full").check()
     await expect(button(page, "Replay 1")).to_be_visible()
     await link(page, "Disk is full").click()
-    await expect(button(page, "Cancel it")).to_be_visible()
+    await expect(button(page, "Cancel event")).to_be_visible()
     tabs.expected = OUTAGE
     rig.configure(fakechat={"approvers": []})
     await rig.skip_until(page.locator("#to-record[hidden]").count)

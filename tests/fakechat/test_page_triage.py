@@ -60,7 +60,7 @@ async def test_events_are_grouped_filtered_and_cancelled_or_replayed_together(ri
 
     tabs.expected = OUTAGE
     await rig.stop()
-    await expect(page.locator("#attention")).to_contain_text("as it last was")
+    await expect(page.locator("#attention")).to_contain_text("may be out of date")
     await activate(link(page, "Sessions"))
     await expect(page.locator("#bridge-rows .state").first).to_have_text("Unknown")
 
@@ -95,9 +95,9 @@ async def test_the_event_dialog_has_all_of_an_event_and_follows_back(rig, chat, 
     await rig.skip_until(lambda: "digest" in host.events[-1].meta)
     await host.reply(host.events[-1], "All *noise*.")
     await activate(button(page, "Show new events"))
-    await expect(page.locator(".group .note").first).to_have_text("To the whole overview: All noise.")
+    await expect(page.locator(".group .note").first).to_have_text("Reply to the overview: All noise.")
     await page.goto(f"{tabs.client.url}/#activity?event={rig.events()[-1].event_id}")
-    await expect(dialog).to_contain_text("to a whole overview")
+    await expect(dialog).to_contain_text("to the whole overview")
 
 
 @pytest.mark.parametrize("size", SIZES)
@@ -112,7 +112,7 @@ async def test_sessions_are_chosen_and_the_record_is_for_approvers(rig, tabs):
         await decision(call)
     await activate(link(page, "Sessions"))
     api, docs, plain = (page.locator("#session-rows > li").nth(index) for index in range(3))
-    for part in ("This chat goes here", "Serves fakechat", "since"):
+    for part in ("Your messages go to this session", "Serves fakechat", "since"):
         await expect(api).to_contain_text(part, ignore_case=True)
     await expect(plain).to_contain_text("Channel off")
     await activate(button(api, "Turn away mode on"))

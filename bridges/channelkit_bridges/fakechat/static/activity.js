@@ -1,118 +1,197 @@
-// Finding events, and replaying or cancelling a selection. Only one page is ever held, however many are stored.
+// The Activity view, which lists the events of every bridge. This module searches for events, keeps the list up to
+// date, and replays or cancels the selected ones. Above the list it says why events wait and what was refused.
+// The browser holds only one page of events, however many the hub has stored. event-rows.js draws the rows.
 
-import "./attention.js";
-import { bindFilters, here, onAddress, queryOf, showPager } from "./address.js";
-import { byId, fill, h, setText, toast } from "./dom.js";
-import { events, onSelection, select, selected, showEvents, updateEvents } from "./event-rows.js";
-import { hub, request } from "./hub.js";
-import { keepLooking } from "./polling.js";
-import { describe, EVENT_STATES, isWaiting } from "./states.js";
+import { bindFilters, currentAddress, onAddressChange, showPager, toQuery } from "./address.js";
+import { backticksToCode, byId, element, setChildren, setText, showToast } from "./dom.js";
+import { onSelectionChange, selectedIds, setSelected, showEvents, shownEvents, updateEvents } from "./event-rows.js";
+import { hub, requestJson } from "./hub.js";
+import { startPolling } from "./polling.js";
+import { describeState, EVENT_STATES, isWaiting } from "./states.js";
 
-const PAGE = 200;
+const EVENTS_PER_PAGE = 200;
+
 const filters = byId("filters");
-/** The query whose answer is on screen, and the request that will replace it. */
-let shown = null;
-let loading = null;
-let hasNews = false;
+const searchStatus = byId("search-status");
+const attentionBox = byId("attention");
 
-function wanted() {
-  const { q, state, bridge, route, before } = here();
-  return queryOf({ q, state, bridge, route, before });
+/** The query string whose results are on screen, or null if the list has to be loaded. */
+let shownQuery = null;
+/** The AbortController of the search that is in progress, or null. */
+let pendingSearch = null;
+/** True once the hub has a newer event than those shown. The user adds it with a button, so that no row moves. */
+let hasNewEvents = false;
+/** Whether this view was on screen when `showAttentionBox` last ran. */
+let viewWasShown = false;
+
+/** Shows, above the list, why events are waiting, what was refused, and any problem of the hub itself. */
+function showAttentionBox() {
+  if (!hub.status) return;
+  const { waiting, refused } = hub.status;
+  const total = (causes) => causes.reduce((sum, { count }) => sum + count, 0).toLocaleString();
+  const totals = [];
+  if (waiting.length) totals.push(`${total(waiting)} waiting`);
+  if (refused.length) totals.push(`${total(refused)} refused`);
+
+  const summary = attentionBox.firstChild;
+  if (hub.online) {
+    setText(summary, totals.join(", ") || "Nothing is held up or refused");
+    summary.dataset.tone = totals.length ? "warn" : "plain";
+  } else {
+    setText(summary, `${hub.signedOut ? "Signed out" : "Offline"}. This list may be out of date.`);
+    summary.dataset.tone = "bad";
+  }
+  const explain = ({ text, remedy }) => element("p.warning", {}, `${text}; `, backticksToCode(remedy));
+  setChildren(byId("causes"), [...waiting, ...refused].map(explain));
+  setText(byId("hub-problem"), hub.status.hub.problem);
+
+  // The box opens by itself only as the user enters the view. Later, it would push down rows that are being read.
+  const viewIsShown = currentAddress().view === "activity";
+  if (viewIsShown && !viewWasShown) attentionBox.open = totals.length > 0;
+  viewWasShown = viewIsShown;
 }
 
-async function load() {
-  loading?.abort();
-  const [query, mine] = [wanted(), (loading = new AbortController())];
-  setText(byId("found"), "Searching…");
-  const page = await request(`/events?limit=${PAGE}&${query}`, { signal: mine.signal }).catch((error) => ({ events: [], error }));
-  if (mine !== loading) return;
-  // With no answer at all, it is asked for again when the hub is back.
-  [shown, loading, hasNews] = [page.error && !page.error.status ? null : query, null, false];
-  const inPager = byId("event-pages").contains(document.activeElement);
+function queryInAddress() {
+  const { q, state, bridge, route, before } = currentAddress();
+  return toQuery({ q, state, bridge, route, before });
+}
+
+const countEvents = (count) => (count === 1 ? "1 event" : `${count} events`);
+
+function describeResults({ events, more, error }, query) {
+  if (error) return error.message;
+  if (!events.length) return query ? "Nothing matches." : "Nothing has arrived yet.";
+  return more ? `${events.length}+ events` : countEvents(events.length);
+}
+
+/** Replaces the list with the page of events that the address asks for, and abandons any earlier search. */
+async function search() {
+  pendingSearch?.abort();
+  const query = queryInAddress();
+  const thisSearch = new AbortController();
+  pendingSearch = thisSearch;
+  setText(searchStatus, "Searching…");
+  const path = `/events?limit=${EVENTS_PER_PAGE}&${query}`;
+  const page = await requestJson(path, { signal: thisSearch.signal }).catch((error) => ({ events: [], error }));
+  if (thisSearch !== pendingSearch) return;
+
+  // An error with no HTTP status means that the hub did not answer. `poll` repeats the search when the hub is back.
+  const hubDidNotAnswer = page.error && !page.error.status;
+  shownQuery = hubDidNotAnswer ? null : query;
+  pendingSearch = null;
+  hasNewEvents = false;
+
+  const pagerHadFocus = byId("event-pages").contains(document.activeElement);
   showEvents(page.events);
   showPager(byId("event-pages"), page.more && page.events.at(-1).event_id);
-  if (inPager) byId("found").focus();
+  if (pagerHadFocus) searchStatus.focus();
   byId("activity").scrollTop = 0;
   const routes = new Set(page.events.map(({ route }) => route).filter(Boolean));
-  fill(byId("routes"), [...routes].map((value) => h("option", { value })));
-  const count = `${page.events.length}${page.more ? "+" : ""} event${page.events.length > 1 ? "s" : ""}`;
-  setText(byId("found"), page.error?.message ?? (page.events.length ? count : query ? "Nothing matches." : "Nothing has arrived yet."));
+  setChildren(byId("routes"), [...routes].map((value) => element("option", { value })));
+  setText(searchStatus, describeResults(page, query));
 }
 
-async function updateRows() {
-  if (events.size) updateEvents((await request(`/events?ids=${[...events.keys()]}`)).events);
+/** Fetches the current state of the events that are on screen. */
+async function refreshRows() {
+  if (!shownEvents.size) return;
+  const { events } = await requestJson(`/events?ids=${[...shownEvents.keys()].join(",")}`);
+  updateEvents(events);
 }
 
-async function look() {
-  const query = shown;
-  if (query === null) return load();
-  await updateRows();
-  if (hasNews || here().before) return;
-  const [newest] = (await request(`/events?limit=1&${query}`)).events;
-  if (query !== shown || loading || !newest || events.has(newest.event_id)) return;
-  if (!events.size) return load();
-  hasNews = true;
+/** Refreshes the rows. On the newest page, it also offers "Show new events" if a newer event matches the search. */
+async function poll() {
+  const query = shownQuery;
+  if (query === null) return search();
+  await refreshRows();
+  if (hasNewEvents || currentAddress().before) return;
+  const [newest] = (await requestJson(`/events?limit=1&${query}`)).events;
+  if (query !== shownQuery || pendingSearch || !newest || shownEvents.has(newest.event_id)) return;
+  // An empty list has no rows that could move, so it is filled without asking.
+  if (!shownEvents.size) return search();
+  hasNewEvents = true;
   showToolbar();
 }
 
-/** Oldest first. */
-const chosen = () => [...events.values()].filter((event) => selected.has(event.event_id)).reverse();
+/** Returns the selected events, oldest first. */
+const selectedEvents = () => [...shownEvents.values()].filter((event) => selectedIds.has(event.event_id)).reverse();
 
 function showToolbar() {
-  const [all, waiting] = [selected.size, chosen().filter(isWaiting).length];
-  Object.assign(byId("replay-selected"), { hidden: !all, textContent: `Replay ${all}` });
-  Object.assign(byId("cancel-selected"), { hidden: !waiting, textContent: `Cancel ${waiting}` });
-  byId("show-new").hidden = !hasNews || all > 0;
+  const replayable = selectedIds.size;
+  const cancellable = selectedEvents().filter(isWaiting).length;
+  Object.assign(byId("replay-selected"), { hidden: replayable === 0, textContent: `Replay ${replayable}` });
+  Object.assign(byId("cancel-selected"), { hidden: cancellable === 0, textContent: `Cancel ${cancellable}` });
+  byId("show-new").hidden = !hasNewEvents || replayable > 0;
 }
 
-async function change(verb, past, which) {
-  const ids = which.map((event) => event.event_id);
-  select([...selected], false); // So that a second tap cannot send them twice.
-  byId("found").focus({ preventScroll: true });
+/** Asks the hub to apply `action`, "replay" or "cancel", to the events. Those for which it fails stay selected. */
+async function replayOrCancel(action, events) {
+  const ids = events.map((event) => event.event_id);
+  // Clearing the selection hides the buttons, so that a second tap cannot send the same events again.
+  setSelected([...selectedIds], false);
+  searchStatus.focus({ preventScroll: true });
   try {
-    const { done, refused } = await request(`/events/${verb}?ids=${ids}`, { method: "POST" });
+    const { done, refused } = await requestJson(`/events/${action}?ids=${ids.join(",")}`, { method: "POST" });
     const reasons = Object.values(refused);
-    toast(`${past} ${done.length}.${reasons.length ? ` ${reasons.length} refused: ${reasons[0]}.` : ""}`);
-    select(Object.keys(refused), true);
-    await updateRows();
+    const success = `${action === "replay" ? "Replayed" : "Cancelled"} ${countEvents(done.length)}.`;
+    const failure = reasons.length ? ` Could not ${action} ${countEvents(reasons.length)}: ${reasons[0]}.` : "";
+    showToast(success + failure);
+    setSelected(Object.keys(refused), true);
+    await refreshRows();
   } catch (error) {
-    select(ids, true);
-    toast(error.message);
+    setSelected(ids, true);
+    showToast(error.message);
   }
 }
 
-/** Options are changed in place, so that an open menu stays open. */
-function showOptions(menu, labels) {
-  for (const [value, label] of labels) {
-    const option = [...menu.options].find((each) => each.value === value) ?? menu.appendChild(new Option(label, value));
-    setText(option, label);
+/** Adds or relabels options, given as `[value, label]`. It replaces no element, so an open menu stays open. */
+function updateOptions(menu, options) {
+  for (const [value, label] of options) {
+    const existing = [...menu.options].find((option) => option.value === value);
+    if (existing) setText(existing, label);
+    else menu.append(new Option(label, value));
   }
 }
 
-function showChoices({ events: counts, bridges }) {
-  const label = (state) => describe(state).label + (counts[state] ? ` (${counts[state].toLocaleString()})` : "");
-  showOptions(filters.elements.state, [["", "State"], ...EVENT_STATES.map((state) => [state, label(state)])]);
-  showOptions(filters.elements.bridge, [["", "Bridge"], ...bridges.map(({ name }) => [name, name])]);
+/** Fills the State and Bridge menus from the hub's status, which counts the events in each state. */
+function showFilterMenus({ events: counts, bridges }) {
+  const stateOptions = EVENT_STATES.map((state) => {
+    const { label } = describeState(state);
+    return [state, counts[state] ? `${label} (${counts[state].toLocaleString()})` : label];
+  });
+  updateOptions(filters.elements.state, [["", "State"], ...stateOptions]);
+  updateOptions(filters.elements.bridge, [["", "Bridge"], ...bridges.map(({ name }) => [name, name])]);
 }
 
-showChoices({ events: {}, bridges: [] });
+/** Returns whether the list is in view and settled: no event's dialog covers it, and no search is in progress. */
+function shouldPoll() {
+  const { view, event } = currentAddress();
+  return view === "activity" && !event && !pendingSearch;
+}
+
+for (const type of ["status", "online", "offline"]) hub.on(type, showAttentionBox);
+onAddressChange(showAttentionBox);
+
+showFilterMenus({ events: {}, bridges: [] });
 bindFilters(filters, "activity");
-onSelection(showToolbar);
-hub.on("status", showChoices);
+onSelectionChange(showToolbar);
+hub.on("status", showFilterMenus);
 hub.on("chat", ({ approves }) => {
-  document.body.classList.toggle("approves", approves);
-  if (!approves) select([...selected], false);
+  // Without this class, the style sheet hides the checkboxes and the Replay and Cancel buttons.
+  document.body.classList.toggle("is-approver", approves);
+  if (!approves) setSelected([...selectedIds], false);
 });
-const lookAgain = keepLooking(() => here().view === "activity" && !here().event && !loading, look);
-onAddress(() => {
-  if (here().view !== "activity") shown = null;
-  else if (wanted() !== shown || loading) load();
-  else lookAgain();
+
+const pollSoon = startPolling(shouldPoll, poll);
+onAddressChange(() => {
+  if (currentAddress().view !== "activity") shownQuery = null;
+  else if (queryInAddress() !== shownQuery || pendingSearch) search();
+  else pollSoon();
 });
-byId("select-all").onchange = ({ target }) => select([...events.keys()], target.checked);
-byId("replay-selected").onclick = () => change("replay", "Replayed", chosen());
-byId("cancel-selected").onclick = () => change("cancel", "Cancelled", chosen().filter(isWaiting));
+
+byId("select-all").onchange = ({ target }) => setSelected([...shownEvents.keys()], target.checked);
+byId("replay-selected").onclick = () => replayOrCancel("replay", selectedEvents());
+byId("cancel-selected").onclick = () => replayOrCancel("cancel", selectedEvents().filter(isWaiting));
 byId("show-new").onclick = () => {
-  byId("found").focus();
-  load();
+  searchStatus.focus();
+  search();
 };

@@ -1,50 +1,70 @@
-// The view, its filters and the open event are kept in the address, so that Back, a reload and a bookmark all work.
+// Reads and writes the fragment of the page's address, such as `#activity?state=expired&event=ID`.
+// The views keep their filters, their page of results and the open event there, so that Back, a reload and a bookmark
+// all work.
 
-import { fill, h } from "./dom.js";
+import { element, setChildren } from "./dom.js";
 
 export const VIEWS = ["chat", "activity", "sessions", "record"];
+/** A filter is applied once the user has stopped typing for this long. */
 const TYPING_PAUSE_MS = 250;
 
-/** `{view, …parameters}` */
-export function here() {
+/** Returns the fragment as `{view, ...parameters}`. A missing or unknown view counts as the chat. */
+export function currentAddress() {
   const [view, query] = location.hash.slice(1).split(/\?(.*)/s);
   return { ...Object.fromEntries(new URLSearchParams(query)), view: VIEWS.includes(view) ? view : "chat" };
 }
 
-export const queryOf = (fields) => `${new URLSearchParams(Object.entries(fields).filter(([, value]) => value))}`;
-
-export function addressOf({ view, ...fields }) {
-  return [`#${view}`, queryOf(fields)].filter(Boolean).join("?");
+/** Returns a query string, without the "?", of the parameters that are not empty. */
+export function toQuery(parameters) {
+  return new URLSearchParams(Object.entries(parameters).filter(([, value]) => value)).toString();
 }
 
-export const onAddress = (listener) => addEventListener("hashchange", listener);
+/** Returns the fragment for an object of the kind that `currentAddress` returns. */
+export function toFragment({ view, ...parameters }) {
+  const query = toQuery(parameters);
+  return query ? `#${view}?${query}` : `#${view}`;
+}
 
-/** Keeps a form's fields and the address the same, while `view` is shown. */
+export const onAddressChange = (listener) => addEventListener("hashchange", listener);
+
+/** Keeps the form's fields and the address's parameters in step, in both directions, while `view` is shown. */
 export function bindFilters(form, view) {
-  let timer = 0;
-  function apply(event) {
+  /** This timer is set while the user has typed something that is not in the address yet. */
+  let typingTimer = 0;
+
+  function copyFormToAddress(event) {
     event?.preventDefault();
-    clearTimeout(timer);
-    timer = 0;
-    if (here().view === view) location.replace(addressOf({ view, ...Object.fromEntries(new FormData(form)) }));
+    clearTimeout(typingTimer);
+    typingTimer = 0;
+    if (currentAddress().view !== view) return;
+    location.replace(toFragment({ view, ...Object.fromEntries(new FormData(form)) }));
   }
-  form.onsubmit = apply;
-  form.oninput = () => {
-    clearTimeout(timer);
-    timer = setTimeout(apply, TYPING_PAUSE_MS);
-  };
-  onAddress(() => {
-    if (timer || here().view !== view) return;
+
+  function copyAddressToForm() {
+    if (typingTimer || currentAddress().view !== view) return;
     for (const field of form.elements) {
-      const wanted = here()[field.name] ?? "";
-      if (field.options && ![...field.options].some(({ value }) => value === wanted)) field.add(new Option(wanted, wanted));
+      const wanted = currentAddress()[field.name] ?? "";
+      // A <select> can show only a value for which it has an option.
+      const lacksOption = field.options && ![...field.options].some(({ value }) => value === wanted);
+      if (lacksOption) field.add(new Option(wanted, wanted));
       if (field.value !== wanted) field.value = wanted;
     }
-  });
+  }
+
+  form.onsubmit = copyFormToAddress;
+  form.oninput = () => {
+    clearTimeout(typingTimer);
+    typingTimer = setTimeout(copyFormToAddress, TYPING_PAUSE_MS);
+  };
+  onAddressChange(copyAddressToForm);
 }
 
-/** `older` is the next page's `before`, if there is one. */
-export function showPager(node, older) {
-  const to = (label, before) => h("a.button.small", { href: addressOf({ ...here(), event: "", before }) }, label);
-  fill(node, here().before && to("Newest", ""), older && to("Older", older));
+/**
+ * Fills `container` with links to the newest page of results and to the next older one.
+ * `nextBefore` is the older page's `before` parameter. It is falsy if there is no older page.
+ */
+export function showPager(container, nextBefore) {
+  const link = (label, before) =>
+    element("a.button.small", { href: toFragment({ ...currentAddress(), event: "", before }) }, label);
+  setChildren(container, currentAddress().before && link("Newest", ""), nextBefore && link("Older", nextBefore));
 }

@@ -1,72 +1,87 @@
-// Files and pictures. A plain link or <img> cannot send the Authorization header, so they are fetched into blobs.
-// A blob's address has the page's origin and none of the hub's headers, so its type must be one that cannot run script.
+// Shows a file of a message or an event, either as a picture or as a link that downloads it.
+//
+// The hub serves files only to requests with an Authorization header, which a plain link or <img> cannot send. So this
+// module fetches each file into a blob. A blob's URL has the page's origin and none of the hub's security headers, so
+// every blob must be given a type that cannot run script.
 
-import { h, icon, size, toast } from "./dom.js";
+import { element, formatBytes, icon, showToast } from "./dom.js";
 import { fetchFromHub } from "./hub.js";
 
 const PICTURE_TYPES = ["image/png", "image/jpeg", "image/gif", "image/webp"];
 /** A larger picture is offered as a download. */
 const LARGEST_PICTURE_BYTES = 10 * 2 ** 20;
-// The browser needs the blob until it has saved it, which may wait for its user to choose a folder.
+/** The browser needs a download's blob until it has saved it, and it may first wait for the user to pick a folder. */
 const KEEP_DOWNLOAD_MS = 5 * 60 * 1000;
 
-/** By a picture's `url`, the promise of its blob's address. A message is drawn again at each edit or reaction. */
-const pictures = new Map();
-const downloading = new Set();
+/**
+ * Maps a picture's URL on the hub to a promise of its blob's URL. A message is redrawn at every edit and reaction,
+ * and this saves fetching its pictures again.
+ */
+const pictureCache = new Map();
+/** The URLs of the files that are being downloaded now. */
+const activeDownloads = new Set();
 
-async function blobAddress(response, type) {
+/** Returns the URL of a blob that holds the response's body and has the given type, whatever the response says. */
+async function toBlobUrl(response, type) {
   const blob = await response.blob();
   return URL.createObjectURL(blob.slice(0, blob.size, type));
 }
 
+/** Returns the URL of a blob that holds the picture. Throws if the file is too large or of another type. */
 async function fetchPicture(url) {
   const response = await fetchFromHub(url);
   const type = response.headers.get("Content-Type");
-  // Another bridge's event may not state its file's size.
+  // The size is checked again here, because another bridge's event may not state its file's size.
   if (!PICTURE_TYPES.includes(type) || Number(response.headers.get("Content-Length")) > LARGEST_PICTURE_BYTES) {
     await response.body.cancel();
     throw new Error("The file cannot be shown as a picture.");
   }
-  return blobAddress(response, type);
+  return toBlobUrl(response, type);
 }
 
-function picture(url, name, fallback) {
-  const image = h("img", { alt: name, onerror: () => link.replaceWith(fallback) });
-  const link = h("a.picture", { target: "_blank" }, image);
-  if (!pictures.has(url)) pictures.set(url, fetchPicture(url));
-  pictures.get(url).then(
-    (address) => (link.href = image.src = address),
+/** Returns a picture that opens in a new tab. If it cannot be fetched or decoded, `fallback` takes its place. */
+function renderPicture(url, name, fallback) {
+  const image = element("img", { alt: name, onerror: () => link.replaceWith(fallback) });
+  const link = element("a.picture", { target: "_blank" }, image);
+  if (!pictureCache.has(url)) pictureCache.set(url, fetchPicture(url));
+  pictureCache.get(url).then(
+    (blobUrl) => {
+      image.src = blobUrl;
+      link.href = blobUrl;
+    },
     () => {
-      pictures.delete(url);
+      pictureCache.delete(url);
       link.replaceWith(fallback);
     },
   );
   return link;
 }
 
-async function download(url, name, progress) {
-  if (downloading.has(url)) return;
-  downloading.add(url);
-  const label = progress.textContent;
-  progress.textContent = "Downloading…";
+/** Fetches the file and has the browser save it. Meanwhile, `sizeLabel` says that it is downloading. */
+async function download(url, name, sizeLabel) {
+  if (activeDownloads.has(url)) return;
+  activeDownloads.add(url);
+  const sizeText = sizeLabel.textContent;
+  sizeLabel.textContent = "Downloading…";
   try {
-    const address = await blobAddress(await fetchFromHub(url), "application/octet-stream");
-    h("a", { href: address, download: name || "file" }).click();
-    setTimeout(() => URL.revokeObjectURL(address), KEEP_DOWNLOAD_MS);
+    const blobUrl = await toBlobUrl(await fetchFromHub(url), "application/octet-stream");
+    element("a", { href: blobUrl, download: name || "file" }).click();
+    setTimeout(() => URL.revokeObjectURL(blobUrl), KEEP_DOWNLOAD_MS);
   } catch (error) {
-    toast(`${name} was not downloaded: ${error.message}`);
+    showToast(`${name} was not downloaded: ${error.message}`);
   }
-  progress.textContent = label;
-  downloading.delete(url);
+  sizeLabel.textContent = sizeText;
+  activeDownloads.delete(url);
 }
 
-export function attachment({ url, name, size: bytes, image, problem }) {
-  if (!url) return h("p.file", {}, icon("file"), `${name}: ${problem}`);
-  const sizeLabel = h("small", {}, size(bytes));
-  const link = h("a.file", { href: url }, icon("file"), h("span", {}, name), sizeLabel);
+/** Returns the element for one file. A file that the hub cannot serve has no `url`, and `problem` says why. */
+export function renderAttachment({ url, name, size, image: isPicture, problem }) {
+  if (!url) return element("p.file", {}, icon("file"), `${name}: ${problem}`);
+  const sizeLabel = element("small", {}, formatBytes(size));
+  const link = element("a.file", { href: url }, icon("file"), element("span", {}, name), sizeLabel);
   link.onclick = (event) => {
     event.preventDefault();
     download(url, name, sizeLabel);
   };
-  return image && bytes <= LARGEST_PICTURE_BYTES ? picture(url, name, link) : link;
+  return isPicture && size <= LARGEST_PICTURE_BYTES ? renderPicture(url, name, link) : link;
 }

@@ -1,54 +1,84 @@
-// The buttons under a message or a card.
+// Draws the row of buttons under a message or a prompt's card, and sends a press to the hub.
+// The buttons are disabled while the page is offline. A press is never queued, because it must not arrive late.
 
-import { h, setText } from "./dom.js";
+import { element, setText } from "./dom.js";
 import { hub } from "./hub.js";
 
-// A new card can land under a finger that was aiming at the one before it.
-const SETTLING_MS = 600;
-let settling = 0;
-
-/** By message ID, since a message may be drawn again while its press is on its way: `{sending, note}`. */
-const presses = new Map();
-
-const usable = (id) => hub.online && !settling && !presses.get(id)?.sending;
-
-function show(row) {
-  const { id } = row.dataset;
-  for (const button of row.querySelectorAll(".tap")) button.setAttribute("aria-disabled", !usable(id));
-  setText(row.lastChild, hub.online ? (presses.get(id)?.note ?? "") : `${hub.signedOut ? "Signed out" : "Offline"}. An answer is never queued.`);
-}
-
-const refresh = () => document.querySelectorAll(".pressable").forEach(show);
-
-export function pauseButtons() {
-  clearTimeout(settling);
-  settling = setTimeout(() => {
-    settling = 0;
-    refresh();
-  }, SETTLING_MS);
-  refresh();
-}
+const PAUSE_MS = 600;
+/** While this timer is set, every button is disabled. */
+let pauseTimer = 0;
 
 /**
- * `send` makes a press, and resolves to the hub's answer, which is shown under the buttons.
- * A button that only `ticks` does not hold up the others: the hub takes presses in order.
+ * Maps a message's ID to its latest press, as `{blocksRow, note}`. This is kept outside the elements, because the
+ * message may be redrawn before the hub has answered the press.
  */
-export function buttonRow(id, buttons, send = ({ data }) => hub.ask({ type: "tap", data })) {
-  async function press(button) {
-    if (!usable(id)) return;
-    const state = { sending: !button.ticks, note: "Sending…" };
-    presses.set(id, state);
-    refresh();
-    const { text } = await send(button).catch((error) => ({ text: error.message }));
-    Object.assign(state, { sending: false, note: text });
-    refresh();
-  }
+const presses = new Map();
+
+const canPress = (messageId) => hub.online && !pauseTimer && !presses.get(messageId)?.blocksRow;
+
+function noteUnderButtons(messageId) {
+  if (hub.online) return presses.get(messageId)?.note ?? "";
+  return hub.signedOut ? "Signed out. Sign in again to answer." : "Offline. Answer once the page reconnects.";
+}
+
+function refreshRow(row) {
+  const messageId = row.dataset.id;
+  for (const button of row.querySelectorAll(".tap")) button.setAttribute("aria-disabled", !canPress(messageId));
+  setText(row.lastChild, noteUnderButtons(messageId));
+}
+
+const refreshAllRows = () => document.querySelectorAll(".button-row").forEach(refreshRow);
+
+/**
+ * Disables every button for a moment. The conversation calls this when a card appears or closes, because that can move
+ * a button under a finger that was aiming at another one.
+ */
+export function pauseButtons() {
+  clearTimeout(pauseTimer);
+  pauseTimer = setTimeout(() => {
+    pauseTimer = 0;
+    refreshAllRows();
+  }, PAUSE_MS);
+  refreshAllRows();
+}
+
+const sendTap = ({ data }) => hub.sendFrame({ type: "tap", data });
+
+/**
+ * Returns a row of the buttons, each given as `{label, data, style}`, or null if there are none.
+ *
+ * A press calls `send(button)`, which resolves to `{text}`. That text is shown under the buttons. The row is disabled
+ * until then, unless the button has `isToggle`. Those may be pressed in quick succession, since the hub handles presses
+ * in order.
+ */
+export function renderButtonRow(messageId, buttons, send = sendTap) {
   if (!buttons.length) return null;
-  const drawn = buttons.map((each) => h(`button.button.tap.${each.style}`, { "data-key": each.data, onclick: () => press(each) }, each.label));
-  const row = h("div.pressable", { "data-id": id }, h("div.buttons", {}, drawn), h("p.press-note", { role: "status" }));
-  show(row);
+
+  async function onPress(button) {
+    if (!canPress(messageId)) return;
+    const press = { blocksRow: !button.isToggle, note: "Sending…" };
+    presses.set(messageId, press);
+    refreshAllRows();
+    const { text } = await send(button).catch((error) => ({ text: error.message }));
+    press.blocksRow = false;
+    press.note = text;
+    refreshAllRows();
+  }
+
+  function renderButton(button) {
+    const attributes = { "data-key": button.data, onclick: () => onPress(button) };
+    return element(`button.button.tap.${button.style}`, attributes, button.label);
+  }
+
+  const row = element(
+    "div.button-row",
+    { "data-id": messageId },
+    element("div.buttons", {}, buttons.map(renderButton)),
+    element("p.press-note", { role: "status" }),
+  );
+  refreshRow(row);
   return row;
 }
 
-hub.on("online", refresh);
-hub.on("offline", refresh);
+hub.on("online", refreshAllRows);
+hub.on("offline", refreshAllRows);

@@ -1,101 +1,174 @@
-// A permission prompt, a plan, a question or a public post. None of it is cut or folded away.
+// Draws a card, which is how the chat shows a prompt: a request for permission, a plan, a question or a public post.
+// The user has to see everything that they approve, so no part of the prompt is cut short or collapsed.
+//
+// An open card has buttons and a text field, for an answer or for the reason for a denial. What the user types there is
+// the card's draft. A draft survives a redraw and a reload, and moves to a new card for the same prompt.
 
-import { buttonRow } from "./buttons.js";
-import { formatted } from "./content.js";
-import { byId, h, icon, sends, time } from "./dom.js";
-import { draftOf, saveDrafts } from "./drafts.js";
+import { renderButtonRow } from "./buttons.js";
+import { byId, element, icon, isSendKey, timeElement } from "./dom.js";
 import { hub } from "./hub.js";
-import { detail } from "./literal.js";
+import { renderDetail } from "./literal-text.js";
+import { renderMarkdown } from "./markdown.js";
 
-// The core offers this for chats that have no text field on a card.
-const OTHER = "Other…";
-// A press that decides is answered with the card's outcome. Any other answer is a tick or a refusal.
-const DECIDED = /^(allow sent|deny sent|allowed|denied|answered) by /;
-const TICKED = "Picked: ";
-const FATES = { sent: "You wrote", unsent: "Not sent", unsure: "Perhaps not sent" };
+/** The hub adds a button with this label to a question, for chats whose cards have no text field. */
+const OTHER_LABEL = "Other…";
+/** When a press decides the prompt, the hub answers it with the prompt's outcome, which starts like this. */
+const DECIDED_ANSWER = /^(allow sent|deny sent|allowed|denied|answered) by /;
+/** When a press toggles one of several options, the hub's answer starts like this. Any other answer is a refusal. */
+const TOGGLED_ANSWER = "Picked: ";
+/** The text field's label for each kind of prompt. The other kinds ask for a reason for denying. */
 const FIELD_LABELS = { question: "Your own answer", plan: "What to change" };
+/** How a closed card introduces its draft, for each value of the draft's `fate`. */
+const DRAFT_LABELS = { sent: "You wrote", unsent: "Not sent", unsure: "Perhaps not sent" };
+const DRAFTS_STORAGE_KEY = "cards";
+const MOST_SAVED_DRAFTS = 50;
 
-/** By message ID. A tick redraws the card, and must not move the caret. */
-const fields = new Map();
+/**
+ * Maps a message's ID to its draft, `{about, text, fate}`. `about` identifies the prompt. `fate` says whether the text
+ * went with the decision: it is "unsure" from a press until the hub answers, and otherwise "sent" or "unsent".
+ */
+const drafts = new Map(JSON.parse(sessionStorage.getItem(DRAFTS_STORAGE_KEY)));
+/** Maps a message's ID to its text field. A redraw of the card reuses the field, so that the caret stays in place. */
+const textFields = new Map();
 
-export function card(message) {
+/** Returns the card's draft. A new, open card starts with any unsent text from an earlier card for the same prompt. */
+function draftOf({ id, prompt }) {
+  if (!drafts.has(id)) {
+    const about = `${prompt.request_id}@${prompt.session}`;
+    const canBeInherited = (draft) => draft.about === about && draft.text && draft.fate !== "sent";
+    const earlier = prompt.outcome ? null : [...drafts.values()].findLast(canBeInherited);
+    drafts.set(id, { about, text: earlier?.text ?? "", fate: "unsent" });
+  }
+  return drafts.get(id);
+}
+
+function saveDrafts() {
+  const withText = [...drafts].filter(([, draft]) => draft.text);
+  try {
+    sessionStorage.setItem(DRAFTS_STORAGE_KEY, JSON.stringify(withText.slice(-MOST_SAVED_DRAFTS)));
+  } catch {
+    // Storage is full. The text is still on the card.
+  }
+}
+
+const describeDraft = ({ text, fate }) => `${DRAFT_LABELS[fate]}: ${text}`;
+
+/** Returns the card for a message that has a `prompt`. The prompt is open until it has an `outcome`. */
+export function renderCard(message) {
   const { prompt } = message;
-  return h(
+  const subtitle = element("p", {}, `${prompt.session} · ${prompt.request_id} · `, timeElement(message.ts));
+  return element(
     "div.card",
-    { "data-kind": prompt.kind, "data-open": `${!prompt.outcome}` },
-    h(
+    { "data-kind": prompt.kind, "data-open": String(!prompt.outcome) },
+    element(
       "header",
       {},
       icon(prompt.kind === "question" ? "question" : "shield"),
-      h("div", {}, h("h2", {}, prompt.title), h("p", {}, `${prompt.session} · ${prompt.request_id} · `, time(message.ts))),
+      element("div", {}, element("h2", {}, prompt.title), subtitle),
     ),
-    prompt.started_by && h("p.origin", {}, `Started by ${prompt.started_by}`),
-    prompt.description && h("p.description", {}, prompt.description),
-    preview(prompt),
-    prompt.warning && !prompt.whole && h("p.warning", {}, prompt.warning),
-    prompt.rule && h("p.rule", {}, "Allow for this session means ", h("code.literal", {}, prompt.rule)),
-    prompt.outcome ? closing(message) : controls(message),
+    prompt.started_by && element("p.origin", {}, `Started by ${prompt.started_by}`),
+    prompt.description && element("p.description", {}, prompt.description),
+    renderInput(prompt),
+    // The warning says that the preview may be incomplete. It does not apply when the card has the whole input.
+    prompt.warning && !prompt.whole && element("p.warning", {}, prompt.warning),
+    prompt.rule && element("p.rule", {}, "“Allow for this session” means: ", element("code.literal", {}, prompt.rule)),
+    prompt.outcome ? renderOutcome(message) : renderControls(message),
   );
 }
 
-function preview({ kind, details, html, input_preview: text }) {
-  if (kind === "question") return text && h("p.preview", {}, text);
-  if (html) return [formatted(html), h("details", {}, h("summary", {}, "As written"), detail({ text }))];
-  return details?.length ? details.map(detail) : text && detail({ text });
+/** Returns what the user is asked about: a question's options, a plan, or the input of a tool call. */
+function renderInput({ kind, details, html, input_preview: text }) {
+  if (kind === "question") return text && element("p.preview", {}, text);
+  if (html) {
+    const summary = element("summary", {}, "Show the plan as plain text");
+    return [renderMarkdown(html), element("details", {}, summary, renderDetail({ text }))];
+  }
+  if (details?.length) return details.map(renderDetail);
+  return text && renderDetail({ text });
 }
 
-const wordsOf = ({ text, fate }) => `${FATES[fate]}: ${text}`;
-
-function closing(message) {
+/** Returns the foot of a closed card: how the prompt ended, and what became of any text that was typed on it. */
+function renderOutcome(message) {
   const draft = draftOf(message);
-  fields.delete(message.id);
+  textFields.delete(message.id);
   return [
-    h("p.outcome", {}, message.prompt.closing ?? message.prompt.outcome),
-    draft.text.trim() && h("p.words", { id: `words-${message.id}` }, wordsOf(draft)),
+    // Only a plan has a `closing`, which is its outcome in words that suit a plan.
+    element("p.outcome", {}, message.prompt.closing ?? message.prompt.outcome),
+    draft.text.trim() && element("p.words", { id: `words-${message.id}` }, describeDraft(draft)),
   ];
 }
 
-/** The buttons as the page shows them. Enter in the text field presses the `main` one. */
-function buttonsOf({ prompt, buttons }) {
-  if (prompt.kind !== "question") return buttons.map((each) => ({ ...each, main: each.style === "deny" }));
-  const other = buttons.findLast((each) => each.label === OTHER);
-  const done = buttons.find((each) => each.style === "allow");
-  const options = buttons.filter((each) => each !== other && each !== done).map((each) => ({ ...each, ticks: Boolean(done) }));
-  const last = done ?? (other && { ...other, label: "Answer", needsWords: true });
-  return last ? [...options, { ...last, main: true }] : options;
+/**
+ * Returns the hub's buttons, adapted to a card that has a text field. Each may gain these flags:
+ *
+ * - `isDefault`: Enter in the text field presses it.
+ * - `isToggle`: it picks or unpicks one of several options, and decides nothing.
+ * - `needsText`: it does nothing while the text field is empty.
+ */
+function adaptButtons({ prompt, buttons }) {
+  if (prompt.kind !== "question") return buttons.map((button) => ({ ...button, isDefault: button.style === "deny" }));
+  const other = buttons.findLast((button) => button.label === OTHER_LABEL);
+  // A question has a Done button only if it takes several options.
+  const done = buttons.find((button) => button.style === "allow");
+  const options = buttons
+    .filter((button) => button !== other && button !== done)
+    .map((button) => ({ ...button, isToggle: Boolean(done) }));
+  if (done) return [...options, { ...done, isDefault: true }];
+  if (other) return [...options, { ...other, label: "Answer", needsText: true, isDefault: true }];
+  return options;
 }
 
-function controls(message) {
-  const [{ id, prompt }, draft, buttons] = [message, draftOf(message), buttonsOf(message)];
-  if (!buttons.length) return h("p.text", {}, message.text.split("\n").at(-1));
-  const label = FIELD_LABELS[prompt.kind] ?? "Reason for denying";
-  if (!fields.has(id)) fields.set(id, h("textarea", { rows: 1, "aria-label": label, placeholder: label, "data-key": "words" }, draft.text));
-  const field = fields.get(id);
-
-  async function send({ data, ticks, needsWords }) {
-    if (needsWords && !draft.text.trim()) return { text: "Pick an option, or write your own answer." };
-    const { text } = draft;
-    if (ticks) return hub.ask({ type: "tap", data }).then((answer) => (answer.text.startsWith(TICKED) ? { text: "" } : answer));
-    setFate("unsure");
-    const answer = await hub.ask({ type: "tap", data, text });
-    const decided = DECIDED.test(answer.text);
-    setFate(decided && draft.text === text ? "sent" : "unsent");
-    return decided ? { text: "Sent." } : answer;
+function textFieldOf({ id, prompt }, draft) {
+  if (!textFields.has(id)) {
+    const label = FIELD_LABELS[prompt.kind] ?? "Reason for denying";
+    const attributes = { rows: 1, "aria-label": label, placeholder: label, "data-key": "words" };
+    textFields.set(id, element("textarea", attributes, draft.text));
   }
+  return textFields.get(id);
+}
+
+/** Returns the foot of an open card: its text field and its buttons. */
+function renderControls(message) {
+  const draft = draftOf(message);
+  const buttons = adaptButtons(message);
+  // When a card has no buttons, the last line of its text says how to answer by typing.
+  if (!buttons.length) return element("p.text", {}, message.text.split("\n").at(-1));
+  const field = textFieldOf(message, draft);
+
   function setFate(fate) {
     draft.fate = fate;
     saveDrafts();
-    byId(`words-${id}`)?.replaceChildren(wordsOf(draft)); // The card may have closed before the hub's answer came.
+    // The card may have closed before the hub answered the press. It then already shows the draft.
+    byId(`words-${message.id}`)?.replaceChildren(describeDraft(draft));
   }
-  const row = buttonRow(id, buttons, send);
+
+  /** Sends a press to the hub, and returns `{text}` with what to show under the buttons. */
+  async function sendPress({ data, isToggle, needsText }) {
+    if (needsText && !draft.text.trim()) return { text: "Pick an option, or write your own answer." };
+    if (isToggle) {
+      const answer = await hub.sendFrame({ type: "tap", data });
+      // The redrawn buttons show what is picked, so only a refusal needs a note.
+      return answer.text.startsWith(TOGGLED_ANSWER) ? { text: "" } : answer;
+    }
+    const { text } = draft;
+    setFate("unsure");
+    const answer = await hub.sendFrame({ type: "tap", data, text });
+    const decided = DECIDED_ANSWER.test(answer.text);
+    // If the user went on typing after the press, the draft is no longer what was sent.
+    setFate(decided && draft.text === text ? "sent" : "unsent");
+    return decided ? { text: "Sent." } : answer;
+  }
+
+  const row = renderButtonRow(message.id, buttons, sendPress);
   field.oninput = () => {
     draft.text = field.value;
     saveDrafts();
   };
   field.onkeydown = (event) => {
-    if (!sends(event)) return;
+    if (!isSendKey(event)) return;
     event.preventDefault();
-    if (field.value.trim()) row.querySelectorAll(".tap")[buttons.findIndex((each) => each.main)]?.click();
+    const defaultIndex = buttons.findIndex((button) => button.isDefault);
+    if (field.value.trim()) row.querySelectorAll(".tap")[defaultIndex]?.click();
   };
   return [field, row];
 }

@@ -1,43 +1,63 @@
-// The text field, with its attachments and what it quotes or edits.
+// The form at the foot of the chat, where the user writes a message, attaches files, or edits an earlier message.
+// A new message goes to outbox.js, which sends it when it can. An edit goes straight to the hub.
+// The text that is being written is kept in sessionStorage, so that it survives a reload. Attached files are not.
 
-import { byId, composes, h, icon, iconButton, sends, size, toast } from "./dom.js";
+import {
+  byId,
+  element,
+  formatBytes,
+  icon,
+  iconButton,
+  isComposing,
+  isSendKey,
+  isTouchScreen,
+  showToast,
+} from "./dom.js";
 import { hub } from "./hub.js";
-import { onTakeBack, queue } from "./outbox.js";
-import { toEnd } from "./scrolling.js";
+import { onEditUnsent, queueMessage } from "./outbox.js";
+import { scrollToEnd } from "./scrolling.js";
 
-const DRAFT = "draft";
+const DRAFT_STORAGE_KEY = "draft";
+const LONGEST_QUOTE = 200;
+
 const field = byId("text");
-const onTouchScreen = matchMedia("(pointer: coarse)");
 let files = [];
-/** Empty, `{replyTo, quote}`, or `{edits, quote, draft}` with the text that the edit has put aside. */
+/**
+ * The earlier message that the text refers to. The bar above the field shows its `quote`. There are three forms:
+ *
+ * - `{}` for an ordinary message.
+ * - `{replyTo, quote}` for a reply to the message whose ID is `replyTo`.
+ * - `{edits, quote, draft}` for an edit of the message whose ID is `edits`. `draft` is what the field held before.
+ */
 let context = {};
 
-export const composer = {
-  replyTo(id, quote) {
-    leaveContext();
-    enter({ replyTo: id, quote });
-  },
-  edit(id, text) {
-    leaveContext();
-    const draft = field.value;
-    field.value = text;
-    enter({ edits: id, quote: text, draft });
-  },
-};
+export function startReply(messageId, quote) {
+  clearContext();
+  setContext({ replyTo: messageId, quote });
+}
 
-function enter(next) {
-  context = { ...next, quote: next.quote?.slice(0, 200) };
-  changed();
+/** Puts the message's text in the field. What the field held comes back when the edit is sent or cancelled. */
+export function startEdit(messageId, text) {
+  clearContext();
+  const draft = field.value;
+  field.value = text;
+  setContext({ edits: messageId, quote: text, draft });
+}
+
+function setContext(next) {
+  context = { ...next, quote: next.quote?.slice(0, LONGEST_QUOTE) };
+  refreshAndSave();
   field.focus();
 }
 
-function leaveContext() {
+function clearContext() {
   if (context.edits) field.value = context.draft;
   context = {};
-  changed();
+  refreshAndSave();
 }
 
-function changed() {
+/** Updates the bar above the field, the Send button and the field's height, and saves the text for a reload. */
+function refreshAndSave() {
   byId("context").hidden = !context.replyTo && !context.edits;
   byId("context-label").textContent = context.edits ? "Editing" : "Replying to";
   byId("context-text").textContent = context.quote ?? "";
@@ -45,56 +65,74 @@ function changed() {
   field.style.height = "auto";
   if (field.value) field.style.height = `${field.scrollHeight}px`;
   try {
-    sessionStorage.setItem(DRAFT, JSON.stringify({ text: field.value, context }));
+    sessionStorage.setItem(DRAFT_STORAGE_KEY, JSON.stringify({ text: field.value, context }));
   } catch {
     // Storage is full. The text is still in the field.
   }
 }
 
-function attach(added) {
+/** Attaches the files that fit the hub's limits. Until the page has reached the hub it knows none, and takes all. */
+function attach(newFiles) {
   const limits = hub.about?.limits ?? {};
-  for (const file of added) {
-    const total = files.reduce((sum, each) => sum + each.size, file.size);
-    if (total > limits.fileBytes) toast(`${file.name} is too large: a message's files may have ${size(limits.fileBytes)} in all.`);
-    else if (files.length >= limits.files) toast(`A message may have ${limits.files} files.`);
-    else files.push(file);
+  for (const file of newFiles) {
+    const totalBytes = files.reduce((sum, attached) => sum + attached.size, file.size);
+    if (totalBytes > limits.fileBytes) {
+      showToast(`${file.name} is too large. A message's files may total ${formatBytes(limits.fileBytes)} at most.`);
+    } else if (files.length >= limits.files) {
+      showToast(`A message may have at most ${limits.files} files. Send the rest in another message.`);
+    } else {
+      files.push(file);
+    }
   }
   showFiles();
 }
 
 function showFiles() {
-  for (const old of byId("attached").querySelectorAll("img")) URL.revokeObjectURL(old.src);
-  byId("attached").replaceChildren(...files.map(chip));
-  changed();
+  for (const thumbnail of byId("attached").querySelectorAll("img")) URL.revokeObjectURL(thumbnail.src);
+  byId("attached").replaceChildren(...files.map(renderAttachedFile));
+  refreshAndSave();
 }
 
-function chip(file) {
-  const remove = () => {
-    files = files.filter((each) => each !== file);
+function renderAttachedFile(file) {
+  function remove() {
+    files = files.filter((attached) => attached !== file);
     showFiles();
     field.focus();
-  };
-  const picture = /^image\/(png|jpeg|gif|webp)$/.test(file.type) && h("img", { src: URL.createObjectURL(file), alt: "" });
-  return h("li", {}, picture || icon("file"), h("span", {}, file.name), iconButton("close", `Remove ${file.name}`, remove));
+  }
+  const isPicture = /^image\/(png|jpeg|gif|webp)$/.test(file.type);
+  return element(
+    "li",
+    {},
+    isPicture ? element("img", { src: URL.createObjectURL(file), alt: "" }) : icon("file"),
+    element("span", {}, file.name),
+    iconButton("close", `Remove ${file.name}`, remove),
+  );
 }
 
-async function submit() {
+function submit() {
   const text = field.value;
-  if (text.length > hub.about?.limits.text) return toast("That text is too long. Attach it as a file.");
-  if (context.edits && files.length) return toast("An edit cannot have files. Remove them, or cancel the edit and send them.");
-  if (context.edits) return hub.ask({ type: "edit", id: context.edits, text }).then(leaveContext, (error) => toast(error.message));
-  if (!text.trim() && !files.length) return;
-  queue({ text, files, ...context });
-  [field.value, files, context] = ["", [], {}];
-  showFiles();
-  toEnd();
+  if (text.length > hub.about?.limits.text) {
+    showToast("That text is too long. Attach it as a file.");
+  } else if (context.edits && files.length) {
+    showToast("An edit cannot have files. Remove them, or cancel the edit and send them.");
+  } else if (context.edits) {
+    hub.sendFrame({ type: "edit", id: context.edits, text }).then(clearContext, (error) => showToast(error.message));
+  } else if (text.trim() || files.length) {
+    queueMessage({ text, files, ...context });
+    field.value = "";
+    files = [];
+    context = {};
+    showFiles();
+    scrollToEnd();
+  }
 }
 
-onTakeBack((item) => {
-  leaveContext();
-  field.value = [field.value, item.text].filter(Boolean).join("\n");
-  attach(item.files);
-  enter({ replyTo: item.replyTo, quote: item.quote });
+// When the user chooses Edit on a message that has not been sent, it comes back here, below any text in the field.
+onEditUnsent((message) => {
+  clearContext();
+  field.value = [field.value, message.text].filter(Boolean).join("\n");
+  attach(message.files);
+  setContext({ replyTo: message.replyTo, quote: message.quote });
 });
 
 byId("composer").onsubmit = (event) => {
@@ -102,28 +140,30 @@ byId("composer").onsubmit = (event) => {
   submit();
   field.focus();
 };
-field.oninput = changed;
+field.oninput = refreshAndSave;
 field.onkeydown = (event) => {
-  if (event.key === "Escape" && !composes(event)) leaveContext();
-  if (sends(event)) {
+  if (event.key === "Escape" && !isComposing(event)) clearContext();
+  if (isSendKey(event)) {
     event.preventDefault();
     submit();
   }
 };
 field.onpaste = (event) => {
-  const { files: pasted, types } = event.clipboardData;
-  // A spreadsheet copies its cells both as text and as a picture.
-  if (!pasted.length || (types.includes("text/plain") && types.includes("text/html"))) return;
+  const { files: pastedFiles, types } = event.clipboardData;
+  // A spreadsheet copies its cells both as text and as a picture, and the user wants the text.
+  const isAlsoText = types.includes("text/plain") && types.includes("text/html");
+  if (!pastedFiles.length || isAlsoText) return;
   event.preventDefault();
-  attach(pasted);
+  attach(pastedFiles);
 };
 byId("context-cancel").onclick = () => {
-  leaveContext();
+  clearContext();
   field.focus();
 };
 byId("attach").onclick = () => byId("picker").click();
 byId("picker").onchange = ({ target }) => {
   attach(target.files);
+  // Without this, picking the same file again would not count as a change.
   target.value = "";
 };
 for (const type of ["dragover", "drop"]) {
@@ -134,6 +174,9 @@ for (const type of ["dragover", "drop"]) {
   });
 }
 
-({ text: field.value, context } = JSON.parse(sessionStorage.getItem(DRAFT)) ?? { text: "", context });
-changed();
-if (!onTouchScreen.matches) field.focus();
+const saved = JSON.parse(sessionStorage.getItem(DRAFT_STORAGE_KEY)) ?? { text: "", context: {} };
+field.value = saved.text;
+context = saved.context;
+refreshAndSave();
+// On a touch screen, focusing the field would bring up the keyboard.
+if (!isTouchScreen()) field.focus();

@@ -1,14 +1,35 @@
-// Small aids for building the page. Strings always become text nodes; only `sanitized` parses markup.
+// Helpers that the other modules use to build and update the page's elements.
+// They always turn a string into a text node, so a message cannot inject markup. Only `parseHubHtml` parses HTML.
 
 const TOAST_MS = 6000;
+/** The `keyCode` that browsers report for a key that an input method is handling. */
+const INPUT_METHOD_KEY_CODE = 229;
+const TIME = new Intl.DateTimeFormat(undefined, { hour: "numeric", minute: "2-digit" });
+const DAY_AND_TIME = new Intl.DateTimeFormat(undefined, {
+  month: "short",
+  day: "numeric",
+  hour: "numeric",
+  minute: "2-digit",
+});
 
-const unchanged = { createHTML: (html) => html, createScriptURL: (url) => url };
-export const trusted = window.trustedTypes?.createPolicy("fakechat", unchanged) ?? unchanged;
+const passThrough = { createHTML: (html) => html, createScriptURL: (url) => url };
+/**
+ * The hub's Content-Security-Policy accepts HTML and script URLs only if they have gone through this Trusted Types
+ * policy. The policy cleans nothing: it marks the few places that may use such values.
+ */
+export const trustedTypesPolicy = window.trustedTypes?.createPolicy("fakechat", passThrough) ?? passThrough;
+
+let toastTimer;
 
 export const byId = (id) => document.getElementById(id);
 
-/** `h("p.note", {title, onclick}, child, …)`. Attributes and children that are empty or false are left out. */
-export function h(selector, attributes = {}, ...children) {
+/**
+ * Returns a new element, as in `element("p.note", { title, onclick }, child, …)`.
+ *
+ * `selector` is a tag followed by any classes. An attribute whose name starts with "on" adds a listener. Children may
+ * be nested arrays. Falsy attributes and children are left out, so a caller can write `condition && child`.
+ */
+export function element(selector, attributes = {}, ...children) {
   const [tag, ...classes] = selector.split(".");
   const node = document.createElement(tag);
   node.classList.add(...classes);
@@ -20,28 +41,29 @@ export function h(selector, attributes = {}, ...children) {
   return node;
 }
 
-/** Like `replaceChildren`, with children as `h` takes them. */
-export const fill = (node, ...children) => node.replaceChildren(...children.flat(Infinity).filter(Boolean));
-
-/** For the hub's own sentences, which put commands between backticks. */
-export const withCommands = (text) => text.split("`").map((part, index) => (index % 2 ? h("code", {}, part) : part));
-
-/** Whether the key sends what is in a text field. On a touch screen, Enter alone starts a new line. */
-export function sends(event) {
-  const wanted = !matchMedia("(pointer: coarse)").matches || event.ctrlKey || event.metaKey;
-  return event.key === "Enter" && !event.shiftKey && !composes(event) && wanted;
+/** Replaces the node's children. Like `element`, it flattens arrays and leaves out falsy values. */
+export function setChildren(node, ...children) {
+  node.replaceChildren(...children.flat(Infinity).filter(Boolean));
 }
 
-/** While an input method composes, Enter and Escape are its own. Safari shows that only in the key code. */
-export const composes = (event) => event.isComposing || event.keyCode === 229;
+/** Sets the node's text only if it differs, because a screen reader reads out a live region each time it is set. */
+export function setText(node, text) {
+  if (node.textContent !== text) node.textContent = text;
+}
 
-/** For a frame's `html`, which the hub has rendered and cleaned. */
-export function sanitized(html) {
-  const node = h("div.markdown");
-  node.innerHTML = trusted.createHTML(html);
+/** Returns the text as children, with each part between backticks in a <code>. Our messages mark commands that way. */
+export function backticksToCode(text) {
+  return text.split("`").map((part, index) => (index % 2 === 1 ? element("code", {}, part) : part));
+}
+
+/** Returns an element that holds the HTML. Pass it only an `html` field from the hub, which the hub has sanitized. */
+export function parseHubHtml(html) {
+  const node = element("div.markdown");
+  node.innerHTML = trustedTypesPolicy.createHTML(html);
   return node;
 }
 
+/** Returns the icon that index.html defines with the ID `i-NAME`. */
 export function icon(name) {
   const [svg, use] = ["svg", "use"].map((tag) => document.createElementNS("http://www.w3.org/2000/svg", tag));
   svg.setAttribute("class", "icon");
@@ -51,42 +73,54 @@ export function icon(name) {
   return svg;
 }
 
-export function iconButton(name, label, onclick) {
-  return h("button.icon-button", { type: "button", "aria-label": label, title: label, "data-key": name, onclick }, icon(name));
+export function iconButton(iconName, label, onclick) {
+  const attributes = { type: "button", "aria-label": label, title: label, "data-key": iconName, onclick };
+  return element("button.icon-button", attributes, icon(iconName));
 }
 
-/** Run `redraw`, then give the focus back to the element that has the same `data-key`. */
-export function keepingFocus(within, redraw) {
-  const hadFocus = within.contains(document.activeElement);
+/**
+ * Calls `redraw`, which replaces the contents of `container`. If the focus was inside, it goes to the new element with
+ * the same `data-key`, or to the container if there is none.
+ */
+export function redrawKeepingFocus(container, redraw) {
+  const hadFocus = container.contains(document.activeElement);
   const key = document.activeElement?.dataset.key;
   redraw();
   if (!hadFocus) return;
-  const same = [...within.querySelectorAll("[data-key]")].find((node) => node.dataset.key === key);
-  (same ?? within).focus({ preventScroll: true });
+  const replacement = [...container.querySelectorAll("[data-key]")].find((node) => node.dataset.key === key);
+  (replacement ?? container).focus({ preventScroll: true });
 }
 
-/** A screen reader would read out a live region again even if its text stayed the same. */
-export function setText(node, text) {
-  if (node.textContent !== text) node.textContent = text;
-}
-
-let toastTimer;
-export function toast(text) {
+/** Shows a short message near the top of the page for a few seconds. */
+export function showToast(text) {
   byId("toast").textContent = text;
   clearTimeout(toastTimer);
   toastTimer = setTimeout(() => byId("toast").replaceChildren(), TOAST_MS);
 }
 
-const TIME = new Intl.DateTimeFormat(undefined, { hour: "numeric", minute: "2-digit" });
-const DAY_AND_TIME = new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric", hour: "numeric", minute: "2-digit" });
-
-export function time(when) {
+/** Returns a <time> that shows the time of day, and also the date if that is not today. */
+export function timeElement(when) {
   const date = new Date(when);
   const format = date.toDateString() === new Date().toDateString() ? TIME : DAY_AND_TIME;
-  return h("time", { datetime: date.toISOString(), title: date.toLocaleString() }, format.format(date));
+  return element("time", { datetime: date.toISOString(), title: date.toLocaleString() }, format.format(date));
 }
 
-export function size(bytes) {
+export function formatBytes(bytes) {
   if (bytes < 1024) return `${bytes} B`;
-  return bytes < 2 ** 20 ? `${Math.round(bytes / 1024)} KiB` : `${+(bytes / 2 ** 20).toFixed(1)} MiB`;
+  if (bytes < 2 ** 20) return `${Math.round(bytes / 1024)} KiB`;
+  return `${Number((bytes / 2 ** 20).toFixed(1))} MiB`;
+}
+
+export const isTouchScreen = () => matchMedia("(pointer: coarse)").matches;
+
+/**
+ * Returns whether an input method, such as one for Japanese, is using the key. The page must then ignore Enter and
+ * Escape. Safari reports this only through the key code.
+ */
+export const isComposing = (event) => event.isComposing || event.keyCode === INPUT_METHOD_KEY_CODE;
+
+/** Returns whether the key sends a text field's contents. On a touch screen, Enter alone starts a new line instead. */
+export function isSendKey(event) {
+  if (event.key !== "Enter" || event.shiftKey || isComposing(event)) return false;
+  return !isTouchScreen() || event.ctrlKey || event.metaKey;
 }

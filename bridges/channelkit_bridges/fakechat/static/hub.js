@@ -1,131 +1,187 @@
-// The line to the hub: requests, and a WebSocket that comes back by itself and resumes where it stopped.
+// The page's connection to the hub, which is the channelkit process that serves it.
+// The other modules make their HTTP requests through this one, and listen to `hub` for frames, which are the JSON
+// messages on a WebSocket. When the socket closes, this module signs in again, reconnects and resumes where it stopped.
 
-import { fetchOk, UNREACHABLE } from "./http.js";
-import { signInWithKey, STORED_KEY } from "./sign-in.js";
+import { fetchOk, HUB_UNREACHABLE } from "./http.js";
+import { BROWSER_KEY_STORAGE_KEY, signInWithStoredKey } from "./sign-in.js";
 
 const FIRST_RETRY_MS = 300;
 const LONGEST_RETRY_MS = 5000;
 const PING_EVERY_MS = 15000;
-const PATIENCE_MS = 10000;
+/** How long the socket may take to open, or stay silent after a ping, before the page gives up on it. */
+const SOCKET_TIMEOUT_MS = 10000;
+const REQUEST_TIMEOUT_MS = 30000;
 const SIGNED_OUT = "This browser is signed out.";
 
-/** Admits this tab's requests. It is dropped with the socket, so nothing is sent to a server that has not proved itself. */
+/**
+ * The bearer token for this tab's HTTP requests, which the hub hands out at each sign-in. It is dropped when the socket
+ * closes. Another program may then have taken the port, and must be sent nothing until it has proved to be the hub.
+ */
 let pass = null;
 
-/** Like `fetchOk`, as the signed-in browser. */
+/** Makes a request as the signed-in browser, and returns a successful response. It throws as `requestJson` does. */
 export async function fetchFromHub(path, options) {
-  if (!pass) throw new Error(hub.whyOffline);
+  if (!pass) throw new Error(hub.offlineReason);
   return fetchOk(path, { ...options, headers: { Authorization: `Bearer ${pass}` } });
 }
 
-/** Returns the JSON answer, if any. An error has the HTTP `status`, unless there was no answer. */
-export async function request(path, options = { signal: AbortSignal.timeout(3 * PATIENCE_MS) }) {
+/**
+ * Makes a request, and returns its JSON body or null if it has none. It has a time limit only if no options are given.
+ * On failure it throws an error that can be shown, which has the HTTP `status` if the server answered at all.
+ */
+export async function requestJson(path, options = { signal: AbortSignal.timeout(REQUEST_TIMEOUT_MS) }) {
   const response = await fetchFromHub(path, options);
   return response.status === 204 ? null : response.json();
 }
 
-/** Emits each frame under its type, and `history`, `online` and `offline`. */
-class Hub extends EventTarget {
+/**
+ * Keeps the WebSocket open, and emits these events to the listeners that are added with `on`:
+ *
+ * - `history`, once, with the newest page of the conversation, after the first sign-in.
+ * - `online`, each time that the socket opens.
+ * - `offline`, each time that it closes or an attempt to connect fails. It carries the error, if there was one.
+ * - Each frame from the hub under its `type`, unless it is the answer to a `sendFrame`.
+ */
+class HubConnection extends EventTarget {
+  /** What the hub says about itself, `{bridge, identity, limits, verdict}`. It is null until the first sign-in. */
   about = null;
   online = false;
-  /** Whether the last attempt to connect failed for want of a valid key. */
+  /** Whether the last attempt to connect failed because this browser has no valid key. */
   signedOut = false;
-  /** The last frames of these types. */
+  /** The latest `status` frame, which is what `channelkit status --json` prints, or null before the first. */
   status = null;
+  /** The latest `chat` frame: the session that gets this chat's messages, and whether the user is an approver. */
   chat = { session: "", approves: false };
-  #socket = null;
-  #position = null;
-  #asked = new Map();
-  #lastRef = 0;
-  #lastHeard = 0;
-  #drop = () => {};
-  #hurry = () => {};
 
-  get whyOffline() {
-    return this.signedOut ? SIGNED_OUT : UNREACHABLE;
+  #socket = null;
+  /** The `seq` of the conversation's newest frame so far. A new socket asks for the frames after it. */
+  #lastSeq = null;
+  /** Maps the `ref` of each frame that the hub has not answered yet to the `{resolve, reject}` of its promise. */
+  #awaitingAnswer = new Map();
+  #lastRef = 0;
+  #lastFrameAt = 0;
+  /** Gives up on the current socket without waiting for the browser to report that it has closed. */
+  #abandonSocket = () => {};
+  #endRetryDelay = () => {};
+
+  get offlineReason() {
+    return this.signedOut ? SIGNED_OUT : HUB_UNREACHABLE;
   }
 
   on(type, listener) {
     this.addEventListener(type, (event) => listener(event.detail));
   }
 
-  /** Send a frame and wait for its acknowledgement. Nothing is queued: a verdict must not arrive late. */
-  ask(frame) {
-    if (!this.online) return Promise.reject(new Error(this.whyOffline));
+  /**
+   * Sends a frame, and returns a promise of the hub's acknowledgement. It is rejected if the hub answers with an error
+   * or the page is offline. Nothing is queued, because an answer to a prompt must not arrive late.
+   */
+  sendFrame(frame) {
+    if (!this.online) return Promise.reject(new Error(this.offlineReason));
     const ref = ++this.#lastRef;
     this.#socket.send(JSON.stringify({ ...frame, ref }));
-    return new Promise((resolve, reject) => this.#asked.set(ref, { resolve, reject }));
+    return new Promise((resolve, reject) => this.#awaitingAnswer.set(ref, { resolve, reject }));
   }
 
   /** Ends the wait between two attempts to connect. */
   retryNow() {
-    this.#hurry();
+    this.#endRetryDelay();
   }
 
+  /** Connects, and reconnects with a growing delay whenever the connection is lost. It never returns. */
   async run() {
-    // Another tab has signed in.
-    addEventListener("storage", ({ key }) => key === STORED_KEY && this.signedOut && this.retryNow());
-    setInterval(() => this.#probe(), PING_EVERY_MS);
-    for (const type of ["online", "offline", "visibilitychange"]) addEventListener(type, () => this.#probe());
-    for (let wait = FIRST_RETRY_MS; ; wait = Math.min(2 * wait, LONGEST_RETRY_MS)) {
-      const problem = await this.#connectOnce().catch((error) => error);
-      if (this.online) wait = FIRST_RETRY_MS;
-      pass = null;
-      this.online = false;
-      this.signedOut = problem?.status === 401;
-      for (const { reject } of this.#asked.values()) reject(new Error("The connection broke before the hub answered."));
-      this.#asked.clear();
-      this.#emit("offline", problem);
-      await new Promise((resolve) => setTimeout((this.#hurry = resolve), wait));
+    addEventListener("storage", ({ key }) => {
+      // A new key in storage means that another tab has signed in.
+      if (key === BROWSER_KEY_STORAGE_KEY && this.signedOut) this.retryNow();
+    });
+    setInterval(() => this.#checkConnection(), PING_EVERY_MS);
+    for (const type of ["online", "offline", "visibilitychange"]) addEventListener(type, () => this.#checkConnection());
+
+    let delayMs = FIRST_RETRY_MS;
+    while (true) {
+      const error = await this.#connectUntilClosed().catch((thrown) => thrown);
+      // `online` is still true here if this attempt got as far as an open socket.
+      if (this.online) delayMs = FIRST_RETRY_MS;
+      this.#goOffline(error);
+      await new Promise((resolve) => {
+        this.#endRetryDelay = resolve;
+        setTimeout(resolve, delayMs);
+      });
+      delayMs = Math.min(2 * delayMs, LONGEST_RETRY_MS);
     }
   }
 
-  async #connectOnce() {
-    const session = await signInWithKey();
-    // Reload only for a hub that has proved itself: any page that is loaded from this address can read the key.
-    if (this.about && session.about.identity !== this.about.identity) return location.reload();
-    this.about = session.about;
+  /** Signs in, opens a socket, and returns when that has closed. Throws if signing in or loading the history fails. */
+  async #connectUntilClosed() {
+    const signedIn = await signInWithStoredKey();
+    // Another hub, such as a demo's, now has this address. The page reloads only here, after that hub has proved
+    // itself, because any page that is loaded from this address can read the browser's key.
+    if (this.about && signedIn.about.identity !== this.about.identity) return location.reload();
+    this.about = signedIn.about;
     this.signedOut = false;
-    pass = session.pass;
-    if (this.#position === null) {
-      const page = await request("/history");
-      this.#position = page.after;
+    pass = signedIn.pass;
+    if (this.#lastSeq === null) {
+      const page = await requestJson("/history");
+      this.#lastSeq = page.after;
       this.#emit("history", page);
     }
-    const address = `${location.origin.replace("http", "ws")}/ws?after=${this.#position}`;
-    const socket = (this.#socket = new WebSocket(address, ["fakechat", `ticket.${session.ticket}`]));
+    const url = `${location.origin.replace("http", "ws")}/ws?after=${this.#lastSeq}`;
+    // A browser cannot set headers on a WebSocket, so a single-use ticket is sent as a subprotocol instead.
+    const socket = new WebSocket(url, ["fakechat", `ticket.${signedIn.ticket}`]);
+    this.#socket = socket;
     await new Promise((resolve) => {
-      socket.onclose = this.#drop = resolve;
-      const deadline = setTimeout(resolve, PATIENCE_MS);
-      socket.onmessage = ({ data }) => this.#take(JSON.parse(data));
+      this.#abandonSocket = resolve;
+      socket.onclose = resolve;
+      const openTimeout = setTimeout(resolve, SOCKET_TIMEOUT_MS);
+      socket.onmessage = ({ data }) => this.#receive(JSON.parse(data));
       socket.onopen = () => {
-        clearTimeout(deadline);
+        clearTimeout(openTimeout);
         this.online = true;
         this.#emit("online");
       };
     });
-    socket.onopen = socket.onmessage = null;
+    socket.onopen = null;
+    socket.onmessage = null;
     socket.close();
     return null;
   }
 
-  #take(frame) {
-    this.#lastHeard = performance.now();
-    this.#position = frame.seq ?? this.#position;
-    if (frame.type === "status" || frame.type === "chat") this[frame.type] = frame;
-    const asked = this.#asked.get(frame.ref);
-    this.#asked.delete(frame.ref);
-    if (!asked) this.#emit(frame.type, frame);
-    else if (frame.type === "error") asked.reject(new Error(frame.error));
-    else asked.resolve(frame);
+  #goOffline(error) {
+    pass = null;
+    this.online = false;
+    this.signedOut = error?.status === 401;
+    for (const { reject } of this.#awaitingAnswer.values()) {
+      reject(new Error("The connection broke before the hub answered."));
+    }
+    this.#awaitingAnswer.clear();
+    this.#emit("offline", error);
   }
 
-  // After a phone sleeps or changes network, a dead socket can look open for minutes.
-  #probe() {
-    if (!this.online) return this.#hurry();
-    const [sent, drop] = [performance.now(), this.#drop];
+  #receive(frame) {
+    this.#lastFrameAt = performance.now();
+    this.#lastSeq = frame.seq ?? this.#lastSeq;
+    if (frame.type === "status") this.status = frame;
+    if (frame.type === "chat") this.chat = frame;
+    const waiter = this.#awaitingAnswer.get(frame.ref);
+    this.#awaitingAnswer.delete(frame.ref);
+    if (!waiter) this.#emit(frame.type, frame);
+    else if (frame.type === "error") waiter.reject(new Error(frame.error));
+    else waiter.resolve(frame);
+  }
+
+  /**
+   * Pings the hub, and abandons the socket if no frame follows in time. After a phone has slept or changed network, a
+   * dead socket can look open for minutes. If the page is already offline, this tries to connect at once.
+   */
+  #checkConnection() {
+    if (!this.online) return this.retryNow();
+    const pingedAt = performance.now();
+    // By the time that the timer fires there may be a newer socket, which it must leave alone.
+    const abandonThisSocket = this.#abandonSocket;
     this.#socket.send('{"type": "ping"}');
-    setTimeout(() => this.#lastHeard < sent && drop(), PATIENCE_MS);
+    setTimeout(() => {
+      if (this.#lastFrameAt < pingedAt) abandonThisSocket();
+    }, SOCKET_TIMEOUT_MS);
   }
 
   #emit(type, detail) {
@@ -133,4 +189,4 @@ class Hub extends EventTarget {
   }
 }
 
-export const hub = new Hub();
+export const hub = new HubConnection();

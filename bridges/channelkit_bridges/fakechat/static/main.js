@@ -1,62 +1,76 @@
-// The frame around the views: which one is shown, and whether anyone is listening.
+// The page's entry point, which index.html loads. It imports the views, which set themselves up, and connects to the
+// hub. It also switches between the views, and shows in the header whether the hub and a session are listening.
 
-// This comes first, so that a pasted link is out of the address before a view reads it.
-import { useOpeningLink } from "./sign-in-screen.js";
-import "./log.js";
+// This import must come first. It takes a pasted sign-in link out of the address before a view can read it.
+import { signInWithOpeningLink } from "./sign-in-screen.js";
+import "./conversation.js";
 import "./activity.js";
 import "./event-dialog.js";
 import "./sessions.js";
 import "./record.js";
-import { here, onAddress, VIEWS } from "./address.js";
-import { byId, fill, setText, withCommands } from "./dom.js";
+import { currentAddress, onAddressChange, VIEWS } from "./address.js";
+import { backticksToCode, byId, setChildren, setText } from "./dom.js";
 import { hub } from "./hub.js";
-import { describe } from "./states.js";
+import { describeState } from "./states.js";
 
-const NO_HUB = "The hub does not answer. If it has stopped, run `channelkit start`. Reconnecting… What you write is kept.";
+const HUB_DOES_NOT_ANSWER =
+  "The hub does not answer. If it has stopped, run `channelkit start`. Reconnecting… What you write is kept.";
+
 let bannerText = "";
 
-function showView() {
+function showCurrentView() {
+  const current = currentAddress().view;
   for (const view of VIEWS) {
-    byId(view).hidden = view !== here().view;
-    byId(`to-${view}`).setAttribute("aria-current", view === here().view ? "page" : "false");
+    byId(view).hidden = view !== current;
+    byId(`to-${view}`).setAttribute("aria-current", view === current ? "page" : "false");
   }
 }
 
+/** Sets the line under the page's title. `tone` picks its colour. */
 function showPresence(text, tone) {
   setText(byId("presence"), text);
   byId("presence").dataset.tone = tone;
 }
 
+/** Shows which session gets this chat's messages, or why none does. */
 function showSession() {
   if (!hub.status) return;
-  const serving = hub.status.sessions.filter((session) => session.bridges.includes(hub.about.bridge));
-  const session = serving.find(({ name }) => name === hub.chat.session);
-  if (session?.state === "listening") showPresence(`Session ${session.name}`, "good");
-  else {
-    const ailing = session ?? serving.find(({ state }) => state !== "listening");
-    showPresence(ailing ? describe(ailing.state).label : serving.length ? "Its session is away" : "No session", "warn");
-  }
+  const onThisBridge = hub.status.sessions.filter((session) => session.bridges.includes(hub.about.bridge));
+  const chatSession = onThisBridge.find(({ name }) => name === hub.chat.session);
+  if (chatSession?.state === "listening") return showPresence(`Session ${chatSession.name}`, "good");
+  const notListening = chatSession ?? onThisBridge.find(({ state }) => state !== "listening");
+  if (notListening) return showPresence(describeState(notListening.state).label, "warn");
+  // Sessions may be listening while the chat waits for another one, such as one that was chosen with `/use`.
+  showPresence(onThisBridge.length ? "Waiting for this chat's session" : "No session", "warn");
 }
 
+/** Shows why the page is offline, or hides the banner if the text is empty. */
 function showBanner(text) {
   document.body.classList.toggle("offline", Boolean(text));
   byId("banner").hidden = !text;
-  // A screen reader would read it out again at every attempt.
-  if (text !== bannerText) fill(byId("banner"), withCommands((bannerText = text)));
+  // If the same text were set again, a screen reader would read it out at every attempt to reconnect.
+  if (text === bannerText) return;
+  bannerText = text;
+  setChildren(byId("banner"), backticksToCode(text));
 }
 
 hub.on("status", showSession);
 hub.on("chat", showSession);
 hub.on("online", () => showBanner(""));
-hub.on("offline", (problem) => {
+hub.on("offline", (error) => {
   showPresence(hub.signedOut ? "Signed out" : "Offline", "bad");
-  if (hub.signedOut) showBanner(`This browser is signed out. ${problem.message || "Run `channelkit open` for a new link."}`);
-  else if (problem?.status === 403) showBanner(`This address is refused: ${problem.message}`);
-  else showBanner(NO_HUB);
+  if (hub.signedOut) {
+    showBanner(`This browser is signed out. ${error.message || "Run `channelkit open` for a new link."}`);
+  } else if (error?.status === 403) {
+    showBanner(`This address is refused: ${error.message}`);
+  } else {
+    showBanner(HUB_DOES_NOT_ANSWER);
+  }
 });
-// The views can ask the hub for what the address names once the browser is signed in.
+// The views load their contents when the address changes, and can do so only once the browser has signed in.
+// `history` follows the first sign-in, so a change is simulated then for the address with which the page was loaded.
 hub.on("history", () => dispatchEvent(new HashChangeEvent("hashchange")));
 
-onAddress(showView);
-showView();
-useOpeningLink().then(() => hub.run());
+onAddressChange(showCurrentView);
+showCurrentView();
+signInWithOpeningLink().then(() => hub.run());

@@ -1,62 +1,93 @@
-// How one message looks.
+// Draws the inside of one chat message: its text, quote, files, buttons and reactions.
+// conversation.js calls it with the message's `msg` frame, merged with its latest edit and its reactions.
 
-import { attachment } from "./attachments.js";
-import { buttonRow } from "./buttons.js";
-import { card } from "./card.js";
-import { formatted } from "./content.js";
-import { h, iconButton, sanitized, time, toast } from "./dom.js";
+import { renderAttachment } from "./attachments.js";
+import { renderButtonRow } from "./buttons.js";
+import { renderCard } from "./card.js";
+import { element, iconButton, parseHubHtml, showToast, timeElement } from "./dom.js";
 import { hub } from "./hub.js";
+import { renderMarkdown } from "./markdown.js";
 
 const LIKE = "👍";
 
-export function summaryOf({ prompt, html, text, file }) {
-  return prompt?.title ?? (html ? sanitized(html).textContent : text || file?.name || "");
+/** Returns words that stand for the message in a quote or a notification, without markup. */
+export function plainTextOf({ prompt, html, text, file }) {
+  if (prompt) return prompt.title;
+  if (html) return parseHubHtml(html).textContent;
+  return text || file?.name || "";
 }
 
-/** `actions` has `reply`, `edit` and `reveal`. The log fills in the `.delivery` element. */
-export function contentOf(message, actions) {
-  if (message.prompt) return [card(message)];
+/**
+ * Returns the children of the message's element. Its buttons call `actions.reply(message)`, `actions.edit(message)` and
+ * `actions.goTo(messageId)`. The user's own messages have an empty `.delivery` element, which the caller fills.
+ */
+export function renderMessage(message, actions) {
+  if (message.prompt) return [renderCard(message)];
   if (message.kind === "notice" || message.kind === "progress") {
-    return [h("p.text", {}, message.text), buttonRow(message.id, message.buttons)];
+    return [element("p.text", {}, message.text), renderButtonRow(message.id, message.buttons)];
   }
-  const own = message.from === "user";
-  const reactions = [...message.reactions.values()].filter((each) => !each.removed);
   return [
-    h(
+    element(
       "div.bubble",
       {},
-      message.replyTo &&
-        h("button.quote", { onclick: () => actions.reveal(message.replyTo) }, message.quoteWords || message.quote || "An earlier message"),
-      message.html ? formatted(message.html) : message.text && h("p.text", { dir: "auto" }, message.text),
-      (message.files ?? []).map(attachment),
+      message.replyTo && renderQuote(message, actions),
+      renderText(message),
+      (message.files ?? []).map(renderAttachment),
     ),
-    buttonRow(message.id, message.buttons ?? []),
-    h(
-      "footer",
-      {},
-      reactions.map(({ emoji, from }) => h("span.reaction", { title: from === "user" ? "From you" : "From Claude" }, emoji)),
-      time(message.ts),
-      message.edited && h("span", {}, "edited"),
-      own && h("span.delivery"),
-      h(
-        "span.actions",
-        {},
-        iconButton("reply", "Reply", () => actions.reply(message)),
-        own ? message.eventId && iconButton("edit", "Edit", () => actions.edit(message)) : likeButton(message.id, reactions),
-      ),
-    ),
+    renderButtonRow(message.id, message.buttons ?? []),
+    renderFooter(message, actions),
   ];
 }
 
-function likeButton(id, reactions) {
+/** Returns a button that quotes the message to which this one replies. `quoteWords` is `quote` without its markup. */
+function renderQuote({ replyTo, quote, quoteWords }, actions) {
+  return element("button.quote", { onclick: () => actions.goTo(replyTo) }, quoteWords || quote || "An earlier message");
+}
+
+function renderText({ html, text }) {
+  if (html) return renderMarkdown(html);
+  return text && element("p.text", { dir: "auto" }, text);
+}
+
+function renderFooter(message, actions) {
+  const isOwn = message.from === "user";
+  const reactions = [...message.reactions.values()].filter((reaction) => !reaction.removed);
+  return element(
+    "footer",
+    {},
+    reactions.map(renderReaction),
+    timeElement(message.ts),
+    message.edited && element("span", {}, "edited"),
+    isOwn && element("span.delivery"),
+    element(
+      "span.actions",
+      {},
+      iconButton("reply", "Reply", () => actions.reply(message)),
+      // A command or a typed answer to a prompt has no `eventId`, and cannot be edited.
+      isOwn && message.eventId && iconButton("edit", "Edit", () => actions.edit(message)),
+      !isOwn && renderLikeButton(message.id, reactions),
+    ),
+  );
+}
+
+function renderReaction({ emoji, from }) {
+  return element("span.reaction", { title: from === "user" ? "From you" : "From Claude" }, emoji);
+}
+
+function renderLikeButton(messageId, reactions) {
   let liked = reactions.some(({ from, emoji }) => from === "user" && emoji === LIKE);
-  // At once, so that a second tap undoes the first even before the hub has answered.
-  const toggle = () => button.setAttribute("aria-pressed", (liked = !liked));
+
+  function toggle() {
+    liked = !liked;
+    button.setAttribute("aria-pressed", liked);
+  }
+
   const button = iconButton("like", "Like", () => {
+    // The button changes before the hub has answered, so that a quick second tap undoes the first.
     toggle();
-    hub.ask({ type: "reaction", id, emoji: LIKE, remove: !liked }).catch((error) => {
+    hub.sendFrame({ type: "reaction", id: messageId, emoji: LIKE, remove: !liked }).catch((error) => {
       toggle();
-      toast(error.message);
+      showToast(error.message);
     });
   });
   button.setAttribute("aria-pressed", liked);

@@ -1,172 +1,236 @@
-// Messages that the hub has not stored yet. Tabs share them, and each sends the oldest first: an ID makes a second attempt harmless.
+// Sends the user's messages to the hub, and shows those that have not been sent yet below the conversation.
+//
+// Waiting messages are kept in localStorage, so they survive a reload and every tab sees them. Every tab tries to send
+// the oldest first. Two tabs may send the same one, which is harmless because the hub stores each ID only once.
+//
+// A command or an answer to a prompt never waits. If it arrived late, it could act on another turn or another prompt.
 
-import { byId, h, keepingFocus } from "./dom.js";
-import { hub, request } from "./hub.js";
+import { byId, element, redrawKeepingFocus } from "./dom.js";
+import { hub, requestJson } from "./hub.js";
 
-const PREFIX = "outbox:";
+const STORAGE_PREFIX = "outbox:";
 const RETRY_MS = 3000;
-const NEVER_QUEUED = "Not sent: an answer to a prompt, or a command, is never queued.";
 const COMMAND = /^\s*\/[a-z]+(\s|$)/u;
+const NEVER_QUEUED =
+  "Not sent: commands and answers to prompts are never queued. To try again, choose Edit and send it.";
+const WRITTEN_FOR_ANOTHER_HUB = "Not sent: it was written for another hub, or before the token changed.";
 
 /**
- * By ID: `{id, text, replyTo, quote, names, identity}`, and the `problem` that ended it, which all tabs share.
- * Only this tab has `files`, `node`, `note`, `shared`, `sent`, and `urgent`: it goes now or never.
+ * Maps each message's ID to the message. The IDs sort in the order in which the messages were written.
+ *
+ * All tabs share these fields through localStorage:
+ * - `id`, `text`, `replyTo` and `quote`.
+ * - `names` has the names of its files.
+ * - `identity` identifies the hub for which it was written.
+ * - `problem`, once set, says why it will not be sent.
+ *
+ * Only this tab has these:
+ * - `files` has the files themselves. It is empty in every tab but the one where they were attached.
+ * - `node` is its element.
+ * - `retryNote` is set when an attempt has failed and another will follow.
+ * - `inStorage` says whether it is in localStorage.
+ * - `sent` says that the hub has it. It stays on screen until it appears in the conversation.
+ * - `mustNotWait` marks what looks like a command or an answer to a prompt.
  */
-const items = new Map();
-let takeBack = () => {};
-let uploading = null;
-let lastTime = 0;
+const messages = new Map();
+let editListener = () => {};
+/** The upload in progress, as `{message, controller}`, or null. A tab sends one message at a time. */
+let currentUpload = null;
+/** The time in the last ID that this tab made. The next one is later, even if the clock has not moved. */
+let lastIdTime = 0;
 
-const inOrder = () => [...items.keys()].sort().map((id) => items.get(id));
-const lacksFiles = (item) => item.files.length < item.names.length;
+const oldestFirst = () => [...messages.keys()].sort().map((id) => messages.get(id));
+const filesAreInAnotherTab = (message) => message.files.length < message.names.length;
+const isUploading = (message) => currentUpload?.message === message;
+const unsentWithFiles = () => [...messages.values()].filter((message) => message.files.length && !message.sent);
 
-/** Whether it could be a command or a verdict. The hub says what a verdict looks like. */
-function acts(text) {
-  const plain = text.normalize("NFKC").toLowerCase();
-  return COMMAND.test(plain) || new RegExp(hub.about.verdict, "u").test(plain);
+/** Returns whether the text may be a command, or an answer such as "yes abcde". The hub gives the pattern for that. */
+function isCommandOrVerdict(text) {
+  const normalized = text.normalize("NFKC").toLowerCase();
+  return COMMAND.test(normalized) || new RegExp(hub.about.verdict, "u").test(normalized);
 }
 
-export function onTakeBack(listener) {
-  takeBack = listener;
+/** Sets the function that is given an unsent message when the user takes it out of the outbox to edit it. */
+export function onEditUnsent(listener) {
+  editListener = listener;
 }
 
-export function queue(message) {
+/** Adds a message, given as `{text, files, replyTo, quote}`, and sends it as soon as those before it have gone. */
+export function queueMessage(fields) {
   const random = crypto.getRandomValues(new Uint32Array(1))[0];
-  lastTime = Math.max(Date.now(), lastTime + 1);
-  const item = {
-    ...message,
-    id: `u${lastTime}-${random.toString(36)}`,
-    names: message.files.map((file) => file.name),
+  lastIdTime = Math.max(Date.now(), lastIdTime + 1);
+  const message = {
+    ...fields,
+    id: `u${lastIdTime}-${random.toString(36)}`,
+    names: fields.files.map((file) => file.name),
     identity: hub.about?.identity,
-    urgent: hub.about && acts(message.text),
+    mustNotWait: hub.about && isCommandOrVerdict(fields.text),
   };
-  add(item);
-  if (!hub.about) end(item, "Not sent: the page had not reached the hub yet.");
-  else if (!item.urgent) share(item);
-  flush();
+  addMessage(message);
+  if (!hub.about) giveUp(message, "Not sent: the page had not reached the hub yet.");
+  else if (!message.mustNotWait) saveToStorage(message);
+  sendNext();
 }
 
-/** Also called once the message is in the conversation. */
-export function forget(id) {
-  items.get(id)?.node.remove();
-  items.delete(id);
-  localStorage.removeItem(PREFIX + id);
+/** Removes a message from the screen and from storage, because it is now in the conversation or has been discarded. */
+export function removeFromOutbox(id) {
+  messages.get(id)?.node.remove();
+  messages.delete(id);
+  localStorage.removeItem(STORAGE_PREFIX + id);
 }
 
-function share(item) {
-  const { id, text, replyTo, quote, names, identity, problem } = item;
+function saveToStorage(message) {
+  const { id, text, replyTo, quote, names, identity, problem } = message;
   try {
-    localStorage.setItem(PREFIX + id, JSON.stringify({ id, text, replyTo, quote, names, identity, problem }));
-    item.shared = true;
+    localStorage.setItem(STORAGE_PREFIX + id, JSON.stringify({ id, text, replyTo, quote, names, identity, problem }));
+    message.inStorage = true;
   } catch {
-    // Storage is full. The message still goes while the tab is open.
+    // Storage is full. The message will still be sent if this tab stays open.
   }
 }
 
-function end(item, problem) {
-  item.problem = problem;
-  if (items.has(item.id)) share(item);
-  draw(item);
+/** Stops trying to send the message. It stays on screen, with the reason, until the user edits or discards it. */
+function giveUp(message, problem) {
+  message.problem = problem;
+  if (messages.has(message.id)) saveToStorage(message);
+  drawMessage(message);
 }
 
-function add(item) {
-  item.node = h("article.message.user.unsent", { "aria-label": "You", tabindex: "-1" });
-  items.set(item.id, item);
-  const ordered = inOrder();
-  byId("outbox").insertBefore(item.node, ordered[ordered.indexOf(item) + 1]?.node ?? null);
-  draw(item);
+function addMessage(message) {
+  message.node = element("article.message.user.unsent", { "aria-label": "You", tabindex: "-1" });
+  messages.set(message.id, message);
+  const ordered = oldestFirst();
+  const next = ordered[ordered.indexOf(message) + 1];
+  byId("outbox").insertBefore(message.node, next?.node ?? null);
+  drawMessage(message);
 }
 
-function draw(item) {
-  const edit = () => {
-    forget(item.id);
-    takeBack(item);
-  };
-  const discard = () => {
-    forget(item.id);
+const isOnItsWay = (message) => message.sent || isUploading(message);
+
+function statusText(message) {
+  if (message.problem) return message.problem;
+  if (isOnItsWay(message)) return "Sending…";
+  if (filesAreInAnotherTab(message)) return "Not sent yet: its files are in another tab";
+  return message.retryNote ?? "Not sent yet";
+}
+
+function drawMessage(message) {
+  function edit() {
+    removeFromOutbox(message.id);
+    editListener(message);
+  }
+  function discard() {
+    removeFromOutbox(message.id);
     byId("text").focus();
-    flush();
-  };
-  const going = item.sent || uploading?.item === item;
-  const waiting = lacksFiles(item) ? "Not sent yet: its files are in another tab" : (item.note ?? "Not sent yet");
-  const action = (label, onclick) => h("button.link", { "data-key": label, onclick }, label);
-  const parts = [
-    h("div.bubble", {}, [item.text, item.names.join(", ")].map((text) => text && h("p.text", { dir: "auto" }, text))),
-    h(
-      "footer",
-      {},
-      h("span.dotted", { "data-tone": item.problem ? "bad" : "plain", role: item.problem && "alert" }, item.problem ?? (going ? "Sending…" : waiting)),
-      !going && [action("Edit", edit), action("Discard", discard)],
-    ),
-  ];
-  keepingFocus(item.node, () => item.node.replaceChildren(...parts));
+    sendNext();
+  }
+  const paragraph = (text) => text && element("p.text", { dir: "auto" }, text);
+  const button = (label, onclick) => element("button.link", { "data-key": label, onclick }, label);
+  const statusAttributes = message.problem ? { "data-tone": "bad", role: "alert" } : { "data-tone": "plain" };
+  const bubble = element("div.bubble", {}, paragraph(message.text), paragraph(message.names.join(", ")));
+  const footer = element(
+    "footer",
+    {},
+    element("span.dotted", statusAttributes, statusText(message)),
+    !isOnItsWay(message) && [button("Edit", edit), button("Discard", discard)],
+  );
+  redrawKeepingFocus(message.node, () => message.node.replaceChildren(bubble, footer));
 }
 
-/** Take over what other tabs, or this one before a reload, have written, ended or removed. */
-function catchUp() {
+/** Takes in the messages that other tabs, or this one before a reload, have added, given up on or removed. */
+function syncFromStorage() {
   if (!hub.about) return;
-  for (const item of items.values()) if (item.shared && !localStorage.getItem(PREFIX + item.id)) forget(item.id);
-  for (const key of Object.keys(localStorage).filter((each) => each.startsWith(PREFIX))) {
-    const kept = JSON.parse(localStorage.getItem(key));
-    if (!kept) continue;
-    // What was written for a demo must not reach a real session unasked.
-    if (kept.identity !== hub.about.identity) kept.problem = "Not sent: it was written under another link.";
-    // Storage outlives this version of the page, and an answer that has waited there could reach another prompt.
-    else if (acts(kept.text)) kept.problem = NEVER_QUEUED;
-    const known = items.get(kept.id);
-    if (!known) add({ names: [], ...kept, files: [], shared: true });
-    else if (kept.problem && !known.problem) draw(Object.assign(known, { problem: kept.problem }));
+  for (const message of messages.values()) {
+    if (message.inStorage && !localStorage.getItem(STORAGE_PREFIX + message.id)) removeFromOutbox(message.id);
+  }
+  for (const key of Object.keys(localStorage).filter((name) => name.startsWith(STORAGE_PREFIX))) {
+    const stored = JSON.parse(localStorage.getItem(key));
+    if (!stored) continue;
+    if (stored.identity !== hub.about.identity) {
+      // A message that was written for a demo must not reach a real session unless the user sends it again.
+      stored.problem = WRITTEN_FOR_ANOTHER_HUB;
+    } else if (isCommandOrVerdict(stored.text)) {
+      // Another version of the page may have queued it, and by now an answer could reach a different prompt.
+      stored.problem = NEVER_QUEUED;
+    }
+    const known = messages.get(stored.id);
+    if (!known) {
+      addMessage({ names: [], ...stored, files: [], inStorage: true });
+    } else if (stored.problem && !known.problem) {
+      known.problem = stored.problem;
+      drawMessage(known);
+    }
   }
 }
 
-function endUrgent() {
-  for (const item of items.values()) if (item.urgent && !item.sent && !item.problem && uploading?.item !== item) end(item, NEVER_QUEUED);
+/** Gives up on every command and answer that is not on its way yet. It is called when they would have to wait. */
+function giveUpOnCommandsAndVerdicts() {
+  for (const message of messages.values()) {
+    if (message.mustNotWait && !message.problem && !isOnItsWay(message)) giveUp(message, NEVER_QUEUED);
+  }
 }
 
-async function flush() {
-  catchUp();
-  const item = inOrder().find((each) => !each.sent && !each.problem);
-  const stuck = item && (!hub.online || lacksFiles(item));
-  // Nor may it wait behind an upload, or a message that is being tried again.
-  if (stuck || item?.note || (uploading && item?.files.length)) endUrgent();
-  if (!item || stuck || uploading) return;
-  uploading = Object.assign(new AbortController(), { item });
-  draw(item);
-  const error = await upload(item, uploading.signal).catch((thrown) => thrown);
-  uploading = null;
+/** Returns whether a failed upload would fail again. A DOMException means that a file can no longer be read. */
+function isPermanent(error) {
+  if (error instanceof DOMException) return true;
+  // Signing in again cures a 401. An error with no status means that the hub did not answer.
+  return error.status < 500 && error.status !== 401;
+}
+
+/** Sends the oldest waiting message if that is possible now, and then schedules itself for the next one or a retry. */
+async function sendNext() {
+  syncFromStorage();
+  const message = oldestFirst().find(({ sent, problem }) => !sent && !problem);
+  if (!message) return;
+  const cannotSend = !hub.online || filesAreInAnotherTab(message);
+  // Commands and answers must not wait behind a message that is being retried, or behind an upload of files, either.
+  const isSlow = message.retryNote || (currentUpload && message.files.length);
+  if (cannotSend || isSlow) giveUpOnCommandsAndVerdicts();
+  if (cannotSend || currentUpload) return;
+
+  currentUpload = { message, controller: new AbortController() };
+  drawMessage(message);
+  const error = await upload(message, currentUpload.controller.signal).catch((thrown) => thrown);
+  currentUpload = null;
   if (!error) {
-    Object.assign(item, { sent: true, shared: false });
-    localStorage.removeItem(PREFIX + item.id);
-  } else if (error instanceof DOMException || (error.status < 500 && error.status !== 401)) {
-    end(item, `Not sent: ${error.message}`);
+    message.sent = true;
+    message.inStorage = false;
+    localStorage.removeItem(STORAGE_PREFIX + message.id);
+  } else if (isPermanent(error)) {
+    giveUp(message, `Not sent: ${error.message}`);
   } else {
-    item.note = error.status ? `Not sent yet: ${error.message}` : "Not sent yet";
-    endUrgent();
+    message.retryNote = error.status ? `Not sent yet: ${error.message}` : "Not sent yet";
+    giveUpOnCommandsAndVerdicts();
   }
-  draw(item);
-  setTimeout(flush, item.sent || item.problem ? 0 : RETRY_MS);
+  drawMessage(message);
+  setTimeout(sendNext, message.sent || message.problem ? 0 : RETRY_MS);
 }
 
-async function upload(item, signal) {
+async function upload(message, signal) {
   const body = new FormData();
-  for (const name of ["id", "text", "replyTo"]) body.append(name, item[name] ?? "");
-  for (const file of item.files) {
-    // A file that was moved since it was picked would fail like a broken connection, for ever.
+  for (const name of ["id", "text", "replyTo"]) body.append(name, message[name] ?? "");
+  for (const file of message.files) {
+    // Reading a byte throws if the file has been moved since it was picked. `fetch` would report that like a broken
+    // connection, and the message would be retried for ever.
     await file.slice(0, 1).arrayBuffer();
+    // The name is also sent in a field of its own, because a form's escaping of file names cannot be undone reliably.
     body.append("fileName", file.name);
     body.append("file", file);
   }
-  await request("/upload", { method: "POST", body, signal });
+  await requestJson("/upload", { method: "POST", body, signal });
 }
 
-const withFiles = () => [...items.values()].filter((item) => item.files.length && !item.sent);
-
-hub.on("history", catchUp);
-hub.on("online", flush);
+hub.on("history", syncFromStorage);
+hub.on("online", sendNext);
 hub.on("offline", () => {
-  uploading?.abort();
-  endUrgent();
+  currentUpload?.controller.abort();
+  giveUpOnCommandsAndVerdicts();
 });
-addEventListener("storage", flush);
-addEventListener("beforeunload", (event) => withFiles().length && event.preventDefault());
-addEventListener("pagehide", () => withFiles().forEach((item) => end(item, "Not sent: attach its files again.")));
+addEventListener("storage", sendNext);
+// Files are lost with the tab. So the browser asks before closing it, and other tabs are told not to wait for them.
+addEventListener("beforeunload", (event) => {
+  if (unsentWithFiles().length) event.preventDefault();
+});
+addEventListener("pagehide", () => {
+  for (const message of unsentWithFiles()) giveUp(message, "Not sent: attach its files again.");
+});

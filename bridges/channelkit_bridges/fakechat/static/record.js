@@ -1,72 +1,102 @@
-// The audit record. The hub gives it only to an approver, and the page drops it when its user stops being one.
+// The Record view, which searches the audit record: each prompt that Claude raised, and who decided it.
+// The hub gives the record only to an approver, and this view empties itself if its user stops being one.
 
-import { addressOf, bindFilters, here, onAddress, queryOf, showPager } from "./address.js";
-import { byId, fill, h, setText, time } from "./dom.js";
-import { hub, request } from "./hub.js";
-import { detail, facts, visible } from "./literal.js";
+import { bindFilters, currentAddress, onAddressChange, showPager, toFragment, toQuery } from "./address.js";
+import { byId, element, setChildren, setText, timeElement } from "./dom.js";
+import { hub, requestJson } from "./hub.js";
+import { renderDetail, renderFacts, revealInvisible } from "./literal-text.js";
 
-let shown = null;
-let loading = null;
+const LONGEST_SUMMARY = 300;
+const PREVIEW_ONLY = "Claude Code gave only a preview of this call, so some of its input may be missing.";
+
+/** The query string whose results are on screen or being fetched, or null if there is none. */
+let shownQuery = null;
+/** The AbortController of the latest search. */
+let latestSearch = null;
 
 const asText = (value) => (typeof value === "string" ? value : JSON.stringify(value, null, 1));
 
-function entry(record) {
+/** Returns the list item for one prompt, which expands to show its input and who decided it. */
+function renderEntry(record) {
   const { ts, session, tool_name: tool, input, outcome } = record;
-  const subject = input?.command ?? input?.file_path ?? input?.plan ?? input?.question ?? input?.text ?? input;
-  const summary = h(
+  const mainInput = input?.command ?? input?.file_path ?? input?.plan ?? input?.question ?? input?.text ?? input;
+  const summary = element(
     "summary.row",
     {},
-    h("span.line", {}, h("b", {}, tool), h("span.who", {}, time(ts), ` · ${session}`)),
-    h("span.content", {}, visible(asText(subject).slice(0, 300))),
-    h("span.note", {}, outcome),
+    element("span.line", {}, element("b", {}, tool), element("span.who", {}, timeElement(ts), ` · ${session}`)),
+    element("span.content", {}, revealInvisible(asText(mainInput).slice(0, LONGEST_SUMMARY))),
+    element("span.note", {}, outcome),
   );
-  // An input can be long, so it is laid out only when asked for.
-  const node = h("details", { ontoggle: () => node.children.length === 1 && node.append(body(record)) }, summary);
-  return h("li", {}, node);
+  const details = element("details", {}, summary);
+  // An input can be long, so it is drawn only when the entry is first expanded.
+  details.addEventListener("toggle", () => details.append(renderEntryBody(record)), { once: true });
+  return element("li", {}, details);
 }
 
-function body({ ts, request_id: id, input, whole, verdict, actor, actor_name: name, rule, event_id: event }) {
-  const fields = input && typeof input === "object" ? Object.entries(input) : [["", input]];
-  return h(
+function renderEntryBody(record) {
+  const { input, actor, actor_name: actorName } = record;
+  const inputFields = input && typeof input === "object" ? Object.entries(input) : [["", input]];
+  return element(
     "div.entry-body",
     {},
-    fields.map(([label, value]) => detail({ label, text: asText(value) })),
-    !whole && h("p.warning", {}, "Only the preview was known, which may not be all of the input."),
-    facts([
-      ["Asked", `${new Date(ts).toLocaleString()}, as ${id}`],
-      ["Verdict", verdict],
-      ["Decided by", name ? `${name} (${actor ?? "no ID"})` : actor],
-      ["Allowed for the session", rule],
-      // An overview has an ID too, and is no event.
-      ["Started by", event?.startsWith("e") ? h("a", { href: addressOf({ ...here(), event }) }, event) : event],
+    inputFields.map(([label, value]) => renderDetail({ label, text: asText(value) })),
+    !record.whole && element("p.warning", {}, PREVIEW_ONLY),
+    renderFacts([
+      ["Asked", `${new Date(record.ts).toLocaleString()} (request ${record.request_id})`],
+      ["Verdict", record.verdict],
+      ["Decided by", actorName ? `${actorName} (${actor ?? "no ID"})` : actor],
+      ["Allowed for the session", record.rule],
+      ["Started by", renderEventId(record.event_id)],
     ]),
   );
 }
 
-function show({ records = [], more }, note) {
-  fill(byId("record-rows"), records.map(entry));
+/**
+ * Returns a link to the dialog of the event that started the turn. An overview of alerts can start a turn too, but it
+ * is not an event and has no dialog. Its ID, which does not start with "e", is returned as plain text.
+ */
+function renderEventId(id) {
+  if (!id?.startsWith("e")) return id;
+  return element("a", { href: toFragment({ ...currentAddress(), event: id }) }, id);
+}
+
+function showPage({ records = [], more }, note) {
+  setChildren(byId("record-rows"), records.map(renderEntry));
   showPager(byId("record-pages"), more && records.at(-1).position);
   setText(byId("record-note"), note);
 }
 
-async function load() {
-  const { view, q, before } = here();
-  const query = view === "record" && hub.chat.approves ? queryOf({ q, before }) : null;
-  byId("to-record").hidden = !hub.chat.approves;
-  if (query !== null && query === shown) return;
-  loading?.abort();
-  const mine = (loading = new AbortController());
-  shown = query;
-  if (query === null) return show({}, hub.status && !hub.chat.approves ? "Only an approver can read the record." : "");
+function describeResults({ records, error }, searchText) {
+  if (error) return error.message;
+  if (records.length) return "Tool calls that a permission rule or auto mode allowed are not listed.";
+  return searchText ? "Nothing matches." : "Claude has not asked for a decision yet.";
+}
+
+/** Loads the page that the address asks for. It empties the view if that is hidden or the user is not an approver. */
+async function refresh() {
+  const { view, q, before } = currentAddress();
+  const isApprover = hub.chat.approves;
+  const query = view === "record" && isApprover ? toQuery({ q, before }) : null;
+  byId("to-record").hidden = !isApprover;
+  if (query !== null && query === shownQuery) return;
+  latestSearch?.abort();
+  const thisSearch = new AbortController();
+  latestSearch = thisSearch;
+  shownQuery = query;
+  if (query === null) {
+    // Until the first status has arrived, the page does not know whether the user is an approver.
+    showPage({}, hub.status && !isApprover ? "Only an approver can read the record." : "");
+    return;
+  }
   setText(byId("record-note"), "Searching…");
-  const page = await request(`/audit?${query}`, { signal: mine.signal }).catch((error) => ({ error }));
-  if (mine !== loading) return;
-  if (page.error) shown = null;
-  const none = q ? "Nothing matches." : "No prompt has been asked yet.";
-  show(page, page.error?.message ?? (page.records.length ? "Calls that a rule or auto mode allows are not listed." : none));
+  const page = await requestJson(`/audit?${query}`, { signal: thisSearch.signal }).catch((error) => ({ error }));
+  if (thisSearch !== latestSearch) return;
+  // Forgetting a failed query makes the next call try it again.
+  if (page.error) shownQuery = null;
+  showPage(page, describeResults(page, q));
   byId("record").scrollTop = 0;
 }
 
 bindFilters(byId("record-filters"), "record");
-onAddress(load);
-for (const type of ["chat", "status"]) hub.on(type, load);
+onAddressChange(refresh);
+for (const type of ["chat", "status"]) hub.on(type, refresh);

@@ -1,82 +1,98 @@
-// Follows the end of the conversation unless the reader has scrolled away, and points to what waits out of sight.
+// Scrolls the chat. It follows the end of the conversation as that grows, unless the user has scrolled up.
+// It also shows a button that jumps to an open prompt or to new messages that are out of view, and it puts the number
+// of open prompts on the Chat link and in the tab's title.
 
 import { byId, setText } from "./dom.js";
 
 const NEAR_END_PX = 40;
-const scroller = byId("scroller");
-const jump = byId("jump");
-let following = true;
-let unread = false;
-let lastTop = 0;
-/** The first message that has come since the view was last drawn. Its start must not be scrolled past. */
-let fresh = null;
 
+const scroller = byId("scroller");
+const jumpButton = byId("jump");
+
+let isFollowingEnd = true;
+/** Whether there are new messages below the part that the user is reading. */
+let hasUnread = false;
+let lastScrollTop = 0;
+/** The first message to have arrived since the last automatic scroll, or null. Its start must stay in view. */
+let firstNewMessage = null;
+
+/** Returns the cards of the prompts that still wait for an answer. */
 const openCards = () => [...document.querySelectorAll('.card[data-open="true"]')];
 
-function outOfSight(node) {
-  const [box, view] = [node.getBoundingClientRect(), scroller.getBoundingClientRect()];
+function isOutOfView(node) {
+  const box = node.getBoundingClientRect();
+  const view = scroller.getBoundingClientRect();
   return box.bottom < view.top || box.top > view.bottom;
 }
 
-function refresh() {
-  const open = openCards();
-  const waiting = open.some(outOfSight);
-  unread &&= !following;
-  jump.hidden = !waiting && !unread;
-  setText(jump, waiting ? "Claude is waiting for you" : "New messages");
-  byId("badge").hidden = !open.length;
-  setText(byId("badge"), `${open.length}`);
-  document.title = open.length ? `(${open.length}) channelkit` : "channelkit";
+/** Updates the jump button, the badge on the Chat link, and the tab's title. */
+function updateIndicators() {
+  const cards = openCards();
+  const cardIsOutOfView = cards.some(isOutOfView);
+  if (isFollowingEnd) hasUnread = false;
+  jumpButton.hidden = !cardIsOutOfView && !hasUnread;
+  setText(jumpButton, cardIsOutOfView ? "Claude is waiting for you" : "New messages");
+  byId("badge").hidden = !cards.length;
+  setText(byId("badge"), String(cards.length));
+  document.title = cards.length ? `(${cards.length}) channelkit` : "channelkit";
 }
 
-function follow() {
-  if (!scroller.clientHeight) return refresh();
-  if (following) scroller.scrollTop = scroller.scrollHeight;
-  if (following && fresh?.getBoundingClientRect().top < scroller.getBoundingClientRect().top) {
-    fresh.scrollIntoView({ block: "start" });
-    following = false;
-    unread = Boolean(fresh.nextElementSibling);
+/** Scrolls to the end if the chat is following it. A new message that is too long to fit is shown from its start. */
+function autoScroll() {
+  // The scroller has no height while another view is shown.
+  if (!scroller.clientHeight) return updateIndicators();
+  if (isFollowingEnd) {
+    scroller.scrollTop = scroller.scrollHeight;
+    if (firstNewMessage && firstNewMessage.getBoundingClientRect().top < scroller.getBoundingClientRect().top) {
+      firstNewMessage.scrollIntoView({ block: "start" });
+      isFollowingEnd = false;
+      hasUnread = Boolean(firstNewMessage.nextElementSibling);
+    }
   }
-  lastTop = scroller.scrollTop;
-  fresh = null;
-  refresh();
+  lastScrollTop = scroller.scrollTop;
+  firstNewMessage = null;
+  updateIndicators();
 }
 
-export function toEnd() {
-  following = true;
-  follow();
+export function scrollToEnd() {
+  isFollowingEnd = true;
+  autoScroll();
 }
 
-export function reveal(node) {
-  following = false;
+/** Scrolls to the message's element and focuses it. The chat stops following the end. */
+export function scrollToMessage(node) {
+  isFollowingEnd = false;
   node.scrollIntoView({ block: "start" });
   node.focus({ preventScroll: true });
 }
 
-export function openAt(node) {
-  fresh ??= node;
+/** Keeps the next automatic scroll from going past the start of this message, unless an earlier one has asked first. */
+export function keepStartInView(node) {
+  firstNewMessage ??= node;
 }
 
-export function noteNews(node) {
-  unread = true;
-  openAt(node);
+/** Records that a message has arrived, so that the chat either scrolls to it or offers the jump button. */
+export function noteNewMessage(node) {
+  hasUnread = true;
+  keepStartInView(node);
 }
 
 scroller.onscroll = () => {
-  // Growth also leaves the end behind for a moment, so only a move upwards means that the reader has left.
-  const nearEnd = scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < NEAR_END_PX;
-  following = nearEnd || (following && scroller.scrollTop >= lastTop);
-  lastTop = scroller.scrollTop;
-  refresh();
+  // The end also goes out of view for a moment when the conversation grows. So only scrolling up stops the following.
+  const isNearEnd = scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < NEAR_END_PX;
+  if (isNearEnd) isFollowingEnd = true;
+  else if (scroller.scrollTop < lastScrollTop) isFollowingEnd = false;
+  lastScrollTop = scroller.scrollTop;
+  updateIndicators();
 };
-jump.onclick = () => {
-  const waiting = openCards().find(outOfSight);
-  if (waiting) reveal(waiting.parentElement);
-  else toEnd();
+jumpButton.onclick = () => {
+  const card = openCards().find(isOutOfView);
+  if (card) scrollToMessage(card.parentElement);
+  else scrollToEnd();
 };
 
-const sizes = new ResizeObserver(follow);
-sizes.observe(scroller);
-sizes.observe(byId("conversation"));
-// Sizes do not change while the tab or the view is hidden, and the count in the title must.
-new MutationObserver(refresh).observe(byId("log"), { childList: true, subtree: true });
+const resizeObserver = new ResizeObserver(autoScroll);
+resizeObserver.observe(scroller);
+resizeObserver.observe(byId("conversation"));
+// No resize is reported while the tab or the chat is hidden, but the count of open prompts must still change then.
+new MutationObserver(updateIndicators).observe(byId("log"), { childList: true, subtree: true });

@@ -1,70 +1,92 @@
-// Sessions and bridges. Its buttons send the chat's own commands, so the core decides who may use them.
+// The Sessions view, which lists the Claude Code sessions and the bridges in the hub's status.
+// Its buttons send the same commands that the user could type in the chat, so the hub decides who may use them.
 
-import { here } from "./address.js";
-import { byId, fill, h, keepingFocus, time, toast, withCommands } from "./dom.js";
+import { currentAddress } from "./address.js";
+import { backticksToCode, byId, element, redrawKeepingFocus, setChildren, showToast, timeElement } from "./dom.js";
 import { hub } from "./hub.js";
-import { stateLabel } from "./states.js";
+import { renderState } from "./states.js";
 
-const list = byId("session-rows");
-// A button turns into another one, which the second half of a double tap must not press.
-const SETTLING_MS = 600;
-let settling = false;
-let drawn = "";
+const PAUSE_MS = 600;
+const NO_SESSIONS =
+  "No session is open. Run `channelkit start` in a project to open one. " +
+  "Events wait for it as long as the hub is running.";
+const NOTE_FOR_APPROVERS =
+  "Away mode sends a session's progress and answers from its terminal to this chat. " +
+  "If you choose a session for this chat, your messages wait for that session. To undo the choice, send `/use` alone.";
+const NOTE_FOR_OTHERS = "Only an approver can choose a session or turn away mode on.";
 
-function settle(begins) {
-  settling = begins;
-  for (const button of list.querySelectorAll("button")) button.setAttribute("aria-disabled", settling);
-  if (begins) setTimeout(settle, SETTLING_MS, false);
+const sessionList = byId("session-rows");
+let buttonsArePaused = false;
+/** The data that the view was last drawn from, as JSON. */
+let drawnSnapshot = "";
+
+function setButtonsPaused(paused) {
+  buttonsArePaused = paused;
+  for (const button of sessionList.querySelectorAll("button")) button.setAttribute("aria-disabled", paused);
 }
 
-function command(label, text, key) {
+/** Returns a button that sends a chat command. The session's name lets the button keep the focus across a redraw. */
+function commandButton(label, command, sessionName) {
   function onclick() {
-    if (settling) return;
-    settle(true);
-    hub.ask({ text }).catch((error) => toast(error.message));
+    if (buttonsArePaused) return;
+    // The command replaces this button with a different one, which the second half of a double tap must not press.
+    setButtonsPaused(true);
+    setTimeout(() => setButtonsPaused(false), PAUSE_MS);
+    hub.sendFrame({ text: command }).catch((error) => showToast(error.message));
   }
-  return h("button.button.small", { "data-key": key, "aria-disabled": `${settling}`, onclick }, label);
+  const attributes = { "data-key": sessionName, "aria-disabled": String(buttonsArePaused), onclick };
+  return element("button.button.small", attributes, label);
 }
 
-function row({ name, state, detail }, ...more) {
-  const heading = h("div.line", {}, h("b", {}, name), stateLabel(hub.online ? state : "unknown"));
-  return h("li.row", {}, heading, detail && h("p", {}, withCommands(detail)), more);
+/** Returns a session's button. Only this chat's session offers away mode, since `/away` and `/back` apply to it. */
+function sessionButton({ name, away }) {
+  if (name !== hub.chat.session) return commandButton("Use for this chat", `/use ${name}`, name);
+  // `away` names the chat to which away mode sends, as BRIDGE:CHAT.
+  if (away.startsWith(`${hub.about.bridge}:`)) return commandButton("Turn away mode off", "/back", name);
+  return commandButton("Turn away mode on", "/away", name);
 }
 
-function sessionRow(session) {
+/** Returns the list item for a session or a bridge, with any further children at its end. */
+function renderRow({ name, state, detail }, ...children) {
+  const heading = element("div.line", {}, element("b", {}, name), renderState(hub.online ? state : "unknown"));
+  return element("li.row", {}, heading, detail && element("p", {}, backticksToCode(detail)), children);
+}
+
+function renderSession(session) {
   const { name, cwd, bridges, doing, doing_since: since, away, permission_mode: mode } = session;
-  const current = name === hub.chat.session;
-  const awayHere = away.startsWith(`${hub.about.bridge}:`);
-  // `/away` and `/back` are about the chat's own session.
-  const action = current
-    ? command(`Turn away mode ${awayHere ? "off" : "on"}`, awayHere ? "/back" : "/away", name)
-    : command("Use for this chat", `/use ${name}`, name);
-  return row(
+  const canCommand = hub.online && hub.chat.approves && bridges.includes(hub.about.bridge);
+  return renderRow(
     session,
-    current && h("p.here", {}, "This chat goes here"),
-    doing && h("p", {}, `${doing[0].toUpperCase()}${doing.slice(1)}, since `, time(since)),
-    [cwd, `Serves ${bridges.join(", ")}`, mode && `Permission mode: ${mode}`, away && `Away mode: ${away}`].map((text) => text && h("p", {}, text)),
-    hub.online && hub.chat.approves && bridges.includes(hub.about.bridge) && h("div.buttons", {}, action),
+    name === hub.chat.session && element("p.chat-session", {}, "Your messages go to this session"),
+    doing && element("p", {}, `${doing[0].toUpperCase()}${doing.slice(1)}, since `, timeElement(since)),
+    cwd && element("p", {}, cwd),
+    element("p", {}, `Serves ${bridges.join(", ")}`),
+    mode && element("p", {}, `Permission mode: ${mode}`),
+    away && element("p", {}, `Away mode: ${away}`),
+    canCommand && element("div.buttons", {}, sessionButton(session)),
   );
 }
 
-function show() {
+function drawView() {
   if (!hub.status) return;
-  const { sessions, bridges, hub: { leaves } } = hub.status;
-  // Every event changes the status, and a button that is replaced under a finger loses the tap.
-  const now = JSON.stringify([sessions, bridges, leaves, hub.chat, hub.online]);
-  if (now === drawn) return;
-  drawn = now;
-  const none = h("li.row", {}, h("p", {}, withCommands("None. Run `channelkit start` in a project. Events wait for it while the hub runs.")));
-  keepingFocus(list, () => fill(list, sessions.length ? sessions.map(sessionRow) : none));
-  const note = hub.chat.approves
-    ? "Away mode brings the terminal's progress and answers to this chat. A chat waits for the session that you choose; send `/use` alone to undo that."
-    : "Only an approver can choose a session or turn away mode on.";
-  fill(byId("session-note"), withCommands(note));
-  fill(byId("bridge-rows"), bridges.map((bridge) => row(bridge)));
-  fill(byId("hub-leaves"), withCommands(leaves ?? ""));
+  const { sessions, bridges } = hub.status;
+  // If the hub is going to exit by itself, `leaves` is a sentence that says when.
+  const exitNote = hub.status.hub.leaves;
+  // Every event changes the status, and a tap is lost if its button is replaced under the finger. So the view is
+  // redrawn only when something in it has changed.
+  const snapshot = JSON.stringify([sessions, bridges, exitNote, hub.chat, hub.online]);
+  if (snapshot === drawnSnapshot) return;
+  drawnSnapshot = snapshot;
+  const placeholder = element("li.row", {}, element("p", {}, backticksToCode(NO_SESSIONS)));
+  const sessionRows = sessions.length ? sessions.map(renderSession) : placeholder;
+  redrawKeepingFocus(sessionList, () => setChildren(sessionList, sessionRows));
+  setChildren(byId("session-note"), backticksToCode(hub.chat.approves ? NOTE_FOR_APPROVERS : NOTE_FOR_OTHERS));
+  setChildren(byId("bridge-rows"), bridges.map((bridge) => renderRow(bridge)));
+  setChildren(byId("hub-exit-note"), backticksToCode(exitNote ?? ""));
 }
 
-for (const type of ["status", "chat", "online", "offline"]) hub.on(type, show);
-// A command is answered in the chat, which is out of sight.
-hub.on("msg", ({ kind, text }) => kind === "notice" && here().view === "sessions" && toast(text));
+for (const type of ["status", "chat", "online", "offline"]) hub.on(type, drawView);
+// The hub answers a command with a notice in the chat, which the user cannot see from this view.
+hub.on("msg", ({ kind, text }) => {
+  if (kind === "notice" && currentAddress().view === "sessions") showToast(text);
+});

@@ -1,98 +1,117 @@
-// Takes a link or a token from the address or from the form, and says what was wrong with it.
+// The screen that a signed-out browser sees. This module takes a one-time link or the token, from the page's address or
+// from the screen's form, signs in with it through sign-in.js, and tells the user if that fails.
 
-import { byId, fill, toast, withCommands } from "./dom.js";
+import { backticksToCode, byId, isTouchScreen, setChildren, showToast } from "./dom.js";
 import { hub } from "./hub.js";
-import { credentialIn, signIn, tokenCredential } from "./sign-in.js";
+import { credentialInLink, signIn, tokenCredential } from "./sign-in.js";
 
-const NO_ANSWER = "The hub does not answer. Run `channelkit start`, then try again.";
-const NO_CODE = "That link has no token or code in it. Paste all of it, with the part after “#code=”.";
+const HUB_DOES_NOT_ANSWER = "The hub does not answer. Run `channelkit start`, then try again.";
+const LINK_HAS_NO_CODE = "That link has no token or code in it. Paste all of it, with the part after “#code=”.";
 
-const [screen, field] = [byId("sign-in"), byId("sign-in-text")];
-/** Why the last link or token failed. It matters more than why the stored key did. */
-let offerProblem = "";
+const screen = byId("sign-in");
+const field = byId("sign-in-text");
+
+/** Why the last link or token that the user gave failed. It is shown in preference to why the stored key failed. */
+let attemptProblem = "";
+/** The text of the warning that is on the screen now. */
 let shownProblem = "";
 
-function showScreen(shown) {
-  if (screen.hidden !== shown) return;
-  screen.hidden = !shown;
-  document.body.classList.toggle("signing-in", shown);
-  if (shown) field.focus();
-  else if (!matchMedia("(pointer: coarse)").matches) byId("text").focus();
+function setScreenVisible(visible) {
+  const wasVisible = !screen.hidden;
+  if (visible === wasVisible) return;
+  screen.hidden = !visible;
+  document.body.classList.toggle("signing-in", visible);
+  if (visible) field.focus();
+  else if (!isTouchScreen()) byId("text").focus();
 }
 
 function showProblem(text) {
-  // A screen reader would read it out again at every attempt.
-  if (text !== shownProblem) fill(byId("sign-in-problem"), withCommands(text));
+  // If the same text were set again, a screen reader would read it out at every attempt to reconnect.
+  if (text !== shownProblem) setChildren(byId("sign-in-problem"), backticksToCode(text));
   shownProblem = text;
 }
 
-function reportOfferProblem(text) {
-  offerProblem = text;
+/**
+ * Shows why a link or token failed: on the sign-in screen if that is visible, or else in a toast. A tab that has only
+ * just loaded does not know yet which it will be, so the listeners at the end of this file show the problem later.
+ */
+function reportAttemptProblem(text) {
+  attemptProblem = text;
   if (!screen.hidden) showProblem(text);
-  // A tab that has only just loaded does not know yet whether its own key works.
-  else if (hub.about) toastOfferProblem();
+  else if (hub.about) toastAttemptProblem();
 }
 
-function toastOfferProblem() {
-  toast(offerProblem.replaceAll("`", "") + (hub.online ? " This browser is still signed in." : ""));
-  offerProblem = "";
+function toastAttemptProblem() {
+  showToast(attemptProblem.replaceAll("`", "") + (hub.online ? " This browser is still signed in." : ""));
+  attemptProblem = "";
 }
 
-/** A browser that is signed in uses the link too, so that nobody else can. A failure leaves its key alone. */
-async function offer(credential, ifRefused) {
+/**
+ * Signs in with a link's code or the token. If the hub refuses it, `refusalText` is shown in place of the hub's reason.
+ * A browser that is already signed in uses a link too, so that nobody else can. A failure leaves its stored key alone.
+ */
+async function attemptSignIn(credential, refusalText) {
   try {
     await signIn(credential);
   } catch (error) {
-    if (error.status === 401) reportOfferProblem(ifRefused ?? error.message);
-    else reportOfferProblem(error.status ? `Not signed in: ${error.message}` : NO_ANSWER);
+    if (error.status === 401) reportAttemptProblem(refusalText ?? error.message);
+    else reportAttemptProblem(error.status ? `Not signed in: ${error.message}` : HUB_DOES_NOT_ANSWER);
     return;
   }
-  offerProblem = field.value = "";
-  showScreen(false);
+  field.value = "";
+  attemptProblem = "";
+  setScreenVisible(false);
   hub.retryNow();
 }
 
-/** A page that is loaded ahead of time, or for a preview, is hidden. */
-async function untilShown() {
-  while (document.hidden) await new Promise((resolve) => document.addEventListener("visibilitychange", resolve, { once: true }));
+async function untilTabIsVisible() {
+  while (document.hidden) {
+    await new Promise((resolve) => document.addEventListener("visibilitychange", resolve, { once: true }));
+  }
 }
 
-/** Signs in with the link that the page was opened with, if any, and takes it out of the address bar. */
-export async function useOpeningLink() {
-  const credential = credentialIn(location.href);
+/** Signs in with the link that the page was opened with, if any, and takes its secret out of the address bar. */
+export async function signInWithOpeningLink() {
+  const credential = credentialInLink(location.href);
   if (!credential) return;
   history.replaceState(null, "", location.hash.startsWith("#code=") ? "/" : `/${location.hash}`);
-  if (credential.name !== "token") await untilShown();
-  await offer(credential);
+  // A page that is loaded ahead of time, or for a preview, is hidden. It must not use up a one-time link.
+  if (credential.name !== "token") await untilTabIsVisible();
+  await attemptSignIn(credential);
 }
 
 // Pasting a link into an open tab changes only the fragment. The tab goes back to the view that it was showing.
 addEventListener("hashchange", (event) => {
-  const credential = credentialIn(event.newURL);
+  const credential = credentialInLink(event.newURL);
   if (!credential) return;
   history.replaceState(null, "", `/${new URL(event.oldURL).hash}`);
-  offer(credential);
+  attemptSignIn(credential);
 });
 
 byId("sign-in-form").onsubmit = (event) => {
   event.preventDefault();
   const text = field.value.trim();
-  const inLink = credentialIn(text);
+  const credential = credentialInLink(text);
   showProblem("");
-  if (inLink) offer(inLink);
-  else offer(tokenCredential(text), text.includes("://") ? NO_CODE : undefined);
+  if (credential) {
+    attemptSignIn(credential);
+  } else {
+    // Anything else is tried as the token. If it is refused and looks like a link, it was probably pasted in part.
+    attemptSignIn(tokenCredential(text), text.includes("://") ? LINK_HAS_NO_CODE : undefined);
+  }
 };
 
-// A tab that has shown the conversation keeps showing it, with a banner, so that nothing typed there is lost.
-hub.on("offline", (problem) => {
-  if (hub.about || problem?.status !== 401) return;
-  showScreen(true);
-  showProblem(offerProblem || problem.message);
+hub.on("offline", (error) => {
+  // A tab that has been signed in keeps showing the conversation, with a banner, so that nothing typed there is lost.
+  if (hub.about || error?.status !== 401) return;
+  setScreenVisible(true);
+  showProblem(attemptProblem || error.message);
 });
+// The history arrives after this tab's first sign-in, for which another tab may have stored the key.
 hub.on("history", () => {
-  if (!screen.hidden) offerProblem = "";
-  showScreen(false);
+  if (!screen.hidden) attemptProblem = "";
+  setScreenVisible(false);
 });
 hub.on("online", () => {
-  if (offerProblem) toastOfferProblem();
+  if (attemptProblem) toastAttemptProblem();
 });

@@ -1,40 +1,51 @@
-// The browser's side of signing in, which page_auth.py describes. A credential is `{name, secret}`.
-// No secret is ever sent, and nothing that the server says is kept until it has shown that it knows the secret too.
+// The browser's side of signing in, which happens before every connection to the hub. page_auth.py is the hub's side.
+//
+// A credential is `{name, secret}`. It comes from a one-time link, from the token, or from the key that the hub gave
+// this browser at its last sign-in. Another program may have taken the hub's port, so the secret is never sent. Each
+// side signs a challenge with it instead, and the page keeps nothing from a server whose signature is wrong.
 
-import { hex, sign } from "./hmac.js";
-import { fetchOk, UNREACHABLE } from "./http.js";
+import { sign, toHex } from "./hmac.js";
+import { fetchOk, HUB_UNREACHABLE } from "./http.js";
 
-// Unlike a cookie, localStorage belongs to one port.
-export const STORED_KEY = "browser-key";
-const PATIENCE_MS = 30000;
-/** The key, while storage is too full to take it. */
+/** The browser's key is kept in localStorage, which belongs to one port. A cookie would go to every port. */
+export const BROWSER_KEY_STORAGE_KEY = "browser-key";
+const SIGN_IN_TIMEOUT_MS = 30000;
+
+/** Holds the browser's key while localStorage is too full to take it. */
 let unsavedKey = null;
 
-function parse(written) {
-  const [, name, secret] = written.match(/^([\w-]*)\.?(\w*)/);
+/** Returns the credential for a link's code or a browser's key, both of which are written NAME.SECRET. */
+function parseCredential(text) {
+  const [, name, secret] = text.match(/^([\w-]*)\.?(\w*)/);
   return { name, secret };
-}
-
-/** The credential in a one-time link or in a link with `?token=`, or else null. */
-export function credentialIn(link) {
-  const code = link.match(/#code=(.*)/);
-  if (code) return parse(code[1]);
-  const query = link.match(/[?&](token=[^&#\s]*)/);
-  return query && tokenCredential(new URLSearchParams(query[1]).get("token"));
 }
 
 export const tokenCredential = (token) => ({ name: "token", secret: token.trim() });
 
-/** Stores a fresh key, and returns `{pass, ticket, about}`. An error with `status` 401 means that the hub refused. */
+/** Returns the credential in a one-time link or in a link with `?token=`, or null if there is none. */
+export function credentialInLink(link) {
+  const code = link.match(/#code=(.*)/);
+  if (code) return parseCredential(code[1]);
+  const query = link.match(/[?&](token=[^&#\s]*)/);
+  return query ? tokenCredential(new URLSearchParams(query[1]).get("token")) : null;
+}
+
+/**
+ * Signs in, stores the new key that the hub gives this browser, and returns the hub's answer. That has a `pass` for
+ * HTTP requests, a `ticket` for one WebSocket, and `about`, which describes the hub. Throws an error whose `status` is
+ * 401 if the hub refuses the credential.
+ */
 export async function signIn({ name, secret }) {
-  const signal = AbortSignal.timeout(PATIENCE_MS);
+  const signal = AbortSignal.timeout(SIGN_IN_TIMEOUT_MS);
   const { challenge } = await (await fetchOk("/sign-in", { signal })).json();
-  const nonce = hex(crypto.getRandomValues(new Uint8Array(16)));
-  const headers = { Authorization: `Proof ${name}.${nonce}.${sign(secret, `browser ${challenge} ${nonce}`)}` };
+  const nonce = toHex(crypto.getRandomValues(new Uint8Array(16)));
+  const signature = sign(secret, `browser ${challenge} ${nonce}`);
+  const headers = { Authorization: `Proof ${name}.${nonce}.${signature}` };
   const answer = await (await fetchOk("/sign-in", { method: "POST", headers, signal })).json();
-  if (answer.signature !== sign(secret, `hub ${challenge} ${nonce}`)) throw new Error(UNREACHABLE);
+  // A server that cannot sign with the same secret is not the hub.
+  if (answer.signature !== sign(secret, `hub ${challenge} ${nonce}`)) throw new Error(HUB_UNREACHABLE);
   try {
-    localStorage.setItem(STORED_KEY, answer.key);
+    localStorage.setItem(BROWSER_KEY_STORAGE_KEY, answer.key);
     unsavedKey = null;
   } catch {
     unsavedKey = answer.key;
@@ -42,9 +53,12 @@ export async function signIn({ name, secret }) {
   return answer;
 }
 
-/** A refused key is kept, since the refusal may come from a demo or another program that has the port for a while. */
-export async function signInWithKey() {
-  const key = unsavedKey ?? localStorage.getItem(STORED_KEY);
+/**
+ * Signs in with the browser's key. If it has none, this throws a 401 error with an empty message.
+ * A refused key is kept, since the refusal may come from a demo or another program that has the port for a while.
+ */
+export async function signInWithStoredKey() {
+  const key = unsavedKey ?? localStorage.getItem(BROWSER_KEY_STORAGE_KEY);
   if (!key) throw Object.assign(new Error(""), { status: 401 });
-  return signIn(parse(key));
+  return signIn(parseCredential(key));
 }

@@ -1,4 +1,5 @@
-// Brings the page to the front when its notification is clicked.
+// The service worker through which notifications.js shows notifications. When the user clicks one, this brings the
+// page's tab to the front, or opens the page if no tab has it.
 
 async function showPage() {
   const tabs = await clients.matchAll({ type: "window", includeUncontrolled: true });

@@ -1,0 +1,167 @@
+// Builds the chat's conversation from the frames that the hub sends: `msg`, `edit` and `reaction`.
+// New frames come over the socket, and older ones come in pages of history, newest page first. So an edit can arrive
+// before its message, and a frame can arrive twice. Each frame's `seq` gives the true order.
+
+import { pauseButtons } from "./buttons.js";
+import { startEdit, startReply } from "./composer.js";
+import { byId, element, redrawKeepingFocus, setChildren, showToast } from "./dom.js";
+import { hub, requestJson } from "./hub.js";
+import { plainTextOf, renderMessage } from "./message.js";
+import { closeNotification, notify } from "./notifications.js";
+import { removeFromOutbox } from "./outbox.js";
+import { keepStartInView, noteNewMessage, scrollToMessage } from "./scrolling.js";
+import { renderState } from "./states.js";
+
+const LONGEST_ANNOUNCEMENT = 300;
+
+const log = byId("log");
+/**
+ * Maps a message's ID to what is known of it so far:
+ *
+ * - `original` is its `msg` frame, and `node` is its element. Both are missing until that frame has arrived.
+ * - `edit` is its latest `edit` frame, if it has one.
+ * - `reactions` has the latest `reaction` frame for each author and emoji.
+ */
+const entries = new Map();
+/** Each of the user's messages is an event in the hub. This maps the event's ID to its state, such as "seen". */
+const eventStates = new Map();
+/** The `before` parameter for the next older page of history, or null if there is none. */
+let olderPageCursor = null;
+let typingTimer;
+
+const messageActions = {
+  reply: (message) => startReply(message.id, plainTextOf(message)),
+  edit: (message) => startEdit(message.id, message.text),
+  goTo: goToMessage,
+};
+
+/** Adds a `msg`, `edit` or `reaction` frame to its message's entry, and draws the message if it has arrived. */
+function applyFrame(frame) {
+  if (!entries.has(frame.id)) entries.set(frame.id, { reactions: new Map() });
+  const entry = entries.get(frame.id);
+  // A frame from the history has its event's state. One that the socket has already reported may be newer.
+  if (frame.state && !eventStates.has(frame.eventId)) eventStates.set(frame.eventId, frame.state);
+
+  const isNewerThan = (known) => frame.seq > (known?.seq ?? 0);
+  if (frame.type === "reaction") {
+    const key = `${frame.from} ${frame.emoji}`;
+    if (isNewerThan(entry.reactions.get(key))) entry.reactions.set(key, frame);
+  } else if (frame.type === "msg") {
+    entry.original = frame;
+  } else if (isNewerThan(entry.edit)) {
+    entry.edit = frame;
+  }
+  if (entry.original) drawMessage(entry);
+  if (frame.from === "user" && frame.type === "msg") removeFromOutbox(frame.id);
+}
+
+function drawMessage(entry) {
+  const { original, edit, reactions } = entry;
+  const message = { ...original, ...edit, ts: original.ts, edited: edit && edit.text !== original.text, reactions };
+  entry.node ??= insertMessageNode(original);
+  redrawKeepingFocus(entry.node, () => setChildren(entry.node, renderMessage(message, messageActions)));
+  showDeliveryState(entry);
+}
+
+function authorName(from, kind) {
+  if (from === "user") return "You";
+  return kind === "notice" ? "channelkit" : "Claude";
+}
+
+/** Inserts an empty element for a message at the place that its `seq` gives it, and returns the element. */
+function insertMessageNode({ seq, from, kind = "reply" }) {
+  const attributes = { "aria-label": authorName(from, kind), tabindex: "-1", "data-seq": seq };
+  const node = element(`article.message.${from}.${kind}`, attributes);
+  let previous = log.lastElementChild;
+  while (previous && Number(previous.dataset.seq) > seq) previous = previous.previousElementSibling;
+  log.insertBefore(node, previous ? previous.nextSibling : log.firstChild);
+  return node;
+}
+
+/** Returns the ID of the event for the message's latest text. Each edit is an event of its own. */
+const eventIdOf = ({ original, edit }) => (edit ?? original)?.eventId;
+
+/** Shows how far one of the user's messages has come, such as Waiting or Seen. */
+function showDeliveryState(entry) {
+  const state = eventStates.get(eventIdOf(entry));
+  if (state) entry.node?.querySelector(".delivery").replaceChildren(renderState(state));
+}
+
+function showHistoryPage(page) {
+  page.frames.forEach(applyFrame);
+  olderPageCursor = page.before;
+  byId("earlier").hidden = !olderPageCursor;
+  // The style sheet hides this welcome text as soon as the conversation has a message.
+  byId("empty").hidden = false;
+}
+
+/** Tells the user of a new reply, prompt or notice, through a screen reader, a notification and scrolling. */
+function announce(frame) {
+  if (frame.from === "user" || frame.kind === "progress") return;
+  const { prompt } = frame;
+  const text = [plainTextOf(frame), prompt?.description].filter(Boolean).join(": ").slice(0, LONGEST_ANNOUNCEMENT);
+  byId("typing").hidden = true;
+  byId("announcer").textContent = text;
+  if (prompt) {
+    pauseButtons();
+    notify(frame.id, prompt.title, `Session ${prompt.session}`);
+  } else {
+    notify(frame.id, "Claude", text);
+  }
+  noteNewMessage(entries.get(frame.id).node);
+}
+
+/** Adds the next older page of history above the messages on screen, without moving them. */
+async function loadOlderPage() {
+  const page = await requestJson(`/history?before=${olderPageCursor}`);
+  const scroller = byId("scroller");
+  const distanceFromEnd = scroller.scrollHeight - scroller.scrollTop;
+  showHistoryPage(page);
+  scroller.scrollTop = scroller.scrollHeight - distanceFromEnd;
+}
+
+/** Scrolls to a message, first loading as much history as it takes to reach it. */
+async function goToMessage(id) {
+  try {
+    while (!entries.get(id)?.node && olderPageCursor) await loadOlderPage();
+  } catch (error) {
+    showToast(error.message);
+    return;
+  }
+  const node = entries.get(id)?.node;
+  if (node) scrollToMessage(node);
+  else showToast("That message is no longer kept.");
+}
+
+hub.on("history", (page) => {
+  showHistoryPage(page);
+  keepStartInView(log.lastElementChild);
+});
+hub.on("reaction", applyFrame);
+hub.on("msg", (frame) => {
+  applyFrame(frame);
+  announce(frame);
+});
+hub.on("edit", (frame) => {
+  applyFrame(frame);
+  // An edit that gives a prompt an outcome closes its card.
+  if (!frame.prompt?.outcome) return;
+  byId("announcer").textContent = frame.prompt.closing ?? frame.prompt.outcome;
+  closeNotification(frame.id);
+  // The closed card is shorter, so the buttons of other cards have just moved.
+  pauseButtons();
+});
+hub.on("states", ({ states }) => {
+  for (const [eventId, state] of Object.entries(states)) eventStates.set(eventId, state);
+  for (const entry of entries.values()) {
+    if (eventIdOf(entry) in states) showDeliveryState(entry);
+  }
+});
+hub.on("typing", ({ seconds }) => {
+  byId("typing").hidden = false;
+  clearTimeout(typingTimer);
+  typingTimer = setTimeout(() => {
+    byId("typing").hidden = true;
+  }, seconds * 1000);
+});
+byId("earlier").onclick = () => loadOlderPage().catch((error) => showToast(error.message));
