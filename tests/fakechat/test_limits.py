@@ -8,7 +8,7 @@ import pytest
 from channelkit import Outgoing
 from channelkit.testing import until
 from channelkit_bridges.fakechat import files
-from channelkit_bridges.fakechat.rendering import content_of
+from channelkit_bridges.fakechat.rendering import frame_content
 from tests.fakechat.client import TOKEN
 from tests.support.crowd import answer, get, is_closed
 
@@ -50,7 +50,7 @@ async def test_an_event_comes_with_little_more_than_its_dialog_shows(rig, runnin
 async def test_a_frame_of_very_many_values_is_refused_and_text_that_looks_like_one_is_not(running):
     socket, values = await running.connect(), [["\\", '"']] * 50_000
     await socket.raw.send_json({"text": "x", "more": values})
-    assert "few values" in (await socket.expect(type="error"))["error"]
+    assert "too many values" in (await socket.expect(type="error"))["error"]
     assert (await socket.ask(text=json.dumps(values)))["status"] == "accepted"
 
 
@@ -80,10 +80,10 @@ async def test_uploads_that_stall_are_refused_and_give_way_to_the_next(rig, runn
     "text", [("|" * 251 + "\n" + "|-" * 250 + "|\n" + "a\n" * 250 + "\n") * 12, "![" * 50_000], ids=["cells", "time"]
 )
 async def test_markdown_that_is_costly_to_render_is_whole_and_plain(text):
-    content = await content_of(Outgoing("web", text, markup="markdown"))
+    content = await frame_content(Outgoing("web", text, markup="markdown"))
     assert (content["text"], content["html"][:100]) == (text, "")
 
 
 async def test_a_long_real_table_is_still_rendered():
     text = "|a|b|c|d|e|\n|-|-|-|-|-|\n" + "|one|two|**three**|four|five|\n" * 1000
-    assert (await content_of(Outgoing("web", text, markup="markdown")))["html"].count("<td>") == 5000
+    assert (await frame_content(Outgoing("web", text, markup="markdown")))["html"].count("<td>") == 5000

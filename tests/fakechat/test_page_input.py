@@ -6,7 +6,7 @@ import pytest
 
 from channelkit.api.verdicts import MEANINGS
 from channelkit.testing.waiting import until
-from channelkit_bridges.fakechat.owner import Owner
+from channelkit_bridges.fakechat.owner_actions import OwnerActions
 from tests.fakechat.browser import OUTAGE, SIZES, activate, button, expect, in_a_turn, message, say, sticks_out, write
 from tests.support.steps import decision, held, open_dialog
 
@@ -52,13 +52,13 @@ async def test_what_is_typed_or_ticked_goes_with_the_button(rig, tabs):
 
 
 async def test_a_card_says_that_it_is_sending_and_keeps_words_that_did_not_go(host, tabs, monkeypatch):
-    page, go_on, press = await tabs.open(), asyncio.Event(), Owner._press
+    page, go_on, press = await tabs.open(), asyncio.Event(), OwnerActions._tap
 
     async def hanging(owner, frame):
         await go_on.wait()
         return await press(owner, frame)
 
-    monkeypatch.setattr(Owner, "_press", hanging)
+    monkeypatch.setattr(OwnerActions, "_tap", hanging)
     request_id = host.ask_permission()
     await page.get_by_label("Reason for denying").fill("not now")
     await button(page, "Deny").click()

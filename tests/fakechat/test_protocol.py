@@ -91,9 +91,9 @@ async def test_a_bad_upload_gets_an_error_and_leaves_no_file(rig, running):
     half = bytes(FILE_BYTES // 2 + 1)
     assert await cause(await running.upload([("a", half), ("b", half)])) == (
         413,
-        "the upload is too large: a message's files may have 50 MiB in all",
+        "the upload is too large: a message's files may total 50 MiB at most",
     )
-    assert await cause(await running.upload([("a", b"1")] * 11)) == (413, "a message may have 10 files")
+    assert await cause(await running.upload([("a", b"1")] * 11)) == (413, "a message may have at most 10 files")
     assert await cause(await running.upload(text=" ")) == (400, "text: must not be blank")
     assert (await running.upload([("a", b"1")], id="i" * 101)).status == 400
     assert (await running.request("POST", "/upload", json={"text": "a"})).status == 400

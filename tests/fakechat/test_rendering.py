@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from channelkit import Outgoing, Prompt
 from channelkit_bridges.fakechat import markdown
 from channelkit_bridges.fakechat.limits import LONGEST_MARKDOWN
-from channelkit_bridges.fakechat.rendering import content_of, html_of
+from channelkit_bridges.fakechat.rendering import frame_content, render_html
 
 PIECES = [
     *(
@@ -43,33 +43,33 @@ class Tags(HTMLParser):
 @settings(derandomize=True, max_examples=300, deadline=None)
 @given(st.lists(st.sampled_from(PIECES), max_size=20).map("".join))
 def test_no_markdown_runs_or_loads_anything(text):
-    for tag, attributes in Tags(html_of(Outgoing("web", text, markup="markdown"))).found:
+    for tag, attributes in Tags(render_html(Outgoing("web", text, markup="markdown"))).found:
         assert tag not in ("script", "img", "svg")
         assert attributes.keys() <= {"href", "rel", "target", "start"}
         assert attributes.get("href", "https:").startswith(("https:", "mailto:"))
 
 
 def test_markup_like_text_and_table_cells_are_kept():
-    html = html_of(Outgoing("web", "**v1.2** (a_b) x<y! List<String>\n\n|h|\n|-|\n|cell|", markup="markdown"))
+    html = render_html(Outgoing("web", "**v1.2** (a_b) x<y! List<String>\n\n|h|\n|-|\n|cell|", markup="markdown"))
     assert html.startswith("<p><strong>v1.2</strong> (a_b) x&lt;y! List&lt;String&gt;</p>")
     assert "<td>cell</td>" in html
 
 
 def test_a_pause_of_the_process_leaves_a_short_text_formatted(monkeypatch):
     monkeypatch.setattr("channelkit.api.markdown.time", SimpleNamespace(thread_time=itertools.count(step=60).__next__))
-    assert markdown.of_reply("**a**") == markdown.of_plan("**a**") == "<p><strong>a</strong></p>\n"
-    assert markdown.of_reply("**a** " * 1000) == ""
+    assert markdown.render_reply("**a**") == markdown.render_plan("**a**") == "<p><strong>a</strong></p>\n"
+    assert markdown.render_reply("**a** " * 1000) == ""
 
 
 async def test_a_very_long_reply_is_whole_and_plain():
     text = "*a* " * LONGEST_MARKDOWN
-    content = await content_of(Outgoing("web", text, markup="markdown"))
+    content = await frame_content(Outgoing("web", text, markup="markdown"))
     assert (content["text"], content["html"]) == (text, "")
 
 
 async def plan_card(text, outcome=""):
     prompt = Prompt("abcde", "api", "ExitPlanMode", "", text, outcome, "plan")
-    return (await content_of(Outgoing("web", text, kind="prompt", prompt=prompt)))["prompt"]
+    return (await frame_content(Outgoing("web", text, kind="prompt", prompt=prompt)))["prompt"]
 
 
 @pytest.mark.parametrize(

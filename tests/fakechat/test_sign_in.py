@@ -109,7 +109,7 @@ async def test_a_key_lasts_90_days_from_the_last_visit(rig, running):
     await rig.clock.advance(89 * DAY_S)
     renewed = (await running.sign_in(first))["key"]
     await rig.clock.advance(89 * DAY_S)
-    assert "has not been here for 90 days" in (await running.sign_in(first))["error"]
+    assert "has not opened the page for 90 days" in (await running.sign_in(first))["error"]
     assert "key" in await running.sign_in(renewed)
 
 
@@ -148,6 +148,6 @@ async def test_with_no_token_nobody_gets_in(rig, client, monkeypatch):
     monkeypatch.setattr(FakechatBridge, "first_settings", lambda _: {})
     rig.configure(fakechat={"token": None})
     await rig.start("fakechat")
-    key = Credential.new("key", time.time() + 60).written(sign("", f"keys 127.0.0.1 {client.port}"))
+    key = Credential.new("key", time.time() + 60).with_secret(sign("", f"keys 127.0.0.1 {client.port}"))
     for credential in ("token.", one_time_link(client.url, "", time.time() + 60), key):
         assert list(await client.sign_in(credential)) == ["error"]

@@ -1,4 +1,9 @@
-"""A chat page on this machine. The bridge is its own platform, and keeps the conversation in a feed."""
+"""The fakechat bridge, which serves a web page for chatting with Claude, answering prompts and following events.
+
+There is no outside service. The bridge runs its own HTTP server, and stores the conversation in the hub's database.
+The page's script is in `static/`. The hub loads this class before the MCP handshake, so the modules that need aiohttp
+or the Markdown parser are imported only inside the methods that use them.
+"""
 
 import secrets
 import time
@@ -7,23 +12,28 @@ from typing import TYPE_CHECKING
 
 from channelkit import Bridge, Finding, Guide, Limits, Outgoing, Question, Rejected
 from channelkit_bridges.addresses import local_url
+from channelkit_bridges.fakechat.conversation import CLAUDE_ID_PREFIX, ConversationLog
 from channelkit_bridges.fakechat.credentials import OPENED_LINK_S, PRINTED_LINK_S, one_time_link
 from channelkit_bridges.fakechat.limits import FILE_BYTES, MOST_BUTTONS, TYPING_S
 from channelkit_bridges.fakechat.settings import OWNER, PORT_VARIABLE, FakechatSettings
-from channelkit_bridges.fakechat.transcript import CLAUDE_PREFIX, Transcript
 
 if TYPE_CHECKING:
     from channelkit_bridges.fakechat.page_auth import PageAuth
-    from channelkit_bridges.fakechat.sockets import Sockets
+    from channelkit_bridges.fakechat.sockets import PageSockets
     from channelkit_bridges.http_server import HttpServer
 
 
 class FakechatBridge(Bridge):
+    """Connects the chat page to the hub. The page has one user and one chat, both of which are called "web"."""
+
     name = "fakechat"
     instructions = "the user's chat page. It shows Markdown, files and choices."
     limits = Limits(file_bytes=FILE_BYTES, buttons=MOST_BUTTONS, typing_s=TYPING_S)
     questions = (
-        Question("origin", "The page's outside address, such as https://chat.example.com (empty for none)."),
+        Question(
+            "origin",
+            "The address at which other devices reach the page, such as https://chat.example.com (empty for none).",
+        ),
         Question("host", "The address to listen on (0.0.0.0 for every network)."),
     )
     access_file = False
@@ -32,7 +42,7 @@ class FakechatBridge(Bridge):
     settings: FakechatSettings
     _server: "HttpServer | None" = None
     _auth: "PageAuth"
-    _sockets: "Sockets"
+    _sockets: "PageSockets"
 
     @property
     def port(self) -> int:
@@ -40,20 +50,23 @@ class FakechatBridge(Bridge):
 
     @property
     def url(self) -> str:
+        """Returns the address at which a browser on this machine reaches the page."""
         return local_url(self.settings.host, self.port)
 
     def link(self, address: str, lasts_s: int = PRINTED_LINK_S) -> str:
-        """A new link, which signs one browser in."""
+        """Returns a new link to the page at `address`, which signs one browser in if it is used within `lasts_s`."""
         return one_time_link(address, self.settings.plain_token, time.time() + lasts_s)
 
     async def connect(self) -> str:
-        from channelkit_bridges.fakechat.app import App
         from channelkit_bridges.fakechat.page_auth import PageAuth
+        from channelkit_bridges.fakechat.routes import PageRoutes
         from channelkit_bridges.http_server import HttpServer
 
         self._auth = PageAuth(self.core, self.settings, self.port)
-        app = App(self.core, self.name, self._auth)
-        self._sockets, self._server = app.sockets, HttpServer(app.handle)
+        routes = PageRoutes(self.core, self.name, self._auth)
+        self._sockets = routes.sockets
+        self._server = HttpServer(routes.handle)
+        # If the port is in use, the error names the setting that chose it.
         setting = PORT_VARIABLE if self.env.get(PORT_VARIABLE) else f"{self.name}.port"
         await self._server.listen(self.settings.host, self.port, setting=setting)
         return self.url
@@ -65,26 +78,28 @@ class FakechatBridge(Bridge):
             await server.close()
 
     async def send(self, message: Outgoing) -> str:
-        from channelkit_bridges.fakechat.files import keep
-        from channelkit_bridges.fakechat.rendering import content_of
+        from channelkit_bridges.fakechat.files import store_outgoing_file
+        from channelkit_bridges.fakechat.rendering import frame_content
 
-        transcript, message_id = Transcript(self.core), CLAUDE_PREFIX + message.key
-        content = await content_of(message) | transcript.quoting(message.reply_to)
+        conversation = ConversationLog(self.core)
+        # The key is the same on every retry, and the conversation stores each ID once.
+        message_id = CLAUDE_ID_PREFIX + message.key
+        content = await frame_content(message) | conversation.quote_fields(message.reply_to)
         if message.file:
-            content |= await keep(self.core, message.file)
-        await transcript.add("msg", message_id, "assistant", content)
+            content |= await store_outgoing_file(self.core, message.file)
+        await conversation.add("msg", message_id, "assistant", content)
         return message_id
 
     async def edit(self, message_id: str, message: Outgoing) -> None:
-        from channelkit_bridges.fakechat.rendering import content_of
+        from channelkit_bridges.fakechat.rendering import frame_content
 
-        await Transcript(self.core).add("edit", message_id, "assistant", await content_of(message))
+        await ConversationLog(self.core).add("edit", message_id, "assistant", await frame_content(message))
 
     async def react(self, chat: str, message_id: str, emoji: str) -> None:
-        transcript = Transcript(self.core)
-        if not transcript.find(message_id):
+        conversation = ConversationLog(self.core)
+        if not conversation.find_message(message_id):
             raise Rejected("message_id: this chat has no such message")
-        await transcript.add("reaction", message_id, "assistant", {"emoji": emoji})
+        await conversation.add("reaction", message_id, "assistant", {"emoji": emoji})
 
     async def typing(self, chat: str) -> None:
         await self._sockets.show_typing()
@@ -93,30 +108,33 @@ class FakechatBridge(Bridge):
         return (OWNER,)
 
     def first_settings(self) -> Mapping[str, object]:
+        """Returns a new token to save in config.toml, unless one is set already."""
         return {} if self.settings.token else {"token": secrets.token_urlsafe(24)}
 
     def with_token(self, sender: str, token: str | None) -> Mapping[str, object]:
+        """Returns the settings that replace the page's token. It cannot be revoked, or issued to another sender."""
         if sender != OWNER or not token:
             raise Rejected(f"the page has one token, which `channelkit access {self.name} rotate` replaces")
         return {"token": token, "token_env": None}
 
     def page(self) -> str:
+        """Returns the short-lived link that `channelkit open` hands to the browser."""
         return self.link(self.url, OPENED_LINK_S)
 
     def welcome(self) -> str:
         links = (self.link(address) for address in (self.url, self.settings.origin) if address)
         heading = (
-            f"Chat with Claude in your browser. A link signs one browser in, within {PRINTED_LINK_S // 3600} hours, "
-            "so keep it to yourself.\n`channelkit open` makes a new one."
+            "Chat with Claude in your browser. Each link signs one browser in, so keep it to yourself.\n"
+            f"It works once, within {PRINTED_LINK_S // 3600} hours. `channelkit open` makes a new one."
         )
         return "\n  ".join((heading, *links))
 
     async def setup(self, guide: Guide) -> None:
-        from channelkit_bridges.fakechat.onboarding import set_up
+        from channelkit_bridges.fakechat.onboarding import run_setup
 
-        set_up(self, guide)
+        run_setup(self, guide)
 
     async def check(self) -> Sequence[Finding]:
-        from channelkit_bridges.fakechat.onboarding import findings
+        from channelkit_bridges.fakechat.onboarding import run_checks
 
-        return await findings(self)
+        return await run_checks(self)

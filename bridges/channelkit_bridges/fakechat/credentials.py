@@ -1,7 +1,8 @@
-"""One-time links and browser keys. Both are derived from the token, so the hub can check them without a list.
+"""Makes the two credentials with which a browser signs in: a one-time link's code, and the key that it then keeps.
 
-A credential is written `NAME.SECRET`. The name says what it is and when it expires, and the secret is a signature
-of the name. Commands make links while no hub runs, so this module needs nothing but the token.
+A credential is written `NAME.SECRET`. The name says what it is and when it expires, and the secret is a signature of
+the name, derived from the page's token. So `page_auth.py` can check one without a list of those that were issued, and
+a command can print a link while no hub is running.
 """
 
 import hmac
@@ -11,24 +12,33 @@ from dataclasses import dataclass
 from typing import Literal, Self
 
 PRINTED_LINK_S = 24 * 3600
-"""Someone may run `channelkit start` in the morning and click in the evening."""
+"""How long a printed link works. Someone may run `channelkit start` in the morning and click in the evening."""
 OPENED_LINK_S = 5 * 60
-"""For the link that `channelkit open` puts on the browser's command line, where other users can read it."""
-KEY_S = 90 * 86400
+"""How long the link works that `channelkit open` puts on the browser's command line, where other users can read it."""
+BROWSER_KEY_S = 90 * 86400
+"""How long a browser's key works. The browser gets a new one each time that it connects."""
 
 _NAME = re.compile(r"(link|key)-([0-9]{1,12})-([0-9a-f]{16})")
 _SECRET_DIGITS = 32
 
 
 def sign(secret: str, message: str) -> str:
-    """Each purpose starts its message with a word of its own, so that no signature can stand in for another."""
+    """Returns the message's HMAC-SHA256, in hexadecimal.
+
+    Each use of this function must start its messages with a different word, so that a signature that was made for one
+    purpose is useless for another.
+    """
     return hmac.new(secret.encode(), message.encode(), "sha256").hexdigest()
 
 
 @dataclass(frozen=True, slots=True)
 class Credential:
+    """The public part of a link's code or a browser's key, from which its secret can be derived."""
+
     kind: str
+    """Either "link" or "key"."""
     expires_at: int
+    """The Unix time at which it stops working."""
     nonce: str
 
     @classmethod
@@ -36,7 +46,8 @@ class Credential:
         return cls(kind, int(expires_at), secrets.token_hex(8))
 
     @classmethod
-    def named(cls, name: str) -> Self | None:
+    def from_name(cls, name: str) -> Self | None:
+        """Returns the credential that has this name, or None if the name is malformed."""
         found = _NAME.fullmatch(name)
         return cls(found[1], int(found[2]), found[3]) if found else None
 
@@ -47,10 +58,15 @@ class Credential:
     def secret(self, signing_key: str) -> str:
         return sign(signing_key, self.name)[:_SECRET_DIGITS]
 
-    def written(self, signing_key: str) -> str:
+    def with_secret(self, signing_key: str) -> str:
+        """Returns `NAME.SECRET`, which is the form that a link or a browser holds."""
         return f"{self.name}.{self.secret(signing_key)}"
 
 
 def one_time_link(address: str, token: str, expires_at: float) -> str:
-    """The code is in the fragment, which no request carries. So fetching the link neither shows it nor uses it."""
-    return f"{address}/#code={Credential.new('link', expires_at).written(token)}"
+    """Returns a link that signs one browser in.
+
+    Its code is in the fragment, which no request carries. So merely fetching the link, as a chat's preview does,
+    neither reveals the code nor uses it up.
+    """
+    return f"{address}/#code={Credential.new('link', expires_at).with_secret(token)}"

@@ -1,4 +1,7 @@
-"""Files in both directions. They live in the attachment inbox, which the core clears after `hub.keep_days`."""
+"""Handles the chat page's files: it receives the user's uploads, stores Claude's files, and serves both at `/files/`.
+
+All of them are kept in the hub's attachment inbox, a folder from which the core deletes them after `hub.keep_days`.
+"""
 
 import asyncio
 import mimetypes
@@ -15,81 +18,108 @@ from aiohttp import BodyPartReader, web
 from aiohttp.http_exceptions import HttpProcessingError
 
 from channelkit import Attachment, Core, Unavailable
+from channelkit_bridges.fakechat.conversation import Frame
 from channelkit_bridges.fakechat.limits import FILE_BYTES, FRAME_BYTES, MOST_FILES
-from channelkit_bridges.fakechat.transcript import Frame
 from channelkit_bridges.http_server import HttpRefusal
 
 LONGEST_PAUSE_S = 60
-# Only these are shown in the page. Anything else, SVG included, could run script, and is a download.
-_IMAGES = {".png": "image/png", ".jpg": "image/jpeg", ".jpeg": "image/jpeg", ".gif": "image/gif", ".webp": "image/webp"}
-_STORED_NAME = re.compile(r"[0-9]{1,20}-[^/\0]+")  # The core keeps a name's letters, in any script.
+"""An upload is refused if the client sends nothing for this long."""
+
+_IMAGE_TYPES = {
+    ".png": "image/png",
+    ".jpg": "image/jpeg",
+    ".jpeg": "image/jpeg",
+    ".gif": "image/gif",
+    ".webp": "image/webp",
+}
+"""Only these files are shown in the page. Any other, even an SVG image, could run script, and is only downloaded."""
+_STORED_NAME = re.compile(r"[0-9]{1,20}-[^/\0]+")
+"""Matches a name in the inbox: a number, then the original name. The core keeps its letters, in any alphabet."""
 _CHUNK_BYTES = 2**18
-_MOST_PARTS = 100
-_TOO_LARGE = f"the upload is too large: a message's files may have {FILE_BYTES // 2**20} MiB in all"
+_MOST_FORM_FIELDS = 100
+_TOO_LARGE = f"the upload is too large: a message's files may total {FILE_BYTES // 2**20} MiB at most"
 
 T = TypeVar("T")
 
 
 @dataclass(slots=True)
-class Upload:
+class UploadedForm:
+    """The text fields of a form that was posted to `/upload`, and its files, which are already on disk."""
+
     fields: dict[str, str] = field(default_factory=dict)
     files: list[Attachment] = field(default_factory=list)
     paths: list[Path] = field(default_factory=list)
-    """Those of `files`, and of one that is still being written."""
+    """The paths of `files`, and of any file that is still being written."""
 
-    def discard(self) -> None:
+    def delete_files(self) -> None:
         for path in self.paths:
             path.unlink(missing_ok=True)
 
 
-def listing(files: Sequence[Attachment]) -> Frame:
-    """The fields of a frame that has these files. `file` is the official plugin's, which has room for one."""
-    listed = list(map(_stored, files))
+def file_fields(files: Sequence[Attachment]) -> Frame:
+    """Returns the fields that list these files in a frame.
+
+    `file` repeats the first one for clients of the official fakechat plugin, whose frames have only one.
+    """
+    listed = list(map(_describe_stored_file, files))
     return {"file": listed[0], "files": listed} if listed else {}
 
 
-def described(core: Core, file: Attachment) -> Frame:
-    """Any event's file. It has a `url` if it is in the inbox; where it is on this machine is not told."""
+def describe_event_file(core: Core, file: Attachment) -> Frame:
+    """Returns what the page needs to show a file of any bridge's event, without revealing its path.
+
+    The result has a `url` if the file is in the inbox. Otherwise it has a `problem` that says why it cannot be served.
+    """
     if file.path and Path(file.path).parent == core.attachment_path("").parent:
-        return _stored(file) | {"name": file.name or file.kind}
+        return _describe_stored_file(file) | {"name": file.name or file.kind}
     return {"name": file.name or file.kind, "problem": file.problem or "it has not been downloaded"}
 
 
-def _stored(file: Attachment) -> Frame:
+def _describe_stored_file(file: Attachment) -> Frame:
     path = Path(file.path)
-    return {"url": f"/files/{path.name}", "name": file.name, "size": file.size, "image": path.suffix.lower() in _IMAGES}
+    return {
+        "url": f"/files/{path.name}",
+        "name": file.name,
+        "size": file.size,
+        "image": path.suffix.lower() in _IMAGE_TYPES,
+    }
 
 
-async def keep(core: Core, sent: Path) -> Frame:
-    target = core.attachment_path(sent.name)
+async def store_outgoing_file(core: Core, source: Path) -> Frame:
+    """Copies a file from Claude into the inbox, and returns its fields for a frame. The core deletes the original."""
+    target = core.attachment_path(source.name)
     target.touch(0o600)
-    await asyncio.to_thread(shutil.copyfile, sent, target)
-    return listing([_attachment(target, sent.name)])
+    await asyncio.to_thread(shutil.copyfile, source, target)
+    return file_fields([_attachment(target, source.name)])
 
 
-def serve(core: Core, name: str) -> web.StreamResponse:
+def serve_file(core: Core, name: str) -> web.StreamResponse:
+    """Returns the response for `/files/NAME`. It serves only regular files that are directly in the inbox."""
     path = core.attachment_path("").with_name(name) if _STORED_NAME.fullmatch(name) else None
     if not path or os.path.islink(path) or not os.path.isfile(path):
         raise HttpRefusal(404, "there is no such file; files are deleted after hub.keep_days")
-    image = _IMAGES.get(path.suffix.lower())
+    image_type = _IMAGE_TYPES.get(path.suffix.lower())
     headers = {
-        "Content-Type": image or "application/octet-stream",
-        "Content-Disposition": "inline" if image else "attachment",
+        "Content-Type": image_type or "application/octet-stream",
+        "Content-Disposition": "inline" if image_type else "attachment",
         "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'; sandbox",
         "Cache-Control": "private, no-cache",
     }
     return web.FileResponse(path, headers=headers)
 
 
-async def read_upload(core: Core, request: web.BaseRequest) -> Upload:
-    """Stream a form's files to disk. If it fails, nothing is left behind."""
+async def read_form(core: Core, request: web.BaseRequest) -> UploadedForm:
+    """Reads a posted form, streaming its files to disk.
+
+    If that fails, it deletes the files and raises `HttpRefusal`, or `Unavailable` if the disk is at fault.
+    """
     if (request.content_length or 0) > FILE_BYTES + FRAME_BYTES:
         raise HttpRefusal(413, _TOO_LARGE)
-    upload = Upload()
+    form = UploadedForm()
     try:
-        await _read_form(core, request, upload)
+        await _read_fields_and_files(core, request, form)
     except BaseException as error:
-        upload.discard()
+        form.delete_files()
         if isinstance(error, web.HTTPRequestEntityTooLarge):
             raise HttpRefusal(413, "the form is too large; send it as multipart/form-data") from None
         # aiohttp reports a form that ends early in any of these ways.
@@ -100,65 +130,73 @@ async def read_upload(core: Core, request: web.BaseRequest) -> Upload:
         if isinstance(error, OSError):
             raise Unavailable(f"the upload cannot be stored: {error.strerror}") from None
         raise
-    return upload
+    return form
 
 
-async def _read_form(core: Core, request: web.BaseRequest, upload: Upload) -> None:
+async def _read_fields_and_files(core: Core, request: web.BaseRequest, form: UploadedForm) -> None:
     if request.content_type == "application/x-www-form-urlencoded":
-        # Not `request.post()`, which decodes with any codec that the request names, however slow.
-        form = await _soon(request.read())
-        upload.fields = dict(parse_qsl(form.decode(), errors="strict", max_num_fields=_MOST_PARTS))
+        # This avoids `request.post()`, which would decode with any codec that the request names, however slow.
+        body = await _with_timeout(request.read())
+        form.fields = dict(parse_qsl(body.decode(), errors="strict", max_num_fields=_MOST_FORM_FIELDS))
         return
     if request.content_type != "multipart/form-data":
         raise HttpRefusal(400, "send a multipart/form-data form with the fields id, text and file")
     parts = await request.multipart()
-    for _ in range(_MOST_PARTS):
-        if (part := await _soon(parts.next())) is None:
+    for _ in range(_MOST_FORM_FIELDS):
+        part = await _with_timeout(parts.next())
+        if part is None:
             return
         if not isinstance(part, BodyPartReader):
+            # The part is itself multipart. `read_form` reports this as a malformed form.
             raise ValueError
         if part.filename:
-            await _save(core, part, upload)
+            await _save_file(core, part, form)
         else:
-            await _read_field(part, upload)
+            await _read_text_field(part, form)
     raise HttpRefusal(413, "the form has too many fields")
 
 
-async def _read_field(part: BodyPartReader, upload: Upload) -> None:
-    value, room = bytearray(), FRAME_BYTES - sum(map(len, upload.fields.values()))
-    while chunk := await _soon(part.read_chunk(_CHUNK_BYTES)):
+async def _read_text_field(part: BodyPartReader, form: UploadedForm) -> None:
+    value = bytearray()
+    bytes_left = FRAME_BYTES - sum(map(len, form.fields.values()))
+    while chunk := await _with_timeout(part.read_chunk(_CHUNK_BYTES)):
         value += chunk
-        if len(value) > room:
+        if len(value) > bytes_left:
             raise HttpRefusal(413, "the text is too long; attach it as a file")
     # A browser writes every line break in a form as CRLF.
-    upload.fields[part.name or ""] = value.decode().replace("\r\n", "\n")
+    form.fields[part.name or ""] = value.decode().replace("\r\n", "\n")
 
 
-async def _save(core: Core, part: BodyPartReader, upload: Upload) -> None:
-    if len(upload.files) == MOST_FILES:
-        raise HttpRefusal(413, f"a message may have {MOST_FILES} files")
-    # Browsers and curl write a quotation mark as %22, and leave a real %22 as it is. So the page says which it was.
-    name = upload.fields.pop("fileName", "") or (part.filename or "").replace("%22", '"')
+async def _save_file(core: Core, part: BodyPartReader, form: UploadedForm) -> None:
+    if len(form.files) == MOST_FILES:
+        raise HttpRefusal(413, f"a message may have at most {MOST_FILES} files")
+    # In a file's name, browsers and curl write a quotation mark as %22, but leave a real %22 as it is. The two cannot
+    # be told apart, so the page sends the exact name in a `fileName` field before each file.
+    name = form.fields.pop("fileName", "") or (part.filename or "").replace("%22", '"')
+    # This replaces any lone surrogate, and cuts a long name at the front so that it keeps its extension.
     name = name.encode(errors="replace").decode()[-255:]
-    path, room = core.attachment_path(name), FILE_BYTES - sum(file.size for file in upload.files)
-    upload.paths.append(path)
+    path = core.attachment_path(name)
+    bytes_left = FILE_BYTES - sum(file.size for file in form.files)
+    form.paths.append(path)
     path.touch(0o600)
     with path.open("wb") as target:
-        while chunk := await _soon(part.read_chunk(_CHUNK_BYTES)):
-            if (room := room - len(chunk)) < 0:
+        while chunk := await _with_timeout(part.read_chunk(_CHUNK_BYTES)):
+            bytes_left -= len(chunk)
+            if bytes_left < 0:
                 raise HttpRefusal(413, _TOO_LARGE)
             target.write(chunk)
         target.flush()
         await asyncio.to_thread(os.fsync, target.fileno())
-    upload.files.append(_attachment(path, name))
+    form.files.append(_attachment(path, name))
 
 
-async def _soon(reading: Awaitable[T]) -> T:
+async def _with_timeout(reading: Awaitable[T]) -> T:
+    """Awaits one read from the client. Raises `TimeoutError` if it takes longer than `LONGEST_PAUSE_S`."""
     async with asyncio.timeout(LONGEST_PAUSE_S):
         return await reading
 
 
 def _attachment(path: Path, name: str) -> Attachment:
-    mime = _IMAGES.get(path.suffix.lower()) or mimetypes.guess_type(path)[0] or ""
-    kind = "image" if path.suffix.lower() in _IMAGES else "document"
+    mime = _IMAGE_TYPES.get(path.suffix.lower()) or mimetypes.guess_type(path)[0] or ""
+    kind = "image" if path.suffix.lower() in _IMAGE_TYPES else "document"
     return Attachment(kind=kind, name=name, mime=mime, size=path.stat().st_size, path=str(path))

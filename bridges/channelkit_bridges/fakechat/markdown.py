@@ -1,4 +1,8 @@
-"""Markdown as clean HTML, within a budget. An empty result means that the text is to be shown as it is."""
+"""Renders Claude's Markdown as sanitized HTML, for the page's chat, its plan cards and its Activity view.
+
+Parsing is limited in length, tokens and CPU time. Past a limit, the functions here return an empty string, and the
+page shows the plain text instead.
+"""
 
 import re
 from collections.abc import Sequence
@@ -11,7 +15,7 @@ from markdown_it.token import Token
 from channelkit import BoundedMarkdown
 from channelkit_bridges.fakechat import limits
 
-clean = nh3.Cleaner(
+sanitize = nh3.Cleaner(
     tags={
         *("p", "br", "hr", "h1", "h2", "h3", "h4", "h5", "h6", "blockquote", "ul", "ol", "li", "pre", "code"),
         *("strong", "em", "s", "a", "table", "thead", "tbody", "tr", "th", "td"),
@@ -21,14 +25,19 @@ clean = nh3.Cleaner(
     url_schemes={"http", "https", "mailto"},
     url_relative="deny",
 ).clean
-_without_tags = nh3.Cleaner(tags=set()).clean
-_BLOCK_MARKS = re.compile(r"[\s#*_`~|>+:=.)-]+")
+"""Returns the HTML with every tag, attribute and kind of link removed that the page does not allow."""
+_strip_tags = nh3.Cleaner(tags=set()).clean
+_LAYOUT_CHARACTERS = re.compile(r"[\s#*_`~|>+:=.)-]+")
+"""Matches white space and the characters that Markdown uses for layout."""
 
 
-class _Renderer:
-    def __init__(self, *without: str) -> None:
-        # An image would be fetched from wherever the text says. A reference can repeat one long address without end.
-        self._parser = MarkdownIt("js-default", {"breaks": True}).disable(["image", "reference", *without])
+class _HtmlRenderer:
+    """Parses Markdown within the limits, with some of its syntax turned off, and renders the tokens as HTML."""
+
+    def __init__(self, *disabled_rules: str) -> None:
+        # Images are off because the browser would fetch one from wherever the text says. Reference links are off
+        # because a short text could use them to repeat a long address any number of times.
+        self._parser = MarkdownIt("js-default", {"breaks": True}).disable(["image", "reference", *disabled_rules])
         self.parse = BoundedMarkdown(
             self._parser,
             longest=limits.LONGEST_MARKDOWN,
@@ -36,58 +45,74 @@ class _Renderer:
             most_tokens=limits.MOST_MARKDOWN_TOKENS,
         ).parse
 
-    def html(self, tokens: list[Token]) -> str:
-        return clean(self._parser.renderer.render(tokens, self._parser.options, {}))
+    def to_html(self, tokens: list[Token]) -> str:
+        return sanitize(self._parser.renderer.render(tokens, self._parser.options, {}))
 
 
-_REPLY = _Renderer()
-_PLAN = _Renderer("link", "autolink", "entity", "escape", "strikethrough")
+_REPLY_RENDERER = _HtmlRenderer()
+_PLAN_RENDERER = _HtmlRenderer("link", "autolink", "entity", "escape", "strikethrough")
+"""A plan is rendered without the syntax that would hide, replace or cross out any of its text."""
 
 
-def of_reply(text: str) -> str:
-    tokens = _REPLY.parse(text)
-    return _REPLY.html(tokens) if tokens else ""
+def render_reply(text: str) -> str:
+    """Returns the reply as HTML, or an empty string if it is past a limit."""
+    tokens = _REPLY_RENDERER.parse(text)
+    return _REPLY_RENDERER.to_html(tokens) if tokens else ""
 
 
-def of_plan(text: str) -> str:
-    """What is approved must be what was read, so only marks that lay the text out are taken from it."""
-    tokens = _PLAN.parse(text)
-    if not tokens or _drops_words(text, tokens):
+def render_plan(text: str) -> str:
+    """Returns the plan as HTML, or an empty string if it is past a limit or if rendering would lose any of its words.
+
+    The user must be able to read everything that they approve, so only the characters that lay it out are removed.
+    """
+    tokens = _PLAN_RENDERER.parse(text)
+    if not tokens or _loses_words(text, tokens):
         return ""
-    return _PLAN.html(_with_nothing_hidden(tokens))
+    return _PLAN_RENDERER.to_html(_with_nothing_hidden(tokens))
 
 
-def words_in(html: str) -> str:
-    """For a place that has room for one line."""
-    return " ".join(unescape(_without_tags(html.replace("<br>", " "))).split())
+def to_one_line(html: str) -> str:
+    """Returns the HTML's text on one line, for a quote or a row in a list."""
+    return " ".join(unescape(_strip_tags(html.replace("<br>", " "))).split())
 
 
-def _drops_words(text: str, tokens: list[Token]) -> bool:
-    """A table drops the cells that it has no heading for, and the parser what is nested too deeply."""
-    return _BLOCK_MARKS.sub("", text) != _BLOCK_MARKS.sub("", "".join(token.info + token.content for token in tokens))
+def _loses_words(text: str, tokens: list[Token]) -> bool:
+    """Returns whether the tokens lack any of the text, apart from its layout.
+
+    The parser drops a table's cells if they have no heading, and anything that is nested too deeply.
+    """
+    parsed_text = "".join(token.info + token.content for token in tokens)
+    return _LAYOUT_CHARACTERS.sub("", text) != _LAYOUT_CHARACTERS.sub("", parsed_text)
 
 
 def _with_nothing_hidden(tokens: list[Token]) -> list[Token]:
+    """Returns the tokens, changed to show what HTML would otherwise leave out.
+
+    That is each list item's own number, the text after a code block's opening fence, and most emphasis marks.
+    """
     shown = []
     for token in tokens:
         if token.type == "list_item_open" and token.info:
             token.attrSet("value", token.info)
         if token.type == "fence" and token.info:
             shown.append(Token("code_inline", "code", 0, content=token.info))
-        _keep_marks(token.children or ())
+        _restore_emphasis_marks(token.children or ())
         shown.append(token)
     return shown
 
 
-def _keep_marks(inline: Sequence[Token]) -> None:
-    """`__init__.py` and `src/*/a/*.py` are names. Only `**` that is not beside a slash is taken for emphasis."""
-    opened: list[int] = []
+def _restore_emphasis_marks(inline: Sequence[Token]) -> None:
+    """Turns emphasis back into the characters that were written, except for a `**` with no slash just inside it.
+
+    In a plan, those characters are often part of a name, such as `__init__.py` or `src/*/a/*.py`.
+    """
+    opening_indexes: list[int] = []
     for index, token in enumerate(inline):
         if token.nesting == 1:
-            opened.append(index)
+            opening_indexes.append(index)
         elif token.nesting == -1:
-            start = opened.pop()
-            edges = inline[start + 1].content[:1], inline[index - 1].content[-1:]
-            if token.markup != "**" or "/" in edges:
+            start = opening_indexes.pop()
+            inner_edges = inline[start + 1].content[:1], inline[index - 1].content[-1:]
+            if token.markup != "**" or "/" in inner_edges:
                 for mark in (inline[start], token):
                     mark.type, mark.content = "text", mark.markup

@@ -1,4 +1,7 @@
-"""`channelkit setup fakechat`, and the checks of `channelkit doctor`."""
+"""Implements `channelkit setup fakechat`, and this bridge's checks in `channelkit doctor`.
+
+Both run in the command's own process, where the bridge has its settings but no hub.
+"""
 
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
@@ -11,57 +14,64 @@ from channelkit_bridges.fakechat.settings import PORT_VARIABLE, FakechatSettings
 if TYPE_CHECKING:
     from channelkit_bridges.fakechat import FakechatBridge
 
-SHORTEST_GOOD_TOKEN = 16
+SHORTEST_SAFE_TOKEN = 16
 
-_IN_THE_CLEAR = "the page is reached over plain HTTP, so anyone who can read that network's traffic can approve"
-_USE_TLS = "Use it only on an encrypted network such as a VPN, or put a TLS proxy in front."
+_PLAIN_HTTP = (
+    "the page is reached over plain HTTP, so anyone who can read that network's traffic can approve tool calls"
+)
+_USE_TLS = "Use it only on an encrypted network such as a VPN, or put a TLS proxy in front of it."
 
 
-def set_up(bridge: "FakechatBridge", guide: Guide) -> None:
+def run_setup(bridge: "FakechatBridge", guide: Guide) -> None:
+    """Asks how other devices reach the page, saves the answers, and prints sign-in links and any warnings."""
     guide.say(
-        "The page works on this machine as it is. A phone needs a TLS proxy in front of it, or a private network."
+        "The page already works on this machine. To use it from a phone, you need a TLS proxy or a private network."
     )
     guide.save_settings({"origin": guide.ask("origin", bridge.settings.origin) or None})
+    # A plain HTTP origin suggests that there is no proxy, so the page itself has to listen on that network.
     host = guide.ask("host", bridge.settings.host) if _is_plain_http(bridge.settings) else guide.given("host")
     if host and host != bridge.settings.host:
         guide.save_settings({"host": host})
-    guide.say(f"\nOn this machine, while channelkit runs:\n  {bridge.link(bridge.url)}")
+    guide.say(f"\nOn this machine, open this link while channelkit is running:\n  {bridge.link(bridge.url)}")
     if origin := bridge.settings.origin:
-        guide.say(f"\nHave {origin} lead to {bridge.url}, then scan this with your phone:")
+        guide.say(f"\nMake sure that requests to {origin} reach {bridge.url}, then scan this with your phone:")
         guide.show_qr(bridge.link(origin))
     guide.say(
-        f"\nA link signs one browser in, within {PRINTED_LINK_S // 3600} hours. `channelkit open` makes a new one.\n"
-        "Whoever uses it can chat and approve tool calls, so keep it to yourself."
+        f"\nEach link signs one browser in. It works once, within {PRINTED_LINK_S // 3600} hours. "
+        "`channelkit open` makes a new one.\n"
+        "Whoever uses a link can chat and approve tool calls, so keep it to yourself."
     )
-    for finding in _risks(bridge.settings):
+    for finding in _security_warnings(bridge.settings):
         guide.say(f"Warning: {finding.text}. {finding.remedy}")
 
 
-async def findings(bridge: "FakechatBridge") -> list[Finding]:
-    return [await _port(bridge), *_risks(bridge.settings)]
+async def run_checks(bridge: "FakechatBridge") -> list[Finding]:
+    return [await _check_port(bridge), *_security_warnings(bridge.settings)]
 
 
 def _is_plain_http(settings: FakechatSettings) -> bool:
+    """Returns whether the origin sends traffic over a network without TLS."""
     host = urlsplit(settings.origin).hostname or ""
     return settings.origin.startswith("http:") and not is_loopback(host) and not host.endswith(".localhost")
 
 
-def _risks(settings: FakechatSettings) -> list[Finding]:
-    risks = []
+def _security_warnings(settings: FakechatSettings) -> list[Finding]:
+    warnings = []
     if _is_plain_http(settings):
-        risks.append(Finding("warning", _IN_THE_CLEAR, _USE_TLS))
+        warnings.append(Finding("warning", _PLAIN_HTTP, _USE_TLS))
     elif not is_loopback(settings.host):
-        risks.append(
+        warnings.append(
             Finding("warning", f"the page listens on {settings.host or 'every address'} without TLS", _USE_TLS)
         )
-    if settings.token and len(settings.plain_token) < SHORTEST_GOOD_TOKEN:
+    if settings.token and len(settings.plain_token) < SHORTEST_SAFE_TOKEN:
         remedy = "Run `channelkit access fakechat rotate`."
-        risks.append(Finding("warning", "the token is short enough to guess", remedy))
-    return risks
+        warnings.append(Finding("warning", "the token is short enough to guess", remedy))
+    return warnings
 
 
-async def _port(bridge: "FakechatBridge") -> Finding:
-    from channelkit_bridges.fakechat.app import HEALTHY
+async def _check_port(bridge: "FakechatBridge") -> Finding:
+    """Returns whether the page's port is free, is serving this page, or has been taken by another program."""
+    from channelkit_bridges.fakechat.routes import HEALTHY
     from channelkit_bridges.port_check import port_finding
 
     return await port_finding(
@@ -69,5 +79,8 @@ async def _port(bridge: "FakechatBridge") -> Finding:
         bridge.url,
         healthy=HEALTHY,
         text_if_ours=f"the page is at {bridge.url}; `channelkit open` opens it",
-        remedy=f"End it (it may be the official fakechat plugin), or change {bridge.name}.port or {PORT_VARIABLE}.",
+        remedy=(
+            "Stop that program, which may be the official fakechat plugin, "
+            f"or change {bridge.name}.port or {PORT_VARIABLE}."
+        ),
     )

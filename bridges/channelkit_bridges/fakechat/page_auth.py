@@ -1,14 +1,18 @@
-"""Who may use the page. Host and Origin come first, so that a foreign site learns nothing about the token.
+"""Decides which requests may use the chat page. `routes.py` calls this module for every request.
 
-A script sends the token. A browser never sends what it holds, whether that is a link's code, its own key or the
-token, because another program may have taken the port. It signs in before each connection instead:
+The Host and Origin headers are checked before any credential, so that another site learns nothing about the token.
 
-1. It fetches `challenge`, which is new each time that the hub starts to listen.
-2. It sends a signature of that challenge and of a nonce of its own.
-3. The hub answers with its own signature of the two, a fresh key, a pass for requests and a ticket for one socket.
+A script then sends the token from config.toml. A browser has a secret too: a link's code, the key from its last
+sign-in, or the token. It never sends that secret, because another program may have taken the port. Instead it signs in
+before each connection:
 
-The signature, the pass and the ticket are all worthless once the hub has let go of the port.
-`static/sign-in.js` is the browser's side.
+1. It fetches a challenge, which is new each time that the hub starts to listen.
+2. It uses its secret to sign that challenge and a nonce of its own, and sends the signature.
+3. The hub answers with its own signature of the two, which proves that it knows the secret. It also gives the browser
+   a new key, a pass to send with its HTTP requests, and a ticket that opens one WebSocket.
+
+The signature, the pass and the ticket all stop working when the hub stops listening. So they are of no use to a program
+that takes the port afterwards. `static/sign-in.js` is the browser's side of this.
 """
 
 import asyncio
@@ -22,20 +26,24 @@ from pydantic import TypeAdapter
 
 from channelkit import Core, Secret, Unavailable
 from channelkit_bridges.addresses import is_loopback
-from channelkit_bridges.fakechat.credentials import KEY_S, Credential, sign
+from channelkit_bridges.fakechat.credentials import BROWSER_KEY_S, Credential, sign
 from channelkit_bridges.fakechat.settings import FakechatSettings
 from channelkit_bridges.http_server import HttpRefusal
 
 MOST_USED_LINKS = 200
+"""The hub remembers this many used links, so that it can refuse them a second time."""
 MOST_TICKETS = 256
+"""The hub keeps this many unused tickets. A further one replaces the oldest."""
 TICKET_S = 120
+"""How long a browser has to use its ticket."""
 
-_USED_LINKS = "used_links"
+_USED_LINKS_KEY = "used_links"
+"""The saved value under this key is a sorted list with `[expires_at, nonce]` for each used link."""
 _HOST = re.compile(r"(?:\[(?P<v6>[0-9a-f:]+)\]|(?P<name>[a-z0-9._-]+))(?::\d{1,5})?", re.ASCII)
 _PROOF = re.compile(r"Proof (?P<name>[a-z0-9-]{1,64})\.(?P<nonce>[0-9a-f]{32})\.(?P<signature>[0-9a-f]{64})")
 _TICKET = re.compile(r"ticket\.([0-9a-f]{32})")
 
-_OTHER_ADDRESS = (
+_WRONG_ADDRESS_REMEDY = (
     "open the link that `channelkit open` prints, or if this address is yours, set origin under [fakechat] "
     "with `channelkit setup fakechat --origin ADDRESS`"
 )
@@ -44,118 +52,139 @@ _NO_CREDENTIAL = (
     "or send the header Authorization: Bearer TOKEN, with the token under [fakechat] in config.toml"
 )
 _NEW_LINK = "Run `channelkit open` for a new link."
-_WRONG_TOKEN = "That is not this page's token. It may be cut short, replaced by a newer one, or another hub's."
-_WRONG_LINK = f"That link is cut short, older than the token, or another hub's. {_NEW_LINK}"
+_WRONG_TOKEN = "That is not this page's token. It may be cut short, out of date, or meant for another hub."
+_WRONG_LINK = f"That link does not work. It may be cut short, older than the token, or for another hub. {_NEW_LINK}"
 _EXPIRED_LINK = f"That link has expired. {_NEW_LINK}"
 _USED_LINK = f"That link has already been used, and a link works only once. {_NEW_LINK}"
 _WRONG_KEY = f"The token has changed since this browser signed in, or the hub's host or port has. {_NEW_LINK}"
-_EXPIRED_KEY = f"This browser has not been here for {KEY_S // 86400} days. {_NEW_LINK}"
+_EXPIRED_KEY = f"This browser has not opened the page for {BROWSER_KEY_S // 86400} days. {_NEW_LINK}"
 
 
 class PageAuth:
-    """Make a new one each time that the server starts to listen, and close it before the server stops."""
+    """Checks requests and signs browsers in, for as long as the server listens.
+
+    Make a new one each time that the server starts to listen, and close it before the server stops. Its checks raise
+    `HttpRefusal`, whose text never repeats anything that the client sent.
+    """
 
     def __init__(self, core: Core, settings: FakechatSettings, port: int) -> None:
         self._core = core
         self._token = settings.plain_token
-        self._listens_on = "" if settings.host in ("0.0.0.0", "::") else settings.host.lower()
+        # An address that stands for every network is not one that a Host header may name.
+        self._listen_host = "" if settings.host in ("0.0.0.0", "::") else settings.host.lower()
         self._origin = settings.origin
-        self._outside_host = urlsplit(settings.origin).hostname
-        self._old_cookie = f"fakechat_{port}"
-        # A key works only where the hub listened when it was made. Otherwise, after the hub had moved, a program
-        # at the old address could relay an open tab's sign-in to the new one.
-        self._signs_keys = sign(self._token, f"keys {settings.host.lower()} {port}")
-        # As a `Secret`, the pass is kept out of logs like the token.
+        self._origin_host = urlsplit(settings.origin).hostname
+        self._old_cookie_name = f"fakechat_{port}"
+        # Browsers' keys depend on the host and port, so they stop working if the hub moves. Otherwise a program at
+        # the old address could relay an open tab's sign-in to the new one.
+        self._key_signing_secret = sign(self._token, f"keys {settings.host.lower()} {port}")
+        # Validating the pass as a `Secret` keeps it out of the logs, like the token.
         self._pass = TypeAdapter(Secret).validate_python(secrets.token_hex(16)).get_secret_value()
         self._ticket_deadlines: dict[str, float] = {}
-        self._using_link = asyncio.Lock()
+        self._used_links_lock = asyncio.Lock()
         self._closed = False
         self.challenge = secrets.token_hex(16)
         self.identity = sign(self._token, "identity")[:16]
-        """Tells this hub from another one that later has its port, such as a demo's. It is no secret."""
+        """A public value by which the page tells this hub from another that later has its port, such as a demo's."""
 
     def close(self) -> None:
-        """Open connections outlast the port by a moment, and must not accept what its next holder is sent."""
+        """Stops accepting sign-ins, passes and tickets.
+
+        Open connections last a moment longer than the listening port. A program that took the port in that moment
+        could otherwise use one of them to pass on what a browser had sent to it.
+        """
         self._closed = True
 
-    def check_source(self, request: web.BaseRequest) -> None:
+    def check_host_and_origin(self, request: web.BaseRequest) -> None:
+        """Refuses a request that is addressed to an unknown host, or that another site's page has made."""
         host = _host_of(request)
-        # Any port is fine: it differs behind `ssh -L`, and DNS rebinding needs a name.
-        local = bool(host) and (is_loopback(host) or host == self._listens_on)
-        if not local and host != self._outside_host:
-            raise HttpRefusal(403, f"this Host is not the page's; {_OTHER_ADDRESS}")
-        own = {self._origin or None, f"http://{request.host.lower()}" if local else None}
-        if "Origin" in request.headers and request.headers["Origin"].lower() not in own:
-            raise HttpRefusal(403, f"this Origin is not the page's; {_OTHER_ADDRESS}")
+        # The Host's port is not checked. It differs behind `ssh -L`, and DNS rebinding is caught by the name alone.
+        is_local = bool(host) and (is_loopback(host) or host == self._listen_host)
+        if not is_local and host != self._origin_host:
+            raise HttpRefusal(403, f"the request's Host is not one of this page's addresses; {_WRONG_ADDRESS_REMEDY}")
+        allowed_origins = {self._origin} if self._origin else set()
+        if is_local:
+            allowed_origins.add(f"http://{request.host.lower()}")
+        if "Origin" in request.headers and request.headers["Origin"].lower() not in allowed_origins:
+            raise HttpRefusal(403, f"the request's Origin is not one of this page's addresses; {_WRONG_ADDRESS_REMEDY}")
 
     def check_credential(self, request: web.BaseRequest) -> None:
-        """Admits a script's token, a browser's pass, or on `/ws` a ticket, which this uses up."""
+        """Refuses a request unless it has the token, the pass or, on `/ws`, a ticket. A ticket is used up by this."""
         scheme, _, value = request.headers.get("Authorization", "").partition(" ")
         bearer = value.strip() if scheme.lower() == "bearer" else ""
-        if _same(bearer, self._token) or _same(request.query.get("token", "").strip(), self._token):
+        if _matches(bearer, self._token) or _matches(request.query.get("token", "").strip(), self._token):
             return
-        if not _same(bearer, self._pass) and not self._use_ticket(request):
+        if not _matches(bearer, self._pass) and not self._use_ticket(request):
             raise _unauthorized(_NO_CREDENTIAL)
         self._check_open()
 
     async def sign_in(self, request: web.BaseRequest) -> dict[str, str]:
-        """Checks a browser's signature, and returns what the browser needs. A refusal repeats nothing it sent."""
+        """Checks a browser's signature, and returns the hub's signature, a new key, the pass and a ticket."""
         self._check_open()
         proof = _PROOF.fullmatch(request.headers.get("Authorization", ""))
-        # With no token, anyone could work out the secrets that are derived from it.
+        # If the token were empty, anyone could work out the secrets that are derived from it.
         if not proof or not self._token:
             raise _unauthorized(_WRONG_LINK)
-        credential = Credential.named(proof["name"])
+        credential = Credential.from_name(proof["name"])
         if proof["name"] == "token":
-            secret, if_wrong = self._token, _WRONG_TOKEN
+            secret, refusal_text = self._token, _WRONG_TOKEN
         elif not credential:
             raise _unauthorized(_WRONG_LINK)
         elif credential.kind == "link":
-            secret, if_wrong = credential.secret(self._token), _WRONG_LINK
+            secret, refusal_text = credential.secret(self._token), _WRONG_LINK
         else:
-            secret, if_wrong = credential.secret(self._signs_keys), _WRONG_KEY
+            secret, refusal_text = credential.secret(self._key_signing_secret), _WRONG_KEY
         exchange = f"{self.challenge} {proof['nonce']}"
-        if not _same(proof["signature"], sign(secret, f"browser {exchange}")):
-            raise _unauthorized(if_wrong)
+        if not _matches(proof["signature"], sign(secret, f"browser {exchange}")):
+            raise _unauthorized(refusal_text)
         if credential and credential.kind == "link":
             await self._use_link(credential)
         elif credential and credential.expires_at <= self._core.now():
             raise _unauthorized(_EXPIRED_KEY)
         return {
             "signature": sign(secret, f"hub {exchange}"),
-            "key": Credential.new("key", self._core.now() + KEY_S).written(self._signs_keys),
+            "key": Credential.new("key", self._core.now() + BROWSER_KEY_S).with_secret(self._key_signing_secret),
             "pass": self._pass,
             "ticket": self._new_ticket(),
         }
 
-    def cookie_removal(self, request: web.BaseRequest) -> dict[str, str]:
-        """Headers for a browser that has a sign-in cookie. It admits nobody, yet goes to every port of this host."""
-        if self._old_cookie not in request.cookies:
+    def cookie_removal_headers(self, request: web.BaseRequest) -> dict[str, str]:
+        """Returns the headers that delete an earlier version's sign-in cookie, if the request has one.
+
+        The cookie no longer admits anyone, but the browser would go on sending it to every port of this host.
+        """
+        if self._old_cookie_name not in request.cookies:
             return {}
-        return {"Set-Cookie": f"{self._old_cookie}=; Max-Age=0; Path=/; HttpOnly; SameSite=Lax"}
+        return {"Set-Cookie": f"{self._old_cookie_name}=; Max-Age=0; Path=/; HttpOnly; SameSite=Lax"}
 
     def _check_open(self) -> None:
+        """Raises `Unavailable` once `close` has been called, so that the client tries again later."""
         if self._closed:
             raise Unavailable("the page is restarting")
 
     async def _use_link(self, link: Credential) -> None:
-        """Returns once the use is on disk.
+        """Refuses a link that is used or expired. Otherwise records it as used, and returns once that is on disk.
 
-        The list is cut by length and not by time, so that setting the clock back revives no link. It keeps the
-        links that expire last. Once it is full, a link that expires no later than all of them counts as expired.
+        The list of used links is limited by length and not by age, so that setting the clock back cannot make a used
+        link work again. It keeps the links that expire last. Once it is full, a link that expires no later than all
+        of those may have been dropped from it, and so is refused as expired.
         """
-        async with self._using_link:
-            used = self._core.recall(_USED_LINKS, [])
+        async with self._used_links_lock:
+            used = self._core.recall(_USED_LINKS_KEY, [])
             entry = [link.expires_at, link.nonce]
             if entry in used:
                 raise _unauthorized(_USED_LINK)
-            may_be_forgotten = len(used) >= MOST_USED_LINKS and link.expires_at <= used[0][0]
-            if may_be_forgotten or link.expires_at <= self._core.now():
+            may_have_been_dropped = len(used) >= MOST_USED_LINKS and link.expires_at <= used[0][0]
+            if may_have_been_dropped or link.expires_at <= self._core.now():
                 raise _unauthorized(_EXPIRED_LINK)
-            await self._core.remember(_USED_LINKS, sorted([*used, entry])[-MOST_USED_LINKS:])
+            await self._core.remember(_USED_LINKS_KEY, sorted([*used, entry])[-MOST_USED_LINKS:])
 
     def _new_ticket(self) -> str:
-        """A browser cannot put Authorization on a WebSocket, and a proxy may log any other header. So it works once."""
+        """Returns a ticket that opens one WebSocket.
+
+        A browser cannot send an Authorization header on a WebSocket, so it sends the ticket as a subprotocol. A proxy
+        may log that header, which is why a ticket works only once.
+        """
         if len(self._ticket_deadlines) >= MOST_TICKETS:
             oldest = next(iter(self._ticket_deadlines))
             del self._ticket_deadlines[oldest]
@@ -164,6 +193,7 @@ class PageAuth:
         return ticket
 
     def _use_ticket(self, request: web.BaseRequest) -> bool:
+        """Returns whether the request is for `/ws` and has a valid ticket, which then no longer works."""
         offered = _TICKET.search(request.headers.get("Sec-WebSocket-Protocol", ""))
         if not offered or request.path != "/ws":
             return False
@@ -176,9 +206,11 @@ def _unauthorized(problem: str) -> HttpRefusal:
 
 
 def _host_of(request: web.BaseRequest) -> str:
+    """Returns the Host header's name or address without its port, or an empty string if it is malformed."""
     found = _HOST.fullmatch(request.headers.get("Host", "").lower())
     return (found["v6"] or found["name"]) if found else ""
 
 
-def _same(given: str, secret: str) -> bool:
+def _matches(given: str, secret: str) -> bool:
+    """Compares the two in constant time. An empty value never matches."""
     return bool(given) and hmac.compare_digest(given.encode(errors="replace"), secret.encode())

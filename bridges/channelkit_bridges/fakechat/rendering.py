@@ -1,4 +1,8 @@
-"""An outgoing message as the fields of a frame. `html` is the only field that the page does not treat as text."""
+"""Turns a message from Claude or from channelkit into the fields of a frame for the page.
+
+The bridge calls `frame_content` for each message that it sends or edits. The page treats every field as plain text
+except `html`, so that is the one that must be sanitized.
+"""
 
 import asyncio
 import re
@@ -7,47 +11,54 @@ from html import escape
 
 from channelkit import Outgoing, Prompt, Span
 from channelkit_bridges.fakechat import markdown
+from channelkit_bridges.fakechat.conversation import Frame
 from channelkit_bridges.fakechat.limits import LONGEST_MARKDOWN
-from channelkit_bridges.fakechat.transcript import Frame
 
-_TAGS = {"bold": "strong", "italic": "em", "strike": "s", "code": "code", "pre": "pre", "quote": "blockquote"}
-# The core words an outcome as for a tool call.
-_FOR_A_PLAN = {
+_TAG_BY_STYLE = {"bold": "strong", "italic": "em", "strike": "s", "code": "code", "pre": "pre", "quote": "blockquote"}
+_PLAN_OUTCOME_REWORDINGS = {
     r"^(?:allow sent|allowed) (.*?)(?:, done)?$": r"approved \1",
     r"^(?:deny sent|denied) ": "sent back ",
     r", before the denial by ": ", before the request for changes by ",
 }
+"""The core words every prompt's outcome as for a tool call, as in "denied by web". These make it suit a plan."""
 
 
-async def content_of(message: Outgoing) -> Frame:
+async def frame_content(message: Outgoing) -> Frame:
+    """Returns the frame's `kind`, `text` and `buttons`, and either its `prompt` or its `html`."""
     content: Frame = {"kind": message.kind, "text": message.text, "buttons": list(map(asdict, message.buttons))}
     if message.prompt:
-        return content | {"prompt": await _card(message.prompt)}
-    formatted = (message.markup or message.spans) and len(message.text) <= LONGEST_MARKDOWN
-    return content | {"html": await asyncio.to_thread(html_of, message) if formatted else ""}
+        return content | {"prompt": await _prompt_fields(message.prompt)}
+    has_formatting = bool(message.markup or message.spans)
+    if has_formatting and len(message.text) <= LONGEST_MARKDOWN:
+        return content | {"html": await asyncio.to_thread(render_html, message)}
+    return content | {"html": ""}
 
 
-def html_of(message: Outgoing) -> str:
-    """Empty if the text is to be shown as it is."""
+def render_html(message: Outgoing) -> str:
+    """Returns sanitized HTML for a message that has Markdown or spans, or an empty string to have it shown as text."""
     if message.markup:
-        return markdown.of_reply(message.text)
-    html = message.render(lambda text: escape(text).replace("\n", "<br>"), _wrap)
-    # A block brings its own line breaks.
-    return markdown.clean(re.sub(r"(?:<br>){0,2}(</?(?:pre|blockquote)>)(?:<br>){0,2}", r"\1", html))
+        return markdown.render_reply(message.text)
+    html = message.render(lambda text: escape(text).replace("\n", "<br>"), _render_span)
+    # A block element already starts and ends a line, so the line breaks around it would add empty ones.
+    return markdown.sanitize(re.sub(r"(?:<br>){0,2}(</?(?:pre|blockquote)>)(?:<br>){0,2}", r"\1", html))
 
 
-def _wrap(span: Span, inside: str) -> str:
+def _render_span(span: Span, inside: str) -> str:
+    """Returns the HTML for one span. `inside` is already HTML, except for code, where it is the raw text."""
     if span.style == "link":
         return f'<a href="{escape(span.detail)}">{inside}</a>'
-    tag = _TAGS[span.style]
-    return f"<{tag}>{escape(inside) if span.style in ('code', 'pre') else inside}</{tag}>"
+    if span.style in ("code", "pre"):
+        inside = escape(inside)
+    tag = _TAG_BY_STYLE[span.style]
+    return f"<{tag}>{inside}</{tag}>"
 
 
-async def _card(prompt: Prompt) -> Frame:
-    card = {**asdict(prompt), "title": prompt.title}
+async def _prompt_fields(prompt: Prompt) -> Frame:
+    """Returns the fields for a prompt's card. A plan also gets `html`, and its outcome reworded as `closing`."""
+    fields = {**asdict(prompt), "title": prompt.title}
     if prompt.kind != "plan":
-        return card
+        return fields
     closing = prompt.outcome
-    for pattern, wording in _FOR_A_PLAN.items():
+    for pattern, wording in _PLAN_OUTCOME_REWORDINGS.items():
         closing = re.sub(pattern, wording, closing, count=1)
-    return card | {"closing": closing, "html": await asyncio.to_thread(markdown.of_plan, prompt.input_preview)}
+    return fields | {"closing": closing, "html": await asyncio.to_thread(markdown.render_plan, prompt.input_preview)}

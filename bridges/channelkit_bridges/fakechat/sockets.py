@@ -1,4 +1,8 @@
-"""`/ws`. Each socket reads the transcript at its own pace, so a slow one holds up nobody and misses nothing."""
+"""Serves `/ws`, the WebSocket on which the page and scripts exchange frames with the hub. A frame is a JSON object.
+
+Nothing is broadcast but the typing indicator. Each socket reads the stored conversation from its own position, so a
+slow client delays no other and misses nothing.
+"""
 
 import asyncio
 import contextlib
@@ -11,134 +15,182 @@ from pydantic import TypeAdapter, ValidationError
 
 from channelkit import Core, Unavailable
 from channelkit_bridges.fakechat import frames
+from channelkit_bridges.fakechat.conversation import ConversationLog, Frame
 from channelkit_bridges.fakechat.limits import FRAME_BYTES, TYPING_S
-from channelkit_bridges.fakechat.owner import Owner
+from channelkit_bridges.fakechat.owner_actions import OwnerActions
 from channelkit_bridges.fakechat.settings import OWNER
-from channelkit_bridges.fakechat.transcript import Frame, Transcript
 from channelkit_bridges.http_connections import HttpConnection
 from channelkit_bridges.http_server import HttpRefusal
 
 SUBPROTOCOL = "fakechat"
-"""The page offers it beside its ticket, since a browser closes a socket on which no offer was accepted."""
+"""The page sends its ticket as a subprotocol, and offers this one beside it for the hub to accept.
+
+A browser closes a socket if the server accepts none of the subprotocols that it offered.
+"""
 HEARTBEAT_S = 30
-# A flood of alerts changes the store thousands of times a second.
-BETWEEN_LOOKS_S = 0.1
-MOST_FOLLOWED = 200
-_LOOK_BACK, _LOOK_BACK_CHARACTERS = 1000, 4_000_000
-_OBJECT = TypeAdapter(dict[str, Any])
-# Parsed, a frame of tiny values is 50 times its size. This matches past 10,000 strings and characters between them.
-_MANY_VALUES = re.compile(rb"""(?:"(?:[^"\\]++|\\.)*+"|[^"]){10001}""", re.DOTALL)
+PAUSE_AFTER_CHANGE_S = 0.1
+"""How long a socket waits before it reads a change. A flood of alerts changes the store thousands of times a second."""
+MOST_TRACKED_EVENTS = 200
+"""A socket reports changes of state for this many of the user's latest messages."""
+
+# A new socket searches at most this much of the conversation for those messages.
+_LOOK_BACK_FRAMES = 1000
+_LOOK_BACK_CHARACTERS = 4_000_000
+
+_JSON_OBJECT = TypeAdapter(dict[str, Any])
+_TOO_MANY_VALUES = re.compile(rb"""(?:"(?:[^"\\]++|\\.)*+"|[^"]){10001}""", re.DOTALL)
+"""Matches JSON that has more than 10,000 items, where an item is a whole string or one character outside strings.
+
+Such a frame is refused before it is parsed, because many tiny values take 50 times their size in memory.
+"""
 
 
-class Sockets:
-    def __init__(self, core: Core, owner: Owner) -> None:
+class PageSockets:
+    """Serves the page's WebSockets, and keeps a list of the open ones for the typing indicator."""
+
+    def __init__(self, core: Core, actions: OwnerActions) -> None:
         self._core = core
-        self._owner = owner
-        self._transcript = Transcript(core)
-        self._pages: dict[web.WebSocketResponse, HttpConnection] = {}
+        self._actions = actions
+        self._conversation = ConversationLog(core)
+        self._typing_recipients: dict[web.WebSocketResponse, HttpConnection] = {}
 
     async def serve(self, request: web.BaseRequest, after: int | None) -> web.StreamResponse:
-        """With no `after`, the client gets only what the official plugin sends, and errors."""
+        """Serves one socket until it closes. It is sent every frame whose `seq` is greater than `after`.
+
+        A client that gives no `after` is taken to be written for the official fakechat plugin. It gets only what that
+        plugin sends, which is Claude's new messages and edits, and also any errors.
+        """
         socket = web.WebSocketResponse(
             heartbeat=HEARTBEAT_S, protocols=[SUBPROTOCOL], max_msg_size=FRAME_BYTES, compress=False
         )
         if not socket.can_prepare(request):
-            raise HttpRefusal(400, "/ws is a WebSocket")
-        await (connection := HttpConnection.of(request)).take_turn()
-        official, position = after is None, self._transcript.end() if after is None else after
+            raise HttpRefusal(400, "/ws accepts only WebSocket connections")
+        connection = HttpConnection.of(request)
+        await connection.take_turn()
+        is_plugin_client = after is None
+        last_seq = self._conversation.last_seq() if after is None else after
         await socket.prepare(request)
-        telling = asyncio.create_task(self._tell(request, socket, position, official))
-        if not official:
-            self._pages[socket] = connection
+        sender = asyncio.create_task(self._send_updates(request, socket, last_seq, is_plugin_client=is_plugin_client))
+        if not is_plugin_client:
+            self._typing_recipients[socket] = connection
         try:
             with contextlib.suppress(ConnectionError):
                 async for received in socket:
                     if received.type in (WSMsgType.TEXT, WSMsgType.BINARY):
                         await connection.take_turn()
-                        # A client that leaves must not stop an act half-way.
-                        answer = await asyncio.shield(self._answer(received.data))
-                        if answer["type"] == "error" or not official:
-                            await _send(request, socket, answer)
-                        del received, answer  # Or an idle socket would keep its last frame.
+                        # A client that disconnects cancels this handler, which must not leave an action half done.
+                        answer = await asyncio.shield(self._handle_frame(received.data))
+                        if answer["type"] == "error" or not is_plugin_client:
+                            await _send_frame(request, socket, answer)
+                        # Otherwise an idle socket would keep its last frame in memory, however large that was.
+                        del received, answer
                         connection.finish_frame()
         finally:
-            self._pages.pop(socket, None)
-            telling.cancel()
+            self._typing_recipients.pop(socket, None)
+            sender.cancel()
         return socket
 
     async def show_typing(self) -> None:
+        """Tells the open pages that Claude is working. It skips any that is behind with its reading."""
         frame = {"type": "typing", "seconds": TYPING_S}
-        reading = [page for page, connection in self._pages.items() if not connection.writing_paused]
-        await asyncio.gather(*(page.send_json(frame) for page in reading), return_exceptions=True)
+        ready = [socket for socket, connection in self._typing_recipients.items() if not connection.writing_paused]
+        await asyncio.gather(*(socket.send_json(frame) for socket in ready), return_exceptions=True)
 
-    async def _answer(self, data: str | bytes) -> Frame:
-        if _MANY_VALUES.match(data := data.encode() if isinstance(data, str) else data):
-            return {"type": "error", "error": "a frame must be a JSON object with few values"}
+    async def _handle_frame(self, data: str | bytes) -> Frame:
+        """Carries out what a client's frame asks for, and returns the `ack` or `error` frame that answers it."""
+        if isinstance(data, str):
+            data = data.encode()
+        if _TOO_MANY_VALUES.match(data):
+            return {
+                "type": "error",
+                "error": "a frame must be a JSON object with a few fields; this has too many values",
+            }
         try:
-            fields = _OBJECT.validate_json(data)
+            fields = _JSON_OBJECT.validate_json(data)
         except ValidationError:
             return {"type": "error", "error": 'a frame must be a JSON object, such as {"id": "1", "text": "hello"}'}
         echoed = {name: fields[name] for name in ("id", "ref") if isinstance(fields.get(name), str | int)}
         try:
-            return {"type": "ack", **echoed, **await self._owner.act(frames.parse(fields))}
+            return {"type": "ack", **echoed, **await self._actions.perform(frames.parse(fields))}
         except (HttpRefusal, Unavailable) as error:
             return {"type": "error", **echoed, "error": str(error), "retry": isinstance(error, Unavailable)}
 
-    async def _tell(
-        self, request: web.BaseRequest, socket: web.WebSocketResponse, position: int, official: bool
+    async def _send_updates(
+        self, request: web.BaseRequest, socket: web.WebSocketResponse, last_seq: int, *, is_plugin_client: bool
     ) -> None:
-        take_turn = HttpConnection.of(request).take_turn
+        """Sends the conversation's frames after `last_seq`, and any changes of status, until it is cancelled."""
+        connection = HttpConnection.of(request)
         try:
-            await take_turn()
-            changes = None if official else _Changes(self._core, self._transcript)
+            # Reading the database blocks the event loop, so the server's connections take turns at it.
+            await connection.take_turn()
+            tracker = None if is_plugin_client else _SocketStatusTracker(self._core, self._conversation)
             while True:
-                await take_turn()
-                news, reached = self._transcript.after(position)
-                if changes:
-                    news += changes.since_last_look(news)
+                await connection.take_turn()
+                to_send, read_up_to = self._conversation.frames_after(last_seq)
+                if tracker:
+                    to_send += tracker.changes(to_send)
                 else:
-                    news = [frame for frame in news if frame["from"] == "assistant" and frame["type"] != "reaction"]
-                if not news and reached == position:
+                    to_send = [each for each in to_send if each["from"] == "assistant" and each["type"] != "reaction"]
+                if not to_send and read_up_to == last_seq:
                     await self._core.changed(HEARTBEAT_S)
-                    await asyncio.sleep(BETWEEN_LOOKS_S)
-                while news:
-                    await _send(request, socket, news.pop(0))
-                position = reached
+                    await asyncio.sleep(PAUSE_AFTER_CHANGE_S)
+                while to_send:
+                    await _send_frame(request, socket, to_send.pop(0))
+                last_seq = read_up_to
                 await asyncio.sleep(0)
         except (ConnectionError, Unavailable):
             await socket.close(code=WSCloseCode.TRY_AGAIN_LATER)
 
 
-async def _send(request: web.BaseRequest, socket: web.WebSocketResponse, frame: Frame) -> None:
-    # Escaped, most scripts are twice the size. Half a surrogate pair has to be.
+async def _send_frame(request: web.BaseRequest, socket: web.WebSocketResponse, frame: Frame) -> None:
+    """Sends the frame, and waits while the client is behind with its reading."""
+    # JSON's escapes would double the size of text in most alphabets. So only a lone surrogate is escaped, since UTF-8
+    # cannot encode one.
     data = json.dumps(frame, ensure_ascii=False).encode(errors="backslashreplace")
-    del frame  # The client may never read.
+    # The client may never read, and the frame would then stay in memory beside its encoded copy.
+    del frame
     await socket.send_frame(data, WSMsgType.TEXT)
     await request.writer.drain()
 
 
-class _Changes:
-    """The `states`, `chat` and `status` frames that one socket has not had yet."""
+class _SocketStatusTracker:
+    """Remembers what one socket has been told, so that it gets `states`, `chat` and `status` frames only on a change.
 
-    def __init__(self, core: Core, transcript: Transcript) -> None:
+    `states` says how far the user's messages have come. `chat` names this chat's session and says whether the user is
+    an approver. `status` is the hub's status.
+    """
+
+    def __init__(self, core: Core, conversation: ConversationLog) -> None:
         self._core = core
-        self._transcript = transcript
-        self._told: dict[str, Frame] = {}
-        looked_at = transcript.backwards(frames=_LOOK_BACK, characters=_LOOK_BACK_CHARACTERS)
-        recent = [frame.get("eventId") for frame in looked_at]
-        self._states = {event_id: "" for event_id in reversed(recent) if event_id}
+        self._conversation = conversation
+        self._sent_by_type: dict[str, Frame] = {}
+        recent_frames = conversation.newest_first(most_frames=_LOOK_BACK_FRAMES, most_characters=_LOOK_BACK_CHARACTERS)
+        event_ids = [frame.get("eventId") for frame in recent_frames]
+        self._sent_states = {event_id: "" for event_id in reversed(event_ids) if event_id}
+        """The state that was last sent for each event, oldest event first. It is empty if none has been sent."""
 
-    def since_last_look(self, news: list[Frame]) -> list[Frame]:
-        fresh = {frame["eventId"]: "" for frame in news if frame.get("eventId")}
-        followed = [item for item in self._states.items() if item[0] not in fresh] + list(fresh.items())
-        known = dict(followed[-MOST_FOLLOWED:])
-        self._states = {event_id: self._transcript.state_of(event_id) for event_id in known}
-        moved = {event_id: state for event_id, state in self._states.items() if state != known[event_id]}
-        changes: list[Frame] = [{"type": "states", "states": moved}] if moved else []
+    def changes(self, new_frames: list[Frame]) -> list[Frame]:
+        """Returns frames for what has changed since the last call. It also starts to track the new frames' events."""
+        return self._state_changes(new_frames) + self._status_changes()
+
+    def _state_changes(self, new_frames: list[Frame]) -> list[Frame]:
+        new_events = {frame["eventId"]: "" for frame in new_frames if frame.get("eventId")}
+        older_events = {event_id: state for event_id, state in self._sent_states.items() if event_id not in new_events}
+        tracked = dict([*older_events.items(), *new_events.items()][-MOST_TRACKED_EVENTS:])
+        self._sent_states = {event_id: self._conversation.event_state(event_id) for event_id in tracked}
+        changed = {event_id: state for event_id, state in self._sent_states.items() if state != tracked[event_id]}
+        return [{"type": "states", "states": changed}] if changed else []
+
+    def _status_changes(self) -> list[Frame]:
         status = self._core.status()
-        status.pop("oldest_waiting_s", None)  # It changes by itself.
+        # This value grows as time passes, so it would make every status look new.
+        status.pop("oldest_waiting_s", None)
         chat = {"session": self._core.session_of(OWNER), "approves": self._core.approves(OWNER)}
-        now = {"chat": chat, "status": status}
-        changes += ({"type": kind, **fields} for kind, fields in now.items() if fields != self._told.get(kind))
-        self._told = now
-        return changes
+        current = {"chat": chat, "status": status}
+        changed = [
+            {"type": frame_type, **fields}
+            for frame_type, fields in current.items()
+            if fields != self._sent_by_type.get(frame_type)
+        ]
+        self._sent_by_type = current
+        return changed
