@@ -1,4 +1,8 @@
-"""The public API. Names load on first use, so that the connector starts without any dependency."""
+"""channelkit's public API, which docs/api.md describes.
+
+Each name is imported only when it is first used. That lets the connector, which Claude Code waits for at every launch,
+start without loading any dependency.
+"""
 
 __version__ = "0.3.0"
 
@@ -7,7 +11,6 @@ if TYPE_CHECKING:
     from channelkit.api.backoff import Reconnection
     from channelkit.api.bounded import BoundedDict
     from channelkit.api.bridge import Bridge, Limits, Rate, Tool
-    from channelkit.api.commands import Command
     from channelkit.api.core import Core
     from channelkit.api.errors import BadFormatting, ChannelError, Misconfigured, Rejected, Retry, Unavailable
     from channelkit.api.guide import Finding, Guide, Question
@@ -17,6 +20,7 @@ if TYPE_CHECKING:
         Attachment,
         Author,
         Button,
+        Command,
         Detail,
         Event,
         Message,
@@ -35,7 +39,7 @@ if TYPE_CHECKING:
     from channelkit.cli.remote import bridge_status
     from channelkit.cli.scripts import ask, send
     from channelkit.config.registry import load_bridge
-    from channelkit.config.settings import Secret, Settings, Table
+    from channelkit.config.tables import Secret, Settings, Table
     from channelkit.hub.standalone import run
     from channelkit.inbound.chat_commands import chat_commands
 
@@ -90,12 +94,25 @@ __all__ = [
     "split_chat_id",
 ]
 
-# Lightest first.
+# These modules are searched in order for a public name, so those that are quickest to import come first.
 _MODULES = (
-    *("api.errors", "api.messages", "api.guide", "api.network", "api.redaction", "api.core"),
-    *("api.backoff", "api.commands", "api.bounded", "api.verdicts", "api.markdown"),
-    *("config.settings", "api.bridge", "config.registry", "inbound.chat_commands"),
-    *("cli.remote", "cli.scripts", "hub.standalone"),
+    "api.errors",
+    "api.messages",
+    "api.guide",
+    "api.network",
+    "api.redaction",
+    "api.core",
+    "api.backoff",
+    "api.bounded",
+    "api.verdicts",
+    "api.markdown",
+    "config.tables",
+    "api.bridge",
+    "config.registry",
+    "inbound.chat_commands",
+    "cli.remote",
+    "cli.scripts",
+    "hub.standalone",
 )
 
 if not TYPE_CHECKING:

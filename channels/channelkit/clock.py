@@ -1,4 +1,7 @@
-"""Time, handed to the core so that tests can move it."""
+"""Tells the time, and waits. The core is handed a `Clock`, so that tests can replace it with one that they move.
+
+The module also has `Signal`, with which one part of the hub wakes another, and three ways to write a time for people.
+"""
 
 import asyncio
 import time
@@ -7,39 +10,49 @@ from contextlib import asynccontextmanager
 from datetime import UTC, datetime
 from typing import Protocol
 
-# Unlike `time.monotonic`, these count the time for which the machine sleeps. The second is macOS's.
+# Unlike `time.monotonic`, this clock counts the time for which the machine sleeps. On Linux that takes CLOCK_BOOTTIME.
+# On macOS, CLOCK_MONOTONIC does it.
 _ELAPSED = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)
 LONGEST_WAIT_S = 1e9
-"""It stands for an endless wait, which a timer cannot be set to."""
+"""A timer cannot be set to infinity, so an endless wait lasts this long."""
 
 
 class Timer(Protocol):
+    """A scheduled call that can be cancelled."""
+
     def cancel(self) -> None: ...
 
 
 class Clock:
+    """The real time. Use `steady` to measure intervals, and `now` only for a time that people will read."""
+
     _origin = 0.0
 
     def now(self) -> float:
-        """The machine's time, which can be set. It is for showing, never for an interval."""
+        """Returns the machine's time. The user can set that, so show it, but never measure an interval with it."""
         return time.time()
 
     def steady(self) -> float:
-        """The time of every deadline and age, stored ones too. Setting the machine's clock does not move it."""
+        """Returns the time that every deadline and age is measured in, including those in the database.
+
+        Setting the machine's clock does not move it, and it counts the time for which the machine sleeps.
+        """
         return self.elapsed() + self._origin
 
     def wall(self, steady: float) -> float:
-        """What the machine's clock, as it is now set, said at that steady time."""
+        """Converts a `steady` time to the machine's time, as its clock is now set."""
         return steady + self.now() - self.steady()
 
     def resume_at(self, moment: float) -> None:
+        """Makes `steady` go on from this value. The store calls it, so that steady time continues across a restart."""
         self._origin = moment - self.elapsed()
 
     def elapsed(self) -> float:
+        """Returns seconds since some fixed moment, including the time for which the machine has slept."""
         return time.clock_gettime(_ELAPSED)
 
     def asleep_s(self) -> float:
-        """How long the machine has slept in all. `steady` counts that time, but `call_later` does not."""
+        """Returns how long the machine has slept in all. `steady` counts that time, but `call_later` does not."""
         return time.clock_gettime(_ELAPSED) - time.monotonic()
 
     def call_later(self, seconds: float, callback: Callable[[], object]) -> Timer:
@@ -50,6 +63,7 @@ class Clock:
 
     @asynccontextmanager
     async def timeout(self, seconds: float) -> AsyncIterator[None]:
+        """Works like `asyncio.timeout`, but on this clock."""
         async with asyncio.timeout(None) as scope:
             timer = self.call_later(seconds, lambda: scope.reschedule(0))
             try:
@@ -59,7 +73,7 @@ class Clock:
 
 
 class Signal:
-    """Fired by the owner of some state when it changes. It calls its watchers, and wakes whoever is waiting."""
+    """Announces that some state has changed. Its owner calls `fire`, which calls `watchers` and wakes all who wait."""
 
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
@@ -73,6 +87,7 @@ class Signal:
             _release(waiter)
 
     async def wait(self, timeout_s: float) -> None:
+        """Waits until the signal fires, or the time is up."""
         waiter = asyncio.get_running_loop().create_future()
         timer = self._clock.call_later(min(timeout_s, LONGEST_WAIT_S), lambda: _release(waiter))
         self._waiters.add(waiter)
@@ -83,7 +98,7 @@ class Signal:
             self._waiters.discard(waiter)
 
     async def until(self, condition: Callable[[], object], timeout_s: float) -> bool:
-        """Wait for a condition that changes only when the signal fires. False if time ran out."""
+        """Waits for a condition that can change only when the signal fires. Returns False if the time ran out."""
         deadline = self._clock.elapsed() + timeout_s
         while not condition():
             if (left_s := deadline - self._clock.elapsed()) <= 0:
@@ -98,11 +113,12 @@ def _release(waiter: asyncio.Future[None]) -> None:
 
 
 def moment(timestamp: float) -> str:
-    """For a person, in this machine's zone."""
+    """Writes a time for a person, in this machine's time zone, such as "Tue 09:30 CET"."""
     return time.strftime("%a %H:%M %Z", time.localtime(timestamp))
 
 
 def span(seconds: float) -> str:
+    """Writes a duration for a person, such as "5 min"."""
     for unit, size in (("days", 86400), ("h", 3600), ("min", 60)):
         if seconds >= 2 * size:
             return f"{seconds // size:.0f} {unit}"

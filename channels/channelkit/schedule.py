@@ -1,4 +1,9 @@
-"""Runs each part of the hub when it says that it is due, and after any change. An idle hub runs none of them."""
+"""Runs the hub's timed work, such as expiring prompts and sending reminders.
+
+Each part of the hub that acts on time has a review: a function that brings the part up to date, and returns when it is
+next due. The schedule calls a review at that time. It also calls every review shortly after any change in the hub, so
+that no part has to list what it depends on. An idle hub calls none.
+"""
 
 import math
 from collections.abc import Callable
@@ -12,15 +17,18 @@ from channelkit.clock import Clock, Signal
 log = structlog.get_logger()
 
 NEVER = math.inf
-# Changes come in bursts, and this keeps the reviews off the path of each event and each verdict.
+# Changes come in bursts. This delay lets one round of reviews cover a burst, and keeps reviews from slowing down each
+# event and each verdict.
 AFTER_A_CHANGE_S = 0.25
 RETRY_S = 1
 
 Review = Callable[[], float]
-"""Brings one part up to date. It returns when it is next due if nothing changes: a `Clock.steady` time, or `NEVER`."""
+"""A function that brings one part up to date. It returns when it is next due: a `Clock.steady` time, or `NEVER`."""
 
 
 class Schedule:
+    """Calls each review when it is due. A review that raises an error is called again a second later."""
+
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
         self._due_at: dict[Review, float] = {}
@@ -31,6 +39,7 @@ class Schedule:
         self._due_at |= dict.fromkeys(reviews, 0.0)
 
     def note_change(self) -> None:
+        """Makes every review due shortly."""
         if self._all_due_at == NEVER:
             self._all_due_at = self._clock.steady() + AFTER_A_CHANGE_S
             self._woken.fire()

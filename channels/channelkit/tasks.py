@@ -1,4 +1,4 @@
-"""Background tasks that are logged when they fail and cancelled together."""
+"""Runs asyncio tasks in the background, logs any that fails, and cancels them together when the hub shuts down."""
 
 import asyncio
 from collections.abc import Callable, Coroutine
@@ -12,13 +12,20 @@ Loop = Callable[[], Coroutine[Any, Any, None]]
 
 
 def as_failure(error: BaseException) -> BaseException:
-    """Raise a cancellation that is meant for this task. One that only leaked out of a library is a failure."""
-    if isinstance(error, asyncio.CancelledError) and (task := asyncio.current_task()) and task.cancelling():
-        raise error
+    """Returns the error for the caller to handle as a failure, or raises it if this task is really being cancelled.
+
+    A library can leak a `CancelledError` from a task of its own. That is a failure like any other.
+    """
+    if isinstance(error, asyncio.CancelledError):
+        task = asyncio.current_task()
+        if task and task.cancelling():
+            raise error
     return error
 
 
 class Tasks:
+    """A set of background tasks."""
+
     def __init__(self) -> None:
         self._running: set[asyncio.Task[Any]] = set()
 
@@ -29,7 +36,7 @@ class Tasks:
         return task
 
     def keep(self, loop: Loop) -> asyncio.Task[Any]:
-        """For a loop that delivery depends on: a bug in it must not end it for good."""
+        """Runs a loop for good. If a bug ends it, it starts again a second later, since delivery depends on it."""
 
         async def restarting() -> None:
             while True:
@@ -42,6 +49,7 @@ class Tasks:
         return self.spawn(restarting())
 
     async def cancel(self) -> None:
+        """Cancels every task, including any that is spawned meanwhile, and waits for them to end."""
         while self._running:
             for task in self._running:
                 task.cancel()
@@ -49,5 +57,6 @@ class Tasks:
 
     def _finished(self, task: asyncio.Task[Any]) -> None:
         self._running.discard(task)
-        if not task.cancelled() and (error := task.exception()):
+        error = None if task.cancelled() else task.exception()
+        if error:
             log.error("task failed", task=task.get_name(), exc_info=error)

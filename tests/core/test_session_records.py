@@ -3,8 +3,8 @@
 import pytest
 
 from channelkit import Rejected
+from channelkit.config.hub_settings import ProjectSettings
 from channelkit.config.registry import LOCAL
-from channelkit.config.settings import ProjectSettings
 from channelkit.sessions.observations import Ended, Escaped, Submitted
 from channelkit.sessions.projects import Project
 from channelkit.sessions.session import Memory, Session, Sessions

@@ -28,7 +28,7 @@ def model(full_install, rig):
 
 def workers():
     ours = (each for each in psutil.process_iter(["ppid", "cmdline"]) if each.info["ppid"] == os.getpid())
-    return [each for each in ours if "worker.py" in " ".join(each.info["cmdline"] or ())]
+    return [each for each in ours if "transcriber_process.py" in " ".join(each.info["cmdline"] or ())]
 
 
 def silence(seconds):

@@ -27,7 +27,7 @@ READ_AT_START = ("PYTHON", "LC_", "TZ")
 """The interpreter reads these variables as it starts, so a fork would not notice them."""
 WARM_COMMANDS = [[sys.executable, "-P", "-m", module] for module in ("channelkit", "channelkit.hub.launch")]
 IMPORTED_ON_USE = ("anyio._backends._asyncio", "certifi", "dotenv", "encodings.utf_8_sig", "filelock", "httpcore")
-NOT_FOR_HUBS = ("channelkit.testing.", "channelkit.voice.worker", "channelkit.workers.agent")
+NOT_FOR_HUBS = ("channelkit.testing.", "channelkit.voice.transcriber_process", "channelkit.workers.agent")
 start_hubs_at = runpy.run_path(str(Path(__file__).with_name("warm_order.py")))["start_hubs_at"]
 
 

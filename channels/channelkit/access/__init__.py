@@ -1,1 +1,1 @@
-"""Who may speak and who may approve: access.json, pairing and the gate."""
+"""Decides who may send messages and who may approve prompts. `gate.py` has the rules."""

@@ -1,4 +1,7 @@
-"""One bridge's access.json: read again whenever it changes, and never rewritten while broken."""
+"""Reads and edits one bridge's access.json, the file that lists who may send messages.
+
+The file is read again whenever it changes. It is never rewritten while it has a mistake.
+"""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -14,19 +17,27 @@ from channelkit.ipc.locations import bridge_folder, bridge_variable
 
 
 class AccessFile(WatchedFile[Policy]):
+    """The access.json of one bridge."""
+
     def __init__(self, bridge: str, env: Mapping[str, str]) -> None:
         self.folder = Path(bridge_folder(bridge, env))
         super().__init__(self.folder / "access.json", lambda text: validate(self._keys(text)[0], str(self.path)))
         self.static = bridge_environment(bridge, env).get(bridge_variable(bridge, "ACCESS_MODE")) == "static"
-        """Read once and never written, so nobody can pair."""
+        """True if `<BRIDGE>_ACCESS_MODE` is `static`. The file is then read once and never written, so nobody
+        can pair.
+        """
         self._narrowed: Policy | None = None
+        """While the file has a mistake, this is the last good policy without the senders that the file no
+        longer lists.
+        """
         self._narrowed_by: str | None = None
-        """The text with a mistake from which `_narrowed` was worked out."""
+        """The text of the file from which `_narrowed` was worked out."""
 
     def current(self) -> Policy:
-        """While the file has a mistake, this is the last good copy, less whoever the file no longer admits.
+        """Returns the policy that applies now.
 
-        With no good copy, nobody gets in.
+        While the file has a mistake, that is the last good policy, less any sender that the file no longer lists. If
+        there has been no good policy, nobody is admitted.
         """
         if self.static and self._good:
             return self._good
@@ -42,7 +53,10 @@ class AccessFile(WatchedFile[Policy]):
 
     @contextmanager
     def changing(self) -> Iterator[dict[str, Any]]:
-        """Yields the file's keys under its lock, unknown ones included, and saves what is changed in them."""
+        """Locks the file, yields its content as a dict, and saves whatever the caller has changed in that.
+
+        Keys that channelkit does not know are kept. Raises `Misconfigured` if the file or the result is invalid.
+        """
         with editing(self.path):
             keys, strict = self._keys(read_text(self.path))
             validate(keys, str(self.path))
@@ -52,20 +66,26 @@ class AccessFile(WatchedFile[Policy]):
             if json.dumps(keys) == before:
                 return
             if not strict:
-                # Saving drops comments, since the official plugins read only strict JSON.
+                # Saving drops comments, since the official plugins read only strict JSON. So the user's text is kept
+                # beside it.
                 replace_text(self.folder / "access.json.with-comments", read_text(self.path) or "")
             replace_text(self.path, json.dumps(keys, indent=2) + "\n")
 
     def _keys(self, text: str | None) -> tuple[dict[str, Any], bool]:
+        """Returns the file's content, and whether it is strict JSON. A missing file counts as empty."""
         return ({}, True) if text is None else parse(text, str(self.path))
 
 
 def section(keys: dict[str, Any], name: str) -> dict[str, Any]:
+    """Returns the object under `name` in the file's content, and adds an empty one if there is none."""
     keys[name] = keys.get(name) or {}
     return keys[name]  # type: ignore[no-any-return]
 
 
 def set_listed(keys: dict[str, Any], sender: str, listed: bool) -> None:
-    """Add a sender to, or remove it from, the `allowFrom` list in `keys`."""
+    """Adds a sender to the `allowFrom` list in `keys`, or removes them from it."""
     senders = [str(each).strip() for each in keys.get("allowFrom") or []]
-    keys["allowFrom"] = list(dict.fromkeys([*senders, sender])) if listed else [s for s in senders if s != sender]
+    if listed:
+        keys["allowFrom"] = list(dict.fromkeys([*senders, sender]))
+    else:
+        keys["allowFrom"] = [each for each in senders if each != sender]

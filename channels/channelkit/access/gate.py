@@ -1,4 +1,8 @@
-"""The gate. Everything is denied unless a rule here admits it, and only ever by sender ID."""
+"""The gate, which decides who may send a message, who may approve a prompt, and which chats Claude may write to.
+
+Everything is denied unless a rule here allows it. A sender is matched only by the ID that their platform has
+authenticated, never by a name. A room is a group chat, and access.json lists rooms under `groups`.
+"""
 
 import asyncio
 from collections.abc import Iterable
@@ -15,11 +19,16 @@ SKIPPED_PATTERN_SHOWN_S = 3600
 
 
 def _rules(policy: Policy, room: Room) -> tuple[Group | None, Group | None]:
+    """Returns the room's own entry in access.json and, for a thread, its parent's entry. Either may be missing."""
     return policy.groups.get(room.id), policy.groups.get(room.parent) if room.parent else None
 
 
 def admits(handle: BridgeHandle, sender: str, room: Room | None = None, *, bot: bool = False) -> bool:
-    """A bot must be listed by its own ID: `"*"` admits only people."""
+    """Returns whether the sender may write in this room or, with no room, in a private chat.
+
+    A room needs an entry in access.json. If that entry lists nobody, it admits those who may write in private. The
+    entry `"*"` admits any person, but a bot must be listed by its own ID.
+    """
     if not sender or not handle.bound:
         return False
     trusted = sender in handle.bridge.trusted_senders()
@@ -35,11 +44,16 @@ def admits(handle: BridgeHandle, sender: str, room: Room | None = None, *, bot: 
     if not (own or parent):
         return False
     listed = (own and own.allow_from) or (parent and parent.allow_from)
-    return (sender in listed or (EVERYONE in listed and not bot)) if listed else known
+    if not listed:
+        return known
+    return sender in listed or (EVERYONE in listed and not bot)
 
 
 def is_addressed(handle: BridgeHandle, message: Message) -> bool:
-    """Whether an admitted message passes its room's mention rule, once `with_mention` has seen it."""
+    """Returns whether a message is meant for Claude: it is private, it mentions the bot, or its room needs no mention.
+
+    Pass a room's message through `with_mention` first.
+    """
     if message.room is None or message.mentioned:
         return True
     own, parent = _rules(handle.policy(), message.room)
@@ -48,7 +62,10 @@ def is_addressed(handle: BridgeHandle, message: Message) -> bool:
 
 
 async def with_mention(handle: BridgeHandle, message: Message) -> Message:
-    """The message, as `mentioned` if one of the user's patterns says so. They may be slow, so a thread runs them."""
+    """Returns the message, marked as `mentioned` if it matches one of the user's `mentionPatterns`.
+
+    A pattern can be slow, so they run in a thread.
+    """
     if not (policy := handle.policy()).mention_patterns:
         return message
     async with handle.matching:
@@ -56,12 +73,13 @@ async def with_mention(handle: BridgeHandle, message: Message) -> Message:
             return message
         mentioned = await asyncio.to_thread(policy.matches_mention, message.text)
     skipped = [pattern[:60] for pattern in policy.mention_patterns if pattern not in policy.patterns]
-    problem = skipped and f"mentionPatterns: {skipped[0]!r} is skipped, as invalid or past a limit"
-    handle.report(problem or None, topic="channelkit patterns", for_s=SKIPPED_PATTERN_SHOWN_S)
+    problem = f"mentionPatterns: {skipped[0]!r} is skipped, since it is invalid or too large" if skipped else None
+    handle.report(problem, topic="channelkit patterns", for_s=SKIPPED_PATTERN_SHOWN_S)
     return replace(message, mentioned=mentioned)
 
 
 def may_pair(handle: BridgeHandle, message: Message) -> bool:
+    """Returns whether a stranger's message may be answered with a pairing code."""
     if handle.access is None or handle.access.static or not handle.bridge.pairing:
         return False
     personal = bool(message.chat and message.sender) and message.room is None and not message.bot
@@ -69,7 +87,11 @@ def may_pair(handle: BridgeHandle, message: Message) -> bool:
 
 
 def last_known_approvers(handle: BridgeHandle) -> list[str]:
-    """Named approvers whom the gate also admits in private, by the last good copy of each file."""
+    """Returns the approvers according to the last good version of the bridge's files.
+
+    An approver must be named as one, and must also be admitted in private. Use `approvers` to decide who may approve
+    now.
+    """
     if not handle.bound or not handle.bridge.can_approve() or handle.has(Publishes):
         return []
     handle.review()
@@ -77,26 +99,40 @@ def last_known_approvers(handle: BridgeHandle) -> list[str]:
 
 
 def approvers(handle: BridgeHandle) -> list[str]:
-    """Nobody while a file is broken, since the edit may have been a revocation."""
-    return named if (named := last_known_approvers(handle)) and not handle.doubt() else []
+    """Returns who may approve now. That is nobody while a file has a mistake, since the edit may have removed
+    someone.
+    """
+    named = last_known_approvers(handle)
+    return named if named and not handle.doubt() else []
 
 
 def usual_chats(handles: Iterable[BridgeHandle]) -> list[tuple[BridgeHandle, str]]:
-    """The approvers who are likeliest to be reached: on a chat platform, else on a page, else on a stream."""
+    """Returns the approvers who are likeliest to be reached, each with their bridge.
+
+    Those on a chat platform come first. If there are none, it returns those on a web page, and then those on a stream
+    that a program reads.
+    """
     ranks = {each: (each.bridge.access_file, each.is_for_people) for each in handles if last_known_approvers(each)}
     best = (handle for handle, rank in ranks.items() if rank == max(ranks.values()))
     return [(handle, approver) for handle in best for approver in last_known_approvers(handle)]
 
 
 def refusal(handle: BridgeHandle, sender: str, to_others: str) -> str:
-    """Why a sender may not act as an approver now. Empty if they may."""
+    """Returns why a sender may not act as an approver now, or an empty string if they may.
+
+    `to_others` is the text to return for someone who is not an approver at all.
+    """
     if sender not in last_known_approvers(handle):
         return to_others
-    return (doubt := handle.doubt()) and f"Nobody can approve for now, so nothing was done: {doubt}."
+    error = handle.doubt()
+    return f"Nobody can approve for now, so nothing was done: {error}." if error else ""
 
 
 async def check_chat(store: Store, handle: BridgeHandle, chat: str) -> str | Room:
-    """The outbound gate: returns whose chat it is, or raises `Rejected` if nobody could write to us from there."""
+    """Checks that Claude may write to a chat, and returns the sender or the room that the chat belongs to.
+
+    Claude may write only where someone is allowed to write to it. Raises `Rejected` for any other chat.
+    """
     known = store.chats.get(handle.name, chat)
     whose = known.owner if known else await handle.bridge.whose(chat)
     if isinstance(whose, Room):

@@ -1,4 +1,8 @@
-"""Pairing codes, kept in access.json as the official plugins keep them."""
+"""Pairing codes, which let the user admit a new sender without knowing their ID.
+
+A stranger who writes to the bot is told a code. The user then runs `channelkit access BRIDGE pair CODE` at the machine.
+The codes are kept in access.json, in the format of Anthropic's official plugins.
+"""
 
 import secrets
 from collections.abc import Iterator
@@ -12,14 +16,20 @@ from channelkit.ipc.locations import private_folder
 
 CODE_LIFE_S = 3600
 MOST_PENDING = 3
+"""The most strangers who can have a code at one time."""
 MOST_REPLIES = 2
+"""How many times one stranger is told their code."""
 
 
 def waiting(pending: dict[str, Pending], now: float) -> dict[str, Pending]:
+    """Returns the pairings that have not expired, by code. The file gives its times in milliseconds."""
     return {code: entry for code, entry in pending.items() if entry.expires_at > now * 1000}
 
 
 def _next_reply(pending: dict[str, Pending], sender: str) -> tuple[str, int] | None:
+    """Returns the code to tell a sender and how many times they will then have been told, or None to tell them
+    nothing.
+    """
     for code, entry in pending.items():
         if entry.sender_id == sender:
             return (code, entry.replies + 1) if entry.replies < MOST_REPLIES else None
@@ -27,9 +37,9 @@ def _next_reply(pending: dict[str, Pending], sender: str) -> tuple[str, int] | N
 
 
 def offer_code(access: AccessFile, sender: str, chat: str, now: float) -> str | None:
-    """The code to tell a stranger, or None once they have been told enough or too many are waiting."""
+    """Saves and returns the code to tell a stranger. Returns None if they have been told enough, or too many wait."""
     if not _next_reply(waiting(access.current().pending, now), sender):
-        return None  # Checked before the lock, so that a flood of strangers costs no writes.
+        return None  # This is checked before taking the lock, so that a flood of strangers causes no writes.
     with access.changing() as keys:
         pending = waiting(validate(keys, str(access.path)).pending, now)
         if not (reply := _next_reply(pending, sender)):
@@ -47,7 +57,9 @@ def offer_code(access: AccessFile, sender: str, chat: str, now: float) -> str | 
 
 
 def settle_code(access: AccessFile, code: str, now: float, *, admit: bool) -> str:
-    """Returns the sender whose code it was."""
+    """Uses up a code, and returns the sender that it was given to. With `admit`, that sender is added to the
+    allowlist.
+    """
     code = code.strip().lower()
     with access.changing() as keys:
         if not (entry := waiting(validate(keys, str(access.path)).pending, now).get(code)):
@@ -61,13 +73,13 @@ def settle_code(access: AccessFile, code: str, now: float, *, admit: bool) -> st
 
 
 def announce(access: AccessFile, sender: str, chat: str) -> None:
-    """Leave the marker that has the hub confirm a pairing in the chat."""
+    """Leaves a marker file, which makes the hub tell the sender that they have been paired."""
     private_folder(access.folder / "approved")
     replace_text(access.folder / "approved" / quote(sender, safe="+@"), chat)
 
 
 def newly_paired(access: AccessFile) -> Iterator[str]:
-    """Each sender with a marker. The marker is removed once the caller has dealt with it."""
+    """Yields each sender who has a marker file. The marker is removed once the caller has dealt with that sender."""
     for marker in access.folder.glob("approved/[!.]*"):
         yield unquote(marker.name)
         marker.unlink(missing_ok=True)

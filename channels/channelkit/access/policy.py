@@ -1,4 +1,7 @@
-"""The contents of access.json, in the official plugins' format."""
+"""Parses and checks the content of access.json, which has the format of Anthropic's official plugins.
+
+The file says who may send messages, in private and in each group, and what counts as mentioning the bot.
+"""
 
 import contextlib
 import json
@@ -13,9 +16,10 @@ from pydantic.alias_generators import to_camel
 
 from channelkit.api.errors import Misconfigured
 from channelkit.config.revocations import values_in
-from channelkit.config.settings import describe
+from channelkit.config.tables import describe
 
 EVERYONE = "*"
+# These limits keep the user's mention patterns from stalling the hub.
 PATTERN_TIMEOUT_S = 0.05
 ALL_PATTERNS_TIMEOUT_S = 0.5
 MOST_PATTERNS = 100
@@ -24,6 +28,7 @@ MOST_REPEATS = 2000
 
 
 def _as_id(value: object) -> object:
+    """Reads an ID that the user wrote as a number, or with spaces around it, as a plain string."""
     return str(value) if type(value) is int else value.strip() if isinstance(value, str) else value
 
 
@@ -31,6 +36,8 @@ Id = Annotated[str, BeforeValidator(_as_id)]
 
 
 class _Keys(BaseModel):
+    """The base for the file's objects. Their keys are in camel case, and a null counts as a missing key."""
+
     model_config = ConfigDict(alias_generator=to_camel, frozen=True, defer_build=True)
 
     @model_validator(mode="before")
@@ -40,11 +47,17 @@ class _Keys(BaseModel):
 
 
 class Group(_Keys):
+    """The rules for one group chat. With an empty `allow_from`, those who may write in private may write here."""
+
     require_mention: bool = True
     allow_from: list[Id] = []
 
 
 class Pending(_Keys):
+    """A pairing code that a stranger has been told. Its times are in milliseconds, and `replies` counts the
+    tellings.
+    """
+
     sender_id: Id
     chat_id: Id = ""
     created_at: float = 0
@@ -53,6 +66,8 @@ class Pending(_Keys):
 
 
 class Policy(_Keys):
+    """A whole access.json. docs/access.md describes its keys."""
+
     dm_policy: Literal["pairing", "allowlist", "disabled"] = "pairing"
     allow_from: list[Id] = []
     groups: dict[str, Group] = {}
@@ -65,7 +80,7 @@ class Policy(_Keys):
 
     @cached_property
     def patterns(self) -> dict[str, Any]:
-        """The mention patterns that compile, within bounds. The rest are skipped, as the official plugins do."""
+        """The compiled mention patterns, by their text. One that is invalid or too large is skipped."""
         import regex
 
         compiled = {}
@@ -75,7 +90,7 @@ class Policy(_Keys):
         return compiled
 
     def matches_mention(self, text: str) -> bool:
-        """It may block, so call it from a thread."""
+        """Returns whether any mention pattern matches. This may block, so call it from a thread."""
         for pattern in self.patterns.values():
             with contextlib.suppress(TimeoutError):
                 timeout_s = min(PATTERN_TIMEOUT_S, ALL_PATTERNS_TIMEOUT_S / len(self.patterns))
@@ -85,7 +100,10 @@ class Policy(_Keys):
 
 
 def _is_small(pattern: str) -> bool:
-    """Compiling writes a counted repeat out, so those of groups multiply."""
+    """Returns whether a pattern is cheap enough to compile.
+
+    The compiler writes out every repeat such as `{100}`, so the repeats of nested groups multiply.
+    """
     if len(pattern) > LONGEST_PATTERN:
         return False
     repeats = [(of_group, max(int(count), 1)) for of_group, count in re.findall(r"(\)\s*)?\{(\d+)", pattern)]
@@ -103,7 +121,10 @@ def _unique_keys(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def parse(text: str, name: str) -> tuple[dict[str, Any], bool]:
-    """The file's keys, and whether it is strict JSON, which can be saved again without losing anything."""
+    """Returns the file's content, and whether it is strict JSON, which can be saved again without losing anything.
+
+    Comments and trailing commas are accepted. `name` is the file's path, for error messages.
+    """
     try:
         try:
             keys, strict = json.loads(text, object_pairs_hook=_unique_keys), True
@@ -131,7 +152,10 @@ def validate(keys: dict[str, Any], name: str) -> Policy:
 
 
 def without_removed_senders(policy: Policy, keys: dict[str, Any]) -> Policy:
-    """The last good policy, less whoever a file with a mistake in it no longer lists. Nobody is added."""
+    """Returns the last good policy, less every sender that `keys` no longer lists.
+
+    `keys` is the content of a file that has a mistake. It can take access away, but never adds anyone.
+    """
     still_listed = set(_listed_in(keys))
     allow_from = [sender for sender in policy.allow_from if sender in still_listed and sender != EVERYONE]
     written_groups = keys.get("groups")
@@ -140,9 +164,12 @@ def without_removed_senders(policy: Policy, keys: dict[str, Any]) -> Policy:
         written = written_groups.get(room) if isinstance(written_groups, dict) else None
         if written is None:
             continue
-        # A group with no list of its own has the bridge's.
+        # A group with no list of its own uses the bridge's list.
         before, now = group.allow_from or allow_from, _listed_in(written) or allow_from
-        senders = now if EVERYONE in before else [each for each in before if each in now or EVERYONE in now]
+        if EVERYONE in before:
+            senders = now
+        else:
+            senders = [each for each in before if each in now or EVERYONE in now]
         if senders:
             groups[room] = group.model_copy(update={"allow_from": senders})
     dm_policy = "disabled" if keys.get("dmPolicy") == "disabled" else policy.dm_policy
@@ -150,4 +177,5 @@ def without_removed_senders(policy: Policy, keys: dict[str, Any]) -> Policy:
 
 
 def _listed_in(written: object) -> list[str]:
+    """Returns the senders in an `allowFrom` list, however wrongly it is written."""
     return list(values_in(written.get("allowFrom") if isinstance(written, dict) else written))

@@ -1,1 +1,1 @@
-"""What `import channelkit` gives: all that a bridge is written against."""
+"""The classes and functions that bridges are written against. `channelkit/__init__.py` exports them."""

@@ -1,4 +1,4 @@
-"""A mapping that cannot grow without end."""
+"""A mapping with a limit on its size, for a bridge that remembers recent things."""
 
 from collections.abc import Iterator, Mapping, MutableMapping
 from typing import TypeVar
@@ -8,7 +8,7 @@ V = TypeVar("V")
 
 
 class BoundedDict(MutableMapping[K, V]):
-    """Holds at most `most` entries. One more drops the entry that was written longest ago."""
+    """Holds at most `most` entries. Adding one more drops the entry that was written longest ago."""
 
     def __init__(self, most: int, entries: Mapping[K, V] | None = None) -> None:
         self._most = most

@@ -1,4 +1,8 @@
-"""What a bridge implements: one base class, and a small protocol for each optional ability."""
+"""What a bridge implements: the base class `Bridge`, and a small protocol for each optional ability.
+
+A bridge connects one service, such as Telegram. It only translates. The core decides who may speak, and stores, retries
+and paces the messages.
+"""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
@@ -12,29 +16,31 @@ from pydantic import BaseModel
 from channelkit.api.core import Core
 from channelkit.api.guide import Finding, Guide, Question
 from channelkit.api.messages import Message, Outgoing, Room
-from channelkit.config.settings import Settings
+from channelkit.config.tables import Settings
 
 
 @dataclass(frozen=True, slots=True)
 class Rate:
+    """A rate limit: at most `count` messages in `per_s` seconds."""
+
     count: int
     per_s: float
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Limits:
-    """A platform's limits. The core splits, paces and refuses to keep within them."""
+    """A platform's limits. The core splits, paces or refuses messages so as to keep within them."""
 
     text: int | None = None
-    """The longest message, in the unit of `Bridge.measure`."""
+    """The length of the longest message, in the unit of `Bridge.measure`."""
     file_bytes: int = 0
-    """The largest file that `send` takes. 0: none."""
+    """The size of the largest file that `send` takes. With 0, the bridge cannot send files."""
     buttons: int = 0
-    """The most buttons on a message. With none, prompts and choices are answered by typing."""
+    """The most buttons on one message. With 0, people answer prompts and choices by typing."""
     keeps_tabs: bool = True
-    """If not, a code block that has tabs is sent as a file too."""
+    """Set this to False if the platform turns tabs into spaces. A code block with tabs is then sent as a file too."""
     typing_s: float = 5
-    """How long the typing indicator lasts."""
+    """How long the platform shows its typing indicator."""
     per_chat: Rate | None = None
     per_room: Rate | None = None
     overall: Rate | None = None
@@ -42,14 +48,17 @@ class Limits:
 
 @dataclass(frozen=True, slots=True)
 class Tool:
-    """An MCP tool of a bridge's own. `call` gets a validated `arguments` instance, and may raise `ChannelError`."""
+    """An MCP tool that a bridge gives to Claude.
+
+    `call` gets a validated instance of `arguments`, and may raise `ChannelError`.
+    """
 
     name: str
     description: str
     arguments: type[BaseModel]
     call: Callable[[Any], Awaitable[str]]
     read_only: bool = False
-    """It changes nothing, so `channelkit start` lets Claude call it without asking."""
+    """True if the tool changes nothing. `channelkit start` then lets Claude call it without asking."""
 
 
 class Bridge:
@@ -60,88 +69,100 @@ class Bridge:
     """
 
     name: str
-    """Lower-case letters, digits, `_` and `-`. It prefixes chat IDs, and names the settings table."""
+    """The name is made of lower-case letters, digits, `_` and `-`. It prefixes chat IDs, and names the settings
+    table.
+    """
     instructions: ClassVar[str] = ""
-    """A sentence or two for Claude. All bridges share about 900 characters."""
+    """A sentence or two that tell Claude about this bridge. All bridges share about 900 characters."""
     limits: ClassVar[Limits] = Limits()
     credentials: ClassVar[tuple[str, ...]] = ()
     """The environment variables that hold secrets. They are kept out of logs and errors."""
     questions: ClassVar[tuple[Question, ...]] = ()
+    """What `channelkit setup` may ask for this bridge."""
     access_file: ClassVar[bool] = True
-    """Whether access.json admits senders. If not, only `trusted_senders` get in."""
+    """Whether access.json admits senders. If it does not, only `trusted_senders` are admitted."""
     pairing: ClassVar[bool] = False
     """Whether a stranger may be answered with a pairing code."""
     spans: ClassVar[bool] = False
     """Whether `send` applies `Outgoing.spans`. If not, Markdown arrives as readable plain text."""
     markups: ClassVar[tuple[str, ...]] = ()
-    """Values of `reply`'s `format` to pass on untouched when the text fits one message."""
+    """The values of the `reply` tool's `format` that the bridge takes untouched, if the text fits one message."""
 
     settings: Settings
     """The bridge's table in config.toml. Annotate it with a subclass of `Settings` to add keys."""
     env: Mapping[str, str]
-    """The environment of the session that started the bridge, over its `.env`. Use it instead of `os.environ`."""
+    """The environment of the session that started the bridge, with its `.env` added. Use it instead of `os.environ`."""
     core: Core
-    """Set before `connect`. Not available in `setup` or `check`."""
+    """The hub sets this before `connect`. It is not available in `setup` or `check`."""
 
     async def connect(self) -> str | None:
-        """Reach the platform, and return a line for `status`. Nothing is sent until this returns."""
+        """Connects to the platform, and may return a line for `status`. Nothing is sent until this returns."""
         return None
 
     async def run(self) -> None:
-        """Pass messages to `core.receive` until cancelled.
+        """Passes incoming messages to `core.receive` until it is cancelled.
 
-        If this or `connect` raises `Misconfigured`, the bridge stops. After any other error it restarts with backoff.
+        If this or `connect` raises `Misconfigured`, the bridge stops. After any other error, the hub restarts it,
+        waiting longer after each failure.
         """
         await asyncio.Event().wait()
 
     async def close(self) -> None:
-        """Release what `connect` took. Also called when `connect` failed half-way. It has five seconds."""
+        """Releases what `connect` took, within five seconds. It is also called if `connect` failed half-way."""
 
     def trusted_senders(self) -> Collection[str]:
-        """Senders admitted without access.json, such as those whose tokens are in the settings."""
+        """Returns the senders who are admitted without access.json, such as those whose tokens are in the settings."""
         return ()
 
     def can_approve(self) -> bool:
-        """Whether senders are authenticated well enough to approve tool calls."""
+        """Returns whether senders are authenticated well enough to approve tool calls."""
         return isinstance(self, Sends)
 
     def approvers(self) -> Collection[str]:
-        """Who gets prompts and may answer them, if the gate also admits them."""
+        """Returns who gets prompts and may answer them. The gate must also admit each of them."""
         return self.settings.approvers
 
     def measure(self, message: Outgoing) -> int:
-        """A message's length as the platform counts it, after any markup is added. Never less than `len(text)`."""
+        """Returns a message's length as the platform counts it, with any markup added. It is at least `len(text)`."""
         return len(message.text)
 
     async def direct_chat(self, sender: str) -> str:
-        """The private chat with a sender."""
+        """Returns the ID of the private chat with a sender."""
         return sender
 
     async def whose(self, chat: str) -> str | Room:
-        """The sender or room behind a chat that has not written yet, for the outbound gate."""
+        """Returns the sender or the room that a chat belongs to.
+
+        The gate asks this before Claude writes to a chat from which no message has come yet.
+        """
         return chat
 
     def companions(self) -> Collection[str]:
-        """Other bridges to start with this one, because its alerts are answered there."""
+        """Returns the other bridges to start with this one, because its alerts are answered there."""
         return ()
 
     def tools(self) -> Sequence[Tool]:
+        """Returns the bridge's own tools for Claude."""
         return ()
 
     def first_settings(self) -> Mapping[str, object]:
-        """Settings to write to config.toml before starting, such as a generated token. Empty once they exist."""
+        """Returns settings to write to config.toml before starting, such as a generated token, or none once
+        they exist.
+        """
         return {}
 
     def welcome(self) -> str:
-        """How to try the bridge. `start` and `demo` print it to the terminal, so it may hold a token."""
+        """Returns a text on how to try the bridge. `start` and `demo` print it to the terminal, so it may hold
+        a token.
+        """
         return ""
 
     async def setup(self, guide: Guide) -> None:
-        """The steps of `channelkit setup`."""
+        """Takes the user through `channelkit setup` for this bridge."""
         guide.say(self.welcome() or f"{self.name} needs no set-up.")
 
     async def check(self) -> Sequence[Finding]:
-        """Checks for `channelkit doctor`. They run in another process, and must not disturb a running bridge."""
+        """Runs checks for `channelkit doctor`. They run in another process, and must not disturb a running bridge."""
         return ()
 
 
@@ -152,7 +173,10 @@ else:
 
 
 class _Ability(_ProtocolType):
-    """Decides whether a bridge has an ability. Python's own check would take a list named `history` for the method."""
+    """The metaclass of the ability protocols. With it, `isinstance(bridge, Sends)` is true only if `send` is callable.
+
+    Python's own check looks only for the name, so it would take a list named `history` for the method.
+    """
 
     def __instancecheck__(cls, instance: object) -> bool:
         if Protocol not in cls.__bases__:  # A bridge that inherits from an ability is an ordinary class.
@@ -172,57 +196,78 @@ def _methods_of(ability: type) -> list[str]:
 
 @runtime_checkable
 class Sends(Protocol, metaclass=_Ability):
+    """A bridge that can send replies, prompts and notices."""
+
     async def send(self, message: Outgoing) -> str | None:
-        """Send one message and return its ID, if it has one. Raise `Retry` or `Rejected`; never retry here."""
+        """Sends one message, and returns its ID if it has one. Raise `Retry` or `Rejected`, and never retry here."""
 
 
 @runtime_checkable
 class Publishes(Protocol, metaclass=_Ability):
-    """In place of `send`, where strangers read. It gets only replies that an approver has seen and allowed."""
+    """A bridge whose messages strangers can read. It has this in place of `Sends`.
+
+    It gets only replies that an approver has seen and allowed.
+    """
 
     def may_publish(self) -> bool:
-        """Whether the user lets Claude post at all."""
+        """Returns whether the user lets Claude post at all."""
 
     async def publish(self, message: Outgoing) -> str | None:
-        """Like `send`, with Markdown as Claude wrote it."""
+        """Works like `send`, but the text is Markdown, as Claude wrote it."""
 
 
 @runtime_checkable
 class Edits(Protocol, metaclass=_Ability):
+    """A bridge that can change a message that it has sent."""
+
     async def edit(self, message_id: str, message: Outgoing) -> None:
-        """Replace a sent message's text and buttons. An edit that changes nothing is a success."""
+        """Replaces a sent message's text and buttons. An edit that changes nothing counts as a success."""
 
 
 @runtime_checkable
 class Reacts(Protocol, metaclass=_Ability):
+    """A bridge that can add an emoji reaction to a message."""
+
     async def react(self, chat: str, message_id: str, emoji: str) -> None: ...
 
 
 @runtime_checkable
 class Types(Protocol, metaclass=_Ability):
+    """A bridge that can show a typing indicator."""
+
     async def typing(self, chat: str) -> None:
-        """Show the typing indicator once. The core renews it, and ignores failures."""
+        """Shows the typing indicator once. The core renews it, and ignores failures."""
 
 
 @runtime_checkable
 class Downloads(Protocol, metaclass=_Ability):
+    """A bridge that can fetch a message's attachments."""
+
     async def download(self, file_id: str, target: Path) -> None:
-        """Write an attachment to `target`. Called only for files that passed the gate."""
+        """Writes an attachment to `target`. It is called only for files of messages that passed the gate."""
 
 
 @runtime_checkable
 class HasHistory(Protocol, metaclass=_Ability):
+    """A bridge that can read a chat's earlier messages from its platform."""
+
     async def history(self, chat: str, limit: int) -> Sequence[Message]:
-        """The latest messages, oldest first, with an empty `sender` on the bot's own. The core removes strangers'."""
+        """Returns the latest messages, oldest first. The bot's own have an empty `sender`. The core removes
+        strangers'.
+        """
 
 
 @runtime_checkable
 class IssuesTokens(Protocol, metaclass=_Ability):
+    """A bridge whose senders are known by tokens, which `channelkit access` can issue and revoke."""
+
     def with_token(self, sender: str, token: str | None) -> Mapping[str, object]:
-        """What to merge into its table to give a sender this token, or with None, to revoke theirs."""
+        """Returns what to merge into the bridge's table to give a sender this token or, with None, to revoke theirs."""
 
 
 @runtime_checkable
 class HasPage(Protocol, metaclass=_Ability):
+    """A bridge that serves a web page."""
+
     def page(self) -> str:
-        """The link that `channelkit open` opens."""
+        """Returns the link that `channelkit open` opens."""

@@ -1,4 +1,4 @@
-"""What the core offers a running bridge."""
+"""What the hub offers a running bridge. `hub/bridge_core.py` implements it."""
 
 from pathlib import Path
 from typing import Any, Protocol
@@ -7,114 +7,123 @@ from channelkit.api.messages import Event, Message, Receipt, Room, Tap
 
 
 class Core(Protocol):
-    """A bridge's `self.core`. Call it from the hub's event loop only. Methods that store may raise `Unavailable`."""
+    """A bridge's `self.core`. Call it only from the hub's event loop. A method that stores may raise `Unavailable`."""
 
     async def receive(self, message: Message) -> Receipt:
-        """Gate and store a message. Confirm it to the platform only after this returns."""
+        """Passes a message through the gate, and stores it. Confirm it to the platform only after this returns."""
 
     async def tap(self, tap: Tap) -> str:
-        """Act on a button press, and return a short line to show whoever pressed it."""
+        """Acts on a button press, and returns a short line to show to whoever pressed it."""
 
     def admits(self, sender: str, room: Room | None = None, *, bot: bool = False) -> bool:
-        """Whether the gate lets this sender speak there, mention rules aside."""
+        """Returns whether the gate lets this sender write there. It does not consider whether a mention is needed."""
 
     def approves(self, sender: str) -> bool:
-        """Whether this sender is an approver now. Ask before showing a prompt that the bridge itself has kept."""
+        """Returns whether this sender is an approver now. Ask before showing a prompt that the bridge itself
+        has kept.
+        """
 
     def rooms(self) -> list[str]:
-        """The keys under `groups` in access.json."""
+        """Returns the keys under `groups` in access.json."""
 
     def contacts(self) -> list[str]:
-        """The senders who may speak in a private chat."""
+        """Returns the senders who may write in a private chat."""
 
     async def move_room(self, old: str, new: str) -> None:
-        """Carry a room's access rules over when the platform changes its ID."""
+        """Carries a room's access rules over to a new ID, for when the platform changes it."""
 
     def report(self, problem: str | None, *, topic: str = "", for_s: float | None = None) -> None:
-        """Show a problem and its remedy in `status` while the bridge keeps running, or only `for_s` seconds.
+        """Shows a problem and its remedy in `status`, until the bridge stops or `for_s` seconds have passed.
 
-        It replaces the one with the same `topic`, and None clears that.
+        It replaces any problem with the same `topic`. Pass None to clear that one.
         """
 
     def refused(self, what: str, remedy: str) -> None:
-        """Count something that was turned away before `receive`, such as “a post with a wrong token”.
+        """Counts something that the bridge turned away before `receive`, such as “a post with a wrong token”.
 
-        `status`, `doctor` and approvers get the count, the time and the remedy. Put no sender's words in either.
+        `status`, `doctor` and approvers get the count, the time and the remedy. Put no sender's words in either text.
         """
 
     async def back_off(self, failures: int, error: BaseException | None = None) -> None:
-        """Sleep before another try: as long as a `Retry` asks, or else for longer with each failure in a row."""
+        """Sleeps before another try: for as long as a `Retry` asks, or else for longer with each failure in a row."""
 
     def recall(self, key: str, default: Any = None) -> Any:
-        """A value saved with `remember`."""
+        """Returns a value that was saved with `remember`."""
 
     async def remember(self, key: str, value: object) -> None:
-        """Save a JSON value, such as a cursor, across restarts. None forgets it."""
+        """Saves a JSON value, such as a cursor, so that it outlives a restart. Saving None forgets the key."""
 
     async def append(self, feed: str, entry: dict[str, Any], key: str = "") -> int:
-        """Add to a durable feed, for a bridge that is its own platform, and return the entry's rising number.
+        """Adds an entry to a feed, and returns its number, which is higher than any before it.
 
-        A repeated `key` adds nothing and returns the first number. Entries last `hub.keep_days`.
+        A feed is a list in the hub's database, for a bridge that has no platform to keep its history. A repeated `key`
+        adds nothing, and returns the first entry's number. Entries last for `hub.keep_days`.
         """
 
     def read(
         self, feed: str, *, after: int | None = None, before: int | None = None, limit: int = 100
     ) -> list[tuple[int, dict[str, Any]]]:
-        """Numbered entries, oldest first: the first ones past `after`, or else the last ones (before `before`).
+        """Returns a page of a feed's entries with their numbers, oldest first.
 
-        A page ends early rather than pass 1 MiB, so only an empty one means that there are no more.
+        With `after`, they are the first entries past that number. Otherwise they are the last ones, below `before` if
+        it is given. A page ends early so as not to pass 1 MiB, so only an empty page means that there are no more.
         """
 
     def attachment_path(self, name: str) -> Path:
-        """A fresh, private path in the attachment inbox. `name` may be a sender's; it is made safe."""
+        """Returns a new, private path in the folder for attachments. `name` may be a sender's, since it is made
+        safe.
+        """
 
     def event(self, event_id: str, *, whole: bool = True) -> Event | None:
-        """Any bridge's event. Unless `whole`, long content is cut. Check who is asking before showing it."""
+        """Returns an event of any bridge, so check who is asking. Unless `whole` is set, long content is cut."""
 
     def events(self, *, before: str = "", limit: int = 50) -> list[Event]:
-        """Every bridge's events, newest first, starting below the event `before`. Long content is cut."""
+        """Returns every bridge's events, newest first, starting below the event `before`. Long content is cut."""
 
     async def search(
         self, text: str = "", *, state: str = "", bridge: str = "", route: str = "", before: str = "", limit: int = 50
     ) -> list[Event]:
-        """Like `events`, for those whose content holds the text. However many are stored, the hub goes on meanwhile."""
+        """Works like `events`, for those whose content holds the text. A long search does not hold up the hub."""
 
     async def audit(self, text: str = "", *, before: int = 0, limit: int = 50) -> list[dict[str, Any]]:
-        """What `channelkit audit --json` lists, newest first, each with a `position` for `before`. For approvers."""
+        """Returns what `channelkit audit --json` lists, newest first. Show it only to approvers.
+
+        Each record has a `position`, which you can pass as `before` to get the next page.
+        """
 
     def session_of(self, chat: str) -> str:
-        """The name of the session that the chat's next message would go to, if any."""
+        """Returns the name of the session that the chat's next message would go to, or an empty string."""
 
     async def cancel(self, event_id: str) -> None:
-        """Give up on an event that Claude has not seen. Raises `Rejected` for any other."""
+        """Gives up on an event that Claude has not seen. Raises `Rejected` for any other event."""
 
     async def replay(self, event_id: str) -> None:
-        """Deliver an event again. Raises `Rejected` if there is no such event."""
+        """Delivers an event again. Raises `Rejected` if there is no such event."""
 
     async def hurry(self, event_id: str) -> None:
-        """Say that a caller waits for this event's answer. It gets a turn of its own, or joins one after 60 s.
+        """Says that a caller waits for this event's answer. The event gets a turn of its own, or joins one after 60 s.
 
         Call this each time that you look at the event for that caller: at least every 30 s, and once it is done.
         Otherwise the caller counts as gone, and the approvers are told if the alert gets no answer.
         """
 
     def status(self) -> dict[str, Any]:
-        """What `channelkit status --json` prints."""
+        """Returns what `channelkit status --json` prints."""
 
     def metrics(self) -> bytes:
-        """The hub's metrics as Prometheus text."""
+        """Returns the hub's metrics as Prometheus text."""
 
     async def changed(self, timeout_s: float) -> None:
-        """Wait until anything stored or anything in `status` changes, or the time is up.
+        """Waits until anything stored or anything in `status` changes, or the time is up.
 
-        Read, then call this with no `await` in between, and no change is missed.
+        If you read and then call this with no `await` in between, you miss no change.
         """
 
     def now(self) -> float:
-        """Unix time on the hub's clock, which tests can move. So can the user: for an interval, see `monotonic`."""
+        """Returns the Unix time on the hub's clock. The user can set that, so use `monotonic` for an interval."""
 
     def monotonic(self) -> float:
-        """Seconds for measuring intervals, on the hub's clock."""
+        """Returns a time in seconds for measuring intervals, on the hub's clock, which tests can move."""
 
     async def sleep(self, seconds: float) -> None:
-        """Sleep on the hub's clock."""
+        """Sleeps on the hub's clock."""

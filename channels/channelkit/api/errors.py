@@ -1,4 +1,7 @@
-"""Errors that say whether a retry can help. Their text is shown to people, with known secrets removed."""
+"""The errors that bridges and the core raise. Each class says whether trying again can help.
+
+People are shown the text of these errors, with every known secret removed.
+"""
 
 
 class ChannelError(Exception):
@@ -6,9 +9,9 @@ class ChannelError(Exception):
 
 
 class Retry(ChannelError):
-    """A temporary failure. The core tries again after `after_s`, or with backoff.
+    """A temporary failure. The core tries again after `after_s`, or else after a wait that grows with each failure.
 
-    `everywhere` pauses every chat of the bridge, for a platform-wide rate limit.
+    Set `everywhere` for a rate limit of the whole platform. It pauses every chat of the bridge.
     """
 
     def __init__(self, message: str, after_s: float | None = None, *, everywhere: bool = False) -> None:

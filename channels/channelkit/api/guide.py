@@ -23,26 +23,32 @@ class Finding:
     """One line of `doctor`'s report. A `problem` makes it exit with 1."""
 
     level: Literal["ok", "warning", "problem"]
+    """One line of `doctor`'s report. A `problem` makes the command exit with status 1."""
     text: str
     remedy: str = ""
 
 
 class Guide(Protocol):
-    """The terminal, during `channelkit setup`."""
+    """The user's terminal, as a bridge sees it during `channelkit setup`. A `name` is that of one of its
+    `questions`.
+    """
 
     def say(self, text: str) -> None: ...
 
     def show_qr(self, link: str) -> None:
-        """Print a link and its QR code."""
+        """Prints a link and its QR code."""
 
     def given(self, name: str) -> str | None:
-        """The value of a question's flag, without asking."""
+        """Returns the value of a question's flag, or None if it was not given. This never asks."""
 
     def ask(self, name: str, default: str | None = None) -> str:
-        """The flag's value, else the user's answer. With no terminal: the default, or an error that names the flag."""
+        """Returns the value of the question's flag, or else asks the user.
+
+        With no terminal, it returns the default, or raises an error that names the flag.
+        """
 
     def confirm(self, name: str, default: bool = False) -> bool:
-        """Like `ask`, for a yes-or-no question."""
+        """Works like `ask`, for a yes-or-no question."""
 
     async def sign_in(
         self,
@@ -50,24 +56,26 @@ class Guide(Protocol):
         help_text: str,
         tidy: Callable[[str], str] = str.strip,
     ) -> T:
-        """Get each question's `variable` from its flag, the environment or the user, and save them once they work.
+        """Gets each question's `variable` from its flag, the environment or the user, and saves them once they work.
 
         `attempt` tries an environment, and raises `Misconfigured` if the platform refuses it. `help_text` says where
-        credentials come from, and `tidy` takes one out of whatever was pasted.
+        credentials come from, and `tidy` takes a credential out of whatever was pasted.
         """
 
     def save_variable(self, name: str, value: str) -> None:
-        """Write to the bridge's `.env`, and refresh `Bridge.env`."""
+        """Writes a variable to the bridge's `.env`, and refreshes `Bridge.env`."""
 
     def save_settings(self, values: Mapping[str, object]) -> None:
-        """Merge into the bridge's table in config.toml, and refresh `Bridge.settings`. Invalid values are refused."""
+        """Merges values into the bridge's table in config.toml, and refreshes `Bridge.settings`. It refuses invalid
+        ones.
+        """
 
     def admit(self, sender: str) -> None:
-        """Let a sender chat, without making them an approver."""
+        """Lets a sender chat, without making them an approver."""
 
     async def pair_owner(self, link: Callable[[str], str] | None = None) -> None:
-        """Run the bridge until someone sends it a one-time code, and make that person owner and approver.
+        """Runs the bridge until someone sends it a one-time code, and then admits that person as an approver.
 
-        `link` turns the code into an address that sends it, which is shown as a QR code. People already in
+        `link` turns the code into an address that sends it, which is shown as a QR code. People who are already in
         access.json are offered first, and `--owner ID` skips the wait.
         """

@@ -10,20 +10,23 @@ if TYPE_CHECKING:
     from markdown_it.rules_inline import StateInline
     from markdown_it.token import Token
 
-# No step is slow in so short a text, while a pause for garbage collection could pass for one.
+# A text this short is never slow to parse. It is not timed, since a pause for garbage collection could make it seem
+# slow.
 LONGEST_UNTIMED = 1000
 
 
 class _TooCostly(Exception):
-    pass
+    """Raised inside the parser to stop it at a limit."""
 
 
 class BoundedMarkdown:
     """Adds limits to a markdown-it parser, which must then be used only through `parse`. Threads may share it.
 
-    `longest` is in characters. `most_tokens` limits the tokens of the blocks, and those inside any one block.
-    `most_pieces` limits the parser's steps and the tokens of the blocks together.
-    A table's cell is three tokens, even one that only fills a short row.
+    - `longest` is the most characters in a text, and `cpu_s` is the most processor time for it.
+    - `most_tokens` limits the number of block tokens, and also the number of tokens inside any one block.
+    - `most_pieces` limits the sum of the parser's steps and its block tokens.
+
+    Each cell of a table counts as three tokens, even a cell that the parser adds to fill a short row.
     """
 
     def __init__(
@@ -38,12 +41,13 @@ class BoundedMarkdown:
         self._parser, self._longest, self._cpu_s = parser, longest, cpu_s
         self._most_tokens = math.inf if most_tokens is None else most_tokens
         self._most_pieces = math.inf if most_pieces is None else most_pieces
-        # These rules match nothing. The parser tries them at every line and every piece of inline markup.
+        # These two rules match nothing, and only count. The parser tries them at every line and at every piece of
+        # inline markup.
         parser.block.ruler.before("table", "cost", self._charge_block, {"alt": ["blockquote", "paragraph"]})
         parser.inline.ruler.before("text", "cost", self._charge)
 
     def parse(self, text: str) -> "list[Token] | None":
-        """The text's tokens, or None if it passes a limit and should be shown as it is."""
+        """Returns the text's tokens, or None if it passes a limit and should be shown as it is."""
         if len(text) > self._longest:
             return None
         deadline = time.thread_time() + self._cpu_s if len(text) > LONGEST_UNTIMED else math.inf
@@ -57,6 +61,9 @@ class BoundedMarkdown:
         return self._charge(state)
 
     def _charge(self, state: "StateBlock | StateInline", *_: object) -> bool:
+        """Counts one step of the parser, and raises `_TooCostly` past a limit. Returning False says that nothing
+        matched.
+        """
         spent = state.env
         spent["steps"] += 1
         if len(state.tokens) > self._most_tokens or spent["steps"] + spent["block_tokens"] > self._most_pieces:

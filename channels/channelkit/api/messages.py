@@ -1,4 +1,7 @@
-"""The frozen values that cross between a bridge and the core."""
+"""The frozen values that bridges and the core pass to each other.
+
+`Message` and `Tap` come in from a platform, `Outgoing` goes out to one, and `Event` is a message once it is stored.
+"""
 
 import re
 from collections.abc import Callable, Mapping
@@ -7,6 +10,7 @@ from pathlib import Path
 from typing import Literal
 
 State = Literal["stored", "pushed", "seen", "answered", "unconfirmed", "expired"]
+"""How far an event has come. It is `pushed` once it is written to a session, and `seen` once Claude has read it."""
 Outcome = Literal[
     "answered",
     "unanswered",  # Claude read it, and no answer reached whoever waits.
@@ -40,7 +44,7 @@ _PROMPT_TITLES = {
 
 
 def split_chat_id(chat_id: str) -> tuple[str, str]:
-    """The bridge and the chat in `<bridge>:<chat>`. Raises `ValueError` for anything else."""
+    """Returns the bridge and the chat in `<bridge>:<chat>`. Raises `ValueError` for any other text."""
     if not (found := _CHAT_ID.fullmatch(chat_id)):
         raise ValueError('write it as "<bridge>:<chat>", such as "telegram:111"')
     return found[1], found[2]
@@ -48,7 +52,7 @@ def split_chat_id(chat_id: str) -> tuple[str, str]:
 
 @dataclass(frozen=True, slots=True)
 class Room:
-    """A chat with several members, by its key under `groups` in access.json. A thread names its `parent`."""
+    """A chat with several members. `id` is its key under `groups` in access.json. A thread also names its `parent`."""
 
     id: str
     parent: str = ""
@@ -65,19 +69,19 @@ class Attachment:
     mime: str = ""
     size: int = 0
     pasted: bool = False
-    """The platform made it from a message that was too long."""
+    """True if the platform made this file from a message that was too long."""
     eager: bool | None = None
     """Whether to download it before Claude gets the message. With None, the core decides."""
     path: str = ""
-    """Where it is, if it is already on disk: a path from `Core.attachment_path`."""
+    """Where the file is, if it is already on disk. The path must come from `Core.attachment_path`."""
     problem: str = ""
-    """Why it cannot be had. Claude is told."""
+    """Why the file cannot be fetched, if it cannot. Claude is told this."""
     transcript: str = ""
-    """For a `voice` note that the platform has transcribed. Otherwise the core does that."""
+    """The words of a `voice` note, if the platform has transcribed it. Otherwise the core transcribes it."""
 
     @staticmethod
     def kind_of(mime: str) -> str:
-        """The `kind` for a MIME type. Only the platform can tell that a file is a `voice` note."""
+        """Returns the `kind` for a MIME type. Only the platform can tell that a file is a `voice` note."""
         return _KIND_BY_MIME_FAMILY.get(mime.partition("/")[0], "document")
 
 
@@ -90,7 +94,7 @@ class Author:
     name: str = ""
     bot: bool = False
     own: bool = False
-    """It came from the account that the bridge itself writes with."""
+    """True if the message came from the account that the bridge itself writes with."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -101,72 +105,90 @@ class Message:
     sender: str
     """A stable ID that the platform has authenticated. Never a name that its owner can change."""
     chat: str = ""
-    """Where answers go, with any topic or thread inside it. Leave it empty for an alert, which is a chat of its own."""
+    """The chat where answers go, including any topic or thread. Leave it empty for an alert."""
     _: KW_ONLY
     id: str = ""
     """The platform's ID for the message, unique within its chat."""
     sender_name: str = ""
     sent_at: float | None = None
     meta: Mapping[str, object] = field(default_factory=dict)
-    """Extra tag attributes. Values become strings; the core's own keys cannot be set."""
+    """More attributes for the event's `<channel>` tag. Values become strings, and the core's own keys cannot be set."""
     dedupe_keys: tuple[str, ...] = ()
-    """A message that shares any of these with an earlier one is a duplicate. The default derives from `id`."""
+    """A message that shares any of these keys with an earlier one is a duplicate. By default, `id` is the key."""
     attachments: tuple[Attachment, ...] = ()
 
     room: Room | None = None
-    """Set for every chat that is not a private one with `sender`."""
+    """Set this for every chat that is not a private one with `sender`."""
     mentioned: bool = False
-    """It mentions the bot, or replies to it."""
+    """True if the message mentions the bot, or replies to it."""
     forwarded: bool = False
     edited: bool = False
     bot: bool = False
-    """Written by a program. It is never a verdict or a command, never starts pairing, and has a loop limit."""
+    """True if a program wrote it. It then cannot answer a prompt, run a command or start pairing.
+
+    The core also stops taking such messages if Claude and bots go on answering each other.
+    """
     expects_answer: bool = True
-    """False for reactions and the like: no typing, and no notice when it goes unanswered."""
+    """Set this to False for reactions and the like. They show no typing indicator, and no notice if unanswered."""
     reply_to: str = ""
+    """The ID of the message that this one replies to or reacts to."""
     reply_to_text: str = ""
     reply_to_author: Author | None = None
-    """Claude sees `reply_to_text` only if the gate admits its author. With None, the quote is withheld."""
+    """Claude sees `reply_to_text` only if the gate admits this author. With None, the quote is withheld."""
     reply_to_attachments: tuple[Attachment, ...] = ()
     """The quoted message's files. Claude gets them if it gets the quote."""
     reply_to_chat: str = ""
-    """Where the quoted message is, if not in `chat`: a thread's first message is in its parent."""
+    """The chat of the quoted message, if that is not `chat`. For example, a thread's first message is in its parent."""
     unreadable: str = ""
-    """What the bridge could not translate, such as “checklist”. The sender is told; name it in `text` for Claude."""
+    """What the bridge could not translate, such as “checklist”. The sender is told. Name it in `text` for
+    Claude too.
+    """
     part_of: str = ""
     """Messages that share this key and follow each other closely become one event."""
 
     session: str = ""
-    """Wait for the session with this name."""
+    """If this is set, the event waits for the session with this name."""
     instruction: str = ""
     """The user's own standing instruction, shown apart from `text`. Never put a sender's words here."""
     answer_in: str = ""
-    """For an alert: the `<bridge>:<chat>` where Claude's answer goes."""
+    """For an alert, the `<bridge>:<chat>` where Claude's answer goes."""
     notify: Notify = "unhandled"
-    """When a person is shown the alert itself: if Claude does not deal with it, at once, or never.
+    """When a person is shown the alert itself: only if Claude does not deal with it, always and at once, or never.
 
-    That is in the `answer_in` chat. With no such chat, the approvers are shown it.
+    It is shown in the `answer_in` chat or, if there is none, to the approvers.
     """
     digest_key: str = ""
-    """For an alert: those that share this key share a rate limit, past which they arrive as digests."""
+    """Alerts with the same key share a rate limit. Past that limit, Claude gets one overview of them."""
     title: str = ""
-    """For an alert: one line that groups it in a digest and heads an answer. The default is its first line."""
+    """One line that stands for an alert in an overview, and heads its answer. The default is the first line of
+    `text`.
+    """
     original: str = ""
     """The body that `text` summarises. The `inbox` tool returns it."""
     cause: str = ""
-    """For an alert: what it is news of, such as a workflow on a branch. In an overview, the newest stands for all."""
+    """What an alert is about, such as a workflow on a branch. An overview shows only the newest alert of each cause."""
     resolves: bool = False
-    """For an alert that matters only if earlier ones of its `cause` still wait: it replaces them, or is dropped."""
+    """True for an alert that matters only if earlier ones of its `cause` still wait. It replaces those, or is
+    dropped.
+    """
     keep_s: float = 0
-    """Wait at least this long for a session, even past `hub.max_age_s`: for a queue that would have kept it."""
+    """The event waits at least this long for a session, even past `hub.max_age_s`.
+
+    Set it if the event came from a queue that would have kept it for that long.
+    """
 
 
 @dataclass(frozen=True, slots=True)
 class Receipt:
-    """What became of a message. Whatever the status, it is now safe to confirm it to the platform.
+    """What became of a message. Whatever the status, it is now safe to confirm the message to the platform.
 
-    `refused`: the gate turned it away. `handled`: the core acted on it, as with a chat command.
-    `forbidden` and `stale`: a verdict from someone who may not give it, or one that names no single open prompt.
+    - `accepted`: it is stored as an event.
+    - `duplicate`: the same message has come before.
+    - `verdict`: it answered a prompt.
+    - `handled`: the core acted on it, as with a chat command.
+    - `refused`: the gate turned it away.
+    - `forbidden`: it tried to answer a prompt, and its sender may not do that.
+    - `stale`: it tried to answer a prompt, but named no single open one, or gave no clear answer.
     """
 
     status: Literal["accepted", "duplicate", "verdict", "handled", "refused", "forbidden", "stale"]
@@ -185,20 +207,24 @@ class Tap:
     sender_name: str = ""
     room: Room | None = None
     text: str = ""
-    """What was typed on the card: a reason for a denial, or an own answer, taken as it is."""
+    """What the person typed on the card, which is a reason for a denial or their own answer to a question."""
 
 
 @dataclass(frozen=True, slots=True)
 class Button:
+    """A button under a message."""
+
     label: str
     data: str
-    """At most 64 ASCII characters, to be returned in a `Tap`."""
+    """The bridge returns this in a `Tap` when the button is pressed. It has at most 64 ASCII characters."""
     style: Literal["default", "allow", "deny"] = "default"
 
 
 @dataclass(frozen=True, slots=True)
 class Span:
-    """Formatting of `text[start:end]`, in code points. Spans nest and never cross; outer ones come first."""
+    """The formatting of `text[start:end]`, counted in code points. Spans nest but never cross, and outer ones come
+    first.
+    """
 
     style: Style
     start: int
@@ -212,10 +238,10 @@ class Detail:
     """One part of a tool's input, as literal text."""
 
     label: str
-    """The field's name. Empty for the command, the diff or the content that the call is about."""
+    """The name of the field. It is empty for the command, the diff or the content that the call is about."""
     text: str
     syntax: str = ""
-    """Such as `bash` or `diff`."""
+    """The language to highlight the text in, such as `bash` or `diff`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -228,15 +254,16 @@ class Prompt:
     description: str
     input_preview: str
     outcome: str = ""
-    """Empty while the prompt is open."""
+    """How the prompt ended, in words. It is empty while the prompt is open."""
     kind: Literal["permission", "plan", "question", "post"] = "permission"
     warning: str = ""
-    """Show it with the preview, which may not be the whole input."""
+    """A warning to show with the input, for example that the preview may not be all of it."""
     details: tuple[Detail, ...] = ()
-    """The input laid out for reading. Show all of them, or else `input_preview`."""
+    """The tool's input, laid out for reading. Show all of these, or else show `input_preview`."""
     whole: bool = False
-    """`details` hold all of the input, so they need no `warning`."""
+    """True if `details` hold all of the input, so that they need no `warning`."""
     started_by: str = ""
+    """Who or what started the turn, in words."""
     rule: str = ""
     """What "Allow for this session" would allow. Show it wherever that button is."""
 
@@ -255,25 +282,25 @@ class Outgoing:
     _: KW_ONLY
     spans: tuple[Span, ...] = ()
     markup: str = ""
-    """Empty when `text` is literal. Otherwise one of the bridge's `markups`, in which `text` is written."""
+    """If this is set, it is one of the bridge's `markups`, and `text` is written in it. Otherwise `text` is literal."""
     file: Path | None = None
-    """Deleted once `send` returns."""
+    """The core deletes this file once `send` has returned."""
     buttons: tuple[Button, ...] = ()
     reply_to: str = ""
     key: str = ""
-    """At most 25 characters, and the same on every retry: use it where the platform can drop a repeat."""
+    """A key of at most 25 characters that is the same on every retry. Use it if the platform can drop a repeat."""
     kind: Literal["reply", "prompt", "notice", "progress"] = "reply"
     prompt: Prompt | None = None
     event_ids: tuple[str, ...] = ()
-    """The alerts that this answers. `chat` is then their sender's direct chat."""
+    """The alerts that this message answers. If there are any, `chat` is their sender's direct chat."""
     silent: bool = False
-    """It is no news: where the platform can, show it without a notification."""
+    """True if the message is not news. Where the platform can, show it without a notification."""
 
     def render(self, escape: Callable[[str], str], wrap: Callable[[Span, str], str]) -> str:
-        """Write the text in a platform's markup.
+        """Returns the text in a platform's markup.
 
-        `escape` gets each run of ordinary text. `wrap` gets each span with its rendered inside,
-        which for `code` and `pre` is the raw text.
+        `escape` gets each run of ordinary text. `wrap` gets each span with its content, which is already rendered,
+        except that the content of `code` and `pre` is the raw text.
         """
         pending = list(reversed(self.spans))
 
@@ -292,7 +319,7 @@ class Outgoing:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Event:
-    """A stored message and how far it has come."""
+    """A stored message or alert, and how far it has come."""
 
     event_id: str
     bridge: str
@@ -306,23 +333,38 @@ class Event:
     meta: Mapping[str, str]
     replies: tuple[str, ...]
     why: str = ""
-    """What it waits for, or why it ended unseen."""
+    """What the event waits for, or why it ended before Claude saw it."""
     outcome: Outcome | None = None
-    """None until it has ended."""
+    """How the event ended. It is None until then."""
     done: bool = False
-    """The turn that took it is over, or it can no longer be answered. Without hooks, it has a reply."""
+    """True once the turn that took it is over, or it can no longer be answered. In a session with no hooks, a reply
+    counts.
+    """
     answer: str = ""
-    """The last reply, or else an alert's turn's final text."""
+    """Claude's last reply. For an alert that has no reply, it is the final text of the turn."""
     failure: str = ""
     """Why its turn was cut short, or why it is done with no answer."""
     title: str = ""
-    """An alert's."""
+    """The title of an alert."""
     group: str = ""
-    """Alerts that share it have one cause, as in an overview."""
+    """Alerts with the same value have one cause, and an overview would show them together."""
     session: str = ""
-    """The open session that has it, or had it last."""
+    """The name of the session that has the event or had it last, if that session is still open."""
     answer_is_shared: bool = False
-    """An alert's last reply was to a whole overview."""
+    """True if the last reply to this alert was a reply to a whole overview."""
     original: str = ""
-    """The body that `content` summarises. It and `files` are given only for a whole event."""
+    """The body that `content` summarises. This and `files` are filled in only if the whole event was asked for."""
     files: tuple[Attachment, ...] = ()
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Command:
+    """A chat command that the core answers, as a bridge needs it for a platform's menu."""
+
+    name: str
+    """The name has no slash in front."""
+    help: str = ""
+    """A few words on what it does. A command with none works, but is left out of menus and of `/help`."""
+    argument: str = ""
+    """A word for what may follow the command, such as `NAME`."""
+    for_approvers: bool = True

@@ -9,10 +9,11 @@ from channelkit.api.errors import Misconfigured, Rejected, Retry
 
 
 def proxy_for(url: str, env: Mapping[str, str], *, http_only: bool = False) -> str | None:
-    """The proxy for an HTTP or WebSocket address under `HTTPS_PROXY`, `HTTP_PROXY`, `ALL_PROXY` and `NO_PROXY`.
+    """Returns the proxy for an HTTP or WebSocket address, or None if it should be reached directly.
 
-    Pass the bridge's `env`, which is not the hub process's own. Set `http_only` for a client such as aiohttp,
-    which cannot use SOCKS. Any other kind of proxy then raises `Misconfigured`.
+    It follows `HTTPS_PROXY`, `HTTP_PROXY`, `ALL_PROXY` and `NO_PROXY`. Pass the bridge's `env`, which is not the hub
+    process's own. Set `http_only` for a client that cannot use SOCKS, such as aiohttp. Any other kind of proxy then
+    raises `Misconfigured`.
     """
 
     def variable(name: str) -> str:
@@ -34,9 +35,10 @@ def proxy_for(url: str, env: Mapping[str, str], *, http_only: bool = False) -> s
 
 
 class Unreachable(Retry):
-    """A network error, told as `problem` and a short cause.
+    """A network error. Its text is `problem`, followed by a short cause.
 
-    The error's own text is left out. aiohttp quotes whole addresses, which can hold a token or a proxy's password.
+    The original error's text is left out, since aiohttp quotes whole addresses, which can hold a token or a proxy's
+    password.
     """
 
     def __init__(self, problem: str, error: BaseException) -> None:
@@ -45,7 +47,9 @@ class Unreachable(Retry):
     @classmethod
     @contextlib.contextmanager
     def on_network_error(cls, problem: str) -> Iterator[None]:
-        """Raise this in place of aiohttp's errors, a lost connection or a timeout."""
+        """Returns a context manager that raises `Unreachable` in place of aiohttp's errors, a lost connection or a
+        timeout.
+        """
         import aiohttp  # It is slow to import, and most users of this module never need it.
 
         try:
@@ -67,7 +71,7 @@ def _cause(error: BaseException) -> str:
 
 
 async def capped(chunks: AsyncIterable[bytes], most_bytes: int) -> AsyncIterator[bytes]:
-    """Pass on a download's chunks, and raise `Rejected` in place of the one that would exceed `most_bytes`."""
+    """Passes on a download's chunks, and raises `Rejected` in place of the one that would exceed `most_bytes`."""
     size = 0
     async for chunk in chunks:
         size += len(chunk)

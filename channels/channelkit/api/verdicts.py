@@ -1,7 +1,7 @@
-"""The words of a typed verdict, such as `yes abcde`. `approvals/words.py` decides what a message means.
+"""The words with which an approver types an answer to a prompt, such as `yes abcde`. Such an answer is a verdict.
 
-The patterns are for bridges that must treat a possible verdict with care. They match lower-case text, capture nothing,
-and are valid in JavaScript too.
+`approvals/words.py` decides what a message means. The patterns here are for a bridge that must treat a possible verdict
+with care. They match lower-case text, capture nothing, and are valid in JavaScript too.
 """
 
 from typing import Literal

@@ -1,4 +1,7 @@
-"""The record of who decided what."""
+"""Builds the audit record, which says who decided each prompt. `channelkit audit` and the web page show it.
+
+There is no separate log. Each record is built from a row of the `prompts` table.
+"""
 
 import asyncio
 import json
@@ -18,20 +21,27 @@ PAGE_CHARACTERS = 1_000_000
 
 
 def records(store: Store, since: float) -> Iterator[dict[str, Any]]:
-    """One for each prompt. One whose card was replaced goes on in its replacement."""
+    """Yields a record for each prompt that was opened since that time. A replaced prompt is shown as its
+    replacement.
+    """
     for row in store.prompts.all_so_far():
         if row.cause != Cause.REPLACED and (row.asked_at or time_of(row.seq)) >= since:
             yield _record(store, row)
 
 
 async def search(store: Store, text: str, below: int, limit: int) -> list[dict[str, Any]]:
-    """Newest first. A page ends early once it is large."""
-    found, size, wanted = list[dict[str, Any]](), 0, json.dumps(text, ensure_ascii=False)[1:-1].casefold()
+    """Returns the records that contain the text, newest first, starting below a `seq`. A page ends early once it is
+    large.
+    """
+    found: list[dict[str, Any]] = []
+    size = 0
+    wanted = json.dumps(text, ensure_ascii=False)[1:-1].casefold()
     while rows := store.prompts.below(below, SEARCHED_AT_ONCE):
         for row in rows:
             if len(found) >= limit or size > PAGE_CHARACTERS:
                 return found
-            said = json.dumps(list((record := _record(store, row)).values()), ensure_ascii=False)
+            record = _record(store, row)
+            said = json.dumps(list(record.values()), ensure_ascii=False)
             if row.cause != Cause.REPLACED and wanted in said.casefold():
                 found.append(record | {"position": row.seq})
                 size += len(said)
@@ -48,7 +58,7 @@ def _record(store: Store, row: AuditRow) -> dict[str, Any]:
         "session": row.session_name,
         "request_id": row.request_id,
         "tool_name": row.tool_name,
-        # Masked again, since an earlier version may have stored it with fewer masks.
+        # This is masked again, since an earlier version of channelkit may have masked less when it stored the input.
         "input": masked_value(json.loads(whole) if whole else _previewed(row)),
         "whole": bool(whole) or row.kind != "permission",
         "outcome": masked(row.outcome) or "open",
@@ -61,6 +71,7 @@ def _record(store: Store, row: AuditRow) -> dict[str, Any]:
 
 
 def _previewed(row: AuditRow) -> object:
+    """Returns what the prompt was about, for a prompt whose whole input is not stored."""
     if row.kind == "post":
         return {"chat_id": row.description, "text": row.preview}
     if row.kind == "question":

@@ -1,4 +1,11 @@
-"""Tool calls that hooks report as waiting for permission. What becomes of each closes its prompt."""
+"""Follows the tool calls that wait for permission, as hooks report them.
+
+Claude Code reports such a call twice, with no shared ID. A permission request has the five-letter ID and a shortened
+preview, and becomes a prompt. A `PermissionRequest` hook has the whole input, and becomes a call here.
+
+This module matches each call to its prompt, so that the card can show the whole input. Later hooks show whether the
+call ran, and that closes the prompt.
+"""
 
 import asyncio
 import json
@@ -20,22 +27,26 @@ from channelkit.store.store import Store
 from channelkit.store.table import time_of
 
 MOST_CALLS = 100
+"""The most calls of one session that are followed at a time."""
 LONGEST_INPUT = 500_000
 
 Decision = dict[str, Any] | None
+"""What a `PermissionRequest` hook answers. None leaves the decision to the terminal."""
 
 
 class HeldHook:
-    """A `PermissionRequest` hook that the client is waiting on. It ends with this hub."""
+    """A `PermissionRequest` hook that Claude Code is waiting on. It is not stored, so it ends when the hub does."""
 
     def __init__(self, tool_input: Any, suggestions: Any = None) -> None:
         self.tool_input = tool_input
         self.suggestions = suggestions
+        """The rules that Claude Code offers to allow for the rest of the session."""
         self.call: int | None = None
+        """The `seq` of its call."""
         self.decision: asyncio.Future[Decision] = asyncio.get_running_loop().create_future()
 
     def decide(self, decision: Decision = None) -> bool:
-        """None leaves it to the terminal. False if the client is no longer waiting."""
+        """Answers the hook. Returns False if Claude Code is no longer waiting for it."""
         if self.decision.done():
             return False
         self.decision.set_result(decision)
@@ -43,7 +54,7 @@ class HeldHook:
 
 
 class Calls:
-    """Every method works within a change."""
+    """The waiting calls of all sessions. Every method must be called inside `Store.commit`."""
 
     def __init__(self, store: Store, sessions: Sessions, prompts: Prompts, copies: Copies) -> None:
         self._store = store
@@ -51,8 +62,9 @@ class Calls:
         self._prompts = prompts
         self._copies = copies
         self._hooks: dict[int, HeldHook] = {}
-        """By their call's `seq`."""
+        """The hooks that are being held, by their call's `seq`."""
         self._compared: dict[int, dict[str, bool]] = {}
+        """A cache of whether each call fits each prompt, by the call's `seq` and the prompt's token."""
 
     def note(
         self,
@@ -64,15 +76,17 @@ class Calls:
         of_subagent: bool,
         asked_at: float = 0,
     ) -> None:
+        """Records a call that a hook has reported."""
         same = pairing.fingerprint(tool, tool_input)
         for number, earlier in enumerate(reversed(self._store.calls.of_session(session.seq)), 1):
             if earlier.fingerprint == same and self._was_denied(earlier):
-                self._finish(earlier, Cause.NOT_RUN)  # Claude is trying again.
+                self._finish(earlier, Cause.NOT_RUN)  # Claude is trying again a call that was denied.
             elif number >= MOST_CALLS:
                 self._finish(earlier, Cause.CROWDED_OUT)
-        # A mask can miss a secret that stands in no telling place, so the input is kept only if a card may need it.
+        # Masking can miss a secret that is not in a usual place. So the input is stored only if a card may need it.
         whole = _kept(tool_input) if session.memory.listens and self._copies.has_approvers(session) else ""
-        seq, strings = self._store.next_seq(), whole and pairing.outline(json.loads(whole))
+        seq = self._store.next_seq()
+        strings = pairing.outline(json.loads(whole)) if whole else ""
         call = CallRow(seq, session.seq, tool_as_shown(tool), same, strings, of_subagent, "", asked_at or time_of(seq))
         self._store.calls.add(call, whole)
         if hook:
@@ -87,13 +101,14 @@ class Calls:
         return next((call for call in self._paired(session) if call.token == prompt.token), None)
 
     def possible_calls(self, session: Session, prompt: PromptRow) -> list[CallRow]:
-        """Every different call that the prompt could be about. Empty if we lack the input of one, or none fits.
+        """Returns every distinct call that the prompt could be about, or none if any of their inputs was not stored.
 
-        Pairing is not enough here: a verdict by request ID allows whichever call the request was really for.
+        The prompt's paired call is not enough. A verdict that is sent by request ID allows whichever call the request
+        was really for, so the card must show each one that it could be.
         """
         waiting = [call for call in self._store.calls.of_session(session.seq) if call.tool_name == prompt.tool_name]
         fitting = [call for call in waiting if self._fits(prompt, call)]
-        # A call that belongs to another prompt does not explain this one, whose own hook may be yet to come.
+        # A call that belongs to another prompt does not explain this one. Its own hook may be yet to come.
         if not any(call.token in ("", prompt.token) for call in fitting) or not all(call.strings for call in waiting):
             return []
         in_time = (call for call in waiting if time_of(call.seq) <= prompt.opened_at + pairing.HOOK_WAIT_S)
@@ -101,16 +116,18 @@ class Calls:
         return list({call.fingerprint: call for call in (*fitting, *not_ruled_out)}.values())
 
     def input_of(self, call: CallRow) -> dict[str, Any]:
-        """The masked input of one of `possible_calls`."""
+        """Returns the masked input of one of `possible_calls`."""
         return dict(json.loads(self._store.calls.input_of(call)))
 
     def hook_of(self, session: Session, prompt: PromptRow) -> HeldHook | None:
+        """Returns the hook of the prompt's call, if that is known and is still being held."""
         return self._held_hook(self.of_prompt(session, prompt))
 
     def close_interrupted(self, session: Session) -> float:
-        """Close what was asked before someone pressed No or Esc at the terminal. Returns when to try again.
+        """Closes whatever was asked before someone pressed No or Esc at the terminal. Returns when to try again.
 
-        A held hook is cancelled when that happens. With no such hook, only the transcript or the client shows it.
+        A held hook is cancelled at that moment, and `dismiss` handles it. This is for the other calls, where only the
+        transcript or Claude Code's status shows the interruption.
         """
         interrupted_at, now, due_at = session.memory.interrupted_at, self._store.clock.steady(), NEVER
         if not interrupted_at:
@@ -118,7 +135,8 @@ class Calls:
         for call in self._paired(session):
             if call.of_subagent or call.asked_at >= interrupted_at or self._held_hook(call):
                 continue
-            if not call.token and now < time_of(call.seq) + pairing.HOOK_WAIT_S:  # Its request may be yet to come.
+            # Its permission request may be yet to come.
+            if not call.token and now < time_of(call.seq) + pairing.HOOK_WAIT_S:
                 due_at = time_of(call.seq) + pairing.HOOK_WAIT_S
                 continue
             self._finish(call, Cause.NOT_RUN)
@@ -136,20 +154,28 @@ class Calls:
         return hook if hook and not hook.decision.done() else None
 
     def dismiss(self, session: Session, hook: HeldHook) -> None:
-        """The client cancels a held hook on No or Esc at the terminal."""
+        """Closes the call of a hook that Claude Code has cancelled, because someone pressed No or Esc at the
+        terminal.
+        """
         for call in self._paired(session):
             if call.seq == hook.call:
                 self._finish(call, Cause.NOT_RUN)
 
     def tool_ran(self, session: Session, tool: str, tool_input: Callable[[], Any], *, failed: bool) -> None:
-        """Of identical calls, nothing shows which one it was. The input, often large, is read only if needed."""
+        """Closes the call that has just run. If several waiting calls are identical, nothing shows which, so all stay.
+
+        `tool_input` is a function because an input can be large, and is needed only if some call is waiting.
+        """
         if waiting := self._paired(session):
             same = pairing.fingerprint(tool, tool_input())
             if len(found := [call for call in waiting if call.fingerprint == same]) == 1:
                 self._finish(found[0], Cause.FAILED if failed else Cause.RAN)
 
     def end_batch(self, session: Session) -> bool:
-        """Close the main thread's calls that never ran. Returns whether the terminal may have denied one."""
+        """Closes the main agent's calls that never ran, once a whole batch of calls is over.
+
+        Returns whether someone at the terminal may have denied one.
+        """
         waiting = [call for call in self._paired(session) if not call.of_subagent]
         at_terminal = False
         for call in waiting:
@@ -162,7 +188,9 @@ class Calls:
         return at_terminal
 
     def end_turn(self, session: Session, *, subagents_run: bool) -> None:
-        """A subagent's dialog outlives the turn that started it."""
+        """Closes the calls of a turn that has ended. A subagent's call stays while subagents run, since its dialog
+        stays open.
+        """
         for call in self._paired(session):
             if not (call.of_subagent and subagents_run):
                 self._finish(call, Cause.NOT_RUN if self._was_denied(call) else Cause.TURN_ENDED)
@@ -170,12 +198,13 @@ class Calls:
             self.close_all(session, Cause.TURN_ENDED)
 
     def close_all(self, session: Session, cause: Cause) -> None:
+        """Closes all of the session's calls and prompts. A public post stays open for as long as its session does."""
         for call in self._store.calls.of_session(session.seq):
             self._finish(call, cause)
         self._prompts.close_each(cause, lambda prompt: prompt.kind != "post" or cause is Cause.SESSION_ENDED, session)
 
     def _paired(self, session: Session) -> list[CallRow]:
-        """The session's calls, each with its prompt's token where that is now certain."""
+        """Returns the session's calls, after pairing each with its prompt wherever that is now certain."""
         waiting = self._store.calls.of_session(session.seq)
         if not (single := [each for each in waiting if not each.token]):
             return waiting
@@ -194,6 +223,7 @@ class Calls:
         return prompt is not None and prompt.verdict == "deny"
 
     def _finish(self, call: CallRow, cause: Cause) -> None:
+        """Forgets a call, closes its prompt, and lets go of its hook."""
         if prompt := self._store.prompts.get(call.token):
             self._prompts.advance(prompt, cause)
         self._store.calls.delete(call)
@@ -203,7 +233,9 @@ class Calls:
 
 
 def _kept(tool_input: Any) -> str:
-    """Masked, as JSON. Empty if it is past the limits, and its prompt then shows the preview."""
+    """Returns the input to store, masked and as JSON. If it is past the limits, this is empty, and the card shows the
+    preview.
+    """
     if not isinstance(tool_input, dict) or previews.is_too_deep(tool_input):
         return ""
     if len(json.dumps(tool_input, ensure_ascii=False)) > LONGEST_INPUT:

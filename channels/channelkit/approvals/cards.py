@@ -1,4 +1,9 @@
-"""Lays out any kind of prompt's card as chat messages. Everything from the client is literal text."""
+"""Lays out a prompt's card as chat messages, for any kind of prompt.
+
+Everything that comes from Claude Code is shown as literal text, so that no formatting can hide a part of it. An input
+that is too long for one message is attached as a file if the bridge can do that, and is otherwise split over several
+messages.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -17,58 +22,65 @@ LONGEST_OUTCOME = 160
 LONGEST_INLINE = 300
 
 Attach = Callable[[str, bytes], Path | None]
-"""Puts a file with that name and content into the spool, if it can."""
+"""A function that saves a file for sending, given its name and content. It returns None if it cannot."""
 
 
 @dataclass(frozen=True, slots=True)
 class Card:
-    """What every copy of a prompt shows, besides its stored fields."""
+    """What a prompt's card shows besides the prompt's stored fields. Each kind of prompt builds its own."""
 
     buttons: Sequence[Button]
     how: str
-    """One line, on how to answer."""
+    """One line that says how to answer by typing."""
     details: tuple[Detail, ...] = ()
+    """The tool's input, laid out for reading."""
     rule: str = ""
+    """What the button "Allow for this session" would allow, if the card has it."""
     has_whole_input: bool = False
-    """`details` come from a hook, and not from Claude Code's preview."""
+    """True if `details` come from a hook, and not from Claude Code's shortened preview."""
     warning: str = ""
     body: RichText | None = None
-    """What the prompt is about, where that is not a tool's input."""
+    """What the prompt is about, if that is not a tool's input. It is the text of a plan, for example."""
     is_the_turns_own: bool = False
-    """It shows Claude's own words. Those of a terminal turn go only to the away chat, if there is one."""
+    """True if the card shows Claude's own words. In away mode, those of a terminal turn go only to the away chat."""
     only_for: tuple[str, str] | None = None
-    """A bridge and an approver."""
+    """The bridge and the only approver who may be sent the card, or None for all approvers."""
 
 
 def messages(
     handle: BridgeHandle, approver: str, prompt: PromptRow, card: Card, attach: Attach | None, *, again: bool
 ) -> list[Outgoing]:
-    """One approver's copy. The last message has the buttons, and room for the outcome."""
+    """Returns the messages that make up one approver's card. With `again`, it is headed as a reminder.
+
+    The last message has the buttons, and leaves room for the outcome to be added later.
+    """
     like, limits = Outgoing(approver, kind="prompt"), handle.bridge.limits
 
     def split(details: Sequence[Detail], *note: str) -> Iterator[Outgoing]:
         return parts(handle, _body(prompt, card, details, note, again=again), like, reserve=2 * LONGEST_OUTCOME)
 
-    pieces, fields = list(islice(rest := split(card.details), 2)), _fields(prompt, card)
-    if (
-        len(pieces) > 1
-        and card.has_whole_input
-        and attach
-        and (file := _attached(prompt, card, attach, limits.file_bytes))
-    ):
+    rest = split(card.details)
+    pieces = list(islice(rest, 2))
+    fields = _fields(prompt, card)
+    file = None
+    if len(pieces) > 1 and card.has_whole_input and attach:
+        file = _attached(prompt, card, attach, limits.file_bytes)
+    if file:
         short = tuple(each for each in card.details if _is_inline(each))[:3]
         note = f"⚠️ Read {file.name} above before you answer: it has all of the input, which is too long for a message."
-        pieces, fields = [replace(like, file=file), *split(short, note)], replace(fields, details=(), whole=False)
+        pieces = [replace(like, file=file), *split(short, note)]
+        fields = replace(fields, details=(), whole=False)
     else:
         pieces += rest
     *first, last = pieces
+    # Only "Allow for this session" may be left out. If any other button does not fit, the card is answered by typing.
     buttons = card.buttons[: limits.buttons] if card.rule else card.buttons
     shown = tuple(buttons) if min(len(card.buttons), 2) <= len(buttons) <= limits.buttons else ()
     return [*first, replace(last, text=f"{last.text}\n{card.how}", buttons=shown, prompt=fields)]
 
 
 def closed(last: Outgoing, outcome: str) -> Outgoing:
-    """The card's last message, with the outcome in place of its last line and its buttons."""
+    """Returns a card's last message with no buttons, and with the outcome in place of the line on how to answer."""
     assert last.prompt
     body = last.text.rpartition("\n")[0]
     text = f"{body}\n{last.prompt.request_id}: {outcome}"
@@ -77,7 +89,11 @@ def closed(last: Outgoing, outcome: str) -> Outgoing:
 
 def _fields(prompt: PromptRow, card: Card) -> Prompt:
     return Prompt(
-        *(prompt.request_id, prompt.session_name, prompt.tool_name, prompt.description, prompt.preview),
+        request_id=prompt.request_id,
+        session=prompt.session_name,
+        tool_name=prompt.tool_name,
+        description=prompt.description,
+        input_preview=prompt.preview,
         kind=prompt.kind,
         warning=card.warning,
         details=card.details,
@@ -108,6 +124,7 @@ def _body(prompt: PromptRow, card: Card, details: Sequence[Detail], notes: Seque
 
 
 def _is_inline(detail: Detail) -> bool:
+    """Returns whether a detail is short enough to share a line with its label."""
     return bool(detail.label) and "\n" not in detail.text and len(detail.label + detail.text) <= LONGEST_INLINE
 
 
@@ -120,9 +137,17 @@ def _laid_out(detail: Detail) -> RichText:
 
 
 def _attached(prompt: PromptRow, card: Card, attach: Attach, largest_bytes: int) -> Path | None:
-    lines = (
-        f"{each.label}:{' ' if _is_inline(each) else chr(10)}" * bool(each.label) + each.text for each in card.details
-    )
-    # Phones open a .txt file in place, and the mark keeps them from guessing its encoding.
+    """Saves the card's details as a text file, and returns its path. Returns None if it is too large or cannot be
+    saved.
+    """
+    lines = []
+    for detail in card.details:
+        if _is_inline(detail):
+            lines.append(f"{detail.label}: {detail.text}")
+        elif detail.label:
+            lines += [f"{detail.label}:", detail.text]
+        else:
+            lines.append(detail.text)
+    # Phones open a .txt file in place. The byte order mark keeps them from guessing its encoding.
     content = with_odd_blanks_marked("\n".join([*lines, ""])).encode("utf-8-sig")
     return attach(prompt.request_id + FILE_SUFFIX, content) if len(content) <= largest_bytes else None

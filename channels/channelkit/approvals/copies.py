@@ -1,4 +1,8 @@
-"""Keeps the copies of each prompt in approvers' chats true. It works within a change."""
+"""Sends each approver a card for each open prompt, and keeps all those cards up to date.
+
+Each approver has their own copy of a card. When the prompt is answered, every copy loses its buttons and shows the
+outcome. This module also sends reminders, and holds cards back while a bridge's files have a mistake.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -25,53 +29,65 @@ from channelkit.store.store import Store
 from channelkit.store.table import time_of
 
 Copy = list[OutboxRow]
+"""One approver's copy of a card, which may take several messages. The last one has the buttons."""
 
 
 class Copies:
+    """The cards of all open prompts. Every method that writes must be called inside `Store.commit`."""
+
     def __init__(self, store: Store, bridges: Bridges, outbox: Outbox, spool: Path) -> None:
         self._store = store
         self._bridges = bridges
         self._outbox = outbox
         self._spool = spool
         self._offers: dict[str, tuple[Session, Card]] = {}
-        """How each open prompt is shown, by its token."""
+        """The session and the card of each open prompt, by the prompt's token."""
         self._doubts: dict[str, bool] = {}
-        """For each bridge, whether a broken file keeps everyone from approving there."""
+        """For each bridge, whether a mistake in its files was keeping everyone from approving when last checked."""
 
     def has_approvers(self, session: Session) -> bool:
         return any(map(gate.last_known_approvers, self._handles(session)))
 
     def is_offered(self, prompt: PromptRow) -> bool:
-        """By this hub."""
+        """Returns whether this hub process has been given the prompt's card. After a restart, it has to be
+        given again.
+        """
         return prompt.token in self._offers
 
     def was_shown(self, prompt: PromptRow) -> bool:
+        """Returns whether a whole copy of the card has reached any approver."""
         return any(copy[-1].message_id is not None for copy in self._all(prompt))
 
     def offer(self, session: Session, prompt: PromptRow, card: Card) -> None:
-        """Send a copy to each approver who has none yet, or else tell them why they get none."""
+        """Sends the card to each approver who does not have it. If a mistake in a file prevents that, they are
+        told so.
+        """
         if prompt.token not in self._offers:
             self._store.on_rollback(partial(self._offers.pop, prompt.token, None))
         self._offers[prompt.token] = session, replace(card, only_for=_only_for(session, card))
         shown = {whose for whose, copy in self._latest(prompt).items() if copy[-1].state != "failed"}
         for handle in self._handles(session):
             lacking = [each for each in gate.last_known_approvers(handle) if (handle.name, each) not in shown]
-            if lacking and (doubt := handle.doubt()):
+            error = handle.doubt() if lacking else ""
+            if error:
                 self._doubts[handle.name] = True
-                access_notices.prompts_are_withheld(self._store, handle.name, lacking, doubt)
+                access_notices.prompts_are_withheld(self._store, handle.name, lacking, error)
                 continue
             for approver in lacking:
                 self._send(handle, approver, prompt)
 
     def repeat_for(self, handle: BridgeHandle, approver: str) -> int:
-        """Returns how many prompts are open to them."""
+        """Sends an approver the cards of all their open prompts again, for `/pending`. Returns how many there are."""
         waiting = [each for each in self._open() if self._is_for(handle, approver, each)]
         for prompt in waiting:
             self._repeat(handle, approver, prompt)
         return len(waiting)
 
     def review(self, remind_s: float) -> float:
-        """Returns when the next reminder is due."""
+        """Sends reminders, and any cards that could not go earlier.
+
+        The hub's schedule calls this. It returns when the next reminder is due.
+        """
         waiting, due_at = self._open(), NEVER
         for token in self._offers.keys() - {prompt.token for prompt in waiting}:
             self._store.after_commit(partial(self._offers.pop, token, None))
@@ -100,9 +116,14 @@ class Copies:
                 self._store.outbox.revise(last, replace(last.message, buttons=tuple(buttons)))
 
     def show_outcome(self, prompt: PromptRow) -> None:
+        """Makes every copy of the card say how the prompt ended.
+
+        A copy that has not been sent yet is withdrawn. Where a message cannot be edited, a separate line is sent.
+        """
         told = set()
         for copy in self._all(prompt):
-            if self._outbox.withdraw(copy) or (last := copy[-1]).state == "failed":
+            last = copy[-1]
+            if self._outbox.withdraw(copy) or last.state == "failed":
                 continue
             card = cards.closed(last.message, one_line(prompt.outcome, cards.LONGEST_OUTCOME))
             if self._can_edit(last):
@@ -133,16 +154,20 @@ class Copies:
 
     def _attach(self, name: str, content: bytes) -> Path | None:
         try:
-            self._store.on_rollback(partial(file_rules.discard, path := file_rules.spool_path(self._spool, name)))
+            path = file_rules.spool_path(self._spool, name)
+            self._store.on_rollback(partial(file_rules.discard, path))
             path.write_bytes(content)
         except OSError:
             return None
         return path
 
     def _repeat(self, handle: BridgeHandle, approver: str, prompt: PromptRow) -> None:
-        """The earlier copy loses its buttons. One that has yet to arrive is not repeated."""
+        """Sends a new copy of the card, and takes the buttons off the earlier one. A copy that is still queued is left
+        alone.
+        """
         copy = self._latest(prompt).get((handle.name, approver))
-        if copy and (last := copy[-1]).state != "failed":
+        last = copy[-1] if copy else None
+        if last and last.state != "failed":
             if last.message_id is None:
                 return
             if self._can_edit(last):
@@ -150,18 +175,21 @@ class Copies:
         self._send(handle, approver, prompt, again=True)
 
     def _split_where_the_file_failed(self, prompt: PromptRow) -> None:
-        """A bot may have no right to upload."""
+        """Sends the card again as plain messages wherever its file could not be sent. A bot may have no right to
+        upload.
+        """
         for (bridge, approver), (first, *_) in self._latest(prompt).items():
-            if first.state == "failed" and first.message.file and (handle := self._bridges.get(bridge)):
+            handle = self._bridges.get(bridge)
+            if handle and first.state == "failed" and first.message.file:
                 self._send(handle, approver, prompt, attaches=False)
 
     def _follow_doubts(self, waiting: Sequence[PromptRow]) -> None:
-        """When a file breaks or is mended, open prompts that have not reached an approver are offered again."""
+        """Offers the open prompts again whenever a bridge's files gain or lose a mistake."""
         doubts = {name: bool(handle.doubt()) for name, handle in self._bridges.items() if name != LOCAL}
         if doubts != self._doubts:
             self._store.on_rollback(partial(setattr, self, "_doubts", self._doubts))
             self._doubts = doubts
-            access_notices.prompts_can_come(self._store, [name for name, in_doubt in doubts.items() if not in_doubt])
+            access_notices.prompts_can_come(self._store, [name for name, has_error in doubts.items() if not has_error])
             for prompt in waiting:
                 session, card = self._offers[prompt.token]
                 self.offer(session, prompt, card)
@@ -170,14 +198,20 @@ class Copies:
         return [list(rows) for _, rows in groupby(self._store.outbox.on_topic(prompt.token), lambda row: row.batch)]
 
     def _latest(self, prompt: PromptRow) -> dict[tuple[str, str], Copy]:
+        """Returns each approver's newest copy, by bridge and approver."""
         return {(copy[0].bridge, copy[0].address): copy for copy in self._all(prompt)}
 
     def _can_edit(self, row: OutboxRow) -> bool:
-        """For a bridge that is not loaded yet, the sender decides: it sends what it cannot edit."""
+        """Returns whether a message can be edited. If its bridge is not loaded yet, the outbox decides that when it
+        sends.
+        """
         handle = self._bridges.get(row.bridge)
         return handle is None or (handle.has(Edits) and row.message_id != "")
 
 
 def _only_for(session: Session, card: Card) -> tuple[str, str] | None:
+    """Returns the away chat's bridge and approver, if the card shows words from a private turn that only they
+    may read.
+    """
     away = session.memory.away
     return (away.bridge, away.approver) if away and card.is_the_turns_own and session.turn.is_the_terminals else None

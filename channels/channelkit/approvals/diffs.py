@@ -1,4 +1,7 @@
-"""Draws an edit as a unified diff. A changed line is always shown whole, and only unchanged text is left out."""
+"""Draws the change that an Edit tool call would make as a unified diff, for its card.
+
+A changed line is always shown whole. Only unchanged text is ever left out or cut.
+"""
 
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
@@ -10,14 +13,17 @@ from channelkit.outbound.literal import with_trailing_spaces_marked
 
 CONTEXT_LINES = 2
 LONGEST_CONTEXT_LINE = 200
-# Matching is quadratic or worse. Past this many pairs of lines, all that differs is one removal and one addition.
+# Matching lines takes quadratic time or worse. Past this many pairs of lines, everything that differs is shown as one
+# removal and one addition.
 MOST_PAIRS = 100_000
 
 Opcode = tuple[str, int, int, int, int]
 
 
 def unified(old: str, new: str) -> str:
-    """The diff has no line numbers, since an edit does not say where in the file it is."""
+    """Returns the diff, with credentials masked. It has no line numbers, since an edit does not say where in the file
+    it is.
+    """
     # The lines are compared unmasked, so that a changed credential still shows as a change.
     old_lines, new_lines = _lines(masked(old)), _lines(masked(new))
     diff: list[str] = []
@@ -36,6 +42,7 @@ def _lines(text: str) -> list[str]:
 
 
 def _opcodes(before: list[str], after: list[str]) -> Iterator[Opcode]:
+    """Works like `SequenceMatcher.get_opcodes`, but takes a bounded time."""
     head, tail = _same_at_the_ends(before, after)
     old, new = before[head : len(before) - tail], after[head : len(after) - tail]
     middle: Sequence[Opcode] = [("replace", 0, len(old), 0, len(new))]
@@ -47,6 +54,7 @@ def _opcodes(before: list[str], after: list[str]) -> Iterator[Opcode]:
 
 
 def _context(lines: list[str], *, follows_a_change: bool, precedes_a_change: bool) -> list[str]:
+    """Returns the few unchanged lines to show next to the changes."""
     shown = [f" {line}" if len(line) <= LONGEST_CONTEXT_LINE else f" {line[:LONGEST_CONTEXT_LINE]}…" for line in lines]
     if follows_a_change and precedes_a_change:
         return shown if len(shown) <= 2 * CONTEXT_LINES else [*shown[:CONTEXT_LINES], "@@", *shown[-CONTEXT_LINES:]]
@@ -56,5 +64,6 @@ def _context(lines: list[str], *, follows_a_change: bool, precedes_a_change: boo
 
 
 def _same_at_the_ends(old: Sequence[str], new: Sequence[str]) -> tuple[int, int]:
+    """Returns how many lines are the same at the start, and how many of the rest are the same at the end."""
     head = sum(takewhile(bool, map(eq, old, new)))
     return head, sum(takewhile(bool, map(eq, reversed(old[head:]), reversed(new[head:]))))

@@ -1,7 +1,8 @@
-"""What every kind of prompt provides. Each kind's module has its card, and what an answer to it does.
+"""The base classes for the kinds of prompt. Each kind's module builds its card, and carries out an answer to it.
 
-The kinds are permission requests (`relay.py`), plans, questions and public posts. `verdicts.py` has already decided
-that the sender may answer, and which prompt they mean. Everything here works within a change.
+The kinds are permission requests (`relay.py`), plans (`plans.py`), questions (`questions.py`) and public posts
+(`posts.py`). By the time a method here is called, `verdicts.py` has decided that the sender may answer, and which
+prompt they mean. Every method is called inside `Store.commit`.
 """
 
 from abc import ABC, abstractmethod
@@ -16,40 +17,47 @@ from channelkit.store.prompts import Kind, PromptRow
 
 
 class Effect(NamedTuple):
+    """What came of an answer."""
+
     outcome: str
-    """What to show the approver."""
+    """The words to show to the approver."""
     unsent_reason: str = ""
     """A reason for a denial that no hook could carry, and that must reach Claude as a message."""
 
 
 class PromptKind(ABC):
+    """One kind of prompt."""
+
     name: ClassVar[Kind]
     ends_with_the_hub: ClassVar[bool] = False
-    """Only a held hook can answer it, and a hook does not outlive the hub."""
+    """True if only a held hook can carry the answer. Such a prompt closes when the hub restarts, since its hook is
+    gone.
+    """
     confirms_typed_answers: ClassVar[bool] = True
+    """True if an approver who types an answer is sent a line that confirms it."""
 
     @abstractmethod
     def read_reply(self, text: str) -> tuple[words.Meaning, str]:
-        """What a reply to the card means, and the words that go with that."""
+        """Returns what a reply to the card means, and the words that go with that meaning."""
 
     @abstractmethod
     def typed(self, prompt: PromptRow, word: words.Meaning, said: str, actor: Actor) -> Effect:
-        """Act on a typed answer. Raises `Rejected` if it does not fit this kind, or comes too late."""
+        """Acts on a typed answer. Raises `Rejected` if it does not suit this kind of prompt, or comes too late."""
 
     @abstractmethod
     def tapped(self, prompt: PromptRow, action: str, said: str, actor: Actor) -> Effect:
-        """Act on a button. The action comes from outside, so it may be anything."""
+        """Acts on a button. `action` comes from outside, so it may be anything."""
 
 
 class YesOrNo(PromptKind):
-    """A kind that is allowed or denied."""
+    """A kind of prompt that is either allowed or denied."""
 
     @abstractmethod
     def decide(self, prompt: PromptRow, verdict: Verdict, reason: str, *, always: bool) -> Effect:
-        """The prompt is open. With `always`, the approver also wants its rule for the rest of the session."""
+        """Carries out a verdict on an open prompt. With `always`, the approver also allows its rule for the session."""
 
     def answer(self, prompt: PromptRow, verdict: Verdict, reason: str = "", *, always: bool = False) -> Effect:
-        """Any but the first verdict is `Rejected`."""
+        """Carries out the first verdict on a prompt, and raises `Rejected` for any later one."""
         if not prompt.is_open or prompt.kind != self.name:
             raise Rejected(f"Prompt {prompt.request_id} is no longer open: {prompt.outcome}.")
         return self.decide(prompt, verdict, reason, always=always)
@@ -69,19 +77,22 @@ class YesOrNo(PromptKind):
         if action == "deny":
             return self.answer(prompt, Verdict("deny", actor), said)
         if action not in ("allow", "always"):
-            raise Rejected("That button is not one of ours.")
+            raise Rejected("That button was not recognised, so nothing was sent.")
         if said:
-            raise Rejected("Nothing was sent: words can go only with a no. Clear them, or deny.")
+            raise Rejected("Nothing was sent, since a comment can go only with Deny. Clear it to allow the call.")
         return self.answer(prompt, Verdict("allow", actor), always=action == "always")
 
 
 def yes_or_no_card(prompt: PromptRow, yes: str = "Allow", no: str = "Deny") -> Card:
+    """Returns a card with two buttons. Each button's data holds the prompt's token, by which `inbound/taps.py` finds
+    it.
+    """
     buttons = [Button(yes, f"p:{prompt.token}:allow", "allow"), Button(no, f"p:{prompt.token}:deny", "deny")]
     return Card(buttons, f"Reply “yes {prompt.request_id}” or “no {prompt.request_id}”; a reason may follow a no.")
 
 
 def has_no_rule(prompt: PromptRow) -> Rejected:
-    return Rejected(f"This call has no rule to allow for the session. Send “yes {prompt.request_id}” to allow it.")
+    return Rejected(f"This cannot be allowed for the whole session. Send “yes {prompt.request_id}” to allow it once.")
 
 
 def has_just_closed(prompt: PromptRow) -> Rejected:

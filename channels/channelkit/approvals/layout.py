@@ -20,7 +20,11 @@ _MAIN_FIELDS = {"Bash": ("command", "bash"), "PowerShell": ("command", "powershe
 
 
 def of_input(tool: str, tool_input: dict[str, Any], description: str, folder: str = "") -> tuple[Detail, ...]:
-    """For the whole input, as a hook gave it. `description` is on the card already, and `folder` is the session's."""
+    """Lays out a whole input, as a hook gave it.
+
+    `description` is on the card already, so it is not repeated. `folder` is the session's, for looking up a relative
+    path.
+    """
     fields, edits = dict(tool_input), []
     if tool == "Edit":
         edits = _take_diff(fields)
@@ -30,7 +34,10 @@ def of_input(tool: str, tool_input: dict[str, Any], description: str, folder: st
 
 
 def of_preview(tool: str, preview: str, description: str, folder: str = "") -> tuple[Detail, ...]:
-    """A preview is never drawn as a diff, since its folded white space would make a changed line look unchanged."""
+    """Lays out Claude Code's preview of an input.
+
+    A preview is never drawn as a diff, since its white space is folded, which would make a changed line look unchanged.
+    """
     if fields := previews.fields_in(preview):
         return tuple(_of_fields(tool, fields, description, folder))
     return (Detail("", preview, "text"),) if preview.strip() else ()
@@ -41,13 +48,15 @@ def under_heading(heading: str, details: tuple[Detail, ...] | list[Detail]) -> l
 
 
 def subject_of(tool_input: object) -> str:
-    """The command or the path, in one line."""
+    """Returns the command or the path that a call is about, masked and in one line."""
     fields = tool_input if isinstance(tool_input, dict) else {}
     return one_line(masked(str(fields.get("command") or fields.get("file_path") or "")), LONGEST_SUBJECT)
 
 
 def _take_diff(edit: dict[str, Any]) -> list[Detail]:
-    """Remove the old and the new text from an edit's fields, and return them as a diff, if a true one can be drawn."""
+    """Removes the old and the new text from an edit's fields, and returns them as a diff, if a true one can be
+    drawn.
+    """
     old, new = edit.get("old_string"), edit.get("new_string")
     # In an input that was masked before it was stored, a changed credential would look unchanged.
     if not isinstance(old, str) or not isinstance(new, str) or (MASK in old and MASK in new):
@@ -66,7 +75,9 @@ def _of_edits(edits: list[Any]) -> Iterator[Detail]:
 
 
 def _of_fields(tool: str, fields: dict[str, Any], description: str, folder: str) -> Iterator[Detail]:
-    """`fields` are masked already. The command or the content comes last, without a label."""
+    """Yields a detail for each of the fields, which are masked already. The command or the content comes last, with no
+    label.
+    """
     main_field, syntax = _MAIN_FIELDS.get(tool, ("", ""))
     main = fields.get(main_field) if main_field else None
     has_main = isinstance(main, str) and bool(main.strip())
@@ -81,7 +92,11 @@ def _of_fields(tool: str, fields: dict[str, Any], description: str, folder: str)
 
 
 def _of_field(label: str, value: Any) -> Iterator[Detail]:
-    """A list or an object is shown as JSON, unless it holds text of several lines, which JSON would make unreadable."""
+    """Yields the details for one field.
+
+    A list or an object is shown as JSON. But if it holds text of several lines, which JSON would make unreadable, it is
+    taken apart.
+    """
     # Every part repeats the label, so a very long one would multiply the card's size.
     is_taken_apart = len(label) <= LONGEST_REPEATED_LABEL and _holds_several_lines(value)
     if is_taken_apart and isinstance(value, dict):
@@ -101,6 +116,7 @@ def _holds_several_lines(value: Any) -> bool:
 
 
 def _effect_of_writing(name: str, folder: str) -> str:
+    """Says whether a Write would create or replace a file, and how large the existing one is."""
     try:
         path = Path(folder, os.path.expanduser(name))
         link = f", through a link to {visible(os.path.realpath(path))}" if path.is_symlink() else ""
@@ -118,6 +134,9 @@ def _effect_of_writing(name: str, folder: str) -> str:
 
 
 def _label(name: str) -> str:
+    """Returns a field's name on one line, never cut. Writing out a hidden character makes it up to ten times as
+    long.
+    """
     return one_line(name, len(name) * 10) or '""'
 
 

@@ -1,4 +1,8 @@
-"""`ExitPlanMode`: a plan is approved from a chat while its `PermissionRequest` hook is held open."""
+"""Lets an approver approve Claude's plan from a chat.
+
+In plan mode, Claude presents its plan by calling the tool `ExitPlanMode`. The hub holds that call's `PermissionRequest`
+hook open, shows the plan on a card, and answers through the hook.
+"""
 
 from dataclasses import dataclass, replace
 from functools import partial
@@ -17,7 +21,9 @@ from channelkit.store.store import Store
 
 @dataclass(frozen=True)
 class Plans(YesOrNo):
-    """Every method works within a change. A plan's prompt has the plan as its `preview`."""
+    """The kind of prompt for a plan. The plan's text is the prompt's `preview`. Every method runs inside
+    `Store.commit`.
+    """
 
     name = "plan"
     ends_with_the_hub = True
@@ -29,6 +35,7 @@ class Plans(YesOrNo):
     _calls: Calls
 
     def ask(self, session: Session, hook: HeldHook) -> None:
+        """Opens a prompt for the plan in a held hook. A plan that is empty or too long is left to the terminal."""
         plan = str(hook.tool_input.get("plan", "")) if isinstance(hook.tool_input, dict) else ""
         for call in self._store.calls.of_session(session.seq):
             if call.seq == hook.call and 0 < len(plan) <= LONGEST_PREVIEW:

@@ -1,4 +1,7 @@
-"""A reply that would be public waits for an approver's yes. Exactly what the card shows is then posted."""
+"""Asks an approver before a reply of Claude's is posted where strangers can read it, such as on a GitHub issue.
+
+If the approver says yes, exactly the text that the card shows is posted.
+"""
 
 from dataclasses import dataclass, replace
 
@@ -24,7 +27,10 @@ LONGEST_POST = 60_000
 
 @dataclass(frozen=True)
 class Posts(YesOrNo):
-    """Every method works within a change. A post's prompt has its chat as `description`, and its text as `preview`."""
+    """The kind of prompt for a public post. Every method runs inside `Store.commit`.
+
+    The prompt's `description` is the ID of the chat to post in, and its `preview` is the text.
+    """
 
     name = "post"
 
@@ -36,6 +42,9 @@ class Posts(YesOrNo):
     _outbox: Outbox
 
     def propose(self, session: Session, handle: BridgeHandle, chat: str, text: str) -> PromptRow:
+        """Opens a prompt for a post, and returns it. Raises `Rejected`, with words for Claude, if it could never be
+        posted.
+        """
         if not self._copies.has_approvers(session):
             raise Rejected("a post needs an approver's yes, and this session has no approver; nothing was posted")
         if len(text) > LONGEST_POST or not fits(handle, Outgoing(chat, as_shown(text))):
@@ -45,7 +54,7 @@ class Posts(YesOrNo):
         return prompt
 
     def review(self) -> float:
-        """After a restart, offer each open post again once its session is back."""
+        """Offers each open post again after a restart, once its session is back. The hub's schedule calls this."""
         for prompt in self._store.prompts.unclosed():
             session = self._sessions.get(prompt.session) if prompt.kind == self.name and prompt.is_open else None
             if session and session.connections and not self._copies.is_offered(prompt):
@@ -65,7 +74,8 @@ class Posts(YesOrNo):
             if not (handle := self._bridges.get(bridge)):
                 raise Rejected(f"The {bridge} bridge is not running, so nothing was posted.")
             self._outbox.add(handle, [Outgoing(chat, prompt.preview)], "public", session=prompt.session)
-        return Effect(self._prompts.advance(self._prompts.advance(prompt, verdict), Cause.POST_DECIDED).outcome, reason)
+        decided = self._prompts.advance(prompt, verdict)
+        return Effect(self._prompts.advance(decided, Cause.POST_DECIDED).outcome, reason)
 
     def _offer(self, session: Session, prompt: PromptRow) -> None:
         card = replace(kinds.yes_or_no_card(prompt), body=RichText(prompt.preview).styled("pre"))

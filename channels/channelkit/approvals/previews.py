@@ -20,7 +20,9 @@ _CUT_MARK = re.compile(r"⋯|\d[a-z ]{0,20} elided\b|\(value unserializable\)")
 
 
 def as_stored(preview: str) -> str:
-    """The preview with its credentials masked. JSON is masked field by field, so that it matches a hook's input."""
+    """Returns the preview with its credentials masked. JSON is masked field by field, so that it matches a hook's
+    input.
+    """
     if (fields := fields_in(preview)) is None:
         return visible(masked(preview))
     shown = masked_value(fields)
@@ -28,13 +30,13 @@ def as_stored(preview: str) -> str:
 
 
 def is_cut(preview: str) -> bool:
-    """Whether part of the input is missing. Masking never covers the marks that say so."""
+    """Returns whether part of the input is missing from the preview. Masking never covers the marks that say so."""
     # Claude Code before 2.1.211 cut the whole preview short, and ended it with an ellipsis.
     return bool(_CUT_MARK.search(preview)) or preview.endswith("…")
 
 
 def fields_in(preview: str) -> dict[str, Any] | None:
-    """None unless the preview reads as a JSON object with nothing lost."""
+    """Returns the preview's fields, or None unless it reads as a JSON object with nothing lost."""
     with contextlib.suppress(ValueError, RecursionError):
         fields = json.loads(preview, object_pairs_hook=_without_repeats)
         if isinstance(fields, dict) and not is_too_deep(fields):

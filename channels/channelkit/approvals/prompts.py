@@ -1,4 +1,8 @@
-"""The owner of prompts. It works within a change."""
+"""Opens and closes prompts, and stores each change of their state.
+
+A prompt asks for a person's decision. `states.py` says which changes are possible, and `approver_cards.py` shows them
+to people.
+"""
 
 import secrets
 from collections.abc import Callable, Collection
@@ -37,6 +41,7 @@ def as_shown(text: str) -> str:
 
 
 def log_verdict(prompt: PromptRow, verdict: Verdict) -> None:
+    """Logs who gave which verdict, and nothing of the call itself."""
     log.info(
         "verdict", session=prompt.session_name, request_id=prompt.request_id, verdict=verdict.word, by=verdict.actor.id
     )
@@ -44,6 +49,8 @@ def log_verdict(prompt: PromptRow, verdict: Verdict) -> None:
 
 @dataclass(frozen=True, slots=True)
 class Prompts:
+    """The prompts of all sessions. Every method must be called inside `Store.commit`."""
+
     _store: Store
     _sessions: Sessions
     _copies: Copies
@@ -52,6 +59,10 @@ class Prompts:
     def open(
         self, session: Session, kind: Kind, request_id: str, tool: str, description: str, preview: str
     ) -> PromptRow:
+        """Stores a new prompt, with its credentials masked. With an empty `request_id`, it makes one up.
+
+        If the session has too many prompts, its oldest are closed.
+        """
         for surplus in self._store.prompts.unclosed(session.seq)[: 1 - MOST_OPEN_PER_SESSION]:
             self.advance(surplus, Cause.CROWDED_OUT)
         while not request_id:
@@ -60,8 +71,15 @@ class Prompts:
         event_id, started_by = self._origin(session)
         shown = previews.as_stored(preview) if kind == "permission" else as_shown(preview)
         prompt = PromptRow(
-            *(self._store.next_seq(), secrets.token_hex(12), session.seq, session.name, request_id, kind),
-            *(tool_as_shown(tool), as_shown(description), shown),
+            seq=self._store.next_seq(),
+            token=secrets.token_hex(12),
+            session=session.seq,
+            session_name=session.name,
+            request_id=request_id,
+            kind=kind,
+            tool_name=tool_as_shown(tool),
+            description=as_shown(description),
+            preview=shown,
             asked_at=self._store.clock.now(),
             event_id=event_id,
             started_by=started_by,
@@ -71,7 +89,10 @@ class Prompts:
         return prompt
 
     def advance(self, prompt: PromptRow, happening: Verdict | Cause) -> PromptRow:
-        """The only change to a stored prompt's state. `prompt` must have been read in this same change."""
+        """Applies a verdict or a cause for closing, updates the cards, and returns the prompt as it now is.
+
+        No other code changes a stored prompt's state. `prompt` must have been read in this same commit.
+        """
         if (moved := states.advance(prompt, happening, self._store.clock.steady())) is not prompt:
             self._store.prompts.save(moved, *STATE_FIELDS)
             if isinstance(happening, Verdict):
@@ -81,7 +102,9 @@ class Prompts:
         return moved
 
     def reopen(self, prompt: PromptRow) -> PromptRow:
-        """Replace a prompt whose card no longer holds. With a new token, no button on the old card can answer it."""
+        """Replaces a prompt whose card is out of date. The new one has a new token, so no button on the old card can
+        answer it.
+        """
         self.advance(prompt, Cause.REPLACED)
         fresh = replace(
             states.undecided(prompt),
@@ -100,12 +123,12 @@ class Prompts:
             self.advance(prompt, cause)
 
     def expire(self, ttl_s: float) -> float:
-        """Expiry sends no verdict. Returns when the next prompt expires."""
+        """Closes the prompts that are too old, without sending a verdict. Returns when the next one expires."""
         self.close_each(Cause.EXPIRED, lambda prompt: self._store.clock.steady() >= prompt.opened_at + ttl_s)
         return min((prompt.opened_at + ttl_s for prompt in self._store.prompts.unclosed()), default=NEVER)
 
     def hold_turns(self) -> float:
-        """Keep each turn busy for as long as one of its prompts is open, however long that is."""
+        """Keeps each turn counted as busy for as long as one of its prompts is open. The hub's schedule calls this."""
         waiting = [prompt for prompt in self._store.prompts.unclosed() if prompt.blocks_a_turn]
         for session in self._sessions:
             its_own = (each for each in waiting if each.session == session.seq)
@@ -115,22 +138,30 @@ class Prompts:
         return NEVER
 
     def close_held(self, kinds: Collection[Kind]) -> None:
-        """At the start, for the kinds that only a held hook can answer. Those hooks ended with the last hub."""
+        """Closes the prompts of these kinds when the hub starts. Only a held hook could answer them, and that
+        is gone.
+        """
         self.close_each(Cause.HUB_RESTARTED, lambda prompt: prompt.kind in kinds)
 
     def _origin(self, session: Session) -> tuple[str, str]:
-        """What started the running turn: an event's ID if there is one, and words for a card."""
+        """Returns what started the running turn: the ID of its first event, if it has one, and words for a card."""
         turn = session.turn
         if turn.phase is not Phase.RUNNING:
             return "", ""
         tags = sorted({each.tag for each in turn.inputs}, key=lambda tag: tag[1:])
-        names = ["the terminal"] * turn.private
-        if tags and (event := self._store.events.find(tags[0])):
+        names = ["the terminal"] if turn.private else []
+        if not tags:
+            return "", " and ".join(names)
+        event = self._store.events.find(tags[0])
+        if event:
+            sender = f"{one_line(event.user, 40)} on {event.bridge}"
             words = one_line(masked(event.title or event.head), LONGEST_ORIGIN)
-            names.append(f"{one_line(event.user, 40)} on {event.bridge}" + f": “{words}”" * bool(words))
-        elif tags and ids.digest_seq(tags[0]):
+            names.append(f"{sender}: “{words}”" if words else sender)
+        elif ids.digest_seq(tags[0]):
             names.append("an overview of alerts")
-        return "".join(tags[:1]), " and ".join(names + [f"{len(tags) - 1} more"] * (len(tags) > 1))
+        if len(tags) > 1:
+            names.append(f"{len(tags) - 1} more")
+        return tags[0], " and ".join(names)
 
     def _count(self, outcome: str) -> None:
         self._store.after_commit(lambda: self._counters.prompts.update([outcome]))

@@ -1,4 +1,9 @@
-"""`AskUserQuestion`, answered from a chat while its `PermissionRequest` hook is held open."""
+"""Lets an approver answer Claude's questions from a chat.
+
+Claude asks by calling the tool `AskUserQuestion`, with up to ten questions in one call. The hub holds that call's
+`PermissionRequest` hook open, and opens a prompt for each question. Once all are answered, it returns the answers
+through the hook.
+"""
 
 import re
 from dataclasses import dataclass
@@ -27,12 +32,16 @@ from channelkit.store.store import Store
 
 
 class _Option(BaseModel, defer_build=True):
+    """One of the answers that Claude offers."""
+
     label: str
     description: str = ""
     preview: str | None = None
 
 
 class _Question(BaseModel, defer_build=True):
+    """One question, as Claude writes it."""
+
     question: str
     header: str = ""
     several: bool = Field(False, alias="multiSelect")
@@ -40,20 +49,27 @@ class _Question(BaseModel, defer_build=True):
 
 
 class _Input(BaseModel, defer_build=True):
+    """The input of an `AskUserQuestion` call."""
+
     questions: list[_Question] = Field(min_length=1, max_length=10)
 
 
 @dataclass(slots=True, eq=False)
 class _Asked:
+    """A question that has been asked, and how far it has been answered."""
+
     hook: HeldHook
     question: _Question
     picked: frozenset[int] = frozenset()
+    """The positions of the options that are ticked so far, in a question that takes several."""
     answer: str = ""
-    """It counts only while its prompt is decided, so a verdict that is rolled back leaves no answer."""
+    """The answer. It counts only while the prompt is stored as decided, so an answer whose commit failed is
+    never used.
+    """
 
 
 class Questions(PromptKind):
-    """Every method works within a change."""
+    """The kind of prompt for a question. Every method that writes must be called inside `Store.commit`."""
 
     name = "question"
     ends_with_the_hub = True
@@ -64,11 +80,12 @@ class Questions(PromptKind):
         self._prompts = prompts
         self._copies = copies
         self._asked: dict[str, _Asked] = {}
-        """By their prompt's token."""
+        """The open questions, by their prompt's token."""
         self._answered_in: set[int] = set()
         """The sessions whose latest questions an approver has answered."""
 
     def ask(self, session: Session, hook: HeldHook) -> None:
+        """Opens a prompt for each question in a held hook. An input that is not understood is left to the terminal."""
         self._answered_in.discard(session.seq)
         try:
             questions = _Input.model_validate(hook.tool_input).questions
@@ -76,10 +93,11 @@ class Questions(PromptKind):
             hook.decide()
             return
         for number, question in enumerate(questions, 1):
-            self._show(session, _Asked(hook, question), f"({number} of {len(questions)}) " * (len(questions) > 1))
+            position = f"({number} of {len(questions)}) " if len(questions) > 1 else ""
+            self._show(session, _Asked(hook, question), position)
 
     def close(self, session: Session, cause: Cause, hook: HeldHook | None = None) -> None:
-        """The session's questions, or only those of one hook."""
+        """Closes the session's questions, or only those of one hook."""
         for prompt in self._store.prompts.unclosed(session.seq) if self._asked else ():
             if (asked := self._asked.get(prompt.token)) and hook in (None, asked.hook):
                 self._prompts.advance(prompt, cause)
@@ -103,9 +121,10 @@ class Questions(PromptKind):
         return Effect(self.tap(prompt, action, said, actor))
 
     def tap(self, prompt: PromptRow, action: str, said: str, actor: Actor) -> str:
+        """Acts on a button, and returns the words to show. `action` is an option's position, `done` or `other`."""
         asked = self._still_open(prompt)
         labels = [option.label for option in asked.question.options]
-        own = [said] * bool(said)
+        own = [said] if said else []
         if (action == "done" and asked.picked) or (action in ("done", "other") and own):
             return self._settle(prompt, ", ".join([labels[index] for index in sorted(asked.picked)] + own), actor)
         if action not in map(str, range(len(labels))):
@@ -119,7 +138,7 @@ class Questions(PromptKind):
         return f"Picked: {picked or 'nothing'}. Tap Done to send."
 
     def write_in(self, prompt: PromptRow, text: str, actor: Actor) -> str:
-        """Option numbers stand for their labels; anything else is the answer as it is."""
+        """Acts on a typed answer. Numbers stand for those options, and any other text is the answer as it is."""
         question = self._still_open(prompt).question
         by_number = {str(number): option.label for number, option in enumerate(question.options, 1)}
         numbers = re.split(r"[,\s]+", text.strip())
@@ -141,12 +160,15 @@ class Questions(PromptKind):
         self._copies.offer(session, prompt, card)
 
     def _still_open(self, prompt: PromptRow) -> _Asked:
-        if not (asked := self._asked.get(prompt.token)) or not prompt.is_open or asked.hook.decision.done():
+        asked = self._asked.get(prompt.token)
+        if not asked or not prompt.is_open or asked.hook.decision.done():
             raise Rejected(f"That question is no longer open: {prompt.outcome or 'it has ended'}.")
         return asked
 
     def _settle(self, prompt: PromptRow, answer: str, actor: Actor) -> str:
-        self._asked[prompt.token].answer, hook = answer, self._asked[prompt.token].hook
+        """Records the answer to one question. If it was the last one open, all the answers go back through the hook."""
+        self._asked[prompt.token].answer = answer
+        hook = self._asked[prompt.token].hook
         outcome = self._prompts.advance(prompt, Verdict("answer", actor, one_line(masked(answer), 80))).outcome
         ours = {token: asked for token, asked in self._asked.items() if asked.hook is hook}
         decided = [each for each in self._store.prompts.unclosed(prompt.session) if each.token in ours and each.verdict]

@@ -1,8 +1,14 @@
-"""The permission relay: a prompt out to each approver, and at most one verdict back. It works within a change.
+"""The permission relay. It shows Claude Code's permission requests to approvers, and sends at most one verdict back.
 
-What is shown is what is decided. A card drawn from a held hook's input is answered through that hook and in no other
-way. Any other card is answered by request ID. It shows the input of every call that the request could be for, or else
-Claude Code's preview. If that preview is cut, the prompt can only be denied.
+An approver must decide exactly what they were shown. A request has only a shortened preview of the call. The whole
+input comes in a separate hook, and the two share no ID. So there are three kinds of card:
+
+- If a hook that the hub holds open fits this request alone, the card shows that hook's input. The verdict goes back
+  through that hook, and in no other way, so it cannot reach another call.
+- Otherwise, if the hub has the input of every call that the request could be for, the card shows each of them. The
+  verdict is sent by request ID.
+- Otherwise the card shows the preview, and the verdict is sent by request ID. If the preview is cut, the call can only
+  be denied.
 """
 
 import re
@@ -39,6 +45,8 @@ _LONG = f"{_FOLDED} The input is long, so this may not be all of it."
 
 
 class Relay(YesOrNo):
+    """The kind of prompt for a permission request. Every method must be called inside `Store.commit`."""
+
     name = "permission"
 
     def __init__(self, store: Store, sessions: Sessions, prompts: Prompts, copies: Copies, calls: Calls) -> None:
@@ -48,9 +56,10 @@ class Relay(YesOrNo):
         self._copies = copies
         self._calls = calls
         self._askers: dict[Session, Connection] = {}
+        """For each session, the connection that last sent a request. A verdict goes back through the same one."""
 
     def ask(self, session: Session, asker: Connection, request_id: str, tool: str, about: str, preview: str) -> None:
-        """Open a prompt for a `permission_request`."""
+        """Opens a prompt for a permission request, and shows it. `about` is Claude Code's description of the call."""
         if not re.fullmatch(REQUEST_ID_PATTERN, request_id) or len(about) + len(preview) > LONGEST_PREVIEW:
             log.warning("permission request not relayed: its ID is malformed, or it is too long to show whole")
             return
@@ -59,13 +68,16 @@ class Relay(YesOrNo):
         for earlier in self._store.prompts.with_id(request_id):
             same = (earlier.tool_name, earlier.preview) == (tool_as_shown(tool), previews.as_stored(preview))
             if earlier.session == session.seq and same and earlier.is_open:
-                prompt = earlier  # From a second server in the same client.
+                prompt = earlier  # A second channelkit server in the same session has passed on the same request.
             elif earlier.session == session.seq:
                 self._prompts.advance(earlier, Cause.SUPERSEDED)
         self._show(session, prompt or self._prompts.open(session, "permission", request_id, tool, about, preview))
 
     def review(self) -> float:
-        """Show each prompt that was waiting for its hook, and replace each card that no longer holds."""
+        """Shows each prompt that was waiting for its hook, and replaces each card that is out of date.
+
+        The hub's schedule calls this, and it returns when it is next due.
+        """
         due_at = min(map(self._calls.close_interrupted, self._sessions), default=NEVER)
         for token in [each.token for each in self._store.prompts.unclosed() if each.kind == self.name]:
             prompt = self._store.prompts.get(token)
@@ -78,6 +90,7 @@ class Relay(YesOrNo):
         return due_at
 
     def decide(self, prompt: PromptRow, verdict: Verdict, reason: str, *, always: bool) -> Effect:
+        """Stores the verdict, and sends it to Claude Code once that is on disk. So no crash can make it go twice."""
         if not (session := self._sessions.get(prompt.session)) or not (connection := self._connection(session)):
             raise kinds.is_not_connected(prompt)
         hook = self._calls.hook_of(session, prompt)
@@ -94,6 +107,8 @@ class Relay(YesOrNo):
             if not (hook and prompt.through_hook):
                 connection.send_verdict(prompt.request_id, verdict.word)
             elif not hook.decide(_decision(verdict, reason, grant)):
+                # The hook has ended since the check above, so the verdict went nowhere. The approvers are asked again
+                # on a new card.
                 replace_card = partial(self._replace_card, session, prompt.token)
                 self._store.clock.call_later(0, partial(self._store.commit_soon, replace_card))
             if hook:
@@ -105,6 +120,9 @@ class Relay(YesOrNo):
         return Effect(outcome, "" if prompt.through_hook else reason)
 
     def _show(self, session: Session, prompt: PromptRow) -> None:
+        """Builds the right kind of card for a prompt, and offers it. It first waits a moment for a hook that may be on
+        its way.
+        """
         hook, folder = self._calls.hook_of(session, prompt), session.memory.cwd
         left_s = prompt.opened_at + HOOK_WAIT_S - self._store.clock.steady()
         if not hook and session.memory.has_hooks and left_s > 0:
@@ -128,7 +146,7 @@ class Relay(YesOrNo):
         self._copies.offer(session, prompt, card)
 
     def _calls_worth_showing(self, session: Session, prompt: PromptRow) -> list[CallRow]:
-        """The calls that the prompt could be about. None are needed if the preview says exactly the same."""
+        """Returns the calls that the prompt could be about, or none if the preview already says exactly the same."""
         possible = self._calls.possible_calls(session, prompt)
         if prompt.tool_name in EDITING_TOOLS or previews.is_cut(prompt.preview):
             return possible
@@ -139,7 +157,9 @@ class Relay(YesOrNo):
         return self._copies.is_offered(prompt) or bool(self._store.outbox.on_topic(prompt.token))
 
     def _calls_on_the_card(self, session: Session, prompt: PromptRow) -> list[CallRow]:
-        """The calls that the prompt could be about, if its card shows every one of them. Otherwise none."""
+        """Returns the calls that the prompt could be about, if its card shows every one of them. Otherwise it returns
+        none.
+        """
         possible = self._calls.possible_calls(session, prompt)
         return possible if all(call.fingerprint in prompt.shown_calls for call in possible) else []
 
@@ -147,7 +167,9 @@ class Relay(YesOrNo):
         return not previews.is_cut(prompt.preview) or bool(self._calls_on_the_card(session, prompt))
 
     def _needs_a_new_card(self, session: Session, prompt: PromptRow) -> bool:
-        """True if the card's hook has gone, or if a hook has since brought an input that the card should show."""
+        """Returns True if the card's hook has gone, or if a hook has since brought an input that the card
+        should show.
+        """
         if prompt.through_hook:
             return not self._calls.hook_of(session, prompt)
         if not (prompt.shown_calls or previews.is_cut(prompt.preview)):
@@ -164,6 +186,7 @@ class Relay(YesOrNo):
             self._show(session, prompt)
 
     def _connection(self, session: Session) -> Connection | None:
+        """Returns the connection to send a verdict through, if the session has one."""
         if (asker := self._askers.get(session)) in session.connections:
             return asker
         relaying = [connection for connection in session.connections if connection.relays]
@@ -171,7 +194,7 @@ class Relay(YesOrNo):
 
 
 def _card_for_inputs(prompt: PromptRow, inputs: Sequence[dict[str, Any]], folder: str, rule: str = "") -> Card:
-    """From the whole input of each call that the request could be about."""
+    """Returns a card that shows the whole input of each call that the request could be about."""
     card = replace(kinds.yes_or_no_card(prompt), has_whole_input=True)
     each_call = [layout.of_input(prompt.tool_name, each, prompt.description, folder) for each in inputs]
     if len(inputs) == 1:
@@ -188,7 +211,7 @@ def _card_for_inputs(prompt: PromptRow, inputs: Sequence[dict[str, Any]], folder
 
 
 def _card_for_preview(prompt: PromptRow, folder: str) -> Card:
-    """For a request of which we have only Claude Code's preview."""
+    """Returns a card for a request of which the hub has only Claude Code's preview."""
     details = layout.of_preview(prompt.tool_name, prompt.preview, prompt.description, folder)
     card = replace(kinds.yes_or_no_card(prompt), details=details)
     if previews.is_cut(prompt.preview):
@@ -200,6 +223,7 @@ def _card_for_preview(prompt: PromptRow, folder: str) -> Card:
 
 
 def _decision(verdict: Verdict, reason: str, grant: grants.Grant | None) -> dict[str, Any]:
+    """Returns the verdict as the answer of a `PermissionRequest` hook."""
     if verdict.word != "allow":
         return {"behavior": "deny", "message": reason or "The user denied this call."}
     return {"behavior": "allow", "updatedPermissions": grant.updates} if grant else {"behavior": "allow"}

@@ -1,4 +1,9 @@
-"""A prompt's life: open, then perhaps decided by an approver, then closed. Its wording follows from that."""
+"""The states of a prompt, as a pure function, and the words that its cards show in each.
+
+A prompt is open at first. An approver's verdict makes it decided. It is closed once nothing more can be learnt about
+it. A decided prompt is not closed yet, because someone at the terminal may have answered first, and only a later hook
+shows that.
+"""
 
 from dataclasses import dataclass, fields, replace
 from enum import StrEnum, auto
@@ -8,36 +13,43 @@ from channelkit.store.prompts import STATE_FIELDS, PromptRow, PromptState, Word
 
 @dataclass(frozen=True, slots=True)
 class Actor:
+    """The approver who answered a prompt."""
+
     id: str
-    """`<bridge>:<sender>`, which its owner cannot change."""
+    """Their ID, as `<bridge>:<sender>`. Unlike their name, they cannot change it."""
     name: str
 
 
 @dataclass(frozen=True, slots=True)
 class Verdict:
+    """An approver's answer to a prompt."""
+
     word: Word
     actor: Actor
     answer: str = ""
+    """For a question, the start of the answer, to show on the card."""
     rule: str = ""
-    """What it also allows, for the rest of the session."""
+    """What the verdict also allows for the rest of the session, if anything."""
 
 
 class Cause(StrEnum):
-    RAN = auto()
-    FAILED = auto()
-    NOT_RUN = auto()
-    ANSWERS_SENT = auto()
-    POST_DECIDED = auto()
-    DIALOG_CLOSED = auto()
+    """Why a prompt is closed. The values are stored, so they must not change."""
+
+    RAN = auto()  # The tool call ran.
+    FAILED = auto()  # The tool call ran, and failed.
+    NOT_RUN = auto()  # The tool call was denied or interrupted.
+    ANSWERS_SENT = auto()  # All the questions of one call have been answered from a chat.
+    POST_DECIDED = auto()  # An approver has decided on a public post.
+    DIALOG_CLOSED = auto()  # The call is over, but it had an identical twin, so it is not known whether it ran.
     TURN_ENDED = auto()
     SESSION_ENDED = auto()
-    HOOK_GONE = auto()
-    UNANSWERED = auto()
+    HOOK_GONE = auto()  # The hook that would have carried the answer has timed out, or lost its connection.
+    UNANSWERED = auto()  # Nobody answered a worker, which has no terminal.
     HUB_RESTARTED = auto()
     EXPIRED = auto()
-    REPLACED = auto()
-    SUPERSEDED = auto()
-    CROWDED_OUT = auto()
+    REPLACED = auto()  # A new prompt, with an up-to-date card, stands for the same request.
+    SUPERSEDED = auto()  # The session has used the same ID for another request.
+    CROWDED_OUT = auto()  # The session has too many prompts.
 
 
 _UNDECIDED = {
@@ -46,7 +58,7 @@ _UNDECIDED = {
     Cause.NOT_RUN: "denied or interrupted at the terminal",
     Cause.ANSWERS_SENT: "answered",
     Cause.POST_DECIDED: "closed",
-    Cause.DIALOG_CLOSED: "closed: its dialog has gone",
+    Cause.DIALOG_CLOSED: "closed: the terminal is no longer asking",
     Cause.REPLACED: "closed: a new card replaces this one",
     Cause.TURN_ENDED: "closed: the turn has ended",
     Cause.SESSION_ENDED: "closed: the session has ended",
@@ -57,8 +69,9 @@ _UNDECIDED = {
     Cause.SUPERSEDED: "closed: a newer prompt has its ID",
     Cause.CROWDED_OUT: "closed: too many prompts are waiting",
 }
+"""The words for a prompt that closes with no verdict from a chat."""
 _UNANSWERED = _UNDECIDED | {Cause.RAN: "answered at the terminal", Cause.NOT_RUN: "dismissed at the terminal"}
-_GRANTED = " for this session"
+"""The same for a question, which is answered or dismissed, and not allowed or denied."""
 _DECIDED = {
     ("allow", Cause.RAN): "allowed by {}, done",
     ("allow", Cause.FAILED): "allowed by {}, but it failed",
@@ -69,15 +82,20 @@ _DECIDED = {
     ("deny", Cause.FAILED): "allowed at the terminal, before the denial by {} arrived",
     ("deny", Cause.NOT_RUN): "denied by {}",
 }
+"""The words for a prompt that had a verdict, by that verdict and by what then happened."""
 
 
 def advance(prompt: PromptRow, happening: Verdict | Cause, now: float) -> PromptRow:
-    """Returns the very same prompt if the happening changes nothing, as with a second verdict."""
+    """Returns the prompt after a verdict or a cause for closing.
+
+    If that changes nothing, as with a second verdict, it returns the very same object.
+    """
     match prompt.state, happening:
+        # A question takes only an answer, and any other prompt takes only a yes or a no.
         case PromptState.OPEN, Verdict(word, actor, answer, rule) if (word == "answer") == (prompt.kind == "question"):
             outcome = f"answered by {actor.name}: {answer}" if word == "answer" else f"{word} sent by {actor.name}"
             decided = replace(prompt, verdict=word, actor=actor.id, answered_by=actor.name, closed_at=now)
-            return replace(decided, state=PromptState.DECIDED, rule=rule, outcome=outcome + _GRANTED * bool(rule))
+            return replace(decided, state=PromptState.DECIDED, rule=rule, outcome=outcome + _for_the_session(rule))
         case PromptState.OPEN | PromptState.DECIDED, Cause() as cause:
             closed = replace(prompt, state=PromptState.CLOSED, cause=cause, closed_at=prompt.closed_at or now)
             return replace(closed, outcome=_last_words(prompt, cause))
@@ -85,12 +103,12 @@ def advance(prompt: PromptRow, happening: Verdict | Cause, now: float) -> Prompt
 
 
 def undecided(prompt: PromptRow) -> PromptRow:
-    """As it was opened."""
+    """Returns the prompt as it was when it was opened."""
     return replace(prompt, **{each.name: each.default for each in fields(prompt) if each.name in STATE_FIELDS})  # type: ignore[arg-type]
 
 
 def was_the_terminals(verdict: str, cause: str, *, through_hook: bool) -> bool:
-    """Whether someone at the terminal decided the prompt, with or without a verdict from a chat that came too late."""
+    """Returns whether someone at the terminal decided the prompt, even if a verdict from a chat came too late."""
     if verdict == "allow":
         return cause == Cause.NOT_RUN and not through_hook
     if verdict == "deny":
@@ -99,14 +117,20 @@ def was_the_terminals(verdict: str, cause: str, *, through_hook: bool) -> bool:
 
 
 def _last_words(prompt: PromptRow, cause: Cause) -> str:
+    """Returns the words that a prompt's cards show once it is closed."""
     if prompt.kind == "post" and not prompt.verdict:
         return f"{_UNDECIDED[cause].partition(';')[0]}; nothing was posted"
     if not prompt.verdict or cause is Cause.REPLACED:
         return (_UNANSWERED if prompt.kind == "question" else _UNDECIDED)[cause]
     if prompt.verdict == "answer" and cause is not Cause.ANSWERS_SENT:
         return f"{_UNANSWERED[cause]}; this answer was not used"
-    # Any other cause says nothing new about a verdict that was sent.
-    who = prompt.answered_by + _GRANTED * bool(prompt.rule)
-    if (prompt.verdict, cause, prompt.through_hook) == ("allow", Cause.NOT_RUN, True):  # Esc would have ended the hook.
+    who = prompt.answered_by + _for_the_session(prompt.rule)
+    # The hook took the verdict, so nobody had pressed Esc by then. The call must have been interrupted afterwards.
+    if (prompt.verdict, cause, prompt.through_hook) == ("allow", Cause.NOT_RUN, True):
         return f"allowed by {who}, then interrupted"
+    # A cause that is not in the table says nothing new about the verdict, so the words stay as they were.
     return _DECIDED.get((prompt.verdict, cause), "").format(who) or prompt.outcome
+
+
+def _for_the_session(rule: str) -> str:
+    return " for this session" if rule else ""

@@ -1,4 +1,9 @@
-"""Decides whether a message or a tap answers a prompt, and whether its sender may give that answer."""
+"""Decides whether a message or a tap answers a prompt, which prompt it means, and whether its sender may answer.
+
+Whoever can approve can run commands on the user's machine, so every answer passes through here. Only an approver can
+answer, never with a forwarded or edited message, and only a prompt of a session that uses their bridge. The prompt's
+kind then carries the answer out.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -22,7 +27,8 @@ from channelkit.store.store import Store
 LONGEST_ANSWER = 8000
 LONGEST_NEAR_MISS = 300
 LONGEST_QUOTE = 40
-# Someone who types an ID just after another approver answered its twin may have meant the twin.
+# Two sessions can use the same ID. If one such prompt closed less than this long ago, a typed answer may have been
+# meant for it.
 TWIN_MEMORY_S = 60
 RECONNECT_WAIT_S = 5
 NOT_AN_APPROVER = "Only an approver can answer a prompt, so nothing was sent."
@@ -30,31 +36,36 @@ NOT_AN_APPROVER = "Only an approver can answer a prompt, so nothing was sent."
 
 @dataclass(frozen=True, slots=True)
 class Attempt:
-    """A message that is about a prompt. Whatever comes of it, it is not passed on as chat."""
+    """A message that tries to answer a prompt. Whatever comes of it, it is not passed on to Claude as chat."""
 
     prompts: list[PromptRow]
+    """The prompts that it could mean, newest first."""
     word: words.Meaning
     said: str = ""
-    """A reason, or an answer."""
+    """The words that came with it, which are a reason or an answer."""
     session: str = ""
+    """The name of the session, if the sender gave one, as in `yes abcde@api`."""
     is_reply: bool = False
-    """It is a reply to the card, and not a typed word and ID."""
+    """True if it is a reply to the card, and not a typed word and ID."""
 
 
 @dataclass(frozen=True, slots=True)
 class Ruling:
+    """What came of a message or a tap that tried to answer a prompt."""
+
     receipt: Receipt
     needs_notice: bool = True
+    """True if the sender should be sent `receipt.detail`."""
     pass_on: str = ""
-    """A reason that no hook could carry, to reach Claude as a message."""
+    """A reason for a denial that no hook could carry. It must be sent to `session` as a message."""
     session: Session | None = None
     buttons: tuple[Button, ...] = ()
-    """For the notice."""
+    """The buttons to put under that notice."""
 
 
 @dataclass(frozen=True, slots=True)
 class Verdicts:
-    """But for the waits, every method works within a change."""
+    """Handles answers from every bridge. Call `rule` and `tap` inside `Store.commit`."""
 
     _store: Store
     _bridges: Bridges
@@ -64,7 +75,9 @@ class Verdicts:
     _outbox: Outbox
 
     async def await_sessions(self, handle: BridgeHandle, given: Message | Tap, token: str = "") -> None:
-        """Just after a restart, an approver's answer waits a little for its session to reconnect."""
+        """Waits a little for the prompt's session to reconnect, if an approver answers just after the hub has
+        restarted.
+        """
         if all(session.connections for session in self._sessions) or given.sender not in gate.approvers(handle):
             return
         attempt = self.recognise(handle, given) if isinstance(given, Message) else None
@@ -75,13 +88,22 @@ class Verdicts:
         )
 
     def recognise(self, handle: BridgeHandle, message: Message) -> Attempt | None:
+        """Returns what the message tries to answer, or None if it is ordinary chat.
+
+        An answer is either a word and the ID of a known prompt, or a reply to the card of an open one.
+        """
         if message.bot:
             return None
-        if (typed := words.typed(message.text)) and (prompts := self._store.prompts.with_id(typed.request_id)):
+        typed = words.typed(message.text)
+        prompts = self._store.prompts.with_id(typed.request_id) if typed else []
+        if typed and prompts:
             fits = len(typed.words) <= LONGEST_ANSWER or typed.meaning == "deny"
             return Attempt(prompts, typed.meaning if fits else "unclear", typed.words[:LONGEST_ANSWER], typed.session)
         text = message.text.strip() if len(message.text) <= LONGEST_ANSWER else ""
-        if not (text and message.expects_answer and (quoted := self._outbox.quoted_by(handle.name, message))):
+        if not text or not message.expects_answer:
+            return None
+        quoted = self._outbox.quoted_by(handle.name, message)
+        if not quoted:
             return None
         prompt = self.latest(quoted.topic)
         if not prompt or not prompt.is_open or words.is_quote(text):
@@ -89,7 +111,7 @@ class Verdicts:
         return Attempt([prompt], *self._kinds[prompt.kind].read_reply(text), is_reply=True)
 
     def latest(self, token: str) -> PromptRow | None:
-        """The prompt with this token or, if its card has been replaced, the one that now stands for it."""
+        """Returns the prompt with this token or, if its card has been replaced, the prompt that now stands for it."""
         prompt = self._store.prompts.get(token)
         if not prompt or prompt.cause != Cause.REPLACED:
             return prompt
@@ -97,21 +119,34 @@ class Verdicts:
         return next((each for each in self._store.prompts.unclosed(prompt.session) if each.replaces == first), None)
 
     def near_miss(self, handle: BridgeHandle, message: Message) -> str:
-        """For an approver's message that was no verdict, and seems meant as one: what to tell them."""
-        if len(message.text) > LONGEST_NEAR_MISS or message.bot or not (named := words.ids_in(message.text)):
+        """Returns a hint for an approver whose message seems meant as an answer but was not one, or else an empty
+        string.
+        """
+        if len(message.text) > LONGEST_NEAR_MISS or message.bot:
             return ""
-        waiting = [e.request_id for e in self._store.prompts.unclosed() if e.is_open and self._answerable_on(handle, e)]
+        named = words.ids_in(message.text)
+        if not named:
+            return ""
+        prompts = self._store.prompts.unclosed()
+        waiting = [each.request_id for each in prompts if each.is_open and self._answerable_on(handle, each)]
         if not waiting or message.sender not in gate.approvers(handle):
             return ""
-        if request_id := next(filter(named.__contains__, waiting), ""):
-            return f"That is no verdict, so it went to Claude as a message. {how_to_answer(request_id)}"
-        given = typed.request_id if (typed := words.typed(message.text)) and not typed.words else "-----"
-        # In a chat, "yes maybe" is talk. Only a slip of one letter, or the example from the help, is worth a notice.
+        for request_id in waiting:
+            if request_id in named:
+                return f"That did not answer the prompt, so it went to Claude as a message. {how_to_answer(request_id)}"
+        typed = words.typed(message.text)
+        if not typed or typed.words:
+            return ""
+        # "Yes maybe" has the form of an answer, and is only chat. So a hint is given only for an ID with one wrong
+        # letter, or for the example that the help gives.
+        given = typed.request_id
         meant = [each for each in waiting if given == "abcde" or sum(map(str.__ne__, given, each)) == 1]
-        hint = f"No prompt has the ID {given}, so this went to Claude as a message. Open: {', '.join(meant)}."
-        return hint * bool(meant)
+        if not meant:
+            return ""
+        return f"No prompt has the ID {given}, so this went to Claude as a message. Open prompts: {', '.join(meant)}."
 
     def rule(self, handle: BridgeHandle, message: Message, attempt: Attempt) -> Ruling:
+        """Checks the sender of a typed answer, and carries the answer out if they may give it."""
         if barred := gate.refusal(handle, message.sender, NOT_AN_APPROVER):
             return Ruling(Receipt("forbidden", detail=barred))
         if message.forwarded or message.edited:
@@ -126,10 +161,11 @@ class Verdicts:
             return Ruling(Receipt("stale", detail=str(refusal)))
         if not kind.confirms_typed_answers:
             return self._ruling(prompt, effect, effect.outcome, needs_notice=False)
-        # Without edits, closing the prompt has already sent this very line.
+        # On a bridge that cannot edit the card, closing the prompt has already sent this very line.
         return self._ruling(prompt, effect, f"{prompt.request_id}: {effect.outcome}", needs_notice=handle.has(Edits))
 
     def tap(self, handle: BridgeHandle, tap: Tap, token: str, action: str) -> Ruling:
+        """Checks who pressed a card's button, and carries out their answer. Raises `Rejected` if it cannot be taken."""
         if barred := gate.refusal(handle, tap.sender, NOT_AN_APPROVER):
             raise Rejected(barred)
         prompt, said = self._store.prompts.get(token), tap.text.strip()
@@ -147,7 +183,9 @@ class Verdicts:
         return Ruling(Receipt("verdict", detail=detail), needs_notice, pass_on, self._sessions.get(prompt.session))
 
     def _offer_to_deny(self, handle: BridgeHandle, prompt: PromptRow, said: str) -> Ruling:
-        """A reply that is not a plain no could mean anything, so it decides nothing. One tap makes it a denial."""
+        """Leaves the prompt open after a reply that is not a plain no, and offers a button that denies it with those
+        words.
+        """
         detail = still_open(prompt.request_id)
         if not handle.bridge.limits.buttons:
             return Ruling(Receipt("stale", detail=detail))
@@ -157,17 +195,20 @@ class Verdicts:
         return Ruling(Receipt("stale", detail=detail), buttons=(button,))
 
     def _answerable_on(self, handle: BridgeHandle, prompt: PromptRow) -> bool:
+        """Returns whether the prompt's session uses this bridge. The approvers of other bridges may not answer it."""
         session = self._sessions.get(prompt.session)
         return session is not None and handle in self._bridges.with_companions(session.memory.serves)
 
     def _meant(self, handle: BridgeHandle, attempt: Attempt) -> PromptRow:
-        """The one open prompt that the attempt can mean."""
+        """Returns the one open prompt that the message can mean, or raises `Rejected`."""
         request_id = attempt.prompts[0].request_id
         named = [prompt for prompt in attempt.prompts if attempt.session in ("", words.bare(prompt.session_name))]
         open_here = [prompt for prompt in named if prompt.is_open and self._answerable_on(handle, prompt)]
         if not open_here:
             outcome = named[0].outcome if named else ""
-            raise Rejected(f"Prompt {request_id} is not open" + (f": {outcome}." if outcome else " here."))
+            if outcome:
+                raise Rejected(f"Prompt {request_id} is not open: {outcome}.")
+            raise Rejected(f"Prompt {request_id} is not open here.")
         prompt = open_here[0]
         recent = self._store.clock.steady() - TWIN_MEMORY_S
         twins = [each for each in named if each.session != prompt.session and (each.closed_at or 0) > recent]

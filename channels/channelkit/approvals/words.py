@@ -1,4 +1,8 @@
-"""What an approver's words say. Only clear ones decide, however a phone's keyboard or a paste has dressed them."""
+"""Reads the words with which an approver answers a prompt, such as `yes abcde` or "no, use staging".
+
+A phone's keyboard or a paste may add capitals, quotation marks, punctuation or invisible characters, and those are
+ignored. But only clear words decide. Anything that could be a question, a quote or ordinary talk decides nothing.
+"""
 
 import re
 import unicodedata
@@ -9,9 +13,12 @@ from channelkit.api.verdicts import MEANINGS, REQUEST_ID_PATTERN
 Meaning = Literal["allow", "always", "deny", "answer", "unclear"]
 
 _UNSEEN = "\u00ad\u061c\u200b\u200c\u200d\u200e\u200f\u202a\u202b\u202c\u2060\u2066\u2067\u2068\u2069\ufe0f\ufeff\ufffc"
+# These characters may surround a word without changing its meaning.
 _DRESSING = f"\"'`*_()[]<>“”„‘’«»‹›「」{_UNSEEN}"
 _STOPS, _PAUSES = ".!。！…", ",:;，：、-–—"
-_D, _MARKS = rf"\s{re.escape(_DRESSING)}", re.escape(_STOPS + _PAUSES)
+_D = rf"\s{re.escape(_DRESSING)}"
+_MARKS = re.escape(_STOPS + _PAUSES)
+# This matches a word, a five-letter ID, perhaps `@session`, and whatever follows.
 _TYPED = re.compile(
     rf"""[{_D}]*+(?P<word>[^\W\d_]{{1,6}})(?P<gap>[{_D}{_MARKS}]++)(?P<id>[^\W\d_]{{5}})(?![^\W_])
     (?:@(?P<session>\S++))?(?P<rest>.*)""",
@@ -29,15 +36,18 @@ _QUESTION_MARK = re.compile("[?？؟¿]")
 
 
 class Typed(NamedTuple):
+    """A typed answer."""
+
     meaning: Meaning
     request_id: str
     session: str
+    """The name of the session, if one was given after an `@`."""
     words: str
-    """What follows: a reason, or an answer."""
+    """The words after the ID, which are a reason or an answer."""
 
 
 def typed(text: str) -> Typed | None:
-    """A word and an ID, such as `yes abcde`."""
+    """Reads a word and an ID, such as `yes abcde`. Returns None if the text does not start with those."""
     if not (found := _TYPED.fullmatch(text)) or is_quote(text):
         return None
     meaning, request_id, rest = MEANINGS.get(_folded(found["word"])), _folded(found["id"]), found["rest"]
@@ -45,14 +55,21 @@ def typed(text: str) -> Typed | None:
         return None
     words = "" if _NOTHING_MORE.fullmatch(rest) else _BEFORE_WORDS.sub("", rest, count=1).strip()
     session = found["session"] or ""
-    # As in "no abcde?" and "No, abcde is fine".
-    asks = session.endswith("?") or (words and not re.search(r"\w", words) and _QUESTION_MARK.search(words))
-    talks = words and found["gap"].strip().startswith((",", ".")) and not session and re.match(r"\s+\w|['’]", rest)
-    return Typed("unclear" if meaning != "answer" and (asks or talks) else meaning, request_id, bare(session), words)
+    # "no abcde?" asks a question.
+    only_a_question_mark = words and not re.search(r"\w", words) and _QUESTION_MARK.search(words)
+    is_a_question = session.endswith("?") or only_a_question_mark
+    # "No, abcde is fine" is a sentence about the prompt.
+    follows_a_pause = found["gap"].strip().startswith((",", "."))
+    is_a_sentence = words and follows_a_pause and not session and re.match(r"\s+\w|['’]", rest)
+    if meaning != "answer" and (is_a_question or is_a_sentence):
+        return Typed("unclear", request_id, bare(session), words)
+    return Typed(meaning, request_id, bare(session), words)
 
 
 def reason_in_reply(text: str) -> str | None:
-    """The reason that a reply to a card gives for denying: empty for a bare no, and None if the reply is not a no."""
+    """Returns the reason that a reply to a card gives for denying. It is empty for a bare no, and None for anything but
+    a no.
+    """
     plain = _folded(text)
     if _PLAIN_NO.fullmatch(plain):
         return ""
@@ -60,15 +77,17 @@ def reason_in_reply(text: str) -> str | None:
 
 
 def is_quote(text: str) -> bool:
-    """What is quoted is someone else's word."""
+    """Returns whether the text starts as a quotation, and so gives someone else's words."""
     return bool(re.match(rf"[\s{_UNSEEN}]*+>", text))
 
 
 def ids_in(text: str) -> set[str]:
+    """Returns every word of five letters in the text, since any could be a prompt's ID."""
     return set(re.findall(r"(?<![a-z])[a-z]{5}(?![a-z])", re.sub(f"[{_UNSEEN}]", "", _folded(text))))
 
 
 def bare(word: str) -> str:
+    """Returns a word without the punctuation and quotation marks at its end."""
     return word.rstrip(_DRESSING + _STOPS + _PAUSES)
 
 

@@ -1,1 +1,4 @@
-"""All that knows Claude Code: the MCP loop, tools, instructions, hooks and receipts."""
+"""Everything that knows about Claude Code itself: the MCP server, its tools, the hooks and the transcript.
+
+`connection.py` serves one connector, and is the place to start reading.
+"""

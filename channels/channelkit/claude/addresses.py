@@ -1,4 +1,8 @@
-"""What a `chat_id` from Claude stands for, and whether its session may write there."""
+"""Works out what a `chat_id` in one of Claude's tool calls stands for, and whether the session may write there.
+
+A `chat_id` is normally `<bridge>:<chat>`. An alert has no chat, so its `chat_id` is `<bridge>:<event ID>`, and an
+overview of many alerts has its own ID in that place. Claude may also leave out the bridge.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -13,10 +17,13 @@ from channelkit.store.event_rows import EventRow
 from channelkit.store.store import Store
 
 LOOKED_BACK = 50
+"""How many of a public chat's latest events are searched for one that this session was sent."""
 
 
 @dataclass(frozen=True, slots=True)
 class Chat:
+    """A chat that Claude can write to. As a string, it is the chat's ID."""
+
     handle: BridgeHandle
     address: str
 
@@ -26,7 +33,11 @@ class Chat:
 
 @dataclass(frozen=True, slots=True)
 class Alerts:
-    """One alert, or all of an overview's, if they share a bridge, a sender and an `answer_in`. Or public messages."""
+    """The events that a reply answers, when that reply does not simply go to their chat.
+
+    They are one alert, or all the alerts of an overview if those have the same sender and the same `answer_in`. They
+    can also be messages in a public place, where a reply needs approval.
+    """
 
     first: EventRow
     seqs: list[int]
@@ -36,10 +47,13 @@ class Alerts:
 
 @dataclass(frozen=True, slots=True)
 class Addresses:
+    """Resolves `chat_id`s. Each method raises `Rejected`, with words for Claude, if the session may not use one."""
+
     _store: Store
     _bridges: Bridges
 
     def resolve(self, session: Session, chat_id: str) -> Chat | Alerts:
+        """Returns the chat or the events that a reply with this `chat_id` is for."""
         reached = {handle.name: handle for handle in self._bridges.with_companions(session.memory.serves)}
         bridge, colon, address = chat_id.strip().partition(":")
         if not colon or (bridge not in self._bridges):
@@ -60,29 +74,37 @@ class Addresses:
         return Chat(reached[bridge] if bridge else self._only_candidate(reached.values(), address), address)
 
     def resolve_chat(self, session: Session, chat_id: str) -> Chat:
+        """Works like `resolve`, for a tool that needs a real chat."""
         if not isinstance(chat := self.resolve(session, chat_id), Chat):
             raise Rejected(f"chat_id: {chat_id} is an alert, not a chat; only reply and inbox work on it")
         return chat
 
     def destination(self, event: EventRow) -> Chat | None:
-        """Its own chat, or the one where the user asked for answers to an alert to go."""
+        """Returns the chat where an event's answer goes: its own chat, or the one that the user chose for an alert's.
+
+        Returns None if there is no such chat, or if it is public.
+        """
         bridge, _, address = event.destination.partition(":")
-        return (
-            Chat(self._bridges[bridge], address)
-            if (event.chat or event.answer_in) and bridge in self._bridges and not self._bridges[bridge].has(Publishes)
-            else None
-        )
+        has_a_chat = event.chat or event.answer_in
+        if not has_a_chat or bridge not in self._bridges or self._bridges[bridge].has(Publishes):
+            return None
+        return Chat(self._bridges[bridge], address)
 
     def _alerts(self, tag: str, origins: list[EventRow]) -> Chat | Alerts:
-        """A sender reads the answer to its alerts, and so must not get one that is also about another's."""
+        """Resolves the ID of an alert or an overview.
+
+        A sender can read the answer to its alerts. So an answer that is about several senders' alerts goes only to
+        their chat.
+        """
         if len({(each.source, each.answer_in) for each in origins}) == 1:
             return Alerts(origins[0], self._store.events.covered_by(tag), tag)
-        if len({each.answer_in for each in origins}) == 1 and (chat := self.destination(origins[0])):
+        chat = self.destination(origins[0])
+        if chat and len({each.answer_in for each in origins}) == 1:
             return chat
         raise Rejected("chat_id: this overview has several senders and no one chat; to answer one, use an event's ID")
 
     def _asked_in_public(self, session: Session, bridge: str, chat: str) -> Alerts:
-        """Claude may answer only where it was asked."""
+        """Resolves a public chat. Claude may answer there only if this session was asked something there."""
         ours = [
             each for each in self._store.events.latest_in_chat(bridge, chat, LOOKED_BACK) if each.holder == session.seq
         ]
@@ -91,6 +113,7 @@ class Addresses:
         return Alerts(ours[0], [each.seq for each in ours if each is ours[0] or each.state == "seen"], ours[0].event_id)
 
     def _only_candidate(self, handles: Iterable[BridgeHandle], address: str) -> BridgeHandle:
+        """Returns the only bridge that a `chat_id` with no bridge in front can mean."""
         two_way = [each for each in handles if each.has(Sends)]
         known = [each for each in two_way if self._store.chats.get(each.name, address) or _lists(each, address)]
         if len(candidates := known or two_way) != 1:
@@ -99,4 +122,5 @@ class Addresses:
 
 
 def _lists(handle: BridgeHandle, address: str) -> bool:
+    """Returns whether the bridge's access.json lists this sender or group."""
     return address in handle.policy().allow_from or address in handle.policy().groups

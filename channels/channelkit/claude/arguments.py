@@ -1,4 +1,7 @@
-"""The built-in tools' arguments. Each docstring is the tool's description."""
+"""The arguments of the tools that channelkit gives to Claude.
+
+Each class's docstring is sent to Claude as the description of its tool, so it is written for Claude.
+"""
 
 from typing import Annotated, Any, Self
 
@@ -6,7 +9,7 @@ from pydantic import AfterValidator, AliasChoices, BaseModel, ConfigDict, Field,
 
 BUILT_IN_TOOLS = ("reply", "edit_message", "react", "download_attachment", "fetch_messages", "inbox")
 FORMATS = ("markdown", "text", "markdownv2")
-"""Always taken. A bridge may declare more."""
+"""The values of `format` that are always accepted. A bridge may declare more."""
 LONGEST_TEXT = 2_000_000
 
 
@@ -21,6 +24,8 @@ ChatId = Annotated[Filled, Field(description="The event's chat_id, unchanged.")]
 
 
 class _Arguments(BaseModel):
+    """The base of every tool's arguments. It rejects unknown ones, and counts a null as an argument left out."""
+
     model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True, defer_build=True)
 
     @model_validator(mode="before")

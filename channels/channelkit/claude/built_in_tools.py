@@ -1,4 +1,7 @@
-"""What the core's own tools do."""
+"""Carries out the tools that channelkit gives to Claude, such as `reply` and `inbox`.
+
+`tools.py` has already checked the arguments against their models in `arguments.py`.
+"""
 
 import asyncio
 import contextlib
@@ -25,59 +28,63 @@ _UNFINISHED = "it is still downloading; call again in a while"
 
 @dataclass(frozen=True, slots=True)
 class Caller:
+    """The session that has called a tool, and the environment that its connector was started with."""
+
     session: Session
     env: Mapping[str, str]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class BuiltInTools:
-    """Each public method is the tool of its name."""
+    """Each public method is the tool of the same name. It returns the text for Claude, or raises a `ChannelError`."""
 
-    _store: Store
-    _rulebook: FileRulebook
-    _bridges: Bridges
-    _attachments: AttachmentStore
-    _addresses: Addresses
-    _replies: Replies
-    _history: History
-    _inbox: InboxTool
+    store: Store
+    rulebook: FileRulebook
+    bridges: Bridges
+    attachments: AttachmentStore
+    addresses: Addresses
+    replies: Replies
+    history: History
+    inbox_tool: InboxTool
 
     async def reply(self, caller: Caller, given: arguments.Reply) -> str:
-        target = self._addresses.resolve(caller.session, given.chat_id)
-        files = [self._rulebook.of(caller.session, caller.env).check_named(name) for name in given.files]
+        target = self.addresses.resolve(caller.session, given.chat_id)
+        files = [self.rulebook.of(caller.session, caller.env).check_named(name) for name in given.files]
         answer = Answer(given.text, given.format, given.reply_to, files, given.choices)
-        return await self._replies.send(caller.session, target, answer)
+        return await self.replies.send(caller.session, target, answer)
 
     async def edit_message(self, caller: Caller, given: arguments.EditMessage) -> str:
-        chat = self._addresses.resolve_chat(caller.session, given.chat_id)
-        return await self._replies.edit(caller.session, chat, given.message_id, given.text, given.format)
+        chat = self.addresses.resolve_chat(caller.session, given.chat_id)
+        return await self.replies.edit(caller.session, chat, given.message_id, given.text, given.format)
 
     async def react(self, caller: Caller, given: arguments.React) -> str:
-        await self._replies.check(chat := self._addresses.resolve_chat(caller.session, given.chat_id))
+        chat = self.addresses.resolve_chat(caller.session, given.chat_id)
+        await self.replies.check(chat)
         if not chat.handle.has(Reacts):
             raise Rejected(f"{chat.handle.name} has no reactions")
         await cast(Reacts, chat.handle.running).react(chat.address, given.message_id, given.emoji)
         return "reacted"
 
     async def fetch_messages(self, caller: Caller, given: arguments.FetchMessages) -> str:
-        chat = self._addresses.resolve_chat(caller.session, given.chat_id)
-        return await self._history.fetch(caller.session, chat, given.limit)
+        chat = self.addresses.resolve_chat(caller.session, given.chat_id)
+        return await self.history.fetch(caller.session, chat, given.limit)
 
     async def inbox(self, caller: Caller, given: arguments.Inbox) -> str:
-        return await self._inbox.call(caller.session, given)
+        return await self.inbox_tool.call(caller.session, given)
 
     async def download_attachment(self, caller: Caller, given: arguments.DownloadAttachment) -> str:
         if given.file_id:
-            known = self._store.attachments.with_file_id(given.file_id)
+            known = self.store.attachments.with_file_id(given.file_id)
             if not (files := [file for file in known if caller.session.serves(file.bridge)][:1]):
                 raise Rejected("file_id: no message that passed the gate has this attachment")
         else:
-            await self._replies.check(chat := self._addresses.resolve_chat(caller.session, given.chat_id))
-            if not (files := self._store.attachments.of_message(chat.handle.name, chat.address, given.message_id)):
+            chat = self.addresses.resolve_chat(caller.session, given.chat_id)
+            await self.replies.check(chat)
+            if not (files := self.store.attachments.of_message(chat.handle.name, chat.address, given.message_id)):
                 return "message has no attachments (for an older message, call fetch_messages first)"
-        downloads = [self._attachments.fetch(self._bridges[file.bridge], file) for file in files]
+        downloads = [self.attachments.fetch(self.bridges[file.bridge], file) for file in files]
         with contextlib.suppress(TimeoutError):
-            async with self._store.clock.timeout(DOWNLOAD_PATIENCE_S):
+            async with self.store.clock.timeout(DOWNLOAD_PATIENCE_S):
                 await asyncio.wait(downloads)
         outcomes = [each.result() if each.done() else Rejected(_UNFINISHED) for each in downloads]
         if not (fetched := sum(isinstance(each, str) for each in outcomes)):

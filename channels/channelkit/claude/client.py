@@ -1,4 +1,8 @@
-"""What the client's process shows: who it is, and whether it was launched with this channel."""
+"""Finds the Claude Code process that started a connector, and reads from its command line whether the channel is on.
+
+Claude Code does not tell a server whether it was enabled as a channel. Without the right flag, it drops every event in
+silence. In this module, the client is that Claude Code process.
+"""
 
 import os
 import re
@@ -14,36 +18,40 @@ DEVELOPMENT_FLAG = "--dangerously-load-development-channels"
 PLUGIN = "channelkit"
 MANAGED_FOLDER = "/Library/Application Support/ClaudeCode" if sys.platform == "darwin" else "/etc/claude-code"
 STOP_FLAG_FETCHING = ("DISABLE_TELEMETRY", "DO_NOT_TRACK", "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC")
+"""Each of these variables keeps Claude Code from fetching the feature flag that turns channels on."""
 _PROVIDERS = {
     "CLAUDE_CODE_USE_BEDROCK": "Amazon Bedrock",
     "CLAUDE_CODE_USE_VERTEX": "Google Cloud",
     "CLAUDE_CODE_USE_FOUNDRY": "Microsoft Foundry",
 }
+# These programs may stand between Claude Code and the connector, so they are skipped when looking for the client.
 _LAUNCHERS = {
     *("uv", "uvx", "pipx", "poetry", "pdm", "hatch", "pipenv", "conda", "mamba", "micromamba", "pixi", "mise"),
     *("sh", "bash", "dash", "zsh", "fish", "ksh", "env", "direnv", "nohup", "timeout", "op", "doppler"),
 }
+# A connector whose parent is one of these has been orphaned.
 _ADOPTERS = frozenset(("init", "systemd", "launchd", "tini"))
-# As npm, Homebrew and the native installer name it. An interpreter that runs it is not known to be Claude Code.
+# These are the paths that npm, Homebrew and the native installer give Claude Code. If an interpreter runs it, it is not
+# recognised.
 _PROGRAM = re.compile(r".*/(claude(\.exe)?|claude/versions/[\d.]+)")
 
 IdentifyClient = Callable[[int, Mapping[str, str]], Client]
-"""Finds the client, given its connector's process ID and environment. `client_of` is the usual one."""
+"""A function that finds the client, given its connector's process ID and environment. `client_of` is the usual one."""
 
 
 def switches_in(env: Mapping[str, object]) -> dict[str, tuple[str, str]]:
-    """Each variable that may keep channels off: what it does, and the remedy."""
+    """Returns each variable in `env` that may keep channels off, with what it does and the remedy."""
     flags = "a likely cause: it stops Claude Code from fetching the flag that turns channels on"
     where = "in your shell and under `env` in Claude Code's settings, and start a new session"
-    return {name: (flags, f"Unset {name}, {where}") for name in STOP_FLAG_FETCHING if env.get(name)} | {
-        name: (f"and {provider} accounts have no channels", f"Unset {name}, and sign in to Claude")
-        for name, provider in _PROVIDERS.items()
-        if str(env.get(name, "")).lower() not in ("", "0", "false")
-    }
+    switches = {name: (flags, f"Unset {name}, {where}") for name in STOP_FLAG_FETCHING if env.get(name)}
+    for name, provider in _PROVIDERS.items():
+        if str(env.get(name, "")).lower() not in ("", "0", "false"):
+            switches[name] = f"and {provider} accounts have no channels", f"Unset {name}, and sign in to Claude"
+    return switches
 
 
 def started_at(pid: int) -> float:
-    """With its ID, this tells a process from any later one. 0 if it is gone."""
+    """Returns when a process started, or 0 if it is gone. That tells it apart from a later process with the same ID."""
     try:
         process = psutil.Process(pid)
         return 0 if process.status() == psutil.STATUS_ZOMBIE else process.create_time()
@@ -52,6 +60,7 @@ def started_at(pid: int) -> float:
 
 
 def client_of(connector_pid: int, env: Mapping[str, str]) -> Client:
+    """Returns the client of a connector. If none can be identified, the connector itself stands for it."""
     session_id = env.get("CLAUDE_CODE_SESSION_ID", "")
     try:
         process = psutil.Process(connector_pid).parent()
@@ -59,18 +68,13 @@ def client_of(connector_pid: int, env: Mapping[str, str]) -> Client:
             process = process.parent()
         if process and process.pid != 1 and not _names(process) & _ADOPTERS:
             arguments = process.cmdline()[1:]
-            # A program that sets its title overwrites its arguments.
+            # A program that sets its own title overwrites its arguments.
             overwritten = bool(arguments) and not any(arguments)
-            identity = f"{process.pid}:{process.create_time():.0f}:{session_id}" if session_id else ""
-            known = None if overwritten else arguments
-            program = _program(process) if session_id else ""
-            return Client(
-                identity or _own_identity(connector_pid),
-                known,
-                process.pid if identity else connector_pid,
-                program,
-                env,
-            )
+            known_arguments = None if overwritten else arguments
+            if not session_id:
+                return Client(_own_identity(connector_pid), known_arguments, connector_pid, "", env)
+            identity = f"{process.pid}:{process.create_time():.0f}:{session_id}"
+            return Client(identity, known_arguments, process.pid, _program(process), env)
     except psutil.Error:
         pass
     return Client(_own_identity(connector_pid), None, connector_pid, "", env)
@@ -81,8 +85,10 @@ def is_claude_code(program: str) -> bool:
 
 
 def _program(process: psutil.Process) -> str:
+    """Returns the process's executable if that is Claude Code, and otherwise an empty string."""
     try:
-        return path if is_claude_code(path := process.exe()) else ""
+        path = process.exe()
+        return path if is_claude_code(path) else ""
     except psutil.Error:
         return ""
 
@@ -96,9 +102,12 @@ def _names(process: psutil.Process) -> set[str]:
 
 
 def why_channel_is_off(arguments: Sequence[str], server: str, env: Mapping[str, str]) -> str:
-    """Empty if the command line turns the channel on, or may do."""
-    options = list(takewhile("--".__ne__, arguments))
-    # Output that goes to a pipe also means print mode, which only this variable shows.
+    """Returns why this command line leaves the server's channel off, or an empty string if it turns it on or may do.
+
+    `server` is the name under which Claude Code runs the connector. It is empty if that is not known.
+    """
+    options = list(takewhile(lambda argument: argument != "--", arguments))
+    # Claude Code is also in print mode if its output goes to a pipe, and only this variable shows that.
     prints = env.get("CLAUDE_CODE_ENTRYPOINT") == "sdk-cli" or any(
         option == "--print" or re.fullmatch(r"-[cv]?p[cv]?", option) for option in options
     )
@@ -112,6 +121,7 @@ def why_channel_is_off(arguments: Sequence[str], server: str, env: Mapping[str, 
 
 
 def _channel_entries(options: Sequence[str], flags: Sequence[str]) -> list[str]:
+    """Returns the values that follow these flags, such as `server:webhook`."""
     values: list[str] = []
     collecting = False
     for option in options:
@@ -124,6 +134,7 @@ def _channel_entries(options: Sequence[str], flags: Sequence[str]) -> list[str]:
 
 
 def _names_server(entry: str, server: str) -> bool:
+    """Returns whether an entry names this server or, if the server's name is not known, whether it could."""
     if not server:
         return entry.startswith(("server:", f"plugin:{PLUGIN}@"))
     if server.startswith("plugin:") and entry.startswith(f"plugin:{server.split(':')[1]}@"):

@@ -1,4 +1,8 @@
-"""Looks at each client from outside, for what no hook reports: that it is suspended, or idle after an Esc."""
+"""Looks at each Claude Code process from outside, to learn two things that no hook reports.
+
+One is that the process has been suspended, as with Ctrl-Z. The other is that it is idle because someone pressed Esc,
+which `claude agents --json` shows. In both cases, events would otherwise wait for it without end.
+"""
 
 import asyncio
 import contextlib
@@ -17,16 +21,20 @@ from channelkit.sessions.turn import Phase
 from channelkit.store.store import Store
 
 LOOK_EVERY_S = 1
-# With no event waiting, looking at processes would be most of what the hub does.
+# With no event waiting, looking at processes more often than this would be most of what the hub does.
 IDLE_LOOK_EVERY_S = 30
 GIVES_WAY_AFTER_S = 10
-# Each question costs a start of the client's program, so they grow rarer while one turn goes on.
+"""A session that has been suspended for this long lets another one take its events."""
+# Each question about a session's status starts Claude Code's program once. So the questions grow rarer while one turn
+# goes on.
 FIRST_QUESTION_S, RAREST_QUESTION_S = 3, 30
 ANSWER_TIMEOUT_S = 10
 _HALTED = (psutil.STATUS_STOPPED, psutil.STATUS_TRACING_STOP, psutil.STATUS_ZOMBIE)
 
 
 class ClientStatus:
+    """Watches the sessions' processes."""
+
     def __init__(
         self,
         store: Store,
@@ -43,7 +51,10 @@ class ClientStatus:
         self._looked_at = 0.0
 
     def look_for_stopped(self) -> float:
-        """No signal tells of Ctrl-Z, so this goes on for as long as a session is open."""
+        """Marks the sessions whose process is suspended or dead. No signal reports that, so it has to be polled.
+
+        The hub's schedule calls this, and it returns when it is next due.
+        """
         now = self._clock.steady()
         every_s = LOOK_EVERY_S if self._store.events.are_waiting(1) else IDLE_LOOK_EVERY_S
         if now < self._looked_at + every_s:
@@ -56,6 +67,7 @@ class ClientStatus:
         return now + every_s if list(self._sessions) else NEVER
 
     async def run(self) -> None:
+        """Checks whether a turn has really ended, for each session for which the router is holding events back."""
         while True:
             await self._router.began_holding.until(lambda: self._router.held_for, NEVER)
             await self._clock.sleep(LOOK_EVERY_S)
@@ -66,6 +78,7 @@ class ClientStatus:
                     await self._ask_if_due(session)
 
     async def _ask_if_due(self, session: Session) -> None:
+        """Asks Claude Code for the session's status, if its turn has shown no activity for a while."""
         turn, now = session.turn, self._clock.steady()
         asked_at = self._asked_at.get(session, 0)
         pause_s = min(max(asked_at - turn.began_at, FIRST_QUESTION_S), RAREST_QUESTION_S)
@@ -82,11 +95,13 @@ class ClientStatus:
 
 
 async def _status_of(client: Client) -> str:
-    """What `claude agents --json` says of the client. Empty if that cannot be known."""
+    """Returns the status that `claude agents --json` gives for this process, or an empty string if that cannot be
+    known.
+    """
     if not client.program:
         return ""
     nothing, pipe = asyncio.subprocess.DEVNULL, asyncio.subprocess.PIPE
-    # From an empty folder, so that no project's settings have a say.
+    # It runs in an empty folder, so that no project's settings apply to it.
     with tempfile.TemporaryDirectory() as empty:
         child = await asyncio.create_subprocess_exec(
             client.program, "agents", "--json", env=client.env, cwd=empty, stdin=nothing, stdout=pipe, stderr=nothing

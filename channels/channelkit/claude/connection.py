@@ -1,4 +1,9 @@
-"""One MCP server loop, for one connector."""
+"""The MCP server that the hub runs for one connector.
+
+A connector is the `channelkit serve` process that Claude Code starts. It passes every line between Claude Code and the
+hub's socket. This module declares the `claude/channel` capability, pushes events and verdicts to Claude Code, and hands
+on what comes back: tool calls, hooks and permission requests.
+"""
 
 import contextlib
 import json
@@ -36,15 +41,18 @@ PERMISSION = "claude/channel/permission"
 
 
 class Hello(BaseModel, defer_build=True):
-    """The first line on the hub's socket."""
+    """The first line that a connector or a `channelkit` command sends on the hub's socket."""
 
     version: str
     pid: int
     control: bool = False
+    """True for a command, such as `channelkit status`, and False for a connector."""
     replace_older: bool = False
+    """True if a hub of an older version should leave, so that a newer one can start."""
     folder: str = ""
     env: dict[str, str] = {}
     bridges: list[str] = []
+    """The bridges to serve. This and the next three fields are the arguments of `channelkit serve`."""
     name: str = ""
     server: str = ""
     listen: bool = False
@@ -53,7 +61,11 @@ class Hello(BaseModel, defer_build=True):
 
 
 class _PermissionRequest(BaseModel, defer_build=True):
-    # Not the SDK's `NotificationParams`, which would look for `requestId`.
+    """What Claude Code sends when a tool call needs permission.
+
+    This does not subclass the SDK's `NotificationParams`, which would look for the key `requestId`.
+    """
+
     request_id: str
     tool_name: str
     description: str = ""
@@ -61,6 +73,8 @@ class _PermissionRequest(BaseModel, defer_build=True):
 
 
 class Lifecycle(Protocol):
+    """Is told when a connection joins a session and when it leaves. `hub/session_lifecycle.py` implements this."""
+
     def join(self, connection: "Connection") -> Session: ...
 
     def leave(self, connection: "Connection") -> None: ...
@@ -68,18 +82,22 @@ class Lifecycle(Protocol):
 
 @dataclass(frozen=True, slots=True)
 class Handlers:
-    """What every connection hands its client's messages to."""
+    """The parts of the hub that every connection hands its messages to."""
 
     lifecycle: Lifecycle
     hooks: Hooks
     transcripts: TranscriptWatcher
     toolbox: Callable[[Callable[[], Caller], Mapping[str, BridgeHandle | None], bool], Toolbox]
+    """Builds the tools for one connection."""
 
 
 class Connection:
+    """One connector's MCP session with the hub."""
+
     def __init__(
         self,
         handlers: Handlers,
+        *,
         wire: Wire,
         hello: Hello,
         bridges: Bridges,
@@ -88,7 +106,11 @@ class Connection:
         worker: str = "",
         identify: IdentifyClient = client_of,
     ) -> None:
-        """`refusals` has each bridge that the connector asked for, with the reason if it may not have it."""
+        """`refusals` has each bridge that the connector asked for. The value says why it may not have that bridge, or
+        is empty.
+
+        `two_way` says whether to offer the `reply` tool. `worker` names the project, if the connection is a worker's.
+        """
         self.hello, self.worker = hello, worker
         self.process = hello.pid, started_at(hello.pid)
         self.handles = [bridges[name] for name, refusal in refusals.items() if not refusal]
@@ -110,6 +132,7 @@ class Connection:
         return self.wire.congested
 
     def push(self, content: str, meta: dict[str, str]) -> None:
+        """Sends an event to Claude, with any text that could pass for one of Claude Code's own tags made harmless."""
         safe = {key: tags.harmless_attribute(key, value) for key, value in meta.items()}
         self._notify(CHANNEL, {"content": tags.harmless(content), "meta": safe})
 
@@ -120,6 +143,7 @@ class Connection:
         self.wire.write({"channelkit": "saved" if saved else "unsaved"})
 
     async def serve(self) -> None:
+        """Runs the MCP server until the connector goes."""
         server: Server[None] = Server(
             "channelkit",
             version=__version__,
@@ -129,13 +153,16 @@ class Connection:
             on_list_tools=self._list_tools,
             on_call_tool=self._call_tool,
         )
-        server.middleware.clear()  # Tracing would copy arguments out of the process.
+        server.middleware.clear()  # The SDK's tracing would copy tool arguments out of the process.
         server.add_notification_handler(PERMISSION_REQUEST, _PermissionRequest, self._relay_prompt)
-        capabilities: dict[str, dict[str, Any]] = {CHANNEL: {}} | ({PERMISSION: {}} if self.relays else {})
+        capabilities: dict[str, dict[str, Any]] = {CHANNEL: {}}
+        if self.relays:
+            capabilities[PERMISSION] = {}
         options = server.create_initialization_options(experimental_capabilities=capabilities)
         self.wire.overhear, self.wire.on_end = self._overhear, lambda: self._handlers.lifecycle.leave(self)
         try:
-            # `Server.run` would answer `server/discover`, and so land on a revision that has no channels.
+            # `Server.run` would answer `server/discover`. Claude Code would then choose a revision of the protocol that
+            # has no channels.
             await serve_loop(server, self.wire, self.wire, lifespan_state=None, init_options=options)
         finally:
             self._handlers.lifecycle.leave(self)
@@ -144,18 +171,18 @@ class Connection:
         self.wire.write({"jsonrpc": "2.0", "method": f"notifications/{method}", "params": params})
 
     def _overhear(self, method: str, params: dict[str, Any]) -> None:
+        """Follows the handshake, to learn whether the channel is enabled and when the session begins."""
         match method, params:
             case "initialize", {"clientInfo": {"name": "claude-code"}} if self.client.arguments is not None:
                 if not self.hello.listen:
                     off_because = why_channel_is_off(self.client.arguments, self.hello.server, self.hello.env)
-                    self.enabled, self.problems = (
-                        not off_because,
-                        [*filter(None, [off_because]), *self.refusals.values()],
-                    )
+                    self.enabled = not off_because
+                    self.problems = [*filter(None, [off_because]), *self.refusals.values()]
             case "notifications/initialized", _:
                 self._joined()
 
     def _joined(self) -> Session:
+        """Returns the connection's session, which it joins at the first call."""
         self.session = self.session or self._handlers.lifecycle.join(self)
         return self.session
 
@@ -164,6 +191,8 @@ class Connection:
 
     async def _call_tool(self, context: Any, params: CallToolRequestParams) -> CallToolResult:
         session, given, meta = self._joined(), params.arguments or {}, context.params.get("_meta") or {}
+        # Hooks arrive as calls of a hidden tool. A call that Claude itself makes has `TOOL_USE`, so Claude cannot forge
+        # a hook.
         if params.name == HOOK_TOOL and TOOL_USE not in meta:
             missed_at = meta[MISSED] if isinstance(meta.get(MISSED), float) else 0
             output = await self._hook(session, HookCall(given, context.request_id, MISSED in meta, missed_at))
@@ -178,7 +207,7 @@ class Connection:
         try:
             output = await self._handlers.hooks.handle(session, self, call)
         except Exception:
-            log.exception("hook failed")  # It must never break a turn.
+            log.exception("hook failed")  # A bug here must never break the user's turn.
             return ""
         return json.dumps(output) if output else ""
 

@@ -1,4 +1,8 @@
-"""When a turn has ended, its final text goes to whoever waits for it, and each of its events gets its outcome."""
+"""Finishes with each turn that has ended: it forwards Claude's final text, and gives the turn's events their outcomes.
+
+Claude often answers in its final text without calling `reply`. `sessions/turn.py` has already decided whether anyone
+may read that text, and has left an `EndedTurn` in the session. This module acts on it.
+"""
 
 from collections import defaultdict
 from dataclasses import replace
@@ -26,12 +30,17 @@ from channelkit.tasks import Tasks
 
 log = structlog.get_logger()
 
-# The transcript is written late: this is how long a push may take to show that it began a later turn.
+# The transcript is written late. A final text waits this long for it to show that a doubtful event belongs to a later
+# turn.
 LATE_EVIDENCE_S = 1
 
 
 class FinalAnswers:
-    """An ending stays in its session's saved turn until all of this is done, and each step can be repeated."""
+    """Works through each session's ended turns, oldest first, whenever the session is saved.
+
+    An ended turn stays in the saved session until every step is done, and each step can be repeated. So a crash loses
+    nothing.
+    """
 
     def __init__(
         self,
@@ -55,6 +64,7 @@ class FinalAnswers:
         store.sessions.watchers.append(self._start)
 
     def _start(self, seq: int) -> None:
+        """Begins to work through a session's ended turns, unless that is already under way."""
         if (session := self._sessions.get(seq)) and session.turn.endings and session not in self._busy:
             self._busy.add(session)
             self._tasks.spawn(self._conclude_in_order(session))
@@ -71,19 +81,28 @@ class FinalAnswers:
             self._busy.discard(session)
 
     async def _forward(self, session: Session, ending: Ending) -> bool:
-        """Returns False if it must be tried again. It sends nothing twice, since the ending records it."""
-        for chat, first, seqs in self._waiting(session, ending) if ending.answer else ():
-            # An alert's sender reads its answer too, and so must not get one that is also about something else.
-            is_for_sender = first.answer_in and self._sender_may_read(ending, first.source)
-            answer = Answer(ending.answer, ends_turn_of=[] if first.answer_in else seqs, turn_began_at=ending.began_at)
-            return await self._queue(session, Alerts(first, seqs) if is_for_sender else chat, answer)
-        return True
+        """Queues the final text for the chat that waits for it. Returns False if this must be tried again.
+
+        Nothing is sent twice, since the ended turn records which chats have had it.
+        """
+        waiting = self._waiting(session, ending) if ending.answer else []
+        if not waiting:
+            return True
+        chat, first, seqs = waiting[0]
+        # An alert's sender can read its answer too, and so must not get one that is also about something else.
+        is_for_sender = first.answer_in and self._sender_may_read(ending, first.source)
+        answer = Answer(ending.answer, ends_turn_of=[] if first.answer_in else seqs, turn_began_at=ending.began_at)
+        return await self._queue(session, Alerts(first, seqs) if is_for_sender else chat, answer)
 
     async def _forward_to_away(self, session: Session, ending: Ending) -> bool:
+        """Queues a private turn's text for the away chat, in away mode. Returns False if this must be tried again."""
         if not ending.for_away or AWAY in ending.replied_in:
             return True
         await self._away.await_probe(session)
-        if not ending.private_text or not (away := await self._store.insist(partial(self._away.chat_of, session))):
+        if not ending.private_text:
+            return True
+        away = await self._store.insist(partial(self._away.chat_of, session))
+        if not away:
             return True
         asked = [
             seqs for chat, first, seqs in self._waiting(session, ending) if chat == Chat(*away) and not first.answer_in
@@ -94,7 +113,7 @@ class FinalAnswers:
         return await self._queue(session, Chat(*away), answer)
 
     async def _queue(self, session: Session, target: Chat | Alerts, answer: Answer) -> bool:
-        """Returns False if it is worth another try, as when the disk is full or no descriptor is left."""
+        """Queues an answer. Returns False if it is worth another try, as when the disk is full."""
         try:
             await self._replies.queue(session, target, answer)
         except Unavailable as error:
@@ -105,16 +124,23 @@ class FinalAnswers:
         return True
 
     async def _conclude(self, session: Session, ending: Ending) -> None:
-        """A large overview's events go a slice to a commit. The last slice shares one with the end of the ending."""
+        """Gives the turn's events their outcomes, and then removes the ended turn from the session.
+
+        The events of a large overview are changed a slice in each commit. The last slice shares its commit with the
+        removal.
+        """
         events = self._store.events
         seqs = sorted({seq for tag in {each.tag for each in ending.inputs} for seq in events.covered_by(tag)})
-        # Past `MOST_ANSWERED`, an overview's alerts are not linked to their answer, and so only this shows it.
+        # Past `MOST_ANSWERED`, an overview's alerts are not linked to their reply. Only the turn's record shows that
+        # they were answered.
         answered = {seq for tag in ending.replied_in for seq in events.covered_by(tag)}
         first = events.get(seqs[0]) if seqs else None
         if first and not first.chat and ending.text and self._sender_may_read(ending, first.source):
             await self._store.insist(partial(self._keep_for_sender, session, seqs, await made_safe(ending.text)))
-            answered.update(() if any(each.awaited for each in ending.inputs) else seqs)
-        give_outcomes, told = partial(self._give_outcomes, session, ending, answered), set[str]()
+            if not any(each.awaited for each in ending.inputs):
+                answered.update(seqs)
+        give_outcomes = partial(self._give_outcomes, session, ending, answered)
+        told: set[str] = set()
         for start in range(CHANGED_AT_ONCE, len(seqs), CHANGED_AT_ONCE):
             told |= await self._store.insist(partial(give_outcomes, seqs[start : start + CHANGED_AT_ONCE]))
 
@@ -125,7 +151,11 @@ class FinalAnswers:
         await self._store.insist(finish)
 
     def _sender_may_read(self, ending: Ending, source: str) -> bool:
-        """Only if the turn was about nothing else. A script takes it for the answer to its own question alone."""
+        """Returns whether the sender of an alert may read the final text.
+
+        The turn must have read nothing from anyone else. If a script waits for the text, the turn must have read only
+        that script's event, since the script will take the text for the answer to its own question.
+        """
         inputs = ending.inputs | ending.unseen
         if {each.source for each in inputs} != {source}:
             return False
@@ -133,12 +163,12 @@ class FinalAnswers:
         return len({each.tag for each in inputs}) == 1 or not any(each and each.caller_waits for each in events)
 
     def _keep_for_sender(self, session: Session, seqs: list[int], text: str) -> None:
-        """The final text answers those alerts that have no chat and no reply."""
+        """Stores the final text as the answer to those alerts that have neither a chat for their answer nor a reply."""
         if answered := self._store.events.awaiting_final_text(seqs[:MOST_ANSWERED], session.seq, storable(text)):
             self._evidence.record_answer(session, answered, self._store.next_seq(), text, is_final_text=True)
 
     def _give_outcomes(self, session: Session, ending: Ending, answered: set[int], seqs: list[int]) -> set[str]:
-        """Returns the audiences that will be told of one of these outcomes."""
+        """Gives events their outcomes. Returns the audiences that will get a notice because of that."""
         ends: defaultdict[tuple[Outcome, str], list[int]] = defaultdict(list)
         told = set()
         for event in self._store.events.held_among(seqs, session.seq):
@@ -151,7 +181,10 @@ class FinalAnswers:
         return told
 
     def _tell_the_rest(self, session: Session, ending: Ending, told: set[str]) -> None:
-        """The away chat waits for the turn and not for an event, and so does a chat whose message it follows up."""
+        """Tells the chats that have had no answer, and that no event's notice will reach.
+
+        Those are the away chat, and any chat whose earlier message this turn only followed up.
+        """
         why = in_words(*_without_answer(ending))
         away = self._away.chat_of(session) if ending.for_away else None
         away_id = str(Chat(*away)) if away else ""
@@ -163,7 +196,10 @@ class FinalAnswers:
             turn_notices.turn_ended_without_answer(self._store, session, chat_id, why, is_away=False)
 
     def _waiting(self, session: Session, ending: Ending) -> list[tuple[Chat, EventRow, list[int]]]:
-        """Each chat that is owed the final text, for its messages and for its alerts: the first of them, and all."""
+        """Returns each chat that still waits for the final text, with the first event that it waits on and all of them.
+
+        A chat can appear twice: once for its own messages, and once for the alerts that are answered there.
+        """
         events, waiting = self._store.events, defaultdict[tuple[Chat, str], list[int]](list)
         awaited = [each for each in ending.inputs if each.awaited and session.memory.channel_on]
         for each in awaited:
@@ -171,7 +207,7 @@ class FinalAnswers:
             chat = self._addresses.destination(origin) if origin else None
             if origin and chat and ending.replied_in.isdisjoint((each.destination, each.tag)):
                 seqs = events.covered_by(each.tag)
-                # What a continuation or a background task adds is news even to a chat that has had its answer.
+                # What a continuation or a background task adds is news, even to a chat that has had its answer.
                 owed = seqs if each.again and ending.spoke else events.unanswered_among(seqs, session.seq)
                 waiting[chat, origin.chat] += owed
         firsts = ((chat, events.get(min(seqs)), sorted(set(seqs))) for (chat, _), seqs in waiting.items() if seqs)
@@ -179,9 +215,10 @@ class FinalAnswers:
 
 
 def _outcome_of(event: EventRow, is_answered: bool, session: Session, ending: Ending) -> tuple[Outcome, str]:
+    """Returns the outcome of one event of an ended turn, and its detail."""
     is_answered = is_answered or "answered" in (event.state, event.outcome) or event.destination in ending.replied_in
     if not event.expects_answer:
-        return "answered" if event.state == "answered" else "read", ""
+        return ("answered" if event.state == "answered" else "read"), ""
     if is_answered and not (ending.failure or ending.stopped_by):
         return "answered", ""
     if event.audience and not session.memory.channel_on:
@@ -192,6 +229,7 @@ def _outcome_of(event: EventRow, is_answered: bool, session: Session, ending: En
 
 
 def _without_answer(ending: Ending) -> tuple[Outcome, str]:
+    """Returns the outcome, and its detail, for an event that the turn did not answer."""
     if ending.failure:
         return "failed", ending.failure
     if ending.stopped_by:

@@ -1,4 +1,8 @@
-"""The `fetch_messages` tool. History passes the same sender gate as live messages."""
+"""The `fetch_messages` tool, which shows Claude a chat's earlier messages.
+
+They come from the platform if the bridge can read its history, and otherwise from the hub's own database. They pass the
+same gate as live messages. Cards, and anything else meant only for an approver, are hidden.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -22,26 +26,37 @@ from channelkit.store.table import time_of
 
 MOST_MESSAGES = 100
 LONGEST_MESSAGE = 4000
+# Claude is not shown files with these names, since the hub sent them for an approver's eyes only.
 _PRIVATE_FILES = FILE_SUFFIX, diff_command.FILE_NAME, PRIVATE_ANSWER_FILE
 
 
 class _Line(NamedTuple):
+    """One message, as a line of the tool's result."""
+
     at: float
     who: str | None
-    """None for the bot's own."""
+    """The sender's name, or None for the bot's own message."""
     text: str
     message_id: str
     files: int
 
     def __str__(self) -> str:
         name = one_line(self.who or "", 60)
-        who = "me" if self.who is None else f"“{name}”" if name.lower() == "me" else name
-        text = " ⏎ ".join(self.text[:LONGEST_MESSAGE].splitlines()) + " […]" * (len(self.text) > LONGEST_MESSAGE)
-        return f"[{iso(self.at)}] {who}: {text}  (id: {self.message_id}{f' +{self.files}att' if self.files else ''})"
+        if self.who is None:
+            name = "me"
+        elif name.lower() == "me":  # A sender must not pass for the bot.
+            name = f"“{name}”"
+        text = " ⏎ ".join(self.text[:LONGEST_MESSAGE].splitlines())
+        if len(self.text) > LONGEST_MESSAGE:
+            text += " […]"
+        files = f" +{self.files}att" if self.files else ""
+        return f"[{iso(self.at)}] {name}: {text}  (id: {self.message_id}{files})"
 
 
 @dataclass(frozen=True, slots=True)
 class History:
+    """Reads a chat's history for one session."""
+
     _store: Store
     _attachments: AttachmentStore
 
@@ -61,10 +76,11 @@ class History:
         return "\n".join([*map(str, lines), *note]) or "(no messages)"
 
     def _from_platform(self, session: Session, chat: Chat, message: Message) -> _Line:
+        """Converts one of the platform's messages, and records its files so that Claude can download them."""
         store, bridge = self._store, chat.handle.name
         own = None if message.sender else store.outbox.sent_as(bridge, message.chat or chat.address, message.id)
         message = replace(message, text=(own and _in_place_of(own, session)) or message.text)
-        # By name, since not every platform says which message an upload has become.
+        # Private files are recognised by name, since not every platform says which message an upload has become.
         message = replace(
             message, attachments=tuple(f for f in message.attachments if not f.name.endswith(_PRIVATE_FILES))
         )
@@ -85,6 +101,7 @@ class History:
 
 
 def _in_place_of(row: OutboxRow, reader: Session) -> str:
+    """Returns what to show in place of one of our messages that this session may not read, or else an empty string."""
     if row.kind == "prompt":
         return HIDDEN_PROMPT
     return "(for an approver only)" if row.audience == "approvers_chat" and row.session != reader.seq else ""

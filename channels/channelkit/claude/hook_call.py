@@ -1,4 +1,4 @@
-"""One hook, as the client has sent it. None of its fields need be there, or of the right type."""
+"""One hook, as Claude Code has sent it to the hub. Any of its fields may be missing or have the wrong type."""
 
 import contextlib
 import json
@@ -9,19 +9,26 @@ from typing import Any
 
 @dataclass(frozen=True, slots=True)
 class HookCall:
+    """The fields of one hook, with safe ways to read them. `hook_settings.py` lists the fields of each kind of hook."""
+
     given: Mapping[str, object]
     request_id: object
     missed: bool
-    """The connector answered it while there was no hub. The last hub may have recorded it before it went."""
+    """True if the connector has already answered this hook, because no hub was there. It is sent now only for the
+    record.
+
+    The previous hub may have recorded it just before it went.
+    """
     missed_at: float = 0
-    """When that was, by the machine's clock, if the connector says."""
+    """When the connector answered it, by the machine's clock. This is 0 if the connector does not say."""
 
     def text(self, name: str) -> str:
+        """Returns a field that is text, or an empty string."""
         value = self.given.get(name)
         return value if isinstance(value, str) else ""
 
     def value(self, name: str) -> Any:
-        """Claude Code substitutes an object as JSON text."""
+        """Returns a field that is not text, or None. Claude Code passes an object, a list or a number as JSON text."""
         value = self.given.get(name)
         with contextlib.suppress(ValueError, RecursionError):
             return json.loads(value) if isinstance(value, str) else value
@@ -33,4 +40,5 @@ class HookCall:
 
     @property
     def is_reply_in_plan_mode(self) -> bool:
+        """True if Claude is calling channelkit's `reply` tool while the session is in plan mode."""
         return self.text("permission_mode") == "plan" and self.text("tool_name") == self.given.get("reply_tool")

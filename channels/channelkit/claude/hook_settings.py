@@ -1,4 +1,8 @@
-"""The Claude Code settings that route hooks to our `_hook` tool."""
+"""Builds the Claude Code settings that send its hooks to the hub.
+
+Each hook is a call of channelkit's hidden MCP tool `_hook`, so no process has to start for it. `hooks.py` handles the
+calls.
+"""
 
 import re
 from typing import Any
@@ -20,15 +24,24 @@ FIELDS = {
     "ElicitationResult": (),
     "Notification": ("notification_type", "message"),
 }
+"""The hooks that the hub uses, and the fields that it needs from each."""
 
 
 def hook_settings(server: str, prompt_ttl_s: float) -> dict[str, Any]:
+    """Returns the `hooks` settings for the MCP server with this name.
+
+    The `PermissionRequest` hook is held open until an approver answers, so its timeout is the lifetime of a prompt.
+    """
+
     def hook(event: str) -> dict[str, Any]:
+        # Claude Code replaces each `${name}` with the hook's field of that name.
         fields = {name: f"${{{name}}}" for name in ("transcript_path", *FIELDS[event])}
         if event == "PreToolUse":
             fields["reply_tool"] = f"mcp__{re.sub('[^A-Za-z0-9_-]', '_', server)}__reply"
         timeout_s = max(round(prompt_ttl_s), 1) if event == "PermissionRequest" else QUICK_TIMEOUT_S
-        if event == "PermissionRequest":  # The client cancels a hook in the same way at its timeout and on Esc.
+        # Claude Code cancels a hook in the same way at its timeout and on Esc. The hub needs the timeout to tell those
+        # apart.
+        if event == "PermissionRequest":
             fields["timeout_s"] = str(timeout_s)
         return {
             "type": "mcp_tool",

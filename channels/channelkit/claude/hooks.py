@@ -1,4 +1,14 @@
-"""Hooks and permission requests. Until a session has shown that its channel is on, they only take note."""
+"""Handles Claude Code's hooks and its permission requests.
+
+Most hooks only tell the hub what the session is doing, and become observations of its turn. Two can also decide
+something:
+
+- `PreToolUse` denies a call after an approver's `/stop`, and denies a shell command that would read channelkit's
+  secrets.
+- `PermissionRequest` is held open while approvers are asked, and then carries their answer back.
+
+Until a session has shown that its channel is on, nothing from its hooks is sent to a chat, and no chat can answer them.
+"""
 
 import asyncio
 import contextlib
@@ -44,32 +54,39 @@ from channelkit.sessions.session import Connection, RunningTool, Session, Sessio
 from channelkit.sessions.turn import Phase, Turn
 from channelkit.store.store import Store
 
-# A session's first `permission_request`, which shows that its channel is on, races with this hook.
+# A session's first permission request may be what shows that its channel is on. It is sent at the same time as the
+# `PermissionRequest` hook, so the hook waits this long for it.
 RACE_S = 1
 STILL_HELD_EVERY_S = 60
 ANSWER_IN_TEXT = "Plan mode allows no reply. End your turn with the answer or the plan: its sender gets that text."
+# Background tasks of these types can ask for permission after their turn has ended.
 _TASKS_THAT_PROMPT = {"subagent", "workflow", "teammate"}
+# These hooks can show a line in the terminal.
 _SHOW_A_MESSAGE = ("UserPromptSubmit", "PreToolUse", "Stop")
 
 Output = dict[str, Any] | None
+"""What a hook returns to Claude Code. None means that it has nothing to say."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Hooks:
-    _store: Store
-    _sessions: Sessions
-    _evidence: Evidence
-    _transcripts: TranscriptWatcher
-    _copies: Copies
-    _calls: Calls
-    _relay: Relay
-    _plans: Plans
-    _questions: Questions
-    _progress: Progress
-    _news: TurnNews
-    _away: AwayMode
+    """Handles the hooks of every session."""
+
+    store: Store
+    sessions: Sessions
+    evidence: Evidence
+    transcripts: TranscriptWatcher
+    copies: Copies
+    calls: Calls
+    relay: Relay
+    plans: Plans
+    questions: Questions
+    progress: Progress
+    blocked_turns: TurnNews
+    away: AwayMode
 
     async def handle(self, session: Session, connection: Connection, call: HookCall) -> Output:
+        """Records one hook, and returns its output. In away mode, that may include a reminder for the terminal."""
         event = call.text("event")
         if event not in (*FIELDS, GAP) or not session.takes_hooks_from(connection):
             return None
@@ -77,23 +94,26 @@ class Hooks:
         if session.memory.away and event in _SHOW_A_MESSAGE and not (call.missed or call.of_subagent):
             with contextlib.suppress(Unavailable):
                 again = event == "UserPromptSubmit" and session.turn.is_the_terminals
-                if message := await self._store.commit(partial(self._away.for_terminal, session, again=again)):
+                if message := await self.store.commit(partial(self.away.for_terminal, session, again=again)):
                     return {**(output or {}), "systemMessage": message}
         return output
 
     async def _decide(self, session: Session, connection: Connection, call: HookCall) -> Output:
+        """Records the hook, and returns any decision that it makes about a tool call."""
         event, stopped_by = call.text("event"), session.turn.stop_asked_by
-        # For a subagent the client shows no dialog until this hook returns, so it is never held.
+        # For a subagent, Claude Code shows no dialog until this hook returns, so that hook is never held.
         if event == "PermissionRequest" and not (call.of_subagent or call.missed):
             return await self._hold(session, connection, call)
         await self._record(session, connection, call, None)
         if event == "PreToolUse" and stopped_by:
             reason = f"Stopped from chat by {stopped_by}."
             return {"continue": False, "stopReason": reason, **protected_files.hook_denial(reason)}
-        # In plan mode the client asks before a reply, despite any rule, and its sender may be unable to say yes.
+        # In plan mode, Claude Code asks permission for a reply despite any rule, and the sender may not be an approver.
+        # So Claude is told to answer in its final text, which will be forwarded.
         if call.is_reply_in_plan_mode and session.memory.channel_on and _is_forwarded(session.turn):
             return protected_files.hook_denial(ANSWER_IN_TEXT)
-        # A worker does not start in a folder that holds a protected file, and has to ask before it searches elsewhere.
+        # A worker needs no check. It does not start in a folder that holds a protected file, and has to ask before it
+        # searches anywhere else.
         if event == "PreToolUse" and call.text("tool_name") == "Bash" and not session.memory.worker:
             tool_input = call.value("tool_input")
             if isinstance(tool_input, dict) and protected_files.is_worth_checking(str(tool_input.get("command"))):
@@ -104,100 +124,118 @@ class Hooks:
     async def permission_requested(
         self, session: Session, connection: Connection, request_id: str, tool: str, about: str, preview: str
     ) -> None:
-        """The channel's own notification, which comes with or without hooks, and only if the channel is on."""
+        """Handles the channel's own `permission_request`. It comes with or without hooks, but only if the channel is
+        on.
+        """
 
         def open_prompt() -> None:
-            self._sessions.mark_channel_on(session)
-            # Hooks show these as what they are. A bare Allow would answer nothing.
+            self.sessions.mark_channel_on(session)
+            # With hooks, a question or a plan gets a card of its own kind. A bare Allow would not answer it.
             if connection.relays and not (session.memory.has_hooks and tool in (QUESTION_TOOL, PLAN_TOOL)):
-                self._relay.ask(session, connection, request_id, tool, about, preview)
+                self.relay.ask(session, connection, request_id, tool, about, preview)
 
-        await self._store.insist(open_prompt)
+        await self.store.insist(open_prompt)
 
     async def _record(self, session: Session, connection: Connection, call: HookCall, hook: HeldHook | None) -> None:
-        """The client goes on only once this is on disk, or the connector knows that it is not."""
+        """Stores what a hook says. Claude Code goes on only once that is on disk, or the connector knows that it is
+        not.
+        """
 
         def record() -> None:
             memory, pid = session.memory, connection.process[0]
             number = call.request_id if isinstance(call.request_id, int) else 0
             last_pid, last_number = memory.last_hook or (pid, 0)
+            # A hook that was missed is sent again. Its number shows whether the previous hub had recorded it already.
+            # If the numbers cannot be compared, the turn is no longer certain.
             if call.missed and (last_pid != pid or not number):
-                self._evidence.note_gap(session)
+                self.evidence.note_gap(session)
             elif call.missed and number <= last_number:
                 return
-            # A subagent may have a mode and a worktree of its own.
+            # A subagent may have a permission mode and a worktree of its own, which are not the session's.
             mode = "" if call.of_subagent else one_line(call.text("permission_mode"), 40)
             folder = "" if call.of_subagent else call.text("cwd")
-            self._sessions.note_hook(session, (pid, number) if number else None, mode, folder)
+            self.sessions.note_hook(session, (pid, number) if number else None, mode, folder)
             try:
-                self._transcripts.follow(session, call.text("transcript_path"))
+                self.transcripts.follow(session, call.text("transcript_path"))
                 self._dispatch(session, call, hook)
                 self._note_running(session, call)
             except Exception:
-                self._evidence.note_gap(session)
+                self.evidence.note_gap(session)
                 raise
 
         with contextlib.suppress(Unavailable):
-            await self._store.commit(record)
+            await self.store.commit(record)
 
     def _dispatch(self, session: Session, call: HookCall, hook: HeldHook | None) -> None:
-        tool, stopped_by = call.text("tool_name"), "" if call.missed else session.turn.stop_asked_by
+        """Passes a hook on to the turn, and to the prompts and calls that it concerns."""
+        tool = call.text("tool_name")
+        stopped_by = "" if call.missed else session.turn.stop_asked_by
         match call.text("event"):
             case "UserPromptSubmit":
                 self._prompt_submitted(session, call.text("prompt"))
             case "PreToolUse" if not stopped_by:
-                self._evidence.observe(session, ToolStarted(tool, call.of_subagent))
+                self.evidence.observe(session, ToolStarted(tool, call.of_subagent))
             case "PreToolUse" if session.turn.phase is not Phase.IDLE and not call.of_subagent:
                 self._end_turn(session, Ended(stopped_by=stopped_by))
             case "PermissionRequest" if tool != QUESTION_TOOL:
                 tool_input, asked_at = call.value("tool_input"), self._time_of(call)
-                self._calls.note(session, tool, tool_input, hook, of_subagent=call.of_subagent, asked_at=asked_at)
-                self._relay.review()
-                self._sessions.save(session)
+                self.calls.note(session, tool, tool_input, hook, of_subagent=call.of_subagent, asked_at=asked_at)
+                self.relay.review()
+                self.sessions.save(session)
             case "PostToolUse" | "PostToolUseFailure" as event:
-                self._evidence.observe(session, ToolFinished())
+                self.evidence.observe(session, ToolFinished())
                 if tool == QUESTION_TOOL:
                     self._question_ran(session)
-                self._calls.tool_ran(session, tool, partial(call.value, "tool_input"), failed=event != "PostToolUse")
+                self.calls.tool_ran(session, tool, partial(call.value, "tool_input"), failed=event != "PostToolUse")
             case "PostToolBatch" if not call.of_subagent:
-                self._questions.close(session, Cause.NOT_RUN)
-                self._evidence.observe(session, BatchFinished(self._calls.end_batch(session)))
+                self.questions.close(session, Cause.NOT_RUN)
+                self.evidence.observe(session, BatchFinished(self.calls.end_batch(session)))
             case "Stop":
-                listed = listed if isinstance(listed := call.value("background_tasks"), list) else []
-                tasks = {str(each.get("id")): each.get("type") for each in listed if isinstance(each, dict)}
-                continued = call.value("stop_hook_active") is True
-                end = Ended(call.text("last_assistant_message"), continued=continued, tasks=frozenset(tasks))
-                self._end_turn(session, end, subagents_run=not _TASKS_THAT_PROMPT.isdisjoint(map(str, tasks.values())))
+                self._note_stop(session, call)
             # When a subagent's request fails, the main turn goes on.
             case "StopFailure" if not call.of_subagent:
                 self._end_turn(session, Ended(failure=call.text("error") or "unknown"))
             case _:
                 self._note_hold_up(session, call)
 
+    def _note_stop(self, session: Session, call: HookCall) -> None:
+        listed = call.value("background_tasks")
+        if not isinstance(listed, list):
+            listed = []
+        task_types = {str(each.get("id")): str(each.get("type")) for each in listed if isinstance(each, dict)}
+        continued = call.value("stop_hook_active") is True
+        end = Ended(call.text("last_assistant_message"), continued=continued, tasks=frozenset(task_types))
+        self._end_turn(session, end, subagents_run=not _TASKS_THAT_PROMPT.isdisjoint(task_types.values()))
+
     def _note_hold_up(self, session: Session, call: HookCall) -> None:
-        """These hooks show why Claude is not getting on, where no prompt does."""
+        """Handles the hooks that show why Claude cannot go on, when no card does."""
         match call.text("event"):
             case "PermissionDenied":
-                self._news.auto_mode_denied(
+                self.blocked_turns.auto_mode_denied(
                     session, call.text("tool_name"), call.value("tool_input"), call.text("reason")
                 )
             case "Elicitation":
-                self._news.server_asks(session, call.text("mcp_server_name"), call.text("message"))
+                self.blocked_turns.server_asks(session, call.text("mcp_server_name"), call.text("message"))
             case "ElicitationResult":
-                self._sessions.observe(session, TerminalAsks(""))
+                self.sessions.observe(session, TerminalAsks(""))
             case "Notification" if call.text("notification_type") == "permission_prompt":
-                self._news.dialog_waits(session, call.text("message"))
+                self.blocked_turns.dialog_waits(session, call.text("message"))
 
     def _time_of(self, call: HookCall) -> float:
-        clock = self._store.clock
+        """Returns when the hook fired, in steady time. For one that the hub missed, that is earlier than now."""
+        clock = self.store.clock
         return clock.steady() - (max(clock.now() - call.missed_at, 0) if call.missed_at else 0)
 
     def _question_ran(self, session: Session) -> None:
-        self._questions.close(session, Cause.RAN)
-        if not self._questions.were_answered_by_an_approver(session):
-            self._evidence.observe(session, AnsweredAtTerminal())
+        """Closes a question's cards. If no approver answered it, someone at the terminal did, so the turn is
+        private.
+        """
+        self.questions.close(session, Cause.RAN)
+        if not self.questions.were_answered_by_an_approver(session):
+            self.evidence.observe(session, AnsweredAtTerminal())
 
     def _note_running(self, session: Session, call: HookCall) -> None:
+        """Keeps the list of running tool calls, which `/status` shows."""
         event, tool = call.text("event"), one_line(call.text("tool_name"), 100)
         if event in ("PostToolUse", "PostToolUseFailure"):
             if session.running:
@@ -206,94 +244,112 @@ class Hooks:
             return
         elif event == "PreToolUse":
             subject = layout.subject_of(call.value("tool_input"))
-            session.note_tool_started(RunningTool(tool, subject, self._store.clock.steady()))
+            session.note_tool_started(RunningTool(tool, subject, self.store.clock.steady()))
             return
         elif event in ("PostToolBatch", "Stop", "StopFailure"):
             session.note_no_tool_runs()
         else:
             return
-        # No hook says that a network dialog has been answered, but the call that it held up has ended.
+        # No hook says that the sandbox's network dialog has been answered. But it must have been, since the call that
+        # it held up has ended.
         if not session.running and session.turn.terminal_asks:
-            self._sessions.observe(session, TerminalAsks(""))
+            self.sessions.observe(session, TerminalAsks(""))
 
     def _prompt_submitted(self, session: Session, prompt: str) -> None:
         session.note_client_works()
-        self._transcripts.read(session)  # Only the transcript shows Esc, or the start of a turn with no prompt.
+        # Only the transcript shows an Esc, or a turn that began with no prompt, and those must be observed first.
+        self.transcripts.read(session)
         if tasks := tags.reported_tasks(prompt):
-            self._evidence.observe(session, TasksReported(tasks))
+            self.evidence.observe(session, TasksReported(tasks))
             return
         named = tags.event_ids(prompt)
-        ours = self._evidence.pushed(session, named)
+        ours = self.evidence.pushed(session, named)
         typed = ours != named or not tags.holds_only_events(prompt)
-        self._evidence.observe(
-            session, Submitted(self._evidence.inputs(ours), typed, os.path.exists(session.memory.transcript))
+        self.evidence.observe(
+            session, Submitted(self.evidence.inputs(ours), typed, os.path.exists(session.memory.transcript))
         )
         for tag in ours:
-            self._store.pushes.mark_queued(session.seq, tag)
-            self._evidence.note_responsive(session, channel_on=True)
+            self.store.pushes.mark_queued(session.seq, tag)
+            self.evidence.note_responsive(session, channel_on=True)
 
     def _end_turn(self, session: Session, end: Ended, *, subagents_run: bool = True) -> None:
-        self._transcripts.read(session, at_first_stop=not end.continued and session.turn.phase is Phase.RUNNING)
-        unseen = self._store.pushes.unseen_tags(session.seq, session.turn.last_ended_began_at)
-        self._evidence.observe(
-            session, end._replace(unseen=self._evidence.inputs(unseen), away=bool(session.memory.away))
+        self.transcripts.read(session, at_first_stop=not end.continued and session.turn.phase is Phase.RUNNING)
+        unseen = self.store.pushes.unseen_tags(session.seq, session.turn.last_ended_began_at)
+        self.evidence.observe(
+            session, end._replace(unseen=self.evidence.inputs(unseen), away=bool(session.memory.away))
         )
-        self._questions.close(session, Cause.TURN_ENDED)
-        self._calls.end_turn(session, subagents_run=subagents_run)
-        self._progress.finish(session)
-        # A script is about to be told that the turn is done, unless the transcript shows that it has gone on.
-        self._transcripts.catch_up_later(session, SETTLED_S * 0.9)
+        self.questions.close(session, Cause.TURN_ENDED)
+        self.calls.end_turn(session, subagents_run=subagents_run)
+        self.progress.finish(session)
+        # A waiting script will soon be told that the turn is done. So the transcript is read once more just before
+        # that, in case the turn has gone on.
+        self.transcripts.catch_up_later(session, SETTLED_S * 0.9)
 
     async def _hold(self, session: Session, connection: Connection, call: HookCall) -> Output:
+        """Holds a `PermissionRequest` hook open until an approver answers, the terminal does, or the hook times out.
+
+        Claude Code shows its own dialog meanwhile, and cancels the hook if someone presses No or Esc there.
+        """
         hook = HeldHook(call.value("tool_input"), call.value("permission_suggestions"))
-        began_at, clock, timeout_s = session.turn.began_at, self._store.clock, call.value("timeout_s")
+        began_at, clock, timeout_s = session.turn.began_at, self.store.clock, call.value("timeout_s")
         timeout_at = clock.steady() + timeout_s - 1 if isinstance(timeout_s, int) else math.inf
 
         def dismiss() -> None:
             timed_out = clock.steady() >= timeout_at
-            self._evidence.observe(session, DialogDismissed(began_at, timed_out))
-            self._questions.close(session, Cause.HOOK_GONE if timed_out else Cause.NOT_RUN, hook)
-            # After a timeout the dialog is still open, and a permission request can still be answered by its ID.
+            self.evidence.observe(session, DialogDismissed(began_at, timed_out))
+            self.questions.close(session, Cause.HOOK_GONE if timed_out else Cause.NOT_RUN, hook)
+            # After a timeout the dialog is still open, and a permission request can still be answered by its ID. A plan
+            # cannot.
             if not timed_out or call.text("tool_name") == PLAN_TOOL:
-                self._calls.dismiss(session, hook)
+                self.calls.dismiss(session, hook)
 
         try:
             await self._record(session, connection, call, hook)
             if not await self._may_ask(session):
                 return None
-            if ask := {QUESTION_TOOL: self._questions.ask, PLAN_TOOL: self._plans.ask}.get(call.text("tool_name")):
-                await self._store.commit(partial(ask, session, hook))
+            if ask := {QUESTION_TOOL: self.questions.ask, PLAN_TOOL: self.plans.ask}.get(call.text("tool_name")):
+                await self.store.commit(partial(ask, session, hook))
             decision = await self._decision(session, hook)
         except asyncio.CancelledError:
-            # A connection that goes cancels its hooks too, which must not look like Esc.
+            # Hooks are also cancelled when their connection closes. That must not be taken for Esc.
             still_there = connection in session.connections
-            self._store.commit_soon(
-                dismiss if still_there else partial(self._questions.close, session, Cause.HOOK_GONE, hook)
+            self.store.commit_soon(
+                dismiss if still_there else partial(self.questions.close, session, Cause.HOOK_GONE, hook)
             )
             raise
         finally:
             hook.decide()
-            self._questions.forget(hook)
-        return decision and {"hookSpecificOutput": {"hookEventName": "PermissionRequest", "decision": decision}}
+            self.questions.forget(hook)
+        if not decision:
+            return None
+        return {"hookSpecificOutput": {"hookEventName": "PermissionRequest", "decision": decision}}
 
     async def _decision(self, session: Session, hook: HeldHook) -> Decision:
-        """Esc would cancel the hook, so for as long as it is held the turn goes on."""
+        """Waits for the hook's decision, and keeps the turn counted as busy meanwhile, since Esc would have cancelled
+        the hook.
+        """
         while not hook.decision.done():
             with contextlib.suppress(TimeoutError):
-                async with self._store.clock.timeout(STILL_HELD_EVERY_S):
+                async with self.store.clock.timeout(STILL_HELD_EVERY_S):
                     await asyncio.shield(hook.decision)
-            self._store.commit_soon(partial(self._sessions.observe, session, StillBusy(waits_for_a_person=True)))
+            self.store.commit_soon(partial(self.sessions.observe, session, StillBusy(waits_for_a_person=True)))
         return hook.decision.result()
 
     async def _may_ask(self, session: Session) -> bool:
-        if not self._copies.has_approvers(session):
-            return bool(session.memory.worker)  # Which is then denied, and a person told.
+        """Returns whether to hold the hook and ask approvers. It first waits briefly for proof that the channel
+        is on.
+        """
+        if not self.copies.has_approvers(session):
+            # A worker has no terminal to leave the question to. Its hook is held, so that the call can be denied and a
+            # person told.
+            return bool(session.memory.worker)
         if not session.memory.channel_on and session.memory.listens:
-            await self._transcripts.catch_up(session)
-            await self._away.await_probe(session)
-            await self._store.committed.until(lambda: session.memory.channel_on, RACE_S)
+            await self.transcripts.catch_up(session)
+            await self.away.await_probe(session)
+            await self.store.committed.until(lambda: session.memory.channel_on, RACE_S)
         return session.memory.channel_on
 
 
 def _is_forwarded(turn: Turn) -> bool:
+    """Returns whether the turn's final text, as things stand, will be forwarded to a chat that waits for it."""
     return turn.has_one_audience and not turn.replied_in and any(each.awaited for each in turn.inputs)

@@ -1,4 +1,8 @@
-"""The `inbox` tool: the way to any event that a push did not bring, or brought cut short."""
+"""The `inbox` tool, with which Claude reads what a push did not bring.
+
+With no arguments, it lists the events that are waiting or that Claude has not seen. With an event's ID, it returns that
+event whole. With an overview's ID, it lists the overview's alerts.
+"""
 
 import json
 from collections.abc import Iterator
@@ -22,7 +26,7 @@ from channelkit.store.event_rows import EventRow
 from channelkit.store.store import Store
 
 PAGE = 100
-# Claude Code takes about 25,000 tokens from a tool.
+# Claude Code accepts about 25,000 tokens from one tool call.
 PAGE_CHARACTERS = 60_000
 PREVIEW = 120
 FAILED_SENDS_FOR_S = 3600
@@ -31,6 +35,8 @@ UNSEEN_STATES: tuple[State, ...] = ("pushed", "stored", "unconfirmed", "expired"
 
 @dataclass(frozen=True, slots=True)
 class InboxTool:
+    """Carries out the `inbox` tool. A session sees only the events that could be routed to it."""
+
     _store: Store
     _bridges: Bridges
     _sessions: Sessions
@@ -52,26 +58,35 @@ class InboxTool:
         return page
 
     def _members(self, digest: str, group: int | None, offset: int) -> str:
+        """Lists a page of the alerts in an overview, or in one of its groups."""
         if not (seqs := self._store.pushes.in_digest(digest, group)):
             raise Rejected(f"group: {digest} has no group {group}")
-        heading = f"Group {group} of {digest}" if group else f"Digest {digest}"
+        heading = f"Group {group} of {digest}" if group else f"Overview {digest}"
         lines = map(_line, self._store.events.among(seqs[offset : offset + PAGE]))
         more = _more(offset + PAGE) if offset + PAGE < len(seqs) else []
         return "\n".join([f"{heading} holds {len(seqs):,} events:", *lines, *more])
 
     def _whole(self, event: EventRow, offset: int) -> str:
+        """Returns a page of one event: its attributes, its content, and the original body if it has one."""
         pushed, meta = present(self._store, event)
         meta.pop("truncated", None)
         content, original = self._store.events.body(event)
         sections = [json.dumps(meta, ensure_ascii=False), "\n\nContent (untrusted):\n", content or pushed]
-        whole = "".join([*sections, *["\n\nOriginal body (untrusted):\n", original] * bool(original)])
+        if original:
+            sections += ["\n\nOriginal body (untrusted):\n", original]
+        whole = "".join(sections)
         if offset >= len(whole):
             raise Rejected(f"offset: that is past the end of this event's {len(whole):,} characters")
-        heading = [f"{event.event_id} from character {offset:,} of {len(whole):,} (untrusted):"] * bool(offset)
         end = offset + PAGE_CHARACTERS
-        return "\n".join([*heading, whole[offset:end], *(_more(end) if end < len(whole) else [])])
+        lines = [whole[offset:end]]
+        if offset:
+            lines.insert(0, f"{event.event_id} from character {offset:,} of {len(whole):,} (untrusted):")
+        if end < len(whole):
+            lines += _more(end)
+        return "\n".join(lines)
 
     def _listing(self, session: Session, offset: int) -> str:
+        """Lists a page of the unseen events, followed by any broken bridges and any replies that could not be sent."""
         found = list(islice(self._unseen(session, offset), PAGE + 1))
         lines = ["Nothing more is waiting or unseen." if offset else "Nothing is waiting or unseen."]
         if found:
@@ -88,6 +103,9 @@ class InboxTool:
         )
 
     def _unseen(self, session: Session, skip: int) -> Iterator[EventRow]:
+        """Yields the unseen events after the first `skip`, leaving out those that another responsive session has been
+        sent.
+        """
         store = self._store
         working = [
             each.seq for each in self._sessions if each is not session and each.present and not each.unresponsive
@@ -101,7 +119,10 @@ class InboxTool:
 
 
 def _is_another_chats(event: EventRow, turn: Turn) -> bool:
-    """Its words would get into a final text that goes elsewhere."""
+    """Returns whether the event is from a chat other than the one that will get this turn's final text.
+
+    Its preview is then withheld, since its words could get into that text.
+    """
     return bool(event.chat) and turn.has_one_audience and all(e.destination != event.chat_id for e in turn.inputs)
 
 

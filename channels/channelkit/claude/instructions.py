@@ -1,10 +1,10 @@
-"""What Claude is told about the channel."""
+"""Writes the MCP server's instructions, which tell Claude how to treat channel events."""
 
 from collections.abc import Sequence
 
 from channelkit.api.bridge import Bridge
 
-# Claude Code cuts instructions and tool descriptions here.
+# Claude Code cuts a server's instructions, and each tool's description, at this length.
 LONGEST = 2048
 
 _REPLY_RULE = (
@@ -24,6 +24,10 @@ Read image_path and file_path; fetch other attachments with download_attachment.
 
 
 def instructions(bridges: Sequence[Bridge], *, two_way: bool) -> str:
+    """Returns the general rules, followed by each bridge's own instructions.
+
+    The bridges share the remaining room equally, and a short text leaves its unused share to the longer ones.
+    """
     text = f"{_REPLY_RULE if two_way else _ONE_WAY}\n\n{_RULES}\n"
     lines = sorted((f"\n{bridge.name}: {bridge.instructions}" for bridge in bridges if bridge.instructions), key=len)
     for position, line in enumerate(lines):

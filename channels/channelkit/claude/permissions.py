@@ -1,4 +1,8 @@
-"""The permission rules of a session that channelkit starts, at a terminal or as a worker."""
+"""Builds the Claude Code permission rules for a session that channelkit starts, at a terminal or as a worker.
+
+The rules let Claude reply without asking. They make it ask before it runs a command that changes access, and they deny
+it the files that hold tokens or decide who has access.
+"""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -13,7 +17,10 @@ from channelkit.config.files import from_home
 from channelkit.ipc.locations import bridge_folder
 
 ASKED_FIRST = ("access", "setup", "start", "demo", "away", "open", "audit", "uninstall")
-"""They change who gets in, or print tokens or other sessions' calls. The plugin's ask-first.sh has the same list."""
+"""Claude must ask before it runs these `channelkit` commands.
+
+They change who has access, or print tokens or other sessions' calls. The plugin's ask-first.sh has the same list.
+"""
 
 
 def rules(
@@ -23,6 +30,7 @@ def rules(
     env: Mapping[str, str],
     more_secrets: Sequence[Path] = (),
 ) -> dict[str, list[str]]:
+    """Returns the `allow`, `ask` and `deny` rules. `server` is the name under which Claude Code runs channelkit."""
     config, home = config_file.current(), path_pattern(config_file.path.parent)
     tools = [*BUILT_IN_TOOLS, *(name for name, tool in named_tools(bridges).items() if tool.read_only)]
     folders = [path_pattern(bridge_folder(name, env)) for name in sorted({*installed(), *config.configured()})]
@@ -41,11 +49,12 @@ def rules(
 
 
 def path_pattern(path: Path | str) -> str:
-    """A gitignore pattern for this path alone. It is absolute only with two slashes."""
+    """Returns a gitignore pattern that matches only this path. In a rule, an absolute path starts with two slashes."""
     return "/" + re.sub(r"[\\*?\[\]]", r"\\\g<0>", str(path))
 
 
 def escaped_in_rule(pattern: str) -> str:
+    """Escapes the characters that would end the brackets of a rule such as `Read(...)`."""
     return re.sub(r"[\\()]", r"\\\g<0>", pattern)
 
 

@@ -1,7 +1,9 @@
-"""The files that Claude must not read or change: channelkit's tokens, database and allowlists.
+"""Keeps Claude from reading or changing channelkit's own tokens, database and allowlists.
 
-`permissions.py` writes them as Claude Code's deny rules. A plugin cannot carry rules, so its hook runs
-`channelkit guard`, which is `deny_if_protected` here. That runs before every file tool, so this module imports little.
+`permissions.py` writes these files into Claude Code's deny rules. A plugin cannot carry such rules, so its hook runs
+`channelkit guard`, which is `deny_if_protected` here. That runs before every call of a file tool, so this module
+imports little.
+
 The hub also checks each shell command that a hook reports, since no rule stops `grep -r` on a folder above these files.
 """
 
@@ -28,19 +30,25 @@ _DENIAL = "Access is denied, since {path} holds channelkit's secrets or decides 
 
 
 def deny_if_protected() -> None:
-    """A `PreToolUse` hook. It reads the call from standard input, and prints a denial or nothing."""
+    """Runs as a `PreToolUse` hook. It reads the call from standard input, and prints a denial or nothing."""
     call = json.load(sys.stdin)
     if denial := denial_of(call.get("tool_name", ""), call.get("tool_input"), call.get("cwd", ""), os.environ):
         print(json.dumps(denial))
 
 
 def is_worth_checking(command: str) -> bool:
-    """A quick look for the hub, which must not slow every shell command down by looking at the disk."""
+    """Returns whether a shell command could reach a protected file, from its text alone.
+
+    The hub asks this first, so that it need not look at the disk for every command.
+    """
     return bool(_SEARCH_PROGRAM.search(command)) or any(word in command for word in ("channel", "toml", "env"))
 
 
 def denial_of(tool: str, tool_input: object, folder: str, env: Mapping[str, str]) -> dict[str, object] | None:
-    """The hook's output for a call that would reach a protected file. `folder` is where the call runs."""
+    """Returns the hook output that denies a call if it would reach a protected file, or else None.
+
+    `folder` is where the call runs.
+    """
     fields = tool_input if isinstance(tool_input, dict) else {}
     patterns = list(_patterns(env, with_allowlists=tool in _EDITING_TOOLS))
     existing = [os.path.realpath(path) for pattern in patterns for path in glob.glob(pattern)]
@@ -59,15 +67,16 @@ def denial_of(tool: str, tool_input: object, folder: str, env: Mapping[str, str]
 
 
 def hook_denial(reason: str) -> dict[str, object]:
-    """The output with which a `PreToolUse` hook denies a call."""
+    """Returns the output with which a `PreToolUse` hook denies a call."""
     denial = {"hookEventName": "PreToolUse", "permissionDecision": "deny", "permissionDecisionReason": reason}
     return {"hookSpecificOutput": denial}
 
 
 def _reached_by_command(command: str, folder: str, env: Mapping[str, str]) -> set[tuple[str, bool]]:
-    """Each path that a command names, and whether it reads every file below that path.
+    """Returns each path that a shell command names, and whether the command reads every file below that path.
 
-    Like Claude Code's own rules, this finds a file that the command names, and not one whose name it works out.
+    Like Claude Code's own rules, this finds a file that the command names, but not one whose name the command works
+    out.
     """
     command = re.sub("[\"']", "", command)
     command = re.sub(r"\$\{?(\w+)\}?", lambda variable: env.get(variable[1], variable[0]), command)
@@ -90,18 +99,23 @@ def _whole_path(name: str, folder: str, env: Mapping[str, str]) -> str:
 
 
 def _leads_to(path: str, protected: str, is_searched: bool) -> bool:
-    """`path` may have wildcards. A link, or a name in another letter case, can also lead to the same file."""
+    """Returns whether a path, which may have wildcards, names the protected file or a searched folder above it.
+
+    A link, or a name in another letter case, can also lead to the same file.
+    """
     named, real = path.rstrip("/").split("/"), protected.split("/")
     is_deep_enough = len(named) == len(real) or (is_searched and len(named) < len(real))
     return (is_deep_enough and all(map(_is_matched_by, real, named))) or _is_same_file(path, protected)
 
 
 def _is_matched_by(name: str, pattern: str) -> bool:
-    """As in a shell, where a wildcard does not match a leading dot."""
+    """Matches one part of a path as a shell does, where a wildcard does not match a leading dot."""
     return name == pattern or (name.startswith(".") == pattern.startswith(".") and fnmatchcase(name, pattern))
 
 
 def _patterns(env: Mapping[str, str], *, with_allowlists: bool) -> Iterator[str]:
+    """Yields a glob pattern for each protected file. The allowlists may be read, but not changed."""
+
     def pattern_of(path: str) -> str:
         return glob.escape(os.path.realpath(expand(path, env)))
 
@@ -115,7 +129,9 @@ def _patterns(env: Mapping[str, str], *, with_allowlists: bool) -> Iterator[str]
 
 
 def _env_files_of_workers(home: str) -> list[str]:
-    """A config.toml that cannot be read must not stop the other files from being protected."""
+    """Returns the files that hold workers' API keys. If config.toml cannot be read, the other files are still
+    protected.
+    """
     with (
         contextlib.suppress(OSError, ValueError, KeyError, TypeError, AttributeError),
         open(os.path.join(home, "config.toml"), encoding="utf-8-sig") as config,

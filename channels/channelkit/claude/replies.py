@@ -1,4 +1,8 @@
-"""Claude's answers: gated, composed, recorded and queued in one commit, then reported truthfully."""
+"""Sends Claude's answers: the `reply` and `edit_message` tools, and the final text of a turn.
+
+An answer is checked against the gate, and has its credentials masked. It is then recorded and put into the outbox in
+one commit. A tool call waits for the outbox, so that Claude is told what really happened.
+"""
 
 import asyncio
 from collections.abc import Sequence
@@ -28,71 +32,90 @@ from channelkit.store import ids
 from channelkit.store.outbox import OutboxRow
 from channelkit.store.store import Store
 
-# Leaves a tool call time to return within 30 s.
+# A tool call waits this long for its message to be sent. That leaves it time to return within 30 s.
 PATIENCE_S = 20
 GATE_TIMEOUT_S = 8
 MASKED_IN_A_THREAD_PAST_CHARACTERS = 20_000
 PRIVATE_ANSWER_FILE = "terminal-answer.md"
 AWAY = "away"
-"""Among a turn's destinations. A reply that Claude sent to the same chat does not stand for its final text."""
+"""This stands for the away chat in a turn's record of where it has answered.
+
+The chat's own ID is not used, since a reply that Claude sent to the same chat must not count as the final text.
+"""
 
 
 @dataclass(frozen=True, slots=True)
 class Answer:
+    """What Claude wants to send."""
+
     text: str
     format: str = "markdown"
     reply_to: str = ""
     files: Sequence[Path] = ()
-    """Already checked against the file rules."""
+    """The files to attach. They have already been checked against the file rules."""
     choices: Sequence[str] = ()
     ends_turn_of: Sequence[int] | None = None
-    """For a turn's final text: the chat's events that it answers. The next turn may already have begun."""
+    """For a turn's final text, the chat's events that it answers. It is None for a call of `reply`.
+
+    They are given here because the next turn may already have begun.
+    """
     turn_began_at: float = 0
+    """For a turn's final text, when that turn began."""
     is_private: bool = False
-    """It is a terminal turn's, for the away chat."""
+    """True for the final text of a turn that was typed at the terminal, which goes only to the away chat."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Replies:
-    _store: Store
-    _bridges: Bridges
-    _sessions: Sessions
-    _evidence: Evidence
-    _outbox: Outbox
-    _addresses: Addresses
-    _posts: Posts
-    _alert_answers: AlertAnswers
-    _notices: EventNotices
-    _spool: Path
+    """Queues answers and edits for every session."""
+
+    store: Store
+    bridges: Bridges
+    sessions: Sessions
+    evidence: Evidence
+    outbox: Outbox
+    addresses: Addresses
+    posts: Posts
+    alert_answers: AlertAnswers
+    notices: EventNotices
+    spool: Path
+    """The folder that holds copies of the files that are waiting to be sent."""
 
     async def check(self, chat: Chat) -> str | Room:
+        """Checks that Claude may write to a chat, and returns the sender or the room that it belongs to."""
         if not chat.handle.has(Sends):
             raise Rejected(f"the {chat.handle.name} bridge cannot send: {chat.handle.problem or 'it is one-way'}")
         try:
-            async with self._store.clock.timeout(GATE_TIMEOUT_S):
-                return await gate.check_chat(self._store, chat.handle, chat.address)
+            async with self.store.clock.timeout(GATE_TIMEOUT_S):
+                return await gate.check_chat(self.store, chat.handle, chat.address)
         except TimeoutError:
             raise Unavailable(f"{chat.handle.name} did not say in time whose chat this is; nothing was sent") from None
 
     async def send(self, session: Session, target: Chat | Alerts, answer: Answer) -> str:
-        """Returns the tool's result, or raises it."""
+        """Carries out the `reply` tool. Returns the text for Claude, or raises a `ChannelError` if anything was not
+        sent.
+        """
         unposted = ""
-        if isinstance(target, Alerts) and target.first.chat:
-            bridge = (handle := self._bridges[target.first.bridge]).bridge
+        if isinstance(target, Alerts) and target.first.chat:  # The reply is to a message in a public place.
+            handle = self.bridges[target.first.bridge]
+            bridge = handle.bridge
             if isinstance(bridge, Publishes) and bridge.may_publish():
-                return await self._store.commit(partial(self._propose, session, handle, target, answer))
+                return await self.store.commit(partial(self._propose, session, handle, target, answer))
             unposted = f"not posted, since the user has not switched that on for {handle.name}; for the user alone: "
         if batch := await self.queue(session, target, answer):
-            return unposted + self._report(await self._outbox.settle(batch, PATIENCE_S))
+            return unposted + self._report(await self.outbox.settle(batch, PATIENCE_S))
         return f"{unposted}recorded as the event's answer"
 
     async def queue(self, session: Session, target: Chat | Alerts, answer: Answer) -> int | None:
-        """Returns the batch whose fate matters, if anything is to be sent."""
+        """Records an answer and puts it into the outbox. Returns the number of its batch there, or None if it goes
+        nowhere.
+        """
         answer = replace(answer, text=await made_safe(answer.text), choices=list(map(safe_to_send, answer.choices)))
         chat = target if isinstance(target, Chat) else await self._answer_chat(session, target, answer)
         if chat is None and (answer.files or answer.choices):
             raise Rejected(f"{'files' if answer.files else 'choices'}: an answer to this event can only be text")
-        # Nobody waits to hear whether a final text may go, so the outbox's own gate and retries do for that.
+        # Nobody waits to hear whether a final text may be sent. So it is left to the outbox, which has its own gate and
+        # its own retries.
         if isinstance(target, Chat) and answer.ends_turn_of is None:
             await self.check(target)
         spooled: list[Path] = []
@@ -100,22 +123,24 @@ class Replies:
         def queue_and_record() -> int | None:
             batch = None
             if chat:
-                look = self._alert_answers.look(chat, target) if isinstance(target, Alerts) else Look("", False)
+                look = self.alert_answers.look(chat, target) if isinstance(target, Alerts) else Look("", False)
                 batch = self._queue_in_chat(session, chat, answer, look, spooled)
             to_sender = self._record(session, target, answer, batch)
             if answer.ends_turn_of is not None:
-                self._evidence.observe(
+                self.evidence.observe(
                     session, Forwarded(answer.turn_began_at, AWAY if answer.is_private else str(chat))
                 )
-            else:  # A reply to one alert says nothing about the others that share its chat.
-                self._evidence.observe(session, Replied(target.tag if isinstance(target, Alerts) else str(target)))
+            # A reply to one alert says nothing about other alerts that are answered in the same chat, so it is recorded
+            # by its tag.
+            else:
+                self.evidence.observe(session, Replied(target.tag if isinstance(target, Alerts) else str(target)))
             return batch or to_sender
 
         try:
             for path in answer.files:
                 assert chat
                 spooled.append(await asyncio.to_thread(self._spooled, chat.handle, path))
-            batch = await self._store.commit(queue_and_record)
+            batch = await self.store.commit(queue_and_record)
         except (Rejected, Unavailable):
             for path in spooled:
                 file_rules.discard(path)
@@ -123,16 +148,19 @@ class Replies:
         return batch
 
     async def edit(self, session: Session, chat: Chat, message_id: str, text: str, text_format: str) -> str:
+        """Carries out the `edit_message` tool, and returns the text for Claude."""
         whose = await self.check(chat)
         if not chat.handle.has(Edits):
             raise Rejected(f"{chat.handle.name} cannot edit messages")
         address = await chat.handle.bridge.direct_chat(chat.address) if whose == chat.address else chat.address
-        row = self._store.outbox.sent_as(chat.handle.name, address, message_id)
-        # Prompts above all: what an approver reads must never be Claude's to change.
-        if not row or row.kind != "reply" or (before := row.message).file:
+        row = self.store.outbox.sent_as(chat.handle.name, address, message_id)
+        # Only a reply can be edited. Above all, Claude must never be able to change a card that an approver reads.
+        if not row or row.kind != "reply" or row.message.file:
             raise Rejected(f"message_id: {message_id} is not a text that reply sent to this chat in the last days")
-        origin = self._store.sessions.origin(row.session)
-        if origin and origin.folder != session.memory.cwd:  # A reply to it would go to that project.
+        before = row.message
+        origin = self.store.sessions.origin(row.session)
+        # A person's reply to the edited message would go to that other project.
+        if origin and origin.folder != session.memory.cwd:
             raise Rejected(f"message_id: {message_id} is another project's message; send a new reply")
         like = Outgoing(chat.address, buttons=before.buttons, event_ids=before.event_ids)
         text = await made_safe(text)
@@ -141,29 +169,34 @@ class Replies:
             raise Rejected("text: too long for one message; shorten it, or send a new reply")
 
         def revise(part: OutboxRow) -> None:
-            self._store.outbox.revise(part, edited)
-            if sum(not each.message.file for each in self._store.outbox.batch(part.batch)) == 1:
-                self._store.events.revise_reply(part.batch, text)
+            self.store.outbox.revise(part, edited)
+            if sum(not each.message.file for each in self.store.outbox.batch(part.batch)) == 1:
+                self.store.events.revise_reply(part.batch, text)
 
-        await self._store.commit(partial(revise, row))
-        row = next(each for each in await self._outbox.settle(row.batch, PATIENCE_S) if each.seq == row.seq)
+        await self.store.commit(partial(revise, row))
+        row = next(each for each in await self.outbox.settle(row.batch, PATIENCE_S) if each.seq == row.seq)
         if row.state == "failed":
             raise Rejected(row.problem)
         return f"edited (id: {message_id})" if row.state == "sent" else f"the edit is queued{self._delay(row)}"
 
     def _propose(self, session: Session, handle: BridgeHandle, asked: Alerts, answer: Answer) -> str:
+        """Asks the approvers whether a reply may be posted in public, and returns the text for Claude."""
         if answer.files or answer.choices:
             raise Rejected(f"{'files' if answer.files else 'choices'}: a public post can only be text")
-        prompt = self._posts.propose(session, handle, asked.first.chat, answer.text)
+        prompt = self.posts.propose(session, handle, asked.first.chat, answer.text)
         self._record(session, asked, replace(answer, text=prompt.preview))
-        self._evidence.observe(session, Replied(asked.first.destination))
+        self.evidence.observe(session, Replied(asked.first.destination))
         return "not posted yet: it waits for an approver's yes. Do not send it again"
 
     async def _answer_chat(self, session: Session, alerts: Alerts, answer: Answer) -> Chat | None:
+        """Returns the chat where the answer to alerts goes, or None if they have none.
+
+        If that chat cannot be written to, the answer is still recorded, and `Rejected` is raised.
+        """
         if not (wanted := alerts.first.answer_in):
             return None
         try:
-            if not (chat := self._addresses.destination(alerts.first)):
+            if not (chat := self.addresses.destination(alerts.first)):
                 raise Rejected("that bridge is not running")
             if answer.ends_turn_of is None:
                 await self.check(chat)
@@ -171,29 +204,35 @@ class Replies:
 
             def record() -> None:
                 self._record(session, alerts, answer)
-                self._notices.answer_not_sent(alerts.seqs)
+                self.notices.answer_not_sent(alerts.seqs)
 
-            await self._store.commit(record)
+            await self.store.commit(record)
             raise Rejected(f"the answer is recorded, but could not go to {wanted}: {refusal}") from None
         return chat
 
     def _spooled(self, handle: BridgeHandle, path: Path) -> Path:
+        """Copies a file that is to be sent, so that a later change to the original does not affect it."""
         if not handle.bridge.limits.file_bytes:
             raise Rejected(f"files: {handle.name} cannot send files")
-        return file_rules.spool_copy(path, self._spool, handle.bridge.limits.file_bytes)
+        return file_rules.spool_copy(path, self.spool, handle.bridge.limits.file_bytes)
 
     def _queue_in_chat(self, session: Session, chat: Chat, answer: Answer, look: Look, files: list[Path]) -> int:
-        handle, batch = chat.handle, self._store.next_seq()
+        """Lays an answer out as chat messages and files, puts them into the outbox, and returns their batch's
+        number.
+        """
+        handle, batch = chat.handle, self.store.next_seq()
         like = Outgoing(chat.address, silent=look.silent and not answer.choices)
         heading = f"{self._label(session.seq, chat)} {masked(look.heading)}".strip()
         text, buttons = answer.text, tuple(Button(each, f"c:{batch}:{n}") for n, each in enumerate(answer.choices))
+        # Choices are listed in the text if there are too many for buttons, or if a phone would cut their labels so that
+        # they look the same.
         look_alike = len({each[: composing.READABLE_LABEL_CHARACTERS] for each in answer.choices}) < len(buttons)
         if look_alike or len(buttons) > handle.bridge.limits.buttons:
             listed = "\n".join(f"{number}. {each}" for number, each in enumerate(answer.choices, 1))
             text, buttons = f"{text}\n\n{listed}", ()
         if text.strip():
             texts = composing.from_claude(handle, text, answer.format, like, heading)
-        else:  # A file has no text of its own to say where it is from.
+        else:  # A file has no text of its own, so a message goes with it to say which project it is from.
             names = ", ".join(one_line(masked(path.name), 100) for path in files)
             texts = composing.from_claude(handle, f"{heading} {names}", "text", like) if heading else []
         if handle.bridge.limits.file_bytes and len(texts) > composing.MOST_PARTS:
@@ -205,52 +244,60 @@ class Replies:
             texts[-1] = replace(texts[-1], buttons=buttons)
         messages = [*texts, *(replace(like, file=path) for path in files)]
         messages = composing.quoting(handle, messages, answer.reply_to)
-        self._outbox.add(
+        self.outbox.add(
             handle, messages, "approvers_chat" if answer.is_private else "chat", session=session.seq, batch=batch
         )
         return batch
 
     def _label(self, session: int | None, chat: Chat) -> str:
-        return label(self._store, self._sessions, session, chat.handle.name, chat.address).strip()
+        """Returns the project's name in brackets if the chat hears from several projects, and otherwise an empty
+        string.
+        """
+        return label(self.store, self.sessions, session, chat.handle.name, chat.address).strip()
 
     def _as_file(self, handle: BridgeHandle, text: str, name: str) -> Path:
         if len(content := text.encode(errors="replace")) > handle.bridge.limits.file_bytes:
             raise Rejected(f"text: too long for {handle.name}, even as a file")
         try:
-            path = file_rules.spool_path(self._spool, name)
+            path = file_rules.spool_path(self.spool, name)
             path.write_bytes(content)
         except OSError as error:
             raise Unavailable(f"the answer cannot be queued: {error.strerror}") from None
         return path
 
     def _record(self, session: Session, target: Chat | Alerts, answer: Answer, batch: int | None = None) -> int | None:
-        """Record the answer. To alerts, also queue it for their sender, where the bridge can reach them."""
-        reply = batch or self._store.next_seq()
+        """Records which events the answer is for.
+
+        An answer to alerts is also queued for their sender, if the bridge can reach that sender. This then returns that
+        batch's number.
+        """
+        reply = batch or self.store.next_seq()
         if isinstance(target, Chat):
             if answer.ends_turn_of is None:
-                self._evidence.record_answer_in_chat(
+                self.evidence.record_answer_in_chat(
                     session, target.handle.name, target.address, answer.reply_to, reply, answer.text
                 )
             else:
-                self._evidence.record_answer(session, answer.ends_turn_of, reply, answer.text)
+                self.evidence.record_answer(session, answer.ends_turn_of, reply, answer.text)
             if not answer.is_private:
-                self._evidence.record_word_on_alerts(session, str(target))
+                self.evidence.record_word_on_alerts(session, str(target))
             return None
         first, memory = target.first, session.memory
         if first.state == "pushed" and first.holder == session.seq and not (memory.transcript or memory.has_hooks):
-            self._evidence.note_responsive(session, channel_on=False)
-        self._evidence.note_entered(session, [target.tag])
-        self._evidence.record_answer(session, target.seqs, reply, answer.text)
-        handle = self._bridges.get(first.bridge)
+            self.evidence.note_responsive(session, channel_on=False)
+        self.evidence.note_entered(session, [target.tag])
+        self.evidence.record_answer(session, target.seqs, reply, answer.text)
+        handle = self.bridges.get(first.bridge)
         if not handle or not handle.has(Sends) or not gate.admits(handle, first.sender):
             return None
         like = Outgoing(first.sender, event_ids=tuple(map(ids.event_id, target.seqs[:MOST_ANSWERED])))
         # A program reads this, so it gets the text as Claude wrote it.
         text_format = answer.format if answer.format in handle.bridge.markups else "text"
         messages = composing.from_claude(handle, answer.text, text_format, like)
-        return self._outbox.add(handle, messages, "sender", session=session.seq)
+        return self.outbox.add(handle, messages, "sender", session=session.seq)
 
     def _report(self, rows: Sequence[OutboxRow]) -> str:
+        """Tells Claude what became of each part of a reply. Raises `Rejected` if any part could not be sent."""
         sent = [row for row in rows if row.message_id is not None]
         ids = ", ".join(row.message_id for row in sent if row.message_id)
         if len(sent) == len(rows) == 1:
@@ -265,21 +312,26 @@ class Replies:
         return report
 
     def _delay(self, row: OutboxRow) -> str:
-        handle = self._bridges[row.bridge]
+        """Returns the end of a sentence that says why a message is still queued, and for how long."""
+        handle = self.bridges[row.bridge]
         if handle.phase != "running":
             return f" until {handle.name} is running again ({one_line(handle.detail or 'it is starting', 300)})"
-        wait_s = self._outbox.earliest(row) - self._store.clock.steady()
+        wait_s = self.outbox.earliest(row) - self.store.clock.steady()
         cause = f" ({one_line(row.problem, 300)})" if row.problem else ""
         return (f", to go in about {wait_s:.0f} s" if wait_s >= 1 else "") + cause
 
 
 def safe_to_send(text: str) -> str:
-    """Claude's words without credentials. Nobody approves them, so one of our own secrets is removed whole."""
+    """Returns Claude's words without credentials.
+
+    Nobody approves these words before they are sent, so one of channelkit's own secrets is removed whole, and not just
+    masked.
+    """
     return masked(redact(text))
 
 
 async def made_safe(text: str) -> str:
-    """A long answer is masked in a thread, so that the hub goes on meanwhile."""
+    """Works like `safe_to_send`, but masks a long text in a thread, so that the hub stays responsive."""
     if len(text) > MASKED_IN_A_THREAD_PAST_CHARACTERS:
         return await asyncio.to_thread(safe_to_send, text)
     return safe_to_send(text)

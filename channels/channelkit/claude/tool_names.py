@@ -1,4 +1,8 @@
-"""The names under which Claude gets bridges' own tools. `channelkit start` allows the read-only ones by these."""
+"""Chooses the names under which Claude gets the bridges' own tools.
+
+The hub uses these names to offer the tools. `channelkit start` uses the same ones to allow the read-only tools without
+a prompt.
+"""
 
 from collections.abc import Iterable
 
@@ -8,9 +12,10 @@ from channelkit.ipc.connector import HOOK_TOOL
 
 
 def named_tools(bridges: Iterable[Bridge | None]) -> dict[str, Tool]:
-    """A name that is taken gets its bridge's in front. None stands for a bridge whose tools cannot be known.
+    """Returns the bridges' tools by name. If a name is already taken, the bridge's name is put in front of it.
 
-    After such a bridge every name may be taken, and allowed as read-only, so no tool that writes gets a bare one.
+    None stands for a bridge whose tools cannot be known. `channelkit start` may have allowed any name as a read-only
+    tool of that bridge. So after it, a tool that writes always gets its bridge's name in front.
     """
     tools: dict[str, Tool] = {}
     all_known = True

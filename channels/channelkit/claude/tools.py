@@ -1,4 +1,7 @@
-"""The tools that one connection offers, and their calls."""
+"""Lists the tools that one connection offers to Claude, and runs their calls.
+
+The tools are channelkit's built-in ones, as far as the connection's bridges support them, and the bridges' own.
+"""
 
 from collections.abc import Awaitable, Callable, Mapping
 from copy import deepcopy
@@ -18,11 +21,12 @@ from channelkit.claude.built_in_tools import BuiltInTools, Caller
 from channelkit.claude.instructions import LONGEST
 from channelkit.claude.tool_names import named_tools
 from channelkit.clock import Clock
-from channelkit.config.settings import describe
+from channelkit.config.tables import describe
 
 log = structlog.get_logger()
 
 CALL_TIMEOUT_S = 29
+"""A tool call is ended after this long, so that Claude never waits more than 30 s."""
 LONGEST_RESULT = 500_000
 
 
@@ -34,15 +38,20 @@ def cut_to_size(result: str) -> str:
 
 @dataclass(frozen=True, slots=True)
 class Toolbox:
+    """The tools of one connection."""
+
     _clock: Clock
     _bridges: Bridges
     _built_in: BuiltInTools
     _caller: Callable[[], Caller]
     _named: Mapping[str, BridgeHandle | None]
-    """The bridges that the connection asked for, in order. None for one that it may not have."""
+    """The bridges that the connection asked for, in order. The value is None for a bridge that it may not have."""
     _two_way: bool
 
     def listing(self) -> list[dict[str, Any]]:
+        """Returns the answer to `tools/list`. Claude Code is asked always to load `reply`, and not to leave it to a
+        search.
+        """
         return [
             {"name": name, "description": tool.description[:LONGEST], "inputSchema": self._schema(tool.arguments)}
             | ({"_meta": {"anthropic/alwaysLoad": True}} if name == "reply" else {})
@@ -50,7 +59,7 @@ class Toolbox:
         ]
 
     async def call(self, name: str, given: Mapping[str, object]) -> tuple[str, bool]:
-        """The result's text, and whether it is an error."""
+        """Checks the arguments and runs a tool. Returns the text of the result, and whether it is an error."""
         if not (tool := self._tools().get(name)):
             return f"unknown tool: {name}", True
         try:
@@ -113,7 +122,7 @@ class Toolbox:
 
 @lru_cache
 def _plain_schema(model: type[BaseModel]) -> dict[str, Any]:
-    """Without what only repeats the tool's own name and description."""
+    """Returns a model's JSON schema, without the parts that only repeat the tool's own name and description."""
     schema = {key: value for key, value in model.model_json_schema().items() if key not in ("title", "description")}
     for field in schema.get("properties", {}).values():
         field.pop("title", None)

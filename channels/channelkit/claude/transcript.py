@@ -1,4 +1,9 @@
-"""Finds our tags in a transcript. Its format is undocumented, so a line that is not understood is skipped."""
+"""Reads a Claude Code transcript, which is a file with one line of JSON for each step of a session.
+
+It looks for channelkit's events, to learn which ones Claude has read. It also looks for three things that no hook
+reports: an Esc, a prompt that another hook blocked, and a turn that another hook made go on. The format is
+undocumented, so a line that is not understood is skipped.
+"""
 
 import json
 import math
@@ -22,32 +27,46 @@ _OF_INTEREST = re.compile(
 
 @dataclass(slots=True)
 class Reading:
+    """What was found in one stretch of a transcript. A tag is an event's or an overview's ID, and times are the
+    machine's.
+    """
+
     offset: int
+    """Where the next reading should start."""
     more: bool = False
+    """True if the reading stopped at its size limit, so there may be more."""
     has_failed: bool = False
-    """The file may have news that could not be read, as when no descriptor is left."""
+    """True if the file could not be read, as when no file descriptor is left."""
     queued: list[str] = field(default_factory=list)
+    """The tags that Claude Code has put into its queue of prompts."""
     entered: dict[str, float] = field(default_factory=dict)
-    """With the time of each."""
+    """The tags that Claude has read, each with its time."""
     blocked: list[tuple[list[str], float]] = field(default_factory=list)
     """The tags in each prompt that a hook has blocked, with its time."""
     interrupted_at: float = 0
+    """When the user last pressed Esc."""
     continued_at: float = 0
+    """When a `Stop` hook last made the turn go on."""
 
 
 def read(path: str, offset: int, feedback_ends_it_from: float = math.inf) -> Reading:
-    """Whole lines only, from `offset` on. A file that cannot be read has no news.
+    """Reads whole lines from `offset` on. A file that cannot be read gives an empty reading.
 
-    A `Stop` hook's feedback of that time or later is left, with what follows it, for the next reading.
+    If a `Stop` hook's feedback is dated `feedback_ends_it_from` or later, the reading stops before it. That line and
+    all that follows are left for the next reading.
     """
     reading = Reading(offset)
     try:
         if (size := os.stat(path).st_size) == offset or not os.path.isfile(path):
             return reading
         with open(path, "rb") as file:
+            # A file that is shorter than the offset has been replaced, and is read from its start.
             start = reading.offset = file.seek(offset if offset < size else 0)
-            # A longer line, such as an image, is taken in pieces, none of which parses.
-            while not reading.more and _is_finished(line := file.readline(READ_AT_ONCE_BYTES)):
+            while not reading.more:
+                # A longer line, such as one with an image, is taken in pieces. None of those parses.
+                line = file.readline(READ_AT_ONCE_BYTES)
+                if not _is_finished(line):
+                    break
                 if _OF_INTEREST.search(line):
                     _note(line, reading)
                 if reading.continued_at >= feedback_ends_it_from:
@@ -65,8 +84,11 @@ def _is_finished(line: bytes) -> bool:
 
 
 def _note(line: bytes, reading: Reading) -> None:
+    """Adds whatever one line shows to the reading."""
     try:
-        match entry := json.loads(line):
+        entry = json.loads(line)
+        match entry:
+            # These lines are a subagent's, or a summary of earlier turns.
             case {"isSidechain": True} | {"isCompactSummary": True}:
                 pass
             case {"type": "queue-operation", "operation": "enqueue", "content": content}:
@@ -95,7 +117,7 @@ def _time_of(entry: dict[str, Any]) -> float:
 
 
 def _tags(content: Any) -> Iterator[str]:
-    """Text blocks only: a tag inside a tool result is no evidence."""
+    """Yields the tags in a message's text blocks. A tag inside a tool's result is no evidence that it was pushed."""
     for block in content if isinstance(content, list) else [content]:
         match block:
             case str(text) | {"type": "text", "text": str(text)}:

@@ -1,4 +1,9 @@
-"""Follows each session's transcript for evidence, and finds the sessions that show none."""
+"""Follows each session's transcript, to learn which events Claude has read.
+
+Claude Code never acknowledges an event, and a session may have no hooks, so the transcript is often the only evidence.
+This module also finds the sessions that show no sign of what they were sent, and gives their events to other sessions.
+It polls only while something could turn up.
+"""
 
 import asyncio
 import contextlib
@@ -23,14 +28,17 @@ from channelkit.store.store import Store
 from channelkit.tasks import Tasks
 
 UNRESPONSIVE_S = 30
+"""A session that has never responded counts as unresponsive once a push has gone unseen for this long."""
 EAGER_POLL_S = 0.2
 POLL_S = 2
-# How long after a push, and how far back in each file, a transcript that has moved is looked for.
+# A transcript that has moved is searched for until this long after a push, in this much of the end of each file.
 SEARCH_FOR_S = 300
 SEARCH_TAIL_BYTES = 1024 * 1024
 
 
 class TranscriptWatcher:
+    """Reads the transcripts of all sessions. The hub keeps `run` going."""
+
     def __init__(self, store: Store, sessions: Sessions, evidence: Evidence, tasks: Tasks) -> None:
         self._store = store
         self._clock = store.clock
@@ -44,37 +52,42 @@ class TranscriptWatcher:
         store.pushes.watchers.append(self._note_push)
 
     def expect(self, session: Session, env: Mapping[str, str]) -> None:
+        """Works out where a session that has just joined will keep its transcript."""
         memory, session_id = session.memory, env.get("CLAUDE_CODE_SESSION_ID", "")
         if re.fullmatch(r"[\w-]+", session_id) and not memory.transcript_pattern:
             session.expect_transcript(f"{glob.escape(claude_folder(env))}/projects/*/{session_id}.jsonl")
             self._locate(session)
-            with contextlib.suppress(OSError):  # A resumed session's past is no evidence of anything new.
+            # A resumed session's past is no evidence of anything new, so reading starts at the file's end.
+            with contextlib.suppress(OSError):
                 session.note_place_in_transcript(memory.transcript, os.path.getsize(memory.transcript))
 
     def follow(self, session: Session, path: str) -> None:
-        """Within a change: switch to another transcript, as after `/clear`."""
+        """Switches to another transcript, as after `/clear`. Call this inside `Store.commit`."""
         if path and path != session.memory.transcript:
             self.read(session)
             session.note_place_in_transcript(path, 0)
             self._sessions.save(session)
 
     def read(self, session: Session, *, at_first_stop: bool = False) -> bool:
-        """Within a change: take in the transcript's next lines, and return whether there are more.
+        """Takes in the transcript's next lines, and returns whether there are more. Call this inside `Store.commit`.
 
-        At a turn's first `Stop`, another hook's feedback is about that very `Stop`, and so must come after it.
+        Pass `at_first_stop` while handling a turn's first `Stop` hook. Another hook's feedback on that very `Stop` may
+        be in the file already, and is then left for later, since it must be observed after the `Stop`.
         """
         memory = session.memory
         self._locate(session)
         if not (path := memory.transcript):
             session.note_transcript_read(has_failed=bool(memory.transcript_pattern) and _is_out_of_descriptors())
             return False
+        # The transcript's times are the machine's. Adding `skew_s` converts them to steady time.
         skew_s, start = self._clock.steady() - self._clock.now(), memory.transcript_offset
         reading = transcript.read(path, start, session.turn.began_at - skew_s if at_first_stop else math.inf)
         session.note_place_in_transcript(path, reading.offset)
         session.note_transcript_read(has_failed=reading.has_failed)
 
         def read_again() -> None:
-            if memory.transcript == path:  # An earlier reading may have been undone by the same failure.
+            # An earlier reading may have been undone by the same failure, so the lowest offset is kept.
+            if memory.transcript == path:
                 session.note_place_in_transcript(path, min(start, memory.transcript_offset))
 
         if reading.continued_at > reading.interrupted_at:
@@ -94,6 +107,7 @@ class TranscriptWatcher:
         return reading.more
 
     async def catch_up(self, session: Session) -> None:
+        """Reads the transcript to its end."""
         while await self._store.commit(lambda: self.read(session)):
             await asyncio.sleep(0)
 
@@ -120,13 +134,16 @@ class TranscriptWatcher:
             await self._clock.sleep(EAGER_POLL_S)
 
     def review(self) -> float:
+        """Wakes `run` if it is resting and a session now needs watching. The hub's schedule calls this."""
         if self._is_resting and any(map(self._is_watched, self._sessions)):
             self._has_news = True
             self._woken.fire()
         return NEVER
 
     def _is_watched(self, session: Session) -> bool:
-        """Whether its transcript could show anything that matters: a receipt, an Esc, or a turn that goes on."""
+        """Returns whether the transcript could show anything that matters: a read event, an Esc, or a turn that goes
+        on.
+        """
         turn, now = session.turn, self._clock.steady()
         if turn.phase is not Phase.IDLE or now < turn.ended_at + UNRESPONSIVE_S:
             return True
@@ -141,7 +158,11 @@ class TranscriptWatcher:
             self._woken.fire()
 
     def _judge(self, session: Session) -> bool:
-        """Returns whether evidence is expected soon."""
+        """Decides whether a session with unseen pushes is unresponsive, and if so releases its events to other
+        sessions.
+
+        Returns whether evidence is expected soon, so that the transcript is worth polling quickly.
+        """
         if not (held := self._store.pushes.oldest_unseen(session.seq)):
             return False
         now = self._clock.steady()
@@ -151,17 +172,23 @@ class TranscriptWatcher:
         silent = not (session.memory.responsive or held.queued or session.turn.is_running(now))
         self._sessions.mark_silent(session, silent and (session.silent or now - held.pushed_at >= UNRESPONSIVE_S))
         others = [each for each in self._sessions if each.connections and not each.unresponsive]
-        if session.unresponsive and (bridges := sorted({name for each in others for name in each.memory.listens})):
+        bridges = sorted({name for each in others for name in each.memory.listens})
+        if session.unresponsive and bridges:
             self._store.events.release_unaddressed(session.seq, bridges)
         return since_push_s < UNRESPONSIVE_S
 
     def _locate(self, session: Session) -> None:
+        """Looks for the transcript's file, if it has not been found yet."""
         if session.memory.transcript_pattern and not session.memory.transcript:
             path = next(glob.iglob(session.memory.transcript_pattern), "")
             session.note_place_in_transcript(path, session.memory.transcript_offset)
 
     def _search_after_clear(self, session: Session, pushed_at: float) -> None:
-        """`/clear` starts a new file, and only a hook would say which. It is the one that holds our pushes."""
+        """Looks for a session's new transcript, if it has no hooks.
+
+        `/clear` starts a new file, and only a hook would say which. Without one, it is the file that holds what we
+        pushed to this session.
+        """
         memory, now = session.memory, self._clock.steady()
         if (
             memory.has_hooks
@@ -174,7 +201,10 @@ class TranscriptWatcher:
         with contextlib.suppress(OSError):
             last_written = os.path.getmtime(memory.transcript)
             for path in Path(memory.transcript).parent.glob("*.jsonl"):
-                if str(path) in known or (found := path.stat()).st_mtime < last_written:
+                if str(path) in known:
+                    continue
+                found = path.stat()
+                if found.st_mtime < last_written:
                     continue
                 tail = transcript.read(str(path), max(found.st_size - SEARCH_TAIL_BYTES, 0))
                 if any(self._store.pushes.went_only_to(session.seq, tag) for tag in (*tail.queued, *tail.entered)):
@@ -183,7 +213,7 @@ class TranscriptWatcher:
 
 
 def _is_out_of_descriptors() -> bool:
-    """`glob` then finds nothing, and raises no error."""
+    """Returns whether no file descriptor is left. `glob` then finds nothing, and raises no error."""
     try:
         os.scandir(os.sep).close()
     except OSError:

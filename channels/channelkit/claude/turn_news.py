@@ -1,4 +1,8 @@
-"""Works out which chats wait for a running turn, and has them told what holds it up. It works within a change."""
+"""Tells the chats that wait for a turn when something blocks it that no card can show.
+
+That is a call which auto mode has denied, or a dialog that can be answered only at the terminal. This module works out
+whom to tell, and `notices/turns.py` has the words. Every method must be called inside `Store.commit`.
+"""
 
 from dataclasses import dataclass
 
@@ -20,6 +24,8 @@ _NETWORK = "a permission, such as for a sandboxed command to reach the network"
 
 @dataclass(frozen=True, slots=True)
 class TurnNews:
+    """`hooks.py` calls one method of this for each hook that shows a blocked turn."""
+
     _store: Store
     _bridges: Bridges
     _sessions: Sessions
@@ -32,11 +38,11 @@ class TurnNews:
             turn_notices.auto_mode_denied(self._store, session, chats, tool, subject, reason)
 
     def server_asks(self, session: Session, server: str, question: str) -> None:
-        """An MCP server's question blocks the terminal, and comes with no permission request."""
+        """Reports an MCP server's question, which blocks the terminal and comes with no permission request."""
         self._terminal_asks(session, f"an answer to the MCP server {one_line(server, 60)}".rstrip(), question)
 
     def dialog_waits(self, session: Session, message: str) -> None:
-        """The client notifies of every dialog that is left open. That is news only if no card shows the dialog."""
+        """Reports a dialog that Claude Code says has been left open, unless a card already shows it."""
         prompts, running = self._store.prompts.unclosed(session.seq), {each.tool for each in session.running}
         if any(each.blocks_a_turn for each in prompts):
             return
@@ -45,7 +51,10 @@ class TurnNews:
         self._terminal_asks(session, f"permission to use {tools[0]}" if tools else _NETWORK, message)
 
     def _terminal_asks(self, session: Session, what: str, question: str) -> None:
-        """The sandbox may put its question only once the turn is over. That turn's chats are then told."""
+        """Records what the terminal waits for, and has the chats told.
+
+        The sandbox may ask its question only once the turn is over. The chats of that last turn are then told.
+        """
         self._sessions.observe(session, TerminalAsks(what))
         if session.memory.channel_on:
             approvers = gate.usual_chats(self._bridges.with_companions(session.memory.serves))
@@ -53,6 +62,7 @@ class TurnNews:
             turn_notices.terminal_asks(self._store, session, self._listeners(session), their_chats, what, question)
 
     def _listeners(self, session: Session) -> turn_notices.Listeners:
+        """Returns the chats that wait for the turn, and for each whether it may read the details of a call."""
         turn = session.turn
         if turn.is_the_terminals:
             away = self._away.chat_of(session)

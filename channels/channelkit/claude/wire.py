@@ -1,4 +1,4 @@
-"""One connector's socket as the SDK's two streams."""
+"""Adapts one connector's socket to the stream interface of the MCP SDK. Each message is one line of JSON."""
 
 import asyncio
 import json
@@ -13,22 +13,24 @@ from pydantic import ValidationError
 from channelkit.ipc.socket import LONGEST_LINE_BYTES, encode
 from channelkit.store.table import storable
 
-# Pushes wait, on disk, while this much has not been taken by the connector.
+# While the connector has not taken this much of what was written to it, further events stay in the database.
 CONGESTED_BYTES = 256 * 1024
 
 
 class Wire:
+    """Serves as both the SDK's read stream and its write stream."""
+
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         self.overhear: Callable[[str, dict[str, Any]], None] = lambda method, params: None
-        """Gets each request and notification in order, before the SDK does."""
+        """This is called with each request and notification, in order, before the SDK gets it."""
         self.on_end: Callable[[], None] = lambda: None
-        """Called at the end of input, before the SDK cancels its handlers."""
+        """This is called at the end of input, before the SDK cancels its handlers."""
         self._reader = reader
         self._writer = writer
 
     @staticmethod
     def say(writer: asyncio.StreamWriter, word: str) -> None:
-        """A line for the connector itself."""
+        """Writes one of the hub's own words, such as `ending`. The connector acts on it, and does not pass it on."""
         if not writer.is_closing():
             writer.write(encode({"channelkit": word}))
 
@@ -54,16 +56,18 @@ class Wire:
     async def _next_line(self) -> bytes:
         try:
             return await self._reader.readline()
-        except (OSError, ValueError):  # The connector refuses lines past the limit, so this is no connector.
+        except (OSError, ValueError):  # A connector never sends a line past the limit, so whatever did is disconnected.
             return b""
 
     def _parse(self, line: bytes) -> SessionMessage | None:
+        """Returns the message in a line. If there is none, it answers with a JSON-RPC error and returns None."""
         try:
             return SessionMessage(jsonrpc_message_adapter.validate_json(line, by_name=False))
         except ValidationError:
             pass
         try:
-            # JavaScript cuts strings between the halves of a surrogate pair, which the strict parser refuses.
+            # JavaScript can cut a string between the halves of a surrogate pair. The strict parser refuses that, so the
+            # half is replaced.
             fields = json.loads(storable(json.dumps(json.loads(line), ensure_ascii=False)))
         except (ValueError, RecursionError):
             return self._refuse(
@@ -85,7 +89,7 @@ class Wire:
             self._writer.write(text.encode(errors="replace") + b"\n")
 
     async def aclose(self) -> None:
-        """The hub closes the socket, after its own last word."""
+        """Does nothing. The hub closes the socket itself, after it has said why it is leaving."""
 
     def __aiter__(self) -> Self:
         return self

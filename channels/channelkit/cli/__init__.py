@@ -1,4 +1,8 @@
-"""The `channelkit` command. Each subcommand is a module, imported when it is used."""
+"""The `channelkit` command. Each subcommand's module is imported only when it is used, so that the others cost no time.
+
+A command's docstring is its `--help` text. Other packages can add a command through the entry point group
+`channelkit.commands`.
+"""
 
 import pkgutil
 from importlib.metadata import entry_points
@@ -10,20 +14,41 @@ from channelkit import __version__
 from channelkit.api.errors import ChannelError
 from channelkit.api.redaction import explain
 
-_BUILT_IN = (
-    *("start", "demo", "setup", "status", "doctor", "send", "ask", "events", "audit", "away", "back", "open"),
-    *("access", "serve", "hub", "stop", "salvage", "hooks", "service", "uninstall"),
-)
+_BUILT_IN = {
+    "start": "start:command",
+    "demo": "demo:command",
+    "setup": "setup:command",
+    "status": "status:command",
+    "doctor": "doctor:command",
+    "send": "script_commands:send",
+    "ask": "script_commands:ask",
+    "events": "events:command",
+    "audit": "audit:command",
+    "away": "away:away",
+    "back": "away:back",
+    "open": "open:command",
+    "access": "access:command",
+    "serve": "serve:command",
+    "hub": "hub:run",
+    "stop": "hub:stop",
+    "salvage": "salvage:command",
+    "hooks": "hooks:command",
+    "service": "service:command",
+    "uninstall": "uninstall:command",
+}
+"""Where each command is in this package, in the order of `--help`."""
 _ADDED = "channelkit.commands"
 
 
 class _Commands(click.Group):
+    """A click group that loads its commands on demand, and prints our errors without a traceback."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return [*_BUILT_IN, *sorted(entry_points(group=_ADDED).names - set(_BUILT_IN))]
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name in _BUILT_IN:
-            found = pkgutil.resolve_name(f"channelkit.cli.{cmd_name}:command")
+            found = pkgutil.resolve_name(f"channelkit.cli.{_BUILT_IN[cmd_name]}")
         else:
             found = next((point.load() for point in entry_points(group=_ADDED, name=cmd_name)), None)
         return found if isinstance(found, click.Command) else None
@@ -32,7 +57,7 @@ class _Commands(click.Group):
         try:
             return super().invoke(ctx)
         except BrokenPipeError:
-            raise  # click leaves quietly, as `| head` expects.
+            raise  # click then exits quietly, as `| head` expects.
         except OSError as error:
             cause = f"{error.filename}: {error.strerror}" if error.filename else explain(error)
             raise click.ClickException(cause) from None

@@ -1,5 +1,12 @@
+"""`channelkit access`, which shows and changes who may chat and who may approve on one bridge.
+
+For a chat platform, the senders are in the bridge's access.json. For a bridge such as the webhook, each sender has a
+token in config.toml. The approvers are always in config.toml. A running hub notices each change by itself.
+"""
+
 import json
 import os
+import secrets
 import time
 from typing import Any
 
@@ -8,19 +15,20 @@ import click
 from channelkit.access import pairing
 from channelkit.access.access_file import section, set_listed
 from channelkit.access.policy import EVERYONE, Policy
-from channelkit.api.bridge import Bridge, IssuesTokens, Publishes
-from channelkit.api.errors import Misconfigured, Rejected
-from channelkit.cli import local_state, tokens
+from channelkit.api.bridge import Bridge, HasPage, IssuesTokens, Publishes
+from channelkit.api.errors import Misconfigured, Rejected, Unavailable
+from channelkit.cli import local_state
 from channelkit.cli.access_lists import Access, one_id
+from channelkit.cli.remote import Remote
 from channelkit.cli.terminal import say
 from channelkit.config import registry
-from channelkit.config.config_file import installed
+from channelkit.config.config_file import Config, ConfigFile, installed, merge
 from channelkit.ipc.locations import STANDALONE
 
 SETTABLE = ("ackReaction", "replyToMode", "textChunkLimit", "chunkMode", "mentionPatterns")
 _TAKE_ACCESS_AWAY = ("rotate", "remove")
-"""A mistake elsewhere in config.toml does not stop these."""
-# Telegram's group IDs start with a minus sign.
+"""A mistake elsewhere in config.toml does not stop these commands."""
+# Telegram's group IDs start with a minus sign, which click would take for an option.
 _TAKES_IDS = {"ignore_unknown_options": True}
 
 
@@ -31,6 +39,8 @@ def command(ctx: click.Context, name: str) -> None:
     """Show or change who may chat and who may approve. Changes apply at once."""
     config_file = local_state.editable_config(checked=ctx.invoked_subcommand not in _TAKE_ACCESS_AWAY)
     standalone = (local_state.home() / STANDALONE / registry.check_name(name)).is_dir()
+    # A program that calls `channelkit.run` has a bridge whose class cannot be loaded here. A plain one stands in for
+    # it.
     if name not in installed() and not config_file.or_defaults().factory(name) and standalone:
         bridge = Bridge()
         bridge.name = name
@@ -51,11 +61,9 @@ def _show(access: Access) -> None:
     policy = file.current()
     if file.problem:
         raise Misconfigured(file.problem)
-    mode = (
-        policy.dm_policy
-        if access.bridge.pairing and not file.static
-        else policy.dm_policy.replace("pairing", "allowlist")
-    )
+    mode: str = policy.dm_policy
+    if mode == "pairing" and (file.static or not access.bridge.pairing):
+        mode = "allowlist"
     say(
         f"File: {file.path}\nPolicy: {mode}\n"
         f"Allowed: {', '.join(policy.allow_from) or 'nobody'}\nApprovers: {approvers}"
@@ -97,8 +105,8 @@ def allow(access: Access, sender: str) -> None:
     elif access.trusts(sender):
         say(f"{sender} has a token already. To replace it: channelkit access {access.bridge.name} rotate {sender}")
     else:
-        access.set_approver(sender, False)  # An earlier holder of the name may have left that behind.
-        tokens.issue(access.bridge, access.config_file, sender)
+        access.set_approver(sender, False)  # An earlier sender of the same name may still be listed as an approver.
+        _issue_token(access.bridge, access.config_file, sender)
 
 
 @command.command(context_settings=_TAKES_IDS)
@@ -108,10 +116,12 @@ def rotate(access: Access, sender: str) -> None:
     """Replace a token. The old one stops working at once."""
     if access.bridge.access_file:
         raise Rejected(f"for a new bot token, run `channelkit setup {access.bridge.name}`")
-    known = tokens.senders(access.bridge, access.config_file)
-    if (sender := sender or (known[0] if len(known) == 1 else "")) not in known:
+    known = _token_holders(access.bridge, access.config_file)
+    if not sender and len(known) == 1:
+        sender = known[0]
+    if sender not in known:
         raise Rejected(f"name one of its senders: {', '.join(known) or 'it has none yet'}")
-    tokens.issue(access.bridge, access.config_file, sender)
+    _issue_token(access.bridge, access.config_file, sender)
 
 
 @command.command(context_settings=_TAKES_IDS)
@@ -124,9 +134,10 @@ def remove(access: Access, sender: str) -> None:
     if not access.bridge.access_file and was_approver:
         say(f"{sender} can no longer approve.")
     if isinstance(access.bridge, IssuesTokens):
-        if sender not in tokens.senders(access.bridge, access.config_file):
+        if sender not in _token_holders(access.bridge, access.config_file):
             raise Rejected(f"{access.bridge.name} has no sender {sender}")
-        tokens.revoke(access.bridge, access.config_file, sender)
+        _save_token(access.bridge, access.config_file, sender, None)
+        say(f"{sender} is removed, and its token no longer works.")
         return
     before = access.file.current()
     with access.file.changing() as keys:
@@ -195,7 +206,10 @@ def set_key(access: Access, key: str, text: str) -> None:
     value: Any = int(text) if key == "textChunkLimit" and text.isdecimal() else text
     if key == "mentionPatterns":
         try:
-            value = json.loads(text) if text.lstrip().startswith(('["', "[]", "[ ")) else [text] * bool(text)
+            if text.lstrip().startswith(('["', "[]", "[ ")):
+                value = json.loads(text)
+            else:
+                value = [text] if text else []
             patterns = Policy.model_validate({key: value}).patterns
         except ValueError:
             raise Rejected('mentionPatterns takes a JSON list of strings, such as ["^hey claude"]') from None
@@ -227,6 +241,7 @@ def add_approver(access: Access, sender: str) -> None:
     before = access.in_effect()
     listed = sender in access.approvers()
     access.set_approver(sender, True)
+    # A bridge may have rules of its own, under which the new entry has no effect.
     if not listed and sender not in before and access.in_effect() == before:
         access.set_approver(sender, False)
         raise Rejected(f"{sender} may chat, but {access.bridge.name} does not let them approve; see its documentation")
@@ -243,3 +258,47 @@ def remove_approver(access: Access, sender: str) -> None:
     if sender in access.in_effect():
         raise Rejected(f"{sender} still approves, through the entry {', '.join(access.approvers())}; remove that")
     say(f"{sender} can no longer approve." if was_approver else f"{sender} was not an approver.")
+
+
+def _token_holders(bridge: Bridge, config_file: ConfigFile) -> list[str]:
+    """Returns the senders of a bridge that knows them by their tokens."""
+    bridge.settings = registry.read_known_settings(bridge, config_file.current().table(bridge.name))
+    return list(bridge.trusted_senders())
+
+
+def _issue_token(bridge: Bridge, config_file: ConfigFile, sender: str) -> None:
+    """Gives a sender a new token, in place of any earlier one, and tells the user."""
+    token = secrets.token_urlsafe(24)
+    _save_token(bridge, config_file, sender, token)
+    if isinstance(bridge, HasPage):
+        say(f"Every browser is signed out, and scripts need the new token from {config_file.path}.")
+        say(bridge.welcome() or bridge.page())
+    else:
+        say(f"The token of {sender} is now:\n  {token}")
+
+
+def _save_token(bridge: Bridge, config_file: ConfigFile, sender: str, token: str | None) -> None:
+    """Saves a sender's token or, with None, removes it. Returns once a running hub has stopped taking the old one."""
+    if not isinstance(bridge, IssuesTokens):
+        raise Rejected(f"{bridge.name} has no tokens to change; see its documentation")
+
+    def changed(config: Config) -> dict[str, object]:
+        table = config.table(bridge.name)
+        bridge.settings = registry.read_known_settings(bridge, table)
+        values = dict(bridge.with_token(sender, token))
+        merge(table, values)
+        bridge.settings, bridge.env = registry.read_known_settings(bridge, table), os.environ
+        return values
+
+    config_file.update(bridge.name, changed)
+    try:
+        remote = Remote.if_running()
+    except Unavailable as error:
+        raise Unavailable(f"saved, but the old token works until the hub has stopped: {error}") from None
+    if remote:
+        with remote:
+            applied = remote.ask("apply", bridge=bridge.name)
+        if problem := applied["problem"]:
+            raise Misconfigured(f"saved, but the old token works until you run `channelkit stop`: {problem}")
+        if warning := applied.get("warning"):
+            say(f"Warning: nobody can approve until you correct this: {warning}")

@@ -1,4 +1,4 @@
-"""Who may chat and who may approve, as `access`, `setup` and `demo` change it."""
+"""Edits who may chat and who may approve on a bridge. The commands `access`, `setup` and `demo` share this."""
 
 import contextlib
 import os
@@ -27,27 +27,33 @@ class Access:
         return AccessFile(self.bridge.name, os.environ)
 
     def approvers(self) -> tuple[str, ...]:
+        """Returns the bridge's `approvers` setting."""
         return registry.read_approvers(self.bridge, self.config_file.current())
 
     def set_approver(self, sender: str, approves: bool) -> None:
         def changed(config: Config) -> dict[str, object]:
             listed = registry.read_approvers(self.bridge, config)
             others = [each for each in listed if each != sender]
-            return {} if (sender in listed) == approves else {"approvers": others + [sender] * approves}
+            if (sender in listed) == approves:
+                return {}
+            return {"approvers": [*others, sender] if approves else others}
 
-        # Even an empty table would make the bridge count as configured.
+        # With nothing to change, nothing is written, since even an empty table would make the bridge count as
+        # configured.
         if changed(self.config_file.current()):
             self.config_file.update(self.bridge.name, changed)
 
     def in_effect(self) -> set[str]:
-        """Who the bridge takes for approvers, since it may have rules of its own."""
+        """Returns whom the bridge itself counts as approvers. It may have rules of its own, beyond the setting."""
         if type(self.bridge).approvers is not Bridge.approvers:
             with contextlib.suppress(Misconfigured):
                 return set(registry.bind(self.bridge, self.config_file, os.environ).approvers())
         return set(self.approvers())
 
     def trusts(self, sender: str) -> bool:
-        """For a bridge with no access.json. Its first senders are generated if need be."""
+        """Returns whether a bridge with no access.json has this sender. Its first senders are generated if it
+        has none.
+        """
         registry.write_first_settings(self.bridge, self.config_file, os.environ)
         return sender in self.bridge.trusted_senders()
 
@@ -56,11 +62,14 @@ class Access:
             set_listed(keys, sender, True)
 
     def done(self, text: str) -> None:
-        static = self.bridge.access_file and self.file.static
-        say(text + " Static mode is on, so access.json is read again only after `channelkit stop`." * static)
+        """Prints that a change was made, with a warning if it will not apply at once."""
+        if self.bridge.access_file and self.file.static:
+            text += " Static mode is on, so access.json is read again only after `channelkit stop`."
+        say(text)
 
 
 def one_id(text: str) -> str:
+    """Returns the text as one sender's ID. Raises `Rejected` if it looks like a name, a list or an option."""
     if not (sender := text.strip()) or sender == EVERYONE or sender.startswith(("--", "@")) or "," in sender:
         raise Rejected(f"{text!r} is not an ID: give one sender's stable ID, not a name")
     return sender

@@ -1,3 +1,5 @@
+"""`channelkit audit`, which prints who decided each prompt. It reads the database, and needs no running hub."""
+
 import json
 from collections.abc import Iterator
 from datetime import datetime
@@ -35,7 +37,7 @@ def command(as_json: bool, since: float) -> None:
 
 def _lines(record: dict[str, Any]) -> str:
     given = record["input"]
-    main = given.get("command") or given.get("file_path") or given if isinstance(given, dict) else given
+    main = (given.get("command") or given.get("file_path") or given) if isinstance(given, dict) else given
     what = one_line(main if isinstance(main, str) else json.dumps(main, ensure_ascii=False), 100)
     facts = (
         f"{name} {record[key]}"

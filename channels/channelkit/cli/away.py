@@ -1,3 +1,8 @@
+"""`channelkit away` and `channelkit back`, which turn away mode on and off.
+
+In away mode, the turns that are typed at a session's terminal are also sent to an approver's private chat.
+"""
+
 import os
 
 import click
@@ -10,19 +15,28 @@ from channelkit.cli.terminal import say
 @click.command()
 @click.option("--session", default="", metavar="NAME", help="By default, the one in this folder, or the only one.")
 @click.option("--to", default="", metavar="BRIDGE:CHAT", help="An approver's private chat. By default, the only one.")
-def command(session: str, to: str) -> None:
+def away(session: str, to: str) -> None:
     """Send a session's terminal turns to your chat."""
     if not (remote := Remote.if_running()):
         raise Rejected("no session is connected; run `channelkit start`")
     with remote:
-        away = remote.ask("away", session=session, folder=os.getcwd(), to=to)
-    if not away["to"]:
+        result = remote.ask("away", session=session, folder=os.getcwd(), to=to)
+    if not result["to"]:
         raise Rejected("away mode was turned off again meanwhile")
-    if not away["on"]:
+    if not result["on"]:
         raise Rejected(
-            f"the channel of the session {away['session']} seems to be off: it showed no sign of a test event. "
-            f"Nothing goes to {away['to']} until it does. `channelkit doctor` says why"
+            f"the channel of the session {result['session']} seems to be off: it showed no sign of a test event. "
+            f"Nothing goes to {result['to']} until it does. Run `channelkit doctor` to find out why"
         )
-    say(f"Away mode is on: the turns of {away['session']} go to {away['to']} until `channelkit back`.")
-    if not away["hooks"]:
-        say("Warning: no hook has fired there yet, and without hooks nothing is sent. `channelkit start` sets them.")
+    say(f"Away mode is on: the turns of {result['session']} go to {result['to']} until `channelkit back`.")
+    if not result["hooks"]:
+        say("Warning: no hook has fired there yet, and nothing is sent without hooks. `channelkit start` sets them up.")
+
+
+@click.command()
+@click.option("--session", default="", metavar="NAME", help="By default, every session.")
+def back(session: str) -> None:
+    """Turn away mode off."""
+    with Remote.started() as remote:
+        names = remote.ask("back", session=session)["sessions"]
+    say(f"Away mode is off for {', '.join(names)}." if names else "Away mode was off already.")

@@ -1,3 +1,8 @@
+"""`channelkit demo`, which lets someone try channelkit without Claude Code.
+
+It runs the real hub and bridges in a temporary state folder. `testing/stand_in.py` plays Claude.
+"""
+
 import asyncio
 import os
 import secrets
@@ -35,7 +40,10 @@ def command(names: tuple[str, ...] = (), senders: tuple[str, ...] = ()) -> None:
 
 
 def _prepare(folder: Path, names: tuple[str, ...], senders: tuple[str, ...]) -> list[str]:
-    """Point this process at a temporary state folder. A bridge that is named keeps its real settings."""
+    """Points this process at a temporary state folder, and writes its config.toml. Returns the bridges to run.
+
+    A bridge that the user has named keeps its real settings.
+    """
     real, config_file = ConfigFile(local_state.home()).or_defaults(), ConfigFile(folder)
     if any(":" in name or real.factory(name) for name in names):
         sys.path += [os.getcwd(), str(local_state.home())]
@@ -44,12 +52,16 @@ def _prepare(folder: Path, names: tuple[str, ...], senders: tuple[str, ...]) -> 
     for given in Config().chosen(names):
         name = registry.default_name(registry.instantiate(given)) if ":" in given else given
         factory = given if ":" in given else real.factory(name)
-        tables[name] = (real.table(name) if names else {}) | ({"factory": factory} if factory else {})
+        tables[name] = real.table(name) if names else {}
+        if factory:
+            tables[name]["factory"] = factory
     replace_text(config_file.path, tomlkit.dumps({"bridges": tables}))
     chosen = list(tables)
     for bridge in local_state.ready_bridges(config_file, chosen):
         _move_off_busy_port(bridge, config_file)
         _give_page_its_own_token(bridge, config_file)
+        # `--allow` must not change the real access.json. So the bridge gets a temporary folder, and its real variables
+        # are kept.
         if senders and bridge.access_file:
             os.environ.update(bridge.env)
             os.environ[bridge_variable(bridge.name, "STATE_DIR")] = str(folder / bridge.name)
@@ -62,7 +74,7 @@ def _prepare(folder: Path, names: tuple[str, ...], senders: tuple[str, ...]) -> 
 
 
 def _give_page_its_own_token(bridge: Bridge, config_file: ConfigFile) -> None:
-    """With the real token, a link to the demo would also sign a browser in to the real hub."""
+    """Gives a web page a token for the demo alone. With the real one, the demo's link would also open the real hub."""
     if isinstance(bridge, HasPage) and isinstance(bridge, IssuesTokens):
         changes: dict[str, object] = {}
         for sender in bridge.trusted_senders():
@@ -71,7 +83,7 @@ def _give_page_its_own_token(bridge: Bridge, config_file: ConfigFile) -> None:
 
 
 def _move_off_busy_port(bridge: Bridge, config_file: ConfigFile) -> None:
-    """The user's real hub may be listening there."""
+    """Moves a bridge to a free port if its own is taken, as it is while the user's real hub runs."""
     from channelkit.testing import free_port
 
     if port := getattr(bridge.settings, "port", 0):

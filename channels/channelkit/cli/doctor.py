@@ -1,3 +1,8 @@
+"""`channelkit doctor`, which checks everything that could keep events from arriving, and prints what to do.
+
+The checks themselves are in the `checkup` package.
+"""
+
 import asyncio
 import os
 from collections import Counter
@@ -35,6 +40,7 @@ def command(ctx: click.Context, probing: bool, timeout: float) -> None:
 
 
 def _sections(probing: bool, timeout_s: float) -> Iterator[tuple[str, Iterable[Finding]]]:
+    """Yields each heading of the report with its findings. They are made as they are printed, since some are slow."""
     config_file, now, env = ConfigFile(local_state.home()), status.current(), os.environ
     running = {bridge["name"]: bridge for bridge in now["bridges"]}
     configured = config_file.or_defaults().configured()

@@ -1,3 +1,9 @@
+"""`channelkit events`, which lists and shows stored events, and cancels, replays or deletes them.
+
+The commands that only look read the database directly, and so work with no hub. Those that change something ask the
+hub.
+"""
+
 import contextlib
 import time
 from collections.abc import Iterator, Sequence
@@ -22,6 +28,7 @@ from channelkit.store.table import storable
 PAGE = 1000
 TAIL_POLL_S = 0.25
 TAIL_FOLLOWS = 1000
+"""`tail` follows the state of this many events at most."""
 
 
 @click.group()
@@ -49,13 +56,17 @@ def list_events(as_json: bool, limit: int, state: str | None, bridge: str | None
 @click.argument("event_id", metavar="ID")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 def show(event_id: str, as_json: bool) -> None:
-    """Show one event whole, or list a digest's."""
+    """Show one event whole, or list the alerts in an overview."""
     with local_state.reading() as store:
-        if not store or not (rows := store.events.among(store.events.covered_by(event_id))):
+        rows = store.events.among(store.events.covered_by(event_id)) if store else []
+        if not store or not rows:
             raise Rejected(f"there is no event {event_id}")
         found, original = list(_explained(store, rows, whole=True)), store.events.body(rows[0])[1]
     if ids.digest_seq(event_id):
-        print_json(list(map(_fields, found))) if as_json else click.echo("\n".join(map(_line, found)))
+        if as_json:
+            print_json(list(map(_fields, found)))
+        else:
+            click.echo("\n".join(map(_line, found)))
         return
     fields = _fields(found[0])
     if as_json:
@@ -87,7 +98,8 @@ def cancel(event_id: str) -> None:
     """Give up on an event that Claude has not seen. It stays stored, as expired."""
     with Remote.started() as remote:
         was_pushed = remote.ask("cancel", event_id=event_id)["was_pushed"]
-    click.echo(f"{event_id} is cancelled." + " A session has it already, and may still read it." * was_pushed)
+    warning = " A session has it already, and may still read it." if was_pushed else ""
+    click.echo(f"{event_id} is cancelled.{warning}")
 
 
 @command.command()
@@ -123,18 +135,24 @@ def tail() -> None:
 
 
 def _newest(store: Store, limit: int, which: Which, *, whole: bool) -> Iterator[Event]:
-    """A page at a time, so that a million events need no more memory than a thousand."""
-    position, last = store.events.before_newest(limit, which) if limit else 0, store.events.before_newest(0)
+    """Yields the newest events, oldest first. It reads a page at a time, so that a million need no more memory than a
+    thousand.
+    """
+    position = store.events.before_newest(limit, which) if limit else 0
+    last = store.events.before_newest(0)
     while rows := [row for row in store.events.after(position, PAGE, which) if row.seq <= last]:
         yield from _explained(store, rows, whole=whole)
         position = rows[-1].seq
 
 
 def _explained(store: Store, rows: Sequence[EventRow], *, whole: bool) -> Iterator[Event]:
-    """Only the hub knows what an event waits for."""
+    """Yields the events with why each has not reached Claude. Only the hub knows what an event waits for, so it is
+    asked.
+    """
     waiting = dict.fromkeys((row.event_id for row in rows if row.state in ("stored", "pushed")), str(NO_HUB))
     with contextlib.suppress(ChannelError):
-        if waiting and (remote := Remote.if_running()):
+        remote = Remote.if_running() if waiting else None
+        if remote:
             with remote:
                 waiting |= remote.ask("why", event_ids=list(waiting))["why"]
     for row in rows:
@@ -142,7 +160,9 @@ def _explained(store: Store, rows: Sequence[EventRow], *, whole: bool) -> Iterat
 
 
 def _fields(event: Event) -> dict[str, Any]:
-    """From `done` on, only a hub can work them out."""
+    """Returns the event's fields for printing. Those from `done` on are left out, since only a hub can work
+    them out.
+    """
     return dict(takewhile(lambda field: field[0] != "done", asdict(event).items()))
 
 

@@ -1,3 +1,5 @@
+"""`channelkit hooks`, which prints the hook settings for a user who starts Claude Code without `channelkit start`."""
+
 import click
 
 from channelkit.claude.hook_settings import hook_settings
@@ -11,5 +13,5 @@ from channelkit.config.config_file import ConfigFile
     "--server", default="channelkit", show_default=True, metavar="NAME", help="The server's name in Claude Code."
 )
 def command(server: str) -> None:
-    """Print the Claude Code settings that hold our hooks."""
+    """Print the Claude Code settings that hold channelkit's hooks."""
     print_json(hook_settings(server, ConfigFile(local_state.home()).current().hub.prompt_ttl_s))

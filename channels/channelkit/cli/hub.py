@@ -1,16 +1,21 @@
+"""`channelkit hub` and `channelkit stop`, which run the hub in the foreground and stop it.
+
+Most users never need them, since a session starts a hub by itself. The service runs `channelkit hub --takeover`.
+"""
+
 import os
 import sys
 
 import click
 
 from channelkit.cli import local_state
-from channelkit.cli.remote import hub_exists, take_over
+from channelkit.cli.remote import hub_exists, stop_hub, take_over
 from channelkit.ipc.lock import claim
 
 
 @click.command()
 @click.option("--takeover", is_flag=True, help="Replace a hub that is already running. Its sessions carry on.")
-def command(takeover: bool) -> None:
+def run(takeover: bool) -> None:
     """Run the hub in the foreground, with every configured bridge."""
     from channelkit.hub.process import run_hub
 
@@ -22,5 +27,12 @@ def command(takeover: bool) -> None:
         held = claim(home)
     if not held:
         raise click.ClickException(f"a hub is already running for {home}; use --takeover, or `channelkit stop` first")
+    # After an upgrade or a repair, the process starts itself again, with whichever version is now installed.
     if run_hub(home, held, resident=True, config_file=config_file) in ("outdated", "recovering"):
         os.execv(sys.executable, [sys.executable, "-P", "-m", "channelkit", "hub", "--takeover"])
+
+
+@click.command()
+def stop() -> None:
+    """Stop the hub. Stored events are kept, and open sessions rejoin the next one."""
+    click.echo(stop_hub())

@@ -1,4 +1,7 @@
-"""The state folder, for commands that work with no hub running."""
+"""Opens the state folder's config.toml and database directly, for the commands that work with no hub running.
+
+A standalone server is a program that calls `channelkit.run`. Each has a folder of its own inside the state folder.
+"""
 
 import os
 from collections.abc import Sequence
@@ -22,14 +25,17 @@ def home() -> Path:
 
 
 def editable_config(*, checked: bool = True) -> ConfigFile:
-    """A standalone server's folder has events and a log, but its settings are in the folder above."""
+    """Returns config.toml, for a command that will change it.
+
+    It refuses a standalone server's folder, which has events and a log, but takes its settings from the folder above.
+    """
     if home().parent.name == STANDALONE and (home().parents[1] / "config.toml").exists():
         raise Misconfigured(f"CHANNELKIT_HOME is a standalone server's folder; its settings are in {home().parents[1]}")
     return ConfigFile(home(), checked=checked)
 
 
 def standalone_folders() -> list[Path]:
-    """Those of the standalone servers that are running."""
+    """Returns the folder of each standalone server that is running."""
     return [
         lock.parents[1]
         for lock in sorted(home().glob(f"{STANDALONE}/*/run/hub.lock"))
@@ -38,6 +44,7 @@ def standalone_folders() -> list[Path]:
 
 
 def checked_config() -> ConfigFile:
+    """Returns config.toml, or raises `Misconfigured` with every mistake in it."""
     config_file = ConfigFile(home())
     if mistakes := registry.mistakes(config_file):
         raise Misconfigured("\n".join(mistakes))
@@ -45,7 +52,7 @@ def checked_config() -> ConfigFile:
 
 
 def ready_bridges(config_file: ConfigFile, names: Sequence[str]) -> list[Bridge]:
-    """Loaded, with their first settings written."""
+    """Loads the named bridges, and saves any setting that they generate at a first start, such as a token."""
     bridges = [registry.create(name, config_file) for name in names]
     for bridge in bridges:
         registry.write_first_settings(bridge, config_file, os.environ)
@@ -57,9 +64,11 @@ def database() -> Path:
 
 
 def reading() -> AbstractContextManager[Store | None]:
-    """A database of an earlier format is first copied and migrated, as it would be by a hub that starts."""
+    """Opens the database for reading. One of an earlier format is first copied and migrated, as a starting hub would
+    do.
+    """
     while schema.needs_migration(database()):
-        # This waits for whoever else is migrating it, and raises `OtherVersion` if an older hub is using it.
+        # This waits for any other process that is migrating it, and raises `OtherVersion` if an older hub is using it.
         if remote := Remote.if_running():
             with remote:
                 break

@@ -1,3 +1,5 @@
+"""`channelkit open`, which prints how to reach each bridge, and opens the chat page in a browser."""
+
 import webbrowser
 
 import click
@@ -25,7 +27,7 @@ def command(no_browser: bool) -> None:
         if welcome := bridge.welcome():
             say(welcome)
             if not running.get(name):
-                say(f"{name} is not running just now: `channelkit start` or `channelkit doctor`.")
+                say(f"{name} is not running just now. Run `channelkit start`, or `channelkit doctor` to find out why.")
             say("")
         # If the bridge is not running, another program may have its port, and would be given the link.
         if isinstance(bridge, HasPage) and running.get(name):

@@ -1,4 +1,7 @@
-"""What Claude Code's own files say about servers, plugins and hooks. Only Claude Code itself writes them."""
+"""Reads what Claude Code's own files say about MCP servers, plugins and hooks, for the current folder.
+
+channelkit never writes those files. To change them, it runs the `claude` command.
+"""
 
 import contextlib
 import json
@@ -18,6 +21,7 @@ COMMAND_TIMEOUT_S = 60
 
 
 def _read(path: Path) -> dict[str, Any]:
+    """Returns a JSON file's object, or an empty one if the file is missing or cannot be understood."""
     with contextlib.suppress(OSError, ValueError):
         if isinstance(found := json.loads(path.read_text(encoding="utf-8-sig")), dict):
             return found
@@ -30,18 +34,21 @@ def _table(found: object, key: str) -> dict[str, Any]:
 
 
 def _account(env: Mapping[str, str]) -> dict[str, Any]:
+    """Returns the content of `.claude.json`, where Claude Code keeps the user's servers and projects."""
     folder = Path(claude_folder(env))
     return _read((folder if env.get("CLAUDE_CONFIG_DIR") else folder.parent) / ".claude.json")
 
 
 def _project() -> Path:
-    """The root of the checkout, or else this folder."""
+    """Returns the root of the current git checkout, or else the current folder."""
     here = Path.cwd()
     return next((folder for folder in (here, *here.parents) if (folder / ".git").exists()), here)
 
 
 def _repository() -> Path:
-    """Claude Code files local servers under the main checkout, which all its worktrees share."""
+    """Returns the folder under which Claude Code files this project's local servers. All worktrees share the main
+    checkout's.
+    """
     project = _project()
     with contextlib.suppress(OSError, ValueError):
         worktree = project / (project / ".git").read_text(encoding="utf-8").removeprefix("gitdir:").strip()
@@ -55,29 +62,37 @@ def _project_entry(env: Mapping[str, str]) -> dict[str, Any]:
 
 
 def local_servers(env: Mapping[str, str]) -> dict[str, Any]:
+    """Returns the servers that the user has registered for this project alone."""
     return _table(_project_entry(env), "mcpServers")
 
 
 def shared_servers() -> dict[str, Any]:
+    """Returns the servers in the project's `.mcp.json`."""
     return _table(_read(_project() / ".mcp.json"), "mcpServers") | _table(_read(Path(".mcp.json")), "mcpServers")
 
 
 def servers(env: Mapping[str, str]) -> dict[str, Any]:
+    """Returns the servers of every scope that apply here."""
     return _table(_account(env), "mcpServers") | shared_servers() | local_servers(env)
 
 
 def own_servers_everywhere(env: Mapping[str, str]) -> Iterator[tuple[str, str, dict[str, Any]]]:
-    """Each with its project's folder, which is empty for one of the user's scope."""
+    """Yields each channelkit server in any project: its project's folder, its name and its entry.
+
+    The folder is empty for a server that the user has registered for all projects.
+    """
     account = _account(env)
     for folder, table in {"": account, **_table(account, "projects")}.items():
         yield from ((folder, name, entry) for name, entry in _table(table, "mcpServers").items() if is_ours(entry))
 
 
 def why_not_started(env: Mapping[str, str], name: str) -> str:
+    """Returns why Claude Code will not start this server here, as words that follow its name, or an empty string."""
     sources = [_project_entry(env), *settings(env)]
 
     def is_in(key: str) -> bool:
-        return any(isinstance(listed := each.get(key), list) and name in listed for each in sources)
+        lists = (source.get(key) for source in sources)
+        return any(isinstance(listed, list) and name in listed for listed in lists)
 
     if is_in("disabledMcpServers"):
         return "is disabled in this project"
@@ -90,7 +105,7 @@ def why_not_started(env: Mapping[str, str], name: str) -> str:
 
 
 def run_claude(claude: str, *arguments: str, folder: str | None = None) -> str:
-    """Has Claude Code change its own files. Returns what went wrong, if anything."""
+    """Runs the `claude` command. Returns what went wrong, or an empty string."""
     try:
         done = subprocess.run(
             [claude, *arguments],
@@ -102,14 +117,13 @@ def run_claude(claude: str, *arguments: str, folder: str | None = None) -> str:
         )
     except subprocess.TimeoutExpired:
         raise Misconfigured(f"`claude {' '.join(arguments[:2])}` did not finish in {COMMAND_TIMEOUT_S} s") from None
-    return (
-        ((done.stderr or done.stdout).decode(errors="replace").strip() or "no reason was given")
-        if done.returncode
-        else ""
-    )
+    if not done.returncode:
+        return ""
+    return (done.stderr or done.stdout).decode(errors="replace").strip() or "no reason was given"
 
 
 def is_ours(entry: object) -> bool:
+    """Returns whether a server's entry runs `channelkit serve`."""
     if not isinstance(entry, dict):
         return False
     words = [str(entry.get("command")), *map(str, entry.get("args") or ())]
@@ -117,7 +131,7 @@ def is_ours(entry: object) -> bool:
 
 
 def settings(env: Mapping[str, str]) -> list[dict[str, Any]]:
-    """Weakest first."""
+    """Returns the content of each of Claude Code's settings files. A later one overrides an earlier one."""
     project = _project() / ".claude"
     user, managed = Path(claude_folder(env), "settings.json"), Path(MANAGED_FOLDER, "managed-settings.json")
     return [_read(path) for path in (user, project / "settings.json", project / "settings.local.json", managed)]
@@ -132,7 +146,9 @@ def enabled_plugins(env: Mapping[str, str]) -> list[str]:
 
 
 def our_plugins(env: Mapping[str, str]) -> dict[str, Any]:
-    """Whether each is enabled. There is one for each marketplace that it was installed from."""
+    """Returns whether each installed channelkit plugin is enabled. There is one for each marketplace that it
+    came from.
+    """
     return {name: enabled for name, enabled in merged(env, "enabledPlugins").items() if name.startswith(f"{PLUGIN}@")}
 
 

@@ -1,4 +1,7 @@
-"""The command's side of the hub's socket."""
+"""How the `channelkit` command talks to a running hub, and how it starts, stops or replaces one.
+
+`hub/control.py` answers the requests.
+"""
 
 import contextlib
 import json
@@ -16,10 +19,12 @@ from channelkit.ipc.socket import HUB_WORD_PREFIX, LONGEST_LINE_BYTES, HubStarte
 START_TIMEOUT_S = 30
 PATIENCE_S = 8
 SUCCESSOR_WAIT_S = 5
-"""How long a hub that made way for another is taken to have one coming."""
+"""When a hub has left so that another can take its place, that other one is expected for this long."""
 
 
 class NoAnswer(Unavailable):
+    """The hub is running, but does not answer."""
+
     def __init__(self, hung: Hung) -> None:
         self.hung = hung
         remedy = "`channelkit stop`" if hung.can_be_killed else f"`kill -9 {hung.pid or 'PID'}`"
@@ -27,6 +32,8 @@ class NoAnswer(Unavailable):
 
 
 class OtherVersion(Unavailable):
+    """The running hub is from another version of channelkit, so its answers may not be understood."""
+
     def __init__(self) -> None:
         super().__init__(
             f"the running hub is of another version than this command, which is {__version__}; "
@@ -35,27 +42,34 @@ class OtherVersion(Unavailable):
 
 
 class Remote:
+    """A command's connection to the hub. Use it in a `with` block."""
+
     def __init__(self, link: Link) -> None:
         self._link = link
 
     @classmethod
     def if_running(cls, env: Mapping[str, str] = os.environ, *, any_version: bool = False) -> Self | None:
-        """Like `if_answering`, but waits to see what becomes of a hub that is leaving or restarting."""
+        """Returns a connection, or None if there is no hub. If one is leaving or restarting, this waits to see how that
+        ends.
+        """
         home, deadline = home_folder(env), time.monotonic() + START_TIMEOUT_S
-        while not (remote := cls.if_answering(env, any_version=any_version)) and hub_exists(home):
+        while True:
+            remote = cls.if_answering(env, any_version=any_version)
+            if remote or not hub_exists(home):
+                return remote
             if time.monotonic() > deadline:
                 raise Unavailable(
                     f"the hub (pid {last_holder(home)[0] or 'unknown'}) has neither answered nor left in "
                     f"{START_TIMEOUT_S} s. It may be repairing its database, so try again before you kill it"
                 )
             time.sleep(0.02)
-        return remote
 
     @classmethod
     def if_answering(cls, env: Mapping[str, str] = os.environ, *, any_version: bool = False) -> Self | None:
-        """Tries once. Raises `OtherVersion` for a hub whose answers may differ from what this version expects.
+        """Tries once to connect, and returns None if no hub answers. Raises `OtherVersion` for a hub of another
+        version.
 
-        `any_version` is for a caller that only learns the hub's process ID or dismisses it, which every version allows.
+        Pass `any_version` only to learn the hub's process ID or to dismiss it, which works with every version.
         """
         if not os.path.isdir(home := home_folder(env)):
             return None
@@ -74,19 +88,26 @@ class Remote:
 
     @classmethod
     def started(cls) -> Self:
+        """Returns a connection, and starts a hub if there is none."""
         starter, deadline = HubStarter(home_folder(os.environ)), time.monotonic() + START_TIMEOUT_S
-        while not (remote := cls.if_running()):
+        while True:
+            remote = cls.if_running()
+            if remote:
+                return remote
             if starter.failure or time.monotonic() > deadline:
                 raise Unavailable(f"the hub did not start: {starter.failure or 'it took too long'}")
             starter.start()
             time.sleep(0.02)
-        return remote
 
     def ask(self, do: str, **arguments: object) -> dict[str, Any]:
+        """Sends one request, and returns its result. If the hub answers with an error, this raises it as a
+        `ChannelError`.
+        """
         if len(request := encode({"do": do, **arguments})) > LONGEST_LINE_BYTES:
             raise Rejected(f"that is too large: the limit is {LONGEST_LINE_BYTES // 2**20} MiB, as JSON")
         try:
             self._link.send(request)
+            # One of the hub's own words in place of an answer means that it is leaving.
             if (line := self._link.answer(PATIENCE_S)).startswith(HUB_WORD_PREFIX):
                 raise ConnectionResetError
         except ConnectionError:
@@ -111,7 +132,10 @@ class Remote:
 
 
 def bridge_status(name: str, env: Mapping[str, str] = os.environ) -> tuple[str, str]:
-    """A bridge's state and detail as `channelkit status` shows them, both empty if no hub is running it. It blocks."""
+    """Returns a bridge's state and detail as `channelkit status` shows them. It blocks.
+
+    Both are empty if no hub is running the bridge.
+    """
     if remote := Remote.if_answering(env):
         with remote:
             for bridge in remote.ask("status")["bridges"]:
@@ -121,18 +145,25 @@ def bridge_status(name: str, env: Mapping[str, str] = os.environ) -> tuple[str, 
 
 
 def hub_exists(home: str) -> bool:
-    """Whether another process is the hub, or is about to be. While a hub restarts itself, nobody holds the lock."""
+    """Returns whether another process is the hub, or is about to be.
+
+    The lock alone does not show that, since nobody holds it while a hub restarts itself.
+    """
     if not os.path.isdir(home):
         return False
     pid, role, written_at = last_holder(home)
     if role == MAKING_WAY and abs(time.time() - written_at) < SUCCESSOR_WAIT_S:
         return True
-    # The record comes first, since the next hub erases it only once it has the lock.
+    # The record is checked before the lock, since the next hub erases the record only once it has the lock.
     return (role in (OWN_PROCESS, MAKING_WAY) and _is_still_alive(pid, written_at)) or is_claimed(home)
 
 
 def _is_still_alive(pid: int, written_at: float) -> bool:
-    """A hub keeps its ID when it restarts itself. After a reboot or outside its container, the ID is another's."""
+    """Returns whether the process that wrote the lock's record still runs.
+
+    A hub keeps its process ID when it restarts itself. But after a reboot, or outside its container, that ID is another
+    process's.
+    """
     import psutil
 
     with contextlib.suppress(psutil.Error):
@@ -142,7 +173,7 @@ def _is_still_alive(pid: int, written_at: float) -> bool:
 
 
 def stop_hub() -> str:
-    """Returns what became of the hub, once it has let go of its bridges and its lock."""
+    """Stops the hub, and waits until it has let go of its bridges and its lock. Returns what happened, in words."""
     outcome, deadline = "No hub is running.", time.monotonic() + 2 * START_TIMEOUT_S
     try:
         # A hub that had already decided to restart ignores the request, so whichever answers next is asked too.
@@ -160,9 +191,12 @@ def stop_hub() -> str:
 
 
 def take_over() -> Claim:
-    """The hub's lock, from whichever hub has it. Its sessions wait for the next."""
+    """Takes the hub's lock from whichever hub has it. That hub's sessions wait for the next one."""
     home, deadline = home_folder(os.environ), time.monotonic() + 2 * START_TIMEOUT_S
-    while not (held := claim(home)):
+    while True:
+        held = claim(home)
+        if held:
+            return held
         if time.monotonic() > deadline:
             raise Unavailable(f"another process holds the hub's lock in {home}, and does not answer")
         try:
@@ -172,11 +206,12 @@ def take_over() -> Claim:
         except NoAnswer as failure:
             _kill(failure)
         time.sleep(0.02)
-    return held
 
 
 def _kill(failure: NoAnswer) -> None:
-    """Returns once the hub has gone. Raises the failure if the hub is part of another program."""
+    """Kills a hub that does not answer, and waits until it has gone. If it is part of another program, this raises
+    `failure`.
+    """
     from channelkit.claude.client import started_at
 
     if not failure.hung.can_be_killed:

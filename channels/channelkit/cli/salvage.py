@@ -1,3 +1,5 @@
+"""`channelkit salvage`, which rebuilds a damaged database. A hub does the same by itself when it meets damage."""
+
 import click
 
 from channelkit.cli import local_state

@@ -1,4 +1,9 @@
-"""`channelkit.send` and `channelkit.ask`, which the commands of those names call too. They block."""
+"""The public functions `channelkit.send` and `channelkit.ask`, with which a program gives Claude an event or a
+question.
+
+The commands of the same names use this module too. Every function here blocks, and an event is the JSON object that the
+hub returns.
+"""
 
 import contextlib
 import json
@@ -10,11 +15,14 @@ from channelkit.api.errors import Rejected, Unavailable
 from channelkit.cli.remote import Remote
 from channelkit.inbound.admission import clean_meta
 
+# These characters around an answer are ignored when it is compared with the choices.
 _DRESSING = " \t\r\n*_`\"'“”‘’.!"
 
 
 def send(text: str, *, session: str = "", meta: Mapping[str, str] | None = None, reply_to: str = "") -> str:
-    """Store an event for Claude, and return its ID. With `reply_to`, as `<bridge>:<chat>`, the answer goes there."""
+    """Stores an event for Claude, and returns its ID. With `reply_to`, as `<bridge>:<chat>`, the answer goes to that
+    chat.
+    """
     return str(submit(text, session, meta or {}, reply_to=reply_to)["event_id"])
 
 
@@ -26,10 +34,14 @@ def ask(
     choices: Sequence[str] = (),
     timeout: float = 600,
 ) -> str:
-    """Return Claude's final answer: with `choices`, exactly one of them. Otherwise a `ChannelError` names the cause."""
+    """Returns Claude's final answer, which with `choices` is exactly one of them.
+
+    If there is no such answer, it raises a `ChannelError` that says why.
+    """
     event = conclude(submit(text, session, meta or {}, choices=choices, waits=True), choices, timeout)
     if event["failure"]:
-        raise (Rejected if event["done"] else Unavailable)(event["failure"])
+        error = Rejected if event["done"] else Unavailable
+        raise error(event["failure"])
     return str(event["answer"])
 
 
@@ -42,10 +54,15 @@ def submit(
     choices: Sequence[str] = (),
     waits: bool = False,
 ) -> dict[str, Any]:
+    """Stores an event, starting a hub if needed, and returns it. Pass `waits` if the caller will wait for the
+    answer.
+    """
     if not text.strip():
         raise Rejected("the text is empty")
     if refused := [key for key in meta if not clean_meta({key: ""})]:
-        raise Rejected(f"meta: {refused[0]!r} is one of the core's keys, or has other than letters, digits and _")
+        raise Rejected(
+            f"meta: {refused[0]!r} is one of channelkit's own keys, or has other characters than letters, digits and _"
+        )
     if isinstance(choices, str) or len({_bare(each) for each in choices} - {""}) != len(choices):
         raise Rejected("choices: give a list of words that differ by more than letter case and punctuation")
     options = {"session": session, "reply_to": reply_to, "instruction": _instruction(choices), "waits": waits}
@@ -54,7 +71,9 @@ def submit(
 
 
 def conclude(event: dict[str, Any], choices: Sequence[str], timeout_s: float) -> dict[str, Any]:
-    """The event once it is done or the time is up. It has an `answer` that fits, or else a `failure`."""
+    """Waits until the event is done or the time is up, and returns it with either an `answer` that fits or a
+    `failure`.
+    """
     event = wait(event, timeout_s)
     if not event["done"]:
         cause = event["why"] or "Claude is still working on it"
@@ -67,9 +86,14 @@ def conclude(event: dict[str, Any], choices: Sequence[str], timeout_s: float) ->
 
 
 def wait(event: dict[str, Any], timeout_s: float, states: Sequence[str] = ()) -> dict[str, Any]:
-    """Until it is in one of the states, or is done. It outlasts a restart of the hub."""
+    """Waits until the event is in one of the states, or is done, or the time is up. It goes on across a restart of the
+    hub.
+    """
     deadline = time.monotonic() + timeout_s
-    while not (event["state"] in states or event["done"]) and (left_s := deadline - time.monotonic()) > 0:
+    while event["state"] not in states and not event["done"]:
+        left_s = deadline - time.monotonic()
+        if left_s <= 0:
+            break
         if remote := Remote.if_answering():
             with remote, contextlib.suppress(Unavailable):
                 event = remote.ask("wait", event_id=event["event_id"], states=list(states), timeout_s=left_s)
@@ -79,8 +103,10 @@ def wait(event: dict[str, Any], timeout_s: float, states: Sequence[str] = ()) ->
 
 
 def _instruction(choices: Sequence[str]) -> str:
+    if not choices:
+        return ""
     listed = ", ".join(json.dumps(each, ensure_ascii=False) for each in choices)
-    return listed and f"A script reads your last reply. It must be exactly one of these, and nothing else: {listed}"
+    return f"A script reads your last reply. It must be exactly one of these, and nothing else: {listed}"
 
 
 def _bare(text: str) -> str:

@@ -1,3 +1,8 @@
+"""`channelkit service`, which keeps the hub running all the time, under systemd or launchd.
+
+Without the service, a hub runs only while a session is open and for a while after that.
+"""
+
 import contextlib
 import hashlib
 import os
@@ -55,16 +60,20 @@ def uninstall() -> None:
 
 
 def installed() -> service_managers.Manager | None:
+    """Returns the service manager if the service is installed for this state folder, and otherwise None."""
     with contextlib.suppress(Misconfigured):
-        return manager if (manager := _manager()).path.exists() else None
+        manager = _manager()
+        return manager if manager.path.exists() else None
     return None
 
 
 def offer(wanted: bool | None, linger_s: float) -> None:
-    """At the end of a set-up. `wanted` is the flag, if it was given."""
+    """Offers to install the service, at the end of `channelkit setup`. `wanted` is the flag `--service`, if it was
+    given.
+    """
     if installed() and not wanted:
         return
-    say(f"\nThe hub leaves {span(linger_s)} after the last session. Alerts are then refused, and chats unanswered.")
+    say(f"\nThe hub stops {span(linger_s)} after the last session. Alerts are then refused, and chats go unanswered.")
     if wanted is None and sys.stdin.isatty() and service_managers.is_available():
         wanted = click.confirm("Keep it running, as a service that starts at each login?", False)
     if wanted:
@@ -74,7 +83,7 @@ def offer(wanted: bool | None, linger_s: float) -> None:
 
 
 def _manager() -> service_managers.Manager:
-    """Each state folder has a hub of its own, and so a service of its own."""
+    """Returns the manager of this state folder's service. Each state folder has its own hub, and so its own service."""
     home = os.path.realpath(local_state.home())
     usual = home == os.path.realpath(home_folder({}))
     name = "channelkit" if usual else f"channelkit-{hashlib.sha256(os.fsencode(home)).hexdigest()[:8]}"
@@ -82,7 +91,10 @@ def _manager() -> service_managers.Manager:
 
 
 def _define(manager: service_managers.Manager, definition: str) -> None:
-    """If the manager refuses, the file is as it was: nothing starts at the next login that failed to now."""
+    """Writes the service's file, and starts the service.
+
+    If it cannot be started, the file is put back as it was, so that it is not tried again at the next login.
+    """
     earlier = read_text(manager.path)
     manager.path.parent.mkdir(parents=True, exist_ok=True)
     replace_text(manager.path, definition)
@@ -97,7 +109,7 @@ def _define(manager: service_managers.Manager, definition: str) -> None:
 
 
 def _locations(bridges: Sequence[str]) -> dict[str, str]:
-    """The service's whole environment. Other programs can read it, so it holds no secret."""
+    """Returns the service's whole environment. Other programs can read that, so it has only folders, and no secret."""
     env = {"CHANNELKIT_HOME": home_folder(os.environ), "CLAUDE_CONFIG_DIR": claude_folder(os.environ)}
     folders = {bridge_variable(name, "STATE_DIR"): bridge_folder(name, os.environ) for name in bridges}
     return env | {variable: folder for variable, folder in folders.items() if os.environ.get(variable)}
@@ -109,12 +121,12 @@ def _hub_pid() -> int | None:
     with remote:
         try:
             return int(remote.ask("status")["hub"]["pid"])
-        except Unavailable:  # It is handing over.
+        except Unavailable:  # The hub is leaving, to let the service take over.
             return None
 
 
 def _left_in_the_shell(name: str, config_file: ConfigFile, env: Mapping[str, str]) -> Iterator[str]:
-    """What makes a bridge work in this terminal, and would be missing under the service."""
+    """Yields a warning for whatever makes a bridge work in this terminal, and would be missing under the service."""
     try:
         bridge = registry.create(name, config_file)
     except ChannelError as error:

@@ -1,4 +1,4 @@
-"""The user's service manager: the file that it reads, and the commands that load and unload it."""
+"""Writes, loads and removes the hub's service, for systemd on Linux and for launchd on macOS."""
 
 import os
 import plistlib
@@ -19,26 +19,32 @@ UNLOAD_TIMEOUT_S = 25
 
 
 class Manager(ABC):
+    """One service under one of those managers."""
+
     program: str
     path: Path
+    """The file that defines the service."""
     output: str
-    """How the user reads what the service has printed."""
+    """Words that tell the user how to read what the service has printed."""
     advice: str
+    """Words that tell the user when the service runs."""
 
     @abstractmethod
     def definition(self, command: Sequence[str], env: Mapping[str, str]) -> str:
-        """A service that is restarted after a failure only, so that `channelkit stop` stops it."""
+        """Returns the text of the service's file. It restarts only after a failure, so that `channelkit stop`
+        stops it.
+        """
 
     @abstractmethod
     def load(self) -> None:
-        """Start the service from its file, now and at each login. One that is running is restarted."""
+        """Starts the service from its file, now and at each login. If it is running, it is restarted."""
 
     @abstractmethod
     def remove(self) -> None:
-        """Stop the service, and delete its file."""
+        """Stops the service, and deletes its file."""
 
     def _attempt(self, *arguments: str) -> str:
-        """What went wrong, or nothing."""
+        """Runs the manager's program. Returns what went wrong, or an empty string."""
         command = [self.program, *arguments]
         try:
             done = subprocess.run(
@@ -55,6 +61,8 @@ class Manager(ABC):
 
 
 class Systemd(Manager):
+    """A unit of systemd's user session."""
+
     program = "systemctl"
     advice = "It runs while you are logged in. To run it from boot: loginctl enable-linger"
 
@@ -100,12 +108,16 @@ class Systemd(Manager):
 
 
 def _unit_word(text: str) -> str:
-    """systemd.syntax(7) reads C escapes inside quotes, and systemd.unit(5) expands `%`."""
+    """Quotes one word for a unit file. systemd.syntax(7) reads C escapes inside quotes, and systemd.unit(5) expands
+    `%`.
+    """
     escaped = text.translate({ord("\\"): "\\\\", ord('"'): '\\"', ord("%"): "%%", ord("\n"): "\\n", ord("\r"): "\\r"})
     return f'"{escaped}"'
 
 
 class Launchd(Manager):
+    """A launch agent of launchd."""
+
     program = "launchctl"
     advice = "It runs while you are logged in and the Mac is awake."
     # launchd would never rotate a file of the hub's output, so none is kept beside the hub's own log.

@@ -1,3 +1,9 @@
+"""`channelkit setup`, which guides the user through setting up a bridge, voice notes or workers.
+
+Each bridge has its own steps, in `Bridge.setup`. This module makes a subcommand for it, with a flag for each of its
+questions.
+"""
+
 import asyncio
 from typing import Any
 
@@ -15,6 +21,8 @@ SERVICE = Question("service", "Keep the hub running as a service, so that nothin
 
 
 class _Bridges(click.Group):
+    """A click group that builds a command for whichever bridge is named."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return sorted({*_NOT_BRIDGES, *installed(), *ConfigFile(local_state.home()).or_defaults().configured()})
 
@@ -27,7 +35,8 @@ class _Bridges(click.Group):
         if cmd_name in _NOT_BRIDGES and not config_file.or_defaults().factory(cmd_name):
             return _NOT_BRIDGES[cmd_name]
         bridge = registry.create(cmd_name, config_file)
-        questions = {each.name: each for each in (*PAIRING_QUESTIONS * bridge.pairing, SERVICE, *bridge.questions)}
+        pairing_questions = PAIRING_QUESTIONS if bridge.pairing else ()
+        questions = {each.name: each for each in (*pairing_questions, SERVICE, *bridge.questions)}
 
         def run(**flags: Any) -> None:
             given = {name: flags[name.replace("-", "_")] for name in questions}
@@ -37,11 +46,13 @@ class _Bridges(click.Group):
             try:
                 asyncio.run(bridge.setup(guide))
             except BaseException:
-                # A table makes `start` serve the bridge, which a set-up that saved nothing must not bring about.
+                # A bridge that has a table is served by `start`. So if this set-up has saved nothing but generated
+                # settings, its table is removed again.
                 if is_new and generated and config_file.current().table(cmd_name) == generated:
                     config_file.update(cmd_name, lambda _: None)
                 raise
-            guide.save_settings({})  # A table, even an empty one, is what makes a bridge configured.
+            # This writes the bridge's table even if it is empty, which is what makes the bridge configured.
+            guide.save_settings({})
             guide.warn_of_rivals()
             service.offer(given[SERVICE.name] if questions[SERVICE.name] is SERVICE else None, config_file.hub.linger_s)
             say(f"\n{cmd_name} is set up. Start Claude Code with it: channelkit start")

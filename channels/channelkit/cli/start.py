@@ -1,6 +1,15 @@
+"""`channelkit start`, which runs Claude Code with the channel turned on.
+
+It registers `channelkit serve` as an MCP server of this project, and prints how to try each bridge. It then replaces
+itself with `claude`, passing the flag for the channel, and settings that hold channelkit's hooks and permission rules.
+"""
+
+import asyncio
+import contextlib
 import hashlib
 import json
 import os
+import select
 import shutil
 import sys
 from collections.abc import Sequence
@@ -9,24 +18,33 @@ from typing import Any
 
 import click
 
-from channelkit.api.bridge import Bridge
+from channelkit.api.bridge import Bridge, IssuesTokens
 from channelkit.api.errors import Misconfigured
+from channelkit.api.guide import Finding
+from channelkit.api.redaction import redact
 from channelkit.claude import permissions
 from channelkit.claude.client import DEVELOPMENT_FLAG, why_channel_is_off
 from channelkit.claude.hook_settings import hook_settings
-from channelkit.cli import local_state, registrations, welcome
-from channelkit.cli.terminal import inert
+from channelkit.cli import local_state, registrations
+from channelkit.cli.checkup import claude_code
+from channelkit.cli.terminal import inert, say
 from channelkit.config import registry
 from channelkit.config.config_file import ConfigFile
 from channelkit.config.files import read_text, replace_text
 from channelkit.ipc.locations import run_folder
 
-# The name in Claude Code's own documentation, for the channel that it describes there.
+# Claude Code's documentation calls its example channel `webhook`, so a session that serves only the webhook uses that
+# name.
 DOCUMENTED_SERVER = "webhook"
 USUAL_SERVER = "channelkit"
+CHECK_TIMEOUT_S = 3
+READING_S = 15
+"""How long the user is given to read the welcome, before Claude Code takes over the screen."""
 
 
 class _SplitsAtDashes(click.Command):
+    """A click command that keeps the arguments after `--` apart, for Claude Code."""
+
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         position = args.index("--") if "--" in args else len(args)
         ctx.meta["claude"] = args[position + 1 :]
@@ -55,18 +73,47 @@ def command(ctx: click.Context, names: tuple[str, ...], session: str | None) -> 
     arguments, theirs = _take_settings(ctx.meta["claude"])
     settings = _settings_argument(theirs, _settings(server, bridges, config_file))
     _register(claude, server, [*chosen, "--server", server, *(["--name", session] if session else [])])
-    # The flag takes a list, so an option must follow it, or it would swallow the user's prompt.
+    # The flag takes a list. So another option must follow it, or it would swallow the user's prompt.
     arguments = [DEVELOPMENT_FLAG, f"server:{server}", "--settings", settings, *arguments]
     if off_because := why_channel_is_off(arguments, server, {}):
-        # The output is a script's to read, so the welcome and its tokens stay out of it.
+        # Claude Code runs in print mode, so a script reads the output. The welcome and its tokens must stay out of
+        # that.
         click.echo(inert(f"{off_because}. Events wait, and Claude can read them with its inbox tool."), err=True)
     else:
-        welcome.show(bridges)
+        _show_welcome(bridges)
     sys.stdout.flush()
     os.execv(claude, [claude, *arguments])
 
 
+def _show_welcome(bridges: Sequence[Bridge]) -> None:
+    """Prints how to try each bridge, and any problem that is quick to find, and gives the user time to read that."""
+    for welcome in filter(None, (bridge.welcome() for bridge in bridges)):
+        say(f"{welcome}\n")
+    for finding in (*claude_code.switches(os.environ, []), *asyncio.run(_problems(bridges))):
+        click.secho(inert(redact(f"Warning: {finding.text}.\n  {finding.remedy}\n")), fg="yellow", err=True)
+    say("Claude Code will ask you to confirm the development channel. If nothing arrives: channelkit doctor")
+    if sys.stdin.isatty() and sys.stdout.isatty():
+        say(f"`channelkit open` prints new links and the curl lines. Press Enter to go on, or wait {READING_S} s.")
+        if select.select([sys.stdin], [], [], READING_S)[0]:
+            os.read(sys.stdin.fileno(), 4096)
+
+
+async def _problems(bridges: Sequence[Bridge]) -> list[Finding]:
+    """Checks the bridges that listen on this machine. A chat platform's checks would take too long."""
+
+    async def problems_of(bridge: Bridge) -> list[Finding]:
+        with contextlib.suppress(Exception):
+            findings = await asyncio.wait_for(bridge.check(), CHECK_TIMEOUT_S)
+            problems = [each for each in findings if each.level == "problem"]
+            return [Finding(each.level, f"{bridge.name}: {each.text}", each.remedy) for each in problems]
+        return []
+
+    found = await asyncio.gather(*(problems_of(bridge) for bridge in bridges if isinstance(bridge, IssuesTokens)))
+    return [finding for each in found for finding in each]
+
+
 def _register(claude: str, server: str, serve_arguments: list[str]) -> None:
+    """Makes this project's local MCP server of that name run `channelkit serve` with these arguments."""
     local = registrations.local_servers(os.environ)
     if server in local and not registrations.is_ours(local[server]):
         raise Misconfigured(
@@ -75,10 +122,12 @@ def _register(claude: str, server: str, serve_arguments: list[str]) -> None:
     script = Path(sys.executable).with_name("channelkit")
     program = [str(script)] if script.exists() else [sys.executable, "-P", "-m", "channelkit"]
     wanted = [*program, "serve", *serve_arguments]
-    # Our entry under the other name would run a second server, whose tools have no allow rules.
+    # An entry of ours under the other name would run a second server, whose tools have no allow rules. So that is
+    # removed.
     other = USUAL_SERVER if server == DOCUMENTED_SERVER else DOCUMENTED_SERVER
     earlier = {name: local[name] for name in (other, server) if registrations.is_ours(local.get(name))}
-    # Left alone, it cannot go missing for a session that is starting in another terminal.
+    # An entry that is right already is left alone, so that it cannot go missing for a session that is starting in
+    # another terminal.
     if list(earlier) == [server] and [earlier[server]["command"], *earlier[server]["args"]] == wanted:
         return
     variables = {key: value for entry in earlier.values() for key, value in (entry.get("env") or {}).items()}
@@ -90,17 +139,23 @@ def _register(claude: str, server: str, serve_arguments: list[str]) -> None:
 
 
 def _settings(server: str, bridges: Sequence[Bridge], config_file: ConfigFile) -> dict[str, Any]:
+    """Returns the Claude Code settings that channelkit adds for this session."""
     settings = {
         "permissions": permissions.rules(server, bridges, config_file, os.environ),
         **hook_settings(server, config_file.hub.prompt_ttl_s),
     }
-    # The plugin would be a second server too, with every configured bridge.
+    # channelkit's own plugin is turned off, since it would be a second server, with every configured bridge.
     plugins = {name: False for name, enabled in registrations.our_plugins(os.environ).items() if enabled}
-    return settings | ({"enabledPlugins": plugins} if plugins else {})
+    if plugins:
+        settings["enabledPlugins"] = plugins
+    return settings
 
 
 def _take_settings(arguments: list[str]) -> tuple[list[str], str]:
-    """Claude Code reads only the last `--settings`, so the user's own is taken out, to be merged with ours."""
+    """Takes the user's own `--settings` out of Claude Code's arguments, and returns the rest and its value.
+
+    Claude Code reads only the last `--settings`, so the user's has to be merged with ours.
+    """
     rest: list[str] = []
     settings = "{}"
     remaining = iter(arguments)
@@ -114,6 +169,7 @@ def _take_settings(arguments: list[str]) -> tuple[list[str], str]:
 
 
 def _settings_argument(theirs: str, ours: dict[str, Any]) -> str:
+    """Returns the value for `--settings`. `theirs` is the user's value, which is either JSON or a file's path."""
     in_file = bool(theirs) and not theirs.lstrip().startswith("{")
     if (text := read_text(Path(theirs)) if in_file else theirs) is None:
         raise Misconfigured(f"--settings: there is no file {theirs}")
@@ -125,7 +181,8 @@ def _settings_argument(theirs: str, ours: dict[str, Any]) -> str:
     merged = json.dumps(_merged(settings, ours))
     if not in_file:
         return merged
-    # The file may hold keys, and every user of the machine can read a command line.
+    # The user's file may hold keys, and every user of the machine can read a command line. So the result goes into a
+    # private file.
     source = hashlib.sha256(json.dumps([os.path.abspath(theirs), ours]).encode()).hexdigest()[:16]
     copy = Path(run_folder(str(local_state.home())), f"settings-{source}.json")
     replace_text(copy, merged)
@@ -133,6 +190,7 @@ def _settings_argument(theirs: str, ours: dict[str, Any]) -> str:
 
 
 def _merged(theirs: Any, ours: Any) -> Any:
+    """Merges two settings values. Objects are merged by key, lists are joined, and otherwise ours wins."""
     if isinstance(theirs, dict) and isinstance(ours, dict):
         return theirs | {key: _merged(theirs.get(key), value) for key, value in ours.items()}
     return theirs + ours if isinstance(theirs, list) and isinstance(ours, list) else ours

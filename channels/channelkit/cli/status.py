@@ -1,3 +1,5 @@
+"""`channelkit status`, which prints the state of the hub, its bridges, its sessions and its events."""
+
 from datetime import datetime
 from typing import Any
 
@@ -22,9 +24,11 @@ def command(as_json: bool) -> None:
         return
     hub = status["hub"]
     say(f"Hub: running (pid {hub['pid']})" if hub else "Hub: not running. A session starts it, or `channelkit hub`.")
-    if leaves := hub["leaves"] if hub else "Until then, alerts are refused.":
+    leaves = hub["leaves"] if hub else "Until then, alerts are refused."
+    if leaves:
         say(leaves)
-    if problem := hub["problem"] if hub else status["problem"]:
+    problem = hub["problem"] if hub else status["problem"]
+    if problem:
         say(f"Problem: {problem}")
     if hub:
         say("Bridges:" if status["bridges"] else "Bridges: none")
@@ -65,7 +69,9 @@ def _notes(session: dict[str, Any]) -> str:
 
 
 def current() -> dict[str, Any]:
-    """With no hub running, this leaves out the keys that only a hub can work out, such as `waiting`."""
+    """Returns the hub's status. With no hub running, it has only what the files show, and lacks keys such as
+    `waiting`.
+    """
     if remote := Remote.if_running():
         with remote:
             return remote.ask("status")

@@ -1,4 +1,6 @@
-"""Printing. Much of what is shown was written by a sender, and must not steer the terminal."""
+"""Prints for the `channelkit` command. Much of what it shows was written by a sender, and must not control the
+terminal.
+"""
 
 import json
 import re
@@ -15,6 +17,7 @@ _COLOURS = {
 
 
 def inert(text: str) -> str:
+    """Returns the text with control characters, and those that reorder text, written out as escapes."""
     return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
 
 
@@ -27,6 +30,7 @@ def print_json(value: object) -> None:
 
 
 def print_each(lines: Iterable[str], otherwise: str) -> None:
+    """Prints the lines as they come, or `otherwise` if there are none."""
     for line in lines:
         click.echo(line)
         otherwise = ""
@@ -34,7 +38,7 @@ def print_each(lines: Iterable[str], otherwise: str) -> None:
 
 
 def print_json_list(items: Iterable[object]) -> None:
-    """An item to a line, as they come."""
+    """Prints a JSON list with one item on each line, as the items come."""
     count = 0
     for count, item in enumerate(items, 1):
         click.echo(("[\n" if count == 1 else ",\n") + json.dumps(item), nl=False)
@@ -46,7 +50,7 @@ def coloured(state: str) -> str:
 
 
 def table(rows: Sequence[Sequence[str]], *, indent: str = "") -> None:
-    """The second column is a state."""
+    """Prints rows in aligned columns. The second column is a state, and is coloured."""
     cells = [[inert(" ".join(cell.split())) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for row in cells:

@@ -1,4 +1,8 @@
-"""`Guide`, at a terminal."""
+"""The object through which a bridge talks to the user during `channelkit setup`.
+
+It implements the protocol `Guide` in `api/guide.py`, which documents its public methods. Every question can also be
+answered by a flag, so that setup works with no terminal.
+"""
 
 import contextlib
 import os
@@ -31,6 +35,8 @@ T = TypeVar("T")
 
 
 class TerminalGuide:
+    """Guides the set-up of one bridge. `flags` has the value of each question's flag, or None if it was not given."""
+
     def __init__(
         self, bridge: Bridge, config_file: ConfigFile, questions: Mapping[str, Question], flags: Mapping[str, object]
     ) -> None:
@@ -81,7 +87,8 @@ class TerminalGuide:
         tidy: Callable[[str], str] = str.strip,
     ) -> T:
         env, names = self._bridge.env, {each.variable: name for name, each in self._questions.items() if each.variable}
-        fresh = {variable: tidy(given) for variable, name in names.items() if (given := self.given(name)) is not None}
+        given = {variable: self.given(name) for variable, name in names.items()}
+        fresh = {variable: tidy(value) for variable, value in given.items() if value is not None}
         missing = [variable for variable in names if variable not in fresh and not env.get(variable)]
         if not fresh and not missing:
             try:
@@ -108,7 +115,8 @@ class TerminalGuide:
 
     def save_settings(self, values: Mapping[str, object]) -> None:
         def checked(config: Config) -> Mapping[str, object]:
-            merge(table := config.table(self._bridge.name), values)
+            table = config.table(self._bridge.name)
+            merge(table, values)
             registry.read_settings(self._bridge, table, self._bridge.env)
             return values
 
@@ -144,6 +152,9 @@ class TerminalGuide:
             say(f"Nobody can approve yet. To name someone: channelkit access {self._bridge.name} approver add ID")
 
     def warn_of_rivals(self) -> None:
+        """Warns the user, once, of anything that they should know if they have used the official plugin for this
+        bridge.
+        """
         if self._warned:
             return
         self._warned = True
@@ -151,6 +162,7 @@ class TerminalGuide:
             say(f"Warning: {finding.text}. {finding.remedy}")
 
     def _pair(self, access: Access, link: Callable[[str], str] | None) -> None:
+        """Shows a one-time code, waits for someone to send it to the bot, and makes that person an approver."""
         name, code = self._bridge.name, secrets.token_hex(8)
         with Remote.started() as remote:
             remote.ask("expect", bridge=name, code=code)
@@ -169,7 +181,8 @@ class TerminalGuide:
     def _make_owner(self, access: Access, sender: str, name: str = "") -> None:
         access.allow(sender)
         access.set_approver(sender, True)
-        access.done(f"{f'{name} ({sender})' if name else sender} may now chat, and approve tool calls.")
+        who = f"{name} ({sender})" if name else sender
+        access.done(f"{who} may now chat, and approve tool calls.")
         if access.file.current().dm_policy == "disabled":
             say(
                 f"The policy is `disabled`, which admits nobody. "
@@ -182,6 +195,7 @@ class TerminalGuide:
         return click.confirm(inert(question), default) if self._interactive else default
 
     def _noted(self, name: str, answer: str) -> str:
+        """Returns an answer without the spaces around it. A secret one is registered, so that no error can show it."""
         if self._questions[name].kind == "secret":
             keep_secret(answer.strip())
         return answer.strip()

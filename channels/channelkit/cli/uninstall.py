@@ -1,3 +1,7 @@
+"""`channelkit uninstall`, which undoes what `start` and `service install` have set up, and can delete the
+stored data.
+"""
+
 import contextlib
 import os
 import shutil
@@ -13,7 +17,7 @@ from channelkit.ipc.connector import HOOK_TOOL
 from channelkit.ipc.locations import STANDALONE, home_folder
 from channelkit.store.schema import FILE_NAME
 
-# CHANNELKIT_HOME may be a folder that has other things in it.
+# `--purge` deletes only these, since CHANNELKIT_HOME may be a folder that has other things in it.
 _OURS = (
     "config.toml",
     "config.toml.lock",
@@ -53,7 +57,7 @@ def command(ctx: click.Context, purge: bool) -> None:
 
 
 def _unregister() -> Iterator[str]:
-    """Yields what it could not remove."""
+    """Has Claude Code remove channelkit's servers and plugins. Yields whatever the user must remove by hand."""
     env, claude = os.environ, shutil.which("claude")
     steps = [
         (folder, ("mcp", "remove", name, "--scope", "local" if folder else "user"))
@@ -62,12 +66,11 @@ def _unregister() -> Iterator[str]:
     ]
     plugins = [("", ("plugin", "uninstall", name)) for name in registrations.our_plugins(env)]
     for folder, arguments in (*steps, *plugins):
-        what = f"`claude {' '.join(arguments)}`" + f" in {folder}" * bool(folder)
-        if (
-            problem := registrations.run_claude(claude, *arguments, folder=folder or None)
-            if claude
-            else "no claude on PATH"
-        ):
+        what = f"`claude {' '.join(arguments)}`"
+        if folder:
+            what += f" in {folder}"
+        problem = registrations.run_claude(claude, *arguments, folder=folder or None) if claude else "no claude on PATH"
+        if problem:
             yield f"run {what} ({problem})"
         else:
             say(f"Ran {what}")
@@ -79,11 +82,15 @@ def _unregister() -> Iterator[str]:
 
 
 def _purge(home: Path) -> None:
+    """Deletes channelkit's files, and then any folder that is left empty. It holds the hub's lock meanwhile."""
     held = take_over()
     try:
         for folder in (*home.glob(f"{STANDALONE}/*/"), home):
             for path in [Path(os.path.normpath(each)) for pattern in _OURS for each in folder.glob(pattern)]:
-                shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink()
+                if path.is_dir() and not path.is_symlink():
+                    shutil.rmtree(path)
+                else:
+                    path.unlink()
             for emptied in (
                 *map(folder.joinpath, ("inbox", "outbox", "models", "workers", "logs", "run", STANDALONE)),
                 folder,

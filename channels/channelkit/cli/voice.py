@@ -1,4 +1,4 @@
-"""`channelkit setup voice`, and `doctor`'s check of it."""
+"""`channelkit setup voice`, which downloads a speech model and tests it, and `doctor`'s check of that model."""
 
 import asyncio
 import os
@@ -15,7 +15,8 @@ from channelkit.api.redaction import explain
 from channelkit.cli import local_state
 from channelkit.cli.terminal import say
 from channelkit.config.config_file import ConfigFile
-from channelkit.config.settings import VoiceSettings, read_table
+from channelkit.config.hub_settings import VoiceSettings
+from channelkit.config.tables import read_table
 from channelkit.voice import models
 from channelkit.voice.listener import Listener
 
@@ -23,8 +24,8 @@ _INSTALL = 'Install it from the clone with `pipx install --force ".[voice]"`'
 
 
 @click.command("voice")
-@click.option("--model", help="A name on the model hub, such as base or small, or a folder.")
-@click.option("--language", help="Such as en. Empty to detect it in each note.")
+@click.option("--model", help="The name of a Whisper model, such as base or small, or a folder that holds one.")
+@click.option("--language", help="A language, such as en. Leave it empty to detect it in each note.")
 def setup(model: str | None, language: str | None) -> None:
     """Fetch a speech model, so that voice notes are transcribed on this machine."""
     if not models.has_extra():
@@ -55,8 +56,9 @@ def _download(model: str, folder: Path) -> None:
     from faster_whisper import utils
     from huggingface_hub import snapshot_download
 
-    # The library's own download shows no progress.
-    if "/" not in (repository := utils._MODELS.get(model, model)):  # noqa: SLF001
+    # faster-whisper's own download shows no progress, so only its table of names is used.
+    repository = utils._MODELS.get(model, model)  # noqa: SLF001
+    if "/" not in repository:
         raise Misconfigured(f"there is no model {model}; choose from {', '.join(utils.available_models())}")
     say(f"Fetching {repository}…")
     try:
@@ -66,24 +68,19 @@ def _download(model: str, folder: Path) -> None:
 
 
 def _tried(home: Path, voice: VoiceSettings) -> str:
-    """What is wrong, after loading the model and giving it a second of silence."""
+    """Loads the model and gives it a second of silence. Returns what is wrong, or an empty string."""
     if problem := models.why_unusable(home, voice.model):
-        return (
-            f"{voice.model} holds no model.bin and tokenizer.json"
-            if models.has_extra() and models.own_folder(home, voice.model)
-            else problem
-        )
+        if models.has_extra() and models.own_folder(home, voice.model):
+            return f"{voice.model} holds no model.bin and tokenizer.json"
+        return problem
 
     async def listen(path: str) -> str:
         listener = Listener()
         try:
             await listener.transcribe(models.folder(home, voice.model), path, voice.language)
         except Rejected as why:
-            return (
-                ""
-                if "no speech" in str(why)
-                else f"the model {voice.model} does not work: {str(why).partition(';')[0]}"
-            )
+            if "no speech" not in str(why):
+                return f"the model {voice.model} does not work: {str(why).partition(';')[0]}"
         finally:
             await listener.close()
         return ""

@@ -1,1 +1,1 @@
-"""Files that users write: config.toml and `.env`, and the bridges that they name."""
+"""Reads and edits the files that users write, config.toml and `.env`, and loads the bridges that they name."""

@@ -1,4 +1,8 @@
-"""config.toml: read again whenever it changes, and edited without losing comments."""
+"""Reads and edits config.toml. The file is read again whenever it changes, and an edit keeps the user's comments.
+
+The file has a `[hub]` table, a table for each installed bridge such as `[telegram]`, and `[bridges.NAME]` tables for
+the user's own bridges.
+"""
 
 import tomllib
 from collections.abc import Callable, Mapping, MutableMapping
@@ -12,28 +16,33 @@ from typing import Any
 
 from channelkit.api.errors import Misconfigured
 from channelkit.config.files import WatchedFile, editing, read_text, replace_text
-from channelkit.config.settings import HubSettings, read_table
+from channelkit.config.hub_settings import HubSettings
+from channelkit.config.tables import read_table
 
 _NO_SETTINGS = "# The defaults apply."
 
 
 @cache
 def installed(group: str = "channelkit.bridges") -> dict[str, EntryPoint]:
+    """Returns the entry points of a group, by name. By default those are the installed bridges."""
     return {point.name: point for point in entry_points(group=group)}
 
 
 class Config:
-    """One reading of the file. Bridges' tables are checked when each bridge is loaded."""
+    """The content of config.toml at one moment. A bridge's table is checked only when that bridge is loaded."""
 
     def __init__(self, text: str = "", *, checked: bool = True) -> None:
-        """Unless `checked`, mistakes under `[hub]` and unknown tables are passed over, and `hub` has the defaults."""
+        """Parses the text, and raises `Misconfigured` if it has a mistake.
+
+        With `checked=False`, unknown tables and mistakes under `[hub]` are ignored, and `hub` has the defaults.
+        """
         self.is_blank = not text.strip()
         try:
             self._tables = tomllib.loads(text)
         except (tomllib.TOMLDecodeError, RecursionError) as error:
             raise Misconfigured(f"config.toml is not valid TOML: {error}") from None
         self.document = dict(self._tables)
-        """The whole file, as it is written."""
+        """The whole file as it is written, with nothing checked."""
         hub = self._tables.pop("hub", {})
         self.hub = read_table(HubSettings, "hub", hub if checked else {}, None)
         self._custom = self._tables.pop("bridges", {})
@@ -50,7 +59,7 @@ class Config:
 
     def _check_tables(self) -> None:
         if unknown := [key for key in self._tables if key not in self._custom and key not in installed()]:
-            installed.cache_clear()  # It may have been installed since the hub started.
+            installed.cache_clear()  # The bridge may have been installed since the hub started.
             if unknown := [key for key in unknown if key not in installed()]:
                 guess = get_close_matches(unknown[0], ["hub", "bridges", *installed()], n=1)
                 hint = f"did you mean {guess[0]!r}?" if guess else "it is neither [hub] nor an installed bridge"
@@ -62,14 +71,17 @@ class Config:
                 raise Misconfigured(f"config.toml: {min(twice)} is in both [{name}] and [bridges.{name}]")
 
     def table(self, bridge: str) -> dict[str, Any]:
+        """Returns a copy of a bridge's settings, from `[NAME]` and `[bridges.NAME]` together."""
         table = deepcopy({**self._custom.get(bridge, {}), **self._tables.get(bridge, {})})
         table.pop("factory", None)
         return table
 
     def factory(self, bridge: str) -> str:
+        """Returns the `module:Class` of one of the user's own bridges, or an empty string for any other bridge."""
         return str(self._custom.get(bridge, {}).get("factory", ""))
 
     def table_path(self, bridge: str) -> tuple[str, ...]:
+        """Returns the keys that lead to the table in which a bridge's settings are saved."""
         top_level = bridge in (*self._tables, "hub") or (bridge in installed() and bridge not in self._custom)
         return (bridge,) if top_level else ("bridges", bridge)
 
@@ -77,52 +89,68 @@ class Config:
         return bridge in self._tables or bridge in self._custom
 
     def configured(self) -> list[str]:
-        """A table with neither a factory nor an entry point belongs to a standalone bridge, and is left out."""
+        """Returns the bridges that have a table, and that the hub can load.
+
+        A table with neither a factory nor an entry point belongs to a program that calls `channelkit.run`, and is left
+        out.
+        """
         return [name for name in {**self._tables, **self._custom} if self.factory(name) or name in installed()]
 
     def chosen(self, named: list[str] | tuple[str, ...] = ()) -> list[str]:
+        """Returns the bridges to serve: those that are named, or else those that are configured, or else the
+        defaults.
+        """
         defaults = sorted(installed("channelkit.default_bridges"), reverse=True)
         return list(dict.fromkeys(named)) or self.configured() or defaults
 
 
 class ConfigFile(WatchedFile[Config]):
-    """While the file is broken, the last good reading applies."""
+    """The config.toml of one state folder. While it has a mistake, its last good content applies."""
 
     def __init__(self, home: Path, *, checked: bool = True) -> None:
-        """A command that takes access away passes `checked=False`, so that a mistake elsewhere cannot stop it."""
+        """A command that takes access away passes `checked=False`, so that an unrelated mistake cannot stop it."""
         super().__init__(home / "config.toml", self._config_in)
         self._checked = checked
 
     def _config_in(self, text: str | None) -> Config:
-        # A file is briefly so while an editor or a generator writes it.
+        # The file is missing or empty for a moment while an editor or a generator writes it. That must not reset the
+        # settings.
         if not (text or "").strip() and self._good and not self._good.is_blank:
             state = "missing" if text is None else "empty"
             raise Misconfigured(f"config.toml is {state}; put it back, or run `channelkit stop` to start afresh")
         return Config(text or "", checked=self._checked)
 
     def as_written(self) -> Config | None:
-        """The file as it is now, mistakes and all. None if it is empty, or cannot be parsed at all."""
+        """Returns the file as it is now, even if it has mistakes. Returns None if it is empty, or is not valid TOML."""
         self._last_good()
-        with suppress(Misconfigured, OSError):  # Listing the installed bridges takes descriptors.
-            return None if (config := Config(self._text or "", checked=False)).is_blank else config
+        # Listing the installed bridges raises `OSError` if no file descriptor is left.
+        with suppress(Misconfigured, OSError):
+            config = Config(self._text or "", checked=False)
+            return None if config.is_blank else config
         return None
 
     def current(self) -> Config:
-        """Raises `Misconfigured` if there has been no good reading."""
+        """Returns the last good content. Raises `Misconfigured` if there has been none."""
         if (config := self._last_good()) is None:
             raise Misconfigured(self.problem)
         return config
 
     def or_defaults(self) -> Config:
+        """Returns the last good content, or the defaults if there has been none."""
         return self._last_good() or _defaults()
 
     @property
     def hub(self) -> HubSettings:
-        """As last read. Cheap enough for the ingest path."""
+        """The `[hub]` settings as they were last read. This does not look at the disk, so it can be used for each
+        event.
+        """
         return (self._good or self.or_defaults()).hub
 
     def update(self, bridge: str, changes: Callable[[Config], Mapping[str, object] | None]) -> None:
-        """Merge what `changes` returns into a bridge's table; None removes it. It is called under the lock."""
+        """Merges values into a bridge's table, and saves the file.
+
+        `changes` is called while the file is locked. It returns the values, or None to remove the table.
+        """
         import tomlkit
 
         with editing(self.path):
@@ -134,7 +162,7 @@ class ConfigFile(WatchedFile[Config]):
             document = tomlkit.parse(text)
             merge(document, values)
             if (edited := (tomlkit.dumps(document).rstrip("\n") or _NO_SETTINGS) + "\n") != text:
-                Config(edited, checked=self._checked)
+                Config(edited, checked=self._checked)  # This raises an error if the result would be invalid.
                 replace_text(self.path, edited)
 
 
@@ -144,7 +172,7 @@ def _defaults() -> Config:
 
 
 def merge(table: MutableMapping[str, Any], values: Mapping[str, object]) -> None:
-    """A value of None removes its key."""
+    """Merges `values` into `table`, and into its nested tables. A value of None removes its key."""
     for key, value in values.items():
         if value is None:
             table.pop(key, None)

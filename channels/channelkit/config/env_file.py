@@ -1,4 +1,6 @@
-"""A bridge's `.env`, as the official plugins keep it."""
+"""Reads and edits a bridge's `.env` file, which holds its tokens. It is where Anthropic's official plugins keep
+them.
+"""
 
 import contextlib
 import io
@@ -15,12 +17,13 @@ def env_path(bridge: str, env: Mapping[str, str]) -> Path:
 
 
 def bridge_environment(bridge: str, env: Mapping[str, str], *, skips_bad_lines: bool = False) -> dict[str, str]:
-    """`env` over the bridge's `.env`. A variable that is set but empty does not hide the file's value."""
+    """Returns `env` with the bridge's `.env` added. A variable in `env` wins, unless it is empty."""
     in_file = read_variables(env_path(bridge, env), skips_bad_lines=skips_bad_lines) or {}
     return {**env, **{name: value for name, value in in_file.items() if not env.get(name)}}
 
 
 def read_variables(path: Path, *, skips_bad_lines: bool = False) -> dict[str, str] | None:
+    """Returns the variables in a `.env` file, or None if there is no such file. It also makes the file private."""
     if (text := read_text(path)) is None:
         return None
     from dotenv.parser import parse_stream
@@ -38,9 +41,10 @@ def read_variables(path: Path, *, skips_bad_lines: bool = False) -> dict[str, st
 
 
 def save_variable(bridge: str, env: Mapping[str, str], name: str, value: str) -> None:
+    """Sets one variable in a bridge's `.env`, and keeps the rest of the file as it is."""
     from dotenv.parser import parse_stream
 
-    # Unquoted, because the official plugins do not read quotes.
+    # The value is written without quotes, because the official plugins do not read them.
     if not value or any(character.isspace() or character in "'\"#" for character in value):
         raise Misconfigured(f"{name} cannot be empty or hold spaces, quotes or #")
     path = env_path(bridge, env)

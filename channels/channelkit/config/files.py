@@ -1,4 +1,4 @@
-"""Reading and replacing the small files that users also edit."""
+"""Reads, watches and safely replaces the small files that users also edit, such as config.toml and access.json."""
 
 import os
 import tempfile
@@ -18,11 +18,11 @@ T = TypeVar("T")
 
 
 class Unreadable(Misconfigured):
-    """It may pass with no change to the file, as when descriptors have run out."""
+    """A file cannot be read. That may pass with no change to the file, as when file descriptors have run out."""
 
 
 def stamp(path: Path | str) -> Stamp:
-    """Changes whenever the file does."""
+    """Returns a value that changes whenever the file does, without reading it."""
     try:
         found = os.stat(path)
     except OSError as error:
@@ -31,7 +31,7 @@ def stamp(path: Path | str) -> Stamp:
 
 
 def read_text(path: Path) -> str | None:
-    """None if there is no such file."""
+    """Returns a file's text, or None if there is no such file. Raises `Misconfigured` if it cannot be read."""
     try:
         if path.stat().st_size > LARGEST_FILE_BYTES:
             raise Misconfigured(f"{path} is larger than 1 MiB")
@@ -45,23 +45,27 @@ def read_text(path: Path) -> str | None:
 
 
 class WatchedFile(Generic[T]):
-    """A file that is read again whenever it changes. While it is broken, `problem` says why."""
+    """A file that is parsed again whenever it changes. While it has a mistake, `problem` says what that is."""
 
     def __init__(self, path: Path, parse: Callable[[str | None], T]) -> None:
         self.path = path
         self.problem = ""
         self._parse = parse
         self._good: T | None = None
+        """The result of the last parse that succeeded."""
         self._text: str | None = None
         """The file as it was last read, even if it has a mistake."""
         self._stamp: Stamp | None = None
 
     def _last_good(self) -> T | None:
+        """Reads the file again if it has changed, and returns the result of the last parse that succeeded."""
         if (latest := stamp(self.path)) != self._stamp:
             try:
                 self._text = read_text(self.path)
                 self._good, self._stamp, self.problem = self._parse(self._text), latest, ""
-            except (Unreadable, OSError) as error:  # Parsing may need to import something.
+            # Parsing can raise `OSError` if it must import something. Such a failure may pass, so the next call tries
+            # again.
+            except (Unreadable, OSError) as error:
                 self._stamp, self.problem = None, str(error)
             except Misconfigured as error:
                 self._stamp, self.problem = latest, str(error)
@@ -69,7 +73,10 @@ class WatchedFile(Generic[T]):
 
 
 def replace_text(path: Path, text: str) -> None:
-    """Atomic, with mode 0600. A symlink, as dotfile managers make, keeps pointing at the new content."""
+    """Replaces a file's content in one atomic step, and gives it mode 0600.
+
+    If the path is a symbolic link, as dotfile managers make, the link stays and its target is replaced.
+    """
     target = path.resolve()
     with tempfile.NamedTemporaryFile("w", encoding="utf-8", dir=target.parent, prefix=".saving-", delete=False) as new:
         try:
@@ -84,7 +91,7 @@ def replace_text(path: Path, text: str) -> None:
 
 @contextmanager
 def editing(path: Path) -> Iterator[None]:
-    """Hold the file's lock across a read and a write."""
+    """Locks a file against other channelkit processes, so that it can be read and then written."""
     from filelock import FileLock
 
     try:
@@ -96,4 +103,5 @@ def editing(path: Path) -> Iterator[None]:
 
 
 def from_home(path: str, env: Mapping[str, str]) -> Path:
+    """Expands a leading `~` in a path, using the `HOME` in `env`."""
     return Path(env.get("HOME") or Path.home(), path[2:]) if path == "~" or path.startswith("~/") else Path(path)

@@ -1,4 +1,4 @@
-"""Finds a bridge by name, and hands it its settings and environment."""
+"""Loads a bridge by its name, and works out its settings and its environment."""
 
 import inspect
 import os
@@ -15,26 +15,27 @@ from channelkit.api.errors import ChannelError, Misconfigured
 from channelkit.api.redaction import explain, keep_secret
 from channelkit.config.config_file import Config, ConfigFile, installed, merge
 from channelkit.config.env_file import bridge_environment
-from channelkit.config.settings import Settings, read_table
+from channelkit.config.tables import Settings, read_table
 from channelkit.ipc.locations import home_folder
 
 LOCAL = "local"
-"""The bridge behind `channelkit send`."""
+"""The name of the built-in bridge whose events come from `channelkit send` or from the hub itself."""
 
 
 def check_name(name: str) -> str:
+    """Returns the name if a bridge may have it, and otherwise raises `Misconfigured`."""
     if not re.fullmatch(r"[a-z][a-z0-9_-]{0,31}", name) or name in (LOCAL, "hub", "bridges", "channelkit"):
         raise Misconfigured(f"{name!r} cannot name a bridge: use up to 32 lower-case letters, digits, _ and -")
     return name
 
 
 def default_name(bridge: Bridge) -> str:
-    """For a bridge that no table or entry point names: `MyBridge` is `my`."""
+    """Returns the name of a bridge that no table or entry point names. For example, `MyBridge` is called `my`."""
     return getattr(bridge, "name", "") or type(bridge).__name__.lower().removesuffix("bridge")
 
 
 def create(name: str, config_file: ConfigFile) -> Bridge:
-    """An instance with no settings yet."""
+    """Returns a new instance of the named bridge. It has no settings yet."""
     factory = config_file.or_defaults().factory(check_name(name))
     if not factory and name not in installed():
         raise Misconfigured(
@@ -48,6 +49,7 @@ def create(name: str, config_file: ConfigFile) -> Bridge:
 
 
 def instantiate(factory: str) -> Bridge:
+    """Imports and calls a `module:Class`, which must give a `Bridge`."""
     try:
         bridge = pkgutil.resolve_name(factory)()
     except Exception as error:
@@ -58,7 +60,10 @@ def instantiate(factory: str) -> Bridge:
 
 
 def _settings_model(bridge: Bridge) -> type[Settings]:
-    """Only this annotation is evaluated: the others may name what a bridge imports lazily."""
+    """Returns the class with which the bridge has annotated `settings`.
+
+    No other annotation is evaluated, since those may name libraries that the bridge imports only later.
+    """
     owner = next(each for each in type(bridge).__mro__ if "settings" in inspect.get_annotations(each))
     model = inspect.get_annotations(owner)["settings"]
     if isinstance(model, str):
@@ -67,24 +72,28 @@ def _settings_model(bridge: Bridge) -> type[Settings]:
 
 
 def read_settings(bridge: Bridge, table: Mapping[str, object], env: Mapping[str, str] | None) -> Settings:
-    """With no `env`, only the table's shape is checked."""
+    """Checks a bridge's table, and returns its settings. With no `env`, the variables that it names are not
+    looked up.
+    """
     return read_table(_settings_model(bridge), bridge.name, table, env)
 
 
 def read_known_settings(bridge: Bridge, table: Mapping[str, object]) -> Settings:
-    """For changing a token, which neither a mistyped key nor a variable that this shell lacks may hold up."""
+    """Reads a bridge's table, ignoring unknown keys and unset variables. Neither may keep a user from changing
+    a token.
+    """
     return read_table(_settings_model(bridge), bridge.name, table, None, skips_unknown_keys=True)
 
 
 def read_approvers(bridge: Bridge, config: Config) -> tuple[str, ...]:
-    """The `approvers` key alone, which needs none of the bridge's secrets."""
+    """Reads only the bridge's `approvers` key, which needs none of its secrets."""
     default = _settings_model(bridge).model_fields["approvers"].default
     listed = config.table(bridge.name).get("approvers", default)
     return read_table(Settings, bridge.name, {"approvers": listed}, None).approvers
 
 
 def resolve(bridge: Bridge, config: Config, env: Mapping[str, str]) -> tuple[Settings, dict[str, str]]:
-    """The settings and environment that the bridge would have."""
+    """Returns the settings and the environment that the bridge would have, without giving them to it."""
     merged = bridge_environment(bridge.name, env)
     for variable in bridge.credentials:
         keep_secret(merged.get(variable, ""))
@@ -94,30 +103,33 @@ def resolve(bridge: Bridge, config: Config, env: Mapping[str, str]) -> tuple[Set
 
 
 def bind(bridge: Bridge, config_file: ConfigFile, env: Mapping[str, str]) -> Bridge:
+    """Gives the bridge its settings and its environment, and returns it."""
     bridge.settings, bridge.env = resolve(bridge, config_file.current(), env)
     return bridge
 
 
 def write_first_settings(bridge: Bridge, config_file: ConfigFile, env: Mapping[str, str]) -> None:
+    """Saves the settings that a bridge generates at its first start, such as a token."""
+
     def still_missing(config: Config) -> Mapping[str, object]:
         bridge.settings, bridge.env = resolve(bridge, config, env)
         return bridge.first_settings()
 
-    # Asked again under the lock, so that two first starts agree on one token.
+    # The bridge is asked a second time while the file is locked, so that two first starts agree on one token.
     if bind(bridge, config_file, env).first_settings():
         config_file.update(bridge.name, still_missing)
         bind(bridge, config_file, env)
 
 
 def mistakes(config_file: ConfigFile) -> list[str]:
-    """What is wrong with the file itself, whatever the environment."""
+    """Returns what is wrong with config.toml itself, whatever the environment is."""
     config = config_file.or_defaults()
     found = [config_file.problem] if config_file.problem else []
     for name in config.configured():
         try:
             bridge = create(name, config_file)
         except ChannelError:
-            continue  # A bridge that cannot be loaded is its own failure, and must not stop the others.
+            continue  # A bridge that cannot be loaded fails by itself, and must not stop the others.
         try:
             read_settings(bridge, config.table(name), None)
         except Misconfigured as error:
@@ -126,6 +138,6 @@ def mistakes(config_file: ConfigFile) -> list[str]:
 
 
 def load_bridge(name: str, env: Mapping[str, str] = os.environ) -> Bridge:
-    """A bridge with its settings and environment, but no `core`: for a command that runs outside the hub."""
+    """Returns a bridge with its settings and environment but no `core`, for a command that runs outside the hub."""
     config_file = ConfigFile(Path(home_folder(env)))
     return bind(create(name, config_file), config_file, env)

@@ -1,8 +1,8 @@
-"""Takes back tokens while config.toml has a mistake.
+"""Revokes tokens while config.toml has a mistake.
 
 The hub keeps its last good settings until the mistake is corrected. But the same edit may have removed or replaced a
-token that has leaked, and that must not wait. So a secret stops working once it has gone from its place in the file,
-unless it has only moved, as it does when the mistake is in the name of its key or table.
+token that has leaked, and that must not wait. So a secret stops working once it has gone from its place in the file.
+The exception is a secret that has only moved, as it does when the mistake is in the name of its key or its table.
 """
 
 import secrets
@@ -14,16 +14,17 @@ from typing import Any, TypeVar
 from pydantic import SecretStr
 
 from channelkit.api.redaction import keep_secret
-from channelkit.config.settings import Table
+from channelkit.config.tables import Table
 
 T = TypeVar("T", bound=Table)
 
-# It stands in for a secret that was removed where a setting needs one. Nobody knows it.
+# Where a setting must have a secret and the user has removed it, this takes its place. Nobody knows it, so it admits
+# nobody.
 _UNKNOWN_SECRET = SecretStr(secrets.token_hex(32))
 
 
 def values_in(document: object) -> Iterator[str]:
-    """Every string and number in a parsed settings file, wherever it stands."""
+    """Yields every string and number in a parsed settings file, however deeply it is nested."""
     if isinstance(document, Mapping | list):
         for inner in document.values() if isinstance(document, Mapping) else document:
             yield from values_in(inner)
@@ -32,20 +33,28 @@ def values_in(document: object) -> Iterator[str]:
 
 
 def secrets_in(document: object, env: Mapping[str, str]) -> Counter[str]:
-    """Whatever the file could be giving as a secret: each of its values, and each variable that one of them names."""
+    """Counts whatever the file could be giving as a secret: each of its values, and each variable that one of them
+    names.
+    """
     written = list(values_in(document))
     return Counter([*written, *(env[name].strip() for name in written if name in env)])
 
 
 @dataclass(frozen=True, slots=True)
 class Revocations:
+    """Compares the last good file with the present one, to find the secrets that the user has removed."""
+
     before: Counter[str]
+    """The result of `secrets_in` for the last good file."""
     now: Counter[str]
-    """`secrets_in` the last good file, and in the present one."""
+    """The result of `secrets_in` for the present file."""
     env: Mapping[str, str]
 
     def applied_to(self, settings: T, written: object) -> T:
-        """`written` is the present file's table in the same place as `settings`, unchecked."""
+        """Returns the settings, with each removed secret replaced by whatever the present file has in its place.
+
+        `written` is the present file's table for these settings. It has not been checked, so it may be anything.
+        """
         table = written if isinstance(written, Mapping) else {}
         changes = {name: self._value(value, table, name) for name, value in settings}
         return settings.model_copy(
@@ -53,6 +62,7 @@ class Revocations:
         )
 
     def _value(self, value: Any, table: Mapping[str, Any], name: str) -> Any:
+        """Returns what one setting becomes. `table[name]` is what the present file has for it."""
         if isinstance(value, Table):
             return self.applied_to(value, table.get(name))
         if isinstance(value, dict):
@@ -71,10 +81,12 @@ class Revocations:
         if name in table or f"{name}_env" in table:
             in_its_place = secrets_in([table.get(name), table.get(f"{name}_env")], self.env)
             return secret in self.before and secret not in in_its_place
-        # Two routes may share a secret, which is then removed only from the one whose table no longer has it.
+        # The key has gone. That is a removal only if the whole file now has the secret fewer times, and this table no
+        # longer has it. Two routes may share a secret, and it is then removed only from the one that has lost it.
         return self.now[secret] < self.before[secret] and secret not in secrets_in(table, self.env)
 
     def _secrets_now_at(self, table: Mapping[str, Any], name: str) -> list[SecretStr]:
+        """Returns the secrets that the present file gives for a key, or one that nobody knows if it gives none."""
         from_variables = (self.env.get(variable, "") for variable in values_in(table.get(f"{name}_env")))
         given = [text for text in (*values_in(table.get(name)), *from_variables) if text.strip()]
         for text in given:

@@ -1,1 +1,4 @@
-"""From the store to a session: routing, digests, event states and what a waiting sender is told."""
+"""Takes stored events to a session. It decides which session gets each event, when, and in what form.
+
+`router.py` is the loop that does this, and the place to start reading.
+"""

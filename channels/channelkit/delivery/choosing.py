@@ -1,4 +1,15 @@
-"""Which session an event goes to."""
+"""Decides which session an event goes to. For an event, the first of these rules that applies wins:
+
+1. A reply to an earlier message is pinned to that message's session. Once that has ended, it goes to the next session
+   that is opened in the same folder.
+2. An event that names a session goes to the session with that name.
+3. An event that has been reserved for a session goes to that one, if it can still take it.
+4. A chat that has chosen a session with `/use` goes to the sessions that its selector describes.
+5. An alert about a repository goes to a session in a checkout of that repository.
+6. An event for a project that is listed for workers goes to a terminal session there, or else to its worker.
+
+Among several candidates, one that responds is preferred, then the one that the chat last used, and then the oldest.
+"""
 
 from channelkit.sessions.projects import Project
 from channelkit.sessions.session import Session, Sessions
@@ -9,26 +20,37 @@ from channelkit.store.table import time_of
 
 
 def choose(store: Store, sessions: Sessions, bridge: str, chat: str) -> Session | None:
-    """For what the chat would send now."""
-    tie = known.tie if (known := store.chats.get(bridge, chat)) else Tie()
+    """Returns the session that would get a new, plain message from this chat."""
+    known = store.chats.get(bridge, chat)
+    tie = known.tie if known else Tie()
     candidates = _candidates(sessions, bridge, tie) or _in_project(sessions, bridge, _project(sessions, tie))
     return _best(candidates, known.last_session if known else None)
 
 
 def choose_for(store: Store, sessions: Sessions, event: EventRow) -> Session | None:
-    """The session may be one that cannot take the event just yet, which keeps a chat's order."""
+    """Returns the session that this event goes to, or None if it must wait for one.
+
+    The session may be unable to take the event just yet. The event then waits for it, which keeps a chat's messages in
+    order.
+    """
     if event.pinned_at:
         session = _pinned(sessions, event.bridge, event.place)
         is_usable = session and session.listens_to(event.bridge) and not session.leaving
         return session if is_usable else None
-    if event.addressed and (named := _candidates(sessions, event.bridge, Tie(name=event.addressed))):
-        return named[-1]
-    author = None if event.addressed else sessions.get(event.wanted)
-    if author and author.listens_to(event.bridge) and not (author.unresponsive or author.leaving):
-        return author
-    candidates = [] if event.addressed else _candidates(sessions, event.bridge, event.tie)
+    if event.addressed:
+        named = _candidates(sessions, event.bridge, Tie(name=event.addressed))
+        if named:
+            return named[-1]
+        candidates = []
+    else:
+        wanted = sessions.get(event.wanted)
+        if wanted and wanted.listens_to(event.bridge) and not (wanted.unresponsive or wanted.leaving):
+            return wanted
+        candidates = _candidates(sessions, event.bridge, event.tie)
     checkouts = [each for each in candidates if event.repo in each.memory.repos and not each.unresponsive]
-    if not checkouts and not (candidates and any(event.tie)) and (project := project_of(sessions, event)):
+    has_its_chosen_session = bool(candidates) and any(event.tie)
+    project = None if checkouts or has_its_chosen_session else project_of(sessions, event)
+    if project:
         candidates = _in_project(sessions, event.bridge, project)
         candidates = [each for each in candidates if not (each.memory.worker and was_dropped(store, event))]
     known = store.chats.get(event.bridge, event.chat)
@@ -36,7 +58,10 @@ def choose_for(store: Store, sessions: Sessions, event: EventRow) -> Session | N
 
 
 def session_at(store: Store, sessions: Sessions, bridge: str, chat: str, place: Destination) -> Session | None:
-    """For a command that refers to a message. The session may be leaving, and may not listen to this bridge."""
+    """Returns the session that a command means, if the command replies to a message that went to `place`.
+
+    Unlike an event's session, this one may be about to leave, and need not listen to this bridge.
+    """
     if place.pinned_at:
         return _pinned(sessions, bridge, place)
     wanted = sessions.get(place.wanted)
@@ -49,7 +74,10 @@ def session_at(store: Store, sessions: Sessions, bridge: str, chat: str, place: 
 
 
 def move_chat(store: Store, sessions: Sessions, bridge: str, chat: str, session: Session) -> None:
-    """Within a change: have the chat's next messages go to this session. Those that already wait do not follow."""
+    """Makes the chat's next messages go to this session. Those that already wait still go where they would have.
+
+    Call this inside `Store.commit`.
+    """
     known = store.chats.get(bridge, chat)
     if session.memory.worker or not known or known.last_session == session.seq:
         return
@@ -61,31 +89,38 @@ def move_chat(store: Store, sessions: Sessions, bridge: str, chat: str, session:
 
 
 def project_of(sessions: Sessions, event: EventRow) -> Project | None:
-    """The listed one that it names, is tied to, or is about."""
+    """Returns the project, among those listed for workers, that the event names, is for, or is about."""
     if event.pinned_at and not event.addressed:
-        return None  # It answers a terminal's conversation, of which a worker knows nothing.
+        return None  # It replies to a terminal session's conversation, which a worker knows nothing about.
     if event.addressed or any(event.tie):
         return _project(sessions, Tie(name=event.addressed) if event.addressed else event.tie)
     return next((each for each in sessions.projects.values() if event.repo in each.repos), None)
 
 
 def project_of_chat(store: Store, sessions: Sessions, bridge: str, chat: str) -> Project | None:
-    return _project(sessions, known.tie) if (known := store.chats.get(bridge, chat)) else None
+    """Returns the project listed for workers that the chat has chosen, if it has chosen one."""
+    known = store.chats.get(bridge, chat)
+    return _project(sessions, known.tie) if known else None
 
 
 def awaited_worker(store: Store, sessions: Sessions, event: EventRow) -> Project | None:
+    """Returns the project for which a worker must be started so that this event can be delivered, if there is one."""
     if not (project := project_of(sessions, event)) or sessions.terminals_in(project) or was_dropped(store, event):
         return None
     return None if choose_for(store, sessions, event) else project
 
 
 def was_dropped(store: Store, event: EventRow) -> bool:
-    """By a client that may be keeping to a channel policy, which a worker must be no way round."""
+    """Returns whether the event was pushed to a session whose channel has never worked.
+
+    An organisation's policy may have turned that channel off. A worker must not be a way round such a policy, so no
+    worker gets the event.
+    """
     return bool(event.holder) and store.pushes.went_to_a_channel_never_on(event.seq)
 
 
 def could_reach(store: Store, session: Session, event: EventRow) -> bool:
-    """Whether a session may read and answer an event."""
+    """Returns whether a session may read and answer an event, as it can with the `inbox` and `reply` tools."""
     if not session.serves(event.bridge):
         return False
     if session.memory.worker:
@@ -93,13 +128,18 @@ def could_reach(store: Store, session: Session, event: EventRow) -> bool:
     if event.pinned_at:
         return session.seq in (event.holder, event.wanted) or _succeeds(session, event.place)
     known = store.chats.get(event.bridge, event.chat)
-    ties = Tie(name=event.addressed), event.tie, known.tie if known else Tie()
-    return session.seq in (event.holder, event.wanted) or session.fits(next(filter(any, ties), Tie()))
+    # The most specific selector that is set decides. If none is, any session may reach the event.
+    selectors = Tie(name=event.addressed), event.tie, known.tie if known else Tie()
+    selector = next(filter(any, selectors), Tie())
+    return session.seq in (event.holder, event.wanted) or session.fits(selector)
 
 
 def _pinned(sessions: Sessions, bridge: str, place: Destination) -> Session | None:
-    """The session that was referred to, however it is doing. Once that has ended, the one that takes its place."""
+    """Returns the session that a reply is pinned to, whatever its state, or the one that takes over once it has
+    ended.
+    """
     author = sessions.get(place.wanted)
+    # For a worker's message, `addressed` is the project. Any worker of that project has the same conversation.
     if place.addressed:
         workers = [each for each in sessions if each.memory.worker == place.addressed]
         return min(workers, key=lambda each: (each.leaving, each is not author), default=None)
@@ -107,21 +147,28 @@ def _pinned(sessions: Sessions, bridge: str, place: Destination) -> Session | No
 
 
 def _succeeds(session: Session, place: Destination) -> bool:
-    """One that was already open in the same folder has a conversation of its own, and would misread the event."""
+    """Returns whether the session may take over a reply that was meant for one that has ended.
+
+    It must be in the same folder, and must have been opened later. A session that was already open there has a
+    conversation of its own, and would misread the reply.
+    """
     is_later = time_of(session.seq) > place.pinned_at and place.wanted not in session.memory.opened_beside
     return is_later and session.memory.cwd == place.tie.folder and not place.addressed
 
 
 def _candidates(sessions: Sessions, bridge: str, tie: Tie) -> list[Session]:
+    """Returns the terminal sessions that listen to the bridge and fit the selector."""
     return [each for each in sessions if each.listens_to(bridge) and each.fits(tie) and not each.memory.worker]
 
 
 def _project(sessions: Sessions, tie: Tie) -> Project | None:
+    """Returns the project listed for workers that a selector describes. An empty selector describes none."""
     projects = sessions.projects.values() if any(tie) else ()
     return next((each for each in projects if tie.folder in ("", each.folder) and tie.name in ("", each.name)), None)
 
 
 def _in_project(sessions: Sessions, bridge: str, project: Project | None) -> list[Session]:
+    """Returns the project's terminal sessions or, if there are none, its worker, if they listen to the bridge."""
     if not project:
         return []
     there = sessions.terminals_in(project) or [e for e in sessions if e.memory.worker == project.name and not e.leaving]

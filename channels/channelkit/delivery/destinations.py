@@ -1,4 +1,8 @@
-"""A reply, tap, edit or reaction goes to the same place as the message that it refers to. This finds that place."""
+"""Finds where a reply, tap, edit or reaction must go, which is the same place as the message that it refers to.
+
+Each message in the outbox records the session that wrote it, and each event records the session that got it. The
+functions here look that up, and return it as a `Destination` to store with the new event.
+"""
 
 from channelkit.api.messages import Message
 from channelkit.delivery.choosing import choose_for, project_of
@@ -10,16 +14,19 @@ from channelkit.store.store import Store
 from channelkit.store.table import time_of
 
 LOOKED_BACK = 200
+"""How many of our latest messages in a chat are compared with a quote, on a platform that gives them no IDs."""
 
 
 def of_message(store: Store, sessions: Sessions, bridge: str, message: Message) -> Destination | None:
-    """None if the message refers to nothing that we know of, and so goes wherever its chat goes."""
+    """Returns where an incoming message must go, or None if it refers to no known message and so follows its chat."""
     edited = event_edited_by(store, bridge, message)
     if edited:
         return of_event(store, sessions, edited)
     quoted_chat = message.reply_to_chat or message.chat
     if not message.reply_to or (quoted_chat != message.chat and _is_tied(store, bridge, message.chat)):
-        return None  # Each message in a thread may refer to its first, which must not outweigh a `/use` there.
+        # Every message in a thread may refer to the thread's first message, which is in the parent chat. That must not
+        # override a `/use` in the thread.
+        return None
     ours = store.outbox.sent_as(bridge, quoted_chat, message.reply_to)
     if ours:
         return of_our_message(store, sessions, ours)
@@ -31,7 +38,10 @@ def of_message(store: Store, sessions: Sessions, bridge: str, message: Message) 
 
 
 def of_our_message(store: Store, sessions: Sessions, ours: OutboxRow) -> Destination | None:
-    """The session that wrote it. For a notice, the place of the events that it is about."""
+    """Returns where a reply to one of our messages must go.
+
+    That is the session that wrote it or, for a notice about events, wherever those events went.
+    """
     for event_id in ours.event_ids_named:
         event = store.events.find(event_id)
         if event:
@@ -40,12 +50,13 @@ def of_our_message(store: Store, sessions: Sessions, ours: OutboxRow) -> Destina
 
 
 def of_event(store: Store, sessions: Sessions, event: EventRow) -> Destination | None:
-    """Where the event went or, if it still waits, where it will go."""
+    """Returns where the event went or, if it still waits, where it will go."""
     if event.holder and event.state != "stored":
         return _of_origin(store, event.holder, event.pushed_at or event.seen_at or event.queued_at)
     if event.chat or event.addressed or event.pinned_at:
         return event.place
-    # An alert is routed by its repository, which a message that refers to it does not have.
+    # An alert is routed by its repository. A message that refers to the alert has no repository, so the choice is made
+    # now.
     session = choose_for(store, sessions, event)
     if session:
         return of_session(store, session)
@@ -54,10 +65,12 @@ def of_event(store: Store, sessions: Sessions, event: EventRow) -> Destination |
 
 
 def of_session(store: Store, session: Session) -> Destination:
+    """Returns a destination that pins an event to this session."""
     return Destination(session.memory.worker, session.seq, Tie(session.memory.cwd), store.clock.steady())
 
 
 def event_edited_by(store: Store, bridge: str, message: Message) -> EventRow | None:
+    """Returns the stored event that this message is an edit of, if it has the same sender."""
     if not (message.edited and message.id and message.chat):
         return None
     event = _event_of(store, bridge, message.chat, message.id)
@@ -65,18 +78,24 @@ def event_edited_by(store: Store, bridge: str, message: Message) -> EventRow | N
 
 
 def message_key(chat: str, message_id: str) -> str:
-    """The key by which a repeat of a message is known, unless its bridge gives other keys."""
+    """Returns the key by which a repeat of a message is recognised, unless its bridge gives other keys."""
     return f"{chat}\x1f{message_id}"
 
 
 def _event_of(store: Store, bridge: str, chat: str, message_id: str) -> EventRow | None:
-    """An event that was made of several messages has only the first one's ID. The others are known by their keys."""
+    """Returns the event that a platform's message became.
+
+    An event that was made from several messages has only the first one's ID. The others are found by their dedupe keys.
+    """
     event = store.events.with_message_id(bridge, chat, message_id)
     return event or store.events.get(store.dedupe.seq_of(bridge, message_key(chat, message_id)))
 
 
 def _known_by_its_words(store: Store, bridge: str, chat: str, reply: Message) -> OutboxRow | None:
-    """For a platform that gives what we send no ID, such as iMessage. The bridge may have added a signature."""
+    """Finds the message of ours that a reply quotes by its text, for a platform that gives our messages no ID.
+
+    iMessage is such a platform. The quote only has to start with our text, since the bridge may have added a signature.
+    """
     if not (reply.reply_to_author and reply.reply_to_author.own):
         return None
     quoted, best, best_length = "".join(reply.reply_to_text.split()), None, 0
@@ -88,10 +107,12 @@ def _known_by_its_words(store: Store, bridge: str, chat: str, reply: Message) ->
 
 
 def _of_origin(store: Store, session: int | None, at: float) -> Destination | None:
+    """Returns a destination that pins an event to a session, whether or not that session is still open."""
     origin = store.sessions.origin(session)
     return Destination(origin.worker, origin.session, Tie(origin.folder), at) if origin else None
 
 
 def _is_tied(store: Store, bridge: str, chat: str) -> bool:
+    """Returns whether the chat has chosen a session, as with `/use`."""
     known = store.chats.get(bridge, chat)
     return known is not None and any(known.tie)

@@ -1,4 +1,8 @@
-"""Makes events a session's, and writes them to it. A push is on disk first, so a repeat is always marked."""
+"""Pushes events to the session that the router has chosen, one by one or as an overview of many alerts.
+
+Each push is recorded on disk before it is written to the session. So if an event is ever pushed again, even after a
+crash, Claude is told that it is a repeat.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -25,12 +29,14 @@ Waiting = TypeVar("Waiting", EventRow, Headline)
 
 @dataclass(frozen=True, slots=True)
 class Handover:
+    """Records pushes, and writes them to sessions."""
+
     _store: Store
     _bridges: Bridges
     _sessions: Sessions
 
     def push(self, event: EventRow, target: Target) -> bool:
-        """Within a change. Returns whether anything is written."""
+        """Pushes one event, and returns whether anything is written. Call this inside `Store.commit`."""
         if self._sender_was_removed(event):
             self._store.events.give_up([event.seq], "revoked")
             return False
@@ -39,11 +45,16 @@ class Handover:
         if not self._hand_over([event], target.session, None):
             return False
         content, meta = present(self._store, event)
-        self._store.after_commit(partial(target.connection.push, content, meta | REDELIVERED if event.holder else meta))
+        if event.holder:
+            meta |= REDELIVERED
+        self._store.after_commit(partial(target.connection.push, content, meta))
         return True
 
     async def gather(self, overview: Overview, lane: str, target: Target) -> None:
-        """Put a lane's alerts into an overview, a slice to a commit, so that the hub goes on meanwhile."""
+        """Adds the alerts that wait in one lane to an overview, and records them as pushed.
+
+        Each slice of them has its own commit, so that the hub stays responsive during a storm.
+        """
 
         def take_slice() -> tuple[int, list[Headline]]:
             waiting = self._store.events.headlines(lane, min(CHANGED_AT_ONCE, MOST_IN_OVERVIEW - overview.size))
@@ -55,14 +66,17 @@ class Handover:
             overview.add(fresh)
 
     def push_overview(self, overview: Overview, target: Target, spare_characters: int) -> int:
-        """Returns its size. Its events are the session's already, so it goes even if its groups cannot be stored."""
+        """Writes an overview to the session, and returns its size in characters.
+
+        Its alerts are already recorded as pushed, so it is written even if the numbers of its groups cannot be stored.
+        """
         content, meta, groups = overview.present(spare_characters)
         self._store.commit_soon(partial(self._store.pushes.number_groups, target.session.seq, groups))
-        target.connection.push(content, meta | REDELIVERED if overview.has_repeats else meta)
+        target.connection.push(content, (meta | REDELIVERED) if overview.has_repeats else meta)
         return len(content) + sum(map(len, meta.values()))
 
     def _hand_over(self, events: Sequence[Waiting], session: Session, digest: int | None) -> list[Waiting]:
-        """Returns those that the session has not been sent already."""
+        """Records the events as pushed to the session. Returns those that it has not been sent before."""
         self._store.events.mark_pushed([each.seq for each in events], session.seq, self._store.clock.steady())
         sent = self._store.pushes.already_with(session.seq, [each.seq for each in events if each.holder])
         fresh = [each for each in events if each.seq not in sent]
@@ -70,18 +84,25 @@ class Handover:
         return fresh
 
     def _moves_its_chat(self, event: EventRow) -> bool:
-        """A message that has waited for its session must not take the chat back from where later ones have gone."""
+        """Returns whether the chat's next messages should follow this one to its session.
+
+        A message that has been waiting for one session must not take the chat back from where its later messages have
+        gone.
+        """
         if not (event.chat and event.moves_chat):
             return False
         return not event.wanted or not self._store.events.has_later_message(event)
 
     def _sender_was_removed(self, event: EventRow) -> bool:
-        """What a stolen account sent must not arrive after its removal, unless the user replays it."""
+        """Returns whether the sender has lost access since the message was stored.
+
+        What a stolen account sent must not reach Claude after that account is removed, unless the user replays it.
+        While access.json has a mistake, nobody counts as removed.
+        """
         handle, replayed = self._bridges.get(event.bridge), event.queued_at > time_of(event.seq) + 1
         if not event.chat or not handle or not handle.bound or replayed:
             return False
         known = self._store.chats.get(handle.name, event.chat)
         room = known.owner if known and isinstance(known.owner, Room) else None
-        return not gate.admits(handle, event.sender, room, bot=event.bot) and not (
-            handle.access and handle.access.problem
-        )
+        has_broken_file = bool(handle.access and handle.access.problem)
+        return not gate.admits(handle, event.sender, room, bot=event.bot) and not has_broken_file

@@ -1,4 +1,4 @@
-"""What a user or a caller may change about an event's delivery."""
+"""What a user or a script can do to a stored event: replay it, cancel it, or say that it waits for the answer."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -7,32 +7,39 @@ from channelkit.api.errors import Rejected
 from channelkit.store.event_rows import EventRow
 from channelkit.store.store import Store
 
-# Claude may itself be waiting for that caller.
+# An event that a script waits for is held back this long at most for a turn to end. Claude may itself be waiting for
+# that script.
 BLOCKED_CALLER_S = 60
 CALLER_NOTED_EVERY_S = 20
+"""How often a waiting script's presence is written to the database."""
 
 
 @dataclass(frozen=True, slots=True)
 class Interventions:
+    """Carries out those requests, for the `channelkit` command and for bridges. Each raises `Rejected` if it cannot."""
+
     _store: Store
 
     async def replay(self, event_id: str) -> None:
+        """Queues an event for delivery again. The ID of an overview stands for all its alerts."""
         seqs = self._covered_by(event_id)
         await self._store.commit(lambda: self._store.events.replay(seqs, self._store.clock.steady()))
 
     async def cancel(self, event_id: str) -> bool:
-        """Returns whether a session has it already, and so may still read it."""
-        first, *_ = seqs = self._covered_by(event_id)
-        event = self._store.events.get(first)
+        """Gives up on an event that Claude has not seen. Returns True if a session already has it, and may still read
+        it.
+        """
+        seqs = self._covered_by(event_id)
+        event = self._store.events.get(seqs[0])
         assert event
         if not await self._store.commit(lambda: self._store.events.give_up(seqs, "cancelled")):
             raise Rejected(f"{event_id} is not waiting: it is {event.state}")
         return event.state != "stored"
 
     async def hurry(self, event_id: str) -> None:
-        """A caller waits for the event's answer, so it gets a turn of its own, and waits only so long for one.
+        """Records that a script waits for the event's answer, so that it gets a turn of its own, and soon.
 
-        Call this each time that the caller looks at the event. It stores only what is news.
+        Call this each time that the script looks at the event. It writes to the database only now and then.
         """
         event = self._store.events.find(event_id)
 

@@ -1,6 +1,7 @@
-"""What each outcome means in words, and how an event that no turn will finish still gets one.
+"""Puts outcomes into words, and gives an outcome to each event that Claude read and that no turn will finish.
 
-Most events get their outcome elsewhere: from a reply, at the end of a turn, or when they are given up unseen.
+An outcome says how an event ended. Most events get theirs elsewhere: from a reply, at the end of a turn, or when they
+are given up before Claude has seen them. This module covers the rest, as after Esc or the end of a session.
 """
 
 import math
@@ -20,7 +21,8 @@ from channelkit.store.event_rows import EventRow, NoAnswer
 from channelkit.store.events import CHANGED_AT_ONCE
 from channelkit.store.store import Store
 
-# Another hook may make the turn go on after its `Stop`.
+# Scripts are told of an outcome only after this long, since one of the user's hooks may make the turn go on after its
+# `Stop`.
 SETTLED_S = 2
 _API_ERRORS = {
     "rate_limit": "it hit a rate or usage limit (rate_limit)",
@@ -31,18 +33,18 @@ _NO_ANSWERS: dict[str, str] = {
     NoAnswer.SILENT: "Claude finished without replying.",
     NoAnswer.WITHHELD: (
         "Claude finished without replying here. "
-        "The turn also dealt with other things, so its answer stays in the terminal."
+        "The same turn also dealt with other things, so its answer is shown only in the terminal."
     ),
     NoAnswer.NOT_SENT: "Claude's answer could not be sent here.",
-    NoAnswer.CHANNEL_OFF: "Claude read it in a session whose channel is off, and did not reply.",
+    NoAnswer.CHANNEL_OFF: "Claude read it, but did not reply, and the channel of that session is off.",
     NoAnswer.SESSION_ENDED: "The session ended before Claude answered.",
     NoAnswer.TOO_LATE: "Claude read it long ago, and has not replied.",
 }
-_ANSWERED_ELSEWHERE = "Claude's answer was about other things too, so it is not kept with this event."
+_ANSWERED_ELSEWHERE = "Claude's answer also dealt with other things, so it is not stored with this event."
 
 
 def in_words(outcome: Outcome, detail: str) -> str:
-    """Why an event that Claude read has no final answer, as a sentence. It is empty if nothing is missing."""
+    """Returns a sentence on why an event that Claude read has no final answer, or an empty string if it has one."""
     if outcome == "failed":
         return f"Claude stopped before it finished: {_API_ERRORS.get(detail) or one_line(detail, 200)}."
     if outcome == "stopped":
@@ -56,13 +58,15 @@ def in_words(outcome: Outcome, detail: str) -> str:
 
 @dataclass(frozen=True, slots=True)
 class Outcomes:
+    """Describes events for bridges and scripts, and ends the events that have been left without an outcome."""
+
     _store: Store
     _sessions: Sessions
     _waits: Waits
     _config_file: ConfigFile
 
     def public(self, row: EventRow, *, whole: bool) -> Event:
-        """The event as bridges and scripts see it."""
+        """Returns the event as bridges and scripts see it. Unless `whole` is set, long content is cut."""
         why = self._waits.why(row)
         event = self._described(row, self._store.events.public(row, whole=whole, why=str(why or "")), whole)
         if not row.outcome or self._may_go_on(row):
@@ -74,32 +78,39 @@ class Outcomes:
         return replace(event, done=True, failure=in_words(row.outcome, row.outcome_detail))
 
     def review(self) -> float:
-        """Within a change. End the events that Claude has read, and that their session is no longer working on."""
+        """Ends the events that Claude has read and that their session is no longer working on.
+
+        The hub's schedule calls this inside `Store.commit`. It returns when it is next due.
+        """
         return min(map(self._review_holder, self._store.events.holders()), default=NEVER)
 
     def _review_holder(self, holder: int) -> float:
+        """Does the work of `review` for one session, given by its `seq`."""
         events, now, session = self._store.events, self._store.clock.steady(), self._sessions.get(holder)
         if session is None:
             origin = self._store.sessions.origin(holder)
             outcome: Outcome = "interrupted" if origin and origin.has_hooks else "unanswered"
             return self._end(events.in_hand(holder, math.inf), outcome, NoAnswer.SESSION_ENDED)
         turn = session.turn
+        # `claude/final_answers.py` is still giving an ended turn's events their outcomes.
         if turn.endings:
             return NEVER
         if session.memory.has_hooks:
-            if not session.ready:  # After a restart, its connector has yet to report the hooks that the hub missed.
+            if not session.ready:  # After a restart, the connector has yet to report the hooks that the hub missed.
                 return NEVER
             seen_before = math.inf if turn.phase is Phase.IDLE else turn.began_at
             return self._end(events.in_hand(holder, seen_before, turn.tags_in_hand), "interrupted", "")
+        # With no hooks, nothing shows that a turn has ended, so only age ends an event.
         max_age_s = self._config_file.hub.max_age_s
         self._end(events.in_hand(holder, now - max_age_s), "unanswered", NoAnswer.TOO_LATE)
         return (events.first_seen_at(holder) or NEVER) + max_age_s
 
     def _end(self, events: list[EventRow], outcome: Outcome, detail: str) -> float:
-        """Returns when to go on, which is at once if there may be more than this slice."""
+        """Gives one slice of events the outcome. Returns when to go on, which is at once if there may be more."""
         ends: defaultdict[tuple[Outcome, str], list[int]] = defaultdict(list)
         for event in events:
-            # A person has had Claude's reply. A script must not take a first reply for the last word.
+            # If Claude has replied to a person, their message counts as answered. But a script must not take an early
+            # reply for the result of a turn that was interrupted.
             if event.state == "answered" and (event.chat or outcome != "interrupted"):
                 ends["answered", ""].append(event.seq)
             else:
@@ -109,6 +120,7 @@ class Outcomes:
         return self._store.clock.steady() if len(events) == CHANGED_AT_ONCE else NEVER
 
     def _described(self, row: EventRow, event: Event, whole: bool) -> Event:
+        """Adds the fields of a public event that are not in its own row."""
         session, is_alert = self._sessions.get(row.holder), not row.chat
         files = self._store.attachments.of_event(row.seq) if whole and row.has_files else ()
         return replace(
@@ -126,7 +138,7 @@ class Outcomes:
         )
 
     def _may_go_on(self, alert: EventRow) -> bool:
-        """True while a script should not yet rely on the outcome, since the turn may prove to have continued."""
+        """Returns True while a script should not yet rely on an alert's outcome, since its turn may still continue."""
         session = self._sessions.get(alert.holder)
         if alert.chat or not session or not session.memory.has_hooks or alert.outcome not in ("answered", "unanswered"):
             return False
@@ -136,5 +148,6 @@ class Outcomes:
         return self._store.clock.steady() < settled_at or self._awaits_its_ending(alert, session)
 
     def _awaits_its_ending(self, alert: EventRow, session: Session) -> bool:
+        """Returns whether the turn that read the alert has ended, and the hub has yet to finish with it."""
         tags = {alert.event_id, ids.digest_id(self._store.pushes.digest_of(alert) or 0)}
         return any(each.tag in tags for ending in session.turn.endings for each in ending.inputs)

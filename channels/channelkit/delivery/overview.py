@@ -1,4 +1,8 @@
-"""Many alerts as the state of things: by cause, and worst first."""
+"""Builds an overview: one short text that stands for many alerts, for when there are too many to send one by one.
+
+Alerts are grouped by their cause or their title, and the groups are listed worst first. Claude gets such an overview as
+one event. Notices to people use the same groups.
+"""
 
 import json
 import re
@@ -15,12 +19,16 @@ from channelkit.store import ids
 from channelkit.store.event_rows import EventRow, Headline
 
 LINES_CHARACTERS = 5000
-"""Critical causes may take what is left of the session's budget besides."""
+"""The room for the groups' lines. Critical groups may also use whatever is left of the session's alert budget."""
 INSTRUCTIONS_CHARACTERS = 2000
+"""The room for the user's standing instructions, when the alerts' sources have different ones."""
 NAMED_SOURCES = 2
+"""A group with more sources than this gives only their number."""
 
 
 class Rank(IntEnum):
+    """How bad an alert is, worst first."""
+
     CRITICAL = auto()
     FAILING = auto()
     WARNING = auto()
@@ -50,21 +58,32 @@ _NUMBER = re.compile(r"\b[0-9a-f]{7,}\b|\d+")
 
 @dataclass(slots=True)
 class Group:
+    """The alerts that share one line of an overview."""
+
     rank: Rank
     title: str
     since: float
+    """When its first alert was sent."""
     sender: Hashable
-    """Of its first alert."""
+    """The sender of its first alert."""
     seqs: list[int] = field(default_factory=list)
     sources: dict[str, None] = field(default_factory=dict)
+    """The names of the routes or users that sent its alerts. The dict is used as an ordered set."""
     standing: int = 0
-    """The rest of `seqs` are earlier news of the same causes."""
+    """How many of its alerts are current. The rest of `seqs` are earlier alerts about the same causes."""
     varied: bool = False
+    """True if it holds alerts whose titles differ in their numbers."""
 
     @property
     def what(self) -> str:
+        """The group's title, with a note of what else it stands for."""
+        text = self.title
+        if self.varied:
+            text += " (and similar)"
         earlier = len(self.seqs) - self.standing
-        return self.title + " (and similar)" * self.varied + f", after {earlier:,} earlier" * bool(earlier)
+        if earlier:
+            text += f", after {earlier:,} earlier"
+        return text
 
     def line(self, number: int) -> str:
         sources = ", ".join(self.sources) if len(self.sources) <= NAMED_SOURCES else f"{len(self.sources):,} sources"
@@ -73,32 +92,44 @@ class Group:
 
 
 class Overview:
+    """Collects alerts into groups. `seq` gives the overview its ID, and `head` is its first alert."""
+
     def __init__(self, seq: int, head: EventRow) -> None:
         self.seq = seq
         self.size = 0
         self.has_repeats = False
+        """True if any of its alerts has been pushed to a session before."""
         self._head = head
         self._causes: dict[Hashable, Group] = {}
         self._instructions: dict[Hashable, tuple[str, str]] = {}
-        """By sender, with its name."""
+        """For each sender, its name and the user's standing instruction for its alerts."""
 
     def add(self, alerts: Iterable[Headline]) -> None:
-        """Those of one cause must come oldest first."""
+        """Adds alerts. Those with the same cause must come oldest first, since the newest stands for them all."""
         for alert in alerts:
             meta = json.loads(alert.meta)
-            rank, sender = rank_of(alert.title, meta), (alert.bridge, alert.sender, meta.get("route"))
-            title, source = " ".join(alert.title.split()), " ".join((meta.get("route") or alert.user).split())
-            key = (sender, alert.cause) if alert.cause else None
-            group = self._causes.setdefault(key or (rank, title), Group(rank, title, alert.sent_at, sender))
-            group.rank, group.title, group.standing = rank, title, 1 if key else group.standing + 1
-            group.since, group.sources[source[:60]] = min(group.since, alert.sent_at), None
+            rank = rank_of(alert.title, meta)
+            sender = alert.bridge, alert.sender, meta.get("route")
+            title = " ".join(alert.title.split())
+            source = " ".join((meta.get("route") or alert.user).split())
+            key = (sender, alert.cause) if alert.cause else (rank, title)
+            group = self._causes.setdefault(key, Group(rank, title, alert.sent_at, sender))
+            group.rank = rank
+            group.title = title
+            group.standing = 1 if alert.cause else group.standing + 1
+            group.since = min(group.since, alert.sent_at)
+            group.sources[source[:60]] = None
             group.seqs.append(alert.seq)
             self._instructions[sender] = source, meta.get("instruction", "")
             self.size += 1
             self.has_repeats |= bool(alert.holder)
 
     def worst_first(self, all_fit: Callable[[list[Group]], bool]) -> list[Group]:
-        """Titles that differ only in their numbers are merged, from the mildest up, until all fit. Call it once."""
+        """Returns the groups, worst first. Call this only once, since it merges them in place.
+
+        Until `all_fit` is satisfied, groups whose titles differ only in their numbers are merged, starting with the
+        mildest.
+        """
         groups = _merged(self._causes.values())
         for rank in reversed(Rank):
             if not all_fit(groups):
@@ -106,7 +137,9 @@ class Overview:
         return groups
 
     def present(self, spare_characters: int) -> tuple[str, dict[str, str], list[list[int]]]:
-        """Content, meta, and the events of each numbered group."""
+        """Returns the overview as Claude gets it: its content, its tag's attributes, and the events in each numbered
+        group.
+        """
         groups = self.worst_first(lambda groups: _fitting(groups, spare_characters) == len(groups))
         shown = _fitting(groups, spare_characters)
         digest_id, parts = ids.digest_id(self.seq), [group.seqs for group in groups[:shown]]
@@ -136,18 +169,25 @@ class Overview:
         return meta | {"digest": str(self.size)}
 
     def _instruction(self) -> str:
+        """Returns the user's standing instruction or, if the sources have different ones, as many of them as fit."""
         if len(distinct := {text for _, text in self._instructions.values()}) == 1:
             return distinct.pop()
         lines = [f"For {source}: {text}" for source, text in self._instructions.values() if text]
-        whole = sum(total <= INSTRUCTIONS_CHARACTERS for total in accumulate(map(len, lines)))
-        return " ".join([*lines[:whole], *["Other sources' events have theirs in inbox."] * (whole < len(lines))])
+        fitting = sum(total <= INSTRUCTIONS_CHARACTERS for total in accumulate(map(len, lines)))
+        if fitting < len(lines):
+            lines[fitting:] = ["Other sources' events have theirs in inbox."]
+        return " ".join(lines)
 
 
 def group_of(alert: EventRow) -> str:
+    """Returns a key that is the same for one sender's alerts about the same cause, or with titles that differ only in
+    numbers.
+    """
     return f"{alert.source}{alert.cause or _NUMBER.sub('#', alert.title)}"
 
 
 def rank_of(title: str, meta: Mapping[str, object]) -> Rank:
+    """Works out how bad an alert is, from the first of its severity, its status and its title that says so."""
     severity, status, kind = (str(meta.get(key) or "") for key in ("severity", "status", "event"))
     if _GOOD_NEWS & {status.lower(), kind.rpartition(".")[2].lower()}:
         return Rank.RESOLVED
@@ -155,18 +195,25 @@ def rank_of(title: str, meta: Mapping[str, object]) -> Rank:
     return next(filter(None, map(_rank_named_in, texts)), Rank.OTHER)
 
 
-@lru_cache(maxsize=256)  # A storm repeats a few titles.
+@lru_cache(maxsize=256)  # The cache helps because a storm repeats a few titles.
 def _rank_named_in(text: str) -> Rank | None:
     return next((rank for rank, words in _WORDS.items() if words.search(text)), None)
 
 
 def _merged(groups: Iterable[Group], similar_in: Rank | None = None) -> list[Group]:
-    """Within a rank senders take turns, so that one's flood hides nothing of another's."""
+    """Merges the groups that have the same rank and title, and sorts them worst first.
+
+    In the rank `similar_in`, titles count as the same if they differ only in their numbers. Within each rank, senders
+    take turns in the order, so that one sender's flood cannot push out another's alerts.
+    """
     merged: dict[Hashable, Group] = {}
     for group in groups:
-        title = _NUMBER.sub("#", group.title) if group.rank is similar_in else group.title
-        whose = group.sender if group.rank is similar_in is Rank.CRITICAL else None
-        if (first := merged.setdefault((group.rank, title, whose), group)) is not group:
+        merges_similar = group.rank is similar_in
+        title = _NUMBER.sub("#", group.title) if merges_similar else group.title
+        # Similar critical alerts are merged only if they have the same sender.
+        whose = group.sender if merges_similar and group.rank is Rank.CRITICAL else None
+        first = merged.setdefault((group.rank, title, whose), group)
+        if first is not group:
             first.seqs += group.seqs
             first.sources |= group.sources
             first.standing, first.since = first.standing + group.standing, min(first.since, group.since)
@@ -177,6 +224,7 @@ def _merged(groups: Iterable[Group], similar_in: Rank | None = None) -> list[Gro
 
 
 def _fitting(groups: list[Group], spare_characters: int) -> int:
+    """Returns how many of the groups have room for a line of their own."""
     room = LINES_CHARACTERS
     for position, group in enumerate(groups):
         size = len(group.line(position + 1)) + 1

@@ -1,4 +1,8 @@
-"""How many alerts a session gets one by one, since Claude's context is the scarce resource."""
+"""Decides which waiting alerts a session gets one by one, and which it gets together in an overview.
+
+Claude's context is scarce, so there are two limits. Each source may send only so many single alerts in a short window
+(`SourcePace`). Each session takes only so many characters of alerts in a turn or a minute (`AlertBudget`).
+"""
 
 import math
 from collections import defaultdict, deque
@@ -10,27 +14,32 @@ from channelkit.store.store import Store
 
 WINDOW_S = 10
 SINGLES_PER_WINDOW = 10
-# A burst's first overview waits this long, so that it holds more than its first few events.
+# The first overview of a burst waits this long, so that it holds more than the burst's first few alerts.
 SETTLE_S = 1
 BUDGET_WINDOW_S = 60
 TAG_CHARACTERS = 300
-"""The tag around an alert, with the core's own attributes, and the line that says where it was cut."""
+"""An allowance for the tag around an alert, with the core's attributes, and for the line that says where it was cut."""
 
 
 def cost(alert: EventRow) -> int:
+    """Returns about how many characters of Claude's context the alert takes."""
     return len(alert.head) + len(alert.meta) + len(alert.user) + len(alert.sender) + TAG_CHARACTERS
 
 
 class Flood:
-    """The pace of one source of alerts."""
+    """Limits how quickly one source's alerts are pushed one by one. Past the limit, it gets an overview in each
+    window.
+    """
 
     def __init__(self) -> None:
         self._singles: deque[float] = deque(maxlen=SINGLES_PER_WINDOW)
         self._digest_at: float | None = None
+        """When its next overview is due. It is None while its alerts go one by one."""
 
     def singles_allowed(self, now: float, oldest_queued_at: float) -> int:
+        """Returns how many of its alerts may go one by one now."""
         if self._digest_at is not None and oldest_queued_at > self._digest_at:
-            self._digest_at = None  # Nothing came for a whole window.
+            self._digest_at = None  # Nothing came for a whole window, so the flood is over.
         if self._digest_at is not None:
             return 0
         return SINGLES_PER_WINDOW - sum(now - pushed_at < WINDOW_S for pushed_at in self._singles)
@@ -39,17 +48,22 @@ class Flood:
         self._singles.extend([now] * count)
 
     def digest_due(self, now: float) -> float:
+        """Switches the source to overviews, if it is not so already, and returns when the next one is due."""
         if self._digest_at is None:
             self._digest_at = now + SETTLE_S
         return self._digest_at
 
     def count_digest(self, now: float, size: int) -> None:
-        first = bool(self._singles) and now - self._singles[-1] < WINDOW_S
-        self._digest_at = now + WINDOW_S if first or size > SINGLES_PER_WINDOW else None
+        """Records that `size` of its alerts have gone into an overview, and decides whether the flood is over."""
+        follows_singles = bool(self._singles) and now - self._singles[-1] < WINDOW_S
+        self._digest_at = now + WINDOW_S if follows_singles or size > SINGLES_PER_WINDOW else None
 
 
 class Budget:
-    """What one session has had of alerts, in the last minute or since its last turn. An overview may overdraw it."""
+    """Counts the characters of alerts that one session has had in the last minute, or since its last turn.
+
+    An overview may overdraw the budget. The next overview then waits until that has been paid back.
+    """
 
     def __init__(self) -> None:
         self._spent: deque[tuple[float, int]] = deque()
@@ -66,9 +80,11 @@ class Budget:
 
     def spend(self, now: float, size: int, *, overview: bool = False) -> None:
         self._spent.append((now, size))
-        self._overview_at = now if overview else self._overview_at
+        if overview:
+            self._overview_at = now
 
     def overview_due(self, now: float, limit: int) -> float:
+        """Returns the earliest time for the session's next overview."""
         due, left = self._overview_at + WINDOW_S, self.left(now, limit)
         for moment, size in self._spent:
             if left < 0:
@@ -77,14 +93,19 @@ class Budget:
 
 
 class Plan(NamedTuple):
+    """What to do with the alerts that wait for one session."""
+
     singles: list[list[EventRow]]
-    """Lane by lane."""
+    """The alerts to push one by one now, as a list for each lane."""
     folded: list[EventRow]
-    """The heads of the lanes that go into an overview."""
+    """The oldest alert of each lane that goes into an overview."""
     due: float
+    """When that overview is due."""
 
 
 class Pace:
+    """Applies both limits."""
+
     def __init__(self, store: Store) -> None:
         self._store = store
         self._floods: defaultdict[tuple[str, ...], Flood] = defaultdict(Flood)
@@ -93,24 +114,35 @@ class Pace:
         return self._floods[alert.bridge, alert.digest_key, alert.addressed]
 
     def plan(self, heads: Sequence[EventRow], budget: Budget, limit: int, *, for_a_turn: bool) -> Plan:
-        """A turn gets a lane whole or in the overview. Otherwise a flood's first alerts go ahead of it."""
+        """Plans what to do with some lanes of alerts. A lane is a queue, and `heads` has the oldest alert of each.
+
+        With `for_a_turn`, the session gets one batch for each turn, so a lane goes either wholly one by one or wholly
+        into the overview. Otherwise the first alerts of a flood go ahead of its overview. If the single alerts would
+        overdraw the budget, every lane goes into the overview.
+        """
         now = self._store.clock.steady()
-        left, earliest = budget.left(now, limit), budget.overview_due(now, limit)
-        singles, folded, due, planned = [], [], math.inf, defaultdict[Flood, int](int)
+        left = budget.left(now, limit)
+        earliest = budget.overview_due(now, limit)
+        singles: list[list[EventRow]] = []
+        folded: list[EventRow] = []
+        due = math.inf
+        planned = defaultdict[Flood, int](int)
         for head in heads:
             flood = self.flood(head)
             allowed = max(flood.singles_allowed(now, head.queued_at) - planned[flood], 0)
             waiting = self._store.events.in_lane(head.lane, "stored", max(allowed, 1) + 1)
             lane_due = head.queued_at + SETTLE_S if allowed else flood.digest_due(now)
+            # An overview of a single alert would be pointless.
             if not allowed and len(waiting) == 1 and lane_due <= now:
                 allowed = 1
                 flood.count_digest(now, 1)
             if not allowed or (for_a_turn and len(waiting) > allowed):
                 folded.append(head)
                 due = min(due, lane_due)
-            elif (left := left - sum(map(cost, waiting[:allowed]))) >= 0:
-                singles.append(waiting[:allowed])
-                planned[flood] += len(singles[-1])
-            else:
+                continue
+            left -= sum(map(cost, waiting[:allowed]))
+            if left < 0:
                 return Plan([], list(heads), max(earliest, min(each.queued_at for each in heads) + SETTLE_S))
+            singles.append(waiting[:allowed])
+            planned[flood] += len(singles[-1])
         return Plan(singles, folded, max(earliest, due))

@@ -1,4 +1,4 @@
-"""An event as Claude gets it: content and meta."""
+"""Turns a stored event into what Claude gets: the content and the attributes of a `<channel>` tag."""
 
 import json
 from collections.abc import Sequence
@@ -11,6 +11,7 @@ from channelkit.store.store import Store
 
 
 def core_meta(event: EventRow) -> dict[str, str]:
+    """Returns the attributes that every event has."""
     meta = {
         "event_id": event.event_id,
         "bridge": event.bridge,
@@ -25,6 +26,7 @@ def core_meta(event: EventRow) -> dict[str, str]:
 
 
 def present(store: Store, event: EventRow) -> tuple[str, dict[str, str]]:
+    """Returns the event's content, cut if it is long, and its attributes."""
     meta = {**core_meta(event), **json.loads(event.meta)}
     content = event.head
     if event.has_files:
@@ -48,6 +50,7 @@ def _is_image(file: AttachmentRow) -> bool:
 
 
 def _placeholder(file: AttachmentRow) -> str:
+    """Returns a few words to stand for a file, for a message that has no text."""
     if file.kind == "voice":
         return "(voice message)"
     named = file.name and file.kind != "photo"
@@ -55,22 +58,32 @@ def _placeholder(file: AttachmentRow) -> str:
 
 
 def _attachment_meta(files: Sequence[AttachmentRow]) -> dict[str, str]:
-    """The official plugins' keys. From the second file on, each key ends in its number."""
+    """Returns the attributes that describe a message's files.
+
+    The keys are those of Anthropic's official plugins. From the second file on, each key ends in the file's number.
+    """
     summaries = (f"{f.name or f.kind} ({f.mime or f.kind}, {f.size // 1024}KB)" for f in files)
     meta = {"attachment_count": str(len(files)), "attachments": "; ".join(summaries)}
     for number, file in enumerate(files, 1):
-        unfinished = file.eager and not file.path and "it has not downloaded yet; try download_attachment"
         keys = {
-            "image_path": _is_image(file) and file.path,
-            "file_path": (not _is_image(file) or not file.file_id) and file.path,
+            "image_path": file.path if _is_image(file) else "",
+            "file_path": "" if _is_image(file) and file.file_id else file.path,
             "attachment_kind": file.kind,
             "attachment_file_id": file.file_id,
             "attachment_size": file.size,
             "attachment_mime": file.mime,
             "attachment_name": file.name,
-            "attachment_problem": file.problem or unfinished or (file.unheard and f"not transcribed: {file.unheard}"),
-            "transcript": file.transcript and "true",
+            "attachment_problem": _problem_with(file),
+            "transcript": "true" if file.transcript else "",
         }
         suffix = f"_{number}" if number > 1 else ""
         meta |= {key + suffix: str(value) for key, value in keys.items() if value}
     return meta
+
+
+def _problem_with(file: AttachmentRow) -> str:
+    if file.problem:
+        return file.problem
+    if file.eager and not file.path:
+        return "it has not downloaded yet; try download_attachment"
+    return f"not transcribed: {file.unheard}" if file.unheard else ""

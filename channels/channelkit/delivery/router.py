@@ -1,4 +1,16 @@
-"""Decides what each session gets next: one audience to a turn, people first, and alerts within a budget."""
+"""The loop that decides what each session gets next.
+
+Stored events wait in lanes. A lane is a queue of events that are routed alike, such as one chat's messages, and its
+oldest event is its head. Each round of the loop looks at every head, finds its session, and follows these rules:
+
+- While a session is in a turn, its events are held back. Each turn then gets events whose answers go to one place, so
+  that its final text can be forwarded there.
+- People's messages go before alerts, but only for a few turns in a row.
+- Alerts go one by one within a budget, and past that as an overview. See `pace.py`.
+- An event that has been hurried goes even in the middle of a turn.
+
+The loop sleeps until something is written that could change its decisions, or until a time that it has noted.
+"""
 
 import asyncio
 import math
@@ -29,16 +41,19 @@ log = structlog.get_logger()
 
 PUSHED_AT_ONCE = 50
 PEOPLE_IN_A_ROW = 3
-"""Turns that people may have while something else waits."""
-# Only a session's first turn shows whether it has hooks.
+"""How many turns in a row people may have while an alert waits."""
+# Only a session's first turn shows whether it has hooks. After its first push, others wait this long for a hook to
+# arrive.
 FIRST_HOOK_S = 2
 IDLE_S = 60
+"""How long a lane is left alone after an unexpected error."""
 RETRY_S = 1
+"""How long a lane is left alone after the database has failed."""
 
 
 @dataclass(slots=True)
 class Audience:
-    """The lanes that may share a turn, by their heads."""
+    """The heads of the lanes whose events may share a turn, and the session that they go to."""
 
     target: Target
     heads: list[EventRow] = field(default_factory=list)
@@ -50,20 +65,24 @@ class Audience:
 
 @dataclass(slots=True)
 class Account:
-    """What a session has had lately."""
+    """What one session has been sent lately."""
 
     budget: Budget = field(default_factory=Budget)
     people_in_a_row: int = 0
     is_new: bool = True
+    """True until the session has been sent anything."""
 
 
 class Router:
+    """Pushes stored events to sessions. The hub keeps `run` going."""
+
     def __init__(
         self, store: Store, sessions: Sessions, config_file: ConfigFile, waits: Waits, handover: Handover
     ) -> None:
         self.held_for: set[Session] = set()
-        """The sessions whose turn something waits for."""
+        """The sessions for which an event is being held back until their turn ends."""
         self.began_holding = Signal(store.clock)
+        """Fires when a session is added to `held_for`."""
         self._store = store
         self._clock = store.clock
         self._sessions = sessions
@@ -75,14 +94,21 @@ class Router:
         self._accounts: defaultdict[Session, Account] = defaultdict(Account)
         self._woken = Signal(store.clock)
         self._next_at = 0.0
+        """When the next round is due."""
         self._resting: dict[str, float] = {}
+        """The lanes that are left alone after an error, and until when."""
         self._held_up: set[str] = set()
-        """Lanes whose head cannot go yet, so that a new event behind it changes nothing."""
+        """The lanes whose head cannot go yet. A new event behind such a head changes nothing, so it starts no round."""
         self._stuck_from: dict[tuple[Session, str], int] = {}
-        """By session and chat: its oldest message that cannot go yet. The later ones wait, to keep their order."""
+        """For each session and chat, the oldest message that cannot go yet. Later ones wait for it, to keep their
+        order.
+        """
         self._attempts: list[tuple[EventRow, Awaitable[object]]] = []
+        """The commits that this round has begun, each with the head of its lane."""
         self._overviews: list[Audience] = []
-        # At the write and not at its commit, so that an event and its push share one.
+        """The overviews that this round has decided to push."""
+        # The router wakes when an event is written, and not when it is committed, so that the event and its push can
+        # share one commit.
         store.events.watchers.append(self._wake)
         store.chats.watchers.append(self._wake)
         store.rolled_back.watchers.append(self._wake)
@@ -99,12 +125,14 @@ class Router:
             await (self._woken.wait(wait_s) if wait_s > 0 else asyncio.sleep(0))
 
     def follow_settings(self) -> float:
+        """Starts a round if the `[hub]` settings have changed. The hub's schedule calls this."""
         if self._config_file.hub is not self._settings:
             self._settings = self._config_file.hub
             self._wake()
         return NEVER
 
     def _route(self) -> None:
+        """Runs one round. It begins the commits that push events, and notes when the next round is due."""
         self._sessions.allow_for_sleep()
         now, events = self._clock.steady(), self._store.events
         self._resting = {lane: until for lane, until in self._resting.items() if until > now}
@@ -121,11 +149,12 @@ class Router:
             self._serve(session, list(audiences.values()))
 
     def _attempt(self, head: EventRow, change: Callable[[], object]) -> None:
-        """Each lane has changes of its own, so one that fails holds up no other."""
+        """Runs a step for one lane in a commit of its own, so that a lane that fails holds up no other."""
         if head.lane not in self._resting:
             self._attempts.append((head, self._store.commit(change)))
 
     async def _outcome(self, head: EventRow, attempt: Awaitable[object]) -> None:
+        """Waits for a lane's commit, and leaves the lane alone for a while if that has failed."""
         try:
             await attempt
         except Exception as error:
@@ -135,6 +164,7 @@ class Router:
             self._again_at(self._resting[head.lane])
 
     def _wake(self, new_in_lane: str | None = None) -> None:
+        """Starts a round, unless all that has happened is a new event in a lane that is held up."""
         if new_in_lane not in self._held_up:
             self._next_at = 0
             self._woken.fire()
@@ -147,34 +177,43 @@ class Router:
         self._again_at(until)
 
     def _push_if_due(self, event: EventRow) -> None:
+        """Pushes a hurried event once its `push_by` time has come, even into a running turn."""
         now = self._clock.steady()
         if event.push_by > now:
             self._again_at(event.push_by)
-        elif isinstance(target := self._waits.target(event), Wait):
+            return
+        target = self._waits.target(event)
+        if isinstance(target, Wait):
             self._again_at(target.until)
         elif event.caller_waits and self._has_a_question(target.session):
-            return  # The end of that question wakes the router.
+            return  # The router is woken when that other question ends.
         elif event.caller_waits and not self._can_afford(event, target.session):
             self._again_at(now + WINDOW_S)
         else:
             self._push([event], target)
 
     def _enlist(self, head: EventRow, waiting: defaultdict[Session, dict[object, Audience]]) -> None:
+        """Adds a lane's head to what waits for its session. If it cannot go yet, the lane is held, or its old events
+        expire.
+        """
         now, max_age_s = self._clock.steady(), self._config_file.hub.max_age_s
-        # By `seq`, since a replayed head is fresh while the events behind it may not be.
+        # The age is taken from `seq` and not from `queued_at`, since a replayed head is fresh while the events behind
+        # it may not be.
         overdue = now > max(time_of(head.seq) + max_age_s, head.kept_until)
         if overdue and self._store.events.expire(head.lane, now - max_age_s, now):
             return
         self._again_at(max(head.queued_at + max_age_s, head.kept_until, now) + 0.01)
         if isinstance(target := self._waits.target(head), Wait):
             self._hold([head], target.until)
-            if head.chat and (session := choose_for(self._store, self._sessions, head)):
+            session = choose_for(self._store, self._sessions, head) if head.chat else None
+            if session:
                 self._stuck_from.setdefault((session, head.chat_id), head.seq)
         elif head.seq < self._stuck_from.get((target.session, head.chat_id), math.inf):
-            waiting[target.session].setdefault(self._audience_of(head, target), Audience(target)).heads.append(head)
+            group = waiting[target.session].setdefault(self._audience_of(head, target), Audience(target))
+            group.heads.append(head)
 
     def _audience_of(self, head: EventRow, target: Target) -> object:
-        """Lanes that have the same value may share a turn."""
+        """Returns a key that is equal for lanes that may share a turn."""
         if head.chat:
             return head.chat_id
         if head.caller_waits:
@@ -183,24 +222,35 @@ class Router:
         return target.connection, head.answer_in if by_turn else ""
 
     def _has_a_question(self, session: Session) -> bool:
-        """A turn has one final text, so it can answer only one script."""
+        """Returns whether the session already has an event that a script waits for.
+
+        A turn has only one final text, so it can answer only one script.
+        """
         return session.memory.has_hooks and self._store.events.has_a_question(session.seq)
 
     def _can_afford(self, question: EventRow, session: Session) -> bool:
-        """A question is never folded into an overview. One that is larger than the whole budget gets all of it."""
+        """Returns whether the budget has room for an event that a script waits for.
+
+        Such an event never goes into an overview. If it is larger than the whole budget, it needs the budget to be
+        untouched.
+        """
         most = self._config_file.hub.alert_chars_per_turn
         return not question.digest_key or self._budget_left(session) >= min(cost(question), most)
 
     def _goes_by_turns(self, session: Session) -> bool:
+        """Returns whether events are held back during this session's turns. Only hooks show when a turn ends."""
         return session.memory.has_hooks and self._config_file.hub.hold_while_busy
 
     def _may_go_by_turns(self, session: Session) -> bool:
+        """Returns whether the session is so new that it may yet prove to have hooks."""
         return self._accounts[session].is_new and self._config_file.hub.hold_while_busy
 
     def _serve(self, session: Session, audiences: list[Audience]) -> None:
+        """Sends a session as many of its waiting groups as it can take now, and holds back the rest."""
         account = self._accounts[session]
         people_first = account.people_in_a_row < PEOPLE_IN_A_ROW
         others_wait = not all(audience.is_person for audience in audiences)
+        # `False` sorts first, so this puts people first or last.
         for audience in sorted(audiences, key=lambda each: each.is_person != people_first):
             if busy := self._waits.for_turn(session):
                 self._hold(audience.heads, busy.until)
@@ -214,7 +264,7 @@ class Router:
                 account.is_new = False
 
     def _serve_audience(self, audience: Audience) -> bool:
-        """Returns whether anything goes."""
+        """Pushes one group's events, and returns whether anything goes now."""
         target, limit = audience.target, self._config_file.hub.alert_chars_per_turn
         budget, for_a_turn = self._accounts[target.session].budget, self._goes_by_turns(target.session)
         if for_a_turn:
@@ -232,15 +282,17 @@ class Router:
             self._attempt(head, partial(self._push_lane, head, target))
         for alerts in plan.singles:
             self._attempt(alerts[0], partial(self._push, alerts, target))
-        if folds := plan.due <= self._clock.steady():
+        overview_is_due = plan.due <= self._clock.steady()
+        if overview_is_due:
             self._overviews.append(Audience(target, plan.folded))
             if for_a_turn:
                 self._store.commit_soon(partial(self._expect_turn, target.session))
         else:
             self._hold(plan.folded, plan.due)
-        return bool(unlimited or plan.singles or folds)
+        return bool(unlimited or plan.singles or overview_is_due)
 
     def _serve_question(self, question: EventRow, target: Target) -> bool:
+        """Pushes an event that a script waits for, alone. Returns whether it goes now."""
         if not self._can_afford(question, target.session):
             self._hold([question], self._clock.steady() + WINDOW_S)
             return False
@@ -248,7 +300,9 @@ class Router:
         return True
 
     def _push_messages(self, audience: Audience) -> None:
-        """A chat's replies and its plain messages are in different lanes, and go in the order that they were sent."""
+        """Pushes a chat's messages in the order that they were sent, although its replies and plain messages are in
+        different lanes.
+        """
         events, first = self._store.events, audience.heads[0]
         waiting = sorted(
             each for head in audience.heads for each in events.in_lane(head.lane, "stored", PUSHED_AT_ONCE)
@@ -260,7 +314,9 @@ class Router:
         self._push(self._store.events.in_lane(head.lane, "stored", PUSHED_AT_ONCE), target)
 
     def _push(self, events: Sequence[EventRow], target: Target) -> None:
-        """Up to the first that is for another session or audience."""
+        """Pushes the events in order. It stops at the first that is for another session, or is answered in another
+        chat.
+        """
         now = self._clock.steady()
         for event in events:
             if event is not events[0] and (event.answer_in, self._waits.target(event)) != (events[0].answer_in, target):
@@ -289,4 +345,5 @@ class Router:
         return self._accounts[session].budget.left(self._clock.steady(), self._config_file.hub.alert_chars_per_turn)
 
     def _expect_turn(self, session: Session, within_s: float = EXPECTED_S) -> None:
+        """Counts the session as busy from now on, since what has been pushed will start a turn."""
         self._sessions.observe(session, Pushed(within_s))

@@ -1,4 +1,4 @@
-"""Shows a person that Claude is typing, for as long as it has their message and an answer may be coming."""
+"""Shows a chat that Claude is typing, for as long as Claude has its message and an answer may be coming."""
 
 import contextlib
 from typing import cast
@@ -13,19 +13,24 @@ from channelkit.tasks import Tasks
 
 LONGEST_TYPING_S = 600
 RENEWED_AFTER = 0.7
-"""The share of the indicator's life after which it is shown again."""
+"""The indicator is shown again once this share of its lifetime has passed."""
 
 
 class TypingIndicator:
+    """Keeps the typing indicator going in each chat whose bridge has one."""
+
     def __init__(self, store: Store, bridges: Bridges, waits: Waits, tasks: Tasks) -> None:
         self._store = store
         self._bridges = bridges
         self._waits = waits
         self._tasks = tasks
         self._renew_at: dict[str, float] = {}
-        """By the ID of each chat that shows it."""
+        """For each chat that shows the indicator, when to show it again."""
 
     def review(self) -> float:
+        """Shows the indicator wherever that is due. The hub's schedule calls this, and it returns when it is
+        next due.
+        """
         now, earlier = self._store.clock.steady(), self._renew_at
         self._renew_at = {}
         for message in filter(self._is_being_answered, self._store.events.awaited_in_chats()):

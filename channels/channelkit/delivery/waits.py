@@ -1,4 +1,8 @@
-"""Why an event waits, or ended unseen. The router acts on the same value that people are shown."""
+"""Says why an event has not reached Claude: what it waits for, or why it ended unseen.
+
+The router asks `Waits.target` whether an event can go, and people are shown the same answer. So what they are told is
+always the real reason.
+"""
 
 import math
 import shlex
@@ -18,50 +22,62 @@ from channelkit.store.store import Store
 CONGESTION_RECHECK_S = 0.1
 MOST_COUNTED = 10_000
 UNSEEN_S = 30
-"""How long a session may take to show a message before its sender is told."""
+"""How long a session may show no sign of a pushed message before the sender is told."""
 MESSAGE_UNANSWERED_S = 120
+"""How long Claude may leave a message unanswered, outside a running turn, before the sender is told."""
 
 
 class Kind(Enum):
+    """The kinds of reason why Claude has not seen an event."""
+
     NO_SESSION = auto()
+    """No session can take it, and a person must do something about that."""
     BUSY = auto()
+    """Its session is in a turn."""
     PASSING = auto()
-    """It should be over in a moment."""
+    """It waits for something that should be over in a moment."""
     UNREAD = auto()
+    """It has been pushed, and Claude has not read it yet."""
     ENDED = auto()
+    """It has been given up."""
 
 
 class Wait(NamedTuple):
+    """Why Claude has not seen an event, in words for a person."""
+
     kind: Kind
     reason: str
     remedy: str = ""
-    """For the user at the machine."""
+    """What the user at the machine can do about it, or what will happen next."""
     until: float = math.inf
-    """When to look again, if nothing else changes."""
+    """When the router should look again, if nothing else changes."""
 
     def __str__(self) -> str:
         return "; ".join(filter(None, (self.reason, self.remedy)))
 
 
 class Target(NamedTuple):
+    """The session that an event goes to, and the connection to write it to."""
+
     session: Session
     connection: Connection
 
 
+# A wait of these kinds is normal for this long, so `status` does not list it before then.
 _USUAL_S = {Kind.PASSING: 120, Kind.UNREAD: 5}
-NO_HUB = Wait(Kind.NO_SESSION, "no hub answers", "run `channelkit start`")
+NO_HUB = Wait(Kind.NO_SESSION, "the hub is not answering", "run `channelkit start`")
 _NEVER_SEEN = {
     "cancelled": "it was cancelled",
     "expired": "it expired before a session took it",
     "unconfirmed": "it was sent to three sessions, and none confirmed reading it",
-    "blocked": "a UserPromptSubmit hook of the session blocked it",
-    "superseded": "later news resolved it while it waited",
-    "revoked": "its sender was removed while it waited",
+    "blocked": "one of the session's UserPromptSubmit hooks blocked it",
+    "superseded": "a later alert resolved it while it waited",
+    "revoked": "its sender's access was removed while it waited",
 }
 
 
 def why_ended(event: EventRow) -> Wait | None:
-    """For an event that ended before Claude saw it."""
+    """Returns why an event ended before Claude saw it, or None if it did not."""
     if event.outcome not in _NEVER_SEEN:
         return None
     return Wait(Kind.ENDED, _NEVER_SEEN[event.outcome], "`channelkit events replay` sends it again")
@@ -69,12 +85,17 @@ def why_ended(event: EventRow) -> Wait | None:
 
 @dataclass(frozen=True, slots=True)
 class Waits:
+    """Works out, from the present state of the sessions, where an event can go or why it cannot."""
+
     _store: Store
     _sessions: Sessions
     _config_file: ConfigFile
 
     def target(self, event: EventRow) -> Target | Wait:
-        """Where it can be written, turns and the budget aside."""
+        """Returns where the event can be written now, or what it waits for.
+
+        This does not consider whether the session is in a turn, nor the alert budget.
+        """
         if not (session := choose_for(self._store, self._sessions, event)):
             return self._no_session(event)
         if session.stopped_at:
@@ -83,20 +104,25 @@ class Waits:
         if not connection or connection not in session.ready:
             return Wait(Kind.PASSING, f"the session “{session.name}” is connecting")
         if connection.congested:
-            return Wait(Kind.PASSING, "the session is not reading", until=now + CONGESTION_RECHECK_S)
+            return Wait(
+                Kind.PASSING, "the session is slow to take what it has been sent", until=now + CONGESTION_RECHECK_S
+            )
         if (whole_at := max(event.parts_until, event.files_until)) > now:
-            return Wait(Kind.PASSING, "its parts or files are still arriving", until=whole_at)
+            return Wait(Kind.PASSING, "the rest of the message, or its files, are still arriving", until=whole_at)
         if event.has_files and self._store.attachments.await_hearing(event.seq):
             return Wait(Kind.PASSING, "its voice note is being transcribed")
         return Target(session, connection)
 
     def for_turn(self, session: Session) -> Wait | None:
-        if (until := session.turn.busy_until) > self._store.clock.steady() and self._config_file.hub.hold_while_busy:
-            return Wait(Kind.BUSY, f"Claude is busy in the session “{session.name}”", "it goes after the turn", until)
+        """Returns a wait if the session is in a turn that events must be held back for."""
+        until = session.turn.busy_until
+        if until > self._store.clock.steady() and self._config_file.hub.hold_while_busy:
+            reason = f"Claude is busy in the session “{session.name}”"
+            return Wait(Kind.BUSY, reason, "it will be sent when the turn ends", until)
         return None
 
     def why(self, event: EventRow) -> Wait | None:
-        """None once Claude has seen it."""
+        """Returns why Claude has not seen the event, or None if Claude has."""
         if event.state == "pushed":
             return self._unread(event)
         if event.state != "stored":
@@ -106,23 +132,23 @@ class Waits:
         if busy := self.for_turn(target.session):
             return busy
         if event.digest_key and not event.caller_waits:
-            return Wait(Kind.PASSING, "many alerts have come", "it goes in the next overview, within a minute")
-        return Wait(Kind.PASSING, "earlier events go first")
+            return Wait(Kind.PASSING, "many alerts have arrived", "Claude will get an overview of them within a minute")
+        return Wait(Kind.PASSING, "earlier events are being sent first")
 
     def answer_due_by(self, event: EventRow, patience_s: float) -> float:
-        """For an event that Claude has seen. Until this time, an answer may well be coming."""
+        """Returns until when an answer may well be coming, for an event that Claude has seen."""
         session = self._sessions.get(event.holder)
         return max((event.seen_at or 0) + patience_s, session.turn.running_until if session else 0)
 
     def why_unanswered(self, event: EventRow) -> str:
-        """For an event that has no outcome yet, once its answer is overdue."""
+        """Returns why an event that Claude has seen has no answer, once that answer is overdue."""
         session = self._sessions.get(event.holder)
         if not session:
             return "the session ended before Claude answered"
         return f"Claude has not answered, and may still be working in the session “{session.name}”"
 
     def causes(self) -> list[dict[str, Any]]:
-        """Everything that waits for more than a moment, oldest first."""
+        """Returns a description of everything that has waited for more than a moment, oldest first, for `status`."""
         events, clock = self._store.events, self._store.clock
         found: dict[tuple[str, Wait], list[EventRow]] = {}
         for head in sorted(events.lane_heads("stored") + events.lane_heads("pushed")):
@@ -132,10 +158,8 @@ class Waits:
 
         def described(bridge: str, why: Wait, heads: list[EventRow]) -> dict[str, Any]:
             counts = [events.count_in_lane(each.lane, each.state, MOST_COUNTED, not_held_by=()) for each in heads]
-            since, count = (
-                clock.wall(min(each.queued_at for each in heads)),
-                f"{sum(counts):,}{'+' * (MOST_COUNTED in counts)}",
-            )
+            since = clock.wall(min(each.queued_at for each in heads))
+            count = f"{sum(counts):,}+" if MOST_COUNTED in counts else f"{sum(counts):,}"
             text = f"{count} waiting from {bridge} since {moment(since)}: {why.reason}"
             fields = {"bridge": bridge, "count": sum(counts), "since": iso(since), "kind": why.kind.name.lower()}
             return fields | {"text": text, "remedy": why.remedy or "see `channelkit doctor`"}
@@ -143,6 +167,7 @@ class Waits:
         return [described(*key, heads) for key, heads in found.items()]
 
     def _no_session(self, event: EventRow) -> Wait:
+        """Explains why no session can take the event, and how to start one that can."""
         if event.pinned_at and event.addressed:
             return self._no_pinned_worker(event)
         if event.pinned_at:
@@ -150,9 +175,12 @@ class Waits:
         name, bridge = event.addressed or event.tie.label, event.bridge
         tie = Tie(name=event.addressed) if event.addressed else event.tie
         fitting = [each for each in self._sessions if each.fits(tie) and not each.memory.worker]
-        if (project := project_of(self._sessions, event)) and not (fitting := self._sessions.terminals_in(project)):
-            return self._no_worker(event, project)
-        naming = f" --name {shlex.quote(tie.name)}" * bool(tie.name)
+        project = project_of(self._sessions, event)
+        if project:
+            fitting = self._sessions.terminals_in(project)
+            if not fitting:
+                return self._no_worker(event, project)
+        naming = f" --name {shlex.quote(tie.name)}" if tie.name else ""
         if any(each.serves(bridge) for each in fitting):
             who = f"the session “{name}”" if name else "Claude Code is running, but"
             return Wait(
@@ -164,14 +192,14 @@ class Waits:
             reason = f"the session “{name}” does not serve" if name else "no open session serves"
             return Wait(Kind.NO_SESSION, f"{reason} the {bridge} bridge", f"run `channelkit start {bridge}{naming}`")
         reason = f"the session “{name}” is not listening" if name else "no Claude Code session is listening"
-        return Wait(Kind.NO_SESSION, reason, f"run `channelkit start{naming}`" + f" in {tie.folder}" * bool(tie.folder))
+        where = f" in {tie.folder}" if tie.folder else ""
+        return Wait(Kind.NO_SESSION, reason, f"run `channelkit start{naming}`{where}")
 
     def _no_pinned_session(self, event: EventRow) -> Wait:
+        """Explains the wait of a reply to a terminal session's message."""
         origin = self._store.sessions.origin(event.wanted)
-        name, remedy = (
-            origin.name if origin else event.tie.label,
-            f"run `channelkit start {event.bridge}` in {event.tie.folder}",
-        )
+        name = origin.name if origin else event.tie.label
+        remedy = f"run `channelkit start {event.bridge}` in {event.tie.folder}"
         author = self._sessions.get(event.wanted)
         if not author:
             reason = f"the session “{name}” has ended, and only the next session in its folder can take over"
@@ -182,9 +210,10 @@ class Waits:
         return Wait(Kind.NO_SESSION, reason, remedy)
 
     def _no_pinned_worker(self, event: EventRow) -> Wait:
+        """Explains the wait of a reply to a worker's message."""
         project, for_whom = project_of(self._sessions, event), f"it is for the worker “{event.addressed}”"
         if not project:
-            return Wait(Kind.NO_SESSION, f"{for_whom}, whose project is no longer listed")
+            return Wait(Kind.NO_SESSION, f"{for_whom}, whose project is no longer listed in config.toml")
         terminals = self._sessions.terminals_in(project)
         if not terminals:
             return self._no_worker(event, project)
@@ -193,13 +222,14 @@ class Waits:
 
     def _no_worker(self, event: EventRow, project: Project) -> Wait:
         if was_dropped(self._store, event):
-            reason = "a session was sent it with its channel off, and no worker stands in for that"
-            return Wait(Kind.NO_SESSION, reason, "see `channelkit doctor`; `channelkit events replay` sends it afresh")
+            reason = "it was sent to a session whose channel is off, and a worker may not take such an event"
+            return Wait(Kind.NO_SESSION, reason, "see `channelkit doctor`; `channelkit events replay` sends it again")
         if project.problem:
-            return Wait(Kind.NO_SESSION, f"no worker runs for “{project.name}”", project.problem)
+            return Wait(Kind.NO_SESSION, f"no worker can run for “{project.name}”", project.problem)
         return Wait(Kind.PASSING, f"a worker is starting for “{project.name}”")
 
     def _unread(self, event: EventRow) -> Wait:
+        """Explains why a pushed event has not been read."""
         if not (session := self._sessions.get(event.holder)):
             return Wait(Kind.PASSING, "its session has just ended")
         if self._store.pushes.is_queued(event.seq, session.seq) or session.turn.is_running(self._store.clock.steady()):

@@ -1,4 +1,8 @@
-"""`channelkit away` and `channelkit back`, in the hub."""
+"""Carries out the commands `channelkit away` and `channelkit back` in the hub.
+
+In away mode, the turns that are typed at a session's terminal are also sent to an approver's private chat. This module
+picks the session and the chat from the command's options. `inbound/away_mode.py` does the rest.
+"""
 
 from dataclasses import dataclass
 from typing import Any
@@ -14,28 +18,36 @@ from channelkit.store.store import Store
 
 @dataclass(frozen=True, slots=True)
 class AwayControl:
+    """Each public method answers one command, or raises `Rejected` with words for the user."""
+
     _store: Store
     _bridges: Bridges
     _sessions: Sessions
     _away: AwayMode
 
     async def away(self, session: str, folder: str, to: str) -> dict[str, Any]:
-        found = self._named(session)
-        if len(found := [each for each in found if each.memory.cwd == folder] or found) > 1:
-            raise Rejected(f"name a session with --session: {', '.join(each.name for each in found)}")
-        handle, chat = self._given(found[0], to) if to else self._usual(found[0])
-        if not found[0].memory.listens:
-            raise Rejected(f"the session {found[0].name} was started without its channel; see `channelkit doctor`")
+        """Turns away mode on. With no session named, it takes the one in the folder where the command was run, or the
+        only one.
+        """
+        named = self._named(session)
+        candidates = [each for each in named if each.memory.cwd == folder] or named
+        if len(candidates) > 1:
+            raise Rejected(f"name a session with --session: {', '.join(each.name for each in candidates)}")
+        found = candidates[0]
+        handle, chat = self._given(found, to) if to else self._usual(found)
+        memory = found.memory
+        if not memory.listens:
+            raise Rejected(f"the session {found.name} was started without its channel; see `channelkit doctor`")
         whose = await gate.check_chat(self._store, handle, chat)
         if barred := gate.refusal(handle, str(whose), f"{to} is not an approver's private chat"):
             raise Rejected(barred)
-        memory = found[0].memory
-        await self._store.commit(lambda: self._away.turn_on(found[0], handle, chat, str(whose)))
-        await self._away.await_confirmation(found[0])
-        away = memory.away
-        return {"session": memory.name, "to": away and away.chat_id, "on": memory.channel_on, "hooks": memory.has_hooks}
+        await self._store.commit(lambda: self._away.turn_on(found, handle, chat, str(whose)))
+        await self._away.await_confirmation(found)
+        chat_id = memory.away.chat_id if memory.away else None
+        return {"session": memory.name, "to": chat_id, "on": memory.channel_on, "hooks": memory.has_hooks}
 
     async def back(self, session: str) -> dict[str, Any]:
+        """Turns away mode off for the named session, or for all."""
         found = [each for each in (self._named(session) if session else self._sessions) if each.memory.away]
         await self._store.commit(lambda: list(map(self._away.turn_off, found)))
         return {"sessions": [each.name for each in found]}
@@ -46,21 +58,22 @@ class AwayControl:
         return found
 
     def _given(self, session: Session, to: str) -> tuple[BridgeHandle, str]:
+        """Returns the chat that `--to` names."""
         try:
             bridge, chat = split_chat_id(to)
         except ValueError:
             raise Rejected("--to takes BRIDGE:CHAT, such as telegram:111") from None
-        if (handle := self._bridges.get(bridge)) not in self._bridges.with_companions(
-            session.memory.serves
-        ) or not handle:
+        handle = self._bridges.get(bridge)
+        if not handle or handle not in self._bridges.with_companions(session.memory.serves):
             raise Rejected(
                 f"the session {session.name} does not serve {bridge}; start it with `channelkit start {bridge}`"
             )
         return handle, chat
 
     def _usual(self, session: Session) -> tuple[BridgeHandle, str]:
+        """Returns the chat of the session's approver, if it has exactly one."""
         if not (chats := gate.usual_chats(self._bridges.with_companions(session.memory.serves))):
-            raise Rejected(f"nobody approves for the session {session.name}; see `channelkit setup telegram`")
+            raise Rejected(f"the session {session.name} has no approver; add one with `channelkit setup telegram`")
         if len(chats) > 1:
             raise Rejected(f"name a chat with --to: {', '.join(f'{handle.name}:{chat}' for handle, chat in chats)}")
         return chats[0]

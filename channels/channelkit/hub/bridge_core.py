@@ -1,7 +1,10 @@
-"""`Core`, as the hub implements it for one bridge."""
+"""The object that a bridge gets as `self.core`.
+
+It implements the protocol `Core` in `api/core.py`, which documents each method. Most of them only pass the call on to
+another part of the hub, together with the bridge that made it.
+"""
 
 import asyncio
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -30,18 +33,33 @@ MOST_READ = 1000
 SEARCHED_AT_ONCE = 500
 
 
-@dataclass(frozen=True, slots=True)
 class BridgeCore:
-    _store: Store
-    _sessions: Sessions
-    _intake: Intake
-    _taps: Taps
-    _attachments: AttachmentStore
-    _outcomes: Outcomes
-    _interventions: Interventions
-    _refusals: Refusals
-    _status: Status
-    _handle: BridgeHandle
+    """The core, as one bridge sees it."""
+
+    def __init__(
+        self,
+        *,
+        store: Store,
+        sessions: Sessions,
+        intake: Intake,
+        taps: Taps,
+        attachments: AttachmentStore,
+        outcomes: Outcomes,
+        interventions: Interventions,
+        refusals: Refusals,
+        status: Status,
+        handle: BridgeHandle,
+    ) -> None:
+        self._store = store
+        self._sessions = sessions
+        self._intake = intake
+        self._taps = taps
+        self._attachments = attachments
+        self._outcomes = outcomes
+        self._interventions = interventions
+        self._refusals = refusals
+        self._status = status
+        self._handle = handle
 
     async def receive(self, message: Message) -> Receipt:
         return await self._intake.receive(self._handle, message)

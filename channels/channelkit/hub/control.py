@@ -1,4 +1,8 @@
-"""What the `channelkit` command asks of a running hub. Only the user can reach its socket."""
+"""Answers the requests that the `channelkit` command sends to a running hub, such as `status`, `send` and `replay`.
+
+A request is a JSON object whose key `do` names the operation. Only the user can reach the hub's socket, so there is no
+gate here.
+"""
 
 import getpass
 from collections.abc import Awaitable, Callable, Mapping
@@ -33,22 +37,25 @@ APPLY_TIMEOUT_S = 15
 LOOK_AGAIN_S = 0.5
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Control:
-    _store: Store
-    _bridges: Bridges
-    _waits: Waits
-    _admission: Admission
-    _strangers: Strangers
-    _interventions: Interventions
-    _supervisor: Supervisor
-    _status: Status
-    _counters: Counters
-    _housekeeping: Housekeeping
-    _away: AwayControl
-    _outcomes: Outcomes
+    """The operations. Each returns a JSON object, or raises a `ChannelError` whose text the command prints."""
+
+    store: Store
+    bridges: Bridges
+    waits: Waits
+    admission: Admission
+    strangers: Strangers
+    interventions: Interventions
+    supervisor: Supervisor
+    status: Status
+    counters: Counters
+    housekeeping: Housekeeping
+    away: AwayControl
+    outcomes: Outcomes
 
     async def answer(self, request: Mapping[str, Any], env: Mapping[str, str]) -> Reply:
+        """Runs one request. `env` is the environment of the command that sent it."""
         operations: dict[str, Callable[..., Awaitable[Reply]]] = {
             "status": self._report,
             "send": partial(self._send, env),
@@ -60,8 +67,8 @@ class Control:
             "withdraw": self._withdraw,
             "start": lambda bridge: self._start(bridge, env),
             "apply": self._apply,
-            "away": self._away.away,
-            "back": self._away.back,
+            "away": self.away.away,
+            "back": self.away.back,
             "expect": self._expect,
             "paired": self._paired,
         }
@@ -71,7 +78,7 @@ class Control:
         return await operation(**arguments)
 
     async def _report(self) -> Reply:
-        return self._status.now()
+        return self.status.now()
 
     async def _send(
         self,
@@ -83,7 +90,9 @@ class Control:
         instruction: str = "",
         waits: bool = False,
     ) -> Reply:
-        """Straight to the store: whatever the text says, it is never a verdict."""
+        """Stores an alert from `channelkit send` or `ask`. It skips the intake, so its text can never answer a
+        prompt.
+        """
         try:
             user = getpass.getuser()
         except (KeyError, OSError):
@@ -96,75 +105,82 @@ class Control:
         is_probe = meta.get("event") == "probe"
 
         def admit() -> Receipt:
-            receipt = self._admission.admit(self._bridges[LOCAL], message, at_once=is_probe)
-            if waits:  # In the same change, or the router could put it into a turn with other events.
-                self._store.events.note_waiting_caller(ids.tag_seq(receipt.event_id))
+            receipt = self.admission.admit(self.bridges[LOCAL], message, at_once=is_probe)
+            # This must be in the same commit. Otherwise the router could first put the event into a turn with others.
+            if waits:
+                self.store.events.note_waiting_caller(ids.tag_seq(receipt.event_id))
             return receipt
 
-        receipt = await self._store.commit(admit)
-        self._counters.accepted[LOCAL] += 1
+        receipt = await self.store.commit(admit)
+        self.counters.accepted[LOCAL] += 1
         return self._progress(self._event(receipt.event_id))
 
     async def _check_chat(self, chat_id: str, env: Mapping[str, str]) -> None:
+        """Checks that an answer can be sent to this chat, and starts its bridge if needed."""
         try:
             bridge, chat = split_chat_id(chat_id)
         except ValueError as error:
             raise Rejected(f"{chat_id} names no chat: {error}") from None
-        if bridge not in {*self._bridges, *installed()}:
+        if bridge not in {*self.bridges, *installed()}:
             raise Rejected(f"{chat_id} names no chat: there is no bridge named {bridge}")
-        if bridge not in self._bridges:
+        if bridge not in self.bridges:
             await self._start(bridge, env)
-        if not (handle := self._bridges[bridge]).has(Sends):
-            raise Rejected(f"no answer can go to {bridge}")
-        await gate.check_chat(self._store, handle, chat)
+        if not (handle := self.bridges[bridge]).has(Sends):
+            raise Rejected(f"the {bridge} bridge cannot send answers")
+        await gate.check_chat(self.store, handle, chat)
 
     async def _wait(self, event_id: str, states: list[str], timeout_s: float) -> Reply:
-        """Until it is in one of the states, or is done, which may come with time alone."""
-        deadline = self._store.clock.steady() + timeout_s
+        """Waits until the event is in one of the states or is done, or the time is up.
+
+        It also looks again at short intervals, since an event can become done with no write to the database.
+        """
+        deadline = self.store.clock.steady() + timeout_s
         while True:
             event = self._event(event_id)
-            is_over = event.state in states or self._outcomes.public(event, whole=False).done
-            await self._interventions.hurry(event_id)
-            left_s = deadline - self._store.clock.steady()
+            is_over = event.state in states or self.outcomes.public(event, whole=False).done
+            await self.interventions.hurry(event_id)
+            left_s = deadline - self.store.clock.steady()
             if is_over or left_s <= 0:
                 return self._progress(self._event(event_id))
-            await self._store.committed.wait(min(left_s, LOOK_AGAIN_S))
+            await self.store.committed.wait(min(left_s, LOOK_AGAIN_S))
 
     async def _replay(self, event_id: str) -> Reply:
-        await self._interventions.replay(event_id)
+        await self.interventions.replay(event_id)
         return {}
 
     async def _cancel(self, event_id: str) -> Reply:
-        return {"was_pushed": await self._interventions.cancel(event_id)}
+        return {"was_pushed": await self.interventions.cancel(event_id)}
 
     async def _why(self, event_ids: list[str]) -> Reply:
-        found = filter(None, map(self._store.events.find, event_ids))
-        return {"why": {event.event_id: str(self._waits.why(event) or "") for event in found}}
+        found = filter(None, map(self.store.events.find, event_ids))
+        return {"why": {event.event_id: str(self.waits.why(event) or "") for event in found}}
 
     async def _purge(self, states: list[State], older_than_days: float) -> Reply:
-        return {"deleted": await self._housekeeping.purge(states, older_than_days)}
+        return {"deleted": await self.housekeeping.purge(states, older_than_days)}
 
     async def _withdraw(self, event_id: str) -> Reply:
-        """For a probe that nobody saw."""
-        await self._store.commit(lambda: self._store.events.delete_unseen(event_id, LOCAL))
+        """Deletes a test event of `doctor`'s that no session has read."""
+        await self.store.commit(lambda: self.store.events.delete_unseen(event_id, LOCAL))
         return {}
 
     async def _start(self, bridge: str, env: Mapping[str, str]) -> Reply:
-        self._supervisor.review()
-        if refusal := self._supervisor.request(bridge, env):
+        """Starts a bridge, and waits until it is running or has failed."""
+        self.supervisor.review()
+        if refusal := self.supervisor.request(bridge, env):
             raise Rejected(refusal)
-        self._supervisor.start_due()
-        handle = self._bridges[bridge]
+        self.supervisor.start_due()
+        handle = self.bridges[bridge]
         await handle.changed.until(lambda: handle.phase != "starting", CONNECT_TIMEOUT_S)
         return {"state": handle.state, "detail": handle.problem or handle.detail}
 
     async def _apply(self, bridge: str) -> Reply:
-        """Returns once the bridge no longer runs under its earlier settings.
+        """Waits until a bridge no longer runs under its earlier settings, as after a token has been changed.
 
-        A `problem` means that it still does. A `warning` names a mistake that only keeps people from approving.
+        A `problem` in the answer means that it still does. A `warning` names a mistake that only keeps people from
+        approving.
         """
-        self._supervisor.review()
-        if handle := self._bridges.get(bridge):
+        self.supervisor.review()
+        if handle := self.bridges.get(bridge):
             await handle.changed.until(lambda: not handle.outdated and handle.phase != "starting", APPLY_TIMEOUT_S)
         if not handle or handle.is_down:
             return {"problem": ""}
@@ -172,25 +188,28 @@ class Control:
         return {"problem": doubt} if handle.outdated else {"problem": "", "warning": doubt}
 
     async def _expect(self, bridge: str, code: str) -> Reply:
-        self._strangers.expect(bridge, code)
+        """Starts to watch for the one-time code that `channelkit setup` has shown."""
+        self.strangers.expect(bridge, code)
         return {}
 
     async def _paired(self, bridge: str, timeout_s: float) -> Reply:
+        """Waits for someone to send that code, and returns who it was."""
         try:
-            async with self._store.clock.timeout(timeout_s):
-                message = await self._strangers.claimant(bridge)
+            async with self.store.clock.timeout(timeout_s):
+                message = await self.strangers.claimant(bridge)
         except TimeoutError:
             raise Rejected("nobody sent the code in time; run setup again") from None
         return {"sender": message.sender, "name": message.sender_name, "chat": message.chat}
 
     def _event(self, event_id: str) -> EventRow:
-        if not (event := self._store.events.find(event_id)):
+        if not (event := self.store.events.find(event_id)):
             raise Rejected(f"there is no event {event_id}")
         return event
 
     def _progress(self, event: EventRow) -> Reply:
-        why = self._waits.why(event)
-        return asdict(self._outcomes.public(event, whole=False)) | {
+        """Describes how far an event has come, for a command that waits for it."""
+        why = self.waits.why(event)
+        return asdict(self.outcomes.public(event, whole=False)) | {
             "waits_because": why.reason if why and why.kind in (Kind.NO_SESSION, Kind.BUSY) else "",
-            "queued": self._store.pushes.is_queued(event.seq, event.holder),
+            "queued": self.store.pushes.is_queued(event.seq, event.holder),
         }

@@ -1,4 +1,7 @@
-"""Notices when the user changes one of the files that the hub runs by. No signal reports that, so the hub looks."""
+"""Notices when the user changes config.toml, or a bridge's `.env` or access.json.
+
+The hub asks at each heartbeat, so this does as little as it can: it only compares the files' sizes and times.
+"""
 
 import os
 
@@ -10,6 +13,8 @@ from channelkit.config.registry import LOCAL
 
 
 class FileWatch:
+    """Remembers how each of those files looked when it was last checked."""
+
     def __init__(self, config_file: ConfigFile, bridges: Bridges) -> None:
         self._config_file = config_file
         self._bridges = bridges
@@ -18,7 +23,7 @@ class FileWatch:
         bridges.changed.watchers.append(self._forget_paths)
 
     def has_changed(self) -> bool:
-        """Whether any file has changed since the last call. A file that could not be read counts as changed."""
+        """Returns whether any file has changed since the last call. A file with a mistake always counts as changed."""
         if self._paths is None:
             self._paths = self._list_paths()
         earlier, self._stamps = self._stamps, list(map(stamp, self._paths))

@@ -1,4 +1,4 @@
-"""Keeps the state folder in order: what is too old goes, and what has moved is found again."""
+"""Keeps the state folder in order. It deletes what is too old, and corrects stored paths after the folder has moved."""
 
 import contextlib
 from collections.abc import Collection
@@ -18,6 +18,8 @@ SWEEP_EVERY_S = 3600
 
 @dataclass(frozen=True, slots=True)
 class Housekeeping:
+    """The hub calls `follow_move` once as it starts, and keeps `run` going."""
+
     _store: Store
     _config_file: ConfigFile
     _attachments: AttachmentStore
@@ -25,15 +27,19 @@ class Housekeeping:
     _database: Path
 
     def follow_move(self) -> None:
-        """Within a change. Paths are stored whole, and a backup may have been restored somewhere else."""
+        """Corrects the stored paths of files, since a backup may have been restored elsewhere. Call this inside
+        `Store.commit`.
+        """
         self._store.attachments.follow_move(self._attachments.folder)
         self._store.outbox.follow_move(self._spool)
 
     async def run(self) -> None:
+        """Deletes old rows and files once an hour."""
         store = self._store
         await store.clock.sleep(FIRST_SWEEP_S)
         while True:
-            # The default must not delete what an unreadable config.toml asks to keep for longer.
+            # If config.toml has never been read, this round is skipped. The default must not delete what the user has
+            # asked to keep for longer.
             with contextlib.suppress(ChannelError, OSError):
                 hub, now = self._config_file.current().hub, store.clock.steady()
                 cutoff = now - hub.keep_days * 86400
@@ -44,6 +50,7 @@ class Housekeeping:
             await store.clock.sleep(SWEEP_EVERY_S)
 
     async def purge(self, states: Collection[State], older_than_days: float) -> int:
+        """Deletes the events in these states, for `channelkit events purge`. Returns how many there were."""
         cutoff = self._store.clock.steady() - older_than_days * 86400
         deleted = await self._store.retention.purge(states, max(cutoff, 0), self._attachments.discard)
         await self._store.retention.shrink()

@@ -1,4 +1,8 @@
-"""The hub: its socket, its heartbeat and its end."""
+"""The hub's main loop: it accepts callers on its socket, sends them a heartbeat, and shuts down in order.
+
+A caller is either a connector, which links one Claude Code session to the hub, or a `channelkit` command. Its first
+line says which. The work itself is done by the parts that `wiring.py` builds.
+"""
 
 import asyncio
 import contextlib
@@ -20,7 +24,6 @@ from channelkit.claude.wire import Wire
 from channelkit.clock import Clock
 from channelkit.config.config_file import ConfigFile
 from channelkit.config.registry import LOCAL
-from channelkit.hub.old_callers import is_too_old, turn_away
 from channelkit.hub.wiring import Wiring
 from channelkit.ipc.lock import Claim
 from channelkit.ipc.socket import BEAT, GREETING_TIMEOUT_S, LONGEST_LINE_BYTES, encode
@@ -32,17 +35,33 @@ from channelkit.tasks import Tasks
 log = structlog.get_logger()
 
 Farewell = Literal["ending", "stopped", "handing_over", "outdated", "recovering"]
-"""Why a hub leaves. After `stopped` its connectors start no other; after `handing_over` they wait for one."""
+"""Why a hub leaves.
 
-# The beat is most of what an idle hub costs. A connector gives up on a hook after twice this much silence.
+- `ending`: it has been idle, or has had a signal. A connector starts another at once.
+- `stopped`: the user ran `channelkit stop`. Its connectors start no other.
+- `handing_over`: a service is taking its place. Its connectors wait for that one.
+- `outdated`: a newer version has connected.
+- `recovering`: its files have moved or are damaged, and it will start again.
+"""
+
+# The heartbeat is most of what an idle hub costs. After twice this much silence, a connector answers hooks without the
+# hub.
 HEARTBEAT_S = 1.5
 STATE_FILES_CHECKED_S = 5
 HANDSHAKE_S = 1
+"""A new connector's bridges are started after this long at the latest, so that their imports do not delay its
+handshake.
+"""
 ACCEPT_AGAIN_S = 0.05
 WARN_AGAIN_S = 60
+TOO_OLD = (
+    "this session still runs channelkit 0.1, which the newer hub cannot serve; open a new session, and no event is lost"
+)
 
 
 class Hub:
+    """One run of the hub."""
+
     def __init__(
         self,
         state: Path,
@@ -54,9 +73,15 @@ class Hub:
         own_bridges: Mapping[str, Bridge] | None = None,
         identify: IdentifyClient = client_of,
     ) -> None:
+        """`state` is the folder for the database.
+
+        A `resident` hub runs as a service, and starts every configured bridge without being asked. `own_bridges` are
+        those of a program that calls `channelkit.run`.
+        """
         self._parts = parts = Wiring(state, config_file, clock, {} if own_bridges is None else own_bridges, env)
         self.supervisor, self.status, self.bridges = parts.supervisor, parts.status, parts.bridges
-        # A session's next request is `tools/list`, which should not wait for a bridge's imports.
+        # A session's bridges are started shortly after it joins. Its next request is `tools/list`, which should not
+        # wait for their imports.
         parts.sessions.changed.watchers.append(lambda: clock.call_later(0.05, self.supervisor.start_due))
         self._config_file = config_file
         self._clock = clock
@@ -67,13 +92,18 @@ class Hub:
         self._callers = Tasks()
         self._writers: set[asyncio.StreamWriter] = set()
         self._beating: set[asyncio.StreamWriter] = set()
+        """The callers that have been welcomed, and so get the heartbeat."""
         self._farewell: asyncio.Future[Farewell] = asyncio.get_running_loop().create_future()
 
     def leave(self, why: Farewell) -> None:
+        """Makes `serve` shut down and return."""
         if not self._farewell.done():
             self._farewell.set_result(why)
 
     async def serve(self, held: Claim, *, lingers: bool, at_each_beat: Callable[[], object] | None = None) -> Farewell:
+        """Runs the hub until it leaves, and returns why. With `lingers`, it leaves by itself once it has been idle for
+        a while.
+        """
         held.listener.setblocking(False)
         accepting = asyncio.create_task(self._accept(held.listener))
         log.info("hub started", version=__version__)
@@ -90,21 +120,25 @@ class Hub:
             return await asyncio.shield(self._farewell)
         finally:
             self.leave("ending")
-            asyncio.get_running_loop().remove_reader(held.listener)  # Or asyncio may accept one more, for nobody.
+            # Otherwise asyncio may accept one more caller, whom nobody would serve.
+            asyncio.get_running_loop().remove_reader(held.listener)
             accepting.cancel()
             await asyncio.wait([accepting])
             held.listener.close()
             await self._shut_down(self._farewell.result())
 
     async def _accept(self, listener: socket.socket) -> None:
-        """Out of descriptors, asyncio's own server would log a hundred tracebacks at each try."""
+        """Accepts callers. asyncio's own server is not used, since it logs a hundred tracebacks whenever descriptors
+        run out.
+        """
         quiet_until = 0.0
         while True:
             try:
                 caller, _ = await asyncio.get_running_loop().sock_accept(listener)
                 streams = await asyncio.open_unix_connection(sock=caller, limit=LONGEST_LINE_BYTES + 1)
             except OSError as error:
-                if (now := self._clock.elapsed()) >= quiet_until:
+                now = self._clock.elapsed()
+                if now >= quiet_until:
                     quiet_until = now + WARN_AGAIN_S
                     log.warning("callers must wait", problem=explain(error))
                 await asyncio.sleep(ACCEPT_AGAIN_S)
@@ -126,7 +160,10 @@ class Hub:
         await self._callers.cancel()
         await self._parts.tasks.cancel()
         store = self._parts.store
-        rescue.close_displaced(store, self._parts.database) if store.ground.problem() else store.close()
+        if store.ground.problem():
+            rescue.close_displaced(store, self._parts.database)
+        else:
+            store.close()
         log.info("hub left", why=why)
         if store.is_damaged and why == "recovering":
             raise Damaged(store.problem)
@@ -138,24 +175,25 @@ class Hub:
                 hello = Hello.model_validate(json.loads(await reader.readline()))
             if hello.replace_older and hello.version != __version__ and _is_newer(hello.version):
                 self.leave("outdated")
-                # A resident hub restarts itself. Otherwise this connector starts the new one, and the rest wait.
+                # A resident hub restarts itself. Otherwise this connector starts the new hub, and the other connectors
+                # wait for that.
                 Wire.say(writer, "handing_over" if self._resident else "ending")
             elif self._farewell.done():
                 Wire.say(writer, "ending")
-            elif is_too_old(hello):
-                await turn_away(hello, reader, writer)
+            elif hello.version.startswith("0.1."):
+                await _turn_away(hello, reader, writer)
             elif hello.control:
                 await self._serve_control(hello, reader, writer)
             else:
                 with self.supervisor.named(hello.bridges):
                     await self._serve_connector(hello, reader, writer)
         except (OSError, ValueError) as error:
-            # Without its text, which would quote a hello, environment and all.
+            # The error's text is left out, since it would quote the caller's first line, with its whole environment.
             log.debug("caller dropped", error=type(error).__name__)
         finally:
             self._writers.discard(writer)
             self._beating.discard(writer)
-            self._parts.schedule.note_change()  # It may have been the last to name a bridge.
+            self._parts.schedule.note_change()  # This caller may have been the last one that needed some bridge.
             writer.close()
 
     def _welcome(self, hello: Hello, writer: asyncio.StreamWriter) -> None:
@@ -173,17 +211,26 @@ class Hub:
     async def _serve_connector(self, hello: Hello, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         names = [name for name in self._config_file.or_defaults().chosen(hello.bridges) if name != LOCAL]
         refusals = {name: self.supervisor.request(name, hello.env) for name in names}
+        # A standalone program with a one-way bridge has no use for the `reply` tool.
         two_way = not self._standalone or any(
             each.has(Sends) or (each.bound and each.bridge.companions())
             for each in (self.bridges[name] for name in names if not refusals[name])
         )
-        wire, handlers = Wire(reader, writer), self._parts.handlers
-        connection = Connection(handlers, wire, hello, self.bridges, refusals, two_way, identify=self._identify)
+        connection = Connection(
+            self._parts.handlers,
+            wire=Wire(reader, writer),
+            hello=hello,
+            bridges=self.bridges,
+            refusals=refusals,
+            two_way=two_way,
+            identify=self._identify,
+        )
         self._clock.call_later(HANDSHAKE_S, self.supervisor.start_due)
         self._welcome(hello, writer)
         await connection.serve()
 
     async def _serve_control(self, hello: Hello, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        """Answers a `channelkit` command's requests."""
         self._welcome(hello, writer)
         wire, pending = Wire(reader, writer), Tasks()
 
@@ -194,7 +241,7 @@ class Hub:
                 wire.write({"error": explain(error)})
 
         try:
-            # Reading on is how a wait ends when its caller goes.
+            # Requests are answered in tasks while this goes on reading, so that a long wait ends when its caller goes.
             while line := await reader.readline():
                 match json.loads(line):
                     case {"do": "stop"}:
@@ -207,6 +254,7 @@ class Hub:
             await pending.cancel()
 
     async def _linger(self) -> None:
+        """Makes the hub leave once it has been idle for `hub.linger_s`, after telling people what is still waiting."""
         while not self._farewell.done():
             await self._parts.lifetime.wait_for_end()
             await self._parts.dispatcher.send_before_leaving()
@@ -214,33 +262,54 @@ class Hub:
                 self.leave("ending")
 
     async def _keep_beating(self, at_each_beat: Callable[[], object] | None) -> None:
-        """This is all that an idle hub does at each beat: show that it is alive, and look for what has no signal."""
+        """Shows the callers that the hub is alive, and checks two things that nothing announces: sleep, and edited
+        files.
+        """
         parts = self._parts
         while True:
             self._beat()
             if at_each_beat:
                 at_each_beat()
-            parts.sessions.allow_for_sleep()  # On waking, this makes every part look again at what is due.
+            # After the machine has slept, this makes every part look again at what is due.
+            parts.sessions.allow_for_sleep()
             if parts.files.has_changed():
                 parts.schedule.note_change()
             await self._clock.sleep(HEARTBEAT_S)
 
     def _check_ground(self) -> float:
+        """Makes the hub leave if its files have been moved or its database is damaged. Returns when to check again."""
         store = self._parts.store
-        if (problem := store.ground.problem() or store.problem * store.is_damaged) and not self._farewell.done():
+        problem = store.ground.problem() or (store.problem if store.is_damaged else "")
+        if problem and not self._farewell.done():
             log.error("the hub cannot go on", problem=problem)
             self.leave("recovering" if store.ground.holds(self._parts.database.parent) else "ending")
         return self._clock.steady() + STATE_FILES_CHECKED_S
 
     def _start_configured(self) -> float:
+        """Starts any configured bridge that a resident hub is not running yet."""
         config = self._config_file.or_defaults()
-        # The defaults are for a first start: the removal of a last table must not bring them.
+        # The default bridges are only for a first start. Removing the last table from config.toml must not bring them
+        # up.
         wanted = config.configured() if len(self.bridges) > 1 else config.chosen()
-        if self._resident and (missing := [name for name in wanted if name not in self.bridges]):
+        missing = [name for name in wanted if name not in self.bridges]
+        if self._resident and missing:
             for name in missing:
                 self.supervisor.request(name, self._env)
             self.supervisor.start_due()
         return NEVER
+
+
+async def _turn_away(hello: Hello, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    """Answers each request from a caller of version 0.1, which this hub cannot serve, with an error that says so."""
+    log.warning("a caller was turned away", pid=hello.pid, problem=TOO_OLD)
+    Wire.say(writer, "welcome")  # Without a welcome, the caller would show nothing that the hub says.
+    while line := await reader.readline():
+        match json.loads(line):
+            case {"do": _}:
+                writer.write(encode({"error": TOO_OLD}))
+            case {"id": request_id, "method": _}:
+                error = {"code": -32603, "message": TOO_OLD}
+                writer.write(encode({"jsonrpc": "2.0", "id": request_id, "error": error}))
 
 
 def _is_newer(version: str) -> bool:

@@ -1,4 +1,7 @@
-"""`python -m channelkit.hub.launch HOME`: the detached hub that a connector starts."""
+"""The program that a connector runs to start a hub: `python -m channelkit.hub.launch STATE_FOLDER`.
+
+Connectors outlive an upgrade, and start this module by its name. So that name must never change.
+"""
 
 import gc
 import os
@@ -9,10 +12,11 @@ from channelkit.ipc.lock import claim
 
 
 def main(home: str) -> None:
+    # The lock and the socket come first, before any slow import, so that the connector can connect at once.
     if not (held := claim(home)):
         return
-    os.chdir(home)  # A project's folder may be deleted or unmounted while the hub lives.
-    gc.disable()
+    os.chdir(home)  # The hub must not stay in a project's folder, which may be deleted or unmounted while it runs.
+    gc.disable()  # This makes the imports faster. `run_hub` turns the collector on again.
     from channelkit.hub.process import run_hub
 
     try:
@@ -20,7 +24,7 @@ def main(home: str) -> None:
             os.execv(sys.executable, sys.orig_argv)
     except ChannelError as error:
         sys.exit(str(error))
-    os._exit(0)  # A bridge's stray thread must not keep a hub that has let go of everything.
+    os._exit(0)  # A thread that a bridge has left running must not keep the process alive.
 
 
 if __name__ == "__main__":

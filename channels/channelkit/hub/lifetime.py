@@ -1,4 +1,4 @@
-"""When a hub that a session started leaves: `hub.linger_s` after its last caller."""
+"""Decides when a hub that a session started should leave, which is `hub.linger_s` after its last caller has gone."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,12 +7,14 @@ from typing import Any
 from channelkit.clock import Clock, Signal, iso, moment, span
 from channelkit.config.config_file import ConfigFile
 
-# However short `hub.linger_s` is, whoever started the hub needs time to connect.
+# However short `hub.linger_s` is, whoever started the hub is given this long to connect.
 FIRST_CONNECTION_S = 5
 KEEP_RUNNING = "`channelkit service install` keeps it running"
 
 
 class Lifetime:
+    """Counts the callers and workers that are using the hub, and times how long it has had none."""
+
     def __init__(self, clock: Clock, config_file: ConfigFile) -> None:
         self._clock = clock
         self._config_file = config_file
@@ -24,7 +26,7 @@ class Lifetime:
 
     @contextmanager
     def held(self) -> Iterator[None]:
-        """By a caller or a worker."""
+        """Keeps the hub running for as long as the `with` block lasts."""
         self._holders += 1
         try:
             yield
@@ -33,6 +35,7 @@ class Lifetime:
             self._caller_left.fire()
 
     async def wait_for_end(self) -> None:
+        """Waits until the hub has been unused for long enough."""
         self._lingers = True
         while not self.is_over:
             await self._caller_left.wait(3600 if self._holders else min(self._end() - self._clock.steady(), 10))
@@ -42,19 +45,21 @@ class Lifetime:
         return not self._holders and self._end() <= self._clock.steady()
 
     def described(self, *, has_sessions: bool) -> dict[str, Any]:
+        """Says when the hub will leave, for `status`."""
         if not self._lingers:
             return {"leaves_at": None, "leaves": ""}
         end = None if has_sessions else self._clock.wall(self._end())
         when = f"on {moment(end)}" if end else f"{span(self._config_file.hub.linger_s)} after the last session ends"
         return {
             "leaves_at": end and iso(end),
-            "leaves": f"The hub leaves {when}, and alerts are then refused; {KEEP_RUNNING}.",
+            "leaves": f"The hub will stop {when}, and alerts will then be refused; {KEEP_RUNNING}.",
         }
 
     def _end(self) -> float:
+        """Returns when the hub will leave, if nobody else comes and everyone who is here goes now."""
         linger_s = self._config_file.hub.linger_s
         if self._holders:
             return self._clock.steady() + linger_s
-        return (
-            self._began + max(linger_s, FIRST_CONNECTION_S) if self._idle_since is None else self._idle_since + linger_s
-        )
+        if self._idle_since is None:
+            return self._began + max(linger_s, FIRST_CONNECTION_S)
+        return self._idle_since + linger_s

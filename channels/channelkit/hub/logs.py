@@ -1,4 +1,7 @@
-"""One rotated log for the hub and every library in it. Each line is redacted after it is formatted."""
+"""Sets up the hub's log, which is one rotated file for the hub and for every library in it.
+
+Secrets are removed from each line after it has been formatted, so that none can slip through in a traceback.
+"""
 
 import io
 import logging
@@ -18,6 +21,8 @@ KEPT_LOGS = 3
 
 
 class _PrivateLog(RotatingFileHandler):
+    """A log file that only the user can read."""
+
     def _open(self) -> io.TextIOWrapper:
         descriptor = os.open(self.baseFilename, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
         return open(descriptor, "a", encoding="utf-8", errors="replace")
@@ -46,7 +51,7 @@ def configure(folder: Path, level: str, *, to_stderr: bool) -> None:
         handler.setFormatter(formatter)
     # When the disk is full, logging would otherwise print the record, unredacted, to stderr.
     logging.raiseExceptions = False
-    # Below warnings, libraries log whole requests.
+    # Libraries may log only warnings and errors, since at lower levels they log whole requests.
     logging.basicConfig(
         level=max(logging.WARNING, logging.getLevelNamesMapping()[level.upper()]), handlers=handlers, force=True
     )

@@ -1,4 +1,4 @@
-"""The hub's figures as Prometheus text, read when they are asked for."""
+"""Writes the hub's metrics as Prometheus text. They are worked out from its counters and its status each time."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -21,6 +21,8 @@ def exposition(counters: Counters, status: Mapping[str, Any]) -> bytes:
 
 @dataclass(frozen=True, slots=True)
 class _Collector:
+    """Gives `prometheus_client` the metrics of one moment."""
+
     _counters: Counters
     _status: Mapping[str, Any]
 
@@ -51,6 +53,7 @@ class _Collector:
 def _family(
     kind: type[CounterMetricFamily | GaugeMetricFamily], name: str, text: str, values: Mapping[Any, float], *labels: str
 ) -> Metric:
+    """Returns one metric, with a sample for each key of `values`. A key holds the values of the labels."""
     family = kind(f"channelkit_{name}", text, labels=labels)
     for key, value in values.items():
         family.add_metric(key if isinstance(key, tuple) else [key], float(value))

@@ -1,4 +1,6 @@
-"""Makes this process the hub: logs, signals and the event loop."""
+"""Runs a hub in this process: it sets up the log, the signal handlers and the event loop, and repairs a damaged
+database.
+"""
 
 import asyncio
 import gc
@@ -32,9 +34,10 @@ def run_hub(
     own_bridges: Mapping[str, Bridge] | None = None,
     started: Callable[[Hub], None] = lambda hub: None,
 ) -> Farewell:
-    """A `resident` hub runs every configured bridge, never lingers out, logs to stderr as well, and ends if it hangs.
+    """Runs a hub until it leaves, and returns why. If that is `recovering`, the caller should start it again.
 
-    After `recovering`, the caller starts it again.
+    A `resident` hub is one that runs as a service. It starts every configured bridge, never leaves for being idle, logs
+    to stderr as well, and ends its own process if it hangs.
     """
     config = config_file or ConfigFile(Path(state))
     watchdog = Watchdog(os.environ)
@@ -51,10 +54,11 @@ def run_hub(
     farewell: Farewell = "ending"
     try:
         logs.configure(Path(state, "logs"), config.or_defaults().hub.log_level, to_stderr=resident)
-        # Modules live for ever, so the collector need never look at them.
+        # The modules that have been imported live for ever, so the garbage collector need never look at them.
         gc.freeze()
         gc.enable()
-        # While a thread parses a large body, the loop waits this long after each query or system call.
+        # While a thread parses a large body, the event loop waits this long to get the interpreter back after each
+        # system call.
         sys.setswitchinterval(0.001)
         farewell = asyncio.run(serve())
     except Damaged:

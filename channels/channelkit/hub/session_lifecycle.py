@@ -1,4 +1,8 @@
-"""Sessions as they come, reconnect and go."""
+"""Handles a session's arrival, its return after a restart of the hub, and its end.
+
+When a session ends, its prompts are closed, the end of its transcript is read, and the events that it never read are
+queued again for another session.
+"""
 
 import asyncio
 
@@ -27,15 +31,19 @@ from channelkit.tasks import Tasks
 
 log = structlog.get_logger()
 
-# Claude Code drops what is pushed in the first 1.4 s.
+# Claude Code drops whatever is pushed in the first 1.4 s of a connection.
 WARM_UP_S = 2
 RECONNECT_S = 60
+"""After the hub has restarted, a session has this long to reconnect."""
 LATE_TRANSCRIPT_S = 1
 STILL_ALIVE_S = 1
 LAST_ANSWER_S = 10
+"""An ending session waits this long for its last final text to be forwarded."""
 
 
 class SessionLifecycle:
+    """Each connection calls `join` and `leave` on this."""
+
     def __init__(
         self,
         *,
@@ -59,24 +67,28 @@ class SessionLifecycle:
         self._tasks = tasks
         self._started_at = store.clock.steady()
         self._joined: dict[Connection, set[str]] = {}
-        """With the failed bridges that each has been told of."""
+        """The open connections, each with the failed bridges that its session has been told of."""
         self._ending: set[Session] = set()
+        """The sessions that are being ended."""
 
     def join(self, connection: Connection) -> Session:
+        """Adds a connection to its session, which may be new or may be returning, and returns that session."""
         hello = connection.hello
         self.review()
         session = self._sessions.open(connection.client.identity, hello.name, hello.folder)
         if connection.worker:
             self._sessions.mark_worker(session, connection.worker)
         returning = not session.connections
-        # A turn goes on only under the connector that was there throughout, and can say what happened meanwhile.
+        # Only a connector that was there throughout can report the hooks that the hub missed. With a new one, a running
+        # turn is no longer certain.
         replaced = returning and hello.pid not in dict(session.memory.connectors)
         under_way = session.turn.phase is not Phase.IDLE or bool(session.turn.queued)
         self._joined[connection] = set()
         self._transcripts.expect(session, hello.env)
         if under_way and replaced:
             self._store.commit_soon(lambda: self._sessions.observe(session, Gap()))
-        if self._store.prompts.unclosed(session.seq):  # The terminal may have answered one while no hub ran.
+        # Someone at the terminal may have answered a prompt while no hub was running.
+        if self._store.prompts.unclosed(session.seq):
             self._store.commit_soon(lambda: self._transcripts.read(session))
         self._connect(session, [*session.connections, connection])
         self._tasks.spawn(self._warm_up(session, connection, returning))
@@ -88,12 +100,12 @@ class SessionLifecycle:
             self._connect(session, [each for each in session.connections if each is not connection])
 
     def suspend(self) -> None:
-        """The hub is leaving, which ends no session, and must not look like Esc to a held hook."""
+        """Drops every connection as the hub leaves. That ends no session, and must not look like Esc to a held hook."""
         self._joined.clear()
         self._sessions.disconnect_all()
 
     def review(self) -> float:
-        """End the sessions that were here before a restart and will not be back."""
+        """Ends the sessions from before a restart that will not be back. The hub's schedule calls this."""
         for session in self._sessions:
             if session.connections or session in self._ending:
                 continue
@@ -103,6 +115,9 @@ class SessionLifecycle:
         return self._clock.steady() + STILL_ALIVE_S if is_awaited else NEVER
 
     def tell_of_failures(self) -> float:
+        """Tells each terminal session, once, of each of its bridges that has failed, so that Claude can tell
+        the user.
+        """
         for connection, told in self._joined.items():
             if (
                 connection.enabled
@@ -139,9 +154,10 @@ class SessionLifecycle:
             self._tasks.spawn(self._end(session))
 
     async def _warm_up(self, session: Session, connection: Connection, returning: bool) -> None:
+        """Lets events be pushed to a connection, once Claude Code will no longer drop them."""
         await self._clock.sleep(0 if connection.worker else WARM_UP_S)
         if returning and connection in self._joined:
-            # After a break in the connection, a push that left no trace may never have arrived.
+            # After a break in the connection, a push that left no trace may never have arrived. So it is queued again.
             await self._read_transcript(session)
             await self._store.insist(
                 lambda: self._store.events.put_back(self._store.pushes.lapse_untraced(session.seq))
@@ -150,7 +166,11 @@ class SessionLifecycle:
         self.tell_of_failures()
 
     async def _end(self, session: Session) -> None:
-        """Until its last evidence is in, the session keeps its place in routing, and so each chat keeps its order."""
+        """Ends a session that has no connection left, unless it gets one back meanwhile.
+
+        Until the end of its transcript has been read, new events still wait for this session. That keeps each chat's
+        messages in order.
+        """
 
         def close_prompts() -> None:
             self._questions.close(session, Cause.SESSION_ENDED)
@@ -178,8 +198,12 @@ class SessionLifecycle:
             self._ending.discard(session)
 
     def _close_choices(self, session: Session) -> None:
-        """A worker's choices stay open, since a tap resumes its conversation."""
-        for row in () if session.memory.worker else self._store.outbox.open_choices(session.seq):
+        """Takes the buttons off the choices that a session offered. A worker's stay, since a tap resumes its
+        conversation.
+        """
+        if session.memory.worker:
+            return
+        for row in self._store.outbox.open_choices(session.seq):
             if row.bridge in self._bridges:
                 choices.close(self._store, self._bridges[row.bridge], row, "(The session has ended.)")
 
@@ -190,7 +214,9 @@ class SessionLifecycle:
         return [each.seq for each in waiting if choose_for(self._store, self._sessions, each) is session]
 
     def _take_back_from_worker(self, session: Session) -> None:
-        """Nobody saw it stop in mid-turn, so the turn is done again."""
+        """Queues again the events of a worker that ended in the middle of a turn, since no person saw how far
+        it got.
+        """
         if session.memory.worker and session.turn.phase is not Phase.IDLE:
             for each in session.turn.inputs:
                 self._store.events.unsee(self._store.events.covered_by(each.tag))
@@ -203,7 +229,8 @@ class SessionLifecycle:
 
 
 def _may_be_alive(session: Session) -> bool:
+    """Returns whether any of the session's connectors is still running."""
     try:
         return any(abs(started_at(pid) - started) < 2 for pid, started in session.memory.connectors)
-    except OSError:  # With no descriptor left, it cannot be known. The next review looks again.
+    except OSError:  # With no file descriptor left, that cannot be known. The next review looks again.
         return True

@@ -1,4 +1,8 @@
-"""`channelkit.run`: a connector and the ordinary hub in one process, with a state folder of their own."""
+"""`channelkit.run`, which lets a program serve its own bridge as an MCP server, with no separate hub.
+
+The process runs the ordinary connector in a thread, and the ordinary hub in its main thread. They have a state folder
+of their own, but share config.toml with the real hub.
+"""
 
 import asyncio
 import os
@@ -23,6 +27,8 @@ LEAVE_S = 0.15
 
 
 class _InProcess(HubStarter):
+    """Takes the place of `HubStarter`. It asks the main thread to run the hub, and starts no process."""
+
     def __init__(self, home: str) -> None:
         super().__init__(home)
         self.wanted = threading.Event()
@@ -32,9 +38,10 @@ class _InProcess(HubStarter):
 
 
 def run(bridge: Bridge) -> None:
-    """Serve one bridge on stdio until the client leaves, then exit. It takes `serve`'s options from `sys.argv`.
+    """Serves one bridge on stdio until Claude Code leaves, and then exits. It takes `serve`'s options from `sys.argv`.
 
-    A second session that runs the same program shares the first one's bridge, and takes it over when that ends.
+    If a second session runs the same program, it shares the first one's bridge, and takes the bridge over when the
+    first ends.
     """
     try:
         bridge.name = check_name(default_name(bridge))
@@ -80,7 +87,10 @@ def run(bridge: Bridge) -> None:
                 sys.exit(str(error))
             if why == "ending":
                 os._exit(0)
-            starter.wanted.set() if why == "recovering" else starter.wanted.clear()
+            if why == "recovering":
+                starter.wanted.set()
+            else:
+                starter.wanted.clear()
             _exit_on_signals()
 
 

@@ -1,4 +1,4 @@
-"""What `channelkit status --json` prints while a hub runs."""
+"""Builds the hub's status, which `channelkit status`, `doctor` and the web page show."""
 
 import os
 from pathlib import Path
@@ -23,8 +23,11 @@ from channelkit.store.store import Store
 
 
 class Status:
+    """Reads the status from the other parts of the hub."""
+
     def __init__(
         self,
+        *,
         store: Store,
         database: Path,
         config_file: ConfigFile,
@@ -50,11 +53,13 @@ class Status:
             source.watchers.append(self.changed.fire)
 
     def now(self) -> dict[str, Any]:
-        store, broken = self._store, self._config_file.problem
+        """Returns the status, as `channelkit status --json` prints it."""
+        store = self._store
         heads = store.events.lane_heads("stored") + store.events.lane_heads("pushed")
         bridges = [each for each in self._bridges.values() if each.name != LOCAL and each.phase != "removed"]
         full = store.retention.why_full(self._config_file.hub.max_disk_mib)
-        problems = store.problem, full, broken and f"{broken}; {FAILING_CLOSED}", *rescue.reports(self._database)
+        config_problem = f"{self._config_file.problem}; {FAILING_CLOSED}" if self._config_file.problem else ""
+        problems = store.problem, full, config_problem, *rescue.reports(self._database)
         sessions = [_session(store, session) for session in self._sessions if session.present]
         hub = {"pid": os.getpid(), "version": __version__, "problem": redact(" | ".join(filter(None, problems)))}
         return {
@@ -66,13 +71,13 @@ class Status:
             "aged_out": store.retention.count_aged_out(),
             "projects": [
                 {
-                    "name": e.name,
-                    "path": e.folder,
-                    "spent_usd": e.spent_usd,
-                    "budget_usd": e.settings.budget_usd,
-                    "problem": e.problem,
+                    "name": project.name,
+                    "path": project.folder,
+                    "spent_usd": project.spent_usd,
+                    "budget_usd": project.settings.budget_usd,
+                    "problem": project.problem,
                 }
-                for e in self._sessions.projects.values()
+                for project in self._sessions.projects.values()
             ],
             "waiting": self._waits.causes(),
             "refused": self._refusals.listed(),

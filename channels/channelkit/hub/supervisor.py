@@ -1,4 +1,8 @@
-"""Loads bridges, keeps them running, and restarts one when its settings change. No failure spreads."""
+"""Loads the bridges and keeps them running. It restarts one that fails, or whose settings change.
+
+Each bridge runs in a task of its own, so one that fails affects no other. All sessions share one instance of each
+bridge.
+"""
 
 import asyncio
 import contextlib
@@ -30,8 +34,11 @@ CLOSE_TIMEOUT_S = 5
 
 
 class Supervisor:
+    """Starts, restarts and stops the bridges."""
+
     def __init__(
         self,
+        *,
         clock: Clock,
         config_file: ConfigFile,
         bridges: Bridges,
@@ -50,23 +57,34 @@ class Supervisor:
         self._core_for = core_for
         self._own_bridges = own_bridges
         self._keepers: dict[str, asyncio.Task[None]] = {}
+        """For each bridge, the task that runs it and restarts it."""
         self._running: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        """Each bridge's lock is held from when it starts until it has closed, so that two runs never overlap."""
         self._started_with: dict[str, object] = {}
+        """The state of each bridge's files when it was last started."""
         self._named: Counter[str] = Counter()
+        """How many connected sessions have asked for each bridge by name."""
         self._had_table: set[str] = set()
+        """The bridges that have had a table in config.toml. Such a bridge is stopped if its table is removed."""
         self._ever_bound: set[str] = set()
+        """The bridges that have had valid settings, and so are past their first start."""
         self._due: set[str] = set()
+        """The bridges that `start_due` will start."""
         self._proven: set[str] = set()
-        """Bridges that have run, and have not since been found misconfigured."""
+        """The bridges that have run, and have not since been found misconfigured."""
         self._closed = False
 
     def request(self, name: str, env: Mapping[str, str]) -> str:
-        """Have a bridge loaded, to run at the next `start_due`. Returns why this environment may not share it."""
+        """Loads a bridge for a session or a command with this environment. It is started at the next `start_due`.
+
+        Returns why that caller may not use the bridge, or an empty string if it may.
+        """
         if handle := self._bridges.get(name):
             conflict = self._conflict(handle, env)
             moves = handle.access and str(handle.access.folder) != bridge_folder(name, env)
             in_use = any(session.serves(name) and session.present for session in self._sessions)
-            # An outage is no opening for another bot or allowlist.
+            # A bridge that is down may be started with the new environment. But while a session uses it, an outage must
+            # not let in another bot or allowlist.
             if not handle.is_down or (conflict and in_use and (moves or name in self._proven)):
                 return conflict
             if self._can_replace(handle, env):
@@ -74,13 +92,13 @@ class Supervisor:
             if handle.phase == "removed":
                 self._had_table.discard(name)
                 self._ever_bound.discard(name)
-                handle.loaded = None  # This is a first start again, for the bridge too.
+                handle.loaded = None  # This is a first start again, so the bridge gets a new instance.
             handle.enter("starting")
         else:
             handle = self._bridges.add(name, env)
         self._due.add(name)
         try:
-            # A bridge that is still closing is bound again when it restarts.
+            # A bridge that is still closing gets its settings when it restarts.
             if not self._running[name].locked():
                 self._prepare(handle)
         except Exception as error:
@@ -88,6 +106,7 @@ class Supervisor:
         return ""
 
     def start_due(self) -> None:
+        """Starts the bridges that have been requested. If one is running, it is restarted."""
         while self._due and not self._closed:
             name = self._due.pop()
             if earlier := self._keepers.get(name):
@@ -96,7 +115,9 @@ class Supervisor:
 
     @contextlib.contextmanager
     def named(self, names: Sequence[str]) -> Iterator[None]:
-        """While a session names a bridge, it runs with or without a table."""
+        """Marks bridges as named by a session for the length of a `with` block. They then run even with no table in
+        config.toml.
+        """
         self._named.update(names)
         try:
             yield
@@ -104,7 +125,7 @@ class Supervisor:
             self._named -= Counter(names)
 
     def review(self) -> float:
-        """Apply changes to config.toml and `.env`."""
+        """Applies any change to config.toml and the `.env` files. The hub's schedule calls this."""
         config = self._config_file.or_defaults()
         for name in list(self._keepers):
             handle = self._bridges[name]
@@ -129,6 +150,7 @@ class Supervisor:
             await asyncio.wait(self._keepers.values(), timeout=2 * CLOSE_TIMEOUT_S)
 
     def _is_needed(self, name: str) -> bool:
+        """Returns whether a session has named the bridge, or another bridge's alerts are answered on it."""
         others = (other for other in self._bridges if other != name)
         return name in self._named or self._bridges[name] in self._bridges.with_companions(others)
 
@@ -144,6 +166,7 @@ class Supervisor:
             self._keepers[handle.name] = self._tasks.spawn(unbind())
 
     def _prepare(self, handle: BridgeHandle) -> Bridge:
+        """Loads a bridge, gives it its settings, and requests the bridges on which its alerts are answered."""
         self._started_with[handle.name] = handle.files()
         if handle.loaded is None:
             handle.loaded = self._own_bridges.get(handle.name) or registry.create(handle.name, self._config_file)
@@ -164,6 +187,7 @@ class Supervisor:
         return bridge
 
     async def _keep(self, handle: BridgeHandle) -> None:
+        """Runs a bridge again and again, with longer and longer pauses, until it is found to be misconfigured."""
         restarts = Reconnection(self._clock.steady, self._clock.sleep, first_at_once=False)
         while True:
             restarts.connected()
@@ -175,7 +199,7 @@ class Supervisor:
             await restarts.pause(error)
 
     async def _run_once(self, handle: BridgeHandle) -> BaseException:
-        """Returns what ended the bridge."""
+        """Runs a bridge until it fails, closes it, and returns the error."""
         bridge = None
         try:
             bridge = self._prepare(handle)
@@ -184,7 +208,8 @@ class Supervisor:
             self._proven.add(handle.name)
             log.info("bridge running", bridge=handle.name)
             await bridge.run()
-            # One that has nothing more to receive may still have to send.
+            # A bridge whose `run` has returned has nothing more to receive, but may still have to send. So this waits
+            # for ever.
             return await asyncio.get_running_loop().create_future()  # type: ignore[no-any-return]
         except (Exception, SystemExit, asyncio.CancelledError) as error:
             self._fail(handle, first_cause(as_failure(error)))
@@ -211,7 +236,10 @@ class Supervisor:
         handle.enter("failed", problem)
 
     def _can_replace(self, handle: BridgeHandle, env: Mapping[str, str]) -> bool:
-        """A session that brings no token must not take away the one that a failed bridge is retrying with."""
+        """Returns whether a failed bridge may be restarted with this environment.
+
+        A session that has no token must not take away the one that the bridge is retrying with.
+        """
         if not handle.bound:
             return True
         try:
@@ -221,12 +249,14 @@ class Supervisor:
         return _present(handle.bridge.credentials, merged) >= _present(handle.bridge.credentials, handle.bridge.env)
 
     def _conflict(self, handle: BridgeHandle, env: Mapping[str, str]) -> str:
+        """Returns why this environment cannot share the running bridge, or an empty string if it can."""
         if not handle.bound:
             return ""
         bridge, other = handle.bridge, ""
         if bridge.access_file and bridge_folder(handle.name, env) != bridge_folder(handle.name, handle.env):
             other = "state folder"
-        with contextlib.suppress(ChannelError):  # An environment that lacks a secret brings no other one.
+        # An environment that lacks a secret cannot be resolved. That is no conflict, since it brings no other secret.
+        with contextlib.suppress(ChannelError):
             config = self._config_file.current()
             ours, our_env = registry.resolve(bridge, config, handle.env)
             theirs, their_env = registry.resolve(bridge, config, env)
@@ -235,7 +265,7 @@ class Supervisor:
             ):
                 other = "token"
         remedy = "give this session its own CHANNELKIT_HOME, or run `channelkit stop` to start afresh"
-        return other and f"the {handle.name} bridge is already running with another {other}; {remedy}"
+        return f"the {handle.name} bridge is already running with another {other}; {remedy}" if other else ""
 
 
 def _present(variables: Iterable[str], env: Mapping[str, str]) -> set[str]:

@@ -1,10 +1,13 @@
-"""Builds the core's parts, and lists what they do in the background."""
+"""Builds all the parts of the hub, connects them, and lists what they do in the background.
+
+The parts are built from the lowest layer up, and each is given only the others that it uses.
+"""
 
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 
-from channelkit.access.bridge_handle import Bridges
+from channelkit.access.bridge_handle import BridgeHandle, Bridges
 from channelkit.api.bridge import Bridge
 from channelkit.approvals.calls import Calls
 from channelkit.approvals.copies import Copies
@@ -76,7 +79,7 @@ from channelkit.workers.staff import Staff
 
 
 class Wiring:
-    """Only the hub sees this. Each part gets what it uses, and nothing else."""
+    """The hub's parts. Only `hub.py` may import this."""
 
     def __init__(
         self,
@@ -86,6 +89,9 @@ class Wiring:
         own_bridges: Mapping[str, Bridge],
         env: Mapping[str, str],
     ) -> None:
+        spool = state / "outbox"
+
+        # The database, the bridges and the sessions, which nearly every other part uses.
         self.database = state / schema.FILE_NAME
         self.store = store = schema.open_for_writing(self.database, clock)
         self.tasks = tasks = Tasks()
@@ -94,12 +100,17 @@ class Wiring:
         counters = Counters()
         self.evidence = evidence = Evidence(store, sessions, counters, tasks)
 
+        # Sending messages to platforms, and pushing events to sessions.
         sender = OutboxSender(store, bridges, config_file, tasks)
         outbox = Outbox(store, bridges, sender)
-        waits, interventions = Waits(store, sessions, config_file), Interventions(store)
+        waits = Waits(store, sessions, config_file)
+        interventions = Interventions(store)
         self.outcomes = outcomes = Outcomes(store, sessions, waits, config_file)
         router = Router(store, sessions, config_file, waits, Handover(store, bridges, sessions))
-        event_notices, refusals = EventNotices(store, config_file), Refusals(store)
+
+        # Notices and the status.
+        event_notices = EventNotices(store, config_file)
+        refusals = Refusals(store)
         store.events.followers = [event_notices]
         sender.when_lost.append(refusals.count_lost)
         facts = Facts(store=store, config_file=config_file, bridges=bridges, sessions=sessions, waits=waits)
@@ -107,10 +118,19 @@ class Wiring:
         sender.take_back_notice = self.dispatcher.take_back
         self.lifetime = Lifetime(clock, config_file)
         self.status = status = Status(
-            store, self.database, config_file, bridges, sessions, counters, waits, refusals, self.lifetime
+            store=store,
+            database=self.database,
+            config_file=config_file,
+            bridges=bridges,
+            sessions=sessions,
+            counters=counters,
+            waits=waits,
+            refusals=refusals,
+            lifetime=self.lifetime,
         )
 
-        self.copies = copies = Copies(store, bridges, outbox, state / "outbox")
+        # Prompts, their cards and their answers.
+        self.copies = copies = Copies(store, bridges, outbox, spool)
         self.prompts = prompts = Prompts(store, sessions, copies, counters)
         self.calls = calls = Calls(store, sessions, prompts, copies)
         self.relay = relay = Relay(store, sessions, prompts, copies, calls)
@@ -120,24 +140,57 @@ class Wiring:
         self.kinds: dict[Kind, PromptKind] = {kind.name: kind for kind in (relay, plans, posts, questions)}
         verdicts = Verdicts(store, bridges, sessions, copies, self.kinds, outbox)
 
+        # Storing events and their files.
         attachments = AttachmentStore(store, state / "inbox", tasks)
         admission = Admission(store, config_file, bridges, sessions, attachments, tasks, event_notices)
-        strangers, away = Strangers(store), AwayMode(store, bridges, sessions, admission)
+        strangers = Strangers(store)
+        away = AwayMode(store, bridges, sessions, admission)
         rulebook = FileRulebook(state, attachments.folder, config_file, bridges)
 
-        addresses, transcripts = Addresses(store, bridges), TranscriptWatcher(store, sessions, evidence, tasks)
+        # Claude's tools, and Claude Code's hooks.
+        addresses = Addresses(store, bridges)
+        transcripts = TranscriptWatcher(store, sessions, evidence, tasks)
         replies = Replies(
-            *(store, bridges, sessions, evidence, outbox, addresses, posts),
-            *(AlertAnswers(store), event_notices, state / "outbox"),
+            store=store,
+            bridges=bridges,
+            sessions=sessions,
+            evidence=evidence,
+            outbox=outbox,
+            addresses=addresses,
+            posts=posts,
+            alert_answers=AlertAnswers(store),
+            notices=event_notices,
+            spool=spool,
         )
-        history, inbox = History(store, attachments), InboxTool(store, bridges, sessions, evidence)
-        tools = BuiltInTools(store, rulebook, bridges, attachments, addresses, replies, history, inbox)
-        progress = Progress(store, bridges, sessions, away, outbox, config_file)
-        news = TurnNews(store, bridges, sessions, addresses, away)
+        tools = BuiltInTools(
+            store=store,
+            rulebook=rulebook,
+            bridges=bridges,
+            attachments=attachments,
+            addresses=addresses,
+            replies=replies,
+            history=History(store, attachments),
+            inbox_tool=InboxTool(store, bridges, sessions, evidence),
+        )
+        progress = Progress(
+            store=store, bridges=bridges, sessions=sessions, away=away, outbox=outbox, config_file=config_file
+        )
         hooks = Hooks(
-            store, sessions, evidence, transcripts, copies, calls, relay, plans, questions, progress, news, away
+            store=store,
+            sessions=sessions,
+            evidence=evidence,
+            transcripts=transcripts,
+            copies=copies,
+            calls=calls,
+            relay=relay,
+            plans=plans,
+            questions=questions,
+            progress=progress,
+            blocked_turns=TurnNews(store, bridges, sessions, addresses, away),
+            away=away,
         )
         clients = ClientStatus(store, sessions, transcripts, router)
+        # Nothing calls this part. It watches the sessions' table, and starts by itself when a turn has ended.
         FinalAnswers(
             store=store,
             sessions=sessions,
@@ -147,7 +200,6 @@ class Wiring:
             away=away,
             tasks=tasks,
         )
-
         self.lifecycle = SessionLifecycle(
             store=store,
             bridges=bridges,
@@ -160,9 +212,23 @@ class Wiring:
         )
         self.handlers = Handlers(self.lifecycle, hooks, transcripts, partial(Toolbox, clock, bridges, tools))
 
-        hires = state == config_file.path.parent
-        staff = Staff(store, config_file, env, bridges, sessions, self.handlers, tasks, self.lifetime.held, hires=hires)
-        orders = Orders(store, bridges, staff, calls, questions, copies)
+        # Workers.
+        pool = Staff(
+            store=store,
+            config_file=config_file,
+            env=env,
+            bridges=bridges,
+            sessions=sessions,
+            handlers=self.handlers,
+            tasks=tasks,
+            keep_hub=self.lifetime.held,
+            hires=state == config_file.path.parent,
+        )
+        worker_commands = Orders(
+            store=store, bridges=bridges, pool=pool, calls=calls, questions=questions, copies=copies
+        )
+
+        # What comes in from bridges: messages, chat commands and taps.
         command_parts = CommandParts(
             store=store,
             bridges=bridges,
@@ -171,23 +237,64 @@ class Wiring:
             copies=copies,
             away=away,
             status=StatusCommand(store, sessions, waits, refusals),
-            diff=DiffCommand(store, rulebook, outbox, state / "outbox", tasks),
-            workers=orders,
+            diff=DiffCommand(store, rulebook, outbox, spool, tasks),
+            workers=worker_commands,
         )
         commands = Commands(command_parts, DECLARED)
-        intake = Intake(store, sessions, outbox, admission, strangers, commands, verdicts, counters)
+        intake = Intake(
+            store=store,
+            sessions=sessions,
+            outbox=outbox,
+            admission=admission,
+            strangers=strangers,
+            commands=commands,
+            verdicts=verdicts,
+            counters=counters,
+        )
         taps = Taps(store, sessions, admission, commands, verdicts)
 
-        housekeeping = Housekeeping(store, config_file, attachments, state / "outbox", self.database)
-        core_for = partial(
-            BridgeCore, store, sessions, intake, taps, attachments, outcomes, interventions, refusals, status
+        # Running the bridges, and answering the `channelkit` command.
+        def core_for(handle: BridgeHandle) -> BridgeCore:
+            return BridgeCore(
+                store=store,
+                sessions=sessions,
+                intake=intake,
+                taps=taps,
+                attachments=attachments,
+                outcomes=outcomes,
+                interventions=interventions,
+                refusals=refusals,
+                status=status,
+                handle=handle,
+            )
+
+        housekeeping = Housekeeping(store, config_file, attachments, spool, self.database)
+        self.supervisor = Supervisor(
+            clock=clock,
+            config_file=config_file,
+            bridges=bridges,
+            sessions=sessions,
+            sender=sender,
+            tasks=tasks,
+            core_for=core_for,
+            own_bridges=own_bridges,
         )
-        self.supervisor = Supervisor(clock, config_file, bridges, sessions, sender, tasks, core_for, own_bridges)
         self.control = Control(
-            *(store, bridges, waits, admission, strangers, interventions, self.supervisor, status, counters),
-            *(housekeeping, AwayControl(store, bridges, sessions, away), outcomes),
+            store=store,
+            bridges=bridges,
+            waits=waits,
+            admission=admission,
+            strangers=strangers,
+            interventions=interventions,
+            supervisor=self.supervisor,
+            status=status,
+            counters=counters,
+            housekeeping=housekeeping,
+            away=AwayControl(store, bridges, sessions, away),
+            outcomes=outcomes,
         )
 
+        # The hub keeps these loops running.
         self.loops: list[Loop] = [
             router.run,
             self.dispatcher.run,
@@ -196,7 +303,10 @@ class Wiring:
             housekeeping.run,
             VoiceNotes(store, config_file, bridges, attachments).run,
         ]
-        self.files, self.schedule = FileWatch(config_file, bridges), Schedule(clock)
+
+        # The schedule calls each of these reviews when it is due, and shortly after any change.
+        self.files = FileWatch(config_file, bridges)
+        self.schedule = Schedule(clock)
         for changes in (status.changed, store.rolled_back, refusals.counted):
             changes.watchers.append(self.schedule.note_change)
         self.schedule.add(
@@ -208,7 +318,7 @@ class Wiring:
             transcripts.review,
             partial(strangers.confirm_pairings, bridges.values()),
             TypingIndicator(store, bridges, waits, tasks).review,
-            staff.review,
+            pool.review,
             self.dispatcher.review,
         )
         reviews_that_write: list[Review] = [
@@ -222,9 +332,11 @@ class Wiring:
             progress.review,
             away.review,
             refusals.review,
-            orders.deny_unanswered,
+            worker_commands.deny_unanswered,
         ]
         self.schedule.add(*map(store.review_in_a_change, reviews_that_write))
-        self.kinds_that_end_with_the_hub = held = [name for name, kind in self.kinds.items() if kind.ends_with_the_hub]
-        for first in (partial(prompts.close_held, held), housekeeping.follow_move):
-            tasks.spawn(store.insist(first))
+
+        # These two jobs run once, as the hub starts.
+        self.kinds_that_end_with_the_hub = [name for name, kind in self.kinds.items() if kind.ends_with_the_hub]
+        tasks.spawn(store.insist(partial(prompts.close_held, self.kinds_that_end_with_the_hub)))
+        tasks.spawn(store.insist(housekeeping.follow_move))

@@ -1,11 +1,15 @@
-"""Stores a message that has passed the gate as an event. It works within a change."""
+"""Turns a message that has passed the gate into a stored event.
+
+It also handles the messages that change an event which is still waiting: an edit, or a further part of a long message.
+Every method must be called inside `Store.commit`.
+"""
 
 import contextlib
 import hashlib
 import json
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import cast
 
 from channelkit.access import gate
@@ -13,6 +17,7 @@ from channelkit.access.bridge_handle import BridgeHandle, Bridges
 from channelkit.api.bridge import Publishes, Reacts, Sends
 from channelkit.api.errors import ChannelError, Unavailable
 from channelkit.api.messages import Message, Receipt
+from channelkit.approvals.verdicts import Ruling
 from channelkit.config.config_file import ConfigFile
 from channelkit.config.registry import LOCAL
 from channelkit.delivery import destinations
@@ -32,18 +37,26 @@ from channelkit.store.table import storable
 from channelkit.tasks import Tasks
 
 PARTS_QUIET_S = 2
+"""An event that comes in parts is held back until no further part has come for this long."""
 PARTS_LOOKED_BACK = 20
 MOST_REPOS = 500
-"""Each has a lane, and the router looks at every lane. Past this, only those of sessions and projects get one."""
+"""The most repositories that alerts are routed by at a time.
+
+Each has a queue of its own, and the router looks at every queue. Past this, only a repository that a session or a
+project works on gets one.
+"""
 REPOS_COUNTED_AGAIN_S = 60
 FILES_WAIT_S = 15
+"""An event is held back for this long at most while its files download."""
 REACTION_TIMEOUT_S = 30
 LONGEST_META_VALUE = 2000
 LONGEST_TITLE = 160
 MOST_META_KEYS = 64
 ROW_BYTES = 500
-# A later time was given in milliseconds.
+"""An allowance for what an event takes on disk besides its text."""
+# A Unix time beyond this must have been given in milliseconds, and is ignored.
 LATEST_TIME = 1e11
+# Only the core may set these attributes of an event's tag, so a bridge's `meta` cannot forge them.
 CORE_KEYS = {
     *("source", "event_id", "bridge", "chat_id", "user", "user_id", "ts", "message_id", "reply_to_message_id"),
     *("reply_to_text", "edited", "forwarded", "redelivered", "instruction", "digest", "truncated", "bot"),
@@ -56,6 +69,8 @@ _META_KEY = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,63}")
 
 @dataclass(slots=True)
 class Admission:
+    """Stores events for every bridge."""
+
     _store: Store
     _config_file: ConfigFile
     _bridges: Bridges
@@ -69,35 +84,42 @@ class Admission:
     def admit(
         self, handle: BridgeHandle, message: Message, to: Destination | None = None, *, at_once: bool = False
     ) -> Receipt:
-        """With no destination, it goes wherever its chat goes. With `at_once`, it waits for no turn to end."""
+        """Stores a message as an event. Raises `Unavailable` if too many events wait, or they take too much disk.
+
+        With no destination `to`, it goes wherever its chat goes. With `at_once`, it does not wait for a turn to end.
+        """
         hub, size = self._config_file.hub, ROW_BYTES + len(message.text) + len(message.original or "")
         if self._store.events.are_waiting(hub.max_waiting):
             raise Unavailable(f"{hub.max_waiting:,} events are already waiting for a session (hub.max_waiting)")
-        if full := self._store.retention.why_full(hub.max_disk_mib, size + sum(f.size for f in message.attachments)):
+        full = self._store.retention.why_full(hub.max_disk_mib, size + sum(file.size for file in message.attachments))
+        if full:
             raise Unavailable(full)
         return self.store(handle, message, to, at_once=at_once)
 
     def store(self, handle: BridgeHandle, message: Message, to: Destination | None, *, at_once: bool) -> Receipt:
-        """`admit`, whatever the limits: for a denial's reason, which must not take its verdict down with it."""
-        now, personal = self._store.clock.steady(), bool(message.chat) and message.expects_answer and not message.bot
+        """Works like `admit`, but ignores the limits. The reason for a denial needs that, or it could make its verdict
+        fail.
+        """
+        now = self._store.clock.steady()
+        personal = bool(message.chat) and message.expects_answer and not message.bot
         edited = destinations.event_edited_by(self._store, handle.name, message)
-        # One of several parts has no text of its own to replace.
+        # An edit replaces a message that no session has had yet. That is not possible if the message was only one part
+        # of its event.
         if edited and edited.state == "stored" and not (edited.holder or edited.part_of):
             return self._replace(handle, edited, message)
         earlier = self.event_continued_by(handle, message)
         seq = earlier.seq if earlier else self._store.next_seq()
-        files_until = (
-            now + FILES_WAIT_S if message.attachments and self._attachments.add(handle, message, seq, fetch=True) else 0
-        )
+        waits_for_files = message.attachments and self._attachments.add(handle, message, seq, fetch=True)
+        files_until = now + FILES_WAIT_S if waits_for_files else 0
         if earlier:
             text, has_files = storable(message.text), bool(message.attachments)
             self._store.events.extend(earlier, text, now + PARTS_QUIET_S, files_until, has_files)
         else:
             event = self._row(seq, handle, message, to, personal and handle.has(Sends), files_until, at_once)
-            if message.resolves and not self._store.events.give_up(
-                self._store.events.waiting_with_cause(event), "superseded"
-            ):
-                return Receipt("handled")
+            if message.resolves:
+                earlier_alerts = self._store.events.waiting_with_cause(event)
+                if not self._store.events.give_up(earlier_alerts, "superseded"):
+                    return Receipt("handled")
             tail, original = storable(message.text[PUSHED_CHARACTERS:]), storable(message.original or "")
             referred_to = self._sessions.get(event.wanted)
             if referred_to and event.moves_chat:
@@ -110,16 +132,31 @@ class Admission:
         return Receipt("accepted", ids.event_id(seq))
 
     def store_at_once(self, message: Message, session: Session, handle: BridgeHandle | None = None) -> str:
-        """As an event for that session alone, and with no bridge given, a local one. Returns its ID."""
+        """Stores an event for one session alone, which does not wait for a turn to end, and returns its ID.
+
+        With no `handle`, it comes from the built-in `local` bridge.
+        """
         to = destinations.of_session(self._store, session)
         return self.store(handle or self._bridges[LOCAL], message, to, at_once=True).event_id
 
+    def pass_on_reason(self, handle: BridgeHandle, given: Message, result: Ruling) -> None:
+        """Sends Claude an approver's reason for a denial as a message, if no hook could carry it."""
+        session = result.session
+        if not result.pass_on or not session:
+            return
+        if session.serves(handle.name):
+            plain = replace(given, expects_answer=False, digest_key="", reply_to_text="", answer_in="", session="")
+            self.store_at_once(replace(plain, text=result.pass_on), session, handle)
+        else:  # The session takes no events from this bridge. Its prompts go there only because its alerts' answers do.
+            self.store_at_once(Message(result.pass_on, given.sender, sender_name=given.sender_name), session)
+
     def remember(self, handle: BridgeHandle, message: Message, seq: int | None = None) -> None:
-        """So that a repeat of the message is a duplicate."""
+        """Stores the message's dedupe keys, so that a repeat of it is recognised as a duplicate."""
         for key in dedupe_keys(message):
             self._store.dedupe.add(handle.name, key, seq or self._store.next_seq())
 
     def event_continued_by(self, handle: BridgeHandle, message: Message) -> EventRow | None:
+        """Returns the waiting event that this message is a further part of, if there is one."""
         if not message.part_of:
             return None
         for event in self._store.events.latest_in_chat(handle.name, message.chat, PARTS_LOOKED_BACK):
@@ -129,16 +166,19 @@ class Admission:
         return None
 
     def _replace(self, handle: BridgeHandle, event: EventRow, edit: Message) -> Receipt:
+        """Puts an edit's text and files in place of those of an event that is still waiting."""
         before = [file.file_id for file in self._store.attachments.of_event(event.seq)]
         if edit.attachments and [file.file_id for file in edit.attachments] != before:
             self._store.attachments.delete_of_event(event.seq)
             awaited = self._attachments.add(handle, edit, event.seq, fetch=True)
-            self._store.events.extend(event, "", 0, self._store.clock.steady() + FILES_WAIT_S * awaited, True)
+            files_until = self._store.clock.steady() + (FILES_WAIT_S if awaited else 0)
+            self._store.events.extend(event, "", 0, files_until, True)
         self._store.events.rewrite(event, self._attachments.with_transcripts(event, storable(edit.text)))
         self.remember(handle, edit, event.seq)
         return Receipt("accepted", event.event_id)
 
     def _repo(self, message: Message) -> str:
+        """Returns the repository to route an alert by, or an empty string if it names none, or there are too many."""
         if not (repo := message.meta.get("repo")):
             return ""
         key = storable(repo_key(str(repo)[:LONGEST_META_VALUE]))
@@ -147,7 +187,9 @@ class Admission:
         return key if key in self._repos else ""
 
     def _has_room_for_a_repo(self) -> bool:
-        """A repository for which nothing waits any more gives up its place."""
+        """Returns whether another repository can have a queue. Those for which nothing waits any more give up
+        theirs.
+        """
         now = self._store.clock.steady()
         if len(self._repos) >= MOST_REPOS and now >= self._repos_counted_at + REPOS_COUNTED_AGAIN_S:
             self._repos, self._repos_counted_at = {head.repo for head in self._store.events.lane_heads("stored")}, now
@@ -167,21 +209,22 @@ class Admission:
         files_until: float,
         at_once: bool,
     ) -> EventRow:
+        """Builds a new event's row. `awaited` says whether a person waits in the message's chat for an answer."""
         clock, text, alert = self._store.clock, message.text, not message.chat
-        answer_in = message.answer_in * alert
-        if handle.has(Publishes):  # Nothing may be said there unasked, so what is owed goes to a person in private.
+        answer_in = message.answer_in if alert else ""
+        # Nothing may be said in a public place without approval. So answers and notices go to a person in private.
+        if handle.has(Publishes):
             usual = gate.usual_chats(self._bridges.values())
-            answer_in = message.answer_in or next(
-                (f"{each.name}:{chat}" for each, chat in usual if each.is_for_people), ""
-            )
+            private_chats = (f"{each.name}:{chat}" for each, chat in usual if each.is_for_people)
+            answer_in = message.answer_in or next(private_chats, "")
         now, head = clock.steady(), storable(text[:PUSHED_CHARACTERS])
         if to is None or message.session:
             known = self._store.chats.get(handle.name, message.chat)
             to = Destination(message.session, tie=known.tie if known else Tie())
-        title = (
-            storable((message.title or head.lstrip())[:LONGEST_TITLE].partition("\n")[0]) if alert or answer_in else ""
-        )
-        # What goes at once is a probe or the reason for a denial.
+        title = ""
+        if alert or answer_in:
+            title = storable((message.title or head.lstrip())[:LONGEST_TITLE].partition("\n")[0])
+        # An event that goes at once is a test of the channel, or the reason for a denial. Neither needs an answer.
         expects_answer = not at_once and (awaited or bool(answer_in) or (alert and message.expects_answer))
         return EventRow(
             seq=seq,
@@ -206,7 +249,7 @@ class Admission:
             has_files=bool(message.attachments),
             meta=_meta(message),
             head=head,
-            kept_until=message.keep_s and now + message.keep_s,
+            kept_until=now + message.keep_s if message.keep_s else 0,
             tie_folder=to.tie.folder,
             tie_name=to.tie.name,
             repo=self._repo(message) if alert or handle.has(Publishes) else "",
@@ -220,27 +263,30 @@ class Admission:
         )
 
     async def _acknowledge(self, handle: BridgeHandle, message: Message) -> None:
+        """Adds the user's `ackReaction` to a message, to show that it has arrived."""
         with contextlib.suppress(ChannelError, OSError):
             async with self._store.clock.timeout(REACTION_TIMEOUT_S):
                 await cast(Reacts, handle.bridge).react(message.chat, message.id, handle.policy().ack_reaction)
 
 
 def _audience(handle: BridgeHandle, message: Message, answer_in: str) -> str:
-    """Who is told if Claude does not deal with it."""
+    """Returns who is told if Claude does not deal with the event."""
     if message.chat and not answer_in:
         return f"{handle.name}:{message.chat}"
     return "" if message.notify == "never" else answer_in or APPROVERS
 
 
 def _with_context_of(edited: EventRow, edit: EventRow) -> EventRow:
-    """Not every platform repeats a message's quote and files with its edit."""
+    """Gives an edit its message's quote and files, since not every platform repeats those with the edit."""
     meta, earlier = json.loads(edit.meta), json.loads(edited.meta)
     quote = {} if meta.keys() & _QUOTE_KEYS else {key: earlier[key] for key in _QUOTE_KEYS if key in earlier}
     return edit._replace(meta=json.dumps(meta | quote), has_files=edit.has_files or edited.has_files)
 
 
 def clean_meta(meta: Mapping[str, object]) -> dict[str, str]:
-    """Claude Code drops a whole event over one value that is not a string."""
+    """Returns the attributes that a bridge may set, as strings. Claude Code drops a whole event over one that
+    is not.
+    """
     cleaned = {}
     for key, value in meta.items():
         valid = isinstance(key, str) and _META_KEY.fullmatch(key)
@@ -252,24 +298,24 @@ def clean_meta(meta: Mapping[str, object]) -> dict[str, str]:
 
 
 def dedupe_keys(message: Message) -> tuple[str, ...]:
+    """Returns the keys by which a repeat of this message is recognised."""
     if message.dedupe_keys or not message.id:
         return tuple(map(storable, message.dedupe_keys))
     key = destinations.message_key(message.chat or message.sender, message.id)
-    if message.edited:  # An edit keeps its message's ID.
+    if message.edited:  # An edit has the same ID as its message, so its key must also have its time and its text.
         key += f"\x1f{message.sent_at}\x1f{hashlib.sha256(message.text.encode(errors='replace')).hexdigest()[:16]}"
     return (key,)
 
 
 def _meta(message: Message) -> str:
+    """Returns the event's own attributes, as JSON."""
     meta = clean_meta(message.meta)
-    for key, value in (
-        ("instruction", message.instruction),
-        ("reply_to_message_id", message.reply_to),
-        ("reply_to_text", message.reply_to_text[:LONGEST_META_VALUE]),
-        ("edited", message.edited and "true"),
-        ("forwarded", message.forwarded and "true"),
-        ("bot", message.bot and message.chat and "true"),
-    ):
-        if value:
-            meta[key] = storable(value)
+    texts = {
+        "instruction": message.instruction,
+        "reply_to_message_id": message.reply_to,
+        "reply_to_text": message.reply_to_text[:LONGEST_META_VALUE],
+    }
+    flags = {"edited": message.edited, "forwarded": message.forwarded, "bot": message.bot and message.chat}
+    meta |= {key: storable(text) for key, text in texts.items() if text}
+    meta |= {key: "true" for key, is_set in flags.items() if is_set}
     return json.dumps(meta)

@@ -1,4 +1,8 @@
-"""The files of messages that passed the gate: which are fetched at once, where they are kept, and for how long."""
+"""Downloads and keeps the files of messages that have passed the gate.
+
+A photo, a voice note or pasted text is downloaded at once, since it is the message itself. Any other file is downloaded
+only if Claude asks for it. The files are kept in the state folder's `inbox`.
+"""
 
 import asyncio
 import json
@@ -27,6 +31,8 @@ LONGEST_NAME_BYTES = 200
 
 
 class AttachmentStore:
+    """The downloaded files, and the downloads that are under way."""
+
     def __init__(self, store: Store, folder: Path, tasks: Tasks) -> None:
         self.folder = folder
         self._store = store
@@ -34,7 +40,10 @@ class AttachmentStore:
         self._fetching: dict[int | None, asyncio.Task[str | ChannelError]] = {}
 
     def add(self, handle: BridgeHandle, message: Message, seq: int, *, fetch: bool) -> bool:
-        """Within a change. Returns whether the event should wait for a download."""
+        """Records a message's files, and returns whether its event should wait for a download.
+
+        Without `fetch`, nothing is downloaded or transcribed. Call this inside `Store.commit`.
+        """
         eager = [fetch and _is_wanted_at_once(handle, file) for file in message.attachments]
         for file, wanted in zip(message.attachments, eager, strict=True):
             described = storable(file.kind), storable(file.name[:255]), storable(file.mime[:255]), int(file.size)
@@ -49,13 +58,17 @@ class AttachmentStore:
         return any(eager)
 
     def fresh_path(self, name: str) -> Path:
+        """Returns a new path for a file. `name` may be a sender's, so only its letters, digits and `._-` are kept."""
         kept = (each if each in "._-" or category(each)[0] in "LMN" else " " for each in normalize("NFC", name[-1000:]))
         plain = "_".join("".join(kept).split()).encode()[-LONGEST_NAME_BYTES:].decode(errors="ignore")
         plain = (f"file{plain}" if plain[:1] in ("", ".") else plain).rstrip(".")
         return Path(private_folder(self.folder), f"{self._store.next_seq()}-{plain}")
 
     def fetch(self, handle: BridgeHandle, file: AttachmentRow) -> asyncio.Task[str | ChannelError]:
-        """Ends with the file's path, or why it cannot be had. It goes on when its caller stops waiting."""
+        """Returns a task that ends with the file's path, or with the error that says why it cannot be had.
+
+        The download goes on even if the caller stops waiting, and two callers share one.
+        """
 
         async def fetch_or_explain() -> str | ChannelError:
             try:
@@ -74,6 +87,7 @@ class AttachmentStore:
             Path(path).unlink(missing_ok=True)
 
     def delete_unused(self, cutoff: float) -> None:
+        """Deletes the files that are older than the cutoff, and that no event refers to."""
         in_use = self._store.attachments.paths()
         for path in self.folder.glob("*"):
             # Names start with the `seq` at which they were handed out.
@@ -82,14 +96,17 @@ class AttachmentStore:
                 path.unlink(missing_ok=True)
 
     async def _fetch_awaited(self, handle: BridgeHandle, seq: int) -> None:
+        """Downloads the files that an event waits for, and then lets it go."""
+
         def awaited() -> list[AttachmentRow]:
             return [file for file in self._store.attachments.of_event(seq) if file.is_awaited]
 
         await asyncio.gather(*(self.fetch(handle, file) for file in awaited()))
-        if not awaited():  # A further part may have brought more.
+        if not awaited():  # A further part of the message may have brought more files meanwhile.
             self._store.commit_soon(lambda: self._store.events.stop_waiting_for_files(seq))
 
     def with_transcripts(self, event: EventRow, text: str, *, only: AttachmentRow | None = None) -> str:
+        """Returns the text, followed by the transcript of each of the event's voice notes, or of `only` one."""
         quoted, lines = json.loads(event.meta).get("reply_to_files", "").split(), [text]
         for number, file in enumerate(self._store.attachments.of_event(event.seq), 1):
             if file.transcript and not file.to_hear and (not only or file.id == only.id):
@@ -127,8 +144,8 @@ class AttachmentStore:
 
 
 def _is_wanted_at_once(handle: BridgeHandle, file: Attachment) -> bool:
-    """These are the message itself, rather than something attached to it."""
+    """Returns whether to download a file before Claude gets its message."""
     if file.path or file.problem or file.eager is not None:
         return bool(file.eager) and not file.path and not file.problem
-    spoken = file.kind in ("photo", "voice") or file.pasted
-    return spoken and file.size <= LARGEST_EAGER_BYTES and bool(file.file_id) and handle.has(Downloads)
+    is_the_message = file.kind in ("photo", "voice") or file.pasted
+    return is_the_message and file.size <= LARGEST_EAGER_BYTES and bool(file.file_id) and handle.has(Downloads)

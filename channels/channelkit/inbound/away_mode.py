@@ -1,4 +1,8 @@
-"""Away mode: turns typed at a session's terminal go to one approver's private chat. It works within a change."""
+"""Away mode, in which the turns that are typed at a session's terminal are also sent to one approver's private chat.
+
+Such turns are otherwise private. An approver turns away mode on with `/away` or `channelkit away`. It works only if the
+session's channel and hooks do, so the hub first tests them with a harmless event, which is called a probe.
+"""
 
 from dataclasses import dataclass, replace
 
@@ -18,13 +22,15 @@ PROBE_S = 8
 
 @dataclass(frozen=True, slots=True)
 class AwayMode:
+    """Turns away mode on and off. Every method but the two that wait must be called inside `Store.commit`."""
+
     _store: Store
     _bridges: Bridges
     _sessions: Sessions
     _admission: Admission
 
     def turn_on(self, session: Session, handle: BridgeHandle, chat: str, approver: str) -> None:
-        """The chat is told once it is known whether the channel is on."""
+        """Turns away mode on. The chat is told once it is known whether the session's channel works."""
         earlier = session.memory.away
         probe = earlier.probe if earlier else ""
         if not probe and not _has_shown_all(session):
@@ -43,24 +49,36 @@ class AwayMode:
             self._sessions.set_away(session, None)
 
     def end_with(self, session: Session) -> None:
-        """Its last answer may still be on its way."""
+        """Tells the away chat that its session has ended. The mode stays on, since the last answer may still be on its
+        way.
+        """
         if away := session.memory.away:
             self._withdraw_probe(away)
             away_notices.session_has_ended(self._store, session, away)
 
     def review(self) -> float:
+        """Confirms away mode where that is due, and turns it off wherever its approver or its bridge has been removed.
+
+        The hub's schedule calls this, and it returns when it is next due.
+        """
         due_at = NEVER
         for session in self._sessions:
-            if (away := session.memory.away) and (handle := self._bridges.get(away.bridge)):
-                revoked = handle.bound and away.approver not in gate.last_known_approvers(handle) and not handle.doubt()
-                if revoked or handle.phase == "removed":
-                    self.turn_off(session)
-                else:
-                    due_at = min(due_at, self._confirm(session, away))
+            away = session.memory.away
+            handle = self._bridges.get(away.bridge) if away else None
+            if not away or not handle:
+                continue
+            revoked = handle.bound and away.approver not in gate.last_known_approvers(handle) and not handle.doubt()
+            if revoked or handle.phase == "removed":
+                self.turn_off(session)
+            else:
+                due_at = min(due_at, self._confirm(session, away))
         return due_at
 
     def chat_of(self, session: Session) -> tuple[BridgeHandle, str] | None:
-        """Where a private word may go now. If a broken file bars it, the chat is told that, once."""
+        """Returns the bridge and the chat that may be sent the session's private text now, or None if none may.
+
+        If a mistake in a file is what prevents it, the chat is told so, once.
+        """
         if not (away := session.memory.away) or not session.memory.channel_on or away.bridge not in self._bridges:
             return None
         handle = self._bridges[away.bridge]
@@ -68,24 +86,26 @@ class AwayMode:
         return (handle, away.chat) if away.approver in gate.approvers(handle) else None
 
     def for_terminal(self, session: Session, *, again: bool) -> str:
-        """What the terminal should show now, if anything."""
+        """Returns a reminder that away mode is on, for the terminal. Unless `again` is set, it is returned only
+        once.
+        """
         if not (away := session.memory.away) or not session.memory.channel_on or (away.shown and not again):
             return ""
         self._sessions.set_away(session, replace(away, shown=True))
         return f"Away mode is on: Claude's answers here also go to {away.chat_id}. `channelkit back` turns it off."
 
     async def await_probe(self, session: Session) -> None:
-        """Outside a change: wait until the channel has shown that it is on, or has had its time to."""
+        """Waits until the session has shown that its channel is on, or has had its time to."""
         if (away := session.memory.away) and not session.memory.channel_on:
             left_s = away.asked_at + PROBE_S - self._store.clock.steady()
             await self._store.committed.until(lambda: session.memory.channel_on, left_s)
 
     async def await_confirmation(self, session: Session) -> None:
-        """Outside a change: wait until there is something to tell the chat."""
+        """Waits until the session has shown that its channel and its hooks work, or has had its time to."""
         await self._store.committed.until(lambda: not session.memory.away or _has_shown_all(session), PROBE_S)
 
     def _confirm(self, session: Session, away: Away) -> float:
-        """Returns when to try again, if it is too early to say anything."""
+        """Tells the chat whether away mode works. If it is too early to know, this returns when to try again."""
         if not _has_shown_all(session) and self._store.clock.steady() < away.asked_at + PROBE_S:
             return away.asked_at + PROBE_S
         if session.memory.channel_on:
@@ -95,8 +115,9 @@ class AwayMode:
         return NEVER
 
     def _withdraw_probe(self, away: Away) -> None:
-        self._store.events.delete_unseen(away.probe, LOCAL)  # Or it would go to a later session.
+        self._store.events.delete_unseen(away.probe, LOCAL)  # Otherwise the probe would be given to a later session.
 
 
 def _has_shown_all(session: Session) -> bool:
+    """Returns whether the session has shown that both its channel and its hooks work."""
     return session.memory.channel_on and session.memory.has_hooks

@@ -1,6 +1,7 @@
-"""The chat commands. Each is declared once, here, and `/help` and the platforms' menus are made from this list.
+"""The chat commands, such as `/status` and `/stop`. None of them changes who has access.
 
-None of them changes who has access.
+Each is declared once, here, with `@_command`. `/help` and the platforms' menus are made from this list. `commands.py`
+checks who may use a command before it calls the handler. A handler runs inside `Store.commit`, and returns its answer.
 """
 
 from collections import Counter
@@ -9,8 +10,7 @@ from functools import partial
 
 from channelkit.access import gate
 from channelkit.access.bridge_handle import BridgeHandle
-from channelkit.api.commands import Command
-from channelkit.api.messages import Button, Room
+from channelkit.api.messages import Button, Command, Room
 from channelkit.delivery import destinations
 from channelkit.delivery.choosing import choose, choose_for, project_of_chat, session_at
 from channelkit.delivery.waits import Kind, Wait
@@ -23,19 +23,19 @@ from channelkit.sessions.turn import Phase
 from channelkit.store.chats import Tie
 
 DECLARED: dict[str, Declaration] = {}
-# Claude Code's own commands, which a person may try from a chat.
+# These are Claude Code's own commands. A person may try one from a chat, and is then told that it cannot work.
 _OF_THE_TERMINAL = "compact exit quit resume rewind login logout config permissions mcp cost context"
 
 
 def chat_commands() -> list[Command]:
-    """Every command that the core answers, in the order of `/help`."""
+    """Returns every command that the core answers, in the order of `/help`."""
     return [each.command for each in DECLARED.values()]
 
 
 def _command(
     name: str, help: str = "", *, argument: str = "", for_approvers: bool = True, **rules: bool
 ) -> Callable[[Handler], Handler]:
-    """Declare a command. `Declaration` lists the rules."""
+    """Declares a command. `Declaration` lists the rules that can be set."""
 
     def declare(handler: Handler) -> Handler:
         command = Command(name=name, help=help, argument=argument, for_approvers=for_approvers)
@@ -45,7 +45,7 @@ def _command(
     return declare
 
 
-@_command("status", "What Claude is doing, and what waits", for_approvers=False)
+@_command("status", "What Claude is doing, and what is waiting", for_approvers=False)
 def _status(request: Request) -> str:
     return request.parts.status.answer(request.handle, request.message)
 
@@ -59,12 +59,12 @@ def _now(request: Request) -> str:
         return "No message of yours is waiting."
     why = parts.waits.target(own[-1])
     if isinstance(why, Wait) and why.kind is Kind.NO_SESSION:
-        return f"Your message cannot go yet: {why.reason}."
+        return f"Your message cannot be sent yet: {why.reason}."
     session = choose_for(parts.store, parts.sessions, own[-1])
     if session and session.memory.worker:
-        return "A worker reads it when its turn is over. /stop ends the turn now."
+        return "The worker will read it when its turn is over. Send /stop to end that turn now."
     parts.store.events.hurry([event.seq for event in own], parts.store.clock.steady())
-    return "Sent into the running turn. Claude may treat it as background; /stop first makes it a turn of its own."
+    return "Sent into the running turn. Claude may treat it as a side note. For its full attention, send /stop first."
 
 
 @_command("stop", "End Claude's turn at its next tool call", only_takes_away=True, passes_words_on=True)
@@ -90,7 +90,7 @@ def _pending(request: Request) -> str:
     count = request.parts.copies.repeat_for(request.handle, request.message.sender)
     if not count:
         return "No prompt is open."
-    return f"{count} open, sent to you in private." if request.message.room else ""
+    return f"I have sent you the {count} open prompt(s) in private." if request.message.room else ""
 
 
 @_command("away", "Get the terminal's progress and answers here", in_private=True)
@@ -104,7 +104,7 @@ def _away(request: Request) -> str:
 
 @_command("back", "Keep the terminal private again", only_takes_away=True)
 def _back(request: Request) -> str:
-    """For this chat's session, or else for each that is away to the sender."""
+    """Turns away mode off for this chat's session, or else for every session whose turns go to the sender."""
     bridge, message, meant = request.handle.name, request.message, _session_meant(request)
     aways = {each: each.memory.away for each in request.parts.sessions if each.memory.away}
     own = [each for each, away in aways.items() if (away.bridge, away.approver) == (bridge, message.sender)]
@@ -162,7 +162,7 @@ def _new(request: Request) -> str:
         return f"The session “{name}” is open there, so no worker starts. To talk to it: /use {name}"
     parts.store.chats.tie(handle.name, chat, Tie(project.folder))
     parts.workers.start(project)
-    return f"This chat now talks to a worker in “{project.name}”, with a fresh conversation. /use alone undoes it."
+    return f"This chat now talks to a worker in “{project.name}”, with a fresh conversation. Send /use to undo that."
 
 
 @_command("clear", "Give this chat's worker a fresh conversation", yields_to_a_prompt=True)
@@ -206,7 +206,9 @@ for _name in _OF_THE_TERMINAL.split():
 
 
 def use_session(parts: CommandParts, handle: BridgeHandle, chat: str, name: str) -> str:
-    """What `/use` and the buttons of `/sessions` do."""
+    """Ties a chat to the session with this name or, with no name, unties it. `/use` and the buttons of `/sessions` call
+    this.
+    """
     sessions = {session.name: session for session in _serving(parts, handle)}
     if name and name not in sessions:
         if _is_a_group(parts, handle, chat):
@@ -218,13 +220,16 @@ def use_session(parts: CommandParts, handle: BridgeHandle, chat: str, name: str)
     answer = "This chat is not tied to a session. To tie it, send /use NAME."
     if chosen:
         parts.store.chats.note_session(handle.name, chat, chosen.seq)
-        answer = f"This chat now talks to “{name}”, and waits for it when it is away."
+        answer = f"This chat now talks to “{name}”, and its messages will wait if that session is closed."
     left = (f"{count} earlier message(s) will still go to “{label}”." for label, count in elsewhere.items())
     return " ".join([answer, *left])
 
 
 def _keep_destinations(parts: CommandParts, handle: BridgeHandle, chat: str, chosen: Session | None) -> Counter[str]:
-    """Have the chat's waiting messages go where they would have. Returns how many are for each other session."""
+    """Reserves the chat's waiting messages for the sessions that they would go to now, before the chat moves.
+
+    Returns how many of them are for each session other than the chosen one.
+    """
     elsewhere = Counter[str]()
     for event in parts.store.events.waiting_in_chat(handle.name, chat):
         session = choose_for(parts.store, parts.sessions, event)
@@ -237,16 +242,20 @@ def _keep_destinations(parts: CommandParts, handle: BridgeHandle, chat: str, cho
 
 
 def _session_meant(request: Request) -> Session | None:
-    """The session of the message that the command replies to, and no other. With no such message, the chat's own."""
+    """Returns the session that a command is for.
+
+    If the command replies to a message, that is the message's session, and no other. Otherwise it is the chat's own.
+    """
     parts, bridge, message = request.parts, request.handle.name, request.message
     place = destinations.of_message(parts.store, parts.sessions, bridge, message)
     if place:
         session = session_at(parts.store, parts.sessions, bridge, message.chat, place)
-        # A notice may tell of a session whose prompts this bridge's approvers may not answer. They do not command it.
+        # A notice can be about a session that does not use this bridge. This bridge's approvers may not command that
+        # session.
         may_command = session and request.handle in parts.bridges.with_companions(session.memory.serves)
         return session if may_command else None
     chosen = choose(parts.store, parts.sessions, bridge, message.chat)
-    # An alert's worker is no chat's session.
+    # A worker that an alert started belongs to no chat. It is meant if it is the only worker.
     running = [each for each in _serving(parts, request.handle) if each.memory.worker]
     return chosen or (running[0] if len(running) == 1 else None)
 
@@ -258,7 +267,7 @@ def _nobody_listens(request: Request) -> str:
 
 
 def _workers_project(request: Request) -> Project | None:
-    """The project, if the chat talks to its worker or would."""
+    """Returns the project whose worker the chat talks to, or would talk to with its next message."""
     parts = request.parts
     project = project_of_chat(parts.store, parts.sessions, request.handle.name, request.message.chat)
     return project if project and not parts.sessions.terminals_in(project) else None

@@ -7,8 +7,7 @@ from typing import Protocol
 
 from channelkit.access import gate
 from channelkit.access.bridge_handle import BridgeHandle, Bridges
-from channelkit.api.commands import Command
-from channelkit.api.messages import Button, Message
+from channelkit.api.messages import Button, Command, Message
 from channelkit.approvals.copies import Copies
 from channelkit.delivery.waits import Waits
 from channelkit.inbound.away_mode import AwayMode
@@ -25,6 +24,8 @@ _COMMAND = re.compile(r"\s*/([a-z]+)(?:\s+(.*?))?\s*", re.IGNORECASE | re.DOTALL
 
 
 class WorkerOrders(Protocol):
+    """What a command can do to workers. `workers/commands.py` implements this."""
+
     def start(self, project: Project) -> None: ...
 
     def clear(self, project: Project) -> None: ...
@@ -63,29 +64,38 @@ class Request:
 
 
 Handler = Callable[[Request], str]
-"""It runs within a change, and returns its answer. That is empty if the answer comes in some other way."""
+"""A command's function. It runs inside `Store.commit`, and returns its answer, or nothing if it answers in
+another way.
+"""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Declaration:
+    """A command, its handler, and the rules for using it."""
+
     command: Command
     handler: Handler
     in_private: bool = False
+    """True if it works only in a private chat."""
     only_takes_away: bool = False
-    """It can only stop something, so a broken file does not bar the last known approvers from it."""
+    """True if it can only stop something. The last known approvers may then use it even while a file has a mistake."""
     passes_words_on: bool = False
-    """Whatever is sent with it goes to Claude as a message."""
+    """True if any words or files that are sent with it go on to Claude as a message."""
     yields_to_a_prompt: bool = False
-    """As a reply to an open question, it is the answer, as `/clear` may be to “Which route?”"""
+    """True if, as a reply to an open card, it counts as the answer. `/clear` could be the answer to “Which route?”"""
 
 
 @dataclass(frozen=True, slots=True)
 class Commands:
+    """Finds and runs the declared commands."""
+
     parts: CommandParts
     _declared: dict[str, Declaration]
 
     def recognise(self, message: Message) -> tuple[Declaration, str] | None:
-        """The command and its argument. A message that only resembles a command is for Claude."""
+        """Returns the command in a message and its argument, or None. A message that only resembles a command is for
+        Claude.
+        """
         if not message.chat or message.bot or message.forwarded or message.edited:
             return None
         found = _COMMAND.fullmatch(message.text) if len(message.text) <= LONGEST_COMMAND else None
@@ -98,7 +108,7 @@ class Commands:
         return None
 
     def run(self, handle: BridgeHandle, message: Message, declared: Declaration, argument: str) -> None:
-        """Within a change."""
+        """Runs a command if the sender may use it, and sends the answer. Call this inside `Store.commit`."""
         request = Request(self.parts, handle, message, argument)
         answer = _refusal(declared, handle, message) or declared.handler(request)
         if answer:
@@ -106,6 +116,7 @@ class Commands:
 
 
 def _refusal(declared: Declaration, handle: BridgeHandle, message: Message) -> str:
+    """Returns why the sender may not use the command here, or an empty string if they may."""
     is_exempt = declared.only_takes_away and message.sender in gate.last_known_approvers(handle)
     if declared.command.for_approvers and not is_exempt:
         refusal = gate.refusal(handle, message.sender, ONLY_APPROVERS)

@@ -1,4 +1,4 @@
-"""`/diff`: a summary of a project's uncommitted changes, and the patch as a file."""
+"""The chat command `/diff`, which sends an approver a summary of a project's uncommitted changes, and the patch."""
 
 import asyncio
 from collections.abc import Iterator
@@ -29,6 +29,8 @@ MOST_LISTED = 20
 
 @dataclass(frozen=True, slots=True)
 class DiffCommand:
+    """Answers `/diff` in the background, since git can be slow."""
+
     _store: Store
     _rulebook: FileRulebook
     _outbox: Outbox
@@ -37,7 +39,7 @@ class DiffCommand:
     _under_way: set[tuple[Session, str, str]] = field(default_factory=set)
 
     def start(self, session: Session, handle: BridgeHandle, chat: str) -> None:
-        """Within a change, for an approver's private chat."""
+        """Begins to answer, once the current commit is on disk. `chat` must be an approver's private one."""
         self._store.after_commit(lambda: self._tasks.spawn(self._answer(session, handle, chat)))
 
     async def _answer(self, session: Session, handle: BridgeHandle, chat: str) -> None:
@@ -60,24 +62,29 @@ class DiffCommand:
         await self._store.insist(partial(self._outbox.add, handle, messages, "approvers_chat", session=session.seq))
 
     def _showing(self, handle: BridgeHandle, patch: str, like: Outgoing) -> Iterator[Outgoing]:
-        if 0 < len(content := patch.encode()) <= handle.bridge.limits.file_bytes:
-            (path := file_rules.spool_path(self._spool, FILE_NAME)).write_bytes(content)
+        """Yields the patch as a file if the bridge can send it, and otherwise as a few messages."""
+        content = patch.encode()
+        if 0 < len(content) <= handle.bridge.limits.file_bytes:
+            path = file_rules.spool_path(self._spool, FILE_NAME)
+            path.write_bytes(content)
             yield replace(like, file=path)
         elif patch:
-            yield from islice(pieces := parts(handle, RichText(patch).styled("pre", "diff"), like), MOST_PARTS)
-            yield from (
-                replace(like, text="The rest of the patch is too long for this chat.") for _ in islice(pieces, 1)
-            )
+            pieces = parts(handle, RichText(patch).styled("pre", "diff"), like)
+            yield from islice(pieces, MOST_PARTS)
+            if next(pieces, None):
+                yield replace(like, text="The rest of the patch is too long for this chat.")
 
 
 def _summary(session: Session, checkout: Path, changes: Changes) -> str:
     files = changes.files
     added, removed = (sum(int(each[column]) for each in files if each[column] != "-") for column in (0, 1))
     if files:
-        state = f"uncommitted changes in {len(files)} file{'s' * (len(files) > 1)}: +{added:,} −{removed:,}"
+        noun = "file" if len(files) == 1 else "files"
+        state = f"uncommitted changes in {len(files)} {noun}: +{added:,} −{removed:,}"
+    elif changes.refused or changes.too_large or changes.not_comparable:
+        state = "no uncommitted changes that can be shown."
     else:
-        hidden = changes.refused or changes.too_large or changes.not_comparable
-        state = f"no uncommitted changes{' that can be shown' * bool(hidden)}."
+        state = "no uncommitted changes."
     where = "" if checkout == Path(session.memory.cwd) else f", in the worktree {one_line(checkout.name, 100)},"
     lines = [f"“{session.name}”{where} has {state}"]
     lines += [
@@ -91,8 +98,8 @@ def _summary(session: Session, checkout: Path, changes: Changes) -> str:
         more = ", …" if len(refused) > MOST_LISTED else ""
         lines.append(f"{len(refused):,} left out, since they may hold secrets: {names}{more}")
     if changes.too_large:
-        lines.append(f"{changes.too_large:,} too large or too many to show.")
+        lines.append(f"{changes.too_large:,} left out, since they are too large or there are too many.")
     if changes.not_comparable:
-        why = "changed only in the index, stored through a filter, or now a folder"
-        lines.append(f"{changes.not_comparable:,} not shown: {why}.")
+        why = "they are only staged, are stored through a git filter, or have become folders"
+        lines.append(f"{changes.not_comparable:,} left out, since {why}.")
     return "\n".join(lines)

@@ -1,4 +1,16 @@
-"""The one way in. A message passes the stages in order, within one change, until one of them deals with it."""
+"""The one way in for a message from a bridge.
+
+A message goes through these stages, inside one commit, until one of them deals with it:
+
+1. The gate refuses a sender who is not allowed.
+2. A repeat of an earlier message is dropped.
+3. A chat command is run.
+4. An answer to a prompt is carried out.
+5. A bot that has been talking with Claude for too long is refused.
+6. Anything else is stored as an event for Claude.
+
+A message from a public place skips stages 3 and 4, so nothing that is said there can be a command or an answer.
+"""
 
 from dataclasses import asdict, dataclass, replace
 from functools import partial
@@ -11,10 +23,10 @@ from channelkit.api.bridge import Publishes
 from channelkit.api.errors import Rejected, Unavailable
 from channelkit.api.messages import Message, Receipt
 from channelkit.approvals.verdicts import Verdicts
-from channelkit.config.settings import describe
+from channelkit.config.tables import describe
 from channelkit.counters import Counters
 from channelkit.delivery import destinations
-from channelkit.inbound import quotes, reasons
+from channelkit.inbound import quotes
 from channelkit.inbound.admission import Admission, dedupe_keys
 from channelkit.inbound.commands import Commands
 from channelkit.inbound.strangers import Strangers
@@ -24,44 +36,48 @@ from channelkit.outbound.outbox import Outbox
 from channelkit.sessions.session import Sessions
 from channelkit.store.store import Store
 
-# Two bots that answer each other would never stop.
+# Claude and another bot could answer each other for ever. So a bot is refused once Claude has answered this many bots'
+# messages in a row, in this time.
 BOT_LOOP_MESSAGES = 10
 BOT_LOOP_WINDOW_S = 600
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Intake:
-    _store: Store
-    _sessions: Sessions
-    _outbox: Outbox
-    _admission: Admission
-    _strangers: Strangers
-    _commands: Commands
-    _verdicts: Verdicts
-    _counters: Counters
+    """Takes the messages of every bridge."""
+
+    store: Store
+    sessions: Sessions
+    outbox: Outbox
+    admission: Admission
+    strangers: Strangers
+    commands: Commands
+    verdicts: Verdicts
+    counters: Counters
 
     async def receive(self, handle: BridgeHandle, message: Message) -> Receipt:
+        """Deals with a message, and returns what became of it once that is on disk."""
         try:
             message = await gate.with_mention(handle, message) if message.room else message
-            await self._verdicts.await_sessions(handle, message)
-            receipt = await self._store.commit(partial(self._pass_stages, handle, message))
+            await self.verdicts.await_sessions(handle, message)
+            receipt = await self.store.commit(partial(self._pass_stages, handle, message))
         except Unavailable:
-            self._counters.refused[handle.name, "unavailable"] += 1
+            self.counters.refused[handle.name, "unavailable"] += 1
             raise
         except Exception:
             _refuse_if_mistyped(message)
             raise
         if receipt.status == "accepted":
-            self._counters.accepted[handle.name] += 1
+            self.counters.accepted[handle.name] += 1
         elif receipt.status not in ("verdict", "handled"):
-            self._counters.refused[handle.name, receipt.status] += 1
+            self.counters.refused[handle.name, receipt.status] += 1
         return receipt
 
     def _pass_stages(self, handle: BridgeHandle, message: Message) -> Receipt:
         if receipt := self._gate(handle, message) or self._duplicates(handle, message):
             return receipt
         if message.chat:
-            self._store.chats.note_owner(handle.name, message.chat, message.sender, message.room)
+            self.store.chats.note_owner(handle.name, message.chat, message.sender, message.room)
         if handle.has(Publishes):
             return self._bot_loop(handle, message) or self._event(handle, message)
         return (
@@ -72,72 +88,72 @@ class Intake:
         )
 
     def _gate(self, handle: BridgeHandle, message: Message) -> Receipt | None:
-        if self._strangers.claims_code(handle, message):
-            self._admission.remember(handle, message)
+        if self.strangers.claims_code(handle, message):
+            self.admission.remember(handle, message)
             return Receipt("handled")
         if not gate.admits(handle, message.sender, message.room, bot=message.bot):
-            self._strangers.greet(handle, message)
+            self.strangers.greet(handle, message)
             return Receipt("refused", detail="the sender is not allowlisted")
-        # Only an album's first part carries the mention.
-        if not gate.is_addressed(handle, message) and not self._admission.event_continued_by(handle, message):
+        # In an album, only the first part carries the mention, so its later parts need none.
+        if not gate.is_addressed(handle, message) and not self.admission.event_continued_by(handle, message):
             return Receipt("refused", detail="the message does not mention the bot")
         return None
 
     def _duplicates(self, handle: BridgeHandle, message: Message) -> Receipt | None:
         for key in dedupe_keys(message):
-            if seq := self._store.dedupe.seq_of(handle.name, key):
-                event = self._store.events.get(seq)
+            if seq := self.store.dedupe.seq_of(handle.name, key):
+                event = self.store.events.get(seq)
                 return Receipt("duplicate", event.event_id if event else "")
         return None
 
     def _command(self, handle: BridgeHandle, message: Message) -> Receipt | None:
-        if not (recognised := self._commands.recognise(message)):
+        if not (recognised := self.commands.recognise(message)):
             return None
         declared, argument = recognised
-        if declared.yields_to_a_prompt and self._verdicts.recognise(handle, message):
+        if declared.yields_to_a_prompt and self.verdicts.recognise(handle, message):
             return None
-        self._commands.run(handle, message, declared, argument)
+        self.commands.run(handle, message, declared, argument)
         if declared.passes_words_on and (argument or message.attachments):
             return None
-        self._admission.remember(handle, message)
+        self.admission.remember(handle, message)
         return Receipt("handled")
 
     def _verdict(self, handle: BridgeHandle, message: Message) -> Receipt | None:
-        if not (attempt := self._verdicts.recognise(handle, message)):
+        if not (attempt := self.verdicts.recognise(handle, message)):
             return None
-        ruling = self._verdicts.rule(handle, message, attempt)
+        ruling = self.verdicts.rule(handle, message, attempt)
         if ruling.needs_notice:
-            respond(self._store, handle.name, message.chat, ruling.receipt.detail, buttons=ruling.buttons)
-        reasons.pass_on(self._admission, handle, message, ruling)
+            respond(self.store, handle.name, message.chat, ruling.receipt.detail, buttons=ruling.buttons)
+        self.admission.pass_on_reason(handle, message, ruling)
         if message.chat or ruling.receipt.status == "verdict":
-            self._admission.remember(handle, message)
+            self.admission.remember(handle, message)
         return ruling.receipt
 
     def _bot_loop(self, handle: BridgeHandle, message: Message) -> Receipt | None:
         if not (message.bot and message.chat):
             return None
-        since = self._store.clock.steady() - BOT_LOOP_WINDOW_S
-        latest = self._store.events.latest_in_chat(handle.name, message.chat, BOT_LOOP_MESSAGES)
+        since = self.store.clock.steady() - BOT_LOOP_WINDOW_S
+        latest = self.store.events.latest_in_chat(handle.name, message.chat, BOT_LOOP_MESSAGES)
         if sum(each.bot and each.state == "answered" and each.queued_at > since for each in latest) < BOT_LOOP_MESSAGES:
             return None
-        return Receipt("refused", detail="Claude and bots have had the chat to themselves for too long")
+        return Receipt("refused", detail="Claude has answered too many bots' messages in a row in this chat")
 
     def _event(self, handle: BridgeHandle, message: Message) -> Receipt:
-        quoted = self._outbox.quoted_by(handle.name, message)
-        to = destinations.of_message(self._store, self._sessions, handle.name, message)
-        receipt = self._admission.admit(handle, quotes.gated(handle, message, quoted), to)
+        quoted = self.outbox.quoted_by(handle.name, message)
+        to = destinations.of_message(self.store, self.sessions, handle.name, message)
+        receipt = self.admission.admit(handle, quotes.gated(handle, message, quoted), to)
         if message.unreadable and message.expects_answer and not message.bot:
             what = one_line(message.unreadable, 200)
-            text = f"Claude gets your message without what this channel cannot show: {what}."
-            respond(self._store, handle.name, message.chat, text)
-        if hint := self._verdicts.near_miss(handle, message):
-            respond(self._store, handle.name, message.chat, hint)
+            text = f"Claude will get your message without this part, which cannot be passed on: {what}."
+            respond(self.store, handle.name, message.chat, text)
+        if hint := self.verdicts.near_miss(handle, message):
+            respond(self.store, handle.name, message.chat, hint)
             return replace(receipt, detail=hint)
         return receipt
 
 
 def _refuse_if_mistyped(message: Message) -> None:
-    """Only after a failure, since checking every message would slow ingest."""
+    """Raises `Rejected` if a bridge gave a field the wrong type. This runs only after a failure, since it is slow."""
     try:
         TypeAdapter(Message).validate_python(asdict(message))
     except ValidationError as error:

@@ -1,4 +1,7 @@
-"""What Claude may see of a quoted message. A reply must not carry a stranger's words or name past the gate."""
+"""Decides what Claude may see of the message that a reply quotes.
+
+An admitted sender can reply to anyone in a group. That must not carry a stranger's words, name or files past the gate.
+"""
 
 from dataclasses import replace
 
@@ -12,7 +15,10 @@ UNKNOWN_AUTHOR = "its sender is not known"
 
 
 def gated(handle: BridgeHandle, message: Message, ours: OutboxRow | None) -> Message:
-    """`ours` is the quoted message, if the outbox has it. Any other quote needs an author whom the gate admits."""
+    """Returns the message with only as much of its quote as Claude may see.
+
+    `ours` is the quoted message, if the hub sent it. Any other quote needs an author whom the gate admits.
+    """
     if ours and ours.kind == "prompt":
         return replace(message, reply_to_text=HIDDEN_PROMPT)
     if ours and ours.event_ids_named:
@@ -24,7 +30,7 @@ def gated(handle: BridgeHandle, message: Message, ours: OutboxRow | None) -> Mes
         return _withheld(message, UNKNOWN_AUTHOR)
     if author.own or gate.admits(handle, author.id, message.room, bot=author.bot):
         message = replace(message, meta={**message.meta, "reply_to_user": author.name or None})
-        # Our own may be another session's, or for approvers only.
+        # The files of our own messages are left out, since they may be another session's, or for approvers only.
         return message if author.own else _with_quoted_files(message)
     return _withheld(message, WITHHELD)
 
@@ -34,6 +40,7 @@ def _withheld(message: Message, reason: str) -> Message:
 
 
 def _with_quoted_files(message: Message) -> Message:
+    """Adds the quoted message's files to the message's own, and says in its attributes which those are."""
     if not (quoted := message.reply_to_attachments):
         return message
     numbers = " ".join(str(len(message.attachments) + each + 1) for each in range(len(quoted)))

@@ -1,4 +1,8 @@
-"""`/status`. Only an approver, in private, learns more than concerns their own chat."""
+"""The chat command `/status`, which says where the chat's messages go, and what Claude is doing.
+
+Most senders learn only what concerns their own chat. An approver, in private, also learns of other waiting events, of
+costs and of the call that is running.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -24,6 +28,8 @@ _STATES = {
 
 @dataclass(frozen=True, slots=True)
 class StatusCommand:
+    """Writes the answer to `/status`."""
+
     _store: Store
     _sessions: Sessions
     _waits: Waits
@@ -41,7 +47,7 @@ class StatusCommand:
             where = "" if message.room else f" in “{project.name}”"
             lines.append(f"This chat goes to a worker{where}, which starts with your next message.")
         else:
-            lines.append("No session is listening to this chat. Messages are kept until one does.")
+            lines.append("No session is listening to this chat. Messages are kept until one is.")
         if in_private and session and session.memory.permission_mode:
             lines.append(f"Its permission mode is {session.memory.permission_mode}.")
         for each in self._sessions.projects.values() if in_private else ():
@@ -57,16 +63,22 @@ class StatusCommand:
             for listed in (causes, self._refusals.listed()):
                 lines += (f"{each['text']}; {each['remedy']}." for each in listed[:MOST_LISTED])
         elif waiting and (why := self._waits.why(waiting[0])):
-            lines.append(f"The oldest waits because {why.reason}.")
+            lines.append(f"The oldest is waiting because {why.reason}.")
         if approver and (problem := handle.problem or doubt):
             lines.append(f"Problem: {problem}" if in_private else "There is a problem. Send me /status in private.")
         return "\n".join(lines)
 
     def describe(self, session: Session) -> str:
-        in_turn = session.turn.is_running(self._store.clock.steady())
-        return "suspended" if session.stopped_at else _STATES[session.state] + ", in a turn" * in_turn
+        """Returns a few words on the session's state."""
+        if session.stopped_at:
+            return "suspended"
+        state = _STATES[session.state]
+        return f"{state}, in a turn" if session.turn.is_running(self._store.clock.steady()) else state
 
     def _doing(self, session: Session, asker: tuple[str, str], trusted: bool) -> Iterator[str]:
+        """Yields lines on what Claude is doing. The command of a private turn is shown only to the approver who is
+        away.
+        """
         clock, turn, away = self._store.clock, session.turn, session.memory.away
         is_away_here = away is not None and (away.bridge, away.approver) == asker
         if doing := activity.of(self._store, session):

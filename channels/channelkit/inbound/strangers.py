@@ -1,4 +1,9 @@
-"""What happens when someone the gate refuses writes in private: a pairing code, or the owner's one-time code."""
+"""Handles a private message from someone whom the gate does not admit.
+
+Such a sender may be told a pairing code, which the user can then confirm at the machine. During `channelkit setup`,
+they may instead send the one-time code that the terminal shows, to identify themselves as the user. Nothing here admits
+anyone. Only a command at the machine does that.
+"""
 
 import asyncio
 import hmac
@@ -22,15 +27,19 @@ log = structlog.get_logger()
 
 
 class Strangers:
+    """Answers strangers, and confirms new pairings."""
+
     def __init__(self, store: Store) -> None:
         self._store = store
         self._expected: dict[str, tuple[str, asyncio.Future[Message]]] = {}
+        """For each bridge that is being set up, the one-time code, and a future for the message that sends it."""
 
     def expect(self, bridge: str, code: str) -> None:
-        """For `setup`: learn who sends a code. This admits nobody; the terminal does that."""
+        """Starts to watch for a one-time code, for `channelkit setup`."""
         self._expected[bridge] = (code, asyncio.get_running_loop().create_future())
 
     async def claimant(self, bridge: str) -> Message:
+        """Waits for the message that sends the expected code, and returns it."""
         expected = self._expected[bridge]
         try:
             return await expected[1]
@@ -39,6 +48,7 @@ class Strangers:
                 del self._expected[bridge]
 
     def claims_code(self, handle: BridgeHandle, message: Message) -> bool:
+        """Returns whether this message is the expected code. If so, it is handed to `claimant`."""
         if handle.name not in self._expected:
             return False
         code, claimed = self._expected[handle.name]
@@ -50,6 +60,7 @@ class Strangers:
         return True
 
     def greet(self, handle: BridgeHandle, message: Message) -> None:
+        """Tells a stranger a pairing code, if the bridge allows that. Call this inside `Store.commit`."""
         if not handle.access or not gate.may_pair(handle, message):
             return
         try:
@@ -63,6 +74,7 @@ class Strangers:
             respond(self._store, handle.name, message.chat, text, gate="anyone")
 
     def confirm_pairings(self, handles: Iterable[BridgeHandle]) -> float:
+        """Tells each sender whom the user has just paired that they are in. The hub's schedule calls this."""
         for handle in handles:
             if not handle.access or handle.access.static or handle.phase != "running":
                 continue

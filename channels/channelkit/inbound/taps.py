@@ -1,4 +1,9 @@
-"""Button presses. Their data comes from outside, so nothing in it is trusted."""
+"""Handles button presses.
+
+A button's data comes back from the platform, and so could be forged. It is only used to look something up, and the
+sender is checked again. Its first letter says what it is: `p` for a prompt, `q` for a question, `c` for one of a
+reply's choices, `s` for a session in `/sessions`, and `r` for a denial with a reason.
+"""
 
 import re
 from dataclasses import dataclass, replace
@@ -9,7 +14,6 @@ from channelkit.api.errors import Rejected
 from channelkit.api.messages import Message, Tap
 from channelkit.approvals.verdicts import Verdicts
 from channelkit.delivery import destinations
-from channelkit.inbound import reasons
 from channelkit.inbound.admission import Admission
 from channelkit.inbound.chat_commands import use_session
 from channelkit.inbound.commands import ONLY_APPROVERS, Commands
@@ -17,7 +21,7 @@ from channelkit.outbound import choices
 from channelkit.sessions.session import Sessions
 from channelkit.store.store import Store
 
-NOT_LIVE = "That button is no longer live."
+NOT_LIVE = "That button no longer works."
 _DATA = re.compile(
     r"""[pq]:(?P<token>[0-9a-f]{24}):(?P<action>\w{1,8})  # A card's button.
     | (?P<kind>[csr]):(?P<seq>\d{1,18}):\w{1,3}  # A choice, a session, or a denial with a reason that was kept.
@@ -28,6 +32,8 @@ _DATA = re.compile(
 
 @dataclass(frozen=True, slots=True)
 class Taps:
+    """Takes the button presses of every bridge."""
+
     _store: Store
     _sessions: Sessions
     _admission: Admission
@@ -35,6 +41,7 @@ class Taps:
     _verdicts: Verdicts
 
     async def receive(self, handle: BridgeHandle, tap: Tap) -> str:
+        """Acts on a press, and returns a short line to show to whoever pressed it."""
         if (data := _DATA.fullmatch(tap.data)) and data["token"]:
             await self._verdicts.await_sessions(handle, tap, data["token"])
         try:
@@ -63,7 +70,7 @@ class Taps:
     def _decide(self, handle: BridgeHandle, tap: Tap, token: str, action: str) -> str:
         ruling = self._verdicts.tap(handle, tap, token, action)
         given = Message(tap.text, tap.sender, tap.chat, sender_name=tap.sender_name, room=tap.room)
-        reasons.pass_on(self._admission, handle, given, ruling)
+        self._admission.pass_on_reason(handle, given, ruling)
         return ruling.receipt.detail
 
     def _deny_with_reason(self, handle: BridgeHandle, tap: Tap, seq: int) -> str:
@@ -73,7 +80,9 @@ class Taps:
         return self._decide(handle, replace(tap, text=reason.text), prompt.token, "deny")
 
     def _choose(self, handle: BridgeHandle, tap: Tap, batch: int) -> str:
-        """One of `reply`'s `choices`. It reaches the session that offered it, once."""
+        """Sends one of a reply's `choices` to the session that offered it, as a message. Only the first press
+        counts.
+        """
         here = [
             row
             for row in self._store.outbox.batch(batch)

@@ -1,4 +1,7 @@
-"""Gives each voice note its transcript. Its message is an event by then, and so can be no verdict or command."""
+"""Transcribes each voice note, and adds the words to its event, which waits for that.
+
+The message has already been stored as an event by then. So spoken words can never answer a prompt or run a command.
+"""
 
 import asyncio
 from functools import partial
@@ -19,10 +22,13 @@ from channelkit.voice import models
 from channelkit.voice.listener import Listener
 
 IDLE_S = 120
+"""The transcribing process is closed after this long with no work."""
 DOWNLOAD_WAIT_S = 30
 
 
 class VoiceNotes:
+    """Works through the voice notes, one at a time. The hub keeps `run` going."""
+
     def __init__(self, store: Store, config_file: ConfigFile, bridges: Bridges, attachments: AttachmentStore) -> None:
         self._store = store
         self._config_file = config_file
@@ -35,7 +41,7 @@ class VoiceNotes:
     async def run(self) -> None:
         try:
             while True:
-                # Read through a commit, so that nothing is decoded which a rollback would take back.
+                # The note is read through a commit, so that nothing is decoded which a rollback would then take back.
                 while note := await self._store.insist(self._store.attachments.next_to_hear):
                     await self._hear(note)
                 if not await self._added.until(self._store.attachments.next_to_hear, IDLE_S):
@@ -47,7 +53,7 @@ class VoiceNotes:
         text, unheard = note.transcript, ""
         try:
             text = text or storable(await self._transcribe(note))
-        except Exception as error:  # Whatever it is, the note must not hold up its chat.
+        except Exception as error:  # Whatever has gone wrong, the note must not hold up the rest of its chat.
             unheard = storable(explain(error))
         await self._store.insist(partial(self._record, note, text, unheard))
 
@@ -65,13 +71,13 @@ class VoiceNotes:
         return await self._listener.transcribe(models.folder(home, voice.model), path, voice.language)
 
     async def _downloaded(self, note: AttachmentRow) -> str:
+        """Returns the path of the note's file, once it has been downloaded."""
         await self._bridges.changed.until(partial(self._is_running, note.bridge), 2 * DOWNLOAD_WAIT_S)
         if not self._is_still_admitted(note):
             raise Rejected("its sender is no longer admitted")
         note = next((each for each in self._store.attachments.of_event(note.seq) if each.id == note.id), note)
-        if isinstance(
-            path := await asyncio.shield(self._attachments.fetch(self._bridges[note.bridge], note)), ChannelError
-        ):
+        path = await asyncio.shield(self._attachments.fetch(self._bridges[note.bridge], note))
+        if isinstance(path, ChannelError):
             raise path
         return path
 
@@ -84,9 +90,11 @@ class VoiceNotes:
         return event is not None and gate.admits(self._bridges[note.bridge], event.sender, room, bot=event.bot)
 
     def _record(self, note: AttachmentRow, text: str, unheard: str) -> None:
-        if not self._store.attachments.record_hearing(note, text, unheard) or not (
-            event := self._store.events.get(note.seq)
-        ):
+        """Stores the transcript, or why there is none, and tells the speaker."""
+        if not self._store.attachments.record_hearing(note, text, unheard):
+            return
+        event = self._store.events.get(note.seq)
+        if not event:
             return
         content = self._store.events.body(event)[0]
         self._store.events.rewrite(event, self._attachments.with_transcripts(event, content, only=note))

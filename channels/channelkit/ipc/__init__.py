@@ -1,1 +1,4 @@
-"""All that depends on the operating system: the connector, the socket, the lock and paths. Standard library only."""
+"""How channelkit's processes find and talk to each other: the connector, the hub's socket, its lock, and their paths.
+
+This package uses only the standard library, so that the connector starts quickly.
+"""

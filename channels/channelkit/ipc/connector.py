@@ -1,7 +1,10 @@
-"""`channelkit serve`: copies lines between Claude Code's stdio and the hub's socket. Standard library only.
+"""The connector, `channelkit serve`. It is the MCP server that Claude Code starts.
 
-Claude Code never restarts a stdio server, so this process outlives any hub: it reconnects, replays the
-handshake, and answers for the hub while there is none.
+It does little itself: it copies lines between Claude Code's stdio and the socket of the hub, which does the real work.
+Claude Code never restarts a stdio server, so this process has to outlive any hub. It starts a hub if there is none,
+reconnects, repeats the MCP handshake, and answers for the hub while there is none.
+
+It uses only the standard library, since Claude Code waits for it at every launch.
 """
 
 import json
@@ -18,13 +21,17 @@ from channelkit.ipc.locations import home_folder
 from channelkit.ipc.socket import HUB_WORD_PREFIX, LONGEST_LINE_BYTES, TICK_S, HubStarter, Hung, Link, encode
 
 HOOK_TOOL = "_hook"
+"""Claude Code's hooks reach the hub as calls of this hidden tool."""
 MISSED = "channelkit/missed"
-"""Under `_meta`: the client has had its answer to this hook, which is sent again for the record. It is the time."""
+"""This key under `_meta` marks a hook that the connector has answered, and now sends only for the record. It holds the
+time.
+"""
 GAP = "channelkit/gap"
+"""The name of a made-up hook, which tells the hub that some real ones were lost."""
 TOOL_USE = "claudecode/toolUseId"
-"""Under `_meta` of every call that Claude itself makes."""
+"""Claude Code puts this key under `_meta` of every call that Claude itself makes."""
 PERMISSION_REQUEST = "notifications/claude/channel/permission_request"
-# How much may wait for a hub that is on its way.
+# These limit how much is kept for a hub that is on its way.
 MOST_WAITING_LINES = 1000
 MOST_MISSED_BYTES = 2 * 1024 * 1024
 # Claude Code kills a server about 0.5 s after it asks it to leave.
@@ -34,7 +41,9 @@ STOPPED = "it was stopped with `channelkit stop`; run `channelkit hub`, or open 
 
 
 class Timeouts:
-    """How long a connector waits. It is no dataclass, since importing that module would slow every launch."""
+    """How long a connector waits for each thing. This is not a dataclass, since importing that module would slow every
+    launch.
+    """
 
     def __init__(
         self,
@@ -52,7 +61,7 @@ class Timeouts:
         self.replaced_after_s = replaced_after_s
         """After this much silence, the hub is killed and another is started."""
         self.handover_s = handover_s
-        """How long the next start is left to whoever is replacing the hub."""
+        """When a hub says that it is being replaced, this connector waits this long before it starts one itself."""
         self.tick_s = tick_s
         """The unit in which silence is counted. A hub that is down is tried again twice in each tick."""
 
@@ -61,7 +70,7 @@ USUAL_TIMEOUTS = Timeouts()
 
 
 class _Line:
-    """A line from the client, and the little that the connector must know about it."""
+    """A line from Claude Code, with the little that the connector needs to know about it."""
 
     def __init__(self, raw: bytes) -> None:
         try:
@@ -74,18 +83,24 @@ class _Line:
         self.method = fields.get("method")
         self.params = params if isinstance(params, dict) else {}
         self.id = _usable_id(fields.get("id")) if self.method else None
-        by_claude = isinstance(meta := self.params.get("_meta"), dict) and TOOL_USE in meta
+        meta = self.params.get("_meta")
+        by_claude = isinstance(meta, dict) and TOOL_USE in meta
         self.is_hook = self.method == "tools/call" and self.params.get("name") == HOOK_TOOL and not by_claude
         self.missed = False
 
     @property
     def holds_up_claude(self) -> bool:
-        """The main thread's `PermissionRequest` hook runs beside its dialog, and may yet carry an answer."""
+        """True for a hook that Claude has to wait for.
+
+        That is every hook but the main agent's `PermissionRequest`. That one runs beside its dialog, and may yet carry
+        an answer.
+        """
         given = self.params.get("arguments")
         held = isinstance(given, dict) and given.get("event") == "PermissionRequest" and not given.get("agent_id")
         return self.is_hook and not held
 
     def mark_missed(self) -> None:
+        """Rewrites a hook to say that it has been answered already."""
         if not self.missed:
             call = {**self.params, "_meta": {MISSED: time.time()}}
             self.raw = encode({"jsonrpc": "2.0", "id": self.id, "method": self.method, "params": call})
@@ -97,7 +112,9 @@ def _usable_id(value: object) -> str | int | None:
 
 
 def _gap() -> _Line:
-    """Stands for hooks that no hub will learn of. It is a request, so that it is repeated until one has it."""
+    """Returns the hook that tells the hub of lost hooks. It is a request, so that it is repeated until a hub has taken
+    it.
+    """
     line = _Line(
         encode({"id": GAP, "method": "tools/call", "params": {"name": HOOK_TOOL, "arguments": {"event": GAP}}})
     )
@@ -106,23 +123,27 @@ def _gap() -> _Line:
 
 
 class Forwarder:
-    """Decides what becomes of each line: it goes on, waits for a hub, or is answered here.
+    """Decides what becomes of each line: it is passed on, it waits for a hub, or it is answered here.
 
-    It reads nothing and keeps no time. One thread may bring the client's lines while another brings the hub's.
+    This class does no reading and has no timers. One thread may give it Claude Code's lines while another gives it the
+    hub's.
     """
 
     def __init__(self, write: Callable[[bytes], object]) -> None:
-        """`write` takes a line to the client."""
+        """`write` sends a line to Claude Code."""
         self.initialize = b""
         self.initialized = b""
-        """With `initialize`, the client's handshake, which each later hub must hear first."""
+        """These two lines are Claude Code's handshake, which each later hub must be sent first."""
         self._write = write
         self._has_hooks = self._hooks_lost = self._turn_unsaved = False
         self._lock = threading.Lock()
         self._send: Callable[[bytes], object] | None = None
+        """Sends a line to the hub. It is None while there is no hub to send to."""
         self._down_because = ""
+        """Why no hub is expected soon. While this is set, requests get an error instead of waiting."""
         self._waiting: deque[_Line] = deque()
         self._in_flight: dict[str | int | None, _Line] = {}
+        """The requests that the hub has been sent and has not answered, by ID."""
 
     @property
     def has_unanswered(self) -> bool:
@@ -138,7 +159,7 @@ class Forwarder:
         self._write_error(None, -32600, f"a message may have at most {LONGEST_LINE_BYTES} bytes")
 
     def from_hub(self, raw: bytes) -> str:
-        """Returns the hub's word if the line is one of the hub's own, and otherwise an empty string."""
+        """Passes a line on to Claude Code. If it is one of the hub's own words instead, this returns that word."""
         if raw.startswith(HUB_WORD_PREFIX):
             word: str = json.loads(raw)["channelkit"]
             if word in ("saved", "unsaved"):
@@ -158,18 +179,19 @@ class Forwarder:
         return ""
 
     def take_up(self, send: Callable[[bytes], object]) -> None:
-        """A hub is listening, and `send` takes a line to it without blocking."""
+        """Starts passing lines to a hub, beginning with those that have waited. `send` must not block."""
         with self._lock:
             self._send, self._down_because = send, ""
             waiting, self._waiting = self._waiting, deque()
-            if self._hooks_lost and self._has_hooks:  # Or the hub would wait for a `Stop` that never comes.
+            # Without word of the loss, the hub would wait for a `Stop` hook that never comes.
+            if self._hooks_lost and self._has_hooks:
                 waiting.appendleft(_gap())
             self._hooks_lost = False
             for line in waiting:
                 self._forward(line)
 
     def pause(self) -> None:
-        """The hub is silent, but may yet answer. Hooks go on without it until the next `take_up`."""
+        """Stops sending to a hub that is silent but may yet answer. Hooks are answered here until the next `resume`."""
         with self._lock:
             self._send = None
             for line in self._in_flight.values():
@@ -177,7 +199,7 @@ class Forwarder:
                     self._answer_hook(line)
 
     def lose(self, how: str) -> None:
-        """The hub will answer nothing more. `how` says why, as in "the hub went away"."""
+        """Gives up on the hub. `how` says why, in words that can follow "the hub", such as "went away"."""
         with self._lock:
             self._send = None
             self._hooks_lost, self._turn_unsaved = self._hooks_lost or self._turn_unsaved, False
@@ -186,11 +208,13 @@ class Forwarder:
                 if line.method == "tools/call":
                     self._answer_for_hub(line, f"the channelkit hub {how} during this call, which may have run")
                 else:
-                    self._waiting.append(line)  # Safe to repeat, and a failed handshake would be final.
+                    # Any other request is safe to repeat, and Claude Code would never retry a failed handshake.
+                    self._waiting.append(line)
             self._in_flight.clear()
             self._waiting += later
 
     def give_up_waiting(self, problem: str) -> None:
+        """Answers the waiting requests, and later ones, with an error that gives this reason why there is no hub."""
         with self._lock:
             if problem == self._down_because:
                 return
@@ -201,18 +225,20 @@ class Forwarder:
                 self._forward(line)
 
     def _forward(self, line: _Line) -> None:
+        """Sends one of Claude Code's lines to the hub or, if there is none, keeps it or answers it."""
         self._has_hooks |= line.is_hook
-        if line.method == "notifications/cancelled" and (
-            request := self._in_flight.get(_usable_id(line.params.get("requestId")))
-        ):
-            if request.holds_up_claude:  # The client has given up waiting, but the turn's record still needs it.
+        is_cancellation = line.method == "notifications/cancelled"
+        request = self._in_flight.get(_usable_id(line.params.get("requestId"))) if is_cancellation else None
+        if request:
+            if request.holds_up_claude:  # Claude Code has stopped waiting, but the hub still needs to record the hook.
                 request.mark_missed()
                 return
             del self._in_flight[request.id]
         if self._send is None:
             if line.id is not None and (self._down_because or line.is_hook):
                 self._answer_for_hub(line, f"the channelkit hub is not running: {self._down_because}")
-            # By the time there is a hub, the terminal will have answered it.
+            # A permission request is dropped if no hub is expected soon. By the time there is one, someone at the
+            # terminal will have answered.
             elif not (self._down_because and line.method == PERMISSION_REQUEST):
                 self._keep(line)
             return
@@ -224,9 +250,11 @@ class Forwarder:
             self._send(line.raw)
         except OSError:
             if line.id is None:
-                self._waiting.append(line)  # A request is dealt with when the reading thread sees the loss.
+                # A request is already in `_in_flight`, and is dealt with when the reading thread notices the loss.
+                self._waiting.append(line)
 
     def _keep(self, line: _Line) -> None:
+        """Keeps a line for the next hub. Past the limits, the oldest lines are dropped or answered with an error."""
         self._waiting.append(line)
         while len(self._waiting) > MOST_WAITING_LINES or (
             sum(len(each.raw) for each in self._waiting if each.missed) > MOST_MISSED_BYTES
@@ -252,6 +280,7 @@ class Forwarder:
             line.mark_missed()
 
     def _drop_ended_prompts(self, hook: _Line) -> None:
+        """Drops the waiting permission requests if this hook says that their turn has ended."""
         arguments = hook.params.get("arguments")
         given = arguments if isinstance(arguments, dict) else {}
         if given.get("event") in ("Stop", "StopFailure") and not given.get("agent_id"):
@@ -262,7 +291,7 @@ class Forwarder:
 
 
 class Connector:
-    """Keeps a `Forwarder` connected to a hub. It starts one when there is none, and replaces one that hangs."""
+    """Keeps a `Forwarder` connected to a hub. It starts a hub when there is none, and replaces one that hangs."""
 
     def __init__(
         self,
@@ -280,10 +309,11 @@ class Connector:
         self._timeouts = timeouts
         self._forwarder = Forwarder(self._write)
         self._start_after = 0.0
+        """No hub is started before this time. It is infinite after `channelkit stop`."""
         self._patience_s = timeouts.replaced_after_s
 
     def run(self, stdin: BufferedReader) -> None:
-        """Returns when the client closes stdin."""
+        """Reads Claude Code's lines, and returns when it closes stdin. Another thread reads the hub's."""
         threading.Thread(target=self._stay_connected, daemon=True).start()
         while raw := stdin.readline(LONGEST_LINE_BYTES):
             if len(raw) == LONGEST_LINE_BYTES and not raw.endswith(b"\n"):
@@ -312,7 +342,10 @@ class Connector:
                 link.close()
 
     def _next_line(self, link: Link) -> bytes:
-        """A hub that is only slow keeps its link, and learns afterwards of the hooks that it missed."""
+        """Returns the hub's next line, or raises `HubHung`.
+
+        A hub that is only slow keeps its connection, and learns afterwards of the hooks that were answered without it.
+        """
         try:
             return link.read(self._timeouts.hangs_after_s)
         except Hung as hung:
@@ -329,15 +362,19 @@ class Connector:
         _tell(f"{hung}, and is being replaced")
         hung.kill()
         self._hello["killed_hub"] = hung.pid
-        self._patience_s *= 2  # On a very slow machine, the next one must get further.
+        self._patience_s *= 2  # The machine may be very slow, so the next hub is given more time.
 
     def _connect(self) -> Link:
+        """Returns a connection to a hub that has welcomed this connector. It keeps trying, and starts hubs, until it
+        has one.
+        """
         began = time.monotonic()
         while True:
             problem = ""
             try:
                 link = Link(self._home, self._hello, self._patience_s, self._timeouts.tick_s)
-                # Asking only once keeps two installed versions from replacing each other for ever.
+                # The connector asks only once. Otherwise two installed versions could replace each other's hub for
+                # ever.
                 self._hello["replace_older"] = False
                 if link.word == "welcome":
                     return link
@@ -360,16 +397,18 @@ class Connector:
             time.sleep(self._timeouts.tick_s / 2 if problem else 0.01)
 
     def _heed(self, word: str) -> None:
+        """Acts on the word with which a hub says why it is leaving."""
         if word == "stopped":
             self._start_after = float("inf")
         elif word == "handing_over":
             self._start_after = time.monotonic() + self._timeouts.handover_s
 
     def _resume(self, link: Link) -> None:
+        """Repeats the handshake to a new hub, and then passes lines to it."""
         self._hello.pop("killed_hub", None)
         if self._forwarder.initialize:
             link.send(self._forwarder.initialize)
-            link.answer(self._patience_s)  # The client has had its answer.
+            link.answer(self._patience_s)  # Claude Code has had this answer from an earlier hub, so it is dropped.
             link.send(self._forwarder.initialized)
         self._take_up(link)
 
@@ -387,12 +426,15 @@ class Connector:
 
 
 def _tell(text: str) -> None:
-    """Claude Code keeps a server's stderr in its MCP log."""
+    """Writes a line to stderr, which Claude Code keeps in its MCP log."""
     print(f"channelkit: {text}", file=sys.stderr, flush=True)
 
 
 def claim_stdio() -> tuple[BufferedReader, BufferedWriter]:
-    """Take stdio for JSON-RPC alone. From here on, prints and child processes write to stderr and read nothing."""
+    """Reserves stdin and stdout for JSON-RPC, and returns them.
+
+    From then on, whatever `print` or a child process writes goes to stderr, and they have nothing to read.
+    """
     stdin, stdout = open(os.dup(0), "rb"), open(os.dup(1), "wb")  # noqa: SIM115
     with open(os.devnull, "rb") as nothing:
         os.dup2(nothing.fileno(), 0)
@@ -401,14 +443,20 @@ def claim_stdio() -> tuple[BufferedReader, BufferedWriter]:
 
 
 def parse_serve_arguments(arguments: list[str]) -> dict[str, object] | None:
-    """The hello fields that `serve`'s arguments stand for, or None if they ask for help or make no sense."""
+    """Returns `serve`'s arguments as fields of the first line for the hub, or None if they ask for help or are
+    wrong.
+    """
     bridges: list[str] = []
     hello: dict[str, object] = {"bridges": bridges}
     rest = iter(arguments)
     for argument in rest:
         flag, equals, value = argument.partition("=")
-        if flag in ("--name", "--server") and (value := value if equals else next(rest, "")):
-            hello[flag[2:]] = value
+        if flag in ("--name", "--server"):
+            if not equals:
+                value = next(rest, "")
+            if not value:
+                return None
+            hello[flag.removeprefix("--")] = value
         elif argument == "--listen":
             hello["listen"] = True
         elif argument.startswith("-"):
@@ -419,7 +467,9 @@ def parse_serve_arguments(arguments: list[str]) -> dict[str, object] | None:
 
 
 def serve_if_well_formed(arguments: list[str], timeouts: Timeouts = USUAL_TIMEOUTS) -> None:
-    """Serve until the client leaves, then exit the process. Returns only to let click explain the arguments."""
+    """Serves until Claude Code leaves, and then exits the process. It returns only if click must explain the
+    arguments.
+    """
     if (hello := parse_serve_arguments(arguments)) is None:
         return
     for number in (signal.SIGINT, signal.SIGTERM):

@@ -1,9 +1,14 @@
-"""The files that a hub stands on. It holds them open, so it would not otherwise notice when they are taken away."""
+"""Notices when the hub's own files are moved, replaced or deleted.
+
+The hub holds its database, its lock and its socket open. Without this check it would go on using files that no longer
+have those names, and what it stored would be lost.
+"""
 
 import os
 
 
 def identity(path: str | os.PathLike[str]) -> tuple[int, int] | None:
+    """Returns the device and inode that a path now leads to, or None if it leads nowhere."""
     try:
         found = os.stat(path)
     except OSError:
@@ -12,6 +17,8 @@ def identity(path: str | os.PathLike[str]) -> tuple[int, int] | None:
 
 
 class Ground:
+    """Remembers which file each of some paths led to when it was added."""
+
     def __init__(self) -> None:
         self._files: dict[str, tuple[int, int] | None] = {}
 
@@ -19,7 +26,9 @@ class Ground:
         self._files |= {os.fspath(path): identity(path) for path in paths}
 
     def holds(self, path: str | os.PathLike[str]) -> bool:
+        """Returns whether the path still leads to the same file."""
         return identity(path) == self._files[os.fspath(path)]
 
     def problem(self) -> str:
+        """Describes the first path that no longer leads to its file, or returns an empty string if all do."""
         return next((f"{path} was moved, replaced or deleted" for path in self._files if not self.holds(path)), "")

@@ -1,4 +1,7 @@
-"""Where state lives. The connector imports this, so it stays with `os.path` and strings."""
+"""Works out where channelkit's files are: the state folder, each bridge's folder and the hub's socket.
+
+The connector imports this module and must start quickly, so it uses `os.path` and strings, and not `pathlib`.
+"""
 
 import os
 import stat
@@ -7,59 +10,68 @@ from collections.abc import Mapping
 # sockaddr_un holds 104 bytes on macOS and 108 on Linux.
 LONGEST_SOCKET_PATH_BYTES = 100
 STANDALONE = "standalone"
-"""Within the state folder: one subfolder for each standalone server."""
+"""This folder, inside the state folder, has a subfolder for each program that calls `channelkit.run`."""
 
 
 def expand(path: str, env: Mapping[str, str]) -> str:
+    """Returns an absolute path, with a leading `~` replaced by the `HOME` in `env`."""
     if path.partition("/")[0] == "~":
         path = (env.get("HOME") or os.path.expanduser("~")) + path[1:]
     return os.path.abspath(path)
 
 
 def claude_folder(env: Mapping[str, str]) -> str:
+    """Returns Claude Code's own folder."""
     return expand(env.get("CLAUDE_CONFIG_DIR") or "~/.claude", env)
 
 
 def home_folder(env: Mapping[str, str]) -> str:
+    """Returns channelkit's state folder, which holds config.toml and the database."""
     return expand(env.get("CHANNELKIT_HOME") or os.path.join(claude_folder(env), "channels", "channelkit"), env)
 
 
 def bridge_variable(bridge: str, suffix: str) -> str:
+    """Returns the name of one of a bridge's environment variables, such as `TELEGRAM_STATE_DIR`."""
     return f"{bridge.upper().replace('-', '_')}_{suffix}"
 
 
 def bridge_folder(bridge: str, env: Mapping[str, str]) -> str:
-    """The folder of a bridge's `.env` and `access.json`, where the official plugins keep them."""
+    """Returns the folder of a bridge's `.env` and `access.json`. It is where Anthropic's official plugins keep them."""
     chosen = env.get(bridge_variable(bridge, "STATE_DIR"))
     return expand(chosen or os.path.join(claude_folder(env), "channels", bridge), env)
 
 
 def moved_bridge_folders(env: Mapping[str, str]) -> list[str]:
-    """The folders that `<BRIDGE>_STATE_DIR` variables name, whichever bridges they are for."""
+    """Returns the folders that `<BRIDGE>_STATE_DIR` variables name, whichever bridges they are for."""
     return [expand(folder, env) for name, folder in env.items() if name.endswith("_STATE_DIR") and folder]
 
 
 def private_folder(path: str | os.PathLike[str]) -> str:
+    """Creates a folder that only the user can open, if it does not exist, and returns its path."""
     os.makedirs(path, mode=0o700, exist_ok=True)
     return os.fspath(path)
 
 
 def run_folder(home: str) -> str:
+    """Returns the private folder that holds the hub's lock and socket."""
     return _own_folder(os.path.join(private_folder(home), "run"))
 
 
 def socket_path(home: str) -> str:
+    """Returns the path of the hub's socket. If that would be too long for a socket, it returns one under /tmp."""
     home = os.path.realpath(home)
     path = os.path.join(run_folder(home), "hub.sock")
     if len(os.fsencode(path)) <= LONGEST_SOCKET_PATH_BYTES:
         return path
-    # Not $TMPDIR, which may differ between two sessions that must find the same hub.
+    # $TMPDIR is not used, since it may differ between two sessions that must find the same hub.
     identity = os.stat(home)
     return os.path.join(_own_folder(f"/tmp/channelkit-{os.getuid()}"), f"{identity.st_dev:x}-{identity.st_ino:x}.sock")
 
 
 def _own_folder(path: str) -> str:
-    """Whoever can reach the socket can speak as the user, so its folder must be the user's alone."""
+    """Creates a folder, or checks that it is the user's alone. Whoever can reach the socket in it can act as
+    the user.
+    """
     found = os.lstat(private_folder(path))
     if not stat.S_ISDIR(found.st_mode) or found.st_uid != os.getuid():
         raise PermissionError(f"{path} is not a folder that you own; remove it")

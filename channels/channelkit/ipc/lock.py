@@ -1,4 +1,8 @@
-"""The lock that makes a process the hub, and its socket. Standard library only, so both come before slow imports."""
+"""The file lock that makes a process the one hub of a state folder.
+
+The hub takes the lock and opens its socket before it imports anything slow, so that connectors can connect at once. The
+lock's file also records the hub's process ID and its role, which says whether it may be killed if it hangs.
+"""
 
 import contextlib
 import fcntl
@@ -11,6 +15,7 @@ from channelkit.ipc.ground import identity
 from channelkit.ipc.locations import run_folder, socket_path
 
 OWN_PROCESS = "own"
+"""The hub is a process of its own, which a connector may kill if it hangs."""
 GUEST = "guest"
 """The hub runs inside another program, which nobody may kill to replace it."""
 MAKING_WAY = "making_way"
@@ -18,6 +23,8 @@ MAKING_WAY = "making_way"
 
 
 class Claim:
+    """The lock and the listening socket, as the process that is the hub holds them."""
+
     def __init__(self, home: str, lock: int, *, guest: bool) -> None:
         self._guest = guest
         os.ftruncate(lock, 0)
@@ -31,17 +38,24 @@ class Claim:
         self.paths = _lock_path(home), self._socket
         self._socket_identity = identity(self._socket)
         self._lock = io.FileIO(lock, "r+")
-        # A bridge's forked worker may outlive the hub. Holding these, it would pass for one that hangs.
+        # A process that a bridge forks may outlive the hub. If it kept the lock and the socket, it would look like a
+        # hub that hangs.
         os.register_at_fork(after_in_child=self._close)
 
     def announce_serving(self) -> None:
-        """Until now, silence was no sign of a hang: a migration takes as long as it takes."""
+        """Records that the hub has finished starting. Until then its silence is no sign of a hang, since a migration
+        can be slow.
+        """
         self._record(f"{os.getpid()} {GUEST if self._guest else OWN_PROCESS}")
 
     def release(self, *, successor_expected: bool = False) -> None:
-        """With `successor_expected`, commands wait for the next hub, and do not conclude that there is none."""
+        """Gives up the lock and the socket.
+
+        With `successor_expected`, commands will wait for the next hub, and will not conclude that there is none.
+        """
         self._record(f"{os.getpid()} {MAKING_WAY}" if successor_expected and not self._guest else "")
-        if identity(self._socket) == self._socket_identity:  # Otherwise it may be the next hub's.
+        # If the path leads to another file, that may be the next hub's socket.
+        if identity(self._socket) == self._socket_identity:
             os.unlink(self._socket)
         self._close()
 
@@ -56,11 +70,14 @@ class Claim:
 
 
 def claim(home: str, *, guest: bool = False) -> Claim | None:
-    """None if another process is the hub. The kernel frees the lock however its holder dies."""
+    """Makes this process the hub, or returns None if another one is. The kernel frees the lock however its
+    holder dies.
+    """
     lock = os.open(_lock_path(home), os.O_RDWR | os.O_CREAT, 0o600)
     try:
         while not _try_to_lock(lock, fcntl.LOCK_EX):
-            # Only a hub refuses a shared lock too. Anyone else is in `is_claimed`, and lets go at once.
+            # The lock may be held only by someone in `is_claimed`, who has a shared lock and lets go at once. Only a
+            # hub refuses a shared lock too.
             if is_claimed(home):
                 os.close(lock)
                 return None
@@ -72,15 +89,17 @@ def claim(home: str, *, guest: bool = False) -> Claim | None:
 
 
 def is_claimed(home: str) -> bool:
+    """Returns whether a hub holds the lock."""
     with contextlib.suppress(FileNotFoundError), open(_lock_path(home), "rb") as lock:
         return not _try_to_lock(lock.fileno(), fcntl.LOCK_SH)
     return False
 
 
 def last_holder(home: str) -> tuple[int, str, float]:
-    """The process ID and role that the lock's file records, and when they were written.
+    """Returns the process ID and the role that the lock's file records, and when they were written.
 
-    The ID is 0 while a hub is starting, and after one has left for good. A hub that was killed leaves its record.
+    The ID is 0 while a hub is starting, and after one has left for good. A hub that was killed leaves its record
+    behind.
     """
     with contextlib.suppress(OSError, ValueError), open(_lock_path(home), errors="replace") as lock:
         holder, _, role = lock.read(100).partition(" ")
@@ -89,7 +108,7 @@ def last_holder(home: str) -> tuple[int, str, float]:
 
 
 def role_of(pid: int, home: str) -> str:
-    """Empty for a hub that is still starting."""
+    """Returns the role of the hub with this process ID, or an empty string if it is still starting."""
     holder, role, _ = last_holder(home)
     return role if holder == pid else ""
 

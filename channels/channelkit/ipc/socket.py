@@ -1,4 +1,7 @@
-"""Reaches the hub's socket, and starts a hub when there is none. Standard library only."""
+"""Connects to the hub's Unix socket, notices if the hub hangs, and starts a hub when there is none.
+
+Connectors and `channelkit` commands both use this. It imports only the standard library, so that they start quickly.
+"""
 
 import contextlib
 import json
@@ -18,10 +21,10 @@ from channelkit.ipc.lock import OWN_PROCESS, role_of
 
 LONGEST_LINE_BYTES = 16 * 1024 * 1024
 GREETING_TIMEOUT_S = 30
-# The hub's own lines, as against JSON-RPC, start like this.
+# A line that starts like this is one of the hub's own words, and not JSON-RPC.
 HUB_WORD_PREFIX = b'{"channelkit"'
 BEAT = b'{"channelkit":"alive"}\n'
-"""The hub says this at each heartbeat, so that its silence means something."""
+"""The hub sends this line at each heartbeat, so that a long silence shows that it hangs."""
 TICK_S = 1.0
 
 
@@ -30,20 +33,24 @@ def encode(message: object) -> bytes:
 
 
 class Hung(TimeoutError):
+    """The hub has been silent for too long."""
+
     def __init__(self, home: str, pid: int) -> None:
         self.pid = pid
         self.can_be_killed = role_of(pid, home) == OWN_PROCESS
         super().__init__(f"the hub (pid {pid or 'unknown'}) does not answer")
 
     def kill(self) -> None:
-        """Whatever it has accepted is on disk."""
+        """Kills the hub, unless it runs inside another program. Nothing is lost, since whatever it has accepted is on
+        disk.
+        """
         if self.can_be_killed:
             with contextlib.suppress(ProcessLookupError):
                 os.kill(self.pid, signal.SIGKILL)
 
 
 class Link:
-    """An open connection, past its hello. `word` is the hub's answer: `welcome`, or why it is leaving."""
+    """An open connection to the hub. `word` is the hub's answer to our first line: `welcome`, or why it is leaving."""
 
     def __init__(self, home: str, hello: Mapping[str, object], patience_s: float, tick_s: float = TICK_S) -> None:
         """Raises `Hung` if a hub that has finished starting says nothing for `patience_s`."""
@@ -67,19 +74,20 @@ class Link:
             raise
 
     def read(self, patience_s: float) -> bytes:
-        """The next line, which may be a `BEAT`. After `Hung`, it can be called again."""
+        """Returns the next line, which may be a `BEAT`. It can be called again after it has raised `HubHung`."""
         # A hub of version 0.2 sends us no beats, so its silence does not mean that it hangs.
         line = self._line(lambda: patience_s if self._hub_beats else math.inf)
         self._hub_beats |= line == BEAT
         return line
 
     def answer(self, patience_s: float) -> bytes:
+        """Returns the next line that is not a `BEAT`."""
         while (line := self.read(patience_s)) == BEAT:
             pass
         return line
 
     def send(self, raw: bytes) -> None:
-        """Never blocks: what the hub does not take at once goes from a thread."""
+        """Sends a line, and never blocks. Whatever the hub does not take at once is sent from a thread."""
         with self._sending:
             behind, rest = bool(self._unsent), memoryview(raw)
             if not behind:
@@ -95,7 +103,9 @@ class Link:
             self._socket.close()
 
     def _line(self, patience_s: Callable[[], float]) -> bytes:
-        # Ticks are counted, since time in which this process was itself stopped says nothing about the hub.
+        """Reads one line. `patience_s` gives the silence that is allowed, which changes once the hub has started."""
+        # Silence is counted in socket timeouts and not by a clock, since time in which this process was itself
+        # suspended says nothing about the hub.
         searched, silent_s, allowed_s = 0, 0.0, patience_s()
         while (end := self._received.find(b"\n", searched)) < 0:
             searched = len(self._received)
@@ -115,7 +125,7 @@ class Link:
         return line
 
     def _send_the_rest(self) -> None:
-        with contextlib.suppress(OSError):  # The reader learns of the loss.
+        with contextlib.suppress(OSError):  # If the connection is lost, the thread that reads from it will notice.
             while True:
                 with contextlib.suppress(TimeoutError):
                     self._unsent[0] = self._unsent[0][self._socket.send(self._unsent[0]) :]
@@ -127,7 +137,10 @@ class Link:
 
 
 def _peer_pid(connection: socket.socket) -> int:
-    """From the kernel, which gives 0 for a process in another container. The second pair is macOS's LOCAL_PEERPID."""
+    """Returns the ID of the process at the other end, as the kernel gives it. That is 0 for a process in another
+    container.
+    """
+    # The second pair of numbers is macOS's LOCAL_PEERPID.
     level, option = (socket.SOL_SOCKET, socket.SO_PEERCRED) if hasattr(socket, "SO_PEERCRED") else (0, 2)
     with contextlib.suppress(OSError):
         return int.from_bytes(connection.getsockopt(level, option, 12)[:4], sys.byteorder)
@@ -135,7 +148,7 @@ def _peer_pid(connection: socket.socket) -> int:
 
 
 class HubStarter:
-    """Starts a detached hub, one at a time, and remembers why the last one failed."""
+    """Starts a hub as a detached process, one at a time, and remembers why the last one failed."""
 
     def __init__(self, home: str) -> None:
         self.failure = ""
@@ -148,7 +161,7 @@ class HubStarter:
             threading.Thread(target=self._run_and_reap, daemon=True).start()
 
     def _run(self, command: list[str], errors: int) -> int:
-        """Returns the hub's exit code. `errors` is the descriptor for its stderr."""
+        """Runs the hub, and returns its exit code. `errors` is the file descriptor for its stderr."""
         import subprocess
 
         quiet = subprocess.DEVNULL
@@ -158,7 +171,7 @@ class HubStarter:
         try:
             path = os.path.join(run_folder(self._home), "start.log")
             with open(os.open(path, os.O_RDWR | os.O_CREAT | os.O_TRUNC, 0o600), "r+", errors="replace") as output:
-                # -P: a project's own files must never shadow the hub's imports.
+                # With -P, a project's own files can never be imported in place of the hub's modules.
                 command = [sys.executable, "-P", "-m", "channelkit.hub.launch", self._home]
                 code = self._run(command, output.fileno())
                 output.seek(0)

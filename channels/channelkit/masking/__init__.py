@@ -1,10 +1,10 @@
 """Hides credentials in text that is about to leave the machine, or to enter the audit record.
 
-A card must show everything that a yes would do, and no credential. Where the two conflict, it shows what the call
-does. So shell syntax is never masked, nor is a value that reads as a path, an address or a name. Line breaks stay
-too, so masked text has the same lines as the original. The time taken grows in proportion to the text.
+An approver must see everything that a tool call would do, and no credential. Where the two conflict, they are shown
+what the call does. So shell syntax is never masked, nor is a value that reads as a path, an address or a name. Line
+breaks stay too, so masked text has the same lines as the original. The time taken grows in proportion to the text.
 
-`positions.py` finds the values that stand where a credential stands, and `values.py` decides how much of each to hide.
+`positions.py` finds the values that stand where a credential would, and `values.py` decides how much of each to hide.
 `tokens.py` finds credentials by their shape, wherever they stand.
 """
 
@@ -22,14 +22,19 @@ _BETWEEN_SYNTAX = re.compile(r"""[^\s;&|<>$`()'"\\/]+""")
 
 
 def masked(text: str) -> str:
-    """The text with `[REDACTED]` in place of each credential. Every way out of the machine uses this function."""
+    """Returns the text with `[REDACTED]` in place of each credential. Everything that leaves the machine passes through
+    this.
+    """
     text = redact(text, _mask_own_secret)
     return _with_masks(text, _find_credentials(text))
 
 
 def masked_value(value: Any, name: str = "") -> Any:
-    """`masked`, for a tool's input or other parsed JSON. `name` is the field or option that holds the value."""
-    name = name[-names.LONGEST_NAME :]  # Its end is what tells, and it is looked at again for each item of a list.
+    """Works like `masked`, for a tool's input or other parsed JSON. `name` is the field or the option that holds the
+    value.
+    """
+    # Only the end of a name matters. A long one is cut here, since it is looked at again for each item of a list.
+    name = name[-names.LONGEST_NAME :]
     if isinstance(value, dict):
         return _masked_fields(value, name)
     if isinstance(value, list):
@@ -42,7 +47,7 @@ def masked_value(value: Any, name: str = "") -> Any:
 
 
 def credentials_in(text: str) -> list[str]:
-    """The parts of the text that stand where a credential stands, or have the shape of one."""
+    """Returns the parts of the text that stand where a credential would, or that have the shape of one."""
     return [text[start:end] for start, end in _find_credentials(text)]
 
 
@@ -63,7 +68,7 @@ def _with_masks(text: str, spans: list[Span]) -> str:
 
 
 def _mask_own_secret(secret: str) -> str:
-    """One of channelkit's own secrets can hold shell syntax or a host, and those stay in view."""
+    """Masks one of channelkit's own secrets. It can hold shell syntax or a host, and those stay in view."""
     if not (address := _ADDRESS.fullmatch(secret)):
         return _BETWEEN_SYNTAX.sub(MASK, secret)
     login = f"{MASK}@" if address["login"] else ""
@@ -71,13 +76,14 @@ def _mask_own_secret(secret: str) -> str:
 
 
 def _masked_fields(fields: dict[str, Any], holder: str) -> dict[str, Any]:
+    """Masks the fields of an object. `holder` is the name of the field that holds the object."""
     # Many APIs write a variable or a header as {"name": "DB_PASSWORD", "value": "…"}.
     named = (value for name, value in fields.items() if name.lower().endswith(("name", "key")))
     variable = next((value for value in named if isinstance(value, str) and positions.is_telling(value)), holder)
     result: dict[str, Any] = {}
     for name, value in fields.items():
         shown_name = masked(name)
-        while shown_name in result:  # Two names that mask alike must both be shown.
+        while shown_name in result:  # Two names that are the same once masked must both be shown.
             shown_name = f"{shown_name} ({len(result) + 1})"
         holds_the_variables_value = name.lower().endswith("value") and not names.suspicion_of(name)
         result[shown_name] = masked_value(value, variable if holds_the_variables_value else name)
@@ -85,7 +91,9 @@ def _masked_fields(fields: dict[str, Any], holder: str) -> dict[str, Any]:
 
 
 def _masked_items(items: list[Any], name: str) -> list[Any]:
-    """In a list of arguments, such as ["--password", "…"], an option holds the item after it."""
+    """Masks the items of a list. In a list of arguments, such as ["--password", "…"], an option names the item after
+    it.
+    """
     result, holder = [], name
     for item in items:
         is_option = isinstance(item, str) and item.startswith("--")

@@ -8,15 +8,17 @@ LONGEST_NAME = 100
 
 
 class Suspicion(IntEnum):
-    """How strongly a place suggests a credential. The stronger it is, the less its value has to look like one."""
+    """How strongly a name or a place suggests a credential. The stronger it is, the less its value has to look like
+    one.
+    """
 
     NONE = 0
     RANDOM_VALUE = 1
-    """Weak: only a value that looks generated counts. `STRIPE_KEY` may hold a credential, and `SORT_KEY` a word."""
+    """Only a value that looks generated counts. `STRIPE_KEY` may hold a credential, and `SORT_KEY` an ordinary word."""
     PASSWORD_LIKE_VALUE = 2
-    """Stronger: a single word that mixes letters with digits or symbols counts too, such as `hunter2`."""
+    """A single word that mixes letters with digits or symbols counts too, such as `hunter2`."""
     ANY_VALUE = 3
-    """Certain: a plain word counts too."""
+    """Even a plain word counts."""
 
 
 KEYWORD = rb"pass|pw|secret|token|key|auth|cred|sig|salt|pat\b"
@@ -46,6 +48,7 @@ _MEANS_SOMETHING_ELSE = re.compile(
 
 
 def suspicion_of(name: str) -> Suspicion:
+    """Returns how strongly a name suggests that its value is a credential."""
     return _suspicion_of(name) if len(name) <= LONGEST_NAME else Suspicion.NONE
 
 
@@ -54,20 +57,22 @@ def _suspicion_of(name: str) -> Suspicion:
     words = [word.lower() for word in _WORD.findall(name)]
     if "=" in name:
         return Suspicion.NONE
-    if name == "--secret":  # It usually names a secret, as with gcloud and docker.
+    # This option usually takes the name of a secret, and not the secret itself, as with gcloud and docker.
+    if name == "--secret":
         return Suspicion.PASSWORD_LIKE_VALUE
     while words and _SUFFIX.fullmatch(words[-1]):
         words.pop()
     if not words or _DESCRIPTION.fullmatch(words[-1]):
         return Suspicion.NONE
     by_word = [_of_word(word, before, name.isupper()) for before, word in zip(["", *words], words, strict=False)]
-    # The telling word usually comes last, but not in API_KEY_OPENAI.
+    # The word that matters usually comes last, but not in API_KEY_OPENAI.
     if Suspicion.ANY_VALUE in by_word[:-1]:
         return max(by_word[-1], Suspicion.PASSWORD_LIKE_VALUE)
     return by_word[-1]
 
 
 def _of_word(word: str, before: str, is_upper_case: bool) -> Suspicion:
+    """Returns how strongly one word of a name suggests a credential, given the word before it."""
     if _MEANS_SOMETHING_ELSE.fullmatch(f"{before} {word}"):
         return Suspicion.NONE
     if _CREDENTIAL_ENDING.search(word) or (word in ("key", "keys") and _KIND_OF_SECRET_KEY.fullmatch(before)):

@@ -1,4 +1,9 @@
-"""Finds the values that stand where a credential stands: in a URL, a header, a variable, a field or an option."""
+"""Finds the values that stand where a credential would: in a URL, a header, a variable, a field or a command's option.
+
+Each value is returned with how strongly its place suggests a credential. `values.py` then decides how much of it to
+hide. The text can be anything, such as a shell command, a diff, source code or prose, so much of this module tells a
+real `name = value` from code or a sentence that looks like one.
+"""
 
 import re
 from bisect import bisect_right
@@ -22,10 +27,13 @@ _QUOTED = re.compile(
 )
 _UNQUOTED = re.compile(r"""(?:[^\s;&|<>()'"`\\,…$]|\$(?!\()|,(?![\w.-]{1,40}+[=:])|\\(?!\$\()[^\snrt"'\\])++""")
 _IN_BACKTICKS = re.compile(r"`([^\s`/]++)`")
+# After these words, another shell parses the text again, so quotes no longer keep a value in one piece.
 _PARSED_AGAIN = re.compile(r"\b(?:eval|ssh|watch)\s|\s-\w*c\s")
 
 _NAME_END = re.compile(rb"(?:%s)[\w.-]*+" % names.KEYWORD)
 _NAME_CHARACTERS = b"abcdefghijklmnopqrstuvwxyz0123456789_.-"
+# This matches whatever can stand between a name and its value. The name of the group that matched says which kind it
+# is.
 _SEPARATOR = re.compile(
     r"""(?P<closing>\\{0,3}["']\]?|\*\*|`)?
     (?: (?P<assigns>(?::\ ?[A-Za-z&][\w\[\]|]{1,20}\ |[ \t]{0,40})(?:=>|[:?]?=(?![=~]))[ \t]{0,40})
@@ -39,7 +47,8 @@ _SEPARATOR = re.compile(
       | (?P<space>[ \t]{1,40}) )""",
     re.VERBOSE,
 )
-# What may stand before a name at the start of a line: indentation, a diff's sign, a bullet or a comment's mark.
+# This matches what may stand before a name at the start of a line: indentation, a diff's sign, a bullet or a comment's
+# mark.
 _LINE_START = re.compile(r"[-+#/*> \t]*+(?:export )?")
 _LINE_END = re.compile(r"""[ \t]*+(?:\r?$|\\[nr]|#|["']$)""", re.MULTILINE)
 _INI_SECTION = re.compile(r"^[-+ ]?\[[\w .-]{1,60}\]\r?$", re.MULTILINE)
@@ -76,7 +85,7 @@ _AFTER_FIXED_WORDS = re.compile(
     re.VERBOSE,
 )
 
-# Short options mean something else to each program: -p is a password to sshpass, and a port to ssh.
+# A short option means something different to each program. For example, -p is a password to sshpass, and a port to ssh.
 _LOGIN_OPTION = r"(?:-[a-zA-Z]{0,5}u |-[uU] ?|--(?:proxy-)?user[ =]|-a |--auth[ =])"
 _PASSWORD_OPTIONS = {
     r"mysql\w{0,9}|mariadb(?:-\w{1,9})?|7z[az]?": re.compile(r"-p(?!\s)"),
@@ -96,24 +105,29 @@ _ASKS_FOR_ITS_PASSWORD = re.compile(r"\b(?:psql|pg_\w+|createdb|dropdb|mysql\w*|
 
 
 def in_text(text: str) -> list[Value]:
+    """Returns every value in the text that stands where a credential would."""
     lower = _lower_case(text)
     named = list(_NamedValues(text, lower).find())
     after_fixed_words = _values_after(_AFTER_FIXED_WORDS, text, lower, lambda _: ANY)
     others = [*_in_urls(text), *_in_headers(text, lower), *after_fixed_words, *_after_options(text)]
     used = _variables_used_elsewhere(text, [*others, *(value for _, value in named)])
     for name, value in named:
-        # In `TOKEN=shop; kubectl delete ns $TOKEN`, the value says what the command does.
+        # A variable that is used elsewhere is less suspect. In `TOKEN=shop; kubectl delete ns $TOKEN`, its value says
+        # what the command does.
         others.append(replace(value, suspicion=min(value.suspicion, PASSWORD_LIKE)) if name in used else value)
     return others
 
 
 def is_telling(name: str) -> bool:
-    """Whether `in_field` may hide something because of this name."""
+    """Returns whether `in_field` may hide something because of this name."""
     return name.lower().endswith(_HEADERS) or bool(names.suspicion_of(name))
 
 
 def in_field(name: str, text: str) -> list[Span]:
-    """What to hide of a string in parsed JSON, given its field's name. No shell reads it, so it is hidden whole."""
+    """Returns what to hide of a string in parsed JSON, given its field's name.
+
+    No shell reads such a string, so a credential there is hidden whole.
+    """
     if name.lower().endswith(_HEADERS):
         header = f"{name}: {text}"
         shift = len(header) - len(text)
@@ -127,12 +141,15 @@ def in_field(name: str, text: str) -> list[Span]:
 
 
 def _lower_case(text: str) -> bytes:
-    """One byte for each character, so that positions agree. Searching this is much faster than ignoring letter case."""
+    """Returns the text in lower case, with one byte for each character so that positions agree.
+
+    Searching this is much faster than a search that ignores letter case.
+    """
     return text.encode("ascii", errors="replace").lower()
 
 
 def _variables_used_elsewhere(text: str, values: list[Value]) -> set[str]:
-    """The shell variables that the text expands anywhere but in a credential's place."""
+    """Returns the shell variables that the text expands anywhere but in a credential's place."""
     spans = sorted((value.start, value.end) for value in values)
     starts = [start for start, _ in spans]
     furthest_ends = list(accumulate((end for _, end in spans), max))
@@ -140,20 +157,21 @@ def _variables_used_elsewhere(text: str, values: list[Value]) -> set[str]:
     for use in _VARIABLE_USE.finditer(text) if spans else ():
         index = bisect_right(starts, use.start()) - 1
         is_in_a_value = index >= 0 and use.start() < furthest_ends[index]
-        is_assigned = text.startswith((" = '", ' = "', "='", '="'), use.end())  # As in PHP and PowerShell.
+        # In PHP and PowerShell, a variable that is being assigned has a `$` too.
+        is_assigned = text.startswith((" = '", ' = "', "='", '="'), use.end())
         if not is_in_a_value and not is_assigned:
             used.add(use[1])
     return used
 
 
 def _value_at(text: str, position: int, suspicion: Suspicion) -> Value | None:
-    """The quoted string or the single word that starts here."""
+    """Returns the quoted string or the single word that starts at this position."""
     if quoted := _QUOTED.match(text, position):
         before = _line_before(text, position)
         # In `echo 'password='a b''`, the quote closes a string. After `ssh host`, another shell splits the value.
         is_one_word = before.count(quoted["open"]) % 2 == 0 and not _PARSED_AGAIN.search(before)
         return Value(quoted["value"], quoted.start("value"), suspicion, quoted["quote"], is_one_word)
-    if in_backticks := _IN_BACKTICKS.match(text, position):  # Markdown's code, or else a command.
+    if in_backticks := _IN_BACKTICKS.match(text, position):  # Backticks are Markdown's code, or else a shell command.
         return Value(in_backticks[1], position + 1, min(suspicion, PASSWORD_LIKE))
     if text.startswith(("'", '"'), position):  # The closing quote was cut off, or is on a later line.
         position, suspicion = position + 1, min(suspicion, PASSWORD_LIKE)
@@ -165,12 +183,13 @@ def _value_at(text: str, position: int, suspicion: Suspicion) -> Value | None:
 
 
 def _line_before(text: str, position: int) -> str:
+    r"""Returns the part of the line before this position. A written-out `\n` ends a line too."""
     recent = text[max(position - LOOK_BACK_CHARACTERS, 0) : position]
     return recent.replace("\\\n", " \\ ").rpartition("\n")[2].rpartition("\\n")[2]
 
 
 class _NamedValues:
-    """Finds each value that follows a telling name, as in `PGPASSWORD=…`, `"api_key": "…"` or `--token …`."""
+    """Finds each value that follows a suspect name, as in `PGPASSWORD=…`, `"api_key": "…"` or `--token …`."""
 
     def __init__(self, text: str, lower: bytes) -> None:
         self._text = text
@@ -193,17 +212,25 @@ class _NamedValues:
             if text.endswith("\\", 0, start) and text.startswith(("n", "t"), start):
                 start += 1  # A written-out line break is no part of the name.
             name = text[start : found.end()]
-            if (suspicion := names.suspicion_of(name)) and (value := _value_at(text, separator.end(), suspicion)):
-                last_end = max(last_end, value.end)
-                if highest := self._highest_suspicion(name, _line_before(text, start), separator, value):
-                    yield name, replace(value, suspicion=min(value.suspicion, highest))
+            suspicion = names.suspicion_of(name)
+            value = _value_at(text, separator.end(), suspicion) if suspicion else None
+            if not value:
+                continue
+            last_end = max(last_end, value.end)
+            highest = self._highest_suspicion(name, _line_before(text, start), separator, value)
+            if highest:
+                yield name, replace(value, suspicion=min(value.suspicion, highest))
 
     def _highest_suspicion(self, name: str, before: str, separator: re.Match[str], value: Value) -> Suspicion:
-        """How sure the surroundings make it that this is a name with its value, and not code, prose or two words."""
+        """Returns how sure the surroundings make it that this is a name with its value, and not code or prose.
+
+        `before` is the part of the line before the name.
+        """
         kind = separator.lastgroup
         # At the start of a line, a single dash is the sign of a diff.
         is_option = name.startswith("--") or (name.startswith("-") and bool(before))
-        if before.endswith("/") and not _LINE_START.fullmatch(before):  # As in /etc/passwd.
+        # The name is the end of a path, as in /etc/passwd.
+        if before.endswith("/") and not _LINE_START.fullmatch(before):
             return Suspicion.NONE
         if before.endswith("${"):
             return ANY if kind in ("default", "assigns") else Suspicion.NONE
@@ -212,36 +239,41 @@ class _NamedValues:
         if kind in ("assigns", "colon"):
             return self._highest_for_assignment(name, before, separator, value, is_option=is_option)
         if kind in ("space", "comma") and (separator["closing"] or kind == "comma") and not value.quote:
-            return Suspicion.NONE  # A quoted name or a list of names, in prose or in code.
+            return Suspicion.NONE  # This is a quoted name or a list of names, in prose or in code.
         if is_option and kind in ("space", "comma"):
             is_switch = value.text.startswith("-") or (name == "--password" and _ASKS_FOR_ITS_PASSWORD.search(before))
             return Suspicion.NONE if is_switch else ANY
-        if kind == "value_field" and " =" in separator[0] and not value.quote:  # A program's variable named `value`.
+        # This is a program's variable that is named `value`.
+        if kind == "value_field" and " =" in separator[0] and not value.quote:
             return Suspicion.NONE
         is_element = kind == "tag" and before.endswith("<") and self._text.startswith("</", value.end)
         if is_element or kind in ("value_field", "block") or (kind == "space" and before.endswith("ENV ")):
             return ANY
         if kind in ("is", "comma") or (kind == "space" and value.quote and name.lower() == "password"):
             return PASSWORD_LIKE
-        # As in `aws configure set aws_secret_access_key …`, but not in `mysql -h token.example.org …`.
+        # A generated value after a space counts, as in `aws configure set aws_secret_access_key …`. An ordinary word
+        # does not, as in `mysql -h token.example.org …`.
         return RANDOM if kind == "space" and value.suspicion is ANY else Suspicion.NONE
 
     def _highest_for_assignment(
         self, name: str, before: str, separator: re.Match[str], value: Value, *, is_option: bool
     ) -> Suspicion:
+        """Does the work of `_highest_suspicion` for a name that is followed by an equals sign or a colon."""
         sign = separator["assigns"] or separator["colon"]
         if value.quote:
-            ends_a_string = before.endswith(value.quote) and not separator["closing"]  # As in "password=" + name.
+            # The quote may end a string, as in "password=" + name.
+            ends_a_string = before.endswith(value.quote) and not separator["closing"]
             return PASSWORD_LIKE if ends_a_string else ANY
         following = self._text[value.end : value.end + 1]
         is_call = following == "(" and (sign != "=" or _is_code(value.text))
         if is_call or ("[" in value.text and _is_code(value.text)):
-            return Suspicion.NONE  # A call or a lookup.
+            return Suspicion.NONE  # The value is a function call or a lookup in a program.
         if sign == "=":
             is_argument = following in (",", ")") or before.endswith(("(", ", ")) or name.startswith(("self.", "this."))
             could_be_code = not is_option and not name.isupper() and (is_argument or "." in value.text)
             return Suspicion.NONE if could_be_code and _is_code(value.text) else ANY
-        if sign in (":", "= "):  # As in the image token:latest, or an empty variable before a command.
+        # This may be a container image such as token:latest, or an empty variable before a command.
+        if sign in (":", "= "):
             return RANDOM
         is_whole_line = _LINE_START.fullmatch(before) and _LINE_END.match(self._text, value.end)
         is_setting = is_whole_line and (separator["colon"] or self._is_ini_file)
@@ -251,7 +283,7 @@ class _NamedValues:
 
 
 def _is_code(text: str) -> bool:
-    """Whether an unquoted value reads as a name in a program, such as `new_password` or `self.token`."""
+    """Returns whether an unquoted value reads as a name in a program, such as `new_password` or `self.token`."""
     name = text.partition("[")[0]
     has_digit = any(map(str.isdigit, name.partition(".")[0]))
     return bool(_CODE_NAME.fullmatch(name)) and not has_digit and len(name.partition(".")[0]) < 32
@@ -274,7 +306,7 @@ def _in_headers(text: str, lower: bytes) -> Iterator[Value]:
 def _values_after(
     words: re.Pattern[bytes], text: str, lower: bytes, suspicion_of: Callable[[re.Match[bytes]], Suspicion]
 ) -> Iterator[Value]:
-    """The value after each match of `words`. The search goes on past the value, which keeps the time linear."""
+    """Yields the value after each match of `words`. The search goes on after the value, which keeps the time linear."""
     position = 0
     while found := words.search(lower, position):
         position = found.end()
@@ -284,7 +316,7 @@ def _values_after(
 
 
 def _after_options(text: str) -> Iterator[Value]:
-    """The password of each command whose program is known to take one in a short option."""
+    """Yields the password of each command whose program is known to take one in a short option."""
     position, patterns = 0, list(_PASSWORD_OPTIONS.values())
     while program := _PROGRAM.search(text, position):
         assert program.lastindex

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 from channelkit.masking.values import Span, is_made_of_words, is_path, looks_random
 
-# A prefix alone is not enough, since names share them: hf_Meta-Llama-3-8B-Instruct is a folder.
+# A token must have its real length and alphabet. A prefix alone is not enough, since names share them:
+# hf_Meta-Llama-3-8B-Instruct is a folder.
 _SHAPES = r"""
       gh[pousr]_[A-Za-z0-9]{36,}+ | github_pat_\w{60,}+ | gl(?:pat|rt|dt|ptt)-[\w-]{20,}+
     | sk-(?:ant|proj|svcacct|admin|or)-[\w-]{32,}+ | sk-[A-Za-z0-9]{32,}+
@@ -44,8 +45,10 @@ SHORTEST_KEY_LINE = 16
 
 
 def known_tokens(text: str) -> Iterator[Span]:
+    """Yields the position of each token of a well-known service."""
     for token in _TOKEN.finditer(text):
-        is_a_name = token[0].count("-") >= 2 and is_made_of_words(token[0])  # As in glpat-rotation-scripts-for-prod.
+        # A name can have a token's shape, as glpat-rotation-scripts-for-prod does.
+        is_a_name = token[0].count("-") >= 2 and is_made_of_words(token[0])
         if not is_a_name and not _is_part_of_a_path_or_host(text, *token.span()):
             yield token.span()
     for pattern in _SECRET_AFTER_AN_ID:
@@ -53,13 +56,17 @@ def known_tokens(text: str) -> Iterator[Span]:
 
 
 def _is_part_of_a_path_or_host(text: str, start: int, end: int) -> bool:
+    """Returns whether the token is in fact part of a path or a host's name. The login in a URL is neither."""
     if _REST_OF_LOGIN.match(text, end) and text.endswith(("://", ":"), 0, start):
         return False
     return text.endswith(("/", ".", "@", "~"), 0, start) or bool(_PATH_GOES_ON.match(text, end))
 
 
 def private_keys(text: str) -> Iterator[Span]:
-    """Each line of a key's body. One of its two markers is enough, since a preview or an edit may lack the other."""
+    """Yields the position of each line of a private key's body.
+
+    Either of the key's two markers is enough, since a preview or an edit may lack the other.
+    """
     position, is_open = 0, False
     for marker in _KEY_MARKER.finditer(text):
         is_end = marker["edge"] == "END"
@@ -71,7 +78,9 @@ def private_keys(text: str) -> Iterator[Span]:
 
 
 def _key_lines(text: str, start: int, end: int, *, has_both_markers: bool) -> Iterator[Span]:
-    """Only what looks like a key is hidden, because anyone can write the markers around a command."""
+    """Yields the lines that look like a key. Nothing else is hidden, because anyone can write the markers around a
+    command.
+    """
     follows_a_key_line = False
     for run in _BASE64_RUN.finditer(text, start, end):
         line = run[0]

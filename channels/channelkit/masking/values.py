@@ -11,11 +11,13 @@ from dataclasses import dataclass
 from channelkit.masking.names import Suspicion
 
 MASK = "[REDACTED]"
-"""Claude Code writes the same in its previews."""
+"""What stands in place of a credential. Claude Code writes the same in its previews."""
 
 Span = tuple[int, int]
+"""The start and the end of a part of a text."""
 
-# Switches, methods of signing in, and what documentation writes in place of a credential.
+# These values are no secret. They are switches, methods of signing in, and what documentation writes in place of a
+# credential.
 _NO_SECRET = re.compile(
     r"""(?i:true|false|yes|no|on|off|enabled|disabled|none|null|nil|undefined|required|optional|read|write
     |trust|peer|md5|basic|bearer|oauth|ldap|x-oauth-basic|x{3,}|your[\w-]*)|[01]|TOKEN|\W*""",
@@ -27,7 +29,8 @@ _RELATIVE_PATH = re.compile(r"@?[a-z0-9_.*-]++(?:/[a-z0-9_.*-]*+)++|(?:[\w.-]++/
 _PATH_START = re.compile(r"@?(?:~\w*|\.\.?)?/|~$|\.\w|[A-Z]:\\")
 _BASE64 = re.compile(r"[A-Za-z0-9+/]{32,}+={0,2}")
 _WELL_KNOWN_FOLDER = re.compile(r"/(?:[a-z]{3,10}|Users|Volumes|Library)/")
-# Placeholders of templates and format strings: {name}, {{ name }}, %s, %NAME%, <name>, #{name} and !Ref.
+# This matches the placeholders of templates and format strings: {name}, {{ name }}, %s, %NAME%, <name>, #{name} and
+# !Ref.
 _PLACEHOLDER = re.compile(
     r"#?\{(?:[{}]|[a-z_][\w.]*+(?:[}\[(!]|$))|%(?:[sdv]$|\(\w+\)|\w+%$)|<[\w -]+>$|<%|![A-Za-z]+$|\$\d$"
 )
@@ -37,11 +40,13 @@ _JOINED_WORDS = re.compile(
 _IDENTIFIER = re.compile(r"(?:_*+[A-Z]?[a-z]{2,}+\d{0,3}+){2,}+|[A-Z]\w{1,40}(?:Key|Token)")
 _HEX_OR_UUID = re.compile(r"[0-9a-f]{24,}+|[0-9A-F]{24,}+|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
-# A command substitution runs to the end of the value, since it can hold anything. ⋯ marks a cut in a preview.
+# This matches the shell syntax inside a value, which stays in view. A command substitution runs to the end of the
+# value, since it can hold anything. The character ⋯ marks a cut in a preview.
 _SUBSTITUTION_OR_OPERATOR = r"\$\(.*|`.*|\$\{[^}]*+\}?|\$[A-Z_][A-Z0-9_]*+\b|[;&|<>⋯]"
 _SYNTAX_IN_SINGLE_QUOTES = re.compile(_SUBSTITUTION_OR_OPERATOR)
 _SYNTAX = re.compile(rf"{_SUBSTITUTION_OR_OPERATOR}|\$[a-z_]++\b|^\$[A-Za-z_][\w:]*+$")
-# A plain word, or anything with a character by which a shell could make a path or several words of it.
+# This matches what could be a command: a plain word, or anything with a character that a shell could make a path or
+# several words of.
 _COMMAND_WORD = re.compile(r"[A-Z]?[a-z][a-z_-]*+\d{0,2}|[A-Z_]++|.*[^\w!@#%^+-].*")
 LONGEST_WORD_IN_QUOTES = 11
 _WORD = re.compile(r"\S+")
@@ -49,7 +54,7 @@ _WORD = re.compile(r"\S+")
 
 @dataclass(frozen=True, slots=True)
 class Value:
-    """A value in a place where credentials stand."""
+    """A value that stands where a credential would."""
 
     text: str
     start: int
@@ -59,7 +64,7 @@ class Value:
     is_one_word: bool = False
     """True if its quotes are known to keep a shell from splitting it at spaces."""
     may_be_path: bool = True
-    """False where only a password can stand, as in a URL."""
+    """False if only a password can stand there, as in a URL."""
 
     @property
     def end(self) -> int:
@@ -67,6 +72,7 @@ class Value:
 
 
 def parts_to_hide(value: Value) -> Iterator[Span]:
+    """Yields the parts of a value to hide. Shell syntax stays in view, and so does any command that could follow it."""
     if not is_credential(value):
         return
     syntax = _SYNTAX_IN_SINGLE_QUOTES if value.quote == "'" else _SYNTAX
@@ -86,7 +92,9 @@ def parts_to_hide(value: Value) -> Iterator[Span]:
 
 
 def _parts_of_several_words(value: Value, words: list[str], *, has_syntax: bool) -> Iterator[Span]:
-    """A passphrase is hidden whole. Of something that could be a command, only a leading password is."""
+    """Yields what to hide of a value with spaces. A passphrase is hidden whole, but of a possible command, only a
+    leading password.
+    """
     has_arguments = any(word.startswith(("-", ".", "~", "*")) or set(word) & set("/'\"") for word in words)
     if value.is_one_word and not has_syntax and not has_arguments:
         yield value.start, value.end
@@ -95,6 +103,7 @@ def _parts_of_several_words(value: Value, words: list[str], *, has_syntax: bool)
 
 
 def is_credential(value: Value) -> bool:
+    """Returns whether a value looks enough like a credential, given how suspect its place is."""
     text = value.text
     if not text or text[0].isspace() or _NO_SECRET.fullmatch(text.replace(MASK, "")):
         return False
@@ -108,18 +117,19 @@ def is_credential(value: Value) -> bool:
 
 
 def is_path(text: str) -> bool:
-    if _BASE64.fullmatch(text) and looks_random(text):  # One key in 64 starts with a slash.
+    if _BASE64.fullmatch(text) and looks_random(text):  # One Base64 key in 64 starts with a slash.
         return bool(_WELL_KNOWN_FOLDER.match(text))
     return bool(_PATH_START.match(text) or _FILE_NAME.fullmatch(text) or _RELATIVE_PATH.fullmatch(text))
 
 
 def is_made_of_words(text: str) -> bool:
-    """True of names such as `sk-production-backups`, `db.example.com` and `TestLoginFlow2`."""
+    """Returns True for names such as `sk-production-backups`, `db.example.com` and `TestLoginFlow2`."""
     has_separator = any(separator in text for separator in "_.:/-")
     return bool((has_separator and _JOINED_WORDS.fullmatch(text)) or _IDENTIFIER.fullmatch(text))
 
 
 def looks_random(text: str) -> bool:
+    """Returns whether the text looks generated, and not chosen by a person."""
     if _HEX_OR_UUID.fullmatch(text):
         return True
     if len(text) < 16 or len(text.split(maxsplit=1)) > 1 or is_made_of_words(text):

@@ -1,5 +1,6 @@
-"""Every message from channelkit itself to a person: its reason, its wording, its audience and its pacing.
+"""Notices, which are the messages from channelkit itself to a person. This package has their words and their pacing.
 
-To add a reason, write a function that calls `owing.owe` in the module for its subject, and call that function where
-the thing happens. It needs only the store. `dispatcher.py` does the rest.
+A notice is stored as owed in the same commit as its cause, and stays owed until the outbox has accepted it. To add one,
+write a function that calls `owing.owe` in the module for its subject, and call that function where the thing happens.
+`dispatcher.py` does the rest.
 """

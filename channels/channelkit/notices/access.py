@@ -1,4 +1,4 @@
-"""What people are told about their own access. Everything here works within a change."""
+"""The notices that tell people about their own access. Call each function inside `Store.commit`."""
 
 from collections.abc import Iterable
 
@@ -9,6 +9,7 @@ _NO_PROMPTS = "prompts_withheld"
 
 
 def is_paired(store: Store, bridge: str, sender: str, *, approves: bool) -> None:
+    """Tells a sender that the user has admitted them."""
     text = "Paired! Say hi to Claude."
     if approves:
         text += " You can also approve its tool calls."
@@ -16,11 +17,14 @@ def is_paired(store: Store, bridge: str, sender: str, *, approves: bool) -> None
 
 
 def prompts_are_withheld(store: Store, bridge: str, approvers: Iterable[str], doubt: str) -> None:
-    """Each approver is told once each time that a broken file keeps prompts from them."""
-    text = f"Claude waits for an answer at the terminal. No prompt comes here until this is put right: {doubt}."
+    """Tells approvers that a mistake in the bridge's files keeps prompts from them. Each is told once until it is
+    fixed.
+    """
+    text = f"Claude is waiting for an answer at the terminal. Prompts cannot come here until this is fixed: {doubt}."
     for approver in approvers:
         owe(store, _NO_PROMPTS, f"{bridge}:{approver}", text, subject=f"bridge {bridge}", gate="sender")
 
 
 def prompts_can_come(store: Store, bridges: Iterable[str]) -> None:
+    """Notes that these bridges' files are good again, so that their approvers will be told of the next mistake."""
     store.notices.forget([f"bridge {bridge}" for bridge in bridges], [_NO_PROMPTS])

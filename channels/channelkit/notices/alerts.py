@@ -1,4 +1,8 @@
-"""What a person is told about alerts that Claude has not dealt with. A storm becomes a few messages."""
+"""Writes the notices about alerts that Claude has not dealt with, such as "2 alerts did not reach Claude".
+
+`events.py` decides when such a notice is owed. It is worded only when it is due, so that it tells the truth at that
+moment, and so that a storm of alerts becomes a few messages.
+"""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -18,18 +22,24 @@ from channelkit.store.notices import APPROVERS
 ARRIVED, WAITING, UNANSWERED = "alert_arrived", "alert_waiting", "alert_unanswered"
 ENDED, ANSWER_NOT_SENT = "alert_ended", "alert_answer_not_sent"
 PASSING_S = 120
-"""How much longer an alert may wait for something that should be over in a moment."""
+"""How much longer than `hub.escalate_s` an alert may wait for something that should be over in a moment."""
 UNANSWERED_S = 600
-"""Without hooks, nothing shows that Claude has stopped working on an alert. So it is given this long."""
+"""How long Claude is given to answer an alert, outside a running turn. Without hooks, nothing else shows that it has
+stopped.
+"""
 GATHERED_S = 0.5
-"""Many alerts that end together get their outcomes a slice at a time, and should share a message."""
+"""Many alerts that end together get their outcomes a slice at a time. Their notice waits this long, to cover
+them all.
+"""
 CALLER_GONE_S = 60
-"""A script that has not looked at its alert for this long has stopped waiting."""
+"""A script that has not looked at its alert for this long counts as no longer waiting."""
 MOST_LINES = 8
 LONGEST_TEXT = 600
 
 
 class AlertNews(Draft):
+    """Gathers the news about alerts that is due for one chat, or for the approvers."""
+
     reasons: ClassVar[tuple[str, ...]] = WAITING, UNANSWERED, ENDED, ANSWER_NOT_SENT
     gathers: ClassVar[tuple[str, ...]] = (WAITING,)
     last_words = (UNANSWERED,)
@@ -38,7 +48,9 @@ class AlertNews(Draft):
     def __init__(self, facts: Facts, audience: str, *, is_last_chance: bool) -> None:
         super().__init__(facts, audience, is_last_chance=is_last_chance)
         self._messages: defaultdict[Destination, dict[str, Overview]] = defaultdict(dict)
-        """One for each place that a reply would go to. It has a section for each piece of news."""
+        """The messages to send, one for each place that a reply would go to. Each has a section for each piece
+        of news.
+        """
 
     def read(self, reason: str, subjects: Sequence[int], *, is_early: bool) -> None:
         for first, seqs in self.alike(reason, subjects):
@@ -61,17 +73,22 @@ class AlertNews(Draft):
                 text, its_alerts = self._section(words, overview)
                 texts.append(text)
                 named += its_alerts
-            wordings.append(Wording("\n\n".join([*texts, "Reply to this to ask Claude."]), place.wanted, named))
+            wordings.append(
+                Wording("\n\n".join([*texts, "Reply to this message to ask Claude about it."]), place.wanted, named)
+            )
         return wordings
 
     def tell(self, reason: str, first: EventRow, seqs: list[int], words: str) -> None:
-        """The words follow “2 alerts”."""
+        """Adds alerts to the section with these words, which will follow a count such as “2 alerts”."""
         overview = self._messages[self._place_of(first)].setdefault(words, Overview(0, first))
         overview.add(self.facts.store.events.headlines_among(seqs))
         self.told(reason, seqs)
 
     def _is_left_to_its_caller(self, reason: str, alert: EventRow, seqs: list[int]) -> bool:
-        """The approvers need no news that a waiting script gets. They are told after all if it stops waiting."""
+        """Returns whether to say nothing for now, because a script waits for the alert and will get the news itself.
+
+        The approvers are told after all if the script stops waiting.
+        """
         if self.audience != APPROVERS or not alert.caller_waits:
             return False
         if alert.outcome and alert.caller_seen_at >= alert.ended_at:
@@ -84,6 +101,9 @@ class AlertNews(Draft):
         return False
 
     def _place_of(self, alert: EventRow) -> Destination:
+        """Returns where a reply to a notice about this alert would go, without the time, so that alerts can be grouped
+        by it.
+        """
         place = destinations.of_event(self.facts.store, self.facts.sessions, alert) or Destination()
         return place._replace(pinned_at=0)
 
@@ -93,6 +113,7 @@ class AlertNews(Draft):
             self.drop(WAITING, seqs)
             return
         words = f"waiting for Claude: {why}."
+        # A notice that is not due yet goes only if the same news is being sent anyway.
         if is_early:
             if words in self._messages.get(self._place_of(alert), ()):
                 self.tell(WAITING, alert, seqs, words)
@@ -122,12 +143,14 @@ class AlertNews(Draft):
             self.drop(ENDED, seqs)
 
     def _section(self, words: str, overview: Overview) -> tuple[str, list[int]]:
-        """Its text, and the newest alert of each line."""
+        """Returns the text of one section, and the newest alert of each of its lines."""
         groups = overview.worst_first(lambda groups: len(groups) <= MOST_LINES)
         named = [max(group.seqs) for group in groups[:MOST_LINES]]
         alone = self.facts.store.events.get(named[0]) if overview.size == 1 else None
         if alone:
-            text = masked(redact(alone.head.strip()))  # Before the cut, which could leave half of a password.
+            # The text is masked before it is cut, since a cut could leave half of a password that is no longer
+            # recognised.
+            text = masked(redact(alone.head.strip()))
             if len(text) > LONGEST_TEXT:
                 text = f"{text[:LONGEST_TEXT]}…"
             return f"1 alert {words}\n{text}\n({alone.event_id})", named
@@ -139,7 +162,9 @@ class AlertNews(Draft):
 
 
 class NewAlerts(AlertNews):
-    """For `notify = "always"`, which shows a person each alert at once."""
+    """Gathers the alerts that a person is shown as soon as they arrive, because their source has `notify =
+    "always"`.
+    """
 
     reasons = (ARRIVED,)
     gathers = ()

@@ -1,4 +1,8 @@
-"""What the away chat is told about away mode itself. Everything here works within a change."""
+"""The notices about away mode itself. Call each function inside `Store.commit`.
+
+In away mode, the turns that are typed at a session's terminal are also sent to one approver's private chat, the away
+chat.
+"""
 
 from channelkit.notices.owing import owe
 from channelkit.sessions.session import Away, Session
@@ -9,6 +13,7 @@ _ON, _UNCONFIRMED, _IN_DOUBT = "away_on", "away_unconfirmed", "away_in_doubt"
 
 
 def start_afresh(store: Store, session: Session) -> None:
+    """Forgets what the away chat has been told, so that it is told again when away mode is next turned on."""
     store.notices.forget([subject_for_session(session.seq)], (_ON, _UNCONFIRMED, _IN_DOUBT))
 
 
@@ -18,22 +23,24 @@ def is_on(store: Store, session: Session, away: Away) -> None:
         "Progress, questions and answers from its terminal come here until /back."
     )
     if not session.memory.has_hooks:
-        text += " No hook has fired in it yet, and without hooks nothing comes. `channelkit start` sets them."
+        text += " It has sent no hook yet, and nothing can come here without hooks. `channelkit start` sets them up."
     owe(store, _ON, away.chat_id, text, subject=subject_for_session(session.seq), session=session.seq)
 
 
 def channel_seems_off(store: Store, session: Session, away: Away) -> None:
     text = (
         f"The channel of the session “{session.name}” seems to be off: it showed no sign of a test event. "
-        "Nothing comes here until it does. `channelkit doctor` says why."
+        "Nothing will come here until it does. Run `channelkit doctor` to find out why."
     )
     owe(store, _UNCONFIRMED, away.chat_id, text, subject=subject_for_session(session.seq), session=session.seq)
 
 
 def follow_doubt(store: Store, session: Session, away: Away, doubt: str) -> None:
-    """The chat is told once each time that a broken file bars it."""
+    """Tells the away chat, once, that a mistake in a file keeps the terminal's turns from it. An empty error resets
+    that.
+    """
     if doubt:
-        text = f"Nothing from the terminal comes here until this is put right: {doubt}."
+        text = f"Nothing from the terminal can come here until this is fixed: {doubt}."
         owe(store, _IN_DOUBT, away.chat_id, text, subject=subject_for_session(session.seq))
     else:
         store.notices.forget([subject_for_session(session.seq)], [_IN_DOUBT])
@@ -44,7 +51,7 @@ def has_moved(store: Store, session: Session, earlier: Away) -> None:
 
 
 def is_off(store: Store, session: Session, away: Away) -> None:
-    text = f"Away mode is off for the session “{session.name}”: its terminal turns are private again."
+    text = f"Away mode is off for the session “{session.name}”: what happens at its terminal is no longer sent here."
     _owe_last_words(store, session, away, text)
 
 

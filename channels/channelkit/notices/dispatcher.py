@@ -1,4 +1,9 @@
-"""Moves notices into the outbox once they are due and it has room. A notice stays owed until then."""
+"""Moves owed notices into the outbox, once they are due and the outbox has room for them.
+
+There are two sorts of notice. Most have their text from the start, and are simply queued. Those about events and
+refusals are stored with no text. When they are due, a `NoticeDraft` words many of them as one message, which is then
+owed like any other.
+"""
 
 import asyncio
 import contextlib
@@ -31,12 +36,16 @@ READ_AT_ONCE = 1000
 MOST_IN_A_DRAFT = 100_000
 KEPT_RESPONSES = 5
 LAST_NOTICES_S = 10
+"""When the hub is leaving, it waits this long for its last notices to be sent."""
 AFTER_A_BUG_S = 60
 WORDED = "worded"
+"""The reason under which a notice is stored once a draft has worded it."""
 _GROUPS = (APPROVERS, EVERY_APPROVER)
 
 
 class Dispatcher:
+    """Sends all owed notices. The hub keeps `run` going."""
+
     def __init__(self, facts: Facts, outbox: Outbox) -> None:
         self._facts = facts
         self._store = facts.store
@@ -58,11 +67,14 @@ class Dispatcher:
             await asyncio.sleep(0)
 
     def review(self) -> float:
-        """After any change, a queue may have room again, or a bridge or an approver may have come."""
+        """Wakes `run` after any change in the hub, since the outbox may have room again, or an approver may have
+        appeared.
+        """
         self._wake_by(0)
         return NEVER
 
     async def send_due(self, *, is_last_chance: bool = False) -> None:
+        """Sends every notice that is due. With `is_last_chance`, the hub is leaving, so some are sent early."""
         drafts: defaultdict[tuple[type[Draft], str], list[Queue]] = defaultdict(list)
         await self._send_worded()
         for queue in self._store.notices.queues():
@@ -75,12 +87,14 @@ class Dispatcher:
                     await self._draft_if_due(kind(self._facts, audience, is_last_chance=is_last_chance), its_queues)
                 except Unavailable:
                     raise
-                except Exception:  # One reason's bug must not hold up the others.
+                except Exception:  # A bug in one kind of notice must not hold up the others.
                     log.exception("a notice cannot be put into words", kind=kind.__name__)
                     self._wake_by(self._now() + AFTER_A_BUG_S)
 
     async def send_before_leaving(self) -> None:
-        """The hub is about to leave, and only the next one would tell of what still waits."""
+        """Tells people what is still waiting, before the hub leaves. Otherwise they would hear only once the next hub
+        starts.
+        """
         with contextlib.suppress(Unavailable):
             outbox = self._store.outbox
             queued = outbox.count_queued()
@@ -90,7 +104,11 @@ class Dispatcher:
             await self._store.committed.until(lambda: outbox.count_queued() <= queued, LAST_NOTICES_S)
 
     def take_back(self, row: OutboxRow) -> bool:
-        """Within a change. A queued notice is owed again if a file has broken, and left doubt about its audience."""
+        """Makes a queued notice owed again, if a mistake in a file now keeps it from an approver. Returns whether it
+        did.
+
+        Call this inside `Store.commit`.
+        """
         if not _is_in_doubt(self._facts.bridges[row.bridge], row.audience):
             return False
         for part in self._store.outbox.batch(row.batch):
@@ -110,7 +128,9 @@ class Dispatcher:
         return True
 
     async def _send_worded(self) -> None:
-        """This also runs between the steps of a long draft, so that a backlog holds up no answer to a command."""
+        """Queues the notices that have their text. This also runs during a long draft, so that answers to commands
+        never wait.
+        """
         worded: defaultdict[str, list[Queue]] = defaultdict(list)
         for queue in self._store.notices.queues():
             if queue.reason not in Draft.for_reason:
@@ -126,6 +146,7 @@ class Dispatcher:
             self._woken.fire()
 
     def _recipients(self, audience: str) -> list[tuple[BridgeHandle, str]]:
+        """Returns the chats that an audience stands for now, each with its bridge."""
         bridges = self._facts.bridges
         if audience == APPROVERS:
             return gate.usual_chats(bridges.values())
@@ -139,11 +160,12 @@ class Dispatcher:
         return not _is_in_doubt(handle, its_gate) and self._outbox.has_room_for_a_notice(handle, chat)
 
     def _send(self, audience: str, queues: list[Queue]) -> None:
-        """Within a change: queue an audience's worded notices, oldest first."""
+        """Queues one audience's worded notices, oldest first. This runs inside `Store.commit`."""
         notices, recipients = self._store.notices, self._recipients(audience)
         owed = [notice for queue in queues for notice in notices.first_in(queue, MOST_QUEUED_NOTICES)]
         for notice in sorted(owed, key=lambda each: each.seq) if recipients else ():
-            if audience in _GROUPS:  # With a copy each, one member's full queue holds up no other.
+            # Each member of a group is owed a copy, so that one member's full queue holds up no other.
+            if audience in _GROUPS:
                 for handle, chat in recipients:
                     notices.add(notice._replace(audience=f"{handle.name}:{chat}"))
             elif not self._queue(notice, *recipients[0]):
@@ -154,7 +176,9 @@ class Dispatcher:
                 notices.keep_newest(queue, KEPT_RESPONSES)
 
     def _queue(self, notice: NoticeRow, handle: BridgeHandle, chat: str) -> bool:
-        """Returns whether the notice is dealt with. One for a bridge that cannot send never could be more so."""
+        """Puts one notice into the outbox, and returns whether it is dealt with. If its bridge cannot send at all, it
+        is.
+        """
         if not handle.has(Sends):
             return True
         if not self._can_take(handle, chat, notice.gate):
@@ -169,13 +193,15 @@ class Dispatcher:
         return True
 
     async def _draft_if_due(self, draft: Draft, queues: list[Queue]) -> None:
+        """Words one audience's due notices, and owes the resulting messages in their place."""
         now, audience = self._now(), draft.audience
         ready_at = {queue: self._ready_at(draft, queue) for queue in queues}
         if min(ready_at.values()) > now:
             self._wake_by(min(ready_at.values()))
             return
         its_gate = draft.group_gate if audience in _GROUPS else "chat"
-        # While nobody can be reached, the news is gathered here and not in the outbox.
+        # While nobody can be reached, the notices stay here. They then become one message, and do not pile up in the
+        # outbox.
         if not any(self._can_take(handle, chat, its_gate) for handle, chat in self._recipients(audience)):
             return
         await self._read(draft, queues, now)
@@ -193,11 +219,13 @@ class Dispatcher:
                 _make_all(draft.marks[0])
 
         await self._store.commit(owe_and_mark)
-        for batch in draft.marks[1:]:  # A crash before the last of these repeats a part of the news.
+        # If the hub crashes before the last of these commits, a part of the news is sent again.
+        for batch in draft.marks[1:]:
             await self._store.insist(partial(_make_all, batch))
         self._wake_by(0)
 
     def _ready_at(self, draft: Draft, queue: Queue) -> float:
+        """Returns when a queue's first notice may be sent, given the pacing."""
         if draft.is_last_chance:
             return 0 if draft.may_go_early(queue.reason) else queue.due_at
         if not draft.pacing:
@@ -206,7 +234,10 @@ class Dispatcher:
         return max(queue.due_at, pacing.rests_until(self._store, queue.audience))
 
     async def _read(self, draft: Draft, queues: list[Queue], now: float) -> None:
-        """Critical notices come first, so that no flood of others can keep them out."""
+        """Gives the draft the notices that are due, and then those that may go early along with them.
+
+        Critical notices come first, so that no flood of others can keep them out.
+        """
         queues, room = sorted(queues, key=lambda queue: not queue.is_critical), MOST_IN_A_DRAFT
         passes = [(queue, -math.inf, now) for queue in queues]
         passes += [(queue, math.nextafter(now, NEVER), NEVER) for queue in queues if draft.may_go_early(queue.reason)]
@@ -215,7 +246,10 @@ class Dispatcher:
             if is_early and not draft.has_news:
                 continue
             position: tuple[float, Subject] = due_from, 0
-            while room > 0 and (page := self._store.notices.page(queue, position, due_by, READ_AT_ONCE)):
+            while room > 0:
+                page = self._store.notices.page(queue, position, due_by, READ_AT_ONCE)
+                if not page:
+                    break
                 draft.read(queue.reason, [subject for _, subject in page], is_early=is_early)
                 position, room = page[-1], room - len(page)
                 if len(page) == READ_AT_ONCE:
@@ -224,7 +258,9 @@ class Dispatcher:
 
 
 def _is_in_doubt(handle: BridgeHandle, its_gate: Audience) -> bool:
-    """The outbox refuses a message for approvers while a broken file leaves doubt about who they are."""
+    """Returns whether the outbox would refuse this message, because a mistake in a file leaves unclear who the
+    approvers are.
+    """
     return its_gate in ("approver", "approvers_chat") and bool(handle.doubt())
 
 

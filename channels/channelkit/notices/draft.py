@@ -1,4 +1,8 @@
-"""The base for notices that are put into words only when they are due, so that many can share one message."""
+"""The base class for notices that are worded only when they are due.
+
+That lets many of them share one message, and lets the message tell the truth at the moment when it is sent.
+`alerts.py`, `messages.py` and `refusals.py` have the subclasses, and `dispatcher.py` uses them.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
@@ -20,7 +24,7 @@ from channelkit.store.store import Store
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Facts:
-    """What a draft may look at."""
+    """The parts of the hub that a draft may look at."""
 
     store: Store
     config_file: ConfigFile
@@ -30,28 +34,33 @@ class Facts:
 
 
 class Wording(NamedTuple):
+    """One message that a draft has written."""
+
     text: str
     session: int | None = None
+    """The `seq` of the session that it is about."""
     events: Sequence[int] = ()
-    """Those that it names. A reply to the notice goes where the first of them did."""
+    """The events that it names. A reply to the notice goes where the first of them went."""
 
 
 class Draft(ABC):
-    """Gathers the notices of some reasons that are due for one audience. Defining a subclass registers its reasons.
+    """Gathers the notices that are due for one audience, and words them. Defining a subclass registers its `reasons`.
 
-    The dispatcher calls `read` with a page of subjects at a time, and then sends `wordings`. For each subject, `read`
-    must call `told`, `drop` or `put_off`.
+    The dispatcher calls `read` with a page of subjects at a time, and then sends what `wordings` returns. For each
+    subject that is due, `read` calls `told`, `drop` or `put_off`.
     """
 
     for_reason: ClassVar[dict[str, type["Draft"]]] = {}
     reasons: ClassVar[tuple[str, ...]]
     pacing: ClassVar[Pacing | None] = None
     gathers: ClassVar[tuple[str, ...]] = ()
-    """Reasons whose notices may go before they are due: along with the same news, or when the hub is leaving."""
+    """The reasons whose notices may go before they are due: along with the same news, or when the hub is leaving."""
     last_words: ClassVar[tuple[str, ...]] = ()
-    """Reasons whose notices go before they are due only when the hub is leaving."""
+    """The reasons whose notices go before they are due only when the hub is leaving."""
     group_gate: ClassVar[Audience] = "approver"
-    """The gate to pass when the audience is a group. This one holds a notice while a broken file leaves any doubt."""
+    """The check to pass when the audience is a group. This default holds a notice back while a bridge's files have a
+    mistake.
+    """
 
     def __init_subclass__(cls) -> None:
         Draft.for_reason.update(dict.fromkeys(cls.reasons, cls))
@@ -60,10 +69,10 @@ class Draft(ABC):
         self.facts = facts
         self.audience = audience
         self.is_last_chance = is_last_chance
-        """The hub is about to leave, so only the next one could say anything later."""
+        """True if the hub is about to leave, so that nothing could be said later until another one starts."""
         self.has_news = False
         self.marks: list[list[Callable[[], None]]] = []
-        """What to record once the wordings are owed, in batches that are each small enough for one change."""
+        """What to record once the messages are owed, in batches that are each small enough for one commit."""
         self._room_in_batch = 0
 
     def may_go_early(self, reason: str) -> bool:
@@ -71,13 +80,18 @@ class Draft(ABC):
 
     @abstractmethod
     def read(self, reason: str, subjects: Sequence[Any], *, is_early: bool) -> None:
-        """With `is_early` they are not due yet, and those that do not belong with this news are left alone."""
+        """Takes in some notices. With `is_early` they are not due yet, and those that do not belong with this news are
+        left alone.
+        """
 
     @abstractmethod
-    def wordings(self) -> list[Wording]: ...
+    def wordings(self) -> list[Wording]:
+        """Returns the messages to send."""
 
     def alike(self, reason: str, seqs: Sequence[int]) -> Iterator[tuple[EventRow, list[int]]]:
-        """For notices about events: the groups that have the same news, each with its oldest event."""
+        """Yields the groups of these events that have the same news, each with its oldest event. It drops those that
+        are gone.
+        """
         events = self.facts.store.events
         groups = events.alike(seqs, self.audience)
         self.drop(reason, list(set(seqs).difference(*groups)))
@@ -87,17 +101,21 @@ class Draft(ABC):
             yield first, group
 
     def put_off_while_answer_may_come(self, reason: str, event: EventRow, seqs: list[int], patience_s: float) -> bool:
-        """For events that Claude has read and that have no outcome. Returns whether their notices were put off."""
+        """Puts off the notices about events that Claude has read, if an answer may still come. Returns whether
+        it did.
+        """
         now, due_by = self.facts.store.clock.steady(), self.facts.waits.answer_due_by(event, patience_s)
         if due_by > now:
             self.put_off(reason, seqs, min(due_by, now + patience_s))
         return due_by > now
 
     def told(self, reason: str, subjects: Sequence[Subject]) -> None:
+        """Records that this draft's messages cover these notices."""
         self.has_news = True
         self._mark(len(subjects), partial(self.facts.store.notices.mark_sent, subjects, reason, self.audience))
 
     def drop(self, reason: str, subjects: Sequence[Subject]) -> None:
+        """Records that these notices are no longer true, and need not be sent."""
         if subjects:
             self._mark(len(subjects), partial(self.facts.store.notices.drop, subjects, reason, self.audience))
 

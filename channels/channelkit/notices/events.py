@@ -1,4 +1,9 @@
-"""Decides which notices are owed as an event moves on. `messages.py` and `alerts.py` put them into words."""
+"""Decides which notices are owed about an event, each time that the event moves on.
+
+A notice is owed in advance, and withdrawn if things go well. For example, a new message is at once owed the notice that
+it is waiting, due in three seconds. That is withdrawn when Claude reads the message. `messages.py` and `alerts.py` word
+the notices that fall due.
+"""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -19,12 +24,13 @@ _ENDED = messages.ENDED, alerts.ENDED
 
 @dataclass(frozen=True, slots=True)
 class EventNotices:
-    """Every method works within a change."""
+    """Listens to the table of events. Every method is called inside the commit that changes the event."""
 
     _store: Store
     _config_file: ConfigFile
 
     def arrived(self, event: EventRow, *, announces: bool) -> None:
+        """Owes the first notices about a new event. With `announces`, a person is shown an alert at once."""
         if not event.audience:
             return
         concern = Concern(event.seq, event.audience, event.is_critical, event.audience == event.chat_id)
@@ -33,10 +39,12 @@ class EventNotices:
         self._owe_word_of_waiting([concern])
 
     def queued_again(self, seqs: Sequence[int]) -> None:
+        """Starts afresh for events that wait again, so that people can be told the same things once more."""
         self._store.notices.forget(seqs, (*_WAITING, *_UNANSWERED, *_ENDED, alerts.ANSWER_NOT_SENT))
         self._owe_word_of_waiting(self._store.events.concerns(seqs))
 
     def seen(self, seqs: Sequence[int]) -> None:
+        """Withdraws the notices that events are waiting, and owes those that they are unanswered."""
         if concerns := self._store.events.concerns(seqs):
             self._store.notices.withdraw(seqs, (*_WAITING, *_ENDED))
             self._owe([each for each in concerns if each.is_message], messages.UNANSWERED, MESSAGE_UNANSWERED_S)
@@ -45,6 +53,7 @@ class EventNotices:
             self._owe(with_a_chat, alerts.UNANSWERED, alerts.UNANSWERED_S)
 
     def ended(self, seqs: Sequence[int], outcome: Outcome, detail: str) -> None:
+        """Withdraws what is no longer true of events that have an outcome, and owes a notice if they ended badly."""
         concerns = self._store.events.concerns(seqs)
         if not concerns:
             return
@@ -61,19 +70,21 @@ class EventNotices:
         self._store.notices.withdraw(seqs, [alerts.ARRIVED])
         if outcome != "revoked":
             self._owe(of_messages, messages.ENDED, 0)
-        if outcome == "stopped":  # An approver did that, and has had the answer to the command.
+        if outcome == "stopped":  # An approver stopped the turn, and has already had the answer to that command.
             of_alerts = [each for each in of_alerts if each.audience != APPROVERS]
         if outcome not in ("cancelled", "superseded"):
             self._owe(of_alerts, alerts.ENDED, alerts.GATHERED_S)
 
     def answer_not_sent(self, seqs: Sequence[int]) -> None:
-        """Claude has answered these alerts, but their chat cannot get that answer."""
+        """Owes the notice that Claude has answered these alerts, but that the answer cannot be sent to their chat."""
         self._owe(self._store.events.concerns(seqs), alerts.ANSWER_NOT_SENT, 0)
 
     def _hasten_word_of_no_answer(
         self, of_messages: list[Concern], of_alerts: list[Concern], outcome: Outcome, detail: str
     ) -> None:
-        # After Esc, the user may yet have Claude go on. With its channel off, a session's hooks send nothing.
+        """Makes the notice that there is no answer due now, since the turn is over."""
+        # With no detail the turn was interrupted by Esc, and the user may yet have Claude go on. A session whose
+        # channel is off must not cause messages through its hooks. In both cases, the notice keeps its usual time.
         if not detail or detail == NoAnswer.CHANNEL_OFF:
             return
         if outcome == "unanswered":

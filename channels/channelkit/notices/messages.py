@@ -1,4 +1,8 @@
-"""What a person is told about their own message: that it waits, that it got no answer, or how else it ended."""
+"""Writes the notices that tell a person about their own message: that it waits, got no answer, or never reached Claude.
+
+`events.py` decides when such a notice is owed. It is worded only when it is due, so that it tells the truth at that
+moment.
+"""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -11,20 +15,22 @@ from channelkit.store.event_rows import EventRow, NoAnswer
 
 WAITING, UNANSWERED, ENDED = "message_waiting", "message_unanswered", "message_ended"
 WAITING_S = 3
-"""How long a message waits before its sender is told, and how often a wait that should pass is looked at again."""
-_NOT_REPLIED = "Your message was seen, but not replied to here"
+"""How long a message waits before its sender is told. A wait that should pass is looked at again this often."""
+_NOT_REPLIED = "Claude read your message, but has not replied here"
 
 
 class MessageNews(Draft):
+    """Gathers the news about messages that is due for one chat."""
+
     reasons = WAITING, UNANSWERED, ENDED
     last_words = (UNANSWERED,)
 
     def __init__(self, facts: Facts, audience: str, *, is_last_chance: bool) -> None:
         super().__init__(facts, audience, is_last_chance=is_last_chance)
         self._news: dict[tuple[str, int | None], int] = {}
-        """The first message that each text is about, by the text and the session that it comes from."""
+        """For each text and the session that it is about, the first message that it concerns."""
         self._lost: defaultdict[str, list[int]] = defaultdict(list)
-        """The messages that never reached Claude, by the words for why not."""
+        """The messages that never reached Claude, grouped by the words that say why."""
 
     def read(self, reason: str, subjects: Sequence[int], *, is_early: bool) -> None:
         read_alike = {WAITING: self._read_waiting, UNANSWERED: self._read_unanswered, ENDED: self._read_ended}[reason]
@@ -33,7 +39,7 @@ class MessageNews(Draft):
 
     def wordings(self) -> list[Wording]:
         lost = [
-            Wording(f"{len(seqs)} of your messages {why}. Send again what still matters.", events=seqs[:1])
+            Wording(f"{len(seqs)} of your messages {why}. Please send again any that still matter.", events=seqs[:1])
             for why, seqs in self._lost.items()
         ]
         return lost + [Wording(text, session, [first]) for (text, session), first in self._news.items()]
@@ -55,9 +61,13 @@ class MessageNews(Draft):
         self.told(WAITING, seqs)
 
     def _has_heard_of_the_wait(self, message: EventRow, why: Wait) -> bool:
-        """One notice stands for all that a chat sends while the same thing holds its messages up."""
+        """Returns whether the chat has already been told of the same wait. One notice covers all that it sends
+        meanwhile.
+        """
         if message.pinned_at and why.kind is Kind.NO_SESSION:
-            return False  # The chat's other messages go elsewhere, so the sender cannot tell that this one waits.
+            # This reply waits for its own session, while the chat's other messages go elsewhere. So the sender could
+            # not tell that it waits.
+            return False
         store = self.facts.store
         oldest = (store.events.get(seq) for seq in store.events.oldest_unseen_in_chat(message.bridge, message.chat))
         alike = [each.seq for each in oldest if each and self._waits_alike(each, why)]
@@ -68,6 +78,7 @@ class MessageNews(Draft):
         return its_why is not None and its_why.reason == why.reason
 
     def _waiting(self, message: EventRow, why: Wait) -> str:
+        """Returns the text that says why a message is waiting."""
         handle = self.facts.bridges[message.bridge]
         is_an_approver = message.sender in gate.last_known_approvers(handle)
         if why.kind is Kind.UNREAD:
@@ -75,12 +86,13 @@ class MessageNews(Draft):
         if why.kind is not Kind.BUSY:
             known = self.facts.store.chats.get(message.bridge, message.chat)
             is_private = known is not None and not known.room
-            cause = why if is_an_approver and is_private else why.reason  # The remedy may name a folder.
-            return f"Your message is waiting: {cause}. It is kept, and goes to Claude once it can."
+            # The remedy may name a folder, so only an approver is shown it, and only in private.
+            cause = why if is_an_approver and is_private else why.reason
+            return f"Your message is waiting: {cause}. It is kept, and will be sent to Claude as soon as possible."
         ways = "/now puts it into the running turn"
         if is_an_approver:
             ways += ", and /stop ends that turn"
-        return f"{why.reason}. Your message is waiting, and goes when this turn ends. {ways}."
+        return f"{why.reason}. Your message is waiting, and will be sent when this turn ends. {ways}."
 
     def _read_unanswered(self, message: EventRow, seqs: list[int]) -> None:
         if message.state != "seen":

@@ -1,4 +1,7 @@
-"""Records that someone is owed a notice whose words are already known. Everything here works within a change."""
+"""Records that someone is owed a notice whose text is already known. `dispatcher.py` then sends it.
+
+Call each function inside `Store.commit`, so that the notice is stored together with whatever caused it.
+"""
 
 import json
 from collections.abc import Sequence
@@ -26,20 +29,33 @@ def owe(
     topic: str = "",
     buttons: Sequence[Button] = (),
 ) -> None:
-    """The text is sent as it is, with credentials masked, as soon as the outbox has room for it.
+    """Stores a notice. Its text is sent as it is, with credentials masked, as soon as the outbox has room.
 
-    `audience` is a chat's ID, or a group from `store.notices`. A notice with a `subject` is owed only once, until that
-    subject is forgotten. A notice with a `session` names its project where needed, and a reply to it goes there.
+    - `audience` is a chat's ID, or one of the groups in `store/notices.py`.
+    - With a `subject`, the same reason is owed to the same audience only once, until that subject is forgotten.
+    - `gate` is the check that the notice must pass when it is sent.
+    - With a `session`, the notice names that session where needed, and a reply to the notice goes there.
     """
-    seq, listed = store.next_seq(), json.dumps(list(map(asdict, buttons)))
-    what = storable(subject) or f"notice {seq}", reason, audience
-    store.notices.add(NoticeRow(*what, store.clock.steady(), seq, storable(masked(text)), gate, session, topic, listed))
+    seq = store.next_seq()
+    notice = NoticeRow(
+        subject=storable(subject) or f"notice {seq}",
+        reason=reason,
+        audience=audience,
+        due_at=store.clock.steady(),
+        seq=seq,
+        text=storable(masked(text)),
+        gate=gate,
+        session=session,
+        topic=topic,
+        buttons=json.dumps(list(map(asdict, buttons))),
+    )
+    store.notices.add(notice)
 
 
 def respond(
     store: Store, bridge: str, chat: str, text: str, *, gate: Audience = "chat", buttons: Sequence[Button] = ()
 ) -> None:
-    """Answer something that a person has just sent, such as a command.
+    """Owes the answer to something that a person has just sent, such as a command.
 
     Anyone who can write could provoke these without end. So while a chat's queue is full, only its newest few are kept.
     """

@@ -1,4 +1,4 @@
-"""Keeps a run of notices from becoming a flood. After a few in a row, an audience rests for longer and longer."""
+"""Keeps a run of notices from becoming a flood. After a few in a row, an audience gets longer and longer pauses."""
 
 from dataclasses import dataclass
 
@@ -7,19 +7,24 @@ from channelkit.store.store import Store
 
 @dataclass(frozen=True, slots=True)
 class Pacing:
-    """Each audience's place in it is stored, so a restart of the hub does not end a rest."""
+    """The pacing of one sort of notice. Each audience's count is stored, so a restart of the hub does not end a
+    pause.
+    """
 
     name: str
     at_once: int
+    """How many notices may go in a row before the first pause."""
     first_rest_s: float
+    """The first pause. Each one after it is twice as long."""
     longest_rest_s: float
-    """An audience that has had nothing for this long after a rest starts afresh."""
+    """The longest pause. An audience that has had no notice for this long after a pause starts afresh."""
 
     def rests_until(self, store: Store, audience: str) -> float:
+        """Returns when the audience's present pause ends."""
         return self._stored(store, audience)[1]
 
     def count(self, store: Store, audience: str) -> None:
-        """Within a change: note that a notice goes now."""
+        """Records that a notice goes to the audience now. Call this inside `Store.commit`."""
         now = store.clock.steady()
         in_a_row, rested_until = self._stored(store, audience)
         in_a_row = in_a_row + 1 if now < rested_until + self.longest_rest_s else 1
@@ -37,4 +42,4 @@ class Pacing:
 
 
 CRITICAL = Pacing("critical news", at_once=10, first_rest_s=15, longest_rest_s=60)
-"""Critical news skips any other pacing. This one only keeps a storm of it from burying a phone."""
+"""Critical news skips every other pacing. This lighter one only keeps a storm of it from burying a phone."""

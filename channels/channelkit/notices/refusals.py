@@ -1,6 +1,7 @@
-"""Counts the posts that a bridge refused and the messages that a platform refused, and tells approvers of them.
+"""Counts refusals, and tells approvers of them, so that a wrong token or a blocked bot does not go unnoticed.
 
-Nothing that a sender wrote is kept, so no flood can make the tallies grow.
+A refusal is a post that a bridge turned away, or a message of ours that a platform would not take. Nothing that a
+sender wrote is kept, so no flood can make the counts take more room.
 """
 
 from collections.abc import Sequence
@@ -29,6 +30,8 @@ _NOTE = "", "refusals"
 
 @dataclass(slots=True)
 class _Tally:
+    """How often one bridge has had one kind of refusal, and when that first and last happened."""
+
     bridge: str
     what: str
     remedy: str
@@ -46,6 +49,8 @@ def _stored(store: Store) -> list[_Tally]:
 
 
 def _listed(store: Store, tallies: list[_Tally]) -> list[dict[str, Any]]:
+    """Describes the tallies of the last day, newest first, as `status` shows them."""
+
     def described(tally: _Tally) -> dict[str, Any]:
         first, last = store.clock.wall(tally.first), store.clock.wall(tally.last)
         text = f"{tally.bridge} refused {tally.count:,} × {tally.what}, last on {moment(last)}"
@@ -57,11 +62,13 @@ def _listed(store: Store, tallies: list[_Tally]) -> list[dict[str, Any]]:
 
 
 def as_stored(store: Store) -> list[dict[str, Any]]:
-    """For when no hub runs."""
+    """Describes the saved tallies, for a command that runs while there is no hub."""
     return _listed(store, _stored(store))
 
 
 class Refusals:
+    """The running hub's tallies. They are counted in memory, and saved every few seconds."""
+
     def __init__(self, store: Store) -> None:
         self.counted = Signal(store.clock)
         self._store = store
@@ -70,6 +77,7 @@ class Refusals:
         self._saved_at = 0.0
 
     def count(self, bridge: str, what: str, remedy: str) -> None:
+        """Counts one refusal. `what` describes it, as in "a post with a wrong token"."""
         now, key = self._store.clock.steady(), (bridge, redact(what)[:LONGEST_TEXT])
         if key not in self._tallies or now - self._tallies[key].last >= KEPT_S:
             if len(own := [each for each in self._tallies if each[0] == bridge]) >= MOST_PER_BRIDGE:
@@ -81,6 +89,7 @@ class Refusals:
         self.counted.fire()
 
     def count_lost(self, row: OutboxRow, problem: str) -> None:
+        """Counts an outgoing message that will never arrive."""
         if row.audience in ("chat", "approvers_chat", "public") and row.kind != "progress":
             self.count(row.bridge, f"a message to {row.bridge}:{row.address}", problem)
 
@@ -88,7 +97,10 @@ class Refusals:
         return _listed(self._store, list(self._tallies.values()))
 
     def review(self) -> float:
-        """Within a change. Save the tallies, and owe approvers word of each kind of refusal once a day."""
+        """Saves the tallies, and owes approvers a notice about each kind of refusal, at most once a day.
+
+        The hub's schedule calls this inside `Store.commit`. It returns when it is next due.
+        """
         now, notices = self._store.clock.steady(), self._store.notices
         if not self._unsaved:
             return NEVER
@@ -107,6 +119,8 @@ class Refusals:
 
 
 class RefusalNews(Draft):
+    """Gathers the refusals that approvers are due to hear of into one message."""
+
     reasons = (REFUSAL,)
     pacing = Pacing("refusals", at_once=1, first_rest_s=3600, longest_rest_s=3600)
     group_gate = "sender"
@@ -116,7 +130,7 @@ class RefusalNews(Draft):
         self._news: list[_Tally] = []
 
     def read(self, reason: str, subjects: Sequence[str], *, is_early: bool) -> None:
-        """Those that do not fit this notice stay due for the next."""
+        """Takes in as many refusals as fit one message. The rest stay due for the next."""
         now = self.facts.store.clock.steady()
         recent = {each.subject: each for each in _stored(self.facts.store) if now < each.last + KEPT_S}
         self.drop(reason, [subject for subject in subjects if subject not in recent])

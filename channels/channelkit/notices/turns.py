@@ -1,4 +1,4 @@
-"""What the chats that wait for a turn are told about it, besides its answer. Everything here works within a change."""
+"""The notices about a turn, other than its answer, for the chats that wait for it. Call each inside `Store.commit`."""
 
 from collections.abc import Mapping, Sequence
 
@@ -13,11 +13,15 @@ MOST_DENIALS_IN_A_TURN = 3
 LONGEST_DETAIL = 300
 
 Listeners = Mapping[str, bool]
-"""The chats that wait for a turn, by ID. Each says whether it may read details, as an approver in private may."""
+"""The chats that wait for a turn, by ID. The value says whether a chat may read details, as an approver's private one
+may.
+"""
 
 
 def auto_mode_denied(store: Store, session: Session, chats: Listeners, tool: str, subject: str, why: str) -> None:
-    """No prompt is shown when auto mode denies a call, so nothing else would explain why Claude did not act."""
+    """Reports a call that auto mode has denied. No prompt is shown for that, so nothing else would explain why Claude
+    did not act.
+    """
     turn = f"turn {session.seq} {session.turn.began_at} "
     number = store.notices.count_about(turn, "denial") + 1
     if number > MOST_DENIALS_IN_A_TURN:
@@ -35,7 +39,10 @@ def auto_mode_denied(store: Store, session: Session, chats: Listeners, tool: str
 def terminal_asks(
     store: Store, session: Session, chats: Listeners, approvers: Sequence[str], what: str, question: str
 ) -> None:
-    """If no chat waits for a turn that an alert began, the session's approvers are told, as they are of a prompt."""
+    """Reports that Claude waits at a dialog which only the terminal can answer.
+
+    If no chat waits for the turn, and it was not typed at the terminal, the session's approvers are told.
+    """
     text = f"Claude is waiting at the terminal for {what}. That cannot be answered from a chat."
     in_detail = "\n".join(filter(None, (text, one_line(masked(question), LONGEST_DETAIL))))
     subject = f"turn {session.seq} {session.turn.began_at} {what}"
@@ -47,7 +54,10 @@ def terminal_asks(
 
 
 def turn_ended_without_answer(store: Store, session: Session, chat_id: str, why: str, *, is_away: bool) -> None:
-    """For a turn that no event of this chat's stands for: a terminal turn in away mode, or a background task's."""
+    """Tells a chat that a turn gave it no answer, when no event of that chat will get such a notice.
+
+    That is so for a terminal turn in away mode, and for a turn that a background task's result began.
+    """
     _owe_about(store, session, "turn_ended", chat_id, why, is_away)
 
 

@@ -1,4 +1,4 @@
-"""What a person is told about their voice note. Everything here works within a change."""
+"""The notices that tell a person what became of their voice note. Call each function inside `Store.commit`."""
 
 from channelkit.masking import masked
 from channelkit.notices.owing import owe
@@ -10,7 +10,7 @@ LONGEST_ECHO = 1500
 
 
 def transcribed(store: Store, note: AttachmentRow, transcript: str) -> None:
-    """The speaker reads what Claude will, and so can correct it."""
+    """Shows the speaker the words that Claude will read, so that they can correct any mistake."""
     words = masked(transcript)
     if len(words) > LONGEST_ECHO:
         words = f"{words[:LONGEST_ECHO]}…"
@@ -18,7 +18,7 @@ def transcribed(store: Store, note: AttachmentRow, transcript: str) -> None:
 
 
 def not_transcribed(store: Store, note: AttachmentRow, why: str) -> None:
-    _owe(store, note, f"Claude gets your voice note as a file that it cannot hear, so type what matters: {why}.")
+    _owe(store, note, f"Your voice note was not transcribed: {why}. Claude cannot hear it, so type what matters.")
 
 
 def _owe(store: Store, note: AttachmentRow, text: str) -> None:

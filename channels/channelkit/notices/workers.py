@@ -1,6 +1,7 @@
-"""What approvers are told about workers. Everything here works within a change.
+"""The notices that tell approvers about workers. Call each function inside `Store.commit`.
 
-These pass the `sender` gate, since a broken config.toml may be the very thing that they report.
+A worker runs Claude unattended in a project that has no terminal open. These notices need only pass the `sender` check,
+and not the stricter `approver` one, since a mistake in config.toml may be the very thing that they report.
 """
 
 from collections.abc import Iterable
@@ -14,8 +15,8 @@ _CANNOT_RUN = "worker_cannot_run"
 
 
 def cannot_run(store: Store, project: str, problem: str) -> None:
-    """Each problem is told once, until the project's worker works again."""
-    text = f"No worker runs for “{project}”: {problem}. Its events wait."
+    """Reports why a project's worker cannot run. Each problem is reported once, until the worker works again."""
+    text = f"No worker can run for “{project}”: {problem}. Its messages and alerts are kept until one can."
     owe(store, _CANNOT_RUN, APPROVERS, text, subject=f"project {project} {problem}", gate="sender")
 
 
@@ -24,13 +25,19 @@ def works_again(store: Store, project: str) -> None:
 
 
 def left_for_a_terminal(store: Store, project: str, resume_command: str) -> None:
-    left = f"The worker “{project}” has left, since a terminal session has opened in its folder."
-    owe(store, "worker_left", APPROVERS, f"{left} To go on from it there:\n{resume_command}", gate="sender")
+    left = f"The worker “{project}” has stopped, since a terminal session has opened in its folder."
+    owe(
+        store,
+        "worker_left",
+        APPROVERS,
+        f"{left} To continue its conversation there, run:\n{resume_command}",
+        gate="sender",
+    )
 
 
 def was_denied(store: Store, session: Session, because: str, audiences: Iterable[str]) -> None:
-    """A worker has no terminal, so a prompt that nobody answers is denied. With no approver, its chats are told."""
-    text = f"The worker “{session.name}” asked for something, and was denied, since {because}."
+    """Reports that a worker's prompt was denied because nobody answered it. A worker has no terminal to leave it to."""
+    text = f"The worker “{session.name}” asked for a decision and was denied, since {because}."
     for audience in audiences:
         owe(
             store,

@@ -10,8 +10,15 @@ from channelkit.store.store import Store
 
 
 def close(store: Store, handle: BridgeHandle, row: OutboxRow, last_line: str) -> None:
-    """Within a change. Where a sent message cannot be edited its buttons stay, and a tap on one is refused."""
-    if row.message_id is None or (row.message_id and handle.bound and handle.has(Edits)):
-        bare = replace(row.message, buttons=())
-        marked = replace(bare, text=f"{bare.text}\n{last_line}")
-        store.outbox.revise(row, marked if handle.bound and fits(handle, marked) and not bare.markup else bare)
+    """Removes the buttons, and adds `last_line` if that fits. Call this inside `Store.commit`.
+
+    If the message has been sent and cannot be edited, its buttons stay. A tap on one is then refused.
+    """
+    is_unsent = row.message_id is None
+    can_be_edited = bool(row.message_id) and handle.bound and handle.has(Edits)
+    if not is_unsent and not can_be_edited:
+        return
+    bare = replace(row.message, buttons=())
+    marked = replace(bare, text=f"{bare.text}\n{last_line}")
+    has_room = handle.bound and fits(handle, marked) and not bare.markup
+    store.outbox.revise(row, marked if has_room else bare)

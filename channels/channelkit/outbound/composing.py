@@ -1,4 +1,4 @@
-"""Turns what should be said into messages that one bridge can send."""
+"""Turns a text into messages that one bridge can send: formatted as it can show them, and split to fit its limit."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -10,17 +10,23 @@ from channelkit.api.messages import Outgoing
 from channelkit.outbound.rich_text import RichText, join
 
 MOST_PARTS = 10
+"""An answer that would take more messages than this is sent as a file, if the bridge can do that."""
 SMALLEST_CHUNK = 16
 READABLE_LABEL_CHARACTERS = 30
-"""About as much of a button's label as a phone shows."""
+"""A phone shows about this much of a button's label."""
 _PUNCTUATION = re.compile(r"[\\`*_~\[\]<>&]")
+# In a code block in one of these languages, a tab may not be the same as spaces.
 _NEED_TABS = ("", "text", "txt", "make", "makefile", "mk", "tsv", "diff", "patch", "sh", "bash", "shell")
 
 
 def text_limit(handle: BridgeHandle, *, preferred: bool) -> int | None:
-    """The platform's limit, or the user's lower `textChunkLimit` where that is wanted."""
+    """Returns the platform's limit on a message's length or, with `preferred`, the user's `textChunkLimit` if that is
+    lower.
+    """
+    limits = [handle.bridge.limits.text] if handle.bridge.limits.text else []
     chosen = handle.policy().text_chunk_limit if preferred else 0
-    limits = [limit for limit in (handle.bridge.limits.text, chosen and max(chosen, SMALLEST_CHUNK)) if limit]
+    if chosen:
+        limits.append(max(chosen, SMALLEST_CHUNK))
     return min(limits, default=None)
 
 
@@ -30,7 +36,10 @@ def fits(handle: BridgeHandle, message: Outgoing) -> bool:
 
 
 def parts(handle: BridgeHandle, rich: RichText, like: Outgoing, *, reserve: int = 0) -> Iterator[Outgoing]:
-    """`like`, once for each piece of the text. `reserve` keeps room for what an edit will add."""
+    """Splits a text to fit the bridge, and yields a copy of the message `like` for each piece.
+
+    `reserve` keeps room in each piece for what a later edit will add.
+    """
 
     def as_message(piece: RichText) -> Outgoing:
         return replace(like, text=piece.text, spans=piece.spans)
@@ -50,7 +59,11 @@ def parts(handle: BridgeHandle, rich: RichText, like: Outgoing, *, reserve: int 
 
 
 def from_claude(handle: BridgeHandle, text: str, text_format: str, like: Outgoing, heading: str = "") -> list[Outgoing]:
-    """At most `MOST_PARTS` + 1 messages if the bridge takes files, so that the caller can send a file instead."""
+    """Returns the messages for something that Claude wrote, under an optional bold heading.
+
+    If the bridge can send files, this stops after `MOST_PARTS` + 1 messages, so that the caller can send a file
+    instead.
+    """
     if text_format in handle.bridge.markups and (not heading or text_format == "markdown"):
         literal = _PUNCTUATION.sub(r"\\\g<0>", heading)
         marked_up = replace(like, text=f"**{literal}**\n\n{text}" if heading else text, markup=text_format)
@@ -63,6 +76,7 @@ def from_claude(handle: BridgeHandle, text: str, text_format: str, like: Outgoin
 
 
 def blocks_that_need_tabs(text: str) -> list[str]:
+    """Returns the code blocks in some Markdown that would be spoilt if their tabs became spaces."""
     rich = _parsed(text) if "\t" in text else RichText()
     blocks = (
         rich.text[each.start : each.end]
@@ -79,6 +93,6 @@ def _parsed(text: str) -> RichText:
 
 
 def quoting(handle: BridgeHandle, messages: Sequence[Outgoing], message_id: str) -> list[Outgoing]:
-    """Apply `replyToMode`."""
+    """Makes none, the first or all of the messages quote another, as `replyToMode` in access.json says."""
     quoted = {"off": 0, "first": 1, "all": len(messages)}[handle.policy().reply_to_mode]
     return [replace(each, reply_to=message_id) if index < quoted else each for index, each in enumerate(messages)]

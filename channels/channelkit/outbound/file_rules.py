@@ -1,4 +1,9 @@
-"""Which files Claude may send, and their copies that wait in the outbox."""
+"""Decides which files Claude may send to a chat, and copies them for sending.
+
+Claude can be talked into sending a file, so only those in the project, the temporary folder and `hub.file_roots` are
+allowed, and never one that is known to hold a secret. A file waits for the outbox as a copy in a folder called the
+spool, so that what is sent later is what was checked now.
+"""
 
 import os
 import shutil
@@ -23,10 +28,16 @@ CHUNK_BYTES = 2**19
 
 @dataclass(frozen=True, slots=True)
 class FileRules:
+    """The rules for one session."""
+
     project: Path
+    """The folder that a relative name starts from."""
     roots: tuple[Path, ...]
+    """The folders whose files may be sent."""
     private: tuple[Path, ...]
+    """The files and folders that are never sent, wherever they are."""
     inbox: Path
+    """The folder of downloaded attachments. Those came from a chat, and may be sent back."""
     home: Path
 
     @classmethod
@@ -41,13 +52,15 @@ class FileRules:
         return cls(Path(project), resolved, tuple(secret), inbox.resolve(), Path(home).resolve())
 
     def check_named(self, name: str) -> Path:
-        """For a name as Claude writes it."""
+        """Works like `check`, for a name as Claude writes it, which may start with `~/`."""
         return self.check(str(self.home) + name[1:] if name.startswith("~/") else name)
 
     def check(self, name: str, *, may_be_gone: bool = False) -> Path:
+        """Returns the real path of a file that may be sent, or raises `Rejected` with the reason why it may not."""
         try:
             path = (self.project / name).resolve(strict=not may_be_gone)
-            # By identity, since a file system may ignore letter case.
+            # The file and its folders are compared by inode and not by name, since a file system may ignore letter
+            # case.
             lineage = {_identity(each) for each in (path, *path.parents) if each.exists()}
         except (OSError, ValueError, RuntimeError) as error:
             raise Rejected(f"files: {name} cannot be read: {getattr(error, 'strerror', None) or error}") from None
@@ -57,11 +70,13 @@ class FileRules:
             raise Rejected(f"files: {name} is part of channelkit's or Claude's own state, and is never sent")
         if not (roots := list(filter(path.is_relative_to, self.roots))):
             raise Rejected(f"files: {name} is outside the project, the temporary folder and hub.file_roots")
-        # A link may have the telling name, as `~/.aws` has where it leads to `~/dotfiles/aws`.
+        # The name is checked both as it is written and as it resolves. A link may have the name that gives it away, as
+        # `~/.aws` does if it leads to `~/dotfiles/aws`.
         spellings = path, Path(os.path.normpath(self.project.resolve() / name))
         if any(map(has_secret_name, spellings)):
             raise Rejected(f"files: {name} is never sent, since files of this name hold secrets")
-        # Programs keep their logins there. A folder within the home folder has been chosen on purpose.
+        # Programs keep their logins in the home folder's hidden files. Those are refused if the file is allowed only
+        # because the whole home folder is. A root inside the home folder has been chosen on purpose.
         if all(map(self.home.is_relative_to, roots)):
             below_home = (each.relative_to(self.home) for each in spellings if each.is_relative_to(self.home))
             dotted = any(part.startswith(".") for each in below_home for part in each.parts)
@@ -72,16 +87,20 @@ class FileRules:
 
 @dataclass(frozen=True, slots=True)
 class FileRulebook:
+    """Builds the `FileRules` for a session from the hub's present settings."""
+
     _state: Path
     _inbox: Path
     _config_file: ConfigFile
     _bridges: Bridges
 
     def of(self, session: Session, env: Mapping[str, str]) -> FileRules:
-        """If Claude has entered one of the project's worktrees, names are relative to that, and both are allowed."""
+        """Returns the session's rules. If Claude has entered a worktree of the project, names are relative to that, and
+        both folders are allowed.
+        """
         environments = [env, *(handle.env for handle in self._bridges.values())]
         private = {Path(bridge_folder(name, each)) for name in {*installed(), *self._bridges} for each in environments}
-        # Named one by one as well, since each may be a link to somewhere else.
+        # These files are also listed one by one, since each may be a link to somewhere else.
         private |= {folder / name for folder in private for name in (".env", "access.json")}
         private |= {self._state, self._config_file.path.parent, self._config_file.path}
         hub = self._config_file.or_defaults().hub
@@ -99,13 +118,15 @@ def _has_any(lineage: set[tuple[int, int]], paths: Iterable[Path]) -> bool:
 
 
 def spool_path(spool: Path, name: str) -> Path:
+    """Returns a path for a file that is to be sent. It has a folder of its own, so that it can keep its name."""
     return Path(tempfile.mkdtemp(dir=private_folder(spool)), name)
 
 
 def spool_copy(path: Path, spool: Path, largest_bytes: int) -> Path:
-    """Copy a checked file, so that what is sent later is what was checked now. Credentials in text are masked."""
+    """Copies a file that has passed `FileRules.check` into the spool, and masks any credentials in its text."""
     try:
-        # Not through a link put there since the check, and without waiting on a pipe.
+        # These flags refuse a link that has been put there since the check, and keep a named pipe from blocking the
+        # hub.
         descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
     except OSError as error:
         raise Rejected(f"files: {path} cannot be read: {error.strerror}") from None
@@ -133,7 +154,7 @@ def spool_copy(path: Path, spool: Path, largest_bytes: int) -> Path:
 
 def _copy_without_secrets(path: Path, source: BinaryIO, copy: BinaryIO, largest_bytes: int) -> None:
     before, is_text = b"", True
-    # Each chunk ends with its line, so that a name and its value are masked together.
+    # Each chunk is read up to the end of a line, so that a name and its value are masked together.
     while chunk := source.read(CHUNK_BYTES) + source.readline(CHUNK_BYTES):
         if secret := secret_in_file(before + chunk):
             raise Rejected(f"files: {path} holds {secret}, and is never sent")
@@ -147,5 +168,6 @@ def _copy_without_secrets(path: Path, source: BinaryIO, copy: BinaryIO, largest_
 
 
 def discard(spooled: Path | None) -> None:
+    """Deletes a file in the spool, with its folder."""
     if spooled:
         shutil.rmtree(spooled.parent, ignore_errors=True)

@@ -1,4 +1,4 @@
-"""Names the project that a message is from, wherever a chat could take it for another's."""
+"""Puts a session's name in front of its message, wherever a chat could take that message for another project's."""
 
 from channelkit.sessions.session import Sessions
 from channelkit.store.store import Store
@@ -7,7 +7,10 @@ REMEMBERED_S = 86400
 
 
 def label(store: Store, sessions: Sessions, session: int | None, bridge: str, chat: str) -> str:
-    """`[name] `, if several sessions are open or the chat has heard from another project in the last day."""
+    """Returns `[name] ` if other sessions are open, or the chat has heard from another project in the last day.
+
+    Otherwise it returns an empty string.
+    """
     origin = store.sessions.origin(session)
     if not origin:
         return ""

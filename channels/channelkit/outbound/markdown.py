@@ -1,4 +1,8 @@
-"""Claude's Markdown as rich text. Whatever is not clearly formatting stays as it was written."""
+"""Converts Claude's Markdown to text with formatting spans, which a bridge can then write in its platform's own markup.
+
+Claude often writes code outside backticks, such as `__init__` or `src/*/tests/*`. A normal Markdown parser would eat
+those characters. So whatever is not clearly formatting stays here as it was written.
+"""
 
 import re
 from collections import Counter
@@ -14,12 +18,12 @@ from channelkit.api.markdown import BoundedMarkdown
 from channelkit.api.messages import Style
 from channelkit.outbound.rich_text import RichText, join
 
-# Beyond this, text is sent as it is. Parsing holds up the event loop, and such an answer travels as a file anyway.
+# A longer text is sent as it is. Parsing holds up the event loop, and such an answer is sent as a file anyway.
 LONGEST_PARSED = 100_000
 MOST_PIECES = 20_000
-"""The parser's steps and tokens. A table's cell is three tokens, also one that only fills a short row."""
+"""The most steps and tokens that the parser may use. Each cell of a table is three tokens."""
 PARSING_CPU_S = 0.2
-"""For the few kinds of text in which one step is slow."""
+"""The most processor time for parsing, for the few kinds of text in which a single step is slow."""
 WIDEST_TABLE = 60
 _EMPHASIS: dict[str, Style] = {"strong": "bold", "em": "italic", "s": "strike"}
 # Telegram refuses a link whose host has no dot, such as localhost.
@@ -30,15 +34,20 @@ _MAY_FOLLOW = re.compile(r"""$|[\s)\]"'*_~,;:!?-]|\.(?!\w)|[^ -~]""")
 
 
 def _keep_line_continuation(state: StateInline, silent: bool) -> bool:
+    """A parser rule that keeps a backslash at the end of a line, as in a shell command. Markdown would drop it."""
     if not state.src.startswith("\\\n", state.pos):
         return False
-    state.pending += "\\" * (not silent)
+    if not silent:
+        state.pending += "\\"
     state.pos += 1
     return True
 
 
 def _emphasis_without_spaces(state: StateInline, silent: bool) -> bool:
-    """CommonMark wants a space beside emphasis that ends in punctuation. Chinese and Japanese have none."""
+    """A parser rule that finds emphasis in Chinese and Japanese too.
+
+    CommonMark wants a space beside emphasis that ends in punctuation, and those languages have no spaces.
+    """
     start, known = state.pos, len(state.delimiters)
     if not emphasis.tokenize(state, silent):
         return False
@@ -51,17 +60,21 @@ def _emphasis_without_spaces(state: StateInline, silent: bool) -> bool:
 
 @cache
 def _parser() -> BoundedMarkdown:
-    # Each of these rules would consume characters: `&lt;`, `[name]: value`, `===`, and the backslash in `C:\.git`.
+    # Each of the disabled rules would lose characters: those of `&lt;`, `[name]: value` and `===`, and the backslash in
+    # `C:\.git`.
     parser = MarkdownIt("js-default", {"maxNesting": 20}).disable(["entity", "reference", "lheading", "text_join"])
     parser.normalizeLink = lambda url: url  # type: ignore[method-assign]
     parser.normalizeLinkText = lambda link: link  # type: ignore[method-assign]
-    parser.validateLink = lambda url: True  # type: ignore[method-assign]  # `_link` decides.
+    parser.validateLink = lambda url: True  # type: ignore[method-assign]  # `_link` checks the address.
     parser.inline.ruler.at("emphasis", _emphasis_without_spaces)
     parser.inline.ruler.before("escape", "continuation", _keep_line_continuation)
     return BoundedMarkdown(parser, longest=LONGEST_PARSED, cpu_s=PARSING_CPU_S, most_pieces=MOST_PIECES)
 
 
 def from_markdown(source: str) -> RichText:
+    """Returns the formatted text, or the source as it is if it is too costly to parse, or if parsing would lose any of
+    it.
+    """
     tokens = _parser().parse(source)
     if tokens is None:
         return RichText(source)
@@ -76,7 +89,8 @@ def from_markdown(source: str) -> RichText:
 
 
 def _blocks(parent: Node, separator: str, depth: int = 0) -> RichText:
-    return join((block for child in parent.children if (block := _block(child, depth)).text), separator)
+    blocks = (_block(child, depth) for child in parent.children)
+    return join((block for block in blocks if block.text), separator)
 
 
 def _block(node: Node, depth: int) -> RichText:
@@ -112,9 +126,11 @@ def _item(item: Node, depth: int) -> RichText:
 
 def _inline(parent: Node) -> RichText:
     nodes = parent.children
+    # `written[at]` is the text before node number `at`, and `written[at + 2]` is the text after it.
     written = ["", *(node.markup if node.type == "text_special" else node.content for node in nodes), ""]
     pieces = [_inline_piece(node, written[at][-1:], written[at + 2][:2]) for at, node in enumerate(nodes)]
-    # A backslash is an escape only in a pair that keeps words from being emphasised.
+    # A backslash normally stays, as in a Windows path. It is dropped only from a pair, as in `\*word\*`, that keeps
+    # words from being emphasised.
     for at, (first, inside, last) in enumerate(zip(nodes, nodes[1:], nodes[2:], strict=False)):
         is_a_pair = first.type == last.type == "text_special" and first.content == last.content in "*_`"
         if (
@@ -127,6 +143,7 @@ def _inline(parent: Node) -> RichText:
 
 
 def _inline_piece(node: Node, left: str, right: str) -> RichText | str:
+    """Converts one inline node. `left` and `right` are the characters beside it."""
     match node.type:
         case "softbreak" | "hardbreak":
             return "\n"
@@ -145,7 +162,10 @@ def _inline_piece(node: Node, left: str, right: str) -> RichText | str:
 
 
 def _is_formatting(markup: str, left: str, inside: str, right: str) -> bool:
-    """`__init__`, `a*b*c`, `2**3**4` and `src/*/tests/*` are code that happens to look like emphasis."""
+    """Returns whether something that parses as emphasis was meant as emphasis.
+
+    `__init__`, `a*b*c`, `2**3**4` and `src/*/tests/*` are code that only happens to look like it.
+    """
     if (
         markup == "__"
         or left in ("/", "\\")
@@ -158,11 +178,12 @@ def _is_formatting(markup: str, left: str, inside: str, right: str) -> bool:
         return not is_a_glob and not all(side.isascii() and side.isalnum() for side in (left, right[:1]))
     if not (_MAY_PRECEDE.match(left) and _MAY_FOLLOW.match(right)) or re.search(r"^[.,]|[_/-]$|[*\\]", inside):
         return False
-    # As in “_private and class_”.
+    # Two underscores with words between them may be parts of names, as in “_private and class_”.
     return markup == "*" or " " not in inside or inside[0].isupper() or inside[-1] in ".!?"
 
 
 def _link(node: Node) -> RichText:
+    """Converts a link or an image. Only a web address becomes a real link, and any other is written out."""
     address = str(node.attrs.get("href") or node.attrs.get("src") or "")
     label = _inline(node)
     if node.markup == "autolink" and not _WEB_ADDRESS.fullmatch(address):
@@ -172,18 +193,19 @@ def _link(node: Node) -> RichText:
         return join([(label if label.text.strip() else RichText(address)).styled("link", address), title])
     if _OTHER_ADDRESS.fullmatch(address):
         return join([label, f" ({address}{title})"] if label.text.strip() not in ("", address) else [address, title])
-    # `items[0](x)` is not a link at all.
+    # Code such as `items[0](x)` is not a link at all, so it is put back as it was.
     return join(["![" if node.type == "image" else "[", label, f"]({address}{title})"])
 
 
 def _table(rows: list[list[RichText]]) -> RichText:
+    """Converts a table to aligned columns in a code block or, if it is too wide for a phone, to a list of rows."""
     cells = [[cell.plain().text for cell in row] for row in rows]
     widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
     if sum(widths) + 3 * (len(widths) - 1) <= WIDEST_TABLE or len(rows) == 1:
         lines = [" | ".join(map(_padded, row, widths)).rstrip() for row in cells]
         lines.insert(1, "-+-".join("-" * min(width, WIDEST_TABLE) for width in widths))
         return RichText("\n".join(lines)).styled("pre")
-    # Too wide for a phone: one group of lines for each row. Long headings are written out once, then shortened.
+    # Each row becomes a group of "heading: value" lines. A long heading is written out once, and is then shortened.
     header = cells[0]
     groups = []
     for number, row in enumerate(rows[1:]):

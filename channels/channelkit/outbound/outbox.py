@@ -1,4 +1,8 @@
-"""Queues messages durably. Whatever writes joins the caller's change."""
+"""Puts messages into the outbox, which is a table that keeps them until a bridge has sent them.
+
+A message is queued in the same commit as whatever caused it, so a crash never loses one without the other. `sender.py`
+does the sending.
+"""
 
 from collections.abc import Sequence
 from functools import partial
@@ -16,6 +20,8 @@ MOST_QUEUED_NOTICES = 20
 
 
 class Outbox:
+    """Queues messages for every bridge. Each method that writes must be called inside `Store.commit`."""
+
     def __init__(self, store: Store, bridges: Bridges, sender: OutboxSender) -> None:
         self._store = store
         self._bridges = bridges
@@ -31,7 +37,10 @@ class Outbox:
         topic: str = "",
         batch: int | None = None,
     ) -> int:
-        """Queue the parts of one message, and return their batch."""
+        """Queues the parts of one message, and returns the number of their batch.
+
+        `audience` is the check that they must pass when they are sent.
+        """
         batch = batch or self._store.next_seq()
         for each in messages:
             seq, lane = self._store.next_seq(), Lane(handle.name, each.kind != "reply", each.chat)
@@ -49,20 +58,24 @@ class Outbox:
         session: int | None,
         topic: str,
     ) -> None:
-        """Only the dispatcher of `notices` calls this. The text is literal."""
+        """Queues a notice, whose text is literal. Only `notices/dispatcher.py` calls this."""
         *first, last = parts(handle, RichText(text), Outgoing(chat, kind="notice"))
         messages = [*first, Outgoing(chat, last.text, kind="notice", buttons=buttons)]
         self.add(handle, messages, audience, session=session, topic=topic)
 
     def has_room_for_a_notice(self, handle: BridgeHandle, chat: str) -> bool:
-        """Notices share the prompts' lane, so someone who provokes them must not be able to fill it."""
+        """Returns whether a chat's queue can take another notice.
+
+        Notices share a queue with cards, so someone who provokes notices must not be able to fill it.
+        """
         return self._store.outbox.count_notices(Lane(handle.name, True, chat)) < MOST_QUEUED_NOTICES
 
     def quoted_by(self, bridge: str, message: Message) -> OutboxRow | None:
+        """Returns the message of ours that an incoming message replies to, if there is one."""
         return self._store.outbox.sent_as(bridge, message.reply_to_chat or message.chat, message.reply_to)
 
     def withdraw(self, rows: Sequence[OutboxRow]) -> bool:
-        """Drop a batch if none of it has left."""
+        """Deletes a batch if none of it has been sent or is being sent. Returns whether it did."""
         if any(row.message_id is not None or self._sender.in_flight.get(row.lane) == row.seq for row in rows):
             return False
         self._store.outbox.delete_batch(rows[0].batch)
@@ -70,7 +83,7 @@ class Outbox:
         return True
 
     async def settle(self, batch: int, patience_s: float) -> list[OutboxRow]:
-        """The batch's rows once all have left, or as soon as it is clear that they will not in time."""
+        """Waits until a batch has been sent, or until it is clear that it will not be in time. Returns its rows."""
         deadline = self._store.clock.steady() + patience_s
 
         def nothing_to_wait_for() -> bool:
@@ -81,6 +94,6 @@ class Outbox:
         return self._store.outbox.batch(batch)
 
     def earliest(self, row: OutboxRow) -> float:
-        """The soonest that a queued row can go."""
+        """Returns the earliest time at which a queued message can be sent."""
         ahead = self._store.outbox.next_in(row.lane)
         return max(ahead.not_before if ahead else 0, self._sender.paused_until(row.bridge, row.address))

@@ -9,14 +9,18 @@ _EVERY_CHAT = ""
 
 
 class Pacer:
+    """Delays one bridge's messages, by its declared rate limits and by any pause that its platform has asked for."""
+
     def __init__(self, clock: Clock, limits: Limits) -> None:
         self._clock = clock
         self._limits = limits
         self._sent: dict[tuple[str, Rate], deque[float]] = {}
+        """For each chat, room or the whole bridge, when its latest messages were sent."""
         self._paused_until: dict[str, float] = {}
         self._urgent_waiting: Counter[str] = Counter()
 
     def pause(self, chat: str | None, until: float) -> None:
+        """Stops sending to a chat until that time. None stops every chat."""
         key = chat or _EVERY_CHAT
         self._paused_until[key] = max(until, self._paused_until.get(key, 0))
 
@@ -24,7 +28,7 @@ class Pacer:
         return max(self._paused_until.get(chat, 0), self._paused_until.get(_EVERY_CHAT, 0))
 
     async def take_turn(self, chat: str, *, room: str, urgent: bool) -> None:
-        """Wait until one message may go. An urgent one goes before any ordinary one in its chat."""
+        """Waits until one message may be sent. An urgent one goes before any ordinary one in its chat."""
         rates = (
             (_EVERY_CHAT, self._limits.overall),
             (chat, self._limits.per_chat),
@@ -33,7 +37,8 @@ class Pacer:
         windows = {
             (key, rate): self._sent.setdefault((key, rate), deque(maxlen=rate.count)) for key, rate in rates if rate
         }
-        self._urgent_waiting[chat] += urgent
+        if urgent:
+            self._urgent_waiting[chat] += 1
         try:
             while True:
                 free_at = [sent[0] + rate.per_s for (_, rate), sent in windows.items() if len(sent) == rate.count]
@@ -42,6 +47,7 @@ class Pacer:
                     break
                 await self._clock.sleep(max(wait_s, 0.005))
         finally:
-            self._urgent_waiting[chat] -= urgent
+            if urgent:
+                self._urgent_waiting[chat] -= 1
         for sent in windows.values():
             sent.append(self._clock.steady())

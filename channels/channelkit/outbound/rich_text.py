@@ -1,4 +1,8 @@
-"""Text with spans: the one form that Markdown becomes, and that is joined and cut."""
+"""Plain text with formatting spans beside it. Every outgoing text has this form while it is put together and split.
+
+The formatting is kept apart from the characters, so that text can be cut anywhere, and nothing in it can be read as
+markup.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -8,10 +12,13 @@ from channelkit.api.messages import Span, Style
 
 @dataclass(frozen=True, slots=True)
 class RichText:
+    """A text and its spans. Spans nest but never cross, and outer ones come first."""
+
     text: str = ""
     spans: tuple[Span, ...] = ()
 
     def styled(self, style: Style, detail: str = "") -> "RichText":
+        """Returns the text with one more style around all of it."""
         if not self.text.strip():
             return self
         # Platforms refuse a style inside itself.
@@ -19,6 +26,7 @@ class RichText:
         return RichText(self.text, (Span(style, 0, len(self.text), detail), *inner))
 
     def cut(self, start: int, end: int) -> "RichText":
+        """Returns a slice of the text, with the parts of its spans that lie inside it."""
         clipped = (
             replace(span, start=max(span.start, start) - start, end=min(span.end, end) - start)
             for span in self.spans
@@ -28,7 +36,7 @@ class RichText:
         return RichText(text, tuple(span for span in clipped if text[span.start : span.end].strip()))
 
     def plain(self) -> "RichText":
-        """Without formatting, but with each link's address written out."""
+        """Returns the text with no formatting, but with each link's address written out."""
         pieces, position = [], 0
         for span in self.spans:
             if span.style == "link" and self.text[span.start : span.end] != span.detail:

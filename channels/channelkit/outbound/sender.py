@@ -1,4 +1,9 @@
-"""Sends the outbox's rows: one task for each lane, in order, with retries."""
+"""Takes messages from the outbox and hands them to their bridges, in order, with retries.
+
+The outbox is divided into lanes. Each chat has one lane for replies and one for everything else, so a card never waits
+behind an upload. A lane with queued messages has a task of its own, so a chat that fails holds up no other. Each
+message passes the gate again just before it is sent, since access may have been taken away meanwhile.
+"""
 
 import asyncio
 import contextlib
@@ -30,20 +35,25 @@ log = structlog.get_logger()
 
 SEND_TIMEOUT_S = 60
 FILE_TIMEOUT_S = 600
-# An error that a bridge did not classify is most likely its own bug, and must not block the chat for a day.
+# An error that a bridge has not classified is most likely its own bug. It is tried only this often, so that it does not
+# block the chat for a day.
 UNCLASSIFIED_ATTEMPTS = 5
 
 
 class OutboxSender:
+    """Sends the outbox. It starts by itself whenever a message is queued, or a bridge starts running."""
+
     def __init__(self, store: Store, bridges: Bridges, config_file: ConfigFile, tasks: Tasks) -> None:
         self.in_flight: dict[Lane, int] = {}
-        """The `seq` of the row that each lane is sending."""
+        """The `seq` of the message that each lane is sending now."""
         self.changed = Signal(store.clock)
-        """Fires when a row's fate, or a bridge's, may have changed."""
+        """Fires when a message may have been sent or have failed, or a bridge's state has changed."""
         self.when_lost: list[Callable[[OutboxRow, str], object]] = []
-        """Called with a message that will never arrive, and why."""
+        """These are called with a message that will never arrive, and the reason."""
         self.take_back_notice: Callable[[OutboxRow], bool] = lambda _: False
-        """Called within a change, for a notice that was refused. Returns whether it will be queued again later."""
+        """This is called inside a commit for a notice that could not be sent. It returns whether it will be queued
+        again later.
+        """
         self._store = store
         self._clock = store.clock
         self._bridges = bridges
@@ -59,7 +69,9 @@ class OutboxSender:
         return self._pacers[bridge].paused_until(chat) if bridge in self._pacers else 0
 
     async def finish(self, bridge: str, patience_s: float) -> None:
-        """Wait for the sends that are under way. One that is cut off would be made again."""
+        """Waits for a bridge's sends that are under way, before it is closed. A send that is cut off would be
+        repeated.
+        """
         await self.changed.until(lambda: all(lane.bridge != bridge for lane in self.in_flight), patience_s)
 
     def _resume(self) -> None:
@@ -74,10 +86,15 @@ class OutboxSender:
             self._tasks.spawn(self._drain(handle, lane))
 
     async def _drain(self, handle: BridgeHandle, lane: Lane) -> None:
+        """Sends a lane's messages until it is empty, or its bridge stops."""
         failures = 0
         try:
-            while handle.phase == "running" and (row := self._store.outbox.next_in(lane)):
-                if (wait_s := row.not_before - self._clock.steady()) > 0:
+            while handle.phase == "running":
+                row = self._store.outbox.next_in(lane)
+                if not row:
+                    break
+                wait_s = row.not_before - self._clock.steady()
+                if wait_s > 0:
                     await self._clock.sleep(wait_s)
                     continue
                 try:
@@ -94,24 +111,23 @@ class OutboxSender:
     async def _deliver(self, handle: BridgeHandle, queued: OutboxRow) -> None:
         async with self._clock.timeout(SEND_TIMEOUT_S):
             whose = await self._pass_gate(handle, queued)
-            # An address may name a person rather than their chat.
+            # An address may name a person, and not their chat.
             chat = queued.chat or queued.address
             if whose == chat and not queued.chat:
                 chat = await handle.bridge.direct_chat(chat)
         room = (whose.parent or whose.id) if isinstance(whose, Room) else ""
         pacer = self._pacers.setdefault(handle.name, Pacer(self._clock, handle.bridge.limits))
         await pacer.take_turn(chat, room=room, urgent=queued.urgent)
-        # Read through a commit, so that nothing is sent which a rollback would take back.
+        # The row is read again through a commit, so that nothing is sent which a rollback would then take back.
         if not (row := await self._store.insist(lambda: self._claim(queued))) or handle.phase != "running":
             return
-        await self._pass_gate(handle, row)  # The wait may have been long.
+        await self._pass_gate(handle, row)  # The wait for a turn may have been long, so the gate is asked again.
         message = replace(row.message, chat=chat)
         try:
-            message_id = await (
-                self._publish(handle, message)
-                if row.audience == "public"
-                else self._transmit(handle, row.message_id, message)
-            )
+            if row.audience == "public":
+                message_id = await self._publish(handle, message)
+            else:
+                message_id = await self._transmit(handle, row.message_id, message)
         except Retry as retry:
             if retry.after_s is not None:
                 pacer.pause(None if retry.everywhere else chat, self._clock.steady() + retry.after_s)
@@ -120,14 +136,16 @@ class OutboxSender:
         discard(message.file)
 
     def _claim(self, queued: OutboxRow) -> OutboxRow | None:
-        """The row as it now stands, unless it has been withdrawn. From here on it no longer can be."""
+        """Returns the row as it now stands, or None if it has been withdrawn. From here on, it cannot be withdrawn."""
         if not (row := self._store.outbox.next_in(queued.lane)) or row.seq != queued.seq:
             return None
         self.in_flight[row.lane] = row.seq
         return row
 
     async def _pass_gate(self, handle: BridgeHandle, row: OutboxRow) -> str | Room:
-        """Access may have been withdrawn since the message was queued. Returns whose chat it is, if that is known."""
+        """Raises `Rejected` unless the message may still be sent. Returns the sender or the room that the chat belongs
+        to, if known.
+        """
         match row.audience:
             case "chat":
                 return await gate.check_chat(self._store, handle, row.address)
@@ -143,6 +161,7 @@ class OutboxSender:
                 return ""
             case "sender" if not gate.admits(handle, row.address):
                 raise Rejected(f"{row.address} is not allowlisted")
+            # An approver who has been removed may still have a card edited, so that it loses its buttons.
             case "approver" if row.message_id is None and row.address not in gate.approvers(handle):
                 raise Rejected(f"{row.address} is no longer an approver")
         return row.address
@@ -152,6 +171,11 @@ class OutboxSender:
             return str(await cast(Publishes, handle.bridge).publish(message) or "")
 
     async def _transmit(self, handle: BridgeHandle, message_id: str | None, message: Outgoing) -> str:
+        """Sends a message or, if it has an ID already, edits it. Returns its ID.
+
+        If the platform refuses the formatting, the message is sent again as plain text.
+        """
+
         async def once(outgoing: Outgoing, edits: str | None) -> str:
             async with self._clock.timeout(FILE_TIMEOUT_S if outgoing.file else SEND_TIMEOUT_S):
                 if edits and handle.has(Edits):
@@ -164,7 +188,7 @@ class OutboxSender:
         except BadFormatting:
             if not message.spans and not message.markup:
                 raise
-        # Link addresses are written out, which can take more than one message.
+        # In plain text the addresses of links are written out, which can take more than one message.
         like = replace(message, markup="", buttons=())
         *first, last = parts(handle, RichText(message.text, message.spans).plain(), like)
         for index, part in enumerate(first):
@@ -172,7 +196,7 @@ class OutboxSender:
         return await once(replace(last, buttons=message.buttons), message_id)
 
     async def _handle_failure(self, row: OutboxRow, error: BaseException, failures: int) -> int:
-        """Returns how many failures in a row the lane has now had."""
+        """Schedules another try, or gives the message up. Returns how many failures in a row the lane has now had."""
         now, problem, wait_s = self._clock.steady(), explain(error), backoff_s(failures, error)
         too_old = now - time_of(row.seq) > self._config_file.hub.max_age_s
         temporary = isinstance(error, ChannelError | OSError) and not too_old
@@ -185,12 +209,14 @@ class OutboxSender:
             return 0
         await self._store.insist(lambda: self._give_up(row, problem))
         discard(row.message.file)
-        for watcher in self.when_lost if row.message_id is None else ():
-            watcher(row, problem)
+        if row.message_id is None:  # Otherwise only an edit has been lost.
+            for watcher in self.when_lost:
+                watcher(row, problem)
         return 0
 
     def _give_up(self, row: OutboxRow, problem: str) -> None:
         for part in self._store.outbox.batch(row.batch):
-            # A prompt's buttons must never arrive without the whole command above them.
+            # All the unsent parts of a card fail together. Its buttons must never arrive without the whole command
+            # above them.
             if part.seq == row.seq or (row.kind == "prompt" and part.message_id is None):
                 self._store.outbox.mark_failed(part, problem)

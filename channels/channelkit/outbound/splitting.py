@@ -1,4 +1,8 @@
-"""Cuts rich text into parts that fit a platform, without breaking a grapheme cluster."""
+"""Splits a formatted text into parts that fit a platform's limit.
+
+It cuts at a paragraph, a line or a space where it can. It never cuts inside a grapheme cluster, such as an emoji that
+is made of several code points.
+"""
 
 from collections.abc import Callable, Iterator
 
@@ -13,17 +17,18 @@ Measure = Callable[[RichText], int]
 
 
 def split(rich: RichText, limit: int, measure: Measure, *, at_breaks: bool = True) -> Iterator[RichText]:
-    """The parts' texts join to the input, less any part that would be only white space.
+    """Yields the parts. Their texts add up to the input, except that a part of only white space is left out.
 
-    A span that crosses a cut is closed and reopened, so each part of a code block is a block of its own.
+    A span that crosses a cut is closed and opened again, so each part of a code block is a block of its own.
     """
     start = 0
     while start < len(rich.text):
-        # `measure` is never less than the length, which bounds the search.
+        # `measure` is never less than the text's length, so no more than this can fit.
         window = rich.cut(start, start + limit + 1)
         length = _longest_fit(window, limit, measure)
         if length == 0 and window.spans:
-            window = RichText(window.text)  # The markup alone is too long, as with an enormous link address.
+            # The markup alone is too long, as with an enormous link address, so it is dropped.
+            window = RichText(window.text)
             length = _longest_fit(window, limit, measure)
         if start + length < len(rich.text):
             length = _best_cut(window.text, max(length, 1), at_breaks)
@@ -34,6 +39,7 @@ def split(rich: RichText, limit: int, measure: Measure, *, at_breaks: bool = Tru
 
 
 def _longest_fit(window: RichText, limit: int, measure: Measure) -> int:
+    """Returns the length of the longest start of the text that fits, by binary search."""
     low, high = 0, min(len(window.text), limit)
     if measure(window.cut(0, high)) <= limit:
         return high
@@ -44,15 +50,20 @@ def _longest_fit(window: RichText, limit: int, measure: Measure) -> int:
 
 
 def _best_cut(text: str, length: int, at_breaks: bool) -> int:
+    """Returns where to cut, at or before `length`. A break in the second half is preferred."""
     for separator in ("\n\n", "\n", " ") if at_breaks else ():
-        end = (found := text.rfind(separator, length // 2, length)) + len(separator)
+        found = text.rfind(separator, length // 2, length)
+        end = found + len(separator)
         if found >= 0 and _last_boundary(text, end) == end:
             return end
     return _last_boundary(text, length)
 
 
 def _last_boundary(text: str, position: int) -> int:
+    """Returns the last boundary between grapheme clusters, at or before `position`."""
     start = max(position - LONGEST_CLUSTER, 0)
-    start -= (start - len(text[:start].rstrip(_FLAG_LETTERS))) % 2  # A flag is two letters, counted from the first.
+    # A flag is a pair of letters, and pairs are counted from the start of a run. So the search must not start in the
+    # middle of one.
+    start -= (start - len(text[:start].rstrip(_FLAG_LETTERS))) % 2
     ends = (start + cluster.end() for cluster in _CLUSTER.finditer(text[start : position + 1]))
     return max((end for end in ends if end <= position), default=position)

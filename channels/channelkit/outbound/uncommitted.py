@@ -1,7 +1,8 @@
-"""A project's uncommitted changes, without what `reply` would refuse.
+"""Reads a project's uncommitted changes for the chat command `/diff`, leaving out any file that Claude could not send.
 
-A repository's settings can name programs that git runs: filters, diff drivers, hooks, a file monitor. So git is only
-asked where things are, and then compares them from a scratch repository that has no settings.
+A repository's settings can name programs for git to run: filters, diff drivers, hooks and a file monitor. Claude may
+have edited those settings, so the hub must not run them. The real repository is therefore only asked where things are.
+The comparison is then made from a scratch repository that has no settings.
 """
 
 import os
@@ -26,18 +27,25 @@ _DIFF = "diff", "--no-renames", "--no-ext-diff", "--no-textconv", "--ignore-subm
 
 @dataclass(slots=True)
 class Changes:
+    """What `/diff` shows, and how much it had to leave out."""
+
     files: list[tuple[str, str, str]] = field(default_factory=list)
-    """Lines added and removed, or `-` for a binary file, and the name."""
+    """For each file, the lines added, the lines removed, and its name. Both counts are `-` for a binary file."""
     patch: str = ""
     refused: list[str] = field(default_factory=list)
     """The names of the files that may hold secrets."""
     too_large: int = 0
+    """How many files were left out because they are too large, or too many."""
     not_comparable: int = 0
-    """Only staged, stored through a filter, or changed between a file and a folder."""
+    """How many were left out because they are only staged, are stored through a filter, or have become a folder or
+    ceased to be one.
+    """
 
 
 @dataclass(frozen=True, slots=True)
 class _Git:
+    """Runs git in one folder, with a fixed environment. Calling it returns git's output, or raises `Rejected`."""
+
     program: str
     folder: Path
     env: Mapping[str, str]
@@ -67,24 +75,30 @@ class _Git:
         return os.fsdecode(self(*arguments, may_fail=may_fail)).removesuffix("\n")
 
     def names(self, *arguments: str, stdin: bytes = b"") -> list[str]:
+        """Runs a command whose output is a list of names that each end with a null byte."""
         return os.fsdecode(self(*arguments, stdin=stdin)).split("\0")[:-1]
 
 
 def read(rules: FileRules, env: Mapping[str, str]) -> Changes:
-    """It blocks. Raises `Rejected` with git's own reason."""
+    """Returns the changes since the last commit, including new files. It blocks, and raises `Rejected` with git's own
+    reason.
+    """
     with tempfile.TemporaryDirectory(prefix="channelkit-") as scratch:
         git, base = _without_settings(_found(rules.project, env), Path(scratch))
         listed = git.names(*_DIFF, "--raw", "--no-abbrev", "-z", base)
         before = {name: fields.split()[2] for fields, name in zip(listed[::2], listed[1::2], strict=True)}
         untracked = [name for name in git.names("ls-files", "-z", "--others", "--exclude-standard") if name[-1] != "/"]
-        changed, staged = (
-            dict.fromkeys(untracked, "0") | before,
-            git.names(*_DIFF, "--cached", "--name-only", "-z", base),
-        )
-        changes = Changes(not_comparable=len(odd := _not_comparable(git, changed)) + len(set(staged) - changed.keys()))
-        if not (shown := list(_permitted(git, rules, {e: changed[e] for e in changed.keys() - odd}, changes))):
+        # This maps each changed file to the hash of its committed content, which is zeros for a new file.
+        changed = dict.fromkeys(untracked, "0") | before
+        only_staged = set(git.names(*_DIFF, "--cached", "--name-only", "-z", base)) - changed.keys()
+        not_comparable = _not_comparable(git, changed)
+        changes = Changes(not_comparable=len(not_comparable) + len(only_staged))
+        comparable = {name: changed[name] for name in changed.keys() - not_comparable}
+        shown = list(_permitted(git, rules, comparable, changes))
+        if not shown:
             return changes
-        # An entry with no times makes git read the file, and nothing is written to any object store.
+        # New files are added to the scratch index, so that the diff has them. An entry with no times makes git read
+        # the file itself, and nothing is written to any object store.
         prefix, empty = git.line("rev-parse", "--show-prefix"), git.line("hash-object", "--stdin")
         entries = "".join(f"100644 {empty}\t{prefix}{name}\0" for name in set(untracked).intersection(shown))
         git("update-index", "--add", "--replace", "-z", "--index-info", stdin=os.fsencode(entries))
@@ -94,13 +108,18 @@ def read(rules: FileRules, env: Mapping[str, str]) -> Changes:
         if not {name for *_, name in changes.files} <= set(shown):
             raise Rejected("the files changed meanwhile")
         changes.not_comparable += len(shown) - len(changes.files)
-        if secret := secret_in(patch := git(*_DIFF, base, "--", *shown)):
+        patch = git(*_DIFF, base, "--", *shown)
+        secret = secret_in(patch)
+        if secret:
             raise Rejected(f"the changes hold {secret}")
         changes.patch = patch.decode(errors="replace")
         return changes
 
 
 def _found(project: Path, env: Mapping[str, str]) -> _Git:
+    """Returns the git to run in the project. One that lies inside the project is never used, since Claude could have
+    put it there.
+    """
     folders = [Path(each) for each in env.get("PATH", "").split(os.pathsep) if os.path.isabs(each)]
     outside = [str(each) for each in folders if not each.resolve().is_relative_to(project.resolve())]
     if not (program := shutil.which("git", path=os.pathsep.join([*outside, os.defpath]))):
@@ -110,7 +129,9 @@ def _found(project: Path, env: Mapping[str, str]) -> _Git:
 
 
 def _without_settings(real: _Git, scratch: Path) -> tuple[_Git, str]:
-    """A git on the same files, index and objects; and the commit to compare with."""
+    """Sets up a scratch repository with the real one's files, index and objects. Returns its git, and the commit to
+    compare with.
+    """
 
     def place(name: str) -> Path:
         return real.folder / real.line("rev-parse", "--git-path", name)
@@ -138,7 +159,10 @@ def _without_settings(real: _Git, scratch: Path) -> tuple[_Git, str]:
 
 
 def _not_comparable(git: _Git, names: Collection[str]) -> set[str]:
-    """A name that is also a folder would select every file in it. A filter may hide a secret, as git-crypt does."""
+    """Returns the names that cannot safely be compared.
+
+    A name that is also a folder would select every file in it. A filter may be hiding a secret, as git-crypt does.
+    """
     folders = {str(folder) for name in names for folder in PurePosixPath(name).parents}
     found = git.names("check-attr", "-z", "--stdin", "filter", stdin=os.fsencode("".join(f"{e}\0" for e in names)))
     filtered = {
@@ -148,13 +172,17 @@ def _not_comparable(git: _Git, names: Collection[str]) -> set[str]:
 
 
 def _permitted(git: _Git, rules: FileRules, blobs: Mapping[str, str], changes: Changes) -> Iterator[str]:
-    """`blobs` has each file's committed content by its hash, or zeros. The rest are counted in `changes`."""
-    names, room = sorted(blobs, key=lambda name: (not blobs[name].strip("0"), name))[:MOST_FILES], MOST_BYTES
+    """Yields the files that may be shown, and counts the rest in `changes`.
+
+    `blobs` has the hash of each file's committed content, which is zeros for a new file.
+    """
+    # Files that were committed before come first, so that a pile of new ones cannot crowd them out.
+    names = sorted(blobs, key=lambda name: (not blobs[name].strip("0"), name))[:MOST_FILES]
+    room = MOST_BYTES
     changes.too_large = len(blobs) - len(names)
     hashes = "".join(f"{blobs[name]}\n" for name in names).encode()
-    for name, size in zip(
-        names, git("cat-file", "--batch-check=%(objectsize)", stdin=hashes).splitlines(), strict=True
-    ):
+    committed_sizes = git("cat-file", "--batch-check=%(objectsize)", stdin=hashes).splitlines()
+    for name, size in zip(names, committed_sizes, strict=True):
         try:
             path = rules.check(name, may_be_gone=True)
             found = path.stat() if path.is_file() else None

@@ -1,154 +1,192 @@
-"""What hooks, the transcript and the client's status report about a turn."""
+"""The things that can be observed about a session's turn. `turn.advance` says what each of them changes.
+
+They come from Claude Code's hooks, from its transcript, from its status, and from the hub's own actions. In this module
+a prompt is something submitted for Claude to read, unless it is said to be a permission prompt. All times are
+`Clock.steady` times.
+"""
 
 from typing import NamedTuple
 
 
 class Input(NamedTuple):
-    """A pushed tag: who sent it, where its answer goes, and whether anyone waits there."""
+    """Something that the hub pushed to a session: who sent it, and where its answer goes."""
 
     tag: str
+    """The ID under which it was pushed, which is an event's or an overview's."""
     source: str
+    """Who sent it, as `<bridge>:<sender>:<chat>`. An alert has no chat, so its source ends with the colon."""
     destination: str
+    """The ID of the chat where its answer goes."""
     awaited: bool
+    """True if a person waits in that chat for the answer."""
     again: bool = False
-    """An earlier turn dealt with it, and this one follows that up."""
+    """True if an earlier turn dealt with it, and this turn only follows that up."""
 
     @property
     def is_alert(self) -> bool:
-        return self.source.endswith(":")  # It names no chat.
+        return self.source.endswith(":")
 
 
 Inputs = frozenset[Input]
 
 
 class Pushed(NamedTuple):
-    """The hub has written something that will start a turn, unless the client drops it."""
+    """The hub has pushed something that will start a turn within `within_s` seconds, unless Claude Code drops it."""
 
     within_s: float
 
 
 class Submitted(NamedTuple):
-    """The client says so when it queues a prompt, which may be long before Claude reads it, if ever."""
+    """Claude Code has queued a prompt. Claude may read it much later, or never."""
 
     inputs: Inputs
+    """The events of ours that the prompt holds."""
     typed: bool
+    """True if the prompt holds anything else, which then counts as typed at the terminal."""
     has_transcript: bool
+    """True if the session has a transcript, which will show when Claude reads the prompt."""
 
 
 class TasksReported(NamedTuple):
-    """The client queues a prompt of its own, with the results of these background tasks."""
+    """Claude Code has queued a prompt of its own, which holds the results of these background tasks."""
 
     ids: frozenset[str]
 
 
 class Entered(NamedTuple):
-    """The transcript or a tool shows these in Claude's context. `fresh` are those that had not been seen before."""
+    """The transcript or a tool call shows that some pushed events are in Claude's context."""
 
     read_at: dict[str, float]
-    """By tag, for those that came as a prompt. Infinite if the transcript does not say."""
+    """When Claude read each tag that came as a prompt. The time is infinite if the transcript does not give one."""
     fresh: Inputs
+    """Those of the events that were not known to have been read before."""
 
 
 class Blocked(NamedTuple):
-    """Another hook kept a prompt from Claude. With no tags, it was typed."""
+    """One of the user's own hooks kept a prompt from Claude. If it has no tags, the prompt was typed."""
 
     tags: frozenset[str]
     at: float
 
 
 class ToolStarted(NamedTuple):
+    """Claude, or one of its subagents, is about to call a tool."""
+
     name: str
     of_subagent: bool
 
 
-class ToolFinished: ...
+class ToolFinished:
+    """A tool call has finished, or has failed."""
 
 
 class StillBusy(NamedTuple):
-    """The client's own status. It also says busy while only a background task runs."""
+    """Claude Code says that the session is busy. It also says so while only a background task runs."""
 
     waits_for_a_person: bool
 
 
 class BatchFinished(NamedTuple):
-    """Every call of one response has run or been denied. A No at the terminal may have come with a comment."""
+    """Every tool call of one of Claude's responses has run or has been denied.
+
+    Someone who denies a call at the terminal can add a comment, which Claude then reads.
+    """
 
     denied_at_terminal: bool
 
 
 class AnsweredAtTerminal:
-    """Someone there has answered a question of Claude's, perhaps in their own words."""
+    """Someone at the terminal has answered a question of Claude's, perhaps in their own words."""
 
 
 class PromptsOpen(NamedTuple):
-    """Whether a prompt of this turn waits for an answer."""
+    """Says whether any permission prompt, plan or question of this turn still waits for an answer."""
 
     any_is_open: bool
 
 
 class TerminalAsks(NamedTuple):
-    """A dialog that no card can show blocks the terminal. With no words, it has been answered."""
+    """A dialog that no card can show is blocking the terminal. An empty `what` means that it has been answered."""
 
     what: str
 
 
 class Slept(NamedTuple):
-    """The machine has been asleep, so Claude could give no sign of life."""
+    """The machine has been asleep, so Claude could not have shown any activity for this long."""
 
     for_s: float
 
 
 class Replied(NamedTuple):
+    """Claude has called the `reply` tool."""
+
     to: str
-    """A chat, or the tag of the alerts that the reply named."""
+    """The ID of the chat that Claude wrote to, or the tag of the alerts that it answered."""
 
 
 class StopAsked(NamedTuple):
+    """An approver has sent `/stop`. `by` is their name."""
+
     by: str
 
 
 class DialogDismissed(NamedTuple):
-    """The client cancelled a held hook: on Esc or No, with no `Stop` to follow, or on a timeout, and then goes on."""
+    """Claude Code has cancelled a `PermissionRequest` hook that the hub was holding open.
+
+    It does that when someone presses Esc or No, and then no `Stop` hook follows. It also does that when the hook times
+    out, and then the turn goes on. `began_at` says which turn the hook belonged to.
+    """
 
     began_at: float
     timed_out: bool
 
 
 class Escaped(NamedTuple):
-    """At this moment the session was idle, though no `Stop` had come."""
+    """The session was idle at this time although no `Stop` hook had come, which is what pressing Esc does."""
 
     at: float
 
 
 class Continued(NamedTuple):
-    """Another hook made the turn go on after its `Stop`."""
+    """One of the user's own `Stop` hooks made the turn go on, at this time."""
 
     at: float
 
 
 class Ended(NamedTuple):
+    """The turn has ended, by a `Stop` or `StopFailure` hook or by an approver's `/stop`."""
+
     text: str = ""
+    """Claude's final text."""
     failure: str = ""
+    """The API error that ended the turn, if one did."""
     stopped_by: str = ""
+    """The name of the approver whose `/stop` ended the turn, if one did."""
     unseen: Inputs = frozenset()
+    """What was pushed to the session, and is not yet known to have been read. The turn may have read it."""
     continued: bool = False
-    """It had gone on after an earlier `Stop`, so what came before that is in this text too."""
+    """True if the turn had gone on after an earlier `Stop`, so this text may draw on what Claude read before that."""
     tasks: frozenset[str] = frozenset()
-    """The background tasks that still run."""
+    """The IDs of the background tasks that are still running."""
     away: bool = False
+    """True if the session is in away mode."""
 
 
 class Forwarded(NamedTuple):
+    """The final text of the turn that began at `began_at` has been put into the outbox for this destination."""
+
     began_at: float
     destination: str
 
 
 class Concluded(NamedTuple):
+    """The hub has finished with the ended turn that began at `began_at`, and its events have their outcomes."""
+
     began_at: float
 
 
 class Gap:
-    """Some hooks have gone unobserved."""
+    """Some of the session's hooks never reached the hub, so anything may have happened meanwhile."""
 
 
 Observation = (

@@ -1,4 +1,7 @@
-"""Projects, and which repositories a folder is a checkout of. Files are read, and git is never run."""
+"""Describes the projects that are listed for workers, and finds out which git repositories a folder belongs to.
+
+This module reads git's files itself, and never runs git.
+"""
 
 import os
 import re
@@ -7,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from channelkit.config.settings import ProjectSettings
+from channelkit.config.hub_settings import ProjectSettings
 
 LARGEST_CONFIG_BYTES = 1024 * 1024
 _SECTION = re.compile(r"^[ \t]*\[", re.MULTILINE)
@@ -16,56 +19,76 @@ _URL = re.compile(r'^[ \t]*url[ \t]*=[ \t]*"?([^\s";#]+)', re.MULTILINE | re.IGN
 
 @dataclass(slots=True, eq=False)
 class Project:
-    """A folder that is listed for workers. `workers.listing` keeps it current."""
+    """A folder that is listed under `[hub.projects]`, so that a worker may run in it. The `workers` package keeps this
+    up to date.
+    """
 
     name: str
     folder: str
     env_file: Path
     settings: ProjectSettings
     repos: list[str] = field(default_factory=list)
+    """The `repo_key` of each of its git remotes."""
     spent_usd: float = 0
+    """What its worker has cost today."""
     problem: str = ""
-    """Why no worker could start."""
+    """Why no worker can start. It is empty if one can."""
 
     def holds(self, folder: str) -> bool:
+        """Returns whether `folder` is the project's folder or lies inside it."""
         return bool(folder) and Path(folder).is_relative_to(self.folder)
 
 
 def repo_key(name_or_address: str) -> str:
-    """`owner/name`, which is the same in a repository's SSH and HTTPS addresses and in what services call it."""
+    """Returns `owner/name` in lower case, or an empty string if there is no such pair.
+
+    That part is the same in a repository's SSH address, in its HTTPS address, and in the name that services give it.
+    """
     parts = re.split("[:/]", name_or_address.lower().rstrip("/").removesuffix(".git"))
     return "/".join(parts[-2:]) if len(parts) > 1 else ""
 
 
 class Repository(NamedTuple):
+    """Where a git checkout is on disk."""
+
     top: Path
+    """The folder that holds `.git`."""
     git_folder: Path
-    """For a worktree, this is the main checkout's."""
+    """The folder that holds the repository's data and config. For a worktree, this is the main checkout's `.git`."""
 
 
 def repository_of(folder: str) -> Repository | None:
+    """Returns the checkout that holds `folder`, or None if it is in none."""
     top = next((each for each in (Path(folder), *Path(folder).parents) if (each / ".git").exists()), None)
     if not top:
         return None
     git = top / ".git"
-    if git.is_file():  # A worktree or a submodule.
+    if git.is_file():  # In a worktree or a submodule, `.git` is a file that points to the real folder.
         git = top / _read(git).removeprefix("gitdir:").strip()
     return Repository(top, Path(os.path.realpath(git / _read(git / "commondir").strip())))
 
 
 def checkout_in_use(project_folder: str, working_folder: str) -> str:
-    """The project's folder or, if Claude has entered another worktree of its repository, the same folder in that."""
+    """Returns the folder that holds Claude's changes.
+
+    That is the project's folder, unless Claude has entered another worktree of the same repository. It is then the same
+    subfolder of that worktree.
+    """
     with suppress(OSError, ValueError):
         ours, theirs = repository_of(project_folder), repository_of(working_folder) if working_folder else None
         if ours and theirs and theirs.top.resolve() != ours.top.resolve() and _is_a_worktree_of(theirs, ours):
             folder = theirs.top.resolve() / Path(project_folder).relative_to(ours.top)
-            if folder.is_dir() and folder.resolve() == folder:  # A link there could lead anywhere.
+            # A symbolic link there could lead anywhere, so it is refused.
+            if folder.is_dir() and folder.resolve() == folder:
                 return str(folder)
     return project_folder
 
 
 def _is_a_worktree_of(candidate: Repository, repository: Repository) -> bool:
-    """The repository must itself list it, so a `.git` file or link that only points to the repository is not enough."""
+    """Returns whether the repository itself lists the candidate as a worktree.
+
+    Anyone can write a `.git` file or link that points to the repository, so that alone is not enough.
+    """
     records = repository.git_folder.glob("worktrees/*/gitdir")
     listed = [repository.git_folder, *(record.parent / _read(record).strip() for record in records)]
     tops = [each.parent.resolve() for each in listed if each.name == ".git"]
@@ -73,6 +96,7 @@ def _is_a_worktree_of(candidate: Repository, repository: Repository) -> bool:
 
 
 def repos_of(folder: str) -> list[str]:
+    """Returns the `repo_key` of each git remote of the checkout that holds `folder`."""
     try:
         found = repository_of(folder)
         config = _read(found.git_folder / "config") if found else ""
@@ -83,6 +107,7 @@ def repos_of(folder: str) -> list[str]:
 
 
 def _read(path: Path) -> str:
+    """Returns the start of a file, or an empty string if there is no such file."""
     if not path.is_file():
         return ""
     with path.open(encoding="utf-8-sig", errors="replace") as file:

@@ -1,6 +1,10 @@
-"""The sessions that the hub knows. A session is a client process, and outlives a hub restart.
+"""The Claude Code sessions that the hub knows, and what it saves about each.
 
-Only this package changes a session's fields. Everything else reports what it has learnt through a method.
+A session is one Claude Code process. It reaches the hub through a connector, which is the `channelkit serve` process
+that Claude Code starts as an MCP server. A session outlives a restart of the hub, so most of what is known about it is
+saved in the database.
+
+Only this package changes a session's fields. Other packages report what they have learnt by calling a method.
 """
 
 import json
@@ -29,51 +33,58 @@ SHORTEST_SLEEP_S = 1
 
 @dataclass(frozen=True, slots=True)
 class Client:
-    """The process that has started a connector."""
+    """The process that started a connector, which is normally Claude Code."""
 
     identity: str
+    """A text that is the same for every connector of one session, and differs between sessions."""
     arguments: Sequence[str] | None
-    """None where they cannot be known."""
+    """Its command-line arguments, or None if they cannot be read."""
     pid: int
     program: str
-    """Its executable, if that is known to be Claude Code."""
+    """The path of its executable if that is known to be Claude Code, and otherwise an empty string."""
     env: Mapping[str, str] = field(repr=False)
 
 
 class Connection(Protocol):
-    """One channelkit server within a session."""
+    """One connector's connection to the hub. A session has one for each channelkit server that it runs."""
 
     process: tuple[int, float]
-    """Its connector's ID and start time."""
+    """The connector's process ID and start time."""
     client: Client
     bridges: frozenset[str]
+    """The names of the bridges that it serves."""
     enabled: bool
+    """False if Claude Code was started without the flag that turns this server's channel on."""
     relays: bool
+    """True if it has told Claude Code that it relays permission prompts."""
     problems: list[str]
 
     @property
-    def congested(self) -> bool: ...
+    def congested(self) -> bool:
+        """True while the connector has not taken what was written to it, so that nothing more should be pushed."""
 
-    def push(self, content: str, meta: dict[str, str]) -> None: ...
+    def push(self, content: str, meta: dict[str, str]) -> None:
+        """Sends an event to Claude."""
 
-    def send_verdict(self, request_id: str, behavior: str) -> None: ...
+    def send_verdict(self, request_id: str, behavior: str) -> None:
+        """Answers a permission request with `allow` or `deny`."""
 
     def note_saved(self, saved: bool) -> None:
-        """Whether the turn on disk is current. If not, the connector tells the next hub."""
+        """Tells the connector whether the session's turn is saved. If it is not, the connector warns the next hub."""
 
 
 @dataclass(frozen=True)
 class Away:
-    """Where a session's terminal turns go."""
+    """The approver's private chat that gets a session's terminal turns while away mode is on."""
 
     bridge: str
     chat: str
     approver: str
     asked_at: float
     probe: str
-    """The ID of the event that tests its channel."""
+    """The ID of the event that was sent to test the session's channel, if one was needed."""
     shown: bool = False
-    """The terminal has shown that away mode is on."""
+    """True once the terminal has shown that away mode is on."""
 
     @property
     def chat_id(self) -> str:
@@ -81,6 +92,8 @@ class Away:
 
 
 class RunningTool(NamedTuple):
+    """A tool call that has started and not finished. `subject` is its command or its path."""
+
     tool: str
     subject: str
     since: float
@@ -88,41 +101,54 @@ class RunningTool(NamedTuple):
 
 @dataclass
 class Memory:
-    """What is saved about a session."""
+    """What is saved about a session, as JSON in the `sessions` table. Renaming a field needs a migration."""
 
     name: str
+    """The name by which people choose it. No other open session has the same one."""
     cwd: str
     since: float
+    """When the session joined."""
     given_name: str = ""
-    """Its `--name`."""
+    """The value of its `--name` option, if it has one."""
     opened_beside: list[int] = field(default_factory=list)
-    """The sessions that were open in its folder when it began. It never takes the place of one of them."""
+    """The sessions that were already open in its folder when it began. It never takes over their messages."""
     repos: list[str] = field(default_factory=list)
+    """The repositories that its folder is a checkout of, as `owner/name`."""
     serves: list[str] = field(default_factory=list)
+    """The bridges that its connectors serve."""
     listens: list[str] = field(default_factory=list)
+    """Those of the bridges whose channel Claude Code was started with. Only their events are pushed to it."""
     connectors: list[tuple[int, float]] = field(default_factory=list)
+    """The process ID and start time of each of its connectors."""
     responsive: bool = False
+    """True once it has reacted to something that it was sent."""
     channel_on: bool = False
-    """Shown by a pushed tag or a permission request, never by a tool call. Until then hooks send and decide nothing."""
+    """True once its channel is known to work, because it has read a pushed event or has sent a permission request.
+
+    A tool call is no proof, since tools work with the channel off. Until this is true, the session's hooks send nothing
+    to a chat and decide nothing.
+    """
     has_hooks: bool = False
+    """True once any hook of the session has reached the hub."""
     permission_mode: str = ""
     worker: str = ""
-    """The project whose worker it is."""
+    """The name of the project, if the session is that project's worker. It is empty for a terminal session."""
     away: Away | None = None
     last_hook: tuple[int, int] | None = None
-    """Its connector's process ID, and its request ID."""
+    """The connector's process ID and the request ID of the last hook recorded, so that a repeat can be recognised."""
     turn: Turn = field(default_factory=Turn)
-    """Only `Sessions.observe` changes it."""
+    """The current or last turn. It changes only through `Sessions`."""
     interrupted_at: float = 0
     """The last time that someone is known to have pressed Esc or No at the terminal."""
     working_folder: str = ""
-    """Where Claude is working, as the last hook gave it. It may have entered a worktree."""
+    """The folder that Claude is working in, as the last hook gave it. It differs from `cwd` in a worktree."""
     transcript_pattern: str = ""
-    """Where the transcript will appear. It does not exist before the first prompt."""
+    """A glob pattern for where the transcript will appear. The file does not exist before the first prompt."""
     transcript: str = ""
     transcript_offset: int = 0
+    """How many bytes of the transcript have been read."""
     early_replies: dict[str, tuple[float, int]] = field(default_factory=dict)
-    """By chat: the time and `seq` of a reply that came before the evidence of what it answers."""
+    """For each chat, the time and `seq` of a reply that came before the evidence of which message it answers."""
 
 
 _MEMORIES = TypeAdapter(Memory)
@@ -130,25 +156,32 @@ _MEMORIES = TypeAdapter(Memory)
 
 @dataclass(slots=True, eq=False)
 class Session:
+    """One session: what is saved about it, and what only this hub process knows."""
+
     seq: int
+    """Its number in the database."""
     identity: str
     memory: Memory
     connections: list[Connection] = field(default_factory=list)
     is_transcript_unread: bool = False
-    """The last try to read it failed."""
+    """True if the last attempt to read its transcript failed."""
     ready: set[Connection] = field(default_factory=set)
-    """The connections whose client has begun to take pushes."""
+    """The connections that have been open for long enough that Claude Code no longer drops pushes."""
     silent: bool = False
-    """It has shown no sign of what it was sent."""
+    """True if it has been sent events, and has shown no sign of them."""
     stopped_at: float = 0
-    """Since when its process has been suspended or dead."""
+    """When its process was first found suspended or dead. It is 0 while the process runs."""
     stopped: bool = False
-    """For long enough that another takes over."""
+    """True after 10 s of suspension. Its events then go to another session, if there is one."""
     hooks_through: Connection | None = None
+    """The connection whose hooks count. See `takes_hooks_from`."""
     leaving: bool = False
-    """A worker that finishes its turn, and takes no other."""
+    """True for a worker that will finish its current turn and take no other."""
     is_blameless: bool = False
-    """It could not work at all, which does not count against its events."""
+    """True for a worker whose Claude Code has not started yet, or cannot work at all.
+
+    If the session ends like this, it does not count as one of the few attempts to deliver each of its events.
+    """
     running: list[RunningTool] = field(default_factory=list)
 
     @property
@@ -161,11 +194,12 @@ class Session:
 
     @property
     def tie(self) -> Tie:
+        """The selector that a chat stores when it chooses this session with `/use`."""
         return Tie(self.memory.cwd, self.memory.given_name)
 
     @property
     def checkout(self) -> str:
-        """The folder that holds Claude's changes. This looks at the disk."""
+        """The folder that holds Claude's changes, which may be a worktree. Reading this property looks at the disk."""
         return checkout_in_use(self.memory.cwd, self.memory.working_folder)
 
     @property
@@ -180,10 +214,11 @@ class Session:
 
     @property
     def present(self) -> bool:
-        """False once it has left, while its last evidence is still being read."""
+        """False once the session has left. The hub keeps it a little longer, to read the end of its transcript."""
         return bool(self.connections or self.memory.connectors)
 
     def fits(self, tie: Tie) -> bool:
+        """Returns whether this is one of the sessions that the selector describes. An empty selector fits all."""
         if not tie.folder:
             return tie.name in ("", self.name)
         return tie.folder == self.memory.cwd and tie.name in ("", self.memory.given_name)
@@ -195,10 +230,15 @@ class Session:
         return bridge in self.memory.listens
 
     def connection_for(self, bridge: str) -> Connection | None:
+        """Returns a connection through which this bridge's events can be pushed, if there is one."""
         return next((c for c in self.connections if c.enabled and (bridge in c.bridges or bridge == LOCAL)), None)
 
     def takes_hooks_from(self, connection: Connection) -> bool:
-        """With hooks set for two of our servers, each would arrive twice. Only the first server's count."""
+        """Returns whether a hook from this connection counts.
+
+        If hooks are set up for two channelkit servers, each hook arrives twice. Only the server that sent one first
+        counts.
+        """
         if self.hooks_through not in self.connections:
             self.hooks_through = connection
         return self.hooks_through is connection
@@ -228,33 +268,40 @@ class Session:
         self.is_transcript_unread = has_failed
 
     def note_place_in_transcript(self, path: str, offset: int) -> None:
-        """This is saved with the next change that is worth a save."""
+        """Records how far the transcript has been read. That is not worth a save, so it is saved with the next one."""
         self.memory.transcript, self.memory.transcript_offset = path, offset
 
 
 class Sessions:
-    """Saves join the caller's change. What was observed stands even if that fails, and is saved later."""
+    """All the sessions that are open, or that may still reconnect after a restart of the hub.
+
+    A method that saves must be called inside `Store.commit`. If that commit fails, what was observed stays true in
+    memory, and `save_overdue` saves it later.
+    """
 
     def __init__(self, store: Store) -> None:
         self.changed = Signal(store.clock)
-        """Fires when it may have changed which session can take an event."""
+        """Fires whenever it may have changed which session can take an event."""
         self.projects: dict[str, Project] = {}
+        """The projects that are listed for workers, by name."""
         self._store = store
         self._live = {row.seq: Session(row.seq, row.identity, self._recall(row)) for row in store.sessions.live()}
         self._unsaved: set[Session] = set()
         self._asleep_s = store.clock.asleep_s()
 
     def __iter__(self) -> Iterator[Session]:
-        """Those that have been there longest come first."""
+        """Iterates over the sessions, oldest first."""
         return iter(sorted(self._live.values(), key=lambda session: session.memory.since))
 
     def get(self, seq: int | None) -> Session | None:
         return self._live.get(seq or 0)
 
     def terminals_in(self, project: Project) -> list[Session]:
+        """Returns the terminal sessions that are open in the project's folder."""
         return [each for each in self if each.present and not each.memory.worker and project.holds(each.memory.cwd)]
 
     def open(self, identity: str, given_name: str, cwd: str) -> Session:
+        """Returns the session with this identity, and creates it if there is none."""
         known = next((session for session in self if session.identity == identity), None)
         session = known or self._new(identity, given_name or os.path.basename(cwd), cwd)
         session.memory.given_name = session.memory.given_name or given_name
@@ -262,7 +309,7 @@ class Sessions:
         return session
 
     def _new(self, identity: str, name: str, cwd: str) -> Session:
-        # A client that reconnects its server is the same session, with the same record of pushes.
+        # If the user reconnects the MCP server, it is still the same session, and keeps its record of what it was sent.
         earlier = self._store.sessions.with_identity(identity)
         memory = Memory(self._unused(name), cwd, self._store.clock.steady())
         if earlier:
@@ -274,7 +321,7 @@ class Sessions:
         return self._live.setdefault(session.seq, session)
 
     def connect(self, session: Session, connections: list[Connection]) -> None:
-        """With none left, it keeps its place in routing until it is forgotten."""
+        """Replaces the session's connections. Even with none, events are still routed to it until `forget`."""
         memory, session.connections = session.memory, connections
         session.ready.intersection_update(connections)
         memory.connectors = [each.process for each in connections]
@@ -285,12 +332,12 @@ class Sessions:
         self.save(session)
 
     def disconnect_all(self) -> None:
-        """The hub is leaving. That ends no session, so nothing is saved."""
+        """Drops every connection, for when the hub is shutting down. That ends no session, so nothing is saved."""
         for session in self:
             session.connections.clear()
 
     def mark_worker(self, session: Session, project: str) -> None:
-        """A worker's channel and hooks are our own doing. Until its client has started, it is blameless."""
+        """Marks a session as a project's worker. The hub itself provides a worker's channel and hooks, so both work."""
         session.memory.worker = project
         session.memory.channel_on = session.memory.has_hooks = session.is_blameless = True
 
@@ -300,7 +347,7 @@ class Sessions:
             self.save(session)
 
     def note_hook(self, session: Session, number: tuple[int, int] | None, permission_mode: str, folder: str) -> None:
-        """An empty value leaves the earlier one as it is."""
+        """Records that a hook has arrived, with what it says about the session. An empty value changes nothing."""
         memory = session.memory
         memory.last_hook = number or memory.last_hook
         latest = True, permission_mode or memory.permission_mode, folder or memory.working_folder
@@ -309,7 +356,7 @@ class Sessions:
             self.save(session)
 
     def set_away(self, session: Session, away: Away | None) -> None:
-        """Unlike an observation, this is undone if its change fails."""
+        """Turns away mode on or, with None, off. Unlike an observation, this is undone if the commit fails."""
         before = session.memory.away
         if away != before:
             self._store.on_rollback(partial(setattr, session.memory, "away", before))
@@ -317,7 +364,10 @@ class Sessions:
             self.save(session)
 
     def allow_for_sleep(self) -> None:
-        """Call this before judging whether a turn has gone silent. Time that the machine slept is no silence."""
+        """Keeps time in which the machine slept from counting as silence in any turn.
+
+        Call this before judging whether a turn has been silent for too long.
+        """
         clock = self._store.clock
         slept_s = clock.asleep_s() - self._asleep_s
         if slept_s >= SHORTEST_SLEEP_S:
@@ -336,15 +386,21 @@ class Sessions:
             self.changed.fire()
 
     def mark_stopped(self, session: Session, since: float, *, gives_way: bool) -> None:
+        """Records since when the session's process has been suspended, and whether another session should take over."""
         if (since, gives_way) != (session.stopped_at, session.stopped):
             session.stopped_at, session.stopped = since, gives_way
             self.changed.fire()
 
     def observe(self, session: Session, observation: Observation) -> Inputs:
-        """Advance its turn. Returns what Claude is now known to have read, which `Evidence.observe` records."""
+        """Advances the session's turn, and saves it if it has changed.
+
+        Returns what Claude is now known to have read. If that can be anything, call `EvidenceRecorder.observe` instead,
+        which also marks those events as seen.
+        """
         before, now = session.turn, self._store.clock.steady()
         session.memory.turn, seen = advance(before, observation, now)
-        # What a session did stays true if the change fails. That an answer was queued does not.
+        # If the commit fails, what the session did is still true. But what the hub itself stored in that commit is
+        # gone, so the turn must forget it.
         if isinstance(observation, Replied | Forwarded) and session.turn != before:
             began_at = observation.began_at if isinstance(observation, Forwarded) else before.began_at
             self._store.on_rollback(partial(self._take_back, session, observation, began_at))
@@ -362,13 +418,14 @@ class Sessions:
         return seen
 
     def forget(self, session: Session) -> None:
+        """Removes a session that has ended."""
         self._live.pop(session.seq, None)
         self.changed.fire()
         self.save(session)
 
     def save(self, session: Session) -> None:
         if self._live.get(session.seq, session) is not session:
-            return  # Its client has come back as a new session.
+            return  # The same client has since come back as a new `Session`, whose record must not be overwritten.
         self._store.on_rollback(partial(self._note_saved, session, False))
         if session in self._unsaved:
             self._store.after_commit(partial(self._note_saved, session, True))
@@ -380,7 +437,9 @@ class Sessions:
         self._store.sessions.put(SessionRow(session.seq, session.identity, has_ended, memory, ended_at))
 
     def save_overdue(self) -> float:
-        """A review that saves what an earlier change failed to."""
+        """Saves the sessions whose last save failed. The hub's schedule calls this, and it returns when it is
+        next due.
+        """
         for session in self._unsaved:
             self.save(session)
         return self._store.clock.steady() + RETRY_S if self._unsaved else NEVER
@@ -389,23 +448,28 @@ class Sessions:
         session.memory.turn = take_back(session.turn, answer, began_at)
 
     def _restore_endings(self, session: Session, endings: tuple[Ending, ...]) -> None:
-        """Their events have no outcomes after all."""
+        """Puts ended turns back, after the commit that gave their events outcomes has failed."""
         session.memory.turn = replace(session.turn, endings=endings + session.turn.endings)
 
     def _note_saved(self, session: Session, saved: bool) -> None:
-        (self._unsaved.discard if saved else self._unsaved.add)(session)
+        if saved:
+            self._unsaved.discard(session)
+        else:
+            self._unsaved.add(session)
         self.changed.fire()
         for connection in session.connections:
             connection.note_saved(saved)
 
     def _recall(self, row: SessionRow) -> Memory:
+        """Reads a saved session. Time in which no hub ran does not count as silence in its turn."""
         now, memory = self._store.clock.steady(), _MEMORIES.validate_python(json.loads(row.memory))
         memory.turn = replace(memory.turn, active_at=now, acted_at=now)
         return memory
 
     def _unused(self, wanted: str) -> str:
+        """Returns a name like `wanted` that no open session has."""
         base = "-".join("".join(filter(str.isprintable, wanted)).split())[:LONGEST_NAME] or "session"
-        # One that has just left gives its name up, so that a restarted terminal gets it back.
+        # A session that has just left gives up its name, so that a restarted terminal gets the same name back.
         taken = {session.name for session in self if session.present}
         name, number = base, 1
         while name in taken:

@@ -1,4 +1,7 @@
-"""Tool calls that wait for permission, as hooks report them. Each stays until it has run or its turn has ended."""
+"""The `calls` table, which has the tool calls that hooks have reported as waiting for permission.
+
+A call stays until it has run or its turn has ended. `approvals/calls.py` matches each call to its prompt.
+"""
 
 from dataclasses import dataclass
 
@@ -7,19 +10,27 @@ from channelkit.store.table import Table
 
 @dataclass(frozen=True, slots=True)
 class CallRow:
-    """002_states.sql explains the columns."""
+    """One tool call that waits for permission."""
 
     seq: int
     session: int
     tool_name: str
     fingerprint: str
+    """A hash of the tool's name and input, by which the call is recognised when it has run."""
     strings: str
+    """A shortened form of the input, as JSON, for finding the call in a preview. It is empty if the input was
+    not kept.
+    """
     of_subagent: bool
     token: str = ""
+    """The token of the call's prompt, once it is certain which that is."""
     asked_at: float = 0
+    """When Claude asked. That is earlier than `seq` if no hub was running at the time."""
 
 
 class Calls(Table[CallRow]):
+    """The queries on calls. Their whole inputs can be large, and so are in the separate table `inputs`."""
+
     name, row = "calls", CallRow
 
     def of_session(self, session: int) -> list[CallRow]:
@@ -31,11 +42,12 @@ class Calls(Table[CallRow]):
             self._write("INSERT INTO inputs VALUES (?, ?)", call.seq, whole_input)
 
     def input_of(self, call: CallRow) -> str:
+        """Returns the call's masked input as JSON, or an empty string if that was not kept."""
         query = "SELECT input FROM inputs WHERE seq IN (?, (SELECT seq FROM prompts WHERE token = ?))"
         return str(self._value(query, call.seq, call.token) or "")
 
     def pair(self, call: CallRow, token: str) -> None:
-        """Its input becomes the prompt's."""
+        """Links the call to its prompt. The stored input moves to the prompt, which keeps it for the audit record."""
         self._write("UPDATE calls SET token = ? WHERE seq = ?", token, call.seq)
         self._write("UPDATE inputs SET seq = (SELECT seq FROM prompts WHERE token = ?) WHERE seq = ?", token, call.seq)
 

@@ -1,4 +1,4 @@
-"""Whose each chat is, and which session it talks to."""
+"""The `chats` table, which records whom each chat belongs to, and which session it talks to."""
 
 import os
 from dataclasses import dataclass
@@ -9,24 +9,37 @@ from channelkit.store.table import Table
 
 
 class Tie(NamedTuple):
-    """To the sessions in a folder, or the one there with this `--name`. With no folder, to the one so named."""
+    """Describes the sessions that a chat or an event is for, as `/use` chooses them.
+
+    With a `folder`, it means the sessions there or, with a `name` too, the one there that has this `--name`. With only
+    a `name`, it means the session that is so named. With neither, it means any session.
+    """
 
     folder: str = ""
     name: str = ""
 
     @property
     def label(self) -> str:
+        """A short name to show to people."""
         return self.name or os.path.basename(self.folder) or self.folder
 
 
 @dataclass(frozen=True, slots=True)
 class ChatRow:
+    """A chat from which a message has come."""
+
     sender: str
+    """Who last wrote in it."""
     room: str
+    """Its key under `groups` in access.json. This is empty for a private chat."""
     parent: str
+    """For a thread, the key of the room that it is in."""
     last_session: int | None
+    """The `seq` of the session that the chat last talked to."""
     bound_session: str
+    """The name in the chat's `SessionSelector`."""
     bound_folder: str = ""
+    """The folder in the chat's `SessionSelector`."""
 
     @property
     def tie(self) -> Tie:
@@ -34,17 +47,20 @@ class ChatRow:
 
     @property
     def owner(self) -> str | Room:
+        """The room or, for a private chat, the sender."""
         return Room(self.room, self.parent) if self.room else self.sender
 
 
 class Chats(Table[ChatRow]):
+    """The queries on chats."""
+
     name, row = "chats", ChatRow
 
     def get(self, bridge: str, chat: str) -> ChatRow | None:
         return self._first("bridge = ? AND chat = ?", bridge, chat) if chat else None
 
     def note_owner(self, bridge: str, chat: str, sender: str, room: Room | None) -> None:
-        """So that the outbound gate need not ask the platform."""
+        """Records whom a chat belongs to, so that the gate need not ask the platform before Claude writes there."""
         self._write(
             """INSERT INTO chats (bridge, chat, sender, room, parent) VALUES (?, ?, ?, ?, ?) ON CONFLICT DO UPDATE
                SET sender = excluded.sender, room = excluded.room, parent = excluded.parent""",
@@ -55,11 +71,14 @@ class Chats(Table[ChatRow]):
         self._write("UPDATE chats SET last_session = ? WHERE bridge = ? AND chat = ?", session, bridge, chat)
 
     def tie(self, bridge: str, chat: str, tie: Tie) -> None:
+        """Sets which sessions the chat's messages are for. An empty selector means any."""
         query = "UPDATE chats SET bound_folder = ?, bound_session = ? WHERE bridge = ? AND chat = ?"
         self._write(query, *tie, bridge, chat)
 
     def move_room(self, bridge: str, old: str, new: str) -> None:
-        """Claude still holds the old chat's ID, and `/use` must carry over."""
+        """Carries a room over to its new ID, with its choice of session. The old row stays, since Claude still has that
+        ID.
+        """
         self._write("UPDATE chats SET room = ? WHERE bridge = ? AND room = ?", new, bridge, old)
         self._write(
             """INSERT OR IGNORE INTO chats SELECT bridge, ?, sender, room, parent, last_session, bound_session,

@@ -1,4 +1,13 @@
-"""Group commit. Changes share a transaction, which is committed once the loop has run the writers that were ready."""
+"""The only way to write to the database.
+
+A change is a plain function that reads and writes tables. `Commits.commit` runs it at once, in a savepoint of its own,
+so it either happens whole or not at all. Since it cannot await, nothing else runs between a check and the write that
+depends on it.
+
+Syncing to disk is slow, so the changes that are made at about the same time form a group, and share one transaction.
+Anything that leaves the hub, such as a push or a verdict, is passed to `after_commit`, and so happens only once its
+change is on disk.
+"""
 
 import asyncio
 import contextlib
@@ -19,59 +28,81 @@ log = structlog.get_logger()
 T = TypeVar("T")
 Effect = Callable[[], object]
 MOST_GATHERING_ROUNDS = 4
+"""How many more rounds of the event loop a transaction may wait for further changes to join it."""
 
 
 class Damaged(Unavailable):
+    """The database file is corrupt."""
+
     def __init__(self, cause: object) -> None:
         super().__init__(f"the database is damaged ({cause}); `channelkit salvage` keeps what can be read")
 
 
 def is_damage(error: sqlite3.Error) -> bool:
+    """Returns whether an error means that the file is corrupt, and not, for example, that the disk is full."""
     code = getattr(error, "sqlite_errorcode", 0) & 0xFF
     return code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB) or str(error).startswith("Could not decode")
 
 
 class Change:
+    """One call of `Commits.commit`, from when its function runs until it is on disk or has failed."""
+
     def __init__(self) -> None:
         self.outcome: asyncio.Future[Any] = asyncio.get_running_loop().create_future()
+        """What the caller awaits."""
         self.result: Any = None
         self.has_savepoint = self.wrote = False
         self.failure: Exception | None = None
+        """The error of a statement that failed. The change then fails, even if its function caught that error."""
         self.effects: list[Effect] = []
+        """What to do once the change is on disk."""
         self.undoing: list[Effect] = []
+        """What to do if it fails, to put things back as they were in memory."""
 
     def undo(self) -> None:
         undoing, self.undoing = self.undoing, []
         _run_each(reversed(undoing))
 
     def settle(self, error: Exception | None) -> None:
+        """Runs the effects or, after an error, the undoing, and then tells the caller."""
         if error:
             self.undo()
         else:
             _run_each(self.effects)
-        if not self.outcome.done():
-            self.outcome.set_exception(error) if error else self.outcome.set_result(self.result)
+        if self.outcome.done():
+            return
+        if error:
+            self.outcome.set_exception(error)
+        else:
+            self.outcome.set_result(self.result)
 
 
 class Commits:
+    """Runs changes on one SQLite connection, and commits them in groups. `Store` adds the tables to this."""
+
     def __init__(self, connection: sqlite3.Connection, clock: Clock) -> None:
         self.clock = clock
         self.committed = Signal(clock)
         """Fires when something new is on disk, or `problem` has changed."""
         self.rolled_back = Signal(clock)
-        """Fires when writes that others may have read are undone."""
+        """Fires when writes that other code may have read are undone."""
         self.ground = Ground()
-        """Nothing is committed once any of it has moved."""
+        """The hub's own files. Nothing is committed once any of them has been moved or deleted."""
         self.is_damaged = False
         self.problem = ""
+        """Why the last write failed. It is cleared when a write succeeds."""
         self._connection = connection
         self._change: Change | None = None
+        """The change whose function is running now."""
         self._group: list[Change] | None = None
+        """The changes in the open transaction, or None if no transaction is open."""
 
     def commit(self, change: Callable[[], T]) -> asyncio.Future[T]:
-        """Run `change` now, as the only way to write. It is whole or absent, and its failure is its own.
+        """Runs `change` now, and returns a future of its result.
 
-        Ends with its result once all that it wrote or read is on disk, or else with its error or `Unavailable`.
+        The future is done once everything that the change wrote or read is on disk. If the change raises an error, it
+        is undone, the future has that error, and no other change is affected. If the disk fails, the future has
+        `Unavailable`.
         """
         assert not self._change, "changes do not nest"
         this = self._change = Change()
@@ -90,11 +121,13 @@ class Commits:
         return this.outcome
 
     def commit_soon(self, change: Effect) -> None:
-        """`commit`, for a caller that does not wait."""
+        """Works like `commit`, for a caller that does not wait. An unexpected error is logged."""
         self.commit(change).add_done_callback(_log_failure)
 
     def review_in_a_change(self, review: Callable[[], float]) -> Callable[[], float]:
-        """Wrap a review that writes, for the schedule. If it fails, it is due again a second later."""
+        """Wraps a function that the hub's schedule calls, so that it runs inside `commit`, and is tried again if it
+        fails.
+        """
 
         def committed_review() -> float:
             due_at: list[float] = []
@@ -104,21 +137,26 @@ class Commits:
         return committed_review
 
     async def insist(self, change: Callable[[], T]) -> T:
-        """`commit` until it works: for recording what has already happened outside."""
+        """Calls `commit` until the disk takes the change. Use it to record something that has already happened
+        outside.
+        """
         while True:
             with contextlib.suppress(Unavailable):
                 return await self.commit(change)
             await self.clock.sleep(1)
 
     def after_commit(self, effect: Effect) -> None:
-        """Within a change: run this once the change is on disk, even if its caller has gone. Otherwise never."""
+        """Runs `effect` once the current change is on disk, even if its caller has gone. If the change fails, it never
+        runs.
+        """
         self._current().effects.append(effect)
 
     def on_rollback(self, undo: Effect) -> None:
+        """Runs `undo` if the current change fails. Use it to put back whatever the change has altered in memory."""
         self._current().undoing.append(undo)
 
     def run_alone(self, script: str) -> None:
-        """For upkeep that SQLite does outside a transaction."""
+        """Runs maintenance statements, which SQLite does not allow inside a transaction."""
         self._commit_group()
         try:
             self._connection.executescript(script)
@@ -126,7 +164,7 @@ class Commits:
             raise self.failed(error) from None
 
     def empty_log(self) -> None:
-        """Move the write-ahead log into the main file, without waiting for a reader that still needs it."""
+        """Moves the write-ahead log into the main file, without waiting for a reader that still needs the log."""
         self.run_alone("PRAGMA busy_timeout = 0; PRAGMA wal_checkpoint(TRUNCATE); PRAGMA busy_timeout = 5000")
 
     def copy_to(self, path: Path) -> None:
@@ -142,7 +180,9 @@ class Commits:
         self._connection.close()
 
     def writing(self) -> Change:
-        """For a table, before each write."""
+        """Opens the transaction and the current change's savepoint, if they are not open. A table calls this before
+        each write.
+        """
         change = self._current()
         if change.failure:
             raise change.failure
@@ -156,14 +196,20 @@ class Commits:
         return change
 
     def doom(self, failure: Exception) -> Exception:
-        """For a table. After a statement has failed, its change must not commit, even if it catches the error."""
+        """Makes the current change fail, even if its function catches the error. A table calls this when a statement
+        fails.
+        """
         if self._change:
             self._change.failure = failure
         return failure
 
     def failed(self, error: sqlite3.Error) -> Unavailable:
-        """For a table, when the disk fails it. SQLite may then have rolled back the whole group."""
-        cause = str(error).partition(" with text ")[0]  # A decoding error quotes the row.
+        """Records that the disk or the file has failed, and returns the error to raise.
+
+        SQLite may have rolled back the whole transaction. In that case, every change in the group fails.
+        """
+        # The text of a decoding error goes on to quote the row, which may be private.
+        cause = str(error).partition(" with text ")[0]
         self.is_damaged |= is_damage(error)
         failure = Damaged(cause) if is_damage(error) else Unavailable(f"the database cannot be used: {cause}")
         if str(failure) != self.problem:
@@ -175,13 +221,16 @@ class Commits:
         return failure
 
     def _before_commit(self) -> None:
-        """Runs as the last write of each group."""
+        """Runs as the last write of each group. `Store` overrides it."""
 
     def _current(self) -> Change:
         assert self._change, "this must be called within `commit`"
         return self._change
 
     def _release(self, error: Exception | None) -> Exception | None:
+        """Ends the current change's savepoint, rolling it back if there is an `error`. Returns the change's error, if
+        any.
+        """
         try:
             if self._group is not None:
                 if error:
@@ -193,7 +242,9 @@ class Commits:
         return error
 
     def _gather(self, group: list[Change], *, joined: int, rounds_left: int) -> None:
-        """Commit once a round brings no more writers. A lone writer waits for no second round."""
+        """Commits the group once a round of the event loop brings no more changes. A lone change waits for only one
+        round.
+        """
 
         def end_round() -> None:
             if len(group) > joined and rounds_left > 1:
@@ -201,7 +252,8 @@ class Commits:
             elif group is self._group:
                 self._commit_group()
 
-        # Two hops let requests that are already being parsed, and the router, join this commit.
+        # A round is two passes of the event loop. That lets requests that are already being parsed, and the router,
+        # join this commit.
         loop = asyncio.get_running_loop()
         loop.call_soon(loop.call_soon, end_round)
 
@@ -209,8 +261,9 @@ class Commits:
         wrote = any(change.wrote for change in self._group or ())
         try:
             if wrote:
-                if unsound := self.ground.problem() or "it is damaged" * self.is_damaged:
-                    raise sqlite3.OperationalError(unsound)
+                problem = self.ground.problem() or ("it is damaged" if self.is_damaged else "")
+                if problem:
+                    raise sqlite3.OperationalError(problem)
                 self._before_commit()
             self._connection.commit()
         except sqlite3.DatabaseError as error:
@@ -225,16 +278,19 @@ class Commits:
     def _settle_group(self, failure: Unavailable | None) -> None:
         group, self._group = self._group or [], None
         if failure:
-            for change in reversed(group):  # Each puts back what it found, so the oldest must be the last.
+            for change in reversed(group):  # Each change puts back what it found, so the oldest must be undone last.
                 change.undo()
         for change in group:
-            change.settle(failure and Unavailable(str(failure)))
+            change.settle(Unavailable(str(failure)) if failure else None)
         if failure and group:
             self.rolled_back.fire()
 
 
 def _classified(error: Exception) -> Exception:
-    """Any change may need a descriptor, if only for a late import. Its caller should then try again."""
+    """Turns a lack of file descriptors into `Unavailable`, so that the caller tries again.
+
+    Any change may need a descriptor, if only to import a module.
+    """
     if isinstance(error, OSError) and error.errno in (errno.EMFILE, errno.ENFILE):
         return Unavailable("the hub has run out of file descriptors, so nothing was done; try again shortly")
     return error

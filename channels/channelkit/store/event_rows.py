@@ -1,4 +1,4 @@
-"""An event, as the store's queries return it."""
+"""The typed rows that the queries on events return. An event is one stored message or alert."""
 
 from enum import StrEnum, auto
 from typing import Literal, NamedTuple
@@ -9,82 +9,120 @@ from channelkit.store.chats import Tie
 
 
 class NoAnswer(StrEnum):
-    """The detail of the outcomes `unanswered` and `interrupted`."""
+    """Why an event got no answer. This is the detail of the outcomes `unanswered` and `interrupted`."""
 
     SILENT = auto()
     """The turn ended with no final text."""
     WITHHELD = auto()
-    """The turn had another audience too, so its final text stays in the terminal."""
+    """The turn also read something for other readers, so its final text stays in the terminal."""
     NOT_SENT = auto()
+    """The answer could not be sent to the chat."""
     CHANNEL_OFF = auto()
+    """The session has never shown that its channel is on, so its final text is not forwarded."""
     SESSION_ENDED = auto()
     TOO_LATE = auto()
-    """A session with no hooks has had it for `hub.max_age_s`."""
+    """A session with no hooks has had the event for `hub.max_age_s`, and has not replied."""
 
 
 class Destination(NamedTuple):
-    """Where an event must go. With no field set, the router chooses."""
+    """Which session an event must go to. With no field set, the router chooses. See `delivery/choosing.py`."""
 
     addressed: str = ""
+    """The name of the session that the event is for. For a reply to a worker's message, it is the name of the
+    project.
+    """
     wanted: int | None = None
+    """The `seq` of the session that should get the event, if it still can."""
     tie: Tie = Tie()
+    """The sessions that the event's chat had chosen when the event was sent."""
     pinned_at: float = 0
-    """If set, only the `wanted` session gets it or, once that has ended, the next one that is opened in its folder.
+    """For a reply, the time of the message that it refers to. It is 0 for any other event.
 
-    It is the time of the message that the event refers to. For a worker's message, `addressed` names the project, whose
-    next worker takes the event, since a worker's conversation outlives its process.
+    Such a reply is pinned: only the `wanted` session gets it or, once that has ended, the next one that is opened in
+    its folder. A reply to a worker goes to any worker of the same project, since a worker's conversation outlives its
+    process.
     """
 
 
 class EventRow(NamedTuple):
-    """The migrations explain the columns. As a frozen dataclass, it would take a tenth of the time of ingest."""
+    """One row of the `events` table. Times are `Clock.steady` times, except for `sent_at`.
+
+    This is a named tuple because building a frozen dataclass would take a tenth of the time of storing an event.
+    """
 
     seq: int
     bridge: str
     chat: str
+    """The chat that the message came from. It is empty for an alert."""
     addressed: str
+    """See `Destination`, which also explains `wanted`, `tie_folder`, `tie_name` and `pinned_at`."""
     digest_key: str
+    """Alerts with the same key share a rate limit, past which they go into an overview."""
     wanted: int | None
     queued_at: float
+    """When the event was stored, or last replayed."""
     parts_until: float
+    """Until this time it is held back, in case more parts of the same message arrive."""
     files_until: float
+    """Until this time it is held back while its files download."""
     part_of: str
+    """The key that the parts of one message share."""
     sender: str
     user: str
+    """The sender's name, for showing."""
     message_id: str
     sent_at: float
     bot: bool
     answer_in: str
+    """For an alert, the chat where its answer goes."""
     title: str
     length: int
+    """The length of the whole content."""
     has_body: bool
+    """True if the table `bodies` has more of it: the rest of long content, or the original that it summarises."""
     has_files: bool
     meta: str
+    """More attributes for its `<channel>` tag, as JSON."""
     head: str
+    """The start of the content, which is as much as is pushed to a session."""
     state: State = "stored"
     holder: int | None = None
+    """The `seq` of the session that has the event, or had it last."""
     pushed_at: float | None = None
     seen_at: float | None = None
     kept_until: float = 0
+    """The event does not expire before this time."""
     tie_folder: str = ""
     tie_name: str = ""
     repo: str = ""
+    """The repository that an alert is about, as `owner/name`."""
     cause: str = ""
     push_by: float = 0
+    """If this is set, the event is hurried: from this time on, it no longer waits for a turn to end."""
     outcome: Outcome | Literal[""] = ""
     outcome_detail: str = ""
     """The API's error for `failed`, the approver's name for `stopped`, and otherwise a `NoAnswer` or nothing."""
     ended_at: float = 0
     audience: str = ""
+    """Who gets notices about the event. It is a chat's ID, the approvers, or nobody."""
     is_critical: bool = False
     expects_answer: bool = True
     moves_chat: bool = True
+    """True if the chat's next messages should go to the session that gets this one. It is False for edits and
+    reactions.
+    """
     caller_waits: bool = False
+    """True if a script has waited for the answer."""
     caller_seen_at: float = 0
+    """When that script last looked at the event."""
     pinned_at: float = 0
 
     @property
     def lane(self) -> str:
+        """The key of the queue that the event waits in. Events in one lane are routed alike, and in order.
+
+        The table computes the same value in its column `lane`.
+        """
         parts = self.bridge, self.chat, self.addressed, self.digest_key, self.tie_folder, self.tie_name, self.repo
         numbers = self.wanted or 0, int(self.pinned_at > 0), int(self.caller_waits)
         return "\x1f".join((*parts, *map(str, numbers)))
@@ -95,12 +133,12 @@ class EventRow(NamedTuple):
 
     @property
     def was_withdrawn(self) -> bool:
-        """Someone or something decided that Claude should not read it."""
+        """True if it was decided that Claude should not read the event."""
         return self.outcome in ("cancelled", "blocked", "superseded", "revoked")
 
     @property
     def is_awaited(self) -> bool:
-        """A chat waits for its answer."""
+        """True if a chat waits for the event's answer."""
         return bool(self.answer_in) or self.audience == self.chat_id
 
     @property
@@ -109,7 +147,7 @@ class EventRow(NamedTuple):
 
     @property
     def place(self) -> Destination:
-        """Where it was sent. `destination` is where its answer goes."""
+        """Which session the event was meant for. Compare `destination`, which is where its answer goes."""
         return Destination(self.addressed, self.wanted, self.tie, self.pinned_at)
 
     @property
@@ -118,6 +156,7 @@ class EventRow(NamedTuple):
 
     @property
     def chat_id(self) -> str:
+        """The `chat_id` that Claude is given. An alert has no chat, so its own ID takes that place."""
         return f"{self.bridge}:{self.chat or self.event_id}"
 
     @property
@@ -126,12 +165,12 @@ class EventRow(NamedTuple):
 
     @property
     def destination(self) -> str:
-        """The chat where its answer goes."""
+        """The ID of the chat where the event's answer goes."""
         return self.answer_in or self.chat_id
 
 
 class Headline(NamedTuple):
-    """As much of a waiting alert as an overview needs."""
+    """The columns of an alert that an overview needs."""
 
     seq: int
     holder: int | None
@@ -145,10 +184,10 @@ class Headline(NamedTuple):
 
 
 class Concern(NamedTuple):
-    """As much of an event as decides who gets notices about it."""
+    """The columns of an event that decide who gets notices about it."""
 
     seq: int
     audience: str
     is_critical: bool
     is_message: bool
-    """The audience is the chat that it came from."""
+    """True if notices go to the chat that the event came from, as for a person's message. It is False for an alert."""

@@ -1,4 +1,15 @@
-"""Events, with their bodies and the replies that answer them."""
+"""The `events` table, which holds every message and alert, and the tables of their bodies and of Claude's replies.
+
+An event is `stored`, then `pushed` to a session, then `seen` by Claude, and perhaps `answered`. If it is given up
+before Claude sees it, it is `expired` or `unconfirmed`. Apart from its state, it gets an outcome when it ends. The
+queries use these words:
+
+- An event is open until Claude has seen it.
+- An event is in progress once Claude has seen it, until it has an outcome.
+- Its holder is the session that it was last pushed to.
+- A lane is a queue of events that are routed alike. Its oldest event is its head.
+- A tag is the ID that something was pushed under: an event's, or that of an overview of many alerts.
+"""
 
 import json
 import math
@@ -13,16 +24,20 @@ from channelkit.store.event_rows import Concern, EventRow, Headline
 from channelkit.store.table import IN_LIST, LAST_SEQ, Table, seq_at, storable
 
 PUSHED_CHARACTERS = 8000
+"""Content past this length is not pushed. Claude can read it with the `inbox` tool."""
 MOST_SESSIONS = 3
+"""An event is given up once this many sessions have been sent it, and none has read it."""
 CHANGED_AT_ONCE = 2000
-"""A change of state rewrites a page for each event, and holds up the hub meanwhile."""
+"""The most events to change in one commit. Each rewrites a page of the file, and the hub waits meanwhile."""
 MOST_HURRIED = 200
-# SQLite uses a partial index only for a query that repeats its condition. With `state = ?` it plans anew each time.
+# SQLite uses a partial index only for a query that repeats the index's condition, so queries include these texts. They
+# also spell out the state, since with `state = ?` SQLite would plan the query again each time.
 OPEN = "state NOT IN ('seen', 'answered')"
 _IN_CHAT = "chat != '' AND bridge = ? AND chat = ?"
 _WAITING_IN_CHAT = f"{OPEN} AND state = 'stored' AND lane > ? AND lane < ?"
 _IN_HAND = "outcome = '' AND state IN ('seen', 'answered')"
 _BEHIND_TAG = "seq IN (SELECT ? UNION ALL SELECT seq FROM pushes WHERE digest = ?)"
+# A new event leaves these columns at their defaults.
 _UNSET = ("state", "holder", "pushed_at", "seen_at", "outcome", "outcome_detail", "ended_at")
 _GIVEN = [name for name in EventRow._fields if name not in _UNSET]
 _INSERT = f"INSERT INTO events ({', '.join(_GIVEN)}) VALUES ({', '.join('?' * len(_GIVEN))})"
@@ -33,6 +48,8 @@ _MATCHES = """state = coalesce(?1, state) AND bridge = coalesce(?2, bridge)
 
 
 class Which(NamedTuple):
+    """Which events to list. A field that is not set matches all."""
+
     state: str | None = None
     bridge: str | None = None
     search: str = ""
@@ -42,7 +59,7 @@ ANY = Which()
 
 
 class Follower(Protocol):
-    """Is told, within the same change, as events move on. Unlike a table's watchers, it may write."""
+    """Is told whenever events move on, inside the same commit. Unlike a table's `watchers`, it may write."""
 
     def queued_again(self, seqs: Sequence[int]) -> None: ...
 
@@ -52,11 +69,12 @@ class Follower(Protocol):
 
 
 class Events(Table[EventRow]):
-    """A write's key is the lane of a new event."""
+    """The queries on events. Its `watchers` are given the lane of a new event, and None for any other write."""
 
     name, row = "events", EventRow
     followers: Sequence[Follower] = ()
     _waiting_at_most = math.inf
+    """An upper bound on how many events are waiting, which saves counting them for each new one."""
 
     def get(self, seq: int | None) -> EventRow | None:
         return self._first("seq = ?", seq)
@@ -65,7 +83,7 @@ class Events(Table[EventRow]):
         return self.get(ids.event_seq(event_id))
 
     def covered_by(self, tag: str) -> list[int]:
-        """The events that an event's or a digest's ID stands for."""
+        """Returns the `seq` of each event that a tag stands for."""
         query = "SELECT seq FROM events WHERE seq = ? UNION SELECT seq FROM pushes WHERE digest = ? ORDER BY seq"
         return self._column(query, *_seqs(tag))
 
@@ -73,16 +91,18 @@ class Events(Table[EventRow]):
         return self._where(f"seq {IN_LIST} ORDER BY seq", json.dumps(seqs))
 
     def origins(self, tag: str) -> list[EventRow]:
-        """The first event behind the tag for each sender and destination."""
+        """Returns the first of a tag's events for each sender and destination."""
         firsts = f"SELECT min(seq) FROM events WHERE {_BEHIND_TAG} GROUP BY bridge, sender, answer_in, addressed"
         return self._where(f"seq IN ({firsts}) ORDER BY seq", *_seqs(tag))
 
     def body(self, event: EventRow) -> tuple[str, str]:
-        """The whole content, and the original that it summarises."""
-        rest = event.has_body and self._run("SELECT tail, original FROM bodies WHERE seq = ?", [event.seq])[1]
-        return (event.head + rest[0][0], rest[0][1]) if rest else (event.head, "")
+        """Returns the whole content, and the original that it summarises."""
+        rows = self._run("SELECT tail, original FROM bodies WHERE seq = ?", [event.seq])[1] if event.has_body else []
+        tail, original = rows[0] if rows else ("", "")
+        return event.head + tail, original
 
     def public(self, event: EventRow, *, whole: bool, why: str = "") -> Event:
+        """Returns the event as a public `Event`, with the fields that the database alone can fill in."""
         replies = "SELECT text FROM answers JOIN replies ON replies.seq = reply WHERE answers.seq = ? ORDER BY reply"
         return Event(
             event_id=event.event_id,
@@ -107,20 +127,21 @@ class Events(Table[EventRow]):
         return self._where(f"{_MATCHES} AND seq > ?4 ORDER BY seq LIMIT ?5", *which, seq, limit)
 
     def search(self, which: Which, route: str, below: int, window: int, limit: int) -> tuple[list[EventRow], int]:
-        """Those that match among the next events below a `seq`; and where to go on, or 0 at the end."""
-        last = (
-            self._value("SELECT seq FROM events WHERE seq < ? ORDER BY seq DESC LIMIT 1 OFFSET ?", below, window - 1)
-            or 0
-        )
+        """Searches the next `window` events below a `seq`. Returns the matches, and where to go on, which is 0 at the
+        end.
+        """
+        end_of_window = "SELECT seq FROM events WHERE seq < ? ORDER BY seq DESC LIMIT 1 OFFSET ?"
+        last = self._value(end_of_window, below, window - 1) or 0
         query = f"{_MATCHES} AND (?4 = '' OR json_extract(meta, '$.route') = ?4) AND seq < ?5 AND seq >= ?6"
         return self._where(f"{query} ORDER BY seq DESC LIMIT ?7", *which, route, below, last, limit), last
 
     def last_reply_is_shared(self, seq: int) -> bool:
+        """Returns whether the event's last reply also answers another event."""
         last = "SELECT max(reply) FROM answers WHERE seq = ?1"
         return bool(self._value(f"SELECT 1 FROM answers WHERE reply = ({last}) AND seq != ?1 LIMIT 1", seq))
 
     def before_newest(self, count: int, which: Which = ANY) -> int:
-        """The `seq` after which the newest `count` events lie."""
+        """Returns the `seq` after which the newest `count` events lie."""
         query = f"SELECT seq FROM events WHERE {_MATCHES} ORDER BY seq DESC LIMIT 1 OFFSET ?4"
         return int(self._value(query, *which, min(count, LAST_SEQ)) or 0)
 
@@ -131,13 +152,17 @@ class Events(Table[EventRow]):
         return dict.fromkeys(get_args(Outcome), 0) | dict(self._run("SELECT outcome, n FROM outcome_counts", ())[1])
 
     def are_waiting(self, count: int) -> bool:
-        """Whether that many are stored or pushed. This runs for every event, so it counts only near the limit."""
+        """Returns whether at least `count` events are stored or pushed. It is called for each new event, so it is
+        cheap.
+        """
         if self._waiting_at_most >= count:
             self._waiting_at_most = self._value("SELECT sum(n) FROM counts WHERE state IN ('stored', 'pushed')")
         return self._waiting_at_most >= count
 
     def lane_heads(self, state: State) -> list[EventRow]:
-        """The oldest event of each lane that has any in an open state. It costs one seek a lane, however long."""
+        """Returns the oldest event in this open state from each lane. That costs one index seek a lane, however long it
+        is.
+        """
         heads: list[EventRow] = []
         query = f"{OPEN} AND state = '{state}' AND lane > ? ORDER BY lane, seq"
         while head := self._first(query, heads[-1].lane if heads else ""):
@@ -147,6 +172,9 @@ class Events(Table[EventRow]):
     def in_lane(
         self, lane: str, state: State, limit: int, offset: int = 0, *, not_held_by: Sequence[int] = ()
     ) -> list[EventRow]:
+        """Returns a lane's events in one state, oldest first, leaving out those that were pushed to the given
+        sessions.
+        """
         return self._where(f"{_in_lane(state)} LIMIT ? OFFSET ?", lane, json.dumps(not_held_by), limit, offset)
 
     def count_in_lane(self, lane: str, state: State, most: int, *, not_held_by: Sequence[int]) -> int:
@@ -162,18 +190,20 @@ class Events(Table[EventRow]):
         return self._query(Headline, query, json.dumps(seqs))
 
     def concerns(self, seqs: Sequence[int]) -> list[Concern]:
-        """For those of the events that have an audience."""
+        """Returns who gets notices about each of these events, leaving out those for which nobody does."""
         query = "SELECT seq, audience, is_critical, audience = bridge || ':' || chat AS is_message FROM events"
         return self._query(Concern, f"{query} WHERE seq {IN_LIST} AND audience != ''", json.dumps(seqs))
 
     def alike(self, seqs: Sequence[int], audience: str) -> list[list[int]]:
-        """Those of the events that have this audience, in groups that wait for the same thing or ended the same way."""
+        """Groups the events that have this audience, so that each group waits for the same thing or ended the
+        same way.
+        """
         query = f"""SELECT json_group_array(seq) FROM events WHERE seq {IN_LIST} AND audience = ?
                     GROUP BY state, holder, lane, outcome, outcome_detail, caller_seen_at ORDER BY min(seq)"""
         return [sorted(json.loads(group)) for group in self._column(query, json.dumps(seqs), audience)]
 
     def holders(self) -> list[int]:
-        """The sessions that have read an event which has no outcome yet. It costs one seek for each."""
+        """Returns the sessions that have an event in progress. That costs one index seek for each."""
         query = f"SELECT holder FROM events WHERE {_IN_HAND} AND holder > ? ORDER BY holder LIMIT 1"
         holders: list[int] = []
         while holder := self._value(query, holders[-1] if holders else 0):
@@ -181,23 +211,24 @@ class Events(Table[EventRow]):
         return holders
 
     def in_hand(self, holder: int, seen_before: float, but_for_tags: Collection[str] = ()) -> list[EventRow]:
-        """A slice of the events that the session has read, and that have no outcome yet."""
+        """Returns one slice of the session's events that are in progress, leaving out those behind the given tags."""
         tags = json.dumps(list(map(ids.tag_seq, but_for_tags)))
         in_no_digest = f"NOT EXISTS (SELECT 1 FROM pushes WHERE pushes.seq = events.seq AND digest {IN_LIST})"
         condition = f"{_IN_HAND} AND holder = ? AND seen_at < ? AND seq NOT {IN_LIST} AND {in_no_digest}"
         return self._where(f"{condition} LIMIT {CHANGED_AT_ONCE}", holder, seen_before, tags, tags)
 
     def alerts_in_hand(self, holder: int, answer_in: str) -> list[int]:
+        """Returns the session's alerts that are in progress, and whose answers go to this chat."""
         query = f"SELECT seq FROM events WHERE {_IN_HAND} AND holder = ? AND answer_in = ?"
         return self._column(query, holder, answer_in)
 
     def first_seen_at(self, holder: int) -> float | None:
-        """When the session read the oldest event that has no outcome yet."""
+        """Returns when the session read the oldest of its events that are in progress."""
         seen_at: float | None = self._value(f"SELECT min(seen_at) FROM events WHERE {_IN_HAND} AND holder = ?", holder)
         return seen_at
 
     def has_a_question(self, holder: int) -> bool:
-        """Whether the session has been sent an event that a script still waits for."""
+        """Returns whether the session has been sent an event that a script still waits for."""
         query = "SELECT 1 FROM events WHERE caller_waits AND outcome = '' AND state != 'stored' AND holder = ?"
         return bool(self._value(f"{query} LIMIT 1", holder))
 
@@ -212,7 +243,10 @@ class Events(Table[EventRow]):
         return self._where(condition, json.dumps(seqs), holder)
 
     def awaiting_final_text(self, seqs: Sequence[int], holder: int, text: str) -> list[int]:
-        """The alerts that have no chat for their answer, no reply from the `reply` tool, and not yet this text."""
+        """Returns those of the alerts that a turn's final text should be stored for.
+
+        They have no chat for their answer, no reply from the `reply` tool, and do not have this text yet.
+        """
         has_it = """SELECT 1 FROM answers JOIN replies ON replies.seq = reply
                     WHERE answers.seq = events.seq AND (NOT is_final_text OR text = ?)"""
         held = "holder = ? AND state IN ('pushed', 'seen', 'answered') AND answer_in = '' AND expects_answer"
@@ -220,18 +254,18 @@ class Events(Table[EventRow]):
         return self._column(query, json.dumps(seqs), holder, text)
 
     def with_message_id(self, bridge: str, chat: str, message_id: str) -> EventRow | None:
-        """The message or, if it has been edited since it went, its last edit."""
+        """Returns a message's event or, if the message was edited after it was pushed, the event of its last edit."""
         return self._first(f"{_IN_CHAT} AND message_id = ? ORDER BY seq DESC", bridge, chat, message_id)
 
     def oldest_unseen_in_chat(self, bridge: str, chat: str) -> list[int]:
-        """The oldest message that someone waits on in each of the chat's lanes and open states."""
+        """Returns the oldest unseen message that someone waits on, for each of the chat's lanes and states."""
         in_chat = f"{OPEN} AND state IN ('stored', 'pushed') AND lane > ? AND lane < ? AND audience != ''"
         return self._column(
             f"SELECT min(seq) FROM events WHERE {in_chat} GROUP BY state, lane", *_lanes_of(bridge, chat)
         )
 
     def hurried(self) -> list[EventRow]:
-        """Those that the budget may refuse come last."""
+        """Returns the stored events that have a `push_by` time. Those that the alert budget may refuse come last."""
         order = "digest_key != '' AND push_by > queued_at, push_by, seq"
         return self._where(f"push_by > 0 AND state = 'stored' ORDER BY {order} LIMIT {MOST_HURRIED}")
 
@@ -239,6 +273,7 @@ class Events(Table[EventRow]):
         return self._where(f"{_WAITING_IN_CHAT} ORDER BY seq LIMIT {CHANGED_AT_ONCE}", *_lanes_of(bridge, chat))
 
     def waiting_with_cause(self, like: EventRow) -> list[int]:
+        """Returns the stored alerts that have the same lane, sender and cause as this one."""
         query = f"SELECT seq FROM events WHERE {OPEN} AND state = 'stored' AND lane = ? AND sender = ? AND cause = ?"
         return self._column(query, like.lane, like.sender, like.cause) if like.cause else []
 
@@ -246,7 +281,7 @@ class Events(Table[EventRow]):
         return self._where(f"{_IN_CHAT} ORDER BY seq DESC LIMIT ?", bridge, chat, limit)
 
     def has_later_message(self, event: EventRow) -> bool:
-        """Whether its chat has since sent anything besides edits and reactions."""
+        """Returns whether the event's chat has since sent anything besides edits and reactions."""
         query = f"SELECT 1 FROM events WHERE {_IN_CHAT} AND seq > ? AND moves_chat LIMIT 1"
         return bool(self._value(query, event.bridge, event.chat, event.seq))
 
@@ -260,23 +295,27 @@ class Events(Table[EventRow]):
         )
 
     def awaited_in_chats(self) -> list[EventRow]:
-        """Of the messages that Claude has been sent and has yet to answer, the newest in each chat and state."""
+        """Returns the newest message in each chat and state, among those that Claude has been sent and has yet to
+        answer.
+        """
         awaited = "chat != '' AND expects_answer AND outcome = '' AND state IN ('pushed', 'seen')"
         return self._where(f"seq IN (SELECT max(seq) FROM events WHERE {awaited} GROUP BY bridge, chat, state)")
 
     def add(self, event: EventRow, tail: str, original: str) -> None:
+        # A hurried event names no lane, so that it wakes the router even if its lane is held up.
         self._write(_INSERT, *_given_values(event), key=None if event.push_by else event.lane)
         self._waiting_at_most += 1
         if event.has_body:
             self._write("INSERT INTO bodies VALUES (?, ?, ?)", event.seq, tail, original, key=event.lane)
 
     def extend(self, event: EventRow, text: str, parts_until: float, files_until: float, has_files: bool) -> None:
-        """Add a further part to an event."""
+        """Adds a further part of a message to its event."""
         self.rewrite(event, "\n".join(filter(None, (self.body(event)[0], text))))
         query = "UPDATE events SET has_files = has_files OR ?, parts_until = ?, files_until = max(files_until, ?)"
         self._write(f"{query} WHERE seq = ?", has_files, parts_until, files_until, event.seq)
 
     def rewrite(self, event: EventRow, text: str) -> None:
+        """Replaces an event's content."""
         head, tail, original = text[:PUSHED_CHARACTERS], text[PUSHED_CHARACTERS:], self.body(event)[1]
         self._write("UPDATE events SET head = ?, length = ?, has_body = 1 WHERE seq = ?", head, len(text), event.seq)
         self._write("REPLACE INTO bodies VALUES (?, ?, ?)", event.seq, tail, original)
@@ -286,10 +325,12 @@ class Events(Table[EventRow]):
         self._write(query, self._commits.clock.steady(), seq)
 
     def hurry(self, seqs: Sequence[int], by: float) -> None:
+        """Makes stored events stop waiting for a turn to end at the time `by`, unless they already stop sooner."""
         sooner = "state = 'stored' AND push_by NOT BETWEEN 1 AND ?1 AND seq IN (SELECT value FROM json_each(?2))"
         self._write(f"UPDATE events SET push_by = ?1 WHERE {sooner}", by, json.dumps(seqs))
 
     def keep_for(self, seqs: Sequence[int], session: int) -> None:
+        """Reserves waiting events for a session."""
         self._write(f"UPDATE events SET wanted = ? WHERE seq {IN_LIST}", session, json.dumps(seqs))
 
     def stop_waiting_for_files(self, seq: int) -> None:
@@ -300,7 +341,9 @@ class Events(Table[EventRow]):
         self._write(query, session, now, json.dumps(seqs))
 
     def mark_seen(self, seqs: Sequence[int], session: int, now: float) -> list[float]:
-        """Returns when each event was queued that had not been seen before. One that had ended unseen goes on."""
+        """Marks events as seen, even those that had been given up. Returns `queued_at` for each that was not seen
+        before.
+        """
         query = f"SELECT seq, queued_at, expects_answer FROM events WHERE seq {IN_LIST} AND {OPEN}"
         fresh = self._run(query, [json.dumps(seqs)])[1]
         if fresh:
@@ -328,32 +371,37 @@ class Events(Table[EventRow]):
         self.end(self._column(f"SELECT seq FROM events WHERE seq {IN_LIST} AND outcome = 'read'", listed), "answered")
 
     def end(self, seqs: Sequence[int], outcome: Outcome, detail: str = "") -> None:
-        """The only way in which an event gets an outcome."""
+        """Gives events an outcome, and tells the `listeners`. No other code sets one."""
         query = f"SELECT seq FROM events WHERE seq {IN_LIST} AND (outcome, outcome_detail) != (?, ?)"
         detail = storable(detail)
-        if changed := seqs and self._column(query, json.dumps(seqs), outcome, detail):
+        changed = self._column(query, json.dumps(seqs), outcome, detail) if seqs else []
+        if changed:
             query = f"UPDATE events SET outcome = ?, outcome_detail = ?, ended_at = ? WHERE seq {IN_LIST}"
             self._write(query, outcome, detail, self._commits.clock.steady(), json.dumps(changed))
             for follower in self.followers:
                 follower.ended(changed, outcome, detail)
 
     def reopen(self, seqs: Sequence[int]) -> None:
-        """The turn that had given these their outcomes has gone on after all."""
+        """Takes back the outcomes of events whose turn has gone on after all."""
         query = (
             f"UPDATE events SET outcome = '' WHERE seq {IN_LIST} AND outcome != '' AND state IN ('seen', 'answered')"
         )
         self._write(query, json.dumps(seqs))
 
     def release(self, session: int) -> None:
-        """Put a session's unseen events back, except those that enough sessions have now had."""
+        """Queues again what a session was sent and has not read. An event that enough sessions have had is given up."""
         self._release(session, "1")
 
     def release_unaddressed(self, session: int, bridges: Sequence[str]) -> None:
-        """`release`, for those of some bridges, and not for one that waits for this session by name."""
+        """Works like `release`, but only for these bridges, and not for an event that was meant for a particular
+        session.
+        """
         self._release(session, f"bridge {IN_LIST} AND addressed || tie_folder || tie_name = ''", json.dumps(bridges))
 
     def unsee(self, seqs: Sequence[int]) -> None:
-        """Also after a reply, which may only have said that work has begun."""
+        """Returns events to the state `pushed`, even if they have a reply, which may only have said that work had
+        begun.
+        """
         query = (
             f"UPDATE events SET state = 'pushed', outcome = '' WHERE state IN ('seen', 'answered') AND seq {IN_LIST}"
         )
@@ -362,14 +410,18 @@ class Events(Table[EventRow]):
             follower.queued_again(seqs)
 
     def note_new_wait(self, seqs: Sequence[int]) -> None:
-        """These still wait, but no longer for what their senders may have been told."""
+        """Tells the `listeners` that these events now wait for something other than what their senders may have been
+        told.
+        """
         for follower in self.followers:
             follower.queued_again(seqs)
 
     def put_back(self, seqs: Sequence[int]) -> None:
+        """Returns pushed events to the state `stored`."""
         self._write(f"UPDATE events SET state = 'stored' WHERE state = 'pushed' AND seq {IN_LIST}", json.dumps(seqs))
 
     def replay(self, seqs: Sequence[int], now: float) -> None:
+        """Queues events again as if they were new, whatever has happened to them."""
         self._waiting_at_most += len(seqs)
         self._write(f"DELETE FROM pushes WHERE seq {IN_LIST}", json.dumps(seqs))
         afresh = "state = 'stored', queued_at = ?, push_by = 0, outcome = '', outcome_detail = ''"
@@ -378,12 +430,13 @@ class Events(Table[EventRow]):
             follower.queued_again(seqs)
 
     def expire(self, lane: str, cutoff: float, now: float) -> int:
+        """Gives up one slice of a lane's events that were queued before the cutoff. Returns how many there were."""
         old = f"SELECT seq FROM events WHERE {OPEN} AND state = 'stored' AND lane = ? AND seq < ? AND queued_at < ?"
         seqs = self._column(f"{old} AND kept_until < ? LIMIT {CHANGED_AT_ONCE}", lane, seq_at(cutoff), cutoff, now)
         return self.give_up(seqs, "expired")
 
     def give_up(self, seqs: Sequence[int], outcome: Outcome) -> int:
-        """End those of the events that are still to be seen. Returns how many there were."""
+        """Ends those of the events that Claude has yet to see. Returns how many there were."""
         query = f"SELECT seq FROM events WHERE seq {IN_LIST} AND state IN ('stored', 'pushed')"
         if waiting := self._column(query, json.dumps(seqs)):
             state = "unconfirmed" if outcome in ("unconfirmed", "blocked") else "expired"
@@ -408,6 +461,7 @@ def _in_lane(state: State) -> str:
 
 
 def _lanes_of(bridge: str, chat: str) -> tuple[str, str]:
+    """Returns two keys between which all of a chat's lanes sort."""
     return f"{bridge}\x1f{chat}\x1f", f"{bridge}\x1f{chat}\x20"
 
 

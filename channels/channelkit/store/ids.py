@@ -1,4 +1,8 @@
-"""The IDs that events and digests have in a tag: a letter, and their `seq` in hexadecimal."""
+"""Converts between a row's `seq` and the ID that Claude and people see.
+
+An event's ID is `e` and its `seq` in hexadecimal. The ID of an overview of many alerts starts with `d` instead. A tag
+is either kind of ID. The functions that read an ID return None if the text is not one.
+"""
 
 import re
 
@@ -22,7 +26,7 @@ def digest_seq(text: str) -> int | None:
 
 
 def tag_seq(text: str) -> int:
-    """Of an event or a digest alike."""
+    """Returns the `seq` in either kind of ID, or 0 if the text is neither."""
     return event_seq(text) or digest_seq(text) or 0
 
 

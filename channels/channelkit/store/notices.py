@@ -1,4 +1,7 @@
-"""What people are still owed, and what they have already been told. The `notices` package decides both."""
+"""The `notices` table, which has the notices that people are still owed and those that they have been sent.
+
+A notice is a message from channelkit itself to a person. The `notices` package decides which are owed, and sends them.
+"""
 
 import json
 from collections.abc import Collection, Sequence
@@ -8,12 +11,14 @@ from channelkit.store.outbox import Audience
 from channelkit.store.table import IN_LIST, Table
 
 APPROVERS = "approvers"
-"""As an audience: the approvers who are likeliest to be reached."""
+"""This audience means the approvers who are likeliest to be reached."""
 EVERY_APPROVER = "every approver"
-"""As an audience: the approvers on each bridge that people read, for news that one of those bridges may lose."""
+"""This audience means the approvers on every bridge that people read. It is for news that one bridge may fail to
+deliver.
+"""
 
 Subject = int | str
-"""An event's `seq`, or a text that says what else a notice is about."""
+"""What a notice is about: an event's `seq`, or a text that names something else."""
 
 _OWED_IN_QUEUE = "sent_at IS NULL AND audience = ? AND reason = ? AND is_critical = ?"
 _THESE = f"subject {IN_LIST} AND reason = ? AND audience = ? AND sent_at IS NULL"
@@ -21,23 +26,30 @@ _STARTS_WITH = "subject >= ?1 AND subject < ?1 || char(1114111) AND reason = ?2"
 
 
 def subject_for_session(session: int) -> str:
-    """What has been sent on this subject is remembered for as long as the session is open."""
+    """Returns a subject whose sent notices are remembered for as long as the session is open."""
     return f"session {session}"
 
 
 class NoticeRow(NamedTuple):
-    """010_outcomes_and_notices.sql explains the columns."""
+    """One notice. A subject, a reason and an audience together identify it, so the same notice is never owed twice."""
 
     subject: Subject
     reason: str
     audience: str
+    """Who is to be told: a chat's ID, `APPROVERS` or `EVERY_APPROVER`."""
     due_at: float
     seq: int
+    """Its place in the order. This and the remaining fields are empty for a notice that is worded only when it
+    is due.
+    """
     text: str
     gate: Audience
+    """The check that it must pass when it is sent."""
     session: int | None
+    """The `seq` of the session that it is about."""
     topic: str
     buttons: str
+    """Its buttons, as JSON."""
 
 
 class Queue(NamedTuple):
@@ -51,7 +63,7 @@ class Queue(NamedTuple):
 
 
 class Notices(Table[NoticeRow]):
-    """A write's key is the time at which a notice has become due. A subject, reason and audience are owed only once."""
+    """The queries on notices. Its `watchers` are given the time at which a notice is now due."""
 
     name, row = "notices", NoticeRow
 
@@ -59,7 +71,7 @@ class Notices(Table[NoticeRow]):
         self._insert(notice, "INSERT OR IGNORE", key=notice.due_at)
 
     def owe(self, subjects: Sequence[Subject], reason: str, audience: str, due_at: float, *, is_critical: bool) -> None:
-        """Add notices that are put into words only when they are due. One that is owed already may come sooner."""
+        """Adds notices that will be worded only when they are due. If one is already owed, it may become due sooner."""
         self._write(
             """INSERT INTO notices (subject, reason, audience, due_at, is_critical)
                SELECT value, ?, ?, ?, ? FROM json_each(?) WHERE true
@@ -69,7 +81,7 @@ class Notices(Table[NoticeRow]):
         )
 
     def queues(self) -> list[Queue]:
-        """This costs one seek for each queue, however long it is."""
+        """Returns every queue that has an owed notice. That costs one index seek for each, however long it is."""
         queues: list[Queue] = []
         query = """SELECT audience, reason, is_critical, due_at FROM notices INDEXED BY notices_owed
                    WHERE sent_at IS NULL AND (audience, reason, is_critical) >= (?, ?, ?)
@@ -86,13 +98,13 @@ class Notices(Table[NoticeRow]):
     def page(
         self, queue: Queue, after: tuple[float, Subject], due_by: float, limit: int
     ) -> list[tuple[float, Subject]]:
-        """The due time and the subject of the queue's next notices."""
+        """Returns the due time and the subject of the queue's next notices."""
         query = f"""SELECT due_at, subject FROM notices WHERE {_OWED_IN_QUEUE} AND (due_at, subject) > (?, ?)
                     AND due_at <= ? ORDER BY due_at, subject LIMIT ?"""
         return self._run(query, [*queue[:3], *after, due_by, limit])[1]
 
     def count_about(self, subject_start: str, reason: str) -> int:
-        """How many subjects that start like this have a notice, whether it is owed or sent."""
+        """Returns how many subjects that start with this text have a notice, whether it is owed or has been sent."""
         return int(
             self._value(f"SELECT count(DISTINCT subject) FROM notices WHERE {_STARTS_WITH}", subject_start, reason)
         )
@@ -102,7 +114,7 @@ class Notices(Table[NoticeRow]):
         return self._column(query, json.dumps(subjects), reason)
 
     def mark_sent(self, subjects: Sequence[Subject], reason: str, audience: str) -> None:
-        """The text is not kept, since the outbox has it now."""
+        """Records that the outbox has accepted these notices. Their text is cleared, since the outbox has it now."""
         query = f"UPDATE notices SET sent_at = ?, text = '', buttons = '[]' WHERE {_THESE}"
         self._write(query, self._commits.clock.steady(), json.dumps(subjects), reason, audience)
 
@@ -119,17 +131,17 @@ class Notices(Table[NoticeRow]):
         self.drop(self._column(older, *queue[:3], count), queue.reason, queue.audience)
 
     def withdraw(self, subjects: Sequence[Subject], reasons: Collection[str]) -> None:
-        """These notices are no longer owed. Those that were sent stay on record."""
+        """Deletes these notices if they are still owed. Those that have been sent stay on record."""
         query = f"DELETE FROM notices WHERE subject {IN_LIST} AND reason {IN_LIST} AND sent_at IS NULL"
         self._write(query, json.dumps(subjects), json.dumps(list(reasons)))
 
     def forget(self, subjects: Sequence[Subject], reasons: Collection[str]) -> None:
-        """Withdraw these notices and forget that any was sent, so that each can be owed again."""
+        """Deletes these notices even if they have been sent, so that each can be owed again."""
         query = f"DELETE FROM notices WHERE subject {IN_LIST} AND reason {IN_LIST}"
         self._write(query, json.dumps(subjects), json.dumps(list(reasons)))
 
     def forget_about(self, subject_start: str, reason: str) -> None:
-        """`forget`, for every subject that starts like this."""
+        """Works like `forget`, for every subject that starts with this text."""
         self._write(f"DELETE FROM notices WHERE {_STARTS_WITH}", subject_start, reason)
 
     def forget_if_sent_before(self, subject: Subject, reason: str, moment: float) -> None:

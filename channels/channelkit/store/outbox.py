@@ -1,4 +1,7 @@
-"""Messages on their way to a platform, and those that have gone."""
+"""The `outbox` table, which has the messages that are on their way to a platform, and those that have been sent.
+
+A sent message is kept, so that it can be edited, and so that a reply to it can be traced to the session that wrote it.
+"""
 
 import json
 from collections.abc import Sequence
@@ -11,19 +14,28 @@ from channelkit.store import ids
 from channelkit.store.table import Table, seq_at, storable
 
 Audience = Literal["chat", "sender", "approver", "approvers_chat", "public", "anyone"]
-"""The gate that a message passes when it is sent. `sender` and `approver` go to that person's direct chat, and
-`approvers_chat` to a chat that must be an approver's private one. Only an approver's yes makes one `public`."""
+"""The check that a message must pass at the moment when it is sent.
+
+- `chat`: Claude may write to the chat.
+- `sender`: the address is a sender who is admitted. The message goes to their direct chat.
+- `approver`: the address is an approver. The message goes to their direct chat.
+- `approvers_chat`: the chat is an approver's private one.
+- `public`: an approver has allowed this post.
+- `anyone`: there is no check, as for a pairing code.
+"""
 _ABOUT = "about "
 _QUEUED_IN_LANE = "state = 'queued' AND bridge = ? AND urgent = ? AND address = ?"
 
 
 def topic_about(events: Sequence[int]) -> str:
-    """The topic of a notice that names these events."""
+    """Returns the topic for a notice that names these events."""
     return _ABOUT + " ".join(map(ids.event_id, events)) if events else ""
 
 
 class Lane(NamedTuple):
-    """Messages that go in order. Only replies are not urgent, so nothing else waits behind one."""
+    """A queue of messages that are sent in order. Everything but a reply is urgent, so no prompt waits behind a
+    reply.
+    """
 
     bridge: str
     urgent: bool
@@ -32,23 +44,31 @@ class Lane(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class OutboxRow:
-    """001_initial.sql explains the columns."""
+    """One message for a platform."""
 
     seq: int
     bridge: str
     urgent: bool
     address: str
+    """A chat or, for the checks `sender` and `approver`, the person to whose direct chat it goes."""
     audience: Audience
     batch: int
+    """A number that all the parts of one long message share."""
     kind: str
     topic: str
+    """What the message is about, by which it can be found again: a prompt's token, a turn, or some events."""
     session: int | None
+    """The `seq` of the session that wrote it."""
     payload: str
+    """The `Outgoing` message, as JSON."""
     state: Literal["queued", "sent", "failed"] = "queued"
     revision: int = 0
+    """How many times the payload has been replaced."""
     not_before: float = 0
     chat: str = ""
+    """The chat that it was sent to, once it has been sent."""
     message_id: str | None = None
+    """The platform's ID for it. This is None until it is sent, and empty if the platform gives no ID."""
     problem: str = ""
 
     @property
@@ -57,6 +77,7 @@ class OutboxRow:
 
     @property
     def event_ids_named(self) -> list[str]:
+        """The IDs of the events that a notice is about."""
         return self.topic.removeprefix(_ABOUT).split() if self.topic.startswith(_ABOUT) else []
 
     @property
@@ -84,17 +105,22 @@ def _prompt(fields: dict[str, Any]) -> Prompt:
 
 
 def payload_of(message: Outgoing) -> str:
+    """Returns a message as the JSON to store, without its empty fields."""
     fields = {name: value for name, value in _fields(message).items() if value and name not in ("chat", "key")}
     return storable(json.dumps(fields, default=_fields, ensure_ascii=False))
 
 
 def _fields(value: Any) -> Any:
-    """`asdict` copies deeply, which would delay each verdict."""
+    """Converts one level of a dataclass for JSON. `dataclasses.asdict` copies deeply, which would delay each
+    verdict.
+    """
     return str(value) if isinstance(value, Path) else {name: getattr(value, name) for name in value.__slots__}
 
 
 @dataclass(frozen=True, slots=True)
 class Trouble:
+    """A number of messages that could not be sent for the same reason."""
+
     bridge: str
     state: str
     problem: str
@@ -102,7 +128,7 @@ class Trouble:
 
 
 class Outbox(Table[OutboxRow]):
-    """A write's key is the lane in which it has queued something."""
+    """The queries on the outbox. Its `watchers` are given the lane in which something has been queued."""
 
     name, row = "outbox", OutboxRow
 
@@ -124,12 +150,13 @@ class Outbox(Table[OutboxRow]):
         return self._where(query, bridge, chat, limit)
 
     def writers_in(self, bridge: str, chat: str, since: float) -> list[int]:
-        """The sessions whose messages, cards or news the chat has been sent."""
+        """Returns the sessions from which the chat has had any message since that time."""
         query = """SELECT DISTINCT session FROM outbox INDEXED BY outbox_by_origin
                    WHERE session IS NOT NULL AND bridge = ? AND seq > ? AND ? IN (address, chat)"""
         return self._column(query, bridge, seq_at(since), chat)
 
     def open_choices(self, session: int) -> list[OutboxRow]:
+        """Returns the session's replies that still have choice buttons."""
         has_buttons = "kind = 'reply' AND state != 'failed' AND json_extract(payload, '$.buttons') IS NOT NULL"
         return self._where(f"seq > ?1 AND session = ?1 AND {has_buttons}", session)
 
@@ -160,12 +187,12 @@ class Outbox(Table[OutboxRow]):
         self._insert(row, key=row.lane)
 
     def revise(self, row: OutboxRow, message: Outgoing) -> None:
-        """Replace a part: before it is sent if possible, else by an edit. Edits that pile up become one."""
+        """Replaces a message. If it has been sent, that queues an edit. Edits that pile up become one."""
         query = "UPDATE outbox SET payload = ?, revision = revision + 1, state = 'queued', problem = '' WHERE seq = ?"
         self._write(query, payload_of(message), row.seq, key=row.lane)
 
     def mark_sent(self, row: OutboxRow, chat: str, message_id: str) -> None:
-        """A row that was revised meanwhile stays queued, now as an edit."""
+        """Records that a message was sent. If it has been revised meanwhile, it stays queued, now as an edit."""
         self._write(
             """UPDATE outbox SET chat = ?, message_id = ?, problem = '', not_before = 0,
                state = iif(revision = ?, 'sent', 'queued') WHERE seq = ?""",
@@ -179,6 +206,7 @@ class Outbox(Table[OutboxRow]):
         self._write("UPDATE outbox SET state = 'failed', problem = ? WHERE seq = ?", problem, row.seq)
 
     def follow_move(self, spool: Path) -> None:
+        """Corrects the paths of queued files after the state folder has been moved, so that they point into `spool`."""
         for row in self._where("state = 'queued' AND json_extract(payload, '$.file') IS NOT NULL"):
             if (before := row.message.file) and not before.is_relative_to(spool):
                 self.revise(row, replace(row.message, file=spool.joinpath(*before.parts[-2:])))

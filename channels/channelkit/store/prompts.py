@@ -1,4 +1,7 @@
-"""Permission prompts, plans and questions. `approvals/states.py` decides how one moves from state to state."""
+"""The `prompts` table. A prompt asks for a person's decision on a tool call, a plan, a question or a public post.
+
+`approvals/states.py` decides how a prompt moves from state to state. Closed prompts stay here as the audit record.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,21 +16,27 @@ STATE_FIELDS = "state", "verdict", "actor", "answered_by", "cause", "closed_at",
 
 
 class PromptState(StrEnum):
+    """How far a prompt has come."""
+
     OPEN = auto()
+    """Approvers can answer it."""
     DECIDED = auto()
-    """An approver's verdict has been sent. The terminal may yet prove to have been first."""
+    """An approver's verdict has been sent. Someone at the terminal may yet prove to have answered first."""
     CLOSED = auto()
     """Nothing more will be learnt about it."""
 
 
 @dataclass(frozen=True, slots=True)
 class PromptRow:
+    """One prompt."""
+
     seq: int
     token: str
-    """Random. Buttons carry it."""
+    """A random key, which the buttons on its cards carry."""
     session: int
     session_name: str
     request_id: str
+    """The five letters that an approver types to answer it."""
     kind: Kind
     tool_name: str
     description: str
@@ -37,26 +46,37 @@ class PromptRow:
     actor: str = ""
     """Who gave the verdict, as `<bridge>:<sender>`."""
     answered_by: str = ""
-    """Their name at the time."""
+    """That approver's name at the time."""
     cause: str = ""
-    """The `Cause` that closed it."""
+    """The `CloseCause` for which it was closed."""
     closed_at: float | None = None
     """When it ceased to be open."""
     outcome: str = ""
-    """What its cards say. Nothing is decided by it."""
+    """The words in which its cards say how it ended. They are only for showing."""
     rule: str = ""
-    """005_audit.sql explains this and the rest."""
+    """What the verdict also allowed for the rest of the session, if anything."""
     asked_at: float = 0
+    """When it was opened, by the machine's clock."""
     event_id: str = ""
+    """The event that started its turn."""
     started_by: str = ""
+    """Who or what started its turn, in words."""
     through_hook: bool = False
+    """True if its cards show the input of a hook that the hub holds open. It is then answered only through that
+    hook.
+    """
     reminded: bool = False
     replaces: int = 0
+    """If this prompt replaces one whose card was out of date, the `seq` of the first prompt for the same request."""
     shown_calls: str = ""
-    """009_cards_and_aging.sql explains this."""
+    """The fingerprints of the calls whose whole input its cards show, if it is answered by request ID.
+
+    They are separated by spaces. This is empty if the cards show only Claude Code's preview.
+    """
 
     @property
     def blocks_a_turn(self) -> bool:
+        """True if Claude cannot go on until it is answered. Claude does not wait for the decision on a public post."""
         return self.is_open and self.kind != "post"
 
     @property
@@ -90,13 +110,15 @@ class AuditRow(NamedTuple):
 
 
 class Reason(NamedTuple):
-    """An approver's words, which a button offers to give as the reason for denying the prompt with this token."""
+    """An approver's reply to a card that was not a plain no. A button offers to deny the prompt with these words."""
 
     token: str
     text: str
 
 
 class Prompts(Table[PromptRow]):
+    """The queries on prompts."""
+
     name, row = "prompts", PromptRow
 
     def get(self, token: str) -> PromptRow | None:
@@ -128,6 +150,7 @@ class Prompts(Table[PromptRow]):
         self._insert(prompt)
 
     def save(self, prompt: PromptRow, *names: str) -> None:
+        """Writes the named fields of a prompt."""
         values = (getattr(prompt, name) for name in (*names, "seq"))
         self._write(f"UPDATE prompts SET {' = ?, '.join(names)} = ? WHERE seq = ?", *values)
 

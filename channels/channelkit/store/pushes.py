@@ -1,4 +1,8 @@
-"""Which event has been written to which session, alone or in a digest."""
+"""The `pushes` table, which records each event that has been written to a session, alone or in an overview.
+
+The queries name a push by its tag, which is the ID of the event or of the overview. The column `digest` holds the
+overview's `seq`, and `part` the number of the event's group in it.
+"""
 
 import json
 from collections.abc import Sequence
@@ -14,24 +18,26 @@ _HELD = "FROM events JOIN pushes USING (seq) WHERE state = 'pushed' AND holder =
 
 @dataclass(frozen=True, slots=True)
 class HeldPush:
+    """A push that Claude has not been seen to read."""
+
     pushed_at: float
     queued: bool
-    """The session has shown that it holds the event behind a turn."""
+    """True if the session has shown that the event is in its queue, behind a running turn."""
 
 
 class Pushes(Table[HeldPush]):
-    """A write's key is the session that has a new push."""
+    """The queries on pushes. Its `watchers` are given the session that has a new push."""
 
     def went_to(self, session: int, tag: str) -> bool:
         return bool(self._value(f"SELECT 1 FROM pushes WHERE {_UNDER_TAG} LIMIT 1", *_key(session, tag)))
 
     def went_only_to(self, session: int, tag: str) -> bool:
-        """Whether the tag stands for an unseen event that no other session has had."""
+        """Returns whether the tag stands for an unseen event that no other session has been sent."""
         alone = "(SELECT count(*) FROM pushes AS others WHERE others.seq = events.seq) = 1"
         return bool(self._value(f"SELECT 1 {_HELD} AND {_UNDER_TAG} AND {alone} LIMIT 1", *_key(session, tag)))
 
     def already_with(self, session: int, seqs: Sequence[int]) -> set[int]:
-        """Those that must not be written to this session again."""
+        """Returns those of the events that this session has been sent, and must not be sent again."""
         query = f"SELECT seq FROM pushes WHERE seq {IN_LIST} AND session = ? AND NOT lapsed"
         return set(self._column(query, json.dumps(seqs), session)) if seqs else set()
 
@@ -39,14 +45,19 @@ class Pushes(Table[HeldPush]):
         return bool(self._value("SELECT queued FROM pushes WHERE seq = ? AND session = ?", seq, session))
 
     def went_to_a_channel_never_on(self, seq: int) -> bool:
+        """Returns whether the event was pushed to a terminal session that has never shown its channel to be on."""
         off = "NOT json_extract(memory, '$.channel_on') AND ifnull(json_extract(memory, '$.worker'), '') = ''"
         query = f"SELECT 1 FROM pushes JOIN sessions ON sessions.seq = session WHERE pushes.seq = ? AND {off}"
         return bool(self._value(query, seq))
 
     def forget_held(self, session: int) -> None:
+        """Forgets the pushes that the session has not read, so that they do not count as attempts to deliver their
+        events.
+        """
         self._write(f"DELETE FROM pushes WHERE session = ?1 AND seq IN (SELECT seq {_HELD})", session)
 
     def digest_of(self, event: EventRow) -> int | None:
+        """Returns the `seq` of the overview in which the event went to the session that has it, if it went in one."""
         digest: int | None = self._value(
             "SELECT digest FROM pushes WHERE seq = ? AND session = ?", event.seq, event.holder
         )
@@ -57,6 +68,7 @@ class Pushes(Table[HeldPush]):
         return next(iter(oldest), None)
 
     def unseen_tags(self, session: int, since: float) -> list[str]:
+        """Returns the tags that were pushed to the session since that time, and that it has not been seen to read."""
         query = f"SELECT DISTINCT digest, iif(digest, NULL, seq) {_HELD} AND pushed_at >= ?2"
         return [
             ids.digest_id(digest) if digest else ids.event_id(seq)
@@ -68,12 +80,14 @@ class Pushes(Table[HeldPush]):
         self._write(query, session, digest, json.dumps(seqs), key=session)
 
     def number_groups(self, session: int, groups: Sequence[Sequence[int]]) -> None:
+        """Records which numbered group of its overview each event is in."""
         for number, seqs in enumerate(groups, 1):
             self._write(
                 f"UPDATE pushes SET part = ? WHERE session = ? AND seq {IN_LIST}", number, session, json.dumps(seqs)
             )
 
     def in_digest(self, tag: str, group: int | None) -> list[int]:
+        """Returns the events of an overview, or of one of its groups."""
         query = "SELECT seq FROM pushes WHERE digest = ? AND part = coalesce(?, part) ORDER BY seq"
         return self._column(query, ids.digest_seq(tag), group)
 
@@ -81,9 +95,10 @@ class Pushes(Table[HeldPush]):
         self._write(f"UPDATE pushes SET queued = 1 WHERE {_UNDER_TAG} AND NOT queued", *_key(session, tag))
 
     def lapse_untraced(self, session: int) -> list[int]:
-        """Allow a second push of what left no trace in the session, and return those events that it still holds.
+        """Allows a second push of whatever left no trace in the session. Returns those of the events that it still
+        holds.
 
-        The others have gone on to another session, and may yet come back.
+        The others have gone on to another session, and may yet come back to this one.
         """
         _, untraced = self._run(
             """SELECT seq, holder FROM events JOIN pushes USING (seq) WHERE state NOT IN ('seen', 'answered')

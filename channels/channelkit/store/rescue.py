@@ -1,4 +1,7 @@
-"""Database files that had to be set aside, each with a report that is shown until the user deletes it."""
+"""Keeps a database file that the hub can no longer use, so that nothing in it is lost.
+
+Such a file is set aside under a new name, with a report beside it. `status` shows the report until the user deletes it.
+"""
 
 import contextlib
 import os
@@ -15,11 +18,14 @@ def set_aside_name(path: Path, why: str) -> Path:
 
 
 def write_report(kept: Path, summary: str, details: str = "") -> None:
-    (report := Path(f"{kept}.txt")).touch(0o600)
+    """Writes the report for a file that has been set aside. `summary` is the line that `status` shows."""
+    report = Path(f"{kept}.txt")
+    report.touch(0o600)
     report.write_text(f"{summary}\n{details}")
 
 
 def reports(path: Path) -> list[str]:
+    """Returns a line for each report that lies beside the database."""
     found = []
     for report in sorted(path.parent.glob(f"{path.name}.*.txt")):
         with contextlib.suppress(OSError), report.open(errors="replace") as lines:
@@ -28,20 +34,23 @@ def reports(path: Path) -> list[str]:
 
 
 def close_displaced(store: Store, path: Path) -> None:
-    """Close a store whose files have been taken from under it, without losing what it has accepted."""
+    """Closes a store whose files were moved, replaced or deleted while it ran, without losing what it has accepted.
+
+    If the database's path is free, the data is put back there. If another file has taken it, the data is set aside.
+    """
     ground, kept = store.ground, set_aside_name(path, "replaced")
-    # Unless the whole folder has gone, with the database in it or on purpose.
+    # If the whole folder has gone, either the database went with it, or the user meant to delete it.
     comes_back = not ground.holds(path) and ground.holds(path.parent)
     try:
-        store.empty_log()  # Wherever the main file now is, this makes it whole.
+        store.empty_log()  # Wherever the main file now is, this makes it complete.
         if comes_back:
             store.copy_to(kept)
     finally:
-        ours = [side for suffix in SIDE_FILES if ground.holds(side := f"{path}{suffix}")]
+        ours = [f"{path}{suffix}" for suffix in SIDE_FILES if ground.holds(f"{path}{suffix}")]
         store.close()
     if comes_back:
         for side in ours:
-            os.unlink(side)  # SQLite would apply it to whichever file has the name.
+            os.unlink(side)  # SQLite would apply this log to whichever file has the database's name.
         try:
             os.link(kept, path)
             kept.unlink()

@@ -1,4 +1,8 @@
-"""Deletes what has been over for longer than `hub.keep_days`, or what the user names, and returns its space."""
+"""Deletes old rows from the database, and gives their space back to the disk.
+
+The hub calls `sweep` every hour, for whatever ended more than `hub.keep_days` ago. `channelkit events purge` calls
+`purge`.
+"""
 
 import asyncio
 import json
@@ -14,13 +18,15 @@ BATCH_ROWS = 2000
 BATCH_PAGES = 1000
 BATCH_S = 0.02
 MEASURED_EVERY_BYTES = 2**20
-# A platform may repeat a delivery for about a day, however short `keep_days` is.
+# A platform may repeat a delivery for about a day. So some rows are kept this long, however short `keep_days` is.
 SHORTEST_MEMORY_S = 86400
 AGED_OUT_COUNTED_DAYS = 30
 
 
 class Retention(Table[None]):
-    """A batch to a commit, so that the hub goes on meanwhile."""
+    """The queries that span all tables. Each batch of deletions has its own commit, so that the hub stays
+    responsive.
+    """
 
     _used_bytes, _unmeasured_bytes = 0, math.inf
 
@@ -29,7 +35,10 @@ class Retention(Table[None]):
         return max(int(self._value(f"SELECT max(seq) FROM {table}") or 0) for table in tables)
 
     def why_full(self, most_mib: float, adding_bytes: int = 0) -> str:
-        """Empty while there is room. This runs for every event, so it measures only now and then."""
+        """Returns why nothing more may be stored, or an empty string if there is room.
+
+        This is called for each new event, so it measures the database only after enough has been added.
+        """
         if self._unmeasured_bytes > MEASURED_EVERY_BYTES or self._used_bytes >= most_mib * 2**20:
             pages = self._value("PRAGMA page_count") - self._value("PRAGMA freelist_count")
             files = self._value("SELECT total(size) FROM attachments WHERE path != ''")
@@ -41,7 +50,7 @@ class Retention(Table[None]):
         return f"stored events take over {most_mib:,.0f} MiB (hub.max_disk_mib); {remedy}"
 
     def count_aged_out(self) -> int:
-        """How many events that Claude never saw were deleted for their age in the last `AGED_OUT_COUNTED_DAYS`."""
+        """Returns how many events were deleted for their age, without Claude having seen them, in the last 30 days."""
         return int(self._value("SELECT total(count) FROM aged_out"))
 
     async def purge(
@@ -53,10 +62,11 @@ class Retention(Table[None]):
         ages_out: bool = False,
         spares_owed: bool = False,
     ) -> int:
-        """Returns how many events went. `discard` gets the path of each of their files.
+        """Deletes the events in these states that were queued before the cutoff, and returns how many there were.
 
-        With `ages_out`, an event must also have ended before the cutoff, and it is counted.
-        With `spares_owed`, an event stays while someone is owed a notice about it.
+        `discard` is called with the path of each of their files. With `ages_out`, an event must also have ended before
+        the cutoff, and it is counted for `count_aged_out`. With `spares_owed`, an event stays while someone is owed a
+        notice about it.
         """
         ended_before = cutoff if ages_out else math.inf
         condition = f"seq = ? AND state {IN_LIST} AND queued_at < ? AND ended_at < ?"
@@ -65,7 +75,7 @@ class Retention(Table[None]):
         deleted, position, listed = 0, 0, json.dumps(list(states))
 
         def delete_some(seqs: list[int]) -> tuple[int, int]:
-            # One event may hold a thousand times more than another.
+            # A batch is limited by time too, since one event may be a thousand times larger than another.
             count, deadline = 0, time.monotonic() + BATCH_S
             for seq in seqs:
                 if self._write(f"DELETE FROM events WHERE {condition}", seq, listed, cutoff, ended_before):
@@ -90,10 +100,13 @@ class Retention(Table[None]):
         return deleted
 
     async def sweep(self, cutoff: float, audit_cutoff: float, discard: Callable[[str], object]) -> None:
-        """An event that still waits for Claude stays, however old it is."""
+        """Deletes whatever is older than the cutoff and no longer needed. An event that waits for Claude stays, however
+        old.
+        """
         day_ago = self._commits.clock.steady() - SHORTEST_MEMORY_S
         memory_cutoff = min(cutoff, day_ago)
-        # A notice about an event goes with that event, unless nobody could be told for all this time.
+        # A notice about an event is deleted with that event. An owed notice is deleted here if nobody could be told for
+        # all this time.
         of_open_sessions = "SELECT 'session ' || seq FROM sessions WHERE NOT ended"  # See `subject_for_session`.
         is_forgotten = f"typeof(subject) = 'text' AND subject NOT IN ({of_open_sessions})"
         is_stale = f"due_at < ? AND (sent_at IS NULL OR {is_forgotten})"
@@ -109,7 +122,8 @@ class Retention(Table[None]):
             ("prompts", "seq", "state = 'closed'", min(audit_cutoff, day_ago)),
             ("reasons", "seq", "token NOT IN (SELECT token FROM prompts WHERE state = 'open')", day_ago),
             ("inputs", "seq", "seq NOT IN (SELECT seq FROM prompts UNION ALL SELECT seq FROM calls)", day_ago),
-            # A card's row is what hides it in a platform's history.
+            # A card's row stays as long as its prompt does, since the row is what hides the card when Claude reads the
+            # chat's history.
             ("outbox", "seq", "state != 'queued' AND topic NOT IN (SELECT token FROM prompts)", memory_cutoff),
         ):
             await self._delete_all(table, key, f"seq < ? AND {condition}", seq_at(before))
@@ -125,6 +139,7 @@ class Retention(Table[None]):
             pass
 
     async def shrink(self) -> None:
+        """Gives the file's free pages back to the disk."""
         batches = math.ceil(self._value("PRAGMA freelist_count") / BATCH_PAGES)
         for _ in range(batches):
             self._commits.run_alone(f"PRAGMA incremental_vacuum({BATCH_PAGES})")

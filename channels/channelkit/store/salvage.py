@@ -1,4 +1,4 @@
-"""Copies every row that can still be read from a damaged database into a new one, and keeps the old file."""
+"""Rebuilds a damaged database. It copies every row that can still be read into a new file, and keeps the old one."""
 
 import contextlib
 import os
@@ -14,6 +14,7 @@ from channelkit.store.events import OPEN
 from channelkit.store.table import LAST_SEQ
 
 Row = Sequence[Any]
+# These statements remove whatever refers to a row that was lost.
 _TIDYING = """
     DELETE FROM bodies WHERE seq NOT IN (SELECT seq FROM events);
     DELETE FROM pushes WHERE seq NOT IN (SELECT seq FROM events);
@@ -24,19 +25,25 @@ _TIDYING = """
 
 
 def salvage(path: Path) -> str:
-    """The caller holds the hub's lock. Returns what was lost, and where the old file is."""
+    """Replaces the damaged file with a rebuilt one. Returns a text that says what was lost, and where the old file is.
+
+    The caller must hold the hub's lock.
+    """
     fresh, kept = Path(f"{path}.salvaging"), rescue.set_aside_name(path, "damaged")
     try:
         with closing(schema.connect_for_reading(path)) as old:
             fresh.unlink(missing_ok=True)
             with closing(schema.connect_for_writing(fresh, schema.version(old), journal="OFF")) as new:
                 torn, lost = _copy(old, new)
-        summary = f"the database was damaged, and has been rebuilt: {len(lost):,} unseen event(s) were lost"
+        summary = (
+            f"the database was damaged, and has been rebuilt: {len(lost):,} event(s) that Claude had not seen were lost"
+        )
         details = [
             f"The damaged file is kept as {kept.name}.",
             f"Tables that lost rows: {', '.join(torn) or 'none'}.",
-            *["Lost events, which their senders can send again:", *map(ids.event_id, lost)] * bool(lost),
         ]
+        if lost:
+            details += ["Lost events, which their senders can send again:", *map(ids.event_id, lost)]
         rescue.write_report(kept, summary, "\n".join([*details, ""]))
         os.link(path, kept)
         for suffix in rescue.SIDE_FILES:
@@ -51,24 +58,31 @@ def salvage(path: Path) -> str:
 
 
 def _copy(old: sqlite3.Connection, new: sqlite3.Connection) -> tuple[list[str], list[int]]:
-    """Returns the tables that were torn, and the unseen events that are known to be lost."""
-    names = "SELECT name FROM sqlite_schema WHERE type = 'table' AND name NOT LIKE '%counts'"  # Triggers count anew.
+    """Copies every table. Returns the names of those that were damaged, and the unseen events that are known to be
+    lost.
+    """
+    # The tables of counts are not copied, since triggers fill them as the events are inserted.
+    names = "SELECT name FROM sqlite_schema WHERE type = 'table' AND name NOT LIKE '%counts'"
     tables = {name: _Table(old, new, name) for (name,) in new.execute(names).fetchall()}
     new.executescript("PRAGMA foreign_keys = OFF; BEGIN")
     for table in tables.values():
         table.copy()
     lost = []
+    # An index may still list unseen events whose rows were skipped. Each of those is tried by itself.
     with contextlib.suppress(sqlite3.DatabaseError):
         for (seq,) in old.execute(f"SELECT seq FROM events INDEXED BY events_open WHERE {OPEN}"):
             if tables["events"].is_torn and not tables["events"].copy_one(seq):
                 lost.append(seq)
+    # A lost event must not count as a duplicate when its sender sends it again.
     new.executemany("DELETE FROM dedupe WHERE seq = ?", zip(lost))
     new.executescript(_TIDYING)
     return [name for name, table in tables.items() if table.is_torn], sorted(lost)
 
 
 class _Table:
-    """Read in the order of its key, which meets only the table's own pages."""
+    """Copies what can be read of one table. It reads in the order of the key, which touches only the table's
+    own pages.
+    """
 
     def __init__(self, old: sqlite3.Connection, new: sqlite3.Connection, name: str) -> None:
         columns = new.execute("SELECT name, pk, type FROM pragma_table_info(?) ORDER BY pk = 0, pk", [name]).fetchall()
@@ -81,6 +95,9 @@ class _Table:
         self._insert = f"INSERT OR IGNORE INTO {name} ({listed}) VALUES ({', '.join('?' * len(columns))})"
 
     def copy(self) -> None:
+        """Reads forwards until it meets damage, jumps past that, reads backwards to the damage, and then goes on
+        forwards.
+        """
         reached: Row | None = [-1]
         while (stuck := self._copy_from(reached, "ASC")) is not None:
             self.is_torn, reached = True, self._beyond(stuck)
@@ -89,6 +106,7 @@ class _Table:
                 return
 
     def copy_one(self, seq: int) -> bool:
+        """Copies one row, and returns whether the new table has it."""
         if self._new.execute(f"SELECT 1 FROM {self._name} WHERE seq = ?", [seq]).fetchone():
             return True
         try:
@@ -98,7 +116,7 @@ class _Table:
         return bool(row and self._new.execute(self._insert, row).rowcount)
 
     def _copy_from(self, start: Row | None, order: str) -> Row | None:
-        """Returns the last row before the damage, or None if it met none."""
+        """Copies rows in one direction. Returns the last row before any damage, or None if it met none."""
         last, rows = start or [], self._rows(start, order)
         while True:
             try:
@@ -110,16 +128,20 @@ class _Table:
             self._new.execute(self._insert, last)
 
     def _rows(self, start: Row | None, order: str) -> Iterator[Row]:
-        # A cursor reads one row ahead, and drops the row in hand if that fails. So the last step is taken singly.
+        # A cursor reads one row ahead, and loses the current row if that fails. So after an error, the last rows are
+        # read one at a time.
         with contextlib.suppress(sqlite3.DatabaseError):
             for row in self._read(start, order, -1):
-                yield (start := row)
+                start = row
+                yield row
             return
         while start := self._read(start, order, 1).fetchone():
             yield start
 
     def _beyond(self, stuck: Row) -> Row | None:
-        """A place past the damage, found in ever longer leaps."""
+        """Copies and returns a row past the damage, which it finds in ever longer jumps. Returns None if there
+        is none.
+        """
         leap = 1
         while self._is_numbered and stuck[0] + leap < LAST_SEQ:
             with contextlib.suppress(sqlite3.DatabaseError):
@@ -130,7 +152,7 @@ class _Table:
         return None
 
     def _read(self, start: Row | None, order: str, limit: int) -> sqlite3.Cursor:
-        """The rows past `start`, which may be just the first column of a key."""
+        """Reads the rows past `start`, which may be only the first column of a key."""
         values = (start or ())[: len(self._key)]
         key, marks = ", ".join(self._key[: len(values)]), ", ".join("?" * len(values))
         past = f"({key}) {'>' if order == 'ASC' else '<'} ({marks})" if values else "1"

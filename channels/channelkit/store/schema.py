@@ -1,4 +1,8 @@
-"""Opens the database file: checks it without touching it, copies it if this version is new to it, and migrates it."""
+"""Opens the database file, and brings it up to this version's format.
+
+The format's number is how many of the scripts in `migrations/` have been applied. Before it writes anything, this
+module checks the file, and copies it if another version of channelkit used it last.
+"""
 
 import os
 import sqlite3
@@ -16,14 +20,14 @@ from channelkit.store.store import Store
 
 FILE_NAME = "channelkit.db"
 MIGRATIONS = sorted(Path(__file__).with_name("migrations").glob("*.sql"))
-# Checking every page of a larger file would slow each start; `doctor` does it.
+# Checking every page of a larger file would slow each start. `channelkit doctor` checks those.
 LARGEST_CHECKED_BYTES = 16 * 1024 * 1024
 KEPT_LOG_BYTES = 8 * 1024 * 1024
 _NOTE_VERSION = f"REPLACE INTO notes VALUES ('', 'version', json_quote('{__version__}'))"
 
 
 def connect_for_reading(path: Path) -> sqlite3.Connection:
-    """Raises `Misconfigured` if the file is no database of ours, or was written by a newer version."""
+    """Opens the file read-only. Raises `Misconfigured` if it is not channelkit's, or was written by a newer version."""
     try:
         connection = sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True, isolation_level=None)
     except sqlite3.Error as error:
@@ -48,7 +52,7 @@ def connect_for_reading(path: Path) -> sqlite3.Connection:
 
 
 def connect_for_writing(path: Path, wanted_version: int, *, journal: str = "WAL") -> sqlite3.Connection:
-    """Migrates the file in one transaction, so a failure leaves it as it was."""
+    """Opens the file and migrates it. All migrations share one transaction, so a failure leaves the file as it was."""
     os.close(os.open(path, os.O_CREAT, 0o600))  # SQLite gives its side files the same mode.
     connection = sqlite3.connect(path, isolation_level=None, cached_statements=256)
     try:
@@ -57,13 +61,15 @@ def connect_for_writing(path: Path, wanted_version: int, *, journal: str = "WAL"
                 PRAGMA foreign_keys = ON; PRAGMA journal_size_limit = {KEPT_LOG_BYTES}; PRAGMA secure_delete = ON"""
         )
         if scripts := [script.read_text() for script in MIGRATIONS[version(connection) : wanted_version]]:
-            # Were the version noted later, a start after a crash would replace the copy with the migrated database.
+            # The version is noted in the same transaction. Otherwise a start after a crash would replace the copy with
+            # the migrated database.
             steps = ["BEGIN", *scripts, _NOTE_VERSION, f"PRAGMA user_version = {wanted_version}", "COMMIT"]
             connection.executescript(";\n".join(steps))
             connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
         if not connection.execute("PRAGMA auto_vacuum").fetchone()[0]:
             _rewrite_if_there_is_room(path, connection)
-        connection.execute("PRAGMA temp_store = MEMORY")  # Or each savepoint's pages go to a file.
+        # Otherwise SQLite would write each savepoint's pages to a file.
+        connection.execute("PRAGMA temp_store = MEMORY")
     except sqlite3.Error:
         connection.close()  # This also deletes the write-ahead log, which a failed migration may have made large.
         raise
@@ -71,15 +77,20 @@ def connect_for_writing(path: Path, wanted_version: int, *, journal: str = "WAL"
 
 
 def _rewrite_if_there_is_room(path: Path, connection: sqlite3.Connection) -> None:
-    """A file of format 1 can shrink only once it has been rewritten. With no room for that, a later start tries."""
+    """Rewrites a file of format 1, which cannot shrink until then. If there is no room for that, a later start tries
+    again.
+    """
     if upgrade_copies.free_bytes(path) >= 2 * upgrade_copies.size_of(connection) + upgrade_copies.SPARE_BYTES:
         with suppress(sqlite3.OperationalError):
             connection.execute("VACUUM")
-        connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")  # After a failure too, to give the space back.
+        # This is done even after a failure, to give the space back.
+        connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
 
 def open_for_writing(path: Path, clock: Clock) -> Store:
-    """At the first start of a new version, this copies the database before it changes anything."""
+    """Opens the database for the hub. At the first start of a new version, it copies the file before changing
+    anything.
+    """
     try:
         if path.exists():
             _check_and_copy(path)
@@ -99,7 +110,7 @@ def open_for_writing(path: Path, clock: Clock) -> Store:
 
 
 def check_room_to_upgrade(path: Path) -> None:
-    """For `doctor`. Raises `NoRoom` if this version has yet to copy the database, and has no room to."""
+    """Raises `NoRoom` if this version has yet to copy the database, and there is no room to. `doctor` calls this."""
     with closing(connect_for_reading(path)) as connection, suppress(sqlite3.Error):
         if _is_from_another_version(connection):
             upgrade_copies.check_room(path, connection, version(connection))
@@ -114,7 +125,9 @@ def _check_and_copy(path: Path) -> None:
 
 
 def _delete_copy_if_nothing_changed(path: Path) -> None:
-    """After a migration has failed, the database is as it was, and its copy would only keep the disk full."""
+    """Deletes the copy after a migration has failed. The database is then as it was, and the copy would only fill the
+    disk.
+    """
     with suppress(ChannelError, OSError), closing(connect_for_reading(path)) as connection:
         if version(connection) < len(MIGRATIONS):
             upgrade_copies.path_of_copy(path).unlink(missing_ok=True)
@@ -140,7 +153,10 @@ def needs_migration(path: Path) -> bool:
 
 @contextmanager
 def reading(path: Path) -> Iterator[Store | None]:
-    """For a command that needs no hub. None if nothing has been stored yet. An earlier format is refused."""
+    """Opens the database read-only, for a command that needs no hub. Yields None if nothing has been stored yet.
+
+    Raises `Misconfigured` if the file has an earlier format.
+    """
     if not path.exists():
         yield None
         return
@@ -159,6 +175,7 @@ def check_pages(path: Path) -> None:
 
 
 def version(connection: sqlite3.Connection) -> int:
+    """Returns the number of the file's format."""
     return int(connection.execute("PRAGMA user_version").fetchone()[0])
 
 

@@ -1,4 +1,4 @@
-"""What outlives a hub restart of each session."""
+"""The `sessions` table, which keeps what the hub knows about each session across its own restarts."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -8,26 +8,31 @@ from channelkit.store.table import Table
 
 @dataclass(frozen=True, slots=True)
 class SessionRow:
+    """One session, open or ended."""
+
     seq: int
     identity: str
     ended: bool
     memory: str
+    """Its `SavedSession`, as JSON."""
     ended_at: float = 0
 
 
 class Origin(NamedTuple):
-    """Who wrote a message, or got one. It is known for as long as the message is kept."""
+    """The session that wrote a message or got one. This is known for as long as the message is kept, even if it has
+    ended.
+    """
 
     session: int
     name: str
     folder: str
     worker: str
-    """The project whose worker it is, if it is one."""
+    """The name of the project, if the session is that project's worker."""
     has_hooks: bool
 
 
 class Sessions(Table[SessionRow]):
-    """A write's key is the session's `seq`."""
+    """The queries on sessions. Its `watchers` are given the `seq` of the session that was saved."""
 
     name, row = "sessions", SessionRow
 

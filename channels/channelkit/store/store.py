@@ -1,28 +1,35 @@
-"""The database: its tables, the commit that changes them, and the time that they are kept in."""
+"""The database as the rest of the hub sees it: one object with all the tables, and `commit` to change them.
+
+The store also keeps the hub's steady time going across restarts. Every stored time and every `seq` is in that time, so
+it must never run backwards.
+"""
 
 import sqlite3
 
 from channelkit.clock import Clock
-from channelkit.store import attachments, calls, chats, dedupe, events, feeds, notes, outbox, prompts, pushes, sessions
+from channelkit.store import attachments, bridge_data, calls, chats, events, outbox, prompts, pushes, sessions
 from channelkit.store.commits import Commits
 from channelkit.store.notices import Notices
 from channelkit.store.retention import Retention
 from channelkit.store.table import seq_at, time_of
 
+# This note holds the steady time and the machine's time at the last write.
 _LAST_TIMES = ("", "clock")
 
 
 class Store(Commits):
+    """Read through a table at any time, as in `store.events.get(seq)`. Write only inside `commit`."""
+
     def __init__(self, connection: sqlite3.Connection, clock: Clock) -> None:
-        """Also sets the clock's steady time, to go on from the last write."""
+        """This also sets the clock's steady time, so that it goes on from the last write."""
         super().__init__(connection, clock)
         self.attachments = attachments.Attachments(connection, self)
         self.calls = calls.Calls(connection, self)
         self.chats = chats.Chats(connection, self)
-        self.dedupe = dedupe.Dedupe(connection, self)
+        self.dedupe = bridge_data.Dedupe(connection, self)
         self.events = events.Events(connection, self)
-        self.feeds = feeds.Feeds(connection, self)
-        self.notes = notes.Notes(connection, self)
+        self.feeds = bridge_data.Feeds(connection, self)
+        self.notes = bridge_data.Notes(connection, self)
         self.notices = Notices(connection, self)
         self.outbox = outbox.Outbox(connection, self)
         self.prompts = prompts.Prompts(connection, self)
@@ -32,14 +39,17 @@ class Store(Commits):
         self._last_seq = self.retention.highest_seq()
         self._last_times: list[float] = self.notes.get(*_LAST_TIMES, default=[0, 0])
         steady, wall = self._last_times
-        # Only the machine's clock can say how long no hub ran. Where it has been set, the shorter reading counts.
+        # Only the machine's clock can say how long no hub was running. If that clock had been set while a hub ran, the
+        # shorter of the two possible answers is used.
         clock.resume_at(max(steady, time_of(self._last_seq), clock.now() + min(steady - wall, 0)))
 
     def next_seq(self) -> int:
+        """Returns a number for a new row: the present time in microseconds, raised if needed to keep it unique."""
         self._last_seq = max(self._last_seq + 1, seq_at(self.clock.steady()))
         return self._last_seq
 
     def _before_commit(self) -> None:
+        """Saves both clocks, about once a second."""
         steady, wall = self.clock.steady(), self.clock.now()
         if steady - self._last_times[0] > 1 or abs(wall - self._last_times[1]) > 1:
             self._last_times = [steady, wall]

@@ -1,4 +1,4 @@
-"""What every table shares: running SQL, and turning rows into frozen dataclasses and back."""
+"""The base class of every table, which runs SQL and converts between rows and typed values."""
 
 import sqlite3
 from collections.abc import Callable, Sequence
@@ -13,31 +13,39 @@ from channelkit.store.commits import Commits
 R = TypeVar("R")
 T = TypeVar("T")
 IN_LIST = "IN (SELECT value FROM json_each(?))"
-"""SQL that matches a list of any length, passed as JSON."""
+"""SQL that matches any value in a list of any length. The list is passed as one JSON parameter."""
 LAST_SEQ = 1 << 62
 
 
 def seq_at(moment: float) -> int:
+    """Returns the `seq` that a row made at this `Clock.steady` time would have."""
     return int(moment * 1e6)
 
 
 def time_of(seq: int) -> float:
-    """When a row was made, in `Clock.steady` time."""
+    """Returns when a row was made, in `Clock.steady` time."""
     return seq / 1e6
 
 
 def storable(text: str) -> str:
-    """JSON can carry half a surrogate pair, which is not text that SQLite takes."""
+    """Replaces any half of a surrogate pair. JSON can carry one, but SQLite refuses it."""
     return text if text.isascii() else text.encode(errors="replace").decode()
 
 
 class Table(Generic[R]):
+    """One table. A subclass sets `name` and `row`, and adds a public method for each query.
+
+    `row` is a dataclass or a named tuple whose fields have the names of the columns.
+    """
+
     name: ClassVar[str]
     row: type[R]
 
     def __init__(self, connection: sqlite3.Connection, commits: Commits) -> None:
         self.watchers: list[Callable[[Any], object]] = []
-        """Called at each write, with the key that it names or None. They may wake a task, and must not write."""
+        """These are called at each write, with a key that the table chooses, or None. They may wake a task, but must
+        not write.
+        """
         self._connection = connection
         self._commits = commits
 
@@ -62,7 +70,7 @@ class Table(Generic[R]):
         self._write(f"{verb} INTO {self.name} {columns}", *values_of(row), key=key)
 
     def _write(self, sql: str, *values: object, key: object = None) -> int:
-        """Returns how many rows changed."""
+        """Runs a statement that writes, and returns how many rows it changed. `key` is passed to the `watchers`."""
         if count := self._run(sql, values, writes=True)[0].rowcount:
             self._commits.writing().wrote = True
             for watcher in self.watchers:
@@ -83,7 +91,7 @@ class Table(Generic[R]):
 
 @cache
 def _builder(kind: type[T], description: tuple[tuple[str, ...], ...]) -> Callable[[Sequence[Any]], T]:
-    """Columns are matched to fields by name."""
+    """Returns a function that builds a `kind` from a row. Columns are matched to fields by name."""
     names = [column[0] for column in description]
     wanted = kind.__annotations__
     positions = list(map(names.index, wanted))
@@ -100,5 +108,6 @@ def _builder(kind: type[T], description: tuple[tuple[str, ...], ...]) -> Callabl
 
 @cache
 def _columns(kind: type) -> tuple[str, Callable[[Any], tuple[object, ...]]]:
+    """Returns the end of an INSERT statement for this kind of row, and a function that gives its values."""
     names = kind.__annotations__
     return f"({', '.join(names)}) VALUES ({', '.join('?' * len(names))})", attrgetter(*names)

@@ -1,4 +1,4 @@
-"""The copy of the database that a new version makes before it changes anything. It is the way back to the old one."""
+"""Makes a copy of the database before a new version of channelkit changes it, so that the user can go back."""
 
 import os
 import shutil
@@ -10,7 +10,7 @@ from pathlib import Path
 from channelkit import __version__
 from channelkit.api.errors import Misconfigured
 
-# Room for the migration itself, and for the hub to go on storing events afterwards.
+# This much more is needed for the migration itself, and for the hub to go on storing events afterwards.
 SPARE_BYTES = 4 * 2**20
 # The migrations up to this one rewrite every event, which takes as much room again as the database has.
 LAST_REWRITING_FORMAT = 10
@@ -25,7 +25,7 @@ def path_of_copy(database: Path) -> Path:
 
 
 def size_of(connection: sqlite3.Connection) -> int:
-    """In bytes, with whatever is still in the write-ahead log."""
+    """Returns the database's size in bytes, including whatever is still in the write-ahead log."""
     pages, page_bytes = (connection.execute(f"PRAGMA {name}").fetchone()[0] for name in ("page_count", "page_size"))
     return int(pages * page_bytes)
 
@@ -48,7 +48,9 @@ def check_room(database: Path, connection: sqlite3.Connection, stored_format: in
 
 
 def make_copy(database: Path, connection: sqlite3.Connection, stored_format: int) -> None:
-    """The copy has its name only once it is whole and on disk. Raises `NoRoom` if the upgrade would not fit."""
+    """Makes the copy, which gets its name only once it is complete and on disk. Raises `NoRoom` if the upgrade would
+    not fit.
+    """
     copy = path_of_copy(database)
     partial = copy.with_name(f"{copy.name}.partial")
     partial.unlink(missing_ok=True)  # A start that was killed may have left it, and it must not count as used space.

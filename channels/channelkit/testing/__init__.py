@@ -1,6 +1,7 @@
-"""The test kit: a stand-in for Claude Code, a clock that skips, and a hub in a scratch home.
+"""The test kit for bridges: a stand-in for Claude Code, a clock that can skip ahead, and a hub in a scratch home.
 
-`channelkit.testing.fixtures` is its pytest plugin, and `channelkit.testing.contract` the suite for bridges.
+`channelkit.testing.fixtures` is its pytest plugin, and `channelkit.testing.contract` has the tests that every bridge
+must pass. docs/testing.md shows how to use them.
 """
 
 from channelkit.testing.clock import SkippingClock

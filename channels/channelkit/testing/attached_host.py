@@ -1,4 +1,8 @@
-"""A `FakeHost` whose connector runs on the test's own event loop, which spares two starts of Python."""
+"""A faster `FakeHost`, whose connector runs on the test's own event loop.
+
+A plain `FakeHost` starts two Python processes, one for Claude Code and one for `channelkit serve`. `Rig.session` uses
+this one instead whenever the hub runs in the test's process.
+"""
 
 import asyncio
 import contextlib
@@ -19,17 +23,17 @@ RECONNECT_S = 0.005
 
 
 class AttachedHost(FakeHost):
-    """Its `command` is only the arguments of `serve`.
+    """A stand-in for Claude Code and its connector together. Its `command` is only the arguments of `serve`.
 
-    The connector's own `Forwarder` handles each line, and reaches the hub through its real socket. Unlike
-    `channelkit serve`, it never starts or replaces a hub.
+    The connector's own `Forwarder` handles each line, and reaches the hub through its real socket. Unlike `channelkit
+    serve`, this never starts or replaces a hub.
 
-    A hub watches its sessions' processes, so `process` is an idle `cat` that stands for both the client and the
-    connector. Suspending it suspends the session as far as the hub can see, and its end closes the connection.
+    A hub watches its sessions' processes, so `process` is an idle `cat` that stands for both. Suspending it suspends
+    the session as far as the hub can see, and its end closes the connection.
     """
 
     client: Client | None = None
-    """What the hub would learn from a real client's process."""
+    """What the hub would learn by looking at a real Claude Code process."""
 
     async def _launch(self, env: Mapping[str, str]) -> None:
         asked = parse_serve_arguments(list(self._command))
@@ -45,7 +49,7 @@ class AttachedHost(FakeHost):
         self.client = Client(f"{pid}:{self.session_id}", list(self._flags), pid, "", env)
         self._partial_line = b""
         loop = asyncio.get_running_loop()
-        # As through a pipe, a line arrives only after the code that caused it has returned.
+        # As with a real pipe, a line arrives only after the code that caused it has returned.
         self._forwarder = Forwarder(lambda line: loop.call_soon(self._take_line, line))
         hello = {"version": __version__, "pid": pid, "folder": os.path.realpath(self._cwd), "env": env, **asked}
         self._reading = asyncio.create_task(self._live(home_folder(env), encode(hello)))
@@ -70,6 +74,7 @@ class AttachedHost(FakeHost):
         await self._reading
 
     async def _live(self, home: str, hello: bytes) -> None:
+        """Stays connected to the hub for as long as the stand-in process lives."""
         async with asyncio.TaskGroup() as group:
             connected = group.create_task(self._stay_connected(home, hello))
             await self.process.wait()
@@ -98,7 +103,7 @@ class AttachedHost(FakeHost):
             writer.write(self._forwarder.initialized)
 
     async def _forward(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> str:
-        """Returns the hub's last word, once the hub has gone."""
+        """Passes lines both ways until the hub has gone. Returns the word with which it said why it left."""
 
         def send(line: bytes) -> None:
             if writer.is_closing():

@@ -1,4 +1,4 @@
-"""A clock that runs in real time, so that sockets and subprocesses work, and can also skip ahead."""
+"""A clock for tests. It runs in real time, so that sockets and subprocesses work, and can also skip ahead."""
 
 import asyncio
 from collections.abc import Callable
@@ -6,13 +6,16 @@ from collections.abc import Callable
 from channelkit.clock import Clock
 from channelkit.testing.idleness import until_idle
 
-# An alarm that is set again and again rings at most this often in one skip, or a day would take 86,400 heartbeats.
+# An alarm that is set again and again rings at most this often in one skip. Otherwise skipping a day would run every
+# heartbeat of that day.
 MOST_REPEATS = 40
 # Alarms that are this close together ring in one jump.
 SHORTEST_JUMP_S = 0.01
 
 
 class _Alarm:
+    """One scheduled call, which rings either in real time or when the clock skips past it."""
+
     def __init__(self, clock: "SkippingClock", seconds: float, callback: Callable[[], object]) -> None:
         self.set_at = clock.elapsed()
         self.due = self.set_at + seconds
@@ -22,6 +25,7 @@ class _Alarm:
         self.arm()
 
     def arm(self) -> None:
+        """Sets the event loop's timer for however long is now left."""
         self.cancel()
         self._handle = asyncio.get_running_loop().call_later(self.due - self._clock.elapsed(), self._ring)
         self._clock.alarms.add(self)
@@ -37,6 +41,8 @@ class _Alarm:
 
 
 class SkippingClock(Clock):
+    """A `Clock` with `advance`, which skips time, and `suspend`, which acts as if the machine had slept."""
+
     def __init__(self) -> None:
         self.alarms: set[_Alarm] = set()
         self._skipped_s = self._slept_s = 0.0
@@ -51,7 +57,7 @@ class SkippingClock(Clock):
         return super().asleep_s() + self._slept_s
 
     def suspend(self, seconds: float) -> None:
-        """Act as a laptop with its lid closed: the time passes, but nothing runs and no alarm comes any nearer."""
+        """Acts as a laptop with its lid closed: the time passes, but nothing runs, and no alarm comes any nearer."""
         self._skipped_s += seconds
         self._slept_s += seconds
         for alarm in self.alarms:
@@ -61,7 +67,7 @@ class SkippingClock(Clock):
         return _Alarm(self, seconds, callback)
 
     async def advance(self, seconds: float) -> None:
-        """Jump from alarm to alarm, and let this process finish what each one starts before the next jump.
+        """Skips ahead from alarm to alarm, and lets this process finish what each one starts before the next jump.
 
         An alarm that is set during the skip, for less than a fortieth of it, may ring up to that much late.
         """

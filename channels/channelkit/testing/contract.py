@@ -1,4 +1,8 @@
-"""What every bridge must do. Subclass `BridgeContract` as `Test…`, and give it a `platform` fixture."""
+"""The tests that every bridge must pass.
+
+To run them on a bridge, subclass `BridgeContract` with a name that starts with `Test`, and give it a `platform`
+fixture.
+"""
 
 import asyncio
 from abc import ABC, abstractmethod
@@ -15,18 +19,18 @@ Failure = Literal["temporary", "permanent"]
 
 
 class Platform(ABC):
-    """Drives a fake of the bridge's platform. The fixture has configured the rig, and has not started it."""
+    """Drives a fake of the bridge's platform for those tests. Its fixture configures the rig, and does not start it."""
 
     bridge: str
     sender: str
-    """May chat, and is an approver if `approves`."""
+    """The ID of a sender who may chat, and who is an approver if `approves` is set."""
     stranger: str | None = None
-    """None where nobody else can write, as in a log file."""
+    """The ID of a sender who is not admitted. It is None if nobody else can write, as with a log file."""
     secrets: Sequence[str] = ()
     two_way: bool = True
     approves: bool = True
     sends_can_fail: bool = True
-    """False for a bridge that is its own platform."""
+    """Set this to False for a bridge that has no platform behind it, so that nothing can refuse a message."""
     repeats: bool = True
     """False if the platform never brings the same message twice."""
     keeps_unconfirmed: bool = True
@@ -34,33 +38,39 @@ class Platform(ABC):
 
     @abstractmethod
     async def deliver(self, sender: str, text: str) -> Any:
-        """Have the platform bring a direct message, without waiting for its fate. Returns a handle to it."""
+        """Makes the platform bring a direct message, and does not wait for it. Returns something that identifies it."""
 
     async def repeat(self, delivery: Any) -> None:
-        """Bring the very same message again, as the platform does when it doubts that it arrived."""
+        """Brings the very same message again, as the platform does when it is not sure that it arrived."""
         pytest.fail("implement `repeat`, or set `repeats = False`")
 
     def confirmed(self, delivery: Any) -> bool:
-        """Whether the platform was told that the message arrived. False if it has no such notion."""
+        """Returns whether the platform was told that the message arrived. Leave it False if the platform has no such
+        notion.
+        """
         return False
 
     async def is_connected(self) -> bool:
-        """Whether the bridge holds a connection or a port."""
+        """Returns whether the bridge holds a connection or a port."""
         return False
 
     async def deliver_quote(self, author: str, quoted: str, text: str) -> None:
-        """Have `author` write `quoted` where the bridge can see it, and `sender` reply to that with `text`."""
+        """Makes `author` write `quoted` where the bridge can see it, and `sender` reply to that with `text`."""
         pytest.skip("the platform has no quotes of other people")
 
     async def retry(self, delivery: Any) -> None:  # noqa: B027
-        """Do what the platform does with a message that was not confirmed, if the bridge cannot fetch it itself."""
+        """Does what the platform does with a message that was not confirmed, if the bridge cannot fetch it again
+        itself.
+        """
 
     async def received(self) -> Sequence[str]:
-        """The texts that have reached `sender`, in order. The fake must refuse one that is too long."""
+        """Returns the texts that have reached `sender`, in order. The fake must refuse a text that is too long."""
         return ()
 
     def fail_next_send(self, failure: Failure) -> None:  # noqa: B027
-        """Answer the next send with a rate limit or server error, or with a refusal. Quote a secret if it can."""
+        """Makes the next send fail for now, or for good. The error should quote a secret if it can, to test for
+        leaks.
+        """
 
 
 def _stranger(platform: Platform) -> str:
@@ -90,6 +100,8 @@ async def _conversation(rig: Rig, platform: Platform) -> tuple[FakeHost, Pushed]
 
 @pytest.mark.asyncio
 class BridgeContract:
+    """The tests. Each skips itself if the platform says that it does not apply."""
+
     async def test_a_stranger_is_refused(self, rig: Rig, platform: Platform) -> None:
         await rig.start(platform.bridge)
         await platform.deliver(_stranger(platform), "from a stranger")

@@ -13,7 +13,7 @@ from channelkit.testing.rig import Rig  # noqa: E402
 
 @pytest_asyncio.fixture
 async def rig(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> AsyncIterator[Rig]:
-    """A scratch home. Whatever it starts is ended afterwards."""
+    """Gives a test a `Rig` in a scratch home, and ends whatever that has started afterwards."""
     rig = Rig(tmp_path)
     monkeypatch.setenv("HOME", rig.env["HOME"])
     for variable in ("CLAUDE_CONFIG_DIR", "CHANNELKIT_HOME"):

@@ -1,4 +1,9 @@
-"""A stand-in for Claude Code, on a real subprocess's stdio. It follows what is known of the real client."""
+"""`FakeHost`, a stand-in for Claude Code in tests.
+
+It starts a real MCP server as a subprocess, and talks to it over stdio. It copies the known habits of the real Claude
+Code, such as dropping early events and queuing those that arrive during a turn. No model runs, so the test itself plays
+Claude.
+"""
 
 import asyncio
 import contextlib
@@ -24,18 +29,21 @@ from channelkit.ipc.connector import HOOK_TOOL
 from channelkit.ipc.locations import claude_folder
 from channelkit.testing.waiting import PATIENCE_S, until
 
-# The real client loses what is pushed this soon after the handshake.
+# The real Claude Code drops whatever is pushed this soon after the handshake.
 DEAF_FOR_S = 1.5
-# The server's parent. It only carries the command line that Claude Code would have.
+# This program is the server's parent. It exists only to have the command line that Claude Code would have, which the
+# hub reads.
 _CLIENT = "import json, subprocess, sys; sys.exit(subprocess.call(json.loads(sys.argv[1])))"
 
 
 @dataclass(frozen=True, slots=True)
 class Pushed:
+    """One channel event, as Claude Code received it."""
+
     content: str
     meta: Mapping[str, str]
     mid_turn: bool = False
-    """It arrived during a turn. If it joins that one, the client tells Claude not to act on it."""
+    """True if it arrived during a turn. If it joins that turn, the real Claude Code tells Claude not to act on it."""
 
     @property
     def event_id(self) -> str:
@@ -48,15 +56,20 @@ class Pushed:
 
 @dataclass(frozen=True, slots=True)
 class ToolResult:
+    """What a tool call returned."""
+
     text: str
     is_error: bool
 
 
 class FakeHost:
-    """`drops`: the channel is off, so pushes vanish. `busy`: they are queued until `see` is called.
+    """One fake Claude Code session.
 
-    `flags` is the client's command line; the default turns the channel on. `hooks`: a push fires `UserPromptSubmit`,
-    and starts a turn that lasts until `Stop`. A push during a turn joins it at `PostToolBatch`, or starts the next.
+    - With `drops`, the channel is off, so pushed events vanish.
+    - With `busy`, they are queued until the test calls `see`.
+    - `flags` is Claude Code's command line. The default turns the channel on.
+    - With `hooks`, an event fires `UserPromptSubmit`, and starts a turn that lasts until the test fires `Stop`. An
+      event that arrives during a turn joins it at `PostToolBatch`, or else starts the next one.
     """
 
     def __init__(
@@ -75,12 +88,14 @@ class FakeHost:
     ) -> None:
         self.drops, self.busy = drops, busy
         self.events: list[Pushed] = []
-        """Every push that the client took."""
+        """Every pushed event that was not dropped."""
         self.dropped: list[Pushed] = []
         self.verdicts: list[tuple[str, str]] = []
-        """Request ID and behaviour, for each verdict received."""
+        """The request ID and the behaviour of each verdict that has arrived."""
         self.unsolicited: list[Any] = []
-        """Lines that answer no request and are no channel notification. Anything but JSON is kept as bytes."""
+        """The lines that answer no request, and are no channel notification. A line that is not JSON is kept as
+        bytes.
+        """
         self.initialized: dict[str, Any] = {}
         """The result of `initialize`."""
         self.session_id = str(uuid.uuid4())
@@ -91,7 +106,7 @@ class FakeHost:
         self._deaf_until = float("inf")
         self._taken = 0
         self._turn: asyncio.Future[dict[str, Any]] | None = None
-        """The hook that began it. The turn is under way once that has returned."""
+        """The hook call that began the current turn. The turn is under way once that call has returned."""
         self._queue: list[Pushed] = []
         self._ids = itertools.count(1)
         self._pending: dict[int, asyncio.Future[dict[str, Any]]] = {}
@@ -123,7 +138,8 @@ class FakeHost:
         probe = await self.request(
             "server/discover", {"_meta": {"io.modelcontextprotocol/protocolVersion": "2026-07-28"}}
         )
-        self.drops |= "result" in probe  # In that revision the real client registers no channel.
+        # If the server accepts that revision of the protocol, the real Claude Code registers no channel.
+        self.drops |= "result" in probe
         about = {"protocolVersion": revision, "capabilities": {}, "clientInfo": {"name": "claude-code", "version": "0"}}
         answer = await self.request("initialize", about)
         assert "result" in answer, answer
@@ -133,7 +149,7 @@ class FakeHost:
         await self.tools()
 
     async def close(self) -> None:
-        """Leave as the real client does: SIGINT, then a kill."""
+        """Ends the server as the real Claude Code does: with SIGINT, and then with SIGKILL."""
         for number in (signal.SIGINT, signal.SIGKILL):
             if not self._reading.done():
                 self.signal_server(number)
@@ -146,7 +162,8 @@ class FakeHost:
         import psutil
 
         with contextlib.suppress(psutil.NoSuchProcess, ProcessLookupError):
-            if children := self.process.returncode is None and psutil.Process(self.process.pid).children():
+            children = psutil.Process(self.process.pid).children() if self.process.returncode is None else []
+            if children:
                 children[0].send_signal(number)
             else:
                 os.killpg(self.process.pid, number)
@@ -159,7 +176,9 @@ class FakeHost:
         self._send({"method": method} | ({"params": params} if params else {}))
 
     def request(self, method: str, params: Mapping[str, object] | None = None) -> asyncio.Future[dict[str, Any]]:
-        """Ends with the whole response. Cancelling it tells the server, as Esc does."""
+        """Sends a request, and returns a future of the whole response. Cancelling that tells the server, as Esc
+        does.
+        """
         number = next(self._ids)
         answer = self._pending[number] = asyncio.get_running_loop().create_future()
 
@@ -175,7 +194,7 @@ class FakeHost:
         return {tool["name"]: tool for tool in (await self.request("tools/list"))["result"]["tools"]}
 
     async def call(self, tool: str, /, **arguments: object) -> ToolResult:
-        """Call a tool as Claude would."""
+        """Calls a tool as Claude would."""
         meta = {"claudecode/toolUseId": f"toolu_{secrets.token_hex(8)}"}
         answer = await self.request("tools/call", {"name": tool, "arguments": arguments, "_meta": meta})
         if "error" in answer:
@@ -186,7 +205,9 @@ class FakeHost:
         return await self.call("reply", chat_id=event.chat_id, text=text, **arguments)
 
     async def hook(self, event: str, **fields: object) -> Any:
-        """Fire a hook, and return its output, or None. Run a `PermissionRequest` as a task, since it is held."""
+        """Fires a hook, and returns its output or None. The hub holds a `PermissionRequest` open, so run that as a
+        task.
+        """
         output = json.loads((await self._fire(event, fields))["result"]["content"][0]["text"] or "null")
         if stopped := bool(output) and output.get("continue") is False:
             self._turn = None
@@ -197,7 +218,7 @@ class FakeHost:
     def ask_permission(
         self, command: str = "ls", *, tool: str = "Bash", request_id: str = "", preview: str = ""
     ) -> str:
-        """Returns the request's ID."""
+        """Sends a permission request, and returns its ID."""
         request_id = request_id or "".join(secrets.choice(ID_LETTERS) for _ in range(5))
         preview = preview or json.dumps({"command": command}, ensure_ascii=False)
         fields = {"request_id": request_id, "tool_name": tool, "description": "Run a command", "input_preview": preview}
@@ -205,9 +226,11 @@ class FakeHost:
         return request_id
 
     async def verdict(self, request_id: str, timeout_s: float = PATIENCE_S) -> str:
+        """Waits for the verdict on a request, and returns `allow` or `deny`."""
         return str(await until(lambda: dict(self.verdicts).get(request_id), timeout_s))
 
     async def next_event(self, timeout_s: float = PATIENCE_S) -> Pushed:
+        """Waits for the next event that this method has not returned yet."""
         await until(lambda: len(self.events) > self._taken, timeout_s)
         self._taken += 1
         return self.events[self._taken - 1]
@@ -217,7 +240,7 @@ class FakeHost:
         return f'<channel source="{self._server}"{attributes}>\n{event.content}\n</channel>'
 
     def see(self, event: Pushed, *, joins_turn: bool = False) -> None:
-        """Let an event start a turn, or join the one that is running."""
+        """Lets Claude read an event, which starts a turn or joins the one that is running."""
         tag = self.tag(event)
         if joins_turn:
             self.record({"type": "attachment", "attachment": {"type": "queued_command", "prompt": tag}})
@@ -227,14 +250,14 @@ class FakeHost:
         self._record_prompt(event)
 
     def record(self, entry: Mapping[str, object]) -> None:
-        """Add a line to the transcript."""
+        """Adds a line to the transcript."""
         if self._keeps_transcript:
             self.transcript_path.parent.mkdir(parents=True, exist_ok=True)
             with self.transcript_path.open("a") as transcript:
                 print(json.dumps(entry), file=transcript)
 
     def clear(self) -> None:
-        """`/clear`: a new transcript, of which the server is not told."""
+        """Acts as `/clear` does: it starts a new transcript, and does not tell the server."""
         self.session_id = str(uuid.uuid4())
 
     def _record_prompt(self, event: Pushed) -> None:
@@ -244,9 +267,13 @@ class FakeHost:
         )
 
     def _take_queue(self, *, joins_turn: bool) -> None:
+        """Lets Claude read the queued events, in the running turn or in a new one that no hook announces."""
         queue, self._queue = self._queue, []
         for event in queue:
-            self.see(event, joins_turn=True) if joins_turn else self._record_prompt(event)
+            if joins_turn:
+                self.see(event, joins_turn=True)
+            else:
+                self._record_prompt(event)
         if queue and not self._turn:
             self._turn = asyncio.get_running_loop().create_future()
             self._turn.set_result({})

@@ -1,4 +1,4 @@
-"""Finds out when this process has nothing left to do, so that a clock can skip on without a fixed pause."""
+"""Finds out when this process has nothing left to do, so that a test's clock can skip on without a fixed pause."""
 
 import asyncio
 import time
@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 
 T = TypeVar("T")
 
-# A write to a local socket wakes its reader one turn later, so a single quiet turn proves nothing.
+# A write to a local socket wakes its reader one pass of the event loop later, so a single quiet pass proves nothing.
 QUIET_TURNS = 2
 # Work that never pauses, or a thread that a test holds up on purpose, must not stop the clock.
 MOST_TURNS = 200
@@ -17,6 +17,8 @@ THREAD_PATIENCE_S = 1
 
 
 class _WatchedThreads(ThreadPoolExecutor):
+    """A thread pool that knows which of its jobs are still running."""
+
     def __init__(self) -> None:
         super().__init__(thread_name_prefix="asyncio")
         self._jobs: list[tuple[Future[Any], float]] = []
@@ -27,7 +29,7 @@ class _WatchedThreads(ThreadPoolExecutor):
         return job
 
     def recent_jobs(self) -> list[tuple[Future[Any], float]]:
-        """Those that are still running and still worth waiting for, each with its start."""
+        """Returns the jobs that are still running and still worth waiting for, each with when it began."""
         since = time.monotonic() - THREAD_PATIENCE_S
         return [(job, began) for job, began in self._jobs if began > since and not job.done()]
 
@@ -36,7 +38,7 @@ _threads: WeakKeyDictionary[asyncio.AbstractEventLoop, _WatchedThreads] = WeakKe
 
 
 def watch_threads() -> None:
-    """From now on, `until_idle` also waits for what `asyncio.to_thread` runs for this event loop."""
+    """Makes `until_idle` also wait for whatever `asyncio.to_thread` runs for this event loop from now on."""
     loop = asyncio.get_running_loop()
     if loop not in _threads:
         _threads[loop] = _WatchedThreads()
@@ -44,7 +46,7 @@ def watch_threads() -> None:
 
 
 async def until_idle() -> None:
-    """Let the event loop run until it would sleep. Other processes may still be busy."""
+    """Lets the event loop run until it would sleep. Other processes may still be busy."""
     loop = asyncio.get_running_loop()
     quiet_turns = 0
     for _ in range(MOST_TURNS):
@@ -52,7 +54,8 @@ async def until_idle() -> None:
         while loop in _threads and _threads[loop].recent_jobs():
             quiet_turns = 0
             await asyncio.sleep(0.001)
-        # asyncio has no public way to ask. A loop that lacks this queue gets all of the turns.
+        # asyncio has no public way to ask whether callbacks are ready. A loop that lacks this private queue is given
+        # all the passes.
         quiet_turns = 0 if getattr(loop, "_ready", True) else quiet_turns + 1
         if quiet_turns > QUIET_TURNS:
             return

@@ -1,4 +1,7 @@
-"""A scratch home with a hub in it."""
+"""`Rig`, which gives a test a scratch home, and runs a hub, sessions and commands in it.
+
+Nothing that it starts can see the real user's files or environment.
+"""
 
 import asyncio
 import contextlib
@@ -36,13 +39,19 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, slots=True)
 class Completed:
+    """The exit code and the output of a `channelkit` command."""
+
     code: int
     out: str
     err: str
 
 
 class Rig:
-    """After `start`, the hub runs in this process on `clock`. Otherwise sessions start a real one, in real time."""
+    """One test's scratch machine.
+
+    After `start`, the hub runs in the test's own process, on `clock`, which can skip ahead. Without `start`, a session
+    starts a real hub as another process, in real time.
+    """
 
     def __init__(self, folder: Path) -> None:
         self.env = {
@@ -51,7 +60,7 @@ class Rig:
             "PATH": private_folder(folder / "bin"),
             "LANG": "C.UTF-8",
         }
-        """The whole environment of everything that the rig starts. Add to it freely."""
+        """The whole environment of everything that the rig starts. A test may add to it."""
         self.project = Path(private_folder(folder / "project"))
         self.clock = SkippingClock()
         self.program = [sys.executable, "-P", "-m", "channelkit"]
@@ -62,11 +71,11 @@ class Rig:
 
     @property
     def home(self) -> Path:
-        """`CHANNELKIT_HOME`."""
+        """channelkit's state folder."""
         return Path(private_folder(home_folder(self.env)))
 
     def configure(self, **tables: Mapping[str, object]) -> None:
-        """Merge tables into config.toml. A value of None removes its key."""
+        """Merges tables into config.toml. A value of None removes its key."""
         document = tomlkit.parse(read_text(self.home / "config.toml") or "")
         merge(document, tables)
         replace_text(self.home / "config.toml", tomlkit.dumps(document))
@@ -75,17 +84,19 @@ class Rig:
         return Path(private_folder(bridge_folder(bridge, self.env)))
 
     def write_access(self, bridge: str, **keys: object) -> None:
-        """Replace access.json."""
+        """Replaces a bridge's access.json."""
         replace_text(self.bridge_folder(bridge) / "access.json", json.dumps(keys))
 
     def add(self, bridge: Bridge) -> str:
-        """Have the in-process hub use this very instance. Returns its name."""
+        """Makes the in-process hub use this very instance of a bridge. Returns its name."""
         bridge.name = default_name(bridge)
         self._own_bridges[bridge.name] = bridge
         return bridge.name
 
     async def start(self, *bridges: str) -> None:
-        """Start the hub in this process, or more bridges in it, and wait until each is running or has failed."""
+        """Starts the hub in this process, or starts more bridges in it, and waits until each is running or has
+        failed.
+        """
         from channelkit.hub import logs
         from channelkit.hub.hub import Hub
 
@@ -110,7 +121,7 @@ class Rig:
         await until(lambda: all(self.bridge_status(name)["state"] != "starting" for name in bridges))
 
     async def stop(self) -> None:
-        """Stop the in-process hub. Sessions stay, and rejoin after the next `start`."""
+        """Stops the in-process hub. Its sessions stay, and join again after the next `start`."""
         if hub := self._hub:
             self._hub = None
             hub.leave("stopped")
@@ -120,9 +131,10 @@ class Rig:
     async def session(
         self, *bridges: str, name: str = "", env: Mapping[str, str] | None = None, attach: bool = True, **options: Any
     ) -> FakeHost:
-        """A `FakeHost` on `channelkit serve`. With the in-process hub, its first two seconds are skipped.
+        """Starts a fake Claude Code session that serves these bridges.
 
-        Its connector then runs in this process too, unless `attach` is false.
+        With the in-process hub, the two seconds in which nothing is pushed are skipped. The session's connector then
+        runs in this process too, unless `attach` is False.
         """
         arguments = [*bridges, *(["--name", name] if name else [])]
         if self._hub and attach:
@@ -136,7 +148,7 @@ class Rig:
     async def host(
         self, command: list[str], *, env: Mapping[str, str] | None = None, handshake: bool = True, **options: Any
     ) -> FakeHost:
-        """A `FakeHost` on any server, such as a program that calls `channelkit.run`."""
+        """Starts a fake Claude Code session on any server, such as a program that calls `channelkit.run`."""
         return await self._start_host(FakeHost, command, env, handshake, **options)
 
     async def _start_host(
@@ -160,7 +172,7 @@ class Rig:
         return client_of(pid, env)
 
     async def spawn(self, *arguments: str) -> asyncio.subprocess.Process:
-        """Start `channelkit`, with pipes. It is killed at the end if it is still running."""
+        """Starts a `channelkit` command with pipes. It is killed at the end of the test if it is still running."""
         pipe = asyncio.subprocess.PIPE
         child = await asyncio.create_subprocess_exec(
             *self.program, *arguments, env=self.env, cwd=self.project, stdin=pipe, stdout=pipe, stderr=pipe
@@ -169,12 +181,13 @@ class Rig:
         return child
 
     async def cli(self, *arguments: str, stdin: bytes = b"") -> Completed:
+        """Runs a `channelkit` command to its end."""
         child = await self.spawn(*arguments)
         out, err = await child.communicate(stdin)
         return Completed(await child.wait(), out.decode(), err.decode())
 
     async def skip_until(self, condition: Callable[[], Any | Awaitable[Any]], step_s: float = 1) -> Any:
-        """Like `until`, while the clock skips `step_s` between looks."""
+        """Works like `until`, but skips the clock ahead by `step_s` each time that the condition is still false."""
 
         async def look() -> Any:
             try:
@@ -185,7 +198,7 @@ class Rig:
         return await until(look)
 
     def status(self) -> dict[str, Any]:
-        """What `channelkit status --json` prints."""
+        """Returns what `channelkit status --json` prints."""
         from channelkit.cli.remote import Remote
 
         if self._hub:
@@ -200,7 +213,7 @@ class Rig:
         return next((each for each in self.status()["bridges"] if each["name"] == bridge), absent)
 
     def events(self) -> list[Event]:
-        """What is on disk, oldest first."""
+        """Returns the events that are on disk, oldest first."""
         with schema.reading(self.home / schema.FILE_NAME) as store:
             return [store.events.public(row, whole=True) for row in store.events.after(0, -1)] if store else []
 
@@ -208,8 +221,9 @@ class Rig:
         return "".join(path.read_text() for path in sorted(self.home.glob("logs/*")))
 
     async def kill_hub(self) -> None:
-        """SIGKILL the hub, which must be a process of its own."""
-        if (hub := self.status()["hub"]) and hub["pid"] != os.getpid():
+        """Kills the hub with SIGKILL, if it is a process of its own."""
+        hub = self.status()["hub"]
+        if hub and hub["pid"] != os.getpid():
             with contextlib.suppress(psutil.NoSuchProcess):
                 process = psutil.Process(hub["pid"])
                 process.kill()

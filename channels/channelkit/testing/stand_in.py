@@ -1,4 +1,8 @@
-"""The script that plays Claude in `channelkit demo`. It runs no command."""
+"""The script that plays Claude in `channelkit demo`.
+
+For each event, it asks permission to run one fixed command, and replies with what Claude would do next. It never runs
+the command.
+"""
 
 import asyncio
 from collections.abc import Callable

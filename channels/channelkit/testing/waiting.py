@@ -1,4 +1,4 @@
-"""Small aids for tests that cross real boundaries."""
+"""Two helpers for tests that use real sockets and processes: waiting for a condition, and finding a free port."""
 
 import asyncio
 import inspect
@@ -12,31 +12,35 @@ from typing import Any
 from channelkit.testing.idleness import until_idle
 
 PATIENCE_S = 30
-# Up to this many busy processes for each core, the usual patience is enough.
+# With up to this many busy processes for each core, the usual timeout is enough.
 _USUAL_LOAD = 3
-# Below the range from which the system numbers outgoing connections.
-# Browsers refuse to open some lower ports, of which 10080 is the highest.
+# These ports are below the range that the system uses for outgoing connections. Browsers refuse to open some lower
+# ports, of which 10080 is the highest.
 _PORTS = range(11_000, 32_000)
 _PORTS_PER_PROCESS = 100
 _given: list[int] = []
 
 
 async def until(condition: Callable[[], Any | Awaitable[Any]], timeout_s: float = PATIENCE_S) -> Any:
-    """Wait in real time for a condition, plain or async, and return its value.
+    """Waits in real time until a function, plain or async, returns something true, and returns that.
 
     On an overloaded machine it waits longer than `timeout_s`, in proportion to the load.
     """
     began, has_waited = time.monotonic(), False
     while True:
         value = condition()
-        if value := (await value if inspect.isawaitable(value) else value):
+        if inspect.isawaitable(value):
+            value = await value
+        if value:
             return value
-        if (waited_s := time.monotonic() - began) > timeout_s and waited_s > timeout_s * _overload():
+        waited_s = time.monotonic() - began
+        if waited_s > timeout_s and waited_s > timeout_s * _overload():
             raise AssertionError(f"still not true after {waited_s:.1f} s")
         if has_waited:
-            await asyncio.sleep(min(0.004 + waited_s / 8, 0.05))  # Looking must not starve what it waits for.
+            # The pause grows, so that checking does not starve the work that is being waited for.
+            await asyncio.sleep(min(0.004 + waited_s / 8, 0.05))
         else:
-            await until_idle()  # For work within this process, that is usually enough.
+            await until_idle()  # For work inside this process, that is usually enough.
         has_waited = True
 
 
@@ -45,7 +49,7 @@ def _overload() -> float:
 
 
 def free_port() -> int:
-    """A loopback port that is free now. Parallel test processes draw from different ranges."""
+    """Returns a loopback port that is free now. Parallel test processes draw from different ranges."""
     first = os.getpid() * _PORTS_PER_PROCESS % len(_PORTS)
     while True:
         port = _PORTS[first + random.randrange(_PORTS_PER_PROCESS)]

@@ -1,1 +1,1 @@
-"""Speech to text, on this machine."""
+"""Turns voice notes into text, with a speech model that runs on this machine."""

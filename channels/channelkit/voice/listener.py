@@ -1,4 +1,7 @@
-"""The process that transcribes. It holds hundreds of MiB, so it runs only while there is work."""
+"""Starts and talks to the process that transcribes voice notes, which is `transcriber_process.py`.
+
+That process takes hundreds of MiB, so it is started at the first voice note, and closed again when there is no work.
+"""
 
 import asyncio
 import contextlib
@@ -9,16 +12,19 @@ from pathlib import Path
 from channelkit.api.errors import Rejected
 
 LONGEST_S = 600
+"""The longest recording that is transcribed."""
 TIMEOUT_S = 900
 
 
 class Listener:
+    """The hub's end of the transcribing process."""
+
     def __init__(self) -> None:
         self._process: asyncio.subprocess.Process | None = None
         self._model: Path | None = None
 
     async def transcribe(self, model: Path, audio: str, language: str) -> str:
-        """One at a time. Raises `Rejected` with why there is no text."""
+        """Returns the words in an audio file, or raises `Rejected` with the reason why not. Make one call at a time."""
         if self._process and (self._model != model or self._process.returncode is not None):
             await self.close()
         try:
@@ -40,22 +46,18 @@ class Listener:
             await process.communicate()
 
     async def _exchange(self, model: Path, job: dict[str, object]) -> dict[str, str]:
+        """Starts the process if it is not running, sends it one job, and returns its answer."""
         if not self._process:
-            pipe, command = (
-                asyncio.subprocess.PIPE,
-                (sys.executable, "-P", Path(__file__).with_name("worker.py"), model),
+            script = Path(__file__).with_name("transcriber_process.py")
+            self._process = await asyncio.create_subprocess_exec(
+                *(sys.executable, "-P", script, model),
+                env={"HF_HUB_OFFLINE": "1"},
+                stdin=asyncio.subprocess.PIPE,
+                stdout=asyncio.subprocess.PIPE,
+                stderr=asyncio.subprocess.DEVNULL,
+                limit=2**22,
             )
-            self._model, self._process = (
-                model,
-                await asyncio.create_subprocess_exec(
-                    *command,
-                    env={"HF_HUB_OFFLINE": "1"},
-                    stdin=pipe,
-                    stdout=pipe,
-                    stderr=asyncio.subprocess.DEVNULL,
-                    limit=2**22,
-                ),
-            )
+            self._model = model
         assert self._process.stdin and self._process.stdout
         self._process.stdin.write(json.dumps(job).encode() + b"\n")
         return dict(json.loads(await self._process.stdout.readline()))

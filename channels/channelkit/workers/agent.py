@@ -1,6 +1,11 @@
-"""The worker's process: `python -m channelkit.workers.agent`.
+"""The program that a worker runs: `python -m channelkit.workers.agent`.
 
-The first line of its input is its `Job`, and each later one an order. It reports on its output. It ends with either.
+It runs Claude Code through the Agent SDK, which has no channels. So this program plays Claude Code's part towards the
+hub: it gives pushed events to Claude as prompts, and passes Claude's tool calls, hooks and permission requests to the
+hub.
+
+The first line of its input is its `Job`, as JSON. Each later line asks it to interrupt the turn. It prints a line of
+JSON for each thing that it reports, such as its cost. It ends when its input does, or when the hub goes.
 """
 
 import asyncio
@@ -17,13 +22,14 @@ import claude_agent_sdk as sdk
 from channelkit.workers.conversations import cost_so_far, transcript_of
 from channelkit.workers.hub_link import SERVER, HubLink, Json
 
-# An audience's events are pushed one by one.
+# The events for one turn are pushed one by one, so the worker waits this long to collect them all.
 BURST_S = 0.05
 LARGEST_MESSAGE_BYTES = 2**26
 NOBODY_ANSWERED = "Nobody could be asked, or nobody answered in time, so this is denied. Say what you needed it for."
 _NOT_THE_EVENTS_FAULT = ("authentication_failed", "billing_error")
 _WATCHED = "PreToolUse", "PostToolUse", "PostToolUseFailure"
-# A turn that the client began by itself would pass for the next event's. So nothing may outlast a turn or schedule one.
+# If Claude Code began a turn by itself, that would pass for the next event's turn. So Claude gets no tool that outlasts
+# a turn or schedules one.
 _TOOLS = "Agent AskUserQuestion Bash Edit Glob Grep NotebookEdit Read Skill TodoWrite WebFetch WebSearch Write"
 _SWITCHES = {
     "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1",
@@ -35,11 +41,17 @@ _SWITCHES = {
 
 @dataclass(frozen=True, slots=True)
 class Job:
+    """What the hub tells a worker as it starts."""
+
     socket: int
+    """The file descriptor of its connection to the hub."""
     model: str
     conversation: str
+    """The ID of the conversation to resume, if there is one."""
     budget_usd: float
+    """How much it may still spend today."""
     permissions: Json
+    """Claude Code's `allow`, `ask` and `deny` rules."""
 
 
 def report(**news: object) -> None:
@@ -47,6 +59,8 @@ def report(**news: object) -> None:
 
 
 class Agent:
+    """One run of Claude Code, connected to the hub."""
+
     def __init__(self, link: HubLink, job: Job, instructions: str, tools: list[Json]) -> None:
         self._link = link
         self._idle = asyncio.Event()
@@ -55,14 +69,16 @@ class Agent:
         resumed = transcript_of(Path(os.environ["CLAUDE_CONFIG_DIR"]), job.conversation)
         self._earlier_usd = cost_so_far(resumed) if resumed else 0
         proxies = [
-            sdk.SdkMcpTool[Json](e["name"], e["description"], e["inputSchema"], partial(link.call, e["name"]))
-            for e in tools
+            sdk.SdkMcpTool[Json](
+                each["name"], each["description"], each["inputSchema"], partial(link.call, each["name"])
+            )
+            for each in tools
         ]
         self.client = sdk.ClaudeSDKClient(
             sdk.ClaudeAgentOptions(
                 system_prompt={"type": "preset", "preset": "claude_code", "append": instructions},
                 mcp_servers={SERVER: sdk.create_sdk_mcp_server(SERVER, tools=proxies)},
-                strict_mcp_config=True,  # The project's .mcp.json may start another channelkit.
+                strict_mcp_config=True,  # The project's .mcp.json is ignored, since it may start another channelkit.
                 setting_sources=["project"],
                 settings=json.dumps({"permissions": job.permissions, "env": _SWITCHES}),
                 tools=_TOOLS.split(),
@@ -79,6 +95,7 @@ class Agent:
         )
 
     async def take_pushes(self) -> None:
+        """Gives the pushed events to Claude as one prompt, whenever Claude is idle."""
         while True:
             tags = [await self._link.tags.get()]
             await self._idle.wait()
@@ -89,12 +106,13 @@ class Agent:
             await self.client.query("\n".join(tags))
 
     async def follow_turns(self) -> None:
+        """Reads Claude Code's messages, and tells the hub how each turn ends."""
         failure = last_words = ""
         async for message in self.client.receive_messages():
             match message:
                 case sdk.AssistantMessage(error=error, parent_tool_use_id=None, content=[*_, block]):
                     failure, last_words = error or "", block.text if isinstance(block, sdk.TextBlock) else ""
-                # The client would try a refused key for minutes.
+                # Claude Code would go on trying a refused key for minutes, so the hub is told at once.
                 case sdk.SystemMessage(subtype="api_retry", data={"error": error}) if error in _NOT_THE_EVENTS_FAULT:
                     report(unable=error)
                 case sdk.SystemMessage(subtype="init", data={"session_id": conversation}):
@@ -104,6 +122,7 @@ class Agent:
                     failure = last_words = ""
 
     async def obey(self, orders: asyncio.StreamReader) -> None:
+        """Interrupts the turn for each line from the hub."""
         while await orders.readline():
             if not self._idle.is_set():
                 self._interrupted = True
@@ -113,9 +132,9 @@ class Agent:
         report(cost_usd=max((result.total_cost_usd or 0) - self._earlier_usd, 0))
         is_spent = result.subtype == "error_max_budget_usd"
         if failure in _NOT_THE_EVENTS_FAULT or (is_spent and not last_words):
-            report(unable=failure or "budget")  # The turn stays open, so that its events go back.
+            report(unable=failure or "budget")  # The turn is left open, so that the hub queues its events again.
             return
-        if self._interrupted:  # The hub ends a stopped turn at its next call.
+        if self._interrupted:  # The hub ends a stopped turn at its next tool call, so this makes one up.
             await self._link.hook("PreToolUse", tool_name="")
         elif result.is_error and not is_spent:
             await self._link.hook("StopFailure", error=failure or result.subtype)
@@ -125,12 +144,15 @@ class Agent:
         self._idle.set()
 
     async def _watch(self, given: Any, _use_id: str | None, _context: Any) -> Any:
+        """Passes one of the SDK's hooks to the hub, and returns the hub's answer."""
         fields = {name: given.get(name, "") for name in ("tool_name", "tool_input", "agent_id")}
         output = await self._link.hook(given["hook_event_name"], **fields)
-        self._interrupted &= output.get("continue", True)
+        if not output.get("continue", True):  # The hub has now ended the stopped turn.
+            self._interrupted = False
         return output
 
     async def _may_use(self, tool: str, tool_input: Json, context: sdk.ToolPermissionContext) -> sdk.PermissionResult:
+        """Asks the hub for permission to use a tool. With no answer, the call is denied."""
         rules = [each.to_dict() for each in context.suggestions if each.type == "addRules"]
         decided = await self._link.decision(tool, tool_input, rules) or {"message": NOBODY_ANSWERED}
         if decided.get("behavior") != "allow":
@@ -153,7 +175,7 @@ async def main() -> None:
             duty.cancel()
         for duty in done:
             duty.result()
-        # Or the client would first finish its turn, with nobody to ask.
+        # Otherwise Claude Code would first finish its turn, with nobody left to ask for permission.
         await asyncio.wait_for(agent.client.interrupt(), 2)
 
 

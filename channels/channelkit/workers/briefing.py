@@ -1,4 +1,7 @@
-"""What a worker starts with: its environment, its job, and the conversation that it resumes."""
+"""Works out what a project's worker starts with: its environment, its rules, its budget and the conversation to resume.
+
+Each project's worker has a Claude Code config folder of its own, inside channelkit's state folder.
+"""
 
 import shlex
 from collections.abc import Mapping
@@ -19,12 +22,15 @@ from channelkit.workers.user_rules import Rules
 
 @dataclass(frozen=True, slots=True)
 class Briefing:
+    """Builds a worker's configuration from the hub's present settings."""
+
     _config_file: ConfigFile
     _env: Mapping[str, str]
     _bridges: Bridges
     _ledger: Ledger
 
     def environment(self, project: Project) -> dict[str, str]:
+        """Returns the worker's environment. Raises `Misconfigured` if it could read a secret, or has no usable key."""
         conditions.check_secrets_are_outside(project, self._config_file.hub.projects, self._env)
         return conditions.environment(project.env_file, self._env, self._config_folder(project))
 
@@ -32,7 +38,7 @@ class Briefing:
         return user_rules.read(project.folder, self._env)
 
     def job(self, project: Project, theirs: Rules) -> dict[str, object]:
-        """The fields of `agent.Job`, less its socket. `theirs` are the user's own deny and ask rules."""
+        """Returns the fields of `agent.Job`, apart from its socket. `theirs` are the user's own deny and ask rules."""
         entry, bridges = self._ledger.of(project.name), [each.bridge for each in self._bridges.values() if each.bound]
         sign_in = [Path(claude_folder(self._env), ".credentials.json")]
         ours = permissions.rules(SERVER, bridges, self._config_file, self._env, sign_in)
@@ -47,12 +53,15 @@ class Briefing:
         }
 
     def resume_command(self, project: Project) -> str:
-        """For a person at a terminal. Empty if there is nothing to resume."""
+        """Returns the command with which a person can continue the worker's conversation, or an empty string if there
+        is none.
+        """
         if not (conversation := self._conversation(project)):
             return ""
         return f"CLAUDE_CONFIG_DIR={shlex.quote(str(self._config_folder(project)))} claude --resume {conversation}"
 
     def _conversation(self, project: Project) -> str:
+        """Returns the ID of the project's last conversation, if Claude Code still has its transcript."""
         known = self._ledger.of(project.name).conversation
         return known if transcript_of(self._config_folder(project), known) else ""
 

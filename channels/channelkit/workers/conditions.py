@@ -1,4 +1,8 @@
-"""What must hold before a worker starts. Each check raises `Misconfigured`, with words for a person."""
+"""Checks what must be true before a worker may start, and builds its environment.
+
+Each check raises `Misconfigured`, with words for a person. Those words follow "No worker can run for “project”:", so
+"its" in them means the project's.
+"""
 
 import json
 import os
@@ -14,7 +18,7 @@ from channelkit.api.redaction import keep_secret
 from channelkit.claude import client
 from channelkit.config.env_file import read_variables
 from channelkit.config.files import from_home, read_text
-from channelkit.config.settings import ProjectSettings
+from channelkit.config.hub_settings import ProjectSettings
 from channelkit.ipc.locations import claude_folder, home_folder, moved_bridge_folders
 from channelkit.sessions.projects import Project
 from channelkit.workers.env_secrets import secrets_of
@@ -22,11 +26,14 @@ from channelkit.workers.env_secrets import secrets_of
 NO_EXTRA = "channelkit was installed without its extra `workers`"
 _PROVIDERS = ("CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_FOUNDRY")
 _SIGN_IN = re.compile(r"sk-ant-o[ar]t")
-# Anything else of the hub's may be a secret.
+# A worker inherits only these of the hub's variables, since any other may be a secret.
 _INHERITED = ("HOME", "PATH", "USER", "LOGNAME", "SHELL", "LANG", "LC_ALL", "TMPDIR", "TZ")
 
 
 def check_machine(project: Project) -> None:
+    """Checks that workers are installed, that the folder exists, and that no organisation's policy keeps
+    channels off.
+    """
     if not has_extra():
         raise Misconfigured(NO_EXTRA)
     if not Path(project.folder).is_dir():
@@ -34,16 +41,21 @@ def check_machine(project: Project) -> None:
     managed = Path(client.MANAGED_FOLDER)
     files = [managed / "managed-settings.json", *sorted(managed.glob("managed-settings.d/*.json"))]
     try:
-        texts = [text for each in files if (text := read_text(each)) is not None]
+        texts = [text for text in map(read_text, files) if text is not None]
         merged = {key: value for text in texts for key, value in json.loads(text).items()}
     except (ValueError, AttributeError):
         raise Misconfigured("this machine's managed settings for Claude Code cannot be read") from None
     if texts and merged.get("channelsEnabled") is not True:
-        raise Misconfigured("this machine's managed settings keep channels off; an administrator sets channelsEnabled")
+        raise Misconfigured(
+            "this machine's managed settings keep channels off; ask an administrator to set channelsEnabled"
+        )
 
 
 def check_secrets_are_outside(project: Project, listed: Mapping[str, ProjectSettings], env: Mapping[str, str]) -> None:
-    """A worker searches its project without asking, and no deny rule keeps `grep -r` from a file in there."""
+    """Checks that no key or token lies inside a project.
+
+    A worker searches its project without asking, and no deny rule keeps `grep -r` from a file in there.
+    """
     for name, settings in listed.items():
         folder = os.path.realpath(from_home(settings.path, env))
         if _is_inside(project.env_file, folder):
@@ -61,13 +73,16 @@ def check_secrets_are_outside(project: Project, listed: Mapping[str, ProjectSett
 
 
 def _is_inside(path: Path, folder: str) -> bool:
-    """True if the file is there, or a link to it is."""
+    """Returns True if the file is in the folder, or if a link to it is."""
     places = os.path.realpath(path), os.path.join(os.path.realpath(path.parent), path.name)
     return any(Path(place).is_relative_to(folder) for place in places)
 
 
 def check_no_terminal(project: Project) -> None:
-    """Also one that was started without channelkit. A worker's own client descends from this process."""
+    """Checks that Claude Code is not open in the project's folder, even in a session that was started without
+    channelkit.
+    """
+    # Another worker's Claude Code does not count. It descends from this process, and the SDK sets a variable in it.
     ours = set(psutil.Process().children(recursive=True))
     for process in psutil.process_iter(["exe", "cwd"]):
         is_here = client.is_claude_code(process.info["exe"] or "") and project.holds(process.info["cwd"] or "")
@@ -76,11 +91,12 @@ def check_no_terminal(project: Project) -> None:
 
 
 def has_extra() -> bool:
+    """Returns whether channelkit was installed with its `workers` extra."""
     return find_spec("claude_agent_sdk") is not None
 
 
 def variables_in(env_file: Path) -> dict[str, str]:
-    """From then on, the secrets among their values are masked."""
+    """Reads a worker's `env_file`. From then on, the secrets in it are kept out of logs and messages."""
     if (variables := read_variables(env_file)) is None:
         raise Misconfigured("its env_file is missing")
     for name, value in variables.items():
@@ -90,10 +106,15 @@ def variables_in(env_file: Path) -> dict[str, str]:
 
 
 def environment(env_file: Path, hub_env: Mapping[str, str], own_config: Path) -> dict[str, str]:
-    """With a config folder of its own, the client finds no claude.ai sign-in."""
+    """Returns a worker's environment, after checking that it has an API key or a cloud provider's variables.
+
+    With a config folder of its own, Claude Code cannot find the user's claude.ai sign-in.
+    """
     given = variables_in(env_file)
     if any(("OAUTH" in name and name.startswith("CLAUDE")) or _SIGN_IN.search(value) for name, value in given.items()):
-        raise Misconfigured("its env_file holds a claude.ai sign-in, which Anthropic's terms bar here; use an API key")
+        raise Misconfigured(
+            "its env_file holds a claude.ai sign-in, which Anthropic's terms do not allow here; use an API key"
+        )
     if not given.get("ANTHROPIC_API_KEY") and not client.switches_in(given).keys() & _PROVIDERS:
         raise Misconfigured("its env_file has neither ANTHROPIC_API_KEY nor a cloud provider's variables")
     inherited = {name: hub_env[name] for name in _INHERITED if name in hub_env}

@@ -23,7 +23,7 @@ _ADDRESS = re.compile(r"[a-z][a-z0-9+.-]*://\S+")
 
 
 def secrets_of(name: str, value: str) -> list[str]:
-    """What to keep secret of one variable: nothing, all of its value, or the credentials within it."""
+    """Returns what to keep secret of one variable: nothing, all of its value, or the credentials within it."""
     carries_a_credential = suspicion_of(name) is Suspicion.ANY_VALUE
     if _ADDRESS.fullmatch(value):
         return [value, *_secrets_in_address(value)] if carries_a_credential else _secrets_in_address(value)
@@ -41,7 +41,7 @@ def _is_ordinary(name: str, value: str) -> bool:
 
 
 def _secrets_in_address(address: str) -> list[str]:
-    """Its host is no secret. A service may put a credential in the login, the path or the query."""
+    """Returns the credentials that an address may have in its login, its path or its query. Its host is no secret."""
     try:
         parts = urlsplit(address)
     except ValueError:

@@ -1,4 +1,4 @@
-"""The client's side of the channel contract, in the worker's process."""
+"""A worker's connection to the hub. It runs in the worker's process, and speaks MCP to the hub as Claude Code would."""
 
 import asyncio
 import html
@@ -20,22 +20,25 @@ Json = dict[str, Any]
 
 
 class HubLink:
+    """A small MCP client. `read` must be running for any request to get its answer."""
+
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         self.tags: asyncio.Queue[str] = asyncio.Queue()
-        """Each push, as Claude reads it."""
+        """Each event that the hub has pushed, as the `<channel>` tag that Claude will read."""
         self._reader, self._writer = reader, writer
         self._numbers = itertools.count(1)
         self._awaited: dict[object, asyncio.Future[Json]] = {}
-        """Responses by their number, and verdicts by their request's ID."""
+        """The answers that are awaited: responses by their number, and verdicts by their request's ID."""
 
     @classmethod
     async def on(cls, descriptor: int) -> "HubLink":
+        """Connects through the socket that the hub has passed to this process."""
         connected = socket.socket(fileno=descriptor)
         connected.set_inheritable(False)
         return cls(*await asyncio.open_unix_connection(sock=connected, limit=LONGEST_LINE_BYTES))
 
     async def read(self) -> None:
-        """Until the hub has gone."""
+        """Reads the hub's messages until it has gone."""
         while line := await self._reader.readline():
             match json.loads(line):
                 case {"method": "notifications/claude/channel", "params": {"content": content, "meta": meta}}:
@@ -46,25 +49,29 @@ class HubLink:
                         awaited.set_result(answer)
 
     async def initialize(self) -> tuple[str, list[Json]]:
-        """Returns the instructions and the tools."""
+        """Makes the MCP handshake, and returns the hub's instructions and tools."""
         about = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "worker", "version": "0"}}
         instructions = (await self._request("initialize", about))["instructions"]
         self._send("notifications/initialized", {})
         return instructions, (await self._request("tools/list", {}))["tools"]
 
     async def call(self, tool: str, arguments: Json) -> Json:
+        """Passes one of Claude's calls of a channelkit tool to the hub."""
         result = await self._request(
             "tools/call", {"name": tool, "arguments": arguments, "_meta": {TOOL_USE: "worker"}}
         )
         return {"content": result["content"], "is_error": result.get("isError", False)}
 
     async def hook(self, event: str, **fields: object) -> Json:
+        """Sends a hook, and returns its output."""
         given = {name: each if isinstance(each, str) else json.dumps(each) for name, each in fields.items()}
         result = await self._request("tools/call", {"name": HOOK_TOOL, "arguments": {"event": event, **given}})
         return dict(json.loads(result["content"][0]["text"] or "{}"))
 
     async def decision(self, tool: str, tool_input: Json, suggestions: list[Json]) -> Json | None:
-        """Through the hook or by request ID, as with a dialog. None if nobody decided."""
+        """Asks for permission as Claude Code does, with a hook and a request at once. Returns the first answer, or
+        None.
+        """
         request_id = "".join(secrets.choice(_ID_LETTERS) for _ in range(5))
         verdict = self._awaited[request_id] = asyncio.get_running_loop().create_future()
         held = asyncio.create_task(
@@ -89,7 +96,8 @@ class HubLink:
         return decided
 
     async def _request(self, method: str, params: Json) -> Json:
-        answer = self._awaited[number := next(self._numbers)] = asyncio.get_running_loop().create_future()
+        number = next(self._numbers)
+        answer = self._awaited[number] = asyncio.get_running_loop().create_future()
         self._send(method, params, id=number)
         if "error" in await answer:
             raise RuntimeError(answer.result()["error"]["message"])
@@ -100,6 +108,8 @@ class HubLink:
 
 
 def _preview(tool_input: Mapping[str, object]) -> str:
+    """Returns a preview of the input like Claude Code's, with the middle of each long field cut out."""
+
     def cut(value: object) -> str:
         text, half = json.dumps(value, ensure_ascii=False), LONGEST_FIELD // 2
         return text if len(text) <= LONGEST_FIELD else f"{text[:half]} ⋯ {text[-half:]}"

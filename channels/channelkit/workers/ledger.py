@@ -1,4 +1,6 @@
-"""What outlives a project's worker: today's cost, its conversation, and a model chosen from chat."""
+"""Saves what must outlive a project's worker: today's cost, its conversation, and any model that was chosen from a
+chat.
+"""
 
 from dataclasses import asdict, dataclass, replace
 from datetime import datetime
@@ -9,7 +11,10 @@ from channelkit.store.store import Store
 
 @dataclass(frozen=True, slots=True)
 class Entry:
+    """What is saved for one project."""
+
     day: str = ""
+    """The local date that `spent_usd` is for."""
     spent_usd: float = 0
     conversation: str = ""
     model: str = ""
@@ -17,14 +22,17 @@ class Entry:
 
 @dataclass(frozen=True, slots=True)
 class Ledger:
+    """Reads and writes those records."""
+
     _store: Store
 
     def of(self, project: str) -> Entry:
+        """Returns a project's record. Its cost starts again from zero on each new day."""
         entry = Entry(**self._store.notes.get("", f"worker {project}", {}))
         today = datetime.fromtimestamp(self._store.clock.now()).astimezone().date().isoformat()
         # A clock that is set back must not give a day's budget twice.
         return entry if today <= entry.day else replace(entry, day=today, spent_usd=0)
 
     def change(self, project: str, **fields: Any) -> None:
-        """Within a change."""
+        """Changes some fields of a project's record. Call this inside `Store.commit`."""
         self._store.notes.put("", f"worker {project}", asdict(replace(self.of(project), **fields)))

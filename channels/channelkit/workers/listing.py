@@ -1,4 +1,4 @@
-"""Keeps `Sessions.projects` in step with `[hub.projects]`."""
+"""Keeps the hub's list of projects, `Sessions.projects`, in step with `[hub.projects]` in config.toml."""
 
 import os
 from collections.abc import Mapping
@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from channelkit.api.errors import ChannelError
 from channelkit.config.files import from_home
-from channelkit.config.settings import ProjectSettings
+from channelkit.config.hub_settings import ProjectSettings
 from channelkit.sessions.projects import Project, repos_of
 from channelkit.sessions.session import Sessions
 from channelkit.store.store import Store
@@ -15,17 +15,22 @@ from channelkit.workers import conditions
 from channelkit.workers.ledger import Ledger
 
 LISTED_AGAIN_S = 60
-"""A folder's remotes, and the day that its cost is for, change while its settings do not."""
+"""The list is refreshed this often anyway, since a folder's git remotes and today's cost can change while the settings
+do not.
+"""
 
 
 @dataclass(slots=True)
 class Listing:
+    """Builds a `Project` for each table under `[hub.projects]`."""
+
     _store: Store
     _sessions: Sessions
     _env: Mapping[str, str]
     _listed_at: float = 0
 
     def follow(self, listed: Mapping[str, ProjectSettings]) -> None:
+        """Brings the list up to date with these settings."""
         projects, now = self._sessions.projects, self._store.clock.steady()
         is_unchanged = {name: each.settings for name, each in projects.items()} == listed
         if is_unchanged and now < self._listed_at + LISTED_AGAIN_S:
@@ -38,13 +43,16 @@ class Listing:
         self._sessions.changed.fire()
 
     def _project(self, name: str, settings: ProjectSettings) -> Project:
-        """A new object if its settings or its folder have changed, which makes its worker leave."""
-        # Not `Path.resolve`, which raises for a link that leads to itself.
+        """Returns the project. It is a new object if its settings or its folder have changed, which makes its worker
+        leave.
+        """
+        # `Path.resolve` is not used, since it raises an error for a link that leads to itself.
         folder = os.path.realpath(from_home(settings.path, self._env))
         project = self._sessions.projects.get(name)
         if not project or (project.settings, project.folder) != (settings, folder):
             project = Project(name, folder, from_home(settings.env_file, self._env), settings)
         project.repos, project.spent_usd = repos_of(folder), Ledger(self._store).of(name).spent_usd
         with suppress(ChannelError, OSError):
-            conditions.variables_in(project.env_file)  # A terminal session could repeat its secrets too.
+            # This registers the file's secrets even if no worker runs, since a terminal session could repeat them too.
+            conditions.variables_in(project.env_file)
         return project

@@ -1,4 +1,4 @@
-"""What approvers ask of workers from chat, and what becomes of a prompt that none answers. It works within a change."""
+"""Carries out what approvers ask of workers from a chat, and denies a worker's prompt if nobody answers it."""
 
 import re
 from dataclasses import dataclass
@@ -20,64 +20,78 @@ from channelkit.workers.ledger import Ledger
 from channelkit.workers.staff import Staff
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Orders:
-    _store: Store
-    _bridges: Bridges
-    _staff: Staff
-    _calls: Calls
-    _questions: Questions
-    _copies: Copies
+    """The actions behind `/new`, `/clear`, `/model` and `/stop`. Every method must be called inside `Store.commit`."""
+
+    store: Store
+    bridges: Bridges
+    pool: Staff
+    calls: Calls
+    questions: Questions
+    copies: Copies
 
     def start(self, project: Project) -> None:
+        """Starts the project's worker with a fresh conversation, even if no event waits for it."""
         self.clear(project)
-        self._store.after_commit(lambda: self._staff.asked_for.add(project.name))
+        self.store.after_commit(lambda: self.pool.asked_for.add(project.name))
 
     def clear(self, project: Project) -> None:
-        Ledger(self._store).change(project.name, conversation="")
+        """Makes the project's next turn begin a fresh conversation."""
+        Ledger(self.store).change(project.name, conversation="")
         self._replace(project, forgets=True)
 
     def use_model(self, project: Project, model: str) -> bool:
-        if is_a_name := bool(re.fullmatch(r"\w[\w.:@/\[\]-]{0,199}", model)):
-            Ledger(self._store).change(project.name, model="" if model == "default" else model)
-            self._replace(project, forgets=False)
-        return is_a_name
+        """Chooses the model for the project's next turns. Returns False if the text cannot be a model's name."""
+        if not re.fullmatch(r"\w[\w.:@/\[\]-]{0,199}", model):
+            return False
+        Ledger(self.store).change(project.name, model="" if model == "default" else model)
+        self._replace(project, forgets=False)
+        return True
 
     def interrupt(self, session: Session) -> None:
-        if worker := self._staff.running.get(session.memory.worker):
-            self._store.after_commit(worker.interrupt)
+        if worker := self.pool.running.get(session.memory.worker):
+            self.store.after_commit(worker.interrupt)
 
     def deny_unanswered(self) -> float:
-        """A worker has no terminal to fall back on. Returns when the next prompt will have waited too long."""
+        """Denies each prompt of a worker that has waited too long, since a worker has no terminal to leave it to.
+
+        The hub's schedule calls this, and it returns when it is next due.
+        """
         due_at = NEVER
-        for worker in self._staff.running.values():
+        for worker in self.pool.running.values():
             if session := worker.session:
-                prompts = self._store.prompts.unclosed(session.seq)
+                prompts = self.store.prompts.unclosed(session.seq)
                 asked_at = [each.opened_at for each in prompts if each.blocks_a_turn]
-                unrelayed = [] if prompts else [time_of(each.seq) for each in self._store.calls.of_session(session.seq)]
+                unrelayed = [] if prompts else [time_of(each.seq) for each in self.store.calls.of_session(session.seq)]
                 deadline = min(asked_at + unrelayed, default=NEVER) + worker.project.settings.idle_s
-                if deadline <= self._store.clock.steady():
+                if deadline <= self.store.clock.steady():
                     self._deny(session, "nobody answered in time")
-                elif asked_at and not self._copies.has_approvers(session):
+                elif asked_at and not self.copies.has_approvers(session):
                     self._deny(session, "it has no approver")
                 else:
                     due_at = min(due_at, deadline)
         return due_at
 
     def _deny(self, session: Session, because: str) -> None:
-        self._questions.close(session, Cause.UNANSWERED)
-        self._calls.close_all(session, Cause.UNANSWERED)
+        """Denies all that a worker is asking for, and tells the approvers or, if there are none, the chats that
+        wait.
+        """
+        self.questions.close(session, Cause.UNANSWERED)
+        self.calls.close_all(session, Cause.UNANSWERED)
         audiences = {APPROVERS}
-        if not gate.usual_chats(self._bridges.values()):
+        if not gate.usual_chats(self.bridges.values()):
             audiences = {each.destination for each in session.turn.inputs if each.awaited}
-        worker_notices.was_denied(self._store, session, because, audiences)
+        worker_notices.was_denied(self.store, session, because, audiences)
 
     def _replace(self, project: Project, *, forgets: bool) -> None:
+        """Makes a running worker leave after its turn, so that the next one starts with the new choices."""
+
         def after_its_turn() -> None:
-            if worker := self._staff.running.get(project.name):
+            if worker := self.pool.running.get(project.name):
                 worker.leaves_because = worker.leaves_because or "it was asked to"
                 worker.forgets |= forgets
                 if worker.session:
                     worker.session.take_no_more_turns()
 
-        self._store.after_commit(after_its_turn)
+        self.store.after_commit(after_its_turn)

@@ -1,4 +1,4 @@
-"""One worker's process, as the hub holds it."""
+"""Starts one worker's process, serves it as a session, and ends it again. This is the hub's side of `agent.py`."""
 
 import asyncio
 import contextlib
@@ -25,20 +25,27 @@ LEAVING_S = 5
 COMMAND = sys.executable, "-P", "-m", "channelkit.workers.agent"
 
 Report = dict[str, Any]
+"""One line that a worker has printed, as JSON."""
 
 
 @dataclass(slots=True, eq=False)
 class WorkerProcess:
+    """One running worker."""
+
     project: Project
     started_at: float
     user_rules: Rules
     """The user's own deny and ask rules, as they were when it started."""
     cost_usd: float = 0
+    """What this run has cost so far."""
     forgets: bool = False
-    """Its conversation is not to be resumed."""
+    """True if its conversation must not be resumed, as after `/clear`."""
     has_begun: bool = False
+    """True once Claude Code has started a conversation in it."""
     leaves_because: str = ""
+    """Why it should leave after its turn. This is empty while it may stay."""
     error: str = "it ended by itself"
+    """What to report if it ends without having been dismissed."""
     _connection: Connection | None = None
     _child: asyncio.subprocess.Process | None = None
     _dismissed: asyncio.Event = field(default_factory=asyncio.Event)
@@ -52,6 +59,7 @@ class WorkerProcess:
         return self._dismissed.is_set()
 
     def dismiss(self) -> None:
+        """Makes `run` end the process."""
         self._dismissed.set()
 
     def interrupt(self) -> None:
@@ -66,7 +74,7 @@ class WorkerProcess:
         job: Mapping[str, object],
         on_report: Callable[[Report], Awaitable[object]],
     ) -> None:
-        """Until it and all that it started have gone."""
+        """Runs the worker, and returns once it and everything that it started have gone."""
         ours, theirs = socket.socketpair()
         with ours, theirs:
             self._child = child = await asyncio.create_subprocess_exec(
@@ -90,10 +98,18 @@ class WorkerProcess:
                     env=dict(env),
                     name=self.project.name,
                 )
-                wire = Wire(*(streams := await asyncio.open_unix_connection(sock=ours, limit=LONGEST_LINE_BYTES + 1)))
-                served = {name: "" for name, handle in bridges.items() if name != LOCAL and handle.phase != "removed"}
-                self._connection = Connection(handlers, wire, hello, bridges, served, True, worker=self.project.name)
-                with contextlib.closing(streams[1]):
+                reader, writer = await asyncio.open_unix_connection(sock=ours, limit=LONGEST_LINE_BYTES + 1)
+                with contextlib.closing(writer):
+                    served = [name for name, handle in bridges.items() if name != LOCAL and handle.phase != "removed"]
+                    self._connection = Connection(
+                        handlers,
+                        wire=Wire(reader, writer),
+                        hello=hello,
+                        bridges=bridges,
+                        refusals=dict.fromkeys(served, ""),
+                        two_way=True,
+                        worker=self.project.name,
+                    )
                     await self._serve(self._connection, child, on_report)
             finally:
                 await _end(child)
@@ -104,6 +120,8 @@ class WorkerProcess:
         child: asyncio.subprocess.Process,
         on_report: Callable[[Report], Awaitable[object]],
     ) -> None:
+        """Serves the worker's session until its output ends or it is dismissed."""
+
         async def read_reports() -> None:
             assert child.stdout
             while line := await child.stdout.readline():
@@ -117,12 +135,16 @@ class WorkerProcess:
 
 
 async def _end(child: asyncio.subprocess.Process) -> None:
-    """On SIGTERM the client ends the commands that it runs, which are in groups of their own."""
+    """Ends the worker's process group, first with SIGTERM and, after a few seconds, with SIGKILL.
+
+    SIGTERM lets Claude Code end the commands that it is running, which are in process groups of their own.
+    """
     with contextlib.suppress(ProcessLookupError, PermissionError):
         try:
             os.killpg(child.pid, signal.SIGTERM)
             for _ in range(LEAVING_S * 20):
                 await asyncio.sleep(0.05)
+                # Signal 0 does nothing, but raises an error once the group is gone.
                 os.killpg(child.pid, 0)
         finally:
             os.killpg(child.pid, signal.SIGKILL)

@@ -1,4 +1,4 @@
-"""What the hub does with a worker's reports: its conversation, its cost, an error, or that it cannot go on."""
+"""Acts on what a worker reports: the ID of its conversation, its cost, an error, or that it cannot go on."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -8,6 +8,7 @@ from channelkit.workers.ledger import Ledger
 from channelkit.workers.process import Report, WorkerProcess
 from channelkit.workers.setbacks import LONGEST_REST_S, Setbacks
 
+# With one of these causes, no worker of the project can succeed until a person acts.
 _UNABLE = {
     "authentication_failed": "its API key was refused; correct its env_file",
     "billing_error": "its account has a billing problem",
@@ -16,6 +17,8 @@ _UNABLE = {
 
 @dataclass(frozen=True, slots=True)
 class Reports:
+    """Takes the reports of every worker."""
+
     _store: Store
     _ledger: Ledger
     _setbacks: Setbacks
@@ -31,14 +34,16 @@ class Reports:
                 self._ledger.change(project.name, conversation=conversation)
             case {"error": error}:
                 worker.error = error
-                if not worker.has_begun:  # Its conversation may be what the client cannot load.
+                # It failed before it began, perhaps because Claude Code cannot load the saved conversation. So the next
+                # worker starts afresh.
+                if not worker.has_begun:
                     self._ledger.change(project.name, conversation="")
             case {"cost_usd": total}:
                 spent_usd = self._ledger.of(project.name).spent_usd + max(total - worker.cost_usd, 0)
                 self._ledger.change(project.name, spent_usd=spent_usd)
                 self._store.after_commit(partial(setattr, worker, "cost_usd", total))
                 project.spent_usd = spent_usd
-                if total:  # A turn that was paid for shows that it works.
+                if total:  # A turn that was paid for shows that the worker works.
                     self._setbacks.forget(project)
             case {"unable": cause}:
                 if session := worker.session:

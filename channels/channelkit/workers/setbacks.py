@@ -1,4 +1,7 @@
-"""Why a project has no worker, and how long it rests before the next try. It works within a change."""
+"""Makes a project wait before its next worker is started, after one has failed or could not start.
+
+The wait doubles with each crash in a row. It ends at once if the user changes the project's settings or its `env_file`.
+"""
 
 from collections import defaultdict
 from dataclasses import dataclass
@@ -14,13 +17,17 @@ FIRST_REST_S, LONGEST_REST_S = 5, 3600
 
 @dataclass(slots=True)
 class _Record:
+    """One project's recent failures."""
+
     crashes: int = 0
     rests_until: float = 0
     rests_with: object = None
-    """A change of its settings or its env_file ends the rest."""
+    """The project's settings and the state of its `env_file` when the wait began."""
 
 
 class Setbacks:
+    """The waits of all projects. Each method that writes must be called inside `Store.commit`."""
+
     def __init__(self, store: Store) -> None:
         self._store = store
         self._steady = store.clock.steady
@@ -31,6 +38,7 @@ class Setbacks:
         return self._steady() < record.rests_until and record.rests_with == _files_of(project)
 
     def rest(self, project: Project, problem: str, for_s: float, *, quietly: bool = False) -> None:
+        """Starts a wait, and records why. Approvers are told, unless `quietly` is set."""
         record = self._records[project.name]
         record.rests_until = self._steady() + min(for_s, LONGEST_REST_S)
         record.rests_with, project.problem = _files_of(project), problem
@@ -38,12 +46,14 @@ class Setbacks:
             worker_notices.cannot_run(self._store, project.name, problem)
 
     def note_crash(self, project: Project, error: str) -> None:
+        """Starts a wait after a crash. Approvers are told from the second crash in a row."""
         record = self._records[project.name]
         record.crashes += 1
         for_s = FIRST_REST_S * 2 ** min(record.crashes - 1, 10)
         self.rest(project, f"it has stopped: {redact(error)}", for_s, quietly=record.crashes < 2)
 
     def forget(self, project: Project) -> None:
+        """Clears a project's failures, once its worker has worked."""
         self._records.pop(project.name, None)
         worker_notices.works_again(self._store, project.name)
 

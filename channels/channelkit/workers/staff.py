@@ -1,4 +1,8 @@
-"""Starts a worker where events wait for a listed project, and has it leave again."""
+"""Starts a worker when events wait for a project that has no terminal open, and makes it leave again.
+
+A project has at most one worker. It leaves, after its turn, when a terminal opens in its folder, when it has been idle
+or has spent its budget, or when its settings or the user's rules change.
+"""
 
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
@@ -33,9 +37,12 @@ _TERMINAL_OPENED = "a terminal session has opened in its folder"
 
 
 class Staff:
+    """The workers of all projects."""
+
     def __init__(
         self,
         store: Store,
+        *,
         config_file: ConfigFile,
         env: Mapping[str, str],
         bridges: Bridges,
@@ -43,11 +50,12 @@ class Staff:
         handlers: Handlers,
         tasks: Tasks,
         keep_hub: Callable[[], AbstractContextManager[None]],
-        *,
         hires: bool,
     ) -> None:
         self.running: dict[str, WorkerProcess] = {}
+        """The running workers, by project."""
         self.asked_for: set[str] = set()
+        """The projects for which `/new` has asked for a worker."""
         self._store = store
         self._config_file = config_file
         self._bridges = bridges
@@ -55,8 +63,11 @@ class Staff:
         self._handlers = handlers
         self._tasks = tasks
         self._keep_hub = keep_hub
+        """A context manager that keeps the hub from leaving for being idle."""
         self._hires = hires
-        """Not in a standalone server, which shares its settings with a hub."""
+        """False in a program that calls `channelkit.run`. That shares config.toml with the real hub, which runs the
+        workers.
+        """
         self._ledger = Ledger(store)
         self._listing = Listing(store, sessions, env)
         self._briefing = Briefing(config_file, env, bridges, self._ledger)
@@ -65,12 +76,14 @@ class Staff:
         self._list_projects()
 
     def review(self) -> float:
+        """Starts and dismisses workers as needed. The hub's schedule calls this, and it returns when it is next due."""
         self._list_projects()
         for worker in self.running.values():
             self._review_worker(worker)
         projects, wanted = self._sessions.projects, set[str]()
         if projects:
-            awaited = (awaited_worker(self._store, self._sessions, e) for e in self._store.events.lane_heads("stored"))
+            heads = self._store.events.lane_heads("stored")
+            awaited = (awaited_worker(self._store, self._sessions, head) for head in heads)
             wanted = ({each.name for each in awaited if each} | self.asked_for) & projects.keys()
         for name in wanted - self.running.keys():
             self._try_to_start(projects[name])
@@ -82,12 +95,13 @@ class Staff:
         self._listing.follow(self._config_file.hub.projects if self._hires else {})
 
     def _review_worker(self, worker: WorkerProcess) -> None:
+        """Decides whether a worker should leave, and dismisses it once its turn is over."""
         project, session, now = worker.project, worker.session, self._store.clock.steady()
         turn = session.turn if session else None
         is_in_a_turn = turn is not None and turn.phase is not Phase.IDLE
         last_used_at = max(worker.started_at, turn.ended_at, turn.busy_until) if turn else worker.started_at
         if self._sessions.terminals_in(project):
-            worker.leaves_because = _TERMINAL_OPENED  # Over any other cause, since this one is told.
+            worker.leaves_because = _TERMINAL_OPENED  # This reason replaces any other, since approvers are told of it.
         elif self._sessions.projects.get(project.name) is not project or self._is_spent(project):
             worker.leaves_because = worker.leaves_because or "its settings or its budget"
         elif self._has_outdated_rules(worker):
@@ -96,7 +110,8 @@ class Staff:
             worker.leaves_because = worker.leaves_because or "it is idle"
         if worker.leaves_because and session:
             session.take_no_more_turns()
-        if worker.leaves_because and not (is_in_a_turn or (turn and (turn.busy_until > now or turn.endings))):
+        is_busy = is_in_a_turn or (turn is not None and (turn.busy_until > now or bool(turn.endings)))
+        if worker.leaves_because and not is_busy:
             worker.dismiss()
 
     def _has_outdated_rules(self, worker: WorkerProcess) -> bool:
@@ -106,6 +121,7 @@ class Staff:
             return True
 
     def _is_spent(self, project: Project) -> bool:
+        """Returns whether the project has used up today's budget."""
         project.spent_usd = self._ledger.of(project.name).spent_usd
         return project.spent_usd >= project.settings.budget_usd
 
@@ -123,13 +139,15 @@ class Staff:
         self._tasks.spawn(self._keep(worker, env))
 
     def _check(self, project: Project) -> dict[str, str]:
-        """Returns its environment."""
+        """Raises `Misconfigured` unless the project's worker may start now. Returns its environment."""
         if problem := self._config_file.problem:
             raise Misconfigured(problem)
         conditions.check_machine(project)
         env = self._briefing.environment(project)
         if self._is_spent(project):
-            raise Misconfigured(f"today's budget of ${project.settings.budget_usd:.2f} is spent; it goes on tomorrow")
+            raise Misconfigured(
+                f"today's budget of ${project.settings.budget_usd:.2f} is spent, so it will start again tomorrow"
+            )
         if len(self.running) >= MOST_AT_ONCE:
             raise Misconfigured(f"{MOST_AT_ONCE} workers are running, which is the limit")
         if self._sessions.terminals_in(project):
@@ -138,6 +156,9 @@ class Staff:
         return env
 
     async def _keep(self, worker: WorkerProcess, env: Mapping[str, str]) -> None:
+        """Runs a worker to its end, and then records a crash, or tells approvers that it has made way for a
+        terminal.
+        """
         project = worker.project
         try:
             with self._keep_hub():
@@ -149,5 +170,7 @@ class Staff:
             del self.running[project.name]
         if not worker.is_dismissed:
             await self._store.insist(partial(self._setbacks.note_crash, project, worker.error))
-        elif worker.leaves_because == _TERMINAL_OPENED and (resume := self._briefing.resume_command(project)):
-            await self._store.insist(partial(worker_notices.left_for_a_terminal, self._store, project.name, resume))
+        elif worker.leaves_because == _TERMINAL_OPENED:
+            resume = self._briefing.resume_command(project)
+            if resume:
+                await self._store.insist(partial(worker_notices.left_for_a_terminal, self._store, project.name, resume))

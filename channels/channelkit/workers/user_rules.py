@@ -1,4 +1,4 @@
-"""The user's own deny and ask rules, for a worker.
+"""Reads the user's own deny and ask rules, so that they apply to a worker too.
 
 A worker has a config folder of its own, so that it cannot use the user's claude.ai sign-in. Claude Code therefore reads
 only the project's shared settings for it. The rules in the user's other settings files are read here and passed on.
@@ -18,15 +18,19 @@ from channelkit.sessions.projects import repository_of
 
 Rules = dict[str, list[str]]
 
-# One slash means "from the folder that this settings file belongs to", while two mean the root of the disk.
+# In a rule, a path with one slash in front starts from the folder that its settings file belongs to. With two slashes,
+# it starts from the root of the disk.
 _RELATIVE_TO_ITS_FILE = re.compile(r"(?P<tool>Read|Edit|Write|MultiEdit|NotebookEdit|Glob|Grep)\((?P<path>/(?!/).*)\)")
-# Claude Code runs these without asking, and its Read rules do not cover the files that they find below a folder.
-# A worker has the Grep tool for searching, which does skip those files.
+# Claude Code runs these commands without asking, and its Read rules do not cover the files that they find below a
+# folder. So if the user has any Read rule, a worker must ask first. It can still use the Grep tool, which does skip
+# those files.
 _SEARCH_COMMANDS = ("Bash(*grep *-*r*)", "Bash(*grep *-*R*)", "Bash(git grep *)", "Bash(rg *)", "Bash(diff *-*r*)")
 
 
 def read(folder: str, env: Mapping[str, str]) -> Rules:
-    """Raises `Misconfigured` if a file cannot be understood, since it may hold a rule that must not be skipped."""
+    """Returns the rules for a project. Raises `Misconfigured` if a file cannot be understood, since no rule may be
+    skipped.
+    """
     rules: Rules = {"deny": [], "ask": []}
     for path, bases in _settings_files(folder, env).items():
         text = read_text(path)
@@ -41,7 +45,7 @@ def read(folder: str, env: Mapping[str, str]) -> Rules:
 
 @lru_cache(maxsize=32)
 def _rules_in(text: str, path: Path) -> dict[str, tuple[str, ...]]:
-    """The hub looks at a running worker's files every second, and parsing one that has comments is slow."""
+    """Returns the rules in one settings file. This is cached, since the hub looks at a worker's files every second."""
     permissions = parse(text, str(path))[0].get("permissions") or {}
     rules = {}
     for kind in ("deny", "ask"):
@@ -53,7 +57,7 @@ def _rules_in(text: str, path: Path) -> dict[str, tuple[str, ...]]:
 
 
 def _settings_files(folder: str, env: Mapping[str, str]) -> dict[Path, list[Path]]:
-    """Each settings file, with the folders that a path in one of its rules may start from."""
+    """Returns each settings file, with the folders that a path in one of its rules may start from."""
     user_folder, project = Path(claude_folder(env)), Path(folder)
     files = {user_folder / "settings.json": [user_folder], project / ".claude/settings.json": [project]}
     # Claude Code also reads the local rules at the top of the repository, and those of a worktree's main checkout.
@@ -64,6 +68,7 @@ def _settings_files(folder: str, env: Mapping[str, str]) -> dict[Path, list[Path
 
 
 def _with_whole_path(rule: str, base: Path) -> str:
+    """Makes the path in a rule absolute, since the rule will no longer be in the file that it was relative to."""
     if not (relative := _RELATIVE_TO_ITS_FILE.fullmatch(rule.strip())):
         return rule
     return f"{relative['tool']}({escaped_in_rule(path_pattern(base))}{relative['path']})"

@@ -1,4 +1,4 @@
-"""One bridge: its settings, its state in the hub, its own checks, and who gets in."""
+"""`doctor`'s checks of one bridge: its settings, its state in the hub, its own checks, and who may use it."""
 
 import asyncio
 import os
@@ -21,16 +21,18 @@ CHECK_TIMEOUT_S = 20
 
 
 async def examine(name: str, config_file: ConfigFile, running: Mapping[str, Any] | None) -> list[Finding]:
-    """`running` is the bridge's entry in `status`."""
+    """Returns the findings for a bridge. `running` is its entry in the hub's status, if a hub has it."""
     setup = f"Run `channelkit setup {name}`"
     findings = []
     if running and running["state"] in ("failed", "degraded"):
         findings.append(
-            Finding("problem", f"{running['state']}: {running['detail']}", f"Mend that. {setup} if in doubt")
+            Finding(
+                "problem", f"{running['state']}: {running['detail']}", f"Correct that. {setup} if you are not sure how"
+            )
         )
     elif running:
         findings.append(Finding("ok", f"{running['state']} {running['detail']}".strip()))
-    # A session may have brought a token that this shell lacks.
+    # If the bridge runs in the hub, a failure here may only mean that a session gave it a token which this shell lacks.
     hub_knows_better = bool(running and running["state"] == "running")
     try:
         bridge = registry.bind(registry.create(name, config_file), config_file, os.environ)
@@ -54,6 +56,7 @@ async def _own_checks(bridge: Bridge, setup: str) -> list[Finding]:
 
 
 def _access(bridge: Bridge, config_file: ConfigFile) -> Iterator[Finding]:
+    """Checks that somebody may chat, and somebody may approve, by the same gate that the hub uses."""
     if bridge.first_settings():
         yield Finding("ok", "its first start creates its credentials")
         return
@@ -63,7 +66,9 @@ def _access(bridge: Bridge, config_file: ConfigFile) -> Iterator[Finding]:
     policy, command = handle.policy(), f"channelkit access {bridge.name}"
     if handle.access and handle.access.problem:
         yield Finding(
-            "problem", handle.access.problem, "Mend the file by hand. It is never rewritten while it is broken"
+            "problem",
+            handle.access.problem,
+            "Correct the file by hand. channelkit never rewrites it while it has a mistake",
         )
         return
     if handle.access and not bridge.trusted_senders():

@@ -1,4 +1,6 @@
-"""Claude Code's side: registration, launch flag, switches and hooks."""
+"""`doctor`'s checks of Claude Code: that channelkit is registered, that nothing turns channels off, and that hooks
+work.
+"""
 
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
@@ -9,6 +11,7 @@ from channelkit.claude.client import DEVELOPMENT_FLAG, STOP_FLAG_FETCHING, switc
 from channelkit.cli import local_state, registrations
 
 Sessions = Sequence[Mapping[str, Any]]
+"""The sessions in the hub's status."""
 
 
 def _has_plugin(env: Mapping[str, str]) -> bool:
@@ -16,6 +19,7 @@ def _has_plugin(env: Mapping[str, str]) -> bool:
 
 
 def registration(env: Mapping[str, str], sessions: Sessions) -> Iterator[Finding]:
+    """Checks that a channelkit server is registered for this folder, and that Claude Code can start it."""
     ours = {name: entry for name, entry in registrations.servers(env).items() if registrations.is_ours(entry)}
     for name, entry in ours.items():
         program = str(entry.get("command"))
@@ -39,14 +43,15 @@ def registration(env: Mapping[str, str], sessions: Sessions) -> Iterator[Finding
 
 
 def switches(env: Mapping[str, str], sessions: Sessions) -> Iterator[Finding]:
+    """Checks for the environment variables and the managed setting that keep channels off."""
     proven = any(session["channel_on"] for session in sessions)
-    found = dict.fromkeys(switches_in({**env, **registrations.merged(env, "env")}), "")
-    theirs = {name: f" in the session {each['name']}" for each in sessions for name in each["switches"]}
-    for name, (effect, remedy) in switches_in(dict.fromkeys(found | theirs, "1")).items():
-        is_harmless = (proven and name in STOP_FLAG_FETCHING) or (sessions and name not in theirs)
-        yield Finding(
-            "warning" if is_harmless else "problem", f"{name} is set{(found | theirs)[name]}, {effect}", remedy
-        )
+    # These map each variable that is set to the words for where it is set.
+    here = dict.fromkeys(switches_in({**env, **registrations.merged(env, "env")}), "")
+    in_sessions = {name: f" in the session {each['name']}" for each in sessions for name in each["switches"]}
+    places = here | in_sessions
+    for name, (effect, remedy) in switches_in(dict.fromkeys(places, "1")).items():
+        is_harmless = (proven and name in STOP_FLAG_FETCHING) or (sessions and name not in in_sessions)
+        yield Finding("warning" if is_harmless else "problem", f"{name} is set{places[name]}, {effect}", remedy)
     if registrations.settings(env)[-1].get("channelsEnabled") is False:
         yield Finding(
             "problem", "your organisation has switched channels off", "Ask an administrator to set channelsEnabled"
@@ -54,6 +59,7 @@ def switches(env: Mapping[str, str], sessions: Sessions) -> Iterator[Finding]:
 
 
 def sessions_and_hooks(env: Mapping[str, str], sessions: Sessions) -> Iterator[Finding]:
+    """Checks that each open session gets its events, and that the hooks are set up."""
     listening = any(session["state"] == "listening" for session in sessions)
     for session in sessions:
         name = f"the session {session['name']}"

@@ -1,4 +1,7 @@
-"""What `setup` and `doctor` point out to someone who comes from an official plugin."""
+"""Warns someone who has used one of Anthropic's official channel plugins of what is different with channelkit.
+
+`setup` and `doctor` both show these findings.
+"""
 
 from collections.abc import Iterator, Mapping
 
@@ -19,7 +22,7 @@ def differences(bridge: Bridge, env: Mapping[str, str]) -> Iterator[Finding]:
     groups = AccessFile(bridge.name, env).current().groups if bridge.access_file else {}
     for name, rules in groups.items():
         if not rules.allow_from:
-            flags = "--allow '*'" + " --no-mention" * (not rules.require_mention)
+            flags = "--allow '*'" if rules.require_mention else "--allow '*' --no-mention"
             yield Finding(
                 "warning",
                 f"the group {name} has an empty sender list: here that admits only the allowlist, "

@@ -1,4 +1,4 @@
-"""Sends one harmless event through a live session, and reports how far it gets."""
+"""`doctor --probe`, which sends one harmless event through a live session, and reports how far it gets."""
 
 from collections.abc import Iterator
 
@@ -13,7 +13,8 @@ _REACHED = {"pushed": "was pushed to the session", "seen": "entered a turn", "an
 
 def probe(sessions: Sessions, timeout_s: float) -> Iterator[Finding]:
     live = sorted((each for each in sessions if each["state"] != "not_enabled"), key=lambda each: each["state"])
-    if not live or not (remote := Remote.if_running()):
+    remote = Remote.if_running() if live else None
+    if not remote:
         yield Finding("problem", "no session is listening, so nothing was sent", "Run `channelkit start` first")
         return
     with remote:
@@ -27,10 +28,12 @@ def probe(sessions: Sessions, timeout_s: float) -> Iterator[Finding]:
                     return
                 yield Finding("ok", f"it {_REACHED[step]}")
         finally:
-            remote.ask("withdraw", event_id=event_id)  # Or it would go to some later session.
+            # Otherwise an event that was never read would go to some later session.
+            remote.ask("withdraw", event_id=event_id)
 
 
 def _stalled(step: str, queued: bool, timeout_s: float) -> Finding:
+    """Explains why the event did not reach this step."""
     if step == "pushed":
         return Finding("problem", f"it was not pushed in {timeout_s:g} s", "The session is not reading: restart it")
     if step == "answered":
@@ -44,5 +47,5 @@ def _stalled(step: str, queued: bool, timeout_s: float) -> Finding:
     return Finding(
         "problem",
         f"the session showed no sign of it in {timeout_s:g} s, so Claude Code is most likely dropping events",
-        "Mend any finding above. `claude --debug` logs the reason after “Channel notifications skipped”",
+        "Correct any problem above. `claude --debug` logs the reason after “Channel notifications skipped”",
     )

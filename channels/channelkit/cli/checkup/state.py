@@ -1,4 +1,4 @@
-"""Our own files, the hub, and the events in it."""
+"""`doctor`'s checks of channelkit itself: config.toml, the modes of its files, the hub, and the stored events."""
 
 import os
 import time
@@ -34,6 +34,7 @@ def configuration(config_file: ConfigFile) -> Iterator[Finding]:
 
 
 def file_modes(home: Path, bridges: Sequence[str]) -> Iterator[Finding]:
+    """Checks that other users can neither read a file with secrets, nor change one that decides who has access."""
     folders = [Path(bridge_folder(name, os.environ)) for name in bridges]
     secret = [home / "config.toml", home / schema.FILE_NAME, *(folder / ".env" for folder in folders)]
     gates = [home, *folders, *(folder / "access.json" for folder in folders)]
@@ -80,18 +81,24 @@ def stored_events(status: Mapping[str, Any]) -> Iterator[Finding]:
 
 
 def _level(cause: Mapping[str, Any]) -> Literal["ok", "warning", "problem"]:
+    """Returns how serious a wait is. Waiting for a turn to end is normal, and any other wait is a problem after a
+    minute.
+    """
     if cause["kind"] == "busy":
         return "ok"
     return "problem" if time.time() - datetime.fromisoformat(cause["since"]).timestamp() > STUCK_S else "warning"
 
 
 def _stuck(store: Store, *, has_hub: bool) -> Iterator[Finding]:
+    """Finds the events that will not reach Claude, and the messages that could not be sent.
+
+    A running hub explains waiting events itself, so those are reported here only if there is no hub.
+    """
     counts, now = store.events.counts(), store.clock.steady()
     heads = [] if has_hub else store.events.lane_heads("stored") + store.events.lane_heads("pushed")
     if (waited_s := now - min((head.queued_at for head in heads), default=now)) > STUCK_S:
-        sources = ", ".join(
-            sorted({head.bridge + f" for the session {head.addressed}" * bool(head.addressed) for head in heads})
-        )
+        names = {f"{head.bridge} for the session {head.addressed}" if head.addressed else head.bridge for head in heads}
+        sources = ", ".join(sorted(names))
         text = f"{counts['stored'] + counts['pushed']:,} waiting from {sources} for {span(waited_s)}: {NO_HUB.reason}"
         yield Finding("problem", text, NO_HUB.remedy)
     for state in ("unconfirmed", "expired"):

@@ -1,4 +1,8 @@
-"""`python worker.py MODEL`: answers each line of JSON with one, until its input ends. It imports nothing of ours."""
+"""The program that transcribes voice notes. The hub runs it with the model's folder as its argument.
+
+It reads one job from each line of standard input, as JSON, and prints one line of JSON with the `text` or a `problem`.
+It ends when its input does. It imports nothing from channelkit.
+"""
 
 import json
 import os
@@ -10,16 +14,19 @@ import numpy
 from faster_whisper import WhisperModel
 
 SAMPLES_PER_S = 16_000
-# Not playlists or lists of files, which would have FFmpeg open what they name.
+# Only these formats are read. Playlists and lists of files are not among them, since FFmpeg would open whatever they
+# name.
 FORMATS = "ogg,mov,mp3,wav,matroska,caf,aac,amr,flac"
 
 
 class TooLong(Exception):
-    pass
+    """The recording is longer than the limit."""
 
 
 def decoded(path: str, longest_s: float) -> Any:
-    """The length that a file states is not trusted."""
+    """Returns the recording's samples. It counts them as it goes, since the length that a file states cannot be
+    trusted.
+    """
     resampler, pieces, samples = av.AudioResampler("flt", "mono", SAMPLES_PER_S), [numpy.zeros(0, "float32")], 0
     with open(path, "rb") as file, av.open(file, "r", options={"format_whitelist": FORMATS}) as container:
         for frame in container.decode(audio=0):
@@ -32,6 +39,7 @@ def decoded(path: str, longest_s: float) -> Any:
 
 
 def heard(model: WhisperModel, path: str, language: str, longest_s: float) -> dict[str, str]:
+    """Transcribes one file, and returns either its `text` or a `problem`."""
     try:
         audio = decoded(path, longest_s)
     except TooLong:

@@ -1,0 +1,60 @@
+"""The settings under `[hub]` in config.toml, with their defaults. docs/configuration.md says what each one does."""
+
+from pathlib import PurePath
+from typing import Annotated
+
+from pydantic import Field, field_validator
+
+from channelkit.config.tables import Table
+
+
+class VoiceSettings(Table):
+    """The `[hub.voice]` table, which says how voice notes are transcribed."""
+
+    model: str = Field(default="small", min_length=1)
+    language: str = Field(default="", pattern="^([a-z]{2,3})?$")
+
+
+class ProjectSettings(Table):
+    """One `[hub.projects.NAME]` table, which lets a worker run in a folder."""
+
+    path: str
+    env_file: str
+    model: str = ""
+    budget_usd: float = Field(default=5, gt=0, allow_inf_nan=False)
+    idle_s: float = Field(default=900, gt=0)
+
+    @field_validator("path", "env_file")
+    @classmethod
+    def _is_absolute(cls, path: str) -> str:
+        if not path.startswith(("/", "~/")):
+            raise ValueError("give a full path, which starts with / or ~/")
+        return path
+
+
+class HubSettings(Table):
+    """The `[hub]` table."""
+
+    linger_s: float = Field(600, ge=0)
+    max_age_s: float = Field(86400, gt=0)
+    max_waiting: int = Field(1_000_000, ge=1)
+    max_disk_mib: float = Field(20_480, ge=1)
+    keep_days: float = Field(14, ge=0)
+    prompt_ttl_s: float = Field(86400, gt=0)
+    remind_s: float = Field(600, ge=0)
+    escalate_s: float = Field(60, ge=0)
+    audit_days: float = Field(365, ge=0)
+    file_roots: tuple[str, ...] = ()
+    hold_while_busy: bool = True
+    alert_chars_per_turn: int = Field(16_000, ge=0)
+    progress: bool = True
+    log_level: str = Field("info", pattern="^(debug|info|warning|error)$")
+    voice: VoiceSettings = Field(default_factory=VoiceSettings)
+    projects: dict[Annotated[str, Field(pattern=r"^\w[\w.-]{0,47}$")], ProjectSettings] = Field(default_factory=dict)
+
+    @field_validator("projects")
+    @classmethod
+    def _paths_differ(cls, projects: dict[str, ProjectSettings]) -> dict[str, ProjectSettings]:
+        if len({PurePath(each.path) for each in projects.values()}) < len(projects):
+            raise ValueError("two projects have the same path")
+        return projects
