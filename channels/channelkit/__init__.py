@@ -36,7 +36,7 @@ if TYPE_CHECKING:
     from channelkit.api.network import Unreachable, capped, proxy_for
     from channelkit.api.redaction import explain
     from channelkit.api.verdicts import REQUEST_ID_PATTERN, VERDICT_WORD_PATTERN
-    from channelkit.cli.remote import bridge_status
+    from channelkit.cli.hub_client import bridge_status
     from channelkit.cli.scripts import ask, send
     from channelkit.config.registry import load_bridge
     from channelkit.config.tables import Secret, Settings, Table

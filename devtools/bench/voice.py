@@ -8,7 +8,7 @@ from statistics import median
 
 import av
 
-from channelkit.voice.listener import Listener
+from channelkit.voice.transcriber import Transcriber
 from devtools.bench.stage import report
 from tests.support.speech import ESPEAK, MODEL, spoken
 
@@ -21,7 +21,7 @@ ROUNDS = 5
 
 async def _times(note: Path) -> list[float]:
     """With a process that has to start, and with one that is running."""
-    listener, times = Listener(), []
+    listener, times = Transcriber(), []
     for _ in range(2):
         began = time.perf_counter()
         await listener.transcribe(MODEL, str(note), "")

@@ -73,7 +73,7 @@ def markdown(data: bytes) -> None:
 
 
 def transcript_line(data: bytes) -> None:
-    transcript._note(data, reading := transcript.Reading(0))
+    transcript._note(data, reading := transcript.TranscriptFindings(0))
     assert all(re.fullmatch(r"[ed][0-9a-f]+", each) for each in (*reading.queued, *reading.entered))
 
 

@@ -5,7 +5,7 @@ import math
 import pytest
 
 from channelkit import Message
-from channelkit.sessions.observations import Ended, Escaped, Submitted, ToolStarted
+from channelkit.sessions.observations import Interrupted, PromptSubmitted, ToolStarted, TurnEnded
 from channelkit.store import ids
 
 
@@ -49,7 +49,7 @@ async def test_a_reply_answers_what_claude_is_known_to_have_read(bare, sign, ans
     if sign == "seen":
         await see(bare, second)
     if sign == "opening":
-        await bare.commit(evidence.observe, session, Submitted(evidence.inputs([second]), False, True))
+        await bare.commit(evidence.observe, session, PromptSubmitted(evidence.inputs([second]), False, True))
     await reply(bare, quoted="2" * (sign == "quoted"))
     assert (replies(bare), session.memory.responsive) == (answered, sign == "no hooks")
 
@@ -95,7 +95,7 @@ async def test_only_with_hooks_is_an_end_of_the_turn_expected_for_an_alert(bare,
     tag = (await bare.chat.core.receive(Message("build failed", "1"))).event_id
     await bare.commit(bare.parts.evidence.observe, session, ToolStarted("Bash", False))
     await see(bare, tag)
-    for observation, has_ended in ((ToolStarted("Bash", False), False), (Escaped(math.inf), has_hooks)):
+    for observation, has_ended in ((ToolStarted("Bash", False), False), (Interrupted(math.inf), has_hooks)):
         await bare.commit(bare.parts.evidence.observe, session, observation)
         await bare.commit(bare.parts.outcomes.review)
         assert store.events.find(tag).outcome == ("interrupted" if has_ended else "")
@@ -111,7 +111,7 @@ async def test_a_message_joins_only_the_turn_that_first_reads_it_and_a_queued_on
     first, queued = await pushed(bare), await pushed(bare)
     await bare.commit(evidence.observe, session, ToolStarted("Bash", False))
     await see(bare, first)
-    for observation in (Submitted(evidence.inputs([queued]), False, True), Ended()):
+    for observation in (PromptSubmitted(evidence.inputs([queued]), False, True), TurnEnded()):
         await bare.commit(evidence.observe, session, observation)
     await bare.commit(evidence.note_entered, session, [queued], {queued: bare.rig.clock.steady()})
     await see(bare, first)

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import invariant, precondition, rule
 
 from channelkit import Room, Unavailable
-from channelkit.approvals.states import Cause
+from channelkit.approvals.states import CloseCause
 from tests.support.disk import failing_commits
 from tests.support.machine import HubMachine
 
@@ -85,7 +85,7 @@ class GateAndRelay(HubMachine):
 
     @rule(name=sessions)
     def restart_session(self, name):
-        self.change(lambda: self.parts.calls.close_all(self.sessions[name], Cause.SESSION_ENDED))
+        self.change(lambda: self.parts.calls.close_all(self.sessions[name], CloseCause.SESSION_ENDED))
         self.change(lambda: self.parts.sessions.forget(self.sessions[name]))
         self.identities[name] = str(next(self.numbers))
         self.change(lambda: self.connect(name))

@@ -144,12 +144,12 @@ def test_a_revocation_holds_from_the_next_question(rig, gated, ask):
 @pytest.mark.parametrize("broken", ["access.json", "config.toml", "its table"])
 def test_while_a_file_is_broken_nobody_approves_and_the_approver_is_told_why(rig, gated, broken):
     handle = gated(**LISTED)
-    assert (handle.doubt(), gate.refusal(handle, "1", "no"), gate.refusal(handle, "2", "no")) == ("", "", "no")
+    assert (handle.config_error(), gate.refusal(handle, "1", "no"), gate.refusal(handle, "2", "no")) == ("", "", "no")
     if broken == "its table":
         rig.configure(bridges={"chat": {"aprovers": []}})
     else:
         (handle.access.path if broken == "access.json" else rig.home / broken).write_text("{")
-    assert broken.replace("its table", "aprovers") in handle.doubt()
+    assert broken.replace("its table", "aprovers") in handle.config_error()
     assert (gate.approvers(handle), gate.last_known_approvers(handle)) == ([], ["1"])
     assert "Nobody can approve" in gate.refusal(handle, "1", "no")
 
@@ -157,7 +157,7 @@ def test_while_a_file_is_broken_nobody_approves_and_the_approver_is_told_why(rig
 def test_nobody_approves_on_a_bridge_that_must_restart_for_its_new_settings(rig, gated):
     handle = gated(**LISTED)
     (rig.bridge_folder("chat") / ".env").write_text("CHAT_TOKEN=another\n")
-    assert (gate.approvers(handle), "restarting" in handle.doubt()) == ([], True)
+    assert (gate.approvers(handle), "restarting" in handle.config_error()) == ([], True)
 
 
 def test_the_usual_chat_is_on_a_platform_rather_than_a_page_or_a_stream(gated):

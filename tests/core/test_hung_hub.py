@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from channelkit.ipc.lock import claim, is_claimed
-from channelkit.ipc.socket import Hung, Link
+from channelkit.ipc.socket import HubConnection, HubHung
 from channelkit.testing import until
 from channelkit.testing.telegram import FakeTelegram
 from tests.support.processes import gone, hub_pid
@@ -114,8 +114,8 @@ def test_a_slow_start_does_not_count_as_silence(tmp_path, monkeypatch):
     tick_s, looks = 1 / 128, itertools.count(1)
     monkeypatch.setattr("channelkit.ipc.socket.role_of", lambda *_: "guest" if next(looks) > 20 else "")
     held = claim(home := str(tmp_path), guest=True)
-    with pytest.raises(Hung):
-        Link(home, {}, 8 * tick_s, tick_s)
+    with pytest.raises(HubHung):
+        HubConnection(home, {}, 8 * tick_s, tick_s)
     held.release()
     assert next(looks) > 28
 
@@ -131,5 +131,5 @@ def test_a_forked_worker_that_outlives_the_hub_does_not_pass_for_it(tmp_path):
     with subprocess.Popen(command, stdin=pipe, stdout=pipe) as process:
         assert (process.stdout.readline(), process.wait()) == (b"\n", 0)
         with pytest.raises(ConnectionRefusedError):
-            Link(home, {}, 1)
+            HubConnection(home, {}, 1)
         assert not is_claimed(home)

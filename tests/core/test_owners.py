@@ -10,12 +10,12 @@ import pytest
 import channelkit
 from channelkit.inbound import chat_commands
 from channelkit.notices.owing import owe
-from channelkit.sessions.session import Memory, Session
+from channelkit.sessions.session import SavedSession, Session
 from channelkit.store.notices import APPROVERS
 from channelkit.testing import until
 
 CORE = Path(channelkit.__file__).parent
-SESSION_FIELDS = {each.name for kind in (Session, Memory) for each in fields(kind)}
+SESSION_FIELDS = {each.name for kind in (Session, SavedSession) for each in fields(kind)}
 CHANGING_METHODS = {"add", "append", "clear", "discard", "pop", "remove", "update"}
 
 

@@ -7,7 +7,7 @@ import pytest
 from channelkit import Rejected
 from channelkit.access import gate
 from channelkit.approvals import audit
-from channelkit.approvals.states import Cause
+from channelkit.approvals.states import CloseCause
 from channelkit.store.table import LAST_SEQ
 from channelkit.testing import until
 from tests.support.prompt_steps import ADA, answer, ask, dialog, note, plan, post, questions, unclosed
@@ -90,7 +90,7 @@ async def test_the_record_has_each_prompt_once_with_its_input_and_who_decided(ba
     store, before = bare.parts.store, bare.rig.clock.now()
     await answer(bare, (await dialog(bare, "granted", "aaaaa"))[1], always=True)
     await answer(bare, overtaken := await ask(bare, "previewed", "bbbbb"), "deny")
-    await bare.commit(lambda: bare.parts.prompts.advance(store.prompts.get(overtaken.token), Cause.RAN))
+    await bare.commit(lambda: bare.parts.prompts.advance(store.prompts.get(overtaken.token), CloseCause.RAN))
     (await dialog(bare, "replaced", "ccccc"))[0].decide()
     await bare.commit(bare.parts.relay.review)
     await post(bare), await plan(bare), await questions(bare, "Where?")

@@ -9,7 +9,7 @@ from channelkit import Rejected
 from channelkit.approvals import calls as limits
 from channelkit.approvals.posts import LONGEST_POST
 from channelkit.approvals.previews import DEEPEST_INPUT
-from channelkit.approvals.states import Cause
+from channelkit.approvals.states import CloseCause
 from channelkit.testing import until
 from channelkit.testing.waiting import PATIENCE_S
 from tests.support.bare_hub import Client
@@ -19,11 +19,11 @@ from tests.support.prompt_steps import ADA, answer, ask, cards, dialog, note, no
 async def test_a_dismissed_hook_closes_its_own_prompt_alone(bare):
     (hook, first), (other, second) = await dialog(bare, "a", "aaaaa"), await dialog(bare, "b", "bbbbb")
     await bare.commit(bare.parts.calls.dismiss, bare.sessions["api"], hook)
-    assert (now(bare, first).cause, hook.decision.result()) == (Cause.NOT_RUN, None)
+    assert (now(bare, first).cause, hook.decision.result()) == (CloseCause.NOT_RUN, None)
     assert now(bare, second).is_open and not other.decision.done()
 
 
-@pytest.mark.parametrize(("failed", "cause"), [(False, Cause.RAN), (True, Cause.FAILED)])
+@pytest.mark.parametrize(("failed", "cause"), [(False, CloseCause.RAN), (True, CloseCause.FAILED)])
 async def test_a_tool_that_ran_closes_its_prompt_unless_it_has_a_twin(bare, failed, cause):
     prompts = [(await dialog(bare, command, letter * 5))[1] for command, letter in zip("xxy", "abc", strict=True)]
     for command in "xy":
@@ -35,13 +35,13 @@ async def test_a_tool_that_ran_closes_its_prompt_unless_it_has_a_twin(bare, fail
 @pytest.mark.parametrize(
     ("commands", "how", "at_terminal", "causes"),
     [
-        ("x", "", True, [Cause.NOT_RUN]),
-        ("xy", "first denied here", True, [Cause.NOT_RUN] * 2),
-        ("x", "first denied here", False, [Cause.NOT_RUN]),
-        ("x", "first allowed here", True, [Cause.NOT_RUN]),
+        ("x", "", True, [CloseCause.NOT_RUN]),
+        ("xy", "first denied here", True, [CloseCause.NOT_RUN] * 2),
+        ("x", "first denied here", False, [CloseCause.NOT_RUN]),
+        ("x", "first allowed here", True, [CloseCause.NOT_RUN]),
         ("x", "of a subagent", False, [""]),
-        ("xx", "", False, [Cause.DIALOG_CLOSED] * 2),
-        ("xx", "first denied here", False, [Cause.NOT_RUN, Cause.DIALOG_CLOSED]),
+        ("xx", "", False, [CloseCause.DIALOG_CLOSED] * 2),
+        ("xx", "first denied here", False, [CloseCause.NOT_RUN, CloseCause.DIALOG_CLOSED]),
     ],
 )
 async def test_a_call_that_never_ran_was_denied_at_the_terminal_unless_here(bare, commands, how, at_terminal, causes):
@@ -67,15 +67,22 @@ async def test_a_turns_end_closes_its_prompts_but_not_a_post_nor_a_running_subag
     ]
     await answer(bare, prompts[1], "deny")
     await bare.commit(bare.parts.calls.end_turn, bare.sessions["api"], subagents_run=subagents_run)
-    unsure = "" if subagents_run else Cause.TURN_ENDED
-    assert [now(bare, each).cause for each in prompts] == [Cause.TURN_ENDED, Cause.NOT_RUN, unsure, unsure, "", ""]
+    unsure = "" if subagents_run else CloseCause.TURN_ENDED
+    assert [now(bare, each).cause for each in prompts] == [
+        CloseCause.TURN_ENDED,
+        CloseCause.NOT_RUN,
+        unsure,
+        unsure,
+        "",
+        "",
+    ]
 
 
 async def test_a_sessions_end_closes_all_of_its_own_and_frees_its_hooks(bare):
     hook, _ = await dialog(bare, "a", "aaaaa")
     await post(bare)
     other = await post(bare, name="docs")
-    await bare.commit(bare.parts.calls.close_all, bare.sessions["api"], Cause.SESSION_ENDED)
+    await bare.commit(bare.parts.calls.close_all, bare.sessions["api"], CloseCause.SESSION_ENDED)
     assert (unclosed(bare), hook.decision.result()) == ([other], None)
 
 
@@ -85,7 +92,7 @@ async def test_a_second_try_closes_only_the_same_call_that_was_denied(bare):
         await answer(bare, prompt, "deny")
     for command in "ac":
         await note(bare, command)
-    assert [now(bare, each).cause for each in prompts] == [Cause.NOT_RUN, "", ""]
+    assert [now(bare, each).cause for each in prompts] == [CloseCause.NOT_RUN, "", ""]
 
 
 @pytest.mark.parametrize(
@@ -127,7 +134,7 @@ async def test_a_card_whose_hook_has_gone_decides_nothing_and_gives_way_to_the_p
         await answered
         await bare.rig.skip_until(lambda: now(bare, prompt).cause)
     (fresh,) = unclosed(bare)
-    assert (bare.verdicts, now(bare, prompt).cause, fresh.is_open, fresh.actor) == ([], Cause.REPLACED, True, "")
+    assert (bare.verdicts, now(bare, prompt).cause, fresh.is_open, fresh.actor) == ([], CloseCause.REPLACED, True, "")
     assert [each.whole for each in cards(bare, fresh)] == [False]
     assert bare.parts.store.prompts.input_of(fresh) == '{"command": "make"}'
     assert [each.token for each in bare.parts.store.calls.of_session(fresh.session)] == [fresh.token]
@@ -267,7 +274,7 @@ async def test_a_question_whose_hook_has_gone_takes_no_answer_and_leaves_the_oth
     asked = bare.parts.questions
     (hook, (gone,)), (_, (other,)) = await questions(bare, "Who?"), await questions(bare, "Where?")
     if how == "closed":
-        await bare.commit(asked.close, bare.sessions["api"], Cause.HOOK_GONE, hook)
+        await bare.commit(asked.close, bare.sessions["api"], CloseCause.HOOK_GONE, hook)
         assert hook.decision.result() is None
     else:
         asked.forget(hook) if how == "forgotten" else hook.decide()
@@ -286,7 +293,7 @@ async def test_only_always_grants_the_rule(bare, always):
 async def test_a_prompt_that_closes_as_its_hook_goes_is_not_opened_again(bare):
     hook, prompt = await dialog(bare, "make", "aaaaa")
     answered, _ = answer(bare, prompt), hook.decide()
-    await asyncio.gather(answered, bare.commit(bare.parts.calls.close_all, bare.sessions["api"], Cause.TURN_ENDED))
+    await asyncio.gather(answered, bare.commit(bare.parts.calls.close_all, bare.sessions["api"], CloseCause.TURN_ENDED))
     await bare.rig.clock.advance(1)
     assert (unclosed(bare), bare.verdicts) == ([], [])
 

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from channelkit.approvals.states import Actor, Cause, Verdict, advance
+from channelkit.approvals.states import Actor, CloseCause, Verdict, advance
 from channelkit.store.prompts import PromptRow, PromptState
 
 ADA, BOB = Actor("chat:1", "Ada {0}"), Actor("chat:2", "Bob")
@@ -22,21 +22,21 @@ def opened(kind):
         ("permission", [ALLOW], DECIDED, "allow sent by Ada {0}"),
         ("permission", [DENY, Verdict("allow", BOB)], DECIDED, "deny sent by Ada {0}"),
         ("permission", [ANSWER], OPEN, ""),
-        ("permission", [ALLOW, Cause.RAN], CLOSED, "allowed by Ada {0}, done"),
-        ("permission", [ALLOW, Cause.FAILED], CLOSED, "allowed by Ada {0}, but it failed"),
-        ("permission", [ALLOW, Cause.NOT_RUN], CLOSED, "denied or interrupted at the terminal"),
-        ("permission", [ALLOW, Cause.SESSION_ENDED], CLOSED, "allow sent by Ada {0}"),
-        ("permission", [DENY, Cause.NOT_RUN], CLOSED, "denied by Ada {0}"),
-        ("permission", [DENY, Cause.RAN], CLOSED, "allowed at the terminal, before the denial by Ada {0} arrived"),
-        ("permission", [Cause.RAN, DENY], CLOSED, "allowed at the terminal"),
-        ("permission", [Cause.FAILED], CLOSED, "allowed at the terminal"),
-        ("permission", [Cause.NOT_RUN, Cause.RAN], CLOSED, "denied or interrupted at the terminal"),
-        ("permission", [Cause.EXPIRED, ALLOW], CLOSED, "expired with no answer; use the terminal"),
-        ("plan", [Cause.HUB_RESTARTED], CLOSED, "closed: the hub restarted; use the terminal"),
+        ("permission", [ALLOW, CloseCause.RAN], CLOSED, "allowed by Ada {0}, done"),
+        ("permission", [ALLOW, CloseCause.FAILED], CLOSED, "allowed by Ada {0}, but it failed"),
+        ("permission", [ALLOW, CloseCause.NOT_RUN], CLOSED, "denied or interrupted at the terminal"),
+        ("permission", [ALLOW, CloseCause.SESSION_ENDED], CLOSED, "allow sent by Ada {0}"),
+        ("permission", [DENY, CloseCause.NOT_RUN], CLOSED, "denied by Ada {0}"),
+        ("permission", [DENY, CloseCause.RAN], CLOSED, "allowed at the terminal, before the denial by Ada {0} arrived"),
+        ("permission", [CloseCause.RAN, DENY], CLOSED, "allowed at the terminal"),
+        ("permission", [CloseCause.FAILED], CLOSED, "allowed at the terminal"),
+        ("permission", [CloseCause.NOT_RUN, CloseCause.RAN], CLOSED, "denied or interrupted at the terminal"),
+        ("permission", [CloseCause.EXPIRED, ALLOW], CLOSED, "expired with no answer; use the terminal"),
+        ("plan", [CloseCause.HUB_RESTARTED], CLOSED, "closed: the hub restarted; use the terminal"),
         ("question", [ALLOW], OPEN, ""),
-        ("question", [ANSWER, Cause.ANSWERS_SENT], CLOSED, "answered by Ada {0}: blue"),
-        ("question", [ANSWER, Cause.RAN], CLOSED, "answered at the terminal; this answer was not used"),
-        ("question", [Cause.NOT_RUN], CLOSED, "dismissed at the terminal"),
+        ("question", [ANSWER, CloseCause.ANSWERS_SENT], CLOSED, "answered by Ada {0}: blue"),
+        ("question", [ANSWER, CloseCause.RAN], CLOSED, "answered at the terminal; this answer was not used"),
+        ("question", [CloseCause.NOT_RUN], CLOSED, "dismissed at the terminal"),
     ],
 )
 def test_transitions(kind, happenings, state, outcome):
@@ -50,14 +50,16 @@ verdicts = st.builds(Verdict, st.sampled_from(["allow", "deny", "answer"]), st.s
 
 
 @settings(derandomize=True, database=None, deadline=None)
-@given(st.sampled_from(["permission", "plan", "question"]), st.lists(verdicts | st.sampled_from(Cause), max_size=6))
+@given(
+    st.sampled_from(["permission", "plan", "question"]), st.lists(verdicts | st.sampled_from(CloseCause), max_size=6)
+)
 def test_only_the_first_fitting_verdict_counts_and_a_closed_prompt_never_changes(kind, happenings):
     prompt, winner, cause = opened(kind), None, ""
     for now, happening in enumerate(happenings, 1):
         before, prompt = prompt, advance(prompt, happening, now)
         if cause:
             assert prompt is before
-        elif isinstance(happening, Cause):
+        elif isinstance(happening, CloseCause):
             cause = happening
         elif not winner and (happening.word == "answer") == (kind == "question"):
             winner = happening

@@ -9,7 +9,7 @@ import pytest
 
 import channelkit
 from channelkit.ipc.lock import claim, is_claimed
-from channelkit.ipc.socket import Link
+from channelkit.ipc.socket import HubConnection
 from channelkit.testing import until
 from tests.support.processes import hub_pid
 from tests.support.shared import ROOT
@@ -63,7 +63,7 @@ def gap(rig, webhook, tmp_path):
 
 
 async def announce_a_newer_version(rig):
-    link = await asyncio.to_thread(Link, str(rig.home), {"version": "99", "replace_older": True}, 30)
+    link = await asyncio.to_thread(HubConnection, str(rig.home), {"version": "99", "replace_older": True}, 30)
     link.close()
 
 

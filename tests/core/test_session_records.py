@@ -5,14 +5,14 @@ import pytest
 from channelkit import Rejected
 from channelkit.config.hub_settings import ProjectSettings
 from channelkit.config.registry import LOCAL
-from channelkit.sessions.observations import Ended, Escaped, Submitted
+from channelkit.sessions.observations import Interrupted, PromptSubmitted, TurnEnded
 from channelkit.sessions.projects import Project
-from channelkit.sessions.session import Memory, Session, Sessions
+from channelkit.sessions.session import SavedSession, Session, Sessions
 from channelkit.sessions.turn import SILENT_S, Phase, advance
-from channelkit.store.chats import Tie
+from channelkit.store.chats import SessionSelector
 from tests.support.bare_hub import Client
 
-TYPED = Submitted(frozenset(), typed=True, has_transcript=True)
+TYPED = PromptSubmitted(frozenset(), typed=True, has_transcript=True)
 
 
 def on_disk(bare):
@@ -32,7 +32,7 @@ def on_disk(bare):
     ],
 )
 def test_a_tie_fits_by_folder_and_given_name_or_else_by_name(folder, name, fits):
-    assert Session(1, "", Memory("api-2", "/api", 0, "api")).fits(Tie(folder, name)) is fits
+    assert Session(1, "", SavedSession("api-2", "/api", 0, "api")).fits(SessionSelector(folder, name)) is fits
 
 
 async def test_a_session_listens_only_through_a_server_that_is_enabled_for_the_bridge(bare):
@@ -62,7 +62,7 @@ async def test_a_client_that_comes_back_keeps_its_record_and_its_private_turn_bu
     assert (sessions.open("api", "renamed", "/"), old.memory.given_name) == (old, "api")
 
     def end_a_turn_and_leave_in_the_next():
-        for observation in (TYPED, Ended("secret", away=True), TYPED):
+        for observation in (TYPED, TurnEnded("secret", away=True), TYPED):
             sessions.observe(old, observation)
         assert on_disk(bare)["api"].turn == old.turn and old.turn.endings
         sessions.forget(old)
@@ -70,7 +70,7 @@ async def test_a_client_that_comes_back_keeps_its_record_and_its_private_turn_bu
     await bare.commit(end_a_turn_and_leave_in_the_next)
     assert (list(on_disk(bare)), sessions.get(old.seq)) == (["docs"], None)
     await bare.commit(bare.connect, "api")
-    await bare.commit(sessions.observe, old, Ended())
+    await bare.commit(sessions.observe, old, TurnEnded())
     new = on_disk(bare)["api"]
     assert (new.seq, new.turn.phase, new.turn.private, new.turn.endings) == (old.seq, Phase.RUNNING, True, ())
 
@@ -104,7 +104,7 @@ async def test_a_turn_that_ran_at_a_restart_counts_as_active_from_then_and_not_f
     await bare.rig.clock.advance(SILENT_S)
     now, turn = bare.rig.clock.steady(), on_disk(bare)["api"].turn
     assert [turn.is_running(now + each * SILENT_S) for each in (0.5, 2)] == [True, False]
-    assert advance(turn, Escaped(now - 1), now).turn.phase is Phase.RUNNING
+    assert advance(turn, Interrupted(now - 1), now).turn.phase is Phase.RUNNING
 
 
 async def test_a_session_knows_its_repository_and_any_sign_of_life_ends_its_silence(bare, tmp_path):

@@ -12,40 +12,40 @@ from pydantic import TypeAdapter
 
 from channelkit.sessions.observations import (
     BatchFinished,
-    Blocked,
-    Concluded,
-    Continued,
     DialogDismissed,
-    Ended,
-    Entered,
-    Escaped,
-    Gap,
-    Input,
-    Pushed,
+    EndingHandled,
+    EventPushed,
+    HooksMissed,
+    InputsRead,
+    Interrupted,
+    PromptBlocked,
+    PromptSubmitted,
     Replied,
     StillBusy,
     StopAsked,
-    Submitted,
     TasksReported,
     ToolFinished,
     ToolStarted,
+    TurnContinued,
+    TurnEnded,
+    TurnInput,
 )
 from channelkit.sessions.turn import Phase, Turn, advance
 
-A, A2, B = (Input(tag, chat, chat, True) for tag, chat in [("e1", "a"), ("e2", "a"), ("e3", "b")])
-ALERT = Input("e4", "webhook:ci:", "a", True)
+A, A2, B = (TurnInput(tag, chat, chat, True) for tag, chat in [("e1", "a"), ("e2", "a"), ("e3", "b")])
+ALERT = TurnInput("e4", "webhook:ci:", "a", True)
 IDLE, RUNNING, UNSURE = Phase
 TURNS = TypeAdapter(Turn)
-TYPED, TOOL, BATCH = Submitted(frozenset(), True, True), ToolStarted("Bash", False), BatchFinished(False)
-STOP, WITH_TASK, REPORT = Ended("text"), Ended("text", tasks=frozenset("t")), TasksReported(frozenset("t"))
+TYPED, TOOL, BATCH = PromptSubmitted(frozenset(), True, True), ToolStarted("Bash", False), BatchFinished(False)
+STOP, WITH_TASK, REPORT = TurnEnded("text"), TurnEnded("text", tasks=frozenset("t")), TasksReported(frozenset("t"))
 
 
 def sent(each, transcript=True):
-    return Submitted(frozenset([each]), False, transcript)
+    return PromptSubmitted(frozenset([each]), False, transcript)
 
 
 def entered(each, at=math.inf):
-    return Entered({each.tag: at}, frozenset([each]))
+    return InputsRead({each.tag: at}, frozenset([each]))
 
 
 @pytest.mark.parametrize(
@@ -54,7 +54,7 @@ def entered(each, at=math.inf):
         ([sent(A)], RUNNING, []),
         ([sent(A), TOOL, ToolFinished(), BATCH, STOP], IDLE, ["text"]),
         ([sent(A), STOP, STOP], IDLE, ["text"]),
-        ([sent(A), STOP, Concluded(1)], IDLE, []),
+        ([sent(A), STOP, EndingHandled(1)], IDLE, []),
         ([sent(A._replace(awaited=False)), STOP], IDLE, []),
         ([TYPED, STOP], IDLE, []),
         ([TOOL, entered(A), STOP], IDLE, [""]),
@@ -62,19 +62,19 @@ def entered(each, at=math.inf):
         ([sent(A), sent(A2), BATCH, STOP], IDLE, ["text"]),
         ([sent(A), sent(B), BATCH, STOP], IDLE, [""]),
         ([sent(A), entered(B), STOP], IDLE, [""]),
-        ([sent(A), Ended("text", unseen=frozenset([B]))], IDLE, [""]),
-        ([sent(A), Ended("text", unseen=frozenset([B])), sent(B)], RUNNING, ["text"]),
-        ([sent(A), Ended("text", unseen=frozenset([B])), TYPED, entered(B)], RUNNING, [""]),
-        ([sent(A), sent(B), Ended("text", unseen=frozenset([B])), entered(B), STOP], IDLE, ["text", "text"]),
-        ([sent(A), sent(B), Ended("text", unseen=frozenset([B])), entered(B, at=2.5)], IDLE, [""]),
-        ([sent(A), sent(B), Ended("text", unseen=frozenset([B])), TOOL], RUNNING, [""]),
-        ([sent(A), sent(B), Ended("text", unseen=frozenset([B])), TOOL, entered(B, at=3.5)], RUNNING, ["text"]),
+        ([sent(A), TurnEnded("text", unseen=frozenset([B]))], IDLE, [""]),
+        ([sent(A), TurnEnded("text", unseen=frozenset([B])), sent(B)], RUNNING, ["text"]),
+        ([sent(A), TurnEnded("text", unseen=frozenset([B])), TYPED, entered(B)], RUNNING, [""]),
+        ([sent(A), sent(B), TurnEnded("text", unseen=frozenset([B])), entered(B), STOP], IDLE, ["text", "text"]),
+        ([sent(A), sent(B), TurnEnded("text", unseen=frozenset([B])), entered(B, at=2.5)], IDLE, [""]),
+        ([sent(A), sent(B), TurnEnded("text", unseen=frozenset([B])), TOOL], RUNNING, [""]),
+        ([sent(A), sent(B), TurnEnded("text", unseen=frozenset([B])), TOOL, entered(B, at=3.5)], RUNNING, ["text"]),
         ([sent(A), sent(B, transcript=False), STOP, STOP], IDLE, ["", "text"]),
         ([TYPED, TYPED, STOP, sent(A), entered(A), STOP], IDLE, [""]),
         ([TYPED, TYPED, BATCH, STOP, sent(A), STOP], IDLE, ["text"]),
-        ([TYPED, Escaped(9), sent(A), STOP], IDLE, ["text"]),
-        ([TYPED, TOOL, Escaped(1.5)], RUNNING, []),
-        ([TYPED, TYPED, Escaped(1.5)], RUNNING, []),
+        ([TYPED, Interrupted(9), sent(A), STOP], IDLE, ["text"]),
+        ([TYPED, TOOL, Interrupted(1.5)], RUNNING, []),
+        ([TYPED, TYPED, Interrupted(1.5)], RUNNING, []),
         ([sent(A), BatchFinished(True), STOP], IDLE, [""]),
         ([sent(A), DialogDismissed(1, timed_out=False)], IDLE, []),
         ([sent(A), DialogDismissed(1, timed_out=True)], UNSURE, []),
@@ -82,31 +82,35 @@ def entered(each, at=math.inf):
         ([sent(A), STOP, sent(B), DialogDismissed(1, timed_out=False)], RUNNING, ["text"]),
         ([TYPED, DialogDismissed(1, timed_out=False), sent(A), BATCH, STOP], IDLE, [""]),
         ([TYPED, DialogDismissed(1, timed_out=False), sent(A), TOOL, BATCH, STOP], IDLE, ["text"]),
-        ([TYPED, sent(A), STOP, Ended("more", continued=True), STOP], IDLE, ["text"]),
-        ([TYPED, STOP, sent(A), Ended("more", continued=True)], IDLE, []),
-        ([sent(A), STOP, TOOL, Ended("more", continued=True)], IDLE, ["text", "more"]),
-        ([sent(A), STOP, Continued(1.9)], RUNNING, ["text"]),
-        ([sent(A), STOP, Ended("more", continued=True), Continued(2.1)], IDLE, ["text", "more"]),
-        ([sent(A), STOP, Continued(2), Ended("more", continued=True), Continued(3.9)], RUNNING, ["text", "more"]),
-        ([sent(A), STOP, Continued(2), TYPED, STOP], IDLE, ["text", ""]),
-        ([sent(A), STOP, sent(B), Continued(2), Ended("more", continued=True)], IDLE, ["text", "more"]),
-        ([sent(A), WITH_TASK, REPORT, Ended("more")], IDLE, ["text", "more"]),
-        ([sent(A), WITH_TASK, sent(B), WITH_TASK, REPORT, Ended("more")], IDLE, ["text", "text"]),
+        ([TYPED, sent(A), STOP, TurnEnded("more", continued=True), STOP], IDLE, ["text"]),
+        ([TYPED, STOP, sent(A), TurnEnded("more", continued=True)], IDLE, []),
+        ([sent(A), STOP, TOOL, TurnEnded("more", continued=True)], IDLE, ["text", "more"]),
+        ([sent(A), STOP, TurnContinued(1.9)], RUNNING, ["text"]),
+        ([sent(A), STOP, TurnEnded("more", continued=True), TurnContinued(2.1)], IDLE, ["text", "more"]),
+        (
+            [sent(A), STOP, TurnContinued(2), TurnEnded("more", continued=True), TurnContinued(3.9)],
+            RUNNING,
+            ["text", "more"],
+        ),
+        ([sent(A), STOP, TurnContinued(2), TYPED, STOP], IDLE, ["text", ""]),
+        ([sent(A), STOP, sent(B), TurnContinued(2), TurnEnded("more", continued=True)], IDLE, ["text", "more"]),
+        ([sent(A), WITH_TASK, REPORT, TurnEnded("more")], IDLE, ["text", "more"]),
+        ([sent(A), WITH_TASK, sent(B), WITH_TASK, REPORT, TurnEnded("more")], IDLE, ["text", "text"]),
         ([TYPED, WITH_TASK, sent(A), REPORT, BATCH, STOP], IDLE, [""]),
-        ([sent(A), WITH_TASK, TYPED, Escaped(9), REPORT, Ended("more")], IDLE, ["text"]),
-        ([sent(A), Blocked(frozenset([A.tag]), 2)], IDLE, []),
-        ([TYPED, Blocked(frozenset(), 2), sent(A), STOP], IDLE, ["text"]),
-        ([TYPED, sent(A), Blocked(frozenset([A.tag]), 3)], RUNNING, []),
-        ([sent(A), Gap(), STOP], IDLE, [""]),
-        ([TYPED, Blocked(frozenset(), 0.5)], RUNNING, []),
-        ([Gap()], UNSURE, []),
-        ([Gap(), TOOL], RUNNING, []),
-        ([sent(A), Gap(), Escaped(1.5)], UNSURE, []),
-        ([sent(A), Ended(" ")], IDLE, [""]),
+        ([sent(A), WITH_TASK, TYPED, Interrupted(9), REPORT, TurnEnded("more")], IDLE, ["text"]),
+        ([sent(A), PromptBlocked(frozenset([A.tag]), 2)], IDLE, []),
+        ([TYPED, PromptBlocked(frozenset(), 2), sent(A), STOP], IDLE, ["text"]),
+        ([TYPED, sent(A), PromptBlocked(frozenset([A.tag]), 3)], RUNNING, []),
+        ([sent(A), HooksMissed(), STOP], IDLE, [""]),
+        ([TYPED, PromptBlocked(frozenset(), 0.5)], RUNNING, []),
+        ([HooksMissed()], UNSURE, []),
+        ([HooksMissed(), TOOL], RUNNING, []),
+        ([sent(A), HooksMissed(), Interrupted(1.5)], UNSURE, []),
+        ([sent(A), TurnEnded(" ")], IDLE, [""]),
         ([sent(A), sent(B), STOP, entered(B, at=2.5), sent(A2), BATCH, STOP], IDLE, ["text", "text"]),
-        ([sent(A), STOP, TOOL, Ended("more", continued=True), Continued(3.5)], IDLE, ["text", "more"]),
+        ([sent(A), STOP, TOOL, TurnEnded("more", continued=True), TurnContinued(3.5)], IDLE, ["text", "more"]),
         ([ToolStarted("Bash", True), Replied("a"), StopAsked("Ada"), BATCH], IDLE, []),
-        ([sent(A), Ended("text", failure="rate_limit")], IDLE, [""]),
+        ([sent(A), TurnEnded("text", failure="rate_limit")], IDLE, [""]),
     ],
 )
 def test_transitions(observations, phase, answers):
@@ -121,8 +125,8 @@ def test_transitions(observations, phase, answers):
     [
         ([], "Ada"),
         ([sent(B)], "Ada"),
-        ([Ended(stopped_by="Ada")], "Ada"),
-        ([Ended(stopped_by="Ada"), sent(B)], ""),
+        ([TurnEnded(stopped_by="Ada")], "Ada"),
+        ([TurnEnded(stopped_by="Ada"), sent(B)], ""),
         ([TYPED], ""),
         ([STOP], ""),
     ],
@@ -135,9 +139,9 @@ def test_a_stop_lasts_for_its_turn_and_that_turns_parallel_calls(observations, s
 
 
 @pytest.mark.parametrize(
-    ("observations", "in_hand", "busy_until"),
+    ("observations", "in_progress", "busy_until"),
     [
-        ([Pushed(5)], "", 6),
+        ([EventPushed(5)], "", 6),
         ([sent(ALERT)], "", 601),
         ([sent(ALERT), sent(A), TOOL, BATCH], "e4", 603),
         ([sent(ALERT), TOOL, ToolFinished()], "e4", 603),
@@ -146,17 +150,17 @@ def test_a_stop_lasts_for_its_turn_and_that_turns_parallel_calls(observations, s
         ([sent(ALERT), STOP], "", 2),
         ([sent(ALERT), sent(A), STOP], "", 8),
         ([sent(ALERT), TYPED, STOP], "", 8),
-        ([sent(ALERT), Ended(stopped_by="Ada")], "", 7),
-        ([sent(ALERT), STOP, Continued(2)], "e4", 603),
+        ([sent(ALERT), TurnEnded(stopped_by="Ada")], "", 7),
+        ([sent(ALERT), STOP, TurnContinued(2)], "e4", 603),
         ([sent(ALERT), WITH_TASK, REPORT, TOOL, StillBusy(False)], "", 604),
         ([sent(ALERT), WITH_TASK, REPORT, TOOL, StillBusy(True)], "", 605),
     ],
 )
-def test_what_a_turn_has_in_hand_and_how_long_it_holds_events_back(observations, in_hand, busy_until):
+def test_what_a_turn_has_in_hand_and_how_long_it_holds_events_back(observations, in_progress, busy_until):
     turn = Turn()
     for now, observation in enumerate(observations, 1):
         turn = advance(turn, observation, now).turn
-    assert ("".join(turn.alerts_in_hand), turn.busy_until) == (in_hand, busy_until)
+    assert ("".join(turn.alerts_in_progress), turn.busy_until) == (in_progress, busy_until)
 
 
 class ClientAndHub(RuleBasedStateMachine):
@@ -184,7 +188,7 @@ class ClientAndHub(RuleBasedStateMachine):
 
     def take_queue(self):
         self.reading += [part for each in self.queue for part in (each if isinstance(each, list) else [each])]
-        self.unwritten += [(each, next(self.clock)) for each in self.queue if isinstance(each, Input)]
+        self.unwritten += [(each, next(self.clock)) for each in self.queue if isinstance(each, TurnInput)]
         self.queue = []
 
     def after_turn(self):
@@ -194,12 +198,12 @@ class ClientAndHub(RuleBasedStateMachine):
 
     @rule(who=st.sampled_from(["a", "a", "b", "typed"]))
     def submit(self, who):
-        prompt = who if who == "typed" else Input(f"e{next(self.clock)}", who, who, True)
+        prompt = who if who == "typed" else TurnInput(f"e{next(self.clock)}", who, who, True)
         self.pushed_at[prompt] = next(self.clock)
         self.queue.append(prompt)
         if self.reading is None:
             self.after_turn()
-        self.observe(Submitted(frozenset([prompt]) - {"typed"}, who == "typed", self.has_transcript))
+        self.observe(PromptSubmitted(frozenset([prompt]) - {"typed"}, who == "typed", self.has_transcript))
 
     @precondition(lambda self: self.reading is not None)
     @rule(comment=st.sampled_from([False, False, False, True]))
@@ -228,9 +232,9 @@ class ClientAndHub(RuleBasedStateMachine):
     def write_transcript(self):
         each, at = self.unwritten.pop(0)
         if each in ("Esc", "Go on"):
-            self.observe((Escaped if each == "Esc" else Continued)(at))
+            self.observe((Interrupted if each == "Esc" else TurnContinued)(at))
         else:
-            self.observe(Entered({each.tag: at}, frozenset([each]) - self.known_seen))
+            self.observe(InputsRead({each.tag: at}, frozenset([each]) - self.known_seen))
             self.known_seen.add(each)
 
     @precondition(lambda self: self.reading is not None)
@@ -245,7 +249,7 @@ class ClientAndHub(RuleBasedStateMachine):
         text, since = f"text {next(self.clock)}", self.turn.last_ended_began_at
         self.audiences[text] = {getattr(each, "destination", each) for each in self.reading}
         unseen = {each for each, at in self.pushed_at.items() if at >= since} - self.known_seen - {"typed"}
-        self.observe(Ended(text, unseen=frozenset(unseen), continued=self.continued, tasks=frozenset(self.tasks)))
+        self.observe(TurnEnded(text, unseen=frozenset(unseen), continued=self.continued, tasks=frozenset(self.tasks)))
         if goes_on:
             self.continued = True
             self.unwritten.append(("Go on", next(self.clock)))
@@ -258,7 +262,7 @@ class ClientAndHub(RuleBasedStateMachine):
         ending = self.turn.endings[0]
         if ending.answer:
             assert self.audiences[ending.answer] == {each.destination for each in ending.inputs}
-        self.turn = advance(self.turn, Concluded(ending.began_at), next(self.clock)).turn
+        self.turn = advance(self.turn, EndingHandled(ending.began_at), next(self.clock)).turn
 
     @rule()
     def restart_the_hub(self):
@@ -274,7 +278,7 @@ class ClientAndHub(RuleBasedStateMachine):
             elif self.reading is not None:
                 getattr(self, step)()
         self.hub_is_deaf = False
-        self.observe(Gap())
+        self.observe(HooksMissed())
 
     def teardown(self):
         while self.turn.endings:
@@ -290,8 +294,8 @@ TestClientAndHub.settings = settings(
 def test_a_busy_status_does_not_hide_an_esc():
     """The turn has started a server in the background, so the client says busy for as long as that runs."""
     turn = Turn()
-    steps = [(1, Submitted(frozenset(), True, True)), (2, ToolStarted("Bash", False))]
-    steps += [(10.1, StillBusy(False)), (11, Escaped(10))]
+    steps = [(1, PromptSubmitted(frozenset(), True, True)), (2, ToolStarted("Bash", False))]
+    steps += [(10.1, StillBusy(False)), (11, Interrupted(10))]
     for now, observed in [*steps, *((now, StillBusy(False)) for now in range(30, 86_400, 30))]:
         turn = advance(turn, observed, now).turn
     assert turn.busy_until < 86_400

@@ -30,7 +30,7 @@ async def main():
 
 asyncio.run(main())
 """
-KEEP = staff.Staff._keep
+KEEP = staff.WorkerPool._keep
 
 
 @pytest.fixture
@@ -46,7 +46,7 @@ def started(monkeypatch):
     async def keep(_, worker, env):
         names.append(worker.project.name)
 
-    monkeypatch.setattr(staff.Staff, "_keep", keep)
+    monkeypatch.setattr(staff.WorkerPool, "_keep", keep)
     return names
 
 
@@ -61,7 +61,7 @@ def as_if_the_sdk_were_installed(rig, tmp_path, monkeypatch):
 
 @pytest.fixture
 def really_started(started, monkeypatch):
-    monkeypatch.setattr(staff.Staff, "_keep", KEEP)
+    monkeypatch.setattr(staff.WorkerPool, "_keep", KEEP)
 
 
 @pytest.fixture
@@ -226,7 +226,7 @@ async def test_a_crash_loop_backs_off_and_is_told(rig, listed, chat, really_star
     await chat.say("/new api")
     await chat.say("hello")
     await rig.skip_until(lambda: len(tries) == 4)
-    assert tries[3] - tries[2] >= 4 * setbacks.FIRST_REST_S
+    assert tries[3] - tries[2] >= 4 * setbacks.FIRST_PAUSE_S
     assert KEY not in (await chat.shown("it has stopped: OSError: no luck"))[1].text
 
 

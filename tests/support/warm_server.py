@@ -117,7 +117,7 @@ def run(command, env, folder, new_session=False, patience_s=None, most_descripto
     if most_descriptors:
         resource.setrlimit(resource.RLIMIT_NOFILE, (most_descriptors, most_descriptors))
     if patience_s:
-        import_module("channelkit.cli.remote").PATIENCE_S = patience_s
+        import_module("channelkit.cli.hub_client").PATIENCE_S = patience_s
     os.chdir(folder)
     if command[:4] not in WARM_COMMANDS or needs_a_new_interpreter(env):
         os.execve(command[0], command, env)

@@ -28,7 +28,7 @@ from channelkit.config.tables import Settings
 
 MOST_PROBLEMS_SHOWN = 5
 FAILING_CLOSED = "the earlier settings still apply, but nobody can approve until it is fixed"
-Phase = Literal["starting", "running", "failed", "removed"]
+BridgePhase = Literal["starting", "running", "failed", "removed"]
 
 
 class _GoodSettings(NamedTuple):
@@ -51,13 +51,13 @@ class BridgeHandle:
         """
         self.loaded: Bridge | None = None
         """The bridge itself, once its class has been loaded."""
-        self.bound = False
+        self.has_settings = False
         """True once the bridge has been given valid settings."""
         self.outdated = False
         """True if its files have changed in a way that needs a restart, and it has not restarted yet."""
         self.access: AccessFile | None = None
         """Its access.json, if it uses one."""
-        self.phase: Phase = "starting"
+        self.phase: BridgePhase = "starting"
         self.detail = ""
         """A line for `status`: what `connect` returned, or why the bridge failed."""
         self.changed = Signal(clock)
@@ -73,7 +73,7 @@ class BridgeHandle:
         """The value of `files()` at which the settings were last found to be good."""
         self._last_good: _GoodSettings | None = None
 
-    def enter(self, phase: Phase, detail: str | None = None) -> None:
+    def enter(self, phase: BridgePhase, detail: str | None = None) -> None:
         """Moves to another phase. The problems that the bridge has reported are cleared when it stops running."""
         self.phase = phase
         if detail is not None:
@@ -94,7 +94,7 @@ class BridgeHandle:
     @property
     def bridge(self) -> Bridge:
         """The bridge, with its settings. It need not be running. Raises `Rejected` if it has never had settings."""
-        if self.loaded is None or not self.bound:
+        if self.loaded is None or not self.has_settings:
             raise Rejected(f"the {self.name} bridge is not running: {self.detail}")
         return self.loaded
 
@@ -147,7 +147,7 @@ class BridgeHandle:
         That cannot be changed after the MCP handshake. So a bridge with no valid settings counts too, since the user
         may yet repair them.
         """
-        return self.bridge.can_approve() if self.bound else self.has(Sends)
+        return self.bridge.can_approve() if self.has_settings else self.has(Sends)
 
     def files(self) -> object:
         """Returns a value that changes whenever config.toml or the bridge's `.env` does."""
@@ -167,14 +167,14 @@ class BridgeHandle:
         if missing := bridge.first_settings():
             remedy = self._config_file.problem or f"add it, or run `channelkit setup {self.name}`"
             raise Misconfigured(f"config.toml lacks {self.name}.{next(iter(missing))}: {remedy}")
-        self.bound, self.outdated, self._mistake = True, False, mistake
+        self.has_settings, self.outdated, self._mistake = True, False, mistake
         self._agrees_with = None if mistake else files
 
     def review(self) -> None:
         """Compares the bridge's settings with its files. A change of approvers applies at once, and any other change
         makes the bridge `outdated`.
         """
-        if not self.bound:
+        if not self.has_settings:
             return
         files = self.files()
         if files == self._agrees_with:
@@ -195,15 +195,15 @@ class BridgeHandle:
         self._config_file.or_defaults()  # This reads the file again if it has changed.
         written = self._config_file.as_written() if self._config_file.problem else None
         # If the mistake in config.toml is under [hub], a running bridge's own table can still be trusted.
-        is_usable = self.bound and written and written.has_only_known_tables and written.mentions(self.name)
+        is_usable = self.has_settings and written and written.has_only_known_tables and written.mentions(self.name)
         try:
             config = written if written and is_usable else self._config_file.current()
             settings, env = registry.resolve(bridge, config, self.env)
         except ChannelError as error:
-            if not self.bound:
+            if not self.has_settings:
                 raise
             return *self._last_good_less_revoked(bridge), str(error)
-        if self._config_file.problem and self.bound and not is_usable:
+        if self._config_file.problem and self.has_settings and not is_usable:
             return *self._last_good_less_revoked(bridge), ""
         self._last_good = _GoodSettings(settings, env, secrets_in(config.document, env))
         return settings, env, ""
@@ -220,7 +220,7 @@ class BridgeHandle:
         revocations = Revocations(good.secrets, secrets_in(written.document, variables), variables)
         return revocations.applied_to(good.settings, written.table(self.name)), good.env
 
-    def doubt(self) -> str:
+    def config_error(self) -> str:
         """Returns why the bridge may not be running under the rules that the user last wrote, or an empty string.
 
         Nobody can approve through the bridge while there is such a reason.
@@ -245,7 +245,7 @@ class Bridges(dict[str, BridgeHandle]):
         self._clock = clock
         local, bridge = self.add(LOCAL, {}), Bridge()
         bridge.name, bridge.settings = LOCAL, Settings.model_construct()
-        local.loaded, local.bound, local.phase = bridge, True, "running"
+        local.loaded, local.has_settings, local.phase = bridge, True, "running"
 
     def add(self, name: str, env: Mapping[str, str]) -> BridgeHandle:
         handle = self[name] = BridgeHandle(name, self._config_file, env, self._clock)
@@ -258,7 +258,7 @@ class Bridges(dict[str, BridgeHandle]):
         These are all the bridges on which a session that serves the named ones may reply or ask for approval.
         """
         served = [self[name] for name in names if name in self]
-        reached = (name for each in served if each.bound for name in (each.name, *each.bridge.companions()))
+        reached = (name for each in served if each.has_settings for name in (each.name, *each.bridge.companions()))
         return [self[name] for name in dict.fromkeys(reached) if name in self]
 
 

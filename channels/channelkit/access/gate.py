@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from channelkit.access.bridge_handle import BridgeHandle
-from channelkit.access.policy import EVERYONE, Group, Policy
+from channelkit.access.policy import EVERYONE, GroupPolicy, Policy
 from channelkit.api.bridge import Publishes
 from channelkit.api.errors import Rejected
 from channelkit.api.messages import Message, Room
@@ -18,7 +18,7 @@ from channelkit.store.store import Store
 SKIPPED_PATTERN_SHOWN_S = 3600
 
 
-def _rules(policy: Policy, room: Room) -> tuple[Group | None, Group | None]:
+def _rules(policy: Policy, room: Room) -> tuple[GroupPolicy | None, GroupPolicy | None]:
     """Returns the room's own entry in access.json and, for a thread, its parent's entry. Either may be missing."""
     return policy.groups.get(room.id), policy.groups.get(room.parent) if room.parent else None
 
@@ -29,7 +29,7 @@ def admits(handle: BridgeHandle, sender: str, room: Room | None = None, *, bot: 
     A room needs an entry in access.json. If that entry lists nobody, it admits those who may write in private. The
     entry `"*"` admits any person, but a bot must be listed by its own ID.
     """
-    if not sender or not handle.bound:
+    if not sender or not handle.has_settings:
         return False
     trusted = sender in handle.bridge.trusted_senders()
     if room is None and trusted:
@@ -92,7 +92,7 @@ def last_known_approvers(handle: BridgeHandle) -> list[str]:
     An approver must be named as one, and must also be admitted in private. Use `approvers` to decide who may approve
     now.
     """
-    if not handle.bound or not handle.bridge.can_approve() or handle.has(Publishes):
+    if not handle.has_settings or not handle.bridge.can_approve() or handle.has(Publishes):
         return []
     handle.review()
     return [sender for sender in dict.fromkeys(handle.bridge.approvers()) if admits(handle, sender)]
@@ -103,7 +103,7 @@ def approvers(handle: BridgeHandle) -> list[str]:
     someone.
     """
     named = last_known_approvers(handle)
-    return named if named and not handle.doubt() else []
+    return named if named and not handle.config_error() else []
 
 
 def usual_chats(handles: Iterable[BridgeHandle]) -> list[tuple[BridgeHandle, str]]:
@@ -124,7 +124,7 @@ def refusal(handle: BridgeHandle, sender: str, to_others: str) -> str:
     """
     if sender not in last_known_approvers(handle):
         return to_others
-    error = handle.doubt()
+    error = handle.config_error()
     return f"Nobody can approve for now, so nothing was done: {error}." if error else ""
 
 

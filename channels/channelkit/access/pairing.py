@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from urllib.parse import quote, unquote
 
 from channelkit.access.access_file import AccessFile, section, set_listed
-from channelkit.access.policy import Pending, validate
+from channelkit.access.policy import PendingPairing, validate
 from channelkit.api.errors import Rejected
 from channelkit.config.files import replace_text
 from channelkit.ipc.locations import private_folder
@@ -21,12 +21,12 @@ MOST_REPLIES = 2
 """How many times one stranger is told their code."""
 
 
-def waiting(pending: dict[str, Pending], now: float) -> dict[str, Pending]:
+def waiting(pending: dict[str, PendingPairing], now: float) -> dict[str, PendingPairing]:
     """Returns the pairings that have not expired, by code. The file gives its times in milliseconds."""
     return {code: entry for code, entry in pending.items() if entry.expires_at > now * 1000}
 
 
-def _next_reply(pending: dict[str, Pending], sender: str) -> tuple[str, int] | None:
+def _next_reply(pending: dict[str, PendingPairing], sender: str) -> tuple[str, int] | None:
     """Returns the code to tell a sender and how many times they will then have been told, or None to tell them
     nothing.
     """

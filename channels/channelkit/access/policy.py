@@ -46,14 +46,14 @@ class _Keys(BaseModel):
         return {key: value for key, value in keys.items() if value is not None} if isinstance(keys, dict) else keys
 
 
-class Group(_Keys):
+class GroupPolicy(_Keys):
     """The rules for one group chat. With an empty `allow_from`, those who may write in private may write here."""
 
     require_mention: bool = True
     allow_from: list[Id] = []
 
 
-class Pending(_Keys):
+class PendingPairing(_Keys):
     """A pairing code that a stranger has been told. Its times are in milliseconds, and `replies` counts the
     tellings.
     """
@@ -70,8 +70,8 @@ class Policy(_Keys):
 
     dm_policy: Literal["pairing", "allowlist", "disabled"] = "pairing"
     allow_from: list[Id] = []
-    groups: dict[str, Group] = {}
-    pending: dict[str, Pending] = {}
+    groups: dict[str, GroupPolicy] = {}
+    pending: dict[str, PendingPairing] = {}
     mention_patterns: list[str] = []
     ack_reaction: str = ""
     reply_to_mode: Literal["first", "off", "all"] = "first"

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from channelkit.approvals import previews, states
-from channelkit.approvals.states import Cause
+from channelkit.approvals.states import CloseCause
 from channelkit.clock import iso
 from channelkit.masking import masked, masked_value
 from channelkit.store.prompts import AuditRow
@@ -25,7 +25,7 @@ def records(store: Store, since: float) -> Iterator[dict[str, Any]]:
     replacement.
     """
     for row in store.prompts.all_so_far():
-        if row.cause != Cause.REPLACED and (row.asked_at or time_of(row.seq)) >= since:
+        if row.cause != CloseCause.REPLACED and (row.asked_at or time_of(row.seq)) >= since:
             yield _record(store, row)
 
 
@@ -42,7 +42,7 @@ async def search(store: Store, text: str, below: int, limit: int) -> list[dict[s
                 return found
             record = _record(store, row)
             said = json.dumps(list(record.values()), ensure_ascii=False)
-            if row.cause != Cause.REPLACED and wanted in said.casefold():
+            if row.cause != CloseCause.REPLACED and wanted in said.casefold():
                 found.append(record | {"position": row.seq})
                 size += len(said)
         below = rows[-1].seq
@@ -52,7 +52,7 @@ async def search(store: Store, text: str, below: int, limit: int) -> list[dict[s
 
 def _record(store: Store, row: AuditRow) -> dict[str, Any]:
     whole = store.prompts.input_of(row) if row.asked_at else ""
-    at_terminal = states.was_the_terminals(row.verdict, row.cause, through_hook=row.through_hook)
+    at_terminal = states.was_decided_at_terminal(row.verdict, row.cause, through_hook=row.through_hook)
     return {
         "ts": iso(row.asked_at or time_of(row.seq)),
         "session": row.session_name,

@@ -14,9 +14,9 @@ from dataclasses import replace
 from typing import Any
 
 from channelkit.approvals import pairing, previews
-from channelkit.approvals.copies import Copies
+from channelkit.approvals.approver_cards import ApproverCards
 from channelkit.approvals.prompts import Prompts, tool_as_shown
-from channelkit.approvals.states import Cause
+from channelkit.approvals.states import CloseCause
 from channelkit.masking import masked_value
 from channelkit.schedule import NEVER
 from channelkit.sessions.observations import DialogDismissed
@@ -53,14 +53,14 @@ class HeldHook:
         return True
 
 
-class Calls:
+class PendingCalls:
     """The waiting calls of all sessions. Every method must be called inside `Store.commit`."""
 
-    def __init__(self, store: Store, sessions: Sessions, prompts: Prompts, copies: Copies) -> None:
+    def __init__(self, store: Store, sessions: Sessions, prompts: Prompts, approver_cards: ApproverCards) -> None:
         self._store = store
         self._sessions = sessions
         self._prompts = prompts
-        self._copies = copies
+        self._approver_cards = approver_cards
         self._hooks: dict[int, HeldHook] = {}
         """The hooks that are being held, by their call's `seq`."""
         self._compared: dict[int, dict[str, bool]] = {}
@@ -80,11 +80,11 @@ class Calls:
         same = pairing.fingerprint(tool, tool_input)
         for number, earlier in enumerate(reversed(self._store.calls.of_session(session.seq)), 1):
             if earlier.fingerprint == same and self._was_denied(earlier):
-                self._finish(earlier, Cause.NOT_RUN)  # Claude is trying again a call that was denied.
+                self._finish(earlier, CloseCause.NOT_RUN)  # Claude is trying again a call that was denied.
             elif number >= MOST_CALLS:
-                self._finish(earlier, Cause.CROWDED_OUT)
+                self._finish(earlier, CloseCause.CROWDED_OUT)
         # Masking can miss a secret that is not in a usual place. So the input is stored only if a card may need it.
-        whole = _kept(tool_input) if session.memory.listens and self._copies.has_approvers(session) else ""
+        whole = _kept(tool_input) if session.saved.listens and self._approver_cards.has_approvers(session) else ""
         seq = self._store.next_seq()
         strings = pairing.outline(json.loads(whole)) if whole else ""
         call = CallRow(seq, session.seq, tool_as_shown(tool), same, strings, of_subagent, "", asked_at or time_of(seq))
@@ -129,7 +129,7 @@ class Calls:
         A held hook is cancelled at that moment, and `dismiss` handles it. This is for the other calls, where only the
         transcript or Claude Code's status shows the interruption.
         """
-        interrupted_at, now, due_at = session.memory.interrupted_at, self._store.clock.steady(), NEVER
+        interrupted_at, now, due_at = session.saved.interrupted_at, self._store.clock.steady(), NEVER
         if not interrupted_at:
             return NEVER
         for call in self._paired(session):
@@ -139,13 +139,13 @@ class Calls:
             if not call.token and now < time_of(call.seq) + pairing.HOOK_WAIT_S:
                 due_at = time_of(call.seq) + pairing.HOOK_WAIT_S
                 continue
-            self._finish(call, Cause.NOT_RUN)
+            self._finish(call, CloseCause.NOT_RUN)
             # After a restart, the turn's own record cannot tell whether Claude has acted since the interruption.
             if session.turn.submitted_at < time_of(call.seq):
                 self._sessions.observe(session, DialogDismissed(session.turn.began_at, timed_out=False))
         if not self._store.calls.of_session(session.seq):
             self._prompts.close_each(
-                Cause.TURN_ENDED, lambda each: each.blocks_a_turn and each.opened_at < interrupted_at, session
+                CloseCause.TURN_ENDED, lambda each: each.blocks_a_turn and each.opened_at < interrupted_at, session
             )
         return due_at
 
@@ -159,7 +159,7 @@ class Calls:
         """
         for call in self._paired(session):
             if call.seq == hook.call:
-                self._finish(call, Cause.NOT_RUN)
+                self._finish(call, CloseCause.NOT_RUN)
 
     def tool_ran(self, session: Session, tool: str, tool_input: Callable[[], Any], *, failed: bool) -> None:
         """Closes the call that has just run. If several waiting calls are identical, nothing shows which, so all stay.
@@ -169,7 +169,7 @@ class Calls:
         if waiting := self._paired(session):
             same = pairing.fingerprint(tool, tool_input())
             if len(found := [call for call in waiting if call.fingerprint == same]) == 1:
-                self._finish(found[0], Cause.FAILED if failed else Cause.RAN)
+                self._finish(found[0], CloseCause.FAILED if failed else CloseCause.RAN)
 
     def end_batch(self, session: Session) -> bool:
         """Closes the main agent's calls that never ran, once a whole batch of calls is over.
@@ -183,7 +183,7 @@ class Calls:
             alone = sum(each.fingerprint == call.fingerprint for each in waiting) == 1
             denied = self._was_denied(call)
             if denied or alone or call.token:
-                self._finish(call, Cause.NOT_RUN if denied or alone else Cause.DIALOG_CLOSED)
+                self._finish(call, CloseCause.NOT_RUN if denied or alone else CloseCause.DIALOG_CLOSED)
                 at_terminal |= alone and not denied
         return at_terminal
 
@@ -193,15 +193,17 @@ class Calls:
         """
         for call in self._paired(session):
             if not (call.of_subagent and subagents_run):
-                self._finish(call, Cause.NOT_RUN if self._was_denied(call) else Cause.TURN_ENDED)
+                self._finish(call, CloseCause.NOT_RUN if self._was_denied(call) else CloseCause.TURN_ENDED)
         if not self._store.calls.of_session(session.seq):
-            self.close_all(session, Cause.TURN_ENDED)
+            self.close_all(session, CloseCause.TURN_ENDED)
 
-    def close_all(self, session: Session, cause: Cause) -> None:
+    def close_all(self, session: Session, cause: CloseCause) -> None:
         """Closes all of the session's calls and prompts. A public post stays open for as long as its session does."""
         for call in self._store.calls.of_session(session.seq):
             self._finish(call, cause)
-        self._prompts.close_each(cause, lambda prompt: prompt.kind != "post" or cause is Cause.SESSION_ENDED, session)
+        self._prompts.close_each(
+            cause, lambda prompt: prompt.kind != "post" or cause is CloseCause.SESSION_ENDED, session
+        )
 
     def _paired(self, session: Session) -> list[CallRow]:
         """Returns the session's calls, after pairing each with its prompt wherever that is now certain."""
@@ -222,7 +224,7 @@ class Calls:
         prompt = self._store.prompts.get(call.token)
         return prompt is not None and prompt.verdict == "deny"
 
-    def _finish(self, call: CallRow, cause: Cause) -> None:
+    def _finish(self, call: CallRow, cause: CloseCause) -> None:
         """Forgets a call, closes its prompt, and lets go of its hook."""
         if prompt := self._store.prompts.get(call.token):
             self._prompts.advance(prompt, cause)

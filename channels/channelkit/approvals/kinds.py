@@ -16,7 +16,7 @@ from channelkit.approvals.states import Actor, Verdict
 from channelkit.store.prompts import Kind, PromptRow
 
 
-class Effect(NamedTuple):
+class AnswerEffect(NamedTuple):
     """What came of an answer."""
 
     outcome: str
@@ -41,11 +41,11 @@ class PromptKind(ABC):
         """Returns what a reply to the card means, and the words that go with that meaning."""
 
     @abstractmethod
-    def typed(self, prompt: PromptRow, word: words.Meaning, said: str, actor: Actor) -> Effect:
+    def typed(self, prompt: PromptRow, word: words.Meaning, said: str, actor: Actor) -> AnswerEffect:
         """Acts on a typed answer. Raises `Rejected` if it does not suit this kind of prompt, or comes too late."""
 
     @abstractmethod
-    def tapped(self, prompt: PromptRow, action: str, said: str, actor: Actor) -> Effect:
+    def tapped(self, prompt: PromptRow, action: str, said: str, actor: Actor) -> AnswerEffect:
         """Acts on a button. `action` comes from outside, so it may be anything."""
 
 
@@ -53,10 +53,10 @@ class YesOrNo(PromptKind):
     """A kind of prompt that is either allowed or denied."""
 
     @abstractmethod
-    def decide(self, prompt: PromptRow, verdict: Verdict, reason: str, *, always: bool) -> Effect:
+    def decide(self, prompt: PromptRow, verdict: Verdict, reason: str, *, always: bool) -> AnswerEffect:
         """Carries out a verdict on an open prompt. With `always`, the approver also allows its rule for the session."""
 
-    def answer(self, prompt: PromptRow, verdict: Verdict, reason: str = "", *, always: bool = False) -> Effect:
+    def answer(self, prompt: PromptRow, verdict: Verdict, reason: str = "", *, always: bool = False) -> AnswerEffect:
         """Carries out the first verdict on a prompt, and raises `Rejected` for any later one."""
         if not prompt.is_open or prompt.kind != self.name:
             raise Rejected(f"Prompt {prompt.request_id} is no longer open: {prompt.outcome}.")
@@ -66,14 +66,14 @@ class YesOrNo(PromptKind):
         reason = words.reason_in_reply(text)
         return ("unclear", text) if reason is None else ("deny", reason)
 
-    def typed(self, prompt: PromptRow, word: words.Meaning, said: str, actor: Actor) -> Effect:
+    def typed(self, prompt: PromptRow, word: words.Meaning, said: str, actor: Actor) -> AnswerEffect:
         if word == "deny":
             return self.answer(prompt, Verdict("deny", actor), said)
         if word not in ("allow", "always") or said:
             raise Rejected(still_open(prompt.request_id))
         return self.answer(prompt, Verdict("allow", actor), always=word == "always")
 
-    def tapped(self, prompt: PromptRow, action: str, said: str, actor: Actor) -> Effect:
+    def tapped(self, prompt: PromptRow, action: str, said: str, actor: Actor) -> AnswerEffect:
         if action == "deny":
             return self.answer(prompt, Verdict("deny", actor), said)
         if action not in ("allow", "always"):

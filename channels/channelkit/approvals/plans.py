@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from channelkit.approvals import kinds
-from channelkit.approvals.calls import Calls, HeldHook
-from channelkit.approvals.copies import Copies
-from channelkit.approvals.kinds import Effect, YesOrNo
+from channelkit.approvals.approver_cards import ApproverCards
+from channelkit.approvals.calls import HeldHook, PendingCalls
+from channelkit.approvals.kinds import AnswerEffect, YesOrNo
 from channelkit.approvals.prompts import LONGEST_PREVIEW, Prompts, log_verdict
 from channelkit.approvals.states import Verdict
 from channelkit.outbound.rich_text import RichText
@@ -31,8 +31,8 @@ class Plans(YesOrNo):
     _store: Store
     _sessions: Sessions
     _prompts: Prompts
-    _copies: Copies
-    _calls: Calls
+    _approver_cards: ApproverCards
+    _calls: PendingCalls
 
     def ask(self, session: Session, hook: HeldHook) -> None:
         """Opens a prompt for the plan in a held hook. A plan that is empty or too long is left to the terminal."""
@@ -42,9 +42,11 @@ class Plans(YesOrNo):
                 prompt = self._prompts.open(session, self.name, "", call.tool_name, "", plan)
                 self._calls.pair(call, prompt)
                 card = kinds.yes_or_no_card(prompt, "Approve", "Keep planning")
-                self._copies.offer(session, prompt, replace(card, body=RichText(prompt.preview), is_the_turns_own=True))
+                self._approver_cards.offer(
+                    session, prompt, replace(card, body=RichText(prompt.preview), is_the_turns_own=True)
+                )
 
-    def decide(self, prompt: PromptRow, verdict: Verdict, reason: str, *, always: bool) -> Effect:
+    def decide(self, prompt: PromptRow, verdict: Verdict, reason: str, *, always: bool) -> AnswerEffect:
         session = self._sessions.get(prompt.session)
         if not session or not any(connection.relays for connection in session.connections):
             raise kinds.is_not_connected(prompt)
@@ -60,4 +62,4 @@ class Plans(YesOrNo):
         outcome = self._prompts.advance(prompt, verdict).outcome
         self._store.after_commit(partial(hook.decide, decision))
         self._store.after_commit(partial(log_verdict, prompt, verdict))
-        return Effect(outcome)
+        return AnswerEffect(outcome)

@@ -11,8 +11,8 @@ from dataclasses import dataclass, replace
 import structlog
 
 from channelkit.approvals import previews, states
-from channelkit.approvals.copies import Copies
-from channelkit.approvals.states import Cause, Verdict
+from channelkit.approvals.approver_cards import ApproverCards
+from channelkit.approvals.states import CloseCause, Verdict
 from channelkit.counters import Counters
 from channelkit.masking import masked
 from channelkit.outbound.literal import one_line, visible
@@ -53,7 +53,7 @@ class Prompts:
 
     _store: Store
     _sessions: Sessions
-    _copies: Copies
+    _approver_cards: ApproverCards
     _counters: Counters
 
     def open(
@@ -64,7 +64,7 @@ class Prompts:
         If the session has too many prompts, its oldest are closed.
         """
         for surplus in self._store.prompts.unclosed(session.seq)[: 1 - MOST_OPEN_PER_SESSION]:
-            self.advance(surplus, Cause.CROWDED_OUT)
+            self.advance(surplus, CloseCause.CROWDED_OUT)
         while not request_id:
             made_up = "".join(secrets.choice(ID_LETTERS) for _ in range(5))
             request_id = "" if self._store.prompts.with_id(made_up) else made_up
@@ -88,7 +88,7 @@ class Prompts:
         self._count("opened")
         return prompt
 
-    def advance(self, prompt: PromptRow, happening: Verdict | Cause) -> PromptRow:
+    def advance(self, prompt: PromptRow, happening: Verdict | CloseCause) -> PromptRow:
         """Applies a verdict or a cause for closing, updates the cards, and returns the prompt as it now is.
 
         No other code changes a stored prompt's state. `prompt` must have been read in this same commit.
@@ -98,14 +98,14 @@ class Prompts:
             if isinstance(happening, Verdict):
                 self._count(happening.word)
             if moved.outcome != prompt.outcome:
-                self._copies.show_outcome(moved)
+                self._approver_cards.show_outcome(moved)
         return moved
 
     def reopen(self, prompt: PromptRow) -> PromptRow:
         """Replaces a prompt whose card is out of date. The new one has a new token, so no button on the old card can
         answer it.
         """
-        self.advance(prompt, Cause.REPLACED)
+        self.advance(prompt, CloseCause.REPLACED)
         fresh = replace(
             states.undecided(prompt),
             seq=self._store.next_seq(),
@@ -118,13 +118,15 @@ class Prompts:
         self._store.prompts.move_input(prompt, fresh)
         return fresh
 
-    def close_each(self, cause: Cause, which: Callable[[PromptRow], object], session: Session | None = None) -> None:
+    def close_each(
+        self, cause: CloseCause, which: Callable[[PromptRow], object], session: Session | None = None
+    ) -> None:
         for prompt in filter(which, self._store.prompts.unclosed(session.seq if session else None)):
             self.advance(prompt, cause)
 
     def expire(self, ttl_s: float) -> float:
         """Closes the prompts that are too old, without sending a verdict. Returns when the next one expires."""
-        self.close_each(Cause.EXPIRED, lambda prompt: self._store.clock.steady() >= prompt.opened_at + ttl_s)
+        self.close_each(CloseCause.EXPIRED, lambda prompt: self._store.clock.steady() >= prompt.opened_at + ttl_s)
         return min((prompt.opened_at + ttl_s for prompt in self._store.prompts.unclosed()), default=NEVER)
 
     def hold_turns(self) -> float:
@@ -141,7 +143,7 @@ class Prompts:
         """Closes the prompts of these kinds when the hub starts. Only a held hook could answer them, and that
         is gone.
         """
-        self.close_each(Cause.HUB_RESTARTED, lambda prompt: prompt.kind in kinds)
+        self.close_each(CloseCause.HUB_RESTARTED, lambda prompt: prompt.kind in kinds)
 
     def _origin(self, session: Session) -> tuple[str, str]:
         """Returns what started the running turn: the ID of its first event, if it has one, and words for a card."""
@@ -157,7 +159,7 @@ class Prompts:
             sender = f"{one_line(event.user, 40)} on {event.bridge}"
             words = one_line(masked(event.title or event.head), LONGEST_ORIGIN)
             names.append(f"{sender}: “{words}”" if words else sender)
-        elif ids.digest_seq(tags[0]):
+        elif ids.overview_seq(tags[0]):
             names.append("an overview of alerts")
         if len(tags) > 1:
             names.append(f"{len(tags) - 1} more")

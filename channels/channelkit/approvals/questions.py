@@ -14,13 +14,13 @@ from pydantic import BaseModel, Field, ValidationError
 
 from channelkit.api.errors import Rejected
 from channelkit.api.messages import Button
+from channelkit.approvals.approver_cards import ApproverCards
 from channelkit.approvals.calls import HeldHook
 from channelkit.approvals.cards import Card
-from channelkit.approvals.copies import Copies
-from channelkit.approvals.kinds import Effect, PromptKind
+from channelkit.approvals.kinds import AnswerEffect, PromptKind
 from channelkit.approvals.pairing import QUESTION_TOOL
 from channelkit.approvals.prompts import Prompts
-from channelkit.approvals.states import Actor, Cause, Verdict
+from channelkit.approvals.states import Actor, CloseCause, Verdict
 from channelkit.approvals.words import Meaning
 from channelkit.masking import masked
 from channelkit.outbound.composing import READABLE_LABEL_CHARACTERS
@@ -31,7 +31,7 @@ from channelkit.store.prompts import PromptRow
 from channelkit.store.store import Store
 
 
-class _Option(BaseModel, defer_build=True):
+class _ToolOption(BaseModel, defer_build=True):
     """One of the answers that Claude offers."""
 
     label: str
@@ -39,27 +39,27 @@ class _Option(BaseModel, defer_build=True):
     preview: str | None = None
 
 
-class _Question(BaseModel, defer_build=True):
+class _ToolQuestion(BaseModel, defer_build=True):
     """One question, as Claude writes it."""
 
     question: str
     header: str = ""
     several: bool = Field(False, alias="multiSelect")
-    options: list[_Option] = Field([], max_length=20)
+    options: list[_ToolOption] = Field([], max_length=20)
 
 
-class _Input(BaseModel, defer_build=True):
+class _ToolInput(BaseModel, defer_build=True):
     """The input of an `AskUserQuestion` call."""
 
-    questions: list[_Question] = Field(min_length=1, max_length=10)
+    questions: list[_ToolQuestion] = Field(min_length=1, max_length=10)
 
 
 @dataclass(slots=True, eq=False)
-class _Asked:
+class _OpenQuestion:
     """A question that has been asked, and how far it has been answered."""
 
     hook: HeldHook
-    question: _Question
+    question: _ToolQuestion
     picked: frozenset[int] = frozenset()
     """The positions of the options that are ticked so far, in a question that takes several."""
     answer: str = ""
@@ -75,11 +75,11 @@ class Questions(PromptKind):
     ends_with_the_hub = True
     confirms_typed_answers = False
 
-    def __init__(self, store: Store, prompts: Prompts, copies: Copies) -> None:
+    def __init__(self, store: Store, prompts: Prompts, approver_cards: ApproverCards) -> None:
         self._store = store
         self._prompts = prompts
-        self._copies = copies
-        self._asked: dict[str, _Asked] = {}
+        self._approver_cards = approver_cards
+        self._asked: dict[str, _OpenQuestion] = {}
         """The open questions, by their prompt's token."""
         self._answered_in: set[int] = set()
         """The sessions whose latest questions an approver has answered."""
@@ -88,15 +88,15 @@ class Questions(PromptKind):
         """Opens a prompt for each question in a held hook. An input that is not understood is left to the terminal."""
         self._answered_in.discard(session.seq)
         try:
-            questions = _Input.model_validate(hook.tool_input).questions
+            questions = _ToolInput.model_validate(hook.tool_input).questions
         except ValidationError:
             hook.decide()
             return
         for number, question in enumerate(questions, 1):
             position = f"({number} of {len(questions)}) " if len(questions) > 1 else ""
-            self._show(session, _Asked(hook, question), position)
+            self._show(session, _OpenQuestion(hook, question), position)
 
-    def close(self, session: Session, cause: Cause, hook: HeldHook | None = None) -> None:
+    def close(self, session: Session, cause: CloseCause, hook: HeldHook | None = None) -> None:
         """Closes the session's questions, or only those of one hook."""
         for prompt in self._store.prompts.unclosed(session.seq) if self._asked else ():
             if (asked := self._asked.get(prompt.token)) and hook in (None, asked.hook):
@@ -112,13 +112,13 @@ class Questions(PromptKind):
     def read_reply(self, text: str) -> tuple[Meaning, str]:
         return "answer", text
 
-    def typed(self, prompt: PromptRow, word: Meaning, said: str, actor: Actor) -> Effect:
+    def typed(self, prompt: PromptRow, word: Meaning, said: str, actor: Actor) -> AnswerEffect:
         if word != "answer" or not said:
             raise Rejected(f"That is a question. Send “answer {prompt.request_id}” and then your answer.")
-        return Effect(self.write_in(prompt, said, actor))
+        return AnswerEffect(self.write_in(prompt, said, actor))
 
-    def tapped(self, prompt: PromptRow, action: str, said: str, actor: Actor) -> Effect:
-        return Effect(self.tap(prompt, action, said, actor))
+    def tapped(self, prompt: PromptRow, action: str, said: str, actor: Actor) -> AnswerEffect:
+        return AnswerEffect(self.tap(prompt, action, said, actor))
 
     def tap(self, prompt: PromptRow, action: str, said: str, actor: Actor) -> str:
         """Acts on a button, and returns the words to show. `action` is an option's position, `done` or `other`."""
@@ -133,7 +133,7 @@ class Questions(PromptKind):
             return self._settle(prompt, ", ".join([labels[int(action)], *own]), actor)
         self._store.on_rollback(partial(setattr, asked, "picked", asked.picked))
         asked.picked ^= {int(action)}
-        self._copies.change_buttons(prompt, _buttons(prompt.token, asked))
+        self._approver_cards.change_buttons(prompt, _buttons(prompt.token, asked))
         picked = masked(", ".join(labels[index] for index in sorted(asked.picked)))
         return f"Picked: {picked or 'nothing'}. Tap Done to send."
 
@@ -148,7 +148,7 @@ class Questions(PromptKind):
             text = ", ".join(by_number[number] for number in dict.fromkeys(numbers))
         return self._settle(prompt, text.strip(), actor)
 
-    def _show(self, session: Session, asked: _Asked, position: str) -> None:
+    def _show(self, session: Session, asked: _OpenQuestion, position: str) -> None:
         question = asked.question
         options = "\n".join(_listed(number, option) for number, option in enumerate(question.options, 1))
         heading = f"{position}{question.header}: " if question.header else position
@@ -157,9 +157,9 @@ class Questions(PromptKind):
         example = "1,2" if question.several else "1"
         how = f"Send “answer {prompt.request_id} {example}”, or your own words in place of the number."
         card = Card(_buttons(prompt.token, asked), how, body=RichText(prompt.preview), is_the_turns_own=True)
-        self._copies.offer(session, prompt, card)
+        self._approver_cards.offer(session, prompt, card)
 
-    def _still_open(self, prompt: PromptRow) -> _Asked:
+    def _still_open(self, prompt: PromptRow) -> _OpenQuestion:
         asked = self._asked.get(prompt.token)
         if not asked or not prompt.is_open or asked.hook.decision.done():
             raise Rejected(f"That question is no longer open: {prompt.outcome or 'it has ended'}.")
@@ -174,19 +174,19 @@ class Questions(PromptKind):
         decided = [each for each in self._store.prompts.unclosed(prompt.session) if each.token in ours and each.verdict]
         if len(decided) == len(ours):
             for each in decided:
-                self._prompts.advance(each, Cause.ANSWERS_SENT)
+                self._prompts.advance(each, CloseCause.ANSWERS_SENT)
             answered = {**hook.tool_input, "answers": {each.question.question: each.answer for each in ours.values()}}
             self._store.after_commit(partial(hook.decide, {"behavior": "allow", "updatedInput": answered}))
             self._store.after_commit(partial(self._answered_in.add, prompt.session))
         return outcome
 
 
-def _listed(number: int, option: _Option) -> str:
+def _listed(number: int, option: _ToolOption) -> str:
     line = f"{number}. {option.label}: {option.description}" if option.description else f"{number}. {option.label}"
     return f"{line}\n{indent(option.preview, '    ')}" if option.preview else line
 
 
-def _buttons(token: str, asked: _Asked) -> list[Button]:
+def _buttons(token: str, asked: _OpenQuestion) -> list[Button]:
     labels = [one_line(masked(option.label), 60) for option in asked.question.options]
     # A phone cuts long labels short. Their numbers then say which of the options on the card each one is.
     if len(set(labels)) < len(labels) or any(len(label) > READABLE_LABEL_CHARACTERS for label in labels):

@@ -23,16 +23,16 @@ from channelkit.api.errors import Rejected
 from channelkit.api.messages import Button, Detail
 from channelkit.api.verdicts import REQUEST_ID_PATTERN
 from channelkit.approvals import grants, kinds, layout, previews
-from channelkit.approvals.calls import Calls
+from channelkit.approvals.approver_cards import ApproverCards
+from channelkit.approvals.calls import PendingCalls
 from channelkit.approvals.cards import Card
-from channelkit.approvals.copies import Copies
-from channelkit.approvals.kinds import Effect, YesOrNo
+from channelkit.approvals.kinds import AnswerEffect, YesOrNo
 from channelkit.approvals.layout import EDITING_TOOLS
 from channelkit.approvals.pairing import HOOK_WAIT_S
 from channelkit.approvals.prompts import LONGEST_PREVIEW, Prompts, log_verdict, tool_as_shown
-from channelkit.approvals.states import Cause, Verdict
+from channelkit.approvals.states import CloseCause, Verdict
 from channelkit.schedule import NEVER
-from channelkit.sessions.session import Connection, Session, Sessions
+from channelkit.sessions.session import Session, SessionConnection, Sessions
 from channelkit.store.calls import CallRow
 from channelkit.store.prompts import PromptRow, PromptState
 from channelkit.store.store import Store
@@ -49,16 +49,20 @@ class Relay(YesOrNo):
 
     name = "permission"
 
-    def __init__(self, store: Store, sessions: Sessions, prompts: Prompts, copies: Copies, calls: Calls) -> None:
+    def __init__(
+        self, store: Store, sessions: Sessions, prompts: Prompts, approver_cards: ApproverCards, calls: PendingCalls
+    ) -> None:
         self._store = store
         self._sessions = sessions
         self._prompts = prompts
-        self._copies = copies
+        self._approver_cards = approver_cards
         self._calls = calls
-        self._askers: dict[Session, Connection] = {}
+        self._askers: dict[Session, SessionConnection] = {}
         """For each session, the connection that last sent a request. A verdict goes back through the same one."""
 
-    def ask(self, session: Session, asker: Connection, request_id: str, tool: str, about: str, preview: str) -> None:
+    def ask(
+        self, session: Session, asker: SessionConnection, request_id: str, tool: str, about: str, preview: str
+    ) -> None:
         """Opens a prompt for a permission request, and shows it. `about` is Claude Code's description of the call."""
         if not re.fullmatch(REQUEST_ID_PATTERN, request_id) or len(about) + len(preview) > LONGEST_PREVIEW:
             log.warning("permission request not relayed: its ID is malformed, or it is too long to show whole")
@@ -70,7 +74,7 @@ class Relay(YesOrNo):
             if earlier.session == session.seq and same and earlier.is_open:
                 prompt = earlier  # A second channelkit server in the same session has passed on the same request.
             elif earlier.session == session.seq:
-                self._prompts.advance(earlier, Cause.SUPERSEDED)
+                self._prompts.advance(earlier, CloseCause.SUPERSEDED)
         self._show(session, prompt or self._prompts.open(session, "permission", request_id, tool, about, preview))
 
     def review(self) -> float:
@@ -85,11 +89,11 @@ class Relay(YesOrNo):
             if prompt and prompt.is_open and session and session.connections:
                 if self._needs_a_new_card(session, prompt):
                     self._replace_card(session, token)
-                elif not self._copies.is_offered(prompt):
+                elif not self._approver_cards.is_offered(prompt):
                     self._show(session, prompt)
         return due_at
 
-    def decide(self, prompt: PromptRow, verdict: Verdict, reason: str, *, always: bool) -> Effect:
+    def decide(self, prompt: PromptRow, verdict: Verdict, reason: str, *, always: bool) -> AnswerEffect:
         """Stores the verdict, and sends it to Claude Code once that is on disk. So no crash can make it go twice."""
         if not (session := self._sessions.get(prompt.session)) or not (connection := self._connection(session)):
             raise kinds.is_not_connected(prompt)
@@ -117,15 +121,15 @@ class Relay(YesOrNo):
 
         outcome = self._prompts.advance(prompt, verdict).outcome
         self._store.after_commit(send)
-        return Effect(outcome, "" if prompt.through_hook else reason)
+        return AnswerEffect(outcome, "" if prompt.through_hook else reason)
 
     def _show(self, session: Session, prompt: PromptRow) -> None:
         """Builds the right kind of card for a prompt, and offers it. It first waits a moment for a hook that may be on
         its way.
         """
-        hook, folder = self._calls.hook_of(session, prompt), session.memory.cwd
+        hook, folder = self._calls.hook_of(session, prompt), session.saved.cwd
         left_s = prompt.opened_at + HOOK_WAIT_S - self._store.clock.steady()
-        if not hook and session.memory.has_hooks and left_s > 0:
+        if not hook and session.saved.has_hooks and left_s > 0:
             self._store.clock.call_later(left_s, partial(self._store.commit_soon, self.review))
             return
         # What a card shows is settled when its first copy goes out.
@@ -143,7 +147,7 @@ class Relay(YesOrNo):
             card = _card_for_inputs(prompt, list(map(self._calls.input_of, shown)), folder)
         else:
             card = _card_for_preview(prompt, folder)
-        self._copies.offer(session, prompt, card)
+        self._approver_cards.offer(session, prompt, card)
 
     def _calls_worth_showing(self, session: Session, prompt: PromptRow) -> list[CallRow]:
         """Returns the calls that the prompt could be about, or none if the preview already says exactly the same."""
@@ -154,7 +158,7 @@ class Relay(YesOrNo):
         return [] if is_the_same else possible
 
     def _has_a_card(self, prompt: PromptRow) -> bool:
-        return self._copies.is_offered(prompt) or bool(self._store.outbox.on_topic(prompt.token))
+        return self._approver_cards.is_offered(prompt) or bool(self._store.outbox.on_topic(prompt.token))
 
     def _calls_on_the_card(self, session: Session, prompt: PromptRow) -> list[CallRow]:
         """Returns the calls that the prompt could be about, if its card shows every one of them. Otherwise it returns
@@ -185,7 +189,7 @@ class Relay(YesOrNo):
                 self._calls.pair(call, prompt)
             self._show(session, prompt)
 
-    def _connection(self, session: Session) -> Connection | None:
+    def _connection(self, session: Session) -> SessionConnection | None:
         """Returns the connection to send a verdict through, if the session has one."""
         if (asker := self._askers.get(session)) in session.connections:
             return asker

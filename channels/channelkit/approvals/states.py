@@ -8,7 +8,7 @@ shows that.
 from dataclasses import dataclass, fields, replace
 from enum import StrEnum, auto
 
-from channelkit.store.prompts import STATE_FIELDS, PromptRow, PromptState, Word
+from channelkit.store.prompts import STATE_FIELDS, PromptRow, PromptState, VerdictWord
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,7 +24,7 @@ class Actor:
 class Verdict:
     """An approver's answer to a prompt."""
 
-    word: Word
+    word: VerdictWord
     actor: Actor
     answer: str = ""
     """For a question, the start of the answer, to show on the card."""
@@ -32,7 +32,7 @@ class Verdict:
     """What the verdict also allows for the rest of the session, if anything."""
 
 
-class Cause(StrEnum):
+class CloseCause(StrEnum):
     """Why a prompt is closed. The values are stored, so they must not change."""
 
     RAN = auto()  # The tool call ran.
@@ -53,39 +53,39 @@ class Cause(StrEnum):
 
 
 _UNDECIDED = {
-    Cause.RAN: "allowed at the terminal",
-    Cause.FAILED: "allowed at the terminal",
-    Cause.NOT_RUN: "denied or interrupted at the terminal",
-    Cause.ANSWERS_SENT: "answered",
-    Cause.POST_DECIDED: "closed",
-    Cause.DIALOG_CLOSED: "closed: the terminal is no longer asking",
-    Cause.REPLACED: "closed: a new card replaces this one",
-    Cause.TURN_ENDED: "closed: the turn has ended",
-    Cause.SESSION_ENDED: "closed: the session has ended",
-    Cause.HOOK_GONE: "closed: answer at the terminal",
-    Cause.UNANSWERED: "denied: nobody answered",
-    Cause.HUB_RESTARTED: "closed: the hub restarted; use the terminal",
-    Cause.EXPIRED: "expired with no answer; use the terminal",
-    Cause.SUPERSEDED: "closed: a newer prompt has its ID",
-    Cause.CROWDED_OUT: "closed: too many prompts are waiting",
+    CloseCause.RAN: "allowed at the terminal",
+    CloseCause.FAILED: "allowed at the terminal",
+    CloseCause.NOT_RUN: "denied or interrupted at the terminal",
+    CloseCause.ANSWERS_SENT: "answered",
+    CloseCause.POST_DECIDED: "closed",
+    CloseCause.DIALOG_CLOSED: "closed: the terminal is no longer asking",
+    CloseCause.REPLACED: "closed: a new card replaces this one",
+    CloseCause.TURN_ENDED: "closed: the turn has ended",
+    CloseCause.SESSION_ENDED: "closed: the session has ended",
+    CloseCause.HOOK_GONE: "closed: answer at the terminal",
+    CloseCause.UNANSWERED: "denied: nobody answered",
+    CloseCause.HUB_RESTARTED: "closed: the hub restarted; use the terminal",
+    CloseCause.EXPIRED: "expired with no answer; use the terminal",
+    CloseCause.SUPERSEDED: "closed: a newer prompt has its ID",
+    CloseCause.CROWDED_OUT: "closed: too many prompts are waiting",
 }
 """The words for a prompt that closes with no verdict from a chat."""
-_UNANSWERED = _UNDECIDED | {Cause.RAN: "answered at the terminal", Cause.NOT_RUN: "dismissed at the terminal"}
+_UNANSWERED = _UNDECIDED | {CloseCause.RAN: "answered at the terminal", CloseCause.NOT_RUN: "dismissed at the terminal"}
 """The same for a question, which is answered or dismissed, and not allowed or denied."""
 _DECIDED = {
-    ("allow", Cause.RAN): "allowed by {}, done",
-    ("allow", Cause.FAILED): "allowed by {}, but it failed",
-    ("allow", Cause.NOT_RUN): _UNDECIDED[Cause.NOT_RUN],
-    ("allow", Cause.POST_DECIDED): "allowed by {}",
-    ("deny", Cause.POST_DECIDED): "denied by {}",
-    ("deny", Cause.RAN): "allowed at the terminal, before the denial by {} arrived",
-    ("deny", Cause.FAILED): "allowed at the terminal, before the denial by {} arrived",
-    ("deny", Cause.NOT_RUN): "denied by {}",
+    ("allow", CloseCause.RAN): "allowed by {}, done",
+    ("allow", CloseCause.FAILED): "allowed by {}, but it failed",
+    ("allow", CloseCause.NOT_RUN): _UNDECIDED[CloseCause.NOT_RUN],
+    ("allow", CloseCause.POST_DECIDED): "allowed by {}",
+    ("deny", CloseCause.POST_DECIDED): "denied by {}",
+    ("deny", CloseCause.RAN): "allowed at the terminal, before the denial by {} arrived",
+    ("deny", CloseCause.FAILED): "allowed at the terminal, before the denial by {} arrived",
+    ("deny", CloseCause.NOT_RUN): "denied by {}",
 }
 """The words for a prompt that had a verdict, by that verdict and by what then happened."""
 
 
-def advance(prompt: PromptRow, happening: Verdict | Cause, now: float) -> PromptRow:
+def advance(prompt: PromptRow, happening: Verdict | CloseCause, now: float) -> PromptRow:
     """Returns the prompt after a verdict or a cause for closing.
 
     If that changes nothing, as with a second verdict, it returns the very same object.
@@ -96,7 +96,7 @@ def advance(prompt: PromptRow, happening: Verdict | Cause, now: float) -> Prompt
             outcome = f"answered by {actor.name}: {answer}" if word == "answer" else f"{word} sent by {actor.name}"
             decided = replace(prompt, verdict=word, actor=actor.id, answered_by=actor.name, closed_at=now)
             return replace(decided, state=PromptState.DECIDED, rule=rule, outcome=outcome + _for_the_session(rule))
-        case PromptState.OPEN | PromptState.DECIDED, Cause() as cause:
+        case PromptState.OPEN | PromptState.DECIDED, CloseCause() as cause:
             closed = replace(prompt, state=PromptState.CLOSED, cause=cause, closed_at=prompt.closed_at or now)
             return replace(closed, outcome=_last_words(prompt, cause))
     return prompt
@@ -107,26 +107,26 @@ def undecided(prompt: PromptRow) -> PromptRow:
     return replace(prompt, **{each.name: each.default for each in fields(prompt) if each.name in STATE_FIELDS})  # type: ignore[arg-type]
 
 
-def was_the_terminals(verdict: str, cause: str, *, through_hook: bool) -> bool:
+def was_decided_at_terminal(verdict: str, cause: str, *, through_hook: bool) -> bool:
     """Returns whether someone at the terminal decided the prompt, even if a verdict from a chat came too late."""
     if verdict == "allow":
-        return cause == Cause.NOT_RUN and not through_hook
+        return cause == CloseCause.NOT_RUN and not through_hook
     if verdict == "deny":
-        return cause in (Cause.RAN, Cause.FAILED)
-    return cause in (Cause.RAN, Cause.FAILED, Cause.NOT_RUN)
+        return cause in (CloseCause.RAN, CloseCause.FAILED)
+    return cause in (CloseCause.RAN, CloseCause.FAILED, CloseCause.NOT_RUN)
 
 
-def _last_words(prompt: PromptRow, cause: Cause) -> str:
+def _last_words(prompt: PromptRow, cause: CloseCause) -> str:
     """Returns the words that a prompt's cards show once it is closed."""
     if prompt.kind == "post" and not prompt.verdict:
         return f"{_UNDECIDED[cause].partition(';')[0]}; nothing was posted"
-    if not prompt.verdict or cause is Cause.REPLACED:
+    if not prompt.verdict or cause is CloseCause.REPLACED:
         return (_UNANSWERED if prompt.kind == "question" else _UNDECIDED)[cause]
-    if prompt.verdict == "answer" and cause is not Cause.ANSWERS_SENT:
+    if prompt.verdict == "answer" and cause is not CloseCause.ANSWERS_SENT:
         return f"{_UNANSWERED[cause]}; this answer was not used"
     who = prompt.answered_by + _for_the_session(prompt.rule)
     # The hook took the verdict, so nobody had pressed Esc by then. The call must have been interrupted afterwards.
-    if (prompt.verdict, cause, prompt.through_hook) == ("allow", Cause.NOT_RUN, True):
+    if (prompt.verdict, cause, prompt.through_hook) == ("allow", CloseCause.NOT_RUN, True):
         return f"allowed by {who}, then interrupted"
     # A cause that is not in the table says nothing new about the verdict, so the words stay as they were.
     return _DECIDED.get((prompt.verdict, cause), "").format(who) or prompt.outcome

@@ -14,9 +14,9 @@ from channelkit.api.bridge import Edits
 from channelkit.api.errors import Rejected
 from channelkit.api.messages import Button, Message, Receipt, Tap
 from channelkit.approvals import words
-from channelkit.approvals.copies import Copies
-from channelkit.approvals.kinds import Effect, PromptKind, how_to_answer, still_open
-from channelkit.approvals.states import Actor, Cause
+from channelkit.approvals.approver_cards import ApproverCards
+from channelkit.approvals.kinds import AnswerEffect, PromptKind, how_to_answer, still_open
+from channelkit.approvals.states import Actor, CloseCause
 from channelkit.masking import masked
 from channelkit.outbound.literal import one_line
 from channelkit.outbound.outbox import Outbox
@@ -35,7 +35,7 @@ NOT_AN_APPROVER = "Only an approver can answer a prompt, so nothing was sent."
 
 
 @dataclass(frozen=True, slots=True)
-class Attempt:
+class AnswerAttempt:
     """A message that tries to answer a prompt. Whatever comes of it, it is not passed on to Claude as chat."""
 
     prompts: list[PromptRow]
@@ -50,7 +50,7 @@ class Attempt:
 
 
 @dataclass(frozen=True, slots=True)
-class Ruling:
+class AnswerResult:
     """What came of a message or a tap that tried to answer a prompt."""
 
     receipt: Receipt
@@ -70,7 +70,7 @@ class Verdicts:
     _store: Store
     _bridges: Bridges
     _sessions: Sessions
-    _copies: Copies
+    _approver_cards: ApproverCards
     _kinds: Mapping[Kind, PromptKind]
     _outbox: Outbox
 
@@ -87,7 +87,7 @@ class Verdicts:
             lambda: all(session.connections for session in self._sessions if session.seq in asking), RECONNECT_WAIT_S
         )
 
-    def recognise(self, handle: BridgeHandle, message: Message) -> Attempt | None:
+    def recognise(self, handle: BridgeHandle, message: Message) -> AnswerAttempt | None:
         """Returns what the message tries to answer, or None if it is ordinary chat.
 
         An answer is either a word and the ID of a known prompt, or a reply to the card of an open one.
@@ -98,7 +98,9 @@ class Verdicts:
         prompts = self._store.prompts.with_id(typed.request_id) if typed else []
         if typed and prompts:
             fits = len(typed.words) <= LONGEST_ANSWER or typed.meaning == "deny"
-            return Attempt(prompts, typed.meaning if fits else "unclear", typed.words[:LONGEST_ANSWER], typed.session)
+            return AnswerAttempt(
+                prompts, typed.meaning if fits else "unclear", typed.words[:LONGEST_ANSWER], typed.session
+            )
         text = message.text.strip() if len(message.text) <= LONGEST_ANSWER else ""
         if not text or not message.expects_answer:
             return None
@@ -108,12 +110,12 @@ class Verdicts:
         prompt = self.latest(quoted.topic)
         if not prompt or not prompt.is_open or words.is_quote(text):
             return None
-        return Attempt([prompt], *self._kinds[prompt.kind].read_reply(text), is_reply=True)
+        return AnswerAttempt([prompt], *self._kinds[prompt.kind].read_reply(text), is_reply=True)
 
     def latest(self, token: str) -> PromptRow | None:
         """Returns the prompt with this token or, if its card has been replaced, the prompt that now stands for it."""
         prompt = self._store.prompts.get(token)
-        if not prompt or prompt.cause != Cause.REPLACED:
+        if not prompt or prompt.cause != CloseCause.REPLACED:
             return prompt
         first = prompt.replaces or prompt.seq
         return next((each for each in self._store.prompts.unclosed(prompt.session) if each.replaces == first), None)
@@ -145,12 +147,12 @@ class Verdicts:
             return ""
         return f"No prompt has the ID {given}, so this went to Claude as a message. Open prompts: {', '.join(meant)}."
 
-    def rule(self, handle: BridgeHandle, message: Message, attempt: Attempt) -> Ruling:
+    def rule(self, handle: BridgeHandle, message: Message, attempt: AnswerAttempt) -> AnswerResult:
         """Checks the sender of a typed answer, and carries the answer out if they may give it."""
         if barred := gate.refusal(handle, message.sender, NOT_AN_APPROVER):
-            return Ruling(Receipt("forbidden", detail=barred))
+            return AnswerResult(Receipt("forbidden", detail=barred))
         if message.forwarded or message.edited:
-            return Ruling(Receipt("forbidden", detail="A forwarded or edited message cannot answer a prompt."))
+            return AnswerResult(Receipt("forbidden", detail="A forwarded or edited message cannot answer a prompt."))
         try:
             prompt = self._meant(handle, attempt)
             if attempt.word == "unclear" and attempt.is_reply:
@@ -158,13 +160,13 @@ class Verdicts:
             kind = self._kinds[prompt.kind]
             effect = kind.typed(prompt, attempt.word, attempt.said, _actor(handle, message))
         except Rejected as refusal:
-            return Ruling(Receipt("stale", detail=str(refusal)))
+            return AnswerResult(Receipt("stale", detail=str(refusal)))
         if not kind.confirms_typed_answers:
-            return self._ruling(prompt, effect, effect.outcome, needs_notice=False)
+            return self._result(prompt, effect, effect.outcome, needs_notice=False)
         # On a bridge that cannot edit the card, closing the prompt has already sent this very line.
-        return self._ruling(prompt, effect, f"{prompt.request_id}: {effect.outcome}", needs_notice=handle.has(Edits))
+        return self._result(prompt, effect, f"{prompt.request_id}: {effect.outcome}", needs_notice=handle.has(Edits))
 
-    def tap(self, handle: BridgeHandle, tap: Tap, token: str, action: str) -> Ruling:
+    def tap(self, handle: BridgeHandle, tap: Tap, token: str, action: str) -> AnswerResult:
         """Checks who pressed a card's button, and carries out their answer. Raises `Rejected` if it cannot be taken."""
         if barred := gate.refusal(handle, tap.sender, NOT_AN_APPROVER):
             raise Rejected(barred)
@@ -174,32 +176,34 @@ class Verdicts:
         if len(said) > LONGEST_ANSWER:
             raise Rejected(f"Nothing was sent: that is more than {LONGEST_ANSWER:,} characters.")
         effect = self._kinds[prompt.kind].tapped(prompt, action, said, _actor(handle, tap))
-        return self._ruling(prompt, effect, effect.outcome, needs_notice=False)
+        return self._result(prompt, effect, effect.outcome, needs_notice=False)
 
-    def _ruling(self, prompt: PromptRow, effect: Effect, detail: str, *, needs_notice: bool) -> Ruling:
+    def _result(self, prompt: PromptRow, effect: AnswerEffect, detail: str, *, needs_notice: bool) -> AnswerResult:
         pass_on = ""
         if effect.unsent_reason:
             pass_on = f"I denied {prompt.tool_name} ({prompt.request_id}): {effect.unsent_reason}"
-        return Ruling(Receipt("verdict", detail=detail), needs_notice, pass_on, self._sessions.get(prompt.session))
+        return AnswerResult(
+            Receipt("verdict", detail=detail), needs_notice, pass_on, self._sessions.get(prompt.session)
+        )
 
-    def _offer_to_deny(self, handle: BridgeHandle, prompt: PromptRow, said: str) -> Ruling:
+    def _offer_to_deny(self, handle: BridgeHandle, prompt: PromptRow, said: str) -> AnswerResult:
         """Leaves the prompt open after a reply that is not a plain no, and offers a button that denies it with those
         words.
         """
         detail = still_open(prompt.request_id)
         if not handle.bridge.limits.buttons:
-            return Ruling(Receipt("stale", detail=detail))
+            return AnswerResult(Receipt("stale", detail=detail))
         seq = self._store.next_seq()
         self._store.prompts.keep_reason(seq, prompt, said)
         button = Button(f"Deny with “{one_line(masked(said), LONGEST_QUOTE)}”", f"r:{seq}:no", "deny")
-        return Ruling(Receipt("stale", detail=detail), buttons=(button,))
+        return AnswerResult(Receipt("stale", detail=detail), buttons=(button,))
 
     def _answerable_on(self, handle: BridgeHandle, prompt: PromptRow) -> bool:
         """Returns whether the prompt's session uses this bridge. The approvers of other bridges may not answer it."""
         session = self._sessions.get(prompt.session)
-        return session is not None and handle in self._bridges.with_companions(session.memory.serves)
+        return session is not None and handle in self._bridges.with_companions(session.saved.serves)
 
-    def _meant(self, handle: BridgeHandle, attempt: Attempt) -> PromptRow:
+    def _meant(self, handle: BridgeHandle, attempt: AnswerAttempt) -> PromptRow:
         """Returns the one open prompt that the message can mean, or raises `Rejected`."""
         request_id = attempt.prompts[0].request_id
         named = [prompt for prompt in attempt.prompts if attempt.session in ("", words.bare(prompt.session_name))]
@@ -216,7 +220,7 @@ class Verdicts:
             choices = " or ".join(f"“yes {request_id}@{each.session_name}”" for each in open_here)
             raise Rejected(f"More than one session has used the ID {request_id}. Use a button, or send {choices}.")
         allows = attempt.word in ("allow", "always")
-        if len(attempt.prompts) > 1 and allows and not self._copies.was_shown(prompt):
+        if len(attempt.prompts) > 1 and allows and not self._approver_cards.was_shown(prompt):
             raise Rejected(f"A newer prompt has the ID {request_id}, and has not reached you yet. Nothing was sent.")
         return prompt
 

@@ -35,7 +35,7 @@ _NO_AND_A_REASON = re.compile(rf"[{_D}]*+(?:{_NO}|{_THUMB_DOWN})[{_D}]*+(?:[,;:!
 _QUESTION_MARK = re.compile("[?？؟¿]")
 
 
-class Typed(NamedTuple):
+class TypedAnswer(NamedTuple):
     """A typed answer."""
 
     meaning: Meaning
@@ -46,7 +46,7 @@ class Typed(NamedTuple):
     """The words after the ID, which are a reason or an answer."""
 
 
-def typed(text: str) -> Typed | None:
+def typed(text: str) -> TypedAnswer | None:
     """Reads a word and an ID, such as `yes abcde`. Returns None if the text does not start with those."""
     if not (found := _TYPED.fullmatch(text)) or is_quote(text):
         return None
@@ -62,8 +62,8 @@ def typed(text: str) -> Typed | None:
     follows_a_pause = found["gap"].strip().startswith((",", "."))
     is_a_sentence = words and follows_a_pause and not session and re.match(r"\s+\w|['’]", rest)
     if meaning != "answer" and (is_a_question or is_a_sentence):
-        return Typed("unclear", request_id, bare(session), words)
-    return Typed(meaning, request_id, bare(session), words)
+        return TypedAnswer("unclear", request_id, bare(session), words)
+    return TypedAnswer(meaning, request_id, bare(session), words)
 
 
 def reason_in_reply(text: str) -> str | None:

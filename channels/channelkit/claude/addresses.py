@@ -21,7 +21,7 @@ LOOKED_BACK = 50
 
 
 @dataclass(frozen=True, slots=True)
-class Chat:
+class ChatTarget:
     """A chat that Claude can write to. As a string, it is the chat's ID."""
 
     handle: BridgeHandle
@@ -32,7 +32,7 @@ class Chat:
 
 
 @dataclass(frozen=True, slots=True)
-class Alerts:
+class AlertTarget:
     """The events that a reply answers, when that reply does not simply go to their chat.
 
     They are one alert, or all the alerts of an overview if those have the same sender and the same `answer_in`. They
@@ -46,15 +46,15 @@ class Alerts:
 
 
 @dataclass(frozen=True, slots=True)
-class Addresses:
+class AddressResolver:
     """Resolves `chat_id`s. Each method raises `Rejected`, with words for Claude, if the session may not use one."""
 
     _store: Store
     _bridges: Bridges
 
-    def resolve(self, session: Session, chat_id: str) -> Chat | Alerts:
+    def resolve(self, session: Session, chat_id: str) -> ChatTarget | AlertTarget:
         """Returns the chat or the events that a reply with this `chat_id` is for."""
-        reached = {handle.name: handle for handle in self._bridges.with_companions(session.memory.serves)}
+        reached = {handle.name: handle for handle in self._bridges.with_companions(session.saved.serves)}
         bridge, colon, address = chat_id.strip().partition(":")
         if not colon or (bridge not in self._bridges):
             bridge, address = "", chat_id.strip()
@@ -64,22 +64,22 @@ class Addresses:
                 raise Rejected(f"chat_id: {chat_id} is not one of this session's events")
             first = origins[0]
             is_a_chat = first.chat and not reached[first.bridge].has(Publishes)
-            return Chat(reached[first.bridge], first.chat) if is_a_chat else self._alerts(address, origins)
+            return ChatTarget(reached[first.bridge], first.chat) if is_a_chat else self._alerts(address, origins)
         if bridge == LOCAL:
             raise Rejected(f"chat_id: nobody waits for an answer to {chat_id}")
         if bridge and bridge not in reached:
             raise Rejected(f"chat_id: this session does not serve the {bridge} bridge")
         if bridge and reached[bridge].has(Publishes):
             return self._asked_in_public(session, bridge, address)
-        return Chat(reached[bridge] if bridge else self._only_candidate(reached.values(), address), address)
+        return ChatTarget(reached[bridge] if bridge else self._only_candidate(reached.values(), address), address)
 
-    def resolve_chat(self, session: Session, chat_id: str) -> Chat:
+    def resolve_chat(self, session: Session, chat_id: str) -> ChatTarget:
         """Works like `resolve`, for a tool that needs a real chat."""
-        if not isinstance(chat := self.resolve(session, chat_id), Chat):
+        if not isinstance(chat := self.resolve(session, chat_id), ChatTarget):
             raise Rejected(f"chat_id: {chat_id} is an alert, not a chat; only reply and inbox work on it")
         return chat
 
-    def destination(self, event: EventRow) -> Chat | None:
+    def destination(self, event: EventRow) -> ChatTarget | None:
         """Returns the chat where an event's answer goes: its own chat, or the one that the user chose for an alert's.
 
         Returns None if there is no such chat, or if it is public.
@@ -88,29 +88,31 @@ class Addresses:
         has_a_chat = event.chat or event.answer_in
         if not has_a_chat or bridge not in self._bridges or self._bridges[bridge].has(Publishes):
             return None
-        return Chat(self._bridges[bridge], address)
+        return ChatTarget(self._bridges[bridge], address)
 
-    def _alerts(self, tag: str, origins: list[EventRow]) -> Chat | Alerts:
+    def _alerts(self, tag: str, origins: list[EventRow]) -> ChatTarget | AlertTarget:
         """Resolves the ID of an alert or an overview.
 
         A sender can read the answer to its alerts. So an answer that is about several senders' alerts goes only to
         their chat.
         """
         if len({(each.source, each.answer_in) for each in origins}) == 1:
-            return Alerts(origins[0], self._store.events.covered_by(tag), tag)
+            return AlertTarget(origins[0], self._store.events.covered_by(tag), tag)
         chat = self.destination(origins[0])
         if chat and len({each.answer_in for each in origins}) == 1:
             return chat
         raise Rejected("chat_id: this overview has several senders and no one chat; to answer one, use an event's ID")
 
-    def _asked_in_public(self, session: Session, bridge: str, chat: str) -> Alerts:
+    def _asked_in_public(self, session: Session, bridge: str, chat: str) -> AlertTarget:
         """Resolves a public chat. Claude may answer there only if this session was asked something there."""
         ours = [
             each for each in self._store.events.latest_in_chat(bridge, chat, LOOKED_BACK) if each.holder == session.seq
         ]
         if not ours:
             raise Rejected(f"chat_id: nobody has asked this session anything in {bridge}:{chat}")
-        return Alerts(ours[0], [each.seq for each in ours if each is ours[0] or each.state == "seen"], ours[0].event_id)
+        return AlertTarget(
+            ours[0], [each.seq for each in ours if each is ours[0] or each.state == "seen"], ours[0].event_id
+        )
 
     def _only_candidate(self, handles: Iterable[BridgeHandle], address: str) -> BridgeHandle:
         """Returns the only bridge that a `chat_id` with no bridge in front can mean."""

@@ -6,7 +6,7 @@ During a storm, Claude answers one overview after another. Only an answer about 
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from channelkit.claude.addresses import Alerts, Chat
+from channelkit.claude.addresses import AlertTarget, ChatTarget
 from channelkit.delivery.overview import Overview
 from channelkit.store.events import CHANGED_AT_ONCE
 from channelkit.store.store import Store
@@ -15,7 +15,7 @@ RINGS_AGAIN_S = 900
 """An answer about the same titles is sent silently for this long after one that rang."""
 
 
-class Look(NamedTuple):
+class AnswerLayout(NamedTuple):
     """How an answer is presented in a chat."""
 
     heading: str
@@ -30,10 +30,10 @@ class AlertAnswers:
     _rang_at: dict[tuple[str, str], float] = field(default_factory=dict)
     """When an answer last rang, by chat and title."""
 
-    def look(self, chat: Chat, alerts: Alerts) -> Look:
+    def look(self, chat: ChatTarget, alerts: AlertTarget) -> AnswerLayout:
         """Returns how to present an answer to these alerts. Call this inside `Store.commit`."""
         overview, now = Overview(0, alerts.first), self._store.clock.steady()
-        overview.add(self._store.events.headlines_among(alerts.seqs[:CHANGED_AT_ONCE]))
+        overview.add(self._store.events.summaries_among(alerts.seqs[:CHANGED_AT_ONCE]))
         titles = [group.title for group in overview.worst_first(lambda _: True)] or [alerts.first.title]
         rang_at = {key: at for key, at in self._rang_at.items() if now - at < RINGS_AGAIN_S}
         about = {(str(chat), title): now for title in titles}
@@ -42,4 +42,4 @@ class AlertAnswers:
         self._store.on_rollback(lambda: setattr(self, "_rang_at", rang_at))
         self._rang_at = rang_at if silent else rang_at | about
         others = f" (and {len(alerts.seqs) - 1:,} more)" if len(alerts.seqs) > 1 else ""
-        return Look(f"Re: {titles[0]}{others}", silent)
+        return AnswerLayout(f"Re: {titles[0]}{others}", silent)

@@ -13,12 +13,12 @@ from channelkit.access.bridge_handle import Bridges
 from channelkit.api.bridge import Reacts
 from channelkit.api.errors import Rejected
 from channelkit.claude import arguments
-from channelkit.claude.addresses import Addresses
+from channelkit.claude.addresses import AddressResolver
 from channelkit.claude.history import History
 from channelkit.claude.inbox_tool import InboxTool
 from channelkit.claude.replies import Answer, Replies
 from channelkit.inbound.attachments import AttachmentStore
-from channelkit.outbound.file_rules import FileRulebook
+from channelkit.outbound.file_rules import FileRulesBuilder
 from channelkit.sessions.session import Session
 from channelkit.store.store import Store
 
@@ -39,17 +39,17 @@ class BuiltInTools:
     """Each public method is the tool of the same name. It returns the text for Claude, or raises a `ChannelError`."""
 
     store: Store
-    rulebook: FileRulebook
+    rules_builder: FileRulesBuilder
     bridges: Bridges
     attachments: AttachmentStore
-    addresses: Addresses
+    addresses: AddressResolver
     replies: Replies
     history: History
     inbox_tool: InboxTool
 
     async def reply(self, caller: Caller, given: arguments.Reply) -> str:
         target = self.addresses.resolve(caller.session, given.chat_id)
-        files = [self.rulebook.of(caller.session, caller.env).check_named(name) for name in given.files]
+        files = [self.rules_builder.of(caller.session, caller.env).check_named(name) for name in given.files]
         answer = Answer(given.text, given.format, given.reply_to, files, given.choices)
         return await self.replies.send(caller.session, target, answer)
 

@@ -12,7 +12,7 @@ from itertools import takewhile
 
 import psutil
 
-from channelkit.sessions.session import Client
+from channelkit.sessions.session import ClientProcess
 
 DEVELOPMENT_FLAG = "--dangerously-load-development-channels"
 PLUGIN = "channelkit"
@@ -35,7 +35,7 @@ _ADOPTERS = frozenset(("init", "systemd", "launchd", "tini"))
 # recognised.
 _PROGRAM = re.compile(r".*/(claude(\.exe)?|claude/versions/[\d.]+)")
 
-IdentifyClient = Callable[[int, Mapping[str, str]], Client]
+IdentifyClient = Callable[[int, Mapping[str, str]], ClientProcess]
 """A function that finds the client, given its connector's process ID and environment. `client_of` is the usual one."""
 
 
@@ -59,7 +59,7 @@ def started_at(pid: int) -> float:
         return 0
 
 
-def client_of(connector_pid: int, env: Mapping[str, str]) -> Client:
+def client_of(connector_pid: int, env: Mapping[str, str]) -> ClientProcess:
     """Returns the client of a connector. If none can be identified, the connector itself stands for it."""
     session_id = env.get("CLAUDE_CODE_SESSION_ID", "")
     try:
@@ -72,12 +72,12 @@ def client_of(connector_pid: int, env: Mapping[str, str]) -> Client:
             overwritten = bool(arguments) and not any(arguments)
             known_arguments = None if overwritten else arguments
             if not session_id:
-                return Client(_own_identity(connector_pid), known_arguments, connector_pid, "", env)
+                return ClientProcess(_own_identity(connector_pid), known_arguments, connector_pid, "", env)
             identity = f"{process.pid}:{process.create_time():.0f}:{session_id}"
-            return Client(identity, known_arguments, process.pid, _program(process), env)
+            return ClientProcess(identity, known_arguments, process.pid, _program(process), env)
     except psutil.Error:
         pass
-    return Client(_own_identity(connector_pid), None, connector_pid, "", env)
+    return ClientProcess(_own_identity(connector_pid), None, connector_pid, "", env)
 
 
 def is_claude_code(program: str) -> bool:

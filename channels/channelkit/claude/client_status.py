@@ -15,8 +15,8 @@ from channelkit.api.errors import Unavailable
 from channelkit.claude.transcript_watcher import TranscriptWatcher
 from channelkit.delivery.router import Router
 from channelkit.schedule import NEVER
-from channelkit.sessions.observations import Escaped, StillBusy
-from channelkit.sessions.session import Client, Session, Sessions
+from channelkit.sessions.observations import Interrupted, StillBusy
+from channelkit.sessions.session import ClientProcess, Session, Sessions
 from channelkit.sessions.turn import Phase
 from channelkit.store.store import Store
 
@@ -50,7 +50,7 @@ class ClientStatus:
         self._asked_at: dict[Session, float] = {}
         self._looked_at = 0.0
 
-    def look_for_stopped(self) -> float:
+    def look_for_suspended(self) -> float:
         """Marks the sessions whose process is suspended or dead. No signal reports that, so it has to be polled.
 
         The hub's schedule calls this, and it returns when it is next due.
@@ -62,8 +62,8 @@ class ClientStatus:
         self._looked_at = now
         for session in self._sessions:
             halted = any(_is_halted(pid) for each in session.connections for pid in (each.process[0], each.client.pid))
-            since = (session.stopped_at or now) if halted else 0
-            self._sessions.mark_stopped(session, since, gives_way=halted and now - since >= GIVES_WAY_AFTER_S)
+            since = (session.suspended_at or now) if halted else 0
+            self._sessions.mark_suspended(session, since, gives_way=halted and now - since >= GIVES_WAY_AFTER_S)
         return now + every_s if list(self._sessions) else NEVER
 
     async def run(self) -> None:
@@ -90,11 +90,11 @@ class ClientStatus:
             async with asyncio.timeout(ANSWER_TIMEOUT_S):
                 status = await _status_of(session.connections[0].client)
         if status in ("idle", "busy", "waiting"):
-            observed = Escaped(now) if status == "idle" else StillBusy(waits_for_a_person=status == "waiting")
+            observed = Interrupted(now) if status == "idle" else StillBusy(waits_for_a_person=status == "waiting")
             await self._store.commit(lambda: self._sessions.observe(session, observed))
 
 
-async def _status_of(client: Client) -> str:
+async def _status_of(client: ClientProcess) -> str:
     """Returns the status that `claude agents --json` gives for this process, or an empty string if that cannot be
     known.
     """

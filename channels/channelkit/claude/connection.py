@@ -24,12 +24,12 @@ from channelkit.api.redaction import redact
 from channelkit.claude import tags
 from channelkit.claude.built_in_tools import Caller
 from channelkit.claude.client import IdentifyClient, client_of, started_at, why_channel_is_off
+from channelkit.claude.connector_stream import ConnectorStream
 from channelkit.claude.hook_call import HookCall
 from channelkit.claude.hooks import Hooks
 from channelkit.claude.instructions import instructions
 from channelkit.claude.tools import Toolbox, cut_to_size
 from channelkit.claude.transcript_watcher import TranscriptWatcher
-from channelkit.claude.wire import Wire
 from channelkit.ipc.connector import HOOK_TOOL, MISSED, PERMISSION_REQUEST, TOOL_USE
 from channelkit.sessions.session import Session
 from channelkit.store.table import storable
@@ -75,9 +75,9 @@ class _PermissionRequest(BaseModel, defer_build=True):
 class Lifecycle(Protocol):
     """Is told when a connection joins a session and when it leaves. `hub/session_lifecycle.py` implements this."""
 
-    def join(self, connection: "Connection") -> Session: ...
+    def join(self, connection: "McpConnection") -> Session: ...
 
-    def leave(self, connection: "Connection") -> None: ...
+    def leave(self, connection: "McpConnection") -> None: ...
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,14 +91,14 @@ class Handlers:
     """Builds the tools for one connection."""
 
 
-class Connection:
+class McpConnection:
     """One connector's MCP session with the hub."""
 
     def __init__(
         self,
         handlers: Handlers,
         *,
-        wire: Wire,
+        stream: ConnectorStream,
         hello: Hello,
         bridges: Bridges,
         refusals: Mapping[str, str],
@@ -121,7 +121,7 @@ class Connection:
         self.session: Session | None = None
         self.enabled = True
         self.relays = any(each.relays_prompts() for each in (*self.handles, *bridges.with_companions(self.bridges)))
-        self.wire = wire
+        self.stream = stream
         self._handlers = handlers
         self._two_way = two_way
         named = {name: None if refusal else bridges[name] for name, refusal in refusals.items()}
@@ -129,7 +129,7 @@ class Connection:
 
     @property
     def congested(self) -> bool:
-        return self.wire.congested
+        return self.stream.congested
 
     def push(self, content: str, meta: dict[str, str]) -> None:
         """Sends an event to Claude, with any text that could pass for one of Claude Code's own tags made harmless."""
@@ -140,7 +140,7 @@ class Connection:
         self._notify(PERMISSION, {"request_id": request_id, "behavior": behavior})
 
     def note_saved(self, saved: bool) -> None:
-        self.wire.write({"channelkit": "saved" if saved else "unsaved"})
+        self.stream.write({"channelkit": "saved" if saved else "unsaved"})
 
     async def serve(self) -> None:
         """Runs the MCP server until the connector goes."""
@@ -159,18 +159,21 @@ class Connection:
         if self.relays:
             capabilities[PERMISSION] = {}
         options = server.create_initialization_options(experimental_capabilities=capabilities)
-        self.wire.overhear, self.wire.on_end = self._overhear, lambda: self._handlers.lifecycle.leave(self)
+        self.stream.on_message, self.stream.on_end = (
+            self._follow_handshake,
+            lambda: self._handlers.lifecycle.leave(self),
+        )
         try:
             # `Server.run` would answer `server/discover`. Claude Code would then choose a revision of the protocol that
             # has no channels.
-            await serve_loop(server, self.wire, self.wire, lifespan_state=None, init_options=options)
+            await serve_loop(server, self.stream, self.stream, lifespan_state=None, init_options=options)
         finally:
             self._handlers.lifecycle.leave(self)
 
     def _notify(self, method: str, params: Mapping[str, object]) -> None:
-        self.wire.write({"jsonrpc": "2.0", "method": f"notifications/{method}", "params": params})
+        self.stream.write({"jsonrpc": "2.0", "method": f"notifications/{method}", "params": params})
 
-    def _overhear(self, method: str, params: dict[str, Any]) -> None:
+    def _follow_handshake(self, method: str, params: dict[str, Any]) -> None:
         """Follows the handshake, to learn whether the channel is enabled and when the session begins."""
         match method, params:
             case "initialize", {"clientInfo": {"name": "claude-code"}} if self.client.arguments is not None:

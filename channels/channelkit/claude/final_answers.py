@@ -13,15 +13,15 @@ import structlog
 from channelkit.api.errors import ChannelError, Unavailable
 from channelkit.api.messages import Outcome
 from channelkit.api.redaction import explain
-from channelkit.claude.addresses import Addresses, Alerts, Chat
+from channelkit.claude.addresses import AddressResolver, AlertTarget, ChatTarget
 from channelkit.claude.replies import AWAY, Answer, Replies, made_safe
 from channelkit.delivery.outcomes import in_words
 from channelkit.inbound.away_mode import AwayMode
 from channelkit.notices import turns as turn_notices
-from channelkit.sessions.evidence import MOST_ANSWERED, Evidence
-from channelkit.sessions.observations import Concluded
+from channelkit.sessions.evidence import MOST_ANSWERED, EvidenceRecorder
+from channelkit.sessions.observations import EndingHandled
 from channelkit.sessions.session import Session, Sessions
-from channelkit.sessions.turn import Ending
+from channelkit.sessions.turn import EndedTurn
 from channelkit.store.event_rows import EventRow, NoAnswer
 from channelkit.store.events import CHANGED_AT_ONCE
 from channelkit.store.store import Store
@@ -47,8 +47,8 @@ class FinalAnswers:
         *,
         store: Store,
         sessions: Sessions,
-        evidence: Evidence,
-        addresses: Addresses,
+        evidence: EvidenceRecorder,
+        addresses: AddressResolver,
         replies: Replies,
         away: AwayMode,
         tasks: Tasks,
@@ -80,7 +80,7 @@ class FinalAnswers:
         finally:
             self._busy.discard(session)
 
-    async def _forward(self, session: Session, ending: Ending) -> bool:
+    async def _forward(self, session: Session, ending: EndedTurn) -> bool:
         """Queues the final text for the chat that waits for it. Returns False if this must be tried again.
 
         Nothing is sent twice, since the ended turn records which chats have had it.
@@ -92,27 +92,29 @@ class FinalAnswers:
         # An alert's sender can read its answer too, and so must not get one that is also about something else.
         is_for_sender = first.answer_in and self._sender_may_read(ending, first.source)
         answer = Answer(ending.answer, ends_turn_of=[] if first.answer_in else seqs, turn_began_at=ending.began_at)
-        return await self._queue(session, Alerts(first, seqs) if is_for_sender else chat, answer)
+        return await self._queue(session, AlertTarget(first, seqs) if is_for_sender else chat, answer)
 
-    async def _forward_to_away(self, session: Session, ending: Ending) -> bool:
+    async def _forward_to_away(self, session: Session, ending: EndedTurn) -> bool:
         """Queues a private turn's text for the away chat, in away mode. Returns False if this must be tried again."""
         if not ending.for_away or AWAY in ending.replied_in:
             return True
         await self._away.await_probe(session)
         if not ending.private_text:
             return True
-        away = await self._store.insist(partial(self._away.chat_of, session))
+        away = await self._store.commit_with_retries(partial(self._away.chat_of, session))
         if not away:
             return True
         asked = [
-            seqs for chat, first, seqs in self._waiting(session, ending) if chat == Chat(*away) and not first.answer_in
+            seqs
+            for chat, first, seqs in self._waiting(session, ending)
+            if chat == ChatTarget(*away) and not first.answer_in
         ]
         answer = Answer(
             ending.private_text, ends_turn_of=asked[0] if asked else [], turn_began_at=ending.began_at, is_private=True
         )
-        return await self._queue(session, Chat(*away), answer)
+        return await self._queue(session, ChatTarget(*away), answer)
 
-    async def _queue(self, session: Session, target: Chat | Alerts, answer: Answer) -> bool:
+    async def _queue(self, session: Session, target: ChatTarget | AlertTarget, answer: Answer) -> bool:
         """Queues an answer. Returns False if it is worth another try, as when the disk is full."""
         try:
             await self._replies.queue(session, target, answer)
@@ -123,7 +125,7 @@ class FinalAnswers:
             log.warning("a final text cannot be sent", session=session.name, problem=explain(error))
         return True
 
-    async def _conclude(self, session: Session, ending: Ending) -> None:
+    async def _conclude(self, session: Session, ending: EndedTurn) -> None:
         """Gives the turn's events their outcomes, and then removes the ended turn from the session.
 
         The events of a large overview are changed a slice in each commit. The last slice shares its commit with the
@@ -136,21 +138,23 @@ class FinalAnswers:
         answered = {seq for tag in ending.replied_in for seq in events.covered_by(tag)}
         first = events.get(seqs[0]) if seqs else None
         if first and not first.chat and ending.text and self._sender_may_read(ending, first.source):
-            await self._store.insist(partial(self._keep_for_sender, session, seqs, await made_safe(ending.text)))
+            await self._store.commit_with_retries(
+                partial(self._keep_for_sender, session, seqs, await made_safe(ending.text))
+            )
             if not any(each.awaited for each in ending.inputs):
                 answered.update(seqs)
         give_outcomes = partial(self._give_outcomes, session, ending, answered)
         told: set[str] = set()
         for start in range(CHANGED_AT_ONCE, len(seqs), CHANGED_AT_ONCE):
-            told |= await self._store.insist(partial(give_outcomes, seqs[start : start + CHANGED_AT_ONCE]))
+            told |= await self._store.commit_with_retries(partial(give_outcomes, seqs[start : start + CHANGED_AT_ONCE]))
 
         def finish() -> None:
-            self._tell_the_rest(session, ending, told | give_outcomes(seqs[:CHANGED_AT_ONCE]))
-            self._sessions.observe(session, Concluded(ending.began_at))
+            self._tell_other_chats(session, ending, told | give_outcomes(seqs[:CHANGED_AT_ONCE]))
+            self._sessions.observe(session, EndingHandled(ending.began_at))
 
-        await self._store.insist(finish)
+        await self._store.commit_with_retries(finish)
 
-    def _sender_may_read(self, ending: Ending, source: str) -> bool:
+    def _sender_may_read(self, ending: EndedTurn, source: str) -> bool:
         """Returns whether the sender of an alert may read the final text.
 
         The turn must have read nothing from anyone else. If a script waits for the text, the turn must have read only
@@ -167,7 +171,7 @@ class FinalAnswers:
         if answered := self._store.events.awaiting_final_text(seqs[:MOST_ANSWERED], session.seq, storable(text)):
             self._evidence.record_answer(session, answered, self._store.next_seq(), text, is_final_text=True)
 
-    def _give_outcomes(self, session: Session, ending: Ending, answered: set[int], seqs: list[int]) -> set[str]:
+    def _give_outcomes(self, session: Session, ending: EndedTurn, answered: set[int], seqs: list[int]) -> set[str]:
         """Gives events their outcomes. Returns the audiences that will get a notice because of that."""
         ends: defaultdict[tuple[Outcome, str], list[int]] = defaultdict(list)
         told = set()
@@ -180,14 +184,14 @@ class FinalAnswers:
             self._store.events.end(alike, outcome, detail)
         return told
 
-    def _tell_the_rest(self, session: Session, ending: Ending, told: set[str]) -> None:
+    def _tell_other_chats(self, session: Session, ending: EndedTurn, told: set[str]) -> None:
         """Tells the chats that have had no answer, and that no event's notice will reach.
 
         Those are the away chat, and any chat whose earlier message this turn only followed up.
         """
         why = in_words(*_without_answer(ending))
         away = self._away.chat_of(session) if ending.for_away else None
-        away_id = str(Chat(*away)) if away else ""
+        away_id = str(ChatTarget(*away)) if away else ""
         if away and not ending.private_text and away_id not in told:
             turn_notices.turn_ended_without_answer(self._store, session, away_id, why, is_away=True)
         follow_up = replace(ending, inputs=frozenset(each for each in ending.inputs if each.again))
@@ -195,13 +199,13 @@ class FinalAnswers:
         for chat_id in {str(chat) for chat, first, _ in followed_up if first.audience} - told - {away_id}:
             turn_notices.turn_ended_without_answer(self._store, session, chat_id, why, is_away=False)
 
-    def _waiting(self, session: Session, ending: Ending) -> list[tuple[Chat, EventRow, list[int]]]:
+    def _waiting(self, session: Session, ending: EndedTurn) -> list[tuple[ChatTarget, EventRow, list[int]]]:
         """Returns each chat that still waits for the final text, with the first event that it waits on and all of them.
 
         A chat can appear twice: once for its own messages, and once for the alerts that are answered there.
         """
-        events, waiting = self._store.events, defaultdict[tuple[Chat, str], list[int]](list)
-        awaited = [each for each in ending.inputs if each.awaited and session.memory.channel_on]
+        events, waiting = self._store.events, defaultdict[tuple[ChatTarget, str], list[int]](list)
+        awaited = [each for each in ending.inputs if each.awaited and session.saved.channel_on]
         for each in awaited:
             origin = next((e for e in events.origins(each.tag) if e.destination == each.destination), None)
             chat = self._addresses.destination(origin) if origin else None
@@ -214,21 +218,21 @@ class FinalAnswers:
         return [(chat, first, seqs) for chat, first, seqs in firsts if first]
 
 
-def _outcome_of(event: EventRow, is_answered: bool, session: Session, ending: Ending) -> tuple[Outcome, str]:
+def _outcome_of(event: EventRow, is_answered: bool, session: Session, ending: EndedTurn) -> tuple[Outcome, str]:
     """Returns the outcome of one event of an ended turn, and its detail."""
     is_answered = is_answered or "answered" in (event.state, event.outcome) or event.destination in ending.replied_in
     if not event.expects_answer:
         return ("answered" if event.state == "answered" else "read"), ""
     if is_answered and not (ending.failure or ending.stopped_by):
         return "answered", ""
-    if event.audience and not session.memory.channel_on:
+    if event.audience and not session.saved.channel_on:
         return "unanswered", NoAnswer.CHANNEL_OFF
     if event.is_awaited and ending.answer:
         return "unanswered", NoAnswer.NOT_SENT
     return _without_answer(ending)
 
 
-def _without_answer(ending: Ending) -> tuple[Outcome, str]:
+def _without_answer(ending: EndedTurn) -> tuple[Outcome, str]:
     """Returns the outcome, and its detail, for an event that the turn did not answer."""
     if ending.failure:
         return "failed", ending.failure

@@ -12,7 +12,7 @@ from channelkit.access import gate
 from channelkit.api.bridge import HasHistory
 from channelkit.api.messages import HIDDEN_PROMPT, Message, Room
 from channelkit.approvals.cards import FILE_SUFFIX
-from channelkit.claude.addresses import Chat
+from channelkit.claude.addresses import ChatTarget
 from channelkit.claude.replies import PRIVATE_ANSWER_FILE
 from channelkit.clock import iso
 from channelkit.delivery.choosing import could_reach
@@ -30,7 +30,7 @@ LONGEST_MESSAGE = 4000
 _PRIVATE_FILES = FILE_SUFFIX, diff_command.FILE_NAME, PRIVATE_ANSWER_FILE
 
 
-class _Line(NamedTuple):
+class _HistoryLine(NamedTuple):
     """One message, as a line of the tool's result."""
 
     at: float
@@ -60,7 +60,7 @@ class History:
     _store: Store
     _attachments: AttachmentStore
 
-    async def fetch(self, session: Session, chat: Chat, limit: int) -> str:
+    async def fetch(self, session: Session, chat: ChatTarget, limit: int) -> str:
         whose = await gate.check_chat(self._store, chat.handle, chat.address)
         room, limit, hidden = whose if isinstance(whose, Room) else None, min(limit, MOST_MESSAGES), 0
         if chat.handle.has(HasHistory):
@@ -75,7 +75,7 @@ class History:
         note = [f"({hidden} from senders who are not allowlisted are left out)"] if hidden else []
         return "\n".join([*map(str, lines), *note]) or "(no messages)"
 
-    def _from_platform(self, session: Session, chat: Chat, message: Message) -> _Line:
+    def _from_platform(self, session: Session, chat: ChatTarget, message: Message) -> _HistoryLine:
         """Converts one of the platform's messages, and records its files so that Claude can download them."""
         store, bridge = self._store, chat.handle.name
         own = None if message.sender else store.outbox.sent_as(bridge, message.chat or chat.address, message.id)
@@ -87,17 +87,21 @@ class History:
         if message.attachments and not store.attachments.of_message(bridge, message.chat, message.id):
             self._attachments.add(chat.handle, message, store.next_seq(), fetch=False)
         who = (message.sender_name or message.sender) if message.sender else None
-        return _Line(message.sent_at or 0, who, message.text, message.id, len(message.attachments))
+        return _HistoryLine(message.sent_at or 0, who, message.text, message.id, len(message.attachments))
 
-    def _from_store(self, session: Session, chat: Chat, room: Room | None, limit: int) -> Iterator[_Line]:
+    def _from_store(self, session: Session, chat: ChatTarget, room: Room | None, limit: int) -> Iterator[_HistoryLine]:
         store = self._store
         for event in store.events.latest_in_chat(chat.handle.name, chat.address, limit):
             if gate.admits(chat.handle, event.sender, room) and could_reach(store, session, event):
                 files = len(store.attachments.of_event(event.seq))
-                yield _Line(store.clock.wall(time_of(event.seq)), event.user, event.head, event.message_id, files)
+                yield _HistoryLine(
+                    store.clock.wall(time_of(event.seq)), event.user, event.head, event.message_id, files
+                )
         for row in store.outbox.latest_replies(chat.handle.name, chat.address, limit):
             text = _in_place_of(row, session) or row.message.text
-            yield _Line(store.clock.wall(time_of(row.seq)), None, text, row.message_id or "", bool(row.message.file))
+            yield _HistoryLine(
+                store.clock.wall(time_of(row.seq)), None, text, row.message_id or "", bool(row.message.file)
+            )
 
 
 def _in_place_of(row: OutboxRow, reader: Session) -> str:

@@ -20,37 +20,37 @@ from typing import Any
 
 from channelkit.api.errors import Unavailable
 from channelkit.approvals import layout
-from channelkit.approvals.calls import Calls, Decision, HeldHook
-from channelkit.approvals.copies import Copies
+from channelkit.approvals.approver_cards import ApproverCards
+from channelkit.approvals.calls import Decision, HeldHook, PendingCalls
 from channelkit.approvals.pairing import PLAN_TOOL, QUESTION_TOOL
 from channelkit.approvals.plans import Plans
 from channelkit.approvals.questions import Questions
 from channelkit.approvals.relay import Relay
-from channelkit.approvals.states import Cause
+from channelkit.approvals.states import CloseCause
 from channelkit.claude import protected_files, tags
+from channelkit.claude.blocked_turns import BlockedTurnReporter
 from channelkit.claude.hook_call import HookCall
 from channelkit.claude.hook_settings import FIELDS
 from channelkit.claude.progress import Progress
 from channelkit.claude.transcript_watcher import TranscriptWatcher
-from channelkit.claude.turn_news import TurnNews
 from channelkit.delivery.outcomes import SETTLED_S
 from channelkit.inbound.away_mode import AwayMode
 from channelkit.ipc.connector import GAP
 from channelkit.outbound.literal import one_line
-from channelkit.sessions.evidence import Evidence
+from channelkit.sessions.evidence import EvidenceRecorder
 from channelkit.sessions.observations import (
     AnsweredAtTerminal,
     BatchFinished,
     DialogDismissed,
-    Ended,
+    PromptSubmitted,
     StillBusy,
-    Submitted,
     TasksReported,
     TerminalAsks,
     ToolFinished,
     ToolStarted,
+    TurnEnded,
 )
-from channelkit.sessions.session import Connection, RunningTool, Session, Sessions
+from channelkit.sessions.session import RunningTool, Session, SessionConnection, Sessions
 from channelkit.sessions.turn import Phase, Turn
 from channelkit.store.store import Store
 
@@ -74,31 +74,31 @@ class Hooks:
 
     store: Store
     sessions: Sessions
-    evidence: Evidence
+    evidence: EvidenceRecorder
     transcripts: TranscriptWatcher
-    copies: Copies
-    calls: Calls
+    approver_cards: ApproverCards
+    calls: PendingCalls
     relay: Relay
     plans: Plans
     questions: Questions
     progress: Progress
-    blocked_turns: TurnNews
+    blocked_turns: BlockedTurnReporter
     away: AwayMode
 
-    async def handle(self, session: Session, connection: Connection, call: HookCall) -> Output:
+    async def handle(self, session: Session, connection: SessionConnection, call: HookCall) -> Output:
         """Records one hook, and returns its output. In away mode, that may include a reminder for the terminal."""
         event = call.text("event")
         if event not in (*FIELDS, GAP) or not session.takes_hooks_from(connection):
             return None
         output = await self._decide(session, connection, call)
-        if session.memory.away and event in _SHOW_A_MESSAGE and not (call.missed or call.of_subagent):
+        if session.saved.away and event in _SHOW_A_MESSAGE and not (call.missed or call.of_subagent):
             with contextlib.suppress(Unavailable):
-                again = event == "UserPromptSubmit" and session.turn.is_the_terminals
+                again = event == "UserPromptSubmit" and session.turn.is_private
                 if message := await self.store.commit(partial(self.away.for_terminal, session, again=again)):
                     return {**(output or {}), "systemMessage": message}
         return output
 
-    async def _decide(self, session: Session, connection: Connection, call: HookCall) -> Output:
+    async def _decide(self, session: Session, connection: SessionConnection, call: HookCall) -> Output:
         """Records the hook, and returns any decision that it makes about a tool call."""
         event, stopped_by = call.text("event"), session.turn.stop_asked_by
         # For a subagent, Claude Code shows no dialog until this hook returns, so that hook is never held.
@@ -110,19 +110,19 @@ class Hooks:
             return {"continue": False, "stopReason": reason, **protected_files.hook_denial(reason)}
         # In plan mode, Claude Code asks permission for a reply despite any rule, and the sender may not be an approver.
         # So Claude is told to answer in its final text, which will be forwarded.
-        if call.is_reply_in_plan_mode and session.memory.channel_on and _is_forwarded(session.turn):
+        if call.is_reply_in_plan_mode and session.saved.channel_on and _is_forwarded(session.turn):
             return protected_files.hook_denial(ANSWER_IN_TEXT)
         # A worker needs no check. It does not start in a folder that holds a protected file, and has to ask before it
         # searches anywhere else.
-        if event == "PreToolUse" and call.text("tool_name") == "Bash" and not session.memory.worker:
+        if event == "PreToolUse" and call.text("tool_name") == "Bash" and not session.saved.worker:
             tool_input = call.value("tool_input")
             if isinstance(tool_input, dict) and protected_files.is_worth_checking(str(tool_input.get("command"))):
-                folder, env = session.memory.cwd, connection.client.env
+                folder, env = session.saved.cwd, connection.client.env
                 return await asyncio.to_thread(protected_files.denial_of, "Bash", tool_input, folder, env)
         return None
 
     async def permission_requested(
-        self, session: Session, connection: Connection, request_id: str, tool: str, about: str, preview: str
+        self, session: Session, connection: SessionConnection, request_id: str, tool: str, about: str, preview: str
     ) -> None:
         """Handles the channel's own `permission_request`. It comes with or without hooks, but only if the channel is
         on.
@@ -131,20 +131,22 @@ class Hooks:
         def open_prompt() -> None:
             self.sessions.mark_channel_on(session)
             # With hooks, a question or a plan gets a card of its own kind. A bare Allow would not answer it.
-            if connection.relays and not (session.memory.has_hooks and tool in (QUESTION_TOOL, PLAN_TOOL)):
+            if connection.relays and not (session.saved.has_hooks and tool in (QUESTION_TOOL, PLAN_TOOL)):
                 self.relay.ask(session, connection, request_id, tool, about, preview)
 
-        await self.store.insist(open_prompt)
+        await self.store.commit_with_retries(open_prompt)
 
-    async def _record(self, session: Session, connection: Connection, call: HookCall, hook: HeldHook | None) -> None:
+    async def _record(
+        self, session: Session, connection: SessionConnection, call: HookCall, hook: HeldHook | None
+    ) -> None:
         """Stores what a hook says. Claude Code goes on only once that is on disk, or the connector knows that it is
         not.
         """
 
         def record() -> None:
-            memory, pid = session.memory, connection.process[0]
+            saved, pid = session.saved, connection.process[0]
             number = call.request_id if isinstance(call.request_id, int) else 0
-            last_pid, last_number = memory.last_hook or (pid, 0)
+            last_pid, last_number = saved.last_hook or (pid, 0)
             # A hook that was missed is sent again. Its number shows whether the previous hub had recorded it already.
             # If the numbers cannot be compared, the turn is no longer certain.
             if call.missed and (last_pid != pid or not number):
@@ -176,7 +178,7 @@ class Hooks:
             case "PreToolUse" if not stopped_by:
                 self.evidence.observe(session, ToolStarted(tool, call.of_subagent))
             case "PreToolUse" if session.turn.phase is not Phase.IDLE and not call.of_subagent:
-                self._end_turn(session, Ended(stopped_by=stopped_by))
+                self._end_turn(session, TurnEnded(stopped_by=stopped_by))
             case "PermissionRequest" if tool != QUESTION_TOOL:
                 tool_input, asked_at = call.value("tool_input"), self._time_of(call)
                 self.calls.note(session, tool, tool_input, hook, of_subagent=call.of_subagent, asked_at=asked_at)
@@ -188,13 +190,13 @@ class Hooks:
                     self._question_ran(session)
                 self.calls.tool_ran(session, tool, partial(call.value, "tool_input"), failed=event != "PostToolUse")
             case "PostToolBatch" if not call.of_subagent:
-                self.questions.close(session, Cause.NOT_RUN)
+                self.questions.close(session, CloseCause.NOT_RUN)
                 self.evidence.observe(session, BatchFinished(self.calls.end_batch(session)))
             case "Stop":
                 self._note_stop(session, call)
             # When a subagent's request fails, the main turn goes on.
             case "StopFailure" if not call.of_subagent:
-                self._end_turn(session, Ended(failure=call.text("error") or "unknown"))
+                self._end_turn(session, TurnEnded(failure=call.text("error") or "unknown"))
             case _:
                 self._note_hold_up(session, call)
 
@@ -204,7 +206,7 @@ class Hooks:
             listed = []
         task_types = {str(each.get("id")): str(each.get("type")) for each in listed if isinstance(each, dict)}
         continued = call.value("stop_hook_active") is True
-        end = Ended(call.text("last_assistant_message"), continued=continued, tasks=frozenset(task_types))
+        end = TurnEnded(call.text("last_assistant_message"), continued=continued, tasks=frozenset(task_types))
         self._end_turn(session, end, subagents_run=not _TASKS_THAT_PROMPT.isdisjoint(task_types.values()))
 
     def _note_hold_up(self, session: Session, call: HookCall) -> None:
@@ -230,7 +232,7 @@ class Hooks:
         """Closes a question's cards. If no approver answered it, someone at the terminal did, so the turn is
         private.
         """
-        self.questions.close(session, Cause.RAN)
+        self.questions.close(session, CloseCause.RAN)
         if not self.questions.were_answered_by_an_approver(session):
             self.evidence.observe(session, AnsweredAtTerminal())
 
@@ -266,26 +268,24 @@ class Hooks:
         ours = self.evidence.pushed(session, named)
         typed = ours != named or not tags.holds_only_events(prompt)
         self.evidence.observe(
-            session, Submitted(self.evidence.inputs(ours), typed, os.path.exists(session.memory.transcript))
+            session, PromptSubmitted(self.evidence.inputs(ours), typed, os.path.exists(session.saved.transcript))
         )
         for tag in ours:
             self.store.pushes.mark_queued(session.seq, tag)
             self.evidence.note_responsive(session, channel_on=True)
 
-    def _end_turn(self, session: Session, end: Ended, *, subagents_run: bool = True) -> None:
+    def _end_turn(self, session: Session, end: TurnEnded, *, subagents_run: bool = True) -> None:
         self.transcripts.read(session, at_first_stop=not end.continued and session.turn.phase is Phase.RUNNING)
         unseen = self.store.pushes.unseen_tags(session.seq, session.turn.last_ended_began_at)
-        self.evidence.observe(
-            session, end._replace(unseen=self.evidence.inputs(unseen), away=bool(session.memory.away))
-        )
-        self.questions.close(session, Cause.TURN_ENDED)
+        self.evidence.observe(session, end._replace(unseen=self.evidence.inputs(unseen), away=bool(session.saved.away)))
+        self.questions.close(session, CloseCause.TURN_ENDED)
         self.calls.end_turn(session, subagents_run=subagents_run)
         self.progress.finish(session)
         # A waiting script will soon be told that the turn is done. So the transcript is read once more just before
         # that, in case the turn has gone on.
         self.transcripts.catch_up_later(session, SETTLED_S * 0.9)
 
-    async def _hold(self, session: Session, connection: Connection, call: HookCall) -> Output:
+    async def _hold(self, session: Session, connection: SessionConnection, call: HookCall) -> Output:
         """Holds a `PermissionRequest` hook open until an approver answers, the terminal does, or the hook times out.
 
         Claude Code shows its own dialog meanwhile, and cancels the hook if someone presses No or Esc there.
@@ -297,7 +297,7 @@ class Hooks:
         def dismiss() -> None:
             timed_out = clock.steady() >= timeout_at
             self.evidence.observe(session, DialogDismissed(began_at, timed_out))
-            self.questions.close(session, Cause.HOOK_GONE if timed_out else Cause.NOT_RUN, hook)
+            self.questions.close(session, CloseCause.HOOK_GONE if timed_out else CloseCause.NOT_RUN, hook)
             # After a timeout the dialog is still open, and a permission request can still be answered by its ID. A plan
             # cannot.
             if not timed_out or call.text("tool_name") == PLAN_TOOL:
@@ -314,7 +314,7 @@ class Hooks:
             # Hooks are also cancelled when their connection closes. That must not be taken for Esc.
             still_there = connection in session.connections
             self.store.commit_soon(
-                dismiss if still_there else partial(self.questions.close, session, Cause.HOOK_GONE, hook)
+                dismiss if still_there else partial(self.questions.close, session, CloseCause.HOOK_GONE, hook)
             )
             raise
         finally:
@@ -339,15 +339,15 @@ class Hooks:
         """Returns whether to hold the hook and ask approvers. It first waits briefly for proof that the channel
         is on.
         """
-        if not self.copies.has_approvers(session):
+        if not self.approver_cards.has_approvers(session):
             # A worker has no terminal to leave the question to. Its hook is held, so that the call can be denied and a
             # person told.
-            return bool(session.memory.worker)
-        if not session.memory.channel_on and session.memory.listens:
+            return bool(session.saved.worker)
+        if not session.saved.channel_on and session.saved.listens:
             await self.transcripts.catch_up(session)
             await self.away.await_probe(session)
-            await self.store.committed.until(lambda: session.memory.channel_on, RACE_S)
-        return session.memory.channel_on
+            await self.store.committed.until(lambda: session.saved.channel_on, RACE_S)
+        return session.saved.channel_on
 
 
 def _is_forwarded(turn: Turn) -> bool:

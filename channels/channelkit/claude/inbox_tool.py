@@ -18,7 +18,7 @@ from channelkit.delivery.choosing import could_reach
 from channelkit.delivery.presentation import present
 from channelkit.delivery.waits import why_ended
 from channelkit.outbound.literal import one_line
-from channelkit.sessions.evidence import Evidence
+from channelkit.sessions.evidence import EvidenceRecorder
 from channelkit.sessions.session import Session, Sessions
 from channelkit.sessions.turn import Turn
 from channelkit.store import ids
@@ -40,16 +40,16 @@ class InboxTool:
     _store: Store
     _bridges: Bridges
     _sessions: Sessions
-    _evidence: Evidence
+    _evidence: EvidenceRecorder
 
     async def call(self, session: Session, arguments: Inbox) -> str:
         wanted, offset = arguments.event_id.strip().rpartition(":")[2], arguments.offset
         if not wanted:
-            return self._listing(session, offset)
+            return self._project_list(session, offset)
         origins = self._store.events.origins(wanted)
         if not origins or not all(could_reach(self._store, session, each) for each in origins):
             raise Rejected(f"event_id: this session has no event {wanted}")
-        if ids.digest_seq(wanted):
+        if ids.overview_seq(wanted):
             return self._members(wanted, arguments.group, offset)
         if origins[0].was_withdrawn:
             raise Rejected(f"event_id: {wanted} is not for you to read: {why_ended(origins[0])}")
@@ -57,11 +57,11 @@ class InboxTool:
         await self._store.commit(lambda: self._evidence.note_entered(session, [wanted]))
         return page
 
-    def _members(self, digest: str, group: int | None, offset: int) -> str:
+    def _members(self, overview_id: str, group: int | None, offset: int) -> str:
         """Lists a page of the alerts in an overview, or in one of its groups."""
-        if not (seqs := self._store.pushes.in_digest(digest, group)):
-            raise Rejected(f"group: {digest} has no group {group}")
-        heading = f"Group {group} of {digest}" if group else f"Overview {digest}"
+        if not (seqs := self._store.pushes.in_overview(overview_id, group)):
+            raise Rejected(f"group: {overview_id} has no group {group}")
+        heading = f"Group {group} of {overview_id}" if group else f"Overview {overview_id}"
         lines = map(_line, self._store.events.among(seqs[offset : offset + PAGE]))
         more = _more(offset + PAGE) if offset + PAGE < len(seqs) else []
         return "\n".join([f"{heading} holds {len(seqs):,} events:", *lines, *more])
@@ -85,7 +85,7 @@ class InboxTool:
             lines += _more(end)
         return "\n".join(lines)
 
-    def _listing(self, session: Session, offset: int) -> str:
+    def _project_list(self, session: Session, offset: int) -> str:
         """Lists a page of the unseen events, followed by any broken bridges and any replies that could not be sent."""
         found = list(islice(self._unseen(session, offset), PAGE + 1))
         lines = ["Nothing more is waiting or unseen." if offset else "Nothing is waiting or unseen."]
@@ -94,7 +94,7 @@ class InboxTool:
             ours = (each for each in found[:PAGE] if could_reach(self._store, session, each) and not each.was_withdrawn)
             lines += [_line(each, withheld=_is_another_chats(each, session.turn)) for each in ours]
             lines += _more(offset + PAGE) if len(found) > PAGE else []
-        for handle in self._bridges.with_companions(session.memory.serves):
+        for handle in self._bridges.with_companions(session.saved.serves):
             if handle.problem:
                 lines.append(f"The {handle.name} bridge has a problem: {handle.problem}")
         failed = self._store.outbox.failed_replies(session.seq, self._store.clock.steady() - FAILED_SENDS_FOR_S)

@@ -17,7 +17,7 @@ from channelkit.outbound.outbox import Outbox
 from channelkit.schedule import NEVER
 from channelkit.sessions.session import Session, Sessions
 from channelkit.sessions.turn import Turn
-from channelkit.store.outbox import Audience
+from channelkit.store.outbox import SendGate
 from channelkit.store.store import Store
 
 LONG_TURN_S = 15
@@ -63,7 +63,7 @@ class Progress:
         """Shows the session's turn if it has run for long enough. Returns when to look at it again."""
         turn = session.turn
         _, shown_at = self._followed.get(session, (None, 0))
-        if not (turn.is_running(now) and session.present and session.memory.channel_on):
+        if not (turn.is_running(now) and session.present and session.saved.channel_on):
             return NEVER
         due_at = max(turn.began_at + LONG_TURN_S, shown_at + BETWEEN_EDITS_S)
         if due_at > now:
@@ -85,16 +85,16 @@ class Progress:
         """Edits the turn's progress messages. With `begin`, it also sends one to each waiting chat that has none."""
         topic = f"turn {session.seq} {turn.began_at}"
         shown = self._store.outbox.on_topic(topic)
-        chats: dict[tuple[str, str], Audience] = {}
-        away = self._away.chat_of(session) if (shown or begin) and turn.is_the_terminals else None
+        chats: dict[tuple[str, str], SendGate] = {}
+        away = self._away.chat_of(session) if (shown or begin) and turn.is_private else None
         if away:
             away_handle, away_chat = away
             chats[away_handle.name, away_chat] = "approvers_chat"
 
-        def text(bridge: str, chat: str, audience: Audience) -> str:
+        def text(bridge: str, chat: str, audience: SendGate) -> str:
             heading = label(self._store, self._sessions, session.seq, bridge, chat) + status
             tools = _tool_names(turn)
-            may_read = audience == "approvers_chat" or not turn.is_the_terminals
+            may_read = audience == "approvers_chat" or not turn.is_private
             return f"{heading}: {tools}" if tools and may_read else heading
 
         for row in shown:

@@ -17,16 +17,16 @@ from channelkit.api.errors import Rejected, Unavailable
 from channelkit.api.messages import Button, Outgoing, Room
 from channelkit.api.redaction import redact
 from channelkit.approvals.posts import Posts
-from channelkit.claude.addresses import Addresses, Alerts, Chat
-from channelkit.claude.alert_answers import AlertAnswers, Look
+from channelkit.claude.addresses import AddressResolver, AlertTarget, ChatTarget
+from channelkit.claude.alert_answers import AlertAnswers, AnswerLayout
 from channelkit.masking import masked
 from channelkit.notices.events import EventNotices
 from channelkit.outbound import composing, file_rules
 from channelkit.outbound.labels import label
 from channelkit.outbound.literal import one_line
 from channelkit.outbound.outbox import Outbox
-from channelkit.sessions.evidence import MOST_ANSWERED, Evidence
-from channelkit.sessions.observations import Forwarded, Replied
+from channelkit.sessions.evidence import MOST_ANSWERED, EvidenceRecorder
+from channelkit.sessions.observations import FinalTextQueued, Replied
 from channelkit.sessions.session import Session, Sessions
 from channelkit.store import ids
 from channelkit.store.outbox import OutboxRow
@@ -72,16 +72,16 @@ class Replies:
     store: Store
     bridges: Bridges
     sessions: Sessions
-    evidence: Evidence
+    evidence: EvidenceRecorder
     outbox: Outbox
-    addresses: Addresses
+    addresses: AddressResolver
     posts: Posts
     alert_answers: AlertAnswers
     notices: EventNotices
     spool: Path
     """The folder that holds copies of the files that are waiting to be sent."""
 
-    async def check(self, chat: Chat) -> str | Room:
+    async def check(self, chat: ChatTarget) -> str | Room:
         """Checks that Claude may write to a chat, and returns the sender or the room that it belongs to."""
         if not chat.handle.has(Sends):
             raise Rejected(f"the {chat.handle.name} bridge cannot send: {chat.handle.problem or 'it is one-way'}")
@@ -91,12 +91,12 @@ class Replies:
         except TimeoutError:
             raise Unavailable(f"{chat.handle.name} did not say in time whose chat this is; nothing was sent") from None
 
-    async def send(self, session: Session, target: Chat | Alerts, answer: Answer) -> str:
+    async def send(self, session: Session, target: ChatTarget | AlertTarget, answer: Answer) -> str:
         """Carries out the `reply` tool. Returns the text for Claude, or raises a `ChannelError` if anything was not
         sent.
         """
         unposted = ""
-        if isinstance(target, Alerts) and target.first.chat:  # The reply is to a message in a public place.
+        if isinstance(target, AlertTarget) and target.first.chat:  # The reply is to a message in a public place.
             handle = self.bridges[target.first.bridge]
             bridge = handle.bridge
             if isinstance(bridge, Publishes) and bridge.may_publish():
@@ -106,34 +106,38 @@ class Replies:
             return unposted + self._report(await self.outbox.settle(batch, PATIENCE_S))
         return f"{unposted}recorded as the event's answer"
 
-    async def queue(self, session: Session, target: Chat | Alerts, answer: Answer) -> int | None:
+    async def queue(self, session: Session, target: ChatTarget | AlertTarget, answer: Answer) -> int | None:
         """Records an answer and puts it into the outbox. Returns the number of its batch there, or None if it goes
         nowhere.
         """
         answer = replace(answer, text=await made_safe(answer.text), choices=list(map(safe_to_send, answer.choices)))
-        chat = target if isinstance(target, Chat) else await self._answer_chat(session, target, answer)
+        chat = target if isinstance(target, ChatTarget) else await self._answer_chat(session, target, answer)
         if chat is None and (answer.files or answer.choices):
             raise Rejected(f"{'files' if answer.files else 'choices'}: an answer to this event can only be text")
         # Nobody waits to hear whether a final text may be sent. So it is left to the outbox, which has its own gate and
         # its own retries.
-        if isinstance(target, Chat) and answer.ends_turn_of is None:
+        if isinstance(target, ChatTarget) and answer.ends_turn_of is None:
             await self.check(target)
         spooled: list[Path] = []
 
         def queue_and_record() -> int | None:
             batch = None
             if chat:
-                look = self.alert_answers.look(chat, target) if isinstance(target, Alerts) else Look("", False)
+                look = (
+                    self.alert_answers.look(chat, target)
+                    if isinstance(target, AlertTarget)
+                    else AnswerLayout("", False)
+                )
                 batch = self._queue_in_chat(session, chat, answer, look, spooled)
             to_sender = self._record(session, target, answer, batch)
             if answer.ends_turn_of is not None:
                 self.evidence.observe(
-                    session, Forwarded(answer.turn_began_at, AWAY if answer.is_private else str(chat))
+                    session, FinalTextQueued(answer.turn_began_at, AWAY if answer.is_private else str(chat))
                 )
             # A reply to one alert says nothing about other alerts that are answered in the same chat, so it is recorded
             # by its tag.
             else:
-                self.evidence.observe(session, Replied(target.tag if isinstance(target, Alerts) else str(target)))
+                self.evidence.observe(session, Replied(target.tag if isinstance(target, AlertTarget) else str(target)))
             return batch or to_sender
 
         try:
@@ -147,7 +151,7 @@ class Replies:
             raise
         return batch
 
-    async def edit(self, session: Session, chat: Chat, message_id: str, text: str, text_format: str) -> str:
+    async def edit(self, session: Session, chat: ChatTarget, message_id: str, text: str, text_format: str) -> str:
         """Carries out the `edit_message` tool, and returns the text for Claude."""
         whose = await self.check(chat)
         if not chat.handle.has(Edits):
@@ -160,7 +164,7 @@ class Replies:
         before = row.message
         origin = self.store.sessions.origin(row.session)
         # A person's reply to the edited message would go to that other project.
-        if origin and origin.folder != session.memory.cwd:
+        if origin and origin.folder != session.saved.cwd:
             raise Rejected(f"message_id: {message_id} is another project's message; send a new reply")
         like = Outgoing(chat.address, buttons=before.buttons, event_ids=before.event_ids)
         text = await made_safe(text)
@@ -179,7 +183,7 @@ class Replies:
             raise Rejected(row.problem)
         return f"edited (id: {message_id})" if row.state == "sent" else f"the edit is queued{self._delay(row)}"
 
-    def _propose(self, session: Session, handle: BridgeHandle, asked: Alerts, answer: Answer) -> str:
+    def _propose(self, session: Session, handle: BridgeHandle, asked: AlertTarget, answer: Answer) -> str:
         """Asks the approvers whether a reply may be posted in public, and returns the text for Claude."""
         if answer.files or answer.choices:
             raise Rejected(f"{'files' if answer.files else 'choices'}: a public post can only be text")
@@ -188,7 +192,7 @@ class Replies:
         self.evidence.observe(session, Replied(asked.first.destination))
         return "not posted yet: it waits for an approver's yes. Do not send it again"
 
-    async def _answer_chat(self, session: Session, alerts: Alerts, answer: Answer) -> Chat | None:
+    async def _answer_chat(self, session: Session, alerts: AlertTarget, answer: Answer) -> ChatTarget | None:
         """Returns the chat where the answer to alerts goes, or None if they have none.
 
         If that chat cannot be written to, the answer is still recorded, and `Rejected` is raised.
@@ -216,7 +220,9 @@ class Replies:
             raise Rejected(f"files: {handle.name} cannot send files")
         return file_rules.spool_copy(path, self.spool, handle.bridge.limits.file_bytes)
 
-    def _queue_in_chat(self, session: Session, chat: Chat, answer: Answer, look: Look, files: list[Path]) -> int:
+    def _queue_in_chat(
+        self, session: Session, chat: ChatTarget, answer: Answer, look: AnswerLayout, files: list[Path]
+    ) -> int:
         """Lays an answer out as chat messages and files, puts them into the outbox, and returns their batch's
         number.
         """
@@ -249,7 +255,7 @@ class Replies:
         )
         return batch
 
-    def _label(self, session: int | None, chat: Chat) -> str:
+    def _label(self, session: int | None, chat: ChatTarget) -> str:
         """Returns the project's name in brackets if the chat hears from several projects, and otherwise an empty
         string.
         """
@@ -265,14 +271,16 @@ class Replies:
             raise Unavailable(f"the answer cannot be queued: {error.strerror}") from None
         return path
 
-    def _record(self, session: Session, target: Chat | Alerts, answer: Answer, batch: int | None = None) -> int | None:
+    def _record(
+        self, session: Session, target: ChatTarget | AlertTarget, answer: Answer, batch: int | None = None
+    ) -> int | None:
         """Records which events the answer is for.
 
         An answer to alerts is also queued for their sender, if the bridge can reach that sender. This then returns that
         batch's number.
         """
         reply = batch or self.store.next_seq()
-        if isinstance(target, Chat):
+        if isinstance(target, ChatTarget):
             if answer.ends_turn_of is None:
                 self.evidence.record_answer_in_chat(
                     session, target.handle.name, target.address, answer.reply_to, reply, answer.text
@@ -282,8 +290,8 @@ class Replies:
             if not answer.is_private:
                 self.evidence.record_word_on_alerts(session, str(target))
             return None
-        first, memory = target.first, session.memory
-        if first.state == "pushed" and first.holder == session.seq and not (memory.transcript or memory.has_hooks):
+        first, saved = target.first, session.saved
+        if first.state == "pushed" and first.holder == session.seq and not (saved.transcript or saved.has_hooks):
             self.evidence.note_responsive(session, channel_on=False)
         self.evidence.note_entered(session, [target.tag])
         self.evidence.record_answer(session, target.seqs, reply, answer.text)

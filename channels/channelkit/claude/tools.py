@@ -100,7 +100,7 @@ class Toolbox:
             for model, call, shown in built_in
             if shown
         }
-        return tools | named_tools(each.bridge if each and each.bound else None for each in self._named.values())
+        return tools | named_tools(each.bridge if each and each.has_settings else None for each in self._named.values())
 
     def _formats(self) -> list[str]:
         declared = (

@@ -26,7 +26,7 @@ _OF_INTEREST = re.compile(
 
 
 @dataclass(slots=True)
-class Reading:
+class TranscriptFindings:
     """What was found in one stretch of a transcript. A tag is an event's or an overview's ID, and times are the
     machine's.
     """
@@ -49,13 +49,13 @@ class Reading:
     """When a `Stop` hook last made the turn go on."""
 
 
-def read(path: str, offset: int, feedback_ends_it_from: float = math.inf) -> Reading:
+def read(path: str, offset: int, feedback_ends_it_from: float = math.inf) -> TranscriptFindings:
     """Reads whole lines from `offset` on. A file that cannot be read gives an empty reading.
 
     If a `Stop` hook's feedback is dated `feedback_ends_it_from` or later, the reading stops before it. That line and
     all that follows are left for the next reading.
     """
-    reading = Reading(offset)
+    reading = TranscriptFindings(offset)
     try:
         if (size := os.stat(path).st_size) == offset or not os.path.isfile(path):
             return reading
@@ -83,7 +83,7 @@ def _is_finished(line: bytes) -> bool:
     return line.endswith(b"\n") or len(line) == READ_AT_ONCE_BYTES
 
 
-def _note(line: bytes, reading: Reading) -> None:
+def _note(line: bytes, reading: TranscriptFindings) -> None:
     """Adds whatever one line shows to the reading."""
     try:
         entry = json.loads(line)

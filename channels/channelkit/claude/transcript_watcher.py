@@ -20,8 +20,8 @@ from channelkit.claude import transcript
 from channelkit.clock import Signal
 from channelkit.ipc.locations import claude_folder
 from channelkit.schedule import NEVER
-from channelkit.sessions.evidence import Evidence
-from channelkit.sessions.observations import Continued, Escaped
+from channelkit.sessions.evidence import EvidenceRecorder
+from channelkit.sessions.observations import Interrupted, TurnContinued
 from channelkit.sessions.session import Session, Sessions
 from channelkit.sessions.turn import Phase
 from channelkit.store.store import Store
@@ -39,31 +39,31 @@ SEARCH_TAIL_BYTES = 1024 * 1024
 class TranscriptWatcher:
     """Reads the transcripts of all sessions. The hub keeps `run` going."""
 
-    def __init__(self, store: Store, sessions: Sessions, evidence: Evidence, tasks: Tasks) -> None:
+    def __init__(self, store: Store, sessions: Sessions, evidence: EvidenceRecorder, tasks: Tasks) -> None:
         self._store = store
         self._clock = store.clock
         self._sessions = sessions
         self._evidence = evidence
         self._tasks = tasks
         self._woken = Signal(store.clock)
-        self._has_news = self._is_resting = False
+        self._has_news = self._is_idle = False
         self._pushed_at: dict[int, float] = {}
         self._searched_at: dict[int, float] = {}
         store.pushes.watchers.append(self._note_push)
 
     def expect(self, session: Session, env: Mapping[str, str]) -> None:
         """Works out where a session that has just joined will keep its transcript."""
-        memory, session_id = session.memory, env.get("CLAUDE_CODE_SESSION_ID", "")
-        if re.fullmatch(r"[\w-]+", session_id) and not memory.transcript_pattern:
+        saved, session_id = session.saved, env.get("CLAUDE_CODE_SESSION_ID", "")
+        if re.fullmatch(r"[\w-]+", session_id) and not saved.transcript_pattern:
             session.expect_transcript(f"{glob.escape(claude_folder(env))}/projects/*/{session_id}.jsonl")
             self._locate(session)
             # A resumed session's past is no evidence of anything new, so reading starts at the file's end.
             with contextlib.suppress(OSError):
-                session.note_place_in_transcript(memory.transcript, os.path.getsize(memory.transcript))
+                session.note_place_in_transcript(saved.transcript, os.path.getsize(saved.transcript))
 
     def follow(self, session: Session, path: str) -> None:
         """Switches to another transcript, as after `/clear`. Call this inside `Store.commit`."""
-        if path and path != session.memory.transcript:
+        if path and path != session.saved.transcript:
             self.read(session)
             session.note_place_in_transcript(path, 0)
             self._sessions.save(session)
@@ -74,26 +74,26 @@ class TranscriptWatcher:
         Pass `at_first_stop` while handling a turn's first `Stop` hook. Another hook's feedback on that very `Stop` may
         be in the file already, and is then left for later, since it must be observed after the `Stop`.
         """
-        memory = session.memory
+        saved = session.saved
         self._locate(session)
-        if not (path := memory.transcript):
-            session.note_transcript_read(has_failed=bool(memory.transcript_pattern) and _is_out_of_descriptors())
+        if not (path := saved.transcript):
+            session.note_transcript_read(has_failed=bool(saved.transcript_pattern) and _is_out_of_descriptors())
             return False
         # The transcript's times are the machine's. Adding `skew_s` converts them to steady time.
-        skew_s, start = self._clock.steady() - self._clock.now(), memory.transcript_offset
+        skew_s, start = self._clock.steady() - self._clock.now(), saved.transcript_offset
         reading = transcript.read(path, start, session.turn.began_at - skew_s if at_first_stop else math.inf)
         session.note_place_in_transcript(path, reading.offset)
         session.note_transcript_read(has_failed=reading.has_failed)
 
         def read_again() -> None:
             # An earlier reading may have been undone by the same failure, so the lowest offset is kept.
-            if memory.transcript == path:
-                session.note_place_in_transcript(path, min(start, memory.transcript_offset))
+            if saved.transcript == path:
+                session.note_place_in_transcript(path, min(start, saved.transcript_offset))
 
         if reading.continued_at > reading.interrupted_at:
-            self._evidence.observe(session, Continued(reading.continued_at + skew_s))
+            self._evidence.observe(session, TurnContinued(reading.continued_at + skew_s))
         if reading.interrupted_at:
-            self._evidence.observe(session, Escaped(reading.interrupted_at + skew_s))
+            self._evidence.observe(session, Interrupted(reading.interrupted_at + skew_s))
         if reading.queued or reading.entered or reading.blocked:
             self._store.on_rollback(read_again)
             for tag in reading.queued:
@@ -128,14 +128,14 @@ class TranscriptWatcher:
                 with contextlib.suppress(Unavailable):
                     await self.catch_up(session)
                     eager |= await self._store.commit(partial(self._judge, session))
-            self._is_resting = not watched
+            self._is_idle = not watched
             if not eager:
                 await self._woken.until(lambda: self._has_news, POLL_S if watched else NEVER)
             await self._clock.sleep(EAGER_POLL_S)
 
     def review(self) -> float:
         """Wakes `run` if it is resting and a session now needs watching. The hub's schedule calls this."""
-        if self._is_resting and any(map(self._is_watched, self._sessions)):
+        if self._is_idle and any(map(self._is_watched, self._sessions)):
             self._has_news = True
             self._woken.fire()
         return NEVER
@@ -169,19 +169,19 @@ class TranscriptWatcher:
         since_push_s = now - self._pushed_at.get(session.seq, 0)
         if not held.queued and since_push_s <= SEARCH_FOR_S:
             self._search_after_clear(session, held.pushed_at)
-        silent = not (session.memory.responsive or held.queued or session.turn.is_running(now))
+        silent = not (session.saved.responsive or held.queued or session.turn.is_running(now))
         self._sessions.mark_silent(session, silent and (session.silent or now - held.pushed_at >= UNRESPONSIVE_S))
         others = [each for each in self._sessions if each.connections and not each.unresponsive]
-        bridges = sorted({name for each in others for name in each.memory.listens})
+        bridges = sorted({name for each in others for name in each.saved.listens})
         if session.unresponsive and bridges:
             self._store.events.release_unaddressed(session.seq, bridges)
         return since_push_s < UNRESPONSIVE_S
 
     def _locate(self, session: Session) -> None:
         """Looks for the transcript's file, if it has not been found yet."""
-        if session.memory.transcript_pattern and not session.memory.transcript:
-            path = next(glob.iglob(session.memory.transcript_pattern), "")
-            session.note_place_in_transcript(path, session.memory.transcript_offset)
+        if session.saved.transcript_pattern and not session.saved.transcript:
+            path = next(glob.iglob(session.saved.transcript_pattern), "")
+            session.note_place_in_transcript(path, session.saved.transcript_offset)
 
     def _search_after_clear(self, session: Session, pushed_at: float) -> None:
         """Looks for a session's new transcript, if it has no hooks.
@@ -189,18 +189,18 @@ class TranscriptWatcher:
         `/clear` starts a new file, and only a hook would say which. Without one, it is the file that holds what we
         pushed to this session.
         """
-        memory, now = session.memory, self._clock.steady()
+        saved, now = session.saved, self._clock.steady()
         if (
-            memory.has_hooks
-            or not memory.transcript
+            saved.has_hooks
+            or not saved.transcript
             or now - max(pushed_at, self._searched_at.get(session.seq, 0)) < POLL_S
         ):
             return
         self._searched_at = {seq: at for seq, at in self._searched_at.items() if now - at < POLL_S} | {session.seq: now}
-        known = {each.memory.transcript for each in self._sessions}
+        known = {each.saved.transcript for each in self._sessions}
         with contextlib.suppress(OSError):
-            last_written = os.path.getmtime(memory.transcript)
-            for path in Path(memory.transcript).parent.glob("*.jsonl"):
+            last_written = os.path.getmtime(saved.transcript)
+            for path in Path(saved.transcript).parent.glob("*.jsonl"):
                 if str(path) in known:
                     continue
                 found = path.stat()

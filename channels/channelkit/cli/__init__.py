@@ -40,7 +40,7 @@ _BUILT_IN = {
 _ADDED = "channelkit.commands"
 
 
-class _Commands(click.Group):
+class _LazyCommandGroup(click.Group):
     """A click group that loads its commands on demand, and prints our errors without a traceback."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
@@ -65,7 +65,7 @@ class _Commands(click.Group):
             raise click.ClickException(explain(error)) from None
 
 
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.group(cls=_LazyCommandGroup, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(__version__)
 def cli() -> None:
     """Push alerts and chat into a Claude Code session, and approve its tool calls from elsewhere."""

@@ -18,8 +18,8 @@ from channelkit.access.policy import EVERYONE, Policy
 from channelkit.api.bridge import Bridge, HasPage, IssuesTokens, Publishes
 from channelkit.api.errors import Misconfigured, Rejected, Unavailable
 from channelkit.cli import local_state
-from channelkit.cli.access_lists import Access, one_id
-from channelkit.cli.remote import Remote
+from channelkit.cli.access_lists import BridgeAccess, one_id
+from channelkit.cli.hub_client import HubClient
 from channelkit.cli.terminal import say
 from channelkit.config import registry
 from channelkit.config.config_file import Config, ConfigFile, installed, merge
@@ -46,12 +46,12 @@ def command(ctx: click.Context, name: str) -> None:
         bridge.name = name
     else:
         bridge = registry.create(name, config_file)
-    ctx.obj = Access(bridge, config_file)
+    ctx.obj = BridgeAccess(bridge, config_file)
     if ctx.invoked_subcommand is None:
         _show(ctx.obj)
 
 
-def _show(access: Access) -> None:
+def _show(access: BridgeAccess) -> None:
     approvers = ", ".join(access.approvers()) or "nobody"
     if not access.bridge.access_file:
         senders = registry.bind(access.bridge, access.config_file, os.environ).trusted_senders()
@@ -78,7 +78,7 @@ def _show(access: Access) -> None:
 @command.command()
 @click.argument("code")
 @click.pass_obj
-def pair(access: Access, code: str) -> None:
+def pair(access: BridgeAccess, code: str) -> None:
     """Admit the sender who was given CODE."""
     sender = pairing.settle_code(access.file, code, time.time(), admit=True)
     access.done(
@@ -89,7 +89,7 @@ def pair(access: Access, code: str) -> None:
 @command.command()
 @click.argument("code")
 @click.pass_obj
-def deny(access: Access, code: str) -> None:
+def deny(access: BridgeAccess, code: str) -> None:
     """Discard a pairing code."""
     access.done(f"{pairing.settle_code(access.file, code, time.time(), admit=False)} was not admitted.")
 
@@ -97,7 +97,7 @@ def deny(access: Access, code: str) -> None:
 @command.command(context_settings=_TAKES_IDS)
 @click.argument("sender", metavar="ID", type=one_id)
 @click.pass_obj
-def allow(access: Access, sender: str) -> None:
+def allow(access: BridgeAccess, sender: str) -> None:
     """Let a sender chat. For the webhook, this makes their token."""
     if not isinstance(access.bridge, IssuesTokens):
         access.allow(sender)
@@ -112,7 +112,7 @@ def allow(access: Access, sender: str) -> None:
 @command.command(context_settings=_TAKES_IDS)
 @click.argument("sender", metavar="[NAME]", default="", type=str.strip)
 @click.pass_obj
-def rotate(access: Access, sender: str) -> None:
+def rotate(access: BridgeAccess, sender: str) -> None:
     """Replace a token. The old one stops working at once."""
     if access.bridge.access_file:
         raise Rejected(f"for a new bot token, run `channelkit setup {access.bridge.name}`")
@@ -127,7 +127,7 @@ def rotate(access: Access, sender: str) -> None:
 @command.command(context_settings=_TAKES_IDS)
 @click.argument("sender", metavar="ID", type=str.strip)
 @click.pass_obj
-def remove(access: Access, sender: str) -> None:
+def remove(access: BridgeAccess, sender: str) -> None:
     """Stop a sender from chatting and approving, in groups too. For the webhook, this revokes their token."""
     was_approver = sender in access.approvers()
     access.set_approver(sender, False)
@@ -159,7 +159,7 @@ def remove(access: Access, sender: str) -> None:
 @command.command()
 @click.argument("mode", type=click.Choice(["pairing", "allowlist", "disabled"]))
 @click.pass_obj
-def policy(access: Access, mode: str) -> None:
+def policy(access: BridgeAccess, mode: str) -> None:
     """Answer strangers with a pairing code, ignore them, or admit nobody at all."""
     with access.file.changing() as keys:
         keys["dmPolicy"] = mode
@@ -176,7 +176,7 @@ def group() -> None:
 @click.option("--no-mention", is_flag=True, help="Pass on messages that do not mention the bot.")
 @click.option("--allow", "senders", default="", metavar="ID,ID", help="Who may speak there; * admits every member.")
 @click.pass_obj
-def add_group(access: Access, room: str, no_mention: bool, senders: str) -> None:
+def add_group(access: BridgeAccess, room: str, no_mention: bool, senders: str) -> None:
     """Listen in a group. Without --allow, only the bridge's allowlist may speak there."""
     listed = [each if each == EVERYONE else one_id(each) for each in senders.replace(",", " ").split()]
     with access.file.changing() as keys:
@@ -188,7 +188,7 @@ def add_group(access: Access, room: str, no_mention: bool, senders: str) -> None
 @group.command("rm", context_settings=_TAKES_IDS)
 @click.argument("room", metavar="ID")
 @click.pass_obj
-def remove_group(access: Access, room: str) -> None:
+def remove_group(access: BridgeAccess, room: str) -> None:
     """Stop listening in a group."""
     with access.file.changing() as keys:
         if room not in (keys.get("groups") or {}):
@@ -201,7 +201,7 @@ def remove_group(access: Access, room: str) -> None:
 @click.argument("key", type=click.Choice(SETTABLE), metavar="KEY")
 @click.argument("text", metavar="VALUE")
 @click.pass_obj
-def set_key(access: Access, key: str, text: str) -> None:
+def set_key(access: BridgeAccess, key: str, text: str) -> None:
     """Set ackReaction, replyToMode, textChunkLimit, chunkMode or mentionPatterns (a JSON list, or one pattern)."""
     value: Any = int(text) if key == "textChunkLimit" and text.isdecimal() else text
     if key == "mentionPatterns":
@@ -228,7 +228,7 @@ def approver() -> None:
 @approver.command("add", context_settings=_TAKES_IDS)
 @click.argument("sender", metavar="ID", type=one_id)
 @click.pass_obj
-def add_approver(access: Access, sender: str) -> None:
+def add_approver(access: BridgeAccess, sender: str) -> None:
     """Let a sender chat, and answer permission prompts."""
     if isinstance(access.bridge, Publishes):
         raise Rejected(f"nobody can approve on {access.bridge.name}, where strangers read")
@@ -251,7 +251,7 @@ def add_approver(access: Access, sender: str) -> None:
 @approver.command("rm", context_settings=_TAKES_IDS)
 @click.argument("sender", metavar="ID", type=str.strip)
 @click.pass_obj
-def remove_approver(access: Access, sender: str) -> None:
+def remove_approver(access: BridgeAccess, sender: str) -> None:
     """Stop a sender from approving. They may still chat."""
     was_approver = sender in access.approvers()
     access.set_approver(sender, False)
@@ -292,12 +292,12 @@ def _save_token(bridge: Bridge, config_file: ConfigFile, sender: str, token: str
 
     config_file.update(bridge.name, changed)
     try:
-        remote = Remote.if_running()
+        client = HubClient.if_running()
     except Unavailable as error:
         raise Unavailable(f"saved, but the old token works until the hub has stopped: {error}") from None
-    if remote:
-        with remote:
-            applied = remote.ask("apply", bridge=bridge.name)
+    if client:
+        with client:
+            applied = client.ask("apply", bridge=bridge.name)
         if problem := applied["problem"]:
             raise Misconfigured(f"saved, but the old token works until you run `channelkit stop`: {problem}")
         if warning := applied.get("warning"):

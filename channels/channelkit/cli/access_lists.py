@@ -14,7 +14,7 @@ from channelkit.config.config_file import Config, ConfigFile
 
 
 @dataclass(frozen=True, slots=True)
-class Access:
+class BridgeAccess:
     """One bridge's access.json, and its approvers in config.toml."""
 
     bridge: Bridge

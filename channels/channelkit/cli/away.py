@@ -8,7 +8,7 @@ import os
 import click
 
 from channelkit.api.errors import Rejected
-from channelkit.cli.remote import Remote
+from channelkit.cli.hub_client import HubClient
 from channelkit.cli.terminal import say
 
 
@@ -17,10 +17,10 @@ from channelkit.cli.terminal import say
 @click.option("--to", default="", metavar="BRIDGE:CHAT", help="An approver's private chat. By default, the only one.")
 def away(session: str, to: str) -> None:
     """Send a session's terminal turns to your chat."""
-    if not (remote := Remote.if_running()):
+    if not (client := HubClient.if_running()):
         raise Rejected("no session is connected; run `channelkit start`")
-    with remote:
-        result = remote.ask("away", session=session, folder=os.getcwd(), to=to)
+    with client:
+        result = client.ask("away", session=session, folder=os.getcwd(), to=to)
     if not result["to"]:
         raise Rejected("away mode was turned off again meanwhile")
     if not result["on"]:
@@ -37,6 +37,6 @@ def away(session: str, to: str) -> None:
 @click.option("--session", default="", metavar="NAME", help="By default, every session.")
 def back(session: str) -> None:
     """Turn away mode off."""
-    with Remote.started() as remote:
-        names = remote.ask("back", session=session)["sessions"]
+    with HubClient.started() as client:
+        names = client.ask("back", session=session)["sessions"]
     say(f"Away mode is off for {', '.join(names)}." if names else "Away mode was off already.")

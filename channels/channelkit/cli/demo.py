@@ -19,7 +19,7 @@ import tomlkit
 from channelkit.api.bridge import Bridge, HasPage, IssuesTokens
 from channelkit.api.errors import ChannelError
 from channelkit.cli import local_state
-from channelkit.cli.access_lists import Access
+from channelkit.cli.access_lists import BridgeAccess
 from channelkit.cli.terminal import say
 from channelkit.config import registry
 from channelkit.config.config_file import Config, ConfigFile
@@ -66,7 +66,7 @@ def _prepare(folder: Path, names: tuple[str, ...], senders: tuple[str, ...]) -> 
             os.environ.update(bridge.env)
             os.environ[bridge_variable(bridge.name, "STATE_DIR")] = str(folder / bridge.name)
         for sender in senders:
-            access = Access(bridge, config_file)
+            access = BridgeAccess(bridge, config_file)
             if bridge.access_file:
                 access.allow(sender)
             access.set_approver(sender, True)

@@ -16,12 +16,12 @@ import click
 from channelkit.api.errors import ChannelError, Rejected
 from channelkit.api.messages import Event, State
 from channelkit.cli import local_state
-from channelkit.cli.remote import Remote
+from channelkit.cli.hub_client import HubClient
 from channelkit.cli.terminal import coloured, inert, print_each, print_json, print_json_list, say
 from channelkit.delivery.waits import NO_HUB, why_ended
 from channelkit.store import ids
 from channelkit.store.event_rows import EventRow
-from channelkit.store.events import Which
+from channelkit.store.events import EventFilter
 from channelkit.store.store import Store
 from channelkit.store.table import storable
 
@@ -45,7 +45,9 @@ def command() -> None:
 def list_events(as_json: bool, limit: int, state: str | None, bridge: str | None, search: str) -> None:
     """List events, oldest first, with what each waits for."""
     with local_state.reading() as store:
-        found = _newest(store, limit, Which(state, bridge, storable(search)), whole=as_json) if store else iter(())
+        found = (
+            _newest(store, limit, EventFilter(state, bridge, storable(search)), whole=as_json) if store else iter(())
+        )
         if as_json:
             print_json_list(map(_fields, found))
         else:
@@ -62,7 +64,7 @@ def show(event_id: str, as_json: bool) -> None:
         if not store or not rows:
             raise Rejected(f"there is no event {event_id}")
         found, original = list(_explained(store, rows, whole=True)), store.events.body(rows[0])[1]
-    if ids.digest_seq(event_id):
+    if ids.overview_seq(event_id):
         if as_json:
             print_json(list(map(_fields, found)))
         else:
@@ -87,8 +89,8 @@ def replay(event_id: str) -> None:
     with local_state.reading() as store:
         if not store or not store.events.covered_by(event_id):
             raise Rejected(f"there is no event {event_id}")
-    with Remote.started() as remote:
-        remote.ask("replay", event_id=event_id)
+    with HubClient.started() as client:
+        client.ask("replay", event_id=event_id)
     click.echo(f"{event_id} is waiting for a session again.")
 
 
@@ -96,8 +98,8 @@ def replay(event_id: str) -> None:
 @click.argument("event_id", metavar="ID")
 def cancel(event_id: str) -> None:
     """Give up on an event that Claude has not seen. It stays stored, as expired."""
-    with Remote.started() as remote:
-        was_pushed = remote.ask("cancel", event_id=event_id)["was_pushed"]
+    with HubClient.started() as client:
+        was_pushed = client.ask("cancel", event_id=event_id)["was_pushed"]
     warning = " A session has it already, and may still read it." if was_pushed else ""
     click.echo(f"{event_id} is cancelled.{warning}")
 
@@ -109,8 +111,8 @@ def cancel(event_id: str) -> None:
 @click.option("--older-than", type=click.FloatRange(0), default=0, metavar="DAYS", help="Leave newer ones.")
 def purge(states: tuple[str, ...], older_than: float) -> None:
     """Delete the events in a state for good, with their files, and give the space back."""
-    with Remote.started() as remote:
-        deleted = remote.ask("purge", states=states, older_than_days=older_than)["deleted"]
+    with HubClient.started() as client:
+        deleted = client.ask("purge", states=states, older_than_days=older_than)["deleted"]
     click.echo(f"Deleted {deleted:,} event(s).")
 
 
@@ -134,7 +136,7 @@ def tail() -> None:
         time.sleep(0 if len(arrived) == PAGE else TAIL_POLL_S)
 
 
-def _newest(store: Store, limit: int, which: Which, *, whole: bool) -> Iterator[Event]:
+def _newest(store: Store, limit: int, which: EventFilter, *, whole: bool) -> Iterator[Event]:
     """Yields the newest events, oldest first. It reads a page at a time, so that a million need no more memory than a
     thousand.
     """
@@ -151,10 +153,10 @@ def _explained(store: Store, rows: Sequence[EventRow], *, whole: bool) -> Iterat
     """
     waiting = dict.fromkeys((row.event_id for row in rows if row.state in ("stored", "pushed")), str(NO_HUB))
     with contextlib.suppress(ChannelError):
-        remote = Remote.if_running() if waiting else None
-        if remote:
-            with remote:
-                waiting |= remote.ask("why", event_ids=list(waiting))["why"]
+        client = HubClient.if_running() if waiting else None
+        if client:
+            with client:
+                waiting |= client.ask("why", event_ids=list(waiting))["why"]
     for row in rows:
         yield store.events.public(row, whole=whole, why=str(why_ended(row) or waiting.get(row.event_id, "")))
 

@@ -9,7 +9,7 @@ import sys
 import click
 
 from channelkit.cli import local_state
-from channelkit.cli.remote import hub_exists, stop_hub, take_over
+from channelkit.cli.hub_client import hub_exists, stop_hub, take_over
 from channelkit.ipc.lock import claim
 
 

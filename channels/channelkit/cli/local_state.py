@@ -10,7 +10,7 @@ from pathlib import Path
 
 from channelkit.api.bridge import Bridge
 from channelkit.api.errors import Misconfigured
-from channelkit.cli.remote import Remote
+from channelkit.cli.hub_client import HubClient
 from channelkit.clock import Clock
 from channelkit.config import registry
 from channelkit.config.config_file import ConfigFile
@@ -69,8 +69,8 @@ def reading() -> AbstractContextManager[Store | None]:
     """
     while schema.needs_migration(database()):
         # This waits for any other process that is migrating it, and raises `OtherVersion` if an older hub is using it.
-        if remote := Remote.if_running():
-            with remote:
+        if client := HubClient.if_running():
+            with client:
                 break
         if held := claim(str(home()), guest=True):
             try:

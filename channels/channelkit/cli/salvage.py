@@ -3,9 +3,9 @@
 import click
 
 from channelkit.cli import local_state
-from channelkit.cli.remote import take_over
+from channelkit.cli.hub_client import take_over
 from channelkit.store import schema
-from channelkit.store.commits import Damaged
+from channelkit.store.commits import DatabaseDamaged
 from channelkit.store.salvage import salvage
 
 
@@ -15,7 +15,7 @@ def command() -> None:
     try:
         schema.check_pages(local_state.database())
         click.echo("There is no damage in the database.")
-    except Damaged:
+    except DatabaseDamaged:
         held = take_over()
         try:
             outcome = salvage(local_state.database())

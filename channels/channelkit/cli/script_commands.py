@@ -11,7 +11,7 @@ import click
 
 from channelkit.cli import scripts
 from channelkit.cli.terminal import inert, print_json, say
-from channelkit.inbound.admission import clean_meta
+from channelkit.inbound.event_writer import clean_meta
 from channelkit.ipc.socket import LONGEST_LINE_BYTES
 
 

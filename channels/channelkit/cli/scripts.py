@@ -12,8 +12,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from channelkit.api.errors import Rejected, Unavailable
-from channelkit.cli.remote import Remote
-from channelkit.inbound.admission import clean_meta
+from channelkit.cli.hub_client import HubClient
+from channelkit.inbound.event_writer import clean_meta
 
 # These characters around an answer are ignored when it is compared with the choices.
 _DRESSING = " \t\r\n*_`\"'“”‘’.!"
@@ -66,8 +66,8 @@ def submit(
     if isinstance(choices, str) or len({_bare(each) for each in choices} - {""}) != len(choices):
         raise Rejected("choices: give a list of words that differ by more than letter case and punctuation")
     options = {"session": session, "reply_to": reply_to, "instruction": _instruction(choices), "waits": waits}
-    with Remote.started() as remote:
-        return remote.ask("send", text=text, meta=dict(meta), **options)
+    with HubClient.started() as client:
+        return client.ask("send", text=text, meta=dict(meta), **options)
 
 
 def conclude(event: dict[str, Any], choices: Sequence[str], timeout_s: float) -> dict[str, Any]:
@@ -94,9 +94,9 @@ def wait(event: dict[str, Any], timeout_s: float, states: Sequence[str] = ()) ->
         left_s = deadline - time.monotonic()
         if left_s <= 0:
             break
-        if remote := Remote.if_answering():
-            with remote, contextlib.suppress(Unavailable):
-                event = remote.ask("wait", event_id=event["event_id"], states=list(states), timeout_s=left_s)
+        if client := HubClient.if_answering():
+            with client, contextlib.suppress(Unavailable):
+                event = client.ask("wait", event_id=event["event_id"], states=list(states), timeout_s=left_s)
         else:
             time.sleep(0.2)
     return event

@@ -14,7 +14,7 @@ import click
 
 from channelkit.api.errors import ChannelError, Misconfigured, Unavailable
 from channelkit.cli import local_state, service_managers
-from channelkit.cli.remote import START_TIMEOUT_S, Remote
+from channelkit.cli.hub_client import START_TIMEOUT_S, HubClient
 from channelkit.cli.terminal import say
 from channelkit.clock import span
 from channelkit.config import registry
@@ -59,7 +59,7 @@ def uninstall() -> None:
     say(f"Removed {manager.path}\nFrom now on, a session starts the hub when it needs one.")
 
 
-def installed() -> service_managers.Manager | None:
+def installed() -> service_managers.ServiceManager | None:
     """Returns the service manager if the service is installed for this state folder, and otherwise None."""
     with contextlib.suppress(Misconfigured):
         manager = _manager()
@@ -82,7 +82,7 @@ def offer(wanted: bool | None, linger_s: float) -> None:
         say("To keep it running: channelkit service install")
 
 
-def _manager() -> service_managers.Manager:
+def _manager() -> service_managers.ServiceManager:
     """Returns the manager of this state folder's service. Each state folder has its own hub, and so its own service."""
     home = os.path.realpath(local_state.home())
     usual = home == os.path.realpath(home_folder({}))
@@ -90,7 +90,7 @@ def _manager() -> service_managers.Manager:
     return service_managers.find(name)
 
 
-def _define(manager: service_managers.Manager, definition: str) -> None:
+def _define(manager: service_managers.ServiceManager, definition: str) -> None:
     """Writes the service's file, and starts the service.
 
     If it cannot be started, the file is put back as it was, so that it is not tried again at the next login.
@@ -116,11 +116,11 @@ def _locations(bridges: Sequence[str]) -> dict[str, str]:
 
 
 def _hub_pid() -> int | None:
-    if not (remote := Remote.if_running(any_version=True)):
+    if not (client := HubClient.if_running(any_version=True)):
         return None
-    with remote:
+    with client:
         try:
-            return int(remote.ask("status")["hub"]["pid"])
+            return int(client.ask("status")["hub"]["pid"])
         except Unavailable:  # The hub is leaving, to let the service take over.
             return None
 

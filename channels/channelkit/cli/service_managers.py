@@ -18,7 +18,7 @@ COMMAND_TIMEOUT_S = 120
 UNLOAD_TIMEOUT_S = 25
 
 
-class Manager(ABC):
+class ServiceManager(ABC):
     """One service under one of those managers."""
 
     program: str
@@ -60,7 +60,7 @@ class Manager(ABC):
             raise Misconfigured(problem)
 
 
-class Systemd(Manager):
+class Systemd(ServiceManager):
     """A unit of systemd's user session."""
 
     program = "systemctl"
@@ -115,7 +115,7 @@ def _unit_word(text: str) -> str:
     return f'"{escaped}"'
 
 
-class Launchd(Manager):
+class Launchd(ServiceManager):
     """A launch agent of launchd."""
 
     program = "launchctl"
@@ -167,7 +167,7 @@ def is_available() -> bool:
     return any(shutil.which(kind.program) for kind in (Launchd, Systemd))
 
 
-def find(name: str) -> Manager:
+def find(name: str) -> ServiceManager:
     for manager in (Launchd(name), Systemd(name)):
         if shutil.which(manager.program):
             return manager

@@ -20,7 +20,7 @@ _NOT_BRIDGES = {"voice": voice.setup, "workers": projects.setup}
 SERVICE = Question("service", "Keep the hub running as a service, so that nothing is refused.", "yes_no")
 
 
-class _Bridges(click.Group):
+class _BridgeCommandGroup(click.Group):
     """A click group that builds a command for whichever bridge is named."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
@@ -53,7 +53,7 @@ class _Bridges(click.Group):
                 raise
             # This writes the bridge's table even if it is empty, which is what makes the bridge configured.
             guide.save_settings({})
-            guide.warn_of_rivals()
+            guide.warn_of_other_readers()
             service.offer(given[SERVICE.name] if questions[SERVICE.name] is SERVICE else None, config_file.hub.linger_s)
             say(f"\n{cmd_name} is set up. Start Claude Code with it: channelkit start")
 
@@ -66,6 +66,6 @@ def _option(question: Question) -> click.Option:
     return click.Option([flag], default=None, help=question.text)
 
 
-@click.group(cls=_Bridges, subcommand_metavar="BRIDGE [FLAGS]")
+@click.group(cls=_BridgeCommandGroup, subcommand_metavar="BRIDGE [FLAGS]")
 def command() -> None:
     """Guided set-up of a bridge, voice or workers. Each question has a flag: see `channelkit setup BRIDGE --help`."""

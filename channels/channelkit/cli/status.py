@@ -7,7 +7,7 @@ import click
 
 from channelkit.api.errors import ChannelError
 from channelkit.cli import local_state
-from channelkit.cli.remote import Remote
+from channelkit.cli.hub_client import HubClient
 from channelkit.cli.terminal import print_json, say, table
 from channelkit.clock import moment
 from channelkit.notices import refusals
@@ -72,9 +72,9 @@ def current() -> dict[str, Any]:
     """Returns the hub's status. With no hub running, it has only what the files show, and lacks keys such as
     `waiting`.
     """
-    if remote := Remote.if_running():
-        with remote:
-            return remote.ask("status")
+    if client := HubClient.if_running():
+        with client:
+            return client.ask("status")
     status: dict[str, Any] = {"hub": None, "bridges": [], "sessions": [], "events": {}, "problem": ""}
     try:
         with local_state.reading() as store:

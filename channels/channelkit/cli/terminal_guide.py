@@ -18,9 +18,9 @@ from channelkit.api.bridge import Bridge
 from channelkit.api.errors import Misconfigured
 from channelkit.api.guide import Question
 from channelkit.api.redaction import explain, keep_secret
-from channelkit.cli.access_lists import Access, one_id
+from channelkit.cli.access_lists import BridgeAccess, one_id
 from channelkit.cli.checkup import official_plugins
-from channelkit.cli.remote import Remote
+from channelkit.cli.hub_client import HubClient
 from channelkit.cli.terminal import inert, say
 from channelkit.config import env_file, registry
 from channelkit.config.config_file import Config, ConfigFile, merge
@@ -124,16 +124,16 @@ class TerminalGuide:
         registry.bind(self._bridge, self._config_file, os.environ)
 
     def admit(self, sender: str) -> None:
-        Access(self._bridge, self._config_file).allow(one_id(sender))
+        BridgeAccess(self._bridge, self._config_file).allow(one_id(sender))
 
     async def pair_owner(self, link: Callable[[str], str] | None = None) -> None:
-        access = Access(self._bridge, self._config_file)
+        access = BridgeAccess(self._bridge, self._config_file)
         file = access.file
         known = file.current().allow_from
         if file.problem:
             raise Misconfigured(file.problem)
         self.save_settings({})
-        self.warn_of_rivals()
+        self.warn_of_other_readers()
         if owner := self.given("owner"):
             self._make_owner(access, one_id(owner))
         for sender in known:
@@ -151,7 +151,7 @@ class TerminalGuide:
         elif not access.approvers():
             say(f"Nobody can approve yet. To name someone: channelkit access {self._bridge.name} approver add ID")
 
-    def warn_of_rivals(self) -> None:
+    def warn_of_other_readers(self) -> None:
         """Warns the user, once, of anything that they should know if they have used the official plugin for this
         bridge.
         """
@@ -161,24 +161,24 @@ class TerminalGuide:
         for finding in official_plugins.differences(self._bridge, os.environ):
             say(f"Warning: {finding.text}. {finding.remedy}")
 
-    def _pair(self, access: Access, link: Callable[[str], str] | None) -> None:
+    def _pair(self, access: BridgeAccess, link: Callable[[str], str] | None) -> None:
         """Shows a one-time code, waits for someone to send it to the bot, and makes that person an approver."""
         name, code = self._bridge.name, secrets.token_hex(8)
-        with Remote.started() as remote:
-            remote.ask("expect", bridge=name, code=code)
-            if (bridge := remote.ask("start", bridge=name))["state"] == "failed":
+        with HubClient.started() as client:
+            client.ask("expect", bridge=name, code=code)
+            if (bridge := client.ask("start", bridge=name))["state"] == "failed":
                 raise Misconfigured(bridge["detail"])
             if link:
                 say("\nScan this with your phone, or open the link:")
                 self.show_qr(link(code))
             say(f"{'Or send' if link else 'Send'} this code to the bot in a direct message: {code}")
             say("Whoever sends it may approve tool calls, so keep it to yourself. Waiting…")
-            owner = remote.ask("paired", bridge=name, timeout_s=PAIRING_TIMEOUT_S)
+            owner = client.ask("paired", bridge=name, timeout_s=PAIRING_TIMEOUT_S)
         self._make_owner(access, owner["sender"], owner["name"])
         with contextlib.suppress(OSError):
             pairing.announce(access.file, owner["sender"], owner["chat"])
 
-    def _make_owner(self, access: Access, sender: str, name: str = "") -> None:
+    def _make_owner(self, access: BridgeAccess, sender: str, name: str = "") -> None:
         access.allow(sender)
         access.set_approver(sender, True)
         who = f"{name} ({sender})" if name else sender

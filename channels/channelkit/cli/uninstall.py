@@ -11,7 +11,7 @@ from pathlib import Path
 import click
 
 from channelkit.cli import local_state, registrations, service
-from channelkit.cli.remote import stop_hub, take_over
+from channelkit.cli.hub_client import stop_hub, take_over
 from channelkit.cli.terminal import say
 from channelkit.ipc.connector import HOOK_TOOL
 from channelkit.ipc.locations import STANDALONE, home_folder

@@ -18,7 +18,7 @@ from channelkit.config.config_file import ConfigFile
 from channelkit.config.hub_settings import VoiceSettings
 from channelkit.config.tables import read_table
 from channelkit.voice import models
-from channelkit.voice.listener import Listener
+from channelkit.voice.transcriber import Transcriber
 
 _INSTALL = 'Install it from the clone with `pipx install --force ".[voice]"`'
 
@@ -75,14 +75,14 @@ def _tried(home: Path, voice: VoiceSettings) -> str:
         return problem
 
     async def listen(path: str) -> str:
-        listener = Listener()
+        transcriber = Transcriber()
         try:
-            await listener.transcribe(models.folder(home, voice.model), path, voice.language)
+            await transcriber.transcribe(models.folder(home, voice.model), path, voice.language)
         except Rejected as why:
             if "no speech" not in str(why):
                 return f"the model {voice.model} does not work: {str(why).partition(';')[0]}"
         finally:
-            await listener.close()
+            await transcriber.close()
         return ""
 
     with tempfile.NamedTemporaryFile(suffix=".wav") as silence:

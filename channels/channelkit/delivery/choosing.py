@@ -13,7 +13,7 @@ Among several candidates, one that responds is preferred, then the one that the 
 
 from channelkit.sessions.projects import Project
 from channelkit.sessions.session import Session, Sessions
-from channelkit.store.chats import Tie
+from channelkit.store.chats import SessionSelector
 from channelkit.store.event_rows import Destination, EventRow
 from channelkit.store.store import Store
 from channelkit.store.table import time_of
@@ -22,8 +22,8 @@ from channelkit.store.table import time_of
 def choose(store: Store, sessions: Sessions, bridge: str, chat: str) -> Session | None:
     """Returns the session that would get a new, plain message from this chat."""
     known = store.chats.get(bridge, chat)
-    tie = known.tie if known else Tie()
-    candidates = _candidates(sessions, bridge, tie) or _in_project(sessions, bridge, _project(sessions, tie))
+    selector = known.selector if known else SessionSelector()
+    candidates = _candidates(sessions, bridge, selector) or _in_project(sessions, bridge, _project(sessions, selector))
     return _best(candidates, known.last_session if known else None)
 
 
@@ -38,7 +38,7 @@ def choose_for(store: Store, sessions: Sessions, event: EventRow) -> Session | N
         is_usable = session and session.listens_to(event.bridge) and not session.leaving
         return session if is_usable else None
     if event.addressed:
-        named = _candidates(sessions, event.bridge, Tie(name=event.addressed))
+        named = _candidates(sessions, event.bridge, SessionSelector(name=event.addressed))
         if named:
             return named[-1]
         candidates = []
@@ -46,13 +46,13 @@ def choose_for(store: Store, sessions: Sessions, event: EventRow) -> Session | N
         wanted = sessions.get(event.wanted)
         if wanted and wanted.listens_to(event.bridge) and not (wanted.unresponsive or wanted.leaving):
             return wanted
-        candidates = _candidates(sessions, event.bridge, event.tie)
-    checkouts = [each for each in candidates if event.repo in each.memory.repos and not each.unresponsive]
-    has_its_chosen_session = bool(candidates) and any(event.tie)
+        candidates = _candidates(sessions, event.bridge, event.selector)
+    checkouts = [each for each in candidates if event.repo in each.saved.repos and not each.unresponsive]
+    has_its_chosen_session = bool(candidates) and any(event.selector)
     project = None if checkouts or has_its_chosen_session else project_of(sessions, event)
     if project:
         candidates = _in_project(sessions, event.bridge, project)
-        candidates = [each for each in candidates if not (each.memory.worker and was_dropped(store, event))]
+        candidates = [each for each in candidates if not (each.saved.worker and was_dropped(store, event))]
     known = store.chats.get(event.bridge, event.chat)
     return _best(checkouts or candidates, known.last_session if known else None)
 
@@ -68,8 +68,10 @@ def session_at(store: Store, sessions: Sessions, bridge: str, chat: str, place: 
     if wanted:
         return wanted
     known = store.chats.get(bridge, chat)
-    tie = Tie(name=place.addressed) if place.addressed else place.tie
-    fitting = [each for each in sessions if each.fits(tie)] if any(tie) else _candidates(sessions, bridge, tie)
+    selector = SessionSelector(name=place.addressed) if place.addressed else place.selector
+    fitting = (
+        [each for each in sessions if each.fits(selector)] if any(selector) else _candidates(sessions, bridge, selector)
+    )
     return _best(fitting, known.last_session if known else None)
 
 
@@ -79,7 +81,7 @@ def move_chat(store: Store, sessions: Sessions, bridge: str, chat: str, session:
     Call this inside `Store.commit`.
     """
     known = store.chats.get(bridge, chat)
-    if session.memory.worker or not known or known.last_session == session.seq:
+    if session.saved.worker or not known or known.last_session == session.seq:
         return
     for event in store.events.waiting_in_chat(bridge, chat):
         its_session = choose_for(store, sessions, event)
@@ -92,15 +94,15 @@ def project_of(sessions: Sessions, event: EventRow) -> Project | None:
     """Returns the project, among those listed for workers, that the event names, is for, or is about."""
     if event.pinned_at and not event.addressed:
         return None  # It replies to a terminal session's conversation, which a worker knows nothing about.
-    if event.addressed or any(event.tie):
-        return _project(sessions, Tie(name=event.addressed) if event.addressed else event.tie)
+    if event.addressed or any(event.selector):
+        return _project(sessions, SessionSelector(name=event.addressed) if event.addressed else event.selector)
     return next((each for each in sessions.projects.values() if event.repo in each.repos), None)
 
 
 def project_of_chat(store: Store, sessions: Sessions, bridge: str, chat: str) -> Project | None:
     """Returns the project listed for workers that the chat has chosen, if it has chosen one."""
     known = store.chats.get(bridge, chat)
-    return _project(sessions, known.tie) if known else None
+    return _project(sessions, known.selector) if known else None
 
 
 def awaited_worker(store: Store, sessions: Sessions, event: EventRow) -> Project | None:
@@ -123,14 +125,14 @@ def could_reach(store: Store, session: Session, event: EventRow) -> bool:
     """Returns whether a session may read and answer an event, as it can with the `inbox` and `reply` tools."""
     if not session.serves(event.bridge):
         return False
-    if session.memory.worker:
-        return session.seq in (event.holder, event.wanted) or event.addressed == session.memory.worker
+    if session.saved.worker:
+        return session.seq in (event.holder, event.wanted) or event.addressed == session.saved.worker
     if event.pinned_at:
         return session.seq in (event.holder, event.wanted) or _succeeds(session, event.place)
     known = store.chats.get(event.bridge, event.chat)
     # The most specific selector that is set decides. If none is, any session may reach the event.
-    selectors = Tie(name=event.addressed), event.tie, known.tie if known else Tie()
-    selector = next(filter(any, selectors), Tie())
+    selectors = SessionSelector(name=event.addressed), event.selector, known.selector if known else SessionSelector()
+    selector = next(filter(any, selectors), SessionSelector())
     return session.seq in (event.holder, event.wanted) or session.fits(selector)
 
 
@@ -141,9 +143,11 @@ def _pinned(sessions: Sessions, bridge: str, place: Destination) -> Session | No
     author = sessions.get(place.wanted)
     # For a worker's message, `addressed` is the project. Any worker of that project has the same conversation.
     if place.addressed:
-        workers = [each for each in sessions if each.memory.worker == place.addressed]
+        workers = [each for each in sessions if each.saved.worker == place.addressed]
         return min(workers, key=lambda each: (each.leaving, each is not author), default=None)
-    return author or _best([each for each in _candidates(sessions, bridge, Tie()) if _succeeds(each, place)], None)
+    return author or _best(
+        [each for each in _candidates(sessions, bridge, SessionSelector()) if _succeeds(each, place)], None
+    )
 
 
 def _succeeds(session: Session, place: Destination) -> bool:
@@ -152,28 +156,32 @@ def _succeeds(session: Session, place: Destination) -> bool:
     It must be in the same folder, and must have been opened later. A session that was already open there has a
     conversation of its own, and would misread the reply.
     """
-    is_later = time_of(session.seq) > place.pinned_at and place.wanted not in session.memory.opened_beside
-    return is_later and session.memory.cwd == place.tie.folder and not place.addressed
+    is_later = time_of(session.seq) > place.pinned_at and place.wanted not in session.saved.opened_beside
+    return is_later and session.saved.cwd == place.selector.folder and not place.addressed
 
 
-def _candidates(sessions: Sessions, bridge: str, tie: Tie) -> list[Session]:
+def _candidates(sessions: Sessions, bridge: str, selector: SessionSelector) -> list[Session]:
     """Returns the terminal sessions that listen to the bridge and fit the selector."""
-    return [each for each in sessions if each.listens_to(bridge) and each.fits(tie) and not each.memory.worker]
+    return [each for each in sessions if each.listens_to(bridge) and each.fits(selector) and not each.saved.worker]
 
 
-def _project(sessions: Sessions, tie: Tie) -> Project | None:
+def _project(sessions: Sessions, selector: SessionSelector) -> Project | None:
     """Returns the project listed for workers that a selector describes. An empty selector describes none."""
-    projects = sessions.projects.values() if any(tie) else ()
-    return next((each for each in projects if tie.folder in ("", each.folder) and tie.name in ("", each.name)), None)
+    projects = sessions.projects.values() if any(selector) else ()
+    return next(
+        (each for each in projects if selector.folder in ("", each.folder) and selector.name in ("", each.name)), None
+    )
 
 
 def _in_project(sessions: Sessions, bridge: str, project: Project | None) -> list[Session]:
     """Returns the project's terminal sessions or, if there are none, its worker, if they listen to the bridge."""
     if not project:
         return []
-    there = sessions.terminals_in(project) or [e for e in sessions if e.memory.worker == project.name and not e.leaving]
+    there = sessions.terminals_in(project) or [e for e in sessions if e.saved.worker == project.name and not e.leaving]
     return [each for each in there if each.listens_to(bridge)]
 
 
 def _best(candidates: list[Session], last_used: int | None) -> Session | None:
-    return min(candidates, key=lambda each: (each.stopped, each.unresponsive, each.seq != last_used), default=None)
+    return min(
+        candidates, key=lambda each: (each.is_long_suspended, each.unresponsive, each.seq != last_used), default=None
+    )

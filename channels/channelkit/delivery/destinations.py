@@ -7,7 +7,7 @@ functions here look that up, and return it as a `Destination` to store with the 
 from channelkit.api.messages import Message
 from channelkit.delivery.choosing import choose_for, project_of
 from channelkit.sessions.session import Session, Sessions
-from channelkit.store.chats import Tie
+from channelkit.store.chats import SessionSelector
 from channelkit.store.event_rows import Destination, EventRow
 from channelkit.store.outbox import OutboxRow
 from channelkit.store.store import Store
@@ -23,7 +23,7 @@ def of_message(store: Store, sessions: Sessions, bridge: str, message: Message) 
     if edited:
         return of_event(store, sessions, edited)
     quoted_chat = message.reply_to_chat or message.chat
-    if not message.reply_to or (quoted_chat != message.chat and _is_tied(store, bridge, message.chat)):
+    if not message.reply_to or (quoted_chat != message.chat and _has_selector(store, bridge, message.chat)):
         # Every message in a thread may refer to the thread's first message, which is in the parent chat. That must not
         # override a `/use` in the thread.
         return None
@@ -61,12 +61,12 @@ def of_event(store: Store, sessions: Sessions, event: EventRow) -> Destination |
     if session:
         return of_session(store, session)
     project = project_of(sessions, event)
-    return Destination(tie=Tie(project.folder)) if project else None
+    return Destination(selector=SessionSelector(project.folder)) if project else None
 
 
 def of_session(store: Store, session: Session) -> Destination:
     """Returns a destination that pins an event to this session."""
-    return Destination(session.memory.worker, session.seq, Tie(session.memory.cwd), store.clock.steady())
+    return Destination(session.saved.worker, session.seq, SessionSelector(session.saved.cwd), store.clock.steady())
 
 
 def event_edited_by(store: Store, bridge: str, message: Message) -> EventRow | None:
@@ -109,10 +109,10 @@ def _known_by_its_words(store: Store, bridge: str, chat: str, reply: Message) ->
 def _of_origin(store: Store, session: int | None, at: float) -> Destination | None:
     """Returns a destination that pins an event to a session, whether or not that session is still open."""
     origin = store.sessions.origin(session)
-    return Destination(origin.worker, origin.session, Tie(origin.folder), at) if origin else None
+    return Destination(origin.worker, origin.session, SessionSelector(origin.folder), at) if origin else None
 
 
-def _is_tied(store: Store, bridge: str, chat: str) -> bool:
+def _has_selector(store: Store, bridge: str, chat: str) -> bool:
     """Returns whether the chat has chosen a session, as with `/use`."""
     known = store.chats.get(bridge, chat)
-    return known is not None and any(known.tie)
+    return known is not None and any(known.selector)

@@ -90,19 +90,19 @@ class Outcomes:
         if session is None:
             origin = self._store.sessions.origin(holder)
             outcome: Outcome = "interrupted" if origin and origin.has_hooks else "unanswered"
-            return self._end(events.in_hand(holder, math.inf), outcome, NoAnswer.SESSION_ENDED)
+            return self._end(events.in_progress(holder, math.inf), outcome, NoAnswer.SESSION_ENDED)
         turn = session.turn
         # `claude/final_answers.py` is still giving an ended turn's events their outcomes.
         if turn.endings:
             return NEVER
-        if session.memory.has_hooks:
+        if session.saved.has_hooks:
             if not session.ready:  # After a restart, the connector has yet to report the hooks that the hub missed.
                 return NEVER
             seen_before = math.inf if turn.phase is Phase.IDLE else turn.began_at
-            return self._end(events.in_hand(holder, seen_before, turn.tags_in_hand), "interrupted", "")
+            return self._end(events.in_progress(holder, seen_before, turn.tags_in_progress), "interrupted", "")
         # With no hooks, nothing shows that a turn has ended, so only age ends an event.
         max_age_s = self._config_file.hub.max_age_s
-        self._end(events.in_hand(holder, now - max_age_s), "unanswered", NoAnswer.TOO_LATE)
+        self._end(events.in_progress(holder, now - max_age_s), "unanswered", NoAnswer.TOO_LATE)
         return (events.first_seen_at(holder) or NEVER) + max_age_s
 
     def _end(self, events: list[EventRow], outcome: Outcome, detail: str) -> float:
@@ -140,7 +140,7 @@ class Outcomes:
     def _may_go_on(self, alert: EventRow) -> bool:
         """Returns True while a script should not yet rely on an alert's outcome, since its turn may still continue."""
         session = self._sessions.get(alert.holder)
-        if alert.chat or not session or not session.memory.has_hooks or alert.outcome not in ("answered", "unanswered"):
+        if alert.chat or not session or not session.saved.has_hooks or alert.outcome not in ("answered", "unanswered"):
             return False
         turn, settled_at = session.turn, alert.ended_at + SETTLED_S
         if turn.phase is not Phase.IDLE and turn.unexplained and turn.began_at < settled_at:
@@ -149,5 +149,5 @@ class Outcomes:
 
     def _awaits_its_ending(self, alert: EventRow, session: Session) -> bool:
         """Returns whether the turn that read the alert has ended, and the hub has yet to finish with it."""
-        tags = {alert.event_id, ids.digest_id(self._store.pushes.digest_of(alert) or 0)}
+        tags = {alert.event_id, ids.overview_id(self._store.pushes.overview_of(alert) or 0)}
         return any(each.tag in tags for ending in session.turn.endings for each in ending.inputs)

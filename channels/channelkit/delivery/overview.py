@@ -16,7 +16,7 @@ from itertools import accumulate, count, groupby
 from channelkit.clock import iso
 from channelkit.delivery.presentation import core_meta
 from channelkit.store import ids
-from channelkit.store.event_rows import EventRow, Headline
+from channelkit.store.event_rows import AlertSummary, EventRow
 
 LINES_CHARACTERS = 5000
 """The room for the groups' lines. Critical groups may also use whatever is left of the session's alert budget."""
@@ -57,7 +57,7 @@ _NUMBER = re.compile(r"\b[0-9a-f]{7,}\b|\d+")
 
 
 @dataclass(slots=True)
-class Group:
+class AlertGroup:
     """The alerts that share one line of an overview."""
 
     rank: Rank
@@ -100,11 +100,11 @@ class Overview:
         self.has_repeats = False
         """True if any of its alerts has been pushed to a session before."""
         self._head = head
-        self._causes: dict[Hashable, Group] = {}
+        self._causes: dict[Hashable, AlertGroup] = {}
         self._instructions: dict[Hashable, tuple[str, str]] = {}
         """For each sender, its name and the user's standing instruction for its alerts."""
 
-    def add(self, alerts: Iterable[Headline]) -> None:
+    def add(self, alerts: Iterable[AlertSummary]) -> None:
         """Adds alerts. Those with the same cause must come oldest first, since the newest stands for them all."""
         for alert in alerts:
             meta = json.loads(alert.meta)
@@ -113,7 +113,7 @@ class Overview:
             title = " ".join(alert.title.split())
             source = " ".join((meta.get("route") or alert.user).split())
             key = (sender, alert.cause) if alert.cause else (rank, title)
-            group = self._causes.setdefault(key, Group(rank, title, alert.sent_at, sender))
+            group = self._causes.setdefault(key, AlertGroup(rank, title, alert.sent_at, sender))
             group.rank = rank
             group.title = title
             group.standing = 1 if alert.cause else group.standing + 1
@@ -124,7 +124,7 @@ class Overview:
             self.size += 1
             self.has_repeats |= bool(alert.holder)
 
-    def worst_first(self, all_fit: Callable[[list[Group]], bool]) -> list[Group]:
+    def worst_first(self, all_fit: Callable[[list[AlertGroup]], bool]) -> list[AlertGroup]:
         """Returns the groups, worst first. Call this only once, since it merges them in place.
 
         Until `all_fit` is satisfied, groups whose titles differ only in their numbers are merged, starting with the
@@ -142,7 +142,7 @@ class Overview:
         """
         groups = self.worst_first(lambda groups: _fitting(groups, spare_characters) == len(groups))
         shown = _fitting(groups, spare_characters)
-        digest_id, parts = ids.digest_id(self.seq), [group.seqs for group in groups[:shown]]
+        overview_id, parts = ids.overview_id(self.seq), [group.seqs for group in groups[:shown]]
         lines = [f"Overview of {self.size:,} alerts, too many to send one by one. Times are UTC."]
         for rank, numbered in groupby(enumerate(groups[:shown], 1), lambda each: each[1].rank):
             lines += [_HEADINGS[rank], *(group.line(number) for number, group in numbered)]
@@ -152,13 +152,13 @@ class Overview:
             more = f"{len(parts[-1]):,} more, of {len(kinds):,} other kinds ({rank.name.lower()})"
             lines.append(f"- {more} [group {len(parts)}]")
         lines.append(
-            f"Call inbox with event_id {digest_id} to list them all, with group too to list one group, "
+            f"Call inbox with event_id {overview_id} to list them all, with group too to list one group, "
             "or with one event's ID to read it."
         )
-        return "\n".join(lines), self._meta(digest_id), parts
+        return "\n".join(lines), self._meta(overview_id), parts
 
-    def _meta(self, digest_id: str) -> dict[str, str]:
-        meta = core_meta(self._head) | {"event_id": digest_id, "chat_id": f"{self._head.bridge}:{digest_id}"}
+    def _meta(self, overview_id: str) -> dict[str, str]:
+        meta = core_meta(self._head) | {"event_id": overview_id, "chat_id": f"{self._head.bridge}:{overview_id}"}
         meta.pop("message_id", None)
         if len(self._instructions) > 1:
             meta |= {"user": "channelkit", "user_id": "channelkit"}
@@ -200,13 +200,13 @@ def _rank_named_in(text: str) -> Rank | None:
     return next((rank for rank, words in _WORDS.items() if words.search(text)), None)
 
 
-def _merged(groups: Iterable[Group], similar_in: Rank | None = None) -> list[Group]:
+def _merged(groups: Iterable[AlertGroup], similar_in: Rank | None = None) -> list[AlertGroup]:
     """Merges the groups that have the same rank and title, and sorts them worst first.
 
     In the rank `similar_in`, titles count as the same if they differ only in their numbers. Within each rank, senders
     take turns in the order, so that one sender's flood cannot push out another's alerts.
     """
-    merged: dict[Hashable, Group] = {}
+    merged: dict[Hashable, AlertGroup] = {}
     for group in groups:
         merges_similar = group.rank is similar_in
         title = _NUMBER.sub("#", group.title) if merges_similar else group.title
@@ -223,7 +223,7 @@ def _merged(groups: Iterable[Group], similar_in: Rank | None = None) -> list[Gro
     return sorted(largest_first, key=lambda group: (group.rank, next(turns[group.rank, group.sender])))
 
 
-def _fitting(groups: list[Group], spare_characters: int) -> int:
+def _fitting(groups: list[AlertGroup], spare_characters: int) -> int:
     """Returns how many of the groups have room for a line of their own."""
     room = LINES_CHARACTERS
     for position, group in enumerate(groups):

@@ -26,40 +26,40 @@ def cost(alert: EventRow) -> int:
     return len(alert.head) + len(alert.meta) + len(alert.user) + len(alert.sender) + TAG_CHARACTERS
 
 
-class Flood:
+class SourcePace:
     """Limits how quickly one source's alerts are pushed one by one. Past the limit, it gets an overview in each
     window.
     """
 
     def __init__(self) -> None:
         self._singles: deque[float] = deque(maxlen=SINGLES_PER_WINDOW)
-        self._digest_at: float | None = None
+        self._overview_at: float | None = None
         """When its next overview is due. It is None while its alerts go one by one."""
 
     def singles_allowed(self, now: float, oldest_queued_at: float) -> int:
         """Returns how many of its alerts may go one by one now."""
-        if self._digest_at is not None and oldest_queued_at > self._digest_at:
-            self._digest_at = None  # Nothing came for a whole window, so the flood is over.
-        if self._digest_at is not None:
+        if self._overview_at is not None and oldest_queued_at > self._overview_at:
+            self._overview_at = None  # Nothing came for a whole window, so the flood is over.
+        if self._overview_at is not None:
             return 0
         return SINGLES_PER_WINDOW - sum(now - pushed_at < WINDOW_S for pushed_at in self._singles)
 
     def count_singles(self, now: float, count: int) -> None:
         self._singles.extend([now] * count)
 
-    def digest_due(self, now: float) -> float:
+    def overview_due(self, now: float) -> float:
         """Switches the source to overviews, if it is not so already, and returns when the next one is due."""
-        if self._digest_at is None:
-            self._digest_at = now + SETTLE_S
-        return self._digest_at
+        if self._overview_at is None:
+            self._overview_at = now + SETTLE_S
+        return self._overview_at
 
-    def count_digest(self, now: float, size: int) -> None:
+    def count_overview(self, now: float, size: int) -> None:
         """Records that `size` of its alerts have gone into an overview, and decides whether the flood is over."""
         follows_singles = bool(self._singles) and now - self._singles[-1] < WINDOW_S
-        self._digest_at = now + WINDOW_S if follows_singles or size > SINGLES_PER_WINDOW else None
+        self._overview_at = now + WINDOW_S if follows_singles or size > SINGLES_PER_WINDOW else None
 
 
-class Budget:
+class AlertBudget:
     """Counts the characters of alerts that one session has had in the last minute, or since its last turn.
 
     An overview may overdraw the budget. The next overview then waits until that has been paid back.
@@ -92,7 +92,7 @@ class Budget:
         return due
 
 
-class Plan(NamedTuple):
+class AlertPlan(NamedTuple):
     """What to do with the alerts that wait for one session."""
 
     singles: list[list[EventRow]]
@@ -103,17 +103,17 @@ class Plan(NamedTuple):
     """When that overview is due."""
 
 
-class Pace:
+class AlertPacer:
     """Applies both limits."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._floods: defaultdict[tuple[str, ...], Flood] = defaultdict(Flood)
+        self._source_paces: defaultdict[tuple[str, ...], SourcePace] = defaultdict(SourcePace)
 
-    def flood(self, alert: EventRow) -> Flood:
-        return self._floods[alert.bridge, alert.digest_key, alert.addressed]
+    def source_pace(self, alert: EventRow) -> SourcePace:
+        return self._source_paces[alert.bridge, alert.digest_key, alert.addressed]
 
-    def plan(self, heads: Sequence[EventRow], budget: Budget, limit: int, *, for_a_turn: bool) -> Plan:
+    def plan(self, heads: Sequence[EventRow], budget: AlertBudget, limit: int, *, for_a_turn: bool) -> AlertPlan:
         """Plans what to do with some lanes of alerts. A lane is a queue, and `heads` has the oldest alert of each.
 
         With `for_a_turn`, the session gets one batch for each turn, so a lane goes either wholly one by one or wholly
@@ -126,23 +126,23 @@ class Pace:
         singles: list[list[EventRow]] = []
         folded: list[EventRow] = []
         due = math.inf
-        planned = defaultdict[Flood, int](int)
+        planned = defaultdict[SourcePace, int](int)
         for head in heads:
-            flood = self.flood(head)
-            allowed = max(flood.singles_allowed(now, head.queued_at) - planned[flood], 0)
+            source_pace = self.source_pace(head)
+            allowed = max(source_pace.singles_allowed(now, head.queued_at) - planned[source_pace], 0)
             waiting = self._store.events.in_lane(head.lane, "stored", max(allowed, 1) + 1)
-            lane_due = head.queued_at + SETTLE_S if allowed else flood.digest_due(now)
+            lane_due = head.queued_at + SETTLE_S if allowed else source_pace.overview_due(now)
             # An overview of a single alert would be pointless.
             if not allowed and len(waiting) == 1 and lane_due <= now:
                 allowed = 1
-                flood.count_digest(now, 1)
+                source_pace.count_overview(now, 1)
             if not allowed or (for_a_turn and len(waiting) > allowed):
                 folded.append(head)
                 due = min(due, lane_due)
                 continue
             left -= sum(map(cost, waiting[:allowed]))
             if left < 0:
-                return Plan([], list(heads), max(earliest, min(each.queued_at for each in heads) + SETTLE_S))
+                return AlertPlan([], list(heads), max(earliest, min(each.queued_at for each in heads) + SETTLE_S))
             singles.append(waiting[:allowed])
-            planned[flood] += len(singles[-1])
-        return Plan(singles, folded, max(earliest, due))
+            planned[source_pace] += len(singles[-1])
+        return AlertPlan(singles, folded, max(earliest, due))

@@ -25,12 +25,12 @@ from channelkit.api.errors import Unavailable
 from channelkit.clock import Signal
 from channelkit.config.config_file import ConfigFile
 from channelkit.delivery.choosing import choose_for
-from channelkit.delivery.handover import Handover
 from channelkit.delivery.overview import Overview
-from channelkit.delivery.pace import WINDOW_S, Budget, Pace, cost
+from channelkit.delivery.pace import WINDOW_S, AlertBudget, AlertPacer, cost
+from channelkit.delivery.pusher import EventPusher
 from channelkit.delivery.waits import Target, Wait, Waits
 from channelkit.schedule import NEVER
-from channelkit.sessions.observations import Pushed
+from channelkit.sessions.observations import EventPushed
 from channelkit.sessions.session import Session, Sessions
 from channelkit.sessions.turn import EXPECTED_S
 from channelkit.store.event_rows import EventRow
@@ -52,7 +52,7 @@ RETRY_S = 1
 
 
 @dataclass(slots=True)
-class Audience:
+class TurnGroup:
     """The heads of the lanes whose events may share a turn, and the session that they go to."""
 
     target: Target
@@ -64,10 +64,10 @@ class Audience:
 
 
 @dataclass(slots=True)
-class Account:
+class SessionUsage:
     """What one session has been sent lately."""
 
-    budget: Budget = field(default_factory=Budget)
+    budget: AlertBudget = field(default_factory=AlertBudget)
     people_in_a_row: int = 0
     is_new: bool = True
     """True until the session has been sent anything."""
@@ -77,7 +77,7 @@ class Router:
     """Pushes stored events to sessions. The hub keeps `run` going."""
 
     def __init__(
-        self, store: Store, sessions: Sessions, config_file: ConfigFile, waits: Waits, handover: Handover
+        self, store: Store, sessions: Sessions, config_file: ConfigFile, waits: Waits, pusher: EventPusher
     ) -> None:
         self.held_for: set[Session] = set()
         """The sessions for which an event is being held back until their turn ends."""
@@ -89,9 +89,9 @@ class Router:
         self._config_file = config_file
         self._settings = config_file.hub
         self._waits = waits
-        self._handover = handover
-        self._pace = Pace(store)
-        self._accounts: defaultdict[Session, Account] = defaultdict(Account)
+        self._pusher = pusher
+        self._pace = AlertPacer(store)
+        self._accounts: defaultdict[Session, SessionUsage] = defaultdict(SessionUsage)
         self._woken = Signal(store.clock)
         self._next_at = 0.0
         """When the next round is due."""
@@ -105,7 +105,7 @@ class Router:
         """
         self._attempts: list[tuple[EventRow, Awaitable[object]]] = []
         """The commits that this round has begun, each with the head of its lane."""
-        self._overviews: list[Audience] = []
+        self._overviews: list[TurnGroup] = []
         """The overviews that this round has decided to push."""
         # The router wakes when an event is written, and not when it is committed, so that the event and its push can
         # share one commit.
@@ -142,9 +142,9 @@ class Router:
             del self._accounts[gone]
         for event in events.hurried():
             self._attempt(event, partial(self._push_if_due, event))
-        waiting: defaultdict[Session, dict[object, Audience]] = defaultdict(dict)
+        waiting: defaultdict[Session, dict[object, TurnGroup]] = defaultdict(dict)
         for head in events.lane_heads("stored"):
-            self._attempt(head, partial(self._enlist, head, waiting))
+            self._attempt(head, partial(self._add_to_waiting, head, waiting))
         for session, audiences in waiting.items():
             self._serve(session, list(audiences.values()))
 
@@ -192,7 +192,7 @@ class Router:
         else:
             self._push([event], target)
 
-    def _enlist(self, head: EventRow, waiting: defaultdict[Session, dict[object, Audience]]) -> None:
+    def _add_to_waiting(self, head: EventRow, waiting: defaultdict[Session, dict[object, TurnGroup]]) -> None:
         """Adds a lane's head to what waits for its session. If it cannot go yet, the lane is held, or its old events
         expire.
         """
@@ -209,7 +209,7 @@ class Router:
             if session:
                 self._stuck_from.setdefault((session, head.chat_id), head.seq)
         elif head.seq < self._stuck_from.get((target.session, head.chat_id), math.inf):
-            group = waiting[target.session].setdefault(self._audience_of(head, target), Audience(target))
+            group = waiting[target.session].setdefault(self._audience_of(head, target), TurnGroup(target))
             group.heads.append(head)
 
     def _audience_of(self, head: EventRow, target: Target) -> object:
@@ -226,7 +226,7 @@ class Router:
 
         A turn has only one final text, so it can answer only one script.
         """
-        return session.memory.has_hooks and self._store.events.has_a_question(session.seq)
+        return session.saved.has_hooks and self._store.events.has_a_question(session.seq)
 
     def _can_afford(self, question: EventRow, session: Session) -> bool:
         """Returns whether the budget has room for an event that a script waits for.
@@ -239,13 +239,13 @@ class Router:
 
     def _goes_by_turns(self, session: Session) -> bool:
         """Returns whether events are held back during this session's turns. Only hooks show when a turn ends."""
-        return session.memory.has_hooks and self._config_file.hub.hold_while_busy
+        return session.saved.has_hooks and self._config_file.hub.hold_while_busy
 
     def _may_go_by_turns(self, session: Session) -> bool:
         """Returns whether the session is so new that it may yet prove to have hooks."""
         return self._accounts[session].is_new and self._config_file.hub.hold_while_busy
 
-    def _serve(self, session: Session, audiences: list[Audience]) -> None:
+    def _serve(self, session: Session, audiences: list[TurnGroup]) -> None:
         """Sends a session as many of its waiting groups as it can take now, and holds back the rest."""
         account = self._accounts[session]
         people_first = account.people_in_a_row < PEOPLE_IN_A_ROW
@@ -259,11 +259,11 @@ class Router:
             elif self._serve_audience(audience):
                 account.people_in_a_row = account.people_in_a_row + 1 if audience.is_person and others_wait else 0
                 others_may_follow = len(audiences) > 1 or audience.heads[0].caller_waits
-                if self._may_go_by_turns(session) and not session.memory.has_hooks and others_may_follow:
+                if self._may_go_by_turns(session) and not session.saved.has_hooks and others_may_follow:
                     self._store.commit_soon(partial(self._expect_turn, session, FIRST_HOOK_S))
                 account.is_new = False
 
-    def _serve_audience(self, audience: Audience) -> bool:
+    def _serve_audience(self, audience: TurnGroup) -> bool:
         """Pushes one group's events, and returns whether anything goes now."""
         target, limit = audience.target, self._config_file.hub.alert_chars_per_turn
         budget, for_a_turn = self._accounts[target.session].budget, self._goes_by_turns(target.session)
@@ -284,7 +284,7 @@ class Router:
             self._attempt(alerts[0], partial(self._push, alerts, target))
         overview_is_due = plan.due <= self._clock.steady()
         if overview_is_due:
-            self._overviews.append(Audience(target, plan.folded))
+            self._overviews.append(TurnGroup(target, plan.folded))
             if for_a_turn:
                 self._store.commit_soon(partial(self._expect_turn, target.session))
         else:
@@ -299,7 +299,7 @@ class Router:
         self._attempt(question, partial(self._push, [question], target))
         return True
 
-    def _push_messages(self, audience: Audience) -> None:
+    def _push_messages(self, audience: TurnGroup) -> None:
         """Pushes a chat's messages in the order that they were sent, although its replies and plain messages are in
         different lanes.
         """
@@ -321,22 +321,22 @@ class Router:
         for event in events:
             if event is not events[0] and (event.answer_in, self._waits.target(event)) != (events[0].answer_in, target):
                 break
-            if not self._handover.push(event, target):
+            if not self._pusher.push(event, target):
                 continue
             if event.digest_key:
-                self._pace.flood(event).count_singles(now, 1)
+                self._pace.source_pace(event).count_singles(now, 1)
                 self._accounts[target.session].budget.spend(now, cost(event))
             if self._goes_by_turns(target.session):
                 self._expect_turn(target.session)
 
-    async def _push_overview(self, audience: Audience) -> None:
+    async def _push_overview(self, audience: TurnGroup) -> None:
         target, overview = audience.target, Overview(self._store.next_seq(), audience.heads[0])
         for head in audience.heads:
             before = overview.size
-            await self._outcome(head, self._handover.gather(overview, head.lane, target))
-            self._pace.flood(head).count_digest(self._clock.steady(), overview.size - before)
+            await self._outcome(head, self._pusher.gather(overview, head.lane, target))
+            self._pace.source_pace(head).count_overview(self._clock.steady(), overview.size - before)
         if overview.size:
-            size = self._handover.push_overview(overview, target, self._budget_left(target.session))
+            size = self._pusher.push_overview(overview, target, self._budget_left(target.session))
             self._accounts[target.session].budget.spend(self._clock.steady(), size, overview=True)
             if self._goes_by_turns(target.session):
                 self._store.commit_soon(partial(self._expect_turn, target.session))
@@ -346,4 +346,4 @@ class Router:
 
     def _expect_turn(self, session: Session, within_s: float = EXPECTED_S) -> None:
         """Counts the session as busy from now on, since what has been pushed will start a turn."""
-        self._sessions.observe(session, Pushed(within_s))
+        self._sessions.observe(session, EventPushed(within_s))

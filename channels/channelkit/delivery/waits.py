@@ -14,8 +14,8 @@ from channelkit.clock import iso, moment
 from channelkit.config.config_file import ConfigFile
 from channelkit.delivery.choosing import choose_for, project_of, was_dropped
 from channelkit.sessions.projects import Project
-from channelkit.sessions.session import Connection, Session, Sessions
-from channelkit.store.chats import Tie
+from channelkit.sessions.session import Session, SessionConnection, Sessions
+from channelkit.store.chats import SessionSelector
 from channelkit.store.event_rows import EventRow
 from channelkit.store.store import Store
 
@@ -27,7 +27,7 @@ MESSAGE_UNANSWERED_S = 120
 """How long Claude may leave a message unanswered, outside a running turn, before the sender is told."""
 
 
-class Kind(Enum):
+class WaitKind(Enum):
     """The kinds of reason why Claude has not seen an event."""
 
     NO_SESSION = auto()
@@ -45,7 +45,7 @@ class Kind(Enum):
 class Wait(NamedTuple):
     """Why Claude has not seen an event, in words for a person."""
 
-    kind: Kind
+    kind: WaitKind
     reason: str
     remedy: str = ""
     """What the user at the machine can do about it, or what will happen next."""
@@ -60,12 +60,12 @@ class Target(NamedTuple):
     """The session that an event goes to, and the connection to write it to."""
 
     session: Session
-    connection: Connection
+    connection: SessionConnection
 
 
 # A wait of these kinds is normal for this long, so `status` does not list it before then.
-_USUAL_S = {Kind.PASSING: 120, Kind.UNREAD: 5}
-NO_HUB = Wait(Kind.NO_SESSION, "the hub is not answering", "run `channelkit start`")
+_USUAL_S = {WaitKind.PASSING: 120, WaitKind.UNREAD: 5}
+NO_HUB = Wait(WaitKind.NO_SESSION, "the hub is not answering", "run `channelkit start`")
 _NEVER_SEEN = {
     "cancelled": "it was cancelled",
     "expired": "it expired before a session took it",
@@ -80,7 +80,7 @@ def why_ended(event: EventRow) -> Wait | None:
     """Returns why an event ended before Claude saw it, or None if it did not."""
     if event.outcome not in _NEVER_SEEN:
         return None
-    return Wait(Kind.ENDED, _NEVER_SEEN[event.outcome], "`channelkit events replay` sends it again")
+    return Wait(WaitKind.ENDED, _NEVER_SEEN[event.outcome], "`channelkit events replay` sends it again")
 
 
 @dataclass(frozen=True, slots=True)
@@ -98,19 +98,19 @@ class Waits:
         """
         if not (session := choose_for(self._store, self._sessions, event)):
             return self._no_session(event)
-        if session.stopped_at:
-            return Wait(Kind.NO_SESSION, f"the session “{session.name}” is suspended", "resume it with `fg`")
+        if session.suspended_at:
+            return Wait(WaitKind.NO_SESSION, f"the session “{session.name}” is suspended", "resume it with `fg`")
         now, connection = self._store.clock.steady(), session.connection_for(event.bridge)
         if not connection or connection not in session.ready:
-            return Wait(Kind.PASSING, f"the session “{session.name}” is connecting")
+            return Wait(WaitKind.PASSING, f"the session “{session.name}” is connecting")
         if connection.congested:
             return Wait(
-                Kind.PASSING, "the session is slow to take what it has been sent", until=now + CONGESTION_RECHECK_S
+                WaitKind.PASSING, "the session is slow to take what it has been sent", until=now + CONGESTION_RECHECK_S
             )
         if (whole_at := max(event.parts_until, event.files_until)) > now:
-            return Wait(Kind.PASSING, "the rest of the message, or its files, are still arriving", until=whole_at)
+            return Wait(WaitKind.PASSING, "the rest of the message, or its files, are still arriving", until=whole_at)
         if event.has_files and self._store.attachments.await_hearing(event.seq):
-            return Wait(Kind.PASSING, "its voice note is being transcribed")
+            return Wait(WaitKind.PASSING, "its voice note is being transcribed")
         return Target(session, connection)
 
     def for_turn(self, session: Session) -> Wait | None:
@@ -118,7 +118,7 @@ class Waits:
         until = session.turn.busy_until
         if until > self._store.clock.steady() and self._config_file.hub.hold_while_busy:
             reason = f"Claude is busy in the session “{session.name}”"
-            return Wait(Kind.BUSY, reason, "it will be sent when the turn ends", until)
+            return Wait(WaitKind.BUSY, reason, "it will be sent when the turn ends", until)
         return None
 
     def why(self, event: EventRow) -> Wait | None:
@@ -132,8 +132,10 @@ class Waits:
         if busy := self.for_turn(target.session):
             return busy
         if event.digest_key and not event.caller_waits:
-            return Wait(Kind.PASSING, "many alerts have arrived", "Claude will get an overview of them within a minute")
-        return Wait(Kind.PASSING, "earlier events are being sent first")
+            return Wait(
+                WaitKind.PASSING, "many alerts have arrived", "Claude will get an overview of them within a minute"
+            )
+        return Wait(WaitKind.PASSING, "earlier events are being sent first")
 
     def answer_due_by(self, event: EventRow, patience_s: float) -> float:
         """Returns until when an answer may well be coming, for an event that Claude has seen."""
@@ -172,34 +174,36 @@ class Waits:
             return self._no_pinned_worker(event)
         if event.pinned_at:
             return self._no_pinned_session(event)
-        name, bridge = event.addressed or event.tie.label, event.bridge
-        tie = Tie(name=event.addressed) if event.addressed else event.tie
-        fitting = [each for each in self._sessions if each.fits(tie) and not each.memory.worker]
+        name, bridge = event.addressed or event.selector.label, event.bridge
+        selector = SessionSelector(name=event.addressed) if event.addressed else event.selector
+        fitting = [each for each in self._sessions if each.fits(selector) and not each.saved.worker]
         project = project_of(self._sessions, event)
         if project:
             fitting = self._sessions.terminals_in(project)
             if not fitting:
                 return self._no_worker(event, project)
-        naming = f" --name {shlex.quote(tie.name)}" if tie.name else ""
+        naming = f" --name {shlex.quote(selector.name)}" if selector.name else ""
         if any(each.serves(bridge) for each in fitting):
             who = f"the session “{name}”" if name else "Claude Code is running, but"
             return Wait(
-                Kind.NO_SESSION,
+                WaitKind.NO_SESSION,
                 f"{who} was started without this channel",
                 f"start it again with `channelkit start{naming}`",
             )
         if fitting:
             reason = f"the session “{name}” does not serve" if name else "no open session serves"
-            return Wait(Kind.NO_SESSION, f"{reason} the {bridge} bridge", f"run `channelkit start {bridge}{naming}`")
+            return Wait(
+                WaitKind.NO_SESSION, f"{reason} the {bridge} bridge", f"run `channelkit start {bridge}{naming}`"
+            )
         reason = f"the session “{name}” is not listening" if name else "no Claude Code session is listening"
-        where = f" in {tie.folder}" if tie.folder else ""
-        return Wait(Kind.NO_SESSION, reason, f"run `channelkit start{naming}`{where}")
+        where = f" in {selector.folder}" if selector.folder else ""
+        return Wait(WaitKind.NO_SESSION, reason, f"run `channelkit start{naming}`{where}")
 
     def _no_pinned_session(self, event: EventRow) -> Wait:
         """Explains the wait of a reply to a terminal session's message."""
         origin = self._store.sessions.origin(event.wanted)
-        name = origin.name if origin else event.tie.label
-        remedy = f"run `channelkit start {event.bridge}` in {event.tie.folder}"
+        name = origin.name if origin else event.selector.label
+        remedy = f"run `channelkit start {event.bridge}` in {event.selector.folder}"
         author = self._sessions.get(event.wanted)
         if not author:
             reason = f"the session “{name}” has ended, and only the next session in its folder can take over"
@@ -207,31 +211,33 @@ class Waits:
             reason = f"the session “{name}” was started without this channel"
         else:
             reason = f"the session “{name}” does not serve the {event.bridge} bridge"
-        return Wait(Kind.NO_SESSION, reason, remedy)
+        return Wait(WaitKind.NO_SESSION, reason, remedy)
 
     def _no_pinned_worker(self, event: EventRow) -> Wait:
         """Explains the wait of a reply to a worker's message."""
         project, for_whom = project_of(self._sessions, event), f"it is for the worker “{event.addressed}”"
         if not project:
-            return Wait(Kind.NO_SESSION, f"{for_whom}, whose project is no longer listed in config.toml")
+            return Wait(WaitKind.NO_SESSION, f"{for_whom}, whose project is no longer listed in config.toml")
         terminals = self._sessions.terminals_in(project)
         if not terminals:
             return self._no_worker(event, project)
         reason = f"{for_whom}, which does not run while the session “{terminals[0].name}” is open in its project"
-        return Wait(Kind.NO_SESSION, reason, "close that session")
+        return Wait(WaitKind.NO_SESSION, reason, "close that session")
 
     def _no_worker(self, event: EventRow, project: Project) -> Wait:
         if was_dropped(self._store, event):
             reason = "it was sent to a session whose channel is off, and a worker may not take such an event"
-            return Wait(Kind.NO_SESSION, reason, "see `channelkit doctor`; `channelkit events replay` sends it again")
+            return Wait(
+                WaitKind.NO_SESSION, reason, "see `channelkit doctor`; `channelkit events replay` sends it again"
+            )
         if project.problem:
-            return Wait(Kind.NO_SESSION, f"no worker can run for “{project.name}”", project.problem)
-        return Wait(Kind.PASSING, f"a worker is starting for “{project.name}”")
+            return Wait(WaitKind.NO_SESSION, f"no worker can run for “{project.name}”", project.problem)
+        return Wait(WaitKind.PASSING, f"a worker is starting for “{project.name}”")
 
     def _unread(self, event: EventRow) -> Wait:
         """Explains why a pushed event has not been read."""
         if not (session := self._sessions.get(event.holder)):
-            return Wait(Kind.PASSING, "its session has just ended")
+            return Wait(WaitKind.PASSING, "its session has just ended")
         if self._store.pushes.is_queued(event.seq, session.seq) or session.turn.is_running(self._store.clock.steady()):
-            return Wait(Kind.UNREAD, f"the session “{session.name}” is busy", "it has the event in its queue")
-        return Wait(Kind.UNREAD, f"the session “{session.name}” has not picked it up", "run `channelkit doctor`")
+            return Wait(WaitKind.UNREAD, f"the session “{session.name}” is busy", "it has the event in its queue")
+        return Wait(WaitKind.UNREAD, f"the session “{session.name}” has not picked it up", "run `channelkit doctor`")

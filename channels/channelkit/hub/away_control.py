@@ -30,25 +30,25 @@ class AwayControl:
         only one.
         """
         named = self._named(session)
-        candidates = [each for each in named if each.memory.cwd == folder] or named
+        candidates = [each for each in named if each.saved.cwd == folder] or named
         if len(candidates) > 1:
             raise Rejected(f"name a session with --session: {', '.join(each.name for each in candidates)}")
         found = candidates[0]
         handle, chat = self._given(found, to) if to else self._usual(found)
-        memory = found.memory
-        if not memory.listens:
+        saved = found.saved
+        if not saved.listens:
             raise Rejected(f"the session {found.name} was started without its channel; see `channelkit doctor`")
         whose = await gate.check_chat(self._store, handle, chat)
         if barred := gate.refusal(handle, str(whose), f"{to} is not an approver's private chat"):
             raise Rejected(barred)
         await self._store.commit(lambda: self._away.turn_on(found, handle, chat, str(whose)))
         await self._away.await_confirmation(found)
-        chat_id = memory.away.chat_id if memory.away else None
-        return {"session": memory.name, "to": chat_id, "on": memory.channel_on, "hooks": memory.has_hooks}
+        chat_id = saved.away.chat_id if saved.away else None
+        return {"session": saved.name, "to": chat_id, "on": saved.channel_on, "hooks": saved.has_hooks}
 
     async def back(self, session: str) -> dict[str, Any]:
         """Turns away mode off for the named session, or for all."""
-        found = [each for each in (self._named(session) if session else self._sessions) if each.memory.away]
+        found = [each for each in (self._named(session) if session else self._sessions) if each.saved.away]
         await self._store.commit(lambda: list(map(self._away.turn_off, found)))
         return {"sessions": [each.name for each in found]}
 
@@ -64,7 +64,7 @@ class AwayControl:
         except ValueError:
             raise Rejected("--to takes BRIDGE:CHAT, such as telegram:111") from None
         handle = self._bridges.get(bridge)
-        if not handle or handle not in self._bridges.with_companions(session.memory.serves):
+        if not handle or handle not in self._bridges.with_companions(session.saved.serves):
             raise Rejected(
                 f"the session {session.name} does not serve {bridge}; start it with `channelkit start {bridge}`"
             )
@@ -72,7 +72,7 @@ class AwayControl:
 
     def _usual(self, session: Session) -> tuple[BridgeHandle, str]:
         """Returns the chat of the session's approver, if it has exactly one."""
-        if not (chats := gate.usual_chats(self._bridges.with_companions(session.memory.serves))):
+        if not (chats := gate.usual_chats(self._bridges.with_companions(session.saved.serves))):
             raise Rejected(f"the session {session.name} has no approver; add one with `channelkit setup telegram`")
         if len(chats) > 1:
             raise Rejected(f"name a chat with --to: {', '.join(f'{handle.name}:{chat}' for handle, chat in chats)}")

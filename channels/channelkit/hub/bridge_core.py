@@ -16,7 +16,7 @@ from channelkit.api.errors import Misconfigured
 from channelkit.api.messages import Event, Message, Receipt, Room, Tap
 from channelkit.approvals import audit
 from channelkit.delivery.choosing import choose
-from channelkit.delivery.interventions import Interventions
+from channelkit.delivery.event_actions import EventActions
 from channelkit.delivery.outcomes import Outcomes
 from channelkit.hub.status import Status
 from channelkit.inbound.attachments import AttachmentStore
@@ -25,7 +25,7 @@ from channelkit.inbound.taps import Taps
 from channelkit.notices.refusals import Refusals
 from channelkit.sessions.session import Sessions
 from channelkit.store import ids
-from channelkit.store.events import Which
+from channelkit.store.events import EventFilter
 from channelkit.store.store import Store
 from channelkit.store.table import LAST_SEQ, storable
 
@@ -45,7 +45,7 @@ class BridgeCore:
         taps: Taps,
         attachments: AttachmentStore,
         outcomes: Outcomes,
-        interventions: Interventions,
+        event_actions: EventActions,
         refusals: Refusals,
         status: Status,
         handle: BridgeHandle,
@@ -56,7 +56,7 @@ class BridgeCore:
         self._taps = taps
         self._attachments = attachments
         self._outcomes = outcomes
-        self._interventions = interventions
+        self._event_actions = event_actions
         self._refusals = refusals
         self._status = status
         self._handle = handle
@@ -131,7 +131,7 @@ class BridgeCore:
     async def search(
         self, text: str = "", *, state: str = "", bridge: str = "", route: str = "", before: str = "", limit: int = 50
     ) -> list[Event]:
-        which, limit = Which(state or None, bridge or None, storable(text)), min(max(limit, 0), MOST_READ)
+        which, limit = EventFilter(state or None, bridge or None, storable(text)), min(max(limit, 0), MOST_READ)
         found, below = list[Event](), ids.event_seq(before) or LAST_SEQ
         while below and len(found) < limit:
             rows, below = self._store.events.search(which, storable(route), below, SEARCHED_AT_ONCE, limit - len(found))
@@ -146,13 +146,13 @@ class BridgeCore:
         return session.name if (session := choose(self._store, self._sessions, self._handle.name, chat)) else ""
 
     async def cancel(self, event_id: str) -> None:
-        await self._interventions.cancel(event_id)
+        await self._event_actions.cancel(event_id)
 
     async def replay(self, event_id: str) -> None:
-        await self._interventions.replay(event_id)
+        await self._event_actions.replay(event_id)
 
     async def hurry(self, event_id: str) -> None:
-        await self._interventions.hurry(event_id)
+        await self._event_actions.hurry(event_id)
 
     def status(self) -> dict[str, Any]:
         return self._status.now()

@@ -18,15 +18,15 @@ from channelkit.api.messages import Message, Receipt, State, split_chat_id
 from channelkit.config.config_file import installed
 from channelkit.config.registry import LOCAL
 from channelkit.counters import Counters
-from channelkit.delivery.interventions import Interventions
+from channelkit.delivery.event_actions import EventActions
 from channelkit.delivery.outcomes import Outcomes
-from channelkit.delivery.waits import Kind, Waits
+from channelkit.delivery.waits import WaitKind, Waits
 from channelkit.hub.away_control import AwayControl
 from channelkit.hub.housekeeping import Housekeeping
 from channelkit.hub.status import Status
 from channelkit.hub.supervisor import Supervisor
-from channelkit.inbound.admission import Admission
-from channelkit.inbound.strangers import Strangers
+from channelkit.inbound.event_writer import EventWriter
+from channelkit.inbound.pairing import PairingHandler
 from channelkit.store import ids
 from channelkit.store.event_rows import EventRow
 from channelkit.store.store import Store
@@ -44,9 +44,9 @@ class Control:
     store: Store
     bridges: Bridges
     waits: Waits
-    admission: Admission
-    strangers: Strangers
-    interventions: Interventions
+    event_writer: EventWriter
+    pairing_handler: PairingHandler
+    event_actions: EventActions
     supervisor: Supervisor
     status: Status
     counters: Counters
@@ -105,7 +105,7 @@ class Control:
         is_probe = meta.get("event") == "probe"
 
         def admit() -> Receipt:
-            receipt = self.admission.admit(self.bridges[LOCAL], message, at_once=is_probe)
+            receipt = self.event_writer.admit(self.bridges[LOCAL], message, at_once=is_probe)
             # This must be in the same commit. Otherwise the router could first put the event into a turn with others.
             if waits:
                 self.store.events.note_waiting_caller(ids.tag_seq(receipt.event_id))
@@ -138,18 +138,18 @@ class Control:
         while True:
             event = self._event(event_id)
             is_over = event.state in states or self.outcomes.public(event, whole=False).done
-            await self.interventions.hurry(event_id)
+            await self.event_actions.hurry(event_id)
             left_s = deadline - self.store.clock.steady()
             if is_over or left_s <= 0:
                 return self._progress(self._event(event_id))
             await self.store.committed.wait(min(left_s, LOOK_AGAIN_S))
 
     async def _replay(self, event_id: str) -> Reply:
-        await self.interventions.replay(event_id)
+        await self.event_actions.replay(event_id)
         return {}
 
     async def _cancel(self, event_id: str) -> Reply:
-        return {"was_pushed": await self.interventions.cancel(event_id)}
+        return {"was_pushed": await self.event_actions.cancel(event_id)}
 
     async def _why(self, event_ids: list[str]) -> Reply:
         found = filter(None, map(self.store.events.find, event_ids))
@@ -184,19 +184,19 @@ class Control:
             await handle.changed.until(lambda: not handle.outdated and handle.phase != "starting", APPLY_TIMEOUT_S)
         if not handle or handle.is_down:
             return {"problem": ""}
-        doubt = handle.doubt()
-        return {"problem": doubt} if handle.outdated else {"problem": "", "warning": doubt}
+        config_error = handle.config_error()
+        return {"problem": config_error} if handle.outdated else {"problem": "", "warning": config_error}
 
     async def _expect(self, bridge: str, code: str) -> Reply:
         """Starts to watch for the one-time code that `channelkit setup` has shown."""
-        self.strangers.expect(bridge, code)
+        self.pairing_handler.expect(bridge, code)
         return {}
 
     async def _paired(self, bridge: str, timeout_s: float) -> Reply:
         """Waits for someone to send that code, and returns who it was."""
         try:
             async with self.store.clock.timeout(timeout_s):
-                message = await self.strangers.claimant(bridge)
+                message = await self.pairing_handler.claimant(bridge)
         except TimeoutError:
             raise Rejected("nobody sent the code in time; run setup again") from None
         return {"sender": message.sender, "name": message.sender_name, "chat": message.chat}
@@ -210,6 +210,6 @@ class Control:
         """Describes how far an event has come, for a command that waits for it."""
         why = self.waits.why(event)
         return asdict(self.outcomes.public(event, whole=False)) | {
-            "waits_because": why.reason if why and why.kind in (Kind.NO_SESSION, Kind.BUSY) else "",
+            "waits_because": why.reason if why and why.kind in (WaitKind.NO_SESSION, WaitKind.BUSY) else "",
             "queued": self.store.pushes.is_queued(event.seq, event.holder),
         }

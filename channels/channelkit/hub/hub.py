@@ -19,22 +19,22 @@ from channelkit import __version__
 from channelkit.api.bridge import Bridge, Sends
 from channelkit.api.redaction import explain
 from channelkit.claude.client import IdentifyClient, client_of
-from channelkit.claude.connection import Connection, Hello
-from channelkit.claude.wire import Wire
+from channelkit.claude.connection import Hello, McpConnection
+from channelkit.claude.connector_stream import ConnectorStream
 from channelkit.clock import Clock
 from channelkit.config.config_file import ConfigFile
 from channelkit.config.registry import LOCAL
 from channelkit.hub.wiring import Wiring
-from channelkit.ipc.lock import Claim
+from channelkit.ipc.lock import HubLock
 from channelkit.ipc.socket import BEAT, GREETING_TIMEOUT_S, LONGEST_LINE_BYTES, encode
 from channelkit.schedule import NEVER
 from channelkit.store import rescue
-from channelkit.store.commits import Damaged
+from channelkit.store.commits import DatabaseDamaged
 from channelkit.tasks import Tasks
 
 log = structlog.get_logger()
 
-Farewell = Literal["ending", "stopped", "handing_over", "outdated", "recovering"]
+ExitReason = Literal["ending", "stopped", "handing_over", "outdated", "recovering"]
 """Why a hub leaves.
 
 - `ending`: it has been idle, or has had a signal. A connector starts another at once.
@@ -93,31 +93,33 @@ class Hub:
         self._writers: set[asyncio.StreamWriter] = set()
         self._beating: set[asyncio.StreamWriter] = set()
         """The callers that have been welcomed, and so get the heartbeat."""
-        self._farewell: asyncio.Future[Farewell] = asyncio.get_running_loop().create_future()
+        self._exit_reason: asyncio.Future[ExitReason] = asyncio.get_running_loop().create_future()
 
-    def leave(self, why: Farewell) -> None:
+    def leave(self, why: ExitReason) -> None:
         """Makes `serve` shut down and return."""
-        if not self._farewell.done():
-            self._farewell.set_result(why)
+        if not self._exit_reason.done():
+            self._exit_reason.set_result(why)
 
-    async def serve(self, held: Claim, *, lingers: bool, at_each_beat: Callable[[], object] | None = None) -> Farewell:
+    async def serve(
+        self, held: HubLock, *, lingers: bool, at_each_beat: Callable[[], object] | None = None
+    ) -> ExitReason:
         """Runs the hub until it leaves, and returns why. With `lingers`, it leaves by itself once it has been idle for
         a while.
         """
         held.listener.setblocking(False)
         accepting = asyncio.create_task(self._accept(held.listener))
         log.info("hub started", version=__version__)
-        self._parts.store.ground.add(*held.paths)
+        self._parts.store.state_files.add(*held.paths)
         held.announce_serving()
         tasks = self._parts.tasks
-        self._parts.schedule.add(self._check_ground, self._start_configured)
+        self._parts.schedule.add(self._check_state_files, self._start_configured)
         self._upkeep = tasks.keep(partial(self._keep_beating, at_each_beat)), tasks.keep(self._parts.schedule.run)
         for loop in self._parts.loops:
             tasks.keep(loop)
         if lingers:
             tasks.spawn(self._linger())
         try:
-            return await asyncio.shield(self._farewell)
+            return await asyncio.shield(self._exit_reason)
         finally:
             self.leave("ending")
             # Otherwise asyncio may accept one more caller, whom nobody would serve.
@@ -125,7 +127,7 @@ class Hub:
             accepting.cancel()
             await asyncio.wait([accepting])
             held.listener.close()
-            await self._shut_down(self._farewell.result())
+            await self._shut_down(self._exit_reason.result())
 
     async def _accept(self, listener: socket.socket) -> None:
         """Accepts callers. asyncio's own server is not used, since it logs a hundred tracebacks whenever descriptors
@@ -146,27 +148,27 @@ class Hub:
                 self._callers.spawn(self._stay_for(self._serve_caller(*streams)))
 
     async def _stay_for(self, caller: Awaitable[None]) -> None:
-        with self._parts.lifetime.held():
+        with self._parts.idle_timer.held():
             await caller
 
-    async def _shut_down(self, why: Farewell) -> None:
+    async def _shut_down(self, why: ExitReason) -> None:
         await self.supervisor.close()
         for task in self._upkeep:
             task.cancel()
         self._parts.lifecycle.suspend()
         for writer in self._writers:
-            Wire.say(writer, "handing_over" if why in ("outdated", "recovering") else why)
+            ConnectorStream.say(writer, "handing_over" if why in ("outdated", "recovering") else why)
             writer.close()
         await self._callers.cancel()
         await self._parts.tasks.cancel()
         store = self._parts.store
-        if store.ground.problem():
+        if store.state_files.problem():
             rescue.close_displaced(store, self._parts.database)
         else:
             store.close()
         log.info("hub left", why=why)
         if store.is_damaged and why == "recovering":
-            raise Damaged(store.problem)
+            raise DatabaseDamaged(store.problem)
 
     async def _serve_caller(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         self._writers.add(writer)
@@ -177,9 +179,9 @@ class Hub:
                 self.leave("outdated")
                 # A resident hub restarts itself. Otherwise this connector starts the new hub, and the other connectors
                 # wait for that.
-                Wire.say(writer, "handing_over" if self._resident else "ending")
-            elif self._farewell.done():
-                Wire.say(writer, "ending")
+                ConnectorStream.say(writer, "handing_over" if self._resident else "ending")
+            elif self._exit_reason.done():
+                ConnectorStream.say(writer, "ending")
             elif hello.version.startswith("0.1."):
                 await _turn_away(hello, reader, writer)
             elif hello.control:
@@ -213,12 +215,12 @@ class Hub:
         refusals = {name: self.supervisor.request(name, hello.env) for name in names}
         # A standalone program with a one-way bridge has no use for the `reply` tool.
         two_way = not self._standalone or any(
-            each.has(Sends) or (each.bound and each.bridge.companions())
+            each.has(Sends) or (each.has_settings and each.bridge.companions())
             for each in (self.bridges[name] for name in names if not refusals[name])
         )
-        connection = Connection(
+        connection = McpConnection(
             self._parts.handlers,
-            wire=Wire(reader, writer),
+            stream=ConnectorStream(reader, writer),
             hello=hello,
             bridges=self.bridges,
             refusals=refusals,
@@ -232,13 +234,13 @@ class Hub:
     async def _serve_control(self, hello: Hello, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         """Answers a `channelkit` command's requests."""
         self._welcome(hello, writer)
-        wire, pending = Wire(reader, writer), Tasks()
+        stream, pending = ConnectorStream(reader, writer), Tasks()
 
         async def answer(request: dict[str, object]) -> None:
             try:
-                wire.write({"result": await self._parts.control.answer(request, hello.env)})
+                stream.write({"result": await self._parts.control.answer(request, hello.env)})
             except Exception as error:
-                wire.write({"error": explain(error)})
+                stream.write({"error": explain(error)})
 
         try:
             # Requests are answered in tasks while this goes on reading, so that a long wait ends when its caller goes.
@@ -255,10 +257,10 @@ class Hub:
 
     async def _linger(self) -> None:
         """Makes the hub leave once it has been idle for `hub.linger_s`, after telling people what is still waiting."""
-        while not self._farewell.done():
-            await self._parts.lifetime.wait_for_end()
+        while not self._exit_reason.done():
+            await self._parts.idle_timer.wait_for_end()
             await self._parts.dispatcher.send_before_leaving()
-            if self._parts.lifetime.is_over:
+            if self._parts.idle_timer.is_over:
                 self.leave("ending")
 
     async def _keep_beating(self, at_each_beat: Callable[[], object] | None) -> None:
@@ -276,13 +278,13 @@ class Hub:
                 parts.schedule.note_change()
             await self._clock.sleep(HEARTBEAT_S)
 
-    def _check_ground(self) -> float:
+    def _check_state_files(self) -> float:
         """Makes the hub leave if its files have been moved or its database is damaged. Returns when to check again."""
         store = self._parts.store
-        problem = store.ground.problem() or (store.problem if store.is_damaged else "")
-        if problem and not self._farewell.done():
+        problem = store.state_files.problem() or (store.problem if store.is_damaged else "")
+        if problem and not self._exit_reason.done():
             log.error("the hub cannot go on", problem=problem)
-            self.leave("recovering" if store.ground.holds(self._parts.database.parent) else "ending")
+            self.leave("recovering" if store.state_files.holds(self._parts.database.parent) else "ending")
         return self._clock.steady() + STATE_FILES_CHECKED_S
 
     def _start_configured(self) -> float:
@@ -302,7 +304,7 @@ class Hub:
 async def _turn_away(hello: Hello, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
     """Answers each request from a caller of version 0.1, which this hub cannot serve, with an error that says so."""
     log.warning("a caller was turned away", pid=hello.pid, problem=TOO_OLD)
-    Wire.say(writer, "welcome")  # Without a welcome, the caller would show nothing that the hub says.
+    ConnectorStream.say(writer, "welcome")  # Without a welcome, the caller would show nothing that the hub says.
     while line := await reader.readline():
         match json.loads(line):
             case {"do": _}:

@@ -9,11 +9,11 @@ import asyncio
 import structlog
 
 from channelkit.access.bridge_handle import Bridges
-from channelkit.approvals.calls import Calls
+from channelkit.approvals.calls import PendingCalls
 from channelkit.approvals.questions import Questions
-from channelkit.approvals.states import Cause
+from channelkit.approvals.states import CloseCause
 from channelkit.claude.client import started_at
-from channelkit.claude.connection import Connection
+from channelkit.claude.connection import McpConnection
 from channelkit.claude.transcript_watcher import TranscriptWatcher
 from channelkit.clock import iso
 from channelkit.config.registry import LOCAL
@@ -21,9 +21,8 @@ from channelkit.delivery.choosing import choose_for
 from channelkit.inbound.away_mode import AwayMode
 from channelkit.outbound import choices
 from channelkit.schedule import NEVER
-from channelkit.sessions.observations import Gap
-from channelkit.sessions.session import Connection as SessionConnection
-from channelkit.sessions.session import Session, Sessions
+from channelkit.sessions.observations import HooksMissed
+from channelkit.sessions.session import Session, SessionConnection, Sessions
 from channelkit.sessions.turn import Phase
 from channelkit.store import ids
 from channelkit.store.store import Store
@@ -51,7 +50,7 @@ class SessionLifecycle:
         bridges: Bridges,
         sessions: Sessions,
         transcripts: TranscriptWatcher,
-        calls: Calls,
+        calls: PendingCalls,
         questions: Questions,
         away: AwayMode,
         tasks: Tasks,
@@ -66,12 +65,12 @@ class SessionLifecycle:
         self._away = away
         self._tasks = tasks
         self._started_at = store.clock.steady()
-        self._joined: dict[Connection, set[str]] = {}
+        self._joined: dict[McpConnection, set[str]] = {}
         """The open connections, each with the failed bridges that its session has been told of."""
         self._ending: set[Session] = set()
         """The sessions that are being ended."""
 
-    def join(self, connection: Connection) -> Session:
+    def join(self, connection: McpConnection) -> Session:
         """Adds a connection to its session, which may be new or may be returning, and returns that session."""
         hello = connection.hello
         self.review()
@@ -81,12 +80,12 @@ class SessionLifecycle:
         returning = not session.connections
         # Only a connector that was there throughout can report the hooks that the hub missed. With a new one, a running
         # turn is no longer certain.
-        replaced = returning and hello.pid not in dict(session.memory.connectors)
+        replaced = returning and hello.pid not in dict(session.saved.connectors)
         under_way = session.turn.phase is not Phase.IDLE or bool(session.turn.queued)
         self._joined[connection] = set()
         self._transcripts.expect(session, hello.env)
         if under_way and replaced:
-            self._store.commit_soon(lambda: self._sessions.observe(session, Gap()))
+            self._store.commit_soon(lambda: self._sessions.observe(session, HooksMissed()))
         # Someone at the terminal may have answered a prompt while no hub was running.
         if self._store.prompts.unclosed(session.seq):
             self._store.commit_soon(lambda: self._transcripts.read(session))
@@ -95,7 +94,7 @@ class SessionLifecycle:
         log.info("session joined", session=session.name, state=session.state)
         return session
 
-    def leave(self, connection: Connection) -> None:
+    def leave(self, connection: McpConnection) -> None:
         if self._joined.pop(connection, None) is not None and (session := connection.session):
             self._connect(session, [each for each in session.connections if each is not connection])
 
@@ -153,14 +152,14 @@ class SessionLifecycle:
             self._ending.add(session)
             self._tasks.spawn(self._end(session))
 
-    async def _warm_up(self, session: Session, connection: Connection, returning: bool) -> None:
+    async def _warm_up(self, session: Session, connection: McpConnection, returning: bool) -> None:
         """Lets events be pushed to a connection, once Claude Code will no longer drop them."""
         await self._clock.sleep(0 if connection.worker else WARM_UP_S)
         if returning and connection in self._joined:
             # After a break in the connection, a push that left no trace may never have arrived. So it is queued again.
             await self._read_transcript(session)
-            await self._store.insist(
-                lambda: self._store.events.put_back(self._store.pushes.lapse_untraced(session.seq))
+            await self._store.commit_with_retries(
+                lambda: self._store.events.put_back(self._store.pushes.release_untraced(session.seq))
             )
         self._sessions.mark_ready(session, connection)
         self.tell_of_failures()
@@ -173,8 +172,8 @@ class SessionLifecycle:
         """
 
         def close_prompts() -> None:
-            self._questions.close(session, Cause.SESSION_ENDED)
-            self._calls.close_all(session, Cause.SESSION_ENDED)
+            self._questions.close(session, CloseCause.SESSION_ENDED)
+            self._calls.close_all(session, CloseCause.SESSION_ENDED)
 
         def release() -> None:
             if not session.connections:
@@ -186,13 +185,13 @@ class SessionLifecycle:
                 self._sessions.forget(session)
 
         try:
-            await self._store.insist(close_prompts)
+            await self._store.commit_with_retries(close_prompts)
             await self._read_transcript(session)
-            if session.memory.transcript and self._store.pushes.oldest_unseen(session.seq):
+            if session.saved.transcript and self._store.pushes.oldest_unseen(session.seq):
                 await self._clock.sleep(LATE_TRANSCRIPT_S)
                 await self._read_transcript(session)
             await self._store.committed.until(lambda: not session.turn.endings, LAST_ANSWER_S)
-            await self._store.insist(release)
+            await self._store.commit_with_retries(release)
             log.info("session ended", session=session.name)
         finally:
             self._ending.discard(session)
@@ -201,7 +200,7 @@ class SessionLifecycle:
         """Takes the buttons off the choices that a session offered. A worker's stay, since a tap resumes its
         conversation.
         """
-        if session.memory.worker:
+        if session.saved.worker:
             return
         for row in self._store.outbox.open_choices(session.seq):
             if row.bridge in self._bridges:
@@ -217,20 +216,20 @@ class SessionLifecycle:
         """Queues again the events of a worker that ended in the middle of a turn, since no person saw how far
         it got.
         """
-        if session.memory.worker and session.turn.phase is not Phase.IDLE:
+        if session.saved.worker and session.turn.phase is not Phase.IDLE:
             for each in session.turn.inputs:
                 self._store.events.unsee(self._store.events.covered_by(each.tag))
-        if session.is_blameless:
+        if session.spares_attempts:
             self._store.pushes.forget_held(session.seq)
 
     async def _read_transcript(self, session: Session) -> None:
-        while await self._store.insist(lambda: self._transcripts.read(session)):
+        while await self._store.commit_with_retries(lambda: self._transcripts.read(session)):
             await asyncio.sleep(0)
 
 
 def _may_be_alive(session: Session) -> bool:
     """Returns whether any of the session's connectors is still running."""
     try:
-        return any(abs(started_at(pid) - started) < 2 for pid, started in session.memory.connectors)
+        return any(abs(started_at(pid) - started) < 2 for pid, started in session.saved.connectors)
     except OSError:  # With no file descriptor left, that cannot be known. The next review looks again.
         return True

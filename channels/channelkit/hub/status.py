@@ -14,7 +14,7 @@ from channelkit.config.config_file import ConfigFile
 from channelkit.config.registry import LOCAL
 from channelkit.counters import Counters
 from channelkit.delivery.waits import Waits
-from channelkit.hub.lifetime import Lifetime
+from channelkit.hub.idle_timer import IdleTimer
 from channelkit.notices.refusals import Refusals
 from channelkit.sessions import activity
 from channelkit.sessions.session import Session, Sessions
@@ -36,7 +36,7 @@ class Status:
         counters: Counters,
         waits: Waits,
         refusals: Refusals,
-        lifetime: Lifetime,
+        idle_timer: IdleTimer,
     ) -> None:
         self.changed = Signal(store.clock)
         """Fires when anything stored, or anything in the status, has changed."""
@@ -48,7 +48,7 @@ class Status:
         self._counters = counters
         self._waits = waits
         self._refusals = refusals
-        self._lifetime = lifetime
+        self._idle_timer = idle_timer
         for source in (store.committed, bridges.changed, sessions.changed):
             source.watchers.append(self.changed.fire)
 
@@ -63,7 +63,7 @@ class Status:
         sessions = [_session(store, session) for session in self._sessions if session.present]
         hub = {"pid": os.getpid(), "version": __version__, "problem": redact(" | ".join(filter(None, problems)))}
         return {
-            "hub": hub | self._lifetime.described(has_sessions=bool(sessions)),
+            "hub": hub | self._idle_timer.described(has_sessions=bool(sessions)),
             "bridges": list(map(_bridge, bridges)),
             "sessions": sessions,
             "events": store.events.counts(),
@@ -98,27 +98,27 @@ def _bridge(handle: BridgeHandle) -> dict[str, Any]:
 
 
 def _session(store: Store, session: Session) -> dict[str, Any]:
-    terminals = () if session.memory.worker else session.connections
-    doing, away = activity.of(store, session), session.memory.away
+    terminals = () if session.saved.worker else session.connections
+    doing, away = activity.of(store, session), session.saved.away
     detail = "; ".join(dict.fromkeys(problem for each in session.connections for problem in each.problems))
     if not session.connections:
         detail = "reconnecting"
-    elif session.stopped_at:
+    elif session.suspended_at:
         detail = "its process is suspended or gone; resume it with `fg`"
     elif session.state == "unresponsive":
         detail = "it was sent events and shows no sign of them; run `channelkit doctor`"
     return {
         "name": session.name,
         "state": session.state,
-        "cwd": session.memory.cwd,
+        "cwd": session.saved.cwd,
         "detail": detail,
-        "bridges": session.memory.serves,
-        "hooks": session.memory.has_hooks,
-        "permission_mode": session.memory.permission_mode,
-        "channel_on": session.memory.channel_on,
+        "bridges": session.saved.serves,
+        "hooks": session.saved.has_hooks,
+        "permission_mode": session.saved.permission_mode,
+        "channel_on": session.saved.channel_on,
         "doing": doing.named if doing else "",
         "doing_since": iso(store.clock.wall(doing.since)) if doing else None,
-        "worker": bool(session.memory.worker),
+        "worker": bool(session.saved.worker),
         "away": away.chat_id if away else "",
         "switches": sorted({name for each in terminals for name in switches_in(each.client.env)}),
     }

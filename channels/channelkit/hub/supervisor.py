@@ -66,7 +66,7 @@ class Supervisor:
         """How many connected sessions have asked for each bridge by name."""
         self._had_table: set[str] = set()
         """The bridges that have had a table in config.toml. Such a bridge is stopped if its table is removed."""
-        self._ever_bound: set[str] = set()
+        self._had_settings: set[str] = set()
         """The bridges that have had valid settings, and so are past their first start."""
         self._due: set[str] = set()
         """The bridges that `start_due` will start."""
@@ -91,7 +91,7 @@ class Supervisor:
                 handle.env = env
             if handle.phase == "removed":
                 self._had_table.discard(name)
-                self._ever_bound.discard(name)
+                self._had_settings.discard(name)
                 handle.loaded = None  # This is a first start again, so the bridge gets a new instance.
             handle.enter("starting")
         else:
@@ -157,7 +157,7 @@ class Supervisor:
     def _remove(self, handle: BridgeHandle) -> None:
         async def unbind() -> None:
             async with self._running[handle.name]:
-                handle.bound = False
+                handle.has_settings = False
                 handle.enter("removed", "its table was removed from config.toml")
                 log.info("bridge removed", bridge=handle.name)
 
@@ -177,8 +177,8 @@ class Supervisor:
             handle.access = AccessFile(handle.name, handle.env)
             handle.access.current()
         bridge.core = self._core_for(handle)
-        handle.bind(bridge, first_start=handle.name not in self._ever_bound)
-        self._ever_bound.add(handle.name)
+        handle.bind(bridge, first_start=handle.name not in self._had_settings)
+        self._had_settings.add(handle.name)
         if self._config_file.or_defaults().mentions(handle.name):
             self._had_table.add(handle.name)
         for companion in bridge.companions():
@@ -240,7 +240,7 @@ class Supervisor:
 
         A session that has no token must not take away the one that the bridge is retrying with.
         """
-        if not handle.bound:
+        if not handle.has_settings:
             return True
         try:
             _, merged = registry.resolve(handle.bridge, self._config_file.current(), env)
@@ -250,7 +250,7 @@ class Supervisor:
 
     def _conflict(self, handle: BridgeHandle, env: Mapping[str, str]) -> str:
         """Returns why this environment cannot share the running bridge, or an empty string if it can."""
-        if not handle.bound:
+        if not handle.has_settings:
             return ""
         bridge, other = handle.bridge, ""
         if bridge.access_file and bridge_folder(handle.name, env) != bridge_folder(handle.name, handle.env):

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from channelkit.access.bridge_handle import BridgeHandle, Bridges
 from channelkit.api.bridge import Bridge
-from channelkit.approvals.calls import Calls
-from channelkit.approvals.copies import Copies
+from channelkit.approvals.approver_cards import ApproverCards
+from channelkit.approvals.calls import PendingCalls
 from channelkit.approvals.kinds import PromptKind
 from channelkit.approvals.plans import Plans
 from channelkit.approvals.posts import Posts
@@ -18,8 +18,9 @@ from channelkit.approvals.prompts import Prompts
 from channelkit.approvals.questions import Questions
 from channelkit.approvals.relay import Relay
 from channelkit.approvals.verdicts import Verdicts
-from channelkit.claude.addresses import Addresses
+from channelkit.claude.addresses import AddressResolver
 from channelkit.claude.alert_answers import AlertAnswers
+from channelkit.claude.blocked_turns import BlockedTurnReporter
 from channelkit.claude.built_in_tools import BuiltInTools
 from channelkit.claude.client_status import ClientStatus
 from channelkit.claude.connection import Handlers
@@ -31,13 +32,12 @@ from channelkit.claude.progress import Progress
 from channelkit.claude.replies import Replies
 from channelkit.claude.tools import Toolbox
 from channelkit.claude.transcript_watcher import TranscriptWatcher
-from channelkit.claude.turn_news import TurnNews
 from channelkit.clock import Clock
 from channelkit.config.config_file import ConfigFile
 from channelkit.counters import Counters
-from channelkit.delivery.handover import Handover
-from channelkit.delivery.interventions import Interventions
+from channelkit.delivery.event_actions import EventActions
 from channelkit.delivery.outcomes import Outcomes
+from channelkit.delivery.pusher import EventPusher
 from channelkit.delivery.router import Router
 from channelkit.delivery.typing_indicator import TypingIndicator
 from channelkit.delivery.waits import Waits
@@ -46,36 +46,36 @@ from channelkit.hub.bridge_core import BridgeCore
 from channelkit.hub.control import Control
 from channelkit.hub.file_watch import FileWatch
 from channelkit.hub.housekeeping import Housekeeping
-from channelkit.hub.lifetime import Lifetime
+from channelkit.hub.idle_timer import IdleTimer
 from channelkit.hub.session_lifecycle import SessionLifecycle
 from channelkit.hub.status import Status
 from channelkit.hub.supervisor import Supervisor
-from channelkit.inbound.admission import Admission
 from channelkit.inbound.attachments import AttachmentStore
 from channelkit.inbound.away_mode import AwayMode
 from channelkit.inbound.chat_commands import DECLARED
 from channelkit.inbound.commands import CommandParts, Commands
 from channelkit.inbound.diff_command import DiffCommand
+from channelkit.inbound.event_writer import EventWriter
 from channelkit.inbound.intake import Intake
+from channelkit.inbound.pairing import PairingHandler
 from channelkit.inbound.status_command import StatusCommand
-from channelkit.inbound.strangers import Strangers
 from channelkit.inbound.taps import Taps
 from channelkit.inbound.voice_notes import VoiceNotes
 from channelkit.notices.dispatcher import Dispatcher
-from channelkit.notices.draft import Facts
+from channelkit.notices.draft import NoticeContext
 from channelkit.notices.events import EventNotices
 from channelkit.notices.refusals import Refusals
-from channelkit.outbound.file_rules import FileRulebook
+from channelkit.outbound.file_rules import FileRulesBuilder
 from channelkit.outbound.outbox import Outbox
 from channelkit.outbound.sender import OutboxSender
 from channelkit.schedule import Review, Schedule
-from channelkit.sessions.evidence import Evidence
+from channelkit.sessions.evidence import EvidenceRecorder
 from channelkit.sessions.session import Sessions
 from channelkit.store import schema
 from channelkit.store.prompts import Kind
 from channelkit.tasks import Loop, Tasks
-from channelkit.workers.orders import Orders
-from channelkit.workers.staff import Staff
+from channelkit.workers.commands import WorkerCommands
+from channelkit.workers.pool import WorkerPool
 
 
 class Wiring:
@@ -98,25 +98,25 @@ class Wiring:
         self.bridges = bridges = Bridges(config_file, clock)
         self.sessions = sessions = Sessions(store)
         counters = Counters()
-        self.evidence = evidence = Evidence(store, sessions, counters, tasks)
+        self.evidence = evidence = EvidenceRecorder(store, sessions, counters, tasks)
 
         # Sending messages to platforms, and pushing events to sessions.
         sender = OutboxSender(store, bridges, config_file, tasks)
         outbox = Outbox(store, bridges, sender)
         waits = Waits(store, sessions, config_file)
-        interventions = Interventions(store)
+        event_actions = EventActions(store)
         self.outcomes = outcomes = Outcomes(store, sessions, waits, config_file)
-        router = Router(store, sessions, config_file, waits, Handover(store, bridges, sessions))
+        router = Router(store, sessions, config_file, waits, EventPusher(store, bridges, sessions))
 
         # Notices and the status.
         event_notices = EventNotices(store, config_file)
         refusals = Refusals(store)
-        store.events.followers = [event_notices]
+        store.events.listeners = [event_notices]
         sender.when_lost.append(refusals.count_lost)
-        facts = Facts(store=store, config_file=config_file, bridges=bridges, sessions=sessions, waits=waits)
+        facts = NoticeContext(store=store, config_file=config_file, bridges=bridges, sessions=sessions, waits=waits)
         self.dispatcher = Dispatcher(facts, outbox)
         sender.take_back_notice = self.dispatcher.take_back
-        self.lifetime = Lifetime(clock, config_file)
+        self.idle_timer = IdleTimer(clock, config_file)
         self.status = status = Status(
             store=store,
             database=self.database,
@@ -126,29 +126,29 @@ class Wiring:
             counters=counters,
             waits=waits,
             refusals=refusals,
-            lifetime=self.lifetime,
+            idle_timer=self.idle_timer,
         )
 
         # Prompts, their cards and their answers.
-        self.copies = copies = Copies(store, bridges, outbox, spool)
-        self.prompts = prompts = Prompts(store, sessions, copies, counters)
-        self.calls = calls = Calls(store, sessions, prompts, copies)
-        self.relay = relay = Relay(store, sessions, prompts, copies, calls)
-        self.plans = plans = Plans(store, sessions, prompts, copies, calls)
-        self.posts = posts = Posts(store, bridges, sessions, prompts, copies, outbox)
-        self.questions = questions = Questions(store, prompts, copies)
+        self.approver_cards = approver_cards = ApproverCards(store, bridges, outbox, spool)
+        self.prompts = prompts = Prompts(store, sessions, approver_cards, counters)
+        self.calls = calls = PendingCalls(store, sessions, prompts, approver_cards)
+        self.relay = relay = Relay(store, sessions, prompts, approver_cards, calls)
+        self.plans = plans = Plans(store, sessions, prompts, approver_cards, calls)
+        self.posts = posts = Posts(store, bridges, sessions, prompts, approver_cards, outbox)
+        self.questions = questions = Questions(store, prompts, approver_cards)
         self.kinds: dict[Kind, PromptKind] = {kind.name: kind for kind in (relay, plans, posts, questions)}
-        verdicts = Verdicts(store, bridges, sessions, copies, self.kinds, outbox)
+        verdicts = Verdicts(store, bridges, sessions, approver_cards, self.kinds, outbox)
 
         # Storing events and their files.
         attachments = AttachmentStore(store, state / "inbox", tasks)
-        admission = Admission(store, config_file, bridges, sessions, attachments, tasks, event_notices)
-        strangers = Strangers(store)
-        away = AwayMode(store, bridges, sessions, admission)
-        rulebook = FileRulebook(state, attachments.folder, config_file, bridges)
+        event_writer = EventWriter(store, config_file, bridges, sessions, attachments, tasks, event_notices)
+        pairing_handler = PairingHandler(store)
+        away = AwayMode(store, bridges, sessions, event_writer)
+        rules_builder = FileRulesBuilder(state, attachments.folder, config_file, bridges)
 
         # Claude's tools, and Claude Code's hooks.
-        addresses = Addresses(store, bridges)
+        addresses = AddressResolver(store, bridges)
         transcripts = TranscriptWatcher(store, sessions, evidence, tasks)
         replies = Replies(
             store=store,
@@ -164,7 +164,7 @@ class Wiring:
         )
         tools = BuiltInTools(
             store=store,
-            rulebook=rulebook,
+            rules_builder=rules_builder,
             bridges=bridges,
             attachments=attachments,
             addresses=addresses,
@@ -180,13 +180,13 @@ class Wiring:
             sessions=sessions,
             evidence=evidence,
             transcripts=transcripts,
-            copies=copies,
+            approver_cards=approver_cards,
             calls=calls,
             relay=relay,
             plans=plans,
             questions=questions,
             progress=progress,
-            blocked_turns=TurnNews(store, bridges, sessions, addresses, away),
+            blocked_turns=BlockedTurnReporter(store, bridges, sessions, addresses, away),
             away=away,
         )
         clients = ClientStatus(store, sessions, transcripts, router)
@@ -213,7 +213,7 @@ class Wiring:
         self.handlers = Handlers(self.lifecycle, hooks, transcripts, partial(Toolbox, clock, bridges, tools))
 
         # Workers.
-        pool = Staff(
+        pool = WorkerPool(
             store=store,
             config_file=config_file,
             env=env,
@@ -221,11 +221,11 @@ class Wiring:
             sessions=sessions,
             handlers=self.handlers,
             tasks=tasks,
-            keep_hub=self.lifetime.held,
-            hires=state == config_file.path.parent,
+            keep_hub=self.idle_timer.held,
+            starts_workers=state == config_file.path.parent,
         )
-        worker_commands = Orders(
-            store=store, bridges=bridges, pool=pool, calls=calls, questions=questions, copies=copies
+        worker_commands = WorkerCommands(
+            store=store, bridges=bridges, pool=pool, calls=calls, questions=questions, approver_cards=approver_cards
         )
 
         # What comes in from bridges: messages, chat commands and taps.
@@ -234,10 +234,10 @@ class Wiring:
             bridges=bridges,
             sessions=sessions,
             waits=waits,
-            copies=copies,
+            approver_cards=approver_cards,
             away=away,
             status=StatusCommand(store, sessions, waits, refusals),
-            diff=DiffCommand(store, rulebook, outbox, spool, tasks),
+            diff=DiffCommand(store, rules_builder, outbox, spool, tasks),
             workers=worker_commands,
         )
         commands = Commands(command_parts, DECLARED)
@@ -245,13 +245,13 @@ class Wiring:
             store=store,
             sessions=sessions,
             outbox=outbox,
-            admission=admission,
-            strangers=strangers,
+            event_writer=event_writer,
+            pairing_handler=pairing_handler,
             commands=commands,
             verdicts=verdicts,
             counters=counters,
         )
-        taps = Taps(store, sessions, admission, commands, verdicts)
+        taps = Taps(store, sessions, event_writer, commands, verdicts)
 
         # Running the bridges, and answering the `channelkit` command.
         def core_for(handle: BridgeHandle) -> BridgeCore:
@@ -262,7 +262,7 @@ class Wiring:
                 taps=taps,
                 attachments=attachments,
                 outcomes=outcomes,
-                interventions=interventions,
+                event_actions=event_actions,
                 refusals=refusals,
                 status=status,
                 handle=handle,
@@ -283,9 +283,9 @@ class Wiring:
             store=store,
             bridges=bridges,
             waits=waits,
-            admission=admission,
-            strangers=strangers,
-            interventions=interventions,
+            event_writer=event_writer,
+            pairing_handler=pairing_handler,
+            event_actions=event_actions,
             supervisor=self.supervisor,
             status=status,
             counters=counters,
@@ -314,9 +314,9 @@ class Wiring:
             self.lifecycle.review,
             self.lifecycle.tell_of_failures,
             router.follow_settings,
-            clients.look_for_stopped,
+            clients.look_for_suspended,
             transcripts.review,
-            partial(strangers.confirm_pairings, bridges.values()),
+            partial(pairing_handler.confirm_pairings, bridges.values()),
             TypingIndicator(store, bridges, waits, tasks).review,
             pool.review,
             self.dispatcher.review,
@@ -326,7 +326,7 @@ class Wiring:
             relay.review,
             posts.review,
             prompts.hold_turns,
-            lambda: copies.review(config_file.hub.remind_s),
+            lambda: approver_cards.review(config_file.hub.remind_s),
             sessions.save_overdue,
             outcomes.review,
             progress.review,
@@ -338,5 +338,5 @@ class Wiring:
 
         # These two jobs run once, as the hub starts.
         self.kinds_that_end_with_the_hub = [name for name, kind in self.kinds.items() if kind.ends_with_the_hub]
-        tasks.spawn(store.insist(partial(prompts.close_held, self.kinds_that_end_with_the_hub)))
-        tasks.spawn(store.insist(housekeeping.follow_move))
+        tasks.spawn(store.commit_with_retries(partial(prompts.close_held, self.kinds_that_end_with_the_hub)))
+        tasks.spawn(store.commit_with_retries(housekeeping.follow_move))

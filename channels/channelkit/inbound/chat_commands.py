@@ -13,14 +13,14 @@ from channelkit.access.bridge_handle import BridgeHandle
 from channelkit.api.messages import Button, Command, Room
 from channelkit.delivery import destinations
 from channelkit.delivery.choosing import choose, choose_for, project_of_chat, session_at
-from channelkit.delivery.waits import Kind, Wait
+from channelkit.delivery.waits import Wait, WaitKind
 from channelkit.inbound.commands import CommandParts, Declaration, Handler, Request
 from channelkit.notices.owing import respond
 from channelkit.sessions.observations import StopAsked
 from channelkit.sessions.projects import Project
 from channelkit.sessions.session import Session
 from channelkit.sessions.turn import Phase
-from channelkit.store.chats import Tie
+from channelkit.store.chats import SessionSelector
 
 DECLARED: dict[str, Declaration] = {}
 # These are Claude Code's own commands. A person may try one from a chat, and is then told that it cannot work.
@@ -58,10 +58,10 @@ def _now(request: Request) -> str:
     if not own:
         return "No message of yours is waiting."
     why = parts.waits.target(own[-1])
-    if isinstance(why, Wait) and why.kind is Kind.NO_SESSION:
+    if isinstance(why, Wait) and why.kind is WaitKind.NO_SESSION:
         return f"Your message cannot be sent yet: {why.reason}."
     session = choose_for(parts.store, parts.sessions, own[-1])
-    if session and session.memory.worker:
+    if session and session.saved.worker:
         return "The worker will read it when its turn is over. Send /stop to end that turn now."
     parts.store.events.hurry([event.seq for event in own], parts.store.clock.steady())
     return "Sent into the running turn. Claude may treat it as a side note. For its full attention, send /stop first."
@@ -72,14 +72,14 @@ def _stop(request: Request) -> str:
     session = _session_meant(request)
     if session is None:
         return "No session is listening to this chat, so there is nothing to stop."
-    if not session.memory.has_hooks:
+    if not session.saved.has_hooks:
         return "/stop is not available from chat in this session: it has no hooks. Start it with `channelkit start`."
-    if not session.memory.channel_on:
+    if not session.saved.channel_on:
         return f"The session “{session.name}” has not shown that its channel is on, so it cannot be stopped from chat."
     if session.turn.phase is Phase.IDLE:
         return f"The session “{session.name}” is not in a turn, so there is nothing to stop."
     request.parts.sessions.observe(session, StopAsked(request.message.sender_name or request.message.sender))
-    if session.memory.worker:
+    if session.saved.worker:
         request.parts.workers.interrupt(session)
         return f"Stopping the worker “{session.name}”."
     return f"Claude will stop at its next tool call, in the session “{session.name}”. A running tool finishes first."
@@ -87,7 +87,7 @@ def _stop(request: Request) -> str:
 
 @_command("pending", "Show the open prompts again")
 def _pending(request: Request) -> str:
-    count = request.parts.copies.repeat_for(request.handle, request.message.sender)
+    count = request.parts.approver_cards.repeat_for(request.handle, request.message.sender)
     if not count:
         return "No prompt is open."
     return f"I have sent you the {count} open prompt(s) in private." if request.message.room else ""
@@ -106,7 +106,7 @@ def _away(request: Request) -> str:
 def _back(request: Request) -> str:
     """Turns away mode off for this chat's session, or else for every session whose turns go to the sender."""
     bridge, message, meant = request.handle.name, request.message, _session_meant(request)
-    aways = {each: each.memory.away for each in request.parts.sessions if each.memory.away}
+    aways = {each: each.saved.away for each in request.parts.sessions if each.saved.away}
     own = [each for each, away in aways.items() if (away.bridge, away.approver) == (bridge, message.sender)]
     found = [meant] if meant and meant in aways else own
     for session in found:
@@ -129,7 +129,7 @@ def _sessions(request: Request) -> str:
     parts, handle, message = request.parts, request.handle, request.message
     sessions, current = _serving(parts, handle), choose(parts.store, parts.sessions, handle.name, message.chat)
     lines = [
-        f"{'▶' if each is current else '•'} {each.name}: {parts.status.describe(each)} ({each.memory.cwd})"
+        f"{'▶' if each is current else '•'} {each.name}: {parts.status.describe(each)} ({each.saved.cwd})"
         for each in sessions
     ]
     listing = "\n".join([*lines, "Choose one with /use NAME."]) if lines else "No session is connected."
@@ -160,7 +160,7 @@ def _new(request: Request) -> str:
     if terminals := parts.sessions.terminals_in(project):
         name = terminals[0].name
         return f"The session “{name}” is open there, so no worker starts. To talk to it: /use {name}"
-    parts.store.chats.tie(handle.name, chat, Tie(project.folder))
+    parts.store.chats.set_selector(handle.name, chat, SessionSelector(project.folder))
     parts.workers.start(project)
     return f"This chat now talks to a worker in “{project.name}”, with a fresh conversation. Send /use to undo that."
 
@@ -216,7 +216,7 @@ def use_session(parts: CommandParts, handle: BridgeHandle, chat: str, name: str)
         return f"No session has that name. Connected: {', '.join(sessions) or 'none'}."
     chosen = sessions.get(name)
     elsewhere = _keep_destinations(parts, handle, chat, chosen)
-    parts.store.chats.tie(handle.name, chat, chosen.tie if chosen else Tie())
+    parts.store.chats.set_selector(handle.name, chat, chosen.selector if chosen else SessionSelector())
     answer = "This chat is not tied to a session. To tie it, send /use NAME."
     if chosen:
         parts.store.chats.note_session(handle.name, chat, chosen.seq)
@@ -235,7 +235,7 @@ def _keep_destinations(parts: CommandParts, handle: BridgeHandle, chat: str, cho
         session = choose_for(parts.store, parts.sessions, event)
         if session and not event.pinned_at:
             parts.store.events.keep_for([event.seq], session.seq)
-        label = session.name if session else event.tie.label
+        label = session.name if session else event.selector.label
         if label and not (session and session is chosen):
             elsewhere[label] += 1
     return elsewhere
@@ -252,11 +252,11 @@ def _session_meant(request: Request) -> Session | None:
         session = session_at(parts.store, parts.sessions, bridge, message.chat, place)
         # A notice can be about a session that does not use this bridge. This bridge's approvers may not command that
         # session.
-        may_command = session and request.handle in parts.bridges.with_companions(session.memory.serves)
+        may_command = session and request.handle in parts.bridges.with_companions(session.saved.serves)
         return session if may_command else None
     chosen = choose(parts.store, parts.sessions, bridge, message.chat)
     # A worker that an alert started belongs to no chat. It is meant if it is the only worker.
-    running = [each for each in _serving(parts, request.handle) if each.memory.worker]
+    running = [each for each in _serving(parts, request.handle) if each.saved.worker]
     return chosen or (running[0] if len(running) == 1 else None)
 
 

@@ -8,7 +8,7 @@ from typing import Protocol
 from channelkit.access import gate
 from channelkit.access.bridge_handle import BridgeHandle, Bridges
 from channelkit.api.messages import Button, Command, Message
-from channelkit.approvals.copies import Copies
+from channelkit.approvals.approver_cards import ApproverCards
 from channelkit.delivery.waits import Waits
 from channelkit.inbound.away_mode import AwayMode
 from channelkit.inbound.diff_command import DiffCommand
@@ -23,7 +23,7 @@ LONGEST_COMMAND = 1000
 _COMMAND = re.compile(r"\s*/([a-z]+)(?:\s+(.*?))?\s*", re.IGNORECASE | re.DOTALL)
 
 
-class WorkerOrders(Protocol):
+class WorkerControl(Protocol):
     """What a command can do to workers. `workers/commands.py` implements this."""
 
     def start(self, project: Project) -> None: ...
@@ -43,11 +43,11 @@ class CommandParts:
     bridges: Bridges
     sessions: Sessions
     waits: Waits
-    copies: Copies
+    approver_cards: ApproverCards
     away: AwayMode
     status: StatusCommand
     diff: DiffCommand
-    workers: WorkerOrders
+    workers: WorkerControl
 
 
 @dataclass(frozen=True, slots=True)

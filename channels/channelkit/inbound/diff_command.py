@@ -14,11 +14,11 @@ from channelkit.api.redaction import explain
 from channelkit.masking import masked
 from channelkit.outbound import file_rules, uncommitted
 from channelkit.outbound.composing import MOST_PARTS, parts
-from channelkit.outbound.file_rules import FileRulebook
+from channelkit.outbound.file_rules import FileRulesBuilder
 from channelkit.outbound.literal import one_line, visible
 from channelkit.outbound.outbox import Outbox
 from channelkit.outbound.rich_text import RichText
-from channelkit.outbound.uncommitted import Changes
+from channelkit.outbound.uncommitted import UncommittedChanges
 from channelkit.sessions.session import Session
 from channelkit.store.store import Store
 from channelkit.tasks import Tasks
@@ -32,7 +32,7 @@ class DiffCommand:
     """Answers `/diff` in the background, since git can be slow."""
 
     _store: Store
-    _rulebook: FileRulebook
+    _rules_builder: FileRulesBuilder
     _outbox: Outbox
     _spool: Path
     _tasks: Tasks
@@ -48,7 +48,7 @@ class DiffCommand:
         self._under_way.add(asked)
         like, env = Outgoing(chat), session.connections[0].client.env if session.connections else handle.env
         try:
-            rules = self._rulebook.of(session, env)
+            rules = self._rules_builder.of(session, env)
             changes = await asyncio.to_thread(uncommitted.read, rules, env)
             patch = await asyncio.to_thread(lambda: visible(masked(changes.patch).replace("\r\n", "\n")))
             messages = [
@@ -59,7 +59,9 @@ class DiffCommand:
             messages = [replace(like, text=f"The changes in “{session.name}” cannot be shown: {explain(error)}.")]
         finally:
             self._under_way.discard(asked)
-        await self._store.insist(partial(self._outbox.add, handle, messages, "approvers_chat", session=session.seq))
+        await self._store.commit_with_retries(
+            partial(self._outbox.add, handle, messages, "approvers_chat", session=session.seq)
+        )
 
     def _showing(self, handle: BridgeHandle, patch: str, like: Outgoing) -> Iterator[Outgoing]:
         """Yields the patch as a file if the bridge can send it, and otherwise as a few messages."""
@@ -75,7 +77,7 @@ class DiffCommand:
                 yield replace(like, text="The rest of the patch is too long for this chat.")
 
 
-def _summary(session: Session, checkout: Path, changes: Changes) -> str:
+def _summary(session: Session, checkout: Path, changes: UncommittedChanges) -> str:
     files = changes.files
     added, removed = (sum(int(each[column]) for each in files if each[column] != "-") for column in (0, 1))
     if files:
@@ -85,7 +87,7 @@ def _summary(session: Session, checkout: Path, changes: Changes) -> str:
         state = "no uncommitted changes that can be shown."
     else:
         state = "no uncommitted changes."
-    where = "" if checkout == Path(session.memory.cwd) else f", in the worktree {one_line(checkout.name, 100)},"
+    where = "" if checkout == Path(session.saved.cwd) else f", in the worktree {one_line(checkout.name, 100)},"
     lines = [f"“{session.name}”{where} has {state}"]
     lines += [
         f"{one_line(masked(name), 100)}  {'binary' if plus == '-' else f'+{plus} −{minus}'}"

@@ -27,9 +27,9 @@ from channelkit.config.tables import describe
 from channelkit.counters import Counters
 from channelkit.delivery import destinations
 from channelkit.inbound import quotes
-from channelkit.inbound.admission import Admission, dedupe_keys
 from channelkit.inbound.commands import Commands
-from channelkit.inbound.strangers import Strangers
+from channelkit.inbound.event_writer import EventWriter, dedupe_keys
+from channelkit.inbound.pairing import PairingHandler
 from channelkit.notices.owing import respond
 from channelkit.outbound.literal import one_line
 from channelkit.outbound.outbox import Outbox
@@ -49,8 +49,8 @@ class Intake:
     store: Store
     sessions: Sessions
     outbox: Outbox
-    admission: Admission
-    strangers: Strangers
+    event_writer: EventWriter
+    pairing_handler: PairingHandler
     commands: Commands
     verdicts: Verdicts
     counters: Counters
@@ -88,14 +88,14 @@ class Intake:
         )
 
     def _gate(self, handle: BridgeHandle, message: Message) -> Receipt | None:
-        if self.strangers.claims_code(handle, message):
-            self.admission.remember(handle, message)
+        if self.pairing_handler.claims_code(handle, message):
+            self.event_writer.remember(handle, message)
             return Receipt("handled")
         if not gate.admits(handle, message.sender, message.room, bot=message.bot):
-            self.strangers.greet(handle, message)
+            self.pairing_handler.greet(handle, message)
             return Receipt("refused", detail="the sender is not allowlisted")
         # In an album, only the first part carries the mention, so its later parts need none.
-        if not gate.is_addressed(handle, message) and not self.admission.event_continued_by(handle, message):
+        if not gate.is_addressed(handle, message) and not self.event_writer.event_continued_by(handle, message):
             return Receipt("refused", detail="the message does not mention the bot")
         return None
 
@@ -115,19 +115,19 @@ class Intake:
         self.commands.run(handle, message, declared, argument)
         if declared.passes_words_on and (argument or message.attachments):
             return None
-        self.admission.remember(handle, message)
+        self.event_writer.remember(handle, message)
         return Receipt("handled")
 
     def _verdict(self, handle: BridgeHandle, message: Message) -> Receipt | None:
         if not (attempt := self.verdicts.recognise(handle, message)):
             return None
-        ruling = self.verdicts.rule(handle, message, attempt)
-        if ruling.needs_notice:
-            respond(self.store, handle.name, message.chat, ruling.receipt.detail, buttons=ruling.buttons)
-        self.admission.pass_on_reason(handle, message, ruling)
-        if message.chat or ruling.receipt.status == "verdict":
-            self.admission.remember(handle, message)
-        return ruling.receipt
+        result = self.verdicts.rule(handle, message, attempt)
+        if result.needs_notice:
+            respond(self.store, handle.name, message.chat, result.receipt.detail, buttons=result.buttons)
+        self.event_writer.pass_on_reason(handle, message, result)
+        if message.chat or result.receipt.status == "verdict":
+            self.event_writer.remember(handle, message)
+        return result.receipt
 
     def _bot_loop(self, handle: BridgeHandle, message: Message) -> Receipt | None:
         if not (message.bot and message.chat):
@@ -141,7 +141,7 @@ class Intake:
     def _event(self, handle: BridgeHandle, message: Message) -> Receipt:
         quoted = self.outbox.quoted_by(handle.name, message)
         to = destinations.of_message(self.store, self.sessions, handle.name, message)
-        receipt = self.admission.admit(handle, quotes.gated(handle, message, quoted), to)
+        receipt = self.event_writer.admit(handle, quotes.gated(handle, message, quoted), to)
         if message.unreadable and message.expects_answer and not message.bot:
             what = one_line(message.unreadable, 200)
             text = f"Claude will get your message without this part, which cannot be passed on: {what}."

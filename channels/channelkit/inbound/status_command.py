@@ -36,10 +36,12 @@ class StatusCommand:
     _refusals: Refusals
 
     def answer(self, handle: BridgeHandle, message: Message) -> str:
-        approver, doubt = message.sender in gate.last_known_approvers(handle), handle.doubt()
+        approver, config_error = message.sender in gate.last_known_approvers(handle), handle.config_error()
         in_private = approver and not message.room
-        trusted = in_private and not doubt
-        lines = [f"You ({message.sender}) can chat" + (" and approve tool calls." if approver and not doubt else ".")]
+        trusted = in_private and not config_error
+        lines = [
+            f"You ({message.sender}) can chat" + (" and approve tool calls." if approver and not config_error else ".")
+        ]
         if session := choose(self._store, self._sessions, handle.name, message.chat):
             lines.append(f"This chat goes to the session “{session.name}”: {self.describe(session)}.")
             lines += self._doing(session, (handle.name, message.sender), trusted)
@@ -48,8 +50,8 @@ class StatusCommand:
             lines.append(f"This chat goes to a worker{where}, which starts with your next message.")
         else:
             lines.append("No session is listening to this chat. Messages are kept until one is.")
-        if in_private and session and session.memory.permission_mode:
-            lines.append(f"Its permission mode is {session.memory.permission_mode}.")
+        if in_private and session and session.saved.permission_mode:
+            lines.append(f"Its permission mode is {session.saved.permission_mode}.")
         for each in self._sessions.projects.values() if in_private else ():
             lines.append(
                 f"The worker “{each.name}” has cost ${each.spent_usd:.2f} of ${each.settings.budget_usd:.2f} today."
@@ -64,13 +66,13 @@ class StatusCommand:
                 lines += (f"{each['text']}; {each['remedy']}." for each in listed[:MOST_LISTED])
         elif waiting and (why := self._waits.why(waiting[0])):
             lines.append(f"The oldest is waiting because {why.reason}.")
-        if approver and (problem := handle.problem or doubt):
+        if approver and (problem := handle.problem or config_error):
             lines.append(f"Problem: {problem}" if in_private else "There is a problem. Send me /status in private.")
         return "\n".join(lines)
 
     def describe(self, session: Session) -> str:
         """Returns a few words on the session's state."""
-        if session.stopped_at:
+        if session.suspended_at:
             return "suspended"
         state = _STATES[session.state]
         return f"{state}, in a turn" if session.turn.is_running(self._store.clock.steady()) else state
@@ -79,13 +81,13 @@ class StatusCommand:
         """Yields lines on what Claude is doing. The command of a private turn is shown only to the approver who is
         away.
         """
-        clock, turn, away = self._store.clock, session.turn, session.memory.away
+        clock, turn, away = self._store.clock, session.turn, session.saved.away
         is_away_here = away is not None and (away.bridge, away.approver) == asker
         if doing := activity.of(self._store, session):
-            named = trusted and session.memory.channel_on
+            named = trusted and session.saved.channel_on
             when = f"since {moment(clock.wall(doing.since))} ({span(clock.steady() - doing.since)})"
             yield f"Claude is {doing.named if named else doing.plain} {when}."
-            is_theirs = not turn.is_the_terminals or is_away_here
+            is_theirs = not turn.is_private or is_away_here
             if named and is_theirs and doing.subject:
                 yield doing.subject
             if named and any(each.is_open for each in self._store.prompts.unclosed(session.seq)):

@@ -14,9 +14,9 @@ from channelkit.api.errors import Rejected
 from channelkit.api.messages import Message, Tap
 from channelkit.approvals.verdicts import Verdicts
 from channelkit.delivery import destinations
-from channelkit.inbound.admission import Admission
 from channelkit.inbound.chat_commands import use_session
 from channelkit.inbound.commands import ONLY_APPROVERS, Commands
+from channelkit.inbound.event_writer import EventWriter
 from channelkit.outbound import choices
 from channelkit.sessions.session import Sessions
 from channelkit.store.store import Store
@@ -36,7 +36,7 @@ class Taps:
 
     _store: Store
     _sessions: Sessions
-    _admission: Admission
+    _event_writer: EventWriter
     _commands: Commands
     _verdicts: Verdicts
 
@@ -68,10 +68,10 @@ class Taps:
         return use_session(self._commands.parts, handle, tap.chat, session.name)
 
     def _decide(self, handle: BridgeHandle, tap: Tap, token: str, action: str) -> str:
-        ruling = self._verdicts.tap(handle, tap, token, action)
+        result = self._verdicts.tap(handle, tap, token, action)
         given = Message(tap.text, tap.sender, tap.chat, sender_name=tap.sender_name, room=tap.room)
-        self._admission.pass_on_reason(handle, given, ruling)
-        return ruling.receipt.detail
+        self._event_writer.pass_on_reason(handle, given, result)
+        return result.receipt.detail
 
     def _deny_with_reason(self, handle: BridgeHandle, tap: Tap, seq: int) -> str:
         reason = self._store.prompts.reason(seq)
@@ -102,6 +102,6 @@ class Taps:
         quoting = replace(
             chosen, meta={"choice": "true"}, reply_to=row.message_id or "", reply_to_text=row.message.text
         )
-        self._admission.admit(handle, quoting, destinations.of_our_message(self._store, self._sessions, row))
+        self._event_writer.admit(handle, quoting, destinations.of_our_message(self._store, self._sessions, row))
         choices.close(self._store, handle, row, f"→ {label}")
         return f"Sent: {label}"

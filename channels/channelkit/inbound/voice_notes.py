@@ -19,7 +19,7 @@ from channelkit.store.attachments import AttachmentRow
 from channelkit.store.store import Store
 from channelkit.store.table import storable
 from channelkit.voice import models
-from channelkit.voice.listener import Listener
+from channelkit.voice.transcriber import Transcriber
 
 IDLE_S = 120
 """The transcribing process is closed after this long with no work."""
@@ -34,7 +34,7 @@ class VoiceNotes:
         self._config_file = config_file
         self._bridges = bridges
         self._attachments = attachments
-        self._listener = Listener()
+        self._transcriber = Transcriber()
         self._added = Signal(store.clock)
         store.attachments.watchers.append(lambda _: self._added.fire())
 
@@ -42,12 +42,12 @@ class VoiceNotes:
         try:
             while True:
                 # The note is read through a commit, so that nothing is decoded which a rollback would then take back.
-                while note := await self._store.insist(self._store.attachments.next_to_hear):
+                while note := await self._store.commit_with_retries(self._store.attachments.next_to_hear):
                     await self._hear(note)
                 if not await self._added.until(self._store.attachments.next_to_hear, IDLE_S):
-                    await self._listener.close()
+                    await self._transcriber.close()
         finally:
-            await self._listener.close()
+            await self._transcriber.close()
 
     async def _hear(self, note: AttachmentRow) -> None:
         text, unheard = note.transcript, ""
@@ -55,7 +55,7 @@ class VoiceNotes:
             text = text or storable(await self._transcribe(note))
         except Exception as error:  # Whatever has gone wrong, the note must not hold up the rest of its chat.
             unheard = storable(explain(error))
-        await self._store.insist(partial(self._record, note, text, unheard))
+        await self._store.commit_with_retries(partial(self._record, note, text, unheard))
 
     async def _transcribe(self, note: AttachmentRow) -> str:
         home, voice = self._config_file.path.parent, self._config_file.hub.voice
@@ -68,7 +68,7 @@ class VoiceNotes:
                 path = await self._downloaded(note)
         except TimeoutError:
             raise Rejected("it did not download in time") from None
-        return await self._listener.transcribe(models.folder(home, voice.model), path, voice.language)
+        return await self._transcriber.transcribe(models.folder(home, voice.model), path, voice.language)
 
     async def _downloaded(self, note: AttachmentRow) -> str:
         """Returns the path of the note's file, once it has been downloaded."""

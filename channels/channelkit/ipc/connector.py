@@ -18,7 +18,15 @@ from collections.abc import Callable
 from io import BufferedReader, BufferedWriter
 
 from channelkit.ipc.locations import home_folder
-from channelkit.ipc.socket import HUB_WORD_PREFIX, LONGEST_LINE_BYTES, TICK_S, HubStarter, Hung, Link, encode
+from channelkit.ipc.socket import (
+    HUB_WORD_PREFIX,
+    LONGEST_LINE_BYTES,
+    TICK_S,
+    HubConnection,
+    HubHung,
+    HubStarter,
+    encode,
+)
 
 HOOK_TOOL = "_hook"
 """Claude Code's hooks reach the hub as calls of this hidden tool."""
@@ -69,7 +77,7 @@ class Timeouts:
 USUAL_TIMEOUTS = Timeouts()
 
 
-class _Line:
+class _ClientLine:
     """A line from Claude Code, with the little that the connector needs to know about it."""
 
     def __init__(self, raw: bytes) -> None:
@@ -111,11 +119,11 @@ def _usable_id(value: object) -> str | int | None:
     return value if isinstance(value, str | int) else None
 
 
-def _gap() -> _Line:
+def _gap() -> _ClientLine:
     """Returns the hook that tells the hub of lost hooks. It is a request, so that it is repeated until a hub has taken
     it.
     """
-    line = _Line(
+    line = _ClientLine(
         encode({"id": GAP, "method": "tools/call", "params": {"name": HOOK_TOOL, "arguments": {"event": GAP}}})
     )
     line.mark_missed()
@@ -141,8 +149,8 @@ class Forwarder:
         """Sends a line to the hub. It is None while there is no hub to send to."""
         self._down_because = ""
         """Why no hub is expected soon. While this is set, requests get an error instead of waiting."""
-        self._waiting: deque[_Line] = deque()
-        self._in_flight: dict[str | int | None, _Line] = {}
+        self._waiting: deque[_ClientLine] = deque()
+        self._in_flight: dict[str | int | None, _ClientLine] = {}
         """The requests that the hub has been sent and has not answered, by ID."""
 
     @property
@@ -151,7 +159,7 @@ class Forwarder:
 
     def from_client(self, raw: bytes) -> None:
         if raw.strip():
-            line = _Line(raw if raw.endswith(b"\n") else raw + b"\n")
+            line = _ClientLine(raw if raw.endswith(b"\n") else raw + b"\n")
             with self._lock:
                 self._forward(line)
 
@@ -178,7 +186,7 @@ class Forwarder:
             self._write(raw)
         return ""
 
-    def take_up(self, send: Callable[[bytes], object]) -> None:
+    def resume(self, send: Callable[[bytes], object]) -> None:
         """Starts passing lines to a hub, beginning with those that have waited. `send` must not block."""
         with self._lock:
             self._send, self._down_because = send, ""
@@ -224,7 +232,7 @@ class Forwarder:
             for line in waiting:
                 self._forward(line)
 
-    def _forward(self, line: _Line) -> None:
+    def _forward(self, line: _ClientLine) -> None:
         """Sends one of Claude Code's lines to the hub or, if there is none, keeps it or answers it."""
         self._has_hooks |= line.is_hook
         is_cancellation = line.method == "notifications/cancelled"
@@ -253,7 +261,7 @@ class Forwarder:
                 # A request is already in `_in_flight`, and is dealt with when the reading thread notices the loss.
                 self._waiting.append(line)
 
-    def _keep(self, line: _Line) -> None:
+    def _keep(self, line: _ClientLine) -> None:
         """Keeps a line for the next hub. Past the limits, the oldest lines are dropped or answered with an error."""
         self._waiting.append(line)
         while len(self._waiting) > MOST_WAITING_LINES or (
@@ -264,7 +272,7 @@ class Forwarder:
             else:
                 self._answer_for_hub(oldest, "the channelkit hub is not running")
 
-    def _answer_for_hub(self, line: _Line, problem: str) -> None:
+    def _answer_for_hub(self, line: _ClientLine, problem: str) -> None:
         if line.is_hook:
             self._answer_hook(line)
             self._keep(line)
@@ -273,13 +281,13 @@ class Forwarder:
         elif line.id is not None:
             self._write_error(line.id, -32603, problem)
 
-    def _answer_hook(self, line: _Line) -> None:
+    def _answer_hook(self, line: _ClientLine) -> None:
         if not line.missed:
             self._write(encode({"jsonrpc": "2.0", "id": line.id, "result": _NOTHING_TO_SAY}))
             self._drop_ended_prompts(line)
             line.mark_missed()
 
-    def _drop_ended_prompts(self, hook: _Line) -> None:
+    def _drop_ended_prompts(self, hook: _ClientLine) -> None:
         """Drops the waiting permission requests if this hook says that their turn has ended."""
         arguments = hook.params.get("arguments")
         given = arguments if isinstance(arguments, dict) else {}
@@ -332,8 +340,8 @@ class Connector:
             try:
                 self._resume(link)
                 while True:
-                    self._heed(self._forwarder.from_hub(self._next_line(link)))
-            except Hung as hung:
+                    self._on_hub_leaving(self._forwarder.from_hub(self._next_line(link)))
+            except HubHung as hung:
                 self._forwarder.lose("hung")
                 link.close()
                 self._replace(hung)
@@ -341,21 +349,21 @@ class Connector:
                 self._forwarder.lose("went away")
                 link.close()
 
-    def _next_line(self, link: Link) -> bytes:
+    def _next_line(self, link: HubConnection) -> bytes:
         """Returns the hub's next line, or raises `HubHung`.
 
         A hub that is only slow keeps its connection, and learns afterwards of the hooks that were answered without it.
         """
         try:
             return link.read(self._timeouts.hangs_after_s)
-        except Hung as hung:
+        except HubHung as hung:
             _tell(f"{hung}, so hooks go on without it")
         self._forwarder.pause()
         raw = link.read(self._patience_s - self._timeouts.hangs_after_s)
-        self._take_up(link)
+        self._use_connection(link)
         return raw
 
-    def _replace(self, hung: Hung) -> None:
+    def _replace(self, hung: HubHung) -> None:
         if not hung.can_be_killed:
             self._forwarder.give_up_waiting(f"{hung}; see `channelkit status`")
             return
@@ -364,7 +372,7 @@ class Connector:
         self._hello["killed_hub"] = hung.pid
         self._patience_s *= 2  # The machine may be very slow, so the next hub is given more time.
 
-    def _connect(self) -> Link:
+    def _connect(self) -> HubConnection:
         """Returns a connection to a hub that has welcomed this connector. It keeps trying, and starts hubs, until it
         has one.
         """
@@ -372,18 +380,18 @@ class Connector:
         while True:
             problem = ""
             try:
-                link = Link(self._home, self._hello, self._patience_s, self._timeouts.tick_s)
+                link = HubConnection(self._home, self._hello, self._patience_s, self._timeouts.tick_s)
                 # The connector asks only once. Otherwise two installed versions could replace each other's hub for
                 # ever.
                 self._hello["replace_older"] = False
                 if link.word == "welcome":
                     return link
                 link.close()
-                self._heed(link.word)
+                self._on_hub_leaving(link.word)
             except (FileNotFoundError, ConnectionError):
                 if time.monotonic() >= self._start_after:
                     self._starter.start()
-            except Hung as hung:
+            except HubHung as hung:
                 self._replace(hung)
                 began = time.monotonic()
             except (OSError, ValueError) as error:
@@ -396,25 +404,25 @@ class Connector:
                 self._forwarder.give_up_waiting(problem)
             time.sleep(self._timeouts.tick_s / 2 if problem else 0.01)
 
-    def _heed(self, word: str) -> None:
+    def _on_hub_leaving(self, word: str) -> None:
         """Acts on the word with which a hub says why it is leaving."""
         if word == "stopped":
             self._start_after = float("inf")
         elif word == "handing_over":
             self._start_after = time.monotonic() + self._timeouts.handover_s
 
-    def _resume(self, link: Link) -> None:
+    def _resume(self, link: HubConnection) -> None:
         """Repeats the handshake to a new hub, and then passes lines to it."""
         self._hello.pop("killed_hub", None)
         if self._forwarder.initialize:
             link.send(self._forwarder.initialize)
             link.answer(self._patience_s)  # Claude Code has had this answer from an earlier hub, so it is dropped.
             link.send(self._forwarder.initialized)
-        self._take_up(link)
+        self._use_connection(link)
 
-    def _take_up(self, link: Link) -> None:
+    def _use_connection(self, link: HubConnection) -> None:
         self._start_after, self._starter.failure = 0.0, ""
-        self._forwarder.take_up(link.send)
+        self._forwarder.resume(link.send)
 
     def _write(self, raw: bytes) -> None:
         with self._stdout_lock:

@@ -11,8 +11,8 @@ import os
 import socket
 import time
 
-from channelkit.ipc.ground import identity
 from channelkit.ipc.locations import run_folder, socket_path
+from channelkit.ipc.state_files import identity
 
 OWN_PROCESS = "own"
 """The hub is a process of its own, which a connector may kill if it hangs."""
@@ -22,7 +22,7 @@ MAKING_WAY = "making_way"
 """The hub has let go of the lock so that it can start again, or so that another can take its place."""
 
 
-class Claim:
+class HubLock:
     """The lock and the listening socket, as the process that is the hub holds them."""
 
     def __init__(self, home: str, lock: int, *, guest: bool) -> None:
@@ -69,7 +69,7 @@ class Claim:
         self._lock.close()
 
 
-def claim(home: str, *, guest: bool = False) -> Claim | None:
+def claim(home: str, *, guest: bool = False) -> HubLock | None:
     """Makes this process the hub, or returns None if another one is. The kernel frees the lock however its
     holder dies.
     """
@@ -82,7 +82,7 @@ def claim(home: str, *, guest: bool = False) -> Claim | None:
                 os.close(lock)
                 return None
             time.sleep(0.001)
-        return Claim(home, lock, guest=guest)
+        return HubLock(home, lock, guest=guest)
     except OSError:
         os.close(lock)
         raise

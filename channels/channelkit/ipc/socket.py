@@ -32,7 +32,7 @@ def encode(message: object) -> bytes:
     return json.dumps(message, separators=(",", ":")).encode() + b"\n"
 
 
-class Hung(TimeoutError):
+class HubHung(TimeoutError):
     """The hub has been silent for too long."""
 
     def __init__(self, home: str, pid: int) -> None:
@@ -49,11 +49,11 @@ class Hung(TimeoutError):
                 os.kill(self.pid, signal.SIGKILL)
 
 
-class Link:
+class HubConnection:
     """An open connection to the hub. `word` is the hub's answer to our first line: `welcome`, or why it is leaving."""
 
     def __init__(self, home: str, hello: Mapping[str, object], patience_s: float, tick_s: float = TICK_S) -> None:
-        """Raises `Hung` if a hub that has finished starting says nothing for `patience_s`."""
+        """Raises `HubHung` if a hub that has finished starting says nothing for `patience_s`."""
         self._home = home
         self._tick_s = tick_s
         self._socket = socket.socket(socket.AF_UNIX)
@@ -119,7 +119,7 @@ class Link:
                     # The hub has just finished starting, and the time that this took was no sign of a hang.
                     silent_s, allowed_s = 0.0, allowed_now_s
                 if silent_s >= allowed_s:
-                    raise Hung(self._home, self.pid) from None
+                    raise HubHung(self._home, self.pid) from None
         line = bytes(self._received[: end + 1])
         del self._received[: end + 1]
         return line

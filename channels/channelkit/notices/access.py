@@ -16,11 +16,14 @@ def is_paired(store: Store, bridge: str, sender: str, *, approves: bool) -> None
     owe(store, "paired", f"{bridge}:{sender}", text, gate="sender")
 
 
-def prompts_are_withheld(store: Store, bridge: str, approvers: Iterable[str], doubt: str) -> None:
+def prompts_are_withheld(store: Store, bridge: str, approvers: Iterable[str], config_error: str) -> None:
     """Tells approvers that a mistake in the bridge's files keeps prompts from them. Each is told once until it is
     fixed.
     """
-    text = f"Claude is waiting for an answer at the terminal. Prompts cannot come here until this is fixed: {doubt}."
+    text = (
+        "Claude is waiting for an answer at the terminal. "
+        f"Prompts cannot come here until this is fixed: {config_error}."
+    )
     for approver in approvers:
         owe(store, _NO_PROMPTS, f"{bridge}:{approver}", text, subject=f"bridge {bridge}", gate="sender")
 

@@ -12,10 +12,10 @@ from channelkit.api.redaction import redact
 from channelkit.delivery import destinations
 from channelkit.delivery.outcomes import in_words
 from channelkit.delivery.overview import Overview
-from channelkit.delivery.waits import Kind, why_ended
+from channelkit.delivery.waits import WaitKind, why_ended
 from channelkit.masking import masked
-from channelkit.notices.draft import Draft, Facts, Wording
-from channelkit.notices.pacing import Pacing
+from channelkit.notices.draft import NoticeContext, NoticeDraft, NoticeText
+from channelkit.notices.pacing import NoticePacing
 from channelkit.store.event_rows import Destination, EventRow, NoAnswer
 from channelkit.store.notices import APPROVERS
 
@@ -37,16 +37,16 @@ MOST_LINES = 8
 LONGEST_TEXT = 600
 
 
-class AlertNews(Draft):
+class UnhandledAlertNotices(NoticeDraft):
     """Gathers the news about alerts that is due for one chat, or for the approvers."""
 
     reasons: ClassVar[tuple[str, ...]] = WAITING, UNANSWERED, ENDED, ANSWER_NOT_SENT
     gathers: ClassVar[tuple[str, ...]] = (WAITING,)
     last_words = (UNANSWERED,)
-    pacing = Pacing("unhandled alerts", at_once=3, first_rest_s=15, longest_rest_s=900)
+    pacing = NoticePacing("unhandled alerts", at_once=3, first_pause_s=15, longest_pause_s=900)
 
-    def __init__(self, facts: Facts, audience: str, *, is_last_chance: bool) -> None:
-        super().__init__(facts, audience, is_last_chance=is_last_chance)
+    def __init__(self, context: NoticeContext, audience: str, *, is_last_chance: bool) -> None:
+        super().__init__(context, audience, is_last_chance=is_last_chance)
         self._messages: defaultdict[Destination, dict[str, Overview]] = defaultdict(dict)
         """The messages to send, one for each place that a reply would go to. Each has a section for each piece
         of news.
@@ -65,7 +65,7 @@ class AlertNews(Draft):
             else:
                 self._read_ended(first, seqs)
 
-    def wordings(self) -> list[Wording]:
+    def wordings(self) -> list[NoticeText]:
         wordings = []
         for place, sections in self._messages.items():
             texts, named = [], list[int]()
@@ -74,14 +74,14 @@ class AlertNews(Draft):
                 texts.append(text)
                 named += its_alerts
             wordings.append(
-                Wording("\n\n".join([*texts, "Reply to this message to ask Claude about it."]), place.wanted, named)
+                NoticeText("\n\n".join([*texts, "Reply to this message to ask Claude about it."]), place.wanted, named)
             )
         return wordings
 
     def tell(self, reason: str, first: EventRow, seqs: list[int], words: str) -> None:
         """Adds alerts to the section with these words, which will follow a count such as “2 alerts”."""
         overview = self._messages[self._place_of(first)].setdefault(words, Overview(0, first))
-        overview.add(self.facts.store.events.headlines_among(seqs))
+        overview.add(self.context.store.events.summaries_among(seqs))
         self.told(reason, seqs)
 
     def _is_left_to_its_caller(self, reason: str, alert: EventRow, seqs: list[int]) -> bool:
@@ -95,7 +95,7 @@ class AlertNews(Draft):
             self.drop(reason, seqs)
             return True
         gone_at = alert.caller_seen_at + CALLER_GONE_S
-        if gone_at > self.facts.store.clock.steady():
+        if gone_at > self.context.store.clock.steady():
             self.put_off(reason, seqs, gone_at)
             return True
         return False
@@ -104,12 +104,12 @@ class AlertNews(Draft):
         """Returns where a reply to a notice about this alert would go, without the time, so that alerts can be grouped
         by it.
         """
-        place = destinations.of_event(self.facts.store, self.facts.sessions, alert) or Destination()
+        place = destinations.of_event(self.context.store, self.context.sessions, alert) or Destination()
         return place._replace(pinned_at=0)
 
     def _read_waiting(self, alert: EventRow, seqs: list[int], is_early: bool) -> None:
-        why = self.facts.waits.why(alert)
-        if not why or why.kind is Kind.ENDED:
+        why = self.context.waits.why(alert)
+        if not why or why.kind is WaitKind.ENDED:
             self.drop(WAITING, seqs)
             return
         words = f"waiting for Claude: {why}."
@@ -118,8 +118,12 @@ class AlertNews(Draft):
             if words in self._messages.get(self._place_of(alert), ()):
                 self.tell(WAITING, alert, seqs, words)
             return
-        patient_until = alert.queued_at + self.facts.config_file.hub.escalate_s + PASSING_S
-        if why.kind is Kind.PASSING and self.facts.store.clock.steady() < patient_until and not self.is_last_chance:
+        patient_until = alert.queued_at + self.context.config_file.hub.escalate_s + PASSING_S
+        if (
+            why.kind is WaitKind.PASSING
+            and self.context.store.clock.steady() < patient_until
+            and not self.is_last_chance
+        ):
             self.put_off(WAITING, seqs, patient_until)
         else:
             self.tell(WAITING, alert, seqs, words)
@@ -131,7 +135,7 @@ class AlertNews(Draft):
         elif alert.outcome:
             self.tell(UNANSWERED, alert, seqs, f"got no final answer. {in_words(alert.outcome, alert.outcome_detail)}")
         elif not self.put_off_while_answer_may_come(UNANSWERED, alert, seqs, UNANSWERED_S):
-            self.tell(UNANSWERED, alert, seqs, f"got no answer: {self.facts.waits.why_unanswered(alert)}.")
+            self.tell(UNANSWERED, alert, seqs, f"got no answer: {self.context.waits.why_unanswered(alert)}.")
 
     def _read_ended(self, alert: EventRow, seqs: list[int]) -> None:
         why = why_ended(alert)
@@ -146,7 +150,7 @@ class AlertNews(Draft):
         """Returns the text of one section, and the newest alert of each of its lines."""
         groups = overview.worst_first(lambda groups: len(groups) <= MOST_LINES)
         named = [max(group.seqs) for group in groups[:MOST_LINES]]
-        alone = self.facts.store.events.get(named[0]) if overview.size == 1 else None
+        alone = self.context.store.events.get(named[0]) if overview.size == 1 else None
         if alone:
             # The text is masked before it is cut, since a cut could leave half of a password that is no longer
             # recognised.
@@ -161,19 +165,19 @@ class AlertNews(Draft):
         return "\n".join([f"{overview.size:,} alerts {words}", *lines]), named
 
 
-class NewAlerts(AlertNews):
+class NewAlertNotices(UnhandledAlertNotices):
     """Gathers the alerts that a person is shown as soon as they arrive, because their source has `notify =
     "always"`.
     """
 
     reasons = (ARRIVED,)
     gathers = ()
-    pacing = Pacing("new alerts", at_once=3, first_rest_s=15, longest_rest_s=60)
+    pacing = NoticePacing("new alerts", at_once=3, first_pause_s=15, longest_pause_s=60)
 
     def read(self, reason: str, subjects: Sequence[int], *, is_early: bool) -> None:
         for first, seqs in self.alike(reason, subjects):
-            why = self.facts.waits.why(first)
-            if why and why.kind is Kind.NO_SESSION:
+            why = self.context.waits.why(first)
+            if why and why.kind is WaitKind.NO_SESSION:
                 self.tell(ARRIVED, first, seqs, f"waiting for Claude: {why}.")
                 self.told(WAITING, seqs)
             else:

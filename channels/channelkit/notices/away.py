@@ -5,29 +5,29 @@ chat.
 """
 
 from channelkit.notices.owing import owe
-from channelkit.sessions.session import Away, Session
+from channelkit.sessions.session import AwayChat, Session
 from channelkit.store.notices import subject_for_session
 from channelkit.store.store import Store
 
-_ON, _UNCONFIRMED, _IN_DOUBT = "away_on", "away_unconfirmed", "away_in_doubt"
+_ON, _UNCONFIRMED, _CONFIG_ERROR = "away_on", "away_unconfirmed", "away_in_doubt"
 
 
 def start_afresh(store: Store, session: Session) -> None:
     """Forgets what the away chat has been told, so that it is told again when away mode is next turned on."""
-    store.notices.forget([subject_for_session(session.seq)], (_ON, _UNCONFIRMED, _IN_DOUBT))
+    store.notices.forget([subject_for_session(session.seq)], (_ON, _UNCONFIRMED, _CONFIG_ERROR))
 
 
-def is_on(store: Store, session: Session, away: Away) -> None:
+def is_on(store: Store, session: Session, away: AwayChat) -> None:
     text = (
         f"Away mode is on for the session “{session.name}”. "
         "Progress, questions and answers from its terminal come here until /back."
     )
-    if not session.memory.has_hooks:
+    if not session.saved.has_hooks:
         text += " It has sent no hook yet, and nothing can come here without hooks. `channelkit start` sets them up."
     owe(store, _ON, away.chat_id, text, subject=subject_for_session(session.seq), session=session.seq)
 
 
-def channel_seems_off(store: Store, session: Session, away: Away) -> None:
+def channel_seems_off(store: Store, session: Session, away: AwayChat) -> None:
     text = (
         f"The channel of the session “{session.name}” seems to be off: it showed no sign of a test event. "
         "Nothing will come here until it does. Run `channelkit doctor` to find out why."
@@ -35,29 +35,29 @@ def channel_seems_off(store: Store, session: Session, away: Away) -> None:
     owe(store, _UNCONFIRMED, away.chat_id, text, subject=subject_for_session(session.seq), session=session.seq)
 
 
-def follow_doubt(store: Store, session: Session, away: Away, doubt: str) -> None:
+def follow_config_error(store: Store, session: Session, away: AwayChat, config_error: str) -> None:
     """Tells the away chat, once, that a mistake in a file keeps the terminal's turns from it. An empty error resets
     that.
     """
-    if doubt:
-        text = f"Nothing from the terminal can come here until this is fixed: {doubt}."
-        owe(store, _IN_DOUBT, away.chat_id, text, subject=subject_for_session(session.seq))
+    if config_error:
+        text = f"Nothing from the terminal can come here until this is fixed: {config_error}."
+        owe(store, _CONFIG_ERROR, away.chat_id, text, subject=subject_for_session(session.seq))
     else:
-        store.notices.forget([subject_for_session(session.seq)], [_IN_DOUBT])
+        store.notices.forget([subject_for_session(session.seq)], [_CONFIG_ERROR])
 
 
-def has_moved(store: Store, session: Session, earlier: Away) -> None:
+def has_moved(store: Store, session: Session, earlier: AwayChat) -> None:
     _owe_last_words(store, session, earlier, f"Away mode for the session “{session.name}” has moved to another chat.")
 
 
-def is_off(store: Store, session: Session, away: Away) -> None:
+def is_off(store: Store, session: Session, away: AwayChat) -> None:
     text = f"Away mode is off for the session “{session.name}”: what happens at its terminal is no longer sent here."
     _owe_last_words(store, session, away, text)
 
 
-def session_has_ended(store: Store, session: Session, away: Away) -> None:
+def session_has_ended(store: Store, session: Session, away: AwayChat) -> None:
     _owe_last_words(store, session, away, f"The session “{session.name}” has ended, so away mode is off.")
 
 
-def _owe_last_words(store: Store, session: Session, away: Away, text: str) -> None:
+def _owe_last_words(store: Store, session: Session, away: AwayChat, text: str) -> None:
     owe(store, "away_off", away.chat_id, text, session=session.seq)

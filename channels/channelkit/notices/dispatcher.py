@@ -21,14 +21,14 @@ from channelkit.api.bridge import Sends
 from channelkit.api.errors import Unavailable
 from channelkit.api.messages import Button
 from channelkit.clock import Signal
-from channelkit.notices.draft import Draft, Facts
+from channelkit.notices.draft import NoticeContext, NoticeDraft
 from channelkit.notices.owing import RESPONSE, owe
 from channelkit.notices.pacing import CRITICAL
 from channelkit.outbound.labels import label
 from channelkit.outbound.outbox import MOST_QUEUED_NOTICES, Outbox
 from channelkit.schedule import NEVER, RETRY_S
-from channelkit.store.notices import APPROVERS, EVERY_APPROVER, NoticeRow, Queue, Subject
-from channelkit.store.outbox import Audience, OutboxRow, topic_about
+from channelkit.store.notices import APPROVERS, EVERY_APPROVER, NoticeQueue, NoticeRow, Subject
+from channelkit.store.outbox import OutboxRow, SendGate, topic_about
 
 log = structlog.get_logger()
 
@@ -46,14 +46,14 @@ _GROUPS = (APPROVERS, EVERY_APPROVER)
 class Dispatcher:
     """Sends all owed notices. The hub keeps `run` going."""
 
-    def __init__(self, facts: Facts, outbox: Outbox) -> None:
-        self._facts = facts
-        self._store = facts.store
+    def __init__(self, context: NoticeContext, outbox: Outbox) -> None:
+        self._context = context
+        self._store = context.store
         self._outbox = outbox
-        self._woken = Signal(facts.store.clock)
+        self._woken = Signal(context.store.clock)
         self._next_at = 0.0
         self._drafting = asyncio.Lock()
-        facts.store.notices.watchers.append(self._wake_by)
+        context.store.notices.watchers.append(self._wake_by)
 
     async def run(self) -> None:
         while True:
@@ -75,16 +75,16 @@ class Dispatcher:
 
     async def send_due(self, *, is_last_chance: bool = False) -> None:
         """Sends every notice that is due. With `is_last_chance`, the hub is leaving, so some are sent early."""
-        drafts: defaultdict[tuple[type[Draft], str], list[Queue]] = defaultdict(list)
+        drafts: defaultdict[tuple[type[NoticeDraft], str], list[NoticeQueue]] = defaultdict(list)
         await self._send_worded()
         for queue in self._store.notices.queues():
-            if queue.reason in Draft.for_reason:
-                drafts[Draft.for_reason[queue.reason], queue.audience].append(queue)
+            if queue.reason in NoticeDraft.for_reason:
+                drafts[NoticeDraft.for_reason[queue.reason], queue.audience].append(queue)
         async with self._drafting:
-            self._facts.sessions.allow_for_sleep()
+            self._context.sessions.allow_for_sleep()
             for (kind, audience), its_queues in drafts.items():
                 try:
-                    await self._draft_if_due(kind(self._facts, audience, is_last_chance=is_last_chance), its_queues)
+                    await self._draft_if_due(kind(self._context, audience, is_last_chance=is_last_chance), its_queues)
                 except Unavailable:
                     raise
                 except Exception:  # A bug in one kind of notice must not hold up the others.
@@ -109,7 +109,7 @@ class Dispatcher:
 
         Call this inside `Store.commit`.
         """
-        if not _is_in_doubt(self._facts.bridges[row.bridge], row.audience):
+        if not _has_config_error(self._context.bridges[row.bridge], row.audience):
             return False
         for part in self._store.outbox.batch(row.batch):
             if part.state == "queued":
@@ -131,9 +131,9 @@ class Dispatcher:
         """Queues the notices that have their text. This also runs during a long draft, so that answers to commands
         never wait.
         """
-        worded: defaultdict[str, list[Queue]] = defaultdict(list)
+        worded: defaultdict[str, list[NoticeQueue]] = defaultdict(list)
         for queue in self._store.notices.queues():
-            if queue.reason not in Draft.for_reason:
+            if queue.reason not in NoticeDraft.for_reason:
                 worded[queue.audience].append(queue)
         await asyncio.gather(*(self._store.commit(partial(self._send, *each)) for each in worded.items()))
 
@@ -147,19 +147,19 @@ class Dispatcher:
 
     def _recipients(self, audience: str) -> list[tuple[BridgeHandle, str]]:
         """Returns the chats that an audience stands for now, each with its bridge."""
-        bridges = self._facts.bridges
+        bridges = self._context.bridges
         if audience == APPROVERS:
             return gate.usual_chats(bridges.values())
         if audience == EVERY_APPROVER:
             for_people = (handle for handle in bridges.values() if handle.is_for_people)
             return [(handle, approver) for handle in for_people for approver in gate.approvers(handle)]
         bridge, _, chat = audience.partition(":")
-        return [(bridges[bridge], chat)] if bridge in bridges and bridges[bridge].bound else []
+        return [(bridges[bridge], chat)] if bridge in bridges and bridges[bridge].has_settings else []
 
-    def _can_take(self, handle: BridgeHandle, chat: str, its_gate: Audience) -> bool:
-        return not _is_in_doubt(handle, its_gate) and self._outbox.has_room_for_a_notice(handle, chat)
+    def _can_take(self, handle: BridgeHandle, chat: str, its_gate: SendGate) -> bool:
+        return not _has_config_error(handle, its_gate) and self._outbox.has_room_for_a_notice(handle, chat)
 
-    def _send(self, audience: str, queues: list[Queue]) -> None:
+    def _send(self, audience: str, queues: list[NoticeQueue]) -> None:
         """Queues one audience's worded notices, oldest first. This runs inside `Store.commit`."""
         notices, recipients = self._store.notices, self._recipients(audience)
         owed = [notice for queue in queues for notice in notices.first_in(queue, MOST_QUEUED_NOTICES)]
@@ -185,14 +185,14 @@ class Dispatcher:
             return False
         origin, text = self._store.sessions.origin(notice.session), notice.text
         if origin and f"“{origin.name}”" not in text and not text.startswith(f"[{origin.name}] "):
-            text = label(self._store, self._facts.sessions, notice.session, handle.name, chat) + text
+            text = label(self._store, self._context.sessions, notice.session, handle.name, chat) + text
         buttons = tuple(Button(**each) for each in json.loads(notice.buttons))
         self._outbox.add_notice(
             handle, chat, text, notice.gate, buttons=buttons, session=notice.session, topic=notice.topic
         )
         return True
 
-    async def _draft_if_due(self, draft: Draft, queues: list[Queue]) -> None:
+    async def _draft_if_due(self, draft: NoticeDraft, queues: list[NoticeQueue]) -> None:
         """Words one audience's due notices, and owes the resulting messages in their place."""
         now, audience = self._now(), draft.audience
         ready_at = {queue: self._ready_at(draft, queue) for queue in queues}
@@ -221,19 +221,19 @@ class Dispatcher:
         await self._store.commit(owe_and_mark)
         # If the hub crashes before the last of these commits, a part of the news is sent again.
         for batch in draft.marks[1:]:
-            await self._store.insist(partial(_make_all, batch))
+            await self._store.commit_with_retries(partial(_make_all, batch))
         self._wake_by(0)
 
-    def _ready_at(self, draft: Draft, queue: Queue) -> float:
+    def _ready_at(self, draft: NoticeDraft, queue: NoticeQueue) -> float:
         """Returns when a queue's first notice may be sent, given the pacing."""
         if draft.is_last_chance:
             return 0 if draft.may_go_early(queue.reason) else queue.due_at
         if not draft.pacing:
             return queue.due_at
         pacing = CRITICAL if queue.is_critical else draft.pacing
-        return max(queue.due_at, pacing.rests_until(self._store, queue.audience))
+        return max(queue.due_at, pacing.paused_until(self._store, queue.audience))
 
-    async def _read(self, draft: Draft, queues: list[Queue], now: float) -> None:
+    async def _read(self, draft: NoticeDraft, queues: list[NoticeQueue], now: float) -> None:
         """Gives the draft the notices that are due, and then those that may go early along with them.
 
         Critical notices come first, so that no flood of others can keep them out.
@@ -257,11 +257,11 @@ class Dispatcher:
                     await self._send_worded()
 
 
-def _is_in_doubt(handle: BridgeHandle, its_gate: Audience) -> bool:
+def _has_config_error(handle: BridgeHandle, its_gate: SendGate) -> bool:
     """Returns whether the outbox would refuse this message, because a mistake in a file leaves unclear who the
     approvers are.
     """
-    return its_gate in ("approver", "approvers_chat") and bool(handle.doubt())
+    return its_gate in ("approver", "approvers_chat") and bool(handle.config_error())
 
 
 def _make_all(marks: list[Callable[[], None]]) -> None:

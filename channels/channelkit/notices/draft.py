@@ -13,17 +13,17 @@ from typing import Any, ClassVar, NamedTuple
 from channelkit.access.bridge_handle import Bridges
 from channelkit.config.config_file import ConfigFile
 from channelkit.delivery.waits import Waits
-from channelkit.notices.pacing import Pacing
+from channelkit.notices.pacing import NoticePacing
 from channelkit.sessions.session import Sessions
 from channelkit.store.event_rows import EventRow
 from channelkit.store.events import CHANGED_AT_ONCE
 from channelkit.store.notices import Subject
-from channelkit.store.outbox import Audience
+from channelkit.store.outbox import SendGate
 from channelkit.store.store import Store
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Facts:
+class NoticeContext:
     """The parts of the hub that a draft may look at."""
 
     store: Store
@@ -33,7 +33,7 @@ class Facts:
     waits: Waits
 
 
-class Wording(NamedTuple):
+class NoticeText(NamedTuple):
     """One message that a draft has written."""
 
     text: str
@@ -43,30 +43,30 @@ class Wording(NamedTuple):
     """The events that it names. A reply to the notice goes where the first of them went."""
 
 
-class Draft(ABC):
+class NoticeDraft(ABC):
     """Gathers the notices that are due for one audience, and words them. Defining a subclass registers its `reasons`.
 
     The dispatcher calls `read` with a page of subjects at a time, and then sends what `wordings` returns. For each
     subject that is due, `read` calls `told`, `drop` or `put_off`.
     """
 
-    for_reason: ClassVar[dict[str, type["Draft"]]] = {}
+    for_reason: ClassVar[dict[str, type["NoticeDraft"]]] = {}
     reasons: ClassVar[tuple[str, ...]]
-    pacing: ClassVar[Pacing | None] = None
+    pacing: ClassVar[NoticePacing | None] = None
     gathers: ClassVar[tuple[str, ...]] = ()
     """The reasons whose notices may go before they are due: along with the same news, or when the hub is leaving."""
     last_words: ClassVar[tuple[str, ...]] = ()
     """The reasons whose notices go before they are due only when the hub is leaving."""
-    group_gate: ClassVar[Audience] = "approver"
+    group_gate: ClassVar[SendGate] = "approver"
     """The check to pass when the audience is a group. This default holds a notice back while a bridge's files have a
     mistake.
     """
 
     def __init_subclass__(cls) -> None:
-        Draft.for_reason.update(dict.fromkeys(cls.reasons, cls))
+        NoticeDraft.for_reason.update(dict.fromkeys(cls.reasons, cls))
 
-    def __init__(self, facts: Facts, audience: str, *, is_last_chance: bool) -> None:
-        self.facts = facts
+    def __init__(self, context: NoticeContext, audience: str, *, is_last_chance: bool) -> None:
+        self.context = context
         self.audience = audience
         self.is_last_chance = is_last_chance
         """True if the hub is about to leave, so that nothing could be said later until another one starts."""
@@ -85,14 +85,14 @@ class Draft(ABC):
         """
 
     @abstractmethod
-    def wordings(self) -> list[Wording]:
+    def wordings(self) -> list[NoticeText]:
         """Returns the messages to send."""
 
     def alike(self, reason: str, seqs: Sequence[int]) -> Iterator[tuple[EventRow, list[int]]]:
         """Yields the groups of these events that have the same news, each with its oldest event. It drops those that
         are gone.
         """
-        events = self.facts.store.events
+        events = self.context.store.events
         groups = events.alike(seqs, self.audience)
         self.drop(reason, list(set(seqs).difference(*groups)))
         for group in groups:
@@ -104,7 +104,7 @@ class Draft(ABC):
         """Puts off the notices about events that Claude has read, if an answer may still come. Returns whether
         it did.
         """
-        now, due_by = self.facts.store.clock.steady(), self.facts.waits.answer_due_by(event, patience_s)
+        now, due_by = self.context.store.clock.steady(), self.context.waits.answer_due_by(event, patience_s)
         if due_by > now:
             self.put_off(reason, seqs, min(due_by, now + patience_s))
         return due_by > now
@@ -112,15 +112,15 @@ class Draft(ABC):
     def told(self, reason: str, subjects: Sequence[Subject]) -> None:
         """Records that this draft's messages cover these notices."""
         self.has_news = True
-        self._mark(len(subjects), partial(self.facts.store.notices.mark_sent, subjects, reason, self.audience))
+        self._mark(len(subjects), partial(self.context.store.notices.mark_sent, subjects, reason, self.audience))
 
     def drop(self, reason: str, subjects: Sequence[Subject]) -> None:
         """Records that these notices are no longer true, and need not be sent."""
         if subjects:
-            self._mark(len(subjects), partial(self.facts.store.notices.drop, subjects, reason, self.audience))
+            self._mark(len(subjects), partial(self.context.store.notices.drop, subjects, reason, self.audience))
 
     def put_off(self, reason: str, subjects: Sequence[Subject], until: float) -> None:
-        self._mark(len(subjects), partial(self.facts.store.notices.put_off, subjects, reason, self.audience, until))
+        self._mark(len(subjects), partial(self.context.store.notices.put_off, subjects, reason, self.audience, until))
 
     def _mark(self, size: int, mark: Callable[[], None]) -> None:
         if size > self._room_in_batch or not self.marks:

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 
 from channelkit.access import gate
 from channelkit.delivery.outcomes import in_words
-from channelkit.delivery.waits import MESSAGE_UNANSWERED_S, UNSEEN_S, Kind, Wait, why_ended
-from channelkit.notices.draft import Draft, Facts, Wording
+from channelkit.delivery.waits import MESSAGE_UNANSWERED_S, UNSEEN_S, Wait, WaitKind, why_ended
+from channelkit.notices.draft import NoticeContext, NoticeDraft, NoticeText
 from channelkit.store.event_rows import EventRow, NoAnswer
 
 WAITING, UNANSWERED, ENDED = "message_waiting", "message_unanswered", "message_ended"
@@ -19,14 +19,14 @@ WAITING_S = 3
 _NOT_REPLIED = "Claude read your message, but has not replied here"
 
 
-class MessageNews(Draft):
+class MessageNotices(NoticeDraft):
     """Gathers the news about messages that is due for one chat."""
 
     reasons = WAITING, UNANSWERED, ENDED
     last_words = (UNANSWERED,)
 
-    def __init__(self, facts: Facts, audience: str, *, is_last_chance: bool) -> None:
-        super().__init__(facts, audience, is_last_chance=is_last_chance)
+    def __init__(self, context: NoticeContext, audience: str, *, is_last_chance: bool) -> None:
+        super().__init__(context, audience, is_last_chance=is_last_chance)
         self._news: dict[tuple[str, int | None], int] = {}
         """For each text and the session that it is about, the first message that it concerns."""
         self._lost: defaultdict[str, list[int]] = defaultdict(list)
@@ -37,22 +37,22 @@ class MessageNews(Draft):
         for first, seqs in self.alike(reason, subjects):
             read_alike(first, seqs)
 
-    def wordings(self) -> list[Wording]:
+    def wordings(self) -> list[NoticeText]:
         lost = [
-            Wording(f"{len(seqs)} of your messages {why}. Please send again any that still matter.", events=seqs[:1])
+            NoticeText(f"{len(seqs)} of your messages {why}. Please send again any that still matter.", events=seqs[:1])
             for why, seqs in self._lost.items()
         ]
-        return lost + [Wording(text, session, [first]) for (text, session), first in self._news.items()]
+        return lost + [NoticeText(text, session, [first]) for (text, session), first in self._news.items()]
 
     def _read_waiting(self, message: EventRow, seqs: list[int]) -> None:
-        now, why = self.facts.store.clock.steady(), self.facts.waits.why(message)
-        if not why or why.kind is Kind.ENDED:
+        now, why = self.context.store.clock.steady(), self.context.waits.why(message)
+        if not why or why.kind is WaitKind.ENDED:
             self.drop(WAITING, seqs)
             return
         if message.state == "pushed":
-            is_news = why.kind is Kind.UNREAD and now >= (message.pushed_at or 0) + UNSEEN_S
+            is_news = why.kind is WaitKind.UNREAD and now >= (message.pushed_at or 0) + UNSEEN_S
         else:
-            is_news = why.kind is not Kind.PASSING or now >= message.queued_at + UNSEEN_S
+            is_news = why.kind is not WaitKind.PASSING or now >= message.queued_at + UNSEEN_S
         if not is_news:
             self.put_off(WAITING, seqs, now + WAITING_S)
             return
@@ -64,27 +64,27 @@ class MessageNews(Draft):
         """Returns whether the chat has already been told of the same wait. One notice covers all that it sends
         meanwhile.
         """
-        if message.pinned_at and why.kind is Kind.NO_SESSION:
+        if message.pinned_at and why.kind is WaitKind.NO_SESSION:
             # This reply waits for its own session, while the chat's other messages go elsewhere. So the sender could
             # not tell that it waits.
             return False
-        store = self.facts.store
+        store = self.context.store
         oldest = (store.events.get(seq) for seq in store.events.oldest_unseen_in_chat(message.bridge, message.chat))
         alike = [each.seq for each in oldest if each and self._waits_alike(each, why)]
         return bool(store.notices.sent_among(alike, WAITING))
 
     def _waits_alike(self, message: EventRow, why: Wait) -> bool:
-        its_why = self.facts.waits.why(message)
+        its_why = self.context.waits.why(message)
         return its_why is not None and its_why.reason == why.reason
 
     def _waiting(self, message: EventRow, why: Wait) -> str:
         """Returns the text that says why a message is waiting."""
-        handle = self.facts.bridges[message.bridge]
+        handle = self.context.bridges[message.bridge]
         is_an_approver = message.sender in gate.last_known_approvers(handle)
-        if why.kind is Kind.UNREAD:
+        if why.kind is WaitKind.UNREAD:
             return f"Claude has not seen your message yet: {why.reason}. The message is kept."
-        if why.kind is not Kind.BUSY:
-            known = self.facts.store.chats.get(message.bridge, message.chat)
+        if why.kind is not WaitKind.BUSY:
+            known = self.context.store.chats.get(message.bridge, message.chat)
             is_private = known is not None and not known.room
             # The remedy may name a folder, so only an approver is shown it, and only in private.
             cause = why if is_an_approver and is_private else why.reason
@@ -102,7 +102,7 @@ class MessageNews(Draft):
             says_it_all = message.outcome_detail in (NoAnswer.SILENT, NoAnswer.WITHHELD)
             self._tell(UNANSWERED, message, seqs, why if says_it_all else f"{_NOT_REPLIED}. {why}")
         elif not self.put_off_while_answer_may_come(UNANSWERED, message, seqs, MESSAGE_UNANSWERED_S):
-            why = self.facts.waits.why_unanswered(message)
+            why = self.context.waits.why_unanswered(message)
             self._tell(UNANSWERED, message, seqs, f"{_NOT_REPLIED}: {why}.")
 
     def _read_ended(self, message: EventRow, seqs: list[int]) -> None:

@@ -10,7 +10,7 @@ from dataclasses import asdict
 from channelkit.api.messages import Button
 from channelkit.masking import masked
 from channelkit.store.notices import NoticeRow
-from channelkit.store.outbox import Audience
+from channelkit.store.outbox import SendGate
 from channelkit.store.store import Store
 from channelkit.store.table import storable
 
@@ -24,7 +24,7 @@ def owe(
     text: str,
     *,
     subject: str = "",
-    gate: Audience = "chat",
+    gate: SendGate = "chat",
     session: int | None = None,
     topic: str = "",
     buttons: Sequence[Button] = (),
@@ -53,7 +53,7 @@ def owe(
 
 
 def respond(
-    store: Store, bridge: str, chat: str, text: str, *, gate: Audience = "chat", buttons: Sequence[Button] = ()
+    store: Store, bridge: str, chat: str, text: str, *, gate: SendGate = "chat", buttons: Sequence[Button] = ()
 ) -> None:
     """Owes the answer to something that a person has just sent, such as a command.
 

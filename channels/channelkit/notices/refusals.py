@@ -11,8 +11,8 @@ from typing import Any
 
 from channelkit.api.redaction import redact
 from channelkit.clock import Signal, iso, moment
-from channelkit.notices.draft import Draft, Facts, Wording
-from channelkit.notices.pacing import Pacing
+from channelkit.notices.draft import NoticeContext, NoticeDraft, NoticeText
+from channelkit.notices.pacing import NoticePacing
 from channelkit.schedule import NEVER
 from channelkit.store.notices import EVERY_APPROVER
 from channelkit.store.outbox import OutboxRow
@@ -118,26 +118,26 @@ class Refusals:
         self._unsaved |= keys
 
 
-class RefusalNews(Draft):
+class RefusalNotices(NoticeDraft):
     """Gathers the refusals that approvers are due to hear of into one message."""
 
     reasons = (REFUSAL,)
-    pacing = Pacing("refusals", at_once=1, first_rest_s=3600, longest_rest_s=3600)
+    pacing = NoticePacing("refusals", at_once=1, first_pause_s=3600, longest_pause_s=3600)
     group_gate = "sender"
 
-    def __init__(self, facts: Facts, audience: str, *, is_last_chance: bool) -> None:
-        super().__init__(facts, audience, is_last_chance=is_last_chance)
+    def __init__(self, context: NoticeContext, audience: str, *, is_last_chance: bool) -> None:
+        super().__init__(context, audience, is_last_chance=is_last_chance)
         self._news: list[_Tally] = []
 
     def read(self, reason: str, subjects: Sequence[str], *, is_early: bool) -> None:
         """Takes in as many refusals as fit one message. The rest stay due for the next."""
-        now = self.facts.store.clock.steady()
-        recent = {each.subject: each for each in _stored(self.facts.store) if now < each.last + KEPT_S}
+        now = self.context.store.clock.steady()
+        recent = {each.subject: each for each in _stored(self.context.store) if now < each.last + KEPT_S}
         self.drop(reason, [subject for subject in subjects if subject not in recent])
         fitting = [subject for subject in subjects if subject in recent][: MOST_IN_A_NOTICE - len(self._news)]
         self._news += (recent[subject] for subject in fitting)
         self.told(reason, fitting)
 
-    def wordings(self) -> list[Wording]:
-        lines = [f"{each['text']}; {each['remedy']}." for each in _listed(self.facts.store, self._news)]
-        return [Wording("\n".join(lines))] if lines else []
+    def wordings(self) -> list[NoticeText]:
+        lines = [f"{each['text']}; {each['remedy']}." for each in _listed(self.context.store, self._news)]
+        return [NoticeText("\n".join(lines))] if lines else []

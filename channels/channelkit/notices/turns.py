@@ -6,7 +6,7 @@ from channelkit.masking import masked
 from channelkit.notices.owing import owe
 from channelkit.outbound.literal import one_line
 from channelkit.sessions.session import Session
-from channelkit.store.outbox import Audience
+from channelkit.store.outbox import SendGate
 from channelkit.store.store import Store
 
 MOST_DENIALS_IN_A_TURN = 3
@@ -48,7 +48,7 @@ def terminal_asks(
     subject = f"turn {session.seq} {session.turn.began_at} {what}"
     for chat_id, in_full in chats.items():
         _owe_about(store, session, "terminal_asks", chat_id, in_detail if in_full else text, in_full, subject=subject)
-    if not chats and not session.turn.is_the_terminals:
+    if not chats and not session.turn.is_private:
         for chat_id in approvers:
             owe(store, "terminal_asks", chat_id, in_detail, subject=subject, gate="approver", session=session.seq)
 
@@ -64,5 +64,5 @@ def turn_ended_without_answer(store: Store, session: Session, chat_id: str, why:
 def _owe_about(
     store: Store, session: Session, reason: str, chat_id: str, text: str, is_private: bool, subject: str = ""
 ) -> None:
-    gate: Audience = "approvers_chat" if is_private else "chat"
+    gate: SendGate = "approvers_chat" if is_private else "chat"
     owe(store, reason, chat_id, text, subject=subject, gate=gate, session=session.seq)

@@ -86,7 +86,7 @@ class FileRules:
 
 
 @dataclass(frozen=True, slots=True)
-class FileRulebook:
+class FileRulesBuilder:
     """Builds the `FileRules` for a session from the hub's present settings."""
 
     _state: Path
@@ -105,7 +105,7 @@ class FileRulebook:
         private |= {self._state, self._config_file.path.parent, self._config_file.path}
         hub = self._config_file.or_defaults().hub
         private |= {from_home(each.env_file, env) for each in hub.projects.values()}
-        return FileRules.of(session.checkout, env, (session.memory.cwd, *hub.file_roots), private, self._inbox)
+        return FileRules.of(session.checkout, env, (session.saved.cwd, *hub.file_roots), private, self._inbox)
 
 
 def _identity(path: Path) -> tuple[int, int]:

@@ -13,7 +13,7 @@ from channelkit.outbound.composing import parts
 from channelkit.outbound.file_rules import discard
 from channelkit.outbound.rich_text import RichText
 from channelkit.outbound.sender import OutboxSender
-from channelkit.store.outbox import Audience, Lane, OutboxRow, payload_of
+from channelkit.store.outbox import Lane, OutboxRow, SendGate, payload_of
 from channelkit.store.store import Store
 
 MOST_QUEUED_NOTICES = 20
@@ -31,7 +31,7 @@ class Outbox:
         self,
         handle: BridgeHandle,
         messages: Sequence[Outgoing],
-        audience: Audience = "chat",
+        audience: SendGate = "chat",
         *,
         session: int | None = None,
         topic: str = "",
@@ -52,7 +52,7 @@ class Outbox:
         handle: BridgeHandle,
         chat: str,
         text: str,
-        audience: Audience,
+        audience: SendGate,
         *,
         buttons: tuple[Button, ...],
         session: int | None,

@@ -8,7 +8,7 @@ from channelkit.clock import Clock
 _EVERY_CHAT = ""
 
 
-class Pacer:
+class SendPacer:
     """Delays one bridge's messages, by its declared rate limits and by any pause that its platform has asked for."""
 
     def __init__(self, clock: Clock, limits: Limits) -> None:

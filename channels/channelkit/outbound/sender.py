@@ -24,7 +24,7 @@ from channelkit.clock import Signal
 from channelkit.config.config_file import ConfigFile
 from channelkit.outbound.composing import parts
 from channelkit.outbound.file_rules import discard
-from channelkit.outbound.pacing import Pacer
+from channelkit.outbound.pacing import SendPacer
 from channelkit.outbound.rich_text import RichText
 from channelkit.store.outbox import Lane, OutboxRow
 from channelkit.store.store import Store
@@ -60,7 +60,7 @@ class OutboxSender:
         self._config_file = config_file
         self._tasks = tasks
         self._busy: set[Lane] = set()
-        self._pacers: dict[str, Pacer] = {}
+        self._pacers: dict[str, SendPacer] = {}
         store.outbox.watchers.append(self._start)
         store.rolled_back.watchers.append(self._resume)
         bridges.changed.watchers += [self._resume, self.changed.fire]
@@ -116,10 +116,10 @@ class OutboxSender:
             if whose == chat and not queued.chat:
                 chat = await handle.bridge.direct_chat(chat)
         room = (whose.parent or whose.id) if isinstance(whose, Room) else ""
-        pacer = self._pacers.setdefault(handle.name, Pacer(self._clock, handle.bridge.limits))
+        pacer = self._pacers.setdefault(handle.name, SendPacer(self._clock, handle.bridge.limits))
         await pacer.take_turn(chat, room=room, urgent=queued.urgent)
         # The row is read again through a commit, so that nothing is sent which a rollback would then take back.
-        if not (row := await self._store.insist(lambda: self._claim(queued))) or handle.phase != "running":
+        if not (row := await self._store.commit_with_retries(lambda: self._claim(queued))) or handle.phase != "running":
             return
         await self._pass_gate(handle, row)  # The wait for a turn may have been long, so the gate is asked again.
         message = replace(row.message, chat=chat)
@@ -132,7 +132,7 @@ class OutboxSender:
             if retry.after_s is not None:
                 pacer.pause(None if retry.everywhere else chat, self._clock.steady() + retry.after_s)
             raise
-        await self._store.insist(lambda: self._store.outbox.mark_sent(row, chat, message_id))
+        await self._store.commit_with_retries(lambda: self._store.outbox.mark_sent(row, chat, message_id))
         discard(message.file)
 
     def _claim(self, queued: OutboxRow) -> OutboxRow | None:
@@ -203,11 +203,11 @@ class OutboxSender:
         give_up = isinstance(error, Rejected) or (not temporary and failures >= UNCLASSIFIED_ATTEMPTS)
         log.warning("send failed", bridge=row.bridge, problem=problem, again_in_s=None if give_up else round(wait_s, 1))
         if not give_up:
-            await self._store.insist(lambda: self._store.outbox.put_off(row, problem, now + wait_s))
+            await self._store.commit_with_retries(lambda: self._store.outbox.put_off(row, problem, now + wait_s))
             return failures
-        if row.kind == "notice" and await self._store.insist(lambda: self.take_back_notice(row)):
+        if row.kind == "notice" and await self._store.commit_with_retries(lambda: self.take_back_notice(row)):
             return 0
-        await self._store.insist(lambda: self._give_up(row, problem))
+        await self._store.commit_with_retries(lambda: self._give_up(row, problem))
         discard(row.message.file)
         if row.message_id is None:  # Otherwise only an edit has been lost.
             for watcher in self.when_lost:

@@ -26,7 +26,7 @@ _DIFF = "diff", "--no-renames", "--no-ext-diff", "--no-textconv", "--ignore-subm
 
 
 @dataclass(slots=True)
-class Changes:
+class UncommittedChanges:
     """What `/diff` shows, and how much it had to leave out."""
 
     files: list[tuple[str, str, str]] = field(default_factory=list)
@@ -79,7 +79,7 @@ class _Git:
         return os.fsdecode(self(*arguments, stdin=stdin)).split("\0")[:-1]
 
 
-def read(rules: FileRules, env: Mapping[str, str]) -> Changes:
+def read(rules: FileRules, env: Mapping[str, str]) -> UncommittedChanges:
     """Returns the changes since the last commit, including new files. It blocks, and raises `Rejected` with git's own
     reason.
     """
@@ -92,7 +92,7 @@ def read(rules: FileRules, env: Mapping[str, str]) -> Changes:
         changed = dict.fromkeys(untracked, "0") | before
         only_staged = set(git.names(*_DIFF, "--cached", "--name-only", "-z", base)) - changed.keys()
         not_comparable = _not_comparable(git, changed)
-        changes = Changes(not_comparable=len(not_comparable) + len(only_staged))
+        changes = UncommittedChanges(not_comparable=len(not_comparable) + len(only_staged))
         comparable = {name: changed[name] for name in changed.keys() - not_comparable}
         shown = list(_permitted(git, rules, comparable, changes))
         if not shown:
@@ -171,7 +171,7 @@ def _not_comparable(git: _Git, names: Collection[str]) -> set[str]:
     return filtered | folders.intersection(names)
 
 
-def _permitted(git: _Git, rules: FileRules, blobs: Mapping[str, str], changes: Changes) -> Iterator[str]:
+def _permitted(git: _Git, rules: FileRules, blobs: Mapping[str, str], changes: UncommittedChanges) -> Iterator[str]:
     """Yields the files that may be shown, and counts the rest in `changes`.
 
     `blobs` has the hash of each file's committed content, which is zeros for a new file.

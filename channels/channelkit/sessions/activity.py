@@ -35,7 +35,7 @@ def of(store: Store, session: Session) -> Activity | None:
     # A turn counts as over once it has been silent for a long time, unless a tool call is known to be running.
     is_in_a_tool_call = bool(session.running) and turn.phase is Phase.RUNNING
     if not turn.is_running(store.clock.steady()) and not is_in_a_tool_call:
-        return Activity(turn.ended_at, "idle", "idle") if session.memory.has_hooks and turn.ended_at else None
+        return Activity(turn.ended_at, "idle", "idle") if session.saved.has_hooks and turn.ended_at else None
     calls_without_a_card = [each for each in store.calls.of_session(session.seq) if not each.token]
     if calls_without_a_card:
         call = calls_without_a_card[0]

@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import partial
 
 from channelkit.counters import Counters
-from channelkit.sessions.observations import Blocked, Entered, Gap, Input, Inputs, Observation
+from channelkit.sessions.observations import HooksMissed, InputsRead, Observation, PromptBlocked, TurnInput, TurnInputs
 from channelkit.sessions.session import Session, Sessions
 from channelkit.store import ids
 from channelkit.store.events import CHANGED_AT_ONCE
@@ -25,7 +25,7 @@ MOST_ANSWERED = 10_000
 """
 
 
-class Evidence:
+class EvidenceRecorder:
     """Moves events on to `seen` and `answered`. Every method must be called inside `Store.commit`."""
 
     def __init__(self, store: Store, sessions: Sessions, counters: Counters, tasks: Tasks) -> None:
@@ -38,21 +38,21 @@ class Evidence:
         """Returns those of the tags that the hub really pushed to this session. Any other tag is no evidence."""
         return [tag for tag in tags if self._store.pushes.went_to(session.seq, tag)]
 
-    def inputs(self, tags: Iterable[str]) -> Inputs:
+    def inputs(self, tags: Iterable[str]) -> TurnInputs:
         """Looks up who sent the events behind these tags, and where their answers go."""
         return frozenset(
-            Input(tag, each.source, each.destination, each.is_awaited)
+            TurnInput(tag, each.source, each.destination, each.is_awaited)
             for tag in tags
             for each in self._store.events.origins(tag)
         )
 
     def observe(self, session: Session, observation: Observation) -> None:
         """Advances the session's turn, and marks as seen whatever the observation shows Claude to have read."""
-        before = session.turn.alerts_in_hand
+        before = session.turn.alerts_in_progress
         self._mark_seen(session, {each.tag for each in self._sessions.observe(session, observation)})
         # If a turn goes on after it had seemed to end, its alerts are not finished after all.
         if session.turn.resumed:
-            for tag in session.turn.alerts_in_hand - before:
+            for tag in session.turn.alerts_in_progress - before:
                 self._store.events.reopen(self._store.events.covered_by(tag)[:MOST_ANSWERED])
 
     def note_entered(self, session: Session, tags: Collection[str], read_at: dict[str, float] | None = None) -> None:
@@ -60,7 +60,7 @@ class Evidence:
 
         `read_at` gives the time at which Claude read each one as a prompt. Leave it out if Claude got them from a tool.
         """
-        self.observe(session, Entered(read_at or {}, self.inputs(self._mark_seen(session, tags))))
+        self.observe(session, InputsRead(read_at or {}, self.inputs(self._mark_seen(session, tags))))
 
     def note_gap(self, session: Session) -> None:
         """Records that some of the session's hooks were lost.
@@ -68,19 +68,19 @@ class Evidence:
         A lost hook may have begun a turn. So the current turn takes on every event that Claude has read and that has no
         outcome yet.
         """
-        self.observe(session, Gap())
-        in_hand, tags = session.turn.tags_in_hand, set[str]()
-        while rest := self._store.events.in_hand(session.seq, math.inf, in_hand | tags):
-            digests = {each.event_id: self._store.pushes.digest_of(each) for each in rest}
-            tags |= {ids.digest_id(digest) if digest else event_id for event_id, digest in digests.items()}
-        self.observe(session, Entered({}, self.inputs(tags)))
+        self.observe(session, HooksMissed())
+        in_progress, tags = session.turn.tags_in_progress, set[str]()
+        while rest := self._store.events.in_progress(session.seq, math.inf, in_progress | tags):
+            overviews = {each.event_id: self._store.pushes.overview_of(each) for each in rest}
+            tags |= {ids.overview_id(overview) if overview else event_id for event_id, overview in overviews.items()}
+        self.observe(session, InputsRead({}, self.inputs(tags)))
 
     def note_blocked(self, session: Session, tags: Collection[str], at: float) -> None:
         """Records that one of the user's own hooks kept these prompts from Claude.
 
         Their events are not sent again, since another session would have the same hooks.
         """
-        self.observe(session, Blocked(frozenset(tags), at))
+        self.observe(session, PromptBlocked(frozenset(tags), at))
         for tag in tags:
             self._store.events.give_up(self._store.events.covered_by(tag), "blocked")
 
@@ -88,10 +88,10 @@ class Evidence:
         """Records that the session reacts to what it is sent and, with `channel_on`, that its channel is known
         to work.
         """
-        memory = session.memory
+        saved = session.saved
         self._sessions.mark_silent(session, False)
-        if not memory.responsive or (channel_on and not memory.channel_on):
-            memory.responsive, memory.channel_on = True, memory.channel_on or channel_on
+        if not saved.responsive or (channel_on and not saved.channel_on):
+            saved.responsive, saved.channel_on = True, saved.channel_on or channel_on
             self._sessions.save(session)
 
     def record_answer(
@@ -110,8 +110,8 @@ class Evidence:
 
         This applies only to a session with no hooks, where nothing else will show that Claude has finished with them.
         """
-        if not session.memory.has_hooks:
-            self._end_as_answered(session, self._store.events.alerts_in_hand(session.seq, chat_id))
+        if not session.saved.has_hooks:
+            self._end_as_answered(session, self._store.events.alerts_in_progress(session.seq, chat_id))
 
     def record_answer_in_chat(
         self, session: Session, bridge: str, chat: str, quoted: str, reply: int, text: str
@@ -120,7 +120,7 @@ class Evidence:
 
         `quoted` is the ID of the message that the reply quotes, if it quotes one.
         """
-        memory, unanswered = session.memory, self._store.events.unanswered_in_chat(bridge, chat, session.seq)
+        saved, unanswered = session.saved, self._store.events.unanswered_in_chat(bridge, chat, session.seq)
         opening = {each.tag for each in session.turn.opening}
         # If a newer message is still open, the reply is to that one, and not to one whose turn failed or was stopped.
         if any(not each.outcome for each in unanswered):
@@ -134,9 +134,9 @@ class Evidence:
             for each in unanswered
             if each.state == "seen" or each.event_id in opening or (quoted and each.message_id == quoted)
         ]
-        if unanswered and not answered and not memory.has_hooks:
+        if unanswered and not answered and not saved.has_hooks:
             # The transcript is written late, so the evidence of what this answers may be yet to come.
-            if memory.transcript:
+            if saved.transcript:
                 self.record_answer(session, [], reply, text)
                 self._keep_early_reply(session, bridge, chat, reply)
                 return
@@ -145,7 +145,7 @@ class Evidence:
         self.note_entered(session, list(map(ids.event_id, answered)))
         if answered:
             self.record_answer(session, answered, reply, text)
-            if session.is_transcript_unread and not memory.has_hooks and len(answered) < len(unanswered):
+            if session.is_transcript_unread and not saved.has_hooks and len(answered) < len(unanswered):
                 self._keep_early_reply(session, bridge, chat, reply)
         else:  # No message was waiting, so this adds to an earlier answer.
             self._store.events.add_reply(reply, text)
@@ -153,7 +153,7 @@ class Evidence:
 
     def _keep_early_reply(self, session: Session, bridge: str, chat: str, reply: int) -> None:
         """Remembers a reply that came before the evidence of what Claude had read. `_credit_early_replies` uses it."""
-        session.memory.early_replies[f"{bridge}:{chat}"] = self._store.clock.steady(), reply
+        session.saved.early_replies[f"{bridge}:{chat}"] = self._store.clock.steady(), reply
         self._sessions.save(session)
 
     def _end_as_answered(self, session: Session, seqs: Sequence[int]) -> None:
@@ -162,8 +162,8 @@ class Evidence:
         Those get their outcome only when the turn ends, since it may yet fail.
         """
         events = self._store.events
-        in_hand = {seq for tag in session.turn.tags_in_hand for seq in events.covered_by(tag)}
-        over = [seq for seq in seqs if seq not in in_hand]
+        in_progress = {seq for tag in session.turn.tags_in_progress for seq in events.covered_by(tag)}
+        over = [seq for seq in seqs if seq not in in_progress]
         events.end(over[:CHANGED_AT_ONCE], "answered")
         self._later_in_slices(over[CHANGED_AT_ONCE:], lambda some: events.end(some, "answered"))
 
@@ -175,7 +175,7 @@ class Evidence:
             if self._mark_slice_seen(session, seqs[:CHANGED_AT_ONCE]):
                 fresh.append(tag)
                 self._later_in_slices(seqs[CHANGED_AT_ONCE:], partial(self._mark_slice_seen, session))
-        if session.memory.early_replies:
+        if session.saved.early_replies:
             self._credit_early_replies(session, fresh)
         return fresh
 
@@ -193,7 +193,7 @@ class Evidence:
 
         async def slice_by_slice() -> None:
             for start in range(0, len(seqs), CHANGED_AT_ONCE):
-                await self._store.insist(partial(change, seqs[start : start + CHANGED_AT_ONCE]))
+                await self._store.commit_with_retries(partial(change, seqs[start : start + CHANGED_AT_ONCE]))
 
         if seqs:
             self._store.after_commit(lambda: self._tasks.spawn(slice_by_slice()))
@@ -206,8 +206,8 @@ class Evidence:
     def _credit_early_replies(self, session: Session, tags: Sequence[str]) -> None:
         """Links a reply that came early to the newly seen events that had been pushed before it."""
         seen = list(filter(None, map(self._store.events.find, tags)))
-        for chat in {event.chat_id for event in seen} & session.memory.early_replies.keys():
-            replied_at, reply = session.memory.early_replies.pop(chat)
+        for chat in {event.chat_id for event in seen} & session.saved.early_replies.keys():
+            replied_at, reply = session.saved.early_replies.pop(chat)
             self._sessions.save(session)
             before = [each.seq for each in seen if each.chat_id == chat and 0 < (each.pushed_at or 0) <= replied_at]
             self._store.events.mark_answered(before, reply)

@@ -8,7 +8,7 @@ a prompt is something submitted for Claude to read, unless it is said to be a pe
 from typing import NamedTuple
 
 
-class Input(NamedTuple):
+class TurnInput(NamedTuple):
     """Something that the hub pushed to a session: who sent it, and where its answer goes."""
 
     tag: str
@@ -27,19 +27,19 @@ class Input(NamedTuple):
         return self.source.endswith(":")
 
 
-Inputs = frozenset[Input]
+TurnInputs = frozenset[TurnInput]
 
 
-class Pushed(NamedTuple):
+class EventPushed(NamedTuple):
     """The hub has pushed something that will start a turn within `within_s` seconds, unless Claude Code drops it."""
 
     within_s: float
 
 
-class Submitted(NamedTuple):
+class PromptSubmitted(NamedTuple):
     """Claude Code has queued a prompt. Claude may read it much later, or never."""
 
-    inputs: Inputs
+    inputs: TurnInputs
     """The events of ours that the prompt holds."""
     typed: bool
     """True if the prompt holds anything else, which then counts as typed at the terminal."""
@@ -53,16 +53,16 @@ class TasksReported(NamedTuple):
     ids: frozenset[str]
 
 
-class Entered(NamedTuple):
+class InputsRead(NamedTuple):
     """The transcript or a tool call shows that some pushed events are in Claude's context."""
 
     read_at: dict[str, float]
     """When Claude read each tag that came as a prompt. The time is infinite if the transcript does not give one."""
-    fresh: Inputs
+    fresh: TurnInputs
     """Those of the events that were not known to have been read before."""
 
 
-class Blocked(NamedTuple):
+class PromptBlocked(NamedTuple):
     """One of the user's own hooks kept a prompt from Claude. If it has no tags, the prompt was typed."""
 
     tags: frozenset[str]
@@ -141,19 +141,19 @@ class DialogDismissed(NamedTuple):
     timed_out: bool
 
 
-class Escaped(NamedTuple):
+class Interrupted(NamedTuple):
     """The session was idle at this time although no `Stop` hook had come, which is what pressing Esc does."""
 
     at: float
 
 
-class Continued(NamedTuple):
+class TurnContinued(NamedTuple):
     """One of the user's own `Stop` hooks made the turn go on, at this time."""
 
     at: float
 
 
-class Ended(NamedTuple):
+class TurnEnded(NamedTuple):
     """The turn has ended, by a `Stop` or `StopFailure` hook or by an approver's `/stop`."""
 
     text: str = ""
@@ -162,7 +162,7 @@ class Ended(NamedTuple):
     """The API error that ended the turn, if one did."""
     stopped_by: str = ""
     """The name of the approver whose `/stop` ended the turn, if one did."""
-    unseen: Inputs = frozenset()
+    unseen: TurnInputs = frozenset()
     """What was pushed to the session, and is not yet known to have been read. The turn may have read it."""
     continued: bool = False
     """True if the turn had gone on after an earlier `Stop`, so this text may draw on what Claude read before that."""
@@ -172,25 +172,44 @@ class Ended(NamedTuple):
     """True if the session is in away mode."""
 
 
-class Forwarded(NamedTuple):
+class FinalTextQueued(NamedTuple):
     """The final text of the turn that began at `began_at` has been put into the outbox for this destination."""
 
     began_at: float
     destination: str
 
 
-class Concluded(NamedTuple):
+class EndingHandled(NamedTuple):
     """The hub has finished with the ended turn that began at `began_at`, and its events have their outcomes."""
 
     began_at: float
 
 
-class Gap:
+class HooksMissed:
     """Some of the session's hooks never reached the hub, so anything may have happened meanwhile."""
 
 
 Observation = (
-    Pushed | Submitted | TasksReported | Entered | Blocked | ToolStarted | ToolFinished | StillBusy | BatchFinished
-    | AnsweredAtTerminal | Replied | StopAsked | DialogDismissed | Escaped | Continued | Ended | Forwarded
-    | Concluded | Gap | PromptsOpen | TerminalAsks | Slept
-)  # fmt: skip
+    EventPushed
+    | PromptSubmitted
+    | TasksReported
+    | InputsRead
+    | PromptBlocked
+    | ToolStarted
+    | ToolFinished
+    | StillBusy
+    | BatchFinished
+    | AnsweredAtTerminal
+    | Replied
+    | StopAsked
+    | DialogDismissed
+    | Interrupted
+    | TurnContinued
+    | TurnEnded
+    | FinalTextQueued
+    | EndingHandled
+    | HooksMissed
+    | PromptsOpen
+    | TerminalAsks
+    | Slept
+)

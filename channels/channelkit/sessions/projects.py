@@ -48,7 +48,7 @@ def repo_key(name_or_address: str) -> str:
     return "/".join(parts[-2:]) if len(parts) > 1 else ""
 
 
-class Repository(NamedTuple):
+class GitRepository(NamedTuple):
     """Where a git checkout is on disk."""
 
     top: Path
@@ -57,7 +57,7 @@ class Repository(NamedTuple):
     """The folder that holds the repository's data and config. For a worktree, this is the main checkout's `.git`."""
 
 
-def repository_of(folder: str) -> Repository | None:
+def repository_of(folder: str) -> GitRepository | None:
     """Returns the checkout that holds `folder`, or None if it is in none."""
     top = next((each for each in (Path(folder), *Path(folder).parents) if (each / ".git").exists()), None)
     if not top:
@@ -65,7 +65,7 @@ def repository_of(folder: str) -> Repository | None:
     git = top / ".git"
     if git.is_file():  # In a worktree or a submodule, `.git` is a file that points to the real folder.
         git = top / _read(git).removeprefix("gitdir:").strip()
-    return Repository(top, Path(os.path.realpath(git / _read(git / "commondir").strip())))
+    return GitRepository(top, Path(os.path.realpath(git / _read(git / "commondir").strip())))
 
 
 def checkout_in_use(project_folder: str, working_folder: str) -> str:
@@ -84,7 +84,7 @@ def checkout_in_use(project_folder: str, working_folder: str) -> str:
     return project_folder
 
 
-def _is_a_worktree_of(candidate: Repository, repository: Repository) -> bool:
+def _is_a_worktree_of(candidate: GitRepository, repository: GitRepository) -> bool:
     """Returns whether the repository itself lists the candidate as a worktree.
 
     Anyone can write a `.git` file or link that points to the repository, so that alone is not enough.

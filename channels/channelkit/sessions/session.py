@@ -19,10 +19,18 @@ from pydantic import TypeAdapter
 from channelkit.clock import Signal
 from channelkit.config.registry import LOCAL
 from channelkit.schedule import NEVER, RETRY_S
-from channelkit.sessions.observations import Concluded, Escaped, Forwarded, Inputs, Observation, Replied, Slept
+from channelkit.sessions.observations import (
+    EndingHandled,
+    FinalTextQueued,
+    Interrupted,
+    Observation,
+    Replied,
+    Slept,
+    TurnInputs,
+)
 from channelkit.sessions.projects import Project, checkout_in_use, repos_of
-from channelkit.sessions.turn import Ending, Turn, advance, take_back
-from channelkit.store.chats import Tie
+from channelkit.sessions.turn import EndedTurn, Turn, advance, take_back
+from channelkit.store.chats import SessionSelector
 from channelkit.store.sessions import SessionRow
 from channelkit.store.store import Store
 
@@ -32,7 +40,7 @@ SHORTEST_SLEEP_S = 1
 
 
 @dataclass(frozen=True, slots=True)
-class Client:
+class ClientProcess:
     """The process that started a connector, which is normally Claude Code."""
 
     identity: str
@@ -45,12 +53,12 @@ class Client:
     env: Mapping[str, str] = field(repr=False)
 
 
-class Connection(Protocol):
+class SessionConnection(Protocol):
     """One connector's connection to the hub. A session has one for each channelkit server that it runs."""
 
     process: tuple[int, float]
     """The connector's process ID and start time."""
-    client: Client
+    client: ClientProcess
     bridges: frozenset[str]
     """The names of the bridges that it serves."""
     enabled: bool
@@ -74,7 +82,7 @@ class Connection(Protocol):
 
 
 @dataclass(frozen=True)
-class Away:
+class AwayChat:
     """The approver's private chat that gets a session's terminal turns while away mode is on."""
 
     bridge: str
@@ -100,7 +108,7 @@ class RunningTool(NamedTuple):
 
 
 @dataclass
-class Memory:
+class SavedSession:
     """What is saved about a session, as JSON in the `sessions` table. Renaming a field needs a migration."""
 
     name: str
@@ -133,7 +141,7 @@ class Memory:
     permission_mode: str = ""
     worker: str = ""
     """The name of the project, if the session is that project's worker. It is empty for a terminal session."""
-    away: Away | None = None
+    away: AwayChat | None = None
     last_hook: tuple[int, int] | None = None
     """The connector's process ID and the request ID of the last hook recorded, so that a repeat can be recognised."""
     turn: Turn = field(default_factory=Turn)
@@ -151,7 +159,7 @@ class Memory:
     """For each chat, the time and `seq` of a reply that came before the evidence of which message it answers."""
 
 
-_MEMORIES = TypeAdapter(Memory)
+_SAVED_SESSIONS = TypeAdapter(SavedSession)
 
 
 @dataclass(slots=True, eq=False)
@@ -161,23 +169,23 @@ class Session:
     seq: int
     """Its number in the database."""
     identity: str
-    memory: Memory
-    connections: list[Connection] = field(default_factory=list)
+    saved: SavedSession
+    connections: list[SessionConnection] = field(default_factory=list)
     is_transcript_unread: bool = False
     """True if the last attempt to read its transcript failed."""
-    ready: set[Connection] = field(default_factory=set)
+    ready: set[SessionConnection] = field(default_factory=set)
     """The connections that have been open for long enough that Claude Code no longer drops pushes."""
     silent: bool = False
     """True if it has been sent events, and has shown no sign of them."""
-    stopped_at: float = 0
+    suspended_at: float = 0
     """When its process was first found suspended or dead. It is 0 while the process runs."""
-    stopped: bool = False
+    is_long_suspended: bool = False
     """True after 10 s of suspension. Its events then go to another session, if there is one."""
-    hooks_through: Connection | None = None
+    hooks_through: SessionConnection | None = None
     """The connection whose hooks count. See `takes_hooks_from`."""
     leaving: bool = False
     """True for a worker that will finish its current turn and take no other."""
-    is_blameless: bool = False
+    spares_attempts: bool = False
     """True for a worker whose Claude Code has not started yet, or cannot work at all.
 
     If the session ends like this, it does not count as one of the few attempts to deliver each of its events.
@@ -186,54 +194,54 @@ class Session:
 
     @property
     def name(self) -> str:
-        return self.memory.name
+        return self.saved.name
 
     @property
     def turn(self) -> Turn:
-        return self.memory.turn
+        return self.saved.turn
 
     @property
-    def tie(self) -> Tie:
+    def selector(self) -> SessionSelector:
         """The selector that a chat stores when it chooses this session with `/use`."""
-        return Tie(self.memory.cwd, self.memory.given_name)
+        return SessionSelector(self.saved.cwd, self.saved.given_name)
 
     @property
     def checkout(self) -> str:
         """The folder that holds Claude's changes, which may be a worktree. Reading this property looks at the disk."""
-        return checkout_in_use(self.memory.cwd, self.memory.working_folder)
+        return checkout_in_use(self.saved.cwd, self.saved.working_folder)
 
     @property
     def unresponsive(self) -> bool:
-        return self.silent or self.stopped
+        return self.silent or self.is_long_suspended
 
     @property
     def state(self) -> str:
-        if not self.memory.listens:
+        if not self.saved.listens:
             return "not_enabled"
         return "unresponsive" if self.unresponsive else "listening"
 
     @property
     def present(self) -> bool:
         """False once the session has left. The hub keeps it a little longer, to read the end of its transcript."""
-        return bool(self.connections or self.memory.connectors)
+        return bool(self.connections or self.saved.connectors)
 
-    def fits(self, tie: Tie) -> bool:
+    def fits(self, selector: SessionSelector) -> bool:
         """Returns whether this is one of the sessions that the selector describes. An empty selector fits all."""
-        if not tie.folder:
-            return tie.name in ("", self.name)
-        return tie.folder == self.memory.cwd and tie.name in ("", self.memory.given_name)
+        if not selector.folder:
+            return selector.name in ("", self.name)
+        return selector.folder == self.saved.cwd and selector.name in ("", self.saved.given_name)
 
     def serves(self, bridge: str) -> bool:
-        return bridge == LOCAL or bridge in self.memory.serves
+        return bridge == LOCAL or bridge in self.saved.serves
 
     def listens_to(self, bridge: str) -> bool:
-        return bridge in self.memory.listens
+        return bridge in self.saved.listens
 
-    def connection_for(self, bridge: str) -> Connection | None:
+    def connection_for(self, bridge: str) -> SessionConnection | None:
         """Returns a connection through which this bridge's events can be pushed, if there is one."""
         return next((c for c in self.connections if c.enabled and (bridge in c.bridges or bridge == LOCAL)), None)
 
-    def takes_hooks_from(self, connection: Connection) -> bool:
+    def takes_hooks_from(self, connection: SessionConnection) -> bool:
         """Returns whether a hook from this connection counts.
 
         If hooks are set up for two channelkit servers, each hook arrives twice. Only the server that sent one first
@@ -253,23 +261,23 @@ class Session:
         self.running = []
 
     def note_client_works(self) -> None:
-        self.is_blameless = False
+        self.spares_attempts = False
 
     def note_client_cannot_work(self) -> None:
-        self.leaving = self.is_blameless = True
+        self.leaving = self.spares_attempts = True
 
     def take_no_more_turns(self) -> None:
         self.leaving = True
 
     def expect_transcript(self, pattern: str) -> None:
-        self.memory.transcript_pattern = pattern
+        self.saved.transcript_pattern = pattern
 
     def note_transcript_read(self, *, has_failed: bool) -> None:
         self.is_transcript_unread = has_failed
 
     def note_place_in_transcript(self, path: str, offset: int) -> None:
         """Records how far the transcript has been read. That is not worth a save, so it is saved with the next one."""
-        self.memory.transcript, self.memory.transcript_offset = path, offset
+        self.saved.transcript, self.saved.transcript_offset = path, offset
 
 
 class Sessions:
@@ -291,43 +299,43 @@ class Sessions:
 
     def __iter__(self) -> Iterator[Session]:
         """Iterates over the sessions, oldest first."""
-        return iter(sorted(self._live.values(), key=lambda session: session.memory.since))
+        return iter(sorted(self._live.values(), key=lambda session: session.saved.since))
 
     def get(self, seq: int | None) -> Session | None:
         return self._live.get(seq or 0)
 
     def terminals_in(self, project: Project) -> list[Session]:
         """Returns the terminal sessions that are open in the project's folder."""
-        return [each for each in self if each.present and not each.memory.worker and project.holds(each.memory.cwd)]
+        return [each for each in self if each.present and not each.saved.worker and project.holds(each.saved.cwd)]
 
     def open(self, identity: str, given_name: str, cwd: str) -> Session:
         """Returns the session with this identity, and creates it if there is none."""
         known = next((session for session in self if session.identity == identity), None)
         session = known or self._new(identity, given_name or os.path.basename(cwd), cwd)
-        session.memory.given_name = session.memory.given_name or given_name
-        session.memory.repos = repos_of(session.memory.cwd)
+        session.saved.given_name = session.saved.given_name or given_name
+        session.saved.repos = repos_of(session.saved.cwd)
         return session
 
     def _new(self, identity: str, name: str, cwd: str) -> Session:
         # If the user reconnects the MCP server, it is still the same session, and keeps its record of what it was sent.
         earlier = self._store.sessions.with_identity(identity)
-        memory = Memory(self._unused(name), cwd, self._store.clock.steady())
+        saved = SavedSession(self._unused(name), cwd, self._store.clock.steady())
         if earlier:
             recalled = self._recall(earlier)
-            memory.turn, memory.opened_beside = replace(recalled.turn, endings=()), recalled.opened_beside
+            saved.turn, saved.opened_beside = replace(recalled.turn, endings=()), recalled.opened_beside
         else:
-            memory.opened_beside = [each.seq for each in self if each.present and each.memory.cwd == cwd]
-        session = Session(earlier.seq if earlier else self._store.next_seq(), identity, memory)
+            saved.opened_beside = [each.seq for each in self if each.present and each.saved.cwd == cwd]
+        session = Session(earlier.seq if earlier else self._store.next_seq(), identity, saved)
         return self._live.setdefault(session.seq, session)
 
-    def connect(self, session: Session, connections: list[Connection]) -> None:
+    def connect(self, session: Session, connections: list[SessionConnection]) -> None:
         """Replaces the session's connections. Even with none, events are still routed to it until `forget`."""
-        memory, session.connections = session.memory, connections
+        saved, session.connections = session.saved, connections
         session.ready.intersection_update(connections)
-        memory.connectors = [each.process for each in connections]
+        saved.connectors = [each.process for each in connections]
         if connections:
-            memory.serves = sorted({name for each in connections for name in each.bridges})
-            memory.listens = sorted({name for each in connections if each.enabled for name in (*each.bridges, LOCAL)})
+            saved.serves = sorted({name for each in connections for name in each.bridges})
+            saved.listens = sorted({name for each in connections if each.enabled for name in (*each.bridges, LOCAL)})
         self.changed.fire()
         self.save(session)
 
@@ -338,29 +346,29 @@ class Sessions:
 
     def mark_worker(self, session: Session, project: str) -> None:
         """Marks a session as a project's worker. The hub itself provides a worker's channel and hooks, so both work."""
-        session.memory.worker = project
-        session.memory.channel_on = session.memory.has_hooks = session.is_blameless = True
+        session.saved.worker = project
+        session.saved.channel_on = session.saved.has_hooks = session.spares_attempts = True
 
     def mark_channel_on(self, session: Session) -> None:
-        if not session.memory.channel_on:
-            session.memory.channel_on = True
+        if not session.saved.channel_on:
+            session.saved.channel_on = True
             self.save(session)
 
     def note_hook(self, session: Session, number: tuple[int, int] | None, permission_mode: str, folder: str) -> None:
         """Records that a hook has arrived, with what it says about the session. An empty value changes nothing."""
-        memory = session.memory
-        memory.last_hook = number or memory.last_hook
-        latest = True, permission_mode or memory.permission_mode, folder or memory.working_folder
-        if latest != (memory.has_hooks, memory.permission_mode, memory.working_folder):
-            memory.has_hooks, memory.permission_mode, memory.working_folder = latest
+        saved = session.saved
+        saved.last_hook = number or saved.last_hook
+        latest = True, permission_mode or saved.permission_mode, folder or saved.working_folder
+        if latest != (saved.has_hooks, saved.permission_mode, saved.working_folder):
+            saved.has_hooks, saved.permission_mode, saved.working_folder = latest
             self.save(session)
 
-    def set_away(self, session: Session, away: Away | None) -> None:
+    def set_away(self, session: Session, away: AwayChat | None) -> None:
         """Turns away mode on or, with None, off. Unlike an observation, this is undone if the commit fails."""
-        before = session.memory.away
+        before = session.saved.away
         if away != before:
-            self._store.on_rollback(partial(setattr, session.memory, "away", before))
-            session.memory.away = away
+            self._store.on_rollback(partial(setattr, session.saved, "away", before))
+            session.saved.away = away
             self.save(session)
 
     def allow_for_sleep(self) -> None:
@@ -373,10 +381,10 @@ class Sessions:
         if slept_s >= SHORTEST_SLEEP_S:
             self._asleep_s += slept_s
             for session in self:
-                session.memory.turn = advance(session.turn, Slept(slept_s), clock.steady()).turn
+                session.saved.turn = advance(session.turn, Slept(slept_s), clock.steady()).turn
             self.changed.fire()
 
-    def mark_ready(self, session: Session, connection: Connection) -> None:
+    def mark_ready(self, session: Session, connection: SessionConnection) -> None:
         session.ready.add(connection)
         self.changed.fire()
 
@@ -385,30 +393,30 @@ class Sessions:
             session.silent = silent
             self.changed.fire()
 
-    def mark_stopped(self, session: Session, since: float, *, gives_way: bool) -> None:
+    def mark_suspended(self, session: Session, since: float, *, gives_way: bool) -> None:
         """Records since when the session's process has been suspended, and whether another session should take over."""
-        if (since, gives_way) != (session.stopped_at, session.stopped):
-            session.stopped_at, session.stopped = since, gives_way
+        if (since, gives_way) != (session.suspended_at, session.is_long_suspended):
+            session.suspended_at, session.is_long_suspended = since, gives_way
             self.changed.fire()
 
-    def observe(self, session: Session, observation: Observation) -> Inputs:
+    def observe(self, session: Session, observation: Observation) -> TurnInputs:
         """Advances the session's turn, and saves it if it has changed.
 
         Returns what Claude is now known to have read. If that can be anything, call `EvidenceRecorder.observe` instead,
         which also marks those events as seen.
         """
         before, now = session.turn, self._store.clock.steady()
-        session.memory.turn, seen = advance(before, observation, now)
+        session.saved.turn, seen = advance(before, observation, now)
         # If the commit fails, what the session did is still true. But what the hub itself stored in that commit is
         # gone, so the turn must forget it.
-        if isinstance(observation, Replied | Forwarded) and session.turn != before:
-            began_at = observation.began_at if isinstance(observation, Forwarded) else before.began_at
+        if isinstance(observation, Replied | FinalTextQueued) and session.turn != before:
+            began_at = observation.began_at if isinstance(observation, FinalTextQueued) else before.began_at
             self._store.on_rollback(partial(self._take_back, session, observation, began_at))
-        if isinstance(observation, Concluded):
+        if isinstance(observation, EndingHandled):
             concluded = tuple(each for each in before.endings if each not in session.turn.endings)
             self._store.on_rollback(partial(self._restore_endings, session, concluded))
-        if isinstance(observation, Escaped) and observation.at > session.memory.interrupted_at:
-            session.memory.interrupted_at = observation.at
+        if isinstance(observation, Interrupted) and observation.at > session.saved.interrupted_at:
+            session.saved.interrupted_at = observation.at
             self.save(session)
         elif session.turn != before:
             self.save(session)
@@ -429,12 +437,12 @@ class Sessions:
         self._store.on_rollback(partial(self._note_saved, session, False))
         if session in self._unsaved:
             self._store.after_commit(partial(self._note_saved, session, True))
-        memory = json.dumps(
-            session.memory, default=lambda part: list(part) if isinstance(part, frozenset) else vars(part)
+        saved = json.dumps(
+            session.saved, default=lambda part: list(part) if isinstance(part, frozenset) else vars(part)
         )
         has_ended = session.seq not in self._live
         ended_at = self._store.clock.steady() if has_ended else 0
-        self._store.sessions.put(SessionRow(session.seq, session.identity, has_ended, memory, ended_at))
+        self._store.sessions.put(SessionRow(session.seq, session.identity, has_ended, saved, ended_at))
 
     def save_overdue(self) -> float:
         """Saves the sessions whose last save failed. The hub's schedule calls this, and it returns when it is
@@ -444,12 +452,12 @@ class Sessions:
             self.save(session)
         return self._store.clock.steady() + RETRY_S if self._unsaved else NEVER
 
-    def _take_back(self, session: Session, answer: Replied | Forwarded, began_at: float) -> None:
-        session.memory.turn = take_back(session.turn, answer, began_at)
+    def _take_back(self, session: Session, answer: Replied | FinalTextQueued, began_at: float) -> None:
+        session.saved.turn = take_back(session.turn, answer, began_at)
 
-    def _restore_endings(self, session: Session, endings: tuple[Ending, ...]) -> None:
+    def _restore_endings(self, session: Session, endings: tuple[EndedTurn, ...]) -> None:
         """Puts ended turns back, after the commit that gave their events outcomes has failed."""
-        session.memory.turn = replace(session.turn, endings=endings + session.turn.endings)
+        session.saved.turn = replace(session.turn, endings=endings + session.turn.endings)
 
     def _note_saved(self, session: Session, saved: bool) -> None:
         if saved:
@@ -460,11 +468,11 @@ class Sessions:
         for connection in session.connections:
             connection.note_saved(saved)
 
-    def _recall(self, row: SessionRow) -> Memory:
+    def _recall(self, row: SessionRow) -> SavedSession:
         """Reads a saved session. Time in which no hub ran does not count as silence in its turn."""
-        now, memory = self._store.clock.steady(), _MEMORIES.validate_python(json.loads(row.memory))
-        memory.turn = replace(memory.turn, active_at=now, acted_at=now)
-        return memory
+        now, saved = self._store.clock.steady(), _SAVED_SESSIONS.validate_python(json.loads(row.memory))
+        saved.turn = replace(saved.turn, active_at=now, acted_at=now)
+        return saved
 
     def _unused(self, wanted: str) -> str:
         """Returns a name like `wanted` that no open session has."""

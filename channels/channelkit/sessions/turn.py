@@ -31,28 +31,28 @@ from typing import NamedTuple
 from channelkit.sessions.observations import (
     AnsweredAtTerminal,
     BatchFinished,
-    Blocked,
-    Concluded,
-    Continued,
     DialogDismissed,
-    Ended,
-    Entered,
-    Escaped,
-    Forwarded,
-    Gap,
-    Inputs,
+    EndingHandled,
+    EventPushed,
+    FinalTextQueued,
+    HooksMissed,
+    InputsRead,
+    Interrupted,
     Observation,
+    PromptBlocked,
     PromptsOpen,
-    Pushed,
+    PromptSubmitted,
     Replied,
     Slept,
     StillBusy,
     StopAsked,
-    Submitted,
     TasksReported,
     TerminalAsks,
     ToolFinished,
     ToolStarted,
+    TurnContinued,
+    TurnEnded,
+    TurnInputs,
 )
 
 # Pressing Esc may leave no sign. So a turn that has shown no activity for this long no longer counts as running.
@@ -73,14 +73,14 @@ class Phase(StrEnum):
 
 
 @dataclass(frozen=True)
-class Ending:
+class EndedTurn:
     """A turn that is over. It is kept until its final text has been forwarded and its events have their outcomes."""
 
     began_at: float
     """When the turn began, which also identifies it."""
-    inputs: Inputs
+    inputs: TurnInputs
     """The events that the turn read."""
-    unseen: Inputs
+    unseen: TurnInputs
     """Events that were pushed, and that the turn may have read. Each is removed if it proves to have come later."""
     replied_in: frozenset[str]
     """The chats and the alerts' tags that have had an answer from this turn already."""
@@ -104,10 +104,10 @@ class Ending:
 
 
 @dataclass(frozen=True)
-class Aftermath:
+class PreviousTurn:
     """What is remembered of the last turn that ended, since a continuation or a task's result may follow it up."""
 
-    inputs: Inputs = frozenset()
+    inputs: TurnInputs = frozenset()
     """The events that it read, whose senders may read a follow-up too. It is empty if its text was for no one."""
     private: bool = True
     """True if a follow-up must stay in the terminal."""
@@ -147,9 +147,9 @@ class Turn:
 
     # --- What the turn has read, which decides who may read its final text.
 
-    inputs: Inputs = frozenset()
+    inputs: TurnInputs = frozenset()
     """The events that the turn has read, or that began it."""
-    opening: Inputs = frozenset()
+    opening: TurnInputs = frozenset()
     """The `inputs` that began the turn, until Claude is known to have read them. A hook may yet block or delay them."""
     private: bool = False
     """True if the turn has read something that was typed at the terminal, or may have."""
@@ -160,7 +160,7 @@ class Turn:
 
     # --- What waits in Claude Code's own queue of prompts.
 
-    queued: Inputs = frozenset()
+    queued: TurnInputs = frozenset()
     """Events that will join the turn at its next tool call, or else start a turn that no hook announces."""
     typed_in_queue: bool = False
     """True if something that was typed at the terminal waits there too, or may do."""
@@ -184,7 +184,7 @@ class Turn:
 
     # --- What is left of earlier turns.
 
-    before: Aftermath = Aftermath()
+    before: PreviousTurn = PreviousTurn()
     """The last turn that ended, for whatever follows it up."""
     ended_at: float = 0
     """When that turn ended."""
@@ -195,7 +195,7 @@ class Turn:
 
     Hooks run side by side, so feedback on the last `Stop` can be older than `ended_at`.
     """
-    endings: tuple[Ending, ...] = ()
+    endings: tuple[EndedTurn, ...] = ()
     """The ended turns that the hub has yet to finish with, oldest first."""
 
     @property
@@ -211,7 +211,7 @@ class Turn:
         return math.inf if self.has_open_prompt or self.terminal_asks else self.active_at + SILENT_S
 
     @property
-    def tags_in_hand(self) -> set[str]:
+    def tags_in_progress(self) -> set[str]:
         """The tags of the events that may still be answered by this turn or by one of its `endings`."""
         tags = {each.tag for ending in self.endings for each in ending.inputs}
         if self.phase is not Phase.IDLE:
@@ -219,17 +219,17 @@ class Turn:
         return tags
 
     @property
-    def is_the_terminals(self) -> bool:
+    def is_private(self) -> bool:
         """True if the turn's text must stay in the terminal, because it was typed there or may have been."""
         return self.private or self.unexplained
 
     @property
     def has_one_audience(self) -> bool:
         """True if all that the turn has read so far is answered in one place, so its final text would go there."""
-        return not self.is_the_terminals and len(_destinations(self.inputs)) == 1
+        return not self.is_private and len(_destinations(self.inputs)) == 1
 
     @property
-    def alerts_in_hand(self) -> set[str]:
+    def alerts_in_progress(self) -> set[str]:
         """The tags of the alerts that the turn has read and is still working on.
 
         An alert that the turn only follows up counts in a continuation, but not when a task reports late.
@@ -243,27 +243,27 @@ class Turn:
         return now < self.running_until
 
 
-class Step(NamedTuple):
+class Transition(NamedTuple):
     """The result of one observation."""
 
     turn: Turn
-    seen: Inputs = frozenset()
+    seen: TurnInputs = frozenset()
     """The events that Claude is now known to have read. The caller marks them as seen."""
 
 
-def advance(turn: Turn, observed: Observation, now: float) -> Step:  # noqa: C901
+def advance(turn: Turn, observed: Observation, now: float) -> Transition:  # noqa: C901
     """Returns the turn as it is after an observation. One that fits no case here changes nothing."""
     idle = turn.phase is Phase.IDLE
     running = turn.phase is Phase.RUNNING
     match observed:
         # These observations show what Claude reads.
-        case Submitted():
+        case PromptSubmitted():
             return _submit_prompt(turn, observed, now)
         case TasksReported(ids):
             return _submit_task_results(turn, ids, now)
-        case Entered():
+        case InputsRead():
             turn = _note_read(turn, observed, now)
-        case Blocked():
+        case PromptBlocked():
             turn = _remove_blocked_prompt(turn, observed)
         # A subagent can go on working between turns, so its tool calls do not start one.
         case ToolStarted(_, of_subagent) if not of_subagent or turn.is_running(now):
@@ -279,7 +279,7 @@ def advance(turn: Turn, observed: Observation, now: float) -> Step:  # noqa: C90
             turn = replace(turn, private=True)
 
         # These show whether Claude is busy.
-        case Pushed(within_s):
+        case EventPushed(within_s):
             turn = replace(turn, expected_until=now + within_s)
         case ToolFinished() if running:
             turn = replace(turn, active_at=now)
@@ -300,26 +300,26 @@ def advance(turn: Turn, observed: Observation, now: float) -> Step:  # noqa: C90
             phase = _phase_after_dismissal(turn, timed_out)
             turn = replace(_end_without_stop(turn), phase=phase, private=True, dismissed=True)
         # If anything has happened since the Esc, another turn has begun. That one counts as a part of this one.
-        case Escaped(at) if not idle and at > max(turn.acted_at, turn.submitted_at):
+        case Interrupted(at) if not idle and at > max(turn.acted_at, turn.submitted_at):
             turn = _end_without_stop(turn)
-        case Continued(at) if at >= turn.continuable_from:
+        case TurnContinued(at) if at >= turn.continuable_from:
             turn = _continue(turn, now)
-        case Ended():
+        case TurnEnded():
             return _end(turn, observed, now)
-        case Gap():
+        case HooksMissed():
             turn = _assume_the_worst(turn, now)
 
         # These record what has been sent to chats.
         case Replied(to) if not idle:
             turn = replace(turn, replied_in=turn.replied_in | {to})
-        case Forwarded(began_at, to):
+        case FinalTextQueued(began_at, to):
             turn = _change_ending(turn, began_at, lambda ending: replace(ending, replied_in=ending.replied_in | {to}))
-        case Concluded(began_at):
+        case EndingHandled(began_at):
             turn = replace(turn, endings=tuple(each for each in turn.endings if each.began_at != began_at))
-    return Step(turn)
+    return Transition(turn)
 
 
-def take_back(turn: Turn, observed: Replied | Forwarded, began_at: float) -> Turn:
+def take_back(turn: Turn, observed: Replied | FinalTextQueued, began_at: float) -> Turn:
     """Forgets that an answer was sent, because the commit that would have queued it has failed.
 
     The answer belongs to the turn that began at `began_at`, which may have ended since.
@@ -383,7 +383,7 @@ def _continue(turn: Turn, now: float) -> Turn:
 # --- Prompts, and what Claude reads of them.
 
 
-def _submit_prompt(turn: Turn, prompt: Submitted, now: float) -> Step:
+def _submit_prompt(turn: Turn, prompt: PromptSubmitted, now: float) -> Transition:
     """Begins a turn with the prompt if Claude is idle, and otherwise queues the prompt."""
     new_tags = {each.tag for each in prompt.inputs if not each.again}
     turn = _rule_out_of_endings(replace(turn, submitted_at=now, expected_until=0), new_tags)
@@ -391,7 +391,9 @@ def _submit_prompt(turn: Turn, prompt: Submitted, now: float) -> Step:
         turn = replace(turn, stop_asked_by="")
     if turn.phase is Phase.IDLE:
         if not turn.queued and not turn.typed_in_queue:
-            return Step(replace(_begin(turn, now, private=prompt.typed), inputs=prompt.inputs, opening=prompt.inputs))
+            return Transition(
+                replace(_begin(turn, now, private=prompt.typed), inputs=prompt.inputs, opening=prompt.inputs)
+            )
         # What was in the queue has most likely started a turn already, and this prompt waits behind that turn.
         turn = replace(_begin_unannounced(turn, now), inputs=turn.queued, queued=frozenset())
     # With no transcript, nothing will show which turn reads the prompt. So it counts for this turn and the next.
@@ -399,18 +401,18 @@ def _submit_prompt(turn: Turn, prompt: Submitted, now: float) -> Step:
     turn = replace(_add_inputs(turn, seen), queued=turn.queued | prompt.inputs)
     if prompt.typed:
         turn = replace(turn, private=True, typed_in_queue=True)
-    return Step(turn, seen)
+    return Transition(turn, seen)
 
 
-def _submit_task_results(turn: Turn, tasks: frozenset[str], now: float) -> Step:
+def _submit_task_results(turn: Turn, tasks: frozenset[str], now: float) -> Transition:
     """Treats the results of background tasks as a prompt. Unlike a typed prompt, they do not cancel a `/stop`."""
     after, seen = _submit_prompt(turn, _task_results_as_prompt(turn, tasks), now)
     if turn.phase is not Phase.IDLE:
         after = replace(after, stop_asked_by=turn.stop_asked_by)
-    return Step(after, seen)
+    return Transition(after, seen)
 
 
-def _task_results_as_prompt(turn: Turn, tasks: frozenset[str]) -> Submitted:
+def _task_results_as_prompt(turn: Turn, tasks: frozenset[str]) -> PromptSubmitted:
     """Decides whom the results are for.
 
     They are for the readers of the turn that started the tasks, if no other readers have had a turn since. In any other
@@ -427,13 +429,13 @@ def _task_results_as_prompt(turn: Turn, tasks: frozenset[str]) -> Submitted:
         or (started_by_an_earlier_turn and not has_same_readers)
     )
     if may_be_for_others:
-        return Submitted(frozenset(), typed=True, has_transcript=True)
+        return PromptSubmitted(frozenset(), typed=True, has_transcript=True)
     if idle:
-        return Submitted(previous.inputs, typed=False, has_transcript=True)
-    return Submitted(_as_follow_ups(turn.inputs), typed=turn.is_the_terminals, has_transcript=True)
+        return PromptSubmitted(previous.inputs, typed=False, has_transcript=True)
+    return PromptSubmitted(_as_follow_ups(turn.inputs), typed=turn.is_private, has_transcript=True)
 
 
-def _note_read(turn: Turn, read: Entered, now: float) -> Turn:
+def _note_read(turn: Turn, read: InputsRead, now: float) -> Turn:
     """Moves what the transcript or a tool shows Claude to have read out of the queue, and into the turn."""
     read_tags = frozenset(read.read_at)
     still_queued = _without(turn.queued, read_tags)
@@ -451,7 +453,7 @@ def _note_read(turn: Turn, read: Entered, now: float) -> Turn:
     return replace(_add_inputs(turn, read.fresh | dequeued), opening=opening, queued=still_queued)
 
 
-def _remove_blocked_prompt(turn: Turn, blocked: Blocked) -> Turn:
+def _remove_blocked_prompt(turn: Turn, blocked: PromptBlocked) -> Turn:
     """Forgets a prompt that Claude will never read. If only that prompt began the turn, there was no turn."""
     if blocked.tags:
         began_the_turn = any(each.tag in blocked.tags for each in turn.opening)
@@ -467,28 +469,30 @@ def _remove_blocked_prompt(turn: Turn, blocked: Blocked) -> Turn:
     return replace(turn, phase=Phase.IDLE)
 
 
-def _start_tool(turn: Turn, tool: ToolStarted, now: float) -> Step:
-    seen: Inputs = frozenset()
+def _start_tool(turn: Turn, tool: ToolStarted, now: float) -> Transition:
+    seen: TurnInputs = frozenset()
     if tool.of_subagent:
         turn = replace(turn, active_at=now)
     else:
         turn, seen = _note_main_agent_acted(turn, now)
         turn = replace(turn, dismissed=False)
-    return Step(replace(turn, tools=turn.tools | {tool.name: turn.tools.get(tool.name, 0) + 1}), seen)
+    return Transition(replace(turn, tools=turn.tools | {tool.name: turn.tools.get(tool.name, 0) + 1}), seen)
 
 
-def _note_main_agent_acted(turn: Turn, now: float) -> Step:
+def _note_main_agent_acted(turn: Turn, now: float) -> Transition:
     """Records that Claude has acted, which shows that it is in a turn and has read whatever began that turn."""
     if turn.phase is Phase.IDLE:
         return _take_from_queue(_begin_unannounced(turn, now), turn.queued)
-    return Step(replace(turn, phase=Phase.RUNNING, active_at=now, acted_at=now, opening=frozenset()), turn.opening)
+    return Transition(
+        replace(turn, phase=Phase.RUNNING, active_at=now, acted_at=now, opening=frozenset()), turn.opening
+    )
 
 
-def _take_from_queue(turn: Turn, inputs: Inputs) -> Step:
-    return Step(replace(_add_inputs(turn, inputs), queued=turn.queued - inputs), inputs)
+def _take_from_queue(turn: Turn, inputs: TurnInputs) -> Transition:
+    return Transition(replace(_add_inputs(turn, inputs), queued=turn.queued - inputs), inputs)
 
 
-def _add_inputs(turn: Turn, inputs: Inputs) -> Turn:
+def _add_inputs(turn: Turn, inputs: TurnInputs) -> Turn:
     """Adds events to what the turn has read. An earlier reply cannot have answered them, so their chats wait again."""
     waiting_again = _destinations(inputs - turn.inputs)
     return replace(turn, inputs=turn.inputs | inputs, replied_in=turn.replied_in - waiting_again)
@@ -497,7 +501,7 @@ def _add_inputs(turn: Turn, inputs: Inputs) -> Turn:
 # --- Ending a turn.
 
 
-def _end(turn: Turn, end: Ended, now: float) -> Step:
+def _end(turn: Turn, end: TurnEnded, now: float) -> Transition:
     """Ends the turn, and adds it to `endings` if anyone must hear how it went."""
     # If only this `Stop` reveals a continuation, the transcript has yet to show the feedback that caused it. That
     # feedback must not then be taken for another continuation.
@@ -522,18 +526,18 @@ def _end(turn: Turn, end: Ended, now: float) -> Step:
         continuable_from=now if feedback_is_late else turn.began_at,
         endings=(*turn.endings, ending) if ending else turn.endings,
     )
-    return Step(ended, seen)
+    return Transition(ended, seen)
 
 
-def _ending_of(turn: Turn, end: Ended) -> Ending | None:
+def _ending_of(turn: Turn, end: TurnEnded) -> EndedTurn | None:
     """Returns what the hub must still pass on about the turn, or None if no chat, alert or away chat is concerned."""
-    for_away = end.away and (turn.is_the_terminals or bool(end.failure))
+    for_away = end.away and (turn.is_private or bool(end.failure))
     if not for_away and not any(each.awaited or each.is_alert for each in turn.inputs):
         return None
     spoke = bool(end.text.strip())
     final_text = end.text if spoke and not end.failure and not end.stopped_by else ""
-    shared_text = "" if turn.is_the_terminals else final_text
-    return Ending(
+    shared_text = "" if turn.is_private else final_text
+    return EndedTurn(
         began_at=turn.began_at,
         inputs=turn.inputs,
         unseen=end.unseen - turn.inputs if shared_text else frozenset(),
@@ -547,11 +551,11 @@ def _ending_of(turn: Turn, end: Ended) -> Ending | None:
     )
 
 
-def _as_previous_turn(turn: Turn, end: Ended) -> Aftermath:
+def _as_previous_turn(turn: Turn, end: TurnEnded) -> PreviousTurn:
     """Returns what to remember of a turn that is ending, for whatever follows it up."""
     previous = turn.before
     tasks = tuple(sorted(end.tasks))[:MOST_TASKS]
-    has_one_sender = len({each.source for each in turn.inputs}) == 1 and not turn.is_the_terminals
+    has_one_sender = len({each.source for each in turn.inputs}) == 1 and not turn.is_private
     is_withheld = not turn.has_one_audience and not has_one_sender
     # The turn may have read an event that has left no trace yet, and that is answered somewhere else.
     private = is_withheld or not _destinations(end.unseen) <= _destinations(turn.inputs)
@@ -561,7 +565,7 @@ def _as_previous_turn(turn: Turn, end: Ended) -> Aftermath:
         foreign_tasks += previous.tasks
     if private or not previous.is_current:
         foreign_tasks += tasks
-    return Aftermath(
+    return PreviousTurn(
         inputs=frozenset() if is_withheld else _as_follow_ups(turn.inputs),
         private=private,
         tasks=tasks,
@@ -595,7 +599,7 @@ def _rule_out_of_endings(turn: Turn, tags: set[str]) -> Turn:
     return replace(turn, endings=tuple(endings))
 
 
-def _change_ending(turn: Turn, began_at: float, change: Callable[[Ending], Ending]) -> Turn:
+def _change_ending(turn: Turn, began_at: float, change: Callable[[EndedTurn], EndedTurn]) -> Turn:
     endings = (change(ending) if ending.began_at == began_at else ending for ending in turn.endings)
     return replace(turn, endings=tuple(endings))
 
@@ -603,22 +607,22 @@ def _change_ending(turn: Turn, began_at: float, change: Callable[[Ending], Endin
 # --- Small helpers.
 
 
-def _destinations(inputs: Inputs) -> set[str]:
+def _destinations(inputs: TurnInputs) -> set[str]:
     return {each.destination for each in inputs}
 
 
-def _readers(inputs: Inputs) -> set[str]:
+def _readers(inputs: TurnInputs) -> set[str]:
     """Returns everyone who would read an answer to these events. The sender of an alert can read its answer too."""
     return _destinations(inputs) | {each.source for each in inputs if each.is_alert}
 
 
-def _without(inputs: Inputs, tags: Collection[str]) -> Inputs:
+def _without(inputs: TurnInputs, tags: Collection[str]) -> TurnInputs:
     return frozenset(each for each in inputs if each.tag not in tags)
 
 
-def _as_follow_ups(inputs: Inputs) -> Inputs:
+def _as_follow_ups(inputs: TurnInputs) -> TurnInputs:
     return frozenset(each._replace(again=True) for each in inputs)
 
 
-def _may_have_tasks(previous: Aftermath) -> bool:
+def _may_have_tasks(previous: PreviousTurn) -> bool:
     return bool(previous.tasks) or not previous.is_current

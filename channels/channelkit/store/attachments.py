@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from channelkit.store.table import Table
+from channelkit.store.table import DatabaseTable
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,7 +40,7 @@ class AttachmentRow:
         return self.eager and not self.path and not self.problem
 
 
-class Attachments(Table[AttachmentRow]):
+class AttachmentTable(DatabaseTable[AttachmentRow]):
     """The queries on attachments."""
 
     name, row = "attachments", AttachmentRow

@@ -3,12 +3,12 @@
 import json
 from typing import Any
 
-from channelkit.store.table import LAST_SEQ, Table
+from channelkit.store.table import LAST_SEQ, DatabaseTable
 
 PAGE_BYTES = 1024 * 1024
 
 
-class Dedupe(Table[None]):
+class DedupeTable(DatabaseTable[None]):
     """The keys of the messages that have been dealt with, so that a repeat is recognised as a duplicate."""
 
     def seq_of(self, bridge: str, key: str) -> int | None:
@@ -20,7 +20,7 @@ class Dedupe(Table[None]):
         self._write("INSERT OR IGNORE INTO dedupe VALUES (?, ?, ?)", bridge, key, seq)
 
 
-class Notes(Table[None]):
+class NoteTable(DatabaseTable[None]):
     """JSON values by key, such as a bridge's cursor. The hub keeps its own under an empty bridge name."""
 
     def get(self, bridge: str, key: str, default: Any) -> Any:
@@ -34,7 +34,7 @@ class Notes(Table[None]):
             self._write("REPLACE INTO notes VALUES (?, ?, ?)", bridge, key, json.dumps(value))
 
 
-class Feeds(Table[None]):
+class FeedTable(DatabaseTable[None]):
     """Lists of JSON entries, for a bridge that has no platform to keep its history, such as the web page."""
 
     def append(self, seq: int, bridge: str, feed: str, key: str, entry: dict[str, Any]) -> int:

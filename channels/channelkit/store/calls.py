@@ -5,7 +5,7 @@ A call stays until it has run or its turn has ended. `approvals/calls.py` matche
 
 from dataclasses import dataclass
 
-from channelkit.store.table import Table
+from channelkit.store.table import DatabaseTable
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,7 +28,7 @@ class CallRow:
     """When Claude asked. That is earlier than `seq` if no hub was running at the time."""
 
 
-class Calls(Table[CallRow]):
+class CallTable(DatabaseTable[CallRow]):
     """The queries on calls. Their whole inputs can be large, and so are in the separate table `inputs`."""
 
     name, row = "calls", CallRow

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from channelkit.api.messages import Room
-from channelkit.store.table import Table
+from channelkit.store.table import DatabaseTable
 
 
-class Tie(NamedTuple):
+class SessionSelector(NamedTuple):
     """Describes the sessions that a chat or an event is for, as `/use` chooses them.
 
     With a `folder`, it means the sessions there or, with a `name` too, the one there that has this `--name`. With only
@@ -42,8 +42,8 @@ class ChatRow:
     """The folder in the chat's `SessionSelector`."""
 
     @property
-    def tie(self) -> Tie:
-        return Tie(self.bound_folder, self.bound_session)
+    def selector(self) -> SessionSelector:
+        return SessionSelector(self.bound_folder, self.bound_session)
 
     @property
     def owner(self) -> str | Room:
@@ -51,7 +51,7 @@ class ChatRow:
         return Room(self.room, self.parent) if self.room else self.sender
 
 
-class Chats(Table[ChatRow]):
+class ChatTable(DatabaseTable[ChatRow]):
     """The queries on chats."""
 
     name, row = "chats", ChatRow
@@ -70,10 +70,10 @@ class Chats(Table[ChatRow]):
     def note_session(self, bridge: str, chat: str, session: int) -> None:
         self._write("UPDATE chats SET last_session = ? WHERE bridge = ? AND chat = ?", session, bridge, chat)
 
-    def tie(self, bridge: str, chat: str, tie: Tie) -> None:
+    def set_selector(self, bridge: str, chat: str, selector: SessionSelector) -> None:
         """Sets which sessions the chat's messages are for. An empty selector means any."""
         query = "UPDATE chats SET bound_folder = ?, bound_session = ? WHERE bridge = ? AND chat = ?"
-        self._write(query, *tie, bridge, chat)
+        self._write(query, *selector, bridge, chat)
 
     def move_room(self, bridge: str, old: str, new: str) -> None:
         """Carries a room over to its new ID, with its choice of session. The old row stays, since Claude still has that

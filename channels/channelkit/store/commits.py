@@ -21,17 +21,17 @@ import structlog
 
 from channelkit.api.errors import Unavailable
 from channelkit.clock import Clock, Signal
-from channelkit.ipc.ground import Ground
+from channelkit.ipc.state_files import StateFiles
 
 log = structlog.get_logger()
 
 T = TypeVar("T")
-Effect = Callable[[], object]
+AfterCommit = Callable[[], object]
 MOST_GATHERING_ROUNDS = 4
 """How many more rounds of the event loop a transaction may wait for further changes to join it."""
 
 
-class Damaged(Unavailable):
+class DatabaseDamaged(Unavailable):
     """The database file is corrupt."""
 
     def __init__(self, cause: object) -> None:
@@ -54,9 +54,9 @@ class Change:
         self.has_savepoint = self.wrote = False
         self.failure: Exception | None = None
         """The error of a statement that failed. The change then fails, even if its function caught that error."""
-        self.effects: list[Effect] = []
+        self.effects: list[AfterCommit] = []
         """What to do once the change is on disk."""
-        self.undoing: list[Effect] = []
+        self.undoing: list[AfterCommit] = []
         """What to do if it fails, to put things back as they were in memory."""
 
     def undo(self) -> None:
@@ -86,7 +86,7 @@ class Commits:
         """Fires when something new is on disk, or `problem` has changed."""
         self.rolled_back = Signal(clock)
         """Fires when writes that other code may have read are undone."""
-        self.ground = Ground()
+        self.state_files = StateFiles()
         """The hub's own files. Nothing is committed once any of them has been moved or deleted."""
         self.is_damaged = False
         self.problem = ""
@@ -120,7 +120,7 @@ class Commits:
             self._group.append(this)
         return this.outcome
 
-    def commit_soon(self, change: Effect) -> None:
+    def commit_soon(self, change: AfterCommit) -> None:
         """Works like `commit`, for a caller that does not wait. An unexpected error is logged."""
         self.commit(change).add_done_callback(_log_failure)
 
@@ -136,7 +136,7 @@ class Commits:
 
         return committed_review
 
-    async def insist(self, change: Callable[[], T]) -> T:
+    async def commit_with_retries(self, change: Callable[[], T]) -> T:
         """Calls `commit` until the disk takes the change. Use it to record something that has already happened
         outside.
         """
@@ -145,13 +145,13 @@ class Commits:
                 return await self.commit(change)
             await self.clock.sleep(1)
 
-    def after_commit(self, effect: Effect) -> None:
+    def after_commit(self, effect: AfterCommit) -> None:
         """Runs `effect` once the current change is on disk, even if its caller has gone. If the change fails, it never
         runs.
         """
         self._current().effects.append(effect)
 
-    def on_rollback(self, undo: Effect) -> None:
+    def on_rollback(self, undo: AfterCommit) -> None:
         """Runs `undo` if the current change fails. Use it to put back whatever the change has altered in memory."""
         self._current().undoing.append(undo)
 
@@ -195,7 +195,7 @@ class Commits:
             change.has_savepoint = True
         return change
 
-    def doom(self, failure: Exception) -> Exception:
+    def fail_change(self, failure: Exception) -> Exception:
         """Makes the current change fail, even if its function catches the error. A table calls this when a statement
         fails.
         """
@@ -211,7 +211,7 @@ class Commits:
         # The text of a decoding error goes on to quote the row, which may be private.
         cause = str(error).partition(" with text ")[0]
         self.is_damaged |= is_damage(error)
-        failure = Damaged(cause) if is_damage(error) else Unavailable(f"the database cannot be used: {cause}")
+        failure = DatabaseDamaged(cause) if is_damage(error) else Unavailable(f"the database cannot be used: {cause}")
         if str(failure) != self.problem:
             log.error("database failed", error=cause)
             self.problem = str(failure)
@@ -261,7 +261,7 @@ class Commits:
         wrote = any(change.wrote for change in self._group or ())
         try:
             if wrote:
-                problem = self.ground.problem() or ("it is damaged" if self.is_damaged else "")
+                problem = self.state_files.problem() or ("it is damaged" if self.is_damaged else "")
                 if problem:
                     raise sqlite3.OperationalError(problem)
                 self._before_commit()
@@ -296,7 +296,7 @@ def _classified(error: Exception) -> Exception:
     return error
 
 
-def _run_each(effects: Iterable[Effect]) -> None:
+def _run_each(effects: Iterable[AfterCommit]) -> None:
     for effect in effects:
         try:
             effect()

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from channelkit.api.messages import Outcome, State
 from channelkit.store import ids
-from channelkit.store.chats import Tie
+from channelkit.store.chats import SessionSelector
 
 
 class NoAnswer(StrEnum):
@@ -33,7 +33,7 @@ class Destination(NamedTuple):
     """
     wanted: int | None = None
     """The `seq` of the session that should get the event, if it still can."""
-    tie: Tie = Tie()
+    selector: SessionSelector = SessionSelector()
     """The sessions that the event's chat had chosen when the event was sent."""
     pinned_at: float = 0
     """For a reply, the time of the message that it refers to. It is 0 for any other event.
@@ -142,13 +142,13 @@ class EventRow(NamedTuple):
         return bool(self.answer_in) or self.audience == self.chat_id
 
     @property
-    def tie(self) -> Tie:
-        return Tie(self.tie_folder, self.tie_name)
+    def selector(self) -> SessionSelector:
+        return SessionSelector(self.tie_folder, self.tie_name)
 
     @property
     def place(self) -> Destination:
         """Which session the event was meant for. Compare `destination`, which is where its answer goes."""
-        return Destination(self.addressed, self.wanted, self.tie, self.pinned_at)
+        return Destination(self.addressed, self.wanted, self.selector, self.pinned_at)
 
     @property
     def event_id(self) -> str:
@@ -169,7 +169,7 @@ class EventRow(NamedTuple):
         return self.answer_in or self.chat_id
 
 
-class Headline(NamedTuple):
+class AlertSummary(NamedTuple):
     """The columns of an alert that an overview needs."""
 
     seq: int
@@ -183,7 +183,7 @@ class Headline(NamedTuple):
     cause: str
 
 
-class Concern(NamedTuple):
+class NoticeTarget(NamedTuple):
     """The columns of an event that decide who gets notices about it."""
 
     seq: int

@@ -20,8 +20,8 @@ from typing import NamedTuple, Protocol, get_args
 from channelkit.api.messages import Event, Outcome, State
 from channelkit.clock import iso
 from channelkit.store import ids
-from channelkit.store.event_rows import Concern, EventRow, Headline
-from channelkit.store.table import IN_LIST, LAST_SEQ, Table, seq_at, storable
+from channelkit.store.event_rows import AlertSummary, EventRow, NoticeTarget
+from channelkit.store.table import IN_LIST, LAST_SEQ, DatabaseTable, seq_at, storable
 
 PUSHED_CHARACTERS = 8000
 """Content past this length is not pushed. Claude can read it with the `inbox` tool."""
@@ -35,7 +35,7 @@ MOST_HURRIED = 200
 OPEN = "state NOT IN ('seen', 'answered')"
 _IN_CHAT = "chat != '' AND bridge = ? AND chat = ?"
 _WAITING_IN_CHAT = f"{OPEN} AND state = 'stored' AND lane > ? AND lane < ?"
-_IN_HAND = "outcome = '' AND state IN ('seen', 'answered')"
+_IN_PROGRESS = "outcome = '' AND state IN ('seen', 'answered')"
 _BEHIND_TAG = "seq IN (SELECT ? UNION ALL SELECT seq FROM pushes WHERE digest = ?)"
 # A new event leaves these columns at their defaults.
 _UNSET = ("state", "holder", "pushed_at", "seen_at", "outcome", "outcome_detail", "ended_at")
@@ -47,7 +47,7 @@ _MATCHES = """state = coalesce(?1, state) AND bridge = coalesce(?2, bridge)
               OR EXISTS (SELECT 1 FROM bodies WHERE bodies.seq = events.seq AND instr(lower(tail), lower(?3))))"""
 
 
-class Which(NamedTuple):
+class EventFilter(NamedTuple):
     """Which events to list. A field that is not set matches all."""
 
     state: str | None = None
@@ -55,10 +55,10 @@ class Which(NamedTuple):
     search: str = ""
 
 
-ANY = Which()
+ANY = EventFilter()
 
 
-class Follower(Protocol):
+class EventListener(Protocol):
     """Is told whenever events move on, inside the same commit. Unlike a table's `watchers`, it may write."""
 
     def queued_again(self, seqs: Sequence[int]) -> None: ...
@@ -68,11 +68,11 @@ class Follower(Protocol):
     def ended(self, seqs: Sequence[int], outcome: Outcome, detail: str) -> None: ...
 
 
-class Events(Table[EventRow]):
+class EventTable(DatabaseTable[EventRow]):
     """The queries on events. Its `watchers` are given the lane of a new event, and None for any other write."""
 
     name, row = "events", EventRow
-    followers: Sequence[Follower] = ()
+    listeners: Sequence[EventListener] = ()
     _waiting_at_most = math.inf
     """An upper bound on how many events are waiting, which saves counting them for each new one."""
 
@@ -123,10 +123,10 @@ class Events(Table[EventRow]):
     def newest(self, before: int | None, limit: int) -> list[EventRow]:
         return self._where("seq < ? ORDER BY seq DESC LIMIT ?", before or LAST_SEQ, limit)
 
-    def after(self, seq: int, limit: int, which: Which = ANY) -> list[EventRow]:
+    def after(self, seq: int, limit: int, which: EventFilter = ANY) -> list[EventRow]:
         return self._where(f"{_MATCHES} AND seq > ?4 ORDER BY seq LIMIT ?5", *which, seq, limit)
 
-    def search(self, which: Which, route: str, below: int, window: int, limit: int) -> tuple[list[EventRow], int]:
+    def search(self, which: EventFilter, route: str, below: int, window: int, limit: int) -> tuple[list[EventRow], int]:
         """Searches the next `window` events below a `seq`. Returns the matches, and where to go on, which is 0 at the
         end.
         """
@@ -140,7 +140,7 @@ class Events(Table[EventRow]):
         last = "SELECT max(reply) FROM answers WHERE seq = ?1"
         return bool(self._value(f"SELECT 1 FROM answers WHERE reply = ({last}) AND seq != ?1 LIMIT 1", seq))
 
-    def before_newest(self, count: int, which: Which = ANY) -> int:
+    def before_newest(self, count: int, which: EventFilter = ANY) -> int:
         """Returns the `seq` after which the newest `count` events lie."""
         query = f"SELECT seq FROM events WHERE {_MATCHES} ORDER BY seq DESC LIMIT 1 OFFSET ?4"
         return int(self._value(query, *which, min(count, LAST_SEQ)) or 0)
@@ -181,18 +181,18 @@ class Events(Table[EventRow]):
         query = f"SELECT count(*) FROM (SELECT 1 FROM events WHERE {_in_lane(state)} LIMIT ?)"
         return int(self._value(query, lane, json.dumps(not_held_by), min(most, LAST_SEQ)))
 
-    def headlines(self, lane: str, limit: int) -> list[Headline]:
-        query = f"SELECT {', '.join(Headline._fields)} FROM events WHERE {OPEN} AND state = 'stored' AND lane = ?"
-        return self._query(Headline, f"{query} ORDER BY seq LIMIT ?", lane, limit)
+    def summaries(self, lane: str, limit: int) -> list[AlertSummary]:
+        query = f"SELECT {', '.join(AlertSummary._fields)} FROM events WHERE {OPEN} AND state = 'stored' AND lane = ?"
+        return self._query(AlertSummary, f"{query} ORDER BY seq LIMIT ?", lane, limit)
 
-    def headlines_among(self, seqs: Sequence[int]) -> list[Headline]:
-        query = f"SELECT {', '.join(Headline._fields)} FROM events WHERE seq {IN_LIST} ORDER BY seq"
-        return self._query(Headline, query, json.dumps(seqs))
+    def summaries_among(self, seqs: Sequence[int]) -> list[AlertSummary]:
+        query = f"SELECT {', '.join(AlertSummary._fields)} FROM events WHERE seq {IN_LIST} ORDER BY seq"
+        return self._query(AlertSummary, query, json.dumps(seqs))
 
-    def concerns(self, seqs: Sequence[int]) -> list[Concern]:
+    def notice_targets(self, seqs: Sequence[int]) -> list[NoticeTarget]:
         """Returns who gets notices about each of these events, leaving out those for which nobody does."""
         query = "SELECT seq, audience, is_critical, audience = bridge || ':' || chat AS is_message FROM events"
-        return self._query(Concern, f"{query} WHERE seq {IN_LIST} AND audience != ''", json.dumps(seqs))
+        return self._query(NoticeTarget, f"{query} WHERE seq {IN_LIST} AND audience != ''", json.dumps(seqs))
 
     def alike(self, seqs: Sequence[int], audience: str) -> list[list[int]]:
         """Groups the events that have this audience, so that each group waits for the same thing or ended the
@@ -204,27 +204,29 @@ class Events(Table[EventRow]):
 
     def holders(self) -> list[int]:
         """Returns the sessions that have an event in progress. That costs one index seek for each."""
-        query = f"SELECT holder FROM events WHERE {_IN_HAND} AND holder > ? ORDER BY holder LIMIT 1"
+        query = f"SELECT holder FROM events WHERE {_IN_PROGRESS} AND holder > ? ORDER BY holder LIMIT 1"
         holders: list[int] = []
         while holder := self._value(query, holders[-1] if holders else 0):
             holders.append(holder)
         return holders
 
-    def in_hand(self, holder: int, seen_before: float, but_for_tags: Collection[str] = ()) -> list[EventRow]:
+    def in_progress(self, holder: int, seen_before: float, but_for_tags: Collection[str] = ()) -> list[EventRow]:
         """Returns one slice of the session's events that are in progress, leaving out those behind the given tags."""
         tags = json.dumps(list(map(ids.tag_seq, but_for_tags)))
-        in_no_digest = f"NOT EXISTS (SELECT 1 FROM pushes WHERE pushes.seq = events.seq AND digest {IN_LIST})"
-        condition = f"{_IN_HAND} AND holder = ? AND seen_at < ? AND seq NOT {IN_LIST} AND {in_no_digest}"
+        in_no_overview = f"NOT EXISTS (SELECT 1 FROM pushes WHERE pushes.seq = events.seq AND digest {IN_LIST})"
+        condition = f"{_IN_PROGRESS} AND holder = ? AND seen_at < ? AND seq NOT {IN_LIST} AND {in_no_overview}"
         return self._where(f"{condition} LIMIT {CHANGED_AT_ONCE}", holder, seen_before, tags, tags)
 
-    def alerts_in_hand(self, holder: int, answer_in: str) -> list[int]:
+    def alerts_in_progress(self, holder: int, answer_in: str) -> list[int]:
         """Returns the session's alerts that are in progress, and whose answers go to this chat."""
-        query = f"SELECT seq FROM events WHERE {_IN_HAND} AND holder = ? AND answer_in = ?"
+        query = f"SELECT seq FROM events WHERE {_IN_PROGRESS} AND holder = ? AND answer_in = ?"
         return self._column(query, holder, answer_in)
 
     def first_seen_at(self, holder: int) -> float | None:
         """Returns when the session read the oldest of its events that are in progress."""
-        seen_at: float | None = self._value(f"SELECT min(seen_at) FROM events WHERE {_IN_HAND} AND holder = ?", holder)
+        seen_at: float | None = self._value(
+            f"SELECT min(seen_at) FROM events WHERE {_IN_PROGRESS} AND holder = ?", holder
+        )
         return seen_at
 
     def has_a_question(self, holder: int) -> bool:
@@ -350,8 +352,8 @@ class Events(Table[EventRow]):
             seqs = [seq for seq, _, _ in fresh]
             changes = "state = 'seen', holder = ?, seen_at = ?, outcome = iif(state = 'pushed', outcome, '')"
             self._write(f"UPDATE events SET {changes} WHERE seq {IN_LIST}", session, now, json.dumps(seqs))
-            for follower in self.followers:
-                follower.seen(seqs)
+            for listener in self.listeners:
+                listener.seen(seqs)
             self.end([seq for seq, _, expects_answer in fresh if not expects_answer], "read")
         return [queued_at for _, queued_at, _ in fresh]
 
@@ -378,8 +380,8 @@ class Events(Table[EventRow]):
         if changed:
             query = f"UPDATE events SET outcome = ?, outcome_detail = ?, ended_at = ? WHERE seq {IN_LIST}"
             self._write(query, outcome, detail, self._commits.clock.steady(), json.dumps(changed))
-            for follower in self.followers:
-                follower.ended(changed, outcome, detail)
+            for listener in self.listeners:
+                listener.ended(changed, outcome, detail)
 
     def reopen(self, seqs: Sequence[int]) -> None:
         """Takes back the outcomes of events whose turn has gone on after all."""
@@ -406,15 +408,15 @@ class Events(Table[EventRow]):
             f"UPDATE events SET state = 'pushed', outcome = '' WHERE state IN ('seen', 'answered') AND seq {IN_LIST}"
         )
         self._write(query, json.dumps(seqs))
-        for follower in self.followers:
-            follower.queued_again(seqs)
+        for listener in self.listeners:
+            listener.queued_again(seqs)
 
     def note_new_wait(self, seqs: Sequence[int]) -> None:
         """Tells the `listeners` that these events now wait for something other than what their senders may have been
         told.
         """
-        for follower in self.followers:
-            follower.queued_again(seqs)
+        for listener in self.listeners:
+            listener.queued_again(seqs)
 
     def put_back(self, seqs: Sequence[int]) -> None:
         """Returns pushed events to the state `stored`."""
@@ -426,8 +428,8 @@ class Events(Table[EventRow]):
         self._write(f"DELETE FROM pushes WHERE seq {IN_LIST}", json.dumps(seqs))
         afresh = "state = 'stored', queued_at = ?, push_by = 0, outcome = '', outcome_detail = ''"
         self._write(f"UPDATE events SET {afresh} WHERE seq {IN_LIST}", now, json.dumps(seqs))
-        for follower in self.followers:
-            follower.queued_again(seqs)
+        for listener in self.listeners:
+            listener.queued_again(seqs)
 
     def expire(self, lane: str, cutoff: float, now: float) -> int:
         """Gives up one slice of a lane's events that were queued before the cutoff. Returns how many there were."""
@@ -466,4 +468,4 @@ def _lanes_of(bridge: str, chat: str) -> tuple[str, str]:
 
 
 def _seqs(tag: str) -> tuple[int | None, int | None]:
-    return ids.event_seq(tag), ids.digest_seq(tag)
+    return ids.event_seq(tag), ids.overview_seq(tag)

@@ -13,7 +13,7 @@ def event_id(seq: int) -> str:
     return f"e{seq:x}"
 
 
-def digest_id(seq: int) -> str:
+def overview_id(seq: int) -> str:
     return f"d{seq:x}"
 
 
@@ -21,13 +21,13 @@ def event_seq(text: str) -> int | None:
     return _seq(text, "e")
 
 
-def digest_seq(text: str) -> int | None:
+def overview_seq(text: str) -> int | None:
     return _seq(text, "d")
 
 
 def tag_seq(text: str) -> int:
     """Returns the `seq` in either kind of ID, or 0 if the text is neither."""
-    return event_seq(text) or digest_seq(text) or 0
+    return event_seq(text) or overview_seq(text) or 0
 
 
 def _seq(text: str, prefix: str) -> int | None:

@@ -7,8 +7,8 @@ import json
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from channelkit.store.outbox import Audience
-from channelkit.store.table import IN_LIST, Table
+from channelkit.store.outbox import SendGate
+from channelkit.store.table import IN_LIST, DatabaseTable
 
 APPROVERS = "approvers"
 """This audience means the approvers who are likeliest to be reached."""
@@ -43,7 +43,7 @@ class NoticeRow(NamedTuple):
     is due.
     """
     text: str
-    gate: Audience
+    gate: SendGate
     """The check that it must pass when it is sent."""
     session: int | None
     """The `seq` of the session that it is about."""
@@ -52,7 +52,7 @@ class NoticeRow(NamedTuple):
     """Its buttons, as JSON."""
 
 
-class Queue(NamedTuple):
+class NoticeQueue(NamedTuple):
     """The owed notices that share an audience, a reason and an urgency."""
 
     audience: str
@@ -62,7 +62,7 @@ class Queue(NamedTuple):
     """When the first of them is due."""
 
 
-class Notices(Table[NoticeRow]):
+class NoticeTable(DatabaseTable[NoticeRow]):
     """The queries on notices. Its `watchers` are given the time at which a notice is now due."""
 
     name, row = "notices", NoticeRow
@@ -80,23 +80,23 @@ class Notices(Table[NoticeRow]):
             key=due_at,
         )
 
-    def queues(self) -> list[Queue]:
+    def queues(self) -> list[NoticeQueue]:
         """Returns every queue that has an owed notice. That costs one index seek for each, however long it is."""
-        queues: list[Queue] = []
+        queues: list[NoticeQueue] = []
         query = """SELECT audience, reason, is_critical, due_at FROM notices INDEXED BY notices_owed
                    WHERE sent_at IS NULL AND (audience, reason, is_critical) >= (?, ?, ?)
                    ORDER BY audience, reason, is_critical, due_at LIMIT 1"""
         start: tuple[str, str, int] = "", "", 0
-        while found := self._query(Queue, query, *start):
+        while found := self._query(NoticeQueue, query, *start):
             queues += found
             start = found[0].audience, found[0].reason, found[0].is_critical + 1
         return queues
 
-    def first_in(self, queue: Queue, limit: int) -> list[NoticeRow]:
+    def first_in(self, queue: NoticeQueue, limit: int) -> list[NoticeRow]:
         return self._where(f"{_OWED_IN_QUEUE} ORDER BY due_at, seq LIMIT ?", *queue[:3], limit)
 
     def page(
-        self, queue: Queue, after: tuple[float, Subject], due_by: float, limit: int
+        self, queue: NoticeQueue, after: tuple[float, Subject], due_by: float, limit: int
     ) -> list[tuple[float, Subject]]:
         """Returns the due time and the subject of the queue's next notices."""
         query = f"""SELECT due_at, subject FROM notices WHERE {_OWED_IN_QUEUE} AND (due_at, subject) > (?, ?)
@@ -126,7 +126,7 @@ class Notices(Table[NoticeRow]):
     def drop(self, subjects: Sequence[Subject], reason: str, audience: str) -> None:
         self._write(f"DELETE FROM notices WHERE {_THESE}", json.dumps(subjects), reason, audience)
 
-    def keep_newest(self, queue: Queue, count: int) -> None:
+    def keep_newest(self, queue: NoticeQueue, count: int) -> None:
         older = f"SELECT subject FROM notices WHERE {_OWED_IN_QUEUE} ORDER BY due_at DESC, seq DESC LIMIT -1 OFFSET ?"
         self.drop(self._column(older, *queue[:3], count), queue.reason, queue.audience)
 

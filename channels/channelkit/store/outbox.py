@@ -11,9 +11,9 @@ from typing import Any, Literal, NamedTuple
 
 from channelkit.api.messages import Button, Detail, Outgoing, Prompt, Span
 from channelkit.store import ids
-from channelkit.store.table import Table, seq_at, storable
+from channelkit.store.table import DatabaseTable, seq_at, storable
 
-Audience = Literal["chat", "sender", "approver", "approvers_chat", "public", "anyone"]
+SendGate = Literal["chat", "sender", "approver", "approvers_chat", "public", "anyone"]
 """The check that a message must pass at the moment when it is sent.
 
 - `chat`: Claude may write to the chat.
@@ -51,7 +51,7 @@ class OutboxRow:
     urgent: bool
     address: str
     """A chat or, for the checks `sender` and `approver`, the person to whose direct chat it goes."""
-    audience: Audience
+    audience: SendGate
     batch: int
     """A number that all the parts of one long message share."""
     kind: str
@@ -118,7 +118,7 @@ def _fields(value: Any) -> Any:
 
 
 @dataclass(frozen=True, slots=True)
-class Trouble:
+class SendProblem:
     """A number of messages that could not be sent for the same reason."""
 
     bridge: str
@@ -127,7 +127,7 @@ class Trouble:
     count: int
 
 
-class Outbox(Table[OutboxRow]):
+class OutboxTable(DatabaseTable[OutboxRow]):
     """The queries on the outbox. Its `watchers` are given the lane in which something has been queued."""
 
     name, row = "outbox", OutboxRow
@@ -165,10 +165,10 @@ class Outbox(Table[OutboxRow]):
             "state = 'failed' AND seq > ? AND session = ? AND kind = 'reply' LIMIT 5", seq_at(since), session
         )
 
-    def troubles(self, failed_since: float) -> list[Trouble]:
+    def send_problems(self, failed_since: float) -> list[SendProblem]:
         query = """SELECT bridge, state, problem, count(*) AS count FROM outbox
                    WHERE problem != '' AND (state = 'queued' OR seq > ?) GROUP BY 1, 2, 3 ORDER BY count DESC LIMIT 5"""
-        return self._query(Trouble, query, seq_at(failed_since))
+        return self._query(SendProblem, query, seq_at(failed_since))
 
     def queued_lanes(self) -> list[Lane]:
         query = "SELECT DISTINCT bridge, urgent, address FROM outbox WHERE state = 'queued'"

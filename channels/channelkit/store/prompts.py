@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from enum import StrEnum, auto
 from typing import Literal, NamedTuple
 
-from channelkit.store.table import Table, time_of
+from channelkit.store.table import DatabaseTable, time_of
 
 Kind = Literal["permission", "plan", "question", "post"]
-Word = Literal["allow", "deny", "answer"]
+VerdictWord = Literal["allow", "deny", "answer"]
 STATE_FIELDS = "state", "verdict", "actor", "answered_by", "cause", "closed_at", "outcome", "rule"
 
 
@@ -42,7 +42,7 @@ class PromptRow:
     description: str
     preview: str
     state: PromptState = PromptState.OPEN
-    verdict: Word | Literal[""] = ""
+    verdict: VerdictWord | Literal[""] = ""
     actor: str = ""
     """Who gave the verdict, as `<bridge>:<sender>`."""
     answered_by: str = ""
@@ -109,14 +109,14 @@ class AuditRow(NamedTuple):
     through_hook: bool
 
 
-class Reason(NamedTuple):
+class DenialReason(NamedTuple):
     """An approver's reply to a card that was not a plain no. A button offers to deny the prompt with these words."""
 
     token: str
     text: str
 
 
-class Prompts(Table[PromptRow]):
+class PromptTable(DatabaseTable[PromptRow]):
     """The queries on prompts."""
 
     name, row = "prompts", PromptRow
@@ -157,8 +157,8 @@ class Prompts(Table[PromptRow]):
     def keep_reason(self, seq: int, prompt: PromptRow, text: str) -> None:
         self._write("INSERT INTO reasons VALUES (?, ?, ?)", seq, prompt.token, text)
 
-    def reason(self, seq: int) -> Reason | None:
-        return next(iter(self._query(Reason, "SELECT * FROM reasons WHERE seq = ?", seq)), None)
+    def reason(self, seq: int) -> DenialReason | None:
+        return next(iter(self._query(DenialReason, "SELECT * FROM reasons WHERE seq = ?", seq)), None)
 
     def move_input(self, old: PromptRow, new: PromptRow) -> None:
         self._write("UPDATE inputs SET seq = ? WHERE seq = ?", new.seq, old.seq)

@@ -1,6 +1,6 @@
 """The `pushes` table, which records each event that has been written to a session, alone or in an overview.
 
-The queries name a push by its tag, which is the ID of the event or of the overview. The column `digest` holds the
+The queries name a push by its tag, which is the ID of the event or of the overview. The column `overview` holds the
 overview's `seq`, and `part` the number of the event's group in it.
 """
 
@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from channelkit.store import ids
 from channelkit.store.event_rows import EventRow
-from channelkit.store.table import IN_LIST, Table
+from channelkit.store.table import IN_LIST, DatabaseTable
 
 _UNDER_TAG = "session = ?1 AND (seq = ?2 OR digest = ?3)"
 _HELD = "FROM events JOIN pushes USING (seq) WHERE state = 'pushed' AND holder = ?1 AND session = ?1"
@@ -25,7 +25,7 @@ class HeldPush:
     """True if the session has shown that the event is in its queue, behind a running turn."""
 
 
-class Pushes(Table[HeldPush]):
+class PushTable(DatabaseTable[HeldPush]):
     """The queries on pushes. Its `watchers` are given the session that has a new push."""
 
     def went_to(self, session: int, tag: str) -> bool:
@@ -56,12 +56,12 @@ class Pushes(Table[HeldPush]):
         """
         self._write(f"DELETE FROM pushes WHERE session = ?1 AND seq IN (SELECT seq {_HELD})", session)
 
-    def digest_of(self, event: EventRow) -> int | None:
+    def overview_of(self, event: EventRow) -> int | None:
         """Returns the `seq` of the overview in which the event went to the session that has it, if it went in one."""
-        digest: int | None = self._value(
+        overview: int | None = self._value(
             "SELECT digest FROM pushes WHERE seq = ? AND session = ?", event.seq, event.holder
         )
-        return digest
+        return overview
 
     def oldest_unseen(self, session: int) -> HeldPush | None:
         oldest = self._query(HeldPush, f"SELECT pushed_at, queued {_HELD} ORDER BY pushed_at LIMIT 1", session)
@@ -71,13 +71,13 @@ class Pushes(Table[HeldPush]):
         """Returns the tags that were pushed to the session since that time, and that it has not been seen to read."""
         query = f"SELECT DISTINCT digest, iif(digest, NULL, seq) {_HELD} AND pushed_at >= ?2"
         return [
-            ids.digest_id(digest) if digest else ids.event_id(seq)
-            for digest, seq in self._run(query, [session, since])[1]
+            ids.overview_id(overview) if overview else ids.event_id(seq)
+            for overview, seq in self._run(query, [session, since])[1]
         ]
 
-    def add(self, session: int, seqs: Sequence[int], digest: int | None = None) -> None:
+    def add(self, session: int, seqs: Sequence[int], overview: int | None = None) -> None:
         query = "REPLACE INTO pushes (seq, session, digest) SELECT value, ?, ? FROM json_each(?)"
-        self._write(query, session, digest, json.dumps(seqs), key=session)
+        self._write(query, session, overview, json.dumps(seqs), key=session)
 
     def number_groups(self, session: int, groups: Sequence[Sequence[int]]) -> None:
         """Records which numbered group of its overview each event is in."""
@@ -86,15 +86,15 @@ class Pushes(Table[HeldPush]):
                 f"UPDATE pushes SET part = ? WHERE session = ? AND seq {IN_LIST}", number, session, json.dumps(seqs)
             )
 
-    def in_digest(self, tag: str, group: int | None) -> list[int]:
+    def in_overview(self, tag: str, group: int | None) -> list[int]:
         """Returns the events of an overview, or of one of its groups."""
         query = "SELECT seq FROM pushes WHERE digest = ? AND part = coalesce(?, part) ORDER BY seq"
-        return self._column(query, ids.digest_seq(tag), group)
+        return self._column(query, ids.overview_seq(tag), group)
 
     def mark_queued(self, session: int, tag: str) -> None:
         self._write(f"UPDATE pushes SET queued = 1 WHERE {_UNDER_TAG} AND NOT queued", *_key(session, tag))
 
-    def lapse_untraced(self, session: int) -> list[int]:
+    def release_untraced(self, session: int) -> list[int]:
         """Allows a second push of whatever left no trace in the session. Returns those of the events that it still
         holds.
 
@@ -111,4 +111,4 @@ class Pushes(Table[HeldPush]):
 
 
 def _key(session: int, tag: str) -> tuple[int, int | None, int | None]:
-    return session, ids.event_seq(tag), ids.digest_seq(tag)
+    return session, ids.event_seq(tag), ids.overview_seq(tag)

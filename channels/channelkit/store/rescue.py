@@ -38,15 +38,15 @@ def close_displaced(store: Store, path: Path) -> None:
 
     If the database's path is free, the data is put back there. If another file has taken it, the data is set aside.
     """
-    ground, kept = store.ground, set_aside_name(path, "replaced")
+    state_files, kept = store.state_files, set_aside_name(path, "replaced")
     # If the whole folder has gone, either the database went with it, or the user meant to delete it.
-    comes_back = not ground.holds(path) and ground.holds(path.parent)
+    comes_back = not state_files.holds(path) and state_files.holds(path.parent)
     try:
         store.empty_log()  # Wherever the main file now is, this makes it complete.
         if comes_back:
             store.copy_to(kept)
     finally:
-        ours = [f"{path}{suffix}" for suffix in SIDE_FILES if ground.holds(f"{path}{suffix}")]
+        ours = [f"{path}{suffix}" for suffix in SIDE_FILES if state_files.holds(f"{path}{suffix}")]
         store.close()
     if comes_back:
         for side in ours:

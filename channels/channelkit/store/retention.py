@@ -12,7 +12,7 @@ from collections.abc import Callable, Collection
 from functools import partial
 
 from channelkit.api.messages import State
-from channelkit.store.table import IN_LIST, Table, seq_at
+from channelkit.store.table import IN_LIST, DatabaseTable, seq_at
 
 BATCH_ROWS = 2000
 BATCH_PAGES = 1000
@@ -23,7 +23,7 @@ SHORTEST_MEMORY_S = 86400
 AGED_OUT_COUNTED_DAYS = 30
 
 
-class Retention(Table[None]):
+class Retention(DatabaseTable[None]):
     """The queries that span all tables. Each batch of deletions has its own commit, so that the hub stays
     responsive.
     """
@@ -93,8 +93,8 @@ class Retention(Table[None]):
         query = f"SELECT seq, state {IN_LIST} FROM events WHERE seq > ? AND seq < ? ORDER BY seq LIMIT {BATCH_ROWS}"
         while batch := self._run(query, [listed, position, seq_at(cutoff)])[1]:
             position = batch[-1][0]
-            if doomed := [seq for seq, matches in batch if matches]:
-                count, position = await self._commits.commit(partial(delete_some, doomed))
+            if to_delete := [seq for seq, matches in batch if matches]:
+                count, position = await self._commits.commit(partial(delete_some, to_delete))
                 deleted += count
             await asyncio.sleep(0)
         return deleted
@@ -132,9 +132,9 @@ class Retention(Table[None]):
         await self._delete_all("sessions", "seq", is_unused, memory_cutoff)
 
     async def _delete_all(self, table: str, key: str, condition: str, value: float) -> None:
-        doomed = f"SELECT {key} FROM {table} WHERE {condition} LIMIT {BATCH_ROWS}"
+        to_delete = f"SELECT {key} FROM {table} WHERE {condition} LIMIT {BATCH_ROWS}"
         while await self._commits.commit(
-            partial(self._write, f"DELETE FROM {table} WHERE ({key}) IN ({doomed})", value)
+            partial(self._write, f"DELETE FROM {table} WHERE ({key}) IN ({to_delete})", value)
         ):
             pass
 

@@ -63,7 +63,7 @@ def _copy(old: sqlite3.Connection, new: sqlite3.Connection) -> tuple[list[str], 
     """
     # The tables of counts are not copied, since triggers fill them as the events are inserted.
     names = "SELECT name FROM sqlite_schema WHERE type = 'table' AND name NOT LIKE '%counts'"
-    tables = {name: _Table(old, new, name) for (name,) in new.execute(names).fetchall()}
+    tables = {name: _TableCopier(old, new, name) for (name,) in new.execute(names).fetchall()}
     new.executescript("PRAGMA foreign_keys = OFF; BEGIN")
     for table in tables.values():
         table.copy()
@@ -79,7 +79,7 @@ def _copy(old: sqlite3.Connection, new: sqlite3.Connection) -> tuple[list[str], 
     return [name for name, table in tables.items() if table.is_torn], sorted(lost)
 
 
-class _Table:
+class _TableCopier:
     """Copies what can be read of one table. It reads in the order of the key, which touches only the table's
     own pages.
     """

@@ -14,7 +14,7 @@ from channelkit import __version__
 from channelkit.api.errors import ChannelError, Misconfigured
 from channelkit.clock import Clock
 from channelkit.store import upgrade_copies
-from channelkit.store.commits import Damaged, is_damage
+from channelkit.store.commits import DatabaseDamaged, is_damage
 from channelkit.store.rescue import SIDE_FILES
 from channelkit.store.store import Store
 
@@ -99,13 +99,13 @@ def open_for_writing(path: Path, clock: Clock) -> Store:
             connection.execute(_NOTE_VERSION)
     except (OSError, sqlite3.Error) as error:
         if isinstance(error, sqlite3.Error) and is_damage(error):
-            raise Damaged(error) from None
+            raise DatabaseDamaged(error) from None
         _delete_copy_if_nothing_changed(path)
         is_full = getattr(error, "sqlite_errorcode", 0) == sqlite3.SQLITE_FULL
         remedy = f"; free space on the disk that holds {path.parent}, and start again" if is_full else ""
         raise Misconfigured(f"{path} cannot be opened for writing: {error}{remedy}") from None
     store = Store(connection, clock)
-    store.ground.add(path.parent, path, *(f"{path}{suffix}" for suffix in SIDE_FILES))
+    store.state_files.add(path.parent, path, *(f"{path}{suffix}" for suffix in SIDE_FILES))
     return store
 
 
@@ -168,7 +168,7 @@ def reading(path: Path) -> Iterator[Store | None]:
 
 
 def check_pages(path: Path) -> None:
-    """Raises `Damaged` unless every page can be read, whatever the format."""
+    """Raises `DatabaseDamaged` unless every page can be read, whatever the format."""
     if path.exists():
         with closing(connect_for_reading(path)) as connection:
             _check_pages(connection)
@@ -183,6 +183,8 @@ def _check_pages(connection: sqlite3.Connection) -> None:
     try:
         report = connection.execute("PRAGMA quick_check(1)").fetchone()[0]
     except sqlite3.DatabaseError as error:
-        raise (Damaged(error) if is_damage(error) else Misconfigured(f"the database cannot be read: {error}")) from None
+        raise (
+            DatabaseDamaged(error) if is_damage(error) else Misconfigured(f"the database cannot be read: {error}")
+        ) from None
     if report != "ok":
-        raise Damaged(report.rpartition("\n")[2])
+        raise DatabaseDamaged(report.rpartition("\n")[2])

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from channelkit.store.table import Table
+from channelkit.store.table import DatabaseTable
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,7 +31,7 @@ class Origin(NamedTuple):
     has_hooks: bool
 
 
-class Sessions(Table[SessionRow]):
+class SessionTable(DatabaseTable[SessionRow]):
     """The queries on sessions. Its `watchers` are given the `seq` of the session that was saved."""
 
     name, row = "sessions", SessionRow

@@ -9,7 +9,7 @@ import sqlite3
 from channelkit.clock import Clock
 from channelkit.store import attachments, bridge_data, calls, chats, events, outbox, prompts, pushes, sessions
 from channelkit.store.commits import Commits
-from channelkit.store.notices import Notices
+from channelkit.store.notices import NoticeTable
 from channelkit.store.retention import Retention
 from channelkit.store.table import seq_at, time_of
 
@@ -23,18 +23,18 @@ class Store(Commits):
     def __init__(self, connection: sqlite3.Connection, clock: Clock) -> None:
         """This also sets the clock's steady time, so that it goes on from the last write."""
         super().__init__(connection, clock)
-        self.attachments = attachments.Attachments(connection, self)
-        self.calls = calls.Calls(connection, self)
-        self.chats = chats.Chats(connection, self)
-        self.dedupe = bridge_data.Dedupe(connection, self)
-        self.events = events.Events(connection, self)
-        self.feeds = bridge_data.Feeds(connection, self)
-        self.notes = bridge_data.Notes(connection, self)
-        self.notices = Notices(connection, self)
-        self.outbox = outbox.Outbox(connection, self)
-        self.prompts = prompts.Prompts(connection, self)
-        self.pushes = pushes.Pushes(connection, self)
-        self.sessions = sessions.Sessions(connection, self)
+        self.attachments = attachments.AttachmentTable(connection, self)
+        self.calls = calls.CallTable(connection, self)
+        self.chats = chats.ChatTable(connection, self)
+        self.dedupe = bridge_data.DedupeTable(connection, self)
+        self.events = events.EventTable(connection, self)
+        self.feeds = bridge_data.FeedTable(connection, self)
+        self.notes = bridge_data.NoteTable(connection, self)
+        self.notices = NoticeTable(connection, self)
+        self.outbox = outbox.OutboxTable(connection, self)
+        self.prompts = prompts.PromptTable(connection, self)
+        self.pushes = pushes.PushTable(connection, self)
+        self.sessions = sessions.SessionTable(connection, self)
         self.retention = Retention(connection, self)
         self._last_seq = self.retention.highest_seq()
         self._last_times: list[float] = self.notes.get(*_LAST_TIMES, default=[0, 0])

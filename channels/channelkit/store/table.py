@@ -32,7 +32,7 @@ def storable(text: str) -> str:
     return text if text.isascii() else text.encode(errors="replace").decode()
 
 
-class Table(Generic[R]):
+class DatabaseTable(Generic[R]):
     """One table. A subclass sets `name` and `row`, and adds a public method for each query.
 
     `row` is a dataclass or a named tuple whose fields have the names of the columns.
@@ -84,9 +84,9 @@ class Table(Generic[R]):
             cursor = self._connection.execute(sql, values)
             return cursor, cursor.fetchall()
         except (sqlite3.IntegrityError, sqlite3.ProgrammingError, sqlite3.DataError, OverflowError) as error:
-            raise self._commits.doom(Rejected(f"a value cannot be stored: {error}")) from None
+            raise self._commits.fail_change(Rejected(f"a value cannot be stored: {error}")) from None
         except sqlite3.DatabaseError as error:
-            raise self._commits.doom(self._commits.failed(error)) from None
+            raise self._commits.fail_change(self._commits.failed(error)) from None
 
 
 @cache

@@ -16,7 +16,7 @@ SPARE_BYTES = 4 * 2**20
 LAST_REWRITING_FORMAT = 10
 
 
-class NoRoom(Misconfigured):
+class NoRoomToUpgrade(Misconfigured):
     """The disk is too full for the upgrade. Nothing has been changed."""
 
 
@@ -35,12 +35,12 @@ def free_bytes(database: Path) -> int:
 
 
 def check_room(database: Path, connection: sqlite3.Connection, stored_format: int) -> None:
-    """Raises `NoRoom`, saying how much to free, unless both the copy and the migration will fit."""
+    """Raises `NoRoomToUpgrade`, saying how much to free, unless both the copy and the migration will fit."""
     size = size_of(connection)
     needed = SPARE_BYTES + (2 * size if stored_format < LAST_REWRITING_FORMAT else size)
     missing = needed - free_bytes(database)
     if missing > 0:
-        raise NoRoom(
+        raise NoRoomToUpgrade(
             f"there is no room to upgrade the database to channelkit {__version__}, which copies it first; "
             f"free {ceil(missing / 2**20):,} MiB on the disk that holds {database.parent}, and start again. "
             f"Nothing was changed{_older_copies_hint(database)}"
@@ -48,8 +48,9 @@ def check_room(database: Path, connection: sqlite3.Connection, stored_format: in
 
 
 def make_copy(database: Path, connection: sqlite3.Connection, stored_format: int) -> None:
-    """Makes the copy, which gets its name only once it is complete and on disk. Raises `NoRoom` if the upgrade would
-    not fit.
+    """Makes the copy, which gets its name only once it is complete and on disk.
+
+    Raises `NoRoomToUpgrade` if the upgrade would not fit.
     """
     copy = path_of_copy(database)
     partial = copy.with_name(f"{copy.name}.partial")
@@ -68,17 +69,17 @@ def make_copy(database: Path, connection: sqlite3.Connection, stored_format: int
 
 
 def delete_copies(database: Path, *, made_before: float) -> None:
-    for copy in _copies(database):
+    for copy in _cards(database):
         if copy.stat().st_mtime < made_before:
             copy.unlink()
 
 
-def _copies(database: Path) -> list[Path]:
+def _cards(database: Path) -> list[Path]:
     return sorted(database.parent.glob(f"{database.name}.before-*"))
 
 
 def _older_copies_hint(database: Path) -> str:
-    names = ", ".join(copy.name for copy in _copies(database))
+    names = ", ".join(copy.name for copy in _cards(database))
     return f". If you no longer need them, you can delete these copies from earlier upgrades: {names}" if names else ""
 
 

@@ -16,7 +16,7 @@ from channelkit import __version__
 from channelkit.ipc.connector import STOPPED, Forwarder, parse_serve_arguments
 from channelkit.ipc.locations import home_folder, socket_path
 from channelkit.ipc.socket import BEAT, LONGEST_LINE_BYTES, encode
-from channelkit.sessions.session import Client
+from channelkit.sessions.session import ClientProcess
 from channelkit.testing.host import FakeHost
 
 RECONNECT_S = 0.005
@@ -32,7 +32,7 @@ class AttachedHost(FakeHost):
     the session as far as the hub can see, and its end closes the connection.
     """
 
-    client: Client | None = None
+    client: ClientProcess | None = None
     """What the hub would learn by looking at a real Claude Code process."""
 
     async def _launch(self, env: Mapping[str, str]) -> None:
@@ -46,7 +46,7 @@ class AttachedHost(FakeHost):
             start_new_session=True,
         )
         pid = self.process.pid
-        self.client = Client(f"{pid}:{self.session_id}", list(self._flags), pid, "", env)
+        self.client = ClientProcess(f"{pid}:{self.session_id}", list(self._flags), pid, "", env)
         self._partial_line = b""
         loop = asyncio.get_running_loop()
         # As with a real pipe, a line arrives only after the code that caused it has returned.
@@ -111,7 +111,7 @@ class AttachedHost(FakeHost):
             writer.write(line)
 
         last_word = ""
-        self._forwarder.take_up(send)
+        self._forwarder.resume(send)
         with contextlib.suppress(OSError, asyncio.IncompleteReadError):
             while True:
                 last_word = self._forwarder.from_hub(await reader.readuntil()) or last_word

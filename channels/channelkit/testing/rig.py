@@ -25,7 +25,7 @@ from channelkit.config.files import read_text, replace_text
 from channelkit.config.registry import default_name
 from channelkit.ipc.locations import bridge_folder, home_folder, private_folder
 from channelkit.ipc.lock import claim, is_claimed
-from channelkit.sessions.session import Client
+from channelkit.sessions.session import ClientProcess
 from channelkit.store import schema
 from channelkit.testing.attached_host import AttachedHost
 from channelkit.testing.clock import SkippingClock
@@ -165,7 +165,7 @@ class Rig:
         await host.start(handshake=handshake)
         return host
 
-    def _identify(self, pid: int, env: Mapping[str, str]) -> Client:
+    def _identify(self, pid: int, env: Mapping[str, str]) -> ClientProcess:
         for host in reversed(self._hosts):
             if isinstance(host, AttachedHost) and host.client and host.client.pid == pid:
                 return host.client
@@ -199,11 +199,11 @@ class Rig:
 
     def status(self) -> dict[str, Any]:
         """Returns what `channelkit status --json` prints."""
-        from channelkit.cli.remote import Remote
+        from channelkit.cli.hub_client import HubClient
 
         if self._hub:
             return self._hub.status.now()
-        if not (remote := Remote.if_answering(self.env, any_version=True)):
+        if not (remote := HubClient.if_answering(self.env, any_version=True)):
             return {"hub": None, "bridges": [], "sessions": []}
         with remote:
             return remote.ask("status")

@@ -13,8 +13,8 @@ from typing import Any
 
 from channelkit import __version__
 from channelkit.access.bridge_handle import Bridges
-from channelkit.claude.connection import Connection, Handlers, Hello
-from channelkit.claude.wire import Wire
+from channelkit.claude.connection import Handlers, Hello, McpConnection
+from channelkit.claude.connector_stream import ConnectorStream
 from channelkit.config.registry import LOCAL
 from channelkit.ipc.socket import LONGEST_LINE_BYTES, encode
 from channelkit.sessions.projects import Project
@@ -46,7 +46,7 @@ class WorkerProcess:
     """Why it should leave after its turn. This is empty while it may stay."""
     error: str = "it ended by itself"
     """What to report if it ends without having been dismissed."""
-    _connection: Connection | None = None
+    _connection: McpConnection | None = None
     _child: asyncio.subprocess.Process | None = None
     _dismissed: asyncio.Event = field(default_factory=asyncio.Event)
 
@@ -101,9 +101,9 @@ class WorkerProcess:
                 reader, writer = await asyncio.open_unix_connection(sock=ours, limit=LONGEST_LINE_BYTES + 1)
                 with contextlib.closing(writer):
                     served = [name for name, handle in bridges.items() if name != LOCAL and handle.phase != "removed"]
-                    self._connection = Connection(
+                    self._connection = McpConnection(
                         handlers,
-                        wire=Wire(reader, writer),
+                        stream=ConnectorStream(reader, writer),
                         hello=hello,
                         bridges=bridges,
                         refusals=dict.fromkeys(served, ""),
@@ -116,7 +116,7 @@ class WorkerProcess:
 
     async def _serve(
         self,
-        connection: Connection,
+        connection: McpConnection,
         child: asyncio.subprocess.Process,
         on_report: Callable[[Report], Awaitable[object]],
     ) -> None:

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from functools import partial
 
 from channelkit.store.store import Store
-from channelkit.workers.ledger import Ledger
+from channelkit.workers.backoff import LONGEST_PAUSE_S, Backoff
 from channelkit.workers.process import Report, WorkerProcess
-from channelkit.workers.setbacks import LONGEST_REST_S, Setbacks
+from channelkit.workers.records import WorkerRecords
 
 # With one of these causes, no worker of the project can succeed until a person acts.
 _UNABLE = {
@@ -16,38 +16,38 @@ _UNABLE = {
 
 
 @dataclass(frozen=True, slots=True)
-class Reports:
+class ReportHandler:
     """Takes the reports of every worker."""
 
     _store: Store
-    _ledger: Ledger
-    _setbacks: Setbacks
+    _records: WorkerRecords
+    _backoff: Backoff
 
     async def take(self, worker: WorkerProcess, report: Report) -> None:
-        await self._store.insist(partial(self._note, worker, report))
+        await self._store.commit_with_retries(partial(self._note, worker, report))
 
     def _note(self, worker: WorkerProcess, report: Report) -> None:
         project = worker.project
         match report:
             case {"conversation": conversation} if not worker.forgets:
                 worker.has_begun = True
-                self._ledger.change(project.name, conversation=conversation)
+                self._records.change(project.name, conversation=conversation)
             case {"error": error}:
                 worker.error = error
                 # It failed before it began, perhaps because Claude Code cannot load the saved conversation. So the next
                 # worker starts afresh.
                 if not worker.has_begun:
-                    self._ledger.change(project.name, conversation="")
+                    self._records.change(project.name, conversation="")
             case {"cost_usd": total}:
-                spent_usd = self._ledger.of(project.name).spent_usd + max(total - worker.cost_usd, 0)
-                self._ledger.change(project.name, spent_usd=spent_usd)
+                spent_usd = self._records.of(project.name).spent_usd + max(total - worker.cost_usd, 0)
+                self._records.change(project.name, spent_usd=spent_usd)
                 self._store.after_commit(partial(setattr, worker, "cost_usd", total))
                 project.spent_usd = spent_usd
                 if total:  # A turn that was paid for shows that the worker works.
-                    self._setbacks.forget(project)
+                    self._backoff.forget(project)
             case {"unable": cause}:
                 if session := worker.session:
                     session.note_client_cannot_work()
                 worker.dismiss()
                 if problem := _UNABLE.get(cause):
-                    self._setbacks.rest(project, problem, LONGEST_REST_S)
+                    self._backoff.rest(project, problem, LONGEST_PAUSE_S)

@@ -61,7 +61,7 @@ def _access(bridge: Bridge, config_file: ConfigFile) -> Iterator[Finding]:
         yield Finding("ok", "its first start creates its credentials")
         return
     handle = BridgeHandle(bridge.name, config_file, os.environ, Clock())
-    handle.loaded, handle.bound = bridge, True
+    handle.loaded, handle.has_settings = bridge, True
     handle.access = AccessFile(bridge.name, os.environ) if bridge.access_file else None
     policy, command = handle.policy(), f"channelkit access {bridge.name}"
     if handle.access and handle.access.problem:

@@ -10,7 +10,7 @@ from channelkit.api.guide import Finding
 from channelkit.claude.client import DEVELOPMENT_FLAG, STOP_FLAG_FETCHING, switches_in
 from channelkit.cli import local_state, registrations
 
-Sessions = Sequence[Mapping[str, Any]]
+SessionReports = Sequence[Mapping[str, Any]]
 """The sessions in the hub's status."""
 
 
@@ -18,7 +18,7 @@ def _has_plugin(env: Mapping[str, str]) -> bool:
     return any(registrations.our_plugins(env).values())
 
 
-def registration(env: Mapping[str, str], sessions: Sessions) -> Iterator[Finding]:
+def registration(env: Mapping[str, str], sessions: SessionReports) -> Iterator[Finding]:
     """Checks that a channelkit server is registered for this folder, and that Claude Code can start it."""
     ours = {name: entry for name, entry in registrations.servers(env).items() if registrations.is_ours(entry)}
     for name, entry in ours.items():
@@ -42,7 +42,7 @@ def registration(env: Mapping[str, str], sessions: Sessions) -> Iterator[Finding
         )
 
 
-def switches(env: Mapping[str, str], sessions: Sessions) -> Iterator[Finding]:
+def switches(env: Mapping[str, str], sessions: SessionReports) -> Iterator[Finding]:
     """Checks for the environment variables and the managed setting that keep channels off."""
     proven = any(session["channel_on"] for session in sessions)
     # These map each variable that is set to the words for where it is set.
@@ -58,7 +58,7 @@ def switches(env: Mapping[str, str], sessions: Sessions) -> Iterator[Finding]:
         )
 
 
-def sessions_and_hooks(env: Mapping[str, str], sessions: Sessions) -> Iterator[Finding]:
+def sessions_and_hooks(env: Mapping[str, str], sessions: SessionReports) -> Iterator[Finding]:
     """Checks that each open session gets its events, and that the hooks are set up."""
     listening = any(session["state"] == "listening" for session in sessions)
     for session in sessions:

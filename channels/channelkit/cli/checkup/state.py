@@ -17,7 +17,7 @@ from channelkit.delivery.waits import NO_HUB
 from channelkit.ipc.locations import bridge_folder
 from channelkit.store import schema
 from channelkit.store.store import Store
-from channelkit.store.upgrade_copies import NoRoom
+from channelkit.store.upgrade_copies import NoRoomToUpgrade
 
 STUCK_S = 60
 RECENT_S = 86400
@@ -72,7 +72,7 @@ def stored_events(status: Mapping[str, Any]) -> Iterator[Finding]:
             if store:
                 findings += _stuck(store, has_hub=bool(status["hub"]))
                 schema.check_room_to_upgrade(local_state.database())
-    except NoRoom as error:
+    except NoRoomToUpgrade as error:
         findings.append(Finding("problem", str(error)))
     except ChannelError as error:
         findings.append(Finding("problem", str(error), "Stop the hub before you move or restore the database"))
@@ -105,7 +105,7 @@ def _stuck(store: Store, *, has_hub: bool) -> Iterator[Finding]:
         if counts[state]:
             remedy = f"See `channelkit events list --state {state}`, then `channelkit events replay ID`"
             yield Finding("warning", f"{counts[state]:,} event(s) are {state}, and will not be pushed again", remedy)
-    for row in store.outbox.troubles(failed_since=now - RECENT_S):
+    for row in store.outbox.send_problems(failed_since=now - RECENT_S):
         fate = "are waiting to be retried" if row.state == "queued" else "could not be sent"
         yield Finding(
             "warning",

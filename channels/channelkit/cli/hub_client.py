@@ -13,8 +13,8 @@ from typing import Any, Self
 from channelkit import __version__
 from channelkit.api.errors import ChannelError, Rejected, Unavailable
 from channelkit.ipc.locations import home_folder
-from channelkit.ipc.lock import MAKING_WAY, OWN_PROCESS, Claim, claim, is_claimed, last_holder
-from channelkit.ipc.socket import HUB_WORD_PREFIX, LONGEST_LINE_BYTES, HubStarter, Hung, Link, encode
+from channelkit.ipc.lock import MAKING_WAY, OWN_PROCESS, HubLock, claim, is_claimed, last_holder
+from channelkit.ipc.socket import HUB_WORD_PREFIX, LONGEST_LINE_BYTES, HubConnection, HubHung, HubStarter, encode
 
 START_TIMEOUT_S = 30
 PATIENCE_S = 8
@@ -22,10 +22,10 @@ SUCCESSOR_WAIT_S = 5
 """When a hub has left so that another can take its place, that other one is expected for this long."""
 
 
-class NoAnswer(Unavailable):
+class HubNotAnswering(Unavailable):
     """The hub is running, but does not answer."""
 
-    def __init__(self, hung: Hung) -> None:
+    def __init__(self, hung: HubHung) -> None:
         self.hung = hung
         remedy = "`channelkit stop`" if hung.can_be_killed else f"`kill -9 {hung.pid or 'PID'}`"
         super().__init__(f"{hung}; end it with {remedy}")
@@ -41,10 +41,10 @@ class OtherVersion(Unavailable):
         )
 
 
-class Remote:
+class HubClient:
     """A command's connection to the hub. Use it in a `with` block."""
 
-    def __init__(self, link: Link) -> None:
+    def __init__(self, link: HubConnection) -> None:
         self._link = link
 
     @classmethod
@@ -54,9 +54,9 @@ class Remote:
         """
         home, deadline = home_folder(env), time.monotonic() + START_TIMEOUT_S
         while True:
-            remote = cls.if_answering(env, any_version=any_version)
-            if remote or not hub_exists(home):
-                return remote
+            client = cls.if_answering(env, any_version=any_version)
+            if client or not hub_exists(home):
+                return client
             if time.monotonic() > deadline:
                 raise Unavailable(
                     f"the hub (pid {last_holder(home)[0] or 'unknown'}) has neither answered nor left in "
@@ -74,11 +74,11 @@ class Remote:
         if not os.path.isdir(home := home_folder(env)):
             return None
         try:
-            link = Link(home, {"control": True, "env": dict(env)}, PATIENCE_S)
+            link = HubConnection(home, {"control": True, "env": dict(env)}, PATIENCE_S)
         except (FileNotFoundError, ConnectionError):
             return None
-        except Hung as hung:
-            raise NoAnswer(hung) from None
+        except HubHung as hung:
+            raise HubNotAnswering(hung) from None
         if link.word == "welcome" and (any_version or link.version == __version__):
             return cls(link)
         link.close()
@@ -91,9 +91,9 @@ class Remote:
         """Returns a connection, and starts a hub if there is none."""
         starter, deadline = HubStarter(home_folder(os.environ)), time.monotonic() + START_TIMEOUT_S
         while True:
-            remote = cls.if_running()
-            if remote:
-                return remote
+            client = cls.if_running()
+            if client:
+                return client
             if starter.failure or time.monotonic() > deadline:
                 raise Unavailable(f"the hub did not start: {starter.failure or 'it took too long'}")
             starter.start()
@@ -112,8 +112,8 @@ class Remote:
                 raise ConnectionResetError
         except ConnectionError:
             raise Unavailable("the hub left before it answered") from None
-        except Hung as hung:
-            raise NoAnswer(hung) from None
+        except HubHung as hung:
+            raise HubNotAnswering(hung) from None
         answer = json.loads(line)
         if "error" in answer:
             raise ChannelError(answer["error"])
@@ -136,9 +136,9 @@ def bridge_status(name: str, env: Mapping[str, str] = os.environ) -> tuple[str, 
 
     Both are empty if no hub is running the bridge.
     """
-    if remote := Remote.if_answering(env):
-        with remote:
-            for bridge in remote.ask("status")["bridges"]:
+    if client := HubClient.if_answering(env):
+        with client:
+            for bridge in client.ask("status")["bridges"]:
                 if bridge["name"] == name:
                     return bridge["state"], bridge["detail"]
     return "", ""
@@ -177,20 +177,20 @@ def stop_hub() -> str:
     outcome, deadline = "No hub is running.", time.monotonic() + 2 * START_TIMEOUT_S
     try:
         # A hub that had already decided to restart ignores the request, so whichever answers next is asked too.
-        while remote := Remote.if_running(any_version=True):
-            with remote:
-                remote.dismiss("stop")
+        while client := HubClient.if_running(any_version=True):
+            with client:
+                client.dismiss("stop")
             if time.monotonic() > deadline:
                 raise Unavailable("the hub keeps starting again; close your sessions, and try again")
             outcome = "The hub has stopped."
             time.sleep(0.02)
-    except NoAnswer as failure:
+    except HubNotAnswering as failure:
         _kill(failure)
         return f"The hub (pid {failure.hung.pid}) did not answer, and was killed. An open session starts another."
     return outcome
 
 
-def take_over() -> Claim:
+def take_over() -> HubLock:
     """Takes the hub's lock from whichever hub has it. That hub's sessions wait for the next one."""
     home, deadline = home_folder(os.environ), time.monotonic() + 2 * START_TIMEOUT_S
     while True:
@@ -200,15 +200,15 @@ def take_over() -> Claim:
         if time.monotonic() > deadline:
             raise Unavailable(f"another process holds the hub's lock in {home}, and does not answer")
         try:
-            if remote := Remote.if_answering(any_version=True):
-                with remote:
-                    remote.dismiss("hand_over")
-        except NoAnswer as failure:
+            if client := HubClient.if_answering(any_version=True):
+                with client:
+                    client.dismiss("hand_over")
+        except HubNotAnswering as failure:
             _kill(failure)
         time.sleep(0.02)
 
 
-def _kill(failure: NoAnswer) -> None:
+def _kill(failure: HubNotAnswering) -> None:
     """Kills a hub that does not answer, and waits until it has gone. If it is part of another program, this raises
     `failure`.
     """

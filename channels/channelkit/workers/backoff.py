@@ -12,36 +12,36 @@ from channelkit.notices import workers as worker_notices
 from channelkit.sessions.projects import Project
 from channelkit.store.store import Store
 
-FIRST_REST_S, LONGEST_REST_S = 5, 3600
+FIRST_PAUSE_S, LONGEST_PAUSE_S = 5, 3600
 
 
 @dataclass(slots=True)
-class _Record:
+class _RecentFailures:
     """One project's recent failures."""
 
     crashes: int = 0
-    rests_until: float = 0
-    rests_with: object = None
+    paused_until: float = 0
+    paused_with: object = None
     """The project's settings and the state of its `env_file` when the wait began."""
 
 
-class Setbacks:
+class Backoff:
     """The waits of all projects. Each method that writes must be called inside `Store.commit`."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
         self._steady = store.clock.steady
-        self._records: defaultdict[str, _Record] = defaultdict(_Record)
+        self._records: defaultdict[str, _RecentFailures] = defaultdict(_RecentFailures)
 
-    def is_resting(self, project: Project) -> bool:
+    def is_paused(self, project: Project) -> bool:
         record = self._records[project.name]
-        return self._steady() < record.rests_until and record.rests_with == _files_of(project)
+        return self._steady() < record.paused_until and record.paused_with == _files_of(project)
 
     def rest(self, project: Project, problem: str, for_s: float, *, quietly: bool = False) -> None:
         """Starts a wait, and records why. Approvers are told, unless `quietly` is set."""
         record = self._records[project.name]
-        record.rests_until = self._steady() + min(for_s, LONGEST_REST_S)
-        record.rests_with, project.problem = _files_of(project), problem
+        record.paused_until = self._steady() + min(for_s, LONGEST_PAUSE_S)
+        record.paused_with, project.problem = _files_of(project), problem
         if not quietly:
             worker_notices.cannot_run(self._store, project.name, problem)
 
@@ -49,7 +49,7 @@ class Setbacks:
         """Starts a wait after a crash. Approvers are told from the second crash in a row."""
         record = self._records[project.name]
         record.crashes += 1
-        for_s = FIRST_REST_S * 2 ** min(record.crashes - 1, 10)
+        for_s = FIRST_PAUSE_S * 2 ** min(record.crashes - 1, 10)
         self.rest(project, f"it has stopped: {redact(error)}", for_s, quietly=record.crashes < 2)
 
     def forget(self, project: Project) -> None:

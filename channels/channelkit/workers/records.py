@@ -10,7 +10,7 @@ from channelkit.store.store import Store
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class WorkerRecord:
     """What is saved for one project."""
 
     day: str = ""
@@ -21,14 +21,14 @@ class Entry:
 
 
 @dataclass(frozen=True, slots=True)
-class Ledger:
+class WorkerRecords:
     """Reads and writes those records."""
 
     _store: Store
 
-    def of(self, project: str) -> Entry:
+    def of(self, project: str) -> WorkerRecord:
         """Returns a project's record. Its cost starts again from zero on each new day."""
-        entry = Entry(**self._store.notes.get("", f"worker {project}", {}))
+        entry = WorkerRecord(**self._store.notes.get("", f"worker {project}", {}))
         today = datetime.fromtimestamp(self._store.clock.now()).astimezone().date().isoformat()
         # A clock that is set back must not give a day's budget twice.
         return entry if today <= entry.day else replace(entry, day=today, spent_usd=0)

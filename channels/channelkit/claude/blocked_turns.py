@@ -10,7 +10,7 @@ from channelkit.access import gate
 from channelkit.access.bridge_handle import Bridges
 from channelkit.approvals import layout
 from channelkit.approvals.pairing import PLAN_TOOL, QUESTION_TOOL
-from channelkit.claude.addresses import Addresses, Chat
+from channelkit.claude.addresses import AddressResolver, ChatTarget
 from channelkit.inbound.away_mode import AwayMode
 from channelkit.notices import turns as turn_notices
 from channelkit.outbound.literal import one_line
@@ -23,17 +23,17 @@ _NETWORK = "a permission, such as for a sandboxed command to reach the network"
 
 
 @dataclass(frozen=True, slots=True)
-class TurnNews:
+class BlockedTurnReporter:
     """`hooks.py` calls one method of this for each hook that shows a blocked turn."""
 
     _store: Store
     _bridges: Bridges
     _sessions: Sessions
-    _addresses: Addresses
+    _addresses: AddressResolver
     _away: AwayMode
 
     def auto_mode_denied(self, session: Session, tool: str, tool_input: object, reason: str) -> None:
-        if session.memory.channel_on and session.turn.phase is not Phase.IDLE:
+        if session.saved.channel_on and session.turn.phase is not Phase.IDLE:
             chats, subject = self._listeners(session), layout.subject_of(tool_input)
             turn_notices.auto_mode_denied(self._store, session, chats, tool, subject, reason)
 
@@ -56,21 +56,21 @@ class TurnNews:
         The sandbox may ask its question only once the turn is over. The chats of that last turn are then told.
         """
         self._sessions.observe(session, TerminalAsks(what))
-        if session.memory.channel_on:
-            approvers = gate.usual_chats(self._bridges.with_companions(session.memory.serves))
-            their_chats = [str(Chat(*each)) for each in approvers]
+        if session.saved.channel_on:
+            approvers = gate.usual_chats(self._bridges.with_companions(session.saved.serves))
+            their_chats = [str(ChatTarget(*each)) for each in approvers]
             turn_notices.terminal_asks(self._store, session, self._listeners(session), their_chats, what, question)
 
     def _listeners(self, session: Session) -> turn_notices.Listeners:
         """Returns the chats that wait for the turn, and for each whether it may read the details of a call."""
         turn = session.turn
-        if turn.is_the_terminals:
+        if turn.is_private:
             away = self._away.chat_of(session)
-            return {str(Chat(*away)): True} if away else {}
+            return {str(ChatTarget(*away)): True} if away else {}
         events = (event for each in turn.inputs if each.awaited for event in self._store.events.origins(each.tag))
         chats = filter(None, map(self._addresses.destination, events))
         return {str(chat): turn.has_one_audience and self._is_an_approvers(chat) for chat in chats}
 
-    def _is_an_approvers(self, chat: Chat) -> bool:
+    def _is_an_approvers(self, chat: ChatTarget) -> bool:
         known = self._store.chats.get(chat.handle.name, chat.address)
         return (known.owner if known else chat.address) in gate.approvers(chat.handle)

@@ -26,7 +26,7 @@ from channelkit.store.store import Store
 log = structlog.get_logger()
 
 
-class Strangers:
+class PairingHandler:
     """Answers strangers, and confirms new pairings."""
 
     def __init__(self, store: Store) -> None:

@@ -12,7 +12,7 @@ from channelkit.sessions.projects import Project, repos_of
 from channelkit.sessions.session import Sessions
 from channelkit.store.store import Store
 from channelkit.workers import conditions
-from channelkit.workers.ledger import Ledger
+from channelkit.workers.records import WorkerRecords
 
 LISTED_AGAIN_S = 60
 """The list is refreshed this often anyway, since a folder's git remotes and today's cost can change while the settings
@@ -21,7 +21,7 @@ do not.
 
 
 @dataclass(slots=True)
-class Listing:
+class ProjectList:
     """Builds a `Project` for each table under `[hub.projects]`."""
 
     _store: Store
@@ -51,7 +51,7 @@ class Listing:
         project = self._sessions.projects.get(name)
         if not project or (project.settings, project.folder) != (settings, folder):
             project = Project(name, folder, from_home(settings.env_file, self._env), settings)
-        project.repos, project.spent_usd = repos_of(folder), Ledger(self._store).of(name).spent_usd
+        project.repos, project.spent_usd = repos_of(folder), WorkerRecords(self._store).of(name).spent_usd
         with suppress(ChannelError, OSError):
             # This registers the file's secrets even if no worker runs, since a terminal session could repeat them too.
             conditions.variables_in(project.env_file)

@@ -22,12 +22,12 @@ from channelkit.sessions.turn import Phase
 from channelkit.store.store import Store
 from channelkit.tasks import Tasks
 from channelkit.workers import conditions
-from channelkit.workers.briefing import Briefing
-from channelkit.workers.ledger import Ledger
-from channelkit.workers.listing import LISTED_AGAIN_S, Listing
+from channelkit.workers.backoff import Backoff
 from channelkit.workers.process import WorkerProcess
-from channelkit.workers.reports import Reports
-from channelkit.workers.setbacks import Setbacks
+from channelkit.workers.project_list import LISTED_AGAIN_S, ProjectList
+from channelkit.workers.records import WorkerRecords
+from channelkit.workers.reports import ReportHandler
+from channelkit.workers.worker_config import WorkerConfig
 
 MOST_AT_ONCE = 4
 LOOK_AGAIN_S = 5
@@ -36,7 +36,7 @@ FILES_CHECKED_S = 1
 _TERMINAL_OPENED = "a terminal session has opened in its folder"
 
 
-class Staff:
+class WorkerPool:
     """The workers of all projects."""
 
     def __init__(
@@ -50,7 +50,7 @@ class Staff:
         handlers: Handlers,
         tasks: Tasks,
         keep_hub: Callable[[], AbstractContextManager[None]],
-        hires: bool,
+        starts_workers: bool,
     ) -> None:
         self.running: dict[str, WorkerProcess] = {}
         """The running workers, by project."""
@@ -64,15 +64,15 @@ class Staff:
         self._tasks = tasks
         self._keep_hub = keep_hub
         """A context manager that keeps the hub from leaving for being idle."""
-        self._hires = hires
+        self._starts_workers = starts_workers
         """False in a program that calls `channelkit.run`. That shares config.toml with the real hub, which runs the
         workers.
         """
-        self._ledger = Ledger(store)
-        self._listing = Listing(store, sessions, env)
-        self._briefing = Briefing(config_file, env, bridges, self._ledger)
-        self._setbacks = Setbacks(store)
-        self._reports = Reports(store, self._ledger, self._setbacks)
+        self._records = WorkerRecords(store)
+        self._project_list = ProjectList(store, sessions, env)
+        self._worker_config = WorkerConfig(config_file, env, bridges, self._records)
+        self._backoff = Backoff(store)
+        self._reports = ReportHandler(store, self._records, self._backoff)
         self._list_projects()
 
     def review(self) -> float:
@@ -92,7 +92,7 @@ class Staff:
         return self._store.clock.steady() + LISTED_AGAIN_S if projects else NEVER
 
     def _list_projects(self) -> None:
-        self._listing.follow(self._config_file.hub.projects if self._hires else {})
+        self._project_list.follow(self._config_file.hub.projects if self._starts_workers else {})
 
     def _review_worker(self, worker: WorkerProcess) -> None:
         """Decides whether a worker should leave, and dismisses it once its turn is over."""
@@ -116,23 +116,23 @@ class Staff:
 
     def _has_outdated_rules(self, worker: WorkerProcess) -> bool:
         try:
-            return self._briefing.user_rules(worker.project) != worker.user_rules
+            return self._worker_config.user_rules(worker.project) != worker.user_rules
         except (ChannelError, OSError):
             return True
 
     def _is_spent(self, project: Project) -> bool:
         """Returns whether the project has used up today's budget."""
-        project.spent_usd = self._ledger.of(project.name).spent_usd
+        project.spent_usd = self._records.of(project.name).spent_usd
         return project.spent_usd >= project.settings.budget_usd
 
     def _try_to_start(self, project: Project) -> None:
-        if self._setbacks.is_resting(project):
+        if self._backoff.is_paused(project):
             return
         self.asked_for.discard(project.name)
         try:
-            env, rules = self._check(project), self._briefing.user_rules(project)
+            env, rules = self._check(project), self._worker_config.user_rules(project)
         except (ChannelError, OSError) as error:
-            self._store.commit_soon(partial(self._setbacks.rest, project, explain(error), LOOK_AGAIN_S))
+            self._store.commit_soon(partial(self._backoff.rest, project, explain(error), LOOK_AGAIN_S))
             return
         project.problem = ""
         worker = self.running[project.name] = WorkerProcess(project, self._store.clock.steady(), rules)
@@ -143,7 +143,7 @@ class Staff:
         if problem := self._config_file.problem:
             raise Misconfigured(problem)
         conditions.check_machine(project)
-        env = self._briefing.environment(project)
+        env = self._worker_config.environment(project)
         if self._is_spent(project):
             raise Misconfigured(
                 f"today's budget of ${project.settings.budget_usd:.2f} is spent, so it will start again tomorrow"
@@ -162,15 +162,17 @@ class Staff:
         project = worker.project
         try:
             with self._keep_hub():
-                job = self._briefing.job(project, worker.user_rules)
+                job = self._worker_config.job(project, worker.user_rules)
                 await worker.run(self._handlers, self._bridges, env, job, partial(self._reports.take, worker))
         except Exception as error:
             worker.error = explain(error)
         finally:
             del self.running[project.name]
         if not worker.is_dismissed:
-            await self._store.insist(partial(self._setbacks.note_crash, project, worker.error))
+            await self._store.commit_with_retries(partial(self._backoff.note_crash, project, worker.error))
         elif worker.leaves_because == _TERMINAL_OPENED:
-            resume = self._briefing.resume_command(project)
+            resume = self._worker_config.resume_command(project)
             if resume:
-                await self._store.insist(partial(worker_notices.left_for_a_terminal, self._store, project.name, resume))
+                await self._store.commit_with_retries(
+                    partial(worker_notices.left_for_a_terminal, self._store, project.name, resume)
+                )

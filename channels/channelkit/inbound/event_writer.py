@@ -17,7 +17,7 @@ from channelkit.access.bridge_handle import BridgeHandle, Bridges
 from channelkit.api.bridge import Publishes, Reacts, Sends
 from channelkit.api.errors import ChannelError, Unavailable
 from channelkit.api.messages import Message, Receipt
-from channelkit.approvals.verdicts import Ruling
+from channelkit.approvals.verdicts import AnswerResult
 from channelkit.config.config_file import ConfigFile
 from channelkit.config.registry import LOCAL
 from channelkit.delivery import destinations
@@ -28,7 +28,7 @@ from channelkit.notices.events import EventNotices
 from channelkit.sessions.projects import repo_key
 from channelkit.sessions.session import Session, Sessions
 from channelkit.store import ids
-from channelkit.store.chats import Tie
+from channelkit.store.chats import SessionSelector
 from channelkit.store.event_rows import Destination, EventRow
 from channelkit.store.events import PUSHED_CHARACTERS
 from channelkit.store.notices import APPROVERS
@@ -68,7 +68,7 @@ _META_KEY = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,63}")
 
 
 @dataclass(slots=True)
-class Admission:
+class EventWriter:
     """Stores events for every bridge."""
 
     _store: Store
@@ -139,7 +139,7 @@ class Admission:
         to = destinations.of_session(self._store, session)
         return self.store(handle or self._bridges[LOCAL], message, to, at_once=True).event_id
 
-    def pass_on_reason(self, handle: BridgeHandle, given: Message, result: Ruling) -> None:
+    def pass_on_reason(self, handle: BridgeHandle, given: Message, result: AnswerResult) -> None:
         """Sends Claude an approver's reason for a denial as a message, if no hook could carry it."""
         session = result.session
         if not result.pass_on or not session:
@@ -196,7 +196,7 @@ class Admission:
         return len(self._repos) < MOST_REPOS
 
     def _is_worked_on(self, repo: str) -> bool:
-        in_a_session = any(repo in session.memory.repos for session in self._sessions)
+        in_a_session = any(repo in session.saved.repos for session in self._sessions)
         return in_a_session or any(repo in project.repos for project in self._sessions.projects.values())
 
     def _row(
@@ -220,7 +220,7 @@ class Admission:
         now, head = clock.steady(), storable(text[:PUSHED_CHARACTERS])
         if to is None or message.session:
             known = self._store.chats.get(handle.name, message.chat)
-            to = Destination(message.session, tie=known.tie if known else Tie())
+            to = Destination(message.session, selector=known.selector if known else SessionSelector())
         title = ""
         if alert or answer_in:
             title = storable((message.title or head.lstrip())[:LONGEST_TITLE].partition("\n")[0])
@@ -250,8 +250,8 @@ class Admission:
             meta=_meta(message),
             head=head,
             kept_until=now + message.keep_s if message.keep_s else 0,
-            tie_folder=to.tie.folder,
-            tie_name=to.tie.name,
+            tie_folder=to.selector.folder,
+            tie_name=to.selector.name,
             repo=self._repo(message) if alert or handle.has(Publishes) else "",
             cause=storable(message.cause[:LONGEST_META_VALUE]) if alert else "",
             push_by=now if at_once else 0,

@@ -28,11 +28,11 @@ from channelkit.store.prompts import PromptRow
 from channelkit.store.store import Store
 from channelkit.store.table import time_of
 
-Copy = list[OutboxRow]
+CardCopy = list[OutboxRow]
 """One approver's copy of a card, which may take several messages. The last one has the buttons."""
 
 
-class Copies:
+class ApproverCards:
     """The cards of all open prompts. Every method that writes must be called inside `Store.commit`."""
 
     def __init__(self, store: Store, bridges: Bridges, outbox: Outbox, spool: Path) -> None:
@@ -42,7 +42,7 @@ class Copies:
         self._spool = spool
         self._offers: dict[str, tuple[Session, Card]] = {}
         """The session and the card of each open prompt, by the prompt's token."""
-        self._doubts: dict[str, bool] = {}
+        self._config_errors: dict[str, bool] = {}
         """For each bridge, whether a mistake in its files was keeping everyone from approving when last checked."""
 
     def has_approvers(self, session: Session) -> bool:
@@ -68,9 +68,9 @@ class Copies:
         shown = {whose for whose, copy in self._latest(prompt).items() if copy[-1].state != "failed"}
         for handle in self._handles(session):
             lacking = [each for each in gate.last_known_approvers(handle) if (handle.name, each) not in shown]
-            error = handle.doubt() if lacking else ""
+            error = handle.config_error() if lacking else ""
             if error:
-                self._doubts[handle.name] = True
+                self._config_errors[handle.name] = True
                 access_notices.prompts_are_withheld(self._store, handle.name, lacking, error)
                 continue
             for approver in lacking:
@@ -91,7 +91,7 @@ class Copies:
         waiting, due_at = self._open(), NEVER
         for token in self._offers.keys() - {prompt.token for prompt in waiting}:
             self._store.after_commit(partial(self._offers.pop, token, None))
-        self._follow_doubts(waiting)
+        self._follow_config_errors(waiting)
         for prompt in waiting:
             session, card = self._offers[prompt.token]
             if card.only_for != _only_for(session, card):
@@ -137,7 +137,7 @@ class Copies:
         return [each for each in self._store.prompts.unclosed() if each.is_open and each.token in self._offers]
 
     def _handles(self, session: Session) -> list[BridgeHandle]:
-        return list(self._bridges.with_companions(session.memory.serves))
+        return list(self._bridges.with_companions(session.saved.serves))
 
     def _is_for(self, handle: BridgeHandle, approver: str, prompt: PromptRow) -> bool:
         session, card = self._offers[prompt.token]
@@ -183,21 +183,23 @@ class Copies:
             if handle and first.state == "failed" and first.message.file:
                 self._send(handle, approver, prompt, attaches=False)
 
-    def _follow_doubts(self, waiting: Sequence[PromptRow]) -> None:
+    def _follow_config_errors(self, waiting: Sequence[PromptRow]) -> None:
         """Offers the open prompts again whenever a bridge's files gain or lose a mistake."""
-        doubts = {name: bool(handle.doubt()) for name, handle in self._bridges.items() if name != LOCAL}
-        if doubts != self._doubts:
-            self._store.on_rollback(partial(setattr, self, "_doubts", self._doubts))
-            self._doubts = doubts
-            access_notices.prompts_can_come(self._store, [name for name, has_error in doubts.items() if not has_error])
+        config_errors = {name: bool(handle.config_error()) for name, handle in self._bridges.items() if name != LOCAL}
+        if config_errors != self._config_errors:
+            self._store.on_rollback(partial(setattr, self, "_config_errors", self._config_errors))
+            self._config_errors = config_errors
+            access_notices.prompts_can_come(
+                self._store, [name for name, has_error in config_errors.items() if not has_error]
+            )
             for prompt in waiting:
                 session, card = self._offers[prompt.token]
                 self.offer(session, prompt, card)
 
-    def _all(self, prompt: PromptRow) -> list[Copy]:
+    def _all(self, prompt: PromptRow) -> list[CardCopy]:
         return [list(rows) for _, rows in groupby(self._store.outbox.on_topic(prompt.token), lambda row: row.batch)]
 
-    def _latest(self, prompt: PromptRow) -> dict[tuple[str, str], Copy]:
+    def _latest(self, prompt: PromptRow) -> dict[tuple[str, str], CardCopy]:
         """Returns each approver's newest copy, by bridge and approver."""
         return {(copy[0].bridge, copy[0].address): copy for copy in self._all(prompt)}
 
@@ -213,5 +215,5 @@ def _only_for(session: Session, card: Card) -> tuple[str, str] | None:
     """Returns the away chat's bridge and approver, if the card shows words from a private turn that only they
     may read.
     """
-    away = session.memory.away
-    return (away.bridge, away.approver) if away and card.is_the_turns_own and session.turn.is_the_terminals else None
+    away = session.saved.away
+    return (away.bridge, away.approver) if away and card.is_the_turns_own and session.turn.is_private else None

@@ -16,18 +16,18 @@ from channelkit.sessions.projects import Project
 from channelkit.workers import conditions, user_rules
 from channelkit.workers.conversations import transcript_of
 from channelkit.workers.hub_link import SERVER
-from channelkit.workers.ledger import Ledger
+from channelkit.workers.records import WorkerRecords
 from channelkit.workers.user_rules import Rules
 
 
 @dataclass(frozen=True, slots=True)
-class Briefing:
+class WorkerConfig:
     """Builds a worker's configuration from the hub's present settings."""
 
     _config_file: ConfigFile
     _env: Mapping[str, str]
     _bridges: Bridges
-    _ledger: Ledger
+    _records: WorkerRecords
 
     def environment(self, project: Project) -> dict[str, str]:
         """Returns the worker's environment. Raises `Misconfigured` if it could read a secret, or has no usable key."""
@@ -39,7 +39,10 @@ class Briefing:
 
     def job(self, project: Project, theirs: Rules) -> dict[str, object]:
         """Returns the fields of `agent.Job`, apart from its socket. `theirs` are the user's own deny and ask rules."""
-        entry, bridges = self._ledger.of(project.name), [each.bridge for each in self._bridges.values() if each.bound]
+        entry, bridges = (
+            self._records.of(project.name),
+            [each.bridge for each in self._bridges.values() if each.has_settings],
+        )
         sign_in = [Path(claude_folder(self._env), ".credentials.json")]
         ours = permissions.rules(SERVER, bridges, self._config_file, self._env, sign_in)
         # Even with auto memory off, Claude Code lets Claude write there without a prompt.
@@ -62,7 +65,7 @@ class Briefing:
 
     def _conversation(self, project: Project) -> str:
         """Returns the ID of the project's last conversation, if Claude Code still has its transcript."""
-        known = self._ledger.of(project.name).conversation
+        known = self._records.of(project.name).conversation
         return known if transcript_of(self._config_folder(project), known) else ""
 
     def _config_folder(self, project: Project) -> Path:

@@ -12,7 +12,7 @@ FIRST_CONNECTION_S = 5
 KEEP_RUNNING = "`channelkit service install` keeps it running"
 
 
-class Lifetime:
+class IdleTimer:
     """Counts the callers and workers that are using the hub, and times how long it has had none."""
 
     def __init__(self, clock: Clock, config_file: ConfigFile) -> None:

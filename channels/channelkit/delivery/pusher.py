@@ -17,18 +17,18 @@ from channelkit.delivery.overview import Overview
 from channelkit.delivery.presentation import present
 from channelkit.delivery.waits import Target
 from channelkit.sessions.session import Session, Sessions
-from channelkit.store.event_rows import EventRow, Headline
+from channelkit.store.event_rows import AlertSummary, EventRow
 from channelkit.store.events import CHANGED_AT_ONCE
 from channelkit.store.store import Store
 from channelkit.store.table import time_of
 
 MOST_IN_OVERVIEW = 100_000
 REDELIVERED = {"redelivered": "true"}
-Waiting = TypeVar("Waiting", EventRow, Headline)
+WaitingEvent = TypeVar("WaitingEvent", EventRow, AlertSummary)
 
 
 @dataclass(frozen=True, slots=True)
-class Handover:
+class EventPusher:
     """Records pushes, and writes them to sessions."""
 
     _store: Store
@@ -56,8 +56,8 @@ class Handover:
         Each slice of them has its own commit, so that the hub stays responsive during a storm.
         """
 
-        def take_slice() -> tuple[int, list[Headline]]:
-            waiting = self._store.events.headlines(lane, min(CHANGED_AT_ONCE, MOST_IN_OVERVIEW - overview.size))
+        def take_slice() -> tuple[int, list[AlertSummary]]:
+            waiting = self._store.events.summaries(lane, min(CHANGED_AT_ONCE, MOST_IN_OVERVIEW - overview.size))
             return len(waiting), self._hand_over(waiting, target.session, overview.seq)
 
         taken = CHANGED_AT_ONCE
@@ -75,12 +75,12 @@ class Handover:
         target.connection.push(content, (meta | REDELIVERED) if overview.has_repeats else meta)
         return len(content) + sum(map(len, meta.values()))
 
-    def _hand_over(self, events: Sequence[Waiting], session: Session, digest: int | None) -> list[Waiting]:
+    def _hand_over(self, events: Sequence[WaitingEvent], session: Session, overview: int | None) -> list[WaitingEvent]:
         """Records the events as pushed to the session. Returns those that it has not been sent before."""
         self._store.events.mark_pushed([each.seq for each in events], session.seq, self._store.clock.steady())
         sent = self._store.pushes.already_with(session.seq, [each.seq for each in events if each.holder])
         fresh = [each for each in events if each.seq not in sent]
-        self._store.pushes.add(session.seq, [each.seq for each in fresh], digest)
+        self._store.pushes.add(session.seq, [each.seq for each in fresh], overview)
         return fresh
 
     def _moves_its_chat(self, event: EventRow) -> bool:
@@ -100,7 +100,7 @@ class Handover:
         While access.json has a mistake, nobody counts as removed.
         """
         handle, replayed = self._bridges.get(event.bridge), event.queued_at > time_of(event.seq) + 1
-        if not event.chat or not handle or not handle.bound or replayed:
+        if not event.chat or not handle or not handle.has_settings or replayed:
             return False
         known = self._store.chats.get(handle.name, event.chat)
         room = known.owner if known and isinstance(known.owner, Room) else None

@@ -15,7 +15,7 @@ CALLER_NOTED_EVERY_S = 20
 
 
 @dataclass(frozen=True, slots=True)
-class Interventions:
+class EventActions:
     """Carries out those requests, for the `channelkit` command and for bridges. Each raises `Rejected` if it cannot."""
 
     _store: Store

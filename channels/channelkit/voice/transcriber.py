@@ -16,7 +16,7 @@ LONGEST_S = 600
 TIMEOUT_S = 900
 
 
-class Listener:
+class Transcriber:
     """The hub's end of the transcribing process."""
 
     def __init__(self) -> None:

@@ -16,7 +16,7 @@ def identity(path: str | os.PathLike[str]) -> tuple[int, int] | None:
     return found.st_dev, found.st_ino
 
 
-class Ground:
+class StateFiles:
     """Remembers which file each of some paths led to when it was added."""
 
     def __init__(self) -> None:

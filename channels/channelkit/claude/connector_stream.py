@@ -17,11 +17,11 @@ from channelkit.store.table import storable
 CONGESTED_BYTES = 256 * 1024
 
 
-class Wire:
+class ConnectorStream:
     """Serves as both the SDK's read stream and its write stream."""
 
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        self.overhear: Callable[[str, dict[str, Any]], None] = lambda method, params: None
+        self.on_message: Callable[[str, dict[str, Any]], None] = lambda method, params: None
         """This is called with each request and notification, in order, before the SDK gets it."""
         self.on_end: Callable[[], None] = lambda: None
         """This is called at the end of input, before the SDK cancels its handlers."""
@@ -48,7 +48,7 @@ class Wire:
         while line := await self._next_line():
             if item := self._parse(line):
                 if method := getattr(item.message, "method", None):
-                    self.overhear(method, getattr(item.message, "params", None) or {})
+                    self.on_message(method, getattr(item.message, "params", None) or {})
                 return item
         self.on_end()
         raise anyio.EndOfStream

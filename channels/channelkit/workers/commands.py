@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from channelkit.access import gate
 from channelkit.access.bridge_handle import Bridges
-from channelkit.approvals.calls import Calls
-from channelkit.approvals.copies import Copies
+from channelkit.approvals.approver_cards import ApproverCards
+from channelkit.approvals.calls import PendingCalls
 from channelkit.approvals.questions import Questions
-from channelkit.approvals.states import Cause
+from channelkit.approvals.states import CloseCause
 from channelkit.notices import workers as worker_notices
 from channelkit.schedule import NEVER
 from channelkit.sessions.projects import Project
@@ -16,20 +16,20 @@ from channelkit.sessions.session import Session
 from channelkit.store.notices import APPROVERS
 from channelkit.store.store import Store
 from channelkit.store.table import time_of
-from channelkit.workers.ledger import Ledger
-from channelkit.workers.staff import Staff
+from channelkit.workers.pool import WorkerPool
+from channelkit.workers.records import WorkerRecords
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Orders:
+class WorkerCommands:
     """The actions behind `/new`, `/clear`, `/model` and `/stop`. Every method must be called inside `Store.commit`."""
 
     store: Store
     bridges: Bridges
-    pool: Staff
-    calls: Calls
+    pool: WorkerPool
+    calls: PendingCalls
     questions: Questions
-    copies: Copies
+    approver_cards: ApproverCards
 
     def start(self, project: Project) -> None:
         """Starts the project's worker with a fresh conversation, even if no event waits for it."""
@@ -38,19 +38,19 @@ class Orders:
 
     def clear(self, project: Project) -> None:
         """Makes the project's next turn begin a fresh conversation."""
-        Ledger(self.store).change(project.name, conversation="")
+        WorkerRecords(self.store).change(project.name, conversation="")
         self._replace(project, forgets=True)
 
     def use_model(self, project: Project, model: str) -> bool:
         """Chooses the model for the project's next turns. Returns False if the text cannot be a model's name."""
         if not re.fullmatch(r"\w[\w.:@/\[\]-]{0,199}", model):
             return False
-        Ledger(self.store).change(project.name, model="" if model == "default" else model)
+        WorkerRecords(self.store).change(project.name, model="" if model == "default" else model)
         self._replace(project, forgets=False)
         return True
 
     def interrupt(self, session: Session) -> None:
-        if worker := self.pool.running.get(session.memory.worker):
+        if worker := self.pool.running.get(session.saved.worker):
             self.store.after_commit(worker.interrupt)
 
     def deny_unanswered(self) -> float:
@@ -67,7 +67,7 @@ class Orders:
                 deadline = min(asked_at + unrelayed, default=NEVER) + worker.project.settings.idle_s
                 if deadline <= self.store.clock.steady():
                     self._deny(session, "nobody answered in time")
-                elif asked_at and not self.copies.has_approvers(session):
+                elif asked_at and not self.approver_cards.has_approvers(session):
                     self._deny(session, "it has no approver")
                 else:
                     due_at = min(due_at, deadline)
@@ -77,8 +77,8 @@ class Orders:
         """Denies all that a worker is asking for, and tells the approvers or, if there are none, the chats that
         wait.
         """
-        self.questions.close(session, Cause.UNANSWERED)
-        self.calls.close_all(session, Cause.UNANSWERED)
+        self.questions.close(session, CloseCause.UNANSWERED)
+        self.calls.close_all(session, CloseCause.UNANSWERED)
         audiences = {APPROVERS}
         if not gate.usual_chats(self.bridges.values()):
             audiences = {each.destination for each in session.turn.inputs if each.awaited}
