@@ -4,7 +4,7 @@ import time
 import aiohttp
 import pytest
 
-from channelkit.cli import remote
+from channelkit.cli import hub_client
 from channelkit.clock import Clock
 from tests.support import memory_disk, quick_database
 from tests.support.chat import ChatBridge
@@ -63,7 +63,7 @@ def connector_timeouts():
 
 @pytest.fixture
 def rig(rig, warm_start, connector_timeouts, monkeypatch):
-    monkeypatch.setattr(remote, "PATIENCE_S", PATIENT["replaced_after_s"])  # For `rig.status`.
+    monkeypatch.setattr(hub_client, "PATIENCE_S", PATIENT["replaced_after_s"])  # For `rig.status`.
     if warm_start:
         rig.warm = WarmStart(rig, warm_start, connector_timeouts)
     return rig

@@ -148,7 +148,8 @@ class HttpConnection(web.RequestHandler, asyncio.BufferedProtocol):
     def __init__(self, server: web.Server, pool: ConnectionPool, **options: Any) -> None:
         super().__init__(server, loop=asyncio.get_running_loop(), **options)
         # Each pipelined request that is read ahead keeps its headers in memory, so the queue is kept short.
-        self._max_msg_queue_size, self._msg_queue_resume_size = 2, 1
+        self._max_msg_queue_size = 2
+        self._msg_queue_resume_size = 1
         self.take_turn = pool.take_turn
         self.last_active_at = time.monotonic()
         """When the client last sent something, or caught up with reading our output."""

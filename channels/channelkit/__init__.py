@@ -122,6 +122,7 @@ if not TYPE_CHECKING:
 
         if name in __all__:
             for module in _MODULES:
-                if found := getattr(import_module(f"channelkit.{module}"), name, None):
+                found = getattr(import_module(f"channelkit.{module}"), name, None)
+                if found:
                     return found
         raise AttributeError(f"module 'channelkit' has no attribute {name!r}")

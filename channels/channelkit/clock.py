@@ -101,7 +101,8 @@ class Signal:
         """Waits for a condition that can change only when the signal fires. Returns False if the time ran out."""
         deadline = self._clock.elapsed() + timeout_s
         while not condition():
-            if (left_s := deadline - self._clock.elapsed()) <= 0:
+            left_s = deadline - self._clock.elapsed()
+            if left_s <= 0:
                 return False
             await self.wait(left_s)
         return True

@@ -48,7 +48,8 @@ class Schedule:
         while True:
             now = self._clock.steady()
             if self._all_due_at <= now:
-                self._all_due_at, self._due_at = NEVER, dict.fromkeys(self._due_at, now)
+                self._all_due_at = NEVER
+                self._due_at = dict.fromkeys(self._due_at, now)
             for review in [review for review, due_at in self._due_at.items() if due_at <= now]:
                 self._due_at[review] = self._run(review)
             await self._woken.wait(min(self._all_due_at, *self._due_at.values()) - self._clock.steady())

@@ -11,7 +11,7 @@ from aiohttp.test_utils import TestServer
 
 from channelkit import Attachment, Author
 from channelkit.testing import until
-from channelkit.voice import listener, models
+from channelkit.voice import models, transcriber
 from tests.support.speech import ESPEAK, MODEL, spoken
 from tests.support.steps import rejoined
 
@@ -56,7 +56,7 @@ async def test_claude_gets_the_words_in_order_the_sender_sees_them_and_the_proce
 async def test_whatever_is_wrong_with_a_note_it_arrives_and_both_sides_hear_why(
     rig, model, chat, monkeypatch, tmp_path
 ):
-    monkeypatch.setattr(listener, "LONGEST_S", 6)
+    monkeypatch.setattr(transcriber, "LONGEST_S", 6)
     host = await rig.session("chat")
     (tmp_path / "private.wav").write_bytes(silence(1))
     playlist = f"ffconcat version 1.0\nfile '{tmp_path}/private.wav'\n".encode()

@@ -9,7 +9,7 @@ import pytest
 from channelkit.claude import client
 from channelkit.ipc.locations import claude_folder
 from channelkit.testing import until
-from channelkit.workers import conditions, process, setbacks, staff, user_rules
+from channelkit.workers import backoff, conditions, pool, process, user_rules
 from tests.support.steps import settle
 from tests.support.workplace import KEY, Workplace
 
@@ -30,7 +30,7 @@ async def main():
 
 asyncio.run(main())
 """
-KEEP = staff.WorkerPool._keep
+KEEP = pool.WorkerPool._keep
 
 
 @pytest.fixture
@@ -46,7 +46,7 @@ def started(monkeypatch):
     async def keep(_, worker, env):
         names.append(worker.project.name)
 
-    monkeypatch.setattr(staff.WorkerPool, "_keep", keep)
+    monkeypatch.setattr(pool.WorkerPool, "_keep", keep)
     return names
 
 
@@ -61,7 +61,7 @@ def as_if_the_sdk_were_installed(rig, tmp_path, monkeypatch):
 
 @pytest.fixture
 def really_started(started, monkeypatch):
-    monkeypatch.setattr(staff.WorkerPool, "_keep", KEEP)
+    monkeypatch.setattr(pool.WorkerPool, "_keep", KEEP)
 
 
 @pytest.fixture
@@ -211,7 +211,7 @@ async def test_with_no_approver_a_prompt_is_denied_and_the_asker_is_told(
 
 
 async def test_the_limit_on_workers_is_told(rig, listed, chat, monkeypatch):
-    monkeypatch.setattr(staff, "MOST_AT_ONCE", 0)
+    monkeypatch.setattr(pool, "MOST_AT_ONCE", 0)
     assert "which is the limit" in await refusal(rig, chat)
 
 
@@ -226,7 +226,7 @@ async def test_a_crash_loop_backs_off_and_is_told(rig, listed, chat, really_star
     await chat.say("/new api")
     await chat.say("hello")
     await rig.skip_until(lambda: len(tries) == 4)
-    assert tries[3] - tries[2] >= 4 * setbacks.FIRST_PAUSE_S
+    assert tries[3] - tries[2] >= 4 * backoff.FIRST_PAUSE_S
     assert KEY not in (await chat.shown("it has stopped: OSError: no luck"))[1].text
 
 

@@ -110,7 +110,8 @@ class DiscordBridge(Bridge):
     async def history(self, chat: str, limit: int) -> Sequence[Message]:
         from channelkit_bridges.discord.incoming import DiscordTranslator, resolve_thread_starter
 
-        api, directory = self._connected.api, self._connected.directory
+        api = self._connected.api
+        directory = self._connected.directory
         channel = await directory.get(await self._channel_id(chat))
         translator = DiscordTranslator(api.me, self.core, directory.own_roles)
         page = await api.messages(channel.id, limit)

@@ -46,7 +46,9 @@ class DiscordApi(HTTPClient):
     """Discord's user object for the bot. `log_in` sets it."""
 
     def __init__(self, settings: DiscordSettings, env: Mapping[str, str]) -> None:
-        self._settings, self._env, self._bot_token = settings, env, read_token(env)
+        self._settings = settings
+        self._env = env
+        self._bot_token = read_token(env)
         tracing = aiohttp.TraceConfig()
         tracing.on_request_end.append(_raise_if_temporary)
         super().__init__(asyncio.get_running_loop(), proxy=self._proxy(settings.api_url), http_trace=tracing)
@@ -165,7 +167,8 @@ async def _raise_if_temporary(_session: object, _context: object, ended: aiohttp
             raise Retry(f"Discord answered {response.status}")
         try:
             body = await response.json()
-            wait_s, everywhere = float(body["retry_after"]), bool(body.get("global"))
+            wait_s = float(body["retry_after"])
+            everywhere = bool(body.get("global"))
         except (aiohttp.ContentTypeError, ValueError, KeyError):
             # When the whole IP address is banned, the answer is a web page from Cloudflare.
             header = response.headers.get("Retry-After", "")

@@ -33,8 +33,11 @@ class ChannelScan:
         cursors: ChannelCursors,
         on_found: Callable[[str], None],
     ) -> None:
-        self._api, self._core, self._directory = api, core, directory
-        self._cursors, self._on_found = cursors, on_found
+        self._api = api
+        self._core = core
+        self._directory = directory
+        self._cursors = cursors
+        self._on_found = on_found
         self._servers_seen: set[str] = set()
         """The servers whose active threads have been listed. One request lists them for a whole server."""
         self._unreadable: list[str] = []

@@ -22,7 +22,8 @@ class DiscordConnection:
     def __init__(self, core: Core, settings: DiscordSettings, env: Mapping[str, str]) -> None:
         self.api = DiscordApi(settings, env)
         self.is_open = False
-        self._core, self._settings = core, settings
+        self._core = core
+        self._settings = settings
         self._gateway = DiscordGateway(self.api, settings.gateway, core)
 
     async def open(self) -> None:

@@ -13,7 +13,9 @@ from channelkit_bridges.unreadable import placeholder_for
 
 VOICE_MESSAGE_FLAG = 1 << 13
 # These values come from "Component Types" in Discord's documentation.
-BUTTON, TEXT_DISPLAY, SEPARATOR = 2, 10, 14
+BUTTON = 2
+TEXT_DISPLAY = 10
+SEPARATOR = 14
 LAYOUTS = (1, 9, 17)  # These are the action row, the section and the container.
 MEDIA = (11, 12, 13)  # These are the thumbnail, the media gallery and the file.
 # Discord's apps turn a paste that is too long for a message into a file with this name.
@@ -51,7 +53,8 @@ def attachments(raw: Json) -> Iterator[Attachment]:
     """Yields the core's `Attachment` for each file. One that is too large to download has no `file_id`."""
     is_voice = any(part.get("flags", 0) & VOICE_MESSAGE_FLAG for part in (raw, *_snapshots(raw)))
     for file in files_of(raw):
-        size, mime = file["size"], (file.get("content_type") or "").partition(";")[0]
+        size = file["size"]
+        mime = (file.get("content_type") or "").partition(";")[0]
         too_large = size > LARGEST_DOWNLOAD_BYTES
         yield Attachment(
             # The link expires, so `file_id` holds the IDs that are needed to fetch a fresh one.
@@ -101,7 +104,8 @@ def _extra_lines(raw: Json) -> Iterator[str]:
     """Yields lines for a message's components, stickers, poll and file descriptions, and names what cannot be shown."""
     yield from _component_lines(raw.get("components", ()))
     yield from (f"(sticker {sticker['name']})" for sticker in raw.get("sticker_items", ()))
-    if poll := raw.get("poll"):
+    poll = raw.get("poll")
+    if poll:
         answers = " / ".join(_label(answer["poll_media"]) for answer in poll["answers"])
         yield f"(poll) {_label(poll['question'])}: {answers}"
     described = (file for file in raw.get("attachments", ()) if file.get("description"))

@@ -30,7 +30,8 @@ class ChannelCursors:
     """
 
     def __init__(self, core: Core, bot: str) -> None:
-        self._core, self._key = core, f"cursors:{bot}"
+        self._core = core
+        self._key = f"cursors:{bot}"
         saved = core.recall(self._key)
         self.first_start = saved is None
         """True if this bot had no saved positions. `ChannelScan` clears it once it has set the first ones."""

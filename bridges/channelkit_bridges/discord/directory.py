@@ -41,7 +41,8 @@ class DiscordChannel:
 
 def parse_channel(raw: Json) -> DiscordChannel:
     """Builds a `DiscordChannel` from Discord's channel object."""
-    channel, kind = str(raw["id"]), raw["type"]
+    channel = str(raw["id"])
+    kind = raw["type"]
     if kind == DIRECT:
         user: Json = next(iter(raw.get("recipients") or ()), {})
         return DiscordChannel(channel, user=user.get("id", ""), user_name=user.get("username", ""))
@@ -61,7 +62,8 @@ class ChannelDirectory:
     """Caches the channels that Discord has described, fetches the others on demand, and knows the bot's roles."""
 
     def __init__(self, api: DiscordApi, core: Core) -> None:
-        self._api, self._core = api, core
+        self._api = api
+        self._core = core
         self._known = BoundedDict[str, DiscordChannel](MOST_CACHED_CHANNELS)
         self._roles_key = f"roles:{api.me['id']}"
         self.own_roles: set[str] = set(core.recall(self._roles_key, ()))

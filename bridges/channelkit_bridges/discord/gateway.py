@@ -38,11 +38,13 @@ LOGIN_BURST = 10
 LOGIN_REFILL_S = 120  # This allows 720 logins a day.
 
 # These values come from "Gateway Close Event Codes" in Discord's documentation.
-BAD_TOKEN, DISALLOWED_INTENT = 4004, 4014
+BAD_TOKEN = 4004
+DISALLOWED_INTENT = 4014
 SESSION_ENDED = (4003, 4007, 4009)
 FATAL = (4010, 4011, 4012, 4013)
 # The bridge closes the socket with one of these codes. After KEEP_SESSION, the gateway session can be resumed.
-END_SESSION, KEEP_SESSION = 1000, 4000
+END_SESSION = 1000
+KEEP_SESSION = 4000
 
 
 class LoginLimiter:
@@ -86,7 +88,9 @@ class _LibraryClient(discord.Client):
         # The bot never joins voice channels, so discord.py need not warn that its voice libraries are missing.
         discord.VoiceClient.warn_nacl = discord.VoiceClient.warn_dave = False
         super().__init__(intents=discord.Intents(guilds=True, messages=True, reactions=True, message_content=True))
-        self.http, self.loop, self._logins = api, asyncio.get_running_loop(), logins
+        self.http = api
+        self.loop = asyncio.get_running_loop()
+        self._logins = logins
 
     async def before_identify_hook(self, shard_id: int | None, *, initial: bool = False) -> None:
         """Counts a login. discord.py calls this before each login, and not before it resumes a session."""
@@ -97,7 +101,9 @@ class DiscordGateway:
     """Reads events from the gateway in order, and reconnects whenever the connection fails."""
 
     def __init__(self, api: DiscordApi, url: str, core: Core) -> None:
-        self._api, self._url, self._core = api, url, core
+        self._api = api
+        self._url = url
+        self._core = core
         self._logins = LoginLimiter(core)
         self._client = _LibraryClient(api, self._logins)
         # These parsers replace discord.py's, so that an event which its models cannot parse does not end the
@@ -139,7 +145,9 @@ class DiscordGateway:
             await reconnection.pause()
 
     async def close(self, code: int = END_SESSION) -> None:
-        ws, self._ws, self._established = self._ws, None, False
+        ws = self._ws
+        self._ws = None
+        self._established = False
         if ws:
             await ws.close(code)
         elif self._api.socket:

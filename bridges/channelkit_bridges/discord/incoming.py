@@ -36,7 +36,9 @@ class DiscordTranslator:
     """Builds the core's messages for one bot. `me` is the bot's user object, and `own_roles` are its roles' IDs."""
 
     def __init__(self, me: Json, core: Core, own_roles: Collection[str]) -> None:
-        self._me, self._core, self._own_roles = me, core, own_roles
+        self._me = me
+        self._core = core
+        self._own_roles = own_roles
 
     def message(self, raw: Json, channel: DiscordChannel) -> Message | None:
         """Translates a message. If the bot itself wrote it, its `sender` is empty.
@@ -51,7 +53,8 @@ class DiscordTranslator:
 
     def quoting(self, message: Message, quoted: Json) -> Message:
         """Returns `message` with the text, author and files of the message that it replies to."""
-        sender, files = self._sender(quoted), tuple(contents.attachments(quoted))
+        sender = self._sender(quoted)
+        files = tuple(contents.attachments(quoted))
         author = Author(sender, name=quoted["author"].get("username", ""), bot=_is_program(quoted), own=not sender)
         text = self._text(quoted) or ", ".join(file.name for file in files)
         return replace(message, reply_to_text=text, reply_to_author=author, reply_to_attachments=files)
@@ -60,15 +63,18 @@ class DiscordTranslator:
         kind = raw.get("type", 0)
         if kind in SYSTEM_TYPES:
             return None
-        text, files = self._text(raw), tuple(contents.attachments(raw))
+        text = self._text(raw)
+        files = tuple(contents.attachments(raw))
         # A person's message that looks empty holds something that the bridge cannot read, so Claude is told its type. A
         # program's is dropped, because a program may post an empty message and fill it in later.
         if kind not in WRITTEN_TYPES or not (text or files or _is_program(raw)):
             text = f"{placeholder_for(f'message of type {kind}')}\n{text}".strip()
         if not text and not files:
             return None
-        sender, edited_at = self._sender(raw), raw.get("edited_timestamp")
-        reference, quoted = raw.get("message_reference") or {}, raw.get("referenced_message")
+        sender = self._sender(raw)
+        edited_at = raw.get("edited_timestamp")
+        reference = raw.get("message_reference") or {}
+        quoted = raw.get("referenced_message")
         forwarded = is_forward(raw)
         message = Message(
             text,
@@ -94,7 +100,8 @@ class DiscordTranslator:
         Reactions from bots and from senders who are not admitted are dropped. In a server, so are reactions to anything
         but the bot's own messages.
         """
-        sender, user = raw["user_id"], (raw.get("member") or {}).get("user", {})
+        sender = raw["user_id"]
+        user = (raw.get("member") or {}).get("user", {})
         if sender == self._me["id"] or user.get("bot") or not self._core.admits(sender, channel.room):
             return None
         if channel.room and raw.get("message_author_id") != self._me["id"]:

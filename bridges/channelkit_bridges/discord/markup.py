@@ -65,7 +65,8 @@ def _runs(message: Outgoing) -> Iterator[Run]:
 
 def _render_run(text: str, spans: dict[str, Span], links: bool) -> str:
     """Returns the Markdown for one run. With `links`, web addresses in ordinary text become links."""
-    if block := spans.get("pre"):
+    block = spans.get("pre")
+    if block:
         inside = re.sub("`{3,}", lambda ticks: ZERO_WIDTH.join(ticks[0]), text)
         return f"```{block.detail}\n{inside}\n```"
     link = spans.get("link")

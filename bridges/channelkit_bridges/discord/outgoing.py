@@ -13,7 +13,8 @@ from channelkit_bridges.discord.settings import Json
 # These values come from "Component Reference" and "Message Resource" in Discord's documentation.
 BUTTONS_PER_ROW = 5
 LONGEST_LABEL = 80
-ROW, BUTTON = 1, 2
+ROW = 1
+BUTTON = 2
 NO_LINK_PREVIEWS = 1 << 2
 NO_NOTIFICATION = 1 << 12
 _BUTTON_STYLES = {"default": 2, "allow": 3, "deny": 4}

@@ -29,7 +29,9 @@ from channelkit_bridges.unreadable import mark_unreadable
 
 log = logging.getLogger(__name__)
 
-CREATE, UPDATE, REACTION = "MESSAGE_CREATE", "MESSAGE_UPDATE", "MESSAGE_REACTION_ADD"
+CREATE = "MESSAGE_CREATE"
+UPDATE = "MESSAGE_UPDATE"
+REACTION = "MESSAGE_REACTION_ADD"
 # A channel's queue holds at most this many events. Then it is emptied, and its messages are fetched from history.
 MOST_QUEUED = 1000
 # The core recognizes a repeated edit for at least this long, so an update about an older edit is ignored.
@@ -58,8 +60,11 @@ class DiscordReceiver:
         tasks: asyncio.TaskGroup,
         settings: DiscordSettings,
     ) -> None:
-        self._api, self._core, self._directory = api, core, directory
-        self._cursors, self._tasks = cursors, tasks
+        self._api = api
+        self._core = core
+        self._directory = directory
+        self._cursors = cursors
+        self._tasks = tasks
         self._translator = DiscordTranslator(api.me, core, directory.own_roles)
         self._threads = DiscordThreads(
             api=api, core=core, directory=directory, translator=self._translator, auto_thread=settings.auto_thread
@@ -305,7 +310,8 @@ async def answer_click(api: DiscordApi, core: Core, directory: ChannelDirectory,
 
 async def _acknowledge(api: DiscordApi, click: Json) -> bool:
     """Tells Discord that a button press has arrived, and returns whether that worked."""
-    path, options = "/interactions/{webhook_id}/{webhook_token}/callback", {"json": {"type": DEFERRED_UPDATE}}
+    path = "/interactions/{webhook_id}/{webhook_token}/callback"
+    options = {"json": {"type": DEFERRED_UPDATE}}
     try:
         await api.call("POST", path, options, webhook_id=click["id"], webhook_token=click["token"])
     except ChannelError as error:

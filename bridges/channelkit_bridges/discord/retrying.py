@@ -18,7 +18,8 @@ async def keep_trying(core: Core, attempt: Callable[[], Awaitable[T]]) -> T:
 
     The pause between attempts grows, and `channelkit status` shows the latest error meanwhile.
     """
-    failures, topic = itertools.count(1), f"held up {id(attempt)}"
+    failures = itertools.count(1)
+    topic = f"held up {id(attempt)}"
     try:
         while True:
             try:

@@ -32,7 +32,10 @@ class DiscordThreads:
         translator: DiscordTranslator,
         auto_thread: bool,
     ) -> None:
-        self._api, self._core, self._directory, self._translator = api, core, directory, translator
+        self._api = api
+        self._core = core
+        self._directory = directory
+        self._translator = translator
         self._auto_thread = auto_thread
         self._has_starter = BoundedDict[str, bool](MOST_THREADS_KEPT)
         """By thread ID, True once Claude has been given the starter, or False if there is no readable starter."""
@@ -73,7 +76,8 @@ class DiscordThreads:
         # The name is cut in UTF-16 units, of two bytes each, and half of a surrogate pair at its end is dropped.
         name = " ".join(message.text.split()).encode("utf-16-le", "replace")[: 2 * LONGEST_NAME]
         options = {"json": {"name": name.decode("utf-16-le", "ignore") or self._api.me["username"]}}
-        path, topic = "/channels/{channel_id}/messages/{message_id}/threads", f"threads {channel.id}"
+        path = "/channels/{channel_id}/messages/{message_id}/threads"
+        topic = f"threads {channel.id}"
         try:
             raw = await self._api.call("POST", path, options, channel_id=channel.id, message_id=message.id)
         except Rejected as refusal:

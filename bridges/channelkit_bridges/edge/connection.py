@@ -130,7 +130,8 @@ class StreamConnection:
         self._has_stream = True
         self._logged_problem = ""
         log.info("connected to NATS at %s; %s", self._settings.hosts, stream.describe(config))
-        if hazard := stream_hazard(config):
+        hazard = stream_hazard(config)
+        if hazard:
             log.error(hazard)
 
     def _log_once(self, problem: str) -> None:

@@ -96,7 +96,8 @@ class EventPublisher:
 
         The event comes last so that no hub learns of it before all its parts are there.
         """
-        connection, data = self._connection, envelope.data
+        connection = self._connection
+        data = envelope.data
         offsets = range(0, len(data), part_bytes)
         if await connection.retry(lambda js: _is_already_stored(js, envelope)):
             return False

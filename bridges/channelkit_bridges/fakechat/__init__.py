@@ -72,7 +72,8 @@ class FakechatBridge(Bridge):
         return self.url
 
     async def close(self) -> None:
-        if server := self._server:
+        server = self._server
+        if server:
             self._server = None
             self._auth.close()
             await server.close()

@@ -62,7 +62,8 @@ class ActivityRoutes:
         """Returns summaries of those of the events that still exist. The page uses this to refresh the rows it has."""
         summaries = []
         for event_id in _split_ids(ids):
-            if event := self._core.event(event_id, whole=False):
+            event = self._core.event(event_id, whole=False)
+            if event:
                 summaries.append(_summary(event))
             await asyncio.sleep(0)
         return {"events": summaries}

@@ -42,7 +42,8 @@ class ConversationLog:
         frame = {"type": frame_type, "id": message_id, "from": author, "ts": round(self._core.now() * 1000), **content}
         dedupe_key = message_id if frame_type == "msg" else ""
         seq = await self._core.append(_FEED, frame, dedupe_key)
-        if prompt := content.get("prompt"):
+        prompt = content.get("prompt")
+        if prompt:
             await self._track_prompt(message_id, seq, is_open=not prompt["outcome"])
         stored = self._frame_at(seq)
         assert stored
@@ -98,7 +99,8 @@ class ConversationLog:
         most_characters: int = MOST_SEARCHED_CHARACTERS,
     ) -> Iterator[Frame]:
         """Yields frames from the newest backwards, until either limit is reached. It does not hide prompts."""
-        frames_left, characters_left = most_frames, most_characters
+        frames_left = most_frames
+        characters_left = most_characters
         while entries := self._core.read(_FEED, before=before, limit=min(frames_left, _FRAMES_PER_READ)):
             for seq, frame in reversed(entries):
                 yield {**frame, "seq": seq}
@@ -128,10 +130,12 @@ class ConversationLog:
             return {}
         quoted = self.find_message(message_id) or {}
         text = quoted.get("text") or quoted.get("file", {}).get("name", "")
-        if prompt := quoted.get("prompt"):
+        prompt = quoted.get("prompt")
+        if prompt:
             text = prompt["description"] or prompt["title"]
         fields = {"replyTo": message_id, "quote": text[:LONGEST_QUOTE]}
-        if html := quoted.get("html"):
+        html = quoted.get("html")
+        if html:
             # The Markdown parser is slow to import, and this module is imported whenever the bridge's class is.
             from channelkit_bridges.fakechat.markdown import to_one_line
 
@@ -173,7 +177,8 @@ class ConversationLog:
     def _open_prompt_frames(self) -> Iterator[Frame]:
         for seqs in self._core.recall(_OPEN_PROMPTS_KEY, {}).values():
             for seq in seqs:
-                if frame := self._frame_at(seq):
+                frame = self._frame_at(seq)
+                if frame:
                     yield frame
 
     async def _track_prompt(self, message_id: str, seq: int, *, is_open: bool) -> None:

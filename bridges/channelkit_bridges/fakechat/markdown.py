@@ -115,4 +115,5 @@ def _restore_emphasis_marks(inline: Sequence[Token]) -> None:
             inner_edges = inline[start + 1].content[:1], inline[index - 1].content[-1:]
             if token.markup != "**" or "/" in inner_edges:
                 for mark in (inline[start], token):
-                    mark.type, mark.content = "text", mark.markup
+                    mark.type = "text"
+                    mark.content = mark.markup

@@ -33,7 +33,8 @@ def run_setup(bridge: "FakechatBridge", guide: Guide) -> None:
     if host and host != bridge.settings.host:
         guide.save_settings({"host": host})
     guide.say(f"\nOn this machine, open this link while channelkit is running:\n  {bridge.link(bridge.url)}")
-    if origin := bridge.settings.origin:
+    origin = bridge.settings.origin
+    if origin:
         guide.say(f"\nMake sure that requests to {origin} reach {bridge.url}, then scan this with your phone:")
         guide.show_qr(bridge.link(origin))
     guide.say(

@@ -127,13 +127,16 @@ class PageAuth:
             raise _unauthorized(_WRONG_LINK)
         credential = Credential.from_name(proof["name"])
         if proof["name"] == "token":
-            secret, refusal_text = self._token, _WRONG_TOKEN
+            secret = self._token
+            refusal_text = _WRONG_TOKEN
         elif not credential:
             raise _unauthorized(_WRONG_LINK)
         elif credential.kind == "link":
-            secret, refusal_text = credential.secret(self._token), _WRONG_LINK
+            secret = credential.secret(self._token)
+            refusal_text = _WRONG_LINK
         else:
-            secret, refusal_text = credential.secret(self._key_signing_secret), _WRONG_KEY
+            secret = credential.secret(self._key_signing_secret)
+            refusal_text = _WRONG_KEY
         exchange = f"{self.challenge} {proof['nonce']}"
         if not _matches(proof["signature"], sign(secret, f"browser {exchange}")):
             raise _unauthorized(refusal_text)

@@ -37,7 +37,8 @@ class FakechatSettings(Settings):
         found = _ORIGIN.fullmatch(origin.strip().lower())
         if not found:
             raise ValueError(_BAD_ORIGIN)
-        scheme, host = found["scheme"], found["host"]
+        scheme = found["scheme"]
+        host = found["host"]
         port = int(found["port"] or _DEFAULT_PORTS[scheme])
         if not 0 < port < 65536:
             raise ValueError(_BAD_ORIGIN)

@@ -71,7 +71,8 @@ class CommentFeed:
 
     async def _asks_claude(self, comment: Fields) -> bool:
         """Returns whether the comment has the trigger, and is not one of the bridge's own posts."""
-        text, trigger = comment.text("body"), self._settings.trigger
+        text = comment.text("body")
+        trigger = self._settings.trigger
         if marker_key(text) or trigger.lower() not in text.lower():
             return False
         # Parsing a long comment is slow, so it is done off the event loop.

@@ -44,7 +44,8 @@ def error_for_status(status: int, headers: Mapping[str, str]) -> ChannelError:
     if status == HTTPStatus.FORBIDDEN:
         if "x-github-sso" in headers:
             return Rejected(f"{text}; authorise the token for the organisation's single sign-on")
-        if needed := headers.get("x-accepted-github-permissions"):
+        needed = headers.get("x-accepted-github-permissions")
+        if needed:
             return Rejected(f"{text}; give the token this repository, and the permission {needed[:100]}")
         return Rejected(f"{text}; check the token's permissions, and that the organisation has approved it")
     return GitHubNotFound(text) if status == HTTPStatus.NOT_FOUND else Rejected(text)

@@ -37,9 +37,11 @@ class CommentPoster:
         repo, _, number_and_thread = message.chat.partition("#")
         number, _, thread = number_and_thread.partition("/")
         if thread:
-            post_path, list_path = f"pulls/{number}/comments/{thread}/replies", ReviewCommentFeed.path
+            post_path = f"pulls/{number}/comments/{thread}/replies"
+            list_path = ReviewCommentFeed.path
         else:
-            post_path, list_path = f"issues/{number}/comments", CommentFeed.path
+            post_path = f"issues/{number}/comments"
+            list_path = CommentFeed.path
         async with self._lock:
             await self._core.sleep(max(self._next_write_at - self._core.monotonic(), 0))
             first_tried_at = await self._record_try(message.key)

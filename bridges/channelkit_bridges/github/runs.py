@@ -95,7 +95,8 @@ class RunFeed:
         """
         if unix_time(run, "updated_at") < cursor.settled:
             return []
-        run_id, latest = run.text("id"), attempt_number(run)
+        run_id = run.text("id")
+        latest = attempt_number(run)
         attempts = [
             run if number == latest else await self._get_unless_deleted(f"{run_id}/attempts/{number}")
             for number in range(cursor.done.get(run_id, 0) + 1, _finished_attempts(run) + 1)

@@ -114,7 +114,8 @@ def _repo_in_current_folder(api_url: str) -> str:
     remotes = [words for line in output.splitlines() if len(words := line.split()) > 1]
     remotes.sort(key=lambda words: words[0] != "origin")
     for _name, url, *_ in remotes:
-        if repo := repo_at(url, api_url):
+        repo = repo_at(url, api_url)
+        if repo:
             return repo
     return ""
 

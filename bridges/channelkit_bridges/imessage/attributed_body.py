@@ -16,7 +16,9 @@ _STRING_TYPE = b"+"
 _LENGTH_BYTES = {0x81: 2, 0x82: 4}
 
 # These are the names of the attributes that the bridge reads.
-_STRIKE, _LINK, _TRANSCRIPT = "__kIMTextStrikethroughAttributeName", "__kIMLinkAttributeName", "IMAudioTranscription"
+_STRIKE = "__kIMTextStrikethroughAttributeName"
+_LINK = "__kIMLinkAttributeName"
+_TRANSCRIPT = "IMAudioTranscription"
 _SOME_STRUCK = "(some of this is struck through) "
 
 Run = tuple[str, dict[str, Any]]

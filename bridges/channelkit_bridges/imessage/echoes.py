@@ -32,7 +32,8 @@ COMMAND_SEARCH_CHARACTERS = 8000
 """Only this much of the start of a text is examined for a verdict or a command."""
 
 # These stand in for the fingerprint of a row that has only files, and of one whose text cannot be decoded.
-_ANY_FILE, _UNREADABLE = "file", "unreadable"
+_ANY_FILE = "file"
+_UNREADABLE = "unreadable"
 _SIGNED = re.compile(r"\b(Sent|Asked)\sby\sClaude\W*\Z")
 # This matches a slash, or a word such as "yes" followed by a five-letter request ID. A link may come before either.
 _VERDICT_OR_COMMAND = re.compile(
@@ -122,7 +123,8 @@ class EchoTracker:
 
         A link at the start or end of the text gets its own entry, as does the rest, since Messages may split them.
         """
-        soon, late = now + LOOSE_MATCH_S, now + EXACT_MATCH_S
+        soon = now + LOOSE_MATCH_S
+        late = now + EXACT_MATCH_S
         if message.file:
             key_sets = [{fingerprint("", [message.file.name]): late, _ANY_FILE: soon, _UNREADABLE: soon}]
         else:

@@ -41,7 +41,8 @@ def as_messages(translator: IMessageTranslator, rows: Sequence[MessageRow]) -> I
     """
     tracker = EchoTracker([])
     for row in rows:
-        sender, from_owner = translator.sender(row), translator.is_from_owner(row)
+        sender = translator.sender(row)
+        from_owner = translator.is_from_owner(row)
         if not sender and not row.from_me:
             continue
         message = translator.as_message(row)

@@ -29,7 +29,9 @@ class IMessageTranslator:
     """Identifies senders and chats, and builds messages. It calls `own_addresses` each time, since they can change."""
 
     def __init__(self, own_addresses: Callable[[], Collection[str]], core: Core, *, allow_sms: bool) -> None:
-        self._own, self._core, self._allow_sms = own_addresses, core, allow_sms
+        self._own = own_addresses
+        self._core = core
+        self._allow_sms = allow_sms
 
     def is_self_chat(self, chat: IMessageChat) -> bool:
         """Returns whether this is a direct chat in which every member is one of the owner's addresses."""

@@ -105,7 +105,8 @@ class MessageRow:
 
 def read_row(columns: Columns, files: list[Columns], chat: IMessageChat | None) -> MessageRow:
     """Builds a `MessageRow` from the columns of a message and those of its attachments."""
-    text, blob = columns.get("text"), columns.get("attributedBody")
+    text = columns.get("text")
+    blob = columns.get("attributedBody")
     blob = blob if isinstance(blob, bytes) else b""
     if not (text and isinstance(text, str)):
         text = attributed_body.text_of(blob) if blob else ""
@@ -148,7 +149,8 @@ def _is_link_preview(file: Columns) -> bool:
 
 
 def _attachment(file: Columns) -> Attachment:
-    mime, size = file.get("mime_type") or "", file.get("total_bytes") or 0
+    mime = file.get("mime_type") or ""
+    size = file.get("total_bytes") or 0
     kind = Attachment.kind_of(mime)
     name = file.get("transfer_name") or Path(file.get("filename") or "").name
     return Attachment(file_id=str(file["row_id"]), kind=kind, name=name, mime=mime, size=size)

@@ -32,7 +32,8 @@ _SCRIPT = """on run argv
     tell application "Messages" to send payload to {recipient}
 end run
 """
-_TEXT, _FILE = "item 1 of argv", "POSIX file (item 1 of argv)"
+_TEXT = "item 1 of argv"
+_FILE = "POSIX file (item 1 of argv)"
 _CHAT = "chat id (item 2 of argv)"
 _PERSON = "participant (item 2 of argv) of (first account whose service type is {service})"
 

@@ -23,7 +23,8 @@ async def set_up(bridge: "IMessageBridge", guide: Guide) -> None:
     await bridge.database.own_addresses()  # This raises an error if the database cannot be read.
     find_osascript(bridge.env)
     guide.say("Messages' database can be read. Whoever writes from one of your own addresses may approve tool calls.")
-    known, further = bridge.own_addresses(), await _further_addresses(bridge)
+    known = bridge.own_addresses()
+    further = await _further_addresses(bridge)
     if further:
         guide.say(
             f"You have also sent iMessages from {', '.join(further)}. Include only addresses that are still yours."

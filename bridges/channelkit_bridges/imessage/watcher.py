@@ -62,7 +62,10 @@ class ChatDbWatcher:
     def __init__(
         self, *, db: ChatDb, core: Core, translator: IMessageTranslator, detect_addresses: Callable[[], Awaitable[None]]
     ) -> None:
-        self._db, self._core, self._translator, self._detect_addresses = db, core, translator, detect_addresses
+        self._db = db
+        self._core = core
+        self._translator = translator
+        self._detect_addresses = detect_addresses
         self._saved = ""
         """The state that was saved last, as JSON, so that an unchanged state is not written again."""
 
@@ -75,7 +78,8 @@ class ChatDbWatcher:
         if saved:
             self._position = ChatDbPosition(**saved["place"])
             return
-        last, now = await self._db.last_row(), self._core.now()
+        last = await self._db.last_row()
+        now = self._core.now()
         newest = min(last.at, now) if last else 0
         self._position = ChatDbPosition(
             cursor=last.number if last else 0, floor=newest - OLDEST_FIRST_ROW_S, edited_at=now, newest=newest
@@ -162,7 +166,8 @@ class ChatDbWatcher:
             return
         rows = {str(row.number): row for row in await self._db.with_numbers(list(map(int, unfinished)))}
         for number, seen_at in list(unfinished.items()):
-            row, waited_s = rows.get(number), self._core.now() - seen_at
+            row = rows.get(number)
+            waited_s = self._core.now() - seen_at
             if row and row.chat and (not row.lacks_files or waited_s > FILES_TIMEOUT_S):
                 self._accept_row(row)
             elif row and waited_s < CHAT_TIMEOUT_S:

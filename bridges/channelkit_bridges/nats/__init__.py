@@ -104,11 +104,13 @@ class NatsBridge(Bridge):
         url = guide.ask("url", default_url)
         if url != default_url:
             values |= {"url": url, "url_env": None}
-        if user := guide.ask("user", self.settings.user):
+        user = guide.ask("user", self.settings.user)
+        if user:
             values["user"] = user
             # If a password is already saved, an empty answer keeps it. Otherwise an answer is required.
             default_password = "" if self.settings.password else None
-            if password := guide.ask("password", default_password):
+            password = guide.ask("password", default_password)
+            if password:
                 guide.save_variable(PASSWORD_VARIABLE, password)
                 values |= {"password": None, "password_env": PASSWORD_VARIABLE}
         elif guide.given("password"):

@@ -47,7 +47,8 @@ async def _check_stream(link: NatsLink, settings: NatsSettings) -> list[Finding]
     if limit_bytes > 0 and stream.state.bytes > limit_bytes * NEARLY_FULL:
         text = f"the stream is {stream.state.bytes / limit_bytes:.0%} full, and the edge refuses events when it is full"
         findings.append(Finding("warning", text, "Raise nats.max_mib on the edge, or lower nats.keep_days"))
-    if hazard := stream_hazard(stream.config):
+    hazard = stream_hazard(stream.config)
+    if hazard:
         remedy = "Change that on the server; docs/edge.md says what the edge expects"
         findings.append(Finding("warning", hazard, remedy))
     if settings.consumer:
@@ -63,6 +64,7 @@ async def _check_consumer(link: NatsLink, name: str, subjects: str) -> list[Find
         return [Finding("ok", f"the consumer {name} is new, and will get what the stream holds")]
     waiting = (consumer.num_pending or 0) + (consumer.num_ack_pending or 0)
     findings = [Finding("ok", f"events waiting for the consumer {name}: {waiting:,}")]
-    if hazard := consumer_hazard(consumer.config, subjects):
+    hazard = consumer_hazard(consumer.config, subjects)
+    if hazard:
         findings.append(Finding("problem", hazard, UNSAFE_CONSUMER_REMEDY))
     return findings

@@ -136,7 +136,8 @@ class EventFetcher:
             raise Retry(NO_STREAM_MESSAGE, after_s=2) from None
         self._keep_s = stream.config.max_age or UNLIMITED_KEEP_S
         consumer = await self._find_or_create(durable)
-        if hazard := consumer_hazard(consumer.config, durable.subjects):
+        hazard = consumer_hazard(consumer.config, durable.subjects)
+        if hazard:
             raise Retry(f"{hazard}; {UNSAFE_CONSUMER_REMEDY}")
         await durable.gaps.update(stream, consumer)
 
@@ -160,7 +161,8 @@ class EventFetcher:
         failures = 0
         checked_at = time.monotonic()
         while not is_cancelled():
-            batch, problem = [], ""
+            batch = []
+            problem = ""
             started_at = time.monotonic()
             try:
                 batch = await subscription.fetch(BATCH, PULL_S)
@@ -247,7 +249,8 @@ class EventFetcher:
         match = re.fullmatch(r"([0-9a-f]{64}) ([0-9]{1,6})", parts_header)
         if not match:
             raise Rejected("it is not in the edge's format")
-        digest, part_count = match[1], int(match[2])
+        digest = match[1]
+        part_count = int(match[2])
         data = bytearray()
         for number in range(part_count):
             try:

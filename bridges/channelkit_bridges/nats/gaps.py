@@ -120,7 +120,8 @@ class GapTracker:
                         return seq
                 return 0
 
-            if first := first_lost(chain(gone_from_start, gone_from_middle)):
+            first = first_lost(chain(gone_from_start, gone_from_middle))
+            if first:
                 last = first_lost(chain(reversed(gone_from_middle), reversed(gone_from_start)))
                 self._report_gap(first, last)
             progress.through = max(progress.through, state.first_seq - 1)

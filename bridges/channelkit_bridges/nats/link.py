@@ -119,7 +119,8 @@ class NatsLink:
         try:
             yield
         except NATS_FAILURES as error:
-            cause, self._background_error = self._background_error, None
+            cause = self._background_error
+            self._background_error = None
             # When the connection is lost, or the user lacks a right, the request itself fails with a vague error such
             # as a timeout. The real reason reaches the error callback.
             if cause and (not self.client.is_connected or _is_missing_right(cause)):

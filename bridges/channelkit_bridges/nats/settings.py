@@ -103,7 +103,8 @@ class NatsSettings(Settings):
             servers = self.servers
             are_valid = all(_is_valid_address(server) for server in servers)
         except ValueError:  # This error is not passed on, because its text would quote a part of the URL.
-            servers, are_valid = [], False
+            servers = []
+            are_valid = False
         schemes = {server.scheme for server in servers}
         if not are_valid or not any(schemes <= family for family in _SCHEME_FAMILIES):
             raise ValueError(

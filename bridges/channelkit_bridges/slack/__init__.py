@@ -71,7 +71,8 @@ class SlackBridge(Bridge):
         await self._listener.run()
 
     async def close(self) -> None:
-        listener, api = self._listener, self._api
+        listener = self._listener
+        api = self._api
         self._listener = self._connected_workspace = self._api = None
         try:
             if listener:

@@ -44,8 +44,10 @@ class SlackApi:
     """
 
     def __init__(self, url: str, env: Mapping[str, str]) -> None:
-        self._url, self._env = url, env
-        self._bot_token, self._app_token = token_from(BOT_TOKEN_VARIABLE, env), token_from(APP_TOKEN_VARIABLE, env)
+        self._url = url
+        self._env = env
+        self._bot_token = token_from(BOT_TOKEN_VARIABLE, env)
+        self._app_token = token_from(APP_TOKEN_VARIABLE, env)
         proxy = self.proxy(url)
         timeout = aiohttp.ClientTimeout(connect=TIMEOUT_S, sock_read=TIMEOUT_S)
         self._http = aiohttp.ClientSession(timeout=timeout)
@@ -151,7 +153,8 @@ class SlackApi:
 
     def _is_slack_host(self, url: str) -> bool:
         """Returns whether the address is on the API's host or a subdomain of it, so that the bot token may go there."""
-        address, api = urlsplit(url), urlsplit(self._url)
+        address = urlsplit(url)
+        api = urlsplit(self._url)
         return address.scheme == api.scheme and f".{address.netloc}".endswith(f".{api.netloc}")
 
     @contextlib.contextmanager

@@ -52,7 +52,9 @@ class SlackCatchUp:
     """
 
     def __init__(self, workspace: SlackWorkspace, core: Core, handle: Callable[[str, Json], Awaitable[None]]) -> None:
-        self._workspace, self._core, self._handle = workspace, core, handle
+        self._workspace = workspace
+        self._core = core
+        self._handle = handle
         saved = core.recall("mark") or {"at": core.now(), "handled": {}}
         self._mark: float = saved["at"]
         self._handled = BoundedDict[str, float](MOST_REMEMBERED, saved["handled"])
@@ -97,14 +99,16 @@ class SlackCatchUp:
             if name in current.finished:
                 continue
             try:
-                if channel := await self._channel_of(name):
+                channel = await self._channel_of(name)
+                if channel:
                     await self._read_channel(channel, current.readers)
             except Rejected as refusal:
                 self.unreadable[name] = str(refusal)
             current.finished.add(name)
             current.readers.clear()
             await self.save()
-        self._pass, self._gaps_closed = None, current.gaps
+        self._pass = None
+        self._gaps_closed = current.gaps
         if not self.is_behind:
             newest_handled = max(self._handled.values(), default=0)
             self._advance(min(current.began_at, newest_handled))

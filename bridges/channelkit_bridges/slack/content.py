@@ -53,7 +53,8 @@ def is_forward(raw: SlackObject) -> bool:
 
 def attachment(file: SlackObject) -> Attachment:
     """Describes one of Slack's files for the core. A file that cannot be downloaded gets a `problem` and no ID."""
-    mime, size = file.get("mimetype") or "", file.get("size") or 0
+    mime = file.get("mimetype") or ""
+    size = file.get("size") or 0
     kind = Attachment.kind_of(mime)
     problem = ""
     if size > LARGEST_FILE_BYTES:

@@ -21,7 +21,9 @@ class SlackEventHandler:
     """Decides which of Slack's events the core should see, and translates them. Others are ignored."""
 
     def __init__(self, workspace: SlackWorkspace, core: Core) -> None:
-        self._workspace, self._bot, self._core = workspace, workspace.bot, core
+        self._workspace = workspace
+        self._bot = workspace.bot
+        self._core = core
         self._own_messages = BoundedDict[tuple[str, str], tuple[str, str]](MOST_OWN_KEPT)
         """The chat and ID that the core has for each of the bot's latest messages, by channel and timestamp.
 
@@ -47,7 +49,8 @@ class SlackEventHandler:
 
     async def on_press(self, payload: Json) -> tuple[SlackAddress, str, str]:
         """Passes on a button press. Returns the chat, the member who pressed, and the line to show them."""
-        user, action = payload["user"], payload["actions"][0]
+        user = payload["user"]
+        action = payload["actions"][0]
         chat = reading.chat_of(payload["channel"]["id"], payload.get("message") or {})
         sender = reading.sender_id(self._bot, user["id"], user.get("team_id"))
         tap = Tap(str(action.get("value")), sender, str(chat), sender_name=user.get("username") or "", room=chat.room)
@@ -56,7 +59,8 @@ class SlackEventHandler:
     async def _on_edit(self, channel: str, raw: Json, previous: Json | None) -> None:
         if not reading.is_revised(raw, previous):
             return
-        if message := await self._workspace.read(channel, raw):
+        message = await self._workspace.read(channel, raw)
+        if message:
             await self._pass_on(reading.as_revision(message, raw, previous))
 
     async def _pass_on(self, message: Message | None) -> None:
@@ -79,7 +83,8 @@ class SlackEventHandler:
         followed = message.chat in self._workspace.threads and not message.bot
         message = replace(message, mentioned=message.mentioned or followed)
         raw_first = await self._workspace.find(*chat)
-        if sent := self._as_sent(chat.channel, chat.thread, raw_first):
+        sent = self._as_sent(chat.channel, chat.thread, raw_first)
+        if sent:
             sent_chat, sent_id = sent
             message = replace(message, reply_to_chat=sent_chat, reply_to=sent_id)
         first = await self._workspace.read(chat.channel, raw_first) if raw_first else None
@@ -106,7 +111,8 @@ class SlackEventHandler:
         """Passes on an allowed sender's reaction to one of the bot's messages, unless Slack shows that it is a
         prompt.
         """
-        channel, ts = event["item"]["channel"], event["item"]["ts"]
+        channel = event["item"]["channel"]
+        ts = event["item"]["ts"]
         team = (await self._workspace.with_team(channel, event)).get("user_team")
         sender = reading.sender_id(self._bot, event["user"], team)
         room = SlackAddress(channel).room

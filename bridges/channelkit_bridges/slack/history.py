@@ -22,10 +22,14 @@ class SlackHistoryReader:
     """
 
     def __init__(self, api: SlackApi, channel: str, thread: str = "", *, since: float = 0) -> None:
-        self._api, self._since, self._is_thread = api, since, bool(thread)
+        self._api = api
+        self._since = since
+        self._is_thread = bool(thread)
         self._arguments = {"channel": channel, "ts": thread, "oldest": f"{since:.6f}" if thread and since else ""}
         self._messages: dict[str, Json] = {}
-        self._cursor, self._pages, self._complete = "", 0, False
+        self._cursor = ""
+        self._pages = 0
+        self._complete = False
 
     @property
     def is_truncated(self) -> bool:
@@ -53,5 +57,6 @@ class SlackHistoryReader:
             if refusal.code != "invalid_cursor":
                 raise
             # The cursor has expired, so the next attempt starts again from the first page.
-            self._cursor, self._pages = "", 0
+            self._cursor = ""
+            self._pages = 0
             raise Retry(str(refusal)) from None

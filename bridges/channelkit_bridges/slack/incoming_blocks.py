@@ -35,7 +35,8 @@ def plain_text(mrkdwn: str, name_of: NameOf = str) -> str:
     """Returns what the sender typed, without the markup that Slack adds for links and mentions."""
 
     def spelled_out(found: re.Match[str]) -> str:
-        target, label = found[1], found[2]
+        target = found[1]
+        label = found[2]
         if target.startswith("!"):
             return label or f"@{target[1:]}"
         if target.startswith("@"):

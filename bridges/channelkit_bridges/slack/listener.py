@@ -46,7 +46,8 @@ class SlackListener:
     """Receives one Slack app's events. The bridge calls `connect`, `run` and `close` in turn."""
 
     def __init__(self, workspace: SlackWorkspace, core: Core) -> None:
-        self._workspace, self._core = workspace, core
+        self._workspace = workspace
+        self._core = core
         self._handler = SlackEventHandler(workspace, core)
         self._catch_up = SlackCatchUp(workspace, core, self._handle_missed)
         # Button presses have their own queue, so that an approval never waits while history is being read.
@@ -74,7 +75,8 @@ class SlackListener:
             await asyncio.gather(*tasks, return_exceptions=True)
 
     async def close(self) -> None:
-        socket, self._socket = self._socket, None
+        socket = self._socket
+        self._socket = None
         if socket:
             await socket.hang_up()
 

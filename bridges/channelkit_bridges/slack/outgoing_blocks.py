@@ -119,7 +119,8 @@ def _with_addresses(text: str) -> Iterator[tuple[str, str]]:
     """Yields the text in pieces, as pairs of the piece and its link. The link is "" unless the piece is an address."""
     position = 0
     for found in _BARE_ADDRESS.finditer(text):
-        if address := found[1]:
+        address = found[1]
+        if address:
             yield text[position : found.start()], ""
             yield address, address
             position = found.end()

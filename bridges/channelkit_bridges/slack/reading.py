@@ -62,9 +62,12 @@ def read(bot: SlackBot, channel: str, raw: SlackObject, name_of: NameOf = str) -
     subtype = raw.get("subtype")
     if _NOTICE_SUBTYPES.fullmatch(subtype or ""):
         return None
-    own, ts, written = is_own(bot, raw), str(raw["ts"]), raw.get("text") or ""
+    own = is_own(bot, raw)
+    ts = str(raw["ts"])
+    written = raw.get("text") or ""
     author = raw.get("user") or raw.get("bot_id") or ""
-    text, files = _text(bot, raw, name_of), tuple(content.files_of(raw))
+    text = _text(bot, raw, name_of)
+    files = tuple(content.files_of(raw))
     if subtype not in _ORDINARY_SUBTYPES:
         # The subtype goes first, which also keeps the text from being read as a verdict or a command.
         text = f"(a Slack message of the kind {subtype}) {text}".rstrip()
@@ -140,7 +143,8 @@ def _text(bot: SlackBot, raw: SlackObject, name_of: NameOf) -> str:
     if is_own(bot, raw):
         return HIDDEN_PROMPT if outgoing_blocks.is_prompt(raw) else plain_text(written)
     text = content.text_of(raw, lambda user: bot.name if user == bot.user_id else name_of(user))
-    if leading := _mention_pattern(bot).match(written):
+    leading = _mention_pattern(bot).match(written)
+    if leading:
         names = "|".join(map(re.escape, filter(None, (bot.name, leading[1]))))
         return re.sub(rf"\A@({names})[:,]?\s*", "", text) or text
     return text

@@ -51,7 +51,8 @@ class SlackSocket(SocketModeClient):
         logger = logging.Logger("slack", logging.ERROR)
         logger.addHandler(_SdkErrorHandler(self._end))
         super().__init__("", logger, api.client, auto_reconnect_enabled=False, ping_interval=PING_S)
-        self.wss_uri, self.proxy = url, proxy
+        self.wss_uri = url
+        self.proxy = proxy
         self._on_envelope = on_envelope
         self._hello: asyncio.Future[Json] = asyncio.get_running_loop().create_future()
         self._ended: asyncio.Future[ChannelError] = asyncio.get_running_loop().create_future()

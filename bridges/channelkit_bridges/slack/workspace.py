@@ -37,7 +37,8 @@ class SlackWorkspace:
     """Makes the bot's requests, caches what it learns about members, and tracks the threads that the bot is in."""
 
     def __init__(self, api: SlackApi, bot: SlackBot, core: Core) -> None:
-        self.api, self.bot = api, bot
+        self.api = api
+        self.bot = bot
         self.threads: list[str] = core.recall("threads", [])
         """The addresses of the threads that the bot takes part in, with the most recently used last."""
         self._core = core
@@ -66,7 +67,8 @@ class SlackWorkspace:
 
     async def member_in(self, channel: str) -> str:
         """Returns the ID of the member whom a direct channel is with."""
-        if known := [sender for sender, direct in self._direct_channels.items() if direct == channel]:
+        known = [sender for sender, direct in self._direct_channels.items() if direct == channel]
+        if known:
             return known[0]
         return str((await self.api.call("conversations.info", channel=channel))["channel"].get("user", ""))
 
@@ -151,7 +153,8 @@ class SlackWorkspace:
         Slack names no workspace on a shared file or a reaction, but access.json lists a member of another workspace as
         `U123@T456`. Nothing is looked up for a sender who is allowed by their bare ID.
         """
-        user, room = raw.get("user"), SlackAddress(channel).room
+        user = raw.get("user")
+        room = SlackAddress(channel).room
         if not user or raw.get("user_team") or raw.get("team") or reading.is_own(self.bot, raw):
             return raw
         if self._core.admits(user, room):
@@ -173,7 +176,8 @@ class SlackWorkspace:
 
         async def learn(member: str) -> None:
             answer = await self._look_up("users.info", user=member.partition("@")[0])
-            if user := answer.get("user"):
+            user = answer.get("user")
+            if user:
                 name = (user.get("profile") or {}).get("display_name") or user.get("name") or ""
                 self._names[member] = " ".join(name.split())[:LONGEST_NAME]
 

@@ -67,7 +67,9 @@ class TelegramBridge(Bridge):
         await self._poller.run()
 
     async def close(self) -> None:
-        api, self._api, self._sender = self._api, None, None
+        api = self._api
+        self._api = None
+        self._sender = None
         if api:
             await api.close()
 

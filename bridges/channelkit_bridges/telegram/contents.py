@@ -80,7 +80,8 @@ def replied_to(message: Json) -> Json:
     if quoted and "forum_topic_created" not in quoted:
         return quoted
     for action in ("checklist_tasks_done", "checklist_tasks_added", "poll_option_added", "poll_option_deleted"):
-        if about := message.get(action):
+        about = message.get(action)
+        if about:
             return dict(about.get("checklist_message") or about.get("poll_message", {}))
     return {}
 
@@ -90,12 +91,14 @@ def quotation(message: Json, quoted: Json) -> str:
 
     That is the passage that the sender selected, or one task of a checklist or option of a poll, or else all of it.
     """
-    task, option = message.get("reply_to_checklist_task_id"), message.get("reply_to_poll_option_id")
+    task = message.get("reply_to_checklist_task_id")
+    option = message.get("reply_to_poll_option_id")
     parts = [
         *(each for each in quoted.get("checklist", {}).get("tasks", ()) if each["id"] == task),
         *(each for each in quoted.get("poll", {}).get("options", ()) if option and each["persistent_id"] == option),
     ]
-    if quote := message.get("quote"):
+    quote = message.get("quote")
+    if quote:
         return text({"text": quote["text"], "entities": quote.get("entities", ())})
     if parts:
         return _formatted_field(parts[0], "text")

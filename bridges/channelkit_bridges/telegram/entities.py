@@ -126,7 +126,8 @@ def _merged(ranges: Iterable[tuple[int, int]]) -> list[tuple[int, int]]:
 
 def _write_out_refused_links(message: Outgoing) -> tuple[str, list[Span]]:
     """Returns the text and spans without the links that Telegram would refuse. Their addresses follow in brackets."""
-    text, spans = message.text, list(message.spans)
+    text = message.text
+    spans = list(message.spans)
     for link in reversed(message.spans):
         if link.style == "link" and not _is_linkable(link.detail):
             spans.remove(link)
@@ -160,7 +161,8 @@ def _mark_autolinks_as_code(text: str, spans: list[Span], *, keep_commands: bool
     that triggers a link becomes code.
     """
     # These hold a 1 for each character that is struck through, and for each that is in a link or code.
-    struck, in_link_or_code = bytearray(len(text)), bytearray(len(text))
+    struck = bytearray(len(text))
+    in_link_or_code = bytearray(len(text))
     kept = []
     for span in spans:
         here = slice(span.start, span.end)
@@ -199,7 +201,8 @@ def _find_autolinks(text: str, *, keep_commands: bool) -> Iterator[_Autolink]:
             word = next(words, None)
             if not word:
                 break
-            start, end = word.start(), word.start() + len(word[0].rstrip(".:"))
+            start = word.start()
+            end = word.start() + len(word[0].rstrip(".:"))
         yield _Autolink(at, start, end) if start <= at < end else _Autolink(at, at, at + 1)
 
 

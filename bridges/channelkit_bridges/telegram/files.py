@@ -26,7 +26,8 @@ def attachments_in(holder: Json) -> Iterator[Attachment]:
     for field in FILE_FIELDS:
         if field == "document" and "animation" in holder:  # Telegram lists an animation under both names.
             continue
-        if file := holder.get(field):
+        file = holder.get(field)
+        if file:
             largest = max(file, key=lambda size: size["width"]) if field == "photo" else file
             yield _attachment(_KINDS.get(field, field), largest)
 

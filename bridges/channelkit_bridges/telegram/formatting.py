@@ -54,7 +54,8 @@ def write_out(text: str, entities: Iterable[Json] = ()) -> str:
         elif kind in _ALWAYS_WRITTEN or is_past_opening:
             before, after = _marks(entity, between(start, end))
             insertions += [(start, depth, before), (end, -depth, after)]
-    pieces, position = [], 0
+    pieces = []
+    position = 0
     for offset, _, inserted in sorted(insertions):
         pieces += [between(position, offset), inserted]
         position = offset
@@ -73,7 +74,8 @@ def _rejoined(entities: Iterable[Json]) -> Iterator[tuple[int, int, Json]]:
     """
     joined: list[tuple[int, int, Json]] = []
     for entity in sorted(entities, key=lambda each: (each["type"], each["offset"])):
-        start, end = entity["offset"], entity["offset"] + entity["length"]
+        start = entity["offset"]
+        end = entity["offset"] + entity["length"]
         if entity["type"] in _MARKS and joined:
             previous_start, previous_end, previous = joined[-1]
             if previous["type"] == entity["type"] and previous_end == start:

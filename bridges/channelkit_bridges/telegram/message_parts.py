@@ -84,7 +84,8 @@ class PartJoiner:
     def _join_album_or_paste(self, raw: Json, message: Message) -> Message:
         """Returns the message with `part_of` set if it is in an album or a long paste, and unchanged otherwise."""
         series = None
-        if album := raw.get("media_group_id"):
+        album = raw.get("media_group_id")
+        if album:
             key = f"album {album}"
             series = self._series.get((key,)) or self._save((key,), key, message)
         elif "text" in raw:

@@ -25,7 +25,8 @@ async def watch_groups(core: Core, api: TelegramApi) -> None:
     while True:
         rooms = core.rooms()
         if rooms != checked_rooms or core.monotonic() >= next_check_at:
-            checked_rooms, next_check_at = rooms, core.monotonic() + PRIVACY_CHECK_S
+            checked_rooms = rooms
+            next_check_at = core.monotonic() + PRIVACY_CHECK_S
             groups = list(dict.fromkeys(room.partition("/")[0] for room in rooms))
             for group in groups:
                 # The group is allowed now, so any earlier advice to add it to access.json is withdrawn.

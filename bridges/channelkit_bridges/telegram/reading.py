@@ -102,19 +102,23 @@ class UpdateReader:
             return None
 
     def _read(self, update: Update, raw: Json) -> ParsedUpdate:
-        if message := update.message:
+        message = update.message
+        if message:
             if message.migrate_to_chat_id or message.migrate_from_chat_id:
                 here = message.chat_id
                 return GroupUpgrade(message.migrate_from_chat_id or here, message.migrate_to_chat_id or here)
             return self._message(message, raw["message"], edited=False)
-        if message := update.edited_message:
+        message = update.edited_message
+        if message:
             # Telegram also reports an edit when a live location moves, and for changes that no person made, which have
             # no `edit_date`.
             is_revised = message.edit_date and not message.location
             return self._message(message, raw["edited_message"], edited=True) if is_revised else None
-        if query := update.callback_query:
+        query = update.callback_query
+        if query:
             return self._press(query)
-        if reaction := update.message_reaction:
+        reaction = update.message_reaction
+        if reaction:
             return self._reaction(reaction, update.update_id)
         return None
 

@@ -102,7 +102,8 @@ class TelegramSender:
         listed = known.get(emoji.strip().replace("\ufe0f", ""))
         if not listed:
             raise Rejected(f"emoji: Telegram takes only these reactions: {' '.join(known)}")
-        number, reaction = _message_number(message_id), telegram.ReactionTypeEmoji(listed)
+        number = _message_number(message_id)
+        reaction = telegram.ReactionTypeEmoji(listed)
         await self._attempt(
             TelegramAddress.parse(chat), lambda at: self._bot.set_message_reaction(at.chat, number, reaction)
         )

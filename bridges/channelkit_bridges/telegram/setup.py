@@ -40,7 +40,8 @@ async def set_up(guide: Guide, url: str) -> None:
     async with _signed_in(url, working_env) as api:
         username = api.bot.username
         guide.say(f"The token works: the bot is @{username}.")
-        if host := await _webhook_host(api):
+        host = await _webhook_host(api)
+        if host:
             guide.say(f"The bot has a webhook at {host}, which gets its messages. Another program may depend on it.")
             if not guide.confirm("delete-webhook"):
                 raise Misconfigured(
@@ -60,7 +61,8 @@ async def findings(url: str, env: Mapping[str, str]) -> list[Finding]:
     try:
         async with _signed_in(url, env) as api:
             found = [Finding("ok", f"Telegram accepts the token of @{api.bot.username}")]
-            if host := await _webhook_host(api):
+            host = await _webhook_host(api)
+            if host:
                 found.append(Finding("problem", f"a webhook at {host} gets the bot's messages", WEBHOOK_REMEDY))
             if not api.bot.can_read_all_group_messages:
                 text = "privacy mode is on: in groups the bot gets only commands and replies (private chats work)"

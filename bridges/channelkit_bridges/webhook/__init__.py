@@ -42,7 +42,8 @@ class WebhookBridge(Bridge):
         return self.settings.url
 
     async def close(self) -> None:
-        if server := self._server:
+        server = self._server
+        if server:
             self._server = None
             await server.close()
 

@@ -62,7 +62,8 @@ class WebhookApp:
         try:
             return await self._receiver.post(request)
         except (HttpRefusal, Unavailable) as error:
-            if description := _describe_refusal(self._settings, request, error):
+            description = _describe_refusal(self._settings, request, error)
+            if description:
                 self._core.refused(*description)
             raise
 

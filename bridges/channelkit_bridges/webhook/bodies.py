@@ -78,7 +78,8 @@ class BodyReader:
     async def _read_into(self, body: bytearray, stream: StreamReader, decompressor: "_Decompressor | None") -> None:
         """Appends the whole stream to `body`. Raises `TimeoutError` if the upload pauses or is too slow."""
         now = asyncio.get_running_loop().time
-        began_at, received_bytes = now(), 0
+        began_at = now()
+        received_bytes = 0
         while not stream.at_eof():
             # Most bodies arrive together with their headers, so a timer is set only when there is a need to wait.
             chunk = stream.read_nowait()

@@ -41,7 +41,8 @@ def route_findings(name: str, route: Route, env: Mapping[str, str]) -> Iterator[
         yield Finding("warning", text, "Remove the authors key.")
     if route.notify == "always" and not route.reply_to:
         yield Finding("warning", f"the route {name} has notify, but no chat to notify", "Add reply_to.")
-    if bridge := route.reply_bridge:
+    bridge = route.reply_bridge
+    if bridge:
         try:
             load_bridge(bridge, env)
         except ChannelError as error:

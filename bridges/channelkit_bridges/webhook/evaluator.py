@@ -114,7 +114,8 @@ class _HelperProcess:
         self._watched = psutil.Process(self._process.pid)
 
     def _stop(self) -> None:
-        if process := self._process:
+        process = self._process
+        if process:
             self._process = None
             process.kill()
             process.wait()

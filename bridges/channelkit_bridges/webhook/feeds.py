@@ -27,7 +27,8 @@ class SenderFeeds:
 
     def __init__(self, core: Core, sender: str) -> None:
         self._core = core
-        self._replies, self._prompts = f"replies:{sender}", f"prompts:{sender}"
+        self._replies = f"replies:{sender}"
+        self._prompts = f"prompts:{sender}"
 
     async def add(self, message: Outgoing) -> int:
         """Adds the message to the feed that it belongs in, and returns the entry's number."""
@@ -64,12 +65,14 @@ class SenderFeeds:
         """
         # This maps each prompt to the number of its newest entry, or to None if that entry closed it.
         latest: dict[tuple[str, str], int | None] = {}
-        before, left = until + 1, PROMPTS_LOOKED_BACK
+        before = until + 1
+        left = PROMPTS_LOOKED_BACK
         while page := self._core.read(self._prompts, before=before, limit=left):
             for number, entry in reversed(page):
                 prompt_key = (entry["session"], entry["request_id"])
                 latest.setdefault(prompt_key, number if entry["type"] == "prompt" else None)
-            before, left = page[0][0], left - len(page)
+            before = page[0][0]
+            left = left - len(page)
             del page, entry  # This frees the page before the wait.
             await take_turn()
         return sorted(filter(None, latest.values()))

@@ -96,7 +96,8 @@ class WebhookReceiver:
 
     async def post(self, request: web.BaseRequest) -> web.Response:
         """Handles one POST. Raises `HttpRefusal` or `Unavailable` if it is not accepted."""
-        if endpoint := self._endpoints.get(request.path.strip("/")):
+        endpoint = self._endpoints.get(request.path.strip("/"))
+        if endpoint:
             return await self._post_to_route(request, endpoint)
         sender = self.senders.identify(request)
         connection = HttpConnection.of(request)
@@ -172,7 +173,8 @@ def _escape_invalid_bytes(key: str) -> str:
 
 def _response(receipt: Receipt) -> web.Response:
     """Returns the response for the receipt of a message, or raises `HttpRefusal` if the message was refused."""
-    if status := _HTTP_STATUS_OF_REFUSALS.get(receipt.status):
+    status = _HTTP_STATUS_OF_REFUSALS.get(receipt.status)
+    if status:
         raise HttpRefusal(status, receipt.detail)
     answer = {"event_id": receipt.event_id or None, "status": receipt.status}
     if receipt.detail:

@@ -73,7 +73,8 @@ class Endpoint:
         value, original = json_bodies.parse(as_text(content), self.provider.secret_fields)
         body = Fields(value)
         summary = self.provider.summarise(delivery, body)
-        if reason := self._reason_to_ignore(summary, value):
+        reason = self._reason_to_ignore(summary, value)
+        if reason:
             return Ignored(reason)
         text = self._text(summary, value)
         identities = dict.fromkeys((*self.provider.identities(delivery, body), delivery.header("Idempotency-Key")))

@@ -154,6 +154,7 @@ class WebhookSettings(Settings):
         for name, route in self.routes.items():
             # The service knows the route's secret, so it could post as that sender, and perhaps answer prompts.
             for secret in route.secrets:
-                if owner := owners.get(secret):
+                owner = owners.get(secret)
+                if owner:
                     raise ValueError(f"the route {name} has the token of the sender {owner}; give it its own secret")
         return self

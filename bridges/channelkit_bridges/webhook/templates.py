@@ -44,7 +44,8 @@ def compile_template(source: str) -> Template:
         template = _SANDBOX.from_string(source)
     except TemplateSyntaxError as error:
         raise ValueError(f"line {error.lineno}: {error.message}") from None
-    if unknown := tracker.undeclared_identifiers - set(VARIABLES):
+    unknown = tracker.undeclared_identifiers - set(VARIABLES)
+    if unknown:
         name = min(unknown)
         raise ValueError(f"there is no variable {name!r}, only {', '.join(VARIABLES)}; did you mean body.{name}?")
     if list(meta.find_referenced_templates(tree)):
@@ -54,7 +55,8 @@ def compile_template(source: str) -> Template:
 
 def render(source: str, body: object, event: str, summary: str) -> str:
     """Returns the template's output for one webhook. Call it only through `Evaluator`, which limits its cost."""
-    pieces, length = [], 0
+    pieces = []
+    length = 0
     for piece in compile_template(source).generate(body=body, event=event, summary=summary):
         pieces.append(piece)
         length += len(piece)

@@ -41,14 +41,16 @@ class AccessFile(WatchedFile[Policy]):
         """
         if self.static and self._good:
             return self._good
-        if not (policy := self._last_good()):
+        policy = self._last_good()
+        if not policy:
             return Policy.model_validate({"dmPolicy": "disabled"})
         if self.problem and self._text != self._narrowed_by:
             self._narrowed_by = self._text
             with suppress(Misconfigured):
                 self._narrowed = without_removed_senders(policy, self._keys(self._text)[0])
         if not self.problem:
-            self._narrowed, self._narrowed_by = None, None
+            self._narrowed = None
+            self._narrowed_by = None
         return self._narrowed or policy
 
     @contextmanager

@@ -84,7 +84,8 @@ class BridgeHandle:
 
     def report(self, problem: str | None, *, topic: str = "", for_s: float | None = None) -> None:
         """Shows a problem in `status`, in place of any with the same topic. None only clears that one."""
-        before, now = self.problem, self._clock.steady()
+        before = self.problem
+        now = self._clock.steady()
         self._problems = {key: (text, end) for key, (text, end) in self._problems.items() if key != topic and end > now}
         if problem:
             self._problems[topic] = redact(problem), math.inf if for_s is None else now + for_s
@@ -111,7 +112,8 @@ class BridgeHandle:
         if self.phase == "failed":
             return self.detail
         reported = [text for text, until in self._problems.values() if until > self._clock.steady()]
-        if broken := self._mistake or (self.access.problem if self.access else ""):
+        broken = self._mistake or (self.access.problem if self.access else "")
+        if broken:
             reported.append(f"{redact(broken)}; {FAILING_CLOSED}")
         listed = dict.fromkeys(reported)
         return " | ".join(list(listed)[-MOST_PROBLEMS_SHOWN:])
@@ -164,10 +166,13 @@ class BridgeHandle:
         if first_start and not self._config_file.problem:
             registry.write_first_settings(bridge, self._config_file, self.env)
         bridge.settings, bridge.env, mistake = self._settings_now(bridge)
-        if missing := bridge.first_settings():
+        missing = bridge.first_settings()
+        if missing:
             remedy = self._config_file.problem or f"add it, or run `channelkit setup {self.name}`"
             raise Misconfigured(f"config.toml lacks {self.name}.{next(iter(missing))}: {remedy}")
-        self.has_settings, self.outdated, self._mistake = True, False, mistake
+        self.has_settings = True
+        self.outdated = False
+        self._mistake = mistake
         self._agrees_with = None if mistake else files
 
     def review(self) -> None:
@@ -210,7 +215,8 @@ class BridgeHandle:
 
     def _last_good_less_revoked(self, bridge: Bridge) -> tuple[Settings, Mapping[str, str]]:
         """Returns the last good settings and environment, without the secrets that are no longer in the files."""
-        good, written = self._last_good, self._config_file.as_written()
+        good = self._last_good
+        written = self._config_file.as_written()
         # Nothing can be learnt from the file, so the settings stay as they are, with whatever was revoked earlier.
         if not good or not written:
             return bridge.settings, bridge.env
@@ -243,9 +249,13 @@ class Bridges(dict[str, BridgeHandle]):
         self.changed = Signal(clock)
         self._config_file = config_file
         self._clock = clock
-        local, bridge = self.add(LOCAL, {}), Bridge()
-        bridge.name, bridge.settings = LOCAL, Settings.model_construct()
-        local.loaded, local.has_settings, local.phase = bridge, True, "running"
+        local = self.add(LOCAL, {})
+        bridge = Bridge()
+        bridge.name = LOCAL
+        bridge.settings = Settings.model_construct()
+        local.loaded = bridge
+        local.has_settings = True
+        local.phase = "running"
 
     def add(self, name: str, env: Mapping[str, str]) -> BridgeHandle:
         handle = self[name] = BridgeHandle(name, self._config_file, env, self._clock)

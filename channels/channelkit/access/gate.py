@@ -66,7 +66,8 @@ async def with_mention(handle: BridgeHandle, message: Message) -> Message:
 
     A pattern can be slow, so they run in a thread.
     """
-    if not (policy := handle.policy()).mention_patterns:
+    policy = handle.policy()
+    if not policy.mention_patterns:
         return message
     async with handle.matching:
         if not admits(handle, message.sender, message.room, bot=message.bot) or is_addressed(handle, message):

@@ -42,7 +42,8 @@ def offer_code(access: AccessFile, sender: str, chat: str, now: float) -> str | 
         return None  # This is checked before taking the lock, so that a flood of strangers causes no writes.
     with access.changing() as keys:
         pending = waiting(validate(keys, str(access.path)).pending, now)
-        if not (reply := _next_reply(pending, sender)):
+        reply = _next_reply(pending, sender)
+        if not reply:
             return None
         code, count = reply
         fresh = {
@@ -62,7 +63,8 @@ def settle_code(access: AccessFile, code: str, now: float, *, admit: bool) -> st
     """
     code = code.strip().lower()
     with access.changing() as keys:
-        if not (entry := waiting(validate(keys, str(access.path)).pending, now).get(code)):
+        entry = waiting(validate(keys, str(access.path)).pending, now).get(code)
+        if not entry:
             raise Rejected(f"no pairing with the code {code} is waiting; a code lasts one hour")
         del keys["pending"][code]
         if admit:

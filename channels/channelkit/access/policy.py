@@ -127,11 +127,13 @@ def parse(text: str, name: str) -> tuple[dict[str, Any], bool]:
     """
     try:
         try:
-            keys, strict = json.loads(text, object_pairs_hook=_unique_keys), True
+            keys = json.loads(text, object_pairs_hook=_unique_keys)
+            strict = True
         except json.JSONDecodeError:
             import json5
 
-            keys, strict = json5.loads(text, object_pairs_hook=_unique_keys), False
+            keys = json5.loads(text, object_pairs_hook=_unique_keys)
+            strict = False
     except RecursionError:
         raise Misconfigured(f"{name} is nested too deeply") from None
     except ValueError as error:
@@ -165,7 +167,8 @@ def without_removed_senders(policy: Policy, keys: dict[str, Any]) -> Policy:
         if written is None:
             continue
         # A group with no list of its own uses the bridge's list.
-        before, now = group.allow_from or allow_from, _listed_in(written) or allow_from
+        before = group.allow_from or allow_from
+        now = _listed_in(written) or allow_from
         if EVERYONE in before:
             senders = now
         else:

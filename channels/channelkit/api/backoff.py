@@ -35,8 +35,10 @@ class Reconnection:
         first_at_once: bool = True,
     ) -> None:
         self.failures = 0
-        self._monotonic, self._sleep = monotonic, sleep
-        self._healthy_s, self._first_at_once = healthy_s, first_at_once
+        self._monotonic = monotonic
+        self._sleep = sleep
+        self._healthy_s = healthy_s
+        self._first_at_once = first_at_once
         self._connected_at: float | None = None
 
     def connected(self) -> None:

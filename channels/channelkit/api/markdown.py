@@ -38,7 +38,9 @@ class BoundedMarkdown:
         most_tokens: int | None = None,
         most_pieces: int | None = None,
     ) -> None:
-        self._parser, self._longest, self._cpu_s = parser, longest, cpu_s
+        self._parser = parser
+        self._longest = longest
+        self._cpu_s = cpu_s
         self._most_tokens = math.inf if most_tokens is None else most_tokens
         self._most_pieces = math.inf if most_pieces is None else most_pieces
         # These two rules match nothing, and only count. The parser tries them at every line and at every piece of

@@ -45,7 +45,8 @@ _PROMPT_TITLES = {
 
 def split_chat_id(chat_id: str) -> tuple[str, str]:
     """Returns the bridge and the chat in `<bridge>:<chat>`. Raises `ValueError` for any other text."""
-    if not (found := _CHAT_ID.fullmatch(chat_id)):
+    found = _CHAT_ID.fullmatch(chat_id)
+    if not found:
         raise ValueError('write it as "<bridge>:<chat>", such as "telegram:111"')
     return found[1], found[2]
 

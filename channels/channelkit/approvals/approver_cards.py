@@ -88,7 +88,8 @@ class ApproverCards:
 
         The hub's schedule calls this. It returns when the next reminder is due.
         """
-        waiting, due_at = self._open(), NEVER
+        waiting = self._open()
+        due_at = NEVER
         for token in self._offers.keys() - {prompt.token for prompt in waiting}:
             self._store.after_commit(partial(self._offers.pop, token, None))
         self._follow_config_errors(waiting)

@@ -90,7 +90,8 @@ class PendingCalls:
         call = CallRow(seq, session.seq, tool_as_shown(tool), same, strings, of_subagent, "", asked_at or time_of(seq))
         self._store.calls.add(call, whole)
         if hook:
-            self._hooks[seq], hook.call = hook, seq
+            self._hooks[seq] = hook
+            hook.call = seq
             hook.decision.add_done_callback(lambda _: self._hooks.pop(seq))
 
     def pair(self, call: CallRow, prompt: PromptRow) -> CallRow:
@@ -129,7 +130,9 @@ class PendingCalls:
         A held hook is cancelled at that moment, and `dismiss` handles it. This is for the other calls, where only the
         transcript or Claude Code's status shows the interruption.
         """
-        interrupted_at, now, due_at = session.saved.interrupted_at, self._store.clock.steady(), NEVER
+        interrupted_at = session.saved.interrupted_at
+        now = self._store.clock.steady()
+        due_at = NEVER
         if not interrupted_at:
             return NEVER
         for call in self._paired(session):
@@ -166,9 +169,11 @@ class PendingCalls:
 
         `tool_input` is a function because an input can be large, and is needed only if some call is waiting.
         """
-        if waiting := self._paired(session):
+        waiting = self._paired(session)
+        if waiting:
             same = pairing.fingerprint(tool, tool_input())
-            if len(found := [call for call in waiting if call.fingerprint == same]) == 1:
+            found = [call for call in waiting if call.fingerprint == same]
+            if len(found) == 1:
                 self._finish(found[0], CloseCause.FAILED if failed else CloseCause.RAN)
 
     def end_batch(self, session: Session) -> bool:
@@ -208,7 +213,8 @@ class PendingCalls:
     def _paired(self, session: Session) -> list[CallRow]:
         """Returns the session's calls, after pairing each with its prompt wherever that is now certain."""
         waiting = self._store.calls.of_session(session.seq)
-        if not (single := [each for each in waiting if not each.token]):
+        single = [each for each in waiting if not each.token]
+        if not single:
             return waiting
         taken = {each.token for each in waiting}
         free = [prompt for prompt in self._store.prompts.unclosed(session.seq) if prompt.token not in taken]
@@ -216,7 +222,8 @@ class PendingCalls:
         return [self.pair(call, pairs[call]) if call in pairs else call for call in waiting]
 
     def _fits(self, prompt: PromptRow, call: CallRow) -> bool:
-        if prompt.token not in (known := self._compared.setdefault(call.seq, {})):
+        known = self._compared.setdefault(call.seq, {})
+        if prompt.token not in known:
             known[prompt.token] = pairing.shows(prompt, call)
         return known[prompt.token]
 
@@ -226,11 +233,13 @@ class PendingCalls:
 
     def _finish(self, call: CallRow, cause: CloseCause) -> None:
         """Forgets a call, closes its prompt, and lets go of its hook."""
-        if prompt := self._store.prompts.get(call.token):
+        prompt = self._store.prompts.get(call.token)
+        if prompt:
             self._prompts.advance(prompt, cause)
         self._store.calls.delete(call)
         self._compared.pop(call.seq, None)
-        if hook := self._hooks.get(call.seq):
+        hook = self._hooks.get(call.seq)
+        if hook:
             self._store.after_commit(hook.decide)
 
 

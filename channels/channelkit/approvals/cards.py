@@ -54,7 +54,8 @@ def messages(
 
     The last message has the buttons, and leaves room for the outcome to be added later.
     """
-    like, limits = Outgoing(approver, kind="prompt"), handle.bridge.limits
+    like = Outgoing(approver, kind="prompt")
+    limits = handle.bridge.limits
 
     def split(details: Sequence[Detail], *note: str) -> Iterator[Outgoing]:
         return parts(handle, _body(prompt, card, details, note, again=again), like, reserve=2 * LONGEST_OUTCOME)

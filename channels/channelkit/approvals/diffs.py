@@ -25,7 +25,8 @@ def unified(old: str, new: str) -> str:
     it is.
     """
     # The lines are compared unmasked, so that a changed credential still shows as a change.
-    old_lines, new_lines = _lines(masked(old)), _lines(masked(new))
+    old_lines = _lines(masked(old))
+    new_lines = _lines(masked(new))
     diff: list[str] = []
     for tag, old_start, old_end, new_start, new_end in _opcodes(_lines(old), _lines(new)):
         if tag == "equal":
@@ -44,7 +45,8 @@ def _lines(text: str) -> list[str]:
 def _opcodes(before: list[str], after: list[str]) -> Iterator[Opcode]:
     """Works like `SequenceMatcher.get_opcodes`, but takes a bounded time."""
     head, tail = _same_at_the_ends(before, after)
-    old, new = before[head : len(before) - tail], after[head : len(after) - tail]
+    old = before[head : len(before) - tail]
+    new = after[head : len(after) - tail]
     middle: Sequence[Opcode] = [("replace", 0, len(old), 0, len(new))]
     if len(old) * len(new) <= MOST_PAIRS:
         middle = SequenceMatcher(None, old, new).get_opcodes()

@@ -74,7 +74,8 @@ class Grant(NamedTuple):
 
 def offered(tool: str, suggestions: Any) -> Grant | None:
     """Returns what may be offered out of Claude Code's suggestions, or None if nothing may be."""
-    updates, wordings = [], list[str]()
+    updates = []
+    wordings = list[str]()
     for suggestion in suggestions if isinstance(suggestions, list) else ():
         match suggestion:
             case {"type": "addRules", "behavior": "allow", "rules": list(rules)}:

@@ -25,7 +25,8 @@ def of_input(tool: str, tool_input: dict[str, Any], description: str, folder: st
     `description` is on the card already, so it is not repeated. `folder` is the session's, for looking up a relative
     path.
     """
-    fields, edits = dict(tool_input), []
+    fields = dict(tool_input)
+    edits = []
     if tool == "Edit":
         edits = _take_diff(fields)
     elif tool == "MultiEdit" and isinstance(fields.get("edits"), list) and fields["edits"]:
@@ -38,7 +39,8 @@ def of_preview(tool: str, preview: str, description: str, folder: str = "") -> t
 
     A preview is never drawn as a diff, since its white space is folded, which would make a changed line look unchanged.
     """
-    if fields := previews.fields_in(preview):
+    fields = previews.fields_in(preview)
+    if fields:
         return tuple(_of_fields(tool, fields, description, folder))
     return (Detail("", preview, "text"),) if preview.strip() else ()
 
@@ -57,7 +59,8 @@ def _take_diff(edit: dict[str, Any]) -> list[Detail]:
     """Removes the old and the new text from an edit's fields, and returns them as a diff, if a true one can be
     drawn.
     """
-    old, new = edit.get("old_string"), edit.get("new_string")
+    old = edit.get("old_string")
+    new = edit.get("new_string")
     # In an input that was masked before it was stored, a changed credential would look unchanged.
     if not isinstance(old, str) or not isinstance(new, str) or (MASK in old and MASK in new):
         return []

@@ -71,7 +71,8 @@ class Posts(YesOrNo):
             raise kinds.has_no_rule(prompt)
         bridge, _, chat = prompt.description.partition(":")
         if verdict.word == "allow":
-            if not (handle := self._bridges.get(bridge)):
+            handle = self._bridges.get(bridge)
+            if not handle:
                 raise Rejected(f"The {bridge} bridge is not running, so nothing was posted.")
             self._outbox.add(handle, [Outgoing(chat, prompt.preview)], "public", session=prompt.session)
         decided = self._prompts.advance(prompt, verdict)

@@ -23,7 +23,8 @@ def as_stored(preview: str) -> str:
     """Returns the preview with its credentials masked. JSON is masked field by field, so that it matches a hook's
     input.
     """
-    if (fields := fields_in(preview)) is None:
+    fields = fields_in(preview)
+    if fields is None:
         return visible(masked(preview))
     shown = masked_value(fields)
     return visible(preview if shown == fields else json.dumps(shown, ensure_ascii=False))

@@ -93,7 +93,8 @@ class Prompts:
 
         No other code changes a stored prompt's state. `prompt` must have been read in this same commit.
         """
-        if (moved := states.advance(prompt, happening, self._store.clock.steady())) is not prompt:
+        moved = states.advance(prompt, happening, self._store.clock.steady())
+        if moved is not prompt:
             self._store.prompts.save(moved, *STATE_FIELDS)
             if isinstance(happening, Verdict):
                 self._count(happening.word)

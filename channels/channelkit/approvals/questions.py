@@ -99,7 +99,8 @@ class Questions(PromptKind):
     def close(self, session: Session, cause: CloseCause, hook: HeldHook | None = None) -> None:
         """Closes the session's questions, or only those of one hook."""
         for prompt in self._store.prompts.unclosed(session.seq) if self._asked else ():
-            if (asked := self._asked.get(prompt.token)) and hook in (None, asked.hook):
+            asked = self._asked.get(prompt.token)
+            if asked and hook in (None, asked.hook):
                 self._prompts.advance(prompt, cause)
                 self._store.after_commit(asked.hook.decide)
 

@@ -95,7 +95,9 @@ class Relay(YesOrNo):
 
     def decide(self, prompt: PromptRow, verdict: Verdict, reason: str, *, always: bool) -> AnswerEffect:
         """Stores the verdict, and sends it to Claude Code once that is on disk. So no crash can make it go twice."""
-        if not (session := self._sessions.get(prompt.session)) or not (connection := self._connection(session)):
+        session = self._sessions.get(prompt.session)
+        connection = self._connection(session) if session else None
+        if not session or not connection:
             raise kinds.is_not_connected(prompt)
         hook = self._calls.hook_of(session, prompt)
         if prompt.through_hook and not hook:
@@ -127,7 +129,8 @@ class Relay(YesOrNo):
         """Builds the right kind of card for a prompt, and offers it. It first waits a moment for a hook that may be on
         its way.
         """
-        hook, folder = self._calls.hook_of(session, prompt), session.saved.cwd
+        hook = self._calls.hook_of(session, prompt)
+        folder = session.saved.cwd
         left_s = prompt.opened_at + HOOK_WAIT_S - self._store.clock.steady()
         if not hook and session.saved.has_hooks and left_s > 0:
             self._store.clock.call_later(left_s, partial(self._store.commit_soon, self.review))
@@ -182,7 +185,8 @@ class Relay(YesOrNo):
         return any(call.fingerprint not in prompt.shown_calls for call in possible) and self._has_a_card(prompt)
 
     def _replace_card(self, session: Session, token: str) -> None:
-        if (prompt := self._store.prompts.get(token)) and prompt.state is not PromptState.CLOSED:
+        prompt = self._store.prompts.get(token)
+        if prompt and prompt.state is not PromptState.CLOSED:
             call = self._calls.of_prompt(session, prompt)
             prompt = self._prompts.reopen(prompt)
             if call:
@@ -191,7 +195,8 @@ class Relay(YesOrNo):
 
     def _connection(self, session: Session) -> SessionConnection | None:
         """Returns the connection to send a verdict through, if the session has one."""
-        if (asker := self._askers.get(session)) in session.connections:
+        asker = self._askers.get(session)
+        if asker in session.connections:
             return asker
         relaying = [connection for connection in session.connections if connection.relays]
         return max(relaying, key=lambda connection: connection.enabled, default=None)

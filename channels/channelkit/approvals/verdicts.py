@@ -149,7 +149,8 @@ class Verdicts:
 
     def rule(self, handle: BridgeHandle, message: Message, attempt: AnswerAttempt) -> AnswerResult:
         """Checks the sender of a typed answer, and carries the answer out if they may give it."""
-        if barred := gate.refusal(handle, message.sender, NOT_AN_APPROVER):
+        barred = gate.refusal(handle, message.sender, NOT_AN_APPROVER)
+        if barred:
             return AnswerResult(Receipt("forbidden", detail=barred))
         if message.forwarded or message.edited:
             return AnswerResult(Receipt("forbidden", detail="A forwarded or edited message cannot answer a prompt."))
@@ -168,9 +169,11 @@ class Verdicts:
 
     def tap(self, handle: BridgeHandle, tap: Tap, token: str, action: str) -> AnswerResult:
         """Checks who pressed a card's button, and carries out their answer. Raises `Rejected` if it cannot be taken."""
-        if barred := gate.refusal(handle, tap.sender, NOT_AN_APPROVER):
+        barred = gate.refusal(handle, tap.sender, NOT_AN_APPROVER)
+        if barred:
             raise Rejected(barred)
-        prompt, said = self._store.prompts.get(token), tap.text.strip()
+        prompt = self._store.prompts.get(token)
+        said = tap.text.strip()
         if not prompt or (prompt.is_open and not self._answerable_on(handle, prompt)):
             raise Rejected("That prompt is no longer open.")
         if len(said) > LONGEST_ANSWER:

@@ -15,7 +15,8 @@ Meaning = Literal["allow", "always", "deny", "answer", "unclear"]
 _UNSEEN = "\u00ad\u061c\u200b\u200c\u200d\u200e\u200f\u202a\u202b\u202c\u2060\u2066\u2067\u2068\u2069\ufe0f\ufeff\ufffc"
 # These characters may surround a word without changing its meaning.
 _DRESSING = f"\"'`*_()[]<>“”„‘’«»‹›「」{_UNSEEN}"
-_STOPS, _PAUSES = ".!。！…", ",:;，：、-–—"
+_STOPS = ".!。！…"
+_PAUSES = ",:;，：、-–—"
 _D = rf"\s{re.escape(_DRESSING)}"
 _MARKS = re.escape(_STOPS + _PAUSES)
 # This matches a word, a five-letter ID, perhaps `@session`, and whatever follows.
@@ -48,9 +49,12 @@ class TypedAnswer(NamedTuple):
 
 def typed(text: str) -> TypedAnswer | None:
     """Reads a word and an ID, such as `yes abcde`. Returns None if the text does not start with those."""
-    if not (found := _TYPED.fullmatch(text)) or is_quote(text):
+    found = _TYPED.fullmatch(text)
+    if not found or is_quote(text):
         return None
-    meaning, request_id, rest = MEANINGS.get(_folded(found["word"])), _folded(found["id"]), found["rest"]
+    meaning = MEANINGS.get(_folded(found["word"]))
+    request_id = _folded(found["id"])
+    rest = found["rest"]
     if not meaning or not re.fullmatch(REQUEST_ID_PATTERN, request_id):
         return None
     words = "" if _NOTHING_MORE.fullmatch(rest) else _BEFORE_WORDS.sub("", rest, count=1).strip()

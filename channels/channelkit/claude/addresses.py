@@ -57,8 +57,10 @@ class AddressResolver:
         reached = {handle.name: handle for handle in self._bridges.with_companions(session.saved.serves)}
         bridge, colon, address = chat_id.strip().partition(":")
         if not colon or (bridge not in self._bridges):
-            bridge, address = "", chat_id.strip()
-        if origins := self._store.events.origins(address):
+            bridge = ""
+            address = chat_id.strip()
+        origins = self._store.events.origins(address)
+        if origins:
             ours = all(could_reach(self._store, session, each) for each in origins)
             if not ours or bridge not in ("", *(each.bridge for each in origins)):
                 raise Rejected(f"chat_id: {chat_id} is not one of this session's events")
@@ -75,7 +77,8 @@ class AddressResolver:
 
     def resolve_chat(self, session: Session, chat_id: str) -> ChatTarget:
         """Works like `resolve`, for a tool that needs a real chat."""
-        if not isinstance(chat := self.resolve(session, chat_id), ChatTarget):
+        chat = self.resolve(session, chat_id)
+        if not isinstance(chat, ChatTarget):
             raise Rejected(f"chat_id: {chat_id} is an alert, not a chat; only reply and inbox work on it")
         return chat
 
@@ -118,7 +121,8 @@ class AddressResolver:
         """Returns the only bridge that a `chat_id` with no bridge in front can mean."""
         two_way = [each for each in handles if each.has(Sends)]
         known = [each for each in two_way if self._store.chats.get(each.name, address) or _lists(each, address)]
-        if len(candidates := known or two_way) != 1:
+        candidates = known or two_way
+        if len(candidates) != 1:
             raise Rejected("chat_id: pass the event's whole chat_id, which has the form <bridge>:<address>")
         return candidates[0]
 

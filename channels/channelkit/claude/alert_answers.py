@@ -32,7 +32,8 @@ class AlertAnswers:
 
     def look(self, chat: ChatTarget, alerts: AlertTarget) -> AnswerLayout:
         """Returns how to present an answer to these alerts. Call this inside `Store.commit`."""
-        overview, now = Overview(0, alerts.first), self._store.clock.steady()
+        overview = Overview(0, alerts.first)
+        now = self._store.clock.steady()
         overview.add(self._store.events.summaries_among(alerts.seqs[:CHANGED_AT_ONCE]))
         titles = [group.title for group in overview.worst_first(lambda _: True)] or [alerts.first.title]
         rang_at = {key: at for key, at in self._rang_at.items() if now - at < RINGS_AGAIN_S}

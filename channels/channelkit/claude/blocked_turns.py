@@ -34,7 +34,8 @@ class BlockedTurnReporter:
 
     def auto_mode_denied(self, session: Session, tool: str, tool_input: object, reason: str) -> None:
         if session.saved.channel_on and session.turn.phase is not Phase.IDLE:
-            chats, subject = self._listeners(session), layout.subject_of(tool_input)
+            chats = self._listeners(session)
+            subject = layout.subject_of(tool_input)
             turn_notices.auto_mode_denied(self._store, session, chats, tool, subject, reason)
 
     def server_asks(self, session: Session, server: str, question: str) -> None:
@@ -43,7 +44,8 @@ class BlockedTurnReporter:
 
     def dialog_waits(self, session: Session, message: str) -> None:
         """Reports a dialog that Claude Code says has been left open, unless a card already shows it."""
-        prompts, running = self._store.prompts.unclosed(session.seq), {each.tool for each in session.running}
+        prompts = self._store.prompts.unclosed(session.seq)
+        running = {each.tool for each in session.running}
         if any(each.blocks_a_turn for each in prompts):
             return
         unrelayed = {call.tool_name for call in self._store.calls.of_session(session.seq) if not call.token}

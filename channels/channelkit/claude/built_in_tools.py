@@ -75,19 +75,22 @@ class BuiltInTools:
     async def download_attachment(self, caller: Caller, given: arguments.DownloadAttachment) -> str:
         if given.file_id:
             known = self.store.attachments.with_file_id(given.file_id)
-            if not (files := [file for file in known if caller.session.serves(file.bridge)][:1]):
+            files = [file for file in known if caller.session.serves(file.bridge)][:1]
+            if not files:
                 raise Rejected("file_id: no message that passed the gate has this attachment")
         else:
             chat = self.addresses.resolve_chat(caller.session, given.chat_id)
             await self.replies.check(chat)
-            if not (files := self.store.attachments.of_message(chat.handle.name, chat.address, given.message_id)):
+            files = self.store.attachments.of_message(chat.handle.name, chat.address, given.message_id)
+            if not files:
                 return "message has no attachments (for an older message, call fetch_messages first)"
         downloads = [self.attachments.fetch(self.bridges[file.bridge], file) for file in files]
         with contextlib.suppress(TimeoutError):
             async with self.store.clock.timeout(DOWNLOAD_PATIENCE_S):
                 await asyncio.wait(downloads)
         outcomes = [each.result() if each.done() else Rejected(_UNFINISHED) for each in downloads]
-        if not (fetched := sum(isinstance(each, str) for each in outcomes)):
+        fetched = sum(isinstance(each, str) for each in outcomes)
+        if not fetched:
             raise Rejected(str(outcomes[0]))
         if given.file_id:
             return str(outcomes[0])

@@ -27,7 +27,8 @@ GIVES_WAY_AFTER_S = 10
 """A session that has been suspended for this long lets another one take its events."""
 # Each question about a session's status starts Claude Code's program once. So the questions grow rarer while one turn
 # goes on.
-FIRST_QUESTION_S, RAREST_QUESTION_S = 3, 30
+FIRST_QUESTION_S = 3
+RAREST_QUESTION_S = 30
 ANSWER_TIMEOUT_S = 10
 _HALTED = (psutil.STATUS_STOPPED, psutil.STATUS_TRACING_STOP, psutil.STATUS_ZOMBIE)
 
@@ -79,13 +80,15 @@ class ClientStatus:
 
     async def _ask_if_due(self, session: Session) -> None:
         """Asks Claude Code for the session's status, if its turn has shown no activity for a while."""
-        turn, now = session.turn, self._clock.steady()
+        turn = session.turn
+        now = self._clock.steady()
         asked_at = self._asked_at.get(session, 0)
         pause_s = min(max(asked_at - turn.began_at, FIRST_QUESTION_S), RAREST_QUESTION_S)
         last_sign_at = max(turn.active_at, turn.submitted_at, asked_at)
         if turn.phase is not Phase.RUNNING or now < last_sign_at + pause_s or not session.connections:
             return
-        self._asked_at[session], status = now, ""
+        self._asked_at[session] = now
+        status = ""
         with contextlib.suppress(OSError, ValueError):
             async with asyncio.timeout(ANSWER_TIMEOUT_S):
                 status = await _status_of(session.connections[0].client)
@@ -100,7 +103,8 @@ async def _status_of(client: ClientProcess) -> str:
     """
     if not client.program:
         return ""
-    nothing, pipe = asyncio.subprocess.DEVNULL, asyncio.subprocess.PIPE
+    nothing = asyncio.subprocess.DEVNULL
+    pipe = asyncio.subprocess.PIPE
     # It runs in an empty folder, so that no project's settings apply to it.
     with tempfile.TemporaryDirectory() as empty:
         child = await asyncio.create_subprocess_exec(

@@ -111,7 +111,8 @@ class McpConnection:
 
         `two_way` says whether to offer the `reply` tool. `worker` names the project, if the connection is a worker's.
         """
-        self.hello, self.worker = hello, worker
+        self.hello = hello
+        self.worker = worker
         self.process = hello.pid, started_at(hello.pid)
         self.handles = [bridges[name] for name, refusal in refusals.items() if not refusal]
         self.bridges = frozenset(handle.name for handle in self.handles)
@@ -159,10 +160,8 @@ class McpConnection:
         if self.relays:
             capabilities[PERMISSION] = {}
         options = server.create_initialization_options(experimental_capabilities=capabilities)
-        self.stream.on_message, self.stream.on_end = (
-            self._follow_handshake,
-            lambda: self._handlers.lifecycle.leave(self),
-        )
+        self.stream.on_message = self._follow_handshake
+        self.stream.on_end = lambda: self._handlers.lifecycle.leave(self)
         try:
             # `Server.run` would answer `server/discover`. Claude Code would then choose a revision of the protocol that
             # has no channels.
@@ -193,7 +192,9 @@ class McpConnection:
         return ListToolsResult.model_validate({"tools": self._toolbox.listing()})
 
     async def _call_tool(self, context: Any, params: CallToolRequestParams) -> CallToolResult:
-        session, given, meta = self._joined(), params.arguments or {}, context.params.get("_meta") or {}
+        session = self._joined()
+        given = params.arguments or {}
+        meta = context.params.get("_meta") or {}
         # Hooks arrive as calls of a hidden tool. A call that Claude itself makes has `TOOL_USE`, so Claude cannot forge
         # a hook.
         if params.name == HOOK_TOOL and TOOL_USE not in meta:

@@ -46,8 +46,10 @@ class ConnectorStream:
 
     async def receive(self) -> SessionMessage:
         while line := await self._next_line():
-            if item := self._parse(line):
-                if method := getattr(item.message, "method", None):
+            item = self._parse(line)
+            if item:
+                method = getattr(item.message, "method", None)
+                if method:
                     self.on_message(method, getattr(item.message, "params", None) or {})
                 return item
         self.on_end()

@@ -65,7 +65,8 @@ class FinalAnswers:
 
     def _start(self, seq: int) -> None:
         """Begins to work through a session's ended turns, unless that is already under way."""
-        if (session := self._sessions.get(seq)) and session.turn.endings and session not in self._busy:
+        session = self._sessions.get(seq)
+        if session and session.turn.endings and session not in self._busy:
             self._busy.add(session)
             self._tasks.spawn(self._conclude_in_order(session))
 
@@ -168,7 +169,8 @@ class FinalAnswers:
 
     def _keep_for_sender(self, session: Session, seqs: list[int], text: str) -> None:
         """Stores the final text as the answer to those alerts that have neither a chat for their answer nor a reply."""
-        if answered := self._store.events.awaiting_final_text(seqs[:MOST_ANSWERED], session.seq, storable(text)):
+        answered = self._store.events.awaiting_final_text(seqs[:MOST_ANSWERED], session.seq, storable(text))
+        if answered:
             self._evidence.record_answer(session, answered, self._store.next_seq(), text, is_final_text=True)
 
     def _give_outcomes(self, session: Session, ending: EndedTurn, answered: set[int], seqs: list[int]) -> set[str]:
@@ -204,7 +206,8 @@ class FinalAnswers:
 
         A chat can appear twice: once for its own messages, and once for the alerts that are answered there.
         """
-        events, waiting = self._store.events, defaultdict[tuple[ChatTarget, str], list[int]](list)
+        events = self._store.events
+        waiting = defaultdict[tuple[ChatTarget, str], list[int]](list)
         awaited = [each for each in ending.inputs if each.awaited and session.saved.channel_on]
         for each in awaited:
             origin = next((e for e in events.origins(each.tag) if e.destination == each.destination), None)

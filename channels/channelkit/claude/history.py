@@ -62,7 +62,9 @@ class History:
 
     async def fetch(self, session: Session, chat: ChatTarget, limit: int) -> str:
         whose = await gate.check_chat(self._store, chat.handle, chat.address)
-        room, limit, hidden = whose if isinstance(whose, Room) else None, min(limit, MOST_MESSAGES), 0
+        room = whose if isinstance(whose, Room) else None
+        limit = min(limit, MOST_MESSAGES)
+        hidden = 0
         if chat.handle.has(HasHistory):
             messages = await cast(HasHistory, chat.handle.running).history(chat.address, limit)
             admitted = [m for m in messages if not m.sender or gate.admits(chat.handle, m.sender, room, bot=m.bot)]
@@ -77,7 +79,8 @@ class History:
 
     def _from_platform(self, session: Session, chat: ChatTarget, message: Message) -> _HistoryLine:
         """Converts one of the platform's messages, and records its files so that Claude can download them."""
-        store, bridge = self._store, chat.handle.name
+        store = self._store
+        bridge = chat.handle.name
         own = None if message.sender else store.outbox.sent_as(bridge, message.chat or chat.address, message.id)
         message = replace(message, text=(own and _in_place_of(own, session)) or message.text)
         # Private files are recognised by name, since not every platform says which message an upload has become.

@@ -94,13 +94,15 @@ class Hooks:
         if session.saved.away and event in _SHOW_A_MESSAGE and not (call.missed or call.of_subagent):
             with contextlib.suppress(Unavailable):
                 again = event == "UserPromptSubmit" and session.turn.is_private
-                if message := await self.store.commit(partial(self.away.for_terminal, session, again=again)):
+                message = await self.store.commit(partial(self.away.for_terminal, session, again=again))
+                if message:
                     return {**(output or {}), "systemMessage": message}
         return output
 
     async def _decide(self, session: Session, connection: SessionConnection, call: HookCall) -> Output:
         """Records the hook, and returns any decision that it makes about a tool call."""
-        event, stopped_by = call.text("event"), session.turn.stop_asked_by
+        event = call.text("event")
+        stopped_by = session.turn.stop_asked_by
         # For a subagent, Claude Code shows no dialog until this hook returns, so that hook is never held.
         if event == "PermissionRequest" and not (call.of_subagent or call.missed):
             return await self._hold(session, connection, call)
@@ -117,7 +119,8 @@ class Hooks:
         if event == "PreToolUse" and call.text("tool_name") == "Bash" and not session.saved.worker:
             tool_input = call.value("tool_input")
             if isinstance(tool_input, dict) and protected_files.is_worth_checking(str(tool_input.get("command"))):
-                folder, env = session.saved.cwd, connection.client.env
+                folder = session.saved.cwd
+                env = connection.client.env
                 return await asyncio.to_thread(protected_files.denial_of, "Bash", tool_input, folder, env)
         return None
 
@@ -144,7 +147,8 @@ class Hooks:
         """
 
         def record() -> None:
-            saved, pid = session.saved, connection.process[0]
+            saved = session.saved
+            pid = connection.process[0]
             number = call.request_id if isinstance(call.request_id, int) else 0
             last_pid, last_number = saved.last_hook or (pid, 0)
             # A hook that was missed is sent again. Its number shows whether the previous hub had recorded it already.
@@ -180,7 +184,8 @@ class Hooks:
             case "PreToolUse" if session.turn.phase is not Phase.IDLE and not call.of_subagent:
                 self._end_turn(session, TurnEnded(stopped_by=stopped_by))
             case "PermissionRequest" if tool != QUESTION_TOOL:
-                tool_input, asked_at = call.value("tool_input"), self._time_of(call)
+                tool_input = call.value("tool_input")
+                asked_at = self._time_of(call)
                 self.calls.note(session, tool, tool_input, hook, of_subagent=call.of_subagent, asked_at=asked_at)
                 self.relay.review()
                 self.sessions.save(session)
@@ -238,7 +243,8 @@ class Hooks:
 
     def _note_running(self, session: Session, call: HookCall) -> None:
         """Keeps the list of running tool calls, which `/status` shows."""
-        event, tool = call.text("event"), one_line(call.text("tool_name"), 100)
+        event = call.text("event")
+        tool = one_line(call.text("tool_name"), 100)
         if event in ("PostToolUse", "PostToolUseFailure"):
             if session.running:
                 session.note_tool_finished(tool, layout.subject_of(call.value("tool_input")))
@@ -261,7 +267,8 @@ class Hooks:
         session.note_client_works()
         # Only the transcript shows an Esc, or a turn that began with no prompt, and those must be observed first.
         self.transcripts.read(session)
-        if tasks := tags.reported_tasks(prompt):
+        tasks = tags.reported_tasks(prompt)
+        if tasks:
             self.evidence.observe(session, TasksReported(tasks))
             return
         named = tags.event_ids(prompt)
@@ -291,7 +298,9 @@ class Hooks:
         Claude Code shows its own dialog meanwhile, and cancels the hook if someone presses No or Esc there.
         """
         hook = HeldHook(call.value("tool_input"), call.value("permission_suggestions"))
-        began_at, clock, timeout_s = session.turn.began_at, self.store.clock, call.value("timeout_s")
+        began_at = session.turn.began_at
+        clock = self.store.clock
+        timeout_s = call.value("timeout_s")
         timeout_at = clock.steady() + timeout_s - 1 if isinstance(timeout_s, int) else math.inf
 
         def dismiss() -> None:
@@ -307,7 +316,8 @@ class Hooks:
             await self._record(session, connection, call, hook)
             if not await self._may_ask(session):
                 return None
-            if ask := {QUESTION_TOOL: self.questions.ask, PLAN_TOOL: self.plans.ask}.get(call.text("tool_name")):
+            ask = {QUESTION_TOOL: self.questions.ask, PLAN_TOOL: self.plans.ask}.get(call.text("tool_name"))
+            if ask:
                 await self.store.commit(partial(ask, session, hook))
             decision = await self._decision(session, hook)
         except asyncio.CancelledError:

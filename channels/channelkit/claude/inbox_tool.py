@@ -43,7 +43,8 @@ class InboxTool:
     _evidence: EvidenceRecorder
 
     async def call(self, session: Session, arguments: Inbox) -> str:
-        wanted, offset = arguments.event_id.strip().rpartition(":")[2], arguments.offset
+        wanted = arguments.event_id.strip().rpartition(":")[2]
+        offset = arguments.offset
         if not wanted:
             return self._project_list(session, offset)
         origins = self._store.events.origins(wanted)
@@ -59,7 +60,8 @@ class InboxTool:
 
     def _members(self, overview_id: str, group: int | None, offset: int) -> str:
         """Lists a page of the alerts in an overview, or in one of its groups."""
-        if not (seqs := self._store.pushes.in_overview(overview_id, group)):
+        seqs = self._store.pushes.in_overview(overview_id, group)
+        if not seqs:
             raise Rejected(f"group: {overview_id} has no group {group}")
         heading = f"Group {group} of {overview_id}" if group else f"Overview {overview_id}"
         lines = map(_line, self._store.events.among(seqs[offset : offset + PAGE]))

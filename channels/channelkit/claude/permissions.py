@@ -31,7 +31,8 @@ def rules(
     more_secrets: Sequence[Path] = (),
 ) -> dict[str, list[str]]:
     """Returns the `allow`, `ask` and `deny` rules. `server` is the name under which Claude Code runs channelkit."""
-    config, home = config_file.current(), path_pattern(config_file.path.parent)
+    config = config_file.current()
+    home = path_pattern(config_file.path.parent)
     tools = [*BUILT_IN_TOOLS, *(name for name, tool in named_tools(bridges).items() if tool.read_only)]
     folders = [path_pattern(bridge_folder(name, env)) for name in sorted({*installed(), *config.configured()})]
     keys = [from_home(each.env_file, env) for each in config.hub.projects.values()]

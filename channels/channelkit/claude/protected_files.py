@@ -32,7 +32,8 @@ _DENIAL = "Access is denied, since {path} holds channelkit's secrets or decides 
 def deny_if_protected() -> None:
     """Runs as a `PreToolUse` hook. It reads the call from standard input, and prints a denial or nothing."""
     call = json.load(sys.stdin)
-    if denial := denial_of(call.get("tool_name", ""), call.get("tool_input"), call.get("cwd", ""), os.environ):
+    denial = denial_of(call.get("tool_name", ""), call.get("tool_input"), call.get("cwd", ""), os.environ)
+    if denial:
         print(json.dumps(denial))
 
 
@@ -103,7 +104,8 @@ def _leads_to(path: str, protected: str, is_searched: bool) -> bool:
 
     A link, or a name in another letter case, can also lead to the same file.
     """
-    named, real = path.rstrip("/").split("/"), protected.split("/")
+    named = path.rstrip("/").split("/")
+    real = protected.split("/")
     is_deep_enough = len(named) == len(real) or (is_searched and len(named) < len(real))
     return (is_deep_enough and all(map(_is_matched_by, real, named))) or _is_same_file(path, protected)
 

@@ -102,7 +102,8 @@ class Replies:
             if isinstance(bridge, Publishes) and bridge.may_publish():
                 return await self.store.commit(partial(self._propose, session, handle, target, answer))
             unposted = f"not posted, since the user has not switched that on for {handle.name}; for the user alone: "
-        if batch := await self.queue(session, target, answer):
+        batch = await self.queue(session, target, answer)
+        if batch:
             return unposted + self._report(await self.outbox.settle(batch, PATIENCE_S))
         return f"{unposted}recorded as the event's answer"
 
@@ -197,10 +198,12 @@ class Replies:
 
         If that chat cannot be written to, the answer is still recorded, and `Rejected` is raised.
         """
-        if not (wanted := alerts.first.answer_in):
+        wanted = alerts.first.answer_in
+        if not wanted:
             return None
         try:
-            if not (chat := self.addresses.destination(alerts.first)):
+            chat = self.addresses.destination(alerts.first)
+            if not chat:
                 raise Rejected("that bridge is not running")
             if answer.ends_turn_of is None:
                 await self.check(chat)
@@ -226,16 +229,19 @@ class Replies:
         """Lays an answer out as chat messages and files, puts them into the outbox, and returns their batch's
         number.
         """
-        handle, batch = chat.handle, self.store.next_seq()
+        handle = chat.handle
+        batch = self.store.next_seq()
         like = Outgoing(chat.address, silent=look.silent and not answer.choices)
         heading = f"{self._label(session.seq, chat)} {masked(look.heading)}".strip()
-        text, buttons = answer.text, tuple(Button(each, f"c:{batch}:{n}") for n, each in enumerate(answer.choices))
+        text = answer.text
+        buttons = tuple(Button(each, f"c:{batch}:{n}") for n, each in enumerate(answer.choices))
         # Choices are listed in the text if there are too many for buttons, or if a phone would cut their labels so that
         # they look the same.
         look_alike = len({each[: composing.READABLE_LABEL_CHARACTERS] for each in answer.choices}) < len(buttons)
         if look_alike or len(buttons) > handle.bridge.limits.buttons:
             listed = "\n".join(f"{number}. {each}" for number, each in enumerate(answer.choices, 1))
-            text, buttons = f"{text}\n\n{listed}", ()
+            text = f"{text}\n\n{listed}"
+            buttons = ()
         if text.strip():
             texts = composing.from_claude(handle, text, answer.format, like, heading)
         else:  # A file has no text of its own, so a message goes with it to say which project it is from.
@@ -262,7 +268,8 @@ class Replies:
         return label(self.store, self.sessions, session, chat.handle.name, chat.address).strip()
 
     def _as_file(self, handle: BridgeHandle, text: str, name: str) -> Path:
-        if len(content := text.encode(errors="replace")) > handle.bridge.limits.file_bytes:
+        content = text.encode(errors="replace")
+        if len(content) > handle.bridge.limits.file_bytes:
             raise Rejected(f"text: too long for {handle.name}, even as a file")
         try:
             path = file_rules.spool_path(self.spool, name)
@@ -290,7 +297,8 @@ class Replies:
             if not answer.is_private:
                 self.evidence.record_word_on_alerts(session, str(target))
             return None
-        first, saved = target.first, session.saved
+        first = target.first
+        saved = session.saved
         if first.state == "pushed" and first.holder == session.seq and not (saved.transcript or saved.has_hooks):
             self.evidence.note_responsive(session, channel_on=False)
         self.evidence.note_entered(session, [target.tag])
@@ -313,9 +321,11 @@ class Replies:
         count = str(len(sent)) if len(sent) == len(rows) else f"{len(sent)} of {len(rows)}"
         report = f"sent {count} parts" + (f" (ids: {ids})" if ids else "")
         unsent = [row for row in rows if row.message_id is None]
-        if queued := [row for row in unsent if row.state == "queued"]:
+        queued = [row for row in unsent if row.state == "queued"]
+        if queued:
             report += f"; {len(queued)} queued{self._delay(queued[0])}. Do not send again what is queued"
-        if failed := [row for row in unsent if row.state == "failed"]:
+        failed = [row for row in unsent if row.state == "failed"]
+        if failed:
             raise Rejected(f"{report}; {len(failed)} could not be sent: {failed[0].problem}")
         return report
 

@@ -60,7 +60,8 @@ class Toolbox:
 
     async def call(self, name: str, given: Mapping[str, object]) -> tuple[str, bool]:
         """Checks the arguments and runs a tool. Returns the text of the result, and whether it is an error."""
-        if not (tool := self._tools().get(name)):
+        tool = self._tools().get(name)
+        if not tool:
             return f"unknown tool: {name}", True
         try:
             valid = tool.arguments.model_validate(given)

@@ -57,7 +57,8 @@ def read(path: str, offset: int, feedback_ends_it_from: float = math.inf) -> Tra
     """
     reading = TranscriptFindings(offset)
     try:
-        if (size := os.stat(path).st_size) == offset or not os.path.isfile(path):
+        size = os.stat(path).st_size
+        if size == offset or not os.path.isfile(path):
             return reading
         with open(path, "rb") as file:
             # A file that is shorter than the offset has been replaced, and is read from its start.

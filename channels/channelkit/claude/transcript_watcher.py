@@ -53,7 +53,8 @@ class TranscriptWatcher:
 
     def expect(self, session: Session, env: Mapping[str, str]) -> None:
         """Works out where a session that has just joined will keep its transcript."""
-        saved, session_id = session.saved, env.get("CLAUDE_CODE_SESSION_ID", "")
+        saved = session.saved
+        session_id = env.get("CLAUDE_CODE_SESSION_ID", "")
         if re.fullmatch(r"[\w-]+", session_id) and not saved.transcript_pattern:
             session.expect_transcript(f"{glob.escape(claude_folder(env))}/projects/*/{session_id}.jsonl")
             self._locate(session)
@@ -76,11 +77,13 @@ class TranscriptWatcher:
         """
         saved = session.saved
         self._locate(session)
-        if not (path := saved.transcript):
+        path = saved.transcript
+        if not path:
             session.note_transcript_read(has_failed=bool(saved.transcript_pattern) and _is_out_of_descriptors())
             return False
         # The transcript's times are the machine's. Adding `skew_s` converts them to steady time.
-        skew_s, start = self._clock.steady() - self._clock.now(), saved.transcript_offset
+        skew_s = self._clock.steady() - self._clock.now()
+        start = saved.transcript_offset
         reading = transcript.read(path, start, session.turn.began_at - skew_s if at_first_stop else math.inf)
         session.note_place_in_transcript(path, reading.offset)
         session.note_transcript_read(has_failed=reading.has_failed)
@@ -100,7 +103,8 @@ class TranscriptWatcher:
                 self._store.pushes.mark_queued(session.seq, tag)
             for tags, at in reading.blocked:
                 self._evidence.note_blocked(session, self._evidence.pushed(session, tags), at + skew_s)
-            if entered := self._evidence.pushed(session, reading.entered):
+            entered = self._evidence.pushed(session, reading.entered)
+            if entered:
                 self._evidence.note_entered(session, entered, {tag: reading.entered[tag] + skew_s for tag in entered})
                 self._evidence.note_responsive(session, channel_on=True)
             self._sessions.save(session)
@@ -144,7 +148,8 @@ class TranscriptWatcher:
         """Returns whether the transcript could show anything that matters: a read event, an Esc, or a turn that goes
         on.
         """
-        turn, now = session.turn, self._clock.steady()
+        turn = session.turn
+        now = self._clock.steady()
         if turn.phase is not Phase.IDLE or now < turn.ended_at + UNRESPONSIVE_S:
             return True
         if self._store.pushes.oldest_unseen(session.seq) or now < self._pushed_at.get(session.seq, 0) + SEARCH_FOR_S:
@@ -163,7 +168,8 @@ class TranscriptWatcher:
 
         Returns whether evidence is expected soon, so that the transcript is worth polling quickly.
         """
-        if not (held := self._store.pushes.oldest_unseen(session.seq)):
+        held = self._store.pushes.oldest_unseen(session.seq)
+        if not held:
             return False
         now = self._clock.steady()
         since_push_s = now - self._pushed_at.get(session.seq, 0)
@@ -189,7 +195,8 @@ class TranscriptWatcher:
         `/clear` starts a new file, and only a hook would say which. Without one, it is the file that holds what we
         pushed to this session.
         """
-        saved, now = session.saved, self._clock.steady()
+        saved = session.saved
+        now = self._clock.steady()
         if (
             saved.has_hooks
             or not saved.transcript

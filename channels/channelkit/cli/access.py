@@ -213,7 +213,8 @@ def set_key(access: BridgeAccess, key: str, text: str) -> None:
             patterns = Policy.model_validate({key: value}).patterns
         except ValueError:
             raise Rejected('mentionPatterns takes a JSON list of strings, such as ["^hey claude"]') from None
-        if broken := [pattern for pattern in value if pattern not in patterns]:
+        broken = [pattern for pattern in value if pattern not in patterns]
+        if broken:
             raise Rejected(f"{broken[0]!r} is not a valid regular expression, or is too large")
     with access.file.changing() as keys:
         keys[key] = value
@@ -287,7 +288,8 @@ def _save_token(bridge: Bridge, config_file: ConfigFile, sender: str, token: str
         bridge.settings = registry.read_known_settings(bridge, table)
         values = dict(bridge.with_token(sender, token))
         merge(table, values)
-        bridge.settings, bridge.env = registry.read_known_settings(bridge, table), os.environ
+        bridge.settings = registry.read_known_settings(bridge, table)
+        bridge.env = os.environ
         return values
 
     config_file.update(bridge.name, changed)
@@ -298,7 +300,9 @@ def _save_token(bridge: Bridge, config_file: ConfigFile, sender: str, token: str
     if client:
         with client:
             applied = client.ask("apply", bridge=bridge.name)
-        if problem := applied["problem"]:
+        problem = applied["problem"]
+        if problem:
             raise Misconfigured(f"saved, but the old token works until you run `channelkit stop`: {problem}")
-        if warning := applied.get("warning"):
+        warning = applied.get("warning")
+        if warning:
             say(f"Warning: nobody can approve until you correct this: {warning}")

@@ -70,6 +70,7 @@ class BridgeAccess:
 
 def one_id(text: str) -> str:
     """Returns the text as one sender's ID. Raises `Rejected` if it looks like a name, a list or an option."""
-    if not (sender := text.strip()) or sender == EVERYONE or sender.startswith(("--", "@")) or "," in sender:
+    sender = text.strip()
+    if not sender or sender == EVERYONE or sender.startswith(("--", "@")) or "," in sender:
         raise Rejected(f"{text!r} is not an ID: give one sender's stable ID, not a name")
     return sender

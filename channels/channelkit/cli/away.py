@@ -17,7 +17,8 @@ from channelkit.cli.terminal import say
 @click.option("--to", default="", metavar="BRIDGE:CHAT", help="An approver's private chat. By default, the only one.")
 def away(session: str, to: str) -> None:
     """Send a session's terminal turns to your chat."""
-    if not (client := HubClient.if_running()):
+    client = HubClient.if_running()
+    if not client:
         raise Rejected("no session is connected; run `channelkit start`")
     with client:
         result = client.ask("away", session=session, folder=os.getcwd(), to=to)

@@ -44,7 +44,8 @@ def _prepare(folder: Path, names: tuple[str, ...], senders: tuple[str, ...]) -> 
 
     A bridge that the user has named keeps its real settings.
     """
-    real, config_file = ConfigFile(local_state.home()).or_defaults(), ConfigFile(folder)
+    real = ConfigFile(local_state.home()).or_defaults()
+    config_file = ConfigFile(folder)
     if any(":" in name or real.factory(name) for name in names):
         sys.path += [os.getcwd(), str(local_state.home())]
     os.environ["CHANNELKIT_HOME"] = str(folder)
@@ -86,7 +87,8 @@ def _move_off_busy_port(bridge: Bridge, config_file: ConfigFile) -> None:
     """Moves a bridge to a free port if its own is taken, as it is while the user's real hub runs."""
     from channelkit.testing import free_port
 
-    if port := getattr(bridge.settings, "port", 0):
+    port = getattr(bridge.settings, "port", 0)
+    if port:
         try:
             socket.create_server(("127.0.0.1", port)).close()
         except OSError:

@@ -41,7 +41,9 @@ def command(ctx: click.Context, probing: bool, timeout: float) -> None:
 
 def _sections(probing: bool, timeout_s: float) -> Iterator[tuple[str, Iterable[Finding]]]:
     """Yields each heading of the report with its findings. They are made as they are printed, since some are slow."""
-    config_file, now, env = ConfigFile(local_state.home()), status.current(), os.environ
+    config_file = ConfigFile(local_state.home())
+    now = status.current()
+    env = os.environ
     running = {bridge["name"]: bridge for bridge in now["bridges"]}
     configured = config_file.or_defaults().configured()
     names = config_file.or_defaults().chosen([*configured, *running])

@@ -63,7 +63,8 @@ def show(event_id: str, as_json: bool) -> None:
         rows = store.events.among(store.events.covered_by(event_id)) if store else []
         if not store or not rows:
             raise Rejected(f"there is no event {event_id}")
-        found, original = list(_explained(store, rows, whole=True)), store.events.body(rows[0])[1]
+        found = list(_explained(store, rows, whole=True))
+        original = store.events.body(rows[0])[1]
     if ids.overview_seq(event_id):
         if as_json:
             print_json(list(map(_fields, found)))
@@ -74,7 +75,9 @@ def show(event_id: str, as_json: bool) -> None:
     if as_json:
         print_json(fields | {"original": original})
         return
-    content, replies, meta = fields.pop("content"), fields.pop("replies"), fields.pop("meta")
+    content = fields.pop("content")
+    replies = fields.pop("replies")
+    meta = fields.pop("meta")
     say("\n".join(f"{key}: {value}" for key, value in (fields | meta).items() if value))
     say(f"\n{content}")
     for heading, text in [("Original body", original), *(("Reply", reply) for reply in replies)]:
@@ -130,7 +133,8 @@ def tail() -> None:
                 arrived = store.events.after(last, PAGE)
                 for row in filter(None, (*map(store.events.get, states), *arrived)):
                     if states.get(row.seq) != row.state:
-                        states[row.seq], last = row.state, max(last, row.seq)
+                        states[row.seq] = row.state
+                        last = max(last, row.seq)
                         click.echo(_line(store.events.public(row, whole=False)))
         states = dict([each for each in states.items() if each[1] != "answered"][-TAIL_FOLLOWS:])
         time.sleep(0 if len(arrived) == PAGE else TAIL_POLL_S)

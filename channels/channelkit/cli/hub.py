@@ -19,7 +19,8 @@ def run(takeover: bool) -> None:
     """Run the hub in the foreground, with every configured bridge."""
     from channelkit.hub.process import run_hub
 
-    config_file, home = local_state.checked_config(), str(local_state.home())
+    config_file = local_state.checked_config()
+    home = str(local_state.home())
     held = None
     if takeover:
         held = take_over()

@@ -52,7 +52,8 @@ class HubClient:
         """Returns a connection, or None if there is no hub. If one is leaving or restarting, this waits to see how that
         ends.
         """
-        home, deadline = home_folder(env), time.monotonic() + START_TIMEOUT_S
+        home = home_folder(env)
+        deadline = time.monotonic() + START_TIMEOUT_S
         while True:
             client = cls.if_answering(env, any_version=any_version)
             if client or not hub_exists(home):
@@ -71,7 +72,8 @@ class HubClient:
 
         Pass `any_version` only to learn the hub's process ID or to dismiss it, which works with every version.
         """
-        if not os.path.isdir(home := home_folder(env)):
+        home = home_folder(env)
+        if not os.path.isdir(home):
             return None
         try:
             link = HubConnection(home, {"control": True, "env": dict(env)}, PATIENCE_S)
@@ -89,7 +91,8 @@ class HubClient:
     @classmethod
     def started(cls) -> Self:
         """Returns a connection, and starts a hub if there is none."""
-        starter, deadline = HubStarter(home_folder(os.environ)), time.monotonic() + START_TIMEOUT_S
+        starter = HubStarter(home_folder(os.environ))
+        deadline = time.monotonic() + START_TIMEOUT_S
         while True:
             client = cls.if_running()
             if client:
@@ -103,12 +106,14 @@ class HubClient:
         """Sends one request, and returns its result. If the hub answers with an error, this raises it as a
         `ChannelError`.
         """
-        if len(request := encode({"do": do, **arguments})) > LONGEST_LINE_BYTES:
+        request = encode({"do": do, **arguments})
+        if len(request) > LONGEST_LINE_BYTES:
             raise Rejected(f"that is too large: the limit is {LONGEST_LINE_BYTES // 2**20} MiB, as JSON")
         try:
             self._link.send(request)
             # One of the hub's own words in place of an answer means that it is leaving.
-            if (line := self._link.answer(PATIENCE_S)).startswith(HUB_WORD_PREFIX):
+            line = self._link.answer(PATIENCE_S)
+            if line.startswith(HUB_WORD_PREFIX):
                 raise ConnectionResetError
         except ConnectionError:
             raise Unavailable("the hub left before it answered") from None
@@ -136,7 +141,8 @@ def bridge_status(name: str, env: Mapping[str, str] = os.environ) -> tuple[str, 
 
     Both are empty if no hub is running the bridge.
     """
-    if client := HubClient.if_answering(env):
+    client = HubClient.if_answering(env)
+    if client:
         with client:
             for bridge in client.ask("status")["bridges"]:
                 if bridge["name"] == name:
@@ -174,7 +180,8 @@ def _is_still_alive(pid: int, written_at: float) -> bool:
 
 def stop_hub() -> str:
     """Stops the hub, and waits until it has let go of its bridges and its lock. Returns what happened, in words."""
-    outcome, deadline = "No hub is running.", time.monotonic() + 2 * START_TIMEOUT_S
+    outcome = "No hub is running."
+    deadline = time.monotonic() + 2 * START_TIMEOUT_S
     try:
         # A hub that had already decided to restart ignores the request, so whichever answers next is asked too.
         while client := HubClient.if_running(any_version=True):
@@ -192,7 +199,8 @@ def stop_hub() -> str:
 
 def take_over() -> HubLock:
     """Takes the hub's lock from whichever hub has it. That hub's sessions wait for the next one."""
-    home, deadline = home_folder(os.environ), time.monotonic() + 2 * START_TIMEOUT_S
+    home = home_folder(os.environ)
+    deadline = time.monotonic() + 2 * START_TIMEOUT_S
     while True:
         held = claim(home)
         if held:
@@ -200,7 +208,8 @@ def take_over() -> HubLock:
         if time.monotonic() > deadline:
             raise Unavailable(f"another process holds the hub's lock in {home}, and does not answer")
         try:
-            if client := HubClient.if_answering(any_version=True):
+            client = HubClient.if_answering(any_version=True)
+            if client:
                 with client:
                     client.dismiss("hand_over")
         except HubNotAnswering as failure:
@@ -217,7 +226,8 @@ def _kill(failure: HubNotAnswering) -> None:
     if not failure.hung.can_be_killed:
         raise failure
     failure.hung.kill()
-    pid, deadline = failure.hung.pid, time.monotonic() + START_TIMEOUT_S
+    pid = failure.hung.pid
+    deadline = time.monotonic() + START_TIMEOUT_S
     while started_at(pid):
         if time.monotonic() > deadline:
             raise Unavailable(f"the hub (pid {pid}) was killed, but has not left")

@@ -46,7 +46,8 @@ def standalone_folders() -> list[Path]:
 def checked_config() -> ConfigFile:
     """Returns config.toml, or raises `Misconfigured` with every mistake in it."""
     config_file = ConfigFile(home())
-    if mistakes := registry.mistakes(config_file):
+    mistakes = registry.mistakes(config_file)
+    if mistakes:
         raise Misconfigured("\n".join(mistakes))
     return config_file
 
@@ -69,10 +70,12 @@ def reading() -> AbstractContextManager[Store | None]:
     """
     while schema.needs_migration(database()):
         # This waits for any other process that is migrating it, and raises `OtherVersion` if an older hub is using it.
-        if client := HubClient.if_running():
+        client = HubClient.if_running()
+        if client:
             with client:
                 break
-        if held := claim(str(home()), guest=True):
+        held = claim(str(home()), guest=True)
+        if held:
             try:
                 schema.open_for_writing(database(), Clock()).close()
             finally:

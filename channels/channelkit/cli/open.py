@@ -15,7 +15,8 @@ from channelkit.cli.terminal import say
 @click.option("--no-browser", is_flag=True, help="Only print.")
 def command(no_browser: bool) -> None:
     """Open the chat page, and print new links and the curl lines."""
-    config_file, now = local_state.checked_config(), status.current()
+    config_file = local_state.checked_config()
+    now = status.current()
     running = {each["name"]: each["state"] in ("running", "degraded") for each in now["bridges"]}
     pages = []
     for name in config_file.current().chosen([*config_file.current().configured(), *running]):
@@ -24,7 +25,8 @@ def command(no_browser: bool) -> None:
         except ChannelError as error:
             say(f"{name}: {explain(error)}\n")
             continue
-        if welcome := bridge.welcome():
+        welcome = bridge.welcome()
+        if welcome:
             say(welcome)
             if not running.get(name):
                 say(f"{name} is not running just now. Run `channelkit start`, or `channelkit doctor` to find out why.")

@@ -42,13 +42,15 @@ for events that name {name} or are about its repository, and for chats that an a
 @click.option("--yes", is_flag=True, help="Do not ask to confirm.")
 def setup(path: str, name: str | None, env_file: str, model: str, budget_usd: float, yes: bool) -> None:
     """List a project, so that Claude can work there when no terminal is open."""
-    config_file, folder = local_state.editable_config(), Path(path).resolve()
+    config_file = local_state.editable_config()
+    folder = Path(path).resolve()
     name = name or folder.name
     table = {"path": str(folder), "env_file": os.path.abspath(os.path.expanduser(env_file)), "budget_usd": budget_usd}
     if model:
         table["model"] = model
     listed = read_table(HubSettings, "hub", {"projects": {**config_file.hub.projects, name: table}}, None).projects
-    if problem := _problem(name, listed):
+    problem = _problem(name, listed)
+    if problem:
         raise Misconfigured(f"nothing was saved: {problem}")
     say(TERMS.format(name=name, **table))
     if not yes and not (sys.stdin.isatty() and click.confirm("List it?", False)):

@@ -23,7 +23,8 @@ COMMAND_TIMEOUT_S = 60
 def _read(path: Path) -> dict[str, Any]:
     """Returns a JSON file's object, or an empty one if the file is missing or cannot be understood."""
     with contextlib.suppress(OSError, ValueError):
-        if isinstance(found := json.loads(path.read_text(encoding="utf-8-sig")), dict):
+        found = json.loads(path.read_text(encoding="utf-8-sig"))
+        if isinstance(found, dict):
             return found
     return {}
 
@@ -133,7 +134,8 @@ def is_ours(entry: object) -> bool:
 def settings(env: Mapping[str, str]) -> list[dict[str, Any]]:
     """Returns the content of each of Claude Code's settings files. A later one overrides an earlier one."""
     project = _project() / ".claude"
-    user, managed = Path(claude_folder(env), "settings.json"), Path(MANAGED_FOLDER, "managed-settings.json")
+    user = Path(claude_folder(env), "settings.json")
+    managed = Path(MANAGED_FOLDER, "managed-settings.json")
     return [_read(path) for path in (user, project / "settings.json", project / "settings.local.json", managed)]
 
 

@@ -59,7 +59,8 @@ def submit(
     """
     if not text.strip():
         raise Rejected("the text is empty")
-    if refused := [key for key in meta if not clean_meta({key: ""})]:
+    refused = [key for key in meta if not clean_meta({key: ""})]
+    if refused:
         raise Rejected(
             f"meta: {refused[0]!r} is one of channelkit's own keys, or has other characters than letters, digits and _"
         )
@@ -80,7 +81,8 @@ def conclude(event: dict[str, Any], choices: Sequence[str], timeout_s: float) ->
         return event | {"failure": f"No answer to {event['event_id']} in {timeout_s:g} s: {cause}."}
     if event["failure"] or not choices:
         return event
-    if chosen := next((each for each in choices if _bare(each) == _bare(event["answer"])), None):
+    chosen = next((each for each in choices if _bare(each) == _bare(event["answer"])), None)
+    if chosen:
         return event | {"answer": chosen}
     return event | {"failure": f"The answer is none of {', '.join(choices)}: {event['answer'][:300]}"}
 
@@ -94,7 +96,8 @@ def wait(event: dict[str, Any], timeout_s: float, states: Sequence[str] = ()) ->
         left_s = deadline - time.monotonic()
         if left_s <= 0:
             break
-        if client := HubClient.if_answering():
+        client = HubClient.if_answering()
+        if client:
             with client, contextlib.suppress(Unavailable):
                 event = client.ask("wait", event_id=event["event_id"], states=list(states), timeout_s=left_s)
         else:

@@ -34,9 +34,11 @@ def command() -> None:
 @command.command()
 def install() -> None:
     """Start the hub now and at each login. It takes over from a hub that is running."""
-    config_file, manager = local_state.checked_config(), _manager()
+    config_file = local_state.checked_config()
+    manager = _manager()
     names = config_file.current().chosen()
-    env, earlier_hub = _locations(names), _hub_pid()
+    env = _locations(names)
+    earlier_hub = _hub_pid()
     _define(manager, manager.definition([sys.executable, "-P", "-m", "channelkit", "hub", "--takeover"], env))
     deadline = time.monotonic() + START_TIMEOUT_S
     while (pid := _hub_pid()) in (None, earlier_hub):
@@ -52,7 +54,8 @@ def install() -> None:
 @command.command()
 def uninstall() -> None:
     """Stop the service and remove it. Settings and stored events are kept."""
-    if not (manager := _manager()).path.exists():
+    manager = _manager()
+    if not manager.path.exists():
         say(f"No service is installed for {local_state.home()}.")
         return
     manager.remove()
@@ -116,7 +119,8 @@ def _locations(bridges: Sequence[str]) -> dict[str, str]:
 
 
 def _hub_pid() -> int | None:
-    if not (client := HubClient.if_running(any_version=True)):
+    client = HubClient.if_running(any_version=True)
+    if not client:
         return None
     with client:
         try:

@@ -56,7 +56,8 @@ class ServiceManager(ABC):
         return f"`{' '.join(command)}` failed: {said}" if done.returncode else ""
 
     def _run(self, *arguments: str) -> None:
-        if problem := self._attempt(*arguments):
+        problem = self._attempt(*arguments)
+        if problem:
             raise Misconfigured(problem)
 
 
@@ -93,7 +94,8 @@ class Systemd(ServiceManager):
         return "\n".join(lines) + "\n"
 
     def load(self) -> None:
-        if problem := self._attempt("--user", "daemon-reload"):
+        problem = self._attempt("--user", "daemon-reload")
+        if problem:
             raise Misconfigured(
                 f"{problem}\nThe service needs systemd's user session: log in as this user, not through su or sudo. "
                 "In WSL, turn systemd on in /etc/wsl.conf."
@@ -156,7 +158,8 @@ class Launchd(ServiceManager):
     def _unload(self) -> None:
         if not self._is_loaded():
             return
-        problem, deadline = self._attempt("bootout", self._job), time.monotonic() + UNLOAD_TIMEOUT_S
+        problem = self._attempt("bootout", self._job)
+        deadline = time.monotonic() + UNLOAD_TIMEOUT_S
         while self._is_loaded():
             if time.monotonic() > deadline:
                 raise Misconfigured(problem or f"launchd has not unloaded {self._job}")

@@ -59,7 +59,8 @@ def command(ctx: click.Context, names: tuple[str, ...], session: str | None) -> 
     """Register the channel, and run Claude Code with it."""
     config_file = local_state.checked_config()
     chosen = config_file.current().chosen(names)
-    if not (claude := shutil.which("claude")):
+    claude = shutil.which("claude")
+    if not claude:
         from channelkit.cli import demo
 
         for name in names:
@@ -75,7 +76,8 @@ def command(ctx: click.Context, names: tuple[str, ...], session: str | None) -> 
     _register(claude, server, [*chosen, "--server", server, *(["--name", session] if session else [])])
     # The flag takes a list. So another option must follow it, or it would swallow the user's prompt.
     arguments = [DEVELOPMENT_FLAG, f"server:{server}", "--settings", settings, *arguments]
-    if off_because := why_channel_is_off(arguments, server, {}):
+    off_because = why_channel_is_off(arguments, server, {})
+    if off_because:
         # Claude Code runs in print mode, so a script reads the output. The welcome and its tokens must stay out of
         # that.
         click.echo(inert(f"{off_because}. Events wait, and Claude can read them with its inbox tool."), err=True)
@@ -134,7 +136,8 @@ def _register(claude: str, server: str, serve_arguments: list[str]) -> None:
     for name in dict.fromkeys((*earlier, server)):
         registrations.run_claude(claude, "mcp", "remove", name, "--scope", "local")
     options = (f"--env={key}={value}" for key, value in variables.items())
-    if problem := registrations.run_claude(claude, "mcp", "add", server, *options, "--", *wanted):
+    problem = registrations.run_claude(claude, "mcp", "add", server, *options, "--", *wanted)
+    if problem:
         raise Misconfigured(f"`claude mcp add` failed: {problem}")
 
 
@@ -171,10 +174,12 @@ def _take_settings(arguments: list[str]) -> tuple[list[str], str]:
 def _settings_argument(theirs: str, ours: dict[str, Any]) -> str:
     """Returns the value for `--settings`. `theirs` is the user's value, which is either JSON or a file's path."""
     in_file = bool(theirs) and not theirs.lstrip().startswith("{")
-    if (text := read_text(Path(theirs)) if in_file else theirs) is None:
+    text = read_text(Path(theirs)) if in_file else theirs
+    if text is None:
         raise Misconfigured(f"--settings: there is no file {theirs}")
     try:
-        if not isinstance(settings := json.loads(text), dict):
+        settings = json.loads(text)
+        if not isinstance(settings, dict):
             raise ValueError("this is not an object")
     except (ValueError, RecursionError) as error:
         raise Misconfigured(f"--settings takes a JSON object, or the path of a file that holds one: {error}") from None

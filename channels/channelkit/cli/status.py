@@ -42,7 +42,8 @@ def command(as_json: bool) -> None:
         say("Workers for {name}: ${spent_usd:.2f} of ${budget_usd:.2f} today. {problem}".format(**each).strip())
     counts = [f"{count:,} {state}" for state, count in status["events"].items() if count]
     say(f"Events: {', '.join(counts) or 'none'}")
-    if aged_out := status.get("aged_out"):
+    aged_out = status.get("aged_out")
+    if aged_out:
         when = f"in the last {AGED_OUT_COUNTED_DAYS} days"
         say(f"  {aged_out:,} that Claude never saw grew older than hub.keep_days, and were deleted {when}")
     for each in (*status.get("waiting", ()), *status.get("refused", ())):
@@ -72,7 +73,8 @@ def current() -> dict[str, Any]:
     """Returns the hub's status. With no hub running, it has only what the files show, and lacks keys such as
     `waiting`.
     """
-    if client := HubClient.if_running():
+    client = HubClient.if_running()
+    if client:
         with client:
             return client.ask("status")
     status: dict[str, Any] = {"hub": None, "bridges": [], "sessions": [], "events": {}, "problem": ""}

@@ -61,7 +61,8 @@ class TerminalGuide:
         return None if self._flags.get(name) is None else self._noted(name, str(self._flags[name]))
 
     def ask(self, name: str, default: str | None = None) -> str:
-        if (given := self.given(name)) is not None:
+        given = self.given(name)
+        if given is not None:
             return given
         question = self._questions[name]
         if not self._interactive and default is not None:
@@ -86,7 +87,8 @@ class TerminalGuide:
         help_text: str,
         tidy: Callable[[str], str] = str.strip,
     ) -> T:
-        env, names = self._bridge.env, {each.variable: name for name, each in self._questions.items() if each.variable}
+        env = self._bridge.env
+        names = {each.variable: name for name, each in self._questions.items() if each.variable}
         given = {variable: self.given(name) for variable, name in names.items()}
         fresh = {variable: tidy(value) for variable, value in given.items() if value is not None}
         missing = [variable for variable in names if variable not in fresh and not env.get(variable)]
@@ -134,7 +136,8 @@ class TerminalGuide:
             raise Misconfigured(file.problem)
         self.save_settings({})
         self.warn_of_other_readers()
-        if owner := self.given("owner"):
+        owner = self.given("owner")
+        if owner:
             self._make_owner(access, one_id(owner))
         for sender in known:
             question = f"{sender} may already chat. Let them approve tool calls, and so run commands on this machine?"
@@ -163,10 +166,12 @@ class TerminalGuide:
 
     def _pair(self, access: BridgeAccess, link: Callable[[str], str] | None) -> None:
         """Shows a one-time code, waits for someone to send it to the bot, and makes that person an approver."""
-        name, code = self._bridge.name, secrets.token_hex(8)
+        name = self._bridge.name
+        code = secrets.token_hex(8)
         with HubClient.started() as client:
             client.ask("expect", bridge=name, code=code)
-            if (bridge := client.ask("start", bridge=name))["state"] == "failed":
+            bridge = client.ask("start", bridge=name)
+            if bridge["state"] == "failed":
                 raise Misconfigured(bridge["detail"])
             if link:
                 say("\nScan this with your phone, or open the link:")
@@ -190,7 +195,8 @@ class TerminalGuide:
             )
 
     def _confirm(self, name: str, question: str, default: bool) -> bool:
-        if (flag := self._flags.get(name)) is not None:
+        flag = self._flags.get(name)
+        if flag is not None:
             return bool(flag)
         return click.confirm(inert(question), default) if self._interactive else default
 

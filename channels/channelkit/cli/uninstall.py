@@ -38,8 +38,10 @@ _OURS = (
 @click.pass_context
 def command(ctx: click.Context, purge: bool) -> None:
     """Remove the registrations and the service, and stop the hub."""
-    home, left = local_state.home(), list(_unregister())
-    if manager := service.installed():
+    home = local_state.home()
+    left = list(_unregister())
+    manager = service.installed()
+    if manager:
         manager.remove()
         say(f"Removed {manager.path}")
     say(stop_hub())
@@ -58,7 +60,8 @@ def command(ctx: click.Context, purge: bool) -> None:
 
 def _unregister() -> Iterator[str]:
     """Has Claude Code remove channelkit's servers and plugins. Yields whatever the user must remove by hand."""
-    env, claude = os.environ, shutil.which("claude")
+    env = os.environ
+    claude = shutil.which("claude")
     steps = [
         (folder, ("mcp", "remove", name, "--scope", "local" if folder else "user"))
         for folder, name, entry in registrations.own_servers_everywhere(env)

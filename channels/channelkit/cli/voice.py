@@ -30,13 +30,15 @@ def setup(model: str | None, language: str | None) -> None:
     """Fetch a speech model, so that voice notes are transcribed on this machine."""
     if not models.has_extra():
         raise Misconfigured(f"{models.NO_EXTRA}. {_INSTALL}")
-    config_file, home = local_state.editable_config(), local_state.home()
+    config_file = local_state.editable_config()
+    home = local_state.home()
     model = os.path.abspath(model) if model and os.path.isdir(model) else model
     given = {key: value for key, value in (("model", model), ("language", language)) if value is not None}
     voice = read_table(VoiceSettings, "hub.voice", config_file.current().hub.voice.model_dump() | given, None)
     if not models.own_folder(home, voice.model) and models.why_unusable(home, voice.model):
         _download(voice.model, models.folder(home, voice.model))
-    if problem := _tried(home, voice):
+    problem = _tried(home, voice)
+    if problem:
         raise Misconfigured(f"nothing was saved: {problem}")
     config_file.update("hub", lambda _: {"voice": {"model": voice.model} | given})
     say(f"Voice notes are now transcribed, with the model in {models.folder(home, voice.model)}.")
@@ -44,7 +46,8 @@ def setup(model: str | None, language: str | None) -> None:
 
 def findings(config_file: ConfigFile) -> Iterator[Finding]:
     hub = config_file.or_defaults().hub
-    if not (problem := _tried(config_file.path.parent, hub.voice)):
+    problem = _tried(config_file.path.parent, hub.voice)
+    if not problem:
         yield Finding("ok", f"the speech model {hub.voice.model} works")
     elif "voice" in hub.model_fields_set:
         yield Finding("problem", problem, "Run `channelkit setup voice`" if models.has_extra() else _INSTALL)
@@ -69,7 +72,8 @@ def _download(model: str, folder: Path) -> None:
 
 def _tried(home: Path, voice: VoiceSettings) -> str:
     """Loads the model and gives it a second of silence. Returns what is wrong, or an empty string."""
-    if problem := models.why_unusable(home, voice.model):
+    problem = models.why_unusable(home, voice.model)
+    if problem:
         if models.has_extra() and models.own_folder(home, voice.model):
             return f"{voice.model} holds no model.bin and tokenizer.json"
         return problem

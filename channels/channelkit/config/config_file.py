@@ -58,16 +58,19 @@ class Config:
             self._tables = {name: table for name, table in self._tables.items() if isinstance(table, dict)}
 
     def _check_tables(self) -> None:
-        if unknown := [key for key in self._tables if key not in self._custom and key not in installed()]:
+        unknown = [key for key in self._tables if key not in self._custom and key not in installed()]
+        if unknown:
             installed.cache_clear()  # The bridge may have been installed since the hub started.
-            if unknown := [key for key in unknown if key not in installed()]:
+            unknown = [key for key in unknown if key not in installed()]
+            if unknown:
                 guess = get_close_matches(unknown[0], ["hub", "bridges", *installed()], n=1)
                 hint = f"did you mean {guess[0]!r}?" if guess else "it is neither [hub] nor an installed bridge"
                 raise Misconfigured(f"config.toml: unknown key {unknown[0]!r}; {hint}")
         for name, table in self._tables.items():
             if not isinstance(table, dict):
                 raise Misconfigured(f"config.toml: {name} must be a table, written [{name}]")
-            if twice := table.keys() & self._custom.get(name, {}).keys():
+            twice = table.keys() & self._custom.get(name, {}).keys()
+            if twice:
                 raise Misconfigured(f"config.toml: {min(twice)} is in both [{name}] and [bridges.{name}]")
 
     def table(self, bridge: str) -> dict[str, Any]:
@@ -131,7 +134,8 @@ class ConfigFile(WatchedFile[Config]):
 
     def current(self) -> Config:
         """Returns the last good content. Raises `Misconfigured` if there has been none."""
-        if (config := self._last_good()) is None:
+        config = self._last_good()
+        if config is None:
             raise Misconfigured(self.problem)
         return config
 
@@ -161,7 +165,8 @@ class ConfigFile(WatchedFile[Config]):
                 values = {key: values}
             document = tomlkit.parse(text)
             merge(document, values)
-            if (edited := (tomlkit.dumps(document).rstrip("\n") or _NO_SETTINGS) + "\n") != text:
+            edited = (tomlkit.dumps(document).rstrip("\n") or _NO_SETTINGS) + "\n"
+            if edited != text:
                 Config(edited, checked=self._checked)  # This raises an error if the result would be invalid.
                 replace_text(self.path, edited)
 

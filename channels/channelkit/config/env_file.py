@@ -24,7 +24,8 @@ def bridge_environment(bridge: str, env: Mapping[str, str], *, skips_bad_lines: 
 
 def read_variables(path: Path, *, skips_bad_lines: bool = False) -> dict[str, str] | None:
     """Returns the variables in a `.env` file, or None if there is no such file. It also makes the file private."""
-    if (text := read_text(path)) is None:
+    text = read_text(path)
+    if text is None:
         return None
     from dotenv.parser import parse_stream
 

@@ -59,16 +59,21 @@ class WatchedFile(Generic[T]):
 
     def _last_good(self) -> T | None:
         """Reads the file again if it has changed, and returns the result of the last parse that succeeded."""
-        if (latest := stamp(self.path)) != self._stamp:
+        latest = stamp(self.path)
+        if latest != self._stamp:
             try:
                 self._text = read_text(self.path)
-                self._good, self._stamp, self.problem = self._parse(self._text), latest, ""
+                self._good = self._parse(self._text)
+                self._stamp = latest
+                self.problem = ""
             # Parsing can raise `OSError` if it must import something. Such a failure may pass, so the next call tries
             # again.
             except (Unreadable, OSError) as error:
-                self._stamp, self.problem = None, str(error)
+                self._stamp = None
+                self.problem = str(error)
             except Misconfigured as error:
-                self._stamp, self.problem = latest, str(error)
+                self._stamp = latest
+                self.problem = str(error)
         return self._good
 
 

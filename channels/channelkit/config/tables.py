@@ -53,7 +53,8 @@ def _from_environment(variable: object, key: str, env: Mapping[str, str] | None)
         # Only the file's shape is being checked, so a stand-in will do. This one is valid base64, as some secrets must
         # be, and differs for each variable.
         return hashlib.sha256(str(variable).encode()).hexdigest()
-    if not (value := env.get(str(variable))):
+    value = env.get(str(variable))
+    if not value:
         # Someone may paste the secret itself in place of a variable's name. It must not then appear in the error.
         shown = variable if str(variable).isidentifier() and str(variable).isupper() else "the variable that it names"
         raise ValueError(f"{key}: {shown} is not set")
@@ -76,7 +77,8 @@ class Table(BaseModel):
         values = {}
         for key, value in table.items():
             plain = key.removesuffix("_env")
-            if field := cls.model_fields.get(key):
+            field = cls.model_fields.get(key)
+            if field:
                 if isinstance(value, bool) and not _mentions(field.annotation, bool):
                     raise ValueError(f"{key} cannot be true or false")
                 values[key] = value

@@ -107,7 +107,8 @@ def project_of_chat(store: Store, sessions: Sessions, bridge: str, chat: str) ->
 
 def awaited_worker(store: Store, sessions: Sessions, event: EventRow) -> Project | None:
     """Returns the project for which a worker must be started so that this event can be delivered, if there is one."""
-    if not (project := project_of(sessions, event)) or sessions.terminals_in(project) or was_dropped(store, event):
+    project = project_of(sessions, event)
+    if not project or sessions.terminals_in(project) or was_dropped(store, event):
         return None
     return None if choose_for(store, sessions, event) else project
 

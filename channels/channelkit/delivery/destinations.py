@@ -98,11 +98,14 @@ def _known_by_its_words(store: Store, bridge: str, chat: str, reply: Message) ->
     """
     if not (reply.reply_to_author and reply.reply_to_author.own):
         return None
-    quoted, best, best_length = "".join(reply.reply_to_text.split()), None, 0
+    quoted = "".join(reply.reply_to_text.split())
+    best = None
+    best_length = 0
     for row in store.outbox.sent_without_id(bridge, chat, LOOKED_BACK):
         words = "".join(row.message.text.split())
         if len(words) > best_length and quoted.startswith(words):
-            best, best_length = row, len(words)
+            best = row
+            best_length = len(words)
     return best
 
 

@@ -58,6 +58,7 @@ class EventActions:
             await self._store.commit(partial(note, event))
 
     def _covered_by(self, event_id: str) -> list[int]:
-        if not (seqs := self._store.events.covered_by(event_id)):
+        seqs = self._store.events.covered_by(event_id)
+        if not seqs:
             raise Rejected(f"there is no event {event_id}")
         return seqs

@@ -86,7 +86,9 @@ class Outcomes:
 
     def _review_holder(self, holder: int) -> float:
         """Does the work of `review` for one session, given by its `seq`."""
-        events, now, session = self._store.events, self._store.clock.steady(), self._sessions.get(holder)
+        events = self._store.events
+        now = self._store.clock.steady()
+        session = self._sessions.get(holder)
         if session is None:
             origin = self._store.sessions.origin(holder)
             outcome: Outcome = "interrupted" if origin and origin.has_hooks else "unanswered"
@@ -121,7 +123,8 @@ class Outcomes:
 
     def _described(self, row: EventRow, event: Event, whole: bool) -> Event:
         """Adds the fields of a public event that are not in its own row."""
-        session, is_alert = self._sessions.get(row.holder), not row.chat
+        session = self._sessions.get(row.holder)
+        is_alert = not row.chat
         files = self._store.attachments.of_event(row.seq) if whole and row.has_files else ()
         return replace(
             event,
@@ -142,7 +145,8 @@ class Outcomes:
         session = self._sessions.get(alert.holder)
         if alert.chat or not session or not session.saved.has_hooks or alert.outcome not in ("answered", "unanswered"):
             return False
-        turn, settled_at = session.turn, alert.ended_at + SETTLED_S
+        turn = session.turn
+        settled_at = alert.ended_at + SETTLED_S
         if turn.phase is not Phase.IDLE and turn.unexplained and turn.began_at < settled_at:
             return True
         return self._store.clock.steady() < settled_at or self._awaits_its_ending(alert, session)

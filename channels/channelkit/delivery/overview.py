@@ -142,7 +142,8 @@ class Overview:
         """
         groups = self.worst_first(lambda groups: _fitting(groups, spare_characters) == len(groups))
         shown = _fitting(groups, spare_characters)
-        overview_id, parts = ids.overview_id(self.seq), [group.seqs for group in groups[:shown]]
+        overview_id = ids.overview_id(self.seq)
+        parts = [group.seqs for group in groups[:shown]]
         lines = [f"Overview of {self.size:,} alerts, too many to send one by one. Times are UTC."]
         for rank, numbered in groupby(enumerate(groups[:shown], 1), lambda each: each[1].rank):
             lines += [_HEADINGS[rank], *(group.line(number) for number, group in numbered)]
@@ -164,13 +165,15 @@ class Overview:
             meta |= {"user": "channelkit", "user_id": "channelkit"}
         elif route := json.loads(self._head.meta).get("route"):
             meta["route"] = route
-        if instruction := self._instruction():
+        instruction = self._instruction()
+        if instruction:
             meta["instruction"] = instruction
         return meta | {"digest": str(self.size)}
 
     def _instruction(self) -> str:
         """Returns the user's standing instruction or, if the sources have different ones, as many of them as fit."""
-        if len(distinct := {text for _, text in self._instructions.values()}) == 1:
+        distinct = {text for _, text in self._instructions.values()}
+        if len(distinct) == 1:
             return distinct.pop()
         lines = [f"For {source}: {text}" for source, text in self._instructions.values() if text]
         fitting = sum(total <= INSTRUCTIONS_CHARACTERS for total in accumulate(map(len, lines)))
@@ -216,7 +219,8 @@ def _merged(groups: Iterable[AlertGroup], similar_in: Rank | None = None) -> lis
         if first is not group:
             first.seqs += group.seqs
             first.sources |= group.sources
-            first.standing, first.since = first.standing + group.standing, min(first.since, group.since)
+            first.standing = first.standing + group.standing
+            first.since = min(first.since, group.since)
             first.varied |= group.varied or group.title != first.title
     turns = defaultdict[Hashable, Iterator[int]](count)
     largest_first = sorted(merged.values(), key=lambda group: -len(group.seqs))
@@ -229,7 +233,8 @@ def _fitting(groups: list[AlertGroup], spare_characters: int) -> int:
     for position, group in enumerate(groups):
         size = len(group.line(position + 1)) + 1
         borrowed = min(size, max(spare_characters, 0)) if group.rank is Rank.CRITICAL else 0
-        spare_characters, room = spare_characters - borrowed, room - size + borrowed
+        spare_characters = spare_characters - borrowed
+        room = room - size + borrowed
         if room < 0:
             return position
     return len(groups)

@@ -85,10 +85,12 @@ class AlertBudget:
 
     def overview_due(self, now: float, limit: int) -> float:
         """Returns the earliest time for the session's next overview."""
-        due, left = self._overview_at + WINDOW_S, self.left(now, limit)
+        due = self._overview_at + WINDOW_S
+        left = self.left(now, limit)
         for moment, size in self._spent:
             if left < 0:
-                due, left = max(due, moment + BUDGET_WINDOW_S), left + size
+                due = max(due, moment + BUDGET_WINDOW_S)
+                left = left + size
         return due
 
 

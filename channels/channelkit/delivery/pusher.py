@@ -99,7 +99,8 @@ class EventPusher:
         What a stolen account sent must not reach Claude after that account is removed, unless the user replays it.
         While access.json has a mistake, nobody counts as removed.
         """
-        handle, replayed = self._bridges.get(event.bridge), event.queued_at > time_of(event.seq) + 1
+        handle = self._bridges.get(event.bridge)
+        replayed = event.queued_at > time_of(event.seq) + 1
         if not event.chat or not handle or not handle.has_settings or replayed:
             return False
         known = self._store.chats.get(handle.name, event.chat)

@@ -134,10 +134,15 @@ class Router:
     def _route(self) -> None:
         """Runs one round. It begins the commits that push events, and notes when the next round is due."""
         self._sessions.allow_for_sleep()
-        now, events = self._clock.steady(), self._store.events
+        now = self._clock.steady()
+        events = self._store.events
         self._resting = {lane: until for lane, until in self._resting.items() if until > now}
-        self._next_at, self._held_up = min(self._resting.values(), default=NEVER), set(self._resting)
-        self._attempts, self._overviews, self.held_for, self._stuck_from = [], [], set(), {}
+        self._next_at = min(self._resting.values(), default=NEVER)
+        self._held_up = set(self._resting)
+        self._attempts = []
+        self._overviews = []
+        self.held_for = set()
+        self._stuck_from = {}
         for gone in [session for session in self._accounts if not session.present]:
             del self._accounts[gone]
         for event in events.hurried():
@@ -196,14 +201,16 @@ class Router:
         """Adds a lane's head to what waits for its session. If it cannot go yet, the lane is held, or its old events
         expire.
         """
-        now, max_age_s = self._clock.steady(), self._config_file.hub.max_age_s
+        now = self._clock.steady()
+        max_age_s = self._config_file.hub.max_age_s
         # The age is taken from `seq` and not from `queued_at`, since a replayed head is fresh while the events behind
         # it may not be.
         overdue = now > max(time_of(head.seq) + max_age_s, head.kept_until)
         if overdue and self._store.events.expire(head.lane, now - max_age_s, now):
             return
         self._again_at(max(head.queued_at + max_age_s, head.kept_until, now) + 0.01)
-        if isinstance(target := self._waits.target(head), Wait):
+        target = self._waits.target(head)
+        if isinstance(target, Wait):
             self._hold([head], target.until)
             session = choose_for(self._store, self._sessions, head) if head.chat else None
             if session:
@@ -252,7 +259,8 @@ class Router:
         others_wait = not all(audience.is_person for audience in audiences)
         # `False` sorts first, so this puts people first or last.
         for audience in sorted(audiences, key=lambda each: each.is_person != people_first):
-            if busy := self._waits.for_turn(session):
+            busy = self._waits.for_turn(session)
+            if busy:
                 self._hold(audience.heads, busy.until)
                 self.held_for.add(session)
                 self.began_holding.fire()
@@ -265,8 +273,10 @@ class Router:
 
     def _serve_audience(self, audience: TurnGroup) -> bool:
         """Pushes one group's events, and returns whether anything goes now."""
-        target, limit = audience.target, self._config_file.hub.alert_chars_per_turn
-        budget, for_a_turn = self._accounts[target.session].budget, self._goes_by_turns(target.session)
+        target = audience.target
+        limit = self._config_file.hub.alert_chars_per_turn
+        budget = self._accounts[target.session].budget
+        for_a_turn = self._goes_by_turns(target.session)
         if for_a_turn:
             budget.renew()
         if audience.heads[0].caller_waits:
@@ -303,7 +313,8 @@ class Router:
         """Pushes a chat's messages in the order that they were sent, although its replies and plain messages are in
         different lanes.
         """
-        events, first = self._store.events, audience.heads[0]
+        events = self._store.events
+        first = audience.heads[0]
         waiting = sorted(
             each for head in audience.heads for each in events.in_lane(head.lane, "stored", PUSHED_AT_ONCE)
         )
@@ -330,7 +341,8 @@ class Router:
                 self._expect_turn(target.session)
 
     async def _push_overview(self, audience: TurnGroup) -> None:
-        target, overview = audience.target, Overview(self._store.next_seq(), audience.heads[0])
+        target = audience.target
+        overview = Overview(self._store.next_seq(), audience.heads[0])
         for head in audience.heads:
             before = overview.size
             await self._outcome(head, self._pusher.gather(overview, head.lane, target))

@@ -31,7 +31,8 @@ class TypingIndicator:
         """Shows the indicator wherever that is due. The hub's schedule calls this, and it returns when it is
         next due.
         """
-        now, earlier = self._store.clock.steady(), self._renew_at
+        now = self._store.clock.steady()
+        earlier = self._renew_at
         self._renew_at = {}
         for message in filter(self._is_being_answered, self._store.events.awaited_in_chats()):
             handle = self._bridges.get(message.bridge)

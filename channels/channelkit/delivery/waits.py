@@ -96,18 +96,21 @@ class Waits:
 
         This does not consider whether the session is in a turn, nor the alert budget.
         """
-        if not (session := choose_for(self._store, self._sessions, event)):
+        session = choose_for(self._store, self._sessions, event)
+        if not session:
             return self._no_session(event)
         if session.suspended_at:
             return Wait(WaitKind.NO_SESSION, f"the session “{session.name}” is suspended", "resume it with `fg`")
-        now, connection = self._store.clock.steady(), session.connection_for(event.bridge)
+        now = self._store.clock.steady()
+        connection = session.connection_for(event.bridge)
         if not connection or connection not in session.ready:
             return Wait(WaitKind.PASSING, f"the session “{session.name}” is connecting")
         if connection.congested:
             return Wait(
                 WaitKind.PASSING, "the session is slow to take what it has been sent", until=now + CONGESTION_RECHECK_S
             )
-        if (whole_at := max(event.parts_until, event.files_until)) > now:
+        whole_at = max(event.parts_until, event.files_until)
+        if whole_at > now:
             return Wait(WaitKind.PASSING, "the rest of the message, or its files, are still arriving", until=whole_at)
         if event.has_files and self._store.attachments.await_hearing(event.seq):
             return Wait(WaitKind.PASSING, "its voice note is being transcribed")
@@ -127,9 +130,11 @@ class Waits:
             return self._unread(event)
         if event.state != "stored":
             return why_ended(event)
-        if isinstance(target := self.target(event), Wait):
+        target = self.target(event)
+        if isinstance(target, Wait):
             return target
-        if busy := self.for_turn(target.session):
+        busy = self.for_turn(target.session)
+        if busy:
             return busy
         if event.digest_key and not event.caller_waits:
             return Wait(
@@ -151,11 +156,13 @@ class Waits:
 
     def causes(self) -> list[dict[str, Any]]:
         """Returns a description of everything that has waited for more than a moment, oldest first, for `status`."""
-        events, clock = self._store.events, self._store.clock
+        events = self._store.events
+        clock = self._store.clock
         found: dict[tuple[str, Wait], list[EventRow]] = {}
         for head in sorted(events.lane_heads("stored") + events.lane_heads("pushed")):
             waited_s = clock.steady() - (head.queued_at if head.state == "stored" else head.pushed_at or 0)
-            if (why := self.why(head)) and waited_s >= _USUAL_S.get(why.kind, 0):
+            why = self.why(head)
+            if why and waited_s >= _USUAL_S.get(why.kind, 0):
                 found.setdefault((head.bridge, why._replace(until=0)), []).append(head)
 
         def described(bridge: str, why: Wait, heads: list[EventRow]) -> dict[str, Any]:
@@ -174,7 +181,8 @@ class Waits:
             return self._no_pinned_worker(event)
         if event.pinned_at:
             return self._no_pinned_session(event)
-        name, bridge = event.addressed or event.selector.label, event.bridge
+        name = event.addressed or event.selector.label
+        bridge = event.bridge
         selector = SessionSelector(name=event.addressed) if event.addressed else event.selector
         fitting = [each for each in self._sessions if each.fits(selector) and not each.saved.worker]
         project = project_of(self._sessions, event)
@@ -215,7 +223,8 @@ class Waits:
 
     def _no_pinned_worker(self, event: EventRow) -> Wait:
         """Explains the wait of a reply to a worker's message."""
-        project, for_whom = project_of(self._sessions, event), f"it is for the worker “{event.addressed}”"
+        project = project_of(self._sessions, event)
+        for_whom = f"it is for the worker “{event.addressed}”"
         if not project:
             return Wait(WaitKind.NO_SESSION, f"{for_whom}, whose project is no longer listed in config.toml")
         terminals = self._sessions.terminals_in(project)
@@ -236,7 +245,8 @@ class Waits:
 
     def _unread(self, event: EventRow) -> Wait:
         """Explains why a pushed event has not been read."""
-        if not (session := self._sessions.get(event.holder)):
+        session = self._sessions.get(event.holder)
+        if not session:
             return Wait(WaitKind.PASSING, "its session has just ended")
         if self._store.pushes.is_queued(event.seq, session.seq) or session.turn.is_running(self._store.clock.steady()):
             return Wait(WaitKind.UNREAD, f"the session “{session.name}” is busy", "it has the event in its queue")

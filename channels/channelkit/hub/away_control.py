@@ -39,7 +39,8 @@ class AwayControl:
         if not saved.listens:
             raise Rejected(f"the session {found.name} was started without its channel; see `channelkit doctor`")
         whose = await gate.check_chat(self._store, handle, chat)
-        if barred := gate.refusal(handle, str(whose), f"{to} is not an approver's private chat"):
+        barred = gate.refusal(handle, str(whose), f"{to} is not an approver's private chat")
+        if barred:
             raise Rejected(barred)
         await self._store.commit(lambda: self._away.turn_on(found, handle, chat, str(whose)))
         await self._away.await_confirmation(found)
@@ -53,7 +54,8 @@ class AwayControl:
         return {"sessions": [each.name for each in found]}
 
     def _named(self, name: str) -> list[Session]:
-        if not (found := [each for each in self._sessions if each.present and name in ("", each.name)]):
+        found = [each for each in self._sessions if each.present and name in ("", each.name)]
+        if not found:
             raise Rejected(f"no session is named {name}" if name else "no session is connected")
         return found
 
@@ -72,7 +74,8 @@ class AwayControl:
 
     def _usual(self, session: Session) -> tuple[BridgeHandle, str]:
         """Returns the chat of the session's approver, if it has exactly one."""
-        if not (chats := gate.usual_chats(self._bridges.with_companions(session.saved.serves))):
+        chats = gate.usual_chats(self._bridges.with_companions(session.saved.serves))
+        if not chats:
             raise Rejected(f"the session {session.name} has no approver; add one with `channelkit setup telegram`")
         if len(chats) > 1:
             raise Rejected(f"name a chat with --to: {', '.join(f'{handle.name}:{chat}' for handle, chat in chats)}")

@@ -131,8 +131,10 @@ class BridgeCore:
     async def search(
         self, text: str = "", *, state: str = "", bridge: str = "", route: str = "", before: str = "", limit: int = 50
     ) -> list[Event]:
-        which, limit = EventFilter(state or None, bridge or None, storable(text)), min(max(limit, 0), MOST_READ)
-        found, below = list[Event](), ids.event_seq(before) or LAST_SEQ
+        which = EventFilter(state or None, bridge or None, storable(text))
+        limit = min(max(limit, 0), MOST_READ)
+        found = list[Event]()
+        below = ids.event_seq(before) or LAST_SEQ
         while below and len(found) < limit:
             rows, below = self._store.events.search(which, storable(route), below, SEARCHED_AT_ONCE, limit - len(found))
             found += (self._outcomes.public(row, whole=False) for row in rows)
@@ -143,7 +145,8 @@ class BridgeCore:
         return await audit.search(self._store, text, min(before or LAST_SEQ, LAST_SEQ), min(max(limit, 0), MOST_READ))
 
     def session_of(self, chat: str) -> str:
-        return session.name if (session := choose(self._store, self._sessions, self._handle.name, chat)) else ""
+        session = choose(self._store, self._sessions, self._handle.name, chat)
+        return session.name if session else ""
 
     async def cancel(self, event_id: str) -> None:
         await self._event_actions.cancel(event_id)

@@ -73,7 +73,8 @@ class Control:
             "paired": self._paired,
         }
         arguments = dict(request)
-        if not (operation := operations.get(arguments.pop("do", ""))):
+        operation = operations.get(arguments.pop("do", ""))
+        if not operation:
             raise Rejected("the hub does not know this request")
         return await operation(**arguments)
 
@@ -125,7 +126,8 @@ class Control:
             raise Rejected(f"{chat_id} names no chat: there is no bridge named {bridge}")
         if bridge not in self.bridges:
             await self._start(bridge, env)
-        if not (handle := self.bridges[bridge]).has(Sends):
+        handle = self.bridges[bridge]
+        if not handle.has(Sends):
             raise Rejected(f"the {bridge} bridge cannot send answers")
         await gate.check_chat(self.store, handle, chat)
 
@@ -166,7 +168,8 @@ class Control:
     async def _start(self, bridge: str, env: Mapping[str, str]) -> Reply:
         """Starts a bridge, and waits until it is running or has failed."""
         self.supervisor.review()
-        if refusal := self.supervisor.request(bridge, env):
+        refusal = self.supervisor.request(bridge, env)
+        if refusal:
             raise Rejected(refusal)
         self.supervisor.start_due()
         handle = self.bridges[bridge]
@@ -180,7 +183,8 @@ class Control:
         approving.
         """
         self.supervisor.review()
-        if handle := self.bridges.get(bridge):
+        handle = self.bridges.get(bridge)
+        if handle:
             await handle.changed.until(lambda: not handle.outdated and handle.phase != "starting", APPLY_TIMEOUT_S)
         if not handle or handle.is_down:
             return {"problem": ""}
@@ -202,7 +206,8 @@ class Control:
         return {"sender": message.sender, "name": message.sender_name, "chat": message.chat}
 
     def _event(self, event_id: str) -> EventRow:
-        if not (event := self.store.events.find(event_id)):
+        event = self.store.events.find(event_id)
+        if not event:
             raise Rejected(f"there is no event {event_id}")
         return event
 

@@ -26,7 +26,8 @@ class FileWatch:
         """Returns whether any file has changed since the last call. A file with a mistake always counts as changed."""
         if self._paths is None:
             self._paths = self._list_paths()
-        earlier, self._stamps = self._stamps, list(map(stamp, self._paths))
+        earlier = self._stamps
+        self._stamps = list(map(stamp, self._paths))
         return earlier != self._stamps or any(handle.has_a_mistake for handle in self._bridges.values())
 
     def _forget_paths(self) -> None:

@@ -41,7 +41,8 @@ class Housekeeping:
             # If config.toml has never been read, this round is skipped. The default must not delete what the user has
             # asked to keep for longer.
             with contextlib.suppress(ChannelError, OSError):
-                hub, now = self._config_file.current().hub, store.clock.steady()
+                hub = self._config_file.current().hub
+                now = store.clock.steady()
                 cutoff = now - hub.keep_days * 86400
                 await store.retention.sweep(cutoff, max(now - hub.audit_days * 86400, 0), self._attachments.discard)
                 self._attachments.delete_unused(cutoff)

@@ -79,7 +79,9 @@ class Hub:
         those of a program that calls `channelkit.run`.
         """
         self._parts = parts = Wiring(state, config_file, clock, {} if own_bridges is None else own_bridges, env)
-        self.supervisor, self.status, self.bridges = parts.supervisor, parts.status, parts.bridges
+        self.supervisor = parts.supervisor
+        self.status = parts.status
+        self.bridges = parts.bridges
         # A session's bridges are started shortly after it joins. Its next request is `tools/list`, which should not
         # wait for their imports.
         parts.sessions.changed.watchers.append(lambda: clock.call_later(0.05, self.supervisor.start_due))
@@ -234,7 +236,8 @@ class Hub:
     async def _serve_control(self, hello: Hello, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         """Answers a `channelkit` command's requests."""
         self._welcome(hello, writer)
-        stream, pending = ConnectorStream(reader, writer), Tasks()
+        stream = ConnectorStream(reader, writer)
+        pending = Tasks()
 
         async def answer(request: dict[str, object]) -> None:
             try:

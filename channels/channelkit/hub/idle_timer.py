@@ -31,7 +31,8 @@ class IdleTimer:
         try:
             yield
         finally:
-            self._holders, self._idle_since = self._holders - 1, self._clock.steady()
+            self._holders = self._holders - 1
+            self._idle_since = self._clock.steady()
             self._caller_left.fire()
 
     async def wait_for_end(self) -> None:

@@ -13,7 +13,8 @@ from channelkit.ipc.lock import claim
 
 def main(home: str) -> None:
     # The lock and the socket come first, before any slow import, so that the connector can connect at once.
-    if not (held := claim(home)):
+    held = claim(home)
+    if not held:
         return
     os.chdir(home)  # The hub must not stay in a project's folder, which may be deleted or unmounted while it runs.
     gc.disable()  # This makes the imports faster. `run_hub` turns the collector on again.

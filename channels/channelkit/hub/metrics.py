@@ -27,8 +27,10 @@ class _Collector:
     _status: Mapping[str, Any]
 
     def collect(self) -> Iterator[Metric]:
-        counters, now = self._counters, self._status
-        counter, gauge = CounterMetricFamily, GaugeMetricFamily
+        counters = self._counters
+        now = self._status
+        counter = CounterMetricFamily
+        gauge = GaugeMetricFamily
         waiting = now["events"]["stored"] + now["events"]["pushed"]
         bridges = {(each["name"], state): each["state"] == state for each in now["bridges"] for state in BRIDGE_STATES}
         sessions = {state: sum(each["state"] == state for each in now["sessions"]) for state in SESSION_STATES}

@@ -95,7 +95,9 @@ class SessionLifecycle:
         return session
 
     def leave(self, connection: McpConnection) -> None:
-        if self._joined.pop(connection, None) is not None and (session := connection.session):
+        had_joined = self._joined.pop(connection, None) is not None
+        session = connection.session
+        if had_joined and session:
             self._connect(session, [each for each in session.connections if each is not connection])
 
     def suspend(self) -> None:

@@ -72,7 +72,8 @@ def run(bridge: Bridge) -> None:
     threading.Thread(target=leave_with_the_client, daemon=True).start()
     while starter.wanted.wait():
         starter.wanted.clear()
-        if held := claim(state, guest=True):
+        held = claim(state, guest=True)
+        if held:
             try:
                 own = {bridge.name: bridge}
                 why = run_hub(

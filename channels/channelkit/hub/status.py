@@ -93,13 +93,15 @@ class Status:
 
 
 def _bridge(handle: BridgeHandle) -> dict[str, Any]:
-    approvers, detail = len(gate.approvers(handle)), redact(handle.problem or handle.detail)
+    approvers = len(gate.approvers(handle))
+    detail = redact(handle.problem or handle.detail)
     return {"name": handle.name, "state": handle.state, "detail": detail, "approvers": approvers}
 
 
 def _session(store: Store, session: Session) -> dict[str, Any]:
     terminals = () if session.saved.worker else session.connections
-    doing, away = activity.of(store, session), session.saved.away
+    doing = activity.of(store, session)
+    away = session.saved.away
     detail = "; ".join(dict.fromkeys(problem for each in session.connections for problem in each.problems))
     if not session.connections:
         detail = "reconnecting"

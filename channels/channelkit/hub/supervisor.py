@@ -79,7 +79,8 @@ class Supervisor:
 
         Returns why that caller may not use the bridge, or an empty string if it may.
         """
-        if handle := self._bridges.get(name):
+        handle = self._bridges.get(name)
+        if handle:
             conflict = self._conflict(handle, env)
             moves = handle.access and str(handle.access.folder) != bridge_folder(name, env)
             in_use = any(session.serves(name) and session.present for session in self._sessions)
@@ -109,7 +110,8 @@ class Supervisor:
         """Starts the bridges that have been requested. If one is running, it is restarted."""
         while self._due and not self._closed:
             name = self._due.pop()
-            if earlier := self._keepers.get(name):
+            earlier = self._keepers.get(name)
+            if earlier:
                 earlier.cancel()
             self._keepers[name] = self._tasks.spawn(self._keep(self._bridges[name]))
 
@@ -252,7 +254,8 @@ class Supervisor:
         """Returns why this environment cannot share the running bridge, or an empty string if it can."""
         if not handle.has_settings:
             return ""
-        bridge, other = handle.bridge, ""
+        bridge = handle.bridge
+        other = ""
         if bridge.access_file and bridge_folder(handle.name, env) != bridge_folder(handle.name, handle.env):
             other = "state folder"
         # An environment that lacks a secret cannot be resolved. That is no conflict, since it brings no other secret.

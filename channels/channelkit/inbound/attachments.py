@@ -107,7 +107,8 @@ class AttachmentStore:
 
     def with_transcripts(self, event: EventRow, text: str, *, only: AttachmentRow | None = None) -> str:
         """Returns the text, followed by the transcript of each of the event's voice notes, or of `only` one."""
-        quoted, lines = json.loads(event.meta).get("reply_to_files", "").split(), [text]
+        quoted = json.loads(event.meta).get("reply_to_files", "").split()
+        lines = [text]
         for number, file in enumerate(self._store.attachments.of_event(event.seq), 1):
             if file.transcript and not file.to_hear and (not only or file.id == only.id):
                 whose = "the quoted" if str(number) in quoted else "a"

@@ -43,7 +43,8 @@ class AwayMode:
         self._confirm(session, away)
 
     def turn_off(self, session: Session) -> None:
-        if away := session.saved.away:
+        away = session.saved.away
+        if away:
             self._withdraw_probe(away)
             away_notices.is_off(self._store, session, away)
             self._sessions.set_away(session, None)
@@ -52,7 +53,8 @@ class AwayMode:
         """Tells the away chat that its session has ended. The mode stays on, since the last answer may still be on its
         way.
         """
-        if away := session.saved.away:
+        away = session.saved.away
+        if away:
             self._withdraw_probe(away)
             away_notices.session_has_ended(self._store, session, away)
 
@@ -83,7 +85,8 @@ class AwayMode:
 
         If a mistake in a file is what prevents it, the chat is told so, once.
         """
-        if not (away := session.saved.away) or not session.saved.channel_on or away.bridge not in self._bridges:
+        away = session.saved.away
+        if not away or not session.saved.channel_on or away.bridge not in self._bridges:
             return None
         handle = self._bridges[away.bridge]
         away_notices.follow_config_error(self._store, session, away, handle.config_error())
@@ -93,14 +96,16 @@ class AwayMode:
         """Returns a reminder that away mode is on, for the terminal. Unless `again` is set, it is returned only
         once.
         """
-        if not (away := session.saved.away) or not session.saved.channel_on or (away.shown and not again):
+        away = session.saved.away
+        if not away or not session.saved.channel_on or (away.shown and not again):
             return ""
         self._sessions.set_away(session, replace(away, shown=True))
         return f"Away mode is on: Claude's answers here also go to {away.chat_id}. `channelkit back` turns it off."
 
     async def await_probe(self, session: Session) -> None:
         """Waits until the session has shown that its channel is on, or has had its time to."""
-        if (away := session.saved.away) and not session.saved.channel_on:
+        away = session.saved.away
+        if away and not session.saved.channel_on:
             left_s = away.asked_at + PROBE_S - self._store.clock.steady()
             await self._store.committed.until(lambda: session.saved.channel_on, left_s)
 

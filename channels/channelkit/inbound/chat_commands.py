@@ -52,7 +52,8 @@ def _status(request: Request) -> str:
 
 @_command("now", "Give Claude your waiting messages in the middle of its turn", for_approvers=False)
 def _now(request: Request) -> str:
-    parts, message = request.parts, request.message
+    parts = request.parts
+    message = request.message
     waiting = parts.store.events.waiting_in_chat(request.handle.name, message.chat)
     own = [event for event in waiting if event.sender == message.sender]
     if not own:
@@ -105,7 +106,9 @@ def _away(request: Request) -> str:
 @_command("back", "Keep the terminal private again", only_takes_away=True)
 def _back(request: Request) -> str:
     """Turns away mode off for this chat's session, or else for every session whose turns go to the sender."""
-    bridge, message, meant = request.handle.name, request.message, _session_meant(request)
+    bridge = request.handle.name
+    message = request.message
+    meant = _session_meant(request)
     aways = {each: each.saved.away for each in request.parts.sessions if each.saved.away}
     own = [each for each, away in aways.items() if (away.bridge, away.approver) == (bridge, message.sender)]
     found = [meant] if meant and meant in aways else own
@@ -126,8 +129,11 @@ def _diff(request: Request) -> str:
 
 @_command("sessions", "List the sessions")
 def _sessions(request: Request) -> str:
-    parts, handle, message = request.parts, request.handle, request.message
-    sessions, current = _serving(parts, handle), choose(parts.store, parts.sessions, handle.name, message.chat)
+    parts = request.parts
+    handle = request.handle
+    message = request.message
+    sessions = _serving(parts, handle)
+    current = choose(parts.store, parts.sessions, handle.name, message.chat)
     lines = [
         f"{'▶' if each is current else '•'} {each.name}: {parts.status.describe(each)} ({each.saved.cwd})"
         for each in sessions
@@ -148,7 +154,10 @@ def _use(request: Request) -> str:
 
 @_command("new", "Work in a project with no terminal open", argument="PROJECT")
 def _new(request: Request) -> str:
-    parts, handle, chat, projects = request.parts, request.handle, request.message.chat, request.parts.sessions.projects
+    parts = request.parts
+    handle = request.handle
+    chat = request.message.chat
+    projects = request.parts.sessions.projects
     if not projects:
         return "No project is listed for workers. At the machine, run `channelkit setup workers`."
     project = projects.get(request.argument)
@@ -157,7 +166,8 @@ def _new(request: Request) -> str:
     if not project:
         return f"Send /new and one of these projects: {', '.join(projects)}."
     _keep_destinations(parts, handle, chat, None)
-    if terminals := parts.sessions.terminals_in(project):
+    terminals = parts.sessions.terminals_in(project)
+    if terminals:
         name = terminals[0].name
         return f"The session “{name}” is open there, so no worker starts. To talk to it: /use {name}"
     parts.store.chats.set_selector(handle.name, chat, SessionSelector(project.folder))
@@ -246,7 +256,9 @@ def _session_meant(request: Request) -> Session | None:
 
     If the command replies to a message, that is the message's session, and no other. Otherwise it is the chat's own.
     """
-    parts, bridge, message = request.parts, request.handle.name, request.message
+    parts = request.parts
+    bridge = request.handle.name
+    message = request.message
     place = destinations.of_message(parts.store, parts.sessions, bridge, message)
     if place:
         session = session_at(parts.store, parts.sessions, bridge, message.chat, place)

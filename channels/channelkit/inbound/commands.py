@@ -99,7 +99,8 @@ class Commands:
         if not message.chat or message.bot or message.forwarded or message.edited:
             return None
         found = _COMMAND.fullmatch(message.text) if len(message.text) <= LONGEST_COMMAND else None
-        if not found or not (declared := self._declared.get(found[1].lower())):
+        declared = self._declared.get(found[1].lower()) if found else None
+        if not found or not declared:
             return None
         argument = found[2] or ""
         most_words = 1 if declared.command.argument else 0

@@ -43,10 +43,12 @@ class DiffCommand:
         self._store.after_commit(lambda: self._tasks.spawn(self._answer(session, handle, chat)))
 
     async def _answer(self, session: Session, handle: BridgeHandle, chat: str) -> None:
-        if (asked := (session, handle.name, chat)) in self._under_way:
+        asked = (session, handle.name, chat)
+        if asked in self._under_way:
             return
         self._under_way.add(asked)
-        like, env = Outgoing(chat), session.connections[0].client.env if session.connections else handle.env
+        like = Outgoing(chat)
+        env = session.connections[0].client.env if session.connections else handle.env
         try:
             rules = self._rules_builder.of(session, env)
             changes = await asyncio.to_thread(uncommitted.read, rules, env)
@@ -95,7 +97,8 @@ def _summary(session: Session, checkout: Path, changes: UncommittedChanges) -> s
     ]
     if len(files) > MOST_LISTED:
         lines.append(f"{len(files) - MOST_LISTED:,} more in the patch.")
-    if refused := changes.refused:
+    refused = changes.refused
+    if refused:
         names = ", ".join(one_line(masked(name), 100) for name in refused[:MOST_LISTED])
         more = ", …" if len(refused) > MOST_LISTED else ""
         lines.append(f"{len(refused):,} left out, since they may hold secrets: {names}{more}")

@@ -88,7 +88,8 @@ class EventWriter:
 
         With no destination `to`, it goes wherever its chat goes. With `at_once`, it does not wait for a turn to end.
         """
-        hub, size = self._config_file.hub, ROW_BYTES + len(message.text) + len(message.original or "")
+        hub = self._config_file.hub
+        size = ROW_BYTES + len(message.text) + len(message.original or "")
         if self._store.events.are_waiting(hub.max_waiting):
             raise Unavailable(f"{hub.max_waiting:,} events are already waiting for a session (hub.max_waiting)")
         full = self._store.retention.why_full(hub.max_disk_mib, size + sum(file.size for file in message.attachments))
@@ -112,7 +113,8 @@ class EventWriter:
         waits_for_files = message.attachments and self._attachments.add(handle, message, seq, fetch=True)
         files_until = now + FILES_WAIT_S if waits_for_files else 0
         if earlier:
-            text, has_files = storable(message.text), bool(message.attachments)
+            text = storable(message.text)
+            has_files = bool(message.attachments)
             self._store.events.extend(earlier, text, now + PARTS_QUIET_S, files_until, has_files)
         else:
             event = self._row(seq, handle, message, to, personal and handle.has(Sends), files_until, at_once)
@@ -120,7 +122,8 @@ class EventWriter:
                 earlier_alerts = self._store.events.waiting_with_cause(event)
                 if not self._store.events.give_up(earlier_alerts, "superseded"):
                     return Receipt("handled")
-            tail, original = storable(message.text[PUSHED_CHARACTERS:]), storable(message.original or "")
+            tail = storable(message.text[PUSHED_CHARACTERS:])
+            original = storable(message.original or "")
             referred_to = self._sessions.get(event.wanted)
             if referred_to and event.moves_chat:
                 move_chat(self._store, self._sessions, handle.name, event.chat, referred_to)
@@ -179,7 +182,8 @@ class EventWriter:
 
     def _repo(self, message: Message) -> str:
         """Returns the repository to route an alert by, or an empty string if it names none, or there are too many."""
-        if not (repo := message.meta.get("repo")):
+        repo = message.meta.get("repo")
+        if not repo:
             return ""
         key = storable(repo_key(str(repo)[:LONGEST_META_VALUE]))
         if key not in self._repos and (self._has_room_for_a_repo() or self._is_worked_on(key)):
@@ -192,7 +196,8 @@ class EventWriter:
         """
         now = self._store.clock.steady()
         if len(self._repos) >= MOST_REPOS and now >= self._repos_counted_at + REPOS_COUNTED_AGAIN_S:
-            self._repos, self._repos_counted_at = {head.repo for head in self._store.events.lane_heads("stored")}, now
+            self._repos = {head.repo for head in self._store.events.lane_heads("stored")}
+            self._repos_counted_at = now
         return len(self._repos) < MOST_REPOS
 
     def _is_worked_on(self, repo: str) -> bool:
@@ -210,14 +215,17 @@ class EventWriter:
         at_once: bool,
     ) -> EventRow:
         """Builds a new event's row. `awaited` says whether a person waits in the message's chat for an answer."""
-        clock, text, alert = self._store.clock, message.text, not message.chat
+        clock = self._store.clock
+        text = message.text
+        alert = not message.chat
         answer_in = message.answer_in if alert else ""
         # Nothing may be said in a public place without approval. So answers and notices go to a person in private.
         if handle.has(Publishes):
             usual = gate.usual_chats(self._bridges.values())
             private_chats = (f"{each.name}:{chat}" for each, chat in usual if each.is_for_people)
             answer_in = message.answer_in or next(private_chats, "")
-        now, head = clock.steady(), storable(text[:PUSHED_CHARACTERS])
+        now = clock.steady()
+        head = storable(text[:PUSHED_CHARACTERS])
         if to is None or message.session:
             known = self._store.chats.get(handle.name, message.chat)
             to = Destination(message.session, selector=known.selector if known else SessionSelector())
@@ -278,7 +286,8 @@ def _audience(handle: BridgeHandle, message: Message, answer_in: str) -> str:
 
 def _with_context_of(edited: EventRow, edit: EventRow) -> EventRow:
     """Gives an edit its message's quote and files, since not every platform repeats those with the edit."""
-    meta, earlier = json.loads(edit.meta), json.loads(edited.meta)
+    meta = json.loads(edit.meta)
+    earlier = json.loads(edited.meta)
     quote = {} if meta.keys() & _QUOTE_KEYS else {key: earlier[key] for key in _QUOTE_KEYS if key in earlier}
     return edit._replace(meta=json.dumps(meta | quote), has_files=edit.has_files or edited.has_files)
 

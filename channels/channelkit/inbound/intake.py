@@ -74,7 +74,8 @@ class Intake:
         return receipt
 
     def _pass_stages(self, handle: BridgeHandle, message: Message) -> Receipt:
-        if receipt := self._gate(handle, message) or self._duplicates(handle, message):
+        receipt = self._gate(handle, message) or self._duplicates(handle, message)
+        if receipt:
             return receipt
         if message.chat:
             self.store.chats.note_owner(handle.name, message.chat, message.sender, message.room)
@@ -101,13 +102,15 @@ class Intake:
 
     def _duplicates(self, handle: BridgeHandle, message: Message) -> Receipt | None:
         for key in dedupe_keys(message):
-            if seq := self.store.dedupe.seq_of(handle.name, key):
+            seq = self.store.dedupe.seq_of(handle.name, key)
+            if seq:
                 event = self.store.events.get(seq)
                 return Receipt("duplicate", event.event_id if event else "")
         return None
 
     def _command(self, handle: BridgeHandle, message: Message) -> Receipt | None:
-        if not (recognised := self.commands.recognise(message)):
+        recognised = self.commands.recognise(message)
+        if not recognised:
             return None
         declared, argument = recognised
         if declared.yields_to_a_prompt and self.verdicts.recognise(handle, message):
@@ -119,7 +122,8 @@ class Intake:
         return Receipt("handled")
 
     def _verdict(self, handle: BridgeHandle, message: Message) -> Receipt | None:
-        if not (attempt := self.verdicts.recognise(handle, message)):
+        attempt = self.verdicts.recognise(handle, message)
+        if not attempt:
             return None
         result = self.verdicts.rule(handle, message, attempt)
         if result.needs_notice:
@@ -146,7 +150,8 @@ class Intake:
             what = one_line(message.unreadable, 200)
             text = f"Claude will get your message without this part, which cannot be passed on: {what}."
             respond(self.store, handle.name, message.chat, text)
-        if hint := self.verdicts.near_miss(handle, message):
+        hint = self.verdicts.near_miss(handle, message)
+        if hint:
             respond(self.store, handle.name, message.chat, hint)
             return replace(receipt, detail=hint)
         return receipt

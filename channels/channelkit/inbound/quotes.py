@@ -24,7 +24,8 @@ def gated(handle: BridgeHandle, message: Message, ours: OutboxRow | None) -> Mes
     if ours and ours.event_ids_named:
         meta = {**message.meta, "reply_to_event_id": " ".join(ours.event_ids_named)}
         return replace(message, reply_to_text=ours.message.text, meta=meta)
-    if not (author := message.reply_to_author):
+    author = message.reply_to_author
+    if not author:
         if not (message.reply_to_text or message.reply_to_attachments):
             return message
         return _withheld(message, UNKNOWN_AUTHOR)
@@ -41,7 +42,8 @@ def _withheld(message: Message, reason: str) -> Message:
 
 def _with_quoted_files(message: Message) -> Message:
     """Adds the quoted message's files to the message's own, and says in its attributes which those are."""
-    if not (quoted := message.reply_to_attachments):
+    quoted = message.reply_to_attachments
+    if not quoted:
         return message
     numbers = " ".join(str(len(message.attachments) + each + 1) for each in range(len(quoted)))
     return replace(message, attachments=message.attachments + quoted, meta={**message.meta, "reply_to_files": numbers})

@@ -36,13 +36,15 @@ class StatusCommand:
     _refusals: Refusals
 
     def answer(self, handle: BridgeHandle, message: Message) -> str:
-        approver, config_error = message.sender in gate.last_known_approvers(handle), handle.config_error()
+        approver = message.sender in gate.last_known_approvers(handle)
+        config_error = handle.config_error()
         in_private = approver and not message.room
         trusted = in_private and not config_error
         lines = [
             f"You ({message.sender}) can chat" + (" and approve tool calls." if approver and not config_error else ".")
         ]
-        if session := choose(self._store, self._sessions, handle.name, message.chat):
+        session = choose(self._store, self._sessions, handle.name, message.chat)
+        if session:
             lines.append(f"This chat goes to the session “{session.name}”: {self.describe(session)}.")
             lines += self._doing(session, (handle.name, message.sender), trusted)
         elif project := project_of_chat(self._store, self._sessions, handle.name, message.chat):
@@ -64,9 +66,12 @@ class StatusCommand:
         if trusted:
             for listed in (causes, self._refusals.listed()):
                 lines += (f"{each['text']}; {each['remedy']}." for each in listed[:MOST_LISTED])
-        elif waiting and (why := self._waits.why(waiting[0])):
-            lines.append(f"The oldest is waiting because {why.reason}.")
-        if approver and (problem := handle.problem or config_error):
+        elif waiting:
+            why = self._waits.why(waiting[0])
+            if why:
+                lines.append(f"The oldest is waiting because {why.reason}.")
+        problem = handle.problem or config_error
+        if approver and problem:
             lines.append(f"Problem: {problem}" if in_private else "There is a problem. Send me /status in private.")
         return "\n".join(lines)
 
@@ -81,9 +86,12 @@ class StatusCommand:
         """Yields lines on what Claude is doing. The command of a private turn is shown only to the approver who is
         away.
         """
-        clock, turn, away = self._store.clock, session.turn, session.saved.away
+        clock = self._store.clock
+        turn = session.turn
+        away = session.saved.away
         is_away_here = away is not None and (away.bridge, away.approver) == asker
-        if doing := activity.of(self._store, session):
+        doing = activity.of(self._store, session)
+        if doing:
             named = trusted and session.saved.channel_on
             when = f"since {moment(clock.wall(doing.since))} ({span(clock.steady() - doing.since)})"
             yield f"Claude is {doing.named if named else doing.plain} {when}."

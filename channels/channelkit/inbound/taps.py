@@ -42,7 +42,8 @@ class Taps:
 
     async def receive(self, handle: BridgeHandle, tap: Tap) -> str:
         """Acts on a press, and returns a short line to show to whoever pressed it."""
-        if (data := _DATA.fullmatch(tap.data)) and data["token"]:
+        data = _DATA.fullmatch(tap.data)
+        if data and data["token"]:
             await self._verdicts.await_sessions(handle, tap, data["token"])
         try:
             return await self._store.commit(lambda: self._act(handle, tap, data))
@@ -60,9 +61,11 @@ class Taps:
             return self._deny_with_reason(handle, tap, int(data["seq"]))
         if data["kind"] == "c":
             return self._choose(handle, tap, int(data["seq"]))
-        if barred := gate.refusal(handle, tap.sender, ONLY_APPROVERS):
+        barred = gate.refusal(handle, tap.sender, ONLY_APPROVERS)
+        if barred:
             return barred
-        if not (session := self._sessions.get(int(data["seq"]))):
+        session = self._sessions.get(int(data["seq"]))
+        if not session:
             return "That session has ended."
         self._store.chats.note_owner(handle.name, tap.chat, tap.sender, tap.room)
         return use_session(self._commands.parts, handle, tap.chat, session.name)
@@ -75,7 +78,8 @@ class Taps:
 
     def _deny_with_reason(self, handle: BridgeHandle, tap: Tap, seq: int) -> str:
         reason = self._store.prompts.reason(seq)
-        if not reason or not (prompt := self._verdicts.latest(reason.token)):
+        prompt = self._verdicts.latest(reason.token) if reason else None
+        if not reason or not prompt:
             return NOT_LIVE
         return self._decide(handle, replace(tap, text=reason.text), prompt.token, "deny")
 
@@ -94,7 +98,8 @@ class Taps:
         pressed = [(row, each.label) for row in here for each in row.message.buttons if each.data == tap.data]
         if not pressed or not origin:
             return NOT_LIVE
-        (row, label), key = pressed[0], f"choice\x1f{batch}"
+        row, label = pressed[0]
+        key = f"choice\x1f{batch}"
         if self._store.dedupe.seq_of(handle.name, key):
             return "A choice has already been made."
         self._store.chats.note_owner(handle.name, tap.chat, tap.sender, tap.room)

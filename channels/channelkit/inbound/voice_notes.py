@@ -50,7 +50,8 @@ class VoiceNotes:
             await self._transcriber.close()
 
     async def _hear(self, note: AttachmentRow) -> None:
-        text, unheard = note.transcript, ""
+        text = note.transcript
+        unheard = ""
         try:
             text = text or storable(await self._transcribe(note))
         except Exception as error:  # Whatever has gone wrong, the note must not hold up the rest of its chat.
@@ -58,8 +59,10 @@ class VoiceNotes:
         await self._store.commit_with_retries(partial(self._record, note, text, unheard))
 
     async def _transcribe(self, note: AttachmentRow) -> str:
-        home, voice = self._config_file.path.parent, self._config_file.hub.voice
-        if problem := models.why_unusable(home, voice.model):
+        home = self._config_file.path.parent
+        voice = self._config_file.hub.voice
+        problem = models.why_unusable(home, voice.model)
+        if problem:
             raise Rejected(problem)
         if note.size > LARGEST_EAGER_BYTES:
             raise Rejected(f"it is larger than {LARGEST_EAGER_BYTES // 2**20} MiB")
@@ -85,7 +88,8 @@ class VoiceNotes:
         return bridge in self._bridges and self._bridges[bridge].phase == "running"
 
     def _is_still_admitted(self, note: AttachmentRow) -> bool:
-        event, known = self._store.events.get(note.seq), self._store.chats.get(note.bridge, note.chat)
+        event = self._store.events.get(note.seq)
+        known = self._store.chats.get(note.bridge, note.chat)
         room = known.owner if known and isinstance(known.owner, Room) else None
         return event is not None and gate.admits(self._bridges[note.bridge], event.sender, room, bot=event.bot)
 

@@ -112,7 +112,8 @@ class _ClientLine:
         if not self.missed:
             call = {**self.params, "_meta": {MISSED: time.time()}}
             self.raw = encode({"jsonrpc": "2.0", "id": self.id, "method": self.method, "params": call})
-            self.params, self.missed = {}, True
+            self.params = {}
+            self.missed = True
 
 
 def _usable_id(value: object) -> str | int | None:
@@ -189,8 +190,10 @@ class Forwarder:
     def resume(self, send: Callable[[bytes], object]) -> None:
         """Starts passing lines to a hub, beginning with those that have waited. `send` must not block."""
         with self._lock:
-            self._send, self._down_because = send, ""
-            waiting, self._waiting = self._waiting, deque()
+            self._send = send
+            self._down_because = ""
+            waiting = self._waiting
+            self._waiting = deque()
             # Without word of the loss, the hub would wait for a `Stop` hook that never comes.
             if self._hooks_lost and self._has_hooks:
                 waiting.appendleft(_gap())
@@ -210,8 +213,10 @@ class Forwarder:
         """Gives up on the hub. `how` says why, in words that can follow "the hub", such as "went away"."""
         with self._lock:
             self._send = None
-            self._hooks_lost, self._turn_unsaved = self._hooks_lost or self._turn_unsaved, False
-            later, self._waiting = self._waiting, deque()
+            self._hooks_lost = self._hooks_lost or self._turn_unsaved
+            self._turn_unsaved = False
+            later = self._waiting
+            self._waiting = deque()
             for line in self._in_flight.values():
                 if line.method == "tools/call":
                     self._answer_for_hub(line, f"the channelkit hub {how} during this call, which may have run")
@@ -228,7 +233,8 @@ class Forwarder:
                 return
             _tell(f"the hub is not running: {problem}")
             self._down_because = problem
-            waiting, self._waiting = self._waiting, deque()
+            waiting = self._waiting
+            self._waiting = deque()
             for line in waiting:
                 self._forward(line)
 
@@ -267,7 +273,8 @@ class Forwarder:
         while len(self._waiting) > MOST_WAITING_LINES or (
             sum(len(each.raw) for each in self._waiting if each.missed) > MOST_MISSED_BYTES
         ):
-            if (oldest := self._waiting.popleft()).missed:
+            oldest = self._waiting.popleft()
+            if oldest.missed:
                 self._hooks_lost = True
             else:
                 self._answer_for_hub(oldest, "the channelkit hub is not running")
@@ -400,7 +407,8 @@ class Connector:
                 problem = STOPPED
             elif time.monotonic() - began > self._timeouts.patience_s:
                 problem = problem or "it did not start in time; run `channelkit doctor`"
-            if problem := self._starter.failure or problem:
+            problem = self._starter.failure or problem
+            if problem:
                 self._forwarder.give_up_waiting(problem)
             time.sleep(self._timeouts.tick_s / 2 if problem else 0.01)
 
@@ -421,7 +429,8 @@ class Connector:
         self._use_connection(link)
 
     def _use_connection(self, link: HubConnection) -> None:
-        self._start_after, self._starter.failure = 0.0, ""
+        self._start_after = 0.0
+        self._starter.failure = ""
         self._forwarder.resume(link.send)
 
     def _write(self, raw: bytes) -> None:
@@ -478,7 +487,8 @@ def serve_if_well_formed(arguments: list[str], timeouts: Timeouts = USUAL_TIMEOU
     """Serves until Claude Code leaves, and then exits the process. It returns only if click must explain the
     arguments.
     """
-    if (hello := parse_serve_arguments(arguments)) is None:
+    hello = parse_serve_arguments(arguments)
+    if hello is None:
         return
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: os._exit(0))

@@ -89,7 +89,8 @@ class HubConnection:
     def send(self, raw: bytes) -> None:
         """Sends a line, and never blocks. Whatever the hub does not take at once is sent from a thread."""
         with self._sending:
-            behind, rest = bool(self._unsent), memoryview(raw)
+            behind = bool(self._unsent)
+            rest = memoryview(raw)
             if not behind:
                 with contextlib.suppress(BlockingIOError):
                     rest = rest[os.write(self._socket.fileno(), rest) :]
@@ -106,18 +107,23 @@ class HubConnection:
         """Reads one line. `patience_s` gives the silence that is allowed, which changes once the hub has started."""
         # Silence is counted in socket timeouts and not by a clock, since time in which this process was itself
         # suspended says nothing about the hub.
-        searched, silent_s, allowed_s = 0, 0.0, patience_s()
+        searched = 0
+        silent_s = 0.0
+        allowed_s = patience_s()
         while (end := self._received.find(b"\n", searched)) < 0:
             searched = len(self._received)
             try:
-                if not (chunk := self._socket.recv(65536)):
+                chunk = self._socket.recv(65536)
+                if not chunk:
                     raise ConnectionResetError("the hub closed the connection")
                 self._received += chunk
             except TimeoutError:
                 silent_s += self._tick_s
-                if (allowed_now_s := patience_s()) != allowed_s:
+                allowed_now_s = patience_s()
+                if allowed_now_s != allowed_s:
                     # The hub has just finished starting, and the time that this took was no sign of a hang.
-                    silent_s, allowed_s = 0.0, allowed_now_s
+                    silent_s = 0.0
+                    allowed_s = allowed_now_s
                 if silent_s >= allowed_s:
                     raise HubHung(self._home, self.pid) from None
         line = bytes(self._received[: end + 1])

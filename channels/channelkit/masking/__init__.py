@@ -59,7 +59,8 @@ def _find_credentials(text: str) -> list[Span]:
 
 
 def _with_masks(text: str, spans: list[Span]) -> str:
-    pieces, position = [], 0
+    pieces = []
+    position = 0
     for start, end in sorted(spans):
         if start >= position:
             pieces += [text[position:start], MASK]
@@ -69,7 +70,8 @@ def _with_masks(text: str, spans: list[Span]) -> str:
 
 def _mask_own_secret(secret: str) -> str:
     """Masks one of channelkit's own secrets. It can hold shell syntax or a host, and those stay in view."""
-    if not (address := _ADDRESS.fullmatch(secret)):
+    address = _ADDRESS.fullmatch(secret)
+    if not address:
         return _BETWEEN_SYNTAX.sub(MASK, secret)
     login = f"{MASK}@" if address["login"] else ""
     return address["scheme"] + login + address["host"] + _BETWEEN_SYNTAX.sub(MASK, address["rest"])
@@ -94,7 +96,8 @@ def _masked_items(items: list[Any], name: str) -> list[Any]:
     """Masks the items of a list. In a list of arguments, such as ["--password", "…"], an option names the item after
     it.
     """
-    result, holder = [], name
+    result = []
+    holder = name
     for item in items:
         is_option = isinstance(item, str) and item.startswith("--")
         result.append(masked_value(item, name if is_option else holder))

@@ -16,7 +16,9 @@ from channelkit.masking import names
 from channelkit.masking.names import Suspicion
 from channelkit.masking.values import MASK, Span, Value, is_credential, parts_to_hide
 
-ANY, PASSWORD_LIKE, RANDOM = Suspicion.ANY_VALUE, Suspicion.PASSWORD_LIKE_VALUE, Suspicion.RANDOM_VALUE
+ANY = Suspicion.ANY_VALUE
+PASSWORD_LIKE = Suspicion.PASSWORD_LIKE_VALUE
+RANDOM = Suspicion.RANDOM_VALUE
 # A value can hold further names and values. Looking at only a few of those keeps the time linear.
 MOST_NESTED_VALUES = 20
 LOOK_BACK_CHARACTERS = 200
@@ -166,16 +168,20 @@ def _variables_used_elsewhere(text: str, values: list[Value]) -> set[str]:
 
 def _value_at(text: str, position: int, suspicion: Suspicion) -> Value | None:
     """Returns the quoted string or the single word that starts at this position."""
-    if quoted := _QUOTED.match(text, position):
+    quoted = _QUOTED.match(text, position)
+    if quoted:
         before = _line_before(text, position)
         # In `echo 'password='a b''`, the quote closes a string. After `ssh host`, another shell splits the value.
         is_one_word = before.count(quoted["open"]) % 2 == 0 and not _PARSED_AGAIN.search(before)
         return Value(quoted["value"], quoted.start("value"), suspicion, quoted["quote"], is_one_word)
-    if in_backticks := _IN_BACKTICKS.match(text, position):  # Backticks are Markdown's code, or else a shell command.
+    in_backticks = _IN_BACKTICKS.match(text, position)
+    if in_backticks:  # Backticks are Markdown's code, or else a shell command.
         return Value(in_backticks[1], position + 1, min(suspicion, PASSWORD_LIKE))
     if text.startswith(("'", '"'), position):  # The closing quote was cut off, or is on a later line.
-        position, suspicion = position + 1, min(suspicion, PASSWORD_LIKE)
-    if not (word := _UNQUOTED.match(text, position)):
+        position = position + 1
+        suspicion = min(suspicion, PASSWORD_LIKE)
+    word = _UNQUOTED.match(text, position)
+    if not word:
         return None
     # Punctuation at its end belongs to the sentence, or to the list or object around it.
     closing = "".join(close for opening, close in ("{}", "[]") if opening not in word[0])
@@ -200,9 +206,12 @@ class _NamedValues:
         return _INI_SECTION.search(self._text.replace(MASK, "…")) is not None
 
     def find(self) -> Iterator[tuple[str, Value]]:
-        text, last_end, nested = self._text, 0, 0
+        text = self._text
+        last_end = 0
+        nested = 0
         for found in _NAME_END.finditer(self._lower):
-            if not (separator := _SEPARATOR.match(text, found.end())):
+            separator = _SEPARATOR.match(text, found.end())
+            if not separator:
                 continue
             nested = nested + 1 if found.start() < last_end else 0
             if nested > MOST_NESTED_VALUES:
@@ -310,14 +319,16 @@ def _values_after(
     position = 0
     while found := words.search(lower, position):
         position = found.end()
-        if value := _value_at(text, position, suspicion_of(found)):
+        value = _value_at(text, position, suspicion_of(found))
+        if value:
             position = value.end
             yield value
 
 
 def _after_options(text: str) -> Iterator[Value]:
     """Yields the password of each command whose program is known to take one in a short option."""
-    position, patterns = 0, list(_PASSWORD_OPTIONS.values())
+    position = 0
+    patterns = list(_PASSWORD_OPTIONS.values())
     while program := _PROGRAM.search(text, position):
         assert program.lastindex
         position = program.end()
@@ -328,7 +339,8 @@ def _after_options(text: str) -> Iterator[Value]:
             if _PROGRAM.search(text, *mark.span()):  # The quotes hold a command of their own.
                 position = mark.start() + 1
                 break
-            if option := patterns[program.lastindex - 1].match(text, mark.start()):
+            option = patterns[program.lastindex - 1].match(text, mark.start())
+            if option:
                 value = _value_at(text, option.end(), ANY)
                 if value and not _OPTION_OR_PORTS.match(value.text):
                     position = value.end

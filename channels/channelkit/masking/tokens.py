@@ -67,12 +67,14 @@ def private_keys(text: str) -> Iterator[Span]:
 
     Either of the key's two markers is enough, since a preview or an edit may lack the other.
     """
-    position, is_open = 0, False
+    position = 0
+    is_open = False
     for marker in _KEY_MARKER.finditer(text):
         is_end = marker["edge"] == "END"
         if is_open or is_end:
             yield from _key_lines(text, position, marker.start(), has_both_markers=is_open and is_end)
-        position, is_open = marker.end(), not is_end
+        position = marker.end()
+        is_open = not is_end
     if is_open:
         yield from _key_lines(text, position, len(text), has_both_markers=False)
 

@@ -19,8 +19,11 @@ from channelkit.notices.pacing import NoticePacing
 from channelkit.store.event_rows import Destination, EventRow, NoAnswer
 from channelkit.store.notices import APPROVERS
 
-ARRIVED, WAITING, UNANSWERED = "alert_arrived", "alert_waiting", "alert_unanswered"
-ENDED, ANSWER_NOT_SENT = "alert_ended", "alert_answer_not_sent"
+ARRIVED = "alert_arrived"
+WAITING = "alert_waiting"
+UNANSWERED = "alert_unanswered"
+ENDED = "alert_ended"
+ANSWER_NOT_SENT = "alert_answer_not_sent"
 PASSING_S = 120
 """How much longer than `hub.escalate_s` an alert may wait for something that should be over in a moment."""
 UNANSWERED_S = 600
@@ -68,7 +71,8 @@ class UnhandledAlertNotices(NoticeDraft):
     def wordings(self) -> list[NoticeText]:
         wordings = []
         for place, sections in self._messages.items():
-            texts, named = [], list[int]()
+            texts = []
+            named = list[int]()
             for words, overview in sections.items():
                 text, its_alerts = self._section(words, overview)
                 texts.append(text)

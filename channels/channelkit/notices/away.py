@@ -9,7 +9,9 @@ from channelkit.sessions.session import AwayChat, Session
 from channelkit.store.notices import subject_for_session
 from channelkit.store.store import Store
 
-_ON, _UNCONFIRMED, _CONFIG_ERROR = "away_on", "away_unconfirmed", "away_in_doubt"
+_ON = "away_on"
+_UNCONFIRMED = "away_unconfirmed"
+_CONFIG_ERROR = "away_in_doubt"
 
 
 def start_afresh(store: Store, session: Session) -> None:

@@ -113,7 +113,8 @@ class Dispatcher:
             return False
         for part in self._store.outbox.batch(row.batch):
             if part.state == "queued":
-                chat_id, message = f"{part.bridge}:{part.address}", part.message
+                chat_id = f"{part.bridge}:{part.address}"
+                message = part.message
                 owe(
                     self._store,
                     WORDED,
@@ -161,7 +162,8 @@ class Dispatcher:
 
     def _send(self, audience: str, queues: list[NoticeQueue]) -> None:
         """Queues one audience's worded notices, oldest first. This runs inside `Store.commit`."""
-        notices, recipients = self._store.notices, self._recipients(audience)
+        notices = self._store.notices
+        recipients = self._recipients(audience)
         owed = [notice for queue in queues for notice in notices.first_in(queue, MOST_QUEUED_NOTICES)]
         for notice in sorted(owed, key=lambda each: each.seq) if recipients else ():
             # Each member of a group is owed a copy, so that one member's full queue holds up no other.
@@ -183,7 +185,8 @@ class Dispatcher:
             return True
         if not self._can_take(handle, chat, notice.gate):
             return False
-        origin, text = self._store.sessions.origin(notice.session), notice.text
+        origin = self._store.sessions.origin(notice.session)
+        text = notice.text
         if origin and f"“{origin.name}”" not in text and not text.startswith(f"[{origin.name}] "):
             text = label(self._store, self._context.sessions, notice.session, handle.name, chat) + text
         buttons = tuple(Button(**each) for each in json.loads(notice.buttons))
@@ -194,7 +197,8 @@ class Dispatcher:
 
     async def _draft_if_due(self, draft: NoticeDraft, queues: list[NoticeQueue]) -> None:
         """Words one audience's due notices, and owes the resulting messages in their place."""
-        now, audience = self._now(), draft.audience
+        now = self._now()
+        audience = draft.audience
         ready_at = {queue: self._ready_at(draft, queue) for queue in queues}
         if min(ready_at.values()) > now:
             self._wake_by(min(ready_at.values()))
@@ -238,7 +242,8 @@ class Dispatcher:
 
         Critical notices come first, so that no flood of others can keep them out.
         """
-        queues, room = sorted(queues, key=lambda queue: not queue.is_critical), MOST_IN_A_DRAFT
+        queues = sorted(queues, key=lambda queue: not queue.is_critical)
+        room = MOST_IN_A_DRAFT
         passes = [(queue, -math.inf, now) for queue in queues]
         passes += [(queue, math.nextafter(now, NEVER), NEVER) for queue in queues if draft.may_go_early(queue.reason)]
         for queue, due_from, due_by in passes:
@@ -251,7 +256,8 @@ class Dispatcher:
                 if not page:
                     break
                 draft.read(queue.reason, [subject for _, subject in page], is_early=is_early)
-                position, room = page[-1], room - len(page)
+                position = page[-1]
+                room = room - len(page)
                 if len(page) == READ_AT_ONCE:
                     await asyncio.sleep(0)
                     await self._send_worded()

@@ -104,7 +104,8 @@ class NoticeDraft(ABC):
         """Puts off the notices about events that Claude has read, if an answer may still come. Returns whether
         it did.
         """
-        now, due_by = self.context.store.clock.steady(), self.context.waits.answer_due_by(event, patience_s)
+        now = self.context.store.clock.steady()
+        due_by = self.context.waits.answer_due_by(event, patience_s)
         if due_by > now:
             self.put_off(reason, seqs, min(due_by, now + patience_s))
         return due_by > now

@@ -45,7 +45,8 @@ class EventNotices:
 
     def seen(self, seqs: Sequence[int]) -> None:
         """Withdraws the notices that events are waiting, and owes those that they are unanswered."""
-        if notice_targets := self._store.events.notice_targets(seqs):
+        notice_targets = self._store.events.notice_targets(seqs)
+        if notice_targets:
             self._store.notices.withdraw(seqs, (*_WAITING, *_ENDED))
             self._owe([each for each in notice_targets if each.is_message], messages.UNANSWERED, MESSAGE_UNANSWERED_S)
             # With no chat for its answer, an alert that Claude has read needs no reply.

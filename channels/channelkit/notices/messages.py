@@ -13,7 +13,9 @@ from channelkit.delivery.waits import MESSAGE_UNANSWERED_S, UNSEEN_S, Wait, Wait
 from channelkit.notices.draft import NoticeContext, NoticeDraft, NoticeText
 from channelkit.store.event_rows import EventRow, NoAnswer
 
-WAITING, UNANSWERED, ENDED = "message_waiting", "message_unanswered", "message_ended"
+WAITING = "message_waiting"
+UNANSWERED = "message_unanswered"
+ENDED = "message_ended"
 WAITING_S = 3
 """How long a message waits before its sender is told. A wait that should pass is looked at again this often."""
 _NOT_REPLIED = "Claude read your message, but has not replied here"
@@ -45,7 +47,8 @@ class MessageNotices(NoticeDraft):
         return lost + [NoticeText(text, session, [first]) for (text, session), first in self._news.items()]
 
     def _read_waiting(self, message: EventRow, seqs: list[int]) -> None:
-        now, why = self.context.store.clock.steady(), self.context.waits.why(message)
+        now = self.context.store.clock.steady()
+        why = self.context.waits.why(message)
         if not why or why.kind is WaitKind.ENDED:
             self.drop(WAITING, seqs)
             return

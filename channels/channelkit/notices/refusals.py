@@ -52,7 +52,8 @@ def _listed(store: Store, tallies: list[_Tally]) -> list[dict[str, Any]]:
     """Describes the tallies of the last day, newest first, as `status` shows them."""
 
     def described(tally: _Tally) -> dict[str, Any]:
-        first, last = store.clock.wall(tally.first), store.clock.wall(tally.last)
+        first = store.clock.wall(tally.first)
+        last = store.clock.wall(tally.last)
         text = f"{tally.bridge} refused {tally.count:,} × {tally.what}, last on {moment(last)}"
         fields = {"bridge": tally.bridge, "count": tally.count, "first": iso(first), "last": iso(last)}
         return fields | {"text": text, "remedy": tally.remedy}
@@ -78,13 +79,17 @@ class Refusals:
 
     def count(self, bridge: str, what: str, remedy: str) -> None:
         """Counts one refusal. `what` describes it, as in "a post with a wrong token"."""
-        now, key = self._store.clock.steady(), (bridge, redact(what)[:LONGEST_TEXT])
+        now = self._store.clock.steady()
+        key = (bridge, redact(what)[:LONGEST_TEXT])
         if key not in self._tallies or now - self._tallies[key].last >= KEPT_S:
-            if len(own := [each for each in self._tallies if each[0] == bridge]) >= MOST_PER_BRIDGE:
+            own = [each for each in self._tallies if each[0] == bridge]
+            if len(own) >= MOST_PER_BRIDGE:
                 del self._tallies[min(own, key=lambda each: self._tallies[each].last)]
             self._tallies[key] = _Tally(*key, "", now, now)
         tally = self._tallies[key]
-        tally.count, tally.last, tally.remedy = tally.count + 1, now, redact(remedy)[:LONGEST_TEXT]
+        tally.count = tally.count + 1
+        tally.last = now
+        tally.remedy = redact(remedy)[:LONGEST_TEXT]
         self._unsaved.add(key)
         self.counted.fire()
 
@@ -101,7 +106,8 @@ class Refusals:
 
         The hub's schedule calls this inside `Store.commit`. It returns when it is next due.
         """
-        now, notices = self._store.clock.steady(), self._store.notices
+        now = self._store.clock.steady()
+        notices = self._store.notices
         if not self._unsaved:
             return NEVER
         if now < self._saved_at + SAVED_EVERY_S:
@@ -111,7 +117,8 @@ class Refusals:
         for tally in filter(None, map(self._tallies.get, self._unsaved)):
             notices.forget_if_sent_before(tally.subject, REFUSAL, now - KEPT_S)
             notices.owe([tally.subject], REFUSAL, EVERY_APPROVER, tally.first + GATHERED_S, is_critical=False)
-        self._unsaved, self._saved_at = set(), now
+        self._unsaved = set()
+        self._saved_at = now
         return NEVER
 
     def _count_as_unsaved(self, keys: set[tuple[str, str]]) -> None:

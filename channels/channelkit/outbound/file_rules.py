@@ -68,7 +68,8 @@ class FileRules:
             return path
         if _has_any(lineage, self.private):
             raise Rejected(f"files: {name} is part of channelkit's or Claude's own state, and is never sent")
-        if not (roots := list(filter(path.is_relative_to, self.roots))):
+        roots = list(filter(path.is_relative_to, self.roots))
+        if not roots:
             raise Rejected(f"files: {name} is outside the project, the temporary folder and hub.file_roots")
         # The name is checked both as it is written and as it resolves. A link may have the name that gives it away, as
         # `~/.aws` does if it leads to `~/dotfiles/aws`.
@@ -153,10 +154,12 @@ def spool_copy(path: Path, spool: Path, largest_bytes: int) -> Path:
 
 
 def _copy_without_secrets(path: Path, source: BinaryIO, copy: BinaryIO, largest_bytes: int) -> None:
-    before, is_text = b"", True
+    before = b""
+    is_text = True
     # Each chunk is read up to the end of a line, so that a name and its value are masked together.
     while chunk := source.read(CHUNK_BYTES) + source.readline(CHUNK_BYTES):
-        if secret := secret_in_file(before + chunk):
+        secret = secret_in_file(before + chunk)
+        if secret:
             raise Rejected(f"files: {path} holds {secret}, and is never sent")
         before = chunk[-LONGEST_MARK_BYTES:]
         is_text = is_text and b"\0" not in chunk

@@ -48,13 +48,16 @@ def _emphasis_without_spaces(state: StateInline, silent: bool) -> bool:
 
     CommonMark wants a space beside emphasis that ends in punctuation, and those languages have no spaces.
     """
-    start, known = state.pos, len(state.delimiters)
+    start = state.pos
+    known = len(state.delimiters)
     if not emphasis.tokenize(state, silent):
         return False
-    left, right = state.src[start - 1 : start].strip(), state.src[state.pos : state.pos + 1].strip()
+    left = state.src[start - 1 : start].strip()
+    right = state.src[state.pos : state.pos + 1].strip()
     if state.src[start] == "*" and any(east_asian_width(each) in "WF" for each in left + right):
         for delimiter in state.delimiters[known:]:
-            delimiter.open, delimiter.close = bool(right), bool(left)
+            delimiter.open = bool(right)
+            delimiter.close = bool(left)
     return True
 
 
@@ -216,7 +219,8 @@ def _table(rows: list[list[RichText]]) -> RichText:
 
 
 def _width(text: str) -> int:
-    return width if (width := wcswidth(text)) >= 0 else len(text)
+    width = wcswidth(text)
+    return width if width >= 0 else len(text)
 
 
 def _padded(text: str, width: int) -> str:

@@ -43,7 +43,8 @@ class Outbox:
         """
         batch = batch or self._store.next_seq()
         for each in messages:
-            seq, lane = self._store.next_seq(), Lane(handle.name, each.kind != "reply", each.chat)
+            seq = self._store.next_seq()
+            lane = Lane(handle.name, each.kind != "reply", each.chat)
             self._store.outbox.add(OutboxRow(seq, *lane, audience, batch, each.kind, topic, session, payload_of(each)))
         return batch
 

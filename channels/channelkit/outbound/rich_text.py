@@ -37,7 +37,8 @@ class RichText:
 
     def plain(self) -> "RichText":
         """Returns the text with no formatting, but with each link's address written out."""
-        pieces, position = [], 0
+        pieces = []
+        position = 0
         for span in self.spans:
             if span.style == "link" and self.text[span.start : span.end] != span.detail:
                 pieces += [self.text[position : span.end], f" ({span.detail})"]

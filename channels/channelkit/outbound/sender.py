@@ -119,7 +119,8 @@ class OutboxSender:
         pacer = self._pacers.setdefault(handle.name, SendPacer(self._clock, handle.bridge.limits))
         await pacer.take_turn(chat, room=room, urgent=queued.urgent)
         # The row is read again through a commit, so that nothing is sent which a rollback would then take back.
-        if not (row := await self._store.commit_with_retries(lambda: self._claim(queued))) or handle.phase != "running":
+        row = await self._store.commit_with_retries(lambda: self._claim(queued))
+        if not row or handle.phase != "running":
             return
         await self._pass_gate(handle, row)  # The wait for a turn may have been long, so the gate is asked again.
         message = replace(row.message, chat=chat)
@@ -137,7 +138,8 @@ class OutboxSender:
 
     def _claim(self, queued: OutboxRow) -> OutboxRow | None:
         """Returns the row as it now stands, or None if it has been withdrawn. From here on, it cannot be withdrawn."""
-        if not (row := self._store.outbox.next_in(queued.lane)) or row.seq != queued.seq:
+        row = self._store.outbox.next_in(queued.lane)
+        if not row or row.seq != queued.seq:
             return None
         self.in_flight[row.lane] = row.seq
         return row
@@ -150,7 +152,8 @@ class OutboxSender:
             case "chat":
                 return await gate.check_chat(self._store, handle, row.address)
             case "approvers_chat":
-                if (whose := await gate.check_chat(self._store, handle, row.address)) not in gate.approvers(handle):
+                whose = await gate.check_chat(self._store, handle, row.address)
+                if whose not in gate.approvers(handle):
                     raise Rejected(f"{row.address} is no longer an approver's private chat")
                 return whose
             case "public":
@@ -197,7 +200,9 @@ class OutboxSender:
 
     async def _handle_failure(self, row: OutboxRow, error: BaseException, failures: int) -> int:
         """Schedules another try, or gives the message up. Returns how many failures in a row the lane has now had."""
-        now, problem, wait_s = self._clock.steady(), explain(error), backoff_s(failures, error)
+        now = self._clock.steady()
+        problem = explain(error)
+        wait_s = backoff_s(failures, error)
         too_old = now - time_of(row.seq) > self._config_file.hub.max_age_s
         temporary = isinstance(error, ChannelError | OSError) and not too_old
         give_up = isinstance(error, Rejected) or (not temporary and failures >= UNCLASSIFIED_ATTEMPTS)

@@ -40,7 +40,8 @@ def split(rich: RichText, limit: int, measure: Measure, *, at_breaks: bool = Tru
 
 def _longest_fit(window: RichText, limit: int, measure: Measure) -> int:
     """Returns the length of the longest start of the text that fits, by binary search."""
-    low, high = 0, min(len(window.text), limit)
+    low = 0
+    high = min(len(window.text), limit)
     if measure(window.cut(0, high)) <= limit:
         return high
     while high - low > 1:

@@ -99,7 +99,8 @@ def read(rules: FileRules, env: Mapping[str, str]) -> UncommittedChanges:
             return changes
         # New files are added to the scratch index, so that the diff has them. An entry with no times makes git read
         # the file itself, and nothing is written to any object store.
-        prefix, empty = git.line("rev-parse", "--show-prefix"), git.line("hash-object", "--stdin")
+        prefix = git.line("rev-parse", "--show-prefix")
+        empty = git.line("hash-object", "--stdin")
         entries = "".join(f"100644 {empty}\t{prefix}{name}\0" for name in set(untracked).intersection(shown))
         git("update-index", "--add", "--replace", "-z", "--index-info", stdin=os.fsencode(entries))
         for line in git.names(*_DIFF, "--numstat", "-z", base, "--", *shown):
@@ -122,7 +123,8 @@ def _found(project: Path, env: Mapping[str, str]) -> _Git:
     """
     folders = [Path(each) for each in env.get("PATH", "").split(os.pathsep) if os.path.isabs(each)]
     outside = [str(each) for each in folders if not each.resolve().is_relative_to(project.resolve())]
-    if not (program := shutil.which("git", path=os.pathsep.join([*outside, os.defpath]))):
+    program = shutil.which("git", path=os.pathsep.join([*outside, os.defpath]))
+    if not program:
         raise Rejected("git is not installed")
     own = {name: env[name] for name in ("HOME", "XDG_CONFIG_HOME") if name in env}
     return _Git(program, project, own | {"LC_ALL": "C", "GIT_ALLOW_PROTOCOL": "", "GIT_NO_LAZY_FETCH": "1"})
@@ -136,7 +138,8 @@ def _without_settings(real: _Git, scratch: Path) -> tuple[_Git, str]:
     def place(name: str) -> Path:
         return real.folder / real.line("rev-parse", "--git-path", name)
 
-    top, hashes = real.line("rev-parse", "--show-toplevel"), real.line("rev-parse", "--show-object-format")
+    top = real.line("rev-parse", "--show-toplevel")
+    hashes = real.line("rev-parse", "--show-object-format")
     if not real.folder.resolve().is_relative_to(Path(top).resolve()):
         raise Rejected("the repository's work tree is somewhere else")
     head = real.line("rev-parse", "--quiet", "--verify", "HEAD", may_fail=True)

@@ -69,7 +69,8 @@ class EvidenceRecorder:
         outcome yet.
         """
         self.observe(session, HooksMissed())
-        in_progress, tags = session.turn.tags_in_progress, set[str]()
+        in_progress = session.turn.tags_in_progress
+        tags = set[str]()
         while rest := self._store.events.in_progress(session.seq, math.inf, in_progress | tags):
             overviews = {each.event_id: self._store.pushes.overview_of(each) for each in rest}
             tags |= {ids.overview_id(overview) if overview else event_id for event_id, overview in overviews.items()}
@@ -91,7 +92,8 @@ class EvidenceRecorder:
         saved = session.saved
         self._sessions.mark_silent(session, False)
         if not saved.responsive or (channel_on and not saved.channel_on):
-            saved.responsive, saved.channel_on = True, saved.channel_on or channel_on
+            saved.responsive = True
+            saved.channel_on = saved.channel_on or channel_on
             self._sessions.save(session)
 
     def record_answer(
@@ -120,7 +122,8 @@ class EvidenceRecorder:
 
         `quoted` is the ID of the message that the reply quotes, if it quotes one.
         """
-        saved, unanswered = session.saved, self._store.events.unanswered_in_chat(bridge, chat, session.seq)
+        saved = session.saved
+        unanswered = self._store.events.unanswered_in_chat(bridge, chat, session.seq)
         opening = {each.tag for each in session.turn.opening}
         # If a newer message is still open, the reply is to that one, and not to one whose turn failed or was stopped.
         if any(not each.outcome for each in unanswered):
@@ -182,7 +185,8 @@ class EvidenceRecorder:
     def _mark_slice_seen(self, session: Session, seqs: Sequence[int]) -> bool:
         """Returns whether any of these events had not been seen before."""
         now = self._store.clock.steady()
-        if queued_at := self._store.events.mark_seen(seqs, session.seq, now):
+        queued_at = self._store.events.mark_seen(seqs, session.seq, now)
+        if queued_at:
             self._store.after_commit(partial(self._counters.seen_after, [now - each for each in queued_at]))
         return bool(queued_at)
 

@@ -75,7 +75,8 @@ def checkout_in_use(project_folder: str, working_folder: str) -> str:
     subfolder of that worktree.
     """
     with suppress(OSError, ValueError):
-        ours, theirs = repository_of(project_folder), repository_of(working_folder) if working_folder else None
+        ours = repository_of(project_folder)
+        theirs = repository_of(working_folder) if working_folder else None
         if ours and theirs and theirs.top.resolve() != ours.top.resolve() and _is_a_worktree_of(theirs, ours):
             folder = theirs.top.resolve() / Path(project_folder).relative_to(ours.top)
             # A symbolic link there could lead anywhere, so it is refused.

@@ -277,7 +277,8 @@ class Session:
 
     def note_place_in_transcript(self, path: str, offset: int) -> None:
         """Records how far the transcript has been read. That is not worth a save, so it is saved with the next one."""
-        self.saved.transcript, self.saved.transcript_offset = path, offset
+        self.saved.transcript = path
+        self.saved.transcript_offset = offset
 
 
 class Sessions:
@@ -322,7 +323,8 @@ class Sessions:
         saved = SavedSession(self._unused(name), cwd, self._store.clock.steady())
         if earlier:
             recalled = self._recall(earlier)
-            saved.turn, saved.opened_beside = replace(recalled.turn, endings=()), recalled.opened_beside
+            saved.turn = replace(recalled.turn, endings=())
+            saved.opened_beside = recalled.opened_beside
         else:
             saved.opened_beside = [each.seq for each in self if each.present and each.saved.cwd == cwd]
         session = Session(earlier.seq if earlier else self._store.next_seq(), identity, saved)
@@ -330,7 +332,8 @@ class Sessions:
 
     def connect(self, session: Session, connections: list[SessionConnection]) -> None:
         """Replaces the session's connections. Even with none, events are still routed to it until `forget`."""
-        saved, session.connections = session.saved, connections
+        saved = session.saved
+        session.connections = connections
         session.ready.intersection_update(connections)
         saved.connectors = [each.process for each in connections]
         if connections:
@@ -396,7 +399,8 @@ class Sessions:
     def mark_suspended(self, session: Session, since: float, *, gives_way: bool) -> None:
         """Records since when the session's process has been suspended, and whether another session should take over."""
         if (since, gives_way) != (session.suspended_at, session.is_long_suspended):
-            session.suspended_at, session.is_long_suspended = since, gives_way
+            session.suspended_at = since
+            session.is_long_suspended = gives_way
             self.changed.fire()
 
     def observe(self, session: Session, observation: Observation) -> TurnInputs:
@@ -405,7 +409,8 @@ class Sessions:
         Returns what Claude is now known to have read. If that can be anything, call `EvidenceRecorder.observe` instead,
         which also marks those events as seen.
         """
-        before, now = session.turn, self._store.clock.steady()
+        before = session.turn
+        now = self._store.clock.steady()
         session.saved.turn, seen = advance(before, observation, now)
         # If the commit fails, what the session did is still true. But what the hub itself stored in that commit is
         # gone, so the turn must forget it.
@@ -470,7 +475,8 @@ class Sessions:
 
     def _recall(self, row: SessionRow) -> SavedSession:
         """Reads a saved session. Time in which no hub ran does not count as silence in its turn."""
-        now, saved = self._store.clock.steady(), _SAVED_SESSIONS.validate_python(json.loads(row.memory))
+        now = self._store.clock.steady()
+        saved = _SAVED_SESSIONS.validate_python(json.loads(row.memory))
         saved.turn = replace(saved.turn, active_at=now, acted_at=now)
         return saved
 
@@ -479,7 +485,8 @@ class Sessions:
         base = "-".join("".join(filter(str.isprintable, wanted)).split())[:LONGEST_NAME] or "session"
         # A session that has just left gives up its name, so that a restarted terminal gets the same name back.
         taken = {session.name for session in self if session.present}
-        name, number = base, 1
+        name = base
+        number = 1
         while name in taken:
             number += 1
             name = f"{base}-{number}"

@@ -43,7 +43,8 @@ class AttachmentRow:
 class AttachmentTable(DatabaseTable[AttachmentRow]):
     """The queries on attachments."""
 
-    name, row = "attachments", AttachmentRow
+    name = "attachments"
+    row = AttachmentRow
 
     def of_event(self, seq: int) -> list[AttachmentRow]:
         return self._where("seq = ? ORDER BY id", seq)
@@ -87,5 +88,6 @@ class AttachmentTable(DatabaseTable[AttachmentRow]):
     def follow_move(self, folder: Path) -> None:
         """Corrects the stored paths after the state folder has been moved, so that they point into `folder`."""
         for file in self._where("path != '' AND instr(path, ?) != 1", f"{folder}/"):
-            if (before := Path(file.path)).parent.name == folder.name:
+            before = Path(file.path)
+            if before.parent.name == folder.name:
                 self.record_download(file, path=str(folder / before.name))

@@ -42,7 +42,8 @@ class FeedTable(DatabaseTable[None]):
         entry's.
         """
         query = "SELECT seq FROM feeds WHERE key != '' AND bridge = ? AND feed = ? AND key = ?"
-        if earlier := self._value(query, bridge, feed, key):
+        earlier = self._value(query, bridge, feed, key)
+        if earlier:
             return int(earlier)
         self._write("INSERT INTO feeds VALUES (?, ?, ?, ?, ?)", seq, bridge, feed, key, json.dumps(entry))
         return seq

@@ -31,7 +31,8 @@ class CallRow:
 class CallTable(DatabaseTable[CallRow]):
     """The queries on calls. Their whole inputs can be large, and so are in the separate table `inputs`."""
 
-    name, row = "calls", CallRow
+    name = "calls"
+    row = CallRow
 
     def of_session(self, session: int) -> list[CallRow]:
         return self._where("session = ? ORDER BY seq", session)

@@ -54,7 +54,8 @@ class ChatRow:
 class ChatTable(DatabaseTable[ChatRow]):
     """The queries on chats."""
 
-    name, row = "chats", ChatRow
+    name = "chats"
+    row = ChatRow
 
     def get(self, bridge: str, chat: str) -> ChatRow | None:
         return self._first("bridge = ? AND chat = ?", bridge, chat) if chat else None

@@ -60,7 +60,8 @@ class Change:
         """What to do if it fails, to put things back as they were in memory."""
 
     def undo(self) -> None:
-        undoing, self.undoing = self.undoing, []
+        undoing = self.undoing
+        self.undoing = []
         _run_each(reversed(undoing))
 
     def settle(self, error: Exception | None) -> None:
@@ -111,7 +112,8 @@ class Commits:
             this.result = change()
         except Exception as raised:
             error = _classified(raised)
-        self._change, error = None, this.failure or error
+        self._change = None
+        error = this.failure or error
         if this.has_savepoint:
             error = self._release(error)
         if error or self._group is None:
@@ -276,7 +278,8 @@ class Commits:
             self.committed.fire()
 
     def _settle_group(self, failure: Unavailable | None) -> None:
-        group, self._group = self._group or [], None
+        group = self._group or []
+        self._group = None
         if failure:
             for change in reversed(group):  # Each change puts back what it found, so the oldest must be undone last.
                 change.undo()
@@ -305,5 +308,6 @@ def _run_each(effects: Iterable[AfterCommit]) -> None:
 
 
 def _log_failure(outcome: asyncio.Future[Any]) -> None:
-    if (error := outcome.exception()) and not isinstance(error, Unavailable):
+    error = outcome.exception()
+    if error and not isinstance(error, Unavailable):
         log.error("a change failed", exc_info=error)

@@ -71,7 +71,8 @@ class EventListener(Protocol):
 class EventTable(DatabaseTable[EventRow]):
     """The queries on events. Its `watchers` are given the lane of a new event, and None for any other write."""
 
-    name, row = "events", EventRow
+    name = "events"
+    row = EventRow
     listeners: Sequence[EventListener] = ()
     _waiting_at_most = math.inf
     """An upper bound on how many events are waiting, which saves counting them for each new one."""
@@ -318,7 +319,9 @@ class EventTable(DatabaseTable[EventRow]):
 
     def rewrite(self, event: EventRow, text: str) -> None:
         """Replaces an event's content."""
-        head, tail, original = text[:PUSHED_CHARACTERS], text[PUSHED_CHARACTERS:], self.body(event)[1]
+        head = text[:PUSHED_CHARACTERS]
+        tail = text[PUSHED_CHARACTERS:]
+        original = self.body(event)[1]
         self._write("UPDATE events SET head = ?, length = ?, has_body = 1 WHERE seq = ?", head, len(text), event.seq)
         self._write("REPLACE INTO bodies VALUES (?, ?, ?)", event.seq, tail, original)
 
@@ -364,7 +367,8 @@ class EventTable(DatabaseTable[EventRow]):
         self._write("UPDATE replies SET text = ? WHERE seq = ?", storable(text), reply)
 
     def mark_answered(self, seqs: Sequence[int], reply: int, *, is_final_text: bool = False) -> None:
-        listed, now = json.dumps(seqs), self._commits.clock.steady()
+        listed = json.dumps(seqs)
+        now = self._commits.clock.steady()
         self._write(
             f"UPDATE events SET state = 'answered', seen_at = ifnull(seen_at, ?) WHERE seq {IN_LIST}", now, listed
         )
@@ -440,7 +444,8 @@ class EventTable(DatabaseTable[EventRow]):
     def give_up(self, seqs: Sequence[int], outcome: Outcome) -> int:
         """Ends those of the events that Claude has yet to see. Returns how many there were."""
         query = f"SELECT seq FROM events WHERE seq {IN_LIST} AND state IN ('stored', 'pushed')"
-        if waiting := self._column(query, json.dumps(seqs)):
+        waiting = self._column(query, json.dumps(seqs))
+        if waiting:
             state = "unconfirmed" if outcome in ("unconfirmed", "blocked") else "expired"
             self._write(f"UPDATE events SET state = ? WHERE seq {IN_LIST}", state, json.dumps(waiting))
             self.end(waiting, outcome)

@@ -65,7 +65,8 @@ class NoticeQueue(NamedTuple):
 class NoticeTable(DatabaseTable[NoticeRow]):
     """The queries on notices. Its `watchers` are given the time at which a notice is now due."""
 
-    name, row = "notices", NoticeRow
+    name = "notices"
+    row = NoticeRow
 
     def add(self, notice: NoticeRow) -> None:
         self._insert(notice, "INSERT OR IGNORE", key=notice.due_at)

@@ -130,7 +130,8 @@ class SendProblem:
 class OutboxTable(DatabaseTable[OutboxRow]):
     """The queries on the outbox. Its `watchers` are given the lane in which something has been queued."""
 
-    name, row = "outbox", OutboxRow
+    name = "outbox"
+    row = OutboxRow
 
     def batch(self, batch: int) -> list[OutboxRow]:
         return self._where("batch = ? ORDER BY seq", batch)
@@ -208,7 +209,8 @@ class OutboxTable(DatabaseTable[OutboxRow]):
     def follow_move(self, spool: Path) -> None:
         """Corrects the paths of queued files after the state folder has been moved, so that they point into `spool`."""
         for row in self._where("state = 'queued' AND json_extract(payload, '$.file') IS NOT NULL"):
-            if (before := row.message.file) and not before.is_relative_to(spool):
+            before = row.message.file
+            if before and not before.is_relative_to(spool):
                 self.revise(row, replace(row.message, file=spool.joinpath(*before.parts[-2:])))
 
     def delete(self, row: OutboxRow) -> None:

@@ -119,7 +119,8 @@ class DenialReason(NamedTuple):
 class PromptTable(DatabaseTable[PromptRow]):
     """The queries on prompts."""
 
-    name, row = "prompts", PromptRow
+    name = "prompts"
+    row = PromptRow
 
     def get(self, token: str) -> PromptRow | None:
         return self._first("token = ?", token)

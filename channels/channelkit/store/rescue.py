@@ -38,7 +38,8 @@ def close_displaced(store: Store, path: Path) -> None:
 
     If the database's path is free, the data is put back there. If another file has taken it, the data is set aside.
     """
-    state_files, kept = store.state_files, set_aside_name(path, "replaced")
+    state_files = store.state_files
+    kept = set_aside_name(path, "replaced")
     # If the whole folder has gone, either the database went with it, or the user meant to delete it.
     comes_back = not state_files.holds(path) and state_files.holds(path.parent)
     try:

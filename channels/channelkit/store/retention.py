@@ -28,7 +28,8 @@ class Retention(DatabaseTable[None]):
     responsive.
     """
 
-    _used_bytes, _unmeasured_bytes = 0, math.inf
+    _used_bytes = 0
+    _unmeasured_bytes = math.inf
 
     def highest_seq(self) -> int:
         tables = ("events", "sessions", "replies", "outbox", "prompts", "feeds")
@@ -42,7 +43,8 @@ class Retention(DatabaseTable[None]):
         if self._unmeasured_bytes > MEASURED_EVERY_BYTES or self._used_bytes >= most_mib * 2**20:
             pages = self._value("PRAGMA page_count") - self._value("PRAGMA freelist_count")
             files = self._value("SELECT total(size) FROM attachments WHERE path != ''")
-            self._used_bytes, self._unmeasured_bytes = pages * self._value("PRAGMA page_size") + files, 0
+            self._used_bytes = pages * self._value("PRAGMA page_size") + files
+            self._unmeasured_bytes = 0
         self._unmeasured_bytes += adding_bytes
         if self._used_bytes < most_mib * 2**20:
             return ""
@@ -72,11 +74,14 @@ class Retention(DatabaseTable[None]):
         condition = f"seq = ? AND state {IN_LIST} AND queued_at < ? AND ended_at < ?"
         if spares_owed:
             condition += " AND NOT EXISTS (SELECT 1 FROM notices WHERE subject = +events.seq AND sent_at IS NULL)"
-        deleted, position, listed = 0, 0, json.dumps(list(states))
+        deleted = 0
+        position = 0
+        listed = json.dumps(list(states))
 
         def delete_some(seqs: list[int]) -> tuple[int, int]:
             # A batch is limited by time too, since one event may be a thousand times larger than another.
-            count, deadline = 0, time.monotonic() + BATCH_S
+            count = 0
+            deadline = time.monotonic() + BATCH_S
             for seq in seqs:
                 if self._write(f"DELETE FROM events WHERE {condition}", seq, listed, cutoff, ended_before):
                     count += 1
@@ -93,7 +98,8 @@ class Retention(DatabaseTable[None]):
         query = f"SELECT seq, state {IN_LIST} FROM events WHERE seq > ? AND seq < ? ORDER BY seq LIMIT {BATCH_ROWS}"
         while batch := self._run(query, [listed, position, seq_at(cutoff)])[1]:
             position = batch[-1][0]
-            if to_delete := [seq for seq, matches in batch if matches]:
+            to_delete = [seq for seq, matches in batch if matches]
+            if to_delete:
                 count, position = await self._commits.commit(partial(delete_some, to_delete))
                 deleted += count
             await asyncio.sleep(0)

@@ -29,7 +29,8 @@ def salvage(path: Path) -> str:
 
     The caller must hold the hub's lock.
     """
-    fresh, kept = Path(f"{path}.salvaging"), rescue.set_aside_name(path, "damaged")
+    fresh = Path(f"{path}.salvaging")
+    kept = rescue.set_aside_name(path, "damaged")
     try:
         with closing(schema.connect_for_reading(path)) as old:
             fresh.unlink(missing_ok=True)
@@ -88,7 +89,9 @@ class _TableCopier:
         columns = new.execute("SELECT name, pk, type FROM pragma_table_info(?) ORDER BY pk = 0, pk", [name]).fetchall()
         listed = ", ".join(column for column, _, _ in columns)
         self.is_torn = False
-        self._old, self._new, self._name = old, new, name
+        self._old = old
+        self._new = new
+        self._name = name
         self._key = [column for column, position, _ in columns if position]
         self._is_numbered = columns[0][2] == "INTEGER"
         self._select = f"SELECT {listed} FROM {name} NOT INDEXED"
@@ -100,7 +103,8 @@ class _TableCopier:
         """
         reached: Row | None = [-1]
         while (stuck := self._copy_from(reached, "ASC")) is not None:
-            self.is_torn, reached = True, self._beyond(stuck)
+            self.is_torn = True
+            reached = self._beyond(stuck)
             self._copy_from(reached, "DESC")
             if not reached:
                 return
@@ -117,7 +121,8 @@ class _TableCopier:
 
     def _copy_from(self, start: Row | None, order: str) -> Row | None:
         """Copies rows in one direction. Returns the last row before any damage, or None if it met none."""
-        last, rows = start or [], self._rows(start, order)
+        last = start or []
+        rows = self._rows(start, order)
         while True:
             try:
                 last = next(rows)
@@ -145,7 +150,8 @@ class _TableCopier:
         leap = 1
         while self._is_numbered and stuck[0] + leap < LAST_SEQ:
             with contextlib.suppress(sqlite3.DatabaseError):
-                if row := self._read([stuck[0] + leap], "ASC", 1).fetchone():
+                row = self._read([stuck[0] + leap], "ASC", 1).fetchone()
+                if row:
                     self._new.execute(self._insert, row)
                 return row  # type: ignore[no-any-return]
             leap *= 2
@@ -154,7 +160,8 @@ class _TableCopier:
     def _read(self, start: Row | None, order: str, limit: int) -> sqlite3.Cursor:
         """Reads the rows past `start`, which may be only the first column of a key."""
         values = (start or ())[: len(self._key)]
-        key, marks = ", ".join(self._key[: len(values)]), ", ".join("?" * len(values))
+        key = ", ".join(self._key[: len(values)])
+        marks = ", ".join("?" * len(values))
         past = f"({key}) {'>' if order == 'ASC' else '<'} ({marks})" if values else "1"
         ordered = ", ".join(f"{column} {order}" for column in self._key)
         return self._old.execute(f"{self._select} WHERE {past} ORDER BY {ordered} LIMIT {limit}", values)

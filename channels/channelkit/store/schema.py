@@ -33,7 +33,8 @@ def connect_for_reading(path: Path) -> sqlite3.Connection:
     except sqlite3.Error as error:
         raise Misconfigured(f"{path} cannot be opened: {error}") from None
     try:
-        if (found := version(connection)) > len(MIGRATIONS):
+        found = version(connection)
+        if found > len(MIGRATIONS):
             raise Misconfigured(f"{path} was written by a newer channelkit (format {found}); upgrade channelkit")
         if connection.execute("SELECT count(*) FROM sqlite_schema").fetchone()[0] and not found:
             raise sqlite3.DatabaseError("it holds another program's tables")
@@ -60,7 +61,8 @@ def connect_for_writing(path: Path, wanted_version: int, *, journal: str = "WAL"
             f"""PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = {journal}; PRAGMA synchronous = FULL;
                 PRAGMA foreign_keys = ON; PRAGMA journal_size_limit = {KEPT_LOG_BYTES}; PRAGMA secure_delete = ON"""
         )
-        if scripts := [script.read_text() for script in MIGRATIONS[version(connection) : wanted_version]]:
+        scripts = [script.read_text() for script in MIGRATIONS[version(connection) : wanted_version]]
+        if scripts:
             # The version is noted in the same transaction. Otherwise a start after a crash would replace the copy with
             # the migrated database.
             steps = ["BEGIN", *scripts, _NOTE_VERSION, f"PRAGMA user_version = {wanted_version}", "COMMIT"]

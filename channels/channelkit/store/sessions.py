@@ -34,7 +34,8 @@ class Origin(NamedTuple):
 class SessionTable(DatabaseTable[SessionRow]):
     """The queries on sessions. Its `watchers` are given the `seq` of the session that was saved."""
 
-    name, row = "sessions", SessionRow
+    name = "sessions"
+    row = SessionRow
 
     def live(self) -> list[SessionRow]:
         return self._where("NOT ended")

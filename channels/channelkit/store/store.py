@@ -50,7 +50,8 @@ class Store(Commits):
 
     def _before_commit(self) -> None:
         """Saves both clocks, about once a second."""
-        steady, wall = self.clock.steady(), self.clock.now()
+        steady = self.clock.steady()
+        wall = self.clock.now()
         if steady - self._last_times[0] > 1 or abs(wall - self._last_times[1]) > 1:
             self._last_times = [steady, wall]
             self._connection.execute("REPLACE INTO notes VALUES (?, ?, ?)", (*_LAST_TIMES, str(self._last_times)))

@@ -71,7 +71,8 @@ class DatabaseTable(Generic[R]):
 
     def _write(self, sql: str, *values: object, key: object = None) -> int:
         """Runs a statement that writes, and returns how many rows it changed. `key` is passed to the `watchers`."""
-        if count := self._run(sql, values, writes=True)[0].rowcount:
+        count = self._run(sql, values, writes=True)[0].rowcount
+        if count:
             self._commits.writing().wrote = True
             for watcher in self.watchers:
                 watcher(key)

@@ -72,7 +72,8 @@ class SkippingClock(Clock):
         An alarm that is set during the skip, for less than a fortieth of it, may ring up to that much late.
         """
         await until_idle()
-        set_before, shortest_s = set(self.alarms), seconds / MOST_REPEATS
+        set_before = set(self.alarms)
+        shortest_s = seconds / MOST_REPEATS
 
         def latest_ring(alarm: _Alarm) -> float:
             return alarm.due if alarm in set_before else max(alarm.due, alarm.set_at + shortest_s)

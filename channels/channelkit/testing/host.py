@@ -86,7 +86,8 @@ class FakeHost:
         hooks: bool = False,
         clock: Clock | None = None,
     ) -> None:
-        self.drops, self.busy = drops, busy
+        self.drops = drops
+        self.busy = busy
         self.events: list[Pushed] = []
         """Every pushed event that was not dropped."""
         self.dropped: list[Pushed] = []
@@ -99,9 +100,13 @@ class FakeHost:
         self.initialized: dict[str, Any] = {}
         """The result of `initialize`."""
         self.session_id = str(uuid.uuid4())
-        self._command, self._env, self._cwd, self._server = command, env, cwd, server
+        self._command = command
+        self._env = env
+        self._cwd = cwd
+        self._server = server
         self._flags = [DEVELOPMENT_FLAG, f"server:{server}"] if flags is None else flags
-        self._keeps_transcript, self._fires_hooks = transcript, hooks
+        self._keeps_transcript = transcript
+        self._fires_hooks = hooks
         self._clock = clock or Clock()
         self._deaf_until = float("inf")
         self._taken = 0
@@ -209,7 +214,8 @@ class FakeHost:
         task.
         """
         output = json.loads((await self._fire(event, fields))["result"]["content"][0]["text"] or "null")
-        if stopped := bool(output) and output.get("continue") is False:
+        stopped = bool(output) and output.get("continue") is False
+        if stopped:
             self._turn = None
         if stopped or event in ("PostToolBatch", "Stop", "StopFailure"):
             self._take_queue(joins_turn=event == "PostToolBatch")
@@ -261,14 +267,16 @@ class FakeHost:
         self.session_id = str(uuid.uuid4())
 
     def _record_prompt(self, event: Pushed) -> None:
-        message, now = {"content": self.tag(event)}, datetime.fromtimestamp(self._clock.now(), UTC).isoformat()
+        message = {"content": self.tag(event)}
+        now = datetime.fromtimestamp(self._clock.now(), UTC).isoformat()
         self.record(
             {"type": "user", "isMeta": True, "origin": {"kind": "channel"}, "message": message, "timestamp": now}
         )
 
     def _take_queue(self, *, joins_turn: bool) -> None:
         """Lets Claude read the queued events, in the running turn or in a new one that no hook announces."""
-        queue, self._queue = self._queue, []
+        queue = self._queue
+        self._queue = []
         for event in queue:
             if joins_turn:
                 self.see(event, joins_turn=True)
@@ -316,7 +324,8 @@ class FakeHost:
             case {"method": "notifications/claude/channel/permission", "params": params}:
                 self.verdicts.append((params["request_id"], params["behavior"]))
             case {"id": int(number)} if number in self._pending:
-                if not (answer := self._pending.pop(number)).done():
+                answer = self._pending.pop(number)
+                if not answer.done():
                     answer.set_result(message)
             case _:
                 self.unsolicited.append(message)

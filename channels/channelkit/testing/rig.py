@@ -122,7 +122,8 @@ class Rig:
 
     async def stop(self) -> None:
         """Stops the in-process hub. Its sessions stay, and join again after the next `start`."""
-        if hub := self._hub:
+        hub = self._hub
+        if hub:
             self._hub = None
             hub.leave("stopped")
             await self._serving
@@ -203,7 +204,8 @@ class Rig:
 
         if self._hub:
             return self._hub.status.now()
-        if not (remote := HubClient.if_answering(self.env, any_version=True)):
+        remote = HubClient.if_answering(self.env, any_version=True)
+        if not remote:
             return {"hub": None, "bridges": [], "sessions": []}
         with remote:
             return remote.ask("status")

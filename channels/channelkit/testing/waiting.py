@@ -26,7 +26,8 @@ async def until(condition: Callable[[], Any | Awaitable[Any]], timeout_s: float 
 
     On an overloaded machine it waits longer than `timeout_s`, in proportion to the load.
     """
-    began, has_waited = time.monotonic(), False
+    began = time.monotonic()
+    has_waited = False
     while True:
         value = condition()
         if inspect.isawaitable(value):

@@ -39,7 +39,8 @@ class Transcriber:
         return answer["text"]
 
     async def close(self) -> None:
-        if process := self._process:
+        process = self._process
+        if process:
             self._process = None
             with contextlib.suppress(ProcessLookupError):
                 process.kill()

@@ -27,7 +27,9 @@ def decoded(path: str, longest_s: float) -> Any:
     """Returns the recording's samples. It counts them as it goes, since the length that a file states cannot be
     trusted.
     """
-    resampler, pieces, samples = av.AudioResampler("flt", "mono", SAMPLES_PER_S), [numpy.zeros(0, "float32")], 0
+    resampler = av.AudioResampler("flt", "mono", SAMPLES_PER_S)
+    pieces = [numpy.zeros(0, "float32")]
+    samples = 0
     with open(path, "rb") as file, av.open(file, "r", options={"format_whitelist": FORMATS}) as container:
         for frame in container.decode(audio=0):
             for piece in resampler.resample(frame):

@@ -111,7 +111,8 @@ class Agent:
         async for message in self.client.receive_messages():
             match message:
                 case sdk.AssistantMessage(error=error, parent_tool_use_id=None, content=[*_, block]):
-                    failure, last_words = error or "", block.text if isinstance(block, sdk.TextBlock) else ""
+                    failure = error or ""
+                    last_words = block.text if isinstance(block, sdk.TextBlock) else ""
                 # Claude Code would go on trying a refused key for minutes, so the hub is told at once.
                 case sdk.SystemMessage(subtype="api_retry", data={"error": error}) if error in _NOT_THE_EVENTS_FAULT:
                     report(unable=error)

@@ -12,7 +12,8 @@ from channelkit.notices import workers as worker_notices
 from channelkit.sessions.projects import Project
 from channelkit.store.store import Store
 
-FIRST_PAUSE_S, LONGEST_PAUSE_S = 5, 3600
+FIRST_PAUSE_S = 5
+LONGEST_PAUSE_S = 3600
 
 
 @dataclass(slots=True)
@@ -41,7 +42,8 @@ class Backoff:
         """Starts a wait, and records why. Approvers are told, unless `quietly` is set."""
         record = self._records[project.name]
         record.paused_until = self._steady() + min(for_s, LONGEST_PAUSE_S)
-        record.paused_with, project.problem = _files_of(project), problem
+        record.paused_with = _files_of(project)
+        project.problem = problem
         if not quietly:
             worker_notices.cannot_run(self._store, project.name, problem)
 

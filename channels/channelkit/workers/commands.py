@@ -50,7 +50,8 @@ class WorkerCommands:
         return True
 
     def interrupt(self, session: Session) -> None:
-        if worker := self.pool.running.get(session.saved.worker):
+        worker = self.pool.running.get(session.saved.worker)
+        if worker:
             self.store.after_commit(worker.interrupt)
 
     def deny_unanswered(self) -> float:
@@ -60,7 +61,8 @@ class WorkerCommands:
         """
         due_at = NEVER
         for worker in self.pool.running.values():
-            if session := worker.session:
+            session = worker.session
+            if session:
                 prompts = self.store.prompts.unclosed(session.seq)
                 asked_at = [each.opened_at for each in prompts if each.blocks_a_turn]
                 unrelayed = [] if prompts else [time_of(each.seq) for each in self.store.calls.of_session(session.seq)]
@@ -88,7 +90,8 @@ class WorkerCommands:
         """Makes a running worker leave after its turn, so that the next one starts with the new choices."""
 
         def after_its_turn() -> None:
-            if worker := self.pool.running.get(project.name):
+            worker = self.pool.running.get(project.name)
+            if worker:
                 worker.leaves_because = worker.leaves_because or "it was asked to"
                 worker.forgets |= forgets
                 if worker.session:

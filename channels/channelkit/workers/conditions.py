@@ -97,7 +97,8 @@ def has_extra() -> bool:
 
 def variables_in(env_file: Path) -> dict[str, str]:
     """Reads a worker's `env_file`. From then on, the secrets in it are kept out of logs and messages."""
-    if (variables := read_variables(env_file)) is None:
+    variables = read_variables(env_file)
+    if variables is None:
         raise Misconfigured("its env_file is missing")
     for name, value in variables.items():
         for secret in secrets_of(name, value):

@@ -25,7 +25,8 @@ class HubLink:
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         self.tags: asyncio.Queue[str] = asyncio.Queue()
         """Each event that the hub has pushed, as the `<channel>` tag that Claude will read."""
-        self._reader, self._writer = reader, writer
+        self._reader = reader
+        self._writer = writer
         self._numbers = itertools.count(1)
         self._awaited: dict[object, asyncio.Future[Json]] = {}
         """The answers that are awaited: responses by their number, and verdicts by their request's ID."""
@@ -45,7 +46,8 @@ class HubLink:
                     attributes = "".join(f' {key}="{html.escape(value)}"' for key, value in meta.items())
                     self.tags.put_nowait(f'<channel source="{SERVER}"{attributes}>\n{content}\n</channel>')
                 case {"params": {"request_id": key} as answer} | ({"id": key} as answer):
-                    if (awaited := self._awaited.pop(key, None)) and not awaited.done():
+                    awaited = self._awaited.pop(key, None)
+                    if awaited and not awaited.done():
                         awaited.set_result(answer)
 
     async def initialize(self) -> tuple[str, list[Json]]:
@@ -111,7 +113,8 @@ def _preview(tool_input: Mapping[str, object]) -> str:
     """Returns a preview of the input like Claude Code's, with the middle of each long field cut out."""
 
     def cut(value: object) -> str:
-        text, half = json.dumps(value, ensure_ascii=False), LONGEST_FIELD // 2
+        text = json.dumps(value, ensure_ascii=False)
+        half = LONGEST_FIELD // 2
         return text if len(text) <= LONGEST_FIELD else f"{text[:half]} ⋯ {text[-half:]}"
 
     return "{" + ", ".join(f"{cut(name)}: {cut(value)}" for name, value in tool_input.items()) + "}"

@@ -80,7 +80,8 @@ class WorkerPool:
         self._list_projects()
         for worker in self.running.values():
             self._review_worker(worker)
-        projects, wanted = self._sessions.projects, set[str]()
+        projects = self._sessions.projects
+        wanted = set[str]()
         if projects:
             heads = self._store.events.lane_heads("stored")
             awaited = (awaited_worker(self._store, self._sessions, head) for head in heads)
@@ -96,7 +97,9 @@ class WorkerPool:
 
     def _review_worker(self, worker: WorkerProcess) -> None:
         """Decides whether a worker should leave, and dismisses it once its turn is over."""
-        project, session, now = worker.project, worker.session, self._store.clock.steady()
+        project = worker.project
+        session = worker.session
+        now = self._store.clock.steady()
         turn = session.turn if session else None
         is_in_a_turn = turn is not None and turn.phase is not Phase.IDLE
         last_used_at = max(worker.started_at, turn.ended_at, turn.busy_until) if turn else worker.started_at
@@ -130,7 +133,8 @@ class WorkerPool:
             return
         self.asked_for.discard(project.name)
         try:
-            env, rules = self._check(project), self._worker_config.user_rules(project)
+            env = self._check(project)
+            rules = self._worker_config.user_rules(project)
         except (ChannelError, OSError) as error:
             self._store.commit_soon(partial(self._backoff.rest, project, explain(error), LOOK_AGAIN_S))
             return
@@ -140,7 +144,8 @@ class WorkerPool:
 
     def _check(self, project: Project) -> dict[str, str]:
         """Raises `Misconfigured` unless the project's worker may start now. Returns its environment."""
-        if problem := self._config_file.problem:
+        problem = self._config_file.problem
+        if problem:
             raise Misconfigured(problem)
         conditions.check_machine(project)
         env = self._worker_config.environment(project)

@@ -31,7 +31,8 @@ class ProjectList:
 
     def follow(self, listed: Mapping[str, ProjectSettings]) -> None:
         """Brings the list up to date with these settings."""
-        projects, now = self._sessions.projects, self._store.clock.steady()
+        projects = self._sessions.projects
+        now = self._store.clock.steady()
         is_unchanged = {name: each.settings for name, each in projects.items()} == listed
         if is_unchanged and now < self._listed_at + LISTED_AGAIN_S:
             return
@@ -51,7 +52,8 @@ class ProjectList:
         project = self._sessions.projects.get(name)
         if not project or (project.settings, project.folder) != (settings, folder):
             project = Project(name, folder, from_home(settings.env_file, self._env), settings)
-        project.repos, project.spent_usd = repos_of(folder), WorkerRecords(self._store).of(name).spent_usd
+        project.repos = repos_of(folder)
+        project.spent_usd = WorkerRecords(self._store).of(name).spent_usd
         with suppress(ChannelError, OSError):
             # This registers the file's secrets even if no worker runs, since a terminal session could repeat them too.
             conditions.variables_in(project.env_file)

@@ -46,8 +46,10 @@ class ReportHandler:
                 if total:  # A turn that was paid for shows that the worker works.
                     self._backoff.forget(project)
             case {"unable": cause}:
-                if session := worker.session:
+                session = worker.session
+                if session:
                     session.note_client_cannot_work()
                 worker.dismiss()
-                if problem := _UNABLE.get(cause):
+                problem = _UNABLE.get(cause)
+                if problem:
                     self._backoff.rest(project, problem, LONGEST_PAUSE_S)

@@ -58,7 +58,8 @@ def _rules_in(text: str, path: Path) -> dict[str, tuple[str, ...]]:
 
 def _settings_files(folder: str, env: Mapping[str, str]) -> dict[Path, list[Path]]:
     """Returns each settings file, with the folders that a path in one of its rules may start from."""
-    user_folder, project = Path(claude_folder(env)), Path(folder)
+    user_folder = Path(claude_folder(env))
+    project = Path(folder)
     files = {user_folder / "settings.json": [user_folder], project / ".claude/settings.json": [project]}
     # Claude Code also reads the local rules at the top of the repository, and those of a worktree's main checkout.
     repository = repository_of(folder)
@@ -69,6 +70,7 @@ def _settings_files(folder: str, env: Mapping[str, str]) -> dict[Path, list[Path
 
 def _with_whole_path(rule: str, base: Path) -> str:
     """Makes the path in a rule absolute, since the rule will no longer be in the file that it was relative to."""
-    if not (relative := _RELATIVE_TO_ITS_FILE.fullmatch(rule.strip())):
+    relative = _RELATIVE_TO_ITS_FILE.fullmatch(rule.strip())
+    if not relative:
         return rule
     return f"{relative['tool']}({escaped_in_rule(path_pattern(base))}{relative['path']})"

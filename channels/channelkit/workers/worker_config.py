@@ -39,10 +39,8 @@ class WorkerConfig:
 
     def job(self, project: Project, theirs: Rules) -> dict[str, object]:
         """Returns the fields of `agent.Job`, apart from its socket. `theirs` are the user's own deny and ask rules."""
-        entry, bridges = (
-            self._records.of(project.name),
-            [each.bridge for each in self._bridges.values() if each.has_settings],
-        )
+        entry = self._records.of(project.name)
+        bridges = [each.bridge for each in self._bridges.values() if each.has_settings]
         sign_in = [Path(claude_folder(self._env), ".credentials.json")]
         ours = permissions.rules(SERVER, bridges, self._config_file, self._env, sign_in)
         # Even with auto memory off, Claude Code lets Claude write there without a prompt.
@@ -59,7 +57,8 @@ class WorkerConfig:
         """Returns the command with which a person can continue the worker's conversation, or an empty string if there
         is none.
         """
-        if not (conversation := self._conversation(project)):
+        conversation = self._conversation(project)
+        if not conversation:
             return ""
         return f"CLAUDE_CONFIG_DIR={shlex.quote(str(self._config_folder(project)))} claude --resume {conversation}"
 

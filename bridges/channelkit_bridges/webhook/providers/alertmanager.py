@@ -149,7 +149,8 @@ def _rank(alert: Fields) -> int:
 
 def _summarise_legacy_alert(body: Fields, status: str) -> Summary:
     """Summarises a webhook from Grafana's legacy alerting, which reports one rule and has no list of alerts."""
-    name, severity = body.line("ruleName"), body.line("tags.severity")
+    name = body.line("ruleName")
+    severity = body.line("tags.severity")
     matches = (f"{each.line('metric')}={each.line('value')}" for each in body["evalMatches"])
     lines = [
         body.quote("message"),

@@ -40,7 +40,9 @@ Open Settings > Notification Services, and add a Webhook:
         return delivery.is_signed(secret, *values_in_header(header, "signature"), before=f"{timestamp}.")
 
     def summarise(self, delivery: Delivery, body: Fields) -> Summary:
-        event, build, job = body.line("event") or self.event(delivery), body["build"], body["job"]
+        event = body.line("event") or self.event(delivery)
+        build = body["build"]
+        job = body["job"]
         if event == "ping":
             return Summary("Ping", ping=True)
         if not (build or job):

@@ -27,13 +27,16 @@ Open Project Settings > Webhooks > Add Webhook:
         return (body.text("id") or delivery.fingerprint,)
 
     def summarise(self, delivery: Delivery, body: Fields) -> Summary:
-        event, workflow, job = body.line("type") or self.event(delivery), body["workflow"], body["job"]
+        event = body.line("type") or self.event(delivery)
+        workflow = body["workflow"]
+        job = body["job"]
         if event == "ping":
             return Summary("Ping", ping=True)
         if not (workflow or job):
             return super().summarise(delivery, body)
         # A body has one of these two, depending on how the project is connected to CircleCI.
-        vcs, git = body["pipeline.vcs"], body["pipeline.trigger_parameters.git"]
+        vcs = body["pipeline.vcs"]
+        git = body["pipeline.trigger_parameters.git"]
         gitlab = body["pipeline.trigger_parameters.gitlab"]
         # Older bodies from GitLab projects do not say whether the code is a fork's, so their commit title is left out.
         gitlab_subject = gitlab.subject("commit_title") if "is_fork_merge_request" in gitlab else ""
@@ -45,7 +48,8 @@ Open Project Settings > Webhooks > Add Webhook:
             subject=vcs.subject("commit.subject") or gitlab_subject,
             fork=repositories_differ or gitlab.line("is_fork_merge_request") == "true",
         )
-        name, state = quoted(workflow.line("name")), (job or workflow).line("status")
+        name = quoted(workflow.line("name"))
+        state = (job or workflow).line("status")
         what = (
             join_words("Job", quoted(job.line("name")), labelled("of", name)) if job else join_words("Workflow", name)
         )

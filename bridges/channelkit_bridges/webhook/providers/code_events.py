@@ -67,7 +67,8 @@ def run_summary(
 
 def push_summary(repo: str, pusher: str, body: Fields, link: str, *, event: str) -> Summary:
     """Returns the summary of a push. GitHub, GitLab and Gitea all send the same `ref`, `after` and `commits`."""
-    ref, sha = body.line("ref"), body.line("after")
+    ref = body.line("ref")
+    sha = body.line("after")
     name = ref.removeprefix("refs/heads/").replace("refs/tags/", "tag ", 1)
     # A push that deletes a branch or a tag has all zeros as its new commit.
     deleted = bool(body["deleted"]) or set(sha) == {"0"}

@@ -87,7 +87,8 @@ class Fields:
 
     def _leaves(self) -> Iterator[str]:
         """Yields a line for each string, number and boolean within this value, breadth first."""
-        if text := self.line(most=LONGEST_LINK):
+        text = self.line(most=LONGEST_LINK)
+        if text:
             yield text
         pending: deque[tuple[str, object]] = deque([("", self.value)])
         while pending:

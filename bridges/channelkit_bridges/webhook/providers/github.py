@@ -65,13 +65,16 @@ In the repository, open Settings > Webhooks > Add webhook:
         # Only the body of a ping has `zen`.
         if event == "ping" or "zen" in body:
             return Summary("Ping", ping=True)
-        if key := github_writing.written_key(body):
+        key = github_writing.written_key(body)
+        if key:
             author = self.author(body[key], body)
             return github_writing.summarise(body, event, author, lambda item: self.trusts(self.author(item, body)))
-        if report := body["repository_advisory"]:
+        report = body["repository_advisory"]
+        if report:
             trusted = self.trusts(Author(report.line("author.login"), report.line("author.id")))
             return github_security.summarise_advisory(body, event or "repository_advisory", trusted=trusted)
-        if kind := _kind(event, body):
+        kind = _kind(event, body)
+        if kind:
             _, summarise_kind = _KINDS[kind]
             return summarise_kind(body, kind)
         if "repository" in body or "sender" in body or _kind("", body):

@@ -38,7 +38,8 @@ def _run_is_from_fork(body: Fields) -> bool:
 def _check_is_from_fork(body: Fields) -> bool:
     """Returns whether the body has a check run or a check suite that is about a fork's code."""
     pulls = _pull_requests(body["check_run"] or body["check_suite"], body)
-    if suite := body["check_suite"] or body["check_run.check_suite"]:
+    suite = body["check_suite"] or body["check_run.check_suite"]
+    if suite:
         pulls += _pull_requests(suite, body)
         # For a push to a fork, the Checks API gives no branch and no pull requests.
         if not (pulls or suite["head_branch"]):
@@ -133,7 +134,8 @@ def summarise_check(body: Fields, event: str) -> Summary:
 
 
 def summarise_deployment(body: Fields, event: str) -> Summary:
-    item, state = body["deployment"], body["deployment_status"]
+    item = body["deployment"]
+    state = body["deployment_status"]
     what = join_words(
         "Deployment", labelled("to", body.line("deployment_status.environment", "deployment.environment"))
     )

@@ -30,7 +30,8 @@ def summarise_dependency_alert(body: Fields, event: str) -> Summary:
 
 
 def summarise_code_alert(body: Fields, event: str) -> Summary:
-    rule, found = body["alert.rule"], body["alert.most_recent_instance"]
+    rule = body["alert.rule"]
+    found = body["alert.most_recent_instance"]
     lines = [
         labelled("Rule:", join_words(rule.line("id"), labelled("of", body.line("alert.tool.name")))),
         labelled("Summary:", rule.line("description")),
@@ -41,7 +42,8 @@ def summarise_code_alert(body: Fields, event: str) -> Summary:
 
 
 def summarise_secret_alert(body: Fields, event: str) -> Summary:
-    alert, found = body["alert"], body["location.details"]
+    alert = body["alert"]
+    found = body["location.details"]
     lines = [
         labelled("Kind:", alert.line("secret_type_display_name", "secret_type")),
         labelled("Validity:", alert.line("validity")),
@@ -68,7 +70,8 @@ def summarise_advisory(body: Fields, event: str, *, trusted: bool = False) -> Su
         packages = at_most([_package_line(each) for each in item["vulnerabilities"]], MOST_LISTED)
         lines += [labelled("Summary:", item.line("summary")), *packages]
     severity = item.line("severity")
-    what, ids = join_words("Advisory", body.line("action"), bracketed(severity)), {"severity": severity}
+    what = join_words("Advisory", body.line("action"), bracketed(severity))
+    ids = {"severity": severity}
     link = item.link("html_url") or next((each.link("url") for each in item["references"]), "")
     return code_events.other_summary(what, code_context(body), "", [*lines, link], event=event, ids=ids)
 

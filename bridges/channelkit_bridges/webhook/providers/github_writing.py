@@ -66,14 +66,16 @@ def summarise(body: Fields, event: str, author: Author, trusted: Callable[[Field
         what = join_words(name.capitalize(), "merged" if action == "closed" and topic["merged"] else action)
     else:
         what = join_words(key.capitalize(), item.line("state", "type") or action, "on", name)
-    head, base = topic["head"], topic["base"]
+    head = topic["head"]
+    base = topic["base"]
     code = CodeContext(
         repo=repo_name(body),
         branch=head.line("ref"),
         sha=head.line("sha") or item.line("commit_id"),
         fork=bool(head and base) and head.line("repo.full_name") != base.line("repo.full_name"),
     )
-    shown, actor = note or item, body.line("sender.login")
+    shown = note or item
+    actor = body.line("sender.login")
     lines = [
         labelled("By:", "" if actor == author.name else actor),
         labelled("Title:", topic.line("title")) if trusted(topic) else "",
@@ -104,7 +106,9 @@ def _first_object_key(body: Fields, *keys: str) -> str:
 
 def _action_lines(body: Fields, topic: Fields) -> list[str]:
     """Returns the lines that say what was done to a topic, such as which label was added."""
-    action, before, after = body.line("action"), body.line("before")[:SHORT_SHA], body.line("after")[:SHORT_SHA]
+    action = body.line("action")
+    before = body.line("before")[:SHORT_SHA]
+    after = body.line("after")[:SHORT_SHA]
     lines = [
         *(labelled(label, body.line(path)) for label, path in _ACTION_DETAILS.items()),
         "It is a draft." if topic["draft"] else "",

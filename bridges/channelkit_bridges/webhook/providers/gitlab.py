@@ -91,18 +91,21 @@ If GitLab offers a signing token, prefer it: generate one, and run this command 
             body.link("object_attributes.url", "object_attributes.awarded_on_url", "url", "project.web_url"),
         ]
         what = join_words(self.label, kind, body.line("object_attributes.action", "action"))
-        code, ids = CodeContext(repo=_repo(body)), {"project_id": _project_id(body)}
+        code = CodeContext(repo=_repo(body))
+        ids = {"project_id": _project_id(body)}
         return code_events.other_summary(what, code, body.line("user.username"), lines, event=kind, ids=ids)
 
     def _summarise_writing(self, body: Fields, kind: str) -> Summary:
         """Summarises a comment, or a change to an issue, a merge request or another item that has an author."""
-        item, is_note = body["object_attributes"], kind == "note"
+        item = body["object_attributes"]
+        is_note = kind == "note"
         action = item.line("action")
         if is_note:
             topic_key = next((key for key in _TOPICS if body[key]), "")
             topic = body[topic_key] if topic_key else body["commit"]
         else:
-            topic_key, topic = kind, item
+            topic_key = kind
+            topic = item
         noun, sign, id_key = _TOPICS.get(topic_key, (item.line("noteable_type").lower() or "item", "#", "iid"))
         number = topic.line("iid")
         name = join_words(noun, sign + number if number else "")
@@ -171,7 +174,8 @@ def _project_id(body: Fields) -> str:
 
 def _page_url(body: Fields, section: str, id_path: str) -> str:
     """Returns the URL of a commit, pipeline or job, or that of the project if the ID is missing or all zeros."""
-    home, number = body.link("project.web_url", "repository.homepage"), body.line(id_path)
+    home = body.link("project.web_url", "repository.homepage")
+    number = body.line(id_path)
     return f"{home}/-/{section}/{number}" if home and number.strip("0") else home
 
 
@@ -207,14 +211,16 @@ def _summarise_pipeline(body: Fields) -> Summary:
         "job_id": ",".join(job.line("id") for job in broken[:MOST_FAILURES]),
         "mr": body.line("merge_request.iid"),
     }
-    what, lines = join_words("Pipeline", quoted(pipeline.line("name"))), [*at_most(jobs, MOST_FAILURES), link]
+    what = join_words("Pipeline", quoted(pipeline.line("name")))
+    lines = [*at_most(jobs, MOST_FAILURES), link]
     return code_events.run_summary(
         what, state, _code_context(body, pipeline), lines, event="pipeline", failed=state == "failed", ids=ids
     )
 
 
 def _summarise_job(body: Fields) -> Summary:
-    state, allowed = body.line("build_status"), bool(body["build_allow_failure"])
+    state = body.line("build_status")
+    allowed = bool(body["build_allow_failure"])
     lines = [labelled("Stage:", body.line("build_stage")), labelled("Environment:", body.line("environment.name"))]
     if state == "failed":  # GitLab sends a failure reason even for a job that passed.
         lines += [labelled("Reason:", body.line("build_failure_reason")), "It is allowed to fail." if allowed else ""]
@@ -230,7 +236,8 @@ def _summarise_job(body: Fields) -> Summary:
 
 
 def _summarise_deployment(body: Fields) -> Summary:
-    what, state = join_words("Deployment", labelled("to", body.line("environment"))), body.line("status")
+    what = join_words("Deployment", labelled("to", body.line("environment")))
+    state = body.line("status")
     ids = {"project_id": _project_id(body), "job_id": body.line("deployable_id")}
     lines = [body.link("deployable_url", "project.web_url")]
     return code_events.run_summary(
@@ -240,7 +247,8 @@ def _summarise_deployment(body: Fields) -> Summary:
 
 def _summarise_vulnerability(body: Fields) -> Summary:
     item = body["object_attributes"]
-    severity, found = item.line("severity"), item["location"]
+    severity = item.line("severity")
+    found = item["location"]
     lines = [
         labelled("Summary:", item.line("title")),
         labelled("Advisory:", comma_list(each.line("name") for each in item["identifiers"])),

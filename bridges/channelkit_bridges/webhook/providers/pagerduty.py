@@ -38,7 +38,8 @@ PagerDuty then shows the secret, once."""
         return delivery.is_signed(secret, *values_in_header(delivery.header(*self.proof_headers), "v1"))
 
     def summarise(self, delivery: Delivery, body: Fields) -> Summary:
-        event, data = body.line("event.event_type"), body["event.data"]
+        event = body.line("event.event_type")
+        data = body["event.data"]
         if event == "pagey.ping":
             return Summary("Ping", ping=True)
         if not event.startswith("incident."):
@@ -50,7 +51,8 @@ PagerDuty then shows the secret, once."""
             )
         # A note or a responder's answer refers to its incident. For other events, the data is the incident.
         incident = data["incident"] or data
-        number, is_note = incident.line("number"), "content" in data
+        number = incident.line("number")
+        is_note = "content" in data
         what = join_words("Incident", f"#{number}" if number else "", event.removeprefix("incident.").replace("_", " "))
         facts = {
             "status": incident.line("status"),

@@ -38,7 +38,8 @@ def _describe(key: str, item: Fields) -> str:
         return item.link() if key in _FACTS else ""
     if key == "changes":
         return comma_list(join_words(name, labelled("to", change.line("to"))) for name, change in item.items())
-    if login := item.line("login", "username"):
+    login = item.line("login", "username")
+    if login:
         return login
     # The path "" means the value itself, which gives no text for an object.
     name = item.line("title" if key in _TITLED else "", *_NAMES)

@@ -38,7 +38,9 @@ Sentry then shows its Client Secret."""
         return delivery.raw or b"{}"
 
     def summarise(self, delivery: Delivery, body: Fields) -> Summary:
-        event, data, action = self.event(delivery), body["data"], body.line("action")
+        event = self.event(delivery)
+        data = body["data"]
+        action = body.line("action")
         if not body or "installation" in data:
             return Summary("Installation", ping=True)
         if "comment" in data:
@@ -51,23 +53,28 @@ Sentry then shows its Client Secret."""
             lines = [labelled("Author:", body.line("actor.name")), data.quote("comment")]
             meta = {"issue_id": issue_id}
             return Summary(title, lines, event=event or "comment", meta=meta, author=author)
-        if error := data["event"] or data["error"]:
+        error = data["event"] or data["error"]
+        if error:
             return _summarise_error(error, data.line("triggered_rule"), event or "event_alert")
         if data["activity"]:
             return _summarise_activity(data, event or "activity_alert")
-        if issue := data["issue"]:
+        issue = data["issue"]
+        if issue:
             return _summarise_issue(issue, action, event or "issue")
         if "metric_alert" in data:
             title = data.line("description_title", "metric_alert.title") or join_words("Metric alert", action)
             lines = [data.quote("description_text"), data.link("web_url")]
             meta = {"status": action, "alert_id": data.line("metric_alert.id")}
-            failed, cause = action in _FAILURES, labelled("alert", meta["alert_id"])
+            failed = action in _FAILURES
+            cause = labelled("alert", meta["alert_id"])
             return Summary(title, lines, event=event or "metric_alert", meta=meta, failed=failed, cause=cause)
         if not (data and action):
             return super().summarise(delivery, body)
         # What remains are the findings of Seer, which is Sentry's AI agent, and the results of mobile builds.
-        headline, meta = GuessedHeadline.of(data), {"issue_id": data.line("group_id")}
-        title, failed = headline.title(join_words(self.label, event, action)), data.line("state") == "FAILED"
+        headline = GuessedHeadline.of(data)
+        meta = {"issue_id": data.line("group_id")}
+        title = headline.title(join_words(self.label, event, action))
+        failed = data.line("state") == "FAILED"
         return Summary(title, headline.link_and_outline(data.outline()), event=event, meta=meta, failed=failed)
 
 

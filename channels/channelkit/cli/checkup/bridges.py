@@ -61,9 +61,11 @@ def _access(bridge: Bridge, config_file: ConfigFile) -> Iterator[Finding]:
         yield Finding("ok", "its first start creates its credentials")
         return
     handle = BridgeHandle(bridge.name, config_file, os.environ, Clock())
-    handle.loaded, handle.has_settings = bridge, True
+    handle.loaded = bridge
+    handle.has_settings = True
     handle.access = AccessFile(bridge.name, os.environ) if bridge.access_file else None
-    policy, command = handle.policy(), f"channelkit access {bridge.name}"
+    policy = handle.policy()
+    command = f"channelkit access {bridge.name}"
     if handle.access and handle.access.problem:
         yield Finding(
             "problem",

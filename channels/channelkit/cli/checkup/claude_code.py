@@ -23,7 +23,8 @@ def registration(env: Mapping[str, str], sessions: SessionReports) -> Iterator[F
     ours = {name: entry for name, entry in registrations.servers(env).items() if registrations.is_ours(entry)}
     for name, entry in ours.items():
         program = str(entry.get("command"))
-        if why_not := registrations.why_not_started(env, name):
+        why_not = registrations.why_not_started(env, name)
+        if why_not:
             remedy = "Run `claude` in this folder, and enable it in its dialog or with /mcp. Or use `channelkit start`"
             yield Finding("warning" if sessions else "problem", f"the server {name} {why_not}", remedy)
         elif "$" in program or shutil.which(program, path=env.get("PATH")):

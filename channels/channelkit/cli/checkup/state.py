@@ -49,7 +49,8 @@ def file_modes(home: Path, bridges: Sequence[str]) -> Iterator[Finding]:
 def hub(status: Mapping[str, Any]) -> Iterator[Finding]:
     for folder in local_state.standalone_folders():
         yield Finding("ok", f"{folder.name} runs standalone: CHANNELKIT_HOME={folder} channelkit status")
-    if not (running := status["hub"]):
+    running = status["hub"]
+    if not running:
         yield Finding(
             "warning",
             "no hub is running, so nothing is being received",
@@ -57,9 +58,11 @@ def hub(status: Mapping[str, Any]) -> Iterator[Finding]:
         )
         return
     yield Finding("ok", f"the hub is running (pid {running['pid']})")
-    if leaves := running["leaves"]:
+    leaves = running["leaves"]
+    if leaves:
         yield Finding("ok", leaves)
-    if (problem := running["problem"].partition(" | ")[0]).startswith("the database cannot be used"):
+    problem = running["problem"].partition(" | ")[0]
+    if problem.startswith("the database cannot be used"):
         yield Finding("problem", problem, f"Free space on the disk that holds {local_state.home()}")
 
 
@@ -94,9 +97,11 @@ def _stuck(store: Store, *, has_hub: bool) -> Iterator[Finding]:
 
     A running hub explains waiting events itself, so those are reported here only if there is no hub.
     """
-    counts, now = store.events.counts(), store.clock.steady()
+    counts = store.events.counts()
+    now = store.clock.steady()
     heads = [] if has_hub else store.events.lane_heads("stored") + store.events.lane_heads("pushed")
-    if (waited_s := now - min((head.queued_at for head in heads), default=now)) > STUCK_S:
+    waited_s = now - min((head.queued_at for head in heads), default=now)
+    if waited_s > STUCK_S:
         names = {f"{head.bridge} for the session {head.addressed}" if head.addressed else head.bridge for head in heads}
         sources = ", ".join(sorted(names))
         text = f"{counts['stored'] + counts['pushed']:,} waiting from {sources} for {span(waited_s)}: {NO_HUB.reason}"

@@ -81,7 +81,8 @@ class DiscordFaults:
 
         The first is set when the answer is ready. The test sets the second to let it be sent.
         """
-        reached, release = asyncio.Event(), asyncio.Event()
+        reached = asyncio.Event()
+        release = asyncio.Event()
 
         async def effect(_request: web.Request, proceed: Proceed) -> web.StreamResponse:
             response = await proceed()

@@ -16,8 +16,17 @@ from aiohttp import WSMsgType, web
 from channelkit.testing.discord.state import CONTENT_INTENT_FLAG, DIRECT, THREAD, DiscordState, Json
 
 # These are the gateway's opcodes, followed by the close codes that the fake uses.
-DISPATCH, HEARTBEAT, IDENTIFY, RESUME, RECONNECT, INVALID_SESSION, HELLO, HEARTBEAT_ACK = 0, 1, 2, 6, 7, 9, 10, 11
-UNKNOWN_OPCODE, AUTHENTICATION_FAILED, DISALLOWED_INTENT = 4001, 4004, 4014
+DISPATCH = 0
+HEARTBEAT = 1
+IDENTIFY = 2
+RESUME = 6
+RECONNECT = 7
+INVALID_SESSION = 9
+HELLO = 10
+HEARTBEAT_ACK = 11
+UNKNOWN_OPCODE = 4001
+AUTHENTICATION_FAILED = 4004
+DISALLOWED_INTENT = 4014
 CONTENT_INTENT = 1 << 15
 LOGINS_A_DAY = 1000
 KEPT_EVENTS = 5000
@@ -56,7 +65,8 @@ class _GatewaySession:
     """One login's session. It numbers its events and keeps the latest, and it can outlive its socket."""
 
     def __init__(self, socket: _GatewaySocket, intents: int) -> None:
-        self.socket, self.intents = socket, intents
+        self.socket = socket
+        self.intents = intents
         self.sequence = 0
         self.events: deque[tuple[int, str, Json]] = deque(maxlen=KEPT_EVENTS)
 
@@ -96,7 +106,8 @@ class FakeDiscordGateway:
         """Cuts every socket without a close frame. The sessions can still be resumed."""
         for socket in self.sockets:
             socket.silent = True
-            if transport := socket.request.transport:
+            transport = socket.request.transport
+            if transport:
                 transport.abort()
 
     async def close(self, code: int) -> None:
@@ -131,7 +142,8 @@ class FakeDiscordGateway:
         socket.send(HELLO, {"heartbeat_interval": self.heartbeat_s * 1000})
         try:
             while (frame := await socket.ws.receive()).type is WSMsgType.TEXT:
-                if code := self._handle_payload(socket, json.loads(frame.data)):
+                code = self._handle_payload(socket, json.loads(frame.data))
+                if code:
                     await socket.ws.close(code=code)
             if frame.type is WSMsgType.CLOSE and frame.data in (1000, 1001):
                 self._sessions = {key: each for key, each in self._sessions.items() if each.socket is not socket}
@@ -142,7 +154,8 @@ class FakeDiscordGateway:
 
     def _handle_payload(self, socket: _GatewaySocket, payload: Json) -> int | None:
         """Acts on one message from the client. Returns the code to close the socket with, or None to keep it open."""
-        op, data = payload["op"], payload["d"]
+        op = payload["op"]
+        data = payload["d"]
         if op == HEARTBEAT:
             socket.send(HEARTBEAT_ACK)
             return None

@@ -40,7 +40,8 @@ class DiscordPosting:
 
     def bucket(self, channel: str) -> tuple[int, float]:
         """Returns how many more messages a channel takes now, and the seconds until that number rises."""
-        recent, now = self._recent[channel], self._state.now()
+        recent = self._recent[channel]
+        now = self._state.now()
         while recent and recent[0] <= now - BUCKET_S:
             recent.popleft()
         return BUCKET_SIZE - len(recent), recent[0] + BUCKET_S - now if recent else BUCKET_S
@@ -83,7 +84,8 @@ class DiscordPosting:
 
     def check(self, body: Json, *, has_files: bool = False) -> None:
         """Refuses a body whose text or buttons are invalid, and adds any mentions that it allows to `pings`."""
-        content, rows = body.get("content") or "", body.get("components") or []
+        content = body.get("content") or ""
+        rows = body.get("components") or []
         if len(content) > LONGEST_CONTENT:
             raise invalid_field("content", f"Must be {LONGEST_CONTENT} or fewer in length.")
         if not (content.strip() or has_files or rows):

@@ -70,7 +70,10 @@ class FakeDiscordRest:
         """The message ID and the emoji of each reaction that the bot has added."""
         self.clicks: dict[str, Click] = {}
         """The button presses, by their interaction token."""
-        self._state, self._gateway, self._posting, self._faults = state, gateway, posting, faults
+        self._state = state
+        self._gateway = gateway
+        self._posting = posting
+        self._faults = faults
 
     def application(self) -> web.Application:
         """Builds the web application, which serves the API, the files and the gateway."""
@@ -118,7 +121,8 @@ class FakeDiscordRest:
         """
 
         def signed(part: Json) -> Json:
-            base, expiry = f"{self.cdn_url}/attachments/{message['channel_id']}", int(self._state.now() + LINK_LIFE_S)
+            base = f"{self.cdn_url}/attachments/{message['channel_id']}"
+            expiry = int(self._state.now() + LINK_LIFE_S)
             files = [
                 {"url": f"{base}/{file['id']}/{quote(file['filename'], safe='')}?ex={expiry:x}", **file}
                 for file in part.get("attachments", ())
@@ -126,7 +130,8 @@ class FakeDiscordRest:
             return {**part, "attachments": files}
 
         shown = signed(message)
-        if snapshots := message.get("message_snapshots"):
+        snapshots = message.get("message_snapshots")
+        if snapshots:
             shown["message_snapshots"] = [{"message": signed(each["message"])} for each in snapshots]
         elif reference := message.get("message_reference"):
             channel = reference.get("channel_id", message["channel_id"])
@@ -204,18 +209,21 @@ class FakeDiscordRest:
         return web.Response(status=204)
 
     async def _history(self, request: web.Request) -> web.Response:
-        channel, limit = self._state.channel(request.match_info["channel"]), int(request.query.get("limit", 50))
+        channel = self._state.channel(request.match_info["channel"])
+        limit = int(request.query.get("limit", 50))
         if not 1 <= limit <= 100:
             raise invalid_field("limit", "Must be between 1 and 100.")
         if channel["type"] == FORUM:
             raise DiscordRefusal(400, 50024, "Cannot execute action on this channel type")
         messages = list(self._state.messages[channel["id"]].values())
-        if after := request.query.get("after"):
+        after = request.query.get("after")
+        if after:
             messages = [message for message in messages if int(message["id"]) > int(after)][:limit]
         return json_response([self.as_served(message) for message in reversed(messages[-limit:])])
 
     async def _create(self, request: web.Request) -> web.Response:
-        channel, uploads = request.match_info["channel"], []
+        channel = request.match_info["channel"]
+        uploads = []
         for part in (await request.post()).values():
             if isinstance(part, web.FileField):
                 with part.file:
@@ -241,7 +249,8 @@ class FakeDiscordRest:
         return json_response(self.as_served(message))
 
     async def _start_thread(self, request: web.Request) -> web.Response:
-        parent, name = request.match_info["channel"], (await request.json())["name"]
+        parent = request.match_info["channel"]
+        name = (await request.json())["name"]
         message = self._state.message(parent, request.match_info["message"])
         if self._state.channels[parent]["type"] != TEXT:
             raise DiscordRefusal(400, 50024, "Cannot execute action on this channel type")
@@ -259,7 +268,8 @@ class FakeDiscordRest:
         return web.Response(status=204)
 
     async def _acknowledge(self, request: web.Request) -> web.Response:
-        click, body = self.clicks.get(request.match_info["token"]), await request.json()
+        click = self.clicks.get(request.match_info["token"])
+        body = await request.json()
         if click and click.acknowledged:
             raise DiscordRefusal(400, 40060, "Interaction has already been acknowledged.")
         if not click or asyncio.get_running_loop().time() > click.deadline:
@@ -271,7 +281,8 @@ class FakeDiscordRest:
 
     async def _follow_up(self, request: web.Request) -> web.Response:
         """Records a message that the bot sends after it has acknowledged a button press."""
-        click, body = self.clicks.get(request.match_info["token"]), await request.json()
+        click = self.clicks.get(request.match_info["token"])
+        body = await request.json()
         if not click or not click.acknowledged:
             raise DiscordRefusal(404, 10015, "Unknown Webhook")
         self._posting.check(body)

@@ -40,7 +40,8 @@ class FakeDiscord(DiscordState):
         for _ in range(3):  # As at Discord, the API, the gateway and the file server each have their own address.
             await web.TCPSite(self._runner, "127.0.0.1", 0).start()
         api, gateway, cdn = (f"127.0.0.1:{port}" for _, port in self._runner.addresses)
-        self.gateway.url, self.rest.cdn_url = f"ws://{gateway}", f"http://{cdn}"
+        self.gateway.url = f"ws://{gateway}"
+        self.rest.cdn_url = f"http://{cdn}"
         self.settings = {
             "api_url": f"http://{api}{PREFIX}",
             "gateway_url": f"ws://{gateway}",

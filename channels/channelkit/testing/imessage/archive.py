@@ -17,7 +17,8 @@ _START = (
 _NEW, _END = b"\x84", b"\x86"
 """These bytes introduce something that the archive has not named before, and end an object."""
 # These bytes refer back to the object type and the class NSObject, which `_START` has introduced.
-_AN_OBJECT, _NS_OBJECT = b"\x92", b"\x94"
+_AN_OBJECT = b"\x92"
+_NS_OBJECT = b"\x94"
 
 
 def attributed_body(*pieces: str | Run) -> bytes:

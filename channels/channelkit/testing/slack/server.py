@@ -146,7 +146,8 @@ class FakeSlack:
 
     def send_frame(self, frame: Json) -> bool:
         """Sends a frame on the newest socket that still works. Returns False if there is none."""
-        if live := [queue for socket, queue in self.sockets.items() if socket not in self._silent]:
+        live = [queue for socket, queue in self.sockets.items() if socket not in self._silent]
+        if live:
             live[-1].put_nowait(frame)
         return bool(live)
 

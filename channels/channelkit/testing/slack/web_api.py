@@ -12,7 +12,9 @@ from typing import Any
 
 Json = dict[str, Any]
 
-TEAM, BOT_USER, BOT_ID = "T1", "UBOT", "BBOT"
+TEAM = "T1"
+BOT_USER = "UBOT"
+BOT_ID = "BBOT"
 LONGEST_TEXT_BYTES = 4000
 LONGEST_BLOCKS = 13_000
 MOST_BUTTONS = 25
@@ -69,7 +71,8 @@ def _is_valid(node: Json) -> bool:
 
 def _content(arguments: Json) -> Json:
     """Returns the text and blocks of a request, or raises `SlackError` if Slack would refuse them."""
-    text, blocks = arguments.get("text", ""), arguments.get("blocks", [])
+    text = arguments.get("text", "")
+    blocks = arguments.get("blocks", [])
     if not (text or blocks):
         raise SlackError("no_text")
     if len(text.encode(errors="replace")) > LONGEST_TEXT_BYTES:
@@ -110,7 +113,8 @@ class FakeWorkspace:
         """The content of each file, by its ID."""
         self.pings: list[str] = []
         """Each mention in the bot's messages that would have notified someone."""
-        self._now, self._emit = now, emit
+        self._now = now
+        self._emit = emit
         self._last_ts = 0.0
 
     def next_ts(self) -> str:
@@ -123,7 +127,8 @@ class FakeWorkspace:
         # Slack names no workspace on a message that shares a file.
         team = {} if message.get("subtype") == "file_share" else {"team": self.teams.get(message.get("user", ""), TEAM)}
         message = {"type": "message", "ts": self.next_ts(), **team, **message}
-        if thread := message.get("thread_ts"):
+        thread = message.get("thread_ts")
+        if thread:
             first = self.find(channel, thread)
             first |= {"thread_ts": thread, "latest_reply": message["ts"]}
             message["parent_user_id"] = first.get("user")
@@ -227,7 +232,8 @@ class FakeWorkspace:
         return {"messages": messages[start:end], "has_more": bool(cursor), "response_metadata": {"next_cursor": cursor}}
 
     def _users_info(self, arguments: Json) -> Json:
-        user, profile = arguments["user"], {"display_name": self.names.get(arguments["user"], "")}
+        user = arguments["user"]
+        profile = {"display_name": self.names.get(arguments["user"], "")}
         team = self.teams.get(user, TEAM)
         return {"user": {"id": user, "team_id": team, "name": f"user{user[1:]}", "profile": profile}}
 

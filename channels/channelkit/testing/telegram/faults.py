@@ -62,7 +62,8 @@ class TelegramFaults:
 
     def at_random(self, share: float, faults: Sequence[TelegramFault] = (), seed: int = 0) -> None:
         """Fails a share of all calls, by default with an HTTP 429, an HTTP 500 or a dropped connection."""
-        self._share, self._random = share, random.Random(seed)
+        self._share = share
+        self._random = random.Random(seed)
         self._choices = faults or (TelegramFault.flood(1), TelegramFault(), TelegramFault(socket="drop"))
 
     def clear(self) -> None:

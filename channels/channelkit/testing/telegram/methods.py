@@ -20,7 +20,9 @@ LARGEST_DOCUMENT_BYTES = 50 * 2**20
 LONGEST_TAP_ANSWER = 200
 # Each rate is a number of messages and a number of seconds. Telegram allows "about" one message a second in a chat, so
 # the size of the burst in `CHAT_RATE` is our guess.
-CHAT_RATE, GROUP_RATE, OVERALL_RATE = (10, 5), (20, 60), (30, 1)
+CHAT_RATE = (10, 5)
+GROUP_RATE = (20, 60)
+OVERALL_RATE = (30, 1)
 # The fake accepts only these reactions, which are a part of Telegram's list.
 SOME_REACTIONS = ("👍", "👎", "👀", "🔥", "🎉", "🤔", "👌", "🙏", "❤", "⚡", "✍")
 
@@ -130,7 +132,8 @@ class FakeBotApi:
     def _send_message(self, fields: Json) -> Json:
         text, entities = checked_text(fields)
         message, sent = self._post(fields, {"text": text})
-        sent.text, sent.entities = text, entities
+        sent.text = text
+        sent.entities = entities
         return message
 
     def _send_file(self, fields: Json, kind: str) -> Json:
@@ -142,7 +145,9 @@ class FakeBotApi:
         if kind == "photo":
             _check_photo(content)
         message, sent = self._post(fields, {})
-        sent.kind, sent.file_name, sent.content = kind, name, content
+        sent.kind = kind
+        sent.file_name = name
+        sent.content = content
         return message
 
     def _edit_message_text(self, fields: Json) -> Json:

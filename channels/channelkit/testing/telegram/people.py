@@ -49,7 +49,8 @@ class Person:
         assert units(text) <= LONGEST_TEXT, "a client would send this in pieces"
         if text:
             fields |= {"text": text, "entities": [*_entities(text), *fields.get("entities", ())]}
-        if caption := fields.get("caption"):
+        caption = fields.get("caption")
+        if caption:
             fields["caption_entities"] = [*_entities(caption), *fields.get("caption_entities", ())]
         if reply_to:
             fields["reply_to_message"] = dict(self.chat.messages[reply_to])

@@ -28,14 +28,17 @@ def units(text: str) -> int:
 
 def covered(text: str, entity: Json) -> str:
     """Returns the part of the text that an entity covers."""
-    start, end = entity["offset"], entity["offset"] + entity["length"]
+    start = entity["offset"]
+    end = entity["offset"] + entity["length"]
     return text.encode("utf-16-le")[2 * start : 2 * end].decode("utf-16-le")
 
 
 def checked_text(fields: Json) -> tuple[str, list[Json]]:
     """Returns a request's text and entities as Telegram would keep them, or raises `TelegramRefusal`."""
-    text, entities = fields.get("text", ""), fields.get("entities", [])
-    if mode := fields.get("parse_mode"):
+    text = fields.get("text", "")
+    entities = fields.get("entities", [])
+    mode = fields.get("parse_mode")
+    if mode:
         if mode.lower() != "markdownv2":
             raise TelegramRefusal("unsupported parse_mode")
         text, entities = _from_markdown_v2(text)
@@ -60,7 +63,8 @@ def checked_buttons(fields: Json) -> list[Json]:
 
 
 def _check_entity(text: str, entity: Json) -> None:
-    start, length = entity["offset"], entity["length"]
+    start = entity["offset"]
+    length = entity["length"]
     if entity["type"] not in ENTITY_TYPES:
         raise TelegramRefusal("can't parse MessageEntity: Unsupported type specified")
     if start < 0 or length <= 0 or start + length > units(text):
@@ -80,7 +84,8 @@ def _is_web_address(url: str) -> bool:
 
 def _from_markdown_v2(source: str) -> tuple[str, list[Json]]:
     """Parses Telegram's MarkdownV2 into a plain text and its entities."""
-    text, entities = "", []
+    text = ""
+    entities = []
     opened: dict[str, int] = {}
     for token in _MARKDOWN_V2.finditer(source):
         if token["reserved"]:

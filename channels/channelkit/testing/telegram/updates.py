@@ -62,7 +62,8 @@ class UpdateQueue:
         this_poll = self.polls
         self._changed.fire()
         self._allowed = fields.get("allowed_updates", self._allowed)
-        offset, now = int(fields.get("offset", 0)), self._clock.now()
+        offset = int(fields.get("offset", 0))
+        now = self._clock.now()
         kept = [(update, expiry) for update, expiry in self._pending if update["update_id"] >= offset and expiry > now]
         self._pending = deque(kept[offset:] if offset < 0 else kept)
         self.waiting += 1
