@@ -110,7 +110,7 @@ _MODULES = (
     "api.bridge",
     "config.registry",
     "inbound.chat_commands",
-    "cli.remote",
+    "cli.hub_client",
     "cli.scripts",
     "hub.standalone",
 )

@@ -12,7 +12,9 @@ from devtools.chaos import outcomes, projects
 _NUMBER = re.compile(r"\bevent #(\d+)")
 _START = r"^(?:\[\S+\] )?"
 """A notice may start with the name of its project."""
-_NO_ANSWER = "(?:Your message was seen, but not|Claude finished without replying|Claude stopped before it finished)"
+_NO_ANSWER = (
+    "(?:Claude read your message, but has not|Claude finished without replying|Claude stopped before it finished)"
+)
 _ALERTS_GIVEN_UP = re.compile(rf"{_START}([\d,]+) alerts? (?:got no|did not reach)", re.MULTILINE)
 _MESSAGES_GIVEN_UP = re.compile(
     rf"{_START}(?:([\d,]+) of your messages (?:did not reach|expired)|{_NO_ANSWER})", re.MULTILINE

@@ -91,7 +91,7 @@ def test_replies(reply, holds):
     ("chat", "alerts", "holds"),
     [
         ("reply #3", "2 alerts got no answer: the session ended", True),
-        ("Your message was seen, but not replied to here", "reply #4\n\n1 alert did not reach Claude", True),
+        ("Claude read your message, but has not replied here", "reply #4\n\n1 alert did not reach Claude", True),
         ("[shop] Claude finished without replying.", "[shop] Re: event #1 (and 1 more)\nreply #4", True),
         ("reply #3", "Re: event #1\nreply #4", False),
         ("Your message is waiting", "2 alerts got no answer", False),

@@ -293,7 +293,7 @@ async def test_alerts_about_many_other_repositories_do_not_hide_a_listed_project
     await rig.clock.advance(2)
     names = [*(f"other/repo-{number}" for number in range(500)), "acme/api"]
     await asyncio.gather(*(chat.core.receive(Message("failed", "1", meta={"repo": name})) for name in names))
-    await rig.skip_until(lambda: any("No worker runs for “api”" in each for each in chat.texts()))
+    await rig.skip_until(lambda: any("No worker can run for “api”" in each for each in chat.texts()))
 
 
 async def start_work(host):

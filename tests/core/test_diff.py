@@ -110,7 +110,7 @@ async def test_before_the_first_commit_with_a_large_file_and_a_chat_that_takes_n
     chat.limits = Limits(text=2000)
     write(rig.project, {"a": "fresh\n", "large": "x" * 3_000_000})
     summary, _ = await diff(rig, chat)
-    assert ("+fresh" in summary, "1 too large" in summary) == (True, True)
+    assert ("+fresh" in summary, "1 left out, since they are too large" in summary) == (True, True)
 
 
 @pytest.mark.parametrize(
@@ -172,7 +172,7 @@ async def test_it_shows_a_change_that_is_only_staged(rig, chat, git, staged):
         write(rig.project, {"a": "two\n"})
         git("add", "a")
         write(rig.project, {"a": "one\n"})
-    assert "only in the index" in (await diff(rig, chat))[0]
+    assert "only staged" in (await diff(rig, chat))[0]
 
 
 @pytest.mark.parametrize("converted_by", ["filter", "info/attributes"])

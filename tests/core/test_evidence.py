@@ -44,14 +44,14 @@ def replies(bare):
 )
 async def test_a_reply_answers_what_claude_is_known_to_have_read(bare, sign, answered):
     evidence, session = bare.parts.evidence, bare.sessions["api"]
-    session.memory.has_hooks = sign != "no hooks"
+    session.saved.has_hooks = sign != "no hooks"
     _, second = await pushed(bare), await pushed(bare)
     if sign == "seen":
         await see(bare, second)
     if sign == "opening":
         await bare.commit(evidence.observe, session, PromptSubmitted(evidence.inputs([second]), False, True))
     await reply(bare, quoted="2" * (sign == "quoted"))
-    assert (replies(bare), session.memory.responsive) == (answered, sign == "no hooks")
+    assert (replies(bare), session.saved.responsive) == (answered, sign == "no hooks")
 
 
 async def test_a_message_that_a_reply_quotes_joins_the_turns_audience(bare):
@@ -66,7 +66,7 @@ async def test_a_further_reply_joins_the_last_message_that_this_session_answered
     for name in ("api", "docs"):
         await pushed(bare, name)
         await reply(bare, name, name=name)
-    bare.sessions["api"].memory.has_hooks = True
+    bare.sessions["api"].saved.has_hooks = True
     await pushed(bare)
     await reply(bare, "more")
     assert replies(bare) == ["api more", "docs", ""]
@@ -75,7 +75,7 @@ async def test_a_further_reply_joins_the_last_message_that_this_session_answered
 @pytest.mark.parametrize("restarts", [False, True])
 async def test_a_reply_that_is_ahead_of_the_transcript_answers_only_its_chats_earlier_messages(bare, restarts):
     bare.rig.write_access("chat", allowFrom=["1", "2"])
-    bare.sessions["api"].memory.transcript = "somewhere"
+    bare.sessions["api"].saved.transcript = "somewhere"
     tags = [await pushed(bare), await pushed(bare, sender="2")]
     await reply(bare)
     assert replies(bare) == ["", ""]
@@ -90,7 +90,7 @@ async def test_a_reply_that_is_ahead_of_the_transcript_answers_only_its_chats_ea
 @pytest.mark.parametrize("has_hooks", [True, False])
 async def test_only_with_hooks_is_an_end_of_the_turn_expected_for_an_alert(bare, has_hooks):
     store, session = bare.parts.store, bare.sessions["api"]
-    session.memory.has_hooks = has_hooks
+    session.saved.has_hooks = has_hooks
     bare.parts.sessions.mark_ready(session, session.connections[0])
     tag = (await bare.chat.core.receive(Message("build failed", "1"))).event_id
     await bare.commit(bare.parts.evidence.observe, session, ToolStarted("Bash", False))
@@ -119,7 +119,7 @@ async def test_a_message_joins_only_the_turn_that_first_reads_it_and_a_queued_on
 
 
 async def test_a_reply_that_quotes_nothing_does_not_answer_a_message_that_has_no_id(bare):
-    bare.sessions["api"].memory.has_hooks = True
+    bare.sessions["api"].saved.has_hooks = True
     await pushed(bare, id="")
     await reply(bare)
     assert replies(bare) == [""]

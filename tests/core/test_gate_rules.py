@@ -75,7 +75,7 @@ def test_a_bot_must_be_listed_by_its_own_id(gated):
 
 def test_a_bridge_without_settings_admits_nobody_and_has_no_approver(gated):
     handle = gated(**LISTED)
-    handle.bound = False
+    handle.has_settings = False
     assert (gate.admits(handle, "1"), gate.approvers(handle)) == (False, [])
 
 
@@ -130,7 +130,7 @@ def test_an_approver_must_be_admitted_on_a_bridge_that_can_approve_and_is_not_pu
 @pytest.mark.parametrize("bound", [True, False])
 def test_prompts_are_asked_for_only_by_a_bridge_that_can_or_may_yet_approve(gated, bound):
     handle = gated(**LISTED)
-    handle.bridge.can_approve, handle.bound = lambda: False, bound
+    handle.bridge.can_approve, handle.has_settings = lambda: False, bound
     assert handle.relays_prompts() is not bound
 
 
@@ -239,7 +239,7 @@ def test_a_code_is_settled_once(rig, admit):
 def test_a_bridge_that_is_missing_or_has_no_settings_keeps_no_prompt_from_the_others(rig, gated):
     bridges, good, unbound = Bridges(ConfigFile(rig.home), rig.clock), gated(), gated("unbound")
     bridges |= {"chat": good, "unbound": unbound}
-    unbound.bound, good.bridge.companions = False, lambda: ["absent"]
+    unbound.has_settings, good.bridge.companions = False, lambda: ["absent"]
     assert bridges.with_companions(["gone", "unbound", "chat"]) == [good]
 
 

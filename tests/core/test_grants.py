@@ -31,8 +31,8 @@ async def test_where_nothing_is_offered_always_allows_nothing(chat, hooked):
     call, request_id = await open_dialog(hooked, "curl x | sh", permission_suggestions=suggesting("curl x", "sh"))
     card = await chat.card(request_id)
     assert len(card.buttons) == 2
-    assert "no rule" in await chat.tap(card.buttons[0].data.replace("allow", "always"))
-    assert "no rule" in (await chat.say(f"always {request_id}")).detail
+    assert "cannot be allowed for the whole session" in await chat.tap(card.buttons[0].data.replace("allow", "always"))
+    assert "cannot be allowed for the whole session" in (await chat.say(f"always {request_id}")).detail
     assert not call.done()
 
 

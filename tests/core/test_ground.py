@@ -116,7 +116,7 @@ async def test_a_running_hub_delivers_all_but_what_a_damaged_page_held(rig, webh
     (report,) = rig.home.glob("channelkit.db.damaged-*.txt")
     lost = sent.keys() - {event.event_id for event in rig.events()}
     assert lost == {f"e{seq:x}" for seq in held} == {word for word in report.read_text().split() if word in sent}
-    assert f"{len(held)} unseen event(s) were lost" in (await rig.cli("doctor")).out
+    assert f"{len(held)} event(s) that Claude had not seen were lost" in (await rig.cli("doctor")).out
     report.unlink()
     assert rig.status()["hub"]["problem"] == ""
 

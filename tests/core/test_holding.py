@@ -27,7 +27,10 @@ async def test_a_message_waits_for_the_turn_and_its_sender_is_told_once(rig, cha
     await rig.clock.advance(200)
     (notice,) = chat.texts()
     assert all(each in notice for each in ("busy", "/now", "/stop"))
-    assert (host.events, why(chat, receipt)) == ([], "Claude is busy in the session “project”; it goes after the turn")
+    assert (host.events, why(chat, receipt)) == (
+        [],
+        "Claude is busy in the session “project”; it will be sent when the turn ends",
+    )
 
     await host.hook("Stop", last_assistant_message="PRIVATE")
     first, second = await host.next_event(), await host.next_event()

@@ -86,7 +86,7 @@ async def test_a_session_replaces_it_and_the_turn_keeps_its_audience(rig, owner,
     await working.hook("Stop", last_assistant_message="The last word.")
     assert "hub hung" in (await call).text
     await until(lambda: gone(hub))
-    await until(lambda: owner.chat.find("stays in the terminal" if typed else "The last word."))
+    await until(lambda: owner.chat.find("shown only in the terminal" if typed else "The last word."))
     assert not (typed and owner.chat.find("The last word."))
     assert f"pid={hub.pid}" in rig.log()
 

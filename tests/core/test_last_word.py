@@ -92,7 +92,7 @@ async def test_an_event_that_another_hook_blocks_is_not_seen_and_says_why(rig, c
     await rig.clock.advance(1)
     content = f"UserPromptSubmit operation blocked by hook:\nno passwords\n\nOriginal prompt: {tag}"
     host.record({"type": "system", "preventContinuation": True, "timestamp": iso(rig.clock.now()), "content": content})
-    await rig.skip_until(lambda: "hook of the session blocked it" in str(chat.texts("2")))
+    await rig.skip_until(lambda: "UserPromptSubmit hooks blocked it" in str(chat.texts("2")))
     event = chat.core.event(receipt.event_id)
     assert (event.state, "blocked it" in event.why) == ("unconfirmed", True)
     await chat.say("next")

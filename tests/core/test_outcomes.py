@@ -123,7 +123,7 @@ async def test_the_sender_of_a_message_that_three_sessions_dropped_is_told_that(
         await until(lambda host=host: host.dropped)
         await host.close()
         await rig.skip_until(lambda: rig.events()[0].state != "pushed", 0.5)
-    [notice] = await rig.skip_until(lambda: [each for each in chat.texts() if "Send again" in each])
+    [notice] = await rig.skip_until(lambda: [each for each in chat.texts() if "Please send again" in each])
     assert ("three sessions" in notice, "expired" in notice, outcomes(rig)) == (True, False, ["unconfirmed"])
 
 

@@ -150,7 +150,7 @@ async def test_a_card_whose_input_is_in_a_file_says_that_it_is_not_whole_and_onl
 
 async def test_an_approver_is_told_once_for_each_time_that_a_broken_file_keeps_a_prompt_from_them(bare):
     async def review():
-        await bare.commit(bare.parts.copies.review, 0)
+        await bare.commit(bare.parts.approver_cards.review, 0)
         return [each.kind for each in await delivered(bare)]
 
     assert gate.approvers(bare.parts.bridges["chat"]) == ["1"]
@@ -170,5 +170,5 @@ async def test_a_card_names_each_field_and_is_not_repeated_while_reminders_are_o
             bare.parts.relay.ask, session, session.connections[0], request_id, "Bash", "", preview_of(given)
         )
     assert "script:\na\nb" in (await delivered(bare))[0].text
-    await bare.commit(bare.parts.copies.review, 0)
+    await bare.commit(bare.parts.approver_cards.review, 0)
     assert len(await delivered(bare)) == 3

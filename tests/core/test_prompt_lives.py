@@ -113,7 +113,7 @@ async def test_an_input_past_the_limits_is_not_kept(bare, given, is_kept):
 @pytest.mark.parametrize("lacks", ["a channel", "an approver"])
 async def test_an_input_is_not_kept_where_no_prompt_can_need_it(bare, lacks):
     if lacks == "a channel":
-        bare.sessions["api"].memory.listens = []
+        bare.sessions["api"].saved.listens = []
     else:
         bare.rig.configure(bridges={"chat": {"approvers": []}})
     await note(bare, "private")
@@ -145,7 +145,7 @@ async def test_a_card_whose_hook_has_gone_decides_nothing_and_gives_way_to_the_p
 async def test_a_hook_that_comes_after_the_preview_went_out_carries_no_verdict_and_no_grant(bare):
     prompt, hook = await ask(bare, "make a", "aaaaa"), await note(bare, "make a")
     await ask(bare, "make a", "aaaaa")
-    with pytest.raises(Rejected, match="no rule"):
+    with pytest.raises(Rejected, match="cannot be allowed for the whole session"):
         await answer(bare, prompt, always=True)
     await answer(bare, prompt)
     assert (bare.verdicts, hook.decision.result()) == ([("api", "aaaaa", "allow")], None)

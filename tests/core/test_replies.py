@@ -208,7 +208,7 @@ async def test_a_symlinked_env_file_is_not_sent(rig, chat):
 async def test_the_sender_learns_that_a_kept_message_expired(rig, chat):
     await chat.say("do it on Monday")
     await rig.clock.advance(5)
-    await chat.shown("goes to Claude once it can")
+    await chat.shown("will be sent to Claude as soon as possible")
     await rig.clock.advance(90000)
     assert rig.events()[0].state == "expired"
     await rig.session("chat")

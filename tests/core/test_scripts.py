@@ -47,7 +47,7 @@ async def test_until_done_gives_the_last_reply_and_a_plain_wait_still_the_first(
         ("text", "The final text.", ""),
         ("silence", None, "without replying"),
         ("rate limit", None, "rate or usage limit"),
-        ("typed", None, "stays in the terminal"),
+        ("typed", None, "shown only in the terminal"),
         ("escape", None, "interrupted"),
         ("quit", None, "session ended"),
     ],

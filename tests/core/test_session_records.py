@@ -52,14 +52,14 @@ async def test_a_projects_terminals_are_the_sessions_that_are_present_in_its_fol
     sessions, project = bare.parts.sessions, Project("p", "/p", tmp_path, ProjectSettings(path="/p", env_file="/key"))
     for name, folder in {"in": "/p/src", "beside": "/p2", "nowhere": "", "worker": "/p", "left": "/p"}.items():
         session = sessions.open(name, name, folder)
-        session.memory.worker = "p" * (name == "worker")
+        session.saved.worker = "p" * (name == "worker")
         await bare.commit(sessions.connect, session, [Client(name, [])] * (name != "left"))
     assert [each.name for each in sessions.terminals_in(project)] == ["in"]
 
 
 async def test_a_client_that_comes_back_keeps_its_record_and_its_private_turn_but_owes_no_answer(bare):
     sessions, old = bare.parts.sessions, bare.sessions["api"]
-    assert (sessions.open("api", "renamed", "/"), old.memory.given_name) == (old, "api")
+    assert (sessions.open("api", "renamed", "/"), old.saved.given_name) == (old, "api")
 
     def end_a_turn_and_leave_in_the_next():
         for observation in (TYPED, TurnEnded("secret", away=True), TYPED):
@@ -94,7 +94,7 @@ async def test_a_channel_is_on_only_once_shown_and_then_stays_on(bare):
     session, history = bare.sessions["api"], []
     for channel_on in (False, True, False):
         await bare.commit(bare.parts.evidence.note_responsive, session, channel_on=channel_on)
-        history.append((on_disk(bare)["api"].memory.responsive, on_disk(bare)["api"].memory.channel_on))
+        history.append((on_disk(bare)["api"].saved.responsive, on_disk(bare)["api"].saved.channel_on))
     assert history == [(True, False), (True, True), (True, True)]
     assert bare.parts.evidence.pushed(session, ["e1", "nonsense"]) == []
 
@@ -113,4 +113,4 @@ async def test_a_session_knows_its_repository_and_any_sign_of_life_ends_its_sile
     session = bare.parts.sessions.open("new", "", str(tmp_path))
     bare.parts.sessions.mark_silent(session, True)
     await bare.commit(bare.parts.evidence.note_responsive, session, channel_on=False)
-    assert (session.memory.repos, session.unresponsive) == (["acme/api"], False)
+    assert (session.saved.repos, session.unresponsive) == (["acme/api"], False)

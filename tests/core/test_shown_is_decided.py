@@ -55,7 +55,7 @@ async def test_a_subagents_call_is_answered_by_id_and_grants_nothing(chat, hooke
     call, request_id = await open_dialog(hooked, "make test", **fields)
     card = await chat.card(request_id)
     assert (await call, card.prompt.whole, len(card.buttons)) == (None, False, 2)
-    assert "no rule" in (await chat.say(f"always {request_id}")).detail
+    assert "cannot be allowed for the whole session" in (await chat.say(f"always {request_id}")).detail
     await chat.tap(card.buttons[0])
     assert (await hooked.verdict(request_id), main.done()) == ("allow", False)
 

@@ -47,7 +47,7 @@ class ShownIsDecided(HubMachine):
 
     @property
     def session(self):
-        self.sessions["api"].memory.has_hooks = True
+        self.sessions["api"].saved.has_hooks = True
         return self.sessions["api"]
 
     def send_hook(self, dialog):

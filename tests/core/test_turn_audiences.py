@@ -7,30 +7,30 @@ from channelkit.sessions.turn import Turn, advance
 
 # Two chats, and two alerts of different senders whose answers go to chat a.
 INPUTS = {
-    "a": seen.Input("e1", "chat:1:a", "a", True),
-    "a2": seen.Input("e2", "chat:1:a", "a", True),
-    "b": seen.Input("e3", "chat:2:b", "b", True),
-    "ci": seen.Input("e4", "webhook:ci:", "a", True),
-    "monitor": seen.Input("e5", "webhook:monitor:", "a", True),
+    "a": seen.TurnInput("e1", "chat:1:a", "a", True),
+    "a2": seen.TurnInput("e2", "chat:1:a", "a", True),
+    "b": seen.TurnInput("e3", "chat:2:b", "b", True),
+    "ci": seen.TurnInput("e4", "webhook:ci:", "a", True),
+    "monitor": seen.TurnInput("e5", "webhook:monitor:", "a", True),
 }
 TASK = frozenset("t")
 STEPS = {
-    "typed": seen.Submitted(frozenset(), True, True),
+    "typed": seen.PromptSubmitted(frozenset(), True, True),
     "tool": seen.ToolStarted("Bash", False),
     "subagent": seen.ToolStarted("Bash", True),
     "batch": seen.BatchFinished(False),
     "answered": seen.AnsweredAtTerminal(),
     "reply": seen.Replied("a"),
     "report": seen.TasksReported(TASK),
-    "gap": seen.Gap(),
-    "stop": seen.Ended("text"),
-    "stop+task": seen.Ended("text", tasks=TASK),
-    "stop+unseen": seen.Ended("text", tasks=TASK, unseen=frozenset([INPUTS["b"]])),
-    "stop-again": seen.Ended("text", continued=True),
-    "stop-away": seen.Ended("text", away=True),
-    "fail": seen.Ended("text", failure="rate_limit", tasks=TASK),
-    "fail-away": seen.Ended("text", failure="rate_limit", away=True),
-    "stopped": seen.Ended("text", stopped_by="Ada", tasks=TASK),
+    "gap": seen.HooksMissed(),
+    "stop": seen.TurnEnded("text"),
+    "stop+task": seen.TurnEnded("text", tasks=TASK),
+    "stop+unseen": seen.TurnEnded("text", tasks=TASK, unseen=frozenset([INPUTS["b"]])),
+    "stop-again": seen.TurnEnded("text", continued=True),
+    "stop-away": seen.TurnEnded("text", away=True),
+    "fail": seen.TurnEnded("text", failure="rate_limit", tasks=TASK),
+    "fail-away": seen.TurnEnded("text", failure="rate_limit", away=True),
+    "stopped": seen.TurnEnded("text", stopped_by="Ada", tasks=TASK),
 }
 
 
@@ -38,16 +38,16 @@ def observation(word, turn, now):
     kind, _, name = word.rpartition(":")
     named = frozenset([INPUTS[name]] if name in INPUTS else [])
     if kind in ("read", "reread"):
-        return seen.Entered({each.tag: now for each in named}, named if kind == "read" else frozenset())
+        return seen.InputsRead({each.tag: now for each in named}, named if kind == "read" else frozenset())
     if kind == "blocked":
-        return seen.Blocked(frozenset(each.tag for each in named), now)
+        return seen.PromptBlocked(frozenset(each.tag for each in named), now)
     dated = {
-        "esc": seen.Escaped(now),
-        "go-on": seen.Continued(now),
+        "esc": seen.Interrupted(now),
+        "go-on": seen.TurnContinued(now),
         "dismissed": seen.DialogDismissed(turn.began_at, timed_out=False),
-        "forwarded": seen.Forwarded(turn.last_ended_began_at, "a"),
+        "forwarded": seen.FinalTextQueued(turn.last_ended_began_at, "a"),
     }
-    return seen.Submitted(named, False, True) if named else dated.get(word) or STEPS[word]
+    return seen.PromptSubmitted(named, False, True) if named else dated.get(word) or STEPS[word]
 
 
 def readers(story):

@@ -186,7 +186,7 @@ async def test_a_typed_turn_stays_private_when_its_held_hook_times_out_early(rig
     await host.hook("PostToolUse", tool_name="Bash", tool_input={"command": "cat diary"})
     await host.hook("PostToolBatch")
     await host.hook("Stop", last_assistant_message="PRIVATE diary")
-    await chat.shown("stays in the terminal", "2")
+    await chat.shown("shown only in the terminal", "2")
     assert "PRIVATE" not in str(chat.texts("2"))
 
 
@@ -201,5 +201,5 @@ async def test_a_typed_turn_that_another_stop_hook_continues_stays_private(rig, 
         await host.hook("PreToolUse", tool_name="Bash")
     await host.hook("Stop", last_assistant_message="PRIVATE diary", stop_hook_active=True)
     await host.hook("Stop", last_assistant_message="Hello.")
-    await chat.shown("stays in the terminal" if calls_a_tool else "Hello.", "2")
+    await chat.shown("shown only in the terminal" if calls_a_tool else "Hello.", "2")
     assert "PRIVATE" not in str(chat.texts("2"))

@@ -52,7 +52,7 @@ async def test_nothing_but_an_approvers_own_clear_answer_decides(rig, chat):
     await chat.say("> not this one", reply_to=card_id)
     await chat.say("", reply_to=card_id)
     await chat.say("not this " * 1000, reply_to=card_id)
-    assert "not one of ours" in await chat.tap(card.buttons[0].data.replace("allow", "0"))
+    assert "not recognised" in await chat.tap(card.buttons[0].data.replace("allow", "0"))
     assert "no longer open" in await chat.tap(f"p:{'0' * 24}:allow")
     assert (rig.status()["open_prompts"], len(rig.events())) == (1, 5)
     await chat.say(f"no {request_id} " + "because " * 2000)

@@ -186,7 +186,7 @@ async def test_a_question_that_the_sandbox_asks_after_the_turn_is_told_and_holds
 async def test_progress_comes_back_after_a_tool_that_ran_for_too_long(rig, chat, hooked):
     await hooked.hook("PreToolUse", tool_name="Bash")
     await rig.skip_until(lambda: chat.texts(kind="progress"), 5)
-    await rig.skip_until(lambda: "No more news" in chat.texts(kind="progress")[0], 100)
+    await rig.skip_until(lambda: "No more updates" in chat.texts(kind="progress")[0], 100)
     await settle(rig)
     await hooked.hook("PostToolUse", tool_name="Bash")
     await hooked.hook("PreToolUse", tool_name="Edit")

@@ -72,10 +72,10 @@ def listed(place):
 async def refusal(rig, chat):
     await chat.say("/new api")
     await chat.say("hello")
-    told = await rig.skip_until(lambda: [each for each in chat.texts() if "No worker runs" in each])
+    told = await rig.skip_until(lambda: [each for each in chat.texts() if "No worker can run" in each])
     await rig.clock.advance(600)
     await settle(rig)
-    assert sum("No worker runs" in each for each in chat.texts()) == 1
+    assert sum("No worker can run" in each for each in chat.texts()) == 1
     assert [each.state for each in rig.events()] == ["stored"]
     return told[0]
 

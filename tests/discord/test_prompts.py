@@ -23,7 +23,7 @@ async def test_a_click_answers_a_prompt_once_and_closes_it(rig, fake, room, host
     buttons = fake.buttons(card)
     assert "approver" in await press(fake, FRIEND, card, buttons["Allow"])
     assert "not allowed" in await press(fake, STRANGER, card, buttons["Allow"])
-    assert "no longer live" in await press(fake, OWNER, card, f"perm:allow:{request_id}")
+    assert "no longer works" in await press(fake, OWNER, card, f"perm:allow:{request_id}")
     await press(fake, OWNER, card, buttons["Deny"])
     await press(fake, OWNER, card, buttons["Allow"])
     await until(lambda: not card["components"])

@@ -69,7 +69,7 @@ async def test_a_malformed_frame_gets_an_error_and_the_socket_stays_open(rig, ru
         ({"type": "reaction", "id": "none", "emoji": "👍"}, "id: this chat has no such message"),
     ):
         assert (await socket.ask(**frame))["error"].startswith(cause)
-    assert (await socket.ask(type="tap", data="junk"))["text"] == "That button is no longer live."
+    assert (await socket.ask(type="tap", data="junk"))["text"] == "That button no longer works."
     assert (await socket.ask(text="fine"))["status"] == "accepted"
     assert [event.content for event in rig.events()] == ["fine"]
     assert "level=error" not in rig.log()

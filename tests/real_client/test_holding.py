@@ -75,7 +75,7 @@ async def test_a_blocked_prompt_is_not_seen_and_holds_nothing(rig, model, desk, 
     await desk.terminal.shows("No secrets.")
     await desk.terminal.press("C-c")  # The prompt is back in the input.
     if blocked == "pushed":
-        await desk.page_shows("hook of the session blocked it")
+        await desk.page_shows("UserPromptSubmit hooks blocked it")
     await desk.write("how is the build?")
     await is_answered(desk, model, "how is the build?")
     await until(lambda: [each.state for each in rig.events()] == ["unconfirmed"] * (blocked == "pushed") + ["answered"])

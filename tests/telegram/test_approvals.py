@@ -48,7 +48,7 @@ async def test_a_tap_counts_by_who_tapped(rig, telegram, host, ada):
     request_id, card = await prompt(rig, host, ada)
     assert "Only an approver" in await answer_to(telegram, telegram.person(222).within(111).tap(card, "Allow"))
     assert "not allowed" in await answer_to(telegram, telegram.person(999).within(111).tap(card, "Allow"))
-    assert "no longer live" in await answer_to(telegram, ada.tap(card, data=f"perm:allow:{request_id}"))
+    assert "no longer works" in await answer_to(telegram, ada.tap(card, data=f"perm:allow:{request_id}"))
     ada.tap(card, "Deny", stub=True)
     await host.verdict(request_id)
     assert host.verdicts == [(request_id, "deny")]

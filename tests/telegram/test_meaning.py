@@ -238,4 +238,4 @@ async def test_a_file_that_stays_unavailable_is_reported(rig, telegram, host, ad
 async def test_the_sender_too_is_told_of_what_cannot_be_shown(rig, host, ada):
     ada.say(rich_message={"blocks": [{"type": "hologram"}]})
     await host.next_event()
-    assert "hologram" in (await rig.skip_until(lambda: ada.chat.find("cannot show"))).text
+    assert "hologram" in (await rig.skip_until(lambda: ada.chat.find("cannot be passed on"))).text
