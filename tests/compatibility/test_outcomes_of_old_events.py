@@ -15,7 +15,10 @@ from tests.support.steps import settle
 
 FAILURE = "Claude stopped before it finished: it hit a rate or usage limit (rate_limit)."
 STOP = "Claude has stopped, as Zoë asked."
-WITHHELD = "Claude finished without replying here. The same turn also dealt with other things, so its answer is shown only in the terminal."
+WITHHELD = (
+    "Claude finished without replying here. "
+    "The same turn also dealt with other things, so its answer is shown only in the terminal."
+)
 
 
 def edit(rig, *statements):
