@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from channelkit import Outgoing
 from channelkit.testing.imessage import OWNER
-from channelkit_bridges.imessage import echoes
+from channelkit_bridges.imessage import IMessageBridge, echoes
 from tests.imessage.conftest import FRIEND
 from tests.support.steps import open_dialog, rejoined
 
@@ -179,6 +179,12 @@ async def test_the_first_message_ever_sent_names_the_owner(rig, mac, settled):
 def test_whatever_could_be_a_verdict_is_signed(indent, word, gap):
     for text in (f"{indent}{word}{gap}abcde", f"{indent * 100}{word}{gap * 100}abcde@api"):
         assert echoes.is_signed(echoes.signed(Outgoing("chat", text), to_self=True, always=False))
+
+
+@pytest.mark.parametrize("shape", ["yes{}abcde", "{}yes abcde", "{}/stop"])
+def test_a_verdict_or_command_is_signed_however_far_it_is_padded(shape):
+    text = shape.format(" " * (IMessageBridge.limits.text - 20))
+    assert echoes.is_signed(echoes.signed(Outgoing("chat", text), to_self=True, always=False))
 
 
 async def test_another_session_cannot_download_a_prompts_file(rig, mac):

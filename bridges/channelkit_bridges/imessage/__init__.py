@@ -28,6 +28,7 @@ from channelkit import (
 )
 from channelkit_bridges.imessage import echoes, files, history, sending, setup
 from channelkit_bridges.imessage.chat_db import ChatDb
+from channelkit_bridges.imessage.echoes import LONGEST_TEXT
 from channelkit_bridges.imessage.incoming import IMessageTranslator, normalize_handle
 from channelkit_bridges.imessage.rows import IMessageChat
 from channelkit_bridges.imessage.settings import OWNER, IMessageSettings
@@ -41,7 +42,7 @@ class IMessageBridge(Bridge):
     instructions = "plain text only. chat_messages reads the allowed chats' history. Replies go out in the user's name."
     # Apple states no limits. The sizes are those of the official plugin, and the rate keeps a loop from flooding a
     # phone.
-    limits = Limits(text=10_000, file_bytes=100 * 1024 * 1024, per_chat=Rate(10, 10))
+    limits = Limits(text=LONGEST_TEXT, file_bytes=100 * 1024 * 1024, per_chat=Rate(10, 10))
     questions = (Question("addresses", "Your own iMessage addresses, separated by commas"),)
     settings: IMessageSettings
     _detected: tuple[str, ...] | None = None

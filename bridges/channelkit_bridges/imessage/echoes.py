@@ -28,8 +28,8 @@ EXACT_MATCH_S = 86_400
 LOOSE_MATCH_S = 60
 """The time limit for weaker matches (any file, any unreadable row), and for the second row of an owner's message."""
 MOST_EXPECTED = 300
-COMMAND_SEARCH_CHARACTERS = 8000
-"""Only this much of the start of a text is examined for a verdict or a command."""
+LONGEST_TEXT = 10_000
+"""The bridge sends no longer message. So examining this much of a text covers all of one that it sends."""
 
 # These stand in for the fingerprint of a row that has only files, and of one whose text cannot be decoded.
 _ANY_FILE = "file"
@@ -70,7 +70,7 @@ def signed(message: Outgoing, *, to_self: bool, always: bool) -> str:
 
 def looks_like_command(text: str) -> bool:
     """Returns whether the text starts like a verdict on a prompt, or like a chat command."""
-    start = unicodedata.normalize("NFKC", text[:COMMAND_SEARCH_CHARACTERS]).lower()
+    start = unicodedata.normalize("NFKC", text[:LONGEST_TEXT]).lower()
     return bool(_VERDICT_OR_COMMAND.match(start))
 
 
