@@ -6,6 +6,7 @@ import pytest
 
 from channelkit.testing import until
 from channelkit.testing.slack import BOT_USER
+from channelkit_bridges.slack import history
 from channelkit_bridges.slack.content import attachment
 
 
@@ -104,6 +105,19 @@ async def test_a_mention_is_a_name_in_messages_quotes_and_history(rig, slack, ho
     assert (event.content, event.meta["reply_to_text"]) == ("or @user6", "ask @Ada L")
     assert "ask @Ada L" in (await host.call("fetch_messages", chat_id="slack:C1")).text
     assert "U8" not in [given["user"] for method, given in slack.calls if method == "users.info"]
+
+
+async def test_the_start_of_a_very_long_thread_is_not_passed_off_as_its_latest_messages(slack, host, monkeypatch):
+    monkeypatch.setattr(history, "MOST_MESSAGES", 3)
+    slack.workspace.largest_page = 2
+    first = slack.say("U2", "the start", "C1")
+    slack.mention("U1", "reply 0", thread_ts=first["ts"])
+    chat_id = (await host.next_event()).meta["chat_id"]
+    assert "reply 0" in (await host.call("fetch_messages", chat_id=chat_id, limit=1)).text
+
+    for number in range(1, 6):
+        slack.workspace.add("C1", {"user": "U1", "text": f"reply {number}", "thread_ts": first["ts"]})
+    assert "too long to read" in (await host.call("fetch_messages", chat_id=chat_id, limit=1)).text
 
 
 async def test_a_name_that_could_not_be_looked_up_is_asked_for_again(slack, host):

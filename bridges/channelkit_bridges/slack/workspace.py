@@ -112,11 +112,14 @@ class SlackWorkspace:
     async def history(self, address: str, limit: int) -> list[Message]:
         """Returns up to `limit` of the latest messages in a conversation or thread, oldest first.
 
-        A thread is read from its start, and only as far as `SlackHistoryReader` goes, which is 2,000 messages.
+        Slack lists a thread only from its start. Raises `Rejected` if the thread is too long to read to its end.
         """
         chat = await self._locate(address)
         if chat.thread:
-            listed = await SlackHistoryReader(self.api, *chat).read()
+            reader = SlackHistoryReader(self.api, *chat)
+            listed = await reader.read()
+            if reader.is_truncated:
+                raise Rejected(f"this thread is too long to read: it has more than {len(listed):,} messages")
         else:
             listed = (await self.api.call("conversations.history", channel=chat.channel, limit=limit))["messages"]
         latest = sorted(listed, key=lambda each: float(each["ts"]))[-limit:]
