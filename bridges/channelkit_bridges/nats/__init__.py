@@ -98,9 +98,8 @@ class NatsBridge(Bridge):
         require_nats()
         guide.say("A hub reads what `channelkit edge` has stored in NATS. docs/edge.md shows how to run both.")
         values: dict[str, object] = {}
-        default_url = self.settings.url.get_secret_value()
-        if "@" in default_url:
-            default_url = "as before"  # The saved address holds credentials, which must not be printed.
+        # The question prints its default, which must not be a credential.
+        default_url = "as before" if self.settings.url_may_hold_a_secret else self.settings.url.get_secret_value()
         url = guide.ask("url", default_url)
         if url != default_url:
             values |= {"url": url, "url_env": None}

@@ -82,6 +82,10 @@ class NatsSettings(Settings):
         """Returns each server's host and port without any credentials, for use in messages."""
         return ", ".join(server.netloc.rpartition("@")[2] for server in self.servers)
 
+    @property
+    def url_may_hold_a_secret(self) -> bool:
+        return not _PLAIN_ADDRESSES.fullmatch(self.url.get_secret_value())
+
     @field_validator("url", mode="before")
     @classmethod
     def _join_list(cls, value: object) -> object:
