@@ -130,3 +130,10 @@ async def test_check_reports_the_port_weak_secrets_and_a_misspelt_bridge(rig, we
     (_, short, authors, misspelt) = await check()
     assert [short[0], authors[0], misspelt[0]] == ["warning", "warning", "problem"]
     assert "no bridge named 'telegrm'" in misspelt[1]
+
+
+async def test_a_route_may_notify_the_approvers_without_a_reply_to(rig, webhook):
+    route = {"provider": "hmac", "secret": "a-secret-that-is-long-enough-0123456789", "notify": "always"}
+    rig.configure(webhook={"port": webhook.port, "routes": {"ci": route}})
+    findings = await load_bridge("webhook", rig.env).check()
+    assert {each.level for each in findings} == {"ok"}, findings

@@ -39,8 +39,6 @@ def route_findings(name: str, route: Route, env: Mapping[str, str]) -> Iterator[
     if route.authors and not route.load_provider().knows_authors:
         text = f"the route {name} has authors, but {route.provider} events do not name an author"
         yield Finding("warning", text, "Remove the authors key.")
-    if route.notify == "always" and not route.reply_to:
-        yield Finding("warning", f"the route {name} has notify, but no chat to notify", "Add reply_to.")
     bridge = route.reply_bridge
     if bridge:
         try:
