@@ -66,6 +66,14 @@ async def test_events_are_grouped_filtered_and_cancelled_or_replayed_together(ri
 
 
 @pytest.mark.parametrize("size", SIZES)
+async def test_a_group_shows_that_some_of_its_alerts_still_wait(rig, chat, tabs):
+    await rig.start("chat")
+    ids = [await alert(chat, f"Build {number} failed", meta={"route": "ci"}) for number in range(3)]
+    assert (await rig.cli("events", "cancel", ids[-1])).code == 0
+    page = await tabs.open(f"{tabs.client.bookmark}#activity")
+    await expect(page.locator(".group")).to_contain_text("2 of 3: no Claude Code session is listening")
+
+
 async def test_the_event_dialog_has_all_of_an_event_and_follows_back(rig, chat, tabs):
     host, path = await rig.session("chat", name="api"), chat.core.attachment_path("a.log")
     path.write_text("boom")

@@ -4,7 +4,7 @@
 
 import { currentAddress, toFragment } from "./address.js";
 import { byId, element, setChildren, timeElement } from "./dom.js";
-import { describeState, outcomeOrState, renderState } from "./states.js";
+import { describeState, isWaiting, outcomeOrState, renderState } from "./states.js";
 
 /** Maps the ID of each event on this page to the hub's summary of it, newest first. */
 export const shownEvents = new Map();
@@ -125,12 +125,16 @@ function reasonOrAnswer({ why, answer, answer_is_shared: answersOverview }) {
 
 /**
  * Shows a row's state and the note under its text, and returns whether either has changed.
- * A group shows those of the event that most needs attention: one that is waiting or that Claude never saw, or else
- * one that failed, or else the newest.
+ * A group shows those of the event that most needs attention: one that is waiting, or else one that Claude never
+ * saw, or else one that failed, or else the newest.
  */
 function showStateAndNote(row) {
   const events = row.ids.map((id) => shownEvents.get(id));
-  const shown = events.find(({ why }) => why) ?? events.find(({ outcome }) => outcome === "failed") ?? events[0];
+  const shown =
+    events.find((event) => event.why && isWaiting(event)) ??
+    events.find(({ why }) => why) ??
+    events.find(({ outcome }) => outcome === "failed") ??
+    events[0];
   const state = outcomeOrState(shown);
   const countInState = events.filter((event) => outcomeOrState(event) === state).length;
   let note = reasonOrAnswer(shown);
