@@ -128,7 +128,7 @@ async def test_a_refusal_is_told_unless_it_had_been(rig, was_told):
     version_8.write(rig.home / "channelkit.db")
     if not was_told:
         edit(rig, ("UPDATE notes SET value = json_set(value, '$[0].told_at', 0) WHERE key = 'refusals'",))
-    assert any("refused 3 × a post" in each for each in (await started(rig)).texts()) is not was_told
+    assert any("refused a post" in each and "(3 times" in each for each in (await started(rig)).texts()) is not was_told
 
 
 @pytest.mark.parametrize("is_open", [False, True])

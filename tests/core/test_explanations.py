@@ -32,7 +32,9 @@ async def test_status_says_what_runs_or_is_waited_for_since_when_and_what_is_que
     await chat.card(request_id)
     await rig.clock.advance(185)
     said, to_others = await status_for(rig, chat), await status_for(rig, chat, "2")
-    assert all(each in said for each in (f"waiting for an answer to {request_id} (Bash)", "3 min", "/pending"))
+    assert all(
+        each in said for each in (f"waiting for an answer to the prompt {request_id} (Bash)", "3 min", "/pending")
+    )
     assert "waiting for an approver" in to_others
     assert not any(each in to_others for each in (request_id, "Bash", "deploy"))
     assert request_id in (await rig.cli("status")).out
@@ -74,7 +76,7 @@ async def test_refused_posts_are_counted_dated_and_kept(rig, chat, webhook, http
         await http.post(f"{webhook.url}/{path}", data="x", headers={"Authorization": "Bearer an-old-token"})
     await rig.skip_until(lambda: any(remedy in each for each in chat.texts()), 10)
     await rig.stop()
-    assert "3 × " in (await rig.cli("status")).out
+    assert "(3 times" in (await rig.cli("status")).out
     await rig.start("chat")
     for said in await everywhere(rig, chat):
         assert (remedy in said, "an-old-token" in said) == (True, False), said

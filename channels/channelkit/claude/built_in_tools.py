@@ -77,7 +77,7 @@ class BuiltInTools:
             known = self.store.attachments.with_file_id(given.file_id)
             files = [file for file in known if caller.session.serves(file.bridge)][:1]
             if not files:
-                raise Rejected("file_id: no message that passed the gate has this attachment")
+                raise Rejected("file_id: no message from an allowed sender has this attachment")
         else:
             chat = self.addresses.resolve_chat(caller.session, given.chat_id)
             await self.replies.check(chat)

@@ -60,7 +60,7 @@ class HubClient:
                 return client
             if time.monotonic() > deadline:
                 raise Unavailable(
-                    f"the hub (pid {last_holder(home)[0] or 'unknown'}) has neither answered nor left in "
+                    f"the hub (pid {last_holder(home)[0] or 'unknown'}) has neither answered nor exited in "
                     f"{START_TIMEOUT_S} s. It may be repairing its database, so try again before you kill it"
                 )
             time.sleep(0.02)
@@ -116,7 +116,7 @@ class HubClient:
             if line.startswith(HUB_WORD_PREFIX):
                 raise ConnectionResetError
         except ConnectionError:
-            raise Unavailable("the hub left before it answered") from None
+            raise Unavailable("the hub stopped before it answered") from None
         except HubHung as hung:
             raise HubNotAnswering(hung) from None
         answer = json.loads(line)
@@ -230,5 +230,5 @@ def _kill(failure: HubNotAnswering) -> None:
     deadline = time.monotonic() + START_TIMEOUT_S
     while started_at(pid):
         if time.monotonic() > deadline:
-            raise Unavailable(f"the hub (pid {pid}) was killed, but has not left")
+            raise Unavailable(f"the hub (pid {pid}) was killed, but has not exited")
         time.sleep(0.02)

@@ -178,7 +178,7 @@ class Overview:
         lines = [f"For {source}: {text}" for source, text in self._instructions.values() if text]
         fitting = sum(total <= INSTRUCTIONS_CHARACTERS for total in accumulate(map(len, lines)))
         if fitting < len(lines):
-            lines[fitting:] = ["Other sources' events have theirs in inbox."]
+            lines[fitting:] = ["For the instructions of other sources, read their events with inbox."]
         return " ".join(lines)
 
 

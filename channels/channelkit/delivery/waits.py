@@ -80,7 +80,7 @@ def why_ended(event: EventRow) -> Wait | None:
     """Returns why an event ended before Claude saw it, or None if it did not."""
     if event.outcome not in _NEVER_SEEN:
         return None
-    return Wait(WaitKind.ENDED, _NEVER_SEEN[event.outcome], "`channelkit events replay` sends it again")
+    return Wait(WaitKind.ENDED, _NEVER_SEEN[event.outcome], "to send it again, use `channelkit events replay`")
 
 
 @dataclass(frozen=True, slots=True)
@@ -236,9 +236,8 @@ class Waits:
     def _no_worker(self, event: EventRow, project: Project) -> Wait:
         if was_dropped(self._store, event):
             reason = "it was sent to a session whose channel is off, and a worker may not take such an event"
-            return Wait(
-                WaitKind.NO_SESSION, reason, "see `channelkit doctor`; `channelkit events replay` sends it again"
-            )
+            remedy = "run `channelkit doctor`, then send it again with `channelkit events replay`"
+            return Wait(WaitKind.NO_SESSION, reason, remedy)
         if project.problem:
             return Wait(WaitKind.NO_SESSION, f"no worker can run for “{project.name}”", project.problem)
         return Wait(WaitKind.PASSING, f"a worker is starting for “{project.name}”")

@@ -91,7 +91,8 @@ def _pending(request: Request) -> str:
     count = request.parts.approver_cards.repeat_for(request.handle, request.message.sender)
     if not count:
         return "No prompt is open."
-    return f"I have sent you the {count} open prompt(s) in private." if request.message.room else ""
+    prompts = "the open prompt" if count == 1 else f"the {count} open prompts"
+    return f"I have sent you {prompts} in private." if request.message.room else ""
 
 
 @_command("away", "Get the terminal's progress and answers here", in_private=True)
@@ -231,8 +232,10 @@ def use_session(parts: CommandParts, handle: BridgeHandle, chat: str, name: str)
     if chosen:
         parts.store.chats.note_session(handle.name, chat, chosen.seq)
         answer = f"This chat now talks to “{name}”, and its messages will wait if that session is closed."
-    left = (f"{count} earlier message(s) will still go to “{label}”." for label, count in elsewhere.items())
-    return " ".join([answer, *left])
+    for label, count in elsewhere.items():
+        messages = "message" if count == 1 else "messages"
+        answer += f" {count} earlier {messages} will still go to “{label}”."
+    return answer
 
 
 def _keep_destinations(parts: CommandParts, handle: BridgeHandle, chat: str, chosen: Session | None) -> Counter[str]:

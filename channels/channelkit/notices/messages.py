@@ -92,9 +92,9 @@ class MessageNotices(NoticeDraft):
             # The remedy may name a folder, so only an approver is shown it, and only in private.
             cause = why if is_an_approver and is_private else why.reason
             return f"Your message is waiting: {cause}. It is kept, and will be sent to Claude as soon as possible."
-        ways = "/now puts it into the running turn"
+        ways = "Send /now to give it to Claude right away"
         if is_an_approver:
-            ways += ", and /stop ends that turn"
+            ways += ", or /stop to end the turn"
         return f"{why.reason}. Your message is waiting, and will be sent when this turn ends. {ways}."
 
     def _read_unanswered(self, message: EventRow, seqs: list[int]) -> None:

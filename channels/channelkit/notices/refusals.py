@@ -54,7 +54,8 @@ def _listed(store: Store, tallies: list[_Tally]) -> list[dict[str, Any]]:
     def described(tally: _Tally) -> dict[str, Any]:
         first = store.clock.wall(tally.first)
         last = store.clock.wall(tally.last)
-        text = f"{tally.bridge} refused {tally.count:,} × {tally.what}, last on {moment(last)}"
+        how_often = "once, on" if tally.count == 1 else f"{tally.count:,} times, most recently on"
+        text = f"{tally.bridge} refused {tally.what} ({how_often} {moment(last)})"
         fields = {"bridge": tally.bridge, "count": tally.count, "first": iso(first), "last": iso(last)}
         return fields | {"text": text, "remedy": tally.remedy}
 

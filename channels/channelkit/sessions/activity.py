@@ -28,7 +28,7 @@ def of(store: Store, session: Session) -> Activity | None:
     if open_prompts:
         first = open_prompts[0]
         what = first.tool_name if first.kind == "permission" else f"a {first.kind}"
-        named = f"waiting for an answer to {first.request_id} ({what}){_and_more(len(open_prompts))}"
+        named = f"waiting for an answer to the prompt {first.request_id} ({what}){_and_more(len(open_prompts))}"
         return Activity(first.opened_at, "waiting for an approver", named)
     if turn.terminal_asks and turn.phase is Phase.RUNNING:
         return Activity(turn.active_at, "waiting at the terminal", f"waiting at the terminal for {turn.terminal_asks}")
