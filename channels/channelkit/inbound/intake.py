@@ -21,12 +21,11 @@ from channelkit.access import gate
 from channelkit.access.bridge_handle import BridgeHandle
 from channelkit.api.bridge import Publishes
 from channelkit.api.errors import Rejected, Unavailable
-from channelkit.api.messages import Message, Receipt
+from channelkit.api.messages import HIDDEN_PROMPT, Message, Receipt
 from channelkit.approvals.verdicts import Verdicts
 from channelkit.config.tables import describe
 from channelkit.counters import Counters
 from channelkit.delivery import destinations
-from channelkit.inbound import quotes
 from channelkit.inbound.commands import Commands
 from channelkit.inbound.event_writer import EventWriter, dedupe_keys
 from channelkit.inbound.pairing import PairingHandler
@@ -34,12 +33,15 @@ from channelkit.notices.owing import respond
 from channelkit.outbound.literal import one_line
 from channelkit.outbound.outbox import Outbox
 from channelkit.sessions.session import Sessions
+from channelkit.store.outbox import OutboxRow
 from channelkit.store.store import Store
 
 # Claude and another bot could answer each other for ever. So a bot is refused once Claude has answered this many bots'
 # messages in a row, in this time.
 BOT_LOOP_MESSAGES = 10
 BOT_LOOP_WINDOW_S = 600
+_AUTHOR_NOT_ADMITTED = "its sender is not allowlisted"
+_AUTHOR_UNKNOWN = "its sender is not known"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -145,7 +147,7 @@ class Intake:
     def _event(self, handle: BridgeHandle, message: Message) -> Receipt:
         quoted = self.outbox.quoted_by(handle.name, message)
         to = destinations.of_message(self.store, self.sessions, handle.name, message)
-        receipt = self.event_writer.admit(handle, quotes.gated(handle, message, quoted), to)
+        receipt = self.event_writer.admit(handle, _with_safe_quote(handle, message, quoted), to)
         if message.unreadable and message.expects_answer and not message.bot:
             what = one_line(message.unreadable, 200)
             text = f"Claude will get your message without this part, which cannot be passed on: {what}."
@@ -163,3 +165,39 @@ def _refuse_if_mistyped(message: Message) -> None:
         TypeAdapter(Message).validate_python(asdict(message))
     except ValidationError as error:
         raise Rejected(f"the bridge passed a message that cannot be stored: {describe(error)}") from None
+
+
+def _with_safe_quote(handle: BridgeHandle, message: Message, ours: OutboxRow | None) -> Message:
+    """Returns the message with only as much of its quote as Claude may see.
+
+    An admitted sender can reply to anyone in a group. That must not carry a stranger's words, name or files past the
+    gate. `ours` is the quoted message, if the hub sent it. Any other quote needs an author whom the gate admits.
+    """
+    if ours and ours.kind == "prompt":
+        return replace(message, reply_to_text=HIDDEN_PROMPT)
+    if ours and ours.event_ids_named:
+        meta = {**message.meta, "reply_to_event_id": " ".join(ours.event_ids_named)}
+        return replace(message, reply_to_text=ours.message.text, meta=meta)
+    author = message.reply_to_author
+    if not author:
+        if not (message.reply_to_text or message.reply_to_attachments):
+            return message
+        return _without_quote(message, _AUTHOR_UNKNOWN)
+    if author.own or gate.admits(handle, author.id, message.room, bot=author.bot):
+        message = replace(message, meta={**message.meta, "reply_to_user": author.name or None})
+        # The files of our own messages are left out, since they may be another session's, or for approvers only.
+        return message if author.own else _with_quoted_files(message)
+    return _without_quote(message, _AUTHOR_NOT_ADMITTED)
+
+
+def _without_quote(message: Message, reason: str) -> Message:
+    return replace(message, reply_to_text="", meta={**message.meta, "reply_to_withheld": reason})
+
+
+def _with_quoted_files(message: Message) -> Message:
+    """Adds the quoted message's files to the message's own, and says in its attributes which those are."""
+    quoted = message.reply_to_attachments
+    if not quoted:
+        return message
+    numbers = " ".join(str(len(message.attachments) + each + 1) for each in range(len(quoted)))
+    return replace(message, attachments=message.attachments + quoted, meta={**message.meta, "reply_to_files": numbers})

@@ -38,7 +38,7 @@ class Backoff:
         record = self._records[project.name]
         return self._steady() < record.paused_until and record.paused_with == _files_of(project)
 
-    def rest(self, project: Project, problem: str, for_s: float, *, quietly: bool = False) -> None:
+    def pause(self, project: Project, problem: str, for_s: float, *, quietly: bool = False) -> None:
         """Starts a wait, and records why. Approvers are told, unless `quietly` is set."""
         record = self._records[project.name]
         record.paused_until = self._steady() + min(for_s, LONGEST_PAUSE_S)
@@ -52,7 +52,7 @@ class Backoff:
         record = self._records[project.name]
         record.crashes += 1
         for_s = FIRST_PAUSE_S * 2 ** min(record.crashes - 1, 10)
-        self.rest(project, f"it has stopped: {redact(error)}", for_s, quietly=record.crashes < 2)
+        self.pause(project, f"it has stopped: {redact(error)}", for_s, quietly=record.crashes < 2)
 
     def forget(self, project: Project) -> None:
         """Clears a project's failures, once its worker has worked."""

@@ -4,8 +4,10 @@ A project has at most one worker. It leaves, after its turn, when a terminal ope
 or has spent its budget, or when its settings or the user's rules change.
 """
 
+import os
 from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
+from dataclasses import dataclass
 from functools import partial
 
 from channelkit.access.bridge_handle import Bridges
@@ -13,20 +15,20 @@ from channelkit.api.errors import ChannelError, Misconfigured
 from channelkit.api.redaction import explain
 from channelkit.claude.connection import Handlers
 from channelkit.config.config_file import ConfigFile
+from channelkit.config.files import from_home
+from channelkit.config.hub_settings import ProjectSettings
 from channelkit.delivery.choosing import awaited_worker
 from channelkit.notices import workers as worker_notices
 from channelkit.schedule import NEVER
-from channelkit.sessions.projects import Project
+from channelkit.sessions.projects import Project, repos_of
 from channelkit.sessions.session import Sessions
 from channelkit.sessions.turn import Phase
 from channelkit.store.store import Store
 from channelkit.tasks import Tasks
 from channelkit.workers import conditions
-from channelkit.workers.backoff import Backoff
-from channelkit.workers.process import WorkerProcess
-from channelkit.workers.project_list import LISTED_AGAIN_S, ProjectList
+from channelkit.workers.backoff import LONGEST_PAUSE_S, Backoff
+from channelkit.workers.process import Report, WorkerProcess
 from channelkit.workers.records import WorkerRecords
-from channelkit.workers.reports import ReportHandler
 from channelkit.workers.worker_config import WorkerConfig
 
 MOST_AT_ONCE = 4
@@ -34,6 +36,15 @@ LOOK_AGAIN_S = 5
 FILES_CHECKED_S = 1
 """While a worker runs or is wanted, its env_file and the user's rules are checked this often."""
 _TERMINAL_OPENED = "a terminal session has opened in its folder"
+# With one of these causes, no worker of the project can succeed until a person acts.
+_UNABLE = {
+    "authentication_failed": "its API key was refused; correct its env_file",
+    "billing_error": "its account has a billing problem",
+}
+LISTED_AGAIN_S = 60
+"""The list of projects is refreshed this often anyway, since a folder's git remotes and today's cost can change while
+the settings do not.
+"""
 
 
 class WorkerPool:
@@ -136,7 +147,7 @@ class WorkerPool:
             env = self._check(project)
             rules = self._worker_config.user_rules(project)
         except (ChannelError, OSError) as error:
-            self._store.commit_soon(partial(self._backoff.rest, project, explain(error), LOOK_AGAIN_S))
+            self._store.commit_soon(partial(self._backoff.pause, project, explain(error), LOOK_AGAIN_S))
             return
         project.problem = ""
         worker = self.running[project.name] = WorkerProcess(project, self._store.clock.steady(), rules)
@@ -181,3 +192,83 @@ class WorkerPool:
                 await self._store.commit_with_retries(
                     partial(worker_notices.left_for_a_terminal, self._store, project.name, resume)
                 )
+
+
+@dataclass(frozen=True, slots=True)
+class ReportHandler:
+    """Acts on what a worker reports: the ID of its conversation, its cost, an error, or that it cannot go on."""
+
+    _store: Store
+    _records: WorkerRecords
+    _backoff: Backoff
+
+    async def take(self, worker: WorkerProcess, report: Report) -> None:
+        await self._store.commit_with_retries(partial(self._note, worker, report))
+
+    def _note(self, worker: WorkerProcess, report: Report) -> None:
+        project = worker.project
+        match report:
+            case {"conversation": conversation} if not worker.forgets:
+                worker.has_begun = True
+                self._records.change(project.name, conversation=conversation)
+            case {"error": error}:
+                worker.error = error
+                # It failed before it began, perhaps because Claude Code cannot load the saved conversation. So the next
+                # worker starts afresh.
+                if not worker.has_begun:
+                    self._records.change(project.name, conversation="")
+            case {"cost_usd": total}:
+                spent_usd = self._records.of(project.name).spent_usd + max(total - worker.cost_usd, 0)
+                self._records.change(project.name, spent_usd=spent_usd)
+                self._store.after_commit(partial(setattr, worker, "cost_usd", total))
+                project.spent_usd = spent_usd
+                if total:  # A turn that was paid for shows that the worker works.
+                    self._backoff.forget(project)
+            case {"unable": cause}:
+                session = worker.session
+                if session:
+                    session.note_client_cannot_work()
+                worker.dismiss()
+                problem = _UNABLE.get(cause)
+                if problem:
+                    self._backoff.pause(project, problem, LONGEST_PAUSE_S)
+
+
+@dataclass(slots=True)
+class ProjectList:
+    """Keeps the hub's list of projects, `Sessions.projects`, in step with `[hub.projects]` in config.toml."""
+
+    _store: Store
+    _sessions: Sessions
+    _env: Mapping[str, str]
+    _listed_at: float = 0
+
+    def follow(self, listed: Mapping[str, ProjectSettings]) -> None:
+        """Brings the list up to date with these settings."""
+        projects = self._sessions.projects
+        now = self._store.clock.steady()
+        is_unchanged = {name: each.settings for name, each in projects.items()} == listed
+        if is_unchanged and now < self._listed_at + LISTED_AGAIN_S:
+            return
+        self._listed_at = now
+        for name in projects.keys() - listed.keys():
+            del projects[name]
+        for name, settings in listed.items():
+            projects[name] = self._project(name, settings)
+        self._sessions.changed.fire()
+
+    def _project(self, name: str, settings: ProjectSettings) -> Project:
+        """Returns the project. It is a new object if its settings or its folder have changed, which makes its worker
+        leave.
+        """
+        # `Path.resolve` is not used, since it raises an error for a link that leads to itself.
+        folder = os.path.realpath(from_home(settings.path, self._env))
+        project = self._sessions.projects.get(name)
+        if not project or (project.settings, project.folder) != (settings, folder):
+            project = Project(name, folder, from_home(settings.env_file, self._env), settings)
+        project.repos = repos_of(folder)
+        project.spent_usd = WorkerRecords(self._store).of(name).spent_usd
+        with suppress(ChannelError, OSError):
+            # This registers the file's secrets even if no worker runs, since a terminal session could repeat them too.
+            conditions.variables_in(project.env_file)
+        return project
