@@ -46,7 +46,7 @@ class InboxTool:
         wanted = arguments.event_id.strip().rpartition(":")[2]
         offset = arguments.offset
         if not wanted:
-            return self._project_list(session, offset)
+            return self._listing(session, offset)
         origins = self._store.events.origins(wanted)
         if not origins or not all(could_reach(self._store, session, each) for each in origins):
             raise Rejected(f"event_id: this session has no event {wanted}")
@@ -87,7 +87,7 @@ class InboxTool:
             lines += _more(end)
         return "\n".join(lines)
 
-    def _project_list(self, session: Session, offset: int) -> str:
+    def _listing(self, session: Session, offset: int) -> str:
         """Lists a page of the unseen events, followed by any broken bridges and any replies that could not be sent."""
         found = list(islice(self._unseen(session, offset), PAGE + 1))
         lines = ["Nothing more is waiting or unseen." if offset else "Nothing is waiting or unseen."]

@@ -119,8 +119,8 @@ class Router:
             self._route()
             for head, attempt in self._attempts:
                 await self._outcome(head, attempt)
-            for audience in self._overviews:
-                await self._push_overview(audience)
+            for group in self._overviews:
+                await self._push_overview(group)
             wait_s = self._next_at - self._clock.steady()
             await (self._woken.wait(wait_s) if wait_s > 0 else asyncio.sleep(0))
 
@@ -150,8 +150,8 @@ class Router:
         waiting: defaultdict[Session, dict[object, TurnGroup]] = defaultdict(dict)
         for head in events.lane_heads("stored"):
             self._attempt(head, partial(self._add_to_waiting, head, waiting))
-        for session, audiences in waiting.items():
-            self._serve(session, list(audiences.values()))
+        for session, groups in waiting.items():
+            self._serve(session, list(groups.values()))
 
     def _attempt(self, head: EventRow, change: Callable[[], object]) -> None:
         """Runs a step for one lane in a commit of its own, so that a lane that fails holds up no other."""
@@ -216,10 +216,10 @@ class Router:
             if session:
                 self._stuck_from.setdefault((session, head.chat_id), head.seq)
         elif head.seq < self._stuck_from.get((target.session, head.chat_id), math.inf):
-            group = waiting[target.session].setdefault(self._audience_of(head, target), TurnGroup(target))
+            group = waiting[target.session].setdefault(self._group_key(head, target), TurnGroup(target))
             group.heads.append(head)
 
-    def _audience_of(self, head: EventRow, target: Target) -> object:
+    def _group_key(self, head: EventRow, target: Target) -> object:
         """Returns a key that is equal for lanes that may share a turn."""
         if head.chat:
             return head.chat_id
@@ -252,42 +252,40 @@ class Router:
         """Returns whether the session is so new that it may yet prove to have hooks."""
         return self._accounts[session].is_new and self._config_file.hub.hold_while_busy
 
-    def _serve(self, session: Session, audiences: list[TurnGroup]) -> None:
+    def _serve(self, session: Session, groups: list[TurnGroup]) -> None:
         """Sends a session as many of its waiting groups as it can take now, and holds back the rest."""
         account = self._accounts[session]
         people_first = account.people_in_a_row < PEOPLE_IN_A_ROW
-        others_wait = not all(audience.is_person for audience in audiences)
+        others_wait = not all(group.is_person for group in groups)
         # `False` sorts first, so this puts people first or last.
-        for audience in sorted(audiences, key=lambda each: each.is_person != people_first):
+        for group in sorted(groups, key=lambda each: each.is_person != people_first):
             busy = self._waits.for_turn(session)
             if busy:
-                self._hold(audience.heads, busy.until)
+                self._hold(group.heads, busy.until)
                 self.held_for.add(session)
                 self.began_holding.fire()
-            elif self._serve_audience(audience):
-                account.people_in_a_row = account.people_in_a_row + 1 if audience.is_person and others_wait else 0
-                others_may_follow = len(audiences) > 1 or audience.heads[0].caller_waits
+            elif self._serve_group(group):
+                account.people_in_a_row = account.people_in_a_row + 1 if group.is_person and others_wait else 0
+                others_may_follow = len(groups) > 1 or group.heads[0].caller_waits
                 if self._may_go_by_turns(session) and not session.saved.has_hooks and others_may_follow:
                     self._store.commit_soon(partial(self._expect_turn, session, FIRST_HOOK_S))
                 account.is_new = False
 
-    def _serve_audience(self, audience: TurnGroup) -> bool:
+    def _serve_group(self, group: TurnGroup) -> bool:
         """Pushes one group's events, and returns whether anything goes now."""
-        target = audience.target
+        target = group.target
         limit = self._config_file.hub.alert_chars_per_turn
         budget = self._accounts[target.session].budget
         for_a_turn = self._goes_by_turns(target.session)
         if for_a_turn:
             budget.renew()
-        if audience.heads[0].caller_waits:
-            return self._serve_question(audience.heads[0], target)
-        if audience.heads[0].chat:
-            self._attempt(audience.heads[0], partial(self._push_messages, audience))
+        if group.heads[0].caller_waits:
+            return self._serve_question(group.heads[0], target)
+        if group.heads[0].chat:
+            self._attempt(group.heads[0], partial(self._push_messages, group))
             return True
-        plan = self._pace.plan(
-            [head for head in audience.heads if head.digest_key], budget, limit, for_a_turn=for_a_turn
-        )
-        unlimited = [head for head in audience.heads if not head.digest_key]
+        plan = self._pace.plan([head for head in group.heads if head.digest_key], budget, limit, for_a_turn=for_a_turn)
+        unlimited = [head for head in group.heads if not head.digest_key]
         for head in unlimited:
             self._attempt(head, partial(self._push_lane, head, target))
         for alerts in plan.singles:
@@ -309,17 +307,15 @@ class Router:
         self._attempt(question, partial(self._push, [question], target))
         return True
 
-    def _push_messages(self, audience: TurnGroup) -> None:
+    def _push_messages(self, group: TurnGroup) -> None:
         """Pushes a chat's messages in the order that they were sent, although its replies and plain messages are in
         different lanes.
         """
         events = self._store.events
-        first = audience.heads[0]
-        waiting = sorted(
-            each for head in audience.heads for each in events.in_lane(head.lane, "stored", PUSHED_AT_ONCE)
-        )
-        stuck_from = self._stuck_from.get((audience.target.session, first.chat_id), math.inf)
-        self._push([each for each in waiting[:PUSHED_AT_ONCE] if each.seq < stuck_from], audience.target)
+        first = group.heads[0]
+        waiting = sorted(each for head in group.heads for each in events.in_lane(head.lane, "stored", PUSHED_AT_ONCE))
+        stuck_from = self._stuck_from.get((group.target.session, first.chat_id), math.inf)
+        self._push([each for each in waiting[:PUSHED_AT_ONCE] if each.seq < stuck_from], group.target)
 
     def _push_lane(self, head: EventRow, target: Target) -> None:
         self._push(self._store.events.in_lane(head.lane, "stored", PUSHED_AT_ONCE), target)
@@ -340,10 +336,10 @@ class Router:
             if self._goes_by_turns(target.session):
                 self._expect_turn(target.session)
 
-    async def _push_overview(self, audience: TurnGroup) -> None:
-        target = audience.target
-        overview = Overview(self._store.next_seq(), audience.heads[0])
-        for head in audience.heads:
+    async def _push_overview(self, group: TurnGroup) -> None:
+        target = group.target
+        overview = Overview(self._store.next_seq(), group.heads[0])
+        for head in group.heads:
             before = overview.size
             await self._outcome(head, self._pusher.gather(overview, head.lane, target))
             self._pace.source_pace(head).count_overview(self._clock.steady(), overview.size - before)

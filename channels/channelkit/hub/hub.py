@@ -287,7 +287,7 @@ class Hub:
         problem = store.state_files.problem() or (store.problem if store.is_damaged else "")
         if problem and not self._exit_reason.done():
             log.error("the hub cannot go on", problem=problem)
-            self.leave("recovering" if store.state_files.holds(self._parts.database.parent) else "ending")
+            self.leave("recovering" if store.state_files.is_unchanged(self._parts.database.parent) else "ending")
         return self._clock.steady() + STATE_FILES_CHECKED_S
 
     def _start_configured(self) -> float:

@@ -25,10 +25,12 @@ class StateFiles:
     def add(self, *paths: str | os.PathLike[str]) -> None:
         self._files |= {os.fspath(path): identity(path) for path in paths}
 
-    def holds(self, path: str | os.PathLike[str]) -> bool:
+    def is_unchanged(self, path: str | os.PathLike[str]) -> bool:
         """Returns whether the path still leads to the same file."""
         return identity(path) == self._files[os.fspath(path)]
 
     def problem(self) -> str:
         """Describes the first path that no longer leads to its file, or returns an empty string if all do."""
-        return next((f"{path} was moved, replaced or deleted" for path in self._files if not self.holds(path)), "")
+        return next(
+            (f"{path} was moved, replaced or deleted" for path in self._files if not self.is_unchanged(path)), ""
+        )

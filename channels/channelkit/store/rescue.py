@@ -41,13 +41,13 @@ def close_displaced(store: Store, path: Path) -> None:
     state_files = store.state_files
     kept = set_aside_name(path, "replaced")
     # If the whole folder has gone, either the database went with it, or the user meant to delete it.
-    comes_back = not state_files.holds(path) and state_files.holds(path.parent)
+    comes_back = not state_files.is_unchanged(path) and state_files.is_unchanged(path.parent)
     try:
         store.empty_log()  # Wherever the main file now is, this makes it complete.
         if comes_back:
             store.copy_to(kept)
     finally:
-        ours = [f"{path}{suffix}" for suffix in SIDE_FILES if state_files.holds(f"{path}{suffix}")]
+        ours = [f"{path}{suffix}" for suffix in SIDE_FILES if state_files.is_unchanged(f"{path}{suffix}")]
         store.close()
     if comes_back:
         for side in ours:
