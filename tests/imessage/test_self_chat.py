@@ -5,6 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from channelkit import Outgoing
+from channelkit.approvals import words
 from channelkit.testing.imessage import OWNER
 from channelkit_bridges.imessage import IMessageBridge, echoes
 from tests.imessage.conftest import FRIEND
@@ -185,6 +186,13 @@ def test_whatever_could_be_a_verdict_is_signed(indent, word, gap):
 def test_a_verdict_or_command_is_signed_however_far_it_is_padded(shape):
     text = shape.format(" " * (IMessageBridge.limits.text - 20))
     assert echoes.is_signed(echoes.signed(Outgoing("chat", text), to_self=True, always=False))
+
+
+@pytest.mark.parametrize("ending", ["™", "™ use prod", "\u0301", "\u24d0", "\u33a1"])
+@pytest.mark.parametrize("start", ["no abcde", "answer abcde", "YES \uff41\uff42\uff43\uff44\uff45"])
+def test_a_verdict_is_signed_even_if_normalising_it_would_lengthen_its_id(start, ending):
+    assert words.typed(start + ending)
+    assert echoes.is_signed(echoes.signed(Outgoing("chat", start + ending), to_self=True, always=False))
 
 
 async def test_another_session_cannot_download_a_prompts_file(rig, mac):

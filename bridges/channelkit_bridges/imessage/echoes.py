@@ -70,8 +70,13 @@ def signed(message: Outgoing, *, to_self: bool, always: bool) -> str:
 
 def looks_like_command(text: str) -> bool:
     """Returns whether the text starts like a verdict on a prompt, or like a chat command."""
-    start = unicodedata.normalize("NFKC", text[:LONGEST_TEXT]).lower()
-    return bool(_VERDICT_OR_COMMAND.match(start))
+    start = text[:LONGEST_TEXT]
+    # The core finds where an ID ends before it normalises the text, so to it "abcde™" is an ID and a symbol.
+    # Normalising first would make it one word, "abcdetm". So the text is also tried with its symbols blanked out.
+    without_symbols = re.sub(r"[\W_]", " ", start)
+    return any(
+        _VERDICT_OR_COMMAND.match(unicodedata.normalize("NFKC", each).lower()) for each in (start, without_symbols)
+    )
 
 
 def is_signed(text: str) -> bool:
