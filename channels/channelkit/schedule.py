@@ -2,7 +2,7 @@
 
 Each part of the hub that acts on time has a review: a function that brings the part up to date, and returns when it is
 next due. The schedule calls a review at that time. It also calls every review shortly after any change in the hub, so
-that no part has to list what it depends on. An idle hub calls none.
+that no part has to list what it depends on. While nothing changes and nothing is due, none is called.
 """
 
 import math
@@ -33,9 +33,11 @@ class Schedule:
         self._clock = clock
         self._due_at: dict[Review, float] = {}
         self._all_due_at = 0.0
+        """When every review is next called, because of a change. It is `NEVER` if no change is waiting."""
         self._woken = Signal(clock)
 
     def add(self, *reviews: Review) -> None:
+        """Adds reviews, each of which is due at once. Call this before `run`."""
         self._due_at |= dict.fromkeys(reviews, 0.0)
 
     def note_change(self) -> None:
@@ -51,10 +53,10 @@ class Schedule:
                 self._all_due_at = NEVER
                 self._due_at = dict.fromkeys(self._due_at, now)
             for review in [review for review, due_at in self._due_at.items() if due_at <= now]:
-                self._due_at[review] = self._run(review)
+                self._due_at[review] = self._call(review)
             await self._woken.wait(min(self._all_due_at, *self._due_at.values()) - self._clock.steady())
 
-    def _run(self, review: Review) -> float:
+    def _call(self, review: Review) -> float:
         try:
             return review()
         except Exception as error:

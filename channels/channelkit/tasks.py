@@ -9,6 +9,7 @@ import structlog
 log = structlog.get_logger()
 
 Loop = Callable[[], Coroutine[Any, Any, None]]
+"""An async function that is meant to run for as long as the hub does, such as the one that delivers events."""
 
 
 def as_failure(error: BaseException) -> BaseException:
@@ -36,7 +37,7 @@ class Tasks:
         return task
 
     def keep(self, loop: Loop) -> asyncio.Task[Any]:
-        """Runs a loop for good. If a bug ends it, it starts again a second later, since delivery depends on it."""
+        """Runs `loop` until it is cancelled. If it returns or raises an `Exception`, it starts again a second later."""
 
         async def restarting() -> None:
             while True:

@@ -15,6 +15,9 @@ from tests.support.steps import settle
 
 FAILURE = "Claude stopped before it finished: it hit a rate or usage limit (rate_limit)."
 STOP = "Claude has stopped, as Zoë asked."
+STORED_AS_WITHHELD = (
+    "Claude finished without replying here. The turn also dealt with other things, so its answer stays in the terminal."
+)
 WITHHELD = (
     "Claude finished without replying here. "
     "The same turn also dealt with other things, so its answer is shown only in the terminal."
@@ -75,10 +78,10 @@ async def test_why_an_event_was_given_up_is_its_outcome(rig, given_up, outcome):
 @pytest.mark.parametrize(
     ("text", "failure", "silence", "outcome", "words"),
     [
-        ("Not yet.", "", WITHHELD, "answered", ""),
+        ("Not yet.", "", STORED_AS_WITHHELD, "answered", ""),
         ("", FAILURE, FAILURE, "failed", FAILURE),
         ("", STOP, STOP, "stopped", STOP),
-        ("", "", WITHHELD, "unanswered", WITHHELD),
+        ("", "", STORED_AS_WITHHELD, "unanswered", WITHHELD),
         ("", "", "Claude finished without replying.", "unanswered", "Claude finished without replying."),
         ("", "", "", "interrupted", "The turn was interrupted."),
     ],

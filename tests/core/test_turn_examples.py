@@ -18,6 +18,7 @@ from channelkit.sessions.turn import Turn, advance
 
 FROM_A = TurnInput("e1", source="telegram:1:A", destination="telegram:A", awaited=True)
 FROM_B = TurnInput("e2", source="telegram:2:B", destination="telegram:B", awaited=True)
+ALERT_FOR_A = TurnInput("e3", source="webhook:ci:", destination="telegram:A", awaited=True)
 TYPED = PromptSubmitted(frozenset(), typed=True, has_transcript=True)
 TOOL_CALL = [ToolStarted("Bash", False), BatchFinished(False)]
 TASK = frozenset(["task"])
@@ -39,6 +40,11 @@ def forwarded(observations):
     ("observations", "expected"),
     [
         pytest.param([submitted(FROM_A), *TOOL_CALL, TurnEnded("1")], [("1", "telegram:A")], id="1: one chat"),
+        pytest.param(
+            [submitted(FROM_A), submitted(ALERT_FOR_A), *TOOL_CALL, TurnEnded("1")],
+            [("1", "telegram:A")],
+            id="1: and an alert for that chat",
+        ),
         pytest.param([submitted(FROM_A), TYPED, *TOOL_CALL, TurnEnded("1")], [], id="2: the user types"),
         pytest.param(
             [submitted(FROM_A), submitted(FROM_B), *TOOL_CALL, TurnEnded("1")], [], id="3: a second chat joins"

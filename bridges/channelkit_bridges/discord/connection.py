@@ -1,4 +1,4 @@
-"""Creates and runs the parts that last from the bridge's `connect` to its `close`.
+"""Holds the Discord bridge's connection: it logs in, runs the tasks that receive messages, and disconnects.
 
 `DiscordBridge.connect` imports this module late, because it depends on discord.py.
 """
@@ -17,7 +17,10 @@ from channelkit_bridges.discord.settings import BadDiscordToken, DiscordSettings
 
 
 class DiscordConnection:
-    """Holds the REST client, the gateway, the channel cache and the read positions of one run of the bridge."""
+    """Holds the REST client, the gateway (Discord's WebSocket) and what is known of the channels.
+
+    `directory` caches what each channel is. The cursors record the last message that was read in each.
+    """
 
     def __init__(self, core: Core, settings: DiscordSettings, env: Mapping[str, str]) -> None:
         self.api = DiscordApi(settings, env)

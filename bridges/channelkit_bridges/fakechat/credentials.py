@@ -1,8 +1,9 @@
 """Makes the two credentials with which a browser signs in: a one-time link's code, and the key that it then keeps.
 
-A credential is written `NAME.SECRET`. The name says what it is and when it expires, and the secret is a signature of
-the name, derived from the page's token. So `page_auth.py` can check one without a list of those that were issued, and
-a command can print a link while no hub is running.
+The chat page has one long-lived token, in config.toml. A credential is written `NAME.SECRET`. The name says what it is
+and when it expires. The secret is a signature of the name, made with a signing key that comes from that token. So
+`page_auth.py` can check a credential without a list of those that were issued, and a command can print a link while no
+hub is running. `page_auth.py` does remember which links have been used.
 """
 
 import hmac
@@ -33,7 +34,7 @@ def sign(secret: str, message: str) -> str:
 
 @dataclass(frozen=True, slots=True)
 class Credential:
-    """The public part of a link's code or a browser's key, from which its secret can be derived."""
+    """The parts of a credential's name. With the signing key, they give its secret."""
 
     kind: str
     """Either "link" or "key"."""
@@ -66,7 +67,7 @@ class Credential:
 def one_time_link(address: str, token: str, expires_at: float) -> str:
     """Returns a link that signs one browser in.
 
-    Its code is in the fragment, which no request carries. So merely fetching the link, as a chat's preview does,
+    Its code is in the fragment, which no request carries. So merely fetching the link, as a link preview does,
     neither reveals the code nor uses it up.
     """
     return f"{address}/#code={Credential.new('link', expires_at).with_secret(token)}"

@@ -27,7 +27,7 @@ from channelkit.store.table import storable
 
 PAGE = 1000
 TAIL_POLL_S = 0.25
-TAIL_FOLLOWS = 1000
+MOST_FOLLOWED_BY_TAIL = 1000
 """`tail` follows the state of this many events at most."""
 
 
@@ -64,7 +64,7 @@ def show(event_id: str, as_json: bool) -> None:
         if not store or not rows:
             raise Rejected(f"there is no event {event_id}")
         found = list(_explained(store, rows, whole=True))
-        original = store.events.body(rows[0])[1]
+        _, original = store.events.body(rows[0])
     if ids.overview_seq(event_id):
         if as_json:
             print_json(list(map(_fields, found)))
@@ -111,7 +111,7 @@ def cancel(event_id: str) -> None:
 @click.option(
     "--state", "states", type=click.Choice(get_args(State)), multiple=True, required=True, help="Can be repeated."
 )
-@click.option("--older-than", type=click.FloatRange(0), default=0, metavar="DAYS", help="Leave newer ones.")
+@click.option("--older-than", type=click.FloatRange(0), default=0, metavar="DAYS", help="Keep events that are newer.")
 def purge(states: tuple[str, ...], older_than: float) -> None:
     """Delete the events in a state for good, with their files, and give the space back."""
     with HubClient.started() as client:
@@ -136,7 +136,7 @@ def tail() -> None:
                         states[row.seq] = row.state
                         last = max(last, row.seq)
                         click.echo(_line(store.events.public(row, whole=False)))
-        states = dict([each for each in states.items() if each[1] != "answered"][-TAIL_FOLLOWS:])
+        states = dict([each for each in states.items() if each[1] != "answered"][-MOST_FOLLOWED_BY_TAIL:])
         time.sleep(0 if len(arrived) == PAGE else TAIL_POLL_S)
 
 
@@ -166,8 +166,9 @@ def _explained(store: Store, rows: Sequence[EventRow], *, whole: bool) -> Iterat
 
 
 def _fields(event: Event) -> dict[str, Any]:
-    """Returns the event's fields for printing. Those from `done` on are left out, since only a hub can work
-    them out.
+    """Returns the event's fields for printing.
+
+    `done`, and the fields that `Event` declares after it, are left out. Only a running hub can work those out.
     """
     return dict(takewhile(lambda field: field[0] != "done", asdict(event).items()))
 

@@ -6,6 +6,11 @@ draw on anything that the turn has read, so the hub forwards it to a chat only i
 - Everything that the turn read is to be answered in that one chat.
 - Nothing that the turn read was typed at the terminal. Otherwise the turn is private.
 
+The one exception is away mode, in which the user has chosen a chat of their own to get a private turn's text too.
+
+What a turn reads are events: people's messages and machines' alerts, which the hub has pushed to the session. Each is
+a `TurnInput`, and is named by its tag, which is the ID under which it was pushed.
+
 The difficulty is that Claude Code does not report every boundary of a turn:
 
 - A prompt that arrives during a turn is queued. It joins that turn at the next tool call, or else starts a new turn
@@ -299,7 +304,8 @@ def advance(turn: Turn, observed: Observation, now: float) -> Transition:  # noq
         case DialogDismissed(began_at, timed_out) if not idle and began_at == turn.began_at:
             phase = _phase_after_dismissal(turn, timed_out)
             turn = replace(_end_without_stop(turn), phase=phase, private=True, dismissed=True)
-        # If anything has happened since the Esc, another turn has begun. That one counts as a part of this one.
+        # An Esc ends the turn only if nothing has happened since. Otherwise a new turn has begun, and the two are
+        # treated as one.
         case Interrupted(at) if not idle and at > max(turn.acted_at, turn.submitted_at):
             turn = _end_without_stop(turn)
         case TurnContinued(at) if at >= turn.continuable_from:
@@ -428,7 +434,7 @@ def _task_results_as_prompt(turn: Turn, tasks: frozenset[str]) -> PromptSubmitte
         or not tasks.isdisjoint(previous.foreign_tasks)
         or (started_by_an_earlier_turn and not has_same_readers)
     )
-    if may_be_for_others:
+    if may_be_for_others:  # Counting the results as typed makes the turn that reads them private.
         return PromptSubmitted(frozenset(), typed=True, has_transcript=True)
     if idle:
         return PromptSubmitted(previous.inputs, typed=False, has_transcript=True)
@@ -447,6 +453,7 @@ def _note_read(turn: Turn, read: InputsRead, now: float) -> Turn:
         if not dequeued:
             return replace(turn, queued=still_queued)
         turn = _begin_unannounced(turn, now)
+    # An infinite time means that the transcript gave none.
     with_a_known_time = {tag for tag in read_since_last_turn if read.read_at[tag] < math.inf}
     turn = _rule_out_of_endings(turn, with_a_known_time | {each.tag for each in dequeued})
     opening = _without(turn.opening, read_tags) - read.fresh
@@ -555,6 +562,7 @@ def _as_previous_turn(turn: Turn, end: TurnEnded) -> PreviousTurn:
     """Returns what to remember of a turn that is ending, for whatever follows it up."""
     previous = turn.before
     tasks = tuple(sorted(end.tasks))[:MOST_TASKS]
+    # Alerts from one sender may be answered in different places. That sender may still read a follow-up to them all.
     has_one_sender = len({each.source for each in turn.inputs}) == 1 and not turn.is_private
     is_withheld = not turn.has_one_audience and not has_one_sender
     # The turn may have read an event that has left no trace yet, and that is answered somewhere else.

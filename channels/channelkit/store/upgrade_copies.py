@@ -69,17 +69,17 @@ def make_copy(database: Path, connection: sqlite3.Connection, stored_format: int
 
 
 def delete_copies(database: Path, *, made_before: float) -> None:
-    for copy in _cards(database):
+    for copy in _existing_copies(database):
         if copy.stat().st_mtime < made_before:
             copy.unlink()
 
 
-def _cards(database: Path) -> list[Path]:
+def _existing_copies(database: Path) -> list[Path]:
     return sorted(database.parent.glob(f"{database.name}.before-*"))
 
 
 def _older_copies_hint(database: Path) -> str:
-    names = ", ".join(copy.name for copy in _cards(database))
+    names = ", ".join(copy.name for copy in _existing_copies(database))
     return f". If you no longer need them, you can delete these copies from earlier upgrades: {names}" if names else ""
 
 

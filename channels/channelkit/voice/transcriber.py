@@ -1,6 +1,6 @@
 """Starts and talks to the process that transcribes voice notes, which is `transcriber_process.py`.
 
-That process takes hundreds of MiB, so it is started at the first voice note, and closed again when there is no work.
+That process takes hundreds of MiB, so it is started at the first voice note. The caller closes it when no work is left.
 """
 
 import asyncio
@@ -12,19 +12,24 @@ from pathlib import Path
 from channelkit.api.errors import Rejected
 
 LONGEST_S = 600
-"""The longest recording that is transcribed."""
+"""A recording that is longer than this is refused."""
 TIMEOUT_S = 900
+"""How long one recording may take to transcribe, including the time to load the model."""
 
 
 class Transcriber:
-    """The hub's end of the transcribing process."""
+    """Sends recordings to the transcribing process, as one line of JSON each, and reads its answers."""
 
     def __init__(self) -> None:
         self._process: asyncio.subprocess.Process | None = None
         self._model: Path | None = None
 
     async def transcribe(self, model: Path, audio: str, language: str) -> str:
-        """Returns the words in an audio file, or raises `Rejected` with the reason why not. Make one call at a time."""
+        """Returns the words in an audio file, or raises `Rejected` with the reason why not.
+
+        `model` is the speech model's folder, and `audio` is the file's path. `language` is a code such as "en", or is
+        empty to have it detected. Make one call at a time.
+        """
         if self._process and (self._model != model or self._process.returncode is not None):
             await self.close()
         try:

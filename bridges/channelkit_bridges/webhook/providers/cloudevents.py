@@ -36,6 +36,7 @@ Have the source POST one event per request, in binary or structured mode:
         return delivery.raw or (b"{}" if delivery.header("ce-id") else b"")
 
     def identities(self, delivery: Delivery, body: Fields) -> tuple[str, ...]:
+        """Returns the key by which a duplicate is recognised. An event's source and ID are unique together."""
         envelope = _envelope(delivery, body)
         return (json.dumps([envelope.text("source"), envelope.text("id")]),) if envelope.text("id") else ()
 
@@ -78,4 +79,4 @@ def _data(envelope: Fields) -> Fields:
     try:
         return Fields(b64decode(envelope.text("data_base64")).decode())
     except ValueError:
-        return Fields("(binary data, which inbox has as base64)")
+        return Fields("(binary data, which the inbox tool returns as base64)")

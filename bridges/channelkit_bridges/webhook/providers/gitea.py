@@ -27,6 +27,7 @@ For a loopback or LAN address, add it to ALLOWED_HOST_LIST under [webhook] in th
         return Delivery(delivery.form_payload, {}).is_signed(secret, delivery.header(*self.proof_headers))
 
     def identities(self, delivery: Delivery, body: Fields) -> tuple[str, ...]:
+        """Returns a hash of the JSON, and the delivery's ID. A webhook is a duplicate if either has been seen."""
         return Delivery(delivery.form_payload, {}).fingerprint, delivery.header(self.id_header)
 
     def author(self, item: Fields, body: Fields) -> Author:

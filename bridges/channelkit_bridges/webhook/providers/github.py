@@ -17,7 +17,7 @@ _CONTEXT = ("action", "repository", "sender", "organization", "installation", "e
 """The keys of a body that give the event's context. `_summarise_other` lists only what is under the other keys."""
 # This maps each kind of event to the fields that identify it (separated by spaces, and one is enough) and to the
 # function that summarises it. Without a header, the first kind that fits the body is taken. So the order matters: a
-# job's body can also hold its deployment, and a deployment's body its run and its check.
+# job's body can also hold its deployment, and a deployment's body can hold its run and its check.
 _KINDS: dict[str, tuple[str, Callable[[Fields, str], Summary]]] = {
     "workflow_job": ("workflow_job", github_runs.summarise_workflow_job),
     "deployment_status": ("deployment_status", github_runs.summarise_deployment),
@@ -100,8 +100,8 @@ In the repository, open Settings > Webhooks > Add webhook:
 def _kind(event: str, body: Fields) -> str:
     """Returns the key of `_KINDS` for this webhook, or "" if it has none.
 
-    That is the header's `event` if the body fits it. If there is no header, or the body does not fit the kind in
-    `_KINDS` that it names, it is the first kind that the body does fit.
+    `event` is the value of the header. One that is not in `_KINDS` gives "". Otherwise the result is `event` if the
+    body fits that kind. If it does not, or there is no header, the result is the first kind that the body does fit.
     """
     if event and event not in _KINDS:
         return ""
