@@ -112,7 +112,7 @@ def open_for_writing(path: Path, clock: Clock) -> Store:
 
 
 def check_room_to_upgrade(path: Path) -> None:
-    """Raises `NoRoom` if this version has yet to copy the database, and there is no room to. `doctor` calls this."""
+    """Raises `NoRoomToUpgrade` if this version has yet to copy the database, and there is no room for the copy."""
     with closing(connect_for_reading(path)) as connection, suppress(sqlite3.Error):
         if _is_from_another_version(connection):
             upgrade_copies.check_room(path, connection, version(connection))
