@@ -21,7 +21,12 @@ async def other_hub(request, rig, webhook, tmp_path):
             pytest.skip(f"run `make .tools/{request.param}`")
     else:
         site = tmp_path / "site"
-        first_file = shutil.copytree(Path(channelkit.__file__).parent, site / "channelkit") / "__init__.py"
+        first_file = (
+            shutil.copytree(
+                Path(channelkit.__file__).parent, site / "channelkit", ignore=shutil.ignore_patterns("__pycache__")
+            )
+            / "__init__.py"
+        )
         first_file.write_text(re.sub('__version__ = ".*"', f'__version__ = "{request.param}"', first_file.read_text()))
     rig.env["PYTHONPATH"] = str(site)
     hub = await rig.spawn("hub")

@@ -137,7 +137,7 @@ async def test_a_foreground_hub_takes_over_and_sessions_carry_on(rig, webhook):
 @pytest.mark.parametrize("older", ["0.0.10", f"{channelkit.__version__}rc1", f"{channelkit.__version__}.dev3"])
 async def test_a_newer_connector_replaces_an_older_hub(rig, webhook, tmp_path, older):
     old = tmp_path / "old" / "channelkit"
-    shutil.copytree(Path(channelkit.__file__).parent, old)
+    shutil.copytree(Path(channelkit.__file__).parent, old, ignore=shutil.ignore_patterns("__pycache__"))
     (old / "__init__.py").write_text(
         re.sub(r'__version__ = ".*"', f'__version__ = "{older}"', (old / "__init__.py").read_text())
     )
