@@ -21,7 +21,7 @@ PLUGIN = "channelkit@channelkit"
 async def installed(client, tmp_path):
     """From a marketplace that holds nothing but the plugin, so that it cannot lean on the rest of the repository."""
     for part in (".claude-plugin", "deploy/plugin"):
-        shutil.copytree(ROOT / part, tmp_path / "my clone" / part, ignore=shutil.ignore_patterns("__pycache__"))
+        shutil.copytree(ROOT / part, tmp_path / "my clone" / part)
     await client.run(BINARY, "plugin", "marketplace", "add", "./", cwd=tmp_path / "my clone")
     await client.claude("plugin", "install", PLUGIN)
 
