@@ -83,11 +83,26 @@ def move_chat(store: Store, sessions: Sessions, bridge: str, chat: str, session:
     known = store.chats.get(bridge, chat)
     if session.saved.worker or not known or known.last_session == session.seq:
         return
-    for event in store.events.waiting_in_chat(bridge, chat):
-        its_session = choose_for(store, sessions, event)
-        if its_session and its_session is not session and not event.pinned_at:
-            store.events.keep_for([event.seq], its_session.seq)
+    keep_destinations(store, sessions, bridge, chat, except_for=session)
     store.chats.note_session(bridge, chat, session.seq)
+
+
+def keep_destinations(
+    store: Store, sessions: Sessions, bridge: str, chat: str, *, except_for: Session | None = None
+) -> list[tuple[EventRow, Session | None]]:
+    """Reserves a chat's waiting messages for the sessions that they would go to now, so that moving the chat does not
+    take them along.
+
+    Those that would go to `except_for` are not reserved. Returns every waiting message, with its session if it has one.
+    Call this inside `Store.commit`.
+    """
+    waiting = []
+    for event in store.events.waiting_in_chat(bridge, chat):
+        session = choose_for(store, sessions, event)
+        if session and session is not except_for and not event.pinned_at:
+            store.events.keep_for([event.seq], session.seq)
+        waiting.append((event, session))
+    return waiting
 
 
 def project_of(sessions: Sessions, event: EventRow) -> Project | None:

@@ -12,7 +12,7 @@ from channelkit.access import gate
 from channelkit.access.bridge_handle import BridgeHandle
 from channelkit.api.messages import Button, Command, Room
 from channelkit.delivery import destinations
-from channelkit.delivery.choosing import choose, choose_for, project_of_chat, session_at
+from channelkit.delivery.choosing import choose, choose_for, keep_destinations, project_of_chat, session_at
 from channelkit.delivery.waits import Wait, WaitKind
 from channelkit.inbound.commands import CommandParts, Declaration, Handler, Request
 from channelkit.notices.owing import respond
@@ -166,7 +166,7 @@ def _new(request: Request) -> str:
         return "Send /new and the name of a project. To see the names, send me /status in private."
     if not project:
         return f"Send /new and one of these projects: {', '.join(projects)}."
-    _keep_destinations(parts, handle, chat, None)
+    keep_destinations(parts.store, parts.sessions, handle.name, chat)
     terminals = parts.sessions.terminals_in(project)
     if terminals:
         name = terminals[0].name
@@ -226,7 +226,11 @@ def use_session(parts: CommandParts, handle: BridgeHandle, chat: str, name: str)
             return "No session has that name. /sessions sends you the list in private."
         return f"No session has that name. Connected: {', '.join(sessions) or 'none'}."
     chosen = sessions.get(name)
-    elsewhere = _keep_destinations(parts, handle, chat, chosen)
+    elsewhere = Counter[str]()
+    for event, session in keep_destinations(parts.store, parts.sessions, handle.name, chat):
+        label = session.name if session else event.selector.label
+        if label and not (session and session is chosen):
+            elsewhere[label] += 1
     parts.store.chats.set_selector(handle.name, chat, chosen.selector if chosen else SessionSelector())
     answer = "This chat is not tied to a session. To tie it, send /use NAME."
     if chosen:
@@ -236,22 +240,6 @@ def use_session(parts: CommandParts, handle: BridgeHandle, chat: str, name: str)
         messages = "message" if count == 1 else "messages"
         answer += f" {count} earlier {messages} will still go to “{label}”."
     return answer
-
-
-def _keep_destinations(parts: CommandParts, handle: BridgeHandle, chat: str, chosen: Session | None) -> Counter[str]:
-    """Reserves the chat's waiting messages for the sessions that they would go to now, before the chat moves.
-
-    Returns how many of them are for each session other than the chosen one.
-    """
-    elsewhere = Counter[str]()
-    for event in parts.store.events.waiting_in_chat(handle.name, chat):
-        session = choose_for(parts.store, parts.sessions, event)
-        if session and not event.pinned_at:
-            parts.store.events.keep_for([event.seq], session.seq)
-        label = session.name if session else event.selector.label
-        if label and not (session and session is chosen):
-            elsewhere[label] += 1
-    return elsewhere
 
 
 def _session_meant(request: Request) -> Session | None:
