@@ -72,7 +72,7 @@ class SenderFeeds:
                 prompt_key = (entry["session"], entry["request_id"])
                 latest.setdefault(prompt_key, number if entry["type"] == "prompt" else None)
             before = page[0][0]
-            left = left - len(page)
+            left -= len(page)
             del page, entry  # This frees the page before the wait.
             await take_turn()
         return sorted(filter(None, latest.values()))

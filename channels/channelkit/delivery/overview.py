@@ -219,7 +219,7 @@ def _merged(groups: Iterable[AlertGroup], similar_in: Rank | None = None) -> lis
         if first is not group:
             first.seqs += group.seqs
             first.sources |= group.sources
-            first.standing = first.standing + group.standing
+            first.standing += group.standing
             first.since = min(first.since, group.since)
             first.varied |= group.varied or group.title != first.title
     turns = defaultdict[Hashable, Iterator[int]](count)
@@ -233,7 +233,7 @@ def _fitting(groups: list[AlertGroup], spare_characters: int) -> int:
     for position, group in enumerate(groups):
         size = len(group.line(position + 1)) + 1
         borrowed = min(size, max(spare_characters, 0)) if group.rank is Rank.CRITICAL else 0
-        spare_characters = spare_characters - borrowed
+        spare_characters -= borrowed
         room = room - size + borrowed
         if room < 0:
             return position

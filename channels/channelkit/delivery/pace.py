@@ -90,7 +90,7 @@ class AlertBudget:
         for moment, size in self._spent:
             if left < 0:
                 due = max(due, moment + BUDGET_WINDOW_S)
-                left = left + size
+                left += size
         return due
 
 

@@ -31,7 +31,7 @@ class IdleTimer:
         try:
             yield
         finally:
-            self._holders = self._holders - 1
+            self._holders -= 1
             self._idle_since = self._clock.steady()
             self._caller_left.fire()
 

@@ -178,7 +178,7 @@ def _value_at(text: str, position: int, suspicion: Suspicion) -> Value | None:
     if in_backticks:  # Backticks are Markdown's code, or else a shell command.
         return Value(in_backticks[1], position + 1, min(suspicion, PASSWORD_LIKE))
     if text.startswith(("'", '"'), position):  # The closing quote was cut off, or is on a later line.
-        position = position + 1
+        position += 1
         suspicion = min(suspicion, PASSWORD_LIKE)
     word = _UNQUOTED.match(text, position)
     if not word:

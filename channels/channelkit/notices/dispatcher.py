@@ -257,7 +257,7 @@ class Dispatcher:
                     break
                 draft.read(queue.reason, [subject for _, subject in page], is_early=is_early)
                 position = page[-1]
-                room = room - len(page)
+                room -= len(page)
                 if len(page) == READ_AT_ONCE:
                     await asyncio.sleep(0)
                     await self._send_worded()

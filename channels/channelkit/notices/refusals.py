@@ -88,7 +88,7 @@ class Refusals:
                 del self._tallies[min(own, key=lambda each: self._tallies[each].last)]
             self._tallies[key] = _Tally(*key, "", now, now)
         tally = self._tallies[key]
-        tally.count = tally.count + 1
+        tally.count += 1
         tally.last = now
         tally.remedy = redact(remedy)[:LONGEST_TEXT]
         self._unsaved.add(key)

@@ -80,7 +80,7 @@ class WorkerPool:
         workers.
         """
         self._records = WorkerRecords(store)
-        self._project_list = ProjectList(store, sessions, env)
+        self._project_list = ProjectList(store, sessions, self._records, env)
         self._worker_config = WorkerConfig(config_file, env, bridges, self._records)
         self._backoff = Backoff(store)
         self._reports = ReportHandler(store, self._records, self._backoff)
@@ -240,6 +240,7 @@ class ProjectList:
 
     _store: Store
     _sessions: Sessions
+    _records: WorkerRecords
     _env: Mapping[str, str]
     _listed_at: float = 0
 
@@ -267,7 +268,7 @@ class ProjectList:
         if not project or (project.settings, project.folder) != (settings, folder):
             project = Project(name, folder, from_home(settings.env_file, self._env), settings)
         project.repos = repos_of(folder)
-        project.spent_usd = WorkerRecords(self._store).of(name).spent_usd
+        project.spent_usd = self._records.of(name).spent_usd
         with suppress(ChannelError, OSError):
             # This registers the file's secrets even if no worker runs, since a terminal session could repeat them too.
             conditions.variables_in(project.env_file)
