@@ -1,5 +1,6 @@
 """The users of deploy/nats.conf, with all their rights and with one taken away."""
 
+import math
 import re
 import signal
 
@@ -35,8 +36,9 @@ def start(rig, server, idle_edge):
 
 
 async def figure(edge, name):
+    """The edge leaves a figure out while NATS does not answer. NaN stands for that, and passes no test's condition."""
     found = re.search(rf"(?m)^channelkit_{name}\S* (.+)$", (await edge.get("/metrics", "ci"))[1])
-    return float(found[1])
+    return float(found[1]) if found else math.nan
 
 
 @pytest.mark.parametrize("form", ["v1", "v2"])
