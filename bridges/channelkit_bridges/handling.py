@@ -1,15 +1,17 @@
-"""Defines the settings that say which session gets a source's alerts, and where Claude's answers go.
+"""Defines the settings that say which session gets a source's alerts, where Claude's answers go, and who is woken.
 
-Webhook senders, webhook routes, the GitHub bridge and the NATS bridge all accept these four keys, so their settings
+Webhook senders, webhook routes, the GitHub bridge and the NATS bridge all accept these keys, so their settings
 classes inherit from the one here.
 """
 
 from dataclasses import replace
 from typing import Literal
 
-from pydantic import field_validator
+from pydantic import Field, field_validator
 
 from channelkit import Message, Table, split_chat_id
+
+MOST_ESCALATION_CHATS = 20
 
 
 class HandlingSettings(Table):
@@ -23,6 +25,11 @@ class HandlingSettings(Table):
     """The user's instruction to Claude for these alerts."""
     notify: Literal["unhandled", "always", "never"] = "unhandled"
     """When a person is shown the alert itself."""
+    escalate_to: tuple[str, ...] = Field(default=(), max_length=MOST_ESCALATION_CHATS)
+    """The chats to tell, one after another, while nobody has acknowledged an incident."""
+    escalate_after_s: float = Field(default=900, gt=0, allow_inf_nan=False)
+    repeats: Literal["fold", "deliver"] = "fold"
+    """Whether Claude also gets an incident's reminders, relapses and recoveries."""
 
     @property
     def reply_bridge(self) -> str:
@@ -31,10 +38,17 @@ class HandlingSettings(Table):
 
     def applied_to(self, message: Message) -> Message:
         """Returns the message with these settings filled in."""
-        if not (self.session or self.reply_to or self.prompt or self.notify != "unhandled"):
+        if self.model_fields_set.isdisjoint(HandlingSettings.model_fields):
             return message  # Every key has its default, and a needless copy would slow down the receiving of events.
         return replace(
-            message, session=self.session, answer_in=self.reply_to, instruction=self.prompt, notify=self.notify
+            message,
+            session=self.session,
+            answer_in=self.reply_to,
+            instruction=self.prompt,
+            notify=self.notify,
+            escalate_to=self.escalate_to,
+            escalate_after_s=self.escalate_after_s,
+            repeats=self.repeats,
         )
 
     @field_validator("reply_to")
@@ -43,3 +57,15 @@ class HandlingSettings(Table):
         if chat_id:
             split_chat_id(chat_id)  # This raises an error if the ID is malformed.
         return chat_id
+
+    @field_validator("escalate_to", mode="before")
+    @classmethod
+    def _one_or_many_chats(cls, value: object) -> object:
+        return [value] if isinstance(value, str) else value
+
+    @field_validator("escalate_to")
+    @classmethod
+    def _name_chats(cls, chat_ids: tuple[str, ...]) -> tuple[str, ...]:
+        for chat_id in chat_ids:
+            split_chat_id(chat_id)
+        return chat_ids

@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     )
     from channelkit.api.network import Unreachable, capped, proxy_for
     from channelkit.api.redaction import explain
+    from channelkit.api.reports import Part, Report, severity_rank
     from channelkit.api.verdicts import REQUEST_ID_PATTERN, VERDICT_WORD_PATTERN
     from channelkit.cli.hub_client import bridge_status
     from channelkit.cli.scripts import ask, send
@@ -66,12 +67,14 @@ __all__ = [
     "Misconfigured",
     "Outcome",
     "Outgoing",
+    "Part",
     "Prompt",
     "Question",
     "Rate",
     "Receipt",
     "Reconnection",
     "Rejected",
+    "Report",
     "Retry",
     "Room",
     "Secret",
@@ -91,12 +94,14 @@ __all__ = [
     "proxy_for",
     "run",
     "send",
+    "severity_rank",
     "split_chat_id",
 ]
 
 # These modules are searched in order for a public name, so those that are quickest to import come first.
 _MODULES = (
     "api.errors",
+    "api.reports",
     "api.messages",
     "api.guide",
     "api.network",

@@ -1,9 +1,10 @@
 """Tells the time, and waits. The core is handed a `Clock`, so that tests can replace it with one that they move.
 
-The module also has `Signal`, with which one part of the hub wakes another, and three ways to write a time for people.
+The module also has `Signal`, with which one part of the hub wakes another, and ways to write a time for people.
 """
 
 import asyncio
+import re
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
@@ -15,6 +16,11 @@ from typing import Protocol
 _ELAPSED = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)
 LONGEST_WAIT_S = 1e9
 """A timer cannot be set to infinity, so an endless wait lasts this long."""
+# This matches a date and time that has a zone, unless it is a part of an address, a path or a longer word.
+_ZONED_TIME = re.compile(
+    r"(?<![\w/=.-])(\d{4}-\d\d-\d\d[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,9})?)?)"
+    r"(Z| UTC| ?[+-]\d\d:?\d\d(?: UTC)?)(?![\w/-]|\.\w)"
+)
 
 
 class Timer(Protocol):
@@ -42,6 +48,10 @@ class Clock:
     def wall(self, steady: float) -> float:
         """Converts a `steady` time to the machine's time, as its clock is now set."""
         return steady + self.now() - self.steady()
+
+    def steady_at(self, wall: float) -> float:
+        """Converts the machine's time to a `steady` time. It is the reverse of `wall`."""
+        return wall - self.now() + self.steady()
 
     def resume_at(self, moment: float) -> None:
         """Makes `steady` go on from this value. The store calls it, so that steady time continues across a restart."""
@@ -116,6 +126,30 @@ def _release(waiter: asyncio.Future[None]) -> None:
 def moment(timestamp: float) -> str:
     """Writes a time for a person, in this machine's time zone, such as "Tue 09:30 CET"."""
     return time.strftime("%a %H:%M %Z", time.localtime(timestamp))
+
+
+def dated(timestamp: float) -> str:
+    """Works like `moment`, for a time that may be read days later, such as "Tue 3 Mar 09:30 CET"."""
+    local = time.localtime(timestamp)
+    return time.strftime(f"%a {local.tm_mday} %b %H:%M %Z", local)
+
+
+def in_a_listing(iso_time: str) -> str:
+    """Converts an ISO time to this machine's time zone, in a form of fixed width, such as "2026-03-03 09:30:00"."""
+    return datetime.fromisoformat(iso_time).astimezone().strftime("%Y-%m-%d %H:%M:%S")
+
+
+def with_local_times(text: str) -> str:
+    """Rewrites each time in an alert's text, such as 2026-03-01T21:10:04.123Z, in this machine's time zone."""
+
+    def local(found: re.Match[str]) -> str:
+        zone = found[2].removesuffix(" UTC").strip() or "Z"
+        try:
+            return datetime.fromisoformat(found[1] + zone).astimezone().strftime("%Y-%m-%d %H:%M %Z")
+        except (ValueError, OverflowError):
+            return found[0]
+
+    return _ZONED_TIME.sub(local, text)
 
 
 def span(seconds: float) -> str:

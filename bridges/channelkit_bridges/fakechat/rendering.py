@@ -26,6 +26,8 @@ _PLAN_OUTCOME_REWORDINGS = {
 async def frame_content(message: Outgoing) -> Frame:
     """Returns the frame's `kind`, `text` and `buttons`, and either its `prompt` or its `html`."""
     content: Frame = {"kind": message.kind, "text": message.text, "buttons": list(map(asdict, message.buttons))}
+    if message.silent:
+        content["silent"] = True
     if message.prompt:
         return content | {"prompt": await _prompt_fields(message.prompt)}
     has_formatting = bool(message.markup or message.spans)

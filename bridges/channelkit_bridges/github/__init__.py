@@ -70,6 +70,9 @@ class GitHubBridge(Bridge):
     def companions(self) -> Collection[str]:
         return [self.settings.reply_bridge] if self.settings.reply_to else []
 
+    def escalation_chats(self) -> Collection[str]:
+        return self.settings.escalate_to
+
     def may_publish(self) -> bool:
         return self.settings.comment
 

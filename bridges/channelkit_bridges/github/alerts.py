@@ -1,7 +1,7 @@
 """Turns a finished attempt of a workflow run into an alert for Claude.
 
 The poller passes each newly finished attempt to `RunAlerts`. A failure becomes an alert that names the failed jobs and
-steps, quotes the errors in their logs, and attaches the logs. A success matters only if it fixes an earlier failure.
+steps, quotes the errors in their logs, and attaches the logs. A success only resolves the workflow's incident.
 """
 
 import asyncio
@@ -12,7 +12,6 @@ from pathlib import Path
 
 from channelkit import Attachment, Core, Message, Unreachable
 from channelkit_bridges.github.api import GitHubClient
-from channelkit_bridges.github.cursors import FeedCursor
 from channelkit_bridges.github.excerpt import excerpt
 from channelkit_bridges.github.failures import SKIPPABLE_ERRORS
 from channelkit_bridges.github.items import attempt_number, unix_time
@@ -22,8 +21,6 @@ from channelkit_bridges.webhook.providers.base import FORK_WARNING
 from channelkit_bridges.webhook.providers.github import GitHub
 from channelkit_bridges.webhook.settings import Route
 
-MOST_FAILING_CAUSES = 500
-"""How many unfixed failures are remembered for each repository. The oldest are forgotten first."""
 MOST_JOBS = 10
 """How many failed jobs an alert names."""
 MOST_LOGS = 5
@@ -51,38 +48,34 @@ class RunAlerts:
         settings = self._settings
         return settings.watches(run.text("head_branch")) and (settings.forks or not _summarise_run(run).fork)
 
-    async def report(self, run: Fields, cursor: FeedCursor, listed_runs: Iterable[Fields]) -> None:
-        """Stores an alert for a finished attempt, if it failed or if it fixes a failure that was reported.
-
-        `listed_runs` are all the runs that this poll has read. The caller saves the changes to `cursor`.
-        """
+    async def report(self, run: Fields, listed_runs: Iterable[Fields]) -> None:
+        """Gives the core a finished attempt that failed or passed. `listed_runs` are all that this poll has read."""
         summary = _summarise_run(run)
-        cause = _cause(run)
-        run_id, _ = _id_and_attempt(run)
-        if summary.failed:
-            has_since_passed = any(
-                _passed(other) and _id_and_attempt(other) > _id_and_attempt(run) and _cause(other) == cause
+        if _passed(run):
+            await self._core.receive(replace(self._message(run, summary, []), resolves=True))
+        elif summary.failed:
+            later_passes = (
+                other
                 for other in listed_runs
+                if _passed(other) and _id_and_attempt(other) > _id_and_attempt(run) and _is_alike(other, run)
             )
-            await self._report_failure(run, summary, "A later run of it has since passed." if has_since_passed else "")
-            # The cause is removed and added again, so that the dict stays in order of the latest failure.
-            previous_run_id = cursor.failing.pop(cause, 0)
-            cursor.failing[cause] = max(previous_run_id, run_id)
-            cursor.failing = dict(list(cursor.failing.items())[-MOST_FAILING_CAUSES:])
-        elif _passed(run) and cause in cursor.failing and cursor.failing[cause] <= run_id:
-            # With `resolves`, the core keeps this alert only if the failure is still waiting for Claude.
-            message = self._message(run, summary, ["It replaces a failure that had not reached you yet."])
-            await self._core.receive(replace(message, resolves=True))
-            del cursor.failing[cause]
+            # After downtime, a poll can find a failure together with the run that fixed it. The core is given that run
+            # first, so that it knows the failure to be old.
+            fix = max(later_passes, key=_id_and_attempt, default=None)
+            if fix:
+                await self.report(fix, ())
+                await self._core.receive(self._message(run, summary, ["A later run of it has since passed."]))
+            else:
+                await self._report_failure(run, summary)
 
-    async def _report_failure(self, run: Fields, summary: Summary, note: str) -> None:
+    async def _report_failure(self, run: Fields, summary: Summary) -> None:
         # The run has the repository's current name. If the settings have an old one, a request for a log under it
         # would be redirected to the new name, and not to the log.
         jobs = FailedJobs(self._api, self._core, run.text("repository.full_name") or self._repo)
         is_stored = False
         try:
             lines = await jobs.describe(*_id_and_attempt(run))
-            message = replace(self._message(run, summary, [note, *lines]), attachments=tuple(jobs.logs))
+            message = replace(self._message(run, summary, lines), attachments=tuple(jobs.logs))
             receipt = await self._core.receive(message)
             is_stored = receipt.status == "accepted"
         finally:
@@ -101,7 +94,8 @@ class RunAlerts:
             bot=True,
             digest_key=f"{ALERT_SENDER}:{self._repo.lower()}",
             title=summary.title,
-            cause=_cause(run),
+            cause=summary.cause,
+            report=summary.report,
         )
         return self._settings.applied_to(message)
 
@@ -173,14 +167,9 @@ def _id_and_attempt(run: Fields) -> tuple[int, int]:
     return int(run.text("id")), attempt_number(run)
 
 
-def _cause(run: Fields) -> str:
-    """Returns a key that is the same for the runs of one workflow on one branch, so that a pass can match a failure.
-
-    It has the workflow's ID, because the name can differ from run to run. It has the kind of event, because a push and
-    its pull request test different code.
-    """
-    paths = ("repository.full_name", "workflow_id", "event", "head_repository.full_name")
-    return " ".join([*map(run.text, paths), run.text("head_branch", "head_sha")])
+def _is_alike(one: Fields, other: Fields) -> bool:
+    """Returns whether two runs are of the same workflow, branch and trigger."""
+    return _summarise_run(one).cause == _summarise_run(other).cause
 
 
 def _passed(run: Fields) -> bool:

@@ -27,8 +27,6 @@ class FeedCursor:
     """The items that have been handled and are still listed, by ID. The value is 1, or a run's last handled attempt."""
     unfinished: list[str] = field(default_factory=list)
     """The IDs of the runs that were still in progress. Each is fetched by its ID once it has left the first page."""
-    failing: dict[str, int] = field(default_factory=dict)
-    """For each workflow and branch that is failing, the ID of the newest run that was reported as failed."""
 
     def record_sweep(self, now: float, listed_ids: set[str]) -> None:
         """Advances the cursor after a sweep, and forgets the items that the sweep no longer listed."""

@@ -47,7 +47,7 @@ class RunFeed:
             attempts += await self._new_attempts(run, cursor)
         attempts.sort(key=lambda attempt: (unix_time(attempt, "updated_at"), int(attempt.text("id"))))
         for attempt in attempts:
-            await self._alerts.report(attempt, cursor, runs.values())
+            await self._alerts.report(attempt, runs.values())
             cursor.done[attempt.text("id")] = _finished_attempts(attempt)
             await cursor.save(self._core)
         # Attempts that were too old, or that the settings leave out, count as handled too.

@@ -85,6 +85,10 @@ class NatsBridge(Bridge):
         sources = [*self.settings.routes.values(), *self.settings.senders.values()]
         return {source.reply_bridge for source in sources if source.reply_to}
 
+    def escalation_chats(self) -> Collection[str]:
+        sources = [*self.settings.routes.values(), *self.settings.senders.values()]
+        return [chat_id for source in sources for chat_id in source.escalate_to]
+
     def first_settings(self) -> Mapping[str, object]:
         # The name is random. If it were the host name, two laptops with the same one would each miss half of the
         # events.

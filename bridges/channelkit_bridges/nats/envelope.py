@@ -15,12 +15,12 @@ import hashlib
 import json
 import re
 import secrets
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any, Self
 
 from pydantic import BaseModel, Field, ValidationError
 
-from channelkit import Message, Rejected
+from channelkit import Message, Rejected, Report
 from channelkit_bridges.nats.settings import NatsSettings, NatsSourceSettings
 
 STREAM = "channelkit"
@@ -70,6 +70,8 @@ class EnvelopeHeader(BaseModel):
     sender_name: str = ""
     title: str = ""
     cause: str = ""
+    report: Report | None = None
+    resolves: bool = False
     meta: dict[str, Any] = Field(default_factory=dict)
     other_ids: tuple[str, ...] = Field((), max_length=100)
     """The same hashes for the event's other deduplication keys."""
@@ -98,6 +100,8 @@ class Envelope:
             "sender_name": message.sender_name,
             "title": message.title,
             "cause": message.cause,
+            "report": asdict(message.report) if message.report else None,
+            "resolves": message.resolves,
             "meta": dict(message.meta),
             "other_ids": other_ids,
             "text_bytes": len(text),
@@ -140,6 +144,8 @@ def read(subject: str, data: bytes, sent_at: float, settings: NatsSettings) -> M
         meta=header.meta | {"route": route},
         title=header.title,
         cause=header.cause,
+        report=header.report,
+        resolves=header.resolves,
         original=original,
         bot=True,
         digest_key=header.sender if may_digest else "",

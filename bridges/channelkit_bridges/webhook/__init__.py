@@ -63,6 +63,10 @@ class WebhookBridge(Bridge):
         sources = *self.settings.routes.values(), *self.settings.senders.values()
         return {each.reply_bridge for each in sources if each.reply_to}
 
+    def escalation_chats(self) -> Collection[str]:
+        sources = *self.settings.routes.values(), *self.settings.senders.values()
+        return [chat_id for source in sources for chat_id in source.escalate_to]
+
     def can_approve(self) -> bool:
         return self.settings.auth != "none"
 

@@ -43,6 +43,10 @@ def command(route: str, file: BinaryIO, event: str) -> None:
     except HttpRefusal as refusal:
         raise click.ClickException(str(refusal)) from None
     shown = _describe(outcome, len(raw)) if isinstance(outcome, Message) else f"Ignored: {outcome.reason}."
+    alert = outcome if isinstance(outcome, Message) else outcome.for_its_incident
+    if alert and alert.cause and alert.report and alert.report.parts:
+        says = "is failing" if any(part.failing for part in alert.report.parts) else "has recovered"
+        shown += f"\nIt tells the hub that its cause {says}."
     # Someone else wrote the body, so characters that could control the terminal are printed as escapes.
     click.echo(_CONTROLS.sub(lambda found: ascii(found[0])[1:-1], shown))
 

@@ -22,6 +22,7 @@ from channelkit_bridges.http_connections import HttpConnection
 from channelkit_bridges.http_server import HttpRefusal
 from channelkit_bridges.webhook.bodies import SMALL_BODY_BYTES, BodyReader, as_text
 from channelkit_bridges.webhook.providers import Delivery
+from channelkit_bridges.webhook.sender_fields import with_fields_of_its_json
 from channelkit_bridges.webhook.settings import ANONYMOUS, WebhookSettings
 
 if TYPE_CHECKING:
@@ -113,6 +114,7 @@ class WebhookReceiver:
                 dedupe_keys=(f"{sender}\x1f{_escape_invalid_bytes(key)}",) if key else (),
                 digest_key=sender if self._settings.digest else "",
             )
+            message = with_fields_of_its_json(message)
             handling = self._settings.senders.get(sender)
             return _response(await self._store(handling.applied_to(message) if handling else message))
         finally:
@@ -132,6 +134,8 @@ class WebhookReceiver:
             outcome = await _run(endpoint.to_message, delivery, in_thread=is_costly)
             if isinstance(outcome, Message):
                 return _response(await self._store(outcome))
+            if outcome.for_its_incident:
+                await self._store(outcome.for_its_incident)
             # An ignored webhook gets 200, because GitLab and PagerDuty switch off a webhook that keeps getting errors.
             return web.json_response({"event_id": None, "status": "ignored", "detail": outcome.reason})
         finally:

@@ -6,10 +6,11 @@ bodies. `WebhookReceiver` keeps one `Endpoint` for each configured route, and `c
 
 import hashlib
 import logging
+import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from channelkit import Message, Unavailable
+from channelkit import Message, Part, Report, Unavailable
 from channelkit_bridges.http_server import HttpRefusal
 from channelkit_bridges.webhook import json_bodies
 from channelkit_bridges.webhook.bodies import as_text
@@ -20,12 +21,19 @@ from channelkit_bridges.webhook.settings import ROUTE_PREFIX, WebhookSettings
 
 log = logging.getLogger(__name__)
 
+_GOOD_NEWS = re.compile(
+    r"\b(?<!not )(?:resolved|recovered|success(?:ful)?|succeeded|pass(?:ed)?|fixed|ok|up|healthy|green)\b",
+    re.IGNORECASE,
+)
+
 
 @dataclass(frozen=True, slots=True)
 class Ignored:
     """A ping, or a webhook that a filter dropped. Claude does not get it, and the sender is told the reason."""
 
     reason: str
+    for_its_incident: Message | None = None
+    """The hub must still be given this, since it may say that an open incident has recovered."""
 
 
 class Endpoint:
@@ -74,9 +82,16 @@ class Endpoint:
         body = Fields(value)
         summary = self.provider.summarise(delivery, body)
         reason = self._reason_to_ignore(summary, value)
-        if reason:
+        if not reason:
+            text = self._text(summary, value)
+            return self._message(delivery, body, summary, text, "" if original.strip() == text else original)
+        if not summary.cause or summary.ping or summary.author:
             return Ignored(reason)
-        text = self._text(summary, value)
+        message = self._message(delivery, body, summary, summary.title, "")
+        has_news = message.report and message.report.parts
+        return Ignored(reason, replace(message, resolves=True) if has_news else None)
+
+    def _message(self, delivery: Delivery, body: Fields, summary: Summary, text: str, original: str) -> Message:
         identities = dict.fromkeys((*self.provider.identities(delivery, body), delivery.header("Idempotency-Key")))
         sender = ROUTE_PREFIX + self._name
         message = Message(
@@ -88,9 +103,29 @@ class Endpoint:
             digest_key=sender if self._digest else "",
             title="" if self._template else summary.title,
             cause=_short_hash(summary.cause) if summary.cause else "",
-            original="" if original.strip() == text else original,
+            report=self._report(summary, text),
+            original=original,
         )
         return self._route.applied_to(message)
+
+    def _report(self, summary: Summary, text: str) -> Report | None:
+        """Returns what the webhook says about its cause, or None if the hub must work that out from the message."""
+        report = summary.report
+        if report and self._template:
+            # A template may be there to keep some of the body out of the chat. So the card gets only its words.
+            unnamed = tuple(replace(each, label="") for each in report.parts)
+            return replace(report, parts=unnamed, name="", detail=text.strip().partition("\n")[2], link="")
+        if report or not self.provider.knows_failures:
+            return report
+        if summary.failed:
+            return Report((Part(True, occurrence=text),), detail=text.strip().partition("\n")[2])
+        if not summary.cause:
+            # An event that is no problem at all, such as a push, must not become an incident and wake someone.
+            return None if summary.meta.get("severity") else Report()
+        has_recovered = _GOOD_NEWS.search(summary.meta.get("status") or summary.title)
+        if not has_recovered:
+            return Report()
+        return Report((Part(False),), is_run=bool(has_recovered["run"]))
 
     def _text(self, summary: Summary, body: object) -> str:
         """Returns the output of the route's template, or the summary if there is no template or its output is empty."""

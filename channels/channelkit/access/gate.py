@@ -129,6 +129,14 @@ def refusal(handle: BridgeHandle, sender: str, to_others: str) -> str:
     return f"Nobody can approve for now, so nothing was done: {error}." if error else ""
 
 
+def may_write_to(handle: BridgeHandle, whose: str | Room) -> bool:
+    """Returns whether messages may be sent to the chat of this sender, or to this room."""
+    if isinstance(whose, Room):
+        policy = handle.policy()
+        return policy.dm_policy != "disabled" and any(_rules(policy, whose))
+    return admits(handle, whose)
+
+
 async def check_chat(store: Store, handle: BridgeHandle, chat: str) -> str | Room:
     """Checks that Claude may write to a chat, and returns the sender or the room that the chat belongs to.
 
@@ -136,11 +144,6 @@ async def check_chat(store: Store, handle: BridgeHandle, chat: str) -> str | Roo
     """
     known = store.chats.get(handle.name, chat)
     whose = known.owner if known else await handle.bridge.whose(chat)
-    if isinstance(whose, Room):
-        policy = handle.policy()
-        allowed = policy.dm_policy != "disabled" and any(_rules(policy, whose))
-    else:
-        allowed = admits(handle, whose)
-    if not allowed:
+    if not may_write_to(handle, whose):
         raise Rejected(f"chat {handle.name}:{chat} is not allowlisted; only the user can change that, in a terminal")
     return whose

@@ -141,6 +141,12 @@ class Bridge:
         """Returns the other bridges to start with this one, because its alerts are answered there."""
         return ()
 
+    def escalation_chats(self) -> Collection[str]:
+        """Returns every chat that its alerts name in `escalate_to`. The hub starts their bridges, and `doctor` checks
+        them. Unlike a companion, such a bridge gets no prompts from this bridge's sessions.
+        """
+        return ()
+
     def tools(self) -> Sequence[Tool]:
         """Returns the bridge's own tools for Claude."""
         return ()

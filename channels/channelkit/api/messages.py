@@ -9,6 +9,8 @@ from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from channelkit.api.reports import Report
+
 State = Literal["stored", "pushed", "seen", "answered", "unconfirmed", "expired"]
 """How far an event has come. It is `pushed` once it is written to a session, and `seen` once Claude has read it."""
 Outcome = Literal[
@@ -23,7 +25,8 @@ Outcome = Literal[
     "expired",
     "unconfirmed",  # It was sent to three sessions, and none confirmed reading it.
     "blocked",  # One of the user's own hooks kept it from Claude.
-    "superseded",  # Later news resolved it while it waited.
+    "superseded",  # Later news resolved it, or took its place, while it waited.
+    "folded",  # It updated its incident, and was not news for Claude.
     "revoked",  # Its sender was removed while it waited.
 ]
 """How an event ended."""
@@ -167,11 +170,24 @@ class Message:
     original: str = ""
     """The body that `text` summarises. The `inbox` tool returns it."""
     cause: str = ""
-    """What an alert is about, such as a workflow on a branch. An overview shows only the newest alert of each cause."""
-    resolves: bool = False
-    """True for an alert that matters only if earlier ones of its `cause` still wait. It replaces those, or is
-    dropped.
+    """Identifies the problem that an alert is about, such as a workflow on a branch.
+
+    One sender's alerts with the same cause form one incident. An alert that has a cause is a failure, unless `report`
+    or `resolves` says otherwise, or its `status` attribute is good news, such as "resolved" or "success".
     """
+    report: Report | None = None
+    """Which parts of the `cause` are failing, and how this alert is ordered among the others."""
+    resolves: bool = False
+    """True for an alert that matters only to an incident that is already open. It opens none, and Claude never gets it.
+
+    With no `report`, it says that everything about its `cause` has recovered.
+    """
+    repeats: Literal["fold", "deliver"] = "fold"
+    """With "deliver", Claude also gets the reminders, relapses and recoveries of an incident."""
+    escalate_to: tuple[str, ...] = ()
+    """The chats to tell, one after another, while nobody has acknowledged the alert's incident."""
+    escalate_after_s: float = 900
+    """How long an incident may fail before the next of those chats is told, or a chat is told that it still fails."""
     keep_s: float = 0
     """The event waits at least this long for a session, even past `hub.max_age_s`.
 
@@ -184,9 +200,9 @@ class Receipt:
     """What became of a message. Whatever the status, it is now safe to confirm the message to the platform.
 
     - `accepted`: it is stored as an event.
-    - `duplicate`: the same message has come before.
+    - `duplicate`: the same message has come before, or an alert only repeats the latest state of its incident.
     - `verdict`: it answered a prompt.
-    - `handled`: the core acted on it, as with a chat command.
+    - `handled`: the core acted on it, as with a chat command or an alert that `resolves`.
     - `refused`: the gate turned it away.
     - `forbidden`: it tried to answer a prompt, and its sender may not do that.
     - `stale`: it tried to answer a prompt, but named no single open one, or gave no clear answer.
@@ -267,6 +283,8 @@ class Prompt:
     """Who or what started the turn, in words."""
     rule: str = ""
     """What "Allow for this session" would allow. Show it wherever that button is."""
+    note: str = ""
+    """News that came after the prompt opened, such as that the incident which led to it has resolved. Show it."""
 
     @property
     def title(self) -> str:

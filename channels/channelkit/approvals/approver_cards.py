@@ -18,7 +18,9 @@ from channelkit.approvals import cards
 from channelkit.approvals.cards import Card
 from channelkit.config.registry import LOCAL
 from channelkit.notices import access as access_notices
+from channelkit.notices.owing import owe
 from channelkit.outbound import file_rules
+from channelkit.outbound.composing import fits
 from channelkit.outbound.literal import one_line
 from channelkit.outbound.outbox import Outbox
 from channelkit.schedule import NEVER
@@ -115,6 +117,23 @@ class ApproverCards:
         for *_, last in self._all(prompt):
             if last.message.buttons and self._can_edit(last):
                 self._store.outbox.revise(last, replace(last.message, buttons=tuple(buttons)))
+
+    def show_note(self, prompt: PromptRow, note: str) -> None:
+        """Makes every open copy of the card carry this note, or none. Where it cannot be edited in, it is sent once."""
+        for *_, last in self._latest(prompt).values():
+            shown = last.message.prompt
+            handle = self._bridges.get(last.bridge)
+            if not shown or shown.outcome or shown.note == note or last.state == "failed":
+                continue
+            if not handle or last.address not in gate.last_known_approvers(handle):
+                continue
+            noted = cards.with_note(last.message, note)
+            if self._can_edit(last) and fits(handle, cards.closed(noted, "x" * cards.LONGEST_OUTCOME)):
+                self._store.outbox.revise(last, noted)
+            elif note:
+                text = f"{prompt.request_id}: {note}"
+                chat_id = f"{last.bridge}:{last.address}"
+                owe(self._store, "prompt_note", chat_id, text, subject=f"note on {prompt.token}", gate="approver")
 
     def show_outcome(self, prompt: PromptRow) -> None:
         """Makes every copy of the card say how the prompt ended.

@@ -52,7 +52,7 @@ def messages(
 ) -> list[Outgoing]:
     """Returns the messages that make up one approver's card. With `again`, it is headed as a reminder.
 
-    The last message has the buttons, and leaves room for the outcome to be added later.
+    The last message has the buttons, and leaves room for a note and the outcome to be added later.
     """
     like = Outgoing(approver, kind="prompt")
     limits = handle.bridge.limits
@@ -86,6 +86,14 @@ def closed(last: Outgoing, outcome: str) -> Outgoing:
     body = last.text.rpartition("\n")[0]
     text = f"{body}\n{last.prompt.request_id}: {outcome}"
     return replace(last, text=text, buttons=(), prompt=replace(last.prompt, outcome=outcome))
+
+
+def with_note(last: Outgoing, note: str) -> Outgoing:
+    """Returns a card's last message with this note above the line on how to answer, in place of any earlier note."""
+    assert last.prompt
+    body, _, how = last.text.rpartition("\n")
+    body = body.removesuffix(f"\n{last.prompt.note}") if last.prompt.note else body
+    return replace(last, text="\n".join(filter(None, (body, note, how))), prompt=replace(last.prompt, note=note))
 
 
 def _fields(prompt: PromptRow, card: Card) -> Prompt:

@@ -7,12 +7,14 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from channelkit.claude.addresses import AlertTarget, ChatTarget
+from channelkit.clock import with_local_times
 from channelkit.delivery.overview import Overview
 from channelkit.store.events import CHANGED_AT_ONCE
 from channelkit.store.store import Store
 
 RINGS_AGAIN_S = 900
 """An answer about the same titles is sent silently for this long after one that rang."""
+MOST_CHECKED_FOR_A_MUTE = 100
 
 
 class AnswerLayout(NamedTuple):
@@ -34,7 +36,8 @@ class AlertAnswers:
         """Returns how to present an answer to these alerts. Call this inside `Store.commit`."""
         overview = Overview(0, alerts.first)
         now = self._store.clock.steady()
-        overview.add(self._store.events.summaries_among(alerts.seqs[:CHANGED_AT_ONCE]))
+        worst = self._store.pushes.worst_among(alerts.seqs, alerts.first.holder, CHANGED_AT_ONCE)
+        overview.add(self._store.events.summaries_among(worst))
         titles = [group.title for group in overview.worst_first(lambda _: True)] or [alerts.first.title]
         rang_at = {key: at for key, at in self._rang_at.items() if now - at < RINGS_AGAIN_S}
         about = {(str(chat), title): now for title in titles}
@@ -43,4 +46,12 @@ class AlertAnswers:
         self._store.on_rollback(lambda: setattr(self, "_rang_at", rang_at))
         self._rang_at = rang_at if silent else rang_at | about
         others = f" (and {len(alerts.seqs) - 1:,} more)" if len(alerts.seqs) > 1 else ""
-        return AnswerLayout(f"Re: {titles[0]}{others}", silent)
+        return AnswerLayout(f"Re: {with_local_times(titles[0])}{others}", silent or self._are_muted(alerts, now))
+
+    def _are_muted(self, alerts: AlertTarget, now: float) -> bool:
+        """Returns whether each of the alerts belongs to an incident that is muted."""
+        if len(alerts.seqs) > MOST_CHECKED_FOR_A_MUTE:
+            return False
+        by_alert = self._store.incidents.of_events(alerts.seqs)
+        incidents = self._store.incidents.among(set(by_alert.values()))
+        return len(by_alert) == len(alerts.seqs) and all(each.state(now) == "muted" for each in incidents)

@@ -21,6 +21,7 @@ from channelkit.claude.addresses import AddressResolver, AlertTarget, ChatTarget
 from channelkit.claude.alert_answers import AlertAnswers, AnswerLayout
 from channelkit.masking import masked
 from channelkit.notices.events import EventNotices
+from channelkit.notices.incident_cards import CardAnswer, IncidentCards
 from channelkit.outbound import composing, file_rules
 from channelkit.outbound.labels import label
 from channelkit.outbound.literal import one_line
@@ -31,6 +32,7 @@ from channelkit.sessions.session import Session, Sessions
 from channelkit.store import ids
 from channelkit.store.outbox import OutboxRow
 from channelkit.store.store import Store
+from channelkit.store.table import storable
 
 # A tool call waits this long for its message to be sent. That leaves it time to return within 30 s.
 PATIENCE_S = 20
@@ -78,6 +80,7 @@ class Replies:
     posts: Posts
     alert_answers: AlertAnswers
     notices: EventNotices
+    incident_cards: IncidentCards
     spool: Path
     """The folder that holds copies of the files that are waiting to be sent."""
 
@@ -122,15 +125,13 @@ class Replies:
         spooled: list[Path] = []
 
         def queue_and_record() -> int | None:
+            reply = self.store.next_seq()
             batch = None
-            if chat:
-                look = (
-                    self.alert_answers.look(chat, target)
-                    if isinstance(target, AlertTarget)
-                    else AnswerLayout("", False)
-                )
-                batch = self._queue_in_chat(session, chat, answer, look, spooled)
-            to_sender = self._record(session, target, answer, batch)
+            if chat and isinstance(target, AlertTarget):
+                batch = self._queue_for_alerts(session, chat, target, answer, reply, spooled)
+            elif chat:
+                batch = self._queue_in_chat(session, chat, answer, AnswerLayout("", False), reply, spooled)
+            to_sender = self._record(session, target, answer, reply)
             if answer.ends_turn_of is not None:
                 self.evidence.observe(
                     session, FinalTextQueued(answer.turn_began_at, AWAY if answer.is_private else str(chat))
@@ -159,30 +160,34 @@ class Replies:
             raise Rejected(f"{chat.handle.name} cannot edit messages")
         address = await chat.handle.bridge.direct_chat(chat.address) if whose == chat.address else chat.address
         row = self.store.outbox.sent_as(chat.handle.name, address, message_id)
-        # Only a reply can be edited. Above all, Claude must never be able to change a card that an approver reads.
-        if not row or row.kind != "reply" or row.message.file:
+        # Only a reply can be edited, or the answer on an incident's card. Above all, Claude must never be able to
+        # change a prompt that an approver reads.
+        author_on_card = self.incident_cards.author_of_answer(row) if row else None
+        if not row or (row.kind != "reply" and not author_on_card) or row.message.file:
             raise Rejected(f"message_id: {message_id} is not a text that reply sent to this chat in the last days")
-        before = row.message
-        origin = self.store.sessions.origin(row.session)
+        origin = self.store.sessions.origin(author_on_card or row.session)
         # A person's reply to the edited message would go to that other project.
         if origin and origin.folder != session.saved.cwd:
             raise Rejected(f"message_id: {message_id} is another project's message; send a new reply")
-        like = Outgoing(chat.address, buttons=before.buttons, event_ids=before.event_ids)
-        text = await made_safe(text)
-        edited, *overflow = composing.from_claude(chat.handle, text, text_format, like, self._label(row.session, chat))
-        if overflow:
+        text = storable(await made_safe(text))
+        revise = self.incident_cards.edit_answer if author_on_card else partial(self._revise, chat)
+        if not await self.store.commit(partial(revise, row, text, text_format)):
             raise Rejected("text: too long for one message; shorten it, or send a new reply")
-
-        def revise(part: OutboxRow) -> None:
-            self.store.outbox.revise(part, edited)
-            if sum(not each.message.file for each in self.store.outbox.batch(part.batch)) == 1:
-                self.store.events.revise_reply(part.batch, text)
-
-        await self.store.commit(partial(revise, row))
         row = next(each for each in await self.outbox.settle(row.batch, PATIENCE_S) if each.seq == row.seq)
         if row.state == "failed":
             raise Rejected(row.problem)
         return f"edited (id: {message_id})" if row.state == "sent" else f"the edit is queued{self._delay(row)}"
+
+    def _revise(self, chat: ChatTarget, row: OutboxRow, text: str, text_format: str) -> bool:
+        """Replaces the text of a reply. Returns False, and changes nothing, if it would take more than one message."""
+        like = Outgoing(chat.address, buttons=row.message.buttons, event_ids=row.message.event_ids)
+        edited, *overflow = composing.from_claude(chat.handle, text, text_format, like, self._label(row.session, chat))
+        if overflow:
+            return False
+        self.store.outbox.revise(row, edited)
+        if sum(not each.message.file for each in self.store.outbox.batch(row.batch)) == 1:
+            self.store.events.revise_reply(row.batch, text)
+        return True
 
     def _propose(self, session: Session, handle: BridgeHandle, asked: AlertTarget, answer: Answer) -> str:
         """Asks the approvers whether a reply may be posted in public, and returns the text for Claude."""
@@ -223,14 +228,25 @@ class Replies:
             raise Rejected(f"files: {handle.name} cannot send files")
         return file_rules.spool_copy(path, self.spool, handle.bridge.limits.file_bytes)
 
-    def _queue_in_chat(
-        self, session: Session, chat: ChatTarget, answer: Answer, look: AnswerLayout, files: list[Path]
+    def _queue_for_alerts(
+        self, session: Session, chat: ChatTarget, alerts: AlertTarget, answer: Answer, reply: int, files: list[Path]
     ) -> int:
-        """Lays an answer out as chat messages and files, puts them into the outbox, and returns their batch's
-        number.
+        """Puts an answer on the card of the alerts' incident or, if it cannot go there, into messages of its own.
+
+        It returns the number of the batch that shows the answer.
         """
+        if answer.text.strip() and not (files or answer.choices):
+            for_a_card = CardAnswer(reply, storable(answer.text), answer.format)
+            batch = self.incident_cards.take_answer(chat.handle, chat.address, session.seq, alerts.seqs, for_a_card)
+            if batch:
+                return batch
+        return self._queue_in_chat(session, chat, answer, self.alert_answers.look(chat, alerts), reply, files)
+
+    def _queue_in_chat(
+        self, session: Session, chat: ChatTarget, answer: Answer, look: AnswerLayout, batch: int, files: list[Path]
+    ) -> int:
+        """Lays an answer out as chat messages and files, and puts them into the outbox as this batch, which it returns."""
         handle = chat.handle
-        batch = self.store.next_seq()
         like = Outgoing(chat.address, silent=look.silent and not answer.choices)
         heading = f"{self._label(session.seq, chat)} {masked(look.heading)}".strip()
         text = answer.text
@@ -279,14 +295,14 @@ class Replies:
         return path
 
     def _record(
-        self, session: Session, target: ChatTarget | AlertTarget, answer: Answer, batch: int | None = None
+        self, session: Session, target: ChatTarget | AlertTarget, answer: Answer, reply: int | None = None
     ) -> int | None:
         """Records which events the answer is for.
 
         An answer to alerts is also queued for their sender, if the bridge can reach that sender. This then returns that
         batch's number.
         """
-        reply = batch or self.store.next_seq()
+        reply = reply or self.store.next_seq()
         if isinstance(target, ChatTarget):
             if answer.ends_turn_of is None:
                 self.evidence.record_answer_in_chat(

@@ -22,6 +22,8 @@ _BUILT_IN = {
     "doctor": "doctor:command",
     "send": "script_commands:send",
     "ask": "script_commands:ask",
+    "incidents": "incidents:incidents",
+    "summary": "incidents:summary",
     "events": "events:command",
     "audit": "audit:command",
     "away": "away:away",

@@ -2,29 +2,20 @@
 
 import json
 from collections.abc import Iterator
-from datetime import datetime
 from typing import Any
 
 import click
 
 from channelkit.approvals import audit
 from channelkit.cli import local_state
-from channelkit.cli.terminal import inert, print_each, print_json_list
+from channelkit.cli.terminal import inert, print_each, print_json_list, since_option
+from channelkit.clock import in_a_listing
 from channelkit.outbound.literal import one_line
-
-
-def _moment(_context: click.Context, _option: click.Parameter, text: str | None) -> float:
-    try:
-        return datetime.fromisoformat(text).timestamp() if text else 0
-    except (ValueError, OverflowError):
-        raise click.BadParameter("write it as 2026-03-01, or as 2026-03-01T09:00Z") from None
 
 
 @click.command()
 @click.option("--json", "as_json", is_flag=True, help="Print JSON, with each call's whole input.")
-@click.option(
-    "--since", metavar="DATE", callback=_moment, help="From this date or time on. It is local unless it has a zone."
-)
+@since_option
 def command(as_json: bool, since: float) -> None:
     """Show who decided each prompt, oldest first."""
     with local_state.reading() as store:
@@ -44,5 +35,7 @@ def _lines(record: dict[str, Any]) -> str:
         for name, key in (("by", "actor"), ("rule", "rule"), ("after", "event_id"))
         if record[key]
     )
-    heading = f"{record['ts']}  {record['session']}  {record['request_id']}  {record['tool_name']}: {what}"
+    heading = (
+        f"{in_a_listing(record['ts'])}  {record['session']}  {record['request_id']}  {record['tool_name']}: {what}"
+    )
     return f"{heading}\n    {'; '.join([record['outcome'], *facts])}"

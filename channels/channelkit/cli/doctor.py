@@ -14,7 +14,7 @@ import click
 from channelkit.api.guide import Finding
 from channelkit.api.redaction import redact
 from channelkit.cli import local_state, projects, status, voice
-from channelkit.cli.checkup import bridges, claude_code, state
+from channelkit.cli.checkup import bridges, claude_code, on_call, state
 from channelkit.cli.checkup.claude_code import SessionReports
 from channelkit.cli.hub_client import HubClient
 from channelkit.cli.terminal import coloured, inert
@@ -57,6 +57,11 @@ def _sections(probing: bool, timeout_s: float) -> Iterator[tuple[str, Iterable[F
     yield "Hub", [*state.hub(now), *state.stored_events(now)]
     for name in () if config_file.problem else names:
         yield f"Bridge {name}", asyncio.run(bridges.examine(name, config_file, running.get(name)))
+    escalations = [] if config_file.problem else list(on_call.escalations(config_file, names))
+    if escalations:
+        yield "Escalation", escalations
+    if config_file.or_defaults().schedules:
+        yield "Schedules", on_call.schedules(config_file)
     yield "Voice", voice.findings(config_file)
     if config_file.or_defaults().hub.projects:
         yield "Workers", projects.findings(config_file)

@@ -18,6 +18,7 @@ from channelkit.api.messages import Event, State
 from channelkit.cli import local_state
 from channelkit.cli.hub_client import HubClient
 from channelkit.cli.terminal import coloured, inert, print_each, print_json, print_json_list, say
+from channelkit.clock import in_a_listing, with_local_times
 from channelkit.delivery.waits import NO_HUB, why_ended
 from channelkit.store import ids
 from channelkit.store.event_rows import EventRow
@@ -78,6 +79,7 @@ def show(event_id: str, as_json: bool) -> None:
     content = fields.pop("content")
     replies = fields.pop("replies")
     meta = fields.pop("meta")
+    fields["ts"] = in_a_listing(fields["ts"])
     say("\n".join(f"{key}: {value}" for key, value in (fields | meta).items() if value))
     say(f"\n{content}")
     for heading, text in [("Original body", original), *(("Reply", reply) for reply in replies)]:
@@ -174,7 +176,7 @@ def _fields(event: Event) -> dict[str, Any]:
 
 
 def _line(event: Event) -> str:
-    summary = " ".join(event.content[:200].split())[:70]
+    summary = " ".join(with_local_times(event.content[:200]).split())[:70]
     remark = event.why or (event.outcome if event.outcome != event.state else "")
     said = inert(f"{event.bridge}/{event.user}: {summary}" + (f"  ({remark})" if remark else ""))
-    return f"{event.event_id}  {coloured(event.state.ljust(11))} {event.ts}  {said}"
+    return f"{event.event_id}  {coloured(event.state.ljust(11))} {in_a_listing(event.ts)}  {said}"

@@ -11,7 +11,14 @@ from channelkit.cli.hub_client import HubClient
 from channelkit.cli.terminal import print_json, say, table
 from channelkit.clock import moment
 from channelkit.notices import refusals
+from channelkit.store.events import NOT_MISSED
 from channelkit.store.retention import AGED_OUT_COUNTED_DAYS
+
+_COUNTED = {
+    "open_incidents": "Open incidents",
+    "open_prompts": "Open prompts",
+    "queued_messages": "Messages waiting to be sent",
+}
 
 
 @click.command()
@@ -40,8 +47,7 @@ def command(as_json: bool) -> None:
             say("Auto mode decides most calls itself. For prompts, start with `-- --permission-mode default`.")
     for each in status.get("projects", ()):
         say("Workers for {name}: ${spent_usd:.2f} of ${budget_usd:.2f} today. {problem}".format(**each).strip())
-    counts = [f"{count:,} {state}" for state, count in status["events"].items() if count]
-    say(f"Events: {', '.join(counts) or 'none'}")
+    say(f"Events: {_event_counts(status)}")
     aged_out = status.get("aged_out")
     if aged_out:
         when = f"in the last {AGED_OUT_COUNTED_DAYS} days"
@@ -50,10 +56,17 @@ def command(as_json: bool) -> None:
         say(f"  {each['text']}; {each['remedy']}")
     for folder in local_state.standalone_folders():
         say(f"{folder.name} runs standalone: CHANNELKIT_HOME={folder} channelkit status")
-    if status.get("open_prompts"):
-        say(f"Open prompts: {status['open_prompts']}")
-    if status.get("queued_messages"):
-        say(f"Messages waiting to be sent: {status['queued_messages']}")
+    for key, words in _COUNTED.items():
+        if status.get(key):
+            say(f"{words}: {status[key]}")
+
+
+def _event_counts(status: dict[str, Any]) -> str:
+    # An event that Claude did not need to see has the state `expired` too, but is no sign of trouble.
+    not_missed = {outcome: status.get("outcomes", {}).get(outcome, 0) for outcome in NOT_MISSED}
+    counts = status["events"] | not_missed
+    counts["expired"] = counts.get("expired", 0) - sum(not_missed.values())
+    return ", ".join(f"{count:,} {state}" for state, count in counts.items() if count) or "none"
 
 
 def _notes(session: dict[str, Any]) -> str:
@@ -81,6 +94,8 @@ def current() -> dict[str, Any]:
     try:
         with local_state.reading() as store:
             status["events"] = store.events.counts() if store else {}
+            status["outcomes"] = store.events.outcome_counts() if store else {}
+            status["open_incidents"] = store.incidents.count_unresolved() if store else 0
             status["refused"] = refusals.as_stored(store) if store else []
         status["problem"] = " | ".join(local_state.rescue_reports())
         local_state.checked_config()

@@ -5,15 +5,40 @@ terminal.
 import json
 import re
 from collections.abc import Iterable, Sequence
+from datetime import datetime
 
 import click
 
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _COLOURS = {
-    "green": ("running", "listening", "seen", "answered", "ok"),
-    "yellow": ("starting", "degraded", "unresponsive", "not_enabled", "unconfirmed", "expired", "warning"),
-    "red": ("failed", "problem"),
+    "green": ("running", "listening", "seen", "answered", "ok", "resolved"),
+    "yellow": (
+        "starting",
+        "degraded",
+        "unresponsive",
+        "not_enabled",
+        "unconfirmed",
+        "expired",
+        "warning",
+        "acknowledged",
+        "muted",
+        "stale",
+    ),
+    "red": ("failed", "problem", "open"),
 }
+
+
+def _unix_time(_context: click.Context, _option: click.Parameter, text: str | None) -> float:
+    try:
+        return datetime.fromisoformat(text).timestamp() if text else 0
+    except (ValueError, OverflowError):
+        raise click.BadParameter("write it as 2026-03-01, or as 2026-03-01T09:00Z") from None
+
+
+since_option = click.option(
+    "--since", metavar="DATE", callback=_unix_time, help="From this date or time on. It is local unless it has a zone."
+)
+"""Gives a command the argument `since`, as a Unix time. It is 0 if the option is not given."""
 
 
 def inert(text: str) -> str:

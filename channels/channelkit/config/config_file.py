@@ -1,7 +1,7 @@
 """Reads and edits config.toml. The file is read again whenever it changes, and an edit keeps the user's comments.
 
-The file has a `[hub]` table, a table for each installed bridge such as `[telegram]`, and `[bridges.NAME]` tables for
-the user's own bridges.
+The file has a `[hub]` table, a table for each installed bridge such as `[telegram]`, `[bridges.NAME]` tables for the
+user's own bridges, and `[schedules.NAME]` tables.
 """
 
 import tomllib
@@ -17,8 +17,10 @@ from typing import Any
 from channelkit.api.errors import Misconfigured
 from channelkit.config.files import WatchedFile, editing, read_text, replace_text
 from channelkit.config.hub_settings import HubSettings
+from channelkit.config.schedule_settings import ScheduleSettings
 from channelkit.config.tables import read_table
 
+MOST_SCHEDULES = 100
 _NO_SETTINGS = "# The defaults apply."
 
 
@@ -34,7 +36,8 @@ class Config:
     def __init__(self, text: str = "", *, checked: bool = True) -> None:
         """Parses the text, and raises `Misconfigured` if it has a mistake.
 
-        With `checked=False`, unknown tables and mistakes under `[hub]` are ignored, and `hub` has the defaults.
+        With `checked=False`, unknown tables and mistakes under `[hub]` or `[schedules]` are ignored. `hub` then has the
+        defaults, and there are no schedules.
         """
         self.is_blank = not text.strip()
         try:
@@ -45,6 +48,8 @@ class Config:
         """The whole file as it is written, with nothing checked."""
         hub = self._tables.pop("hub", {})
         self.hub = read_table(HubSettings, "hub", hub if checked else {}, None)
+        schedules = self._tables.pop("schedules", {})
+        self.schedules = _read_schedules(schedules) if checked else {}
         self._custom = self._tables.pop("bridges", {})
         if not isinstance(self._custom, dict) or not all(isinstance(each, dict) for each in self._custom.values()):
             raise Misconfigured("config.toml: bridges must hold one table per bridge, such as [bridges.mine]")
@@ -63,7 +68,7 @@ class Config:
             installed.cache_clear()  # The bridge may have been installed since the hub started.
             unknown = [key for key in unknown if key not in installed()]
             if unknown:
-                guess = get_close_matches(unknown[0], ["hub", "bridges", *installed()], n=1)
+                guess = get_close_matches(unknown[0], ["hub", "bridges", "schedules", *installed()], n=1)
                 hint = f"did you mean {guess[0]!r}?" if guess else "it is neither [hub] nor an installed bridge"
                 raise Misconfigured(f"config.toml: unknown key {unknown[0]!r}; {hint}")
         for name, table in self._tables.items():
@@ -105,6 +110,14 @@ class Config:
         """
         defaults = sorted(installed("channelkit.default_bridges"), reverse=True)
         return list(dict.fromkeys(named)) or self.configured() or defaults
+
+
+def _read_schedules(tables: object) -> dict[str, ScheduleSettings]:
+    if not isinstance(tables, dict) or not all(isinstance(each, dict) for each in tables.values()):
+        raise Misconfigured("config.toml: schedules must hold one table per schedule, such as [schedules.morning]")
+    if len(tables) > MOST_SCHEDULES:
+        raise Misconfigured(f"config.toml: there can be at most {MOST_SCHEDULES} schedules")
+    return {name: read_table(ScheduleSettings, f"schedules.{name}", table, None) for name, table in tables.items()}
 
 
 class ConfigFile(WatchedFile[Config]):

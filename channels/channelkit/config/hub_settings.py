@@ -43,6 +43,7 @@ class HubSettings(Table):
     prompt_ttl_s: float = Field(86400, gt=0)
     remind_s: float = Field(600, ge=0)
     escalate_s: float = Field(60, ge=0)
+    flap_s: float = Field(900, ge=0, allow_inf_nan=False)
     audit_days: float = Field(365, ge=0)
     file_roots: tuple[str, ...] = ()
     hold_while_busy: bool = True

@@ -24,7 +24,7 @@ LOCAL = "local"
 
 def check_name(name: str) -> str:
     """Returns the name if a bridge may have it, and otherwise raises `Misconfigured`."""
-    if not re.fullmatch(r"[a-z][a-z0-9_-]{0,31}", name) or name in (LOCAL, "hub", "bridges", "channelkit"):
+    if not re.fullmatch(r"[a-z][a-z0-9_-]{0,31}", name) or name in (LOCAL, "hub", "bridges", "schedules", "channelkit"):
         raise Misconfigured(f"{name!r} cannot name a bridge: use up to 32 lower-case letters, digits, _ and -")
     return name
 

@@ -42,7 +42,7 @@ def of_our_message(store: Store, sessions: Sessions, ours: OutboxRow) -> Destina
 
     That is the session that wrote it or, for a notice about events, wherever those events went.
     """
-    for event_id in ours.event_ids_named:
+    for event_id in store.outbox.events_named_by(ours):
         event = store.events.find(event_id)
         if event:
             return of_event(store, sessions, event)

@@ -6,15 +6,14 @@ one event. Notices to people use the same groups.
 
 import json
 import re
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
-from enum import IntEnum, auto
-from functools import lru_cache
 from itertools import accumulate, count, groupby
 
 from channelkit.clock import iso
-from channelkit.delivery.presentation import core_meta
+from channelkit.delivery.presentation import STILL_FAILING, core_meta
+from channelkit.delivery.ranking import Rank, rank_of
 from channelkit.store import ids
 from channelkit.store.event_rows import AlertSummary, EventRow
 
@@ -24,16 +23,12 @@ INSTRUCTIONS_CHARACTERS = 2000
 """The room for the user's standing instructions, when the alerts' sources have different ones."""
 NAMED_SOURCES = 2
 """A group with more sources than this gives only their number."""
+MOST_GROUPS = 500
+"""How many groups one sender's alerts of one rank can have. That is far more than an overview has room for.
 
-
-class Rank(IntEnum):
-    """How bad an alert is, worst first."""
-
-    CRITICAL = auto()
-    FAILING = auto()
-    WARNING = auto()
-    OTHER = auto()
-    RESOLVED = auto()
+Past this, titles that differ only in their numbers share a group. Past twice this, the rest share a single group. So
+sorting and merging the groups never holds up the hub, however many alerts there are.
+"""
 
 
 _HEADINGS = {
@@ -43,16 +38,6 @@ _HEADINGS = {
     Rank.OTHER: "Other:",
     Rank.RESOLVED: "Resolved or passing:",
 }
-_WORDS = {
-    rank: re.compile(rf"\b(?:{words})\b", re.IGNORECASE)
-    for rank, words in {
-        Rank.CRITICAL: "crit|critical|fatal|emergency|disaster|sev-?[01]|p[01]|^page$",
-        Rank.FAILING: "fail(?:s|ed|ing|ures?)?|errors?|firing|down|timed.out|triggered|^high$|^major$",
-        Rank.WARNING: "warn|warning",
-        Rank.OTHER: "^info$|^none$|^low$",
-    }.items()
-}
-_GOOD_NEWS = frozenset(("resolved", "success", "succeeded", "passed", "fixed"))
 _NUMBER = re.compile(r"\b[0-9a-f]{7,}\b|\d+")
 
 
@@ -73,11 +58,15 @@ class AlertGroup:
     """How many of its alerts are current. The rest of `seqs` are earlier alerts about the same causes."""
     varied: bool = False
     """True if it holds alerts whose titles differ in their numbers."""
+    other_kinds: set[int] | None = None
+    """For the group that holds whatever came past `MOST_GROUPS`, a hash of each kind of title in it."""
 
     @property
     def what(self) -> str:
         """The group's title, with a note of what else it stands for."""
         text = self.title
+        if self.other_kinds is not None:
+            return f"alerts of {len(self.other_kinds):,} other kinds, such as {text}"
         if self.varied:
             text += " (and similar)"
         earlier = len(self.seqs) - self.standing
@@ -101,6 +90,7 @@ class Overview:
         """True if any of its alerts has been pushed to a session before."""
         self._head = head
         self._causes: dict[Hashable, AlertGroup] = {}
+        self._group_counts: Counter[tuple[Rank, Hashable]] = Counter()
         self._instructions: dict[Hashable, tuple[str, str]] = {}
         """For each sender, its name and the user's standing instruction for its alerts."""
 
@@ -112,17 +102,42 @@ class Overview:
             sender = alert.bridge, alert.sender, meta.get("route")
             title = " ".join(alert.title.split())
             source = " ".join((meta.get("route") or alert.user).split())
+            is_misleading = STILL_FAILING in meta
+            if is_misleading:
+                rank = Rank.OTHER
+                title += " (but it is still failing)"
             key = (sender, alert.cause) if alert.cause else (rank, title)
-            group = self._causes.setdefault(key, AlertGroup(rank, title, alert.sent_at, sender))
-            group.rank = rank
-            group.title = title
-            group.standing = 1 if alert.cause else group.standing + 1
+            group = self._causes.get(key)
+            if group and alert.cause:
+                if not is_misleading:
+                    group.rank = rank
+                    group.title = title
+            else:
+                group = group or self._group_for(key, AlertGroup(rank, title, alert.sent_at, sender))
+                group.standing += 1
             group.since = min(group.since, alert.sent_at)
             group.sources[source[:60]] = None
             group.seqs.append(alert.seq)
             self._instructions[sender] = source, meta.get("instruction", "")
             self.size += 1
             self.has_repeats |= bool(alert.holder)
+
+    def _group_for(self, key: Hashable, fresh: AlertGroup) -> AlertGroup:
+        """Returns the group for an alert whose cause or title is new. It is `fresh`, unless there are too many."""
+        whose = fresh.rank, fresh.sender
+        if self._group_counts[whose] >= MOST_GROUPS:
+            similar = _NUMBER.sub("#", fresh.title)
+            key = *whose, similar
+            if key not in self._causes and self._group_counts[whose] >= 2 * MOST_GROUPS:
+                rest = self._causes.setdefault((*whose, None), fresh)
+                rest.other_kinds = rest.other_kinds or set()
+                rest.other_kinds.add(hash(similar))
+                return rest
+        group = self._causes.setdefault(key, fresh)
+        if group is fresh:
+            self._group_counts[whose] += 1
+        group.varied |= group.title != fresh.title
+        return group
 
     def worst_first(self, all_fit: Callable[[list[AlertGroup]], bool]) -> list[AlertGroup]:
         """Returns the groups, worst first. Call this only once, since it merges them in place.
@@ -150,7 +165,8 @@ class Overview:
         for rank, rest in groupby(groups[shown:], lambda group: group.rank):
             kinds = list(rest)
             parts.append([seq for group in kinds for seq in group.seqs])
-            more = f"{len(parts[-1]):,} more, of {len(kinds):,} other kinds ({rank.name.lower()})"
+            kind_count = sum(len(group.other_kinds) if group.other_kinds else 1 for group in kinds)
+            more = f"{len(parts[-1]):,} more, of {kind_count:,} other kinds ({rank.name.lower()})"
             lines.append(f"- {more} [group {len(parts)}]")
         lines.append(
             f"Call inbox with event_id {overview_id} to list them all, with group too to list one group, "
@@ -189,20 +205,6 @@ def group_of(alert: EventRow) -> str:
     return f"{alert.source}{alert.cause or _NUMBER.sub('#', alert.title)}"
 
 
-def rank_of(title: str, meta: Mapping[str, object]) -> Rank:
-    """Works out how bad an alert is, from the first of its severity, its status and its title that says so."""
-    severity, status, kind = (str(meta.get(key) or "") for key in ("severity", "status", "event"))
-    if _GOOD_NEWS & {status.lower(), kind.rpartition(".")[2].lower()}:
-        return Rank.RESOLVED
-    texts = filter(None, (severity, status, title))
-    return next(filter(None, map(_rank_named_in, texts)), Rank.OTHER)
-
-
-@lru_cache(maxsize=256)  # The cache helps because a storm repeats a few titles.
-def _rank_named_in(text: str) -> Rank | None:
-    return next((rank for rank, words in _WORDS.items() if words.search(text)), None)
-
-
 def _merged(groups: Iterable[AlertGroup], similar_in: Rank | None = None) -> list[AlertGroup]:
     """Merges the groups that have the same rank and title, and sorts them worst first.
 
@@ -215,7 +217,7 @@ def _merged(groups: Iterable[AlertGroup], similar_in: Rank | None = None) -> lis
         title = _NUMBER.sub("#", group.title) if merges_similar else group.title
         # Similar critical alerts are merged only if they have the same sender.
         whose = group.sender if merges_similar and group.rank is Rank.CRITICAL else None
-        first = merged.setdefault((group.rank, title, whose), group)
+        first = merged.setdefault(id(group) if group.other_kinds else (group.rank, title, whose), group)
         if first is not group:
             first.seqs += group.seqs
             first.sources |= group.sources

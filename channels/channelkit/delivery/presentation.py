@@ -4,10 +4,17 @@ import json
 from collections.abc import Sequence
 
 from channelkit.clock import iso
+from channelkit.store import ids
 from channelkit.store.attachments import AttachmentRow
 from channelkit.store.event_rows import EventRow
 from channelkit.store.events import PUSHED_CHARACTERS
+from channelkit.store.incidents import IncidentRow
 from channelkit.store.store import Store
+
+STILL_FAILING = "still_failing"
+"""The attribute of an alert that seems to be good news, such as an older run that passed, while its cause fails."""
+MOST_PARTS_NAMED = 10
+LONGEST_PART = 200
 
 
 def core_meta(event: EventRow) -> dict[str, str]:
@@ -42,7 +49,27 @@ def present(store: Store, event: EventRow) -> tuple[str, dict[str, str]]:
             f"\n\n[Cut at {PUSHED_CHARACTERS:,} of {event.length:,} characters. "
             f"Call inbox with event_id {meta['event_id']} for the whole.]"
         )
+    incident = store.incidents.get(event.incident) if event.incident else None
+    if incident and (incident.ending or (incident.alerts > 1 and not incident.is_run)):
+        content += f"\n\n[{_how_it_stands(store, incident)}]"
     return content, meta
+
+
+def _how_it_stands(store: Store, incident: IncidentRow) -> str:
+    """Tells Claude how an alert's incident stands now, since Claude is not sent every alert about it."""
+    if incident.ending == "resolved":
+        return f"This has since resolved, at {iso(store.clock.wall(incident.ended_at))}."
+    if incident.ending:
+        return "The source no longer reports this, and never said that it had resolved."
+    text = (
+        f"This is still failing, after {incident.alerts:,} alerts. The newest is {ids.event_id(incident.newest_event)}."
+    )
+    failing = store.incident_parts.failing(incident.cause, MOST_PARTS_NAMED)
+    labels = [" ".join(each.label[:LONGEST_PART].split()) for each in failing if each.label]
+    if labels:
+        more = f"; and {incident.failing - len(labels):,} more" if incident.failing > len(labels) else ""
+        text += f" Failing now: {'; '.join(labels)}{more}."
+    return text
 
 
 def _is_image(file: AttachmentRow) -> bool:

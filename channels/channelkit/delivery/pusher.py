@@ -4,13 +4,15 @@ Each push is recorded on disk before it is written to the session. So if an even
 crash, Claude is told that it is a repeat.
 """
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import TypeVar
 
 from channelkit.access import gate
 from channelkit.access.bridge_handle import Bridges
+from channelkit.api.errors import Unavailable
 from channelkit.api.messages import Room
 from channelkit.delivery.choosing import move_chat
 from channelkit.delivery.overview import Overview
@@ -65,13 +67,15 @@ class EventPusher:
             taken, fresh = await self._store.commit(take_slice)
             overview.add(fresh)
 
-    def push_overview(self, overview: Overview, target: Target, spare_characters: int) -> int:
+    async def push_overview(self, overview: Overview, target: Target, spare_characters: int) -> int:
         """Writes an overview to the session, and returns its size in characters.
 
         Its alerts are already recorded as pushed, so it is written even if the numbers of its groups cannot be stored.
         """
         content, meta, groups = overview.present(spare_characters)
-        self._store.commit_soon(partial(self._store.pushes.number_groups, target.session.seq, groups))
+        with contextlib.suppress(Unavailable):
+            for numbered in _in_slices(groups):
+                await self._store.commit(partial(self._store.pushes.number_groups, target.session.seq, numbered))
         target.connection.push(content, (meta | REDELIVERED) if overview.has_repeats else meta)
         return len(content) + sum(map(len, meta.values()))
 
@@ -107,3 +111,18 @@ class EventPusher:
         room = known.owner if known and isinstance(known.owner, Room) else None
         has_broken_file = bool(handle.access and handle.access.problem)
         return not gate.admits(handle, event.sender, room, bot=event.bot) and not has_broken_file
+
+
+def _in_slices(groups: Sequence[Sequence[int]]) -> Iterator[list[tuple[int, Sequence[int]]]]:
+    """Numbers the groups of an overview, and yields them in slices that are each small enough for one commit."""
+    numbered: list[tuple[int, Sequence[int]]] = []
+    size = 0
+    for number, seqs in enumerate(groups, 1):
+        for start in range(0, len(seqs), CHANGED_AT_ONCE):
+            numbered.append((number, seqs[start : start + CHANGED_AT_ONCE]))
+            size += len(numbered[-1][1])
+            if size >= CHANGED_AT_ONCE:
+                yield numbered
+                numbered = []
+                size = 0
+    yield numbered

@@ -344,7 +344,7 @@ class Router:
             await self._outcome(head, self._pusher.gather(overview, head.lane, target))
             self._pace.source_pace(head).count_overview(self._clock.steady(), overview.size - before)
         if overview.size:
-            size = self._pusher.push_overview(overview, target, self._budget_left(target.session))
+            size = await self._pusher.push_overview(overview, target, self._budget_left(target.session))
             self._accounts[target.session].budget.spend(self._clock.steady(), size, overview=True)
             if self._goes_by_turns(target.session):
                 self._store.commit_soon(partial(self._expect_turn, target.session))

@@ -71,7 +71,8 @@ _NEVER_SEEN = {
     "expired": "it expired before a session took it",
     "unconfirmed": "it was sent to three sessions, and none confirmed reading it",
     "blocked": "one of the session's UserPromptSubmit hooks blocked it",
-    "superseded": "a later alert resolved it while it waited",
+    "superseded": "later news resolved it, or took its place, while it waited",
+    "folded": "it updated its incident, and was not news for Claude",
     "revoked": "its sender's access was removed while it waited",
 }
 

@@ -43,6 +43,7 @@ class _Collector:
         )
         yield _family(counter, "prompts", "Prompts opened, and answers given.", counters.prompts, "outcome")
         yield _family(gauge, "prompts_open", "Prompts that await an answer.", {(): now["open_prompts"]})
+        yield _family(gauge, "incidents_open", "Incidents that are still failing.", {(): now["open_incidents"]})
         yield _family(gauge, "outbox_queued", "Messages that wait to be sent.", {(): now["queued_messages"]})
         yield _family(gauge, "bridge_state", "1 for each bridge's present state.", bridges, "bridge", "state")
         yield _family(gauge, "sessions", "Sessions by state.", sessions, "state")

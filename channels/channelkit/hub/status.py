@@ -82,6 +82,7 @@ class Status:
             "waiting": self._waits.causes(),
             "refused": self._refusals.listed(),
             "oldest_waiting_s": round(max([0, *(store.clock.steady() - head.queued_at for head in heads)])),
+            "open_incidents": store.incidents.count_unresolved(),
             "open_prompts": store.prompts.count_open(),
             "queued_messages": store.outbox.count_queued(),
         }

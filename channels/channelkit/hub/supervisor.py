@@ -106,6 +106,11 @@ class Supervisor:
             self._fail(handle, error)
         return ""
 
+    def start_if_absent(self, name: str, env: Mapping[str, str]) -> None:
+        """Starts a bridge that no session has asked for, because a message has to be sent through it."""
+        self._request_if_absent(name, env)
+        self.start_due()
+
     def start_due(self) -> None:
         """Starts the bridges that have been requested. If one is running, it is restarted."""
         while self._due and not self._closed:
@@ -152,8 +157,10 @@ class Supervisor:
             await asyncio.wait(self._keepers.values(), timeout=2 * CLOSE_TIMEOUT_S)
 
     def _is_needed(self, name: str) -> bool:
-        """Returns whether a session has named the bridge, or another bridge's alerts are answered on it."""
-        others = (other for other in self._bridges if other != name)
+        """Returns whether a session has named the bridge, or another bridge's alerts are answered or escalated on it."""
+        others = [other for other in self._bridges if other != name]
+        if any(name in _escalation_bridges(self._bridges[other]) for other in others):
+            return True
         return name in self._named or self._bridges[name] in self._bridges.with_companions(others)
 
     def _remove(self, handle: BridgeHandle) -> None:
@@ -168,7 +175,7 @@ class Supervisor:
             self._keepers[handle.name] = self._tasks.spawn(unbind())
 
     def _prepare(self, handle: BridgeHandle) -> Bridge:
-        """Loads a bridge, gives it its settings, and requests the bridges on which its alerts are answered."""
+        """Loads a bridge, gives it its settings, and requests the bridges where its alerts are answered or escalated."""
         self._started_with[handle.name] = handle.files()
         if handle.loaded is None:
             handle.loaded = self._own_bridges.get(handle.name) or registry.create(handle.name, self._config_file)
@@ -183,10 +190,13 @@ class Supervisor:
         self._had_settings.add(handle.name)
         if self._config_file.or_defaults().mentions(handle.name):
             self._had_table.add(handle.name)
-        for companion in bridge.companions():
-            if companion not in self._bridges or self._bridges[companion].phase == "removed":
-                self.request(companion, handle.env)
+        for other in (*bridge.companions(), *_escalation_bridges(handle)):
+            self._request_if_absent(other, handle.env)
         return bridge
+
+    def _request_if_absent(self, name: str, env: Mapping[str, str]) -> None:
+        if name not in self._bridges or self._bridges[name].phase == "removed":
+            self.request(name, env)
 
     async def _keep(self, handle: BridgeHandle) -> None:
         """Runs a bridge again and again, with longer and longer pauses, until it is found to be misconfigured."""
@@ -269,6 +279,10 @@ class Supervisor:
                 other = "token"
         remedy = "give this session its own CHANNELKIT_HOME, or run `channelkit stop` to start afresh"
         return f"the {handle.name} bridge is already running with another {other}; {remedy}" if other else ""
+
+
+def _escalation_bridges(handle: BridgeHandle) -> set[str]:
+    return {chat_id.partition(":")[0] for chat_id in handle.bridge.escalation_chats()} if handle.has_settings else set()
 
 
 def _present(variables: Iterable[str], env: Mapping[str, str]) -> set[str]:

@@ -11,6 +11,7 @@ from channelkit.access.bridge_handle import BridgeHandle, Bridges
 from channelkit.api.bridge import Bridge
 from channelkit.approvals.approver_cards import ApproverCards
 from channelkit.approvals.calls import PendingCalls
+from channelkit.approvals.incident_notes import IncidentNotes
 from channelkit.approvals.kinds import PromptKind
 from channelkit.approvals.plans import Plans
 from channelkit.approvals.posts import Posts
@@ -44,6 +45,7 @@ from channelkit.delivery.waits import Waits
 from channelkit.hub.away_control import AwayControl
 from channelkit.hub.bridge_core import BridgeCore
 from channelkit.hub.control import Control
+from channelkit.hub.cron import Cron
 from channelkit.hub.file_watch import FileWatch
 from channelkit.hub.housekeeping import Housekeeping
 from channelkit.hub.idle_timer import IdleTimer
@@ -56,14 +58,17 @@ from channelkit.inbound.chat_commands import DECLARED
 from channelkit.inbound.commands import CommandParts, Commands
 from channelkit.inbound.diff_command import DiffCommand
 from channelkit.inbound.event_writer import EventWriter
+from channelkit.inbound.incident_commands import IncidentCommands
 from channelkit.inbound.intake import Intake
 from channelkit.inbound.pairing import PairingHandler
 from channelkit.inbound.status_command import StatusCommand
 from channelkit.inbound.taps import Taps
 from channelkit.inbound.voice_notes import VoiceNotes
+from channelkit.incidents.tracker import IncidentTracker
 from channelkit.notices.dispatcher import Dispatcher
 from channelkit.notices.draft import NoticeContext
 from channelkit.notices.events import EventNotices
+from channelkit.notices.incident_cards import IncidentCards
 from channelkit.notices.refusals import Refusals
 from channelkit.outbound.file_rules import FileRulesBuilder
 from channelkit.outbound.outbox import Outbox
@@ -108,12 +113,33 @@ class Wiring:
         self.outcomes = outcomes = Outcomes(store, sessions, waits, config_file)
         router = Router(store, sessions, config_file, waits, EventPusher(store, bridges, sessions))
 
+        # Incidents and their cards.
+        incidents = IncidentTracker(store, config_file)
+        incident_cards = IncidentCards(
+            store=store,
+            config_file=config_file,
+            bridges=bridges,
+            sessions=sessions,
+            waits=waits,
+            outbox=outbox,
+            tracker=incidents,
+        )
+        sender.when_edit_is_lost.append(incident_cards.replace_if_it_has_an_answer)
+
         # Notices and the status.
         event_notices = EventNotices(store, config_file)
         refusals = Refusals(store)
-        store.events.listeners = [event_notices]
+        store.events.listeners = [event_notices, incidents]
         sender.when_lost.append(refusals.count_lost)
-        facts = NoticeContext(store=store, config_file=config_file, bridges=bridges, sessions=sessions, waits=waits)
+        facts = NoticeContext(
+            store=store,
+            config_file=config_file,
+            bridges=bridges,
+            sessions=sessions,
+            waits=waits,
+            incidents=incidents,
+            incident_cards=incident_cards,
+        )
         self.dispatcher = Dispatcher(facts, outbox)
         sender.take_back_notice = self.dispatcher.take_back
         self.idle_timer = IdleTimer(clock, config_file)
@@ -142,7 +168,7 @@ class Wiring:
 
         # Storing events and their files.
         attachments = AttachmentStore(store, state / "inbox", tasks)
-        event_writer = EventWriter(store, config_file, bridges, sessions, attachments, tasks, event_notices)
+        event_writer = EventWriter(store, config_file, bridges, sessions, attachments, tasks, event_notices, incidents)
         pairing_handler = PairingHandler(store)
         away = AwayMode(store, bridges, sessions, event_writer)
         rules_builder = FileRulesBuilder(state, attachments.folder, config_file, bridges)
@@ -160,6 +186,7 @@ class Wiring:
             posts=posts,
             alert_answers=AlertAnswers(store),
             notices=event_notices,
+            incident_cards=incident_cards,
             spool=spool,
         )
         tools = BuiltInTools(
@@ -238,6 +265,7 @@ class Wiring:
             away=away,
             status=StatusCommand(store, sessions, waits, refusals),
             diff=DiffCommand(store, rules_builder, outbox, spool, tasks),
+            incidents=IncidentCommands(store, outbox, incidents),
             workers=worker_commands,
         )
         commands = Commands(command_parts, DECLARED)
@@ -294,6 +322,15 @@ class Wiring:
             outcomes=outcomes,
         )
 
+        cron = Cron(
+            store=store,
+            config_file=config_file,
+            bridges=bridges,
+            event_writer=event_writer,
+            supervisor=self.supervisor,
+            env=env,
+        )
+
         # The hub keeps these loops running.
         self.loops: list[Loop] = [
             router.run,
@@ -329,11 +366,17 @@ class Wiring:
             lambda: approver_cards.review(config_file.hub.remind_s),
             sessions.save_overdue,
             outcomes.review,
+            incidents.review,
+            incident_cards.review,
+            IncidentNotes(store, sessions, approver_cards).review,
             progress.review,
             away.review,
             refusals.review,
             worker_commands.deny_unanswered,
         ]
+        # A program that calls `channelkit.run` shares config.toml with the main hub, and must not repeat its schedules.
+        if state == config_file.path.parent:
+            reviews_that_write.append(cron.review)
         self.schedule.add(*map(store.review_in_a_change, reviews_that_write))
 
         # These two jobs run once, as the hub starts.

@@ -7,6 +7,7 @@ checks who may use a command before it calls the handler. A handler runs inside 
 from collections import Counter
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 from channelkit.access import gate
 from channelkit.access.bridge_handle import BridgeHandle
@@ -15,6 +16,7 @@ from channelkit.delivery import destinations
 from channelkit.delivery.choosing import choose, choose_for, keep_destinations, project_of_chat, session_at
 from channelkit.delivery.waits import Wait, WaitKind
 from channelkit.inbound.commands import CommandParts, Declaration, Handler, Request
+from channelkit.incidents import summary
 from channelkit.notices.owing import respond
 from channelkit.sessions.observations import StopAsked
 from channelkit.sessions.projects import Project
@@ -33,7 +35,7 @@ def chat_commands() -> list[Command]:
 
 
 def _command(
-    name: str, help: str = "", *, argument: str = "", for_approvers: bool = True, **rules: bool
+    name: str, help: str = "", *, argument: str = "", for_approvers: bool = True, **rules: Any
 ) -> Callable[[Handler], Handler]:
     """Declares a command. `Declaration` lists the rules that can be set."""
 
@@ -93,6 +95,35 @@ def _pending(request: Request) -> str:
         return "No prompt is open."
     prompts = "the open prompt" if count == 1 else f"the {count} open prompts"
     return f"I have sent you {prompts} in private." if request.message.room else ""
+
+
+@_command("incidents", "List what is failing", needs_no_chat=True)
+def _incidents(request: Request) -> str:
+    text, buttons = request.parts.incidents.listing(request.handle, request.message)
+    if not buttons:
+        return text
+    request.respond(text, buttons)
+    return ""
+
+
+@_command("ack", "Acknowledge an incident, so that it does not escalate", argument="ID", needs_no_chat=True)
+def _ack(request: Request) -> str:
+    return request.parts.incidents.typed("ack", request.handle, request.message, request.argument)
+
+
+@_command("mute", "Silence an incident for a time, such as 2h", argument="TIME ID", most_words=4, needs_no_chat=True)
+def _mute(request: Request) -> str:
+    return request.parts.incidents.typed("mute", request.handle, request.message, request.argument)
+
+
+@_command("unmute", "End an incident's mute", argument="ID", needs_no_chat=True)
+def _unmute(request: Request) -> str:
+    return request.parts.incidents.typed("unmute", request.handle, request.message, request.argument)
+
+
+@_command("summary", "What needs you, and what happened since the last summary", in_private=True)
+def _summary(request: Request) -> str:
+    return summary.since_last_one(request.parts.store, f"{request.handle.name}:{request.message.chat}").text()
 
 
 @_command("away", "Get the terminal's progress and answers here", in_private=True)

@@ -12,6 +12,7 @@ from channelkit.approvals.approver_cards import ApproverCards
 from channelkit.delivery.waits import Waits
 from channelkit.inbound.away_mode import AwayMode
 from channelkit.inbound.diff_command import DiffCommand
+from channelkit.inbound.incident_commands import IncidentCommands
 from channelkit.inbound.status_command import StatusCommand
 from channelkit.notices.owing import respond
 from channelkit.sessions.projects import Project
@@ -47,6 +48,7 @@ class CommandParts:
     away: AwayMode
     status: StatusCommand
     diff: DiffCommand
+    incidents: IncidentCommands
     workers: WorkerControl
 
 
@@ -83,6 +85,12 @@ class Declaration:
     """True if any words or files that are sent with it go on to Claude as a message."""
     yields_to_a_prompt: bool = False
     """True if, as a reply to an open card, it counts as the answer. `/clear` could be the answer to “Which route?”"""
+    most_words: int = 1
+    """How many words its argument may have, if it takes one. With more, the message is for Claude."""
+    needs_no_chat: bool = False
+    """True if an approver can also use it on a bridge that has no chats, such as the webhook. The answer is then in the
+    receipt.
+    """
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,28 +100,31 @@ class Commands:
     parts: CommandParts
     _declared: dict[str, Declaration]
 
-    def recognise(self, message: Message) -> tuple[Declaration, str] | None:
+    def recognise(self, handle: BridgeHandle, message: Message) -> tuple[Declaration, str] | None:
         """Returns the command in a message and its argument, or None. A message that only resembles a command is for
         Claude.
         """
-        if not message.chat or message.bot or message.forwarded or message.edited:
+        if message.bot or message.forwarded or message.edited:
             return None
         found = _COMMAND.fullmatch(message.text) if len(message.text) <= LONGEST_COMMAND else None
         declared = self._declared.get(found[1].lower()) if found else None
         if not found or not declared:
             return None
+        if not message.chat and not (declared.needs_no_chat and message.sender in gate.last_known_approvers(handle)):
+            return None
         argument = found[2] or ""
-        most_words = 1 if declared.command.argument else 0
+        most_words = declared.most_words if declared.command.argument else 0
         if declared.passes_words_on or (len(argument.split()) <= most_words and not message.attachments):
             return declared, argument
         return None
 
-    def run(self, handle: BridgeHandle, message: Message, declared: Declaration, argument: str) -> None:
-        """Runs a command if the sender may use it, and sends the answer. Call this inside `Store.commit`."""
+    def run(self, handle: BridgeHandle, message: Message, declared: Declaration, argument: str) -> str:
+        """Runs a command if the sender may use it, and sends and returns the answer. Call this inside `Store.commit`."""
         request = Request(self.parts, handle, message, argument)
         answer = _refusal(declared, handle, message) or declared.handler(request)
         if answer:
             request.respond(answer)
+        return answer
 
 
 def _refusal(declared: Declaration, handle: BridgeHandle, message: Message) -> str:

@@ -22,8 +22,10 @@ from channelkit.config.config_file import ConfigFile
 from channelkit.config.registry import LOCAL
 from channelkit.delivery import destinations
 from channelkit.delivery.choosing import move_chat
-from channelkit.delivery.overview import Rank, rank_of
+from channelkit.delivery.presentation import STILL_FAILING
+from channelkit.delivery.ranking import Rank, rank_of
 from channelkit.inbound.attachments import AttachmentStore
+from channelkit.incidents.tracker import Fate, Filing, IncidentTracker
 from channelkit.notices.events import EventNotices
 from channelkit.sessions.projects import repo_key
 from channelkit.sessions.session import Session, Sessions
@@ -48,6 +50,12 @@ project works on gets one.
 REPOS_COUNTED_AGAIN_S = 60
 FILES_WAIT_S = 15
 """An event is held back for this long at most while its files download."""
+OLD_ALERT_S = 30
+OLD_ALERT_HELD_S = 5
+"""A failure that was sent more than `OLD_ALERT_S` ago is held back for this long.
+
+It may come from a queue that the hub is catching up with, and its recovery may be a little further on in that queue.
+"""
 REACTION_TIMEOUT_S = 30
 LONGEST_META_VALUE = 2000
 LONGEST_TITLE = 160
@@ -63,6 +71,7 @@ CORE_KEYS = {
 }
 CORE_PREFIXES = ("image_path", "file_path", "attachment")
 
+_PLAIN = Filing(Fate.QUEUED)
 _QUOTE_KEYS = ("reply_to_message_id", "reply_to_text", "reply_to_user", "reply_to_withheld", "reply_to_event_id")
 _META_KEY = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,63}")
 
@@ -78,6 +87,7 @@ class EventWriter:
     _attachments: AttachmentStore
     _tasks: Tasks
     _notices: EventNotices
+    _incidents: IncidentTracker
     _repos: set[str] = field(default_factory=set)
     _repos_counted_at: float = 0
 
@@ -110,25 +120,17 @@ class EventWriter:
             return self._replace(handle, edited, message)
         earlier = self.event_continued_by(handle, message)
         seq = earlier.seq if earlier else self._store.next_seq()
-        waits_for_files = message.attachments and self._attachments.add(handle, message, seq, fetch=True)
-        files_until = now + FILES_WAIT_S if waits_for_files else 0
         if earlier:
-            text = storable(message.text)
+            files_until = self._add_files(handle, message, seq)
             has_files = bool(message.attachments)
-            self._store.events.extend(earlier, text, now + PARTS_QUIET_S, files_until, has_files)
+            self._store.events.extend(earlier, storable(message.text), now + PARTS_QUIET_S, files_until, has_files)
         else:
-            event = self._row(seq, handle, message, to, personal and handle.has(Sends), files_until, at_once)
-            if message.resolves:
-                earlier_alerts = self._store.events.waiting_with_cause(event)
-                if not self._store.events.give_up(earlier_alerts, "superseded"):
-                    return Receipt("handled")
-            tail = storable(message.text[PUSHED_CHARACTERS:])
-            original = storable(message.original or "")
-            referred_to = self._sessions.get(event.wanted)
-            if referred_to and event.moves_chat:
-                move_chat(self._store, self._sessions, handle.name, event.chat, referred_to)
-            self._store.events.add(_with_context_of(edited, event) if edited else event, tail, original)
-            self._notices.arrived(event, announces=message.notify == "always")
+            event = self._row(seq, handle, message, to, personal and handle.has(Sends), at_once)
+            may_be_an_incident = not message.chat and (message.cause or message.escalate_to or message.resolves)
+            filing = self._incidents.take(event, message) if may_be_an_incident else _PLAIN
+            if filing.fate in (Fate.REPEAT, Fate.FILTERED):
+                return self._not_stored(handle, message, filing)
+            self._add(handle, message, _with_context_of(edited, event) if edited else event, filing)
         self.remember(handle, message, seq)
         if personal and message.id and not message.edited and handle.has(Reacts) and handle.policy().ack_reaction:
             self._store.after_commit(lambda: self._tasks.spawn(self._acknowledge(handle, message)))
@@ -168,14 +170,44 @@ class EventWriter:
                 return event
         return None
 
+    def _add(self, handle: BridgeHandle, message: Message, event: EventRow, filing: Filing) -> None:
+        """Writes a new event, and owes its first notices."""
+        files_until = self._add_files(handle, message, event.seq)
+        if files_until:
+            event = event._replace(files_until=files_until)
+        if filing.incident:
+            is_old = event.sent_at < self._store.clock.now() - OLD_ALERT_S
+            held_until = event.queued_at + OLD_ALERT_HELD_S if is_old else event.parts_until
+            event = event._replace(incident=filing.incident, parts_until=held_until)
+        if filing.is_misleading:
+            event = event._replace(meta=json.dumps(json.loads(event.meta) | {STILL_FAILING: "true"}))
+        referred_to = self._sessions.get(event.wanted)
+        if referred_to and event.moves_chat:
+            move_chat(self._store, self._sessions, handle.name, event.chat, referred_to)
+        self._store.events.add(event, storable(message.text[PUSHED_CHARACTERS:]), storable(message.original or ""))
+        if filing.fate is Fate.FOLDED:
+            self._store.events.give_up([event.seq], "folded")
+        else:
+            self._notices.arrived(event, announces=message.notify == "always")
+
+    def _add_files(self, handle: BridgeHandle, message: Message, seq: int) -> float:
+        """Records a message's files. Returns until when its event should wait for them to download, or 0."""
+        waits_for_files = message.attachments and self._attachments.add(handle, message, seq, fetch=True)
+        return self._store.clock.steady() + FILES_WAIT_S if waits_for_files else 0
+
+    def _not_stored(self, handle: BridgeHandle, alert: Message, filing: Filing) -> Receipt:
+        """Finishes with an alert that has done all it can for its incident. A second delivery of it must do nothing."""
+        self.remember(handle, alert)
+        if filing.fate is Fate.FILTERED:
+            return Receipt("handled")
+        return Receipt("duplicate", ids.event_id(filing.repeated_event) if filing.repeated_event else "")
+
     def _replace(self, handle: BridgeHandle, event: EventRow, edit: Message) -> Receipt:
         """Puts an edit's text and files in place of those of an event that is still waiting."""
         before = [file.file_id for file in self._store.attachments.of_event(event.seq)]
         if edit.attachments and [file.file_id for file in edit.attachments] != before:
             self._store.attachments.delete_of_event(event.seq)
-            awaited = self._attachments.add(handle, edit, event.seq, fetch=True)
-            files_until = self._store.clock.steady() + (FILES_WAIT_S if awaited else 0)
-            self._store.events.extend(event, "", 0, files_until, True)
+            self._store.events.extend(event, "", 0, self._add_files(handle, edit, event.seq), True)
         self._store.events.rewrite(event, self._attachments.with_transcripts(event, storable(edit.text)))
         self.remember(handle, edit, event.seq)
         return Receipt("accepted", event.event_id)
@@ -211,7 +243,6 @@ class EventWriter:
         message: Message,
         to: Destination | None,
         awaited: bool,
-        files_until: float,
         at_once: bool,
     ) -> EventRow:
         """Builds a new event's row. `awaited` says whether a person waits in the message's chat for an answer."""
@@ -231,7 +262,7 @@ class EventWriter:
             to = Destination(message.session, selector=known.selector if known else SessionSelector())
         title = ""
         if alert or answer_in:
-            title = storable((message.title or head.lstrip())[:LONGEST_TITLE].partition("\n")[0])
+            title = storable((message.title or _first_words(head))[:LONGEST_TITLE].partition("\n")[0])
         # An event that goes at once is a test of the channel, or the reason for a denial. Neither needs an answer.
         expects_answer = not at_once and (awaited or bool(answer_in) or (alert and message.expects_answer))
         return EventRow(
@@ -243,7 +274,7 @@ class EventWriter:
             wanted=to.wanted,
             queued_at=now,
             parts_until=now + PARTS_QUIET_S if message.part_of else 0,
-            files_until=files_until,
+            files_until=0,
             part_of=message.part_of,
             sender=message.sender,
             user=storable(message.sender_name[:200]) or message.sender,
@@ -275,6 +306,14 @@ class EventWriter:
         with contextlib.suppress(ChannelError, OSError):
             async with self._store.clock.timeout(REACTION_TIMEOUT_S):
                 await cast(Reacts, handle.bridge).react(message.chat, message.id, handle.policy().ack_reaction)
+
+
+def _first_words(text: str) -> str:
+    """Returns the first line of a text. If that only opens some indented JSON, it returns the start as one line."""
+    text = text.lstrip()
+    if text.partition("\n")[0].strip() in ("{", "[", "[{"):
+        return " ".join(text[: 4 * LONGEST_TITLE].split())
+    return text
 
 
 def _audience(handle: BridgeHandle, message: Message, answer_in: str) -> str:

@@ -111,17 +111,17 @@ class Intake:
         return None
 
     def _command(self, handle: BridgeHandle, message: Message) -> Receipt | None:
-        recognised = self.commands.recognise(message)
+        recognised = self.commands.recognise(handle, message)
         if not recognised:
             return None
         declared, argument = recognised
         if declared.yields_to_a_prompt and self.verdicts.recognise(handle, message):
             return None
-        self.commands.run(handle, message, declared, argument)
+        answer = self.commands.run(handle, message, declared, argument)
         if declared.passes_words_on and (argument or message.attachments):
             return None
         self.event_writer.remember(handle, message)
-        return Receipt("handled")
+        return Receipt("handled", detail="" if message.chat else answer)
 
     def _verdict(self, handle: BridgeHandle, message: Message) -> Receipt | None:
         attempt = self.verdicts.recognise(handle, message)
@@ -146,8 +146,9 @@ class Intake:
 
     def _event(self, handle: BridgeHandle, message: Message) -> Receipt:
         quoted = self.outbox.quoted_by(handle.name, message)
+        named = self.store.outbox.events_named_by(quoted) if quoted else []
         to = destinations.of_message(self.store, self.sessions, handle.name, message)
-        receipt = self.event_writer.admit(handle, _with_safe_quote(handle, message, quoted), to)
+        receipt = self.event_writer.admit(handle, _with_safe_quote(handle, message, quoted, named), to)
         if message.unreadable and message.expects_answer and not message.bot:
             what = one_line(message.unreadable, 200)
             text = f"Claude will get your message without this part, which cannot be passed on: {what}."
@@ -167,16 +168,17 @@ def _refuse_if_mistyped(message: Message) -> None:
         raise Rejected(f"the bridge passed a message that cannot be stored: {describe(error)}") from None
 
 
-def _with_safe_quote(handle: BridgeHandle, message: Message, ours: OutboxRow | None) -> Message:
+def _with_safe_quote(handle: BridgeHandle, message: Message, ours: OutboxRow | None, named: list[str]) -> Message:
     """Returns the message with only as much of its quote as Claude may see.
 
     An admitted sender can reply to anyone in a group. That must not carry a stranger's words, name or files past the
-    gate. `ours` is the quoted message, if the hub sent it. Any other quote needs an author whom the gate admits.
+    gate. `ours` is the quoted message, if the hub sent it, and `named` has the events that it is about. Any other quote
+    needs an author whom the gate admits.
     """
     if ours and ours.kind == "prompt":
         return replace(message, reply_to_text=HIDDEN_PROMPT)
-    if ours and ours.event_ids_named:
-        meta = {**message.meta, "reply_to_event_id": " ".join(ours.event_ids_named)}
+    if ours and named:
+        meta = {**message.meta, "reply_to_event_id": " ".join(named)}
         return replace(message, reply_to_text=ours.message.text, meta=meta)
     author = message.reply_to_author
     if not author:

@@ -2,7 +2,7 @@
 
 A button's data comes back from the platform, and so could be forged. It is only used to look something up, and the
 sender is checked again. Its first letter says what it is: `p` for a prompt, `q` for a question, `c` for one of a
-reply's choices, `s` for a session in `/sessions`, and `r` for a denial with a reason.
+reply's choices, `s` for a session in `/sessions`, `r` for a denial with a reason, and `i` for an incident.
 """
 
 import re
@@ -24,7 +24,7 @@ from channelkit.store.store import Store
 NOT_LIVE = "That button no longer works."
 _DATA = re.compile(
     r"""[pq]:(?P<token>[0-9a-f]{24}):(?P<action>\w{1,8})  # A card's button.
-    | (?P<kind>[csr]):(?P<seq>\d{1,18}):\w{1,3}  # A choice, a session, or a denial with a reason that was kept.
+    | (?P<kind>[csri]):(?P<seq>\d{1,18}):(?P<which>\w{1,3})  # A choice, a session, a kept denial or an incident.
     """,
     re.ASCII | re.VERBOSE,
 )
@@ -64,6 +64,8 @@ class Taps:
         barred = gate.refusal(handle, tap.sender, ONLY_APPROVERS)
         if barred:
             return barred
+        if data["kind"] == "i":
+            return self._commands.parts.incidents.tapped(handle, tap, int(data["seq"]), data["which"])
         session = self._sessions.get(int(data["seq"]))
         if not session:
             return "That session has ended."

@@ -1,7 +1,8 @@
 """Writes the notices about alerts that Claude has not dealt with, such as "2 alerts did not reach Claude".
 
 `events.py` decides when such a notice is owed. It is worded only when it is due, so that it tells the truth at that
-moment, and so that a storm of alerts becomes a few messages.
+moment, and so that a storm of alerts becomes a few messages. For an alert that belongs to an incident, the incident's
+card takes the place of the notice.
 """
 
 from collections import defaultdict
@@ -9,14 +10,17 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 from channelkit.api.redaction import redact
+from channelkit.clock import with_local_times
 from channelkit.delivery import destinations
 from channelkit.delivery.outcomes import in_words
 from channelkit.delivery.overview import Overview
 from channelkit.delivery.waits import WaitKind, why_ended
+from channelkit.incidents.tracker import MOST_CARDS_AT_ONCE
 from channelkit.masking import masked
 from channelkit.notices.draft import NoticeContext, NoticeDraft, NoticeText
 from channelkit.notices.pacing import NoticePacing
 from channelkit.store.event_rows import Destination, EventRow, NoAnswer
+from channelkit.store.incidents import IncidentRow
 from channelkit.store.notices import APPROVERS
 
 ARRIVED = "alert_arrived"
@@ -84,9 +88,37 @@ class UnhandledAlertNotices(NoticeDraft):
 
     def tell(self, reason: str, first: EventRow, seqs: list[int], words: str) -> None:
         """Adds alerts to the section with these words, which will follow a count such as “2 alerts”."""
-        overview = self._messages[self._place_of(first)].setdefault(words, Overview(0, first))
-        overview.add(self.context.store.events.summaries_among(seqs))
+        left = seqs if reason == ANSWER_NOT_SENT else self._not_covered_by_cards(seqs)
+        if left:
+            overview = self._messages[self._place_of(first)].setdefault(words, Overview(0, first))
+            overview.add(self.context.store.events.summaries_among(left))
         self.told(reason, seqs)
+
+    def _not_covered_by_cards(self, seqs: list[int]) -> list[int]:
+        """Sends or edits the cards of these alerts' incidents, unless there are many. Returns the alerts that are left."""
+        store = self.context.store
+        by_alert = store.incidents.of_events(seqs)
+        incidents = set(by_alert.values())
+        if len(incidents | self.cards_sent) > MOST_CARDS_AT_ONCE:
+            self.told_of_incidents(sorted(incidents))
+            return seqs
+        covered = {each.seq for each in store.incidents.among(incidents) if self._is_covered_by_a_card(each)}
+        return [seq for seq in seqs if by_alert.get(seq) not in covered]
+
+    def _is_covered_by_a_card(self, incident: IncidentRow) -> bool:
+        """Sends or edits the incident's card. Returns False if the audience needs a message as well."""
+        cards = self.context.incident_cards
+        self.edit_cards(incident.seq)
+        if incident.state(self.context.store.clock.steady()) in ("resolved", "muted"):
+            return True
+        # An edit notifies nobody. That will do only for someone who already knows that it is failing.
+        if incident.last_words.get(self.audience) == "failing" and cards.is_kept_current(incident, self.audience):
+            return True
+        has_card = cards.has_card(incident, self.audience)
+        if not has_card:
+            self.send_card(incident.seq)
+        self.told_of_incidents([incident.seq])
+        return not has_card
 
     def _is_left_to_its_caller(self, reason: str, alert: EventRow, seqs: list[int]) -> bool:
         """Returns whether to say nothing for now, because a script waits for the alert and will get the news itself.
@@ -158,11 +190,11 @@ class UnhandledAlertNotices(NoticeDraft):
         if alone:
             # The text is masked before it is cut, since a cut could leave half of a password that is no longer
             # recognised.
-            text = masked(redact(alone.head.strip()))
+            text = with_local_times(masked(redact(alone.head.strip())))
             if len(text) > LONGEST_TEXT:
                 text = f"{text[:LONGEST_TEXT]}…"
             return f"1 alert {words}\n{text}\n({alone.event_id})", named
-        lines = [f"• {group.standing:,} × {redact(group.what)}" for group in groups[:MOST_LINES]]
+        lines = [f"• {group.standing:,} × {with_local_times(redact(group.what))}" for group in groups[:MOST_LINES]]
         rest = sum(len(group.seqs) for group in groups[MOST_LINES:])
         if rest:
             lines.append(f"• {rest:,} more")
@@ -181,7 +213,9 @@ class NewAlertNotices(UnhandledAlertNotices):
     def read(self, reason: str, subjects: Sequence[int], *, is_early: bool) -> None:
         for first, seqs in self.alike(reason, subjects):
             why = self.context.waits.why(first)
-            if why and why.kind is WaitKind.NO_SESSION:
+            if first.incident and first.state == "answered" and first.answer_in:
+                self.drop(ARRIVED, seqs)  # The answer has already brought the card.
+            elif why and why.kind is WaitKind.NO_SESSION:
                 self.tell(ARRIVED, first, seqs, f"waiting for Claude: {why}.")
                 self.told(WAITING, seqs)
             else:

@@ -15,19 +15,20 @@ from functools import partial
 
 import structlog
 
-from channelkit.access import gate
 from channelkit.access.bridge_handle import BridgeHandle
 from channelkit.api.bridge import Sends
 from channelkit.api.errors import Unavailable
 from channelkit.api.messages import Button
 from channelkit.clock import Signal
+from channelkit.notices import incidents as _incidents  # noqa: F401  Importing it registers its drafts.
+from channelkit.notices.audiences import GROUPS, recipients
 from channelkit.notices.draft import NoticeContext, NoticeDraft
 from channelkit.notices.owing import RESPONSE, owe
 from channelkit.notices.pacing import CRITICAL
 from channelkit.outbound.labels import label
 from channelkit.outbound.outbox import MOST_QUEUED_NOTICES, Outbox
 from channelkit.schedule import NEVER, RETRY_S
-from channelkit.store.notices import APPROVERS, EVERY_APPROVER, NoticeQueue, NoticeRow, Subject
+from channelkit.store.notices import NoticeQueue, NoticeRow, Subject
 from channelkit.store.outbox import OutboxRow, SendGate, topic_about
 
 log = structlog.get_logger()
@@ -40,7 +41,6 @@ LAST_NOTICES_S = 10
 AFTER_A_BUG_S = 60
 WORDED = "worded"
 """The reason under which a notice is stored once a draft has worded it."""
-_GROUPS = (APPROVERS, EVERY_APPROVER)
 
 
 class Dispatcher:
@@ -124,6 +124,7 @@ class Dispatcher:
                     session=part.session,
                     topic=part.topic,
                     buttons=message.buttons,
+                    silent=message.silent,
                 )
                 self._store.outbox.delete(part)
         return True
@@ -146,31 +147,20 @@ class Dispatcher:
             self._next_at = due_at
             self._woken.fire()
 
-    def _recipients(self, audience: str) -> list[tuple[BridgeHandle, str]]:
-        """Returns the chats that an audience stands for now, each with its bridge."""
-        bridges = self._context.bridges
-        if audience == APPROVERS:
-            return gate.usual_chats(bridges.values())
-        if audience == EVERY_APPROVER:
-            for_people = (handle for handle in bridges.values() if handle.is_for_people)
-            return [(handle, approver) for handle in for_people for approver in gate.approvers(handle)]
-        bridge, _, chat = audience.partition(":")
-        return [(bridges[bridge], chat)] if bridge in bridges and bridges[bridge].has_settings else []
-
     def _can_take(self, handle: BridgeHandle, chat: str, its_gate: SendGate) -> bool:
         return not _has_config_error(handle, its_gate) and self._outbox.has_room_for_a_notice(handle, chat)
 
     def _send(self, audience: str, queues: list[NoticeQueue]) -> None:
         """Queues one audience's worded notices, oldest first. This runs inside `Store.commit`."""
         notices = self._store.notices
-        recipients = self._recipients(audience)
+        chats = recipients(self._context.bridges, audience)
         owed = [notice for queue in queues for notice in notices.first_in(queue, MOST_QUEUED_NOTICES)]
-        for notice in sorted(owed, key=lambda each: each.seq) if recipients else ():
+        for notice in sorted(owed, key=lambda each: each.seq) if chats else ():
             # Each member of a group is owed a copy, so that one member's full queue holds up no other.
-            if audience in _GROUPS:
-                for handle, chat in recipients:
+            if audience in GROUPS:
+                for handle, chat in chats:
                     notices.add(notice._replace(audience=f"{handle.name}:{chat}"))
-            elif not self._queue(notice, *recipients[0]):
+            elif not self._queue(notice, *chats[0]):
                 continue
             notices.mark_sent([notice.subject], notice.reason, audience)
         for queue in queues:
@@ -191,7 +181,14 @@ class Dispatcher:
             text = label(self._store, self._context.sessions, notice.session, handle.name, chat) + text
         buttons = tuple(Button(**each) for each in json.loads(notice.buttons))
         self._outbox.add_notice(
-            handle, chat, text, notice.gate, buttons=buttons, session=notice.session, topic=notice.topic
+            handle,
+            chat,
+            text,
+            notice.gate,
+            buttons=buttons,
+            session=notice.session,
+            topic=notice.topic,
+            silent=notice.silent,
         )
         return True
 
@@ -203,28 +200,32 @@ class Dispatcher:
         if min(ready_at.values()) > now:
             self._wake_by(min(ready_at.values()))
             return
-        its_gate = draft.group_gate if audience in _GROUPS else "chat"
+        its_gate = draft.group_gate if audience in GROUPS else "chat"
         # While nobody can be reached, the notices stay here. They then become one message, and do not pile up in the
         # outbox.
-        if not any(self._can_take(handle, chat, its_gate) for handle, chat in self._recipients(audience)):
+        if not any(
+            self._can_take(handle, chat, its_gate) for handle, chat in recipients(self._context.bridges, audience)
+        ):
             return
         await self._read(draft, queues, now)
         is_critical = any(queue.is_critical and at <= now for queue, at in ready_at.items())
         wordings = draft.wordings()
 
         def owe_and_mark() -> None:
-            for text, session, events in wordings:
-                owe(self._store, WORDED, audience, text, gate=its_gate, session=session, topic=topic_about(events))
-            if wordings and draft.pacing:
+            for text, session, events, silent in wordings:
+                topic = topic_about(events)
+                owe(self._store, WORDED, audience, text, gate=its_gate, session=session, topic=topic, silent=silent)
+            if draft.pacing and (wordings or draft.cards_sent):
                 draft.pacing.count(self._store, audience)
-            if wordings and draft.pacing and is_critical:
-                CRITICAL.count(self._store, audience)
+                if is_critical:
+                    CRITICAL.count(self._store, audience)
             if draft.marks:
                 _make_all(draft.marks[0])
 
         await self._store.commit(owe_and_mark)
         # If the hub crashes before the last of these commits, a part of the news is sent again.
         for batch in draft.marks[1:]:
+            await self._send_worded()
             await self._store.commit_with_retries(partial(_make_all, batch))
         self._wake_by(0)
 

@@ -1,7 +1,7 @@
 """The base class for notices that are worded only when they are due.
 
 That lets many of them share one message, and lets the message tell the truth at the moment when it is sent.
-`alerts.py`, `messages.py` and `refusals.py` have the subclasses, and `dispatcher.py` uses them.
+`alerts.py`, `incidents.py`, `messages.py` and `refusals.py` have the subclasses, and `dispatcher.py` uses them.
 """
 
 from abc import ABC, abstractmethod
@@ -13,6 +13,8 @@ from typing import Any, ClassVar, NamedTuple
 from channelkit.access.bridge_handle import Bridges
 from channelkit.config.config_file import ConfigFile
 from channelkit.delivery.waits import Waits
+from channelkit.incidents.tracker import ADVANCED_AT_ONCE, IncidentTracker
+from channelkit.notices.incident_cards import IncidentCards
 from channelkit.notices.pacing import NoticePacing
 from channelkit.sessions.session import Sessions
 from channelkit.store.event_rows import EventRow
@@ -31,6 +33,8 @@ class NoticeContext:
     bridges: Bridges
     sessions: Sessions
     waits: Waits
+    incidents: IncidentTracker
+    incident_cards: IncidentCards
 
 
 class NoticeText(NamedTuple):
@@ -41,6 +45,7 @@ class NoticeText(NamedTuple):
     """The `seq` of the session that it is about."""
     events: Sequence[int] = ()
     """The events that it names. A reply to the notice goes where the first of them went."""
+    silent: bool = False
 
 
 class NoticeDraft(ABC):
@@ -71,6 +76,8 @@ class NoticeDraft(ABC):
         self.is_last_chance = is_last_chance
         """True if the hub is about to leave, so that nothing could be said later until another one starts."""
         self.has_news = False
+        self.cards_sent: set[int] = set()
+        """The incidents whose cards this draft sends, in place of words."""
         self.marks: list[list[Callable[[], None]]] = []
         """What to record once the messages are owed, in batches that are each small enough for one commit."""
         self._room_in_batch = 0
@@ -114,6 +121,22 @@ class NoticeDraft(ABC):
         """Records that this draft's messages cover these notices."""
         self.has_news = True
         self._mark(len(subjects), partial(self.context.store.notices.mark_sent, subjects, reason, self.audience))
+
+    def send_card(self, incident: int, *, silent: bool = False) -> None:
+        """Has an incident's card sent to the audience."""
+        self.cards_sent.add(incident)
+        self._mark(1, partial(self.context.incident_cards.show, incident, self.audience, silent=silent))
+
+    def edit_cards(self, incident: int) -> None:
+        """Has an incident's cards brought up to date."""
+        self._mark(1, partial(self.context.store.incident_cards.redraw, [incident]))
+
+    def told_of_incidents(self, incidents: Sequence[int]) -> None:
+        """Records that this draft's messages or cards say how these incidents stand."""
+        for start in range(0, len(incidents), ADVANCED_AT_ONCE):
+            some = incidents[start : start + ADVANCED_AT_ONCE]
+            size = len(some) * CHANGED_AT_ONCE // ADVANCED_AT_ONCE
+            self._mark(size, partial(self.context.incidents.told, some, self.audience))
 
     def drop(self, reason: str, subjects: Sequence[Subject]) -> None:
         """Records that these notices are no longer true, and need not be sent."""

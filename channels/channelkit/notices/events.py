@@ -35,7 +35,7 @@ class EventNotices:
             return
         notice_target = NoticeTarget(event.seq, event.audience, event.is_critical, event.audience == event.chat_id)
         if announces and not notice_target.is_message:
-            self._owe([notice_target], alerts.ARRIVED, 0)
+            self._owe([notice_target], alerts.ARRIVED, max(event.parts_until - event.queued_at, 0))
         self._owe_waiting_notices([notice_target])
 
     def queued_again(self, seqs: Sequence[int]) -> None:
@@ -73,7 +73,7 @@ class EventNotices:
             self._owe(of_messages, messages.ENDED, 0)
         if outcome == "stopped":  # An approver stopped the turn, and has already had the answer to that command.
             of_alerts = [each for each in of_alerts if each.audience != APPROVERS]
-        if outcome not in ("cancelled", "superseded"):
+        if outcome not in ("cancelled", "superseded", "folded"):
             self._owe(of_alerts, alerts.ENDED, alerts.GATHERED_S)
 
     def answer_not_sent(self, seqs: Sequence[int]) -> None:

@@ -28,6 +28,7 @@ def owe(
     session: int | None = None,
     topic: str = "",
     buttons: Sequence[Button] = (),
+    silent: bool = False,
 ) -> None:
     """Stores a notice. Its text is sent as it is, with credentials masked, as soon as the outbox has room.
 
@@ -35,6 +36,7 @@ def owe(
     - With a `subject`, the same reason is owed to the same audience only once, until that subject is forgotten.
     - `gate` is the check that the notice must pass when it is sent.
     - With a `session`, the notice names that session where needed, and a reply to the notice goes there.
+    - A `silent` notice arrives without a notification, where the platform allows that.
     """
     seq = store.next_seq()
     notice = NoticeRow(
@@ -48,6 +50,7 @@ def owe(
         session=session,
         topic=topic,
         buttons=json.dumps(list(map(asdict, buttons))),
+        silent=silent,
     )
     store.notices.add(notice)
 

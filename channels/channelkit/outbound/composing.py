@@ -69,10 +69,15 @@ def from_claude(handle: BridgeHandle, text: str, text_format: str, like: Outgoin
         marked_up = replace(like, text=f"**{literal}**\n\n{text}" if heading else text, markup=text_format)
         if fits(handle, marked_up):
             return [marked_up]
-    rich = RichText(text) if text_format == "text" else _parsed(text)
+    rich = as_rich_text(text, text_format)
     if heading:
         rich = join([RichText(heading).styled("bold"), rich], "\n")
     return list(islice(parts(handle, rich, like), MOST_PARTS + 1 if handle.bridge.limits.file_bytes else None))
+
+
+def as_rich_text(text: str, text_format: str) -> RichText:
+    """Returns something that Claude wrote as text with spans. Any format but "text" is read as Markdown."""
+    return RichText(text) if text_format == "text" else _parsed(text)
 
 
 def blocks_that_need_tabs(text: str) -> list[str]:

@@ -5,6 +5,7 @@ does the sending.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 from channelkit.access.bridge_handle import BridgeHandle, Bridges
@@ -58,10 +59,11 @@ class Outbox:
         buttons: tuple[Button, ...],
         session: int | None,
         topic: str,
+        silent: bool,
     ) -> None:
         """Queues a notice, whose text is literal. Only `notices/dispatcher.py` calls this."""
-        *first, last = parts(handle, RichText(text), Outgoing(chat, kind="notice"))
-        messages = [*first, Outgoing(chat, last.text, kind="notice", buttons=buttons)]
+        *first, last = parts(handle, RichText(text), Outgoing(chat, kind="notice", silent=silent))
+        messages = [*first, replace(last, buttons=buttons)]
         self.add(handle, messages, audience, session=session, topic=topic)
 
     def has_room_for_a_notice(self, handle: BridgeHandle, chat: str) -> bool:

@@ -96,6 +96,8 @@ class OutboxSender:
         """Fires when a message may have been sent or have failed, or a bridge's state has changed."""
         self.when_lost: list[Callable[[OutboxRow, str], object]] = []
         """These are called with a message that will never arrive, and the reason."""
+        self.when_edit_is_lost: list[Callable[[OutboxRow], object]] = []
+        """These are called with a message that was sent, and whose latest edit will never arrive."""
         self.take_back_notice: Callable[[OutboxRow], bool] = lambda _: False
         """This is called inside a commit for a notice that could not be sent. It returns whether it will be queued
         again later.
@@ -260,9 +262,12 @@ class OutboxSender:
             return 0
         await self._store.commit_with_retries(lambda: self._give_up(row, problem))
         discard(row.message.file)
-        if row.message_id is None:  # Otherwise only an edit has been lost.
+        if row.message_id is None:
             for watcher in self.when_lost:
                 watcher(row, problem)
+        else:
+            for edit_watcher in self.when_edit_is_lost:
+                edit_watcher(row)
         return 0
 
     def _give_up(self, row: OutboxRow, problem: str) -> None:

@@ -116,6 +116,8 @@ class EventRow(NamedTuple):
     caller_seen_at: float = 0
     """When that script last looked at the event."""
     pinned_at: float = 0
+    incident: int = 0
+    """The `seq` of the alert's incident. It is 0 for an event that Claude gets although it is no failure."""
 
     @property
     def lane(self) -> str:

@@ -30,6 +30,8 @@ MOST_SESSIONS = 3
 CHANGED_AT_ONCE = 2000
 """The most events to change in one commit. Each rewrites a page of the file, and the hub waits meanwhile."""
 MOST_HURRIED = 200
+NOT_MISSED = "folded", "superseded"
+"""The outcomes of events that Claude never saw, and did not need to."""
 # SQLite uses a partial index only for a query that repeats the index's condition, so queries include these texts. They
 # also spell out the state, since with `state = ?` SQLite would plan the query again each time.
 OPEN = "state NOT IN ('seen', 'answered')"
@@ -87,6 +89,11 @@ class EventTable(DatabaseTable[EventRow]):
         """Returns the `seq` of each event that a tag stands for."""
         query = "SELECT seq FROM events WHERE seq = ? UNION SELECT seq FROM pushes WHERE digest = ? ORDER BY seq"
         return self._column(query, *_seqs(tag))
+
+    def incidents_behind(self, tag: str, limit: int) -> list[int]:
+        """Returns the incident of each event that a tag stands for, up to a limit. It is 0 for an event with none."""
+        behind = "SELECT ? UNION ALL SELECT seq FROM pushes WHERE digest = ? LIMIT ?"
+        return self._column(f"SELECT incident FROM events WHERE seq IN ({behind})", *_seqs(tag), limit + 1)
 
     def among(self, seqs: Sequence[int]) -> list[EventRow]:
         return self._where(f"seq {IN_LIST} ORDER BY seq", json.dumps(seqs))
@@ -173,8 +180,8 @@ class EventTable(DatabaseTable[EventRow]):
     def in_lane(
         self, lane: str, state: State, limit: int, offset: int = 0, *, not_held_by: Sequence[int] = ()
     ) -> list[EventRow]:
-        """Returns a lane's events in one state, oldest first, leaving out those that were pushed to the given
-        sessions.
+        """Returns a lane's events in one state, oldest first. It leaves out those that were pushed to the given
+        sessions, and those that were folded.
         """
         return self._where(f"{_in_lane(state)} LIMIT ? OFFSET ?", lane, json.dumps(not_held_by), limit, offset)
 
@@ -200,7 +207,8 @@ class EventTable(DatabaseTable[EventRow]):
         same way.
         """
         query = f"""SELECT json_group_array(seq) FROM events WHERE seq {IN_LIST} AND audience = ?
-                    GROUP BY state, holder, lane, outcome, outcome_detail, caller_seen_at ORDER BY min(seq)"""
+                    GROUP BY state, holder, lane, incident = 0, outcome, outcome_detail, caller_seen_at
+                    ORDER BY min(seq)"""
         return [sorted(json.loads(group)) for group in self._column(query, json.dumps(seqs), audience)]
 
     def holders(self) -> list[int]:
@@ -275,10 +283,28 @@ class EventTable(DatabaseTable[EventRow]):
     def waiting_in_chat(self, bridge: str, chat: str) -> list[EventRow]:
         return self._where(f"{_WAITING_IN_CHAT} ORDER BY seq LIMIT {CHANGED_AT_ONCE}", *_lanes_of(bridge, chat))
 
-    def waiting_with_cause(self, like: EventRow) -> list[int]:
-        """Returns the stored alerts that have the same lane, sender and cause as this one."""
-        query = f"SELECT seq FROM events WHERE {OPEN} AND state = 'stored' AND lane = ? AND sender = ? AND cause = ?"
-        return self._column(query, like.lane, like.sender, like.cause) if like.cause else []
+    def waiting_in_incident(self, incident: int) -> list[int]:
+        """Returns an incident's alerts that Claude has yet to see."""
+        waiting = "incident != 0 AND state IN ('stored', 'pushed') AND incident = ?"
+        return self._column(f"SELECT seq FROM events WHERE {waiting}", incident)
+
+    def outcomes_since(self, since: float) -> dict[str, int]:
+        """Returns how many events have ended with each outcome since that time."""
+        query = "SELECT outcome, count(*) FROM events WHERE outcome != '' AND ended_at >= ? GROUP BY outcome"
+        return dict(self._run(query, [since])[1])
+
+    def unhandled_since(self, since: float, limit: int) -> tuple[int, list[EventRow]]:
+        """Returns how many events have ended badly since that time, and the worst and latest of them.
+
+        An alert with no chat for its answer needs no answer. One whose incident has resolved needs nobody either.
+        """
+        condition = """outcome != '' AND ended_at >= ?
+            AND outcome IN ('unanswered', 'failed', 'interrupted', 'expired', 'unconfirmed', 'blocked')
+            AND expects_answer AND (outcome != 'unanswered' OR chat != '' OR answer_in != '')
+            AND NOT EXISTS (SELECT 1 FROM incidents WHERE incidents.seq = incident AND ending = 'resolved')"""
+        count = self._value(f"SELECT count(*) FROM events WHERE {condition}", since)
+        query = f"SELECT seq FROM events WHERE {condition} ORDER BY is_critical DESC, ended_at DESC LIMIT ?"
+        return count, list(filter(None, map(self.get, self._column(query, since, limit))))
 
     def latest_in_chat(self, bridge: str, chat: str, limit: int) -> list[EventRow]:
         return self._where(f"{_IN_CHAT} ORDER BY seq DESC LIMIT ?", bridge, chat, limit)
@@ -464,7 +490,8 @@ class EventTable(DatabaseTable[EventRow]):
 
 
 def _in_lane(state: State) -> str:
-    return f"{OPEN} AND state = '{state}' AND lane = ? AND NOT (state = 'pushed' AND holder {IN_LIST}) ORDER BY seq"
+    wanted = f"NOT (state = 'pushed' AND holder {IN_LIST}) AND NOT (state = 'expired' AND outcome = 'folded')"
+    return f"{OPEN} AND state = '{state}' AND lane = ? AND {wanted} ORDER BY seq"
 
 
 def _lanes_of(bridge: str, chat: str) -> tuple[str, str]:

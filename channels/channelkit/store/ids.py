@@ -1,12 +1,14 @@
 """Converts between a row's `seq` and the ID that Claude and people see.
 
 An event's ID is `e` and its `seq` in hexadecimal. The ID of an overview of many alerts starts with `d` instead. A tag
-is either kind of ID. The functions that read an ID return None if the text is not one.
+is either kind of ID. People type an incident's ID, so that is `i` and a short number. The functions that read an ID
+return None if the text is not one.
 """
 
 import re
 
 _ID = re.compile(r"([ed])([0-9a-f]{1,15})")
+_INCIDENT_ID = re.compile(r"[iI]([0-9]{1,15})")
 
 
 def event_id(seq: int) -> str:
@@ -15,6 +17,15 @@ def event_id(seq: int) -> str:
 
 def overview_id(seq: int) -> str:
     return f"d{seq:x}"
+
+
+def incident_id(number: int) -> str:
+    return f"i{number}"
+
+
+def incident_number(text: str) -> int | None:
+    found = _INCIDENT_ID.fullmatch(text)
+    return int(found[1]) if found else None
 
 
 def event_seq(text: str) -> int | None:

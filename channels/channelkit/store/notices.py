@@ -50,6 +50,8 @@ class NoticeRow(NamedTuple):
     topic: str
     buttons: str
     """Its buttons, as JSON."""
+    silent: bool = False
+    """True if it should arrive without a notification."""
 
 
 class NoticeQueue(NamedTuple):
@@ -123,6 +125,10 @@ class NoticeTable(DatabaseTable[NoticeRow]):
         self._write(
             f"UPDATE notices SET due_at = ? WHERE {_THESE}", until, json.dumps(subjects), reason, audience, key=until
         )
+
+    def move(self, subject: Subject, new_subject: Subject) -> None:
+        """Makes every notice about one subject, whether it is owed or has been sent, a notice about another."""
+        self._write("UPDATE notices SET subject = ? WHERE subject = ?", new_subject, subject)
 
     def drop(self, subjects: Sequence[Subject], reason: str, audience: str) -> None:
         self._write(f"DELETE FROM notices WHERE {_THESE}", json.dumps(subjects), reason, audience)

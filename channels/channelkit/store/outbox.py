@@ -24,12 +24,18 @@ SendGate = Literal["chat", "sender", "approver", "approvers_chat", "public", "an
 - `anyone`: there is no check, as for a pairing code.
 """
 _ABOUT = "about "
+_CARD_OF = "card of "
 _QUEUED_IN_LANE = "state = 'queued' AND bridge = ? AND urgent = ? AND address = ?"
 
 
 def topic_about(events: Sequence[int]) -> str:
     """Returns the topic for a notice that names these events."""
     return _ABOUT + " ".join(map(ids.event_id, events)) if events else ""
+
+
+def topic_of_card(incident: int) -> str:
+    """Returns the topic that all the cards of an incident have."""
+    return f"{_CARD_OF}{incident}"
 
 
 class Lane(NamedTuple):
@@ -56,7 +62,7 @@ class OutboxRow:
     """A number that all the parts of one long message share."""
     kind: str
     topic: str
-    """What the message is about, by which it can be found again: a prompt's token, a turn, or some events."""
+    """What the message is about, by which it can be found again: a prompt's token, a turn, events or an incident."""
     session: int | None
     """The `seq` of the session that wrote it."""
     payload: str
@@ -76,9 +82,9 @@ class OutboxRow:
         return Lane(self.bridge, self.urgent, self.address)
 
     @property
-    def event_ids_named(self) -> list[str]:
-        """The IDs of the events that a notice is about."""
-        return self.topic.removeprefix(_ABOUT).split() if self.topic.startswith(_ABOUT) else []
+    def incident(self) -> int:
+        """The `seq` of the incident whose card this is, or 0 if it is no such card."""
+        return int(self.topic.removeprefix(_CARD_OF)) if self.topic.startswith(_CARD_OF) else 0
 
     @property
     def message(self) -> Outgoing:
@@ -138,6 +144,13 @@ class OutboxTable(DatabaseTable[OutboxRow]):
 
     def on_topic(self, topic: str) -> list[OutboxRow]:
         return self._where("topic != '' AND topic = ? ORDER BY seq", topic)
+
+    def events_named_by(self, row: OutboxRow) -> list[str]:
+        """Returns the IDs of the events that a notice is about. For a card, that is the last alert sent to Claude."""
+        event = self._value("SELECT sent_event FROM incidents WHERE seq = ?", row.incident) if row.incident else None
+        if event:
+            return [ids.event_id(event)]
+        return row.topic.removeprefix(_ABOUT).split() if row.topic.startswith(_ABOUT) else []
 
     def sent_as(self, bridge: str, chat: str, message_id: str) -> OutboxRow | None:
         query = "bridge = ? AND chat = ? AND message_id = ? ORDER BY seq DESC"

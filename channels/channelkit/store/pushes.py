@@ -79,9 +79,9 @@ class PushTable(DatabaseTable[HeldPush]):
         query = "REPLACE INTO pushes (seq, session, digest) SELECT value, ?, ? FROM json_each(?)"
         self._write(query, session, overview, json.dumps(seqs), key=session)
 
-    def number_groups(self, session: int, groups: Sequence[Sequence[int]]) -> None:
-        """Records which numbered group of its overview each event is in."""
-        for number, seqs in enumerate(groups, 1):
+    def number_groups(self, session: int, numbered: Sequence[tuple[int, Sequence[int]]]) -> None:
+        """Records which group of its overview each event is in. It takes each group's number with its events."""
+        for number, seqs in numbered:
             self._write(
                 f"UPDATE pushes SET part = ? WHERE session = ? AND seq {IN_LIST}", number, session, json.dumps(seqs)
             )
@@ -90,6 +90,12 @@ class PushTable(DatabaseTable[HeldPush]):
         """Returns the events of an overview, or of one of its groups."""
         query = "SELECT seq FROM pushes WHERE digest = ? AND part = coalesce(?, part) ORDER BY seq"
         return self._column(query, ids.overview_seq(tag), group)
+
+    def worst_among(self, seqs: Sequence[int], session: int | None, limit: int) -> list[int]:
+        """Returns those of the events that came first in their overview, whose groups are numbered worst first."""
+        query = """SELECT value FROM json_each(?) LEFT JOIN pushes ON seq = value AND session = ?
+                   ORDER BY part, value DESC LIMIT ?"""
+        return self._column(query, json.dumps(seqs), session, limit)
 
     def mark_queued(self, session: int, tag: str) -> None:
         self._write(f"UPDATE pushes SET queued = 1 WHERE {_UNDER_TAG} AND NOT queued", *_key(session, tag))

@@ -12,6 +12,7 @@ from collections.abc import Callable, Collection
 from functools import partial
 
 from channelkit.api.messages import State
+from channelkit.store.events import NOT_MISSED
 from channelkit.store.table import IN_LIST, DatabaseTable, seq_at
 
 BATCH_ROWS = 2000
@@ -32,7 +33,7 @@ class Retention(DatabaseTable[None]):
     _unmeasured_bytes = math.inf
 
     def highest_seq(self) -> int:
-        tables = ("events", "sessions", "replies", "outbox", "prompts", "feeds")
+        tables = ("events", "sessions", "replies", "outbox", "prompts", "feeds", "incidents", "costs")
         return max(int(self._value(f"SELECT max(seq) FROM {table}") or 0) for table in tables)
 
     def why_full(self, most_mib: float, adding_bytes: int = 0) -> str:
@@ -81,18 +82,22 @@ class Retention(DatabaseTable[None]):
         def delete_some(seqs: list[int]) -> tuple[int, int]:
             # A batch is limited by time too, since one event may be a thousand times larger than another.
             count = 0
+            missed = 0
             deadline = time.monotonic() + BATCH_S
             for seq in seqs:
+                outcome = self._value("SELECT outcome FROM events WHERE seq = ?", seq) if ages_out else ""
                 if self._write(f"DELETE FROM events WHERE {condition}", seq, listed, cutoff, ended_before):
                     count += 1
+                    if ages_out and outcome not in NOT_MISSED:
+                        missed += 1
                     for path in self._column("SELECT path FROM attachments WHERE seq = ? AND path != ''", seq):
                         self._commits.after_commit(partial(discard, path))
                     self._write("DELETE FROM attachments WHERE seq = ?", seq)
                 if time.monotonic() > deadline:
                     break
-            if ages_out and count:
+            if missed:
                 tally = "INSERT INTO aged_out VALUES (?1, ?2) ON CONFLICT (seq) DO UPDATE SET count = count + ?2"
-                self._write(tally, seq_at(self._commits.clock.steady()), count)
+                self._write(tally, seq_at(self._commits.clock.steady()), missed)
             return count, seq
 
         query = f"SELECT seq, state {IN_LIST} FROM events WHERE seq > ? AND seq < ? ORDER BY seq LIMIT {BATCH_ROWS}"
@@ -123,6 +128,7 @@ class Retention(DatabaseTable[None]):
             ("attachments", "id", "seq NOT IN (SELECT seq FROM events)", cutoff),
             ("replies", "seq", "NOT EXISTS (SELECT 1 FROM answers WHERE reply = replies.seq)", cutoff),
             ("feeds", "seq", "1", cutoff),
+            ("costs", "seq", "1", memory_cutoff),
             ("aged_out", "seq", "1", self._commits.clock.steady() - AGED_OUT_COUNTED_DAYS * 86400),
             ("dedupe", "bridge, key", "seq NOT IN (SELECT seq FROM events)", memory_cutoff),
             ("prompts", "seq", "state = 'closed'", min(audit_cutoff, day_ago)),
@@ -133,6 +139,13 @@ class Retention(DatabaseTable[None]):
             ("outbox", "seq", "state != 'queued' AND topic NOT IN (SELECT token FROM prompts)", memory_cutoff),
         ):
             await self._delete_all(table, key, f"seq < ? AND {condition}", seq_at(before))
+        # The newest incident stays, so that the next one does not get the same ID.
+        is_over = "ending != '' AND ended_at < ? AND number < (SELECT max(number) FROM incidents)"
+        await self._delete_all("incidents", "seq", is_over, memory_cutoff)
+        is_old_news = "state != 'failing' AND max(heard_at, changed_at) < ?"
+        await self._delete_all("incident_parts", "cause, key", is_old_news, memory_cutoff)
+        is_unused = "drawn_at < ? AND incident NOT IN (SELECT seq FROM incidents WHERE ending = '')"
+        await self._delete_all("incident_cards", "incident", is_unused, memory_cutoff)
         # A session's row says where each of its messages came from, so it stays until they have gone.
         is_unused = "ended AND ended_at < ? AND seq NOT IN (SELECT session FROM prompts)"
         await self._delete_all("sessions", "seq", is_unused, memory_cutoff)

@@ -169,6 +169,14 @@ def reading(path: Path) -> Iterator[Store | None]:
         yield Store(connection, Clock()) if stored_format else None
 
 
+@contextmanager
+def empty() -> Iterator[Store]:
+    """Yields a store with nothing in it, for a command that reports the same way before anything has been stored."""
+    with closing(sqlite3.connect(":memory:", isolation_level=None)) as connection:
+        connection.executescript(";\n".join(script.read_text() for script in MIGRATIONS))
+        yield Store(connection, Clock())
+
+
 def check_pages(path: Path) -> None:
     """Raises `DatabaseDamaged` unless every page can be read, whatever the format."""
     if path.exists():

@@ -9,6 +9,8 @@ import sqlite3
 from channelkit.clock import Clock
 from channelkit.store import attachments, bridge_data, calls, chats, events, outbox, prompts, pushes, sessions
 from channelkit.store.commits import Commits
+from channelkit.store.costs import CostTable
+from channelkit.store.incidents import CardTable, IncidentTable, PartTable
 from channelkit.store.notices import NoticeTable
 from channelkit.store.retention import Retention
 from channelkit.store.table import seq_at, time_of
@@ -26,9 +28,13 @@ class Store(Commits):
         self.attachments = attachments.AttachmentTable(connection, self)
         self.calls = calls.CallTable(connection, self)
         self.chats = chats.ChatTable(connection, self)
+        self.costs = CostTable(connection, self)
         self.dedupe = bridge_data.DedupeTable(connection, self)
         self.events = events.EventTable(connection, self)
         self.feeds = bridge_data.FeedTable(connection, self)
+        self.incidents = IncidentTable(connection, self)
+        self.incident_cards = CardTable(connection, self)
+        self.incident_parts = PartTable(connection, self)
         self.notes = bridge_data.NoteTable(connection, self)
         self.notices = NoticeTable(connection, self)
         self.outbox = outbox.OutboxTable(connection, self)

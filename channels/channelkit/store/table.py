@@ -1,5 +1,6 @@
 """The base class of every table, which runs SQL and converts between rows and typed values."""
 
+import json
 import sqlite3
 from collections.abc import Callable, Sequence
 from enum import EnumType
@@ -40,6 +41,8 @@ class DatabaseTable(Generic[R]):
 
     name: ClassVar[str]
     row: type[R]
+    json_columns: ClassVar[tuple[str, ...]] = ()
+    """The fields of `row` that are lists or dicts, and are stored as JSON."""
 
     def __init__(self, connection: sqlite3.Connection, commits: Commits) -> None:
         self.watchers: list[Callable[[Any], object]] = []
@@ -57,7 +60,9 @@ class DatabaseTable(Generic[R]):
 
     def _query(self, kind: type[T], sql: str, *values: object) -> list[T]:
         cursor, rows = self._run(sql, values)
-        return list(map(_builder(kind, cursor.description), rows)) if rows else []  # type: ignore[arg-type]
+        if not rows:
+            return []
+        return list(map(_builder(kind, cursor.description, self.json_columns), rows))  # type: ignore[arg-type]
 
     def _column(self, sql: str, *values: object) -> list[Any]:
         return [row[0] for row in self._run(sql, values)[1]]
@@ -66,7 +71,7 @@ class DatabaseTable(Generic[R]):
         return next(iter(self._column(sql, *values)), None)
 
     def _insert(self, row: R, verb: str = "INSERT", key: object = None) -> None:
-        columns, values_of = _columns(type(row))  # type: ignore[arg-type]
+        columns, values_of = _columns(type(row), self.json_columns)  # type: ignore[arg-type]
         self._write(f"{verb} INTO {self.name} {columns}", *values_of(row), key=key)
 
     def _write(self, sql: str, *values: object, key: object = None) -> int:
@@ -91,12 +96,19 @@ class DatabaseTable(Generic[R]):
 
 
 @cache
-def _builder(kind: type[T], description: tuple[tuple[str, ...], ...]) -> Callable[[Sequence[Any]], T]:
+def _builder(
+    kind: type[T], description: tuple[tuple[str, ...], ...], json_columns: tuple[str, ...]
+) -> Callable[[Sequence[Any]], T]:
     """Returns a function that builds a `kind` from a row. Columns are matched to fields by name."""
     names = [column[0] for column in description]
     wanted = kind.__annotations__
     positions = list(map(names.index, wanted))
-    casts = [(at, each) for at, each in enumerate(wanted.values()) if each is bool or isinstance(each, EnumType)]
+    casts: list[tuple[int, Callable[[Any], Any]]] = []
+    for at, (name, annotation) in enumerate(wanted.items()):
+        if name in json_columns:
+            casts.append((at, json.loads))
+        elif annotation is bool or isinstance(annotation, EnumType):
+            casts.append((at, annotation))
 
     def build(row: Sequence[Any]) -> T:
         values = [row[position] for position in positions]
@@ -108,7 +120,16 @@ def _builder(kind: type[T], description: tuple[tuple[str, ...], ...]) -> Callabl
 
 
 @cache
-def _columns(kind: type) -> tuple[str, Callable[[Any], tuple[object, ...]]]:
+def _columns(kind: type, json_columns: tuple[str, ...]) -> tuple[str, Callable[[Any], Sequence[object]]]:
     """Returns the end of an INSERT statement for this kind of row, and a function that gives its values."""
-    names = kind.__annotations__
-    return f"({', '.join(names)}) VALUES ({', '.join('?' * len(names))})", attrgetter(*names)
+    names = list(kind.__annotations__)
+    fields_of = attrgetter(*names)
+    json_positions = list(map(names.index, json_columns))
+
+    def values_of(row: Any) -> list[object]:
+        values = list(fields_of(row))
+        for at in json_positions:
+            values[at] = json.dumps(values[at])
+        return values
+
+    return f"({', '.join(names)}) VALUES ({', '.join('?' * len(names))})", values_of

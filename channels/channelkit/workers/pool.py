@@ -27,7 +27,7 @@ from channelkit.store.store import Store
 from channelkit.tasks import Tasks
 from channelkit.workers import conditions
 from channelkit.workers.backoff import LONGEST_PAUSE_S, Backoff
-from channelkit.workers.process import Report, WorkerProcess
+from channelkit.workers.process import WorkerProcess, WorkerReport
 from channelkit.workers.records import WorkerRecords
 from channelkit.workers.worker_config import WorkerConfig
 
@@ -202,10 +202,10 @@ class ReportHandler:
     _records: WorkerRecords
     _backoff: Backoff
 
-    async def take(self, worker: WorkerProcess, report: Report) -> None:
+    async def take(self, worker: WorkerProcess, report: WorkerReport) -> None:
         await self._store.commit_with_retries(partial(self._note, worker, report))
 
-    def _note(self, worker: WorkerProcess, report: Report) -> None:
+    def _note(self, worker: WorkerProcess, report: WorkerReport) -> None:
         project = worker.project
         match report:
             case {"conversation": conversation} if not worker.forgets:
@@ -218,7 +218,9 @@ class ReportHandler:
                 if not worker.has_begun:
                     self._records.change(project.name, conversation="")
             case {"cost_usd": total}:
-                spent_usd = self._records.of(project.name).spent_usd + max(total - worker.cost_usd, 0)
+                turn_usd = max(total - worker.cost_usd, 0)
+                self._store.costs.add(self._store.next_seq(), project.name, turn_usd)
+                spent_usd = self._records.of(project.name).spent_usd + turn_usd
                 self._records.change(project.name, spent_usd=spent_usd)
                 self._store.after_commit(partial(setattr, worker, "cost_usd", total))
                 project.spent_usd = spent_usd

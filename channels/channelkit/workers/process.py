@@ -24,7 +24,7 @@ from channelkit.workers.user_rules import Rules
 LEAVING_S = 5
 COMMAND = sys.executable, "-P", "-m", "channelkit.workers.agent"
 
-Report = dict[str, Any]
+WorkerReport = dict[str, Any]
 """One line that a worker has printed, as JSON."""
 
 
@@ -72,7 +72,7 @@ class WorkerProcess:
         bridges: Bridges,
         env: Mapping[str, str],
         job: Mapping[str, object],
-        on_report: Callable[[Report], Awaitable[object]],
+        on_report: Callable[[WorkerReport], Awaitable[object]],
     ) -> None:
         """Runs the worker, and returns once it and everything that it started have gone."""
         ours, theirs = socket.socketpair()
@@ -118,7 +118,7 @@ class WorkerProcess:
         self,
         connection: McpConnection,
         child: asyncio.subprocess.Process,
-        on_report: Callable[[Report], Awaitable[object]],
+        on_report: Callable[[WorkerReport], Awaitable[object]],
     ) -> None:
         """Serves the worker's session until its output ends or it is dismissed."""
 

@@ -72,6 +72,7 @@ export function renderCard(message) {
     // The warning says that the preview may be incomplete. It does not apply when the card has the whole input.
     prompt.warning && !prompt.whole && element("p.warning", {}, prompt.warning),
     prompt.rule && element("p.rule", {}, "“Allow for this session” means: ", element("code.literal", {}, prompt.rule)),
+    prompt.note && element("p.warning", {}, prompt.note),
     prompt.outcome ? renderOutcome(message) : renderControls(message),
   );
 }

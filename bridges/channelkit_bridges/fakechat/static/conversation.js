@@ -105,7 +105,7 @@ function announce(frame) {
   if (prompt) {
     pauseButtons();
     notify(frame.id, prompt.title, `Session ${prompt.session}`);
-  } else {
+  } else if (!frame.silent) {
     notify(frame.id, "Claude", text);
   }
   noteNewMessage(entries.get(frame.id).node);

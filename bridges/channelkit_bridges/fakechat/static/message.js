@@ -23,7 +23,8 @@ export function plainTextOf({ prompt, html, text, file }) {
  */
 export function renderMessage(message, actions) {
   if (message.prompt) return [renderCard(message)];
-  if (message.kind === "notice" || message.kind === "progress") {
+  // The card of an incident is the only notice with formatting. It can hold Claude's answer, so it is drawn as a reply.
+  if ((message.kind === "notice" && !message.html) || message.kind === "progress") {
     return [element("p.text", {}, message.text), renderButtonRow(message.id, message.buttons)];
   }
   return [

@@ -9,10 +9,11 @@ from difflib import get_close_matches
 from functools import cache
 from importlib.metadata import entry_points
 
+from channelkit import Part, Report
 from channelkit_bridges.webhook.providers.base import Author, Delivery, Provider, RouteOptions, Summary, Unverified
 from channelkit_bridges.webhook.providers.fields import Fields
 
-__all__ = ["Author", "Delivery", "Fields", "Provider", "RouteOptions", "Summary", "Unverified"]
+__all__ = ["Author", "Delivery", "Fields", "Part", "Provider", "Report", "RouteOptions", "Summary", "Unverified"]
 
 GROUP = "channelkit.webhook_providers"
 """The entry point group in which other packages declare their providers."""

@@ -3,12 +3,12 @@
 One webhook reports a group of alerts. Its summary gives what they have in common once, and then the worst alerts.
 """
 
-import hashlib
 import json
 import re
 from collections import Counter
 from dataclasses import replace
 
+from channelkit import Part, Report, severity_rank
 from channelkit_bridges.webhook.providers.base import Delivery, Provider, RouteOptions, Summary
 from channelkit_bridges.webhook.providers.fields import (
     LONGEST_LINK,
@@ -24,19 +24,6 @@ from channelkit_bridges.webhook.providers.fields import (
 MOST_ALERTS = 8
 MOST_LABELS = 15
 MOST_NAMES = 3
-_UNKNOWN = ""
-# Each row holds synonyms, and the worst come first. Severity names are only a convention, so one that is not listed
-# ranks as `_UNKNOWN`, ahead of the harmless ones.
-_SEVERITIES = (
-    ("emergency", "disaster", "fatal", "p0", "sev0"),
-    ("critical", "crit", "page", "p1", "sev1"),
-    ("error", "high", "major", "p2", "sev2"),
-    ("warning", "warn", "medium", "average", "p3", "sev3"),
-    (_UNKNOWN,),
-    ("minor", "low", "ticket", "p4", "sev4"),
-    ("info", "informational", "debug", "none", "p5", "sev5"),
-)
-_RANKS = {name: rank for rank, names in enumerate(_SEVERITIES) for name in names}
 # Grafana's legacy alerting sends `state` in place of `status`. This maps its states to Alertmanager's statuses.
 _LEGACY_STATES = {"alerting": "firing", "ok": "resolved"}
 _NOT_FAILURES = ("resolved", "paused", "pending")
@@ -63,21 +50,9 @@ Add a receiver to alertmanager.yml, and name it in a route there:
         return delivery.has_token(secret)
 
     def identities(self, delivery: Delivery, body: Fields) -> tuple[str, ...]:
-        """Returns a hash of the alerts, their states and their start times, since Alertmanager sends no delivery ID.
-
-        A reminder about the same alerts has the same hash, and so counts as a duplicate.
-        """
-        occurrences = sorted(
-            json.dumps(
-                [each.text("fingerprint"), each["labels"].value, _status(each, body), each.text("startsAt")],
-                sort_keys=True,
-            )
-            for each in body["alerts"]
-        )
-        if not occurrences:
-            # With no alerts to compare, a body that came with a token is never taken for a duplicate. A signed one is.
-            return () if delivery.header("Authorization") else (delivery.fingerprint,)
-        return (hashlib.sha256(json.dumps([occurrences, body.line("truncatedAlerts")]).encode()).hexdigest(),)
+        """Returns no ID for a group of alerts, since Alertmanager sends none. The hub tells a reminder by its state."""
+        # A body with no alerts is never taken for a duplicate if it came with a token. A signed one is.
+        return () if body["alerts"] or delivery.header("Authorization") else (delivery.fingerprint,)
 
     def summarise(self, delivery: Delivery, body: Fields) -> Summary:
         alerts = sorted(body["alerts"], key=lambda alert: (_status(alert, body) != "firing", _rank(alert)))
@@ -91,6 +66,7 @@ Add a receiver to alertmanager.yml, and name it in a route there:
         names = ", ".join(at_most(distinct_names, MOST_NAMES))
         severity = body.line("commonLabels.severity") or alerts[0].line("labels.severity")
         common = dict(_pairs(body["commonLabels"]))
+        link = alerts[0].link("panelURL", "dashboardURL", "generatorURL")
         lines = [
             ", ".join(f"{count:,} {state}" for state, count in states.items()) if len(alerts) > 1 else "",
             labelled("Labels:", _label_list({key: value for key, value in common.items() if key != "alertname"})),
@@ -104,10 +80,16 @@ Add a receiver to alertmanager.yml, and name it in a route there:
         fingerprint = alerts[0].line("fingerprint") if len(alerts) == 1 else ""
         meta = {"alertname": names, "severity": severity, "fingerprint": fingerprint}
         title = join_words(f"{status.capitalize()}:", names or "alert", bracketed(severity))
-        # Each webhook gives the whole state of its group, so a newer one can replace earlier ones of the same group.
-        group = body.text("groupKey") or sorted(json.dumps(each["labels"].value, sort_keys=True) for each in alerts)
-        cause = f"{common.get('alertname', '')} {group}"
-        return Summary(title, lines, event=status, meta=meta, failed=status == "firing", cause=cause)
+        report = Report(
+            _parts(alerts, body, names, delivery.now),
+            name=names or "An alert",
+            detail=body.line("commonAnnotations.summary")
+            or alerts[0].line("annotations.summary", "annotations.description"),
+            link=link,
+            reminds=True,
+        )
+        cause = _cause(body, alerts[0])
+        return Summary(title, lines, event=status, meta=meta, failed=status == "firing", cause=cause, report=report)
 
 
 class Grafana(Alertmanager):
@@ -143,8 +125,43 @@ def _status(alert: Fields, body: Fields) -> str:
 
 
 def _rank(alert: Fields) -> int:
-    """Returns the rank of the alert's severity, where 0 is the worst."""
-    return _RANKS.get(alert.line("labels.severity").lower().replace("-", ""), _RANKS[_UNKNOWN])
+    return severity_rank(alert.line("labels.severity"))
+
+
+def _cause(body: Fields, first: Fields) -> str:
+    """Returns a key that is the same for every webhook about one group of alerts, whichever alerts are in it now.
+
+    It leaves out `externalURL`, which differs between the members of a cluster.
+    """
+    mixes_names = "groupLabels" in body and "groupLabels.alertname" not in body
+    name = "" if mixes_names else _alert_name(first)
+    return f"{name} {body.text('groupKey') or json.dumps(body['groupLabels'].value, sort_keys=True)}"
+
+
+def _parts(alerts: list[Fields], body: Fields, name: str, now: float) -> tuple[Part, ...]:
+    """Returns a part for each set of labels. The alerts must be sorted with those that are firing first."""
+    listed = alerts[: Report.MOST_PARTS - 1]
+    parts = []
+    for alert in listed:
+        labels = {key: value for key, value in _pairs(alert["labels"]) if key != "severity"}
+        if labels.get("alertname") == name:
+            del labels["alertname"]
+        began = alert.time("startsAt")
+        is_firing = _status(alert, body) == "firing"
+        part = Part(
+            is_firing,
+            json.dumps(alert["labels"].value, sort_keys=True) if alert["labels"] else alert.line("fingerprint"),
+            label=_label_list(labels),
+            severity=alert.line("labels.severity"),
+            # A recovery that gives no end is ordered by its arrival, after anything else with the same start.
+            order=(began, 0 if is_firing else alert.time("endsAt") or now),
+            since=began,
+        )
+        parts.append(part)
+    # Some of the alerts that were left out may be firing, so the group cannot be resolved until none is left out.
+    has_more = bool(body["truncatedAlerts"]) or len(alerts) > len(listed)
+    rest_may_fire = has_more and (body.line("status") == "firing" or parts[-1].failing)
+    return *parts, Part(rest_may_fire, "left out", label="more, which the alert left out", severity=parts[0].severity)
 
 
 def _summarise_legacy_alert(body: Fields, status: str) -> Summary:
@@ -160,7 +177,10 @@ def _summarise_legacy_alert(body: Fields, status: str) -> Summary:
     ]
     title = join_words(f"{status.replace('_', ' ').capitalize() or 'Alert'}:", name, bracketed(severity))
     cause = "" if status in ("paused", "pending") else join_words("rule", body.line("ruleId"), name)
-    return Summary(title, lines, meta={"alertname": name, "severity": severity}, cause=cause)
+    # `no_data` counts as a failure, so that it cannot end one.
+    parts = (Part(status != "resolved"),) if cause else ()
+    report = Report(parts, name=name, detail=body.line("message"), link=body.link("ruleUrl"))
+    return Summary(title, lines, meta={"alertname": name, "severity": severity}, cause=cause, report=report)
 
 
 def _alert_name(alert: Fields) -> str:

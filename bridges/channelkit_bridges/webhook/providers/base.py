@@ -15,6 +15,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
 from typing import ClassVar, Protocol
 
+from channelkit import Report
 from channelkit_bridges.webhook.providers.fields import Fields, join_words, one_line
 from channelkit_bridges.webhook.providers.headline import GuessedHeadline
 
@@ -126,10 +127,13 @@ class Summary:
     fork: bool = False
     """Whether the event is about a fork's code. If so, Claude is warned."""
     cause: str = ""
-    """Identifies what the event is about, such as one workflow on one branch.
+    """Identifies the problem that the event is about, such as one workflow on one branch.
 
-    In an overview, the newest event with a cause stands for the earlier ones with the same cause.
+    A route's events with the same cause form one incident. With no `report`, an event that has `failed` is a failure of
+    its cause. One whose title or `status` has a word such as "passed" or "resolved" is its recovery.
     """
+    report: Report | None = None
+    """Which parts of the cause are failing, and how this event is ordered among the others."""
 
     @property
     def attributes(self) -> dict[str, str]:
@@ -231,7 +235,8 @@ class Provider:
         # The default label alone says nothing, so it is left out if there is no event type and the body gives a title.
         needs_prefix = event or self.label != Provider.label or not headline.text
         title = headline.title(join_words(self.label, event or "event") if needs_prefix else "")
-        return Summary(title, headline.link_and_outline(body.outline()), event=event)
+        lines = headline.link_and_outline(body.outline())
+        return Summary(title, lines, event=event, meta={"severity": headline.severity})
 
     def event(self, delivery: Delivery) -> str:
         """Returns the kind of event that `event_header` names, or ""."""

@@ -10,7 +10,7 @@ from channelkit_bridges.webhook.providers.base import (
     equal_in_constant_time,
     values_in_header,
 )
-from channelkit_bridges.webhook.providers.code_events import CodeContext, known_to_differ
+from channelkit_bridges.webhook.providers.code_events import CodeContext, RunPlace, known_to_differ
 from channelkit_bridges.webhook.providers.fields import Fields, join_words, labelled, quoted
 
 _FAILURES = ("failed", "failing", "timed_out")
@@ -69,8 +69,12 @@ Open Settings > Notification Services, and add a Webhook:
             labelled("Reason:", body.line("promised_exit_status_reason")),
             labelled("Unblocked by:", job.line("unblocked_by.name")),
             "It is allowed to fail." if job["soft_failed"] else "",
-            job.link("web_url") or build.link("web_url"),
         ]
+        place = RunPlace(
+            ids=(build.number("number"), job.time("created_at")),
+            finished_at=(job or build).time("finished_at"),
+            trigger=build.line("source"),
+        )
         return code_events.run_summary(
             join_words("Job", quoted(job.line("name", "label"))) if job else "Build",
             state,
@@ -79,6 +83,8 @@ Open Settings > Notification Services, and add a Webhook:
             event=event,
             failed=failed and not job["soft_failed"] and state != "canceled",
             ids={"build": build.line("number"), "job_id": job.line("id"), "pr": build.line("pull_request.id")},
+            run=place,
+            link=job.link("web_url") or build.link("web_url"),
         )
 
 

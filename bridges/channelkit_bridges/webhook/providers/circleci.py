@@ -2,7 +2,7 @@
 
 from channelkit_bridges.webhook.providers import code_events
 from channelkit_bridges.webhook.providers.base import Delivery, Provider, Summary, values_in_header
-from channelkit_bridges.webhook.providers.code_events import CodeContext, known_to_differ
+from channelkit_bridges.webhook.providers.code_events import CodeContext, RunPlace, known_to_differ
 from channelkit_bridges.webhook.providers.fields import Fields, join_words, labelled, quoted
 
 _FAILURES = ("failed", "error", "unauthorized")
@@ -54,6 +54,11 @@ Open Project Settings > Webhooks > Add Webhook:
             join_words("Job", quoted(job.line("name")), labelled("of", name)) if job else join_words("Workflow", name)
         )
         ids = {"pipeline": body.line("pipeline.number"), "workflow_id": workflow.line("id"), "job": job.line("number")}
+        place = RunPlace(
+            ids=(body.number("pipeline.number"), workflow.time("created_at"), job.number("number")),
+            finished_at=body.time("happened_at"),
+            trigger=body.line("pipeline.trigger.type"),
+        )
         return code_events.run_summary(
-            what, state, code, [workflow.link("url")], event=event, failed=state in _FAILURES, ids=ids
+            what, state, code, [], event=event, failed=state in _FAILURES, ids=ids, run=place, link=workflow.link("url")
         )

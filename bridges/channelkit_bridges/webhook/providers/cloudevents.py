@@ -53,7 +53,7 @@ Have the source POST one event per request, in binary or structured mode:
             *([data.quote()] if isinstance(data.value, str) else headline.link_and_outline(data.outline())),
         ]
         source = envelope.line("source")
-        meta = {"ce_id": envelope.line("id"), "ce_source": source}
+        meta = {"ce_id": envelope.line("id"), "ce_source": source, "severity": headline.severity}
         return Summary(headline.title(join_words(event, labelled("from", source))), lines, event=event, meta=meta)
 
 

@@ -4,9 +4,11 @@ The providers for code hosts and CI services pick the facts out of their own bod
 In each, `what` starts the title, and `ids` become attributes of the event.
 """
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from channelkit import Part, Report
 from channelkit_bridges.webhook.providers.base import Author, Summary
 from channelkit_bridges.webhook.providers.fields import Fields, at_most, join_words, labelled
 
@@ -15,6 +17,7 @@ MOST_COMMITS = 5
 MOST_FAILURES = 10
 SHORT_SHA = 7
 """How many characters of a commit's hash are shown."""
+_PASSED = ("success", "passed", "built")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -47,21 +50,57 @@ class CodeContext:
         return labelled("Commit:", join_words(self.sha[:SHORT_SHA], "" if self.fork else self.subject))
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class RunPlace:
+    """Which runs are runs of the same thing, and where this one stands among them."""
+
+    ids: tuple[float, ...]
+    """Numbers that are higher for a run of newer code, and then for a later attempt."""
+    finished_at: float = 0
+    """This orders two results that have the same `ids`."""
+    trigger: str = ""
+    """What started the run. A push and its pull request test different code, so neither speaks for the other."""
+    workflow: str = ""
+    """A lasting ID for what was run, if its name can differ from run to run."""
+    code_origin: str = ""
+    """Whose code was run, if that is known without the commit, such as the name of a fork."""
+
+
 def run_summary(
-    what: str, state: str, code: CodeContext, lines: Sequence[str], *, event: str, failed: bool, ids: Mapping[str, str]
+    what: str,
+    state: str,
+    code: CodeContext,
+    lines: Sequence[str],
+    *,
+    event: str,
+    failed: bool,
+    ids: Mapping[str, str],
+    run: RunPlace,
+    link: str,
 ) -> Summary:
-    """Returns the summary of a CI run, a job, a check or a deployment."""
-    # A newer run on a branch replaces an older one in an overview. For a fork, or with no branch, the commit must be
-    # the same too.
-    cause_sha = code.sha if code.fork or not code.branch else ""
+    """Returns the summary of a CI run, a job, a check or a deployment.
+
+    Only a newer run that has passed ends a failure. One that was skipped or cancelled, or has not finished, does not.
+    """
+    # Two forks can have branches with the same name. So for a fork, or with no branch, the commit must be the same too.
+    code_origin = run.code_origin or (code.sha if code.fork or not code.branch else "")
+    result = Part(failed, order=(*run.ids, run.finished_at), occurrence=f"{run.ids} {code.sha}")
+    report = Report(
+        (result,) if failed or state in _PASSED else (),
+        name=join_words(what, code.place),
+        detail=code.commit,
+        link=link,
+        is_run=True,
+    )
     return Summary(
         join_words(f"{what}:", state or "no status", code.place),
-        [code.commit, *lines],
+        [code.commit, *lines, link],
         event=event,
         meta={**code.meta, "status": state, **ids},
         failed=failed,
         fork=code.fork,
-        cause=f"{what} {code.place} {cause_sha}",
+        cause=json.dumps([run.workflow or what, run.trigger, code.place, code_origin]),
+        report=report,
     )
 
 

@@ -4,8 +4,10 @@ Anything in a sender's JSON may be missing, null or of an unexpected type. So a 
 helpers leave out whatever is empty. That lets a provider build its lines without checking each field.
 """
 
+import math
 from collections import deque
 from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime
 from itertools import islice
 
 # The first three limits are in characters.
@@ -79,6 +81,23 @@ class Fields:
     def quote(self, *paths: str) -> str:
         """Returns a text that someone wrote, cut to `LONGEST_QUOTE` characters and with `>` before every line."""
         return "\n".join(f"> {line}" for line in _cut(self.text(*paths).strip(), LONGEST_QUOTE).splitlines())
+
+    def number(self, *paths: str) -> float:
+        """Returns a number, such as a run's ID, or 0 if there is none."""
+        try:
+            number = float(self.text(*paths))
+        except ValueError:
+            return 0
+        return number if math.isfinite(number) else 0
+
+    def time(self, *paths: str) -> float:
+        """Returns an ISO 8601 time as Unix time, or 0 if there is none. A time with no zone is in UTC."""
+        # GitLab writes its times as in "2023-01-10 13:50:02 UTC".
+        try:
+            moment = datetime.fromisoformat(self.line(*paths).removesuffix(" UTC"))
+            return max(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp(), 0)
+        except (ValueError, OverflowError):
+            return 0
 
     def outline(self) -> list[str]:
         """Returns lines of the form `path: value` for the `OUTLINE_LINES` values that are least deeply nested."""

@@ -2,7 +2,7 @@
 
 from channelkit_bridges.webhook.providers import code_events
 from channelkit_bridges.webhook.providers.base import Author, Delivery, Summary
-from channelkit_bridges.webhook.providers.code_events import CodeContext
+from channelkit_bridges.webhook.providers.code_events import CodeContext, RunPlace
 from channelkit_bridges.webhook.providers.fields import Fields, join_words, labelled
 from channelkit_bridges.webhook.providers.github import GitHub
 
@@ -62,8 +62,14 @@ class Forgejo(Gitea):
             join_words("Workflow", run.line("workflow_id")),
             state,
             code,
-            [labelled("By:", run.line("trigger_user.login")), run.link("html_url")],
+            [labelled("By:", run.line("trigger_user.login"))],
             event=self.event(delivery) or "action_run",
             failed=state == "failure",
             ids={"run_id": run.line("id")},
+            run=RunPlace(
+                ids=(run.number("id"), run.time("started")),
+                finished_at=run.time("stopped"),
+                trigger=run.line("trigger_event", "event"),
+            ),
+            link=run.link("html_url"),
         )

@@ -6,7 +6,7 @@ those out.
 
 from channelkit_bridges.webhook.providers import code_events
 from channelkit_bridges.webhook.providers.base import Summary
-from channelkit_bridges.webhook.providers.code_events import MOST_FAILURES, CodeContext, known_to_differ
+from channelkit_bridges.webhook.providers.code_events import MOST_FAILURES, CodeContext, RunPlace, known_to_differ
 from channelkit_bridges.webhook.providers.fields import MOST_LISTED, Fields, at_most, join_words, labelled, quoted
 
 FAILURES = ("failure", "timed_out", "startup_failure", "error", "errored")
@@ -61,13 +61,15 @@ def _pull_requests(item: Fields, body: Fields) -> list[Fields]:
 
 
 def _ci_summary(
-    what: str, item: Fields, body: Fields, code: CodeContext, lines: list[str], event: str, **ids: str
+    what: str, item: Fields, body: Fields, code: CodeContext, lines: list[str], event: str, run: RunPlace, **ids: str
 ) -> Summary:
     """Returns the summary of a run, job, check or deployment, with the state, link and pull requests of `item`."""
     state = item.line("conclusion", "state", "status")
     ids["pr"] = ",".join(pull.line("number") for pull in _pull_requests(item, body)[:MOST_LISTED])
     link = item.link("html_url", "log_url", "target_url", "details_url") or body.link("repository.html_url")
-    return code_events.run_summary(what, state, code, [*lines, link], event=event, failed=state in FAILURES, ids=ids)
+    return code_events.run_summary(
+        what, state, code, lines, event=event, failed=state in FAILURES, ids=ids, run=run, link=link
+    )
 
 
 def _attempt(item: Fields) -> str:
@@ -92,7 +94,15 @@ def summarise_workflow_run(body: Fields, event: str) -> Summary:
     else:
         name = body.line("workflow.name") or body.line("workflow_run.name")
     what = join_words("Workflow", quoted(name))
-    return _ci_summary(what, run, body, code, lines, event, run_id=run.line("id"))
+    place = RunPlace(
+        ids=(run.number("id"), run.number("run_number"), run.number("run_attempt")),
+        finished_at=run.time("updated_at", "completed_at"),
+        trigger=run.line("event"),
+        # In Gitea, the path ends with the branch or the pull request, after an @.
+        workflow=run.line("workflow_id") or run.line("path").partition("@")[0],
+        code_origin=run.line("head_repository.full_name") if code.fork and code.branch else "",
+    )
+    return _ci_summary(what, run, body, code, lines, event, place, run_id=run.line("id"))
 
 
 def summarise_workflow_job(body: Fields, event: str) -> Summary:
@@ -109,7 +119,10 @@ def summarise_workflow_job(body: Fields, event: str) -> Summary:
         _attempt(job),
     ]
     code = code_context(body, job.line("head_branch"), job.line("head_sha"))
-    return _ci_summary(what, job, body, code, lines, event, run_id=job.line("run_id"), job_id=job.line("id"))
+    place = RunPlace(
+        ids=(job.number("run_id"), job.number("run_attempt"), job.number("id")), finished_at=job.time("completed_at")
+    )
+    return _ci_summary(what, job, body, code, lines, event, place, run_id=job.line("run_id"), job_id=job.line("id"))
 
 
 def summarise_check(body: Fields, event: str) -> Summary:
@@ -130,7 +143,11 @@ def summarise_check(body: Fields, event: str) -> Summary:
         item.quote("output.summary"),
     ]
     what = join_words("Check" if key == "check_run" else "Check suite", item.line("name", "app.name"))
-    return _ci_summary(what, item, body, code, lines, event, **{f"{key}_id": item.line("id")})
+    # Each commit has a suite of its own. So a suite's ID orders the commits, even if an old one's check is run again.
+    place = RunPlace(
+        ids=(item.number("check_suite.id"), item.number("id")), finished_at=item.time("completed_at", "updated_at")
+    )
+    return _ci_summary(what, item, body, code, lines, event, place, **{f"{key}_id": item.line("id")})
 
 
 def summarise_deployment(body: Fields, event: str) -> Summary:
@@ -148,19 +165,24 @@ def summarise_deployment(body: Fields, event: str) -> Summary:
             lines += _payload_lines(item["payload"])
     lines.append(labelled("Deployed at:", state.link("environment_url")))
     ids = {"deployment_id": item.line("id"), "run_id": body.line("workflow_run.id")}
-    return _ci_summary(what, state or Fields({"state": body.line("action")}), body, code, lines, event, **ids)
+    place = RunPlace(ids=(item.number("id"),), finished_at=state.time("created_at"), trigger=item.line("task"))
+    return _ci_summary(what, state or Fields({"state": body.line("action")}), body, code, lines, event, place, **ids)
 
 
 def summarise_commit_status(body: Fields, event: str) -> Summary:
     # The commit message is left out, because this body does not say whether the commit is a fork's.
     code = code_context(body, next((each.line("name") for each in body["branches"]), ""), body.line("sha"))
-    return _ci_summary(join_words("Status", body.line("context")), body, body, code, [body.quote("description")], event)
+    # An older commit's status can be set later, and so have a higher ID. The commit's own time therefore comes first.
+    place = RunPlace(ids=(body.time("commit.commit.committer.date", "commit.timestamp"), body.number("id")))
+    what = join_words("Status", body.line("context"))
+    return _ci_summary(what, body, body, code, [body.quote("description")], event, place)
 
 
 def summarise_page_build(body: Fields, event: str) -> Summary:
     build = body["build"]
     code = code_context(body, sha=build.line("commit"))
-    return _ci_summary("Pages build", build, body, code, [build.quote("error.message")], event)
+    place = RunPlace(ids=(body.number("id"),), finished_at=build.time("updated_at"), code_origin="the site")
+    return _ci_summary("Pages build", build, body, code, [build.quote("error.message")], event, place)
 
 
 def summarise_dispatch(body: Fields, event: str) -> Summary:

@@ -13,7 +13,7 @@ from channelkit_bridges.webhook.providers.base import (
     Summary,
     equal_in_constant_time,
 )
-from channelkit_bridges.webhook.providers.code_events import MOST_FAILURES, CodeContext, known_to_differ
+from channelkit_bridges.webhook.providers.code_events import MOST_FAILURES, CodeContext, RunPlace, known_to_differ
 from channelkit_bridges.webhook.providers.fields import (
     Fields,
     at_most,
@@ -212,9 +212,22 @@ def _summarise_pipeline(body: Fields) -> Summary:
         "mr": body.line("merge_request.iid"),
     }
     what = join_words("Pipeline", quoted(pipeline.line("name")))
-    lines = [*at_most(jobs, MOST_FAILURES), link]
+    place = RunPlace(
+        # A pipeline that is retried keeps its ID, but gets new jobs.
+        ids=(pipeline.number("id"), max((job.number("id") for job in body["builds"]), default=0)),
+        finished_at=pipeline.time("finished_at"),
+        trigger=pipeline.line("source"),
+    )
     return code_events.run_summary(
-        what, state, _code_context(body, pipeline), lines, event="pipeline", failed=state == "failed", ids=ids
+        what,
+        state,
+        _code_context(body, pipeline),
+        at_most(jobs, MOST_FAILURES),
+        event="pipeline",
+        failed=state == "failed",
+        ids=ids,
+        run=place,
+        link=link,
     )
 
 
@@ -228,10 +241,14 @@ def _summarise_job(body: Fields) -> Summary:
         join_words("Job", quoted(body.line("build_name"))),
         state,
         _code_context(body, body),
-        [*lines, _page_url(body, "jobs", "build_id")],
+        lines,
         event="build",
         failed=state == "failed" and not allowed,
         ids={"project_id": _project_id(body), "pipeline_id": body.line("pipeline_id"), "job_id": body.line("build_id")},
+        run=RunPlace(
+            ids=(body.number("pipeline_id"), body.number("build_id")), finished_at=body.time("build_finished_at")
+        ),
+        link=_page_url(body, "jobs", "build_id"),
     )
 
 
@@ -239,9 +256,16 @@ def _summarise_deployment(body: Fields) -> Summary:
     what = join_words("Deployment", labelled("to", body.line("environment")))
     state = body.line("status")
     ids = {"project_id": _project_id(body), "job_id": body.line("deployable_id")}
-    lines = [body.link("deployable_url", "project.web_url")]
     return code_events.run_summary(
-        what, state, _code_context(body, body), lines, event="deployment", failed=state == "failed", ids=ids
+        what,
+        state,
+        _code_context(body, body),
+        [],
+        event="deployment",
+        failed=state == "failed",
+        ids=ids,
+        run=RunPlace(ids=(body.number("deployment_id", "deployable_id"),), finished_at=body.time("status_changed_at")),
+        link=body.link("deployable_url", "project.web_url"),
     )
 
 

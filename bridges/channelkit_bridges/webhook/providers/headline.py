@@ -20,7 +20,7 @@ def _patterns(*patterns: str) -> tuple[re.Pattern[str], ...]:
     return tuple(map(re.compile, patterns))
 
 
-# In each of these three lists, the best pattern comes first. A pattern must match a whole key, after the key has been
+# In each of these lists, the best pattern comes first. A pattern must match a whole key, after the key has been
 # put in lower case and has lost its separators.
 _TITLES = _patterns(
     "title|subject|headline|summary",
@@ -30,6 +30,7 @@ _TITLES = _patterns(
     "description",
 )
 _STATES = _patterns("conclusion|outcome|result", "(current|new|alert|build|job)?(status|state)", "severity|level")
+_SEVERITIES = _patterns("severity", "(alert|log)?level", "priority|urgency")
 _LINKS = _patterns(
     "htmlurl|weburl|permalink",
     "url|link|href",
@@ -44,21 +45,27 @@ _SEPARATORS = re.compile("[ _-]")
 
 @dataclass(frozen=True, slots=True)
 class GuessedHeadline:
-    """The title text, status and link that were found in a body. Each is "" if no key suggested one."""
+    """The title text, status, severity and link that were found in a body. Each is "" if no key suggested one."""
 
     text: str
     status: str
     link: str
+    severity: str
 
     @classmethod
     def of(cls, body: Fields) -> "GuessedHeadline":
-        """Searches a body for its title text, status and link."""
+        """Searches a body for its title text, status, link and severity."""
         values = [(key, value) for key, value in islice(_keys_and_values(body), MOST_VALUES) if isinstance(value, str)]
         links = [(key, Fields(value).link()) for key, value in values if value.startswith(("https://", "http://"))]
         texts = [(key, Fields(value).line()) for key, value in values]
         # Only a short text can be a status. A key such as `result` may hold a whole sentence.
         states = [(key, text) for key, text in texts if len(text) <= 30]
-        return cls(_best_match(_TITLES, texts), _best_match(_STATES, states), _best_match(_LINKS, links))
+        return cls(
+            _best_match(_TITLES, texts),
+            _best_match(_STATES, states),
+            _best_match(_LINKS, links),
+            _best_match(_SEVERITIES, states),
+        )
 
     def title(self, event: str) -> str:
         """Returns `event: text (status)`, without the parts that are missing or that would be repeated."""

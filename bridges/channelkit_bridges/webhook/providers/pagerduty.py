@@ -1,11 +1,14 @@
 """The webhook provider for version 3 of PagerDuty's webhooks, which mostly report incidents."""
 
+from channelkit import Part, Report
 from channelkit_bridges.webhook.providers.base import Author, Delivery, Provider, Summary, values_in_header
 from channelkit_bridges.webhook.providers.fields import Fields, comma_list, join_words, labelled
 from channelkit_bridges.webhook.providers.headline import GuessedHeadline
 
 MOST_ASSIGNEES = 5
 _FAILURES = ("incident.triggered", "incident.reopened", "incident.escalated")
+_REPORTS = (*_FAILURES, "incident.resolved", "incident.priority_updated")
+"""The events that change how an incident stands. Claude gets the others, such as notes, each by itself."""
 _NOT_OUTLINED = (
     "incident",
     "content",
@@ -73,13 +76,23 @@ PagerDuty then shows the secret, once."""
             *(data.without(*_NOT_OUTLINED).outline() if data["incident"] else ()),
             incident.link("html_url"),
         ]
+        name = incident.line("title", "summary") or "untitled"
+        is_resolved = event == "incident.resolved" or (event not in _FAILURES and facts["status"] == "resolved")
+        report = Report(
+            (Part(not is_resolved, order=(body.time("event.occurred_at"),)),),
+            name=name,
+            detail=labelled("Service:", incident.line("service.summary")),
+            link=incident.link("html_url"),
+        )
+        severity = facts["priority"] or facts["urgency"]
         return Summary(
-            f"{what}: {incident.line('title', 'summary') or 'untitled'}",
+            f"{what}: {name}",
             lines,
             event=event,
-            meta={"incident_id": incident.line("id"), "service_id": incident.line("service.id")},
+            meta={"incident_id": incident.line("id"), "service_id": incident.line("service.id"), "severity": severity},
             failed=event in _FAILURES,
-            cause=incident.line("id") if event in (*_FAILURES, "incident.resolved") else "",
+            cause=incident.line("id") if event in _REPORTS else "",
+            report=report if event in _REPORTS else Report(),
             # The ID is given as the name, because `authors` matches an entry against IDs only if it is all digits.
             author=Author(body.line("event.agent.id")) if is_note else None,
         )

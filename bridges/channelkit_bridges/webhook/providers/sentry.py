@@ -3,6 +3,7 @@
 import re
 from dataclasses import replace
 
+from channelkit import Part, Report
 from channelkit_bridges.webhook.providers.base import Author, Delivery, Provider, Summary
 from channelkit_bridges.webhook.providers.fields import Fields, file_and_line, join_words, labelled
 from channelkit_bridges.webhook.providers.headline import GuessedHeadline
@@ -11,6 +12,8 @@ TOP_FRAMES = 5
 """How many frames of an error's stack a summary shows."""
 _FAILURES = ("created", "unresolved", "triggered", "critical", "warning")
 """The values of a body's `action` that count as a failure."""
+_SENT_AT = "Sentry-Hook-Timestamp"
+"""The header by which webhooks are put in order, since their bodies have no time of their own."""
 _TAGS = ("environment", "release", "server_name", "transaction")
 
 
@@ -37,10 +40,18 @@ Sentry then shows its Client Secret."""
         # Some of Sentry's requests have no body. Refusing them would count as an error against the integration.
         return delivery.raw or b"{}"
 
+    def identities(self, delivery: Delivery, body: Fields) -> tuple[str, ...]:
+        # An issue that is reopened twice can give the same body twice. The second must not be taken for a duplicate, or
+        # the issue would stay resolved.
+        reopened_at = delivery.header(_SENT_AT) if body.line("action") == "unresolved" else ""
+        return (delivery.fingerprint + reopened_at,)
+
     def summarise(self, delivery: Delivery, body: Fields) -> Summary:
         event = self.event(delivery)
         data = body["data"]
         action = body.line("action")
+        sent_at = Fields(delivery.header(_SENT_AT)).number()
+        order = (sent_at,) if sent_at else ()
         if not body or "installation" in data:
             return Summary("Installation", ping=True)
         if "comment" in data:
@@ -55,19 +66,14 @@ Sentry then shows its Client Secret."""
             return Summary(title, lines, event=event or "comment", meta=meta, author=author)
         error = data["event"] or data["error"]
         if error:
-            return _summarise_error(error, data.line("triggered_rule"), event or "event_alert")
+            return _summarise_error(error, data.line("triggered_rule"), event or "event_alert", order)
         if data["activity"]:
             return _summarise_activity(data, event or "activity_alert")
         issue = data["issue"]
         if issue:
-            return _summarise_issue(issue, action, event or "issue")
+            return _summarise_issue(issue, action, event or "issue", order)
         if "metric_alert" in data:
-            title = data.line("description_title", "metric_alert.title") or join_words("Metric alert", action)
-            lines = [data.quote("description_text"), data.link("web_url")]
-            meta = {"status": action, "alert_id": data.line("metric_alert.id")}
-            failed = action in _FAILURES
-            cause = labelled("alert", meta["alert_id"])
-            return Summary(title, lines, event=event or "metric_alert", meta=meta, failed=failed, cause=cause)
+            return _summarise_metric_alert(data, action, event or "metric_alert", sent_at)
         if not (data and action):
             return super().summarise(delivery, body)
         # What remains are the findings of Seer, which is Sentry's AI agent, and the results of mobile builds.
@@ -78,6 +84,24 @@ Sentry then shows its Client Secret."""
         return Summary(title, headline.link_and_outline(data.outline()), event=event, meta=meta, failed=failed)
 
 
+def _summarise_metric_alert(data: Fields, action: str, event: str, sent_at: float) -> Summary:
+    alert = data["metric_alert"]
+    title = data.line("description_title", "metric_alert.title") or join_words("Metric alert", action)
+    lines = [data.quote("description_text"), data.link("web_url")]
+    meta = {"status": action, "alert_id": alert.line("id")}
+    failed = action in _FAILURES
+    # Each time that a rule fires, its alert has a new and higher ID.
+    result = Part(failed, severity=action if failed else "", order=(alert.number("id"), sent_at))
+    report = Report(
+        (result,) if failed or action == "resolved" else (),
+        name=alert.line("alert_rule.name", "title") or title,
+        detail=data.line("description_text"),
+        link=data.link("web_url"),
+    )
+    cause = labelled("rule", alert.line("alert_rule.id")) or labelled("alert", meta["alert_id"])
+    return Summary(title, lines, event=event, meta=meta, failed=failed, cause=cause, report=report)
+
+
 def _summarise_activity(data: Fields, event: str) -> Summary:
     """Summarises an alert about activity on an issue.
 
@@ -85,13 +109,13 @@ def _summarise_activity(data: Fields, event: str) -> Summary:
     treated as a failure.
     """
     kind = data.line("activity.type")
-    issue = _summarise_issue(data["issue"], join_words("activity", kind), event)
+    issue = _summarise_issue(data["issue"], join_words("activity", kind), event, ())
     # Only the details of Seer's activity are shown. Others may hold a person's words without saying whose they are.
     details = data["activity.details"].outline() if kind.startswith("seer_") else []
     return replace(issue, lines=[labelled("Rule:", data.line("alert.title")), *details, *issue.lines])
 
 
-def _summarise_issue(issue: Fields, action: str, event: str) -> Summary:
+def _summarise_issue(issue: Fields, action: str, event: str, order: tuple[float, ...]) -> Summary:
     project = issue.line("project.slug")
     lines = [
         join_words(issue.line("shortId"), issue.line("level"), labelled("at", issue.line("culprit"))),
@@ -104,11 +128,19 @@ def _summarise_issue(issue: Fields, action: str, event: str) -> Summary:
     title = f"{join_words('Issue', action, labelled('in', project))}: {issue.line('title') or 'untitled'}"
     meta = {"project": project, "issue_id": issue.line("id"), "status": issue.line("status")}
     failed = action in _FAILURES
-    cause = labelled("issue", meta["issue_id"]) if failed or action == "resolved" else ""
-    return Summary(title, lines, event=event, meta=meta, failed=failed, cause=cause)
+    if not failed and action != "resolved":
+        return Summary(title, lines, event=event, meta=meta)
+    report = Report(
+        (Part(failed, severity=issue.line("level"), order=order),),
+        name=join_words(issue.line("title") or "An issue", labelled("in", project)),
+        detail=labelled("At", issue.line("culprit")),
+        link=issue.link("web_url", "permalink"),
+    )
+    cause = labelled("issue", meta["issue_id"])
+    return Summary(title, lines, event=event, meta=meta, failed=failed, cause=cause, report=report)
 
 
-def _summarise_error(error: Fields, rule: str, event: str) -> Summary:
+def _summarise_error(error: Fields, rule: str, event: str, order: tuple[float, ...]) -> Summary:
     # The last exception in the list is the one that was raised, and its last frame is where it was raised.
     exceptions = list(error["exception.values"])
     frames = list((exceptions[-1] if exceptions else error)["stacktrace.frames"])[::-1]
@@ -131,7 +163,13 @@ def _summarise_error(error: Fields, rule: str, event: str) -> Summary:
         "issue_id": error.line("issue_id") or (in_link[1] if in_link else ""),
         "sentry_event": error.line("event_id"),
     }
-    return Summary(error.line("title", "message") or "Sentry error", lines, event=event, meta=meta, failed=True)
+    # Sentry may not be set to send the issue's resolution. So each error counts as a new failure of its issue, or a
+    # regression could go unheard.
+    failure = Part(True, severity=error.line("level"), order=order, occurrence=meta["sentry_event"])
+    report = Report((failure,), detail=labelled("At", error.line("culprit")), link=link)
+    title = error.line("title", "message") or "Sentry error"
+    cause = labelled("issue", meta["issue_id"])
+    return Summary(title, lines, event=event, meta=meta, failed=True, cause=cause, report=report)
 
 
 def _frame_line(frame: Fields) -> str:

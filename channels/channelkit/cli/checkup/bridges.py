@@ -55,15 +55,21 @@ async def _own_checks(bridge: Bridge, setup: str) -> list[Finding]:
         return [Finding("problem", explain(error), setup)]
 
 
+def handle_outside_the_hub(bridge: Bridge, config_file: ConfigFile) -> BridgeHandle:
+    """Returns a handle with which the gate can be asked about a bridge that has its settings, but is not running."""
+    handle = BridgeHandle(bridge.name, config_file, os.environ, Clock())
+    handle.loaded = bridge
+    handle.has_settings = True
+    handle.access = AccessFile(bridge.name, os.environ) if bridge.access_file else None
+    return handle
+
+
 def _access(bridge: Bridge, config_file: ConfigFile) -> Iterator[Finding]:
     """Checks that somebody may chat, and somebody may approve, by the same gate that the hub uses."""
     if bridge.first_settings():
         yield Finding("ok", "its first start creates its credentials")
         return
-    handle = BridgeHandle(bridge.name, config_file, os.environ, Clock())
-    handle.loaded = bridge
-    handle.has_settings = True
-    handle.access = AccessFile(bridge.name, os.environ) if bridge.access_file else None
+    handle = handle_outside_the_hub(bridge, config_file)
     policy = handle.policy()
     command = f"channelkit access {bridge.name}"
     if handle.access and handle.access.problem:

@@ -16,6 +16,7 @@ from channelkit.config.config_file import ConfigFile
 from channelkit.delivery.waits import NO_HUB
 from channelkit.ipc.locations import bridge_folder
 from channelkit.store import schema
+from channelkit.store.events import NOT_MISSED
 from channelkit.store.store import Store
 from channelkit.store.upgrade_copies import NoRoomToUpgrade
 
@@ -98,6 +99,7 @@ def _stuck(store: Store, *, has_hub: bool) -> Iterator[Finding]:
     A running hub explains waiting events itself, so those are reported here only if there is no hub.
     """
     counts = store.events.counts()
+    counts["expired"] -= sum(count for outcome, count in store.events.outcome_counts().items() if outcome in NOT_MISSED)
     now = store.clock.steady()
     heads = [] if has_hub else store.events.lane_heads("stored") + store.events.lane_heads("pushed")
     waited_s = now - min((head.queued_at for head in heads), default=now)

@@ -1,0 +1,95 @@
+"""Decides what an alert changes about each part of its cause. Nothing here reads or writes the database.
+
+A part is one thing that can fail and recover by itself, such as one server or one workflow. Alerts can be repeated, and
+can arrive out of order, so each part remembers the position of its newest news. Older news does not count.
+"""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from channelkit.api.reports import Part, Report, severity_rank
+from channelkit.store.incidents import PartRow, PartState
+
+
+class PartChange(NamedTuple):
+    """One part before and after an alert that counts for it. `before` is None if the part was not known."""
+
+    before: PartRow | None
+    after: PartRow
+
+    @property
+    def was_failing(self) -> bool:
+        return self.before is not None and self.before.state is PartState.FAILING
+
+    @property
+    def was_unreported(self) -> bool:
+        return self.before is not None and self.before.state is PartState.UNREPORTED
+
+    @property
+    def is_failing(self) -> bool:
+        return self.after.state is PartState.FAILING
+
+    @property
+    def is_a_new_failure(self) -> bool:
+        """True if the part has begun to fail, or has failed anew, as when another run fails."""
+        if not self.before or not self.was_failing:
+            return self.is_failing
+        return self.is_failing and self.after.occurrence != self.before.occurrence
+
+    @property
+    def is_a_repeat(self) -> bool:
+        if not self.before or self.is_a_new_failure or self.before.state is not self.after.state:
+            return False
+        return not self.is_failing or self.before.rank == self.after.rank
+
+
+def changes_from(
+    report: Report, known: Mapping[str, PartRow], *, cause: str, event: int, now: float
+) -> list[PartChange]:
+    """Returns the changes that a report makes to the known parts, leaving out its news that is out of date.
+
+    Each part of the report must have its `since`, as a `Clock.steady` time.
+    """
+    changes = []
+    for part in report.parts:
+        before = known.get(part.key)
+        position = _position_after(part, before, reminds=report.reminds)
+        if position is None:
+            continue
+        after = PartRow(
+            cause=cause,
+            key=part.key,
+            state=PartState.FAILING if part.failing else PartState.RECOVERED,
+            position=position,
+            occurrence=part.occurrence or (before.occurrence if before else ""),
+            label=part.label,
+            severity=part.severity,
+            rank=severity_rank(part.severity),
+            since=part.since or now,
+            changed_at=now,
+            heard_at=now,
+            event=event,
+        )
+        change = PartChange(before, after)
+        if before and change.was_failing and change.is_failing:
+            after = after._replace(since=before.since)
+        if before and before.state is after.state and not change.is_a_new_failure:
+            after = after._replace(changed_at=before.changed_at, event=before.event)
+        changes.append(PartChange(before, after))
+    return changes
+
+
+def _position_after(part: Part, before: PartRow | None, *, reminds: bool) -> list[float] | None:
+    """Returns the position of the part's newest news once this news has counted, or None if it is too old to count."""
+    order = list(part.order)
+    if not before:
+        return order
+    known = list(before.position)
+    if not order:
+        return known
+    if part.failing and reminds and order <= known:
+        # A reminder carries the time at which its failure began, and so looks older than it is. It must count, or a
+        # live failure could be shown as resolved. If it overrules a recovery, the position moves to just past that
+        # recovery, so that a late copy of the recovery cannot count again.
+        return [*known, 0] if before.state is PartState.RECOVERED else known
+    return order if order >= known else None
