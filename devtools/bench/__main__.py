@@ -5,7 +5,19 @@ from importlib import import_module
 
 import psutil
 
-PARTS = "startup", "footprint", "ingest", "latency", "delivery", "scale", "limits", "masking", "voice", "week"
+PARTS = (
+    "startup",
+    "footprint",
+    "ingest",
+    "latency",
+    "delivery",
+    "scale",
+    "limits",
+    "incidents",
+    "masking",
+    "voice",
+    "week",
+)
 
 psutil.cpu_times_percent()
 print("| Measure | Result | Target | |\n|---|---|---|---|")

@@ -11,10 +11,10 @@ if TYPE_CHECKING:
 
 CUT_SHORT = {"failed", "stopped", "interrupted"}
 SEEN = {"answered", "unanswered", "read", *CUT_SHORT}
-NEVER_SEEN = {"cancelled", "expired", "unconfirmed", "blocked", "superseded", "revoked"}
-NEED_NO_NOTICE = {"answered", "read", "cancelled", "superseded", "revoked"}
+NEVER_SEEN = {"cancelled", "expired", "unconfirmed", "blocked", "superseded", "folded", "revoked"}
+NEED_NO_NOTICE = {"answered", "read", "cancelled", "superseded", "folded", "revoked"}
 # Nobody in the run cancels or blocks an event, stops a turn, resolves an alert or loses the right to chat.
-WITHOUT_CAUSE = {"cancelled", "blocked", "stopped", "superseded", "revoked"}
+WITHOUT_CAUSE = {"cancelled", "blocked", "stopped", "superseded", "folded", "revoked"}
 
 
 @dataclass(slots=True)

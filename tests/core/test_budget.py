@@ -80,7 +80,6 @@ async def test_the_overview_is_the_state_of_things_worst_first(rig, chat, host):
     assert lines(await host.next_event()) == [
         *("Critical:", "- 1 × DatabaseDown", "Failing:", "- 1 × CI failed on main, after 1 earlier"),
         *("Warnings:", "- 1 × SlowQueries", "Other:", *(f"- 1 × Noise{n}" for n in range(12))),
-        *("Resolved or passing:", "- 1 × DiskFull resolved, after 1 earlier"),
     ]
 
 

@@ -109,6 +109,7 @@ async def test_events_that_claude_never_saw_say_why_and_a_replay_starts_afresh(r
     cancelled = await send(chat, "alert")
     await send(chat, "alert", cause="disk")
     await send(chat, "alert", cause="disk", resolves=True)
+    await send(chat, "alert")
     await chat.core.cancel(cancelled)
     await rig.clock.advance(86_500)
     await rig.skip_until(lambda: outcomes(rig) == ["cancelled", "superseded", "expired"])

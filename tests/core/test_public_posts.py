@@ -99,15 +99,16 @@ async def test_notices_final_texts_and_replies_that_may_not_be_posted_go_to_a_pe
     assert not forum.posted
 
 
-async def test_good_news_takes_the_place_of_bad_news_that_waits_and_is_dropped_otherwise(rig, chat):
+async def test_good_news_withdraws_bad_news_that_waits_and_never_reaches_claude(rig, chat):
     async def alert(text, cause, **fields):
         return (await chat.core.receive(Message(text, "1", cause=cause, **fields))).status
 
     await alert("main failed", "main")
     await alert("dev failed", "dev")
-    assert [await alert(f"{each} passed", each, resolves=True) for each in ("main", "docs")] == ["accepted", "handled"]
+    assert [await alert(f"{each} passed", each, resolves=True) for each in ("main", "docs")] == ["handled", "handled"]
     host = await rig.session("chat")
-    assert [(await host.next_event()).content for _ in range(2)] == ["dev failed", "main passed"]
+    assert (await host.next_event()).content == "dev failed"
+    assert [each.outcome for each in rig.events()][:1] == ["superseded"] and len(rig.events()) == 2
     assert await alert("dev passed", "dev", resolves=True) == "handled"
 
 

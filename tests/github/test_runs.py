@@ -1,10 +1,14 @@
+import json
 import math
+import sqlite3
 import stat
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
 from channelkit_bridges.github import api
+from tests.compatibility import version_8
 
 STAMP = "2026-03-01T10:00:00.1234567Z "
 LOG = "\ufeff" + "".join(
@@ -124,7 +128,6 @@ async def test_a_green_run_folds_only_an_earlier_failure_of_its_own_that_still_w
         ("main", "failure", "expired"),
         ("dev", "failure", "stored"),
         ("docs", "failure", "stored"),
-        ("main", "success", "stored"),
     ]
 
 
@@ -144,7 +147,7 @@ async def test_the_answer_goes_to_reply_to_and_never_to_github(rig, chat, github
     repo.finish(repo.start())
     await polled()
     assert not (await host.reply(await host.next_event(), "A typo.")).is_error
-    assert 'Re: Workflow "CI": failure' in (await chat.shown("A typo.", "2"))[1].text
+    assert 'Workflow "CI" on main in acme/api\nFailing since' in (await chat.shown("A typo.", "2"))[1].text
     assert {each.method for each in github.exchanges} == {"GET"}
 
 
@@ -168,3 +171,39 @@ async def test_a_run_named_after_a_strangers_issue_does_not_carry_its_title(repo
     repo.finish(run)
     (event,) = await polled()
     assert "stranger's words" not in event.content
+
+
+async def test_a_failure_that_was_fixed_during_downtime_reaches_nobody_and_a_live_one_recovers(rig, chat, repo, polled):
+    rig.configure(github={"reply_to": "chat:2", "notify": "always"})
+    await polled()
+    await rig.stop()
+    for branch, conclusion in (("main", "failure"), ("main", "success"), ("dev", "failure")):
+        repo.finish(repo.start(branch), conclusion)
+    await rig.start("chat")
+    assert [(each.meta["branch"], each.outcome) for each in await polled()] == [("main", "folded"), ("dev", None)]
+    await rig.skip_until(chat.open_cards)
+    repo.finish(repo.start("dev"), "success")
+    await rig.skip_until(lambda: len(chat.sent) == 2)
+    assert [each.partition("\n")[0] for each in chat.texts("2")] == [
+        '✅ Workflow "CI" on dev in acme/api',
+        'Recovered: Workflow "CI" on dev in acme/api',
+    ]
+
+
+async def test_a_cursor_of_version_0_2_is_carried_over(rig, github, repo, polled):
+    version_8.write(path := rig.home / "channelkit.db")
+    key = f"{github.api_url}/repos/acme/api/actions/runs"
+    an_hour_ago = rig.clock.now() - 3600
+    cursor = {
+        "key": key,
+        "settled": an_hour_ago,
+        "swept": an_hour_ago,
+        "done": {},
+        "unfinished": [],
+        "failing": {"x": 1},
+    }
+    with closing(sqlite3.connect(path)) as db, db:
+        db.execute("INSERT INTO notes VALUES ('github', ?, ?)", (key, json.dumps(cursor)))
+    repo.finish(repo.start())
+    await rig.clock.advance(600)
+    assert [each.meta["status"] for each in await polled() if each.bridge == "github"] == ["failure"]

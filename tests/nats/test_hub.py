@@ -9,6 +9,7 @@ from channelkit import Message
 from channelkit.testing import until
 from channelkit_bridges.nats.envelope import PARTS_HEADER, Envelope
 from tests.nats.servers import change_stream, settled
+from tests.support.alerts import run
 
 HANDLING = {"session": "api", "reply_to": "chat:1", "prompt": "Find the cause."}
 
@@ -252,3 +253,23 @@ async def test_new_settings_apply_even_if_nats_py_swallows_the_cancellation(rig,
     rig.configure(nats={"consumer": "renamed"})
     await rig.skip_until(lambda: settled(server, "renamed"))
     await starting
+
+
+async def test_a_night_of_runs_from_the_edge_leaves_only_what_still_fails(rig, edge, chat):
+    edge.rig.configure(webhook={"routes": {"gh": {"only": "failures"}}})
+    await edge.kill()
+    await edge.start()
+    rig.configure(nats={"routes": {"gh": {"escalate_to": ["chat:2"]}}})
+    night = (
+        run(1, "failure"),
+        run(2, "success"),
+        run(4, "failure", head_branch="dev"),
+        run(3, "success", head_branch="dev"),
+    )
+    assert [(await edge.github(payload=each))[1]["status"] for each in night] == ["accepted", "ignored"] * 2
+    await rig.start("nats")
+    await until(lambda: [each.outcome for each in rig.events()] == ["superseded", None])
+    host = await rig.session("nats")
+    assert (await host.next_event()).meta["branch"] == "dev"
+    await rig.clock.advance(901)
+    assert 'Workflow "CI" on dev' in (await chat.shown("Nobody has acknowledged it", "2"))[1].text

@@ -124,7 +124,7 @@ async def test_a_failed_github_run_is_approved_and_answered_on_telegram(rig, rea
 
     assert not (await host.reply(alert, "A flaky test: **re-run** it.")).is_error
     answer = ada.chat.find("A flaky test: re-run it.")
-    heading, emphasis = answer.styled("bold")
+    heading, _, emphasis = answer.styled("bold")
     assert run["name"] in heading and emphasis == "re-run"
     await until(lambda: not card.buttons)
     assert [event.state for event in rig.events()] == ["answered"]

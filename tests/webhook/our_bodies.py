@@ -394,11 +394,12 @@ def _pagerduty():
 
     def case(status, priority, facts):
         data = incident | {"status": status, "priority": priority}
+        severity = priority["summary"] if priority else "low"
         return Case(
             "",
             {"event": {"event_type": f"incident.{status}", "agent": None, "data": data}},
             [f"Incident #31 {status}: Ramp stuck", "Service: Ramps", facts, "Assigned to: Otto", link],
-            {"event": f"incident.{status}", "incident_id": "Q5", "service_id": "S2"},
+            {"event": f"incident.{status}", "incident_id": "Q5", "service_id": "S2", "severity": severity},
             failed=status == "triggered",
         )
 

@@ -62,7 +62,7 @@ async def test_a_ci_step_sends_its_log_and_waits_for_the_answer(rig, webhook, pr
 @pytest.mark.full
 @pytest.mark.skipif(not ALERTMANAGER, reason="prometheus-alertmanager is not installed")
 async def test_a_real_alertmanager_fires_and_resolves_an_alert(rig, routes, webhook, http, tmp_path):
-    await routes.start(alerts={"provider": "alertmanager"})
+    await routes.start(alerts={"provider": "alertmanager", "repeats": "deliver"})
     host, address = await rig.session("webhook"), f"127.0.0.1:{free_port()}"
     (tmp_path / "secret").write_text(f"{SECRET}\n")
     config = blocks("ci.md", "yaml")[-1].replace("http://127.0.0.1:8788", webhook.url)

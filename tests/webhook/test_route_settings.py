@@ -145,7 +145,7 @@ async def test_prompt_session_and_reply_to(rig, chat, routes):
     assert "Find the cause." not in event.content
     assert not (await api.reply(event, "A flaky test.")).is_error
     _, shown = await chat.shown("A flaky test.")
-    assert 'Re: Workflow "CI": failure on main in acme/api' in shown.text
+    assert 'Workflow "CI" on main in acme/api\nFailing since' in shown.text
     assert other.events == []
 
 
@@ -162,7 +162,7 @@ async def test_reply_to_starts_its_bridge_and_a_misspelt_one_shows_in_status(rig
 
 
 async def test_hundreds_of_alerts_become_a_few_notifications_and_all_stay_retrievable(rig, routes):
-    await routes.start(alertmanager={"prompt": "Triage."})
+    await routes.start(alertmanager={"prompt": "Triage.", "repeats": "deliver"})
     host = await rig.session("webhook")
     labels = [{"alertname": ("Down", "Slow")[n % 2], "instance": f"web{n}"} for n in range(300)]
     posts = (routes.post("alertmanager", {"alerts": [{"status": "firing", "labels": each}]}) for each in labels)
@@ -170,7 +170,7 @@ async def test_hundreds_of_alerts_become_a_few_notifications_and_all_stay_retrie
     await rig.skip_until(lambda: sum(int(event.meta.get("digest", 1)) for event in host.events) == len(labels))
     assert len(host.events) <= 15
     digest = max(host.events, key=lambda event: int(event.meta.get("digest", 1)))
-    assert re.search(r"\d+ × Firing: Down", digest.content)
+    assert re.search(r"1 × Firing: Down, after \d+ earlier", digest.content)
     assert (digest.meta["instruction"], digest.meta["route"]) == ("Triage.", "alertmanager")
     wholes = await asyncio.gather(*(host.call("inbox", event_id=event.event_id) for event in rig.events()))
     assert {re.search(r"instance=(\w+)", whole.text)[1] for whole in wholes} == {each["instance"] for each in labels}

@@ -67,7 +67,10 @@ def raw(name):
 async def deliver(rig, routes, names):
     """The session, and what it was pushed for each sample."""
     await routes.start(
-        **{name: {"digest": False, "authors": AUTHORS.get(name, [])} for name in {n.split("/")[0] for n in names}}
+        **{
+            name: {"digest": False, "repeats": "deliver", "authors": AUTHORS.get(name, [])}
+            for name in {n.split("/")[0] for n in names}
+        }
     )
     host, pushed = await rig.session("webhook"), {}
     for name in names:

@@ -68,8 +68,10 @@ async def _serve(webhook: WebhookSettings, nats: NatsSettings) -> None:
         routes = ", ".join(webhook.routes) or "none"
         senders = ", ".join(webhook.senders) or "none"
         log.info("listening on %s:%d; routes: %s; senders: %s", webhook.host, webhook.port, routes, senders)
-        if any(route.session or route.reply_to or route.prompt for route in webhook.routes.values()):
-            log.info("the edge ignores session, reply_to and prompt; set them in each hub's own config.toml")
+        if any(
+            route.session or route.reply_to or route.prompt or route.escalate_to for route in webhook.routes.values()
+        ):
+            log.info("the edge ignores session, reply_to, prompt and escalate_to; set them in each hub's config.toml")
         await stopping.wait()
         log.info("finishing the requests in flight")
 

@@ -22,7 +22,7 @@ from channelkit_bridges.webhook.settings import ROUTE_PREFIX, WebhookSettings
 log = logging.getLogger(__name__)
 
 _GOOD_NEWS = re.compile(
-    r"\b(?<!not )(?:resolved|recovered|success(?:ful)?|succeeded|pass(?:ed)?|fixed|ok|up|healthy|green)\b",
+    r"\b(?<!not )(?:(?P<run>success(?:ful)?|succeeded|passed|fixed|green)|resolved|recovered|ok|up|healthy)\b",
     re.IGNORECASE,
 )
 

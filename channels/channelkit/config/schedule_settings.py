@@ -40,7 +40,7 @@ class ScheduleSettings(Table):
 
         count = len(cron.split())
         if count != 5:
-            raise ValueError(f'it has {count} of the 5 fields that it needs: {_FIELDS}, as in "0 7 * * 1-5"')
+            raise ValueError(f'it needs 5 fields, and has {count}; they are {_FIELDS}, as in "0 7 * * 1-5"')
         try:
             first_run = next_run(cron, datetime.now().astimezone().timestamp())
         except CronSimError as error:

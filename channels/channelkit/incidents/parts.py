@@ -46,10 +46,7 @@ class PartChange(NamedTuple):
 def changes_from(
     report: Report, known: Mapping[str, PartRow], *, cause: str, event: int, now: float
 ) -> list[PartChange]:
-    """Returns the changes that a report makes to the known parts, leaving out its news that is out of date.
-
-    Each part of the report must have its `since`, as a `Clock.steady` time.
-    """
+    """Returns the changes that a report makes to the known parts, leaving out its news that is out of date."""
     changes = []
     for part in report.parts:
         before = known.get(part.key)
@@ -65,7 +62,7 @@ def changes_from(
             label=part.label,
             severity=part.severity,
             rank=severity_rank(part.severity),
-            since=part.since or now,
+            since=part.since or 0,
             changed_at=now,
             heard_at=now,
             event=event,

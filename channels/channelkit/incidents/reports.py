@@ -59,7 +59,7 @@ def report_of(store: Store, alert: EventRow, message: Message) -> Report | None:
             severity=one_line(storable(part.severity or severity), LONGEST_SEVERITY),
             order=part.order,
             occurrence=_short_hash(part.occurrence) if part.occurrence else "",
-            since=store.clock.steady_at(began),
+            since=began,
         )
     detail = visible(_safe(report.detail)).strip()
     link = _safe(report.link).strip()

@@ -134,7 +134,7 @@ def opened(
     seq: int, number: int, cause: str, now: float, *, audience: str, after_s: float, earlier: IncidentRow | None
 ) -> IncidentRow:
     """Returns a new incident, to be given its first alert. `earlier` is the last incident with the same cause."""
-    incident = IncidentRow(seq, number, cause, since=now, quiet_since=now, escalate_at=now + after_s)
+    incident = IncidentRow(seq, number, cause, quiet_since=now, escalate_at=now + after_s)
     if earlier and earlier.last_words.get(audience) == "resolved":
         # If nothing else is said to that chat, "recovered" must not stay the last word.
         return incident._replace(last_words={audience: "resolved"}, remind_at=now + after_s)

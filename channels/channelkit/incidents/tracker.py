@@ -218,7 +218,7 @@ class IncidentTracker:
             # The new alert takes over the wait of the old one, so that a stream of them cannot put off its notice.
             if alert.is_critical == earlier.is_critical:
                 self._store.notices.move(earlier.seq, alert.seq)
-            self._store.events.give_up([earlier.seq], "superseded")
+            self._store.events.give_up([earlier.seq], "folded")
         if not all(each.is_a_repeat for each in changes):
             has_ended_or_relapsed = step.incident.ending != incident.ending
             self._store.incident_cards.redraw([incident.seq], 0 if has_ended_or_relapsed else REDRAW_PAUSE_S)

@@ -21,11 +21,10 @@ def title(incident: IncidentRow) -> str:
 def how_it_stands(store: Store, incident: IncidentRow) -> str:
     """Returns words such as “failing since Tue 3 Mar 03:14 CET” or “resolved Tue 3 Mar 03:30 CET, after 16 min”."""
     clock = store.clock
-    since = dated(clock.wall(incident.since))
+    since = dated(incident.since)
     if incident.ending == "resolved":
-        return (
-            f"resolved {dated(clock.wall(incident.ended_at))}, after {span(max(incident.ended_at - incident.since, 0))}"
-        )
+        ended = clock.wall(incident.ended_at)
+        return f"resolved {dated(ended)}, after {span(max(ended - incident.since, 0))}"
     if not incident.can_recover:
         return f"sent {since}"
     if incident.ending:
@@ -75,7 +74,7 @@ def fields(store: Store, incident: IncidentRow) -> dict[str, Any]:
         "severity": incident.severity,
         "state": state,
         "source": incident.source,
-        "since": iso(clock.wall(incident.since)),
+        "since": iso(incident.since),
         "ended": iso(clock.wall(incident.ended_at)) if incident.ending else None,
         "failing": failing_parts(store, incident),
         "relapses": incident.relapses,

@@ -33,7 +33,8 @@ class IncidentNotices(NoticeDraft):
     """Gathers the news about incidents that is due for one chat, or for the approvers."""
 
     reasons = tuple(each for each in News if each is not News.ANSWERED)
-    pacing = NoticePacing("news of incidents", at_once=10, first_pause_s=15, longest_pause_s=300)
+    gathers = reasons
+    pacing = NoticePacing("news of incidents", at_once=4, first_pause_s=15, longest_pause_s=300)
 
     def __init__(self, context: NoticeContext, audience: str, *, is_last_chance: bool) -> None:
         super().__init__(context, audience, is_last_chance=is_last_chance)

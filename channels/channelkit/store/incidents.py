@@ -1,7 +1,7 @@
 """The tables of incidents, of their parts and of their cards.
 
 An incident is all the alerts about one problem, from the first failure to its recovery. `incidents/states.py` decides
-how one changes. Every time here is a `Clock.steady` time, and 0 means that there is none.
+how one changes. Every time here but `since` is a `Clock.steady` time, and 0 means that there is none.
 """
 
 import json
@@ -56,7 +56,7 @@ class IncidentRow(NamedTuple):
     worst_rank: int = severity_rank("")
     """The `severity_rank` of the worst severity that it has ever had."""
     since: float = 0
-    """When it began to fail, or last relapsed."""
+    """When it began to fail, or last relapsed, as a Unix time."""
     quiet_since: float = 0
     """The source has mentioned every failing part at this time or later."""
     relapses: int = 0

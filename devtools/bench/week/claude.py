@@ -19,6 +19,7 @@ class Claude:
     def __init__(self, host: FakeHost, now: Callable[[], float], answers: dict[str, str]) -> None:
         """`answers` has what it says to a message, by a word in it."""
         self.host, self.characters, self.due_at = host, 0, float("inf")
+        self.turns = 0
         self.asked: list[str] = []
         self.is_limited = False
         self.failed_at: list[float] = []
@@ -111,3 +112,4 @@ class Claude:
     async def _stop(self, text: str, event: str = "Stop", **fields: str) -> None:
         await self.host.hook(event, last_assistant_message=text, **fields)
         self._turn = None
+        self.turns += 1

@@ -57,9 +57,9 @@ class Phone:
             self._looks_at[message_id] = 0
 
     async def act(self) -> bool:
-        """Answer a card, some minutes after it has come."""
+        """Answer a prompt, some minutes after it has come."""
         self.note_arrivals()
-        cards = {each.id: each for each in self.received if each.buttons}
+        cards = {each.id: each for each in self.received if any(button["text"] in LABELS for button in each.buttons)}
         self._looks_at = {
             key: at or self._now() + self._chance.uniform(*NOTICES_WITHIN_S)
             for key, at in sorted(self._looks_at.items())

@@ -1,0 +1,231 @@
+"""What a person sees of an incident."""
+
+import pytest
+
+from channelkit import Limits, Rejected
+from channelkit.testing import until
+from tests.support.alerts import alert, firing, group, resolved, run
+from tests.support.steps import open_dialog
+
+
+async def test_the_card_comes_with_the_answer_and_gives_local_times(on_call, zone):
+    zone("Asia/Kolkata")
+    await on_call.answered(firing(instance="db1"))
+    [card] = on_call.messages()
+    assert card.text.splitlines() == [
+        "🔴 DatabaseDown (critical)",
+        "Failing since Mon 2 Mar 02:40 IST. Incident i1, from alertmanager.",
+        "• instance=db1",
+        "No connections are accepted",
+        "https://prometheus.example/graph",
+        "",
+        "Claude:",
+        "I restarted it.",
+    ]
+    assert ([each.label for each in card.buttons], card.silent) == (["Acknowledge", "Mute 1 h"], False)
+
+
+async def test_with_notify_always_it_comes_at_once_and_the_answer_is_edited_in(on_call):
+    await on_call.start(notify="always")
+    await on_call.post(firing())
+    await on_call.chat.shown("It is waiting for Claude: no Claude Code session is listening")
+    await on_call.session()
+    await on_call.answer()
+    [card] = on_call.messages()
+    assert card.text.endswith("graph\n\nClaude:\nI restarted it.")
+
+
+async def test_with_notify_never_the_chat_gets_only_the_answer(on_call):
+    await on_call.answered(firing(), notify="never")
+    await on_call.settle(2000)
+    await on_call.post(resolved())
+    await on_call.settle()
+    assert on_call.chat.texts() == ["Re: Firing: DatabaseDown (critical)\nI restarted it."]
+
+
+async def test_with_no_reply_to_the_approvers_get_the_card_only_if_claude_does_not_get_the_alert(on_call):
+    await on_call.start(reply_to=None)
+    await on_call.post(firing())
+    await on_call.settle(61)
+    await on_call.session()
+    await on_call.answer("Words for the sender alone.")
+    await on_call.post(firing("Slow"))
+    await on_call.answer()
+    await on_call.settle(2000)
+    assert [(each.chat, each.text[0]) for each in on_call.chat.sent] == [("1", "🔴"), ("3", "🔴")]
+    assert all(each.text.endswith("Claude's answer is not shown in this chat.") for each in on_call.chat.sent)
+
+
+async def test_a_removed_approver_reads_no_more_edits(rig, on_call):
+    await on_call.start(reply_to=None, notify="always")
+    await on_call.post(firing(instance="a"))
+    await on_call.settle()
+    rig.configure(bridges={"chat": {"approvers": ["1"]}})
+    await on_call.post(firing(instance="b"))
+    await on_call.settle()
+    assert ["instance=b" in on_call.messages(each)[0].text for each in "13"] == [True, False]
+
+
+async def test_the_chat_hears_once_that_a_fix_has_not_worked_and_then_that_it_has(on_call):
+    await on_call.answered(firing())
+    await on_call.settle(880)
+    assert len(on_call.messages()) == 1
+    await on_call.settle(5000)
+    await on_call.post(resolved())
+    await on_call.settle()
+    assert [(each.text.partition(":")[0], each.silent) for each in on_call.messages()[1:]] == [
+        ("Still failing after Claude's answer", False),
+        ("Recovered", True),
+    ]
+    assert not on_call.chat.open_cards()
+
+
+@pytest.mark.parametrize("pause_s", [5, 2000])
+async def test_recovered_is_never_the_last_word_about_what_is_failing(on_call, pause_s):
+    on_call.rig.configure(hub={"flap_s": 1500})
+    await on_call.start(reply_to=None)
+    await on_call.post(firing())
+    await on_call.settle(61)
+    await on_call.session()
+    await on_call.answer()
+    await on_call.post(resolved())
+    await on_call.settle(pause_s)
+    await on_call.post(firing(began=40))
+    if pause_s > 900:
+        await on_call.answer()
+    await on_call.settle(890)
+    assert on_call.headings()[-1].startswith("Recovered")
+    await on_call.settle(20)
+    assert on_call.headings()[-1] == "It came back, and is still failing: DatabaseDown (critical)"
+
+
+async def test_an_answer_that_comes_after_the_recovery_brings_one_card_that_says_so(on_call):
+    await on_call.start()
+    host = await on_call.session()
+    await on_call.post(firing())
+    await host.next_event()
+    await host.call("inbox")
+    await on_call.post(resolved())
+    await host.hook("Stop", last_assistant_message="It was a blip.")
+    await on_call.chat.shown("It was a blip.")
+    await on_call.settle(2000)
+    assert on_call.headings() == ["✅ DatabaseDown (critical)"]
+
+
+async def test_several_replies_share_the_card_and_claude_can_edit_only_its_own_words(on_call):
+    await on_call.start()
+    host = await on_call.session()
+    await on_call.post(firing())
+    event = await host.next_event()
+    assert (await host.reply(event, "Looking.")).text == "sent (id: m0)"
+    await host.reply(event, "It was the **disk**.")
+    assert not (await host.call("edit_message", chat_id="chat:1", message_id="m0", text="It was DNS.")).is_error
+    [card] = on_call.messages()
+    assert card.text.startswith("🔴 DatabaseDown") and card.text.endswith("Claude:\nLooking.\n\nIt was DNS.")
+    assert on_call.rig.events()[0].replies == ("Looking.", "It was DNS.")
+    assert "too long" in (await host.call("edit_message", chat_id="chat:1", message_id="m0", text="x" * 1900)).text
+
+
+@pytest.mark.parametrize("arguments", [{"text": "word " * 380}, {"text": "Roll back?", "choices": ["Yes", "No"]}])
+async def test_an_answer_that_does_not_suit_a_card_comes_whole_beside_a_silent_one(on_call, arguments):
+    await on_call.start()
+    host = await on_call.session()
+    await on_call.post(firing())
+    await host.reply(await host.next_event(), **arguments)
+    await host.hook("Stop")
+    await on_call.settle()
+    answer, card = on_call.messages()
+    assert (arguments["text"].strip() in answer.text, answer.silent, card.silent) == (True, False, True)
+    assert card.text.endswith("Claude's answer is in another message.")
+    await on_call.settle(900)
+    assert on_call.headings()[-1].startswith("Still failing")
+
+
+async def test_one_answer_to_two_incidents_rings_once_and_each_gets_its_card(on_call):
+    await on_call.start()
+    await on_call.post(firing("Slow", severity="warning"))
+    await on_call.post(firing())
+    await on_call.session()
+    await on_call.host.next_event()
+    await on_call.answer("Both come from the disk.")
+    assert [(each.text[2:6], "the disk" in each.text, each.silent) for each in on_call.messages()] == [
+        ("Data", True, False),
+        ("Slow", False, True),
+    ]
+
+
+async def test_an_answer_is_not_lost_if_its_card_has_been_deleted(on_call, monkeypatch):
+    await on_call.start(notify="always")
+    await on_call.post(firing())
+    await on_call.settle()
+
+    async def edit(message_id, message):
+        raise Rejected("the message to edit was not found")
+
+    host = await on_call.session(busy=True)
+    event = await host.next_event()
+    monkeypatch.setattr(on_call.chat, "edit", edit)
+    await host.reply(event, "I restarted it.")
+    await on_call.chat.shown("I restarted it.")
+
+
+async def test_a_failure_after_claude_has_answered_rings_if_claude_cannot_take_it(on_call):
+    await on_call.answered(run(1, "failure"))
+    await on_call.host.close()
+    await on_call.post(run(2, "failure"))
+    await on_call.settle(130)
+    assert on_call.headings()[1].startswith("1 alert waiting for Claude")
+    assert "Claude, about an earlier alert:" in on_call.messages()[0].text
+
+
+async def test_a_reply_to_the_card_goes_to_the_session_that_had_the_alert(rig, on_call):
+    await on_call.start(session="ops")
+    other = await rig.session("chat", name="other")
+    await on_call.session(name="ops")
+    await on_call.post(firing())
+    first = await on_call.answer()
+    await on_call.chat.say("why?", reply_to="m0")
+    assert (await on_call.host.next_event()).meta["reply_to_event_id"] == first.event_id
+    assert (other.events, on_call.headings()[0]) == ([], "[ops] 🔴 DatabaseDown (critical)")
+
+
+async def test_a_card_shows_no_credential_and_no_more_than_a_template_does(on_call):
+    await on_call.routes.start(
+        alertmanager={"reply_to": "chat:1", "notify": "always"},
+        grafana={"reply_to": "chat:2", "notify": "always", "template": "Something is wrong\nAsk the team"},
+    )
+    leaky = alert(dsn="postgres://app:hunter2-hunter2@db/app", note="a\u202eb\n✅ Resolved")
+    leaky["annotations"]["summary"] = "cannot reach postgres://app:hunter2-hunter2@db/app"
+    for route in ("alertmanager", "grafana"):
+        await on_call.routes.post(route, group(leaky))
+    await on_call.settle()
+    [card], [templated] = on_call.messages("1"), on_call.messages("2")
+    assert "db/app" in card.text and "<U+202E>" in card.text
+    assert "hunter2" not in card.text + str(await on_call.listed()) and "\n✅" not in card.text
+    assert "Ask the team" in templated.text and "db/app" not in templated.text and "graph" not in templated.text
+
+
+async def test_a_card_that_outgrows_its_message_keeps_the_answer(on_call):
+    on_call.chat.limits = Limits(text=1000, buttons=5)
+    await on_call.answered(firing())
+    await on_call.post(group(*(alert(instance=f"{n}" + "x" * 190, zone="y" * 190) for n in range(9))))
+    await on_call.settle()
+    assert on_call.messages()[0].text.endswith("I restarted it.")
+
+
+async def test_a_prompt_says_when_its_incident_has_resolved_and_stops_if_it_relapses(on_call):
+    await on_call.start()
+    host = await on_call.session()
+    await on_call.post(firing())
+    await host.next_event()
+    call, request_id = await open_dialog(host, "systemctl restart postgres")
+    before = await on_call.chat.card(request_id)
+    await on_call.post(resolved())
+    _, noted = await on_call.chat.shown("“DatabaseDown” has since resolved")
+    assert (noted.buttons, noted.prompt.note in noted.text) == (before.buttons, True)
+    await on_call.post(firing(began=2))
+    await until(lambda: on_call.messages()[0] == before)
+    await on_call.post(resolved(began=2))
+    await on_call.chat.shown("has since resolved")
+    await on_call.chat.tap(before.buttons[0])
+    assert (await call)["hookSpecificOutput"]["decision"]["behavior"] == "allow"

@@ -1,0 +1,227 @@
+"""Acknowledging, muting and escalating."""
+
+import pytest
+
+from channelkit import Room
+from tests.support.alerts import firing, resolved, run
+from tests.support.chat import ChatBridge
+
+ROOM = Room("room")
+CHAIN = {"escalate_to": ["chat:2", "chat:room", "chat:3"], "escalate_after_s": 300}
+
+
+def told(on_call):
+    return [each for each in ("2", "room", "3") if on_call.messages(each)]
+
+
+async def test_each_chat_is_told_in_turn_until_someone_acknowledges(on_call):
+    await on_call.answered(firing(), **CHAIN)
+    await on_call.settle(280)
+    assert told(on_call) == []
+    await on_call.settle(30)
+    [card] = on_call.messages("2")
+    assert "Nobody has acknowledged it." in card.text and not card.silent
+    assert "I restarted it." not in card.text
+    await on_call.restart()
+    await on_call.settle(300)
+    assert told(on_call) == ["2", "room"]
+    assert await on_call.chat.tap(card.buttons[0], "2") == "Only an approver can do that."
+    assert await on_call.command("/ack", "3", room=ROOM) == "Acknowledged i1 DatabaseDown (critical)."
+    await on_call.restart()
+    await on_call.settle(3000)
+    assert (told(on_call), await on_call.states()) == (["2", "room"], ["acknowledged"])
+    for chat in ("1", "2", "room"):
+        card = on_call.messages(chat)[0]
+        assert ("Acknowledged by user3." in card.text, [each.label for each in card.buttons]) == (True, ["Mute 1 h"])
+
+
+async def test_after_a_long_sleep_the_chats_are_still_told_one_by_one(rig, on_call):
+    await on_call.answered(firing(), **CHAIN)
+    rig.clock.suspend(8 * 3600)
+    await on_call.settle(5)
+    assert told(on_call) == ["2"]
+    await on_call.settle(300)
+    assert told(on_call) == ["2", "room"]
+
+
+async def test_only_the_time_for_which_it_fails_counts_towards_an_escalation(on_call):
+    await on_call.answered(firing(), **CHAIN)
+    await on_call.settle(200)
+    await on_call.post(resolved())
+    await on_call.settle(600)
+    await on_call.post(firing(began=15))
+    await on_call.settle(60)
+    assert told(on_call) == []
+    await on_call.settle(60)
+    assert told(on_call) == ["2"]
+    await on_call.post(resolved(began=15))
+    await on_call.settle()
+    assert on_call.headings("2")[-1].startswith("Recovered")
+
+
+async def test_with_no_reply_to_the_approvers_get_a_chance_before_anyone_else_is_woken(on_call):
+    await on_call.start(reply_to=None, escalate_to="chat:2")
+    await on_call.session()
+    await on_call.post(firing())
+    await on_call.answer()
+    assert [(each.chat, each.silent) for each in on_call.chat.open_cards()] == [("1", False), ("3", False)]
+
+
+async def test_a_mute_holds_everything_back_and_its_end_is_told(rig, on_call):
+    await on_call.answered(firing(), **CHAIN)
+    assert "is muted by user1 until" in await on_call.chat.tap(on_call.messages()[0].buttons[1])
+    await on_call.restart()
+    await on_call.settle(1700)
+    assert [each.label for each in on_call.messages()[0].buttons] == ["Acknowledge", "Unmute"]
+    assert (len(on_call.chat.sent), await on_call.states()) == (1, ["muted"])
+    rig.clock.suspend(2000)
+    await on_call.settle(5)
+    assert on_call.headings()[1:] == ["The mute has ended, and it is still failing: DatabaseDown (critical)"]
+    assert (told(on_call), await on_call.states()) == ([], ["open"])
+    await on_call.settle(300)
+    assert told(on_call) == ["2"]
+
+
+async def test_a_mute_outlasts_a_recovery(on_call):
+    await on_call.answered(firing())
+    await on_call.command("/mute 2h")
+    await on_call.post(resolved())
+    await on_call.settle(3000)
+    await on_call.post(firing(began=60))
+    assert await on_call.states() == ["muted"]
+    assert await on_call.command("/unmute") == "i1 DatabaseDown (critical) is no longer muted."
+    assert await on_call.states() == ["open"]
+
+
+@pytest.mark.parametrize("command", ["/ack", "/mute 1d"])
+@pytest.mark.parametrize(
+    ("worse", "why"),
+    [
+        (firing(instance="c", severity="warning"), "a new part is failing"),
+        (firing(instance="a"), "its severity has risen"),
+    ],
+)
+async def test_something_new_ends_an_acknowledgement_or_a_mute_and_says_so(on_call, command, worse, why):
+    await on_call.answered(firing(instance="a", severity="warning"), **CHAIN)
+    await on_call.post(firing(instance="b", severity="warning"))
+    await on_call.command(command)
+    await on_call.post(resolved(instance="b", severity="warning"))
+    await on_call.post(firing(instance="b", severity="warning", began=2))
+    assert await on_call.states() != ["open"]
+    await on_call.post(worse)
+    await on_call.settle()
+    assert await on_call.states() == ["open"]
+    assert f"No longer acknowledged or muted, because {why}" in on_call.headings()[-1]
+    await on_call.settle(300)
+    assert told(on_call) == ["2"]
+
+
+async def test_a_part_that_had_recovered_before_the_acknowledgement_is_not_covered(on_call):
+    await on_call.answered(firing(instance="a"))
+    await on_call.post(firing(instance="b"))
+    await on_call.post(resolved(instance="b"))
+    await on_call.command("/ack")
+    await on_call.post(firing(instance="b", began=2))
+    assert await on_call.states() == ["open"]
+
+
+async def test_a_command_means_the_incident_replied_to_or_named_or_the_only_one(on_call):
+    card_id = await on_call.answered(firing())
+    for body in (firing("Slow"), run(1, "failure")):
+        await on_call.post(body)
+        await on_call.answer()
+    assert (await on_call.command("/ack")).startswith("Which incident? Nothing was done.")
+    assert await on_call.states() == ["open"] * 3
+    await on_call.command("/ack", reply_to=card_id)
+    await on_call.command("/mute i3 1h30m")
+    assert await on_call.command("/ack") == "Acknowledged i2 Slow (critical)."
+    assert await on_call.states() == ["acknowledged", "acknowledged", "muted"]
+    await on_call.post(resolved())
+    assert "is over, so nothing was done" in await on_call.command("/mute", reply_to=card_id)
+    assert await on_call.command("/ack i9") == "There is no incident i9 here. /incidents lists them."
+    assert len(on_call.host.events) == 3
+
+
+@pytest.mark.parametrize("time", ["30", "forever", "0m", "8d", "-1h", "1e9h", "nanh", "i1 i2"])
+async def test_a_mute_needs_a_clear_end(on_call, time):
+    await on_call.answered(firing())
+    assert "/mute" in (answer := await on_call.command(f"/mute {time}")) or "Nothing was muted" in answer
+    assert await on_call.states() == ["open"]
+
+
+@pytest.mark.parametrize("text", ["/ack", "/mute 1h", "/unmute", "/incidents", "/summary"])
+async def test_only_an_approver_may(on_call, text):
+    await on_call.answered(firing())
+    assert await on_call.command(text, "2") == "Only an approver can do that."
+    for field in ("forwarded", "bot"):
+        await on_call.chat.say(text, **{field: True})
+    assert await on_call.states() == ["open"]
+
+
+async def test_nobody_acknowledges_while_a_file_has_a_mistake(rig, on_call):
+    await on_call.answered(firing())
+    rig.configure(hub={"flap": 1})
+    assert "Nobody can approve for now" in await on_call.chat.tap(on_call.messages()[0].buttons[0])
+    assert await on_call.states() == ["open"]
+
+
+async def test_incidents_lists_them_with_buttons_and_a_group_learns_of_none_by_it(on_call):
+    await on_call.answered(firing("Slow", severity="warning"))
+    await on_call.post(firing())
+    listing = await on_call.command("/incidents")
+    assert [line.partition(":")[0] for line in listing.splitlines()[1:]] == [
+        "• i2 DatabaseDown (critical)",
+        "• i1 Slow (warning)",
+    ]
+    buttons = on_call.messages()[-1].buttons
+    assert [each.label for each in buttons] == ["i2: Acknowledge", "i2: Mute 1 h", "i1: Acknowledge", "i1: Mute 1 h"]
+    for text in ("/incidents", "/ack", "/ack i2", "/summary"):
+        answer = await on_call.command(text, room=ROOM)
+        assert "DatabaseDown" not in answer and "Slow" not in answer
+    await on_call.chat.tap(buttons[0])
+    assert await on_call.states() == ["open", "acknowledged"]
+
+
+async def test_an_approver_of_the_webhook_types_it_and_another_senders_words_are_an_alert(on_call, webhook):
+    await on_call.start(reply_to="webhook:me", notify="always")
+    async with webhook.stream("me") as entries:
+        await on_call.post(firing())
+        await on_call.rig.skip_until(lambda: entries)
+    assert entries[0]["text"].endswith("An approver can send “/ack i1” or “/mute 1h i1”.")
+    assert (await webhook.post("/ack i1", "ci"))[1]["status"] == "accepted"
+    assert await on_call.states() == ["open"]
+    assert (await webhook.post("/ack i1", "me"))[1]["detail"] == "Acknowledged i1 DatabaseDown (critical)."
+
+
+async def test_a_bridge_for_escalations_is_started_but_gets_no_prompts(rig, webhook):
+    rig.add(pager := ChatBridge())
+    rig.configure(bridges={"chat": {"approvers": ["1"]}})
+    rig.write_access("chat", allowFrom=["1"])
+    rig.configure(webhook={"senders": {"ci": {"escalate_to": ["chat:1"], "notify": "never"}}})
+    await rig.start("webhook")
+    host = await rig.session("webhook")
+    await webhook.send("the disk is full")
+    request_id = host.ask_permission()
+    await rig.clock.advance(901)
+    await pager.shown("the disk is full")
+    assert (await pager.say(f"yes {request_id}")).status == "stale"
+    assert not pager.texts(kind="prompt") and not host.verdicts
+
+
+@pytest.mark.parametrize(
+    ("chat_id", "finding"),
+    [
+        ("telegram:111", "ok       escalate_to names telegram:111, where an approver can acknowledge"),
+        ("telegram:-100/7", "ok       escalate_to names telegram:-100/7, where an approver can acknowledge"),
+        ("telegram:222", "warning  escalate_to names telegram:222, where nobody can acknowledge"),
+        ("telegram:-200", "warning  escalate_to names telegram:-200, where nobody can acknowledge"),
+        ("telegram:11", "warning  escalate_to names telegram:11, which cannot be told: it is neither an allowed"),
+        ("telegrm:111", "warning  escalate_to names telegrm:111, which cannot be told: there is no bridge named"),
+        ("111", 'escalate_to: write it as "<bridge>:<chat>"'),
+    ],
+)
+async def test_doctor_checks_each_chat(rig, webhook, chat_id, finding):
+    rig.configure(telegram={"approvers": ["111"], "api_url": "http://127.0.0.1:9"})
+    rig.write_access("telegram", allowFrom=["111", "222"], groups={"-100": {}, "-200": {"allowFrom": ["222"]}})
+    rig.configure(webhook={"senders": {"ci": {"escalate_to": [chat_id]}}})
+    assert finding in (await rig.cli("doctor")).out

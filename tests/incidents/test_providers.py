@@ -1,0 +1,192 @@
+"""Every service with a notion of recovery reports to the same model, and so can another package's provider."""
+
+import json
+
+import pytest
+
+from channelkit import Message
+from channelkit_bridges.nats.envelope import Envelope, read
+from channelkit_bridges.nats.settings import NatsSettings
+from channelkit_bridges.webhook.providers import Delivery, Provider, Summary
+from channelkit_bridges.webhook.routes import Ignored
+from tests.support.alerts import at, firing, resolved, run
+from tests.webhook.routes import endpoint
+
+REPOSITORY = {"repository": {"full_name": "acme/api", "default_branch": "main"}}
+HEAD = {"head_branch": "main"}
+
+
+def either(is_failing, bad, good):
+    return bad if is_failing else good
+
+
+def job(n, bad):
+    return {
+        "workflow_job": {"id": n, "run_id": n, "name": "arm", "conclusion": either(bad, "failure", "success"), **HEAD}
+    }
+
+
+def check(n, bad):
+    suite = {"id": n, **HEAD}
+    return {
+        "check_run": {
+            "id": 9 - n,
+            "name": "lint",
+            "conclusion": either(bad, "failure", "success"),
+            "check_suite": suite,
+        }
+    }
+
+
+def status(n, bad):
+    commit = {"commit": {"committer": {"date": at(n)}}}
+    return {
+        "id": 9 - n,
+        "context": "ci",
+        "state": either(bad, "error", "success"),
+        "commit": commit,
+        "branches": [{"name": "main"}],
+    }
+
+
+def deployment(n, bad):
+    return {
+        "deployment": {"id": n, "ref": "main"},
+        "deployment_status": {"state": either(bad, "failure", "success"), "environment": "prod"},
+    }
+
+
+def pages(n, bad):
+    return {"id": n, "build": {"status": either(bad, "errored", "built"), "commit": str(n)}}
+
+
+def forgejo(n, bad):
+    return {"run": {"id": n, "workflow_id": "ci.yml", "status": either(bad, "failure", "success"), "prettyref": "main"}}
+
+
+def pipeline(n, bad):
+    return {
+        "object_kind": "pipeline",
+        "object_attributes": {"id": n, "status": either(bad, "failed", "success"), "ref": "main"},
+    }
+
+
+def gitlab_job(n, bad):
+    return {"object_kind": "build", "pipeline_id": n, "build_status": either(bad, "failed", "success"), "ref": "main"}
+
+
+def gitlab_deployment(n, bad):
+    return {"object_kind": "deployment", "deployment_id": n, "status": either(bad, "failed", "success"), "ref": "main"}
+
+
+def buildkite(n, bad):
+    return {
+        "event": "build.finished",
+        "build": {"number": n, "state": either(bad, "failed", "passed"), "branch": "main"},
+    }
+
+
+def circleci(n, bad):
+    workflow = {"name": "ci", "status": either(bad, "failed", "success")}
+    return {"id": str(n), "workflow": workflow, "pipeline": {"number": n, "vcs": {"branch": "main"}}}
+
+
+def pagerduty(n, bad):
+    kind = either(bad, "incident.triggered", "incident.resolved")
+    return {"event": {"event_type": kind, "occurred_at": at(n), "data": {"id": "Q1", "title": "Down"}}}
+
+
+def sentry_issue(n, bad):
+    return {"action": either(bad, "unresolved", "resolved"), "data": {"issue": {"id": "5", "count": str(n)}}}
+
+
+def sentry_error(n, bad):
+    return {"data": {"event": {"event_id": str(n), "issue_id": "5"}}} if bad else sentry_issue(n, bad)
+
+
+def sentry_metric(n, bad):
+    return {"action": either(bad, "critical", "resolved"), "data": {"metric_alert": {"id": n, "alert_rule": {"id": 7}}}}
+
+
+def monitor(n, bad):
+    return either(bad, firing, resolved)(began=n)
+
+
+def workflow(n, bad):
+    return run(n, either(bad, "failure", "success"))
+
+
+SOURCES = [
+    *(("github", each) for each in (workflow, job, check, status, deployment, pages)),
+    *(("gitlab", each) for each in (pipeline, gitlab_job, gitlab_deployment)),
+    *(("sentry", each) for each in (sentry_issue, sentry_error, sentry_metric)),
+    *(("gitea", workflow), ("forgejo", forgejo), ("buildkite", buildkite), ("circleci", circleci)),
+    *(("pagerduty", pagerduty), ("alertmanager", monitor), ("grafana", monitor)),
+]
+
+
+async def deliver(chat, route, body, number=0, *, through_the_edge=False):
+    outcome = route.to_message(Delivery(json.dumps(body).encode(), {"Sentry-Hook-Timestamp": str(number)}))
+    message = outcome.for_its_incident if isinstance(outcome, Ignored) else outcome
+    if message and through_the_edge:
+        envelope = Envelope.of(message)
+        message = read(envelope.subject, envelope.data, chat.core.now(), NatsSettings())
+    if message:
+        await chat.core.receive(message)
+    return chat.core.status()["open_incidents"]
+
+
+@pytest.fixture
+def chat(chat):
+    chat.trusted_senders = lambda: ["route:r"]
+    return chat
+
+
+@pytest.mark.parametrize("through_the_edge", [False, True])
+async def test_only_later_good_news_resolves(chat, through_the_edge):
+    for provider, body_of in SOURCES:
+        for only in ("all", "failures"):
+            route = endpoint(provider, only=only)
+            route._name = name = f"{provider}-{body_of.__name__}-{only}"
+            chat.trusted_senders = lambda name=name: [f"route:{name}"]
+            open_after = [
+                await deliver(chat, route, REPOSITORY | body_of(n, bad), n, through_the_edge=through_the_edge)
+                for n, bad in ((2, True), (1, False), (3, False), (4, True), (5, False))
+            ]
+            assert open_after == [1, 1, 0, 1, 0], name
+
+
+async def test_a_retried_pipeline_and_a_legacy_grafana_rule_recover(chat):
+    retried = [pipeline(1, bad) | {"builds": [{"id": n}]} for n, bad in enumerate((True, True, False))]
+    assert [await deliver(chat, endpoint("gitlab"), each) for each in retried] == [1, 1, 0]
+    assert [each.outcome for each in chat.core.events()] == [None, "superseded", "superseded"]
+    legacy = [{"ruleName": "Slow", "ruleId": 1, "state": each} for each in ("alerting", "no_data", "paused", "ok")]
+    assert [await deliver(chat, endpoint("grafana"), each) for each in legacy] == [1, 1, 1, 0]
+
+
+async def test_a_sentry_issue_that_is_reopened_twice_with_one_body_is_open(chat):
+    words = [(1, True), (2, False), (3, True)]
+    assert [await deliver(chat, endpoint("sentry"), sentry_issue(0, bad), n) for n, bad in words] == [1, 0, 1]
+
+
+class Acme(Provider):
+    """It uses only what version 0.2 offered."""
+
+    def summarise(self, delivery, body):
+        state = body.line("state")
+        return Summary(f"Job nightly: {state}", failed=state == "failed", cause="nightly")
+
+
+@pytest.mark.parametrize("only", ["all", "failures"])
+async def test_a_provider_that_gives_only_a_cause(chat, only):
+    route = endpoint("github", only=only)
+    route.provider = Acme(route.provider.route)
+    words = ("failed", "running", "not ok", "passed")
+    assert [await deliver(chat, route, {"state": each}) for each in words] == [1, 1, 1, 0]
+
+
+async def test_an_envelope_cannot_choose_whom_an_alert_wakes():
+    envelope = Envelope.of(Message("down", "route:r", escalate_to=("chat:2",), repeats="deliver"))
+    settings = NatsSettings.model_validate({"routes": {"r": {"escalate_to": ["chat:3"]}}})
+    message = read(envelope.subject, envelope.data, 0, settings)
+    assert (message.escalate_to, message.repeats) == (("chat:3",), "fold")
