@@ -18,11 +18,9 @@ async def test_the_card_is_acknowledged_and_a_prompt_says_that_its_incident_has_
     await button(card, "Acknowledge").click()
     await expect(card).to_contain_text("Acknowledged by")
     assert not await sticks_out(page)
-    await page.screenshot(path="/tmp/card1.png")
 
     await open_dialog(host, "rm -r /var/cache/app")
     await routes.post("alertmanager", resolved(instance="<img src=x>"))
     await expect(page.locator(".card .warning")).to_contain_text("“DatabaseDown” has since resolved")
     await expect(page.locator(".notice").last).to_contain_text("Recovered: DatabaseDown")
     await expect(button(page, "Mute 1 h")).to_have_count(0)
-    await page.screenshot(path="/tmp/card2.png")

@@ -36,8 +36,7 @@ class AlertAnswers:
         """Returns how to present an answer to these alerts. Call this inside `Store.commit`."""
         overview = Overview(0, alerts.first)
         now = self._store.clock.steady()
-        worst = self._store.pushes.worst_among(alerts.seqs, alerts.first.holder, CHANGED_AT_ONCE)
-        overview.add(self._store.events.summaries_among(worst))
+        overview.add(self._store.events.summaries_among(self._likely_worst(alerts)))
         titles = [group.title for group in overview.worst_first(lambda _: True)] or [alerts.first.title]
         rang_at = {key: at for key, at in self._rang_at.items() if now - at < RINGS_AGAIN_S}
         about = {(str(chat), title): now for title in titles}
@@ -47,6 +46,15 @@ class AlertAnswers:
         self._rang_at = rang_at if silent else rang_at | about
         others = f" (and {len(alerts.seqs) - 1:,} more)" if len(alerts.seqs) > 1 else ""
         return AnswerLayout(f"Re: {with_local_times(titles[0])}{others}", silent or self._are_muted(alerts, now))
+
+    def _likely_worst(self, alerts: AlertTarget) -> list[int]:
+        """Returns the alerts to choose a heading from. Of very many, those are the first, and their overview's worst."""
+        if len(alerts.seqs) <= CHANGED_AT_ONCE:
+            return alerts.seqs
+        # A turn can have read single alerts besides its overview, but only a few. So the middle one is in the overview.
+        middle = self._store.events.get(alerts.seqs[len(alerts.seqs) // 2])
+        worst = self._store.pushes.worst_of_overview(middle) if middle else None
+        return alerts.seqs[:CHANGED_AT_ONCE] + ([worst] if worst and worst in alerts.seqs else [])
 
     def _are_muted(self, alerts: AlertTarget, now: float) -> bool:
         """Returns whether each of the alerts belongs to an incident that is muted."""

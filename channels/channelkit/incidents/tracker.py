@@ -25,7 +25,7 @@ from channelkit.store.store import Store
 
 MOST_CARDS_AT_ONCE = 5
 """If more incidents than this have the same news, they share one message, and get no cards."""
-ADVANCED_AT_ONCE = 200
+ADVANCED_AT_ONCE = 100
 """The most incidents to change in one commit, since the hub waits meanwhile."""
 REDRAW_PAUSE_S = 3
 """While alerts keep coming, an incident's cards are edited at most this often."""

@@ -226,10 +226,10 @@ class IncidentCards:
         project = label(store, self.sessions, card.session, handle.name, chat) if answers else ""
         heading = RichText(f"{project}{_ICONS[state]} {wording.title(incident)}").styled("bold")
         stands = wording.as_sentence(wording.how_it_stands(store, incident))
-        lines = [f"{stands} Incident {incident.incident_id}, from {incident.source}."]
+        lines: list[RichText | str] = [f"{stands} Incident {incident.incident_id}, from {incident.source}."]
         if not is_brief:
             lines += (f"• {each}" for each in wording.failing_parts(store, incident))
-            lines += with_local_times(incident.detail), incident.link
+            lines += with_local_times(incident.detail), _as_link(incident.link)
         lines.append(wording.as_sentence(wording.who_has_it(store, incident)))
         if state == "open" and incident.escalated:
             lines.append("Nobody has acknowledged it.")
@@ -267,6 +267,11 @@ class IncidentCards:
         if alert.state != "answered" and not alert.outcome:
             return "Claude has read it, and has not answered yet."
         return "Claude's answer is in another message." if is_its_chat else "Claude's answer is not shown in this chat."
+
+
+def _as_link(address: str) -> RichText | str:
+    is_a_web_address = address.startswith(("https://", "http://")) and " " not in address
+    return RichText(address).styled("link", address) if is_a_web_address else address
 
 
 def _in_one_message(handle: BridgeHandle, body: RichText, like: Outgoing, reserve: int = 0) -> Outgoing | None:

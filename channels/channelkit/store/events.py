@@ -27,7 +27,7 @@ PUSHED_CHARACTERS = 8000
 """Content past this length is not pushed. Claude can read it with the `inbox` tool."""
 MOST_SESSIONS = 3
 """An event is given up once this many sessions have been sent it, and none has read it."""
-CHANGED_AT_ONCE = 2000
+CHANGED_AT_ONCE = 1000
 """The most events to change in one commit. Each rewrites a page of the file, and the hub waits meanwhile."""
 MOST_HURRIED = 200
 NOT_MISSED = "folded", "superseded"
@@ -78,6 +78,8 @@ class EventTable(DatabaseTable[EventRow]):
     listeners: Sequence[EventListener] = ()
     _waiting_at_most = math.inf
     """An upper bound on how many events are waiting, which saves counting them for each new one."""
+    _last_origins: tuple[str, Sequence[int]] = "", ()
+    """What `origins` last found for an overview. That reads all of its alerts, and a turn asks for it several times."""
 
     def get(self, seq: int | None) -> EventRow | None:
         return self._first("seq = ?", seq)
@@ -87,8 +89,9 @@ class EventTable(DatabaseTable[EventRow]):
 
     def covered_by(self, tag: str) -> list[int]:
         """Returns the `seq` of each event that a tag stands for."""
-        query = "SELECT seq FROM events WHERE seq = ? UNION SELECT seq FROM pushes WHERE digest = ? ORDER BY seq"
-        return self._column(query, *_seqs(tag))
+        query = "SELECT seq FROM events WHERE seq = ? UNION ALL SELECT seq FROM pushes WHERE digest = ?"
+        # One JSON array is several times quicker to fetch than a row for each of a large overview's events.
+        return sorted(json.loads(self._value(f"SELECT json_group_array(seq) FROM ({query})", *_seqs(tag))))
 
     def incidents_behind(self, tag: str, limit: int) -> list[int]:
         """Returns the incident of each event that a tag stands for, up to a limit. It is 0 for an event with none."""
@@ -100,8 +103,19 @@ class EventTable(DatabaseTable[EventRow]):
 
     def origins(self, tag: str) -> list[EventRow]:
         """Returns the first of a tag's events for each sender and destination."""
+        known_tag, known_seqs = self._last_origins
+        origins = self.among(known_seqs) if tag == known_tag else []
+        if origins and len(origins) == len(known_seqs):
+            return origins
         firsts = f"SELECT min(seq) FROM events WHERE {_BEHIND_TAG} GROUP BY bridge, sender, answer_in, addressed"
-        return self._where(f"seq IN ({firsts}) ORDER BY seq", *_seqs(tag))
+        origins = self._where(f"seq IN ({firsts}) ORDER BY seq", *_seqs(tag))
+        if ids.overview_seq(tag):
+            self._last_origins = tag, [each.seq for each in origins]
+        return origins
+
+    def forget_origins(self) -> None:
+        """Call this whenever an event may have joined or left an overview."""
+        self._last_origins = "", []
 
     def body(self, event: EventRow) -> tuple[str, str]:
         """Returns the whole content, and the original that it summarises."""
@@ -244,10 +258,9 @@ class EventTable(DatabaseTable[EventRow]):
         return bool(self._value(f"{query} LIMIT 1", holder))
 
     def unanswered_among(self, seqs: Sequence[int], holder: int) -> list[int]:
-        query = (
-            f"SELECT seq FROM events WHERE seq {IN_LIST} AND holder = ? AND state IN ('pushed', 'seen') ORDER BY seq"
-        )
-        return self._column(query, json.dumps(seqs), holder)
+        unanswered = f"seq {IN_LIST} AND holder = ? AND state IN ('pushed', 'seen')"
+        query = f"SELECT json_group_array(seq) FROM events WHERE {unanswered}"
+        return sorted(json.loads(self._value(query, json.dumps(seqs), holder)))
 
     def held_among(self, seqs: Sequence[int], holder: int) -> list[EventRow]:
         condition = f"seq {IN_LIST} AND holder = ? AND state IN ('pushed', 'seen', 'answered') ORDER BY seq"
@@ -456,6 +469,7 @@ class EventTable(DatabaseTable[EventRow]):
         """Queues events again as if they were new, whatever has happened to them."""
         self._waiting_at_most += len(seqs)
         self._write(f"DELETE FROM pushes WHERE seq {IN_LIST}", json.dumps(seqs))
+        self.forget_origins()
         afresh = "state = 'stored', queued_at = ?, push_by = 0, outcome = '', outcome_detail = ''"
         self._write(f"UPDATE events SET {afresh} WHERE seq {IN_LIST}", now, json.dumps(seqs))
         for listener in self.listeners:

@@ -26,7 +26,7 @@ class HeldPush:
 
 
 class PushTable(DatabaseTable[HeldPush]):
-    """The queries on pushes. Its `watchers` are given the session that has a new push."""
+    """The queries on pushes. Its `watchers` are given the session that has gained or lost a push."""
 
     def went_to(self, session: int, tag: str) -> bool:
         return bool(self._value(f"SELECT 1 FROM pushes WHERE {_UNDER_TAG} LIMIT 1", *_key(session, tag)))
@@ -54,7 +54,7 @@ class PushTable(DatabaseTable[HeldPush]):
         """Forgets the pushes that the session has not read, so that they do not count as attempts to deliver their
         events.
         """
-        self._write(f"DELETE FROM pushes WHERE session = ?1 AND seq IN (SELECT seq {_HELD})", session)
+        self._write(f"DELETE FROM pushes WHERE session = ?1 AND seq IN (SELECT seq {_HELD})", session, key=session)
 
     def overview_of(self, event: EventRow) -> int | None:
         """Returns the `seq` of the overview in which the event went to the session that has it, if it went in one."""
@@ -91,11 +91,11 @@ class PushTable(DatabaseTable[HeldPush]):
         query = "SELECT seq FROM pushes WHERE digest = ? AND part = coalesce(?, part) ORDER BY seq"
         return self._column(query, ids.overview_seq(tag), group)
 
-    def worst_among(self, seqs: Sequence[int], session: int | None, limit: int) -> list[int]:
-        """Returns those of the events that came first in their overview, whose groups are numbered worst first."""
-        query = """SELECT value FROM json_each(?) LEFT JOIN pushes ON seq = value AND session = ?
-                   ORDER BY part, value DESC LIMIT ?"""
-        return self._column(query, json.dumps(seqs), session, limit)
+    def worst_of_overview(self, event: EventRow) -> int | None:
+        """Returns an alert from the first and worst group of the overview that this one went in, if it went in one."""
+        query = "SELECT seq FROM pushes WHERE digest = ? AND part = 1 LIMIT 1"
+        worst: int | None = self._value(query, self.overview_of(event))
+        return worst
 
     def mark_queued(self, session: int, tag: str) -> None:
         self._write(f"UPDATE pushes SET queued = 1 WHERE {_UNDER_TAG} AND NOT queued", *_key(session, tag))

@@ -42,6 +42,8 @@ class Store(Commits):
         self.pushes = pushes.PushTable(connection, self)
         self.sessions = sessions.SessionTable(connection, self)
         self.retention = Retention(connection, self)
+        self.pushes.watchers.append(lambda session: session and self.events.forget_origins())
+        self.rolled_back.watchers.append(self.events.forget_origins)
         self._last_seq = self.retention.highest_seq()
         self._last_times: list[float] = self.notes.get(*_LAST_TIMES, default=[0, 0])
         steady, wall = self._last_times
