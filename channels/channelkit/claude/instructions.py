@@ -1,5 +1,6 @@
 """Writes the MCP server's instructions, which tell Claude how to treat channel events."""
 
+import time
 from collections.abc import Sequence
 
 from channelkit.api.bridge import Bridge
@@ -28,7 +29,8 @@ def instructions(bridges: Sequence[Bridge], *, two_way: bool) -> str:
 
     The bridges share the remaining room equally, and a short text leaves its unused share to the longer ones.
     """
-    text = f"{_REPLY_RULE if two_way else _ONE_WAY}\n\n{_RULES}\n"
+    zone = f"Give people times in UTC{time.strftime('%z')}."
+    text = f"{_REPLY_RULE if two_way else _ONE_WAY}\n\n{_RULES} {zone}\n"
     lines = sorted((f"\n{bridge.name}: {bridge.instructions}" for bridge in bridges if bridge.instructions), key=len)
     for position, line in enumerate(lines):
         share = (LONGEST - 1 - len(text)) // (len(lines) - position)

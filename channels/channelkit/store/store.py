@@ -42,7 +42,7 @@ class Store(Commits):
         self.pushes = pushes.PushTable(connection, self)
         self.sessions = sessions.SessionTable(connection, self)
         self.retention = Retention(connection, self)
-        self.pushes.watchers.append(lambda session: session and self.events.forget_origins())
+        self.pushes.watchers.append(self._note_push)
         self.rolled_back.watchers.append(self.events.forget_origins)
         self._last_seq = self.retention.highest_seq()
         self._last_times: list[float] = self.notes.get(*_LAST_TIMES, default=[0, 0])
@@ -55,6 +55,10 @@ class Store(Commits):
         """Returns a number for a new row: the present time in microseconds, raised if needed to keep it unique."""
         self._last_seq = max(self._last_seq + 1, seq_at(self.clock.steady()))
         return self._last_seq
+
+    def _note_push(self, session: int | None) -> None:
+        if session:
+            self.events.forget_origins()
 
     def _before_commit(self) -> None:
         """Saves both clocks, about once a second."""

@@ -144,6 +144,8 @@ hub.on("msg", (frame) => {
 });
 hub.on("edit", (frame) => {
   applyFrame(frame);
+  // News of an incident makes a card longer or shorter, and so moves the buttons near it.
+  if (frame.kind === "notice" || frame.prompt?.note) pauseButtons();
   // An edit that gives a prompt an outcome closes its card.
   if (!frame.prompt?.outcome) return;
   byId("announcer").textContent = frame.prompt.closing ?? frame.prompt.outcome;
