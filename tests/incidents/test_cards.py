@@ -2,7 +2,7 @@
 
 import pytest
 
-from channelkit import Limits, Rejected
+from channelkit import Limits, Rejected, Retry
 from channelkit.testing import until
 from tests.support.alerts import alert, firing, group, resolved, run
 from tests.support.steps import open_dialog
@@ -229,3 +229,60 @@ async def test_a_prompt_says_when_its_incident_has_resolved_and_stops_if_it_rela
     await on_call.chat.shown("has since resolved")
     await on_call.chat.tap(before.buttons[0])
     assert (await call)["hookSpecificOutput"]["decision"]["behavior"] == "allow"
+
+
+@pytest.mark.parametrize(
+    ("text", "secret"),
+    [
+        ("x " * 65 + "cannot reach postgres://app:Zq8hunter2Wv7hunter3Kp@db/app", "hunter3Kp"),
+        ("x " * 69 + "token ghp_" + "A1b2C3d4E5" * 3 + "F6g7H8", "F6g7H8"),
+        ("-----BEGIN PRIVATE KEY-----\nMIIEvQIBADANBgkqhkiG9w0BAQEFAASCBKcw\n-----END PRIVATE KEY-----", "MIIEvQ"),
+    ],
+    ids=["address", "token", "key"],
+)
+async def test_a_credential_that_runs_past_the_title_is_masked(rig, on_call, webhook, text, secret):
+    rig.configure(webhook={"senders": {"ci": {"escalate_to": ["chat:2"], "reply_to": "chat:1", "notify": "always"}}})
+    await on_call.start()
+    await webhook.send(text)
+    await on_call.settle(5)
+    [card] = on_call.chat.texts()
+    assert "Incident i1" in card
+    assert secret not in card
+
+
+async def test_a_run_of_answers_does_not_leave_recovered_as_the_last_word(on_call):
+    await on_call.answered(run(1, "failure"), only="failures")
+    await on_call.post(run(2, "success"))
+    await on_call.settle(60)
+    for number in (3, 4):
+        await on_call.post(run(number, "failure"))
+        await on_call.answer()
+        await on_call.settle(600)
+    assert on_call.headings()[-2].startswith("Recovered")
+    assert on_call.headings()[-1].startswith("Still failing")
+
+
+async def test_replies_about_a_run_stay_together_and_are_not_taken_for_a_later_runs(on_call):
+    await on_call.start()
+    await on_call.post(run(1, "failure"))
+    host = await on_call.session()
+    first_run = await host.next_event()
+    await host.reply(first_run, "It is flaky.")
+    await on_call.post(run(2, "failure"))
+    await host.reply(first_run, "Ignore it.")
+    await on_call.chat.shown("Claude, about an earlier alert:\nIt is flaky.\n\nIgnore it.")
+
+
+async def test_an_answer_that_the_chat_has_not_had_is_not_replaced(on_call):
+    await on_call.start()
+    host = await on_call.session()
+    on_call.chat.failures = [Retry("down", after_s=600)]
+    for number, text in ((1, "I reverted the migration."), (2, "The same as before.")):
+        await on_call.post(run(number, "failure"))
+        await host.next_event()
+        await host.call("inbox")
+        await host.hook("Stop", last_assistant_message=text)
+        await until(lambda number=number: sum(each.state == "answered" for each in on_call.rig.events()) == number)
+    await on_call.rig.clock.advance(700)
+    await on_call.chat.shown("The same as before.")
+    await on_call.chat.shown("I reverted the migration.")

@@ -132,8 +132,67 @@ async def test_a_filtered_failure_opens_nothing_but_keeps_an_open_incident_open(
     await on_call.post(group(alert(name="Other", n="1"), alert(name="Other", n="2")))
     await on_call.post(firing(instance="a"))
     assert await on_call.post(group(alert("resolved", instance="a"), alert(instance="b"))) == "ignored"
-    assert [(each["title"], each["failing"]) for each in await on_call.listed()] == [("DatabaseDown", ["instance=b"])]
+    assert [(each["title"], each["failing"]) for each in await on_call.listed()] == [("DatabaseDown", [])]
     assert len(on_call.rig.events()) == 1
+    assert await on_call.post(firing(instance="b")) == "accepted", "once it passes the filter, it is news"
+    assert "instance=b" in (await (await on_call.session()).next_event()).content
+
+
+async def test_a_filtered_failure_reaches_nobody_through_an_open_incident(on_call):
+    prod = {"env": "prod", "severity": "warning"}
+    await on_call.answered(firing(**prod), when="commonLabels.env == 'prod'", escalate_to=["chat:2"])
+    await on_call.command("/mute 1d")
+    assert await on_call.post(firing(env="staging")) == "ignored"
+    assert await on_call.post(group(alert(**prod), alert(env="staging"))) == "ignored"
+    await on_call.settle(2000)
+    assert [(each["state"], each["severity"]) for each in await on_call.listed()] == [("muted", "warning")]
+    assert len(on_call.chat.sent) == 2
+    assert "staging" not in str(on_call.chat.sent)
+    await on_call.post(resolved(**prod))
+    assert await on_call.states() == ["resolved"]
+
+
+async def test_a_filtered_body_that_has_a_failure_does_not_resolve_a_stale_incident(rig, on_call):
+    rig.configure(hub={"max_age_s": 600})
+    await on_call.start(when="length(alerts) == `1`")
+    await on_call.post(firing(instance="a"))
+    await on_call.settle(700)
+    await on_call.post(group(alert("resolved", instance="a"), alert(instance="b")))
+    assert await on_call.states() == ["stale"]
+
+
+async def test_a_filtered_recovery_counts_although_the_queue_is_full(rig, on_call):
+    rig.configure(hub={"max_waiting": 1})
+    await on_call.start(only="failures")
+    await on_call.post(run(1, "failure"))
+    assert await on_call.post(run(2, "success")) == "ignored"
+    assert await on_call.states() == ["resolved"]
+
+
+async def test_a_milder_alert_does_not_replace_a_critical_one_that_waits(on_call):
+    await on_call.start()
+    await on_call.post(firing(env="prod"))
+    await on_call.post(firing(env="staging", severity="info"))
+    event = await (await on_call.session()).next_event()
+    assert event.meta["severity"] == "critical"
+    assert "env=staging" in event.content
+
+
+async def test_changing_severities_do_not_put_off_the_news_that_nobody_has_them(on_call):
+    await on_call.start()
+    for n in range(8):
+        recovered = [alert("resolved", instance=str(n - 1))] if n % 2 else []
+        await on_call.post(group(alert(instance=str(n), severity=("critical", "warning")[n % 2]), *recovered))
+        await on_call.settle(20)
+    assert len(on_call.messages()) == 1
+
+
+@pytest.mark.parametrize(("state", "incidents"), [("open", ["open"]), ("dismissed", []), ("fixed", [])])
+async def test_a_security_alert_wakes_someone_only_while_it_is_open(on_call, state, incidents):
+    await on_call.start(escalate_to=["chat:2"])
+    found = {"number": 1, "state": state, "dependency": {}, "security_advisory": {"severity": "low"}}
+    await on_call.routes.post("github", {"action": state, "alert": found}, "dependabot_alert")
+    assert await on_call.states() == incidents
 
 
 async def test_a_relapse_reaches_claude_at_once_if_the_first_failure_never_did(on_call):

@@ -225,3 +225,22 @@ async def test_doctor_checks_each_chat(rig, webhook, chat_id, finding):
     rig.write_access("telegram", allowFrom=["111", "222"], groups={"-100": {}, "-200": {"allowFrom": ["222"]}})
     rig.configure(webhook={"senders": {"ci": {"escalate_to": [chat_id]}}})
     assert finding in (await rig.cli("doctor")).out
+
+
+async def test_someone_who_mutes_before_any_card_is_told_when_the_mute_ends(on_call):
+    await on_call.start()
+    await on_call.post(firing())
+    await on_call.command("/mute 5m", "3")
+    await on_call.settle(301)
+    await on_call.chat.shown("The mute has ended", "3")
+
+
+async def test_someone_who_acknowledges_with_no_card_is_told_when_that_no_longer_holds(on_call):
+    await on_call.start(reply_to=None)
+    await on_call.session()
+    await on_call.post(firing(instance="a"))
+    await on_call.answer()
+    await on_call.command("/ack")
+    await on_call.post(firing(instance="b"))
+    await on_call.settle()
+    await on_call.chat.shown("because a new part is failing")

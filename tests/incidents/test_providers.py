@@ -125,8 +125,8 @@ SOURCES = [
 ]
 
 
-async def deliver(chat, route, body, number=0, *, through_the_edge=False):
-    outcome = route.to_message(Delivery(json.dumps(body).encode(), {"Sentry-Hook-Timestamp": str(number)}))
+async def deliver(chat, route, body, number=0, *, now=100, through_the_edge=False):
+    outcome = route.to_message(Delivery(json.dumps(body).encode(), {"Sentry-Hook-Timestamp": str(number)}, now=now))
     message = outcome.for_its_incident if isinstance(outcome, Ignored) else outcome
     if message and through_the_edge:
         envelope = Envelope.of(message)
@@ -167,6 +167,81 @@ async def test_a_retried_pipeline_and_a_legacy_grafana_rule_recover(chat):
 async def test_a_sentry_issue_that_is_reopened_twice_with_one_body_is_open(chat):
     words = [(1, True), (2, False), (3, True)]
     assert [await deliver(chat, endpoint("sentry"), sentry_issue(0, bad), n) for n, bad in words] == [1, 0, 1]
+
+
+async def test_sentrys_unsigned_time_cannot_put_a_recovery_in_the_future(chat):
+    route = endpoint("sentry")
+    assert await deliver(chat, route, sentry_issue(1, True), 1) == 1
+    assert await deliver(chat, route, sentry_issue(2, False), "9e18", now=100.5) == 0
+    assert await deliver(chat, route, sentry_issue(3, True), 100, now=100.9) == 1
+
+
+def changed(body, **fields):
+    """Returns a body with more fields in its last value, which is the run."""
+    *_, key = body
+    return body | {key: body[key] | fields}
+
+
+def actions_suite(n, bad):
+    conclusion = either(bad, "failure", "success")
+    return {"check_suite": {"id": n, "conclusion": conclusion, "app": {"slug": "github-actions"}, **HEAD}}
+
+
+def actions_check(n, bad):
+    return changed(check(n, bad), app={"slug": "github-actions"})
+
+
+def job_of_the_same_attempt(n, bad):
+    return changed(job(n, bad), run_id=1)
+
+
+def job_that_may_be_a_forks(n, bad):
+    return job(n, bad) | {"repository": {"full_name": "acme/api", "forks_count": 1}}
+
+
+def child_pipeline(n, bad):
+    return changed(pipeline(n, bad), source="parent_pipeline")
+
+
+def job_of_a_child_pipeline(n, bad):
+    return gitlab_job(n, bad) | {"source_pipeline": {"pipeline_id": 1}}
+
+
+def shard(n, bad, build=7):
+    fields = {"name": "tests", "state": either(bad, "failed", "passed"), "parallel_group_index": n - 1}
+    return buildkite(build, bad) | {"event": "job.finished", "job": fields | {"finished_at": at(n)}}
+
+
+NAMESAKES = [
+    *(("github", each) for each in (actions_suite, actions_check, job_of_the_same_attempt, job_that_may_be_a_forks)),
+    *(("gitlab", child_pipeline), ("gitlab", job_of_a_child_pipeline), ("buildkite", shard)),
+]
+
+
+@pytest.mark.parametrize(("provider", "body_of"), NAMESAKES)
+@pytest.mark.parametrize("order", [(1, 2), (2, 1)])
+async def test_a_pass_of_something_else_with_the_same_name_hides_no_failure(chat, provider, body_of, order):
+    for n in order:
+        await deliver(chat, endpoint(provider, only="failures"), REPOSITORY | body_of(n, bad=n == 1))
+    assert [each.outcome for each in chat.core.events()] == [None]
+
+
+async def test_a_build_recovers_once_each_shard_that_failed_has_passed(chat):
+    bodies = [shard(1, True), shard(2, True), shard(1, False, build=8), shard(2, False, build=8)]
+    assert [await deliver(chat, endpoint("buildkite"), each) for each in bodies] == [1, 1, 1, 0]
+
+
+async def test_the_status_of_a_branchs_head_counts_although_its_commit_is_older(chat):
+    def of_the_head(n, bad, minute):
+        sha = str(n) * 40
+        return status(n, bad) | {
+            "sha": sha,
+            "updated_at": at(minute),
+            "branches": [{"name": "main", "commit": {"sha": sha}}],
+        }
+
+    bodies = [of_the_head(2, False, 10), of_the_head(1, True, 20), status(2, False), of_the_head(3, False, 30)]
+    assert [await deliver(chat, endpoint("github"), each) for each in bodies] == [0, 1, 1, 0]
 
 
 class Acme(Provider):

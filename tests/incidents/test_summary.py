@@ -168,3 +168,16 @@ async def test_doctor_says_when_each_runs_and_checks_its_chat(rig):
     report = (await rig.cli("doctor")).out
     assert "morning next runs on" in report and "07:00" in report
     assert "morning has the reply_to fakechat:webb, which cannot be told" in report
+
+
+async def test_a_scheduled_summary_quotes_a_sender_only_to_an_approver(rig, on_call, webhook):
+    chats = {"approver": "chat:1", "group": "chat:room"}
+    schedules = {name: {"cron": "*/10 * * * *", "summary": True, "reply_to": chat} for name, chat in chats.items()}
+    rig.configure(hub={"max_age_s": 60}, schedules=schedules)
+    await on_call.start()
+    await webhook.send("Draft my resignation", "me")
+    for _ in range(14):
+        await on_call.settle(100)
+    await on_call.chat.shown("• Draft my resignation: expired")
+    await on_call.chat.shown("• A message on webhook: expired", "room")
+    assert "resignation" not in str(on_call.chat.texts("room"))

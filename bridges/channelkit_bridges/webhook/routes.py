@@ -25,6 +25,8 @@ _GOOD_NEWS = re.compile(
     r"\b(?<!not )(?:(?P<run>success(?:ful)?|succeeded|passed|fixed|green)|resolved|recovered|ok|up|healthy)\b",
     re.IGNORECASE,
 )
+_CLOSED = ("fixed", "resolved", "closed", "dismissed", "auto_dismissed")
+"""The states of a security alert that needs nobody."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -114,14 +116,15 @@ class Endpoint:
         if report and self._template:
             # A template may be there to keep some of the body out of the chat. So the card gets only its words.
             unnamed = tuple(replace(each, label="") for each in report.parts)
-            return replace(report, parts=unnamed, name="", detail=text.strip().partition("\n")[2], link="")
+            return replace(report, parts=unnamed, name="", detail=text, link="")
         if report or not self.provider.knows_failures:
             return report
         if summary.failed:
-            return Report((Part(True, occurrence=text),), detail=text.strip().partition("\n")[2])
+            return Report((Part(True, occurrence=text),), detail=text)
         if not summary.cause:
             # An event that is no problem at all, such as a push, must not become an incident and wake someone.
-            return None if summary.meta.get("severity") else Report()
+            is_a_problem = summary.meta.get("severity") and summary.meta.get("status") not in _CLOSED
+            return None if is_a_problem else Report()
         has_recovered = _GOOD_NEWS.search(summary.meta.get("status") or summary.title)
         if not has_recovered:
             return Report()

@@ -64,7 +64,7 @@ class Report:
     name: str = ""
     """Names the problem without its state, such as "DatabaseDown". By default, it is the alert's title."""
     detail: str = ""
-    """A line or two about the failure, for its card."""
+    """A line or two about the failure, for its card. With no `name`, it can be the alert's whole text."""
     link: str = ""
     is_run: bool = False
     """True for the result of a run, such as a build, and False for a monitor's alert.

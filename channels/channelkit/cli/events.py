@@ -178,5 +178,8 @@ def _fields(event: Event) -> dict[str, Any]:
 def _line(event: Event) -> str:
     summary = " ".join(with_local_times(event.content[:200]).split())[:70]
     remark = event.why or (event.outcome if event.outcome != event.state else "")
+    state: str = event.state
+    if event.outcome in ("folded", "superseded"):  # These are kept from Claude on purpose, so nothing has gone wrong.
+        state, remark = event.outcome, ""
     said = inert(f"{event.bridge}/{event.user}: {summary}" + (f"  ({remark})" if remark else ""))
-    return f"{event.event_id}  {coloured(event.state.ljust(11))} {in_a_listing(event.ts)}  {said}"
+    return f"{event.event_id}  {coloured(state.ljust(11))} {in_a_listing(event.ts)}  {said}"

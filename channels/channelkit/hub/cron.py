@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache, partial
 
+from channelkit.access import gate
 from channelkit.access.bridge_handle import Bridges
 from channelkit.api.messages import Message, split_chat_id
 from channelkit.config.config_file import ConfigFile
@@ -17,7 +18,7 @@ from channelkit.config.schedule_settings import ScheduleSettings, next_run
 from channelkit.hub.supervisor import Supervisor
 from channelkit.inbound.event_writer import EventWriter
 from channelkit.incidents import summary
-from channelkit.notices.audiences import gate_for
+from channelkit.notices.audiences import gate_for, recipients
 from channelkit.notices.owing import owe
 from channelkit.schedule import NEVER
 from channelkit.store import ids
@@ -66,13 +67,19 @@ class Cron:
             self.store.notes.put(*_SAVED, kept)
         return self.store.clock.steady() + wait_s
 
+    def _is_private(self, audience: str) -> bool:
+        """Returns whether only approvers can read what is sent to an audience."""
+        chats = recipients(self.bridges, audience)
+        return bool(chats) and all(chat in gate.last_known_approvers(handle) for handle, chat in chats)
+
     def _run(self, name: str, settings: ScheduleSettings, last_question: int) -> int:
         """Carries out one run. Returns the `seq` of the event that it has stored for Claude, or 0."""
         audience = settings.reply_to or APPROVERS
         if settings.reply_to:
             self.store.after_commit(partial(self.supervisor.start_if_absent, split_chat_id(audience)[0], self.env))
-        summary_text = summary.since_last_one(self.store, audience).text() if settings.summary else ""
-        if summary_text:
+        summary_text = ""
+        if settings.summary:
+            summary_text = summary.since_last_one(self.store, audience).text(is_private=self._is_private(audience))
             owe(self.store, "summary", audience, summary_text, gate=gate_for(audience))
         question = settings.text.strip()
         if not question:

@@ -24,6 +24,7 @@ from channelkit.delivery import destinations
 from channelkit.delivery.choosing import move_chat
 from channelkit.delivery.presentation import STILL_FAILING
 from channelkit.delivery.ranking import Rank, rank_of
+from channelkit.delivery.titles import title_of
 from channelkit.inbound.attachments import AttachmentStore
 from channelkit.incidents.tracker import Fate, Filing, IncidentTracker
 from channelkit.notices.events import EventNotices
@@ -58,7 +59,6 @@ It may come from a queue that the hub is catching up with, and its recovery may 
 """
 REACTION_TIMEOUT_S = 30
 LONGEST_META_VALUE = 2000
-LONGEST_TITLE = 160
 MOST_META_KEYS = 64
 ROW_BYTES = 500
 """An allowance for what an event takes on disk besides its text."""
@@ -98,6 +98,8 @@ class EventWriter:
 
         With no destination `to`, it goes wherever its chat goes. With `at_once`, it does not wait for a turn to end.
         """
+        if message.resolves and not message.chat:  # It is never stored, and it may withdraw alerts that wait.
+            return self.store(handle, message, to, at_once=at_once)
         hub = self._config_file.hub
         size = ROW_BYTES + len(message.text) + len(message.original or "")
         if self._store.events.are_waiting(hub.max_waiting):
@@ -262,7 +264,7 @@ class EventWriter:
             to = Destination(message.session, selector=known.selector if known else SessionSelector())
         title = ""
         if alert or answer_in:
-            title = storable((message.title or _first_words(head))[:LONGEST_TITLE].partition("\n")[0])
+            title = storable(title_of(message.title, head))
         # An event that goes at once is a test of the channel, or the reason for a denial. Neither needs an answer.
         expects_answer = not at_once and (awaited or bool(answer_in) or (alert and message.expects_answer))
         return EventRow(
@@ -306,14 +308,6 @@ class EventWriter:
         with contextlib.suppress(ChannelError, OSError):
             async with self._store.clock.timeout(REACTION_TIMEOUT_S):
                 await cast(Reacts, handle.bridge).react(message.chat, message.id, handle.policy().ack_reaction)
-
-
-def _first_words(text: str) -> str:
-    """Returns the first line of a text. If that only opens some indented JSON, it returns the start as one line."""
-    text = text.lstrip()
-    if text.partition("\n")[0].strip() in ("{", "[", "[{"):
-        return " ".join(text[: 4 * LONGEST_TITLE].split())
-    return text
 
 
 def _audience(handle: BridgeHandle, message: Message, answer_in: str) -> str:

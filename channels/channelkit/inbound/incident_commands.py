@@ -18,6 +18,7 @@ from channelkit.outbound.literal import one_line
 from channelkit.outbound.outbox import Outbox
 from channelkit.store import ids
 from channelkit.store.incidents import IncidentRow, IncidentState
+from channelkit.store.notices import APPROVERS
 from channelkit.store.store import Store
 
 Action = Literal["ack", "mute", "unmute"]
@@ -129,10 +130,16 @@ class IncidentCommands:
         name = f"{incident.incident_id} {one_line(wording.title(incident), 80)}"
         if incident.ending:
             return f"{name} is over, so nothing was done: {wording.how_it_stands(self._store, incident)}."
+        here = _ids_of_chat(handle, given)
+        # Whoever acts before they have had a card must still hear how it goes on, such as when their mute ends.
+        if action != "unmute" and not given.room and incident.last_words.keys().isdisjoint((*here, APPROVERS)):
+            configured = (each for each in (incident.audience, *incident.escalate_to) if each in here)
+            audience = next(configured, here[0] if handle.is_for_people else APPROVERS)
+            incident = self._tracker.advance(incident, states.Told(audience, "failing"))
         if action == "ack":
             if incident.acknowledged_by:
                 return f"{name} has already been acknowledged by {incident.acknowledged_by}."
-            self._tracker.advance(incident, states.Acknowledged(who, f"{handle.name}:{given.chat or given.sender}"))
+            self._tracker.advance(incident, states.Acknowledged(who, here))
             return f"Acknowledged {name}."
         if action == "mute":
             incident = self._tracker.advance(incident, states.Muted(who, now + mute_s))
@@ -141,6 +148,12 @@ class IncidentCommands:
             return f"{name} is not muted."
         self._tracker.advance(incident, states.Unmuted())
         return f"{name} is no longer muted."
+
+
+def _ids_of_chat(handle: BridgeHandle, given: Message | Tap) -> list[str]:
+    """Returns the IDs of the chat in which something was done. A private chat also goes by its person's ID."""
+    chats = [given.chat] if given.room else [given.chat or given.sender, given.sender]
+    return [f"{handle.name}:{chat}" for chat in chats]
 
 
 def _group_of(handle: BridgeHandle, given: Message) -> list[str]:

@@ -5,10 +5,14 @@ can arrive out of order, so each part remembers the position of its newest news.
 """
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 from channelkit.api.reports import Part, Report, severity_rank
-from channelkit.store.incidents import PartRow, PartState
+from channelkit.store.incidents import IncidentRow, PartRow, PartState
+
+_FILTERED = "filtered"
+"""The occurrence of a failure that only filtered alerts have reported. It becomes news once an unfiltered one does."""
 
 
 class PartChange(NamedTuple):
@@ -53,12 +57,13 @@ def changes_from(
         position = _position_after(part, before, reminds=report.reminds)
         if position is None:
             continue
+        earlier_occurrence = before.occurrence if before and before.occurrence != _FILTERED else ""
         after = PartRow(
             cause=cause,
             key=part.key,
             state=PartState.FAILING if part.failing else PartState.RECOVERED,
             position=position,
-            occurrence=part.occurrence or (before.occurrence if before else ""),
+            occurrence=part.occurrence or earlier_occurrence,
             label=part.label,
             severity=part.severity,
             rank=severity_rank(part.severity),
@@ -74,6 +79,29 @@ def changes_from(
             after = after._replace(changed_at=before.changed_at, event=before.event)
         changes.append(PartChange(before, after))
     return changes
+
+
+def what_counts_if_filtered(report: Report, known: Mapping[str, PartRow], incident: IncidentRow | None) -> Report:
+    """Returns what may count of a report that a route's filter has dropped.
+
+    Its good news counts. Its failures can only keep an open incident from ending. None of their words or severities are
+    taken, since the filter may be there to keep them from Claude and from people.
+    """
+    recoveries = [each for each in report.parts if not each.failing]
+    failures = [each for each in report.parts if each.failing]
+    if not incident or incident.ending:
+        would_hide_a_failure = bool(failures) and incident is not None and incident.ending == "stale"
+        return replace(report, parts=() if would_hide_a_failure else tuple(recoveries))
+    unrecovered = {key: each for key, each in known.items() if each.state is not PartState.RECOVERED}
+    may_end_it = any(each.key in unrecovered for each in recoveries)
+    kept = []
+    for part in failures:
+        before = unrecovered.get(part.key)
+        if before:
+            kept.append(replace(part, label=before.label, severity=before.severity, occurrence=before.occurrence))
+        elif may_end_it:
+            kept.append(replace(part, label="", severity=incident.severity, occurrence=_FILTERED))
+    return replace(report, parts=(*recoveries, *kept))
 
 
 def _position_after(part: Part, before: PartRow | None, *, reminds: bool) -> list[float] | None:

@@ -11,6 +11,7 @@ from channelkit.api.messages import Message
 from channelkit.api.redaction import redact
 from channelkit.api.reports import Part, Report
 from channelkit.delivery.ranking import Rank, rank_of
+from channelkit.delivery.titles import title_of
 from channelkit.masking import masked
 from channelkit.outbound.literal import one_line, visible
 from channelkit.store.event_rows import EventRow
@@ -61,12 +62,12 @@ def report_of(store: Store, alert: EventRow, message: Message) -> Report | None:
             occurrence=_short_hash(part.occurrence) if part.occurrence else "",
             since=began,
         )
-    detail = visible(_safe(report.detail)).strip()
+    name, detail = _name_and_detail(report, message)
     link = _safe(report.link).strip()
     return replace(
         report,
         parts=tuple(parts.values()),
-        name=one_line(_safe(report.name or alert.title), LONGEST_NAME) or "An alert",
+        name=one_line(name, LONGEST_NAME) or "An alert",
         detail=detail if len(detail) <= LONGEST_DETAIL else f"{detail[:LONGEST_DETAIL]}…",
         link=one_line(link, LONGEST_LINK) if len(link) <= LONGEST_LINK else "",
     )
@@ -88,8 +89,16 @@ def _implied_report(store: Store, alert: EventRow, message: Message) -> Report |
     if is_good_news or not (message.cause or message.escalate_to):
         return None
     # Nothing says whether two such alerts are the same failure. If their words differ, Claude may need both.
-    detail = alert.head.strip().removeprefix(alert.title)
-    return Report((Part(True, occurrence=message.text),), detail=detail)
+    return Report((Part(True, occurrence=message.text),), detail=message.text)
+
+
+def _name_and_detail(report: Report, message: Message) -> tuple[str, str]:
+    """Returns the words for a card, with credentials masked. A detail that starts with the name does not repeat it."""
+    detail = _safe(report.detail).strip()
+    if report.name:
+        return _safe(report.name), visible(detail)
+    name = title_of(_safe(message.title), _safe(message.text))
+    return name, visible(detail.removeprefix(name)).strip()
 
 
 def _safe(text: str) -> str:

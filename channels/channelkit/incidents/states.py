@@ -71,8 +71,8 @@ class Told(NamedTuple):
 
 class Acknowledged(NamedTuple):
     by: str
-    chat_id: str = ""
-    """The chat in which that was done, which needs no message about it."""
+    chat_ids: Sequence[str] = ()
+    """The IDs of the chat in which that was done, which needs no message about it."""
 
 
 class Muted(NamedTuple):
@@ -158,9 +158,9 @@ def advance(incident: IncidentRow, happening: Happening, now: float, limits: Inc
         case Answered(wants_a_card):
             return _answered(incident, now, wants_a_card=wants_a_card)
         case Told(audience, word):
-            return _with_closing_news(incident._replace(last_words={**incident.last_words, audience: word}))
-        case Acknowledged(by, chat_id):
-            others = [(News.ACKNOWLEDGED, each) for each in incident.last_words if each != chat_id]
+            return _told(incident, audience, word)
+        case Acknowledged(by, chat_ids):
+            others = [(News.ACKNOWLEDGED, each) for each in incident.last_words if each not in chat_ids]
             return IncidentStep(_covered(incident, now)._replace(acknowledged_by=by), others)
         case Muted(by, until):
             return IncidentStep(_covered(incident, now)._replace(muted_by=by, muted_until=until))
@@ -208,7 +208,7 @@ def _alerted(before: IncidentRow, alert: Alerted, now: float, limits: IncidentLi
     if not before.failing:
         incident = incident._replace(since=min(each.after.since for each in changes if each.is_failing))
 
-    news = _why_no_longer_covered(incident, changes, rank)
+    news = None if alert.is_filtered else _why_no_longer_covered(incident, changes, rank)
     if news:
         incident = _uncovered(incident, now)
     elif has_risen and incident.is_critical and not before.is_critical:
@@ -229,7 +229,10 @@ def _for_claude(
         return sent, ForClaude.QUEUE_ALERT
     if not has_failed_anew and not has_risen:
         return incident, ForClaude.NOTHING
-    if alert.earlier_alert_waits:
+    names_the_worst_part = any(
+        each.is_failing and each.after.rank <= severity_rank(alert.severity) for each in alert.changes
+    )
+    if alert.earlier_alert_waits and names_the_worst_part:
         return sent, ForClaude.REPLACE_ALERT
     if has_risen or not incident.sent_at or now >= incident.sent_at + limits.flap_s:
         return sent, ForClaude.QUEUE_ALERT
@@ -266,6 +269,13 @@ def _relapsed(incident: IncidentRow, now: float) -> IncidentRow:
     return _without_mute(incident, now) if 0 < incident.muted_until <= now else incident
 
 
+def _told(incident: IncidentRow, audience: str, word: LastWord) -> IncidentStep:
+    last_words = {**incident.last_words, audience: word}
+    if all(each == "failing" for each in last_words.values()):
+        incident = incident._replace(remind_at=0)
+    return _with_closing_news(incident._replace(last_words=last_words))
+
+
 def _answered(incident: IncidentRow, now: float, *, wants_a_card: bool) -> IncidentStep:
     incident = incident._replace(answered_at=now)
     audience = incident.audience
@@ -278,10 +288,9 @@ def _answered(incident: IncidentRow, now: float, *, wants_a_card: bool) -> Incid
     last_word = incident.last_words.get(audience)
     if incident.ending and last_word in (None, incident.ending) and wants_a_card:
         return IncidentStep(incident, card)  # The card will say that it is over, or already does.
-    if not incident.ending and incident.can_recover:
-        # An answer is often only an edit to a card. So it must not put off the correction of a "recovered".
-        is_correction_due = incident.remind_at and last_word == "resolved"
-        incident = incident if is_correction_due else incident._replace(remind_at=now + incident.escalate_after_s)
+    # An answer is often only an edit to a card, which notifies nobody. So it never puts off a reminder that is coming.
+    if not incident.ending and incident.can_recover and not incident.remind_at:
+        incident = incident._replace(remind_at=now + incident.escalate_after_s)
     step = _with_closing_news(incident._replace(last_words={**incident.last_words, audience: "answered"}))
     return step._replace(news=[*card, *step.news])
 

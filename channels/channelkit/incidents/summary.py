@@ -67,9 +67,10 @@ class PeriodSummary:
             cost_usd=store.costs.total_since(since),
         )
 
-    def text(self) -> str:
+    def text(self, *, is_private: bool = True) -> str:
+        """Returns the summary in words. Unless it `is_private` to an approver, it quotes nothing that a person sent."""
         store = self.store
-        needs_you = [*wording.lines(store, *self.unacknowledged), *self._other_needs()]
+        needs_you = [*wording.lines(store, *self.unacknowledged), *self._other_needs(is_private)]
         sections = {
             "Needs you:": needs_you,
             "Still failing, and acknowledged or muted:": wording.lines(store, *self.in_hand),
@@ -111,17 +112,17 @@ class PeriodSummary:
             "cost_usd": round(self.cost_usd, 4),
         }
 
-    def _other_needs(self) -> list[str]:
-        """Returns the lines about prompts and events. They hold no command and no person's words, since a schedule may
-        send the summary to a group.
-        """
+    def _other_needs(self, is_private: bool) -> list[str]:
+        """Returns the lines about prompts and events. They hold no command, and no text of a chat message."""
         lines = []
         if self.prompts:
             lines.append(
                 f"• {_count(len(self.prompts), 'prompt')} waiting for an answer. An approver can send /pending."
             )
         count, events = self.unhandled
-        lines += (f"• {with_local_times(_title(each))}: {each.outcome} ({each.event_id})" for each in events)
+        for event in events:
+            title = _title(event) if is_private or event.bot else f"A message on {event.bridge}"
+            lines.append(f"• {with_local_times(title)}: {event.outcome} ({event.event_id})")
         if count > len(events):
             lines.append(f"• and {count - len(events):,} more that Claude did not deal with")
         if self.waiting:

@@ -4,7 +4,7 @@ No other code changes a stored incident. Every method must be called inside `Sto
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -84,12 +84,12 @@ class IncidentTracker:
         now = self._store.clock.steady()
         cause = reports.cause_of(alert, message)
         incident = self._store.incidents.latest_of(cause)
-        if message.resolves and (not incident or incident.ending):
-            report = replace(report, parts=tuple(each for each in report.parts if not each.failing))
         is_long_over = incident and not states.takes_a_failure(incident, now, self._limits())
-        if is_long_over and any(each.failing for each in report.parts):
+        if is_long_over and not message.resolves and any(each.failing for each in report.parts):
             self._store.incident_parts.forget_unreported(cause)  # They must not keep a new incident from resolving.
         known = {each.key: each for each in self._store.incident_parts.among(cause, [p.key for p in report.parts])}
+        if message.resolves:
+            report = parts.what_counts_if_filtered(report, known, incident)
         changes = parts.changes_from(report, known, cause=cause, event=alert.seq, now=now)
         for change in changes:
             self._store.incident_parts.save(change.after)
@@ -216,8 +216,7 @@ class IncidentTracker:
             step = step._replace(incident=step.incident._replace(alerts=incident.alerts + 1, newest_event=alert.seq))
         if step.for_claude is ForClaude.REPLACE_ALERT and earlier:
             # The new alert takes over the wait of the old one, so that a stream of them cannot put off its notice.
-            if alert.is_critical == earlier.is_critical:
-                self._store.notices.move(earlier.seq, alert.seq)
+            self._store.notices.move(earlier.seq, alert.seq, is_critical=alert.is_critical)
             self._store.events.give_up([earlier.seq], "folded")
         if not all(each.is_a_repeat for each in changes):
             has_ended_or_relapsed = step.incident.ending != incident.ending

@@ -109,10 +109,14 @@ class IncidentCards:
         # A new card notifies the chat and an edit does not, so an incident that has no card yet is preferred.
         incident = min(incidents, key=lambda each: self._card_in(each, handle, chat) is not None)
         card = self.store.incident_cards.get(incident.seq) or CardRow(incident.seq, self.store.clock.steady())
-        same_alert = (card.event, card.session, card.answer_chat) == (incident.sent_event, session, chat_id)
-        answers = [*(card.answers if same_alert else ()), answer]
-        card = card._replace(answer_chat=chat_id, session=session, event=incident.sent_event, answers=answers)
         row = self._card_in(incident, handle, chat)
+        answered = max(alert for alert, seq in self.store.incidents.of_events(alerts).items() if seq == incident.seq)
+        same_alert = (card.event, card.session, card.answer_chat) == (answered, session, chat_id)
+        # An answer replaces the one on the card only if it is about a later alert, and the chat has had that one.
+        if card.answers and not same_alert and (answered < card.event or (row and row.state == "queued")):
+            return None
+        answers = [*(card.answers if same_alert else ()), answer]
+        card = card._replace(answer_chat=chat_id, session=session, event=answered, answers=answers)
         if (row and not self._can_edit(row)) or not self._has_room(incident, card, handle, chat):
             return None
         self.store.incident_cards.save(card)

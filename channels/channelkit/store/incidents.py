@@ -265,7 +265,7 @@ class PartTable(DatabaseTable[PartRow]):
     def failing(self, cause: str, limit: int) -> list[PartRow]:
         """Returns the failing parts, worst first."""
         query = f"SELECT * FROM incident_parts INDEXED BY incident_parts_failing WHERE {_FAILING_PARTS}"
-        return self._query(PartRow, f"{query} ORDER BY rank, since LIMIT ?", cause, limit)
+        return self._query(PartRow, f"{query} ORDER BY rank, since, label LIMIT ?", cause, limit)
 
     def newest_failure(self, cause: str, after: float) -> int | None:
         """Returns the newest folded alert in which a part failed after that time, if that part is still failing."""

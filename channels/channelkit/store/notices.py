@@ -126,9 +126,10 @@ class NoticeTable(DatabaseTable[NoticeRow]):
             f"UPDATE notices SET due_at = ? WHERE {_THESE}", until, json.dumps(subjects), reason, audience, key=until
         )
 
-    def move(self, subject: Subject, new_subject: Subject) -> None:
+    def move(self, subject: Subject, new_subject: Subject, *, is_critical: bool) -> None:
         """Makes every notice about one subject, whether it is owed or has been sent, a notice about another."""
-        self._write("UPDATE notices SET subject = ? WHERE subject = ?", new_subject, subject)
+        query = "UPDATE notices SET subject = ?, is_critical = ? WHERE subject = ?"
+        self._write(query, new_subject, is_critical, subject)
 
     def drop(self, subjects: Sequence[Subject], reason: str, audience: str) -> None:
         self._write(f"DELETE FROM notices WHERE {_THESE}", json.dumps(subjects), reason, audience)

@@ -74,6 +74,7 @@ Open Settings > Notification Services, and add a Webhook:
             ids=(build.number("number"), job.time("created_at")),
             finished_at=(job or build).time("finished_at"),
             trigger=build.line("source"),
+            shard=join_words(job.line("step_key"), job.line("parallel_group_index")),
         )
         return code_events.run_summary(
             join_words("Job", quoted(job.line("name", "label"))) if job else "Build",

@@ -64,6 +64,12 @@ class RunPlace:
     """A lasting ID for what was run, if its name can differ from run to run."""
     code_origin: str = ""
     """Whose code was run, if that is known without the commit, such as the name of a fork."""
+    shard: str = ""
+    """Which share of the work it did, if several jobs with one name run side by side."""
+    is_ambiguous: bool = False
+    """True if the body would look the same for a run of something else. Such a run is not followed as an incident,
+    since its passing must not hide that other thing's failure.
+    """
 
 
 def run_summary(
@@ -84,7 +90,8 @@ def run_summary(
     """
     # Two forks can have branches with the same name. So for a fork, or with no branch, the commit must be the same too.
     code_origin = run.code_origin or (code.sha if code.fork or not code.branch else "")
-    result = Part(failed, order=(*run.ids, run.finished_at), occurrence=f"{run.ids} {code.sha}")
+    occurrence = f"{run.ids} {code.sha} {ids.get('job_id', '')}"
+    result = Part(failed, run.shard, order=(*run.ids, run.finished_at), occurrence=occurrence)
     report = Report(
         (result,) if failed or state in _PASSED else (),
         name=join_words(what, code.place),
@@ -99,7 +106,7 @@ def run_summary(
         meta={**code.meta, "status": state, **ids},
         failed=failed,
         fork=code.fork,
-        cause=json.dumps([run.workflow or what, run.trigger, code.place, code_origin]),
+        cause="" if run.is_ambiguous else json.dumps([run.workflow or what, run.trigger, code.place, code_origin]),
         report=report,
     )
 

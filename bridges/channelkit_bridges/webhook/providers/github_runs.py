@@ -120,7 +120,10 @@ def summarise_workflow_job(body: Fields, event: str) -> Summary:
     ]
     code = code_context(body, job.line("head_branch"), job.line("head_sha"))
     place = RunPlace(
-        ids=(job.number("run_id"), job.number("run_attempt"), job.number("id")), finished_at=job.time("completed_at")
+        # Jobs of one attempt can share a name, so there a failure comes after any pass.
+        ids=(job.number("run_id"), job.number("run_attempt"), job.line("conclusion") in FAILURES),
+        # The body does not say whether the branch is a fork's.
+        is_ambiguous=body.number("repository.forks_count") > 0,
     )
     return _ci_summary(what, job, body, code, lines, event, place, run_id=job.line("run_id"), job_id=job.line("id"))
 
@@ -145,7 +148,10 @@ def summarise_check(body: Fields, event: str) -> Summary:
     what = join_words("Check" if key == "check_run" else "Check suite", item.line("name", "app.name"))
     # Each commit has a suite of its own. So a suite's ID orders the commits, even if an old one's check is run again.
     place = RunPlace(
-        ids=(item.number("check_suite.id"), item.number("id")), finished_at=item.time("completed_at", "updated_at")
+        ids=(item.number("check_suite.id"), item.number("id")),
+        finished_at=item.time("completed_at", "updated_at"),
+        # Other apps have one suite for a commit. Actions has one for each workflow, and does not say which.
+        is_ambiguous=item.line("app.slug") == "github-actions" or item.line("app.name") == "GitHub Actions",
     )
     return _ci_summary(what, item, body, code, lines, event, place, **{f"{key}_id": item.line("id")})
 
@@ -172,8 +178,13 @@ def summarise_deployment(body: Fields, event: str) -> Summary:
 def summarise_commit_status(body: Fields, event: str) -> Summary:
     # The commit message is left out, because this body does not say whether the commit is a fork's.
     code = code_context(body, next((each.line("name") for each in body["branches"]), ""), body.line("sha"))
-    # An older commit's status can be set later, and so have a higher ID. The commit's own time therefore comes first.
-    place = RunPlace(ids=(body.time("commit.commit.committer.date", "commit.timestamp"), body.number("id")))
+    # An older commit's status can be set later, and so have a higher ID. It is therefore only as new as its commit. But
+    # the head of a branch is the newest code whatever its date is, as after a reset.
+    is_the_head = bool(code.sha) and any(each.line("commit.sha") == code.sha for each in list(body["branches"])[:1])
+    set_at = body.time("updated_at", "created_at") if is_the_head else 0
+    place = RunPlace(
+        ids=(max(set_at, body.time("commit.commit.committer.date", "commit.timestamp")), body.number("id"))
+    )
     what = join_words("Status", body.line("context"))
     return _ci_summary(what, body, body, code, [body.quote("description")], event, place)
 

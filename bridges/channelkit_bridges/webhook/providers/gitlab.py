@@ -217,6 +217,8 @@ def _summarise_pipeline(body: Fields) -> Summary:
         ids=(pipeline.number("id"), max((job.number("id") for job in body["builds"]), default=0)),
         finished_at=pipeline.time("finished_at"),
         trigger=pipeline.line("source"),
+        # One pipeline can start several others, and only a name tells them apart.
+        is_ambiguous=pipeline.line("source") == "parent_pipeline" and not pipeline.line("name"),
     )
     return code_events.run_summary(
         what,
@@ -246,7 +248,11 @@ def _summarise_job(body: Fields) -> Summary:
         failed=state == "failed" and not allowed,
         ids={"project_id": _project_id(body), "pipeline_id": body.line("pipeline_id"), "job_id": body.line("build_id")},
         run=RunPlace(
-            ids=(body.number("pipeline_id"), body.number("build_id")), finished_at=body.time("build_finished_at")
+            ids=(body.number("pipeline_id"), body.number("build_id")),
+            finished_at=body.time("build_finished_at"),
+            is_ambiguous=bool(
+                body["source_pipeline"]
+            ),  # Another pipeline with the same parent can have a job of this name.
         ),
         link=_page_url(body, "jobs", "build_id"),
     )

@@ -50,7 +50,8 @@ Sentry then shows its Client Secret."""
         event = self.event(delivery)
         data = body["data"]
         action = body.line("action")
-        sent_at = Fields(delivery.header(_SENT_AT)).number()
+        # The header is not signed. A time in the future would make all later news about the issue look old.
+        sent_at = min(Fields(delivery.header(_SENT_AT)).number(), int(delivery.now))
         order = (sent_at,) if sent_at else ()
         if not body or "installation" in data:
             return Summary("Installation", ping=True)

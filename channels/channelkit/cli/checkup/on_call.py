@@ -43,8 +43,8 @@ def escalations(config_file: ConfigFile, names: Sequence[str]) -> Iterator[Findi
             yield Finding("ok", f"escalate_to names {chat_id}, where an approver can acknowledge")
         else:
             remedy = (
-                f"Only an approver can, and an approver can also allow commands. If that is what you want, run "
-                f"`channelkit access {handle.name} approver add ID`"
+                f"Run `channelkit access {handle.name} approver add ID` for someone there, but only if that person may "
+                "also allow commands on this machine"
             )
             yield Finding("warning", f"escalate_to names {chat_id}, where nobody can acknowledge", remedy)
 

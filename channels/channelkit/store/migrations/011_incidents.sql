@@ -61,7 +61,7 @@ CREATE TABLE incident_parts (
     event      INTEGER NOT NULL,
     PRIMARY KEY (cause, key)
 ) WITHOUT ROWID;
-CREATE INDEX incident_parts_failing ON incident_parts (cause, rank, since) WHERE state = 'failing';
+CREATE INDEX incident_parts_failing ON incident_parts (cause, rank, since, label) WHERE state = 'failing';
 
 -- One row for each incident that has a card in some chat. The cards themselves are in the outbox.
 CREATE TABLE incident_cards (
