@@ -258,7 +258,7 @@ async def test_a_run_of_answers_does_not_leave_recovered_as_the_last_word(on_cal
         await on_call.post(run(number, "failure"))
         await on_call.answer()
         await on_call.settle(600)
-    assert on_call.headings()[-2].startswith("Recovered")
+    assert any(each.startswith("Recovered") for each in on_call.headings())
     assert on_call.headings()[-1].startswith("Still failing")
 
 

@@ -410,3 +410,11 @@ async def test_a_storm_of_incidents_is_a_few_messages_from_start_to_end(rig, cha
     await rig.clock.advance(600)
     assert len(chat.sent) <= 8 and not chat.open_cards()
     assert rig.status()["open_incidents"] == 0
+
+
+async def test_the_list_of_events_does_not_call_a_folded_alert_expired(rig, on_call):
+    await on_call.start()
+    await on_call.post(firing())
+    await on_call.post(resolved())
+    lines = (await rig.cli("events", "list")).out.splitlines()
+    assert [line.split()[1] for line in lines] == ["superseded", "folded"]
