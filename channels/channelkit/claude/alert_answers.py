@@ -48,7 +48,7 @@ class AlertAnswers:
         return AnswerLayout(f"Re: {with_local_times(titles[0])}{others}", silent or self._are_muted(alerts, now))
 
     def _likely_worst(self, alerts: AlertTarget) -> list[int]:
-        """Returns the alerts to choose a heading from. Of very many, those are the first, and their overview's worst."""
+        """Returns the alerts to choose a heading from. Of very many, it returns the first and the worst."""
         if len(alerts.seqs) <= CHANGED_AT_ONCE:
             return alerts.seqs
         # A turn can have read single alerts besides its overview, but only a few. So the middle one is in the overview.

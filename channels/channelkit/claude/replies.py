@@ -245,7 +245,7 @@ class Replies:
     def _queue_in_chat(
         self, session: Session, chat: ChatTarget, answer: Answer, look: AnswerLayout, batch: int, files: list[Path]
     ) -> int:
-        """Lays an answer out as chat messages and files, and puts them into the outbox as this batch, which it returns."""
+        """Puts an answer into the outbox as chat messages and files. It returns the number of their batch."""
         handle = chat.handle
         like = Outgoing(chat.address, silent=look.silent and not answer.choices)
         heading = f"{self._label(session.seq, chat)} {masked(look.heading)}".strip()

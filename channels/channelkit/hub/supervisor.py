@@ -157,7 +157,7 @@ class Supervisor:
             await asyncio.wait(self._keepers.values(), timeout=2 * CLOSE_TIMEOUT_S)
 
     def _is_needed(self, name: str) -> bool:
-        """Returns whether a session has named the bridge, or another bridge's alerts are answered or escalated on it."""
+        """Returns whether a session has named the bridge, or another's alerts are answered or escalated on it."""
         others = [other for other in self._bridges if other != name]
         if any(name in _escalation_bridges(self._bridges[other]) for other in others):
             return True
@@ -175,7 +175,7 @@ class Supervisor:
             self._keepers[handle.name] = self._tasks.spawn(unbind())
 
     def _prepare(self, handle: BridgeHandle) -> Bridge:
-        """Loads a bridge, gives it its settings, and requests the bridges where its alerts are answered or escalated."""
+        """Loads a bridge, gives it its settings, and requests those where its alerts are answered or escalated."""
         self._started_with[handle.name] = handle.files()
         if handle.loaded is None:
             handle.loaded = self._own_bridges.get(handle.name) or registry.create(handle.name, self._config_file)

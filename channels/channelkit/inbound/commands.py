@@ -119,7 +119,7 @@ class Commands:
         return None
 
     def run(self, handle: BridgeHandle, message: Message, declared: Declaration, argument: str) -> str:
-        """Runs a command if the sender may use it, and sends and returns the answer. Call this inside `Store.commit`."""
+        """Runs a command if the sender may use it, and sends and returns the answer. Call it inside `Store.commit`."""
         request = Request(self.parts, handle, message, argument)
         answer = _refusal(declared, handle, message) or declared.handler(request)
         if answer:

@@ -112,7 +112,7 @@ class IncidentTracker:
             self.advance(incident, states.Told(audience, incident.ending or "failing"))
 
     def review(self) -> float:
-        """Advances one slice of the incidents that are due. The hub's schedule calls this, and is told when to again."""
+        """Advances one slice of the incidents that are due, and returns when the hub should call it again."""
         now = self._store.clock.steady()
         for due in self._store.incidents.due(now, ADVANCED_AT_ONCE):
             incident = due
@@ -155,7 +155,7 @@ class IncidentTracker:
     def _for_a_failure(
         self, latest: IncidentRow | None, cause: str, alert: EventRow, message: Message, report: Report, now: float
     ) -> IncidentRow:
-        """Returns the incident that a failure belongs to, which may be a new one, with that alert's words and settings."""
+        """Returns the incident that a failure belongs to, which may be new, with that alert's words and settings."""
         if latest and message.resolves:
             return latest
         if latest and states.takes_a_failure(latest, now, self._limits()):

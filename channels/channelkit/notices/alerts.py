@@ -95,7 +95,7 @@ class UnhandledAlertNotices(NoticeDraft):
         self.told(reason, seqs)
 
     def _not_covered_by_cards(self, seqs: list[int]) -> list[int]:
-        """Sends or edits the cards of these alerts' incidents, unless there are many. Returns the alerts that are left."""
+        """Sends or edits the cards of these alerts' incidents, unless there are many. Returns the other alerts."""
         store = self.context.store
         by_alert = store.incidents.of_events(seqs)
         incidents = set(by_alert.values())

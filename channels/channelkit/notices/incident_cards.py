@@ -130,7 +130,7 @@ class IncidentCards:
         return row.batch if row else None
 
     def edit_answer(self, row: OutboxRow, text: str, text_format: str) -> bool:
-        """Replaces Claude's last answer on a card, for `edit_message`. Returns False if the new text cannot go there."""
+        """Replaces Claude's last answer on a card, for `edit_message`. Returns False if the text cannot go there."""
         incident = self.store.incidents.get(row.incident)
         card = self.store.incident_cards.get(row.incident)
         if not incident or not card:
@@ -149,7 +149,7 @@ class IncidentCards:
         return card.session if card and card.answers and card.answer_chat == f"{row.bridge}:{row.address}" else None
 
     def review(self) -> float:
-        """Edits the cards that are out of date. The hub's schedule calls this, and is told when to again."""
+        """Edits the cards that are out of date, and returns when the hub should call it again."""
         for card in self.store.incident_cards.due(self.store.clock.steady(), REDRAWN_AT_ONCE):
             self._redraw(card)
         due_at = self.store.incident_cards.next_due_at()
@@ -161,7 +161,7 @@ class IncidentCards:
             self.store.commit_soon(partial(self.show, row.incident, f"{row.bridge}:{row.address}"))
 
     def _incidents_answered(self, alerts: Sequence[int], chat_id: str) -> list[IncidentRow]:
-        """Returns the incidents of these alerts, worst first, if there are few and each alert's card is in this chat."""
+        """Returns the incidents of these alerts, worst first, if there are few and their cards are in this chat."""
         if len(alerts) > 100 * MOST_CARDS_AT_ONCE:
             return []
         by_alert = self.store.incidents.of_events(alerts)
