@@ -54,7 +54,8 @@ async def test_repeats_that_race_leave_one_whole_body(rig, server, edge):
     await until(lambda: takes_under(server, len(LARGE) + 10_000))
     await rig.start("nats")
     await until(lambda: settled(server, "laptop"))
-    assert [event.content for event in rig.events()] == ["before", LARGE]
+    # The server may have sent "before" to the hub that had just stopped. It then comes again, after the other.
+    assert sorted(event.content for event in rig.events()) == ["before", LARGE]
     assert rig.bridge_status("nats")["state"] == "running"
 
 
