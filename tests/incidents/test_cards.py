@@ -286,3 +286,13 @@ async def test_an_answer_that_the_chat_has_not_had_is_not_replaced(on_call):
     await on_call.rig.clock.advance(700)
     await on_call.chat.shown("The same as before.")
     await on_call.chat.shown("I reverted the migration.")
+
+
+async def test_a_notice_shows_no_half_of_a_credential_at_the_end_of_a_title(rig, on_call, webhook):
+    rig.configure(webhook={"senders": {"ci": {"reply_to": "chat:1"}}})
+    await on_call.start()
+    for word in ("a ", "b "):
+        await webhook.send(word * 63 + "postgres://app:Zq8hunter2Wv7hunter3Kp@db/app")
+    await on_call.settle(100)
+    _, notice = await on_call.chat.shown("2 alerts")
+    assert "Zq8" not in notice.text
