@@ -22,7 +22,7 @@ from channelkit.clock import in_a_listing, with_local_times
 from channelkit.delivery.waits import NO_HUB, why_ended
 from channelkit.store import ids
 from channelkit.store.event_rows import EventRow
-from channelkit.store.events import EventFilter
+from channelkit.store.events import NOT_MISSED, EventFilter
 from channelkit.store.store import Store
 from channelkit.store.table import storable
 
@@ -179,7 +179,7 @@ def _line(event: Event) -> str:
     summary = " ".join(with_local_times(event.content[:200]).split())[:70]
     remark = event.why or (event.outcome if event.outcome != event.state else "")
     state: str = event.state
-    if event.outcome in ("folded", "superseded"):  # These are kept from Claude on purpose, so nothing has gone wrong.
+    if event.outcome and event.outcome in NOT_MISSED:
         state, remark = event.outcome, ""
     said = inert(f"{event.bridge}/{event.user}: {summary}" + (f"  ({remark})" if remark else ""))
     return f"{event.event_id}  {coloured(state.ljust(11))} {in_a_listing(event.ts)}  {said}"

@@ -1,6 +1,7 @@
 """`channelkit incidents` and `channelkit summary`. Both read the database, and need no running hub."""
 
 from collections.abc import Iterator
+from contextlib import nullcontext
 
 import click
 
@@ -32,8 +33,7 @@ def incidents(lists_all: bool, as_json: bool) -> None:
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 def summary(since: float, as_json: bool) -> None:
     """Show what needs a person, and what happened. By default, it covers the last 24 hours."""
-    with local_state.reading() as stored, schema.empty() as empty:
-        store = stored or empty
+    with local_state.reading() as stored, nullcontext(stored) if stored else schema.empty() as store:
         start = store.clock.steady_at(since) if since else store.clock.steady() - DEFAULT_PERIOD_S
         if as_json:
             print_json(PeriodSummary.of(store, start, MOST_IN_JSON).fields())
@@ -49,8 +49,6 @@ def _listed(store: Store, *, lists_all: bool) -> Iterator[IncidentRow]:
 
 def _line(store: Store, incident: IncidentRow) -> str:
     state = incident.state(store.clock.steady())
-    facts = "; ".join(filter(None, (wording.how_it_stands(store, incident), wording.who_has_it(store, incident))))
     parts = "".join(f"\n{'':21}{each}" for each in wording.failing_parts(store, incident))
-    return (
-        f"{incident.incident_id:<6} {coloured(state.ljust(12))}  {inert(f'{wording.title(incident)}: {facts}{parts}')}"
-    )
+    words = inert(wording.in_one_line(store, incident) + parts)
+    return f"{incident.incident_id:<6} {coloured(state.ljust(12))}  {words}"

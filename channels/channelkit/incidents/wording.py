@@ -40,16 +40,16 @@ def who_has_it(store: Store, incident: IncidentRow) -> str:
     return f"acknowledged by {incident.acknowledged_by}" if state == "acknowledged" else ""
 
 
-def line(store: Store, incident: IncidentRow) -> str:
-    """Returns one line of a list of incidents."""
+def in_one_line(store: Store, incident: IncidentRow) -> str:
+    """Returns its title, how it stands and who has it, for a list of incidents."""
     facts = "; ".join(filter(None, (how_it_stands(store, incident), who_has_it(store, incident))))
-    return f"• {incident.incident_id} {title(incident)}: {facts}"
+    return f"{title(incident)}: {facts}"
 
 
 def lines(store: Store, count: int, incidents: list[IncidentRow]) -> list[str]:
     """Returns a line for each of the first incidents in a list of `count`, and then one that counts the rest."""
     more = [f"• and {count - len(incidents):,} more"] if count > len(incidents) else []
-    return [*(line(store, each) for each in incidents), *more]
+    return [*(f"• {each.incident_id} {in_one_line(store, each)}" for each in incidents), *more]
 
 
 def failing_parts(store: Store, incident: IncidentRow) -> list[str]:

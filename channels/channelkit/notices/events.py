@@ -14,6 +14,7 @@ from channelkit.config.config_file import ConfigFile
 from channelkit.delivery.waits import MESSAGE_UNANSWERED_S
 from channelkit.notices import alerts, messages
 from channelkit.store.event_rows import EventRow, NoAnswer, NoticeTarget
+from channelkit.store.events import NOT_MISSED
 from channelkit.store.notices import APPROVERS
 from channelkit.store.store import Store
 
@@ -73,7 +74,7 @@ class EventNotices:
             self._owe(of_messages, messages.ENDED, 0)
         if outcome == "stopped":  # An approver stopped the turn, and has already had the answer to that command.
             of_alerts = [each for each in of_alerts if each.audience != APPROVERS]
-        if outcome not in ("cancelled", "superseded", "folded"):
+        if outcome not in ("cancelled", *NOT_MISSED):
             self._owe(of_alerts, alerts.ENDED, alerts.GATHERED_S)
 
     def answer_not_sent(self, seqs: Sequence[int]) -> None:

@@ -177,10 +177,11 @@ def summarise_deployment(body: Fields, event: str) -> Summary:
 
 def summarise_commit_status(body: Fields, event: str) -> Summary:
     # The commit message is left out, because this body does not say whether the commit is a fork's.
-    code = code_context(body, next((each.line("name") for each in body["branches"]), ""), body.line("sha"))
+    branch = next(iter(body["branches"]), Fields({}))
+    code = code_context(body, branch.line("name"), body.line("sha"))
     # An older commit's status can be set later, and so have a higher ID. It is therefore only as new as its commit. But
     # the head of a branch is the newest code whatever its date is, as after a reset.
-    is_the_head = bool(code.sha) and any(each.line("commit.sha") == code.sha for each in list(body["branches"])[:1])
+    is_the_head = bool(code.sha) and branch.line("commit.sha") == code.sha
     set_at = body.time("updated_at", "created_at") if is_the_head else 0
     place = RunPlace(
         ids=(max(set_at, body.time("commit.commit.committer.date", "commit.timestamp")), body.number("id"))

@@ -250,9 +250,8 @@ def _summarise_job(body: Fields) -> Summary:
         run=RunPlace(
             ids=(body.number("pipeline_id"), body.number("build_id")),
             finished_at=body.time("build_finished_at"),
-            is_ambiguous=bool(
-                body["source_pipeline"]
-            ),  # Another pipeline with the same parent can have a job of this name.
+            # Another pipeline with the same parent can have a job of this name.
+            is_ambiguous=bool(body["source_pipeline"]),
         ),
         link=_page_url(body, "jobs", "build_id"),
     )
