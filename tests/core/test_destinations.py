@@ -120,6 +120,44 @@ async def test_the_choices_of_a_session_that_has_ended_close(rig, chat, shop, bl
     assert not rig.events()
 
 
+async def leave_with_a_message_unread(rig, chat, host, *, while_no_hub_runs=False):
+    """The hub then keeps the session until its clock moves, in case the transcript is written late."""
+    name = rig.status()["sessions"][0]["name"]
+    await typed_turn(host)
+    await host.hook("Stop")
+    await chat.say("never read", "2")
+    await rig.skip_until(lambda: host.events, 0.5)
+    if while_no_hub_runs:
+        await rig.stop()
+    await host.close()
+    if while_no_hub_runs:
+        await rig.start("chat")
+    await until(lambda: name not in [each["name"] for each in rig.status()["sessions"]])
+    assert [each.state for each in rig.events()] == ["pushed"]  # So the hub has not let go of the session yet.
+
+
+@pytest.mark.parametrize("while_no_hub_runs", [False, True])
+async def test_a_choice_is_refused_as_soon_as_its_session_has_left(rig, chat, while_no_hub_runs):
+    blog = await session_in(rig, "blog", busy=True, attach=False)
+    _, offer = await said(blog, chat, "Force-push?", choices=["Yes", "No"])
+    await leave_with_a_message_unread(rig, chat, blog, while_no_hub_runs=while_no_hub_runs)
+    assert await chat.tap(offer.buttons[0]) == "The session “blog” has ended, so nothing was sent."
+    assert [each.content for each in rig.events()] == ["never read"]
+
+
+async def test_a_session_that_has_just_left_can_no_longer_be_chosen(rig, chat):
+    blog = await session_in(rig, "blog", busy=True)
+    await chat.say("/sessions")
+    _, listing = await chat.shown("Choose one")
+    await leave_with_a_message_unread(rig, chat, blog)
+    await chat.say("/sessions")
+    await until(lambda: len(chat.texts("1")) == 2)
+    await chat.say("/use blog")
+    await until(lambda: len(chat.texts("1")) == 3)
+    assert chat.texts("1")[1:] == ["No session is connected.", "No session has that name. Connected: none."]
+    assert await chat.tap(listing.buttons[0]) == "That session has ended."
+
+
 @pytest.mark.parametrize("has_a_terminal", [False, True])
 async def test_a_tap_on_an_idle_workers_choice_resumes_its_conversation(rig, chat, shop, monkeypatch, has_a_terminal):
     place = Workplace(rig)

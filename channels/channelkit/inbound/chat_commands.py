@@ -308,7 +308,7 @@ def _workers_project(request: Request) -> Project | None:
 
 
 def _serving(parts: CommandParts, handle: BridgeHandle) -> list[Session]:
-    return [session for session in parts.sessions if session.serves(handle.name)]
+    return [session for session in parts.sessions if session.present and session.serves(handle.name)]
 
 
 def _is_a_group(parts: CommandParts, handle: BridgeHandle, chat: str) -> bool:

@@ -66,7 +66,7 @@ class Taps:
             return barred
         if data["kind"] == "i":
             return self._commands.parts.incidents.tapped(handle, tap, int(data["seq"]), data["which"])
-        session = self._sessions.get(int(data["seq"]))
+        session = self._sessions.get_present(int(data["seq"]))
         if not session:
             return "That session has ended."
         self._store.chats.note_owner(handle.name, tap.chat, tap.sender, tap.room)
@@ -95,7 +95,7 @@ class Taps:
             if row.bridge == handle.name and tap.chat in (row.address, row.chat)
         ]
         origin = self._store.sessions.origin(here[0].session) if here else None
-        if origin and not origin.worker and not self._sessions.get(origin.session):
+        if origin and not origin.worker and not self._sessions.get_present(origin.session):
             return f"The session “{origin.name}” has ended, so nothing was sent."
         pressed = [(row, each.label) for row in here for each in row.message.buttons if each.data == tap.data]
         if not pressed or not origin:

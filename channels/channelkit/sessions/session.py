@@ -303,7 +303,13 @@ class Sessions:
         return iter(sorted(self._live.values(), key=lambda session: session.saved.since))
 
     def get(self, seq: int | None) -> Session | None:
+        """Returns a session that the hub still keeps. It may have just left: see `Session.present`."""
         return self._live.get(seq or 0)
+
+    def get_present(self, seq: int | None) -> Session | None:
+        """Returns a session unless it has left. Use this for whatever a person may choose or send to."""
+        session = self.get(seq)
+        return session if session and session.present else None
 
     def terminals_in(self, project: Project) -> list[Session]:
         """Returns the terminal sessions that are open in the project's folder."""
