@@ -43,6 +43,7 @@ if TYPE_CHECKING:
     from channelkit.config.tables import Secret, Settings, Table
     from channelkit.hub.standalone import run
     from channelkit.inbound.chat_commands import chat_commands
+    from channelkit.masking import shorten
 
 __all__ = [
     "HIDDEN_PROMPT",
@@ -95,6 +96,7 @@ __all__ = [
     "run",
     "send",
     "severity_rank",
+    "shorten",
     "split_chat_id",
 ]
 
@@ -113,6 +115,7 @@ _MODULES = (
     "api.markdown",
     "config.tables",
     "api.bridge",
+    "masking",
     "config.registry",
     "inbound.chat_commands",
     "cli.hub_client",

@@ -288,11 +288,39 @@ async def test_an_answer_that_the_chat_has_not_had_is_not_replaced(on_call):
     await on_call.chat.shown("I reverted the migration.")
 
 
-async def test_a_notice_shows_no_half_of_a_credential_at_the_end_of_a_title(rig, on_call, webhook):
+@pytest.mark.parametrize("filler", ["a ", "a,"], ids=["words", "one word"])
+@pytest.mark.parametrize(
+    "credential", ["postgres://app:Zq8hunter2Wv7hunter3Kp@db/app", "PGPASSWORD='Zq8 Wv7 Kp3 Xw4 Tz8 Vc3'"]
+)
+async def test_a_notice_shows_no_half_of_a_credential_at_the_end_of_a_title(rig, on_call, webhook, filler, credential):
     rig.configure(webhook={"senders": {"ci": {"reply_to": "chat:1"}}})
     await on_call.start()
-    for word in ("a ", "b "):
-        await webhook.send(word * 63 + "postgres://app:Zq8hunter2Wv7hunter3Kp@db/app")
+    for first in ("a", "b"):
+        await webhook.send(first + filler * 65 + credential)
     await on_call.settle(100)
     _, notice = await on_call.chat.shown("2 alerts")
+    assert filler * 64 in notice.text
     assert "Zq8" not in notice.text
+
+
+@pytest.mark.parametrize("length", range(155, 200, 15))
+async def test_a_card_shows_no_half_of_a_credential_from_a_field_that_its_provider_has_cut(on_call, length):
+    await on_call.start(notify="always")
+    leaky = alert()
+    leaky["annotations"]["summary"] = (
+        f"{'w' * (length - 10)} postgres://app:Zq8hunter2Wv7hunter3KpXw4Tz8Vc3Hd9Yp6Jf@db/app"
+    )
+    await on_call.post(group(leaky))
+    await on_call.settle()
+    [card] = on_call.chat.texts()
+    assert "wwww" in card and "Zq8" not in card
+
+
+async def test_a_card_does_not_split_a_long_first_line_between_its_heading_and_its_text(rig, on_call, webhook):
+    rig.configure(webhook={"senders": {"ci": {"escalate_to": ["chat:2"], "reply_to": "chat:1", "notify": "always"}}})
+    await on_call.start()
+    line = " ".join(["the disk is full"] * 12)
+    await webhook.send(line)
+    await on_call.settle(5)
+    [card] = on_call.chat.texts()
+    assert line in card.splitlines()

@@ -13,7 +13,7 @@ from dataclasses import replace
 
 from markdown_it import MarkdownIt
 
-from channelkit import Core, Message, Rejected
+from channelkit import Core, Message, Rejected, shorten
 from channelkit_bridges.github.api import GitHubClient
 from channelkit_bridges.github.cursors import FeedCursor
 from channelkit_bridges.github.failures import SKIPPABLE_ERRORS
@@ -160,7 +160,7 @@ class ReviewCommentFeed(CommentFeed):
         location = file_and_line(comment.line("path"), comment.line("line", "original_line"))
         # GitHub ends the hunk at the line that the comment is on.
         code = comment.text("diff_hunk").splitlines()[-HUNK_LINES:]
-        return "\n".join([location, *(line[:160] for line in code)])
+        return "\n".join([location, *(shorten(line, 160) for line in code)])
 
     async def _published_at(self, comment: Fields) -> float | None:
         # Submitting a review updates the comments that were drafted in it, and that must not count as an edit.

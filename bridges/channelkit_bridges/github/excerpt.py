@@ -8,6 +8,8 @@ import re
 from collections.abc import Iterator
 from itertools import islice
 
+from channelkit import shorten
+
 LONGEST_LINE = 300
 """A line with more characters than this is cut."""
 MOST_ERRORS = 10
@@ -82,4 +84,4 @@ def _plain_text(line: str) -> str:
     if not text.isprintable():
         text = "".join(character if character.isprintable() else " " for character in text)
     text = _RUNNER_MARK.sub("", text).replace(_ERROR_MARK, "Error: ", 1).rstrip()
-    return text if len(text) <= LONGEST_LINE else f"{text[: LONGEST_LINE - 1]}…"
+    return shorten(text, LONGEST_LINE)

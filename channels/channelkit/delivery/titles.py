@@ -1,9 +1,8 @@
 """Gives an alert the one line by which overviews, notices and cards name it."""
 
-import string
+from channelkit.masking import shorten
 
 LONGEST_TITLE = 160
-_IN_A_WORD = string.ascii_letters + string.digits + string.punctuation
 
 
 def title_of(given: str, text: str) -> str:
@@ -11,11 +10,7 @@ def title_of(given: str, text: str) -> str:
 
     If that line only opens some indented JSON, it returns the start of the JSON as one line.
     """
-    title = given or text.lstrip()
-    if not given and title.partition("\n")[0].strip() in ("{", "[", "[{"):
-        title = " ".join(title[: 4 * LONGEST_TITLE].split())
-    line = title[: LONGEST_TITLE + 1].partition("\n")[0]
-    if len(line) <= LONGEST_TITLE:
-        return line
-    # A word that does not fit is left out, since half of a credential would not be recognised and masked later.
-    return (line.rstrip(_IN_A_WORD).rstrip() or line)[:LONGEST_TITLE]
+    line = (given or text.lstrip()).partition("\n")[0]
+    if not given and line.strip() in ("{", "[", "[{"):
+        line = " ".join(text.split())
+    return shorten(line, LONGEST_TITLE)

@@ -12,7 +12,7 @@ from channelkit.api.redaction import redact
 from channelkit.api.reports import Part, Report
 from channelkit.delivery.ranking import Rank, rank_of
 from channelkit.delivery.titles import title_of
-from channelkit.masking import masked
+from channelkit.masking import masked, shorten
 from channelkit.outbound.literal import one_line, visible
 from channelkit.store.event_rows import EventRow
 from channelkit.store.store import Store
@@ -93,16 +93,17 @@ def _implied_report(store: Store, alert: EventRow, message: Message) -> Report |
 
 
 def _name_and_detail(report: Report, message: Message) -> tuple[str, str]:
-    """Returns the words for a card, with credentials masked. A detail that starts with the name does not repeat it."""
+    """Returns the words for a card, with credentials masked. A first line that is the name is not repeated."""
     detail = _safe(report.detail).strip()
     if report.name:
         return _safe(report.name), visible(detail)
     name = title_of(_safe(message.title), _safe(message.text))
-    return name, visible(detail.removeprefix(name)).strip()
+    first_line, _, rest = detail.partition("\n")
+    return name, visible(rest if first_line.strip() == name.strip() else detail).strip()
 
 
 def _safe(text: str) -> str:
-    return storable(masked(redact(text[:MASKED_CHARACTERS]))) if text else ""
+    return storable(masked(redact(shorten(text, MASKED_CHARACTERS)))) if text else ""
 
 
 def _short_hash(text: str) -> str:

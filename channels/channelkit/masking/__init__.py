@@ -15,10 +15,13 @@ from channelkit.api.redaction import redact
 from channelkit.masking import names, positions, tokens, values
 from channelkit.masking.values import MASK, Span
 
-__all__ = ["MASK", "credentials_in", "masked", "masked_value"]
+__all__ = ["MASK", "credentials_in", "masked", "masked_value", "shorten"]
 
 _ADDRESS = re.compile(r"(?P<scheme>[a-z][a-z0-9+.-]*://)(?:(?P<login>[^/]*)@)?(?P<host>[^/?#@]+)(?P<rest>.*)")
 _BETWEEN_SYNTAX = re.compile(r"""[^\s;&|<>$`()'"\\/]+""")
+_REST_OF_A_TOKEN = re.compile(r"[\w.+/=-]{0,10000}")
+LOOKED_AHEAD = 200
+"""How many characters after a cut are read, to see whether it falls inside a credential. A token is read to its end."""
 
 
 def masked(text: str) -> str:
@@ -49,6 +52,31 @@ def masked_value(value: Any, name: str = "") -> Any:
 def credentials_in(text: str) -> list[str]:
     """Returns the parts of the text that stand where a credential would, or that have the shape of one."""
     return [text[start:end] for start, end in _find_credentials(text)]
+
+
+def shorten(text: str, longest: int) -> str:
+    """Returns at most `longest` characters of the text, ending in "…" if it is cut. It never cuts a credential in two.
+
+    Half of a credential is not recognised, and so would not be masked when the text reaches a chat. Use this to shorten
+    any text that has not been masked yet.
+    """
+    if len(text) <= longest:
+        return text
+    rest = _REST_OF_A_TOKEN.match(text, longest + LOOKED_AHEAD)
+    window = text[: rest.end()] if rest else text
+    end = longest - 1
+    own_secrets_blanked = redact(window, lambda secret: "\0" * len(secret))
+    if own_secrets_blanked[end] == "\0":
+        end = len(own_secrets_blanked[:end].rstrip("\0"))
+    credentials = _find_credentials(window)
+    while True:
+        short = f"{text[:end]}…"
+        kept = {span for span in credentials if span[0] < end}
+        # One that is whole can still be lost with what follows it, such as the `@` after the password in an address.
+        lost = kept - set(_find_credentials(short)) if kept else kept
+        if not lost:
+            return short
+        end = min(lost)[0]
 
 
 def _find_credentials(text: str) -> list[Span]:

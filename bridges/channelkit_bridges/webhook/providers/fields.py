@@ -10,6 +10,8 @@ from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from itertools import islice
 
+from channelkit import shorten
+
 # The first three limits are in characters.
 LONGEST_LINE = 200
 LONGEST_LINK = 600
@@ -80,7 +82,7 @@ class Fields:
 
     def quote(self, *paths: str) -> str:
         """Returns a text that someone wrote, cut to `LONGEST_QUOTE` characters and with `>` before every line."""
-        return "\n".join(f"> {line}" for line in _cut(self.text(*paths).strip(), LONGEST_QUOTE).splitlines())
+        return "\n".join(f"> {line}" for line in shorten(self.text(*paths).strip(), LONGEST_QUOTE).splitlines())
 
     def number(self, *paths: str) -> float:
         """Returns a number, such as a run's ID, or 0 if there is none."""
@@ -120,13 +122,9 @@ class Fields:
                     yield f"{one_line(f'{path}{key}')}: {text}"
 
 
-def _cut(text: str, most: int) -> str:
-    return text if len(text) <= most else f"{text[: most - 1]}…"
-
-
 def one_line(text: str, most: int = LONGEST_LINE) -> str:
     """Returns the text with each run of white space made one space, and cut to `most` characters."""
-    return _cut(" ".join(text[: most * 4].split()), most)
+    return shorten(" ".join(text[: most * 4].split()), most)
 
 
 def join_words(*parts: str) -> str:
