@@ -212,9 +212,22 @@ def shard(n, bad, build=7):
     return buildkite(build, bad) | {"event": "job.finished", "job": fields | {"finished_at": at(n)}}
 
 
+def step_with_no_key(n, bad):
+    return changed(shard(n, bad), parallel_group_index=None, created_at=at(n))
+
+
+def retried_job_of_a_matrix(n, bad):
+    return changed(step_with_no_key(n, bad), step_key="tests", matrix={"python": f"3.1{n}"}, retries_count=n - 1)
+
+
+def check_of_another_app(n, bad):
+    return changed(check(n, bad), app={"id": n})
+
+
 NAMESAKES = [
     *(("github", each) for each in (actions_suite, actions_check, job_of_the_same_attempt, job_that_may_be_a_forks)),
-    *(("gitlab", child_pipeline), ("gitlab", job_of_a_child_pipeline), ("buildkite", shard)),
+    *(("github", check_of_another_app), ("gitlab", child_pipeline), ("gitlab", job_of_a_child_pipeline)),
+    *(("buildkite", each) for each in (shard, step_with_no_key, retried_job_of_a_matrix)),
 ]
 
 
@@ -231,15 +244,40 @@ async def test_a_build_recovers_once_each_shard_that_failed_has_passed(chat):
     assert [await deliver(chat, endpoint("buildkite"), each) for each in bodies] == [1, 1, 1, 0]
 
 
-async def test_the_status_of_a_branchs_head_counts_although_its_commit_is_older(chat):
-    def of_the_head(n, bad, minute):
-        sha = str(n) * 40
-        return status(n, bad) | {
-            "sha": sha,
-            "updated_at": at(minute),
-            "branches": [{"name": "main", "commit": {"sha": sha}}],
-        }
+async def test_a_buildkite_job_or_build_recovers_when_it_is_retried(chat):
+    builds = [changed(buildkite(7, bad), finished_at=at(n)) for n, bad in enumerate((True, False))]
+    jobs = [step_with_no_key(1, True), changed(step_with_no_key(2, False), retries_count=1)]
+    assert [await deliver(chat, endpoint("buildkite"), each) for each in builds + jobs] == [1, 0, 1, 0]
 
+
+def of_the_head(n, bad, minute):
+    sha = str(n) * 40
+    return status(n, bad) | {
+        "sha": sha,
+        "updated_at": at(minute),
+        "branches": [{"name": "main", "commit": {"sha": sha}}],
+    }
+
+
+async def test_the_status_of_a_newer_commit_counts_although_it_was_made_before_the_last_pass(chat):
+    bodies = [of_the_head(2, False, 10), status(1, True), status(5, True), of_the_head(6, False, 30)]
+    assert [await deliver(chat, endpoint("github"), each) for each in bodies] == [0, 0, 1, 0]
+
+
+async def test_a_reset_to_an_older_commit_that_passes_resolves_a_status(chat):
+    bodies = [of_the_head(5, True, 10), of_the_head(1, False, 20)]
+    assert [await deliver(chat, endpoint("github"), each) for each in bodies] == [1, 0]
+
+
+async def test_a_status_of_a_commit_on_several_branches_is_about_the_default_one(chat):
+    cut_from_main = {"name": "a-feature", "commit": {"sha": "2" * 40}}
+    failure = of_the_head(1, True, 10)
+    failure["branches"].insert(0, cut_from_main)
+    bodies = [failure, of_the_head(2, False, 20) | {"branches": [cut_from_main]}, of_the_head(3, False, 30)]
+    assert [await deliver(chat, endpoint("github"), REPOSITORY | each) for each in bodies] == [1, 1, 0]
+
+
+async def test_the_status_of_a_branchs_head_counts_although_its_commit_is_older(chat):
     bodies = [of_the_head(2, False, 10), of_the_head(1, True, 20), status(2, False), of_the_head(3, False, 30)]
     assert [await deliver(chat, endpoint("github"), each) for each in bodies] == [0, 1, 1, 0]
 

@@ -55,7 +55,7 @@ EXPECTED = {
 FAILURES = {
     *("alertmanager/firing", "buildkite/job.promised_exit_status", "grafana/firing", "pagerduty/incident.triggered"),
     *("github/check_run.failure", "github/workflow_job.failure", "github/workflow_run.failure"),
-    *("sentry/event_alert.triggered", "sentry/issue.created"),
+    *("sentry/event_alert.triggered", "sentry/issue.created", "pagerduty/incident.priority_updated"),
 }
 AUTHORS = {"gitea": ["example", "example2"], "gitlab": ["user1", "root"]}
 

@@ -59,7 +59,8 @@ def test_each_kind_of_failure_passes_the_failure_filter_without_an_event_header(
         ("github/check_run", {"check_run.conclusion": "success"}),
         ("forgejo/action_run", {"run.status": "success"}),
         ("sentry/metric_alert", {"action": "resolved"}),
-        ("pagerduty/triggered", {"event.event_type": "incident.priority_updated"}),
+        ("pagerduty/triggered", {"event.event_type": "incident.acknowledged"}),
+        ("pagerduty/triggered", {"event.event_type": "incident.priority_updated", "event.data.status": "resolved"}),
     ],
 )
 def test_what_passed_goes_on_was_cancelled_or_may_fail_is_no_failure(name, changes):

@@ -71,10 +71,11 @@ Open Settings > Notification Services, and add a Webhook:
             "It is allowed to fail." if job["soft_failed"] else "",
         ]
         place = RunPlace(
-            ids=(build.number("number"), job.time("created_at")),
+            # Jobs of one attempt can share a name, so there a failure comes after any pass.
+            ids=(build.number("number"), job.number("retries_count"), bool(job) and failed),
             finished_at=(job or build).time("finished_at"),
             trigger=build.line("source"),
-            shard=join_words(job.line("step_key"), job.line("parallel_group_index")),
+            shard=join_words(job.line("step_key"), job.line("parallel_group_index"), *job["matrix"].outline()),
         )
         return code_events.run_summary(
             join_words("Job", quoted(job.line("name", "label"))) if job else "Build",

@@ -4,6 +4,8 @@ It also decides whether an event is about a fork's code. Anyone can write a fork
 those out.
 """
 
+from dataclasses import replace
+
 from channelkit_bridges.webhook.providers import code_events
 from channelkit_bridges.webhook.providers.base import Summary
 from channelkit_bridges.webhook.providers.code_events import MOST_FAILURES, CodeContext, RunPlace, known_to_differ
@@ -150,6 +152,7 @@ def summarise_check(body: Fields, event: str) -> Summary:
     place = RunPlace(
         ids=(item.number("check_suite.id"), item.number("id")),
         finished_at=item.time("completed_at", "updated_at"),
+        workflow=join_words(what, item.line("app.id")),  # Two apps can each have a check of this name.
         # Other apps have one suite for a commit. Actions has one for each workflow, and does not say which.
         is_ambiguous=item.line("app.slug") == "github-actions" or item.line("app.name") == "GitHub Actions",
     )
@@ -176,18 +179,36 @@ def summarise_deployment(body: Fields, event: str) -> Summary:
 
 
 def summarise_commit_status(body: Fields, event: str) -> Summary:
+    """Summarises a commit's status, whose body does not say where the commit stands among the branch's others.
+
+    An older commit's status can be set later, and so have a higher ID. A status is therefore only as new as its commit.
+    But the head of a branch is the newest code whatever its date is, as after a reset, so there the status's own time
+    counts. The two kinds of time cannot be compared. So each orders a part of its own, and a pass counts for both.
+    """
+    branch = _branch_of_status(body)
     # The commit message is left out, because this body does not say whether the commit is a fork's.
-    branch = next(iter(body["branches"]), Fields({}))
     code = code_context(body, branch.line("name"), body.line("sha"))
-    # An older commit's status can be set later, and so have a higher ID. It is therefore only as new as its commit. But
-    # the head of a branch is the newest code whatever its date is, as after a reset.
     is_the_head = bool(code.sha) and branch.line("commit.sha") == code.sha
+    committed_at = body.time("commit.commit.committer.date", "commit.timestamp")
     set_at = body.time("updated_at", "created_at") if is_the_head else 0
-    place = RunPlace(
-        ids=(max(set_at, body.time("commit.commit.committer.date", "commit.timestamp")), body.number("id"))
-    )
+    by_date = RunPlace(ids=(committed_at, body.number("id")))
+    as_the_head = RunPlace(ids=(max(set_at, committed_at), body.number("id")), shard="head")
     what = join_words("Status", body.line("context"))
-    return _ci_summary(what, body, body, code, [body.quote("description")], event, place)
+    own, other = (
+        _ci_summary(what, body, body, code, [body.quote("description")], event, place)
+        for place in ((as_the_head, by_date) if is_the_head else (by_date, as_the_head))
+    )
+    if own.failed or not own.report or not other.report:
+        return own
+    return replace(own, report=replace(own.report, parts=own.report.parts + other.report.parts))
+
+
+def _branch_of_status(body: Fields) -> Fields:
+    """Returns the branch that a status is about. GitHub also lists those that were later started from its commit."""
+    branches = list(body["branches"])
+    default = [each for each in branches if each.line("name") == body.line("repository.default_branch")]
+    headed = [each for each in branches if each.line("commit.sha") == body.line("sha")]
+    return next(iter(default or headed or branches), Fields({}))
 
 
 def summarise_page_build(body: Fields, event: str) -> Summary:

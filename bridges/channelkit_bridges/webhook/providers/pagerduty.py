@@ -90,7 +90,7 @@ PagerDuty then shows the secret, once."""
             lines,
             event=event,
             meta={"incident_id": incident.line("id"), "service_id": incident.line("service.id"), "severity": severity},
-            failed=event in _FAILURES,
+            failed=event in _REPORTS and not is_resolved,
             cause=incident.line("id") if event in _REPORTS else "",
             report=report if event in _REPORTS else Report(),
             # The ID is given as the name, because `authors` matches an entry against IDs only if it is all digits.
