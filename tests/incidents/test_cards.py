@@ -5,6 +5,7 @@ import pytest
 from channelkit import Limits, Rejected, Retry
 from channelkit.testing import until
 from tests.support.alerts import alert, firing, group, resolved, run
+from tests.support.projects import session_in
 from tests.support.steps import open_dialog
 
 
@@ -324,3 +325,22 @@ async def test_a_card_does_not_split_a_long_first_line_between_its_heading_and_i
     await on_call.settle(5)
     [card] = on_call.chat.texts()
     assert line in card.splitlines()
+
+
+@pytest.mark.parametrize("author_has_ended", [False, True])
+async def test_a_reply_to_a_card_goes_to_the_session_whose_answer_it_shows(rig, on_call, author_has_ended):
+    card = await on_call.answered(run(1, "failure"))
+    author = on_call.host
+    (rig.project.parent / "api/.git").mkdir(parents=True)
+    (rig.project.parent / "api/.git/config").write_text('[remote "origin"]\nurl = https://github.com/acme/api\n')
+    other = await session_in(rig, "api", "webhook", "chat")
+    await on_call.post(run(2, "failure"))
+    await other.next_event()
+    if author_has_ended:
+        await author.close()
+    await on_call.settle(5)
+    await on_call.chat.say("yes do it", reply_to=card)
+    if author_has_ended:
+        author = await on_call.session()
+    assert (await author.next_event()).content == "yes do it"
+    assert len(other.events) == 1

@@ -3,7 +3,7 @@
 import pytest
 
 from channelkit import Room
-from tests.support.alerts import firing, resolved, run
+from tests.support.alerts import alert, firing, group, resolved, run
 from tests.support.chat import ChatBridge
 
 ROOM = Room("room")
@@ -244,3 +244,49 @@ async def test_someone_who_acknowledges_with_no_card_is_told_when_that_no_longer
     await on_call.post(firing(instance="b"))
     await on_call.settle()
     await on_call.chat.shown("because a new part is failing")
+
+
+async def test_someone_who_acknowledged_hears_no_more_once_they_are_not_an_approver(rig, on_call):
+    await on_call.start(notify="always")
+    await on_call.post(firing(instance="a"))
+    await on_call.command("/ack", "3")
+    rig.configure(bridges={"chat": {"approvers": ["1"]}})
+    await on_call.restart()
+    await on_call.post(firing(instance="payroll"))
+    await on_call.settle(5)
+    await on_call.chat.shown("because a new part is failing")
+    assert "payroll" not in str(on_call.chat.texts("3"))
+
+
+@pytest.mark.parametrize(
+    "first_heard_of",
+    [
+        [group(alert("resolved", instance="a"), alert(instance="b"))],
+        [group(alert("resolved", instance="a"), alert(instance="b")), firing(instance="a"), resolved(instance="b")],
+        [resolved(instance="b")],
+    ],
+    ids=["in a filtered failure", "in a filtered failure that recovers", "in good news"],
+)
+async def test_an_acknowledgement_does_not_cover_a_part_that_nobody_saw_failing(on_call, first_heard_of):
+    await on_call.answered(firing(instance="a"), when="length(alerts) == `1`")
+    await on_call.command("/ack")
+    for body in first_heard_of:
+        await on_call.post(body)
+    assert await on_call.states() == ["acknowledged"]
+    await on_call.post(firing(instance="b", began=5))
+    await on_call.settle(5)
+    await on_call.chat.shown("because a new part is failing")
+    assert await on_call.states() == ["open"]
+
+
+@pytest.mark.parametrize("only", ["all", "failures"])
+async def test_a_higher_priority_in_pagerduty_ends_a_mute(on_call, only):
+    def body(kind, priority):
+        data = {"id": "Q1", "title": "Down", "status": "triggered", "priority": {"summary": priority}}
+        return {"event": {"event_type": f"incident.{kind}", "data": data}}
+
+    await on_call.routes.start(pagerduty={"reply_to": "chat:1", "only": only})
+    await on_call.routes.post("pagerduty", body("triggered", "P4"), delivery="1")
+    await on_call.command("/mute 1d")
+    await on_call.routes.post("pagerduty", body("priority_updated", "P1"), delivery="2")
+    assert [(each["state"], each["severity"]) for each in await on_call.listed()] == [("open", "P1")]

@@ -40,8 +40,13 @@ def of_message(store: Store, sessions: Sessions, bridge: str, message: Message) 
 def of_our_message(store: Store, sessions: Sessions, ours: OutboxRow) -> Destination | None:
     """Returns where a reply to one of our messages must go.
 
-    That is the session that wrote it or, for a notice about events, wherever those events went.
+    That is the session that wrote it, or whose answer it shows if it is an incident's card. For any other notice about
+    events, it is wherever those events went.
     """
+    card = store.incident_cards.get(ours.incident) if ours.incident else None
+    author = card.author_shown_in(ours.bridge, ours.address) if card else None
+    if card and author:
+        return _of_origin(store, author, time_of(card.event))
     for event_id in store.outbox.events_named_by(ours):
         event = store.events.find(event_id)
         if event:

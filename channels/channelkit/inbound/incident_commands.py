@@ -18,7 +18,7 @@ from channelkit.outbound.literal import one_line
 from channelkit.outbound.outbox import Outbox
 from channelkit.store import ids
 from channelkit.store.incidents import IncidentRow, IncidentState
-from channelkit.store.notices import APPROVERS
+from channelkit.store.notices import APPROVERS, ONE_APPROVER
 from channelkit.store.store import Store
 
 Action = Literal["ack", "mute", "unmute"]
@@ -130,11 +130,11 @@ class IncidentCommands:
         name = f"{incident.incident_id} {one_line(wording.title(incident), 80)}"
         if incident.ending:
             return f"{name} is over, so nothing was done: {wording.how_it_stands(self._store, incident)}."
-        here = _ids_of_chat(handle, given)
+        here = _audiences_of_chat(handle, given)
         # Whoever acts before they have had a card must still hear how it goes on, such as when their mute ends.
         if action != "unmute" and not given.room and incident.last_words.keys().isdisjoint((*here, APPROVERS)):
             configured = (each for each in (incident.audience, *incident.escalate_to) if each in here)
-            audience = next(configured, here[0] if handle.is_for_people else APPROVERS)
+            audience = next(configured, here[-1] if handle.is_for_people else APPROVERS)
             incident = self._tracker.advance(incident, states.Told(audience, "failing"))
         if action == "ack":
             if incident.acknowledged_by:
@@ -150,10 +150,15 @@ class IncidentCommands:
         return f"{name} is no longer muted."
 
 
-def _ids_of_chat(handle: BridgeHandle, given: Message | Tap) -> list[str]:
-    """Returns the IDs of the chat in which something was done. A private chat also goes by its person's ID."""
-    chats = [given.chat] if given.room else [given.chat or given.sender, given.sender]
-    return [f"{handle.name}:{chat}" for chat in chats]
+def _audiences_of_chat(handle: BridgeHandle, given: Message | Tap) -> list[str]:
+    """Returns the audiences that stand for the chat in which something was done.
+
+    A private chat also goes by its person's ID. Its last audience means that person only while they are an approver.
+    """
+    if given.room:
+        return [f"{handle.name}:{given.chat}"]
+    person = f"{handle.name}:{given.sender}"
+    return [f"{handle.name}:{given.chat or given.sender}", person, ONE_APPROVER + person]
 
 
 def _group_of(handle: BridgeHandle, given: Message) -> list[str]:

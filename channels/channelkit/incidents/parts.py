@@ -26,6 +26,11 @@ class PartChange(NamedTuple):
         return self.before is not None and self.before.state is PartState.FAILING
 
     @property
+    def was_shown_failing(self) -> bool:
+        """True if it was failing, and an alert that no filter had dropped had said so."""
+        return self.before is not None and _is_shown_failing(self.before)
+
+    @property
     def was_unreported(self) -> bool:
         return self.before is not None and self.before.state is PartState.UNREPORTED
 
@@ -77,6 +82,9 @@ def changes_from(
             after = after._replace(since=before.since)
         if before and before.state is after.state and not change.is_a_new_failure:
             after = after._replace(changed_at=before.changed_at, event=before.event)
+        if not change.was_shown_failing and not _is_shown_failing(after):
+            # Otherwise it would pass for a part that was failing when someone acknowledged the incident.
+            after = after._replace(changed_at=before.changed_at if before else 0)
         changes.append(PartChange(before, after))
     return changes
 
@@ -102,6 +110,10 @@ def what_counts_if_filtered(report: Report, known: Mapping[str, PartRow], incide
         elif may_end_it:
             kept.append(replace(part, label="", severity=incident.severity, occurrence=_FILTERED))
     return replace(report, parts=(*recoveries, *kept))
+
+
+def _is_shown_failing(part: PartRow) -> bool:
+    return part.state is PartState.FAILING and part.occurrence != _FILTERED
 
 
 def _position_after(part: Part, before: PartRow | None, *, reminds: bool) -> list[float] | None:

@@ -338,7 +338,7 @@ def _why_no_longer_covered(incident: IncidentRow, changes: Sequence[PartChange],
     for change in changes:
         # A part that has stopped failing since `covered_at` was failing then, so its relapse is covered.
         was_covered = change.before is not None and change.before.changed_at > incident.covered_at
-        if change.is_failing and not change.was_failing and not was_covered:
+        if change.is_failing and not change.was_shown_failing and not was_covered:
             return News.UNCOVERED_BY_PART
     return None
 

@@ -2,7 +2,7 @@
 
 from channelkit.access import gate
 from channelkit.access.bridge_handle import BridgeHandle, Bridges
-from channelkit.store.notices import APPROVERS, EVERY_APPROVER
+from channelkit.store.notices import APPROVERS, EVERY_APPROVER, ONE_APPROVER
 from channelkit.store.outbox import SendGate
 
 GROUPS = (APPROVERS, EVERY_APPROVER)
@@ -15,10 +15,10 @@ def recipients(bridges: Bridges, audience: str) -> list[tuple[BridgeHandle, str]
     if audience == EVERY_APPROVER:
         for_people = (handle for handle in bridges.values() if handle.is_for_people)
         return [(handle, approver) for handle in for_people for approver in gate.approvers(handle)]
-    bridge, _, chat = audience.partition(":")
+    bridge, _, chat = audience.removeprefix(ONE_APPROVER).partition(":")
     return [(bridges[bridge], chat)] if bridge in bridges and bridges[bridge].has_settings else []
 
 
 def gate_for(audience: str) -> SendGate:
     """Returns the check that a message for this audience must pass when it is sent."""
-    return "approver" if audience in GROUPS else "chat"
+    return "approver" if audience in GROUPS or audience.startswith(ONE_APPROVER) else "chat"

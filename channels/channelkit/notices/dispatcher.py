@@ -21,7 +21,7 @@ from channelkit.api.errors import Unavailable
 from channelkit.api.messages import Button
 from channelkit.clock import Signal
 from channelkit.notices import incidents as _incidents  # noqa: F401  Importing it registers its drafts.
-from channelkit.notices.audiences import GROUPS, recipients
+from channelkit.notices.audiences import GROUPS, gate_for, recipients
 from channelkit.notices.draft import NoticeContext, NoticeDraft
 from channelkit.notices.owing import RESPONSE, owe
 from channelkit.notices.pacing import CRITICAL
@@ -200,7 +200,7 @@ class Dispatcher:
         if min(ready_at.values()) > now:
             self._wake_by(min(ready_at.values()))
             return
-        its_gate = draft.group_gate if audience in GROUPS else "chat"
+        its_gate = draft.group_gate if audience in GROUPS else gate_for(audience)
         # While nobody can be reached, the notices stay here. They then become one message, and do not pile up in the
         # outbox.
         if not any(

@@ -146,7 +146,7 @@ class IncidentCards:
     def author_of_answer(self, row: OutboxRow) -> int | None:
         """Returns the session whose answer this message shows, if it is a card that shows one."""
         card = self.store.incident_cards.get(row.incident) if self.store.incidents.get(row.incident) else None
-        return card.session if card and card.answers and card.answer_chat == f"{row.bridge}:{row.address}" else None
+        return card.author_shown_in(row.bridge, row.address) if card else None
 
     def review(self) -> float:
         """Edits the cards that are out of date, and returns when the hub should call it again."""

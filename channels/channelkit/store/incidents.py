@@ -136,7 +136,7 @@ class PartRow(NamedTuple):
     rank: int
     since: float
     changed_at: float
-    """When it last failed anew, recovered or became unreported."""
+    """When it last failed anew, stopped failing or became unreported. It is 0 if nobody could have seen it fail."""
     heard_at: float
     event: int
     """The alert that brought that change."""
@@ -156,6 +156,10 @@ class CardRow(NamedTuple):
     """The alert that they answer."""
     answers: Sequence[Sequence[Any]] = ()
     """Claude's replies to that alert, each as its `seq`, its text and its format."""
+
+    def author_shown_in(self, bridge: str, chat: str) -> int | None:
+        """Returns the session whose answer the card in this chat shows, if it shows one."""
+        return self.session if self.answers and self.answer_chat == f"{bridge}:{chat}" else None
 
 
 class IncidentTable(DatabaseTable[IncidentRow]):

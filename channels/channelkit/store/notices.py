@@ -16,6 +16,8 @@ EVERY_APPROVER = "every approver"
 """This audience means the approvers on every bridge that people read. It is for news that one bridge may fail to
 deliver.
 """
+ONE_APPROVER = "the approver "
+"""This, followed by a person's chat ID, is an audience that means that person for as long as they are an approver."""
 
 Subject = int | str
 """What a notice is about: an event's `seq`, or a text that names something else."""
@@ -36,7 +38,7 @@ class NoticeRow(NamedTuple):
     subject: Subject
     reason: str
     audience: str
-    """Who is to be told: a chat's ID, `APPROVERS` or `EVERY_APPROVER`."""
+    """Who is to be told: a chat's ID, `APPROVERS`, `EVERY_APPROVER`, or `ONE_APPROVER` with a chat's ID."""
     due_at: float
     seq: int
     """Its place in the order. This and the remaining fields are empty for a notice that is worded only when it
