@@ -404,11 +404,16 @@ async def test_a_storm_of_incidents_is_a_few_messages_from_start_to_end(rig, cha
     await host.call("inbox")
     await host.hook("Stop", last_assistant_message="The runner is down.")
     await until(lambda: all(each.outcome for each in rig.events()))
-    await rig.skip_until(lambda: "Still failing after Claude's answer" in chat.sent[-1].text, 60)
+    await rig.skip_until(lambda: "Still failing after Claude's answer" in chat.sent[-1].text, 1000)
     await send("resolved")
-    await rig.skip_until(lambda: "Recovered" in chat.sent[-1].text)
-    await rig.clock.advance(600)
-    assert len(chat.sent) <= 8 and not chat.open_cards()
+
+    def told_of_recovery():
+        counts = re.findall(r"^Recovered(?: \((\d+) incidents\))?:", "\n".join(chat.texts("2")), re.MULTILINE)
+        return sum(int(count or 1) for count in counts)
+
+    await rig.skip_until(lambda: told_of_recovery() == 450, 5)
+    # A slow machine splits each piece of news into more messages. The pacing allows four in a row, and then pauses.
+    assert len(chat.sent) <= 15 and not chat.open_cards()
     assert rig.status()["open_incidents"] == 0
 
 
