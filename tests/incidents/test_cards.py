@@ -344,3 +344,29 @@ async def test_a_reply_to_a_card_goes_to_the_session_whose_answer_it_shows(rig, 
         author = await on_call.session()
     assert (await author.next_event()).content == "yes do it"
     assert len(other.events) == 1
+
+
+async def test_a_reply_to_a_card_skips_a_session_that_was_open_before_its_author(rig, on_call):
+    await on_call.start()
+    await on_call.post(firing())
+    other = await rig.session("chat")
+    author = await on_call.session()
+    await on_call.answer("Shall I restart it?")
+    card, _ = await on_call.chat.shown("Shall I restart it?")
+    await author.close()
+    await on_call.chat.say("yes do it", reply_to=card)
+    await rig.skip_until(lambda: "only the next session in its folder" in on_call.chat.sent[-1].text)
+    assert not other.events
+
+
+async def test_a_card_has_no_half_of_a_long_token_or_of_a_signed_link(on_call):
+    await on_call.start(notify="always")
+    filler = "q7Rk2Lm9Xw4TzB8nVc3H" * 60
+    leaky = alert() | {"generatorURL": f"https://logs.example/1.txt?X-Amz-Security-Token={filler}"}
+    leaky["annotations"]["summary"] = (
+        f"refused eyJhbGciOiJIUzI1NiJ9.eyJ{filler}.Yp6Jf1Gs5Ua0EiKoq7Rk2Lm9Xw4TzB8nVc3HYp6Jf1G"
+    )
+    await on_call.post(group(leaky))
+    await on_call.settle()
+    [card] = on_call.chat.texts()
+    assert "refused" in card and "q7Rk" not in card and "logs.example" not in card

@@ -290,3 +290,17 @@ async def test_a_higher_priority_in_pagerduty_ends_a_mute(on_call, only):
     await on_call.command("/mute 1d")
     await on_call.routes.post("pagerduty", body("priority_updated", "P1"), delivery="2")
     assert [(each["state"], each["severity"]) for each in await on_call.listed()] == [("open", "P1")]
+
+
+async def test_an_acknowledgement_does_not_cover_a_filtered_part_that_fell_silent(rig, on_call):
+    rig.configure(hub={"max_age_s": 3600})
+    await on_call.start(when="length(alerts) == `1`")
+    await on_call.post(firing(instance="a"))
+    await on_call.command("/ack")
+    await on_call.post(group(alert("resolved", instance="a"), alert(instance="b")))
+    for _ in range(4):
+        await on_call.post(firing(instance="a"))
+        await on_call.settle(1500)
+    assert await on_call.states() == ["acknowledged"]
+    await on_call.post(firing(instance="b", began=5))
+    assert await on_call.states() == ["open"]

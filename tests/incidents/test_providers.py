@@ -264,9 +264,11 @@ async def test_the_status_of_a_newer_commit_counts_although_it_was_made_before_t
     assert [await deliver(chat, endpoint("github"), each) for each in bodies] == [0, 0, 1, 0]
 
 
-async def test_a_reset_to_an_older_commit_that_passes_resolves_a_status(chat):
-    bodies = [of_the_head(5, True, 10), of_the_head(1, False, 20)]
-    assert [await deliver(chat, endpoint("github"), each) for each in bodies] == [1, 0]
+@pytest.mark.parametrize("through_the_edge", [False, True])
+async def test_a_reset_to_an_older_commit_that_passes_resolves_a_status(chat, through_the_edge):
+    bodies = [status(4, True), of_the_head(5, True, 10), of_the_head(1, False, 20)]
+    route = endpoint("github")
+    assert [await deliver(chat, route, each, through_the_edge=through_the_edge) for each in bodies] == [1, 1, 0]
 
 
 async def test_a_status_of_a_commit_on_several_branches_is_about_the_default_one(chat):
@@ -278,8 +280,20 @@ async def test_a_status_of_a_commit_on_several_branches_is_about_the_default_one
 
 
 async def test_the_status_of_a_branchs_head_counts_although_its_commit_is_older(chat):
-    bodies = [of_the_head(2, False, 10), of_the_head(1, True, 20), status(2, False), of_the_head(3, False, 30)]
+    bodies = [of_the_head(2, False, 10), of_the_head(1, True, 20), status(0, False), of_the_head(3, False, 30)]
     assert [await deliver(chat, endpoint("github"), each) for each in bodies] == [0, 1, 1, 0]
+
+
+async def test_a_status_that_passes_after_the_head_has_moved_on_resolves_it(chat):
+    run_again = status(7, False) | {"id": 99}
+    bodies = [of_the_head(1, True, 10), status(5, False), of_the_head(7, True, 30), run_again]
+    assert [await deliver(chat, endpoint("github"), each) for each in bodies] == [1, 0, 1, 0]
+
+
+async def test_a_late_copy_of_an_earlier_heads_status_changes_nothing(chat):
+    bodies = [of_the_head(2, True, 20), of_the_head(1, False, 10), status(1, True)]
+    assert [await deliver(chat, endpoint("github"), each) for each in bodies] == [1, 1, 1]
+    assert [each.outcome for each in chat.core.events()].count(None) == 2  # The failure, and the pass as an event.
 
 
 class Acme(Provider):

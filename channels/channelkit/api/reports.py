@@ -46,6 +46,11 @@ class Part:
     News that is older than what the core already knows of this part changes nothing. With no `order`, the news that
     arrives last counts.
     """
+    is_current: bool = False
+    """True if this is how the part stands now, although `order` may have gone back, as after a branch is reset.
+
+    The news then also counts if only the last number of `order`, which should be a time, is higher than the known one.
+    """
     occurrence: str = ""
     """Identifies this failure, such as by a run's ID. A part that is already failing has failed anew if it changes."""
     since: float | None = None

@@ -46,7 +46,8 @@ def of_our_message(store: Store, sessions: Sessions, ours: OutboxRow) -> Destina
     card = store.incident_cards.get(ours.incident) if ours.incident else None
     author = card.author_shown_in(ours.bridge, ours.address) if card else None
     if card and author:
-        return _of_origin(store, author, time_of(card.event))
+        reply, *_ = card.answers[0]
+        return _of_origin(store, author, time_of(reply))
     for event_id in store.outbox.events_named_by(ours):
         event = store.events.find(event_id)
         if event:

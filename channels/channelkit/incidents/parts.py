@@ -9,10 +9,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from channelkit.api.reports import Part, Report, severity_rank
-from channelkit.store.incidents import IncidentRow, PartRow, PartState
-
-_FILTERED = "filtered"
-"""The occurrence of a failure that only filtered alerts have reported. It becomes news once an unfiltered one does."""
+from channelkit.store.incidents import FILTERED, IncidentRow, PartRow, PartState
 
 
 class PartChange(NamedTuple):
@@ -62,7 +59,7 @@ def changes_from(
         position = _position_after(part, before, reminds=report.reminds)
         if position is None:
             continue
-        earlier_occurrence = before.occurrence if before and before.occurrence != _FILTERED else ""
+        earlier_occurrence = before.occurrence if before and before.occurrence != FILTERED else ""
         after = PartRow(
             cause=cause,
             key=part.key,
@@ -83,7 +80,7 @@ def changes_from(
         if before and before.state is after.state and not change.is_a_new_failure:
             after = after._replace(changed_at=before.changed_at, event=before.event)
         if not change.was_shown_failing and not _is_shown_failing(after):
-            # Otherwise it would pass for a part that was failing when someone acknowledged the incident.
+            # Nobody has seen it change, so its time stays. A newer time would let an earlier acknowledgement cover it.
             after = after._replace(changed_at=before.changed_at if before else 0)
         changes.append(PartChange(before, after))
     return changes
@@ -108,12 +105,12 @@ def what_counts_if_filtered(report: Report, known: Mapping[str, PartRow], incide
         if before:
             kept.append(replace(part, label=before.label, severity=before.severity, occurrence=before.occurrence))
         elif may_end_it:
-            kept.append(replace(part, label="", severity=incident.severity, occurrence=_FILTERED))
+            kept.append(replace(part, label="", severity=incident.severity, occurrence=FILTERED))
     return replace(report, parts=(*recoveries, *kept))
 
 
 def _is_shown_failing(part: PartRow) -> bool:
-    return part.state is PartState.FAILING and part.occurrence != _FILTERED
+    return part.state is PartState.FAILING and part.occurrence != FILTERED
 
 
 def _position_after(part: Part, before: PartRow | None, *, reminds: bool) -> list[float] | None:
@@ -129,4 +126,6 @@ def _position_after(part: Part, before: PartRow | None, *, reminds: bool) -> lis
         # live failure could be shown as resolved. If it overrules a recovery, the position moves to just past that
         # recovery, so that a late copy of the recovery cannot count again.
         return [*known, 0] if before.state is PartState.RECOVERED else known
+    if part.is_current and order[-1:] > known[-1:]:
+        return order
     return order if order >= known else None

@@ -59,6 +59,7 @@ def report_of(store: Store, alert: EventRow, message: Message) -> Report | None:
             label=storable(part.label[:MASKED_CHARACTERS]),
             severity=one_line(storable(part.severity or severity), LONGEST_SEVERITY),
             order=part.order,
+            is_current=bool(part.is_current),
             occurrence=_short_hash(part.occurrence) if part.occurrence else "",
             since=began,
         )

@@ -19,9 +19,11 @@ __all__ = ["MASK", "credentials_in", "masked", "masked_value", "shorten"]
 
 _ADDRESS = re.compile(r"(?P<scheme>[a-z][a-z0-9+.-]*://)(?:(?P<login>[^/]*)@)?(?P<host>[^/?#@]+)(?P<rest>.*)")
 _BETWEEN_SYNTAX = re.compile(r"""[^\s;&|<>$`()'"\\/]+""")
-_REST_OF_A_TOKEN = re.compile(r"[\w.+/=-]{0,10000}")
+_REST_OF_A_TOKEN = re.compile(r"[\w.+/=%~-]{0,10000}")
 LOOKED_AHEAD = 200
 """How many characters after a cut are read, to see whether it falls inside a credential. A token is read to its end."""
+AFTER_A_TOKEN = 20
+"""This many more are then read, since what follows a token, such as an `@`, can be what makes it a credential."""
 
 
 def masked(text: str) -> str:
@@ -62,8 +64,10 @@ def shorten(text: str, longest: int) -> str:
     """
     if len(text) <= longest:
         return text
+    if longest < 1:
+        return ""
     rest = _REST_OF_A_TOKEN.match(text, longest + LOOKED_AHEAD)
-    window = text[: rest.end()] if rest else text
+    window = text[: rest.end() + AFTER_A_TOKEN] if rest else text
     end = longest - 1
     own_secrets_blanked = redact(window, lambda secret: "\0" * len(secret))
     if own_secrets_blanked[end] == "\0":

@@ -1,4 +1,7 @@
-"""Works out which chats an audience stands for. An audience is a chat's ID, or a group such as the approvers."""
+"""Works out which chats an audience stands for.
+
+An audience is a chat's ID, a group such as the approvers, or one person for as long as they are an approver.
+"""
 
 from channelkit.access import gate
 from channelkit.access.bridge_handle import BridgeHandle, Bridges

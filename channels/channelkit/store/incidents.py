@@ -122,6 +122,10 @@ class PartState(StrEnum):
     """It was failing, and the source has not mentioned it for a long time."""
 
 
+FILTERED = "filtered"
+"""The occurrence of a failure that only filtered alerts have reported. It becomes news once an unfiltered one does."""
+
+
 class PartRow(NamedTuple):
     """The newest news of one part of a cause. `Part` explains the fields that come from it."""
 
@@ -129,7 +133,7 @@ class PartRow(NamedTuple):
     key: str
     state: PartState
     position: Sequence[float]
-    """The highest `Part.order` so far. Older news does not count."""
+    """The `Part.order` of its newest news. Older news does not count."""
     occurrence: str
     label: str
     severity: str
@@ -287,7 +291,8 @@ class PartTable(DatabaseTable[PartRow]):
 
     def mark_unreported(self, cause: str, heard_by: float) -> int:
         """Marks the failing parts that have not been mentioned since that time. Returns how many there were."""
-        query = f"UPDATE incident_parts SET state = 'unreported', changed_at = ? WHERE {_FAILING_PARTS}"
+        changed_at = f"CASE occurrence WHEN '{FILTERED}' THEN changed_at ELSE ? END"
+        query = f"UPDATE incident_parts SET state = 'unreported', changed_at = {changed_at} WHERE {_FAILING_PARTS}"
         return self._write(f"{query} AND heard_at <= ?", self._commits.clock.steady(), cause, heard_by)
 
     def forget_unreported(self, cause: str) -> None:

@@ -71,7 +71,7 @@ Open Settings > Notification Services, and add a Webhook:
             "It is allowed to fail." if job["soft_failed"] else "",
         ]
         place = RunPlace(
-            # Jobs of one attempt can share a name, so there a failure comes after any pass.
+            # Jobs of one attempt can share a name. So among them a failure sorts last, and no pass can hide it.
             ids=(build.number("number"), job.number("retries_count"), bool(job) and failed),
             finished_at=(job or build).time("finished_at"),
             trigger=build.line("source"),

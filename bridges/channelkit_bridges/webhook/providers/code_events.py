@@ -66,6 +66,8 @@ class RunPlace:
     """Whose code was run, if that is known without the commit, such as the name of a fork."""
     shard: str = ""
     """Which share of the work it did, if several jobs with one name run side by side."""
+    is_of_the_head: bool = False
+    """True if its commit was the head of the branch at `finished_at`. After a reset, that can be an older commit."""
     is_ambiguous: bool = False
     """True if the body would look the same for a run of something else. Such a run is not followed as an incident,
     since its passing must not hide that other thing's failure.
@@ -91,7 +93,9 @@ def run_summary(
     # Two forks can have branches with the same name. So for a fork, or with no branch, the commit must be the same too.
     code_origin = run.code_origin or (code.sha if code.fork or not code.branch else "")
     occurrence = f"{run.ids} {code.sha} {ids.get('job_id', '')}"
-    result = Part(failed, run.shard, order=(*run.ids, run.finished_at), occurrence=occurrence)
+    result = Part(
+        failed, run.shard, order=(*run.ids, run.finished_at), occurrence=occurrence, is_current=run.is_of_the_head
+    )
     report = Report(
         (result,) if failed or state in _PASSED else (),
         name=join_words(what, code.place),

@@ -12,10 +12,12 @@ from itertools import islice
 
 from channelkit import shorten
 
-# The first three limits are in characters.
+# The first four limits are in characters.
 LONGEST_LINE = 200
 LONGEST_LINK = 600
 LONGEST_QUOTE = 2000
+LONGEST_READ = 10_000
+"""How much of a value is read to make one line. It is longer than a credential, so that `shorten` sees all of one."""
 OUTLINE_LINES = 30
 MOST_LISTED = 10
 
@@ -73,8 +75,8 @@ class Fields:
 
     def link(self, *paths: str) -> str:
         """Returns a URL. One that is too long gives "", since a part of a URL is of no use."""
-        link = self.line(*paths, most=LONGEST_LINK + 1)
-        return link if len(link) <= LONGEST_LINK else ""
+        link = self.text(*paths).strip()
+        return one_line(link, LONGEST_LINK) if len(link) <= LONGEST_LINK else ""
 
     def subject(self, *paths: str) -> str:
         """Returns the first line of a text, such as the subject of a commit message."""
@@ -124,7 +126,7 @@ class Fields:
 
 def one_line(text: str, most: int = LONGEST_LINE) -> str:
     """Returns the text with each run of white space made one space, and cut to `most` characters."""
-    return shorten(" ".join(text[: most * 4].split()), most)
+    return shorten(" ".join(text[:LONGEST_READ].split()), most)
 
 
 def join_words(*parts: str) -> str:

@@ -4,8 +4,6 @@ It also decides whether an event is about a fork's code. Anyone can write a fork
 those out.
 """
 
-from dataclasses import replace
-
 from channelkit_bridges.webhook.providers import code_events
 from channelkit_bridges.webhook.providers.base import Summary
 from channelkit_bridges.webhook.providers.code_events import MOST_FAILURES, CodeContext, RunPlace, known_to_differ
@@ -122,7 +120,7 @@ def summarise_workflow_job(body: Fields, event: str) -> Summary:
     ]
     code = code_context(body, job.line("head_branch"), job.line("head_sha"))
     place = RunPlace(
-        # Jobs of one attempt can share a name, so there a failure comes after any pass.
+        # Jobs of one attempt can share a name. So among them a failure sorts last, and no pass can hide it.
         ids=(job.number("run_id"), job.number("run_attempt"), job.line("conclusion") in FAILURES),
         # The body does not say whether the branch is a fork's.
         is_ambiguous=body.number("repository.forks_count") > 0,
@@ -179,28 +177,17 @@ def summarise_deployment(body: Fields, event: str) -> Summary:
 
 
 def summarise_commit_status(body: Fields, event: str) -> Summary:
-    """Summarises a commit's status, whose body does not say where the commit stands among the branch's others.
-
-    An older commit's status can be set later, and so have a higher ID. A status is therefore only as new as its commit.
-    But the head of a branch is the newest code whatever its date is, as after a reset, so there the status's own time
-    counts. The two kinds of time cannot be compared. So each orders a part of its own, and a pass counts for both.
-    """
-    branch = _branch_of_status(body)
     # The commit message is left out, because this body does not say whether the commit is a fork's.
+    branch = _branch_of_status(body)
     code = code_context(body, branch.line("name"), body.line("sha"))
-    is_the_head = bool(code.sha) and branch.line("commit.sha") == code.sha
-    committed_at = body.time("commit.commit.committer.date", "commit.timestamp")
-    set_at = body.time("updated_at", "created_at") if is_the_head else 0
-    by_date = RunPlace(ids=(committed_at, body.number("id")))
-    as_the_head = RunPlace(ids=(max(set_at, committed_at), body.number("id")), shard="head")
-    what = join_words("Status", body.line("context"))
-    own, other = (
-        _ci_summary(what, body, body, code, [body.quote("description")], event, place)
-        for place in ((as_the_head, by_date) if is_the_head else (by_date, as_the_head))
+    place = RunPlace(
+        # An older commit's status can be set later, and so have a higher ID. The commit's date therefore comes first.
+        ids=(body.time("commit.commit.committer.date", "commit.timestamp"), body.number("id")),
+        finished_at=body.time("updated_at", "created_at"),
+        is_of_the_head=bool(code.sha) and branch.line("commit.sha") == code.sha,
     )
-    if own.failed or not own.report or not other.report:
-        return own
-    return replace(own, report=replace(own.report, parts=own.report.parts + other.report.parts))
+    what = join_words("Status", body.line("context"))
+    return _ci_summary(what, body, body, code, [body.quote("description")], event, place)
 
 
 def _branch_of_status(body: Fields) -> Fields:
