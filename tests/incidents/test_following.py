@@ -423,3 +423,22 @@ async def test_the_list_of_events_does_not_call_a_folded_alert_expired(rig, on_c
     await on_call.post(resolved())
     lines = (await rig.cli("events", "list")).out.splitlines()
     assert [line.split()[1] for line in lines] == ["superseded", "folded"]
+
+
+async def test_a_filtered_alert_changes_neither_the_label_nor_the_severity_of_a_failing_part(on_call):
+    await on_call.start()
+    filtered = Report((Part(True, "a", label="hidden", severity="critical"),))
+    shown = Report((Part(True, "a", label="shown", severity="warning"),))
+    await on_call.chat.core.receive(Message("down", "1", cause="db", report=shown))
+    await on_call.chat.core.receive(Message("worse", "1", cause="db", report=filtered, resolves=True))
+    assert [(each["failing"], each["severity"]) for each in await on_call.listed()] == [(["shown"], "warning")]
+
+
+async def test_filtered_good_news_resolves_an_incident_that_was_no_longer_reported(rig, on_call):
+    rig.configure(hub={"max_age_s": 600})
+    await on_call.start(only="failures")
+    await on_call.post(firing())
+    await on_call.settle(700)
+    assert await on_call.states() == ["stale"]
+    await on_call.post(resolved())
+    assert await on_call.states() == ["resolved"]

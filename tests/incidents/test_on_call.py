@@ -1,5 +1,7 @@
 """Acknowledging, muting and escalating."""
 
+from dataclasses import replace
+
 import pytest
 
 from channelkit import Room
@@ -303,4 +305,72 @@ async def test_an_acknowledgement_does_not_cover_a_filtered_part_that_fell_silen
         await on_call.settle(1500)
     assert await on_call.states() == ["acknowledged"]
     await on_call.post(firing(instance="b", began=5))
+    assert await on_call.states() == ["open"]
+
+
+async def test_a_new_part_starts_the_escalation_again_from_its_first_chat(on_call):
+    await on_call.start(**CHAIN)
+    await on_call.post(firing(instance="a"))
+    await on_call.settle(310)
+    await on_call.command("/ack")
+    await on_call.post(firing(instance="b"))
+    await on_call.settle(310)
+    assert on_call.headings("2")[-1].startswith("Nobody has acknowledged")
+    assert told(on_call) == ["2"]
+
+
+async def test_an_escalation_also_tells_the_reply_to_chat_if_it_has_heard_nothing_yet(rig, on_call):
+    rig.configure(hub={"escalate_s": 3600})
+    await on_call.start(**CHAIN)
+    await on_call.session(busy=True)
+    await on_call.post(firing())
+    await on_call.settle(310)
+    assert "Nobody has acknowledged it." in on_call.messages("1")[0].text
+
+
+async def test_claude_hears_of_a_relapse_during_a_mute_but_not_before_flap_s(on_call):
+    await on_call.answered(firing(), escalate_after_s=300)
+    await on_call.post(resolved())
+    await on_call.post(firing(began=5))
+    await on_call.settle(400)
+    await on_call.command("/mute 1d")
+    assert len(on_call.host.events) == 1
+    await on_call.settle(600)
+    assert "DatabaseDown" in (await on_call.host.next_event()).content
+
+
+async def test_a_mute_that_ran_out_while_all_was_well_is_not_mentioned_at_a_relapse(on_call):
+    await on_call.answered(firing())
+    assert "muted" in await on_call.command("/mute 1m")
+    await on_call.post(resolved())
+    await on_call.settle(120)
+    await on_call.post(firing(began=5))
+    await on_call.settle(10)
+    assert await on_call.states() == ["open"]
+    assert "The mute has ended" not in str(on_call.chat.texts())
+
+
+async def test_with_two_incidents_a_command_asks_which_unless_it_replies_to_a_notice_about_one(on_call):
+    await on_call.answered(firing())
+    await on_call.settle(910)
+    notice, _ = await on_call.chat.shown("Still failing")
+    await on_call.post(firing("DiskFull", severity="warning"))
+    assert "Nothing was done. Reply to its card, or add its ID, as in “/mute 2h i1”." in await on_call.command(
+        "/mute 1h"
+    )
+    assert await on_call.command("/ack", reply_to=notice) == "Acknowledged i1 DatabaseDown (critical)."
+
+
+async def test_incidents_says_what_to_type_for_those_that_have_no_buttons(on_call):
+    await on_call.start()
+    for number in range(6):
+        await on_call.post(firing(f"Down{number}"))
+    assert "To act on one, send “/ack i" in await on_call.command("/incidents")
+
+
+async def test_a_button_of_an_incident_that_is_not_kept_does_nothing(on_call):
+    await on_call.answered(firing())
+    acknowledge = on_call.messages()[0].buttons[0]
+    for data in ("i:1:ack", acknowledge.data.replace("ack", "odd")):
+        assert await on_call.chat.tap(replace(acknowledge, data=data)) == "That incident is no longer kept."
     assert await on_call.states() == ["open"]
