@@ -442,3 +442,18 @@ async def test_filtered_good_news_resolves_an_incident_that_was_no_longer_report
     assert await on_call.states() == ["stale"]
     await on_call.post(resolved())
     assert await on_call.states() == ["resolved"]
+
+
+async def test_old_news_of_one_part_does_not_keep_another_parts_news_from_counting(on_call):
+    await on_call.start()
+    for parts in [(Part(True, "a", order=(2,)),), (Part(False, "a", order=(1,)), Part(True, "b", label="b"))]:
+        await on_call.chat.core.receive(Message(f"down {len(parts)}", "1", cause="db", report=Report(parts)))
+    assert [each["failing"] for each in await on_call.listed()] == [["b", "and 1 more"]]
+
+
+async def test_claude_hears_at_once_of_a_new_part_when_flap_s_has_passed(on_call):
+    await on_call.answered(firing(instance="a"))
+    await on_call.settle(1000)
+    await on_call.post(firing(instance="b"))
+    assert on_call.rig.events()[-1].outcome is None
+    assert "instance=b" in (await on_call.host.next_event()).content
