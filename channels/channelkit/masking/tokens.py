@@ -22,9 +22,10 @@ _SHAPES = r"""
     | (?:gh[pousr]_|github_pat_|glpat-|sk-ant-|[sr]k_live_|xox[abeprs]-)[\w-]{8,}+(?=…|\ ⋯)
 """
 # A token starts where a word starts. It may also follow the `:-` of a default, the `-` of a diff, a written-out `\n`,
-# a colour code or Markdown's `_`.
+# a colour code or Markdown's `_`. The first check only rules out most places quickly.
 _TOKEN = re.compile(
-    rf"""(?=[A-Za-z])(?:(?<![\w-])|(?<=:-)|(?<=\n-)|(?<=^-)|(?<=\\[nt])|(?<=[\[;]\d\dm)|(?<=\[\dm)|(?<=\s_))
+    rf"""(?<![0-9A-Za-lo-su-z])
+    (?=[A-Za-z])(?:(?<![\w-])|(?<=:-)|(?<=\n-)|(?<=^-)|(?<=\\[nt])|(?<=[\[;]\d\dm)|(?<=\[\dm)|(?<=\s_))
     (?:{_SHAPES})(?![A-Za-z0-9-]|_\w)""",
     re.VERBOSE | re.ASCII,
 )
