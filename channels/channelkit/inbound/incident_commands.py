@@ -134,7 +134,7 @@ class IncidentCommands:
         # Whoever acts before they have had a card must still hear how it goes on, such as when their mute ends.
         if action != "unmute" and not given.room and incident.last_words.keys().isdisjoint((*here, APPROVERS)):
             configured = (each for each in (incident.audience, *incident.escalate_to) if each in here)
-            audience = next(configured, here[-1] if handle.is_for_people else APPROVERS)
+            audience = next(configured, _as_an_approver(handle, given) if handle.is_for_people else APPROVERS)
             incident = self._tracker.advance(incident, states.Told(audience, "failing"))
         if action == "ack":
             if incident.acknowledged_by:
@@ -151,14 +151,16 @@ class IncidentCommands:
 
 
 def _audiences_of_chat(handle: BridgeHandle, given: Message | Tap) -> list[str]:
-    """Returns the audiences that stand for the chat in which something was done.
-
-    A private chat also goes by its person's ID. Its last audience means that person only while they are an approver.
-    """
+    """Returns the audiences that stand for the chat in which something was done. A private chat has several."""
     if given.room:
         return [f"{handle.name}:{given.chat}"]
-    person = f"{handle.name}:{given.sender}"
-    return [f"{handle.name}:{given.chat or given.sender}", person, ONE_APPROVER + person]
+    chat_ids = [f"{handle.name}:{chat}" for chat in (given.chat or given.sender, given.sender)]
+    return [*chat_ids, _as_an_approver(handle, given)]
+
+
+def _as_an_approver(handle: BridgeHandle, given: Message | Tap) -> str:
+    """Returns the audience that means the sender for as long as they are an approver."""
+    return f"{ONE_APPROVER}{handle.name}:{given.sender}"
 
 
 def _group_of(handle: BridgeHandle, given: Message) -> list[str]:

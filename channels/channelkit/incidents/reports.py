@@ -98,7 +98,8 @@ def _name_and_detail(report: Report, message: Message) -> tuple[str, str]:
     detail = _safe(report.detail).strip()
     if report.name:
         return _safe(report.name), visible(detail)
-    name = title_of(_safe(message.title), _safe(message.text))
+    given = _safe(message.title)
+    name = title_of(given, "" if given else _safe(message.text))
     first_line, _, rest = detail.partition("\n")
     return name, visible(rest if first_line.strip() == name.strip() else detail).strip()
 

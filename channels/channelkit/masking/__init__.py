@@ -76,8 +76,10 @@ def shorten(text: str, longest: int) -> str:
     while True:
         short = f"{text[:end]}…"
         kept = {span for span in credentials if span[0] < end}
-        # One that is whole can still be lost with what follows it, such as the `@` after the password in an address.
-        lost = kept - set(_find_credentials(short)) if kept else kept
+        if not kept:
+            return short
+        # Even a whole credential is no longer recognised if the cut removes what marks it, such as an address's `@`.
+        lost = kept - set(_find_credentials(short))
         if not lost:
             return short
         end = min(lost)[0]
