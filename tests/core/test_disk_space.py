@@ -1,5 +1,6 @@
 """The disk is bounded, can be had back, and can move."""
 
+import os
 import shutil
 from pathlib import Path
 
@@ -9,12 +10,13 @@ from channelkit import Attachment, Retry, Unavailable
 from channelkit.testing import Rig, until
 from tests.compatibility import version_1
 from tests.support.chat import ChatBridge
+from tests.support.files import read_each
 
 MIB = 2**20
 
 
 def size(rig):
-    return sum(path.stat().st_size for path in rig.home.glob("channelkit.db*"))
+    return sum(read_each(rig.home, os.path.getsize, "channelkit.db*").values())
 
 
 def states(rig):

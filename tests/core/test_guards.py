@@ -8,6 +8,7 @@ from channelkit import Rate, Retry, Unavailable
 from channelkit.testing import until
 from tests.support.chat import ChatBridge
 from tests.support.disk import failing_commits
+from tests.support.files import all_bytes
 from tests.support.steps import held
 
 
@@ -110,7 +111,7 @@ async def test_a_calls_input_is_not_stored_when_nobody_can_be_asked(rig, chat):
     rig.configure(bridges={"chat": {"approvers": []}})
     host = await rig.session("chat", hooks=True)
     await host.hook("PermissionRequest", tool_name="Bash", tool_input={"command": "login --password HUNTER2"})
-    assert not [path.name for path in rig.home.glob("channelkit.db*") if b"HUNTER2" in path.read_bytes()]
+    assert b"HUNTER2" not in all_bytes(rig.home, "channelkit.db*")
 
 
 async def test_a_prompt_that_waits_for_its_turn_to_be_sent_passes_the_gate_again(rig, chat, monkeypatch):

@@ -19,6 +19,7 @@ import pytest
 import channelkit
 from channelkit.ipc.lock import is_claimed
 from channelkit.testing import until
+from tests.support.files import read_each
 from tests.support.processes import gone, hub_pid
 from tests.support.webhook_client import TOKENS
 
@@ -153,7 +154,8 @@ async def test_a_long_state_path_works_and_state_is_private(rig, http):
     rig.env["CHANNELKIT_HOME"] = str(rig.project / ("long" * 40) / "state")
     assert (await rig.cli("send", "hello")).code == 0
     assert [event.content for event in rig.events()] == ["hello"]
-    assert not [path for path in [rig.home, *rig.home.rglob("*")] if path.stat().st_mode & 0o077]
+    found = {rig.home: rig.home.stat(), **read_each(rig.home, Path.stat)}
+    assert not [path for path, stat in found.items() if stat.st_mode & 0o077]
 
 
 async def test_a_port_in_use_stops_neither_the_handshake_nor_a_later_bind(rig, webhook):

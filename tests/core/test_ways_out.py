@@ -13,6 +13,7 @@ from channelkit.testing import until
 from channelkit.workers.env_secrets import secrets_of
 from tests.compatibility import version_8
 from tests.support.credentials import GITHUB_TOKEN, generated_command, private_key
+from tests.support.files import all_bytes
 from tests.support.steps import decision, open_dialog, settle
 from tests.support.workplace import KEY, Workplace
 
@@ -32,7 +33,7 @@ CALLS = {
 
 
 def stored(rig):
-    return b"".join(path.read_bytes() for path in rig.home.glob("channelkit.db*")).decode(errors="replace")
+    return all_bytes(rig.home, "channelkit.db*").decode(errors="replace")
 
 
 @pytest.mark.parametrize("asker", [{}, {"agent_id": "a1"}], ids=["Claude", "a subagent"])

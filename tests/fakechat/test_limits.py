@@ -11,6 +11,7 @@ from channelkit_bridges.fakechat import files
 from channelkit_bridges.fakechat.rendering import frame_content
 from tests.fakechat.client import TOKEN
 from tests.support.crowd import answer, get, is_closed
+from tests.support.files import contents
 
 MIB = 1024 * 1024
 UPGRADE = ("Connection: Upgrade", "Upgrade: websocket", "Sec-WebSocket-Version: 13", f"Sec-WebSocket-Key: {'A' * 22}==")
@@ -73,7 +74,7 @@ async def test_uploads_that_stall_are_refused_and_give_way_to_the_next(rig, runn
         for client in [await crowd.join(running.port, start + part) for _ in range(6)]:
             assert (await answer(client)).startswith(b"HTTP/1.1 408")
     assert (await running.upload(text="served")).status == 204
-    assert not list(rig.home.rglob("*stalled.txt"))
+    assert not contents(rig.home, "*stalled.txt")
 
 
 @pytest.mark.parametrize(

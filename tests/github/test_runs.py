@@ -9,6 +9,7 @@ import pytest
 
 from channelkit_bridges.github import api
 from tests.compatibility import version_8
+from tests.support.files import contents
 
 STAMP = "2026-03-01T10:00:00.1234567Z "
 LOG = "\ufeff" + "".join(
@@ -160,7 +161,7 @@ async def test_a_full_store_delays_the_alert_and_leaves_no_files(rig, repo, poll
     await polled()
     rig.configure(hub={"max_waiting": 10})
     await rig.skip_until(lambda: len(rig.events()) == 2)
-    assert len(list(rig.home.rglob("*-test.log"))) == 2
+    assert len(contents(rig.home, "*-test.log")) == 2
 
 
 async def test_a_run_named_after_a_strangers_issue_does_not_carry_its_title(repo, polled):

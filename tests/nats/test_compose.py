@@ -18,6 +18,7 @@ import pytest
 from channelkit import load_bridge
 from channelkit.testing import free_port, until
 from tests.nats.servers import NATS_SERVER, SECRET, TOKENS, Program, Sender, nats_version
+from tests.support.files import contents
 from tests.support.shared import ROOT
 
 COMPOSE = shutil.which("docker-compose", path=ROOT / ".tools/compose/bin") or shutil.which("docker-compose")
@@ -104,8 +105,8 @@ async def stack(tmp_path, own, http):
         await programs[name].wait_for(lambda url=health: is_healthy(url))
 
     # For `localhost`, Caddy is its own authority.
-    await until(lambda: list(tmp_path.glob("caddy/**/localhost.crt")))
-    (authority,) = tmp_path.glob("caddy/**/root.crt")
+    await until(lambda: contents(tmp_path / "caddy", "localhost.crt"))
+    (authority,) = contents(tmp_path / "caddy", "root.crt")
     trust = ssl.create_default_context(cafile=authority)
     async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(ssl=trust)) as https:
         public = Sender(https, f"https://localhost:{ports[443]}")

@@ -1,18 +1,17 @@
 """Verdicts through the held hook. The client ignores verdicts by ID, so only the hook can have carried these."""
 
 import json
-from pathlib import Path
 
 from channelkit.testing import until
 from tests.real_client.client import PATIENCE_S
 from tests.real_client.model import use
+from tests.support.files import contents
 
 ALWAYS = "Allow for this session"
 
 
 def settings_files(rig):
-    found = (path for root in (rig.project, Path(rig.env["HOME"])) for path in root.rglob("settings*.json"))
-    return {path: path.read_bytes() for path in found}
+    return contents(rig.project, "settings*.json") | contents(rig.env["HOME"], "settings*.json")
 
 
 def open_card(desk):

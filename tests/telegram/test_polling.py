@@ -4,6 +4,7 @@ import pytest
 
 from channelkit.testing import until
 from channelkit.testing.telegram import TelegramFault
+from tests.support.files import all_bytes
 
 
 async def test_a_silent_poll_is_replaced_within_the_deadline(rig, telegram, ada, stored):
@@ -116,5 +117,5 @@ async def test_the_token_is_in_no_log_at_debug_level(rig, telegram, host, ada, r
     shown.append(await problem("does not accept", step_s=5))
     assert "send failed" in rig.log()
     assert secret not in f"{shown}{rig.log()}".lower()
-    on_disk = b"".join(path.read_bytes() for path in rig.home.rglob("*") if path.is_file())
+    on_disk = all_bytes(rig.home)
     assert secret.encode() not in on_disk.lower()

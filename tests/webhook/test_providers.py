@@ -7,6 +7,7 @@ import pytest
 from channelkit import Message
 from channelkit_bridges.webhook.providers import Delivery
 from channelkit_bridges.webhook.routes import Ignored
+from tests.support.files import all_bytes
 from tests.webhook import signing
 from tests.webhook.our_bodies import AUTHORS, CASES, ours, provider_of
 from tests.webhook.routes import ACCEPTED, DUPLICATE, IGNORED, PROVIDERS, as_bytes, endpoint, read
@@ -85,7 +86,7 @@ async def test_inbox_has_the_original_less_its_secret_fields(rig, routes):
         ("sentry/event_alert", "data.event.exception.values.0.stacktrace.frames.1.vars"),
     ]:
         assert json.loads(await original(name, ours(name, {path: {"pin": "hunter2"}}))) == ours(name)
-    on_disk = b"".join(path.read_bytes() for path in rig.home.rglob("*") if path.is_file())
+    on_disk = all_bytes(rig.home)
     assert (b"context_line" in on_disk, b"hunter2" in on_disk) == (True, False)
 
 
