@@ -1,6 +1,7 @@
 """Every service with a notion of recovery reports to the same model, and so can another package's provider."""
 
 import json
+import random
 
 import pytest
 
@@ -282,6 +283,51 @@ async def test_a_status_of_a_commit_on_several_branches_is_about_the_default_one
 async def test_the_status_of_a_branchs_head_counts_although_its_commit_is_older(chat):
     bodies = [of_the_head(2, False, 10), of_the_head(1, True, 20), status(0, False), of_the_head(3, False, 30)]
     assert [await deliver(chat, endpoint("github"), each) for each in bodies] == [0, 1, 1, 0]
+
+
+@pytest.mark.parametrize("head_fails", [True, False])
+async def test_after_a_reset_a_late_status_of_the_abandoned_commit_changes_nothing(chat, head_fails):
+    bodies = [of_the_head(1, head_fails, 20), of_the_head(5, not head_fails, 10)]
+    assert [await deliver(chat, endpoint("github"), each) for each in bodies] == [head_fails] * 2
+
+
+@pytest.mark.parametrize("head_fails", [True, False])
+async def test_commits_that_were_rebased_together_are_ordered_by_when_they_were_written(chat, head_fails):
+    head = of_the_head(2, head_fails, 10)
+    parent = status(1, not head_fails) | {"id": 99, "updated_at": at(11)}
+    for written, body in enumerate((parent, head)):
+        body["commit"] = {"commit": {"committer": {"date": at(9)}, "author": {"date": at(written)}}}
+    assert [await deliver(chat, endpoint("github"), each) for each in (head, parent)] == [head_fails] * 2
+
+
+@pytest.mark.parametrize("seed", range(25))
+async def test_the_last_status_of_the_head_decides_in_whatever_order_they_arrive(chat, seed):
+    """The branch gets pushes and resets. Any of its commits may get a status, and some webhooks come twice."""
+    dice = random.Random(seed)
+    branch = [0]
+    bodies = []
+
+    def set_status(commit, minute):
+        head = [{"name": "main", "commit": {"sha": str(branch[-1])}}]
+        fields = {"id": minute, "sha": str(commit), "updated_at": at(minute), "branches": head}
+        bodies.append(status(commit, dice.random() < 0.5) | fields)
+
+    for minute in range(1, 12):
+        if dice.random() < 0.3:
+            del branch[dice.randint(1, len(branch)) :]
+        else:
+            branch.append(minute)
+        set_status(dice.choice([branch[-1], dice.choice(branch)]), minute)
+    del branch[dice.randint(1, len(branch)) :]
+    set_status(branch[-1], 20)
+    head_fails = bodies[-1]["state"] == "error"
+    for commit in branch[:-1]:
+        set_status(commit, 30 + commit)
+
+    bodies += dice.sample(bodies, 4)
+    dice.shuffle(bodies)
+    open_incidents = [await deliver(chat, endpoint("github"), each) for each in bodies]
+    assert open_incidents[-1] == head_fails
 
 
 async def test_a_status_that_passes_after_the_head_has_moved_on_resolves_it(chat):

@@ -49,7 +49,8 @@ class Part:
     is_current: bool = False
     """True if this is how the part stands now, although `order` may have gone back, as after a branch is reset.
 
-    The news then also counts if only the last number of `order`, which should be a time, is higher than the known one.
+    The last number of every `order` of the part must then be the time of the news, or 0 if that is not known. This news
+    overrules all news with an earlier time, whichever of them arrives first.
     """
     occurrence: str = ""
     """Identifies this failure, such as by a run's ID. A part that is already failing has failed anew if it changes."""

@@ -60,11 +60,15 @@ def changes_from(
         if position is None:
             continue
         earlier_occurrence = before.occurrence if before and before.occurrence != FILTERED else ""
+        current_at = before.current_at if before else 0
+        if part.is_current and part.order:
+            current_at = max(current_at, part.order[-1])
         after = PartRow(
             cause=cause,
             key=part.key,
             state=PartState.FAILING if part.failing else PartState.RECOVERED,
             position=position,
+            current_at=current_at,
             occurrence=part.occurrence or earlier_occurrence,
             label=part.label,
             severity=part.severity,
@@ -126,6 +130,8 @@ def _position_after(part: Part, before: PartRow | None, *, reminds: bool) -> lis
         # live failure could be shown as resolved. If it overrules a recovery, the position moves to just past that
         # recovery, so that a late copy of the recovery cannot count again.
         return [*known, 0] if before.state is PartState.RECOVERED else known
+    if 0 < order[-1] < before.current_at:
+        return None
     if part.is_current and order[-1:] > known[-1:]:
         return order
     return order if order >= known else None

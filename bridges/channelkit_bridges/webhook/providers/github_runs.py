@@ -182,7 +182,12 @@ def summarise_commit_status(body: Fields, event: str) -> Summary:
     code = code_context(body, branch.line("name"), body.line("sha"))
     place = RunPlace(
         # An older commit's status can be set later, and so have a higher ID. The commit's date therefore comes first.
-        ids=(body.time("commit.commit.committer.date", "commit.timestamp"), body.number("id")),
+        # A rebase gives several commits the same date, and keeps the dates on which they were written.
+        ids=(
+            body.time("commit.commit.committer.date", "commit.timestamp"),
+            body.time("commit.commit.author.date"),
+            body.number("id"),
+        ),
         finished_at=body.time("updated_at", "created_at"),
         is_of_the_head=bool(code.sha) and branch.line("commit.sha") == code.sha,
     )

@@ -51,6 +51,7 @@ CREATE TABLE incident_parts (
     key        TEXT NOT NULL,
     state      TEXT NOT NULL,           -- failing, recovered or unreported
     position   TEXT NOT NULL,           -- `Part.order`, as a JSON list
+    current_at REAL NOT NULL,
     occurrence TEXT NOT NULL,
     label      TEXT NOT NULL,
     severity   TEXT NOT NULL,
