@@ -123,6 +123,7 @@ def test_a_cut_splits_neither_a_very_long_token_nor_a_secret_of_our_own():
     assert masked(f"got {token} back") == f"got {MASK} back"
     assert shorten(f"got {token} back", 50) == "got …"
     assert shorten(f"got https://aws:{'q7Rk2Lm9Xw4TzB8nVc3H' * 30}@example.com/simple", 50) == "got https://aws:…"
+    assert shorten(f"got https://aws:{'q7Rk2Lm9!w4TzB8n*c3H' * 30}@example.com/simple", 50) == "got https://aws:…"
     assert shorten("got it back", 0) == ""
     keep_secret("an own secret in words")
     assert shorten("got an own secret in words back", 20) == "got …"

@@ -19,7 +19,7 @@ __all__ = ["MASK", "credentials_in", "masked", "masked_value", "shorten"]
 
 _ADDRESS = re.compile(r"(?P<scheme>[a-z][a-z0-9+.-]*://)(?:(?P<login>[^/]*)@)?(?P<host>[^/?#@]+)(?P<rest>.*)")
 _BETWEEN_SYNTAX = re.compile(r"""[^\s;&|<>$`()'"\\/]+""")
-_REST_OF_A_TOKEN = re.compile(r"[\w.+/=%~-]{0,10000}")
+_REST_OF_A_TOKEN = re.compile(r"""[^\s"']{0,10000}""")
 LOOKED_AHEAD = 200
 """How many characters after a cut are read, to see whether it falls inside a credential. A token is read to its end."""
 AFTER_A_TOKEN = 20

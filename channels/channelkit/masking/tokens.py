@@ -21,9 +21,9 @@ _SHAPES = r"""
     # What is left of a token where a title or a preview was cut short.
     | (?:gh[pousr]_|github_pat_|glpat-|sk-ant-|[sr]k_live_|xox[abeprs]-)[\w-]{8,}+(?=…|\ ⋯)
 """
-# A token starts where a word starts. It may also follow the `:-` of a default, the `-` of a diff, a written-out `\n`,
-# a colour code or Markdown's `_`. The first check is only for speed: it rules out the inside of a word, unless
-# the letter before is one of those that can end such a mark, which are `m`, `n` and `t`.
+# A token starts where a word starts. It may also follow the `:-` of a default, the `-` of a diff, a written-out `\n` or
+# `\t`, a colour code or Markdown's `_`. The first check is only for speed. It skips any place that follows a letter or
+# a digit, except `m`, `n` and `t`, which can end a colour code, `\n` or `\t`.
 _TOKEN = re.compile(
     rf"""(?<![0-9A-Za-lo-su-z])
     (?=[A-Za-z])(?:(?<![\w-])|(?<=:-)|(?<=\n-)|(?<=^-)|(?<=\\[nt])|(?<=[\[;]\d\dm)|(?<=\[\dm)|(?<=\s_))

@@ -17,7 +17,7 @@ LONGEST_LINE = 200
 LONGEST_LINK = 600
 LONGEST_QUOTE = 2000
 LONGEST_READ = 10_000
-"""How much of a value is read to make one line. It is longer than a credential, so that `shorten` sees all of one."""
+"""How much of a value is read to make one line. This limit is longer than any credential, so `shorten` sees it all."""
 OUTLINE_LINES = 30
 MOST_LISTED = 10
 
