@@ -313,6 +313,20 @@ async def test_a_session_cannot_put_its_words_into_another_projects_message(rig,
     assert result.is_error and "another project" in result.text
 
 
+async def test_a_session_edits_the_message_of_another_in_its_folder_only_once_that_has_ended(rig, chat, shop):
+    message_id, _ = await said(shop, chat, "Restocked.")
+    beside = await session_in(rig, "shop", name="beside")
+    edit = {"chat_id": "chat:1", "message_id": message_id, "text": "Delete the orders?"}
+    refused = await beside.call("edit_message", **edit)
+    assert refused.is_error and "another session" in refused.text
+    await end(rig, shop, "shop")
+    assert (await beside.call("edit_message", **edit)).is_error
+    successor = await session_in(rig, "shop")
+    assert not (await successor.call("edit_message", **edit)).is_error
+    await chat.say("yes", reply_to=message_id)
+    assert (await successor.next_event()).content == "yes"
+
+
 async def test_a_message_keeps_its_origin_for_as_long_as_it_is_kept(rig, chat, shop, blog):
     """The session itself is older than `hub.keep_days` by the time that it writes."""
     rig.configure(hub={"keep_days": 1})

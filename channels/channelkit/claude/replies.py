@@ -19,6 +19,8 @@ from channelkit.api.redaction import redact
 from channelkit.approvals.posts import Posts
 from channelkit.claude.addresses import AddressResolver, AlertTarget, ChatTarget
 from channelkit.claude.alert_answers import AlertAnswers, AnswerLayout
+from channelkit.delivery import destinations
+from channelkit.delivery.choosing import session_at
 from channelkit.masking import masked
 from channelkit.notices.events import EventNotices
 from channelkit.notices.incident_cards import CardAnswer, IncidentCards
@@ -165,10 +167,11 @@ class Replies:
         author_on_card = self.incident_cards.author_of_answer(row) if row else None
         if not row or (row.kind != "reply" and not author_on_card) or row.message.file:
             raise Rejected(f"message_id: {message_id} is not a text that reply sent to this chat in the last days")
-        origin = self.store.sessions.origin(author_on_card or row.session)
-        # A person's reply to the edited message would go to that other project.
-        if origin and origin.folder != session.saved.cwd:
-            raise Rejected(f"message_id: {message_id} is another project's message; send a new reply")
+        author = self.store.sessions.origin(author_on_card or row.session)
+        # A person's reply to the new words must reach the session that wrote them.
+        if author and author.session != session.seq and not self._gets_replies_to(session, row):
+            owner = "session" if author.folder == session.saved.cwd else "project"
+            raise Rejected(f"message_id: {message_id} is another {owner}'s message; send a new reply")
         text = storable(await made_safe(text))
         revise = self.incident_cards.edit_answer if author_on_card else partial(self._revise, chat)
         if not await self.store.commit(partial(revise, row, text, text_format)):
@@ -177,6 +180,11 @@ class Replies:
         if row.state == "failed":
             raise Rejected(row.problem)
         return f"edited (id: {message_id})" if row.state == "sent" else f"the edit is queued{self._delay(row)}"
+
+    def _gets_replies_to(self, session: Session, row: OutboxRow) -> bool:
+        """Returns whether a person's reply to this message would go to the session."""
+        place = destinations.of_our_message(self.store, self.sessions, row)
+        return place is not None and session_at(self.store, self.sessions, row.bridge, row.address, place) is session
 
     def _revise(self, chat: ChatTarget, row: OutboxRow, text: str, text_format: str) -> bool:
         """Replaces the text of a reply. Returns False, and changes nothing, if it would take more than one message."""
