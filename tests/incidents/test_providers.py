@@ -251,17 +251,19 @@ async def test_a_buildkite_job_or_build_recovers_when_it_is_retried(chat):
     assert [await deliver(chat, endpoint("buildkite"), each) for each in builds + jobs] == [1, 0, 1, 0]
 
 
+def of_commit(n, bad, minute, *, head):
+    """Returns a status of the commit that was made in minute `n`, set while the commit `head` led the branch."""
+    branches = [{"name": "main", "commit": {"sha": f"{head:040}"}}]
+    return status(n, bad) | {"id": minute, "sha": f"{n:040}", "updated_at": at(minute), "branches": branches}
+
+
 def of_the_head(n, bad, minute):
-    sha = str(n) * 40
-    return status(n, bad) | {
-        "sha": sha,
-        "updated_at": at(minute),
-        "branches": [{"name": "main", "commit": {"sha": sha}}],
-    }
+    return of_commit(n, bad, minute, head=n)
 
 
 async def test_the_status_of_a_newer_commit_counts_although_it_was_made_before_the_last_pass(chat):
-    bodies = [of_the_head(2, False, 10), status(1, True), status(5, True), of_the_head(6, False, 30)]
+    bodies = [of_the_head(2, False, 10), of_commit(1, True, 11, head=6), of_commit(5, True, 12, head=6)]
+    bodies.append(of_the_head(6, False, 30))
     assert [await deliver(chat, endpoint("github"), each) for each in bodies] == [0, 0, 1, 0]
 
 
@@ -281,7 +283,7 @@ async def test_a_status_of_a_commit_on_several_branches_is_about_the_default_one
 
 
 async def test_the_status_of_a_branchs_head_counts_although_its_commit_is_older(chat):
-    bodies = [of_the_head(2, False, 10), of_the_head(1, True, 20), status(0, False), of_the_head(3, False, 30)]
+    bodies = [of_the_head(2, False, 10), of_the_head(1, True, 20), status(2, False), of_the_head(3, False, 30)]
     assert [await deliver(chat, endpoint("github"), each) for each in bodies] == [0, 1, 1, 0]
 
 
@@ -292,37 +294,45 @@ async def test_after_a_reset_a_late_status_of_the_abandoned_commit_changes_nothi
 
 
 @pytest.mark.parametrize("head_fails", [True, False])
-async def test_commits_that_were_rebased_together_are_ordered_by_when_they_were_written(chat, head_fails):
-    head = of_the_head(2, head_fails, 10)
-    parent = status(1, not head_fails) | {"id": 99, "updated_at": at(11)}
-    for written, body in enumerate((parent, head)):
+@pytest.mark.parametrize("head_arrives_first", [True, False])
+async def test_an_ancestor_with_a_later_date_does_not_overrule_the_head(chat, head_fails, head_arrives_first):
+    bodies = [of_the_head(1, head_fails, 10), of_commit(5, not head_fails, 11, head=1)]
+    for each in bodies if head_arrives_first else reversed(bodies):
+        open_incidents = await deliver(chat, endpoint("github"), each)
+    assert open_incidents == head_fails
+
+
+@pytest.mark.parametrize("child_fails", [True, False])
+async def test_commits_that_were_rebased_together_are_ordered_by_their_author_dates(chat, child_fails):
+    child = of_commit(2, child_fails, 10, head=3)
+    parent = of_commit(1, not child_fails, 11, head=3)
+    for written, body in enumerate((parent, child)):
         body["commit"] = {"commit": {"committer": {"date": at(9)}, "author": {"date": at(written)}}}
-    assert [await deliver(chat, endpoint("github"), each) for each in (head, parent)] == [head_fails] * 2
+    assert [await deliver(chat, endpoint("github"), each) for each in (child, parent)] == [child_fails] * 2
 
 
 @pytest.mark.parametrize("seed", range(25))
 async def test_the_last_status_of_the_head_decides_in_whatever_order_they_arrive(chat, seed):
-    """The branch gets pushes and resets. Any of its commits may get a status, and some webhooks come twice."""
+    """The branch gets pushes and resets, and its commits' dates are in no order. Any of them may get a status."""
     dice = random.Random(seed)
-    branch = [0]
+    first, *unpushed = dice.sample(range(12), 12)
+    branch = [first]
     bodies = []
 
-    def set_status(commit, minute):
-        head = [{"name": "main", "commit": {"sha": str(branch[-1])}}]
-        fields = {"id": minute, "sha": str(commit), "updated_at": at(minute), "branches": head}
-        bodies.append(status(commit, dice.random() < 0.5) | fields)
+    def set_status(commit):
+        bodies.append(of_commit(commit, dice.random() < 0.5, 20 + len(bodies), head=branch[-1]))
 
-    for minute in range(1, 12):
+    for commit in unpushed:
         if dice.random() < 0.3:
             del branch[dice.randint(1, len(branch)) :]
         else:
-            branch.append(minute)
-        set_status(dice.choice([branch[-1], dice.choice(branch)]), minute)
+            branch.append(commit)
+        set_status(dice.choice([branch[-1], dice.choice(branch)]))
     del branch[dice.randint(1, len(branch)) :]
-    set_status(branch[-1], 20)
+    set_status(branch[-1])
     head_fails = bodies[-1]["state"] == "error"
     for commit in branch[:-1]:
-        set_status(commit, 30 + commit)
+        set_status(commit)
 
     bodies += dice.sample(bodies, 4)
     dice.shuffle(bodies)
@@ -331,8 +341,8 @@ async def test_the_last_status_of_the_head_decides_in_whatever_order_they_arrive
 
 
 async def test_a_status_that_passes_after_the_head_has_moved_on_resolves_it(chat):
-    run_again = status(7, False) | {"id": 99}
-    bodies = [of_the_head(1, True, 10), status(5, False), of_the_head(7, True, 30), run_again]
+    run_again = of_commit(7, False, 40, head=8)
+    bodies = [of_the_head(1, True, 10), of_commit(5, False, 20, head=7), of_the_head(7, True, 30), run_again]
     assert [await deliver(chat, endpoint("github"), each) for each in bodies] == [1, 0, 1, 0]
 
 

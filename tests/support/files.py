@@ -6,7 +6,7 @@ from pathlib import Path
 
 
 def read_each(folder, read, pattern="*"):
-    """Returns what `read` gives for each file or folder, at any depth, whose name fits the pattern.
+    """Returns what `read` gives for each file or folder, at any depth, whose own name fits the pattern.
 
     Locks, journals and temporary files come and go. One that disappears meanwhile is left out, where `Path.rglob`
     would raise.
@@ -21,7 +21,7 @@ def read_each(folder, read, pattern="*"):
 
 
 def contents(folder, pattern="*"):
-    """Returns the bytes of each regular file, at any depth, whose name fits the pattern."""
+    """Returns the bytes of each regular file, at any depth, whose own name fits the pattern."""
     found = read_each(folder, lambda path: path.read_bytes() if path.is_file() else None, pattern)
     return {path: data for path, data in found.items() if data is not None}
 

@@ -46,11 +46,13 @@ class Part:
     News that is older than what the core already knows of this part changes nothing. With no `order`, the news that
     arrives last counts.
     """
-    is_current: bool = False
-    """True if this is how the part stands now, although `order` may have gone back, as after a branch is reset.
+    revision: str = ""
+    """The version that the news is about, such as a commit's hash. Give it if `order` can rank two versions wrongly."""
+    head: str = ""
+    """The `revision` that was the newest at the time of the news. `order` must then end in that time.
 
-    The last number of every `order` of the part must then be the time of the news, or 0 if that is not known. This news
-    overrules all news with an earlier time, whichever of them arrives first.
+    Of two pieces of news about different revisions, the later one says which is the head. If it is either of the two,
+    the news about that one counts, whatever the rest of `order` says.
     """
     occurrence: str = ""
     """Identifies this failure, such as by a run's ID. A part that is already failing has failed anew if it changes."""

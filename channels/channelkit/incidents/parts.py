@@ -60,15 +60,13 @@ def changes_from(
         if position is None:
             continue
         earlier_occurrence = before.occurrence if before and before.occurrence != FILTERED else ""
-        current_at = before.current_at if before else 0
-        if part.is_current and part.order:
-            current_at = max(current_at, part.order[-1])
         after = PartRow(
             cause=cause,
             key=part.key,
             state=PartState.FAILING if part.failing else PartState.RECOVERED,
             position=position,
-            current_at=current_at,
+            revision=part.revision,
+            head=part.head,
             occurrence=part.occurrence or earlier_occurrence,
             label=part.label,
             severity=part.severity,
@@ -84,7 +82,8 @@ def changes_from(
         if before and before.state is after.state and not change.is_a_new_failure:
             after = after._replace(changed_at=before.changed_at, event=before.event)
         if not change.was_shown_failing and not _is_shown_failing(after):
-            # Nobody has seen it change, so its time stays. A newer time would let an earlier acknowledgement cover it.
+            # Nobody has seen it change, so its time stays. `states.py` takes a part that has changed since an
+            # acknowledgement for one that was failing then, and lets the acknowledgement cover its next failure.
             after = after._replace(changed_at=before.changed_at if before else 0)
         changes.append(PartChange(before, after))
     return changes
@@ -130,8 +129,11 @@ def _position_after(part: Part, before: PartRow | None, *, reminds: bool) -> lis
         # live failure could be shown as resolved. If it overrules a recovery, the position moves to just past that
         # recovery, so that a late copy of the recovery cannot count again.
         return [*known, 0] if before.state is PartState.RECOVERED else known
-    if 0 < order[-1] < before.current_at:
-        return None
-    if part.is_current and order[-1:] > known[-1:]:
-        return order
+    # An order that comes with a head ends in a time. The later news knows best what the head is, and the head wins.
+    head = part.head if order[-1:] >= known[-1:] else before.head
+    if head and part.revision != before.revision:
+        if head == part.revision:
+            return order
+        if head == before.revision:
+            return None
     return order if order >= known else None

@@ -59,7 +59,8 @@ def report_of(store: Store, alert: EventRow, message: Message) -> Report | None:
             label=storable(part.label[:MASKED_CHARACTERS]),
             severity=one_line(storable(part.severity or severity), LONGEST_SEVERITY),
             order=part.order,
-            is_current=bool(part.is_current),
+            revision=_short_hash(part.revision) if part.revision else "",
+            head=_short_hash(part.head) if part.head else "",
             occurrence=_short_hash(part.occurrence) if part.occurrence else "",
             since=began,
         )

@@ -1,7 +1,7 @@
 """The tables of incidents, of their parts and of their cards.
 
 An incident is all the alerts about one problem, from the first failure to its recovery. `incidents/states.py` decides
-how one changes. Every time here but `since` and `current_at` is a `Clock.steady` time, and 0 means that there is none.
+how one changes. Every time here but `since` is a `Clock.steady` time, and 0 means that there is none.
 """
 
 import json
@@ -134,8 +134,8 @@ class PartRow(NamedTuple):
     state: PartState
     position: Sequence[float]
     """The `Part.order` of its newest news. Older news does not count."""
-    current_at: float
-    """The time, by the source's clock, of its newest news that was `Part.is_current`. Earlier news does not count."""
+    revision: str
+    head: str
     occurrence: str
     label: str
     severity: str

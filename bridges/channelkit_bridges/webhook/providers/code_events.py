@@ -66,8 +66,9 @@ class RunPlace:
     """Whose code was run, if that is known without the commit, such as the name of a fork."""
     shard: str = ""
     """Which share of the work it did, if several jobs with one name run side by side."""
-    is_of_the_head: bool = False
-    """True if its commit was the head of the branch at `finished_at`. After a reset, that can be an older commit."""
+    head_sha: str = ""
+    """The head of the branch at `finished_at`, if the body names it. It outranks other commits, whatever their `ids`.
+    """
     is_ambiguous: bool = False
     """True if the body would look the same for a run of something else. Such a run is not followed as an incident,
     since its passing must not hide that other thing's failure.
@@ -94,7 +95,12 @@ def run_summary(
     code_origin = run.code_origin or (code.sha if code.fork or not code.branch else "")
     occurrence = f"{run.ids} {code.sha} {ids.get('job_id', '')}"
     result = Part(
-        failed, run.shard, order=(*run.ids, run.finished_at), occurrence=occurrence, is_current=run.is_of_the_head
+        failed,
+        run.shard,
+        order=(*run.ids, run.finished_at),
+        revision=code.sha,
+        head=run.head_sha,
+        occurrence=occurrence,
     )
     report = Report(
         (result,) if failed or state in _PASSED else (),

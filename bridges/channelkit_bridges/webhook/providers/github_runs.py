@@ -182,14 +182,14 @@ def summarise_commit_status(body: Fields, event: str) -> Summary:
     code = code_context(body, branch.line("name"), body.line("sha"))
     place = RunPlace(
         # An older commit's status can be set later, and so have a higher ID. The commit's date therefore comes first.
-        # A rebase gives several commits the same date, and keeps the dates on which they were written.
+        # A rebase gives several commits the same date, and keeps their author dates.
         ids=(
             body.time("commit.commit.committer.date", "commit.timestamp"),
             body.time("commit.commit.author.date"),
             body.number("id"),
         ),
         finished_at=body.time("updated_at", "created_at"),
-        is_of_the_head=bool(code.sha) and branch.line("commit.sha") == code.sha,
+        head_sha=branch.line("commit.sha"),
     )
     what = join_words("Status", body.line("context"))
     return _ci_summary(what, body, body, code, [body.quote("description")], event, place)

@@ -51,7 +51,8 @@ CREATE TABLE incident_parts (
     key        TEXT NOT NULL,
     state      TEXT NOT NULL,           -- failing, recovered or unreported
     position   TEXT NOT NULL,           -- `Part.order`, as a JSON list
-    current_at REAL NOT NULL,
+    revision   TEXT NOT NULL,           -- a hash of `Part.revision`
+    head       TEXT NOT NULL,           -- a hash of `Part.head`
     occurrence TEXT NOT NULL,
     label      TEXT NOT NULL,
     severity   TEXT NOT NULL,
