@@ -302,6 +302,12 @@ async def test_an_ancestor_with_a_later_date_does_not_overrule_the_head(chat, he
     assert open_incidents == head_fails
 
 
+async def test_while_the_head_has_no_status_a_late_pass_ends_no_later_failure(chat):
+    abandoned = of_the_head(5, False, 10)
+    bodies = [of_commit(2, True, 30, head=3), of_the_head(1, True, 20), abandoned, of_the_head(3, False, 40)]
+    assert [await deliver(chat, endpoint("github"), each) for each in bodies] == [1, 1, 1, 0]
+
+
 @pytest.mark.parametrize("child_fails", [True, False])
 async def test_commits_that_were_rebased_together_are_ordered_by_their_author_dates(chat, child_fails):
     child = of_commit(2, child_fails, 10, head=3)

@@ -52,7 +52,8 @@ class Part:
     """The `revision` that was the newest at the time of the news. `order` must then end in that time.
 
     Of two pieces of news about different revisions, the later one says which is the head. If it is either of the two,
-    the news about that one counts, whatever the rest of `order` says.
+    the news about that one counts, whatever the rest of `order` says. Otherwise `order` decides, but good news never
+    overrules later news.
     """
     occurrence: str = ""
     """Identifies this failure, such as by a run's ID. A part that is already failing has failed anew if it changes."""

@@ -130,10 +130,12 @@ def _position_after(part: Part, before: PartRow | None, *, reminds: bool) -> lis
         # recovery, so that a late copy of the recovery cannot count again.
         return [*known, 0] if before.state is PartState.RECOVERED else known
     # An order that comes with a head ends in a time. The later news knows best what the head is, and the head wins.
-    head = part.head if order[-1:] >= known[-1:] else before.head
+    is_late = order[-1:] < known[-1:]
+    head = before.head if is_late else part.head
     if head and part.revision != before.revision:
         if head == part.revision:
             return order
-        if head == before.revision:
+        # If neither is the head, the order may be wrong. Late good news then waits for the head's own word.
+        if head == before.revision or (is_late and not part.failing):
             return None
     return order if order >= known else None
