@@ -62,6 +62,14 @@ async def test_an_overview_does_not_let_such_a_run_stand_for_the_failure(on_call
     assert on_call.rig.events()[1].meta["still_failing"] == "true"
 
 
+async def test_a_notice_about_such_a_run_says_that_it_ended_nothing(on_call):
+    await on_call.start(notify="always")
+    for body in (run(602, "failure"), run(601, "success")):
+        await on_call.post(body)
+    _, notice = await on_call.chat.shown("success on main")
+    assert "still failing" in notice.text
+
+
 async def test_each_new_run_reaches_claude_but_not_a_failure_that_is_already_fixed(on_call):
     await on_call.answered(run(601, "failure"))
     for body in (run(601, "failure", run_attempt=2), run(603, "success")):

@@ -5,6 +5,7 @@ moment, and so that a storm of alerts becomes a few messages. For an alert that 
 card takes the place of the notice.
 """
 
+import json
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import ClassVar
@@ -14,6 +15,7 @@ from channelkit.clock import with_local_times
 from channelkit.delivery import destinations
 from channelkit.delivery.outcomes import in_words
 from channelkit.delivery.overview import Overview
+from channelkit.delivery.presentation import STILL_FAILING
 from channelkit.delivery.waits import WaitKind, why_ended
 from channelkit.incidents.tracker import MOST_CARDS_AT_ONCE
 from channelkit.masking import masked
@@ -193,6 +195,8 @@ class UnhandledAlertNotices(NoticeDraft):
             text = with_local_times(masked(redact(alone.head.strip())))
             if len(text) > LONGEST_TEXT:
                 text = f"{text[:LONGEST_TEXT]}…"
+            if STILL_FAILING in json.loads(alone.meta):
+                text += "\nThis did not end the incident, which was still failing."
             return f"1 alert {words}\n{text}\n({alone.event_id})", named
         lines = [f"• {group.standing:,} × {with_local_times(redact(group.what))}" for group in groups[:MOST_LINES]]
         rest = sum(len(group.seqs) for group in groups[MOST_LINES:])
