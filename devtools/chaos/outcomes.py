@@ -120,7 +120,14 @@ def _witness(ledger: "Ledger") -> _Witnessed:
             if any(positions[push] < pushes_answered.get(key, 0) for key in keys):
                 found.perhaps_answered.add(number)
     last_acknowledged = {reply.host: index for index, reply in enumerate(ledger.replies) if reply.acknowledged}
+    # If a turn's end fell in a gap, the hub cannot tell it from the session's next turn, and ends the two together.
+    carried_over: dict[str, list[int]] = {}
     for index, hooked in enumerate(ledger.hooked_turns):
+        earlier = carried_over.pop(hooked.host, [])
+        if hooked.ending == "a failure":
+            found.perhaps_failed.update(earlier)
+        if index in ledger.in_gaps:
+            carried_over[hooked.host] = [*earlier, *hooked.numbers]
         # A connector keeps the hooks that no hub has taken, and sends them on ahead of any later call.
         was_passed_on = last_acknowledged.get(hooked.host, -1) >= hooked.replies_before_end
         was_heard = bool(hooked.ending) and (was_passed_on or not ledger.hosts[hooked.host].was_killed)

@@ -125,6 +125,25 @@ def test_an_outcome_must_agree_with_what_the_sessions_did(ledger, history, allow
     assert bool(complaint(ledger, 0)) == (outcome not in allowed)
 
 
+@pytest.mark.parametrize(
+    ("in_gaps", "turns", "may_have_failed"),
+    [
+        (set(), [("host1", "silence"), ("host1", "a failure")], False),
+        ({0}, [("host1", "silence"), ("host1", "a failure")], True),
+        ({0}, [("host1", "silence"), ("host2", "a failure")], False),
+        ({0}, [("host1", "silence"), ("host1", "silence"), ("host1", "a failure")], False),
+        ({0, 1}, [("host1", "silence"), ("host1", "silence"), ("host1", "a failure")], True),
+    ],
+)
+def test_only_a_turn_that_ended_in_a_gap_may_share_the_next_ones_failure(ledger, in_gaps, turns, may_have_failed):
+    for number, (host, ending) in enumerate(turns):
+        show(ledger, number)
+        ledger.hooked_turns.append(HookedTurn(host, ledger.turns[-1:], ending))
+    ledger.in_gaps.update(in_gaps)
+    list_as(ledger, 0, "failed")
+    assert (not complaint(ledger, 0)) == may_have_failed
+
+
 def test_a_reply_to_an_alert_answers_that_alert_alone(ledger):
     show(ledger, 0, 2, 3)
     answer(ledger, alert=2)

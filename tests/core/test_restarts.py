@@ -195,6 +195,21 @@ async def test_an_event_that_only_the_transcript_shows_gets_the_outcome_of_its_t
     await rig.skip_until(lambda: outcomes(rig) == ["failed"])
 
 
+async def test_a_turn_whose_end_was_lost_ends_with_the_next_one(rig, chat, host):
+    """For all that the next hub knows, the first turn is still running when the second message joins it."""
+    async with failing_commits(rig, "INSERT ON sessions"):
+        await host.hook("Stop", last_assistant_message="Deployed.")
+        await rig.stop()
+    await rig.start("chat")
+    await rejoined(rig)
+    await chat.say("and the blog")
+    await host.next_event()
+    await host.hook("PostToolBatch")
+    await host.hook("StopFailure", error="rate_limit")
+    await rig.skip_until(lambda: outcomes(rig) == ["failed", "failed"])
+    await chat.shown("rate_limit")
+
+
 async def test_a_failed_commit_has_every_transcript_line_in_it_read_again(rig, chat):
     host = await rig.session("chat", busy=True)
     for text in ("first", "second"):
