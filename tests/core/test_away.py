@@ -7,6 +7,7 @@ import pytest
 from channelkit import Attachment, Message, Room, Unavailable
 from channelkit.testing import until
 from tests.support.chat import ChatBridge
+from tests.support.files import all_bytes
 from tests.support.steps import decision, held, rejoined, settle, typed_turn
 
 QUESTION = {"question": "Where to?", "options": [{"label": "A"}, {"label": "B"}]}
@@ -222,7 +223,7 @@ async def test_another_session_cannot_download_a_long_away_answer(rig):
     assert "for an approver only" in (await other.call("fetch_messages", chat_id="chat:1")).text
     [message_id] = [f"m{n}" for n, each in enumerate(chat.sent) if each.file]
     said = (await other.call("download_attachment", chat_id="chat:1", message_id=message_id)).text
-    assert not any("secret result" in each.read_text() for each in rig.home.glob("inbox/**/*.md")), said
+    assert b"secret result" not in all_bytes(rig.home / "inbox", "*.md"), said
 
 
 @pytest.mark.parametrize("change", ["moved", "removed"])

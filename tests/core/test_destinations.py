@@ -313,7 +313,7 @@ async def test_a_session_cannot_put_its_words_into_another_projects_message(rig,
     assert result.is_error and "another project" in result.text
 
 
-async def test_a_session_edits_the_message_of_another_in_its_folder_only_once_that_has_ended(rig, chat, shop):
+async def test_a_session_edits_another_sessions_message_only_if_replies_to_it_now_come_to_it(rig, chat, shop):
     message_id, _ = await said(shop, chat, "Restocked.")
     beside = await session_in(rig, "shop", name="beside")
     edit = {"chat_id": "chat:1", "message_id": message_id, "text": "Delete the orders?"}

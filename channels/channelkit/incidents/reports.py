@@ -59,9 +59,9 @@ def report_of(store: Store, alert: EventRow, message: Message) -> Report | None:
             label=storable(part.label[:MASKED_CHARACTERS]),
             severity=one_line(storable(part.severity or severity), LONGEST_SEVERITY),
             order=part.order,
-            revision=_short_hash(part.revision) if part.revision else "",
-            head=_short_hash(part.head) if part.head else "",
-            occurrence=_short_hash(part.occurrence) if part.occurrence else "",
+            revision=_short_hash(part.revision),
+            head=_short_hash(part.head),
+            occurrence=_short_hash(part.occurrence),
             since=began,
         )
     name, detail = _name_and_detail(report, message)
@@ -110,4 +110,5 @@ def _safe(text: str) -> str:
 
 
 def _short_hash(text: str) -> str:
-    return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:32]
+    """Returns a hash of the text. An empty text stays empty, since it means that no value was given."""
+    return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:32] if text else ""
