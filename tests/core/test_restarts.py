@@ -217,7 +217,7 @@ async def test_a_failed_commit_has_every_transcript_line_in_it_read_again(rig, c
     await until(lambda: len(host.events) == 2)
     parts = rig._hub._parts
     (session,) = parts.sessions
-    watcher = TranscriptWatcher(parts.store, parts.sessions, parts.evidence, parts.tasks)
+    watcher = TranscriptWatcher(parts.store, parts.sessions, parts.evidence, parts.background)
     async with failing_commits(rig, "UPDATE ON events"):
         readings = []
         for event in host.events:  # With no pause between them, the two share a commit.

@@ -38,7 +38,7 @@ class BareHub:
             await self.commit(self.connect, name)
 
     async def stop_hub(self):
-        await self.parts.tasks.cancel()
+        await self.parts.background.cancel()
         self.parts.store.close()
 
     def connect(self, name):

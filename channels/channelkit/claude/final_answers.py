@@ -13,6 +13,7 @@ import structlog
 from channelkit.api.errors import ChannelError, Unavailable
 from channelkit.api.messages import Outcome
 from channelkit.api.redaction import explain
+from channelkit.background import Background
 from channelkit.claude.addresses import AddressResolver, AlertTarget, ChatTarget
 from channelkit.claude.replies import AWAY, Answer, Replies, made_safe
 from channelkit.delivery.outcomes import in_words
@@ -26,7 +27,6 @@ from channelkit.store.event_rows import EventRow, NoAnswer
 from channelkit.store.events import CHANGED_AT_ONCE
 from channelkit.store.store import Store
 from channelkit.store.table import storable
-from channelkit.tasks import Tasks
 
 log = structlog.get_logger()
 
@@ -51,7 +51,7 @@ class FinalAnswers:
         addresses: AddressResolver,
         replies: Replies,
         away: AwayMode,
-        tasks: Tasks,
+        background: Background,
     ) -> None:
         self._store = store
         self._sessions = sessions
@@ -59,7 +59,7 @@ class FinalAnswers:
         self._addresses = addresses
         self._replies = replies
         self._away = away
-        self._tasks = tasks
+        self._background = background
         self._busy: set[Session] = set()
         store.sessions.watchers.append(self._start)
 
@@ -68,7 +68,7 @@ class FinalAnswers:
         session = self._sessions.get(seq)
         if session and session.turn.endings and session not in self._busy:
             self._busy.add(session)
-            self._tasks.spawn(self._conclude_in_order(session))
+            self._background.spawn(self._conclude_in_order(session))
 
     async def _conclude_in_order(self, session: Session) -> None:
         try:

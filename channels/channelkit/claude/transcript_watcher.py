@@ -16,6 +16,7 @@ from functools import partial
 from pathlib import Path
 
 from channelkit.api.errors import Unavailable
+from channelkit.background import Background
 from channelkit.claude import transcript
 from channelkit.clock import Signal
 from channelkit.ipc.locations import claude_folder
@@ -25,7 +26,6 @@ from channelkit.sessions.observations import Interrupted, TurnContinued
 from channelkit.sessions.session import Session, Sessions
 from channelkit.sessions.turn import Phase
 from channelkit.store.store import Store
-from channelkit.tasks import Tasks
 
 UNRESPONSIVE_S = 30
 """A session that has never responded counts as unresponsive once a push has gone unseen for this long."""
@@ -39,12 +39,12 @@ SEARCH_TAIL_BYTES = 1024 * 1024
 class TranscriptWatcher:
     """Reads the transcripts of all sessions. The hub keeps `run` going."""
 
-    def __init__(self, store: Store, sessions: Sessions, evidence: EvidenceRecorder, tasks: Tasks) -> None:
+    def __init__(self, store: Store, sessions: Sessions, evidence: EvidenceRecorder, background: Background) -> None:
         self._store = store
         self._clock = store.clock
         self._sessions = sessions
         self._evidence = evidence
-        self._tasks = tasks
+        self._background = background
         self._woken = Signal(store.clock)
         self._has_news = self._is_idle = False
         self._pushed_at: dict[int, float] = {}
@@ -121,7 +121,7 @@ class TranscriptWatcher:
             with contextlib.suppress(Unavailable):
                 await self.catch_up(session)
 
-        self._tasks.spawn(later())
+        self._background.spawn(later())
 
     async def run(self) -> None:
         while True:

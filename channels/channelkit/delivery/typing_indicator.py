@@ -5,11 +5,11 @@ from typing import cast
 
 from channelkit.access.bridge_handle import BridgeHandle, Bridges
 from channelkit.api.bridge import Types
+from channelkit.background import Background
 from channelkit.delivery.waits import MESSAGE_UNANSWERED_S, UNSEEN_S, Waits
 from channelkit.schedule import NEVER
 from channelkit.store.event_rows import EventRow
 from channelkit.store.store import Store
-from channelkit.tasks import Tasks
 
 LONGEST_TYPING_S = 600
 RENEWED_AFTER = 0.7
@@ -19,11 +19,11 @@ RENEWED_AFTER = 0.7
 class TypingIndicator:
     """Keeps the typing indicator going in each chat whose bridge has one."""
 
-    def __init__(self, store: Store, bridges: Bridges, waits: Waits, tasks: Tasks) -> None:
+    def __init__(self, store: Store, bridges: Bridges, waits: Waits, background: Background) -> None:
         self._store = store
         self._bridges = bridges
         self._waits = waits
-        self._tasks = tasks
+        self._background = background
         self._renew_at: dict[str, float] = {}
         """For each chat that shows the indicator, when to show it again."""
 
@@ -40,7 +40,7 @@ class TypingIndicator:
                 self._renew_at[message.chat_id] = earlier.get(message.chat_id, now)
                 if self._renew_at[message.chat_id] <= now:
                     self._renew_at[message.chat_id] = now + handle.bridge.limits.typing_s * RENEWED_AFTER
-                    self._tasks.spawn(self._show(handle, message.chat))
+                    self._background.spawn(self._show(handle, message.chat))
         return min(self._renew_at.values(), default=NEVER)
 
     def _is_being_answered(self, message: EventRow) -> bool:

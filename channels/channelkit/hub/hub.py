@@ -18,6 +18,7 @@ import structlog
 from channelkit import __version__
 from channelkit.api.bridge import Bridge, Sends
 from channelkit.api.redaction import explain
+from channelkit.background import Background
 from channelkit.claude.client import IdentifyClient, client_of
 from channelkit.claude.connection import Hello, McpConnection
 from channelkit.claude.connector_stream import ConnectorStream
@@ -30,7 +31,6 @@ from channelkit.ipc.socket import BEAT, GREETING_TIMEOUT_S, LONGEST_LINE_BYTES, 
 from channelkit.schedule import NEVER
 from channelkit.store import rescue
 from channelkit.store.commits import DatabaseDamaged
-from channelkit.tasks import Tasks
 
 log = structlog.get_logger()
 
@@ -91,7 +91,7 @@ class Hub:
         self._identify = identify
         self._resident = resident
         self._standalone = bool(own_bridges)
-        self._callers = Tasks()
+        self._callers = Background()
         self._writers: set[asyncio.StreamWriter] = set()
         self._beating: set[asyncio.StreamWriter] = set()
         """The callers that have been welcomed, and so get the heartbeat."""
@@ -113,13 +113,16 @@ class Hub:
         log.info("hub started", version=__version__)
         self._parts.store.state_files.add(*held.paths)
         held.announce_serving()
-        tasks = self._parts.tasks
+        background = self._parts.background
         self._parts.schedule.add(self._check_state_files, self._start_configured)
-        self._upkeep = tasks.keep(partial(self._keep_beating, at_each_beat)), tasks.keep(self._parts.schedule.run)
+        self._upkeep = (
+            background.keep(partial(self._keep_beating, at_each_beat)),
+            background.keep(self._parts.schedule.run),
+        )
         for loop in self._parts.loops:
-            tasks.keep(loop)
+            background.keep(loop)
         if lingers:
-            tasks.spawn(self._linger())
+            background.spawn(self._linger())
         try:
             return await asyncio.shield(self._exit_reason)
         finally:
@@ -162,7 +165,7 @@ class Hub:
             ConnectorStream.say(writer, "handing_over" if why in ("outdated", "recovering") else why)
             writer.close()
         await self._callers.cancel()
-        await self._parts.tasks.cancel()
+        await self._parts.background.cancel()
         store = self._parts.store
         if store.state_files.problem():
             rescue.close_displaced(store, self._parts.database)
@@ -237,7 +240,7 @@ class Hub:
         """Answers a `channelkit` command's requests."""
         self._welcome(hello, writer)
         stream = ConnectorStream(reader, writer)
-        pending = Tasks()
+        pending = Background()
 
         async def answer(request: dict[str, object]) -> None:
             try:

@@ -12,6 +12,7 @@ from channelkit.access.bridge_handle import Bridges
 from channelkit.approvals.calls import PendingCalls
 from channelkit.approvals.questions import Questions
 from channelkit.approvals.states import CloseCause
+from channelkit.background import Background
 from channelkit.claude.client import started_at
 from channelkit.claude.connection import McpConnection
 from channelkit.claude.transcript_watcher import TranscriptWatcher
@@ -26,7 +27,6 @@ from channelkit.sessions.session import Session, SessionConnection, Sessions
 from channelkit.sessions.turn import Phase
 from channelkit.store import ids
 from channelkit.store.store import Store
-from channelkit.tasks import Tasks
 
 log = structlog.get_logger()
 
@@ -53,7 +53,7 @@ class SessionLifecycle:
         calls: PendingCalls,
         questions: Questions,
         away: AwayMode,
-        tasks: Tasks,
+        background: Background,
     ) -> None:
         self._store = store
         self._clock = store.clock
@@ -63,7 +63,7 @@ class SessionLifecycle:
         self._calls = calls
         self._questions = questions
         self._away = away
-        self._tasks = tasks
+        self._background = background
         self._started_at = store.clock.steady()
         self._joined: dict[McpConnection, set[str]] = {}
         """The open connections, each with the failed bridges that its session has been told of."""
@@ -90,7 +90,7 @@ class SessionLifecycle:
         if self._store.prompts.unclosed(session.seq):
             self._store.commit_soon(lambda: self._transcripts.read(session))
         self._connect(session, [*session.connections, connection])
-        self._tasks.spawn(self._warm_up(session, connection, returning))
+        self._background.spawn(self._warm_up(session, connection, returning))
         log.info("session joined", session=session.name, state=session.state)
         return session
 
@@ -152,7 +152,7 @@ class SessionLifecycle:
         self._store.commit_soon(lambda: self._sessions.connect(session, connections))
         if not connections and session not in self._ending:
             self._ending.add(session)
-            self._tasks.spawn(self._end(session))
+            self._background.spawn(self._end(session))
 
     async def _warm_up(self, session: Session, connection: McpConnection, returning: bool) -> None:
         """Lets events be pushed to a connection, once Claude Code will no longer drop them."""

@@ -18,6 +18,7 @@ from channelkit.api.bridge import Bridge
 from channelkit.api.core import Core
 from channelkit.api.errors import ChannelError, Misconfigured
 from channelkit.api.redaction import explain, first_cause
+from channelkit.background import Background, as_failure
 from channelkit.clock import Clock
 from channelkit.config import registry
 from channelkit.config.config_file import ConfigFile
@@ -26,7 +27,6 @@ from channelkit.ipc.locations import bridge_folder
 from channelkit.outbound.sender import OutboxSender
 from channelkit.schedule import NEVER
 from channelkit.sessions.session import Sessions
-from channelkit.tasks import Tasks, as_failure
 
 log = structlog.get_logger()
 
@@ -44,7 +44,7 @@ class Supervisor:
         bridges: Bridges,
         sessions: Sessions,
         sender: OutboxSender,
-        tasks: Tasks,
+        background: Background,
         core_for: Callable[[BridgeHandle], Core],
         own_bridges: Mapping[str, Bridge],
     ) -> None:
@@ -53,7 +53,7 @@ class Supervisor:
         self._bridges = bridges
         self._sessions = sessions
         self._sender = sender
-        self._tasks = tasks
+        self._background = background
         self._core_for = core_for
         self._own_bridges = own_bridges
         self._keepers: dict[str, asyncio.Task[None]] = {}
@@ -118,7 +118,7 @@ class Supervisor:
             earlier = self._keepers.get(name)
             if earlier:
                 earlier.cancel()
-            self._keepers[name] = self._tasks.spawn(self._keep(self._bridges[name]))
+            self._keepers[name] = self._background.spawn(self._keep(self._bridges[name]))
 
     @contextlib.contextmanager
     def named(self, names: Sequence[str]) -> Iterator[None]:
@@ -172,7 +172,7 @@ class Supervisor:
 
         if handle.phase != "removed" and not self._closed:
             self._keepers[handle.name].cancel()
-            self._keepers[handle.name] = self._tasks.spawn(unbind())
+            self._keepers[handle.name] = self._background.spawn(unbind())
 
     def _prepare(self, handle: BridgeHandle) -> Bridge:
         """Loads a bridge, gives it its settings, and requests those where its alerts are answered or escalated."""

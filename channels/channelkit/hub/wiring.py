@@ -19,6 +19,7 @@ from channelkit.approvals.prompts import Prompts
 from channelkit.approvals.questions import Questions
 from channelkit.approvals.relay import Relay
 from channelkit.approvals.verdicts import Verdicts
+from channelkit.background import Background, Loop
 from channelkit.claude.addresses import AddressResolver
 from channelkit.claude.alert_answers import AlertAnswers
 from channelkit.claude.blocked_turns import BlockedTurnReporter
@@ -78,7 +79,6 @@ from channelkit.sessions.evidence import EvidenceRecorder
 from channelkit.sessions.session import Sessions
 from channelkit.store import schema
 from channelkit.store.prompts import Kind
-from channelkit.tasks import Loop, Tasks
 from channelkit.workers.commands import WorkerCommands
 from channelkit.workers.pool import WorkerPool
 
@@ -99,14 +99,14 @@ class Wiring:
         # The database, the bridges and the sessions, which nearly every other part uses.
         self.database = state / schema.FILE_NAME
         self.store = store = schema.open_for_writing(self.database, clock)
-        self.tasks = tasks = Tasks()
+        self.background = background = Background()
         self.bridges = bridges = Bridges(config_file, clock)
         self.sessions = sessions = Sessions(store)
         counters = Counters()
-        self.evidence = evidence = EvidenceRecorder(store, sessions, counters, tasks)
+        self.evidence = evidence = EvidenceRecorder(store, sessions, counters, background)
 
         # Sending messages to platforms, and pushing events to sessions.
-        sender = OutboxSender(store, bridges, config_file, tasks)
+        sender = OutboxSender(store, bridges, config_file, background)
         outbox = Outbox(store, bridges, sender)
         waits = Waits(store, sessions, config_file)
         event_actions = EventActions(store)
@@ -167,15 +167,17 @@ class Wiring:
         verdicts = Verdicts(store, bridges, sessions, approver_cards, self.kinds, outbox)
 
         # Storing events and their files.
-        attachments = AttachmentStore(store, state / "inbox", tasks)
-        event_writer = EventWriter(store, config_file, bridges, sessions, attachments, tasks, event_notices, incidents)
+        attachments = AttachmentStore(store, state / "inbox", background)
+        event_writer = EventWriter(
+            store, config_file, bridges, sessions, attachments, background, event_notices, incidents
+        )
         pairing_handler = PairingHandler(store)
         away = AwayMode(store, bridges, sessions, event_writer)
         rules_builder = FileRulesBuilder(state, attachments.folder, config_file, bridges)
 
         # Claude's tools, and Claude Code's hooks.
         addresses = AddressResolver(store, bridges)
-        transcripts = TranscriptWatcher(store, sessions, evidence, tasks)
+        transcripts = TranscriptWatcher(store, sessions, evidence, background)
         replies = Replies(
             store=store,
             bridges=bridges,
@@ -225,7 +227,7 @@ class Wiring:
             addresses=addresses,
             replies=replies,
             away=away,
-            tasks=tasks,
+            background=background,
         )
         self.lifecycle = SessionLifecycle(
             store=store,
@@ -235,7 +237,7 @@ class Wiring:
             calls=calls,
             questions=questions,
             away=away,
-            tasks=tasks,
+            background=background,
         )
         self.handlers = Handlers(self.lifecycle, hooks, transcripts, partial(Toolbox, clock, bridges, tools))
 
@@ -247,7 +249,7 @@ class Wiring:
             bridges=bridges,
             sessions=sessions,
             handlers=self.handlers,
-            tasks=tasks,
+            background=background,
             keep_hub=self.idle_timer.held,
             starts_workers=state == config_file.path.parent,
         )
@@ -264,7 +266,7 @@ class Wiring:
             approver_cards=approver_cards,
             away=away,
             status=StatusCommand(store, sessions, waits, refusals),
-            diff=DiffCommand(store, rules_builder, outbox, spool, tasks),
+            diff=DiffCommand(store, rules_builder, outbox, spool, background),
             incidents=IncidentCommands(store, outbox, incidents),
             workers=worker_commands,
         )
@@ -303,7 +305,7 @@ class Wiring:
             bridges=bridges,
             sessions=sessions,
             sender=sender,
-            tasks=tasks,
+            background=background,
             core_for=core_for,
             own_bridges=own_bridges,
         )
@@ -354,7 +356,7 @@ class Wiring:
             clients.look_for_suspended,
             transcripts.review,
             partial(pairing_handler.confirm_pairings, bridges.values()),
-            TypingIndicator(store, bridges, waits, tasks).review,
+            TypingIndicator(store, bridges, waits, background).review,
             pool.review,
             self.dispatcher.review,
         )
@@ -381,5 +383,5 @@ class Wiring:
 
         # These two jobs run once, as the hub starts.
         self.kinds_that_end_with_the_hub = [name for name, kind in self.kinds.items() if kind.ends_with_the_hub]
-        tasks.spawn(store.commit_with_retries(partial(prompts.close_held, self.kinds_that_end_with_the_hub)))
-        tasks.spawn(store.commit_with_retries(housekeeping.follow_move))
+        background.spawn(store.commit_with_retries(partial(prompts.close_held, self.kinds_that_end_with_the_hub)))
+        background.spawn(store.commit_with_retries(housekeeping.follow_move))

@@ -17,12 +17,12 @@ from channelkit.api.bridge import Downloads
 from channelkit.api.errors import ChannelError, Rejected, Retry
 from channelkit.api.messages import Attachment, Message
 from channelkit.api.redaction import explain
+from channelkit.background import Background
 from channelkit.ipc.locations import private_folder
 from channelkit.store.attachments import AttachmentRow
 from channelkit.store.event_rows import EventRow
 from channelkit.store.store import Store
 from channelkit.store.table import seq_at, storable
-from channelkit.tasks import Tasks
 
 DOWNLOAD_TIMEOUT_S = 300
 DOWNLOAD_TRIES = 4
@@ -33,10 +33,10 @@ LONGEST_NAME_BYTES = 200
 class AttachmentStore:
     """The downloaded files, and the downloads that are under way."""
 
-    def __init__(self, store: Store, folder: Path, tasks: Tasks) -> None:
+    def __init__(self, store: Store, folder: Path, background: Background) -> None:
         self.folder = folder
         self._store = store
-        self._tasks = tasks
+        self._background = background
         self._fetching: dict[int | None, asyncio.Task[str | ChannelError]] = {}
 
     def add(self, handle: BridgeHandle, message: Message, seq: int, *, fetch: bool) -> bool:
@@ -54,7 +54,7 @@ class AttachmentStore:
                 replace(row, transcript=storable(file.transcript), to_hear=True) if is_speech else row
             )
         if any(eager):
-            self._store.after_commit(lambda: self._tasks.spawn(self._fetch_awaited(handle, seq)))
+            self._store.after_commit(lambda: self._background.spawn(self._fetch_awaited(handle, seq)))
         return any(eager)
 
     def fresh_path(self, name: str) -> Path:
@@ -79,7 +79,7 @@ class AttachmentStore:
                 del self._fetching[file.id]
 
         if file.id not in self._fetching:
-            self._fetching[file.id] = self._tasks.spawn(fetch_or_explain())
+            self._fetching[file.id] = self._background.spawn(fetch_or_explain())
         return self._fetching[file.id]
 
     def discard(self, path: str) -> None:

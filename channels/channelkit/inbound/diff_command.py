@@ -11,6 +11,7 @@ from channelkit.access.bridge_handle import BridgeHandle
 from channelkit.api.errors import ChannelError
 from channelkit.api.messages import Outgoing
 from channelkit.api.redaction import explain
+from channelkit.background import Background
 from channelkit.masking import masked
 from channelkit.outbound import file_rules, uncommitted
 from channelkit.outbound.composing import MOST_PARTS, parts
@@ -21,7 +22,6 @@ from channelkit.outbound.rich_text import RichText
 from channelkit.outbound.uncommitted import UncommittedChanges
 from channelkit.sessions.session import Session
 from channelkit.store.store import Store
-from channelkit.tasks import Tasks
 
 FILE_NAME = "uncommitted.diff"
 MOST_LISTED = 20
@@ -35,12 +35,12 @@ class DiffCommand:
     _rules_builder: FileRulesBuilder
     _outbox: Outbox
     _spool: Path
-    _tasks: Tasks
+    _background: Background
     _under_way: set[tuple[Session, str, str]] = field(default_factory=set)
 
     def start(self, session: Session, handle: BridgeHandle, chat: str) -> None:
         """Begins to answer, once the current commit is on disk. `chat` must be an approver's private one."""
-        self._store.after_commit(lambda: self._tasks.spawn(self._answer(session, handle, chat)))
+        self._store.after_commit(lambda: self._background.spawn(self._answer(session, handle, chat)))
 
     async def _answer(self, session: Session, handle: BridgeHandle, chat: str) -> None:
         asked = (session, handle.name, chat)

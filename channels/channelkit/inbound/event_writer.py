@@ -18,6 +18,7 @@ from channelkit.api.bridge import Publishes, Reacts, Sends
 from channelkit.api.errors import ChannelError, Unavailable
 from channelkit.api.messages import Message, Receipt
 from channelkit.approvals.verdicts import AnswerResult
+from channelkit.background import Background
 from channelkit.config.config_file import ConfigFile
 from channelkit.config.registry import LOCAL
 from channelkit.delivery import destinations
@@ -37,7 +38,6 @@ from channelkit.store.events import PUSHED_CHARACTERS
 from channelkit.store.notices import APPROVERS
 from channelkit.store.store import Store
 from channelkit.store.table import storable
-from channelkit.tasks import Tasks
 
 PARTS_QUIET_S = 2
 """An event that comes in parts is held back until no further part has come for this long."""
@@ -85,7 +85,7 @@ class EventWriter:
     _bridges: Bridges
     _sessions: Sessions
     _attachments: AttachmentStore
-    _tasks: Tasks
+    _background: Background
     _notices: EventNotices
     _incidents: IncidentTracker
     _repos: set[str] = field(default_factory=set)
@@ -135,7 +135,7 @@ class EventWriter:
             self._add(handle, message, _with_context_of(edited, event) if edited else event, filing)
         self.remember(handle, message, seq)
         if personal and message.id and not message.edited and handle.has(Reacts) and handle.policy().ack_reaction:
-            self._store.after_commit(lambda: self._tasks.spawn(self._acknowledge(handle, message)))
+            self._store.after_commit(lambda: self._background.spawn(self._acknowledge(handle, message)))
         return Receipt("accepted", ids.event_id(seq))
 
     def store_at_once(self, message: Message, session: Session, handle: BridgeHandle | None = None) -> str:

@@ -21,6 +21,7 @@ from channelkit.api.bridge import Edits, Limits, Publishes, Rate, Sends
 from channelkit.api.errors import BadFormatting, ChannelError, Rejected, Retry, Unavailable
 from channelkit.api.messages import Outgoing, Room
 from channelkit.api.redaction import explain
+from channelkit.background import Background, as_failure
 from channelkit.clock import Clock, Signal
 from channelkit.config.config_file import ConfigFile
 from channelkit.outbound.composing import parts
@@ -29,7 +30,6 @@ from channelkit.outbound.rich_text import RichText
 from channelkit.store.outbox import Lane, OutboxRow
 from channelkit.store.store import Store
 from channelkit.store.table import time_of
-from channelkit.tasks import Tasks, as_failure
 
 log = structlog.get_logger()
 
@@ -89,7 +89,7 @@ class SendPacer:
 class OutboxSender:
     """Sends the outbox. It starts by itself whenever a message is queued, or a bridge starts running."""
 
-    def __init__(self, store: Store, bridges: Bridges, config_file: ConfigFile, tasks: Tasks) -> None:
+    def __init__(self, store: Store, bridges: Bridges, config_file: ConfigFile, background: Background) -> None:
         self.in_flight: dict[Lane, int] = {}
         """The `seq` of the message that each lane is sending now."""
         self.changed = Signal(store.clock)
@@ -106,7 +106,7 @@ class OutboxSender:
         self._clock = store.clock
         self._bridges = bridges
         self._config_file = config_file
-        self._tasks = tasks
+        self._background = background
         self._busy: set[Lane] = set()
         self._pacers: dict[str, SendPacer] = {}
         store.outbox.watchers.append(self._start)
@@ -131,7 +131,7 @@ class OutboxSender:
         handle = lane and self._bridges.get(lane.bridge)
         if lane and handle and handle.phase == "running" and lane not in self._busy:
             self._busy.add(lane)
-            self._tasks.spawn(self._drain(handle, lane))
+            self._background.spawn(self._drain(handle, lane))
 
     async def _drain(self, handle: BridgeHandle, lane: Lane) -> None:
         """Sends a lane's messages until it is empty, or its bridge stops."""

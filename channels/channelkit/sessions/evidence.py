@@ -9,13 +9,13 @@ import math
 from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import partial
 
+from channelkit.background import Background
 from channelkit.counters import Counters
 from channelkit.sessions.observations import HooksMissed, InputsRead, Observation, PromptBlocked, TurnInput, TurnInputs
 from channelkit.sessions.session import Session, Sessions
 from channelkit.store import ids
 from channelkit.store.events import CHANGED_AT_ONCE
 from channelkit.store.store import Store
-from channelkit.tasks import Tasks
 
 LOOKED_BACK = 50
 """How many of a chat's latest events are searched for the one that Claude last answered."""
@@ -28,11 +28,11 @@ MOST_ANSWERED = 10_000
 class EvidenceRecorder:
     """Moves events on to `seen` and `answered`. Every method must be called inside `Store.commit`."""
 
-    def __init__(self, store: Store, sessions: Sessions, counters: Counters, tasks: Tasks) -> None:
+    def __init__(self, store: Store, sessions: Sessions, counters: Counters, background: Background) -> None:
         self._store = store
         self._sessions = sessions
         self._counters = counters
-        self._tasks = tasks
+        self._background = background
 
     def pushed(self, session: Session, tags: Iterable[str]) -> list[str]:
         """Returns those of the tags that the hub really pushed to this session. Any other tag is no evidence."""
@@ -200,7 +200,7 @@ class EvidenceRecorder:
                 await self._store.commit_with_retries(partial(change, seqs[start : start + CHANGED_AT_ONCE]))
 
         if seqs:
-            self._store.after_commit(lambda: self._tasks.spawn(slice_by_slice()))
+            self._store.after_commit(lambda: self._background.spawn(slice_by_slice()))
 
     def _last_answered(self, session: Session, bridge: str, chat: str) -> list[int]:
         """Returns the latest of the chat's events that this session has answered, as a list of one or none."""

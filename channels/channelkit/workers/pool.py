@@ -13,6 +13,7 @@ from functools import partial
 from channelkit.access.bridge_handle import Bridges
 from channelkit.api.errors import ChannelError, Misconfigured
 from channelkit.api.redaction import explain
+from channelkit.background import Background
 from channelkit.claude.connection import Handlers
 from channelkit.config.config_file import ConfigFile
 from channelkit.config.files import from_home
@@ -24,7 +25,6 @@ from channelkit.sessions.projects import Project, repos_of
 from channelkit.sessions.session import Sessions
 from channelkit.sessions.turn import Phase
 from channelkit.store.store import Store
-from channelkit.tasks import Tasks
 from channelkit.workers import conditions
 from channelkit.workers.backoff import LONGEST_PAUSE_S, Backoff
 from channelkit.workers.process import WorkerProcess, WorkerReport
@@ -59,7 +59,7 @@ class WorkerPool:
         bridges: Bridges,
         sessions: Sessions,
         handlers: Handlers,
-        tasks: Tasks,
+        background: Background,
         keep_hub: Callable[[], AbstractContextManager[None]],
         starts_workers: bool,
     ) -> None:
@@ -72,7 +72,7 @@ class WorkerPool:
         self._bridges = bridges
         self._sessions = sessions
         self._handlers = handlers
-        self._tasks = tasks
+        self._background = background
         self._keep_hub = keep_hub
         """A context manager that keeps the hub from leaving for being idle."""
         self._starts_workers = starts_workers
@@ -151,7 +151,7 @@ class WorkerPool:
             return
         project.problem = ""
         worker = self.running[project.name] = WorkerProcess(project, self._store.clock.steady(), rules)
-        self._tasks.spawn(self._keep(worker, env))
+        self._background.spawn(self._keep(worker, env))
 
     def _check(self, project: Project) -> dict[str, str]:
         """Raises `Misconfigured` unless the project's worker may start now. Returns its environment."""

@@ -24,8 +24,8 @@ def as_failure(error: BaseException) -> BaseException:
     return error
 
 
-class Tasks:
-    """A set of background tasks."""
+class Background:
+    """A set of asyncio tasks that run in the background."""
 
     def __init__(self) -> None:
         self._running: set[asyncio.Task[Any]] = set()
