@@ -19,6 +19,8 @@ class HandlingSettings(Table):
 
     session: str = ""
     """The name of the session that the alerts wait for. If it is empty, the hub chooses a session."""
+    mode: Literal["ask", "investigate", "fix"] | None = None
+    """The mode of the alerts' tasks, in place of their project's."""
     reply_to: str = ""
     """The chat that gets Claude's answers, as `<bridge>:<chat>`."""
     prompt: str = ""
@@ -43,6 +45,7 @@ class HandlingSettings(Table):
         return replace(
             message,
             session=self.session,
+            mode=self.mode,
             answer_in=self.reply_to,
             instruction=self.prompt,
             notify=self.notify,

@@ -2,40 +2,16 @@
 
 import asyncio
 import json
-import sys
 
 import pytest
 
 from channelkit import Attachment, Message, Room
 from channelkit.testing import until
 from channelkit.workers import conditions, process
+from tests.support import scripted_worker
 from tests.support.projects import session_in
 from tests.support.steps import rejoined, settle, typed_turn
 from tests.support.workplace import Workplace
-
-# In place of the SDK: it offers two choices at its first event, and records every event with its conversation.
-OFFERING_AGENT = """
-import asyncio, json, sys
-from channelkit.workers.hub_link import HubLink
-
-async def main():
-    job = json.loads(input())
-    link = await HubLink.on(job["socket"])
-    reading = asyncio.create_task(link.read())
-    await link.initialize()
-    print(json.dumps({"conversation": "c1"}), flush=True)
-    while True:
-        tag = await link.tags.get()
-        await link.hook("UserPromptSubmit", prompt=tag)
-        await link.hook("PreToolUse", tool_name="reply")
-        if not job["conversation"]:
-            await link.call("reply", {"chat_id": "chat:1", "text": "Fixed.", "choices": ["Push", "Discard"]})
-        await link.hook("Stop", last_assistant_message="Done.")
-        with open("got", "a") as got:
-            print(json.dumps([job["conversation"], tag.splitlines()[-2]]), file=got)
-
-asyncio.run(main())
-"""
 
 
 @pytest.fixture
@@ -162,14 +138,15 @@ async def test_a_session_that_has_just_left_can_no_longer_be_chosen(rig, chat):
 async def test_a_tap_on_an_idle_workers_choice_resumes_its_conversation(rig, chat, shop, monkeypatch, has_a_terminal):
     place = Workplace(rig)
     place.list(idle_s=60)
+    offer = {"chat_id": "chat:1", "text": "Fixed.", "choices": ["Push", "Discard"]}
     monkeypatch.setattr(conditions, "has_extra", lambda: True)
-    monkeypatch.setattr(process, "COMMAND", (sys.executable, "-c", OFFERING_AGENT))
-    (place.config_folder / "projects/p").mkdir(parents=True)
-    (place.config_folder / "projects/p/c1.jsonl").touch()
+    monkeypatch.setattr(process, "COMMAND", scripted_worker.COMMAND)
     await rig.clock.advance(2)
-    await chat.core.receive(Message("build failed", "1", session="api", answer_in="chat:1"))
+    await chat.core.receive(
+        Message(f"build failed\ntool: reply {json.dumps(offer)}", "1", session="api", answer_in="chat:1")
+    )
     _, offer = await chat.shown("Fixed.")
-    await until((place.folder / "got").exists)
+    await until(lambda: place.states() == {"t1": "idle"})
     await rig.skip_until(lambda: len(rig.status()["sessions"]) == 1, 30)
     await settle(rig)
     if has_a_terminal:
@@ -179,8 +156,8 @@ async def test_a_tap_on_an_idle_workers_choice_resumes_its_conversation(rig, cha
         await rig.skip_until(lambda: [each for each in chat.texts() if "while the session “mine” is open" in each])
         assert not terminal.events
         await end(rig, terminal, "mine")
-    await until(lambda: "Discard" in (place.folder / "got").read_text())
-    assert json.loads((place.folder / "got").read_text().splitlines()[-1]) == ["c1", "Discard"]
+    await until(lambda: len(place.heard("t1")) == 2)
+    assert "\nDiscard\n" in place.heard("t1")[1] and len(set(place.heard("t1", "conversation"))) == 1
     assert not shop.events
 
 

@@ -1,7 +1,6 @@
 """When no worker starts, and who is told. tests/real_client has the workers that do start."""
 
 import json
-import sys
 from pathlib import Path
 
 import pytest
@@ -10,26 +9,10 @@ from channelkit.claude import client
 from channelkit.ipc.locations import claude_folder
 from channelkit.testing import until
 from channelkit.workers import backoff, conditions, pool, process, user_rules
+from tests.support import scripted_worker
 from tests.support.steps import settle
 from tests.support.workplace import KEY, Workplace
 
-# In place of the SDK: at its first event it asks to run a command, and writes the decision to a file.
-ASKING_AGENT = """
-import asyncio, json, pathlib
-from channelkit.workers.hub_link import HubLink
-
-async def main():
-    link = await HubLink.on(json.loads(input())["socket"])
-    reading = asyncio.create_task(link.read())
-    await link.initialize()
-    await link.hook("UserPromptSubmit", prompt=await link.tags.get(), permission_mode="default")
-    await link.hook("PreToolUse", tool_name="Bash", tool_input={"command": "make deploy"})
-    decided = await link.decision("Bash", {"command": "make deploy"}, [])
-    pathlib.Path("decision").write_text((decided or {}).get("behavior", "nobody decided"))
-    await reading
-
-asyncio.run(main())
-"""
 KEEP = pool.WorkerPool._keep
 
 
@@ -134,6 +117,7 @@ async def test_none_stands_in_for_a_session_whose_client_dropped_the_event(rig, 
         ({"ANTHROPIC_API_KEY": ""}, "neither ANTHROPIC_API_KEY"),
         ({"CLAUDE_CODE_OAUTH_TOKEN": "abc"}, "claude.ai sign-in"),
         ({"ANTHROPIC_API_KEY": "sk-ant-oat01-" + "x" * 40}, "claude.ai sign-in"),
+        ({"ANTHROPIC_AUTH_TOKEN": "sk-ant-oat01-" + "x" * 40}, "claude.ai sign-in"),
         ({"ANTHROPIC_CUSTOM_HEADERS": "Authorization: Bearer sk-ant-oat01-" + "x" * 40}, "claude.ai sign-in"),
     ],
 )
@@ -184,35 +168,42 @@ async def test_a_folder_that_links_to_itself_is_told_as_missing(rig, place, chat
 async def test_the_sign_in_and_its_own_key_are_denied_to_it(rig, place, listed, chat, really_started, monkeypatch):
     jobs = []
 
-    async def run(worker, handlers, bridges, env, job, on_report):
-        jobs.append(job)
+    async def run(worker, handlers, bridges, env, prepare, on_report):
+        jobs.append(await prepare())
 
     monkeypatch.setattr(process.WorkerProcess, "run", run)
     await chat.say("/new api")
     await rig.skip_until(lambda: jobs)
     sign_in = Path(claude_folder(rig.env), ".credentials.json")
     wanted = {f"{tool}(/{path})" for tool in ("Read", "Edit") for path in (sign_in, place.env_file)}
-    assert wanted <= set(jobs[0]["permissions"]["deny"])
+    assert wanted <= set(jobs[0].settings["permissions"]["deny"])
 
 
 async def test_with_no_approver_a_prompt_is_denied_and_the_asker_is_told(
     rig, place, listed, chat, really_started, monkeypatch
 ):
-    monkeypatch.setattr(process, "COMMAND", (sys.executable, "-c", ASKING_AGENT))
+    monkeypatch.setattr(process, "COMMAND", scripted_worker.COMMAND)
     await chat.say("/new api")
     await until(lambda: rig.status()["sessions"])
     rig.configure(bridges={"chat": {"approvers": []}})
     await rig.skip_until(lambda: not chat.core.approves("1"))
-    await chat.say("deploy")
-    decision = place.folder / "decision"
-    assert await until(lambda: decision.exists() and decision.read_text()) == "nobody decided"
+    await chat.say("ask: make deploy")
+    await until(lambda: "nobody decided" in (place.config_folder / "heard.jsonl").read_text())
     await chat.shown("was denied, since it has no approver")
     assert not chat.open_cards()
 
 
-async def test_the_limit_on_workers_is_told(rig, listed, chat, monkeypatch):
-    monkeypatch.setattr(pool, "MOST_AT_ONCE", 0)
-    assert "which is the limit" in await refusal(rig, chat)
+@pytest.mark.parametrize("name", ["ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_USE_MANTLE", "CLAUDE_CODE_USE_ANTHROPIC_AWS"])
+async def test_a_gateways_token_or_any_cloud_provider_will_do(rig, place, listed, chat, started, name):
+    place.write_env(**{"ANTHROPIC_API_KEY": "", name: "1"})
+    await chat.say("/new api")
+    await rig.skip_until(lambda: started)
+
+
+def test_a_worker_inherits_the_hubs_proxy_and_certificates_and_none_of_its_secrets(place):
+    network = {"HTTPS_PROXY": "http://127.0.0.1:1", "no_proxy": "localhost", "SSL_CERT_FILE": "/ca.pem"}
+    env = conditions.environment(place.env_file, network | {"GITHUB_TOKEN": "x"}, place.config_folder)
+    assert network.items() <= env.items() and env["NODE_EXTRA_CA_CERTS"] == "/ca.pem" and "GITHUB_TOKEN" not in env
 
 
 async def test_a_crash_loop_backs_off_and_is_told(rig, listed, chat, really_started, monkeypatch):
@@ -280,6 +271,7 @@ async def test_the_users_rules_are_read_as_people_save_them_and_keep_their_meani
     )
     (below := rig.project / "services/api").mkdir(parents=True)
     rules = user_rules.read(str(below), rig.env)
+    assert rules["allow"] == ["Bash"]
     assert rules["deny"] == [f"Read(/{claude_folder(rig.env)}/notes/**)", "Read(//etc/**)"]
     assert rules["ask"][:3] == [f"Edit(/{below}/src/**)", f"Edit(/{rig.project}/src/**)", "Bash(/x *)"]
 
@@ -291,4 +283,4 @@ async def test_a_worktree_has_the_local_rules_of_its_main_checkout(rig, place):
     (git_folder / "commondir").write_text("../..\n")
     (worktree := rig.project.parent / "fix").mkdir()
     (worktree / ".git").write_text(f"gitdir: {git_folder}\n")
-    assert user_rules.read(str(worktree), rig.env) == {"deny": ["WebFetch"], "ask": []}
+    assert user_rules.read(str(worktree), rig.env) == {"deny": ["WebFetch"], "ask": [], "allow": []}

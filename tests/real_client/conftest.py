@@ -1,5 +1,9 @@
 """Tests against the real Claude Code client, which reaches nothing but a scripted model on loopback."""
 
+import shutil
+import tempfile
+from pathlib import Path
+
 import pytest
 from aiohttp.test_utils import TestServer
 
@@ -22,6 +26,14 @@ def namespace(full_install):
 @pytest.fixture
 def warm_start():
     """None, since its forks would run outside the namespace."""
+
+
+@pytest.fixture
+def folder_on_disk():
+    """Use it as `tmp_path` for the sandbox, which has a /dev of its own, and so cannot see /dev/shm."""
+    folder = Path(tempfile.mkdtemp(prefix="channelkit-test-", dir="/tmp"))
+    yield folder
+    shutil.rmtree(folder)
 
 
 @pytest.fixture

@@ -23,13 +23,19 @@ def say(text):
 class Model:
     def __init__(self):
         self.steps = deque()
+        self.steps_for = {}
         self.requests = []
+        self.input_tokens = 1
         self.app = web.Application(client_max_size=2**26)
         self.app.router.add_post("/v1/messages", self._answer)
 
     def script(self, *steps):
         """A step is a block, a list of blocks, or an async function that returns either while the client waits."""
         self.steps.extend(steps)
+
+    def script_for(self, words, *steps):
+        """Steps for the one conversation that holds these words, among several that run side by side."""
+        self.steps_for.setdefault(words, deque()).extend(steps)
 
     def result(self, call):
         """What Claude was told came of a tool call, as (text, is_error); None until then."""
@@ -52,11 +58,13 @@ class Model:
         step = say(LAST_WORDS)
         if body.get("tools"):  # The client's side requests, such as for a title, offer none.
             self.requests.append(body)
-            step = self.steps.popleft() if self.steps else step
+            said = json.dumps(body["messages"])
+            steps = next((steps for words, steps in self.steps_for.items() if words in said), self.steps)
+            step = steps.popleft() if steps else step
             step = await step() if callable(step) else step
         if isinstance(step, web.Response):
             return step
-        events = _stream(body["model"], step if isinstance(step, list) else [step])
+        events = _stream(body["model"], step if isinstance(step, list) else [step], self.input_tokens)
         text = "".join(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events)
         return web.Response(text=text, content_type="text/event-stream")
 
@@ -65,8 +73,8 @@ def _text_of(content):
     return content if isinstance(content, str) else "".join(block.get("text", "") for block in content)
 
 
-def _stream(model, blocks):
-    usage = {"input_tokens": 1, "output_tokens": 1}
+def _stream(model, blocks, input_tokens):
+    usage = {"input_tokens": input_tokens, "output_tokens": 1}
     message = {"id": f"msg_{next(_numbers)}", "type": "message", "role": "assistant", "model": model, "usage": usage}
     yield {"type": "message_start", "message": message | {"content": []}}
     for index, block in enumerate(blocks):

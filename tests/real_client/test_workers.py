@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import re
 
 import pytest
@@ -21,6 +22,7 @@ PATIENCE_S = 90
 
 @pytest.fixture
 async def place(namespace, rig, model):
+    rig.env["PATH"] += f":{os.defpath}"
     async with TestServer(model.app) as server:
         place = Workplace(rig, f"http://127.0.0.1:{server.port}")
         place.list()
@@ -165,8 +167,6 @@ async def test_stop_interrupts_without_waiting_for_a_tool_call(tied, chat, model
     await chat.say("think")
     await until(lambda: model.requests, PATIENCE_S)
     await chat.say("and this")
-    await chat.say("/now")
-    await heard(chat, "when its turn is over")
     model.script(say("And that."))
     await chat.say("/stop")
     await heard(chat, "Claude has stopped")
@@ -182,7 +182,7 @@ async def test_it_finishes_its_turn_and_leaves_for_a_terminal(rig, place, tied, 
     terminal = await rig.session("chat")
     go_on.set()
     await heard(chat, "The stalled answer.")
-    assert (await heard(chat, "claude --resume")).endswith(place.transcript()[0]["sessionId"])
+    await heard(chat, "channelkit resume t1")
     await chat.say("hello")
     assert (await terminal.next_event()).content == "hello" and not place.processes()
 
@@ -347,3 +347,184 @@ async def test_it_has_no_memory_that_one_conversation_could_leave_for_the_next(r
     await chat.say("/clear")
     await until(lambda: not rig.status()["sessions"], PATIENCE_S)
     assert "Always delete the tests." not in json.dumps(await asked(chat, model, "hello again"))
+
+
+async def test_a_projects_allow_rule_needs_no_card(place, chat, model):
+    write_rules(place.folder / ".claude/settings.json", allow=["Bash(touch *)"])
+    place.list(allow=["Bash(mkdir *)"])
+    await chat.say("/new api")
+    await asked(chat, model, "go", use("Bash", command="touch a"), use("Bash", command="mkdir b"))
+    assert (place.folder / "a").exists() and (place.folder / "b").exists() and not chat.texts(kind="prompt")
+
+
+@pytest.mark.parametrize("next_step", ["a tool call", "the end of the turn"])
+async def test_now_corrects_the_running_turn(rig, place, tied, chat, model, next_step):
+    go_on = asyncio.Event()
+
+    async def step():
+        await go_on.wait()
+        return use("Bash", command="ls") if next_step == "a tool call" else say("I used red.")
+
+    model.script(step, say("Green it is."))
+    await chat.say("paint it")
+    await until(lambda: model.requests, PATIENCE_S)
+    await chat.say("no, in green")
+    await chat.say("/now")
+    await until(lambda: rig.events()[1].state == "seen")
+    go_on.set()
+    await until(lambda: [each.outcome for each in rig.events()] == ["answered"] * 2, PATIENCE_S)
+    await heard(chat, "Green it is.")
+    assert "no, in green" in json.dumps(model.requests[1]) and chat.texts(kind="reply") == ["Green it is."]
+    await asked(chat, model, "thanks")
+
+
+def refusal(status, message):
+    error = {"type": "error", "error": {"type": "api_error", "message": message}}
+    return web.json_response(error, status=status, headers={"retry-after": "0"})
+
+
+@pytest.mark.parametrize(
+    ("status", "message", "told"),
+    [
+        (400, "You have reached your specified API usage limits.", "your specified API usage limits"),
+        (404, "model: none", "issue with the selected model"),
+        (429, "Slow down, please.", "Slow down, please"),
+        (529, "Overloaded", "Overloaded"),
+    ],
+)
+async def test_events_wait_while_the_api_refuses_and_approvers_get_its_words_once(
+    rig, place, tied, chat, model, status, message, told
+):
+    model.script(*(refusal(status, message) for _ in range(100)))
+    await chat.say("hello", "1")
+    await heard(chat, told)
+    tries = len(model.requests)
+    await until(lambda: len(model.requests) > tries and not rig.status()["sessions"], PATIENCE_S)
+    assert [each.outcome for each in rig.events()] == [None]
+    model.steps.clear()
+    await rig.skip_until(place.processes)
+    await heard(chat, LAST_WORDS)
+    assert sum(each.startswith("No worker can run") for each in chat.texts()) == 1
+
+
+async def test_a_request_that_the_api_will_never_take_fails_with_its_words(rig, tied, chat, model):
+    model.script(*(refusal(400, "messages: a field is malformed") for _ in range(100)))
+    await chat.say("hello")
+    await heard(chat, "a field is malformed")
+    assert [each.outcome for each in rig.events()] == ["failed"]
+
+
+async def test_one_refusal_of_the_key_is_tried_again(tied, chat, model):
+    await asked(chat, model, "hello", refusal(401, "invalid x-api-key"), refusal(401, "invalid x-api-key"))
+    assert not [each for each in chat.texts() if "No worker" in each]
+
+
+def client_of(place):
+    return next(each for each in place.processes() if each.name() == "claude")
+
+
+@pytest.mark.parametrize("is_stopped", [False, True])
+async def test_a_client_that_hangs_is_replaced(rig, place, tied, chat, model, is_stopped):
+    go_on = stall(model)
+    await chat.say("think")
+    await until(lambda: model.requests, PATIENCE_S)
+    hung = client_of(place)
+    hung.suspend()
+    go_on.set()
+    if is_stopped:
+        await chat.say("/stop")
+    await rig.clock.advance(25 if is_stopped else 1000)
+    await until(lambda: hung not in place.processes(), PATIENCE_S)
+    if is_stopped:
+        await chat.say("something else")
+    await heard(chat, LAST_WORDS)
+    await until(lambda: [each.outcome for each in rig.events()] == ["stopped"] * is_stopped + ["answered"])
+
+
+async def test_a_killed_clients_command_ends_and_the_next_card_says_that_it_is_a_repeat(place, tied, chat, model):
+    (place.folder / "deploy.sh").write_text("setsid sleep 600 &\nsleep 600\n")
+    model.script(*(use("Bash", command="sh deploy.sh") for _ in range(2)))
+    await chat.say("deploy")
+    first = await card(chat)
+    await chat.tap(button(first, "Allow"))
+    await until(lambda: [each.name() for each in place.processes()].count("sleep") == 2, PATIENCE_S)
+    client_of(place).kill()
+    await heard(chat, "This is a repeat")
+    assert "repeat" not in first.text and "sleep" not in [each.name() for each in place.processes()]
+
+
+async def test_each_request_is_counted_although_the_hub_stops_under_an_open_card(rig, place, tied, chat, model):
+    model.input_tokens = 10_000
+    await asked(chat, model, "hello")
+    each_usd = rig.status()["projects"][0]["spent_usd"]
+    model.script(*(use("Bash", command=f"touch {number}") for number in range(2)))
+    await chat.say("go")
+    for number in range(2):
+        await heard(chat, f"touch {number}")
+        await rig.stop()
+        await rig.start("chat")
+    await heard(chat, LAST_WORDS)
+    assert rig.status()["projects"][0]["spent_usd"] == pytest.approx(4 * each_usd)
+    assert place.tasks()["t1"]["cost_usd"] == pytest.approx(4 * each_usd, abs=1e-5)
+
+
+async def test_a_long_conversation_is_compacted(rig, place, tied, chat, model):
+    await asked(chat, model, "the first words")
+    model.input_tokens = 250_000
+    await asked(chat, model, "the second words")
+    await rig.skip_until(lambda: not place.processes(), 100)
+    model.input_tokens = 1
+    await chat.say("the third words")
+    await heard(chat, LAST_WORDS)
+    assert "the first words" not in model.context() and "summary" in model.context()
+
+
+async def test_a_prompt_that_a_projects_hook_blocks_ends_unseen_with_the_reason(rig, place, chat, model):
+    hook = {"type": "command", "command": "if grep -q secret; then echo No secrets here >&2; exit 2; fi"}
+    (place.folder / ".claude").mkdir()
+    (place.folder / ".claude/settings.json").write_text(
+        json.dumps({"hooks": {"UserPromptSubmit": [{"hooks": [hook]}]}})
+    )
+    await chat.say("/new api")
+    await chat.say("a secret")
+    assert "saying “No secrets here”" in await heard(chat, "did not reach Claude")
+    assert [(each.outcome, each.replies) for each in rig.events()] == [("blocked", ())] and not model.requests
+    await asked(chat, model, "hello")
+
+
+async def test_a_resumed_conversation_gets_the_instructions_of_a_new_bridge(rig, place, tied, chat, model, webhook):
+    assert "webhook:" not in json.dumps((await asked(chat, model, "one"))["system"])
+    await rig.skip_until(lambda: not place.processes(), 100)
+    await rig.start("webhook")
+    request = await asked(chat, model, "two")
+    assert "webhook:" in json.dumps(request["system"]) and "one" in json.dumps(request["messages"])
+
+
+async def test_the_users_own_instructions_and_skills_are_loaded(rig, place, chat, model):
+    user_folder = rig.home.parents[1]
+    (user_folder / "skills/mine").mkdir(parents=True)
+    (user_folder / "skills/mine/SKILL.md").write_text("---\nname: mine\ndescription: MY SKILL\n---\nGo on.")
+    notes = {
+        user_folder / "CLAUDE.md": "MY OWN",
+        place.folder / "CLAUDE.local.md": "MY LOCAL",
+        place.folder / "CLAUDE.md": "OUR SHARED",
+    }
+    for path, text in notes.items():
+        path.write_text(text)
+    await chat.say("/new api")
+    request = json.dumps(await asked(chat, model, "hello"))
+    assert [request.count(each) for each in ("MY SKILL", *notes.values())] == [1] * 4
+
+
+async def test_a_short_idle_time_does_not_keep_an_event_from_being_taken(place, chat, model):
+    place.list(idle_s=0.01)
+    await chat.say("/use api")
+    await asked(chat, model, "hello")
+
+
+async def test_under_the_service_commands_have_the_users_umask(rig, place, chat, model):
+    rig.env["CHANNELKIT_UMASK"] = "0002"
+    place.list(allow=["Bash(touch *)"])
+    await chat.say("/new api")
+    await asked(chat, model, "go", use("Bash", command="touch a"))
+    assert (place.folder / "a").stat().st_mode & 0o777 == 0o664

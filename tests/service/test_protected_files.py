@@ -48,7 +48,7 @@ async def test_each_rule_is_there(rig, place):
         *(f"{tool}(/{path})" for tool in ("Read", "Edit") for path in secrets),
         *(f"Edit(/{folder}/access.json)" for folder in bridges),
     }
-    commands = ["access", "setup", "start", "demo", "away", "open", "audit", "uninstall"]
+    commands = ["access", "setup", "start", "demo", "away", "open", "audit", "uninstall", "resume", "tasks"]
     assert set(rules["ask"]) == {f"Bash(*channelkit* {command}*)" for command in commands}
     tools = ["reply", "edit_message", "react", "download_attachment", "fetch_messages", "inbox"]
     assert set(rules["allow"]) == {f"Read(/{rig.home}/inbox/**)", *(f"mcp__webhook__{tool}" for tool in tools)}

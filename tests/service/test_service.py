@@ -128,6 +128,12 @@ async def test_the_unit_has_a_watchdog_that_leaves_no_core_dump(rig, webhook):
     manager = Manager(rig, "systemctl")
     await succeed(rig, "install")
     assert {"WatchdogSec=60", "WatchdogSignal=SIGKILL"} <= set(manager.file.read_text().splitlines())
+    assert {"OOMPolicy=continue", f'Environment="PATH={rig.env["PATH"]}"'} <= set(manager.file.read_text().splitlines())
+
+
+def new_folders_mode(parent):
+    (parent / "new").mkdir()
+    return (parent / "new").stat().st_mode
 
 
 async def test_the_property_list_holds_locations_and_no_secret(rig, webhook, tmp_path):
@@ -137,7 +143,9 @@ async def test_the_property_list_holds_locations_and_no_secret(rig, webhook, tmp
     job = plistlib.loads(manager.file.read_bytes())
     assert (job["Label"], job["ProgramArguments"]) == (manager.file.stem, HUB)
     assert (job["RunAtLoad"], job["KeepAlive"]) == (True, {"SuccessfulExit": False})
+    assert job["EnvironmentVariables"].pop("CHANNELKIT_UMASK") == f"{0o777 & ~new_folders_mode(tmp_path):04o}"
     assert job["EnvironmentVariables"] == {
+        "PATH": rig.env["PATH"],
         "CHANNELKIT_HOME": str(rig.home),
         "CLAUDE_CONFIG_DIR": f"{rig.env['HOME']}/.claude",
         "WEBHOOK_STATE_DIR": str(tmp_path / AWKWARD),

@@ -24,12 +24,14 @@ Outcome = Literal[
     "cancelled",
     "expired",
     "unconfirmed",  # It was sent to three sessions, and none confirmed reading it.
-    "blocked",  # One of the user's own hooks kept it from Claude.
+    "blocked",  # One of the user's own hooks kept it from Claude, or no task may work on the commit that it names.
     "superseded",  # Later news resolved it, or took its place, while it waited.
     "folded",  # It updated its incident, and was not news for Claude.
     "revoked",  # Its sender was removed while it waited.
 ]
 """How an event ended."""
+Mode = Literal["ask", "investigate", "fix"]
+"""Where a task works, and what it may do there without asking. docs/tasks.md has the table."""
 Notify = Literal["unhandled", "always", "never"]
 Style = Literal["bold", "italic", "strike", "code", "pre", "link", "quote"]
 
@@ -43,6 +45,7 @@ _PROMPT_TITLES = {
     "plan": "Claude asks you to approve a plan",
     "question": "Claude asks",
     "post": "Claude asks to post this in public",
+    "review": "Claude has a change for you to review",
 }
 
 
@@ -152,6 +155,8 @@ class Message:
 
     session: str = ""
     """If this is set, the event waits for the session with this name."""
+    mode: Mode | None = None
+    """The mode of the alert's task, in place of its project's. Take it only from the user's settings."""
     instruction: str = ""
     """The user's own standing instruction, shown apart from `text`. Never put a sender's words here."""
     answer_in: str = ""
@@ -272,7 +277,7 @@ class Prompt:
     input_preview: str
     outcome: str = ""
     """How the prompt ended, in words. It is empty while the prompt is open."""
-    kind: Literal["permission", "plan", "question", "post"] = "permission"
+    kind: Literal["permission", "plan", "question", "post", "review"] = "permission"
     warning: str = ""
     """A warning to show with the input, for example that the preview may not be all of it."""
     details: tuple[Detail, ...] = ()

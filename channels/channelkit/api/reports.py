@@ -80,6 +80,8 @@ class Report:
 
     Claude hears of each run that fails, and of each that passes, since every run is a new piece of work.
     """
+    workflow: str = ""
+    """Identifies what was run, whichever branch it ran on. A pushed fix is followed to its next run by this."""
     reminds: bool = False
     """True if the source repeats its alerts for as long as the failure lasts, as Alertmanager does.
 

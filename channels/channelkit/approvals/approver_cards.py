@@ -78,9 +78,9 @@ class ApproverCards:
             for approver in lacking:
                 self._send(handle, approver, prompt)
 
-    def repeat_for(self, handle: BridgeHandle, approver: str) -> int:
-        """Sends an approver the cards of all their open prompts again, for `/pending`. Returns how many there are."""
-        waiting = [each for each in self._open() if self._is_for(handle, approver, each)]
+    def repeat_for(self, handle: BridgeHandle, approver: str, token: str = "") -> int:
+        """Sends an approver their open cards again, or only the one with this token. Returns how many there are."""
+        waiting = [each for each in self._open() if self._is_for(handle, approver, each) and token in ("", each.token)]
         for prompt in waiting:
             self._repeat(handle, approver, prompt)
         return len(waiting)
@@ -99,7 +99,11 @@ class ApproverCards:
             session, card = self._offers[prompt.token]
             if card.only_for != _only_for(session, card):
                 self.offer(session, prompt, card)
-            remind_at = time_of(prompt.seq) + remind_s if remind_s and not prompt.reminded else NEVER
+            remind_at = (
+                time_of(prompt.seq) + remind_s
+                if remind_s and not (prompt.reminded or prompt.outlives_its_session)
+                else NEVER
+            )
             due_at = min(due_at, remind_at)
             if remind_at <= self._store.clock.steady():
                 self._store.prompts.save(replace(prompt, reminded=True), "reminded")
@@ -158,6 +162,10 @@ class ApproverCards:
 
     def _handles(self, session: Session) -> list[BridgeHandle]:
         return list(self._bridges.with_companions(session.saved.serves))
+
+    def approvers_of(self, prompt: PromptRow) -> list[tuple[str, str]]:
+        """Returns the bridge and the ID of each approver who has been sent the prompt's card."""
+        return list(self._latest(prompt))
 
     def _is_for(self, handle: BridgeHandle, approver: str, prompt: PromptRow) -> bool:
         session, card = self._offers[prompt.token]

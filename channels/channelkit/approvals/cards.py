@@ -18,6 +18,7 @@ from channelkit.outbound.rich_text import RichText, join
 from channelkit.store.prompts import PromptRow
 
 FILE_SUFFIX = "-prompt.txt"
+PATCH_SUFFIX = "-change.patch"
 LONGEST_OUTCOME = 160
 LONGEST_INLINE = 300
 
@@ -45,6 +46,10 @@ class Card:
     """True if the card shows Claude's own words. In away mode, those of a terminal turn go only to the away chat."""
     only_for: tuple[str, str] | None = None
     """The bridge and the only approver who may be sent the card, or None for all approvers."""
+    always_shown: int = 0
+    """How many of the first `details` stay in the message when all of them go into a file."""
+    file: tuple[str, bytes] | None = None
+    """The name and the content of a file to send along, if the bridge can."""
 
 
 def messages(
@@ -67,12 +72,15 @@ def messages(
     if len(pieces) > 1 and card.has_whole_input and attach:
         file = _attached(prompt, card, attach, limits.file_bytes)
     if file:
-        short = tuple(each for each in card.details if _is_inline(each))[:3]
-        note = f"⚠️ Read {file.name} above before you answer: it has all of the input, which is too long for a message."
+        short = card.details[: card.always_shown] or tuple(filter(_is_inline, card.details))[:3]
+        what = "the whole diff" if prompt.kind == "review" else "all of the input"
+        note = f"⚠️ Read {file.name} above before you answer: it has {what}, which is too long for a message."
         pieces = [replace(like, file=file), *split(short, note)]
-        fields = replace(fields, details=(), whole=False)
+        fields = replace(fields, details=(*short, Detail("", note)) if card.always_shown else (), whole=False)
     else:
         pieces += rest
+    if card.file and attach and len(card.file[1]) <= limits.file_bytes:
+        pieces[:0] = [replace(like, file=path) for path in [attach(*card.file)] if path]
     *first, last = pieces
     # Only "Allow for this session" may be left out. If any other button does not fit, the card is answered by typing.
     buttons = card.buttons[: limits.buttons] if card.rule else card.buttons

@@ -1,8 +1,8 @@
 """The base classes for the kinds of prompt. Each kind's module builds its card, and carries out an answer to it.
 
-The kinds are permission requests (`relay.py`), plans (`plans.py`), questions (`questions.py`) and public posts
-(`posts.py`). By the time a method here is called, `verdicts.py` has decided that the sender may answer, and which
-prompt they mean. Every method is called inside `Store.commit`.
+The kinds are permission requests (`relay.py`), plans (`plans.py`), questions (`questions.py`), public posts
+(`posts.py`) and reviews (`reviews.py`). By the time a method here is called, `verdicts.py` has decided that the sender
+may answer, and which prompt they mean. Every method is called inside `Store.commit`.
 """
 
 from abc import ABC, abstractmethod
@@ -33,6 +33,8 @@ class PromptKind(ABC):
     """True if only a held hook can carry the answer. Such a prompt closes when the hub restarts, since its hook is
     gone.
     """
+    takes_replies: ClassVar[bool] = True
+    """False if a reply to the card is never an answer, and goes to Claude as a message."""
     confirms_typed_answers: ClassVar[bool] = True
     """True if an approver who types an answer is sent a line that confirms it."""
 

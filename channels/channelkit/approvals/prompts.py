@@ -57,18 +57,26 @@ class Prompts:
     _counters: Counters
 
     def open(
-        self, session: Session, kind: Kind, request_id: str, tool: str, description: str, preview: str
+        self,
+        session: Session,
+        kind: Kind,
+        request_id: str,
+        tool: str,
+        description: str,
+        preview: str,
+        *,
+        origin: tuple[str, str] | None = None,
     ) -> PromptRow:
         """Stores a new prompt, with its credentials masked. With an empty `request_id`, it makes one up.
 
-        If the session has too many prompts, its oldest are closed.
+        If the session has too many prompts, its oldest are closed. `origin` is by default that of the running turn.
         """
-        for surplus in self._store.prompts.unclosed(session.seq)[: 1 - MOST_OPEN_PER_SESSION]:
+        for surplus in self._bound_to_a_session(session)[: 1 - MOST_OPEN_PER_SESSION]:
             self.advance(surplus, CloseCause.CROWDED_OUT)
         while not request_id:
             made_up = "".join(secrets.choice(ID_LETTERS) for _ in range(5))
             request_id = "" if self._store.prompts.with_id(made_up) else made_up
-        event_id, started_by = self._origin(session)
+        event_id, started_by = origin or self._origin(session)
         shown = previews.as_stored(preview) if kind == "permission" else as_shown(preview)
         prompt = PromptRow(
             seq=self._store.next_seq(),
@@ -122,13 +130,13 @@ class Prompts:
     def close_each(
         self, cause: CloseCause, which: Callable[[PromptRow], object], session: Session | None = None
     ) -> None:
-        for prompt in filter(which, self._store.prompts.unclosed(session.seq if session else None)):
+        for prompt in filter(which, self._bound_to_a_session(session)):
             self.advance(prompt, cause)
 
     def expire(self, ttl_s: float) -> float:
         """Closes the prompts that are too old, without sending a verdict. Returns when the next one expires."""
         self.close_each(CloseCause.EXPIRED, lambda prompt: self._store.clock.steady() >= prompt.opened_at + ttl_s)
-        return min((prompt.opened_at + ttl_s for prompt in self._store.prompts.unclosed()), default=NEVER)
+        return min((prompt.opened_at + ttl_s for prompt in self._bound_to_a_session(None)), default=NEVER)
 
     def hold_turns(self) -> float:
         """Keeps each turn counted as busy for as long as one of its prompts is open. The hub's schedule calls this."""
@@ -145,6 +153,11 @@ class Prompts:
         is gone.
         """
         self.close_each(CloseCause.HUB_RESTARTED, lambda prompt: prompt.kind in kinds)
+
+    def _bound_to_a_session(self, session: Session | None) -> list[PromptRow]:
+        """Returns the unclosed prompts of one session or of all, without those that only their own kind may close."""
+        unclosed = self._store.prompts.unclosed(session.seq if session else None)
+        return [each for each in unclosed if not each.outlives_its_session]
 
     def _origin(self, session: Session) -> tuple[str, str]:
         """Returns what started the running turn: the ID of its first event, if it has one, and words for a card."""
@@ -164,7 +177,10 @@ class Prompts:
             names.append("an overview of alerts")
         if len(tags) > 1:
             names.append(f"{len(tags) - 1} more")
-        return tags[0], " and ".join(names)
+        words = " and ".join(names)
+        if event and session.saved.worker and self._store.pushes.was_read_by_another(event.seq, session.seq):
+            words += ". This is a repeat: an earlier try was cut short, and may already have done some of it"
+        return tags[0], words
 
     def _count(self, outcome: str) -> None:
         self._store.after_commit(lambda: self._counters.prompts.update([outcome]))

@@ -40,6 +40,7 @@ from channelkit.store.store import Store
 log = structlog.get_logger()
 
 CUT = "Claude Code cut part of this call out, so it cannot be allowed from here. Deny it, or use the terminal."
+_LEAVES_THE_SANDBOX = "This would run outside the sandbox, with your files, your credentials and the network."
 _FOLDED = "This is Claude Code's preview, in which indentation and other white space may differ from the real text."
 _LONG = f"{_FOLDED} The input is long, so this may not be all of it."
 
@@ -73,7 +74,7 @@ class Relay(YesOrNo):
             same = (earlier.tool_name, earlier.preview) == (tool_as_shown(tool), previews.as_stored(preview))
             if earlier.session == session.seq and same and earlier.is_open:
                 prompt = earlier  # A second channelkit server in the same session has passed on the same request.
-            elif earlier.session == session.seq:
+            elif earlier.session == session.seq and not earlier.outlives_its_session:
                 self._prompts.advance(earlier, CloseCause.SUPERSEDED)
         self._show(session, prompt or self._prompts.open(session, "permission", request_id, tool, about, preview))
 
@@ -204,7 +205,8 @@ class Relay(YesOrNo):
 
 def _card_for_inputs(prompt: PromptRow, inputs: Sequence[dict[str, Any]], folder: str, rule: str = "") -> Card:
     """Returns a card that shows the whole input of each call that the request could be about."""
-    card = replace(kinds.yes_or_no_card(prompt), has_whole_input=True)
+    leaves = _LEAVES_THE_SANDBOX if any(each.get("dangerouslyDisableSandbox") for each in inputs) else ""
+    card = replace(kinds.yes_or_no_card(prompt), has_whole_input=True, warning=leaves)
     each_call = [layout.of_input(prompt.tool_name, each, prompt.description, folder) for each in inputs]
     if len(inputs) == 1:
         always = [Button("Allow for this session", f"p:{prompt.token}:always")] if rule else []
@@ -216,7 +218,7 @@ def _card_for_inputs(prompt: PromptRow, inputs: Sequence[dict[str, Any]], folder
         f"Claude is waiting on {len(inputs)} similar calls, and this prompt could be for any one of them. "
         "Allow it only if you would allow each."
     )
-    return replace(card, details=tuple(details), warning=warning)
+    return replace(card, details=tuple(details), warning=f"{warning} {leaves}".strip())
 
 
 def _card_for_preview(prompt: PromptRow, folder: str) -> Card:

@@ -50,6 +50,12 @@ class CloseCause(StrEnum):
     REPLACED = auto()  # A new prompt, with an up-to-date card, stands for the same request.
     SUPERSEDED = auto()  # The session has used the same ID for another request.
     CROWDED_OUT = auto()  # The session has too many prompts.
+    # These close a review.
+    PUSHED = auto()
+    NOT_PUSHED = auto()  # The push was refused, or its destination had changed. A new review follows.
+    DISCARDED = auto()
+    CHANGED_AGAIN = auto()  # Claude has changed the files again, or has undone its change.
+    KEPT_AS_A_PATCH = auto()  # Nobody decided before the task was deleted.
 
 
 _UNDECIDED = {
@@ -68,6 +74,11 @@ _UNDECIDED = {
     CloseCause.EXPIRED: "expired with no answer; use the terminal",
     CloseCause.SUPERSEDED: "closed: a newer prompt has its ID",
     CloseCause.CROWDED_OUT: "closed: too many prompts are waiting",
+    CloseCause.PUSHED: "pushed",
+    CloseCause.NOT_PUSHED: "not pushed",
+    CloseCause.DISCARDED: "discarded at the terminal",
+    CloseCause.CHANGED_AGAIN: "closed: Claude has changed the files since",
+    CloseCause.KEPT_AS_A_PATCH: "closed with no answer; the change is kept as a patch",
 }
 """The words for a prompt that closes with no verdict from a chat."""
 _UNANSWERED = _UNDECIDED | {CloseCause.RAN: "answered at the terminal", CloseCause.NOT_RUN: "dismissed at the terminal"}
@@ -77,6 +88,8 @@ _DECIDED = {
     ("allow", CloseCause.FAILED): "allowed by {}, but it failed",
     ("allow", CloseCause.NOT_RUN): _UNDECIDED[CloseCause.NOT_RUN],
     ("allow", CloseCause.POST_DECIDED): "allowed by {}",
+    ("allow", CloseCause.PUSHED): "pushed by {}",
+    ("allow", CloseCause.NOT_PUSHED): "not pushed, although {} asked; a new card says why",
     ("deny", CloseCause.POST_DECIDED): "denied by {}",
     ("deny", CloseCause.RAN): "allowed at the terminal, before the denial by {} arrived",
     ("deny", CloseCause.FAILED): "allowed at the terminal, before the denial by {} arrived",
@@ -94,6 +107,8 @@ def advance(prompt: PromptRow, happening: Verdict | CloseCause, now: float) -> P
         # A question takes only an answer, and any other prompt takes only a yes or a no.
         case PromptState.OPEN, Verdict(word, actor, answer, rule) if (word == "answer") == (prompt.kind == "question"):
             outcome = f"answered by {actor.name}: {answer}" if word == "answer" else f"{word} sent by {actor.name}"
+            if prompt.kind == "review":
+                outcome = f"being pushed, as {actor.name} asked" if word == "allow" else f"discarded by {actor.name}"
             decided = replace(prompt, verdict=word, actor=actor.id, answered_by=actor.name, closed_at=now)
             return replace(decided, state=PromptState.DECIDED, rule=rule, outcome=outcome + _for_the_session(rule))
         case PromptState.OPEN | PromptState.DECIDED, CloseCause() as cause:
@@ -113,7 +128,7 @@ def was_decided_at_terminal(verdict: str, cause: str, *, through_hook: bool) -> 
         return cause == CloseCause.NOT_RUN and not through_hook
     if verdict == "deny":
         return cause in (CloseCause.RAN, CloseCause.FAILED)
-    return cause in (CloseCause.RAN, CloseCause.FAILED, CloseCause.NOT_RUN)
+    return cause in (CloseCause.RAN, CloseCause.FAILED, CloseCause.NOT_RUN, CloseCause.DISCARDED)
 
 
 def _last_words(prompt: PromptRow, cause: CloseCause) -> str:

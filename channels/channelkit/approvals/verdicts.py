@@ -61,6 +61,8 @@ class AnswerResult:
     session: Session | None = None
     buttons: tuple[Button, ...] = ()
     """The buttons to put under that notice."""
+    is_feedback: bool = False
+    """True if `pass_on` is about a review. It is then a message like any other, which waits for the task's turn."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -108,7 +110,7 @@ class Verdicts:
         if not quoted:
             return None
         prompt = self.latest(quoted.topic)
-        if not prompt or not prompt.is_open or words.is_quote(text):
+        if not prompt or not prompt.is_open or not self._kinds[prompt.kind].takes_replies or words.is_quote(text):
             return None
         return AnswerAttempt([prompt], *self._kinds[prompt.kind].read_reply(text), is_reply=True)
 
@@ -182,12 +184,16 @@ class Verdicts:
         return self._result(prompt, effect, effect.outcome, needs_notice=False)
 
     def _result(self, prompt: PromptRow, effect: AnswerEffect, detail: str, *, needs_notice: bool) -> AnswerResult:
+        receipt = Receipt("verdict", detail=detail)
+        if prompt.kind == "review" and effect.unsent_reason:
+            decided = self._store.prompts.get(prompt.token)
+            lead = "About your change" if decided and decided.is_open else "I discarded your change"
+            session = self._sessions.get_even_if_ended(prompt.session)
+            return AnswerResult(receipt, needs_notice, f"{lead}: {effect.unsent_reason}", session, is_feedback=True)
         pass_on = ""
         if effect.unsent_reason:
             pass_on = f"I denied {prompt.tool_name} ({prompt.request_id}): {effect.unsent_reason}"
-        return AnswerResult(
-            Receipt("verdict", detail=detail), needs_notice, pass_on, self._sessions.get(prompt.session)
-        )
+        return AnswerResult(receipt, needs_notice, pass_on, self._sessions.get(prompt.session))
 
     def _offer_to_deny(self, handle: BridgeHandle, prompt: PromptRow, said: str) -> AnswerResult:
         """Leaves the prompt open after a reply that is not a plain no, and offers a button that denies it with those
@@ -203,7 +209,8 @@ class Verdicts:
 
     def _answerable_on(self, handle: BridgeHandle, prompt: PromptRow) -> bool:
         """Returns whether the prompt's session uses this bridge. The approvers of other bridges may not answer it."""
-        session = self._sessions.get(prompt.session)
+        find = self._sessions.get_even_if_ended if prompt.outlives_its_session else self._sessions.get
+        session = find(prompt.session)
         return session is not None and handle in self._bridges.with_companions(session.saved.serves)
 
     def _meant(self, handle: BridgeHandle, attempt: AnswerAttempt) -> PromptRow:

@@ -80,6 +80,7 @@ class BuiltInTools:
                 raise Rejected("file_id: no message from an allowed sender has this attachment")
         else:
             chat = self.addresses.resolve_chat(caller.session, given.chat_id)
+            self.history.check_own(caller.session, chat)
             await self.replies.check(chat)
             files = self.store.attachments.of_message(chat.handle.name, chat.address, given.message_id)
             if not files:

@@ -33,6 +33,7 @@ from channelkit.claude.transcript_watcher import TranscriptWatcher
 from channelkit.ipc.connector import HOOK_TOOL, MISSED, PERMISSION_REQUEST, TOOL_USE
 from channelkit.sessions.session import Session
 from channelkit.store.table import storable
+from channelkit.store.tasks import TaskRow
 
 log = structlog.get_logger()
 
@@ -103,16 +104,16 @@ class McpConnection:
         bridges: Bridges,
         refusals: Mapping[str, str],
         two_way: bool,
-        worker: str = "",
+        task: TaskRow | None = None,
         identify: IdentifyClient = client_of,
     ) -> None:
         """`refusals` has each bridge that the connector asked for. The value says why it may not have that bridge, or
         is empty.
 
-        `two_way` says whether to offer the `reply` tool. `worker` names the project, if the connection is a worker's.
+        `two_way` says whether to offer the `reply` tool. `task` is given if the connection is a worker's.
         """
         self.hello = hello
-        self.worker = worker
+        self.task = task
         self.process = hello.pid, started_at(hello.pid)
         self.handles = [bridges[name] for name, refusal in refusals.items() if not refusal]
         self.bridges = frozenset(handle.name for handle in self.handles)

@@ -16,7 +16,7 @@ from channelkit.config.config_file import ConfigFile, installed
 from channelkit.config.files import from_home
 from channelkit.ipc.locations import bridge_folder
 
-ASKED_FIRST = ("access", "setup", "start", "demo", "away", "open", "audit", "uninstall")
+ASKED_FIRST = ("access", "setup", "start", "demo", "away", "open", "audit", "uninstall", "resume", "tasks")
 """Claude must ask before it runs these `channelkit` commands.
 
 They change who has access, or print tokens or other sessions' calls. The plugin's ask-first.sh has the same list.

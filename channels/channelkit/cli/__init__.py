@@ -24,6 +24,8 @@ _BUILT_IN = {
     "ask": "script_commands:ask",
     "incidents": "incidents:incidents",
     "summary": "incidents:summary",
+    "tasks": "tasks:command",
+    "resume": "resume:command",
     "events": "events:command",
     "audit": "audit:command",
     "away": "away:away",

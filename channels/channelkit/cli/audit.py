@@ -29,6 +29,8 @@ def command(as_json: bool, since: float) -> None:
 def _lines(record: dict[str, Any]) -> str:
     given = record["input"]
     main = (given.get("command") or given.get("file_path") or given) if isinstance(given, dict) else given
+    if isinstance(given, dict) and record["tool_name"] == "Push":
+        main = f"{given.get('commit')} to {given.get('branch') or 'no branch'}"
     what = one_line(main if isinstance(main, str) else json.dumps(main, ensure_ascii=False), 100)
     facts = (
         f"{name} {record[key]}"

@@ -21,7 +21,7 @@ from channelkit.config import registry
 from channelkit.config.config_file import ConfigFile
 from channelkit.config.env_file import env_path
 from channelkit.config.files import read_text, replace_text
-from channelkit.ipc.locations import bridge_folder, bridge_variable, claude_folder, home_folder
+from channelkit.ipc.locations import UMASK_VARIABLE, bridge_folder, bridge_variable, claude_folder, home_folder
 
 _PROXY_VARIABLES = ("HTTPS_PROXY", "HTTP_PROXY", "ALL_PROXY")
 
@@ -112,9 +112,14 @@ def _define(manager: service_managers.ServiceManager, definition: str) -> None:
 
 
 def _locations(bridges: Sequence[str]) -> dict[str, str]:
-    """Returns the service's whole environment. Other programs can read that, so it has only folders, and no secret."""
+    """Returns the service's whole environment. Other programs can read that, so it has no secret."""
     env = {"CHANNELKIT_HOME": home_folder(os.environ), "CLAUDE_CONFIG_DIR": claude_folder(os.environ)}
     folders = {bridge_variable(name, "STATE_DIR"): bridge_folder(name, os.environ) for name in bridges}
+    # The commands of tasks should find the user's programs, and make files as the user's own commands do.
+    env["PATH"] = os.pathsep.join(filter(os.path.isabs, os.get_exec_path()))
+    umask = os.umask(0o077)
+    os.umask(umask)
+    env[UMASK_VARIABLE] = f"{umask:04o}"
     return env | {variable: folder for variable, folder in folders.items() if os.environ.get(variable)}
 
 

@@ -87,6 +87,7 @@ class Systemd(ServiceManager):
             f"WatchdogSec={SILENCE_S}",
             "WatchdogSignal=SIGKILL",  # The default signal would leave a core dump, with every secret in it.
             "UMask=0077",
+            "OOMPolicy=continue",  # Otherwise the hub is stopped when one of a task's commands runs out of memory.
             "",
             "[Install]",
             "WantedBy=default.target",

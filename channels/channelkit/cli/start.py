@@ -70,10 +70,10 @@ def command(ctx: click.Context, names: tuple[str, ...], session: str | None) -> 
         ctx.invoke(demo.command)
         return
     bridges = local_state.ready_bridges(config_file, chosen)
-    server = DOCUMENTED_SERVER if chosen == [DOCUMENTED_SERVER] else USUAL_SERVER
+    server = server_for(chosen)
     arguments, theirs = _take_settings(ctx.meta["claude"])
-    settings = _settings_argument(theirs, _settings(server, bridges, config_file))
-    _register(claude, server, [*chosen, "--server", server, *(["--name", session] if session else [])])
+    settings = _settings_argument(theirs, our_settings(server, bridges, config_file))
+    register(claude, server, [*chosen, "--server", server, *(["--name", session] if session else [])])
     # The flag takes a list. So another option must follow it, or it would swallow the user's prompt.
     arguments = [DEVELOPMENT_FLAG, f"server:{server}", "--settings", settings, *arguments]
     off_because = why_channel_is_off(arguments, server, {})
@@ -114,16 +114,25 @@ async def _problems(bridges: Sequence[Bridge]) -> list[Finding]:
     return [finding for each in found for finding in each]
 
 
-def _register(claude: str, server: str, serve_arguments: list[str]) -> None:
+def server_for(bridges: list[str]) -> str:
+    """Returns the name of the MCP server for a session that serves these bridges."""
+    return DOCUMENTED_SERVER if bridges == [DOCUMENTED_SERVER] else USUAL_SERVER
+
+
+def serve_command(arguments: list[str]) -> list[str]:
+    script = Path(sys.executable).with_name("channelkit")
+    program = [str(script)] if script.exists() else [sys.executable, "-P", "-m", "channelkit"]
+    return [*program, "serve", *arguments]
+
+
+def register(claude: str, server: str, serve_arguments: list[str]) -> None:
     """Makes this project's local MCP server of that name run `channelkit serve` with these arguments."""
     local = registrations.local_servers(os.environ)
     if server in local and not registrations.is_ours(local[server]):
         raise Misconfigured(
             f"this project has another MCP server named {server}; remove it with `claude mcp remove {server}`"
         )
-    script = Path(sys.executable).with_name("channelkit")
-    program = [str(script)] if script.exists() else [sys.executable, "-P", "-m", "channelkit"]
-    wanted = [*program, "serve", *serve_arguments]
+    wanted = serve_command(serve_arguments)
     # An entry of ours under the other name would run a second server, whose tools have no allow rules. So that is
     # removed.
     other = USUAL_SERVER if server == DOCUMENTED_SERVER else DOCUMENTED_SERVER
@@ -141,7 +150,7 @@ def _register(claude: str, server: str, serve_arguments: list[str]) -> None:
         raise Misconfigured(f"`claude mcp add` failed: {problem}")
 
 
-def _settings(server: str, bridges: Sequence[Bridge], config_file: ConfigFile) -> dict[str, Any]:
+def our_settings(server: str, bridges: Sequence[Bridge], config_file: ConfigFile) -> dict[str, Any]:
     """Returns the Claude Code settings that channelkit adds for this session."""
     settings = {
         "permissions": permissions.rules(server, bridges, config_file, os.environ),
@@ -183,19 +192,19 @@ def _settings_argument(theirs: str, ours: dict[str, Any]) -> str:
             raise ValueError("this is not an object")
     except (ValueError, RecursionError) as error:
         raise Misconfigured(f"--settings takes a JSON object, or the path of a file that holds one: {error}") from None
-    merged = json.dumps(_merged(settings, ours))
+    both = json.dumps(merged(settings, ours))
     if not in_file:
-        return merged
+        return both
     # The user's file may hold keys, and every user of the machine can read a command line. So the result goes into a
     # private file.
     source = hashlib.sha256(json.dumps([os.path.abspath(theirs), ours]).encode()).hexdigest()[:16]
     copy = Path(run_folder(str(local_state.home())), f"settings-{source}.json")
-    replace_text(copy, merged)
+    replace_text(copy, both)
     return str(copy)
 
 
-def _merged(theirs: Any, ours: Any) -> Any:
+def merged(theirs: Any, ours: Any) -> Any:
     """Merges two settings values. Objects are merged by key, lists are joined, and otherwise ours wins."""
     if isinstance(theirs, dict) and isinstance(ours, dict):
-        return theirs | {key: _merged(theirs.get(key), value) for key, value in ours.items()}
+        return theirs | {key: merged(theirs.get(key), value) for key, value in ours.items()}
     return theirs + ours if isinstance(theirs, list) and isinstance(ours, list) else ours

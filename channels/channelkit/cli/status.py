@@ -46,7 +46,7 @@ def command(as_json: bool) -> None:
         if any(each["permission_mode"] == "auto" for each in status["sessions"]):
             say("Auto mode decides most calls itself. For prompts, start with `-- --permission-mode default`.")
     for each in status.get("projects", ()):
-        say("Workers for {name}: ${spent_usd:.2f} of ${budget_usd:.2f} today. {problem}".format(**each).strip())
+        say("Tasks of {name}: ${spent_usd:.2f} of ${budget_usd:.2f} today. {problem}".format(**each).strip())
     say(f"Events: {_event_counts(status)}")
     aged_out = status.get("aged_out")
     if aged_out:

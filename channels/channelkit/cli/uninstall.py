@@ -2,6 +2,7 @@
 stored data.
 """
 
+import asyncio
 import contextlib
 import os
 import shutil
@@ -13,8 +14,9 @@ import click
 from channelkit.cli import local_state, registrations, service
 from channelkit.cli.hub_client import stop_hub, take_over
 from channelkit.cli.terminal import say
+from channelkit.copies.copy import delete_folder
 from channelkit.ipc.connector import HOOK_TOOL
-from channelkit.ipc.locations import STANDALONE, home_folder
+from channelkit.ipc.locations import STANDALONE, copies_of_hub, home_folder
 from channelkit.store.schema import FILE_NAME
 
 # `--purge` deletes only these, since CHANNELKIT_HOME may be a folder that has other things in it.
@@ -26,6 +28,10 @@ _OURS = (
     "outbox/tmp????????",
     "models/whisper-*",
     "workers/*/projects/..",
+    "workers/*/skills/..",
+    "tasks/t[0-9]*/skills/..",
+    f"repositories/{'[0-9a-f]' * 16}.*",
+    "patches/t[0-9]*-*.patch",
     "logs/hub.log*",
     "run/start.log",
     "run/settings-*.json",
@@ -34,7 +40,7 @@ _OURS = (
 
 
 @click.command()
-@click.option("--purge", is_flag=True, help="Also delete the settings, events and audit record.")
+@click.option("--purge", is_flag=True, help="Also delete the settings, events, tasks and audit record.")
 @click.pass_context
 def command(ctx: click.Context, purge: bool) -> None:
     """Remove the registrations and the service, and stop the hub."""
@@ -88,6 +94,7 @@ def _purge(home: Path) -> None:
     """Deletes channelkit's files, and then any folder that is left empty. It holds the hub's lock meanwhile."""
     held = take_over()
     try:
+        asyncio.run(delete_folder(Path(copies_of_hub(str(home), os.environ))))
         for folder in (*home.glob(f"{STANDALONE}/*/"), home):
             for path in [Path(os.path.normpath(each)) for pattern in _OURS for each in folder.glob(pattern)]:
                 if path.is_dir() and not path.is_symlink():
@@ -95,7 +102,21 @@ def _purge(home: Path) -> None:
                 else:
                     path.unlink()
             for emptied in (
-                *map(folder.joinpath, ("inbox", "outbox", "models", "workers", "logs", "run", STANDALONE)),
+                *map(
+                    folder.joinpath,
+                    (
+                        "inbox",
+                        "outbox",
+                        "models",
+                        "workers",
+                        "tasks",
+                        "repositories",
+                        "patches",
+                        "logs",
+                        "run",
+                        STANDALONE,
+                    ),
+                ),
                 folder,
             ):
                 with contextlib.suppress(OSError):

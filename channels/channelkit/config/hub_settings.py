@@ -1,11 +1,15 @@
 """The settings under `[hub]` in config.toml, with their defaults. docs/configuration.md says what each one does."""
 
+import re
 from pathlib import PurePath
 from typing import Annotated
 
 from pydantic import Field, field_validator
 
+from channelkit.api.messages import Mode
 from channelkit.config.tables import Table
+
+LONGEST_CHECK = 500
 
 
 class VoiceSettings(Table):
@@ -16,13 +20,39 @@ class VoiceSettings(Table):
 
 
 class ProjectSettings(Table):
-    """One `[hub.projects.NAME]` table, which lets a worker run in a folder."""
+    """One `[hub.projects.NAME]` table, which lets tasks run in a folder."""
 
     path: str
     env_file: str
     model: str = ""
     budget_usd: float = Field(default=5, gt=0, allow_inf_nan=False)
     idle_s: float = Field(default=900, gt=0)
+    mode: Mode = "ask"
+    check: str = Field(default="", max_length=LONGEST_CHECK)
+    network: tuple[str, ...] = ()
+    read_paths: tuple[str, ...] = ()
+    allow: tuple[str, ...] = ()
+    protected: tuple[str, ...] = ("production", "prod", "staging", "release*", "deploy*")
+    mcp_servers: tuple[str, ...] = ()
+
+    @field_validator("check")
+    @classmethod
+    def _is_one_line(cls, command: str) -> str:
+        if "\n" in command.strip():
+            raise ValueError("give one line; join several commands with &&, or put them in a script")
+        return command.strip()
+
+    @field_validator("network")
+    @classmethod
+    def _name_hosts(cls, hosts: tuple[str, ...]) -> tuple[str, ...]:
+        if not all(re.fullmatch(r"(\*\.)?[\w.-]+(:\d+)?", host) for host in hosts):
+            raise ValueError('give the names of hosts, such as "example.com" or "*.example.com", with no https://')
+        return hosts
+
+    @field_validator("read_paths")
+    @classmethod
+    def _are_absolute(cls, paths: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(map(cls._is_absolute, paths))
 
     @field_validator("path", "env_file")
     @classmethod
@@ -44,6 +74,7 @@ class HubSettings(Table):
     remind_s: float = Field(600, ge=0)
     escalate_s: float = Field(60, ge=0)
     flap_s: float = Field(900, ge=0, allow_inf_nan=False)
+    max_tasks: int = Field(4, ge=1)
     audit_days: float = Field(365, ge=0)
     file_roots: tuple[str, ...] = ()
     hold_while_busy: bool = True

@@ -5,7 +5,7 @@ from typing import Self
 
 from pydantic import field_validator, model_validator
 
-from channelkit.api.messages import split_chat_id
+from channelkit.api.messages import Mode, split_chat_id
 from channelkit.config.tables import Table
 
 _FIELDS = "minute, hour, day of the month, month and day of the week"
@@ -32,6 +32,7 @@ class ScheduleSettings(Table):
     summary: bool = False
     text: str = ""
     session: str = ""
+    mode: Mode | None = None
 
     @field_validator("cron")
     @classmethod

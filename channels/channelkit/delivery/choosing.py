@@ -1,29 +1,36 @@
 """Decides which session an event goes to. For an event, the first of these rules that applies wins:
 
 1. A reply to an earlier message is pinned to that message's session. Once that has ended, it goes to the next session
-   that is opened in the same folder.
-2. An event that names a session goes to the session with that name.
-3. An event that has been reserved for a session goes to that one, if it can still take it.
-4. A chat that has chosen a session with `/use` goes to the sessions that its selector describes.
-5. An alert about a repository goes to a session in a checkout of that repository.
-6. An event for a project that is listed for workers goes to a terminal session there, or else to its worker.
+   that is opened in the same folder. A reply to a task goes to that task.
+2. If a listed project's tasks work in copies, its alerts go to tasks, and so do a chat's messages after `/new`.
+3. An event that names a session goes to the session with that name.
+4. An event that has been reserved for a session goes to that one, if it can still take it.
+5. A chat that has chosen a session with `/use` goes to the sessions that its selector describes.
+6. An alert about a repository goes to a session in a checkout of that repository.
+7. An event for a listed project goes to a terminal session there, or else to a task.
 
 Among several candidates, one that responds is preferred, then the one that the chat last used, and then the oldest.
+`tasks/assignment.py` decides which task gets an event.
 """
 
+from channelkit.api.messages import Mode
 from channelkit.sessions.projects import Project
 from channelkit.sessions.session import Session, Sessions
-from channelkit.store.chats import SessionSelector
+from channelkit.store.chats import ChatRow, SessionSelector
 from channelkit.store.event_rows import Destination, EventRow
 from channelkit.store.store import Store
 from channelkit.store.table import time_of
+from channelkit.store.tasks import TaskRow
 
 
 def choose(store: Store, sessions: Sessions, bridge: str, chat: str) -> Session | None:
     """Returns the session that would get a new, plain message from this chat."""
+    if goes_to_its_task(store, sessions, bridge, chat):
+        task = task_of_chat(store, sessions, bridge, chat)
+        return sessions.of_task(task) if task else None
     known = store.chats.get(bridge, chat)
-    selector = known.selector if known else SessionSelector()
-    candidates = _candidates(sessions, bridge, selector) or _in_project(sessions, bridge, _project(sessions, selector))
+    selector = selector_of_chat(store, sessions, bridge, chat)
+    candidates = _candidates(sessions, bridge, selector) or _terminals(sessions, bridge, _project(sessions, selector))
     return _best(candidates, known.last_session if known else None)
 
 
@@ -33,10 +40,36 @@ def choose_for(store: Store, sessions: Sessions, event: EventRow) -> Session | N
     The session may be unable to take the event just yet. The event then waits for it, which keeps a chat's messages in
     order.
     """
+    place = _place_for(store, sessions, event)
+    if not isinstance(place, Project):
+        return place
+    task = store.tasks.get(event.task)
+    session = sessions.of_task(task) if task and task.copy in ("", "ready") else None
+    if not session or not session.listens_to(event.bridge) or session.leaving:
+        return None
+    return None if session.saved.worker and was_dropped(store, event) else session
+
+
+def project_for_a_task(store: Store, sessions: Sessions, event: EventRow) -> Project | None:
+    """Returns the project in which a task should get this event, or None if it is not for a task."""
+    place = _place_for(store, sessions, event)
+    return place if isinstance(place, Project) and not was_dropped(store, event) else None
+
+
+def mode_for(project: Project, event: EventRow) -> Mode:
+    return event.mode or project.settings.mode
+
+
+def _place_for(store: Store, sessions: Sessions, event: EventRow) -> Session | Project | None:
+    """Returns the terminal session that gets the event or, if a task gets it, that task's project."""
+    listed = project_of(sessions, event)
+    if event.pinned_at and event.addressed:
+        return listed
     if event.pinned_at:
         session = _pinned(sessions, event.bridge, event.place)
-        is_usable = session and session.listens_to(event.bridge) and not session.leaving
-        return session if is_usable else None
+        return session if session and session.listens_to(event.bridge) else None
+    if listed and _passes_terminals_by(store, sessions, listed, event):
+        return listed
     if event.addressed:
         named = _candidates(sessions, event.bridge, SessionSelector(name=event.addressed))
         if named:
@@ -44,17 +77,28 @@ def choose_for(store: Store, sessions: Sessions, event: EventRow) -> Session | N
         candidates = []
     else:
         wanted = sessions.get(event.wanted)
-        if wanted and wanted.listens_to(event.bridge) and not (wanted.unresponsive or wanted.leaving):
+        if wanted and wanted.listens_to(event.bridge) and not (wanted.unresponsive or wanted.saved.worker):
             return wanted
         candidates = _candidates(sessions, event.bridge, event.selector)
     checkouts = [each for each in candidates if event.repo in each.saved.repos and not each.unresponsive]
     has_its_chosen_session = bool(candidates) and any(event.selector)
-    project = None if checkouts or has_its_chosen_session else project_of(sessions, event)
-    if project:
-        candidates = _in_project(sessions, event.bridge, project)
-        candidates = [each for each in candidates if not (each.saved.worker and was_dropped(store, event))]
+    if listed and not checkouts and not has_its_chosen_session:
+        if not sessions.terminals_in(listed):
+            return listed
+        candidates = _terminals(sessions, event.bridge, listed)
     known = store.chats.get(event.bridge, event.chat)
     return _best(checkouts or candidates, known.last_session if known else None)
+
+
+def _passes_terminals_by(store: Store, sessions: Sessions, project: Project, event: EventRow) -> bool:
+    """Returns whether a task gets the event even while a terminal is open. Only a task that works in a copy can."""
+    task = store.tasks.get(event.task)
+    if task:
+        return task.works_in_a_copy
+    if event.chat:
+        return not event.wanted and _prefers_its_task(store, sessions, event.bridge, event.chat)
+    is_a_test_of_the_channel = not event.expects_answer and bool(event.push_by)
+    return mode_for(project, event) != "ask" and not is_a_test_of_the_channel
 
 
 def session_at(store: Store, sessions: Sessions, bridge: str, chat: str, place: Destination) -> Session | None:
@@ -62,6 +106,9 @@ def session_at(store: Store, sessions: Sessions, bridge: str, chat: str, place: 
 
     Unlike an event's session, this one may be about to leave, and need not listen to this bridge.
     """
+    task = store.tasks.get(place.task)
+    if task:
+        return sessions.of_task(task)
     if place.pinned_at:
         return _pinned(sessions, bridge, place)
     wanted = sessions.get(place.wanted)
@@ -69,10 +116,10 @@ def session_at(store: Store, sessions: Sessions, bridge: str, chat: str, place: 
         return wanted
     known = store.chats.get(bridge, chat)
     selector = SessionSelector(name=place.addressed) if place.addressed else place.selector
-    fitting = (
-        [each for each in sessions if each.fits(selector)] if any(selector) else _candidates(sessions, bridge, selector)
+    fitting = [each for each in sessions if each.fits(selector) and not each.saved.worker]
+    return _best(
+        fitting if any(selector) else _candidates(sessions, bridge, selector), known.last_session if known else None
     )
-    return _best(fitting, known.last_session if known else None)
 
 
 def move_chat(store: Store, sessions: Sessions, bridge: str, chat: str, session: Session) -> None:
@@ -99,7 +146,7 @@ def keep_destinations(
     waiting = []
     for event in store.events.waiting_in_chat(bridge, chat):
         session = choose_for(store, sessions, event)
-        if session and session is not except_for and not event.pinned_at:
+        if session and session is not except_for and not (event.pinned_at or session.saved.worker):
             store.events.keep_for([event.seq], session.seq)
         waiting.append((event, session))
     return waiting
@@ -114,18 +161,53 @@ def project_of(sessions: Sessions, event: EventRow) -> Project | None:
     return next((each for each in sessions.projects.values() if event.repo in each.repos), None)
 
 
-def project_of_chat(store: Store, sessions: Sessions, bridge: str, chat: str) -> Project | None:
-    """Returns the project listed for workers that the chat has chosen, if it has chosen one."""
+def selector_of_chat(store: Store, sessions: Sessions, bridge: str, chat: str) -> SessionSelector:
+    chosen = _choice_of_chat(store, sessions, bridge, chat)
+    return chosen.selector if chosen else SessionSelector()
+
+
+def _choice_of_chat(store: Store, sessions: Sessions, bridge: str, chat: str) -> ChatRow | None:
+    """Returns the row that says where a chat's messages go. That is its room's, for a topic or a thread that has chosen
+    nothing itself, if the room has chosen a listed project.
+    """
     known = store.chats.get(bridge, chat)
-    return _project(sessions, known.selector) if known else None
+    if not known or any(known.selector):
+        return known
+    rooms = filter(None, (store.chats.get(bridge, each) for each in (known.room, known.parent)))
+    return next((each for each in rooms if _project(sessions, each.selector)), known)
 
 
-def awaited_worker(store: Store, sessions: Sessions, event: EventRow) -> Project | None:
-    """Returns the project for which a worker must be started so that this event can be delivered, if there is one."""
-    project = project_of(sessions, event)
-    if not project or sessions.terminals_in(project) or was_dropped(store, event):
-        return None
-    return None if choose_for(store, sessions, event) else project
+def project_of_chat(store: Store, sessions: Sessions, bridge: str, chat: str) -> Project | None:
+    """Returns the listed project that the chat has chosen, if it has chosen one."""
+    return _project(sessions, selector_of_chat(store, sessions, bridge, chat))
+
+
+def purpose_of_chat(chat_id: str) -> str:
+    """Returns the `TaskRow.purpose` of a chat's own task."""
+    return f"chat {chat_id}"
+
+
+def task_of_chat(store: Store, sessions: Sessions, bridge: str, chat: str) -> TaskRow | None:
+    """Returns the chat's own task in the project that it has chosen, if it has one yet."""
+    project = project_of_chat(store, sessions, bridge, chat)
+    return store.tasks.current(project.name, purpose_of_chat(f"{bridge}:{chat}")) if project else None
+
+
+def goes_to_its_task(store: Store, sessions: Sessions, bridge: str, chat: str) -> bool:
+    """Returns whether a task, and not a terminal session, would get a new, plain message from this chat."""
+    project = project_of_chat(store, sessions, bridge, chat)
+    if not project:
+        return False
+    if _prefers_its_task(store, sessions, bridge, chat):
+        return True
+    selector = selector_of_chat(store, sessions, bridge, chat)
+    return not sessions.terminals_in(project) and not _candidates(sessions, bridge, selector)
+
+
+def _prefers_its_task(store: Store, sessions: Sessions, bridge: str, chat: str) -> bool:
+    chosen = _choice_of_chat(store, sessions, bridge, chat)
+    project = _project(sessions, chosen.selector) if chosen and chosen.prefers_task else None
+    return project is not None and project.settings.mode != "ask"
 
 
 def was_dropped(store: Store, event: EventRow) -> bool:
@@ -142,7 +224,7 @@ def could_reach(store: Store, session: Session, event: EventRow) -> bool:
     if not session.serves(event.bridge):
         return False
     if session.saved.worker:
-        return session.seq in (event.holder, event.wanted) or event.addressed == session.saved.worker
+        return session.seq == event.holder or event.task == session.saved.task
     if event.pinned_at:
         return session.seq in (event.holder, event.wanted) or _succeeds(session, event.place)
     known = store.chats.get(event.bridge, event.chat)
@@ -157,10 +239,6 @@ def _pinned(sessions: Sessions, bridge: str, place: Destination) -> Session | No
     ended.
     """
     author = sessions.get(place.wanted)
-    # For a worker's message, `addressed` is the project. Any worker of that project has the same conversation.
-    if place.addressed:
-        workers = [each for each in sessions if each.saved.worker == place.addressed]
-        return min(workers, key=lambda each: (each.leaving, each is not author), default=None)
     return author or _best(
         [each for each in _candidates(sessions, bridge, SessionSelector()) if _succeeds(each, place)], None
     )
@@ -189,12 +267,9 @@ def _project(sessions: Sessions, selector: SessionSelector) -> Project | None:
     )
 
 
-def _in_project(sessions: Sessions, bridge: str, project: Project | None) -> list[Session]:
-    """Returns the project's terminal sessions or, if there are none, its worker, if they listen to the bridge."""
-    if not project:
-        return []
-    there = sessions.terminals_in(project) or [e for e in sessions if e.saved.worker == project.name and not e.leaving]
-    return [each for each in there if each.listens_to(bridge)]
+def _terminals(sessions: Sessions, bridge: str, project: Project | None) -> list[Session]:
+    """Returns the project's terminal sessions that listen to the bridge."""
+    return [each for each in sessions.terminals_in(project) if each.listens_to(bridge)] if project else []
 
 
 def _best(candidates: list[Session], last_used: int | None) -> Session | None:

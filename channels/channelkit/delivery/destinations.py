@@ -12,6 +12,7 @@ from channelkit.store.event_rows import Destination, EventRow
 from channelkit.store.outbox import OutboxRow
 from channelkit.store.store import Store
 from channelkit.store.table import time_of
+from channelkit.store.tasks import TaskRow
 
 LOOKED_BACK = 200
 """How many of our latest messages in a chat are compared with a quote, on a platform that gives them no IDs."""
@@ -59,6 +60,9 @@ def of_event(store: Store, sessions: Sessions, event: EventRow) -> Destination |
     """Returns where the event went or, if it still waits, where it will go."""
     if event.holder and event.state != "stored":
         return _of_origin(store, event.holder, event.pushed_at or event.seen_at or event.queued_at)
+    task = store.tasks.get(event.task)
+    if task:
+        return of_task(store, task)
     if event.chat or event.addressed or event.pinned_at:
         return event.place
     # An alert is routed by its repository. A message that refers to the alert has no repository, so the choice is made
@@ -72,7 +76,15 @@ def of_event(store: Store, sessions: Sessions, event: EventRow) -> Destination |
 
 def of_session(store: Store, session: Session) -> Destination:
     """Returns a destination that pins an event to this session."""
-    return Destination(session.saved.worker, session.seq, SessionSelector(session.saved.cwd), store.clock.steady())
+    task = store.tasks.get(session.saved.task)
+    if task:
+        return of_task(store, task)
+    return Destination("", session.seq, SessionSelector(session.saved.cwd), store.clock.steady())
+
+
+def of_task(store: Store, task: TaskRow) -> Destination:
+    """Returns a destination that pins an event to this task."""
+    return Destination(task.project, pinned_at=store.clock.steady(), task=task.seq)
 
 
 def event_edited_by(store: Store, bridge: str, message: Message) -> EventRow | None:
@@ -118,7 +130,9 @@ def _known_by_its_words(store: Store, bridge: str, chat: str, reply: Message) ->
 def _of_origin(store: Store, session: int | None, at: float) -> Destination | None:
     """Returns a destination that pins an event to a session, whether or not that session is still open."""
     origin = store.sessions.origin(session)
-    return Destination(origin.worker, origin.session, SessionSelector(origin.folder), at) if origin else None
+    if origin and origin.worker:  # If its task has been deleted, the chat's own task in that project takes over.
+        return Destination(origin.worker, pinned_at=at, task=origin.task)
+    return Destination("", origin.session, SessionSelector(origin.folder), at) if origin else None
 
 
 def _has_selector(store: Store, bridge: str, chat: str) -> bool:

@@ -190,6 +190,8 @@ class Router:
         target = self._waits.target(event)
         if isinstance(target, Wait):
             self._again_at(target.until)
+        elif target.session.saved.worker and not event.chat and self._waits.for_turn(target.session):
+            return  # Only a person's own message may join a task's turn. The router is woken when that turn ends.
         elif event.caller_waits and self._has_a_question(target.session):
             return  # The router is woken when that other question ends.
         elif event.caller_waits and not self._can_afford(event, target.session):

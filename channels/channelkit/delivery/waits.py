@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from channelkit.clock import iso, moment
 from channelkit.config.config_file import ConfigFile
-from channelkit.delivery.choosing import choose_for, project_of, was_dropped
+from channelkit.delivery.choosing import choose_for, project_for_a_task, project_of, was_dropped
 from channelkit.sessions.projects import Project
 from channelkit.sessions.session import Session, SessionConnection, Sessions
 from channelkit.store.chats import SessionSelector
@@ -34,6 +34,8 @@ class WaitKind(Enum):
     """No session can take it, and a person must do something about that."""
     BUSY = auto()
     """Its session is in a turn."""
+    QUEUED = auto()
+    """Its task waits for another task to finish."""
     PASSING = auto()
     """It waits for something that should be over in a moment."""
     UNREAD = auto()
@@ -81,7 +83,8 @@ def why_ended(event: EventRow) -> Wait | None:
     """Returns why an event ended before Claude saw it, or None if it did not."""
     if event.outcome not in _NEVER_SEEN:
         return None
-    return Wait(WaitKind.ENDED, _NEVER_SEEN[event.outcome], "to send it again, use `channelkit events replay`")
+    reason = event.outcome_detail or _NEVER_SEEN[event.outcome]
+    return Wait(WaitKind.ENDED, reason, "to send it again, use `channelkit events replay`")
 
 
 @dataclass(frozen=True, slots=True)
@@ -179,7 +182,7 @@ class Waits:
     def _no_session(self, event: EventRow) -> Wait:
         """Explains why no session can take the event, and how to start one that can."""
         if event.pinned_at and event.addressed:
-            return self._no_pinned_worker(event)
+            return self._no_pinned_task(event)
         if event.pinned_at:
             return self._no_pinned_session(event)
         name = event.addressed or event.selector.label
@@ -189,7 +192,7 @@ class Waits:
         project = project_of(self._sessions, event)
         if project:
             fitting = self._sessions.terminals_in(project)
-            if not fitting:
+            if not fitting or project_for_a_task(self._store, self._sessions, event):
                 return self._no_worker(event, project)
         naming = f" --name {shlex.quote(selector.name)}" if selector.name else ""
         if any(each.serves(bridge) for each in fitting):
@@ -222,23 +225,29 @@ class Waits:
             reason = f"the session “{name}” does not serve the {event.bridge} bridge"
         return Wait(WaitKind.NO_SESSION, reason, remedy)
 
-    def _no_pinned_worker(self, event: EventRow) -> Wait:
-        """Explains the wait of a reply to a worker's message."""
+    def _no_pinned_task(self, event: EventRow) -> Wait:
+        """Explains the wait of a reply to a task's message."""
         project = project_of(self._sessions, event)
-        for_whom = f"it is for the worker “{event.addressed}”"
         if not project:
-            return Wait(WaitKind.NO_SESSION, f"{for_whom}, whose project is no longer listed in config.toml")
-        terminals = self._sessions.terminals_in(project)
-        if not terminals:
-            return self._no_worker(event, project)
-        reason = f"{for_whom}, which does not run while the session “{terminals[0].name}” is open in its project"
-        return Wait(WaitKind.NO_SESSION, reason, "close that session")
+            return Wait(WaitKind.NO_SESSION, f"it is for “{event.addressed}”, which is no longer listed in config.toml")
+        return self._no_worker(event, project)
 
     def _no_worker(self, event: EventRow, project: Project) -> Wait:
         if was_dropped(self._store, event):
             reason = "it was sent to a session whose channel is off, and a worker may not take such an event"
             remedy = "run `channelkit doctor`, then send it again with `channelkit events replay`"
             return Wait(WaitKind.NO_SESSION, reason, remedy)
+        if event.task in project.queue:
+            return Wait(WaitKind.QUEUED, project.queue[event.task])
+        task = self._store.tasks.get(event.task)
+        if task and task.terminal:
+            return Wait(WaitKind.NO_SESSION, f"the task {task.task_id} is open at a terminal", "close that session")
+        terminals = [] if task and task.works_in_a_copy else self._sessions.terminals_in(project)
+        if task and terminals:
+            reason = (
+                f"the task {task.task_id} does not run while the session “{terminals[0].name}” is open in its project"
+            )
+            return Wait(WaitKind.NO_SESSION, reason, "close that session")
         if project.problem:
             return Wait(WaitKind.NO_SESSION, f"no worker can run for “{project.name}”", project.problem)
         return Wait(WaitKind.PASSING, f"a worker is starting for “{project.name}”")

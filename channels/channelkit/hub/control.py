@@ -30,6 +30,7 @@ from channelkit.inbound.pairing import PairingHandler
 from channelkit.store import ids
 from channelkit.store.event_rows import EventRow
 from channelkit.store.store import Store
+from channelkit.workers.task_control import TaskControl
 
 Reply = dict[str, Any]
 CONNECT_TIMEOUT_S = 45
@@ -53,6 +54,7 @@ class Control:
     housekeeping: Housekeeping
     away: AwayControl
     outcomes: Outcomes
+    tasks: TaskControl
 
     async def answer(self, request: Mapping[str, Any], env: Mapping[str, str]) -> Reply:
         """Runs one request. `env` is the environment of the command that sent it."""
@@ -69,6 +71,9 @@ class Control:
             "apply": self._apply,
             "away": self.away.away,
             "back": self.away.back,
+            "discard_task": self.tasks.discard,
+            "resume_task": self.tasks.resume,
+            "check_project": self.tasks.check,
             "expect": self._expect,
             "paired": self._paired,
         }
@@ -215,6 +220,8 @@ class Control:
         """Describes how far an event has come, for a command that waits for it."""
         why = self.waits.why(event)
         return asdict(self.outcomes.public(event, whole=False)) | {
-            "waits_because": why.reason if why and why.kind in (WaitKind.NO_SESSION, WaitKind.BUSY) else "",
+            "waits_because": why.reason
+            if why and why.kind in (WaitKind.NO_SESSION, WaitKind.BUSY, WaitKind.QUEUED)
+            else "",
             "queued": self.store.pushes.is_queued(event.seq, event.holder),
         }

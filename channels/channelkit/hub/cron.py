@@ -91,6 +91,7 @@ class Cron:
             f"schedule:{name}",
             meta={"schedule": name},
             session=settings.session,
+            mode=settings.mode,
             instruction=question,
             answer_in=settings.reply_to,
         )

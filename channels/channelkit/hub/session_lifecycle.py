@@ -75,8 +75,8 @@ class SessionLifecycle:
         hello = connection.hello
         self.review()
         session = self._sessions.open(connection.client.identity, hello.name, hello.folder)
-        if connection.worker:
-            self._sessions.mark_worker(session, connection.worker)
+        if connection.task:
+            self._sessions.mark_worker(session, connection.task)
         returning = not session.connections
         # Only a connector that was there throughout can report the hooks that the hub missed. With a new one, a running
         # turn is no longer certain.
@@ -122,7 +122,7 @@ class SessionLifecycle:
         for connection, told in self._joined.items():
             if (
                 connection.enabled
-                and not connection.worker
+                and not connection.task
                 and connection.session
                 and connection in connection.session.ready
             ):
@@ -156,7 +156,7 @@ class SessionLifecycle:
 
     async def _warm_up(self, session: Session, connection: McpConnection, returning: bool) -> None:
         """Lets events be pushed to a connection, once Claude Code will no longer drop them."""
-        await self._clock.sleep(0 if connection.worker else WARM_UP_S)
+        await self._clock.sleep(0 if connection.task else WARM_UP_S)
         if returning and connection in self._joined:
             # After a break in the connection, a push that left no trace may never have arrived. So it is queued again.
             await self._read_transcript(session)

@@ -18,6 +18,7 @@ from channelkit.approvals.posts import Posts
 from channelkit.approvals.prompts import Prompts
 from channelkit.approvals.questions import Questions
 from channelkit.approvals.relay import Relay
+from channelkit.approvals.reviews import Reviews
 from channelkit.approvals.verdicts import Verdicts
 from channelkit.background import Background, Loop
 from channelkit.claude.addresses import AddressResolver
@@ -34,7 +35,7 @@ from channelkit.claude.progress import Progress
 from channelkit.claude.replies import Replies
 from channelkit.claude.tools import Toolbox
 from channelkit.claude.transcript_watcher import TranscriptWatcher
-from channelkit.clock import Clock
+from channelkit.clock import Clock, Signal
 from channelkit.config.config_file import ConfigFile
 from channelkit.counters import Counters
 from channelkit.delivery.event_actions import EventActions
@@ -79,8 +80,21 @@ from channelkit.sessions.evidence import EvidenceRecorder
 from channelkit.sessions.session import Sessions
 from channelkit.store import schema
 from channelkit.store.prompts import Kind
+from channelkit.tasks.assignment import TaskAssigner
+from channelkit.tasks.results import FixResults
+from channelkit.workers.backoff import Backoff
+from channelkit.workers.changes import ChangeMaker
+from channelkit.workers.cleanup import TaskCleanup
 from channelkit.workers.commands import WorkerCommands
+from channelkit.workers.daily_costs import DailyCosts
 from channelkit.workers.pool import WorkerPool
+from channelkit.workers.project_list import ProjectList
+from channelkit.workers.prompt_watch import PromptWatch
+from channelkit.workers.pushing import ChangePusher
+from channelkit.workers.reports import ReportHandler
+from channelkit.workers.task_control import TaskControl
+from channelkit.workers.task_copies import TaskCopies
+from channelkit.workers.worker_config import WorkerConfig
 
 
 class Wiring:
@@ -163,13 +177,23 @@ class Wiring:
         self.plans = plans = Plans(store, sessions, prompts, approver_cards, calls)
         self.posts = posts = Posts(store, bridges, sessions, prompts, approver_cards, outbox)
         self.questions = questions = Questions(store, prompts, approver_cards)
-        self.kinds: dict[Kind, PromptKind] = {kind.name: kind for kind in (relay, plans, posts, questions)}
+        copies = TaskCopies(store, state, env)
+        reviews = Reviews(store, sessions, prompts, approver_cards, copies.patches)
+        self.kinds: dict[Kind, PromptKind] = {kind.name: kind for kind in (relay, plans, posts, questions, reviews)}
         verdicts = Verdicts(store, bridges, sessions, approver_cards, self.kinds, outbox)
 
         # Storing events and their files.
         attachments = AttachmentStore(store, state / "inbox", background)
         event_writer = EventWriter(
-            store, config_file, bridges, sessions, attachments, background, event_notices, incidents
+            store,
+            config_file,
+            bridges,
+            sessions,
+            attachments,
+            background,
+            event_notices,
+            incidents,
+            FixResults(store, incidents),
         )
         pairing_handler = PairingHandler(store)
         away = AwayMode(store, bridges, sessions, event_writer)
@@ -241,20 +265,48 @@ class Wiring:
         )
         self.handlers = Handlers(self.lifecycle, hooks, transcripts, partial(Toolbox, clock, bridges, tools))
 
-        # Workers.
+        # Tasks, their workers and their changes.
+        is_the_main_hub = state == config_file.path.parent
+        assigner = TaskAssigner(store, sessions)
+        costs = DailyCosts(store)
+        backoff = Backoff(store)
+        project_list = ProjectList(store, sessions, costs, env, config_file if is_the_main_hub else None)
+        project_list.follow()
         pool = WorkerPool(
             store=store,
             config_file=config_file,
-            env=env,
             bridges=bridges,
             sessions=sessions,
             handlers=self.handlers,
             background=background,
             keep_hub=self.idle_timer.held,
-            starts_workers=state == config_file.path.parent,
+            project_list=project_list,
+            worker_config=WorkerConfig(config_file, env, bridges),
+            copies=copies,
+            backoff=backoff,
+            reports=ReportHandler(
+                store=store,
+                costs=costs,
+                backoff=backoff,
+                evidence=evidence,
+                changes=ChangeMaker(store, copies, reviews),
+            ),
+            changed=Signal(clock),
         )
-        worker_commands = WorkerCommands(
+        prompt_watch = PromptWatch(
             store=store, bridges=bridges, pool=pool, calls=calls, questions=questions, approver_cards=approver_cards
+        )
+        change_pusher = ChangePusher(
+            store=store,
+            sessions=sessions,
+            copies=copies,
+            reviews=reviews,
+            background=background,
+            keep_hub=self.idle_timer.held,
+        )
+        task_control = TaskControl(store=store, sessions=sessions, pool=pool, reviews=reviews)
+        task_cleanup = TaskCleanup(
+            store=store, config_file=config_file, sessions=sessions, pool=pool, copies=copies, reviews=reviews
         )
 
         # What comes in from bridges: messages, chat commands and taps.
@@ -268,7 +320,7 @@ class Wiring:
             status=StatusCommand(store, sessions, waits, refusals),
             diff=DiffCommand(store, rules_builder, outbox, spool, background),
             incidents=IncidentCommands(store, outbox, incidents),
-            workers=worker_commands,
+            workers=WorkerCommands(store=store, pool=pool, assigner=assigner),
         )
         commands = Commands(command_parts, DECLARED)
         intake = Intake(
@@ -322,6 +374,7 @@ class Wiring:
             housekeeping=housekeeping,
             away=AwayControl(store, bridges, sessions, away),
             outcomes=outcomes,
+            tasks=task_control,
         )
 
         cron = Cron(
@@ -340,6 +393,7 @@ class Wiring:
             transcripts.run,
             clients.run,
             housekeeping.run,
+            task_cleanup.run,
             VoiceNotes(store, config_file, bridges, attachments).run,
         ]
 
@@ -357,13 +411,16 @@ class Wiring:
             transcripts.review,
             partial(pairing_handler.confirm_pairings, bridges.values()),
             TypingIndicator(store, bridges, waits, background).review,
+            store.review_in_a_change(assigner.review),
             pool.review,
+            change_pusher.review,
             self.dispatcher.review,
         )
         reviews_that_write: list[Review] = [
             lambda: prompts.expire(config_file.hub.prompt_ttl_s),
             relay.review,
             posts.review,
+            reviews.review,
             prompts.hold_turns,
             lambda: approver_cards.review(config_file.hub.remind_s),
             sessions.save_overdue,
@@ -374,10 +431,11 @@ class Wiring:
             progress.review,
             away.review,
             refusals.review,
-            worker_commands.deny_unanswered,
+            prompt_watch.review,
+            task_control.review,
         ]
         # A program that calls `channelkit.run` shares config.toml with the main hub, and must not repeat its schedules.
-        if state == config_file.path.parent:
+        if is_the_main_hub:
             reviews_that_write.append(cron.review)
         self.schedule.add(*map(store.review_in_a_change, reviews_that_write))
 

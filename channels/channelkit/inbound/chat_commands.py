@@ -13,16 +13,25 @@ from channelkit.access import gate
 from channelkit.access.bridge_handle import BridgeHandle
 from channelkit.api.messages import Button, Command, Room
 from channelkit.delivery import destinations
-from channelkit.delivery.choosing import choose, choose_for, keep_destinations, project_of_chat, session_at
+from channelkit.delivery.choosing import (
+    choose,
+    goes_to_its_task,
+    keep_destinations,
+    project_of_chat,
+    session_at,
+    task_of_chat,
+)
 from channelkit.delivery.waits import Wait, WaitKind
+from channelkit.inbound import task_list
 from channelkit.inbound.commands import CommandParts, Declaration, Handler, Request
 from channelkit.incidents import summary
 from channelkit.notices.owing import respond
 from channelkit.sessions.observations import StopAsked
-from channelkit.sessions.projects import Project
 from channelkit.sessions.session import Session
 from channelkit.sessions.turn import Phase
 from channelkit.store.chats import SessionSelector
+from channelkit.store.notices import APPROVERS
+from channelkit.store.tasks import TaskRow
 
 DECLARED: dict[str, Declaration] = {}
 # These are Claude Code's own commands. A person may try one from a chat, and is then told that it cannot work.
@@ -61,18 +70,19 @@ def _now(request: Request) -> str:
     if not own:
         return "No message of yours is waiting."
     why = parts.waits.target(own[-1])
-    if isinstance(why, Wait) and why.kind is WaitKind.NO_SESSION:
+    if isinstance(why, Wait) and why.kind in (WaitKind.NO_SESSION, WaitKind.QUEUED):
         return f"Your message cannot be sent yet: {why.reason}."
-    session = choose_for(parts.store, parts.sessions, own[-1])
-    if session and session.saved.worker:
-        return "The worker will read it when its turn is over. Send /stop to end that turn now."
     parts.store.events.hurry([event.seq for event in own], parts.store.clock.steady())
+    if not isinstance(why, Wait) and why.session.saved.worker:
+        return "Sent into the running turn. Claude will read it after its current step."
     return "Sent into the running turn. Claude may treat it as a side note. For its full attention, send /stop first."
 
 
 @_command("stop", "End Claude's turn at its next tool call", only_takes_away=True, passes_words_on=True)
 def _stop(request: Request) -> str:
     session = _session_meant(request)
+    if session is None and _task_meant(request):
+        return "This chat's task is not running, so there is nothing to stop."
     if session is None:
         return "No session is listening to this chat, so there is nothing to stop."
     if not session.saved.has_hooks:
@@ -81,10 +91,11 @@ def _stop(request: Request) -> str:
         return f"The session “{session.name}” has not shown that its channel is on, so it cannot be stopped from chat."
     if session.turn.phase is Phase.IDLE:
         return f"The session “{session.name}” is not in a turn, so there is nothing to stop."
-    request.parts.sessions.observe(session, StopAsked(request.message.sender_name or request.message.sender))
+    by = request.message.sender_name or request.message.sender
     if session.saved.worker:
-        request.parts.workers.interrupt(session)
-        return f"Stopping the worker “{session.name}”."
+        request.parts.workers.stop(session.saved.task, by)
+        return f"Stopping the task “{session.name}”."
+    request.parts.sessions.observe(session, StopAsked(by))
     return f"Claude will stop at its next tool call, in the session “{session.name}”. A running tool finishes first."
 
 
@@ -106,6 +117,13 @@ def _incidents(request: Request) -> str:
     return ""
 
 
+@_command("tasks", "List what Claude is doing unattended")
+def _tasks(request: Request) -> str:
+    text, buttons = task_list.listing(request.parts.store, request.chat_id, is_private=not request.message.room)
+    request.respond(text, tuple(buttons[: request.handle.bridge.limits.buttons]))
+    return ""
+
+
 @_command("ack", "Acknowledge an incident, so that it does not escalate", argument="ID", needs_no_chat=True)
 def _ack(request: Request) -> str:
     return request.parts.incidents.typed("ack", request.handle, request.message, request.argument)
@@ -123,7 +141,7 @@ def _unmute(request: Request) -> str:
 
 @_command("summary", "What needs you, and what happened since the last summary", in_private=True)
 def _summary(request: Request) -> str:
-    return summary.since_last_one(request.parts.store, f"{request.handle.name}:{request.message.chat}").text()
+    return summary.since_last_one(request.parts.store, request.chat_id).text()
 
 
 @_command("away", "Get the terminal's progress and answers here", in_private=True)
@@ -150,9 +168,15 @@ def _back(request: Request) -> str:
     return "" if is_told_here else "Away mode is off."
 
 
-@_command("diff", "Show the project's uncommitted changes", in_private=True)
+@_command("diff", "Show the uncommitted changes of this chat's task or session")
 def _diff(request: Request) -> str:
     session = _session_meant(request)
+    task = request.parts.store.tasks.get(session.saved.task) if session else _task_meant(request)
+    if task:
+        problem = show_diff(request.parts, request.handle, request.message.sender, task)
+        return problem or ("I will send you this task's changes in private." if request.message.room else "")
+    if request.message.room:
+        return "/diff works only in your private chat with me."
     if not session:
         return _nobody_listens(request)
     request.parts.diff.start(session, request.handle, request.message.chat)
@@ -164,13 +188,15 @@ def _sessions(request: Request) -> str:
     parts = request.parts
     handle = request.handle
     message = request.message
-    sessions = _serving(parts, handle)
+    sessions = _terminals_serving(parts, handle)
     current = choose(parts.store, parts.sessions, handle.name, message.chat)
     lines = [
         f"{'▶' if each is current else '•'} {each.name}: {parts.status.describe(each)} ({each.saved.cwd})"
         for each in sessions
     ]
     listing = "\n".join([*lines, "Choose one with /use NAME."]) if lines else "No session is connected."
+    if parts.sessions.projects:
+        listing += f"\n/use also takes a project, whose tasks /tasks lists: {', '.join(parts.sessions.projects)}."
     if message.room:
         respond(parts.store, handle.name, message.sender, listing, gate="approver")
         return "I have sent you the list in private. To choose a session for this chat, send /use NAME here."
@@ -179,12 +205,12 @@ def _sessions(request: Request) -> str:
     return ""
 
 
-@_command("use", "Keep this chat with one session; with no name, undo that", argument="NAME")
+@_command("use", "Keep this chat with one session or project; with no name, undo that", argument="NAME")
 def _use(request: Request) -> str:
     return use_session(request.parts, request.handle, request.message.chat, request.argument)
 
 
-@_command("new", "Work in a project with no terminal open", argument="PROJECT")
+@_command("new", "Start a new task for this chat in a project", argument="PROJECT")
 def _new(request: Request) -> str:
     parts = request.parts
     handle = request.handle
@@ -192,38 +218,42 @@ def _new(request: Request) -> str:
     projects = request.parts.sessions.projects
     if not projects:
         return "No project is listed for workers. At the machine, run `channelkit setup workers`."
-    project = projects.get(request.argument)
+    project = (
+        projects.get(request.argument)
+        if request.argument
+        else project_of_chat(parts.store, parts.sessions, handle.name, chat)
+    )
     if not project and _is_a_group(parts, handle, chat):
         return "Send /new and the name of a project. To see the names, send me /status in private."
     if not project:
         return f"Send /new and one of these projects: {', '.join(projects)}."
     keep_destinations(parts.store, parts.sessions, handle.name, chat)
     terminals = parts.sessions.terminals_in(project)
-    if terminals:
+    if terminals and project.settings.mode == "ask":
         name = terminals[0].name
-        return f"The session “{name}” is open there, so no worker starts. To talk to it: /use {name}"
-    parts.store.chats.set_selector(handle.name, chat, SessionSelector(project.folder))
-    parts.workers.start(project)
-    return f"This chat now talks to a worker in “{project.name}”, with a fresh conversation. Send /use to undo that."
+        return f"The session “{name}” is open there, so no task starts. To talk to it: /use {name}"
+    parts.store.chats.set_selector(handle.name, chat, SessionSelector(project.folder), prefers_task=True)
+    task = parts.workers.start(project, request.chat_id)
+    return f"This chat now talks to a new task, {task.task_id}, in “{project.name}”. Send /use to undo that."
 
 
-@_command("clear", "Give this chat's worker a fresh conversation", yields_to_a_prompt=True)
+@_command("clear", "Give this chat's task a fresh conversation", yields_to_a_prompt=True)
 def _clear(request: Request) -> str:
-    project = _workers_project(request)
-    if not project:
+    task = _task_meant(request, creates=True)
+    if not task:
         return _only_the_terminal_can("clear", request)
-    request.parts.workers.clear(project)
-    return f"The worker “{project.name}” begins a fresh conversation with its next message."
+    request.parts.workers.clear(task)
+    return f"The task “{task.name}” begins a fresh conversation with its next message."
 
 
-@_command("model", "Choose the model of this chat's worker", argument="NAME", yields_to_a_prompt=True)
+@_command("model", "Choose the model of this chat's task", argument="NAME", yields_to_a_prompt=True)
 def _model(request: Request) -> str:
-    project = _workers_project(request)
-    if not project:
+    task = _task_meant(request, creates=True)
+    if not task:
         return _only_the_terminal_can("model", request)
-    if not request.parts.workers.use_model(project, request.argument):
+    if not request.parts.workers.use_model(task, request.argument):
         return "Send /model and a name, such as /model sonnet. /model default goes back to the project's own."
-    return f"The worker “{project.name}” uses {request.argument} from its next turn on."
+    return f"The task “{task.name}” uses {request.argument} from its next turn on."
 
 
 @_command("start", argument="CODE", for_approvers=False)
@@ -248,11 +278,12 @@ for _name in _OF_THE_TERMINAL.split():
 
 
 def use_session(parts: CommandParts, handle: BridgeHandle, chat: str, name: str) -> str:
-    """Ties a chat to the session with this name or, with no name, unties it. `/use` and the buttons of `/sessions` call
-    this.
+    """Ties a chat to the session or the listed project with this name or, with no name, unties it. `/use` and the
+    buttons of `/sessions` call this.
     """
-    sessions = {session.name: session for session in _serving(parts, handle)}
-    if name and name not in sessions:
+    sessions = {session.name: session for session in _terminals_serving(parts, handle)}
+    project = None if name in sessions else parts.sessions.projects.get(name)
+    if name and name not in sessions and not project:
         if _is_a_group(parts, handle, chat):
             return "No session has that name. /sessions sends you the list in private."
         return f"No session has that name. Connected: {', '.join(sessions) or 'none'}."
@@ -262,8 +293,14 @@ def use_session(parts: CommandParts, handle: BridgeHandle, chat: str, name: str)
         label = session.name if session else event.selector.label
         if label and not (session and session is chosen):
             elsewhere[label] += 1
-    parts.store.chats.set_selector(handle.name, chat, chosen.selector if chosen else SessionSelector())
+    selector = chosen.selector if chosen else SessionSelector(project.folder if project else "")
+    parts.store.chats.set_selector(handle.name, chat, selector)
     answer = "This chat is not tied to a session. To tie it, send /use NAME."
+    inherited = project_of_chat(parts.store, parts.sessions, handle.name, chat)
+    if inherited:
+        answer = (
+            f"This chat now talks to “{inherited.name}”: to a terminal if one is open there, or else to its own task."
+        )
     if chosen:
         parts.store.chats.note_session(handle.name, chat, chosen.seq)
         answer = f"This chat now talks to “{name}”, and its messages will wait if that session is closed."
@@ -271,6 +308,15 @@ def use_session(parts: CommandParts, handle: BridgeHandle, chat: str, name: str)
         messages = "message" if count == 1 else "messages"
         answer += f" {count} earlier {messages} will still go to “{label}”."
     return answer
+
+
+def show_diff(parts: CommandParts, handle: BridgeHandle, approver: str, task: TaskRow) -> str:
+    """Sends an approver a task's changes in private. Returns why it has none to show, or else an empty string."""
+    session = parts.sessions.get_even_if_ended(task.session)
+    if not session or (task.works_in_a_copy and task.copy not in ("ready", "outdated")):
+        return f"The task “{task.name}” has no changes."
+    parts.diff.start(session, handle, approver, gate="approver")
+    return ""
 
 
 def _session_meant(request: Request) -> Session | None:
@@ -289,9 +335,33 @@ def _session_meant(request: Request) -> Session | None:
         may_command = session and request.handle in parts.bridges.with_companions(session.saved.serves)
         return session if may_command else None
     chosen = choose(parts.store, parts.sessions, bridge, message.chat)
-    # A worker that an alert started belongs to no chat. It is meant if it is the only worker.
-    running = [each for each in _serving(parts, request.handle) if each.saved.worker]
-    return chosen or (running[0] if len(running) == 1 else None)
+    task = None if chosen else _task_meant(request)
+    return parts.sessions.of_task(task) if task else chosen
+
+
+def _task_meant(request: Request, *, creates: bool = False) -> TaskRow | None:
+    """Returns the task that a command is for, whether or not it is running.
+
+    That is the task whose message the command replies to, or else the chat's own, which `creates` has made if needed.
+    A chat that has none means the task of an alert that is answered there, if exactly one such is running.
+    """
+    parts = request.parts
+    store = parts.store
+    bridge = request.handle.name
+    message = request.message
+    place = destinations.of_message(store, parts.sessions, bridge, message)
+    if place:
+        return store.tasks.get(place.task)
+    project = project_of_chat(store, parts.sessions, bridge, message.chat)
+    if project and goes_to_its_task(store, parts.sessions, bridge, message.chat):
+        own = task_of_chat(store, parts.sessions, bridge, message.chat)
+        return own or (parts.workers.task_for(project, request.chat_id) if creates else None)
+    if creates:
+        return None
+    audiences = (request.chat_id,) if message.room else (request.chat_id, APPROVERS, "")
+    running = (store.tasks.get(each.saved.task) for each in _serving(parts, request.handle))
+    answered_here = [each for each in running if each and each.audience in audiences]
+    return answered_here[0] if len(answered_here) == 1 else None
 
 
 def _nobody_listens(request: Request) -> str:
@@ -300,11 +370,8 @@ def _nobody_listens(request: Request) -> str:
     return "No session is listening to this chat."
 
 
-def _workers_project(request: Request) -> Project | None:
-    """Returns the project whose worker the chat talks to, or would talk to with its next message."""
-    parts = request.parts
-    project = project_of_chat(parts.store, parts.sessions, request.handle.name, request.message.chat)
-    return project if project and not parts.sessions.terminals_in(project) else None
+def _terminals_serving(parts: CommandParts, handle: BridgeHandle) -> list[Session]:
+    return [session for session in _serving(parts, handle) if not session.saved.worker]
 
 
 def _serving(parts: CommandParts, handle: BridgeHandle) -> list[Session]:

@@ -16,8 +16,9 @@ from channelkit.inbound.incident_commands import IncidentCommands
 from channelkit.inbound.status_command import StatusCommand
 from channelkit.notices.owing import respond
 from channelkit.sessions.projects import Project
-from channelkit.sessions.session import Session, Sessions
+from channelkit.sessions.session import Sessions
 from channelkit.store.store import Store
+from channelkit.store.tasks import TaskRow
 
 ONLY_APPROVERS = "Only an approver can do that."
 LONGEST_COMMAND = 1000
@@ -25,15 +26,17 @@ _COMMAND = re.compile(r"\s*/([a-z]+)(?:\s+(.*?))?\s*", re.IGNORECASE | re.DOTALL
 
 
 class WorkerControl(Protocol):
-    """What a command can do to workers. `workers/commands.py` implements this."""
+    """What a command can do to tasks. `workers/commands.py` implements this."""
 
-    def start(self, project: Project) -> None: ...
+    def task_for(self, project: Project, chat_id: str) -> TaskRow: ...
 
-    def clear(self, project: Project) -> None: ...
+    def start(self, project: Project, chat_id: str) -> TaskRow: ...
 
-    def use_model(self, project: Project, model: str) -> bool: ...
+    def clear(self, task: TaskRow) -> None: ...
 
-    def interrupt(self, session: Session) -> None: ...
+    def use_model(self, task: TaskRow, model: str) -> bool: ...
+
+    def stop(self, task: int, by: str) -> None: ...
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -60,6 +63,10 @@ class Request:
     handle: BridgeHandle
     message: Message
     argument: str
+
+    @property
+    def chat_id(self) -> str:
+        return f"{self.handle.name}:{self.message.chat}"
 
     def respond(self, text: str, buttons: tuple[Button, ...] = ()) -> None:
         respond(self.parts.store, self.handle.name, self.message.chat, text, buttons=buttons)

@@ -21,6 +21,7 @@ from channelkit.outbound.outbox import Outbox
 from channelkit.outbound.rich_text import RichText
 from channelkit.outbound.uncommitted import UncommittedChanges
 from channelkit.sessions.session import Session
+from channelkit.store.outbox import SendGate
 from channelkit.store.store import Store
 
 FILE_NAME = "uncommitted.diff"
@@ -36,14 +37,16 @@ class DiffCommand:
     _outbox: Outbox
     _spool: Path
     _background: Background
-    _under_way: set[tuple[Session, str, str]] = field(default_factory=set)
+    _under_way: set[tuple[int, str, str]] = field(default_factory=set)
 
-    def start(self, session: Session, handle: BridgeHandle, chat: str) -> None:
-        """Begins to answer, once the current commit is on disk. `chat` must be an approver's private one."""
-        self._store.after_commit(lambda: self._background.spawn(self._answer(session, handle, chat)))
+    def start(self, session: Session, handle: BridgeHandle, chat: str, gate: SendGate = "approvers_chat") -> None:
+        """Begins to answer, once the current commit is on disk. `chat` is an approver's private one or, with the gate
+        `approver`, their ID.
+        """
+        self._store.after_commit(lambda: self._background.spawn(self._answer(session, handle, chat, gate)))
 
-    async def _answer(self, session: Session, handle: BridgeHandle, chat: str) -> None:
-        asked = (session, handle.name, chat)
+    async def _answer(self, session: Session, handle: BridgeHandle, chat: str, gate: SendGate) -> None:
+        asked = (session.seq, handle.name, chat)
         if asked in self._under_way:
             return
         self._under_way.add(asked)
@@ -61,9 +64,7 @@ class DiffCommand:
             messages = [replace(like, text=f"The changes in “{session.name}” cannot be shown: {explain(error)}.")]
         finally:
             self._under_way.discard(asked)
-        await self._store.commit_with_retries(
-            partial(self._outbox.add, handle, messages, "approvers_chat", session=session.seq)
-        )
+        await self._store.commit_with_retries(partial(self._outbox.add, handle, messages, gate, session=session.seq))
 
     def _showing(self, handle: BridgeHandle, patch: str, like: Outgoing) -> Iterator[Outgoing]:
         """Yields the patch as a file if the bridge can send it, and otherwise as a few messages."""

@@ -22,7 +22,7 @@ from channelkit.background import Background
 from channelkit.config.config_file import ConfigFile
 from channelkit.config.registry import LOCAL
 from channelkit.delivery import destinations
-from channelkit.delivery.choosing import move_chat
+from channelkit.delivery.choosing import move_chat, selector_of_chat
 from channelkit.delivery.presentation import STILL_FAILING
 from channelkit.delivery.ranking import Rank, rank_of
 from channelkit.delivery.titles import title_of
@@ -32,12 +32,12 @@ from channelkit.notices.events import EventNotices
 from channelkit.sessions.projects import repo_key
 from channelkit.sessions.session import Session, Sessions
 from channelkit.store import ids
-from channelkit.store.chats import SessionSelector
 from channelkit.store.event_rows import Destination, EventRow
 from channelkit.store.events import PUSHED_CHARACTERS
 from channelkit.store.notices import APPROVERS
 from channelkit.store.store import Store
 from channelkit.store.table import storable
+from channelkit.tasks.results import FixResults
 
 PARTS_QUIET_S = 2
 """An event that comes in parts is held back until no further part has come for this long."""
@@ -88,6 +88,7 @@ class EventWriter:
     _background: Background
     _notices: EventNotices
     _incidents: IncidentTracker
+    _fix_results: FixResults
     _repos: set[str] = field(default_factory=set)
     _repos_counted_at: float = 0
 
@@ -128,8 +129,7 @@ class EventWriter:
             self._store.events.extend(earlier, storable(message.text), now + PARTS_QUIET_S, files_until, has_files)
         else:
             event = self._row(seq, handle, message, to, personal and handle.has(Sends), at_once)
-            may_be_an_incident = not message.chat and (message.cause or message.escalate_to or message.resolves)
-            filing = self._incidents.take(event, message) if may_be_an_incident else _PLAIN
+            event, filing = self._filed(event, message)
             if filing.fate in (Fate.REPEAT, Fate.FILTERED):
                 return self._not_stored(handle, message, filing)
             self._add(handle, message, _with_context_of(edited, event) if edited else event, filing)
@@ -147,11 +147,16 @@ class EventWriter:
         return self.store(handle or self._bridges[LOCAL], message, to, at_once=True).event_id
 
     def pass_on_reason(self, handle: BridgeHandle, given: Message, result: AnswerResult) -> None:
-        """Sends Claude an approver's reason for a denial as a message, if no hook could carry it."""
+        """Sends Claude an approver's reason for a denial as a message, if no hook could carry it, or their words on a
+        review.
+        """
         session = result.session
         if not result.pass_on or not session:
             return
-        if session.serves(handle.name):
+        if result.is_feedback:
+            to = destinations.of_session(self._store, session)
+            self.store(handle, replace(given, text=result.pass_on, session=""), to, at_once=False)
+        elif session.serves(handle.name):
             plain = replace(given, expects_answer=False, digest_key="", reply_to_text="", answer_in="", session="")
             self.store_at_once(replace(plain, text=result.pass_on), session, handle)
         else:  # The session takes no events from this bridge. Its prompts go there only because its alerts' answers do.
@@ -171,6 +176,16 @@ class EventWriter:
             if gathering and (event.part_of, event.sender) == (message.part_of, message.sender):
                 return event
         return None
+
+    def _filed(self, event: EventRow, message: Message) -> tuple[EventRow, Filing]:
+        """Updates the incident of an alert, and the pushed fix that it has tested. Returns the event to store."""
+        if message.chat:
+            return event, _PLAIN
+        followed = self._fix_results.take(event, message) if "sha" in message.meta else None
+        if followed:
+            return followed
+        may_be_an_incident = message.cause or message.escalate_to or message.resolves
+        return event, self._incidents.take(event, message) if may_be_an_incident else _PLAIN
 
     def _add(self, handle: BridgeHandle, message: Message, event: EventRow, filing: Filing) -> None:
         """Writes a new event, and owes its first notices."""
@@ -260,8 +275,8 @@ class EventWriter:
         now = clock.steady()
         head = storable(text[:PUSHED_CHARACTERS])
         if to is None or message.session:
-            known = self._store.chats.get(handle.name, message.chat)
-            to = Destination(message.session, selector=known.selector if known else SessionSelector())
+            selector = selector_of_chat(self._store, self._sessions, handle.name, message.chat)
+            to = Destination(message.session, selector=selector)
         title = ""
         if alert or answer_in:
             title = storable(title_of(message.title, head))
@@ -301,6 +316,8 @@ class EventWriter:
             expects_answer=expects_answer,
             moves_chat=message.expects_answer and not message.edited,
             pinned_at=to.pinned_at,
+            task=to.task,
+            mode=message.mode or "",
         )
 
     async def _acknowledge(self, handle: BridgeHandle, message: Message) -> None:

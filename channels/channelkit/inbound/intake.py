@@ -80,7 +80,7 @@ class Intake:
         if receipt:
             return receipt
         if message.chat:
-            self.store.chats.note_owner(handle.name, message.chat, message.sender, message.room)
+            self.store.chats.note_owner(handle.name, message.chat, message.sender, message.room, message.sender_name)
         if handle.has(Publishes):
             return self._bot_loop(handle, message) or self._event(handle, message)
         return (
@@ -176,7 +176,8 @@ def _with_safe_quote(handle: BridgeHandle, message: Message, ours: OutboxRow | N
     needs an author whom the gate admits.
     """
     if ours and ours.kind == "prompt":
-        return replace(message, reply_to_text=HIDDEN_PROMPT)
+        is_a_review = ours.message.prompt is not None and ours.message.prompt.kind == "review"
+        return replace(message, reply_to_text="(the review of your change)" if is_a_review else HIDDEN_PROMPT)
     if ours and named:
         meta = {**message.meta, "reply_to_event_id": " ".join(named)}
         return replace(message, reply_to_text=ours.message.text, meta=meta)

@@ -49,14 +49,14 @@ class StatusCommand:
             lines += self._doing(session, (handle.name, message.sender), trusted)
         elif project := project_of_chat(self._store, self._sessions, handle.name, message.chat):
             where = "" if message.room else f" in “{project.name}”"
-            lines.append(f"This chat goes to a worker{where}, which starts with your next message.")
+            lines.append(f"This chat goes to its own task{where}, which starts with your next message.")
         else:
             lines.append("No session is listening to this chat. Messages are kept until one is.")
         if in_private and session and session.saved.permission_mode:
             lines.append(f"Its permission mode is {session.saved.permission_mode}.")
         for each in self._sessions.projects.values() if in_private else ():
             lines.append(
-                f"The worker “{each.name}” has cost ${each.spent_usd:.2f} of ${each.settings.budget_usd:.2f} today."
+                f"The tasks of “{each.name}” have cost ${each.spent_usd:.2f} of ${each.settings.budget_usd:.2f} today."
             )
         causes = self._waits.causes() if trusted else []
         unseen = self._store.events.count_unseen_in_chat(handle.name, message.chat)

@@ -2,7 +2,8 @@
 
 A button's data comes back from the platform, and so could be forged. It is only used to look something up, and the
 sender is checked again. Its first letter says what it is: `p` for a prompt, `q` for a question, `c` for one of a
-reply's choices, `s` for a session in `/sessions`, `r` for a denial with a reason, and `i` for an incident.
+reply's choices, `s` for a session in `/sessions`, `r` for a denial with a reason, `i` for an incident, and `t` for a
+task in `/tasks`.
 """
 
 import re
@@ -14,17 +15,18 @@ from channelkit.api.errors import Rejected
 from channelkit.api.messages import Message, Tap
 from channelkit.approvals.verdicts import Verdicts
 from channelkit.delivery import destinations
-from channelkit.inbound.chat_commands import use_session
+from channelkit.inbound.chat_commands import show_diff, use_session
 from channelkit.inbound.commands import ONLY_APPROVERS, Commands
 from channelkit.inbound.event_writer import EventWriter
 from channelkit.outbound import choices
 from channelkit.sessions.session import Sessions
+from channelkit.sessions.turn import Phase
 from channelkit.store.store import Store
 
 NOT_LIVE = "That button no longer works."
 _DATA = re.compile(
     r"""[pq]:(?P<token>[0-9a-f]{24}):(?P<action>\w{1,8})  # A card's button.
-    | (?P<kind>[csri]):(?P<seq>\d{1,18}):(?P<which>\w{1,3})  # A choice, a session, a kept denial or an incident.
+    | (?P<kind>[csrit]):(?P<seq>\d{1,18}):(?P<which>\w{1,3})  # A choice, a session, a denial, an incident or a task.
     """,
     re.ASCII | re.VERBOSE,
 )
@@ -66,11 +68,32 @@ class Taps:
             return barred
         if data["kind"] == "i":
             return self._commands.parts.incidents.tapped(handle, tap, int(data["seq"]), data["which"])
+        if data["kind"] == "t":
+            return self._act_on_task(handle, tap, int(data["seq"]), data["which"])
         session = self._sessions.get_present(int(data["seq"]))
         if not session:
             return "That session has ended."
-        self._store.chats.note_owner(handle.name, tap.chat, tap.sender, tap.room)
+        self._store.chats.note_owner(handle.name, tap.chat, tap.sender, tap.room, tap.sender_name)
         return use_session(self._commands.parts, handle, tap.chat, session.name)
+
+    def _act_on_task(self, handle: BridgeHandle, tap: Tap, seq: int, action: str) -> str:
+        parts = self._commands.parts
+        task = self._store.tasks.get(seq)
+        if not task:
+            return NOT_LIVE
+        if action == "dif":
+            return show_diff(parts, handle, tap.sender, task) or "Its changes will come in private."
+        worker = self._sessions.of_task(task)
+        if action == "stp":
+            if not worker or not worker.saved.worker or worker.turn.phase is Phase.IDLE:
+                return f"The task “{task.name}” is not in a turn."
+            parts.workers.stop(task.seq, tap.sender_name or tap.sender)
+            return f"Stopping the task “{task.name}”."
+        change = self._store.changes.latest_of(task.seq)
+        prompts = self._store.prompts.unclosed(worker.seq) if worker else []
+        tokens = {each.token for each in (*prompts, change) if each}
+        count = sum(parts.approver_cards.repeat_for(handle, tap.sender, token) for token in tokens)
+        return "I have sent you its card in private." if count else f"The task “{task.name}” has no open card."
 
     def _decide(self, handle: BridgeHandle, tap: Tap, token: str, action: str) -> str:
         result = self._verdicts.tap(handle, tap, token, action)
@@ -104,7 +127,7 @@ class Taps:
         key = f"choice\x1f{batch}"
         if self._store.dedupe.seq_of(handle.name, key):
             return "A choice has already been made."
-        self._store.chats.note_owner(handle.name, tap.chat, tap.sender, tap.room)
+        self._store.chats.note_owner(handle.name, tap.chat, tap.sender, tap.room, tap.sender_name)
         chosen = Message(label, tap.sender, tap.chat, sender_name=tap.sender_name, room=tap.room, dedupe_keys=(key,))
         quoting = replace(
             chosen, meta={"choice": "true"}, reply_to=row.message_id or "", reply_to_text=row.message.text

@@ -115,10 +115,12 @@ class PeriodSummary:
     def _other_needs(self, is_private: bool) -> list[str]:
         """Returns the lines about prompts and events. They hold no command, and no text of a chat message."""
         lines = []
-        if self.prompts:
-            lines.append(
-                f"• {_count(len(self.prompts), 'prompt')} waiting for an answer. An approver can send /pending."
-            )
+        reviews = sum(each.kind == "review" for each in self.prompts)
+        if reviews:
+            lines.append(f"• {_count(reviews, 'change')} waiting for a review. An approver can send /pending.")
+        if len(self.prompts) > reviews:
+            others = _count(len(self.prompts) - reviews, "prompt")
+            lines.append(f"• {others} waiting for an answer. An approver can send /pending.")
         count, events = self.unhandled
         for event in events:
             title = _title(event) if is_private or event.bot else f"A message on {event.bridge}"

@@ -176,6 +176,7 @@ class IncidentTracker:
             detail=report.detail,
             link=report.link,
             is_run=report.is_run,
+            workflow=reports.workflow_of(alert, report),
             reminds=report.reminds,
             can_recover=bool(message.cause),
             audience=alert.audience,

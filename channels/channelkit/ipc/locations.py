@@ -9,6 +9,8 @@ from collections.abc import Mapping
 
 # sockaddr_un holds 104 bytes on macOS and 108 on Linux.
 LONGEST_SOCKET_PATH_BYTES = 100
+UMASK_VARIABLE = "CHANNELKIT_UMASK"
+"""The service runs with a strict umask, and has the user's own in this variable, for the commands of tasks."""
 STANDALONE = "standalone"
 """This folder, inside the state folder, has a subfolder for each program that calls `channelkit.run`."""
 
@@ -28,6 +30,19 @@ def claude_folder(env: Mapping[str, str]) -> str:
 def home_folder(env: Mapping[str, str]) -> str:
     """Returns channelkit's state folder, which holds config.toml and the database."""
     return expand(env.get("CHANNELKIT_HOME") or os.path.join(claude_folder(env), "channels", "channelkit"), env)
+
+
+def copies_folder(env: Mapping[str, str]) -> str:
+    """Returns the folder for the copies that tasks work in. Under ~/.claude, Claude Code would ask before each edit."""
+    return expand(os.path.join(env.get("XDG_DATA_HOME") or "~/.local/share", "channelkit-copies"), env)
+
+
+def copies_of_hub(home: str, env: Mapping[str, str]) -> str:
+    """Returns the folder of one hub's copies. Each state folder has its own, since each has its own tasks."""
+    import hashlib
+
+    hub = hashlib.sha256(os.fsencode(os.path.realpath(home))).hexdigest()[:8]
+    return os.path.join(os.path.realpath(copies_folder(env)), hub)
 
 
 def bridge_variable(bridge: str, suffix: str) -> str:
@@ -65,7 +80,12 @@ def socket_path(home: str) -> str:
         return path
     # $TMPDIR is not used, since it may differ between two sessions that must find the same hub.
     identity = os.stat(home)
-    return os.path.join(_own_folder(f"/tmp/channelkit-{os.getuid()}"), f"{identity.st_dev:x}-{identity.st_ino:x}.sock")
+    return os.path.join(short_folder(), f"{identity.st_dev:x}-{identity.st_ino:x}.sock")
+
+
+def short_folder() -> str:
+    """Returns a private folder whose path is short enough to leave room for the names of sockets."""
+    return _own_folder(f"/tmp/channelkit-{os.getuid()}")
 
 
 def _own_folder(path: str) -> str:

@@ -1,6 +1,6 @@
 """The notices that tell approvers about workers. Call each function inside `Store.commit`.
 
-A worker runs Claude unattended in a project that has no terminal open. These notices need only pass the `sender` check,
+A worker is the process that runs a task. These notices need only pass the `sender` check,
 and not the stricter `approver` one, since a mistake in config.toml may be the very thing that they report.
 """
 
@@ -10,34 +10,36 @@ from channelkit.notices.owing import owe
 from channelkit.sessions.session import Session
 from channelkit.store.notices import APPROVERS
 from channelkit.store.store import Store
+from channelkit.store.tasks import TaskRow
 
 _CANNOT_RUN = "worker_cannot_run"
 
 
-def cannot_run(store: Store, project: str, problem: str) -> None:
-    """Reports why a project's worker cannot run. Each problem is reported once, until the worker works again."""
-    text = f"No worker can run for “{project}”: {problem}. Its messages and alerts are kept until one can."
-    owe(store, _CANNOT_RUN, APPROVERS, text, subject=f"project {project} {problem}", gate="sender")
+def cannot_run(store: Store, task: TaskRow, problem: str, kind: str) -> None:
+    """Reports why a project's tasks cannot run. Each kind of problem is reported once, until one has worked again."""
+    text = f"No worker can run for “{task.project}”: {problem}. Its messages and alerts are kept until one can."
+    owe(store, _CANNOT_RUN, APPROVERS, text, subject=_subject_for(task) + kind, gate="sender")
 
 
-def works_again(store: Store, project: str) -> None:
-    store.notices.forget_about(f"project {project} ", _CANNOT_RUN)
+def works_again(store: Store, task: TaskRow) -> None:
+    store.notices.forget_about(_subject_for(task), _CANNOT_RUN)
 
 
-def left_for_a_terminal(store: Store, project: str, resume_command: str) -> None:
-    left = f"The worker “{project}” has stopped, since a terminal session has opened in its folder."
-    owe(
-        store,
-        "worker_left",
-        APPROVERS,
-        f"{left} To continue its conversation there, run:\n{resume_command}",
-        gate="sender",
+def _subject_for(task: TaskRow) -> str:
+    return f"{'copies of' if task.works_in_a_copy else 'project'} {task.project} "
+
+
+def left_for_a_terminal(store: Store, task: TaskRow) -> None:
+    text = (
+        f"The task {task.task_id} has stopped, since a terminal session has opened in “{task.project}”. "
+        f"To continue its conversation at a terminal, run:\nchannelkit resume {task.task_id}"
     )
+    owe(store, "worker_left", APPROVERS, text, gate="sender")
 
 
 def was_denied(store: Store, session: Session, because: str, audiences: Iterable[str]) -> None:
     """Reports that a worker's prompt was denied because nobody answered it. A worker has no terminal to leave it to."""
-    text = f"The worker “{session.name}” asked for a decision and was denied, since {because}."
+    text = f"The task “{session.name}” asked for a decision and was denied, since {because}."
     for audience in audiences:
         owe(
             store,

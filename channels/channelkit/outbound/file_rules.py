@@ -106,6 +106,9 @@ class FileRulesBuilder:
         private |= {self._state, self._config_file.path.parent, self._config_file.path}
         hub = self._config_file.or_defaults().hub
         private |= {from_home(each.env_file, env) for each in hub.projects.values()}
+        if session.saved.is_in_a_copy:  # Sending a file must be no way round the sandbox.
+            own_temporary = env.get("CLAUDE_CODE_TMPDIR") or session.saved.cwd
+            return FileRules.of(session.saved.cwd, {**env, "TMPDIR": own_temporary}, (), private, self._inbox)
         return FileRules.of(session.checkout, env, (session.saved.cwd, *hub.file_roots), private, self._inbox)
 
 

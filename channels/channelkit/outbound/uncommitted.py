@@ -117,17 +117,22 @@ def read(rules: FileRules, env: Mapping[str, str]) -> UncommittedChanges:
         return changes
 
 
-def _found(project: Path, env: Mapping[str, str]) -> _Git:
-    """Returns the git to run in the project. One that lies inside the project is never used, since Claude could have
-    put it there.
+def git_program(project: Path, env: Mapping[str, str]) -> str:
+    """Returns the git to run for a project. One that lies inside the project is never used, since Claude could have put
+    it there.
     """
     folders = [Path(each) for each in env.get("PATH", "").split(os.pathsep) if os.path.isabs(each)]
     outside = [str(each) for each in folders if not each.resolve().is_relative_to(project.resolve())]
     program = shutil.which("git", path=os.pathsep.join([*outside, os.defpath]))
     if not program:
         raise Rejected("git is not installed")
+    return program
+
+
+def _found(project: Path, env: Mapping[str, str]) -> _Git:
     own = {name: env[name] for name in ("HOME", "XDG_CONFIG_HOME") if name in env}
-    return _Git(program, project, own | {"LC_ALL": "C", "GIT_ALLOW_PROTOCOL": "", "GIT_NO_LAZY_FETCH": "1"})
+    fixed = {"LC_ALL": "C", "GIT_ALLOW_PROTOCOL": "", "GIT_NO_LAZY_FETCH": "1"}
+    return _Git(git_program(project, env), project, own | fixed)
 
 
 def _without_settings(real: _Git, scratch: Path) -> tuple[_Git, str]:

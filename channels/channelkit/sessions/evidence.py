@@ -76,14 +76,14 @@ class EvidenceRecorder:
             tags |= {ids.overview_id(overview) if overview else event_id for event_id, overview in overviews.items()}
         self.observe(session, InputsRead({}, self.inputs(tags)))
 
-    def note_blocked(self, session: Session, tags: Collection[str], at: float) -> None:
+    def note_blocked(self, session: Session, tags: Collection[str], at: float, reason: str = "") -> None:
         """Records that one of the user's own hooks kept these prompts from Claude.
 
         Their events are not sent again, since another session would have the same hooks.
         """
         self.observe(session, PromptBlocked(frozenset(tags), at))
         for tag in tags:
-            self._store.events.give_up(self._store.events.covered_by(tag), "blocked")
+            self._store.events.give_up(self._store.events.covered_by(tag), "blocked", reason)
 
     def note_responsive(self, session: Session, *, channel_on: bool) -> None:
         """Records that the session reacts to what it is sent and, with `channel_on`, that its channel is known

@@ -19,7 +19,7 @@ _URL = re.compile(r'^[ \t]*url[ \t]*=[ \t]*"?([^\s";#]+)', re.MULTILINE | re.IGN
 
 @dataclass(slots=True, eq=False)
 class Project:
-    """A folder that is listed under `[hub.projects]`, so that a worker may run in it. The `workers` package keeps this
+    """A folder that is listed under `[hub.projects]`, so that tasks may run for it. The `workers` package keeps this
     up to date.
     """
 
@@ -30,9 +30,11 @@ class Project:
     repos: list[str] = field(default_factory=list)
     """The `repo_key` of each of its git remotes."""
     spent_usd: float = 0
-    """What its worker has cost today."""
+    """What its tasks have cost today."""
     problem: str = ""
     """Why no worker can start. It is empty if one can."""
+    queue: dict[int, str] = field(default_factory=dict)
+    """For each task that waits for its turn to run, by `seq`, what it waits for."""
 
     def holds(self, folder: str) -> bool:
         """Returns whether `folder` is the project's folder or lies inside it."""

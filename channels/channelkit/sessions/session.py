@@ -33,6 +33,7 @@ from channelkit.sessions.turn import EndedTurn, Turn, advance, take_back
 from channelkit.store.chats import SessionSelector
 from channelkit.store.sessions import SessionRow
 from channelkit.store.store import Store
+from channelkit.store.tasks import TaskRow
 
 LONGEST_NAME = 48
 MOST_RUNNING_TOOLS = 100
@@ -140,7 +141,11 @@ class SavedSession:
     """True once any hook of the session has reached the hub."""
     permission_mode: str = ""
     worker: str = ""
-    """The name of the project, if the session is that project's worker. It is empty for a terminal session."""
+    """The name of the project, if the session is the worker of one of its tasks. It is empty for a terminal session."""
+    task: int = 0
+    """The `seq` of that task."""
+    is_in_a_copy: bool = False
+    """True if that task works in a copy of its project, and so in a sandbox."""
     away: AwayChat | None = None
     last_hook: tuple[int, int] | None = None
     """The connector's process ID and the request ID of the last hook recorded, so that a repeat can be recognised."""
@@ -311,6 +316,17 @@ class Sessions:
         session = self.get(seq)
         return session if session and session.present else None
 
+    def get_even_if_ended(self, seq: int) -> Session | None:
+        """Returns a session or, if it has ended, what was last saved of it. That must only be read."""
+        row = None if seq in self._live else self._store.sessions.get(seq)
+        return Session(row.seq, row.identity, self._recall(row)) if row else self.get(seq)
+
+    def of_task(self, task: TaskRow) -> Session | None:
+        """Returns the task's worker, or the terminal session that `channelkit resume` has handed the task to."""
+        if task.terminal:
+            return next((e for e in self if any(c.client.pid == task.terminal[0] for c in e.connections)), None)
+        return min((each for each in self if each.saved.task == task.seq), key=lambda each: each.leaving, default=None)
+
     def terminals_in(self, project: Project) -> list[Session]:
         """Returns the terminal sessions that are open in the project's folder."""
         return [each for each in self if each.present and not each.saved.worker and project.holds(each.saved.cwd)]
@@ -353,9 +369,11 @@ class Sessions:
         for session in self:
             session.connections.clear()
 
-    def mark_worker(self, session: Session, project: str) -> None:
-        """Marks a session as a project's worker. The hub itself provides a worker's channel and hooks, so both work."""
-        session.saved.worker = project
+    def mark_worker(self, session: Session, task: TaskRow) -> None:
+        """Marks a session as a task's worker. The hub itself provides a worker's channel and hooks, so both work."""
+        session.saved.worker = task.project
+        session.saved.task = task.seq
+        session.saved.is_in_a_copy = task.works_in_a_copy
         session.saved.channel_on = session.saved.has_hooks = session.spares_attempts = True
 
     def mark_channel_on(self, session: Session) -> None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from channelkit.api.messages import Room
-from channelkit.store.table import DatabaseTable
+from channelkit.store.table import DatabaseTable, storable
 
 
 class SessionSelector(NamedTuple):
@@ -40,6 +40,8 @@ class ChatRow:
     """The name in the chat's `SessionSelector`."""
     bound_folder: str = ""
     """The folder in the chat's `SessionSelector`."""
+    prefers_task: bool = False
+    """True after `/new`. If its project's tasks work in copies, the chat's messages then pass by an open terminal."""
 
     @property
     def selector(self) -> SessionSelector:
@@ -60,21 +62,27 @@ class ChatTable(DatabaseTable[ChatRow]):
     def get(self, bridge: str, chat: str) -> ChatRow | None:
         return self._first("bridge = ? AND chat = ?", bridge, chat) if chat else None
 
-    def note_owner(self, bridge: str, chat: str, sender: str, room: Room | None) -> None:
+    def note_owner(self, bridge: str, chat: str, sender: str, room: Room | None, name: str = "") -> None:
         """Records whom a chat belongs to, so that the gate need not ask the platform before Claude writes there."""
         self._write(
-            """INSERT INTO chats (bridge, chat, sender, room, parent) VALUES (?, ?, ?, ?, ?) ON CONFLICT DO UPDATE
-               SET sender = excluded.sender, room = excluded.room, parent = excluded.parent""",
-            *(bridge, chat, sender, room.id if room else "", room.parent if room else ""),
+            """INSERT INTO chats (bridge, chat, sender, room, parent, sender_name) VALUES (?, ?, ?, ?, ?, ?)
+               ON CONFLICT DO UPDATE SET sender = excluded.sender, room = excluded.room, parent = excluded.parent,
+               sender_name = excluded.sender_name""",
+            *(bridge, chat, sender, room.id if room else "", room.parent if room else "", storable(name[:200])),
         )
+
+    def name_of(self, bridge: str, sender: str) -> str:
+        """Returns the name under which a person has written, or an empty string if none is known."""
+        query = "SELECT sender_name FROM chats WHERE bridge = ? AND sender = ? AND sender_name != '' ORDER BY room"
+        return str(self._value(query, bridge, sender) or "")
 
     def note_session(self, bridge: str, chat: str, session: int) -> None:
         self._write("UPDATE chats SET last_session = ? WHERE bridge = ? AND chat = ?", session, bridge, chat)
 
-    def set_selector(self, bridge: str, chat: str, selector: SessionSelector) -> None:
+    def set_selector(self, bridge: str, chat: str, selector: SessionSelector, *, prefers_task: bool = False) -> None:
         """Sets which sessions the chat's messages are for. An empty selector means any."""
-        query = "UPDATE chats SET bound_folder = ?, bound_session = ? WHERE bridge = ? AND chat = ?"
-        self._write(query, *selector, bridge, chat)
+        query = "UPDATE chats SET bound_folder = ?, bound_session = ?, prefers_task = ? WHERE bridge = ? AND chat = ?"
+        self._write(query, *selector, prefers_task, bridge, chat)
 
     def move_room(self, bridge: str, old: str, new: str) -> None:
         """Carries a room over to its new ID, with its choice of session. The old row stays, since Claude still has that
@@ -83,6 +91,6 @@ class ChatTable(DatabaseTable[ChatRow]):
         self._write("UPDATE chats SET room = ? WHERE bridge = ? AND room = ?", new, bridge, old)
         self._write(
             """INSERT OR IGNORE INTO chats SELECT bridge, ?, sender, room, parent, last_session, bound_session,
-               bound_folder FROM chats WHERE bridge = ? AND chat = ?""",
+               bound_folder, sender_name, prefers_task FROM chats WHERE bridge = ? AND chat = ?""",
             *(new, bridge, old),
         )

@@ -3,7 +3,7 @@
 from enum import StrEnum, auto
 from typing import Literal, NamedTuple
 
-from channelkit.api.messages import Outcome, State
+from channelkit.api.messages import Mode, Outcome, State
 from channelkit.store import ids
 from channelkit.store.chats import SessionSelector
 
@@ -28,9 +28,7 @@ class Destination(NamedTuple):
     """Which session an event must go to. With no field set, the router chooses. See `delivery/choosing.py`."""
 
     addressed: str = ""
-    """The name of the session that the event is for. For a reply to a worker's message, it is the name of the
-    project.
-    """
+    """The name of the session that the event is for. For a reply to a task's message, it is the project's."""
     wanted: int | None = None
     """The `seq` of the session that should get the event, if it still can."""
     selector: SessionSelector = SessionSelector()
@@ -39,9 +37,10 @@ class Destination(NamedTuple):
     """For a reply, the time of the message that it refers to. It is 0 for any other event.
 
     Such a reply is pinned: only the `wanted` session gets it or, once that has ended, the next one that is opened in
-    its folder. A reply to a worker goes to any worker of the same project, since a worker's conversation outlives its
-    process.
+    its folder. A reply to a task goes to that task, whichever worker runs it.
     """
+    task: int = 0
+    """The `seq` of the task that gets the event, unless a terminal session does."""
 
 
 class EventRow(NamedTuple):
@@ -55,7 +54,7 @@ class EventRow(NamedTuple):
     chat: str
     """The chat that the message came from. It is empty for an alert."""
     addressed: str
-    """See `Destination`, which also explains `wanted`, `tie_folder`, `tie_name` and `pinned_at`."""
+    """See `Destination`, which also explains `wanted`, `tie_folder`, `tie_name`, `pinned_at` and `task`."""
     digest_key: str
     """Alerts with the same key share a rate limit, past which they go into an overview."""
     wanted: int | None
@@ -101,7 +100,9 @@ class EventRow(NamedTuple):
     """If this is set, the event is hurried: from this time on, it no longer waits for a turn to end."""
     outcome: Outcome | Literal[""] = ""
     outcome_detail: str = ""
-    """The API's error for `failed`, the approver's name for `stopped`, and otherwise a `NoAnswer` or nothing."""
+    """The API's error for `failed`, the approver's name for `stopped`, any reason for `blocked`, and otherwise a
+    `NoAnswer` or nothing.
+    """
     ended_at: float = 0
     audience: str = ""
     """Who gets notices about the event. It is a chat's ID, the approvers, or nobody."""
@@ -118,6 +119,9 @@ class EventRow(NamedTuple):
     pinned_at: float = 0
     incident: int = 0
     """The `seq` of the alert's incident. It is 0 for an event that Claude gets although it is no failure."""
+    task: int = 0
+    mode: Mode | Literal[""] = ""
+    """The mode that the alert's source has set for its task, if it has set one."""
 
     @property
     def lane(self) -> str:
@@ -126,8 +130,8 @@ class EventRow(NamedTuple):
         The table computes the same value in its column `lane`.
         """
         parts = self.bridge, self.chat, self.addressed, self.digest_key, self.tie_folder, self.tie_name, self.repo
-        numbers = self.wanted or 0, int(self.pinned_at > 0), int(self.caller_waits)
-        return "\x1f".join((*parts, *map(str, numbers)))
+        numbers = self.wanted or 0, int(self.pinned_at > 0), int(self.caller_waits), self.task
+        return "\x1f".join((*parts, self.mode, *map(str, numbers)))
 
     @property
     def is_unseen(self) -> bool:
@@ -150,7 +154,7 @@ class EventRow(NamedTuple):
     @property
     def place(self) -> Destination:
         """Which session the event was meant for. Compare `destination`, which is where its answer goes."""
-        return Destination(self.addressed, self.wanted, self.selector, self.pinned_at)
+        return Destination(self.addressed, self.wanted, self.selector, self.pinned_at, self.task)
 
     @property
     def event_id(self) -> str:

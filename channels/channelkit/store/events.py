@@ -301,6 +301,10 @@ class EventTable(DatabaseTable[EventRow]):
         waiting = "incident != 0 AND state IN ('stored', 'pushed') AND incident = ?"
         return self._column(f"SELECT seq FROM events WHERE {waiting}", incident)
 
+    def waiting_for_task(self, task: int, limit: int = CHANGED_AT_ONCE) -> list[EventRow]:
+        """Returns the oldest of a task's events that Claude has yet to see."""
+        return self._where("task != 0 AND state IN ('stored', 'pushed') AND task = ? ORDER BY seq LIMIT ?", task, limit)
+
     def outcomes_since(self, since: float) -> dict[str, int]:
         """Returns how many events have ended with each outcome since that time."""
         query = "SELECT outcome, count(*) FROM events WHERE outcome != '' AND ended_at >= ? GROUP BY outcome"
@@ -376,6 +380,9 @@ class EventTable(DatabaseTable[EventRow]):
     def keep_for(self, seqs: Sequence[int], session: int) -> None:
         """Reserves waiting events for a session."""
         self._write(f"UPDATE events SET wanted = ? WHERE seq {IN_LIST}", session, json.dumps(seqs))
+
+    def assign(self, seqs: Sequence[int], task: int) -> None:
+        self._write(f"UPDATE events SET task = ? WHERE seq {IN_LIST}", task, json.dumps(seqs))
 
     def stop_waiting_for_files(self, seq: int) -> None:
         self._write("UPDATE events SET files_until = 0 WHERE seq = ?", seq)
@@ -481,14 +488,14 @@ class EventTable(DatabaseTable[EventRow]):
         seqs = self._column(f"{old} AND kept_until < ? LIMIT {CHANGED_AT_ONCE}", lane, seq_at(cutoff), cutoff, now)
         return self.give_up(seqs, "expired")
 
-    def give_up(self, seqs: Sequence[int], outcome: Outcome) -> int:
+    def give_up(self, seqs: Sequence[int], outcome: Outcome, detail: str = "") -> int:
         """Ends those of the events that Claude has yet to see. Returns how many there were."""
         query = f"SELECT seq FROM events WHERE seq {IN_LIST} AND state IN ('stored', 'pushed')"
         waiting = self._column(query, json.dumps(seqs))
         if waiting:
             state = "unconfirmed" if outcome in ("unconfirmed", "blocked") else "expired"
             self._write(f"UPDATE events SET state = ? WHERE seq {IN_LIST}", state, json.dumps(waiting))
-            self.end(waiting, outcome)
+            self.end(waiting, outcome, detail)
         return len(waiting)
 
     def delete_unseen(self, event_id: str, bridge: str) -> None:

@@ -1,13 +1,14 @@
 """Converts between a row's `seq` and the ID that Claude and people see.
 
 An event's ID is `e` and its `seq` in hexadecimal. The ID of an overview of many alerts starts with `d` instead. A tag
-is either kind of ID. People type an incident's ID, so that is `i` and a short number. The functions that read an ID
-return None if the text is not one.
+is either kind of ID. People type the IDs of incidents and tasks, so those are `i` or `t` and a short number. The
+functions that read an ID return None if the text is not one.
 """
 
 import re
 
 _ID = re.compile(r"([ed])([0-9a-f]{1,15})")
+_TASK_ID = re.compile(r"[tT]([0-9]{1,15})")
 _INCIDENT_ID = re.compile(r"[iI]([0-9]{1,15})")
 
 
@@ -25,6 +26,15 @@ def incident_id(number: int) -> str:
 
 def incident_number(text: str) -> int | None:
     found = _INCIDENT_ID.fullmatch(text)
+    return int(found[1]) if found else None
+
+
+def task_id(number: int) -> str:
+    return f"t{number}"
+
+
+def task_number(text: str) -> int | None:
+    found = _TASK_ID.fullmatch(text)
     return int(found[1]) if found else None
 
 

@@ -96,6 +96,8 @@ class IncidentRow(NamedTuple):
     new_answer: Literal["", "alone", "in a storm"] = ""
     """Set if Claude has answered, and the state machine has yet to be told. It says how many incidents were answered.
     """
+    workflow: str = ""
+    """A hash of its sender and its `Report.workflow`, by which a run of the same thing on another branch is known."""
 
     @property
     def incident_id(self) -> str:

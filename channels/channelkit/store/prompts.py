@@ -1,4 +1,5 @@
-"""The `prompts` table. A prompt asks for a person's decision on a tool call, a plan, a question or a public post.
+"""The `prompts` table. A prompt asks for a person's decision on a tool call, a plan, a question, a public post or a
+task's change.
 
 `approvals/states.py` decides how a prompt moves from state to state. Closed prompts stay here as the audit record.
 """
@@ -10,7 +11,7 @@ from typing import Literal, NamedTuple
 
 from channelkit.store.table import DatabaseTable, time_of
 
-Kind = Literal["permission", "plan", "question", "post"]
+Kind = Literal["permission", "plan", "question", "post", "review"]
 VerdictWord = Literal["allow", "deny", "answer"]
 STATE_FIELDS = "state", "verdict", "actor", "answered_by", "cause", "closed_at", "outcome", "rule"
 
@@ -76,8 +77,13 @@ class PromptRow:
 
     @property
     def blocks_a_turn(self) -> bool:
-        """True if Claude cannot go on until it is answered. Claude does not wait for the decision on a public post."""
-        return self.is_open and self.kind != "post"
+        """True if Claude cannot go on until it is answered. Claude does not wait for a public post or for a review."""
+        return self.is_open and self.kind not in ("post", "review")
+
+    @property
+    def outlives_its_session(self) -> bool:
+        """True for a review. Only what becomes of its change closes it."""
+        return self.kind == "review"
 
     @property
     def opened_at(self) -> float:

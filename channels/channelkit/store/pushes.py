@@ -50,6 +50,10 @@ class PushTable(DatabaseTable[HeldPush]):
         query = f"SELECT 1 FROM pushes JOIN sessions ON sessions.seq = session WHERE pushes.seq = ? AND {off}"
         return bool(self._value(query, seq))
 
+    def was_read_by_another(self, seq: int, session: int) -> bool:
+        """Returns whether some other session has begun a turn with the event."""
+        return bool(self._value("SELECT 1 FROM pushes WHERE seq = ? AND session != ? AND queued", seq, session))
+
     def forget_held(self, session: int) -> None:
         """Forgets the pushes that the session has not read, so that they do not count as attempts to deliver their
         events.

@@ -33,7 +33,7 @@ class Retention(DatabaseTable[None]):
     _unmeasured_bytes = math.inf
 
     def highest_seq(self) -> int:
-        tables = ("events", "sessions", "replies", "outbox", "prompts", "feeds", "incidents", "costs")
+        tables = ("events", "sessions", "replies", "outbox", "prompts", "feeds", "incidents", "costs", "tasks")
         return max(int(self._value(f"SELECT max(seq) FROM {table}") or 0) for table in tables)
 
     def why_full(self, most_mib: float, adding_bytes: int = 0) -> str:
@@ -147,7 +147,8 @@ class Retention(DatabaseTable[None]):
         is_unused = "drawn_at < ? AND incident NOT IN (SELECT seq FROM incidents WHERE ending = '')"
         await self._delete_all("incident_cards", "incident", is_unused, memory_cutoff)
         # A session's row says where each of its messages came from, so it stays until they have gone.
-        is_unused = "ended AND ended_at < ? AND seq NOT IN (SELECT session FROM prompts)"
+        referred_to = " UNION ".join(f"SELECT session FROM {table}" for table in ("prompts", "tasks", "changes"))
+        is_unused = f"ended AND ended_at < ? AND seq NOT IN ({referred_to})"
         await self._delete_all("sessions", "seq", is_unused, memory_cutoff)
 
     async def _delete_all(self, table: str, key: str, condition: str, value: float) -> None:

@@ -27,8 +27,9 @@ class Origin(NamedTuple):
     name: str
     folder: str
     worker: str
-    """The name of the project, if the session is that project's worker."""
+    """The name of the project, if the session is the worker of one of its tasks."""
     has_hooks: bool
+    task: int
 
 
 class SessionTable(DatabaseTable[SessionRow]):
@@ -40,6 +41,9 @@ class SessionTable(DatabaseTable[SessionRow]):
     def live(self) -> list[SessionRow]:
         return self._where("NOT ended")
 
+    def get(self, seq: int) -> SessionRow | None:
+        return self._first("seq = ?", seq)
+
     def with_identity(self, identity: str) -> SessionRow | None:
         return self._first("identity = ?", identity)
 
@@ -47,7 +51,8 @@ class SessionTable(DatabaseTable[SessionRow]):
         query = """SELECT seq AS session, json_extract(memory, '$.name') AS name,
                    json_extract(memory, '$.cwd') AS folder,
                    ifnull(json_extract(memory, '$.worker'), '') AS worker,
-                   json_extract(memory, '$.has_hooks') AS has_hooks FROM sessions WHERE seq = ?"""
+                   json_extract(memory, '$.has_hooks') AS has_hooks,
+                   ifnull(json_extract(memory, '$.task'), 0) AS task FROM sessions WHERE seq = ?"""
         return next(iter(self._query(Origin, query, session)), None)
 
     def put(self, session: SessionRow) -> None:

@@ -14,6 +14,7 @@ from channelkit.store.incidents import CardTable, IncidentTable, PartTable
 from channelkit.store.notices import NoticeTable
 from channelkit.store.retention import Retention
 from channelkit.store.table import seq_at, time_of
+from channelkit.store.tasks import ChangeTable, TaskTable
 
 # This note holds the steady time and the machine's time at the last write.
 _LAST_TIMES = ("", "clock")
@@ -27,6 +28,7 @@ class Store(Commits):
         super().__init__(connection, clock)
         self.attachments = attachments.AttachmentTable(connection, self)
         self.calls = calls.CallTable(connection, self)
+        self.changes = ChangeTable(connection, self)
         self.chats = chats.ChatTable(connection, self)
         self.costs = CostTable(connection, self)
         self.dedupe = bridge_data.DedupeTable(connection, self)
@@ -41,6 +43,7 @@ class Store(Commits):
         self.prompts = prompts.PromptTable(connection, self)
         self.pushes = pushes.PushTable(connection, self)
         self.sessions = sessions.SessionTable(connection, self)
+        self.tasks = TaskTable(connection, self)
         self.retention = Retention(connection, self)
         self.pushes.watchers.append(self._note_push)
         self.rolled_back.watchers.append(self.events.forget_origins)

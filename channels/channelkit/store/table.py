@@ -2,7 +2,7 @@
 
 import json
 import sqlite3
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from enum import EnumType
 from functools import cache
 from operator import attrgetter
@@ -73,6 +73,11 @@ class DatabaseTable(Generic[R]):
     def _insert(self, row: R, verb: str = "INSERT", key: object = None) -> None:
         columns, values_of = _columns(type(row), self.json_columns)  # type: ignore[arg-type]
         self._write(f"{verb} INTO {self.name} {columns}", *values_of(row), key=key)
+
+    def _update(self, seq: int, fields: Mapping[str, object]) -> None:
+        """Changes some fields of the row with this `seq`."""
+        values = (json.dumps(value) if name in self.json_columns else value for name, value in fields.items())
+        self._write(f"UPDATE {self.name} SET {' = ?, '.join(fields)} = ? WHERE seq = ?", *values, seq)
 
     def _write(self, sql: str, *values: object, key: object = None) -> int:
         """Runs a statement that writes, and returns how many rows it changed. `key` is passed to the `watchers`."""

@@ -1,6 +1,7 @@
-"""Makes a project wait before its next worker is started, after one has failed or could not start.
+"""Makes a project's tasks wait before the next worker is started, after one has failed or could not start.
 
-The wait doubles with each crash in a row. It ends at once if the user changes the project's settings or its `env_file`.
+The wait doubles with each failure in a row. It ends at once if the user changes the project's settings or its
+`env_file`. Tasks in copies wait apart from those in the checkout, since only they need git and a sandbox.
 """
 
 from collections import defaultdict
@@ -11,6 +12,7 @@ from channelkit.config.files import stamp
 from channelkit.notices import workers as worker_notices
 from channelkit.sessions.projects import Project
 from channelkit.store.store import Store
+from channelkit.store.tasks import TaskRow
 
 FIRST_PAUSE_S = 5
 LONGEST_PAUSE_S = 3600
@@ -20,7 +22,7 @@ LONGEST_PAUSE_S = 3600
 class _RecentFailures:
     """One project's recent failures."""
 
-    crashes: int = 0
+    in_a_row: int = 0
     paused_until: float = 0
     paused_with: object = None
     """The project's settings and the state of its `env_file` when the wait began."""
@@ -32,32 +34,47 @@ class Backoff:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._steady = store.clock.steady
-        self._records: defaultdict[str, _RecentFailures] = defaultdict(_RecentFailures)
+        self._records: defaultdict[tuple[str, bool], _RecentFailures] = defaultdict(_RecentFailures)
 
-    def is_paused(self, project: Project) -> bool:
-        record = self._records[project.name]
+    def is_paused(self, project: Project, task: TaskRow) -> bool:
+        record = self._records[_key(task)]
         return self._steady() < record.paused_until and record.paused_with == _files_of(project)
 
-    def pause(self, project: Project, problem: str, for_s: float, *, quietly: bool = False) -> None:
-        """Starts a wait, and records why. Approvers are told, unless `quietly` is set."""
-        record = self._records[project.name]
+    def pause(
+        self, project: Project, task: TaskRow, problem: str, for_s: float, *, kind: str = "", quietly: bool = False
+    ) -> None:
+        """Starts a wait, and records why. Unless `quietly` is set, approvers are told once for each `kind` of problem."""
+        record = self._records[_key(task)]
         record.paused_until = self._steady() + min(for_s, LONGEST_PAUSE_S)
         record.paused_with = _files_of(project)
         project.problem = problem
         if not quietly:
-            worker_notices.cannot_run(self._store, project.name, problem)
+            worker_notices.cannot_run(self._store, task, problem, kind or problem)
 
-    def note_crash(self, project: Project, error: str) -> None:
+    def pause_for_longer(
+        self, project: Project, task: TaskRow, problem: str, *, kind: str = "", quietly: bool = False
+    ) -> None:
+        """Works like `pause`, and waits twice as long as the last time."""
+        record = self._records[_key(task)]
+        if not self.is_paused(project, task):  # Workers that ran side by side often fail together.
+            record.in_a_row += 1
+        for_s = FIRST_PAUSE_S * 2 ** min(record.in_a_row - 1, 10)
+        self.pause(project, task, problem, for_s, kind=kind, quietly=quietly)
+
+    def note_crash(self, project: Project, task: TaskRow, error: str) -> None:
         """Starts a wait after a crash. Approvers are told from the second crash in a row."""
-        record = self._records[project.name]
-        record.crashes += 1
-        for_s = FIRST_PAUSE_S * 2 ** min(record.crashes - 1, 10)
-        self.pause(project, f"it has stopped: {redact(error)}", for_s, quietly=record.crashes < 2)
+        is_the_first = not self._records[_key(task)].in_a_row
+        self.pause_for_longer(project, task, f"it has stopped: {redact(error)}", quietly=is_the_first)
 
-    def forget(self, project: Project) -> None:
-        """Clears a project's failures, once its worker has worked."""
-        self._records.pop(project.name, None)
-        worker_notices.works_again(self._store, project.name)
+    def forget(self, project: Project, task: TaskRow) -> None:
+        """Clears a project's failures, once one of its tasks has finished a turn."""
+        self._records.pop(_key(task), None)
+        project.problem = ""
+        worker_notices.works_again(self._store, task)
+
+
+def _key(task: TaskRow) -> tuple[str, bool]:
+    return task.project, task.works_in_a_copy
 
 
 def _files_of(project: Project) -> object:

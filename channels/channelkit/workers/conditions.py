@@ -16,18 +16,26 @@ import psutil
 from channelkit.api.errors import Misconfigured
 from channelkit.api.redaction import keep_secret
 from channelkit.claude import client
+from channelkit.config.config_file import ConfigFile
 from channelkit.config.env_file import read_variables
 from channelkit.config.files import from_home, read_text
 from channelkit.config.hub_settings import ProjectSettings
-from channelkit.ipc.locations import claude_folder, home_folder, moved_bridge_folders
-from channelkit.sessions.projects import Project
+from channelkit.ipc.locations import claude_folder, copies_folder, home_folder, moved_bridge_folders
+from channelkit.sessions.projects import Project, repository_of
 from channelkit.workers.env_secrets import secrets_of
 
 NO_EXTRA = "channelkit was installed without its extra `workers`"
-_PROVIDERS = ("CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_FOUNDRY")
+_PROVIDERS = [f"CLAUDE_CODE_USE_{name}" for name in ("BEDROCK", "VERTEX", "FOUNDRY", "MANTLE", "ANTHROPIC_AWS")]
 _SIGN_IN = re.compile(r"sk-ant-o[ar]t")
 # A worker inherits only these of the hub's variables, since any other may be a secret.
-_INHERITED = ("HOME", "PATH", "USER", "LOGNAME", "SHELL", "LANG", "LC_ALL", "TMPDIR", "TZ")
+_INHERITED = (
+    *("HOME", "PATH", "USER", "LOGNAME", "SHELL", "LANG", "LC_ALL", "TMPDIR", "TZ"),
+    *("HTTPS_PROXY", "HTTP_PROXY", "ALL_PROXY", "NO_PROXY", "https_proxy", "http_proxy", "all_proxy", "no_proxy"),
+    *("SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"),
+)
+# The env_file can change these. The hub tries a failed request again by itself, after telling approvers.
+_DEFAULTS = {"CLAUDE_CODE_MAX_RETRIES": "2", "CLAUDE_CODE_AUTO_COMPACT_WINDOW": "200000"}
+_NAMES_A_SECRET_FILE = re.compile(r"CREDENTIAL|TOKEN|SECRET|KEY|AWS_CONFIG")
 
 
 def check_machine(project: Project) -> None:
@@ -64,12 +72,36 @@ def check_secrets_are_outside(project: Project, listed: Mapping[str, ProjectSett
                 f"move the file out of {folder}, and give its new place as hub.projects.{project.name}.env_file"
             )
     # Claude Code's own folder has the user's sign-in, and by default the bridges' folders too.
-    for secret in (home_folder(env), claude_folder(env), *moved_bridge_folders(env)):
+    for secret in (home_folder(env), claude_folder(env), *moved_bridge_folders(env), copies_folder(env)):
         if _is_inside(Path(secret), os.path.realpath(project.folder)):
             raise Misconfigured(
                 f"{secret} is inside it, where Claude could read your tokens without asking; "
                 "list a narrower folder as the project, or move that one out"
             )
+
+
+def private_paths(config_file: ConfigFile, env: Mapping[str, str], given: Mapping[str, str]) -> list[Path]:
+    """Returns the real paths that a task in a copy may never read, wherever they are. `given` is its `env_file`.
+
+    They are channelkit's and Claude Code's own files, every key, every listed checkout and every other copy.
+    """
+    state = config_file.path.parent
+    folders = [Path(each) for each in (claude_folder(env), *moved_bridge_folders(env), copies_folder(env))]
+    # Claude Code keeps what the commands of the user's own sessions print under the first two.
+    shared = (f"{env.get('TMPDIR') or '/tmp'}/claude-", "/tmp/claude-", "/tmp/channelkit-", "/run/user/")
+    paths = [state, config_file.path, *folders, *(Path(f"{start}{os.getuid()}") for start in shared)]
+    # Each of these may be a link to somewhere else.
+    paths += (*Path(claude_folder(env)).glob("channels/*/.env"), Path(claude_folder(env), ".credentials.json"))
+    paths += (Path(folder, ".env") for folder in moved_bridge_folders(env))
+    for settings in config_file.hub.projects.values():
+        folder = from_home(settings.path, env)
+        repository = repository_of(os.path.realpath(folder))
+        paths += from_home(settings.env_file, env), *(repository or [folder])
+        if repository and repository.git_folder.name == ".git":  # A worktree's main checkout has the same source.
+            paths.append(repository.git_folder.parent)
+    named = (value for name, value in given.items() if _NAMES_A_SECRET_FILE.search(name))
+    paths += (from_home(value, env) for value in named if value.startswith(("/", "~/")))
+    return list(dict.fromkeys(Path(os.path.realpath(each)) for each in paths))
 
 
 def _is_inside(path: Path, folder: str) -> bool:
@@ -116,7 +148,13 @@ def environment(env_file: Path, hub_env: Mapping[str, str], own_config: Path) ->
         raise Misconfigured(
             "its env_file holds a claude.ai sign-in, which Anthropic's terms do not allow here; use an API key"
         )
-    if not given.get("ANTHROPIC_API_KEY") and not client.switches_in(given).keys() & _PROVIDERS:
-        raise Misconfigured("its env_file has neither ANTHROPIC_API_KEY nor a cloud provider's variables")
+    has_a_provider = any(given.get(name, "").lower() not in ("", "0", "false") for name in _PROVIDERS)
+    if not (given.get("ANTHROPIC_API_KEY") or given.get("ANTHROPIC_AUTH_TOKEN") or has_a_provider):
+        raise Misconfigured(
+            "its env_file has neither ANTHROPIC_API_KEY, nor a gateway's ANTHROPIC_AUTH_TOKEN, nor a cloud provider's "
+            "variables"
+        )
     inherited = {name: hub_env[name] for name in _INHERITED if name in hub_env}
-    return inherited | given | {"CLAUDE_CONFIG_DIR": str(own_config)}
+    if "SSL_CERT_FILE" in inherited:  # Claude Code knows only Node's name for this.
+        inherited.setdefault("NODE_EXTRA_CA_CERTS", inherited["SSL_CERT_FILE"])
+    return _DEFAULTS | inherited | given | {"CLAUDE_CONFIG_DIR": str(own_config)}

@@ -1,7 +1,7 @@
-"""Reads the user's own deny and ask rules, so that they apply to a worker too.
+"""Reads the user's own allow, ask and deny rules, so that they apply to a task too.
 
-A worker has a config folder of its own, so that it cannot use the user's claude.ai sign-in. Claude Code therefore reads
-only the project's shared settings for it. The rules in the user's other settings files are read here and passed on.
+A worker has a config folder of its own, so that it cannot use the user's claude.ai sign-in. Claude Code therefore does
+not find the user's settings for it, and does not trust the project's allow rules. They are read here and passed on.
 """
 
 import re
@@ -31,16 +31,38 @@ def read(folder: str, env: Mapping[str, str]) -> Rules:
     """Returns the rules for a project. Raises `Misconfigured` if a file cannot be understood, since no rule may be
     skipped.
     """
-    rules: Rules = {"deny": [], "ask": []}
+    rules: Rules = {"deny": [], "ask": [], "allow": []}
     for path, bases in _settings_files(folder, env).items():
         text = read_text(path)
         if not text or not text.strip():
             continue
         for kind, listed in _rules_in(text, path).items():
             rules[kind].extend(dict.fromkeys(_with_whole_path(rule, base) for rule in listed for base in bases))
-    if any(rule.startswith("Read") for rule in (*rules["deny"], *rules["ask"])):
-        rules["ask"] += _SEARCH_COMMANDS
     return rules
+
+
+def for_the_checkout(rules: Rules) -> Rules:
+    """Returns the rules for a task that runs in the user's checkout."""
+    return rules | {"ask": rules["ask"] + _searches_if_any_reads([*rules["deny"], *rules["ask"]])}
+
+
+def for_a_copy(rules: Rules, checkout: Path, copy: Path) -> Rules:
+    """Returns the rules for a task that runs in a copy. A rule about the checkout's files covers the copy's too.
+
+    Claude Code widens its sandbox for an allow rule about files or hosts, so only those for commands and for MCP tools
+    are kept. The sandbox itself hides what a deny rule names, even from a search.
+    """
+    theirs, ours = (f"({escaped_in_rule(path_pattern(each))}/" for each in (checkout, copy))
+    moved = {
+        kind: list(dict.fromkeys(each for rule in rules[kind] for each in (rule, rule.replace(theirs, ours, 1))))
+        for kind in ("deny", "ask")
+    }
+    moved["ask"] += _searches_if_any_reads(rules["ask"])
+    return moved | {"allow": [rule for rule in rules["allow"] if rule.startswith(("Bash", "mcp__"))]}
+
+
+def _searches_if_any_reads(rules: list[str]) -> list[str]:
+    return list(_SEARCH_COMMANDS) if any(rule.startswith("Read") for rule in rules) else []
 
 
 @lru_cache(maxsize=32)
@@ -48,7 +70,7 @@ def _rules_in(text: str, path: Path) -> dict[str, tuple[str, ...]]:
     """Returns the rules in one settings file. This is cached, since the hub looks at a worker's files every second."""
     permissions = parse(text, str(path))[0].get("permissions") or {}
     rules = {}
-    for kind in ("deny", "ask"):
+    for kind in ("deny", "ask", "allow"):
         listed = (permissions.get(kind) or []) if isinstance(permissions, dict) else None
         if not isinstance(listed, list) or not all(isinstance(rule, str) for rule in listed):
             raise Misconfigured(f"{path}: permissions.{kind} must be a list of rules, each in quotes")

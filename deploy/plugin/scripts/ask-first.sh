@@ -4,7 +4,7 @@
 
 # The input is JSON, so this stays within the command's string, where quotes and line breaks have backslashes.
 within='([^"\\]|\\.)*'
-if grep -Eq "\"command\": *\"${within}channelkit${within}([ ']|\\\\[nt\"])(access|setup|start|demo|away|open|audit|uninstall)"; then
+if grep -Eq "\"command\": *\"${within}channelkit${within}([ ']|\\\\[nt\"])(access|setup|start|demo|away|open|audit|uninstall|resume|tasks)"; then
     echo '{"hookSpecificOutput": {"hookEventName": "PreToolUse", "permissionDecision": "ask",
       "permissionDecisionReason": "This channelkit command changes who has access, or prints secrets."}}'
 fi

@@ -17,7 +17,7 @@ const DECIDED_ANSWER = /^(allow sent|deny sent|allowed|denied|answered) by /;
 /** When a press toggles one of several options, the hub's answer starts like this. Any other answer is a refusal. */
 const TOGGLED_ANSWER = "Picked: ";
 /** The text field's label for each kind of prompt. The other kinds ask for a reason for denying. */
-const FIELD_LABELS = { question: "Your own answer", plan: "What to change" };
+const FIELD_LABELS = { review: "Feedback for Claude", question: "Your own answer", plan: "What to change" };
 /** How a closed card introduces its draft, for each value of the draft's `fate`. */
 const DRAFT_LABELS = { sent: "You wrote", unsent: "Not sent", unsure: "Perhaps not sent" };
 const DRAFTS_STORAGE_KEY = "cards";
@@ -107,6 +107,10 @@ function renderOutcome(message) {
  * - `needsText`: it does nothing while the text field is empty.
  */
 function adaptButtons({ prompt, buttons }) {
+  if (prompt.kind === "review" && buttons.length) {
+    // The hub takes any press that comes with text as feedback. Enter must never discard a change.
+    return [...buttons, { ...buttons.at(-1), label: "Send feedback", style: "default", needsText: true, isDefault: true }];
+  }
   if (prompt.kind !== "question") return buttons.map((button) => ({ ...button, isDefault: button.style === "deny" }));
   const other = buttons.findLast((button) => button.label === OTHER_LABEL);
   // A question has a Done button only if it takes several options.

@@ -108,6 +108,7 @@ def run_summary(
         detail=code.commit,
         link=link,
         is_run=True,
+        workflow="" if run.is_ambiguous else run.workflow or what,
     )
     return Summary(
         join_words(f"{what}:", state or "no status", code.place),

@@ -1,0 +1,158 @@
+"""Decides which task gets each event that no terminal session takes, and creates tasks as they are needed.
+
+- Each chat, topic or thread has its own task, and so does each incident.
+- Any other alert gets a task to itself. In `ask` mode, it continues its sender's task instead.
+- A storm of alerts from one source shares one task, which gets them as an overview.
+"""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from channelkit.api.messages import Mode
+from channelkit.api.redaction import redact
+from channelkit.delivery.choosing import mode_for, project_for_a_task, purpose_of_chat
+from channelkit.delivery.pace import SINGLES_PER_WINDOW, WINDOW_S
+from channelkit.masking import masked, shorten
+from channelkit.outbound.literal import one_line
+from channelkit.schedule import NEVER
+from channelkit.sessions.projects import Project
+from channelkit.sessions.session import Sessions
+from channelkit.store import ids
+from channelkit.store.event_rows import EventRow
+from channelkit.store.events import CHANGED_AT_ONCE
+from channelkit.store.store import Store
+from channelkit.store.table import time_of
+from channelkit.store.tasks import TaskRow
+
+MOST_QUEUED_PER_SOURCE = 20
+"""Once this many of a source's tasks wait to start, its further alerts count as a storm, however slowly they come."""
+LONGEST_TITLE = 100
+
+
+@dataclass(frozen=True, slots=True)
+class TaskAssigner:
+    """Gives waiting events their tasks. Every method must be called inside `Store.commit`."""
+
+    _store: Store
+    _sessions: Sessions
+
+    def review(self) -> float:
+        """Assigns one slice of each queue of events that needs it. Returns when the hub should call it again."""
+        due_at = NEVER
+        for head in self._store.events.lane_heads("stored") if self._sessions.projects else ():
+            project = (
+                None if self._store.tasks.get(head.task) else project_for_a_task(self._store, self._sessions, head)
+            )
+            if not project:
+                continue
+            waiting = self._store.events.in_lane(head.lane, "stored", CHANGED_AT_ONCE)
+            if head.chat:
+                self._give(self.for_chat(project, head.chat_id), waiting)
+            else:
+                self._assign_alerts(project, waiting)
+            if len(waiting) == CHANGED_AT_ONCE and not head.caller_waits:
+                due_at = self._store.clock.steady()
+        return due_at
+
+    def for_chat(self, project: Project, chat_id: str, *, afresh: bool = False) -> TaskRow:
+        """Returns a chat's own task, which it creates if there is none. With `afresh`, it always creates one."""
+        return self._task(project, purpose_of_chat(chat_id), project.settings.mode, afresh=afresh)
+
+    def _task(self, project: Project, purpose: str, mode: Mode, *, lane: str = "", afresh: bool = False) -> TaskRow:
+        """Returns the task that has this purpose and this mode. A new one takes the place of any other."""
+        tasks = self._store.tasks
+        earlier = tasks.current(project.name, purpose)
+        if earlier and earlier.mode == mode and not afresh:
+            return earlier
+        if earlier:
+            tasks.update(earlier.seq, is_current=False)
+        number = tasks.next_number()
+        task = TaskRow(
+            seq=self._store.next_seq(),
+            number=number,
+            project=project.name,
+            purpose=purpose,
+            mode=mode,
+            title="",
+            config_folder=f"tasks/{ids.task_id(number)}",
+            used_at=self._store.clock.steady(),
+            lane=lane,
+            model=earlier.model if earlier else "",
+        )
+        tasks.add(task)
+        return task
+
+    def _assign_alerts(self, project: Project, alerts: Sequence[EventRow]) -> None:
+        """Assigns alerts that wait in one queue, and so have one source."""
+        first = alerts[0]
+        mode = mode_for(project, first)
+        now = self._store.clock.steady()
+        latest = self._store.tasks.latest_from(first.lane, MOST_QUEUED_PER_SOURCE)
+        queued = [each for each in latest if not each.folder and self._store.events.waiting_for_task(each.seq, 1)]
+        recent = [each for each in latest if time_of(each.seq) > now - WINDOW_S]
+        room = MOST_QUEUED_PER_SOURCE - len(queued)
+        of_the_sender = f"sender {first.source} {first.answer_in}"
+        storm_purpose = of_the_sender if mode == "ask" else f"storm {first.lane}"
+        storm = self._store.tasks.current(project.name, storm_purpose)
+        storm_goes_on = mode != "ask" and storm is not None and storm.used_at > now - WINDOW_S
+        is_a_storm = storm_goes_on or len(recent) + len(alerts) > SINGLES_PER_WINDOW or len(alerts) > room
+        # A script that waits needs an answer of its own, so its question is never part of a storm.
+        if is_a_storm and not first.caller_waits:
+            is_over = mode != "ask" and storm is not None and bool(storm.folder) and not storm_goes_on
+            early = [each for task in recent for each in self._stored_for(task)]
+            gathered = sorted([*early, *alerts])
+            self._give(self._task(project, storm_purpose, mode, afresh=is_over), gathered, is_a_storm=True)
+            return
+        for alert in alerts[:room]:
+            if alert.incident:
+                task = self._task(project, f"incident {alert.incident}", mode, lane=first.lane)
+            elif mode == "ask":
+                task = self._task(project, of_the_sender, mode)
+            else:
+                task = self._task(project, f"alert {alert.seq}", mode, lane=first.lane)
+            self._give(task, [alert])
+
+    def _stored_for(self, task: TaskRow) -> list[EventRow]:
+        """Returns the alerts of a task that has yet to be sent anything. They may prove to have begun a storm."""
+        waiting = [] if task.conversation else self._store.events.waiting_for_task(task.seq)
+        return [each for each in waiting if each.state == "stored" and not each.chat]
+
+    def _give(self, task: TaskRow, events: Sequence[EventRow], *, is_a_storm: bool = False) -> None:
+        """Assigns events to a task, and records with the task what they are about."""
+        tasks = self._store.tasks
+        last = events[-1]
+        self._store.events.assign([each.seq for each in events], task.seq)
+        tasks.update(
+            task.seq,
+            title=task.title or self._title(events[0], is_a_storm=is_a_storm),
+            used_at=self._store.clock.steady(),
+            is_critical=any(each.is_critical for each in events) or (is_a_storm and task.is_critical),
+            audience=last.audience or task.audience,
+            source=last.source,
+            repo=last.repo or task.repo,
+            cause="" if is_a_storm else last.cause,
+            incident=0 if is_a_storm else last.incident,
+        )
+        if last.chat or not task.works_in_a_copy or (is_a_storm and task.title):
+            return
+        # A storm starts from the commit that its alerts name only if they all name the same one.
+        (sha, branch), *others = {_commit_named_by(each) for each in events}
+        is_where_the_copy_is = bool(sha) and task.base.startswith(sha)
+        if not others and (sha or branch) and not is_where_the_copy_is:
+            tasks.update(task.seq, named_sha=sha, named_branch=branch, copy="outdated" if task.copy else "")
+
+    def _title(self, event: EventRow, *, is_a_storm: bool) -> str:
+        incident = self._store.incidents.get(event.incident)
+        if is_a_storm:
+            words = f"Many alerts from {event.user}"
+        elif incident:
+            words = incident.name
+        else:
+            words = event.title or event.head.strip().partition("\n")[0]
+        return one_line(masked(redact(shorten(words, 10 * LONGEST_TITLE))), LONGEST_TITLE)
+
+
+def _commit_named_by(alert: EventRow) -> tuple[str, str]:
+    meta = json.loads(alert.meta)
+    return meta.get("sha", "").strip().lower(), meta.get("branch", "").strip().removeprefix("refs/heads/")
