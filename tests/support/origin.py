@@ -81,5 +81,5 @@ class Origin:
         return git(self.other, "show", *(each.replace("@", "FETCH_HEAD") for each in arguments))
 
     def hook(self, name, script):
-        write(self.bare, {f"hooks/{name}": f"#!/bin/sh\n{script}\n"})
+        write(self.bare, {f"hooks/{name}": f"#!/bin/sh\nPATH={os.defpath}\n{script}\n"})
         (self.bare / "hooks" / name).chmod(0o755)

@@ -10,7 +10,7 @@ It needs neither the Agent SDK nor a sandbox. Each line of an event that starts 
     hang:           stops answering, even to an interruption
     say: TEXT       sets the final text
 
-It appends what it gets, as lines of JSON, to `heard.jsonl` in the task's config folder.
+Any steps in the file ~/steps follow those of each event. It appends what it gets, as lines of JSON, to `heard.jsonl` in the task's config folder.
 """
 
 import asyncio
@@ -25,6 +25,11 @@ from channelkit.workers.hub_link import HubLink
 COMMAND = sys.executable, "-P", __file__
 STEPS = "run", "check", "ask", "tool", "wait", "hang", "say"
 COST_USD = 0.01
+
+
+def more_steps():
+    file = Path.home() / "steps"
+    return file.read_text() if file.exists() else ""
 
 
 class ScriptedWorker:
@@ -74,7 +79,7 @@ class ScriptedWorker:
             await self.ask("cost", usd=self.cost_usd)
             self.interrupted = False
             text = "Done."
-            for word, _, argument in (line.partition(":") for line in prompt.splitlines()):
+            for word, _, argument in (line.partition(":") for line in f"{prompt}\n{more_steps()}".splitlines()):
                 if word == "say":
                     text = argument.strip()
                 elif word in STEPS and not self.interrupted:

@@ -145,7 +145,7 @@ def _some_source_wants_a_copy(table: object) -> bool:
 
 
 def _findings_on_copies(name: str, settings: ProjectSettings) -> Iterator[Finding]:
-    """Has the hub test the sandbox and the remote, since a service has less than this terminal, such as no SSH agent."""
+    """Has the hub test the sandbox and the remote, since a service may lack what this terminal has."""
     try:
         hub = HubClient.if_running()
         if hub:

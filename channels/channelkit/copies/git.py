@@ -14,6 +14,7 @@ from channelkit.masking import masked
 from channelkit.outbound.uncommitted import git_program
 
 TIMEOUT_S = 600
+LEAVING_S = 5
 _NO_SETTINGS = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
 _NEVER_ASK = {"GIT_TERMINAL_PROMPT": "0", "GCM_INTERACTIVE": "never", "SSH_ASKPASS_REQUIRE": "never", "LC_ALL": "C"}
 # Git's other variables could point it at another repository.
@@ -97,14 +98,16 @@ class Git:
             start_new_session=True,
         )
         try:
-            output, said = await asyncio.wait_for(child.communicate(stdin), TIMEOUT_S)
+            async with asyncio.timeout(TIMEOUT_S):  # Unlike `wait_for`, this never swallows a cancellation.
+                output, said = await child.communicate(stdin)
         except TimeoutError:
             raise GitFailed(f"git took more than {TIMEOUT_S // 60} minutes") from None
         finally:
             if child.returncode is None:
-                with contextlib.suppress(ProcessLookupError):
+                with contextlib.suppress(ProcessLookupError, TimeoutError):
                     os.killpg(child.pid, signal.SIGTERM)  # This lets git remove its lock files.
-                await child.wait()
+                    async with asyncio.timeout(LEAVING_S):
+                        await child.wait()
         if child.returncode:
             raise GitFailed(said.decode(errors="replace"))
         return output, said.decode(errors="replace")

@@ -303,6 +303,7 @@ class Wiring:
             reviews=reviews,
             background=background,
             keep_hub=self.idle_timer.held,
+            after_each=pool.note_left_files,
         )
         task_control = TaskControl(store=store, sessions=sessions, pool=pool, reviews=reviews)
         task_cleanup = TaskCleanup(

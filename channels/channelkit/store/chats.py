@@ -65,16 +65,16 @@ class ChatTable(DatabaseTable[ChatRow]):
     def note_owner(self, bridge: str, chat: str, sender: str, room: Room | None, name: str = "") -> None:
         """Records whom a chat belongs to, so that the gate need not ask the platform before Claude writes there."""
         self._write(
-            """INSERT INTO chats (bridge, chat, sender, room, parent, sender_name) VALUES (?, ?, ?, ?, ?, ?)
-               ON CONFLICT DO UPDATE SET sender = excluded.sender, room = excluded.room, parent = excluded.parent,
-               sender_name = excluded.sender_name""",
-            *(bridge, chat, sender, room.id if room else "", room.parent if room else "", storable(name[:200])),
+            """INSERT INTO chats (bridge, chat, sender, room, parent) VALUES (?, ?, ?, ?, ?) ON CONFLICT DO UPDATE
+               SET sender = excluded.sender, room = excluded.room, parent = excluded.parent""",
+            *(bridge, chat, sender, room.id if room else "", room.parent if room else ""),
         )
+        if name:
+            self._write("REPLACE INTO names VALUES (?, ?, ?)", bridge, sender, storable(name[:200]))
 
     def name_of(self, bridge: str, sender: str) -> str:
-        """Returns the name under which a person has written, or an empty string if none is known."""
-        query = "SELECT sender_name FROM chats WHERE bridge = ? AND sender = ? AND sender_name != '' ORDER BY room"
-        return str(self._value(query, bridge, sender) or "")
+        """Returns the name under which a person last wrote, or an empty string if none is known."""
+        return str(self._value("SELECT name FROM names WHERE bridge = ? AND sender = ?", bridge, sender) or "")
 
     def note_session(self, bridge: str, chat: str, session: int) -> None:
         self._write("UPDATE chats SET last_session = ? WHERE bridge = ? AND chat = ?", session, bridge, chat)
@@ -91,6 +91,6 @@ class ChatTable(DatabaseTable[ChatRow]):
         self._write("UPDATE chats SET room = ? WHERE bridge = ? AND room = ?", new, bridge, old)
         self._write(
             """INSERT OR IGNORE INTO chats SELECT bridge, ?, sender, room, parent, last_session, bound_session,
-               bound_folder, sender_name, prefers_task FROM chats WHERE bridge = ? AND chat = ?""",
+               bound_folder, prefers_task FROM chats WHERE bridge = ? AND chat = ?""",
             *(new, bridge, old),
         )

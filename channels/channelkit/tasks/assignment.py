@@ -140,7 +140,11 @@ class TaskAssigner:
         (sha, branch), *others = {_commit_named_by(each) for each in events}
         is_where_the_copy_is = bool(sha) and task.base.startswith(sha)
         if not others and (sha or branch) and not is_where_the_copy_is:
-            tasks.update(task.seq, named_sha=sha, named_branch=branch, copy="outdated" if task.copy else "")
+            tasks.update(task.seq, named_sha=sha, named_branch=branch)
+            if not task.copy:
+                tasks.update(task.seq, base="")
+            elif task.copy == "ready":
+                tasks.update(task.seq, copy="outdated")
 
     def _title(self, event: EventRow, *, is_a_storm: bool) -> str:
         incident = self._store.incidents.get(event.incident)

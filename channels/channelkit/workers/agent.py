@@ -189,7 +189,7 @@ class Agent:
             await self._finish(result.result or words, may_go_on=not is_spent)
 
     async def _finish(self, text: str, *, may_go_on: bool) -> None:
-        """Lets the hub make a review of any edits, and ends the turn, unless the hub wants the check to be run first."""
+        """Lets the hub make a review of any edits, and ends the turn, unless the hub wants the check run first."""
         earlier = self._text_before_check
         answer = await self._ask(
             "turn_ends", text=text, earlier_text=earlier or "", may_ask=may_go_on and earlier is None
@@ -271,7 +271,7 @@ def _may_pass(result: sdk.ResultMessage) -> bool:
 
 
 def _succeeded(given: Json) -> bool:
-    """Returns whether a command exited with 0. Claude Code does not count exit code 1 of `grep` or `diff` as failure."""
+    """Returns whether a command exited with 0. To Claude Code, exit code 1 of `grep` or `diff` is no failure."""
     response = given.get("tool_response")
     doubts = "returnCodeInterpretation", "exitMeaning", "interrupted", "backgroundTaskId"
     return isinstance(response, dict) and not any(map(response.get, doubts))

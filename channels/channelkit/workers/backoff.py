@@ -43,7 +43,7 @@ class Backoff:
     def pause(
         self, project: Project, task: TaskRow, problem: str, for_s: float, *, kind: str = "", quietly: bool = False
     ) -> None:
-        """Starts a wait, and records why. Unless `quietly` is set, approvers are told once for each `kind` of problem."""
+        """Starts a wait, and records why. Approvers are told once of each `kind`, unless `quietly` is set."""
         record = self._records[_key(task)]
         record.paused_until = self._steady() + min(for_s, LONGEST_PAUSE_S)
         record.paused_with = _files_of(project)

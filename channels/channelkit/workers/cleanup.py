@@ -87,7 +87,7 @@ class TaskCleanup:
             if not await self.store.commit(partial(self._forget, old)):
                 return
             await delete_folder(self.config_file.path.parent / old.config_folder)
-            if project and old.base:
+            if project and old.works_in_a_copy and old.folder:
                 with contextlib.suppress(ChannelError, OSError):
                     await (await self.copies.repository_for(project, old.repo)).forget(old.task_id)
 

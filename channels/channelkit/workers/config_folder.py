@@ -75,7 +75,7 @@ def _started_in(checkout: str, server: dict[str, Any]) -> dict[str, Any]:
 
 
 def write_mcp_config(folder: Path, project: Project) -> str:
-    """Writes the project's servers to a private file, since they may have tokens. Returns its path, if there are any."""
+    """Writes the project's servers to a private file, since they may have tokens. Returns its path, or nothing."""
     servers = mcp_servers_of(project)
     path = folder / "servers.json"
     if not servers:

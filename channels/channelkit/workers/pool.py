@@ -200,7 +200,7 @@ class WorkerPool:
         return project.spent_usd >= project.settings.budget_usd
 
     def _start_if_there_is_room(self, project: Project, task: TaskRow, leaving: list[WorkerProcess]) -> None:
-        """Starts a task's worker, or records what it waits for. `leaving` has the places that no worse task has taken."""
+        """Starts a task's worker, or records what it waits for. `leaving` has the places that are about to be free."""
         if self.backoff.is_paused(project, task) or (not task.works_in_a_copy and self.sessions.terminals_in(project)):
             return
         most = self.config_file.hub.max_tasks

@@ -53,6 +53,8 @@ class ChangePusher:
     reviews: Reviews
     background: Background
     keep_hub: Callable[[], AbstractContextManager[None]]
+    after_each: Callable[[], None]
+    """Is called after each attempt, since a copy must follow a commit that has been pushed."""
     _under_way: set[int] = field(default_factory=set)
 
     def review(self) -> float:
@@ -77,6 +79,7 @@ class ChangePusher:
                     await self.store.commit_with_retries(outcome)
         finally:
             self._under_way.discard(seq)
+            self.after_each()
 
     def _confirmed(self, seq: int) -> ChangeRow | None:
         change = self.store.changes.get(seq)

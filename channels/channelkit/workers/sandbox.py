@@ -65,7 +65,8 @@ async def check_machine(env: Mapping[str, str]) -> None:
         stdin=asyncio.subprocess.DEVNULL,
         stderr=asyncio.subprocess.PIPE,
     )
-    _, said = await asyncio.wait_for(probe.communicate(), PROBE_TIMEOUT_S)
+    async with asyncio.timeout(PROBE_TIMEOUT_S):
+        _, said = await probe.communicate()
     if probe.returncode:
         complaint = one_line(said.decode(errors="replace").strip(), 200)
         raise Misconfigured(

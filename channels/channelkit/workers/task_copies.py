@@ -1,4 +1,4 @@
-"""Makes each task's copy when its worker starts, and deletes it again without losing a change that nobody has decided."""
+"""Makes each task's copy when its worker starts, and deletes it again without losing an undecided change."""
 
 import asyncio
 import shutil
@@ -17,7 +17,7 @@ from channelkit.ipc.locations import copies_of_hub, private_folder
 from channelkit.notices import tasks as task_notices
 from channelkit.sessions.projects import Project
 from channelkit.store.store import Store
-from channelkit.store.tasks import TaskRow
+from channelkit.store.tasks import CopyState, TaskRow
 
 LEAST_FREE_BYTES = 500 * 2**20
 """With less free disk than this, copies are deleted and none is made, so that there is always room for events."""
@@ -50,7 +50,7 @@ class TaskCopies:
         return await Repository.open(Path(project.folder), self._state / "repositories", self._env, repo)
 
     async def prepare(self, project: Project, seq: int) -> Copy:
-        """Brings a task's copy to where its next turn should start. Raises `CommitRefused` or another `ChannelError`."""
+        """Brings a task's copy to where its next turn should start. It may raise `CommitRefused`."""
         async with self.lock_of(seq):
             task = self._task(seq)
             copy = Copy(await self.repository_for(project, task.repo), self.home_of(task))
@@ -60,7 +60,8 @@ class TaskCopies:
                 await copy.move_to(task.base)
                 return copy
             change = self._store.changes.latest_of(seq)
-            if change and change.state == "open" and not task.copy and change.base == task.base:
+            is_undecided = change is not None and change.state in ("open", "pushing") and change.base == task.base
+            if change and is_undecided and not exists and task.copy != "outdated":
                 await self._create(project, task, copy, task.base, with_edits_of=change.sha)
                 return copy
             try:
@@ -82,7 +83,7 @@ class TaskCopies:
         """Deletes a task's copy. Edits that no review has are first saved as a patch. Hold the task's lock for this."""
         if project:
             await self._keep_edits(project, task)
-        await self._store.commit_with_retries(partial(self._store.tasks.update, task.seq, copy=""))
+        await self._store.commit_with_retries(partial(self._mark, task.seq, ""))
         await delete_folder(self.home_of(task))
 
     async def write_patch(self, repository: Repository, task: TaskRow, commit: str) -> str:
@@ -101,6 +102,11 @@ class TaskCopies:
             raise Misconfigured("the task has been deleted")
         return task
 
+    def _mark(self, seq: int, state: CopyState) -> None:
+        """Records that a copy is going. Only one that was up to date may be made again at the same commit."""
+        task = self._task(seq)
+        self._store.tasks.update(seq, copy=state, base="" if task.copy == "outdated" else task.base)
+
     async def _has_edits(self, copy: Copy, task: TaskRow) -> bool:
         try:
             return (await copy.snapshot(task.base)).tree != await copy.repository.tree_of(task.base)
@@ -113,7 +119,7 @@ class TaskCopies:
         if self.is_disk_short():
             raise Misconfigured(f"less than {LEAST_FREE_BYTES // 2**20} MiB of disk is free, so it gets no copy")
         # If the hub stops before the copy is whole, this makes the next one delete what is there.
-        await self._store.commit_with_retries(partial(self._store.tasks.update, task.seq, copy="discarded"))
+        await self._store.commit_with_retries(partial(self._mark, task.seq, "discarded"))
         private_folder(self._root().parent)
         await copy.repository.keep(base, task.task_id)
         await copy.create(base, Path(project.folder), with_edits_of=with_edits_of)

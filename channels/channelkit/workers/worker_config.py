@@ -1,4 +1,4 @@
-"""Works out what a task's worker starts with: its environment, its rules, its sandbox, its budget and its instructions."""
+"""Works out what a task's worker starts with: its environment, rules, sandbox, budget and instructions."""
 
 import asyncio
 import os

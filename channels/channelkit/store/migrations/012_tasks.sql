@@ -69,8 +69,15 @@ CREATE TABLE change_diffs (
     diff TEXT NOT NULL
 );
 
+-- The name under which each admitted person last wrote, so that a group can be told whose approval it waits for.
+CREATE TABLE names (
+    bridge TEXT NOT NULL,
+    sender TEXT NOT NULL,
+    name   TEXT NOT NULL,
+    PRIMARY KEY (bridge, sender)
+) WITHOUT ROWID;
+
 ALTER TABLE incidents ADD COLUMN workflow TEXT NOT NULL DEFAULT '';
-ALTER TABLE chats ADD COLUMN sender_name TEXT NOT NULL DEFAULT '';
 ALTER TABLE chats ADD COLUMN prefers_task INTEGER NOT NULL DEFAULT 0;
 
 ALTER TABLE events ADD COLUMN task INTEGER NOT NULL DEFAULT 0;

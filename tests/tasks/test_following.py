@@ -1,0 +1,99 @@
+"""What happens after a push, when the workflow runs again."""
+
+from pathlib import Path
+
+import pytest
+
+from channelkit.testing import until
+from tests.support.origin import BROKEN
+from tests.support.steps import settle
+from tests.tasks.conftest import FIX
+from tests.tasks.test_review import commit_of, detail, pushed
+
+
+async def fixed(night, branch, **route):
+    """A run fails on the branch, and its fix is pushed. Returns the card."""
+    Path(night.rig.env["HOME"], "steps").write_text(f"run: date +%N >> tries.txt\n{FIX}")
+    await night.routes.start(github={"reply_to": "chat:1"} | route)
+    await night.ci("failure", branch, night.origin.push(branch, {"shop.py": BROKEN}))
+    card = await night.card()
+    await pushed(night, card)
+    return card
+
+
+async def incidents(night):
+    await settle(night.rig)
+    return [each["state"] for each in await night.cli_json("incidents", "--all")]
+
+
+@pytest.mark.parametrize("only", ["failures", "all"])
+async def test_green_on_the_failing_branch_resolves_the_incident_and_starts_no_task(night, only):
+    card = await fixed(night, "feature", only=only)
+    await night.ci("success", "feature", commit_of(card))
+    assert "worked" in await night.told("The fix for “Workflow")
+    assert await incidents(night) == ["resolved"] and night.place.states() == {"t1": "passed"}
+
+
+async def test_green_on_a_new_branch_needs_merging_and_resolves_nothing(night):
+    card = await fixed(night, "main")
+    await night.ci("success", detail(card, "creates"), commit_of(card), event="pull_request")
+    await night.told("passes, and needs merging")
+    assert await incidents(night) == ["open"]
+
+
+@pytest.mark.parametrize(
+    "other", [{"workflow_id": 8, "name": "Docs"}, {"conclusion": "cancelled"}, {"head_sha": "b" * 40}]
+)
+async def test_another_workflow_commit_or_a_cancelled_run_says_nothing_of_the_fix(night, other):
+    card = await fixed(night, "main")
+    keys = {name: value for name, value in other.items() if name not in ("conclusion", "head_sha")}
+    await night.ci(
+        other.get("conclusion", "success"), detail(card, "creates"), other.get("head_sha", commit_of(card)), **keys
+    )
+    await settle(night.rig)
+    assert night.place.states()["t1"] == "pushed" and not [each for each in night.chat.texts() if "The fix for" in each]
+
+
+async def test_another_sender_cannot_say_that_the_fix_worked(night):
+    card = await fixed(night, "feature")
+    await night.alert("passed", meta={"sha": commit_of(card), "status": "success"})
+    await until(lambda: "t2" in night.place.tasks())
+    assert night.place.states()["t1"] == "pushed"
+
+
+@pytest.mark.parametrize("branch", ["feature", "main"])
+async def test_red_resumes_the_task_twice_and_each_fix_needs_its_own_tap(night, branch):
+    card = await fixed(night, branch)
+    destination = detail(card, "branch")
+    for turns in (2, 3):
+        await night.ci("failure", destination, commit_of(card))
+        earlier, card = card, await night.card(other_than=card)
+        assert commit_of(earlier)[:7] in night.place.heard("t1")[turns - 1]
+        assert night.origin.tips()[destination] == commit_of(earlier) and detail(card, "goes to") == destination
+        await pushed(night, card)
+    await night.ci("failure", destination, commit_of(card))
+    await night.told("will not try again by itself")
+    await night.ci("failure", destination, commit_of(card), run_attempt=2)
+    assert await incidents(night) == ["open"] and night.place.states() == {"t1": "failed"}
+    assert len(night.place.heard("t1")) == 3 and len(set(night.place.heard("t1", "conversation"))) == 1
+
+
+async def test_a_scripts_alert_is_followed_by_its_sha_and_status(night):
+    card = await night.review()
+    await pushed(night, card)
+    await night.alert("", meta={"sha": commit_of(card), "status": "success"})
+    await night.told("worked")
+    await night.states(t1="passed")
+
+
+async def test_a_later_failure_on_a_newer_commit_moves_the_task_there(night):
+    Path(night.rig.env["HOME"], "steps").write_text(FIX)
+    await night.routes.start(github={"reply_to": "chat:1"})
+    await night.ci("failure", "feature", night.origin.push("feature", {"shop.py": BROKEN}))
+    card = await night.card()
+    newer = night.origin.push("feature", {"later.txt": "x"})
+    await night.ci("failure", "feature", newer)
+    again = await night.card(other_than=card)
+    await until(lambda: night.prompts() == [again])
+    await pushed(night, again)
+    assert night.origin.show("feature", "-s", "--format=%P", "@") == newer and list(night.place.tasks()) == ["t1"]
