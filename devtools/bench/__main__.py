@@ -14,6 +14,7 @@ PARTS = (
     "scale",
     "limits",
     "incidents",
+    "tasks",
     "masking",
     "voice",
     "week",
