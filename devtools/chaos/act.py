@@ -8,10 +8,8 @@ import re
 from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
-from typing import Any
 
 import aiohttp
-import psutil
 
 from channelkit.testing import Rig
 from channelkit.testing.discord import FakeDiscord
@@ -20,22 +18,18 @@ from devtools.chaos import outcomes
 from devtools.chaos.conversations import Conversation
 from devtools.chaos.faults import FAULTS, READ_OUTCOMES, STOP_SESSION, clash
 from devtools.chaos.ledger import Ledger, Notice, alerts_given_up_by, events_closed_by, messages_given_up_by
+from devtools.chaos.leftovers import kill_leftovers, processes_of
 from devtools.chaos.platforms import DEPUTIES, MEMBERS, Discord, Telegram, Webhook
 from devtools.chaos.prompts import Prompts
 from devtools.chaos.script import Round
 from devtools.chaos.sessions import BRIDGES, SEAT_WITH_HOOKS, SEATS, Sessions
 from devtools.chaos.stage import HubClock, Stage
+from devtools.chaos.waiting import Stuck, wait_until, within
 
 ROUND_S, TICKS_PER_ROUND = 1.5, 50
-# For any one step. It is past Discord's wait between logins, and has no bearing on a run that passes.
-PATIENCE_S = 180
 REGULAR, REGULAR_WRITES_EVERY_S = DEPUTIES[0], 0.7
 """Their Telegram chat is tied to the session with hooks, so that it has turns whichever session gets the rest."""
 IN_HUB = Path(__file__).with_name("in_hub")
-
-
-class Stuck(Exception):
-    """Says what never happened."""
 
 
 async def play(rounds: Sequence[Round], folder: Path, struck: Counter[str], *, sabotage: bool) -> Ledger:
@@ -115,9 +109,9 @@ class _Act:
 
     async def run(self, rounds: Sequence[Round]) -> None:
         for _ in SEATS:
-            await _within("a session opens", self._stage.sessions.open())
-        await self._until("every bridge starts", self._bridges_run)
-        await _within("each session offers choices", asyncio.gather(*(each.begin() for each in self._conversations)))
+            await within("a session opens", self._stage.sessions.open())
+        await wait_until("every bridge starts", self._bridges_run)
+        await within("each session offers choices", asyncio.gather(*(each.begin() for each in self._conversations)))
         self._stage.telegram.write(REGULAR, f"/use {SEAT_WITH_HOOKS[1]}")
         writing = self._tasks.create_task(self._write_regularly())
         for each in rounds:
@@ -149,9 +143,9 @@ class _Act:
                     (self._lasting if name == STOP_SESSION else strikes).append(strike)
             await asyncio.sleep(ROUND_S / TICKS_PER_ROUND)
         await asyncio.wait(strikes)
-        await self._until("the webhook answers", lambda: not stage.webhook.unanswered)
+        await wait_until("the webhook answers", lambda: not stage.webhook.unanswered)
         if this.recovers:
-            await self._until("every bridge runs again", self._bridges_run)
+            await wait_until("every bridge runs again", self._bridges_run)
 
     async def _strike(self, name: str, dice: random.Random) -> None:
         await self._when_nothing_clashes(name, lambda: FAULTS[name](self._stage, dice))
@@ -165,7 +159,7 @@ class _Act:
         while any(clash(name, other) for other in self._under_way):
             await asyncio.sleep(0.05)
         self._under_way.append(name)
-        await _within(f"“{name}” is over", step())
+        await within(f"“{name}” is over", step())
         self._under_way.remove(name)
 
     async def _contest(self, dice: random.Random) -> None:
@@ -177,36 +171,33 @@ class _Act:
         stage, ledger = self._stage, self._ledger
         stage.telegram.fake.faults.clear()
         stage.discord.fake.faults.clear()
-        await _within("every prompt is contested and every fault is over", asyncio.wait(self._lasting))
+        await within("every prompt is contested and every fault is over", asyncio.wait(self._lasting))
         first, ledger.closed_before_last = len(ledger.sent), _closed(stage)
         for bridge in BRIDGES:
             for member in MEMBERS:
                 getattr(stage, bridge).send(member)
         stage.telegram.send(REGULAR)
         last = set(range(first, len(ledger.sent)))
-        await self._until("the last event of each chat is seen", lambda: last <= ledger.seen().keys())
+        await wait_until("the last event of each chat is seen", lambda: last <= ledger.seen().keys())
         for chat in self._chats:
             session = await stage.session_without_hooks(dice)
-            await _within("a tap becomes a verdict", self._prompts.approve_calmly(session, chat, dice))
+            await within("a tap becomes a verdict", self._prompts.approve_calmly(session, chat, dice))
         for conversation in self._conversations:
-            await _within("each reply, tap and edit arrives", conversation.finish_calmly(dice))
-        await self._until("nothing is waiting", self._is_idle)
+            await within("each reply, tap and edit arrives", conversation.finish_calmly(dice))
+        await wait_until("nothing is waiting", self._is_idle)
         await self._sample_outcomes()
 
     async def _leave(self) -> None:
         rig, ledger = self._stage.rig, self._ledger
         self._stage.sessions.leave()
         with contextlib.suppress(Stuck):
-            await self._until("the chats hear that their sessions have ended", self._chats_are_told)
+            await wait_until("the chats hear that their sessions have ended", self._chats_are_told)
         rig.configure(hub={"linger_s": 0.1})
-        await _within("the hub reads its settings", self._stage.status())
+        await within("the hub reads its settings", self._stage.status())
         with contextlib.suppress(Stuck):
-            await self._until("every process leaves", lambda: not _processes(rig))
+            await wait_until("every process leaves", lambda: not processes_of(rig))
         self._stage.sessions.look()
-        for process in _processes(rig):
-            with contextlib.suppress(psutil.NoSuchProcess):
-                ledger.processes_left.append(f"{process.pid}: {' '.join(process.cmdline())}")
-                process.kill()
+        ledger.processes_left += kill_leftovers(rig)
 
     async def _chats_are_told(self) -> bool:
         """Notices of alerts may be resting. The hub sends those as it leaves."""
@@ -227,24 +218,3 @@ class _Act:
         status = await self._stage.status()
         waiting = [status["events"].get("stored"), status["events"].get("pushed"), status["queued_messages"]]
         return not any(waiting) and not self._stage.sessions.calls_under_way
-
-    async def _until(self, what: str, condition: Callable[[], Any]) -> None:
-        async def wait() -> None:
-            while not (await value if isinstance(value := condition(), Awaitable) else value):
-                await asyncio.sleep(0.1)
-
-        await _within(what, wait())
-
-
-async def _within(what: str, step: Awaitable[object]) -> None:
-    try:
-        await asyncio.wait_for(step, PATIENCE_S)
-    except TimeoutError:
-        raise Stuck(f"waited {PATIENCE_S} s until {what}") from None
-
-
-def _processes(rig: Rig) -> list[psutil.Process]:
-    """Everything that this act started, however it has detached itself, works in the scratch folder."""
-    found = psutil.process_iter(["cwd"])
-    folder = Path(rig.env["HOME"]).parent
-    return [each for each in found if each.info["cwd"] and Path(each.info["cwd"]).is_relative_to(folder)]

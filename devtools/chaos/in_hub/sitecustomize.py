@@ -11,3 +11,8 @@ if "channelkit.hub.launch" in sys.orig_argv:
         import sabotage
 
         sabotage.install()
+
+if "CHAOS_WORKER" in os.environ:
+    import for_tasks
+
+    for_tasks.install(os.environ["CHAOS_WORKER"])
