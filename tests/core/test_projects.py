@@ -80,6 +80,7 @@ async def test_an_event_about_a_repository_goes_to_its_checkout(chat, open_in):
             '\ufeff[remote "a"]\r\n URL="https://u:p@host/acme/web" # mine\r\n[remote "b"]\r\nurl=h:x/y',
             ["acme/web", "x/y"],
         ),
+        ('[remote "a"]\nurl = /my code/acme/web.git ; mine\n', ["acme/web"]),
         ('[submodule "lib"]\nurl = https://host/acme/lib\n[remote "origin"]\n;url = h:acme/old\n', []),
     ],
 )

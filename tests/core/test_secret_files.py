@@ -5,7 +5,9 @@ from pathlib import Path
 
 import pytest
 
+from channelkit import Rejected
 from channelkit.api.redaction import keep_secret
+from channelkit.outbound import file_rules
 
 KEY = "-----BEGIN {0}PRIVATE KEY-----\n{1}" + "bWFkZS11cA" * 7 + "\n-----END {0}PRIVATE KEY-----\n"
 
@@ -114,3 +116,11 @@ async def test_the_library_folder_however_it_is_spelt(rig, chat):
         (home / "Library").symlink_to("library")
     result = await host.call("reply", chat_id="chat:1", text="", files=["library/Cookies"])
     assert "hidden in the home folder" in result.text
+
+
+def test_a_folder_that_has_become_a_link_since_the_check_is_not_followed(tmp_path):
+    (tmp_path / "private").mkdir()
+    (tmp_path / "private/a.txt").write_text("private")
+    (tmp_path / "checked").symlink_to(tmp_path / "private")
+    with pytest.raises(Rejected, match="cannot be read"):
+        file_rules.spool_copy(tmp_path / "checked/a.txt", tmp_path / "spool", 100)

@@ -408,3 +408,60 @@ async def test_resume_continues_the_conversation_in_the_copy_without_its_setting
     assert "The walrus fix" in model.context() and "a + b" in model.result(look)[0]
     assert "mcp__" in model.context() and not (tmp_path / "ran").exists() and not place.processes()
     await until(lambda: place.states() == {"t1": "review"})
+
+
+async def test_no_spelling_of_a_path_reaches_a_hidden_file(rig, place, origin, chat, model, tmp_path):
+    theirs, env = rig.home / "inbox/other/a.txt", tmp_path / "tools/blog/.env"
+    write(tmp_path, {theirs: "THEIRS", env: "THEIRS", rig.home / "inbox/own/b.txt": "ATTACHED"})
+    rig.configure(hub={"projects": {"blog": {"path": str(env.parent), "env_file": str(place.env_file)}}})
+    place.list(read_paths=[str(tmp_path / "tools")])
+    links = {"l\x1f": env, "caf\u00e9": env, "~root": env.parent, "d": Path("x/y"), "x/y/k": "", "box": theirs.parent}
+    reads = f"\ufeff{env}", f" {env}\n", "l\x1f", "cafe\u0301", "~root/.env"
+    steps = (
+        use("Read", file_path=str(rig.home / "inbox/own/b.txt")),
+        *(use("Read", file_path=each) for each in reads),
+        *(use("Grep", pattern=".", path=each, output_mode="content") for each in (f"\ufeff{theirs}", "d/../box")),
+    )
+    attachment, *found = await outputs(chat, model, origin, *steps, files=links)
+    assert "ATTACHED" in attachment and "THEIRS" not in "".join(found)
+
+
+async def test_a_subagent_gets_no_worktree_for_which_git_would_run_outside_the_sandbox(place, origin, chat, model):
+    agent = use("Agent", description="x", prompt="Go", subagent_type="general-purpose", isolation="worktree")
+    assert "same copy" in (await outputs(chat, model, origin, agent))[0]
+    assert not (place.copy() / ".git/FETCH_HEAD").read_text().count("branch")
+
+
+async def test_each_form_of_a_deny_rule_covers_commands_and_sent_files(place, origin, chat, model):
+    rules = "/private/**", "./dot/**", "**/*.sec", "bare.txt", "~/code/api/tilde/**", "~/code/**/deep.txt"
+    names = "private/a.txt", "dot/a.txt", "x/a.sec", "x/bare.txt", "tilde/a.txt", "x/deep.txt"
+    write_rules(place.folder / ".claude/settings.json", deny=[f"Read({each})" for each in rules])
+    steps = (
+        bash("grep -r HID . --exclude-dir=.git"),
+        *(use("Read", file_path=each) for each in names),
+        *(use("mcp__channelkit__reply", chat_id="chat:1", text="Here", files=[each]) for each in (*names, "link")),
+        use("mcp__channelkit__reply", chat_id="chat:1", text="All tried.", files=["open.txt"]),
+    )
+    files = dict.fromkeys(names, "HIDDEN") | {"open.txt": "HID NOTHING", "link": Path("x/a.sec")}
+    found = await outputs(chat, model, origin, *steps, files=files)
+    assert "HID NOTHING" in found[0] and "HIDDEN" not in "".join(found)
+    assert list(await until(lambda: chat.files)) == ["open.txt"]
+
+
+async def test_the_projects_allow_rules_do_not_widen_the_sandbox(place, origin, chat, model, tmp_path):
+    (outside := tmp_path / "outside").mkdir()
+    async with TestServer(web.Application(), host="127.0.0.3") as server:
+        place.list(allow=["WebFetch(domain:127.0.0.3)", f"Edit(/{outside}/**)"])
+        script = f"curl -sm 5 --noproxy '' {server.make_url('/')}; touch {outside}/a; echo ran"
+        [found] = await outputs(chat, model, origin, bash("sh try.sh"), files={"try.sh": script})
+    assert "ran" in found and "404" not in found and not list(outside.iterdir())
+
+
+@pytest.mark.parametrize("files", [{"svc/shop.py": GOOD, "svc/check.py": TEST, "lib/a.txt": "a"}])
+async def test_a_project_in_a_subfolder_can_change_the_rest_of_its_copy(place, origin, chat, model):
+    place.list(path=str(place.folder / "svc"))
+    steps = bash(FIX), bash("sh try.sh"), use("Write", file_path="../lib/c", content="c"), bash(CHECK), say("Fixed")
+    script = "touch ../lib/b ../.git/x; git init -q --bare $TMPDIR/b && cd $TMPDIR/b && git branch && echo works"
+    shown = await review_after(chat, model, origin, *steps, broken={"svc/shop.py": BROKEN, "svc/try.sh": script})
+    assert "3 files" in shown.text and "Check passed" in shown.text and "works" in model.result(steps[1])[0]
+    assert not (place.copy().parent / ".git/x").exists()

@@ -227,7 +227,7 @@ async def a_change_is_kept_while_git_has_no_credentials(night):
     card = await night.review("refunds")
     commit = re.search(r"Commit: \w+", card.text)[0]
     night.ada.tap(card, "Push")
-    again = await night.review("refunds", "Nothing was pushed: git has no credentials")
+    again = await night.review("refunds", "pushed nothing: git has no credentials")
     assert "The change is kept." in again.text and commit in again.text
     assert "Push goes to the branch: refunds" in again.text and "fatal" not in again.text
     night.store_login(PASSWORD)
@@ -238,7 +238,7 @@ async def a_protected_branch_is_refused_and_a_new_one_takes_the_change(night):
     card = await night.review("refunds", "git has no credentials")
     shown = re.search(r"Commit: (\w+)", card.text)[1]
     night.ada.tap(card, "Push")
-    again = await night.review("refunds", "Nothing was pushed: the branch is protected")
+    again = await night.review("refunds", "pushed nothing: the branch refunds is protected (the server says: Not")
     assert "The change is kept." in again.text and night.origin.tips() == tips
     branch = re.search(r"Push creates the branch: (channelkit/\S+)", again.text)[1]
 

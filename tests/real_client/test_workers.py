@@ -528,3 +528,19 @@ async def test_under_the_service_commands_have_the_users_umask(rig, place, chat,
     await chat.say("/new api")
     await asked(chat, model, "go", use("Bash", command="touch a"))
     assert (place.folder / "a").stat().st_mode & 0o777 == 0o664
+
+
+async def test_a_mistyped_model_holds_up_only_its_own_task_and_only_until_it_is_corrected(rig, place, chat, model):
+    async def answer():
+        return refusal(404, "model: sonet") if model.requests[-1]["model"] == "sonet" else say("Done.")
+
+    model.script(*[answer] * 20)
+    rig.write_access("chat", allowFrom=["1", "2"], approvers=["1", "2"])
+    for text in ("/use api", "/model sonet", "hello"):
+        await chat.say(text, "2")
+    await heard(chat, "model: sonet")
+    for text in ("/use api", "A healthy chat"):
+        await chat.say(text)
+    await until(lambda: [each.outcome for each in rig.events()] == ["", "answered"], PATIENCE_S)
+    await chat.say("/model default", "2")
+    await until(lambda: rig.events()[0].outcome == "answered", PATIENCE_S)

@@ -8,9 +8,10 @@ It needs neither the Agent SDK nor a sandbox. Each line of an event that starts 
     tool: NAME JSON calls one of channelkit's tools, and records the result
     wait: PATH      goes on once that file exists, or the turn is interrupted
     hang:           stops answering, even to an interruption
-    say: TEXT       sets the final text
+    say: TEXT       sets the final text, in which a backslash and an n stand for a line break
 
-Any steps in the file ~/steps follow those of each event. It appends what it gets, as lines of JSON, to `heard.jsonl` in the task's config folder.
+Any steps in the file ~/steps follow those of each event. It appends what it gets, as lines of JSON, to
+`heard.jsonl` in the task's config folder.
 """
 
 import asyncio
@@ -81,7 +82,7 @@ class ScriptedWorker:
             text = "Done."
             for word, _, argument in (line.partition(":") for line in f"{prompt}\n{more_steps()}".splitlines()):
                 if word == "say":
-                    text = argument.strip()
+                    text = argument.strip().replace("\\n", "\n")
                 elif word in STEPS and not self.interrupted:
                     await self.step(word, argument.strip())
             if self.interrupted:

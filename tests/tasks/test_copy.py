@@ -156,7 +156,7 @@ async def test_an_old_copy_is_deleted_and_its_undecided_change_is_kept_as_a_patc
     await night.outcomes("answered" if has_a_review else "stopped")
     await night.let_workers_leave()
     await rig.clock.advance(15 * 86_400)
-    patch = (await night.told("is kept in")).split(" is kept in ")[1].split(". `git am`")[0]
+    patch = (await night.told("is kept in")).split(" is kept in ")[1].split(". `git am")[0]
     await until(lambda: not (copy.exists() or night.place.config_folder.exists() or night.prompts()), PATIENCE_S)
     git(night.origin.other, "am", patch)
     assert (night.origin.other / "shop.py").read_text() == GOOD
@@ -274,7 +274,10 @@ def test_the_link_for_a_pull_request(address, into, said, link):
         ("fatal: could not read Username for 'https://x': terminal prompts disabled", "has no credentials"),
         ("git@x: Permission denied (publickey).\nfatal: Could not read from remote repository.", "has no credentials"),
         ("remote: Permission to acme/api.git denied to ada.\nfatal: unable to access: error: 403", "do not allow that"),
-        ("remote: error: GH006: Protected branch update failed\n ! [remote rejected] a -> b", "branch is protected"),
+        (
+            "remote: error: GH006: Protected branch update failed\n ! [remote rejected] a -> b",
+            "is protected (the server says: GH006",
+        ),
         ("fatal: unable to access 'https://ada:hunter2secret@x/': Could not resolve host: x", "Could not resolve host"),
     ],
 )
@@ -325,3 +328,22 @@ def test_the_limits_on_file_tools(tool, fields, is_denied):
         read_only=["/copies/t1/.git"],
     )
     assert bool(limits.denial(tool, fields, "/copies/t1")) == is_denied
+
+
+async def test_an_alert_gets_the_mode_that_was_saved_just_before_it(night):
+    night.place.list(mode="investigate")
+    await night.alert("say: Looked.")
+    await night.outcomes("answered")
+    assert night.place.tasks()["t1"]["mode"] == "investigate"
+
+
+async def test_a_repository_that_a_command_made_in_the_projects_folder_is_gone_before_the_next_worker(night):
+    night.origin.push("main", {"svc/a.txt": "a"})
+    (night.place.folder / "svc").mkdir()
+    await night.listed(path=str(night.place.folder / "svc"), check=None)
+    card = await night.review("run: git init -q .; echo b > a.txt")
+    await night.let_workers_leave()
+    assert (night.place.copy() / ".git").exists()
+    await night.reply_to(card, "Why?")
+    await night.heard("t1", 2)
+    assert not (night.place.copy() / ".git").exists()

@@ -97,3 +97,46 @@ async def test_a_later_failure_on_a_newer_commit_moves_the_task_there(night):
     await until(lambda: night.prompts() == [again])
     await pushed(night, again)
     assert night.origin.show("feature", "-s", "--format=%P", "@") == newer and list(night.place.tasks()) == ["t1"]
+
+
+@pytest.mark.parametrize(
+    ("other", "state"), [({}, "passed"), ({"repo": "acme/docs"}, "pushed"), ({"branch": "x"}, "pushed")]
+)
+async def test_a_scripts_alert_may_shorten_the_sha_but_must_not_name_another_place(night, other, state):
+    card = await night.review()
+    await pushed(night, card)
+    await night.alert("", meta={"branch": "feature", "sha": commit_of(card)[:7], "status": "success"} | other)
+    await settle(night.rig)
+    assert night.place.states()["t1"] == state
+
+
+async def undecided(night):
+    """A run fails, and its fix waits for a review. Later turns do only what their events say."""
+    steps = Path(night.rig.env["HOME"], "steps")
+    steps.write_text(FIX)
+    await night.routes.start(github={"reply_to": "chat:1"})
+    await night.ci("failure", "feature", night.origin.push("feature", {"shop.py": BROKEN}))
+    card = await night.card()
+    steps.unlink()
+    return card
+
+
+async def test_an_undecided_change_is_kept_if_the_next_comes_from_a_newer_commit(night, rig):
+    card = await undecided(night)
+    await night.ci("failure", "feature", night.origin.push("feature", {"later.txt": "x"}))
+    await night.outcomes("answered", "answered")
+    await night.reply_to(card, "run: echo note > CHANGES\ncheck:")
+    await night.card(other_than=card)
+    patch = rig.home / f"patches/t1-{commit_of(card)[:12]}.patch"
+    assert str(patch) in await night.told("undecided change is kept") and "+    return a + b" in patch.read_text()
+
+
+async def test_a_discarded_change_does_not_come_back_from_a_copy_that_is_outdated(night, rig):
+    card = await undecided(night)
+    await night.reply_to(card, f"Why?\n{night.wait}")
+    await night.heard("t1", 2)
+    await night.ci("failure", "feature", night.origin.push("feature", {"later.txt": "x"}))
+    await settle(rig)
+    await night.press(card, "Discard")
+    await night.outcomes("answered", "stopped", "answered")
+    assert not night.prompts() and (night.place.copy() / "later.txt").exists()

@@ -119,7 +119,7 @@ async def test_if_the_destination_has_changed_nothing_is_pushed_and_a_new_card_i
     tips = origin.tips()
     await night.press(card, "Push")
     again = await night.card(other_than=card)
-    assert origin.tips() == tips and "Nothing was pushed" in again.text and commit_of(again) == commit_of(card)
+    assert origin.tips() == tips and "pushed nothing" in again.text and commit_of(again) == commit_of(card)
     assert (await chat.say(f"yes {card.prompt.request_id}")).status == "stale"
     await pushed(night, again)
 
@@ -129,7 +129,7 @@ async def test_a_commit_that_was_taken_off_the_remote_is_not_published_again(nig
     git(night.origin.bare, "branch", "-f", "feature", "main")
     await night.press(card, "Push")
     again = await night.card(other_than=card)
-    assert [each.label for each in again.buttons] == ["Discard"] and "no longer on the remote" in again.text
+    assert [each.label for each in again.buttons] == ["Discard"] and "is not on the remote" in again.text
     assert "cannot be pushed" in (await chat.say(f"yes {again.prompt.request_id}")).detail
     assert len(set(night.origin.tips().values())) == 1
 
@@ -139,7 +139,7 @@ async def test_a_branch_that_the_server_protects_is_told_and_the_change_goes_to_
     night.origin.hook("update", '[ "$1" != refs/heads/feature ] || { echo "feature is protected"; exit 1; }')
     await night.press(card, "Push")
     again = await night.card(other_than=card)
-    assert "the branch is protected (the server says: feature is protected" in again.text
+    assert "the branch feature is protected (the server says: feature is protected" in again.text
     await pushed(night, again)
 
 
@@ -284,7 +284,7 @@ async def test_with_no_check_the_card_says_that_the_change_is_untested(night):
             f"echo 'token = \"{GITHUB_TOKEN}\"' > settings.py",
             "may add a secret, which is masked here and would be pushed whole: settings.py",
         ),
-        ("echo A=1 > .env", "may add a secret"),
+        ("echo A=1 > .env", "may hold secrets"),
         (r"printf 'rm -rf ~\0' > run.sh", "binary files, which cannot be shown: run.sh"),
         ("ln -s /etc/passwd people", "symbolic links: people"),
         ("echo '* -diff' > .gitattributes; echo hidden > a.py", "+hidden"),
@@ -329,7 +329,7 @@ async def test_the_hub_runs_nothing_that_the_copy_configures(night, chat):
     configure = "; ".join(f"git config {name} '{program}'" for name in settings)
     each_hook = f"printf '#!/bin/sh\\n{program}' > .git/hooks/$name; chmod +x .git/hooks/$name"
     hooks = f"mkdir .git/hooks; for name in pre-commit pre-push post-index-change; do {each_hook}; done"
-    attributes = "echo '* filter=x diff=x' > .gitattributes"
+    attributes = "echo '* diff=x' > .gitattributes; echo '*.bin filter=x' >> .gitattributes; echo x > a.bin"
     card = await night.review(f"run: {configure}; {hooks}; {attributes}; git init -q sub; cd sub; {configure}\n{FIX}")
     await night.reply_to(card, "/diff")
     await night.told("uncommitted changes")

@@ -127,9 +127,9 @@ async def test_in_ask_mode_a_topic_is_told_what_it_waits_for_and_cannot_stop_tha
     await night.in_topic("b", "hello")
     await night.told("only one task at a time can run in “api”, and the task t1 is waiting for an approver", "room/b")
     await night.in_topic("b", "/stop")
-    await night.told("nothing to stop", "room/b")
+    await night.told("had not begun", "room/b")
     await night.press(card, "Allow")
-    await night.outcomes("answered", "answered")
+    await night.outcomes("answered", "cancelled")
 
 
 async def test_with_a_terminal_open_alerts_go_to_tasks_and_messages_to_the_terminal_until_new(night, rig, chat):

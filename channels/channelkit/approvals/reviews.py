@@ -19,19 +19,27 @@ from channelkit.approvals.kinds import AnswerEffect, YesOrNo
 from channelkit.approvals.prompts import Prompts, as_shown, log_verdict
 from channelkit.approvals.states import Actor, CloseCause, Verdict
 from channelkit.approvals.words import Meaning
+from channelkit.copies.descriptions import is_shown_whole
 from channelkit.copies.destinations import NEW_BRANCH_PREFIX
 from channelkit.masking import masked
+from channelkit.notices import tasks as task_notices
+from channelkit.outbound.literal import one_line
 from channelkit.schedule import NEVER
 from channelkit.sessions.session import Session, Sessions
 from channelkit.sessions.turn import Phase
 from channelkit.store.prompts import PromptRow
 from channelkit.store.store import Store
 from channelkit.store.table import time_of
-from channelkit.store.tasks import ChangeRow, ChangeState, TaskRow
+from channelkit.store.tasks import SHORTEST_SHA, ChangeRow, ChangeState, TaskRow
 from channelkit.tasks.results import awaited_results
 
 LARGEST_PATCH_BYTES = 2**21
-_CHECK_LABELS = {"passed": "✅ Check passed", "failed": "❌ Check failed", "not_run": "❔ Check not run"}
+_CHECK_LABELS = {
+    "passed": "✅ Check passed",
+    "failed": "❌ Check failed",
+    "inconclusive": "❔ Check inconclusive",
+    "not_run": "❔ Check not run",
+}
 _CHECK_WARNINGS = {
     "failed": "The check failed on this change.",
     "not_run": "The check was not run on this change as it now is, so it is untested.",
@@ -61,8 +69,12 @@ class Reviews(YesOrNo):
     def propose(self, change: ChangeRow, diff: str) -> None:
         """Stores a new change, in place of any earlier one that its task has open, and opens its review."""
         earlier = self._store.changes.latest_of(change.task)
-        if earlier and earlier.state == "open":
+        task = self._store.tasks.get(change.task)
+        if earlier and earlier.state == "open" and earlier.base == change.base:
             self.close(earlier, "replaced")
+        elif earlier and earlier.state == "open" and task:  # The new change comes from a fresh copy, which lacks it.
+            self.close(earlier, "expired")
+            task_notices.kept_as_a_patch(self._store, task, str(self.patches / earlier.patch))
         self._store.changes.add(change, diff)
         self._open_prompt(change, None)
 
@@ -88,8 +100,8 @@ class Reviews(YesOrNo):
     def discard(self, task: TaskRow, change: ChangeRow) -> None:
         """Drops a change, and the copy that has its edits, so that a later turn cannot bring them back."""
         self.close(change, "discarded")
-        if task.copy == "ready" and task.base == change.base:
-            self._store.tasks.update(task.seq, copy="discarded")
+        if task.copy in ("ready", "outdated") and task.base == change.base:
+            self._store.tasks.update(task.seq, copy="discarded", base="" if task.copy == "outdated" else task.base)
 
     def review(self) -> float:
         """Offers each open review that this hub has yet to offer. The hub's schedule calls this."""
@@ -134,7 +146,8 @@ class Reviews(YesOrNo):
         session = self._sessions.get_even_if_ended(change.session)
         assert session  # A session's row is kept for as long as a change refers to it.
         for_the_audit = json.dumps({"commit": change.sha, "branch": change.branch, "remote": change.remote})
-        prompt = self._prompts.open(session, self.name, "", "Push", "", for_the_audit, origin=origin)
+        why = f"⚠️ The last try pushed nothing: {change.problem}." if change.branch and change.problem else ""
+        prompt = self._prompts.open(session, self.name, "", "Push", why, for_the_audit, origin=origin)
         self._store.changes.update(change.seq, token=prompt.token)
 
     def _answer_is_yet_to_come(self, session: Session, change: ChangeRow) -> bool:
@@ -147,13 +160,18 @@ class Reviews(YesOrNo):
         request_id = prompt.request_id
         discard = Button("Discard", f"p:{prompt.token}:deny", "deny")
         buttons = [Button("Push", f"p:{prompt.token}:allow", "allow"), discard]
-        how = f"Reply “yes {request_id}” to push, or “no {request_id}” to discard. Other replies go to Claude."
+        # A card can take several messages. This line is in the last one, which must say what a yes does.
+        what = f"{change.sha[:SHORTEST_SHA]} to {one_line(masked(change.branch), 60)}"
+        how = f"Reply “yes {request_id}” to push {what}, or “no {request_id}” to discard. Other replies go to Claude."
         warnings = [*change.warnings]
         if not change.command:
             warnings.insert(0, "The project has no check, so this change is untested.")
-        elif change.verdict != "passed":
+        elif change.verdict in _CHECK_WARNINGS:
             warnings.insert(0, _CHECK_WARNINGS[change.verdict])
-        details = [Detail("Summary", as_shown(change.message))]
+        summary = as_shown(change.message)
+        if "\n" in summary:  # These are Claude's words, and none of its lines may pass for one of the card's own.
+            summary = "\n".join(f"│ {line}".rstrip() for line in summary.split("\n"))
+        details = [Detail("Summary", summary)]
         if change.command:
             details.append(Detail(_CHECK_LABELS[change.verdict], as_shown(change.command)))
         details.append(Detail("Commit", f"{change.sha[:12]} ({change.files})"))
@@ -162,12 +180,10 @@ class Reviews(YesOrNo):
             is_new = change.branch.startswith(NEW_BRANCH_PREFIX) and change.branch != change.aim
             label = "Push creates the branch" if is_new else "Push goes to the branch"
             details += Detail(label, as_shown(change.branch)), Detail("On", as_shown(change.remote))
-            if change.problem:
-                warnings.insert(0, f"Nothing was pushed: {change.problem}. The change is kept.")
         else:
             buttons = [discard]
             how = f"Reply “no {request_id}” to discard it. Other replies go to Claude."
-            warnings.insert(0, f"It cannot be pushed, since {change.problem}. `git am` applies the patch.")
+            warnings.insert(0, f"It cannot be pushed, since {change.problem}. `git am --keep-cr` applies the patch.")
             details.append(Detail("Patch", as_shown(str(self.patches / change.patch))))
             file = self._patch_for_sending(request_id, change)
         return replace(
@@ -180,5 +196,8 @@ class Reviews(YesOrNo):
         path = self.patches / change.patch
         if not path.is_file() or path.stat().st_size > LARGEST_PATCH_BYTES:
             return None
-        text = masked(path.read_bytes().decode(errors="surrogateescape"))
-        return request_id + PATCH_SUFFIX, text.encode(errors="surrogateescape")
+        content = path.read_bytes()
+        text = content.decode(errors="surrogateescape")
+        # A masked patch would apply cleanly, and commit the masks.
+        has_no_secret = is_shown_whole(self._store.changes.diff_of(change)) and masked(text) == text
+        return (request_id + PATCH_SUFFIX, content) if has_no_secret else None

@@ -55,7 +55,7 @@ class CloseCause(StrEnum):
     NOT_PUSHED = auto()  # The push was refused, or its destination had changed. A new review follows.
     DISCARDED = auto()
     CHANGED_AGAIN = auto()  # Claude has changed the files again, or has undone its change.
-    KEPT_AS_A_PATCH = auto()  # Nobody decided before the task was deleted.
+    KEPT_AS_A_PATCH = auto()  # Nobody decided before the task's copy was deleted.
 
 
 _UNDECIDED = {

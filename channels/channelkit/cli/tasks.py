@@ -11,7 +11,7 @@ from channelkit.store.tasks import ChangeRow, TaskRow
 from channelkit.tasks import states
 from channelkit.tasks.states import TaskState
 
-_VERDICTS = {"passed": "passed", "failed": "failed", "not_run": "was not run"}
+_VERDICTS = {"passed": "passed", "failed": "failed", "inconclusive": "was inconclusive", "not_run": "was not run"}
 
 
 @click.group(invoke_without_command=True)

@@ -1,4 +1,4 @@
-"""Makes a task's copy of its project, and reads what Claude has changed in it.
+"""Makes a task's copy of its project.
 
 A copy has a `.git` folder, so that Claude can use `git log` and `git diff`. That holds only the history behind the
 starting commit, commands cannot write to it, and the hub never reads it.
@@ -8,34 +8,21 @@ import asyncio
 import os
 import re
 import shutil
-import stat
 import tempfile
 from collections.abc import Iterable
 from dataclasses import dataclass
-from pathlib import Path
-from typing import NamedTuple
+from pathlib import Path, PurePath
 
-from channelkit.api.errors import Misconfigured, Rejected
-from channelkit.copies import dependencies
+from channelkit.api.errors import Misconfigured
+from channelkit.copies import dependencies, snapshots
 from channelkit.copies.git import Git
 from channelkit.copies.repository import Repository
+from channelkit.copies.snapshots import Snapshot
 from channelkit.ipc.locations import private_folder, short_folder
 
 HISTORY_COMMITS = 50
-MOST_CHANGED_FILES = 2000
-MOST_CHANGED_BYTES = 50 * 2**20
 DEEPEST_SUBMODULE = 5
 _SUBMODULE_MODE = "160000"
-# Running a check leaves these behind. They are never part of a change, even if the project forgets to ignore them.
-_LEFT_BY_TOOLS = "__pycache__/ .pytest_cache/ .mypy_cache/ .ruff_cache/ .coverage node_modules .DS_Store"
-
-
-class Snapshot(NamedTuple):
-    """The files of a copy at one moment."""
-
-    tree: str
-    left_out: list[str]
-    """The folders that are git repositories of their own, and so are not in the tree."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,8 +60,11 @@ class Copy:
         index = self.home / "index"
         await asyncio.gather(self._git(index)("read-tree", "--reset", "-u", commit), self._write_history(commit))
         await _fill_submodules(self.repository, commit, self.top, self.home, DEEPEST_SUBMODULE)
-        linked = await asyncio.to_thread(dependencies.link, self.repository.top, self.top, project, await self.names())
+        names = await self.names()
+        linked = await asyncio.to_thread(dependencies.link, self.repository.top, self.top, project, names)
         await self._write_exclusions(linked)
+        (self.home / "generated").write_bytes(_patterns([*linked, *snapshots.build_folders(names)]))
+        (self.home / "made-by-the-check").touch()
         await self._install_history(commit)
         if with_edits_of:
             await self._git(index)("read-tree", "--reset", "-u", with_edits_of)
@@ -105,37 +95,29 @@ class Copy:
         """Stores the copy's files as a git tree, apart from those that git ignores. Raises `Rejected` for too many."""
         with tempfile.TemporaryDirectory(dir=self.home) as scratch:
             git = self._git(Path(shutil.copy2(self.home / "index", scratch)))
-            await git("read-tree", "--reset", base)  # This keeps what the index knows of the files' times.
-            await git.optional("update-index", "-q", "--ignore-submodules", "--refresh")
-            listed, untracked = await asyncio.gather(
-                git.names("diff-files", "-z", "--name-status", "--ignore-submodules=all"),
-                git.names("ls-files", "-z", "--others", "--exclude-standard"),
-            )
-            statuses = dict(zip(listed[1::2], listed[::2], strict=True))
-            submodules = tuple(f"{each}/" for each in await self.submodules())
-            untracked = [name for name in untracked if not name.startswith(submodules)]
-            deleted = [name for name, status in statuses.items() if status == "D"]
-            written = [name for name, status in statuses.items() if status != "D"]
-            written += [name for name in untracked if not name.endswith("/") and not self._is_a_placeholder(name)]
-            if len(written) + len(deleted) > MOST_CHANGED_FILES:
-                raise Rejected(f"more than {MOST_CHANGED_FILES:,} files have changed, which is the limit")
-            if sum((self.top / name).lstat().st_size for name in written) > MOST_CHANGED_BYTES:
-                raise Rejected(
-                    f"the changed files take more than {MOST_CHANGED_BYTES // 2**20} MiB, which is the limit"
-                )
-            await git("update-index", "--force-remove", "-z", "--stdin", stdin=_listed(deleted))
-            await git("update-index", "--add", "--replace", "-z", "--stdin", stdin=_listed(written))
-            return Snapshot(await git.line("write-tree"), [name for name in untracked if name.endswith("/")])
+            return await snapshots.take(git, base, await self.submodules(), self.home / "generated")
+
+    def made_by_the_check(self) -> set[str]:
+        """Returns the ignored files that runs of the project's check have made."""
+        return set(os.fsdecode((self.home / "made-by-the-check").read_bytes()).split("\0"))
+
+    def note_made_by_the_check(self, names: Iterable[str]) -> None:
+        (self.home / "made-by-the-check").write_bytes(os.fsencode("\0".join(self.made_by_the_check().union(names))))
+
+    async def remove_repositories_above(self, project: Path) -> None:
+        """Deletes any `.git` between the project's folder and the top of the copy.
+
+        A command could have made one. Claude Code runs git in that folder outside the sandbox, and would use it.
+        """
+        folder = self.folder_for(project)
+        for each in (folder, *folder.parents):
+            if self.top in each.parents:
+                await delete_folder(each / ".git")
 
     def _git(self, index: Path) -> Git:
         """Returns the hub's own repository's git, with the copy's files as its work tree."""
         git = self.repository.git.alone_in(self.top, GIT_WORK_TREE=self.top, GIT_INDEX_FILE=index)
         return git.with_settings([("core.bare", "false"), ("core.excludesFile", str(self.home / "exclude"))])
-
-    def _is_a_placeholder(self, name: str) -> bool:
-        """The sandbox protects some names with empty, read-only files, which stay if Claude Code is killed."""
-        found = (self.top / name).lstat()
-        return "/." in f"/{name}" and not found.st_size and not found.st_mode & stat.S_IWUSR
 
     async def _write_history(self, commit: str) -> None:
         """Prepares the copy's own `.git`, beside the copy."""
@@ -171,9 +153,13 @@ class Copy:
             checkout.line("rev-parse", "--git-path", "info/exclude"),
         )
         files = checkout.folder / (global_file or usual), checkout.folder / local_file
-        ours = [*_LEFT_BY_TOOLS.split(), *("/" + re.sub(r"[\\*?\[]", r"\\\g<0>", str(each)) for each in linked)]
-        lines = [*(each.read_bytes() for each in files if each.is_file()), *map(os.fsencode, ours), b""]
-        (self.home / "exclude").write_bytes(b"\n".join(lines))
+        lines = [*(each.read_bytes() for each in files if each.is_file()), *map(str.encode, snapshots.LEFT_BY_TOOLS)]
+        (self.home / "exclude").write_bytes(b"\n".join([*lines, _patterns(linked)]))
+
+
+def _patterns(paths: Iterable[PurePath]) -> bytes:
+    """Returns the lines of a .gitignore that matches exactly these paths."""
+    return os.fsencode("".join("/" + re.sub(r"[\\*?\[]", r"\\\g<0>", str(each)) + "\n" for each in paths))
 
 
 async def _fill_submodules(repository: Repository, commit: str, top: Path, scratch: Path, depth: int) -> None:
@@ -214,7 +200,3 @@ async def delete_folder(folder: Path) -> None:
             shutil.rmtree(folder)
 
     await asyncio.to_thread(delete)
-
-
-def _listed(names: Iterable[str]) -> bytes:
-    return b"".join(os.fsencode(name) + b"\0" for name in names)

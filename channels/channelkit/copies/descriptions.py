@@ -3,6 +3,8 @@
 import asyncio
 import re
 from collections.abc import Iterable
+from io import BytesIO
+from itertools import groupby
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
@@ -14,6 +16,7 @@ from channelkit.outbound.secret_files import has_secret_name, secret_in_file
 
 LONGEST_DIFF = 500_000
 MOST_NAMED = 5
+_WITHHELD = "(This file may hold secrets, so it is not shown.)"
 _DIFF = "diff-tree", "-r", "--no-renames", "--no-ext-diff", "--no-textconv"
 _CI = re.compile(
     r"""\.(github|gitea|forgejo)/(workflows|actions)/.* | \.(circleci|buildkite|woodpecker|ci|gitlab|husky)/.*
@@ -54,24 +57,55 @@ async def describe(repository: Repository, base: str, tree: str, check: str) -> 
     )
     if len(patch) > LONGEST_DIFF:
         raise Rejected(f"the diff has {len(patch):,} bytes, and a review can show at most {LONGEST_DIFF:,}")
-    return await asyncio.to_thread(_description, raw, counts, patch.decode(errors="backslashreplace"), check)
+    # A file's own lines may not give it away, as with a few from the middle of a key. So its whole content is searched.
+    blobs = {
+        name: [each for each in fields.split()[2:4] if each.strip("0")]
+        for fields, name, count in zip(raw[::2], raw[1::2], counts, strict=True)
+        if not count.startswith("-")
+    }
+    wanted = "".join(f"{each}\n" for hashes in blobs.values() for each in hashes)
+    contents = BytesIO(await git("cat-file", "--batch", stdin=wanted.encode()))
+    secret = await asyncio.to_thread(_holding_secrets, blobs, contents)
+    secret |= {name for name in raw[1::2] if has_secret_name(PurePosixPath(name))}
+    return await asyncio.to_thread(_description, raw, counts, patch.decode(errors="backslashreplace"), check, secret)
 
 
-def _description(raw: list[str], counts: list[str], patch: str, check: str) -> Description:
+def is_shown_whole(diff: str) -> bool:
+    """Returns whether no file has been withheld from a `Description.diff`."""
+    return _WITHHELD not in diff.split("\n")
+
+
+def _holding_secrets(blobs: dict[str, list[str]], contents: BytesIO) -> set[str]:
+    """Returns the files that hold a secret, before or after the change. `contents` is from `git cat-file --batch`."""
+    found = set()
+    for name, hashes in blobs.items():
+        for _ in hashes:
+            size = contents.readline().split()[-1]
+            if size.isdigit() and secret_in_file(contents.read(int(size) + 1)):
+                found.add(name)
+    return found
+
+
+def _description(raw: list[str], counts: list[str], patch: str, check: str, secret: set[str]) -> Description:
     new_modes = {name: fields.split()[1] for fields, name in zip(raw[::2], raw[1::2], strict=True)}
     names = list(new_modes)
     lines = [each.split("\t", 2) for each in counts]
     added, removed = (sum(int(each[column]) for each in lines if each[column] != "-") for column in (0, 1))
     # A line of a file always has a sign or a space in front, so none can pass for the heading of another file.
-    sections = re.split(r"(?m)^diff --git .*\n", patch)[1:]
-    headings = re.findall(r"(?m)^diff --git .*", patch)
-    with_secrets = [
-        next((name for name in names if heading.endswith(f" b/{name}")), heading.removeprefix("diff --git "))
-        for heading, section in zip(headings, sections, strict=True)
-        if _adds_a_secret(section)
-    ]
+    sections = [each.removesuffix("\n").split("\n") for each in re.split(r"(?m)^(?=diff --git )", patch)[1:]]
+    shown: list[str] = []
+    with_secrets = []
+    # A file that becomes a link has two sections, with the same heading.
+    for name, (heading, of_the_file) in zip(names, groupby(sections, lambda lines: lines[0]), strict=True):
+        if name in secret:
+            shown += masked(heading), _WITHHELD
+            continue
+        for section in of_the_file:
+            masked_lines = _masked_lines(section)
+            if any(new != old and old.startswith("+") for new, old in zip(masked_lines, section, strict=True)):
+                with_secrets.append(name)
+            shown += (_with_marks(line) for line in masked_lines if not line.startswith("index "))
     kept = [name for name in names if new_modes[name] != "000000"]
-    with_secrets += [name for name in kept if has_secret_name(PurePosixPath(name)) and name not in with_secrets]
     in_the_command = {word.removeprefix("./").rstrip("/") for word in re.findall(r"[\w./-]+", check)}
     of_the_check = [
         name
@@ -84,26 +118,25 @@ def _description(raw: list[str], counts: list[str], patch: str, check: str) -> D
         "It changes the tests, or the check itself": of_the_check,
         "It changes git's own files": (name for name in names if PurePosixPath(name).name in _GIT_SETTINGS),
         "It deletes": (name for name in names if name not in kept),
+        "It changes files that may hold secrets, which are not shown here and would be pushed whole": sorted(secret),
         "It may add a secret, which is masked here and would be pushed whole": with_secrets,
         "It has binary files, which cannot be shown": (name for plus, _, name in lines if plus == "-" and name in kept),
         "It has symbolic links": (name for name in names if new_modes[name] == "120000"),
     }
     warnings = [f"{words}: {listed}." for words, found in callouts.items() if (listed := in_a_list(found))]
     size = f"{len(names):,} {'file' if len(names) == 1 else 'files'}, +{added:,} −{removed:,}"
-    return Description(_as_shown(patch), size, warnings)
+    return Description(visible("\n".join(shown)), size, warnings)
 
 
-def _adds_a_secret(section: str) -> bool:
-    added = "\n".join(line[1:] for line in section.split("\n") if line.startswith("+") and not line.startswith("+++ "))
-    return masked(added) != added or bool(secret_in_file(added.encode()))
+def _masked_lines(section: list[str]) -> list[str]:
+    """Masks one file's part of a patch. Each line's sign is set aside, since it could hide a secret from the search."""
+    signs = [line[:1] if line.startswith(("+", "-", " ")) else "" for line in section]
+    text = "\n".join(line.removeprefix(sign) for sign, line in zip(signs, section, strict=True))
+    return [sign + line for sign, line in zip(signs, masked(text).split("\n"), strict=True)]
 
 
-def _as_shown(patch: str) -> str:
-    lines = [line for line in masked(patch).removesuffix("\n").split("\n") if not line.startswith("index ")]
-    marked = (
-        line[0] + with_trailing_spaces_marked(line[1:]) if line.startswith(("+", "-")) else line for line in lines
-    )
-    return visible("\n".join(marked))
+def _with_marks(line: str) -> str:
+    return line[0] + with_trailing_spaces_marked(line[1:]) if line.startswith(("+", "-")) else line
 
 
 def in_a_list(names: Iterable[str]) -> str:

@@ -60,18 +60,19 @@ def is_refused_by_the_branch(failure: GitFailed) -> bool:
     return "[remote rejected]" in failure.output
 
 
-def in_plain_words(failure: GitFailed, address: str) -> str:
+def in_plain_words(failure: GitFailed, address: str, branch: str = "") -> str:
     """Returns why a fetch or a push has failed, as a clause."""
     said = failure.output
-    remarks = [line.removeprefix("remote:").strip() for line in said.splitlines() if line.startswith("remote:")]
+    remarks = [each.strip() for each in re.findall(r"(?m)^remote:(?: *error:)*(.*)", said)]
     remark = one_line(" ".join(filter(None, remarks)), 300)
     its_words = f" (the server says: {remark})" if remark else ""
     if is_refused_by_the_branch(failure):
-        return ("the branch is protected" if _PROTECTED.search(said) else "the server refused the push") + its_words
+        why = "is protected" if _PROTECTED.search(said) else "was refused by the server"
+        return f"the branch {branch} {why}{its_words}"
     if _NO_CREDENTIALS.search(said):
         return (
-            f"git has no credentials that {address} accepts. The hub cannot ask for a password, so give git a "
-            "credential helper, or an SSH key that the hub can use; `channelkit doctor` tests that"
+            f"git has no credentials that {address} accepts. The hub cannot ask for a password, so save a login "
+            "in git's credential helper, or give git an SSH key that the hub can use"
         )
     if _NO_RIGHT.search(said):
         return f"your git credentials do not allow that on {address}{its_words}"

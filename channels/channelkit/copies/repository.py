@@ -9,7 +9,7 @@ import os
 import re
 import shutil
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from urllib.parse import urlsplit
 from weakref import WeakValueDictionary
@@ -20,10 +20,15 @@ from channelkit.ipc.locations import private_folder
 from channelkit.outbound.literal import one_line
 from channelkit.sessions.projects import repo_key, repository_of
 
-_BRANCHES = "refs/remotes/origin/"
 _FOR_SIGNING_IN = r"^(credential\.|http\.|ssh\.|core\.sshcommand$|core\.askpass$|user\.(name|email)$)"
 _NOBODY = ("user.name", "channelkit"), ("user.email", "channelkit@localhost")
 _FETCH = "fetch", "--quiet", "--prune", "--no-tags", "--no-recurse-submodules", "--no-write-fetch-head"
+# Git gives this hook the commit that the server has for the branch, and the server refuses if that then changes.
+_PRE_PUSH_HOOK = """#!/bin/sh
+while read -r _ _ _ theirs; do
+    case $theirs in "$EXPECTED_COMMIT") ;; *[!0]*) echo "fatal: the branch has just moved" >&2; exit 1 ;; esac
+done
+"""
 _locks: WeakValueDictionary[Path, asyncio.Lock] = WeakValueDictionary()
 
 
@@ -55,6 +60,9 @@ class Repository:
     address: str
     """Where a push goes, without any login."""
     _lock: asyncio.Lock
+    _has_two_addresses: bool
+    _side: str = "origin"
+    """The remote whose branches it reads: "origin" has the address for fetching, and "destination" that for pushing."""
 
     @classmethod
     async def open(cls, project: Path, repositories: Path, env: Mapping[str, str], repo: str = "") -> "Repository":
@@ -71,32 +79,42 @@ class Repository:
             _settings_of(checkout), _url_of(checkout, remote), _url_of(checkout, remote, "--push")
         )
         folder = repositories / f"{hashlib.sha256(os.fsencode(found.top / remote)).hexdigest()[:16]}.git"
-        urls = ("remote.origin.url", fetch_url), ("remote.origin.pushurl", push_url)
+        urls = ("remote.origin.url", fetch_url), ("remote.destination.url", push_url)
         git = checkout.alone_in(folder, GIT_DIR=folder).with_settings([*_NOBODY, *settings, *urls])
         lock = _locks.setdefault(folder, asyncio.Lock())
         async with lock:
             if not folder.exists():
                 await _create(checkout, folder)
-        return cls(found.top, checkout, folder, git, remote, without_login(push_url) if remote else "", lock)
+        address = without_login(push_url) if remote else ""
+        return cls(found.top, checkout, folder, git, remote, address, lock, fetch_url != push_url)
+
+    @property
+    def destination(self) -> "Repository":
+        """The same, but with the branches at the address that is pushed to, which may be another repository's."""
+        return replace(self, _side="destination") if self._has_two_addresses else self
+
+    @property
+    def _branches(self) -> str:
+        return f"refs/remotes/{self._side}/"
 
     async def fetch(self) -> Branches:
         """Fetches the remote's branches. With no remote, the checkout's own branches stand for them."""
         async with self._lock:
             # Git leaves its lock files behind if it is killed, and would then refuse every later fetch.
-            for left in (*self.folder.glob("*.lock"), *self.folder.glob(f"{_BRANCHES}**/*.lock")):
+            for left in (*self.folder.glob("*.lock"), *self.folder.glob(f"{self._branches}**/*.lock")):
                 left.unlink(missing_ok=True)
             _, head = await asyncio.gather(
-                self.git(*_FETCH, "origin", f"+refs/heads/*:{_BRANCHES}*"),
-                self.git.optional("ls-remote", "--symref", "origin", "HEAD"),
+                self.git(*_FETCH, self._side, f"+refs/heads/*:{self._branches}*"),
+                self.git.optional("ls-remote", "--symref", self._side, "HEAD"),
             )
             default = re.match(r"ref: refs/heads/(\S+)", head)
-            (self.folder / "default-branch").write_bytes(os.fsencode(default[1] if default else ""))
+            (self.folder / f"default-at-{self._side}").write_bytes(os.fsencode(default[1] if default else ""))
             return await self.last_known_branches()
 
     async def last_known_branches(self) -> Branches:
-        listed = await self.git.line("for-each-ref", "--format=%(refname) %(objectname)", _BRANCHES)
-        tips = dict(line.removeprefix(_BRANCHES).split(" ") for line in listed.split("\n") if line)
-        default = self.folder / "default-branch"
+        listed = await self.git.line("for-each-ref", "--format=%(refname) %(objectname)", self._branches)
+        tips = dict(line.removeprefix(self._branches).split(" ") for line in listed.split("\n") if line)
+        default = self.folder / f"default-at-{self._side}"
         return Branches(tips, os.fsdecode(default.read_bytes()) if default.exists() else "")
 
     async def starting_point(self, branches: Branches, sha: str, branch: str) -> tuple[str, str]:
@@ -124,8 +142,8 @@ class Repository:
 
     async def is_published(self, commit: str, branch: str = "") -> bool:
         """Returns whether the commit was on this branch of the remote, or on any, when they were last fetched."""
-        listed = await self.git.optional("for-each-ref", "--format=%(refname)", f"--contains={commit}", _BRANCHES)
-        return _BRANCHES + branch in listed.split("\n") if branch else bool(listed)
+        listed = await self.git.optional("for-each-ref", "--format=%(refname)", f"--contains={commit}", self._branches)
+        return self._branches + branch in listed.split("\n") if branch else bool(listed)
 
     async def has(self, commit: str) -> bool:
         return bool(await self.git.optional("rev-parse", "--quiet", "--verify", f"{commit}^{{commit}}"))
@@ -148,10 +166,15 @@ class Repository:
             await self.git("update-ref", "--stdin", stdin=commands)
             await self.git("gc", "--auto", "--quiet")
 
-    async def push(self, commit: str, branch: str, *, dry_run: bool = False) -> str:
-        """Pushes one commit, and never by force. Returns what the server has said."""
+    async def push(self, commit: str, branch: str, *, onto: str, dry_run: bool = False) -> str:
+        """Pushes one commit, and never by force. Returns what the server has said.
+
+        The branch must be at the commit `onto`, or not exist. Otherwise older commits would be published too.
+        """
+        git = self.git.alone_in(self.folder, EXPECTED_COMMIT=onto)
+        git = git.with_settings([("core.hooksPath", str(self.folder / "hooks"))])
         options = ["--dry-run"] if dry_run else []
-        _, said = await self.git.run("push", "--no-follow-tags", *options, "origin", f"{commit}:refs/heads/{branch}")
+        _, said = await git.run("push", "--no-follow-tags", *options, "destination", f"{commit}:refs/heads/{branch}")
         return said
 
     async def _commit_named(self, sha: str) -> str:
@@ -212,4 +235,7 @@ async def _create(checkout: Git, folder: Path) -> None:
         shutil.rmtree(unfinished, ignore_errors=True)
     if not unfinished.exists():
         await git("init", "--quiet", "--bare", "--template=", f"--object-format={hashes}", unfinished)
+    (unfinished / "hooks").mkdir()
+    (unfinished / "hooks/pre-push").write_text(_PRE_PUSH_HOOK)
+    (unfinished / "hooks/pre-push").chmod(0o700)
     unfinished.rename(folder)

@@ -22,6 +22,9 @@ from channelkit.store.store import Store
 from channelkit.store.table import time_of
 from channelkit.store.tasks import TaskRow
 
+_BY_REACH: tuple[Mode, ...] = "investigate", "fix", "ask"
+"""The modes, from the one that can change least to the one that can change most."""
+
 
 def choose(store: Store, sessions: Sessions, bridge: str, chat: str) -> Session | None:
     """Returns the session that would get a new, plain message from this chat."""
@@ -43,7 +46,7 @@ def choose_for(store: Store, sessions: Sessions, event: EventRow) -> Session | N
     place = _place_for(store, sessions, event)
     if not isinstance(place, Project):
         return place
-    task = store.tasks.get(event.task)
+    task = assigned_task(store, place, event)
     session = sessions.of_task(task) if task and task.copy in ("", "ready") else None
     if not session or not session.listens_to(event.bridge) or session.leaving:
         return None
@@ -54,6 +57,19 @@ def project_for_a_task(store: Store, sessions: Sessions, event: EventRow) -> Pro
     """Returns the project in which a task should get this event, or None if it is not for a task."""
     place = _place_for(store, sessions, event)
     return place if isinstance(place, Project) and not was_dropped(store, event) else None
+
+
+def assigned_task(store: Store, project: Project, event: EventRow) -> TaskRow | None:
+    """Returns the event's task, unless it needs another since the project has been renamed or has a new mode.
+
+    A task that has begun keeps its mode, if that allows less than the new one.
+    """
+    task = store.tasks.get(event.task)
+    if not task or task.project != project.name:
+        return None
+    allows_less = _BY_REACH.index(task.mode) < _BY_REACH.index(project.settings.mode)
+    is_still_right = task.has_own_mode or task.mode == project.settings.mode or (allows_less and task.conversation)
+    return task if is_still_right else None
 
 
 def mode_for(project: Project, event: EventRow) -> Mode:
@@ -92,10 +108,10 @@ def _place_for(store: Store, sessions: Sessions, event: EventRow) -> Session | P
 
 def _passes_terminals_by(store: Store, sessions: Sessions, project: Project, event: EventRow) -> bool:
     """Returns whether a task gets the event even while a terminal is open. Only a task that works in a copy can."""
-    task = store.tasks.get(event.task)
+    task = assigned_task(store, project, event)
     if task:
         return task.works_in_a_copy
-    if event.chat:
+    if event.chat and not event.mode:
         return not event.wanted and _prefers_its_task(store, sessions, event.bridge, event.chat)
     is_a_test_of_the_channel = not event.expects_answer and bool(event.push_by)
     return mode_for(project, event) != "ask" and not is_a_test_of_the_channel

@@ -24,9 +24,9 @@ def of_message(store: Store, sessions: Sessions, bridge: str, message: Message) 
     if edited:
         return of_event(store, sessions, edited)
     quoted_chat = message.reply_to_chat or message.chat
-    if not message.reply_to or (quoted_chat != message.chat and _has_selector(store, bridge, message.chat)):
-        # Every message in a thread may refer to the thread's first message, which is in the parent chat. That must not
-        # override a `/use` in the thread.
+    quotes_the_first = quoted_chat != message.chat or is_first_of_thread(message.reply_to, message.chat)
+    if not message.reply_to or (quotes_the_first and _has_selector(store, bridge, message.chat)):
+        # Every message in a thread may refer to the thread's first message. That must not override a `/use` there.
         return None
     ours = store.outbox.sent_as(bridge, quoted_chat, message.reply_to)
     if ours:
@@ -36,6 +36,11 @@ def of_message(store: Store, sessions: Sessions, bridge: str, message: Message) 
         return of_event(store, sessions, theirs)
     ours = _known_by_its_words(store, bridge, quoted_chat, message)
     return of_our_message(store, sessions, ours) if ours else None
+
+
+def is_first_of_thread(message_id: str, chat: str) -> bool:
+    """Returns whether the chat is the thread under this message. Platforms name a thread after its first message."""
+    return bool(message_id) and chat.rpartition("/")[2] == message_id
 
 
 def of_our_message(store: Store, sessions: Sessions, ours: OutboxRow) -> Destination | None:

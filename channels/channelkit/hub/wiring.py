@@ -412,6 +412,7 @@ class Wiring:
             transcripts.review,
             partial(pairing_handler.confirm_pairings, bridges.values()),
             TypingIndicator(store, bridges, waits, background).review,
+            project_list.review,
             store.review_in_a_change(assigner.review),
             pool.review,
             change_pusher.review,

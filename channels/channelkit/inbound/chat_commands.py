@@ -70,7 +70,7 @@ def _now(request: Request) -> str:
     if not own:
         return "No message of yours is waiting."
     why = parts.waits.target(own[-1])
-    if isinstance(why, Wait) and why.kind in (WaitKind.NO_SESSION, WaitKind.QUEUED):
+    if isinstance(why, Wait) and (own[-1].task or why.kind in (WaitKind.NO_SESSION, WaitKind.QUEUED)):
         return f"Your message cannot be sent yet: {why.reason}."
     parts.store.events.hurry([event.seq for event in own], parts.store.clock.steady())
     if not isinstance(why, Wait) and why.session.saved.worker:
@@ -80,9 +80,17 @@ def _now(request: Request) -> str:
 
 @_command("stop", "End Claude's turn at its next tool call", only_takes_away=True, passes_words_on=True)
 def _stop(request: Request) -> str:
+    store = request.parts.store
     session = _session_meant(request)
-    if session is None and _task_meant(request):
-        return "This chat's task is not running, so there is nothing to stop."
+    task = store.tasks.get(session.saved.task) if session else _task_meant(request)
+    if task and (session is None or session.turn.phase is Phase.IDLE):
+        unsent = [each.seq for each in store.events.waiting_for_task(task.seq) if each.state == "stored"]
+        store.events.give_up(unsent, "cancelled")
+        session = _working_for(request.parts, task.purpose)
+        if not session and unsent:
+            return f"The task “{task.name}” had not begun, and what was waiting for it has been withdrawn."
+        if not session:
+            return "This chat's task is not running, so there is nothing to stop."
     if session is None:
         return "No session is listening to this chat, so there is nothing to stop."
     if not session.saved.has_hooks:
@@ -207,7 +215,18 @@ def _sessions(request: Request) -> str:
 
 @_command("use", "Keep this chat with one session or project; with no name, undo that", argument="NAME")
 def _use(request: Request) -> str:
-    return use_session(request.parts, request.handle, request.message.chat, request.argument)
+    parts = request.parts
+    bridge = request.handle.name
+    message = request.message
+    answer = use_session(parts, request.handle, message.chat, request.argument)
+    # In Slack, each message at the top of a channel begins a thread. A project that is chosen there is the channel's.
+    is_at_the_top = destinations.is_first_of_thread(message.id, message.chat)
+    project = parts.sessions.projects.get(request.argument)
+    if not message.room or not is_at_the_top or (request.argument and not project):
+        return answer
+    parts.store.chats.note_owner(bridge, message.room.id, message.sender, message.room)
+    parts.store.chats.set_selector(bridge, message.room.id, SessionSelector(project.folder if project else ""))
+    return f"{answer} So does each thread in this channel." if project else "This channel is not tied to a project."
 
 
 @_command("new", "Start a new task for this chat in a project", argument="PROJECT")
@@ -234,7 +253,9 @@ def _new(request: Request) -> str:
         return f"The session “{name}” is open there, so no task starts. To talk to it: /use {name}"
     parts.store.chats.set_selector(handle.name, chat, SessionSelector(project.folder), prefers_task=True)
     task = parts.workers.start(project, request.chat_id)
-    return f"This chat now talks to a new task, {task.task_id}, in “{project.name}”. Send /use to undo that."
+    answer = f"This chat now talks to a new task, {task.task_id}, in “{project.name}”. Send /use to undo that."
+    earlier = _working_for(parts, task.purpose)
+    return f"{answer} The task {earlier.name} is still working, and /stop ends that." if earlier else answer
 
 
 @_command("clear", "Give this chat's task a fresh conversation", yields_to_a_prompt=True)
@@ -362,6 +383,15 @@ def _task_meant(request: Request, *, creates: bool = False) -> TaskRow | None:
     running = (store.tasks.get(each.saved.task) for each in _serving(parts, request.handle))
     answered_here = [each for each in running if each and each.audience in audiences]
     return answered_here[0] if len(answered_here) == 1 else None
+
+
+def _working_for(parts: CommandParts, purpose: str) -> Session | None:
+    """Returns a worker that is in a turn for this purpose. Its task may be one that `/new` has replaced."""
+    for session in parts.sessions:
+        task = parts.store.tasks.get(session.saved.task)
+        if task and task.purpose == purpose and session.turn.phase is not Phase.IDLE:
+            return session
+    return None
 
 
 def _nobody_listens(request: Request) -> str:

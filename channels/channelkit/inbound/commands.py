@@ -30,6 +30,8 @@ class WorkerControl(Protocol):
 
     def task_for(self, project: Project, chat_id: str) -> TaskRow: ...
 
+    def catch_up(self, bridge: str, chat: str) -> None: ...
+
     def start(self, project: Project, chat_id: str) -> TaskRow: ...
 
     def clear(self, task: TaskRow) -> None: ...
@@ -128,6 +130,8 @@ class Commands:
     def run(self, handle: BridgeHandle, message: Message, declared: Declaration, argument: str) -> str:
         """Runs a command if the sender may use it, and sends and returns the answer. Call it inside `Store.commit`."""
         request = Request(self.parts, handle, message, argument)
+        if message.chat:
+            self.parts.workers.catch_up(handle.name, message.chat)
         answer = _refusal(declared, handle, message) or declared.handler(request)
         if answer:
             request.respond(answer)

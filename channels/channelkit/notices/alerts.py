@@ -140,10 +140,10 @@ class UnhandledAlertNotices(NoticeDraft):
 
     def _place_of(self, alert: EventRow) -> Destination:
         """Returns where a reply to a notice about this alert would go, without the time, so that alerts can be grouped
-        by it.
+        by it. Alerts that no task has begun on are grouped whatever their tasks.
         """
         place = destinations.of_event(self.context.store, self.context.sessions, alert) or Destination()
-        return place._replace(pinned_at=0)
+        return place._replace(pinned_at=0, task=place.task if alert.holder else 0)
 
     def _read_waiting(self, alert: EventRow, seqs: list[int], is_early: bool) -> None:
         why = self.context.waits.why(alert)

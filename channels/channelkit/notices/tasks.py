@@ -47,7 +47,8 @@ def no_review(store: Store, task: TaskRow, session: int, problem: str) -> None:
 
 
 def kept_as_a_patch(store: Store, task: TaskRow, path: str) -> None:
-    text = f"The copy for {_about(task)} has been deleted. Its undecided change is kept in {path}. `git am` applies it."
+    text = f"The copy for {_about(task)} has been deleted. Its undecided change is kept in {path}. "
+    text += "`git am --keep-cr` applies it."
     owe(store, "kept_as_a_patch", APPROVERS, text, gate="approver", silent=True)
 
 

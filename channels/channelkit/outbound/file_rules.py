@@ -10,6 +10,7 @@ import shutil
 import stat
 import tempfile
 from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
@@ -129,9 +130,7 @@ def spool_path(spool: Path, name: str) -> Path:
 def spool_copy(path: Path, spool: Path, largest_bytes: int) -> Path:
     """Copies a file that has passed `FileRules.check` into the spool, and masks any credentials in its text."""
     try:
-        # These flags refuse a link that has been put there since the check, and keep a named pipe from blocking the
-        # hub.
-        descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+        descriptor = _open_without_links(path)
     except OSError as error:
         raise Rejected(f"files: {path} cannot be read: {error.strerror}") from None
     try:
@@ -154,6 +153,18 @@ def spool_copy(path: Path, spool: Path, largest_bytes: int) -> Path:
     finally:
         os.close(descriptor)
     return target
+
+
+def _open_without_links(path: Path) -> int:
+    """Opens a real path. It fails if any part of that has been replaced by a link since the path was checked."""
+    only_to_pass = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOLLOW
+    with ExitStack() as opened:
+        folder = None
+        for name in path.parent.parts:
+            folder = os.open(name, only_to_pass, dir_fd=folder)
+            opened.callback(os.close, folder)
+        # The last flag keeps a named pipe from blocking the hub.
+        return os.open(path.name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
 
 
 def _copy_without_secrets(path: Path, source: BinaryIO, copy: BinaryIO, largest_bytes: int) -> None:

@@ -14,7 +14,7 @@ from channelkit.config.hub_settings import ProjectSettings
 
 LARGEST_CONFIG_BYTES = 1024 * 1024
 _SECTION = re.compile(r"^[ \t]*\[", re.MULTILINE)
-_URL = re.compile(r'^[ \t]*url[ \t]*=[ \t]*"?([^\s";#]+)', re.MULTILINE | re.IGNORECASE)
+_URL = re.compile(r'^[ \t]*url[ \t]*=[ \t]*(?:"([^"\n]+)"|([^\n";#]+))', re.MULTILINE | re.IGNORECASE)
 
 
 @dataclass(slots=True, eq=False)
@@ -106,7 +106,9 @@ def repos_of(folder: str) -> list[str]:
     except (OSError, ValueError):
         return []
     remotes = (section for section in _SECTION.split(config) if section.lower().startswith("remote "))
-    return sorted({key for section in remotes for url in _URL.findall(section) if (key := repo_key(url))})
+    return sorted(
+        {key for section in remotes for url in _URL.findall(section) if (key := repo_key("".join(url).strip()))}
+    )
 
 
 def _read(path: Path) -> str:

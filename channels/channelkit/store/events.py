@@ -478,6 +478,7 @@ class EventTable(DatabaseTable[EventRow]):
         self._write(f"DELETE FROM pushes WHERE seq {IN_LIST}", json.dumps(seqs))
         self.forget_origins()
         afresh = "state = 'stored', queued_at = ?, push_by = 0, outcome = '', outcome_detail = ''"
+        afresh += ", task = CASE WHEN pinned_at THEN task ELSE 0 END"
         self._write(f"UPDATE events SET {afresh} WHERE seq {IN_LIST}", now, json.dumps(seqs))
         for listener in self.listeners:
             listener.queued_again(seqs)

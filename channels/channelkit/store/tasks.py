@@ -14,7 +14,8 @@ from channelkit.store.table import DatabaseTable
 CopyState = Literal["", "ready", "outdated", "discarded"]
 """Whether a task has a copy of its project. One that is outdated or discarded is deleted once no worker uses it."""
 ChangeState = Literal["open", "pushing", "pushed", "discarded", "replaced", "expired"]
-CheckVerdict = Literal["passed", "failed", "not_run"]
+CheckVerdict = Literal["passed", "failed", "inconclusive", "not_run"]
+SHORTEST_SHA = 7
 _HIGHEST_DELETED = "last task number"
 
 
@@ -37,7 +38,9 @@ class TaskRow(NamedTuple):
 
     # These come from the events that it has been given.
     lane: str = ""
-    """The queue that its first alert waited in. Alerts of one queue can be gathered into a storm."""
+    """The queue and the sender of its first alert. Alerts that share these can be gathered into a storm."""
+    has_own_mode: bool = False
+    """True if its mode is that of a route, a sender or a schedule, and not its project's."""
     is_critical: bool = False
     audience: str = ""
     """Who gets notices about it: a chat's ID, the approvers, or nobody."""
@@ -74,6 +77,8 @@ class TaskRow(NamedTuple):
     checked_tree: str = ""
     """The git tree on which the project's check last ran."""
     checked_with: str = ""
+    checked_beside: str = ""
+    """Names any files that the check could use although they were not in that tree, since git ignores them."""
     check_passed: bool = False
 
     @property
@@ -199,7 +204,10 @@ class ChangeTable(DatabaseTable[ChangeRow]):
         return self._where("state IN ('open', 'pushing')")
 
     def pushed_as(self, sha: str) -> ChangeRow | None:
-        return self._first("sha = ? AND state IN ('pushing', 'pushed')", sha)
+        """Returns the pushed change with this commit. The hash may be shortened, as git allows."""
+        if len(sha) < SHORTEST_SHA:
+            return None
+        return self._first("sha BETWEEN ? AND ? AND state IN ('pushing', 'pushed')", sha, f"{sha}g")
 
     def diff_of(self, change: ChangeRow) -> str:
         return str(self._value("SELECT diff FROM change_diffs WHERE seq = ?", change.seq) or "")

@@ -6,12 +6,13 @@
 """
 
 import json
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from channelkit.api.messages import Mode
 from channelkit.api.redaction import redact
-from channelkit.delivery.choosing import mode_for, project_for_a_task, purpose_of_chat
+from channelkit.delivery.choosing import assigned_task, mode_for, project_for_a_task, purpose_of_chat
 from channelkit.delivery.pace import SINGLES_PER_WINDOW, WINDOW_S
 from channelkit.masking import masked, shorten
 from channelkit.outbound.literal import one_line
@@ -41,19 +42,30 @@ class TaskAssigner:
         """Assigns one slice of each queue of events that needs it. Returns when the hub should call it again."""
         due_at = NEVER
         for head in self._store.events.lane_heads("stored") if self._sessions.projects else ():
-            project = (
-                None if self._store.tasks.get(head.task) else project_for_a_task(self._store, self._sessions, head)
-            )
-            if not project:
-                continue
-            waiting = self._store.events.in_lane(head.lane, "stored", CHANGED_AT_ONCE)
-            if head.chat:
-                self._give(self.for_chat(project, head.chat_id), waiting)
-            else:
-                self._assign_alerts(project, waiting)
-            if len(waiting) == CHANGED_AT_ONCE and not head.caller_waits:
+            if self._assign(head) == CHANGED_AT_ONCE and not head.caller_waits:
                 due_at = self._store.clock.steady()
         return due_at
+
+    def catch_up(self, bridge: str, chat: str) -> None:
+        """Assigns a chat's waiting messages now, so that a command finds them with the task that they were for."""
+        for head in {each.lane: each for each in self._store.events.waiting_in_chat(bridge, chat)}.values():
+            self._assign(head)
+
+    def _assign(self, head: EventRow) -> int:
+        """Assigns one slice of this event's queue, if it needs a task. Returns how many events that was."""
+        project = project_for_a_task(self._store, self._sessions, head)
+        if not project or assigned_task(self._store, project, head):
+            return 0
+        waiting = self._store.events.in_lane(head.lane, "stored", CHANGED_AT_ONCE)
+        if head.chat:
+            self._give(self._task(project, purpose_of_chat(head.chat_id), mode_for(project, head)), waiting)
+            return len(waiting)
+        by_sender = defaultdict(list)
+        for alert in waiting:
+            by_sender[f"sender {alert.source} {alert.answer_in}"].append(alert)
+        for sender, alerts in by_sender.items():
+            self._assign_alerts(project, sender, alerts)
+        return len(waiting)
 
     def for_chat(self, project: Project, chat_id: str, *, afresh: bool = False) -> TaskRow:
         """Returns a chat's own task, which it creates if there is none. With `afresh`, it always creates one."""
@@ -83,17 +95,17 @@ class TaskAssigner:
         tasks.add(task)
         return task
 
-    def _assign_alerts(self, project: Project, alerts: Sequence[EventRow]) -> None:
-        """Assigns alerts that wait in one queue, and so have one source."""
+    def _assign_alerts(self, project: Project, of_the_sender: str, alerts: Sequence[EventRow]) -> None:
+        """Assigns alerts that wait in one queue, and have one sender. `of_the_sender` names that sender."""
         first = alerts[0]
+        lane = f"{first._replace(task=0).lane} {of_the_sender}"
         mode = mode_for(project, first)
         now = self._store.clock.steady()
-        latest = self._store.tasks.latest_from(first.lane, MOST_QUEUED_PER_SOURCE)
+        latest = self._store.tasks.latest_from(lane, MOST_QUEUED_PER_SOURCE)
         queued = [each for each in latest if not each.folder and self._store.events.waiting_for_task(each.seq, 1)]
         recent = [each for each in latest if time_of(each.seq) > now - WINDOW_S]
         room = MOST_QUEUED_PER_SOURCE - len(queued)
-        of_the_sender = f"sender {first.source} {first.answer_in}"
-        storm_purpose = of_the_sender if mode == "ask" else f"storm {first.lane}"
+        storm_purpose = of_the_sender if mode == "ask" else f"storm {lane}"
         storm = self._store.tasks.current(project.name, storm_purpose)
         storm_goes_on = mode != "ask" and storm is not None and storm.used_at > now - WINDOW_S
         is_a_storm = storm_goes_on or len(recent) + len(alerts) > SINGLES_PER_WINDOW or len(alerts) > room
@@ -106,11 +118,11 @@ class TaskAssigner:
             return
         for alert in alerts[:room]:
             if alert.incident:
-                task = self._task(project, f"incident {alert.incident}", mode, lane=first.lane)
+                task = self._task(project, f"incident {alert.incident}", mode, lane=lane)
             elif mode == "ask":
                 task = self._task(project, of_the_sender, mode)
             else:
-                task = self._task(project, f"alert {alert.seq}", mode, lane=first.lane)
+                task = self._task(project, f"alert {alert.seq}", mode, lane=lane)
             self._give(task, [alert])
 
     def _stored_for(self, task: TaskRow) -> list[EventRow]:
@@ -122,12 +134,14 @@ class TaskAssigner:
         """Assigns events to a task, and records with the task what they are about."""
         tasks = self._store.tasks
         last = events[-1]
+        stays_critical = task.is_critical and bool(is_a_storm or self._store.events.waiting_for_task(task.seq, 1))
         self._store.events.assign([each.seq for each in events], task.seq)
         tasks.update(
             task.seq,
             title=task.title or self._title(events[0], is_a_storm=is_a_storm),
             used_at=self._store.clock.steady(),
-            is_critical=any(each.is_critical for each in events) or (is_a_storm and task.is_critical),
+            is_critical=any(each.is_critical for each in events) or stays_critical,
+            has_own_mode=bool(last.mode) or (task.has_own_mode and bool(last.pinned_at)),
             audience=last.audience or task.audience,
             source=last.source,
             repo=last.repo or task.repo,

@@ -55,6 +55,8 @@ class FixResults:
         # Gitea's statuses name no branch, so each commit's has a cause of its own. We know where this commit is.
         if not has_its_cause and not (has_its_workflow and (is_on_a_new_branch or not message.meta.get("branch"))):
             return None
+        if not alert.cause and not _is_about(alert, message, task, change):
+            return None
         filing = Filing(Fate.FILTERED if message.resolves else Fate.QUEUED)
         if incident and not is_on_a_new_branch:
             alert = alert._replace(cause=task.cause)
@@ -83,6 +85,12 @@ class FixResults:
             store.tasks.update(task.seq, retries=task.retries + 1, used_at=store.clock.steady())
         task_notices.fix_failed(store, task, change, is_resumed=is_resumed)
         return is_resumed
+
+
+def _is_about(alert: EventRow, message: Message, task: TaskRow, change: ChangeRow) -> bool:
+    """Returns whether an alert that has no cause names no other repository, and no other branch, than the push's."""
+    branch = str(message.meta.get("branch", "")).removeprefix("refs/heads/")
+    return alert.repo in ("", task.repo) and branch in ("", change.branch)
 
 
 def _results_in(alert: EventRow, message: Message, report: Report | None) -> dict[str, bool]:

@@ -70,6 +70,8 @@ class Agent:
         self._unread: set[str] = set()
         """The prompts that Claude Code has been given, and has yet to finish with."""
         self._has_queued_prompts = False
+        self._has_had_its_last_word = False
+        """Once the budget is spent, Claude may still send one reply, since that has been paid for."""
         self._text_before_check: str | None = None
         """Claude's final text, while it runs the check that it has been asked for."""
         resumed = transcript_of(Path(os.environ["CLAUDE_CONFIG_DIR"]), job.conversation)
@@ -236,18 +238,29 @@ class Agent:
                 await self._ask("check_ends", use=use_id, passed=event == "PostToolUse" and _succeeded(given))
             return output
         # Each request to the model ends in a tool call or in a result, so this counts every one as it is made.
-        if await self._count_cost(await self._cost_in_mid_turn()) and not tool.startswith(f"mcp__{SERVER}__"):
-            report(unable="budget")
-            await asyncio.Event().wait()
+        if await self._count_cost(await self._cost_in_mid_turn()):
+            if self._has_had_its_last_word or not tool.startswith(f"mcp__{SERVER}__"):
+                report(unable="budget")
+                await asyncio.Event().wait()
+            self._has_had_its_last_word = True
         if is_the_check:
             await self._ask("check_begins", use=use_id)
+        return self._own_decision(tool, tool_input, given["cwd"], leaves_the_sandbox=leaves_the_sandbox) or output
+
+    def _own_decision(self, tool: str, tool_input: Json, folder: str, *, leaves_the_sandbox: bool) -> Json | None:
+        """Decides about a call that Claude Code's rules cannot cover. For any other, it returns None."""
         try:
-            denial = self._limits.denial(tool, tool_input, given["cwd"])
+            denial = self._limits.denial(tool, tool_input, folder)
         except ValueError:  # Claude Code would let the call go ahead if this hook raised an error.
-            denial = "That is not a path."
+            denial = "That is not a plain path. It must not begin or end with a space or an invisible character."
         if denial:
             return _decision("deny", denial)
-        return _decision("ask", "It would leave the sandbox.") if leaves_the_sandbox else output
+        # For a subagent's worktree, Claude Code would run git outside the sandbox, and fetch from the remote.
+        if tool == "Agent" and tool_input.get("isolation") and self._job.mode != "ask":
+            return _decision("deny", "A subagent must work in this same copy, so leave out `isolation`.")
+        if self._limits.reads_an_attachment(tool, tool_input, folder):
+            return _decision("allow", "It is an attachment.")
+        return _decision("ask", "It would leave the sandbox.") if leaves_the_sandbox else None
 
     async def _may_use(self, tool: str, tool_input: Json, context: sdk.ToolPermissionContext) -> sdk.PermissionResult:
         """Asks the hub for permission to use a tool. With no answer, the call is denied."""

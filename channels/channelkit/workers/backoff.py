@@ -1,7 +1,8 @@
 """Makes a project's tasks wait before the next worker is started, after one has failed or could not start.
 
 The wait doubles with each failure in a row. It ends at once if the user changes the project's settings or its
-`env_file`. Tasks in copies wait apart from those in the checkout, since only they need git and a sandbox.
+`env_file`. Tasks in copies wait apart from those in the checkout, since only they need git and a sandbox. So do
+tasks with a model of their own, whose name may be mistyped.
 """
 
 from collections import defaultdict
@@ -34,7 +35,7 @@ class Backoff:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._steady = store.clock.steady
-        self._records: defaultdict[tuple[str, bool], _RecentFailures] = defaultdict(_RecentFailures)
+        self._records: defaultdict[tuple[str, bool, str], _RecentFailures] = defaultdict(_RecentFailures)
 
     def is_paused(self, project: Project, task: TaskRow) -> bool:
         record = self._records[_key(task)]
@@ -73,8 +74,8 @@ class Backoff:
         worker_notices.works_again(self._store, task)
 
 
-def _key(task: TaskRow) -> tuple[str, bool]:
-    return task.project, task.works_in_a_copy
+def _key(task: TaskRow) -> tuple[str, bool, str]:
+    return task.project, task.works_in_a_copy, task.model
 
 
 def _files_of(project: Project) -> object:

@@ -1,16 +1,18 @@
 """Watches a task's runs of its project's check, and turns its edits into a commit and a review when its turn ends."""
 
 import contextlib
+import re
 import textwrap
 from dataclasses import dataclass
 from functools import partial
 
-from channelkit.api.errors import ChannelError
+from channelkit.api.errors import ChannelError, Rejected
 from channelkit.api.redaction import explain, redact
 from channelkit.approvals.reviews import Reviews
-from channelkit.copies.copy import Copy, Snapshot
+from channelkit.copies.copy import Copy
 from channelkit.copies.descriptions import describe, in_a_list
 from channelkit.copies.git import GitFailed
+from channelkit.copies.snapshots import Snapshot
 from channelkit.masking import masked, shorten
 from channelkit.notices import tasks as task_notices
 from channelkit.outbound.literal import visible
@@ -24,6 +26,12 @@ from channelkit.workers.task_copies import TaskCopies
 LONGEST_SUMMARY = 1000
 LONGEST_SUBJECT = 72
 PUSH_AWAITED_S = 60
+_LEFT_OUT = "nested git repositories, and files that git stores through a filter, are left out"
+_INCONCLUSIVE = "The check succeeded, but it could use files that git ignores, and that the commit does not have: {}."
+# `git am` would read these lines of a commit's message as a part of the patch, or as its headers.
+_SPECIAL_IN_A_PATCH = re.compile(
+    r"^(?=---|diff -|Index: |>?From[: ]|Subject:|Date:|\[PATCH)", re.MULTILINE | re.IGNORECASE
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,13 +43,18 @@ class ChangeMaker:
     _reviews: Reviews
 
     async def check_begins(self, worker: WorkerProcess, call: str) -> None:
-        worker.trees_before_check[call] = await self._tree_for_the_check(worker)
+        worker.before_check[call] = await self._snapshot_for_the_check(worker)
 
     async def check_ends(self, worker: WorkerProcess, call: str, *, passed: bool) -> None:
         """Records a run of the check. A pass counts only if the files were the same after the run as before it."""
-        before = worker.trees_before_check.pop(call, "")
-        counts = not passed or before == await self._tree_for_the_check(worker)
-        facts = {"checked_tree": before if counts else "", "checked_with": worker.project.settings.check}
+        before = worker.before_check.pop(call, None)
+        after = await self._snapshot_for_the_check(worker)
+        facts = {"checked_tree": "", "checked_with": worker.project.settings.check, "checked_beside": ""}
+        if before and after and worker.copy:
+            worker.copy.note_made_by_the_check(after.ignored - before.ignored)
+            facts["checked_beside"] = in_a_list(sorted(before.ignored - worker.copy.made_by_the_check()))
+            if not passed or before.tree == after.tree:
+                facts["checked_tree"] = before.tree
         await self._store.commit_with_retries(
             partial(self._store.tasks.update, worker.task.seq, check_passed=passed, **facts)
         )
@@ -60,7 +73,7 @@ class ChangeMaker:
             try:
                 snapshot = await worker.copy.snapshot(task.base)
                 verdict = _verdict_on(snapshot, task, worker.project.settings.check)
-                if earlier_text and verdict == "passed":
+                if earlier_text and verdict in ("passed", "inconclusive"):
                     answer = earlier_text if worker.tree_when_asked == snapshot.tree else answer
                 if not await self._is_news(worker.copy, task, snapshot, verdict):
                     break
@@ -80,19 +93,21 @@ class ChangeMaker:
         change = self._store.changes.latest_of(task.seq)
         return change is not None and change.state == "pushing"
 
-    async def _tree_for_the_check(self, worker: WorkerProcess) -> str:
-        """Returns the tree that the copy has now, or an empty string if no tree stands for all of its files."""
+    async def _snapshot_for_the_check(self, worker: WorkerProcess) -> Snapshot | None:
+        """Returns the files that the copy has now, or None if no tree stands for all of them."""
         task = self._store.tasks.get(worker.task.seq)
         with contextlib.suppress(ChannelError, OSError):
             if worker.copy and task:
                 snapshot = await worker.copy.snapshot(task.base)
-                return "" if snapshot.left_out else snapshot.tree
-        return ""
+                return None if snapshot.left_out else snapshot
+        return None
 
     async def _is_news(self, copy: Copy, task: TaskRow, snapshot: Snapshot, verdict: CheckVerdict) -> bool:
         """Returns whether the files need a new review. If Claude has undone its change, this closes the open one."""
         if snapshot.tree == await copy.repository.tree_of(task.base):
             await self._store.commit_with_retries(partial(self._withdraw, task))
+            if snapshot.left_out:
+                raise Rejected(f"{_LEFT_OUT}: {in_a_list(snapshot.left_out)}")
             return False
         change = self._store.changes.latest_of(task.seq)
         if not change or change.state != "open" or (change.base, change.tree) != (task.base, snapshot.tree):
@@ -114,16 +129,17 @@ class ChangeMaker:
         description = await describe(repository, task.base, snapshot.tree, settings.check)
         warnings = description.warnings
         if snapshot.left_out:
-            warnings.append(
-                f"These are git repositories of their own, and are left out: {in_a_list(snapshot.left_out)}."
-            )
+            warnings.append(f"Some edits are missing, since {_LEFT_OUT}: {in_a_list(snapshot.left_out)}.")
+        if verdict == "inconclusive":
+            warnings.insert(0, _INCONCLUSIVE.format(task.checked_beside))
         message = _commit_message(answer, task)
         sha = await repository.commit(snapshot.tree, task.base, message)
         await repository.keep(sha, task.task_id)
+        destination = repository.destination
         try:
-            branches = await repository.fetch()
+            branches = await destination.fetch()
         except GitFailed:  # The remote is asked again before any push.
-            branches = await repository.last_known_branches()
+            branches = await destination.last_known_branches()
         change = ChangeRow(
             seq=0,
             task=task.seq,
@@ -143,7 +159,7 @@ class ChangeMaker:
             branch="",
             problem="",
         )
-        change = await with_destination(change, task, repository, branches, settings.protected)
+        change = await with_destination(change, task, destination, branches, settings.protected)
 
         def store_it() -> bool:
             latest = self._store.tasks.get(task.seq)
@@ -159,7 +175,9 @@ class ChangeMaker:
 def _verdict_on(snapshot: Snapshot, task: TaskRow, check: str) -> CheckVerdict:
     if snapshot.left_out or (task.checked_tree, task.checked_with) != (snapshot.tree, check):
         return "not_run"
-    return "passed" if task.check_passed else "failed"
+    if not task.check_passed:
+        return "failed"
+    return "inconclusive" if task.checked_beside else "passed"
 
 
 def _commit_message(answer: str, task: TaskRow) -> str:
@@ -168,5 +186,5 @@ def _commit_message(answer: str, task: TaskRow) -> str:
     first_line, _, rest = text.partition("\n")
     subject = first_line.strip("#* ") or f"Change from the task {task.task_id}"
     if len(subject) > LONGEST_SUBJECT:
-        return f"{textwrap.shorten(subject, LONGEST_SUBJECT, placeholder='…')}\n\n{text}"
-    return f"{subject}\n\n{rest.strip()}".strip()
+        subject, rest = textwrap.shorten(subject, LONGEST_SUBJECT, placeholder="…"), text
+    return f"{subject}\n\n{_SPECIAL_IN_A_PATCH.sub('> ', rest.strip())}".strip()

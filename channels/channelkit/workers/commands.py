@@ -22,6 +22,9 @@ class WorkerCommands:
         """Returns a chat's own task, and creates it if the chat has none yet."""
         return self.assigner.for_chat(project, chat_id)
 
+    def catch_up(self, bridge: str, chat: str) -> None:
+        self.assigner.catch_up(bridge, chat)
+
     def start(self, project: Project, chat_id: str) -> TaskRow:
         """Gives a chat a new task, and starts its worker even if no event waits for it."""
         task = self.assigner.for_chat(project, chat_id, afresh=True)

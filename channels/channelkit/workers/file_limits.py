@@ -6,12 +6,17 @@ deny a folder and still allow one folder within it.
 
 import os
 import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from pathlib import Path
+
+from channelkit.workers.hub_link import SERVER
 
 _PATH_FIELDS = {"Read": "file_path", "Edit": "file_path", "Write": "file_path", "NotebookEdit": "notebook_path"}
 _SEARCHES = "Glob", "Grep"
+_REPLY = f"mcp__{SERVER}__reply"
 _HIDDEN = "This task may not use {}. Work with the files in your own folder."
 
 
@@ -26,25 +31,46 @@ class FileLimits:
     """Folders whose files may be read, but not listed or searched, since other tasks' attachments are there too."""
     read_only: Sequence[str] = ()
     """What may not be changed, although it lies in a writable folder."""
+    never_sent: Sequence[str] = ()
+    """The `fnmatch` patterns for what the user's Read rules cover. Sending a file must be no way round those."""
 
     def denial(self, tool: str, tool_input: Mapping[str, object], folder: str) -> str:
-        """Returns why a call is denied, or an empty string if Claude Code's own rules should decide."""
+        """Returns why a call is denied, or an empty string if Claude Code's own rules should decide.
+
+        It raises `ValueError` for a name that is no plain path.
+        """
         if tool in _SEARCHES:
-            start = _real(folder, tool_input.get("path"))
-            # A pattern can lead out of the folder that is searched, as `../*` or `/etc/*` does.
-            pattern = str(tool_input.get("pattern")) if tool == "Glob" else ""
-            fixed_part, *_ = re.split(r"[^/]*[*?\[{]", pattern)
-            path = _real(str(start), fixed_part)
-            holds_a_hidden_one = any(Path(each).is_relative_to(path) for each in self.hidden)
-            is_denied = self._is_hidden(path, self.readable) or holds_a_hidden_one or ".." in pattern[len(fixed_part) :]
-            return _HIDDEN.format(path) if is_denied else ""
-        if tool not in _PATH_FIELDS:
-            return ""
-        path = _real(folder, tool_input.get(_PATH_FIELDS[tool]))
-        if self._is_hidden(path, [*self.readable, *self.readable_by_name] if tool == "Read" else self.writable):
-            return _HIDDEN.format(path)
-        if tool != "Read" and _depth_of_nearest(path, self.read_only):
-            return f"{path} is read-only here. Git's own files and submodules cannot be part of this task's change."
+            return self._denial_of_a_search(tool, tool_input, folder)
+        if tool == _REPLY:
+            return self._denial_of_a_reply(tool_input.get("files"), folder)
+        for path in _readings(folder, tool_input.get(_PATH_FIELDS[tool])) if tool in _PATH_FIELDS else ():
+            if self._is_hidden(path, [*self.readable, *self.readable_by_name] if tool == "Read" else self.writable):
+                return _HIDDEN.format(path)
+            if tool != "Read" and _depth_of_nearest(path, self.read_only):
+                return f"{path} is read-only here. Git's own files and submodules cannot be part of this task's change."
+        return ""
+
+    def reads_an_attachment(self, tool: str, tool_input: Mapping[str, object], folder: str) -> bool:
+        """Returns whether a call reads one attachment. No rule allows that, since it would allow a search too."""
+        paths = _readings(folder, tool_input.get("file_path")) if tool == "Read" else []
+        return bool(paths) and all(_depth_of_nearest(each, self.readable_by_name) for each in paths)
+
+    def _denial_of_a_search(self, tool: str, tool_input: Mapping[str, object], folder: str) -> str:
+        # A pattern can lead out of the folder that is searched, as `../*` or `/etc/*` does.
+        pattern = str(tool_input.get("pattern")) if tool == "Glob" else ""
+        fixed_part, *_ = re.split(r"[^/]*[*?\[{]", pattern)
+        for start in _readings(folder, tool_input.get("path")):
+            for path in _readings(str(start), fixed_part):
+                holds_a_hidden_one = any(Path(each).is_relative_to(path) for each in self.hidden)
+                if self._is_hidden(path, self.readable) or holds_a_hidden_one or ".." in pattern[len(fixed_part) :]:
+                    return _HIDDEN.format(path)
+        return ""
+
+    def _denial_of_a_reply(self, files: object, folder: str) -> str:
+        for name in files if isinstance(files, list) else [files] if files else []:
+            for path in (Path(folder, str(name)), *_readings(folder, name)):
+                if any(fnmatchcase(str(each), rule) for each in (path, *path.parents) for rule in self.never_sent):
+                    return f"The user's own rules for reading files cover {path}, so it cannot be sent."
         return ""
 
     def _is_hidden(self, path: Path, exceptions: Sequence[str]) -> bool:
@@ -52,8 +78,18 @@ class FileLimits:
         return depth > 0 and depth >= _depth_of_nearest(path, exceptions)
 
 
-def _real(folder: str, name: object) -> Path:
-    return Path(os.path.realpath(os.path.join(folder, os.path.expanduser(str(name or "").strip()))))
+def _readings(folder: str, given: object) -> list[Path]:
+    """Returns each file that Claude Code might take a name for.
+
+    It composes accents, and may remove `a/..` before it follows links. It also trims some characters from the ends of a
+    name, and not the same ones as Python does, so a name with any such end is refused.
+    """
+    name = str(given or "")
+    if name != name.strip() or not (name[:1] + name[-1:]).isprintable():
+        raise ValueError(name)
+    path = os.path.join(folder, os.path.expanduser(name) if name.partition("/")[0] == "~" else name)
+    spellings = path, unicodedata.normalize("NFC", path)
+    return list(dict.fromkeys(Path(os.path.realpath(e)) for each in spellings for e in (each, os.path.normpath(each))))
 
 
 def _depth_of_nearest(path: Path, folders: Sequence[str]) -> int:

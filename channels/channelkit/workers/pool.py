@@ -19,7 +19,7 @@ from channelkit.claude.connection import Handlers
 from channelkit.clock import Signal
 from channelkit.config.config_file import ConfigFile
 from channelkit.copies.repository import CommitRefused
-from channelkit.delivery.choosing import project_for_a_task
+from channelkit.delivery.choosing import assigned_task, project_for_a_task
 from channelkit.delivery.ranking import Rank, rank_of
 from channelkit.notices import workers as worker_notices
 from channelkit.schedule import NEVER
@@ -76,7 +76,6 @@ class WorkerPool:
 
     def review(self) -> float:
         """Starts and dismisses workers as needed. The hub's schedule calls this, and it returns when it is next due."""
-        self.project_list.follow()
         for worker in self.running.values():
             self._review_worker(worker)
         projects = self.sessions.projects
@@ -111,7 +110,9 @@ class WorkerPool:
         """Returns the tasks that need a worker and have none, worst first, and then oldest first."""
         ranked: dict[int, tuple[Rank, int]] = dict.fromkeys(self.asked_for, (Rank.RESOLVED, 0))
         for head in self.store.events.lane_heads("stored"):
-            if head.task and head.task not in self.running and project_for_a_task(self.store, self.sessions, head):
+            is_unserved = head.task and head.task not in self.running
+            project = project_for_a_task(self.store, self.sessions, head) if is_unserved else None
+            if project and assigned_task(self.store, project, head):
                 # A person who waits for an answer ranks with a failure.
                 rank = Rank.FAILING if head.chat else rank_of(head.title, json.loads(head.meta))
                 ranked[head.task] = min(ranked.get(head.task, (rank, head.seq)), (rank, head.seq))
@@ -125,7 +126,7 @@ class WorkerPool:
         now = self.store.clock.steady()
         task = self.store.tasks.get(worker.task.seq)
         turn = worker.session.turn if worker.session else None
-        if not worker.is_in_a_turn:
+        if not worker.is_in_a_turn or (turn and turn.began_at > worker.stop_asked_at):
             worker.stop_asked_at = 0
         if not worker.task.works_in_a_copy and self.sessions.terminals_in(worker.project):
             worker.leaves_because = _TERMINAL_OPENED  # This reason replaces any other, since approvers are told of it.

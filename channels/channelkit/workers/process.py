@@ -19,6 +19,7 @@ from channelkit.claude.connection import Handlers, Hello, McpConnection
 from channelkit.claude.connector_stream import ConnectorStream
 from channelkit.config.registry import LOCAL
 from channelkit.copies.copy import Copy, delete_folder
+from channelkit.copies.snapshots import Snapshot
 from channelkit.ipc.socket import LONGEST_LINE_BYTES, encode
 from channelkit.sessions.projects import Project
 from channelkit.sessions.session import Session
@@ -51,8 +52,8 @@ class WorkerProcess:
     waits_for_work: bool = False
     """True if `/new` has started it, so that it stays although no event waits for it."""
     copy: Copy | None = None
-    trees_before_check: dict[str, str] = field(default_factory=dict)
-    """For each run of the check that is under way, by the ID of its call, the tree that it began on."""
+    before_check: dict[str, Snapshot | None] = field(default_factory=dict)
+    """For each run of the check that is under way, by the ID of its call, the files that it began on."""
     tree_when_asked: str = ""
     """The tree that it had when Claude was last asked to run the check."""
     cost_usd: float = 0

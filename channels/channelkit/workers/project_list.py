@@ -9,6 +9,7 @@ from channelkit.api.errors import ChannelError
 from channelkit.config.config_file import ConfigFile
 from channelkit.config.files import from_home
 from channelkit.config.hub_settings import ProjectSettings
+from channelkit.schedule import NEVER
 from channelkit.sessions.projects import Project, repos_of
 from channelkit.sessions.session import Sessions
 from channelkit.store.store import Store
@@ -21,7 +22,7 @@ LISTED_AGAIN_S = 60
 
 @dataclass(slots=True)
 class ProjectList:
-    """The pool calls `follow` at each review."""
+    """Builds a `Project` for each table, and keeps it for as long as that table is unchanged."""
 
     _store: Store
     _sessions: Sessions
@@ -31,6 +32,11 @@ class ProjectList:
     """None in a program that calls `channelkit.run`. That shares config.toml with the real hub, which runs the tasks.
     """
     _listed_at: float = 0
+
+    def review(self) -> float:
+        """The hub's schedule calls this before events are given their tasks, so that they get the present mode."""
+        self.follow()
+        return NEVER
 
     def follow(self) -> None:
         """Brings the list up to date."""

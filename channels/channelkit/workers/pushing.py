@@ -23,7 +23,7 @@ from channelkit.store.store import Store
 from channelkit.store.tasks import ChangeRow, TaskRow
 from channelkit.workers.task_copies import TaskCopies
 
-_BASE_IS_GONE = "the commit that it builds on is no longer on the remote, and a push would publish that too"
+_BASE_IS_GONE = "the commit that it builds on is not on the remote, or no longer, and a push would publish that too"
 
 
 async def with_destination(
@@ -93,7 +93,7 @@ class ChangePusher:
         project = self.sessions.projects.get(task.project)
         if not project:
             raise Misconfigured(f"the project {task.project} is no longer listed in config.toml")
-        repository = await self.copies.repository_for(project, task.repo)
+        repository = (await self.copies.repository_for(project, task.repo)).destination
         protected = project.settings.protected
         try:
             branches = await repository.fetch()
@@ -102,9 +102,11 @@ class ChangePusher:
             now = await with_destination(change, task, repository, branches, protected)
             if (now.remote, now.branch) != (change.remote, change.branch):
                 return partial(self.reviews.ask_again, now._replace(problem=now.problem or _what_changed(change, now)))
-            return partial(self._record_push, change, await repository.push(change.sha, change.branch))
+            return partial(
+                self._record_push, change, await repository.push(change.sha, change.branch, onto=change.base)
+            )
         except GitFailed as failure:
-            problem = destinations.in_plain_words(failure, repository.address)
+            problem = destinations.in_plain_words(failure, repository.address, change.branch)
             is_refused = destinations.is_refused_by_the_branch(failure)
         with suppress(GitFailed):
             # The server may have taken the commit although git failed, as when the connection broke just then.

@@ -40,7 +40,7 @@ async def _try_to_push(project: Project, repository: Repository) -> tuple[str, s
         if project.settings.mode == "investigate":
             return "ok", f"git can fetch {project.name} from {repository.address}"
         action = "push"
-        await repository.push(commit, f"{NEW_BRANCH_PREFIX}doctor", dry_run=True)
+        await repository.push(commit, f"{NEW_BRANCH_PREFIX}doctor", onto=commit, dry_run=True)
     except GitFailed as failure:
         return "problem", f"git cannot {action} {project.name}: {in_plain_words(failure, repository.address)}"
     return "ok", f"git can push {project.name} to {repository.address}"

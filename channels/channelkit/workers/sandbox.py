@@ -122,6 +122,7 @@ def settings_for(limits: Boundaries, home: Path, hosts: Iterable[str], secrets: 
         "filesystem": {
             "denyRead": [str(home), *limits.hidden],
             "allowRead": limits.readable,
+            "allowWrite": limits.writable,
             "denyWrite": limits.read_only,
         },
         "credentials": {"envVars": [{"name": name, "mode": "deny"} for name in secrets]},

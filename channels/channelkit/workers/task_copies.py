@@ -52,37 +52,44 @@ class TaskCopies:
     async def prepare(self, project: Project, seq: int) -> Copy:
         """Brings a task's copy to where its next turn should start. It may raise `CommitRefused`."""
         async with self.lock_of(seq):
-            task = self._task(seq)
-            copy = Copy(await self.repository_for(project, task.repo), self.home_of(task))
-            exists = task.copy == "ready" and copy.top.is_dir()
-            # A chat's task follows the remote for as long as it has no work of its own in hand.
-            if exists and (task.named_sha or task.branch or await self._has_edits(copy, task)):
-                await copy.move_to(task.base)
-                return copy
-            change = self._store.changes.latest_of(seq)
-            is_undecided = change is not None and change.state in ("open", "pushing") and change.base == task.base
-            if change and is_undecided and not exists and task.copy != "outdated":
-                await self._create(project, task, copy, task.base, with_edits_of=change.sha)
-                return copy
-            try:
-                branches = await copy.repository.fetch()
-            except GitFailed as failure:
-                raise Misconfigured(in_plain_words(failure, copy.repository.address or "the checkout")) from None
-            base, branch = await copy.repository.starting_point(branches, task.named_sha, task.named_branch)
-            if exists and base == task.base:
-                return copy
-            await self._keep_edits(project, task)
-            is_named = bool(task.named_sha or task.named_branch)
-            merges_into = branch if branch in branches.tips and branch != branches.default else ""
-            if branch.startswith(NEW_BRANCH_PREFIX):
-                merges_into = task.merges_into
-            await self._create(project, task, copy, base, branch=branch if is_named else "", merges_into=merges_into)
+            copy = await self._brought_up_to_date(project, self._task(seq))
+            await copy.remove_repositories_above(Path(project.folder))
             return copy
+
+    async def _brought_up_to_date(self, project: Project, task: TaskRow) -> Copy:
+        copy = Copy(await self.repository_for(project, task.repo), self.home_of(task))
+        exists = task.copy == "ready" and copy.top.is_dir()
+        # A chat's task follows the remote for as long as it has no work of its own in hand.
+        if exists and (task.named_sha or task.branch or await self._has_edits(copy, task)):
+            await copy.move_to(task.base)
+            return copy
+        change = self._store.changes.latest_of(task.seq)
+        is_undecided = change is not None and change.state in ("open", "pushing") and change.base == task.base
+        if change and is_undecided and not exists and task.copy != "outdated":
+            await self._create(project, task, copy, task.base, with_edits_of=change.sha)
+            return copy
+        try:
+            branches = await copy.repository.fetch()
+        except GitFailed as failure:
+            raise Misconfigured(in_plain_words(failure, copy.repository.address or "the checkout")) from None
+        base, branch = await copy.repository.starting_point(branches, task.named_sha, task.named_branch)
+        if exists and base == task.base:
+            return copy
+        await self._keep_edits(project, task)
+        is_named = bool(task.named_sha or task.named_branch)
+        merges_into = branch if branch in branches.tips and branch != branches.default else ""
+        if branch.startswith(NEW_BRANCH_PREFIX):
+            merges_into = task.merges_into
+        await self._create(project, task, copy, base, branch=branch if is_named else "", merges_into=merges_into)
+        return copy
 
     async def delete(self, project: Project | None, task: TaskRow) -> None:
         """Deletes a task's copy. Edits that no review has are first saved as a patch. Hold the task's lock for this."""
         if project:
             await self._keep_edits(project, task)
+        elif task.mode == "fix" and task.copy in ("ready", "outdated"):
+            problem = f"the project {task.project} is no longer listed"
+            await self._store.commit_with_retries(partial(task_notices.edits_not_kept, self._store, task, problem))
         await self._store.commit_with_retries(partial(self._mark, task.seq, ""))
         await delete_folder(self.home_of(task))
 
@@ -129,6 +136,9 @@ class TaskCopies:
             latest = self._task(task.seq)
             is_still_wanted = (latest.named_sha, latest.named_branch) == (task.named_sha, task.named_branch)
             state = "ready" if is_still_wanted else "outdated"
+            change = self._store.changes.latest_of(task.seq)
+            if with_edits_of and change and change.state == "discarded":
+                return
             self._store.tasks.update(task.seq, copy=state, base=base, folder=folder, checked_tree="", **fields)
 
         await self._store.commit_with_retries(record)

@@ -4,14 +4,15 @@ A worker has a config folder of its own, so that it cannot use the user's claude
 not find the user's settings for it, and does not trust the project's allow rules. They are read here and passed on.
 """
 
+import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 from pathlib import Path
 
 from channelkit.access.policy import parse
 from channelkit.api.errors import Misconfigured
-from channelkit.claude.permissions import escaped_in_rule, path_pattern
+from channelkit.claude.permissions import escaped_in_rule, file_rule, path_pattern
 from channelkit.config.files import read_text
 from channelkit.ipc.locations import claude_folder
 from channelkit.sessions.projects import repository_of
@@ -20,7 +21,9 @@ Rules = dict[str, list[str]]
 
 # In a rule, a path with one slash in front starts from the folder that its settings file belongs to. With two slashes,
 # it starts from the root of the disk.
-_RELATIVE_TO_ITS_FILE = re.compile(r"(?P<tool>Read|Edit|Write|MultiEdit|NotebookEdit|Glob|Grep)\((?P<path>/(?!/).*)\)")
+_ABOUT_FILES = re.compile(r"(?P<tool>Read|Edit|Write|MultiEdit|NotebookEdit|Glob|Grep)\((?P<path>.*)\)")
+# Claude Code widens its sandbox for an allow rule about files or hosts, so a copy gets only the rules for these tools.
+_ALLOWED_IN_A_COPY = "Bash", "mcp__", "Skill", "Agent", "WebSearch"
 # Claude Code runs these commands without asking, and its Read rules do not cover the files that they find below a
 # folder. So if the user has any Read rule, a worker must ask first. It can still use the Grep tool, which does skip
 # those files.
@@ -32,12 +35,13 @@ def read(folder: str, env: Mapping[str, str]) -> Rules:
     skipped.
     """
     rules: Rules = {"deny": [], "ask": [], "allow": []}
+    home = Path(env.get("HOME") or Path.home())
     for path, bases in _settings_files(folder, env).items():
         text = read_text(path)
         if not text or not text.strip():
             continue
         for kind, listed in _rules_in(text, path).items():
-            rules[kind].extend(dict.fromkeys(_with_whole_path(rule, base) for rule in listed for base in bases))
+            rules[kind].extend(dict.fromkeys(_with_whole_path(rule, base, home) for rule in listed for base in bases))
     return rules
 
 
@@ -49,16 +53,51 @@ def for_the_checkout(rules: Rules) -> Rules:
 def for_a_copy(rules: Rules, checkout: Path, copy: Path) -> Rules:
     """Returns the rules for a task that runs in a copy. A rule about the checkout's files covers the copy's too.
 
-    Claude Code widens its sandbox for an allow rule about files or hosts, so only those for commands and for MCP tools
-    are kept. The sandbox itself hides what a deny rule names, even from a search.
+    The sandbox itself hides what a deny rule names, even from a search.
     """
-    theirs, ours = (f"({escaped_in_rule(path_pattern(each))}/" for each in (checkout, copy))
     moved = {
-        kind: list(dict.fromkeys(each for rule in rules[kind] for each in (rule, rule.replace(theirs, ours, 1))))
+        kind: list(dict.fromkeys(each for rule in rules[kind] for each in (rule, *_in_the_copy(rule, checkout, copy))))
         for kind in ("deny", "ask")
     }
     moved["ask"] += _searches_if_any_reads(rules["ask"])
-    return moved | {"allow": [rule for rule in rules["allow"] if rule.startswith(("Bash", "mcp__"))]}
+    return moved | {"allow": allowed_in_a_copy(rules["allow"])}
+
+
+def allowed_in_a_copy(rules: Iterable[str]) -> list[str]:
+    return [rule for rule in rules if rule.startswith(_ALLOWED_IN_A_COPY)]
+
+
+def unreadable(rules: Rules) -> list[str]:
+    """Returns `fnmatch` patterns for what the deny and ask rules for Read cover. They err towards covering more."""
+    patterns = []
+    for rule in (*rules["deny"], *rules["ask"]):
+        found = _ABOUT_FILES.fullmatch("Read(*)" if rule.strip() == "Read" else rule.strip())
+        if found and found["tool"] == "Read":
+            path = _unescaped(found["path"])
+            whole = path[1:] if path.startswith("//") else "/**/" + path.removeprefix("./")
+            patterns.append(re.sub(r"\\(.)", r"[\1]", re.sub(r"\*\*/?", "*", whole.rstrip("/"))))
+    return patterns
+
+
+def _in_the_copy(rule: str, checkout: Path, copy: Path) -> Iterator[str]:
+    """Yields the rule that covers in the copy what this one covers in the checkout, if it takes another."""
+    found = _ABOUT_FILES.fullmatch(rule.strip())
+    if not found:
+        return
+    path = _unescaped(found["path"])
+    if "/" not in path.rstrip("/"):  # This covers the name at any depth, but the sandbox would hide it only at the top.
+        yield file_rule(found["tool"], f"**/{path}")
+    elif path.startswith("//"):
+        pattern = "".join(re.findall(r"/[^/]*(?<!\\)[*?\[].*", path)[:1])
+        folder = Path(os.path.realpath(re.sub(r"\\(.)", r"\1", path[1:].removesuffix(pattern)) or "/"))
+        if folder.is_relative_to(checkout):
+            yield file_rule(found["tool"], path_pattern(copy / folder.relative_to(checkout)) + pattern)
+        elif checkout.is_relative_to(folder) and pattern.startswith("/**/"):
+            yield file_rule(found["tool"], path_pattern(copy) + pattern)
+
+
+def _unescaped(in_a_rule: str) -> str:
+    return re.sub(r"\\([\\()])", r"\1", in_a_rule)
 
 
 def _searches_if_any_reads(rules: list[str]) -> list[str]:
@@ -90,9 +129,10 @@ def _settings_files(folder: str, env: Mapping[str, str]) -> dict[Path, list[Path
     return files
 
 
-def _with_whole_path(rule: str, base: Path) -> str:
+def _with_whole_path(rule: str, base: Path, home: Path) -> str:
     """Makes the path in a rule absolute, since the rule will no longer be in the file that it was relative to."""
-    relative = _RELATIVE_TO_ITS_FILE.fullmatch(rule.strip())
-    if not relative:
+    found = _ABOUT_FILES.fullmatch(rule.strip())
+    if not found or not re.match("~/|/(?!/)", found["path"]):
         return rule
-    return f"{relative['tool']}({escaped_in_rule(path_pattern(base))}{relative['path']})"
+    start = home if found["path"].startswith("~") else base
+    return f"{found['tool']}({escaped_in_rule(path_pattern(start))}{found['path'].removeprefix('~')})"

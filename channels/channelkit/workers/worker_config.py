@@ -36,7 +36,12 @@ your edits, and a person reviews them. {check}End your turn with a short summary
 the commit message and is sent as your answer. Its first line is the subject, of at most 70 characters."""
 _ABOUT_THE_CHECK = "After your last edit, run exactly `{}`, with nothing added, or the change counts as untested. "
 # Claude Code runs git in its folder, outside the sandbox. Nothing that a command has left there may make that run code.
-_HARMLESS_GIT = {"core.fsmonitor": "false", "core.hooksPath": os.devnull, "diff.ignoreSubmodules": "all"}
+_HARMLESS_GIT = {
+    "core.fsmonitor": "false",
+    "core.hooksPath": os.devnull,
+    "diff.ignoreSubmodules": "all",
+    "safe.bareRepository": "explicit",
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,7 +79,13 @@ class WorkerConfig:
         skills = config_folder.link_guidance(folder, user_folder, Path(project.folder), has_a_copy=copy is not None)
         bridges = [each.bridge for each in self._bridges.values() if each.has_settings]
         ours = permissions.rules(SERVER, bridges, self._config_file, self.hub_env, [user_folder / ".credentials.json"])
-        ours["allow"] += project.settings.allow
+        ours["allow"] = [rule for rule in ours["allow"] if not rule.startswith("Read")]  # `FileLimits` does this.
+        ours["allow"] += user_rules.allowed_in_a_copy(project.settings.allow) if copy else project.settings.allow
+        theirs = (
+            user_rules.for_a_copy(theirs, copy.repository.top, copy.top)
+            if copy
+            else user_rules.for_the_checkout(theirs)
+        )
         # Claude Code puts a tool's long output into a file beside the transcript, for Claude to read.
         long_outputs = folder / "projects"
         umask = self.hub_env.get(UMASK_VARIABLE)
@@ -84,21 +95,22 @@ class WorkerConfig:
             model=task.model or project.settings.model,
             conversation=task.conversation if self.transcript(task) else "",
             budget_usd=project.settings.budget_usd - project.spent_usd,
-            settings={"permissions": _merged(ours, user_rules.for_the_checkout(theirs))},
+            settings={"permissions": _merged(ours, theirs)},
             limits={
                 "hidden": [str(state)],
                 "readable": [os.path.realpath(each) for each in (long_outputs, *skills)],
                 "readable_by_name": [str(state / "inbox")],
+                "never_sent": user_rules.unreadable(theirs),
             },
             mcp_config=config_folder.write_mcp_config(folder, project),
             umask=int(umask, 8) if umask else None,
         )
         if not copy:
             return job
-        rules = _merged(ours, user_rules.for_a_copy(theirs, copy.repository.top, copy.top))
+        rules = job.settings["permissions"]
         # Commands cannot reach the hub from the sandbox, so running `channelkit` there needs no prompt.
         rules["ask"] = [rule for rule in rules["ask"] if rule not in ours["ask"]]
-        return await self._in_a_sandbox(replace(job, settings={"permissions": rules}), project, task, copy, skills)
+        return await self._in_a_sandbox(job, project, task, copy, skills)
 
     async def _in_a_sandbox(self, job: Job, project: Project, task: TaskRow, copy: Copy, skills: list[Path]) -> Job:
         """Adds all that a task needs in order to work in a copy."""
@@ -131,10 +143,14 @@ class WorkerConfig:
         )
         rules = job.settings["permissions"]
         rules["allow"] += (permissions.file_rule("Read", f"{permissions.path_pattern(e)}/**") for e in limits.readable)
+        if task.mode == "fix" and task.folder != str(copy.top):
+            rules["allow"].append(permissions.file_rule("Edit", f"{permissions.path_pattern(copy.top)}/**"))
         if settings.check and "*" not in settings.check:
             rules["allow"].append(f"Bash({permissions.escaped_in_rule(settings.check)})")
         secrets = [name for name, value in given.items() if secrets_of(name, value)]
         variables = sandbox.variables_for_commands(found, given.get("PATH") or self.hub_env.get("PATH", os.defpath))
+        # A project's own tests may use git, so commands get a setting that means nothing in place of each of ours.
+        variables |= {f"GIT_CONFIG_KEY_{number}": "channelkit.unused" for number in range(len(_HARMLESS_GIT))}
         script = self.folder_of(task) / "variables.sh"
         replace_text(script, "".join(f"export {name}={shlex.quote(value)}\n" for name, value in variables.items()))
         return replace(

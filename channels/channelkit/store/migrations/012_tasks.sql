@@ -10,6 +10,7 @@ CREATE TABLE tasks (
     used_at        REAL NOT NULL,
     is_current     INTEGER NOT NULL DEFAULT 1,
     lane           TEXT NOT NULL DEFAULT '',
+    has_own_mode   INTEGER NOT NULL DEFAULT 0,
     is_critical    INTEGER NOT NULL DEFAULT 0,
     audience       TEXT NOT NULL DEFAULT '',
     source         TEXT NOT NULL DEFAULT '',
@@ -31,6 +32,7 @@ CREATE TABLE tasks (
     merges_into    TEXT NOT NULL DEFAULT '',
     checked_tree   TEXT NOT NULL DEFAULT '',
     checked_with   TEXT NOT NULL DEFAULT '',
+    checked_beside TEXT NOT NULL DEFAULT '',
     check_passed   INTEGER NOT NULL DEFAULT 0
 );
 CREATE INDEX tasks_by_purpose ON tasks (project, purpose) WHERE is_current;
