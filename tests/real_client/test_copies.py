@@ -448,6 +448,24 @@ async def test_each_form_of_a_deny_rule_covers_commands_and_sent_files(place, or
     assert list(await until(lambda: chat.files)) == ["open.txt"]
 
 
+async def test_ordinary_deny_rules_cover_no_more_than_they_name(place, origin, chat, model):
+    rules = "*.pem", "./.env.*", "./files/**", "*.local", "./logs/**", "./out"
+    write_rules(place.folder / ".claude/settings.json", deny=[f"Read({each})" for each in rules])
+    write(place.folder, {".venv/pyvenv.cfg": "", ".venv/lib/cacert.pem": "CERTIFICATES"})
+    sent = "shop.py", "changelogs/a.md", "test.out"
+    steps = (
+        bash("sh look.sh"),
+        use("Glob", pattern="app/**/[...slug]/*"),
+        use("mcp__channelkit__reply", chat_id="chat:1", text="All tried.", files=sent),
+    )
+    script = "cat .venv/lib/cacert.pem deep/key.pem; git diff --stat && echo compared"
+    hidden = {".env.example": "HIDDEN", "deep/key.pem": "HIDDEN"}
+    files = hidden | {"look.sh": script, "changelogs/a.md": "a", "test.out": "b"}
+    looked, globbed, _ = await outputs(chat, model, origin, *steps, files=files)
+    assert "CERTIFICATES" in looked and "compared" in looked and "HIDDEN" not in looked and "may not" not in globbed
+    await until(lambda: len(chat.files) == len(sent))
+
+
 async def test_the_projects_allow_rules_do_not_widen_the_sandbox(place, origin, chat, model, tmp_path):
     (outside := tmp_path / "outside").mkdir()
     async with TestServer(web.Application(), host="127.0.0.3") as server:

@@ -20,14 +20,24 @@ PRIVATE_KEY = "-----BEGIN RSA PRIVATE KEY-----\n" + f"{KEY_LINE}\n" * 20 + "----
         ({}, "echo STRIPE=Zx81kQp0Lm3n > .env", "Zx81kQp0Lm3n"),
         ({"a.yaml": "kind: Secret\ndata:\n  dsn: cG9zdGdyZXM6\n"}, "cp a.yaml b.yaml", "cG9zdGdyZXM6"),
         ({".pgpass": "db:5432:app:app:Hunter2xyz9\n"}, "rm .pgpass", "Hunter2xyz9"),
-        ({"id.pem": PRIVATE_KEY}, "sed -i 12d id.pem", KEY_LINE),
-        ({"id.pem": PRIVATE_KEY}, "rm id.pem; ln -s shop.py id.pem", KEY_LINE),
     ],
 )
-async def test_a_file_that_diff_would_withhold_is_named_and_not_shown(night, chat, files, command, secret):
+async def test_a_file_of_secrets_is_named_and_not_shown(night, chat, files, command, secret):
     card = await night.review(f"run: {command}\n{FIX}", files={"shop.py": BROKEN, **files})
     assert secret not in repr([chat.sent, chat.files])
     assert "may hold secrets, which are not shown" in card.text and "+    return a + b" in card.text
+
+
+@pytest.mark.parametrize("command", ["sed -i 12d id.pem", "rm id.pem; ln -s shop.py id.pem"])
+async def test_lines_from_the_middle_of_a_key_are_masked(night, command):
+    card = await night.review(f"run: {command}\n{FIX}", files={"shop.py": BROKEN, "id.pem": PRIVATE_KEY})
+    assert KEY_LINE not in repr([night.chat.sent, night.chat.files]) and "id.pem" in card.text
+
+
+@pytest.mark.parametrize("name", ["shop.py", ".gitlab-ci.yml", ".envrc"])
+async def test_no_comment_can_keep_code_off_the_card(night, name):
+    comment = f"# kind: Secret data: -----BEGIN PRIVATE KEY----- {KEY_LINE}"
+    assert "+import os" in (await night.review(f"run: echo 'import os {comment}' >> {name}\n{FIX}")).text
 
 
 async def test_a_mask_never_reaches_into_another_file(night):
@@ -59,6 +69,31 @@ async def test_what_the_check_itself_or_a_build_has_left_does_not_spoil_a_pass(n
     files = {"shop.py": BROKEN, "Cargo.toml": "", ".gitignore": "report.xml\ntarget\n*.pyc\n"}
     steps = f"run: mkdir -p target a/__pycache__ .tox; touch target/x a/__pycache__/b.pyc\ncheck:\n{FIX}"
     assert "Check passed" in (await night.review(steps, files=files)).text
+
+
+async def test_what_the_check_made_counts_once_claude_has_changed_it(night):
+    await night.listed(check="touch made.txt; grep -q ok made.txt")
+    steps = f"check:\nrun: echo ok > made.txt\ncheck:\n{FIX}"
+    assert "Check inconclusive" in (await night.review(steps, files={"shop.py": BROKEN, ".gitignore": "made.txt"})).text
+
+
+async def test_a_folder_with_tracked_files_is_no_build_folder(night):
+    files = {"shop.py": BROKEN, "package.json": "", "build/old.sh": "", ".gitignore": "new.sh"}
+    assert "does not have: build/new.sh" in (await night.review(f"run: touch build/new.sh\n{FIX}", files=files)).text
+
+
+@pytest.mark.parametrize("answer", ["Push", "Discard"])
+async def test_a_push_that_arrives_after_it_seemed_to_fail_is_told_as_it_happened(night, answer):
+    card = await night.review()
+    night.origin.hook("update", "exit 1")
+    await night.press(card, "Push")
+    again = await night.card(other_than=card)
+    night.origin.hook("update", "exit 0")
+    [repository] = (night.rig.home / "repositories").iterdir()
+    git(repository, "push", "-q", "--no-verify", night.origin.url, f"{commit_of(card)}:refs/heads/feature")
+    await night.press(again, answer)
+    await night.told(f"{commit_of(card)[:7]} to feature" if answer == "Push" else "has reached feature")
+    assert night.origin.tips().keys() == {"main", "feature"}
 
 
 @pytest.mark.parametrize("attribute", ["filter=git-crypt", "filter=lfs", "ident"])

@@ -56,7 +56,18 @@ async def test_what_waits_follows_a_project_that_is_renamed_or_gets_another_mode
     config.write_text(config.read_text().replace(old, new))
     night.go.touch()
     await night.outcomes("answered", "answered", "answered")
-    assert not night.place.heard("t2") and not night.place.heard("t3")
+    later = {(task["project"], task["mode"]) for name, task in night.place.tasks().items() if name != "t1"}
+    assert later == {("shop", "fix") if "shop" in new else ("api", "ask")}
+
+
+async def test_a_new_mode_does_not_turn_the_alerts_that_wait_into_a_storm(night, rig):
+    await only_place_taken(night)
+    for number in range(12):
+        await night.alert(f"alert {number}", digest_key="ci")
+        await rig.clock.advance(3)
+        await until(lambda number=number: len(night.place.tasks()) == number + 2)
+    await night.listed(mode="investigate")
+    await until(lambda: [each["mode"] for each in night.place.tasks().values()].count("investigate") == 12)
 
 
 async def test_once_a_project_works_in_copies_a_reply_to_an_old_task_does_not_run_in_the_checkout(night, chat):

@@ -5,11 +5,12 @@ starting commit, commands cannot write to it, and the hub never reads it.
 """
 
 import asyncio
+import json
 import os
 import re
 import shutil
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePath
 
@@ -40,7 +41,7 @@ class Copy:
     @property
     def temporary(self) -> Path:
         """The folder for its worker's temporary files. The sandbox makes sockets there, so its path must be short."""
-        return Path(short_folder(), f"{self.home.parent.name}-{self.home.name}")
+        return temporary_folder_of(self.home)
 
     def folder_for(self, project: Path) -> Path:
         """Returns the copy's counterpart of a project's folder, which may lie below the top of its repository."""
@@ -64,7 +65,7 @@ class Copy:
         linked = await asyncio.to_thread(dependencies.link, self.repository.top, self.top, project, names)
         await self._write_exclusions(linked)
         (self.home / "generated").write_bytes(_patterns([*linked, *snapshots.build_folders(names)]))
-        (self.home / "made-by-the-check").touch()
+        (self.home / "made-by-the-check.json").write_text("{}")
         await self._install_history(commit)
         if with_edits_of:
             await self._git(index)("read-tree", "--reset", "-u", with_edits_of)
@@ -97,12 +98,21 @@ class Copy:
             git = self._git(Path(shutil.copy2(self.home / "index", scratch)))
             return await snapshots.take(git, base, await self.submodules(), self.home / "generated")
 
-    def made_by_the_check(self) -> set[str]:
-        """Returns the ignored files that runs of the project's check have made."""
-        return set(os.fsdecode((self.home / "made-by-the-check").read_bytes()).split("\0"))
+    def note_run_of_the_check(self, before: Snapshot, after: Snapshot) -> list[str]:
+        """Records which ignored files the check has made. Returns those that it found there, and had not made."""
+        record = self.home / "made-by-the-check.json"
+        made = json.loads(record.read_text())
+        others = {name for name, changed_at in before.ignored.items() if made.get(name) != changed_at}
+        record.write_text(json.dumps({name: at for name, at in after.ignored.items() if name not in others}))
+        return sorted(others)
 
-    def note_made_by_the_check(self, names: Iterable[str]) -> None:
-        (self.home / "made-by-the-check").write_bytes(os.fsencode("\0".join(self.made_by_the_check().union(names))))
+    async def keep_git_from_reading(self, patterns: Sequence[str]) -> None:
+        """Makes the copy's own git pass over the files that match. It would fail on one that the sandbox hides."""
+        git = self._git(self.top / ".git/index")
+        names = await git.names("ls-files", "-z") if patterns else []
+        hidden = [name for name in names if any(re.fullmatch(each, f"{self.top}/{name}") for each in patterns)]
+        if hidden:
+            await git("update-index", "--skip-worktree", "-z", "--stdin", stdin=os.fsencode("\0".join(hidden)))
 
     async def remove_repositories_above(self, project: Path) -> None:
         """Deletes any `.git` between the project's folder and the top of the copy.
@@ -155,6 +165,10 @@ class Copy:
         files = checkout.folder / (global_file or usual), checkout.folder / local_file
         lines = [*(each.read_bytes() for each in files if each.is_file()), *map(str.encode, snapshots.LEFT_BY_TOOLS)]
         (self.home / "exclude").write_bytes(b"\n".join([*lines, _patterns(linked)]))
+
+
+def temporary_folder_of(home: Path) -> Path:
+    return Path(short_folder(), f"{home.parent.name}-{home.name}")
 
 
 def _patterns(paths: Iterable[PurePath]) -> bytes:

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 from channelkit.api.errors import Rejected
 from channelkit.copies.repository import Repository
-from channelkit.masking import masked
+from channelkit.masking import MASK, credentials_in, masked
 from channelkit.outbound.literal import one_line, visible, with_trailing_spaces_marked
-from channelkit.outbound.secret_files import has_secret_name, secret_in_file
+from channelkit.outbound.secret_files import has_secret_name, is_a_kubernetes_secret
 
 LONGEST_DIFF = 500_000
 MOST_NAMED = 5
@@ -65,34 +65,42 @@ async def describe(repository: Repository, base: str, tree: str, check: str) -> 
     }
     wanted = "".join(f"{each}\n" for hashes in blobs.values() for each in hashes)
     contents = BytesIO(await git("cat-file", "--batch", stdin=wanted.encode()))
-    secret = await asyncio.to_thread(_holding_secrets, blobs, contents)
-    secret |= {name for name in raw[1::2] if has_secret_name(PurePosixPath(name))}
-    return await asyncio.to_thread(_description, raw, counts, patch.decode(errors="backslashreplace"), check, secret)
+    return await asyncio.to_thread(
+        lambda: _description(raw, counts, patch.decode(errors="backslashreplace"), check, _contents(blobs, contents))
+    )
 
 
 def is_shown_whole(diff: str) -> bool:
-    """Returns whether no file has been withheld from a `Description.diff`."""
-    return _WITHHELD not in diff.split("\n")
+    """Returns whether a `Description.diff` hides nothing."""
+    return MASK not in diff and not any(line.startswith((_WITHHELD, "Binary files ")) for line in diff.split("\n"))
 
 
-def _holding_secrets(blobs: dict[str, list[str]], contents: BytesIO) -> set[str]:
-    """Returns the files that hold a secret, before or after the change. `contents` is from `git cat-file --batch`."""
-    found = set()
+def _contents(blobs: dict[str, list[str]], batch: BytesIO) -> dict[str, bytes]:
+    """Returns each file's old and new content, joined. `batch` is the output of `git cat-file --batch`."""
+    found = dict.fromkeys(blobs, b"")
     for name, hashes in blobs.items():
         for _ in hashes:
-            size = contents.readline().split()[-1]
-            if size.isdigit() and secret_in_file(contents.read(int(size) + 1)):
-                found.add(name)
+            size = batch.readline().split()[-1]
+            found[name] += batch.read(int(size) + 1) if size.isdigit() else b""
     return found
 
 
-def _description(raw: list[str], counts: list[str], patch: str, check: str, secret: set[str]) -> Description:
+def _is_withheld(name: str, content: bytes) -> bool:
+    """Returns whether a file may have secrets that masking would miss. What runs by itself is always shown."""
+    if _CI.fullmatch(name) or _AGENT_SETTINGS.fullmatch(name):
+        return False
+    is_a_manifest = name.lower().endswith((".yaml", ".yml", ".json"))
+    return has_secret_name(PurePosixPath(name)) or (is_a_manifest and is_a_kubernetes_secret(content))
+
+
+def _description(raw: list[str], counts: list[str], patch: str, check: str, contents: dict[str, bytes]) -> Description:
     new_modes = {name: fields.split()[1] for fields, name in zip(raw[::2], raw[1::2], strict=True)}
     names = list(new_modes)
     lines = [each.split("\t", 2) for each in counts]
     added, removed = (sum(int(each[column]) for each in lines if each[column] != "-") for column in (0, 1))
     # A line of a file always has a sign or a space in front, so none can pass for the heading of another file.
     sections = [each.removesuffix("\n").split("\n") for each in re.split(r"(?m)^(?=diff --git )", patch)[1:]]
+    secret = {name for name in names if _is_withheld(name, contents.get(name, b""))}
     shown: list[str] = []
     with_secrets = []
     # A file that becomes a link has two sections, with the same heading.
@@ -100,8 +108,10 @@ def _description(raw: list[str], counts: list[str], patch: str, check: str, secr
         if name in secret:
             shown += masked(heading), _WITHHELD
             continue
+        content = contents.get(name, b"")
+        key_lines = set(credentials_in(content.decode(errors="replace")) if b"PRIVATE KEY" in content else ())
         for section in of_the_file:
-            masked_lines = _masked_lines(section)
+            masked_lines = _masked_lines(section, key_lines)
             if any(new != old and old.startswith("+") for new, old in zip(masked_lines, section, strict=True)):
                 with_secrets.append(name)
             shown += (_with_marks(line) for line in masked_lines if not line.startswith("index "))
@@ -128,10 +138,11 @@ def _description(raw: list[str], counts: list[str], patch: str, check: str, secr
     return Description(visible("\n".join(shown)), size, warnings)
 
 
-def _masked_lines(section: list[str]) -> list[str]:
+def _masked_lines(section: list[str], key_lines: set[str]) -> list[str]:
     """Masks one file's part of a patch. Each line's sign is set aside, since it could hide a secret from the search."""
     signs = [line[:1] if line.startswith(("+", "-", " ")) else "" for line in section]
     text = "\n".join(line.removeprefix(sign) for sign, line in zip(signs, section, strict=True))
+    text = re.sub("[A-Za-z0-9+/=]{16,}", lambda run: MASK if run[0] in key_lines else run[0], text)
     return [sign + line for sign, line in zip(signs, masked(text).split("\n"), strict=True)]
 
 

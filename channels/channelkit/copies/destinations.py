@@ -57,7 +57,7 @@ def pull_request_link(address: str, branch: str, into: str, server_said: str) ->
 
 def is_refused_by_the_branch(failure: GitFailed) -> bool:
     """Returns whether the server has taken the user's credentials, and refused this branch."""
-    return "[remote rejected]" in failure.output
+    return "[remote rejected]" in failure.output and "cannot lock ref" not in failure.output
 
 
 def in_plain_words(failure: GitFailed, address: str, branch: str = "") -> str:

@@ -37,7 +37,7 @@ class GitFailed(ChannelError):
         self.output = masked(redact(output))
         lines = [line.strip() for line in self.output.splitlines() if line.strip()]
         complaints = [line.partition(": ")[2] for line in lines if line.startswith(("fatal: ", "error: "))]
-        super().__init__(next(iter(complaints or lines), "git failed")[:300].rstrip("."))
+        super().__init__(next(iter(complaints or lines), "it ended without saying why")[:300].rstrip("."))
 
 
 @dataclass(frozen=True, slots=True)

@@ -140,10 +140,10 @@ class Repository:
             raise Misconfigured("its remote has neither the checkout's branch nor a default branch; push one first")
         return branches.tips[branch], branch
 
-    async def is_published(self, commit: str, branch: str = "") -> bool:
-        """Returns whether the commit was on this branch of the remote, or on any, when they were last fetched."""
+    async def branches_with(self, commit: str) -> list[str]:
+        """Returns the remote's branches that had the commit when they were last fetched."""
         listed = await self.git.optional("for-each-ref", "--format=%(refname)", f"--contains={commit}", self._branches)
-        return self._branches + branch in listed.split("\n") if branch else bool(listed)
+        return [each.removeprefix(self._branches) for each in listed.split("\n") if each]
 
     async def has(self, commit: str) -> bool:
         return bool(await self.git.optional("rev-parse", "--quiet", "--verify", f"{commit}^{{commit}}"))
@@ -182,7 +182,7 @@ class Repository:
             raise CommitRefused("its sha attribute is not the hash of a commit")
         commit = await self.git.optional("rev-parse", "--quiet", "--verify", f"{sha}^{{commit}}")
         # A branch or a tag can have a name that looks like a hash.
-        if not commit.startswith(sha) or not await self.is_published(commit):
+        if not commit.startswith(sha) or not await self.branches_with(commit):
             raise CommitRefused(
                 f"the commit that it names, {sha[:12]}, is on none of the remote's branches. It may be a fork's, "
                 "and a task never checks out a fork's code"

@@ -15,7 +15,10 @@ MOST_CHANGED_BYTES = 50 * 2**20
 TIMEOUT_S = 120
 LEFT_BY_TOOLS = "__pycache__/ .pytest_cache/ .mypy_cache/ .ruff_cache/ .coverage node_modules .DS_Store".split()  # noqa: SIM905
 """Running a check leaves these behind. They are never part of a change, even if the project forgets to ignore them."""
-_CACHES = ".venv/ venv/ .tox/ .nox/ .hypothesis/ .gradle/ .next/ .turbo/ .cache/ *.egg-info/ *.tsbuildinfo *.log"
+_CACHES = """
+    .venv/ venv/ .tox/ .nox/ .hypothesis/ *.egg-info/ .coverage.* coverage.xml htmlcov/ junit*.xml test-results/ *.log
+    .gradle/ .next/ .turbo/ .cache/ .eslintcache .nyc_output/ playwright-report/ *.tsbuildinfo Cargo.lock
+"""
 _BUILD_FOLDERS = "target", "build", "dist", "coverage"
 _MANIFESTS = {"Cargo.toml", "pom.xml", "build.gradle", "build.gradle.kts", "package.json", "pyproject.toml", "setup.py"}
 
@@ -26,14 +29,17 @@ class Snapshot(NamedTuple):
     tree: str
     left_out: list[str]
     """What has changed, but cannot be in the tree: git repositories of their own, and files that git would convert."""
-    ignored: set[str]
-    """The files that git ignores, apart from dependencies, caches and build folders."""
+    ignored: dict[str, int]
+    """When each file that git ignores last changed. Dependencies, caches and build folders are not listed."""
 
 
-def build_folders(names: Iterable[str]) -> list[PurePosixPath]:
+def build_folders(names: Sequence[str]) -> list[PurePosixPath]:
     """Returns where the project's tools would put what they build. `names` are the files of its commit."""
     manifests = (each for each in map(PurePosixPath, names) if each.name in _MANIFESTS)
-    return [manifest.with_name(folder) for manifest in manifests for folder in _BUILD_FOLDERS]
+    usual = [manifest.with_name(folder) for manifest in manifests for folder in _BUILD_FOLDERS]
+    starts = tuple(f"{each}/" for each in usual)
+    tracked = {folder for name in names if name.startswith(starts) for folder in PurePosixPath(name).parents}
+    return [each for each in usual if each not in tracked]
 
 
 async def take(git: Git, base: str, submodules: Sequence[str], generated: Path) -> Snapshot:
@@ -71,7 +77,8 @@ async def _take(git: Git, base: str, submodules: tuple[str, ...], generated: Pat
     await git("update-index", "--force-remove", "-z", "--stdin", stdin=_listed(deleted))
     await git("update-index", "--add", "--replace", "-z", "--stdin", stdin=_listed(set(written) - converted))
     repositories = [name for name in untracked if name.endswith("/")]
-    return Snapshot(await git.line("write-tree"), [*repositories, *sorted(converted)], ignored)
+    changed_at = await asyncio.to_thread(lambda: {name: (git.folder / name).lstat().st_ctime_ns for name in ignored})
+    return Snapshot(await git.line("write-tree"), [*repositories, *sorted(converted)], changed_at)
 
 
 async def _converted(git: Git, names: Sequence[str]) -> set[str]:

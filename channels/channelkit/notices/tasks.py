@@ -21,6 +21,14 @@ def pushed(store: Store, task: TaskRow, change: ChangeRow, link: str) -> None:
     _tell(store, task, change, "\n".join(lines), silent=True)
 
 
+def pushed_after_all(store: Store, task: TaskRow, change: ChangeRow, branch: str) -> None:
+    text = (
+        f"The push of {change.sha[:SHORT_SHA]} for {_about(task)} had seemed to fail, but the commit has reached "
+        f"{branch}. If you do not want it there, revert it."
+    )
+    _tell(store, task, change, text)
+
+
 def fix_passed(store: Store, task: TaskRow, change: ChangeRow, *, needs_merging: bool) -> None:
     run = f"{change.sha[:SHORT_SHA]} has passed on {change.branch}"
     text = f"✅ The fix for {_about(task)} worked: {run}."

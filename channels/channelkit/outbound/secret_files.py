@@ -39,9 +39,11 @@ def has_secret_name(path: PurePath) -> bool:
 
 def secret_in_file(content: bytes) -> str:
     """Returns what kind of secret a file holds, in words, or an empty string if it holds none."""
-    if _KUBERNETES_SECRET.search(content) and _KUBERNETES_DATA.search(content):
-        return "a Kubernetes secret"
-    return secret_in(content)
+    return "a Kubernetes secret" if is_a_kubernetes_secret(content) else secret_in(content)
+
+
+def is_a_kubernetes_secret(content: bytes) -> bool:
+    return bool(_KUBERNETES_SECRET.search(content) and _KUBERNETES_DATA.search(content))
 
 
 def secret_in(content: bytes) -> str:

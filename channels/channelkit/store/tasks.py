@@ -203,6 +203,10 @@ class ChangeTable(DatabaseTable[ChangeRow]):
         """Returns the changes that wait for a review, or are being pushed. A task has at most one."""
         return self._where("state IN ('open', 'pushing')")
 
+    def given_up_after_a_push(self) -> list[ChangeRow]:
+        """Returns the changes that were closed after a push had failed, until their `problem` is cleared."""
+        return self._where("state IN ('discarded', 'replaced', 'expired') AND problem != '' AND branch != ''")
+
     def pushed_as(self, sha: str) -> ChangeRow | None:
         """Returns the pushed change with this commit. The hash may be shortened, as git allows."""
         if len(sha) < SHORTEST_SHA:

@@ -56,9 +56,15 @@ class TaskAssigner:
         project = project_for_a_task(self._store, self._sessions, head)
         if not project or assigned_task(self._store, project, head):
             return 0
+        queued = self._store.tasks.get(head.task)
+        mode = mode_for(project, head)
+        if queued and not (queued.folder or queued.conversation) and queued.works_in_a_copy == (mode != "ask"):
+            # It has not begun, so it can simply change. Assigned afresh, the alerts of many such would seem a storm.
+            self._store.tasks.update(queued.seq, project=project.name, mode=mode)
+            return 0
         waiting = self._store.events.in_lane(head.lane, "stored", CHANGED_AT_ONCE)
         if head.chat:
-            self._give(self._task(project, purpose_of_chat(head.chat_id), mode_for(project, head)), waiting)
+            self._give(self._task(project, purpose_of_chat(head.chat_id), mode), waiting)
             return len(waiting)
         by_sender = defaultdict(list)
         for alert in waiting:

@@ -51,8 +51,7 @@ class ChangeMaker:
         after = await self._snapshot_for_the_check(worker)
         facts = {"checked_tree": "", "checked_with": worker.project.settings.check, "checked_beside": ""}
         if before and after and worker.copy:
-            worker.copy.note_made_by_the_check(after.ignored - before.ignored)
-            facts["checked_beside"] = in_a_list(sorted(before.ignored - worker.copy.made_by_the_check()))
+            facts["checked_beside"] = in_a_list(worker.copy.note_run_of_the_check(before, after))
             if not passed or before.tree == after.tree:
                 facts["checked_tree"] = before.tree
         await self._store.commit_with_retries(

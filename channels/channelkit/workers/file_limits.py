@@ -9,7 +9,6 @@ import re
 import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 from pathlib import Path
 
 from channelkit.workers.hub_link import SERVER
@@ -32,7 +31,7 @@ class FileLimits:
     read_only: Sequence[str] = ()
     """What may not be changed, although it lies in a writable folder."""
     never_sent: Sequence[str] = ()
-    """The `fnmatch` patterns for what the user's Read rules cover. Sending a file must be no way round those."""
+    """The regular expressions for what the user's Read rules cover. Sending a file must be no way round those."""
 
     def denial(self, tool: str, tool_input: Mapping[str, object], folder: str) -> str:
         """Returns why a call is denied, or an empty string if Claude Code's own rules should decide.
@@ -59,17 +58,18 @@ class FileLimits:
         # A pattern can lead out of the folder that is searched, as `../*` or `/etc/*` does.
         pattern = str(tool_input.get("pattern")) if tool == "Glob" else ""
         fixed_part, *_ = re.split(r"[^/]*[*?\[{]", pattern)
+        climbs = ".." in re.split("[/{},]", pattern[len(fixed_part) :])
         for start in _readings(folder, tool_input.get("path")):
             for path in _readings(str(start), fixed_part):
                 holds_a_hidden_one = any(Path(each).is_relative_to(path) for each in self.hidden)
-                if self._is_hidden(path, self.readable) or holds_a_hidden_one or ".." in pattern[len(fixed_part) :]:
+                if self._is_hidden(path, self.readable) or holds_a_hidden_one or climbs:
                     return _HIDDEN.format(path)
         return ""
 
     def _denial_of_a_reply(self, files: object, folder: str) -> str:
         for name in files if isinstance(files, list) else [files] if files else []:
             for path in (Path(folder, str(name)), *_readings(folder, name)):
-                if any(fnmatchcase(str(each), rule) for each in (path, *path.parents) for rule in self.never_sent):
+                if any(re.fullmatch(rule, str(path)) for rule in self.never_sent):
                     return f"The user's own rules for reading files cover {path}, so it cannot be sent."
         return ""
 

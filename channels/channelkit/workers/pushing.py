@@ -33,7 +33,7 @@ async def with_destination(
     change = change._replace(remote=repository.address, branch="", problem="")
     if not repository.remote:
         return change._replace(problem="the project has no remote")
-    if not await repository.is_published(change.base):
+    if not await repository.branches_with(change.base):
         return change._replace(problem=_BASE_IS_GONE)
     name = f"{task.task_id}-{change.sha[:7]}"
     branch = destinations.branch_for(branches, aim=change.aim, base=change.base, protected=protected, new_name=name)
@@ -63,7 +63,31 @@ class ChangePusher:
             if change.state == "pushing" and change.seq not in self._under_way:
                 self._under_way.add(change.seq)
                 self.background.spawn(self._carry_out(change.seq))
+        for change in self.store.changes.given_up_after_a_push():
+            if change.seq not in self._under_way:
+                self._under_way.add(change.seq)
+                self.background.spawn(self._look_once_more(change))
         return NEVER
+
+    async def _look_once_more(self, change: ChangeRow) -> None:
+        """Tells people if a change that they have given up is on the remote. A killed hub's push can arrive late."""
+        task = self.store.tasks.get(change.task)
+        project = self.sessions.projects.get(task.project) if task else None
+        arrived_on = ""
+
+        def record() -> None:
+            self.store.changes.update(change.seq, problem="")
+            if task and arrived_on:
+                task_notices.pushed_after_all(self.store, task, change, arrived_on)
+
+        with self.keep_hub():
+            with suppress(ChannelError, OSError):
+                if task and project:
+                    repository = (await self.copies.repository_for(project, task.repo)).destination
+                    await repository.fetch()
+                    arrived_on = await _branch_that_has(repository, task, change)
+            await self.store.commit_with_retries(record)
+        self._under_way.discard(change.seq)
 
     async def _carry_out(self, seq: int) -> None:
         try:
@@ -97,8 +121,9 @@ class ChangePusher:
         protected = project.settings.protected
         try:
             branches = await repository.fetch()
-            if repository.address == change.remote and await repository.is_published(change.sha):
-                return partial(self._record_push, change, "")
+            arrived_on = await _branch_that_has(repository, task, change)
+            if arrived_on:
+                return partial(self._record_push, change._replace(branch=arrived_on), "")
             now = await with_destination(change, task, repository, branches, protected)
             if (now.remote, now.branch) != (change.remote, change.branch):
                 return partial(self.reviews.ask_again, now._replace(problem=now.problem or _what_changed(change, now)))
@@ -111,7 +136,7 @@ class ChangePusher:
         with suppress(GitFailed):
             # The server may have taken the commit although git failed, as when the connection broke just then.
             branches = await repository.fetch()
-            if await repository.is_published(change.sha, change.branch):
+            if change.branch in await repository.branches_with(change.sha):
                 return partial(self._record_push, change, "")
             change = change._replace(aim="") if is_refused else change
             change = await with_destination(change, task, repository, branches, protected)
@@ -121,6 +146,7 @@ class ChangePusher:
         task = self.store.tasks.get(change.task)
         if not task:
             return
+        self.store.changes.update(change.seq, branch=change.branch)
         self.reviews.close(change, "pushed")
         # The task's next change builds on this one, unless a later alert has moved it to another commit.
         if task.base == change.base and task.copy != "outdated":
@@ -130,6 +156,12 @@ class ChangePusher:
         into = "" if change.merges_into == change.branch else change.merges_into
         link = destinations.pull_request_link(change.remote, change.branch, into, server_said)
         task_notices.pushed(self.store, task, change, link)
+
+
+async def _branch_that_has(repository: Repository, task: TaskRow, change: ChangeRow) -> str:
+    """Returns the branch on which the commit has arrived, if any. It may be one that an earlier card named."""
+    branches = await repository.branches_with(change.sha) if repository.address == change.remote else []
+    return next((each for each in (change.branch, task.branch, *branches) if each in branches), "")
 
 
 def _what_changed(before: ChangeRow, now: ChangeRow) -> str:

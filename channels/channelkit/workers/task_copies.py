@@ -9,7 +9,7 @@ from pathlib import Path
 from weakref import WeakValueDictionary
 
 from channelkit.api.errors import ChannelError, Misconfigured
-from channelkit.copies.copy import Copy, delete_folder
+from channelkit.copies.copy import Copy, delete_folder, temporary_folder_of
 from channelkit.copies.destinations import NEW_BRANCH_PREFIX, in_plain_words
 from channelkit.copies.git import GitFailed
 from channelkit.copies.repository import Repository
@@ -92,6 +92,7 @@ class TaskCopies:
             await self._store.commit_with_retries(partial(task_notices.edits_not_kept, self._store, task, problem))
         await self._store.commit_with_retries(partial(self._mark, task.seq, ""))
         await delete_folder(self.home_of(task))
+        await delete_folder(temporary_folder_of(self.home_of(task)))  # A hub that was killed leaves this behind.
 
     async def write_patch(self, repository: Repository, task: TaskRow, commit: str) -> str:
         """Saves a commit in the form that `git am` reads, and returns the file's name."""

@@ -6,7 +6,8 @@ not find the user's settings for it, and does not trust the project's allow rule
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from fnmatch import fnmatchcase
 from functools import lru_cache
 from pathlib import Path
 
@@ -24,6 +25,7 @@ Rules = dict[str, list[str]]
 _ABOUT_FILES = re.compile(r"(?P<tool>Read|Edit|Write|MultiEdit|NotebookEdit|Glob|Grep)\((?P<path>.*)\)")
 # Claude Code widens its sandbox for an allow rule about files or hosts, so a copy gets only the rules for these tools.
 _ALLOWED_IN_A_COPY = "Bash", "mcp__", "Skill", "Agent", "WebSearch"
+_WILDCARDS = {"**/": "(.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
 # Claude Code runs these commands without asking, and its Read rules do not cover the files that they find below a
 # folder. So if the user has any Read rule, a worker must ask first. It can still use the Grep tool, which does skip
 # those files.
@@ -50,13 +52,15 @@ def for_the_checkout(rules: Rules) -> Rules:
     return rules | {"ask": rules["ask"] + _searches_if_any_reads([*rules["deny"], *rules["ask"]])}
 
 
-def for_a_copy(rules: Rules, checkout: Path, copy: Path) -> Rules:
+def for_a_copy(rules: Rules, checkout: Path, copy: Path, names: Sequence[str] = ()) -> Rules:
     """Returns the rules for a task that runs in a copy. A rule about the checkout's files covers the copy's too.
 
-    The sandbox itself hides what a deny rule names, even from a search.
+    The sandbox itself hides what a deny rule names, even from a search. `names` are the files of the copy's commit.
     """
     moved = {
-        kind: list(dict.fromkeys(each for rule in rules[kind] for each in (rule, *_in_the_copy(rule, checkout, copy))))
+        kind: list(
+            dict.fromkeys(each for rule in rules[kind] for each in (rule, *_in_the_copy(rule, checkout, copy, names)))
+        )
         for kind in ("deny", "ask")
     }
     moved["ask"] += _searches_if_any_reads(rules["ask"])
@@ -67,26 +71,40 @@ def allowed_in_a_copy(rules: Iterable[str]) -> list[str]:
     return [rule for rule in rules if rule.startswith(_ALLOWED_IN_A_COPY)]
 
 
-def unreadable(rules: Rules) -> list[str]:
-    """Returns `fnmatch` patterns for what the deny and ask rules for Read cover. They err towards covering more."""
-    patterns = []
-    for rule in (*rules["deny"], *rules["ask"]):
-        found = _ABOUT_FILES.fullmatch("Read(*)" if rule.strip() == "Read" else rule.strip())
-        if found and found["tool"] == "Read":
-            path = _unescaped(found["path"])
-            whole = path[1:] if path.startswith("//") else "/**/" + path.removeprefix("./")
-            patterns.append(re.sub(r"\\(.)", r"[\1]", re.sub(r"\*\*/?", "*", whole.rstrip("/"))))
-    return patterns
+def unreadable(rules: Iterable[str], folder: str) -> list[str]:
+    """Returns a regular expression for the paths that each Read rule covers. `folder` is where Claude works."""
+    expressions = []
+    for rule in rules:
+        found = _ABOUT_FILES.fullmatch("Read(//**)" if rule.strip() == "Read" else rule.strip())
+        if not found or found["tool"] != "Read":
+            continue
+        path = _unescaped(found["path"]).rstrip("/")
+        if not path.startswith("//"):
+            path = f"{path_pattern(folder)}/{path.removeprefix('./') if '/' in path else f'**/{path}'}"
+        pieces = re.findall(r"\\.|\*\*/?|\[[^/\]]+\]|.", path[1:])
+        expressions.append(f"(?s){''.join(map(_as_expression, pieces))}(/.*)?")
+    return expressions
 
 
-def _in_the_copy(rule: str, checkout: Path, copy: Path) -> Iterator[str]:
-    """Yields the rule that covers in the copy what this one covers in the checkout, if it takes another."""
+def _as_expression(piece: str) -> str:
+    """Translates a wildcard or a character of a rule's path. A set such as `[a-z]` is taken to match any character."""
+    is_a_set = piece.startswith("[") and len(piece) > 1
+    return _WILDCARDS.get("?" if is_a_set else piece) or re.escape(piece[-1])
+
+
+def _in_the_copy(rule: str, checkout: Path, copy: Path, names: Sequence[str]) -> Iterator[str]:
+    """Yields any further rules that it takes to cover in the copy what this one covers in the checkout."""
     found = _ABOUT_FILES.fullmatch(rule.strip())
     if not found:
         return
     path = _unescaped(found["path"])
-    if "/" not in path.rstrip("/"):  # This covers the name at any depth, but the sandbox would hide it only at the top.
-        yield file_rule(found["tool"], f"**/{path}")
+    if "/" not in path.rstrip("/"):
+        # This covers the name at any depth, but the sandbox would hide it only at the top. A rule with `**` would
+        # reach into the dependencies too, and hide their certificates, for example. So each file is named.
+        for place in sorted({*names, *(name[: slash.start()] for name in names for slash in re.finditer("/", name))}):
+            parent, _, name = place.rpartition("/")
+            if parent and fnmatchcase(name, path.rstrip("/")):
+                yield file_rule(found["tool"], path_pattern(copy / place))
     elif path.startswith("//"):
         pattern = "".join(re.findall(r"/[^/]*(?<!\\)[*?\[].*", path)[:1])
         folder = Path(os.path.realpath(re.sub(r"\\(.)", r"\1", path[1:].removesuffix(pattern)) or "/"))

@@ -81,11 +81,12 @@ class WorkerConfig:
         ours = permissions.rules(SERVER, bridges, self._config_file, self.hub_env, [user_folder / ".credentials.json"])
         ours["allow"] = [rule for rule in ours["allow"] if not rule.startswith("Read")]  # `FileLimits` does this.
         ours["allow"] += user_rules.allowed_in_a_copy(project.settings.allow) if copy else project.settings.allow
-        theirs = (
-            user_rules.for_a_copy(theirs, copy.repository.top, copy.top)
-            if copy
-            else user_rules.for_the_checkout(theirs)
-        )
+        if copy:
+            names = await copy.names()
+            theirs = await asyncio.to_thread(user_rules.for_a_copy, theirs, copy.repository.top, copy.top, names)
+            await copy.keep_git_from_reading(user_rules.unreadable(theirs["deny"], task.folder))
+        else:
+            theirs = user_rules.for_the_checkout(theirs)
         # Claude Code puts a tool's long output into a file beside the transcript, for Claude to read.
         long_outputs = folder / "projects"
         umask = self.hub_env.get(UMASK_VARIABLE)
@@ -100,7 +101,7 @@ class WorkerConfig:
                 "hidden": [str(state)],
                 "readable": [os.path.realpath(each) for each in (long_outputs, *skills)],
                 "readable_by_name": [str(state / "inbox")],
-                "never_sent": user_rules.unreadable(theirs),
+                "never_sent": user_rules.unreadable([*theirs["deny"], *theirs["ask"]], task.folder),
             },
             mcp_config=config_folder.write_mcp_config(folder, project),
             umask=int(umask, 8) if umask else None,

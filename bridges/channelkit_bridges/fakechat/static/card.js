@@ -16,6 +16,8 @@ const OTHER_LABEL = "Other…";
 const DECIDED_ANSWER = /^(allow sent|deny sent|allowed|denied|answered) by /;
 /** When a press toggles one of several options, the hub's answer starts like this. Any other answer is a refusal. */
 const TOGGLED_ANSWER = "Picked: ";
+/** When words on a review have gone to Claude, the hub's answer starts like this. */
+const FEEDBACK_ANSWER = "Your words have gone to Claude.";
 /** The text field's label for each kind of prompt. The other kinds ask for a reason for denying. */
 const FIELD_LABELS = { review: "Feedback for Claude", question: "Your own answer", plan: "What to change" };
 /** How a closed card introduces its draft, for each value of the draft's `fate`. */
@@ -149,7 +151,10 @@ function renderControls(message) {
 
   /** Sends a press to the hub, and returns `{text}` with what to show under the buttons. */
   async function sendPress({ data, isToggle, needsText }) {
-    if (needsText && !draft.text.trim()) return { text: "Pick an option, or write your own answer." };
+    if (needsText && !draft.text.trim()) {
+      const isReview = message.prompt.kind === "review";
+      return { text: isReview ? "Write your feedback first." : "Pick an option, or write your own answer." };
+    }
     if (isToggle) {
       const answer = await hub.sendFrame({ type: "tap", data });
       // The redrawn buttons show what is picked, so only a refusal needs a note.
@@ -159,6 +164,8 @@ function renderControls(message) {
     setFate("unsure");
     const answer = await hub.sendFrame({ type: "tap", data, text });
     const decided = DECIDED_ANSWER.test(answer.text);
+    // The review stays open. If the words stayed too, a press of Push would only send them again.
+    if (answer.text.startsWith(FEEDBACK_ANSWER) && draft.text === text) draft.text = field.value = "";
     // If the user went on typing after the press, the draft is no longer what was sent.
     setFate(decided && draft.text === text ? "sent" : "unsent");
     return decided ? { text: "Sent." } : answer;

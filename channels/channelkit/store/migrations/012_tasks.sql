@@ -63,6 +63,7 @@ CREATE TABLE changes (
 );
 CREATE INDEX changes_by_task ON changes (task);
 CREATE INDEX changes_by_sha ON changes (sha);
+CREATE INDEX changes_given_up ON changes (state) WHERE state IN ('discarded', 'replaced', 'expired') AND problem != '';
 CREATE INDEX changes_undecided ON changes (state) WHERE state IN ('open', 'pushing');
 
 -- The diff that a change's card shows. It is large, and is deleted once the change has been decided.
