@@ -321,6 +321,7 @@ async def test_a_search_does_not_get_round_the_users_deny_rules(rig, place, chat
         (place.folder / name).write_text(f"the contents of {name}\n")
     searches = [use("Grep", pattern="contents", output_mode="content"), use("Bash", command="cat .e*")]
     searches += [use("Bash", command=each) for each in ("grep -r contents .", "ls && grep -n contents -R .")]
+    searches += [use("Bash", command=each) for each in ("head .en?", "cat '.'{env,x}", "grep 'cont.*' open.txt")]
     model.script(*searches, say("Searched."))
     await chat.say("/new api")
     await chat.say("search")
@@ -331,7 +332,7 @@ async def test_a_search_does_not_get_round_the_users_deny_rules(rig, place, chat
         return "Searched." in chat.texts()
 
     await until(deny_each_card, PATIENCE_S)
-    assert "the contents of open.txt" in model.result(searches[0])[0]
+    assert all("the contents of open.txt" in model.result(searches[each])[0] for each in (0, -1))
     assert [each["input"] for each in searches if "the contents of .env" in model.result(each)[0]] == []
 
 
@@ -538,7 +539,7 @@ async def test_a_mistyped_model_holds_up_only_its_own_task_and_only_until_it_is_
     rig.write_access("chat", allowFrom=["1", "2"], approvers=["1", "2"])
     for text in ("/use api", "/model sonet", "hello"):
         await chat.say(text, "2")
-    await heard(chat, "model: sonet")
+    await heard(chat, "with the model sonet")
     for text in ("/use api", "A healthy chat"):
         await chat.say(text)
     await until(lambda: [each.outcome for each in rig.events()] == ["", "answered"], PATIENCE_S)

@@ -146,7 +146,11 @@ class Reviews(YesOrNo):
         session = self._sessions.get_even_if_ended(change.session)
         assert session  # A session's row is kept for as long as a change refers to it.
         for_the_audit = json.dumps({"commit": change.sha, "branch": change.branch, "remote": change.remote})
-        why = f"⚠️ The last try pushed nothing: {change.problem}." if change.branch and change.problem else ""
+        why = (
+            f"⚠️ The last try pushed nothing: {change.problem}. The change is kept."
+            if change.branch and change.problem
+            else ""
+        )
         prompt = self._prompts.open(session, self.name, "", "Push", why, for_the_audit, origin=origin)
         self._store.changes.update(change.seq, token=prompt.token)
 

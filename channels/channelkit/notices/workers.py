@@ -17,7 +17,8 @@ _CANNOT_RUN = "worker_cannot_run"
 
 def cannot_run(store: Store, task: TaskRow, problem: str, kind: str) -> None:
     """Reports why a project's tasks cannot run. Each kind of problem is reported once, until one has worked again."""
-    text = f"No worker can run for “{task.project}”: {problem}. Its messages and alerts are kept until one can."
+    model = f" with the model {task.model}" if task.model else ""
+    text = f"No worker can run for “{task.project}”{model}: {problem}. Its messages and alerts are kept until one can."
     owe(store, _CANNOT_RUN, APPROVERS, text, subject=_subject_for(task) + kind, gate="sender")
 
 
@@ -26,7 +27,7 @@ def works_again(store: Store, task: TaskRow) -> None:
 
 
 def _subject_for(task: TaskRow) -> str:
-    return f"{'copies of' if task.works_in_a_copy else 'project'} {task.project} "
+    return f"{'copies of' if task.works_in_a_copy else 'project'} {task.project} {task.model} "
 
 
 def left_for_a_terminal(store: Store, task: TaskRow) -> None:

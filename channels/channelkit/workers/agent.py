@@ -260,6 +260,8 @@ class Agent:
             return _decision("deny", "A subagent must work in this same copy, so leave out `isolation`.")
         if self._limits.reads_an_attachment(tool, tool_input, folder):
             return _decision("allow", "It is an attachment.")
+        if self._job.mode == "ask" and self._limits.could_reach_a_covered_file(tool, tool_input):
+            return _decision("ask", "Its wildcard could match a file that a Read rule covers.")
         return _decision("ask", "It would leave the sandbox.") if leaves_the_sandbox else None
 
     async def _may_use(self, tool: str, tool_input: Json, context: sdk.ToolPermissionContext) -> sdk.PermissionResult:

@@ -16,6 +16,7 @@ from channelkit.workers.hub_link import SERVER
 _PATH_FIELDS = {"Read": "file_path", "Edit": "file_path", "Write": "file_path", "NotebookEdit": "notebook_path"}
 _SEARCHES = "Glob", "Grep"
 _REPLY = f"mcp__{SERVER}__reply"
+_QUOTED = re.compile(r"""\\.|'[^']*'|"(\\.|[^"\\])*["]""", re.DOTALL)
 _HIDDEN = "This task may not use {}. Work with the files in your own folder."
 
 
@@ -30,8 +31,8 @@ class FileLimits:
     """Folders whose files may be read, but not listed or searched, since other tasks' attachments are there too."""
     read_only: Sequence[str] = ()
     """What may not be changed, although it lies in a writable folder."""
-    never_sent: Sequence[str] = ()
-    """The regular expressions for what the user's Read rules cover. Sending a file must be no way round those."""
+    covered_by_rules: Sequence[str] = ()
+    """The regular expressions for what the user's Read rules cover. Claude Code does not apply those to every call."""
 
     def denial(self, tool: str, tool_input: Mapping[str, object], folder: str) -> str:
         """Returns why a call is denied, or an empty string if Claude Code's own rules should decide.
@@ -54,6 +55,14 @@ class FileLimits:
         paths = _readings(folder, tool_input.get("file_path")) if tool == "Read" else []
         return bool(paths) and all(_depth_of_nearest(each, self.readable_by_name) for each in paths)
 
+    def could_reach_a_covered_file(self, tool: str, tool_input: Mapping[str, object]) -> bool:
+        """Returns whether a command has a wildcard, while the user has Read rules.
+
+        Claude Code refuses `cat .env` under such a rule, but runs `cat .e*` without asking.
+        """
+        unquoted = _QUOTED.sub("", str(tool_input.get("command")))
+        return tool == "Bash" and bool(self.covered_by_rules and re.search(r"[*?\[{]", unquoted))
+
     def _denial_of_a_search(self, tool: str, tool_input: Mapping[str, object], folder: str) -> str:
         # A pattern can lead out of the folder that is searched, as `../*` or `/etc/*` does.
         pattern = str(tool_input.get("pattern")) if tool == "Glob" else ""
@@ -69,7 +78,7 @@ class FileLimits:
     def _denial_of_a_reply(self, files: object, folder: str) -> str:
         for name in files if isinstance(files, list) else [files] if files else []:
             for path in (Path(folder, str(name)), *_readings(folder, name)):
-                if any(re.fullmatch(rule, str(path)) for rule in self.never_sent):
+                if any(re.fullmatch(rule, str(path)) for rule in self.covered_by_rules):
                     return f"The user's own rules for reading files cover {path}, so it cannot be sent."
         return ""
 

@@ -101,7 +101,7 @@ class WorkerConfig:
                 "hidden": [str(state)],
                 "readable": [os.path.realpath(each) for each in (long_outputs, *skills)],
                 "readable_by_name": [str(state / "inbox")],
-                "never_sent": user_rules.unreadable([*theirs["deny"], *theirs["ask"]], task.folder),
+                "covered_by_rules": user_rules.unreadable([*theirs["deny"], *theirs["ask"]], task.folder),
             },
             mcp_config=config_folder.write_mcp_config(folder, project),
             umask=int(umask, 8) if umask else None,
