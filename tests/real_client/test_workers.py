@@ -9,6 +9,7 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer
 
+from channelkit import Room
 from channelkit.testing import until
 from channelkit.testing.telegram import FakeTelegram
 from tests.real_client.model import LAST_WORDS, say, use
@@ -536,12 +537,12 @@ async def test_a_mistyped_model_holds_up_only_its_own_task_and_only_until_it_is_
         return refusal(404, "model: sonet") if model.requests[-1]["model"] == "sonet" else say("Done.")
 
     model.script(*[answer] * 20)
-    rig.write_access("chat", allowFrom=["1", "2"], approvers=["1", "2"])
+    rig.write_access("chat", allowFrom=["1"], groups={"room": {"requireMention": False}})
     for text in ("/use api", "/model sonet", "hello"):
-        await chat.say(text, "2")
+        await chat.say(text, room=Room("room"))
     await heard(chat, "with the model sonet")
     for text in ("/use api", "A healthy chat"):
         await chat.say(text)
     await until(lambda: [each.outcome for each in rig.events()] == ["", "answered"], PATIENCE_S)
-    await chat.say("/model default", "2")
+    await chat.say("/model default", room=Room("room"))
     await until(lambda: rig.events()[0].outcome == "answered", PATIENCE_S)
