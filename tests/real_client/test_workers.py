@@ -543,6 +543,6 @@ async def test_a_mistyped_model_holds_up_only_its_own_task_and_only_until_it_is_
     await heard(chat, "with the model sonet")
     for text in ("/use api", "A healthy chat"):
         await chat.say(text)
-    await until(lambda: [each.outcome for each in rig.events()] == ["", "answered"], PATIENCE_S)
+    await until(lambda: [each.outcome for each in rig.events()] == [None, "answered"], PATIENCE_S)
     await chat.say("/model default", room=Room("room"))
     await until(lambda: rig.events()[0].outcome == "answered", PATIENCE_S)
