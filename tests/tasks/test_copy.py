@@ -227,6 +227,7 @@ async def test_doctor_has_the_hub_try_a_push_that_changes_nothing(night, rig):
     rig.env["PYTHONPATH"] = str(site)
     tips = night.origin.tips()
     assert f"git can push api to {night.origin.url}" in (await rig.cli("doctor")).out and night.origin.tips() == tips
+    assert "tasks need none" in (await rig.cli("doctor")).out
     night.origin.bare.rename(night.origin.bare.with_name("away"))
     assert "git cannot fetch api" in (await rig.cli("doctor")).out
     await rig.stop()

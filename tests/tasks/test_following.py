@@ -140,3 +140,11 @@ async def test_a_discarded_change_does_not_come_back_from_a_copy_that_is_outdate
     await night.press(card, "Discard")
     await night.outcomes("answered", "stopped", "answered")
     assert not night.prompts() and (night.place.copy() / "later.txt").exists()
+
+
+async def test_an_alert_that_named_only_a_branch_is_followed_too(night):
+    night.origin.push("feature", {"shop.py": BROKEN})
+    await night.alert(FIX, meta={"branch": "feature"})
+    await pushed(night, card := await night.card())
+    await night.alert("", meta={"sha": commit_of(card), "status": "success"})
+    await night.states(t1="passed")

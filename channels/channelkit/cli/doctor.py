@@ -8,6 +8,7 @@ import asyncio
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from functools import partial
 
 import click
 
@@ -63,9 +64,11 @@ def _sections(probing: bool, timeout_s: float) -> Iterator[tuple[str, Iterable[F
     if config_file.or_defaults().schedules:
         yield "Schedules", on_call.schedules(config_file)
     yield "Voice", voice.findings(config_file)
-    if config_file.or_defaults().hub.projects:
+    has_projects = bool(config_file.or_defaults().hub.projects)
+    if has_projects:
         yield "Workers", projects.findings(config_file)
-    checks = (claude_code.registration, claude_code.switches, claude_code.sessions_and_hooks)
+    registration = partial(claude_code.registration, has_projects=has_projects)
+    checks = (registration, claude_code.switches, claude_code.sessions_and_hooks)
     yield "Claude Code", [finding for check in checks for finding in check(env, now["sessions"])]
     if probing:
         yield "Probe", probe(now["sessions"], timeout_s)

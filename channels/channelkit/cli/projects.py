@@ -30,16 +30,18 @@ The hub will run Claude by itself for events that name {name} or are about its r
 and for chats that an approver ties to it. Each chat and each incident gets a task of its own.
 
 {what_runs}
-- Your own deny and ask rules apply. Whatever else Claude wants to do goes to your approvers, and is denied if none
-answers.
-- You pay for it through the API key or cloud account in {env_file}, not through a claude.ai plan.
-  It stops at ${budget_usd:.2f} a day, by Claude Code's own estimate. Whoever can send such an event can spend that.
+- Your own deny and ask rules apply. Whatever else Claude wants to do goes to your approvers,
+  and is denied if none answers.
+- You pay for it through the API key or cloud account in {env_file},
+  and not through a claude.ai plan. It stops at ${budget_usd:.2f} a day, by Claude Code's own estimate.
+  Whoever can send such an event can spend that.
 """
 _IN_A_COPY = """\
 - Each task works in its own copy of the repository. {path} is never changed.
-- Without asking, Claude can read that copy{edits} and run any command in it, including the code of the branch that
-failed. Commands run in a sandbox. They get no credentials and no network. They cannot read your other listed projects,
-  or your home folder apart from toolchains and this project's installed dependencies.
+- Without asking, Claude can read that copy{edits} and run any command in it,
+  including the code of the branch that failed.
+- Commands run in a sandbox. They get no credentials and no network. They cannot read your other
+  listed projects, or your home folder apart from toolchains and this project's dependencies.
 """
 _WHAT_RUNS = {
     "ask": """\

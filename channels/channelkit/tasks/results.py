@@ -29,7 +29,7 @@ def awaited_results(store: Store, task: TaskRow) -> dict[str, bool | None]:
     if incident:
         failing = store.incident_parts.not_recovered(incident.cause)
         return dict.fromkeys([each.key for each in failing] or [""])
-    return {"": None} if task.purpose.startswith("alert ") and task.named_sha else {}
+    return {"": None} if task.purpose.startswith("alert ") and (task.named_sha or task.named_branch) else {}
 
 
 @dataclass(frozen=True, slots=True)

@@ -18,7 +18,7 @@ def _has_plugin(env: Mapping[str, str]) -> bool:
     return any(registrations.our_plugins(env).values())
 
 
-def registration(env: Mapping[str, str], sessions: SessionReports) -> Iterator[Finding]:
+def registration(env: Mapping[str, str], sessions: SessionReports, *, has_projects: bool) -> Iterator[Finding]:
     """Checks that a channelkit server is registered for this folder, and that Claude Code can start it."""
     ours = {name: entry for name, entry in registrations.servers(env).items() if registrations.is_ours(entry)}
     for name, entry in ours.items():
@@ -37,6 +37,8 @@ def registration(env: Mapping[str, str], sessions: SessionReports) -> Iterator[F
             )
     if _has_plugin(env):
         yield Finding("ok", "the channelkit plugin is enabled")
+    elif not ours and has_projects:
+        yield Finding("ok", "no channelkit server is registered for this folder, and tasks need none")
     elif not ours and not sessions and not local_state.standalone_folders():
         yield Finding(
             "problem", "no channelkit server is registered for this folder", "Run `channelkit start` in your project"
