@@ -29,3 +29,9 @@ def test_a_rule_covers_what_git_would_ignore(tmp_path, seed):
         assert [name for name in NAMES if re.fullmatch(expression, f"/my [code]/{name}")] == ignored.stdout.split(), (
             pattern
         )
+
+
+def test_a_rule_that_covers_thousands_of_files_still_fits_on_a_command_line(tmp_path):
+    names = [f"icons/{number}.svg" for number in range(5000)]
+    rules = user_rules.for_a_copy({"deny": ["Read(*.svg)"], "ask": [], "allow": []}, tmp_path / "a", tmp_path, names)
+    assert rules["deny"][:2] == ["Read(*.svg)", f"Read(/{tmp_path}/icons/0.svg)"] and len(str(rules)) < 20_000

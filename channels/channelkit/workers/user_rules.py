@@ -20,6 +20,9 @@ from channelkit.sessions.projects import repository_of
 
 Rules = dict[str, list[str]]
 
+MOST_FILES_PER_RULE = 50
+"""How many files are named for one rule such as `Read(*.svg)`. All rules must fit on Claude Code's command line."""
+
 # In a rule, a path with one slash in front starts from the folder that its settings file belongs to. With two slashes,
 # it starts from the root of the disk.
 _ABOUT_FILES = re.compile(r"(?P<tool>Read|Edit|Write|MultiEdit|NotebookEdit|Glob|Grep)\((?P<path>.*)\)")
@@ -101,10 +104,10 @@ def _in_the_copy(rule: str, checkout: Path, copy: Path, names: Sequence[str]) ->
     if "/" not in path.rstrip("/"):
         # This covers the name at any depth, but the sandbox would hide it only at the top. A rule with `**` would
         # reach into the dependencies too, and hide their certificates, for example. So each file is named.
-        for place in sorted({*names, *(name[: slash.start()] for name in names for slash in re.finditer("/", name))}):
-            parent, _, name = place.rpartition("/")
-            if parent and fnmatchcase(name, path.rstrip("/")):
-                yield file_rule(found["tool"], path_pattern(copy / place))
+        places = {*names, *(name[: slash.start()] for name in names for slash in re.finditer("/", name))}
+        below = (each for each in places if "/" in each and fnmatchcase(each.rpartition("/")[2], path.rstrip("/")))
+        for place in sorted(below)[:MOST_FILES_PER_RULE]:
+            yield file_rule(found["tool"], path_pattern(copy / place))
     elif path.startswith("//"):
         pattern = "".join(re.findall(r"/[^/]*(?<!\\)[*?\[].*", path)[:1])
         folder = Path(os.path.realpath(re.sub(r"\\(.)", r"\1", path[1:].removesuffix(pattern)) or "/"))
