@@ -1,6 +1,7 @@
 """Tasks that work in copies, on the real client and in its real sandbox."""
 
 import asyncio
+import contextlib
 import json
 import os
 import shutil
@@ -8,6 +9,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import psutil
 import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer
@@ -383,9 +385,10 @@ async def test_a_worker_that_is_killed_in_a_command_leaves_nothing_of_the_sandbo
 ):
     model.script(bash(f"{FIX}; sleep 600"), bash(CHECK), say("Fixed"))
     await fail(chat, origin.push("feature", {"shop.py": BROKEN}))
-    await until(lambda: "sleep" in [each.name() for each in place.processes()], PATIENCE_S)
-    for process in [each for each in place.processes() if each.name() == "claude"]:
-        process.kill()
+    await until(lambda: "sleep" in [each.info["name"] for each in place.processes()], PATIENCE_S)
+    for process in [each for each in place.processes() if each.info["name"] == "claude"]:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            process.kill()
     await until(lambda: not rig.status()["sessions"], PATIENCE_S)
     shown = await card(chat)
     assert "Check passed" in shown.text and "1 file," in shown.text

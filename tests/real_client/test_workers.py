@@ -90,7 +90,7 @@ async def test_a_signed_github_failure_is_fixed_with_one_tap_on_telegram(rig, pl
 
         assert (place.folder / "fix.txt").read_text() == "fixed\n"
         assert re.search(r"Bash.*ada|ada.*Bash", (await rig.cli("audit")).out, re.DOTALL)
-        environments = json.dumps([each.environ() for each in place.processes()])
+        environments = json.dumps([each.info["environ"] for each in place.processes()])
         assert KEY in environments
         assert not [each for each in (signing.SECRET, telegram.token, *TOKENS.values()) if each in environments]
         await rig.stop()
@@ -195,7 +195,7 @@ async def test_a_killed_worker_loses_no_event_and_leaves_no_process(rig, place, 
     await chat.say("think")
     await until(lambda: len(model.requests) > replies, PATIENCE_S)
     first = place.processes()
-    next(each for each in first if "channelkit.workers.agent" in each.cmdline()).kill()
+    next(each for each in first if "channelkit.workers.agent" in (each.info["cmdline"] or ())).kill()
     await until(lambda: not set(first) & set(place.processes()), PATIENCE_S)
     go_on.set()
     await rig.skip_until(place.processes)
@@ -422,7 +422,7 @@ async def test_one_refusal_of_the_key_is_tried_again(tied, chat, model):
 
 
 def client_of(place):
-    return next(each for each in place.processes() if each.name() == "claude")
+    return next(each for each in place.processes() if each.info["name"] == "claude")
 
 
 @pytest.mark.parametrize("is_stopped", [False, True])
@@ -449,10 +449,10 @@ async def test_a_killed_clients_command_ends_and_the_next_card_says_that_it_is_a
     await chat.say("deploy")
     first = await card(chat)
     await chat.tap(button(first, "Allow"))
-    await until(lambda: [each.name() for each in place.processes()].count("sleep") == 2, PATIENCE_S)
+    await until(lambda: [each.info["name"] for each in place.processes()].count("sleep") == 2, PATIENCE_S)
     client_of(place).kill()
     await heard(chat, "This is a repeat")
-    assert "repeat" not in first.text and "sleep" not in [each.name() for each in place.processes()]
+    assert "repeat" not in first.text and "sleep" not in [each.info["name"] for each in place.processes()]
 
 
 async def test_each_request_is_counted_although_the_hub_stops_under_an_open_card(rig, place, tied, chat, model):

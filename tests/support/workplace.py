@@ -1,5 +1,6 @@
 """A listed project, named api, whose repository is acme/api."""
 
+import contextlib
 import json
 from pathlib import Path
 
@@ -33,12 +34,19 @@ class Workplace:
         )
 
     def processes(self):
-        """All that run with the environment of one of this hub's workers, whoever their parent is by now."""
-        return [
-            each
-            for each in psutil.process_iter(["environ"])
-            if (each.info["environ"] or {}).get("CHANNELKIT_WORKER", "").startswith(f"{self._rig.home}/")
-        ]
+        """All that run with the environment of one of this hub's workers, whoever their parent is by now.
+
+        Any may end at any moment, so read its `info` and do not ask it again.
+        """
+        found = []
+        for pid in psutil.pids():  # `process_iter` would share each `info` with a hub in this process.
+            with contextlib.suppress(psutil.Error, OSError):
+                process = psutil.Process(pid)
+                process.info = {"environ": process.environ()}
+                if process.info["environ"].get("CHANNELKIT_WORKER", "").startswith(f"{self._rig.home}/"):
+                    process.info |= process.as_dict(["name", "cmdline"])
+                    found.append(process)
+        return found
 
     def transcript(self):
         files = sorted(self.config_folder.glob("projects/*/*.jsonl"))

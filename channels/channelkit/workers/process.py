@@ -210,10 +210,13 @@ async def end_leftovers(mark: str) -> None:
     """
 
     def marked() -> list[psutil.Process]:
-        found = psutil.process_iter(["environ"])
-        return [
-            each for each in found if (each.info["environ"] or {}).get(TURN_MARK) == mark and each.pid != os.getpid()
-        ]
+        found = []
+        # This runs in a thread. psutil shares each process's `info` among all its callers, so that is not used.
+        for process in psutil.process_iter():
+            with contextlib.suppress(psutil.Error, OSError):
+                if process.environ().get(TURN_MARK) == mark and process.pid != os.getpid():
+                    found.append(process)
+        return found
 
     def end_all() -> None:
         for number in (signal.SIGTERM, signal.SIGKILL, signal.SIGKILL):
