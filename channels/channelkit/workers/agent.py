@@ -226,7 +226,10 @@ class Agent:
         event = given["hook_event_name"]
         tool = given["tool_name"]
         tool_input = given["tool_input"]
-        output = await self._link.hook(event, tool_name=tool, tool_input=tool_input, agent_id=given.get("agent_id", ""))
+        output: Json = {}
+        with contextlib.suppress(RuntimeError):  # The checks below must be made even if the hub answers with an error.
+            agent_id = given.get("agent_id", "")
+            output = await self._link.hook(event, tool_name=tool, tool_input=tool_input, agent_id=agent_id)
         if not output.get("continue", True):  # The hub has now ended the stopped turn.
             self._interrupted = False
             return output

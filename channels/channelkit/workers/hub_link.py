@@ -45,6 +45,9 @@ class HubLink:
                 case {"method": "notifications/claude/channel", "params": {"content": content, "meta": meta}}:
                     attributes = "".join(f' {key}="{html.escape(value)}"' for key, value in meta.items())
                     self.tags.put_nowait(f'<channel source="{SERVER}"{attributes}>\n{content}\n</channel>')
+                # The hub answers so as it goes. Given that error, Claude would carry on, with nobody to count the cost.
+                case {"error": {"message": "Connection closed"}}:
+                    return
                 case {"params": {"request_id": key} as answer} | ({"id": key} as answer):
                     awaited = self._awaited.pop(key, None)
                     if awaited and not awaited.done():
