@@ -124,13 +124,14 @@ function followAddress({ oldURL }) {
   openEvent = { event_id: id };
   // The change that main.js simulates for the address with which the page was loaded has no `oldURL`.
   openedFromPage = Boolean(oldURL);
-  if (!id) return dialog.close();
+  if (!id) return dialog.close("by the address");
   dialogBody.replaceChildren();
   byId("event-state").replaceChildren();
   byId("replay").hidden = true;
   byId("cancel").hidden = true;
   setText(byId("event-title"), "Event");
   setText(note, "Loading…");
+  dialog.returnValue = "";
   if (!dialog.open) dialog.showModal();
   dialogBody.scrollTop = 0;
   loadEvent(id).catch((error) => setText(note, error.message));
@@ -157,7 +158,8 @@ byId("cancel").onclick = ({ target }) => replayOrCancel("cancel", target);
 byId("event-close").onclick = () => dialog.close();
 // When the user closes the dialog, the event has to be taken out of the address too.
 dialog.onclose = () => {
-  if (dialog.open || !currentAddress().event) return;
+  // This event comes late. After Back, the user may already have gone Forward again.
+  if (dialog.open || dialog.returnValue === "by the address" || !currentAddress().event) return;
   if (openedFromPage) history.back();
   else location.replace(toFragment({ ...currentAddress(), event: "" }));
 };
