@@ -99,11 +99,8 @@ class ApproverCards:
             session, card = self._offers[prompt.token]
             if card.only_for != _only_for(session, card):
                 self.offer(session, prompt, card)
-            remind_at = (
-                time_of(prompt.seq) + remind_s
-                if remind_s and not (prompt.reminded or prompt.outlives_its_session)
-                else NEVER
-            )
+            needs_a_reminder = remind_s and not (prompt.reminded or prompt.outlives_its_session)
+            remind_at = time_of(prompt.seq) + remind_s if needs_a_reminder else NEVER
             due_at = min(due_at, remind_at)
             if remind_at <= self._store.clock.steady():
                 self._store.prompts.save(replace(prompt, reminded=True), "reminded")

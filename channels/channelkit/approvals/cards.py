@@ -80,7 +80,9 @@ def messages(
     else:
         pieces += rest
     if card.file and attach and len(card.file[1]) <= limits.file_bytes:
-        pieces[:0] = [replace(like, file=path) for path in [attach(*card.file)] if path]
+        path = attach(*card.file)
+        if path:
+            pieces.insert(0, replace(like, file=path))
     *first, last = pieces
     # Only "Allow for this session" may be left out. If any other button does not fit, the card is answered by typing.
     buttons = card.buttons[: limits.buttons] if card.rule else card.buttons

@@ -30,7 +30,7 @@ from channelkit.sessions.turn import Phase
 from channelkit.store.prompts import PromptRow
 from channelkit.store.store import Store
 from channelkit.store.table import time_of
-from channelkit.store.tasks import SHORTEST_SHA, ChangeRow, ChangeState, TaskRow
+from channelkit.store.tasks import ChangeRow, ChangeState, TaskRow
 from channelkit.tasks.results import awaited_results
 
 LARGEST_PATCH_BYTES = 2**21
@@ -165,7 +165,7 @@ class Reviews(YesOrNo):
         discard = Button("Discard", f"p:{prompt.token}:deny", "deny")
         buttons = [Button("Push", f"p:{prompt.token}:allow", "allow"), discard]
         # A card can take several messages. This line is in the last one, which must say what a yes does.
-        what = f"{change.sha[:SHORTEST_SHA]} to {one_line(masked(change.branch), 60)}"
+        what = f"{change.short_sha} to {one_line(masked(change.branch), 60)}"
         how = f"Reply “yes {request_id}” to push {what}, or “no {request_id}” to discard. Other replies go to Claude."
         warnings = [*change.warnings]
         if not change.command:

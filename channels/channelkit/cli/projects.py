@@ -19,7 +19,6 @@ from channelkit.cli import local_state, service
 from channelkit.cli.hub_client import HubClient
 from channelkit.cli.terminal import say
 from channelkit.config.config_file import ConfigFile
-from channelkit.config.files import from_home
 from channelkit.config.hub_settings import HubSettings, ProjectSettings
 from channelkit.config.tables import read_table
 from channelkit.sessions.projects import Project, repository_of
@@ -154,7 +153,9 @@ def _findings_on_copies(name: str, settings: ProjectSettings) -> Iterator[Findin
             with hub:
                 found = hub.ask("check_project", project=name)["findings"]
         else:
-            found = asyncio.run(readiness.findings(_project(name, settings), local_state.home(), os.environ))
+            found = asyncio.run(
+                readiness.findings(Project.of(name, settings, os.environ), local_state.home(), os.environ)
+            )
     except ChannelError as error:
         yield Finding("problem", f"{name} could not be checked: {explain(error)}")
         return
@@ -167,13 +168,8 @@ def _findings_on_copies(name: str, settings: ProjectSettings) -> Iterator[Findin
         )
 
 
-def _project(name: str, settings: ProjectSettings) -> Project:
-    folder = os.path.realpath(from_home(settings.path, os.environ))
-    return Project(name, folder, from_home(settings.env_file, os.environ), settings)
-
-
 def _problem_with_copies(name: str, settings: ProjectSettings) -> str:
-    project = _project(name, settings)
+    project = Project.of(name, settings, os.environ)
     if settings.mode == "ask":
         return ""
     if not repository_of(project.folder):
@@ -187,7 +183,7 @@ def _problem_with_copies(name: str, settings: ProjectSettings) -> str:
 
 def _problem(name: str, listed: Mapping[str, ProjectSettings]) -> str:
     """Makes the same checks as the hub does before it starts a worker. Returns what is wrong, or an empty string."""
-    project = _project(name, listed[name])
+    project = Project.of(name, listed[name], os.environ)
     try:
         conditions.check_machine(project)
         conditions.check_secrets_are_outside(project, listed, os.environ)

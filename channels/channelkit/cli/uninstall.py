@@ -37,6 +37,8 @@ _OURS = (
     "run/settings-*.json",
     "run/hub.*",
 )
+_OUR_FOLDERS = "inbox", "outbox", "models", "workers", "tasks", "repositories", "patches", "logs", "run", STANDALONE
+"""These are removed if nothing else is left in them."""
 
 
 @click.command()
@@ -101,24 +103,7 @@ def _purge(home: Path) -> None:
                     shutil.rmtree(path)
                 else:
                     path.unlink()
-            for emptied in (
-                *map(
-                    folder.joinpath,
-                    (
-                        "inbox",
-                        "outbox",
-                        "models",
-                        "workers",
-                        "tasks",
-                        "repositories",
-                        "patches",
-                        "logs",
-                        "run",
-                        STANDALONE,
-                    ),
-                ),
-                folder,
-            ):
+            for emptied in (*map(folder.joinpath, _OUR_FOLDERS), folder):
                 with contextlib.suppress(OSError):
                     emptied.rmdir()
     finally:

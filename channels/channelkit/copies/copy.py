@@ -1,7 +1,7 @@
 """Makes a task's copy of its project.
 
 A copy has a `.git` folder, so that Claude can use `git log` and `git diff`. That holds only the history behind the
-starting commit, commands cannot write to it, and the hub never reads it.
+starting commit, commands cannot write to it, and the hub takes no settings or commits from it.
 """
 
 import asyncio

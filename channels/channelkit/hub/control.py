@@ -219,9 +219,8 @@ class Control:
     def _progress(self, event: EventRow) -> Reply:
         """Describes how far an event has come, for a command that waits for it."""
         why = self.waits.why(event)
+        worth_telling = WaitKind.NO_SESSION, WaitKind.BUSY, WaitKind.QUEUED
         return asdict(self.outcomes.public(event, whole=False)) | {
-            "waits_because": why.reason
-            if why and why.kind in (WaitKind.NO_SESSION, WaitKind.BUSY, WaitKind.QUEUED)
-            else "",
+            "waits_because": why.reason if why and why.kind in worth_telling else "",
             "queued": self.store.pushes.is_queued(event.seq, event.holder),
         }

@@ -84,10 +84,9 @@ def _stop(request: Request) -> str:
     session = _session_meant(request)
     task = store.tasks.get(session.saved.task) if session else _task_meant(request)
     if task and (session is None or session.turn.phase is Phase.IDLE):
-        unsent = [each.seq for each in store.events.waiting_for_task(task.seq) if each.state == "stored"]
-        store.events.give_up(unsent, "cancelled")
+        cancelled = store.events.cancel_unsent_of_task(task.seq)
         session = _working_for(request.parts, task.purpose)
-        if not session and unsent:
+        if not session and cancelled:
             return f"The task “{task.name}” had not begun, and what was waiting for it has been withdrawn."
         if not session:
             return "This chat's task is not running, so there is nothing to stop."

@@ -130,7 +130,7 @@ class Commands:
     def run(self, handle: BridgeHandle, message: Message, declared: Declaration, argument: str) -> str:
         """Runs a command if the sender may use it, and sends and returns the answer. Call it inside `Store.commit`."""
         request = Request(self.parts, handle, message, argument)
-        if message.chat:
+        if message.chat and self.parts.sessions.projects:
             self.parts.workers.catch_up(handle.name, message.chat)
         answer = _refusal(declared, handle, message) or declared.handler(request)
         if answer:

@@ -8,12 +8,11 @@ from channelkit.store.notices import APPROVERS
 from channelkit.store.store import Store
 from channelkit.store.tasks import ChangeRow, TaskRow
 
-SHORT_SHA = 7
 MOST_NAMES = 5
 
 
 def pushed(store: Store, task: TaskRow, change: ChangeRow, link: str) -> None:
-    lines = [f"Pushed {change.sha[:SHORT_SHA]} to {change.branch}, for {_about(task)}."]
+    lines = [f"Pushed {change.short_sha} to {change.branch}, for {_about(task)}."]
     if link:
         lines.append(f"To open a pull request: {link}")
     if change.results:
@@ -23,14 +22,14 @@ def pushed(store: Store, task: TaskRow, change: ChangeRow, link: str) -> None:
 
 def pushed_after_all(store: Store, task: TaskRow, change: ChangeRow, branch: str) -> None:
     text = (
-        f"The push of {change.sha[:SHORT_SHA]} for {_about(task)} had seemed to fail, but the commit has reached "
+        f"The push of {change.short_sha} for {_about(task)} had seemed to fail, but the commit has reached "
         f"{branch}. If you do not want it there, revert it."
     )
     _tell(store, task, change, text)
 
 
 def fix_passed(store: Store, task: TaskRow, change: ChangeRow, *, needs_merging: bool) -> None:
-    run = f"{change.sha[:SHORT_SHA]} has passed on {change.branch}"
+    run = f"{change.short_sha} has passed on {change.branch}"
     text = f"✅ The fix for {_about(task)} worked: {run}."
     if needs_merging:
         text = f"✅ The fix for {_about(task)} passes, and needs merging: {run}. The failure lasts until it is merged."
@@ -38,7 +37,7 @@ def fix_passed(store: Store, task: TaskRow, change: ChangeRow, *, needs_merging:
 
 
 def fix_failed(store: Store, task: TaskRow, change: ChangeRow, *, is_resumed: bool) -> None:
-    text = f"The fix for {_about(task)} did not work: {change.sha[:SHORT_SHA]} has failed on {change.branch}."
+    text = f"The fix for {_about(task)} did not work: {change.short_sha} has failed on {change.branch}."
     if is_resumed:
         _tell(store, task, change, f"{text} Claude is looking at the new failure.", silent=True)
     else:

@@ -5,11 +5,13 @@ This module reads git's files itself, and never runs git.
 
 import os
 import re
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+from channelkit.config.files import from_home
 from channelkit.config.hub_settings import ProjectSettings
 
 LARGEST_CONFIG_BYTES = 1024 * 1024
@@ -35,6 +37,11 @@ class Project:
     """Why no worker can start. It is empty if one can."""
     queue: dict[int, str] = field(default_factory=dict)
     """For each task that waits for its turn to run, by `seq`, what it waits for."""
+
+    @classmethod
+    def of(cls, name: str, settings: ProjectSettings, env: Mapping[str, str]) -> "Project":
+        # `Path.resolve` is not used, since it raises an error for a link that leads to itself.
+        return cls(name, os.path.realpath(from_home(settings.path, env)), from_home(settings.env_file, env), settings)
 
     def holds(self, folder: str) -> bool:
         """Returns whether `folder` is the project's folder or lies inside it."""
@@ -106,9 +113,8 @@ def repos_of(folder: str) -> list[str]:
     except (OSError, ValueError):
         return []
     remotes = (section for section in _SECTION.split(config) if section.lower().startswith("remote "))
-    return sorted(
-        {key for section in remotes for url in _URL.findall(section) if (key := repo_key("".join(url).strip()))}
-    )
+    urls = (quoted or bare for section in remotes for quoted, bare in _URL.findall(section))
+    return sorted({repo_key(url.strip()) for url in urls} - {""})
 
 
 def _read(path: Path) -> str:

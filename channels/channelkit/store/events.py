@@ -384,6 +384,10 @@ class EventTable(DatabaseTable[EventRow]):
     def assign(self, seqs: Sequence[int], task: int) -> None:
         self._write(f"UPDATE events SET task = ? WHERE seq {IN_LIST}", task, json.dumps(seqs))
 
+    def cancel_unsent_of_task(self, task: int) -> int:
+        """Cancels the events that wait for a task, and that no worker has been sent. Returns how many there were."""
+        return self.give_up([each.seq for each in self.waiting_for_task(task) if each.state == "stored"], "cancelled")
+
     def stop_waiting_for_files(self, seq: int) -> None:
         self._write("UPDATE events SET files_until = 0 WHERE seq = ?", seq)
 

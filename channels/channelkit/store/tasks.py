@@ -130,6 +130,10 @@ class ChangeRow(NamedTuple):
     results: Mapping[str, bool | None] = {}
     """Once it is pushed: for each part that was failing, whether it has passed on this commit, or None."""
 
+    @property
+    def short_sha(self) -> str:
+        return self.sha[:SHORTEST_SHA]
+
 
 class TaskTable(DatabaseTable[TaskRow]):
     """The queries on tasks."""

@@ -60,8 +60,9 @@ class FileLimits:
 
         Claude Code refuses `cat .env` under such a rule, but runs `cat .e*` without asking.
         """
-        unquoted = _QUOTED.sub("", str(tool_input.get("command")))
-        return tool == "Bash" and bool(self.covered_by_rules and re.search(r"[*?\[{]", unquoted))
+        if tool != "Bash" or not self.covered_by_rules:
+            return False
+        return bool(re.search(r"[*?\[{]", _QUOTED.sub("", str(tool_input.get("command")))))
 
     def _denial_of_a_search(self, tool: str, tool_input: Mapping[str, object], folder: str) -> str:
         # A pattern can lead out of the folder that is searched, as `../*` or `/etc/*` does.

@@ -31,7 +31,7 @@ from channelkit.store.tasks import TaskRow
 from channelkit.workers import conditions, sandbox
 from channelkit.workers.backoff import Backoff
 from channelkit.workers.job import Job
-from channelkit.workers.process import TURN_MARK, WorkerProcess, end_leftovers
+from channelkit.workers.process import WORKER_MARK, WorkerProcess, end_leftovers
 from channelkit.workers.project_list import LISTED_AGAIN_S, ProjectList
 from channelkit.workers.reports import ReportHandler
 from channelkit.workers.task_copies import TaskCopies
@@ -288,7 +288,7 @@ class WorkerPool:
             with self.keep_hub():
                 # If the hub and the last worker were both killed, nobody has ended what that worker had started.
                 if any(each.holder for each in self.store.events.waiting_for_task(task.seq, 1)):
-                    await end_leftovers(env[TURN_MARK])
+                    await end_leftovers(env[WORKER_MARK])
                 prepare = partial(self._prepare, worker, env)
                 await worker.run(self.handlers, self.bridges, env, prepare, partial(self.reports.take, worker))
         except CommitRefused as refusal:

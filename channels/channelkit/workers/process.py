@@ -30,7 +30,7 @@ from channelkit.workers.user_rules import Rules
 
 LEAVING_S = 5
 COMMAND = sys.executable, "-P", "-m", "channelkit.workers.agent"
-TURN_MARK = "CHANNELKIT_WORKER"
+WORKER_MARK = "CHANNELKIT_WORKER"
 """Every process that a worker starts inherits this variable, by which it can be found after the worker has died."""
 
 WorkerReport = dict[str, Any]
@@ -137,7 +137,7 @@ class WorkerProcess:
                 self.was_cut_short |= self.is_in_a_turn
                 await _end(child)
                 if self.was_cut_short:
-                    await end_leftovers(env[TURN_MARK])
+                    await end_leftovers(env[WORKER_MARK])
                 if self.copy:
                     await delete_folder(self.copy.temporary)
 
@@ -214,7 +214,7 @@ async def end_leftovers(mark: str) -> None:
         # This runs in a thread. psutil shares each process's `info` among all its callers, so that is not used.
         for process in psutil.process_iter():
             with contextlib.suppress(psutil.Error, OSError):
-                if process.environ().get(TURN_MARK) == mark and process.pid != os.getpid():
+                if process.environ().get(WORKER_MARK) == mark and process.pid != os.getpid():
                     found.append(process)
         return found
 

@@ -1,13 +1,11 @@
 """Keeps the hub's list of projects, `Sessions.projects`, in step with `[hub.projects]` in config.toml."""
 
-import os
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 
 from channelkit.api.errors import ChannelError
 from channelkit.config.config_file import ConfigFile
-from channelkit.config.files import from_home
 from channelkit.config.hub_settings import ProjectSettings
 from channelkit.schedule import NEVER
 from channelkit.sessions.projects import Project, repos_of
@@ -57,12 +55,11 @@ class ProjectList:
         """Returns the project. It is a new object if its settings or its folder have changed, which makes its workers
         leave.
         """
-        # `Path.resolve` is not used, since it raises an error for a link that leads to itself.
-        folder = os.path.realpath(from_home(settings.path, self._env))
+        listed = Project.of(name, settings, self._env)
         project = self._sessions.projects.get(name)
-        if not project or (project.settings, project.folder) != (settings, folder):
-            project = Project(name, folder, from_home(settings.env_file, self._env), settings)
-        project.repos = repos_of(folder)
+        if not project or (project.settings, project.folder) != (settings, listed.folder):
+            project = listed
+        project.repos = repos_of(project.folder)
         project.spent_usd = self._costs.today(name)
         with suppress(ChannelError, OSError):
             # This registers the file's secrets even if no worker runs, since a terminal session could repeat them too.

@@ -35,7 +35,7 @@ async def with_destination(
         return change._replace(problem="the project has no remote")
     if not await repository.branches_with(change.base):
         return change._replace(problem=_BASE_IS_GONE)
-    name = f"{task.task_id}-{change.sha[:7]}"
+    name = f"{task.task_id}-{change.short_sha}"
     branch = destinations.branch_for(branches, aim=change.aim, base=change.base, protected=protected, new_name=name)
     if branch != change.aim and branch in branches.tips:
         return change._replace(problem=f"the branch {branch} exists already")

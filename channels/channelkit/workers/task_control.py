@@ -44,8 +44,7 @@ class TaskControl:
                 self.reviews.close(change, "discarded")
             if task.copy:
                 self.store.tasks.update(task.seq, copy="discarded")
-            waiting = [each.seq for each in self.store.events.waiting_for_task(task.seq) if each.state == "stored"]
-            self.store.events.give_up(waiting, "cancelled")
+            self.store.events.cancel_unsent_of_task(task.seq)
             self._stop(task)
 
         await self.store.commit(drop)

@@ -138,7 +138,7 @@ class TaskCopies:
             is_still_wanted = (latest.named_sha, latest.named_branch) == (task.named_sha, task.named_branch)
             state = "ready" if is_still_wanted else "outdated"
             change = self._store.changes.latest_of(task.seq)
-            if with_edits_of and change and change.state == "discarded":
+            if with_edits_of and change and change.state == "discarded":  # An approver has discarded them meanwhile.
                 return
             self._store.tasks.update(task.seq, copy=state, base=base, folder=folder, checked_tree="", **fields)
 

@@ -21,7 +21,7 @@ from channelkit.workers.conversations import transcript_of
 from channelkit.workers.env_secrets import secrets_of
 from channelkit.workers.hub_link import SERVER
 from channelkit.workers.job import Job
-from channelkit.workers.process import TURN_MARK
+from channelkit.workers.process import WORKER_MARK
 from channelkit.workers.user_rules import Rules
 
 _IN_A_COPY = """\
@@ -62,7 +62,7 @@ class WorkerConfig:
         folder = self.folder_of(task)
         env = conditions.environment(project.env_file, self.hub_env, folder)
         private_folder(folder.parent)
-        return env | {TURN_MARK: private_folder(folder)}
+        return env | {WORKER_MARK: private_folder(folder)}
 
     def user_rules(self, project: Project) -> Rules:
         return user_rules.read(project.folder, self.hub_env)
@@ -79,13 +79,18 @@ class WorkerConfig:
         skills = config_folder.link_guidance(folder, user_folder, Path(project.folder), has_a_copy=copy is not None)
         bridges = [each.bridge for each in self._bridges.values() if each.has_settings]
         ours = permissions.rules(SERVER, bridges, self._config_file, self.hub_env, [user_folder / ".credentials.json"])
-        ours["allow"] = [rule for rule in ours["allow"] if not rule.startswith("Read")]  # `FileLimits` does this.
-        ours["allow"] += user_rules.allowed_in_a_copy(project.settings.allow) if copy else project.settings.allow
+        ours["allow"] = [
+            rule for rule in ours["allow"] if not rule.startswith("Read")
+        ]  # `FileLimits` allows attachments.
+        names = await copy.names() if copy else []
         if copy:
-            names = await copy.names()
+            ours["allow"] += user_rules.allowed_in_a_copy(project.settings.allow)
+            # Commands cannot reach the hub from the sandbox, so running `channelkit` there needs no prompt.
+            ours["ask"] = []
             theirs = await asyncio.to_thread(user_rules.for_a_copy, theirs, copy.repository.top, copy.top, names)
             await copy.keep_git_from_reading(user_rules.unreadable(theirs["deny"], task.folder))
         else:
+            ours["allow"] += project.settings.allow
             theirs = user_rules.for_the_checkout(theirs)
         # Claude Code puts a tool's long output into a file beside the transcript, for Claude to read.
         long_outputs = folder / "projects"
@@ -106,15 +111,12 @@ class WorkerConfig:
             mcp_config=config_folder.write_mcp_config(folder, project),
             umask=int(umask, 8) if umask else None,
         )
-        if not copy:
-            return job
-        rules = job.settings["permissions"]
-        # Commands cannot reach the hub from the sandbox, so running `channelkit` there needs no prompt.
-        rules["ask"] = [rule for rule in rules["ask"] if rule not in ours["ask"]]
-        return await self._in_a_sandbox(job, project, task, copy, skills)
+        return await self._in_a_sandbox(job, project, task, copy, skills=skills, names=names) if copy else job
 
-    async def _in_a_sandbox(self, job: Job, project: Project, task: TaskRow, copy: Copy, skills: list[Path]) -> Job:
-        """Adds all that a task needs in order to work in a copy."""
+    async def _in_a_sandbox(
+        self, job: Job, project: Project, task: TaskRow, copy: Copy, *, skills: list[Path], names: list[str]
+    ) -> Job:
+        """Adds all that a task needs in order to work in a copy. `names` are the files of the copy's commit."""
         settings = project.settings
         home = Path(os.path.realpath(self.hub_env.get("HOME") or Path.home()))
         checkout = copy.repository.top
@@ -128,7 +130,6 @@ class WorkerConfig:
             private_folder(scratch)
         # Claude Code and its MCP servers run outside the sandbox, so commands must not write among their files.
         for_the_client, for_commands = (Path(private_folder(copy.temporary / name)) for name in ("own", "tmp"))
-        names = await copy.names()
         found = await asyncio.to_thread(
             dependencies.find, checkout, copy.top, Path(project.folder), names, read_paths=read_paths, scratch=links
         )

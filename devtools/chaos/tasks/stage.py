@@ -17,7 +17,7 @@ from channelkit.ipc.locations import copies_of_hub, short_folder
 from channelkit.store import schema
 from channelkit.testing import Rig
 from channelkit.testing.telegram import FakeTelegram, Sent
-from channelkit.workers.process import TURN_MARK
+from channelkit.workers.process import WORKER_MARK
 from devtools.chaos.act import IN_HUB
 from devtools.chaos.platforms import APPROVER
 from devtools.chaos.tasks.gates import Gates, write_program
@@ -148,7 +148,7 @@ class TaskStage:
         mark = f"/{self.task_of(alert).get('id')}"
         for child in psutil.Process(self._hub.pid).children():
             with contextlib.suppress(psutil.Error):
-                if child.environ().get(TURN_MARK, "").endswith(mark):
+                if child.environ().get(WORKER_MARK, "").endswith(mark):
                     return child
         return None
 
