@@ -242,3 +242,55 @@ async def test_a_project_that_is_a_subfolder_stays_one_in_a_worktree(rig, chat, 
     assert "outside the project" in refused.text
     if not is_a_link:
         assert not (await host.call("reply", chat_id="chat:1", text="x", files=[str(worktree / "web/a.py")])).is_error
+
+
+@pytest.fixture
+def submodule(rig, git, tmp_path):
+    """The folder of a committed submodule, which has a submodule of its own called `deep`."""
+    for name in ("deep", "inner"):
+        write(tmp_path / name, {"a": "one\n"})
+        git("init", folder=tmp_path / name)
+        if name == "inner":
+            git("submodule", "add", str(tmp_path / "deep"), "deep", folder=tmp_path / name)
+        git("add", "-A", folder=tmp_path / name)
+        git("commit", "-m", "x", folder=tmp_path / name)
+    git("submodule", "add", str(tmp_path / "inner"), "vendor/lib")
+    git("submodule", "update", "--init", "--recursive")
+    commit(rig, git, {"a": "one\n"})
+    return rig.project / "vendor/lib"
+
+
+@pytest.mark.parametrize("change", ["edit", "new file", "deeper edit", "commit", "staged commit", "removal"])
+async def test_it_names_a_submodule_that_has_changed(rig, chat, git, submodule, change):
+    if change == "removal":
+        shutil.rmtree(submodule)
+    elif change.endswith("commit"):
+        git("commit", "--allow-empty", "-m", "y", folder=submodule)
+    else:
+        write(submodule, {{"edit": "a", "new file": "b", "deeper edit": "deep/a"}[change]: "two\n"})
+    if change == "staged commit":
+        git("add", "vendor/lib")
+        git("reset", "--hard", "HEAD~", folder=submodule)
+    summary, _ = await diff(rig, chat)
+    assert ("no uncommitted changes." in summary, "vendor/lib" in summary) == (False, True), summary
+
+
+async def test_it_says_nothing_of_a_submodule_that_has_not_changed(rig, chat, submodule):
+    os.utime(submodule / "a", (1, 1))
+    assert (await diff(rig, chat))[0].endswith("no uncommitted changes.")
+
+
+async def test_it_names_a_new_repository_inside_the_project(rig, chat, git):
+    write(rig.project, {"tool/main.py": "one\n"})
+    git("init", folder=rig.project / "tool")
+    summary, _ = await diff(rig, chat)
+    assert ("no uncommitted changes." in summary, "tool" in summary) == (False, True), summary
+
+
+@pytest.mark.parametrize("flag", ["--assume-unchanged", "--skip-worktree"])
+async def test_it_counts_an_edit_that_git_was_told_to_overlook(rig, chat, git, flag):
+    commit(rig, git, {"a": "one\n", "same": "one\n"})
+    git("update-index", flag, "a", "same")
+    write(rig.project, {"a": "local only\n"})
+    summary, patch = await diff(rig, chat)
+    assert ("1 left out" in summary, "local only" in patch) == (True, False), summary

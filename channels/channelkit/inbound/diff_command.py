@@ -86,7 +86,7 @@ def _summary(session: Session, checkout: Path, changes: UncommittedChanges) -> s
     if files:
         noun = "file" if len(files) == 1 else "files"
         state = f"uncommitted changes in {len(files)} {noun}: +{added:,} −{removed:,}"
-    elif changes.refused or changes.too_large or changes.not_comparable:
+    elif changes.leaves_something_out:
         state = "no uncommitted changes that can be shown."
     else:
         state = "no uncommitted changes."
@@ -98,14 +98,19 @@ def _summary(session: Session, checkout: Path, changes: UncommittedChanges) -> s
     ]
     if len(files) > MOST_LISTED:
         lines.append(f"{len(files) - MOST_LISTED:,} more in the patch.")
-    refused = changes.refused
-    if refused:
-        names = ", ".join(one_line(masked(name), 100) for name in refused[:MOST_LISTED])
-        more = ", …" if len(refused) > MOST_LISTED else ""
-        lines.append(f"{len(refused):,} left out, since they may hold secrets: {names}{more}")
+    if changes.refused:
+        lines.append(_left_out(changes.refused, "they may hold secrets"))
+    if changes.repositories:
+        lines.append(_left_out(changes.repositories, "they are submodules or other repositories"))
     if changes.too_large:
         lines.append(f"{changes.too_large:,} left out, since they are too large or there are too many.")
     if changes.not_comparable:
-        why = "they are only staged, are stored through a git filter, or have become folders"
+        why = "they are only staged, are marked for git to overlook, use a git filter, or have become folders"
         lines.append(f"{changes.not_comparable:,} left out, since {why}.")
     return "\n".join(lines)
+
+
+def _left_out(names: list[str], why: str) -> str:
+    listed = ", ".join(one_line(masked(name), 100) for name in names[:MOST_LISTED])
+    more = ", …" if len(names) > MOST_LISTED else ""
+    return f"{len(names):,} left out, since {why}: {listed}{more}"

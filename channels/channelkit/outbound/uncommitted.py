@@ -10,7 +10,7 @@ import shutil
 import subprocess
 import tempfile
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 
 from channelkit.api.errors import Rejected
@@ -20,9 +20,12 @@ from channelkit.outbound.secret_files import secret_in, secret_in_file
 MOST_FILES = 500
 LARGEST_FILE_BYTES = 2**21
 MOST_BYTES = 2**23
+MOST_SUBMODULES = 100
+"""How many submodules are searched for changes, at all depths together."""
 GIT_TIMEOUT_S = 30
 _HARMLESS_SETTINGS = r"^core\.(excludesfile|autocrlf|eol|filemode|symlinks|ignorecase|precomposeunicode)$"
 _DIFF = "diff", "--no-renames", "--no-ext-diff", "--no-textconv", "--ignore-submodules=all", "--relative"
+_SUBMODULE_MODE = "160000"
 
 
 @dataclass(slots=True)
@@ -37,9 +40,31 @@ class UncommittedChanges:
     too_large: int = 0
     """How many files were left out because they are too large, or too many."""
     not_comparable: int = 0
-    """How many were left out because they are only staged, are stored through a filter, or have become a folder or
-    ceased to be one.
+    """How many were left out because they are only staged, are marked for git to overlook, are stored through a
+    filter, or have become a folder or ceased to be one.
     """
+    repositories: list[str] = field(default_factory=list)
+    """The submodules that have changed or could not be searched, and any new repositories inside the project."""
+
+    @property
+    def leaves_something_out(self) -> bool:
+        return bool(self.refused or self.too_large or self.not_comparable or self.repositories)
+
+
+@dataclass(frozen=True, slots=True)
+class _Differences:
+    """The names that differ between a repository's last commit and its files, apart from edits inside submodules."""
+
+    tracked: dict[str, str]
+    """For each tracked file that has changed, the hash of its committed content, which is zeros for a new file."""
+    untracked: list[str]
+    hidden: set[str]
+    """The files whose change is only staged, or which the user has told git to overlook."""
+    repositories: set[str]
+    """The new repositories inside this one, and the submodules that are at another commit."""
+
+    def __bool__(self) -> bool:
+        return bool(self.tracked or self.untracked or self.hidden or self.repositories)
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,14 +110,14 @@ def read(rules: FileRules, env: Mapping[str, str]) -> UncommittedChanges:
     """
     with tempfile.TemporaryDirectory(prefix="channelkit-") as scratch:
         git, base = _without_settings(_found(rules.project, env), Path(scratch))
-        listed = git.names(*_DIFF, "--raw", "--no-abbrev", "-z", base)
-        before = {name: fields.split()[2] for fields, name in zip(listed[::2], listed[1::2], strict=True)}
-        untracked = [name for name in git.names("ls-files", "-z", "--others", "--exclude-standard") if name[-1] != "/"]
-        # This maps each changed file to the hash of its committed content, which is zeros for a new file.
-        changed = dict.fromkeys(untracked, "0") | before
-        only_staged = set(git.names(*_DIFF, "--cached", "--name-only", "-z", base)) - changed.keys()
+        differences = _differences(git, base)
+        untracked = differences.untracked
+        changed = dict.fromkeys(untracked, "0") | differences.tracked
         not_comparable = _not_comparable(git, changed)
-        changes = UncommittedChanges(not_comparable=len(not_comparable) + len(only_staged))
+        changes = UncommittedChanges(
+            not_comparable=len(not_comparable) + len(differences.hidden),
+            repositories=sorted(differences.repositories | _edited_submodules(git, env)),
+        )
         comparable = {name: changed[name] for name in changed.keys() - not_comparable}
         shown = list(_permitted(git, rules, comparable, changes))
         if not shown:
@@ -164,6 +189,69 @@ def _without_settings(real: _Git, scratch: Path) -> tuple[_Git, str]:
     options = (word for each in ("core.quotepath\nfalse", *settings) for word in ("-c", each.replace("\n", "=", 1)))
     git = _Git(real.program, real.folder, env | {"GIT_WORK_TREE": top}, tuple(options))
     return git, head or git.line("hash-object", "-t", "tree", "--stdin")
+
+
+def _differences(git: _Git, base: str) -> _Differences:
+    """Compares a scratch repository's files with the commit `base`."""
+    listed = git.names(*_DIFF, "--raw", "--no-abbrev", "-z", base)
+    tracked = {name: fields.split()[2] for fields, name in zip(listed[::2], listed[1::2], strict=True)}
+    others = git.names("ls-files", "-z", "--others", "--exclude-standard")
+    untracked = [name for name in others if not name.endswith("/")]  # Git lists another repository as a folder.
+    staged = set(git.names(*_DIFF, "--cached", "--name-only", "-z", base))
+    # With this option, git reads which commit a submodule is at, and does not run in it.
+    with_submodules = *_DIFF, "--ignore-submodules=dirty", "--name-only", "-z"
+    moved = {*git.names(*with_submodules, base), *git.names(*with_submodules, "--cached", base)}
+    return _Differences(
+        tracked,
+        untracked,
+        hidden=(staged | _overlooked_edits(git, base)) - {*tracked, *untracked},
+        repositories={name[:-1] for name in others if name.endswith("/")} | (moved - {*tracked, *staged}),
+    )
+
+
+def _overlooked_edits(git: _Git, base: str) -> set[str]:
+    """Returns the files that have changed although they are marked assume-unchanged or skip-worktree.
+
+    People mark a file so to keep local settings and passwords out of commits, so such an edit is never shown.
+    """
+    marked = [each[2:] for each in git.names("ls-files", "-z", "-v") if each[0] == "S" or each[0].islower()]
+    present = [name for name in marked if os.path.lexists(git.folder / name)]  # A sparse checkout lacks the others.
+    if not present:
+        return set()
+    for option in ("--no-assume-unchanged", "--no-skip-worktree"):
+        git("update-index", option, "-z", "--stdin", stdin=os.fsencode("\0".join(present)))
+    return set(git.names(*_DIFF, "--name-only", "-z", base)).intersection(present)
+
+
+def _edited_submodules(git: _Git, env: Mapping[str, str]) -> set[str]:
+    """Returns the submodules that have changes inside them, at any depth, or that could not be searched.
+
+    Git's own search would run it in each submodule, with the settings there. So each gets a scratch repository too.
+    """
+    edited = set()
+    # Each folder to search is listed with the project's own submodule that holds it.
+    pending = [(name, git.folder / name) for name in _submodules(git)]
+    for position, (name, folder) in enumerate(pending):
+        if position >= MOST_SUBMODULES:
+            edited.add(name)
+        if name in edited:
+            continue
+        try:
+            with tempfile.TemporaryDirectory(prefix="channelkit-") as scratch:
+                inner, base = _without_settings(replace(_found(git.folder, env), folder=folder), Path(scratch))
+                if _differences(inner, base):
+                    edited.add(name)
+                pending += [(name, folder / each) for each in _submodules(inner)]
+        except Rejected:
+            edited.add(name)
+    return edited
+
+
+def _submodules(git: _Git) -> list[str]:
+    """Returns the names of the submodules that are checked out."""
+    entries = git.names("ls-files", "-z", "--stage")
+    names = (each.partition("\t")[2] for each in entries if each.startswith(_SUBMODULE_MODE))
+    return [name for name in names if not (git.folder / name).is_symlink() and (git.folder / name / ".git").exists()]
 
 
 def _not_comparable(git: _Git, names: Collection[str]) -> set[str]:
