@@ -12,7 +12,7 @@ from aiohttp.test_utils import TestServer
 from channelkit import Attachment, Author
 from channelkit.testing import until
 from channelkit.voice import models, transcriber
-from tests.support.speech import ESPEAK, MODEL, spoken
+from tests.support.speech import ESPEAK, MODEL, spoken, video_with_no_sound
 from tests.support.steps import rejoined
 
 PATIENCE_S = 120
@@ -158,3 +158,67 @@ async def test_a_quoted_voice_note_does_not_read_as_the_repliers_own_words(rig, 
     own = await session.next_event()
     await chat.say("hm", reply_to="77", reply_to_author=Author("2", name="user2"), reply_to_attachments=note)
     assert (await session.next_event()).content == own.content.replace(" a voice", " the quoted voice") != own.content
+
+
+@pytest.mark.parametrize(("container", "codec"), [("mp3", "libmp3lame"), ("ipod", "aac"), ("adts", "aac")])
+def test_a_bad_frame_padding_or_a_latin_1_tag_costs_none_of_the_other_words(model, tmp_path, container, codec):
+    from channelkit.voice.transcriber_process import decoded
+
+    def seconds(content):
+        (tmp_path / "note").write_bytes(content)
+        return len(decoded(str(tmp_path / "note"), 60)) / 16_000
+
+    whole = spoken("Restart the staging database, and do not touch production.", container, codec)
+    third = len(whole) // 3
+    assert seconds(whole) > 3
+    for damaged in (
+        whole[:third] + b"\xff" * 600 + whole[third + 600 :],
+        whole + bytes(5000),
+        whole.replace(b"cafe", b"caf\xe9"),
+    ):
+        assert seconds(damaged) == pytest.approx(seconds(whole), abs=1)
+
+
+RECORDINGS = [
+    Attachment(file_id="v1", kind="audio", name="memo.m4a", mime="audio/mp4"),
+    Attachment(file_id="v1", kind="video_note", name="note.mp4"),
+    Attachment(file_id="v1", kind="video", name="clip.mp4", mime="video/mp4"),
+    Attachment(file_id="v1", kind="document", name="memo", mime="audio/mp4"),
+    Attachment(file_id="v1", kind="document", name="MEMO.M4A", mime="application/octet-stream"),
+]
+
+
+async def test_speech_is_transcribed_in_whatever_form_it_comes(rig, model, chat):
+    host = await rig.session("chat")
+    chat.downloads["v1"] = spoken("Please check why the tests are failing today.", "mp4", "aac")
+    for file in RECORDINGS:
+        await chat.say("", attachments=(file,))
+        assert "today" in (await host.next_event(PATIENCE_S)).content.lower(), file
+
+
+@pytest.mark.parametrize("file", RECORDINGS)
+async def test_both_sides_are_told_of_any_recording_that_is_not_transcribed(rig, chat, file):
+    host = await rig.session("chat")
+    await chat.say("listen", attachments=(file,))
+    assert "not transcribed" in (await host.next_event()).meta["attachment_problem"]
+    await chat.shown("Your recording was not transcribed")
+
+
+async def test_nobody_is_told_of_a_video_that_has_no_speech_to_miss(rig, model, chat):
+    host = await rig.session("chat")
+    for chat.downloads["v1"] in (video_with_no_sound(), silence(1)):
+        await chat.say("look", attachments=(RECORDINGS[2],))
+        event = await host.next_event(PATIENCE_S)
+        assert (event.content, "attachment_problem" in event.meta) == ("look", False)
+    assert chat.sent == []
+
+
+async def test_source_code_and_animations_are_not_recordings_whatever_type_the_platform_gives_them(rig, chat):
+    host = await rig.session("chat")
+    for kind, name, mime in [
+        ("video", "app.ts", "video/MP2T"),
+        ("document", "go.mod", "audio/x-mod"),
+        ("animation", "animation.mp4", "video/mp4"),
+    ]:
+        await chat.say("look", attachments=(Attachment(file_id="v1", kind=kind, name=name, mime=mime),))
+        assert "attachment_problem" not in (await host.next_event()).meta

@@ -84,7 +84,7 @@ class Attachment:
     problem: str = ""
     """Why the file cannot be fetched, if it cannot. Claude is told this."""
     transcript: str = ""
-    """The words of a `voice` note, if the platform has transcribed it. Otherwise the core transcribes it."""
+    """The words of a recording, if the platform has transcribed it. Otherwise the core transcribes it."""
 
     @staticmethod
     def kind_of(mime: str) -> str:

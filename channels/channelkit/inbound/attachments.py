@@ -28,6 +28,9 @@ DOWNLOAD_TIMEOUT_S = 300
 DOWNLOAD_TRIES = 4
 LARGEST_EAGER_BYTES = 20 * 2**20
 LONGEST_NAME_BYTES = 200
+_RECORDING_SUFFIXES = (".aac", ".amr", ".caf", ".flac", ".m4a", ".mp3", ".oga", ".ogg", ".opus", ".wav")
+_NOT_RECORDING_SUFFIXES = (".ts", ".mts", ".mod", ".m3u", ".m3u8", ".mid")
+"""Platforms give these an audio or video type because of their names, though most are source code or other text."""
 
 
 class AttachmentStore:
@@ -49,7 +52,7 @@ class AttachmentStore:
             described = storable(file.kind), storable(file.name[:255]), storable(file.mime[:255]), int(file.size)
             origin = seq, handle.name, message.chat, message.id, file.file_id
             row = AttachmentRow(*origin, *described, wanted, file.path, file.problem)
-            is_speech = fetch and file.kind == "voice"
+            is_speech = fetch and _may_hold_speech(message, file)
             self._store.attachments.add(
                 replace(row, transcript=storable(file.transcript), to_hear=True) if is_speech else row
             )
@@ -112,7 +115,8 @@ class AttachmentStore:
         for number, file in enumerate(self._store.attachments.of_event(event.seq), 1):
             if file.transcript and not file.to_hear and (not only or file.id == only.id):
                 whose = "the quoted" if str(number) in quoted else "a"
-                lines.append(f"[Automatic transcript of {whose} voice message; words may be wrong] {file.transcript}")
+                what = "voice message" if file.kind == "voice" else "recording"
+                lines.append(f"[Automatic transcript of {whose} {what}; words may be wrong] {file.transcript}")
         return "\n".join(filter(None, lines))
 
     async def _download(self, handle: BridgeHandle, file: AttachmentRow) -> str:
@@ -142,6 +146,17 @@ class AttachmentStore:
             except Retry as failure:
                 await self._store.clock.sleep(backoff_s(failures, failure))
         return await bridge.download(file_id, target)
+
+
+def _may_hold_speech(message: Message, file: Attachment) -> bool:
+    """Returns whether to transcribe a file: a voice note, or any other sound or video that a person has sent."""
+    if file.kind == "voice":
+        return True
+    name = file.name.lower()
+    if not message.chat or message.bot or name.endswith(_NOT_RECORDING_SUFFIXES):
+        return False
+    kind = Attachment.kind_of(file.mime) if file.kind == "document" else file.kind
+    return kind in ("audio", "video", "video_note") or name.endswith(_RECORDING_SUFFIXES)
 
 
 def _is_wanted_at_once(handle: BridgeHandle, file: Attachment) -> bool:

@@ -1,4 +1,4 @@
-"""Transcribes each voice note, and adds the words to its event, which waits for that.
+"""Transcribes each voice note or other recording, and adds the words to its event, which waits for that.
 
 The message has already been stored as an event by then. So spoken words can never answer a prompt or run a command.
 """
@@ -56,6 +56,9 @@ class VoiceNotes:
             text = text or storable(await self._transcribe(note))
         except Exception as error:  # Whatever has gone wrong, the note must not hold up the rest of its chat.
             unheard = storable(explain(error))
+        # Any other recording, such as one of a screen, need not have speech in it.
+        if note.kind == "voice" and not (text or unheard):
+            unheard = "no speech was heard in it"
         await self._store.commit_with_retries(partial(self._record, note, text, unheard))
 
     async def _transcribe(self, note: AttachmentRow) -> str:
@@ -104,5 +107,5 @@ class VoiceNotes:
         self._store.events.rewrite(event, self._attachments.with_transcripts(event, content, only=note))
         if unheard:
             voice_notices.not_transcribed(self._store, note, unheard)
-        else:
+        elif text:
             voice_notices.transcribed(self._store, note, text)

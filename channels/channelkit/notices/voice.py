@@ -1,4 +1,4 @@
-"""The notices that tell a person what became of their voice note. Call each function inside `Store.commit`."""
+"""The notices that tell a person what became of their recording. Call each function inside `Store.commit`."""
 
 from channelkit.masking import masked
 from channelkit.notices.owing import owe
@@ -18,7 +18,8 @@ def transcribed(store: Store, note: AttachmentRow, transcript: str) -> None:
 
 
 def not_transcribed(store: Store, note: AttachmentRow, why: str) -> None:
-    _owe(store, note, f"Your voice note was not transcribed: {why}. Claude cannot hear it, so type what matters.")
+    what = "voice note" if note.kind == "voice" else "recording"
+    _owe(store, note, f"Your {what} was not transcribed: {why}. Claude cannot hear it, so type what matters.")
 
 
 def _owe(store: Store, note: AttachmentRow, text: str) -> None:

@@ -25,7 +25,7 @@ class Transcriber:
         self._model: Path | None = None
 
     async def transcribe(self, model: Path, audio: str, language: str) -> str:
-        """Returns the words in an audio file, or raises `Rejected` with the reason why not.
+        """Returns the words in a recording, which may have none, or raises `Rejected` with the reason why not.
 
         `model` is the speech model's folder, and `audio` is the file's path. `language` is a code such as "en", or is
         empty to have it detected. Make one call at a time.

@@ -7,6 +7,7 @@ It ends when its input does. It imports nothing from channelkit.
 import json
 import os
 import sys
+from contextlib import suppress
 from typing import Any
 
 import av
@@ -24,35 +25,42 @@ class TooLong(Exception):
 
 
 def decoded(path: str, longest_s: float) -> Any:
-    """Returns the recording's samples. It counts them as it goes, since the length that a file states cannot be
-    trusted.
+    """Returns the samples of a recording's sound, of which a silent video has none.
+
+    faster-whisper's `decode_audio` cannot do this job. It drops everything after a bad frame without saying so, opens
+    playlists, and has no limit on length. The samples are counted here, since a file can lie about its length.
     """
     resampler = av.AudioResampler("flt", "mono", SAMPLES_PER_S)
     pieces = [numpy.zeros(0, "float32")]
     samples = 0
-    with open(path, "rb") as file, av.open(file, "r", options={"format_whitelist": FORMATS}) as container:
-        for frame in container.decode(audio=0):
-            for piece in resampler.resample(frame):
-                pieces.append(piece.to_ndarray().reshape(-1))
-                samples += piece.samples
+    options = {"format_whitelist": FORMATS}
+    with open(path, "rb") as file, av.open(file, "r", options=options, metadata_errors="ignore") as container:
+        for packet in container.demux(audio=0) if container.streams.audio else ():
+            with suppress(av.FFmpegError):  # A bad frame is a few hundredths of a second.
+                for piece in (piece for frame in packet.decode() for piece in resampler.resample(frame)):
+                    pieces.append(piece.to_ndarray().reshape(-1))
+                    samples += piece.samples
             if samples > longest_s * SAMPLES_PER_S:
                 raise TooLong
+        if container.streams.audio and not samples:
+            raise ValueError("none of its frames can be read")
     return numpy.concatenate(pieces)
 
 
 def heard(model: WhisperModel, path: str, language: str, longest_s: float) -> dict[str, str]:
-    """Transcribes one file, and returns either its `text` or a `problem`."""
+    """Transcribes one file, and returns either a `problem` or its `text`, which is empty if nobody speaks."""
     try:
         audio = decoded(path, longest_s)
     except TooLong:
         return {"problem": f"it is longer than {longest_s / 60:g} minutes"}
-    except (av.FFmpegError, OSError, ValueError, IndexError):
+    except (av.FFmpegError, OSError, ValueError):
         return {"problem": "the file is not audio that can be read"}
+    if not len(audio):
+        return {"text": ""}
     if language and language not in model.supported_languages:
         return {"problem": f"the model has no language {language!r}; correct hub.voice.language"}
     segments, _ = model.transcribe(audio, language=language or None, vad_filter=True, condition_on_previous_text=False)
-    text = " ".join(each.text.strip() for each in segments).strip()
-    return {"text": text} if text else {"problem": "no speech was heard in it"}
+    return {"text": " ".join(each.text.strip() for each in segments).strip()}
 
 
 def main(folder: str) -> None:
