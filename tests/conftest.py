@@ -107,3 +107,16 @@ async def hooked(rig, chat):
     await host.next_event()
     await host.call("inbox")
     return host
+
+
+@pytest.fixture
+def open_in(rig, chat):
+    root = rig.project
+
+    async def open_session(folder, remote="", **options):
+        rig.project = root / folder
+        (rig.project / ".git").mkdir(parents=True, exist_ok=True)
+        (rig.project / ".git/config").write_text(f'[remote "origin"]\n\turl = {remote}\n')
+        return await rig.session("chat", **options)
+
+    return open_session

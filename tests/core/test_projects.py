@@ -12,19 +12,6 @@ from channelkit.testing import until
 from tests.support.steps import settle
 
 
-@pytest.fixture
-def open_in(rig, chat):
-    root = rig.project
-
-    async def open_session(folder, remote="", **options):
-        rig.project = root / folder
-        (rig.project / ".git").mkdir(parents=True, exist_ok=True)
-        (rig.project / ".git/config").write_text(f'[remote "origin"]\n\turl = {remote}\n')
-        return await rig.session("chat", **options)
-
-    return open_session
-
-
 async def leave(rig, *hosts):
     remaining = len(rig.status()["sessions"]) - len(hosts)
     for host in hosts:
@@ -119,3 +106,29 @@ async def test_made_up_repositories_do_not_end_routing_by_repository(rig, chat, 
     await asyncio.gather(*map(chat.core.receive, others))
     await chat.core.receive(Message("web failed", "1", meta={"repo": "acme/web"}))
     assert (await web.next_event()).content == "web failed"
+
+
+async def test_a_former_name_outlives_a_restart_and_ends_when_another_repository_takes_it(rig, chat, open_in):
+    async def alert(name, repo_id):
+        await chat.core.receive(Message(name, "1", meta={"repo": name}, repo_id=repo_id))
+
+    await alert("acme/api", "7")
+    await alert("acme/legacy", "7")
+    for event in rig.events():
+        await chat.core.cancel(event.event_id)
+    await rig.stop()
+    await rig.start("chat")
+    web, api = await open_in("web", "git@host:acme/web"), await open_in("api", "git@host:acme/api")
+    await alert("acme/legacy", "7")
+    await api.next_event()
+    await alert("acme/api", "8")
+    await api.next_event()
+    await alert("acme/legacy", "7")
+    assert ((await web.next_event()).content, rig.status()["renamed"]) == ("acme/legacy", [])
+
+
+async def test_two_senders_ids_for_repositories_are_kept_apart(chat, open_in):
+    web, api = await open_in("web", "git@host:acme/web"), await open_in("api", "git@host:acme/api")
+    await chat.core.receive(Message("one", "1", meta={"repo": "acme/api"}, repo_id="7"))
+    await chat.core.receive(Message("two", "2", meta={"repo": "other/docs"}, repo_id="7"))
+    assert [(await each.next_event()).content for each in (api, web)] == ["one", "two"]

@@ -144,3 +144,20 @@ async def test_a_proxy_that_cannot_be_used_is_named_without_its_password(rig, gi
     await rig.start("github")
     await until(lambda: cause in rig.bridge_status("github")["detail"])
     assert "hunter2" not in rig.log()
+
+
+async def test_after_a_rename_the_checkout_with_the_old_remote_gets_the_alert_and_status_says_so(
+    rig, github, repo, polled, problem
+):
+    github.rename("acme/api", "acme/service")
+    await polled()
+    other = await rig.session("github")
+    rig.project /= "api"
+    (rig.project / ".git").mkdir(parents=True)
+    (rig.project / ".git/config").write_text('[remote "origin"]\nurl = git@github.example:acme/api.git\n')
+    checkout = await rig.session("github")
+    repo.finish(repo.start())
+    await polled()
+    assert ((await checkout.next_event()).meta["repo"], other.events) == ("acme/service", [])
+    await problem("acme/api has been renamed to acme/service; put the new name in github.repos")
+    assert "git remote set-url" in (await rig.cli("status")).out

@@ -9,7 +9,7 @@ import pytest
 
 from channelkit import load_bridge
 from channelkit.testing.github import TOKEN
-from channelkit_bridges.github.setup import repo_at
+from channelkit_bridges.github.checkout import repo_at
 
 
 @pytest.fixture
@@ -102,9 +102,49 @@ async def test_doctor_checks_the_token_and_each_repository(rig, github):
         ("https://me:secret@github.example/acme/api.js/", "acme/api.js"),
         ("git@github.example:acme/api.git", "acme/api"),
         ("ssh://git@ssh.github.example:443/acme/api", "acme/api"),
+        ("git@github.example-work:acme/api", "acme/api"),
+        ("ssh://git@work.github.example/acme/api.git", "acme/api"),
+        ("github_personal:acme/api", "acme/api"),
+        ("git@gitlab-work:acme/api", ""),
+        ("git@github.example.elsewhere.example:acme/api", ""),
+        ("https://github.example-work/acme/api", ""),
         ("https://gitlab.example/acme/api.git", ""),
         ("../acme/api", ""),
     ],
 )
 def test_a_remote_counts_only_on_the_apis_own_site(address, name):
-    assert repo_at(address, "https://api.github.example") == name
+    assert repo_at(address, "https://api.github.example", {"PATH": ""}) == name
+
+
+@pytest.mark.skipif(not shutil.which("ssh"), reason="ssh is not installed")
+def test_ssh_says_which_host_an_alias_stands_for(tmp_path):
+    (tmp_path / "config").write_text("Host job\n HostName github.example\nHost github-mirror\n HostName git.example\n")
+    (tmp_path / "ssh").write_text(f'#!/bin/sh\nexec {shutil.which("ssh")} -F {tmp_path}/config "$@"\n')
+    (tmp_path / "ssh").chmod(0o700)
+    remotes = "job:acme/api", "git@github-mirror:acme/api", "-oProxyCommand=x:acme/api"
+    found = [repo_at(each, "https://api.github.example", {"PATH": str(tmp_path)}) for each in remotes]
+    assert found == ["acme/api", "", ""]
+
+
+ACTION = "on: [issue_comment]\njobs:\n  claude:\n    steps:\n      - uses: anthropics/claude-code-action@v1\n"
+
+
+@pytest.mark.parametrize(
+    ("workflow", "warns"),
+    [
+        (ACTION, True),
+        ("\ufeff" + ACTION.replace("anthropics/", '"Anthropics/').replace("@v1", '@v1"').replace("\n", "\r\n"), True),
+        (f"{ACTION}        with:\n          trigger_phrase: '@Claude'  # as usual\n", True),
+        (f'{ACTION}        with:\n          # trigger_phrase: "/bot"\n', True),
+        (f'{ACTION}        with:\n          trigger_phrase: "/bot"\n', False),
+        (ACTION.replace("issue_comment", "pull_request"), False),
+        (ACTION.replace("- uses", "# - uses"), False),
+    ],
+)  # fmt: skip
+async def test_setup_warns_if_anthropics_action_would_answer_the_same_comments(rig, setup, workflow, warns):
+    (rig.project / ".github/workflows").mkdir(parents=True)
+    (rig.project / ".github/workflows/helper.yaml").write_bytes(workflow.encode())
+    (rig.project / "src").mkdir()
+    rig.project /= "src"
+    done = await setup("--token", TOKEN)
+    assert (done.code, "helper.yaml" in done.out and "both will answer" in done.out) == (0, warns), done.out

@@ -379,3 +379,40 @@ async def test_an_envelope_cannot_choose_whom_an_alert_wakes():
     settings = NatsSettings.model_validate({"routes": {"r": {"escalate_to": ["chat:3"]}}})
     message = read(envelope.subject, envelope.data, 0, settings)
     assert (message.escalate_to, message.repeats) == (("chat:3",), "fold")
+
+
+def test_a_status_is_about_the_branch_that_its_commit_leads():
+    failure = of_the_head(1, True, 10)
+    failure["branches"].insert(0, {"name": "feature", "commit": {"sha": "2" * 40}})
+    for repository in ({}, REPOSITORY):
+        message = endpoint("github").to_message(Delivery(json.dumps(repository | failure).encode(), {}))
+        assert message.title.startswith("Status ci: error on main")
+
+
+def in_repository(provider, name, body):
+    """Adds the name and the ID of a repository to a body, as that provider's service does."""
+    if provider == "gitlab":
+        return body | {"project": {"id": 7, "path_with_namespace": name}}
+    repository = {"repository": {"id": 7, "full_name": name}}
+    if provider == "forgejo":
+        return {"run": body["run"] | repository}
+    return {"workflow_run": body["workflow_run"] | {"head_repository": {"full_name": name}}} | repository
+
+
+@pytest.mark.parametrize("through_the_edge", [False, True])
+@pytest.mark.parametrize(
+    ("provider", "body_of"), [("github", workflow), ("gitea", workflow), ("gitlab", pipeline), ("forgejo", forgejo)]
+)
+async def test_a_renamed_repository_keeps_its_incident_and_its_checkout(
+    rig, chat, open_in, provider, body_of, through_the_edge
+):
+    async def post(name, number, bad):
+        body = in_repository(provider, name, body_of(number, bad))
+        return await deliver(chat, endpoint(provider), body, through_the_edge=through_the_edge)
+
+    web, api = await open_in("web", "git@host:acme/web"), await open_in("api", "git@host:acme/api")
+    assert await post("acme/api", 1, True) == 1
+    await api.next_event()
+    assert await post("acme/service", 2, False) == 0
+    assert ((await api.next_event()).meta["repo"], web.events) == ("acme/service", [])
+    assert "acme/api has been renamed to acme/service" in (await rig.cli("status")).out

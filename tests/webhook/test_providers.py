@@ -121,7 +121,7 @@ def test_what_makes_a_changed_body_a_repeat(name, changes, same_id, is_repeat):
         ),
         ("github/workflow_job", {"workflow_job.conclusion": "success"}, {"workflow_job.name": "x86"}),
         ("forgejo/action_run", {"run.id": 700, "run.status": "success"}, {"run.workflow_id": "weekly.yml"}),
-        ("gitlab/pipeline", {"object_attributes.status": "success"}, {"project.path_with_namespace": "tern/tug"}),
+        ("gitlab/pipeline", {"object_attributes.status": "success"}, {"project.id": 41}),
         ("alertmanager/firing", {"alerts.0.status": "resolved"}, {"groupKey": "open sea"}),
         ("grafana/firing", {"alerts.0.status": "resolved"}, {"groupKey": "open sea"}),
         ("sentry/issue", {"action": "resolved"}, {"data.issue.id": "78"}),

@@ -94,6 +94,7 @@ class RunAlerts:
             bot=True,
             digest_key=f"{ALERT_SENDER}:{self._repo.lower()}",
             title=summary.title,
+            repo_id=self._repo,
             cause=summary.cause,
             report=summary.report,
         )

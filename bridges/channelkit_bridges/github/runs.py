@@ -36,6 +36,7 @@ class RunFeed:
     async def poll(self, cursor: FeedCursor) -> None:
         """Reports the attempts that the cursor has not seen, in the order that they finished, and saves the cursor."""
         runs, was_sweep = await self._list_runs(cursor)
+        self._report_a_rename(runs)
         for run_id in cursor.unfinished:
             if run_id not in runs:
                 run = await self._get_unless_deleted(run_id)
@@ -62,6 +63,13 @@ class RunFeed:
             cursor.record_sweep(self._api.server_time, set(runs))
         await cursor.save(self._core)
         self._has_polled = True
+
+    def _report_a_rename(self, runs: dict[str, Fields]) -> None:
+        """Has `status` say so if the newest run gives the repository another name than the settings do."""
+        name = next((run.line("repository.full_name") for run in runs.values()), "")
+        is_renamed = name and name.lower() != self.repo.lower()
+        problem = f"{self.repo} has been renamed to {name}; put the new name in github.repos" if is_renamed else None
+        self._core.report(problem, topic=f"name of {self.repo}")
 
     def _is_pending(self, run_id: str, run: Fields, cursor: FeedCursor) -> bool:
         """Returns whether the settings include the run, and it is in progress or has an attempt not yet handled."""

@@ -5,8 +5,6 @@ the settings, and offer to let the token's owner ask Claude in comments.
 """
 
 import contextlib
-import re
-import subprocess
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
@@ -14,9 +12,10 @@ from urllib.parse import urlsplit
 from pydantic import ValidationError
 
 from channelkit import Author, Guide, Misconfigured
+from channelkit_bridges.github import checkout
 from channelkit_bridges.github.api import GitHubClient
 from channelkit_bridges.github.checks import problems_with
-from channelkit_bridges.github.settings import NO_REPOS_MESSAGE, REPO_NAME, GitHubSettings
+from channelkit_bridges.github.settings import NO_REPOS_MESSAGE, GitHubSettings
 
 if TYPE_CHECKING:
     from channelkit_bridges.github import GitHubBridge
@@ -30,10 +29,10 @@ _TOKEN_HELP_FOR_COMMENTS = """\
   Issues:         {level}
   Pull requests:  {level}
 """
-_REMOTE_URL = re.compile(
-    r"(?:\w+://)?(?:[^@/]+@)?(?P<host>[^:/]+)(?::\d+(?=/[^/]+/[^/]))?[:/](?P<repo>.+?)(?:\.git)?/?"
+_TWO_ANSWERS = (
+    "Warning: {workflow} runs Anthropic's GitHub Action, so both will answer a comment with {trigger} in it. "
+    'To keep them apart, set another trigger under [github] in config.toml, such as trigger = "/channelkit".'
 )
-"""Matches a git remote, written as `SCHEME://USER@HOST:PORT/OWNER/NAME.git` or as `USER@HOST:OWNER/NAME.git`."""
 
 
 async def set_up(bridge: "GitHubBridge", guide: Guide) -> None:
@@ -41,7 +40,8 @@ async def set_up(bridge: "GitHubBridge", guide: Guide) -> None:
     # config.toml is enough to have the bridge started.
     before = bridge.settings
     api_url = _with_changes(before, api_url=guide.given("api-url") or before.api_url).api_url
-    default_repos = _repo_in_current_folder(api_url) or ",".join(before.repos) or None
+    repo_here = checkout.repo(api_url, bridge.env)
+    default_repos = repo_here or ",".join(before.repos) or None
     named_repos = tuple(guide.ask("repo", default_repos).replace(",", " ").split())
     if not named_repos:
         raise Misconfigured(NO_REPOS_MESSAGE)
@@ -59,6 +59,9 @@ async def set_up(bridge: "GitHubBridge", guide: Guide) -> None:
     guide.say(f"The token belongs to @{owner.name}. channelkit will watch {', '.join(settings.repos)}.")
     if settings.trigger:
         _offer_to_admit(bridge, guide, owner)
+    if settings.trigger and repo_here.lower() in map(str.lower, settings.repos):
+        for workflow in checkout.workflows_that_answer(settings.trigger, bridge.env):
+            guide.say(_TWO_ANSWERS.format(workflow=workflow, trigger=settings.trigger))
     if not settings.reply_to:
         guide.say("Answers go to an approver's chat, if there is one. To choose the chat, run this with --reply-to.")
     if comment:
@@ -102,28 +105,3 @@ def _offer_to_admit(bridge: "GitHubBridge", guide: Guide, owner: Author) -> None
         guide.say(f"To let someone else ask, give their numeric ID: {command} ID")
     else:
         guide.say(f"To let @{owner.name} ask in comments: {command} {owner.id}")
-
-
-def _repo_in_current_folder(api_url: str) -> str:
-    """Returns the `OWNER/NAME` of the first git remote that is on this GitHub, trying `origin` first, or else ""."""
-    try:
-        output = subprocess.run(["git", "remote", "-v"], capture_output=True, text=True, timeout=10, check=False).stdout
-    except (OSError, subprocess.TimeoutExpired):
-        return ""
-    # Each line is "NAME URL (fetch)" or "NAME URL (push)".
-    remotes = [words for line in output.splitlines() if len(words := line.split()) > 1]
-    remotes.sort(key=lambda words: words[0] != "origin")
-    for _name, url, *_ in remotes:
-        repo = repo_at(url, api_url)
-        if repo:
-            return repo
-    return ""
-
-
-def repo_at(remote_url: str, api_url: str) -> str:
-    """Returns the `OWNER/NAME` in a git remote's URL, or "" unless that is on the site that the API belongs to."""
-    site = (urlsplit(api_url).hostname or "").removeprefix("api.")
-    match = _REMOTE_URL.fullmatch(remote_url)
-    if match and match["host"].lower().removeprefix("ssh.") == site and REPO_NAME.fullmatch(match["repo"]):
-        return match["repo"]
-    return ""

@@ -69,6 +69,7 @@ class EnvelopeHeader(BaseModel):
     sender: str = Field(min_length=1, max_length=1000)
     sender_name: str = ""
     title: str = ""
+    repo_id: str = ""
     cause: str = ""
     report: Report | None = None
     resolves: bool = False
@@ -99,6 +100,7 @@ class Envelope:
             "sender": message.sender,
             "sender_name": message.sender_name,
             "title": message.title,
+            "repo_id": message.repo_id,
             "cause": message.cause,
             "report": asdict(message.report) if message.report else None,
             "resolves": message.resolves,
@@ -143,6 +145,7 @@ def read(subject: str, data: bytes, sent_at: float, settings: NatsSettings) -> M
         sent_at=sent_at,
         meta=header.meta | {"route": route},
         title=header.title,
+        repo_id=header.repo_id,
         cause=header.cause,
         report=header.report,
         resolves=header.resolves,

@@ -104,6 +104,7 @@ class Endpoint:
             bot=True,
             digest_key=sender if self._digest else "",
             title="" if self._template else summary.title,
+            repo_id=summary.repo_id,
             cause=_short_hash(summary.cause) if summary.cause else "",
             report=self._report(summary, text),
             original=original,

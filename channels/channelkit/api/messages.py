@@ -174,6 +174,12 @@ class Message:
     """
     original: str = ""
     """The body that `text` summarises. The `inbox` tool returns it."""
+    repo_id: str = ""
+    """Identifies the repository that `meta["repo"]` names, in a way that survives a rename.
+
+    Give the service's ID for it, or else the `owner/name` by which the user's settings know it. Checkouts whose remote
+    has an earlier name then still get its alerts.
+    """
     cause: str = ""
     """Identifies the problem that an alert is about, such as a workflow on a branch.
 

@@ -52,7 +52,7 @@ def command(as_json: bool) -> None:
     if aged_out:
         when = f"in the last {AGED_OUT_COUNTED_DAYS} days"
         say(f"  {aged_out:,} that Claude never saw grew older than hub.keep_days, and were deleted {when}")
-    for each in (*status.get("waiting", ()), *status.get("refused", ())):
+    for each in (*status.get("waiting", ()), *status.get("refused", ()), *status.get("renamed", ())):
         say(f"  {each['text']}; {each['remedy']}")
     for folder in local_state.standalone_folders():
         say(f"{folder.name} runs standalone: CHANNELKIT_HOME={folder} channelkit status")

@@ -78,7 +78,7 @@ def mode_for(project: Project, event: EventRow) -> Mode:
 
 def _place_for(store: Store, sessions: Sessions, event: EventRow) -> Session | Project | None:
     """Returns the terminal session that gets the event or, if a task gets it, that task's project."""
-    listed = project_of(sessions, event)
+    listed = project_of(store, sessions, event)
     if event.pinned_at and event.addressed:
         return listed
     if event.pinned_at:
@@ -96,7 +96,8 @@ def _place_for(store: Store, sessions: Sessions, event: EventRow) -> Session | P
         if wanted and wanted.listens_to(event.bridge) and not (wanted.unresponsive or wanted.saved.worker):
             return wanted
         candidates = _candidates(sessions, event.bridge, event.selector)
-    checkouts = [each for each in candidates if event.repo in each.saved.repos and not each.unresponsive]
+    names = set(store.repo_names.names_of(event.repo))
+    checkouts = [each for each in candidates if names.intersection(each.saved.repos) and not each.unresponsive]
     has_its_chosen_session = bool(candidates) and any(event.selector)
     if listed and not checkouts and not has_its_chosen_session:
         if not sessions.terminals_in(listed):
@@ -168,13 +169,14 @@ def keep_destinations(
     return waiting
 
 
-def project_of(sessions: Sessions, event: EventRow) -> Project | None:
+def project_of(store: Store, sessions: Sessions, event: EventRow) -> Project | None:
     """Returns the project, among those listed for workers, that the event names, is for, or is about."""
     if event.pinned_at and not event.addressed:
         return None  # It replies to a terminal session's conversation, which a worker knows nothing about.
     if event.addressed or any(event.selector):
         return _project(sessions, SessionSelector(name=event.addressed) if event.addressed else event.selector)
-    return next((each for each in sessions.projects.values() if event.repo in each.repos), None)
+    names = store.repo_names.names_of(event.repo)
+    return next((each for name in names for each in sessions.projects.values() if name in each.repos), None)
 
 
 def selector_of_chat(store: Store, sessions: Sessions, bridge: str, chat: str) -> SessionSelector:

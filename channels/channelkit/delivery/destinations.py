@@ -75,7 +75,7 @@ def of_event(store: Store, sessions: Sessions, event: EventRow) -> Destination |
     session = choose_for(store, sessions, event)
     if session:
         return of_session(store, session)
-    project = project_of(sessions, event)
+    project = project_of(store, sessions, event)
     return Destination(selector=SessionSelector(project.folder)) if project else None
 
 

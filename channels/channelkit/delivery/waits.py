@@ -189,7 +189,7 @@ class Waits:
         bridge = event.bridge
         selector = SessionSelector(name=event.addressed) if event.addressed else event.selector
         fitting = [each for each in self._sessions if each.fits(selector) and not each.saved.worker]
-        project = project_of(self._sessions, event)
+        project = project_of(self._store, self._sessions, event)
         if project:
             fitting = self._sessions.terminals_in(project)
             if not fitting or project_for_a_task(self._store, self._sessions, event):
@@ -227,7 +227,7 @@ class Waits:
 
     def _no_pinned_task(self, event: EventRow) -> Wait:
         """Explains the wait of a reply to a task's message."""
-        project = project_of(self._sessions, event)
+        project = project_of(self._store, self._sessions, event)
         if not project:
             return Wait(WaitKind.NO_SESSION, f"it is for “{event.addressed}”, which is no longer listed in config.toml")
         return self._no_worker(event, project)

@@ -81,11 +81,22 @@ class Status:
             ],
             "waiting": self._waits.causes(),
             "refused": self._refusals.listed(),
+            "renamed": self._renamed_repos(),
             "oldest_waiting_s": round(max([0, *(store.clock.steady() - head.queued_at for head in heads)])),
             "open_incidents": store.incidents.count_unresolved(),
             "open_prompts": store.prompts.count_open(),
             "queued_messages": store.outbox.count_queued(),
         }
+
+    def _renamed_repos(self) -> list[dict[str, str]]:
+        """Describes each renamed repository whose old name is still in the remote of a session or a project."""
+        worked_on = self._sessions.repos_worked_on()
+        remedy = "its alerts still reach the checkout that has the old name, which `git remote set-url` can correct"
+        return [
+            {"text": f"{former} has been renamed to {present}", "remedy": remedy}
+            for former, present in self._store.repo_names.renamed.items()
+            if former in worked_on
+        ]
 
     def metrics(self) -> bytes:
         from channelkit.hub.metrics import exposition

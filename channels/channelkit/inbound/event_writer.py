@@ -229,12 +229,16 @@ class EventWriter:
         self.remember(handle, edit, event.seq)
         return Receipt("accepted", event.event_id)
 
-    def _repo(self, message: Message) -> str:
+    def _repo(self, handle: BridgeHandle, message: Message) -> str:
         """Returns the repository to route an alert by, or an empty string if it names none, or there are too many."""
         repo = message.meta.get("repo")
         if not repo:
             return ""
         key = storable(repo_key(str(repo)[:LONGEST_META_VALUE]))
+        if key and message.repo_id:
+            repo_id = storable(message.repo_id[:LONGEST_META_VALUE])
+            names = [*filter(None, [repo_key(repo_id)]), key]
+            self._store.repo_names.learn(f"{handle.name}:{message.sender}", repo_id, names)
         if key not in self._repos and (self._has_room_for_a_repo() or self._is_worked_on(key)):
             self._repos.add(key)
         return key if key in self._repos else ""
@@ -250,8 +254,7 @@ class EventWriter:
         return len(self._repos) < MOST_REPOS
 
     def _is_worked_on(self, repo: str) -> bool:
-        in_a_session = any(repo in session.saved.repos for session in self._sessions)
-        return in_a_session or any(repo in project.repos for project in self._sessions.projects.values())
+        return not self._sessions.repos_worked_on().isdisjoint(self._store.repo_names.names_of(repo))
 
     def _row(
         self,
@@ -308,7 +311,7 @@ class EventWriter:
             kept_until=now + message.keep_s if message.keep_s else 0,
             tie_folder=to.selector.folder,
             tie_name=to.selector.name,
-            repo=self._repo(message) if alert or handle.has(Publishes) else "",
+            repo=self._repo(handle, message) if alert or handle.has(Publishes) else "",
             cause=storable(message.cause[:LONGEST_META_VALUE]) if alert else "",
             push_by=now if at_once else 0,
             audience=_audience(handle, message, answer_in) if expects_answer else "",

@@ -327,6 +327,11 @@ class Sessions:
             return next((e for e in self if any(c.client.pid == task.terminal[0] for c in e.connections)), None)
         return min((each for each in self if each.saved.task == task.seq), key=lambda each: each.leaving, default=None)
 
+    def repos_worked_on(self) -> set[str]:
+        """Returns the repositories that an open session or a listed project has a remote for."""
+        of_sessions = (repo for session in self for repo in session.saved.repos)
+        return {*of_sessions, *(repo for project in self.projects.values() for repo in project.repos)}
+
     def terminals_in(self, project: Project) -> list[Session]:
         """Returns the terminal sessions that are open in the project's folder."""
         return [each for each in self if each.present and not each.saved.worker and project.holds(each.saved.cwd)]

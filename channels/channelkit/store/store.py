@@ -12,6 +12,7 @@ from channelkit.store.commits import Commits
 from channelkit.store.costs import CostTable
 from channelkit.store.incidents import CardTable, IncidentTable, PartTable
 from channelkit.store.notices import NoticeTable
+from channelkit.store.repo_names import RepoNames
 from channelkit.store.retention import Retention
 from channelkit.store.table import seq_at, time_of
 from channelkit.store.tasks import ChangeTable, TaskTable
@@ -42,6 +43,7 @@ class Store(Commits):
         self.outbox = outbox.OutboxTable(connection, self)
         self.prompts = prompts.PromptTable(connection, self)
         self.pushes = pushes.PushTable(connection, self)
+        self.repo_names = RepoNames(self.notes, self)
         self.sessions = sessions.SessionTable(connection, self)
         self.tasks = TaskTable(connection, self)
         self.retention = Retention(connection, self)

@@ -132,6 +132,8 @@ class Summary:
     A route's events with the same cause form one incident. With no `report`, an event that has `failed` is a failure of
     its cause. One whose title or `status` has a word such as "passed" or "resolved" is its recovery.
     """
+    repo_id: str = ""
+    """The service's ID for the repository in `meta["repo"]`, by which the hub recognises it after a rename."""
     report: Report | None = None
     """Which parts of the cause are failing, and how this event is ordered among the others."""
 

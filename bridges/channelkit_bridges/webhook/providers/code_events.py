@@ -25,6 +25,8 @@ class CodeContext:
     """The repository, branch and commit that an event is about."""
 
     repo: str
+    repo_id: str = ""
+    """The service's ID for the repository, which stays the same when it is renamed."""
     branch: str = ""
     sha: str = ""
     subject: str = ""
@@ -93,6 +95,7 @@ def run_summary(
     """
     # Two forks can have branches with the same name. So for a fork, or with no branch, the commit must be the same too.
     code_origin = run.code_origin or (code.sha if code.fork or not code.branch else "")
+    cause = [run.workflow or what, run.trigger, code.repo_id or code.repo, code.branch, code.fork, code_origin]
     occurrence = f"{run.ids} {code.sha} {ids.get('job_id', '')}"
     result = Part(
         failed,
@@ -117,12 +120,13 @@ def run_summary(
         meta={**code.meta, "status": state, **ids},
         failed=failed,
         fork=code.fork,
-        cause="" if run.is_ambiguous else json.dumps([run.workflow or what, run.trigger, code.place, code_origin]),
+        repo_id=code.repo_id,
+        cause="" if run.is_ambiguous else json.dumps(cause),
         report=report,
     )
 
 
-def push_summary(repo: str, pusher: str, body: Fields, link: str, *, event: str) -> Summary:
+def push_summary(code: CodeContext, pusher: str, body: Fields, link: str, *, event: str) -> Summary:
     """Returns the summary of a push. GitHub, GitLab and Gitea all send the same `ref`, `after` and `commits`."""
     ref = body.line("ref")
     sha = body.line("after")
@@ -138,10 +142,11 @@ def push_summary(repo: str, pusher: str, body: Fields, link: str, *, event: str)
     else:
         verb = "Push to"
     return Summary(
-        join_words(verb, name or "a branch", labelled("in", repo), labelled("by", pusher)),
+        join_words(verb, name or "a branch", labelled("in", code.repo), labelled("by", pusher)),
         [f"Commits: {total}" if commits else "", *at_most(commits, MOST_COMMITS), link],
         event=event,
-        meta={"repo": repo, "branch": name if ref.startswith("refs/heads/") else "", "sha": "" if deleted else sha},
+        meta={**code.meta, "branch": name if ref.startswith("refs/heads/") else "", "sha": "" if deleted else sha},
+        repo_id=code.repo_id,
     )
 
 
@@ -156,6 +161,7 @@ def writing_summary(
         meta={**code.meta, "author": author.name, **ids},
         author=author,
         fork=code.fork,
+        repo_id=code.repo_id,
     )
 
 
@@ -169,6 +175,7 @@ def other_summary(
         event=event,
         meta={**code.meta, **(ids or {})},
         fork=code.fork,
+        repo_id=code.repo_id,
     )
 
 

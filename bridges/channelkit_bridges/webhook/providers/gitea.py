@@ -52,6 +52,7 @@ class Forgejo(Gitea):
             return super().summarise(delivery, body)
         code = CodeContext(
             repo=run.line("repository.full_name"),
+            repo_id=run.line("repository.id"),
             branch=run.line("prettyref"),
             sha=run.line("commit_sha"),
             subject=run.line("title"),

@@ -24,7 +24,9 @@ def code_context(body: Fields, branch: str = "", sha: str = "", subject: str = "
     That is decided from the whole body, whatever kind of event the unsigned header says it is.
     """
     fork = _run_is_from_fork(body) if body["workflow_run"] else _check_is_from_fork(body)
-    return CodeContext(repo=repo_name(body), branch=branch, sha=sha, subject=subject, fork=fork)
+    return CodeContext(
+        repo=repo_name(body), repo_id=body.line("repository.id"), branch=branch, sha=sha, subject=subject, fork=fork
+    )
 
 
 def _run_is_from_fork(body: Fields) -> bool:
@@ -225,4 +227,4 @@ def _payload_lines(value: Fields) -> list[str]:
 
 def summarise_push(body: Fields, event: str) -> Summary:
     pusher = body.line("sender.login", "pusher.login", "pusher.name")
-    return code_events.push_summary(repo_name(body), pusher, body, body.link("compare", "compare_url"), event=event)
+    return code_events.push_summary(code_context(body), pusher, body, body.link("compare", "compare_url"), event=event)

@@ -70,6 +70,7 @@ def summarise(body: Fields, event: str, author: Author, trusted: Callable[[Field
     base = topic["base"]
     code = CodeContext(
         repo=repo_name(body),
+        repo_id=body.line("repository.id"),
         branch=head.line("ref"),
         sha=head.line("sha") or item.line("commit_id"),
         fork=bool(head and base) and head.line("repo.full_name") != base.line("repo.full_name"),

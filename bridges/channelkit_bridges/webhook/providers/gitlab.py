@@ -4,6 +4,8 @@ A body names its own kind in `object_kind`. GitLab calls a comment a note, and a
 or a merge request.
 """
 
+from dataclasses import replace
+
 from channelkit_bridges.webhook.providers import code_events, plain_facts, standard
 from channelkit_bridges.webhook.providers.base import (
     Author,
@@ -75,7 +77,7 @@ If GitLab offers a signing token, prefer it: generate one, and run this command 
             return self._summarise_writing(body, kind)
         if kind in ("push", "tag_push"):
             return code_events.push_summary(
-                _repo(body), body.line("user_username"), body, _page_url(body, "commit", "after"), event=kind
+                _project(body), body.line("user_username"), body, _page_url(body, "commit", "after"), event=kind
             )
         if kind == "pipeline":
             return _summarise_pipeline(body)
@@ -91,7 +93,7 @@ If GitLab offers a signing token, prefer it: generate one, and run this command 
             body.link("object_attributes.url", "object_attributes.awarded_on_url", "url", "project.web_url"),
         ]
         what = join_words(self.label, kind, body.line("object_attributes.action", "action"))
-        code = CodeContext(repo=_repo(body))
+        code = _project(body)
         ids = {"project_id": _project_id(body)}
         return code_events.other_summary(what, code, body.line("user.username"), lines, event=kind, ids=ids)
 
@@ -109,8 +111,8 @@ If GitLab offers a signing token, prefer it: generate one, and run this command 
         noun, sign, id_key = _TOPICS.get(topic_key, (item.line("noteable_type").lower() or "item", "#", "iid"))
         number = topic.line("iid")
         name = join_words(noun, sign + number if number else "")
-        code = CodeContext(
-            repo=_repo(body),
+        code = replace(
+            _project(body),
             branch=topic.line("source_branch"),
             sha=topic.line("last_commit.id") or item.line("commit_id"),
             fork=_from_fork(topic),
@@ -164,8 +166,9 @@ def _change_lines(changes: Fields, action: str) -> list[str]:
     return [*lines, labelled("Changed:", comma_list(others) if action == "update" else "")]
 
 
-def _repo(body: Fields) -> str:
-    return body.line("project.path_with_namespace", "project_name", "repository.name")
+def _project(body: Fields) -> CodeContext:
+    name = body.line("project.path_with_namespace", "project_name", "repository.name")
+    return CodeContext(repo=name, repo_id=_project_id(body))
 
 
 def _project_id(body: Fields) -> str:
@@ -187,8 +190,8 @@ def _code_context(body: Fields, item: Fields) -> CodeContext:
     # The body of a job or a deployment lacks its merge request, which may be a fork's. The commit message is then
     # left out.
     may_be_fork = item.line("ref").startswith("refs/merge-requests/") and not body["merge_request"]
-    return CodeContext(
-        repo=_repo(body),
+    return replace(
+        _project(body),
         branch=item.line("ref"),
         sha=item.line("sha", "short_sha"),
         subject="" if may_be_fork else body.subject("commit.message", "commit_title"),
@@ -287,7 +290,7 @@ def _summarise_vulnerability(body: Fields) -> Summary:
     ]
     what = join_words("Vulnerability", item.line("state"), bracketed(severity))
     ids = {"project_id": item.line("project_id"), "severity": severity, "status": item.line("state")}
-    return code_events.other_summary(what, CodeContext(repo=_repo(body)), "", lines, event="vulnerability", ids=ids)
+    return code_events.other_summary(what, _project(body), "", lines, event="vulnerability", ids=ids)
 
 
 def _failure_reason(job: Fields) -> str:

@@ -20,6 +20,7 @@ class FakeRepository:
 
     def __init__(self, name: str, now: Callable[[], float], ids: Iterator[int]) -> None:
         self.name = name
+        self._shape = shapes.repository(name)
         self._now = now
         self._ids = ids
         self.runs: dict[int, list[Json]] = {}
@@ -34,6 +35,11 @@ class FakeRepository:
         self.review_comments: list[Json] = []
         self.reviews: dict[int, Json] = {}
 
+    def rename(self, name: str) -> None:
+        """Changes its name, in its existing runs too. Its ID stays. A test calls `FakeGitHub.rename`."""
+        self.name = name
+        self._shape |= shapes.repository(name) | {"id": self._shape["id"]}
+
     def start(self, branch: str = "main", *, workflow: str = "CI", fork: str = "", subject: str = "Add a cache") -> int:
         """Starts a workflow run, and returns its ID.
 
@@ -45,7 +51,7 @@ class FakeRepository:
         run |= {"name": workflow, "workflow_id": sum(workflow.encode()), "path": ".github/workflows/ci.yml"}
         run |= {"run_number": len(self.runs) + 1, "run_attempt": 1, "status": "in_progress", "conclusion": None}
         run |= {"head_branch": branch, "head_sha": SHA, "head_commit": shapes.commit(subject), "display_title": subject}
-        run |= {"repository": shapes.repository(self.name), "head_repository": shapes.repository(fork or self.name)}
+        run |= {"repository": self._shape, "head_repository": shapes.repository(fork) if fork else self._shape}
         run |= {"event": "pull_request" if fork else "push", "actor": user(OWNER), "pull_requests": []}
         self.runs[run_id] = [run]
         return run_id

@@ -111,11 +111,9 @@ class FakeGitHub:
         return self.repos[name.lower()]
 
     def rename(self, old: str, new: str) -> None:
-        """Renames a repository. The old name then redirects to the new one, and existing runs still show the
-        old one.
-        """
+        """Renames a repository. The old name then redirects to the new one."""
         self.repos[new.lower()] = self.repos[old.lower()]
-        self.repos[new.lower()].name = new
+        self.repos[new.lower()].rename(new)
 
     def fail(self, pattern: str, status: int = 500, *, times: float = 1, takes_effect: bool = False) -> None:
         """Answers with `status` the next `times` requests whose `METHOD /path` matches the regular expression.
