@@ -7,6 +7,7 @@ import pwd
 import shutil
 import signal
 import tempfile
+from datetime import UTC, datetime
 from pathlib import Path
 
 import aiohttp
@@ -65,13 +66,12 @@ class Gitea:
             self._http = await cleanup.enter_async_context(aiohttp.ClientSession())
             self._install()
             await self._run("migrate")
-            account = "--username", USER, "--password", PASSWORD, "--email", "ada@example.com"
-            await self._run("admin", "user", "create", *account, "--must-change-password=false")
+            await self.add_user(USER)
             self._server = await self._spawn("web")
             cleanup.push_async_callback(self._stop)
             await until(self._is_up, PATIENCE_S)
-            await self._post("orgs", username="acme")
-            await self._post("orgs/acme/repos", name="api", private=True, default_branch="main")
+            await self.call("orgs", username="acme")
+            await self.call("orgs/acme/repos", name="api", private=True, default_branch="main")
             self._cleanup = cleanup.pop_all()
         return self
 
@@ -82,20 +82,25 @@ class Gitea:
         """The repository's address, with ada's login in it."""
         return self.remote.replace("//", f"//{USER}:{password}@")
 
-    async def token(self, scope):
-        return (await self._post(f"users/{USER}/tokens", name=scope, scopes=[scope]))["sha1"]
+    async def add_user(self, name):
+        """Every user has the same password."""
+        account = "--username", name, "--password", PASSWORD, "--email", f"{name}@example.com"
+        await self._run("admin", "user", "create", *account, "--must-change-password=false")
 
-    async def send_statuses_to(self, url, secret):
+    async def token(self, scope):
+        return (await self.call(f"users/{USER}/tokens", name=scope, scopes=[scope]))["sha1"]
+
+    async def send_webhooks_to(self, url, secret, events=("status",)):
         config = {"url": url, "content_type": "json", "secret": secret}
-        await self._post("repos/acme/api/hooks", type="gitea", active=True, events=["status"], config=config)
+        await self.call("repos/acme/api/hooks", type="gitea", active=True, events=events, config=config)
 
     async def set_status(self, commit, state, description):
         """Plays CI. Gitea then sends its webhook."""
         run = {"context": "tests", "description": description, "target_url": f"https://ci.example.com/{commit[:7]}"}
-        await self._post(f"repos/acme/api/statuses/{commit}", state=state, **run)
+        await self.call(f"repos/acme/api/statuses/{commit}", state=state, **run)
 
     async def protect(self, branch):
-        await self._post("repos/acme/api/branch_protections", rule_name=branch, enable_push=False)
+        await self.call("repos/acme/api/branch_protections", rule_name=branch, enable_push=False)
 
     async def page(self, link):
         """What ada sees at a link once she has signed in, or None if it does not open."""
@@ -140,8 +145,40 @@ class Gitea:
                 return response.ok
         return False
 
-    async def _post(self, path, **fields):
-        address = f"http://{USER}:{PASSWORD}@127.0.0.1:{self._port}/api/v1/{path}"
-        async with self._http.post(address, json=fields) as response:
+    async def call(self, path, method="POST", user=USER, **fields):
+        """Calls Gitea's API."""
+        address = f"http://{user}:{PASSWORD}@127.0.0.1:{self._port}/api/v1/{path}"
+        async with self._http.request(method, address, json=fields) as response:
+            assert response.ok, await response.text()
+            return await response.json(content_type=None)
+
+
+class ScriptedRunner:
+    """Takes jobs from Gitea Actions as a runner does, and reports whatever results the test names. It runs nothing."""
+
+    def __init__(self, gitea, http):
+        self._gitea, self._http, self._login = gitea, http, {}
+
+    async def register(self):
+        token = (await self._gitea.call("repos/acme/api/actions/runners/registration-token"))["token"]
+        runner = (await self._call("Register", name="scripted", token=token, labels=["linux"]))["runner"]
+        self._login = {"x-runner-uuid": runner["uuid"], "x-runner-token": runner["token"]}
+
+    async def finish_a_job(self, *results_of_steps):
+        async def next_task():
+            return (await self._call("FetchTask")).get("task")
+
+        task = await until(next_task, PATIENCE_S)
+        now = datetime.now(UTC).isoformat()
+        steps = [
+            {"id": number, "result": f"RESULT_{result.upper()}", "startedAt": now, "stoppedAt": now}
+            for number, result in enumerate(results_of_steps)
+        ]
+        result = "RESULT_FAILURE" if "failure" in results_of_steps else "RESULT_SUCCESS"
+        await self._call("UpdateTask", state={"id": task["id"], "result": result, "stoppedAt": now, "steps": steps})
+
+    async def _call(self, method, **fields):
+        address = f"{self._gitea.url}/api/actions/runner.v1.RunnerService/{method}"
+        async with self._http.post(address, json=fields, headers=self._login) as response:
             assert response.ok, await response.text()
             return await response.json()

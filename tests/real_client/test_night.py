@@ -131,7 +131,7 @@ async def night(namespace, rig, model, webhook, gitea, origin):
         telegram.configure(rig, allow=["111"], approvers=["111"])
         route = {"provider": "gitea", "secret": SECRET, "reply_to": "telegram:111"}
         rig.configure(webhook={"routes": {"gitea": route}, "approvers": None})
-        await gitea.send_statuses_to(f"{webhook.url}/gitea", SECRET)
+        await gitea.send_webhooks_to(f"{webhook.url}/gitea", SECRET)
         night = Night(rig, model, webhook, gitea, origin, place, telegram.person(111, "ada"))
         night.store_login(PASSWORD)
         yield night

@@ -494,10 +494,7 @@ _BY_PROVIDER = {
         "event": Case(
             "",
             {"type": "sailing.changed", "data": _SAILING},
-            [
-                "Webhook sailing.changed: Noon boat (late)",
-                *("type: sailing.changed", "data.name: Noon boat", "data.status: late"),
-            ],
+            ["Webhook sailing.changed: Noon boat (late)"],
             {"event": "sailing.changed"},
         )
     },
@@ -505,11 +502,12 @@ _BY_PROVIDER = {
         "event": Case(
             "",
             {"type": "sailing.changed", "source": "/pier", "id": "s1", "subject": "puffin", "data": _SAILING},
-            ["sailing.changed from /pier: Noon boat (late)", "Subject: puffin", "name: Noon boat", "status: late"],
+            ["sailing.changed from /pier: Noon boat (late)", "Subject: puffin"],
             {"event": "sailing.changed", "ce_id": "s1", "ce_source": "/pier"},
         )
     },
-    "hmac": {"event": Case("", _SAILING, ["Noon boat (late)", "name: Noon boat", "status: late"])},
+    "token": {"event": Case("", _SAILING | {"pier": 4}, ["Noon boat (late)", "pier: 4"], {"status": "late"})},
+    "hmac": {"event": Case("", _SAILING, ["Noon boat (late)"])},
 }
 CASES = {f"{provider}/{kind}": case for provider, cases in _BY_PROVIDER.items() for kind, case in cases.items()}
 

@@ -32,6 +32,7 @@ def headers(provider, body, event="", *, secret=SECRET, delivery=None, age_s=0):
         "forgejo": {**as_gitea, "X-Forgejo-Signature": mac, "X-Forgejo-Event": event, "X-Forgejo-Delivery": delivery},
         "alertmanager": bearer,
         "cloudevents": bearer,
+        "token": {**bearer, "Webhook-Id": delivery},
         "grafana": {"X-Grafana-Alerting-Signature": mac},
         "sentry": {"Sentry-Hook-Signature": mac, "Sentry-Hook-Resource": event, "Request-ID": delivery},
         "pagerduty": {"X-PagerDuty-Signature": f"v1={mac}", "X-Webhook-Id": delivery},

@@ -109,7 +109,8 @@ async def test_everything_but_healthz_needs_a_token(rig, webhook, http, hub):
             async with http.request(
                 method, f"{webhook.url}{path}?token={token}", data="x", headers=headers
             ) as response:
-                assert (response.status, response.headers["WWW-Authenticate"]) == (401, "Bearer")
+                challenges = 'Basic realm="channelkit", Bearer' if method == "POST" else "Bearer"
+                assert (response.status, response.headers["WWW-Authenticate"]) == (401, challenges)
                 assert token[:-1] not in (await response.json())["error"]
     assert await webhook.get("/healthz", None) == (200, {"status": "ok"})
     assert rig.events() == []

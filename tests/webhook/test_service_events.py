@@ -10,7 +10,7 @@ from tests.webhook.routes import PROVIDERS, read, says
 @pytest.mark.parametrize("provider", PROVIDERS)
 def test_credentials_are_removed_whoever_sends_them(provider):
     body = {"secret": "hunter2", "title": "Up", "db": [{"password": "hunter2", "apiKey": "hunter2", "port": 5}]}
-    message = says(read(provider, body), "db.0.port: 5")
+    message = says(read(provider, body), "db.port: 5")
     assert "hunter2" not in repr([message, read(provider, body, template="{{ body }}")])
     with pytest.raises(HttpRefusal, match="not valid JSON"):
         read(provider, b'{"password": "hunter2"')

@@ -19,7 +19,7 @@ from tests.webhook.routes import ACCEPTED, DUPLICATE, IGNORED, PROVIDERS, endpoi
 from tests.webhook.signing import OTHER_SECRET, SECRET, hex_mac
 
 BODY = b'{"title": "disk + 100% full \xc3\xa9"}'
-SIGNING = [name for name in PROVIDERS if name not in ("alertmanager", "cloudevents")]
+SIGNING = [name for name in PROVIDERS if name not in ("alertmanager", "cloudevents", "token")]
 FORM = {"Content-Type": "application/x-www-form-urlencoded"}
 VECTORS = [
     ("github", "It's a Secret to Everybody", b"Hello, World!", 0, {"X-Hub-Signature-256": "sha256=757107ea0eb2509fc211221cce984b8a37570b6d7586c22c46f4379c8b043e17"}),  # noqa: E501
@@ -222,7 +222,7 @@ async def test_cloudevents_in_both_modes_are_identified_by_source_and_id(rig, ro
     encoded = {"type": "t", "source": "s", "id": "1", "data_base64": base64.b64encode(b"plain words").decode()}
     assert await routes.post("cloudevents", encoded, extra=structured) == ACCEPTED
     assert [each.content for each in rig.events()] == [
-        *["com.example.failed from /ci é\njob: lint"] * 2,
+        *["com.example.failed from /ci é: lint"] * 2,
         "com.example.failed from other",
         "t from s\n> plain words",
     ]

@@ -15,12 +15,13 @@ import hashlib
 import json
 import re
 import secrets
+from base64 import b64encode
 from dataclasses import asdict, dataclass
 from typing import Any, Self
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import Base64Bytes, BaseModel, Field, ValidationError
 
-from channelkit import Message, Rejected, Report
+from channelkit import Attachment, Message, Rejected, Report
 from channelkit_bridges.nats.settings import NatsSettings, NatsSourceSettings
 
 STREAM = "channelkit"
@@ -58,6 +59,14 @@ def subject_of(sender: str) -> str:
     return f"{EVENTS_PREFIX}.{subject_token(sender.removeprefix(ROUTE_PREFIX))}"
 
 
+class EnvelopeFile(BaseModel):
+    """A file that was posted with an event. It has no path, so the stream cannot name a file on a hub."""
+
+    name: str
+    mime: str
+    base64: Base64Bytes
+
+
 class EnvelopeHeader(BaseModel):
     """The line of JSON that starts an envelope.
 
@@ -73,6 +82,8 @@ class EnvelopeHeader(BaseModel):
     cause: str = ""
     report: Report | None = None
     resolves: bool = False
+    confirm_url: str = ""
+    files: tuple[EnvelopeFile, ...] = Field((), max_length=100)
     meta: dict[str, Any] = Field(default_factory=dict)
     other_ids: tuple[str, ...] = Field((), max_length=100)
     """The same hashes for the event's other deduplication keys."""
@@ -104,6 +115,11 @@ class Envelope:
             "cause": message.cause,
             "report": asdict(message.report) if message.report else None,
             "resolves": message.resolves,
+            "confirm_url": message.confirm_url,
+            "files": [
+                {"name": file.name, "mime": file.mime, "base64": b64encode(file.content or b"").decode()}
+                for file in message.attachments
+            ],
             "meta": dict(message.meta),
             "other_ids": other_ids,
             "text_bytes": len(text),
@@ -149,6 +165,11 @@ def read(subject: str, data: bytes, sent_at: float, settings: NatsSettings) -> M
         cause=header.cause,
         report=header.report,
         resolves=header.resolves,
+        confirm_url=header.confirm_url,
+        attachments=tuple(
+            Attachment(kind=Attachment.kind_of(file.mime), name=file.name, mime=file.mime, content=file.base64)
+            for file in header.files
+        ),
         original=original,
         bot=True,
         digest_key=header.sender if may_digest else "",

@@ -1,6 +1,6 @@
 """The webhook bridge, which receives events as HTTP POSTs and offers Claude's answers as server-sent events.
 
-There are two ways to post. A sender, such as a script, has a bearer token. A route is a path that verifies and
+There are two ways to post. A sender, such as a script, has a token. A route is a path that verifies and
 summarises the webhooks of one service, such as GitHub.
 
 This module holds the class that the hub loads. It imports aiohttp and the providers only when they are needed, because
@@ -18,6 +18,7 @@ from channelkit_bridges.webhook.settings import ROUTE_PREFIX, WebhookSettings
 
 if TYPE_CHECKING:
     from channelkit_bridges.http_server import HttpServer
+    from channelkit_bridges.webhook.app import WebhookApp
 
 
 class WebhookBridge(Bridge):
@@ -30,6 +31,7 @@ class WebhookBridge(Bridge):
     markups = ("markdown", "markdownv2")
     settings: WebhookSettings
     _server: "HttpServer | None" = None
+    _app: "WebhookApp | None" = None
     _has_run = False
 
     async def connect(self) -> str:
@@ -37,7 +39,8 @@ class WebhookBridge(Bridge):
         from channelkit_bridges.webhook.app import WebhookApp
 
         self._has_run = True
-        self._server = HttpServer(WebhookApp(self).handle)
+        self._app = WebhookApp(self)
+        self._server = HttpServer(self._app.handle)
         await self._server.listen(self.settings.host, self.settings.port, setting="webhook.port")
         return self.settings.url
 
@@ -46,6 +49,8 @@ class WebhookBridge(Bridge):
         if server:
             self._server = None
             await server.close()
+        if self._app:
+            self._app.close()
 
     async def send(self, message: Outgoing) -> str:
         """Stores the message for `GET /events`, and returns its number in that stream."""

@@ -13,6 +13,8 @@ from aiohttp import web
 from channelkit import Bridge, Event, Unavailable
 from channelkit_bridges.http_connections import HttpConnection
 from channelkit_bridges.http_server import HttpRefusal
+from channelkit_bridges.webhook.authorization import has_credentials
+from channelkit_bridges.webhook.challenges import OpenChallenges
 from channelkit_bridges.webhook.feeds import Entry, SenderFeeds
 from channelkit_bridges.webhook.receiver import WebhookReceiver
 from channelkit_bridges.webhook.settings import WebhookSettings
@@ -26,7 +28,12 @@ LOOK_AGAIN_S = 0.5
 MOST_REPLY_CHARACTERS = 2_000_000
 """The limit on the replies in one response. The first reply is always included."""
 
-_BODY_FAULTS = {400: "whose body was unreadable", 408: "that arrived too slowly", 413: "that was too large"}
+_BODY_FAULTS = {
+    400: "whose body was unreadable",
+    408: "that arrived too slowly",
+    413: "that was too large",
+    415: "whose body was a file",
+}
 
 
 class WebhookApp:
@@ -38,6 +45,10 @@ class WebhookApp:
         self._settings = bridge.settings
         self._core = bridge.core
         self._receiver = WebhookReceiver(bridge.settings, bridge.core.receive)
+        self._challenges = OpenChallenges(bridge.core)
+
+    def close(self) -> None:
+        self._challenges.close()
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
         if request.method == "POST":
@@ -59,13 +70,25 @@ class WebhookApp:
 
     async def _post(self, request: web.BaseRequest) -> web.Response:
         """Passes a POST to the receiver. If it is refused, reports that to the hub, which tells the user."""
+        route = request.path.strip("/")
         try:
-            return await self._receiver.post(request)
+            response = await self._receiver.post(request)
         except (HttpRefusal, Unavailable) as error:
             description = _describe_refusal(self._settings, request, error)
-            if description:
+            if description and self._was_asked_for_a_password(request, error):
+                self._challenges.add(route, *description)
+            elif description:
                 self._core.refused(*description)
             raise
+        self._challenges.answer(route)
+        return response
+
+    def _was_asked_for_a_password(self, request: web.BaseRequest, error: HttpRefusal | Unavailable) -> bool:
+        """Returns whether a post to a `token` route came with no secret at all, which is how Amazon SNS begins."""
+        route = self._settings.routes.get(request.path.strip("/"))
+        is_a_challenge = isinstance(error, HttpRefusal) and "WWW-Authenticate" in (error.headers or {})
+        has_tried = has_credentials(request.headers) or "token" in request.query
+        return route is not None and route.provider == "token" and is_a_challenge and not has_tried
 
     async def _get_event(self, request: web.BaseRequest, sender: str, event_id: str) -> web.Response:
         """Answers `GET /events/<id>`. With `wait`, it first waits for a reply or for the event to be done."""
@@ -153,7 +176,7 @@ def _describe_refusal(
     if error.status == 401 and route:
         remedy = f"{error}. `channelkit setup webhook --route {route}` prints the secret"
         return f"{post} that could not be verified", remedy
-    if error.status == 401 and request.headers.get("Authorization", "").partition(" ")[2].strip():
+    if error.status == 401 and has_credentials(request.headers):
         return f"{post} with a wrong token", "give its sender a current one, which `channelkit open` prints"
     if error.status == 401:
         return f"{post} with no token", "give its sender one from `channelkit open`, or correct its route's path"

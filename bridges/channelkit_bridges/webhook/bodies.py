@@ -136,24 +136,32 @@ def _counted_bytes(size: int) -> int:
     return size if size > SMALL_BODY_BYTES else 0
 
 
-def as_text(body: bytes, charset: str | None = None) -> str:
-    """Decodes a body. Raises `HttpRefusal` if it is empty or cannot be decoded.
-
-    Invalid bytes are replaced with U+FFFD, because tools such as `tail -c` cut text in the middle of a character.
-    """
+def codec_for(charset: str | None) -> str:
+    """Returns Python's name for the charset that a request names, or for UTF-8. Raises `HttpRefusal` if it has none."""
     name = normalize_encoding(charset or "utf-8").lower()
     codec = aliases.get(name, name)
-    errors = "replace" if codec == "utf_8" or len(body) <= LARGEST_REPAIRED_BYTES else "strict"
     try:
         # Only the codecs in Python's table of charset names are allowed. That leaves out others such as punycode, which
         # takes quadratic time.
         if codec not in aliases.values():
             raise LookupError
+        b" ".decode(codec, "ignore")  # The table also has a few that are not for text, such as hex.
+    except LookupError:
+        raise HttpRefusal(400, "the body is unreadable: Content-Type names an unknown charset; send UTF-8") from None
+    return codec
+
+
+def as_text(body: bytes, charset: str | None = None) -> str:
+    """Decodes a body. Raises `HttpRefusal` if it is empty or cannot be decoded.
+
+    Invalid bytes are replaced with U+FFFD, because tools such as `tail -c` cut text in the middle of a character.
+    """
+    codec = codec_for(charset)
+    errors = "replace" if codec == "utf_8" or len(body) <= LARGEST_REPAIRED_BYTES else "strict"
+    try:
         text = body.decode(codec, errors).removeprefix("\ufeff")
     except UnicodeDecodeError:
         raise HttpRefusal(400, "the body is not valid in its charset, and is over 256 KiB; send it as UTF-8") from None
-    except LookupError:
-        raise HttpRefusal(400, "the body is unreadable: Content-Type names an unknown charset; send UTF-8") from None
     if not text or text.isspace():
         raise HttpRefusal(400, "the body is empty")
     return text

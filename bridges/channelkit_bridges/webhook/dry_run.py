@@ -20,7 +20,13 @@ _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\u
 @click.argument("route")
 @click.argument("file", type=click.File("rb"), default="-")
 @click.option("--event", default="", metavar="TYPE", help="The provider's event header, such as workflow_run.")
-def command(route: str, file: BinaryIO, event: str) -> None:
+@click.option(
+    "--content-type",
+    default="application/x-www-form-urlencoded",
+    metavar="TYPE",
+    help="The body's Content-Type, which a token route needs for a multipart form or another charset.",
+)
+def command(route: str, file: BinaryIO, event: str, content_type: str) -> None:
     """Show what Claude would get for a saved webhook body, or which filter drops it.
 
     ROUTE is a route in config.toml, or a provider's name to try it with no filters. No signature is checked,
@@ -37,7 +43,7 @@ def command(route: str, file: BinaryIO, event: str) -> None:
     if len(raw) > LARGEST_BODY_BYTES:
         raise click.ClickException(TOO_LARGE)
     event_header = endpoint.provider.event_header
-    headers = {event_header: event} if event_header else {}
+    headers = {"Content-Type": content_type, event_header or "X-Event": event}
     try:
         outcome = endpoint.to_message(Delivery(raw, headers))
     except HttpRefusal as refusal:
@@ -70,12 +76,17 @@ def _settings_with_route(name: str) -> WebhookSettings:
 
 def _describe(message: Message, body_bytes: int) -> str:
     """Returns the message in the tag that Claude would see, followed by its size and where it would go."""
+    if message.confirm_url:
+        return (
+            f"It asks for a subscription to be confirmed. A person gets its link, and Claude does not:\n{message.text}"
+        )
     meta = {**message.meta, "instruction": message.instruction}
     attributes = "".join(f" {key}={json.dumps(value, ensure_ascii=False)}" for key, value in meta.items() if value)
     lines = [
         f"<channel{attributes}>\n{message.text}\n</channel>\n",
         f"Accepted: {len(message.text):,} characters, from a body of {body_bytes:,} bytes.",
     ]
+    lines += (f"Attached: {file.name}, of {file.size:,} bytes." for file in message.attachments)
     if message.session:
         lines.append(f"It waits for the session {message.session}.")
     if message.answer_in:

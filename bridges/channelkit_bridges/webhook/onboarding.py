@@ -9,7 +9,9 @@ from collections.abc import Callable, Mapping
 from channelkit import Guide, Misconfigured, Question
 from channelkit_bridges.webhook.settings import Route, WebhookSettings
 
-ROUTES_HINT = "For GitHub, Alertmanager, Sentry and others, add a route: channelkit setup webhook --provider github"
+ROUTES_HINT = """\
+For GitHub, Alertmanager, Sentry and others, add a route: channelkit setup webhook --provider github
+For any service that has no provider of its own:          channelkit setup webhook --provider token --route NAME"""
 _ROUTE_KEYS = (
     Question("only", "Which events to pass on: all or failures."),
     Question("when", "A JMESPath condition on the body."),
@@ -20,7 +22,7 @@ _ROUTE_KEYS = (
 )
 """The options of `setup` that are saved unchanged, as the route's keys of the same names."""
 QUESTIONS = (
-    Question("provider", "Add a route for this service, such as github, gitlab, alertmanager or sentry."),
+    Question("provider", "Add a route for this service, such as github or sentry. For any other, give token."),
     Question("route", "The route's name, which is its path. By default, the provider's."),
     Question("secret", "The secret that the service made.", "secret"),
     Question("url", "The public address of your tunnel or edge, for the printed steps."),

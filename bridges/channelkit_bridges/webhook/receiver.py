@@ -2,7 +2,7 @@
 
 The webhook bridge in a hub and the edge (the separate process that puts webhooks into NATS) both use it, each with its
 own way of storing. A POST to a route's path must carry that route's signature or secret. A POST to any other path must
-come from a sender with a bearer token, unless `auth = "none"` is set.
+come from a sender with a token, unless `auth = "none"` is set.
 """
 
 import asyncio
@@ -20,6 +20,7 @@ from channelkit import Message, Receipt
 from channelkit_bridges.addresses import is_loopback
 from channelkit_bridges.http_connections import HttpConnection
 from channelkit_bridges.http_server import HttpRefusal
+from channelkit_bridges.webhook.authorization import BASIC_CHALLENGE, has_credentials, may_ask_for_a_password, token_in
 from channelkit_bridges.webhook.bodies import SMALL_BODY_BYTES, BodyReader, as_text
 from channelkit_bridges.webhook.providers import Delivery
 from channelkit_bridges.webhook.sender_fields import with_fields_of_its_json
@@ -47,8 +48,8 @@ _PROXY_HEADERS = (
     "CF-Connecting-IP",
 )
 _HOW_TO_SEND_A_TOKEN = (
-    "send `Authorization: Bearer TOKEN`. Tokens are under [webhook.senders] in config.toml, "
-    "in CHANNELKIT_HOME (by default ~/.claude/channels/channelkit); `channelkit setup webhook` prints them"
+    "send `Authorization: Bearer TOKEN`, or the token as a Basic password. Tokens are under [webhook.senders] in "
+    "config.toml, in CHANNELKIT_HOME (by default ~/.claude/channels/channelkit); `channelkit setup webhook` prints them"
 )
 
 T = TypeVar("T")
@@ -67,12 +68,14 @@ class SenderTokens:
         if self._needs_no_token:
             _refuse_unless_local(request)
             return ANONYMOUS
-        scheme, _, token = request.headers.get("Authorization", "").partition(" ")
-        sender = self._by_hash.get(_hash(token)) if scheme.lower() == "bearer" else None
+        sender = self._by_hash.get(_hash(token_in(request.headers)))
         if sender:
             return sender
-        problem = "wrong token" if token else "no token"
-        raise HttpRefusal(401, f"{problem}: {_HOW_TO_SEND_A_TOKEN}", {"WWW-Authenticate": "Bearer"})
+        problem = "wrong token" if has_credentials(request.headers) else "no token"
+        # Some clients read only the first challenge.
+        asks = may_ask_for_a_password(request.method, request.headers)
+        challenges = f"{BASIC_CHALLENGE}, Bearer" if asks else "Bearer"
+        raise HttpRefusal(401, f"{problem}: {_HOW_TO_SEND_A_TOKEN}", {"WWW-Authenticate": challenges})
 
 
 class WebhookReceiver:
@@ -121,7 +124,7 @@ class WebhookReceiver:
             self._sender_bodies.release(body)
 
     async def _post_to_route(self, request: web.BaseRequest, endpoint: "Endpoint") -> web.Response:
-        endpoint.check_headers(request.headers)
+        endpoint.check_before_reading(request.headers, request.query)
         body = await self._route_bodies.read(request)
         try:
             connection = HttpConnection.of(request)
@@ -130,7 +133,7 @@ class WebhookReceiver:
             delivery = Delivery(body, request.headers, request.query, time())
             is_large = len(body) > SMALL_BODY_BYTES
             await _run(endpoint.verify, delivery, in_thread=is_large)
-            is_costly = is_large or endpoint.uses_helper_process or body.count(b",") > MOST_VALUES_ON_THE_LOOP
+            is_costly = is_large or endpoint.uses_helper_process or _has_many_values(body)
             outcome = await _run(endpoint.to_message, delivery, in_thread=is_costly)
             if isinstance(outcome, Message):
                 return _response(await self._store(outcome))
@@ -140,6 +143,11 @@ class WebhookReceiver:
             return web.json_response({"event_id": None, "status": "ignored", "detail": outcome.reason})
         finally:
             self._route_bodies.release(body)
+
+
+def _has_many_values(body: bytes) -> bool:
+    """Estimates that from the commas of JSON, which a form escapes."""
+    return body.count(b",") + body.count(b"%2") > MOST_VALUES_ON_THE_LOOP
 
 
 def _hash(token: str) -> bytes:

@@ -5,15 +5,18 @@ bodies. `WebhookReceiver` keeps one `Endpoint` for each configured route, and `c
 """
 
 import hashlib
+import json
 import logging
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from channelkit import Message, Part, Report, Unavailable
+from channelkit import Attachment, Message, Part, Report, Unavailable
 from channelkit_bridges.http_server import HttpRefusal
-from channelkit_bridges.webhook import json_bodies
+from channelkit_bridges.webhook import forms, json_bodies
+from channelkit_bridges.webhook.authorization import BASIC_CHALLENGE, may_ask_for_a_password
 from channelkit_bridges.webhook.bodies import as_text
+from channelkit_bridges.webhook.echoed_secrets import SecretRemover
 from channelkit_bridges.webhook.evaluator import EvaluationFailed, Evaluator, HelperUnavailable
 from channelkit_bridges.webhook.providers import Delivery, Fields, Summary, Unverified
 from channelkit_bridges.webhook.providers.base import FORK_WARNING
@@ -50,23 +53,28 @@ class Endpoint:
         self.uses_helper_process = bool(self._condition or self._template)
         """If this is true, `to_message` blocks while another process evaluates the condition or the template."""
         self.provider = route.load_provider()
+        self._remover = SecretRemover(route.secrets if self.provider.takes_password else ())
 
-    def check_headers(self, headers: Mapping[str, str]) -> None:
-        """Raises `HttpRefusal` if the request has no signature or token header. It runs before the body is read."""
+    def check_before_reading(self, headers: Mapping[str, str], query: Mapping[str, str]) -> None:
+        """Raises `HttpRefusal` if the request cannot be the service's, whatever its body holds."""
         wanted = self.provider.proof_headers
         if wanted and not any(map(headers.get, wanted)):
-            raise HttpRefusal(401, f"no {' or '.join(wanted)} header: give the sender this route's secret")
+            raise self._refusal(f"no {' or '.join(wanted)} header: give the sender this route's secret", headers)
+        if self.provider.takes_any_body:
+            self.verify(Delivery(b"", headers, query))
 
     def verify(self, delivery: Delivery) -> None:
         """Raises `HttpRefusal` unless one of the route's secrets verifies the delivery."""
         cause = "wrong signature or token: the sender's secret is not this route's, or the body changed on the way"
+        if self.provider.takes_any_body:
+            cause = "no token or a wrong one: send this route's secret as a bearer token, a Basic password or ?token="
         for secret in self._route.secrets:
             try:
                 if self.provider.verify(delivery, secret):
                     return
             except Unverified as error:
                 cause = str(error)
-        raise HttpRefusal(401, cause)
+        raise self._refusal(cause, delivery.headers)
 
     def to_message(self, delivery: Delivery) -> Message | Ignored:
         """Returns the message for Claude, or the reason why there is none. It does not verify the delivery.
@@ -74,24 +82,43 @@ class Endpoint:
         It raises `HttpRefusal` if the body cannot be read, and `Unavailable` if the process that evaluates the route's
         condition cannot run.
         """
-        try:
-            content = self.provider.content(delivery)
-        except ValueError as error:
-            raise HttpRefusal(400, f"the body is unreadable: {error}") from None
-        # The body is always decoded as UTF-8. The charset header is not signed, and another charset would turn the same
-        # signed bytes into different text.
-        value, original = json_bodies.parse(as_text(content), self.provider.secret_fields)
+        value, original, files = self._read(delivery)
         body = Fields(value)
         summary = self.provider.summarise(delivery, body)
+        if summary.confirm_url:  # No alert comes until it is confirmed, so no filter applies.
+            return replace(self._message(delivery, body, summary, summary.title, ""), confirm_url=summary.confirm_url)
         reason = self._reason_to_ignore(summary, value)
         if not reason:
             text = self._text(summary, value)
-            return self._message(delivery, body, summary, text, "" if original.strip() == text else original)
+            message = self._message(delivery, body, summary, text, "" if original.strip() == text else original)
+            return replace(message, attachments=tuple(files)) if files else message
         if not summary.cause or summary.ping or summary.author:
             return Ignored(reason)
         message = self._message(delivery, body, summary, summary.title, "")
         has_news = message.report and message.report.parts
         return Ignored(reason, replace(message, resolves=True) if has_news else None)
+
+    def _refusal(self, cause: str, headers: Mapping[str, str]) -> HttpRefusal:
+        asks = self.provider.takes_password and may_ask_for_a_password("POST", headers)
+        return HttpRefusal(401, cause, {"WWW-Authenticate": BASIC_CHALLENGE} if asks else None)
+
+    def _read(self, delivery: Delivery) -> tuple[object, str, list[Attachment]]:
+        """Returns the parsed body, the text to store as its original, and its files. None of them holds a secret."""
+        secret_fields = self.provider.secret_fields
+        if not self.provider.takes_any_body:
+            try:
+                content = self.provider.content(delivery)
+            except ValueError as error:
+                raise HttpRefusal(400, f"the body is unreadable: {error}") from None
+            # This body is always decoded as UTF-8. The charset header is not signed, and another charset would turn the
+            # same signed bytes into different text.
+            return *json_bodies.parse(self._remover.from_text(as_text(content)), secret_fields), []
+        text, in_the_form = forms.read(delivery.raw, delivery.header("Content-Type"))
+        value, original = json_bodies.parse(self._remover.from_text(text), secret_fields, unpacks=True)
+        in_the_json = [] if in_the_form else forms.take_files_from(value)
+        if in_the_json:
+            original = json.dumps(value, ensure_ascii=False)
+        return value, original, list(map(self._remover.from_file, in_the_form or in_the_json))
 
     def _message(self, delivery: Delivery, body: Fields, summary: Summary, text: str, original: str) -> Message:
         identities = dict.fromkeys((*self.provider.identities(delivery, body), delivery.header("Idempotency-Key")))

@@ -7,13 +7,14 @@ that is not a JSON object is ordinary text.
 import json
 from dataclasses import replace
 
-from channelkit import Message, Part, Report
+from channelkit import Message
 from channelkit_bridges.webhook.providers.fields import Fields
-from channelkit_bridges.webhook.providers.headline import GuessedHeadline
+from channelkit_bridges.webhook.providers.guessing import GuessedSummary
+from channelkit_bridges.webhook.providers.stated_fields import stated_report
+from channelkit_bridges.webhook.providers.subscriptions import subscription_request_in
 
 LONGEST_READ = 128 * 1024
 """A longer body is not parsed, since that would hold up the hub."""
-_RECOVERED = ("resolved", "ok", "success", "succeeded", "passed", "fixed")
 
 
 def with_fields_of_its_json(message: Message) -> Message:
@@ -25,18 +26,15 @@ def with_fields_of_its_json(message: Message) -> Message:
         body = Fields(json.loads(text, strict=False))
     except (ValueError, RecursionError):
         return message
+    request = subscription_request_in(body)
+    if request:
+        return replace(message, text=request.text, confirm_url=request.link)
     title = body.line("title")
     severity = body.line("severity", most=30)
     if not title or not severity:
-        headline = GuessedHeadline.of(body)
-        title = title or headline.text
-        severity = severity or headline.severity
-    status = body.line("status", most=30)
-    meta = {**message.meta, "severity": severity or None, "status": status or None}
-    cause = body.text("cause")
-    if not cause:
-        return replace(message, title=title, meta=meta)
-    # The sender may never report a recovery. So a failure with a new title counts as a new one, which Claude hears of.
-    part = Part(status.lower() not in _RECOVERED, occurrence=title or text)
-    report = Report((part,), name=title or body.line("cause"), detail=body.line("description", "message"))
-    return replace(message, title=title, meta=meta, cause=cause, report=report)
+        guess = GuessedSummary(body)
+        title = title or guess.headline
+        severity = severity or guess.severity
+    meta = {**message.meta, "severity": severity or None, "status": body.line("status", most=30) or None}
+    report = stated_report(body, title, detail=body.line("description", "message"))
+    return replace(message, title=title, meta=meta, cause=body.text("cause"), report=report)

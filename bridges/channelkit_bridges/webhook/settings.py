@@ -23,7 +23,7 @@ ROUTE_PREFIX = "route:"
 
 
 class WebhookSender(HandlingSettings):
-    """A `[webhook.senders.NAME]` table, which describes a script or a person who posts with a bearer token."""
+    """A `[webhook.senders.NAME]` table, which describes a script or a person who posts with a token."""
 
     token: Secret
 

@@ -81,6 +81,8 @@ class Attachment:
     """Whether to download it before Claude gets the message. With None, the core decides."""
     path: str = ""
     """Where the file is, if it is already on disk. The path must come from `Core.attachment_path`."""
+    content: bytes | None = field(default=None, repr=False)
+    """The file itself, if it came inside the message. The core saves it, so it needs no `path` and no `size`."""
     problem: str = ""
     """Why the file cannot be fetched, if it cannot. Claude is told this."""
     transcript: str = ""
@@ -193,6 +195,11 @@ class Message:
 
     With no `report`, it says that everything about its `cause` has recovered.
     """
+    confirm_url: str = ""
+    """A link by which a person confirms something, such as a subscription to a service's alerts.
+
+    An alert that has one is not for Claude. Its text and the link go to the `answer_in` chat, or else to the approvers.
+    """
     repeats: Literal["fold", "deliver"] = "fold"
     """With "deliver", Claude also gets the reminders, relapses and recoveries of an incident."""
     escalate_to: tuple[str, ...] = ()
@@ -213,7 +220,7 @@ class Receipt:
     - `accepted`: it is stored as an event.
     - `duplicate`: the same message has come before, or an alert only repeats the latest state of its incident.
     - `verdict`: it answered a prompt.
-    - `handled`: the core acted on it, as with a chat command or an alert that `resolves`.
+    - `handled`: the core acted on it, as with a chat command, or an alert that `resolves` or has a `confirm_url`.
     - `refused`: the gate turned it away.
     - `forbidden`: it tried to answer a prompt, and its sender may not do that.
     - `stale`: it tried to answer a prompt, but named no single open one, or gave no clear answer.

@@ -23,7 +23,7 @@ _WORDS = {
     rank: re.compile(rf"\b(?:{words})\b", re.IGNORECASE)
     for rank, words in {
         Rank.CRITICAL: "crit|critical|fatal|emergency|disaster|sev-?[01]|p[01]",
-        Rank.FAILING: "fail(?:s|ed|ing|ures?)?|errors?|firing|down|timed.out|triggered",
+        Rank.FAILING: "fail(?:s|ed|ing|ures?)?|errors?|firing|alarm|broken|down|timed.out|triggered",
         Rank.WARNING: "warn|warning",
     }.items()
 }

@@ -328,6 +328,7 @@ class Wiring:
             store=store,
             sessions=sessions,
             outbox=outbox,
+            attachments=attachments,
             event_writer=event_writer,
             pairing_handler=pairing_handler,
             commands=commands,

@@ -6,6 +6,8 @@ only if Claude asks for it. The files are kept in the state folder's `inbox`.
 
 import asyncio
 import json
+import os
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import cast
@@ -14,7 +16,7 @@ from unicodedata import category, normalize
 from channelkit.access.bridge_handle import BridgeHandle
 from channelkit.api.backoff import backoff_s
 from channelkit.api.bridge import Downloads
-from channelkit.api.errors import ChannelError, Rejected, Retry
+from channelkit.api.errors import ChannelError, Rejected, Retry, Unavailable
 from channelkit.api.messages import Attachment, Message
 from channelkit.api.redaction import explain
 from channelkit.background import Background
@@ -60,6 +62,24 @@ class AttachmentStore:
             self._store.after_commit(lambda: self._background.spawn(self._fetch_awaited(handle, seq)))
         return any(eager)
 
+    async def with_contents_saved(self, files: Sequence[Attachment]) -> tuple[Attachment, ...]:
+        """Writes the files that came with their `content`, and returns all of them. It may raise `Unavailable`."""
+        saved = []
+        written = []
+        try:
+            for file in files:
+                if file.content is None:
+                    saved.append(file)
+                    continue
+                written.append(self.fresh_path(file.name))
+                await asyncio.to_thread(_write_durably, written[-1], file.content)
+                saved.append(replace(file, path=str(written[-1]), size=len(file.content), content=None))
+        except OSError as error:
+            for path in written:
+                path.unlink(missing_ok=True)
+            raise Unavailable(f"a file could not be saved: {error.strerror}") from None
+        return tuple(saved)
+
     def fresh_path(self, name: str) -> Path:
         """Returns a new path for a file. `name` may be a sender's, so only its letters, digits and `._-` are kept."""
         kept = (each if each in "._-" or category(each)[0] in "LMN" else " " for each in normalize("NFC", name[-1000:]))
@@ -85,9 +105,10 @@ class AttachmentStore:
             self._fetching[file.id] = self._background.spawn(fetch_or_explain())
         return self._fetching[file.id]
 
-    def discard(self, path: str) -> None:
-        if Path(path).parent == self.folder:
-            Path(path).unlink(missing_ok=True)
+    def discard(self, *paths: str) -> None:
+        for path in map(Path, paths):
+            if path.parent == self.folder:
+                path.unlink(missing_ok=True)
 
     def delete_unused(self, cutoff: float) -> None:
         """Deletes the files that are older than the cutoff, and that no event refers to."""
@@ -146,6 +167,13 @@ class AttachmentStore:
             except Retry as failure:
                 await self._store.clock.sleep(backoff_s(failures, failure))
         return await bridge.download(file_id, target)
+
+
+def _write_durably(path: Path, content: bytes) -> None:
+    with open(path, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
 
 
 def _may_hold_speech(message: Message, file: Attachment) -> bool:

@@ -4,12 +4,13 @@ A message goes through these stages, inside one commit, until one of them deals 
 
 1. The gate refuses a sender who is not allowed.
 2. A repeat of an earlier message is dropped.
-3. A chat command is run.
-4. An answer to a prompt is carried out.
-5. A bot that has been talking with Claude for too long is refused.
-6. Anything else is stored as an event for Claude.
+3. A link that a person must confirm is sent to one.
+4. A chat command is run.
+5. An answer to a prompt is carried out.
+6. A bot that has been talking with Claude for too long is refused.
+7. Anything else is stored as an event for Claude.
 
-A message from a public place skips stages 3 and 4, so nothing that is said there can be a command or an answer.
+A message from a public place skips stages 4 and 5, so nothing that is said there can be a command or an answer.
 """
 
 from dataclasses import asdict, dataclass, replace
@@ -26,9 +27,11 @@ from channelkit.approvals.verdicts import Verdicts
 from channelkit.config.tables import describe
 from channelkit.counters import Counters
 from channelkit.delivery import destinations
+from channelkit.inbound.attachments import AttachmentStore
 from channelkit.inbound.commands import Commands
 from channelkit.inbound.event_writer import EventWriter, dedupe_keys
 from channelkit.inbound.pairing import PairingHandler
+from channelkit.notices import confirmations
 from channelkit.notices.owing import respond
 from channelkit.outbound.literal import one_line
 from channelkit.outbound.outbox import Outbox
@@ -51,6 +54,7 @@ class Intake:
     store: Store
     sessions: Sessions
     outbox: Outbox
+    attachments: AttachmentStore
     event_writer: EventWriter
     pairing_handler: PairingHandler
     commands: Commands
@@ -62,7 +66,10 @@ class Intake:
         try:
             message = await gate.with_mention(handle, message) if message.room else message
             await self.verdicts.await_sessions(handle, message)
-            receipt = await self.store.commit(partial(self._pass_stages, handle, message))
+            if message.attachments:
+                receipt = await self._save_files_and_pass_stages(handle, message)
+            else:
+                receipt = await self.store.commit(partial(self._pass_stages, handle, message))
         except Unavailable:
             self.counters.refused[handle.name, "unavailable"] += 1
             raise
@@ -75,8 +82,21 @@ class Intake:
             self.counters.refused[handle.name, receipt.status] += 1
         return receipt
 
+    async def _save_files_and_pass_stages(self, handle: BridgeHandle, message: Message) -> Receipt:
+        """Saves the files that came inside a message first, and deletes them again if it does not become an event."""
+        files = await self.attachments.with_contents_saved(message.attachments)
+        written = [saved.path for saved, given in zip(files, message.attachments, strict=True) if saved is not given]
+        try:
+            receipt = await self.store.commit(partial(self._pass_stages, handle, replace(message, attachments=files)))
+        except Exception:
+            self.attachments.discard(*written)
+            raise
+        if receipt.status != "accepted":
+            self.attachments.discard(*written)
+        return receipt
+
     def _pass_stages(self, handle: BridgeHandle, message: Message) -> Receipt:
-        receipt = self._gate(handle, message) or self._duplicates(handle, message)
+        receipt = self._gate(handle, message) or self._duplicates(handle, message) or self._link(handle, message)
         if receipt:
             return receipt
         if message.chat:
@@ -109,6 +129,15 @@ class Intake:
                 event = self.store.events.get(seq)
                 return Receipt("duplicate", event.event_id if event else "")
         return None
+
+    def _link(self, handle: BridgeHandle, message: Message) -> Receipt | None:
+        if not message.confirm_url:
+            return None
+        problem = confirmations.pass_on(self.store, handle, message)
+        if problem:
+            return Receipt("refused", detail=problem)
+        self.event_writer.remember(handle, message)
+        return Receipt("handled", detail="its link has been sent to a person")
 
     def _command(self, handle: BridgeHandle, message: Message) -> Receipt | None:
         recognised = self.commands.recognise(handle, message)

@@ -29,6 +29,7 @@ def owe(
     topic: str = "",
     buttons: Sequence[Button] = (),
     silent: bool = False,
+    link: str = "",
 ) -> None:
     """Stores a notice. Its text is sent as it is, with credentials masked, as soon as the outbox has room.
 
@@ -37,6 +38,7 @@ def owe(
     - `gate` is the check that the notice must pass when it is sent.
     - With a `session`, the notice names that session where needed, and a reply to the notice goes there.
     - A `silent` notice arrives without a notification, where the platform allows that.
+    - A `link` follows the text, and is not masked.
     """
     seq = store.next_seq()
     notice = NoticeRow(
@@ -45,7 +47,7 @@ def owe(
         audience=audience,
         due_at=store.clock.steady(),
         seq=seq,
-        text=storable(masked(text)),
+        text=storable(f"{masked(text)}\n{link}" if link else masked(text)),
         gate=gate,
         session=session,
         topic=topic,

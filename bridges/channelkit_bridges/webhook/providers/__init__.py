@@ -30,6 +30,7 @@ BUILT_IN = {
     "circleci": "circleci:CircleCI",
     "standard": "standard:StandardWebhooks",
     "cloudevents": "cloudevents:CloudEvents",
+    "token": "token:Token",
     "hmac": "generic_hmac:GenericHmac",
 }
 """Maps each built-in provider's name to its module in this package and its class."""

@@ -36,6 +36,7 @@ class Alertmanager(Provider):
 
     label = "Alertmanager"
     proof_headers: tuple[str, ...] = ("Authorization",)
+    takes_password = True
     steps = """\
 Add a receiver to alertmanager.yml, and name it in a route there:
   receivers:

@@ -8,7 +8,6 @@ import hashlib
 import hmac
 import re
 import secrets
-from base64 import b64decode
 from binascii import a2b_qp
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
@@ -16,15 +15,17 @@ from functools import cached_property
 from typing import ClassVar, Protocol
 
 from channelkit import Report
-from channelkit_bridges.webhook.providers.fields import Fields, join_words, one_line
-from channelkit_bridges.webhook.providers.headline import GuessedHeadline
+from channelkit_bridges.webhook.authorization import token_in
+from channelkit_bridges.webhook.providers.fields import Fields, one_line
+from channelkit_bridges.webhook.providers.guessing import GuessedSummary
+from channelkit_bridges.webhook.providers.subscriptions import subscription_request_in
 
 REPLAY_WINDOW_S = 300
 """How far a signed time may be from now. Buildkite and Standard Webhooks both suggest five minutes."""
 FORK_WARNING = "This comes from a fork: its code, and the names in it, may be a stranger's."
 """The line that is added for Claude to an event whose summary has `fork` set."""
 _EVENT_KEYS = (
-    "type", "event", "event_type", "eventType", "event_name", "eventName", "webhookEvent",
+    "type", "event", "event_type", "eventType", "event_name", "eventName", "webhookEvent", "detail-type",
     "event.type", "event.event_type", "topic", "action",
 )  # fmt: skip
 """The paths at which a body of unknown layout may name its kind of event, in the order that they are tried."""
@@ -79,15 +80,15 @@ class Delivery:
         expected = self.mac(secret, before).hex()
         return any(equal_in_constant_time(expected, signature.strip().lower()) for signature in hex_signatures)
 
-    def has_token(self, secret: str) -> bool:
-        """Returns whether `Authorization` holds the secret, as a bearer token or as the Basic password of any user."""
-        scheme, _, token = self.header("Authorization").partition(" ")
-        if scheme.lower() != "basic":
-            return scheme.lower() == "bearer" and equal_in_constant_time(secret, token.strip())
-        try:
-            return equal_in_constant_time(secret, b64decode(token).decode().partition(":")[2])
-        except ValueError:
-            return False
+    def has_token(self, secret: str, *, parameter: str = "") -> bool:
+        """Returns whether `Authorization` holds the secret, as a bearer token or as the Basic password of any user.
+
+        With a `parameter`, the query may hold it under that name instead.
+        """
+        in_the_query = self.query.get(parameter, "") if parameter else ""
+        # A `+` that was pasted into an address arrives as a space.
+        given = token_in(self.headers), in_the_query, in_the_query.replace(" ", "+")
+        return any(equal_in_constant_time(secret, each) for each in given)
 
     def check_age(self, timestamp: str) -> None:
         """Raises `Unverified` unless the timestamp, in Unix seconds, is within five minutes of now."""
@@ -136,6 +137,8 @@ class Summary:
     """The service's ID for the repository in `meta["repo"]`, by which the hub recognises it after a rename."""
     report: Report | None = None
     """Which parts of the cause are failing, and how this event is ordered among the others."""
+    confirm_url: str = ""
+    """A link by which a person confirms a subscription. They get it with the title, and Claude gets nothing."""
 
     @property
     def attributes(self) -> dict[str, str]:
@@ -167,7 +170,7 @@ class Provider:
     """
 
     label: ClassVar[str] = "Webhook"
-    """The service's name, as summaries show it."""
+    """The service's name, as summaries show it. It is empty for a provider that serves any service."""
     proof_headers: tuple[str, ...] = ()
     """The headers that can carry the signature or token.
 
@@ -185,6 +188,13 @@ class Provider:
     """Whether its summaries set `failed`. If not, a route cannot have `only = "failures"`."""
     knows_authors: ClassVar[bool] = False
     """Whether its summaries set `author`. If not, `doctor` warns about a route that has `authors`."""
+    takes_password: ClassVar[bool] = False
+    """Whether the secret may come as a Basic password. If so, a request that lacks it is asked for one."""
+    takes_any_body: ClassVar[bool] = False
+    """Whether a body may be a form, have files, and name its charset. Set it only if nothing in the body is signed.
+
+    `verify` is then called before the body is read, and `content` is not called.
+    """
     issues_secret: ClassVar[bool] = False
     """Whether the service chooses the secret. If so, `channelkit setup` asks the user for it."""
     steps: ClassVar[str] = "Send events to {url}, with the secret {secret}"
@@ -224,8 +234,8 @@ class Provider:
     def summarise(self, delivery: Delivery, body: Fields) -> Summary:
         """Returns the summary of a verified delivery. `body.value` is a string if the body was not JSON.
 
-        This default guesses a title and lists the body's values. A subclass can call it for a layout that it does not
-        know.
+        This default guesses what matters from the names of the body's values. A subclass can call it for a layout
+        that it does not know.
         """
         event = self.event(delivery) or body.line(*_EVENT_KEYS)
         if isinstance(body.value, str):
@@ -233,12 +243,19 @@ class Provider:
             title = one_line(first)
             # If the first line had to be changed to make a title, the whole text follows it.
             return Summary(title, [rest if title == first.strip() else body.value], event=event)
-        headline = GuessedHeadline.of(body)
-        # The default label alone says nothing, so it is left out if there is no event type and the body gives a title.
-        needs_prefix = event or self.label != Provider.label or not headline.text
-        title = headline.title(join_words(self.label, event or "event") if needs_prefix else "")
-        lines = headline.link_and_outline(body.outline())
-        return Summary(title, lines, event=event, meta={"severity": headline.severity})
+        request = subscription_request_in(body)
+        if request:
+            return Summary(request.text, event=event, confirm_url=request.link)
+        return self.summarise_guess(GuessedSummary(body), body, event)
+
+    def summarise_guess(self, guess: GuessedSummary, body: Fields, event: str) -> Summary:
+        """Returns the default summary of a JSON body."""
+        # The default label alone says nothing, so it is left out if there is no event type and the body has words.
+        if event or (guess.headline and self.label in ("", Provider.label)):
+            title = guess.title(self.label if event else "", event)
+        else:
+            title = guess.title(self.label or Provider.label, "event")
+        return Summary(title, guess.lines(title), event=event, meta={"severity": guess.severity})
 
     def event(self, delivery: Delivery) -> str:
         """Returns the kind of event that `event_header` names, or ""."""

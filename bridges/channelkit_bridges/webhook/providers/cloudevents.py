@@ -8,11 +8,12 @@ import json
 from base64 import b64decode
 from urllib.parse import unquote
 
-from channelkit_bridges.webhook.providers.base import Delivery, Provider, Summary, equal_in_constant_time
+from channelkit_bridges.webhook.providers.base import Delivery, Provider, Summary
 from channelkit_bridges.webhook.providers.fields import Fields, join_words, labelled
-from channelkit_bridges.webhook.providers.headline import GuessedHeadline
+from channelkit_bridges.webhook.providers.guessing import GuessedSummary
 
 _ATTRIBUTES = ("id", "source", "type", "subject", "time")
+_NOT_DATA = (*_ATTRIBUTES, "specversion", "datacontenttype", "dataschema")
 
 
 class CloudEvents(Provider):
@@ -21,13 +22,14 @@ class CloudEvents(Provider):
     label = "CloudEvents"
     event_header = "ce-type"
     knows_failures = False
+    takes_password = True
     steps = """\
 Have the source POST one event per request, in binary or structured mode:
   URL:     {url}
   Header:  Authorization: Bearer {secret}"""
 
     def verify(self, delivery: Delivery, secret: str) -> bool:
-        return delivery.has_token(secret) or equal_in_constant_time(secret, delivery.query.get("access_token", ""))
+        return delivery.has_token(secret, parameter="access_token")
 
     def content(self, delivery: Delivery) -> bytes:
         if _media_type(delivery).startswith("application/cloudevents-batch"):
@@ -43,18 +45,26 @@ Have the source POST one event per request, in binary or structured mode:
     def summarise(self, delivery: Delivery, body: Fields) -> Summary:
         envelope = _envelope(delivery, body)
         event = envelope.line("type")
-        if not event:
+        source = envelope.line("source")
+        is_an_envelope = "specversion" in envelope or envelope is not body or (source and _has_data(envelope))
+        if not event or not is_an_envelope:  # Many other layouts have a `type` too.
             return super().summarise(delivery, body)
         data = _data(envelope)
-        headline = GuessedHeadline.of(data)
+        guess = GuessedSummary(data)
+        title = guess.title(join_words(event, labelled("from", source)))
         lines = [
+            *(
+                [data.quote()]
+                if isinstance(data.value, str)
+                else guess.lines(title)
+                if isinstance(data.value, dict | list)
+                else data.outline()
+            ),
             labelled("Subject:", envelope.line("subject")),
             labelled("Time:", envelope.line("time")),
-            *([data.quote()] if isinstance(data.value, str) else headline.link_and_outline(data.outline())),
         ]
-        source = envelope.line("source")
-        meta = {"ce_id": envelope.line("id"), "ce_source": source, "severity": headline.severity}
-        return Summary(headline.title(join_words(event, labelled("from", source))), lines, event=event, meta=meta)
+        meta = {"ce_id": envelope.line("id"), "ce_source": source, "severity": guess.severity}
+        return Summary(title, lines, event=event, meta=meta)
 
 
 def _media_type(delivery: Delivery) -> str:
@@ -72,8 +82,14 @@ def _envelope(delivery: Delivery, body: Fields) -> Fields:
     return Fields({**attributes, "data": body.value})
 
 
+def _has_data(envelope: Fields) -> bool:
+    return "data" in envelope or "data_base64" in envelope
+
+
 def _data(envelope: Fields) -> Fields:
     """Returns the event's data. Base64 data is decoded if it is text, and otherwise replaced with a note."""
+    if not _has_data(envelope):
+        return envelope.without(*_NOT_DATA)
     if "data_base64" not in envelope:
         return envelope["data"]
     try:

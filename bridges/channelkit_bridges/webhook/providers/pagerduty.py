@@ -3,7 +3,7 @@
 from channelkit import Part, Report
 from channelkit_bridges.webhook.providers.base import Author, Delivery, Provider, Summary, values_in_header
 from channelkit_bridges.webhook.providers.fields import Fields, comma_list, join_words, labelled
-from channelkit_bridges.webhook.providers.headline import GuessedHeadline
+from channelkit_bridges.webhook.providers.guessing import GuessedSummary
 
 MOST_ASSIGNEES = 5
 _FAILURES = ("incident.triggered", "incident.reopened", "incident.escalated")
@@ -48,10 +48,7 @@ PagerDuty then shows the secret, once."""
         if not event.startswith("incident."):
             if not event:
                 return super().summarise(delivery, body)
-            headline = GuessedHeadline.of(data)
-            return Summary(
-                headline.title(join_words(self.label, event)), headline.link_and_outline(data.outline()), event=event
-            )
+            return self.summarise_guess(GuessedSummary(data), data, event)
         # A note or a responder's answer refers to its incident. For other events, the data is the incident.
         incident = data["incident"] or data
         number = incident.line("number")

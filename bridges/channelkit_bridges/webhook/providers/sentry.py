@@ -6,7 +6,7 @@ from dataclasses import replace
 from channelkit import Part, Report
 from channelkit_bridges.webhook.providers.base import Author, Delivery, Provider, Summary
 from channelkit_bridges.webhook.providers.fields import Fields, file_and_line, join_words, labelled
-from channelkit_bridges.webhook.providers.headline import GuessedHeadline
+from channelkit_bridges.webhook.providers.guessing import GuessedSummary
 
 TOP_FRAMES = 5
 """How many frames of an error's stack a summary shows."""
@@ -78,11 +78,11 @@ Sentry then shows its Client Secret."""
         if not (data and action):
             return super().summarise(delivery, body)
         # What remains are the findings of Seer, which is Sentry's AI agent, and the results of mobile builds.
-        headline = GuessedHeadline.of(data)
+        guess = GuessedSummary(data)
         meta = {"issue_id": data.line("group_id")}
-        title = headline.title(join_words(self.label, event, action))
+        title = guess.title(self.label, join_words(event, action))
         failed = data.line("state") == "FAILED"
-        return Summary(title, headline.link_and_outline(data.outline()), event=event, meta=meta, failed=failed)
+        return Summary(title, guess.lines(title), event=event, meta=meta, failed=failed)
 
 
 def _summarise_metric_alert(data: Fields, action: str, event: str, sent_at: float) -> Summary:
