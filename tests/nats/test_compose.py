@@ -176,7 +176,7 @@ async def test_caddy_holds_a_request_while_the_edge_restarts(stack):
 async def test_a_request_that_fails_leaves_no_secret_in_caddys_log(stack):
     await stack.edge.kill()
     await until(lambda: "HTTP request failed" in stack.caddy.output)
-    url, headers = f"{stack.public.url}/gl?access_token={SECRET}", {"X-Gitlab-Token": SECRET}
+    url, headers = f"{stack.public.url}/gl?access_token={SECRET}&token={SECRET}", {"X-Gitlab-Token": SECRET}
     async with stack.public.http.post(url, data="{}", headers=headers, chunked=True) as response:
         assert response.status in (502, 503)
     await until(lambda: "http.log.error" in stack.caddy.output)

@@ -1,7 +1,10 @@
 import asyncio
 import io
+import json
 import signal
+from pathlib import Path
 
+import aiohttp
 import psutil
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
@@ -10,7 +13,7 @@ from channelkit import load_bridge
 from channelkit.testing import until
 from channelkit_bridges.edge import connection
 from channelkit_bridges.nats import envelope
-from tests.nats.servers import MIB, TOKENS, Nats, change_stream, purge, settled, stream
+from tests.nats.servers import MIB, SECRET, TOKENS, Nats, change_stream, purge, settled, stream
 
 
 async def test_a_repeat_is_a_duplicate_only_for_its_own_sender_or_route(server, edge):
@@ -221,3 +224,32 @@ async def test_metrics(rig, server, edge):
     await server.kill()
     await until(shows_failure)
     assert ("events_waiting", "laptop") not in await scrape()
+
+
+async def test_a_token_route_brings_a_form_its_file_and_a_subscriptions_link(rig, chat, server, edge, http):
+    await edge.kill()
+    await edge.spawn()
+    address = f"{edge.url}/alerts?token={SECRET}"
+    picture = bytes(range(256)) * 2000  # It takes several of the stream's messages.
+    form = aiohttp.FormData({"title": "Disk full", "message": f"This was sent to {address}"})
+    form.add_field("graph", picture, filename="graph.png")
+    link = f"https://sns.example/?Token={'2f9c41d7' * 30}"
+    subscription = json.dumps({"Type": "SubscriptionConfirmation", "SubscribeURL": link})
+    for body in (subscription, form):
+        async with http.post(address, data=body) as response:
+            assert response.status == 202
+    async with http.post(f"{edge.url}/alerts", data="x") as response:
+        assert (response.status, response.headers["WWW-Authenticate"]) == (401, 'Basic realm="channelkit"')
+    await rig.start("nats")
+    (listed,) = await until(rig.events)
+    event = chat.core.event(listed.event_id)
+    assert (event.content[:9], event.files[0].kind, Path(event.files[0].path).read_bytes()) == (
+        "Disk full",
+        "photo",
+        picture,
+    )
+    await chat.shown(link)
+    async with server.jetstream() as js:
+        last = (await js.stream_info("channelkit")).state.last_seq
+        stored = [await js.get_msg("channelkit", seq) for seq in range(1, last + 1)]
+    assert SECRET not in f"{stored} {event} {edge.program.output}"

@@ -90,9 +90,9 @@ class Gitea:
     async def token(self, scope):
         return (await self.call(f"users/{USER}/tokens", name=scope, scopes=[scope]))["sha1"]
 
-    async def send_webhooks_to(self, url, secret, events=("status",)):
+    async def send_webhooks_to(self, url, secret, events=("status",), repo="acme/api"):
         config = {"url": url, "content_type": "json", "secret": secret}
-        await self.call("repos/acme/api/hooks", type="gitea", active=True, events=events, config=config)
+        await self.call(f"repos/{repo}/hooks", type="gitea", active=True, events=events, config=config)
 
     async def set_status(self, commit, state, description):
         """Plays CI. Gitea then sends its webhook."""

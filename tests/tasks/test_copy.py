@@ -348,3 +348,24 @@ async def test_a_repository_that_a_command_made_in_the_projects_folder_is_gone_b
     await night.reply_to(card, "Why?")
     await night.heard("t1", 2)
     assert not (night.place.copy() / ".git").exists()
+
+
+@pytest.mark.parametrize("is_a_forks", [False, True])
+async def test_giteas_run_of_a_pull_request_is_worked_on_only_if_its_commit_is_on_a_branch(night, is_a_forks):
+    sha = night.origin.push("feature", {"shop.py": BROKEN})
+    git(night.origin.bare, "update-ref", "refs/pull/1/head", sha)
+    if is_a_forks:
+        git(night.origin.bare, "branch", "-D", "feature")
+    await night.routes.start()
+    run = {
+        "id": 1,
+        "event": "pull_request",
+        "conclusion": "failure",
+        "head_sha": sha,
+        "path": "ci.yml@refs/pull/1/head",
+    }
+    await night.routes.post("gitea", {"workflow_run": run, "repository": {"full_name": "acme/api"}}, "workflow_run")
+    if is_a_forks:
+        await night.outcomes("blocked")
+    else:
+        assert "may be a fork's" in (await night.heard("t1"))[0]

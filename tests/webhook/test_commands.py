@@ -137,3 +137,8 @@ async def test_a_route_may_notify_the_approvers_without_a_reply_to(rig, webhook)
     rig.configure(webhook={"port": webhook.port, "routes": {"ci": route}})
     findings = await load_bridge("webhook", rig.env).check()
     assert {each.level for each in findings} == {"ok"}, findings
+
+
+@pytest.mark.parametrize(("provider", "mentions_it"), [("gitea", True), ("gitlab", True), ("token", False)])
+async def test_setup_says_whose_comments_count(run, provider, mentions_it):
+    assert ("--authors" in (await run("setup", "webhook", "--provider", provider)).output) == mentions_it

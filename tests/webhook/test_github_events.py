@@ -104,7 +104,7 @@ def test_a_thread_an_answer_and_a_related_issue_are_named_and_quoted_only_if_tru
     answered = says(github("discussion", {"action": "answered", "discussion": TOPIC, "answer": note}), "4#r8")
     parent = {"number": 1, "title": "WORDS", "html_url": "https://h/1", **writer}
     related = github("sub_issues", {"action": "parent_issue_added", "sub_issue": TOPIC, "parent_issue": parent})
-    says(related, "Issue #4 parent_issue_added|Parent: #1|https://h/1")
+    says(related, "Issue #4 parent issue added|Parent: #1|https://h/1")
     assert ["WORDS" in each.text for each in (resolved, answered, related)] == [shown] * 3
 
 

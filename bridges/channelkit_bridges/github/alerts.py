@@ -17,7 +17,6 @@ from channelkit_bridges.github.failures import SKIPPABLE_ERRORS
 from channelkit_bridges.github.items import attempt_number, unix_time
 from channelkit_bridges.github.settings import ALERT_SENDER, GitHubSettings
 from channelkit_bridges.webhook.providers import Delivery, Fields, Summary
-from channelkit_bridges.webhook.providers.base import FORK_WARNING
 from channelkit_bridges.webhook.providers.github import GitHub
 from channelkit_bridges.webhook.settings import Route
 
@@ -83,7 +82,7 @@ class RunAlerts:
                 jobs.discard_logs()
 
     def _message(self, run: Fields, summary: Summary, more_lines: list[str]) -> Message:
-        lines = (summary.title, FORK_WARNING if summary.fork else "", *summary.lines, *more_lines)
+        lines = (summary.title, summary.fork_warning, *summary.lines, *more_lines)
         run_id, attempt = _id_and_attempt(run)
         message = Message(
             "\n".join(filter(None, lines)),

@@ -12,6 +12,9 @@ from channelkit_bridges.webhook.settings import Route, WebhookSettings
 ROUTES_HINT = """\
 For GitHub, Alertmanager, Sentry and others, add a route: channelkit setup webhook --provider github
 For any service that has no provider of its own:          channelkit setup webhook --provider token --route NAME"""
+_AUTHORS_HINT = """
+What people write, such as a comment, is ignored unless the service names its author as an owner or a member, which
+most do not. To list whose words count: channelkit setup webhook --route {name} --authors NAME,NAME"""
 _ROUTE_KEYS = (
     Question("only", "Which events to pass on: all or failures."),
     Question("when", "A JMESPath condition on the body."),
@@ -37,7 +40,7 @@ def set_up_route(guide: Guide, settings: Callable[[], WebhookSettings], env: Map
 
     `settings` is a function because the settings must be read again after each save.
     """
-    from channelkit_bridges.webhook.checks import NOT_YET_ISSUED, route_findings
+    from channelkit_bridges.webhook.checks import NOT_YET_ISSUED
     from channelkit_bridges.webhook.providers import find
 
     name = (guide.given("route") or guide.given("provider") or "").strip("/")
@@ -75,9 +78,18 @@ def set_up_route(guide: Guide, settings: Callable[[], WebhookSettings], env: Map
         issued_secret = guide.ask("secret", "")
         if issued_secret:
             save({"secret": issued_secret})
+    _give_advice(guide, name, settings().routes[name], env)
+
+
+def _give_advice(guide: Guide, name: str, route: Route, env: Mapping[str, str]) -> None:
+    """Says what may still keep a saved route from working, and how to try it."""
+    from channelkit_bridges.webhook.checks import route_findings
+
+    if route.load_provider().knows_authors and not route.authors:
+        guide.say(_AUTHORS_HINT.format(name=name))
     if not guide.given("url"):
         guide.say("\nA service on the internet cannot reach that address: put a tunnel or `channelkit edge` in front.")
-    for finding in route_findings(name, settings().routes[name], env):
+    for finding in route_findings(name, route, env):
         guide.say(f"Warning: {finding.text}. {finding.remedy}")
     guide.say(f"To see what Claude would get for a saved body: channelkit dry-run {name} FILE")
 

@@ -19,7 +19,6 @@ from channelkit_bridges.webhook.bodies import as_text
 from channelkit_bridges.webhook.echoed_secrets import SecretRemover
 from channelkit_bridges.webhook.evaluator import EvaluationFailed, Evaluator, HelperUnavailable
 from channelkit_bridges.webhook.providers import Delivery, Fields, Summary, Unverified
-from channelkit_bridges.webhook.providers.base import FORK_WARNING
 from channelkit_bridges.webhook.settings import ROUTE_PREFIX, WebhookSettings
 
 log = logging.getLogger(__name__)
@@ -124,7 +123,7 @@ class Endpoint:
         identities = dict.fromkeys((*self.provider.identities(delivery, body), delivery.header("Idempotency-Key")))
         sender = ROUTE_PREFIX + self._name
         message = Message(
-            f"{text}\n{FORK_WARNING}" if summary.fork else text,
+            f"{text}\n{summary.fork_warning}" if summary.fork_warning else text,
             sender,
             meta=summary.attributes | {"route": self._name},
             dedupe_keys=tuple(f"{sender}\x1f{_short_hash(identity)}" for identity in identities if identity),

@@ -22,8 +22,6 @@ from channelkit_bridges.webhook.providers.subscriptions import subscription_requ
 
 REPLAY_WINDOW_S = 300
 """How far a signed time may be from now. Buildkite and Standard Webhooks both suggest five minutes."""
-FORK_WARNING = "This comes from a fork: its code, and the names in it, may be a stranger's."
-"""The line that is added for Claude to an event whose summary has `fork` set."""
 _EVENT_KEYS = (
     "type", "event", "event_type", "eventType", "event_name", "eventName", "webhookEvent", "detail-type",
     "event.type", "event.event_type", "topic", "action",
@@ -127,6 +125,8 @@ class Summary:
     """Who wrote the content. Set it for anything that a stranger could have written, so that `authors` applies."""
     fork: bool = False
     """Whether the event is about a fork's code. If so, Claude is warned."""
+    may_be_fork: bool = False
+    """Whether it is about a pull request of which the service does not say that. Claude is warned then too."""
     cause: str = ""
     """Identifies the problem that the event is about, such as one workflow on one branch.
 
@@ -143,8 +143,19 @@ class Summary:
     @property
     def attributes(self) -> dict[str, str]:
         """Returns `meta` as Claude gets it: with `event` and `fork` added, and without empty values."""
-        named = {"event": self.event, **self.meta, "fork": "true" if self.fork else ""}
+        named = {"event": self.event, **self.meta, "fork": "maybe" if self.may_be_fork else ""}
+        if self.fork:
+            named["fork"] = "true"
         return {key: value for key, value in named.items() if value}
+
+    @property
+    def fork_warning(self) -> str:
+        """Returns the line that warns Claude of a fork, or "" if there is no need."""
+        if self.fork:
+            return "This comes from a fork: its code, and the names in it, may be a stranger's."
+        if self.may_be_fork:
+            return "This pull request may be a fork's. If it is, its code and the names in it may be a stranger's."
+        return ""
 
 
 class RouteOptions(Protocol):

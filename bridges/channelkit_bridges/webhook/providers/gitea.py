@@ -20,6 +20,7 @@ In the repository, open Settings > Webhooks > Add Webhook, and choose your serve
   Target URL:   {url}
   HTTP method:  POST
   Secret:       {secret}
+  Trigger on:   Custom events: Workflow Run, or Status if another service runs your CI
 For a loopback or LAN address, add it to ALLOWED_HOST_LIST under [webhook] in the server's app.ini."""
 
     def verify(self, delivery: Delivery, secret: str) -> bool:
@@ -32,8 +33,20 @@ For a loopback or LAN address, add it to ALLOWED_HOST_LIST under [webhook] in th
 
     def author(self, item: Fields, body: Fields) -> Author:
         # A review has no `user`, so its author is the event's sender. Gitea does not say who is a project's member.
+        # So only the repository's owner counts without being listed, and nobody does if that is an organisation.
         user = body["sender"] if item.value is body["review"].value else item["user"]
-        return Author(user.line("login", "username"), user.line("id"))
+        is_the_owner = user.number("id") > 0 and user.line("id") == body.line("repository.owner.id")
+        return Author(user.line("login", "username"), user.line("id"), is_the_owner)
+
+    def summarise(self, delivery: Delivery, body: Fields) -> Summary:
+        # In the event about a new fork, Gitea has the two repositories the other way round from GitHub.
+        if (
+            isinstance(body.value, dict)
+            and body["forkee"]
+            and body.line("repository.parent.id") == body.line("forkee.id")
+        ):
+            body = Fields(body.value | {"repository": body["forkee"].value, "forkee": body["repository"].value})
+        return super().summarise(delivery, body)
 
 
 class Forgejo(Gitea):
@@ -70,7 +83,7 @@ class Forgejo(Gitea):
             run=RunPlace(
                 ids=(run.number("id"), run.time("started")),
                 finished_at=run.time("stopped"),
-                trigger=run.line("trigger_event", "event"),
+                trigger=run.line("trigger_event", "event").removesuffix("_sync"),
             ),
             link=run.link("html_url"),
         )

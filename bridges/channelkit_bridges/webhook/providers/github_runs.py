@@ -4,6 +4,8 @@ It also decides whether an event is about a fork's code. Anyone can write a fork
 those out.
 """
 
+import re
+
 from channelkit_bridges.webhook.providers import code_events
 from channelkit_bridges.webhook.providers.base import Summary
 from channelkit_bridges.webhook.providers.code_events import MOST_FAILURES, CodeContext, RunPlace, known_to_differ
@@ -12,6 +14,7 @@ from channelkit_bridges.webhook.providers.fields import MOST_LISTED, Fields, at_
 FAILURES = ("failure", "timed_out", "startup_failure", "error", "errored")
 _STARTED_BY_WRITERS = {"push", "pull_request", "merge_group", "schedule", "workflow_dispatch", "release", "deployment"}
 """The triggers that need write access, unless the run is a fork's. Anyone may cause others, such as a comment."""
+_PULL_REQUEST_REF = re.compile(r"@refs/pull/([0-9]+)/head$")
 
 
 def repo_name(body: Fields) -> str:
@@ -23,9 +26,17 @@ def code_context(body: Fields, branch: str = "", sha: str = "", subject: str = "
 
     That is decided from the whole body, whatever kind of event the unsigned header says it is.
     """
-    fork = _run_is_from_fork(body) if body["workflow_run"] else _check_is_from_fork(body)
+    # Gitea never names a run's head repository. It gives the number of a pull request at the end of the run's path.
+    pull = None if "workflow_run.head_repository" in body else _PULL_REQUEST_REF.search(body.line("workflow_run.path"))
+    fork = not pull and (_run_is_from_fork(body) if body["workflow_run"] else _check_is_from_fork(body))
     return CodeContext(
-        repo=repo_name(body), repo_id=body.line("repository.id"), branch=branch, sha=sha, subject=subject, fork=fork
+        unknown_pull_request=pull[1] if pull else "",
+        repo=repo_name(body),
+        repo_id=body.line("repository.id"),
+        branch=branch,
+        sha=sha,
+        subject=subject,
+        fork=fork,
     )
 
 
@@ -68,15 +79,23 @@ def _ci_summary(
     """Returns the summary of a run, job, check or deployment, with the state, link and pull requests of `item`."""
     state = item.line("conclusion", "state", "status")
     ids["pr"] = ",".join(pull.line("number") for pull in _pull_requests(item, body)[:MOST_LISTED])
-    link = item.link("html_url", "log_url", "target_url", "details_url") or body.link("repository.html_url")
+    ids["pr"] = ids["pr"] or code.unknown_pull_request
+    link = item.link("html_url", "log_url", "target_url", "details_url")
+    link = _unless_a_home_page(link, body) or body.link("repository.html_url")
     return code_events.run_summary(
         what, state, code, lines, event=event, failed=state in FAILURES, ids=ids, run=run, link=link
     )
 
 
+def _unless_a_home_page(link: str, body: Fields) -> str:
+    """Returns the link, or the commit's if it is the server's home page, which Gitea gives when it has no link."""
+    home = body.link("repository.html_url").removesuffix(repo_name(body))
+    return body.link("commit.url", "head_commit.url") if link and link == home else link
+
+
 def _attempt(item: Fields) -> str:
-    """Returns the line that numbers a repeated attempt, or "" for the first."""
-    return "" if item.line("run_attempt") == "1" else labelled("Attempt:", item.line("run_attempt"))
+    """Returns the line that numbers a repeated attempt, or "" for the first, which Gitea calls 0."""
+    return labelled("Attempt:", item.line("run_attempt")) if item.number("run_attempt") > 1 else ""
 
 
 def summarise_workflow_run(body: Fields, event: str) -> Summary:
@@ -91,7 +110,7 @@ def summarise_workflow_run(body: Fields, event: str) -> Summary:
     ]
     # With `run-name`, a run's own name can hold the title of a stranger's pull request or issue. So if a stranger could
     # have started the run, the workflow's name is preferred.
-    if not code.fork and run.line("event") in _STARTED_BY_WRITERS:
+    if not code.may_be_a_strangers and run.line("event") in _STARTED_BY_WRITERS:
         name = body.line("workflow_run.name", "workflow.name")
     else:
         name = body.line("workflow.name") or body.line("workflow_run.name")
@@ -99,24 +118,19 @@ def summarise_workflow_run(body: Fields, event: str) -> Summary:
     place = RunPlace(
         ids=(run.number("id"), run.number("run_number"), run.number("run_attempt")),
         finished_at=run.time("updated_at", "completed_at"),
-        trigger=run.line("event"),
+        trigger=run.line("event").removesuffix("_sync"),  # Gitea adds that for a pull request's later commits.
         # In Gitea, the path ends with the branch or the pull request, after an @.
         workflow=run.line("workflow_id") or run.line("path").partition("@")[0],
-        code_origin=run.line("head_repository.full_name") if code.fork and code.branch else "",
+        code_origin=run.line("head_repository.full_name") if code.fork and code.branch else code.unknown_pull_request,
     )
     return _ci_summary(what, run, body, code, lines, event, place, run_id=run.line("id"))
 
 
 def summarise_workflow_job(body: Fields, event: str) -> Summary:
     job = body["workflow_job"]
-    steps = [
-        f"{join_words('Failed step', step.line('number'))}: {step.line('name')}"
-        for step in job["steps"]
-        if step.line("conclusion") in FAILURES
-    ]
     what = join_words("Job", quoted(job.line("name")), labelled("of", quoted(job.line("workflow_name"))))
     lines = [
-        *at_most(steps, MOST_FAILURES),
+        *_failed_steps(job),
         labelled("Environment:", body.line("deployment.environment")),
         _attempt(job),
     ]
@@ -128,6 +142,21 @@ def summarise_workflow_job(body: Fields, event: str) -> Summary:
         is_ambiguous=body.number("repository.forks_count") > 0,
     )
     return _ci_summary(what, job, body, code, lines, event, place, run_id=job.line("run_id"), job_id=job.line("id"))
+
+
+def _failed_steps(job: Fields) -> list[str]:
+    steps = list(job["steps"])
+    failed = [step for step in steps if step.line("conclusion") in FAILURES]
+    # Gitea counts steps from 0, and version 1.25 gives every step its job's result.
+    first_number = 0 if steps and steps[0].line("number") == "0" else 1
+    if first_number == 0 and len(failed) == len(steps) > 1:
+        return ["The webhook does not say which step failed."]
+    numbers = (f"{step.number('number') + 1 - first_number:.0f}" if step.line("number") else "" for step in failed)
+    lines = [
+        f"{join_words('Failed step', number)}: {step.line('name')}"
+        for number, step in zip(numbers, failed, strict=True)
+    ]
+    return at_most(lines, MOST_FAILURES)
 
 
 def summarise_check(body: Fields, event: str) -> Summary:
@@ -227,4 +256,5 @@ def _payload_lines(value: Fields) -> list[str]:
 
 def summarise_push(body: Fields, event: str) -> Summary:
     pusher = body.line("sender.login", "pusher.login", "pusher.name")
-    return code_events.push_summary(code_context(body), pusher, body, body.link("compare", "compare_url"), event=event)
+    link = _unless_a_home_page(body.link("compare", "compare_url"), body)
+    return code_events.push_summary(code_context(body), pusher, body, link, event=event)

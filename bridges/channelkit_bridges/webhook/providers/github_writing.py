@@ -22,6 +22,11 @@ _TOPICS = {
 """Maps each key under which a body can hold a topic to the noun for that topic."""
 _RELATED = {"parent_issue": "Parent:", "blocking_issue": "Blocked by:"}
 """Maps each key under which a body can hold a related issue to the label of its line."""
+_GITEA_VERDICTS = {
+    "pull_request_review_approved": "approved",
+    "pull_request_review_rejected": "changes requested",
+    "pull_request_review_comment": "commented",
+}
 # This maps a line's label to the path of a detail of the action, such as the label that was added.
 _ACTION_DETAILS = {
     "Label:": "label.name",
@@ -65,7 +70,8 @@ def summarise(body: Fields, event: str, author: Author, trusted: Callable[[Field
     elif key == topic_key:
         what = join_words(name.capitalize(), "merged" if action == "closed" and topic["merged"] else action)
     else:
-        what = join_words(key.capitalize(), item.line("state", "type") or action, "on", name)
+        verdict = item.line("state", "type")
+        what = join_words(key.capitalize(), _GITEA_VERDICTS.get(verdict, verdict) or action, "on", name)
     head = topic["head"]
     base = topic["base"]
     code = CodeContext(
@@ -87,6 +93,9 @@ def summarise(body: Fields, event: str, author: Author, trusted: Callable[[Field
         labelled("In reply to comment", shown.line("in_reply_to_id", "parent_id")),
         labelled("Comment by:", note.line("user.login")),
         shown.quote("body", "content") if not note or trusted(note) else "",
+        "Any comments that it has on lines of code are only on its page."
+        if item.line("type") in _GITEA_VERDICTS
+        else "",
         shown.link("html_url") or topic.link("html_url"),
     ]
     number_key = "pr" if noun == "pull request" else noun
@@ -96,7 +105,7 @@ def summarise(body: Fields, event: str, author: Author, trusted: Callable[[Field
         "review_id": body.line("review.id"),
         "thread_id": body.line("thread.node_id"),
     }
-    return code_events.writing_summary(what, code, author, lines, event=event or key, ids=ids)
+    return code_events.writing_summary(what.replace("_", " "), code, author, lines, event=event or key, ids=ids)
 
 
 def _first_object_key(body: Fields, *keys: str) -> str:
