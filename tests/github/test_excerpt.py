@@ -1,12 +1,24 @@
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from channelkit_bridges.github.excerpt import excerpt
+from channelkit_bridges.github.excerpt import FailureLog
+from channelkit_bridges.github.job_log import FailedStep
 
 STAMP = "2026-03-01T10:00:00.1234567Z "
 seeded = settings(derandomize=True, deadline=None, max_examples=40, database=None)
 pieces = st.sampled_from(["\x1b[1;31m", "\x1b[0m", "\x1b", "\r", "\u2028", "##[error]", "##[group]Run ", "error", "é"])
 noise = st.lists(pieces | st.text(max_size=20) | st.just("w" * 500), max_size=4).map("".join)
+EXIT = "##[error]Process completed with exit code 1."
+
+
+def excerpt(log, most, steps=()):
+    return FailureLog(log, list(steps)).excerpt(most)
+
+
+def step(second, command, *lines):
+    heading = f"##[group]Run {command}", "shell: /usr/bin/bash -e {0}", "env:", "  TOKEN_NAME: deploy", "##[endgroup]"
+    return "".join(f"2026-03-01T10:00:{second:02}.1234567Z {line}\n" for line in (*heading, *lines))
 
 
 @seeded
@@ -37,3 +49,65 @@ def test_a_cause_far_above_the_exit_code_is_shown_but_not_an_earlier_steps_noise
 
 def test_a_log_with_no_marked_error_gives_its_end():
     assert excerpt("\n".join(map(str, range(1000))), 1000).endswith("> 998\n> 999")
+
+
+GO_TEST = (
+    *("--- FAIL: TestRound (0.00s)", "    amount_test.go:10: Round(1005) = 100, want 101", "FAIL"),
+    *(f"ok  \texample.com/shop/package{n}\t0.01s" for n in range(60)),
+    EXIT,
+)
+
+
+@pytest.mark.parametrize(
+    "known",
+    [
+        [FailedStep("Test", "2026-03-01T10:00:10Z", "2026-03-01T10:00:20Z")],
+        [FailedStep("Run go test ./...")],
+    ],
+)
+def test_the_step_that_failed_the_job_is_quoted_and_no_tolerated_one_before_or_after(known):
+    tolerated = "##[error]lint: harmless", EXIT
+    log = step(5, "lint", *tolerated) + step(20, "go test ./...", *GO_TEST) + step(30, "upload", *tolerated)
+    assert excerpt(log, 4000, known).splitlines() == [
+        *("> Run go test ./...", "> --- FAIL: TestRound (0.00s)", f"> {GO_TEST[1]}"),
+        *("> …", "> Error: Process completed with exit code 1."),
+    ]
+
+
+@pytest.mark.parametrize("later_failures", [0, 1])
+def test_among_steps_that_end_in_one_second_the_first_that_counted_is_quoted(later_failures):
+    log = step(5, "a", "first", EXIT) + step(5, "b", "second", EXIT) + step(5, "c", "third", EXIT) * later_failures
+    known = [FailedStep("Named", "2026-03-01T10:00:05Z", "2026-03-01T10:00:05Z")] * (1 + later_failures)
+    assert "> second" in excerpt(log, 1000, known)
+
+
+def test_what_differs_in_a_snapshot_comes_before_its_stack_frames():
+    rows = [f"        <td>Item {n}</td>" for n in range(30)]
+    frames = [f"      at render{n} (/home/runner/work/app/app/src/table.js:{n}:9)" for n in range(200)]
+    diff = "    -   <td>$17.50</td>", "    +   <td>$17.5</td>"
+    report = "FAIL src/table.test.js", "  ● renders", "    expect(received).toMatchSnapshot()", *rows, *diff, *frames
+    text = excerpt(step(1, "jest", *report, "Tests: 1 failed", EXIT), 1000)
+    assert ([each for each in diff if each not in text], text.count(" at render") <= 2) == ([], True)
+
+
+@pytest.mark.parametrize(
+    "mark",
+    [
+        "not ok 3 - rounds half up",
+        "  1) Cart rounds half up:",
+        "FAIL: test_rounds_half_up (tests.CartTest)",
+        "  ✗ rounds half up",
+        "CartTest > rounds half up FAILED",
+        "src/cart.ts(3,1): error TS2304: rounds half up",
+    ],
+)
+def test_a_failure_is_found_however_its_tool_marks_it_and_however_much_follows(mark):
+    log = step(1, "make", *(f"built target {n}" for n in range(99)), mark, *(f"copied {n}" for n in range(9000)), EXIT)
+    assert "half" in excerpt(log, 1000)
+
+
+def test_scripts_that_give_different_reasons_in_their_own_words_do_not_count_as_alike():
+    logs = [
+        step(1, "deploy", reason, "make: *** [deploy] Error 1", EXIT) for reason in ("the disk is full", "it is Friday")
+    ]
+    assert FailureLog(logs[0], []).fingerprint != FailureLog(logs[1], []).fingerprint

@@ -8,6 +8,7 @@ from jsonschema import Draft4Validator
 
 from channelkit import Outgoing, load_bridge
 from channelkit.testing.github.endpoints import ENDPOINTS
+from channelkit.testing.github.repository import OUT_OF_TIME
 from channelkit_bridges.github import GitHubBridge
 from tests.support.shared import ROOT
 
@@ -69,6 +70,7 @@ async def test_every_endpoint_is_used_and_answered_as_described(rig, github, rep
         repo.start("other")
     await polled()
     repo.finish(repo.rerun(repo.finish(slow)))
+    repo.cancel(repo.start("slow"), OUT_OF_TIME)
     repo.comment(pull, 1, "@claude one")
     repo.review_comment(pull, 1, "@claude two")
     for number, chat in enumerate(event.chat_id for event in await polled() if event.message_id):

@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from channelkit_bridges.github import api
+from channelkit.testing.github.repository import OUT_OF_TIME
+from channelkit_bridges.github import api, failed_jobs
 from tests.compatibility import version_8
 from tests.support.files import contents
 
@@ -56,7 +57,7 @@ async def test_only_failures_on_the_chosen_branches_of_the_repository_itself_arr
     repo.finish(repo.start("release/2"), "timed_out")
     repo.finish(repo.start(), "startup_failure", logs={})
     assert [event.meta["status"] for event in await polled()] == ["timed_out", "startup_failure"]
-    assert sum(each.path.endswith("/jobs") for each in github.exchanges) == 2
+    assert sum(each.path.endswith("/jobs") for each in github.exchanges) == 3
 
 
 async def test_only_the_repositorys_own_pull_requests_are_named(repo, polled):
@@ -104,8 +105,8 @@ async def test_many_jobs_and_huge_logs_stay_within_the_limits(rig, repo, polled)
     await polled()
     event = await host.next_event()
     assert len(event.content) < 8000
-    assert ("the very end" in event.content, "111 more" in event.content, "10 MiB" in event.content) == (True,) * 3
-    assert event.meta["attachment_count"] == "5"
+    assert ("the very end" in event.content, "71 more" in event.content, "10 MiB" in event.content) == (True,) * 3
+    assert (event.meta["attachment_count"], len(contents(rig.home / "inbox"))) == ("5", 5)
     assert Path(event.meta["file_path"]).read_text() == huge[-10 * 2**20 :]
 
 
@@ -208,3 +209,110 @@ async def test_a_cursor_of_version_0_2_is_carried_over(rig, github, repo, polled
     repo.finish(repo.start())
     await rig.clock.advance(600)
     assert [each.meta["status"] for each in await polled() if each.bridge == "github"] == ["failure"]
+
+
+def failing_log(cause, *, version="3.11", seconds=1):
+    passing = (f"tests/test_{n}.py::test_it PASSED [ {n}%]" for n in range(60))
+    frames = (f'  File "/opt/Python/{version}/lib/python{version}/case.py", line {n}, in run' for n in range(40))
+    lines = (
+        *(
+            "##[group]Run pytest",
+            f"  python: {version}",
+            "##[endgroup]",
+            f"platform linux -- Python {version}",
+            *passing,
+        ),
+        *("_____ test_total _____", *(f"    step_{n}()" for n in range(30)), f"E   assert {cause}", *frames),
+        f"===== 1 failed, {60 + seconds} passed in {seconds}.02s =====",
+        "##[error]Process completed with exit code 1.",
+    )
+    return "".join(f"{STAMP}{line}\n" for line in lines)
+
+
+async def test_jobs_that_fail_alike_share_one_whole_excerpt_and_another_failure_has_its_own(repo, polled):
+    await polled()
+    logs = {f"test (3.{n})": failing_log("3 == 4", version=f"3.{n}", seconds=n) for n in range(9, 14)}
+    repo.finish(repo.start(), logs=logs | {"test (pypy)": failing_log("3 == 5")})
+    (event,) = await polled()
+    alike, other = event.content.split('Job "test (pypy)"')
+    assert (alike.count("assert 3 == 4"), other.count("assert 3 == 5")) == (1, 1)
+    assert [name for name in logs if name not in alike] == []
+
+
+@pytest.mark.parametrize("count", [5, 6, 20, 50])
+async def test_each_different_failure_is_quoted_at_any_number_of_jobs(repo, polled, count):
+    await polled()
+    repo.finish(repo.start(), logs={f"job {n}": failing_log(f"total == {n}!") for n in range(count)})
+    (event,) = await polled()
+    assert [n for n in range(count) if f"total == {n}!" not in event.content] == []
+    assert len(event.content) <= 8000 or count > 6
+
+
+async def test_a_silent_log_host_costs_an_alert_one_deadline_and_holds_up_no_other_repository(
+    rig, github, repo, polled, monkeypatch
+):
+    monkeypatch.setattr(failed_jobs, "LOGS_DEADLINE_S", 0.5)
+    other = github.add("acme/web")
+    rig.configure(github={"repos": ["acme/api", "acme/web"]})
+    await polled()
+    github.log_host_answers = False
+    repo.finish(repo.start(), logs={f"job {n}": LOG for n in range(20)})
+    other.finish(other.start())
+    events = await polled()
+    assert [each.content.count("could not be fetched within") for each in events] == [1, 1]
+    # The logs that had to wait for a place were never asked for, since the one deadline had passed.
+    assert sum(each.path.endswith("/logs") for each in github.exchanges) <= failed_jobs.LOGS_AT_ONCE + 1
+
+
+HUNG = f"{STAMP}##[group]Run make test\n{STAMP}waiting for the database\n{STAMP}##[error]The operation was canceled.\n"
+BY_A_PERSON = "The run was canceled by @user1."
+SUPERSEDED = "Canceling since a higher priority waiting request for ci-main exists"
+
+
+@pytest.mark.parametrize("conclusion", ["cancelled", "failure"])
+async def test_a_job_that_runs_out_of_time_is_a_failure_with_its_log(rig, repo, polled, conclusion):
+    await polled()
+    repo.cancel(repo.finish(repo.start(), conclusion, {}), OUT_OF_TIME, log=HUNG)
+    (event,) = await polled()
+    assert event.meta["status"] == ("timed_out" if conclusion == "cancelled" else "failure")
+    facts = 'Job "test": timed_out\nFailed step 2: Run make test', "> waiting for the database", "10m0s"
+    assert ([each for each in facts if each not in event.content], "No job failed" in event.content) == ([], False)
+    repo.finish(repo.start(), "success")
+    await polled()
+    assert rig.status()["open_incidents"] == 0
+
+
+async def test_a_cancel_by_a_person_a_newer_run_or_a_failing_matrix_is_no_failure(repo, polled):
+    await polled()
+    for branch, reason in (("one", BY_A_PERSON), ("two", SUPERSEDED)):
+        repo.cancel(repo.start(branch), reason)
+    repo.cancel(repo.finish(repo.start()), 'The strategy configuration was canceled because "test" failed', job="other")
+    (event,) = await polled()
+    assert '"other"' not in event.content
+
+
+@pytest.mark.parametrize(
+    ("story", "ran_s", "alerts"),
+    [
+        ("hangs", 612, True),
+        ("is cancelled at an odd moment", 645, False),
+        ("is cancelled before its usual end", 125, False),
+        ("is superseded", 612, False),
+        ("is cancelled as another job fails", 612, False),
+    ],
+)
+async def test_a_token_that_cannot_read_the_reason_goes_by_the_times(github, repo, polled, story, ran_s, alerts):
+    github.permissions.remove("checks=read")
+    await polled()
+    usual = repo.start()
+    github.skew_s += 300
+    repo.finish(usual, "success")
+    run = repo.start()
+    github.skew_s += ran_s
+    if story == "is superseded":
+        repo.start()
+    elif story == "is cancelled as another job fails":
+        repo.finish(run, logs={"other": LOG})
+    repo.cancel(run, "It cannot be read.", log=HUNG)
+    text = "".join(each.content for each in await polled())
+    assert ("timed_out" in text, "after 10 min. That looks like its time limit" in text) == (alerts, alerts)

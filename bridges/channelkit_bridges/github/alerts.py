@@ -1,36 +1,26 @@
 """Turns a finished attempt of a workflow run into an alert for Claude.
 
 The poller passes each newly finished attempt to `RunAlerts`. A failure becomes an alert that names the failed jobs and
-steps, quotes the errors in their logs, and attaches the logs. A success only resolves the workflow's incident.
+steps, quotes their logs, and attaches them. A success only resolves the workflow's incident. A run that was cancelled
+counts as a failure if one of its jobs ran out of time.
 """
 
-import asyncio
-import os
 from collections.abc import Iterable
 from dataclasses import replace
-from pathlib import Path
 
-from channelkit import Attachment, Core, Message, Unreachable
+from channelkit import Core, Message
+from channelkit_bridges.github import timeouts
 from channelkit_bridges.github.api import GitHubClient
-from channelkit_bridges.github.excerpt import excerpt
+from channelkit_bridges.github.failed_jobs import FailedJobs
 from channelkit_bridges.github.failures import SKIPPABLE_ERRORS
 from channelkit_bridges.github.items import attempt_number, unix_time
 from channelkit_bridges.github.settings import ALERT_SENDER, GitHubSettings
-from channelkit_bridges.webhook.providers import Delivery, Fields, Summary
-from channelkit_bridges.webhook.providers.github import GitHub
-from channelkit_bridges.webhook.settings import Route
+from channelkit_bridges.github.summaries import summarise_job, summarise_run
+from channelkit_bridges.webhook.providers import Fields
 
-MOST_JOBS = 10
-"""How many failed jobs an alert names."""
-MOST_LOGS = 5
-"""How many of those jobs have their logs quoted and attached."""
-LARGEST_LOG_BYTES = 10 * 2**20
-"""How much of the end of a log is kept."""
-EXCERPT_CHARACTERS = 4000
-"""The total length of an alert's quotes from logs. The whole alert should fit the 8,000 characters pushed to Claude."""
-
-_WEBHOOK_PROVIDER = GitHub(Route.model_construct(provider="github"))
-"""The webhook bridge's GitHub provider words the alerts, so a run reads the same whichever bridge reports it."""
+PUSHED_CHARACTERS = 8000
+"""How much of an alert the hub sends to Claude at once."""
+PROBLEM_SHOWN_S = 3600
 
 
 class RunAlerts:
@@ -45,43 +35,66 @@ class RunAlerts:
     def wants(self, run: Fields) -> bool:
         """Returns whether the settings `branches` and `forks` include this run."""
         settings = self._settings
-        return settings.watches(run.text("head_branch")) and (settings.forks or not _summarise_run(run).fork)
+        return settings.watches(run.text("head_branch")) and (settings.forks or not summarise_run(run).fork)
 
     async def report(self, run: Fields, listed_runs: Iterable[Fields]) -> None:
         """Gives the core a finished attempt that failed or passed. `listed_runs` are all that this poll has read."""
-        summary = _summarise_run(run)
         if _passed(run):
-            await self._core.receive(replace(self._message(run, summary, []), resolves=True))
-        elif summary.failed:
-            later_passes = (
-                other
-                for other in listed_runs
-                if _passed(other) and _id_and_attempt(other) > _id_and_attempt(run) and _is_alike(other, run)
-            )
+            await self._core.receive(replace(self._message(run, []), resolves=True))
+            return
+        has_failed = summarise_run(run).failed
+        if not has_failed and run.text("conclusion") != "cancelled":
+            return
+        alike = _runs_like(run, listed_runs)
+        later_passes = (each for each in alike if _passed(each) and _id_and_attempt(each) > _id_and_attempt(run))
+        fix = max(later_passes, key=_id_and_attempt, default=None)
+        if not fix:
+            await self._report_failure(run, alike, has_failed=has_failed)
+        elif has_failed:
             # After downtime, a poll can find a failure together with the run that fixed it. The core is given that run
             # first, so that it knows the failure to be old.
-            fix = max(later_passes, key=_id_and_attempt, default=None)
-            if fix:
-                await self.report(fix, ())
-                await self._core.receive(self._message(run, summary, ["A later run of it has since passed."]))
-            else:
-                await self._report_failure(run, summary)
+            await self.report(fix, ())
+            await self._core.receive(self._message(run, ["A later run of it has since passed."]))
 
-    async def _report_failure(self, run: Fields, summary: Summary) -> None:
+    async def _report_failure(self, run: Fields, alike: list[Fields], *, has_failed: bool) -> None:
+        """Reports a run that has failed, or a cancelled one if it proves to have run out of time."""
         # The run has the repository's current name. If the settings have an old one, a request for a log under it
         # would be redirected to the new name, and not to the log.
-        jobs = FailedJobs(self._api, self._core, run.text("repository.full_name") or self._repo)
+        repo = run.text("repository.full_name") or self._repo
+        try:
+            jobs = await self._api.jobs_of(repo, run.text("id"), attempt_number(run))
+        except SKIPPABLE_ERRORS as error:
+            if has_failed:
+                await self._core.receive(self._message(run, [f"Its jobs could not be listed: {error}."]))
+            else:
+                problem = f"{run.link('html_url')} was cancelled, and whether it ran out of time is unknown: {error}"
+                self._core.report(problem, topic=f"cancelled in {repo}", for_s=PROBLEM_SHOWN_S)
+            return
+        out_of_time = await timeouts.find(self._api, repo, run, jobs, alike)
+        if not has_failed and not out_of_time.jobs:
+            return
+        failed = [_as_timed_out(job) if job in out_of_time.jobs else job for job in jobs]
+        failed = [job for job in failed if summarise_job(job).failed]
+        message = self._message(run if has_failed else _as_timed_out(run), [out_of_time.explanation])
+        if failed:
+            await self._send_with_logs(message, FailedJobs(self._api, self._core, repo, failed))
+        else:
+            hint = "No job failed: the run's page has the cause, such as a mistake in the workflow's file."
+            await self._core.receive(replace(message, text=f"{message.text}\n{hint}"))
+
+    async def _send_with_logs(self, message: Message, jobs: FailedJobs) -> None:
         is_stored = False
         try:
-            lines = await jobs.describe(*_id_and_attempt(run))
-            message = replace(self._message(run, summary, lines), attachments=tuple(jobs.logs))
-            receipt = await self._core.receive(message)
+            lines = await jobs.describe(PUSHED_CHARACTERS - len(message.text))
+            text = "\n".join(filter(None, (message.text, *lines)))
+            receipt = await self._core.receive(replace(message, text=text, attachments=tuple(jobs.logs)))
             is_stored = receipt.status == "accepted"
         finally:
             if not is_stored:
                 jobs.discard_logs()
 
-    def _message(self, run: Fields, summary: Summary, more_lines: list[str]) -> Message:
+    def _message(self, run: Fields, more_lines: list[str]) -> Message:
+        summary = summarise_run(run)
         lines = (summary.title, summary.fork_warning, *summary.lines, *more_lines)
         run_id, attempt = _id_and_attempt(run)
         message = Message(
@@ -100,95 +113,27 @@ class RunAlerts:
         return self._settings.applied_to(message)
 
 
-class FailedJobs:
-    """Collects the details for one alert: the jobs and steps that failed, and the jobs' logs."""
-
-    def __init__(self, api: GitHubClient, core: Core, repo: str) -> None:
-        self.logs: list[Attachment] = []
-        """The logs that `describe` has saved, to be attached to the alert."""
-        self._api = api
-        self._core = core
-        self._actions_path = f"/repos/{repo}/actions"
-        self._files: list[Path] = []
-        """Every file that may have been written, including one whose writing failed."""
-
-    async def describe(self, run_id: int, attempt: int) -> list[str]:
-        """Returns the alert's lines about the failed jobs, and saves their logs.
-
-        If GitHub refuses or fails to give the jobs or a log, the lines say so, and the alert is not held up.
-        """
-        try:
-            jobs = self._api.iterate(f"{self._actions_path}/runs/{run_id}/attempts/{attempt}/jobs", "jobs")
-            failed = [(job, summary) async for job in jobs if (summary := _summarise_job(job)).failed]
-        except SKIPPABLE_ERRORS as error:
-            return [f"Its jobs could not be listed: {error}."]
-        lines = []
-        for position, (job, summary) in enumerate(failed[:MOST_JOBS]):
-            lines += [f"\n{summary.title}", *summary.lines]
-            if position < MOST_LOGS:
-                lines += await self._fetch_log(job, EXCERPT_CHARACTERS // min(len(failed), MOST_LOGS))
-        if len(failed) > MOST_JOBS:
-            lines.append(f"\n… and {len(failed) - MOST_JOBS:,} more")
-        return lines or ["No job failed: the run's page has the cause, such as a mistake in the workflow's file."]
-
-    def discard_logs(self) -> None:
-        """Deletes the saved logs, for an alert that was not stored."""
-        for path in self._files:
-            path.unlink(missing_ok=True)
-
-    async def _fetch_log(self, job: Fields, most_characters: int) -> list[str]:
-        """Downloads and saves a job's log. Returns lines that quote its errors, or that say why it is missing."""
-        log_path = f"{self._actions_path}/jobs/{job.text('id')}/logs"
-        try:
-            log, whole_size = await self._api.download_log_tail(log_path, LARGEST_LOG_BYTES)
-        except (*SKIPPABLE_ERRORS, Unreachable) as error:  # A firewall may allow the API, but block the logs' host.
-            return [f"Its log could not be fetched: {error}."]
-        name = f"{job.line('name', most=60)}.log"
-        path = self._core.attachment_path(name)
-        self._files.append(path)
-        try:
-            quoted = await asyncio.to_thread(_save_and_excerpt, log, path, most_characters)
-        except OSError as error:
-            return [f"Its log could not be saved: {error.strerror}."]
-        self.logs.append(Attachment(name=name, mime="text/plain", size=len(log), path=str(path)))
-        part = f"the last {LARGEST_LOG_BYTES // 2**20} MiB" if whole_size > len(log) else "all of it"
-        return [f"From its log ({part} is attached as {path.name}):", quoted]
-
-
-def _save_and_excerpt(log: bytes, path: Path, most_characters: int) -> str:
-    """Writes the log to a file that only the user can read, and returns the lines around its errors."""
-    with open(path, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-        file.write(log)
-    return excerpt(log.decode("utf-8-sig", "replace"), most_characters)
-
-
 def _id_and_attempt(run: Fields) -> tuple[int, int]:
     """Returns a pair that puts attempts in order. A run of newer code has a higher ID, whichever run finishes first."""
     return int(run.text("id")), attempt_number(run)
 
 
-def _is_alike(one: Fields, other: Fields) -> bool:
-    """Returns whether two runs are of the same workflow, branch and trigger."""
-    return _summarise_run(one).cause == _summarise_run(other).cause
+def _runs_like(run: Fields, others: Iterable[Fields]) -> list[Fields]:
+    """Returns the runs of the same workflow, branch and trigger."""
+    cause = summarise_run(run).cause
+    of_its_workflow = (each for each in others if each.text("workflow_id") == run.text("workflow_id"))
+    on_its_branch = (each for each in of_its_workflow if each.text("head_branch") == run.text("head_branch"))
+    return [each for each in on_its_branch if summarise_run(each).cause == cause]
 
 
 def _passed(run: Fields) -> bool:
     return run.text("conclusion") == "success"
 
 
-def _summarise_run(run: Fields) -> Summary:
-    # The display title is left out. It can be the title of the issue that started the run, which anyone can write.
-    workflow_run = {key: value.value for key, value in run.items() if key != "display_title"}
-    # If a stranger can start the run, the provider shows the workflow's name in place of the run's. GitHub's list of
-    # runs does not have that name, so the workflow's file name stands in for it.
-    workflow = {"name": run.line("path").rpartition("/")[2]}
-    return _summarise_as_webhook(workflow_run=workflow_run, workflow=workflow, repository=run["repository"].value)
-
-
-def _summarise_job(job: Fields) -> Summary:
-    """Summarises only the job's name, result and steps, because the run's summary already has the rest."""
-    return _summarise_as_webhook(workflow_job={key: job[key].value for key in ("name", "conclusion", "steps")})
-
-
-def _summarise_as_webhook(**body: object) -> Summary:
-    return _WEBHOOK_PROVIDER.summarise(Delivery(b"", {}), Fields(body))
+def _as_timed_out(item: Fields) -> Fields:
+    """Returns a cancelled run, job or step with the conclusion `timed_out`, which counts as a failure."""
+    if item.text("conclusion") != "cancelled" or not isinstance(item.value, dict):
+        return item
+    return Fields(
+        item.value | {"conclusion": "timed_out", "steps": [_as_timed_out(each).value for each in item["steps"]]}
+    )

@@ -26,7 +26,6 @@ from channelkit_bridges.webhook.providers import Fields
 
 PAGE_SIZE = 100
 REQUEST_TIMEOUT_S = 30
-DOWNLOAD_TIMEOUT_S = 120
 LARGEST_DOWNLOAD_BYTES = 200 * 2**20
 MOST_CACHED = 1000
 """How many answers are kept, with their ETags, for conditional requests."""
@@ -90,6 +89,10 @@ class GitHubClient(GitHubAPI):
                     raise _unexpected_answer()
                 yield Fields(item)
 
+    async def jobs_of(self, repo: str, run_id: str, attempt: int) -> list[Fields]:
+        path = f"/repos/{repo}/actions/runs/{run_id}/attempts/{attempt}/jobs"
+        return [job async for job in self.iterate(path, "jobs")]
+
     async def create(self, path: str, body: Mapping[str, str]) -> Fields:
         """Sends a POST, and returns the object that it created."""
         with _translating_errors():
@@ -117,9 +120,8 @@ class GitHubClient(GitHubAPI):
             raise Rejected("its address is not HTTPS")
         chunks: deque[bytes] = deque()
         whole_size = kept_size = 0
-        timeout = aiohttp.ClientTimeout(total=DOWNLOAD_TIMEOUT_S, connect=REQUEST_TIMEOUT_S)
         # The URL is signed, so it must not be encoded again. The token is not sent, because this host would refuse it.
-        async with self._http.get(URL(url, encoded=True), proxy=self._proxy(url), timeout=timeout) as answer:
+        async with self._http.get(URL(url, encoded=True), proxy=self._proxy(url)) as answer:
             if answer.status != HTTPStatus.OK:
                 raise Rejected(f"its host answered with HTTP {answer.status}")
             async for chunk in capped(answer.content.iter_any(), LARGEST_DOWNLOAD_BYTES):

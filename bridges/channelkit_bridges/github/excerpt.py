@@ -1,87 +1,88 @@
-"""Picks the lines of a GitHub Actions log that best explain a failure, for an alert to quote.
+"""Picks the lines of a job's log that best explain its failure, for an alert to quote.
 
-An error is a line that the Actions runner marked as one. That is often just an exit code, so the excerpt also looks for
-hints: earlier lines of the same step that look like a tool's own error message.
+Each line of the step that failed gets a score, and the highest are quoted until the room is used up. So a short excerpt
+holds the assertion, and a longer one adds what surrounds it.
 """
 
 import re
-from collections.abc import Iterator
 from itertools import islice
 
 from channelkit import shorten
+from channelkit_bridges.github.job_log import ERROR_MARK, FailedStep, lines_of_the_failed_step, plain_text
+from channelkit_bridges.github.log_lines import LineKind, kind_of, kinds_of
+from channelkit_bridges.github.log_scores import NEVER_CONTEXT, TELLING, scores_of
 
 LONGEST_LINE = 300
-"""A line with more characters than this is cut."""
-MOST_ERRORS = 10
-MOST_HINTS = 5
-LINES_BEFORE_ERROR = 40
-LINES_AROUND_HINT = 3
+"""Only this many characters of a line are judged, and quoted."""
 GAP = "> …"
 """The line that stands for lines that are left out."""
+# Of a step with more lines than `MOST_LINES`, that many are read at its end, and some around its first failures.
+MOST_LINES = 3000
+MOST_EARLY_FAILURES = 30
+LINES_AROUND_A_FAILURE = 50
+MOST_SUSPECTS = 20_000
 
-# The runner writes these at the start of an error, and at the start of each step.
-_ERROR_MARK = "##[error]"
-_STEP_MARK = "##[group]Run "
-_TIMESTAMP = re.compile(r"^\ufeff?(\d{4}-\d\d-\d\dT[\d:.]+Z ?)+")
-_ANSI_ESCAPE = re.compile(r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(\x07|\x1b\\)?|[ -/]*[0-~])")
-_RUNNER_MARK = re.compile(r"^##\[(group|endgroup|section|command|debug)\]")
-_HINT = re.compile(r"(?i:\b(error|fatal|panic)(:|\[| TS))|\b(FAIL|FAILED|ERROR|Traceback|\w{1,40}(Error|Exception):)")
-
-
-def excerpt(log: str, most_characters: int) -> str:
-    """Returns the most important lines that fit in `most_characters`, in their order, each quoted with `>`."""
-    lines = log.rstrip().split("\n")
-    chosen: dict[int, str] = {}
-    room = most_characters
-    for number in _by_importance(lines):
-        if number in chosen:
-            continue
-        text = _plain_text(lines[number])
-        if not text:
-            continue
-        room -= len(f"> {text}\n")
-        if number - 1 not in chosen and number + 1 not in chosen:
-            room -= len(f"{GAP}\n")  # A line with no chosen neighbour may add a gap to the excerpt.
-        if room < 0:
-            break
-        chosen[number] = f"> {text}"
-    shown = []
-    previous = None
-    for number in sorted(chosen):
-        if previous is not None and any(_plain_text(line) for line in lines[previous + 1 : number]):
-            shown.append(GAP)
-        shown.append(chosen[number])
-        previous = number
-    return "\n".join(shown)
+_SOUNDS_BAD = re.compile(r"FAIL|rror|ERROR|panic|fatal|[●✕✗✖×✘]|___ |not ok|^\S*\s+\d+\) ")
+"""A quick test for the lines of a long step that may be about a failure."""
+_VARIES_BY_RUN = re.compile(
+    r"""0x[0-9a-f]+ | [\d.]+\ ?(ms|s|secs?|seconds)\b | [\d/-]*T?\d\d:\d\d:\d\d[\d.,]* | goroutine\ \d+ | '\ \(\d+\)
+    | ,?\ \d+\ (passed|skipped|warnings?) | \[\ *\d+%\] | \[gw\d+\] | (?<![\w.])([A-Z]:)?[/\\]\S*[/\\] | [/\\]""",
+    re.VERBOSE,
+)
+"""Matches addresses, durations, times, counts of passing tests, and the folders of a full path."""
 
 
-def _by_importance(lines: list[str]) -> Iterator[int]:
-    """Yields line numbers: first the errors, then lines ever further from an error or a hint. Some may repeat.
+class FailureLog:
+    """The part of one job's log that shows why it failed."""
 
-    If the runner marked no error, the last line counts as one. No line comes from before the first step that failed.
-    """
-    errors = [number for number, line in enumerate(lines) if _ERROR_MARK in line[:50]] or [len(lines) - 1]
-    errors = [*errors[: MOST_ERRORS - 1], errors[-1]]
-    first_error = errors[0]
-    step_start = next((number for number in range(first_error, -1, -1) if _STEP_MARK in lines[number][:50]), 0)
-    all_hints = (number for number in range(step_start, first_error) if _HINT.search(_plain_text(lines[number])))
-    hints = list(islice(all_hints, MOST_HINTS))
-    yield from errors
-    for distance in range(1, LINES_BEFORE_ERROR + 1):
-        yield from (error - distance for error in errors if error - distance >= step_start)
-        offset = distance - 1  # At 0, this gives the hints themselves.
-        if offset <= LINES_AROUND_HINT:
-            for hint in hints:
-                yield from (number for number in (hint + offset, hint - offset) if step_start <= number < first_error)
+    def __init__(self, log: str, failed_steps: list[FailedStep]) -> None:
+        step = lines_of_the_failed_step(log, failed_steps)
+        self._whole_lines = [plain_text(step[number]) for number in _lines_worth_reading(step)]
+        self._texts = [line[:LONGEST_LINE] for line in self._whole_lines]
+        self._kinds = kinds_of(self._texts)
+        self._scores = scores_of(self._texts, self._kinds)
+
+    @property
+    def fingerprint(self) -> frozenset[str]:
+        """What the log says about its failure. Two jobs that have failed in the same way have equal fingerprints."""
+        lines = list(zip(self._texts, self._kinds, self._scores, strict=True))
+        # The last lines count whatever their kind, since a script may give its reason in any words.
+        last = islice((text for text, kind, _ in reversed(lines[1:]) if kind not in NEVER_CONTEXT), 4)
+        telling = (text for text, kind, score in lines if score >= TELLING and kind is not LineKind.FRAME)
+        return frozenset(_VARIES_BY_RUN.sub("", text).strip() for text in (*telling, *last))
+
+    def excerpt(self, most_characters: int) -> str:
+        """Returns the lines with the highest scores that fit, in their order, each quoted with `>`."""
+        chosen: dict[int, str] = {}
+        room = most_characters
+        for position in sorted(range(len(self._texts)), key=lambda each: -self._scores[each]):
+            if self._scores[position] <= 0:
+                break
+            has_a_neighbour = position - 1 in chosen or position + 1 in chosen
+            cost = len(f"> {self._texts[position]}\n") + (0 if has_a_neighbour else len(f"{GAP}\n"))
+            if cost <= room:
+                room -= cost
+                line = self._whole_lines[position].replace(ERROR_MARK, "Error: ", 1)
+                chosen[position] = f"> {shorten(line, len(self._texts[position]))}"
+        shown = []
+        previous = None
+        for position in sorted(chosen):
+            if previous is not None and any(self._texts[previous + 1 : position]):
+                shown.append(GAP)
+            shown.append(chosen[position])
+            previous = position
+        return "\n".join(shown)
 
 
-def _plain_text(line: str) -> str:
-    """Returns a line as short, printable text, without timestamps, terminal escapes or the runner's marks."""
-    text = _TIMESTAMP.sub("", line).rstrip()
-    # A progress bar redraws its line after each carriage return, so only the last version is kept.
-    text = text.rpartition("\r")[2][: LONGEST_LINE * 10]
-    text = _TIMESTAMP.sub("", _ANSI_ESCAPE.sub("", text)).expandtabs(4)
-    if not text.isprintable():
-        text = "".join(character if character.isprintable() else " " for character in text)
-    text = _RUNNER_MARK.sub("", text).replace(_ERROR_MARK, "Error: ", 1).rstrip()
-    return shorten(text, LONGEST_LINE)
+def _lines_worth_reading(step: list[str]) -> list[int]:
+    """Returns the numbers of the lines to score, which for a short step are all of them."""
+    end_begins = max(len(step) - MOST_LINES, 0)
+    numbers = {0, *range(end_begins, len(step))}
+    suspects = (number for number in range(end_begins) if _SOUNDS_BAD.search(step[number], 0, LONGEST_LINE))
+    kinds = {number: kind_of(plain_text(step[number])[:LONGEST_LINE]) for number in islice(suspects, MOST_SUSPECTS)}
+    for wanted in (LineKind.HEADING, LineKind.ERROR):
+        for number in islice((each for each, kind in kinds.items() if kind is wanted), MOST_EARLY_FAILURES):
+            numbers.update(
+                range(max(number - LINES_AROUND_A_FAILURE, 0), min(number + LINES_AROUND_A_FAILURE, len(step)))
+            )
+    return sorted(numbers)

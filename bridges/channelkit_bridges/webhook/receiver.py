@@ -35,7 +35,7 @@ _HTTP_STATUS_OF_REFUSALS = {"refused": 403, "forbidden": 403, "stale": 409}
 _PARSER = ThreadPoolExecutor(1, "webhook-parser")
 """Parses costly bodies away from the event loop. It has one thread, since a parsed body takes many times its size."""
 MOST_VALUES_ON_THE_LOOP = 1000
-"""A body with more JSON values is costly. A summary takes up to 40 µs for each, and real bodies have a few hundred."""
+"""A body with more JSON values is costly. A summary takes up to 60 µs for each, and real bodies have a few hundred."""
 
 _BROWSER_HEADERS = ("Origin", "Sec-Fetch-Site", "Referer")
 _PROXY_HEADERS = (

@@ -12,7 +12,7 @@ from functools import lru_cache
 from itertools import islice
 from typing import NamedTuple
 
-from channelkit_bridges.webhook.providers.fields import LONGEST_LINE, LONGEST_READ, MOST_LISTED, Fields, comma_list
+from channelkit_bridges.webhook.providers.fields import LONGEST_LINE, LONGEST_READ, MOST_LISTED, Fields
 
 # These limit how much of a body is read.
 MOST_VALUES = 2000
@@ -234,9 +234,11 @@ def _as_words(key: str) -> str:
 def _judged(label: str, name: str, value: object, place: _Place) -> BodyValue | None:
     """Returns a value with its role, or None if it is empty. `name` is its own key, as plain words."""
     if isinstance(value, list):
-        text = comma_list(each.line() for each in islice(Fields(value), MOST_SEARCHED_ITEMS))
+        more = [f"… and {len(value) - MOST_LISTED:,} more"] if len(value) > MOST_LISTED else []
+        text = ", ".join(filter(None, [*(Fields(each).text() for each in value[:MOST_LISTED]), *more]))
     else:
-        text = Fields(value).text()[:LONGEST_READ].strip()
+        text = Fields(value).text()
+    text = text[:LONGEST_READ].strip()
     if not text:
         return None
     about = place.path

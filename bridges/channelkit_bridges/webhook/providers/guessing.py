@@ -20,10 +20,10 @@ FEW_FACTS = 6
 MOST_FACTS = 15
 MORE_IN_INBOX = "… (inbox has the rest)"
 
-_IMAGE = re.compile(r"!\[[^]\[]{0,200}\]\([^)\s]{0,2000}\)")
+_IMAGE = re.compile(r"!\[[^]\[]{0,200}\]\([^()\s]{0,2000}\)")
 _LINKS_IN_TEXT = (
-    re.compile(r"\[(?P<words>[^]\[]{0,500})\]\((?P<address>https?://[^)\s]{0,2000})\)"),
-    re.compile(r"<(?P<address>https?://[^|>\s]{0,2000})\|(?P<words>[^<>]{0,500})>"),
+    re.compile(r"\[(?P<words>[^]\[]{0,500})\]\((?P<address>https?://[^()\s]{0,2000})\)"),
+    re.compile(r"<(?P<address>https?://[^|<>\s]{0,2000})\|(?P<words>[^<>]{0,500})>"),
 )
 """Links as Markdown writes them, and as Slack does."""
 _RULE = re.compile(r"([%*=_~-])( ?\1){2,}")

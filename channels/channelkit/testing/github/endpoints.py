@@ -48,6 +48,12 @@ def _list_comments(comments: list[Json], query: Mapping[str, str]) -> PagedItems
     return PagedItems(sorted(comments, key=lambda comment: (comment[field], comment["id"]), reverse=newest_first))
 
 
+def _list_annotations(repo: FakeRepository, _query: Json, job: int) -> PagedItems:
+    place = {"path": ".github", "start_line": 1, "end_line": 1, "blob_href": "", "annotation_level": "failure"}
+    unused = dict.fromkeys(("start_column", "end_column", "title", "raw_details"))
+    return PagedItems([place | unused | {"message": message} for message in repo.annotations.get(job, ())])
+
+
 def _checked_text(repo: FakeRepository, body: Json, number: int) -> str:
     """Returns a new comment's text. Raises `InvalidRequest` if it is empty or too long, or if the issue is locked."""
     if repo.issues[number]["locked"] or not 0 < len(body.get("body", "")) <= LONGEST_COMMENT:
@@ -79,6 +85,8 @@ ENDPOINTS: dict[tuple[str, str], tuple[str, Callable[..., Any]]] = {
         lambda repo, _, *key: PagedItems(repo.jobs[key], "jobs"),
     ),
     ("GET", "actions/jobs/N/logs"): ("actions=read", lambda _, __, job: LogRedirect(job)),
+    # On GitHub, only a classic token can have this permission.
+    ("GET", "check-runs/N/annotations"): ("checks=read", _list_annotations),
     ("GET", "issues/comments"): ("issues=read", lambda repo, query: _list_comments(repo.comments, query)),
     ("GET", "issues/N"): ("issues=read", lambda repo, _, number: repo.issues[number]),
     ("GET", "pulls/comments"): ("pull_requests=read", lambda repo, query: _list_comments(repo.review_comments, query)),

@@ -13,6 +13,8 @@ OWNER = 1
 """The ID of the user who owns the token."""
 DEFAULT_LOG = "2026-01-01T00:00:00.0000000Z ##[error]Process completed with exit code 1.\n"
 """The log that a finished job gets if the test gives none."""
+CANCELLED_LOG = "2026-01-01T00:00:00.0000000Z ##[error]The operation was canceled.\n"
+OUT_OF_TIME = "The job has exceeded the maximum execution time of 10m0s"
 
 
 class FakeRepository:
@@ -29,6 +31,8 @@ class FakeRepository:
         """The jobs of each finished attempt, by the run's ID and the attempt's number."""
         self.logs: dict[int, bytes] = {}
         """Each job's log, by the job's ID."""
+        self.annotations: dict[int, list[str]] = {}
+        """The messages of each job's annotations, by the job's ID."""
         self.issues: dict[int, Json] = {}
         """The issues and pull requests, by number."""
         self.comments: list[Json] = []
@@ -72,6 +76,20 @@ class FakeRepository:
             jobs.append(self._job(attempt, name, conclusion))
             if log is not None:
                 self.logs[jobs[-1]["id"]] = log.encode()
+        return run
+
+    def cancel(self, run: int, reason: str, *, log: str = CANCELLED_LOG, job: str = "test") -> int:
+        """Ends a job as GitHub does when it is cancelled or runs out of time, and returns the run's ID.
+
+        `reason` is its annotation, such as `OUT_OF_TIME`. The run ends as cancelled too, unless it has already ended.
+        """
+        attempt = self.runs[run][-1]
+        if attempt["status"] != "completed":
+            self.finish(run, "cancelled", {})
+        cancelled: Json = self._job(attempt, job, "cancelled") | {"completed_at": stamp(self._now())}
+        self.jobs[run, len(self.runs[run])].append(cancelled)
+        self.logs[cancelled["id"]] = log.encode()
+        self.annotations[cancelled["id"]] = [reason, "The operation was canceled."]
         return run
 
     def rerun(self, run: int) -> int:
@@ -146,6 +164,6 @@ class FakeRepository:
             node(job_id, f"{self.name}/actions/runs/{run['id']}/job/{job_id}", "html run check_run")
             | {"name": name, "status": "completed", "conclusion": conclusion, "steps": steps, "labels": []}
             | {"run_id": run["id"], "workflow_name": run["name"], "head_branch": run["head_branch"], "head_sha": SHA}
-            | dict.fromkeys(("created_at", "started_at", "completed_at"), run["updated_at"])
+            | {"created_at": run["created_at"], "started_at": run["created_at"], "completed_at": run["updated_at"]}
             | dict.fromkeys(("runner_id", "runner_name", "runner_group_id", "runner_group_name"))
         )

@@ -83,6 +83,8 @@ class FakeGitHub:
         """The largest number of API requests that have been in progress at the same time."""
         self.log_status = 200
         """The HTTP status with which logs are served."""
+        self.log_host_answers = True
+        """If this is false, the logs' host accepts each connection and then says nothing."""
         self._in_progress = 0
         self._blocked_until = 0.0
         self._says_how_long = True
@@ -224,6 +226,8 @@ class FakeGitHub:
 
     async def _serve_log(self, request: web.BaseRequest) -> web.Response:
         """Serves a log, unless the link is unknown or has expired, or the client has sent its token along."""
+        if not self.log_host_answers:
+            await asyncio.Event().wait()
         signature = request.raw_path.partition("sig=")[2].removesuffix(_ENCODED_SUFFIX)
         log, expires_at = self._log_links.get(signature, (b"", 0))
         if "Authorization" in request.headers or self.now() > expires_at:

@@ -1,0 +1,150 @@
+"""Scores each line of a failed step, from 0 to 100, by how much it says about the cause.
+
+A line scores by its kind, and by whether it stands in the report of a failure or among passing tests. One that repeats
+the pattern of an earlier line scores less. A line that says nothing by itself scores by being close to one that does.
+"""
+
+import re
+from collections import Counter
+from itertools import islice
+
+from channelkit_bridges.github.log_lines import LineKind, is_a_compilers_error, is_in_a_library, without_its_level
+
+TELLING = 55
+"""A line with this score or more says something about the cause. No line gets that for only being close to one."""
+DISTRUSTED = 20
+"""A message that a passing test has printed scores no more than this."""
+NEVER_CONTEXT = (LineKind.FILLER, LineKind.PASS, LineKind.FRAME, LineKind.WARNING)
+"""The kinds of line that are not worth quoting for being close to another."""
+MOST_LINES_OF_CONTEXT = 50
+MOST_FRAMES = 2
+"""How many of the project's own stack frames count as a failure's context. They say where it happened."""
+ROUTINE_REPEATS = 5
+"""Lines are routine if this many have one pattern, as when a script names each file that it deletes."""
+
+_SCORES = {
+    LineKind.EXIT: 100,
+    LineKind.COMPARISON: 90,
+    LineKind.CHANGE: 88,
+    LineKind.ERROR: 85,
+    LineKind.HEADING: 75,
+    LineKind.TROUBLE: 62,
+    LineKind.LOGGED: 58,
+    LineKind.TOTAL: 35,
+    LineKind.WARNING: 3,
+}
+_MESSAGES = (LineKind.COMPARISON, LineKind.CHANGE, LineKind.ERROR, LineKind.TROUBLE, LineKind.LOGGED)
+_NUMBER = re.compile(r"\d+")
+
+
+def scores_of(texts: list[str], kinds: list[LineKind]) -> list[float]:
+    words = [_NUMBER.sub("0", without_its_level(text).removeprefix("E ")).split() for text in texts]
+    own = _own_scores(texts, kinds, words)
+    context = _context_scores(texts, kinds, own, _routine(words))
+    scores = []
+    best: dict[str, float] = {}
+    for text, kind, score in zip(texts, kinds, map(max, own, context), strict=True):
+        # Tools repeat a failure in a summary, and many tests can fail with one message.
+        essence = without_its_level(text).removeprefix("E ").strip()
+        earlier = best.get(essence, 0)
+        scores.append(0 if earlier >= min(score, TELLING) and kind is not LineKind.EXIT else score)
+        best[essence] = max(earlier, score)
+    return scores
+
+
+def _own_scores(texts: list[str], kinds: list[LineKind], words: list[list[str]]) -> list[float]:
+    """Scores each line by its kind and its place. The first failure counts for more than later ones."""
+    before = _nearest_verdicts(kinds)
+    after = _nearest_verdicts(kinds[::-1])[::-1]
+    scores: list[float] = []
+    by_kind: Counter[LineKind] = Counter()
+    in_a_row: Counter[LineKind] = Counter()
+    by_pattern: Counter[tuple[object, ...]] = Counter()
+    for position, kind in enumerate(kinds):
+        score: float = _SCORES.get(kind, 0)
+        if kind in _MESSAGES:
+            score *= _trust_in(texts[position], kind, before[position], after[position])
+        elif kind is not LineKind.FILLER:
+            in_a_row.clear()
+        if score >= TELLING and kind is not LineKind.EXIT:
+            line = words[position]
+            patterns = [] if kind is LineKind.CHANGE else [(len(line), *line[-2:]), (len(line), *line[:2])]
+            repeats = max((by_pattern[each] for each in patterns), default=0)
+            score -= min(by_kind[kind], 15) + min(4 * in_a_row[kind], 40) + min(12 * repeats, 40)
+            score = max(score, 5)
+            by_kind[kind] += not repeats and in_a_row[kind] < 3
+            in_a_row[kind] += 1
+            by_pattern.update(set(patterns))
+        scores.append(score)
+    return scores
+
+
+def _nearest_verdicts(kinds: list[LineKind]) -> list[LineKind | None]:
+    """Returns, for each line, the kind of the last line before it that was a pass or the heading of a failure."""
+    verdicts: list[LineKind | None] = []
+    last = None
+    for kind in kinds:
+        verdicts.append(last)
+        if kind in (LineKind.PASS, LineKind.HEADING):
+            last = kind
+    return verdicts
+
+
+def _trust_in(text: str, kind: LineKind, before: LineKind | None, after: LineKind | None) -> float:
+    """Returns how far to trust a message, from 0 to 1, given the verdicts on the tests before and after it."""
+    if before is LineKind.HEADING:
+        return 1
+    if kind is LineKind.CHANGE:  # Outside a failure's report, it is a list's item or a command that `set -x` prints.
+        return 0
+    if after is None or is_a_compilers_error(text):
+        return 1
+    if after is LineKind.HEADING:  # Go prints a test's messages before its verdict.
+        return 0.9
+    if kind is LineKind.COMPARISON:  # Tests that run side by side print their failures among the others' passes.
+        return 0.8
+    return 0.2 if before is LineKind.PASS else 0.5  # Passing tests print errors too.
+
+
+def _routine(words: list[list[str]]) -> list[bool]:
+    """Returns, for each line, whether many others have as many words and begin or end with the same one."""
+    patterns = [((len(line), "first", *line[:1]), (len(line), "last", *line[-1:])) for line in words]
+    counts = Counter(each for pair in patterns for each in pair)
+    return [max(counts[first], counts[last]) >= ROUTINE_REPEATS for first, last in patterns]
+
+
+def _context_scores(texts: list[str], kinds: list[LineKind], own: list[float], routine: list[bool]) -> list[float]:
+    """Scores each line by how close it is to a telling line, or to the step's end."""
+    scores = [0.0] * len(texts)
+
+    def spread(positions: range, score: float, step: float) -> None:
+        """Gives falling scores to the lines at these positions, as far as the next passing test or warning."""
+        frames = 0
+        for position in positions:
+            kind = kinds[position]
+            if score <= 0 or kind in (LineKind.PASS, LineKind.WARNING):
+                return
+            is_the_projects_frame = kind is LineKind.FRAME and not is_in_a_library(texts[position])
+            frames += is_the_projects_frame
+            if kind not in NEVER_CONTEXT or (is_the_projects_frame and frames <= MOST_FRAMES):
+                scores[position] = max(scores[position], min(score, TELLING - 1))
+                score -= step
+
+    for position, score in enumerate(own):
+        if score >= TELLING and kinds[position] is not LineKind.EXIT:
+            spread(range(position + 1, min(position + MOST_LINES_OF_CONTEXT, len(texts))), score - 25, 4)
+            spread(range(position - 1, max(position - 5, -1), -1), score - 45, 10)
+            if texts[position].endswith(":"):  # What it has to say is in the next lines.
+                spread(range(position + 1, min(position + 4, len(texts))), score, 8)
+    # A hung or crashed program may print nothing but its stack.
+    frames = (each for each, kind in enumerate(kinds) if kind is LineKind.FRAME and not is_in_a_library(texts[each]))
+    for position in islice(frames, MOST_FRAMES):
+        scores[position] = max(scores[position], 40)
+    # A script may give its reason in any words. So its last lines count, and above all those that are not routine.
+    last_lines = [position for position in reversed(range(len(texts))) if kinds[position] not in NEVER_CONTEXT]
+    unusual = [position for position in last_lines if not routine[position] and not 0 < own[position] <= DISTRUSTED]
+    for positions, best in ((last_lines, 30), (unusual, 48)):
+        for distance, position in enumerate(positions[:MOST_LINES_OF_CONTEXT]):
+            scores[position] = max(scores[position], best / (1 + distance / 5))
+    if texts[0].startswith("Run "):
+        scores[0] = 45
+    return scores
