@@ -54,6 +54,10 @@ async def test_the_secret_works_in_three_places_and_an_equal_body_is_a_new_alert
     assert [each.content for each in rig.events()] == ["backup failed"] * 4
 
 
+async def test_a_service_that_takes_only_200_for_success_can_ask_for_it(routes, post):
+    assert await routes.post_with("token?ok=200", "down", basic(SECRET)) == (200, "accepted")
+
+
 @pytest.mark.parametrize("header", ["Idempotency-Key", "x-amz-sns-message-id", "X-Atlassian-Webhook-Identifier"])
 async def test_a_retry_is_known_by_its_delivery_id(post, header):
     assert [await post("down", {header: each}) for each in "112"] == [ACCEPTED, DUPLICATE, ACCEPTED]

@@ -119,7 +119,7 @@ class WebhookReceiver:
             )
             message = with_fields_of_its_json(message)
             handling = self._settings.senders.get(sender)
-            return _response(await self._store(handling.applied_to(message) if handling else message))
+            return _response(request, await self._store(handling.applied_to(message) if handling else message))
         finally:
             self._sender_bodies.release(body)
 
@@ -136,7 +136,7 @@ class WebhookReceiver:
             is_costly = is_large or endpoint.uses_helper_process or _has_many_values(body)
             outcome = await _run(endpoint.to_message, delivery, in_thread=is_costly)
             if isinstance(outcome, Message):
-                return _response(await self._store(outcome))
+                return _response(request, await self._store(outcome))
             if outcome.for_its_incident:
                 await self._store(outcome.for_its_incident)
             # An ignored webhook gets 200, because GitLab and PagerDuty switch off a webhook that keeps getting errors.
@@ -183,7 +183,7 @@ def _escape_invalid_bytes(key: str) -> str:
     return _NOT_UTF_8.sub(lambda found: f"\0{ord(found[0]):x}", key)
 
 
-def _response(receipt: Receipt) -> web.Response:
+def _response(request: web.BaseRequest, receipt: Receipt) -> web.Response:
     """Returns the response for the receipt of a message, or raises `HttpRefusal` if the message was refused."""
     status = _HTTP_STATUS_OF_REFUSALS.get(receipt.status)
     if status:
@@ -191,4 +191,6 @@ def _response(receipt: Receipt) -> web.Response:
     answer = {"event_id": receipt.event_id or None, "status": receipt.status}
     if receipt.detail:
         answer["detail"] = receipt.detail
-    return web.json_response(answer, status=202 if receipt.status == "accepted" else 200)
+    # Some services, such as Linear, take any status but 200 for a failure. Their address can ask for that.
+    is_202 = receipt.status == "accepted" and request.query.get("ok") != "200"
+    return web.json_response(answer, status=202 if is_202 else 200)

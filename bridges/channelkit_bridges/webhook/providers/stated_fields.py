@@ -4,9 +4,8 @@ Senders and `token` routes both use it. docs/webhook.md describes the fields.
 """
 
 from channelkit import Part, Report
+from channelkit_bridges.webhook.providers.body_values import WORKING
 from channelkit_bridges.webhook.providers.fields import Fields
-
-_RECOVERED = ("resolved", "ok", "success", "succeeded", "passed", "fixed")
 
 
 def stated_report(body: Fields, title: str, *, detail: str, link: str = "") -> Report | None:
@@ -14,5 +13,5 @@ def stated_report(body: Fields, title: str, *, detail: str, link: str = "") -> R
     if not body.text("cause"):
         return None
     # The sender may never report a recovery. So a failure with a new title counts as a new one, which Claude hears of.
-    part = Part(body.line("status").lower() not in _RECOVERED, occurrence=title or repr(body.value))
+    part = Part(not WORKING.fullmatch(body.line("status")), occurrence=title or repr(body.value))
     return Report((part,), name=title or body.line("cause"), detail=detail, link=link)
