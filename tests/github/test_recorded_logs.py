@@ -1,4 +1,4 @@
-"""How often an alert quotes the cause of a failure, on the recorded output of real tools. `pytest -s` prints the counts.
+"""How often an alert quotes the cause of a failure, on the recorded output of real tools. `pytest -s` prints that.
 
 docs/performance.md says how recorded_logs.tar.xz was made. It has three sets of 35 logs. Each log has a JSON file with
 the job's steps, and with the `cause`: the words that an excerpt must hold.

@@ -259,7 +259,7 @@ async def test_a_subscriptions_link_goes_whole_to_a_person_and_neither_claude_no
         )
         _, notice = await chat.shown("subscribe to alarms")
     assert (link in notice.text.split(), notice.kind) == (True, "notice")
-    assert link in (await rig.cli("status")).out
+    assert (link in (await rig.cli("status")).out, rig.bridge_status("webhook")["state"]) == (True, "running")
     assert (opened, host.events, rig.events()) == ([], [], [])
 
 

@@ -72,6 +72,8 @@ class SenderTokens:
         if sender:
             return sender
         problem = "wrong token" if has_credentials(request.headers) else "no token"
+        if "token" in request.query:
+            problem += ", and ?token= counts only in a POST to the exact path of a `token` route"
         # Some clients read only the first challenge.
         asks = may_ask_for_a_password(request.method, request.headers)
         challenges = f"{BASIC_CHALLENGE}, Bearer" if asks else "Bearer"

@@ -52,13 +52,22 @@ def command(as_json: bool) -> None:
     if aged_out:
         when = f"in the last {AGED_OUT_COUNTED_DAYS} days"
         say(f"  {aged_out:,} that Claude never saw grew older than hub.keep_days, and were deleted {when}")
-    for each in (*status.get("waiting", ()), *status.get("refused", ()), *status.get("renamed", ())):
-        say(f"  {each['text']}; {each['remedy']}")
+    _say_what_needs_attention(status)
     for folder in local_state.standalone_folders():
         say(f"{folder.name} runs standalone: CHANNELKIT_HOME={folder} channelkit status")
     for key, words in _COUNTED.items():
         if status.get(key):
             say(f"{words}: {status[key]}")
+
+
+def _say_what_needs_attention(status: dict[str, Any]) -> None:
+    for each in (*status.get("waiting", ()), *status.get("refused", ())):
+        say(f"  {each['text']}; {each['remedy']}")
+    for each in status.get("renamed", ()):
+        say(f"{each['text']}; {each['remedy']}.")
+    for each in status.get("to_confirm", ()):
+        say(each["text"])
+        say(f"  {each['link']}")
 
 
 def _event_counts(status: dict[str, Any]) -> str:

@@ -15,6 +15,7 @@ from channelkit.config.registry import LOCAL
 from channelkit.counters import Counters
 from channelkit.delivery.waits import Waits
 from channelkit.hub.idle_timer import IdleTimer
+from channelkit.notices import confirmations
 from channelkit.notices.refusals import Refusals
 from channelkit.sessions import activity
 from channelkit.sessions.session import Session, Sessions
@@ -82,6 +83,7 @@ class Status:
             "waiting": self._waits.causes(),
             "refused": self._refusals.listed(),
             "renamed": self._renamed_repos(),
+            "to_confirm": confirmations.recent(store),
             "oldest_waiting_s": round(max([0, *(store.clock.steady() - head.queued_at for head in heads)])),
             "open_incidents": store.incidents.count_unresolved(),
             "open_prompts": store.prompts.count_open(),

@@ -17,7 +17,9 @@ from channelkit.store.notices import APPROVERS
 from channelkit.store.store import Store
 
 SHOWN_IN_STATUS_S = 3600
+MOST_IN_STATUS = 5
 LONGEST_QUOTE = 200
+_NOTE = "", "links to confirm"
 _WEB_ADDRESS = re.compile(r"https?://(?P<host>[A-Za-z0-9.-]{1,253}(:[0-9]{1,5})?)([/?][!-~]{0,1500})?")
 _PACING = NoticePacing("links to confirm", at_once=5, first_pause_s=60, longest_pause_s=3600)
 
@@ -41,5 +43,12 @@ def pass_on(store: Store, handle: BridgeHandle, alert: Message) -> str:
     audience = alert.answer_in or APPROVERS
     owe(store, "link_to_confirm", audience, text, gate=gate_for(audience), link=link)
     # Someone who is still setting up may have no chat yet.
-    store.after_commit(lambda: handle.report(f"{text} {link}", topic=f"link of {source}", for_s=SHOWN_IN_STATUS_S))
+    latest = [*store.notes.get(*_NOTE, []), (store.clock.steady(), text, link)]
+    store.notes.put(*_NOTE, latest[-MOST_IN_STATUS:])
     return ""
+
+
+def recent(store: Store) -> list[dict[str, str]]:
+    """Returns the links of the last hour, for `status`."""
+    since = store.clock.steady() - SHOWN_IN_STATUS_S
+    return [{"text": text, "link": link} for at, text, link in store.notes.get(*_NOTE, []) if at > since]

@@ -204,7 +204,8 @@ def _as_a_passage(value: BodyValue, text: str) -> str:
     if "\n" in text or len(text) > LONGEST_LINK:
         return Fields(text).quote()
     # A word or two, such as an error's code, may make no sense without their label.
-    return one_line(text, LONGEST_LINK) if text.count(" ") > 1 else _as_a_fact(value._replace(text=text))
+    stands_alone = text.count(" ") > 1 or (value.role is Role.MESSAGE and value.level == 0)
+    return one_line(text, LONGEST_LINK) if stands_alone else _as_a_fact(value._replace(text=text))
 
 
 def _as_a_fact(value: BodyValue) -> str:
