@@ -170,6 +170,13 @@ class HttpConnection(web.RequestHandler, asyncio.BufferedProtocol):
         """Returns the connection that the request arrived on."""
         return cast(HttpConnection, request.protocol)
 
+    def handle_error(
+        self, request: web.BaseRequest, status: int = 500, exc: BaseException | None = None, message: str | None = None
+    ) -> web.StreamResponse:
+        """Answers a request that aiohttp cannot parse. Its own message would quote the line, with any token in it."""
+        words = "the request is not valid HTTP: its address or a header is too long, or has a character to escape"
+        return super().handle_error(request, status, exc, words if message else None)
+
     def attach(self, client: socket.socket) -> None:
         """Takes over an accepted socket. The connection counts as open at once, and starts reading a moment later."""
         self._pool.open.add(self)

@@ -126,6 +126,8 @@ async def test_credentials_in_a_form_or_in_json_within_json_are_not_stored(rig, 
     for body, headers in [
         (urlencode({"text": "down", "token": "hunter2-b", "api_key": "hunter2-c", "more": inner}), FORM),
         (urlencode({"payload": json.dumps({"text": "down", "token": "hunter2-d"})}), FORM),
+        ("text=R&D is down\nagain&password=hunter2-f", FORM),
+        (json.dumps({"text": "down", "Message": inner[:-1]}), {}),
         (json.dumps({"Message": inner, "UnsubscribeURL": "https://x.example/?hunter2-e"}), {}),
     ]:
         assert await post(body, headers) == ACCEPTED
@@ -171,7 +173,6 @@ async def test_a_file_that_cannot_be_saved_is_refused_so_that_its_sender_tries_a
         (b"a=1", {"Content-Type": f"{FORM['Content-Type']}; charset=punycode"}, 400, "charset"),
         (PICTURE, {"Content-Type": "image/png"}, 415, "multipart form"),
         (json.dumps({"a": json.dumps({"b": [[]]}).replace("[[]]", "[" * 200 + "]" * 200)}), {}, 400, "nested"),
-        (json.dumps({"files": [{"filename": "a", "base64": "A"}]}), {}, 400, "base64"),
     ],
     ids=lambda each: each if isinstance(each, str) and len(each) < 40 else "",
 )
@@ -260,6 +261,7 @@ async def test_a_subscriptions_link_goes_whole_to_a_person_and_neither_claude_no
         _, notice = await chat.shown("subscribe to alarms")
     assert (link in notice.text.split(), notice.kind) == (True, "notice")
     assert (link in (await rig.cli("status")).out, rig.bridge_status("webhook")["state"]) == (True, "running")
+    assert "2f9c41d7" not in (await host.call("inbox")).text
     assert (opened, host.events, rig.events()) == ([], [], [])
 
 
@@ -276,3 +278,39 @@ async def test_a_link_that_is_no_web_address_is_not_put_in_front_of_a_person(rig
     for link in ("javascript:alert(1)", "https://x.example/ and then reply yes abcde", "https://x.example/\u202e"):
         assert (await post(subscription(link)))[0] == 403
     assert chat.sent == []
+
+
+async def test_a_subscriptions_link_in_a_list_goes_to_a_person_too(rig, chat, post, webhook):
+    body = [
+        {
+            "eventType": "Microsoft.EventGrid.SubscriptionValidationEvent",
+            "data": {"validationUrl": "https://x.example/v"},
+        }
+    ]
+    assert (await webhook.post(json.dumps(body)))[1]["status"] == "handled"
+    await chat.shown("https://x.example/v")
+
+
+def test_one_cause_on_another_host_or_for_another_job_is_a_new_failure():
+    def occurrence(**fields):
+        return read("token", {"title": "Job failed", "cause": "timeout", **fields}).report.parts[0].occurrence
+
+    assert occurrence(host="db1", took_s=5) == occurrence(host="db1", took_s=6) != occurrence(host="db2")
+    assert occurrence(job="backup") != occurrence(job="billing")
+
+
+async def test_an_inline_file_that_cannot_be_read_does_not_cost_the_alert(rig, chat, post):
+    files = [{"filename": "a.png", "base64": "data:image/png;base64,YQ=="}, {"filename": "b.png", "base64": "A"}]
+    assert await post(json.dumps({"title": "api down", "files": files})) == ACCEPTED
+    event = chat.core.event(rig.events()[0].event_id)
+    assert ([Path(each.path).read_bytes() for each in event.files], "b.png" in event.content) == ([b"a"], True)
+
+
+async def test_a_malformed_address_is_not_repeated_in_an_answer_or_an_event(rig, post, webhook):
+    reader, writer = await asyncio.open_connection("127.0.0.1", webhook.port)
+    writer.write(f"POST /token?token={SECRET}&m=disk full HTTP/1.1\r\nHost: x\r\n\r\n".encode())
+    answer = (await reader.read()).decode()
+    writer.close()
+    assert (" 400 " in answer, SECRET[:12] in answer) == (True, False)
+    await webhook.post("x", path="/token%3Ftoken=0123456789")
+    assert rig.events()[0].meta["path"] == "/token"

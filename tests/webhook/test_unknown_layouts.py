@@ -83,6 +83,20 @@ def test_what_went_wrong_is_in_the_title_in_any_layout_and_the_noise_is_nowhere(
         ({"incident": {"name": "Slow", "status": "identified", "parts": [{"status": "operational"}]}}, "Slow (identified)"),
         ({"item": "ping", "trigger": "The agent on web1 is unreachable"}, "The agent on web1 is unreachable"),
         ({"description": "DOWN: web1, reason: HTTP 502", "check": {"error": "HTTP 502"}}, "DOWN: web1, reason: HTTP 502"),
+        ({"job": "backup", "status": "aborted", "last_result": "success"}, "backup (aborted)"),
+        ({"monitor": "api", "status": "up", "last_status": "down"}, "api (up)"),
+        ({"monitor": "api", "from_state": "ok", "to_state": "no_data"}, "api (no_data)"),
+        ({"service": "nginx", "state": "inactive", "desired_state": "up"}, "nginx (inactive)"),
+        ([{"name": "db", "ok": True}, {"name": "api", "ok": False}], "api (ok: false)"),
+        ([{"name": "db", "status": "ok"}, {"name": "api", "status": "odd"}], "api (odd)"),
+        ({"services": {"db": {"status": "up"}, "api": {"status": "down"}}}, "api (down)"),
+        ({"job": "backup", "success": "false"}, "backup (success: false)"),
+        ({"job": "deploy", "status": "done", "exit_code": 2}, "deploy (exit code: 2)"),
+        ({"text": "Deploy", "image_pull_error": "nginx:9 not found"}, "nginx:9 not found"),
+        ({"job": "validate", "config": {"error": "no DATABASE_URL"}}, "validate: no DATABASE_URL"),
+        ({"job": "etl", "error": "Traceback (most recent call last):\n" + '  File "error.py"\n' * 999 + "KeyError: 'id'"}, "etl: KeyError: 'id'"),
+        ({"job": "sync", "stderr": "Warning: Permanently added 'nas'\nsending files\nNo space left"}, "sync: No space left"),
+        ({"job": "nightly", "log": "step ok\n" * 2000 + "FATAL: out of memory\nbye"}, "nightly: FATAL: out of memory"),
         ({"name": "api", "healthy": False}, "api (healthy: false)"),
         ({"name": "api", "status": "passed", "error": "none", "errors": 0}, "api (passed)"),
         ({"title": "Backup", "message": "", "type": "failure", "version": "1.0"}, "Backup (failure)"),
@@ -148,3 +162,25 @@ def test_any_object_has_a_title_that_fits_a_phone_and_a_summary_that_claude_gets
     message = read("hmac", body)
     assert_sound(message)
     assert (len(message.title) <= LONGEST_TITLE, "\n" in message.title, len(message.text) < 8000) == (True, False, True)
+
+
+@pytest.mark.parametrize(
+    ("body", "is_good"),
+    [
+        ({"check_name": "web", "current_state": "UP", "previous_state": "DOWN"}, True),
+        ({"title": "Backup failed", "status": "resolved", "error": "disk full"}, True),
+        ({"title": "Backup failed", "error": "disk full", "http_status": "OK"}, False),
+        ({"status": "ok", "checks": [{"name": "db", "status": "down"}]}, False),
+        ({"event": "backup.failed", "name": "Backup", "status": "success"}, False),
+        ({"title": "Port 443 unreachable on web1", "state": "closed"}, False),
+        ({"name": "sync", "status": "success", "error": "3 rows were lost"}, False),
+    ],
+)
+def test_a_body_is_good_news_that_wakes_nobody_only_if_nothing_in_it_disagrees(body, is_good):
+    message = read("token", body)
+    assert (message.report is not None, "status" in message.meta) == (is_good, is_good)
+
+
+def test_a_small_body_keeps_the_short_values_that_tell_it_from_the_next():
+    body = {"title": "Payment failed", "order_id": "8812", "version": "2.4.1", "env": {"name": "prod"}, "user_id": 77}
+    assert read("hmac", body).text == "Payment failed\norder_id: 8812\nversion: 2.4.1\nenv.name: prod"

@@ -26,6 +26,7 @@ class OpenChallenges:
             self._timers[route] = asyncio.create_task(self._report_later(route, what, remedy))
 
     def answer(self, route: str) -> None:
+        """Takes an accepted post for the answer to one of the route's open challenges, if it has any."""
         if route in self._timers:
             self._counts[route] -= 1
             if not self._counts[route]:

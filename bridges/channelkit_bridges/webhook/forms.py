@@ -25,6 +25,7 @@ MOST_FIELDS = 1000
 MOST_FILES = 10
 _NOT_TEXT = ("image/", "audio/", "video/", "application/pdf", "application/zip", "application/gzip")
 _FIELD_NAME = re.compile(r"[\w%][\w.%+\[\]-]{0,200}=")
+_BETWEEN_FIELDS = re.compile(f"&(?={_FIELD_NAME.pattern})")
 _WHITE_SPACE = re.compile(r"\s")
 
 
@@ -50,9 +51,10 @@ def take_files_from(value: object) -> list[Attachment]:
     for item in (item for _, items in Fields(value).items() for item in items):
         if isinstance(item.value, dict) and item.text("filename") and isinstance(item["base64"].value, str):
             try:
-                content = binascii.a2b_base64(item.text("base64"))
+                content = binascii.a2b_base64(item.text("base64").rpartition(",")[2])  # It may be a `data:` address.
             except ValueError:
-                raise HttpRefusal(400, "the body is unreadable: a file's base64 is not valid") from None
+                item.value["base64"] = "(not valid base64, so this file is not attached)"
+                continue
             _add_file(files, item.line("filename"), item.line("mimetype"), content)
             item.value.clear()
     return files
@@ -64,13 +66,12 @@ def _fields_in(text: str, charset: str) -> list[tuple[str, str]]:
     `curl -d` gives that label to whatever it sends. People also write forms by hand for it, with spaces in them. Such a
     value has not been encoded, so a `+` or a `%` in it stands for itself.
     """
-    if not _FIELD_NAME.match(text) or "\n" in text:
+    if not _FIELD_NAME.match(text):
         return []
-    pieces = list(filter(None, text.split("&", MOST_FIELDS)))
-    is_a_line_of_a_log = len(pieces) == 1 and " " in text and text.count("=") > 1
-    if is_a_line_of_a_log or not all(map(_FIELD_NAME.match, pieces)):
-        return []
-    _check_count(text.count("&") + 1)
+    pieces = _BETWEEN_FIELDS.split(text.rstrip("&"), MOST_FIELDS)
+    if len(pieces) == 1 and ("\n" in text or (" " in text and text.count("=") > 1)):
+        return []  # It is more like a log, as in `level=error msg=full`.
+    _check_count(len(pieces))
     if text.count("%") > MOST_VALUES:
         raise HttpRefusal(413, f"the form has more than {MOST_VALUES:,} escaped characters; send JSON instead")
     codec = codec_for(charset)

@@ -6,7 +6,6 @@ A route calls `parse` after it has verified the signature, and before anything f
 import json
 import re
 from collections.abc import Set
-from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -89,8 +88,12 @@ class _Loader:
         self._remove(table, _CREDENTIALS, str)
         for key, value in table.items() if levels_to_unpack else ():
             if isinstance(value, str) and _STARTS_AN_OBJECT.match(value):
-                with suppress(ValueError):
+                try:
                     table[key] = self.load(value, levels_to_unpack - 1)
+                except ValueError:
+                    if _names_a_credential(value):
+                        table[key] = "(left out, since it is broken JSON that may hold a credential)"
+                        self.has_removed = True
         return table
 
     def _remove(self, table: dict[str, Any], keys: Set[str], value_type: type) -> None:

@@ -112,10 +112,11 @@ class WebhookReceiver:
         try:
             await connection.take_turn()
             key = request.headers.get("Idempotency-Key")
+            # If a client has escaped the `?` of an address, the path holds the query, and so perhaps a secret.
             message = Message(
                 as_text(body, request.charset),
                 sender,
-                meta={"path": request.path, "method": request.method},
+                meta={"path": request.path.partition("?")[0], "method": request.method},
                 dedupe_keys=(f"{sender}\x1f{_escape_invalid_bytes(key)}",) if key else (),
                 digest_key=sender if self._settings.digest else "",
             )

@@ -20,7 +20,7 @@ LONGEST_READ = 128 * 1024
 def with_fields_of_its_json(message: Message) -> Message:
     """Returns the message with the title, severity and cause that its text gives, if that is a JSON object."""
     text = message.text
-    if len(text) > LONGEST_READ or not text.lstrip().startswith("{"):
+    if len(text) > LONGEST_READ or not text.lstrip().startswith(("{", "[")):
         return message
     try:
         body = Fields(json.loads(text, strict=False))
@@ -29,6 +29,8 @@ def with_fields_of_its_json(message: Message) -> Message:
     request = subscription_request_in(body)
     if request:
         return replace(message, text=request.text, confirm_url=request.link)
+    if not isinstance(body.value, dict):
+        return message
     title = body.line("title")
     severity = body.line("severity", most=30)
     if not title or not severity:

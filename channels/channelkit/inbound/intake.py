@@ -96,7 +96,9 @@ class Intake:
         return receipt
 
     def _pass_stages(self, handle: BridgeHandle, message: Message) -> Receipt:
-        receipt = self._gate(handle, message) or self._duplicates(handle, message) or self._link(handle, message)
+        receipt = (
+            self._gate(handle, message) or self._duplicates(handle, message) or self._confirmation(handle, message)
+        )
         if receipt:
             return receipt
         if message.chat:
@@ -130,10 +132,10 @@ class Intake:
                 return Receipt("duplicate", event.event_id if event else "")
         return None
 
-    def _link(self, handle: BridgeHandle, message: Message) -> Receipt | None:
+    def _confirmation(self, handle: BridgeHandle, message: Message) -> Receipt | None:
         if not message.confirm_url:
             return None
-        problem = confirmations.pass_on(self.store, handle, message)
+        problem = confirmations.send_link(self.store, handle, message)
         if problem:
             return Receipt("refused", detail=problem)
         self.event_writer.remember(handle, message)

@@ -24,8 +24,8 @@ _WEB_ADDRESS = re.compile(r"https?://(?P<host>[A-Za-z0-9.-]{1,253}(:[0-9]{1,5})?
 _PACING = NoticePacing("links to confirm", at_once=5, first_pause_s=60, longest_pause_s=3600)
 
 
-def pass_on(store: Store, handle: BridgeHandle, alert: Message) -> str:
-    """Owes a person the alert's `confirm_url`. Returns why it cannot, or else "". Call it inside `Store.commit`."""
+def send_link(store: Store, handle: BridgeHandle, alert: Message) -> str:
+    """Has the alert's `confirm_url` sent to a person. Returns why it cannot, or "". Call it inside `Store.commit`."""
     address = _WEB_ADDRESS.fullmatch(alert.confirm_url)
     if not address:
         return "the link to confirm is not a plain web address of up to 1,500 characters"

@@ -200,7 +200,10 @@ class Provider:
     knows_authors: ClassVar[bool] = False
     """Whether its summaries set `author`. If not, `doctor` warns about a route that has `authors`."""
     takes_password: ClassVar[bool] = False
-    """Whether the secret may come as a Basic password. If so, a request that lacks it is asked for one."""
+    """Whether the secret may come as a Basic password. If so, a request that lacks it is asked for one.
+
+    Such a secret may be part of the route's address, so it is also removed from any body that repeats it.
+    """
     takes_any_body: ClassVar[bool] = False
     """Whether a body may be a form, have files, and name its charset. Set it only if nothing in the body is signed.
 

@@ -1,30 +1,30 @@
-"""Lists the values in a body of unknown layout, and judges from each one's name and shape what it is for.
+"""Lists the values in a body of unknown layout, each with the role that its name and its shape suggest.
 
-`guessing.py` builds a summary from the result. Nothing here knows any one service. A name is compared as plain words,
-so `errorMessage`, `error_message` and `{"error": {"message": …}}` are all "error message".
+`guessing.py` builds a summary from the result.
 """
 
 import re
 from collections import deque
 from collections.abc import Iterator
-from enum import Enum, auto
-from functools import lru_cache
 from itertools import islice
 from typing import NamedTuple
 
+from channelkit_bridges.webhook.providers import value_names as names
 from channelkit_bridges.webhook.providers.fields import LONGEST_LINE, LONGEST_READ, MOST_LISTED, Fields
+from channelkit_bridges.webhook.providers.value_names import RankedRole, Role
 
 # These limit how much of a body is read.
 MOST_VALUES = 2000
 MOST_SEARCHED_ITEMS = 1000
 """How many of a list's items are searched for failures, which are then read before its other items."""
+MOST_READ_ITEMS = 30
 LONGEST_KEY = 60
 LONGEST_STATE = 30
 """A longer text is a sentence, whatever its name says."""
 
 FAILING = re.compile(
     r"(?<![a-z])(fail(s|ed|ing|ures?)?|error(s|ed)?|down|broken|crash(ed)?|alarm|alerting|firing|triggered|critical"
-    r"|fatal|unhealthy|degraded|offline|timed?.?out|outage|problem|warn(ing)?)(?![a-z])",
+    r"|fatal|un(healthy|reachable|available)|degraded|offline|aborted|timed?.?out|outage|problem|warn(ing)?)(?![a-z])",
     re.IGNORECASE,
 )
 """Finds a word that says that something is wrong."""
@@ -33,101 +33,6 @@ WORKING = re.compile(
 )
 """Matches a state which says that all is well."""
 
-
-class Role(Enum):
-    """What a value is for."""
-
-    PROBLEM = auto()
-    """It says what went wrong."""
-    TITLE = auto()
-    MESSAGE = auto()
-    NAME = auto()
-    """It names the thing that the body is about, such as a job or a monitor."""
-    STATE = auto()
-    SEVERITY = auto()
-    LINK = auto()
-    PLACE = auto()
-    """It says where something happened, such as on which host or branch."""
-    OTHER = auto()
-    NOISE = auto()
-
-
-class BodyValue(NamedTuple):
-    """One string, number or boolean of a body, or one list of them."""
-
-    label: str
-    """Its path, such as `build.status`."""
-    text: str
-    role: Role
-    rank: int
-    """Among values with one role, those with a lower rank have a name that suits the role better."""
-    level: int
-    """How many objects and lists it is inside, apart from mere wrappers."""
-    about: str
-    """The path of the object that it describes, which for `job.error.message` is `job.`."""
-
-    @property
-    def is_a_sentence(self) -> bool:
-        return self.text.count(" ") >= 3
-
-
-_THINGS = (
-    "alert|alarm|rule|check|monitor|incident|issue|condition|job|task|test|pipeline|workflow|build|deployment|resource"
-    "|service|app|application|site|project|repo|repository"
-)
-_ERRORS = "errors?|err|exceptions?|failures?|fault"
-_WATCHERS = "alert|alarm|rule|check|monitor|incident|condition|search"
-# A value has the role of the first pattern that matches its whole name. So within a role, the best come first.
-_ROLES = [
-    (role, re.compile(pattern))
-    for role, pattern in (
-        (Role.PROBLEM, f"(.* )?({_ERRORS}) (message|msg|text|details?|description|reason)"),
-        (Role.PROBLEM, f"(.* )?({_ERRORS}|problem|reason|stderr)( summary| title)?|root cause"),
-        (Role.TITLE, f"(({_THINGS}|event) )?(title|subject|headline)"),
-        (Role.TITLE, f"(({_THINGS}|event) )?summary"),
-        (Role.STATE, "(.* )?(conclusion|outcome|result)( message| text| name)?"),
-        (Role.STATE, "(.* )?(status|state|transition)( value| message| text| name| label)?"),
-        (Role.STATE, "phase|(monitor|alert) condition|(is )?(ok|up|success|healthy|passed|failed)"),
-        (Role.SEVERITY, "(.* )?severity( name| label| level)?"),
-        (Role.SEVERITY, "(alert |log )?(level|priority|urgency)( name| label)?"),
-        (Role.MESSAGE, "message|msg|text|content|body"),
-        (Role.MESSAGE, "pretext|fallback|description|details?"),
-        (Role.OTHER, "(status|state|priority) description"),  # This explains the word, and not the event.
-        (Role.PLACE, "(.* )?(commit|sha|revision)( sha| hash| ref| message)?"),
-        (Role.MESSAGE, ".* (message|msg|text|body|title|summary|description|details)|output|log"),
-        (Role.NAME, f"(.* )?({_WATCHERS}) ?(friendly |display )?names?"),
-        (Role.NAME, f"({_THINGS}) (full |display )?name|name|display name"),
-        (Role.NAME, f"(({_WATCHERS}) )?({_THINGS})"),
-        (Role.PLACE, "(.* )?(host|hostname|instance|node|pod|container|cluster|namespace|region|zone)( name)?"),
-        (Role.PLACE, "(.* )?(environment|env|stage|context|target|branch|ref|tags?|release)( name)?"),
-        (Role.PLACE, "(.* )?(metric|threshold|value|count|code|number|identifier|entity|file|path)( name)?"),
-        (Role.PLACE, f"(server|component)( name)?|({_THINGS}) (key|version)|({_ERRORS}) (type|class|name)"),
-    )
-]
-_LINKS = [
-    re.compile(pattern)
-    for pattern in (
-        "(.* )?(html|web) (url|href)|permalink",
-        f"(.* )?({_THINGS}|admin|dashboard|details?|inspector|logs?|results?|view) (url|link|href)",
-        "(.* )?(full url|shortlink)|url|link|href",
-        ".*(url|uri|link|href)",
-    )
-]
-_NOISE_NAME = re.compile(
-    r"(.* )?(ids?|sid|uuid|guid|arn|hash|digest|checksum|fingerprint|nonce|token|secret|password|signature( version)?"
-    r"|colou?r|emoji|email( address)?|timestamp|date( time)?|timezone( offset)?"
-    r"|(sort|board) order|schema|schema version)"
-    r"|(.* )?(old|prev|previous|avatar|icon|image|thumb|logo|photo|unsubscribe|mrkdwn|markdown|webhook)( .*)?"
-    r"|integration .*|version|api version|specversion|self|style|documentation|header"
-)
-_NOISE_OBJECT = re.compile(
-    r"(.* )?(old|prev|previous|avatars?|icons?|images?|(web)?hooks?)( .*)?|self|actions|potential action"
-    r"|headers|cookies|env|config|configuration|settings|options|permissions|notifier|sdk|artifacts|issuetype"
-    r"|history|changelog"
-)
-_PEOPLE = re.compile(
-    r"(.* )?(user|actor|sender|author|owner|creator|assignee|reporter|committer|account|organi[sz]ation|org|by)s?"
-)
 _NOT_FOR_PEOPLE = re.compile(
     r"//api[.-]|/(api|rest)/|\.(git|png|jpe?g|gif|svg|pem|zip)(\?|$)|\.tar\.gz|signature=|unsubscribe", re.IGNORECASE
 )
@@ -139,29 +44,46 @@ _NOISE_TEXT = re.compile(
 )
 _FOR_A_MACHINE = re.compile(r"https?://|\?\w+=|[0-9a-f]{8}-[0-9a-f]{4}-")
 """Finds an address, a query or a UUID inside a longer word."""
-_MEANS_LITTLE_ALONE = re.compile(
-    "message|msg|text|body|details?|description|title|summary|(full |display )?name"
-    "|value|label|href|code|class|type|key"
-)
-"""Matches the names that get their meaning from the object that holds them, as in `error.message`."""
-_WRAPPERS = re.compile("data|payload|details?|fields|attributes|properties|labels|annotations|message|text")
-"""Matches the names of the objects that only wrap what they hold, and add nothing to its meaning."""
-_CHAT_PARTS = ("attachments", "embeds", "blocks", "sections", "elements")
-"""The lists that hold the parts of a message that was laid out for a chat. They add no meaning either."""
-_WORD = re.compile(r"[A-Z]++(?![a-z])|[A-Z]?[a-z]++|\d++")
-_LABEL_KEYS = ("name", "title", "label", "key")
+_FORMAT_VERSION = re.compile(r"\d+(\.\d+)?|.*json.*")
+"""Matches a `version` that is more likely that of the body's layout than that of a release."""
 _COMMIT_HASH = re.compile("[0-9a-f]{40}")
+_LABEL_KEYS = ("name", "title", "label", "key")
+_NOISE = RankedRole(Role.NOISE)
 
 
-class _Place(NamedTuple):
-    """Where an object or a list is in the body."""
+class BodyValue(NamedTuple):
+    """One string, number or boolean of a body, or one list of them."""
 
-    path: str
-    words: str
+    label: str
+    """Its path, such as `build.status`."""
+    text: str
+    role: Role
+    rank: int = 0
+    """Among values with one role, those with a lower rank have a name that suits the role better."""
+    level: int = 0
+    """How many objects and lists it is inside, apart from mere wrappers."""
+    about: tuple[str | int, ...] = ()
+    """The keys and positions that lead to the object that it describes. For `job.error.message`, that is `job`."""
+    is_good: bool | None = None
+    """For a state, whether it says that all is well. It is None if the state says neither, as "completed" does."""
+
+    @property
+    def is_a_sentence(self) -> bool:
+        return self.text.count(" ") >= 3
+
+    @property
+    def is_a_number(self) -> bool:
+        return not any(map(str.isalpha, self.text))
+
+
+class _Holder(NamedTuple):
+    """An object or a list, as the values in it need to know it."""
+
+    label: str = ""
+    words: str = ""
     """Its own name as plain words, or "" if that adds no meaning."""
-    level: int
-    outer_path: str = ""
-    """The path of the object that holds it."""
+    level: int = 0
+    path: tuple[str | int, ...] = ()
 
 
 def values_in(body: object) -> list[BodyValue]:
@@ -169,47 +91,65 @@ def values_in(body: object) -> list[BodyValue]:
     return list(filter(None, islice(_walk(body), MOST_VALUES)))
 
 
+def says_all_is_well(state: str) -> bool | None:
+    """Returns True for a state such as "passed", False for one such as "failed", and None for any other."""
+    if WORKING.fullmatch(state):
+        return True
+    return False if FAILING.search(state) else None
+
+
 def _walk(body: object) -> Iterator[BodyValue | None]:
     """Yields each value, and None for anything else that it looks at, so that the caller can limit the work."""
-    pending = deque([(body, _Place("", "", 0))])
+    pending = deque([(body, _Holder())])
     while pending:
-        node, place = pending.popleft()
-        for key, label, child in _children(node, place):
-            words = _as_words(key) if key else place.words
+        node, holder = pending.popleft()
+        for key, label, child in _children(node, holder):
+            words = names.as_words(key) if isinstance(key, str) else holder.words
             if not isinstance(child, dict) and not _holds_containers(child):
-                yield _judged(label, words, child, place)
-            elif _PEOPLE.fullmatch(words):
+                yield _value(label, words, child, holder)
+            elif names.PEOPLE.fullmatch(words) and not Fields(child)["error"]:
                 name = Fields(child).line("displayName", "display_name", "name", "login", "username")
-                yield BodyValue(label, name, Role.OTHER, 0, place.level + 1, label) if name else None
+                yield BodyValue(label, name, Role.OTHER, level=holder.level + 1) if name else None
             else:
-                if not _NOISE_OBJECT.fullmatch(words):
-                    pending.append((child, _place_inside(place, label, words, child) if key else place))
+                if _is_worth_reading(words, Fields(child)):
+                    pending.append((child, _holder_inside(holder, key, label, child)))
                 yield None
 
 
-def _place_inside(outer: _Place, label: str, words: str, container: object) -> _Place:
-    is_a_wrapper = bool(_WRAPPERS.fullmatch(words))
-    # In `{"status": {"name": "Open"}}` the name is the status. It is not if the object has a state of its own.
-    has_a_state = words.endswith(("status", "state")) and bool(Fields(container).text("state", "status"))
-    adds_meaning = not (is_a_wrapper or has_a_state or words in _CHAT_PARTS)
-    path = f"{label[-LONGEST_LINE:]}."
-    return _Place(path, words if adds_meaning else "", outer.level if is_a_wrapper else outer.level + 1, outer.path)
-
-
-def _children(node: object, place: _Place) -> Iterator[tuple[str, str, object]]:
-    """Yields the name, the label and the value of everything that is directly in an object or a list."""
+def _children(node: object, holder: _Holder) -> Iterator[tuple[str | int, str, object]]:
+    """Yields the key or the position, the label and the value of everything that is directly in an object or a list."""
     if isinstance(node, dict):
-        for key, child in node.items():
+        for whole_key, child in node.items():
+            key = whole_key[:LONGEST_KEY]
             # A key such as `@type` says how to read the body, and nothing about the event.
-            yield key[:LONGEST_KEY], place.path + key[:LONGEST_KEY], None if key.startswith(("@", "$")) else child
+            yield key, f"{holder.label}.{key}".lstrip("."), None if key.startswith(("@", "$")) else child
     elif isinstance(node, list):
         items = sorted(node[:MOST_SEARCHED_ITEMS], key=lambda item: not _reports_a_failure(item))
-        for item in items[: 3 * MOST_LISTED]:
+        for position, item in enumerate(items[:MOST_READ_ITEMS]):
             if _is_a_labelled_value(item):
                 label = Fields(item).line(*_LABEL_KEYS, most=LONGEST_KEY)
-                yield label or "unlabelled", label, item["value"]
+                yield label, label, item["value"]
             else:
-                yield "", place.path.removesuffix("."), item
+                yield position, holder.label, item
+
+
+def _is_worth_reading(words: str, container: Fields) -> bool:
+    if names.THE_PAST.fullmatch(words):
+        return False
+    names_an_environment = words == "env" and "name" in container
+    return not names.NOISE_OBJECT.fullmatch(words) or bool(container["error"]) or names_an_environment
+
+
+def _holder_inside(outer: _Holder, key: str | int, label: str, container: object) -> _Holder:
+    if isinstance(key, int):
+        return outer._replace(path=(*outer.path, key))
+    words = names.as_words(key)
+    is_a_wrapper = bool(names.WRAPPERS.fullmatch(words))
+    # In `{"status": {"name": "Open"}}` the name is the status. It is not if the object has a state of its own.
+    has_a_state = words.endswith(("status", "state")) and bool(Fields(container).text("state", "status"))
+    adds_meaning = not (is_a_wrapper or has_a_state or words in names.CHAT_PARTS)
+    level = outer.level if is_a_wrapper else outer.level + 1
+    return _Holder(label[-LONGEST_LINE:], words if adds_meaning else "", level, (*outer.path, key))
 
 
 def _holds_containers(items: object) -> bool:
@@ -222,73 +162,72 @@ def _is_a_labelled_value(item: object) -> bool:
 
 
 def _reports_a_failure(item: object) -> bool:
-    state = Fields(item).text("status", "state", "result", "conclusion")
-    return bool(Fields(item)["error"] or FAILING.search(state[:LONGEST_STATE]))
+    fields = Fields(item)
+    state = fields.text("status", "state", "result", "conclusion")[:LONGEST_STATE]
+    return bool(fields["error"] or FAILING.search(state)) or fields.text("ok", "success", "healthy") == "false"
 
 
-@lru_cache(maxsize=4096)
-def _as_words(key: str) -> str:
-    return " ".join(_WORD.findall(key)).lower()
-
-
-def _judged(label: str, name: str, value: object, place: _Place) -> BodyValue | None:
+def _value(label: str, name: str, raw: object, holder: _Holder) -> BodyValue | None:
     """Returns a value with its role, or None if it is empty. `name` is its own key, as plain words."""
-    if isinstance(value, list):
-        more = [f"… and {len(value) - MOST_LISTED:,} more"] if len(value) > MOST_LISTED else []
-        text = ", ".join(filter(None, [*(Fields(each).text() for each in value[:MOST_LISTED]), *more]))
-    else:
-        text = Fields(value).text()
-    text = text[:LONGEST_READ].strip()
+    text = _text_of(raw)
     if not text:
         return None
-    about = place.path
-    if place.words in ("links", "urls"):
+    about = holder.path
+    if holder.words in ("links", "urls"):
         name = f"{name} link"
-    elif place.words and _MEANS_LITTLE_ALONE.fullmatch(name):
-        name = f"{place.words} {name}"
-        if _role_by_name(place.words)[0] in (Role.PROBLEM, Role.STATE):
-            about = place.outer_path
-    role, rank, text = _role_of(name, text, is_a_boolean=isinstance(value, bool))
-    is_a_type = role is Role.OTHER and name.endswith("type")
-    if place.level and role is not Role.STATE and (isinstance(value, bool) or is_a_type):
-        role = Role.NOISE  # Inside a body, these are mostly switches and layout.
-    if role is Role.STATE and isinstance(value, bool):
-        label = ""  # Its text has its name.
-    return BodyValue(label, text, role, rank, place.level, about)
+    elif holder.words and names.MEANS_LITTLE_ALONE.fullmatch(name):
+        name = f"{holder.words} {name}"
+        if names.role_of(holder.words).role in (Role.PROBLEM, Role.STATE):
+            about = about[:-1]
+    if _COMMIT_HASH.fullmatch(text) and (names.role_of(name).role is Role.DETAIL or "commit" in name):
+        return BodyValue(label, text[:12], Role.DETAIL, 0, holder.level, about)
+    role, rank = _role_of(name, text, holder.level)
+    value = BodyValue(label, text, role, rank, holder.level, about)
+    if role is Role.STATE:
+        return _as_a_state(value, name)
+    return value._replace(role=Role.OTHER) if value.is_a_number and role not in (Role.DETAIL, Role.NOISE) else value
 
 
-def _role_of(name: str, text: str, *, is_a_boolean: bool) -> tuple[Role, int, str]:
-    """Returns a value's role, its rank, and its text as a summary shows it."""
-    role, rank = _role_by_name(name)
+def _text_of(raw: object) -> str:
+    if isinstance(raw, list):
+        more = [f"… and {len(raw) - MOST_LISTED:,} more"] if len(raw) > MOST_LISTED else []
+        text = ", ".join(filter(None, [*(Fields(each).text() for each in raw[:MOST_LISTED]), *more]))
+    else:
+        text = Fields(raw).text()
+    if len(text) <= LONGEST_READ:
+        return text.strip()
+    # A log has its failure at the end. Only whole lines are kept, since half a credential is not masked.
+    half = LONGEST_READ // 2
+    start = text[:half].rpartition("\n")[0] or text[:half]
+    return "\n".join((start, text[-half:].partition("\n")[2])).strip()
+
+
+def _role_of(name: str, text: str, level: int) -> RankedRole:
+    """Returns the role that a value's name suggests, unless its text shows that to be wrong."""
     if text.startswith(("https://", "http://")) and " " not in text:
-        role, rank = _role_of_a_link(name, text)
-    elif _COMMIT_HASH.fullmatch(text) and (role is Role.PLACE or "commit" in name):
-        role, text = Role.PLACE, text[:12]
-    elif _NOISE_TEXT.fullmatch(text) or (role is Role.OTHER and " " not in text and _FOR_A_MACHINE.search(text)):
-        role = Role.NOISE
-    elif is_a_boolean and role is Role.STATE:
-        text = f"{name}: {text}"
-    elif role in (Role.STATE, Role.SEVERITY) and len(text) > LONGEST_STATE:
-        role, rank = _role_by_name("long description")
-    elif role not in (Role.PLACE, Role.NOISE) and (is_a_boolean or not any(map(str.isalpha, text))):
-        role = Role.OTHER  # A bare number is no title, and as a state only its sender knows what it means.
-    return role, rank, text
+        ranked = names.role_of_an_address(name)
+        return _NOISE if ranked.role is Role.LINK and _NOT_FOR_PEOPLE.search(text) else ranked
+    ranked = names.role_of(name)
+    if _NOISE_TEXT.fullmatch(text) or (name == "version" and _FORMAT_VERSION.fullmatch(text)):
+        return _NOISE
+    if ranked.role in (Role.STATE, Role.SEVERITY):
+        return names.LAST_MESSAGE if len(text) > LONGEST_STATE else ranked
+    if text in ("true", "false"):
+        return _NOISE if level or ranked.role is Role.NOISE else RankedRole(Role.OTHER)  # Most are switches.
+    is_layout = level > 0 and name.endswith("type")
+    if ranked.role is Role.OTHER and (is_layout or (" " not in text and _FOR_A_MACHINE.search(text))):
+        return _NOISE
+    return ranked
 
 
-@lru_cache(maxsize=4096)
-def _role_by_name(name: str) -> tuple[Role, int]:
-    if _NOISE_NAME.fullmatch(name):
-        return Role.NOISE, 0
-    found = ((role, rank) for rank, (role, pattern) in enumerate(_ROLES) if pattern.fullmatch(name))
-    return next(found, (Role.OTHER, 0))
-
-
-def _role_of_a_link(name: str, address: str) -> tuple[Role, int]:
-    """An address whose name does not say that it is a link, such as a monitor's `target`, says where a problem is."""
-    if _NOISE_NAME.fullmatch(name):
-        return Role.NOISE, 0
-    for rank, pattern in enumerate(_LINKS):
-        if pattern.fullmatch(name):
-            return Role.NOISE if _NOT_FOR_PEOPLE.search(address) else Role.LINK, rank
-    role, rank = _role_by_name(name)
-    return Role.OTHER if role is Role.OTHER else Role.PLACE, rank
+def _as_a_state(value: BodyValue, name: str) -> BodyValue:
+    """Works out what a state says. One that means nothing without its name, such as `false`, gets that in its text."""
+    if value.text in ("true", "false"):
+        is_good = (value.text == "true") != (name == "failed")
+    elif name == "exit code":
+        is_good = value.text == "0"
+    elif value.is_a_number:
+        return value._replace(role=Role.OTHER)  # Only its sender knows what the number means.
+    else:
+        return value._replace(is_good=says_all_is_well(value.text))
+    return value._replace(label="", text=f"{name}: {value.text}", is_good=is_good)

@@ -33,19 +33,19 @@ class CodeContext:
     """The first line of the commit message."""
     fork: bool = False
     """Whether the code comes from a fork, and so may be a stranger's."""
-    unknown_pull_request: str = ""
+    possible_fork_pr: str = ""
     """The number of the pull request that the code comes from, if the service does not say whose branch that is."""
 
     @property
-    def may_be_a_strangers(self) -> bool:
-        return self.fork or bool(self.unknown_pull_request)
+    def is_untrusted(self) -> bool:
+        return self.fork or bool(self.possible_fork_pr)
 
     @property
     def place(self) -> str:
         """Returns words such as "on main in acme/api", for a title."""
         branch = join_words("a fork's", self.branch or "branch") if self.fork else self.branch
-        if self.unknown_pull_request:
-            branch = f"pull request #{self.unknown_pull_request}"
+        if self.possible_fork_pr:
+            branch = f"pull request #{self.possible_fork_pr}"
         return join_words(labelled("on", branch), labelled("in", self.repo))
 
     @property
@@ -57,7 +57,7 @@ class CodeContext:
         """Returns the summary's line about the commit, or "" if nothing is known about it."""
         # A stranger may have written a fork's commit message. It is left out, as the route's `authors` leaves out
         # strangers' words elsewhere.
-        return labelled("Commit:", join_words(self.sha[:SHORT_SHA], "" if self.may_be_a_strangers else self.subject))
+        return labelled("Commit:", join_words(self.sha[:SHORT_SHA], "" if self.is_untrusted else self.subject))
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -128,7 +128,7 @@ def run_summary(
         meta={**code.meta, "status": state, **ids},
         failed=failed,
         fork=code.fork,
-        may_be_fork=bool(code.unknown_pull_request),
+        may_be_fork=bool(code.possible_fork_pr),
         repo_id=code.repo_id,
         cause="" if run.is_ambiguous else json.dumps(cause),
         report=report,

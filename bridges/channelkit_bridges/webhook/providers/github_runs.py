@@ -30,7 +30,7 @@ def code_context(body: Fields, branch: str = "", sha: str = "", subject: str = "
     pull = None if "workflow_run.head_repository" in body else _PULL_REQUEST_REF.search(body.line("workflow_run.path"))
     fork = not pull and (_run_is_from_fork(body) if body["workflow_run"] else _check_is_from_fork(body))
     return CodeContext(
-        unknown_pull_request=pull[1] if pull else "",
+        possible_fork_pr=pull[1] if pull else "",
         repo=repo_name(body),
         repo_id=body.line("repository.id"),
         branch=branch,
@@ -79,7 +79,7 @@ def _ci_summary(
     """Returns the summary of a run, job, check or deployment, with the state, link and pull requests of `item`."""
     state = item.line("conclusion", "state", "status")
     ids["pr"] = ",".join(pull.line("number") for pull in _pull_requests(item, body)[:MOST_LISTED])
-    ids["pr"] = ids["pr"] or code.unknown_pull_request
+    ids["pr"] = ids["pr"] or code.possible_fork_pr
     link = item.link("html_url", "log_url", "target_url", "details_url")
     link = _unless_a_home_page(link, body) or body.link("repository.html_url")
     return code_events.run_summary(
@@ -110,7 +110,7 @@ def summarise_workflow_run(body: Fields, event: str) -> Summary:
     ]
     # With `run-name`, a run's own name can hold the title of a stranger's pull request or issue. So if a stranger could
     # have started the run, the workflow's name is preferred.
-    if not code.may_be_a_strangers and run.line("event") in _STARTED_BY_WRITERS:
+    if not code.is_untrusted and run.line("event") in _STARTED_BY_WRITERS:
         name = body.line("workflow_run.name", "workflow.name")
     else:
         name = body.line("workflow.name") or body.line("workflow_run.name")
@@ -121,7 +121,7 @@ def summarise_workflow_run(body: Fields, event: str) -> Summary:
         trigger=run.line("event").removesuffix("_sync"),  # Gitea adds that for a pull request's later commits.
         # In Gitea, the path ends with the branch or the pull request, after an @.
         workflow=run.line("workflow_id") or run.line("path").partition("@")[0],
-        code_origin=run.line("head_repository.full_name") if code.fork and code.branch else code.unknown_pull_request,
+        code_origin=run.line("head_repository.full_name") if code.fork and code.branch else code.possible_fork_pr,
     )
     return _ci_summary(what, run, body, code, lines, event, place, run_id=run.line("id"))
 

@@ -93,7 +93,7 @@ def summarise(body: Fields, event: str, author: Author, trusted: Callable[[Field
         labelled("In reply to comment", shown.line("in_reply_to_id", "parent_id")),
         labelled("Comment by:", note.line("user.login")),
         shown.quote("body", "content") if not note or trusted(note) else "",
-        "Any comments that it has on lines of code are only on its page."
+        "The webhook leaves out this review's comments on lines, if any."
         if item.line("type") in _GITEA_VERDICTS
         else "",
         shown.link("html_url") or topic.link("html_url"),

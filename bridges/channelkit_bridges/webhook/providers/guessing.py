@@ -7,17 +7,23 @@ values. IDs, avatars, times and settings are left out, since the `inbox` tool ha
 import re
 from functools import cached_property
 
-from channelkit_bridges.webhook.providers.body_values import FAILING, WORKING, BodyValue, Role, values_in
+from channelkit_bridges.webhook.providers.body_values import FAILING, BodyValue, says_all_is_well, values_in
 from channelkit_bridges.webhook.providers.fields import LONGEST_LINK, Fields, bracketed, join_words, one_line
+from channelkit_bridges.webhook.providers.value_names import PEOPLE, Role, as_words
 
 LONGEST_TITLE = 160
 """The hub cuts a longer title."""
 LONGEST_NAME_IN_A_TITLE = 50
 """A name or a heading is cut to this if it would crowd the problem out of the title."""
 MOST_PASSAGES = 3
+LINES_OF_A_MESSAGE = 10
+"""A text with more lines is taken for a log."""
 FEW_FACTS = 6
 """A body with no more other values than this has them all shown."""
 MOST_FACTS = 15
+FEW_VALUES = 8
+"""A body with no more values than this is probably a script's own, whose IDs are there to be read."""
+LONGEST_SHOWN_ID = 16
 MORE_IN_INBOX = "… (inbox has the rest)"
 
 _IMAGE = re.compile(r"!\[[^]\[]{0,200}\]\([^()\s]{0,2000}\)")
@@ -26,8 +32,21 @@ _LINKS_IN_TEXT = (
     re.compile(r"<(?P<address>https?://[^|<>\s]{0,2000})\|(?P<words>[^<>]{0,500})>"),
 )
 """Links as Markdown writes them, and as Slack does."""
+_RECOVERIES = ("resolved", "recovered", "fixed")
 _RULE = re.compile(r"([%*=_~-])( ?\1){2,}")
 """Matches a line that only divides a text, such as `- - -`."""
+
+
+class _Said:
+    """Some texts. Another is `in` them if its words stand there, whatever their case and the marks between them."""
+
+    def __init__(self, *texts: str) -> None:
+        self._text = " ".join(texts)
+        self._words = _plain_words(self._text)
+
+    def __contains__(self, text: str) -> bool:
+        words = _plain_words(text)
+        return words in self._words if words.strip() else text in self._text
 
 
 class GuessedSummary:
@@ -63,8 +82,20 @@ class GuessedSummary:
         return next(filter(None, (Fields(each).link() for each in addresses)), "")
 
     @property
-    def is_good_news(self) -> bool:
-        return _is_good(self.status)
+    def subjects(self) -> list[str]:
+        """The names and the places that the body mentions, which tell one failure from another with its title."""
+        return [each.text for each in self._with_role(Role.NAME, Role.DETAIL) if not each.is_a_number]
+
+    @property
+    def claims_all_is_well(self) -> bool:
+        return bool(self._state and self._state.is_good)
+
+    def is_good_news(self, event: str) -> bool:
+        """Returns whether the body's state is good and nothing else in it disagrees, since a yes wakes nobody."""
+        if self.status.lower() in _RECOVERIES:  # A recovery repeats the words of its failure.
+            return True
+        has_a_failure = any(each.is_good is False or each.role is Role.PROBLEM for each in self._values)
+        return self.claims_all_is_well and not has_a_failure and not FAILING.search(f"{event} {self.headline}")
 
     def title(self, source: str = "", event: str = "") -> str:
         """Returns `source event: headline (status, severity)`, without the parts that are missing or repeated.
@@ -74,15 +105,16 @@ class GuessedSummary:
         status = self.status
         has_its_own_title = any(each.role is Role.TITLE and each.level == 0 for each in self._values)
         if has_its_own_title and not source:
-            if _is_bad(event) or (_is_good(event) and not status):
-                status = status if _is_bad(status) or _is_good(status) else event
+            # Some services give the state as the kind of event, as in `"type": "failure"`.
+            if says_all_is_well(event) is False or (says_all_is_well(event) and not status):
+                status = status if self._state and self._state.is_good is not None else event
             event = ""
         prefix = one_line(join_words(source, event), LONGEST_NAME_IN_A_TITLE + 20)
-        said = f"{prefix} {self.headline}"
-        unsaid = dict.fromkeys(each for each in (status, self.severity) if not _mentions(said, each))
+        said = _Said(prefix, self.headline)
+        unsaid = dict.fromkeys(each for each in (status, self.severity) if each not in said)
         ending = bracketed(one_line(", ".join(unsaid), LONGEST_NAME_IN_A_TITLE))
         headline = self._headline_within(LONGEST_TITLE - len(f"{prefix}:  {ending}"))
-        return join_words(": ".join(filter(None, (prefix, "" if _mentions(prefix, headline) else headline))), ending)
+        return join_words(": ".join(filter(None, (prefix, "" if headline in _Said(prefix) else headline))), ending)
 
     def lines(self, title: str) -> list[str]:
         """Returns the lines that follow this title. None repeats what an earlier one has said."""
@@ -90,14 +122,14 @@ class GuessedSummary:
         used = set()
         for passage in self._passages:
             text = _without_markup(passage.text)
-            if _mentions(" ".join([title, *lines]), text):
+            if text in _Said(title, *lines):
                 used.add(passage)
             elif len(lines) < MOST_PASSAGES:
                 used.add(passage)
                 lines.append(_as_a_passage(passage, text))
         # On a phone, a long text would push the link out of sight.
         lines.insert(len(lines) if len("".join(lines)) < 2 * LONGEST_TITLE else min(len(lines), 1), self.link)
-        facts = self._facts(" ".join([title, *lines]), used)
+        facts = self._facts(_Said(title, *lines), used)
         return [*filter(None, lines), *facts]
 
     def _with_role(self, *roles: Role) -> list[BodyValue]:
@@ -105,20 +137,26 @@ class GuessedSummary:
 
     @cached_property
     def _state(self) -> BodyValue | None:
-        """The outermost state. One that says little, such as "completed", gives way to a failure further in."""
-        states = sorted(self._with_role(Role.STATE), key=lambda each: (each.level, not _is_good(each.text), each.rank))
-        failure = next((each for each in states if _is_bad(each.text)), None)
+        """The outermost state with the plainest name, and among equals the worst."""
+        worst_first = {False: 0, None: 1, True: 2}
+        states = sorted(
+            self._with_role(Role.STATE), key=lambda each: (each.level, each.rank, worst_first[each.is_good])
+        )
+        failure = next((each for each in states if each.is_good is False), None)
         if not states or not failure:
             return next(iter(states), None)
-        # A failure that is further in than a recovery is usually its history.
-        return states[0] if _is_good(states[0].text) and states[0].level < failure.level else failure
+        # A failure says more than "completed" does. But one that is further in than a recovery is usually history.
+        return states[0] if states[0].is_good and states[0].level < failure.level else failure
 
     def _ranked(self, role: Role) -> list[BodyValue]:
         """Returns the values with this role, best first. Those about the thing whose state is given come first."""
-        subject = self._state.about if self._state else ""
-        return sorted(
-            self._with_role(role), key=lambda each: (each.level > 0 and not each.about.startswith(subject), each.rank)
-        )
+        subject = self._state.about if self._state else ()
+
+        def is_about_something_else(value: BodyValue) -> bool:
+            shared = min(len(subject), len(value.about))
+            return value.about[:shared] != subject[:shared]
+
+        return sorted(self._with_role(role), key=lambda each: (is_about_something_else(each), each.rank))
 
     @cached_property
     def _passages(self) -> list[BodyValue]:
@@ -141,27 +179,31 @@ class GuessedSummary:
         # The title of something far inside the body, such as a linked ticket, does not stand for the whole.
         if title and any(each and each.level < title.level - 2 for each in (message, name)):
             title = None
-        heading = one_line(_without_markup(title.text)) if title else _first_line(name)
-        detail = _first_line(problem or (None if title else message))
-        if not heading and _mentions(_first_line(message), detail):
-            detail = _first_line(message)  # It has the problem, and probably says what has it.
+        heading = one_line(_without_markup(title.text)) if title else _main_line(name)
+        detail = _main_line(problem or (None if title else message))
+        if not heading and detail in _Said(_main_line(message)):
+            detail = _main_line(message)  # It repeats the problem, so it probably also names what has failed.
         if not heading and not detail:
             sentences = [each for each in self._with_role(Role.OTHER) if each.is_a_sentence]
-            detail = _first_line(max(sentences, key=lambda each: len(each.text), default=None))
-        if _mentions(heading, detail):
+            detail = _main_line(max(sentences, key=lambda each: len(each.text), default=None))
+        if not heading and not detail and self._state and len(self._state.about) > 1:
+            key = self._state.about[-1]  # As in `{"services": {"api": {"status": "down"}}}`.
+            heading = one_line(key) if isinstance(key, str) else ""
+        if detail in _Said(heading):
             return heading, ""
-        return "" if _mentions(detail, heading) else heading, detail
+        return "" if heading in _Said(detail) else heading, detail
 
-    def _facts(self, said: str, used: set[BodyValue]) -> list[str]:
+    def _facts(self, said: _Said, used: set[BodyValue]) -> list[str]:
         """Returns `label: value` for the other values that are worth a line."""
-        left = [each for each in self._values if each not in used and each.role not in (Role.LINK, Role.NOISE)]
+        is_small = len(self._values) <= FEW_VALUES
+        shown = (each for each in self._values if each.role is not Role.NOISE or (is_small and _is_a_short_id(each)))
+        left = [each for each in shown if each not in used and each.role is not Role.LINK]
         if not left and not used:
             left = self._values  # IDs are better than nothing.
         by_text: dict[str, BodyValue] = {}
         for value in left:
-            is_a_number = not any(map(str.isalpha, value.text))
-            if is_a_number or not _mentions(said, value.text):
-                by_text.setdefault(_as_a_fact(value) if is_a_number else value.text, value)
+            if value.is_a_number or value.text not in said:
+                by_text.setdefault(f"{value.label} {value.text}" if value.is_a_number else value.text, value)
         facts = list(by_text.values())
         chosen = facts
         if len(facts) > FEW_FACTS:
@@ -173,19 +215,16 @@ class GuessedSummary:
         return lines if len(chosen) == len(facts) else [*lines, MORE_IN_INBOX]
 
 
-def _is_good(state: str) -> bool:
-    name, _, value = state.partition(": ")  # A boolean is written with its name, as in "healthy: false".
-    return bool(WORKING.fullmatch(name.removeprefix("is "))) != (value == "false")
+def _plain_words(text: str) -> str:
+    words = " ".join(re.findall(r"[^\W_]+", text.lower()))
+    return f" {words} "
 
 
-def _is_bad(state: str) -> bool:
-    return not _is_good(state) and bool(FAILING.search(state) or state.endswith(": false"))
-
-
-def _mentions(text: str, part: str) -> bool:
-    """Returns whether the words of `part` stand in the text, whatever their case and the marks between them."""
-    whole, wanted = (" ".join(re.findall(r"[^\W_]+", each.lower())) for each in (text, part))
-    return f" {wanted} " in f" {whole} " if wanted else part in text
+def _is_a_short_id(value: BodyValue) -> bool:
+    """Returns whether a value is like `"order_id": "8812"`, which says which thing is meant. A user's ID does not."""
+    thing, _, last_word = as_words(value.label).rpartition(" ")
+    is_short = value.level == 0 and len(value.text) <= LONGEST_SHOWN_ID
+    return is_short and last_word == "id" and bool(thing) and not PEOPLE.fullmatch(thing)
 
 
 def _without_markup(text: str) -> str:
@@ -196,8 +235,19 @@ def _without_markup(text: str) -> str:
     return "\n".join(line for line in text.splitlines() if line.strip() and not _RULE.fullmatch(line.strip()))
 
 
-def _first_line(value: BodyValue | None) -> str:
-    return Fields(_without_markup(value.text)).subject() if value else ""
+def _main_line(value: BodyValue | None) -> str:
+    """Returns the line that stands for a text. In an error's output or a log, it is one that reports a failure."""
+    lines = _without_markup(value.text).splitlines() if value else []
+    if not value or not lines:
+        return ""
+    if lines[0].startswith("Traceback"):
+        return one_line(lines[-1])
+    if value.role is Role.PROBLEM:
+        if lines[0].lower().startswith("warning"):
+            lines = [lines[-1], *lines[1:]]
+    elif len(lines) <= LINES_OF_A_MESSAGE:
+        return one_line(lines[0])
+    return one_line(next(filter(FAILING.search, lines), lines[0]))
 
 
 def _as_a_passage(value: BodyValue, text: str) -> str:

@@ -3,15 +3,22 @@
 Senders and `token` routes both use it. docs/webhook.md describes the fields.
 """
 
+from collections.abc import Sequence
+
 from channelkit import Part, Report
 from channelkit_bridges.webhook.providers.body_values import WORKING
 from channelkit_bridges.webhook.providers.fields import Fields
 
 
-def stated_report(body: Fields, title: str, *, detail: str, link: str = "") -> Report | None:
-    """Returns what the body says about its `cause`, or None if it names none. `title` may have been guessed."""
+def stated_report(
+    body: Fields, title: str, *, detail: str, link: str = "", subjects: Sequence[str] = ()
+) -> Report | None:
+    """Returns what the body says about its `cause`, or None if it names none. `title` may have been guessed.
+
+    `subjects` are the names in the body, such as its host's, that tell one failure from another.
+    """
     if not body.text("cause"):
         return None
-    # The sender may never report a recovery. So a failure with a new title counts as a new one, which Claude hears of.
-    part = Part(not WORKING.fullmatch(body.line("status")), occurrence=title or repr(body.value))
+    # The sender may never report a recovery. So a failure with a new title or subject counts as a new one.
+    part = Part(not WORKING.fullmatch(body.line("status")), occurrence=repr((title or body.value, subjects)))
     return Report((part,), name=title or body.line("cause"), detail=detail, link=link)

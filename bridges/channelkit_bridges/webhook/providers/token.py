@@ -49,9 +49,14 @@ Use the address only if the service has no other way, since the service and any 
 
     def summarise_guess(self, guess: GuessedSummary, body: Fields, event: str) -> Summary:
         summary = super().summarise_guess(guess, body, event)
-        meta = {"severity": body.line("severity", most=30) or guess.severity, "status": guess.status}
+        is_good_news = guess.is_good_news(event)
+        # The hub trusts a `status` such as "success". So it does not get one that the rest of the body contradicts.
+        status = "" if guess.claims_all_is_well and not is_good_news else guess.status
+        meta = {"severity": body.line("severity", most=30) or guess.severity, "status": status}
         detail = "\n".join(line for line in summary.lines if line != guess.link)
-        report = stated_report(body, body.line("title") or guess.headline, detail=detail, link=guess.link)
-        if not report and guess.is_good_news:
+        # In another service's layout, `cause` may be a reason that many failures share, such as "timeout".
+        title = body.line("title") or guess.headline
+        report = stated_report(body, title, detail=detail, link=guess.link, subjects=guess.subjects)
+        if not report and is_good_news:
             report = Report()  # Otherwise a route with `escalate_to` would wake someone for it.
         return replace(summary, meta=meta, cause=body.text("cause"), report=report)
