@@ -294,3 +294,28 @@ async def test_it_counts_an_edit_that_git_was_told_to_overlook(rig, chat, git, f
     write(rig.project, {"a": "local only\n"})
     summary, patch = await diff(rig, chat)
     assert ("1 left out" in summary, "local only" in patch) == (True, False), summary
+
+
+async def test_it_shows_the_staged_part_of_an_overlooked_file_and_not_its_private_edit(rig, chat, git):
+    commit(rig, git, {"a": "one\n"})
+    write(rig.project, {"a": "staged\n"})
+    git("add", "a")
+    git("update-index", "--skip-worktree", "a")
+    write(rig.project, {"a": "local only\n"})
+    summary, patch = await diff(rig, chat)
+    assert ("+staged" in patch, "local only" in patch, "1 left out" in summary) == (True, False, True)
+
+
+@pytest.mark.parametrize("change", ["overlooked removal", "overlooked commit", "file after deinit", "no .git"])
+async def test_it_does_not_call_a_project_unchanged_when_git_itself_would(rig, chat, git, submodule, change):
+    git("update-index", "--assume-unchanged", "a", "vendor/lib")
+    if change == "overlooked removal":
+        (rig.project / "a").unlink()
+    elif change == "overlooked commit":
+        git("commit", "--allow-empty", "-m", "y", folder=submodule)
+    elif change == "file after deinit":
+        git("submodule", "deinit", "--force", "vendor/lib")
+        write(submodule, {"new": "one\n"})
+    else:
+        (submodule / ".git").unlink()
+    assert "1 left out" in (await diff(rig, chat))[0]

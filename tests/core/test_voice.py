@@ -185,6 +185,8 @@ RECORDINGS = [
     Attachment(file_id="v1", kind="video", name="clip.mp4", mime="video/mp4"),
     Attachment(file_id="v1", kind="document", name="memo", mime="audio/mp4"),
     Attachment(file_id="v1", kind="document", name="MEMO.M4A", mime="application/octet-stream"),
+    Attachment(file_id="v1", kind="document", name="memo.webm"),
+    Attachment(file_id="v1", kind="document", name="memo", mime="application/ogg"),
 ]
 
 
@@ -222,3 +224,18 @@ async def test_source_code_and_animations_are_not_recordings_whatever_type_the_p
     ]:
         await chat.say("look", attachments=(Attachment(file_id="v1", kind=kind, name=name, mime=mime),))
         assert "attachment_problem" not in (await host.next_event()).meta
+
+
+async def test_speech_is_found_on_a_second_sound_track(rig, model, chat):
+    import av
+
+    sources = silence(2), spoken("Please check why the tests are failing today.")
+    with av.open(file := io.BytesIO(), "w", format="matroska") as made:
+        tracks = [made.add_stream("libopus", rate=48_000, layout="mono") for _ in sources]
+        for track, source in zip(tracks, sources, strict=True):
+            with av.open(io.BytesIO(source)) as given:
+                for frame in (*given.decode(audio=0), None):
+                    made.mux(track.encode(frame))
+    host, chat.downloads["v1"] = await rig.session("chat"), file.getvalue()
+    await chat.say("", attachments=(RECORDINGS[2],))
+    assert "today" in (await host.next_event(PATIENCE_S)).content.lower()

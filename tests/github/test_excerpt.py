@@ -1,3 +1,4 @@
+# ruff: noqa: E501  (one row per log)
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -111,3 +112,64 @@ def test_scripts_that_give_different_reasons_in_their_own_words_do_not_count_as_
         step(1, "deploy", reason, "make: *** [deploy] Error 1", EXIT) for reason in ("the disk is full", "it is Friday")
     ]
     assert FailureLog(logs[0], []).fingerprint != FailureLog(logs[1], []).fingerprint
+
+
+def at(second, *lines):
+    return "".join(f"2026-03-01T10:00:{second:02}.7654321Z {line}\n" for line in lines)
+
+
+@pytest.mark.parametrize(
+    ("rest", "cause"),
+    [
+        (step(5, "docker/build@v6") + at(40, "##[error]buildx failed: no space"), "no space"),
+        (step(5, "make e2e", "waiting for db") + at(40, "##[error]The operation was canceled."), "waiting for db"),
+        (step(5, "lint@v1") + at(40, "##[error]Validation failed:") + "- title must start with fix\n", "must start"),
+        (step(5, "ci.sh") + at(9, "##[group]Run tests", *GO_TEST[:2], "##[endgroup]") + at(40, EXIT), "want 101"),
+        (step(5, "ci.sh") + at(9, *GO_TEST[:2], "##[group]Run cleanup", "##[endgroup]") + at(40, EXIT), "want 101"),
+        (
+            step(5, "./composite") + step(6, "go test", *GO_TEST) + step(40, "cat junit.xml", "no file", EXIT),
+            "want 101",
+        ),
+        (at(5, "Post job cleanup.") + at(40, "##[error]the cache could not be saved"), "cache could not"),
+    ],
+    ids=["action", "hang", "two lines", "own group", "later group", "composite", "post step"],
+)
+def test_the_steps_times_find_it_whatever_kind_of_step_it_is(rest, cause):
+    log = step(5, "./optional.sh", "##[error]harmless", EXIT) + rest
+    text = excerpt(log, 1000, [FailedStep("Build", "2026-03-01T10:00:05Z", "2026-03-01T10:00:40Z")])
+    assert (cause in text, "harmless" in text) == (True, False), text
+
+
+ENDING = "Tests: 1 failed", "Snapshots: 0 total", "cleaning up", "done", "make: *** [test] Error 1", EXIT
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "are_alike"),
+    [
+        (["thread 'a' panicked at src/a.rs:1:1:", "called unwrap on Parse"], ["thread 'a' panicked at src/a.rs:1:1:", "called unwrap on AddrInUse"], False),
+        (["  ● starts", "    connect ECONNREFUSED"], ["  ● starts", "    Unknown option legacy"], False),
+        (["Error: Cannot find module '/srv/auth/index.js'"], ["Error: Cannot find module '/srv/billing/index.js'"], False),
+        (["curl: (22) https://a.example/x gave 500"], ["curl: (22) https://b.example/x gave 500"], False),
+        (["--- FAIL: TestA", "a_test.go:1: got 0s, want 5s"], ["--- FAIL: TestA", "a_test.go:1: got 30s, want 5s"], False),
+        (["--- FAIL: TestA", "a_test.go:1: got 0xdead, want 1"], ["--- FAIL: TestA", "a_test.go:1: got 0x0, want 1"], False),
+        (["#8 3.412 error: no such file"], ["#8 4.001 error: no such file"], True),
+        (["error: x", "BUILD FAILED in 1m 3s"], ["error: x", "BUILD FAILED in 58s"], True),
+        (["E   assert 0", "== 1 failed in 61.10s (0:01:01) =="], ["E   assert 0", "=== 1 failed in 59.10s ==="], True),
+        (["/home/runner/work/app/app/src/a.c:1:1: error: x"], ["D:\\a\\app\\app\\src\\a.c:1:1: error: x"], True),
+    ],
+)  # fmt: skip
+def test_failures_are_alike_only_if_they_differ_in_nothing_but_times_and_machines(one, other, are_alike):
+    logs = (step(1, "make", *lines, *([EXIT] if are_alike else ENDING)) for lines in (one, other))
+    first, second = (FailureLog(log, []).fingerprint for log in logs)
+    assert (first == second) == are_alike
+
+
+def test_silent_failures_of_different_commands_are_not_alike():
+    first, second = (FailureLog(step(1, command, EXIT), []) for command in ("test -f dist/app.js", "grep -q 1.2 NEWS"))
+    assert first.fingerprint != second.fingerprint
+
+
+def test_a_value_that_two_failures_share_is_shown_for_both_and_a_message_is_not_taken_for_progress():
+    reports = [("  ● a", "    Expected: 1", "    Received: 2"), ("  ● b", "    Expected: 3", "    Received: 2")]
+    assert excerpt(step(1, "jest", *reports[0], *reports[1], EXIT), 1000).count("Received: 2") == 2
+    assert "gave 3" in excerpt(step(1, "cargo", "panicked at a.rs:1:1:", "Checking the balance gave 3", EXIT), 1000)

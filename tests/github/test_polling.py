@@ -161,3 +161,17 @@ async def test_after_a_rename_the_checkout_with_the_old_remote_gets_the_alert_an
     assert ((await checkout.next_event()).meta["repo"], other.events) == ("acme/service", [])
     await problem("acme/api has been renamed to acme/service; put the new name in github.repos")
     assert "git remote set-url" in (await rig.cli("status")).out
+
+
+async def test_a_new_repository_that_takes_the_old_name_is_not_taken_for_the_renamed_one(rig, github, repo, polled):
+    await polled()
+    github.rename("acme/api", "acme/legacy")
+    repo.finish(repo.start())
+    await polled()
+    newcomer = github.add("acme/api")
+    newcomer.finish(newcomer.start("other"))
+    rig.project /= "legacy"
+    (rig.project / ".git").mkdir(parents=True)
+    (rig.project / ".git/config").write_text('[remote "origin"]\nurl = git@github.example:acme/legacy.git\n')
+    await rig.session("github")
+    assert (len(await polled()), rig.status()["renamed"]) == (2, [])

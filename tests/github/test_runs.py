@@ -297,6 +297,7 @@ async def test_a_cancel_by_a_person_a_newer_run_or_a_failing_matrix_is_no_failur
         ("hangs", 612, True),
         ("is cancelled at an odd moment", 645, False),
         ("is cancelled before its usual end", 125, False),
+        ("is cancelled early on a new branch", 125, False),
         ("is superseded", 612, False),
         ("is cancelled as another job fails", 612, False),
     ],
@@ -307,7 +308,7 @@ async def test_a_token_that_cannot_read_the_reason_goes_by_the_times(github, rep
     usual = repo.start()
     github.skew_s += 300
     repo.finish(usual, "success")
-    run = repo.start()
+    run = repo.start("feature" if "new branch" in story else "main")
     github.skew_s += ran_s
     if story == "is superseded":
         repo.start()

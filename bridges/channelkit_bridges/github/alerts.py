@@ -45,18 +45,19 @@ class RunAlerts:
         has_failed = summarise_run(run).failed
         if not has_failed and run.text("conclusion") != "cancelled":
             return
-        alike = _runs_like(run, listed_runs)
-        later_passes = (each for each in alike if _passed(each) and _id_and_attempt(each) > _id_and_attempt(run))
+        of_its_workflow = [each for each in listed_runs if each.text("workflow_id") == run.text("workflow_id")]
+        of_its_cause = _with_the_cause_of(run, of_its_workflow)
+        later_passes = (each for each in of_its_cause if _passed(each) and _id_and_attempt(each) > _id_and_attempt(run))
         fix = max(later_passes, key=_id_and_attempt, default=None)
         if not fix:
-            await self._report_failure(run, alike, has_failed=has_failed)
+            await self._report_failure(run, timeouts.OtherRuns(of_its_workflow, of_its_cause), has_failed=has_failed)
         elif has_failed:
             # After downtime, a poll can find a failure together with the run that fixed it. The core is given that run
             # first, so that it knows the failure to be old.
             await self.report(fix, ())
             await self._core.receive(self._message(run, ["A later run of it has since passed."]))
 
-    async def _report_failure(self, run: Fields, alike: list[Fields], *, has_failed: bool) -> None:
+    async def _report_failure(self, run: Fields, others: timeouts.OtherRuns, *, has_failed: bool) -> None:
         """Reports a run that has failed, or a cancelled one if it proves to have run out of time."""
         # The run has the repository's current name. If the settings have an old one, a request for a log under it
         # would be redirected to the new name, and not to the log.
@@ -70,7 +71,7 @@ class RunAlerts:
                 problem = f"{run.link('html_url')} was cancelled, and whether it ran out of time is unknown: {error}"
                 self._core.report(problem, topic=f"cancelled in {repo}", for_s=PROBLEM_SHOWN_S)
             return
-        out_of_time = await timeouts.find(self._api, repo, run, jobs, alike)
+        out_of_time = await timeouts.find(self._api, repo, run, jobs, others)
         if not has_failed and not out_of_time.jobs:
             return
         failed = [_as_timed_out(job) if job in out_of_time.jobs else job for job in jobs]
@@ -106,7 +107,8 @@ class RunAlerts:
             bot=True,
             digest_key=f"{ALERT_SENDER}:{self._repo.lower()}",
             title=summary.title,
-            repo_id=self._repo,
+            repo_id=summary.repo_id,
+            former_repo=self._repo,
             cause=summary.cause,
             report=summary.report,
         )
@@ -118,11 +120,10 @@ def _id_and_attempt(run: Fields) -> tuple[int, int]:
     return int(run.text("id")), attempt_number(run)
 
 
-def _runs_like(run: Fields, others: Iterable[Fields]) -> list[Fields]:
+def _with_the_cause_of(run: Fields, others: Iterable[Fields]) -> list[Fields]:
     """Returns the runs of the same workflow, branch and trigger."""
     cause = summarise_run(run).cause
-    of_its_workflow = (each for each in others if each.text("workflow_id") == run.text("workflow_id"))
-    on_its_branch = (each for each in of_its_workflow if each.text("head_branch") == run.text("head_branch"))
+    on_its_branch = (each for each in others if each.text("head_branch") == run.text("head_branch"))
     return [each for each in on_its_branch if summarise_run(each).cause == cause]
 
 

@@ -17,7 +17,7 @@ _REMOTE_URL = re.compile(
 """Matches a git remote, written as `SCHEME://USER@HOST:PORT/OWNER/NAME.git` or as `USER@HOST:OWNER/NAME.git`."""
 _YAML_COMMENT = re.compile(r"(?m)(^|\s)#.*")
 _TRIGGER_PHRASE = re.compile(r"""trigger_phrase:[ \t]*["']?([^"'\n]*)""")
-ACTIONS_OWN_TRIGGER = "@claude"
+ANTHROPICS_TRIGGER = "@claude"
 """What Anthropic's GitHub Action answers, unless its `trigger_phrase` says otherwise."""
 
 
@@ -47,7 +47,7 @@ def workflows_that_answer(trigger: str, env: Mapping[str, str]) -> list[str]:
     for path in sorted(filter(Path.is_file, top.glob(".github/workflows/*.y*ml"))):
         text = _YAML_COMMENT.sub("", path.read_text(errors="replace")).lower()
         reads_comments = "issue_comment" in text or "pull_request_review_comment" in text
-        phrases = [each.strip() for each in _TRIGGER_PHRASE.findall(text)] or [ACTIONS_OWN_TRIGGER]
+        phrases = [each.strip() for each in _TRIGGER_PHRASE.findall(text)] or [ANTHROPICS_TRIGGER]
         if "anthropics/claude-code-action" in text and reads_comments and trigger.lower() in phrases:
             found.append(str(path.relative_to(top)))
     return found

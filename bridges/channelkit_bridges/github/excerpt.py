@@ -9,7 +9,7 @@ from itertools import islice
 
 from channelkit import shorten
 from channelkit_bridges.github.job_log import ERROR_MARK, FailedStep, lines_of_the_failed_step, plain_text
-from channelkit_bridges.github.log_lines import LineKind, kind_of, kinds_of
+from channelkit_bridges.github.log_lines import LineKind, kind_of, kinds_of, without_its_level
 from channelkit_bridges.github.log_scores import NEVER_CONTEXT, TELLING, scores_of
 
 LONGEST_LINE = 300
@@ -21,15 +21,24 @@ MOST_LINES = 3000
 MOST_EARLY_FAILURES = 30
 LINES_AROUND_A_FAILURE = 50
 MOST_SUSPECTS = 20_000
+"""How many of the earlier lines that sound bad are looked at, in search of those failures."""
 
 _SOUNDS_BAD = re.compile(r"FAIL|rror|ERROR|panic|fatal|[●✕✗✖×✘]|___ |not ok|^\S*\s+\d+\) ")
 """A quick test for the lines of a long step that may be about a failure."""
-_VARIES_BY_RUN = re.compile(
-    r"""0x[0-9a-f]+ | [\d.]+\ ?(ms|s|secs?|seconds)\b | [\d/-]*T?\d\d:\d\d:\d\d[\d.,]* | goroutine\ \d+ | '\ \(\d+\)
-    | ,?\ \d+\ (passed|skipped|warnings?) | \[\ *\d+%\] | \[gw\d+\] | (?<![\w.])([A-Z]:)?[/\\]\S*[/\\] | [/\\]""",
+NEXT_TO_A_CAUSE = 45
+"""The lines just below a telling one have at least this score. They often hold the message itself."""
+_ABOUT_THE_MACHINE = re.compile(
+    r"""0x[0-9a-f]{8,} | goroutine\ \d+ | '\ \(\d+\) | \[gw\d+\]
+    | (/(home|Users)/runner/work|[A-Z]:/a)/[^/]+/[^/]+/ | \S*/(hostedtoolcache|site-packages)/\S*/ | /tmp/[^/\s]+""",
     re.VERBOSE,
 )
-"""Matches addresses, durations, times, counts of passing tests, and the folders of a full path."""
+"""Matches addresses in memory, the numbers of threads, and the folders that differ between runners."""
+_ABOUT_THE_RUN = re.compile(
+    r"""\ ?\(?\b(\d+m\ )?[\d.]+\ ?(ms|s|secs?|seconds)\b\)? | \ ?\(?[\d/-]{0,10}T?\d\d?:\d\d:\d\d[\d.,]*\)?
+    | ,?\ \d+\ (passed|skipped|warnings?) | \[\ *\d+%\] | ={2,}""",
+    re.VERBOSE,
+)
+"""Matches durations, times, and counts of passing tests. In an assertion, these may be the very thing that differs."""
 
 
 class FailureLog:
@@ -39,17 +48,19 @@ class FailureLog:
         step = lines_of_the_failed_step(log, failed_steps)
         self._whole_lines = [plain_text(step[number]) for number in _lines_worth_reading(step)]
         self._texts = [line[:LONGEST_LINE] for line in self._whole_lines]
+        """The start of each line, which is all that is judged."""
         self._kinds = kinds_of(self._texts)
         self._scores = scores_of(self._texts, self._kinds)
 
     @property
     def fingerprint(self) -> frozenset[str]:
         """What the log says about its failure. Two jobs that have failed in the same way have equal fingerprints."""
-        lines = list(zip(self._texts, self._kinds, self._scores, strict=True))
-        # The last lines count whatever their kind, since a script may give its reason in any words.
-        last = islice((text for text, kind, _ in reversed(lines[1:]) if kind not in NEVER_CONTEXT), 4)
-        telling = (text for text, kind, score in lines if score >= TELLING and kind is not LineKind.FRAME)
-        return frozenset(_VARIES_BY_RUN.sub("", text).strip() for text in (*telling, *last))
+        lines = [position for position, kind in enumerate(self._kinds) if position and kind not in NEVER_CONTEXT]
+        # The last lines count whatever their score, since a script may give its reason in any words.
+        compared = {*lines[-4:], *(position for position in lines if self._scores[position] >= NEXT_TO_A_CAUSE)}
+        if not any(self._scores[each] >= TELLING and self._kinds[each] is not LineKind.EXIT for each in lines):
+            compared.add(0)  # It has not said why it failed, so its command is all that there is to go by.
+        return frozenset(_without_what_varies(self._texts[each], self._kinds[each]) for each in compared)
 
     def excerpt(self, most_characters: int) -> str:
         """Returns the lines with the highest scores that fit, in their order, each quoted with `>`."""
@@ -72,6 +83,11 @@ class FailureLog:
             shown.append(chosen[position])
             previous = position
         return "\n".join(shown)
+
+
+def _without_what_varies(text: str, kind: LineKind) -> str:
+    text = _ABOUT_THE_MACHINE.sub("", without_its_level(text).replace("\\", "/"))
+    return " ".join((text if kind in (LineKind.COMPARISON, LineKind.CHANGE) else _ABOUT_THE_RUN.sub("", text)).split())
 
 
 def _lines_worth_reading(step: list[str]) -> list[int]:

@@ -11,12 +11,14 @@ from typing import NamedTuple
 
 LONGEST_READ = 3000
 """How many characters of a line are read."""
+MOST_LINES_OF_AN_ERROR = 30
 ERROR_MARK = "##[error]"
 """The runner writes this at the start of each line that it takes for an error."""
 EXIT_CODE = "Process completed with exit code"
 
 _STEP_MARK = "##[group]Run "
 _LAST_STEPS = ("Post job cleanup.", "Cleaning up orphan processes")
+_SETTINGS = ("shell: ", "with:", "env:")
 _MARK_ENDS_BY = 60
 """A mark follows the line's timestamp, so it is looked for only in this many characters."""
 _TIMESTAMP = re.compile(r"^\ufeff?(\d{4}-\d\d-\d\dT[\d:.]+Z ?)+")
@@ -35,19 +37,30 @@ class FailedStep(NamedTuple):
 
 
 class _Section(NamedTuple):
-    """The part of a log that one step wrote, as line numbers."""
+    """The part of a log from one `Run …` heading to the next. A step has one, or several if it runs others."""
 
-    start: int
-    end: int
-    """The line after its last error, or after its last line if it has no error."""
+    lines: list[str]
+    """Its lines, as far as its last error if it has one."""
     has_an_error: bool
+    began_at: str
+    ended_at: str
+    """These two times are to the second, like those of the API."""
 
 
 def lines_of_the_failed_step(log: str, failed_steps: list[FailedStep]) -> list[str]:
     """Returns the step's heading and its output, as the log has them. `failed_steps` are in the order that they ran."""
-    lines = log.removeprefix("\ufeff").rstrip().split("\n")
-    section = _failed_section(lines, failed_steps)
-    return _without_its_settings(lines[section.start : section.end])
+    sections = list(_sections(log.removeprefix("\ufeff").rstrip().split("\n")))
+    step = next(iter(failed_steps), FailedStep())
+    began_at = step.started_at[:_TO_THE_SECOND]
+    ended_at = step.completed_at[:_TO_THE_SECOND]
+    within = [each for each in sections if began_at and began_at <= each.began_at and each.ended_at <= ended_at]
+    # A section that lies wholly in the step's first or last second could be that of the step before or after.
+    certain = [each for each in within if each.ended_at > began_at and each.began_at < ended_at]
+    if certain and certain[-1].ended_at < ended_at:
+        certain += (each for each in within if each.began_at == ended_at)
+    if not any(each.has_an_error for each in certain):
+        certain = [_likeliest(within if any(each.has_an_error for each in within) else sections, failed_steps)]
+    return [line for section in certain for line in _without_its_settings(section.lines)]
 
 
 def plain_text(line: str) -> str:
@@ -61,26 +74,20 @@ def plain_text(line: str) -> str:
     return _WIDE_GAP.sub(" " * 8, _RUNNER_MARK.sub("", text)).rstrip()
 
 
-def _failed_section(lines: list[str], failed_steps: list[FailedStep]) -> _Section:
+def _likeliest(sections: list[_Section], failed_steps: list[FailedStep]) -> _Section:
+    """Picks the failed step's section where its times do not settle that."""
     step = next(iter(failed_steps), FailedStep())
-    sections = list(_sections(lines))
-
-    def is_within_the_step(section: _Section) -> bool:
-        ended_at = lines[section.end - 1][:_TO_THE_SECOND]
-        return step.started_at[:_TO_THE_SECOND] <= ended_at <= step.completed_at[:_TO_THE_SECOND]
-
-    # Each test narrows the choice, unless it would leave none. The API's times are whole seconds, so they can tie.
+    # Each test narrows the choice, unless it would leave none.
     for test in (
         lambda section: section.has_an_error,
-        lambda section: not plain_text(lines[section.start]).startswith(_LAST_STEPS),
-        is_within_the_step,
-        lambda section: plain_text(lines[section.start]) == step.name,
-        lambda section: EXIT_CODE in lines[section.end - 1],
+        lambda section: not plain_text(section.lines[0]).startswith(_LAST_STEPS),
+        lambda section: plain_text(section.lines[0]) == step.name,
+        lambda section: bool(step.completed_at) or EXIT_CODE in section.lines[-1],
     ):
         sections = list(filter(test, sections)) or sections
-    # A step's failure skips the later steps, so any error before it was tolerated.
-    ties = sum(each.completed_at == step.completed_at for each in failed_steps)
-    return sections[-min(max(ties, 1), len(sections))]
+    # An error before the first failed step was tolerated. So of those that are left, the last belong to failed steps.
+    failed_count = sum(each.completed_at == step.completed_at for each in failed_steps) or 1
+    return sections[-failed_count:][0]
 
 
 def _sections(lines: list[str]) -> Iterator[_Section]:
@@ -92,16 +99,18 @@ def _sections(lines: list[str]) -> Iterator[_Section]:
     for start, end in pairwise([*starts, len(lines)]):
         errors = (number for number in range(end - 1, start - 1, -1) if ERROR_MARK in lines[number][:_MARK_ENDS_BY])
         last_error = next(errors, None)
-        yield _Section(start, end if last_error is None else last_error + 1, last_error is not None)
+        last = end - 1 if last_error is None else last_error
+        # An action's error may go on for several lines.
+        more = 0 if EXIT_CODE in lines[last] else MOST_LINES_OF_AN_ERROR
+        times = lines[start][:_TO_THE_SECOND], lines[last][:_TO_THE_SECOND]
+        yield _Section(lines[start : min(last + 1 + more, end)], last_error is not None, *times)
 
 
 def _without_its_settings(lines: list[str]) -> list[str]:
     """Leaves out the group in which the runner repeats a step's script and lists its environment."""
     if _STEP_MARK not in lines[0][:_MARK_ENDS_BY]:
         return lines
-    for number, line in enumerate(lines[1:], 1):
-        if "##[endgroup]" in line[:_MARK_ENDS_BY]:
-            return [lines[0], *lines[number + 1 :]]
-        if "##[" in line[:_MARK_ENDS_BY]:
-            break
-    return lines
+    group_end = next((number for number, line in enumerate(lines) if number and "##[" in line[:_MARK_ENDS_BY]), 0)
+    # A script can open a group with such a name too, and print its own output there.
+    has_settings = any(_TIMESTAMP.sub("", line).startswith(_SETTINGS) for line in lines[1:group_end])
+    return [lines[0], *lines[group_end:]] if has_settings else lines

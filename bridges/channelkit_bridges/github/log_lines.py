@@ -40,7 +40,7 @@ _PATTERNS = {
     LineKind.EXIT: rf"^{re.escape(EXIT_CODE)} | ^The\ operation\ was\ canceled",
     LineKind.FILLER: r"""
         ^[\W_]*$ | ^E$ | ^FAIL$ | ^\d+\ \|$ | ^\.\.\.\ \d+\ (more|common\ frames)
-        | ^(Download(ing|ed)|Compiling|Checking|Collecting|Installing)\ (?!.*(?i:error|fail))
+        | ^(Download(ing|ed)|Collecting|Installing)\ (?!.*(?i:error|fail)) | ^(Compiling|Checking)\ \S+\ v\d
         | ^(Requirement\ already|Progress\ \(|go:\ downloading) | ^>\ Task\ (?!.*FAILED)
         | ^(->\ )?\[Help\ \d\] | ^Re-run\ Maven | ^To\ see\ the\ full | ^Please\ refer\ to | ^For\ more\ information
         | ^After\ correcting | ^mvn\ <args> | ^(Total\ time|Finished\ at|Time): | ^Ran\ all\ test\ suites
@@ -102,8 +102,8 @@ _PATTERNS = {
     """,
 }
 _COMPILED = [(kind, re.compile(pattern, re.VERBOSE)) for kind, pattern in _PATTERNS.items()]
-_LEVEL = re.compile(rf"^({re.escape(ERROR_MARK)})?\s*(\[(ERROR|INFO)\])?\s*")
-"""Matches the runner's mark of an error, and the level that Maven writes at the start of every line."""
+_LEVEL = re.compile(rf"^({re.escape(ERROR_MARK)})?(#\d+ [\d.]+ )?\s*(\[(ERROR|INFO)\])?\s*")
+"""Matches the runner's mark of an error, and what Docker and Maven write at the start of every line."""
 _LIBRARY = re.compile(
     r"node_modules|node:|<anonymous>|(site|dist)-packages|/lib/python|<frozen|/rustc/|rust_|<unknown>|__libc"
     r"|\b(std|core|alloc|test)(\[\w+\])?::|\b(java|javax|jdk|sun|kotlin|org\.(apache|codehaus|gradle|junit|assertj))\."

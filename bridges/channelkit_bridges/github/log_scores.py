@@ -41,21 +41,24 @@ def scores_of(texts: list[str], kinds: list[LineKind]) -> list[float]:
     words = [_NUMBER.sub("0", without_its_level(text).removeprefix("E ")).split() for text in texts]
     own = _own_scores(texts, kinds, words)
     context = _context_scores(texts, kinds, own, _routine(words))
+    # Tools repeat a failure in a summary, and many tests can fail with one message. A repeat scores nothing.
+    messages = [without_its_level(text).removeprefix("E ").strip() for text in texts]
     scores = []
-    best: dict[str, float] = {}
-    for text, kind, score in zip(texts, kinds, map(max, own, context), strict=True):
-        # Tools repeat a failure in a summary, and many tests can fail with one message.
-        essence = without_its_level(text).removeprefix("E ").strip()
-        earlier = best.get(essence, 0)
-        scores.append(0 if earlier >= min(score, TELLING) and kind is not LineKind.EXIT else score)
-        best[essence] = max(earlier, score)
+    best: dict[object, float] = {}
+    for position, score in enumerate(map(max, own, context)):
+        # A value such as "Received: 2" means something only together with its neighbours.
+        is_a_value = kinds[position] in (LineKind.COMPARISON, LineKind.CHANGE) and len(messages[position]) < 40
+        key = tuple(messages[max(position - 1, 0) : position + 2]) if is_a_value else messages[position]
+        earlier = best.get(key, 0)
+        scores.append(0 if earlier >= min(score, TELLING) and kinds[position] is not LineKind.EXIT else score)
+        best[key] = max(earlier, score)
     return scores
 
 
 def _own_scores(texts: list[str], kinds: list[LineKind], words: list[list[str]]) -> list[float]:
     """Scores each line by its kind and its place. The first failure counts for more than later ones."""
-    before = _nearest_verdicts(kinds)
-    after = _nearest_verdicts(kinds[::-1])[::-1]
+    before = _nearest_results(kinds)
+    after = _nearest_results(kinds[::-1])[::-1]
     scores: list[float] = []
     by_kind: Counter[LineKind] = Counter()
     in_a_row: Counter[LineKind] = Counter()
@@ -70,6 +73,7 @@ def _own_scores(texts: list[str], kinds: list[LineKind], words: list[list[str]])
             line = words[position]
             patterns = [] if kind is LineKind.CHANGE else [(len(line), *line[-2:]), (len(line), *line[:2])]
             repeats = max((by_pattern[each] for each in patterns), default=0)
+            # It loses a little for each earlier line of its kind, more for those just above it, and most for a twin.
             score -= min(by_kind[kind], 15) + min(4 * in_a_row[kind], 40) + min(12 * repeats, 40)
             score = max(score, 5)
             by_kind[kind] += not repeats and in_a_row[kind] < 3
@@ -79,26 +83,26 @@ def _own_scores(texts: list[str], kinds: list[LineKind], words: list[list[str]])
     return scores
 
 
-def _nearest_verdicts(kinds: list[LineKind]) -> list[LineKind | None]:
+def _nearest_results(kinds: list[LineKind]) -> list[LineKind | None]:
     """Returns, for each line, the kind of the last line before it that was a pass or the heading of a failure."""
-    verdicts: list[LineKind | None] = []
+    results: list[LineKind | None] = []
     last = None
     for kind in kinds:
-        verdicts.append(last)
+        results.append(last)
         if kind in (LineKind.PASS, LineKind.HEADING):
             last = kind
-    return verdicts
+    return results
 
 
 def _trust_in(text: str, kind: LineKind, before: LineKind | None, after: LineKind | None) -> float:
-    """Returns how far to trust a message, from 0 to 1, given the verdicts on the tests before and after it."""
+    """Returns how far to trust a message, from 0 to 1, given the results of the tests before and after it."""
     if before is LineKind.HEADING:
         return 1
     if kind is LineKind.CHANGE:  # Outside a failure's report, it is a list's item or a command that `set -x` prints.
         return 0
     if after is None or is_a_compilers_error(text):
         return 1
-    if after is LineKind.HEADING:  # Go prints a test's messages before its verdict.
+    if after is LineKind.HEADING:  # Go prints a test's messages before its result.
         return 0.9
     if kind is LineKind.COMPARISON:  # Tests that run side by side print their failures among the others' passes.
         return 0.8

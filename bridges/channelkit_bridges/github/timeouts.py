@@ -1,7 +1,7 @@
 """Tells a job that ran out of time from one that was cancelled on purpose. GitHub calls both `cancelled`.
 
 The reason is only in the job's annotations. A fine-grained token has no permission for those, so then it is inferred
-from the job's times. A wrong guess costs one needless alert, and no guess would hide a build that hangs.
+from the job's times. A wrong guess costs one needless alert, whereas silence would hide a build that hangs.
 """
 
 from collections.abc import Sequence
@@ -18,6 +18,8 @@ STOPS_WITHIN_S = 30
 """How soon after its limit, which is a whole number of minutes, a job is taken to stop."""
 CANCELLED_WITHIN_S = 90
 """How soon a job is taken to stop after a newer run has replaced its own, or after another job has failed."""
+USUAL_IF_UNKNOWN_S = 299
+"""With no passing run to compare with, a job's limit is taken to be at least five minutes."""
 
 _OUT_OF_TIME = "exceeded the maximum execution time"
 _WHOLE_RUN_CANCELLED = ("was canceled by", "higher priority waiting request")
@@ -31,8 +33,17 @@ class Timeouts:
     explanation: str = ""
 
 
-async def find(api: GitHubClient, repo: str, run: Fields, jobs: list[Fields], alike: Sequence[Fields]) -> Timeouts:
-    """Looks into the cancelled ones among a run's jobs. `alike` are the other runs of its workflow on its branch."""
+@dataclass(frozen=True, slots=True)
+class OtherRuns:
+    """The listed runs that a cancelled run can be compared with."""
+
+    of_its_workflow: Sequence[Fields]
+    of_its_cause: Sequence[Fields]
+    """Those that also have its branch and its trigger."""
+
+
+async def find(api: GitHubClient, repo: str, run: Fields, jobs: list[Fields], others: OtherRuns) -> Timeouts:
+    """Looks into the cancelled ones among a run's jobs."""
     cancelled = [job for job in jobs if job.text("conclusion") == "cancelled" and job["steps"]]
     cancelled = sorted(cancelled, key=lambda job: unix_time(job, "completed_at"))[:MOST_JOBS]
     try:
@@ -40,13 +51,13 @@ async def find(api: GitHubClient, repo: str, run: Fields, jobs: list[Fields], al
     except SKIPPABLE_ERRORS:
         pass
     causes = [
-        *(unix_time(other, "created_at") for other in alike if other.number("id") > run.number("id")),
+        *(unix_time(other, "created_at") for other in others.of_its_cause if other.number("id") > run.number("id")),
         *(unix_time(job, "completed_at") for job in jobs if job.text("conclusion") == "failure"),
     ]
     suspects = [job for job in cancelled if _stopped_on_the_minute(job) and not _follows_any(job, causes)]
     # A person who cancels a run usually does so early. A job that hangs outlasts its usual time.
-    usual_s = await _usual_durations(api, repo, alike) if suspects else {}
-    likely = [job for job in suspects if _duration_s(job) > usual_s.get(job.text("name"), 0)]
+    usual_s = await _usual_durations(api, repo, others) if suspects else {}
+    likely = [job for job in suspects if _duration_s(job) > usual_s.get(job.text("name"), USUAL_IF_UNKNOWN_S)]
     if not likely:
         return Timeouts([])
     return Timeouts(
@@ -72,15 +83,19 @@ async def _from_annotations(api: GitHubClient, repo: str, cancelled: list[Fields
     return Timeouts(found, explanation)
 
 
-async def _usual_durations(api: GitHubClient, repo: str, alike: Sequence[Fields]) -> dict[str, float]:
+async def _usual_durations(api: GitHubClient, repo: str, others: OtherRuns) -> dict[str, float]:
     """Returns how long each job took, by its name, in the newest run that passed. It is empty if that is not known."""
-    passed = (each for each in alike if each.text("conclusion") == "success")
-    newest = max(passed, key=lambda each: each.number("id"), default=None)
+    newest = _newest_pass(others.of_its_cause) or _newest_pass(others.of_its_workflow)
     try:
         jobs = await api.jobs_of(repo, newest.text("id"), attempt_number(newest)) if newest else []
     except SKIPPABLE_ERRORS:
         return {}
     return {job.text("name"): _duration_s(job) for job in jobs}
+
+
+def _newest_pass(runs: Sequence[Fields]) -> Fields | None:
+    passed = (each for each in runs if each.text("conclusion") == "success")
+    return max(passed, key=lambda each: each.number("id"), default=None)
 
 
 def _duration_s(job: Fields) -> float:

@@ -177,11 +177,12 @@ class Message:
     original: str = ""
     """The body that `text` summarises. The `inbox` tool returns it."""
     repo_id: str = ""
-    """Identifies the repository that `meta["repo"]` names, in a way that survives a rename.
+    """The service's ID for the repository that `meta["repo"]` names.
 
-    Give the service's ID for it, or else the `owner/name` by which the user's settings know it. Checkouts whose remote
-    has an earlier name then still get its alerts.
+    If a later alert has this ID and another name, checkouts whose remote has the earlier name still get it.
     """
+    former_repo: str = ""
+    """An earlier `owner/name` of that repository, if the bridge knows one. It counts only with a `repo_id`."""
     cause: str = ""
     """Identifies the problem that an alert is about, such as a workflow on a branch.
 

@@ -30,7 +30,10 @@ DOWNLOAD_TIMEOUT_S = 300
 DOWNLOAD_TRIES = 4
 LARGEST_EAGER_BYTES = 20 * 2**20
 LONGEST_NAME_BYTES = 200
-_RECORDING_SUFFIXES = (".aac", ".amr", ".caf", ".flac", ".m4a", ".mp3", ".oga", ".ogg", ".opus", ".wav")
+_RECORDING_SUFFIXES = (
+    *(".aac", ".aif", ".aiff", ".amr", ".caf", ".flac", ".m4a", ".mp3", ".oga", ".ogg", ".opus", ".wav", ".wma"),
+    *(".3gp", ".mkv", ".mov", ".mp4", ".webm"),
+)
 _NOT_RECORDING_SUFFIXES = (".ts", ".mts", ".mod", ".m3u", ".m3u8", ".mid")
 """Platforms give these an audio or video type because of their names, though most are source code or other text."""
 
@@ -183,8 +186,9 @@ def _may_hold_speech(message: Message, file: Attachment) -> bool:
     name = file.name.lower()
     if not message.chat or message.bot or name.endswith(_NOT_RECORDING_SUFFIXES):
         return False
-    kind = Attachment.kind_of(file.mime) if file.kind == "document" else file.kind
-    return kind in ("audio", "video", "video_note") or name.endswith(_RECORDING_SUFFIXES)
+    if file.kind != "document":
+        return file.kind in ("audio", "video", "video_note")
+    return file.mime.startswith(("audio/", "video/", "application/ogg")) or name.endswith(_RECORDING_SUFFIXES)
 
 
 def _is_wanted_at_once(handle: BridgeHandle, file: Attachment) -> bool:

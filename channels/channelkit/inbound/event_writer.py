@@ -237,7 +237,8 @@ class EventWriter:
         key = storable(repo_key(str(repo)[:LONGEST_META_VALUE]))
         if key and message.repo_id:
             repo_id = storable(message.repo_id[:LONGEST_META_VALUE])
-            names = [*filter(None, [repo_key(repo_id)]), key]
+            former = storable(repo_key(message.former_repo[:LONGEST_META_VALUE]))
+            names = [former, key] if former else [key]
             self._store.repo_names.learn(f"{handle.name}:{message.sender}", repo_id, names)
         if key not in self._repos and (self._has_room_for_a_repo() or self._is_worked_on(key)):
             self._repos.add(key)

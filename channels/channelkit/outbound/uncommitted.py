@@ -25,6 +25,8 @@ MOST_SUBMODULES = 100
 GIT_TIMEOUT_S = 30
 _HARMLESS_SETTINGS = r"^core\.(excludesfile|autocrlf|eol|filemode|symlinks|ignorecase|precomposeunicode)$"
 _DIFF = "diff", "--no-renames", "--no-ext-diff", "--no-textconv", "--ignore-submodules=all", "--relative"
+# With this option, git reads which commit a submodule is at, and does not run in it.
+_NAMES_WITH_SUBMODULES = *_DIFF, "--ignore-submodules=dirty", "--name-only", "-z"
 _SUBMODULE_MODE = "160000"
 
 
@@ -58,13 +60,13 @@ class _Differences:
     tracked: dict[str, str]
     """For each tracked file that has changed, the hash of its committed content, which is zeros for a new file."""
     untracked: list[str]
-    hidden: set[str]
+    only_counted: set[str]
     """The files whose change is only staged, or which the user has told git to overlook."""
     repositories: set[str]
     """The new repositories inside this one, and the submodules that are at another commit."""
 
     def __bool__(self) -> bool:
-        return bool(self.tracked or self.untracked or self.hidden or self.repositories)
+        return bool(self.tracked or self.untracked or self.only_counted or self.repositories)
 
 
 @dataclass(frozen=True, slots=True)
@@ -115,7 +117,7 @@ def read(rules: FileRules, env: Mapping[str, str]) -> UncommittedChanges:
         changed = dict.fromkeys(untracked, "0") | differences.tracked
         not_comparable = _not_comparable(git, changed)
         changes = UncommittedChanges(
-            not_comparable=len(not_comparable) + len(differences.hidden),
+            not_comparable=len(not_comparable) + len(differences.only_counted),
             repositories=sorted(differences.repositories | _edited_submodules(git, env)),
         )
         comparable = {name: changed[name] for name in changed.keys() - not_comparable}
@@ -198,29 +200,35 @@ def _differences(git: _Git, base: str) -> _Differences:
     others = git.names("ls-files", "-z", "--others", "--exclude-standard")
     untracked = [name for name in others if not name.endswith("/")]  # Git lists another repository as a folder.
     staged = set(git.names(*_DIFF, "--cached", "--name-only", "-z", base))
-    # With this option, git reads which commit a submodule is at, and does not run in it.
-    with_submodules = *_DIFF, "--ignore-submodules=dirty", "--name-only", "-z"
-    moved = {*git.names(*with_submodules, base), *git.names(*with_submodules, "--cached", base)}
+    with_submodules = {*git.names(*_NAMES_WITH_SUBMODULES, base), *git.names(*_NAMES_WITH_SUBMODULES, "--cached", base)}
+    at_another_commit = with_submodules - {*tracked, *staged}
     return _Differences(
         tracked,
         untracked,
-        hidden=(staged | _overlooked_edits(git, base)) - {*tracked, *untracked},
-        repositories={name[:-1] for name in others if name.endswith("/")} | (moved - {*tracked, *staged}),
+        only_counted=(staged - {*tracked, *untracked}) | _overlooked_edits(git),
+        repositories={name[:-1] for name in others if name.endswith("/")} | at_another_commit,
     )
 
 
-def _overlooked_edits(git: _Git, base: str) -> set[str]:
+def _overlooked_edits(git: _Git) -> set[str]:
     """Returns the files that have changed although they are marked assume-unchanged or skip-worktree.
 
-    People mark a file so to keep local settings and passwords out of commits, so such an edit is never shown.
+    People mark a file so to keep local settings and passwords out of commits, so such an edit is never shown. The marks
+    are therefore cleared only in a further copy of the index.
     """
-    marked = [each[2:] for each in git.names("ls-files", "-z", "-v") if each[0] == "S" or each[0].islower()]
-    present = [name for name in marked if os.path.lexists(git.folder / name)]  # A sparse checkout lacks the others.
-    if not present:
+    marked = []
+    for entry in git.names("ls-files", "-z", "-v"):
+        mark, name = entry[0], entry[2:]
+        is_outside_a_sparse_checkout = mark in "Ss" and not os.path.lexists(git.folder / name)
+        if (mark == "S" or mark.islower()) and not is_outside_a_sparse_checkout:
+            marked.append(name)
+    if not marked:
         return set()
+    index = Path(git.env["GIT_DIR"], "index")
+    unmarked = replace(git, env={**git.env, "GIT_INDEX_FILE": shutil.copy2(index, f"{index}-unmarked")})
     for option in ("--no-assume-unchanged", "--no-skip-worktree"):
-        git("update-index", option, "-z", "--stdin", stdin=os.fsencode("\0".join(present)))
-    return set(git.names(*_DIFF, "--name-only", "-z", base)).intersection(present)
+        unmarked("update-index", option, "-z", "--stdin", stdin=os.fsencode("\0".join(marked)))
+    return set(unmarked.names(*_NAMES_WITH_SUBMODULES)).intersection(marked)
 
 
 def _edited_submodules(git: _Git, env: Mapping[str, str]) -> set[str]:
@@ -232,7 +240,7 @@ def _edited_submodules(git: _Git, env: Mapping[str, str]) -> set[str]:
     # Each folder to search is listed with the project's own submodule that holds it.
     pending = [(name, git.folder / name) for name in _submodules(git)]
     for position, (name, folder) in enumerate(pending):
-        if position >= MOST_SUBMODULES:
+        if position >= MOST_SUBMODULES or not (folder / ".git").exists():
             edited.add(name)
         if name in edited:
             continue
@@ -242,16 +250,17 @@ def _edited_submodules(git: _Git, env: Mapping[str, str]) -> set[str]:
                 if _differences(inner, base):
                     edited.add(name)
                 pending += [(name, folder / each) for each in _submodules(inner)]
-        except Rejected:
+        except (Rejected, OSError):
             edited.add(name)
     return edited
 
 
 def _submodules(git: _Git) -> list[str]:
-    """Returns the names of the submodules that are checked out."""
+    """Returns the names of the submodules whose folders hold anything."""
     entries = git.names("ls-files", "-z", "--stage")
     names = (each.partition("\t")[2] for each in entries if each.startswith(_SUBMODULE_MODE))
-    return [name for name in names if not (git.folder / name).is_symlink() and (git.folder / name / ".git").exists()]
+    folders = {name: git.folder / name for name in names}
+    return [name for name, each in folders.items() if each.is_dir() and not each.is_symlink() and any(each.iterdir())]
 
 
 def _not_comparable(git: _Git, names: Collection[str]) -> set[str]:

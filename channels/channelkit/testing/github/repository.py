@@ -22,7 +22,7 @@ class FakeRepository:
 
     def __init__(self, name: str, now: Callable[[], float], ids: Iterator[int]) -> None:
         self.name = name
-        self._shape = shapes.repository(name)
+        self._shape = shapes.repository(name) | {"id": next(ids)}
         self._now = now
         self._ids = ids
         self.runs: dict[int, list[Json]] = {}
