@@ -152,6 +152,7 @@ ENDING = "Tests: 1 failed", "Snapshots: 0 total", "cleaning up", "done", "make: 
         (["curl: (22) https://a.example/x gave 500"], ["curl: (22) https://b.example/x gave 500"], False),
         (["--- FAIL: TestA", "a_test.go:1: got 0s, want 5s"], ["--- FAIL: TestA", "a_test.go:1: got 30s, want 5s"], False),
         (["--- FAIL: TestA", "a_test.go:1: got 0xdead, want 1"], ["--- FAIL: TestA", "a_test.go:1: got 0x0, want 1"], False),
+        (["E   assert 0", "a = <Mock id='1396733'>", "9 actionable tasks"], ["E   assert 0", "a = <Mock id='1401435'>", "8 actionable tasks"], True),
         (["#8 3.412 error: no such file"], ["#8 4.001 error: no such file"], True),
         (["error: x", "BUILD FAILED in 1m 3s"], ["error: x", "BUILD FAILED in 58s"], True),
         (["E   assert 0", "== 1 failed in 61.10s (0:01:01) =="], ["E   assert 0", "=== 1 failed in 59.10s ==="], True),

@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import json
+import shlex
 import stat
 from pathlib import Path
 from urllib.parse import quote, urlencode
@@ -14,6 +15,7 @@ from aiohttp.test_utils import TestServer
 
 from channelkit.testing import until
 from tests.support.files import all_bytes, contents
+from tests.support.shared import ROOT
 from tests.support.webhook_client import TOKENS
 from tests.webhook.routes import ACCEPTED, DUPLICATE, read
 from tests.webhook.signing import SECRET
@@ -191,6 +193,18 @@ async def test_the_four_fields_make_an_incident(rig, post, as_form):
 
     assert [await report("firing") for _ in range(2)] == [[("Backup failed", "critical", "open")]] * 2
     assert await report("resolved") == [("Backup failed", "critical", "resolved")]
+
+
+def test_the_filters_in_the_docs_pass_only_failures():
+    page = (ROOT / "docs/services.md").read_text()
+    cloudwatch, kuma = (
+        shlex.split(line)[-1] for line in page.splitlines() if line.startswith("channelkit setup") and "--when" in line
+    )
+    for when, bodies in [
+        (cloudwatch, [{"Message": json.dumps({"NewStateValue": state})} for state in ("ALARM", "OK")]),
+        (kuma, [{"heartbeat": {"status": status}} for status in (0, 1)]),
+    ]:
+        assert [hasattr(read("token", body, when=when), "text") for body in bodies] == [True, False]
 
 
 def test_when_and_templates_see_a_forms_fields_and_json_within_json():

@@ -10,7 +10,7 @@ from itertools import islice
 from channelkit import shorten
 from channelkit_bridges.github.job_log import ERROR_MARK, FailedStep, lines_of_the_failed_step, plain_text
 from channelkit_bridges.github.log_lines import LineKind, kind_of, kinds_of, without_its_level
-from channelkit_bridges.github.log_scores import NEVER_CONTEXT, TELLING, scores_of
+from channelkit_bridges.github.log_scores import CAUSE_SCORE, NEVER_CONTEXT, scores_of
 
 LONGEST_LINE = 300
 """Only this many characters of a line are judged, and quoted."""
@@ -26,9 +26,9 @@ MOST_SUSPECTS = 20_000
 _SOUNDS_BAD = re.compile(r"FAIL|rror|ERROR|panic|fatal|[●✕✗✖×✘]|___ |not ok|^\S*\s+\d+\) ")
 """A quick test for the lines of a long step that may be about a failure."""
 NEXT_TO_A_CAUSE = 45
-"""The lines just below a telling one have at least this score. They often hold the message itself."""
+"""The lines just below one about the cause have at least this score. They often hold the message itself."""
 _ABOUT_THE_MACHINE = re.compile(
-    r"""0x[0-9a-f]{8,} | goroutine\ \d+ | '\ \(\d+\) | \[gw\d+\]
+    r"""0x[0-9a-f]{8,} | goroutine\ \d+ | '\ \(\d+\) | \[gw\d+\] | id='\d+' | \(\d+\ MB\ heap\ size\)
     | (/(home|Users)/runner/work|[A-Z]:/a)/[^/]+/[^/]+/ | \S*/(hostedtoolcache|site-packages)/\S*/ | /tmp/[^/\s]+""",
     re.VERBOSE,
 )
@@ -58,7 +58,7 @@ class FailureLog:
         lines = [position for position, kind in enumerate(self._kinds) if position and kind not in NEVER_CONTEXT]
         # The last lines count whatever their score, since a script may give its reason in any words.
         compared = {*lines[-4:], *(position for position in lines if self._scores[position] >= NEXT_TO_A_CAUSE)}
-        if not any(self._scores[each] >= TELLING and self._kinds[each] is not LineKind.EXIT for each in lines):
+        if not any(self._scores[each] >= CAUSE_SCORE and self._kinds[each] is not LineKind.EXIT for each in lines):
             compared.add(0)  # It has not said why it failed, so its command is all that there is to go by.
         return frozenset(_without_what_varies(self._texts[each], self._kinds[each]) for each in compared)
 

@@ -44,6 +44,7 @@ _PATTERNS = {
         | ^(Requirement\ already|Progress\ \(|go:\ downloading) | ^>\ Task\ (?!.*FAILED)
         | ^(->\ )?\[Help\ \d\] | ^Re-run\ Maven | ^To\ see\ the\ full | ^Please\ refer\ to | ^For\ more\ information
         | ^After\ correcting | ^mvn\ <args> | ^(Total\ time|Finished\ at|Time): | ^Ran\ all\ test\ suites
+        | ^[.Fi]{10,}(\ \d+/\d+)?$ | ^\d+\ actionable\ task
         | ^\*\ (Try|Get\ more\ help) | ^>\ (Run\ with|Get\ more\ help)
         | ^note:.*RUST_BACKTRACE | ^npm\ \S+\ A\ complete\ log
         | ^(stack\ backtrace|failures|Failures|Errors|Results|Caused\ by):$

@@ -1,7 +1,8 @@
 """Scores each line of a failed step, from 0 to 100, by how much it says about the cause.
 
-A line scores by its kind, and by whether it stands in the report of a failure or among passing tests. One that repeats
-the pattern of an earlier line scores less. A line that says nothing by itself scores by being close to one that does.
+A line scores by its kind, and by whether it stands in the report of a failure or among passing tests. One that is
+similar to an earlier line scores less, and an exact repeat scores nothing. Two lines are similar if they have as many
+words, and begin or end alike. A line that says nothing by itself scores by being close to one that does.
 """
 
 import re
@@ -10,17 +11,17 @@ from itertools import islice
 
 from channelkit_bridges.github.log_lines import LineKind, is_a_compilers_error, is_in_a_library, without_its_level
 
-TELLING = 55
+CAUSE_SCORE = 55
 """A line with this score or more says something about the cause. No line gets that for only being close to one."""
-DISTRUSTED = 20
-"""A message that a passing test has printed scores no more than this."""
+HARMLESS_SCORE = 20
+"""A message with no more than this score was probably printed by a passing test."""
 NEVER_CONTEXT = (LineKind.FILLER, LineKind.PASS, LineKind.FRAME, LineKind.WARNING)
-"""The kinds of line that are not worth quoting for being close to another."""
+"""The kinds of line that are not worth quoting for being close to another, apart from `MOST_FRAMES` frames."""
 MOST_LINES_OF_CONTEXT = 50
 MOST_FRAMES = 2
 """How many of the project's own stack frames count as a failure's context. They say where it happened."""
 ROUTINE_REPEATS = 5
-"""Lines are routine if this many have one pattern, as when a script names each file that it deletes."""
+"""Lines are routine if this many are similar, as when a script names each file that it deletes."""
 
 _SCORES = {
     LineKind.EXIT: 100,
@@ -38,10 +39,12 @@ _NUMBER = re.compile(r"\d+")
 
 
 def scores_of(texts: list[str], kinds: list[LineKind]) -> list[float]:
+    """Returns each line's score. Lines are compared without their level, and without the `E` that pytest puts first."""
     words = [_NUMBER.sub("0", without_its_level(text).removeprefix("E ")).split() for text in texts]
     own = _own_scores(texts, kinds, words)
     context = _context_scores(texts, kinds, own, _routine(words))
-    # Tools repeat a failure in a summary, and many tests can fail with one message. A repeat scores nothing.
+    # Tools repeat a failure in a summary, and many tests can fail with one message. A repeat scores nothing,
+    # unless the earlier copy was too weak to be sure of being quoted and this one is stronger.
     messages = [without_its_level(text).removeprefix("E ").strip() for text in texts]
     scores = []
     best: dict[object, float] = {}
@@ -50,7 +53,7 @@ def scores_of(texts: list[str], kinds: list[LineKind]) -> list[float]:
         is_a_value = kinds[position] in (LineKind.COMPARISON, LineKind.CHANGE) and len(messages[position]) < 40
         key = tuple(messages[max(position - 1, 0) : position + 2]) if is_a_value else messages[position]
         earlier = best.get(key, 0)
-        scores.append(0 if earlier >= min(score, TELLING) and kinds[position] is not LineKind.EXIT else score)
+        scores.append(0 if earlier >= min(score, CAUSE_SCORE) and kinds[position] is not LineKind.EXIT else score)
         best[key] = max(earlier, score)
     return scores
 
@@ -69,14 +72,15 @@ def _own_scores(texts: list[str], kinds: list[LineKind], words: list[list[str]])
             score *= _trust_in(texts[position], kind, before[position], after[position])
         elif kind is not LineKind.FILLER:
             in_a_row.clear()
-        if score >= TELLING and kind is not LineKind.EXIT:
+        if score >= CAUSE_SCORE and kind is not LineKind.EXIT:
             line = words[position]
             patterns = [] if kind is LineKind.CHANGE else [(len(line), *line[-2:]), (len(line), *line[:2])]
             repeats = max((by_pattern[each] for each in patterns), default=0)
-            # It loses a little for each earlier line of its kind, more for those just above it, and most for a twin.
+            # It loses a little for each earlier line of its kind, more for one just above, and most for a similar one.
             score -= min(by_kind[kind], 15) + min(4 * in_a_row[kind], 40) + min(12 * repeats, 40)
             score = max(score, 5)
-            by_kind[kind] += not repeats and in_a_row[kind] < 3
+            if not repeats and in_a_row[kind] < 3:  # One long diff must not use up the credit of the next failure.
+                by_kind[kind] += 1
             in_a_row[kind] += 1
             by_pattern.update(set(patterns))
         scores.append(score)
@@ -117,10 +121,10 @@ def _routine(words: list[list[str]]) -> list[bool]:
 
 
 def _context_scores(texts: list[str], kinds: list[LineKind], own: list[float], routine: list[bool]) -> list[float]:
-    """Scores each line by how close it is to a telling line, or to the step's end."""
+    """Scores each line by how close it is to a line about the cause, or to the step's end."""
     scores = [0.0] * len(texts)
 
-    def spread(positions: range, score: float, step: float) -> None:
+    def spread(positions: range, score: float, decay: float) -> None:
         """Gives falling scores to the lines at these positions, as far as the next passing test or warning."""
         frames = 0
         for position in positions:
@@ -130,11 +134,11 @@ def _context_scores(texts: list[str], kinds: list[LineKind], own: list[float], r
             is_the_projects_frame = kind is LineKind.FRAME and not is_in_a_library(texts[position])
             frames += is_the_projects_frame
             if kind not in NEVER_CONTEXT or (is_the_projects_frame and frames <= MOST_FRAMES):
-                scores[position] = max(scores[position], min(score, TELLING - 1))
-                score -= step
+                scores[position] = max(scores[position], min(score, CAUSE_SCORE - 1))
+                score -= decay
 
     for position, score in enumerate(own):
-        if score >= TELLING and kinds[position] is not LineKind.EXIT:
+        if score >= CAUSE_SCORE and kinds[position] is not LineKind.EXIT:
             spread(range(position + 1, min(position + MOST_LINES_OF_CONTEXT, len(texts))), score - 25, 4)
             spread(range(position - 1, max(position - 5, -1), -1), score - 45, 10)
             if texts[position].endswith(":"):  # What it has to say is in the next lines.
@@ -145,10 +149,10 @@ def _context_scores(texts: list[str], kinds: list[LineKind], own: list[float], r
         scores[position] = max(scores[position], 40)
     # A script may give its reason in any words. So its last lines count, and above all those that are not routine.
     last_lines = [position for position in reversed(range(len(texts))) if kinds[position] not in NEVER_CONTEXT]
-    unusual = [position for position in last_lines if not routine[position] and not 0 < own[position] <= DISTRUSTED]
-    for positions, best in ((last_lines, 30), (unusual, 48)):
+    unusual = [position for position in last_lines if not routine[position] and not 0 < own[position] <= HARMLESS_SCORE]
+    for positions, top_score in ((last_lines, 30), (unusual, 48)):
         for distance, position in enumerate(positions[:MOST_LINES_OF_CONTEXT]):
-            scores[position] = max(scores[position], best / (1 + distance / 5))
-    if texts[0].startswith("Run "):
+            scores[position] = max(scores[position], top_score / (1 + distance / 5))
+    if texts[0].startswith("Run "):  # The runner's heading shows the step's command.
         scores[0] = 45
     return scores

@@ -26,7 +26,7 @@ _WHOLE_RUN_CANCELLED = ("was canceled by", "higher priority waiting request")
 
 
 @dataclass(frozen=True, slots=True)
-class Timeouts:
+class TimedOutJobs:
     """The jobs of one attempt that ran out of time, and how that is known."""
 
     jobs: list[Fields]
@@ -42,7 +42,7 @@ class OtherRuns:
     """Those that also have its branch and its trigger."""
 
 
-async def find(api: GitHubClient, repo: str, run: Fields, jobs: list[Fields], others: OtherRuns) -> Timeouts:
+async def find(api: GitHubClient, repo: str, run: Fields, jobs: list[Fields], others: OtherRuns) -> TimedOutJobs:
     """Looks into the cancelled ones among a run's jobs."""
     cancelled = [job for job in jobs if job.text("conclusion") == "cancelled" and job["steps"]]
     cancelled = sorted(cancelled, key=lambda job: unix_time(job, "completed_at"))[:MOST_JOBS]
@@ -59,15 +59,15 @@ async def find(api: GitHubClient, repo: str, run: Fields, jobs: list[Fields], ot
     usual_s = await _usual_durations(api, repo, others) if suspects else {}
     likely = [job for job in suspects if _duration_s(job) > usual_s.get(job.text("name"), USUAL_IF_UNKNOWN_S)]
     if not likely:
-        return Timeouts([])
-    return Timeouts(
+        return TimedOutJobs([])
+    return TimedOutJobs(
         likely,
         f"GitHub says only that it was cancelled, after {_duration_s(likely[0]) // 60:.0f} min. That looks like its "
         "time limit, though a person may have cancelled it.",
     )
 
 
-async def _from_annotations(api: GitHubClient, repo: str, cancelled: list[Fields]) -> Timeouts:
+async def _from_annotations(api: GitHubClient, repo: str, cancelled: list[Fields]) -> TimedOutJobs:
     found = []
     explanation = ""
     for job in cancelled:
@@ -80,7 +80,7 @@ async def _from_annotations(api: GitHubClient, repo: str, cancelled: list[Fields
             explanation = explanation or f"GitHub says: {reason}"
         elif any(words in each for each in messages for words in _WHOLE_RUN_CANCELLED):
             break  # The jobs that ended later were cancelled with this one.
-    return Timeouts(found, explanation)
+    return TimedOutJobs(found, explanation)
 
 
 async def _usual_durations(api: GitHubClient, repo: str, others: OtherRuns) -> dict[str, float]:

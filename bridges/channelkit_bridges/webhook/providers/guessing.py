@@ -1,7 +1,8 @@
 """Summarises a body whose layout no provider knows, so that what went wrong is the first thing on a phone's screen.
 
-The title names the thing, its problem and its state. Then come the body's own sentences, one link, and a few more
-values. IDs, avatars, times and settings are left out, since the `inbox` tool has the whole body.
+A summary has four parts. The title is a headline, which names what has failed and why, with the state after it. The
+passages are the body's own messages. Then come one link, and the facts, which are other values with their labels.
+IDs, avatars, times and settings are left out, since the `inbox` tool has the whole body.
 """
 
 import re
@@ -22,7 +23,7 @@ FEW_FACTS = 6
 """A body with no more other values than this has them all shown."""
 MOST_FACTS = 15
 FEW_VALUES = 8
-"""A body with no more values than this is probably a script's own, whose IDs are there to be read."""
+"""A body with no more values than this is probably from a script, so its short IDs are shown."""
 LONGEST_SHOWN_ID = 16
 MORE_IN_INBOX = "… (inbox has the rest)"
 
@@ -37,8 +38,8 @@ _RULE = re.compile(r"([%*=_~-])( ?\1){2,}")
 """Matches a line that only divides a text, such as `- - -`."""
 
 
-class _Said:
-    """Some texts. Another is `in` them if its words stand there, whatever their case and the marks between them."""
+class _ShownText:
+    """Text that the summary already shows. `in` finds a phrase there, ignoring case and punctuation."""
 
     def __init__(self, *texts: str) -> None:
         self._text = " ".join(texts)
@@ -57,7 +58,7 @@ class GuessedSummary:
 
     @cached_property
     def headline(self) -> str:
-        """The thing and its problem, as one line. It is empty if the body has no words at all."""
+        """What has failed and why, as one line. It is empty if no name or message is found."""
         return self._headline_within(LONGEST_TITLE)
 
     @property
@@ -83,7 +84,7 @@ class GuessedSummary:
 
     @property
     def subjects(self) -> list[str]:
-        """The names and the places that the body mentions, which tell one failure from another with its title."""
+        """The names and the places that the body mentions, which distinguish failures that share a title."""
         return [each.text for each in self._with_role(Role.NAME, Role.DETAIL) if not each.is_a_number]
 
     @property
@@ -91,8 +92,8 @@ class GuessedSummary:
         return bool(self._state and self._state.is_good)
 
     def is_good_news(self, event: str) -> bool:
-        """Returns whether the body's state is good and nothing else in it disagrees, since a yes wakes nobody."""
-        if self.status.lower() in _RECOVERIES:  # A recovery repeats the words of its failure.
+        """Returns whether the state is good and nothing disagrees. It is strict, since good news is never escalated."""
+        if self.status.lower() in _RECOVERIES:  # A recovery quotes the old error, so that is no disagreement.
             return True
         has_a_failure = any(each.is_good is False or each.role is Role.PROBLEM for each in self._values)
         return self.claims_all_is_well and not has_a_failure and not FAILING.search(f"{event} {self.headline}")
@@ -106,15 +107,17 @@ class GuessedSummary:
         has_its_own_title = any(each.role is Role.TITLE and each.level == 0 for each in self._values)
         if has_its_own_title and not source:
             # Some services give the state as the kind of event, as in `"type": "failure"`.
-            if says_all_is_well(event) is False or (says_all_is_well(event) and not status):
-                status = status if self._state and self._state.is_good is not None else event
+            has_a_clear_state = self._state is not None and self._state.is_good is not None
+            is_a_good_event = says_all_is_well(event)
+            if not has_a_clear_state and (is_a_good_event is False or (is_a_good_event and not status)):
+                status = event
             event = ""
         prefix = one_line(join_words(source, event), LONGEST_NAME_IN_A_TITLE + 20)
-        said = _Said(prefix, self.headline)
+        said = _ShownText(prefix, self.headline)
         unsaid = dict.fromkeys(each for each in (status, self.severity) if each not in said)
         ending = bracketed(one_line(", ".join(unsaid), LONGEST_NAME_IN_A_TITLE))
         headline = self._headline_within(LONGEST_TITLE - len(f"{prefix}:  {ending}"))
-        return join_words(": ".join(filter(None, (prefix, "" if headline in _Said(prefix) else headline))), ending)
+        return join_words(": ".join(filter(None, (prefix, "" if headline in _ShownText(prefix) else headline))), ending)
 
     def lines(self, title: str) -> list[str]:
         """Returns the lines that follow this title. None repeats what an earlier one has said."""
@@ -122,14 +125,14 @@ class GuessedSummary:
         used = set()
         for passage in self._passages:
             text = _without_markup(passage.text)
-            if text in _Said(title, *lines):
+            if text in _ShownText(title, *lines):
                 used.add(passage)
             elif len(lines) < MOST_PASSAGES:
                 used.add(passage)
                 lines.append(_as_a_passage(passage, text))
         # On a phone, a long text would push the link out of sight.
         lines.insert(len(lines) if len("".join(lines)) < 2 * LONGEST_TITLE else min(len(lines), 1), self.link)
-        facts = self._facts(_Said(title, *lines), used)
+        facts = self._facts(_ShownText(title, *lines), used)
         return [*filter(None, lines), *facts]
 
     def _with_role(self, *roles: Role) -> list[BodyValue]:
@@ -137,7 +140,7 @@ class GuessedSummary:
 
     @cached_property
     def _state(self) -> BodyValue | None:
-        """The outermost state with the plainest name, and among equals the worst."""
+        """The state to show. A failing one wins, unless a good one is less deeply nested and so probably newer."""
         worst_first = {False: 0, None: 1, True: 2}
         states = sorted(
             self._with_role(Role.STATE), key=lambda each: (each.level, each.rank, worst_first[each.is_good])
@@ -145,7 +148,6 @@ class GuessedSummary:
         failure = next((each for each in states if each.is_good is False), None)
         if not states or not failure:
             return next(iter(states), None)
-        # A failure says more than "completed" does. But one that is further in than a recovery is usually history.
         return states[0] if states[0].is_good and states[0].level < failure.level else failure
 
     def _ranked(self, role: Role) -> list[BodyValue]:
@@ -181,27 +183,27 @@ class GuessedSummary:
             title = None
         heading = one_line(_without_markup(title.text)) if title else _main_line(name)
         detail = _main_line(problem or (None if title else message))
-        if not heading and detail in _Said(_main_line(message)):
-            detail = _main_line(message)  # It repeats the problem, so it probably also names what has failed.
+        if not heading and detail in _ShownText(_main_line(message)):
+            detail = _main_line(message)  # The message holds the problem, and probably names what has failed.
         if not heading and not detail:
             sentences = [each for each in self._with_role(Role.OTHER) if each.is_a_sentence]
             detail = _main_line(max(sentences, key=lambda each: len(each.text), default=None))
         if not heading and not detail and self._state and len(self._state.about) > 1:
             key = self._state.about[-1]  # As in `{"services": {"api": {"status": "down"}}}`.
             heading = one_line(key) if isinstance(key, str) else ""
-        if detail in _Said(heading):
+        if detail in _ShownText(heading):
             return heading, ""
-        return "" if heading in _Said(detail) else heading, detail
+        return "" if heading in _ShownText(detail) else heading, detail
 
-    def _facts(self, said: _Said, used: set[BodyValue]) -> list[str]:
+    def _facts(self, said: _ShownText, used: set[BodyValue]) -> list[str]:
         """Returns `label: value` for the other values that are worth a line."""
         is_small = len(self._values) <= FEW_VALUES
         shown = (each for each in self._values if each.role is not Role.NOISE or (is_small and _is_a_short_id(each)))
-        left = [each for each in shown if each not in used and each.role is not Role.LINK]
-        if not left and not used:
-            left = self._values  # IDs are better than nothing.
+        remaining = [each for each in shown if each not in used and each.role is not Role.LINK]
+        if not remaining and not used:
+            remaining = self._values  # IDs are better than nothing.
         by_text: dict[str, BodyValue] = {}
-        for value in left:
+        for value in remaining:
             if value.is_a_number or value.text not in said:
                 by_text.setdefault(f"{value.label} {value.text}" if value.is_a_number else value.text, value)
         facts = list(by_text.values())
@@ -243,7 +245,7 @@ def _main_line(value: BodyValue | None) -> str:
     if lines[0].startswith("Traceback"):
         return one_line(lines[-1])
     if value.role is Role.PROBLEM:
-        if lines[0].lower().startswith("warning"):
+        if lines[0].lower().startswith("warning"):  # A tool warns first, and gives its reason last.
             lines = [lines[-1], *lines[1:]]
     elif len(lines) <= LINES_OF_A_MESSAGE:
         return one_line(lines[0])
