@@ -86,8 +86,16 @@ def test_what_differs_in_a_snapshot_comes_before_its_stack_frames():
     rows = [f"        <td>Item {n}</td>" for n in range(30)]
     frames = [f"      at render{n} (/home/runner/work/app/app/src/table.js:{n}:9)" for n in range(200)]
     diff = "    -   <td>$17.50</td>", "    +   <td>$17.5</td>"
-    report = "FAIL src/table.test.js", "  ● renders", "    expect(received).toMatchSnapshot()", *rows, *diff, *frames
-    text = excerpt(step(1, "jest", *report, "Tests: 1 failed", EXIT), 1000)
+    report = (
+        "FAIL src/table.test.js",
+        "  ● renders",
+        "    expect(received).toMatchSnapshot()",
+        *rows,
+        *diff,
+        *rows,
+        *frames,
+    )
+    text = excerpt(step(1, "jest", *report, *(f"note {'x ' * n}" for n in range(40)), EXIT), 1000)
     assert ([each for each in diff if each not in text], text.count(" at render") <= 2) == ([], True)
 
 

@@ -184,3 +184,9 @@ def test_a_body_is_good_news_that_wakes_nobody_only_if_nothing_in_it_disagrees(b
 def test_a_small_body_keeps_the_short_values_that_tell_it_from_the_next():
     body = {"title": "Payment failed", "order_id": "8812", "version": "2.4.1", "env": {"name": "prod"}, "user_id": 77}
     assert read("hmac", body).text == "Payment failed\norder_id: 8812\nversion: 2.4.1\nenv.name: prod"
+
+
+def test_json_that_does_not_parse_arrives_whole_under_a_title_with_its_words():
+    text = '{\n  "title": "Disk "db1" is full",\n}'
+    message = read("token", text.encode())
+    assert ("is full" in message.title, text in message.text) == (True, True)

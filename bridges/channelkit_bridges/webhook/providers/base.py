@@ -254,7 +254,8 @@ class Provider:
         event = self.event(delivery) or body.line(*_EVENT_KEYS)
         if isinstance(body.value, str):
             first, _, rest = body.value.strip().partition("\n")
-            title = one_line(first)
+            # JSON that does not parse arrives as text, and its first line may be only a bracket.
+            title = one_line(body.value if first.strip() in ("{", "[", "[{") else first)
             # If the first line had to be changed to make a title, the whole text follows it.
             return Summary(title, [rest if title == first.strip() else body.value], event=event)
         request = subscription_request_in(body)
