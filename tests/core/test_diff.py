@@ -296,14 +296,18 @@ async def test_it_counts_an_edit_that_git_was_told_to_overlook(rig, chat, git, f
     assert ("1 left out" in summary, "local only" in patch) == (True, False), summary
 
 
-async def test_it_shows_the_staged_part_of_an_overlooked_file_and_not_its_private_edit(rig, chat, git):
+@pytest.mark.parametrize("flag", ["--assume-unchanged", "--skip-worktree"])
+@pytest.mark.parametrize("is_on_disk", [True, False])
+async def test_it_shows_neither_the_staged_nor_the_edited_text_of_an_overlooked_file(rig, chat, git, flag, is_on_disk):
     commit(rig, git, {"a": "one\n"})
-    write(rig.project, {"a": "staged\n"})
+    write(rig.project, {"a": "kind: Secret\ndata:\n  db: private\n"})
     git("add", "a")
-    git("update-index", "--skip-worktree", "a")
-    write(rig.project, {"a": "local only\n"})
+    git("update-index", flag, "a")
+    write(rig.project, {"a": "private too\n"})
+    if not is_on_disk:
+        (rig.project / "a").unlink()
     summary, patch = await diff(rig, chat)
-    assert ("+staged" in patch, "local only" in patch, "1 left out" in summary) == (True, False, True)
+    assert ("private" in patch, "1 left out" in summary) == (False, True), summary
 
 
 @pytest.mark.parametrize("change", ["overlooked removal", "overlooked commit", "file after deinit", "no .git"])

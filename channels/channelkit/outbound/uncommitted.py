@@ -202,25 +202,32 @@ def _differences(git: _Git, base: str) -> _Differences:
     staged = set(git.names(*_DIFF, "--cached", "--name-only", "-z", base))
     with_submodules = {*git.names(*_NAMES_WITH_SUBMODULES, base), *git.names(*_NAMES_WITH_SUBMODULES, "--cached", base)}
     at_another_commit = with_submodules - {*tracked, *staged}
+    marks = _marks_to_overlook(git)
+    # For a marked file, git would show the staged content, which is not what `_permitted` checks.
+    tracked = {name: blob for name, blob in tracked.items() if name not in marks}
     return _Differences(
         tracked,
         untracked,
-        only_counted=(staged - {*tracked, *untracked}) | _overlooked_edits(git),
+        only_counted=(staged - {*tracked, *untracked}) | _overlooked_edits(git, marks),
         repositories={name[:-1] for name in others if name.endswith("/")} | at_another_commit,
     )
 
 
-def _overlooked_edits(git: _Git) -> set[str]:
-    """Returns the files that have changed although they are marked assume-unchanged or skip-worktree.
+def _marks_to_overlook(git: _Git) -> dict[str, str]:
+    """Returns git's letter for each marked file: `S` for skip-worktree, and a lower-case one for assume-unchanged."""
+    return {each[2:]: each[0] for each in git.names("ls-files", "-z", "-v") if each[0] == "S" or each[0].islower()}
+
+
+def _overlooked_edits(git: _Git, marks: Mapping[str, str]) -> set[str]:
+    """Returns the files that have changed although they are marked for git to overlook.
 
     People mark a file so to keep local settings and passwords out of commits, so such an edit is never shown. The marks
     are therefore cleared only in a further copy of the index.
     """
     marked = []
-    for entry in git.names("ls-files", "-z", "-v"):
-        mark, name = entry[0], entry[2:]
+    for name, mark in marks.items():
         is_outside_a_sparse_checkout = mark in "Ss" and not os.path.lexists(git.folder / name)
-        if (mark == "S" or mark.islower()) and not is_outside_a_sparse_checkout:
+        if not is_outside_a_sparse_checkout:
             marked.append(name)
     if not marked:
         return set()
