@@ -182,3 +182,25 @@ def test_a_value_that_two_failures_share_is_shown_for_both_and_a_message_is_not_
     reports = [("  ● a", "    Expected: 1", "    Received: 2"), ("  ● b", "    Expected: 3", "    Received: 2")]
     assert excerpt(step(1, "jest", *reports[0], *reports[1], EXIT), 1000).count("Received: 2") == 2
     assert "gave 3" in excerpt(step(1, "cargo", "panicked at a.rs:1:1:", "Checking the balance gave 3", EXIT), 1000)
+
+
+FAILED_TEST = step(1, "pytest") + at(5, "AssertionError: the cause", EXIT)
+
+
+@pytest.mark.parametrize(
+    ("log", "began", "ended"),
+    [
+        (f"##[group]Run pytest\nthe cause\n{EXIT}\n##[group]Run upload\n##[error]harmless", 1, 5),
+        ("of a line\n" + at(5, "the cause", EXIT) + step(5, "upload", "##[error]harmless"), 1, 5),
+        (step(5, "pytest", "the cause", EXIT) + step(5, "upload", "##[error]harmless"), 5, 5),
+        (FAILED_TEST + step(7, "upload", "##[error]harmless"), 2, 5),
+        (FAILED_TEST + step(6, "cat report", "error: harmless"), 1, 6),
+        (FAILED_TEST + at(6, "Post job cleanup.", "harmless"), 1, 6),
+        (step(1, "ci.sh", "the cause") + at(2, "x") + at(6, "##[group]Run end", EXIT) + step(6, "harmless"), 1, 6),
+        (step(1, "lint", "harmless", EXIT) + step(3, "pytest") + at(4, "the cause"), 3, 9),
+    ],
+    ids=["no times", "cut", "one second", "early heading", "next step", "post step", "own last group", "lost runner"],
+)
+def test_no_other_step_is_quoted_when_the_times_are_close_or_missing(log, began, ended):
+    text = excerpt(log, 1000, [FailedStep("Test", f"2026-03-01T10:00:0{began}Z", f"2026-03-01T10:00:0{ended}Z")])
+    assert ("the cause" in text, "harmless" in text) == (True, False), text

@@ -5,7 +5,7 @@ that always runs may fail after it. The log does not say which was which, so Git
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -44,7 +44,7 @@ class _Section(NamedTuple):
     has_an_error: bool
     began_at: str
     ended_at: str
-    """These two times are to the second, like those of the API."""
+    """These two times are to the second, like those of the API. They are empty if the log has none."""
 
 
 def lines_of_the_failed_step(log: str, failed_steps: list[FailedStep]) -> list[str]:
@@ -53,13 +53,16 @@ def lines_of_the_failed_step(log: str, failed_steps: list[FailedStep]) -> list[s
     step = next(iter(failed_steps), FailedStep())
     began_at = step.started_at[:_TO_THE_SECOND]
     ended_at = step.completed_at[:_TO_THE_SECOND]
-    within = [each for each in sections if began_at and began_at <= each.began_at and each.ended_at <= ended_at]
+    within = [each for each in sections if began_at and began_at <= each.ended_at <= ended_at]
     # A section that lies wholly in the step's first or last second could be that of the step before or after.
     certain = [each for each in within if each.ended_at > began_at and each.began_at < ended_at]
-    if certain and certain[-1].ended_at < ended_at:
-        certain += (each for each in within if each.began_at == ended_at)
-    if not any(each.has_an_error for each in certain):
-        certain = [_likeliest(within if any(each.has_an_error for each in within) else sections, failed_steps)]
+    if certain and not any(each.has_an_error for each in certain):
+        # A script may open a group of its own in its last second, and then the step's error is in that.
+        certain += [each for each in within if each.began_at == ended_at and each.has_an_error][:1]
+    if any(each.has_an_error for each in within) and not any(each.has_an_error for each in certain):
+        certain = [_likeliest(within, failed_steps)]
+    if not certain:
+        certain = [_likeliest(sections, failed_steps)]
     return [line for section in certain for line in _without_its_settings(section.lines)]
 
 
@@ -82,7 +85,7 @@ def _likeliest(sections: list[_Section], failed_steps: list[FailedStep]) -> _Sec
         lambda section: section.has_an_error,
         lambda section: not plain_text(section.lines[0]).startswith(_LAST_STEPS),
         lambda section: plain_text(section.lines[0]) == step.name,
-        lambda section: bool(step.completed_at) or EXIT_CODE in section.lines[-1],
+        lambda section: EXIT_CODE in section.lines[-1],
     ):
         sections = list(filter(test, sections)) or sections
     # An error before the first failed step was tolerated. So of those that are left, the last belong to failed steps.
@@ -102,8 +105,13 @@ def _sections(lines: list[str]) -> Iterator[_Section]:
         last = end - 1 if last_error is None else last_error
         # An action's error may go on for several lines.
         more = 0 if EXIT_CODE in lines[last] else MOST_LINES_OF_AN_ERROR
-        times = lines[start][:_TO_THE_SECOND], lines[last][:_TO_THE_SECOND]
-        yield _Section(lines[start : min(last + 1 + more, end)], last_error is not None, *times)
+        began_at = _first_time_in(lines[start : last + 1])
+        ended_at = _first_time_in(reversed(lines[start : last + 1]))
+        yield _Section(lines[start : min(last + 1 + more, end)], last_error is not None, began_at, ended_at)
+
+
+def _first_time_in(lines: Iterable[str]) -> str:
+    return next((line[:_TO_THE_SECOND] for line in lines if _TIMESTAMP.match(line)), "")
 
 
 def _without_its_settings(lines: list[str]) -> list[str]:
