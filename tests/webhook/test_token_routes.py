@@ -109,6 +109,17 @@ async def test_a_wrong_token_is_refused_before_its_body_is_read(post, webhook):
         ('\ufeff{"title": "a=b&c"}', FORM, "a=b&c"),
         ("C++ build failed & 100% = bad", FORM, "C++ build failed & 100% = bad"),
         ("level=error msg=C++", FORM, "level=error msg=C++"),
+        (
+            "level=error url=/x?a=1&password=p\nlevel=fatal msg=full",
+            FORM,
+            "level=error url=/x?a=1\nlevel=fatal msg=full",
+        ),
+        ("token=abc&ERROR: disk full", FORM, "ERROR: disk full"),
+        ("password=abc&error message=disk full", FORM, "error message=disk full"),
+        ('payload={"text": "x = y&b=c", "password": "abc"}', FORM, "x = y&b=c"),
+        ("name=api&status=failed&&host=a", FORM, "api (failed)\nhost: a"),
+        ("@version=1&name=api&status=failed&@timestamp=1&host=a", FORM, "api (failed)\nhost: a"),
+        ("title={prod} is down", FORM, "{prod} is down"),
         ("[ERROR] disk full\non db1", {}, "[ERROR] disk full\non db1"),
         ("café".encode("utf-16"), {"Content-Type": "text/plain; charset=utf-16"}, "café"),
     ],
@@ -130,6 +141,8 @@ async def test_credentials_in_a_form_or_in_json_within_json_are_not_stored(rig, 
         (urlencode({"payload": json.dumps({"text": "down", "token": "hunter2-d"})}), FORM),
         ("text=R&D is down\nagain&password=hunter2-f", FORM),
         (json.dumps({"text": "down", "Message": inner[:-1]}), {}),
+        (json.dumps({"text": "down", "Message": inner[:-3]}), {}),
+        (json.dumps({"text": "down", "Message": json.dumps({"inner": inner})[:-1]}), {}),
         (json.dumps({"Message": inner, "UnsubscribeURL": "https://x.example/?hunter2-e"}), {}),
     ]:
         assert await post(body, headers) == ACCEPTED
@@ -276,6 +289,7 @@ async def test_a_subscriptions_link_goes_whole_to_a_person_and_neither_claude_no
     assert (link in notice.text.split(), notice.kind) == (True, "notice")
     assert (link in (await rig.cli("status")).out, rig.bridge_status("webhook")["state"]) == (True, "running")
     assert "2f9c41d7" not in (await host.call("inbox")).text
+    assert "2f9c41d7" not in str(chat.core.status())  # A bridge may show that to someone who is no approver.
     assert (opened, host.events, rig.events()) == ([], [], [])
 
 
@@ -328,3 +342,28 @@ async def test_a_malformed_address_is_not_repeated_in_an_answer_or_an_event(rig,
     assert (" 400 " in answer, SECRET[:12] in answer) == (True, False)
     await webhook.post("x", path="/token%3Ftoken=0123456789")
     assert rig.events()[0].meta["path"] == "/token"
+
+
+def test_broken_json_within_json_loses_only_its_credential():
+    text = read("token", {"message": '{"token": "hun\\"ter2", "error": "disk full"} and more'}).text
+    assert ("disk full" in text, "ter2" in text) == (True, False), text
+
+
+@pytest.mark.parametrize(
+    ("fields", "is_failing"),
+    [
+        ({"status": "closed", "conclusion": "failure"}, True),
+        ({"status": "ok", "error": "disk full"}, True),
+        ({"status": "ok"}, False),
+        ({"status": "resolved", "error": "disk full"}, False),
+    ],
+)
+def test_a_cause_recovers_only_if_no_other_field_says_that_it_has_failed(fields, is_failing):
+    report = read("token", {"title": "Backup failed", "cause": "backup", **fields}).report
+    assert report.parts[0].failing == is_failing
+
+
+async def test_a_failure_is_escalated_although_its_kind_of_event_sounds_good(rig, chat, routes):
+    await routes.start(token={"escalate_to": ["chat:1"]})
+    await routes.post_with("token", json.dumps({"event": "scan.succeeded", "status": "failed"}), basic(SECRET))
+    assert rig.status()["open_incidents"] == 1

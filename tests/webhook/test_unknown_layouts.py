@@ -119,7 +119,8 @@ def test_a_large_body_gives_where_it_happened_and_says_that_there_is_more():
 
 
 def test_a_body_of_nothing_but_ids_still_shows_them():
-    says(read("token", {"order_id": UUID}), UUID)
+    message = says(read("token", {"order_id": UUID, "auth": {"token": "hunter2", "signature": "hunter2"}}), UUID)
+    assert "hunter2" not in message.text
 
 
 @pytest.mark.parametrize("more", [{}, {"data": {"rows": 0}}, {"id": "7", "source": "cron"}])
@@ -174,6 +175,12 @@ def test_any_object_has_a_title_that_fits_a_phone_and_a_summary_that_claude_gets
         ({"event": "backup.failed", "name": "Backup", "status": "success"}, False),
         ({"title": "Port 443 unreachable on web1", "state": "closed"}, False),
         ({"name": "sync", "status": "success", "error": "3 rows were lost"}, False),
+        ({"status": "ok", "title": "Nightly", "message": "backup failed"}, False),
+        ({"status": "success", "errors": 3}, False),
+        ({"status": "ok", "error": True}, False),
+        ({"status": "ok", "checks": {"db": "down"}}, False),
+        ({"status": "passed", "message": "0 failed, no errors", "errors": 0, "error": False, "timeout": 30}, True),
+        ({"name": "web", "to_state": "up", "from_state": "down", "severity": "critical"}, True),
     ],
 )
 def test_a_body_is_good_news_that_wakes_nobody_only_if_nothing_in_it_disagrees(body, is_good):

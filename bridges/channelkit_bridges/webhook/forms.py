@@ -18,14 +18,15 @@ from python_multipart.multipart import Field, File, parse_options_header
 from channelkit import Attachment
 from channelkit_bridges.http_server import HttpRefusal
 from channelkit_bridges.webhook.bodies import as_text, codec_for
-from channelkit_bridges.webhook.json_bodies import MOST_VALUES
+from channelkit_bridges.webhook.json_bodies import CREDENTIAL_KEYS, MOST_VALUES
 from channelkit_bridges.webhook.providers.fields import Fields, comma_list, one_line
 
 MOST_FIELDS = 1000
 MOST_FILES = 10
 _NOT_TEXT = ("image/", "audio/", "video/", "application/pdf", "application/zip", "application/gzip")
-_FIELD_NAME = re.compile(r"[\w%][\w.%+\[\]-]{0,200}=")
-_BETWEEN_FIELDS = re.compile(f"&(?={_FIELD_NAME.pattern})")
+_FIELD_NAME = re.compile(r"[\w%@$][\w.%+:\[\]-]{0,200}=")
+_BETWEEN_FIELDS = re.compile(f"(?<!&)&++(?={_FIELD_NAME.pattern})")
+_FIELD_UP_TO_A_SPACE = re.compile(r"(?:^|&)(?P<name>[\w-]{5,30}+)=[^&\s]*")
 _WHITE_SPACE = re.compile(r"\s")
 
 
@@ -38,8 +39,9 @@ def read(body: bytes, content_type: str) -> tuple[str, list[Attachment]]:
     if media_type.decode(errors="replace").startswith(_NOT_TEXT):
         raise HttpRefusal(415, "the body is a file; send JSON, a form or text, and any file in a multipart form")
     text = as_text(body, charset)
-    fields = _fields_in(text.strip(), charset) if media_type == b"application/x-www-form-urlencoded" else []
-    return _as_json(fields) if fields else text, []
+    if media_type == b"application/x-www-form-urlencoded" and _FIELD_NAME.match(text.lstrip()):
+        return _read_form(text.strip(), charset), []
+    return text, []
 
 
 def take_files_from(value: object) -> list[Attachment]:
@@ -60,25 +62,32 @@ def take_files_from(value: object) -> list[Attachment]:
     return files
 
 
-def _fields_in(text: str, charset: str) -> list[tuple[str, str]]:
-    """Returns the fields of a body that is labelled as a form, or none if it is other text.
+def _read_form(text: str, charset: str) -> str:
+    """Returns a body that is labelled as a form, and begins like one, as JSON. If it is other text, it returns that.
 
     `curl -d` gives that label to whatever it sends. People also write forms by hand for it, with spaces in them. Such a
     value has not been encoded, so a `+` or a `%` in it stands for itself.
     """
-    if not _FIELD_NAME.match(text):
-        return []
+    after_the_first_name = text.partition("=")[2]
+    if after_the_first_name.startswith("{") and text.endswith("}") and '"' in text:
+        return after_the_first_name  # It is JSON that has not been encoded, as in `payload={"text": "R&D"}`.
+    if _WHITE_SPACE.search(text):
+        # A credential goes now, since it could otherwise stay in the text, or take the words after it along.
+        text = _FIELD_UP_TO_A_SPACE.sub(lambda field: "" if field["name"] in CREDENTIAL_KEYS else field[0], text)
+        text = text.lstrip("& \t\r\n")
+        if not _FIELD_NAME.match(text):
+            return text
     pieces = _BETWEEN_FIELDS.split(text.rstrip("&"), MOST_FIELDS)
     if len(pieces) == 1 and ("\n" in text or (" " in text and text.count("=") > 1)):
-        return []  # It is more like a log, as in `level=error msg=full`.
+        return text  # It is more like a log, as in `level=error msg=full`.
     _check_count(len(pieces))
     if text.count("%") > MOST_VALUES:
         raise HttpRefusal(413, f"the form has more than {MOST_VALUES:,} escaped characters; send JSON instead")
     codec = codec_for(charset)
-    return [
+    return _as_json(
         (unquote_plus(name, codec), value if _WHITE_SPACE.search(value) else unquote_plus(value, codec))
         for name, _, value in (piece.partition("=") for piece in pieces)
-    ]
+    )
 
 
 def _read_multipart(body: bytes, content_type: str) -> tuple[str, list[Attachment]]:

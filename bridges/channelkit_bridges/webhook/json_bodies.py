@@ -35,8 +35,10 @@ _CREDENTIALS = frozenset(
 # Some services repeat the webhook's own secret under these keys. They are removed only at the top level, since further
 # down they often hold a name, as in an alert's labels.
 _CREDENTIALS_AT_THE_TOP = frozenset({"secret", "token"})
-_KEY_OF_TEXT = re.compile(r'"([\w-]{1,30})"\s{0,9}:\s{0,9}"')
-"""Matches a JSON key whose value is a string, in text that need not be valid JSON."""
+CREDENTIAL_KEYS = _CREDENTIALS | _CREDENTIALS_AT_THE_TOP
+_KEY_OF_TEXT = re.compile(r'"([\w-]{5,30}+)\\{0,9}"\s{0,9}:\s{0,9}\\{0,9}"')
+"""Matches a JSON key whose value is a string, in text that need not be valid JSON and whose quotes may be escaped."""
+_REST_OF_A_STRING = re.compile(r'(?:[^"\\]++|\\.)*+')
 
 
 def parse(text: str, secret_fields: Set[str], *, unpacks: bool = False) -> tuple[object, str]:
@@ -55,8 +57,8 @@ def parse(text: str, secret_fields: Set[str], *, unpacks: bool = False) -> tuple
     except RecursionError:
         raise HttpRefusal(400, _TOO_DEEP) from None
     except ValueError as error:
-        # Secrets cannot be removed from JSON that does not parse, so a body that may hold one is refused.
-        if secret_fields or _names_a_credential(text):
+        # Secrets cannot reliably be removed from JSON that does not parse, so a body that may hold one is refused.
+        if secret_fields or _without_credentials(text) != text:
             raise HttpRefusal(400, f"the body is unreadable: it is not valid JSON: {error}") from None
         return text, text
     _check_depth(value)
@@ -91,9 +93,8 @@ class _Loader:
                 try:
                     table[key] = self.load(value, levels_to_unpack - 1)
                 except ValueError:
-                    if _names_a_credential(value):
-                        table[key] = "(left out, since it is broken JSON that may hold a credential)"
-                        self.has_removed = True
+                    table[key] = _without_credentials(value)
+                    self.has_removed = self.has_removed or table[key] != value
         return table
 
     def _remove(self, table: dict[str, Any], keys: Set[str], value_type: type) -> None:
@@ -103,8 +104,16 @@ class _Loader:
                 del table[key]
 
 
-def _names_a_credential(text: str) -> bool:
-    return any(key[1] in _CREDENTIALS or key[1] in _CREDENTIALS_AT_THE_TOP for key in _KEY_OF_TEXT.finditer(text))
+def _without_credentials(broken_json: str) -> str:
+    """Replaces the value of each key that names a credential."""
+    kept: list[str] = []
+    position = 0
+    for key in _KEY_OF_TEXT.finditer(broken_json):
+        if key[1] in CREDENTIAL_KEYS and key.start() >= position:
+            kept += broken_json[position : key.end()], "(removed)"
+            value = _REST_OF_A_STRING.match(broken_json, key.end())
+            position = value.end() if value else key.end()
+    return "".join((*kept, broken_json[position:]))
 
 
 def _parse_integer(digits: str) -> int:

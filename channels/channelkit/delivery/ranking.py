@@ -33,7 +33,8 @@ _GOOD_NEWS = frozenset(("resolved", "success", "succeeded", "passed", "fixed"))
 def rank_of(title: str, meta: Mapping[str, object]) -> Rank:
     """Returns an alert's rank, from the first of its severity, its status and its title that says how bad it is."""
     severity, status, kind = (str(meta.get(key) or "") for key in ("severity", "status", "event"))
-    if _GOOD_NEWS & {status.lower(), kind.rpartition(".")[2].lower()}:
+    is_a_good_kind = kind.rpartition(".")[2].lower() in _GOOD_NEWS
+    if status.lower() in _GOOD_NEWS or (is_a_good_kind and not _WORDS[Rank.FAILING].search(status)):
         return Rank.RESOLVED
     texts = filter(None, (severity, status, title))
     return next(filter(None, map(_rank_named_in, texts)), Rank.OTHER)

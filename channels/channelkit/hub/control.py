@@ -84,7 +84,7 @@ class Control:
         return await operation(**arguments)
 
     async def _report(self) -> Reply:
-        return self.status.now()
+        return self.status.for_the_command_line()
 
     async def _send(
         self,

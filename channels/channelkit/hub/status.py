@@ -53,8 +53,12 @@ class Status:
         for source in (store.committed, bridges.changed, sessions.changed):
             source.watchers.append(self.changed.fire)
 
+    def for_the_command_line(self) -> dict[str, Any]:
+        """Returns the status with the links to confirm, as `channelkit status --json` prints it."""
+        return self.now() | {"to_confirm": confirmations.recent(self._store)}
+
     def now(self) -> dict[str, Any]:
-        """Returns the status, as `channelkit status --json` prints it."""
+        """Returns the status as bridges get it. They may show it to someone who is not an approver."""
         store = self._store
         heads = store.events.lane_heads("stored") + store.events.lane_heads("pushed")
         bridges = [each for each in self._bridges.values() if each.name != LOCAL and each.phase != "removed"]
@@ -83,7 +87,6 @@ class Status:
             "waiting": self._waits.causes(),
             "refused": self._refusals.listed(),
             "renamed": self._renamed_repos(),
-            "to_confirm": confirmations.recent(store),
             "oldest_waiting_s": round(max([0, *(store.clock.steady() - head.queued_at for head in heads)])),
             "open_incidents": store.incidents.count_unresolved(),
             "open_prompts": store.prompts.count_open(),

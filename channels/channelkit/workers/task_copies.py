@@ -47,12 +47,10 @@ class TaskCopies:
         return shutil.disk_usage(existing).free < LEAST_FREE_BYTES
 
     async def repository_for(self, project: Project, repo: str = "") -> Repository:
-        as_its_remote_has_it = next(
-            (each for each in self._store.repo_names.names_of(repo) if each in project.repos), ""
-        )
-        return await Repository.open(
-            Path(project.folder), self._state / "repositories", self._env, as_its_remote_has_it
-        )
+        # The project's remote may still have the name from before a rename.
+        names = [each for each in self._store.repo_names.names_of(repo) if each in project.repos]
+        name = names[0] if names else ""
+        return await Repository.open(Path(project.folder), self._state / "repositories", self._env, name)
 
     async def prepare(self, project: Project, seq: int) -> Copy:
         """Brings a task's copy to where its next turn should start. It may raise `CommitRefused`."""

@@ -126,7 +126,7 @@ class Summary:
     fork: bool = False
     """Whether the event is about a fork's code. If so, Claude is warned."""
     may_be_fork: bool = False
-    """Whether it is about a pull request of which the service does not say that. Claude is warned then too."""
+    """Whether it is about a pull request, and the service does not say if that is a fork's. Claude is warned too."""
     cause: str = ""
     """Identifies the problem that the event is about, such as one workflow on one branch.
 

@@ -33,6 +33,7 @@ WORKING = re.compile(
 )
 """Matches a state which says that all is well."""
 
+_COUNT_OF_FAILURES = re.compile("(.* )?(errors?|failures?|failed)( count)?")
 _NOT_FOR_PEOPLE = re.compile(
     r"//api[.-]|/(api|rest)/|\.(git|png|jpe?g|gif|svg|pem|zip)(\?|$)|\.tar\.gz|signature=|unsubscribe", re.IGNORECASE
 )
@@ -66,6 +67,17 @@ class BodyValue(NamedTuple):
     """The keys and positions that lead to the object that it describes. For `job.error.message`, that is `job`."""
     is_good: bool | None = None
     """For a state, whether it says that all is well. It is None if the state says neither, as "completed" does."""
+
+    @property
+    def reports_a_failure(self) -> bool:
+        """Whether it is an error, a failing state, or like `"errors": 3` or `"checks": {"db": "down"}`."""
+        if self.role is not Role.OTHER:
+            return self.role is Role.PROBLEM or self.is_good is False
+        name = names.as_words(self.label)
+        if _COUNT_OF_FAILURES.fullmatch(name):
+            return self.text not in ("0", "false")
+        # A value with a name such as `from_state` is not the thing's own state, or it would have that role.
+        return self.level > 0 and bool(FAILING.fullmatch(self.text)) and not name.endswith(("state", "status"))
 
     @property
     def is_a_sentence(self) -> bool:

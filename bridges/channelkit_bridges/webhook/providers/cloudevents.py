@@ -52,17 +52,13 @@ Have the source POST one event per request, in binary or structured mode:
         data = _data(envelope)
         guess = GuessedSummary(data)
         title = guess.title(join_words(event, labelled("from", source)))
-        lines = [
-            *(
-                [data.quote()]
-                if isinstance(data.value, str)
-                else guess.lines(title)
-                if isinstance(data.value, dict | list)
-                else data.outline()
-            ),
-            labelled("Subject:", envelope.line("subject")),
-            labelled("Time:", envelope.line("time")),
-        ]
+        if isinstance(data.value, dict | list):
+            lines = guess.lines(title)
+        elif isinstance(data.value, str):
+            lines = [data.quote()]
+        else:
+            lines = list(data.outline())
+        lines += labelled("Subject:", envelope.line("subject")), labelled("Time:", envelope.line("time"))
         meta = {"ce_id": envelope.line("id"), "ce_source": source, "severity": guess.severity}
         return Summary(title, lines, event=event, meta=meta)
 

@@ -34,6 +34,8 @@ _LINKS_IN_TEXT = (
 )
 """Links as Markdown writes them, and as Slack does."""
 _RECOVERIES = ("resolved", "recovered", "fixed")
+_NO_FAILURES = re.compile(r"\b(?:0|no|without) (?:\w+ )?(?:fail|error|warn|problem)\w*", re.IGNORECASE)
+_SECRET_NAME = re.compile("(.* )?(token|secret|password|signature)")
 _RULE = re.compile(r"([%*=_~-])( ?\1){2,}")
 """Matches a line that only divides a text, such as `- - -`."""
 
@@ -91,12 +93,18 @@ class GuessedSummary:
     def claims_all_is_well(self) -> bool:
         return bool(self._state and self._state.is_good)
 
+    @property
+    def has_a_failing_field(self) -> bool:
+        """Whether any field holds an error or a failing state. One in a recovery is only the old failure, quoted."""
+        return self.status.lower() not in _RECOVERIES and any(each.reports_a_failure for each in self._values)
+
     def is_good_news(self, event: str) -> bool:
         """Returns whether the state is good and nothing disagrees. It is strict, since good news is never escalated."""
-        if self.status.lower() in _RECOVERIES:  # A recovery quotes the old error, so that is no disagreement.
+        if self.status.lower() in _RECOVERIES:
             return True
-        has_a_failure = any(each.is_good is False or each.role is Role.PROBLEM for each in self._values)
-        return self.claims_all_is_well and not has_a_failure and not FAILING.search(f"{event} {self.headline}")
+        texts = event, self.headline, *(each.text for each in self._passages)
+        has_failing_words = any(FAILING.search(_NO_FAILURES.sub("", each)) for each in texts)
+        return self.claims_all_is_well and not self.has_a_failing_field and not has_failing_words
 
     def title(self, source: str = "", event: str = "") -> str:
         """Returns `source event: headline (status, severity)`, without the parts that are missing or repeated.
@@ -201,7 +209,8 @@ class GuessedSummary:
         shown = (each for each in self._values if each.role is not Role.NOISE or (is_small and _is_a_short_id(each)))
         remaining = [each for each in shown if each not in used and each.role is not Role.LINK]
         if not remaining and not used:
-            remaining = self._values  # IDs are better than nothing.
+            # IDs are better than nothing.
+            remaining = [each for each in self._values if not _SECRET_NAME.fullmatch(as_words(each.label))]
         by_text: dict[str, BodyValue] = {}
         for value in remaining:
             if value.is_a_number or value.text not in said:

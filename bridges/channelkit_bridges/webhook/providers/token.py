@@ -56,7 +56,9 @@ Use the address only if the service has no other way, since the service and any 
         detail = "\n".join(line for line in summary.lines if line != guess.link)
         # In another service's layout, `cause` may be a reason that many failures share, such as "timeout".
         title = body.line("title") or guess.headline
-        report = stated_report(body, title, detail=detail, link=guess.link, subjects=guess.subjects)
+        report = stated_report(
+            body, title, detail=detail, link=guess.link, subjects=guess.subjects, has_failed=guess.has_a_failing_field
+        )
         if not report and is_good_news:
             report = Report()  # Otherwise a route with `escalate_to` would wake someone for it.
         return replace(summary, meta=meta, cause=body.text("cause"), report=report)
