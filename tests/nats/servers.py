@@ -142,14 +142,13 @@ class Sender:
 
 
 class Edge(Sender):
-    """An edge with a home of its own, the senders `ci` and `me`, the GitHub routes `gh` and `docs`, and `alerts`."""
+    """An edge with a home of its own, the senders `ci` and `me`, and the GitHub routes `gh` and `docs`."""
 
     def __init__(self, folder, http, url):
         self.port, self.program, self.rig = free_port(), Program(folder), Rig(folder)
         super().__init__(http, f"http://127.0.0.1:{self.port}")
         senders = {name: {"token": token} for name, token in TOKENS.items()}
         routes = {name: {"provider": "github", "secret": SECRET} for name in ("gh", "docs")}
-        routes["alerts"] = {"provider": "token", "secret": SECRET}
         webhook = {"port": self.port, "approvers": ["me"], "senders": senders, "routes": routes}
         self.rig.configure(webhook=webhook, nats={"url": url})
         self._in_process = contextlib.AsyncExitStack()

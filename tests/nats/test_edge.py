@@ -228,6 +228,7 @@ async def test_metrics(rig, server, edge):
 
 async def test_a_token_route_brings_a_form_its_file_and_a_subscriptions_link(rig, chat, server, edge, http):
     await edge.kill()
+    edge.rig.configure(webhook={"routes": {"alerts": {"provider": "token", "secret": SECRET}}})
     await edge.spawn()
     address = f"{edge.url}/alerts?token={SECRET}"
     picture = bytes(range(256)) * 2000  # It takes several of the stream's messages.
