@@ -13,7 +13,7 @@ from channelkit_bridges.github import timeouts
 from channelkit_bridges.github.api import GitHubClient
 from channelkit_bridges.github.failed_jobs import FailedJobs
 from channelkit_bridges.github.failures import SKIPPABLE_ERRORS
-from channelkit_bridges.github.items import attempt_number, unix_time
+from channelkit_bridges.github.items import attempt_number, has_passed, unix_time
 from channelkit_bridges.github.settings import ALERT_SENDER, GitHubSettings
 from channelkit_bridges.github.summaries import summarise_job, summarise_run
 from channelkit_bridges.webhook.providers import Fields
@@ -39,7 +39,7 @@ class RunAlerts:
 
     async def report(self, run: Fields, listed_runs: Iterable[Fields]) -> None:
         """Gives the core a finished attempt that failed or passed. `listed_runs` are all that this poll has read."""
-        if _passed(run):
+        if has_passed(run):
             await self._core.receive(replace(self._message(run, []), resolves=True))
             return
         has_failed = summarise_run(run).failed
@@ -47,8 +47,8 @@ class RunAlerts:
             return
         of_its_workflow = [each for each in listed_runs if each.text("workflow_id") == run.text("workflow_id")]
         of_its_cause = _with_the_cause_of(run, of_its_workflow)
-        later_passes = (each for each in of_its_cause if _passed(each) and _id_and_attempt(each) > _id_and_attempt(run))
-        fix = max(later_passes, key=_id_and_attempt, default=None)
+        later_runs = (each for each in of_its_cause if _id_and_attempt(each) > _id_and_attempt(run))
+        fix = max(filter(has_passed, later_runs), key=_id_and_attempt, default=None)
         if not fix:
             await self._report_failure(run, timeouts.OtherRuns(of_its_workflow, of_its_cause), has_failed=has_failed)
         elif has_failed:
@@ -125,10 +125,6 @@ def _with_the_cause_of(run: Fields, others: Iterable[Fields]) -> list[Fields]:
     cause = summarise_run(run).cause
     on_its_branch = (each for each in others if each.text("head_branch") == run.text("head_branch"))
     return [each for each in on_its_branch if summarise_run(each).cause == cause]
-
-
-def _passed(run: Fields) -> bool:
-    return run.text("conclusion") == "success"
 
 
 def _as_timed_out(item: Fields) -> Fields:

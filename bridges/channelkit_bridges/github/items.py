@@ -1,4 +1,4 @@
-"""Reads the values that several kinds of object in GitHub's API have in common: times, users and attempts."""
+"""Reads the values that several kinds of object in GitHub's API have in common: times, users and runs."""
 
 from datetime import datetime
 
@@ -19,3 +19,7 @@ def author_of(user: Fields) -> Author:
 def attempt_number(run: Fields) -> int:
     """Returns which attempt of a workflow run this is. The first is 1, and each re-run adds one."""
     return int(run.text("run_attempt") or 1)
+
+
+def has_passed(run: Fields) -> bool:
+    return run.text("conclusion") == "success"

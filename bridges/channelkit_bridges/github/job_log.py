@@ -105,8 +105,9 @@ def _sections(lines: list[str]) -> Iterator[_Section]:
         last = end - 1 if last_error is None else last_error
         # An action's error may go on for several lines.
         more = 0 if EXIT_CODE in lines[last] else MOST_LINES_OF_AN_ERROR
-        began_at = _first_time_in(lines[start : last + 1])
-        ended_at = _first_time_in(reversed(lines[start : last + 1]))
+        up_to_the_error = lines[start : last + 1]
+        began_at = _first_time_in(up_to_the_error)
+        ended_at = _first_time_in(reversed(up_to_the_error))
         yield _Section(lines[start : min(last + 1 + more, end)], last_error is not None, began_at, ended_at)
 
 

@@ -40,12 +40,12 @@ _NUMBER = re.compile(r"\d+")
 
 def scores_of(texts: list[str], kinds: list[LineKind]) -> list[float]:
     """Returns each line's score. Lines are compared without their level, and without the `E` that pytest puts first."""
-    words = [_NUMBER.sub("0", without_its_level(text).removeprefix("E ")).split() for text in texts]
+    messages = [without_its_level(text).removeprefix("E ").strip() for text in texts]
+    words = [_NUMBER.sub("0", message).split() for message in messages]
     own = _own_scores(texts, kinds, words)
     context = _context_scores(texts, kinds, own, _routine(words))
     # Tools repeat a failure in a summary, and many tests can fail with one message. A repeat scores nothing,
     # unless the earlier copy was too weak to be sure of being quoted and this one is stronger.
-    messages = [without_its_level(text).removeprefix("E ").strip() for text in texts]
     scores = []
     best: dict[object, float] = {}
     for position, score in enumerate(map(max, own, context)):

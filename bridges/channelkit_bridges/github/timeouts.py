@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from channelkit_bridges.github.api import GitHubClient
 from channelkit_bridges.github.failures import SKIPPABLE_ERRORS
-from channelkit_bridges.github.items import attempt_number, unix_time
+from channelkit_bridges.github.items import attempt_number, has_passed, unix_time
 from channelkit_bridges.webhook.providers import Fields
 
 MOST_JOBS = 50
@@ -94,8 +94,7 @@ async def _usual_durations(api: GitHubClient, repo: str, others: OtherRuns) -> d
 
 
 def _newest_pass(runs: Sequence[Fields]) -> Fields | None:
-    passed = (each for each in runs if each.text("conclusion") == "success")
-    return max(passed, key=lambda each: each.number("id"), default=None)
+    return max(filter(has_passed, runs), key=lambda each: each.number("id"), default=None)
 
 
 def _duration_s(job: Fields) -> float:

@@ -79,9 +79,8 @@ class WorkerConfig:
         skills = config_folder.link_guidance(folder, user_folder, Path(project.folder), has_a_copy=copy is not None)
         bridges = [each.bridge for each in self._bridges.values() if each.has_settings]
         ours = permissions.rules(SERVER, bridges, self._config_file, self.hub_env, [user_folder / ".credentials.json"])
-        ours["allow"] = [
-            rule for rule in ours["allow"] if not rule.startswith("Read")
-        ]  # `FileLimits` allows attachments.
+        # No Read rule is needed, since `FileLimits` allows attachments.
+        ours["allow"] = [rule for rule in ours["allow"] if not rule.startswith("Read")]
         names = await copy.names() if copy else []
         if copy:
             ours["allow"] += user_rules.allowed_in_a_copy(project.settings.allow)

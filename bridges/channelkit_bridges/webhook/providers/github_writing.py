@@ -27,6 +27,7 @@ _GITEA_VERDICTS = {
     "pull_request_review_rejected": "changes requested",
     "pull_request_review_comment": "commented",
 }
+_NO_LINE_COMMENTS = "The webhook leaves out this review's comments on lines, if any."
 # This maps a line's label to the path of a detail of the action, such as the label that was added.
 _ACTION_DETAILS = {
     "Label:": "label.name",
@@ -93,9 +94,7 @@ def summarise(body: Fields, event: str, author: Author, trusted: Callable[[Field
         labelled("In reply to comment", shown.line("in_reply_to_id", "parent_id")),
         labelled("Comment by:", note.line("user.login")),
         shown.quote("body", "content") if not note or trusted(note) else "",
-        "The webhook leaves out this review's comments on lines, if any."
-        if item.line("type") in _GITEA_VERDICTS
-        else "",
+        _NO_LINE_COMMENTS if item.line("type") in _GITEA_VERDICTS else "",
         shown.link("html_url") or topic.link("html_url"),
     ]
     number_key = "pr" if noun == "pull request" else noun

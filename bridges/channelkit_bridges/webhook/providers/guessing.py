@@ -10,7 +10,7 @@ from functools import cached_property
 
 from channelkit_bridges.webhook.providers.body_values import FAILING, BodyValue, says_all_is_well, values_in
 from channelkit_bridges.webhook.providers.fields import LONGEST_LINK, Fields, bracketed, join_words, one_line
-from channelkit_bridges.webhook.providers.value_names import PEOPLE, Role, as_words
+from channelkit_bridges.webhook.providers.value_names import PEOPLE, SECRET, Role, as_words
 
 LONGEST_TITLE = 160
 """The hub cuts a longer title."""
@@ -35,7 +35,6 @@ _LINKS_IN_TEXT = (
 """Links as Markdown writes them, and as Slack does."""
 _RECOVERIES = ("resolved", "recovered", "fixed")
 _NO_FAILURES = re.compile(r"\b(?:0|no|without) (?:\w+ )?(?:fail|error|warn|problem)\w*", re.IGNORECASE)
-_SECRET_NAME = re.compile("(.* )?(token|secret|password|signature)")
 _RULE = re.compile(r"([%*=_~-])( ?\1){2,}")
 """Matches a line that only divides a text, such as `- - -`."""
 
@@ -210,7 +209,7 @@ class GuessedSummary:
         remaining = [each for each in shown if each not in used and each.role is not Role.LINK]
         if not remaining and not used:
             # IDs are better than nothing.
-            remaining = [each for each in self._values if not _SECRET_NAME.fullmatch(as_words(each.label))]
+            remaining = [each for each in self._values if not SECRET.fullmatch(as_words(each.label))]
         by_text: dict[str, BodyValue] = {}
         for value in remaining:
             if value.is_a_number or value.text not in said:

@@ -42,8 +42,9 @@ _THINGS = (
 _ERRORS = "errors?|err|exceptions?|failures?|fault"
 _WATCHERS = "alert|alarm|rule|check|monitor|incident|condition|search"
 _STATES = "status|state|result|conclusion|outcome"
+_SECRETS = "token|secret|password|signature"
 _NEVER_SHOWN = (
-    "(.* )?(ids?|sid|uuid|guid|arn|hash|digest|checksum|fingerprint|nonce|token|secret|password|signature( version)?"
+    f"(.* )?(ids?|sid|uuid|guid|arn|hash|digest|checksum|fingerprint|nonce|{_SECRETS}|signature version"
     "|colou?r|emoji|email( address)?|timestamp|date( time)?|timezone( offset)?|(sort|board) order|schema( version)?)"
     "|(.* )?(avatar|icon|image|thumb|logo|photo|unsubscribe|mrkdwn|markdown|webhook)( .*)?"
     "|integration .*|api version|specversion|self|style|documentation|header"
@@ -95,6 +96,7 @@ NOISE_OBJECT = re.compile(
     r"|headers|cookies|env|config|configuration|settings|options|permissions|notifier|sdk|artifacts|issuetype"
 )
 """Matches the names of the objects and lists that hold settings and the like."""
+SECRET = re.compile(f"(.* )?({_SECRETS})")
 THE_PAST = re.compile("(.* )?(old|prev|previous)( .*)?|history|changelog")
 PEOPLE = re.compile(
     r"(.* )?(user|actor|sender|author|owner|creator|assignee|reporter|committer|account|organi[sz]ation|org|by)s?"
