@@ -130,7 +130,7 @@ async def test_the_access_command(rig, chat, access):
     assert not await admitted(chat, "1", room=Room("-100"))
     assert "Approvers: 8" in await access()
     assert "replyToMode" in await access("set", "replyToMode", "sometimes", code=1)
-    assert "not an ID" in await access("allow", "@someone", code=1)
+    assert "not an ID" in await access("allow", "8,9", code=1)
 
 
 async def test_static_mode_reads_once_and_never_pairs(rig, chat):

@@ -65,6 +65,9 @@ class DiscordBridge(Bridge):
     def measure(self, message: Outgoing) -> int:
         return len(markup.render(message))
 
+    def is_id(self, text: str) -> bool:
+        return text.isdecimal()
+
     async def direct_chat(self, sender: str) -> str:
         return await self._connected.directory.direct_chat(sender)
 

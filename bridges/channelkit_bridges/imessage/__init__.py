@@ -95,6 +95,9 @@ class IMessageBridge(Bridge):
         """Returns the length of the text, with room for the longest signature that `send` may add."""
         return len(message.text) + echoes.LONGEST_SIGNATURE
 
+    def is_id(self, text: str) -> bool:
+        return not text.startswith("@")
+
     async def direct_chat(self, sender: str) -> str:
         """Returns the GUID of the newest iMessage chat with a sender, or the GUID that a new one would have."""
         chats = await self.database.direct_chats([sender])

@@ -91,6 +91,9 @@ class SlackBridge(Bridge):
     def measure(self, message: Outgoing) -> int:
         return outgoing_blocks.measure(message)
 
+    def is_id(self, text: str) -> bool:
+        return text.isalnum() and text.isupper()
+
     async def direct_chat(self, sender: str) -> str:
         return await self._workspace.direct_channel(sender)
 

@@ -91,6 +91,13 @@ class TelegramBridge(Bridge):
     def measure(self, message: Outgoing) -> int:
         return entities.measure(message)
 
+    def is_id(self, text: str) -> bool:
+        return text.removeprefix("-").replace("/", "", 1).isdecimal()
+
+    async def direct_chat(self, sender: str) -> str:
+        """Returns the private chat itself, and never one of its topics."""
+        return sender
+
     async def whose(self, chat: str) -> str | Room:
         """Returns the group or topic that a chat is in, or the user's ID if the chat is private."""
         address = TelegramAddress.parse(chat).current(self.core)

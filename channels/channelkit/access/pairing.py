@@ -80,8 +80,11 @@ def announce(access: AccessFile, sender: str, chat: str) -> None:
     replace_text(access.folder / "approved" / quote(sender, safe="+@"), chat)
 
 
-def newly_paired(access: AccessFile) -> Iterator[str]:
-    """Yields each sender who has a marker file. The marker is removed once the caller has dealt with that sender."""
+def newly_paired(access: AccessFile) -> Iterator[tuple[str, str]]:
+    """Yields each sender who has a marker file, with the chat from which they paired.
+
+    The marker is removed once the caller has dealt with that sender.
+    """
     for marker in access.folder.glob("approved/[!.]*"):
-        yield unquote(marker.name)
+        yield unquote(marker.name), marker.read_text(errors="replace").strip()
         marker.unlink(missing_ok=True)

@@ -122,12 +122,26 @@ class Bridge:
         """Returns who gets prompts and may answer them. The gate must also admit each of them."""
         return self.settings.approvers
 
+    def is_id(self, text: str) -> bool:
+        """Returns whether a text can be the ID of a sender or a room. `channelkit access` and `setup` refuse any other.
+
+        Use it to refuse a name, which its owner could change. It is called without `settings` or `core`.
+        """
+        return True
+
     def measure(self, message: Outgoing) -> int:
         """Returns a message's length as the platform counts it, with any markup added. It is at least `len(text)`."""
         return len(message.text)
 
     async def direct_chat(self, sender: str) -> str:
-        """Returns the ID of the private chat with a sender."""
+        """Returns the ID of the private chat with a sender, which is where their prompts go.
+
+        By default, that is the private chat in which they last wrote, unless `whose` says that it has become a room.
+        With no such chat, it is the sender's own ID.
+        """
+        for chat in self.core.private_chats(sender):
+            if await self.whose(chat) in (sender, chat):
+                return chat
         return sender
 
     async def whose(self, chat: str) -> str | Room:

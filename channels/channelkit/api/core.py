@@ -29,6 +29,9 @@ class Core(Protocol):
     def contacts(self) -> list[str]:
         """Returns the senders who may write in a private chat."""
 
+    def private_chats(self, sender: str) -> list[str]:
+        """Returns the private chats in which a sender has written, starting with the latest."""
+
     async def move_room(self, old: str, new: str) -> None:
         """Carries a room's access rules over to a new ID, for when the platform changes it."""
 

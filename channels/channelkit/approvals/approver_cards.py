@@ -85,6 +85,15 @@ class ApproverCards:
             self._repeat(handle, approver, prompt)
         return len(waiting)
 
+    def send_what_failed(self, handle: BridgeHandle, approver: str) -> None:
+        """Sends again each open card that never reached an approver. Call this when they write in private, since many
+        platforms let a bot write to someone only after that.
+        """
+        for prompt in self._open() if self._offers and approver in gate.approvers(handle) else ():
+            copy = self._latest(prompt).get((handle.name, approver))
+            if copy and copy[-1].state == "failed" and copy[-1].message_id is None:
+                self._send(handle, approver, prompt)
+
     def review(self, remind_s: float) -> float:
         """Sends reminders, and any cards that could not go earlier.
 

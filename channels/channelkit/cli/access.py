@@ -18,7 +18,7 @@ from channelkit.access.policy import EVERYONE, Policy
 from channelkit.api.bridge import Bridge, HasPage, IssuesTokens, Publishes
 from channelkit.api.errors import Misconfigured, Rejected, Unavailable
 from channelkit.cli import local_state
-from channelkit.cli.access_lists import BridgeAccess, one_id
+from channelkit.cli.access_lists import BridgeAccess
 from channelkit.cli.hub_client import HubClient
 from channelkit.cli.terminal import say
 from channelkit.config import registry
@@ -95,10 +95,11 @@ def deny(access: BridgeAccess, code: str) -> None:
 
 
 @command.command(context_settings=_TAKES_IDS)
-@click.argument("sender", metavar="ID", type=one_id)
+@click.argument("sender", metavar="ID")
 @click.pass_obj
 def allow(access: BridgeAccess, sender: str) -> None:
     """Let a sender chat. For the webhook, this makes their token."""
+    sender = access.one_id(sender)
     if not isinstance(access.bridge, IssuesTokens):
         access.allow(sender)
         access.done(f"{sender} may now chat.")
@@ -172,13 +173,14 @@ def group() -> None:
 
 
 @group.command("add", context_settings=_TAKES_IDS)
-@click.argument("room", metavar="ID", type=one_id)
+@click.argument("room", metavar="ID")
 @click.option("--no-mention", is_flag=True, help="Pass on messages that do not mention the bot.")
 @click.option("--allow", "senders", default="", metavar="ID,ID", help="Who may speak there; * admits every member.")
 @click.pass_obj
 def add_group(access: BridgeAccess, room: str, no_mention: bool, senders: str) -> None:
     """Listen in a group. Without --allow, only the bridge's allowlist may speak there."""
-    listed = [each if each == EVERYONE else one_id(each) for each in senders.replace(",", " ").split()]
+    room = access.one_id(room)
+    listed = [each if each == EVERYONE else access.one_id(each) for each in senders.replace(",", " ").split()]
     with access.file.changing() as keys:
         section(section(keys, "groups"), room).update(requireMention=not no_mention, allowFrom=listed)
     who = "every member" if EVERYONE in listed else ", ".join(listed) or "those on the bridge's allowlist"
@@ -227,10 +229,11 @@ def approver() -> None:
 
 
 @approver.command("add", context_settings=_TAKES_IDS)
-@click.argument("sender", metavar="ID", type=one_id)
+@click.argument("sender", metavar="ID")
 @click.pass_obj
 def add_approver(access: BridgeAccess, sender: str) -> None:
     """Let a sender chat, and answer permission prompts."""
+    sender = access.one_id(sender)
     if isinstance(access.bridge, Publishes):
         raise Rejected(f"nobody can approve on {access.bridge.name}, where strangers read")
     if access.bridge.access_file:

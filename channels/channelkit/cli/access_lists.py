@@ -57,6 +57,15 @@ class BridgeAccess:
         registry.write_first_settings(self.bridge, self.config_file, os.environ)
         return sender in self.bridge.trusted_senders()
 
+    def one_id(self, text: str) -> str:
+        """Returns the text as the ID of one sender or room. Raises `Rejected` if it cannot be one on this bridge."""
+        given = text.strip()
+        if not given or given == EVERYONE or given.startswith("--") or "," in given or not given.isprintable():
+            raise Rejected(f"{text!r} is not an ID: give exactly one")
+        if not self.bridge.is_id(given):
+            raise Rejected(f"{text!r} is not an ID on {self.bridge.name}: give a stable ID, and not a name")
+        return given
+
     def allow(self, sender: str) -> None:
         with self.file.changing() as keys:
             set_listed(keys, sender, True)
@@ -66,11 +75,3 @@ class BridgeAccess:
         if self.bridge.access_file and self.file.static:
             text += " Static mode is on, so access.json is read again only after `channelkit stop`."
         say(text)
-
-
-def one_id(text: str) -> str:
-    """Returns the text as one sender's ID. Raises `Rejected` if it looks like a name, a list or an option."""
-    sender = text.strip()
-    if not sender or sender == EVERYONE or sender.startswith(("--", "@")) or "," in sender:
-        raise Rejected(f"{text!r} is not an ID: give one sender's stable ID, not a name")
-    return sender

@@ -66,8 +66,8 @@ def _prepare(folder: Path, names: tuple[str, ...], senders: tuple[str, ...]) -> 
         if senders and bridge.access_file:
             os.environ.update(bridge.env)
             os.environ[bridge_variable(bridge.name, "STATE_DIR")] = str(folder / bridge.name)
+        access = BridgeAccess(bridge, config_file)
         for sender in senders:
-            access = BridgeAccess(bridge, config_file)
             if bridge.access_file:
                 access.allow(sender)
             access.set_approver(sender, True)

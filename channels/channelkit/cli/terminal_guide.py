@@ -18,7 +18,7 @@ from channelkit.api.bridge import Bridge
 from channelkit.api.errors import Misconfigured
 from channelkit.api.guide import Question
 from channelkit.api.redaction import explain, keep_secret
-from channelkit.cli.access_lists import BridgeAccess, one_id
+from channelkit.cli.access_lists import BridgeAccess
 from channelkit.cli.checkup import official_plugins
 from channelkit.cli.hub_client import HubClient
 from channelkit.cli.terminal import inert, say
@@ -126,7 +126,8 @@ class TerminalGuide:
         registry.bind(self._bridge, self._config_file, os.environ)
 
     def admit(self, sender: str) -> None:
-        BridgeAccess(self._bridge, self._config_file).allow(one_id(sender))
+        access = BridgeAccess(self._bridge, self._config_file)
+        access.allow(access.one_id(sender))
 
     async def pair_owner(self, link: Callable[[str], str] | None = None) -> None:
         access = BridgeAccess(self._bridge, self._config_file)
@@ -138,7 +139,7 @@ class TerminalGuide:
         self.warn_of_other_readers()
         owner = self.given("owner")
         if owner:
-            self._make_owner(access, one_id(owner))
+            self._make_owner(access, access.one_id(owner))
         for sender in known:
             question = f"{sender} may already chat. Let them approve tool calls, and so run commands on this machine?"
             if sender not in access.approvers() and self._confirm("approve-existing", question, False):

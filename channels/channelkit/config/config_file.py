@@ -10,6 +10,7 @@ from contextlib import suppress
 from copy import deepcopy
 from difflib import get_close_matches
 from functools import cache
+from importlib import invalidate_caches
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 from typing import Any
@@ -28,6 +29,14 @@ _NO_SETTINGS = "# The defaults apply."
 def installed(group: str = "channelkit.bridges") -> dict[str, EntryPoint]:
     """Returns the entry points of a group, by name. By default those are the installed bridges."""
     return {point.name: point for point in entry_points(group=group)}
+
+
+def is_installed(bridge: str) -> bool:
+    """Returns whether a bridge has an entry point. It may have been installed since this process started."""
+    if bridge not in installed():
+        installed.cache_clear()
+        invalidate_caches()
+    return bridge in installed()
 
 
 class Config:
@@ -63,14 +72,11 @@ class Config:
             self._tables = {name: table for name, table in self._tables.items() if isinstance(table, dict)}
 
     def _check_tables(self) -> None:
-        unknown = [key for key in self._tables if key not in self._custom and key not in installed()]
-        if unknown:
-            installed.cache_clear()  # The bridge may have been installed since the hub started.
-            unknown = [key for key in unknown if key not in installed()]
-            if unknown:
-                guess = get_close_matches(unknown[0], ["hub", "bridges", "schedules", *installed()], n=1)
+        for name in (*self._custom, *self._tables):
+            if not self.factory(name) and not is_installed(name) and name not in self._custom:
+                guess = get_close_matches(name, ["hub", "bridges", "schedules", *installed()], n=1)
                 hint = f"did you mean {guess[0]!r}?" if guess else "it is neither [hub] nor an installed bridge"
-                raise Misconfigured(f"config.toml: unknown key {unknown[0]!r}; {hint}")
+                raise Misconfigured(f"config.toml: unknown key {name!r}; {hint}")
         for name, table in self._tables.items():
             if not isinstance(table, dict):
                 raise Misconfigured(f"config.toml: {name} must be a table, written [{name}]")

@@ -13,7 +13,7 @@ from typing import cast
 from channelkit.api.bridge import Bridge
 from channelkit.api.errors import ChannelError, Misconfigured
 from channelkit.api.redaction import explain, keep_secret
-from channelkit.config.config_file import Config, ConfigFile, installed, merge
+from channelkit.config.config_file import Config, ConfigFile, installed, is_installed, merge
 from channelkit.config.env_file import bridge_environment
 from channelkit.config.tables import Settings, read_table
 from channelkit.ipc.locations import home_folder
@@ -37,7 +37,7 @@ def default_name(bridge: Bridge) -> str:
 def create(name: str, config_file: ConfigFile) -> Bridge:
     """Returns a new instance of the named bridge. It has no settings yet."""
     factory = config_file.or_defaults().factory(check_name(name))
-    if not factory and name not in installed():
+    if not factory and not is_installed(name):
         raise Misconfigured(
             config_file.problem or f"there is no bridge named {name!r}; installed: {', '.join(sorted(installed()))}"
         )

@@ -80,6 +80,9 @@ class BridgeCore:
         named = (*self._handle.bridge.trusted_senders(), *self._handle.policy().allow_from)
         return [sender for sender in dict.fromkeys(named) if self.admits(sender)]
 
+    def private_chats(self, sender: str) -> list[str]:
+        return self._store.chats.private_chats(self._handle.name, sender)
+
     async def move_room(self, old: str, new: str) -> None:
         access = self._handle.access
         if access and old in self.rooms() and new not in self.rooms():

@@ -105,12 +105,15 @@ class Intake:
             self.store.chats.note_owner(handle.name, message.chat, message.sender, message.room, message.sender_name)
         if handle.has(Publishes):
             return self._bot_loop(handle, message) or self._event(handle, message)
-        return (
+        receipt = (
             self._command(handle, message)
             or self._verdict(handle, message)
             or self._bot_loop(handle, message)
             or self._event(handle, message)
         )
+        if message.chat and not message.room:
+            self.commands.parts.approver_cards.send_what_failed(handle, message.sender)
+        return receipt
 
     def _gate(self, handle: BridgeHandle, message: Message) -> Receipt | None:
         if self.pairing_handler.claims_code(handle, message):

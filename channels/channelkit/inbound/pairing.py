@@ -15,6 +15,7 @@ import structlog
 
 from channelkit.access import gate, pairing
 from channelkit.access.bridge_handle import BridgeHandle
+from channelkit.api.bridge import Bridge
 from channelkit.api.errors import ChannelError
 from channelkit.api.messages import Message
 from channelkit.api.redaction import explain
@@ -78,10 +79,13 @@ class PairingHandler:
         for handle in handles:
             if not handle.access or handle.access.static or handle.phase != "running":
                 continue
-            for sender in pairing.newly_paired(handle.access):
+            for sender, chat in pairing.newly_paired(handle.access):
                 if gate.admits(handle, sender):
-                    approves = sender in gate.approvers(handle)
-                    self._store.commit_soon(
-                        partial(access_notices.is_paired, self._store, handle.name, sender, approves=approves)
-                    )
+                    self._store.commit_soon(partial(self._confirm, handle, sender, chat))
         return NEVER
+
+    def _confirm(self, handle: BridgeHandle, sender: str, chat: str) -> None:
+        # Only the default `direct_chat` needs this. Any other asks its platform.
+        if chat and type(handle.bridge).direct_chat is Bridge.direct_chat:
+            self._store.chats.note_first_chat(handle.name, chat, sender)
+        access_notices.is_paired(self._store, handle.name, sender, approves=sender in gate.approvers(handle))

@@ -38,6 +38,8 @@ FILE_TIMEOUT_S = 600
 # An error that a bridge has not classified is most likely its own bug. It is tried only this often, so that it does not
 # block the chat for a day.
 UNCLASSIFIED_ATTEMPTS = 5
+FAILURES_BEFORE_SHOWN = 3
+FAILURE_SHOWN_S = 86400
 _EVERY_CHAT = ""
 
 
@@ -183,6 +185,8 @@ class OutboxSender:
             raise
         await self._store.commit_with_retries(lambda: self._store.outbox.mark_sent(row, chat, message_id))
         discard(message.file)
+        if row.audience == "approver":
+            handle.report(None, topic=_topic_of_approver(row))
 
     def _claim(self, queued: OutboxRow) -> OutboxRow | None:
         """Returns the row as it now stands, or None if it has been withdrawn. From here on, it cannot be withdrawn."""
@@ -255,6 +259,8 @@ class OutboxSender:
         temporary = isinstance(error, ChannelError | OSError) and not too_old
         give_up = isinstance(error, Rejected) or (not temporary and failures >= UNCLASSIFIED_ATTEMPTS)
         log.warning("send failed", bridge=row.bridge, problem=problem, again_in_s=None if give_up else round(wait_s, 1))
+        if give_up or failures >= FAILURES_BEFORE_SHOWN:
+            self._show_if_an_approver_is_cut_off(row, problem)
         if not give_up:
             await self._store.commit_with_retries(lambda: self._store.outbox.put_off(row, problem, now + wait_s))
             return failures
@@ -270,9 +276,24 @@ class OutboxSender:
                 edit_watcher(row)
         return 0
 
+    def _show_if_an_approver_is_cut_off(self, row: OutboxRow, problem: str) -> None:
+        """Marks the bridge as degraded in `status`, until something reaches that approver."""
+        handle = self._bridges[row.bridge]
+        if row.audience != "approver" or row.message_id is not None or row.address not in gate.approvers(handle):
+            return
+        what = "a prompt" if row.kind == "prompt" else "a message"
+        text = f"{what} could not be sent to {row.address}: {problem}"
+        if not self._store.chats.private_chats(row.bridge, row.address):
+            text += "; they may need to write to the bot in private first"
+        handle.report(text, topic=_topic_of_approver(row), for_s=FAILURE_SHOWN_S)
+
     def _give_up(self, row: OutboxRow, problem: str) -> None:
         for part in self._store.outbox.batch(row.batch):
             # All the unsent parts of a card fail together. Its buttons must never arrive without the whole command
             # above them.
             if part.seq == row.seq or (row.kind == "prompt" and part.message_id is None):
                 self._store.outbox.mark_failed(part, problem)
+
+
+def _topic_of_approver(row: OutboxRow) -> str:
+    return f"channelkit approver {row.address}"

@@ -7,6 +7,8 @@ from typing import NamedTuple
 from channelkit.api.messages import Room
 from channelkit.store.table import DatabaseTable, storable
 
+MOST_PRIVATE_CHATS = 20
+
 
 class SessionSelector(NamedTuple):
     """Describes the sessions that a chat or an event is for, as `/use` chooses them.
@@ -65,12 +67,26 @@ class ChatTable(DatabaseTable[ChatRow]):
     def note_owner(self, bridge: str, chat: str, sender: str, room: Room | None, name: str = "") -> None:
         """Records whom a chat belongs to, so that the gate need not ask the platform before Claude writes there."""
         self._write(
-            """INSERT INTO chats (bridge, chat, sender, room, parent) VALUES (?, ?, ?, ?, ?) ON CONFLICT DO UPDATE
-               SET sender = excluded.sender, room = excluded.room, parent = excluded.parent""",
-            *(bridge, chat, sender, room.id if room else "", room.parent if room else ""),
+            """INSERT INTO chats (bridge, chat, sender, room, parent, heard_at) VALUES (?, ?, ?, ?, ?, ?)
+               ON CONFLICT DO UPDATE SET sender = excluded.sender, room = excluded.room, parent = excluded.parent,
+               heard_at = excluded.heard_at, is_shared = is_shared OR sender != excluded.sender""",
+            *(bridge, chat, sender, room.id if room else "", room.parent if room else "", self._commits.clock.steady()),
         )
         if name:
             self._write("REPLACE INTO names VALUES (?, ?, ?)", bridge, sender, storable(name[:200]))
+
+    def note_first_chat(self, bridge: str, chat: str, sender: str) -> None:
+        """Records the private chat from which a sender paired, unless anything is known of it already."""
+        query = "INSERT OR IGNORE INTO chats (bridge, chat, sender, room, parent) VALUES (?, ?, ?, '', '')"
+        self._write(query, bridge, storable(chat), sender)
+
+    def private_chats(self, bridge: str, sender: str) -> list[str]:
+        """Returns the sender's private chats, starting with the one that they last wrote in (`heard_at`).
+
+        A chat in which anyone else has ever written (`is_shared`) is left out, whatever its bridge says of it.
+        """
+        query = "SELECT chat FROM chats WHERE room = '' AND bridge = ? AND sender = ? AND NOT is_shared"
+        return self._column(f"{query} ORDER BY heard_at DESC LIMIT {MOST_PRIVATE_CHATS}", bridge, sender)
 
     def name_of(self, bridge: str, sender: str) -> str:
         """Returns the name under which a person last wrote, or an empty string if none is known."""
@@ -91,6 +107,6 @@ class ChatTable(DatabaseTable[ChatRow]):
         self._write("UPDATE chats SET room = ? WHERE bridge = ? AND room = ?", new, bridge, old)
         self._write(
             """INSERT OR IGNORE INTO chats SELECT bridge, ?, sender, room, parent, last_session, bound_session,
-               bound_folder, prefers_task FROM chats WHERE bridge = ? AND chat = ?""",
+               bound_folder, prefers_task, heard_at, is_shared FROM chats WHERE bridge = ? AND chat = ?""",
             *(new, bridge, old),
         )

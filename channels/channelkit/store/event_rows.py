@@ -122,6 +122,8 @@ class EventRow(NamedTuple):
     task: int = 0
     mode: Mode | Literal[""] = ""
     """The mode that the alert's source has set for its task, if it has set one."""
+    awaits_apps: int = 0
+    """Above 0 until the apps' `on_event` handlers have had the event. It is 1 at first, and rises with each try."""
 
     @property
     def lane(self) -> str:
@@ -130,7 +132,13 @@ class EventRow(NamedTuple):
         The table computes the same value in its column `lane`.
         """
         parts = self.bridge, self.chat, self.addressed, self.digest_key, self.tie_folder, self.tie_name, self.repo
-        numbers = self.wanted or 0, int(self.pinned_at > 0), int(self.caller_waits), self.task
+        numbers = (
+            self.wanted or 0,
+            int(self.pinned_at > 0),
+            int(self.caller_waits),
+            self.task,
+            int(self.awaits_apps > 0),
+        )
         return "\x1f".join((*parts, self.mode, *map(str, numbers)))
 
     @property

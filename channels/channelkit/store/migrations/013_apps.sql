@@ -1,0 +1,24 @@
+-- `ChatTable.private_chats` explains these two columns.
+ALTER TABLE chats ADD COLUMN heard_at REAL NOT NULL DEFAULT 0;
+ALTER TABLE chats ADD COLUMN is_shared INTEGER NOT NULL DEFAULT 0;
+CREATE INDEX chats_in_private ON chats (bridge, sender) WHERE room = '';
+
+-- `EventRow.awaits_apps` explains this column.
+ALTER TABLE events ADD COLUMN awaits_apps INTEGER NOT NULL DEFAULT 0;
+DROP INDEX events_open;
+ALTER TABLE events DROP COLUMN lane;
+-- EventRow.lane repeats this expression.
+ALTER TABLE events ADD COLUMN lane TEXT AS (
+    bridge || char(31) || chat || char(31) || addressed || char(31) || digest_key
+    || char(31) || tie_folder || char(31) || tie_name || char(31) || repo || char(31) || mode
+    || char(31) || ifnull(wanted, 0) || char(31) || (pinned_at > 0) || char(31) || caller_waits || char(31) || task
+    || char(31) || (awaits_apps > 0)
+);
+CREATE INDEX events_open ON events (state, lane) WHERE state NOT IN ('seen', 'answered');
+
+-- The events whose outcome the apps have yet to be given. `OwedOutcome` in store/app_work.py explains the columns.
+CREATE TABLE owed_outcomes (
+    seq   INTEGER PRIMARY KEY,
+    event INTEGER NOT NULL UNIQUE REFERENCES events ON DELETE CASCADE,
+    tries INTEGER NOT NULL DEFAULT 0
+);
