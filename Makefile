@@ -21,6 +21,7 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/mypy examples tests/typing/api.py
 	$(BIN)/lint-imports
 
 bench: $(VENV)/.dev .tools/bun/receiver.ts

@@ -7,7 +7,6 @@ import pytest
 from channelkit.cli import hub_client
 from channelkit.clock import Clock
 from tests.support import memory_disk, quick_database
-from tests.support.chat import ChatBridge
 from tests.support.warm_start import PATIENT, WarmServer, WarmStart
 from tests.support.webhook_client import WebhookClient
 
@@ -91,12 +90,7 @@ def webhook(rig, http):
 @pytest.fixture
 async def chat(rig):
     """A running chat bridge with every ability. Users 1 and 2 may chat, and 1 approves."""
-    bridge = ChatBridge()
-    rig.add(bridge)
-    rig.configure(bridges={"chat": {"approvers": ["1"]}})
-    rig.write_access("chat", allowFrom=["1", "2"])
-    await rig.start("chat")
-    return bridge
+    return await rig.chat()
 
 
 @pytest.fixture

@@ -8,11 +8,35 @@ __version__ = "0.3.0"
 
 TYPE_CHECKING = False  # Importing `typing` would slow the connector's start.
 if TYPE_CHECKING:
+    from channelkit.api.app import App
+    from channelkit.api.app_values import Context, Incoming
     from channelkit.api.backoff import Reconnection
     from channelkit.api.bounded import BoundedDict
-    from channelkit.api.bridge import Bridge, Limits, Rate, Tool
+    from channelkit.api.bridge import (
+        Bridge,
+        Downloads,
+        Edits,
+        HasHistory,
+        HasPage,
+        IssuesTokens,
+        Limits,
+        Publishes,
+        Rate,
+        Reacts,
+        Sends,
+        Tool,
+        Types,
+    )
     from channelkit.api.core import Core
-    from channelkit.api.errors import BadFormatting, ChannelError, Misconfigured, Rejected, Retry, Unavailable
+    from channelkit.api.errors import (
+        BadFormatting,
+        ChannelError,
+        Misconfigured,
+        Rejected,
+        Retry,
+        Unanswered,
+        Unavailable,
+    )
     from channelkit.api.guide import Finding, Guide, Question
     from channelkit.api.markdown import BoundedMarkdown
     from channelkit.api.messages import (
@@ -49,6 +73,7 @@ __all__ = [
     "HIDDEN_PROMPT",
     "REQUEST_ID_PATTERN",
     "VERDICT_WORD_PATTERN",
+    "App",
     "Attachment",
     "Author",
     "BadFormatting",
@@ -58,11 +83,18 @@ __all__ = [
     "Button",
     "ChannelError",
     "Command",
+    "Context",
     "Core",
     "Detail",
+    "Downloads",
+    "Edits",
     "Event",
     "Finding",
     "Guide",
+    "HasHistory",
+    "HasPage",
+    "Incoming",
+    "IssuesTokens",
     "Limits",
     "Message",
     "Misconfigured",
@@ -70,8 +102,10 @@ __all__ = [
     "Outgoing",
     "Part",
     "Prompt",
+    "Publishes",
     "Question",
     "Rate",
+    "Reacts",
     "Receipt",
     "Reconnection",
     "Rejected",
@@ -79,11 +113,14 @@ __all__ = [
     "Retry",
     "Room",
     "Secret",
+    "Sends",
     "Settings",
     "Span",
     "Table",
     "Tap",
     "Tool",
+    "Types",
+    "Unanswered",
     "Unavailable",
     "Unreachable",
     "ask",
@@ -105,6 +142,7 @@ _MODULES = (
     "api.errors",
     "api.reports",
     "api.messages",
+    "api.app_values",
     "api.guide",
     "api.network",
     "api.redaction",
@@ -115,6 +153,7 @@ _MODULES = (
     "api.markdown",
     "config.tables",
     "api.bridge",
+    "api.app",
     "masking",
     "config.registry",
     "inbound.chat_commands",

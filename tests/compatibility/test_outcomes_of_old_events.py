@@ -9,8 +9,8 @@ import pytest
 from channelkit.clock import Clock
 from channelkit.sessions.session import Sessions
 from channelkit.store import schema
+from channelkit.testing import FakeChat
 from tests.compatibility import version_1, version_8
-from tests.support.chat import ChatBridge
 from tests.support.steps import settle
 
 FAILURE = "Claude stopped before it finished: it hit a rate or usage limit (rate_limit)."
@@ -44,7 +44,7 @@ def only(rig, release, text):
 
 
 async def started(rig):
-    chat = ChatBridge()
+    chat = FakeChat()
     rig.configure(bridges={"chat": {"approvers": ["1"]}})
     rig.write_access("chat", allowFrom=["1"])
     await rig.start(rig.add(chat))

@@ -1,7 +1,7 @@
 import hashlib
 
+from channelkit.testing import FakeChat
 from tests.compatibility import version_1
-from tests.support.chat import ChatBridge
 
 
 def test_the_released_migration_is_unchanged():
@@ -11,7 +11,7 @@ def test_the_released_migration_is_unchanged():
 
 async def test_a_version_1_database_opens_whole(rig):
     seqs = version_1.write(rig.home / "channelkit.db")
-    chat = ChatBridge()
+    chat = FakeChat()
     rig.configure(bridges={"chat": {"approvers": ["1"]}})
     rig.write_access("chat", allowFrom=["1"])
     await rig.start(rig.add(chat))

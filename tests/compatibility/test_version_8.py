@@ -3,8 +3,8 @@ import json
 import sqlite3
 from contextlib import closing
 
+from channelkit.testing import FakeChat
 from tests.compatibility import version_8
-from tests.support.chat import ChatBridge
 
 
 def test_the_released_migrations_are_unchanged():
@@ -21,7 +21,7 @@ def test_the_generator_fills_every_table(tmp_path):
 
 async def test_a_version_8_database_opens_whole(rig):
     seqs = version_8.write(rig.home / "channelkit.db")
-    chat = ChatBridge()
+    chat = FakeChat()
     rig.configure(bridges={"chat": {"approvers": ["1"]}})
     rig.write_access("chat", allowFrom=["1"])
     await rig.start(rig.add(chat))

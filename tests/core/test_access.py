@@ -9,8 +9,7 @@ import pytest
 
 from channelkit import Room
 from channelkit.config.env_file import bridge_environment
-from channelkit.testing import until
-from tests.support.chat import ChatBridge
+from channelkit.testing import FakeChat, until
 from tests.support.steps import settle
 
 ROOM = Room("room")
@@ -170,7 +169,7 @@ async def test_a_removed_senders_waiting_messages_are_not_delivered(rig, chat):
 
 
 async def test_static_mode_in_the_env_file(rig):
-    chat = ChatBridge()
+    chat = FakeChat()
     rig.add(chat)
     (rig.bridge_folder("chat") / ".env").write_text("CHAT_ACCESS_MODE=static\n")
     rig.write_access("chat", allowFrom=["1"])
@@ -182,7 +181,7 @@ async def test_static_mode_in_the_env_file(rig):
 
 async def test_access_remove_edits_the_file_that_the_hub_reads(rig, tmp_path):
     (rig.home / "mine.py").write_text("from channelkit import Bridge\nclass B(Bridge): pass\n")
-    chat = ChatBridge()
+    chat = FakeChat()
     rig.add(chat)
     rig.configure(bridges={"chat": {"factory": "mine:B"}})
     (rig.bridge_folder("chat") / ".env").write_text(f"CHAT_STATE_DIR={tmp_path}/elsewhere\n")

@@ -5,8 +5,7 @@ import asyncio
 import pytest
 
 from channelkit import Attachment, Message, Room, Unavailable
-from channelkit.testing import until
-from tests.support.chat import ChatBridge
+from channelkit.testing import FakeChat, until
 from tests.support.files import all_bytes
 from tests.support.steps import decision, held, rejoined, settle, typed_turn
 
@@ -199,7 +198,7 @@ async def test_a_typed_turns_tool_names_do_not_reach_a_sender_whose_message_join
     assert not readers(chat, "dismiss_employee")
 
 
-class WithHistory(ChatBridge):
+class WithHistory(FakeChat):
     async def history(self, chat, limit):
         def files(each):
             return (Attachment(file_id=each.file.name, name=each.file.name),) if each.file else ()

@@ -7,9 +7,8 @@ from pathlib import Path
 import pytest
 
 from channelkit import Attachment, Retry, Unavailable
-from channelkit.testing import Rig, until
+from channelkit.testing import FakeChat, Rig, until
 from tests.compatibility import version_1
-from tests.support.chat import ChatBridge
 from tests.support.files import read_each
 
 MIB = 2**20
@@ -50,7 +49,7 @@ async def test_a_database_of_the_first_release_shrinks_as_seen_events_age(rig):
     version_1.write(rig.home / "channelkit.db")
     rig.configure(hub={"keep_days": 1})
     rig.write_access("chat", allowFrom=["9"])
-    await rig.start(rig.add(chat := ChatBridge()))
+    await rig.start(rig.add(chat := FakeChat()))
     await rig.session("chat")
     await chat.say("x" * 8 * MIB, "9")
     await until(lambda: states(rig)[-1] == "seen")
@@ -80,7 +79,7 @@ async def test_files_open_after_a_backup_is_restored_under_another_home(rig, cha
     restored = Rig(tmp_path / "new")
     shutil.move(rig.home.parents[1], restored.env["HOME"])
     try:
-        await restored.start(restored.add(again := ChatBridge()))
+        await restored.start(restored.add(again := FakeChat()))
         event = await (await restored.session("chat")).next_event()
         assert Path(event.meta["image_path"]).read_bytes() == b"a photo"
         assert await restored.skip_until(lambda: again.files, step_s=20) == {"report.txt": b"the report"}

@@ -6,8 +6,7 @@ from pathlib import Path
 import pytest
 
 from channelkit import Bridge, Secret, Settings
-from channelkit.testing import until
-from tests.support.chat import ChatBridge
+from channelkit.testing import FakeChat, until
 from tests.support.steps import held, settle
 from tests.support.webhook_client import TOKENS
 
@@ -88,7 +87,7 @@ class KeyedSettings(Settings):
     key: Secret | None = None
 
 
-class KeyedBridge(ChatBridge):
+class KeyedBridge(FakeChat):
     settings: KeyedSettings
 
     def first_settings(self):

@@ -11,8 +11,7 @@ from channelkit.access.bridge_handle import Bridges
 from channelkit.api.bridge import Publishes
 from channelkit.config.config_file import ConfigFile
 from channelkit.store import schema
-from channelkit.testing import Rig
-from tests.support.chat import ChatBridge
+from channelkit.testing import FakeChat, Rig
 
 ROOM, THREAD = Room("room"), Room("thread", "room")
 LISTED = {"allowFrom": ["1"]}
@@ -28,7 +27,7 @@ def gated(rig):
     """Makes a handle whose bridge trusts the sender t and has the approver 1."""
 
     def make(name="chat", bridge=None, **access):
-        bridge = bridge or ChatBridge()
+        bridge = bridge or FakeChat()
         bridge.name, bridge.trusted_senders = name, lambda: ["t"]
         rig.configure(bridges={name: {"approvers": ["1"]}})
         rig.write_access(name, **access)
@@ -121,7 +120,7 @@ def test_nobody_may_pair(gated, obstacle):
 
 
 def test_an_approver_must_be_admitted_on_a_bridge_that_can_approve_and_is_not_public(gated):
-    unable, public = ChatBridge(), ChatBridge()
+    unable, public = FakeChat(), FakeChat()
     unable.can_approve, public.publish, public.may_publish = lambda: False, print, print
     handles = gated(**LISTED), gated("b"), gated("c", unable, **LISTED), gated("d", public, **LISTED)
     assert list(map(gate.approvers, handles)) == [["1"], [], [], []]

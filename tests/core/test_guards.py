@@ -5,8 +5,7 @@ from dataclasses import replace
 import pytest
 
 from channelkit import Rate, Retry, Unavailable
-from channelkit.testing import until
-from tests.support.chat import ChatBridge
+from channelkit.testing import FakeChat, until
 from tests.support.disk import failing_commits
 from tests.support.files import all_bytes
 from tests.support.steps import held
@@ -24,7 +23,7 @@ async def test_a_bare_assent_in_reply_to_a_prompt_decides_nothing(rig, chat, wor
 
 
 async def test_an_approver_on_a_bridge_that_the_session_does_not_relay_to_cannot_answer(rig, chat):
-    other = ChatBridge()
+    other = FakeChat()
     other.name = "other"
     rig.configure(bridges={"other": {"approvers": ["1"]}})
     rig.write_access("other", allowFrom=["1"])

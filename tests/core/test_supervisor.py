@@ -6,12 +6,11 @@ import structlog
 
 from channelkit import Retry
 from channelkit.api.redaction import keep_secret
-from channelkit.testing import until
-from tests.support.chat import ChatBridge
+from channelkit.testing import FakeChat, until
 
 
 async def test_a_failed_bridge_is_not_taken_over_by_another_state_folder(rig, tmp_path):
-    class Flaky(ChatBridge):
+    class Flaky(FakeChat):
         down = None
 
         async def run(self):
@@ -36,7 +35,7 @@ async def test_a_failed_bridge_is_not_taken_over_by_another_state_folder(rig, tm
 
 
 async def test_a_stray_cancellation_in_a_bridge_restarts_it(rig):
-    class Lib(ChatBridge):
+    class Lib(FakeChat):
         runs = 0
 
         async def run(self):

@@ -4,8 +4,7 @@ import pytest
 
 from channelkit import Message
 from channelkit.approvals import words
-from channelkit.testing import until
-from tests.support.chat import ChatBridge
+from channelkit.testing import FakeChat, until
 from tests.support.steps import decision, held, open_dialog, settle, typed_turn
 
 QUESTION = {"question": "Where to?", "options": [{"label": "A"}, {"label": "B"}]}
@@ -35,7 +34,7 @@ def test_words(text, meaning):
 @pytest.fixture
 async def other(rig, chat):
     """A second bridge, with the same approver, that the sessions do not serve."""
-    bridge = ChatBridge()
+    bridge = FakeChat()
     bridge.name = "other"
     rig.configure(bridges={"other": {"approvers": ["1"]}})
     rig.write_access("other", allowFrom=["1"])

@@ -5,8 +5,8 @@ from dataclasses import replace
 import pytest
 
 from channelkit import Room
+from channelkit.testing import FakeChat
 from tests.support.alerts import alert, firing, group, resolved, run
-from tests.support.chat import ChatBridge
 
 ROOM = Room("room")
 CHAIN = {"escalate_to": ["chat:2", "chat:room", "chat:3"], "escalate_after_s": 300}
@@ -196,7 +196,7 @@ async def test_an_approver_of_the_webhook_types_it_and_another_senders_words_are
 
 
 async def test_a_bridge_for_escalations_is_started_but_gets_no_prompts(rig, webhook):
-    rig.add(pager := ChatBridge())
+    rig.add(pager := FakeChat())
     rig.configure(bridges={"chat": {"approvers": ["1"]}})
     rig.write_access("chat", allowFrom=["1"])
     rig.configure(webhook={"senders": {"ci": {"escalate_to": ["chat:1"], "notify": "never"}}})

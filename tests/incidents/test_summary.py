@@ -8,8 +8,8 @@ import pytest
 from channelkit import Message, Misconfigured
 from channelkit.config.config_file import Config
 from channelkit.config.schedule_settings import next_run
+from channelkit.testing import FakeChat
 from tests.support.alerts import firing, resolved
-from tests.support.chat import ChatBridge
 
 
 async def test_the_summary_sorts_the_night(rig, on_call):
@@ -73,7 +73,7 @@ def in_two_hours(rig):
 
 
 async def test_a_summary_needs_no_session_and_starts_its_chats_bridge(rig):
-    rig.add(chat := ChatBridge())
+    rig.add(chat := FakeChat())
     rig.write_access("chat", allowFrom=["1"])
     rig.configure(schedules={"morning": {"cron": in_two_hours(rig), "reply_to": "chat:1", "summary": True}})
     await rig.start()

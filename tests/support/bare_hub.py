@@ -4,8 +4,7 @@ from functools import partial
 
 from channelkit.config.config_file import ConfigFile
 from channelkit.hub.wiring import Wiring
-from channelkit.testing import Rig
-from tests.support.chat import ChatBridge
+from channelkit.testing import FakeChat, Rig
 
 
 class Client:
@@ -22,7 +21,7 @@ class Client:
 
 class BareHub:
     def __init__(self, folder):
-        self.rig, self.chat, self.verdicts = Rig(folder), ChatBridge(), []
+        self.rig, self.chat, self.verdicts = Rig(folder), FakeChat(), []
         self.identities, self.sessions = {"api": "api", "docs": "docs"}, {}
 
     def commit(self, change, *arguments, **keywords):

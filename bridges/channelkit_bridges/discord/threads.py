@@ -17,7 +17,7 @@ LONGEST_NAME = 100  # This limit comes from "Start Thread from Message" in Disco
 MOST_THREADS_KEPT = 10_000
 PROBLEM_SHOWN_S = 3600
 # A chat command, such as `/use NAME`, applies to the channel in which it was typed, so it opens no thread.
-_COMMAND = re.compile(r"/[a-z]+(\s+\S+)?\s*$|/stop\s", re.IGNORECASE)
+_COMMAND = re.compile(r"/[a-z]\w*(\s+\S+)?\s*$|/stop\s", re.IGNORECASE)
 
 
 class DiscordThreads:

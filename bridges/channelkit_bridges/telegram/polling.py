@@ -13,6 +13,7 @@ from typing import Any
 from channelkit import ChannelError, Core, Message, Rejected, Retry, Unavailable
 from channelkit_bridges.telegram.addresses import TelegramAddress, follow_upgrade
 from channelkit_bridges.telegram.api import PollingConflict, TelegramApi, WebhookSet
+from channelkit_bridges.telegram.menu import follow_apps
 from channelkit_bridges.telegram.message_parts import may_be_comment
 from channelkit_bridges.telegram.privacy_mode import watch_groups
 from channelkit_bridges.telegram.reading import CallbackTap, GroupUpgrade, ParsedUpdate, UpdateReader
@@ -56,6 +57,7 @@ class TelegramPoller:
         try:
             async with asyncio.TaskGroup() as self._tasks:
                 self._tasks.create_task(watch_groups(self._core, self._api))
+                self._tasks.create_task(follow_apps(self._core, self._api))
                 await self._poll_for_ever()
         except ExceptionGroup as failures:
             raise failures.exceptions[0] from None

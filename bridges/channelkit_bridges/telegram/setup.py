@@ -7,10 +7,9 @@ import contextlib
 from collections.abc import AsyncIterator, Mapping
 from urllib.parse import urlsplit
 
-from telegram import BotCommandScopeAllGroupChats, BotCommandScopeAllPrivateChats
-
-from channelkit import ChannelError, Finding, Guide, Misconfigured, chat_commands
+from channelkit import ChannelError, Finding, Guide, Misconfigured
 from channelkit_bridges.telegram.api import WEBHOOK_REMEDY, TelegramApi
+from channelkit_bridges.telegram.menu import set_menu
 from channelkit_bridges.telegram.privacy_mode import PRIVACY_REMEDY
 from channelkit_bridges.telegram.settings import TOKEN_SHAPE, token_from
 
@@ -50,9 +49,7 @@ async def set_up(guide: Guide, url: str) -> None:
                 )
             await api.bot.delete_webhook()
             guide.say("The webhook is deleted.")
-        menu = [(each.name, each.help) for each in chat_commands() if each.help]
-        for scope in (BotCommandScopeAllPrivateChats(), BotCommandScopeAllGroupChats()):
-            await api.bot.set_my_commands(menu, scope)
+        await set_menu(api, guide.commands())
     await guide.pair_owner(lambda code: f"https://t.me/{username}?start={code}")
 
 

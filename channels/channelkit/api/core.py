@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any, Protocol
 
-from channelkit.api.messages import Event, Message, Receipt, Room, Tap
+from channelkit.api.messages import Command, Event, Message, Receipt, Room, Tap
 
 
 class Core(Protocol):
@@ -93,6 +93,9 @@ class Core(Protocol):
 
         Each record has a `position`, which you can pass as `before` to get the next page.
         """
+
+    async def commands(self) -> list[Command]:
+        """Returns the core's chat commands and the apps', for a platform's menu. It waits for apps that are loading."""
 
     def session_of(self, chat: str) -> str:
         """Returns the name of the session that the chat's next message would go to, or an empty string."""

@@ -1,4 +1,4 @@
-"""The errors that bridges and the core raise. Each class says whether trying again can help.
+"""The errors that bridges, apps and the core raise. Each class says whether trying again can help.
 
 People are shown the text of these errors, with every known secret removed.
 """
@@ -34,3 +34,7 @@ class Misconfigured(ChannelError):
 
 class Unavailable(ChannelError):
     """Nothing can be stored right now. Do not confirm the message to its platform."""
+
+
+class Unanswered(ChannelError):
+    """Nobody answered an app's `Context.approve`. The text says why its card has closed."""

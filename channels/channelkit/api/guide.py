@@ -4,6 +4,8 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from typing import Literal, Protocol, TypeVar
 
+from channelkit.api.messages import Command
+
 T = TypeVar("T")
 
 
@@ -69,6 +71,9 @@ class Guide(Protocol):
         """Merges values into the bridge's table in config.toml, and refreshes `Bridge.settings`. It refuses invalid
         ones.
         """
+
+    def commands(self) -> list[Command]:
+        """Returns the core's chat commands and those of the user's apps, for a platform's menu."""
 
     def admit(self, sender: str) -> None:
         """Lets a sender chat, without making them an approver."""

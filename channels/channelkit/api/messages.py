@@ -28,6 +28,7 @@ Outcome = Literal[
     "superseded",  # Later news resolved it, or took its place, while it waited.
     "folded",  # It updated its incident, and was not news for Claude.
     "revoked",  # Its sender was removed while it waited.
+    "dropped",  # An app's filter kept it from Claude.
 ]
 """How an event ended."""
 Mode = Literal["ask", "investigate", "fix"]
@@ -46,6 +47,7 @@ _PROMPT_TITLES = {
     "question": "Claude asks",
     "post": "Claude asks to post this in public",
     "review": "Claude has a change for you to review",
+    "app": "{tool} asks for approval",
 }
 
 
@@ -286,12 +288,13 @@ class Prompt:
 
     request_id: str
     session: str
+    """The name of the session that asks. It is empty for the question of an app's command."""
     tool_name: str
     description: str
     input_preview: str
     outcome: str = ""
     """How the prompt ended, in words. It is empty while the prompt is open."""
-    kind: Literal["permission", "plan", "question", "post", "review"] = "permission"
+    kind: Literal["permission", "plan", "question", "post", "review", "app"] = "permission"
     warning: str = ""
     """A warning to show with the input, for example that the preview may not be all of it."""
     details: tuple[Detail, ...] = ()
@@ -397,7 +400,7 @@ class Event:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Command:
-    """A chat command that the core answers, as a bridge needs it for a platform's menu."""
+    """A chat command of the core or of an app, as a bridge needs it for a platform's menu."""
 
     name: str
     """The name has no slash in front."""

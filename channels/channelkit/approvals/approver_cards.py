@@ -42,13 +42,16 @@ class ApproverCards:
         self._bridges = bridges
         self._outbox = outbox
         self._spool = spool
-        self._offers: dict[str, tuple[Session, Card]] = {}
+        self._offers: dict[str, tuple[Session | None, Card]] = {}
         """The session and the card of each open prompt, by the prompt's token."""
         self._config_errors: dict[str, bool] = {}
         """For each bridge, whether a mistake in its files was keeping everyone from approving when last checked."""
 
-    def has_approvers(self, session: Session) -> bool:
-        return any(map(gate.last_known_approvers, self._handles(session)))
+    def has_approvers(self, session: Session | None, card: Card | None = None) -> bool:
+        return any(map(gate.last_known_approvers, self._handles(session, card)))
+
+    def is_offered_on(self, prompt: PromptRow, handle: BridgeHandle) -> bool:
+        return prompt.token in self._offers and handle in self._handles(*self._offers[prompt.token])
 
     def is_offered(self, prompt: PromptRow) -> bool:
         """Returns whether this hub process has been given the prompt's card. After a restart, it has to be
@@ -60,7 +63,7 @@ class ApproverCards:
         """Returns whether a whole copy of the card has reached any approver."""
         return any(copy[-1].message_id is not None for copy in self._all(prompt))
 
-    def offer(self, session: Session, prompt: PromptRow, card: Card) -> None:
+    def offer(self, session: Session | None, prompt: PromptRow, card: Card) -> None:
         """Sends the card to each approver who does not have it. If a mistake in a file prevents that, they are
         told so.
         """
@@ -68,7 +71,7 @@ class ApproverCards:
             self._store.on_rollback(partial(self._offers.pop, prompt.token, None))
         self._offers[prompt.token] = session, replace(card, only_for=_only_for(session, card))
         shown = {whose for whose, copy in self._latest(prompt).items() if copy[-1].state != "failed"}
-        for handle in self._handles(session):
+        for handle in self._handles(session, card):
             lacking = [each for each in gate.last_known_approvers(handle) if (handle.name, each) not in shown]
             error = handle.config_error() if lacking else ""
             if error:
@@ -113,7 +116,7 @@ class ApproverCards:
             due_at = min(due_at, remind_at)
             if remind_at <= self._store.clock.steady():
                 self._store.prompts.save(replace(prompt, reminded=True), "reminded")
-                for handle in self._handles(session):
+                for handle in self._handles(session, card):
                     for approver in gate.approvers(handle):
                         self._repeat(handle, approver, prompt)
             elif card.has_whole_input:
@@ -166,8 +169,11 @@ class ApproverCards:
     def _open(self) -> list[PromptRow]:
         return [each for each in self._store.prompts.unclosed() if each.is_open and each.token in self._offers]
 
-    def _handles(self, session: Session) -> list[BridgeHandle]:
-        return list(self._bridges.with_companions(session.saved.serves))
+    def _handles(self, session: Session | None, card: Card | None) -> list[BridgeHandle]:
+        """Returns the bridges whose approvers are asked: the session's or, with none, those that the card names."""
+        if session:
+            return self._bridges.with_companions(session.saved.serves)
+        return self._bridges.with_companions(card.bridges if card else ())
 
     def approvers_of(self, prompt: PromptRow) -> list[tuple[str, str]]:
         """Returns the bridge and the ID of each approver who has been sent the prompt's card."""
@@ -175,16 +181,16 @@ class ApproverCards:
 
     def _is_for(self, handle: BridgeHandle, approver: str, prompt: PromptRow) -> bool:
         session, card = self._offers[prompt.token]
-        return handle in self._handles(session) and card.only_for in (None, (handle.name, approver))
+        return handle in self._handles(session, card) and card.only_for in (None, (handle.name, approver))
 
     def _send(
         self, handle: BridgeHandle, approver: str, prompt: PromptRow, *, again: bool = False, attaches: bool = True
     ) -> None:
         if not self._is_for(handle, approver, prompt):
             return
-        session, card = self._offers[prompt.token]
+        _, card = self._offers[prompt.token]
         messages = cards.messages(handle, approver, prompt, card, self._attach if attaches else None, again=again)
-        self._outbox.add(handle, messages, "approver", session=session.seq, topic=prompt.token)
+        self._outbox.add(handle, messages, "approver", session=prompt.session or None, topic=prompt.token)
 
     def _attach(self, name: str, content: bytes) -> Path | None:
         try:
@@ -245,9 +251,9 @@ class ApproverCards:
         return handle is None or (handle.has(Edits) and row.message_id != "")
 
 
-def _only_for(session: Session, card: Card) -> tuple[str, str] | None:
+def _only_for(session: Session | None, card: Card) -> tuple[str, str] | None:
     """Returns the away chat's bridge and approver, if the card shows words from a private turn that only they
     may read.
     """
-    away = session.saved.away
-    return (away.bridge, away.approver) if away and card.is_the_turns_own and session.turn.is_private else None
+    away = session.saved.away if session and card.is_the_turns_own and session.turn.is_private else None
+    return (away.bridge, away.approver) if away else None

@@ -74,6 +74,8 @@ def _previewed(row: AuditRow) -> object:
     """Returns what the prompt was about, for a prompt whose whole input is not stored."""
     if row.kind == "post":
         return {"chat_id": row.description, "text": row.preview}
+    if row.kind == "app":
+        return {"question": row.preview, "started_by": row.started_by}
     if row.kind == "question":
         return {"question": row.description, "options": row.preview}
     return {"plan": row.preview} if row.kind == "plan" else previews.fields_in(row.preview) or row.preview

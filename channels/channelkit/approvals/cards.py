@@ -46,6 +46,8 @@ class Card:
     """True if the card shows Claude's own words. In away mode, those of a terminal turn go only to the away chat."""
     only_for: tuple[str, str] | None = None
     """The bridge and the only approver who may be sent the card, or None for all approvers."""
+    bridges: tuple[str, ...] = ()
+    """For a prompt that has no session, the bridges whose approvers are asked."""
     always_shown: int = 0
     """How many of the first `details` stay in the message when all of them go into a file."""
     file: tuple[str, bytes] | None = None
@@ -126,7 +128,9 @@ def _body(prompt: PromptRow, card: Card, details: Sequence[Detail], notes: Seque
     title = _fields(prompt, card).title
     if again:
         title = f"Still waiting: {title}"
-    pieces: list[RichText | str] = [RichText(f"{title} · session {prompt.session_name}").styled("bold")]
+    if prompt.session_name:
+        title += f" · session {prompt.session_name}"
+    pieces: list[RichText | str] = [RichText(title).styled("bold")]
     if prompt.started_by:
         pieces.append(f"Started by {prompt.started_by}")
     if prompt.description and all(each.text != prompt.description for each in details):

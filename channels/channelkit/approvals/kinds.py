@@ -1,8 +1,9 @@
 """The base classes for the kinds of prompt. Each kind's module builds its card, and carries out an answer to it.
 
 The kinds are permission requests (`relay.py`), plans (`plans.py`), questions (`questions.py`), public posts
-(`posts.py`) and reviews (`reviews.py`). By the time a method here is called, `verdicts.py` has decided that the sender
-may answer, and which prompt they mean. Every method is called inside `Store.commit`.
+(`posts.py`), reviews (`reviews.py`) and apps' questions (`app_questions.py`). By the time a method here is called,
+`verdicts.py` has decided that the sender may answer, and which prompt they mean. Every method is called inside
+`Store.commit`.
 """
 
 from abc import ABC, abstractmethod
@@ -30,8 +31,8 @@ class PromptKind(ABC):
 
     name: ClassVar[Kind]
     ends_with_the_hub: ClassVar[bool] = False
-    """True if only a held hook can carry the answer. Such a prompt closes when the hub restarts, since its hook is
-    gone.
+    """True if only a held hook or a waiting handler can take the answer. Such a prompt closes when the hub restarts,
+    since that is gone.
     """
     takes_replies: ClassVar[bool] = True
     """False if a reply to the card is never an answer, and goes to Claude as a message."""

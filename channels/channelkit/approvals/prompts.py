@@ -40,6 +40,13 @@ def as_shown(text: str) -> str:
     return visible(masked(text))
 
 
+def origin_in_words(user: str, bridge: str, text: str) -> str:
+    """Returns the words with which a card names the message or the alert that led to it."""
+    sender = f"{one_line(user, 40)} on {bridge}"
+    words = one_line(masked(text), LONGEST_ORIGIN)
+    return f"{sender}: “{words}”" if words else sender
+
+
 def log_verdict(prompt: PromptRow, verdict: Verdict) -> None:
     """Logs who gave which verdict, and nothing of the call itself."""
     log.info(
@@ -58,7 +65,7 @@ class Prompts:
 
     def open(
         self,
-        session: Session,
+        session: Session | None,
         kind: Kind,
         request_id: str,
         tool: str,
@@ -70,8 +77,9 @@ class Prompts:
         """Stores a new prompt, with its credentials masked. With an empty `request_id`, it makes one up.
 
         If the session has too many prompts, its oldest are closed. `origin` is by default that of the running turn.
+        Only an app's command has no session.
         """
-        for surplus in self._bound_to_a_session(session)[: 1 - MOST_OPEN_PER_SESSION]:
+        for surplus in self._bound_to_a_session(session)[: 1 - MOST_OPEN_PER_SESSION] if session else ():
             self.advance(surplus, CloseCause.CROWDED_OUT)
         while not request_id:
             made_up = "".join(secrets.choice(ID_LETTERS) for _ in range(5))
@@ -81,8 +89,8 @@ class Prompts:
         prompt = PromptRow(
             seq=self._store.next_seq(),
             token=secrets.token_hex(12),
-            session=session.seq,
-            session_name=session.name,
+            session=session.seq if session else 0,
+            session_name=session.name if session else "",
             request_id=request_id,
             kind=kind,
             tool_name=tool_as_shown(tool),
@@ -159,20 +167,18 @@ class Prompts:
         unclosed = self._store.prompts.unclosed(session.seq if session else None)
         return [each for each in unclosed if not each.outlives_its_session]
 
-    def _origin(self, session: Session) -> tuple[str, str]:
+    def _origin(self, session: Session | None) -> tuple[str, str]:
         """Returns what started the running turn: the ID of its first event, if it has one, and words for a card."""
-        turn = session.turn
-        if turn.phase is not Phase.RUNNING:
+        if not session or session.turn.phase is not Phase.RUNNING:
             return "", ""
+        turn = session.turn
         tags = sorted({each.tag for each in turn.inputs}, key=lambda tag: tag[1:])
         names = ["the terminal"] if turn.private else []
         if not tags:
             return "", " and ".join(names)
         event = self._store.events.find(tags[0])
         if event:
-            sender = f"{one_line(event.user, 40)} on {event.bridge}"
-            words = one_line(masked(event.title or event.head), LONGEST_ORIGIN)
-            names.append(f"{sender}: “{words}”" if words else sender)
+            names.append(origin_in_words(event.user, event.bridge, event.title or event.head))
         elif ids.overview_seq(tags[0]):
             names.append("an overview of alerts")
         if len(tags) > 1:

@@ -50,6 +50,8 @@ class CloseCause(StrEnum):
     REPLACED = auto()  # A new prompt, with an up-to-date card, stands for the same request.
     SUPERSEDED = auto()  # The session has used the same ID for another request.
     CROWDED_OUT = auto()  # The session has too many prompts.
+    APP_ANSWERED = auto()  # An approver has answered an app's question.
+    APP_GONE = auto()  # The app has stopped waiting for the answer.
     # These close a review.
     PUSHED = auto()
     NOT_PUSHED = auto()  # The push was refused, or its destination had changed. A new review follows.
@@ -74,6 +76,8 @@ _UNDECIDED = {
     CloseCause.EXPIRED: "expired with no answer; use the terminal",
     CloseCause.SUPERSEDED: "closed: a newer prompt has its ID",
     CloseCause.CROWDED_OUT: "closed: too many prompts are waiting",
+    CloseCause.APP_ANSWERED: "closed",
+    CloseCause.APP_GONE: "closed: the app is no longer waiting",
     CloseCause.PUSHED: "pushed",
     CloseCause.NOT_PUSHED: "not pushed",
     CloseCause.DISCARDED: "discarded at the terminal",
@@ -83,11 +87,15 @@ _UNDECIDED = {
 """The words for a prompt that closes with no verdict from a chat."""
 _UNANSWERED = _UNDECIDED | {CloseCause.RAN: "answered at the terminal", CloseCause.NOT_RUN: "dismissed at the terminal"}
 """The same for a question, which is answered or dismissed, and not allowed or denied."""
+_WITH_NO_TERMINAL = {"post": "nothing was posted", "app": "nothing was approved"}
+"""For each kind of prompt that the terminal cannot answer, what follows from its closing with no verdict."""
 _DECIDED = {
     ("allow", CloseCause.RAN): "allowed by {}, done",
     ("allow", CloseCause.FAILED): "allowed by {}, but it failed",
     ("allow", CloseCause.NOT_RUN): _UNDECIDED[CloseCause.NOT_RUN],
     ("allow", CloseCause.POST_DECIDED): "allowed by {}",
+    ("allow", CloseCause.APP_ANSWERED): "allowed by {}",
+    ("deny", CloseCause.APP_ANSWERED): "denied by {}",
     ("allow", CloseCause.PUSHED): "pushed by {}",
     ("allow", CloseCause.NOT_PUSHED): "not pushed, although {} asked; a new card says why",
     ("deny", CloseCause.POST_DECIDED): "denied by {}",
@@ -133,8 +141,8 @@ def was_decided_at_terminal(verdict: str, cause: str, *, through_hook: bool) -> 
 
 def _last_words(prompt: PromptRow, cause: CloseCause) -> str:
     """Returns the words that a prompt's cards show once it is closed."""
-    if prompt.kind == "post" and not prompt.verdict:
-        return f"{_UNDECIDED[cause].partition(';')[0]}; nothing was posted"
+    if prompt.kind in _WITH_NO_TERMINAL and not prompt.verdict:
+        return f"{_UNDECIDED[cause].partition(';')[0]}; {_WITH_NO_TERMINAL[prompt.kind]}"
     if not prompt.verdict or cause is CloseCause.REPLACED:
         return (_UNANSWERED if prompt.kind == "question" else _UNDECIDED)[cause]
     if prompt.verdict == "answer" and cause is not CloseCause.ANSWERS_SENT:

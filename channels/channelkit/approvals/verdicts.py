@@ -209,6 +209,8 @@ class Verdicts:
 
     def _answerable_on(self, handle: BridgeHandle, prompt: PromptRow) -> bool:
         """Returns whether the prompt's session uses this bridge. The approvers of other bridges may not answer it."""
+        if not prompt.session:
+            return self._approver_cards.is_offered_on(prompt, handle)
         find = self._sessions.get_even_if_ended if prompt.outlives_its_session else self._sessions.get
         session = find(prompt.session)
         return session is not None and handle in self._bridges.with_companions(session.saved.serves)

@@ -190,7 +190,7 @@ class McpConnection:
         return self.session
 
     async def _list_tools(self, _context: Any, _params: Any) -> ListToolsResult:
-        return ListToolsResult.model_validate({"tools": self._toolbox.listing()})
+        return ListToolsResult.model_validate({"tools": await self._toolbox.listing()})
 
     async def _call_tool(self, context: Any, params: CallToolRequestParams) -> CallToolResult:
         session = self._joined()

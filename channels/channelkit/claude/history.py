@@ -123,7 +123,8 @@ class History:
     def _from_store(self, session: Session, chat: ChatTarget, room: Room | None, limit: int) -> Iterator[_HistoryLine]:
         store = self._store
         for event in store.events.latest_in_chat(chat.handle.name, chat.address, limit):
-            if gate.admits(chat.handle, event.sender, room) and could_reach(store, session, event):
+            is_kept_back = event.outcome == "dropped" or event.awaits_apps
+            if not is_kept_back and gate.admits(chat.handle, event.sender, room) and could_reach(store, session, event):
                 files = len(store.attachments.of_event(event.seq))
                 yield _HistoryLine(
                     store.clock.wall(time_of(event.seq)), event.user, event.head, event.message_id, files

@@ -1,18 +1,20 @@
 """Lists the tools that one connection offers to Claude, and runs their calls.
 
-The tools are channelkit's built-in ones, as far as the connection's bridges support them, and the bridges' own.
+The tools are channelkit's built-in ones, as far as the connection's bridges support them, the bridges' own, and those
+of the user's apps.
 """
 
 from collections.abc import Awaitable, Callable, Mapping
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import lru_cache, partial
-from typing import Any
+from typing import Any, Protocol
 
 import structlog
 from pydantic import BaseModel, ValidationError
 
 from channelkit.access.bridge_handle import BridgeHandle, Bridges
+from channelkit.api.app_handlers import AppHandler
 from channelkit.api.bridge import Downloads, Edits, HasHistory, Reacts, Sends, Tool
 from channelkit.api.errors import ChannelError
 from channelkit.api.redaction import explain
@@ -22,6 +24,7 @@ from channelkit.claude.instructions import LONGEST
 from channelkit.claude.tool_names import named_tools
 from channelkit.clock import Clock
 from channelkit.config.tables import describe
+from channelkit.sessions.session import Session
 
 log = structlog.get_logger()
 
@@ -36,6 +39,17 @@ def cut_to_size(result: str) -> str:
     return f"{result[:LONGEST_RESULT]}\n[Cut at {LONGEST_RESULT:,} of {len(result):,} characters.]"
 
 
+class ToolsOfApps(Protocol):
+    """The apps' tools. `apps/tools.py` implements this."""
+
+    async def listed(self) -> Mapping[str, AppHandler]: ...
+
+    async def find(self, name: str) -> AppHandler | None: ...
+
+    async def call(self, tool: AppHandler, session: Session, given: Mapping[str, object]) -> str:
+        """Checks the arguments, and runs the tool within its own time limit. Raises only a `ChannelError`."""
+
+
 @dataclass(frozen=True, slots=True)
 class Toolbox:
     """The tools of one connection."""
@@ -43,26 +57,39 @@ class Toolbox:
     _clock: Clock
     _bridges: Bridges
     _built_in: BuiltInTools
+    _apps: ToolsOfApps
     _caller: Callable[[], Caller]
     _named: Mapping[str, BridgeHandle | None]
     """The bridges that the connection asked for, in order. The value is None for a bridge that it may not have."""
     _two_way: bool
 
-    def listing(self) -> list[dict[str, Any]]:
+    async def listing(self) -> list[dict[str, Any]]:
         """Returns the answer to `tools/list`. Claude Code is asked always to load `reply`, and not to leave it to a
         search.
         """
-        return [
-            {"name": name, "description": tool.description[:LONGEST], "inputSchema": self._schema(tool.arguments)}
-            | ({"_meta": {"anthropic/alwaysLoad": True}} if name == "reply" else {})
-            for name, tool in self._tools().items()
-        ]
+        of_apps = await self._apps.listed()
+        tools: dict[str, Tool | AppHandler] = dict(self._tools())
+        tools |= {name: tool for name, tool in of_apps.items() if name not in tools}
+        listing = []
+        for name, tool in tools.items():
+            assert tool.arguments
+            entry = {
+                "name": name,
+                "description": tool.description[:LONGEST],
+                "inputSchema": self._schema(tool.arguments),
+            }
+            if name == "reply":
+                entry["_meta"] = {"anthropic/alwaysLoad": True}
+            if tool.read_only:
+                entry["annotations"] = {"readOnlyHint": True}
+            listing.append(entry)
+        return listing
 
     async def call(self, name: str, given: Mapping[str, object]) -> tuple[str, bool]:
         """Checks the arguments and runs a tool. Returns the text of the result, and whether it is an error."""
         tool = self._tools().get(name)
         if not tool:
-            return f"unknown tool: {name}", True
+            return await self._call_of_an_app(name, given)
         try:
             valid = tool.arguments.model_validate(given)
         except ValidationError as error:
@@ -77,6 +104,15 @@ class Toolbox:
         except Exception as error:
             if not isinstance(error, ChannelError):
                 log.exception("tool failed", tool=name)
+            return f"{name} failed: {explain(error)}", True
+
+    async def _call_of_an_app(self, name: str, given: Mapping[str, object]) -> tuple[str, bool]:
+        tool = await self._apps.find(name)
+        if not tool:
+            return f"unknown tool: {name}", True
+        try:
+            return await self._apps.call(tool, self._caller().session, given), False
+        except ChannelError as error:
             return f"{name} failed: {explain(error)}", True
 
     def _tools(self) -> dict[str, Tool]:

@@ -31,13 +31,14 @@ def _lines(record: dict[str, Any]) -> str:
     main = (given.get("command") or given.get("file_path") or given) if isinstance(given, dict) else given
     if isinstance(given, dict) and record["tool_name"] == "Push":
         main = f"{given.get('commit')} to {given.get('branch') or 'no branch'}"
+    if isinstance(given, dict) and given.keys() == {"question", "started_by"}:
+        main = given["question"]
     what = one_line(main if isinstance(main, str) else json.dumps(main, ensure_ascii=False), 100)
     facts = (
         f"{name} {record[key]}"
         for name, key in (("by", "actor"), ("rule", "rule"), ("after", "event_id"))
         if record[key]
     )
-    heading = (
-        f"{in_a_listing(record['ts'])}  {record['session']}  {record['request_id']}  {record['tool_name']}: {what}"
-    )
+    session = record["session"] or "-"
+    heading = f"{in_a_listing(record['ts'])}  {session}  {record['request_id']}  {record['tool_name']}: {what}"
     return f"{heading}\n    {'; '.join([record['outcome'], *facts])}"

@@ -5,6 +5,7 @@ It runs the real hub and bridges in a temporary state folder. `testing/stand_in.
 
 import asyncio
 import os
+import pkgutil
 import secrets
 import shlex
 import signal
@@ -16,8 +17,13 @@ from pathlib import Path
 import click
 import tomlkit
 
+from channelkit.api.app import App
 from channelkit.api.bridge import Bridge, HasPage, IssuesTokens
-from channelkit.api.errors import ChannelError
+from channelkit.api.errors import ChannelError, Misconfigured
+from channelkit.api.messages import Event
+from channelkit.api.redaction import explain
+from channelkit.apps.host import AppHost
+from channelkit.apps.loading import place_of
 from channelkit.cli import local_state
 from channelkit.cli.access_lists import BridgeAccess
 from channelkit.cli.terminal import say
@@ -30,24 +36,37 @@ LABEL = "[stand-in, not Claude]"
 
 
 @click.command()
-@click.argument("names", nargs=-1, metavar="[BRIDGE | MODULE:CLASS]...")
+@click.argument("names", nargs=-1, metavar="[BRIDGE | MODULE:CLASS | MODULE:APP]...")
 @click.option("--allow", "senders", multiple=True, metavar="ID", help="A sender who may chat and approve in the demo.")
 def command(names: tuple[str, ...] = (), senders: tuple[str, ...] = ()) -> None:
-    """Try the real hub and bridges with a scripted stand-in for Claude. Nothing is kept."""
+    """Try the real hub, bridges and apps with a scripted stand-in for Claude. Nothing is kept."""
+    real = ConfigFile(local_state.home()).or_defaults()
+    if any(":" in name or real.factory(name) for name in names):
+        sys.path += [os.getcwd(), str(local_state.home())]
+    found = {name: _app_at(name) for name in names}
+    bridges = [name for name, app in found.items() if not app]
     with tempfile.TemporaryDirectory(prefix="channelkit-demo-") as folder:
-        chosen = _prepare(Path(folder), names, senders)
-        asyncio.run(_run(Path(folder), chosen))
+        chosen = _prepare(Path(folder), real, bridges, senders)
+        asyncio.run(_run(Path(folder), chosen, [app for app in found.values() if app]))
 
 
-def _prepare(folder: Path, names: tuple[str, ...], senders: tuple[str, ...]) -> list[str]:
+def _app_at(name: str) -> App | None:
+    """Returns the app that an argument such as `ops:app` stands for, or None if it stands for a bridge."""
+    if ":" not in name:
+        return None
+    try:
+        found = pkgutil.resolve_name(name)
+    except Exception as error:
+        raise Misconfigured(f"{name} could not be loaded: {explain(error)}{place_of(error)}") from None
+    return found if isinstance(found, App) else None
+
+
+def _prepare(folder: Path, real: Config, names: list[str], senders: tuple[str, ...]) -> list[str]:
     """Points this process at a temporary state folder, and writes its config.toml. Returns the bridges to run.
 
     A bridge that the user has named keeps its real settings.
     """
-    real = ConfigFile(local_state.home()).or_defaults()
     config_file = ConfigFile(folder)
-    if any(":" in name or real.factory(name) for name in names):
-        sys.path += [os.getcwd(), str(local_state.home())]
     os.environ["CHANNELKIT_HOME"] = str(folder)
     tables = {}
     for given in Config().chosen(names):
@@ -95,18 +114,45 @@ def _move_off_busy_port(bridge: Bridge, config_file: ConfigFile) -> None:
             config_file.update(bridge.name, lambda _: {"port": free_port()})
 
 
-async def _run(folder: Path, chosen: list[str]) -> None:
+def _reporter() -> App:
+    """Returns an app that says when a filter has dropped an event, since the stand-in never sees that event."""
+    app = App("channelkit-demo")
+
+    @app.on_outcome
+    def say_if_dropped(event: Event) -> None:
+        if event.outcome == "dropped":
+            say(f"An event from {event.user} on {event.bridge} did not reach Claude: {event.why.rpartition(';')[0]}.\n")
+
+    return app
+
+
+def _report_problems_of(apps: AppHost) -> None:
+    """Prints each problem of an app, now and whenever there is a new one."""
+    said: set[str] = set()
+
+    def say_what_is_new() -> None:
+        for problem in apps.problems():
+            if problem not in said:
+                said.add(problem)
+                say(f"{problem}\n")
+
+    say_what_is_new()
+    apps.changed.watchers.append(say_what_is_new)
+
+
+async def _run(folder: Path, chosen: list[str], apps: list[App]) -> None:
     from channelkit.clock import Clock
     from channelkit.hub import logs
     from channelkit.hub.hub import Hub
     from channelkit.ipc.lock import claim
     from channelkit.testing.host import FakeHost
-    from channelkit.testing.stand_in import play
+    from channelkit.testing.stand_in import how_to_try, play
 
     logs.configure(folder / "logs", "info", to_stderr=False)
     held = claim(str(folder), guest=True)
     assert held
     hub = Hub(folder, ConfigFile(folder), dict(os.environ), Clock(), resident=True)
+    hub.apps.add(*apps, *([_reporter()] if apps else []))
     interrupted = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         asyncio.get_running_loop().add_signal_handler(number, interrupted.set)
@@ -125,9 +171,13 @@ async def _run(folder: Path, chosen: list[str]) -> None:
                 say(f"{welcome}\n")
         if all(handle.phase == "failed" for handle in handles):
             raise ChannelError("no bridge started")
+        await hub.apps.loaded()
+        for line in how_to_try(hub.apps.catalog):
+            say(line)
+        _report_problems_of(hub.apps)
         say(f"Other commands, such as `status` and `audit`, see it with CHANNELKIT_HOME={shlex.quote(str(folder))}")
         say("Press Ctrl-C to end the demo.\n")
-        playing = asyncio.create_task(play(host, LABEL, say))
+        playing = asyncio.create_task(play(host, hub.apps.catalog.tools, LABEL, say))
         await asyncio.wait(
             [serving, playing, asyncio.create_task(interrupted.wait())], return_when=asyncio.FIRST_COMPLETED
         )

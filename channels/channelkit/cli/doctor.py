@@ -15,7 +15,7 @@ import click
 from channelkit.api.guide import Finding
 from channelkit.api.redaction import redact
 from channelkit.cli import local_state, projects, status, voice
-from channelkit.cli.checkup import bridges, claude_code, on_call, state
+from channelkit.cli.checkup import apps, bridges, claude_code, on_call, state
 from channelkit.cli.checkup.claude_code import SessionReports
 from channelkit.cli.hub_client import HubClient
 from channelkit.cli.terminal import coloured, inert
@@ -58,6 +58,9 @@ def _sections(probing: bool, timeout_s: float) -> Iterator[tuple[str, Iterable[F
     yield "Hub", [*state.hub(now), *state.stored_events(now)]
     for name in () if config_file.problem else names:
         yield f"Bridge {name}", asyncio.run(bridges.examine(name, config_file, running.get(name)))
+    about_apps = [] if config_file.problem else list(apps.findings(config_file, now))
+    if about_apps:
+        yield "Apps", about_apps
     escalations = [] if config_file.problem else list(on_call.escalations(config_file, names))
     if escalations:
         yield "Escalation", escalations

@@ -180,6 +180,7 @@ def _line(event: Event) -> str:
     remark = event.why or (event.outcome if event.outcome != event.state else "")
     state: str = event.state
     if event.outcome and event.outcome in NOT_MISSED:
-        state, remark = event.outcome, ""
+        state = event.outcome
+        remark = event.why.rpartition(";")[0] if event.outcome == "dropped" else ""
     said = inert(f"{event.bridge}/{event.user}: {summary}" + (f"  ({remark})" if remark else ""))
     return f"{event.event_id}  {coloured(state.ljust(11))} {in_a_listing(event.ts)}  {said}"

@@ -26,12 +26,13 @@ from channelkit.claude import permissions
 from channelkit.claude.client import DEVELOPMENT_FLAG, why_channel_is_off
 from channelkit.claude.hook_settings import hook_settings
 from channelkit.cli import local_state, registrations
-from channelkit.cli.checkup import claude_code
+from channelkit.cli.checkup import apps, claude_code
 from channelkit.cli.terminal import inert, say
 from channelkit.config import registry
 from channelkit.config.config_file import ConfigFile
 from channelkit.config.files import read_text, replace_text
 from channelkit.ipc.locations import run_folder
+from channelkit.workers import user_rules
 
 # Claude Code's documentation calls its example channel `webhook`, so a session that serves only the webhook uses that
 # name.
@@ -92,7 +93,7 @@ def _show_welcome(bridges: Sequence[Bridge]) -> None:
     for welcome in filter(None, (bridge.welcome() for bridge in bridges)):
         say(f"{welcome}\n")
     for finding in (*claude_code.switches(os.environ, []), *asyncio.run(_problems(bridges))):
-        click.secho(inert(redact(f"Warning: {finding.text}.\n  {finding.remedy}\n")), fg="yellow", err=True)
+        _warn(finding)
     say("Claude Code will ask you to confirm the development channel. If nothing arrives: channelkit doctor")
     if sys.stdin.isatty() and sys.stdout.isatty():
         say(f"`channelkit open` prints new links and the curl lines. Press Enter to go on, or wait {READING_S} s.")
@@ -153,7 +154,9 @@ def register(claude: str, server: str, serve_arguments: list[str]) -> None:
 def our_settings(server: str, bridges: Sequence[Bridge], config_file: ConfigFile) -> dict[str, Any]:
     """Returns the Claude Code settings that channelkit adds for this session."""
     settings = {
-        "permissions": permissions.rules(server, bridges, config_file, os.environ),
+        "permissions": merged(
+            permissions.rules(server, bridges, config_file, os.environ), _rules_for_apps(server, bridges, config_file)
+        ),
         **hook_settings(server, config_file.hub.prompt_ttl_s),
     }
     # channelkit's own plugin is turned off, since it would be a second server, with every configured bridge.
@@ -161,6 +164,23 @@ def our_settings(server: str, bridges: Sequence[Bridge], config_file: ConfigFile
     if plugins:
         settings["enabledPlugins"] = plugins
     return settings
+
+
+def _rules_for_apps(server: str, bridges: Sequence[Bridge], config_file: ConfigFile) -> dict[str, list[str]]:
+    """Returns the permission rules for the apps' tools, and warns of any app that has a mistake."""
+    catalog, findings = apps.examine(config_file, bridges)
+    for finding in findings:
+        if finding.level == "problem":
+            _warn(finding)
+    allowed: list[str] = []
+    if catalog.tools:
+        with contextlib.suppress(Misconfigured):  # Claude Code reports a broken settings file itself.
+            allowed = user_rules.read(os.getcwd(), os.environ)["allow"]
+    return catalog.permission_rules(server, allowed)
+
+
+def _warn(finding: Finding) -> None:
+    click.secho(inert(redact(f"Warning: {finding.text}.\n  {finding.remedy}\n")), fg="yellow", err=True)
 
 
 def _take_settings(arguments: list[str]) -> tuple[list[str], str]:

@@ -40,6 +40,9 @@ def command(as_json: bool) -> None:
     if hub:
         say("Bridges:" if status["bridges"] else "Bridges: none")
         table([(each["name"], each["state"], each["detail"]) for each in status["bridges"]], indent="  ")
+        if status["apps"]:
+            say("Apps:")
+            table([(each["name"], each["state"], each["detail"]) for each in status["apps"]], indent="  ")
         say("Sessions:" if status["sessions"] else "Sessions: none")
         rows = [(each["name"], each["state"], each["cwd"], _notes(each), each["detail"]) for each in status["sessions"]]
         table(rows, indent="  ")
@@ -99,7 +102,7 @@ def current() -> dict[str, Any]:
     if client:
         with client:
             return client.ask("status")
-    status: dict[str, Any] = {"hub": None, "bridges": [], "sessions": [], "events": {}, "problem": ""}
+    status: dict[str, Any] = {"hub": None, "bridges": [], "apps": [], "sessions": [], "events": {}, "problem": ""}
     try:
         with local_state.reading() as store:
             status["events"] = store.events.counts() if store else {}

@@ -17,13 +17,15 @@ from channelkit.access import pairing
 from channelkit.api.bridge import Bridge
 from channelkit.api.errors import Misconfigured
 from channelkit.api.guide import Question
+from channelkit.api.messages import Command
 from channelkit.api.redaction import explain, keep_secret
 from channelkit.cli.access_lists import BridgeAccess
-from channelkit.cli.checkup import official_plugins
+from channelkit.cli.checkup import apps, official_plugins
 from channelkit.cli.hub_client import HubClient
 from channelkit.cli.terminal import inert, say
 from channelkit.config import env_file, registry
 from channelkit.config.config_file import Config, ConfigFile, merge
+from channelkit.inbound.chat_commands import chat_commands
 
 PAIRING_QUESTIONS = (
     Question("owner", "The owner's ID, instead of pairing. They may chat and approve."),
@@ -124,6 +126,10 @@ class TerminalGuide:
 
         self._config_file.update(self._bridge.name, checked)
         registry.bind(self._bridge, self._config_file, os.environ)
+
+    def commands(self) -> list[Command]:
+        of_apps = (each.command for each in apps.examine(self._config_file)[0].commands.values())
+        return [*chat_commands(), *filter(None, of_apps)]
 
     def admit(self, sender: str) -> None:
         access = BridgeAccess(self._bridge, self._config_file)

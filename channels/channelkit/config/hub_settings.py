@@ -10,6 +10,7 @@ from channelkit.api.messages import Mode
 from channelkit.config.tables import Table
 
 LONGEST_CHECK = 500
+MOST_APPS = 50
 
 
 class VoiceSettings(Table):
@@ -81,6 +82,7 @@ class HubSettings(Table):
     alert_chars_per_turn: int = Field(16_000, ge=0)
     progress: bool = True
     log_level: str = Field("info", pattern="^(debug|info|warning|error)$")
+    apps: tuple[str, ...] = Field((), max_length=MOST_APPS)
     voice: VoiceSettings = Field(default_factory=VoiceSettings)
     projects: dict[Annotated[str, Field(pattern=r"^\w[\w.-]{0,47}$")], ProjectSettings] = Field(default_factory=dict)
 

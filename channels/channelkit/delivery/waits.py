@@ -76,6 +76,7 @@ _NEVER_SEEN = {
     "superseded": "later news resolved it, or took its place, while it waited",
     "folded": "it updated its incident, and was not news for Claude",
     "revoked": "its sender's access was removed while it waited",
+    "dropped": "an app dropped it",
 }
 
 
@@ -118,6 +119,8 @@ class Waits:
             return Wait(WaitKind.PASSING, "the rest of the message, or its files, are still arriving", until=whole_at)
         if event.has_files and self._store.attachments.await_hearing(event.seq):
             return Wait(WaitKind.PASSING, "its voice note is being transcribed")
+        if event.awaits_apps:
+            return Wait(WaitKind.PASSING, "an app's filter has yet to see it")
         return Target(session, connection)
 
     def for_turn(self, session: Session) -> Wait | None:

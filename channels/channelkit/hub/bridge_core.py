@@ -13,7 +13,7 @@ from channelkit.access.access_file import section
 from channelkit.access.bridge_handle import BridgeHandle
 from channelkit.api.backoff import backoff_s
 from channelkit.api.errors import Misconfigured
-from channelkit.api.messages import Event, Message, Receipt, Room, Tap
+from channelkit.api.messages import Command, Event, Message, Receipt, Room, Tap
 from channelkit.approvals import audit
 from channelkit.delivery.choosing import choose
 from channelkit.delivery.event_actions import EventActions
@@ -146,6 +146,9 @@ class BridgeCore:
 
     async def audit(self, text: str = "", *, before: int = 0, limit: int = 50) -> list[dict[str, Any]]:
         return await audit.search(self._store, text, min(before or LAST_SEQ, LAST_SEQ), min(max(limit, 0), MOST_READ))
+
+    async def commands(self) -> list[Command]:
+        return await self._intake.commands.listed()
 
     def session_of(self, chat: str) -> str:
         session = choose(self._store, self._sessions, self._handle.name, chat)

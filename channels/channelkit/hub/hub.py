@@ -82,6 +82,7 @@ class Hub:
         self.supervisor = parts.supervisor
         self.status = parts.status
         self.bridges = parts.bridges
+        self.apps = parts.apps
         # A session's bridges are started shortly after it joins. Its next request is `tools/list`, which should not
         # wait for their imports.
         parts.sessions.changed.watchers.append(lambda: clock.call_later(0.05, self.supervisor.start_due))
@@ -90,7 +91,7 @@ class Hub:
         self._env = env
         self._identify = identify
         self._resident = resident
-        self._standalone = bool(own_bridges)
+        self._standalone = bool(own_bridges) or state != config_file.path.parent
         self._callers = Background()
         self._writers: set[asyncio.StreamWriter] = set()
         self._beating: set[asyncio.StreamWriter] = set()
@@ -157,6 +158,7 @@ class Hub:
             await caller
 
     async def _shut_down(self, why: ExitReason) -> None:
+        await self._parts.app_contexts.close()
         await self.supervisor.close()
         for task in self._upkeep:
             task.cancel()
@@ -166,6 +168,7 @@ class Hub:
             writer.close()
         await self._callers.cancel()
         await self._parts.background.cancel()
+        self.apps.close()
         store = self._parts.store
         if store.state_files.problem():
             rescue.close_displaced(store, self._parts.database)

@@ -49,7 +49,7 @@ def run_hub(
         for number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(number, hub.leave, "ending")
         started(hub)
-        return await hub.serve(held, lingers=not resident and not own_bridges, at_each_beat=watchdog.note_alive)
+        return await hub.serve(held, lingers=not resident and own_bridges is None, at_each_beat=watchdog.note_alive)
 
     exit_reason: ExitReason = "ending"
     try:

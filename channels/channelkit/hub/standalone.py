@@ -1,4 +1,4 @@
-"""`channelkit.run`, which lets a program serve its own bridge as an MCP server, with no separate hub.
+"""`channelkit.run`, which lets a program serve its own bridges and apps as an MCP server, with no separate hub.
 
 The process runs the ordinary connector in a thread, and the ordinary hub in its main thread. They have a state folder
 of their own, but share config.toml with the real hub.
@@ -9,12 +9,14 @@ import os
 import signal
 import sys
 import threading
+from collections.abc import Sequence
 from pathlib import Path
 
+from channelkit.api.app import App
 from channelkit.api.bridge import Bridge
-from channelkit.api.errors import ChannelError
+from channelkit.api.errors import ChannelError, Misconfigured
 from channelkit.config.config_file import ConfigFile
-from channelkit.config.registry import check_name, default_name
+from channelkit.config.registry import LOCAL, check_name, default_name
 from channelkit.hub.hub import Hub
 from channelkit.hub.process import run_hub
 from channelkit.ipc.connector import Connector, claim_stdio, parse_serve_arguments
@@ -37,20 +39,21 @@ class _InProcess(HubStarter):
         self.wanted.set()
 
 
-def run(bridge: Bridge) -> None:
-    """Serves one bridge on stdio until Claude Code leaves, and then exits. It takes `serve`'s options from `sys.argv`.
+def run(bridge: Bridge | App, *more: Bridge | App) -> None:
+    """Serves bridges and apps as one stdio server until Claude Code leaves, and then exits.
 
-    If a second session runs the same program, it shares the first one's bridge, and takes the bridge over when the
-    first ends.
+    The first one names the state folder, and `serve`'s options are taken from `sys.argv`. If a second session runs the
+    same program, it shares the first one's hub, and takes that over when the first ends.
     """
     try:
-        bridge.name = check_name(default_name(bridge))
+        own = _bridges_by_name([bridge, *more])
     except ChannelError as error:
         sys.exit(str(error))
+    apps = [each for each in (bridge, *more) if isinstance(each, App)]
     home = home_folder(os.environ)
     state = private_folder(Path(private_folder(home), STANDALONE, bridge.name))
     starter = _InProcess(state)
-    hello = (parse_serve_arguments(sys.argv[1:]) or {}) | {"bridges": [bridge.name], "replace_older": False}
+    hello = (parse_serve_arguments(sys.argv[1:]) or {}) | {"bridges": list(own) or [LOCAL], "replace_older": False}
     stdin, stdout = claim_stdio()
     sys.stdout = sys.stderr
 
@@ -60,7 +63,9 @@ def run(bridge: Bridge) -> None:
         threading.Event().wait(LEAVE_S)
         os._exit(0)
 
-    def exit_soon_after(hub: Hub) -> None:
+    def prepare(hub: Hub) -> None:
+        hub.apps.add(*apps)
+
         def leave() -> None:
             hub.leave("ending")
             threading.Timer(2 * LEAVE_S, os._exit, [0]).start()
@@ -75,14 +80,13 @@ def run(bridge: Bridge) -> None:
         held = claim(state, guest=True)
         if held:
             try:
-                own = {bridge.name: bridge}
                 why = run_hub(
                     state,
                     held,
                     resident=False,
                     config_file=ConfigFile(Path(home)),
                     own_bridges=own,
-                    started=exit_soon_after,
+                    started=prepare,
                 )
             except ChannelError as error:
                 sys.exit(str(error))
@@ -93,6 +97,21 @@ def run(bridge: Bridge) -> None:
             else:
                 starter.wanted.clear()
             _exit_on_signals()
+
+
+def _bridges_by_name(given: Sequence[object]) -> dict[str, Bridge]:
+    """Names the bridges among `run`'s arguments. Raises `Misconfigured` for anything but a bridge or an app."""
+    bridges: dict[str, Bridge] = {}
+    for each in given:
+        if isinstance(each, App):
+            continue
+        if not isinstance(each, Bridge):
+            raise Misconfigured(f"channelkit.run takes instances of Bridge and App, and not {each!r}")
+        each.name = check_name(default_name(each))
+        if each.name in bridges:
+            raise Misconfigured(f"two bridges are named {each.name}; give one another `name`")
+        bridges[each.name] = each
+    return bridges
 
 
 def _exit_on_signals() -> None:

@@ -8,6 +8,7 @@ from channelkit import __version__
 from channelkit.access import gate
 from channelkit.access.bridge_handle import FAILING_CLOSED, BridgeHandle, Bridges
 from channelkit.api.redaction import redact
+from channelkit.apps.host import AppHost
 from channelkit.claude.client import switches_in
 from channelkit.clock import Signal, iso
 from channelkit.config.config_file import ConfigFile
@@ -38,6 +39,7 @@ class Status:
         waits: Waits,
         refusals: Refusals,
         idle_timer: IdleTimer,
+        apps: AppHost,
     ) -> None:
         self.changed = Signal(store.clock)
         """Fires when anything stored, or anything in the status, has changed."""
@@ -50,7 +52,8 @@ class Status:
         self._waits = waits
         self._refusals = refusals
         self._idle_timer = idle_timer
-        for source in (store.committed, bridges.changed, sessions.changed):
+        self._apps = apps
+        for source in (store.committed, bridges.changed, sessions.changed, apps.changed):
             source.watchers.append(self.changed.fire)
 
     def for_the_command_line(self) -> dict[str, Any]:
@@ -70,6 +73,7 @@ class Status:
         return {
             "hub": hub | self._idle_timer.described(has_sessions=bool(sessions)),
             "bridges": list(map(_bridge, bridges)),
+            "apps": self._apps.described(),
             "sessions": sessions,
             "events": store.events.counts(),
             "outcomes": store.events.outcome_counts(),

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from channelkit.access.bridge_handle import BridgeHandle, Bridges
 from channelkit.api.bridge import Bridge
+from channelkit.approvals.app_questions import AppQuestions
 from channelkit.approvals.approver_cards import ApproverCards
 from channelkit.approvals.calls import PendingCalls
 from channelkit.approvals.incident_notes import IncidentNotes
@@ -20,6 +21,12 @@ from channelkit.approvals.questions import Questions
 from channelkit.approvals.relay import Relay
 from channelkit.approvals.reviews import Reviews
 from channelkit.approvals.verdicts import Verdicts
+from channelkit.apps.commands import AppCommands
+from channelkit.apps.context import ContextParts
+from channelkit.apps.filters import AppFilters
+from channelkit.apps.host import AppHost
+from channelkit.apps.outcome_handlers import OutcomeHandlers
+from channelkit.apps.tools import AppTools
 from channelkit.background import Background, Loop
 from channelkit.claude.addresses import AddressResolver
 from channelkit.claude.alert_answers import AlertAnswers
@@ -56,7 +63,6 @@ from channelkit.hub.status import Status
 from channelkit.hub.supervisor import Supervisor
 from channelkit.inbound.attachments import AttachmentStore
 from channelkit.inbound.away_mode import AwayMode
-from channelkit.inbound.chat_commands import DECLARED
 from channelkit.inbound.commands import CommandParts, Commands
 from channelkit.inbound.diff_command import DiffCommand
 from channelkit.inbound.event_writer import EventWriter
@@ -109,6 +115,7 @@ class Wiring:
         env: Mapping[str, str],
     ) -> None:
         spool = state / "outbox"
+        is_the_main_hub = state == config_file.path.parent
 
         # The database, the bridges and the sessions, which nearly every other part uses.
         self.database = state / schema.FILE_NAME
@@ -127,6 +134,13 @@ class Wiring:
         self.outcomes = outcomes = Outcomes(store, sessions, waits, config_file)
         router = Router(store, sessions, config_file, waits, EventPusher(store, bridges, sessions))
 
+        # The user's apps, and their handlers that see events.
+        self.apps = apps = AppHost(
+            clock=clock, config_file=config_file, bridges=bridges, background=background, follows_config=is_the_main_hub
+        )
+        app_filters = AppFilters(store, apps, background)
+        outcome_handlers = OutcomeHandlers(store, apps, outcomes)
+
         # Incidents and their cards.
         incidents = IncidentTracker(store, config_file)
         incident_cards = IncidentCards(
@@ -143,7 +157,7 @@ class Wiring:
         # Notices and the status.
         event_notices = EventNotices(store, config_file)
         refusals = Refusals(store)
-        store.events.listeners = [event_notices, incidents]
+        store.events.listeners = [event_notices, incidents, app_filters, outcome_handlers]
         sender.when_lost.append(refusals.count_lost)
         facts = NoticeContext(
             store=store,
@@ -167,6 +181,7 @@ class Wiring:
             waits=waits,
             refusals=refusals,
             idle_timer=self.idle_timer,
+            apps=apps,
         )
 
         # Prompts, their cards and their answers.
@@ -179,7 +194,12 @@ class Wiring:
         self.questions = questions = Questions(store, prompts, approver_cards)
         copies = TaskCopies(store, state, env)
         reviews = Reviews(store, sessions, prompts, approver_cards, copies.patches)
-        self.kinds: dict[Kind, PromptKind] = {kind.name: kind for kind in (relay, plans, posts, questions, reviews)}
+        app_questions = AppQuestions(store, prompts, approver_cards)
+        kinds = relay, plans, posts, questions, reviews, app_questions
+        self.kinds: dict[Kind, PromptKind] = {kind.name: kind for kind in kinds}
+        self.app_contexts = app_contexts = ContextParts(
+            store=store, bridges=bridges, sessions=sessions, outbox=outbox, questions=app_questions, host=apps
+        )
         verdicts = Verdicts(store, bridges, sessions, approver_cards, self.kinds, outbox)
 
         # Storing events and their files.
@@ -194,6 +214,7 @@ class Wiring:
             event_notices,
             incidents,
             FixResults(store, incidents),
+            app_filters,
         )
         pairing_handler = PairingHandler(store)
         away = AwayMode(store, bridges, sessions, event_writer)
@@ -263,10 +284,10 @@ class Wiring:
             away=away,
             background=background,
         )
-        self.handlers = Handlers(self.lifecycle, hooks, transcripts, partial(Toolbox, clock, bridges, tools))
+        toolbox = partial(Toolbox, clock, bridges, tools, AppTools(app_contexts, addresses))
+        self.handlers = Handlers(self.lifecycle, hooks, transcripts, toolbox)
 
         # Tasks, their workers and their changes.
-        is_the_main_hub = state == config_file.path.parent
         assigner = TaskAssigner(store, sessions)
         costs = DailyCosts(store)
         backoff = Backoff(store)
@@ -281,7 +302,7 @@ class Wiring:
             background=background,
             keep_hub=self.idle_timer.held,
             project_list=project_list,
-            worker_config=WorkerConfig(config_file, env, bridges),
+            worker_config=WorkerConfig(config_file, env, bridges, apps),
             copies=copies,
             backoff=backoff,
             reports=ReportHandler(
@@ -318,12 +339,13 @@ class Wiring:
             waits=waits,
             approver_cards=approver_cards,
             away=away,
-            status=StatusCommand(store, sessions, waits, refusals),
+            status=StatusCommand(store, sessions, waits, refusals, apps.problems),
             diff=DiffCommand(store, rules_builder, outbox, spool, background),
             incidents=IncidentCommands(store, outbox, incidents),
             workers=WorkerCommands(store=store, pool=pool, assigner=assigner),
+            declared=AppCommands(app_contexts, background, self.idle_timer.held).declared,
         )
-        commands = Commands(command_parts, DECLARED)
+        commands = Commands(command_parts, apps.loaded)
         intake = Intake(
             store=store,
             sessions=sessions,
@@ -396,6 +418,8 @@ class Wiring:
             clients.run,
             housekeeping.run,
             task_cleanup.run,
+            app_filters.run,
+            outcome_handlers.run,
             VoiceNotes(store, config_file, bridges, attachments).run,
         ]
 
@@ -406,6 +430,7 @@ class Wiring:
             changes.watchers.append(self.schedule.note_change)
         self.schedule.add(
             self.supervisor.review,
+            apps.review,
             self.lifecycle.review,
             self.lifecycle.tell_of_failures,
             router.follow_settings,
@@ -442,7 +467,8 @@ class Wiring:
             reviews_that_write.append(cron.review)
         self.schedule.add(*map(store.review_in_a_change, reviews_that_write))
 
-        # These two jobs run once, as the hub starts.
+        # These jobs run once, as the hub starts. The apps begin to load before any bridge can bring an event.
+        apps.review()
         self.kinds_that_end_with_the_hub = [name for name, kind in self.kinds.items() if kind.ends_with_the_hub]
         background.spawn(store.commit_with_retries(partial(prompts.close_held, self.kinds_that_end_with_the_hub)))
         background.spawn(store.commit_with_retries(housekeeping.follow_move))

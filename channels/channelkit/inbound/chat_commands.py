@@ -39,7 +39,7 @@ _OF_THE_TERMINAL = "compact exit quit resume rewind login logout config permissi
 
 
 def chat_commands() -> list[Command]:
-    """Returns every command that the core answers, in the order of `/help`."""
+    """Returns the core's own commands, in the order of `/help`. `Core.commands` also has those of apps."""
     return [each.command for each in DECLARED.values()]
 
 
@@ -81,7 +81,7 @@ def _now(request: Request) -> str:
 @_command("stop", "End Claude's turn at its next tool call", only_takes_away=True, passes_words_on=True)
 def _stop(request: Request) -> str:
     store = request.parts.store
-    session = _session_meant(request)
+    session = session_meant(request)
     task = store.tasks.get(session.saved.task) if session else _task_meant(request)
     if task and (session is None or session.turn.phase is Phase.IDLE):
         cancelled = store.events.cancel_unsent_of_task(task.seq)
@@ -153,7 +153,7 @@ def _summary(request: Request) -> str:
 
 @_command("away", "Get the terminal's progress and answers here", in_private=True)
 def _away(request: Request) -> str:
-    session = _session_meant(request)
+    session = session_meant(request)
     if not session:
         return _nobody_listens(request)
     request.parts.away.turn_on(session, request.handle, request.message.chat, request.message.sender)
@@ -165,7 +165,7 @@ def _back(request: Request) -> str:
     """Turns away mode off for this chat's session, or else for every session whose turns go to the sender."""
     bridge = request.handle.name
     message = request.message
-    meant = _session_meant(request)
+    meant = session_meant(request)
     aways = {each: each.saved.away for each in request.parts.sessions if each.saved.away}
     own = [each for each, away in aways.items() if (away.bridge, away.approver) == (bridge, message.sender)]
     found = [meant] if meant and meant in aways else own
@@ -177,7 +177,7 @@ def _back(request: Request) -> str:
 
 @_command("diff", "Show the uncommitted changes of this chat's task or session")
 def _diff(request: Request) -> str:
-    session = _session_meant(request)
+    session = session_meant(request)
     task = request.parts.store.tasks.get(session.saved.task) if session else _task_meant(request)
     if task:
         problem = show_diff(request.parts, request.handle, request.message.sender, task)
@@ -281,7 +281,8 @@ def _model(request: Request) -> str:
 def _help(request: Request) -> str:
     is_an_approver = request.message.sender in gate.last_known_approvers(request.handle)
     lines = ["Messages here go to a Claude Code session, and Claude answers here."]
-    for each in chat_commands():
+    for declared in request.parts.declared.values():
+        each = declared.command
         if each.help and (is_an_approver or not each.for_approvers):
             lines.append(f"/{each.name} {each.argument}".rstrip() + f": {each.help}")
     if is_an_approver:
@@ -339,7 +340,7 @@ def show_diff(parts: CommandParts, handle: BridgeHandle, approver: str, task: Ta
     return ""
 
 
-def _session_meant(request: Request) -> Session | None:
+def session_meant(request: Request) -> Session | None:
     """Returns the session that a command is for.
 
     If the command replies to a message, that is the message's session, and no other. Otherwise it is the chat's own.

@@ -1,7 +1,7 @@
 """Recognises a chat command, checks who may use it, and runs it. `chat_commands.py` declares the commands."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -22,7 +22,7 @@ from channelkit.store.tasks import TaskRow
 
 ONLY_APPROVERS = "Only an approver can do that."
 LONGEST_COMMAND = 1000
-_COMMAND = re.compile(r"\s*/([a-z]+)(?:\s+(.*?))?\s*", re.IGNORECASE | re.DOTALL)
+_COMMAND = re.compile(r"\s*/([a-z][a-z0-9_]*)(?:\s+(.*?))?\s*", re.IGNORECASE | re.DOTALL)
 
 
 class WorkerControl(Protocol):
@@ -55,6 +55,8 @@ class CommandParts:
     diff: DiffCommand
     incidents: IncidentCommands
     workers: WorkerControl
+    declared: Mapping[str, "Declaration"]
+    """Every command by its name: the core's, and then the apps'."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,6 +98,8 @@ class Declaration:
     """True if, as a reply to an open card, it counts as the answer. `/clear` could be the answer to “Which route?”"""
     most_words: int = 1
     """How many words its argument may have, if it takes one. With more, the message is for Claude."""
+    takes_any_words: bool = False
+    """True if the message is this command whatever follows it, and so is never for Claude."""
     needs_no_chat: bool = False
     """True if an approver can also use it on a bridge that has no chats, such as the webhook. The answer is then in the
     receipt.
@@ -107,23 +111,32 @@ class Commands:
     """Finds and runs the declared commands."""
 
     parts: CommandParts
-    _declared: dict[str, Declaration]
+    _apps_loaded: Callable[[], Awaitable[None]]
+
+    async def listed(self) -> list[Command]:
+        await self._apps_loaded()
+        return [each.command for each in self.parts.declared.values()]
+
+    async def await_apps(self, message: Message) -> None:
+        """Waits for any app that is still loading, if the message could be one of its commands."""
+        found = _command_in(message)
+        if found and found[1].lower() not in self.parts.declared:
+            await self._apps_loaded()
 
     def recognise(self, handle: BridgeHandle, message: Message) -> tuple[Declaration, str] | None:
         """Returns the command in a message and its argument, or None. A message that only resembles a command is for
         Claude.
         """
-        if message.bot or message.forwarded or message.edited:
-            return None
-        found = _COMMAND.fullmatch(message.text) if len(message.text) <= LONGEST_COMMAND else None
-        declared = self._declared.get(found[1].lower()) if found else None
+        found = _command_in(message)
+        declared = self.parts.declared.get(found[1].lower()) if found else None
         if not found or not declared:
             return None
         if not message.chat and not (declared.needs_no_chat and message.sender in gate.last_known_approvers(handle)):
             return None
         argument = found[2] or ""
         most_words = declared.most_words if declared.command.argument else 0
-        if declared.passes_words_on or (len(argument.split()) <= most_words and not message.attachments):
+        fits = len(argument.split()) <= most_words and not message.attachments
+        if fits or declared.passes_words_on or declared.takes_any_words:
             return declared, argument
         return None
 
@@ -136,6 +149,13 @@ class Commands:
         if answer:
             request.respond(answer)
         return answer
+
+
+def _command_in(message: Message) -> re.Match[str] | None:
+    """Returns the name and the argument, if the message has the form of a command and may count as one."""
+    if message.bot or message.forwarded or message.edited or len(message.text) > LONGEST_COMMAND:
+        return None
+    return _COMMAND.fullmatch(message.text)
 
 
 def _refusal(declared: Declaration, handle: BridgeHandle, message: Message) -> str:

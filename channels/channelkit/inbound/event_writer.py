@@ -10,7 +10,7 @@ import json
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import cast
+from typing import Protocol, cast
 
 from channelkit.access import gate
 from channelkit.access.bridge_handle import BridgeHandle, Bridges
@@ -76,6 +76,17 @@ _QUOTE_KEYS = ("reply_to_message_id", "reply_to_text", "reply_to_user", "reply_t
 _META_KEY = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,63}")
 
 
+class EventFilters(Protocol):
+    """The apps' `on_event` handlers. `apps/filters.py` implements this."""
+
+    @property
+    def are_needed(self) -> bool:
+        """True if a new event must wait for them."""
+
+    def wake(self) -> None:
+        """Says that an event waits for them."""
+
+
 @dataclass(slots=True)
 class EventWriter:
     """Stores events for every bridge."""
@@ -89,6 +100,7 @@ class EventWriter:
     _notices: EventNotices
     _incidents: IncidentTracker
     _fix_results: FixResults
+    _filters: EventFilters
     _repos: set[str] = field(default_factory=set)
     _repos_counted_at: float = 0
 
@@ -202,6 +214,8 @@ class EventWriter:
         if referred_to and event.moves_chat:
             move_chat(self._store, self._sessions, handle.name, event.chat, referred_to)
         self._store.events.add(event, storable(message.text[PUSHED_CHARACTERS:]), storable(message.original or ""))
+        if event.awaits_apps:
+            self._filters.wake()
         if filing.fate is Fate.FOLDED:
             self._store.events.give_up([event.seq], "folded")
         else:
@@ -226,6 +240,9 @@ class EventWriter:
             self._store.attachments.delete_of_event(event.seq)
             self._store.events.extend(event, "", 0, self._add_files(handle, edit, event.seq), True)
         self._store.events.rewrite(event, self._attachments.with_transcripts(event, storable(edit.text)))
+        if self._filters.are_needed:
+            self._store.events.set_awaits_apps(event.seq, 1)
+            self._filters.wake()
         self.remember(handle, edit, event.seq)
         return Receipt("accepted", event.event_id)
 
@@ -322,6 +339,7 @@ class EventWriter:
             pinned_at=to.pinned_at,
             task=to.task,
             mode=message.mode or "",
+            awaits_apps=int(self._filters.are_needed and not at_once),
         )
 
     async def _acknowledge(self, handle: BridgeHandle, message: Message) -> None:

@@ -66,6 +66,8 @@ class Intake:
         try:
             message = await gate.with_mention(handle, message) if message.room else message
             await self.verdicts.await_sessions(handle, message)
+            if message.chat:
+                await self.commands.await_apps(message)
             if message.attachments:
                 receipt = await self._save_files_and_pass_stages(handle, message)
             else:

@@ -4,7 +4,7 @@ Most senders learn only what concerns their own chat. An approver, in private, a
 costs and of the call that is running.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from channelkit.access import gate
@@ -34,6 +34,7 @@ class StatusCommand:
     _sessions: Sessions
     _waits: Waits
     _refusals: Refusals
+    _problems_of_apps: Callable[[], list[str]]
 
     def answer(self, handle: BridgeHandle, message: Message) -> str:
         approver = message.sender in gate.last_known_approvers(handle)
@@ -66,6 +67,7 @@ class StatusCommand:
         if trusted:
             for listed in (causes, self._refusals.listed()):
                 lines += (f"{each['text']}; {each['remedy']}." for each in listed[:MOST_LISTED])
+            lines += self._problems_of_apps()[:MOST_LISTED]
         elif waiting:
             why = self._waits.why(waiting[0])
             if why:

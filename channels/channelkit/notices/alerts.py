@@ -40,6 +40,8 @@ GATHERED_S = 0.5
 """Many alerts that end together get their outcomes a slice at a time. Their notice waits this long, to cover
 them all.
 """
+FILTERED_S = 0.5
+"""A new alert that an app's filter may yet drop is looked at again after this long."""
 CALLER_GONE_S = 60
 """A script that has not looked at its alert for this long counts as no longer waiting."""
 MOST_LINES = 8
@@ -217,7 +219,9 @@ class NewAlertNotices(UnhandledAlertNotices):
     def read(self, reason: str, subjects: Sequence[int], *, is_early: bool) -> None:
         for first, seqs in self.alike(reason, subjects):
             why = self.context.waits.why(first)
-            if first.incident and first.state == "answered" and first.answer_in:
+            if first.awaits_apps and first.state == "stored" and not self.is_last_chance:
+                self.put_off(ARRIVED, seqs, self.context.store.clock.steady() + FILTERED_S)
+            elif first.incident and first.state == "answered" and first.answer_in:
                 self.drop(ARRIVED, seqs)  # The answer has already brought the card.
             elif why and why.kind is WaitKind.NO_SESSION:
                 self.tell(ARRIVED, first, seqs, f"waiting for Claude: {why}.")

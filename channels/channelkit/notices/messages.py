@@ -110,7 +110,9 @@ class MessageNotices(NoticeDraft):
 
     def _read_ended(self, message: EventRow, seqs: list[int]) -> None:
         why = why_ended(message)
-        if why:
+        if why and message.outcome == "dropped":
+            self._tell(ENDED, message, seqs, f"Your message did not go to Claude, because {why.reason}.")
+        elif why:
             words = (
                 "expired before Claude saw them"
                 if message.outcome == "expired"

@@ -27,7 +27,7 @@ def of(store: Store, session: Session) -> Activity | None:
     open_prompts = [each for each in store.prompts.unclosed(session.seq) if each.blocks_a_turn]
     if open_prompts:
         first = open_prompts[0]
-        what = first.tool_name if first.kind == "permission" else f"a {first.kind}"
+        what = first.tool_name if first.kind in ("permission", "app") else f"a {first.kind}"
         named = f"waiting for an answer to the prompt {first.request_id} ({what}){_and_more(len(open_prompts))}"
         return Activity(first.opened_at, "waiting for an approver", named)
     if turn.terminal_asks and turn.phase is Phase.RUNNING:

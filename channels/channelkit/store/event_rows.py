@@ -100,8 +100,8 @@ class EventRow(NamedTuple):
     """If this is set, the event is hurried: from this time on, it no longer waits for a turn to end."""
     outcome: Outcome | Literal[""] = ""
     outcome_detail: str = ""
-    """The API's error for `failed`, the approver's name for `stopped`, any reason for `blocked`, and otherwise a
-    `NoAnswer` or nothing.
+    """The API's error for `failed`, the approver's name for `stopped`, any reason for `blocked` and `dropped`, and
+    otherwise a `NoAnswer` or nothing.
     """
     ended_at: float = 0
     audience: str = ""
@@ -148,7 +148,7 @@ class EventRow(NamedTuple):
     @property
     def was_withdrawn(self) -> bool:
         """True if it was decided that Claude should not read the event."""
-        return self.outcome in ("cancelled", "blocked", "superseded", "revoked")
+        return self.outcome in ("cancelled", "blocked", "superseded", "revoked", "dropped")
 
     @property
     def is_awaited(self) -> bool:

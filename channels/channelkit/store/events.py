@@ -30,7 +30,7 @@ MOST_SESSIONS = 3
 CHANGED_AT_ONCE = 1000
 """The most events to change in one commit. Each rewrites a page of the file, and the hub waits meanwhile."""
 MOST_HURRIED = 200
-NOT_MISSED = "folded", "superseded"
+NOT_MISSED = "folded", "superseded", "dropped"
 """The outcomes of events that Claude never saw, and did not need to."""
 # SQLite uses a partial index only for a query that repeats the index's condition, so queries include these texts. They
 # also spell out the state, since with `state = ?` SQLite would plan the query again each time.
@@ -195,7 +195,7 @@ class EventTable(DatabaseTable[EventRow]):
         self, lane: str, state: State, limit: int, offset: int = 0, *, not_held_by: Sequence[int] = ()
     ) -> list[EventRow]:
         """Returns a lane's events in one state, oldest first. It leaves out those that were pushed to the given
-        sessions, and those that were folded.
+        sessions, and those that were folded or dropped.
         """
         return self._where(f"{_in_lane(state)} LIMIT ? OFFSET ?", lane, json.dumps(not_held_by), limit, offset)
 
@@ -368,6 +368,13 @@ class EventTable(DatabaseTable[EventRow]):
         self._write("UPDATE events SET head = ?, length = ?, has_body = 1 WHERE seq = ?", head, len(text), event.seq)
         self._write("REPLACE INTO bodies VALUES (?, ?, ?)", event.seq, tail, original)
 
+    def retitle(self, seq: int, title: str, *, is_critical: bool) -> None:
+        self._write("UPDATE events SET title = ?, is_critical = ? WHERE seq = ?", title, is_critical, seq)
+
+    def set_awaits_apps(self, seq: int, value: int) -> None:
+        """Sets the column that `EventRow.awaits_apps` explains."""
+        self._write("UPDATE events SET awaits_apps = ? WHERE seq = ?", value, seq)
+
     def note_waiting_caller(self, seq: int) -> None:
         query = "UPDATE events SET caller_waits = chat = '', caller_seen_at = ? WHERE seq = ?"
         self._write(query, self._commits.clock.steady(), seq)
@@ -516,7 +523,9 @@ class EventTable(DatabaseTable[EventRow]):
 
 
 def _in_lane(state: State) -> str:
-    wanted = f"NOT (state = 'pushed' AND holder {IN_LIST}) AND NOT (state = 'expired' AND outcome = 'folded')"
+    wanted = (
+        f"NOT (state = 'pushed' AND holder {IN_LIST}) AND NOT (state = 'expired' AND outcome IN ('folded', 'dropped'))"
+    )
     return f"{OPEN} AND state = '{state}' AND lane = ? AND {wanted} ORDER BY seq"
 
 

@@ -1,5 +1,5 @@
-"""The `prompts` table. A prompt asks for a person's decision on a tool call, a plan, a question, a public post or a
-task's change.
+"""The `prompts` table. A prompt asks for a person's decision on a tool call, a plan, a question, a public post, a
+task's change or an app's question.
 
 `approvals/states.py` decides how a prompt moves from state to state. Closed prompts stay here as the audit record.
 """
@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 
 from channelkit.store.table import DatabaseTable, time_of
 
-Kind = Literal["permission", "plan", "question", "post", "review"]
+Kind = Literal["permission", "plan", "question", "post", "review", "app"]
 VerdictWord = Literal["allow", "deny", "answer"]
 STATE_FIELDS = "state", "verdict", "actor", "answered_by", "cause", "closed_at", "outcome", "rule"
 
@@ -35,6 +35,7 @@ class PromptRow:
     token: str
     """A random key, which the buttons on its cards carry."""
     session: int
+    """The `seq` of the session that asks. It is 0 for the question of an app's command."""
     session_name: str
     request_id: str
     """The five letters that an approver types to answer it."""
@@ -113,6 +114,7 @@ class AuditRow(NamedTuple):
     asked_at: float
     event_id: str
     through_hook: bool
+    started_by: str
 
 
 class DenialReason(NamedTuple):

@@ -12,6 +12,7 @@ from channelkit.store.commits import Commits
 from channelkit.store.costs import CostTable
 from channelkit.store.incidents import CardTable, IncidentTable, PartTable
 from channelkit.store.notices import NoticeTable
+from channelkit.store.owed_outcomes import OwedOutcomeTable
 from channelkit.store.repo_names import RepoNames
 from channelkit.store.retention import Retention
 from channelkit.store.table import seq_at, time_of
@@ -41,6 +42,7 @@ class Store(Commits):
         self.notes = bridge_data.NoteTable(connection, self)
         self.notices = NoticeTable(connection, self)
         self.outbox = outbox.OutboxTable(connection, self)
+        self.owed_outcomes = OwedOutcomeTable(connection, self)
         self.prompts = prompts.PromptTable(connection, self)
         self.pushes = pushes.PushTable(connection, self)
         self.repo_names = RepoNames(self.notes, self)

@@ -42,6 +42,8 @@ class TaskAssigner:
         """Assigns one slice of each queue of events that needs it. Returns when the hub should call it again."""
         due_at = NEVER
         for head in self._store.events.lane_heads("stored") if self._sessions.projects else ():
+            if head.awaits_apps:  # A filter may yet drop it, or change its title.
+                continue
             if self._assign(head) == CHANGED_AT_ONCE and not head.caller_waits:
                 due_at = self._store.clock.steady()
         return due_at

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
@@ -22,6 +22,14 @@ class _WatchedThreads(ThreadPoolExecutor):
     def __init__(self) -> None:
         super().__init__(thread_name_prefix="asyncio")
         self._jobs: list[tuple[Future[Any], float]] = []
+        self.calls: Collection[object] = ()
+        """The calls of apps' handlers that are running now, which have threads of their own."""
+        self._calls_seen_at: dict[object, float] = {}
+
+    def has_recent_work(self) -> bool:
+        now = time.monotonic()
+        self._calls_seen_at = {call: self._calls_seen_at.get(call, now) for call in self.calls}
+        return bool(self.recent_jobs()) or any(at > now - THREAD_PATIENCE_S for at in self._calls_seen_at.values())
 
     def submit(self, fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
         job = super().submit(fn, *args, **kwargs)
@@ -45,13 +53,18 @@ def watch_threads() -> None:
         loop.set_default_executor(_threads[loop])
 
 
+def watch_calls(calls: Collection[object]) -> None:
+    """Makes `until_idle` also wait while this collection has a new member. Call `watch_threads` first."""
+    _threads[asyncio.get_running_loop()].calls = calls
+
+
 async def until_idle() -> None:
     """Lets the event loop run until it would sleep. Other processes may still be busy."""
     loop = asyncio.get_running_loop()
     quiet_turns = 0
     for _ in range(MOST_TURNS):
         await asyncio.sleep(0)
-        while loop in _threads and _threads[loop].recent_jobs():
+        while loop in _threads and _threads[loop].has_recent_work():
             quiet_turns = 0
             await asyncio.sleep(0.001)
         # asyncio has no public way to ask whether callbacks are ready. A loop that lacks this private queue is given

@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any
 import psutil
 import tomlkit
 
+from channelkit.api.app import App
 from channelkit.api.bridge import Bridge
 from channelkit.api.messages import Event
 from channelkit.claude.client import client_of
@@ -28,9 +29,10 @@ from channelkit.ipc.lock import claim, is_claimed
 from channelkit.sessions.session import ClientProcess
 from channelkit.store import schema
 from channelkit.testing.attached_host import AttachedHost
+from channelkit.testing.chat import FakeChat
 from channelkit.testing.clock import SkippingClock
 from channelkit.testing.host import FakeHost
-from channelkit.testing.idleness import watch_threads
+from channelkit.testing.idleness import watch_calls, watch_threads
 from channelkit.testing.waiting import until
 
 if TYPE_CHECKING:
@@ -65,6 +67,7 @@ class Rig:
         self.clock = SkippingClock()
         self.program = [sys.executable, "-P", "-m", "channelkit"]
         self._own_bridges: dict[str, Bridge] = {}
+        self._own_apps: list[App] = []
         self._hosts: list[FakeHost] = []
         self._children: list[asyncio.subprocess.Process] = []
         self._hub: Hub | None = None
@@ -87,11 +90,24 @@ class Rig:
         """Replaces a bridge's access.json."""
         replace_text(self.bridge_folder(bridge) / "access.json", json.dumps(keys))
 
-    def add(self, bridge: Bridge) -> str:
-        """Makes the in-process hub use this very instance of a bridge. Returns its name."""
+    def add(self, bridge: Bridge | App) -> str:
+        """Makes the in-process hub use this very instance of a bridge or an app. Returns its name."""
+        if isinstance(bridge, App):
+            self._own_apps.append(bridge)
+            if self._hub:
+                self._hub.apps.add(bridge)
+            return bridge.name
         bridge.name = default_name(bridge)
         self._own_bridges[bridge.name] = bridge
         return bridge.name
+
+    async def chat(self) -> FakeChat:
+        """Starts the hub with a `FakeChat` named `chat`, in which the users 1 and 2 may write, and 1 approves."""
+        chat = FakeChat()
+        self.configure(bridges={self.add(chat): {"approvers": ["1"]}})
+        self.write_access(chat.name, allowFrom=["1", "2"])
+        await self.start(chat.name)
+        return chat
 
     async def start(self, *bridges: str) -> None:
         """Starts the hub in this process, or starts more bridges in it, and waits until each is running or has
@@ -114,10 +130,13 @@ class Rig:
                 own_bridges=self._own_bridges,
                 identify=self._identify,
             )
+            self._hub.apps.add(*self._own_apps)
+            watch_calls(self._hub.apps.calls)
             self._serving = asyncio.create_task(self._hub.serve(held, lingers=False))
         for name in bridges:
             self._hub.supervisor.request(name, dict(self.env))
         self._hub.supervisor.start_due()
+        await self._hub.apps.loaded()
         await until(lambda: all(self.bridge_status(name)["state"] != "starting" for name in bridges))
 
     async def stop(self) -> None:
@@ -206,13 +225,17 @@ class Rig:
             return self._hub.status.now()
         remote = HubClient.if_answering(self.env, any_version=True)
         if not remote:
-            return {"hub": None, "bridges": [], "sessions": []}
+            return {"hub": None, "bridges": [], "apps": [], "sessions": []}
         with remote:
             return remote.ask("status")
 
     def bridge_status(self, bridge: str) -> dict[str, Any]:
         absent = {"state": "absent", "detail": ""}
         return next((each for each in self.status()["bridges"] if each["name"] == bridge), absent)
+
+    def app_status(self, app: str) -> dict[str, Any]:
+        absent = {"state": "absent", "detail": ""}
+        return next((each for each in self.status()["apps"] if each["name"] == app), absent)
 
     def events(self) -> list[Event]:
         """Returns the events that are on disk, oldest first."""

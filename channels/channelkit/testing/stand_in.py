@@ -1,12 +1,17 @@
 """The script that plays Claude in `channelkit demo`.
 
 For each event, it asks permission to run one fixed command, and replies with what Claude would do next. It never runs
-the command.
+the command. If an event names one of an app's tools, as in "pods namespace=prod", it really calls that tool instead.
 """
 
 import asyncio
-from collections.abc import Callable
+import contextlib
+import json
+import shlex
+from collections.abc import Callable, Iterator, Mapping
 
+from channelkit.api.app_handlers import AppHandler
+from channelkit.apps.catalog import Catalog
 from channelkit.testing.host import FakeHost, Pushed
 
 COMMAND = "pytest tests/ -x"
@@ -17,10 +22,58 @@ _OUTCOMES = {
 }
 
 
-async def play(host: FakeHost, label: str, say: Callable[[str], None]) -> None:
+def how_to_try(catalog: Catalog) -> Iterator[str]:
+    """Yields the lines that tell the user what to send in order to try the apps' handlers."""
+    if catalog.commands or catalog.tools:
+        yield "To try your app, send one of these in the chat. Its handlers really run."
+    for name, command in catalog.commands.items():
+        yield f"  /{name} WORDS" if command.words_parameter else f"  /{name}"
+    for name, tool in catalog.tools.items():
+        fields = tool.arguments.model_fields.values() if tool.arguments else ()
+        yield " ".join([f"  {name}", *(f"{each.alias}=VALUE" for each in fields), " (the stand-in calls this tool)"])
+    if catalog.filters:
+        yield "Each message and alert goes through your filters, and is then printed here."
+    if catalog.commands or catalog.tools or catalog.filters:
+        yield ""
+
+
+async def play(host: FakeHost, tools: Mapping[str, AppHandler], label: str, say: Callable[[str], None]) -> None:
     async with asyncio.TaskGroup() as scenes:
         while True:
-            scenes.create_task(_answer(host, await host.next_event(FOR_EVER_S), label, say))
+            event = await host.next_event(FOR_EVER_S)
+            tool = tools.get(next(iter(event.content.split(maxsplit=1)), ""))
+            scenes.create_task(_call(host, event, tool, label, say) if tool else _answer(host, event, label, say))
+
+
+async def _call(host: FakeHost, event: Pushed, tool: AppHandler, label: str, say: Callable[[str], None]) -> None:
+    """Calls the tool that an event names. As Claude Code would, it first asks unless the tool is read-only."""
+    arguments = _arguments_in(event.content.strip().partition("\n")[0])
+    shown = json.dumps(arguments, ensure_ascii=False)
+    verdict = "allow"
+    if not tool.read_only:
+        request_id = host.ask_permission(tool=f"mcp__channelkit__{tool.name}", preview=shown)
+        say(f"{label} asks to call {tool.name}. An approver answers with “yes {request_id}” or “no {request_id}”.")
+        verdict = await host.verdict(request_id, FOR_EVER_S)
+    answer = f"You denied {tool.name}, so it was not called."
+    if verdict == "allow":
+        answer = f"I called {tool.name} with {shown}, and got:\n{(await host.call(tool.name, **arguments)).text}"
+    await host.reply(event, f"{label} {answer}", format="text")
+    say(f"{label} replied: {answer}\n")
+
+
+def _arguments_in(line: str) -> dict[str, object]:
+    """Reads each `name=value` of a line. A value that is valid JSON, such as a number or a list, is read as that."""
+    try:
+        words = shlex.split(line)
+    except ValueError:
+        words = line.split()
+    arguments: dict[str, object] = {}
+    for name, equals, value in (word.partition("=") for word in words[1:]):
+        if equals:
+            arguments[name] = value
+            with contextlib.suppress(ValueError, RecursionError):
+                arguments[name] = json.loads(value)
+    return arguments
 
 
 async def _answer(host: FakeHost, event: Pushed, label: str, say: Callable[[str], None]) -> None:

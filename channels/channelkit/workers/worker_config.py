@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from channelkit.access.bridge_handle import Bridges
+from channelkit.apps.host import AppHost
 from channelkit.claude import permissions
 from channelkit.config.config_file import ConfigFile
 from channelkit.config.files import replace_text
@@ -51,6 +52,7 @@ class WorkerConfig:
     _config_file: ConfigFile
     hub_env: Mapping[str, str]
     _bridges: Bridges
+    _apps: AppHost
 
     def folder_of(self, task: TaskRow) -> Path:
         """Returns the task's own config folder for Claude Code."""
@@ -91,6 +93,9 @@ class WorkerConfig:
         else:
             ours["allow"] += project.settings.allow
             theirs = user_rules.for_the_checkout(theirs)
+        catalog = await self._apps.loaded_for_a_session()
+        for kind, rules in catalog.permission_rules(SERVER, [*project.settings.allow, *theirs["allow"]]).items():
+            ours[kind] += rules
         # Claude Code puts a tool's long output into a file beside the transcript, for Claude to read.
         long_outputs = folder / "projects"
         umask = self.hub_env.get(UMASK_VARIABLE)

@@ -58,7 +58,9 @@ const describeDraft = ({ text, fate }) => `${DRAFT_LABELS[fate]}: ${text}`;
 /** Returns the card for a message that has a `prompt`. The prompt is open until it has an `outcome`. */
 export function renderCard(message) {
   const { prompt } = message;
-  const subtitle = element("p", {}, `${prompt.session} · ${prompt.request_id} · `, timeElement(message.ts));
+  // The question of an app's command has no session.
+  const origin = `${prompt.session && `${prompt.session} · `}${prompt.request_id} · `;
+  const subtitle = element("p", {}, origin, timeElement(message.ts));
   return element(
     "div.card",
     { "data-kind": prompt.kind, "data-open": String(!prompt.outcome) },

@@ -10,7 +10,7 @@ import { hub, requestJson } from "./hub.js";
 
 const STORAGE_PREFIX = "outbox:";
 const RETRY_MS = 3000;
-const COMMAND = /^\s*\/[a-z]+(\s|$)/u;
+const COMMAND = /^\s*\/[a-z][a-z0-9_]*(\s|$)/u;
 const NEVER_QUEUED =
   "Not sent: commands and answers to prompts are never queued. To try again, choose Edit and send it.";
 const WRITTEN_FOR_ANOTHER_HUB = "Not sent: it was written for another hub, or before the token changed.";

@@ -1,4 +1,4 @@
-// The Sessions view, which lists the Claude Code sessions and the bridges in the hub's status.
+// The Sessions view, which lists the Claude Code sessions, the bridges and the apps in the hub's status.
 // Its buttons send the same commands that the user could type in the chat, so the hub decides who may use them.
 
 import { currentAddress } from "./address.js";
@@ -69,12 +69,12 @@ function renderSession(session) {
 
 function drawView() {
   if (!hub.status) return;
-  const { sessions, bridges } = hub.status;
+  const { sessions, bridges, apps } = hub.status;
   // If the hub is going to exit by itself, `leaves` is a sentence that says when.
   const exitNote = hub.status.hub.leaves;
   // Every event changes the status, and a tap is lost if its button is replaced under the finger. So the view is
   // redrawn only when something in it has changed.
-  const snapshot = JSON.stringify([sessions, bridges, exitNote, hub.chat, hub.online]);
+  const snapshot = JSON.stringify([sessions, bridges, apps, exitNote, hub.chat, hub.online]);
   if (snapshot === drawnSnapshot) return;
   drawnSnapshot = snapshot;
   const placeholder = element("li.row", {}, element("p", {}, backticksToCode(NO_SESSIONS)));
@@ -82,6 +82,8 @@ function drawView() {
   redrawKeepingFocus(sessionList, () => setChildren(sessionList, sessionRows));
   setChildren(byId("session-note"), backticksToCode(hub.chat.approves ? NOTE_FOR_APPROVERS : NOTE_FOR_OTHERS));
   setChildren(byId("bridge-rows"), bridges.map((bridge) => renderRow(bridge)));
+  setChildren(byId("app-rows"), apps.map((app) => renderRow(app)));
+  for (const id of ["apps-heading", "app-rows"]) byId(id).hidden = !apps.length;
   setChildren(byId("hub-exit-note"), backticksToCode(exitNote ?? ""));
 }
 

@@ -18,6 +18,7 @@ const STATES = {
   blocked: ["Blocked", "bad", "One of your own Claude Code hooks blocked it, so Claude never saw it."],
   superseded: ["Superseded", "plain", "A later event resolved it, or took its place, before Claude saw it."],
   folded: ["Folded", "plain", "It updated its incident, and was not news for Claude. It can be replayed."],
+  dropped: ["Dropped", "plain", "A filter in one of your apps kept it from Claude. It can be replayed."],
   revoked: ["Revoked", "plain", "Its sender lost access before Claude saw it."],
   unconfirmed: ["Unconfirmed", "bad", "No session confirmed reading it. It can be replayed."],
   expired: ["Expired", "bad", "Claude never saw it, and it is no longer waiting. It can be replayed."],
@@ -27,7 +28,8 @@ const STATES = {
   listening: ["Listening", "good"],
   not_enabled: ["Channel off", "bad"],
   unresponsive: ["Unresponsive", "warn"],
-  // These are the states of a bridge.
+  // These are the states of a bridge or an app.
+  loading: ["Loading", "plain"],
   running: ["Running", "good"],
   starting: ["Starting", "plain"],
   degraded: ["Degraded", "warn"],

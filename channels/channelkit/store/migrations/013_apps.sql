@@ -16,7 +16,7 @@ ALTER TABLE events ADD COLUMN lane TEXT AS (
 );
 CREATE INDEX events_open ON events (state, lane) WHERE state NOT IN ('seen', 'answered');
 
--- The events whose outcome the apps have yet to be given. `OwedOutcome` in store/app_work.py explains the columns.
+-- The events whose outcome the apps have yet to be given. `OwedOutcome` in store/owed_outcomes.py explains the columns.
 CREATE TABLE owed_outcomes (
     seq   INTEGER PRIMARY KEY,
     event INTEGER NOT NULL UNIQUE REFERENCES events ON DELETE CASCADE,

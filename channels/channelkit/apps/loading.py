@@ -1,0 +1,93 @@
+"""Finds the apps that the user wants, and imports them.
+
+An app is wanted if `apps` under `[hub]` lists it, or if a package installs it under the entry point group
+`channelkit.apps`. Both give a source such as `ops:app`, which is a module and a name in it.
+"""
+
+import importlib
+import re
+import sys
+import traceback
+from concurrent import futures
+from contextlib import redirect_stdout
+from functools import partial
+from operator import attrgetter
+from pathlib import Path
+
+from channelkit.api.app import App
+from channelkit.api.errors import Misconfigured
+from channelkit.api.redaction import explain
+from channelkit.apps.threads import in_a_thread
+from channelkit.config.config_file import ConfigFile, installed
+
+LOAD_TIMEOUT_S = 10
+_SOURCE = re.compile(r"\w+(\.\w+)*:\w+(\.\w+)*")
+
+
+def wanted_sources(config_file: ConfigFile) -> list[str]:
+    """Returns the source of each wanted app, in the order in which their filters run. A listed name may also be that of
+    an entry point.
+    """
+    points = {name: point.value for name, point in sorted(installed("channelkit.apps").items())}
+    listed = (points.get(each, each) for each in config_file.or_defaults().hub.apps)
+    return list(dict.fromkeys((*listed, *points.values())))
+
+
+def load(source: str, home: Path) -> App:
+    """Imports an app from the installed packages or the state folder, or raises `Misconfigured`. This may block."""
+    if not _SOURCE.fullmatch(source):
+        raise _not_loaded(source, 'write it as "module:name", such as "ops:app" for the `app` in ops.py')
+    module_name, _, name = source.partition(":")
+    if str(home) not in sys.path:
+        sys.path.append(str(home))
+    importlib.invalidate_caches()
+    try:
+        module = importlib.import_module(module_name)
+    except BaseException as error:
+        missing = error.name if isinstance(error, ModuleNotFoundError) else None
+        if missing and f"{module_name}.".startswith(f"{missing}."):
+            remedy = f"put {missing.replace('.', '/')}.py in {home}, or install its package beside channelkit"
+            raise _not_loaded(source, f"there is no module {missing}; {remedy}") from None
+        raise _not_loaded(source, explain(error) + place_of(error)) from error
+    try:
+        app = attrgetter(name)(module)
+    except AttributeError:
+        raise _not_loaded(source, f"{getattr(module, '__file__', None) or module_name} defines no {name}") from None
+    if not isinstance(app, App):
+        raise _not_loaded(source, f"it is a {type(app).__name__}, and not a channelkit.App")
+    return app
+
+
+def load_outside_the_hub(config_file: ConfigFile) -> tuple[list[App], list[str]]:
+    """Imports the wanted apps for a `channelkit` command. Returns those that loaded, and why each other one did not."""
+    apps = []
+    problems = []
+    with redirect_stdout(sys.stderr):  # What an app prints as it loads is not the command's output.
+        home = config_file.path.parent
+        loads = {source: in_a_thread(partial(load, source, home)) for source in wanted_sources(config_file)}
+        futures.wait(loads.values(), LOAD_TIMEOUT_S)
+    for source, loaded in loads.items():
+        if not loaded.done():
+            problems.append(too_slow(source))
+        elif loaded.exception():
+            problems.append(str(loaded.exception()))
+        else:
+            apps.append(loaded.result())
+    return apps, problems
+
+
+def too_slow(source: str) -> str:
+    cause = f"importing it takes more than {LOAD_TIMEOUT_S} s; move slow work into a handler"
+    return str(_not_loaded(source, cause))
+
+
+def place_of(error: BaseException) -> str:
+    """Returns the file and the line at which the user's own code raised an error, in brackets, or an empty string."""
+    not_theirs = f"{Path(__file__).parents[1]}/", importlib.__file__, "<"
+    theirs = [each for each in traceback.extract_tb(error.__traceback__) if not each.filename.startswith(not_theirs)]
+    in_that_file = [each for each in theirs if each.filename == theirs[0].filename]
+    return f" ({Path(in_that_file[-1].filename).name}, line {in_that_file[-1].lineno})" if theirs else ""
+
+
+def _not_loaded(source: str, cause: str) -> Misconfigured:
+    return Misconfigured(f"the app {source} could not be loaded: {cause}")

@@ -1,0 +1,92 @@
+"""Runs the apps' tools for Claude, in terminal sessions and in tasks alike."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import partial
+
+from pydantic import ValidationError
+from pydantic_core import to_json
+
+from channelkit.api.app_handlers import AppHandler
+from channelkit.api.errors import Rejected, Unavailable
+from channelkit.approvals.app_questions import Asker
+from channelkit.apps.context import CallContext, ContextParts
+from channelkit.apps.host import HandlerFailed
+from channelkit.claude.addresses import AddressResolver
+from channelkit.config.tables import describe
+from channelkit.sessions.session import Session
+from channelkit.sessions.turn import SILENT_S, Phase
+from channelkit.store.event_rows import EventRow
+
+MOST_CALLS_PER_SESSION = 20
+
+
+@dataclass(frozen=True, slots=True)
+class AppTools:
+    """What `claude/tools.py` asks for the apps' tools."""
+
+    _parts: ContextParts
+    _addresses: AddressResolver
+    _running: Counter[int] = field(default_factory=Counter)
+
+    async def listed(self) -> Mapping[str, AppHandler]:
+        return (await self._parts.host.loaded_for_a_session()).tools
+
+    async def find(self, name: str) -> AppHandler | None:
+        await self._parts.host.loaded()
+        return self._parts.host.catalog.tools.get(name)
+
+    async def call(self, tool: AppHandler, session: Session, given: Mapping[str, object]) -> str:
+        if self._running[session.seq] >= MOST_CALLS_PER_SESSION:
+            raise Unavailable(f"{MOST_CALLS_PER_SESSION} calls of apps' tools are still running")
+        events = self._events_of_the_turn(session)
+        chat = self._addresses.destination(events[0]) if len({each.destination for each in events}) == 1 else None
+        has_one_sender = len({(each.bridge, each.sender) for each in events}) == 1
+        context = CallContext(
+            self._parts,
+            tool,
+            Asker(f"{tool.name} (app {tool.app})", session),
+            session=session,
+            project=None,
+            chat_id=str(chat or ""),
+            sender=events[0].sender if has_one_sender else "",
+            user=events[0].user if has_one_sender else "",
+        )
+        self._running[session.seq] += 1
+        try:
+            return await context.run(partial(_checked, tool, given), _as_text) or "Done."
+        except HandlerFailed as failure:
+            raise Rejected(f"{failure}. It may have done a part of its work") from None
+        finally:
+            self._running.subtract([session.seq])
+            if not self._running[session.seq]:
+                del self._running[session.seq]
+
+    def _events_of_the_turn(self, session: Session) -> list[EventRow]:
+        """Returns what Claude is working on, or nothing if any of it may have been typed at the terminal."""
+        store = self._parts.store
+        turn = session.turn
+        if session.saved.has_hooks:
+            tags = () if turn.phase is Phase.IDLE or turn.is_private else sorted(each.tag for each in turn.inputs)
+            return [event for tag in tags for event in store.events.origins(tag)]
+        # With no hooks, nothing shows where a turn begins. So this takes what Claude has lately read and not answered.
+        since = store.clock.steady() - SILENT_S
+        read = store.events.in_progress(session.seq, seen_before=float("inf"))
+        return [each for each in read if each.state == "seen" and (each.seen_at or 0) > since]
+
+
+def _checked(tool: AppHandler, given: Mapping[str, object]) -> dict[str, object]:
+    """Returns the handler's arguments by name, or raises `Rejected` with what is wrong with those that Claude gave."""
+    assert tool.arguments
+    try:
+        valid = tool.arguments.model_validate(given)
+    except ValidationError as error:
+        raise Rejected(describe(error)) from None
+    return {about.alias or name: getattr(valid, name) for name, about in tool.arguments.model_fields.items()}
+
+
+def _as_text(result: object) -> str:
+    if result is None or isinstance(result, str):
+        return result or ""
+    return to_json(result, fallback=str).decode()

@@ -1,0 +1,34 @@
+"""The checks of the user's apps, for `doctor` and `start`. They import each app, and call none of its handlers."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from channelkit.api.bridge import Bridge
+from channelkit.api.guide import Finding
+from channelkit.apps import loading
+from channelkit.apps.catalog import Catalog
+from channelkit.apps.host import summary_of
+from channelkit.config.config_file import ConfigFile
+from channelkit.masking import masked
+
+_RESTART = "Correct the app, run `channelkit stop`, and open a new session"
+
+
+def examine(config_file: ConfigFile, bridges: Sequence[Bridge] = ()) -> tuple[Catalog, list[Finding]]:
+    """Returns what the apps' files now add, and a finding for each app."""
+    apps, problems = loading.load_outside_the_hub(config_file)
+    catalog = Catalog(apps, bridges)
+    findings = [Finding("problem", masked(each), "Correct that, or take it out of `hub.apps`") for each in problems]
+    for app in apps:
+        clashes = [Finding("problem", each, _RESTART) for each in catalog.clashes.get(app, ())]
+        findings += clashes or [Finding("ok", f"{app.name} loads; {summary_of(app)}")]
+    return catalog, findings
+
+
+def findings(config_file: ConfigFile, status: Mapping[str, Any]) -> Iterator[Finding]:
+    """Yields those findings, and whatever else has gone wrong with an app in the running hub."""
+    found = examine(config_file)[1]
+    yield from found
+    for app in status.get("apps", ()):
+        if app["state"] in ("failed", "degraded") and all(app["detail"] != each.text for each in found):
+            yield Finding("problem", f"in the hub, {app['name']}: {app['detail']}", _RESTART)

@@ -1,0 +1,252 @@
+"""Apps in real processes: from config.toml, from an entry point, in `channelkit.run`, and in `demo` and `start`."""
+
+import asyncio
+import json
+import signal
+import sys
+
+import pytest
+from pydantic import BaseModel
+
+from channelkit import App, Bridge, Tool
+from channelkit.testing import until
+from tests.core.test_start import Claude
+
+OPS = """
+import channelkit
+
+app = channelkit.App("ops")
+print("an app may print")
+
+@app.tool(read_only=True)
+async def pods(namespace: str) -> str:
+    return f"2 pods in {namespace}"
+
+@app.tool
+async def restart() -> None: ...
+
+@app.on_event
+async def add_runbook(event):
+    event.text += " (runbook)"
+"""
+
+
+async def state_of(rig, name, state):
+    await until(lambda: rig.app_status(name)["state"] == state)
+    return rig.app_status(name)["detail"]
+
+
+@pytest.fixture
+def ops(rig, webhook):
+    (rig.home / "ops.py").write_text(OPS)
+    rig.configure(hub={"apps": ["ops:app"]})
+
+
+@pytest.mark.parametrize("saved", [OPS.encode(), OPS.replace("\n", "\r\n").encode("utf-8-sig")], ids=["plain", "bom"])
+async def test_the_very_first_event_waits_for_an_app_that_is_slow_to_load(rig, ops, saved):
+    (rig.home / "ops.py").write_bytes(saved + b"\nimport time\ntime.sleep(1)\n")
+    assert (await rig.cli("send", "down")).code == 0
+    host = await rig.session("webhook")
+    assert (await host.next_event()).content == "down (runbook)"
+    assert (await host.call("pods", namespace="prod")).text == "2 pods in prod"
+    assert "ops  running  tools: pods, restart; filters: add_runbook" in (await rig.cli("status")).out
+    assert host.unsolicited == []
+
+
+@pytest.mark.parametrize(
+    ("source", "code", "cause"),
+    [
+        ("nowhere:app", "", "there is no module nowhere; put nowhere.py in "),
+        ("broken.py", "", 'write it as "module:name"'),
+        ("broken:app", "import no_such_library", "No module named 'no_such_library' (broken.py, line 1)"),
+        ("broken:app", "def (", "SyntaxError"),
+        ("broken:app", "\nraise SystemExit('set DB_URL')", "SystemExit: set DB_URL (broken.py, line 2)"),
+        ("broken:app", "application = 1", "broken.py defines no app"),
+        ("broken:app", "app = 1", "not a channelkit.App"),
+        ("broken:app", "import channelkit\nchannelkit.App('x').on_event(lambda: 0)", "it must take one parameter"),
+    ],
+)
+async def test_an_app_that_cannot_load_is_named_and_stops_nothing(rig, ops, source, code, cause):
+    (rig.home / "broken.py").write_text(code)
+    rig.configure(hub={"apps": [source, "ops:app"]})
+    host = await rig.session("webhook")
+    await rig.cli("send", "down")
+    assert (await host.next_event()).content == "down (runbook)"
+    detail = await state_of(rig, source, "failed")
+    assert detail.startswith(f"the app {source} could not be loaded: ")
+    assert cause in detail
+
+
+async def test_doctor_names_it_and_the_next_session_gets_the_corrected_app(rig, ops):
+    (rig.home / "ops.py").write_text("import no_such_library")
+    await rig.session("webhook")
+    doctor = await rig.cli("doctor")
+    assert (doctor.code, doctor.out.count("the app ops:app could not be loaded")) == (1, 1)
+    (rig.home / "ops.py").write_text(OPS)
+    assert "pods" in await (await rig.session("webhook")).tools()
+    assert "ops loads; tools: pods" in (await rig.cli("doctor")).out
+
+
+async def test_an_import_that_hangs_holds_events_for_ten_seconds(rig, chat, monkeypatch, released):
+    monkeypatch.setattr(sys, "path", sys.path[:])
+    monkeypatch.setitem(sys.modules, "the_test", released)
+    (rig.home / "hangs_at_import.py").write_text("import sys\nsys.modules['the_test'].wait()\nraise ValueError\n")
+    host = await rig.session("chat")
+    rig.configure(hub={"apps": ["hangs_at_import:app"]})
+    await rig.skip_until(lambda: rig.app_status("hangs_at_import:app")["state"] == "loading")
+    await chat.say("hello")
+    await rig.skip_until(lambda: host.events)
+    assert "importing it takes more than 10 s" in rig.app_status("hangs_at_import:app")["detail"]
+
+
+async def test_the_list_in_config_applies_without_a_restart(rig, ops):
+    rig.configure(hub={"apps": []})
+    host = await rig.session("webhook")
+    for apps, state, expected in [(["ops:app"], "running", "down (runbook)"), ([], "absent", "down")]:
+        rig.configure(hub={"apps": apps})
+        await state_of(rig, "ops", state)
+        await rig.cli("send", "down")
+        assert (await host.next_event()).content == expected
+    assert (await host.call("pods", namespace="prod")).text == "unknown tool: pods"
+
+
+@pytest.mark.parametrize("listed", [[], ["on-call"], ["ops:app"]])
+async def test_an_installed_app_is_loaded_once(rig, webhook, listed):
+    site = rig.project / "site"
+    (site / "ops-1.dist-info").mkdir(parents=True)
+    (site / "ops-1.dist-info/METADATA").write_text("Name: ops\nVersion: 1\n")
+    (site / "ops-1.dist-info/entry_points.txt").write_text("[channelkit.apps]\non-call = ops:app\n")
+    (site / "ops.py").write_text(OPS)
+    rig.env["PYTHONPATH"] = str(site)
+    rig.configure(hub={"apps": listed})
+    host = await rig.session("webhook")
+    await rig.cli("send", "down")
+    assert (await host.next_event()).content == "down (runbook)"
+
+
+async def test_a_filter_that_kills_the_hub_cannot_keep_it_down(rig, ops):
+    kills = "\n@app.on_event\ndef fatal(event):\n    if 'poison' in event.text: __import__('os')._exit(1)\n"
+    (rig.home / "ops.py").write_text(OPS + kills)
+    host = await rig.session("webhook")
+    await rig.cli("send", "poison")
+    assert (await host.next_event(60)).content == "poison"
+    assert "the hub died 2 times" in await state_of(rig, "ops", "degraded")
+    await rig.cli("send", "down")
+    assert (await host.next_event()).content == "down (runbook)"
+
+
+async def test_the_card_of_a_hub_that_was_killed_closes_and_says_why(rig):
+    asks = "\n@app.tool(read_only=True)\nasync def ask(ctx):\n    return await ctx.approve('Go?')\n"
+    (rig.home / "ops.py").write_text(OPS + asks)
+    rig.configure(
+        hub={"apps": ["ops:app"]}, bridges={"chat": {"factory": "channelkit.testing:FakeChat", "approvers": ["1"]}}
+    )
+    rig.write_access("chat", allowFrom=["1"])
+    host = await rig.session("chat")
+    calling = asyncio.create_task(host.call("ask"))
+    await until(lambda: rig.status()["open_prompts"])
+    await rig.kill_hub()
+    assert (await calling).is_error
+    await until(lambda: rig.status().get("open_prompts") == 0)
+    (record,) = json.loads((await rig.cli("audit", "--json")).out)
+    assert record["outcome"] == "closed: the hub restarted; nothing was approved"
+
+
+class NoArguments(BaseModel):
+    pass
+
+
+class TicketsBridge(Bridge):
+    def tools(self):
+        return [Tool("ticket", "The bridge's own.", NoArguments, None)]
+
+
+async def test_a_name_that_is_taken_leaves_out_only_that_handler(rig, chat, app):
+    for name in ("reply", "ticket", "pods"):
+        app.tool(name)(lambda: "from ops")
+    app.command("status")(lambda: "from ops")
+    second = App("second")
+    second.tool("pods", read_only=True)(lambda: "from second")
+    for each in (app, second, App("ops")):
+        rig.add(each)
+    await rig.start(rig.add(TicketsBridge()))
+    host = await rig.session("chat", "tickets")
+    assert (await host.call("pods")).text == "from ops"
+    assert (await host.tools())["ticket"]["description"] == "The bridge's own."
+    await chat.say("/status")
+    await chat.shown("You (1) can chat")
+    details = [each["detail"] for each in rig.status()["apps"]]
+    assert "the tool reply of the app ops is left out, since channelkit has one of that name" in details[0]
+    assert "the command /status of the app ops is left out" in details[0]
+    assert "since the tickets bridge has one" in details[0]
+    assert "the tool pods of the app second is left out, since the app ops has one" in details[1]
+    assert "two apps are named ops" in details[2]
+
+
+@pytest.mark.parametrize(
+    ("allowed", "is_asked"), [([], True), (["mcp__webhook"], True), (["mcp__webhook__restart"], False)]
+)
+async def test_start_allows_read_only_tools_and_has_claude_ask_for_the_others(rig, ops, allowed, is_asked):
+    (rig.home.parents[1] / "settings.json").write_text(json.dumps({"permissions": {"allow": allowed}}))
+    rig.configure(hub={"apps": ["ops:app", "nowhere:app"]})
+    claude = Claude(rig)
+    done = await claude.start()
+    rules = claude.settings["permissions"]
+    assert "mcp__webhook__pods" in rules["allow"]
+    assert "mcp__webhook__restart" not in rules["allow"]
+    assert ("mcp__webhook__restart" in rules["ask"]) == is_asked
+    assert "Warning: the app nowhere:app could not be loaded" in done.err
+    assert "an app may print" not in done.out
+
+
+BRIDGES = """
+class OneBridge(channelkit.Bridge):
+    def trusted_senders(self):
+        return ["me"]
+
+    async def run(self):
+        await self.core.receive(channelkit.Message(self.name, "me"))
+
+class TwoBridge(OneBridge): ...
+"""
+
+
+async def test_run_serves_bridges_and_apps_as_one_server_and_none_from_config(rig):
+    rig.configure(hub={"apps": ["nowhere:app"]})
+    (rig.project / "all.py").write_text(f"{OPS}{BRIDGES}\nchannelkit.run(OneBridge(), app, TwoBridge())")
+    host = await rig.host([sys.executable, "-u", "all.py"])
+    assert {(await host.next_event()).content for _ in "12"} == {"one (runbook)", "two (runbook)"}
+    assert list(await host.tools()) == ["inbox", "pods", "restart"]
+    assert "nowhere" not in (rig.home / "standalone/one/logs/hub.log").read_text()
+
+
+async def test_run_serves_an_app_alone(rig, webhook):
+    (rig.project / "alone.py").write_text(f"{OPS}\nchannelkit.run(app)")
+    host = await rig.host([sys.executable, "alone.py"])
+    assert list(await host.tools()) == ["inbox", "pods", "restart"]
+    assert (await host.call("pods", namespace="prod")).text == "2 pods in prod"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [("OneBridge", "takes instances of Bridge and App"), ("OneBridge(), OneBridge()", "two bridges")],
+)
+async def test_run_refuses_what_it_cannot_serve(rig, arguments, cause):
+    (rig.project / "bad.py").write_text(f"import channelkit{BRIDGES}\nchannelkit.run({arguments})")
+    rig.program = [sys.executable]
+    done = await rig.cli("bad.py")
+    assert (done.code, cause in done.err) == (1, True)
+
+
+async def test_the_demo_tries_an_app(rig):
+    drops = "\n@app.on_event\ndef drop(event):\n    if 'canary' in event.text: event.drop('noise')\n"
+    (rig.project / "ops.py").write_text(OPS + drops)
+    demo = await rig.spawn("demo", "ops:app")
+    shown = (await demo.stdout.readuntil(b"Ctrl-C")).decode()
+    assert "pods namespace=VALUE" in shown
+    rig.env["CHANNELKIT_HOME"] = shown.partition("CHANNELKIT_HOME=")[2].split()[0]
+    assert "2 pods in prod" in (await rig.cli("ask", "pods namespace=prod")).out
+    await rig.cli("send", "the canary")
+    await demo.stdout.readuntil(b"did not reach Claude: the app ops dropped it: noise.")
+    demo.send_signal(signal.SIGINT)
+    assert await demo.wait() == 0
