@@ -1,4 +1,7 @@
-"""The files in examples/, run as their docstrings say. tests/matrix runs the Matrix bridge."""
+"""The files in examples/, run as their docstrings say, and those of docs/apps.md.
+
+tests/matrix runs the Matrix bridge.
+"""
 
 import ast
 import shutil
@@ -9,6 +12,7 @@ import pytest
 
 from channelkit.testing import free_port, until
 from tests.support.shared import ROOT
+from tests.support.tutorial import write_files
 
 EXAMPLES = ROOT / "examples"
 TOKENS = {"me": "token-of-me-0123456789", "ci": "token-of-ci-0123456789"}
@@ -75,3 +79,10 @@ async def test_the_on_call_app_has_a_tool_a_command_and_a_filter(rig, on_call):
         await rig.cli("send", text)
     assert (await host.next_event()).content == "the disk is full\nRunbook: docs/on-call.md"
     assert rig.app_status("on-call")["state"] == "running"
+
+
+async def test_the_app_of_the_guide_passes_its_own_test(rig):
+    write_files(rig.project, ROOT / "docs/apps.md")
+    rig.program = [sys.executable, "-m", "pytest"]
+    done = await rig.cli("-p", "channelkit.testing.fixtures", "-o", "asyncio_mode=auto")
+    assert "1 passed" in done.out, done.out

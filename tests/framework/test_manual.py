@@ -13,7 +13,6 @@ from pydantic import BaseModel
 
 import channelkit
 import channelkit.testing
-from channelkit.api import bridge
 from channelkit.testing.contract import Platform
 from tests.support.shared import ROOT
 
@@ -65,13 +64,35 @@ def shown_in(page):
         joined = re.sub(r",\n +", ", ", code)
         for line in filter(str.strip, joined.splitlines()):
             prefix = f"{owner}." if line.startswith(" ") else ""
-            if call := re.fullmatch(r" *(async )?(\w+)\((.*)\)(?: -> .+)?", line):
-                names, parameters = [call[2]], ast.unparse(ast.parse(f"def _({call[3]}): ...").body[0].args)
-                yield outline(prefix + call[2], parameters, is_async=bool(call[1]))
+            if call := re.fullmatch(r" *((?:async )?(\w+)\(.*\))(?: -> .+)?", line):
+                names = [call[2]]
+                yield entry(prefix, call[1])
             else:
                 names = line.strip().split(", ")
                 yield from (prefix + name for name in names)
             owner = owner if prefix else names[-1]
+
+
+def entry(prefix, written):
+    call = re.fullmatch(r"(async )?(\w+)\((.*)\)", written)
+    if not call:
+        return prefix + written
+    parameters = ast.unparse(ast.parse(f"def _({call[3]}): ...").body[0].args)
+    return outline(prefix + call[2], parameters, is_async=bool(call[1]))
+
+
+def described_in(page):
+    """Each name that has a sentence: in a table's row, or under a heading of its own, which makes rows its members."""
+    for section in re.split(r"^#+ ", page.read_text(), flags=re.MULTILINE):
+        heading = re.match(r"`(\w+)`\n\n[A-Z].+\.", section)
+        if heading and "```text" not in section:
+            yield heading[1]
+        for row in re.findall(r"^\| (`.+) \| \S.*\. \|$", section, re.MULTILINE):
+            protocol, _, names = row.rpartition(" | ")
+            owner = protocol.strip("`") or (heading and heading[1])
+            if protocol:
+                yield owner
+            yield from (entry(f"{owner}." if owner else "", each) for each in re.findall("`(.+?)`", names))
 
 
 def parameters_of(function):
@@ -113,22 +134,36 @@ def public(module):
     return {line for name in module.__all__ for line in defined(name, getattr(module, name))}
 
 
-def abilities():
-    """A bridge has one by defining its methods, so the page shows them as the bridge's own."""
-    protocols = [each for each in vars(bridge).values() if getattr(each, "_is_runtime_protocol", False)]
-    return {line for protocol in protocols for line in defined("Bridge", protocol)}
+def fields():
+    values = [(name, getattr(channelkit, name)) for name in channelkit.__all__]
+    kinds = [(name, value) for name, value in values if dataclasses.is_dataclass(value)]
+    return {f"{name}.{field.name}" for name, value in kinds for field in dataclasses.fields(value)}
 
 
-def assert_complete(page, in_code):
-    on_page = set(shown_in(ROOT / "docs" / page))
+def assert_same(page, on_page, in_code):
     mistakes = [f"{page} lacks {each}" for each in sorted(in_code - on_page)]
     mistakes += [f"the code lacks {each}" for each in sorted(on_page - in_code)]
     assert not mistakes, "\n".join(mistakes)
 
 
-def test_the_api_reference_is_the_public_api():
-    assert_complete("api.md", public(channelkit) | abilities())
+def test_the_api_reference_has_a_sentence_on_each_public_name():
+    page = ROOT / "docs/api.md"
+    assert_same(page.name, {*shown_in(page), *described_in(page)}, public(channelkit) | fields())
 
 
 def test_the_testing_page_is_the_test_kit():
-    assert_complete("testing.md", public(channelkit.testing) | set(defined("Platform", Platform)))
+    in_code = public(channelkit.testing) | set(defined("Platform", Platform))
+    # `FakeChat` is a bridge, and the API reference has what any bridge has.
+    as_a_bridge = {
+        line.replace("Bridge.", "FakeChat.")
+        for kind in (
+            channelkit.Bridge,
+            channelkit.Sends,
+            channelkit.Edits,
+            channelkit.Reacts,
+            channelkit.Types,
+            channelkit.Downloads,
+        )
+        for line in defined("Bridge", kind)
+    }
+    assert_same("testing.md", set(shown_in(ROOT / "docs/testing.md")), in_code - as_a_bridge)

@@ -7,9 +7,9 @@ from pathlib import Path
 PAGE = Path(__file__).parents[2] / "docs" / "tutorial.md"
 
 
-def write_files(folder):
+def write_files(folder, page=PAGE):
     folder.mkdir(parents=True, exist_ok=True)
-    for name, text in re.findall(r"^```\w+ file=(\S+)\n(.*?)^```", PAGE.read_text(), re.MULTILINE | re.DOTALL):
+    for name, text in re.findall(r"^```\w+ file=(\S+)\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL):
         (folder / name).write_text(text)
 
 
