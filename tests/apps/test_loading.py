@@ -245,7 +245,8 @@ async def test_the_demo_tries_an_app(rig):
     shown = (await demo.stdout.readuntil(b"Ctrl-C")).decode()
     assert "pods namespace=VALUE" in shown
     rig.env["CHANNELKIT_HOME"] = shown.partition("CHANNELKIT_HOME=")[2].split()[0]
-    assert "2 pods in prod" in (await rig.cli("ask", "pods namespace=prod")).out
+    for namespace in ("prod", "test"):
+        assert f"2 pods in {namespace}" in (await rig.cli("ask", "--timeout=60", f"pods namespace={namespace}")).out
     await rig.cli("send", "the canary")
     await demo.stdout.readuntil(b"did not reach Claude: the app ops dropped it: noise.")
     demo.send_signal(signal.SIGINT)

@@ -232,7 +232,7 @@ def test_a_code_is_settled_once(rig, admit):
         pairing.settle_code(access, code, pairing.CODE_LIFE_S, admit=admit)
     assert pairing.settle_code(access, code, 1, admit=admit) == "8"
     assert (access.current().allow_from, list(access.current().pending)) == (["8"] * admit, [other])
-    assert [list(pairing.newly_paired(access)) for _ in range(2)] == [["8"] * admit, []]
+    assert [list(pairing.newly_paired(access)) for _ in range(2)] == [[("8", "8")] * admit, []]
 
 
 def test_a_bridge_that_is_missing_or_has_no_settings_keeps_no_prompt_from_the_others(rig, gated):

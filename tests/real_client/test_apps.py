@@ -58,7 +58,7 @@ async def test_in_a_task_a_tool_prompts_unless_it_is_read_only_or_named(rig, pla
     app.tool("named")(lambda: "ran unasked")
     app.tool("restart")(lambda: "restarted")
     rig.add(app)
-    write_rules(rig, allow=["mcp__channelkit"])
+    write_rules(rig.home.parents[1] / "settings.json", allow=["mcp__channelkit"])
     place.list(mode=mode, allow=["mcp__channelkit__named"])
     calls = [use(f"mcp__channelkit__{name}") for name in ("where", "named", "restart")]
     model.script(*calls, say("All done."))

@@ -5,7 +5,7 @@ its message is recorded as handled, so no repeat of that message, and no restart
 """
 
 import contextlib
-from collections import Counter
+from collections import ChainMap, Counter
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from functools import partial
@@ -35,7 +35,8 @@ class AppCommands:
     def __init__(
         self, parts: ContextParts, background: Background, keep_hub: Callable[[], AbstractContextManager[None]]
     ) -> None:
-        self.declared = dict(DECLARED)
+        self._of_apps: dict[str, Declaration] = {}
+        self.declared = ChainMap(self._of_apps, DECLARED)
         """Every command by its name: the core's, and then the apps'."""
         self._parts = parts
         self._background = background
@@ -44,11 +45,10 @@ class AppCommands:
         parts.host.changed.watchers.append(self._declare)
 
     def _declare(self) -> None:
-        self.declared.clear()
-        self.declared.update(DECLARED)
+        self._of_apps.clear()
         for name, handler in self._parts.host.catalog.commands.items():
             assert handler.command
-            self.declared[name] = Declaration(
+            self._of_apps[name] = Declaration(
                 command=handler.command,
                 handler=partial(self._accept, handler),
                 takes_any_words=True,

@@ -38,11 +38,22 @@ def how_to_try(catalog: Catalog) -> Iterator[str]:
 
 
 async def play(host: FakeHost, tools: Mapping[str, AppHandler], label: str, say: Callable[[str], None]) -> None:
+    """Answers each event, and ends its turn once it has answered all that came in that turn."""
+    unanswered = 0
+
+    async def scene(event: Pushed) -> None:
+        nonlocal unanswered
+        tool = tools.get(next(iter(event.content.split(maxsplit=1)), ""))
+        await (_call(host, event, tool, label, say) if tool else _answer(host, event, label, say))
+        unanswered -= 1
+        if not unanswered:
+            await host.hook("Stop")
+
     async with asyncio.TaskGroup() as scenes:
         while True:
             event = await host.next_event(FOR_EVER_S)
-            tool = tools.get(next(iter(event.content.split(maxsplit=1)), ""))
-            scenes.create_task(_call(host, event, tool, label, say) if tool else _answer(host, event, label, say))
+            unanswered += 1
+            scenes.create_task(scene(event))
 
 
 async def _call(host: FakeHost, event: Pushed, tool: AppHandler, label: str, say: Callable[[str], None]) -> None:
