@@ -9,6 +9,7 @@ PARTS = (
     "startup",
     "footprint",
     "ingest",
+    "apps",
     "latency",
     "delivery",
     "scale",
