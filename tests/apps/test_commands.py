@@ -168,3 +168,37 @@ async def test_a_removed_sender_gets_no_more_replies(rig, chat, app, released):
     released.set()
     assert "not allowlisted" in (await until(lambda: refusals))[0]
     assert chat.texts("2") == ["first"]
+
+
+@pytest.mark.parametrize("is_async", [True, False])
+async def test_a_reply_that_is_not_awaited_is_an_error(rig, chat, app, is_async):
+    def plain(ctx):
+        ctx.reply("Never sent.")
+
+    async def forgetful(ctx):
+        plain(ctx)
+
+    app.command("hello")(forgetful if is_async else plain)
+    rig.add(app)
+    await chat.say("/hello")
+    await chat.shown("write `await ctx.reply(…)`, in an async def")
+
+
+async def test_a_command_can_reply_from_a_task_or_a_thread_and_return_json(rig, chat, app):
+    tasks = []
+
+    @app.command
+    async def later(ctx):
+        tasks.append(asyncio.create_task(ctx.reply("From a task.")))
+
+    @app.command
+    def plain(ctx):
+        asyncio.run(ctx.reply("From a thread."))
+        return {"pods": 2}
+
+    rig.add(app)
+    await chat.say("/later")
+    await chat.say("/plain")
+    for text in ("From a task.", "From a thread.", '{"pods":2}'):
+        await chat.shown(text)
+    assert rig.app_status("ops")["state"] == "running"

@@ -61,13 +61,16 @@ async def test_the_very_first_event_waits_for_an_app_that_is_slow_to_load(rig, o
         ("broken:app", "import no_such_library", "No module named 'no_such_library' (broken.py, line 1)"),
         ("broken:app", "def (", "SyntaxError"),
         ("broken:app", "\nraise SystemExit('set DB_URL')", "SystemExit: set DB_URL (broken.py, line 2)"),
-        ("broken:app", "application = 1", "broken.py defines no app"),
+        ("broken.py:app", "", 'write it as "module:name"'),
+        ("broken:App", "from ops import app", "broken.py has nothing named 'App'; did you mean 'app'?"),
+        ("json:app", "", "json.py, and hides it; rename your file"),
         ("broken:app", "app = 1", "not a channelkit.App"),
         ("broken:app", "import channelkit\nchannelkit.App('x').on_event(lambda: 0)", "it must take one parameter"),
     ],
 )
 async def test_an_app_that_cannot_load_is_named_and_stops_nothing(rig, ops, source, code, cause):
-    (rig.home / "broken.py").write_text(code)
+    for name in ("broken.py", "json.py"):
+        (rig.home / name).write_text(code)
     rig.configure(hub={"apps": [source, "ops:app"]})
     host = await rig.session("webhook")
     await rig.cli("send", "down")
@@ -85,6 +88,8 @@ async def test_doctor_names_it_and_the_next_session_gets_the_corrected_app(rig, 
     (rig.home / "ops.py").write_text(OPS)
     assert "pods" in await (await rig.session("webhook")).tools()
     assert "ops loads; tools: pods" in (await rig.cli("doctor")).out
+    (rig.home / "ops.py").write_text(OPS + "# An edit.")
+    assert "ops.py has changed since" in await state_of(rig, "ops", "degraded")
 
 
 async def test_an_import_that_hangs_holds_events_for_ten_seconds(rig, chat, monkeypatch, released):
@@ -238,6 +243,20 @@ async def test_run_refuses_what_it_cannot_serve(rig, arguments, cause):
     assert (done.code, cause in done.err) == (1, True)
 
 
+@pytest.mark.parametrize(
+    ("given", "cause"),
+    [
+        ("ops", "such as `channelkit demo ops:app`"),
+        ("ops.py", "such as `channelkit demo ops:app`"),
+        ("opz:app", "there is no module opz"),
+        ("ops:pods", "ops:pods is neither a channelkit.App nor a Bridge"),
+    ],
+)
+async def test_the_demo_says_how_to_name_an_app(rig, given, cause):
+    (rig.project / "ops.py").write_text(OPS)
+    assert cause in (await rig.cli("demo", given)).err
+
+
 async def test_the_demo_tries_an_app(rig):
     drops = "\n@app.on_event\ndef drop(event):\n    if 'canary' in event.text: event.drop('noise')\n"
     (rig.project / "ops.py").write_text(OPS + drops)
@@ -247,6 +266,7 @@ async def test_the_demo_tries_an_app(rig):
     rig.env["CHANNELKIT_HOME"] = shown.partition("CHANNELKIT_HOME=")[2].split()[0]
     for namespace in ("prod", "test"):
         assert f"2 pods in {namespace}" in (await rig.cli("ask", "--timeout=60", f"pods namespace={namespace}")).out
+    assert "2 pods in a b" in (await rig.cli("ask", "--timeout=60", '[tagged] pods namespace="a b"')).out
     await rig.cli("send", "the canary")
     await demo.stdout.readuntil(b"did not reach Claude: the app ops dropped it: noise.")
     demo.send_signal(signal.SIGINT)

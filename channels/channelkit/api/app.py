@@ -72,7 +72,7 @@ class App:
     ) -> Any:
         """Adds a chat command. The function may take `ctx`, and one more parameter for the words after the command.
 
-        If it returns a text, that is sent as a reply. `help` and `argument` are shown in `/help`, as in
+        Whatever it returns is sent as a reply. `help` and `argument` are shown in `/help`, as in
         "/restart SERVICE: Restart a service". With `for_approvers=False`, everyone who may chat can use it.
         """
 

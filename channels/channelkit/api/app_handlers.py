@@ -94,7 +94,9 @@ def command(
             raise ValueError("for_approvers must be True or False")
         context_parameter, others = _parameters_of(function)
         if len(others) > 1 or any(each.annotation not in (str, Parameter.empty) for each in others):
-            raise ValueError("besides ctx, it can take only one parameter, a str for the words after the command")
+            raise ValueError(
+                "it can take only a Context, named ctx or annotated so, and one str for the command's words"
+            )
         if len(help) > LONGEST_HELP or len(argument) > LONGEST_ARGUMENT:
             raise ValueError(f"help can have {LONGEST_HELP} characters, and argument {LONGEST_ARGUMENT}")
         first_line = (inspect.getdoc(function) or "").partition("\n")[0].removesuffix(".")[:LONGEST_HELP]

@@ -23,7 +23,7 @@ class Catalog:
         self.filters: list[AppHandler] = []
         self.outcome_handlers: list[AppHandler] = []
         self.clashes: defaultdict[App, list[str]] = defaultdict(list)
-        self._owners = {("command", name): "channelkit" for name in DECLARED}
+        self._owners = {("command", name): "channelkit or Claude Code" for name in DECLARED}
         self._owners |= {("tool", name): "channelkit" for name in BUILT_IN_TOOLS}
         for bridge in bridges if apps else ():
             self._owners |= {("tool", tool.name): f"the {bridge.name} bridge" for tool in bridge.tools()}

@@ -101,7 +101,7 @@ class AppCommands:
             user=user,
         )
         words: dict[str, object] = {handler.words_parameter: request.argument} if handler.words_parameter else {}
-        answer = await context.run(lambda: words, lambda result: result if isinstance(result, str) else "")
+        answer = await context.run(lambda: words)
         if answer.strip():
             await context.reply(answer)
 

@@ -11,6 +11,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
 
+from pydantic_core import to_json
+
 from channelkit.access import gate
 from channelkit.access.bridge_handle import Bridges
 from channelkit.api.app_handlers import AppHandler
@@ -118,23 +120,28 @@ class CallContext:
         self._limit = TimeLimit(parts.store.clock, handler.timeout_s)
         self._asking: set[asyncio.Task[Any]] = set()
         self._for_the_result: list[str] = []
+        self._unawaited: set[_MustBeAwaited[Any]] = set()
 
     def reply(self, text: str, *, markdown: bool = False) -> Coroutine[Any, Any, None]:
-        return self._in_the_hub(partial(self._reply, text, markdown))
+        return _MustBeAwaited("reply", self._in_the_hub(partial(self._reply, text, markdown)), self._unawaited)
 
     def approve(self, question: str, *, timeout_s: float = 900) -> Coroutine[Any, Any, bool]:
-        return _MustBeAwaited(self._in_the_hub(partial(self._approve, question, timeout_s)))
+        return _MustBeAwaited("approve", self._in_the_hub(partial(self._approve, question, timeout_s)), self._unawaited)
 
-    async def run(self, arguments: Callable[[], dict[str, object]], as_text: Callable[[object], str]) -> str:
+    async def run(self, arguments: Callable[[], dict[str, object]]) -> str:
         """Calls the handler, and returns its result, after any replies that had no chat to go to.
 
-        Both functions run in the app's thread, since they may run its code, such as a validator.
+        `arguments` is called in the app's thread, since it may run the app's code, such as a validator.
         """
         handler = self._handler
 
         async def work(threads: AppThreads) -> str:
             context = {handler.context_parameter: self} if handler.context_parameter else {}
-            return as_text(await threads.call(handler.function, **arguments(), **context))
+            result = await threads.call(handler.function, **arguments(), **context)
+            await asyncio.sleep(0)  # This lets a task begin that the handler has only just created.
+            for forgotten in list(self._unawaited):
+                raise forgotten.mistake()
+            return _as_text(result)
 
         try:
             result = await self._parts.host.call(handler, work, self._limit)
@@ -182,24 +189,42 @@ class CallContext:
             return await self._parts.questions.ask(self._asker, question, timeout_s)
 
 
-class _MustBeAwaited(Coroutine[Any, Any, T]):
-    """A coroutine that raises an error in an `if`. A plain one is true, so a missing `await` would pass for a yes."""
+def _as_text(result: object) -> str:
+    if result is None or isinstance(result, str):
+        return result or ""
+    return to_json(result, fallback=str).decode()
 
-    def __init__(self, inner: Coroutine[Any, Any, T]) -> None:
+
+class _MustBeAwaited(Coroutine[Any, Any, T]):
+    """A coroutine that makes a missing `await` an error. A plain one would do nothing, and in an `if` would pass for a
+    yes. It is in the set `unawaited` until it begins.
+    """
+
+    def __init__(self, method: str, inner: Coroutine[Any, Any, T], unawaited: "set[_MustBeAwaited[Any]]") -> None:
+        self._method = method
         self._inner = inner
+        self._unawaited = unawaited
+        unawaited.add(self)
+
+    def mistake(self) -> TypeError:
+        self.close()
+        return TypeError(f"write `await ctx.{self._method}(…)`, in an async def")
 
     def __bool__(self) -> bool:
-        self._inner.close()
-        raise TypeError("write `await ctx.approve(…)`, in an async def")
+        raise self.mistake()
 
     def __await__(self) -> Generator[Any, None, T]:
-        return self._inner.__await__()
+        return self._begun().__await__()
 
     def send(self, value: Any) -> Any:
-        return self._inner.send(value)
+        return self._begun().send(value)
 
     def throw(self, *error: Any) -> Any:
-        return self._inner.throw(*error)
+        return self._begun().throw(*error)
 
     def close(self) -> None:
-        self._inner.close()
+        self._begun().close()
+
+    def _begun(self) -> Coroutine[Any, Any, T]:
+        self._unawaited.discard(self)
+        return self._inner

@@ -9,6 +9,7 @@ import traceback
 from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import structlog
@@ -24,6 +25,7 @@ from channelkit.apps.threads import AppThreads, in_a_thread
 from channelkit.background import Background
 from channelkit.clock import Clock, Signal, Timer, moment
 from channelkit.config.config_file import ConfigFile
+from channelkit.config.files import Stamp, stamp
 from channelkit.masking import masked, shorten
 from channelkit.outbound.literal import one_line
 from channelkit.schedule import NEVER
@@ -82,6 +84,8 @@ class _Source:
 
     app: App | None = None
     problem: str = ""
+    file: tuple[str, Stamp] | None = None
+    """The path of its module, and how that file looked once it had been imported."""
     is_importing: bool = False
     """True while its thread runs. That can go on after it has a `problem`, if the import is too slow."""
 
@@ -198,7 +202,7 @@ class AppHost:
                 state = "failed" if source.problem else "loading"
                 entries.append({"name": name, "state": state, "detail": source.problem})
         for app in self._apps():
-            problems = [*self.catalog.clashes.get(app, ()), *self._recent_failures(app)]
+            problems = [*self.catalog.clashes.get(app, ()), *self._recent_failures(app), *self._edits_of(app)]
             detail = " | ".join(problems) or summary_of(app)
             entries.append({"name": app.name, "state": "degraded" if problems else "running", "detail": detail})
         return entries
@@ -224,6 +228,11 @@ class AppHost:
         if app not in self._threads:
             self._threads[app] = AppThreads(app, note_blocker)
         return self._threads[app]
+
+    def _edits_of(self, app: App) -> list[str]:
+        files = [each.file for each in self._sources.values() if each.app is app and each.file]
+        edited = (Path(path).name for path, loaded in files if stamp(path) != loaded)
+        return [f"{name} has changed since the hub loaded it; run `channelkit stop` to use that" for name in edited]
 
     def _recent_failures(self, app: App) -> list[str]:
         since = self._clock.steady() - FAILURE_SHOWN_S
@@ -258,6 +267,8 @@ class AppHost:
             source.app = await asyncio.wrap_future(
                 in_a_thread(partial(loading.load, name, self._config_file.path.parent))
             )
+            path = loading.file_of(name)
+            source.file = (path, stamp(path)) if path else None
             log.info("app loaded", app=name)
         except Exception as error:
             source.problem = _as_shown(explain(error), 2 * LONGEST_CAUSE)

@@ -13,6 +13,7 @@ from contextlib import redirect_stdout
 from functools import partial
 from operator import attrgetter
 from pathlib import Path
+from types import ModuleType
 
 from channelkit.api.app import App
 from channelkit.api.errors import Misconfigured
@@ -35,27 +36,44 @@ def wanted_sources(config_file: ConfigFile) -> list[str]:
 
 def load(source: str, home: Path) -> App:
     """Imports an app from the installed packages or the state folder, or raises `Misconfigured`. This may block."""
-    if not _SOURCE.fullmatch(source):
-        raise _not_loaded(source, 'write it as "module:name", such as "ops:app" for the `app` in ops.py')
+    try:
+        app = find(source, home)
+    except Misconfigured as error:
+        raise _not_loaded(source, str(error)) from error.__cause__
+    if not isinstance(app, App):
+        raise _not_loaded(source, f"it is a {type(app).__name__}, and not a channelkit.App")
+    return app
+
+
+def find(source: str, folder: Path) -> object:
+    """Imports whatever `module:name` stands for, also looking in a folder. Raises `Misconfigured` with the cause."""
     module_name, _, name = source.partition(":")
-    if str(home) not in sys.path:
-        sys.path.append(str(home))
+    if not _SOURCE.fullmatch(source) or module_name.endswith(".py"):
+        raise Misconfigured('write it as "module:name", such as "ops:app" for the `app` in ops.py')
+    if str(folder) not in sys.path:
+        sys.path.append(str(folder))
     importlib.invalidate_caches()
     try:
         module = importlib.import_module(module_name)
     except BaseException as error:
         missing = error.name if isinstance(error, ModuleNotFoundError) else None
         if missing and f"{module_name}.".startswith(f"{missing}."):
-            remedy = f"put {missing.replace('.', '/')}.py in {home}, or install its package beside channelkit"
-            raise _not_loaded(source, f"there is no module {missing}; {remedy}") from None
-        raise _not_loaded(source, explain(error) + place_of(error)) from error
+            remedy = f"put {missing.replace('.', '/')}.py in {folder}, or install its package beside channelkit"
+            raise Misconfigured(f"there is no module {missing}; {remedy}") from None
+        raise Misconfigured(explain(error) + place_of(error)) from error
     try:
-        app = attrgetter(name)(module)
+        return attrgetter(name)(module)
     except AttributeError:
-        raise _not_loaded(source, f"{getattr(module, '__file__', None) or module_name} defines no {name}") from None
-    if not isinstance(app, App):
-        raise _not_loaded(source, f"it is a {type(app).__name__}, and not a channelkit.App")
-    return app
+        raise Misconfigured(_why_it_lacks(name, module, folder)) from None
+
+
+def _why_it_lacks(name: str, module: ModuleType, folder: Path) -> str:
+    imported = getattr(module, "__file__", None) or f"Python's own {module.__name__}"
+    meant = folder / f"{module.__name__}.py"
+    if meant.exists() and str(meant) != imported:
+        return f"{imported} has the same name as {meant}, and hides it; rename your file"
+    apps = [each for each, value in vars(module).items() if isinstance(value, App)]
+    return f"{imported} has nothing named {name!r}" + (f"; did you mean {apps[0]!r}?" if apps else "")
 
 
 def load_outside_the_hub(config_file: ConfigFile) -> tuple[list[App], list[str]]:
@@ -74,6 +92,11 @@ def load_outside_the_hub(config_file: ConfigFile) -> tuple[list[App], list[str]]
         else:
             apps.append(loaded.result())
     return apps, problems
+
+
+def file_of(source: str) -> str:
+    """Returns the path of a loaded app's module, or an empty string."""
+    return getattr(sys.modules.get(source.partition(":")[0]), "__file__", None) or ""
 
 
 def too_slow(source: str) -> str:

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from pydantic import ValidationError
-from pydantic_core import to_json
 
 from channelkit.api.app_handlers import AppHandler
 from channelkit.api.errors import Rejected, Unavailable
@@ -55,7 +54,7 @@ class AppTools:
         )
         self._running[session.seq] += 1
         try:
-            return await context.run(partial(_checked, tool, given), _as_text) or "Done."
+            return await context.run(partial(_checked, tool, given)) or "Done."
         except HandlerFailed as failure:
             raise Rejected(f"{failure}. It may have done a part of its work") from None
         finally:
@@ -84,9 +83,3 @@ def _checked(tool: AppHandler, given: Mapping[str, object]) -> dict[str, object]
     except ValidationError as error:
         raise Rejected(describe(error)) from None
     return {about.alias or name: getattr(valid, name) for name, about in tool.arguments.model_fields.items()}
-
-
-def _as_text(result: object) -> str:
-    if result is None or isinstance(result, str):
-        return result or ""
-    return to_json(result, fallback=str).decode()

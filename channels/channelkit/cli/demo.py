@@ -4,8 +4,8 @@ It runs the real hub and bridges in a temporary state folder. `testing/stand_in.
 """
 
 import asyncio
+import inspect
 import os
-import pkgutil
 import secrets
 import shlex
 import signal
@@ -21,14 +21,13 @@ from channelkit.api.app import App
 from channelkit.api.bridge import Bridge, HasPage, IssuesTokens
 from channelkit.api.errors import ChannelError, Misconfigured
 from channelkit.api.messages import Event
-from channelkit.api.redaction import explain
+from channelkit.apps import loading
 from channelkit.apps.host import AppHost
-from channelkit.apps.loading import place_of
 from channelkit.cli import local_state
 from channelkit.cli.access_lists import BridgeAccess
 from channelkit.cli.terminal import say
 from channelkit.config import registry
-from channelkit.config.config_file import Config, ConfigFile
+from channelkit.config.config_file import Config, ConfigFile, is_installed
 from channelkit.config.files import replace_text
 from channelkit.ipc.locations import bridge_variable
 
@@ -43,21 +42,26 @@ def command(names: tuple[str, ...] = (), senders: tuple[str, ...] = ()) -> None:
     real = ConfigFile(local_state.home()).or_defaults()
     if any(":" in name or real.factory(name) for name in names):
         sys.path += [os.getcwd(), str(local_state.home())]
-    found = {name: _app_at(name) for name in names}
+    found = {name: _app_at(name, real) for name in names}
     bridges = [name for name, app in found.items() if not app]
     with tempfile.TemporaryDirectory(prefix="channelkit-demo-") as folder:
         chosen = _prepare(Path(folder), real, bridges, senders)
         asyncio.run(_run(Path(folder), chosen, [app for app in found.values() if app]))
 
 
-def _app_at(name: str) -> App | None:
+def _app_at(name: str, real: Config) -> App | None:
     """Returns the app that an argument such as `ops:app` stands for, or None if it stands for a bridge."""
     if ":" not in name:
+        module = name.removesuffix(".py")
+        if Path(f"{module}.py").is_file() and not is_installed(name) and not real.factory(name):
+            raise Misconfigured(f"name the app or the bridge in {module}.py, such as `channelkit demo {module}:app`")
         return None
     try:
-        found = pkgutil.resolve_name(name)
-    except Exception as error:
-        raise Misconfigured(f"{name} could not be loaded: {explain(error)}{place_of(error)}") from None
+        found = loading.find(name, Path.cwd())
+    except Misconfigured as error:
+        raise Misconfigured(f"{name} could not be loaded: {error}") from None
+    if not isinstance(found, App) and (not callable(found) or inspect.iscoroutinefunction(found)):
+        raise Misconfigured(f"{name} is neither a channelkit.App nor a Bridge")
     return found if isinstance(found, App) else None
 
 

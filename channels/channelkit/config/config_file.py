@@ -76,6 +76,8 @@ class Config:
             if not self.factory(name) and not is_installed(name) and name not in self._custom:
                 guess = get_close_matches(name, ["hub", "bridges", "schedules", *installed()], n=1)
                 hint = f"did you mean {guess[0]!r}?" if guess else "it is neither [hub] nor an installed bridge"
+                if name in HubSettings.model_fields:
+                    hint = "put it under [hub]"
                 raise Misconfigured(f"config.toml: unknown key {name!r}; {hint}")
         for name, table in self._tables.items():
             if not isinstance(table, dict):

@@ -5,9 +5,8 @@ the command. If an event names one of an app's tools, as in "pods namespace=prod
 """
 
 import asyncio
-import contextlib
 import json
-import shlex
+import re
 from collections.abc import Callable, Iterator, Mapping
 
 from channelkit.api.app_handlers import AppHandler
@@ -16,6 +15,7 @@ from channelkit.testing.host import FakeHost, Pushed
 
 COMMAND = "pytest tests/ -x"
 FOR_EVER_S = 1e9
+_ARGUMENT = re.compile(r"\b(\w+)=(\S+)")
 _OUTCOMES = {
     "allow": f"You allowed this, so Claude would now run it and report here:\n\n```sh\n{COMMAND}\n```",
     "deny": f"You denied `{COMMAND}`. Claude would now try another way.",
@@ -31,6 +31,8 @@ def how_to_try(catalog: Catalog) -> Iterator[str]:
     for name, tool in catalog.tools.items():
         fields = tool.arguments.model_fields.values() if tool.arguments else ()
         yield " ".join([f"  {name}", *(f"{each.alias}=VALUE" for each in fields), " (the stand-in calls this tool)"])
+    if catalog.tools:
+        yield 'A VALUE is one word, or JSON such as "two words" or {"size": 3}.'
     if catalog.filters:
         yield "Each message and alert goes through your filters, and is then printed here."
     if catalog.commands or catalog.tools or catalog.filters:
@@ -43,8 +45,9 @@ async def play(host: FakeHost, tools: Mapping[str, AppHandler], label: str, say:
 
     async def scene(event: Pushed) -> None:
         nonlocal unanswered
-        tool = tools.get(next(iter(event.content.split(maxsplit=1)), ""))
-        await (_call(host, event, tool, label, say) if tool else _answer(host, event, label, say))
+        # A filter may have put words or lines of its own around the tool's name.
+        named = [(tools[word], line) for line in event.content.splitlines() for word in line.split() if word in tools]
+        await (_call(host, event, *named[0], label, say) if named else _answer(host, event, label, say))
         unanswered -= 1
         if not unanswered:
             await host.hook("Stop")
@@ -56,9 +59,11 @@ async def play(host: FakeHost, tools: Mapping[str, AppHandler], label: str, say:
             scenes.create_task(scene(event))
 
 
-async def _call(host: FakeHost, event: Pushed, tool: AppHandler, label: str, say: Callable[[str], None]) -> None:
+async def _call(
+    host: FakeHost, event: Pushed, tool: AppHandler, line: str, label: str, say: Callable[[str], None]
+) -> None:
     """Calls the tool that an event names. As Claude Code would, it first asks unless the tool is read-only."""
-    arguments = _arguments_in(event.content.strip().partition("\n")[0])
+    arguments = _arguments_in(line)
     shown = json.dumps(arguments, ensure_ascii=False)
     verdict = "allow"
     if not tool.read_only:
@@ -73,17 +78,17 @@ async def _call(host: FakeHost, event: Pushed, tool: AppHandler, label: str, say
 
 
 def _arguments_in(line: str) -> dict[str, object]:
-    """Reads each `name=value` of a line. A value that is valid JSON, such as a number or a list, is read as that."""
-    try:
-        words = shlex.split(line)
-    except ValueError:
-        words = line.split()
+    """Reads each `name=value` of a line. A value is JSON, such as a list or a quoted text, or else one word."""
     arguments: dict[str, object] = {}
-    for name, equals, value in (word.partition("=") for word in words[1:]):
-        if equals:
-            arguments[name] = value
-            with contextlib.suppress(ValueError, RecursionError):
-                arguments[name] = json.loads(value)
+    position = 0
+    while found := _ARGUMENT.search(line, position):
+        try:
+            value, position = json.JSONDecoder().raw_decode(line, found.start(2))
+        except (ValueError, RecursionError):
+            position = 0
+        if position < found.end():  # It is not JSON, or only starts like it, as "3rd" does.
+            value, position = found[2], found.end()
+        arguments[found[1]] = value
     return arguments
 
 
