@@ -18,19 +18,15 @@ import re
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import nio
 
 import channelkit
 from channelkit import Author, Message, Misconfigured, Outgoing, Rejected, Retry, Room
 
-# A reaction is none of these, so it can never answer a prompt. A `MegolmEvent` is one that could not be decrypted.
-MESSAGES = (nio.RoomMessage, nio.MegolmEvent)
-
 
 class Client(nio.AsyncClient):
-    async def send(self, *request: Any) -> Any:
+    async def send(self, *request: object) -> object:
         """Makes each of nio's requests, and raises the core's errors. nio does not know those, so it never retries."""
         with channelkit.Unreachable.on_network_error("the homeserver cannot be reached"):
             response = await super().send(*request)
@@ -74,7 +70,8 @@ class MatrixBridge(channelkit.Bridge):
         keys.mkdir(mode=0o700, parents=True, exist_ok=True)
         await self.client.whoami()  # The token belongs to one device, so every start loads the same keys.
         self.client.load_store()
-        await self.sync(wait_ms=0)
+        # A first sync never waits. Its wait is varied because Synapse would answer a repeat from its cache.
+        await self.sync(wait_ms=int(self.core.now() * 1000) % 30_000)
         # We save how far each room has been read. At a device's first start, all that is already there counts as read.
         if self.core.recall(self.client.device_id) is None:
             await self.core.remember(self.client.device_id, dict.fromkeys(self.client.rooms, self.client.next_batch))
@@ -117,10 +114,15 @@ class MatrixBridge(channelkit.Bridge):
                 is_about_us = isinstance(event, nio.RoomMemberEvent) and event.state_key == self.client.user_id
                 if is_about_us and event.prev_membership not in ("invite", "join"):
                     return events
-                if isinstance(event, MESSAGES) and event.sender != self.client.user_id:
+                if self.is_message(event) and event.sender != self.client.user_id:
                     events.insert(0, event)
             position = page.end
         return events
+
+    def is_message(self, event: nio.Event) -> bool:
+        """A reaction is no message, so it can never answer a prompt. An event that nio could not decrypt may be one."""
+        is_whole = not isinstance(event, nio.RedactedEvent | nio.UnknownBadEvent)
+        return is_whole and event.source["type"] in ("m.room.message", "m.room.encrypted")
 
     async def pass_on(self, chat: str, event: nio.Event) -> None:
         room = None if await self.whose(chat) == event.sender else Room(chat)
@@ -141,14 +143,14 @@ class MatrixBridge(channelkit.Bridge):
         with suppress(Rejected):
             if isinstance(event_id, str) and re.fullmatch(r"\$[!-~]{1,254}", event_id):
                 event = (await self.client.room_get_event(chat, event_id)).event
-                return self.translate(chat, event, room) if isinstance(event, MESSAGES) else None
+                return self.translate(chat, event, room) if self.is_message(event) else None
         return None
 
     def translate(self, chat: str, event: nio.Event, room: Room | None) -> Message:
         message = Message("", event.sender, chat, id=event.event_id, room=room, sent_at=event.server_timestamp / 1000)
         # In an encrypted room, we believe only what one of the sender's own devices has encrypted.
         device = self.client.device_store.device_from_sender_key(event.sender, event.sender_key)
-        if self.client.rooms[chat].encrypted and not (event.decrypted and device):
+        if self.client.rooms[chat].encrypted and not (event.decrypted and (device or event.verified)):
             self.core.report(f"a message in {chat} was not encrypted for the bot; ask for it again", for_s=3600)
             return replace(message, text="(unreadable)", unreadable="text that was not encrypted for the bot")
         content = event.source["content"]
@@ -168,30 +170,29 @@ class MatrixBridge(channelkit.Bridge):
             room = self.client.rooms[chat]
             is_closed = room.join_rule == "invite" and room.history_visibility != "world_readable"
             if is_closed and list(members.values()) == ["join", "join"]:
-                return next(member for member in members if member != self.client.user_id)
+                return next(str(member) for member in members if member != self.client.user_id)
         return chat if chat.startswith("@") else Room(chat)
 
     async def send(self, message: Outgoing) -> str:
         reply = {"m.relates_to": {"m.in_reply_to": {"event_id": message.reply_to}}} if message.reply_to else {}
-        return await self.post(message.chat, content_of(message) | reply, message.key)
+        return await self.post(message.chat, self.content_of(message) | reply, message.key)
 
     async def edit(self, message_id: str, message: Outgoing) -> None:
-        content, relation = content_of(message), {"rel_type": "m.replace", "event_id": message_id}
+        content, relation = self.content_of(message), {"rel_type": "m.replace", "event_id": message_id}
         await self.post(message.chat, content | {"m.new_content": content, "m.relates_to": relation}, key=None)
 
     async def typing(self, chat: str) -> None:
         await self.client.room_typing(chat, timeout=6000)
 
-    async def post(self, chat: str, content: dict[str, Any], key: str | None) -> str:
+    async def post(self, chat: str, content: dict[str, object], key: str | None) -> str:
         if chat not in self.client.rooms:
             raise Rejected(f"the bot is in no such room, and has no private chat with {chat}")
         sent = await self.client.room_send(chat, "m.room.message", content, key, ignore_unverified_devices=True)
         return str(sent.event_id)
 
-
-def content_of(message: Outgoing) -> dict[str, Any]:
-    """An empty `m.mentions` keeps a name or "@room" in the text from pinging anyone."""
-    return {"msgtype": "m.notice" if message.silent else "m.text", "body": message.text, "m.mentions": {}}
+    def content_of(self, message: Outgoing) -> dict[str, object]:
+        """An empty `m.mentions` keeps a name or "@room" in the text from pinging anyone."""
+        return {"msgtype": "m.notice" if message.silent else "m.text", "body": message.text, "m.mentions": {}}
 
 
 if __name__ == "__main__":
