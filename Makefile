@@ -77,6 +77,11 @@ fuzz: $(VENV)/.dev
 .tools/octokit:
 	npm install --silent --ignore-scripts --prefix $@ @octokit/openapi@24.0.0 || { rm -rf $@; exit 1; }
 
+# A Matrix homeserver, for the tests of examples/matrix.py. It has its own environment, apart from our pins.
+.tools/synapse:
+	$(PYTHON) -m venv $@
+	$@/bin/pip install --quiet matrix-synapse==1.163.2 || { rm -rf $@; exit 1; }
+
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
