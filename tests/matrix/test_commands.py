@@ -1,9 +1,16 @@
 """The example as its docstring has a user run it, with real processes."""
 
+import json
+import re
+import shutil
 import signal
+import subprocess
 import sys
 
+import pytest
+
 from channelkit.testing import until
+from tests.matrix.people import PASSWORD
 
 
 async def approve_a_command(alice, host):
@@ -55,3 +62,20 @@ async def test_a_wrong_or_missing_token_says_what_to_do(rig, bot, proxy):
         await rig.start("matrix")
         assert remedy in rig.bridge_status("matrix")["detail"]
         await rig.stop()
+
+
+@pytest.mark.skipif(not shutil.which("curl"), reason="curl is not installed")
+async def test_the_docstring_s_commands_sign_in_and_admit_a_group(rig, synapse, bot, alice, mallory, stored):
+    path, form = re.search(
+        r"curl https://matrix.example.org(\S+) -d '(.*)'", (rig.home / "matrix.py").read_text()
+    ).groups()
+    form = form.replace("…", bot["user_id"], 1).replace("…", PASSWORD)
+    login = json.loads(
+        subprocess.check_output([shutil.which("curl"), "-s", synapse.url + path, "-d", form], env=rig.env)
+    )
+    (rig.bridge_folder("matrix") / ".env").write_text(f"MATRIX_URL={synapse.url}\nMATRIX_TOKEN={login['access_token']}")
+    await rig.start("matrix")
+    group = await alice.open_chat(mallory)
+    assert (await rig.cli("access", "matrix", "group", "add", group)).code == 0
+    await alice.say(group, "Bot: hello", {"m.mentions": {"user_ids": [alice.bot_id]}})
+    await stored("Bot: hello")
