@@ -25,7 +25,7 @@ import channelkit
 from channelkit import Author, Message, Misconfigured, Outgoing, Rejected, Retry, Room
 
 
-class Client(nio.AsyncClient):
+class Client(nio.AsyncClient):  # type: ignore[misc]  # nio does not declare its types.
     async def send(self, *request: object) -> object:
         """Makes each of nio's requests, and raises the core's errors. nio does not know those, so it never retries."""
         with channelkit.Unreachable.on_network_error("the homeserver cannot be reached"):
