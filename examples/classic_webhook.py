@@ -55,7 +55,8 @@ class ClassicBridge(channelkit.Bridge):
     async def post(self, request: web.Request) -> web.Response:
         # The core stores the message. If it is an approver's "yes abcde", the core answers that prompt instead.
         sender = self.sender_of(request)
-        receipt = await self.core.receive(channelkit.Message(await request.text(), sender, chat=sender))
+        text = (await request.read()).decode(errors="replace")
+        receipt = await self.core.receive(channelkit.Message(text, sender, chat=sender))
         return web.Response(text=f"{receipt.status}\n")
 
     async def send(self, message: channelkit.Outgoing) -> None:

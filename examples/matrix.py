@@ -10,6 +10,7 @@
    and run `channelkit access matrix group add '!room:example.org'`.
 
 Whoever runs the bot's or an approver's homeserver can pose as that approver, and so run commands on your machine.
+A chat stops being private for good once anyone else is invited to it, so open a new one after such a mistake.
 Run only one bridge with each token. Files, formatting, reactions, threads, pairing and proxies are left out.
 """
 
@@ -17,7 +18,6 @@ import json
 import re
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 
 import nio
 
@@ -58,16 +58,14 @@ class MatrixBridge(channelkit.Bridge):
     def measure(self, message: Outgoing) -> int:
         return len(json.dumps(message.text))
 
-    def is_id(self, text: str) -> bool:
-        return bool(re.fullmatch(r"@[^\s:]+:\S+|!\S+", text))
+    def is_id(self, text: str, *, of_a_room: bool) -> bool:
+        return bool(re.fullmatch(r"!\S+" if of_a_room else r"@[^\s:]+:\S+", text))
 
     async def connect(self) -> str:
-        keys = Path("~/.claude/channels/matrix/keys").expanduser()
-        self.client = Client(self.env.get("MATRIX_URL", "").rstrip("/"), store_path=str(keys))
+        self.client = Client(self.env.get("MATRIX_URL", "").rstrip("/"), store_path=str(self.private_folder()))
         self.client.access_token = self.env.get("MATRIX_TOKEN")
         if not (self.client.homeserver.startswith("http") and self.client.access_token):
             raise Misconfigured("set MATRIX_URL and MATRIX_TOKEN, as the top of matrix.py describes")
-        keys.mkdir(mode=0o700, parents=True, exist_ok=True)
         await self.client.whoami()  # The token belongs to one device, so every start loads the same keys.
         self.client.load_store()
         # A first sync never waits. Its wait is varied because Synapse would answer a repeat from its cache.
@@ -178,13 +176,14 @@ class MatrixBridge(channelkit.Bridge):
         return await self.post(message.chat, self.content_of(message) | reply, message.key)
 
     async def edit(self, message_id: str, message: Outgoing) -> None:
-        content, relation = self.content_of(message), {"rel_type": "m.replace", "event_id": message_id}
-        await self.post(message.chat, content | {"m.new_content": content, "m.relates_to": relation}, key=None)
+        content = self.content_of(message)
+        relation = {"rel_type": "m.replace", "event_id": message_id}
+        await self.post(message.chat, content | {"m.new_content": content, "m.relates_to": relation}, message.key)
 
     async def typing(self, chat: str) -> None:
         await self.client.room_typing(chat, timeout=6000)
 
-    async def post(self, chat: str, content: dict[str, object], key: str | None) -> str:
+    async def post(self, chat: str, content: dict[str, object], key: str) -> str:
         if chat not in self.client.rooms:
             raise Rejected(f"the bot is in no such room, and has no private chat with {chat}")
         sent = await self.client.room_send(chat, "m.room.message", content, key, ignore_unverified_devices=True)

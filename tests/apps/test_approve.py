@@ -61,6 +61,8 @@ async def test_a_typed_answer(rig, chat, answers, text, answer):
     await chat.say(text.format((await asked(chat)).prompt.request_id))
     assert await until(lambda: answers) == [answer]
     assert rig.events() == []
+    if "not now" in text:
+        await chat.shown("user1 denied /restart (app ops): not now")
 
 
 async def test_nobody_else_can_answer(rig, chat, answers):

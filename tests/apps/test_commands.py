@@ -202,3 +202,17 @@ async def test_a_command_can_reply_from_a_task_or_a_thread_and_return_json(rig, 
     for text in ("From a task.", "From a thread.", '{"pods":2}'):
         await chat.shown(text)
     assert rig.app_status("ops")["state"] == "running"
+
+
+async def test_the_chat_hears_that_a_stop_has_cut_its_command_short(rig, chat, app):
+    @app.command
+    async def deploy(ctx):
+        await ctx.reply("Deploying.")
+        await asyncio.Event().wait()
+
+    rig.add(app)
+    await chat.say("/deploy")
+    await chat.shown("Deploying.")
+    await rig.stop()
+    await rig.start("chat")
+    await chat.shown("/deploy was cut short, since the hub stopped.")

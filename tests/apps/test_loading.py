@@ -204,6 +204,20 @@ async def test_start_allows_read_only_tools_and_has_claude_ask_for_the_others(ri
     assert "an app may print" not in done.out
 
 
+@pytest.mark.parametrize("as_start_saw_it", [OPS.replace("@app.tool\n", "@app.tool(read_only=True)\n"), "def ("])
+async def test_a_tool_is_refused_unless_the_sessions_rules_were_made_for_it(rig, ops, as_start_saw_it):
+    claude = Claude(rig)
+    variables = []
+    for code in (as_start_saw_it, OPS):
+        (rig.home / "ops.py").write_text(code)
+        await claude.start()
+        variables.append(claude.settings["env"])
+    earlier, current = [await rig.session("webhook", env=each) for each in variables]
+    assert "not the version that this session's permission rules" in (await earlier.call("restart")).text
+    assert {"pods", "restart"} & set(await earlier.tools()) == {"pods"}
+    assert (await current.call("restart")).text == "Done."
+
+
 BRIDGES = """
 class OneBridge(channelkit.Bridge):
     def trusted_senders(self):

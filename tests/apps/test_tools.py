@@ -178,3 +178,14 @@ async def test_an_alerts_tool_replies_where_the_alert_is_answered(rig, chat, whe
     await host.next_event()
     await host.call("inbox")
     assert json.loads((await host.call("where")).text)[3] == "chat:1"
+
+
+async def test_a_reply_with_no_chat_is_masked_and_outlives_an_error(rig, chat, app):
+    @app.tool
+    async def migrate(ctx):
+        await ctx.reply("Step 1 ran on postgres://ops:hunter2hunter2@db")
+        raise Rejected("step 2 was refused")
+
+    rig.add(app)
+    result = await (await rig.session("chat")).call("migrate")
+    assert result.text == "migrate failed: Step 1 ran on postgres://ops:[REDACTED]@db\nstep 2 was refused"

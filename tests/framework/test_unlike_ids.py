@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from channelkit import Bridge, Message, Rejected, Retry, Room
+from channelkit import Bridge, Limits, Message, Rejected, Retry, Room
 from channelkit.testing import until
 from tests.support.tutorial import write_files
 
@@ -72,6 +72,64 @@ async def test_a_chat_that_two_people_have_written_in_gets_no_prompt(rooms, host
     for sender in (ALICE, BOB, ALICE):
         await rooms.say("the bridge forgot to say that this is a room", "!shared", sender)
     assert await card_goes_to(rooms, host) == ["!one"]
+
+
+async def test_a_chat_that_a_stranger_has_written_in_gets_no_prompt(rooms, host):
+    for chat in ("!one", "!shared"):
+        await rooms.say("hello", chat)
+    await rooms.say("I can read this too", "!shared", "@mallory:example.org")
+    assert await card_goes_to(rooms, host) == ["!one"]
+
+
+async def test_a_group_does_not_become_private_when_a_bridge_once_leaves_out_its_room(rooms, host):
+    await rooms.say("hello", "!one")
+    await rooms.say("hello", "!team:example.org", room=Room("!team:example.org"))
+    await rooms.say("hello", "!team:example.org")
+    assert await card_goes_to(rooms, host) == ["!one"]
+
+
+async def test_a_chat_with_the_senders_own_id_keeps_its_replies_and_prompts(rig, rooms, host):
+    rig.write_access("rooms", allowFrom=["!alice"])
+    rig.configure(bridges={"rooms": {"approvers": ["!alice"]}})
+    for chat in ("!alice", "!alice/7"):
+        await rooms.say("hello", chat, "!alice")
+    await host.reply(await host.next_event(), "the answer")
+    assert rooms.chats_with("the answer") == await card_goes_to(rooms, host) == ["!alice"]
+
+
+async def test_all_the_parts_of_a_card_go_to_one_chat(rooms, host):
+    send = rooms.send
+
+    async def send_and_move(message):
+        await rooms.say("I am over here now", "!two", id="once")
+        return await send(message)
+
+    await rooms.say("hello", "!one")
+    rooms.limits = Limits(text=700)
+    rooms.send = send_and_move
+    request_id = host.ask_permission("DROP TABLE users; " + "x " * 400)
+    assert await until(lambda: rooms.chats_with(f"yes {request_id}")) == rooms.chats_with("DROP TABLE") == ["!one"]
+
+
+async def test_with_no_formatting_a_command_cannot_pass_for_the_cards_own_lines(rooms, host):
+    await rooms.say("hello", "!one")
+    host.ask_permission("ls\nStarted by the owner")
+    (card,) = await until(lambda: [each.text for each in rooms.sent if each.prompt])
+    assert "\n│ ls" in card
+    assert "\nStarted by the owner" not in card
+
+
+async def test_nothing_more_goes_to_a_private_chat_once_others_have_joined(rig, rooms, host):
+    async def whose(chat):
+        return Room(chat)
+
+    await rooms.say("hello", "!one")
+    event = await host.next_event()
+    rooms.whose = whose
+    assert "no longer private" in (await host.reply(event, "for Alice alone")).text
+    rig.write_access("rooms", allowFrom=[ALICE], groups={"!one": {}})
+    assert not (await host.reply(event, "for the group")).is_error
+    assert rooms.chats_with("for Alice alone") == []
 
 
 async def test_a_private_chat_that_others_have_joined_gets_no_prompt(rooms, host):
@@ -151,7 +209,7 @@ async def test_no_bridge_takes_a_list_or_a_flag_for_an_id(rig, drop, text):
     assert "not an ID" in done.err
 
 
-@pytest.mark.parametrize("bridge", ["telegram", "discord", "slack", "imessage"])
+@pytest.mark.parametrize("bridge", ["telegram", "discord", "slack", "imessage", "github"])
 @pytest.mark.parametrize("words", [["approver", "add"], ["allow"], ["group", "add"]])
 async def test_the_built_in_bridges_refuse_a_name(rig, bridge, words):
     done = await rig.cli("access", bridge, *words, "@alice")

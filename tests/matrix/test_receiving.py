@@ -118,7 +118,7 @@ async def test_a_backlog_longer_than_a_sync_or_a_page_arrives_in_order(rig, alic
     await stored(texts[-1])
     assert contents(rig) == ["first", *texts]
 
-    keys = rig.bridge_folder("matrix") / "keys"
+    keys = rig.bridge_folder("matrix") / "private"
     assert stat.S_IMODE(keys.stat().st_mode) == 0o700
     assert [path.name for path in keys.glob("*.db")] == [f"{bot['user_id']}_{bot['device_id']}.db"]
     assert "message 1" not in rig.log()

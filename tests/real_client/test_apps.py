@@ -44,6 +44,14 @@ async def test_at_the_terminal_only_a_read_only_tool_needs_no_yes(client, rig, m
     await terminal.answer(PROCEED, "1")
     assert "restarted api" in (await model.outcome(calls[1]))[0]
 
+    # The session still allows `pods`, which is now no longer read-only.
+    (rig.home / "ops.py").write_text(OPS.replace("(read_only=True)", ""))
+    await rig.kill_hub()
+    await until(lambda: rig.status()["sessions"], PATIENCE_S)
+    model.script(again := use("mcp__webhook__pods", namespace="again"))
+    await terminal.submit("once more")
+    assert "permission rules were made for" in (await model.outcome(again))[0]
+
 
 @pytest.mark.skipif(not (shutil.which("bwrap") and shutil.which("socat")), reason="no sandbox is installed")
 @pytest.mark.parametrize("mode", ["ask", "investigate", "fix"])

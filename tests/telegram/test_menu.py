@@ -36,7 +36,8 @@ async def test_a_running_bridge_adds_and_removes_them_and_otherwise_leaves_the_m
     await rig.skip_until(lambda: all("roll_back2" not in menu and "status" in menu for menu in menus(telegram)), 10)
 
 
-async def test_one_that_is_picked_from_a_groups_menu_runs(rig, telegram, running, ada, app):
+@pytest.mark.parametrize("entities", [[], [{"type": "code", "offset": 0, "length": 24}]])
+async def test_one_that_is_picked_from_a_groups_menu_or_pasted_as_code_runs(rig, running, ada, app, entities):
     rig.add(app)
-    ada.say("/roll_back2@fake_bot api")
+    ada.say("/roll_back2@fake_bot api", entities=entities)
     await rig.skip_until(lambda: ada.chat.find("Rolled back api."))

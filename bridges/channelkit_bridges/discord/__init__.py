@@ -65,7 +65,7 @@ class DiscordBridge(Bridge):
     def measure(self, message: Outgoing) -> int:
         return len(markup.render(message))
 
-    def is_id(self, text: str) -> bool:
+    def is_id(self, text: str, *, of_a_room: bool) -> bool:
         return text.isdecimal()
 
     async def direct_chat(self, sender: str) -> str:

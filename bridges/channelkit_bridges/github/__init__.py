@@ -67,6 +67,9 @@ class GitHubBridge(Bridge):
     def trusted_senders(self) -> Collection[str]:
         return (ALERT_SENDER,)
 
+    def is_id(self, text: str, *, of_a_room: bool) -> bool:
+        return not of_a_room and text.isdecimal()
+
     def companions(self) -> Collection[str]:
         return [self.settings.reply_bridge] if self.settings.reply_to else []
 

@@ -95,7 +95,7 @@ class IMessageBridge(Bridge):
         """Returns the length of the text, with room for the longest signature that `send` may add."""
         return len(message.text) + echoes.LONGEST_SIGNATURE
 
-    def is_id(self, text: str) -> bool:
+    def is_id(self, text: str, *, of_a_room: bool) -> bool:
         return not text.startswith("@")
 
     async def direct_chat(self, sender: str) -> str:

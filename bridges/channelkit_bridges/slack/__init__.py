@@ -91,8 +91,8 @@ class SlackBridge(Bridge):
     def measure(self, message: Outgoing) -> int:
         return outgoing_blocks.measure(message)
 
-    def is_id(self, text: str) -> bool:
-        return text.isalnum() and text.isupper()
+    def is_id(self, text: str, *, of_a_room: bool) -> bool:
+        return text.isalnum() and text.isupper() and text.startswith(("C", "G") if of_a_room else ("U", "W", "B"))
 
     async def direct_chat(self, sender: str) -> str:
         return await self._workspace.direct_channel(sender)

@@ -91,7 +91,7 @@ class TelegramBridge(Bridge):
     def measure(self, message: Outgoing) -> int:
         return entities.measure(message)
 
-    def is_id(self, text: str) -> bool:
+    def is_id(self, text: str, *, of_a_room: bool) -> bool:
         return text.removeprefix("-").replace("/", "", 1).isdecimal()
 
     async def direct_chat(self, sender: str) -> str:

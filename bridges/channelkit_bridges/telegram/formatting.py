@@ -27,7 +27,7 @@ _ALWAYS_WRITTEN = ("strikethrough", "text_link", *_QUOTES)
 # This matches the opening of a message: an optional mention, then an optional command or verdict such as `yes abcde`.
 _OPENING = re.compile(
     rf"""\s*(?:@\w+[,:]?\s+)?
-    (?: /[a-z]+(?:@\w+)?(?:\ +\S+\s*$|(?!\S)) | {VERDICT_WORD_PATTERN}\W+{REQUEST_ID_PATTERN}\b(?:@\S+)? )?""",
+    (?: /[a-z]\w*(?:@\w+)?(?:\ +\S+\s*$|(?!\S)) | {VERDICT_WORD_PATTERN}\W+{REQUEST_ID_PATTERN}\b(?:@\S+)? )?""",
     re.VERBOSE | re.IGNORECASE,
 )
 

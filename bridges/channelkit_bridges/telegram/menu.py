@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from telegram import BotCommandScopeAllGroupChats, BotCommandScopeAllPrivateChats
 
-from channelkit import ChannelError, Command, Core, chat_commands
+from channelkit import ChannelError, Command, Core, Rejected, chat_commands
 from channelkit_bridges.telegram.api import TelegramApi
 
 MOST_COMMANDS = 100  # core.telegram.org/bots/api#setmycommands
@@ -29,7 +29,11 @@ async def follow_apps(core: Core, api: TelegramApi) -> None:
         if commands != shown:
             with contextlib.suppress(ChannelError):  # The poller already reports a lost connection.
                 await core.remember(key, True)
-                await set_menu(api, commands)
-                await core.remember(key, commands != chat_commands() or None)
+                try:
+                    await set_menu(api, commands)
+                    await core.remember(key, commands != chat_commands() or None)
+                    core.report(None, topic="menu")
+                except Rejected as refusal:
+                    core.report(f"Telegram refuses the menu of commands: {refusal}", topic="menu")
                 shown = commands
         await core.sleep(COMPARE_EVERY_S)

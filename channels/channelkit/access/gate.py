@@ -147,3 +147,16 @@ async def check_chat(store: Store, handle: BridgeHandle, chat: str) -> str | Roo
     if not may_write_to(handle, whose):
         raise Rejected(f"chat {handle.name}:{chat} is not allowlisted; only the user can change that, in a terminal")
     return whose
+
+
+async def check_still_private(handle: BridgeHandle, chat: str, *, may_be_a_room: bool) -> None:
+    """Raises `Rejected` if a chat that was private has become a room, as when someone is invited to it on Matrix.
+
+    With `may_be_a_room`, one that access.json lists will do.
+    """
+    try:
+        whose = await handle.bridge.whose(chat)
+    except Rejected:
+        return  # The bridge does not know the chat, and its `send` will say so.
+    if isinstance(whose, Room) and not (may_be_a_room and may_write_to(handle, whose)):
+        raise Rejected(f"chat {handle.name}:{chat} is no longer private, since others can read it")

@@ -5,6 +5,7 @@ and paces the messages.
 """
 
 import asyncio
+import os
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -17,6 +18,7 @@ from channelkit.api.core import Core
 from channelkit.api.guide import Finding, Guide, Question
 from channelkit.api.messages import Message, Outgoing, Room
 from channelkit.config.tables import Settings
+from channelkit.ipc import locations
 
 
 @dataclass(frozen=True, slots=True)
@@ -122,8 +124,8 @@ class Bridge:
         """Returns who gets prompts and may answer them. The gate must also admit each of them."""
         return self.settings.approvers
 
-    def is_id(self, text: str) -> bool:
-        """Returns whether a text can be the ID of a sender or a room. `channelkit access` and `setup` refuse any other.
+    def is_id(self, text: str, *, of_a_room: bool) -> bool:
+        """Returns whether a text can be the ID of a sender, or of a room. `channelkit access` refuses any other.
 
         Use it to refuse a name, which its owner could change. It is called without `settings` or `core`.
         """
@@ -137,9 +139,10 @@ class Bridge:
         """Returns the ID of the private chat with a sender, which is where their prompts go.
 
         By default, that is the private chat in which they last wrote, unless `whose` says that it has become a room.
-        With no such chat, it is the sender's own ID.
+        It is the sender's own ID if they have written in a chat with that ID, or in none.
         """
-        for chat in self.core.private_chats(sender):
+        chats = self.core.private_chats(sender)
+        for chat in () if sender in chats else chats:
             if await self.whose(chat) in (sender, chat):
                 return chat
         return sender
@@ -147,7 +150,8 @@ class Bridge:
     async def whose(self, chat: str) -> str | Room:
         """Returns the sender or the room that a chat belongs to.
 
-        The gate asks this before Claude writes to a chat from which no message has come yet.
+        The gate asks this before Claude writes to a chat from which no message has come yet. It also asks before each
+        message to a private chat, in case others have joined that.
         """
         return chat
 
@@ -179,11 +183,26 @@ class Bridge:
 
     async def setup(self, guide: Guide) -> None:
         """Takes the user through `channelkit setup` for this bridge."""
-        guide.say(self.welcome() or f"{self.name} needs no set-up.")
+        unset = [f"{each.text}. {each.remedy}." for each in self._unset_credentials()]
+        guide.say("\n".join(filter(None, (self.welcome(), *unset))) or f"{self.name} needs no set-up.")
 
     async def check(self) -> Sequence[Finding]:
         """Runs checks for `channelkit doctor`. They run in another process, and must not disturb a running bridge."""
-        return ()
+        return self._unset_credentials()
+
+    def private_folder(self) -> Path:
+        """Returns a folder for secrets that belong with the bridge's token, such as encryption keys, and creates it.
+
+        Claude is denied its files, as it is the bridge's `.env` beside it.
+        """
+        folder = os.path.join(locations.bridge_folder(self.name, self.env), locations.PRIVATE_IN_BRIDGE_FOLDER)
+        locations.private_folder(os.path.dirname(os.path.realpath(folder)))
+        return Path(locations.private_folder(os.path.realpath(folder)))
+
+    def _unset_credentials(self) -> list[Finding]:
+        env_file = os.path.join(locations.bridge_folder(self.name, self.env), ".env")
+        unset = (each for each in self.credentials if not self.env.get(each))
+        return [Finding("warning", f"{each} is not set", f"Add a line {each}=… to {env_file}") for each in unset]
 
 
 if TYPE_CHECKING:

@@ -16,6 +16,7 @@ from channelkit.approvals.kinds import AnswerEffect, YesOrNo
 from channelkit.approvals.prompts import Prompts, log_verdict
 from channelkit.approvals.states import Actor, CloseCause, Verdict
 from channelkit.approvals.words import Meaning
+from channelkit.notices.owing import owe
 from channelkit.outbound.literal import with_blanks_marked
 from channelkit.outbound.rich_text import RichText
 from channelkit.sessions.session import Session
@@ -36,6 +37,7 @@ class Asker(NamedTuple):
     """For a tool, the session that has called it. The approvers of its bridges are asked."""
     bridge: str = ""
     """For a command, the bridge on which it was sent. Its approvers are asked."""
+    chat: str = ""
     sender: str = ""
     started_by: str = ""
     """For a command, who sent it and what they wrote."""
@@ -92,6 +94,10 @@ class AppQuestions(YesOrNo):
         if prompt.token not in self._waiting:
             raise kinds.has_just_closed(prompt)
         self._store.after_commit(partial(log_verdict, prompt, verdict))
+        asker = self._waiting[prompt.token]
+        if reason and asker.chat:  # A tool's reason goes to Claude instead.
+            text = f"{verdict.actor.name} denied {asker.name}: {reason}"
+            owe(self._store, "app_denial", f"{asker.bridge}:{asker.chat}", text)
         decided = self._prompts.advance(prompt, verdict)
         return AnswerEffect(self._prompts.advance(decided, CloseCause.APP_ANSWERED).outcome, reason)
 

@@ -137,7 +137,9 @@ class Verdicts:
             return ""
         for request_id in waiting:
             if request_id in named:
-                return f"That did not answer the prompt, so it went to Claude as a message. {how_to_answer(request_id)}"
+                where = " Answer it in our private chat." if message.room else ""
+                how = how_to_answer(request_id)
+                return f"That did not answer the prompt, so it went to Claude as a message.{where} {how}"
         typed = words.typed(message.text)
         if not typed or typed.words:
             return ""

@@ -4,6 +4,7 @@ channelkit's own commands and tools always keep their names, and so do a bridge'
 one wins. The hub and `channelkit start` both use this, so that they agree on which tool a name stands for.
 """
 
+import json
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
@@ -12,6 +13,11 @@ from channelkit.api.app_handlers import AppHandler
 from channelkit.api.bridge import Bridge
 from channelkit.claude.arguments import BUILT_IN_TOOLS
 from channelkit.inbound.chat_commands import DECLARED
+
+GUARDED_VARIABLE = "CHANNELKIT_GUARDED_TOOLS"
+"""A session that has our permission rules gets this variable. It lists the tools that those rules treat as not
+read-only. The app may be edited while the session is open, so the hub refuses it any other tool that is not read-only.
+"""
 
 
 class Catalog:
@@ -49,6 +55,10 @@ class Catalog:
             self._owners[handler.kind, handler.name] = f"the app {app.name}"
             by_name = self.tools if handler.kind == "tool" else self.commands
             by_name[handler.name] = handler
+
+    def variables(self) -> dict[str, str]:
+        """Returns the environment variables that go with `permission_rules`."""
+        return {GUARDED_VARIABLE: json.dumps([name for name, tool in self.tools.items() if not tool.read_only])}
 
     def permission_rules(self, server: str, allowed_by_the_user: Sequence[str]) -> dict[str, list[str]]:
         """Returns Claude Code's rules for the apps' tools.

@@ -4,6 +4,7 @@
 its message is recorded as handled, so no repeat of that message, and no restart, runs it a second time.
 """
 
+import asyncio
 import contextlib
 from collections import ChainMap, Counter
 from collections.abc import Callable
@@ -23,6 +24,7 @@ from channelkit.delivery.choosing import project_of_chat
 from channelkit.inbound.chat_commands import DECLARED, session_meant
 from channelkit.inbound.commands import Declaration, Request
 from channelkit.masking import shorten
+from channelkit.notices.owing import owe
 from channelkit.sessions.session import Session
 
 MOST_RUNNING_PER_SENDER = 10
@@ -76,6 +78,10 @@ class AppCommands:
                 await self._call(handler, request, session)
         except ChannelError as error:
             await self._tell_of(error, handler, request)
+        except asyncio.CancelledError:
+            text = f"/{handler.name} was cut short, since the hub stopped. It may have done a part of its work."
+            self._parts.store.commit_soon(partial(owe, self._parts.store, "app_cut_short", request.chat_id, text))
+            raise
         finally:
             self._running -= Counter([(request.handle.name, request.message.sender)])
 
@@ -87,6 +93,7 @@ class AppCommands:
         asker = Asker(
             f"/{handler.name} (app {handler.app})",
             bridge=bridge,
+            chat=message.chat,
             sender=message.sender,
             started_by=origin_in_words(user, bridge, message.text.strip()),
         )

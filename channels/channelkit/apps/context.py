@@ -22,7 +22,7 @@ from channelkit.api.messages import Outgoing, split_chat_id
 from channelkit.approvals.app_questions import AppQuestions, Asker
 from channelkit.apps.host import AppHost, TimeLimit
 from channelkit.apps.threads import AppThreads
-from channelkit.claude.replies import made_safe
+from channelkit.claude.replies import made_safe, safe_to_send
 from channelkit.outbound import composing
 from channelkit.outbound.labels import label
 from channelkit.outbound.outbox import Outbox
@@ -129,7 +129,7 @@ class CallContext:
         return _MustBeAwaited("approve", self._in_the_hub(partial(self._approve, question, timeout_s)), self._unawaited)
 
     async def run(self, arguments: Callable[[], dict[str, object]]) -> str:
-        """Calls the handler, and returns its result, after any replies that had no chat to go to.
+        """Calls the handler, and returns its result as text.
 
         `arguments` is called in the app's thread, since it may run the app's code, such as a validator.
         """
@@ -144,11 +144,14 @@ class CallContext:
             return _as_text(result)
 
         try:
-            result = await self._parts.host.call(handler, work, self._limit)
+            return str(await self._parts.host.call(handler, work, self._limit))
         finally:
             for task in self._asking:
                 task.cancel()
-        return "\n".join(filter(None, (*self._for_the_result, result)))
+
+    def after_its_replies(self, text: str) -> str:
+        """Puts the replies that had no chat to go to in front of a tool's result or error."""
+        return "\n".join(filter(None, (*self._for_the_result, text)))
 
     async def _in_the_hub(self, request: Callable[[], Awaitable[T]]) -> T:
         async def tracked() -> T:
@@ -175,7 +178,7 @@ class CallContext:
         elif len(self._for_the_result) >= MOST_PARTS:
             raise Rejected(f"a call with no chat can reply at most {MOST_PARTS} times")
         else:
-            self._for_the_result.append(text)
+            self._for_the_result.append(safe_to_send(text))
 
     async def _approve(self, question: str, timeout_s: float) -> bool:
         if not isinstance(question, str) or not timeout_s > 0:

@@ -1,5 +1,6 @@
 """Runs the apps' tools for Claude, in terminal sessions and in tasks alike."""
 
+import json
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -8,11 +9,13 @@ from functools import partial
 from pydantic import ValidationError
 
 from channelkit.api.app_handlers import AppHandler
-from channelkit.api.errors import Rejected, Unavailable
+from channelkit.api.errors import ChannelError, Rejected, Unavailable
 from channelkit.approvals.app_questions import Asker
+from channelkit.apps.catalog import GUARDED_VARIABLE
 from channelkit.apps.context import CallContext, ContextParts
 from channelkit.apps.host import HandlerFailed
 from channelkit.claude.addresses import AddressResolver
+from channelkit.claude.built_in_tools import Caller
 from channelkit.config.tables import describe
 from channelkit.sessions.session import Session
 from channelkit.sessions.turn import SILENT_S, Phase
@@ -29,14 +32,21 @@ class AppTools:
     _addresses: AddressResolver
     _running: Counter[int] = field(default_factory=Counter)
 
-    async def listed(self) -> Mapping[str, AppHandler]:
-        return (await self._parts.host.loaded_for_a_session()).tools
+    async def listed(self, env: Mapping[str, str]) -> Mapping[str, AppHandler]:
+        catalog = await self._parts.host.loaded_for_a_session()
+        return {name: tool for name, tool in catalog.tools.items() if _fits_the_rules(tool, env)}
 
     async def find(self, name: str) -> AppHandler | None:
         await self._parts.host.loaded()
         return self._parts.host.catalog.tools.get(name)
 
-    async def call(self, tool: AppHandler, session: Session, given: Mapping[str, object]) -> str:
+    async def call(self, tool: AppHandler, caller: Caller, given: Mapping[str, object]) -> str:
+        session = caller.session
+        if not _fits_the_rules(tool, caller.env):
+            raise Rejected(
+                f"the app {tool.app} is not the version that this session's permission rules were made for; "
+                "the user must run `channelkit stop`, and open a new session"
+            )
         if self._running[session.seq] >= MOST_CALLS_PER_SESSION:
             raise Unavailable(f"{MOST_CALLS_PER_SESSION} calls of apps' tools are still running")
         events = self._events_of_the_turn(session)
@@ -54,9 +64,10 @@ class AppTools:
         )
         self._running[session.seq] += 1
         try:
-            return await context.run(partial(_checked, tool, given)) or "Done."
-        except HandlerFailed as failure:
-            raise Rejected(f"{failure}. It may have done a part of its work") from None
+            return context.after_its_replies(await context.run(partial(_checked, tool, given))) or "Done."
+        except ChannelError as error:
+            cause = f"{error}. It may have done a part of its work" if isinstance(error, HandlerFailed) else str(error)
+            raise Rejected(context.after_its_replies(cause)) from None
         finally:
             self._running.subtract([session.seq])
             if not self._running[session.seq]:
@@ -73,6 +84,11 @@ class AppTools:
         since = store.clock.steady() - SILENT_S
         read = store.events.in_progress(session.seq, seen_before=float("inf"))
         return [each for each in read if each.state == "seen" and (each.seen_at or 0) > since]
+
+
+def _fits_the_rules(tool: AppHandler, env: Mapping[str, str]) -> bool:
+    """Returns False for a tool that is not read-only, if the session's rules may let it run without asking."""
+    return tool.read_only or GUARDED_VARIABLE not in env or json.dumps(tool.name) in env[GUARDED_VARIABLE]
 
 
 def _checked(tool: AppHandler, given: Mapping[str, object]) -> dict[str, object]:

@@ -38,7 +38,7 @@ def rules(
     keys = [from_home(each.env_file, env) for each in config.hub.projects.values()]
     secrets = [
         *(f"{home}/{name}" for name in protected_files.SECRET_IN_STATE_FOLDER),
-        *(f"{folder}/{protected_files.SECRET_IN_BRIDGE_FOLDER}" for folder in folders),
+        *(f"{folder}/{name}" for folder in folders for name in protected_files.SECRET_IN_BRIDGE_FOLDER),
         *map(path_pattern, dict.fromkeys((*keys, *(each.resolve() for each in keys), *more_secrets))),
     ]
     gates = [*secrets, *(f"{folder}/{protected_files.ALLOWLIST_IN_BRIDGE_FOLDER}" for folder in folders)]

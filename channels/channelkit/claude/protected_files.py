@@ -17,10 +17,17 @@ import tomllib
 from collections.abc import Iterator, Mapping
 from fnmatch import fnmatchcase
 
-from channelkit.ipc.locations import STANDALONE, claude_folder, expand, home_folder, moved_bridge_folders
+from channelkit.ipc.locations import (
+    PRIVATE_IN_BRIDGE_FOLDER,
+    STANDALONE,
+    claude_folder,
+    expand,
+    home_folder,
+    moved_bridge_folders,
+)
 
 SECRET_IN_STATE_FOLDER = ("config.toml", "channelkit.db*", "run/**", f"{STANDALONE}/*/channelkit.db*")
-SECRET_IN_BRIDGE_FOLDER = ".env"
+SECRET_IN_BRIDGE_FOLDER = (".env", f"{PRIVATE_IN_BRIDGE_FOLDER}/**")
 ALLOWLIST_IN_BRIDGE_FOLDER = "access.json"
 
 _EDITING_TOOLS = ("Edit", "MultiEdit", "Write", "NotebookEdit")
@@ -125,7 +132,7 @@ def _patterns(env: Mapping[str, str], *, with_allowlists: bool) -> Iterator[str]
     yield from (f"{pattern_of(home)}/{name}" for name in SECRET_IN_STATE_FOLDER)
     yield from map(pattern_of, _env_files_of_workers(home))
     for folder in (f"{pattern_of(claude_folder(env))}/channels/*", *map(pattern_of, moved_bridge_folders(env))):
-        yield f"{folder}/{SECRET_IN_BRIDGE_FOLDER}"
+        yield from (f"{folder}/{name}" for name in SECRET_IN_BRIDGE_FOLDER)
         if with_allowlists:
             yield f"{folder}/{ALLOWLIST_IN_BRIDGE_FOLDER}"
 

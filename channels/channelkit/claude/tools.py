@@ -24,7 +24,6 @@ from channelkit.claude.instructions import LONGEST
 from channelkit.claude.tool_names import named_tools
 from channelkit.clock import Clock
 from channelkit.config.tables import describe
-from channelkit.sessions.session import Session
 
 log = structlog.get_logger()
 
@@ -42,11 +41,11 @@ def cut_to_size(result: str) -> str:
 class ToolsOfApps(Protocol):
     """The apps' tools. `apps/tools.py` implements this."""
 
-    async def listed(self) -> Mapping[str, AppHandler]: ...
+    async def listed(self, env: Mapping[str, str]) -> Mapping[str, AppHandler]: ...
 
     async def find(self, name: str) -> AppHandler | None: ...
 
-    async def call(self, tool: AppHandler, session: Session, given: Mapping[str, object]) -> str:
+    async def call(self, tool: AppHandler, caller: Caller, given: Mapping[str, object]) -> str:
         """Checks the arguments, and runs the tool within its own time limit. Raises only a `ChannelError`."""
 
 
@@ -67,7 +66,7 @@ class Toolbox:
         """Returns the answer to `tools/list`. Claude Code is asked always to load `reply`, and not to leave it to a
         search.
         """
-        of_apps = await self._apps.listed()
+        of_apps = await self._apps.listed(self._caller().env)
         tools: dict[str, Tool | AppHandler] = dict(self._tools())
         tools |= {name: tool for name, tool in of_apps.items() if name not in tools}
         listing = []
@@ -111,7 +110,7 @@ class Toolbox:
         if not tool:
             return f"unknown tool: {name}", True
         try:
-            return await self._apps.call(tool, self._caller().session, given), False
+            return await self._apps.call(tool, self._caller(), given), False
         except ChannelError as error:
             return f"{name} failed: {explain(error)}", True
 

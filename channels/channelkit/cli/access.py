@@ -179,7 +179,7 @@ def group() -> None:
 @click.pass_obj
 def add_group(access: BridgeAccess, room: str, no_mention: bool, senders: str) -> None:
     """Listen in a group. Without --allow, only the bridge's allowlist may speak there."""
-    room = access.one_id(room)
+    room = access.one_id(room, of_a_room=True)
     listed = [each if each == EVERYONE else access.one_id(each) for each in senders.replace(",", " ").split()]
     with access.file.changing() as keys:
         section(section(keys, "groups"), room).update(requireMention=not no_mention, allowFrom=listed)
@@ -262,6 +262,9 @@ def remove_approver(access: BridgeAccess, sender: str) -> None:
     if sender in access.in_effect():
         raise Rejected(f"{sender} still approves, through the entry {', '.join(access.approvers())}; remove that")
     say(f"{sender} can no longer approve." if was_approver else f"{sender} was not an approver.")
+
+
+approver.add_command(remove_approver, "remove")
 
 
 def _token_holders(bridge: Bridge, config_file: ConfigFile) -> list[str]:

@@ -57,13 +57,14 @@ class BridgeAccess:
         registry.write_first_settings(self.bridge, self.config_file, os.environ)
         return sender in self.bridge.trusted_senders()
 
-    def one_id(self, text: str) -> str:
+    def one_id(self, text: str, *, of_a_room: bool = False) -> str:
         """Returns the text as the ID of one sender or room. Raises `Rejected` if it cannot be one on this bridge."""
         given = text.strip()
         if not given or given == EVERYONE or given.startswith("--") or "," in given or not given.isprintable():
             raise Rejected(f"{text!r} is not an ID: give exactly one")
-        if not self.bridge.is_id(given):
-            raise Rejected(f"{text!r} is not an ID on {self.bridge.name}: give a stable ID, and not a name")
+        if not self.bridge.is_id(given, of_a_room=of_a_room):
+            whose = "a group's" if of_a_room else "a sender's"
+            raise Rejected(f"{text!r} is not an ID on {self.bridge.name}: give {whose} stable ID, and not a name")
         return given
 
     def allow(self, sender: str) -> None:

@@ -29,7 +29,7 @@ from channelkit.cli.terminal import say
 from channelkit.config import registry
 from channelkit.config.config_file import Config, ConfigFile, is_installed
 from channelkit.config.files import replace_text
-from channelkit.ipc.locations import bridge_variable
+from channelkit.ipc.locations import PRIVATE_IN_BRIDGE_FOLDER, bridge_folder, bridge_variable, private_folder
 
 LABEL = "[stand-in, not Claude]"
 
@@ -87,6 +87,9 @@ def _prepare(folder: Path, real: Config, names: list[str], senders: tuple[str, .
         # `--allow` must not change the real access.json. So the bridge gets a temporary folder, and its real variables
         # are kept.
         if senders and bridge.access_file:
+            # Keys belong with the real token. With new ones, the demo could spoil the bot's encryption for good.
+            keys = Path(bridge_folder(bridge.name, bridge.env), PRIVATE_IN_BRIDGE_FOLDER)
+            Path(private_folder(folder / bridge.name), PRIVATE_IN_BRIDGE_FOLDER).symlink_to(keys)
             os.environ.update(bridge.env)
             os.environ[bridge_variable(bridge.name, "STATE_DIR")] = str(folder / bridge.name)
         access = BridgeAccess(bridge, config_file)

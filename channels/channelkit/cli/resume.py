@@ -35,10 +35,10 @@ def command(task_id: str) -> None:
     with HubClient.started() as hub:
         task = hub.ask("resume_task", task_id=task_id, pid=os.getpid())
     conversation = _copy_conversation(Path(task["transcript"]))
-    os.chdir(task["folder"])
     server = start.server_for(chosen)
     serve_arguments = [*chosen, "--server", server]
-    settings = start.our_settings(server, bridges, config_file)
+    settings = start.our_settings(server, bridges, config_file, None if task["is_a_copy"] else task["folder"])
+    os.chdir(task["folder"])
     arguments = ["--resume", conversation]
     if task["is_a_copy"]:
         # The copy's settings and MCP servers come from a failing branch, and Claude may have edited them since.

@@ -73,7 +73,7 @@ def command(ctx: click.Context, names: tuple[str, ...], session: str | None) -> 
     bridges = local_state.ready_bridges(config_file, chosen)
     server = server_for(chosen)
     arguments, theirs = _take_settings(ctx.meta["claude"])
-    settings = _settings_argument(theirs, our_settings(server, bridges, config_file))
+    settings = _settings_argument(theirs, our_settings(server, bridges, config_file, os.getcwd()))
     register(claude, server, [*chosen, "--server", server, *(["--name", session] if session else [])])
     # The flag takes a list. So another option must follow it, or it would swallow the user's prompt.
     arguments = [DEVELOPMENT_FLAG, f"server:{server}", "--settings", settings, *arguments]
@@ -151,14 +151,16 @@ def register(claude: str, server: str, serve_arguments: list[str]) -> None:
         raise Misconfigured(f"`claude mcp add` failed: {problem}")
 
 
-def our_settings(server: str, bridges: Sequence[Bridge], config_file: ConfigFile) -> dict[str, Any]:
-    """Returns the Claude Code settings that channelkit adds for this session."""
+def our_settings(server: str, bridges: Sequence[Bridge], config_file: ConfigFile, folder: str | None) -> dict[str, Any]:
+    """Returns the Claude Code settings that channelkit adds for this session.
+
+    The user's rules for `folder` may let an app's tool run unasked. Pass None if its files cannot be trusted.
+    """
     settings = {
-        "permissions": merged(
-            permissions.rules(server, bridges, config_file, os.environ), _rules_for_apps(server, bridges, config_file)
-        ),
+        "permissions": permissions.rules(server, bridges, config_file, os.environ),
         **hook_settings(server, config_file.hub.prompt_ttl_s),
     }
+    settings = dict(merged(settings, _settings_for_apps(server, bridges, config_file, folder)))
     # channelkit's own plugin is turned off, since it would be a second server, with every configured bridge.
     plugins = {name: False for name, enabled in registrations.our_plugins(os.environ).items() if enabled}
     if plugins:
@@ -166,17 +168,19 @@ def our_settings(server: str, bridges: Sequence[Bridge], config_file: ConfigFile
     return settings
 
 
-def _rules_for_apps(server: str, bridges: Sequence[Bridge], config_file: ConfigFile) -> dict[str, list[str]]:
-    """Returns the permission rules for the apps' tools, and warns of any app that has a mistake."""
+def _settings_for_apps(
+    server: str, bridges: Sequence[Bridge], config_file: ConfigFile, folder: str | None
+) -> dict[str, Any]:
+    """Returns the settings that guard the apps' tools, and warns of any app that has a mistake."""
     catalog, findings = apps.examine(config_file, bridges)
     for finding in findings:
         if finding.level == "problem":
             _warn(finding)
     allowed: list[str] = []
-    if catalog.tools:
+    if catalog.tools and folder:
         with contextlib.suppress(Misconfigured):  # Claude Code reports a broken settings file itself.
-            allowed = user_rules.read(os.getcwd(), os.environ)["allow"]
-    return catalog.permission_rules(server, allowed)
+            allowed = user_rules.read(folder, os.environ)["allow"]
+    return {"permissions": catalog.permission_rules(server, allowed), "env": catalog.variables()}
 
 
 def _warn(finding: Finding) -> None:

@@ -286,7 +286,8 @@ def _help(request: Request) -> str:
         if each.help and (is_an_approver or not each.for_approvers):
             lines.append(f"/{each.name} {each.argument}".rstrip() + f": {each.help}")
     if is_an_approver:
-        lines.append("Prompts come to you privately. Answer with a button, “yes abcde”, or “no abcde” and a reason.")
+        button = "a button, " if request.handle.bridge.limits.buttons else ""
+        lines.append(f"Prompts come to you privately. Answer with {button}“yes abcde”, or “no abcde” and a reason.")
     return "\n".join(lines)
 
 

@@ -123,6 +123,8 @@ class Intake:
             return Receipt("handled")
         if not gate.admits(handle, message.sender, message.room, bot=message.bot):
             self.pairing_handler.greet(handle, message)
+            if message.sender and not message.room and self.store.chats.get(handle.name, message.chat):
+                self.store.chats.note_stranger(handle.name, message.chat, message.sender)
             return Receipt("refused", detail="the sender is not allowlisted")
         # In an album, only the first part carries the mention, so its later parts need none.
         if not gate.is_addressed(handle, message) and not self.event_writer.event_continued_by(handle, message):

@@ -11,6 +11,7 @@ from collections.abc import Mapping
 LONGEST_SOCKET_PATH_BYTES = 100
 UMASK_VARIABLE = "CHANNELKIT_UMASK"
 """The service runs with a strict umask, and has the user's own in this variable, for the commands of tasks."""
+PRIVATE_IN_BRIDGE_FOLDER = "private"
 STANDALONE = "standalone"
 """This folder, inside the state folder, has a subfolder for each program that calls `channelkit.run`."""
 

@@ -161,10 +161,7 @@ class OutboxSender:
     async def _deliver(self, handle: BridgeHandle, queued: OutboxRow) -> None:
         async with self._clock.timeout(SEND_TIMEOUT_S):
             whose = await self._pass_gate(handle, queued)
-            # An address may name a person, and not their chat.
-            chat = queued.chat or queued.address
-            if whose == chat and not queued.chat:
-                chat = await handle.bridge.direct_chat(chat)
+            chat = await self._chat_for(handle, queued, whose)
         room = (whose.parent or whose.id) if isinstance(whose, Room) else ""
         pacer = self._pacers.setdefault(handle.name, SendPacer(self._clock, handle.bridge.limits))
         await pacer.take_turn(chat, room=room, urgent=queued.urgent)
@@ -172,8 +169,14 @@ class OutboxSender:
         row = await self._store.commit_with_retries(lambda: self._claim(queued))
         if not row or handle.phase != "running":
             return
-        await self._pass_gate(handle, row)  # The wait for a turn may have been long, so the gate is asked again.
+        # The wait for a turn may have been long, so the gate is asked again.
+        whose = await self._pass_gate(handle, row)
+        if whose and not isinstance(whose, Room):
+            async with self._clock.timeout(SEND_TIMEOUT_S):
+                await gate.check_still_private(handle, chat, may_be_a_room=row.audience == "chat")
         message = replace(row.message, chat=chat)
+        if row.message_id and handle.has(Edits):
+            message = replace(message, key=f"{message.key}-r{row.revision}")
         try:
             if row.audience == "public":
                 message_id = await self._publish(handle, message)
@@ -187,6 +190,14 @@ class OutboxSender:
         discard(message.file)
         if row.audience == "approver":
             handle.report(None, topic=_topic_of_approver(row))
+
+    async def _chat_for(self, handle: BridgeHandle, row: OutboxRow, whose: str | Room) -> str:
+        """Returns the chat that a message goes to. Its address may name a person, and not their chat."""
+        if row.chat or whose != row.address:
+            return row.chat or row.address
+        # All the parts of a card go to one chat, so that its buttons are never away from its command.
+        sent_to = [each.chat for each in self._store.outbox.batch(row.batch) if each.chat and each.lane == row.lane]
+        return sent_to[0] if sent_to else await handle.bridge.direct_chat(row.address)
 
     def _claim(self, queued: OutboxRow) -> OutboxRow | None:
         """Returns the row as it now stands, or None if it has been withdrawn. From here on, it cannot be withdrawn."""
@@ -254,6 +265,8 @@ class OutboxSender:
         """Schedules another try, or gives the message up. Returns how many failures in a row the lane has now had."""
         now = self._clock.steady()
         problem = explain(error)
+        if problem == "TimeoutError":
+            problem = f"{row.bridge} did not answer in time"
         wait_s = backoff_s(failures, error)
         too_old = now - time_of(row.seq) > self._config_file.hub.max_age_s
         temporary = isinstance(error, ChannelError | OSError) and not too_old

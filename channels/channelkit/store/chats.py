@@ -69,11 +69,16 @@ class ChatTable(DatabaseTable[ChatRow]):
         self._write(
             """INSERT INTO chats (bridge, chat, sender, room, parent, heard_at) VALUES (?, ?, ?, ?, ?, ?)
                ON CONFLICT DO UPDATE SET sender = excluded.sender, room = excluded.room, parent = excluded.parent,
-               heard_at = excluded.heard_at, is_shared = is_shared OR sender != excluded.sender""",
+               heard_at = excluded.heard_at, is_shared = is_shared OR sender != excluded.sender OR room != ''""",
             *(bridge, chat, sender, room.id if room else "", room.parent if room else "", self._commits.clock.steady()),
         )
         if name:
             self._write("REPLACE INTO names VALUES (?, ?, ?)", bridge, sender, storable(name[:200]))
+
+    def note_stranger(self, bridge: str, chat: str, sender: str) -> None:
+        """Records that someone whom the gate has refused can write in a chat that is known as another's."""
+        query = "UPDATE chats SET is_shared = 1 WHERE bridge = ? AND chat = ? AND sender != ? AND NOT is_shared"
+        self._write(query, bridge, chat, sender)
 
     def note_first_chat(self, bridge: str, chat: str, sender: str) -> None:
         """Records the private chat from which a sender paired, unless anything is known of it already."""
@@ -83,7 +88,7 @@ class ChatTable(DatabaseTable[ChatRow]):
     def private_chats(self, bridge: str, sender: str) -> list[str]:
         """Returns the sender's private chats, starting with the one that they last wrote in (`heard_at`).
 
-        A chat in which anyone else has ever written (`is_shared`) is left out, whatever its bridge says of it.
+        A chat is left out for good (`is_shared`) once it has been a room, or someone else has written in it too.
         """
         query = "SELECT chat FROM chats WHERE room = '' AND bridge = ? AND sender = ? AND NOT is_shared"
         return self._column(f"{query} ORDER BY heard_at DESC LIMIT {MOST_PRIVATE_CHATS}", bridge, sender)

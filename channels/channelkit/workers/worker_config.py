@@ -112,6 +112,7 @@ class WorkerConfig:
                 "readable_by_name": [str(state / "inbox")],
                 "covered_by_rules": user_rules.unreadable([*theirs["deny"], *theirs["ask"]], task.folder),
             },
+            env=catalog.variables(),
             mcp_config=config_folder.write_mcp_config(folder, project),
             umask=int(umask, 8) if umask else None,
         )
@@ -173,7 +174,8 @@ class WorkerConfig:
                 "writable": limits.writable,
                 "read_only": limits.read_only,
             },
-            env={
+            env=job.env
+            | {
                 "CLAUDE_ENV_FILE": str(script),
                 "TMPDIR": str(for_the_client),
                 "CLAUDE_CODE_TMPDIR": str(for_commands),
