@@ -1,13 +1,15 @@
 """`on_event`: filters change or drop what Claude gets, and whatever they do wrong, no event is lost."""
 
 import asyncio
+import itertools
 import json
 import random
 
 import pytest
 
-from channelkit import App, Incoming, Message
+from channelkit import App, Attachment, Incoming, Message, Part, Report
 from channelkit.testing import until
+from tests.support.disk import failing_commits
 
 
 async def alert(chat, text, **fields):
@@ -238,6 +240,48 @@ async def test_a_folded_alert_is_filtered_when_claude_gets_it_after_all(rig, cha
     assert host.events[1].content.startswith("the disk is at 99%\nRunbook")
 
 
+@pytest.mark.parametrize("has_parts", [True, False])
+@pytest.mark.parametrize("waits", [True, False], ids=["one by one", "at once"])
+@pytest.mark.parametrize("order", list(itertools.permutations(["db1", "canary", "canary2"])), ids=" ".join)
+async def test_a_dropped_alert_neither_replaces_nor_delays_a_real_one(rig, chat, seen, order, waits, has_parts):
+    receipts = []
+    for name in order:
+        report = Report((Part(True, name),)) if has_parts else None
+        receipts.append(asyncio.create_task(alert(chat, f"{name} is full", cause="disk", report=report)))
+        if waits:
+            await until(lambda: len(seen) == len(receipts))
+    await asyncio.gather(*receipts)
+    host = await rig.session("chat")
+    assert (await host.next_event()).content.startswith("db1 is full\nRunbook")
+    await rig.clock.advance(2000)
+    assert (len(host.events), "level=error" in rig.log()) == (1, False)
+
+
+async def test_a_real_alert_after_a_dropped_one_goes_at_once(rig, chat, seen):
+    host = await rig.session("chat")
+    await alert(chat, "the canary is full", cause="disk")
+    await until(lambda: rig.events()[0].outcome)
+    await alert(chat, "db1 is full", cause="disk")
+    assert (await host.next_event()).content.startswith("db1 is full")
+
+
+async def test_an_incident_still_has_one_waiting_alert_and_knows_a_repeat(rig, chat, seen):
+    for text in ("91%", "95%", "99%"):
+        await alert(chat, text, cause="disk")
+    await until(lambda: [each.outcome for each in rig.events()] == ["folded", "folded", None])
+    assert (await alert(chat, "99%", cause="disk")).status == "duplicate"
+
+
+async def test_a_folded_alert_that_claude_asks_for_has_been_filtered(rig, chat, seen):
+    host = await rig.session("chat")
+    await alert(chat, "91%", cause="disk")
+    await host.next_event()
+    changed, dropped = [await alert(chat, text, cause="disk") for text in ("customer 7 at 95%", "the canary at 99%")]
+    await until(lambda: [each.outcome for each in rig.events()[1:]] == ["folded", "dropped"])
+    assert (await host.call("inbox", event_id=changed.event_id)).text.count("a customer at 95%") == 1
+    assert "is not for you to read" in (await host.call("inbox", event_id=dropped.event_id)).text
+
+
 async def test_an_overview_has_the_new_titles_and_nothing_that_was_dropped(rig, chat, app):
     @app.on_event
     async def retitle(event):
@@ -299,3 +343,32 @@ async def test_every_chat_keeps_its_order_whatever_the_filter_does(rig, chat, ap
     await until(lambda: all(each.state != "stored" for each in rig.events()))
     await until(lambda: len(host.events) == sum(map(len, expected.values())))
     assert {name: [each.content for each in host.events if each.chat_id == name] for name in expected} == expected
+
+
+async def test_a_result_that_the_disk_refuses_is_stored_later_and_only_once(rig, chat, app, released):
+    begun = []
+
+    @app.on_event
+    def slow(event):
+        begun.append(event.text)
+        released.wait()
+        event.text += " filtered"
+
+    rig.add(app)
+    host = await rig.session("chat")
+    await chat.say("hello")
+    await until(lambda: begun)
+    async with failing_commits(rig, "UPDATE ON events"):
+        released.set()
+        await until(lambda: rig.status()["hub"]["problem"])
+        assert host.events == []
+    await rig.skip_until(lambda: host.events)
+    assert ([each.content for each in host.events], begun) == (["hello filtered"], ["hello"])
+
+
+async def test_a_voice_note_is_filtered_with_its_words(rig, chat, seen):
+    host = await rig.session("chat")
+    await chat.say("", attachments=(Attachment(kind="voice", transcript="call customer 7", problem="gone"),))
+    await chat.say("and then this")
+    await rig.skip_until(lambda: len(host.events) == 2)
+    assert host.events[0].content.endswith("call a customer\nRunbook")

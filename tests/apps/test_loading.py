@@ -80,8 +80,9 @@ async def test_an_app_that_cannot_load_is_named_and_stops_nothing(rig, ops, sour
     assert cause in detail
 
 
-async def test_doctor_names_it_and_the_next_session_gets_the_corrected_app(rig, ops):
-    (rig.home / "ops.py").write_text("import no_such_library")
+@pytest.mark.parametrize("mistake", ["import no_such_library", "application = 1"])
+async def test_doctor_names_it_and_the_next_session_gets_the_corrected_app(rig, ops, mistake):
+    (rig.home / "ops.py").write_text(mistake)
     await rig.session("webhook")
     doctor = await rig.cli("doctor")
     assert (doctor.code, doctor.out.count("the app ops:app could not be loaded")) == (1, 1)
@@ -129,15 +130,55 @@ async def test_an_installed_app_is_loaded_once(rig, webhook, listed):
     assert (await host.next_event()).content == "down (runbook)"
 
 
-async def test_a_filter_that_kills_the_hub_cannot_keep_it_down(rig, ops):
-    kills = "\n@app.on_event\ndef fatal(event):\n    if 'poison' in event.text: __import__('os')._exit(1)\n"
-    (rig.home / "ops.py").write_text(OPS + kills)
-    host = await rig.session("webhook")
-    await rig.cli("send", "poison")
-    assert (await host.next_event(60)).content == "poison"
-    assert "the hub died 2 times" in await state_of(rig, "ops", "degraded")
-    await rig.cli("send", "down")
-    assert (await host.next_event()).content == "down (runbook)"
+FATAL = """
+@app.{kind}
+def fatal(event):
+    text = getattr(event, "text", None) or event.content
+    if "poison" in text:
+        __import__("os")._exit(1)
+    with open("handled", "a") as handled:
+        print(text.split()[0], file=handled)
+
+@app.on_event
+def drop(event):
+    event.drop()
+"""
+
+
+@pytest.mark.parametrize("kind", ["on_event", "on_outcome"])
+async def test_a_handler_that_kills_the_hub_costs_only_its_own_event(rig, ops, kind):
+    # The events pile up while the app loads, so that they are taken together.
+    gate = "import os, time\nwhile not os.path.exists('go'): time.sleep(0.05)\n"
+    (rig.home / "ops.py").write_text(gate + OPS + FATAL.format(kind=kind))
+    for text in ("before", "poison", "after"):
+        assert (await rig.cli("send", text)).code == 0
+    poison = rig.events()[1].event_id
+    (rig.home / "go").touch()
+    await rig.host([*rig.program, "serve", "webhook"], handshake=False)
+    await until(lambda: (rig.home / "handled").exists() and "after" in (rig.home / "handled").read_text(), 60)
+    assert set((rig.home / "handled").read_text().split()) == {"before", "after"}
+    assert f"was skipped for {poison}, since the hub died 2 times" in await state_of(rig, "ops", "degraded")
+
+
+async def test_outcomes_wait_for_an_app_that_has_failed_to_load(rig, ops):
+    (rig.home / "ops.py").write_text("def (")
+    event_id = (await rig.cli("send", "down")).out.split()[0]
+    await state_of(rig, "ops:app", "failed")
+    await rig.cli("events", "cancel", event_id)
+    (rig.home / "ops.py").write_text(OPS + FATAL.format(kind="on_outcome"))
+    await rig.session("webhook")
+    await until(lambda: (rig.home / "handled").exists() and (rig.home / "handled").read_text() == "down\n")
+
+
+async def test_a_foreground_hub_exits_although_a_handler_has_left_a_thread(rig, ops):
+    leaves = "\n@app.tool\nasync def stuck():\n    import asyncio, time\n"
+    leaves += "    asyncio.get_running_loop().run_in_executor(None, time.sleep, 600)\n"
+    (rig.home / "ops.py").write_text(OPS + leaves)
+    hub = await rig.spawn("hub")
+    await state_of(rig, "ops", "running")
+    assert (await (await rig.session("webhook")).call("stuck")).text == "Done."
+    await rig.cli("stop")
+    assert await asyncio.wait_for(hub.wait(), 60) == 0
 
 
 async def test_the_card_of_a_hub_that_was_killed_closes_and_says_why(rig):

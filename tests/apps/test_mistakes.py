@@ -56,7 +56,7 @@ def test_an_app_needs_a_plain_name(name):
 
 
 def test_a_decorator_returns_the_function_itself(app):
-    def handler(event): ...
+    def handler(event: str | None = None): ...
 
     for decorator in (app.tool, app.command, app.on_event, app.on_outcome, app.tool("a"), app.command("/b")):
         assert decorator(handler) is handler

@@ -4,7 +4,7 @@ import asyncio
 import json
 import time
 from datetime import date
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import pytest
 from pydantic import BaseModel, Field
@@ -189,3 +189,30 @@ async def test_a_reply_with_no_chat_is_masked_and_outlives_an_error(rig, chat, a
     rig.add(app)
     result = await (await rig.session("chat")).call("migrate")
     assert result.text == "migrate failed: Step 1 ran on postgres://ops:[REDACTED]@db\nstep 2 was refused"
+
+
+async def test_aliases_strict_models_and_a_context_of_any_type(rig, chat, app):
+    class Strict(BaseModel, strict=True):
+        since: date
+
+    @app.tool
+    def count(ctx: Any, window: Strict, size: int = Field(3, alias="number")):
+        return [ctx.project, window.since, size]
+
+    rig.add(app)
+    host = await rig.session("chat")
+    assert (await host.call("count", window={"since": "2026-03-01"}, number=4)).text == '["project","2026-03-01",4]'
+
+
+async def test_an_error_in_a_task_that_nobody_awaits_is_shown_and_masked(rig, chat, app):
+    async def stray():
+        raise ConnectionError("postgres://ops:hunter2hunter2@db refused")
+
+    @app.tool
+    async def start():
+        asyncio.create_task(stray())  # noqa: RUF006
+
+    rig.add(app)
+    await (await rig.session("chat")).call("start")
+    await until(lambda: "a task that a handler started failed: ConnectionError" in rig.app_status("ops")["detail"])
+    assert "hunter2" not in rig.log()

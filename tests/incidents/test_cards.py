@@ -1,5 +1,7 @@
 """What a person sees of an incident."""
 
+from dataclasses import replace
+
 import pytest
 
 from channelkit import Limits, Rejected, Retry
@@ -225,7 +227,7 @@ async def test_a_prompt_says_when_its_incident_has_resolved_and_stops_if_it_rela
     _, noted = await on_call.chat.shown("“DatabaseDown” has since resolved")
     assert (noted.buttons, noted.prompt.note in noted.text) == (before.buttons, True)
     await on_call.post(firing(began=2))
-    await until(lambda: on_call.messages()[0] == before)
+    await until(lambda: replace(on_call.messages()[0], key=before.key) == before)
     await on_call.post(resolved(began=2))
     await on_call.chat.shown("has since resolved")
     await on_call.chat.tap(before.buttons[0])

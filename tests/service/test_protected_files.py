@@ -40,7 +40,7 @@ async def test_each_rule_is_there(rig, place):
     bridges = [rig.home.parent / name for name in names]
     secrets = [
         *(rig.home / name for name in ("config.toml", "channelkit.db*", "run/**", "standalone/*/channelkit.db*")),
-        *(folder / ".env" for folder in bridges),
+        *(folder / name for folder in bridges for name in (".env", "private/**")),
         place.env_file,
         "/sign-in.json",
     ]

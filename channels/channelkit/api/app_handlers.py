@@ -46,7 +46,9 @@ class AppHandler:
     """For a command, the name of the parameter that gets its words, if it has one."""
     command: Command | None = None
     arguments: type[BaseModel] | None = None
-    """For a tool, the model of its arguments. Each field's alias is the name of its parameter."""
+    """For a tool, the model of its arguments."""
+    parameters: tuple[str, ...] = ()
+    """The parameter that gets each of that model's fields, in order."""
     description: str = ""
     read_only: bool = False
 
@@ -70,6 +72,7 @@ def tool(app: str, name: str, function: Callable[..., object], *, read_only: boo
             handler,
             context_parameter=context_parameter,
             arguments=_model_of(handler.name, others),
+            parameters=tuple(each.name for each in others),
             description=inspect.getdoc(function) or f"A tool of the app {app}.",
             read_only=read_only,
         )
@@ -93,7 +96,7 @@ def command(
         if not isinstance(for_approvers, bool):
             raise ValueError("for_approvers must be True or False")
         context_parameter, others = _parameters_of(function)
-        if len(others) > 1 or any(each.annotation not in (str, Parameter.empty) for each in others):
+        if len(others) > 1 or not all(map(_takes_text, others)):
             raise ValueError(
                 "it can take only a Context, named ctx or annotated so, and one str for the command's words"
             )
@@ -148,13 +151,17 @@ def _parameters_of(function: Callable[..., object]) -> tuple[str, list[Parameter
         if parameter.kind not in (Parameter.POSITIONAL_OR_KEYWORD, Parameter.KEYWORD_ONLY):
             raise ValueError("each parameter must have a name of its own, with no *args, **kwargs or /")
         types = parameter.annotation, *get_args(parameter.annotation)
-        if Context in types or (parameter.name == "ctx" and parameter.annotation is Parameter.empty):
+        if Context in types or (parameter.name == "ctx" and parameter.annotation in (Parameter.empty, Any)):
             contexts.append(parameter.name)
         else:
             others.append(parameter)
     if len(contexts) > 1:
         raise ValueError("it can take only one Context")
     return "".join(contexts), others
+
+
+def _takes_text(parameter: Parameter) -> bool:
+    return parameter.annotation in (str, Any, Parameter.empty) or str in get_args(parameter.annotation)
 
 
 def _model_of(name: str, parameters: list[Parameter]) -> type[BaseModel]:

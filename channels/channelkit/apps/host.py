@@ -39,6 +39,7 @@ FAILURE_SHOWN_S = 86400
 MOST_FAILURES_SHOWN = 5
 LONGEST_CAUSE = 400
 LONGEST_TRACEBACK = 20_000
+_OWN_TASK = "a task that a handler started"
 _BLOCKS = "blocks the app's event loop; await its slow work, or make it a plain def"
 
 
@@ -111,6 +112,8 @@ class AppHost:
     ) -> None:
         self.catalog = Catalog()
         self.is_loading = False
+        self.lacks_an_app = False
+        """True while a wanted app is loading, or has failed to."""
         self.is_closed = False
         self.changed = Signal(clock)
         """Fires when the catalog, or anything in `described`, has changed."""
@@ -176,7 +179,7 @@ class AppHost:
         if isinstance(error, ChannelError) and handler.kind in ("tool", "command"):
             raise error
         if error:
-            raise self.fail(handler, f"failed: {_as_shown(explain(error))}{loading.place_of(error)}", error)
+            raise self.fail(handler, _failed_with(error), error)
         return value
 
     def fail(self, handler: AppHandler, cause: str, error: BaseException | None = None) -> HandlerFailed:
@@ -223,10 +226,13 @@ class AppHost:
 
     def _threads_of(self, app: str) -> AppThreads:
         def note_blocker(name: str) -> None:
-            self.note_failure(app, name if name.startswith("the ") else "a task that a handler started", _BLOCKS)
+            self.note_failure(app, name if name.startswith("the ") else _OWN_TASK, _BLOCKS)
+
+        def note_stray_error(error: BaseException) -> None:
+            self.note_failure(app, _OWN_TASK, _failed_with(error), error)
 
         if app not in self._threads:
-            self._threads[app] = AppThreads(app, note_blocker)
+            self._threads[app] = AppThreads(app, note_blocker, note_stray_error)
         return self._threads[app]
 
     def _edits_of(self, app: App) -> list[str]:
@@ -286,6 +292,7 @@ class AppHost:
         earlier = self.catalog.clashes
         self.catalog = Catalog(self._apps(), (each.bridge for each in self._bridges.values() if each.has_settings))
         self.is_loading = any(each.is_loading for each in self._sources.values())
+        self.lacks_an_app = any(not each.app for each in self._sources.values())
         for app, clashes in self.catalog.clashes.items():
             if clashes != earlier.get(app):
                 log.error("an app's names clash", problem=" | ".join(clashes))
@@ -301,6 +308,10 @@ def summary_of(app: App) -> str:
         if names:
             parts.append(f"{heading}: {', '.join(names)}")
     return "; ".join(parts) or "it has no handlers"
+
+
+def _failed_with(error: BaseException) -> str:
+    return f"failed: {_as_shown(explain(error))}{loading.place_of(error)}"
 
 
 def _traceback_of(error: BaseException | None) -> str:

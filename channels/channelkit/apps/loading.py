@@ -36,12 +36,17 @@ def wanted_sources(config_file: ConfigFile) -> list[str]:
 
 def load(source: str, home: Path) -> App:
     """Imports an app from the installed packages or the state folder, or raises `Misconfigured`. This may block."""
+    module_name = source.partition(":")[0]
+    # A module that is in use for anything else, such as Python's own, must never be imported afresh.
+    was_imported = module_name in sys.modules
     try:
         app = find(source, home)
+        if not isinstance(app, App):
+            raise Misconfigured(f"it is a {type(app).__name__}, and not a channelkit.App")
     except Misconfigured as error:
+        if not was_imported:
+            sys.modules.pop(module_name, None)  # The next try must read the file again.
         raise _not_loaded(source, str(error)) from error.__cause__
-    if not isinstance(app, App):
-        raise _not_loaded(source, f"it is a {type(app).__name__}, and not a channelkit.App")
     return app
 
 

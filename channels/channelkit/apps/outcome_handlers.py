@@ -35,6 +35,7 @@ class OutcomeHandlers:
         self._woken = Signal(store.clock)
         self._has_news = False
         store.owed_outcomes.watchers.append(self._wake)
+        host.changed.watchers.append(self._wake)
 
     def queued_again(self, seqs: Sequence[int]) -> None:
         pass
@@ -43,7 +44,7 @@ class OutcomeHandlers:
         pass
 
     def ended(self, seqs: Sequence[int], outcome: Outcome, detail: str) -> None:
-        if self._host.catalog.outcome_handlers or self._host.is_loading:
+        if self._host.catalog.outcome_handlers or self._host.lacks_an_app:
             for seq in seqs:
                 self._store.owed_outcomes.add(OwedOutcome(self._store.next_seq(), seq))
 
@@ -57,22 +58,29 @@ class OutcomeHandlers:
             elif not self._has_news:
                 await self._woken.wait(UNSETTLED_CHECKED_EVERY_S if is_any_left else NEVER)
 
-    def _wake(self, _key: object) -> None:
+    def _wake(self, _key: object = None) -> None:
         self._has_news = True
         self._woken.fire()
 
     def _take(self) -> tuple[list[OwedOutcome], bool]:
         """Returns the oldest outcomes that are settled, and counts a try for each. Also returns whether any is left."""
+        if self._host.lacks_an_app and not self._host.catalog.outcome_handlers:
+            return [], False  # They are kept for the app that has failed to load.
         owed = self._store.owed_outcomes.oldest(TAKEN_AT_ONCE)
         taken = [each for each in owed if self._is_settled(each)]
+        # After a try that was cut short, they go one at a time, so that only one which kills the hub again is blamed.
+        if any(each.tries for each in taken):
+            taken = taken[:1]
         if taken:
             self._store.owed_outcomes.count_tries([each.seq for each in taken], 1)
         return taken, len(taken) < len(owed)
 
     def _is_settled(self, owed: OwedOutcome) -> bool:
-        """Returns False while the turn that has just answered an alert may still go on."""
+        """Returns False while a filter may yet drop the event, or the turn that has just answered it may go on."""
         row = self._store.events.get(owed.event)
-        return not row or not row.outcome or self._outcomes.public(row, whole=False).done
+        if not row or not row.outcome:
+            return True
+        return not row.awaits_apps and self._outcomes.public(row, whole=False).done
 
     async def _give(self, taken: list[OwedOutcome]) -> None:
         table = self._store.owed_outcomes

@@ -86,9 +86,17 @@ class _LoopThread:
 
 
 class AppThreads:
-    """The threads of one app. `on_blocked` is called with the name of a call that is found to hold up others."""
+    """The threads of one app.
 
-    def __init__(self, app: str, on_blocked: Callable[[str], None]) -> None:
+    `on_blocked` gets the name of a call that is found to hold up others, and `on_stray_error` gets an error from a task
+    that nobody awaits. Both are called in the hub's thread.
+    """
+
+    def __init__(
+        self, app: str, on_blocked: Callable[[str], None], on_stray_error: Callable[[BaseException], None]
+    ) -> None:
+        self._hub_loop = asyncio.get_running_loop()
+        self._on_stray_error = on_stray_error
         self._app = app
         self._on_blocked = on_blocked
         self._loops: list[_LoopThread] = []
@@ -146,11 +154,18 @@ class AppThreads:
         while self._loops:
             self._loops.pop().stop()
 
+    def _pass_on_error(self, _loop: object, context: dict[str, Any]) -> None:
+        """Takes the place of asyncio's own report, which would log the error without masking its credentials."""
+        with contextlib.suppress(RuntimeError):  # The hub's loop may have closed.
+            error = context.get("exception") or RuntimeError(context["message"])
+            self._hub_loop.call_soon_threadsafe(self._on_stray_error, error)
+
     def _free_loops(self) -> Iterator[_LoopThread]:
         """Yields the loops that are not known to be blocked, starting with the app's usual one."""
         for number in range(MOST_LOOPS):
             if number == len(self._loops):
                 self._loops.append(_LoopThread(f"app {self._app}"))
+                self._loops[number].loop.set_exception_handler(self._pass_on_error)
             if not self._loops[number].is_blocked:
                 yield self._loops[number]
 

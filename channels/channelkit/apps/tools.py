@@ -95,7 +95,7 @@ def _checked(tool: AppHandler, given: Mapping[str, object]) -> dict[str, object]
     """Returns the handler's arguments by name, or raises `Rejected` with what is wrong with those that Claude gave."""
     assert tool.arguments
     try:
-        valid = tool.arguments.model_validate(given)
+        valid = tool.arguments.model_validate_json(json.dumps(given))
     except ValidationError as error:
         raise Rejected(describe(error)) from None
-    return {about.alias or name: getattr(valid, name) for name, about in tool.arguments.model_fields.items()}
+    return {name: value for name, (_, value) in zip(tool.parameters, valid, strict=True)}

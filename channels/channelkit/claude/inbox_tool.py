@@ -54,7 +54,7 @@ class InboxTool:
             return self._members(wanted, arguments.group, offset)
         if origins[0].was_withdrawn:
             raise Rejected(f"event_id: {wanted} is not for you to read: {why_ended(origins[0])}")
-        if origins[0].awaits_apps and origins[0].state == "stored":
+        if origins[0].awaits_apps:
             raise Rejected(f"event_id: an app's filter has yet to see {wanted}; call again in a few seconds")
         page = self._whole(origins[0], offset)
         await self._store.commit(lambda: self._evidence.note_entered(session, [wanted]))
@@ -116,7 +116,7 @@ class InboxTool:
         ]
         for state in UNSEEN_STATES:
             for head in store.events.lane_heads(state):
-                if could_reach(store, session, head) and not (head.awaits_apps and state == "stored"):
+                if could_reach(store, session, head) and not head.awaits_apps:
                     skipped = store.events.count_in_lane(head.lane, state, skip, not_held_by=working)
                     yield from store.events.in_lane(head.lane, state, PAGE + 1, skipped, not_held_by=working)
                     skip -= skipped

@@ -31,6 +31,8 @@ def run(takeover: bool) -> None:
     # After an upgrade or a repair, the process starts itself again, with whichever version is now installed.
     if run_hub(home, held, resident=True, config_file=config_file) in ("outdated", "recovering"):
         os.execv(sys.executable, [sys.executable, "-P", "-m", "channelkit", "hub", "--takeover"])
+    sys.stdout.flush()
+    os._exit(0)  # A thread that a bridge or an app has left running must not keep the process alive.
 
 
 @click.command()

@@ -134,11 +134,10 @@ class Wiring:
         self.outcomes = outcomes = Outcomes(store, sessions, waits, config_file)
         router = Router(store, sessions, config_file, waits, EventPusher(store, bridges, sessions))
 
-        # The user's apps, and their handlers that see events.
+        # The user's apps.
         self.apps = apps = AppHost(
             clock=clock, config_file=config_file, bridges=bridges, background=background, follows_config=is_the_main_hub
         )
-        app_filters = AppFilters(store, apps, background)
         outcome_handlers = OutcomeHandlers(store, apps, outcomes)
 
         # Incidents and their cards.
@@ -157,7 +156,7 @@ class Wiring:
         # Notices and the status.
         event_notices = EventNotices(store, config_file)
         refusals = Refusals(store)
-        store.events.listeners = [event_notices, incidents, app_filters, outcome_handlers]
+        store.events.listeners = [event_notices, incidents, outcome_handlers]
         sender.when_lost.append(refusals.count_lost)
         facts = NoticeContext(
             store=store,
@@ -203,6 +202,7 @@ class Wiring:
         verdicts = Verdicts(store, bridges, sessions, approver_cards, self.kinds, outbox)
 
         # Storing events and their files.
+        app_filters = AppFilters(store, apps, incidents, background)
         attachments = AttachmentStore(store, state / "inbox", background)
         event_writer = EventWriter(
             store,

@@ -83,8 +83,8 @@ class EventFilters(Protocol):
     def are_needed(self) -> bool:
         """True if a new event must wait for them."""
 
-    def wake(self) -> None:
-        """Says that an event waits for them."""
+    def wake(self, event: EventRow) -> None:
+        """Says that this event waits for them."""
 
 
 @dataclass(slots=True)
@@ -215,7 +215,7 @@ class EventWriter:
             move_chat(self._store, self._sessions, handle.name, event.chat, referred_to)
         self._store.events.add(event, storable(message.text[PUSHED_CHARACTERS:]), storable(message.original or ""))
         if event.awaits_apps:
-            self._filters.wake()
+            self._filters.wake(event)
         if filing.fate is Fate.FOLDED:
             self._store.events.give_up([event.seq], "folded")
         else:
@@ -241,8 +241,8 @@ class EventWriter:
             self._store.events.extend(event, "", 0, self._add_files(handle, edit, event.seq), True)
         self._store.events.rewrite(event, self._attachments.with_transcripts(event, storable(edit.text)))
         if self._filters.are_needed:
-            self._store.events.set_awaits_apps(event.seq, 1)
-            self._filters.wake()
+            self._store.events.set_awaits_apps(event, 1)
+            self._filters.wake(event)
         self.remember(handle, edit, event.seq)
         return Receipt("accepted", event.event_id)
 

@@ -35,6 +35,11 @@ def cause_of(alert: EventRow, message: Message) -> str:
     return _short_hash(f"{alert.bridge}\x1f{alert.sender}\x1f{message.cause or alert.event_id}")
 
 
+def words_of(alert: EventRow) -> str:
+    """Returns the value for `IncidentRow.newest_words`."""
+    return _short_hash(alert.head)
+
+
 def workflow_of(alert: EventRow, report: Report) -> str:
     """Returns the value for `IncidentRow.workflow`, which is empty if the report names no workflow."""
     return _short_hash(f"{alert.bridge}\x1f{alert.sender}\x1f{report.workflow}") if report.workflow else ""

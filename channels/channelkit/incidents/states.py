@@ -88,7 +88,14 @@ class TimePassed(NamedTuple):
     pass
 
 
-Happening = Alerted | FellSilent | Answered | Told | Acknowledged | Muted | Unmuted | TimePassed
+class Dropped(NamedTuple):
+    """An app's filter has dropped the last alert that was queued for Claude."""
+
+    still_waiting: int
+    """The newest of the incident's other alerts that waits for Claude, or 0."""
+
+
+Happening = Alerted | FellSilent | Answered | Told | Acknowledged | Muted | Unmuted | TimePassed | Dropped
 
 
 class News(StrEnum):
@@ -168,6 +175,11 @@ def advance(incident: IncidentRow, happening: Happening, now: float, limits: Inc
             return IncidentStep(_without_mute(incident, now))
         case TimePassed():
             return _time_passed(incident, now, limits)
+        case Dropped(still_waiting):
+            if still_waiting:
+                return IncidentStep(incident._replace(sent_event=still_waiting))
+            # Claude has not heard after all, so no other failure need wait for `hub.flap_s`.
+            return IncidentStep(incident._replace(sent_at=0, has_unsent_news=not incident.ending))
 
 
 def due_at(incident: IncidentRow, limits: IncidentLimits) -> float | None:

@@ -4,8 +4,9 @@ No other code changes a stored incident. Every method must be called inside `Sto
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum, auto
+from functools import partial
 from typing import NamedTuple
 
 from channelkit.api.messages import Message, Outcome
@@ -75,6 +76,10 @@ class IncidentTracker:
 
     _store: Store
     _config_file: ConfigFile
+    _replacing: set[int] = field(default_factory=set)
+    """The alerts that will take the place of those that wait, unless a filter drops them. After a restart, Claude gets
+    both.
+    """
 
     def take(self, alert: EventRow, message: Message) -> Filing:
         """Updates the incident of an alert that is about to be stored, and says what to do with the alert."""
@@ -110,6 +115,23 @@ class IncidentTracker:
         """Records that an audience has been sent a message which says how these incidents stand."""
         for incident in self._store.incidents.among(seqs):
             self.advance(incident, states.Told(audience, incident.ending or "failing"))
+
+    def filtered(self, alert: EventRow, *, is_dropped: bool) -> None:
+        """Finishes with an alert once the apps' filters have had it, and before it is given any outcome."""
+        takes_over = alert.seq in self._replacing
+        if takes_over:
+            self._replacing.remove(alert.seq)
+            self._store.on_rollback(partial(self._replacing.add, alert.seq))
+        incident = self._store.incidents.get(alert.incident)
+        if not incident or alert.state != "stored" or not (takes_over or is_dropped):
+            return
+        earlier = self._store.events.waiting_in_incident(incident.seq, before=alert.seq)
+        if is_dropped and incident.sent_event == alert.seq:
+            self.advance(incident, states.Dropped(max(earlier, default=0)))
+        elif not is_dropped:
+            for each in self._store.events.among(earlier):
+                if each.state == "stored":
+                    self._replace(each, alert)
 
     def review(self) -> float:
         """Advances one slice of the incidents that are due, and returns when the hub should call it again."""
@@ -203,27 +225,35 @@ class IncidentTracker:
             delivers_repeats=message.repeats == "deliver",
         )
         step = states.advance(incident, alerted, now, self._limits())
+        words = reports.words_of(alert)
         if step.for_claude in (ForClaude.QUEUE_ALERT, ForClaude.REPLACE_ALERT):
             filing = Filing(Fate.QUEUED, incident.seq)
         else:
-            newest = self._store.events.get(incident.newest_event)
-            has_new_words = newest is not None and newest.head != alert.head
+            has_new_words = incident.newest_words not in ("", words)
             fate = _fate_if_not_a_failure_for_claude(message, report, changes, has_new_words=has_new_words)
             # A recovery can come long after its incident, as when every later run passes too.
             belongs = fate is Fate.FOLDED and (not incident.ending or step.incident.ending != incident.ending)
             is_misleading = fate is Fate.QUEUED and not step.incident.ending
             filing = Filing(fate, incident.seq if belongs else 0, incident.newest_event, is_misleading)
         if filing.incident:
-            step = step._replace(incident=step.incident._replace(alerts=incident.alerts + 1, newest_event=alert.seq))
+            counted = step.incident._replace(alerts=incident.alerts + 1, newest_event=alert.seq, newest_words=words)
+            step = step._replace(incident=counted)
         if step.for_claude is ForClaude.REPLACE_ALERT and earlier:
-            # The new alert takes over the wait of the old one, so that a stream of them cannot put off its notice.
-            self._store.notices.move(earlier.seq, alert.seq, is_critical=alert.is_critical)
-            self._store.events.give_up([earlier.seq], "folded")
+            if alert.awaits_apps:
+                self._replacing.add(alert.seq)
+                self._store.on_rollback(partial(self._replacing.discard, alert.seq))
+            else:
+                self._replace(earlier, alert)
         if not all(each.is_a_repeat for each in changes):
             has_ended_or_relapsed = step.incident.ending != incident.ending
             self._store.incident_cards.redraw([incident.seq], 0 if has_ended_or_relapsed else REDRAW_PAUSE_S)
         self._carry_out(step)
         return filing
+
+    def _replace(self, earlier: EventRow, alert: EventRow) -> None:
+        # The new alert takes over the wait of the old one, so that a stream of them cannot put off its notice.
+        self._store.notices.move(earlier.seq, alert.seq, is_critical=alert.is_critical)
+        self._store.events.give_up([earlier.seq], "folded")
 
     def _severity_of(self, incident: IncidentRow) -> str:
         worst = self._store.incident_parts.failing(incident.cause, 1)

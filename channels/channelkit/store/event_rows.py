@@ -43,6 +43,14 @@ class Destination(NamedTuple):
     """The `seq` of the task that gets the event, unless a terminal session does."""
 
 
+class EventSource(NamedTuple):
+    """A chat, or a source of alerts. The apps' filters get each one's events in order."""
+
+    bridge: str
+    chat: str
+    digest_key: str
+
+
 class EventRow(NamedTuple):
     """One row of the `events` table. Times are `Clock.steady` times, except for `sent_at`.
 

@@ -20,7 +20,7 @@ from typing import NamedTuple, Protocol, get_args
 from channelkit.api.messages import Event, Outcome, State
 from channelkit.clock import iso
 from channelkit.store import ids
-from channelkit.store.event_rows import AlertSummary, EventRow, NoticeTarget
+from channelkit.store.event_rows import AlertSummary, EventRow, EventSource, NoticeTarget
 from channelkit.store.table import IN_LIST, LAST_SEQ, DatabaseTable, seq_at, storable
 
 PUSHED_CHARACTERS = 8000
@@ -71,7 +71,7 @@ class EventListener(Protocol):
 
 
 class EventTable(DatabaseTable[EventRow]):
-    """The queries on events. Its `watchers` are given the lane of a new event, and None for any other write."""
+    """The queries on events. Its `watchers` are given the lane of an event that is new or being filtered, or else None."""
 
     name = "events"
     row = EventRow
@@ -296,14 +296,23 @@ class EventTable(DatabaseTable[EventRow]):
     def waiting_in_chat(self, bridge: str, chat: str) -> list[EventRow]:
         return self._where(f"{_WAITING_IN_CHAT} ORDER BY seq LIMIT {CHANGED_AT_ONCE}", *_lanes_of(bridge, chat))
 
-    def waiting_in_incident(self, incident: int) -> list[int]:
+    def waiting_in_incident(self, incident: int, *, before: int = LAST_SEQ) -> list[int]:
         """Returns an incident's alerts that Claude has yet to see."""
         waiting = "incident != 0 AND state IN ('stored', 'pushed') AND incident = ?"
-        return self._column(f"SELECT seq FROM events WHERE {waiting}", incident)
+        return self._column(f"SELECT seq FROM events WHERE {waiting} AND seq < ?", incident, before)
 
     def waiting_for_task(self, task: int, limit: int = CHANGED_AT_ONCE) -> list[EventRow]:
         """Returns the oldest of a task's events that Claude has yet to see."""
         return self._where("task != 0 AND state IN ('stored', 'pushed') AND task = ? ORDER BY seq LIMIT ?", task, limit)
+
+    def awaiting_apps(self, source: EventSource, limit: int) -> list[EventRow]:
+        """Returns the oldest events of a source that the apps' filters have yet to see, whatever their state."""
+        return self._where(
+            "awaits_apps > 0 AND bridge = ? AND chat = ? AND digest_key = ? ORDER BY seq LIMIT ?", *source, limit
+        )
+
+    def sources_awaiting_apps(self) -> list[EventSource]:
+        return self._query(EventSource, "SELECT DISTINCT bridge, chat, digest_key FROM events WHERE awaits_apps > 0")
 
     def outcomes_since(self, since: float) -> dict[str, int]:
         """Returns how many events have ended with each outcome since that time."""
@@ -365,15 +374,20 @@ class EventTable(DatabaseTable[EventRow]):
         head = text[:PUSHED_CHARACTERS]
         tail = text[PUSHED_CHARACTERS:]
         original = self.body(event)[1]
-        self._write("UPDATE events SET head = ?, length = ?, has_body = 1 WHERE seq = ?", head, len(text), event.seq)
-        self._write("REPLACE INTO bodies VALUES (?, ?, ?)", event.seq, tail, original)
+        lane = event.lane if event.awaits_apps else None
+        query = "UPDATE events SET head = ?, length = ?, has_body = 1 WHERE seq = ?"
+        self._write(query, head, len(text), event.seq, key=lane)
+        self._write("REPLACE INTO bodies VALUES (?, ?, ?)", event.seq, tail, original, key=lane)
 
-    def retitle(self, seq: int, title: str, *, is_critical: bool) -> None:
-        self._write("UPDATE events SET title = ?, is_critical = ? WHERE seq = ?", title, is_critical, seq)
+    def retitle(self, event: EventRow, title: str, *, is_critical: bool) -> None:
+        query = "UPDATE events SET title = ?, is_critical = ? WHERE seq = ?"
+        self._write(query, title, is_critical, event.seq, key=event.lane)
 
-    def set_awaits_apps(self, seq: int, value: int) -> None:
+    def set_awaits_apps(self, event: EventRow, value: int) -> None:
         """Sets the column that `EventRow.awaits_apps` explains."""
-        self._write("UPDATE events SET awaits_apps = ? WHERE seq = ?", value, seq)
+        # A message may be holding up its chat's later ones, so only an alert counts as new in its lane.
+        lane = None if event.chat or event.push_by else event._replace(awaits_apps=value).lane
+        self._write("UPDATE events SET awaits_apps = ? WHERE seq = ?", value, event.seq, key=lane)
 
     def note_waiting_caller(self, seq: int) -> None:
         query = "UPDATE events SET caller_waits = chat = '', caller_seen_at = ? WHERE seq = ?"

@@ -65,6 +65,8 @@ class IncidentRow(NamedTuple):
     alerts: int = 0
     """How many events have been stored for it."""
     newest_event: int = 0
+    newest_words: str = ""
+    """A hash of that event's text as it was received. A filter may change the stored text."""
 
     # These say what Claude has heard.
     sent_event: int = 0

@@ -130,7 +130,7 @@ class NoticeTable(DatabaseTable[NoticeRow]):
 
     def move(self, subject: Subject, new_subject: Subject, *, is_critical: bool) -> None:
         """Makes every notice about one subject, whether it is owed or has been sent, a notice about another."""
-        query = "UPDATE notices SET subject = ?, is_critical = ? WHERE subject = ?"
+        query = "UPDATE OR REPLACE notices SET subject = ?, is_critical = ? WHERE subject = ?"
         self._write(query, new_subject, is_critical, subject)
 
     def drop(self, subjects: Sequence[Subject], reason: str, audience: str) -> None:

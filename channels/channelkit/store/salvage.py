@@ -18,6 +18,7 @@ Row = Sequence[Any]
 _TIDYING = """
     DELETE FROM bodies WHERE seq NOT IN (SELECT seq FROM events);
     DELETE FROM pushes WHERE seq NOT IN (SELECT seq FROM events);
+    DELETE FROM owed_outcomes WHERE event NOT IN (SELECT seq FROM events);
     DELETE FROM answers WHERE seq NOT IN (SELECT seq FROM events);
     UPDATE events SET state = 'stored'
     WHERE state = 'pushed' AND holder NOT IN (SELECT seq FROM sessions WHERE NOT ended);

@@ -110,7 +110,7 @@ class WorkerPool:
         """Returns the tasks that need a worker and have none, worst first, and then oldest first."""
         ranked: dict[int, tuple[Rank, int]] = dict.fromkeys(self.asked_for, (Rank.RESOLVED, 0))
         for head in self.store.events.lane_heads("stored"):
-            is_unserved = head.task and head.task not in self.running
+            is_unserved = head.task and head.task not in self.running and not head.awaits_apps
             project = project_for_a_task(self.store, self.sessions, head) if is_unserved else None
             if project and assigned_task(self.store, project, head):
                 # A person who waits for an answer ranks with a failure.

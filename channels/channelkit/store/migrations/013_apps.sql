@@ -15,6 +15,9 @@ ALTER TABLE events ADD COLUMN lane TEXT AS (
     || char(31) || (awaits_apps > 0)
 );
 CREATE INDEX events_open ON events (state, lane) WHERE state NOT IN ('seen', 'answered');
+CREATE INDEX events_awaiting_apps ON events (bridge, chat, digest_key) WHERE awaits_apps > 0;
+
+ALTER TABLE incidents ADD COLUMN newest_words TEXT NOT NULL DEFAULT '';
 
 -- The events whose outcome the apps have yet to be given. `OwedOutcome` in store/owed_outcomes.py explains the columns.
 CREATE TABLE owed_outcomes (
