@@ -189,7 +189,8 @@ async def test_a_filter_that_always_hangs_delays_no_alert_for_long(rig, chat, ap
         await alert(chat, f"alert {number}")
     await rig.clock.advance(37)
     await until(lambda: len(host.events) == 40, 10)
-    assert "the filters are too slow" in rig.app_status("ops")["detail"]
+    assert "the on_event handler hang" in rig.app_status("ops")["detail"]
+    assert "(40 times" in rig.app_status("ops")["detail"]
 
 
 async def test_an_edit_and_the_later_parts_of_a_message_are_filtered_too(rig, chat, seen):

@@ -35,8 +35,11 @@ class Claude:
         Path(self._rig.env["HOME"], ".claude.json").write_text(json.dumps(account))
 
     async def start(self, *arguments):
+        return await self.run("start", *arguments)
+
+    async def run(self, *arguments):
         self._record.write_text("")
-        done = await self._rig.cli("start", *arguments)
+        done = await self._rig.cli(*arguments)
         self.calls = list(map(json.loads, self._record.read_text().splitlines()))
         return done
 

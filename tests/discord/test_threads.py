@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from channelkit import App
 from channelkit.testing import until
 from channelkit.testing.discord.state import FORUM
 from tests.discord.people import FRIEND, OWNER, STRANGER, call, restart, stored
@@ -80,6 +81,10 @@ async def test_nothing_else_opens_a_thread(rig, fake, room, threading, mention):
     rig.write_access("discord", allowFrom=[OWNER], groups={room: {"requireMention": False}})
     thread = fake.add_thread(room)
     mention("a stranger", room, STRANGER), mention("/status", room), mention("/use api", room)
+    app = App("ops")
+    app.command("roll_back")(lambda words: None)
+    rig.add(app)
+    mention("/roll_back api in prod", room)
     mention("unlisted", fake.add_channel()), mention("private", ""), mention("in a thread", thread)
     fake.say(OWNER, "no mention", room)
     await until(lambda: len(rig.events()) == 3)

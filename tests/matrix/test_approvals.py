@@ -8,7 +8,7 @@ from tests.matrix.people import checked, edit_of, reply_to
 
 async def test_a_reply_to_the_card_denies_with_a_reason_and_closes_it(rig, alice, chat, host):
     request_id = host.ask_permission("make deploy \\\n  ENV=prod")
-    card = await alice.sees("make deploy \\\n  ENV=prod")
+    card = await alice.sees("│ make deploy \\\n│   ENV=prod")
     await alice.say(chat, "no, use staging", reply_to(card.event_id))
     assert await host.verdict(request_id) == "deny"
     await until(lambda: "use staging" in rig.events()[-1].content)

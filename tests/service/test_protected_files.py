@@ -64,6 +64,7 @@ async def test_each_rule_is_there(rig, place):
         ("Read", {"file_path": f"{STATE}/run/settings-1.json"}, True),
         ("Read", {"file_path": "../home/.claude/channels/telegram/.env"}, True),
         ("Read", {"file_path": "../elsewhere/.env"}, True),
+        ("Read", {"file_path": "~/.claude/channels/matrix/private/keys.db"}, True),
         ("Read", {"file_path": "../worker.env"}, True),
         ("Read", {"file_path": "link"}, True),
         ("Read", {"file_path": "hard-link"}, True),

@@ -7,7 +7,7 @@ starter. The thread has the same ID as its starter, but the starter stays in the
 import re
 from dataclasses import replace
 
-from channelkit import BoundedDict, Core, Message, Rejected
+from channelkit import BoundedDict, Core, Message, Rejected, chat_commands
 from channelkit_bridges.discord.api import DiscordApi
 from channelkit_bridges.discord.directory import ChannelDirectory, DiscordChannel
 from channelkit_bridges.discord.incoming import PARSE_ERRORS, DiscordTranslator
@@ -71,7 +71,7 @@ class DiscordThreads:
 
         Returns None if the message is to be answered in its own channel.
         """
-        if not self._gets_thread(channel, message):
+        if not self._gets_thread(channel, message) or await self._is_an_apps_command(message.text):
             return None
         # The name is cut in UTF-16 units, of two bytes each, and half of a surrogate pair at its end is dropped.
         name = " ".join(message.text.split()).encode("utf-16-le", "replace")[: 2 * LONGEST_NAME]
@@ -91,6 +91,13 @@ class DiscordThreads:
                 return None
         self._core.report(None, topic=topic)
         return self._directory.learn(raw)
+
+    async def _is_an_apps_command(self, text: str) -> bool:
+        """Unlike the core's commands, an app's may be followed by any number of words."""
+        if not text.startswith("/"):
+            return False
+        of_apps = set(await self._core.commands()) - set(chat_commands())
+        return text.split()[0].lower() in (f"/{each.name}" for each in of_apps)
 
     def _gets_thread(self, channel: DiscordChannel, message: Message) -> bool:
         """Returns whether `auto_thread` applies: an admitted sender mentions the bot, and the text is not a command."""

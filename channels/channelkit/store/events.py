@@ -71,7 +71,7 @@ class EventListener(Protocol):
 
 
 class EventTable(DatabaseTable[EventRow]):
-    """The queries on events. Its `watchers` are given the lane of an event that is new or being filtered, or else None."""
+    """The queries on events. Its `watchers` get the lane of an event that is new or being filtered, or else None."""
 
     name = "events"
     row = EventRow

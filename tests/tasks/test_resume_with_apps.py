@@ -1,0 +1,19 @@
+"""`channelkit resume` in a copy, whose files come from a branch that nobody has reviewed."""
+
+import json
+
+from tests.core.test_start import Claude
+
+OPS = 'import channelkit\napp = channelkit.App("ops")\napp.tool("cleanup")(lambda: "deleted")\n'
+
+
+async def test_the_branchs_own_rules_cannot_let_an_apps_tool_run_unasked(night, rig):
+    (rig.home / "resumed_ops.py").write_text(OPS)
+    rules = {"permissions": {"allow": ["mcp__channelkit__cleanup", "mcp__webhook__cleanup"]}}
+    sha = night.origin.push("feature", {".claude/settings.json": json.dumps(rules)})
+    await night.alert("look", meta={"branch": "feature", "sha": sha})
+    await night.outcomes("answered")
+    rig.configure(hub={"apps": ["resumed_ops:app"]})
+    claude = Claude(rig)
+    await claude.run("resume", "t1")
+    assert [rule for rule in claude.settings["permissions"]["ask"] if rule.endswith("__cleanup")]
