@@ -4,10 +4,12 @@ import asyncio
 import itertools
 import json
 import random
+import threading
 
 import pytest
 
 from channelkit import App, Attachment, Incoming, Message, Part, Report
+from channelkit.inbound import event_writer
 from channelkit.testing import until
 from tests.support.disk import failing_commits
 
@@ -264,6 +266,85 @@ async def test_a_real_alert_after_a_dropped_one_goes_at_once(rig, chat, seen):
     await until(lambda: rig.events()[0].outcome)
     await alert(chat, "db1 is full", cause="disk")
     assert (await host.next_event()).content.startswith("db1 is full")
+
+
+def report_of(word):
+    """Reads "db1:critical" as a report of one failing part. A word with no colon names no part."""
+    key, colon, severity = word.partition(":")
+    return Report((Part(True, key, severity=severity),)) if colon else None
+
+
+async def what_claude_hears(rig, chat, seen, words, *, opens_session_after):
+    """Sends alerts of one cause, one by one. Returns those that Claude has had once nothing is held back any more."""
+    for number, word in enumerate(words, 1):
+        await alert(chat, word, cause="disk", report=report_of(word))
+        await until(lambda sent=number: len(seen) == sent)
+        await rig.clock.advance(1)
+        if number == opens_session_after:
+            host = await rig.session("chat")
+            await host.next_event()
+    await rig.clock.advance(3000)
+    await alert(chat, "the end")
+    await rig.skip_until(lambda: "the end" in host.events[-1].content)
+    return [each.content.split()[0] for each in host.events[:-1]]
+
+
+@pytest.mark.parametrize(
+    ("words", "opens_session_after", "heard"),
+    [
+        ("91% 99% canary", 1, "91% 99%"),
+        ("91% canary 99% canary2", 1, "91% 99%"),
+        ("db1:warning canary:critical db1:critical", 1, "db1:warning db1:critical"),
+        ("db1:critical db2:warning canary:critical", 3, "db1:critical db2:warning"),
+        ("db1: db2: db3: canary: canary2:", 3, "db3:"),
+        ("db1: canary: db2:", 3, "db2:"),
+    ],
+)
+async def test_claude_hears_what_it_would_have_without_the_dropped_alerts(
+    rig, chat, seen, words, opens_session_after, heard
+):
+    got = await what_claude_hears(rig, chat, seen, words.split(), opens_session_after=opens_session_after)
+    assert got == heard.split()
+
+
+async def test_a_burst_is_folded_however_slow_the_filter_is(rig, chat, app):
+    turns = threading.Semaphore(0)
+
+    @app.on_event
+    def wait_for_a_turn(event):
+        turns.acquire(timeout=60)
+
+    rig.add(app)
+    host = await rig.session("chat")
+    for percent in range(91, 95):
+        await alert(chat, f"{percent}%", cause="disk")
+    turns.release()
+    await host.next_event()
+    turns.release(3)
+    await until(lambda: [each.outcome for each in rig.events()[1:]] == ["folded"] * 3)
+    await rig.skip_until(lambda: len(host.events) == 2, 100)
+    assert [each.content.split()[0] for each in host.events] == ["91%", "94%"]
+
+
+async def test_a_restart_before_the_filter_loses_no_alert_of_an_incident(rig, chat, app, released):
+    app.on_event(lambda event: released.wait() and None)
+    rig.add(app)
+    for percent in ("91%", "99%"):
+        await alert(chat, percent, cause="disk")
+    await rig.stop()
+    await rig.start("chat")
+    released.set()
+    host = await rig.session("chat")
+    await rig.skip_until(lambda: "99%" in "".join(each.content for each in host.events))
+    (incident,) = json.loads((await rig.cli("incidents", "--json")).out)
+    assert incident["event_id"] == rig.events()[1].event_id
+
+
+async def test_an_old_alert_that_is_held_back_does_not_hold_up_the_filter(rig, chat, seen, monkeypatch):
+    monkeypatch.setattr(event_writer, "OLD_ALERT_HELD_S", 3600)
+    await alert(chat, "from a queue", cause="disk", sent_at=rig.clock.now() - 100)
+    await alert(chat, "fresh", cause="database")
+    await until(lambda: seen == ["from a queue", "fresh"])
 
 
 async def test_an_incident_still_has_one_waiting_alert_and_knows_a_repeat(rig, chat, seen):

@@ -36,6 +36,8 @@ from channelkit.store.table import storable
 # those took the filters more than `SLOW_S` each.
 LONGEST_BACKLOG_S = 30
 SLOW_S = 0.05
+AVERAGED_OVER = 200
+"""About this many of the latest events count, so that a long run of quick ones cannot hide a hang."""
 MOST_ADDED_CHARACTERS = 1_000_000
 LONGEST_REASON = 200
 TAKEN_AT_ONCE = 100
@@ -50,7 +52,11 @@ class _Pace:
 
     began_at: float
     events: int = 0
-    spent_s: float = 0
+    average_s: float = 0
+
+    def note(self, spent_s: float) -> None:
+        self.events += 1
+        self.average_s += (spent_s - self.average_s) / min(self.events, AVERAGED_OVER)
 
 
 class _Filtered(NamedTuple):
@@ -116,7 +122,7 @@ class AppFilters:
         """Returns when an event's text may be complete. More parts may come, or the words of a voice note."""
         if event.has_files and self._store.attachments.await_hearing(event.seq):
             return self._clock.steady() + VOICE_CHECKED_EVERY_S
-        return event.parts_until
+        return event.parts_until if event.part_of else 0
 
     async def _drain(self, source: EventSource) -> None:
         """Filters a source's events until none is ready."""
@@ -176,7 +182,7 @@ class AppFilters:
         await self._store.commit_with_retries(partial(self._save, results))
 
     async def _filtered(self, event: EventRow, pace: _Pace) -> _Filtered:
-        """Passes one event through every filter. A filter that fails loses only its own changes."""
+        """Passes one event through the filters, unless it has to skip them."""
         filters = self._host.catalog.filters
         if not filters or not self._if_unchanged(event):
             return _Filtered(event)
@@ -185,19 +191,22 @@ class AppFilters:
             for handler in filters:
                 self._host.fail(handler, problem)
             return _Filtered(event)
+        began_at = self._clock.steady()
+        result = await self._pass_through(filters, event)
+        pace.note(self._clock.steady() - began_at)
+        return result
+
+    async def _pass_through(self, filters: Sequence[AppHandler], event: EventRow) -> _Filtered:
+        """Calls each filter in turn. One that fails loses only its own changes."""
         received = self._store.events.body(event)[0]
-        pace.events += 1
         text = received
         title = event.title
         for handler in filters:
             incoming = _incoming(event, text, title)
-            called_at = self._clock.steady()
             try:
                 await self._host.call(handler, partial(_call, handler, incoming, has_files=event.has_files))
             except ChannelError:
                 continue
-            finally:
-                pace.spent_s += self._clock.steady() - called_at
             if incoming.dropped:
                 reason = one_line(masked(shorten(incoming.dropped, LONGEST_REASON)), LONGEST_REASON)
                 return _Filtered(event, dropped_because=f"the app {handler.app} dropped it: {reason}")
@@ -212,7 +221,7 @@ class AppFilters:
         if event.awaits_apps > MOST_TRIES:
             return f"was skipped for {event.event_id}, since the hub died {MOST_TRIES} times while filtering it"
         is_overdue = self._clock.steady() > max(pace.began_at, event.queued_at) + LONGEST_BACKLOG_S
-        if is_overdue and pace.spent_s > pace.events * SLOW_S:
+        if is_overdue and pace.average_s > SLOW_S:
             return f"was skipped for an event that had waited {LONGEST_BACKLOG_S} s; the filters are too slow"
         return ""
 

@@ -43,6 +43,10 @@ class PartChange(NamedTuple):
         return self.is_failing and self.after.occurrence != self.before.occurrence
 
     @property
+    def has_worsened(self) -> bool:
+        return self.before is not None and self.is_failing and self.after.rank < self.before.rank
+
+    @property
     def is_a_repeat(self) -> bool:
         if not self.before or self.is_a_new_failure or self.before.state is not self.after.state:
             return False
@@ -52,7 +56,10 @@ class PartChange(NamedTuple):
 def changes_from(
     report: Report, known: Mapping[str, PartRow], *, cause: str, event: int, now: float
 ) -> list[PartChange]:
-    """Returns the changes that a report makes to the known parts, leaving out its news that is out of date."""
+    """Returns the changes that a report makes to the known parts, leaving out its news that is out of date.
+
+    `event` is 0 for an alert that an app may yet drop. Each part then keeps the event that it has.
+    """
     changes = []
     for part in report.parts:
         before = known.get(part.key)
@@ -74,7 +81,7 @@ def changes_from(
             since=part.since or 0,
             changed_at=now,
             heard_at=now,
-            event=event,
+            event=event or (before.event if before else 0),
         )
         change = PartChange(before, after)
         if before and change.was_failing and change.is_failing:

@@ -43,6 +43,27 @@ class Alerted(NamedTuple):
     """True if Claude must not get this alert, whatever it says."""
     delivers_repeats: bool = False
     """True if the source's settings ask for Claude to get every alert."""
+    awaits_apps: bool = False
+    """True if an app may yet drop it. What Claude gets is then decided later, by `PassedApps`."""
+
+
+class Failure(NamedTuple):
+    """The bad news in one alert, which decides whether Claude gets it."""
+
+    event: int
+    rank: int
+    """The `severity_rank` of the worst part that the alert itself names."""
+    new_parts: Sequence[str] = ()
+    """The keys of the parts that have begun to fail, or have failed anew."""
+    names_the_worst_part: bool = False
+    is_always_sent: bool = False
+
+
+class PassedApps(NamedTuple):
+    """The apps' filters have let an alert through. One that they drop changes nothing about what Claude gets."""
+
+    failure: Failure
+    earlier_alert_waits: bool
 
 
 class FellSilent(NamedTuple):
@@ -88,14 +109,7 @@ class TimePassed(NamedTuple):
     pass
 
 
-class Dropped(NamedTuple):
-    """An app's filter has dropped the last alert that was queued for Claude."""
-
-    still_waiting: int
-    """The newest of the incident's other alerts that waits for Claude, or 0."""
-
-
-Happening = Alerted | FellSilent | Answered | Told | Acknowledged | Muted | Unmuted | TimePassed | Dropped
+Happening = Alerted | PassedApps | FellSilent | Answered | Told | Acknowledged | Muted | Unmuted | TimePassed
 
 
 class News(StrEnum):
@@ -135,6 +149,8 @@ class IncidentStep(NamedTuple):
     news: Sequence[tuple[News, str]] = ()
     """Each piece of news with the audience that is owed it."""
     for_claude: ForClaude = ForClaude.NOTHING
+    undecided: Failure | None = None
+    """Set if Claude may get the alert, once it has passed the apps' filters."""
 
 
 def opened(
@@ -157,6 +173,8 @@ def advance(incident: IncidentRow, happening: Happening, now: float, limits: Inc
     match happening:
         case Alerted():
             return _alerted(incident, happening, now, limits)
+        case PassedApps(failure, earlier_alert_waits):
+            return _for_claude(incident, failure, now, limits, earlier_alert_waits=earlier_alert_waits)
         case FellSilent(count, severity, quiet_since):
             incident = incident._replace(
                 failing=incident.failing - count, unreported=incident.unreported + count, quiet_since=quiet_since
@@ -175,11 +193,6 @@ def advance(incident: IncidentRow, happening: Happening, now: float, limits: Inc
             return IncidentStep(_without_mute(incident, now))
         case TimePassed():
             return _time_passed(incident, now, limits)
-        case Dropped(still_waiting):
-            if still_waiting:
-                return IncidentStep(incident._replace(sent_event=still_waiting))
-            # Claude has not heard after all, so no other failure need wait for `hub.flap_s`.
-            return IncidentStep(incident._replace(sent_at=0, has_unsent_news=not incident.ending))
 
 
 def due_at(incident: IncidentRow, limits: IncidentLimits) -> float | None:
@@ -225,30 +238,50 @@ def _alerted(before: IncidentRow, alert: Alerted, now: float, limits: IncidentLi
         incident = _uncovered(incident, now)
     elif has_risen and incident.is_critical and not before.is_critical:
         news = News.NOW_CRITICAL
-    incident, for_claude = _for_claude(incident, alert, now, limits, has_risen=has_risen)
-    return IncidentStep(incident, [(news, each) for each in incident.last_words] if news else (), for_claude)
+    owed = [(news, each) for each in incident.last_words] if news else []
+    failure = _failure_in(alert, incident)
+    if not failure or alert.awaits_apps:
+        return IncidentStep(incident, owed, undecided=failure)
+    return _for_claude(incident, failure, now, limits, earlier_alert_waits=alert.earlier_alert_waits)._replace(
+        news=owed
+    )
+
+
+def _failure_in(alert: Alerted, incident: IncidentRow) -> Failure | None:
+    """Returns the bad news in an alert, or None if it has none that Claude could be sent."""
+    failing = [each for each in alert.changes if each.is_failing]
+    if alert.is_filtered or not failing:
+        return None
+    new_parts = [each.after.key for each in failing if each.is_a_new_failure]
+    if not (new_parts or alert.delivers_repeats or any(each.has_worsened for each in failing)):
+        return None
+    rank = min(each.after.rank for each in failing)
+    return Failure(
+        alert.event,
+        rank,
+        new_parts,
+        names_the_worst_part=rank <= severity_rank(alert.severity),
+        is_always_sent=alert.delivers_repeats or (bool(new_parts) and incident.is_run),
+    )
 
 
 def _for_claude(
-    incident: IncidentRow, alert: Alerted, now: float, limits: IncidentLimits, *, has_risen: bool
-) -> tuple[IncidentRow, ForClaude]:
-    """Decides whether Claude gets an alert about an incident that is failing."""
-    if alert.is_filtered or not any(each.is_failing for each in alert.changes):
-        return incident, ForClaude.NOTHING
-    sent = incident._replace(sent_event=alert.event, sent_at=now, has_unsent_news=False)
-    has_failed_anew = any(each.is_a_new_failure for each in alert.changes)
-    if alert.delivers_repeats or (has_failed_anew and incident.is_run):
-        return sent, ForClaude.QUEUE_ALERT
-    if not has_failed_anew and not has_risen:
-        return incident, ForClaude.NOTHING
-    names_the_worst_part = any(
-        each.is_failing and each.after.rank <= severity_rank(alert.severity) for each in alert.changes
-    )
-    if alert.earlier_alert_waits and names_the_worst_part:
-        return sent, ForClaude.REPLACE_ALERT
+    incident: IncidentRow, failure: Failure, now: float, limits: IncidentLimits, *, earlier_alert_waits: bool
+) -> IncidentStep:
+    """Decides whether Claude gets an alert that has bad news."""
+    has_risen = incident.sent_rank is None or failure.rank < incident.sent_rank
+    sent = incident._replace(sent_event=failure.event, sent_at=now, has_unsent_news=False)
+    if has_risen:
+        sent = sent._replace(sent_rank=failure.rank)
+    if failure.is_always_sent:
+        return IncidentStep(sent, (), ForClaude.QUEUE_ALERT)
+    if not failure.new_parts and not has_risen:
+        return IncidentStep(incident)
+    if earlier_alert_waits and failure.names_the_worst_part:
+        return IncidentStep(sent, (), ForClaude.REPLACE_ALERT)
     if has_risen or not incident.sent_at or now >= incident.sent_at + limits.flap_s:
-        return sent, ForClaude.QUEUE_ALERT
-    return incident._replace(has_unsent_news=True), ForClaude.NOTHING
+        return IncidentStep(sent, (), ForClaude.QUEUE_ALERT)
+    return IncidentStep(incident._replace(has_unsent_news=not incident.ending))
 
 
 def _ended(incident: IncidentRow, now: float) -> IncidentStep:

@@ -10,7 +10,7 @@ from functools import partial
 from typing import NamedTuple
 
 from channelkit.api.messages import Message, Outcome
-from channelkit.api.reports import Report
+from channelkit.api.reports import Report, severity_rank
 from channelkit.config.config_file import ConfigFile
 from channelkit.config.hub_settings import HubSettings
 from channelkit.incidents import parts, reports, states
@@ -45,7 +45,7 @@ class Fate(Enum):
     """What becomes of an alert itself, once its incident has been updated."""
 
     QUEUED = auto()
-    """It is stored, and Claude gets it."""
+    """It is stored, and Claude gets it. If it awaits the apps' filters, it can still be folded after those."""
     FOLDED = auto()
     """It is stored, and Claude does not get it."""
     REPEAT = auto()
@@ -76,9 +76,9 @@ class IncidentTracker:
 
     _store: Store
     _config_file: ConfigFile
-    _replacing: set[int] = field(default_factory=set)
-    """The alerts that will take the place of those that wait, unless a filter drops them. After a restart, Claude gets
-    both.
+    _undecided: dict[int, states.Failure] = field(default_factory=dict)
+    """The bad news in each alert that the apps' filters have yet to pass. A restart loses it, and Claude then gets the
+    alert in any case.
     """
 
     def take(self, alert: EventRow, message: Message) -> Filing:
@@ -95,7 +95,7 @@ class IncidentTracker:
         known = {each.key: each for each in self._store.incident_parts.among(cause, [p.key for p in report.parts])}
         if message.resolves:
             report = parts.what_counts_if_filtered(report, known, incident)
-        changes = parts.changes_from(report, known, cause=cause, event=alert.seq, now=now)
+        changes = parts.changes_from(report, known, cause=cause, event=0 if alert.awaits_apps else alert.seq, now=now)
         for change in changes:
             self._store.incident_parts.save(change.after)
         if any(each.is_failing for each in changes):
@@ -117,21 +117,31 @@ class IncidentTracker:
             self.advance(incident, states.Told(audience, incident.ending or "failing"))
 
     def filtered(self, alert: EventRow, *, is_dropped: bool) -> None:
-        """Finishes with an alert once the apps' filters have had it, and before it is given any outcome."""
-        takes_over = alert.seq in self._replacing
-        if takes_over:
-            self._replacing.remove(alert.seq)
-            self._store.on_rollback(partial(self._replacing.add, alert.seq))
+        """Decides whether Claude gets an alert that the apps' filters have finished with, and folds it if not."""
+        failure = self._undecided.pop(alert.seq, None)
+        if failure:
+            self._store.on_rollback(partial(self._undecided.__setitem__, alert.seq, failure))
         incident = self._store.incidents.get(alert.incident)
-        if not incident or alert.state != "stored" or not (takes_over or is_dropped):
+        if not incident or alert.state != "stored":
             return
-        earlier = self._store.events.waiting_in_incident(incident.seq, before=alert.seq)
-        if is_dropped and incident.sent_event == alert.seq:
-            self.advance(incident, states.Dropped(max(earlier, default=0)))
-        elif not is_dropped:
-            for each in self._store.events.among(earlier):
-                if each.state == "stored":
-                    self._replace(each, alert)
+        if is_dropped:
+            if incident.sent_rank is None:  # The incident's card can then say why Claude has not heard of it.
+                self._store.incidents.save(incident._replace(sent_event=alert.seq))
+            return
+        if not failure:  # A restart has lost it. The mildest rank cannot hide a later rise.
+            failure = states.Failure(alert.seq, severity_rank("info"), is_always_sent=True)
+        if alert.task:  # People have been told already that the task gets this alert.
+            failure = failure._replace(is_always_sent=True)
+        earlier = self._waiting_alert_of(incident) if incident.sent_event < alert.seq else None
+        passed = states.PassedApps(failure, earlier_alert_waits=earlier is not None)
+        step = states.advance(incident, passed, self._store.clock.steady(), self._limits())
+        if step.for_claude is ForClaude.NOTHING:
+            self._store.events.give_up([alert.seq], "folded")
+            self._store.incident_parts.set_event(incident.cause, failure.new_parts, alert.seq)
+        elif step.for_claude is ForClaude.REPLACE_ALERT and earlier:
+            self._replace(earlier, alert)
+        self._store.incident_cards.redraw([incident.seq], REDRAW_PAUSE_S)
+        self._carry_out(step)
 
     def review(self) -> float:
         """Advances one slice of the incidents that are due, and returns when the hub should call it again."""
@@ -215,18 +225,19 @@ class IncidentTracker:
         changes: Sequence[PartChange],
         now: float,
     ) -> Filing:
-        earlier = self._store.events.get(incident.sent_event)
+        earlier = self._waiting_alert_of(incident)
         alerted = states.Alerted(
             changes,
             self._severity_of(incident),
             alert.seq,
-            earlier_alert_waits=earlier is not None and earlier.state == "stored",
+            earlier_alert_waits=earlier is not None,
             is_filtered=message.resolves,
             delivers_repeats=message.repeats == "deliver",
+            awaits_apps=bool(alert.awaits_apps),
         )
         step = states.advance(incident, alerted, now, self._limits())
         words = reports.words_of(alert)
-        if step.for_claude in (ForClaude.QUEUE_ALERT, ForClaude.REPLACE_ALERT):
+        if step.undecided or step.for_claude in (ForClaude.QUEUE_ALERT, ForClaude.REPLACE_ALERT):
             filing = Filing(Fate.QUEUED, incident.seq)
         else:
             has_new_words = incident.newest_words not in ("", words)
@@ -239,16 +250,20 @@ class IncidentTracker:
             counted = step.incident._replace(alerts=incident.alerts + 1, newest_event=alert.seq, newest_words=words)
             step = step._replace(incident=counted)
         if step.for_claude is ForClaude.REPLACE_ALERT and earlier:
-            if alert.awaits_apps:
-                self._replacing.add(alert.seq)
-                self._store.on_rollback(partial(self._replacing.discard, alert.seq))
-            else:
-                self._replace(earlier, alert)
+            self._replace(earlier, alert)
+        if step.undecided:
+            self._undecided[alert.seq] = step.undecided
+            self._store.on_rollback(partial(self._undecided.pop, alert.seq, None))
         if not all(each.is_a_repeat for each in changes):
             has_ended_or_relapsed = step.incident.ending != incident.ending
             self._store.incident_cards.redraw([incident.seq], 0 if has_ended_or_relapsed else REDRAW_PAUSE_S)
         self._carry_out(step)
         return filing
+
+    def _waiting_alert_of(self, incident: IncidentRow) -> EventRow | None:
+        """Returns the last alert that was queued for Claude, if it has yet to go to a session."""
+        alert = self._store.events.get(incident.sent_event)
+        return alert if alert and alert.state == "stored" else None
 
     def _replace(self, earlier: EventRow, alert: EventRow) -> None:
         # The new alert takes over the wait of the old one, so that a stream of them cannot put off its notice.
@@ -276,7 +291,7 @@ class IncidentTracker:
             for start in range(0, len(waiting), CHANGED_AT_ONCE):
                 store.events.give_up(waiting[start : start + CHANGED_AT_ONCE], "superseded")
         elif step.for_claude is ForClaude.QUEUE_UNSENT_NEWS:
-            unsent = store.incident_parts.newest_failure(incident.cause, after=incident.sent_at)
+            unsent = store.incident_parts.newest_failure(incident.cause, after=incident.sent_event)
             if unsent:
                 store.events.replay([unsent], now)
                 incident = incident._replace(sent_event=unsent, sent_at=now)

@@ -296,10 +296,10 @@ class EventTable(DatabaseTable[EventRow]):
     def waiting_in_chat(self, bridge: str, chat: str) -> list[EventRow]:
         return self._where(f"{_WAITING_IN_CHAT} ORDER BY seq LIMIT {CHANGED_AT_ONCE}", *_lanes_of(bridge, chat))
 
-    def waiting_in_incident(self, incident: int, *, before: int = LAST_SEQ) -> list[int]:
+    def waiting_in_incident(self, incident: int) -> list[int]:
         """Returns an incident's alerts that Claude has yet to see."""
         waiting = "incident != 0 AND state IN ('stored', 'pushed') AND incident = ?"
-        return self._column(f"SELECT seq FROM events WHERE {waiting} AND seq < ?", incident, before)
+        return self._column(f"SELECT seq FROM events WHERE {waiting}", incident)
 
     def waiting_for_task(self, task: int, limit: int = CHANGED_AT_ONCE) -> list[EventRow]:
         """Returns the oldest of a task's events that Claude has yet to see."""

@@ -70,9 +70,11 @@ class IncidentRow(NamedTuple):
 
     # These say what Claude has heard.
     sent_event: int = 0
-    """The last of its alerts that was queued for Claude."""
+    """The last of its alerts that was queued for Claude or, if apps have dropped them all, the last of those."""
     sent_at: float = 0
     """When that alert was queued. It is 0 if the alert was withdrawn before Claude saw it."""
+    sent_rank: int | None = None
+    """The `severity_rank` of the worst part in any alert that was queued for Claude, or None if none was."""
     has_unsent_news: bool = False
     """True if a part has failed since, and Claude will hear of that once `hub.flap_s` has passed."""
     answered_at: float = 0
@@ -149,7 +151,7 @@ class PartRow(NamedTuple):
     """When it last failed anew, stopped failing or became unreported. It is 0 if nobody could have seen it fail."""
     heard_at: float
     event: int
-    """The alert that brought that change."""
+    """The alert that brought that change, unless an app has dropped that alert or may yet do so."""
 
 
 class CardRow(NamedTuple):
@@ -281,10 +283,10 @@ class PartTable(DatabaseTable[PartRow]):
         query = f"SELECT * FROM incident_parts INDEXED BY incident_parts_failing WHERE {_FAILING_PARTS}"
         return self._query(PartRow, f"{query} ORDER BY rank, since, label LIMIT ?", cause, limit)
 
-    def newest_failure(self, cause: str, after: float) -> int | None:
-        """Returns the newest folded alert in which a part failed after that time, if that part is still failing."""
+    def newest_failure(self, cause: str, after: int) -> int | None:
+        """Returns the newest folded alert after that event in which a part failed, if that part is still failing."""
         is_folded = "EXISTS (SELECT 1 FROM events WHERE seq = event AND outcome = 'folded')"
-        query = f"SELECT max(event) FROM incident_parts WHERE {_FAILING_PARTS} AND changed_at > ? AND {is_folded}"
+        query = f"SELECT max(event) FROM incident_parts WHERE {_FAILING_PARTS} AND event > ? AND {is_folded}"
         event: int | None = self._value(query, cause, after)
         return event
 
@@ -294,6 +296,11 @@ class PartTable(DatabaseTable[PartRow]):
 
     def save(self, part: PartRow) -> None:
         self._insert(part, "REPLACE")
+
+    def set_event(self, cause: str, keys: Sequence[str], event: int) -> None:
+        self._write(
+            f"UPDATE incident_parts SET event = ? WHERE cause = ? AND key {IN_LIST}", event, cause, json.dumps(keys)
+        )
 
     def mark_unreported(self, cause: str, heard_by: float) -> int:
         """Marks the failing parts that have not been mentioned since that time. Returns how many there were."""

@@ -18,6 +18,8 @@ CREATE INDEX events_open ON events (state, lane) WHERE state NOT IN ('seen', 'an
 CREATE INDEX events_awaiting_apps ON events (bridge, chat, digest_key) WHERE awaits_apps > 0;
 
 ALTER TABLE incidents ADD COLUMN newest_words TEXT NOT NULL DEFAULT '';
+ALTER TABLE incidents ADD COLUMN sent_rank INTEGER;
+UPDATE incidents SET sent_rank = worst_rank;
 
 -- The events whose outcome the apps have yet to be given. `OwedOutcome` in store/owed_outcomes.py explains the columns.
 CREATE TABLE owed_outcomes (
