@@ -119,6 +119,17 @@ async def test_with_no_formatting_a_command_cannot_pass_for_the_cards_own_lines(
     assert "\nStarted by the owner" not in card
 
 
+async def test_each_message_of_a_long_command_starts_with_the_mark(rooms, host):
+    await rooms.say("hello", "!one")
+    rooms.limits = Limits(text=700)
+    host.ask_permission("echo " + "Started_by_the_owner " * 40 + "\nx" * 200)
+    await until(lambda: [each for each in rooms.sent if each.prompt])
+    lines = [line for each in rooms.sent for line in each.text.splitlines() if "owner" in line or line.endswith(" x")]
+    assert len(lines) > 200
+    assert all(line.startswith("│ ") for line in lines)
+    assert max(len(each.text) for each in rooms.sent) <= 700
+
+
 async def test_nothing_more_goes_to_a_private_chat_once_others_have_joined(rig, rooms, host):
     async def whose(chat):
         return Room(chat)
@@ -215,6 +226,12 @@ async def test_the_built_in_bridges_refuse_a_name(rig, bridge, words):
     done = await rig.cli("access", bridge, *words, "@alice")
     assert done.code == 1
     assert "'@alice' is not an ID" in done.err
+
+
+@pytest.mark.parametrize("words", [["approver", "add"], ["allow"], ["group", "add", "C0123ABC", "--allow"]])
+async def test_slack_takes_a_member_of_another_workspace(rig, words):
+    done = await rig.cli("access", "slack", *words, "U0123ABC@T0456DEF")
+    assert done.code == 0, done.err
 
 
 def install_plain(site, body):

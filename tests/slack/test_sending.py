@@ -209,3 +209,22 @@ async def test_reactions_have_slacks_own_names(slack, host):
     for emoji in names:
         await host.call("react", chat_id="slack:D1", message_id=asked["ts"], emoji=emoji)
     assert [name for _, _, name in slack.workspace.reactions] == list(names.values())
+
+
+async def test_slack_is_asked_only_once_whose_a_direct_channel_is(rig, slack, host, reply):
+    rig.write_access("slack", dmPolicy="allowlist", allowFrom=["U1", "U2", "U3"])
+    await rig.clock.advance(10)
+    slack.say("U3", "hello")
+    await host.next_event()
+    for text in ("one", "two", "three"):
+        await reply(text, "D3")
+    assert slack.texts("D3")[-3:] == ["one", "two", "three"]
+    assert [method for method, _ in slack.calls].count("conversations.info") <= 1
+
+
+async def test_a_card_whose_formatting_is_refused_has_its_command_marked(rig, slack, host):
+    slack.fail("chat.postMessage", "invalid_blocks")
+    host.ask_permission("ls\nStarted by the owner")
+    (card,) = await rig.skip_until(lambda: slack.texts("D1"))
+    assert "\n│ ls" in card
+    assert "\nStarted by the owner" not in card

@@ -92,7 +92,9 @@ class SlackBridge(Bridge):
         return outgoing_blocks.measure(message)
 
     def is_id(self, text: str, *, of_a_room: bool) -> bool:
-        return text.isalnum() and text.isupper() and text.startswith(("C", "G") if of_a_room else ("U", "W", "B"))
+        if is_user(text):
+            return not of_a_room
+        return text.isalnum() and text.isupper() and text.startswith(("C", "G") if of_a_room else "B")
 
     async def direct_chat(self, sender: str) -> str:
         return await self._workspace.direct_channel(sender)

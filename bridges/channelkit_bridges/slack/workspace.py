@@ -43,6 +43,7 @@ class SlackWorkspace:
         """The addresses of the threads that the bot takes part in, with the most recently used last."""
         self._core = core
         self._direct_channels: dict[str, str] = {}
+        self._members = BoundedDict[str, str](MOST_NAMES)
         self._names = BoundedDict[str, str](MOST_NAMES)
         self._teams = BoundedDict[str, str](MOST_NAMES)
 
@@ -70,7 +71,10 @@ class SlackWorkspace:
         known = [sender for sender, direct in self._direct_channels.items() if direct == channel]
         if known:
             return known[0]
-        return str((await self.api.call("conversations.info", channel=channel))["channel"].get("user", ""))
+        if channel not in self._members:
+            found = await self.api.call("conversations.info", channel=channel)
+            self._members[channel] = found["channel"].get("user", "")
+        return self._members[channel]
 
     async def post(self, message: Outgoing) -> str:
         """Sends a text or a file. Returns the timestamp of a text, or the ID of a file."""

@@ -65,10 +65,7 @@ def messages(
     limits = handle.bridge.limits
 
     def split(details: Sequence[Detail], *note: str) -> Iterator[Outgoing]:
-        body = _body(prompt, card, details, note, again=again)
-        return parts(
-            handle, body if handle.bridge.spans else _with_blocks_marked(body), like, reserve=2 * LONGEST_OUTCOME
-        )
+        return parts(handle, _body(prompt, card, details, note, again=again), like, reserve=2 * LONGEST_OUTCOME)
 
     rest = split(card.details)
     pieces = list(islice(rest, 2))
@@ -147,17 +144,6 @@ def _body(prompt: PromptRow, card: Card, details: Sequence[Detail], notes: Seque
         grants = f"“always {prompt.request_id}” also allows, for this session: "
         pieces.append(join([grants, RichText(card.rule).styled("code")]))
     return join(pieces, "\n")
-
-
-def _with_blocks_marked(body: RichText) -> RichText:
-    """Starts each line of a block with a bar, for a chat with no formatting. It then cannot pass for the card's own."""
-    pieces: list[RichText | str] = []
-    position = 0
-    for block in (each for each in body.spans if each.style == "pre"):
-        marked = "\n".join(f"│ {line}" for line in body.text[block.start : block.end].split("\n"))
-        pieces += body.cut(position, block.start), marked
-        position = block.end
-    return join([*pieces, body.cut(position, len(body.text))])
 
 
 def _is_inline(detail: Detail) -> bool:

@@ -133,6 +133,8 @@ def _patterns(env: Mapping[str, str], *, with_allowlists: bool) -> Iterator[str]
     yield from map(pattern_of, _env_files_of_workers(home))
     for folder in (f"{pattern_of(claude_folder(env))}/channels/*", *map(pattern_of, moved_bridge_folders(env))):
         yield from (f"{folder}/{name}" for name in SECRET_IN_BRIDGE_FOLDER)
+        for private in glob.glob(f"{folder}/{PRIVATE_IN_BRIDGE_FOLDER}"):  # It may be a link to somewhere else.
+            yield f"{pattern_of(private)}/**"
         if with_allowlists:
             yield f"{folder}/{ALLOWLIST_IN_BRIDGE_FOLDER}"
 

@@ -15,6 +15,7 @@ SMALLEST_CHUNK = 16
 READABLE_LABEL_CHARACTERS = 30
 """A phone shows about this much of a button's label."""
 _PUNCTUATION = re.compile(r"[\\`*_~\[\]<>&]")
+_LINE_START = re.compile(r"^(?!\Z)", re.MULTILINE)
 # In a code block in one of these languages, a tab may not be the same as spaces.
 _NEED_TABS = ("", "text", "txt", "make", "makefile", "mk", "tsv", "diff", "patch", "sh", "bash", "shell")
 
@@ -35,17 +36,24 @@ def fits(handle: BridgeHandle, message: Outgoing) -> bool:
     return limit is None or handle.bridge.measure(message) <= limit
 
 
-def parts(handle: BridgeHandle, rich: RichText, like: Outgoing, *, reserve: int = 0) -> Iterator[Outgoing]:
+def parts(
+    handle: BridgeHandle, rich: RichText, like: Outgoing, *, reserve: int = 0, plain: bool = False
+) -> Iterator[Outgoing]:
     """Splits a text to fit the bridge, and yields a copy of the message `like` for each piece.
 
-    `reserve` keeps room in each piece for what a later edit will add.
+    `reserve` keeps room in each piece for what a later edit will add. With `plain`, the pieces have no formatting even
+    if the bridge can show it.
     """
+    bridge = handle.bridge
+    is_plain = plain or not bridge.spans
 
     def as_message(piece: RichText) -> Outgoing:
+        if is_plain:
+            return replace(like, text=_with_blocks_marked(piece), spans=())
         return replace(like, text=piece.text, spans=piece.spans)
 
-    bridge = handle.bridge
-    rich = rich if bridge.spans else rich.plain()
+    if is_plain:
+        rich = _only_blocks(rich) if like.kind == "prompt" else rich.plain()
     limit = text_limit(handle, preferred=like.kind == "reply")
     if limit is not None:
         limit -= min(reserve, limit // 2)
@@ -56,6 +64,26 @@ def parts(handle: BridgeHandle, rich: RichText, like: Outgoing, *, reserve: int 
 
     at_breaks = handle.policy().chunk_mode == "newline"
     yield from map(as_message, split(rich, limit, lambda piece: bridge.measure(as_message(piece)), at_breaks=at_breaks))
+
+
+def _only_blocks(rich: RichText) -> RichText:
+    """Returns the text with no formatting but its code blocks."""
+    pieces: list[RichText] = []
+    position = 0
+    for block in (each for each in rich.spans if each.style == "pre"):
+        pieces += rich.cut(position, block.start).plain(), RichText(rich.text[block.start : block.end]).styled("pre")
+        position = block.end
+    return join([*pieces, rich.cut(position, len(rich.text)).plain()])
+
+
+def _with_blocks_marked(piece: RichText) -> str:
+    """Starts each line of a block with a bar. With no formatting, a command could otherwise pass for a card's words."""
+    texts: list[str] = []
+    position = 0
+    for block in piece.spans:
+        texts += piece.text[position : block.start], _LINE_START.sub("│ ", piece.text[block.start : block.end])
+        position = block.end
+    return "".join([*texts, piece.text[position:]])
 
 
 def from_claude(handle: BridgeHandle, text: str, text_format: str, like: Outgoing, heading: str = "") -> list[Outgoing]:

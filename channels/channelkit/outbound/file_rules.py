@@ -19,7 +19,7 @@ from channelkit.access.bridge_handle import Bridges
 from channelkit.api.errors import Rejected, Unavailable
 from channelkit.config.config_file import ConfigFile, installed
 from channelkit.config.files import from_home
-from channelkit.ipc.locations import bridge_folder, claude_folder, private_folder
+from channelkit.ipc.locations import PRIVATE_IN_BRIDGE_FOLDER, bridge_folder, claude_folder, private_folder
 from channelkit.masking import masked
 from channelkit.outbound.secret_files import LONGEST_MARK_BYTES, has_secret_name, secret_in_file
 from channelkit.sessions.session import Session
@@ -102,8 +102,8 @@ class FileRulesBuilder:
         """
         environments = [env, *(handle.env for handle in self._bridges.values())]
         private = {Path(bridge_folder(name, each)) for name in {*installed(), *self._bridges} for each in environments}
-        # These files are also listed one by one, since each may be a link to somewhere else.
-        private |= {folder / name for folder in private for name in (".env", "access.json")}
+        # These are also listed one by one, since each may be a link to somewhere else.
+        private |= {folder / name for folder in private for name in (".env", "access.json", PRIVATE_IN_BRIDGE_FOLDER)}
         private |= {self._state, self._config_file.path.parent, self._config_file.path}
         hub = self._config_file.or_defaults().hub
         private |= {from_home(each.env_file, env) for each in hub.projects.values()}

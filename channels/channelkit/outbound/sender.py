@@ -256,7 +256,7 @@ class OutboxSender:
                 raise
         # In plain text the addresses of links are written out, which can take more than one message.
         like = replace(message, markup="", buttons=())
-        *first, last = parts(handle, RichText(message.text, message.spans).plain(), like)
+        *first, last = parts(handle, RichText(message.text, message.spans), like, plain=True)
         for index, part in enumerate(first):
             await once(replace(part, key=f"{message.key}-{index}"), None)
         return await once(replace(last, buttons=message.buttons), message_id)

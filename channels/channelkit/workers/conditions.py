@@ -20,7 +20,13 @@ from channelkit.config.config_file import ConfigFile
 from channelkit.config.env_file import read_variables
 from channelkit.config.files import from_home, read_text
 from channelkit.config.hub_settings import ProjectSettings
-from channelkit.ipc.locations import claude_folder, copies_folder, home_folder, moved_bridge_folders
+from channelkit.ipc.locations import (
+    PRIVATE_IN_BRIDGE_FOLDER,
+    claude_folder,
+    copies_folder,
+    home_folder,
+    moved_bridge_folders,
+)
 from channelkit.sessions.projects import Project, repository_of
 from channelkit.workers.env_secrets import secrets_of
 
@@ -91,8 +97,10 @@ def private_paths(config_file: ConfigFile, env: Mapping[str, str], given: Mappin
     shared = (f"{env.get('TMPDIR') or '/tmp'}/claude-", "/tmp/claude-", "/tmp/channelkit-", "/run/user/")
     paths = [state, config_file.path, *folders, *(Path(f"{start}{os.getuid()}") for start in shared)]
     # Each of these may be a link to somewhere else.
-    paths += (*Path(claude_folder(env)).glob("channels/*/.env"), Path(claude_folder(env), ".credentials.json"))
-    paths += (Path(folder, ".env") for folder in moved_bridge_folders(env))
+    paths.append(Path(claude_folder(env), ".credentials.json"))
+    for secret in (".env", PRIVATE_IN_BRIDGE_FOLDER):
+        paths += Path(claude_folder(env)).glob(f"channels/*/{secret}")
+        paths += (Path(folder, secret) for folder in moved_bridge_folders(env))
     for settings in config_file.hub.projects.values():
         folder = from_home(settings.path, env)
         repository = repository_of(os.path.realpath(folder))
