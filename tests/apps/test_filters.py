@@ -269,9 +269,12 @@ async def test_a_real_alert_after_a_dropped_one_goes_at_once(rig, chat, seen):
 
 
 def report_of(word):
-    """Reads "db1:critical" as a report of one failing part. A word with no colon names no part."""
-    key, colon, severity = word.partition(":")
-    return Report((Part(True, key, severity=severity),)) if colon else None
+    """Reads "db1:critical" or "db1:ok" as a report of one part, and ignores anything from "#" on.
+
+    A word with no colon names no part.
+    """
+    key, colon, severity = word.partition("#")[0].partition(":")
+    return Report((Part(severity != "ok", key, severity=severity),)) if colon else None
 
 
 async def what_claude_hears(rig, chat, seen, words, *, opens_session_after):
@@ -298,6 +301,10 @@ async def what_claude_hears(rig, chat, seen, words, *, opens_session_after):
         ("db1:critical db2:warning canary:critical", 3, "db1:critical db2:warning"),
         ("db1: db2: db3: canary: canary2:", 3, "db3:"),
         ("db1: canary: db2:", 3, "db2:"),
+        ("db1:critical#canary db1:critical", 2, "db1:critical"),
+        ("db1:warning db1:critical#canary db1:critical", 1, "db1:warning db1:critical"),
+        ("db1:critical db2:critical#canary db2:critical db2:critical#again", 1, "db1:critical db2:critical"),
+        ("db1:critical db2:warning db2:ok db2:warning#canary", 1, "db1:critical"),
     ],
 )
 async def test_claude_hears_what_it_would_have_without_the_dropped_alerts(
@@ -305,6 +312,33 @@ async def test_claude_hears_what_it_would_have_without_the_dropped_alerts(
 ):
     got = await what_claude_hears(rig, chat, seen, words.split(), opens_session_after=opens_session_after)
     assert got == heard.split()
+
+
+@pytest.mark.parametrize("waits", [True, False], ids=["one by one", "at once"])
+async def test_the_reminder_of_a_dropped_alert_is_filtered_afresh(rig, chat, app, released, waits):
+    calls = []
+
+    @app.on_event
+    def drop_the_first(event):
+        released.wait()
+        calls.append(event.event_id)
+        if len(calls) == 1:
+            event.drop("maintenance")
+
+    rig.add(app)
+    host = await rig.session("chat")
+    reminder = {"cause": "disk", "report": Report((Part(True, "db1"),), reminds=True)}
+    await alert(chat, "db1 is full", **reminder)
+    if waits:
+        released.set()
+        await until(lambda: rig.events()[0].outcome)
+    second = await alert(chat, "db1 is full", **reminder)
+    await alert(chat, "db1 is full", **reminder)
+    released.set()
+    await host.next_event()
+    await rig.clock.advance(2000)
+    assert [each.meta["event_id"] for each in host.events] == [second.event_id]
+    assert (await alert(chat, "db1 is full", **reminder)).status == "duplicate"
 
 
 async def test_a_burst_is_folded_however_slow_the_filter_is(rig, chat, app):

@@ -43,10 +43,6 @@ class PartChange(NamedTuple):
         return self.is_failing and self.after.occurrence != self.before.occurrence
 
     @property
-    def has_worsened(self) -> bool:
-        return self.before is not None and self.is_failing and self.after.rank < self.before.rank
-
-    @property
     def is_a_repeat(self) -> bool:
         if not self.before or self.is_a_new_failure or self.before.state is not self.after.state:
             return False
@@ -58,7 +54,7 @@ def changes_from(
 ) -> list[PartChange]:
     """Returns the changes that a report makes to the known parts, leaving out its news that is out of date.
 
-    `event` is 0 for an alert that an app may yet drop. Each part then keeps the event that it has.
+    `event` is 0 for an alert that an app may yet drop. Its new failures are then marked as unheard.
     """
     changes = []
     for part in report.parts:
@@ -81,13 +77,18 @@ def changes_from(
             since=part.since or 0,
             changed_at=now,
             heard_at=now,
-            event=event or (before.event if before else 0),
+            event=event,
         )
         change = PartChange(before, after)
         if before and change.was_failing and change.is_failing:
             after = after._replace(since=before.since)
         if before and before.state is after.state and not change.is_a_new_failure:
             after = after._replace(changed_at=before.changed_at, event=before.event)
+        if not event and change.is_failing:
+            if before and change.was_failing:
+                after = after._replace(event=before.event, is_unheard=before.is_unheard or change.is_a_new_failure)
+            else:
+                after = after._replace(is_unheard=True)
         if not change.was_shown_failing and not _is_shown_failing(after):
             # Nobody has seen it change, so its time stays. `states.py` takes a part that has changed since an
             # acknowledgement for one that was failing then, and lets the acknowledgement cover its next failure.

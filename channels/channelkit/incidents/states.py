@@ -55,6 +55,8 @@ class Failure(NamedTuple):
     """The `severity_rank` of the worst part that the alert itself names."""
     new_parts: Sequence[str] = ()
     """The keys of the parts that have begun to fail, or have failed anew."""
+    unheard_parts: Sequence[str] = ()
+    """The keys of the parts that only dropped or undecided alerts have reported. They are new if that stays so."""
     names_the_worst_part: bool = False
     is_always_sent: bool = False
 
@@ -253,23 +255,29 @@ def _failure_in(alert: Alerted, incident: IncidentRow) -> Failure | None:
     if alert.is_filtered or not failing:
         return None
     new_parts = [each.after.key for each in failing if each.is_a_new_failure]
-    if not (new_parts or alert.delivers_repeats or any(each.has_worsened for each in failing)):
-        return None
+    unheard_parts = [each.after.key for each in failing if each.after.is_unheard and not each.is_a_new_failure]
     rank = min(each.after.rank for each in failing)
+    if not (new_parts or unheard_parts or alert.delivers_repeats or _has_risen_for_claude(incident, rank)):
+        return None
     return Failure(
         alert.event,
         rank,
         new_parts,
+        unheard_parts,
         names_the_worst_part=rank <= severity_rank(alert.severity),
         is_always_sent=alert.delivers_repeats or (bool(new_parts) and incident.is_run),
     )
+
+
+def _has_risen_for_claude(incident: IncidentRow, rank: int) -> bool:
+    return incident.sent_rank is None or rank < incident.sent_rank
 
 
 def _for_claude(
     incident: IncidentRow, failure: Failure, now: float, limits: IncidentLimits, *, earlier_alert_waits: bool
 ) -> IncidentStep:
     """Decides whether Claude gets an alert that has bad news."""
-    has_risen = incident.sent_rank is None or failure.rank < incident.sent_rank
+    has_risen = _has_risen_for_claude(incident, failure.rank)
     sent = incident._replace(sent_event=failure.event, sent_at=now, has_unsent_news=False)
     if has_risen:
         sent = sent._replace(sent_rank=failure.rank)

@@ -132,12 +132,14 @@ class IncidentTracker:
             failure = states.Failure(alert.seq, severity_rank("info"), is_always_sent=True)
         if alert.task:  # People have been told already that the task gets this alert.
             failure = failure._replace(is_always_sent=True)
+        reported_before = self._store.incident_parts.among(incident.cause, failure.unheard_parts)
+        new_parts = [*failure.new_parts, *(each.key for each in reported_before if each.is_unheard)]
+        self._store.incident_parts.mark_heard(incident.cause, new_parts, alert.seq)
         earlier = self._waiting_alert_of(incident) if incident.sent_event < alert.seq else None
-        passed = states.PassedApps(failure, earlier_alert_waits=earlier is not None)
+        passed = states.PassedApps(failure._replace(new_parts=new_parts), earlier_alert_waits=earlier is not None)
         step = states.advance(incident, passed, self._store.clock.steady(), self._limits())
         if step.for_claude is ForClaude.NOTHING:
             self._store.events.give_up([alert.seq], "folded")
-            self._store.incident_parts.set_event(incident.cause, failure.new_parts, alert.seq)
         elif step.for_claude is ForClaude.REPLACE_ALERT and earlier:
             self._replace(earlier, alert)
         self._store.incident_cards.redraw([incident.seq], REDRAW_PAUSE_S)

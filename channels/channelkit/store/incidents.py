@@ -152,6 +152,8 @@ class PartRow(NamedTuple):
     heard_at: float
     event: int
     """The alert that brought that change, unless an app has dropped that alert or may yet do so."""
+    is_unheard: bool = False
+    """True if it is failing, and no alert that says so has passed the apps' filters."""
 
 
 class CardRow(NamedTuple):
@@ -297,10 +299,10 @@ class PartTable(DatabaseTable[PartRow]):
     def save(self, part: PartRow) -> None:
         self._insert(part, "REPLACE")
 
-    def set_event(self, cause: str, keys: Sequence[str], event: int) -> None:
-        self._write(
-            f"UPDATE incident_parts SET event = ? WHERE cause = ? AND key {IN_LIST}", event, cause, json.dumps(keys)
-        )
+    def mark_heard(self, cause: str, keys: Sequence[str], event: int) -> None:
+        """Records the alert in which these parts' failures have passed the apps' filters."""
+        query = f"UPDATE incident_parts SET is_unheard = 0, event = ? WHERE cause = ? AND key {IN_LIST}"
+        self._write(query, event, cause, json.dumps(keys))
 
     def mark_unreported(self, cause: str, heard_by: float) -> int:
         """Marks the failing parts that have not been mentioned since that time. Returns how many there were."""

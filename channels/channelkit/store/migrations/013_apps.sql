@@ -20,6 +20,7 @@ CREATE INDEX events_awaiting_apps ON events (bridge, chat, digest_key) WHERE awa
 ALTER TABLE incidents ADD COLUMN newest_words TEXT NOT NULL DEFAULT '';
 ALTER TABLE incidents ADD COLUMN sent_rank INTEGER;
 UPDATE incidents SET sent_rank = worst_rank;
+ALTER TABLE incident_parts ADD COLUMN is_unheard INTEGER NOT NULL DEFAULT 0;
 
 -- The events whose outcome the apps have yet to be given. `OwedOutcome` in store/owed_outcomes.py explains the columns.
 CREATE TABLE owed_outcomes (
