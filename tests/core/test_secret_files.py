@@ -7,7 +7,7 @@ import pytest
 
 from channelkit import Rejected
 from channelkit.api.redaction import keep_secret
-from channelkit.claude import protected_files
+from channelkit.claude import permissions, protected_files
 from channelkit.config.config_file import ConfigFile
 from channelkit.outbound import file_rules
 from channelkit.workers import conditions
@@ -111,11 +111,14 @@ async def test_a_secret_folder_that_is_a_link_as_dotfile_managers_make_them(rig,
 
 async def test_a_bridges_private_folder_that_is_a_link_into_the_project(rig, send):
     (real := rig.project / "saved").mkdir()
-    (rig.bridge_folder("chat") / "private").symlink_to(real)
+    rig.bridge_folder("telegram").mkdir(parents=True, exist_ok=True)
+    (rig.bridge_folder("telegram") / "private").symlink_to(real)
     assert "never sent" in await send("saved/olm/session.bin")
     call = {"file_path": str(real / "olm/session.bin")}
     assert protected_files.denial_of("Read", call, str(rig.project), rig.env)
     assert real.resolve() in conditions.private_paths(ConfigFile(rig.home), rig.env, {})
+    denied = permissions.rules("chat", [], ConfigFile(rig.home), rig.env)["deny"]
+    assert f"Read(/{real.resolve()}/**)" in denied
 
 
 async def test_the_library_folder_however_it_is_spelt(rig, chat):

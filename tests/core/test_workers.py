@@ -256,6 +256,12 @@ async def test_a_project_that_holds_a_folder_of_tokens_is_refused(rig, place, ch
     assert "is inside it, where Claude could read" in await refusal(rig, chat) and not started
 
 
+async def test_none_starts_if_a_bridges_private_folder_is_a_link_into_the_project(rig, place, listed, chat, started):
+    (saved := place.folder / "saved").mkdir()
+    (rig.bridge_folder("chat") / "private").symlink_to(saved)
+    assert "is inside it, where Claude could read" in await refusal(rig, chat) and not started
+
+
 @pytest.mark.parametrize("text", ['{"permissions": {"deny": ["Read(.env)"', '{"permissions": {"deny": "Read(.env)"}}'])
 async def test_none_starts_while_the_users_rules_cannot_be_read(rig, listed, chat, started, text):
     Path(claude_folder(rig.env), "settings.json").write_text(text)

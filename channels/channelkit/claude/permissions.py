@@ -14,7 +14,7 @@ from channelkit.claude.arguments import BUILT_IN_TOOLS
 from channelkit.claude.tool_names import named_tools
 from channelkit.config.config_file import ConfigFile, installed
 from channelkit.config.files import from_home
-from channelkit.ipc.locations import bridge_folder
+from channelkit.ipc.locations import PRIVATE_IN_BRIDGE_FOLDER, bridge_folder
 
 ASKED_FIRST = ("access", "setup", "start", "demo", "away", "open", "audit", "uninstall", "resume", "tasks")
 """Claude must ask before it runs these `channelkit` commands.
@@ -34,11 +34,14 @@ def rules(
     config = config_file.current()
     home = path_pattern(config_file.path.parent)
     tools = [*BUILT_IN_TOOLS, *(name for name, tool in named_tools(bridges).items() if tool.read_only)]
-    folders = [path_pattern(bridge_folder(name, env)) for name in sorted({*installed(), *config.configured()})]
+    names = sorted({*installed(), *config.configured()})
+    folders = [path_pattern(bridge_folder(name, env)) for name in names]
+    private_folders = [Path(bridge_folder(name, env), PRIVATE_IN_BRIDGE_FOLDER) for name in names]
     keys = [from_home(each.env_file, env) for each in config.hub.projects.values()]
     secrets = [
         *(f"{home}/{name}" for name in protected_files.SECRET_IN_STATE_FOLDER),
         *(f"{folder}/{name}" for folder in folders for name in protected_files.SECRET_IN_BRIDGE_FOLDER),
+        *(f"{path_pattern(each.resolve())}/**" for each in private_folders if each.is_symlink()),
         *map(path_pattern, dict.fromkeys((*keys, *(each.resolve() for each in keys), *more_secrets))),
     ]
     gates = [*secrets, *(f"{folder}/{protected_files.ALLOWLIST_IN_BRIDGE_FOLDER}" for folder in folders)]

@@ -78,8 +78,9 @@ def check_secrets_are_outside(project: Project, listed: Mapping[str, ProjectSett
                 f"move the file out of {folder}, and give its new place as hub.projects.{project.name}.env_file"
             )
     # Claude Code's own folder has the user's sign-in, and by default the bridges' folders too.
-    for secret in (home_folder(env), claude_folder(env), *moved_bridge_folders(env), copies_folder(env)):
-        if _is_inside(Path(secret), os.path.realpath(project.folder)):
+    folders = home_folder(env), claude_folder(env), *moved_bridge_folders(env), copies_folder(env)
+    for secret in (*map(Path, folders), *_secrets_of_bridges(env)):
+        if _is_inside(secret, os.path.realpath(project.folder)):
             raise Misconfigured(
                 f"{secret} is inside it, where Claude could read your tokens without asking; "
                 "list a narrower folder as the project, or move that one out"
@@ -97,10 +98,7 @@ def private_paths(config_file: ConfigFile, env: Mapping[str, str], given: Mappin
     shared = (f"{env.get('TMPDIR') or '/tmp'}/claude-", "/tmp/claude-", "/tmp/channelkit-", "/run/user/")
     paths = [state, config_file.path, *folders, *(Path(f"{start}{os.getuid()}") for start in shared)]
     # Each of these may be a link to somewhere else.
-    paths.append(Path(claude_folder(env), ".credentials.json"))
-    for secret in (".env", PRIVATE_IN_BRIDGE_FOLDER):
-        paths += Path(claude_folder(env)).glob(f"channels/*/{secret}")
-        paths += (Path(folder, secret) for folder in moved_bridge_folders(env))
+    paths += *_secrets_of_bridges(env), Path(claude_folder(env), ".credentials.json")
     for settings in config_file.hub.projects.values():
         folder = from_home(settings.path, env)
         repository = repository_of(os.path.realpath(folder))
@@ -110,6 +108,15 @@ def private_paths(config_file: ConfigFile, env: Mapping[str, str], given: Mappin
     named = (value for name, value in given.items() if _NAMES_A_SECRET_FILE.search(name))
     paths += (from_home(value, env) for value in named if value.startswith(("/", "~/")))
     return list(dict.fromkeys(Path(os.path.realpath(each)) for each in paths))
+
+
+def _secrets_of_bridges(env: Mapping[str, str]) -> list[Path]:
+    """Returns each bridge's .env file and private folder. Either may be a link to somewhere else."""
+    paths: list[Path] = []
+    for name in (".env", PRIVATE_IN_BRIDGE_FOLDER):
+        paths += Path(claude_folder(env)).glob(f"channels/*/{name}")
+        paths += (Path(folder, name) for folder in moved_bridge_folders(env))
+    return paths
 
 
 def _is_inside(path: Path, folder: str) -> bool:
