@@ -120,7 +120,9 @@ async def test_a_prompt_goes_whole_to_the_owner_and_only_the_owner_answers(rig, 
     preview = 'echo ``` *a* <!channel> "q" \\ $(x) ' * 400 + "; echo TAIL"
     request_id = host.ask_permission(preview=preview)
     await rig.skip_until(lambda: any("TAIL" in text for text in mac.sent()))
-    assert preview in "".join(text.removesuffix(echoes.PROMPT_SIGNATURE) for text in mac.sent(OWNER))
+    first, *others = (text.removesuffix(echoes.PROMPT_SIGNATURE) for text in mac.sent(OWNER))
+    assert all(text.startswith("│ ") for text in others)
+    assert preview in first + "".join(text.removeprefix("│ ") for text in others)
     assert mac.sent() == mac.sent(OWNER)
     mac.say(FRIEND, f"yes {request_id}")
     mac.say(FRIEND, f"yes {request_id}", is_from_me=1)
