@@ -166,6 +166,28 @@ async def test_a_prompt_that_cannot_be_sent_shows_and_comes_once_the_approver_wr
     await until(lambda: rig.bridge_status("rooms")["state"] == "running")
 
 
+@pytest.mark.parametrize("has_written", [True, False], ids=["the server is down", "there is no chat"])
+async def test_an_approver_who_cannot_be_reached_stops_showing_once_removed(rig, rooms, host, has_written):
+    if has_written:
+        await rooms.say("hello", "!one")
+        rooms.is_down = True
+    host.ask_permission("make deploy")
+    await rig.skip_until(lambda: rig.bridge_status("rooms")["state"] == "degraded")
+    rig.configure(bridges={"rooms": {"approvers": [BOB]}})
+    await rig.clock.advance(3)
+    await until(lambda: ALICE not in rig.bridge_status("rooms")["detail"])
+
+
+async def test_a_prompt_that_kept_failing_stops_showing_once_nothing_is_left_to_send(rig, rooms, host):
+    await rooms.say("hello", "!one")
+    rooms.is_down = True
+    host.ask_permission("make deploy")
+    await rig.skip_until(lambda: rig.bridge_status("rooms")["state"] == "degraded")
+    await host.close()
+    await rig.clock.advance(300)
+    assert rig.bridge_status("rooms")["state"] == "running"
+
+
 async def test_a_prompt_that_keeps_failing_shows_until_it_is_sent(rig, rooms, host):
     await rooms.say("hello", "!one")
     rooms.is_down = True

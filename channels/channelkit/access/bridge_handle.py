@@ -8,7 +8,7 @@ nobody can approve through it, since the edit may have been meant to take someon
 import asyncio
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from typing import Literal, NamedTuple
 
@@ -40,6 +40,14 @@ class _GoodSettings(NamedTuple):
     """Every value that those files could have been giving as a secret. See `config/revocations.py`."""
 
 
+class _Problem(NamedTuple):
+    """Something that `status` shows about a bridge, until a time and for as long as it is true."""
+
+    text: str
+    until: float
+    is_still_true: Callable[[], bool]
+
+
 class BridgeHandle:
     """The hub's record of one bridge. It stays the same object while the bridge fails, restarts and is reconfigured."""
 
@@ -63,8 +71,8 @@ class BridgeHandle:
         self.changed = Signal(clock)
         self.matching = asyncio.Lock()
         """Held while mention patterns run in a thread, so that a later message cannot overtake an earlier one."""
-        self._problems: dict[str, tuple[str, float]] = {}
-        """What the bridge has reported, by topic, each with the time until which it is shown."""
+        self._problems: dict[str, _Problem] = {}
+        """What the bridge has reported, by topic."""
         self._clock = clock
         self._config_file = config_file
         self._mistake = ""
@@ -82,13 +90,20 @@ class BridgeHandle:
             self._problems.clear()
         self.changed.fire()
 
-    def report(self, problem: str | None, *, topic: str = "", for_s: float | None = None) -> None:
+    def report(
+        self,
+        problem: str | None,
+        *,
+        topic: str = "",
+        for_s: float | None = None,
+        only_while: Callable[[], bool] = lambda: True,
+    ) -> None:
         """Shows a problem in `status`, in place of any with the same topic. None only clears that one."""
         before = self.problem
         now = self._clock.steady()
-        self._problems = {key: (text, end) for key, (text, end) in self._problems.items() if key != topic and end > now}
+        self._problems = {key: each for key, each in self._problems.items() if key != topic and each.until > now}
         if problem:
-            self._problems[topic] = redact(problem), math.inf if for_s is None else now + for_s
+            self._problems[topic] = _Problem(redact(problem), math.inf if for_s is None else now + for_s, only_while)
         if self.problem != before:
             self.changed.fire()
 
@@ -111,7 +126,8 @@ class BridgeHandle:
         """Whatever is wrong with the bridge, as one line for `status`."""
         if self.phase == "failed":
             return self.detail
-        reported = [text for text, until in self._problems.values() if until > self._clock.steady()]
+        now = self._clock.steady()
+        reported = [each.text for each in self._problems.values() if each.until > now and each.is_still_true()]
         broken = self._mistake or (self.access.problem if self.access else "")
         if broken:
             reported.append(f"{redact(broken)}; {FAILING_CLOSED}")

@@ -273,7 +273,8 @@ class OutboxSender:
         give_up = isinstance(error, Rejected) or (not temporary and failures >= UNCLASSIFIED_ATTEMPTS)
         log.warning("send failed", bridge=row.bridge, problem=problem, again_in_s=None if give_up else round(wait_s, 1))
         if give_up or failures >= FAILURES_BEFORE_SHOWN:
-            self._show_if_an_approver_is_cut_off(row, problem)
+            # If it will be tried again, it shows only until that try is over, since it may be withdrawn meanwhile.
+            self._show_if_an_approver_is_cut_off(row, problem, FAILURE_SHOWN_S if give_up else wait_s + SEND_TIMEOUT_S)
         if not give_up:
             await self._store.commit_with_retries(lambda: self._store.outbox.put_off(row, problem, now + wait_s))
             return failures
@@ -289,8 +290,8 @@ class OutboxSender:
                 edit_watcher(row)
         return 0
 
-    def _show_if_an_approver_is_cut_off(self, row: OutboxRow, problem: str) -> None:
-        """Marks the bridge as degraded in `status`, until something reaches that approver."""
+    def _show_if_an_approver_is_cut_off(self, row: OutboxRow, problem: str, for_s: float) -> None:
+        """Marks the bridge as degraded in `status`. That ends early if the approver is reached, or is removed."""
         handle = self._bridges[row.bridge]
         if row.audience != "approver" or row.message_id is not None or row.address not in gate.approvers(handle):
             return
@@ -298,7 +299,12 @@ class OutboxSender:
         text = f"{what} could not be sent to {row.address}: {problem}"
         if not self._store.chats.private_chats(row.bridge, row.address):
             text += "; they may need to write to the bot in private first"
-        handle.report(text, topic=_topic_of_approver(row), for_s=FAILURE_SHOWN_S)
+        handle.report(
+            text,
+            topic=_topic_of_approver(row),
+            for_s=for_s,
+            only_while=lambda: row.address in gate.last_known_approvers(handle),
+        )
 
     def _give_up(self, row: OutboxRow, problem: str) -> None:
         for part in self._store.outbox.batch(row.batch):
