@@ -261,6 +261,46 @@ async def test_use_in_a_thread_outweighs_the_message_that_the_thread_hangs_from(
     assert (await shop.next_event()).content == "advertise it"
 
 
+@pytest.mark.parametrize("where", ["1", "room"], ids=["in private", "in a room"])
+async def test_a_chat_is_no_thread_just_because_a_message_has_the_same_id(rig, chat, shop, blog, where):
+    rig.write_access("chat", allowFrom=["1"], groups={"room": {"requireMention": False}})
+    here = {"room": Room("room") if where == "room" else None}
+    await chat.say("/use blog", id="a", **here)
+    await chat.say("draft a post", id=where, **here)
+    await blog.next_event()
+    await chat.say("/use shop", id="b", **here)
+    await chat.say("and publish it", id="c", reply_to=where, **here)
+    await rig.skip_until(lambda: len(shop.events) + len(blog.events) == 2)
+    assert contents(blog) == ["draft a post", "and publish it"]
+
+
+@pytest.mark.parametrize("room", [Room("room/56", "room"), Room("room")], ids=["another topic", "the room itself"])
+async def test_a_reply_to_a_message_in_some_topic_outweighs_use_where_it_is_written(rig, chat, shop, blog, room):
+    rig.write_access("chat", allowFrom=["1"], groups={"room": {"requireMention": False}})
+    await chat.say("/use blog", room=Room("room/55", "room"))
+    question, _ = await said(blog, chat, "Force-push?", "room/55")
+    await chat.say("/use shop", room=room)
+    await chat.say("yes go ahead", room=room, reply_to=question, reply_to_chat="room/55")
+    await rig.skip_until(lambda: shop.events or blog.events)
+    assert contents(blog) == ["yes go ahead"]
+
+
+@pytest.mark.parametrize(
+    ("thread", "room"),
+    [("room/7", Room("room")), ("7", Room("7", "room")), ("1/7", None)],
+    ids=["as in Slack", "as in Discord", "in private"],
+)
+async def test_use_outweighs_the_message_that_a_thread_is_named_after(rig, chat, shop, blog, thread, room):
+    rig.write_access("chat", allowFrom=["1"], groups={"room": {"requireMention": False}})
+    here = {"chat": thread, "room": room}
+    await chat.say("/use blog", id="a", **here)
+    await chat.say("draft a post", id="7", **here)
+    await blog.next_event()
+    await chat.say("/use shop", id="b", reply_to="7", **here)
+    await chat.say("advertise it", id="c", reply_to="7", **here)
+    assert (await shop.next_event()).content == "advertise it"
+
+
 async def test_a_file_that_comes_alone_names_its_project(rig, chat, shop, blog):
     for host, name in ((shop, "shop"), (blog, "blog")):
         (path := rig.project.parent / name / "report.txt").write_text(name)

@@ -23,9 +23,11 @@ def of_message(store: Store, sessions: Sessions, bridge: str, message: Message) 
     edited = event_edited_by(store, bridge, message)
     if edited:
         return of_event(store, sessions, edited)
+    if not message.reply_to:
+        return None
     quoted_chat = message.reply_to_chat or message.chat
-    quotes_the_first = quoted_chat != message.chat or is_first_of_thread(message.reply_to, message.chat)
-    if not message.reply_to or (quotes_the_first and _has_selector(store, bridge, message.chat)):
+    quotes_the_first = quoted_chat == _chat_around(message) or is_in_thread_under(message, message.reply_to)
+    if quotes_the_first and _has_selector(store, bridge, message.chat):
         # Every message in a thread may refer to the thread's first message. That must not override a `/use` there.
         return None
     ours = store.outbox.sent_as(bridge, quoted_chat, message.reply_to)
@@ -38,9 +40,22 @@ def of_message(store: Store, sessions: Sessions, bridge: str, message: Message) 
     return of_our_message(store, sessions, ours) if ours else None
 
 
-def is_first_of_thread(message_id: str, chat: str) -> bool:
-    """Returns whether the chat is the thread under this message. Platforms name a thread after its first message."""
-    return bool(message_id) and chat.rpartition("/")[2] == message_id
+def is_in_thread_under(message: Message, first_id: str) -> bool:
+    """Returns whether the message's chat is the thread under the message with that ID.
+
+    Platforms name a thread after its first message. A chat that is no thread may share a message's ID by chance.
+    """
+    return bool(first_id and _chat_around(message)) and message.chat.rpartition("/")[2] == first_id
+
+
+def _chat_around(message: Message) -> str:
+    """Returns the chat that holds the message's thread or topic, or an empty string if it is in neither."""
+    room = message.room
+    if room and room.parent:
+        return room.parent
+    if room and room.id != message.chat:
+        return room.id
+    return message.chat.rpartition("/")[0]
 
 
 def of_our_message(store: Store, sessions: Sessions, ours: OutboxRow) -> Destination | None:

@@ -219,7 +219,7 @@ def _use(request: Request) -> str:
     message = request.message
     answer = use_session(parts, request.handle, message.chat, request.argument)
     # In Slack, each message at the top of a channel begins a thread. A project that is chosen there is the channel's.
-    is_at_the_top = destinations.is_first_of_thread(message.id, message.chat)
+    is_at_the_top = destinations.is_in_thread_under(message, message.id)
     project = parts.sessions.projects.get(request.argument)
     if not message.room or not is_at_the_top or (request.argument and not project):
         return answer
