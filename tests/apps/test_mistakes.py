@@ -60,3 +60,11 @@ def test_a_decorator_returns_the_function_itself(app):
 
     for decorator in (app.tool, app.command, app.on_event, app.on_outcome, app.tool("a"), app.command("/b")):
         assert decorator(handler) is handler
+
+
+@pytest.mark.parametrize("kind", ["tool", "command", "on_event", "on_outcome"])
+def test_every_decorator_also_works_with_empty_brackets(app, kind):
+    def handler(event: str): ...
+
+    assert getattr(app, kind)()(handler) is handler
+    assert [(each.kind, each.function) for each in app.handlers] == [(kind, handler)]

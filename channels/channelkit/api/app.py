@@ -92,16 +92,32 @@ class App:
 
         return add if isinstance(name, str) else add(name)
 
-    def on_event(self, function: TakesIncoming) -> TakesIncoming:
+    @overload
+    def on_event(self, function: TakesIncoming) -> TakesIncoming: ...
+
+    @overload
+    def on_event(self) -> Callable[[TakesIncoming], TakesIncoming]: ...
+
+    def on_event(self, function: Any = None) -> Any:
         """Adds a filter, which gets each event before Claude does, and may change its text and title or drop it.
 
         If it raises an error or takes more than five seconds, the event goes on without its changes.
         """
+        if function is None:  # It was written with empty brackets.
+            return self.on_event
         self._add(app_handlers.of_events(self.name, "on_event", function))
         return function
 
-    def on_outcome(self, function: TakesEvent) -> TakesEvent:
+    @overload
+    def on_outcome(self, function: TakesEvent) -> TakesEvent: ...
+
+    @overload
+    def on_outcome(self) -> Callable[[TakesEvent], TakesEvent]: ...
+
+    def on_outcome(self, function: Any = None) -> Any:
         """Adds a function that gets each event once it has ended, with its `outcome` and Claude's `answer`."""
+        if function is None:  # It was written with empty brackets.
+            return self.on_outcome
         self._add(app_handlers.of_events(self.name, "on_outcome", function))
         return function
 
