@@ -374,6 +374,65 @@ async def test_a_restart_before_the_filter_loses_no_alert_of_an_incident(rig, ch
     assert incident["event_id"] == rig.events()[1].event_id
 
 
+def reminder_of(*keys, **fields):
+    parts = tuple(Part(True, key, severity="critical", **fields) for key in keys)
+    return {"cause": "disk", "report": Report(parts, reminds=True)}
+
+
+@pytest.mark.parametrize("waiting", [1, 4])
+async def test_a_restart_before_the_filter_sends_claude_no_repeat(rig, chat, app, released, waiting):
+    app.on_event(lambda event: released.wait() and None)
+    rig.add(app)
+    for _ in range(waiting):
+        await alert(chat, "db1 is full", **reminder_of("db1"))
+    await rig.stop()
+    await rig.start("chat")
+    released.set()
+    host = await rig.session("chat")
+    await rig.skip_until(lambda: host.events)
+    await rig.skip_until(lambda: [each.outcome for each in rig.events()].count("folded") == waiting - 1)
+    assert (await alert(chat, "db1 is full", **reminder_of("db1"))).status == "duplicate"
+    assert len(host.events) == 1
+
+
+@pytest.mark.parametrize("pause_s", [0, 2000], ids=["within flap_s", "after flap_s"])
+async def test_a_dropped_failure_is_still_news_once_the_app_is_gone(rig, chat, app, pause_s):
+    app.on_event(lambda event: event.drop("maintenance") if "db2" in event.text else None)
+    rig.add(app)
+    host = await rig.session("chat")
+    await alert(chat, "db1", **reminder_of("db1"))
+    await host.next_event()
+    await alert(chat, "db1 db2", **reminder_of("db1", "db2"))
+    await until(lambda: rig.events()[1].outcome == "dropped")
+    rig._own_apps.clear()
+    await rig.stop()
+    await rig.start("chat")
+    await rig.clock.advance(pause_s)
+    assert (await alert(chat, "db1 db2", **reminder_of("db1", "db2"))).status == "accepted"
+    await rig.skip_until(lambda: len(host.events) == 2, 60)
+    assert host.events[1].content.startswith("db1 db2")
+    assert (await alert(chat, "db1 db2", **reminder_of("db1", "db2"))).status == "duplicate"
+
+
+async def test_an_alert_that_passes_late_does_not_vouch_for_a_newer_failure_that_is_dropped(rig, chat, app, released):
+    @app.on_event
+    def drop_canaries(event):
+        released.wait()
+        if "canary" in event.text:
+            event.drop()
+
+    rig.add(app)
+    host = await rig.session("chat")
+    await alert(chat, "run 1", **reminder_of("ci", occurrence="1"))
+    await alert(chat, "run 2, a canary", **reminder_of("ci", occurrence="2"))
+    released.set()
+    await until(lambda: rig.events()[1].outcome == "dropped")
+    await host.next_event()
+    assert (await alert(chat, "run 2", **reminder_of("ci", occurrence="2"))).status == "accepted"
+    await rig.skip_until(lambda: len(host.events) == 2, 60)
+    assert host.events[1].content.startswith("run 2")
+
+
 async def test_an_old_alert_that_is_held_back_does_not_hold_up_the_filter(rig, chat, seen, monkeypatch):
     monkeypatch.setattr(event_writer, "OLD_ALERT_HELD_S", 3600)
     await alert(chat, "from a queue", cause="disk", sent_at=rig.clock.now() - 100)

@@ -43,8 +43,16 @@ class PartChange(NamedTuple):
         return self.is_failing and self.after.occurrence != self.before.occurrence
 
     @property
+    def is_heard_at_last(self) -> bool:
+        """True if apps had dropped every alert about this failure, and no app is left to drop this one."""
+        was_unheard = self.before is not None and self.was_failing and self.before.is_unheard
+        return was_unheard and self.is_failing and not self.after.is_unheard
+
+    @property
     def is_a_repeat(self) -> bool:
-        if not self.before or self.is_a_new_failure or self.before.state is not self.after.state:
+        if not self.before or self.before.state is not self.after.state:
+            return False
+        if self.is_a_new_failure or self.is_heard_at_last:
             return False
         return not self.is_failing or self.before.rank == self.after.rank
 
@@ -83,7 +91,7 @@ def changes_from(
         if before and change.was_failing and change.is_failing:
             after = after._replace(since=before.since)
         if before and before.state is after.state and not change.is_a_new_failure:
-            after = after._replace(changed_at=before.changed_at, event=before.event)
+            after = after._replace(changed_at=before.changed_at, event=event if before.is_unheard else before.event)
         if not event and change.is_failing:
             if before and change.was_failing:
                 after = after._replace(event=before.event, is_unheard=before.is_unheard or change.is_a_new_failure)

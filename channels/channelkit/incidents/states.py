@@ -8,7 +8,7 @@ good news. If the source only stops mentioning a part, the incident ends as `sta
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from enum import Enum, StrEnum, auto
 from typing import NamedTuple
 
@@ -53,10 +53,10 @@ class Failure(NamedTuple):
     event: int
     rank: int
     """The `severity_rank` of the worst part that the alert itself names."""
-    new_parts: Sequence[str] = ()
-    """The keys of the parts that have begun to fail, or have failed anew."""
-    unheard_parts: Sequence[str] = ()
-    """The keys of the parts that only dropped or undecided alerts have reported. They are new if that stays so."""
+    new_parts: Mapping[str, str]
+    """The key and the occurrence of each part that has begun to fail, or has failed anew."""
+    unheard_parts: Mapping[str, str]
+    """The same for the parts that only dropped or undecided alerts have reported. They are new if that stays so."""
     names_the_worst_part: bool = False
     is_always_sent: bool = False
 
@@ -254,8 +254,13 @@ def _failure_in(alert: Alerted, incident: IncidentRow) -> Failure | None:
     failing = [each for each in alert.changes if each.is_failing]
     if alert.is_filtered or not failing:
         return None
-    new_parts = [each.after.key for each in failing if each.is_a_new_failure]
-    unheard_parts = [each.after.key for each in failing if each.after.is_unheard and not each.is_a_new_failure]
+    new_parts = {}
+    unheard_parts = {}
+    for change in failing:
+        if change.is_a_new_failure or change.is_heard_at_last:
+            new_parts[change.after.key] = change.after.occurrence
+        elif change.after.is_unheard:
+            unheard_parts[change.after.key] = change.after.occurrence
     rank = min(each.after.rank for each in failing)
     if not (new_parts or unheard_parts or alert.delivers_repeats or _has_risen_for_claude(incident, rank)):
         return None

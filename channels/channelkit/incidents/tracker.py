@@ -3,10 +3,10 @@
 No other code changes a stored incident. Every method must be called inside `Store.commit`.
 """
 
+import json
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from enum import Enum, auto
-from functools import partial
 from typing import NamedTuple
 
 from channelkit.api.messages import Message, Outcome
@@ -23,6 +23,7 @@ from channelkit.store.events import CHANGED_AT_ONCE
 from channelkit.store.incidents import IncidentRow
 from channelkit.store.retention import SHORTEST_MEMORY_S
 from channelkit.store.store import Store
+from channelkit.store.undecided_alerts import UndecidedAlert
 
 MOST_CARDS_AT_ONCE = 5
 """If more incidents than this have the same news, they share one message, and get no cards."""
@@ -76,10 +77,6 @@ class IncidentTracker:
 
     _store: Store
     _config_file: ConfigFile
-    _undecided: dict[int, states.Failure] = field(default_factory=dict)
-    """The bad news in each alert that the apps' filters have yet to pass. A restart loses it, and Claude then gets the
-    alert in any case.
-    """
 
     def take(self, alert: EventRow, message: Message) -> Filing:
         """Updates the incident of an alert that is about to be stored, and says what to do with the alert."""
@@ -118,9 +115,7 @@ class IncidentTracker:
 
     def filtered(self, alert: EventRow, *, is_dropped: bool) -> None:
         """Decides whether Claude gets an alert that the apps' filters have finished with, and folds it if not."""
-        failure = self._undecided.pop(alert.seq, None)
-        if failure:
-            self._store.on_rollback(partial(self._undecided.__setitem__, alert.seq, failure))
+        undecided = self._store.undecided_alerts.take(alert.seq)
         incident = self._store.incidents.get(alert.incident)
         if not incident or alert.state != "stored":
             return
@@ -128,13 +123,21 @@ class IncidentTracker:
             if incident.sent_rank is None:  # The incident's card can then say why Claude has not heard of it.
                 self._store.incidents.save(incident._replace(sent_event=alert.seq))
             return
-        if not failure:  # A restart has lost it. The mildest rank cannot hide a later rise.
-            failure = states.Failure(alert.seq, severity_rank("info"), is_always_sent=True)
+        if undecided:
+            failure = states.Failure(**json.loads(undecided.failure))
+        else:  # Damage to the database has lost it. The mildest rank cannot hide a later rise.
+            failure = states.Failure(alert.seq, severity_rank("info"), {}, {}, is_always_sent=True)
         if alert.task:  # People have been told already that the task gets this alert.
             failure = failure._replace(is_always_sent=True)
-        reported_before = self._store.incident_parts.among(incident.cause, failure.unheard_parts)
-        new_parts = [*failure.new_parts, *(each.key for each in reported_before if each.is_unheard)]
-        self._store.incident_parts.mark_heard(incident.cause, new_parts, alert.seq)
+        occurrences = {**failure.unheard_parts, **failure.new_parts}
+        # A part may have failed anew while the filters ran. This alert does not tell Claude of that failure.
+        heard = {
+            each.key: each.occurrence
+            for each in self._store.incident_parts.among(incident.cause, list(occurrences))
+            if each.occurrence == occurrences[each.key] and (each.is_unheard or each.key in failure.new_parts)
+        }
+        self._store.incident_parts.mark_heard(incident.cause, list(heard), alert.seq)
+        new_parts = {**failure.new_parts, **heard}
         earlier = self._waiting_alert_of(incident) if incident.sent_event < alert.seq else None
         passed = states.PassedApps(failure._replace(new_parts=new_parts), earlier_alert_waits=earlier is not None)
         step = states.advance(incident, passed, self._store.clock.steady(), self._limits())
@@ -254,8 +257,7 @@ class IncidentTracker:
         if step.for_claude is ForClaude.REPLACE_ALERT and earlier:
             self._replace(earlier, alert)
         if step.undecided:
-            self._undecided[alert.seq] = step.undecided
-            self._store.on_rollback(partial(self._undecided.pop, alert.seq, None))
+            self._store.undecided_alerts.add(UndecidedAlert(alert.seq, json.dumps(step.undecided._asdict())))
         if not all(each.is_a_repeat for each in changes):
             has_ended_or_relapsed = step.incident.ending != incident.ending
             self._store.incident_cards.redraw([incident.seq], 0 if has_ended_or_relapsed else REDRAW_PAUSE_S)

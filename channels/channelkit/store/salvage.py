@@ -19,6 +19,7 @@ _TIDYING = """
     DELETE FROM bodies WHERE seq NOT IN (SELECT seq FROM events);
     DELETE FROM pushes WHERE seq NOT IN (SELECT seq FROM events);
     DELETE FROM owed_outcomes WHERE event NOT IN (SELECT seq FROM events);
+    DELETE FROM undecided_alerts WHERE seq NOT IN (SELECT seq FROM events);
     DELETE FROM answers WHERE seq NOT IN (SELECT seq FROM events);
     UPDATE events SET state = 'stored'
     WHERE state = 'pushed' AND holder NOT IN (SELECT seq FROM sessions WHERE NOT ended);

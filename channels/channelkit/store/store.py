@@ -17,6 +17,7 @@ from channelkit.store.repo_names import RepoNames
 from channelkit.store.retention import Retention
 from channelkit.store.table import seq_at, time_of
 from channelkit.store.tasks import ChangeTable, TaskTable
+from channelkit.store.undecided_alerts import UndecidedAlertTable
 
 # This note holds the steady time and the machine's time at the last write.
 _LAST_TIMES = ("", "clock")
@@ -48,6 +49,7 @@ class Store(Commits):
         self.repo_names = RepoNames(self.notes, self)
         self.sessions = sessions.SessionTable(connection, self)
         self.tasks = TaskTable(connection, self)
+        self.undecided_alerts = UndecidedAlertTable(connection, self)
         self.retention = Retention(connection, self)
         self.pushes.watchers.append(self._note_push)
         self.rolled_back.watchers.append(self.events.forget_origins)

@@ -22,6 +22,12 @@ ALTER TABLE incidents ADD COLUMN sent_rank INTEGER;
 UPDATE incidents SET sent_rank = worst_rank;
 ALTER TABLE incident_parts ADD COLUMN is_unheard INTEGER NOT NULL DEFAULT 0;
 
+-- The bad news in each alert that the apps' filters have yet to pass. The row is written just before its event.
+CREATE TABLE undecided_alerts (
+    seq     INTEGER PRIMARY KEY REFERENCES events ON DELETE CASCADE DEFERRABLE INITIALLY DEFERRED,
+    failure TEXT NOT NULL
+);
+
 -- The events whose outcome the apps have yet to be given. `OwedOutcome` in store/owed_outcomes.py explains the columns.
 CREATE TABLE owed_outcomes (
     seq   INTEGER PRIMARY KEY,
