@@ -121,6 +121,31 @@ async def test_a_bridges_private_folder_that_is_a_link_into_the_project(rig, sen
     assert f"Read(/{real.resolve()}/**)" in denied
 
 
+@pytest.mark.parametrize(
+    ("name", "denied_tools"),
+    [("config.toml", "Read Edit"), (".env", "Read Edit"), ("private/a/.key", "Read Edit"), ("access.json", "Edit")],
+)
+async def test_the_rules_and_the_guard_follow_a_protected_file_that_is_a_link(rig, name, denied_tools):
+    link = (rig.home if name == "config.toml" else rig.bridge_folder("telegram")) / name
+    link.parent.mkdir(parents=True, exist_ok=True)
+    link.unlink(missing_ok=True)
+    (real := rig.project.resolve() / "saved").touch()
+    link.symlink_to(real)
+    denied = permissions.rules("chat", [], ConfigFile(rig.home), rig.env)["deny"]
+    for tool in ("Read", "Edit"):
+        guarded = protected_files.denial_of(tool, {"file_path": str(real)}, str(rig.project), rig.env)
+        assert (f"{tool}(/{real})" in denied) == bool(guarded) == (tool in denied_tools)
+
+
+async def test_the_rules_follow_a_bridges_folder_that_is_a_link(rig):
+    real = rig.project.resolve() / "saved"
+    rig.bridge_folder("telegram").rename(real)
+    link = rig.bridge_folder("chat").with_name("telegram")
+    link.symlink_to(real)
+    denied = permissions.rules("chat", [], ConfigFile(rig.home), rig.env)["deny"]
+    assert {f"Read(/{real}/.env)", f"Read(/{real}/private/**)", f"Edit(/{real}/access.json)"} <= set(denied)
+
+
 async def test_the_library_folder_however_it_is_spelt(rig, chat):
     """A link stands in for a file system that ignores letter case."""
     rig.project = home = Path(rig.env["HOME"])

@@ -256,9 +256,18 @@ async def test_a_project_that_holds_a_folder_of_tokens_is_refused(rig, place, ch
     assert "is inside it, where Claude could read" in await refusal(rig, chat) and not started
 
 
-async def test_none_starts_if_a_bridges_private_folder_is_a_link_into_the_project(rig, place, listed, chat, started):
-    (saved := place.folder / "saved").mkdir()
-    (rig.bridge_folder("chat") / "private").symlink_to(saved)
+@pytest.mark.parametrize("name", [".env", "private", "private/keys/.session", "config.toml"])
+async def test_none_starts_if_a_secret_is_a_link_into_the_project(rig, place, listed, chat, started, name):
+    link = (rig.home if name == "config.toml" else rig.bridge_folder("chat")) / name
+    link.parent.mkdir(parents=True, exist_ok=True)
+    saved = place.folder / "saved"
+    if link.exists():
+        link.rename(saved)
+    elif name == "private":
+        saved.mkdir()
+    else:
+        saved.touch()
+    link.symlink_to(saved)
     assert "is inside it, where Claude could read" in await refusal(rig, chat) and not started
 
 

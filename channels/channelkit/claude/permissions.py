@@ -4,6 +4,7 @@ The rules let Claude reply without asking. They make it ask before it runs a com
 it the files that hold tokens or decide who has access.
 """
 
+import os
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -14,7 +15,7 @@ from channelkit.claude.arguments import BUILT_IN_TOOLS
 from channelkit.claude.tool_names import named_tools
 from channelkit.config.config_file import ConfigFile, installed
 from channelkit.config.files import from_home
-from channelkit.ipc.locations import PRIVATE_IN_BRIDGE_FOLDER, bridge_folder
+from channelkit.ipc.locations import bridge_folder
 
 ASKED_FIRST = ("access", "setup", "start", "demo", "away", "open", "audit", "uninstall", "resume", "tasks")
 """Claude must ask before it runs these `channelkit` commands.
@@ -35,21 +36,29 @@ def rules(
     home = path_pattern(config_file.path.parent)
     tools = [*BUILT_IN_TOOLS, *(name for name, tool in named_tools(bridges).items() if tool.read_only)]
     names = sorted({*installed(), *config.configured()})
-    folders = [path_pattern(bridge_folder(name, env)) for name in names]
-    private_folders = [Path(bridge_folder(name, env), PRIVATE_IN_BRIDGE_FOLDER) for name in names]
     keys = [from_home(each.env_file, env) for each in config.hub.projects.values()]
-    secrets = [
-        *(f"{home}/{name}" for name in protected_files.SECRET_IN_STATE_FOLDER),
-        *(f"{folder}/{name}" for folder in folders for name in protected_files.SECRET_IN_BRIDGE_FOLDER),
-        *(f"{path_pattern(each.resolve())}/**" for each in private_folders if each.is_symlink()),
-        *map(path_pattern, dict.fromkeys((*keys, *(each.resolve() for each in keys), *more_secrets))),
-    ]
-    gates = [*secrets, *(f"{folder}/{protected_files.ALLOWLIST_IN_BRIDGE_FOLDER}" for folder in folders)]
+    secrets = _patterns_in(config_file.path.parent, protected_files.SECRET_IN_STATE_FOLDER)
+    allowlists = []
+    for name in names:
+        folder = Path(bridge_folder(name, env))
+        secrets += _patterns_in(folder, protected_files.SECRET_IN_BRIDGE_FOLDER)
+        allowlists += _patterns_in(folder, [protected_files.ALLOWLIST_IN_BRIDGE_FOLDER])
+    secrets += map(path_pattern, dict.fromkeys((*keys, *(each.resolve() for each in keys), *more_secrets)))
+    gates = [*secrets, *allowlists]
     return {
         "allow": [*(f"mcp__{server}__{tool}" for tool in tools), file_rule("Read", f"{home}/inbox/**")],
         "ask": [f"Bash(*channelkit* {name}*)" for name in ASKED_FIRST],
         "deny": [*(file_rule("Read", path) for path in secrets), *(file_rule("Edit", path) for path in gates)],
     }
+
+
+def _patterns_in(folder: Path, names: Sequence[str]) -> list[str]:
+    """Returns the patterns for protected files in a folder, and for their real paths if a link leads elsewhere."""
+    places = dict.fromkeys((str(folder), os.path.realpath(folder)))
+    patterns = [f"{path_pattern(place)}/{name}" for place in places for name in names]
+    for target in protected_files.link_targets(str(folder), names):
+        patterns.append(f"{path_pattern(target)}/**" if os.path.isdir(target) else path_pattern(target))
+    return patterns
 
 
 def path_pattern(path: Path | str) -> str:

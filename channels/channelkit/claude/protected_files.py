@@ -14,7 +14,7 @@ import os
 import re
 import sys
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from fnmatch import fnmatchcase
 
 from channelkit.ipc.locations import (
@@ -80,6 +80,28 @@ def hook_denial(reason: str) -> dict[str, object]:
     return {"hookSpecificOutput": denial}
 
 
+def link_targets(folder: str, names: Iterable[str]) -> list[str]:
+    """Returns the real path of each link among these protected files in a folder, or anywhere below them.
+
+    Dotfile managers make such links, and the real file may then lie in a project.
+    """
+    paths = []
+    for name in names:
+        for path in glob.glob(f"{glob.escape(folder)}/{name.removesuffix('/**')}"):
+            paths.append(path)
+            for parent, folders, files in os.walk(path):
+                paths += (os.path.join(parent, each) for each in (*folders, *files))
+    return [os.path.realpath(path) for path in paths if os.path.islink(path)]
+
+
+def linked_secrets(env: Mapping[str, str]) -> list[str]:
+    """Returns the real path of each secret file or folder that is a link, in the state folder or a bridge's."""
+    targets = link_targets(home_folder(env), SECRET_IN_STATE_FOLDER)
+    for folder in (*glob.glob(f"{glob.escape(claude_folder(env))}/channels/*"), *moved_bridge_folders(env)):
+        targets += link_targets(folder, SECRET_IN_BRIDGE_FOLDER)
+    return targets
+
+
 def _reached_by_command(command: str, folder: str, env: Mapping[str, str]) -> set[tuple[str, bool]]:
     """Returns each path that a shell command names, and whether the command reads every file below that path.
 
@@ -131,9 +153,11 @@ def _patterns(env: Mapping[str, str], *, with_allowlists: bool) -> Iterator[str]
     home = home_folder(env)
     yield from (f"{pattern_of(home)}/{name}" for name in SECRET_IN_STATE_FOLDER)
     yield from map(pattern_of, _env_files_of_workers(home))
+    for target in linked_secrets(env):
+        yield f"{pattern_of(target)}/**" if os.path.isdir(target) else pattern_of(target)
     for folder in (f"{pattern_of(claude_folder(env))}/channels/*", *map(pattern_of, moved_bridge_folders(env))):
         yield from (f"{folder}/{name}" for name in SECRET_IN_BRIDGE_FOLDER)
-        for private in glob.glob(f"{folder}/{PRIVATE_IN_BRIDGE_FOLDER}"):  # It may be a link to somewhere else.
+        for private in glob.glob(f"{folder}/{PRIVATE_IN_BRIDGE_FOLDER}"):  # A folder above it may be a link.
             yield f"{pattern_of(private)}/**"
         if with_allowlists:
             yield f"{folder}/{ALLOWLIST_IN_BRIDGE_FOLDER}"

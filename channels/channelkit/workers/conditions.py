@@ -15,7 +15,7 @@ import psutil
 
 from channelkit.api.errors import Misconfigured
 from channelkit.api.redaction import keep_secret
-from channelkit.claude import client
+from channelkit.claude import client, protected_files
 from channelkit.config.config_file import ConfigFile
 from channelkit.config.env_file import read_variables
 from channelkit.config.files import from_home, read_text
@@ -79,7 +79,7 @@ def check_secrets_are_outside(project: Project, listed: Mapping[str, ProjectSett
             )
     # Claude Code's own folder has the user's sign-in, and by default the bridges' folders too.
     folders = home_folder(env), claude_folder(env), *moved_bridge_folders(env), copies_folder(env)
-    for secret in (*map(Path, folders), *_secrets_of_bridges(env)):
+    for secret in (*map(Path, folders), *_secrets_behind_links(env)):
         if _is_inside(secret, os.path.realpath(project.folder)):
             raise Misconfigured(
                 f"{secret} is inside it, where Claude could read your tokens without asking; "
@@ -98,7 +98,7 @@ def private_paths(config_file: ConfigFile, env: Mapping[str, str], given: Mappin
     shared = (f"{env.get('TMPDIR') or '/tmp'}/claude-", "/tmp/claude-", "/tmp/channelkit-", "/run/user/")
     paths = [state, config_file.path, *folders, *(Path(f"{start}{os.getuid()}") for start in shared)]
     # Each of these may be a link to somewhere else.
-    paths += *_secrets_of_bridges(env), Path(claude_folder(env), ".credentials.json")
+    paths += *_secrets_behind_links(env), Path(claude_folder(env), ".credentials.json")
     for settings in config_file.hub.projects.values():
         folder = from_home(settings.path, env)
         repository = repository_of(os.path.realpath(folder))
@@ -110,9 +110,9 @@ def private_paths(config_file: ConfigFile, env: Mapping[str, str], given: Mappin
     return list(dict.fromkeys(Path(os.path.realpath(each)) for each in paths))
 
 
-def _secrets_of_bridges(env: Mapping[str, str]) -> list[Path]:
-    """Returns each bridge's .env file and private folder. Either may be a link to somewhere else."""
-    paths: list[Path] = []
+def _secrets_behind_links(env: Mapping[str, str]) -> list[Path]:
+    """Returns the secrets that a link, to them or to their bridge's folder, may put outside our own folders."""
+    paths = [Path(each) for each in protected_files.linked_secrets(env)]
     for name in (".env", PRIVATE_IN_BRIDGE_FOLDER):
         paths += Path(claude_folder(env)).glob(f"channels/*/{name}")
         paths += (Path(folder, name) for folder in moved_bridge_folders(env))
