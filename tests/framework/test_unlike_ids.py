@@ -188,6 +188,42 @@ async def test_a_prompt_that_kept_failing_stops_showing_once_nothing_is_left_to_
     assert rig.bridge_status("rooms")["state"] == "running"
 
 
+async def test_a_passing_outage_does_not_hide_that_an_approver_refuses_messages(rig, rooms, host):
+    await rooms.say("hello", "!one")
+    errors = [Rejected("the user has blocked the bot")]
+
+    async def fail(message):
+        raise errors[-1]
+
+    rooms.send = fail
+    host.ask_permission("make deploy")
+    await rig.skip_until(lambda: "blocked" in rig.bridge_status("rooms")["detail"])
+    errors.append(Retry("502"))
+    host.ask_permission("make test")
+    await rig.skip_until(lambda: "502" in rig.bridge_status("rooms")["detail"])
+    await host.close()
+    await rig.skip_until(lambda: "502" not in rig.bridge_status("rooms")["detail"], 10)
+    assert "blocked" in rig.bridge_status("rooms")["detail"]
+
+
+async def test_a_prompt_that_keeps_failing_shows_all_through_a_slow_try(rig, rooms, host):
+    await rooms.say("hello", "!one")
+
+    async def hang(message):
+        await rig.clock.sleep(3600)
+
+    async def answer_slowly(chat):
+        await rig.clock.sleep(20)
+        return ALICE
+
+    rooms.send, rooms.whose = hang, answer_slowly
+    host.ask_permission("make deploy")
+    await rig.skip_until(lambda: rig.bridge_status("rooms")["state"] == "degraded", 10)
+    for _ in range(60):
+        await rig.clock.advance(4)
+        assert rig.bridge_status("rooms")["state"] == "degraded"
+
+
 async def test_a_prompt_that_keeps_failing_shows_until_it_is_sent(rig, rooms, host):
     await rooms.say("hello", "!one")
     rooms.is_down = True

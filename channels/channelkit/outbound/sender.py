@@ -155,8 +155,11 @@ class OutboxSender:
                 finally:
                     self.in_flight.pop(lane, None)
                     self.changed.fire()
+                if not failures:
+                    handle.report(None, topic=_topic_of_retries(lane))
         finally:
             self._busy.discard(lane)
+            handle.report(None, topic=_topic_of_retries(lane))
 
     async def _deliver(self, handle: BridgeHandle, queued: OutboxRow) -> None:
         async with self._clock.timeout(SEND_TIMEOUT_S):
@@ -272,9 +275,10 @@ class OutboxSender:
         temporary = isinstance(error, ChannelError | OSError) and not too_old
         give_up = isinstance(error, Rejected) or (not temporary and failures >= UNCLASSIFIED_ATTEMPTS)
         log.warning("send failed", bridge=row.bridge, problem=problem, again_in_s=None if give_up else round(wait_s, 1))
-        if give_up or failures >= FAILURES_BEFORE_SHOWN:
-            # If it will be tried again, it shows only until that try is over, since it may be withdrawn meanwhile.
-            self._show_if_an_approver_is_cut_off(row, problem, FAILURE_SHOWN_S if give_up else wait_s + SEND_TIMEOUT_S)
+        if give_up:
+            self._show_if_an_approver_is_cut_off(row, problem, _topic_of_approver(row))
+        elif failures >= FAILURES_BEFORE_SHOWN:
+            self._show_if_an_approver_is_cut_off(row, problem, _topic_of_retries(row.lane))
         if not give_up:
             await self._store.commit_with_retries(lambda: self._store.outbox.put_off(row, problem, now + wait_s))
             return failures
@@ -290,7 +294,7 @@ class OutboxSender:
                 edit_watcher(row)
         return 0
 
-    def _show_if_an_approver_is_cut_off(self, row: OutboxRow, problem: str, for_s: float) -> None:
+    def _show_if_an_approver_is_cut_off(self, row: OutboxRow, problem: str, topic: str) -> None:
         """Marks the bridge as degraded in `status`. That ends early if the approver is reached, or is removed."""
         handle = self._bridges[row.bridge]
         if row.audience != "approver" or row.message_id is not None or row.address not in gate.approvers(handle):
@@ -301,8 +305,8 @@ class OutboxSender:
             text += "; they may need to write to the bot in private first"
         handle.report(
             text,
-            topic=_topic_of_approver(row),
-            for_s=for_s,
+            topic=topic,
+            for_s=FAILURE_SHOWN_S,
             only_while=lambda: row.address in gate.last_known_approvers(handle),
         )
 
@@ -315,4 +319,10 @@ class OutboxSender:
 
 
 def _topic_of_approver(row: OutboxRow) -> str:
+    """Returns the topic in `status` for a message that was given up. Only one that reaches the approver clears it."""
     return f"channelkit approver {row.address}"
+
+
+def _topic_of_retries(lane: Lane) -> str:
+    """Returns the topic in `status` for a message that is being tried again. It is cleared once those tries end."""
+    return f"channelkit retries {lane.urgent} {lane.address}"
