@@ -3,6 +3,7 @@
 import pytest
 
 from channelkit_bridges.telegram import TelegramBridge
+from tests.support.projects import session_in
 from tests.support.references import BUTTON, Watch, named, referred_to
 
 GROUP = -1001234
@@ -49,3 +50,16 @@ async def test_a_reply_from_another_topic_names_its_message_and_one_from_another
     assert referred_to(await watch.next()) == ours
     ada.within(111).say("this one", external_reply=outside)
     assert (await watch.next()).reply_to == ""
+
+
+async def test_a_reply_from_a_topic_to_a_message_in_general_goes_to_its_project(rig, ada, watch):
+    shop, blog = await session_in(rig, "shop", "telegram"), await session_in(rig, "blog", "telegram")
+    in_general, in_topic = ada.within(GROUP), ada.within(GROUP, 55)
+    await blog.call("reply", chat_id=f"telegram:{GROUP}", text="Force-push?")
+    in_topic.say("/use shop")
+    in_topic.say("how is the shop?")
+    await shop.next_event()
+    origin = {"type": "user", "date": 1, "sender_user": ada.api.user()}
+    question = {"origin": origin, "chat": in_general.chat.as_json(), "message_id": in_general.chat.find("Force").id}
+    in_topic.say("yes go ahead", external_reply=question)
+    assert (await blog.next_event()).content == "yes go ahead"

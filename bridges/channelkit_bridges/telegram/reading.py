@@ -167,6 +167,7 @@ class UpdateReader:
             bot=user.is_bot,
             reply_to=reply_to,
             reply_to_chat=reply_to_chat,
+            reply_is_deliberate=bool(reply_to_chat),
             reply_to_text=contents.quotation(raw, source),
             reply_to_author=author,
             reply_to_attachments=contents.attachments(source),

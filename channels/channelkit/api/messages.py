@@ -150,6 +150,8 @@ class Message:
     """The quoted message's files. Claude gets them if it gets the quote."""
     reply_to_chat: str = ""
     """The chat of the quoted message, if that is not `chat`. For example, a thread's first message is in its parent."""
+    reply_is_deliberate: bool = False
+    """True if the person chose `reply_to`, on a platform that never fills it in just because of a thread."""
     unreadable: str = ""
     """What the bridge could not translate, such as “checklist”. The sender is told. Name it in `text` for
     Claude too.

@@ -27,7 +27,7 @@ def of_message(store: Store, sessions: Sessions, bridge: str, message: Message) 
         return None
     quoted_chat = message.reply_to_chat or message.chat
     quotes_the_first = quoted_chat == _chat_around(message) or is_in_thread_under(message, message.reply_to)
-    if quotes_the_first and _has_selector(store, bridge, message.chat):
+    if quotes_the_first and not message.reply_is_deliberate and _has_selector(store, bridge, message.chat):
         # Every message in a thread may refer to the thread's first message. That must not override a `/use` there.
         return None
     ours = store.outbox.sent_as(bridge, quoted_chat, message.reply_to)
