@@ -374,6 +374,24 @@ async def test_a_restart_before_the_filter_loses_no_alert_of_an_incident(rig, ch
     assert incident["event_id"] == rig.events()[1].event_id
 
 
+@pytest.mark.parametrize("lasting", ["canary:warning", "db0:warning"], ids=["a dropped part", "an ordinary part"])
+@pytest.mark.parametrize("pause_s", [10, 2000], ids=["within flap_s", "after flap_s"])
+async def test_a_rise_is_news_again_once_claude_has_heard_of_a_milder_state(rig, chat, seen, lasting, pause_s):
+    host = await rig.session("chat")
+
+    async def send(word, pause_s):
+        await alert(chat, word, cause="disk", report=report_of(word))
+        await until(lambda: all(each.state != "stored" for each in rig.events()))
+        await rig.clock.advance(pause_s)
+
+    for word in (lasting, "db1:critical", "db1:ok"):
+        await send(word, pause_s)
+    await send("db2:warning", 0)
+    await rig.skip_until(lambda: host.events[-1].content.startswith("db2:warning"), 60)
+    await send("db2:critical", 0)
+    await rig.skip_until(lambda: host.events[-1].content.startswith("db2:critical"), 60)
+
+
 def reminder_of(*keys, **fields):
     parts = tuple(Part(True, key, severity="critical", **fields) for key in keys)
     return {"cause": "disk", "report": Report(parts, reminds=True)}

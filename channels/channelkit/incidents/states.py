@@ -278,13 +278,20 @@ def _has_risen_for_claude(incident: IncidentRow, rank: int) -> bool:
     return incident.sent_rank is None or rank < incident.sent_rank
 
 
+def _with_past_peak_forgotten(incident: IncidentRow) -> IncidentRow:
+    """Call this as Claude is sent an alert. If the incident is milder by now, its next rise is then news again."""
+    if incident.sent_rank is None:
+        return incident
+    return incident._replace(sent_rank=max(incident.sent_rank, severity_rank(incident.severity)))
+
+
 def _for_claude(
     incident: IncidentRow, failure: Failure, now: float, limits: IncidentLimits, *, earlier_alert_waits: bool
 ) -> IncidentStep:
     """Decides whether Claude gets an alert that has bad news."""
     has_risen = _has_risen_for_claude(incident, failure.rank)
-    sent = incident._replace(sent_event=failure.event, sent_at=now, has_unsent_news=False)
-    if has_risen:
+    sent = _with_past_peak_forgotten(incident)._replace(sent_event=failure.event, sent_at=now, has_unsent_news=False)
+    if _has_risen_for_claude(sent, failure.rank):
         sent = sent._replace(sent_rank=failure.rank)
     if failure.is_always_sent:
         return IncidentStep(sent, (), ForClaude.QUEUE_ALERT)
@@ -359,7 +366,7 @@ def _time_passed(incident: IncidentRow, now: float, limits: IncidentLimits) -> I
     news = []
     for_claude = ForClaude.NOTHING
     if incident.has_unsent_news and now >= incident.sent_at + limits.flap_s:
-        incident = incident._replace(has_unsent_news=False)
+        incident = _with_past_peak_forgotten(incident)._replace(has_unsent_news=False)
         for_claude = ForClaude.QUEUE_UNSENT_NEWS
     if incident.muted_until > now:
         return IncidentStep(incident, (), for_claude)

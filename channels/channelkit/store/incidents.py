@@ -74,7 +74,7 @@ class IncidentRow(NamedTuple):
     sent_at: float = 0
     """When that alert was queued. It is 0 if the alert was withdrawn before Claude saw it."""
     sent_rank: int | None = None
-    """The `severity_rank` of the worst part in any alert that was queued for Claude, or None if none was."""
+    """The `severity_rank` that an alert must be worse than to be a rise for Claude, or None if none was queued yet."""
     has_unsent_news: bool = False
     """True if a part has failed since, and Claude will hear of that once `hub.flap_s` has passed."""
     answered_at: float = 0
