@@ -374,7 +374,7 @@ async def test_a_restart_before_the_filter_loses_no_alert_of_an_incident(rig, ch
     assert incident["event_id"] == rig.events()[1].event_id
 
 
-@pytest.mark.parametrize("lasting", ["canary:warning", "db0:warning"], ids=["a dropped part", "an ordinary part"])
+@pytest.mark.parametrize("lasting", ["db0:warning", "canary:warning", "canary:critical"])  # The app drops "canary".
 @pytest.mark.parametrize("pause_s", [10, 2000], ids=["within flap_s", "after flap_s"])
 async def test_a_rise_is_news_again_once_claude_has_heard_of_a_milder_state(rig, chat, seen, lasting, pause_s):
     host = await rig.session("chat")

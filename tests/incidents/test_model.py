@@ -5,6 +5,7 @@ import random
 import pytest
 
 from channelkit import Message, Part, Report
+from channelkit.api.reports import severity_rank
 from channelkit.incidents import parts, states
 from channelkit.store.incidents import PartState
 from tests.support.alerts import alert, group, run
@@ -86,9 +87,10 @@ def test_the_pure_rules(hosts):
             newest.hear(word)
             changes = parts.changes_from(message_of(word).report, known, cause="cause", event=number, now=now)
             known |= {each.after.key: each.after for each in changes}
-            others = [states.TimePassed(), states.Answered(), states.Told("chat:1", incident.ending or "failing")]
+            time_passed = states.TimePassed(heard_rank=severity_rank("critical"))
+            others = [time_passed, states.Answered(), states.Told("chat:1", incident.ending or "failing")]
             others += [] if incident.ending else [states.Acknowledged("ada"), states.Muted("ada", now + 99)]
-            for happening in (chance.choice(others), states.Alerted(changes, "critical", number), states.TimePassed()):
+            for happening in (chance.choice(others), states.Alerted(changes, "critical", number), time_passed):
                 incident = states.advance(incident, happening, now, LIMITS).incident
             assert incident.failing == sum(each.state is PartState.FAILING for each in known.values()), seed
             assert not (incident.ending and newest.has_a_failure), seed

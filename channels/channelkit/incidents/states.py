@@ -62,10 +62,12 @@ class Failure(NamedTuple):
 
 
 class PassedApps(NamedTuple):
-    """The apps' filters have let an alert through. One that they drop changes nothing about what Claude gets."""
+    """The apps' filters, if any, have let an alert through. One that they drop changes nothing for Claude."""
 
     failure: Failure
     earlier_alert_waits: bool
+    heard_rank: int
+    """The `severity_rank` of the worst failing part, leaving out those that only dropped alerts have reported."""
 
 
 class FellSilent(NamedTuple):
@@ -108,7 +110,8 @@ class Unmuted(NamedTuple):
 
 
 class TimePassed(NamedTuple):
-    pass
+    heard_rank: int
+    """The same as in `PassedApps`."""
 
 
 Happening = Alerted | PassedApps | FellSilent | Answered | Told | Acknowledged | Muted | Unmuted | TimePassed
@@ -175,8 +178,8 @@ def advance(incident: IncidentRow, happening: Happening, now: float, limits: Inc
     match happening:
         case Alerted():
             return _alerted(incident, happening, now, limits)
-        case PassedApps(failure, earlier_alert_waits):
-            return _for_claude(incident, failure, now, limits, earlier_alert_waits=earlier_alert_waits)
+        case PassedApps():
+            return _for_claude(incident, happening, now, limits)
         case FellSilent(count, severity, quiet_since):
             incident = incident._replace(
                 failing=incident.failing - count, unreported=incident.unreported + count, quiet_since=quiet_since
@@ -193,8 +196,8 @@ def advance(incident: IncidentRow, happening: Happening, now: float, limits: Inc
             return IncidentStep(_covered(incident, now)._replace(muted_by=by, muted_until=until))
         case Unmuted():
             return IncidentStep(_without_mute(incident, now))
-        case TimePassed():
-            return _time_passed(incident, now, limits)
+        case TimePassed(heard_rank):
+            return _time_passed(incident, heard_rank, now, limits)
 
 
 def due_at(incident: IncidentRow, limits: IncidentLimits) -> float | None:
@@ -244,9 +247,8 @@ def _alerted(before: IncidentRow, alert: Alerted, now: float, limits: IncidentLi
     failure = _failure_in(alert, incident)
     if not failure or alert.awaits_apps:
         return IncidentStep(incident, owed, undecided=failure)
-    return _for_claude(incident, failure, now, limits, earlier_alert_waits=alert.earlier_alert_waits)._replace(
-        news=owed
-    )
+    passed = PassedApps(failure, alert.earlier_alert_waits, heard_rank=rank)
+    return _for_claude(incident, passed, now, limits)._replace(news=owed)
 
 
 def _failure_in(alert: Alerted, incident: IncidentRow) -> Failure | None:
@@ -278,26 +280,26 @@ def _has_risen_for_claude(incident: IncidentRow, rank: int) -> bool:
     return incident.sent_rank is None or rank < incident.sent_rank
 
 
-def _with_past_peak_forgotten(incident: IncidentRow) -> IncidentRow:
+def _with_past_peak_forgotten(incident: IncidentRow, heard_rank: int) -> IncidentRow:
     """Call this as Claude is sent an alert. If the incident is milder by now, its next rise is then news again."""
     if incident.sent_rank is None:
         return incident
-    return incident._replace(sent_rank=max(incident.sent_rank, severity_rank(incident.severity)))
+    return incident._replace(sent_rank=max(incident.sent_rank, heard_rank))
 
 
-def _for_claude(
-    incident: IncidentRow, failure: Failure, now: float, limits: IncidentLimits, *, earlier_alert_waits: bool
-) -> IncidentStep:
+def _for_claude(incident: IncidentRow, alert: PassedApps, now: float, limits: IncidentLimits) -> IncidentStep:
     """Decides whether Claude gets an alert that has bad news."""
+    failure = alert.failure
     has_risen = _has_risen_for_claude(incident, failure.rank)
-    sent = _with_past_peak_forgotten(incident)._replace(sent_event=failure.event, sent_at=now, has_unsent_news=False)
+    sent = _with_past_peak_forgotten(incident, alert.heard_rank)
+    sent = sent._replace(sent_event=failure.event, sent_at=now, has_unsent_news=False)
     if _has_risen_for_claude(sent, failure.rank):
         sent = sent._replace(sent_rank=failure.rank)
     if failure.is_always_sent:
         return IncidentStep(sent, (), ForClaude.QUEUE_ALERT)
     if not failure.new_parts and not has_risen:
         return IncidentStep(incident)
-    if earlier_alert_waits and failure.names_the_worst_part:
+    if alert.earlier_alert_waits and failure.names_the_worst_part:
         return IncidentStep(sent, (), ForClaude.REPLACE_ALERT)
     if has_risen or not incident.sent_at or now >= incident.sent_at + limits.flap_s:
         return IncidentStep(sent, (), ForClaude.QUEUE_ALERT)
@@ -360,13 +362,13 @@ def _answered(incident: IncidentRow, now: float, *, wants_a_card: bool) -> Incid
     return step._replace(news=[*card, *step.news])
 
 
-def _time_passed(incident: IncidentRow, now: float, limits: IncidentLimits) -> IncidentStep:
+def _time_passed(incident: IncidentRow, heard_rank: int, now: float, limits: IncidentLimits) -> IncidentStep:
     if incident.ending:
         return IncidentStep(incident)
     news = []
     for_claude = ForClaude.NOTHING
     if incident.has_unsent_news and now >= incident.sent_at + limits.flap_s:
-        incident = _with_past_peak_forgotten(incident)._replace(has_unsent_news=False)
+        incident = _with_past_peak_forgotten(incident, heard_rank)._replace(has_unsent_news=False)
         for_claude = ForClaude.QUEUE_UNSENT_NEWS
     if incident.muted_until > now:
         return IncidentStep(incident, (), for_claude)

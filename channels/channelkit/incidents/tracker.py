@@ -139,7 +139,11 @@ class IncidentTracker:
         self._store.incident_parts.mark_heard(incident.cause, list(heard), alert.seq)
         new_parts = {**failure.new_parts, **heard}
         earlier = self._waiting_alert_of(incident) if incident.sent_event < alert.seq else None
-        passed = states.PassedApps(failure._replace(new_parts=new_parts), earlier_alert_waits=earlier is not None)
+        passed = states.PassedApps(
+            failure._replace(new_parts=new_parts),
+            earlier_alert_waits=earlier is not None,
+            heard_rank=self._heard_rank_of(incident),
+        )
         step = states.advance(incident, passed, self._store.clock.steady(), self._limits())
         if step.for_claude is ForClaude.NOTHING:
             self._store.events.give_up([alert.seq], "folded")
@@ -158,7 +162,7 @@ class IncidentTracker:
                 incident = self.advance(incident._replace(new_answer=""), answered)
             if not incident.ending and now >= incident.quiet_since + self._limits().longest_silence_s(incident):
                 incident = self.advance(incident, self._silence(incident, now))
-            self.advance(incident, states.TimePassed())
+            self.advance(incident, states.TimePassed(self._heard_rank_of(incident)))
         due_at = self._store.incidents.next_due_at()
         return NEVER if due_at is None else due_at
 
@@ -277,6 +281,10 @@ class IncidentTracker:
     def _severity_of(self, incident: IncidentRow) -> str:
         worst = self._store.incident_parts.failing(incident.cause, 1)
         return worst[0].severity if worst else ""
+
+    def _heard_rank_of(self, incident: IncidentRow) -> int:
+        worst = self._store.incident_parts.worst_heard(incident.cause)
+        return worst.rank if worst else severity_rank("info")
 
     def _silence(self, incident: IncidentRow, now: float) -> states.FellSilent:
         """Marks the parts that the source has not mentioned for too long, and returns that as a happening."""

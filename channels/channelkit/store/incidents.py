@@ -285,6 +285,12 @@ class PartTable(DatabaseTable[PartRow]):
         query = f"SELECT * FROM incident_parts INDEXED BY incident_parts_failing WHERE {_FAILING_PARTS}"
         return self._query(PartRow, f"{query} ORDER BY rank, since, label LIMIT ?", cause, limit)
 
+    def worst_heard(self, cause: str) -> PartRow | None:
+        """Returns the worst failing part, leaving out those that only dropped or undecided alerts have reported."""
+        query = f"SELECT * FROM incident_parts INDEXED BY incident_parts_failing WHERE {_FAILING_PARTS}"
+        worst = self._query(PartRow, f"{query} AND NOT is_unheard ORDER BY rank LIMIT 1", cause)
+        return worst[0] if worst else None
+
     def newest_failure(self, cause: str, after: int) -> int | None:
         """Returns the newest folded alert after that event in which a part failed, if that part is still failing."""
         is_folded = "EXISTS (SELECT 1 FROM events WHERE seq = event AND outcome = 'folded')"
