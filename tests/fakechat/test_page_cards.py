@@ -52,6 +52,8 @@ async def test_what_hooks_bring(rig, tabs):
         await button(test, label).click()
         await expect(button(test, f"✓ {label}")).to_be_focused()
     await button(test, "Done").click()
+    # A card that closes disables every button for a moment, which could swallow the next click.
+    await expect(test.locator(".outcome")).to_be_visible()
     await button(why, "Answer").click()
     answers = (await answering)["updatedInput"]["answers"]
     assert answers == {"Use?": "SQLite", "Test?": "Postgres, SQLite", "Why?": "it is small"}
