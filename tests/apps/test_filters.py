@@ -374,9 +374,16 @@ async def test_a_restart_before_the_filter_loses_no_alert_of_an_incident(rig, ch
     assert incident["event_id"] == rig.events()[1].event_id
 
 
-@pytest.mark.parametrize("lasting", ["db0:warning", "canary:warning", "canary:critical"])  # The app drops "canary".
+@pytest.mark.parametrize(
+    ("lasting", "has_an_app"),  # The app drops "canary".
+    [("db0:warning", False), ("db0:warning", True), ("canary:warning", True), ("canary:critical", True)],
+)
 @pytest.mark.parametrize("pause_s", [10, 2000], ids=["within flap_s", "after flap_s"])
-async def test_a_rise_is_news_again_once_claude_has_heard_of_a_milder_state(rig, chat, seen, lasting, pause_s):
+async def test_a_rise_is_news_again_once_claude_has_heard_of_a_milder_state(
+    request, rig, chat, lasting, has_an_app, pause_s
+):
+    if has_an_app:
+        request.getfixturevalue("seen")
     host = await rig.session("chat")
 
     async def send(word, pause_s):
