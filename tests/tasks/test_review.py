@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from channelkit.copies.copy import Copy
 from channelkit.testing import until
 from tests.support.credentials import GITHUB_TOKEN
 from tests.support.origin import BROKEN, GOOD, every_byte, git, write
@@ -234,8 +235,11 @@ async def test_a_push_during_a_later_turn_sends_only_the_cards_commit_and_the_ne
     assert "(1 file, +1 −0)" in second.text and "Check passed" in second.text
     await pushed(night, second)
     assert night.origin.show("feature", "-s", "--format=%P", "@") == commit_of(card)
-    await until(lambda: (night.place.copy() / ".git/HEAD").exists() and not night.place.processes(), PATIENCE_S)
-    await until(lambda: commit_of(second) in (night.place.copy() / ".git/HEAD").read_text(), PATIENCE_S)
+    await night.workers_gone()
+    # The hub now replaces the copy's `.git`, which is missing for a moment.
+    copy = night.place.copy()
+    await until(lambda: Copy.is_at(copy.parents[1], commit_of(second)), PATIENCE_S)
+    assert git(copy, "rev-parse", "HEAD") == commit_of(second)
 
 
 @pytest.mark.parametrize(
