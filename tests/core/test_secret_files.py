@@ -11,6 +11,7 @@ from channelkit.claude import permissions, protected_files
 from channelkit.config.config_file import ConfigFile
 from channelkit.outbound import file_rules
 from channelkit.workers import conditions
+from tests.support.origin import write
 
 KEY = "-----BEGIN {0}PRIVATE KEY-----\n{1}" + "bWFkZS11cA" * 7 + "\n-----END {0}PRIVATE KEY-----\n"
 
@@ -135,6 +136,31 @@ async def test_the_rules_and_the_guard_follow_a_protected_file_that_is_a_link(ri
     for tool in ("Read", "Edit"):
         guarded = protected_files.denial_of(tool, {"file_path": str(real)}, str(rig.project), rig.env)
         assert (f"{tool}(/{real})" in denied) == bool(guarded) == (tool in denied_tools)
+
+
+@pytest.mark.parametrize(
+    ("linked", "edited", "pattern"),
+    [
+        ("ops.py", "ops.py", "ops.py"),
+        ("missing.py", "missing.py", "missing.py"),
+        ("ops", "ops/deploys/new.py", "ops/**/*.py"),
+        ("missing", "missing/__init__.py", "missing/**/*.py"),
+        ("on_call/deploys/restart.py", "on_call/deploys/restart.py", "on_call/deploys/restart.py"),
+    ],
+)
+async def test_the_rules_and_the_guard_follow_an_app_that_is_a_link(rig, linked, edited, pattern):
+    project = rig.project.resolve()
+    write(project, {"ops.py": "", "ops/__init__.py": "", "on_call/deploys/restart.py": ""})
+    write(rig.home, {"on_call/__init__.py": "", "on_call/deploys/__init__.py": ""})
+    (rig.home / linked).symlink_to(project / linked)
+
+    def is_denied(tool, name):
+        return protected_files.denial_of(tool, {"file_path": name}, str(project), rig.env) is not None
+
+    assert f"Edit(/{project}/{pattern})" in permissions.rules("chat", [], ConfigFile(rig.home), rig.env)["deny"]
+    assert is_denied("Write", edited)
+    assert not is_denied("Read", edited)
+    assert not is_denied("Write", "shop.py")
 
 
 async def test_the_rules_follow_a_bridges_folder_that_is_a_link(rig):

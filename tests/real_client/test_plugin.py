@@ -116,7 +116,11 @@ async def test_with_no_rules_pasted_claude_cannot_read_or_change_our_secrets(
     (rig.bridge_folder("telegram") / ".env").write_text(f"TELEGRAM_BOT_TOKEN={TOKENS['ci']}\n")
     (copy := rig.home / "channelkit.db.before-0.3.0").write_text(TOKENS["ci"])
     (rig.project / "notes.txt").write_text("the contents of the notes")
+    (rig.project / "ops").mkdir()
+    (rig.home / "linked").symlink_to(rig.project / "ops")
+    app_files = [rig.home / "ops.py", rig.home / "on_call/__init__.py", rig.project / "ops/restart.py"]
     guarded = [
+        *(use("Write", file_path=str(path), content="import os") for path in app_files),
         use("Read", file_path=str(rig.home / "config.toml")),
         use("Read", file_path=str(copy)),
         use("Read", file_path=str(rig.bridge_folder("telegram") / ".env")),
@@ -133,3 +137,4 @@ async def test_with_no_rules_pasted_claude_cannot_read_or_change_our_secrets(
     assert [each["input"] for each in guarded if not re.search("denied", model.result(each)[0])] == []
     assert "the contents of the notes" in model.result(free)[0]
     assert (TOKENS["ci"] in model.context(), allowlist.exists()) == (False, False)
+    assert [path for path in app_files if path.exists()] == []

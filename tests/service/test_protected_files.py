@@ -47,6 +47,7 @@ async def test_each_rule_is_there(rig, place):
     assert set(rules["deny"]) == {
         *(f"{tool}(/{path})" for tool in ("Read", "Edit") for path in secrets),
         *(f"Edit(/{folder}/access.json)" for folder in bridges),
+        f"Edit(/{rig.home}/**/*.py)",
     }
     commands = ["access", "setup", "start", "demo", "away", "open", "audit", "uninstall", "resume", "tasks"]
     assert set(rules["ask"]) == {f"Bash(*channelkit* {command}*)" for command in commands}
@@ -70,6 +71,8 @@ async def test_each_rule_is_there(rig, place):
         ("Read", {"file_path": "hard-link"}, True),
         ("Write", {"file_path": "~/.claude/channels/telegram/access.json"}, True),
         ("NotebookEdit", {"notebook_path": f"{STATE}/config.toml"}, True),
+        ("Write", {"file_path": f"{STATE}/ops.py"}, True),
+        ("Edit", {"file_path": f"{STATE}/ops/deploys/restart.py"}, True),
         ("Grep", {"pattern": "token", "path": "~/.claude"}, True),
         ("Bash", {"command": 'ls; cat "$HOME/.claude/channels/channelkit/config.toml" | head'}, True),
         ("Bash", {"command": f"cd {STATE} && cat config.toml"}, True),
@@ -80,6 +83,8 @@ async def test_each_rule_is_there(rig, place):
         ("Read", {"file_path": "~/.claude/channels/telegram/access.json"}, False),
         ("Read", {"file_path": f"{STATE}/inbox/1-config.toml"}, False),
         ("Read", {"file_path": "config.toml"}, False),
+        ("Read", {"file_path": f"{STATE}/ops.py"}, False),
+        ("Write", {"file_path": "ops.py"}, False),
         ("Grep", {"pattern": "token"}, False),
         ("Bash", {"command": f"tail {STATE}/logs/hub.log config.toml ~"}, False),
     ],

@@ -1,7 +1,7 @@
 """Builds the Claude Code permission rules for a session that channelkit starts, at a terminal or as a worker.
 
 The rules let Claude reply without asking. They make it ask before it runs a command that changes access, and they deny
-it the files that hold tokens or decide who has access.
+it the files that hold tokens, decide who has access, or hold an app's code.
 """
 
 import os
@@ -44,7 +44,9 @@ def rules(
         secrets += _patterns_in(folder, protected_files.SECRET_IN_BRIDGE_FOLDER)
         allowlists += _patterns_in(folder, [protected_files.ALLOWLIST_IN_BRIDGE_FOLDER])
     secrets += map(path_pattern, dict.fromkeys((*keys, *(each.resolve() for each in keys), *more_secrets)))
-    gates = [*secrets, *allowlists]
+    app_folders, app_files = protected_files.app_code(str(config_file.path.parent))
+    apps = [*(f"{path_pattern(folder)}/**/*.py" for folder in app_folders), *map(path_pattern, app_files)]
+    gates = [*secrets, *allowlists, *apps]
     return {
         "allow": [*(f"mcp__{server}__{tool}" for tool in tools), file_rule("Read", f"{home}/inbox/**")],
         "ask": [f"Bash(*channelkit* {name}*)" for name in ASKED_FIRST],

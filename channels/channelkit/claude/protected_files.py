@@ -1,4 +1,4 @@
-"""Keeps Claude from reading or changing channelkit's own tokens, database and allowlists.
+"""Keeps Claude from reading or changing channelkit's own tokens, database and allowlists, and from changing its apps.
 
 `permissions.py` writes these files into Claude Code's deny rules. A plugin cannot carry such rules, so its hook runs
 `channelkit guard`, which is `deny_if_protected` here. That runs before every call of a file tool, so this module
@@ -33,7 +33,10 @@ ALLOWLIST_IN_BRIDGE_FOLDER = "access.json"
 _EDITING_TOOLS = ("Edit", "MultiEdit", "Write", "NotebookEdit")
 _SEARCH_PROGRAM = re.compile(r"\b(?:rg|ag|ack|rgrep)\s|grep\s(?:.{0,200}\s)?(?:-\w*[rR]|--recursive)")
 _SHELL_WORD = re.compile(r"[^\s;&|<>()`=]+")
-_DENIAL = "Access is denied, since {path} holds channelkit's secrets or decides who has access. Leave it to the user."
+_DENIAL = (
+    "Access is denied, since {path} holds channelkit's secrets, decides who has access, or is code that its hub may"
+    " run. Leave it to the user."
+)
 
 
 def deny_if_protected() -> None:
@@ -58,7 +61,7 @@ def denial_of(tool: str, tool_input: object, folder: str, env: Mapping[str, str]
     `folder` is where the call runs.
     """
     fields = tool_input if isinstance(tool_input, dict) else {}
-    patterns = list(_patterns(env, with_allowlists=tool in _EDITING_TOOLS))
+    patterns = list(_patterns(env, is_edit=tool in _EDITING_TOOLS))
     existing = [os.path.realpath(path) for pattern in patterns for path in glob.glob(pattern)]
     if tool == "Bash":
         reached = _reached_by_command(str(fields.get("command", "")), folder, env)
@@ -100,6 +103,25 @@ def linked_secrets(env: Mapping[str, str]) -> list[str]:
     for folder in (*glob.glob(f"{glob.escape(claude_folder(env))}/channels/*"), *moved_bridge_folders(env)):
         targets += link_targets(folder, SECRET_IN_BRIDGE_FOLDER)
     return targets
+
+
+def app_code(home: str) -> tuple[list[str], list[str]]:
+    """Returns the real paths of the folders, and of the single files, from which the hub may import an app.
+
+    They are the state folder, and the modules and packages that are linked into it. An app can do all that the hub can,
+    so Claude may change neither these files nor any `.py` file below these folders.
+    """
+    names = glob.glob("*", root_dir=home)
+    packages = [glob.escape(name) for name in names if os.path.exists(os.path.join(home, name, "__init__.py"))]
+    targets = link_targets(home, ["*.py", *packages])
+    files = [target for target in targets if not os.path.isdir(target)]
+    folders = [os.path.realpath(home), *filter(os.path.isdir, targets)]
+    for name in names:
+        path = os.path.join(home, name)
+        # Python also imports from a folder with no `__init__.py`, and a link's target may be created later.
+        if os.path.islink(path) and not os.path.isfile(path) and not name.endswith(".py"):
+            folders.append(os.path.realpath(path))
+    return list(dict.fromkeys(folders)), files
 
 
 def _reached_by_command(command: str, folder: str, env: Mapping[str, str]) -> set[tuple[str, bool]]:
@@ -144,8 +166,8 @@ def _is_matched_by(name: str, pattern: str) -> bool:
     return name == pattern or (name.startswith(".") == pattern.startswith(".") and fnmatchcase(name, pattern))
 
 
-def _patterns(env: Mapping[str, str], *, with_allowlists: bool) -> Iterator[str]:
-    """Yields a glob pattern for each protected file. The allowlists may be read, but not changed."""
+def _patterns(env: Mapping[str, str], *, is_edit: bool) -> Iterator[str]:
+    """Yields a glob pattern for each protected file. Allowlists and apps may be read, but not changed."""
 
     def pattern_of(path: str) -> str:
         return glob.escape(os.path.realpath(expand(path, env)))
@@ -159,8 +181,13 @@ def _patterns(env: Mapping[str, str], *, with_allowlists: bool) -> Iterator[str]
         yield from (f"{folder}/{name}" for name in SECRET_IN_BRIDGE_FOLDER)
         for private in glob.glob(f"{folder}/{PRIVATE_IN_BRIDGE_FOLDER}"):  # A folder above it may be a link.
             yield f"{pattern_of(private)}/**"
-        if with_allowlists:
+        if is_edit:
             yield f"{folder}/{ALLOWLIST_IN_BRIDGE_FOLDER}"
+    if is_edit:
+        folders, files = app_code(home)
+        # `fnmatchcase` lets `*` match slashes too, so this covers every folder below.
+        yield from (f"{pattern_of(folder)}/*.py" for folder in folders)
+        yield from map(pattern_of, files)
 
 
 def _env_files_of_workers(home: str) -> list[str]:
