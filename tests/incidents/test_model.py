@@ -85,12 +85,14 @@ def test_the_pure_rules(hosts):
         for number, word in enumerate(words):
             now += chance.choice([0.001, 30, 1000])
             newest.hear(word)
-            changes = parts.changes_from(message_of(word).report, known, cause="cause", event=number, now=now)
+            report = message_of(word).report
+            changes = parts.changes_from(report, known, cause="cause", event=number, sent_event=0, now=now)
             known |= {each.after.key: each.after for each in changes}
             time_passed = states.TimePassed(heard_rank=severity_rank("critical"))
             others = [time_passed, states.Answered(), states.Told("chat:1", incident.ending or "failing")]
             others += [] if incident.ending else [states.Acknowledged("ada"), states.Muted("ada", now + 99)]
-            for happening in (chance.choice(others), states.Alerted(changes, "critical", number), time_passed):
+            alerted = states.Alerted(changes, "critical", number, time_passed.heard_rank)
+            for happening in (chance.choice(others), alerted, time_passed):
                 incident = states.advance(incident, happening, now, LIMITS).incident
             assert incident.failing == sum(each.state is PartState.FAILING for each in known.values()), seed
             assert not (incident.ending and newest.has_a_failure), seed

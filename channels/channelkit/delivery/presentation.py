@@ -64,6 +64,8 @@ def _how_it_stands(store: Store, incident: IncidentRow) -> str:
     text = (
         f"This is still failing, after {incident.alerts:,} alerts. The newest is {ids.event_id(incident.newest_event)}."
     )
+    if incident.severity:
+        text += f" Its severity is now {incident.severity}."
     failing = store.incident_parts.failing(incident.cause, MOST_PARTS_NAMED)
     labels = [" ".join(each.label[:LONGEST_PART].split()) for each in failing if each.label]
     if labels:

@@ -45,24 +45,33 @@ class PartChange(NamedTuple):
     @property
     def is_heard_at_last(self) -> bool:
         """True if apps had dropped every alert about this failure, and no app is left to drop this one."""
-        was_unheard = self.before is not None and self.was_failing and self.before.is_unheard
+        was_unheard = self.before is not None and self.before.is_unheard
         return was_unheard and self.is_failing and not self.after.is_unheard
+
+    @property
+    def has_a_new_severity(self) -> bool:
+        """True if its severity differs from that in the last alert, or in the last one that passed the filters."""
+        if not self.before:
+            return True
+        return self.after.rank != self.before.rank or self.after.rank != self.before.passed_rank
 
     @property
     def is_a_repeat(self) -> bool:
         if not self.before or self.before.state is not self.after.state:
             return False
-        if self.is_a_new_failure or self.is_heard_at_last:
-            return False
-        return not self.is_failing or self.before.rank == self.after.rank
+        if not self.is_failing:
+            return True
+        has_the_same_ranks = (self.before.rank, self.before.passed_rank) == (self.after.rank, self.after.passed_rank)
+        return has_the_same_ranks and not self.is_a_new_failure
 
 
 def changes_from(
-    report: Report, known: Mapping[str, PartRow], *, cause: str, event: int, now: float
+    report: Report, known: Mapping[str, PartRow], *, cause: str, event: int, sent_event: int, now: float
 ) -> list[PartChange]:
     """Returns the changes that a report makes to the known parts, leaving out its news that is out of date.
 
-    `event` is 0 for an alert that an app may yet drop. Its new failures are then marked as unheard.
+    `event` is 0 for an alert that a route's filter has dropped, or that an app's may yet drop. Its new failures then
+    stay unheard. `sent_event` is the last alert of the incident that was queued for Claude.
     """
     changes = []
     for part in report.parts:
@@ -85,24 +94,33 @@ def changes_from(
             since=part.since or 0,
             changed_at=now,
             heard_at=now,
-            event=event,
+            event=0,
+            passed_rank=None,
         )
         change = PartChange(before, after)
         if before and change.was_failing and change.is_failing:
-            after = after._replace(since=before.since)
+            after = after._replace(since=before.since, event=before.event)
         if before and before.state is after.state and not change.is_a_new_failure:
-            after = after._replace(changed_at=before.changed_at, event=event if before.is_unheard else before.event)
-        if not event and change.is_failing:
-            if before and change.was_failing:
-                after = after._replace(event=before.event, is_unheard=before.is_unheard or change.is_a_new_failure)
-            else:
-                after = after._replace(is_unheard=True)
+            after = after._replace(changed_at=before.changed_at, passed_rank=before.passed_rank)
+        if event and change.is_failing:
+            after = having_passed(after, event=event, rank=after.rank, sent_event=sent_event)
         if not change.was_shown_failing and not _is_shown_failing(after):
             # Nobody has seen it change, so its time stays. `states.py` takes a part that has changed since an
             # acknowledgement for one that was failing then, and lets the acknowledgement cover its next failure.
             after = after._replace(changed_at=before.changed_at if before else 0)
         changes.append(PartChange(before, after))
     return changes
+
+
+def having_passed(part: PartRow, *, event: int, rank: int, sent_event: int) -> PartRow:
+    """Returns a part as it is once an alert that gives it this rank has passed the filters.
+
+    While Claude has yet to be sent its failure, an alert with another severity takes the place of the earlier one.
+    """
+    is_held_back = part.event > sent_event
+    if part.passed_rank is None or (is_held_back and rank != part.passed_rank):
+        return part._replace(event=event, passed_rank=rank)
+    return part._replace(passed_rank=rank)
 
 
 def what_counts_if_filtered(report: Report, known: Mapping[str, PartRow], incident: IncidentRow | None) -> Report:

@@ -37,6 +37,8 @@ class Alerted(NamedTuple):
     severity: str
     """The worst severity among the parts that are now failing."""
     event: int
+    heard_rank: int
+    """The same as in `PassedApps`."""
     earlier_alert_waits: bool = False
     """True if the last alert that was queued for Claude has yet to go to a session."""
     is_filtered: bool = False
@@ -57,6 +59,8 @@ class Failure(NamedTuple):
     """The key and the occurrence of each part that has begun to fail, or has failed anew."""
     unheard_parts: Mapping[str, str]
     """The same for the parts that only dropped or undecided alerts have reported. They are new if that stays so."""
+    ranks: Mapping[str, int]
+    """The key and the `severity_rank` of each of those parts, and of each other one whose severity has changed."""
     names_the_worst_part: bool = False
     is_always_sent: bool = False
 
@@ -67,7 +71,7 @@ class PassedApps(NamedTuple):
     failure: Failure
     earlier_alert_waits: bool
     heard_rank: int
-    """The `severity_rank` of the worst failing part, leaving out those that only dropped alerts have reported."""
+    """The `severity_rank` of the worst failing part, leaving out those whose failure or rise has not passed."""
 
 
 class FellSilent(NamedTuple):
@@ -247,7 +251,7 @@ def _alerted(before: IncidentRow, alert: Alerted, now: float, limits: IncidentLi
     failure = _failure_in(alert, incident)
     if not failure or alert.awaits_apps:
         return IncidentStep(incident, owed, undecided=failure)
-    passed = PassedApps(failure, alert.earlier_alert_waits, heard_rank=rank)
+    passed = PassedApps(failure, alert.earlier_alert_waits, alert.heard_rank)
     return _for_claude(incident, passed, now, limits)._replace(news=owed)
 
 
@@ -258,19 +262,23 @@ def _failure_in(alert: Alerted, incident: IncidentRow) -> Failure | None:
         return None
     new_parts = {}
     unheard_parts = {}
+    ranks = {}
     for change in failing:
+        if change.is_a_new_failure or change.has_a_new_severity:
+            ranks[change.after.key] = change.after.rank
         if change.is_a_new_failure or change.is_heard_at_last:
             new_parts[change.after.key] = change.after.occurrence
         elif change.after.is_unheard:
             unheard_parts[change.after.key] = change.after.occurrence
     rank = min(each.after.rank for each in failing)
-    if not (new_parts or unheard_parts or alert.delivers_repeats or _has_risen_for_claude(incident, rank)):
+    if not (ranks or alert.delivers_repeats or _has_risen_for_claude(incident, rank)):
         return None
     return Failure(
         alert.event,
         rank,
         new_parts,
         unheard_parts,
+        ranks,
         names_the_worst_part=rank <= severity_rank(alert.severity),
         is_always_sent=alert.delivers_repeats or (bool(new_parts) and incident.is_run),
     )

@@ -92,7 +92,14 @@ class IncidentTracker:
         known = {each.key: each for each in self._store.incident_parts.among(cause, [p.key for p in report.parts])}
         if message.resolves:
             report = parts.what_counts_if_filtered(report, known, incident)
-        changes = parts.changes_from(report, known, cause=cause, event=0 if alert.awaits_apps else alert.seq, now=now)
+        changes = parts.changes_from(
+            report,
+            known,
+            cause=cause,
+            event=0 if message.resolves or alert.awaits_apps else alert.seq,
+            sent_event=incident.sent_event if incident else 0,
+            now=now,
+        )
         for change in changes:
             self._store.incident_parts.save(change.after)
         if any(each.is_failing for each in changes):
@@ -126,18 +133,10 @@ class IncidentTracker:
         if undecided:
             failure = states.Failure(**json.loads(undecided.failure))
         else:  # Damage to the database has lost it. The mildest rank cannot hide a later rise.
-            failure = states.Failure(alert.seq, severity_rank("info"), {}, {}, is_always_sent=True)
+            failure = states.Failure(alert.seq, severity_rank("info"), {}, {}, {}, is_always_sent=True)
         if alert.task:  # People have been told already that the task gets this alert.
             failure = failure._replace(is_always_sent=True)
-        occurrences = {**failure.unheard_parts, **failure.new_parts}
-        # A part may have failed anew while the filters ran. This alert does not tell Claude of that failure.
-        heard = {
-            each.key: each.occurrence
-            for each in self._store.incident_parts.among(incident.cause, list(occurrences))
-            if each.occurrence == occurrences[each.key] and (each.is_unheard or each.key in failure.new_parts)
-        }
-        self._store.incident_parts.mark_heard(incident.cause, list(heard), alert.seq)
-        new_parts = {**failure.new_parts, **heard}
+        new_parts = {**failure.new_parts, **self._record_as_passed(incident, failure)}
         earlier = self._waiting_alert_of(incident) if incident.sent_event < alert.seq else None
         passed = states.PassedApps(
             failure._replace(new_parts=new_parts),
@@ -239,6 +238,7 @@ class IncidentTracker:
             changes,
             self._severity_of(incident),
             alert.seq,
+            heard_rank=self._heard_rank_of(incident),
             earlier_alert_waits=earlier is not None,
             is_filtered=message.resolves,
             delivers_repeats=message.repeats == "deliver",
@@ -267,6 +267,25 @@ class IncidentTracker:
             self._store.incident_cards.redraw([incident.seq], 0 if has_ended_or_relapsed else REDRAW_PAUSE_S)
         self._carry_out(step)
         return filing
+
+    def _record_as_passed(self, incident: IncidentRow, failure: states.Failure) -> dict[str, str]:
+        """Records in each of its parts that an alert has passed the apps' filters.
+
+        Returns the key and the occurrence of each part whose failure this alert is the first to bring through them.
+        """
+        occurrences = {**failure.unheard_parts, **failure.new_parts}
+        first_heard = {}
+        for stored in self._store.incident_parts.among(incident.cause, list(failure.ranks)):
+            part = stored
+            if part.occurrence == occurrences.get(part.key) and (part.is_unheard or part.key in failure.new_parts):
+                first_heard[part.key] = part.occurrence
+                part = part._replace(passed_rank=None)
+            elif part.is_unheard:
+                continue  # It has failed anew while the filters ran. This alert does not tell Claude of that failure.
+            rank = failure.ranks[part.key]
+            passed = parts.having_passed(part, event=failure.event, rank=rank, sent_event=incident.sent_event)
+            self._store.incident_parts.save(passed)
+        return first_heard
 
     def _waiting_alert_of(self, incident: IncidentRow) -> EventRow | None:
         """Returns the last alert that was queued for Claude, if it has yet to go to a session."""

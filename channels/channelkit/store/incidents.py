@@ -151,9 +151,14 @@ class PartRow(NamedTuple):
     """When it last failed anew, stopped failing or became unreported. It is 0 if nobody could have seen it fail."""
     heard_at: float
     event: int
-    """The alert that brought that change, unless an app has dropped that alert or may yet do so."""
-    is_unheard: bool = False
-    """True if it is failing, and no alert that says so has passed the apps' filters."""
+    """The alert to send Claude about its failure. It is one that has passed the filters, or else 0."""
+    passed_rank: int | None
+    """Its `rank` in the newest alert about this failure that has passed the filters, or None if none has."""
+
+    @property
+    def is_unheard(self) -> bool:
+        """True if it is failing, and no alert that says so has passed the filters."""
+        return self.state is PartState.FAILING and self.passed_rank is None
 
 
 class CardRow(NamedTuple):
@@ -286,9 +291,9 @@ class PartTable(DatabaseTable[PartRow]):
         return self._query(PartRow, f"{query} ORDER BY rank, since, label LIMIT ?", cause, limit)
 
     def worst_heard(self, cause: str) -> PartRow | None:
-        """Returns the worst failing part, leaving out those that only dropped or undecided alerts have reported."""
+        """Returns the worst failing part, leaving out those whose failure or rise has yet to pass the filters."""
         query = f"SELECT * FROM incident_parts INDEXED BY incident_parts_failing WHERE {_FAILING_PARTS}"
-        worst = self._query(PartRow, f"{query} AND NOT is_unheard ORDER BY rank LIMIT 1", cause)
+        worst = self._query(PartRow, f"{query} AND passed_rank <= rank ORDER BY rank LIMIT 1", cause)
         return worst[0] if worst else None
 
     def newest_failure(self, cause: str, after: int) -> int | None:
@@ -304,11 +309,6 @@ class PartTable(DatabaseTable[PartRow]):
 
     def save(self, part: PartRow) -> None:
         self._insert(part, "REPLACE")
-
-    def mark_heard(self, cause: str, keys: Sequence[str], event: int) -> None:
-        """Records the alert in which these parts' failures have passed the apps' filters."""
-        query = f"UPDATE incident_parts SET is_unheard = 0, event = ? WHERE cause = ? AND key {IN_LIST}"
-        self._write(query, event, cause, json.dumps(keys))
 
     def mark_unreported(self, cause: str, heard_by: float) -> int:
         """Marks the failing parts that have not been mentioned since that time. Returns how many there were."""

@@ -20,7 +20,8 @@ CREATE INDEX events_awaiting_apps ON events (bridge, chat, digest_key) WHERE awa
 ALTER TABLE incidents ADD COLUMN newest_words TEXT NOT NULL DEFAULT '';
 ALTER TABLE incidents ADD COLUMN sent_rank INTEGER;
 UPDATE incidents SET sent_rank = worst_rank;
-ALTER TABLE incident_parts ADD COLUMN is_unheard INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE incident_parts ADD COLUMN passed_rank INTEGER;
+UPDATE incident_parts SET passed_rank = rank;
 
 -- The bad news in each alert that the apps' filters have yet to pass. The row is written just before its event.
 CREATE TABLE undecided_alerts (
