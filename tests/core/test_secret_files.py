@@ -146,12 +146,13 @@ async def test_the_rules_and_the_guard_follow_a_protected_file_that_is_a_link(ri
         ("ops", "ops/deploys/new.py", "ops/**/*.py"),
         ("missing", "missing/__init__.py", "missing/**/*.py"),
         ("on_call/deploys/restart.py", "on_call/deploys/restart.py", "on_call/deploys/restart.py"),
+        ("no_init/ops.py", "no_init/ops.py", "no_init/ops.py"),
     ],
 )
 async def test_the_rules_and_the_guard_follow_an_app_that_is_a_link(rig, linked, edited, pattern):
     project = rig.project.resolve()
     write(project, {"ops.py": "", "ops/__init__.py": "", "on_call/deploys/restart.py": ""})
-    write(rig.home, {"on_call/__init__.py": "", "on_call/deploys/__init__.py": ""})
+    write(rig.home, {"on_call/__init__.py": "", "on_call/deploys/__init__.py": "", "no_init/notes": ""})
     (rig.home / linked).symlink_to(project / linked)
 
     def is_denied(tool, name):
@@ -161,6 +162,29 @@ async def test_the_rules_and_the_guard_follow_an_app_that_is_a_link(rig, linked,
     assert is_denied("Write", edited)
     assert not is_denied("Read", edited)
     assert not is_denied("Write", "shop.py")
+
+
+async def test_links_are_followed_from_one_folder_to_the_next_but_only_to_what_python_imports(rig):
+    project = rig.project.resolve()
+    write(project, {"ops/app.py": "", "shared.py": "", "runbook.md": "", "downloads/repo/main.py": "", "env/x.py": ""})
+    links = {
+        rig.home / "ops": project / "ops",
+        project / "ops/shared.py": project / "shared.py",
+        project / "ops/again": project / "ops",
+        project / "ops/runbook.md": project / "runbook.md",
+        project / "ops/.venv": project / "env",
+        rig.home / "inbox": project / "downloads",
+    }
+    for link, target in links.items():
+        link.symlink_to(target)
+    denied = permissions.rules("chat", [], ConfigFile(rig.home), rig.env)["deny"]
+    assert [each for each in denied if f"{project}/" in each] == [
+        f"Edit(/{project}/ops/**/*.py)",
+        f"Edit(/{project}/shared.py)",
+    ]
+    names = ["shared.py", "runbook.md", "downloads/repo/main.py", "env/x.py"]
+    guarded = [name for name in names if protected_files.denial_of("Edit", {"file_path": name}, str(project), rig.env)]
+    assert guarded == ["shared.py"]
 
 
 async def test_the_rules_follow_a_bridges_folder_that_is_a_link(rig):

@@ -44,7 +44,7 @@ def rules(
         secrets += _patterns_in(folder, protected_files.SECRET_IN_BRIDGE_FOLDER)
         allowlists += _patterns_in(folder, [protected_files.ALLOWLIST_IN_BRIDGE_FOLDER])
     secrets += map(path_pattern, dict.fromkeys((*keys, *(each.resolve() for each in keys), *more_secrets)))
-    app_folders, app_files = protected_files.app_code(str(config_file.path.parent))
+    app_folders, app_files = protected_files.importable_folders_and_files(str(config_file.path.parent))
     apps = [*(f"{path_pattern(folder)}/**/*.py" for folder in app_folders), *map(path_pattern, app_files)]
     gates = [*secrets, *allowlists, *apps]
     return {

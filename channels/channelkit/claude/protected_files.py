@@ -30,6 +30,8 @@ SECRET_IN_STATE_FOLDER = ("config.toml", "channelkit.db*", "run/**", f"{STANDALO
 SECRET_IN_BRIDGE_FOLDER = (".env", f"{PRIVATE_IN_BRIDGE_FOLDER}/**")
 ALLOWLIST_IN_BRIDGE_FOLDER = "access.json"
 
+_OUR_FOLDERS = ("inbox", "outbox", "logs", "run", "models", "tasks", "repositories", "patches", "workers", STANDALONE)
+"""The hub keeps data in these parts of the state folder. They can be large, and their links lead to no app."""
 _EDITING_TOOLS = ("Edit", "MultiEdit", "Write", "NotebookEdit")
 _SEARCH_PROGRAM = re.compile(r"\b(?:rg|ag|ack|rgrep)\s|grep\s(?:.{0,200}\s)?(?:-\w*[rR]|--recursive)")
 _SHELL_WORD = re.compile(r"[^\s;&|<>()`=]+")
@@ -105,23 +107,36 @@ def linked_secrets(env: Mapping[str, str]) -> list[str]:
     return targets
 
 
-def app_code(home: str) -> tuple[list[str], list[str]]:
-    """Returns the real paths of the folders, and of the single files, from which the hub may import an app.
+def importable_folders_and_files(home: str) -> tuple[list[str], list[str]]:
+    """Returns the real paths of the Python code that the hub can import from the state folder, such as an app.
 
-    They are the state folder, and the modules and packages that are linked into it. An app can do all that the hub can,
-    so Claude may change neither these files nor any `.py` file below these folders.
+    The folders are the state folder and each package that is linked into it. The files are the modules that are linked
+    into any of those. A link counts even if its target is missing, since Claude could create that.
     """
-    names = glob.glob("*", root_dir=home)
-    packages = [glob.escape(name) for name in names if os.path.exists(os.path.join(home, name, "__init__.py"))]
-    targets = link_targets(home, ["*.py", *packages])
-    files = [target for target in targets if not os.path.isdir(target)]
-    folders = [os.path.realpath(home), *filter(os.path.isdir, targets)]
-    for name in names:
-        path = os.path.join(home, name)
-        # Python also imports from a folder with no `__init__.py`, and a link's target may be created later.
-        if os.path.islink(path) and not os.path.isfile(path) and not name.endswith(".py"):
-            folders.append(os.path.realpath(path))
-    return list(dict.fromkeys(folders)), files
+    folders = [os.path.realpath(home)]
+    files = []
+    visited = set()
+    entries = [entry for entry in _entries_of(home) if entry.name not in _OUR_FOLDERS]
+    while entries:
+        entry = entries.pop()
+        if entry.name.endswith(".py") and entry.is_symlink():
+            files.append(os.path.realpath(entry))
+        # Python can import from any folder with such a name, even one with no `__init__.py`.
+        elif entry.name.isidentifier() and not os.path.isfile(entry):
+            folder = os.path.realpath(entry)
+            if entry.is_symlink() and folder not in folders:
+                folders.append(folder)
+            if folder not in visited:
+                visited.add(folder)
+                entries += _entries_of(folder)
+    return folders, files
+
+
+def _entries_of(folder: str) -> list[os.DirEntry[str]]:
+    try:
+        return list(os.scandir(folder))
+    except OSError:
+        return []
 
 
 def _reached_by_command(command: str, folder: str, env: Mapping[str, str]) -> set[tuple[str, bool]]:
@@ -184,8 +199,8 @@ def _patterns(env: Mapping[str, str], *, is_edit: bool) -> Iterator[str]:
         if is_edit:
             yield f"{folder}/{ALLOWLIST_IN_BRIDGE_FOLDER}"
     if is_edit:
-        folders, files = app_code(home)
-        # `fnmatchcase` lets `*` match slashes too, so this covers every folder below.
+        folders, files = importable_folders_and_files(home)
+        # `denial_of` tests a path with `fnmatchcase`, where `*` matches slashes too. So files in subfolders match.
         yield from (f"{pattern_of(folder)}/*.py" for folder in folders)
         yield from map(pattern_of, files)
 
