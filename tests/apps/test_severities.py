@@ -68,21 +68,20 @@ def monitor(rig, chat, app, released):
         ("db0:warning db1:critical db1:ok db2:warning db2:critical", "db2:critical"),
         ("db1:critical db2:critical db2:warning", "db2:warning"),
         ("db1:critical db2:warning db1:warning db1:critical", "db2:warning"),
+        ("db1:critical db2:warning db3:critical db2:info", "db3:critical"),
+        ("db1:critical db1:ok db2:critical db3:warning", "db2:critical"),
+        ("db1:critical db2:warning db3:warning", "db3:warning"),
     ],
 )
-async def test_a_failure_that_was_held_back_is_sent_with_its_latest_severity(monitor, has_an_app, words, last_heard):
+async def test_the_worst_failure_that_was_held_back_is_sent_as_it_is_now(monitor, has_an_app, words, last_heard):
     monitor = await monitor(has_an_app=has_an_app)
     await monitor.send(words, 10)
     assert (await monitor.words_heard())[-1] == last_heard
 
 
-@pytest.mark.parametrize(
-    "words",
-    ["db1:critical db1:ok db2:critical db3:warning", "db0:warning db1:critical db1:ok db0:critical db3:warning"],
-)
-async def test_a_mild_alert_says_that_its_incident_is_worse(monitor, words):
+async def test_a_mild_alert_says_that_its_incident_is_worse(monitor):
     monitor = await monitor(has_an_app=False)
-    await monitor.send(words, 10)
+    await monitor.send("db0:warning db1:critical db1:ok db0:critical db3:warning", 10)
     last = (await monitor.heard())[-1]
     assert last.startswith("db3:warning") and "Its severity is now critical." in last
 
@@ -99,6 +98,19 @@ async def test_a_dropped_rise_of_a_failure_that_is_held_back_does_not_hide_its_r
     await monitor.send("db2:critical#canary", AFTER_FLAP_S)
     await monitor.send("db2:critical")
     assert (await monitor.words_heard())[-2:] == ["db2:warning", "db2:critical"]
+
+
+async def test_a_dropped_rise_does_not_make_the_old_severity_news_again(monitor):
+    monitor = await monitor()
+    await monitor.send("db0:warning", AFTER_FLAP_S)
+    await monitor.send("db0:critical#canary db1:info db0:warning#again", 10)
+    assert await monitor.words_heard() == ["db0:warning", "db1:info"]
+
+
+async def test_the_repeats_of_a_dropped_fall_are_not_stored(rig, monitor):
+    monitor = await monitor()
+    await monitor.send("db0:critical" + " db0:warning#canary" * 4, 10)
+    assert len(rig.events()) == 2
 
 
 async def test_a_rise_that_arrives_while_the_warning_is_in_the_filter_is_sent(monitor, released):

@@ -88,10 +88,10 @@ def test_the_pure_rules(hosts):
             report = message_of(word).report
             changes = parts.changes_from(report, known, cause="cause", event=number, sent_event=0, now=now)
             known |= {each.after.key: each.after for each in changes}
-            time_passed = states.TimePassed(heard_rank=severity_rank("critical"))
+            time_passed = states.TimePassed(passed_rank=severity_rank("critical"))
             others = [time_passed, states.Answered(), states.Told("chat:1", incident.ending or "failing")]
             others += [] if incident.ending else [states.Acknowledged("ada"), states.Muted("ada", now + 99)]
-            alerted = states.Alerted(changes, "critical", number, time_passed.heard_rank)
+            alerted = states.Alerted(changes, "critical", number, time_passed.passed_rank)
             for happening in (chance.choice(others), alerted, time_passed):
                 incident = states.advance(incident, happening, now, LIMITS).incident
             assert incident.failing == sum(each.state is PartState.FAILING for each in known.values()), seed

@@ -50,10 +50,10 @@ class PartChange(NamedTuple):
 
     @property
     def has_a_new_severity(self) -> bool:
-        """True if its severity differs from that in the last alert, or in the last one that passed the filters."""
-        if not self.before:
+        """True if its severity differs from the last alert's, or is worse than what has passed the filters."""
+        if not self.before or self.before.passed_rank is None:
             return True
-        return self.after.rank != self.before.rank or self.after.rank != self.before.passed_rank
+        return self.after.rank != self.before.rank or self.after.rank < self.before.passed_rank
 
     @property
     def is_a_repeat(self) -> bool:
@@ -103,7 +103,7 @@ def changes_from(
         if before and before.state is after.state and not change.is_a_new_failure:
             after = after._replace(changed_at=before.changed_at, passed_rank=before.passed_rank)
         if event and change.is_failing:
-            after = having_passed(after, event=event, rank=after.rank, sent_event=sent_event)
+            after = with_passed_alert(after, event=event, rank=after.rank, sent_event=sent_event)
         if not change.was_shown_failing and not _is_shown_failing(after):
             # Nobody has seen it change, so its time stays. `states.py` takes a part that has changed since an
             # acknowledgement for one that was failing then, and lets the acknowledgement cover its next failure.
@@ -112,7 +112,7 @@ def changes_from(
     return changes
 
 
-def having_passed(part: PartRow, *, event: int, rank: int, sent_event: int) -> PartRow:
+def with_passed_alert(part: PartRow, *, event: int, rank: int, sent_event: int) -> PartRow:
     """Returns a part as it is once an alert that gives it this rank has passed the filters.
 
     While Claude has yet to be sent its failure, an alert with another severity takes the place of the earlier one.

@@ -37,8 +37,8 @@ class Alerted(NamedTuple):
     severity: str
     """The worst severity among the parts that are now failing."""
     event: int
-    heard_rank: int
-    """The same as in `PassedApps`."""
+    passed_rank: int
+    """See `PartTable.worst_passed_rank`."""
     earlier_alert_waits: bool = False
     """True if the last alert that was queued for Claude has yet to go to a session."""
     is_filtered: bool = False
@@ -60,7 +60,7 @@ class Failure(NamedTuple):
     unheard_parts: Mapping[str, str]
     """The same for the parts that only dropped or undecided alerts have reported. They are new if that stays so."""
     ranks: Mapping[str, int]
-    """The key and the `severity_rank` of each of those parts, and of each other one whose severity has changed."""
+    """The key and the `severity_rank` of each part that is new or unheard, or whose severity has changed."""
     names_the_worst_part: bool = False
     is_always_sent: bool = False
 
@@ -70,8 +70,8 @@ class PassedApps(NamedTuple):
 
     failure: Failure
     earlier_alert_waits: bool
-    heard_rank: int
-    """The `severity_rank` of the worst failing part, leaving out those whose failure or rise has not passed."""
+    passed_rank: int
+    """See `PartTable.worst_passed_rank`."""
 
 
 class FellSilent(NamedTuple):
@@ -114,8 +114,8 @@ class Unmuted(NamedTuple):
 
 
 class TimePassed(NamedTuple):
-    heard_rank: int
-    """The same as in `PassedApps`."""
+    passed_rank: int
+    """See `PartTable.worst_passed_rank`."""
 
 
 Happening = Alerted | PassedApps | FellSilent | Answered | Told | Acknowledged | Muted | Unmuted | TimePassed
@@ -146,7 +146,7 @@ class ForClaude(Enum):
     REPLACE_ALERT = auto()
     """Queue it in place of the one that still waits."""
     QUEUE_UNSENT_NEWS = auto()
-    """Queue the newest alert that was folded, if its part is still failing."""
+    """Queue the alert of the worst part whose failure was folded, and which is still failing."""
     WITHDRAW = auto()
     """Withdraw the alerts that still wait, since the problem is over."""
 
@@ -200,8 +200,8 @@ def advance(incident: IncidentRow, happening: Happening, now: float, limits: Inc
             return IncidentStep(_covered(incident, now)._replace(muted_by=by, muted_until=until))
         case Unmuted():
             return IncidentStep(_without_mute(incident, now))
-        case TimePassed(heard_rank):
-            return _time_passed(incident, heard_rank, now, limits)
+        case TimePassed(passed_rank):
+            return _time_passed(incident, passed_rank, now, limits)
 
 
 def due_at(incident: IncidentRow, limits: IncidentLimits) -> float | None:
@@ -251,7 +251,7 @@ def _alerted(before: IncidentRow, alert: Alerted, now: float, limits: IncidentLi
     failure = _failure_in(alert, incident)
     if not failure or alert.awaits_apps:
         return IncidentStep(incident, owed, undecided=failure)
-    passed = PassedApps(failure, alert.earlier_alert_waits, alert.heard_rank)
+    passed = PassedApps(failure, alert.earlier_alert_waits, alert.passed_rank)
     return _for_claude(incident, passed, now, limits)._replace(news=owed)
 
 
@@ -288,18 +288,18 @@ def _has_risen_for_claude(incident: IncidentRow, rank: int) -> bool:
     return incident.sent_rank is None or rank < incident.sent_rank
 
 
-def _with_past_peak_forgotten(incident: IncidentRow, heard_rank: int) -> IncidentRow:
+def _with_past_peak_forgotten(incident: IncidentRow, passed_rank: int) -> IncidentRow:
     """Call this as Claude is sent an alert. If the incident is milder by now, its next rise is then news again."""
     if incident.sent_rank is None:
         return incident
-    return incident._replace(sent_rank=max(incident.sent_rank, heard_rank))
+    return incident._replace(sent_rank=max(incident.sent_rank, passed_rank))
 
 
 def _for_claude(incident: IncidentRow, alert: PassedApps, now: float, limits: IncidentLimits) -> IncidentStep:
     """Decides whether Claude gets an alert that has bad news."""
     failure = alert.failure
     has_risen = _has_risen_for_claude(incident, failure.rank)
-    sent = _with_past_peak_forgotten(incident, alert.heard_rank)
+    sent = _with_past_peak_forgotten(incident, alert.passed_rank)
     sent = sent._replace(sent_event=failure.event, sent_at=now, has_unsent_news=False)
     if _has_risen_for_claude(sent, failure.rank):
         sent = sent._replace(sent_rank=failure.rank)
@@ -370,13 +370,13 @@ def _answered(incident: IncidentRow, now: float, *, wants_a_card: bool) -> Incid
     return step._replace(news=[*card, *step.news])
 
 
-def _time_passed(incident: IncidentRow, heard_rank: int, now: float, limits: IncidentLimits) -> IncidentStep:
+def _time_passed(incident: IncidentRow, passed_rank: int, now: float, limits: IncidentLimits) -> IncidentStep:
     if incident.ending:
         return IncidentStep(incident)
     news = []
     for_claude = ForClaude.NOTHING
     if incident.has_unsent_news and now >= incident.sent_at + limits.flap_s:
-        incident = _with_past_peak_forgotten(incident, heard_rank)._replace(has_unsent_news=False)
+        incident = _with_past_peak_forgotten(incident, passed_rank)._replace(has_unsent_news=False)
         for_claude = ForClaude.QUEUE_UNSENT_NEWS
     if incident.muted_until > now:
         return IncidentStep(incident, (), for_claude)

@@ -141,7 +141,7 @@ class IncidentTracker:
         passed = states.PassedApps(
             failure._replace(new_parts=new_parts),
             earlier_alert_waits=earlier is not None,
-            heard_rank=self._heard_rank_of(incident),
+            passed_rank=self._store.incident_parts.worst_passed_rank(incident.cause),
         )
         step = states.advance(incident, passed, self._store.clock.steady(), self._limits())
         if step.for_claude is ForClaude.NOTHING:
@@ -161,7 +161,7 @@ class IncidentTracker:
                 incident = self.advance(incident._replace(new_answer=""), answered)
             if not incident.ending and now >= incident.quiet_since + self._limits().longest_silence_s(incident):
                 incident = self.advance(incident, self._silence(incident, now))
-            self.advance(incident, states.TimePassed(self._heard_rank_of(incident)))
+            self.advance(incident, states.TimePassed(self._store.incident_parts.worst_passed_rank(incident.cause)))
         due_at = self._store.incidents.next_due_at()
         return NEVER if due_at is None else due_at
 
@@ -238,7 +238,7 @@ class IncidentTracker:
             changes,
             self._severity_of(incident),
             alert.seq,
-            heard_rank=self._heard_rank_of(incident),
+            passed_rank=self._store.incident_parts.worst_passed_rank(incident.cause),
             earlier_alert_waits=earlier is not None,
             is_filtered=message.resolves,
             delivers_repeats=message.repeats == "deliver",
@@ -283,7 +283,7 @@ class IncidentTracker:
             elif part.is_unheard:
                 continue  # It has failed anew while the filters ran. This alert does not tell Claude of that failure.
             rank = failure.ranks[part.key]
-            passed = parts.having_passed(part, event=failure.event, rank=rank, sent_event=incident.sent_event)
+            passed = parts.with_passed_alert(part, event=failure.event, rank=rank, sent_event=incident.sent_event)
             self._store.incident_parts.save(passed)
         return first_heard
 
@@ -300,10 +300,6 @@ class IncidentTracker:
     def _severity_of(self, incident: IncidentRow) -> str:
         worst = self._store.incident_parts.failing(incident.cause, 1)
         return worst[0].severity if worst else ""
-
-    def _heard_rank_of(self, incident: IncidentRow) -> int:
-        worst = self._store.incident_parts.worst_heard(incident.cause)
-        return worst.rank if worst else severity_rank("info")
 
     def _silence(self, incident: IncidentRow, now: float) -> states.FellSilent:
         """Marks the parts that the source has not mentioned for too long, and returns that as a happening."""
@@ -322,7 +318,7 @@ class IncidentTracker:
             for start in range(0, len(waiting), CHANGED_AT_ONCE):
                 store.events.give_up(waiting[start : start + CHANGED_AT_ONCE], "superseded")
         elif step.for_claude is ForClaude.QUEUE_UNSENT_NEWS:
-            unsent = store.incident_parts.newest_failure(incident.cause, after=incident.sent_event)
+            unsent = store.incident_parts.worst_unsent_failure(incident.cause, after=incident.sent_event)
             if unsent:
                 store.events.replay([unsent], now)
                 incident = incident._replace(sent_event=unsent, sent_at=now)

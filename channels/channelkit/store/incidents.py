@@ -20,6 +20,8 @@ LastWord = Literal["failing", "answered", "resolved", "stale"]
 """The last thing that a chat was told of an incident. An edit to a card does not count, since it notifies nobody."""
 
 _FAILING_PARTS = "cause = ? AND state = 'failing'"
+_RANK_FOR_CLAUDE = "max(rank, passed_rank)"
+"""The milder of a part's two ranks. So a rise counts once it has passed the filters, and a fall counts at once."""
 
 
 class IncidentRow(NamedTuple):
@@ -151,7 +153,7 @@ class PartRow(NamedTuple):
     """When it last failed anew, stopped failing or became unreported. It is 0 if nobody could have seen it fail."""
     heard_at: float
     event: int
-    """The alert to send Claude about its failure. It is one that has passed the filters, or else 0."""
+    """The alert that tells Claude of its failure, or 0 if no such alert has passed the filters."""
     passed_rank: int | None
     """Its `rank` in the newest alert about this failure that has passed the filters, or None if none has."""
 
@@ -290,18 +292,24 @@ class PartTable(DatabaseTable[PartRow]):
         query = f"SELECT * FROM incident_parts INDEXED BY incident_parts_failing WHERE {_FAILING_PARTS}"
         return self._query(PartRow, f"{query} ORDER BY rank, since, label LIMIT ?", cause, limit)
 
-    def worst_heard(self, cause: str) -> PartRow | None:
-        """Returns the worst failing part, leaving out those whose failure or rise has yet to pass the filters."""
-        query = f"SELECT * FROM incident_parts INDEXED BY incident_parts_failing WHERE {_FAILING_PARTS}"
-        worst = self._query(PartRow, f"{query} AND passed_rank <= rank ORDER BY rank LIMIT 1", cause)
-        return worst[0] if worst else None
+    def worst_passed_rank(self, cause: str) -> int:
+        """Returns the rank of the worst failure, leaving out the failures and rises that have not passed the filters.
 
-    def newest_failure(self, cause: str, after: int) -> int | None:
-        """Returns the newest folded alert after that event in which a part failed, if that part is still failing."""
+        If there is none, it returns the mildest rank.
+        """
+        parts = f"incident_parts INDEXED BY incident_parts_passed WHERE {_FAILING_PARTS} AND passed_rank IS NOT NULL"
+        ranks = self._column(f"SELECT {_RANK_FOR_CLAUDE} FROM {parts} ORDER BY {_RANK_FOR_CLAUDE} LIMIT 1", cause)
+        return ranks[0] if ranks else severity_rank("info")
+
+    def worst_unsent_failure(self, cause: str, after: int) -> int | None:
+        """Returns the alert of the worst failing part whose alert came after that event, and was folded.
+
+        Among equally bad parts, it takes the newest alert.
+        """
         is_folded = "EXISTS (SELECT 1 FROM events WHERE seq = event AND outcome = 'folded')"
-        query = f"SELECT max(event) FROM incident_parts WHERE {_FAILING_PARTS} AND event > ? AND {is_folded}"
-        event: int | None = self._value(query, cause, after)
-        return event
+        query = f"SELECT event FROM incident_parts WHERE {_FAILING_PARTS} AND event > ? AND {is_folded}"
+        events = self._column(f"{query} ORDER BY ifnull({_RANK_FOR_CLAUDE}, rank), event DESC LIMIT 1", cause, after)
+        return events[0] if events else None
 
     def quiet_since(self, cause: str) -> float:
         """Returns when the source last mentioned the failing part that it has been silent about for longest."""

@@ -22,6 +22,9 @@ ALTER TABLE incidents ADD COLUMN sent_rank INTEGER;
 UPDATE incidents SET sent_rank = worst_rank;
 ALTER TABLE incident_parts ADD COLUMN passed_rank INTEGER;
 UPDATE incident_parts SET passed_rank = rank;
+-- `_RANK_FOR_CLAUDE` in store/incidents.py repeats this expression.
+CREATE INDEX incident_parts_passed ON incident_parts (cause, max(rank, passed_rank))
+    WHERE state = 'failing' AND passed_rank IS NOT NULL;
 
 -- The bad news in each alert that the apps' filters have yet to pass. The row is written just before its event.
 CREATE TABLE undecided_alerts (
