@@ -146,12 +146,13 @@ async def test_the_rules_and_the_guard_follow_a_protected_file_that_is_a_link(ri
         ("ops", "ops/deploys/new.py", "ops/**/*.py"),
         ("missing", "missing/__init__.py", "missing/**/*.py"),
         ("on_call/deploys/restart.py", "on_call/deploys/restart.py", "on_call/deploys/restart.py"),
+        ("models", "models/__init__.py", "models/**/*.py"),
         ("no_init/ops.py", "no_init/ops.py", "no_init/ops.py"),
     ],
 )
 async def test_the_rules_and_the_guard_follow_an_app_that_is_a_link(rig, linked, edited, pattern):
     project = rig.project.resolve()
-    write(project, {"ops.py": "", "ops/__init__.py": "", "on_call/deploys/restart.py": ""})
+    write(project, {"ops.py": "", "ops/__init__.py": "", "models/__init__.py": "", "on_call/deploys/restart.py": ""})
     write(rig.home, {"on_call/__init__.py": "", "on_call/deploys/__init__.py": "", "no_init/notes": ""})
     (rig.home / linked).symlink_to(project / linked)
 

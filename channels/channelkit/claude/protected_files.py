@@ -31,7 +31,7 @@ SECRET_IN_BRIDGE_FOLDER = (".env", f"{PRIVATE_IN_BRIDGE_FOLDER}/**")
 ALLOWLIST_IN_BRIDGE_FOLDER = "access.json"
 
 _OUR_FOLDERS = ("inbox", "outbox", "logs", "run", "models", "tasks", "repositories", "patches", "workers", STANDALONE)
-"""The hub keeps data in these parts of the state folder. They can be large, and their links lead to no app."""
+"""The hub keeps its data in these folders, which can be large. One is searched only if it is a Python package."""
 _EDITING_TOOLS = ("Edit", "MultiEdit", "Write", "NotebookEdit")
 _SEARCH_PROGRAM = re.compile(r"\b(?:rg|ag|ack|rgrep)\s|grep\s(?:.{0,200}\s)?(?:-\w*[rR]|--recursive)")
 _SHELL_WORD = re.compile(r"[^\s;&|<>()`=]+")
@@ -116,7 +116,11 @@ def importable_folders_and_files(home: str) -> tuple[list[str], list[str]]:
     folders = [os.path.realpath(home)]
     files = []
     visited = set()
-    entries = [entry for entry in _entries_of(home) if entry.name not in _OUR_FOLDERS]
+    entries = [
+        entry
+        for entry in _entries_of(home)
+        if entry.name not in _OUR_FOLDERS or os.path.exists(os.path.join(entry, "__init__.py"))
+    ]
     while entries:
         entry = entries.pop()
         if entry.name.endswith(".py") and entry.is_symlink():
