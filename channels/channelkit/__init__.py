@@ -45,6 +45,7 @@ if TYPE_CHECKING:
         Author,
         Button,
         Command,
+        Conversation,
         Detail,
         Event,
         Message,
@@ -57,9 +58,11 @@ if TYPE_CHECKING:
         Tap,
         split_chat_id,
     )
+    from channelkit.api.needs import Need
     from channelkit.api.network import Unreachable, capped, proxy_for
     from channelkit.api.redaction import explain
     from channelkit.api.reports import Part, Report, severity_rank
+    from channelkit.api.search import Search
     from channelkit.api.verdicts import REQUEST_ID_PATTERN, VERDICT_WORD_PATTERN
     from channelkit.cli.hub_client import bridge_status
     from channelkit.cli.scripts import ask, send
@@ -84,6 +87,7 @@ __all__ = [
     "ChannelError",
     "Command",
     "Context",
+    "Conversation",
     "Core",
     "Detail",
     "Downloads",
@@ -98,6 +102,7 @@ __all__ = [
     "Limits",
     "Message",
     "Misconfigured",
+    "Need",
     "Outcome",
     "Outgoing",
     "Part",
@@ -112,6 +117,7 @@ __all__ = [
     "Report",
     "Retry",
     "Room",
+    "Search",
     "Secret",
     "Sends",
     "Settings",
@@ -142,6 +148,7 @@ _MODULES = (
     "api.errors",
     "api.reports",
     "api.messages",
+    "api.needs",
     "api.app_values",
     "api.guide",
     "api.network",
@@ -150,6 +157,7 @@ _MODULES = (
     "api.backoff",
     "api.bounded",
     "api.verdicts",
+    "api.search",
     "api.markdown",
     "config.tables",
     "api.bridge",

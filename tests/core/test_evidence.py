@@ -28,8 +28,8 @@ def see(bare, *tags):
 
 
 def replies(bare):
-    events = bare.parts.store.events
-    return [" ".join(events.public(each, whole=False).replies) for each in events.after(0, 9)]
+    store = bare.parts.store
+    return [" ".join(store.events.public(each, whole=False).replies) for each in store.event_history.after(0, 9)]
 
 
 @pytest.mark.parametrize(

@@ -216,7 +216,7 @@ async def test_a_cancelled_event_is_kept_and_never_pushed(rig, chat, host):
     (listed,) = json.loads((await rig.cli("events", "list", "--json", "--state", "expired")).out)
     assert listed["why"].startswith("it was cancelled")
     again = await rig.cli("events", "cancel", event_id)
-    assert (again.code, "is not waiting: it is expired" in again.err) == (1, True)
+    assert (again.code, "is not waiting: it is cancelled" in again.err) == (1, True)
     assert "there is no event" in (await rig.cli("events", "cancel", "e1")).err
     await rig.cli("events", "replay", event_id)
     await host.hook("Stop")

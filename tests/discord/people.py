@@ -9,7 +9,7 @@ OWNER, FRIEND, STRANGER = "7", "8", "9"
 def contents(rig):
     """Much cheaper than `rig.events`, and so fit for polling."""
     with schema.reading(rig.home / schema.FILE_NAME) as store:
-        return [row.head for row in store.events.after(0, -1)] if store else []
+        return [row.head for row in store.event_history.after(0, -1)] if store else []
 
 
 async def stored(rig, text):

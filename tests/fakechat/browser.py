@@ -1,9 +1,12 @@
 """Tabs on the page, failing the test on any console error or request to another site."""
 
+import os
 import struct
 import zlib
 from contextlib import asynccontextmanager, nullcontext
 from pathlib import Path
+
+import pytest
 
 from tests.fakechat.chromium import launched
 
@@ -11,9 +14,14 @@ SIZES = {
     "phone": {"viewport": {"width": 390, "height": 844}, "is_mobile": True, "has_touch": True},
     "desktop": {"viewport": {"width": 1280, "height": 800}},
 }
-PATIENCE_MS = 30_000
+PATIENCE_MS = 6_000
 OUTAGE = ("ERR_CONNECTION_REFUSED", "ERR_CONNECTION_RESET", "ERR_EMPTY_RESPONSE", "503", "WebSocket")
 AXE = Path(__file__).parents[2] / ".tools/axe/node_modules/axe-core/axe.min.js"
+needs_axe = pytest.mark.skipif(not AXE.exists(), reason="axe-core is not installed: run `make .tools/axe`")
+TOO_SMALL = """nodes => nodes.filter(node => {
+    const {width, height} = node.getBoundingClientRect();
+    return width && Math.min(width, height) < 43.9;
+}).map(node => node.outerHTML.slice(0, 100))"""
 
 
 def expect(*arguments):
@@ -50,19 +58,23 @@ class Tabs:
         if not any(part in problem for part in self.expected):
             self.problems.append(problem)
 
-    async def open(self, address=None):
+    async def open(self, address=None, view="chat"):
+        """Opens a tab, and goes to the view unless the address names one."""
         page = await self.context.new_page()
         await page.goto(address or self.client.link)
         await expect(page.locator("#presence")).not_to_have_text("Connecting…")
+        if "#" not in page.url and view != "home":
+            await page.evaluate("view => location.replace(`#${view}`)", view)
+            await expect(page.locator("#home")).to_have_attribute("hidden", "")
         return page
 
 
 @asynccontextmanager
-async def browsing(client, size, shared=None):
+async def browsing(client, size, shared=None, **options):
     """In a fresh context: of the `shared` browser, or of a new one, as a test in a network namespace needs."""
     async with (
         nullcontext(shared) if shared else launched() as browser,
-        await browser.new_context(**SIZES[size], reduced_motion="reduce") as context,
+        await browser.new_context(**SIZES[size], reduced_motion="reduce", **options) as context,
     ):
         yield (tabs := Tabs(context, client))
     assert tabs.problems == [], tabs.problems
@@ -122,6 +134,27 @@ async def say(page, text):
 
 async def sticks_out(page):
     """Whether anything makes the page scroll sideways."""
-    return await page.locator("html, #scroller, .view, .top h1, .top nav, #event-body").evaluate_all(
+    return await page.locator("html, #scroller, #chat-bar, .view, .top h1, .top nav, #event-body").evaluate_all(
         "nodes => nodes.some(node => node.scrollWidth > node.clientWidth)"
     )
+
+
+async def check_screen(page, name):
+    """Checks what is on screen with axe-core, in light and dark, and that it fits and can be used with a finger.
+
+    With PAGE_SCREENSHOTS set to a folder, it also saves what it has checked.
+    """
+    if not await page.evaluate("'axe' in window"):
+        await page.evaluate(AXE.read_text())
+    is_a_phone = await page.evaluate("matchMedia('(pointer: coarse)').matches")
+    for scheme in ("light", "dark"):
+        await page.emulate_media(color_scheme=scheme)
+        folder = os.environ.get("PAGE_SCREENSHOTS")
+        if folder:
+            await page.screenshot(path=f"{folder}/{'phone' if is_a_phone else 'desktop'}-{scheme}-{name}.png")
+        found = (await page.evaluate("axe.run({resultTypes: ['violations']})"))["violations"]
+        assert [(name, each["id"], each["nodes"][0]["html"]) for each in found] == []
+    assert not await sticks_out(page), name
+    if is_a_phone:
+        targets = page.locator("button, a.button, a.row, nav a, select, summary, textarea, .checkbox")
+        assert await targets.evaluate_all(TOO_SMALL) == []

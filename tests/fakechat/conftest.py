@@ -35,6 +35,12 @@ def size():
     return "phone"
 
 
+@pytest.fixture
+def time_zone():
+    """The browser's. Parametrize it to try another."""
+    return "UTC"
+
+
 @pytest.fixture(scope="session")
 def chromium():
     with closing(SharedChromium()) as chromium:
@@ -54,7 +60,26 @@ def _function_scoped_runner(_function_scoped_runner, request, chromium):
 
 
 @pytest.fixture
-async def tabs(full_install, chromium, running, size):
+async def tabs(full_install, chromium, running, size, time_zone):
     assert asyncio.get_running_loop() is chromium.runner.get_loop(), "pytest-asyncio has renamed its runner fixture"
-    async with browsing(running, size, chromium.browser) as tabs:
+    async with browsing(running, size, chromium.browser, timezone_id=time_zone) as tabs:
         yield tabs
+
+
+@pytest.fixture
+async def push_service(tmp_path, monkeypatch):
+    """The hub trusts its certificate, and takes its loopback address for a public one."""
+    from channelkit_bridges.fakechat import push_service as sending
+    from tests.fakechat.push_service import HOST, PushService
+
+    async def look_up(host):
+        assert host == HOST
+        return ["127.0.0.1"]
+
+    service = PushService(tmp_path / "push.pem")
+    monkeypatch.setenv("SSL_CERT_FILE", str(service.certificate))
+    monkeypatch.setattr(sending, "look_up", look_up)
+    monkeypatch.setattr(sending, "is_public", lambda address: address == "127.0.0.1")
+    await service.start()
+    yield service
+    await service.close()

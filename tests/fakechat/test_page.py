@@ -17,7 +17,7 @@ PASTE = """(field, bytes) => {
 @pytest.mark.parametrize("size", SIZES)
 async def test_chat_upload_reload_approve_reconnect_and_replay(rig, tabs):
     page = await tabs.open()
-    assert page.url == f"{tabs.client.url}/"
+    assert page.url == f"{tabs.client.url}/#chat"
     await say(page, "why is CI red?")
     state = page.locator("#log .user .delivery").first
     await expect(state).to_have_text("Waiting")
@@ -78,6 +78,7 @@ async def test_chat_upload_reload_approve_reconnect_and_replay(rig, tabs):
     await page.locator("#events a", has_text="why is CI red?").click()
     await expect(page.get_by_role("dialog")).to_contain_text("A flaky test")
     await button(page.get_by_role("dialog"), "Replay").click()
+    await button(page, "Replay anyway").click()
     await rig.skip_until(lambda: len(host.events) == 5)
     assert host.events[-1].event_id == event.event_id
     await expect(page.locator("#event-state")).to_have_text("Seen")
@@ -99,7 +100,7 @@ async def test_script_like_text_stays_text(rig, tabs):
     await expect(page.locator(".card pre")).to_have_text(hostile)
     await expect(page.locator(".user .text")).to_have_text(hostile)
     await expect(page.locator(".markdown p").first).to_have_text(hostile)
-    await expect(page.locator(".markdown a")).to_have_attribute("href", lure)
+    assert await page.locator(".markdown a").evaluate_all("links => links.map(each => each.href)") == [lure, lure]
     await expect(button(page, "<i>this</i>")).to_be_visible()
     await expect(page.locator("#log").locator("script, i, u, b, img:not([src^='blob:'])")).to_have_count(0)
     await page.get_by_role("link", name="Activity").click()
@@ -221,5 +222,6 @@ async def test_a_socket_that_goes_silent_is_replaced_and_nothing_is_missed(host,
     await page.goto(tabs.client.link)
     await until(lambda: sockets)
     await host.call("reply", chat_id="web", text="sent into the silence")
+    await page.get_by_role("link", name="Chat").click()
     await page.clock.run_for(26_000)
     await expect(message(page, "sent into the silence")).to_be_visible()

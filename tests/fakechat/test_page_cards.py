@@ -32,10 +32,10 @@ async def test_a_long_command_is_whole_and_its_card_closes_when_answered_elsewhe
 async def test_what_hooks_bring(rig, tabs):
     host, page = await in_a_turn(rig, tabs)
     await rig.clock.advance(20)  # Skipping until a slow browser shows it could skip past the end of the turn.
-    await expect(page.locator(".progress")).to_have_text("Working: Read")
+    await expect(page.locator(".progress .text")).to_have_text("Working: Read")
     await host.hook("PreToolUse", tool_name="Read")
     await rig.clock.advance(6)
-    await expect(page.locator(".progress")).to_have_text("Working: Read ×2")
+    await expect(page.locator(".progress .text")).to_have_text("Working: Read ×2")
 
     options = [{"label": "Postgres", "description": "what we run"}, {"label": "SQLite"}]
     questions = [
@@ -89,25 +89,6 @@ async def test_no_verdict_is_queued_while_offline(rig, host, tabs):
     await until(lambda: any(not each["detail"] for each in rig.status()["sessions"]))
     await button(page, "Deny").click()
     assert [behavior for _, behavior in await until(lambda: host.verdicts)] == ["deny"]
-
-
-async def test_a_prompt_raises_a_notification_until_it_is_answered(host, tabs):
-    await tabs.context.grant_permissions(["notifications"])
-    await tabs.context.add_init_script("document.hasFocus = () => false")
-    page = await tabs.open()
-    await button(page, "Notifications").click()
-    await expect(button(page, "Notifications")).to_have_attribute("aria-pressed", "true")
-    worker = "(await navigator.serviceWorker.getRegistration('/static/'))"
-    await until(lambda: page.evaluate(f"async () => Boolean({worker}.active)"))
-
-    async def shown(*titles):
-        notifications = f"(await {worker}.getNotifications())"
-        return await page.evaluate(f"async () => {notifications}.map(each => each.title)") == list(titles)
-
-    host.ask_permission("make deploy")
-    await until(lambda: shown("Claude asks to use Bash"))
-    await button(page, "Allow").click()
-    await until(shown)
 
 
 async def test_a_diff_card_shows_its_rule_and_grants_it(rig, tabs):

@@ -1,10 +1,8 @@
 """What the page shows can be read: long answers, quotes, refusals, and every view at every size."""
 
-import os
-
 import pytest
 
-from tests.fakechat.browser import AXE, SIZES, activate, button, expect, in_a_turn, link, say, sticks_out
+from tests.fakechat.browser import SIZES, activate, button, check_screen, expect, in_a_turn, link, needs_axe, say
 from tests.fakechat.client import TOKEN
 from tests.support.steps import held, open_dialog
 
@@ -58,21 +56,9 @@ async def test_a_browser_gets_a_refusal_as_a_page(running):
     assert (await running.request("GET", "/", {"Host": "other.test"})).content_type == "application/json"
 
 
-@pytest.mark.skipif(not AXE.exists(), reason="axe-core is not installed: run `make .tools/axe`")
+@needs_axe
 @pytest.mark.parametrize("size", SIZES)
 async def test_every_view_is_accessible_and_fits(rig, tabs, webhook, size):
-    """With PAGE_SCREENSHOTS set to a folder, it also saves what it has checked."""
-
-    async def check(name):
-        if not await page.evaluate("'axe' in window"):
-            await page.evaluate(AXE.read_text())
-        for scheme in ("light", "dark"):
-            await page.emulate_media(color_scheme=scheme)
-            if folder := os.environ.get("PAGE_SCREENSHOTS"):
-                await page.screenshot(path=f"{folder}/{size}-{scheme}-{name}.png")
-            found = (await page.evaluate("axe.run({resultTypes: ['violations']})"))["violations"]
-            assert [(name, each["id"], each["nodes"][0]["html"]) for each in found] == []
-        assert not await sticks_out(page)
 
     await rig.start("webhook")
     for text in ("Build 1 failed on main", "Build 2 failed on main", "Disk is full, see https://example.test/disk"):
@@ -103,7 +89,7 @@ async def test_every_view_is_accessible_and_fits(rig, tabs, webhook, size):
         ("diff", "[data-kind=permission]"),
     ):
         await page.locator(selector).evaluate("node => node.scrollIntoView()")
-        await check(name)
+        await check_screen(page, name)
     for view, part in (
         ("Sessions", "#session-rows b"),
         ("Record", "#record-rows summary"),
@@ -111,13 +97,13 @@ async def test_every_view_is_accessible_and_fits(rig, tabs, webhook, size):
     ):
         await link(page, view).click()
         await page.locator(part).first.click()
-        await check(view)
+        await check_screen(page, view)
     await activate(link(page, "Disk is full"))
     await expect(page.locator("#event-body dl")).to_be_visible()
-    await check("event")
+    await check_screen(page, "event")
     tabs.expected = ("401", "404")
     await page.goto(f"{tabs.client.url}/files/1-gone")
-    await check("gone")
+    await check_screen(page, "gone")
     await page.goto(f"{tabs.client.url}/healthz")
     await page.evaluate("localStorage.clear()")
     used = tabs.client.link
@@ -129,6 +115,6 @@ async def test_every_view_is_accessible_and_fits(rig, tabs, webhook, size):
     ):
         await page.goto(address)
         await expect(page.locator("#sign-in").get_by_text(text)).to_be_visible()
-        await check(name)
+        await check_screen(page, name)
     for call in calls:
         call.cancel()

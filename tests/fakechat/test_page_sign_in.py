@@ -63,7 +63,7 @@ async def test_a_server_on_another_port_gets_nothing_from_a_signed_in_browser(ta
 async def test_the_link_on_the_browsers_command_line_has_no_token_and_works_once(rig, tabs):
     address = await link_given_to_the_browser(rig)
     assert TOKEN not in address
-    page = await tabs.open(address)
+    page = await tabs.open(address, "home")
     await expect(page.locator("#presence")).to_have_text("No session")
     assert page.url == f"{tabs.client.url}/"
 
@@ -93,13 +93,13 @@ async def test_a_page_that_cannot_approve_offers_no_replay_or_cancel(rig, chat, 
 
 async def signed_in(page):
     await expect(page.locator("#presence")).to_have_text("No session")
-    await expect(page.locator("#text")).to_be_visible()
+    await expect(page.locator("#headline:visible, #text:visible")).to_have_count(1)
 
 
 async def test_a_link_pasted_into_a_tab_on_the_sign_in_screen_signs_in_every_tab(tabs):
     other = await tabs.open(f"{tabs.client.url}/#activity?event=e1")
     await other.get_by_label("Link or token").click()
-    page = await tabs.open(tabs.client.url)
+    page = await tabs.open(tabs.client.url, "home")
     await expect(page.get_by_role("heading", name="Open your link")).to_be_visible()
     await page.evaluate("window.notReloaded = true")
     tabs.expected = ("401", "404")
@@ -139,7 +139,7 @@ async def test_a_preview_does_not_use_a_link_up(tabs):
 
 @pytest.mark.parametrize("way", ["form", "bookmark"])
 async def test_the_token_signs_a_browser_in_and_is_not_kept(tabs, way):
-    page = await tabs.open(tabs.client.bookmark if way == "bookmark" else tabs.client.url)
+    page = await tabs.open(tabs.client.bookmark if way == "bookmark" else tabs.client.url, "home")
     if way == "form":
         await page.get_by_label("Link or token").fill(f" {TOKEN} ")
         await button(page, "Open").click()
@@ -202,7 +202,7 @@ async def test_a_tab_gives_nothing_usable_to_a_program_that_takes_the_port(rig, 
 async def test_rotate_signs_an_open_tab_out_and_its_link_signs_it_in_again(rig, tabs):
     page = await tabs.open()
     await link(page, "Activity").click()
-    await expect(page.locator("#attention")).to_contain_text("Nothing is held up")
+    await expect(page.locator("#attention")).to_contain_text("Nothing needs you")
     tabs.expected = (*OUTAGE, "401")
     printed = (await rig.cli("access", "fakechat", "rotate")).out
     await expect(page.locator("#presence")).to_have_text("Signed out")

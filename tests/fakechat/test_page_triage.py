@@ -46,17 +46,18 @@ async def test_events_are_grouped_filtered_and_cancelled_or_replayed_together(ri
 
     await write(page.get_by_label("Route"), "ci")
     await expect(rows).to_have_count(1)
-    await write(page.get_by_label("Search events"), "build 1")
+    await write(page.get_by_label("Search events"), "2 build")
     await tab_to(page.get_by_label("State", exact=True))
-    await page.keyboard.press("End")
+    await page.keyboard.type("Canc")
     await page.get_by_label("Bridge", exact=True).select_option("chat")
-    await until(lambda: page.url.endswith("#activity?q=build+1&state=expired&bridge=chat&route=ci"))
+    await until(lambda: page.url.endswith("#activity?q=2+build&state=cancelled&bridge=chat&route=ci"))
     await page.reload()
     await expect(page.get_by_label("Bridge", exact=True)).to_have_value("chat")
-    await expect(page.locator("#events .content")).to_have_text(["Build 1 failed"])
+    await expect(page.locator("#events .content")).to_have_text(["Build 2 failed"])
     await activate(page.get_by_label("Select all"), "Space")
     await activate(button(page, "Replay 1"))
-    await until(lambda: [event.state for event in rig.events()[:3]] == ["expired", "stored", "expired"])
+    await activate(button(page, "Replay anyway"))
+    await until(lambda: [event.state for event in rig.events()[:3]] == ["expired", "expired", "stored"])
 
     tabs.expected = OUTAGE
     await rig.stop()
@@ -200,4 +201,4 @@ async def test_the_routes_state_their_limits_and_no_get_changes_anything(rig, ch
     assert (await running.request("GET", f"/events/cancel?ids={event_id}")).status == 404
     assert rig.events()[0].state == "stored"
     answer = await (await running.request("POST", f"/events/cancel?ids={event_id},e1")).json()
-    assert answer == {"done": [event_id], "refused": {"e1": "there is no event e1"}}
+    assert answer == {"done": [event_id], "refused": {"e1": "there is no event e1"}, "may_still_be_read": []}

@@ -78,7 +78,7 @@ async def test_a_key_outlives_the_hub_and_nothing_that_a_browser_sends_does(rig,
         await running.connect(headers={}, protocols=["fakechat", f"ticket.{browser['ticket']}"])
     assert "key" in await running.sign_in(browser["key"])
     assert TOKEN not in str(browser)
-    assert redact(browser["pass"]) == "[secret]"
+    assert redact(browser["pass"]).startswith("[secret].")
     assert not any(browser[part][-32:] in rig.log() for part in ("key", "pass", "ticket"))
 
 

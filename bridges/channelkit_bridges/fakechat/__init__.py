@@ -1,4 +1,4 @@
-"""The fakechat bridge, which serves a web page for chatting with Claude, answering prompts and following events.
+"""The fakechat bridge, which serves a web page for seeing what needs you, answering prompts and chatting with Claude.
 
 There is no outside service. The bridge runs its own HTTP server, and stores the conversation in the hub's database.
 The page's script is in `static/`. The hub loads this class before the MCP handshake, so the modules that need aiohttp
@@ -19,6 +19,7 @@ from channelkit_bridges.fakechat.settings import OWNER, PORT_VARIABLE, FakechatS
 
 if TYPE_CHECKING:
     from channelkit_bridges.fakechat.page_auth import PageAuth
+    from channelkit_bridges.fakechat.push_subscriptions import PushSubscriptions
     from channelkit_bridges.fakechat.sockets import PageSockets
     from channelkit_bridges.http_server import HttpServer
 
@@ -43,6 +44,7 @@ class FakechatBridge(Bridge):
     _server: "HttpServer | None" = None
     _auth: "PageAuth"
     _sockets: "PageSockets"
+    _subscriptions: "PushSubscriptions"
 
     @property
     def port(self) -> int:
@@ -59,17 +61,24 @@ class FakechatBridge(Bridge):
 
     async def connect(self) -> str:
         from channelkit_bridges.fakechat.page_auth import PageAuth
+        from channelkit_bridges.fakechat.push_subscriptions import PushSubscriptions
         from channelkit_bridges.fakechat.routes import PageRoutes
         from channelkit_bridges.http_server import HttpServer
 
         self._auth = PageAuth(self.core, self.settings, self.port)
-        routes = PageRoutes(self.core, self.name, self._auth)
+        self._subscriptions = PushSubscriptions(self.core, self._auth, self.settings.origin, self.env)
+        routes = PageRoutes(self.core, self.name, self._auth, self._subscriptions)
         self._sockets = routes.sockets
         self._server = HttpServer(routes.handle)
         # If the port is in use, the error names the setting that chose it.
         setting = PORT_VARIABLE if self.env.get(PORT_VARIABLE) else f"{self.name}.port"
         await self._server.listen(self.settings.host, self.port, setting=setting)
         return self.url
+
+    async def run(self) -> None:
+        from channelkit_bridges.fakechat.push_notifier import PushNotifier
+
+        await PushNotifier(self.core, self._subscriptions).run()
 
     async def close(self) -> None:
         server = self._server

@@ -1,18 +1,21 @@
-"""Implements the routes behind the page's Activity and Record views: `/events` and `/audit`.
+"""Implements the routes by which the page searches and lists: `/events`, `/audit` and, for the chat, `/messages`.
 
-They cover every bridge's events, not only this chat's. `routes.py` has already checked the client's credential.
+The first two cover every bridge, not only this chat. `routes.py` has already checked the client's credential.
 Replaying, cancelling and reading the audit record also require the page's owner to be an approver.
 """
 
 import asyncio
+import math
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import asdict
-from typing import Any
+from functools import partial
+from typing import Any, get_args
 from zlib import crc32
 
-from channelkit import Core, Event, Rejected
+from channelkit import Core, Event, Outcome, Rejected
 from channelkit_bridges.fakechat import files, limits, markdown
-from channelkit_bridges.fakechat.settings import OWNER
+from channelkit_bridges.fakechat.conversation import ConversationLog
+from channelkit_bridges.fakechat.home import require_approver
 from channelkit_bridges.http_server import HttpRefusal
 
 DEFAULT_EVENTS_PER_PAGE = 30
@@ -22,8 +25,21 @@ LONGEST_SUMMARY = 300
 
 _EVENTS_PER_READ = 5
 """Events are read in small batches. Each comes with its replies in full, and the hub does nothing else meanwhile."""
-_EVENT_STATES = ("stored", "pushed", "seen", "answered", "unconfirmed", "expired")
-_SUMMARY_FIELDS = ("event_id", "bridge", "user", "state", "outcome", "ts", "why", "group", "answer_is_shared")
+_STATES_AND_OUTCOMES = ("stored", "pushed", "seen", *get_args(Outcome))
+_SUMMARY_FIELDS = (
+    "event_id",
+    "bridge",
+    "user",
+    "state",
+    "outcome",
+    "ts",
+    "why",
+    "group",
+    "answer_is_shared",
+    "reports_a_failure",
+    "needs_a_person",
+    "failure",
+)
 
 
 class ActivityRoutes:
@@ -38,8 +54,8 @@ class ActivityRoutes:
         text, state, bridge, route, before = (
             _query_text(query, name) for name in ("q", "state", "bridge", "route", "before")
         )
-        if state not in ("", *_EVENT_STATES):
-            raise HttpRefusal(400, f"state must be one of {', '.join(_EVENT_STATES)}")
+        if state not in ("", *_STATES_AND_OUTCOMES):
+            raise HttpRefusal(400, f"state must be one of {', '.join(_STATES_AND_OUTCOMES)}")
         limit = limit or DEFAULT_EVENTS_PER_PAGE
         if limit > limits.MOST_EVENTS:
             raise HttpRefusal(400, f"limit may be {limits.MOST_EVENTS} at most")
@@ -50,13 +66,35 @@ class ActivityRoutes:
             while len(summaries) < wanted:
                 batch_size = min(_EVENTS_PER_READ, wanted - len(summaries))
                 batch = await self._core.search(
-                    text, state=state, bridge=bridge, route=route, before=before, limit=batch_size
+                    text, outcome=state, bridge=bridge, route=route, before=before, limit=batch_size
                 )
                 summaries += map(_summary, batch)
                 if len(batch) < batch_size:
                     break
                 before = batch[-1].event_id
         return {"events": summaries[:limit], "more": len(summaries) > limit}
+
+    async def older_failures(self, query: Mapping[str, str]) -> dict[str, Any]:
+        """Returns the newest failure before the event `before`, for the group of each event in `ids`.
+
+        A page of events may show a group with nothing but successes, although its failures are on the next page.
+        """
+        text, state, bridge, route, before = (
+            _query_text(query, name) for name in ("q", "state", "bridge", "route", "before")
+        )
+        groups = set()
+        for event_id in _split_ids(query.get("ids", "")):
+            event = self._core.event(event_id, whole=False)
+            if event and event.group:
+                groups.add(event.group)
+            await asyncio.sleep(0)
+        if not groups:
+            return {"events": []}
+        async with self._search_slots:
+            failures = await self._core.search(
+                text, outcome=state, bridge=bridge, route=route, failures_of=groups, before=before, limit=len(groups)
+            )
+        return {"events": list(map(_summary, failures))}
 
     async def event_summaries(self, ids: str) -> dict[str, Any]:
         """Returns summaries of those of the events that still exist. The page uses this to refresh the rows it has."""
@@ -90,9 +128,23 @@ class ActivityRoutes:
         async with self._search_slots:
             return details | {"html": [await asyncio.to_thread(markdown.render_reply, reply) for reply in replies]}
 
-    async def replay_or_cancel(self, action: Callable[[str], Awaitable[None]], ids: str) -> dict[str, Any]:
+    async def replay(self, ids: str, *, even_if_not_needed: bool) -> dict[str, Any]:
+        """Replays events. One that does not need a person is refused, unless the user has confirmed that."""
+        return await self._act_on_each(ids, partial(self._core.replay, only_if_needed=not even_if_not_needed))
+
+    async def cancel(self, ids: str) -> dict[str, Any]:
+        """Cancels events. `may_still_be_read` in the result lists those that a session has already."""
+        may_still_be_read = []
+
+        async def cancel(event_id: str) -> None:
+            if await self._core.cancel(event_id):
+                may_still_be_read.append(event_id)
+
+        return await self._act_on_each(ids, cancel) | {"may_still_be_read": may_still_be_read}
+
+    async def _act_on_each(self, ids: str, action: Callable[[str], Awaitable[None]]) -> dict[str, Any]:
         """Calls `action` with each event's ID. Returns the IDs for which it worked, and the reason for each refusal."""
-        self._require_approver("replay or cancel events")
+        require_approver(self._core, "replay or cancel events")
         refused = {}
 
         async def attempt(event_id: str) -> None:
@@ -106,23 +158,28 @@ class ActivityRoutes:
         await asyncio.shield(asyncio.gather(*map(attempt, event_ids)))
         return {"done": [event_id for event_id in event_ids if event_id not in refused], "refused": refused}
 
-    async def search_audit_record(self, query: Mapping[str, str], before: int | None) -> dict[str, Any]:
-        """Returns a page of the prompts that match the search text, newest first, and whether there are more."""
-        text = _query_text(query, "q")
-        self._require_approver("read the record")
+    async def search_audit_record(
+        self, query: Mapping[str, str], *, since: int | None, until: int | None, before: int | None
+    ) -> dict[str, Any]:
+        """Returns a page of the prompts that match the filters, newest first, and whether there are more."""
+        text, person = (_query_text(query, name) for name in ("q", "person"))
+        require_approver(self._core, "read the record")
+        search = partial(self._core.audit, text, person=person, since=since or 0, until=until or math.inf)
         has_more = False
         async with self._search_slots:
-            records = await self._core.audit(text, before=before or 0, limit=RECORDS_PER_PAGE)
+            records = await search(before=before or 0, limit=RECORDS_PER_PAGE)
             # The core ends a page early if its inputs are large, so a short page may not be the last.
             if records:
-                has_more = bool(await self._core.audit(text, before=records[-1]["position"], limit=1))
+                has_more = bool(await search(before=records[-1]["position"], limit=1))
         # The owner may have stopped being an approver during the search.
-        self._require_approver("read the record")
+        require_approver(self._core, "read the record")
         return {"records": records, "more": has_more}
 
-    def _require_approver(self, action: str) -> None:
-        if not self._core.approves(OWNER):
-            raise HttpRefusal(403, f"only an approver can {action}")
+    async def search_chat(self, query: Mapping[str, str]) -> dict[str, Any]:
+        """Returns the chat's newest messages that match the search text, and whether there are more."""
+        text = _query_text(query, "q")
+        async with self._search_slots:
+            return await ConversationLog(self._core).search(text)
 
 
 def _query_text(query: Mapping[str, str], name: str) -> str:
@@ -144,7 +201,15 @@ def _split_ids(ids: str) -> list[str]:
 def _revision(event: Event) -> int:
     """Returns a checksum of the parts of an event that can change. The page fetches it again only when this differs."""
     revision = 0
-    for part in (event.state, event.outcome, event.why, event.failure, event.session, *event.replies):
+    for part in (
+        event.state,
+        event.outcome,
+        event.why,
+        event.failure,
+        event.session,
+        event.needs_a_person,
+        *event.replies,
+    ):
         revision = crc32(f"{part}\0".encode(errors="replace"), revision)
     return revision
 

@@ -5,10 +5,11 @@ it is its `seq`. The bridge adds Claude's frames and `OwnerActions` adds the use
 them. The hub deletes frames after `hub.keep_days`.
 """
 
+import asyncio
 from collections.abc import Iterator
 from typing import Any
 
-from channelkit import Core
+from channelkit import Conversation, Core, Search
 from channelkit_bridges.fakechat.settings import OWNER
 
 CLAUDE_ID_PREFIX = "claude-"
@@ -23,12 +24,25 @@ CHARACTERS_PER_PAGE = 1_000_000
 MOST_SEARCHED_FRAMES = 10_000
 MOST_SEARCHED_CHARACTERS = 20_000_000
 
+MOST_SEARCH_RESULTS = 30
+LONGEST_EXCERPT = 300
+
 _FEED = "chat"
 _OPEN_PROMPTS_KEY = "open_prompts"
 """The saved value under this key maps each open prompt's message ID to the `seq` of its first and latest frames."""
 _FRAMES_PER_READ = 100
 
 Frame = dict[str, Any]
+
+
+def conversation_fields(conversation: Conversation) -> Frame:
+    """Returns what a frame says of the session or the task that it belongs to. A task's title is only for approvers."""
+    return {
+        "id": conversation.id,
+        "name": conversation.name,
+        "project": conversation.project,
+        "task": conversation.task,
+    }
 
 
 class ConversationLog:
@@ -151,13 +165,39 @@ class ConversationLog:
                 return frame
         return None
 
-    def event_state(self, event_id: str) -> str:
-        """Returns the event's state, such as "seen", or an empty string if the event has been deleted."""
+    async def search(self, text: str) -> dict[str, Any]:
+        """Returns the newest messages whose latest text matches a search, and whether there are more."""
+        search = Search(text)
+        found: list[Frame] = []
+        latest_edits: dict[str, Frame | None] = {}  # It has None for an edit that does not match.
+        before = None
+        while len(found) <= MOST_SEARCH_RESULTS and (page := self._core.read(_FEED, before=before)):
+            for frame in self._without_hidden_prompts([frame for _, frame in reversed(page)]):
+                if frame["type"] == "reaction" or frame.get("kind") == "progress":
+                    continue
+                names = (file["name"] for file in frame.get("files", ()))
+                match = _excerpt(frame) if search.matches(frame["text"], *names, id=frame.get("eventId", "")) else None
+                if frame["type"] == "edit":
+                    latest_edits.setdefault(frame["id"], match)
+                elif match := latest_edits.pop(frame["id"], match):
+                    found.append(match | {"ts": frame["ts"]})
+            before = page[0][0]
+            await asyncio.sleep(0)
+        return {"messages": found[:MOST_SEARCH_RESULTS], "more": len(found) > MOST_SEARCH_RESULTS}
+
+    def delivery(self, event_id: str) -> Frame:
+        """Returns how far one of the user's messages has come, and where it went. It is empty for a deleted event."""
         event = self._core.event(event_id, whole=False)
-        return event.state if event else ""
+        if not event:
+            return {}
+        conversation = conversation_fields(event.conversation) if event.conversation else None
+        return {"state": event.state, "outcome": event.outcome, "conversation": conversation}
 
     def _with_event_state(self, frame: Frame) -> Frame:
-        return {**frame, "state": self.event_state(frame["eventId"])} if frame.get("eventId") else frame
+        if not frame.get("eventId"):
+            return frame
+        delivery = self.delivery(frame["eventId"])
+        return {**frame, "state": delivery.get("state", ""), "delivery": delivery}
 
     def _frame_at(self, seq: int) -> Frame | None:
         """Returns the frame with this `seq`, or None if it has been deleted for its age."""
@@ -191,3 +231,9 @@ class ConversationLog:
         if is_open:
             open_prompts = open_prompts | {message_id: [first_seq, seq]}
         await self._core.remember(_OPEN_PROMPTS_KEY, open_prompts)
+
+
+def _excerpt(frame: Frame) -> Frame:
+    """Returns what the list of search results shows of a message."""
+    text = frame["text"] or frame.get("file", {}).get("name", "")
+    return {"id": frame["id"], "from": frame["from"], "kind": frame.get("kind"), "text": text[:LONGEST_EXCERPT]}

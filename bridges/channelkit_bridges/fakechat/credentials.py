@@ -41,10 +41,11 @@ class Credential:
     expires_at: int
     """The Unix time at which it stops working."""
     nonce: str
+    """A key's nonce identifies its browser. Each new key that the browser gets has the same one."""
 
     @classmethod
-    def new(cls, kind: Literal["link", "key"], expires_at: float) -> Self:
-        return cls(kind, int(expires_at), secrets.token_hex(8))
+    def new(cls, kind: Literal["link", "key"], expires_at: float, nonce: str = "") -> Self:
+        return cls(kind, int(expires_at), nonce or secrets.token_hex(8))
 
     @classmethod
     def from_name(cls, name: str) -> Self | None:

@@ -26,6 +26,8 @@ class MessageFrame(ClientFrame):
     id: MessageId = Field(default_factory=lambda: f"u{secrets.token_hex(8)}")
     text: str = Field("", max_length=LONGEST_TEXT)
     reply_to: str = Field("", alias="replyTo", max_length=LONGEST_ID)
+    to: str = Field("", max_length=2 * LONGEST_ID)
+    """The ID of the conversation that it is for, or `new:PROJECT`. With none, it goes wherever the chat does."""
 
 
 class EditFrame(ClientFrame):

@@ -27,6 +27,7 @@ sanitize = nh3.Cleaner(
 ).clean
 """Returns the HTML with every tag, attribute and kind of link removed that the page does not allow."""
 _strip_tags = nh3.Cleaner(tags=set()).clean
+_TASK_BOXES = {"[ ] ": "☐ ", "[x] ": "☑ ", "[X] ": "☑ "}
 _LAYOUT_CHARACTERS = re.compile(r"[\s#*_`~|>+:=.)-]+")
 """Matches white space and the characters that Markdown uses for layout."""
 
@@ -46,6 +47,7 @@ class _HtmlRenderer:
         ).parse
 
     def to_html(self, tokens: list[Token]) -> str:
+        _draw_task_boxes(tokens)
         return sanitize(self._parser.renderer.render(tokens, self._parser.options, {}))
 
 
@@ -74,6 +76,14 @@ def render_plan(text: str) -> str:
 def to_one_line(html: str) -> str:
     """Returns the HTML's text on one line, for a quote or a row in a list."""
     return " ".join(unescape(_strip_tags(html.replace("<br>", " "))).split())
+
+
+def _draw_task_boxes(tokens: list[Token]) -> None:
+    """Replaces the `[ ]` or `[x]` at the start of a list item with a box."""
+    for item, inline in zip(tokens, tokens[2:], strict=False):
+        first = inline.children[0] if item.type == "list_item_open" and inline.children else None
+        if first and first.type == "text" and first.content[:4] in _TASK_BOXES:
+            first.content = _TASK_BOXES[first.content[:4]] + first.content[4:]
 
 
 def _loses_words(text: str, tokens: list[Token]) -> bool:

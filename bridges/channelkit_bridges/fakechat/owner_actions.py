@@ -7,7 +7,7 @@ conversation, from which every tab reads it, only once the core has it.
 from collections.abc import Iterator
 from itertools import islice
 
-from channelkit import Author, Core, Event, Message, Receipt, Tap
+from channelkit import Author, Core, Event, Message, Receipt, Rejected, Tap
 from channelkit_bridges.fakechat import frames
 from channelkit_bridges.fakechat.conversation import CLAUDE_ID_PREFIX, ConversationLog, Frame
 from channelkit_bridges.fakechat.files import UploadedForm, file_fields
@@ -64,14 +64,17 @@ class OwnerActions:
                 reply_to=frame.reply_to,
                 reply_to_text=quote_fields.get("quote", ""),
                 reply_to_author=_QUOTED_AUTHOR if quote_fields else None,
+                to=frame.to,
             )
-            receipt = await self._core.receive(message)
+            receipt = await self._receive(message)
         except Exception:
             form.delete_files()
             raise
         # A duplicate is added too, because the hub may have died after storing the event and before adding it here.
         # If the conversation already has this ID, `add` changes nothing and returns the earlier message.
         content = {"text": frame.text, "eventId": receipt.event_id, **quote_fields, **file_fields(form.files)}
+        if frame.to:
+            content["to"] = frame.to
         stored = await self._conversation.add("msg", frame.id, "user", content)
         if receipt.status == "duplicate" and stored.get("files") != content.get("files"):
             # The conversation refers to the files of the earlier upload, so nothing needs these.
@@ -79,6 +82,16 @@ class OwnerActions:
         if _text_and_files(stored) != _text_and_files(content):
             raise HttpRefusal(409, "id: another message already has this ID, so this one was not sent")
         return _acknowledgement(receipt)
+
+    async def _receive(self, message: Message) -> Receipt:
+        """Passes a new message to the core. Raises `HttpRefusal` if it cannot go to the conversation that it names."""
+        try:
+            receipt = await self._core.receive(message)
+        except Rejected as refusal:
+            raise HttpRefusal(400, str(refusal)) from None
+        if message.to and receipt.status == "forbidden":
+            raise HttpRefusal(403, receipt.detail)
+        return receipt
 
     async def _edit(self, frame: frames.EditFrame) -> Frame:
         earlier = self._conversation.find_message(frame.id)

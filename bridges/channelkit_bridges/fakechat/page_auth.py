@@ -13,12 +13,15 @@ before each connection:
 
 The signature, the pass and the ticket all stop working when the hub stops listening. So they are of no use to a program
 that takes the port afterwards. `static/sign-in.js` is the browser's side of this.
+
+Each browser has an ID, which is in its key, its pass and its tickets. Signing out ends all three for that ID.
 """
 
 import asyncio
 import hmac
 import re
 import secrets
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from aiohttp import web
@@ -39,6 +42,8 @@ TICKET_S = 120
 
 _USED_LINKS_KEY = "used_links"
 """The saved value under this key is a sorted list with `[expires_at, nonce]` for each used link."""
+_SIGNED_OUT_KEY = "signed_out"
+"""The saved value under this key maps each browser that has signed out to the time at which its last key expires."""
 _HOST = re.compile(r"(?:\[(?P<v6>[0-9a-f:]+)\]|(?P<name>[a-z0-9._-]+))(?::\d{1,5})?", re.ASCII)
 _PROOF = re.compile(r"Proof (?P<name>[a-z0-9-]{1,64})\.(?P<nonce>[0-9a-f]{32})\.(?P<signature>[0-9a-f]{64})")
 _TICKET = re.compile(r"ticket\.([0-9a-f]{32})")
@@ -57,7 +62,13 @@ _WRONG_LINK = f"That link does not work. It may be cut short, older than the tok
 _EXPIRED_LINK = f"That link has expired. {_NEW_LINK}"
 _USED_LINK = f"That link has already been used, and a link works only once. {_NEW_LINK}"
 _WRONG_KEY = f"The token has changed since this browser signed in, or the hub's host or port has. {_NEW_LINK}"
+_SIGNED_OUT = f"This browser has signed out. {_NEW_LINK}"
 _EXPIRED_KEY = f"This browser has not opened the page for {BROWSER_KEY_S // 86400} days. {_NEW_LINK}"
+
+
+class _Ticket(NamedTuple):
+    browser: str
+    deadline: float
 
 
 class PageAuth:
@@ -78,14 +89,18 @@ class PageAuth:
         # Browsers' keys depend on the host and port, so they stop working if the hub moves. Otherwise a program at
         # the old address could relay an open tab's sign-in to the new one.
         self._key_signing_secret = sign(self._token, f"keys {settings.host.lower()} {port}")
-        # Validating the pass as a `Secret` keeps it out of the logs, like the token.
-        self._pass = TypeAdapter(Secret).validate_python(secrets.token_hex(16)).get_secret_value()
-        self._ticket_deadlines: dict[str, float] = {}
+        # Every pass starts with this. Validating it as a `Secret` keeps it out of the logs, like the token.
+        self._pass_prefix = TypeAdapter(Secret).validate_python(secrets.token_hex(16)).get_secret_value()
+        self._pass_signing_secret = secrets.token_hex(16)
+        self._tickets: dict[str, _Ticket] = {}
+        self._signed_out: dict[str, float] = core.recall(_SIGNED_OUT_KEY, {})
         self._used_links_lock = asyncio.Lock()
         self._closed = False
         self.challenge = secrets.token_hex(16)
         self.identity = sign(self._token, "identity")[:16]
         """A public value by which the page tells this hub from another that later has its port, such as a demo's."""
+        self.generation = sign(self._key_signing_secret, "generation")[:16]
+        """A value that changes whenever every browser's key stops working."""
 
     def close(self) -> None:
         """Stops accepting sign-ins, passes and tickets.
@@ -108,15 +123,41 @@ class PageAuth:
         if "Origin" in request.headers and request.headers["Origin"].lower() not in allowed_origins:
             raise HttpRefusal(403, f"the request's Origin is not one of this page's addresses; {_WRONG_ADDRESS_REMEDY}")
 
-    def check_credential(self, request: web.BaseRequest) -> None:
-        """Refuses a request unless it has the token, the pass or, on `/ws`, a ticket. A ticket is used up by this."""
+    def check_credential(self, request: web.BaseRequest) -> str:
+        """Refuses a request unless it has the token, a pass or, on `/ws`, a ticket. A ticket is used up by this.
+
+        It returns the ID of the browser, or an empty string for a script that has sent the token.
+        """
         scheme, _, value = request.headers.get("Authorization", "").partition(" ")
         bearer = value.strip() if scheme.lower() == "bearer" else ""
         if _matches(bearer, self._token) or _matches(request.query.get("token", "").strip(), self._token):
-            return
-        if not _matches(bearer, self._pass) and not self._use_ticket(request):
+            return ""
+        browser = bearer.rpartition(".")[2]
+        if not bearer.isascii() or not _matches(bearer, self._pass_of(browser)):
+            browser = self._use_ticket(request)
+        if not browser:
             raise _unauthorized(_NO_CREDENTIAL)
+        self.check_signed_in(browser)
+        return browser
+
+    def check_signed_in(self, browser: str) -> None:
+        """Refuses a browser that has signed out, and any browser once the server is stopping."""
+        if self.has_signed_out(browser):
+            raise _unauthorized(_SIGNED_OUT)
         self._check_open()
+
+    def has_signed_out(self, browser: str) -> bool:
+        return browser in self._signed_out
+
+    async def sign_out(self, browser: str) -> None:
+        """Ends a browser's keys, pass and tickets, and returns once that is on disk."""
+        if not browser:
+            raise HttpRefusal(400, "only a browser can sign out; `channelkit access fakechat rotate` ends the token")
+        now = self._core.now()
+        # An entry is kept for twice as long as a key lasts, in case the clock is set back.
+        still_needed = {other: until for other, until in self._signed_out.items() if until + BROWSER_KEY_S > now}
+        self._signed_out = still_needed | {browser: now + BROWSER_KEY_S}
+        await self._core.remember(_SIGNED_OUT_KEY, self._signed_out)
 
     async def sign_in(self, request: web.BaseRequest) -> dict[str, str]:
         """Checks a browser's signature, and returns the hub's signature, a new key, the pass and a ticket."""
@@ -144,11 +185,14 @@ class PageAuth:
             await self._use_link(credential)
         elif credential and credential.expires_at <= self._core.now():
             raise _unauthorized(_EXPIRED_KEY)
+        same_browser = credential.nonce if credential and credential.kind == "key" else ""
+        key = Credential.new("key", self._core.now() + BROWSER_KEY_S, same_browser)
+        self.check_signed_in(key.nonce)
         return {
             "signature": sign(secret, f"hub {exchange}"),
-            "key": Credential.new("key", self._core.now() + BROWSER_KEY_S).with_secret(self._key_signing_secret),
-            "pass": self._pass,
-            "ticket": self._new_ticket(),
+            "key": key.with_secret(self._key_signing_secret),
+            "pass": self._pass_of(key.nonce),
+            "ticket": self._new_ticket(key.nonce),
         }
 
     def cookie_removal_headers(self, request: web.BaseRequest) -> dict[str, str]:
@@ -182,26 +226,29 @@ class PageAuth:
                 raise _unauthorized(_EXPIRED_LINK)
             await self._core.remember(_USED_LINKS_KEY, sorted([*used, entry])[-MOST_USED_LINKS:])
 
-    def _new_ticket(self) -> str:
+    def _pass_of(self, browser: str) -> str:
+        return f"{self._pass_prefix}.{sign(self._pass_signing_secret, f'pass {browser}')[:32]}.{browser}"
+
+    def _new_ticket(self, browser: str) -> str:
         """Returns a ticket that opens one WebSocket.
 
         A browser cannot send an Authorization header on a WebSocket, so it sends the ticket as a subprotocol. A proxy
         may log that header, which is why a ticket works only once.
         """
-        if len(self._ticket_deadlines) >= MOST_TICKETS:
-            oldest = next(iter(self._ticket_deadlines))
-            del self._ticket_deadlines[oldest]
+        if len(self._tickets) >= MOST_TICKETS:
+            oldest = next(iter(self._tickets))
+            del self._tickets[oldest]
         ticket = secrets.token_hex(16)
-        self._ticket_deadlines[ticket] = self._core.monotonic() + TICKET_S
+        self._tickets[ticket] = _Ticket(browser, self._core.monotonic() + TICKET_S)
         return ticket
 
-    def _use_ticket(self, request: web.BaseRequest) -> bool:
-        """Returns whether the request is for `/ws` and has a valid ticket, which then no longer works."""
+    def _use_ticket(self, request: web.BaseRequest) -> str:
+        """Returns the browser, if the request is for `/ws` and has a valid ticket. That then no longer works."""
         offered = _TICKET.search(request.headers.get("Sec-WebSocket-Protocol", ""))
         if not offered or request.path != "/ws":
-            return False
-        deadline = self._ticket_deadlines.pop(offered[1], None)
-        return deadline is not None and self._core.monotonic() < deadline
+            return ""
+        ticket = self._tickets.pop(offered[1], None)
+        return ticket.browser if ticket and self._core.monotonic() < ticket.deadline else ""
 
 
 def _unauthorized(problem: str) -> HttpRefusal:

@@ -11,7 +11,7 @@ from html import escape
 
 from channelkit import Outgoing, Prompt, Span
 from channelkit_bridges.fakechat import markdown
-from channelkit_bridges.fakechat.conversation import Frame
+from channelkit_bridges.fakechat.conversation import Frame, conversation_fields
 from channelkit_bridges.fakechat.limits import LONGEST_MARKDOWN
 
 _TAG_BY_STYLE = {"bold": "strong", "italic": "em", "strike": "s", "code": "code", "pre": "pre", "quote": "blockquote"}
@@ -28,6 +28,8 @@ async def frame_content(message: Outgoing) -> Frame:
     content: Frame = {"kind": message.kind, "text": message.text, "buttons": list(map(asdict, message.buttons))}
     if message.silent:
         content["silent"] = True
+    if message.conversation:
+        content["conversation"] = conversation_fields(message.conversation)
     if message.prompt:
         return content | {"prompt": await _prompt_fields(message.prompt)}
     has_formatting = bool(message.markup or message.spans)

@@ -8,6 +8,8 @@ import asyncio
 import contextlib
 import json
 import re
+import time
+from dataclasses import asdict
 from typing import Any
 
 from aiohttp import WSCloseCode, WSMsgType, web
@@ -15,9 +17,11 @@ from pydantic import TypeAdapter, ValidationError
 
 from channelkit import Core, Unavailable
 from channelkit_bridges.fakechat import frames
-from channelkit_bridges.fakechat.conversation import ConversationLog, Frame
+from channelkit_bridges.fakechat.conversation import ConversationLog, Frame, conversation_fields
+from channelkit_bridges.fakechat.home import needs_for_the_page
 from channelkit_bridges.fakechat.limits import FRAME_BYTES, TYPING_S
 from channelkit_bridges.fakechat.owner_actions import OwnerActions
+from channelkit_bridges.fakechat.page_auth import PageAuth
 from channelkit_bridges.fakechat.settings import OWNER
 from channelkit_bridges.http_connections import HttpConnection
 from channelkit_bridges.http_server import HttpRefusal
@@ -30,6 +34,8 @@ A browser closes a socket if the server accepts none of the subprotocols that it
 HEARTBEAT_S = 30
 PAUSE_AFTER_CHANGE_S = 0.1
 """How long a socket waits before it reads a change. A flood of alerts changes the store thousands of times a second."""
+NEEDS_READ_EVERY_S = 0.5
+"""The list of what needs the user takes longer to read than the rest, so it is read at most this often."""
 MOST_TRACKED_EVENTS = 200
 """A socket reports changes of state for this many of the user's latest messages."""
 
@@ -48,17 +54,19 @@ Such a frame is refused before it is parsed, because many tiny values take 50 ti
 class PageSockets:
     """Serves the page's WebSockets, and keeps a list of the open ones for the typing indicator."""
 
-    def __init__(self, core: Core, actions: OwnerActions) -> None:
+    def __init__(self, core: Core, actions: OwnerActions, auth: PageAuth) -> None:
         self._core = core
+        self._auth = auth
         self._actions = actions
         self._conversation = ConversationLog(core)
         self._typing_recipients: dict[web.WebSocketResponse, HttpConnection] = {}
 
-    async def serve(self, request: web.BaseRequest, after: int | None) -> web.StreamResponse:
+    async def serve(self, request: web.BaseRequest, after: int | None, browser: str) -> web.StreamResponse:
         """Serves one socket until it closes. It is sent every frame whose `seq` is greater than `after`.
 
         A client that gives no `after` is taken to be written for the official fakechat plugin. It gets only what that
-        plugin sends, which is Claude's new messages and edits, and also any errors.
+        plugin sends, which is Claude's new messages and edits, and also any errors. The socket of a `browser` also gets
+        `needs` frames, and is closed when that browser signs out.
         """
         socket = web.WebSocketResponse(
             heartbeat=HEARTBEAT_S, protocols=[SUBPROTOCOL], max_msg_size=FRAME_BYTES, compress=False
@@ -70,7 +78,8 @@ class PageSockets:
         is_plugin_client = after is None
         last_seq = self._conversation.last_seq() if after is None else after
         await socket.prepare(request)
-        sender = asyncio.create_task(self._send_updates(request, socket, last_seq, is_plugin_client=is_plugin_client))
+        updates = self._send_updates(request, socket, last_seq, browser, is_plugin_client=is_plugin_client)
+        sender = asyncio.create_task(updates)
         if not is_plugin_client:
             self._typing_recipients[socket] = connection
         try:
@@ -78,6 +87,8 @@ class PageSockets:
                 async for received in socket:
                     if received.type in (WSMsgType.TEXT, WSMsgType.BINARY):
                         await connection.take_turn()
+                        if self._auth.has_signed_out(browser):
+                            break
                         # A client that disconnects cancels this handler, which must not leave an action half done.
                         answer = await asyncio.shield(self._handle_frame(received.data))
                         if answer["type"] == "error" or not is_plugin_client:
@@ -116,23 +127,33 @@ class PageSockets:
             return {"type": "error", **echoed, "error": str(error), "retry": isinstance(error, Unavailable)}
 
     async def _send_updates(
-        self, request: web.BaseRequest, socket: web.WebSocketResponse, last_seq: int, *, is_plugin_client: bool
+        self,
+        request: web.BaseRequest,
+        socket: web.WebSocketResponse,
+        last_seq: int,
+        browser: str,
+        *,
+        is_plugin_client: bool,
     ) -> None:
         """Sends the conversation's frames after `last_seq`, and any changes of status, until it is cancelled."""
         connection = HttpConnection.of(request)
         try:
             # Reading the database blocks the event loop, so the server's connections take turns at it.
             await connection.take_turn()
-            tracker = None if is_plugin_client else _SocketStatusTracker(self._core, self._conversation)
+            tracker = None if is_plugin_client else _SocketStatusTracker(self._core, self._conversation, browser)
             while True:
                 await connection.take_turn()
+                if self._auth.has_signed_out(browser):
+                    await socket.close(code=WSCloseCode.POLICY_VIOLATION)
+                    return
                 to_send, read_up_to = self._conversation.frames_after(last_seq)
                 if tracker:
                     to_send += tracker.changes(to_send)
                 else:
                     to_send = [each for each in to_send if each["from"] == "assistant" and each["type"] != "reaction"]
                 if not to_send and read_up_to == last_seq:
-                    await self._core.changed(HEARTBEAT_S)
+                    if not (tracker and tracker.needs_are_unread):
+                        await self._core.changed(HEARTBEAT_S)
                     await asyncio.sleep(PAUSE_AFTER_CHANGE_S)
                 while to_send:
                     await _send_frame(request, socket, to_send.pop(0))
@@ -154,43 +175,62 @@ async def _send_frame(request: web.BaseRequest, socket: web.WebSocketResponse, f
 
 
 class _SocketStatusTracker:
-    """Remembers what one socket has been told, so that it gets `states`, `chat` and `status` frames only on a change.
+    """Remembers what one socket has been told, so that it gets each of these frames only when that has changed.
 
-    `states` says how far the user's messages have come. `chat` names this chat's session and says whether the user is
-    an approver. `status` is the hub's status.
+    `states` says how far the user's messages have come, and where they went. `chat` says where this chat's messages go,
+    where else they could, and whether the user is an approver. `status` is the hub's status. `needs` lists what needs
+    the user, and goes only to a browser.
     """
 
-    def __init__(self, core: Core, conversation: ConversationLog) -> None:
+    def __init__(self, core: Core, conversation: ConversationLog, browser: str) -> None:
         self._core = core
         self._conversation = conversation
         self._sent_by_type: dict[str, Frame] = {}
         recent_frames = conversation.newest_first(most_frames=_LOOK_BACK_FRAMES, most_characters=_LOOK_BACK_CHARACTERS)
         event_ids = [frame.get("eventId") for frame in recent_frames]
-        self._sent_states = {event_id: "" for event_id in reversed(event_ids) if event_id}
-        """The state that was last sent for each event, oldest event first. It is empty if none has been sent."""
+        self._sent_deliveries: dict[str, Frame] = {event_id: {} for event_id in reversed(event_ids) if event_id}
+        """What was last sent for each event, oldest event first. It is empty if nothing has been sent."""
+        self._sends_needs = bool(browser)
+        self._needs_due_at = 0.0
+        self.needs_are_unread = False
+        """True if the last call of `changes` came too soon to read the needs, so that another must follow."""
 
     def changes(self, new_frames: list[Frame]) -> list[Frame]:
         """Returns frames for what has changed since the last call. It also starts to track the new frames' events."""
         return self._state_changes(new_frames) + self._status_changes()
 
     def _state_changes(self, new_frames: list[Frame]) -> list[Frame]:
-        new_events = {frame["eventId"]: "" for frame in new_frames if frame.get("eventId")}
-        older_events = {event_id: state for event_id, state in self._sent_states.items() if event_id not in new_events}
+        new_events: dict[str, Frame] = {frame["eventId"]: {} for frame in new_frames if frame.get("eventId")}
+        older_events = {key: sent for key, sent in self._sent_deliveries.items() if key not in new_events}
         tracked = dict([*older_events.items(), *new_events.items()][-MOST_TRACKED_EVENTS:])
-        self._sent_states = {event_id: self._conversation.event_state(event_id) for event_id in tracked}
-        changed = {event_id: state for event_id, state in self._sent_states.items() if state != tracked[event_id]}
-        return [{"type": "states", "states": changed}] if changed else []
+        self._sent_deliveries = {event_id: self._conversation.delivery(event_id) for event_id in tracked}
+        changed = {event_id: now for event_id, now in self._sent_deliveries.items() if now != tracked[event_id]}
+        states = {event_id: delivery.get("state", "") for event_id, delivery in changed.items()}
+        return [{"type": "states", "states": states, "deliveries": changed}] if changed else []
 
     def _status_changes(self) -> list[Frame]:
         status = self._core.status()
         # This value grows as time passes, so it would make every status look new.
         status.pop("oldest_waiting_s", None)
-        chat = {"session": self._core.session_of(OWNER), "approves": self._core.approves(OWNER)}
-        current = {"chat": chat, "status": status}
+        current = {"chat": self._chat(), "status": status}
+        self.needs_are_unread = self._sends_needs and time.monotonic() < self._needs_due_at
+        if self._sends_needs and not self.needs_are_unread:
+            current["needs"] = {"needs": needs_for_the_page(self._core)}
+            self._needs_due_at = time.monotonic() + NEEDS_READ_EVERY_S
         changed = [
             {"type": frame_type, **fields}
             for frame_type, fields in current.items()
             if fields != self._sent_by_type.get(frame_type)
         ]
-        self._sent_by_type = current
+        self._sent_by_type |= current
         return changed
+
+    def _chat(self) -> Frame:
+        approves = self._core.approves(OWNER)
+        usual = self._core.conversation_of(OWNER)
+        return {
+            "session": self._core.session_of(OWNER),
+            "approves": approves,
+            "conversation": conversation_fields(usual) if usual else None,
+            "conversations": list(map(asdict, self._core.conversations(OWNER))) if approves else [],
+        }

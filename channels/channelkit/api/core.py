@@ -1,16 +1,22 @@
 """What the hub offers a running bridge. `hub/bridge_core.py` implements it."""
 
+import math
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any, Protocol
 
-from channelkit.api.messages import Command, Event, Message, Receipt, Room, Tap
+from channelkit.api.messages import Command, Conversation, Event, Message, Receipt, Room, Tap
+from channelkit.api.needs import Need
 
 
 class Core(Protocol):
     """A bridge's `self.core`. Call it only from the hub's event loop. A method that stores may raise `Unavailable`."""
 
     async def receive(self, message: Message) -> Receipt:
-        """Passes a message through the gate, and stores it. Confirm it to the platform only after this returns."""
+        """Passes a message through the gate, and stores it. Confirm it to the platform only after this returns.
+
+        It raises `Rejected` if `Message.to` names no conversation that the message can go to.
+        """
 
     async def tap(self, tap: Tap) -> str:
         """Acts on a button press, and returns a short line to show to whoever pressed it."""
@@ -84,15 +90,50 @@ class Core(Protocol):
         """Returns every bridge's events, newest first, starting below the event `before`. Long content is cut."""
 
     async def search(
-        self, text: str = "", *, state: str = "", bridge: str = "", route: str = "", before: str = "", limit: int = 50
+        self,
+        text: str = "",
+        *,
+        state: str = "",
+        outcome: str = "",
+        bridge: str = "",
+        route: str = "",
+        failures_of: Collection[str] = (),
+        before: str = "",
+        limit: int = 50,
     ) -> list[Event]:
-        """Works like `events`, for those whose content holds the text. A long search does not hold up the hub."""
+        """Works like `events`, for those that match. A long search does not hold up the hub.
 
-    async def audit(self, text: str = "", *, before: int = 0, limit: int = 50) -> list[dict[str, Any]]:
+        `text` is a `Search` of each event's ID, content, attributes and replies. `outcome` may also be the state of
+        events that have none yet. With `failures_of`, only the newest failure of each of those `Event.group`s matches.
+        """
+
+    async def audit(
+        self,
+        text: str = "",
+        *,
+        person: str = "",
+        since: float = 0,
+        until: float = math.inf,
+        before: int = 0,
+        limit: int = 50,
+    ) -> list[dict[str, Any]]:
         """Returns what `channelkit audit --json` lists, newest first. Show it only to approvers.
 
-        Each record has a `position`, which you can pass as `before` to get the next page.
+        `person` is a part of the name or the ID of whoever decided, and the times are Unix times. Each record has a
+        `position`, which you can pass as `before` to get the next page.
         """
+
+    def needs(self) -> list[Need]:
+        """Returns everything that needs a person now, worst first. Show its prompts and buttons only to approvers."""
+
+    def summary(self, since: float) -> dict[str, Any]:
+        """Returns what `channelkit summary --json` prints for the period since a Unix time."""
+
+    def timelines(self) -> dict[str, Any]:
+        """Returns the latest `incidents` and `tasks`, as their commands print them. Show them only to approvers."""
+
+    def timeline(self, subject_id: str) -> dict[str, Any] | None:
+        """Returns what has happened to an incident, a task or an event, or None. Show it only to approvers."""
 
     async def commands(self) -> list[Command]:
         """Returns the core's chat commands and the apps', for a platform's menu. It waits for apps that are loading."""
@@ -100,11 +141,23 @@ class Core(Protocol):
     def session_of(self, chat: str) -> str:
         """Returns the name of the session that the chat's next message would go to, or an empty string."""
 
-    async def cancel(self, event_id: str) -> None:
-        """Gives up on an event that Claude has not seen. Raises `Rejected` for any other event."""
+    def conversation_of(self, chat: str) -> Conversation | None:
+        """Returns the conversation that the chat's next message would go to, or None if that is not known yet."""
 
-    async def replay(self, event_id: str) -> None:
-        """Delivers an event again. Raises `Rejected` if there is no such event."""
+    def conversations(self, chat: str) -> list[Conversation]:
+        """Returns the open sessions and the latest tasks that an approver in this chat can name in `Message.to`."""
+
+    async def cancel(self, event_id: str) -> bool:
+        """Gives up on an event that Claude has not seen. Raises `Rejected` for any other event.
+
+        It returns True if a session has the event already, and so may still read it. Tell the user that.
+        """
+
+    async def replay(self, event_id: str, *, only_if_needed: bool = False) -> None:
+        """Delivers an event again. Raises `Rejected` if there is no such event.
+
+        With `only_if_needed`, it also raises that unless the event has `needs_a_person`.
+        """
 
     async def hurry(self, event_id: str) -> None:
         """Says that a caller waits for this event's answer. The event gets a turn of its own, or joins one after 60 s.

@@ -108,6 +108,21 @@ class Author:
     """True if the message came from the account that the bridge itself writes with."""
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Conversation:
+    """One terminal session or one task, as the place that a message goes to or comes from."""
+
+    id: str
+    """Messages with the same ID belong together. Give it as `Message.to` to send one there."""
+    name: str
+    """The name of the session, as in `status`."""
+    project: str
+    task: str = ""
+    """The task's ID. It is empty for a terminal session."""
+    title: str = ""
+    """What the task is about. It may quote a message from another chat, so show it only to approvers."""
+
+
 @dataclass(frozen=True, slots=True)
 class Message:
     """Something a sender wants Claude to see."""
@@ -161,6 +176,11 @@ class Message:
 
     session: str = ""
     """If this is set, the event waits for the session with this name."""
+    to: str = ""
+    """The ID of a `Conversation`, or `new:PROJECT` for a new task. Only an approver's message may have one.
+
+    The message, or the command in it, then goes there and nowhere else, unless it is a reply or an edit.
+    """
     mode: Mode | None = None
     """The mode of the alert's task, in place of its project's. Take it only from the user's settings."""
     instruction: str = ""
@@ -338,6 +358,8 @@ class Outgoing:
     """The alerts that this message answers. If there are any, `chat` is their sender's direct chat."""
     silent: bool = False
     """True if the message is not news. Where the platform can, show it without a notification."""
+    conversation: Conversation | None = None
+    """The session or the task that the message comes from, if any."""
 
     def render(self, escape: Callable[[str], str], wrap: Callable[[Span, str], str]) -> str:
         """Returns the text in a platform's markup.
@@ -398,6 +420,14 @@ class Event:
     original: str = ""
     """The body that `content` summarises. This and `files` are filled in only if the whole event was asked for."""
     files: tuple[Attachment, ...] = ()
+    conversation: Conversation | None = None
+    """Where it went or, if it still waits, where it will go. It is None while that is not known."""
+    reports_a_failure: bool = False
+    """True for an alert whose severity, status or title says that something has failed."""
+    needs_a_person: bool = False
+    """True if it has ended badly, and has been neither replayed nor dismissed, nor has its incident resolved."""
+    incident: str = ""
+    """The ID of an alert's incident, if it has one."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -7,6 +7,7 @@ The kinds are permission requests (`relay.py`), plans (`plans.py`), questions (`
 """
 
 from abc import ABC, abstractmethod
+from dataclasses import replace
 from typing import ClassVar, NamedTuple
 
 from channelkit.api.errors import Rejected
@@ -14,7 +15,10 @@ from channelkit.api.messages import Button
 from channelkit.approvals import words
 from channelkit.approvals.cards import Card
 from channelkit.approvals.states import Actor, Verdict
+from channelkit.masking import masked, shorten
 from channelkit.store.prompts import Kind, PromptRow
+
+LONGEST_RECORDED_REASON = 2000
 
 
 class AnswerEffect(NamedTuple):
@@ -63,7 +67,8 @@ class YesOrNo(PromptKind):
         """Carries out the first verdict on a prompt, and raises `Rejected` for any later one."""
         if not prompt.is_open or prompt.kind != self.name:
             raise Rejected(f"Prompt {prompt.request_id} is no longer open: {prompt.outcome}.")
-        return self.decide(prompt, verdict, reason, always=always)
+        recorded = replace(verdict, reason=masked(shorten(reason, LONGEST_RECORDED_REASON)))
+        return self.decide(prompt, recorded, reason, always=always)
 
     def read_reply(self, text: str) -> tuple[words.Meaning, str]:
         reason = words.reason_in_reply(text)

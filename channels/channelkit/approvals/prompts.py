@@ -17,6 +17,7 @@ from channelkit.counters import Counters
 from channelkit.masking import masked
 from channelkit.outbound.literal import one_line, visible
 from channelkit.schedule import NEVER
+from channelkit.sessions import steps
 from channelkit.sessions.observations import PromptsOpen
 from channelkit.sessions.session import Session, Sessions
 from channelkit.sessions.turn import Phase
@@ -102,6 +103,9 @@ class Prompts:
         )
         self._store.prompts.add(prompt)
         self._count("opened")
+        # A review belongs to its task and not to a turn, so `reviews.py` records that step itself.
+        if session and kind != "review" and steps.may_record(self._store, session):
+            steps.record(self._store, session, "prompt", refers_to=prompt.seq)
         return prompt
 
     def advance(self, prompt: PromptRow, happening: Verdict | CloseCause) -> PromptRow:

@@ -28,13 +28,14 @@ from channelkit.schedule import NEVER
 from channelkit.sessions.session import Session, Sessions
 from channelkit.sessions.turn import Phase
 from channelkit.store.prompts import PromptRow
+from channelkit.store.steps import StepRow
 from channelkit.store.store import Store
 from channelkit.store.table import time_of
 from channelkit.store.tasks import ChangeRow, ChangeState, TaskRow
 from channelkit.tasks.results import awaited_results
 
 LARGEST_PATCH_BYTES = 2**21
-_CHECK_LABELS = {
+CHECK_LABELS = {
     "passed": "✅ Check passed",
     "failed": "❌ Check failed",
     "inconclusive": "❔ Check inconclusive",
@@ -125,7 +126,7 @@ class Reviews(YesOrNo):
 
     def decide(self, prompt: PromptRow, verdict: Verdict, reason: str, *, always: bool) -> AnswerEffect:
         store = self._store
-        change = next((each for each in store.changes.undecided() if each.token == prompt.token), None)
+        change = store.changes.reviewed_by(prompt.token)
         task = store.tasks.get(change.task) if change else None
         if not change or not task:
             raise kinds.has_just_closed(prompt)
@@ -153,6 +154,7 @@ class Reviews(YesOrNo):
         )
         prompt = self._prompts.open(session, self.name, "", "Push", why, for_the_audit, origin=origin)
         self._store.changes.update(change.seq, token=prompt.token)
+        self._store.steps.add(StepRow(self._store.next_seq(), "prompt", task=change.task, refers_to=prompt.seq))
 
     def _answer_is_yet_to_come(self, session: Session, change: ChangeRow) -> bool:
         """Returns whether the turn that made the change has yet to send its answer, which should come first."""
@@ -177,7 +179,7 @@ class Reviews(YesOrNo):
             summary = "\n".join(f"│ {line}".rstrip() for line in summary.split("\n"))
         details = [Detail("Summary", summary)]
         if change.command:
-            details.append(Detail(_CHECK_LABELS[change.verdict], as_shown(change.command)))
+            details.append(Detail(CHECK_LABELS[change.verdict], as_shown(change.command)))
         details.append(Detail("Commit", f"{change.sha[:12]} ({change.files})"))
         file = None
         if change.branch:

@@ -30,6 +30,8 @@ class Verdict:
     """For a question, the start of the answer, to show on the card."""
     rule: str = ""
     """What the verdict also allows for the rest of the session, if anything."""
+    reason: str = ""
+    """For a denial, the words that the approver gave with it, masked."""
 
 
 class CloseCause(StrEnum):
@@ -118,7 +120,8 @@ def advance(prompt: PromptRow, happening: Verdict | CloseCause, now: float) -> P
             if prompt.kind == "review":
                 outcome = f"being pushed, as {actor.name} asked" if word == "allow" else f"discarded by {actor.name}"
             decided = replace(prompt, verdict=word, actor=actor.id, answered_by=actor.name, closed_at=now)
-            return replace(decided, state=PromptState.DECIDED, rule=rule, outcome=outcome + _for_the_session(rule))
+            decided = replace(decided, state=PromptState.DECIDED, rule=rule, reason=happening.reason)
+            return replace(decided, outcome=outcome + _for_the_session(rule))
         case PromptState.OPEN | PromptState.DECIDED, CloseCause() as cause:
             closed = replace(prompt, state=PromptState.CLOSED, cause=cause, closed_at=prompt.closed_at or now)
             return replace(closed, outcome=_last_words(prompt, cause))

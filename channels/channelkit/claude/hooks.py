@@ -32,6 +32,7 @@ from channelkit.claude.blocked_turns import BlockedTurnReporter
 from channelkit.claude.hook_call import HookCall
 from channelkit.claude.hook_settings import FIELDS
 from channelkit.claude.progress import Progress
+from channelkit.claude.step_recorder import StepRecorder
 from channelkit.claude.transcript_watcher import TranscriptWatcher
 from channelkit.delivery.outcomes import SETTLED_S
 from channelkit.inbound.away_mode import AwayMode
@@ -47,6 +48,7 @@ from channelkit.sessions.observations import (
     TasksReported,
     TerminalAsks,
     ToolFinished,
+    ToolsNotRun,
     ToolStarted,
     TurnEnded,
 )
@@ -82,6 +84,7 @@ class Hooks:
     plans: Plans
     questions: Questions
     progress: Progress
+    steps: StepRecorder
     blocked_turns: BlockedTurnReporter
     away: AwayMode
 
@@ -181,6 +184,7 @@ class Hooks:
                 self._prompt_submitted(session, call.text("prompt"))
             case "PreToolUse" if not stopped_by:
                 self.evidence.observe(session, ToolStarted(tool, call.of_subagent))
+                self.steps.call_started(session, call)
             case "PreToolUse" if session.turn.phase is not Phase.IDLE and not call.of_subagent:
                 self._end_turn(session, TurnEnded(stopped_by=stopped_by))
             case "PermissionRequest" if tool != QUESTION_TOOL:
@@ -191,10 +195,12 @@ class Hooks:
                 self.sessions.save(session)
             case "PostToolUse" | "PostToolUseFailure" as event:
                 self.evidence.observe(session, ToolFinished())
+                self.steps.call_finished(session, call, "ran" if event == "PostToolUse" else "failed")
                 if tool == QUESTION_TOOL:
                     self._question_ran(session)
                 self.calls.tool_ran(session, tool, partial(call.value, "tool_input"), failed=event != "PostToolUse")
             case "PostToolBatch" if not call.of_subagent:
+                self._note_calls_not_run(session)
                 self.questions.close(session, CloseCause.NOT_RUN)
                 self.evidence.observe(session, BatchFinished(self.calls.end_batch(session)))
             case "Stop":
@@ -205,7 +211,15 @@ class Hooks:
             case _:
                 self._note_hold_up(session, call)
 
+    def _note_calls_not_run(self, session: Session) -> None:
+        """Records that the calls which have started and not finished were denied. Call it once they are all over."""
+        unfinished = tuple(each.tool for each in session.running if each.since >= session.turn.began_at)
+        self.sessions.observe(session, ToolsNotRun(unfinished))
+        self.steps.calls_are_over(session)
+
     def _note_stop(self, session: Session, call: HookCall) -> None:
+        if session.saved.worker:  # A worker does not report the end of each batch of calls.
+            self._note_calls_not_run(session)
         listed = call.value("background_tasks")
         if not isinstance(listed, list):
             listed = []
@@ -246,7 +260,7 @@ class Hooks:
         event = call.text("event")
         tool = one_line(call.text("tool_name"), 100)
         if event in ("PostToolUse", "PostToolUseFailure"):
-            if session.running:
+            if session.running and not call.of_subagent:
                 session.note_tool_finished(tool, layout.subject_of(call.value("tool_input")))
         elif call.of_subagent:
             return

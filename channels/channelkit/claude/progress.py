@@ -93,7 +93,7 @@ class Progress:
 
         def text(bridge: str, chat: str, audience: SendGate) -> str:
             heading = label(self._store, self._sessions, session.seq, bridge, chat) + status
-            tools = _tool_names(turn)
+            tools = _tools_in_words(turn)
             may_read = audience == "approvers_chat" or not turn.is_private
             return f"{heading}: {tools}" if tools and may_read else heading
 
@@ -115,12 +115,21 @@ class Progress:
                 self._outbox.add(handle, [message], chats[bridge, chat], session=session.seq, topic=topic)
 
 
-def _tool_names(turn: Turn) -> str:
-    """Lists the tools that the turn has called most, such as "Bash ×3, Edit"."""
+def _tools_in_words(turn: Turn) -> str:
+    """Lists the tools that the turn has called, such as "Bash ×3, Edit; denied: Write"."""
+    not_run = Counter(turn.tools_not_run)
+    others = _tool_names(Counter(turn.tools) - not_run)
+    if not not_run:
+        return others
+    return f"{others or 'nothing ran'}; denied: {_tool_names(not_run)}"
+
+
+def _tool_names(calls: Counter[str]) -> str:
+    """Lists the tools that have the most calls."""
     names = []
-    for tool, count in Counter(turn.tools).most_common(MOST_NAMES):
+    for tool, count in calls.most_common(MOST_NAMES):
         name = one_line(tool.rpartition("__")[2], 40)
         names.append(f"{name} ×{count}" if count > 1 else name)
-    if len(turn.tools) > MOST_NAMES:
+    if len(calls) > MOST_NAMES:
         names.append("…")
     return ", ".join(names)

@@ -35,8 +35,8 @@ def _lines(record: dict[str, Any]) -> str:
         main = given["question"]
     what = one_line(main if isinstance(main, str) else json.dumps(main, ensure_ascii=False), 100)
     facts = (
-        f"{name} {record[key]}"
-        for name, key in (("by", "actor"), ("rule", "rule"), ("after", "event_id"))
+        f"{name} {one_line(record[key], 500)}"
+        for name, key in (("by", "actor"), ("saying", "reason"), ("rule", "rule"), ("after", "event_id"))
         if record[key]
     )
     session = record["session"] or "-"

@@ -21,8 +21,9 @@ from channelkit.cli.terminal import coloured, inert, print_each, print_json, pri
 from channelkit.clock import in_a_listing, with_local_times
 from channelkit.delivery.waits import NO_HUB, why_ended
 from channelkit.store import ids
+from channelkit.store.event_history import EventFilter
 from channelkit.store.event_rows import EventRow
-from channelkit.store.events import NOT_MISSED, EventFilter
+from channelkit.store.events import NOT_MISSED
 from channelkit.store.store import Store
 from channelkit.store.table import storable
 
@@ -42,7 +43,7 @@ def command() -> None:
 @click.option("--limit", type=click.IntRange(0), default=50, show_default=True, help="The newest N. 0 gives all.")
 @click.option("--state", type=click.Choice(get_args(State)), help="Only events in this state.")
 @click.option("--bridge", metavar="NAME", help="Only this bridge's events.")
-@click.option("--search", default="", metavar="TEXT", help="Only events whose content holds this text.")
+@click.option("--search", default="", metavar="TEXT", help="Only events that have all these words, or this ID.")
 def list_events(as_json: bool, limit: int, state: str | None, bridge: str | None, search: str) -> None:
     """List events, oldest first, with what each waits for."""
     with local_state.reading() as store:
@@ -102,7 +103,7 @@ def replay(event_id: str) -> None:
 @command.command()
 @click.argument("event_id", metavar="ID")
 def cancel(event_id: str) -> None:
-    """Give up on an event that Claude has not seen. It stays stored, as expired."""
+    """Give up on an event that Claude has not seen. It stays stored, and can be replayed."""
     with HubClient.started() as client:
         was_pushed = client.ask("cancel", event_id=event_id)["was_pushed"]
     warning = " A session has it already, and may still read it." if was_pushed else ""
@@ -130,9 +131,9 @@ def tail() -> None:
         arrived = []
         with local_state.reading() as store:
             if last is None:
-                last = store.events.before_newest(10) if store else 0
+                last = store.event_history.before_newest(10) if store else 0
             if store:
-                arrived = store.events.after(last, PAGE)
+                arrived = store.event_history.after(last, PAGE)
                 for row in filter(None, (*map(store.events.get, states), *arrived)):
                     if states.get(row.seq) != row.state:
                         states[row.seq] = row.state
@@ -146,9 +147,9 @@ def _newest(store: Store, limit: int, which: EventFilter, *, whole: bool) -> Ite
     """Yields the newest events, oldest first. It reads a page at a time, so that a million need no more memory than a
     thousand.
     """
-    position = store.events.before_newest(limit, which) if limit else 0
-    last = store.events.before_newest(0)
-    while rows := [row for row in store.events.after(position, PAGE, which) if row.seq <= last]:
+    position = store.event_history.before_newest(limit, which) if limit else 0
+    last = store.event_history.before_newest(0)
+    while rows := [row for row in store.event_history.after(position, PAGE, which) if row.seq <= last]:
         yield from _explained(store, rows, whole=whole)
         position = rows[-1].seq
 
@@ -179,7 +180,7 @@ def _line(event: Event) -> str:
     summary = " ".join(with_local_times(event.content[:200]).split())[:70]
     remark = event.why or (event.outcome if event.outcome != event.state else "")
     state: str = event.state
-    if event.outcome and event.outcome in NOT_MISSED:
+    if event.outcome and event.outcome in (*NOT_MISSED, "cancelled"):
         state = event.outcome
         remark = event.why.rpartition(";")[0] if event.outcome == "dropped" else ""
     said = inert(f"{event.bridge}/{event.user}: {summary}" + (f"  ({remark})" if remark else ""))

@@ -184,6 +184,24 @@ def selector_of_chat(store: Store, sessions: Sessions, bridge: str, chat: str) -
     return chosen.selector if chosen else SessionSelector()
 
 
+def name_chosen(store: Store, sessions: Sessions, bridge: str, chat: str, selector: SessionSelector) -> str:
+    """Returns the name under which a chat chose the session or the project that a selector describes.
+
+    That need not be the folder's name, since a session gets a number after its name if another already has that.
+    """
+    if selector.name or not selector.folder:
+        return selector.name
+    known = store.chats.get(bridge, chat)
+    last = store.sessions.origin(known.last_session) if known else None
+    if last and last.folder == selector.folder:
+        return last.name
+    project = _project(sessions, selector)
+    if project:
+        return project.name
+    in_the_folder = (each.name for each in store.sessions.terminals_newest_first() if each.folder == selector.folder)
+    return next(in_the_folder, selector.label)
+
+
 def _choice_of_chat(store: Store, sessions: Sessions, bridge: str, chat: str) -> ChatRow | None:
     """Returns the row that says where a chat's messages go. That is its room's, for a topic or a thread that has chosen
     nothing itself, if the room has chosen a listed project.

@@ -1,11 +1,23 @@
 """Finds where a reply, tap, edit or reaction must go, which is the same place as the message that it refers to.
 
 Each message in the outbox records the session that wrote it, and each event records the session that got it. The
-functions here look that up, and return it as a `Destination` to store with the new event.
+functions here look that up, and return it as a `Destination` to store with the new event. An approver's
+message can also name the conversation that it is for.
 """
 
-from channelkit.api.messages import Message
-from channelkit.delivery.choosing import choose_for, project_of
+from channelkit.api.errors import Rejected
+from channelkit.api.messages import Conversation, Message
+from channelkit.delivery.choosing import (
+    choose,
+    choose_for,
+    goes_to_its_task,
+    name_chosen,
+    project_of,
+    purpose_of_chat,
+    selector_of_chat,
+    task_of_chat,
+)
+from channelkit.sessions import conversations
 from channelkit.sessions.session import Session, Sessions
 from channelkit.store.chats import SessionSelector
 from channelkit.store.event_rows import Destination, EventRow
@@ -14,12 +26,86 @@ from channelkit.store.store import Store
 from channelkit.store.table import time_of
 from channelkit.store.tasks import TaskRow
 
+MOST_TASKS_OFFERED = 50
 LOOKED_BACK = 200
 """How many of our latest messages in a chat are compared with a quote, on a platform that gives them no IDs."""
 
 
 def of_message(store: Store, sessions: Sessions, bridge: str, message: Message) -> Destination | None:
-    """Returns where an incoming message must go, or None if it refers to no known message and so follows its chat."""
+    """Returns where an incoming message must go, or None if it follows its chat.
+
+    Raises `Rejected` if it names a conversation that it cannot go to.
+    """
+    return _of_earlier_message(store, sessions, bridge, message) or _of_conversation(store, bridge, message)
+
+
+def _of_conversation(store: Store, bridge: str, message: Message) -> Destination | None:
+    """Returns the destination for `Message.to`. A new task has none until the message is stored."""
+    if not message.to or message.to.startswith(conversations.NEW_TASK_PREFIX):
+        return None
+    task = store.tasks.find(message.to)
+    if task and not is_open_to(task, f"{bridge}:{message.chat}"):
+        raise Rejected(f"the task {task.task_id} belongs to another chat")
+    if task:
+        return of_task(store, task)
+    terminal = conversations.latest_terminal(store, message.to)
+    if not terminal:
+        raise Rejected("that conversation is no longer kept")
+    return _of_origin(store, terminal.session, time_of(terminal.session))
+
+
+def is_open_to(task: TaskRow, chat_id: str) -> bool:
+    """Returns whether an approver's chat may write to a task. Another chat's task could repeat the words there."""
+    is_a_chats = task.purpose.startswith(purpose_of_chat(""))
+    return not is_a_chats or f"{task.purpose} ".startswith(f"{purpose_of_chat(chat_id)} ")
+
+
+def open_to(store: Store, sessions: Sessions, bridge: str, chat: str) -> list[Conversation]:
+    """Returns the conversations that an approver's chat can choose: open terminals, and then the latest tasks."""
+    terminals = (each for each in sessions if each.present and each.serves(bridge) and not each.saved.task)
+    tasks = (each for each in store.tasks.newest(MOST_TASKS_OFFERED) if is_open_to(each, f"{bridge}:{chat}"))
+    return [
+        *(conversations.of_terminal(each.saved.cwd, each.name) for each in terminals),
+        *map(conversations.of_task, tasks),
+    ]
+
+
+def conversation_of(store: Store, sessions: Sessions, event: EventRow) -> Conversation | None:
+    """Returns the conversation that an event went to or, if it still waits, the one that it will go to, if known."""
+    if event.holder and event.state != "stored":
+        return conversations.of_session(store, event.holder)
+    session = choose_for(store, sessions, event) if event.state == "stored" else None
+    if session:
+        return conversations.of_session(store, session.seq)
+    task = store.tasks.get(event.task)
+    if task:
+        return conversations.of_task(task)
+    if event.pinned_at:
+        return conversations.of_session(store, event.wanted)
+    return _chosen_by(store, sessions, event.bridge, event.chat, event.selector)
+
+
+def conversation_of_chat(store: Store, sessions: Sessions, bridge: str, chat: str) -> Conversation | None:
+    """Returns the conversation that a plain message from this chat would go to, if that is known."""
+    session = choose(store, sessions, bridge, chat)
+    if session:
+        return conversations.of_session(store, session.seq)
+    task = task_of_chat(store, sessions, bridge, chat) if goes_to_its_task(store, sessions, bridge, chat) else None
+    if task:
+        return conversations.of_task(task)
+    return _chosen_by(store, sessions, bridge, chat, selector_of_chat(store, sessions, bridge, chat))
+
+
+def _chosen_by(
+    store: Store, sessions: Sessions, bridge: str, chat: str, selector: SessionSelector
+) -> Conversation | None:
+    if not selector.folder:
+        return None
+    return conversations.of_terminal(selector.folder, name_chosen(store, sessions, bridge, chat, selector))
+
+
+def _of_earlier_message(store: Store, sessions: Sessions, bridge: str, message: Message) -> Destination | None:
+    """Returns where the message went that this one edits or replies to, or None if it refers to no known message."""
     edited = event_edited_by(store, bridge, message)
     if edited:
         return of_event(store, sessions, edited)

@@ -20,10 +20,19 @@ class EventActions:
 
     _store: Store
 
-    async def replay(self, event_id: str) -> None:
-        """Queues an event for delivery again. The ID of an overview stands for all its alerts."""
+    async def replay(self, event_id: str, *, only_if_needed: bool = False) -> None:
+        """Queues an event for delivery again. The ID of an overview stands for all its alerts.
+
+        With `only_if_needed`, it must be a failed event, so a request that arrives twice delivers it once.
+        """
         seqs = self._covered_by(event_id)
-        await self._store.commit(lambda: self._store.events.replay(seqs, self._store.clock.steady()))
+
+        def queue_again() -> None:
+            if only_if_needed and not all(map(self._store.failed_events.get, seqs)):
+                raise Rejected(f"{event_id} has not failed, or has been dealt with since")
+            self._store.events.replay(seqs, self._store.clock.steady())
+
+        await self._store.commit(queue_again)
 
     async def cancel(self, event_id: str) -> bool:
         """Gives up on an event that Claude has not seen. Returns True if a session already has it, and may still read
@@ -33,7 +42,7 @@ class EventActions:
         event = self._store.events.get(seqs[0])
         assert event
         if not await self._store.commit(lambda: self._store.events.give_up(seqs, "cancelled")):
-            raise Rejected(f"{event_id} is not waiting: it is {event.state}")
+            raise Rejected(f"{event_id} is not waiting: it is {event.outcome or event.state}")
         return event.state != "stored"
 
     async def hurry(self, event_id: str) -> None:

@@ -10,7 +10,9 @@ from dataclasses import dataclass, replace
 
 from channelkit.api.messages import Attachment, Event, Outcome
 from channelkit.config.config_file import ConfigFile
+from channelkit.delivery.destinations import conversation_of
 from channelkit.delivery.overview import group_of
+from channelkit.delivery.ranking import reports_a_failure
 from channelkit.delivery.waits import Waits
 from channelkit.outbound.literal import one_line
 from channelkit.schedule import NEVER
@@ -125,6 +127,7 @@ class Outcomes:
         """Adds the fields of a public event that are not in its own row."""
         session = self._sessions.get(row.holder)
         is_alert = not row.chat
+        incident = self._store.incidents.get(row.incident) if row.incident else None
         files = self._store.attachments.of_event(row.seq) if whole and row.has_files else ()
         return replace(
             event,
@@ -133,6 +136,10 @@ class Outcomes:
             group=group_of(row) if is_alert else "",
             session=session.name if session else "",
             answer_is_shared=is_alert and bool(event.replies) and self._store.events.last_reply_is_shared(row.seq),
+            conversation=conversation_of(self._store, self._sessions, row),
+            reports_a_failure=is_alert and reports_a_failure(row.title, event.meta),
+            needs_a_person=bool(row.outcome and self._store.failed_events.get(row.seq)),
+            incident=incident.incident_id if incident else "",
             original=self._store.events.body(row)[1] if whole else "",
             files=tuple(
                 Attachment(kind=e.kind, name=e.name, mime=e.mime, size=e.size, path=e.path, problem=e.problem)

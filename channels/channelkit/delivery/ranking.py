@@ -19,11 +19,12 @@ class Rank(IntEnum):
 
 
 _MILDEST_SEVERITIES = {Rank.CRITICAL: "critical", Rank.FAILING: "error", Rank.WARNING: "warning", Rank.OTHER: "info"}
+_BAD_EXIT = "exit(?:ed)?(?: with)?[ _](?:code|status)[ :=]{1,3}-?[1-9][0-9]*"
 _WORDS = {
     rank: re.compile(rf"\b(?:{words})\b", re.IGNORECASE)
     for rank, words in {
         Rank.CRITICAL: "crit|critical|fatal|emergency|disaster|sev-?[01]|p[01]",
-        Rank.FAILING: "fail(?:s|ed|ing|ures?)?|errors?|firing|alarm|broken|down|timed.out|triggered",
+        Rank.FAILING: f"fail(?:s|ed|ing|ures?)?|errors?|firing|alarm|broken|down|timed.out|triggered|{_BAD_EXIT}",
         Rank.WARNING: "warn|warning",
     }.items()
 }
@@ -38,6 +39,10 @@ def rank_of(title: str, meta: Mapping[str, object]) -> Rank:
         return Rank.RESOLVED
     texts = filter(None, (severity, status, title))
     return next(filter(None, map(_rank_named_in, texts)), Rank.OTHER)
+
+
+def reports_a_failure(title: str, meta: Mapping[str, object]) -> bool:
+    return rank_of(title, meta) <= Rank.FAILING
 
 
 @lru_cache(maxsize=256)  # The cache helps because a storm repeats a few titles.

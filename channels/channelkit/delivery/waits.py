@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from channelkit.clock import iso, moment
 from channelkit.config.config_file import ConfigFile
-from channelkit.delivery.choosing import choose_for, project_for_a_task, project_of, was_dropped
+from channelkit.delivery.choosing import choose_for, name_chosen, project_for_a_task, project_of, was_dropped
 from channelkit.sessions.projects import Project
 from channelkit.sessions.session import Session, SessionConnection, Sessions
 from channelkit.store.chats import SessionSelector
@@ -54,6 +54,11 @@ class Wait(NamedTuple):
     until: float = math.inf
     """When the router should look again, if nothing else changes."""
 
+    @property
+    def ends_by_itself(self) -> bool:
+        """True if the event only waits for Claude to finish other work, so that nobody needs to do anything."""
+        return self.kind in (WaitKind.BUSY, WaitKind.QUEUED) or self.remedy == _IN_ITS_QUEUE
+
     def __str__(self) -> str:
         return "; ".join(filter(None, (self.reason, self.remedy)))
 
@@ -68,6 +73,8 @@ class Target(NamedTuple):
 # A wait of these kinds is normal for this long, so `status` does not list it before then.
 _USUAL_S = {WaitKind.PASSING: 120, WaitKind.UNREAD: 5}
 NO_HUB = Wait(WaitKind.NO_SESSION, "the hub is not answering", "run `channelkit start`")
+MAY_STILL_BE_READ = "a session has it already, and may still read it"
+_IN_ITS_QUEUE = "it has the event in its queue"
 _NEVER_SEEN = {
     "cancelled": "it was cancelled",
     "expired": "it expired before a session took it",
@@ -80,10 +87,17 @@ _NEVER_SEEN = {
 }
 
 
+def may_still_be_read(event: EventRow) -> bool:
+    """Returns whether the event was cancelled after it had been pushed. Nothing can take it back from the session."""
+    return event.outcome == "cancelled" and (event.pushed_at or 0) >= event.queued_at
+
+
 def why_ended(event: EventRow) -> Wait | None:
     """Returns why an event ended before Claude saw it, or None if it did not."""
     if event.outcome not in _NEVER_SEEN:
         return None
+    if may_still_be_read(event):
+        return Wait(WaitKind.ENDED, f"{_NEVER_SEEN[event.outcome]}, but {MAY_STILL_BE_READ}")
     reason = event.outcome_detail or _NEVER_SEEN[event.outcome]
     return Wait(WaitKind.ENDED, reason, "to send it again, use `channelkit events replay`")
 
@@ -178,7 +192,8 @@ class Waits:
             count = f"{sum(counts):,}+" if MOST_COUNTED in counts else f"{sum(counts):,}"
             text = f"{count} waiting from {bridge} since {moment(since)}: {why.reason}"
             fields = {"bridge": bridge, "count": sum(counts), "since": iso(since), "kind": why.kind.name.lower()}
-            return fields | {"text": text, "remedy": why.remedy or "see `channelkit doctor`"}
+            remedy = why.remedy or "see `channelkit doctor`"
+            return fields | {"text": text, "remedy": remedy, "ends_by_itself": why.ends_by_itself}
 
         return [described(*key, heads) for key, heads in found.items()]
 
@@ -188,7 +203,7 @@ class Waits:
             return self._no_pinned_task(event)
         if event.pinned_at:
             return self._no_pinned_session(event)
-        name = event.addressed or event.selector.label
+        name = event.addressed or name_chosen(self._store, self._sessions, event.bridge, event.chat, event.selector)
         bridge = event.bridge
         selector = SessionSelector(name=event.addressed) if event.addressed else event.selector
         fitting = [each for each in self._sessions if each.fits(selector) and not each.saved.worker]
@@ -211,6 +226,8 @@ class Waits:
                 WaitKind.NO_SESSION, f"{reason} the {bridge} bridge", f"run `channelkit start {bridge}{naming}`"
             )
         reason = f"the session “{name}” is not listening" if name else "no Claude Code session is listening"
+        if selector.folder and any(each.name == name and each.saved.cwd != selector.folder for each in self._sessions):
+            reason = f"the chosen session “{name}” has closed, and the open one with that name is in another folder"
         where = f" in {selector.folder}" if selector.folder else ""
         return Wait(WaitKind.NO_SESSION, reason, f"run `channelkit start{naming}`{where}")
 
@@ -261,5 +278,5 @@ class Waits:
         if not session:
             return Wait(WaitKind.PASSING, "its session has just ended")
         if self._store.pushes.is_queued(event.seq, session.seq) or session.turn.is_running(self._store.clock.steady()):
-            return Wait(WaitKind.UNREAD, f"the session “{session.name}” is busy", "it has the event in its queue")
+            return Wait(WaitKind.UNREAD, f"the session “{session.name}” is busy", _IN_ITS_QUEUE)
         return Wait(WaitKind.UNREAD, f"the session “{session.name}” has not picked it up", "run `channelkit doctor`")

@@ -5,6 +5,9 @@ another part of the hub, together with the bridge that made it.
 """
 
 import asyncio
+import json
+import math
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -13,23 +16,32 @@ from channelkit.access.access_file import section
 from channelkit.access.bridge_handle import BridgeHandle
 from channelkit.api.backoff import backoff_s
 from channelkit.api.errors import Misconfigured
-from channelkit.api.messages import Command, Event, Message, Receipt, Room, Tap
+from channelkit.api.messages import Command, Conversation, Event, Message, Receipt, Room, Tap
+from channelkit.api.needs import Need
 from channelkit.approvals import audit
+from channelkit.delivery import destinations
 from channelkit.delivery.choosing import choose
 from channelkit.delivery.event_actions import EventActions
 from channelkit.delivery.outcomes import Outcomes
+from channelkit.delivery.overview import group_of
+from channelkit.delivery.ranking import reports_a_failure
 from channelkit.hub.status import Status
 from channelkit.inbound.attachments import AttachmentStore
 from channelkit.inbound.intake import Intake
 from channelkit.inbound.taps import Taps
+from channelkit.incidents.summary import PeriodSummary
 from channelkit.notices.refusals import Refusals
 from channelkit.sessions.session import Sessions
 from channelkit.store import ids
-from channelkit.store.events import EventFilter
+from channelkit.store.event_history import EventFilter
+from channelkit.store.event_rows import EventRow
 from channelkit.store.store import Store
 from channelkit.store.table import LAST_SEQ, storable
+from channelkit.views.needs import Needs
+from channelkit.views.timelines import Timelines
 
 MOST_READ = 1000
+MOST_SUMMARISED = 50
 SEARCHED_AT_ONCE = 500
 
 
@@ -48,6 +60,8 @@ class BridgeCore:
         event_actions: EventActions,
         refusals: Refusals,
         status: Status,
+        needs: Needs,
+        timelines: Timelines,
         handle: BridgeHandle,
     ) -> None:
         self._store = store
@@ -59,6 +73,8 @@ class BridgeCore:
         self._event_actions = event_actions
         self._refusals = refusals
         self._status = status
+        self._needs = needs
+        self._timelines = timelines
         self._handle = handle
 
     async def receive(self, message: Message) -> Receipt:
@@ -132,20 +148,55 @@ class BridgeCore:
         return [self._outcomes.public(row, whole=False) for row in rows]
 
     async def search(
-        self, text: str = "", *, state: str = "", bridge: str = "", route: str = "", before: str = "", limit: int = 50
+        self,
+        text: str = "",
+        *,
+        state: str = "",
+        outcome: str = "",
+        bridge: str = "",
+        route: str = "",
+        failures_of: Collection[str] = (),
+        before: str = "",
+        limit: int = 50,
     ) -> list[Event]:
-        which = EventFilter(state or None, bridge or None, storable(text))
-        limit = min(max(limit, 0), MOST_READ)
+        which = EventFilter(state or None, bridge or None, storable(text).strip(), storable(route), outcome)
+        limit = min(max(limit, 0), len(set(failures_of)) or MOST_READ, MOST_READ)
+        groups_left = set(failures_of)
         found = list[Event]()
         below = ids.event_seq(before) or LAST_SEQ
         while below and len(found) < limit:
-            rows, below = self._store.events.search(which, storable(route), below, SEARCHED_AT_ONCE, limit - len(found))
+            wanted = SEARCHED_AT_ONCE if failures_of else limit - len(found)
+            rows, below = self._store.event_history.search(which, below, SEARCHED_AT_ONCE, wanted)
+            if failures_of:
+                rows = _take_failures(rows, groups_left)
             found += (self._outcomes.public(row, whole=False) for row in rows)
             await asyncio.sleep(0)
-        return found
+        return found[:limit]
 
-    async def audit(self, text: str = "", *, before: int = 0, limit: int = 50) -> list[dict[str, Any]]:
-        return await audit.search(self._store, text, min(before or LAST_SEQ, LAST_SEQ), min(max(limit, 0), MOST_READ))
+    async def audit(
+        self,
+        text: str = "",
+        *,
+        person: str = "",
+        since: float = 0,
+        until: float = math.inf,
+        before: int = 0,
+        limit: int = 50,
+    ) -> list[dict[str, Any]]:
+        which = audit.AuditFilter(text, person, since, until)
+        return await audit.search(self._store, which, min(before or LAST_SEQ, LAST_SEQ), min(max(limit, 0), MOST_READ))
+
+    def needs(self) -> list[Need]:
+        return self._needs.listed(self._handle, self._status.now())
+
+    def summary(self, since: float) -> dict[str, Any]:
+        return PeriodSummary.of(self._store, self._store.clock.steady_at(since), MOST_SUMMARISED).fields()
+
+    def timelines(self) -> dict[str, Any]:
+        return self._timelines.listed()
+
+    def timeline(self, subject_id: str) -> dict[str, Any] | None:
+        return self._timelines.of(subject_id)
 
     async def commands(self) -> list[Command]:
         return await self._intake.commands.listed()
@@ -154,11 +205,17 @@ class BridgeCore:
         session = choose(self._store, self._sessions, self._handle.name, chat)
         return session.name if session else ""
 
-    async def cancel(self, event_id: str) -> None:
-        await self._event_actions.cancel(event_id)
+    def conversation_of(self, chat: str) -> Conversation | None:
+        return destinations.conversation_of_chat(self._store, self._sessions, self._handle.name, chat)
 
-    async def replay(self, event_id: str) -> None:
-        await self._event_actions.replay(event_id)
+    def conversations(self, chat: str) -> list[Conversation]:
+        return destinations.open_to(self._store, self._sessions, self._handle.name, chat)
+
+    async def cancel(self, event_id: str) -> bool:
+        return await self._event_actions.cancel(event_id)
+
+    async def replay(self, event_id: str, *, only_if_needed: bool = False) -> None:
+        await self._event_actions.replay(event_id, only_if_needed=only_if_needed)
 
     async def hurry(self, event_id: str) -> None:
         await self._event_actions.hurry(event_id)
@@ -180,3 +237,14 @@ class BridgeCore:
 
     async def sleep(self, seconds: float) -> None:
         await self._store.clock.sleep(seconds)
+
+
+def _take_failures(rows: list[EventRow], groups: set[str]) -> list[EventRow]:
+    """Returns the first alert that reports a failure for each of these groups, and removes the groups that have one."""
+    failures = []
+    for row in rows:
+        group = "" if row.chat else group_of(row)
+        if group in groups and reports_a_failure(row.title, json.loads(row.meta)):
+            groups.remove(group)
+            failures.append(row)
+    return failures

@@ -82,6 +82,7 @@ class Status:
                 {
                     "name": project.name,
                     "path": project.folder,
+                    "mode": project.settings.mode,
                     "spent_usd": project.spent_usd,
                     "budget_usd": project.settings.budget_usd,
                     "problem": project.problem,

@@ -40,6 +40,7 @@ from channelkit.claude.hooks import Hooks
 from channelkit.claude.inbox_tool import InboxTool
 from channelkit.claude.progress import Progress
 from channelkit.claude.replies import Replies
+from channelkit.claude.step_recorder import StepRecorder
 from channelkit.claude.tools import Toolbox
 from channelkit.claude.transcript_watcher import TranscriptWatcher
 from channelkit.clock import Clock, Signal
@@ -88,6 +89,8 @@ from channelkit.store import schema
 from channelkit.store.prompts import Kind
 from channelkit.tasks.assignment import TaskAssigner
 from channelkit.tasks.results import FixResults
+from channelkit.views.needs import Needs
+from channelkit.views.timelines import Timelines
 from channelkit.workers.backoff import Backoff
 from channelkit.workers.changes import ChangeMaker
 from channelkit.workers.cleanup import TaskCleanup
@@ -260,6 +263,7 @@ class Wiring:
             plans=plans,
             questions=questions,
             progress=progress,
+            steps=StepRecorder(store),
             blocked_turns=BlockedTurnReporter(store, bridges, sessions, addresses, away),
             away=away,
         )
@@ -353,6 +357,7 @@ class Wiring:
             attachments=attachments,
             event_writer=event_writer,
             pairing_handler=pairing_handler,
+            assigner=assigner,
             commands=commands,
             verdicts=verdicts,
             counters=counters,
@@ -371,6 +376,8 @@ class Wiring:
                 event_actions=event_actions,
                 refusals=refusals,
                 status=status,
+                needs=Needs(store, sessions, approver_cards),
+                timelines=Timelines(store, waits),
                 handle=handle,
             )
 

@@ -17,6 +17,7 @@ from channelkit.delivery.choosing import (
     choose,
     goes_to_its_task,
     keep_destinations,
+    name_chosen,
     project_of_chat,
     session_at,
     task_of_chat,
@@ -312,7 +313,7 @@ def use_session(parts: CommandParts, handle: BridgeHandle, chat: str, name: str)
     chosen = sessions.get(name)
     elsewhere = Counter[str]()
     for event, session in keep_destinations(parts.store, parts.sessions, handle.name, chat):
-        label = session.name if session else event.selector.label
+        label = session.name if session else name_chosen(parts.store, parts.sessions, handle.name, chat, event.selector)
         if label and not (session and session is chosen):
             elsewhere[label] += 1
     selector = chosen.selector if chosen else SessionSelector(project.folder if project else "")

@@ -35,9 +35,12 @@ from channelkit.notices import confirmations
 from channelkit.notices.owing import respond
 from channelkit.outbound.literal import one_line
 from channelkit.outbound.outbox import Outbox
+from channelkit.sessions.conversations import NEW_TASK_PREFIX
 from channelkit.sessions.session import Sessions
 from channelkit.store.outbox import OutboxRow
 from channelkit.store.store import Store
+from channelkit.store.tasks import TaskRow
+from channelkit.tasks.assignment import TaskAssigner
 
 # Claude and another bot could answer each other for ever. So a bot is refused once Claude has answered this many bots'
 # messages in a row, in this time.
@@ -57,6 +60,7 @@ class Intake:
     attachments: AttachmentStore
     event_writer: EventWriter
     pairing_handler: PairingHandler
+    assigner: TaskAssigner
     commands: Commands
     verdicts: Verdicts
     counters: Counters
@@ -99,7 +103,10 @@ class Intake:
 
     def _pass_stages(self, handle: BridgeHandle, message: Message) -> Receipt:
         receipt = (
-            self._gate(handle, message) or self._duplicates(handle, message) or self._confirmation(handle, message)
+            self._gate(handle, message)
+            or self._duplicates(handle, message)
+            or self._addressing(handle, message)
+            or self._confirmation(handle, message)
         )
         if receipt:
             return receipt
@@ -138,6 +145,15 @@ class Intake:
                 event = self.store.events.get(seq)
                 return Receipt("duplicate", event.event_id if event else "")
         return None
+
+    def _addressing(self, handle: BridgeHandle, message: Message) -> Receipt | None:
+        """Refuses a message that chooses its conversation, unless an approver has sent it in private."""
+        if not message.to:
+            return None
+        if message.room or message.bot or not message.chat:
+            return Receipt("forbidden", detail="Only a person in a private chat can choose a conversation.")
+        refusal = gate.refusal(handle, message.sender, "Only an approver can choose a conversation or start a task.")
+        return Receipt("forbidden", detail=refusal) if refusal else None
 
     def _confirmation(self, handle: BridgeHandle, message: Message) -> Receipt | None:
         if not message.confirm_url:
@@ -186,7 +202,12 @@ class Intake:
         quoted = self.outbox.quoted_by(handle.name, message)
         named = self.store.outbox.events_named_by(quoted) if quoted else []
         to = destinations.of_message(self.store, self.sessions, handle.name, message)
+        new_task = None if to else self._new_task(handle, message)
+        if new_task:
+            to = destinations.of_task(self.store, new_task)
         receipt = self.event_writer.admit(handle, _with_safe_quote(handle, message, quoted, named), to)
+        if new_task:
+            self.assigner.begin(new_task, receipt.event_id)
         if message.unreadable and message.expects_answer and not message.bot:
             what = one_line(message.unreadable, 200)
             text = f"Claude will get your message without this part, which cannot be passed on: {what}."
@@ -196,6 +217,15 @@ class Intake:
             respond(self.store, handle.name, message.chat, hint)
             return replace(receipt, detail=hint)
         return receipt
+
+    def _new_task(self, handle: BridgeHandle, message: Message) -> TaskRow | None:
+        """Creates the task that a message asks for, if it asks for one."""
+        if not message.to:
+            return None
+        project = self.sessions.projects.get(message.to.removeprefix(NEW_TASK_PREFIX))
+        if not project:
+            raise Rejected("that project is not listed under [hub.projects] in config.toml")
+        return self.assigner.beside_the_chats_own(project, f"{handle.name}:{message.chat}")
 
 
 def _refuse_if_mistyped(message: Message) -> None:

@@ -2,8 +2,8 @@
 
 A button's data comes back from the platform, and so could be forged. It is only used to look something up, and the
 sender is checked again. Its first letter says what it is: `p` for a prompt, `q` for a question, `c` for one of a
-reply's choices, `s` for a session in `/sessions`, `r` for a denial with a reason, `i` for an incident, and `t` for a
-task in `/tasks`.
+reply's choices, `s` for a session in `/sessions`, `r` for a denial with a reason, `i` for an incident, `t` for a task
+in `/tasks`, and `f` for a failed event.
 """
 
 import re
@@ -15,6 +15,7 @@ from channelkit.api.errors import Rejected
 from channelkit.api.messages import Message, Tap
 from channelkit.approvals.verdicts import Verdicts
 from channelkit.delivery import destinations
+from channelkit.inbound import failed_events
 from channelkit.inbound.chat_commands import show_diff, use_session
 from channelkit.inbound.commands import ONLY_APPROVERS, Commands
 from channelkit.inbound.event_writer import EventWriter
@@ -26,7 +27,7 @@ from channelkit.store.store import Store
 NOT_LIVE = "That button no longer works."
 _DATA = re.compile(
     r"""[pq]:(?P<token>[0-9a-f]{24}):(?P<action>\w{1,8})  # A card's button.
-    | (?P<kind>[csrit]):(?P<seq>\d{1,18}):(?P<which>\w{1,3})  # A choice, a session, a denial, an incident or a task.
+    | (?P<kind>[csritf]):(?P<seq>\d{1,18}):(?P<which>\w{1,3})  # Any other button.
     """,
     re.ASCII | re.VERBOSE,
 )
@@ -68,6 +69,8 @@ class Taps:
             return barred
         if data["kind"] == "i":
             return self._commands.parts.incidents.tapped(handle, tap, int(data["seq"]), data["which"])
+        if data["kind"] == "f":
+            return failed_events.tapped(self._store, int(data["seq"]), data["which"])
         if data["kind"] == "t":
             return self._act_on_task(handle, tap, int(data["seq"]), data["which"])
         session = self._sessions.get_present(int(data["seq"]))

@@ -61,7 +61,7 @@ class PeriodSummary:
             fixed=incidents.ended_since(since, most, "resolved", was_answered=True),
             recovered=incidents.ended_since(since, most, "resolved", was_answered=False),
             prompts=[each for each in store.prompts.unclosed() if each.is_open],
-            unhandled=store.events.unhandled_since(since, most),
+            unhandled=store.failed_events.since(since, most),
             waiting=counts["stored"] + counts["pushed"],
             outcomes=store.events.outcomes_since(since),
             cost_usd=store.costs.total_since(since),

@@ -16,6 +16,7 @@ from channelkit.config.hub_settings import HubSettings
 from channelkit.incidents import parts, reports, states
 from channelkit.incidents.parts import PartChange
 from channelkit.incidents.states import ForClaude, Happening, IncidentLimits, IncidentStep, News
+from channelkit.incidents.steps import record_steps
 from channelkit.outbound.literal import one_line
 from channelkit.schedule import NEVER
 from channelkit.store.event_rows import EventRow
@@ -113,7 +114,7 @@ class IncidentTracker:
         step = states.advance(incident, happening, self._store.clock.steady(), self._limits())
         if not isinstance(happening, states.Told):
             self._store.incident_cards.redraw([incident.seq])
-        return self._carry_out(step)
+        return self._carry_out(incident, step)
 
     def told(self, seqs: Sequence[int], audience: str) -> None:
         """Records that an audience has been sent a message which says how these incidents stand."""
@@ -149,7 +150,7 @@ class IncidentTracker:
         elif step.for_claude is ForClaude.REPLACE_ALERT and earlier:
             self._replace(earlier, alert)
         self._store.incident_cards.redraw([incident.seq], REDRAW_PAUSE_S)
-        self._carry_out(step)
+        self._carry_out(incident, step)
 
     def review(self) -> float:
         """Advances one slice of the incidents that are due, and returns when the hub should call it again."""
@@ -265,7 +266,7 @@ class IncidentTracker:
         if not all(each.is_a_repeat for each in changes):
             has_ended_or_relapsed = step.incident.ending != incident.ending
             self._store.incident_cards.redraw([incident.seq], 0 if has_ended_or_relapsed else REDRAW_PAUSE_S)
-        self._carry_out(step)
+        self._carry_out(incident, step)
         return filing
 
     def _record_as_passed(self, incident: IncidentRow, failure: states.Failure) -> dict[str, str]:
@@ -308,8 +309,8 @@ class IncidentTracker:
         quiet_since = max(self._store.incident_parts.quiet_since(incident.cause), heard_by + SILENCE_CHECKED_EVERY_S)
         return states.FellSilent(count, self._severity_of(incident), quiet_since)
 
-    def _carry_out(self, step: IncidentStep) -> IncidentRow:
-        """Changes Claude's queue, owes the news, and stores the incident."""
+    def _carry_out(self, before: IncidentRow, step: IncidentStep) -> IncidentRow:
+        """Changes Claude's queue, owes the news, and stores the incident and the steps of its timeline."""
         store = self._store
         incident = step.incident
         now = store.clock.steady()
@@ -327,6 +328,7 @@ class IncidentTracker:
             store.notices.owe([incident.incident_id], news, audience, now + GATHERED_S, is_critical=is_critical)
         incident = incident._replace(due_at=now if incident.new_answer else states.due_at(incident, self._limits()))
         store.incidents.save(incident)
+        record_steps(store, before, incident)
         return incident
 
 

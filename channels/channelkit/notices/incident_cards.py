@@ -19,7 +19,7 @@ from channelkit.api.messages import Button, Outgoing
 from channelkit.clock import with_local_times
 from channelkit.config.config_file import ConfigFile
 from channelkit.delivery.outcomes import in_words
-from channelkit.delivery.waits import WaitKind, Waits
+from channelkit.delivery.waits import WaitKind, Waits, may_still_be_read
 from channelkit.incidents import states, wording
 from channelkit.incidents.tracker import MOST_CARDS_AT_ONCE, IncidentTracker
 from channelkit.masking import masked
@@ -258,6 +258,8 @@ class IncidentCards:
         if why:
             # The remedy may name a folder, so the chats that an escalation tells are given only the reason.
             cause = why.reason if chat_id in incident.escalate_to and not is_its_chat else str(why)
+            if may_still_be_read(alert):
+                return wording.as_sentence(cause)
             if why.kind is WaitKind.ENDED:
                 return f"It did not reach Claude: {cause}."
             is_overdue = self.store.clock.steady() >= alert.queued_at + self.config_file.hub.escalate_s

@@ -9,7 +9,15 @@ from collections.abc import Sequence
 
 from channelkit.access import gate
 from channelkit.delivery.outcomes import in_words
-from channelkit.delivery.waits import MESSAGE_UNANSWERED_S, UNSEEN_S, Wait, WaitKind, why_ended
+from channelkit.delivery.waits import (
+    MAY_STILL_BE_READ,
+    MESSAGE_UNANSWERED_S,
+    UNSEEN_S,
+    Wait,
+    WaitKind,
+    may_still_be_read,
+    why_ended,
+)
 from channelkit.notices.draft import NoticeContext, NoticeDraft, NoticeText
 from channelkit.store.event_rows import EventRow, NoAnswer
 
@@ -112,6 +120,8 @@ class MessageNotices(NoticeDraft):
         why = why_ended(message)
         if why and message.outcome == "dropped":
             self._tell(ENDED, message, seqs, f"Your message did not go to Claude, because {why.reason}.")
+        elif why and may_still_be_read(message):
+            self._tell(ENDED, message, seqs, f"Your message was cancelled, but {MAY_STILL_BE_READ}.")
         elif why:
             words = (
                 "expired before Claude saw them"

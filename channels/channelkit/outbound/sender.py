@@ -27,6 +27,7 @@ from channelkit.config.config_file import ConfigFile
 from channelkit.outbound.composing import parts
 from channelkit.outbound.file_rules import discard
 from channelkit.outbound.rich_text import RichText
+from channelkit.sessions import conversations
 from channelkit.store.outbox import Lane, OutboxRow
 from channelkit.store.store import Store
 from channelkit.store.table import time_of
@@ -177,7 +178,7 @@ class OutboxSender:
         if whose and not isinstance(whose, Room):
             async with self._clock.timeout(SEND_TIMEOUT_S):
                 await gate.check_still_private(handle, chat, may_be_a_room=row.audience == "chat")
-        message = replace(row.message, chat=chat)
+        message = replace(row.message, chat=chat, conversation=conversations.of_session(self._store, row.session))
         if row.message_id and handle.has(Edits):
             message = replace(message, key=f"{message.key}-r{row.revision}")
         try:

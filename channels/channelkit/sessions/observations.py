@@ -80,6 +80,12 @@ class ToolFinished:
     """A tool call has finished, or has failed."""
 
 
+class ToolsNotRun(NamedTuple):
+    """Some tool calls that had been started have turned out not to run. `names` has the tool of each."""
+
+    names: tuple[str, ...]
+
+
 class StillBusy(NamedTuple):
     """Claude Code says that the session is busy. It also says so while only a background task runs."""
 
@@ -197,6 +203,7 @@ Observation = (
     | PromptBlocked
     | ToolStarted
     | ToolFinished
+    | ToolsNotRun
     | StillBusy
     | BatchFinished
     | AnsweredAtTerminal

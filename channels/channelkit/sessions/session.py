@@ -260,7 +260,11 @@ class Session:
         self.running = [*self.running[-MOST_RUNNING_TOOLS:], tool]
 
     def note_tool_finished(self, tool: str, subject: str) -> None:
-        self.running = [each for each in self.running if (each.tool, each.subject) != (tool, subject)]
+        """Takes one call off the list. If none has this subject, one of the user's hooks has changed its input."""
+        alike = [each for each in self.running if each.tool == tool]
+        if alike:
+            finished = next((each for each in alike if each.subject == subject), alike[-1])
+            self.running = [each for each in self.running if each is not finished]
 
     def note_no_tool_runs(self) -> None:
         self.running = []

@@ -28,6 +28,7 @@ worked examples. The dataclasses here are saved as JSON, so renaming a field nee
 """
 
 import math
+from collections import Counter
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 from enum import StrEnum, auto
@@ -54,6 +55,7 @@ from channelkit.sessions.observations import (
     TasksReported,
     TerminalAsks,
     ToolFinished,
+    ToolsNotRun,
     ToolStarted,
     TurnContinued,
     TurnEnded,
@@ -182,6 +184,8 @@ class Turn:
     """Until this time, a turn that has not shown itself yet is expected to start."""
     tools: dict[str, int] = field(default_factory=dict, compare=False)
     """How many times the turn has called each tool."""
+    tools_not_run: dict[str, int] = field(default_factory=dict, compare=False)
+    """How many of those calls never ran, because they were denied."""
     has_open_prompt: bool = False
     """True while a permission prompt, a plan or a question of this turn waits for an answer."""
     terminal_asks: str = ""
@@ -244,6 +248,11 @@ class Turn:
         read = self.inputs - self.opening
         return {each.tag for each in read if each.is_alert and (self.resumed or not each.again)}
 
+    @property
+    def may_have_earlier_tasks(self) -> bool:
+        """True if a background task of an earlier turn may still be running."""
+        return bool(self.before.tasks) or not self.before.is_current
+
     def is_running(self, now: float) -> bool:
         return now < self.running_until
 
@@ -288,6 +297,8 @@ def advance(turn: Turn, observed: Observation, now: float) -> Transition:  # noq
             turn = replace(turn, expected_until=now + within_s)
         case ToolFinished() if running:
             turn = replace(turn, active_at=now)
+        case ToolsNotRun(names) if running:
+            turn = replace(turn, tools_not_run=dict(Counter(turn.tools_not_run) + Counter(names)))
         case PromptsOpen(any_is_open) if any_is_open != turn.has_open_prompt:
             turn = replace(turn, has_open_prompt=any_is_open, active_at=now)
         case TerminalAsks(what) if what != turn.terminal_asks and (running or not what):
@@ -295,7 +306,7 @@ def advance(turn: Turn, observed: Observation, now: float) -> Transition:  # noq
         case Slept(for_s):
             turn = replace(turn, active_at=min(turn.active_at + for_s, now))
         # "Busy" may mean only that an earlier turn's background task runs, which says nothing about this turn.
-        case StillBusy(waits_for_a_person) if running and (waits_for_a_person or not _may_have_tasks(turn.before)):
+        case StillBusy(waits_for_a_person) if running and (waits_for_a_person or not turn.may_have_earlier_tasks):
             turn = replace(turn, active_at=now)
 
         # These end a turn, or take its end back.
@@ -356,6 +367,7 @@ def _begin(turn: Turn, now: float, *, private: bool) -> Turn:
         acted_at=now,
         expected_until=0,
         tools={},
+        tools_not_run={},
         has_open_prompt=False,
         terminal_asks="",
     )
@@ -630,7 +642,3 @@ def _without(inputs: TurnInputs, tags: Collection[str]) -> TurnInputs:
 
 def _as_follow_ups(inputs: TurnInputs) -> TurnInputs:
     return frozenset(each._replace(again=True) for each in inputs)
-
-
-def _may_have_tasks(previous: PreviousTurn) -> bool:
-    return bool(previous.tasks) or not previous.is_current

@@ -15,7 +15,7 @@ import json
 import math
 from collections.abc import Collection, Sequence
 from operator import itemgetter
-from typing import NamedTuple, Protocol, get_args
+from typing import Protocol, get_args
 
 from channelkit.api.messages import Event, Outcome, State
 from channelkit.clock import iso
@@ -44,20 +44,6 @@ _UNSET = ("state", "holder", "pushed_at", "seen_at", "outcome", "outcome_detail"
 _GIVEN = [name for name in EventRow._fields if name not in _UNSET]
 _INSERT = f"INSERT INTO events ({', '.join(_GIVEN)}) VALUES ({', '.join('?' * len(_GIVEN))})"
 _given_values = itemgetter(*map(EventRow._fields.index, _GIVEN))
-_MATCHES = """state = coalesce(?1, state) AND bridge = coalesce(?2, bridge)
-              AND (?3 = '' OR instr(lower(head), lower(?3))
-              OR EXISTS (SELECT 1 FROM bodies WHERE bodies.seq = events.seq AND instr(lower(tail), lower(?3))))"""
-
-
-class EventFilter(NamedTuple):
-    """Which events to list. A field that is not set matches all."""
-
-    state: str | None = None
-    bridge: str | None = None
-    search: str = ""
-
-
-ANY = EventFilter()
 
 
 class EventListener(Protocol):
@@ -145,27 +131,10 @@ class EventTable(DatabaseTable[EventRow]):
     def newest(self, before: int | None, limit: int) -> list[EventRow]:
         return self._where("seq < ? ORDER BY seq DESC LIMIT ?", before or LAST_SEQ, limit)
 
-    def after(self, seq: int, limit: int, which: EventFilter = ANY) -> list[EventRow]:
-        return self._where(f"{_MATCHES} AND seq > ?4 ORDER BY seq LIMIT ?5", *which, seq, limit)
-
-    def search(self, which: EventFilter, route: str, below: int, window: int, limit: int) -> tuple[list[EventRow], int]:
-        """Searches the next `window` events below a `seq`. Returns the matches, and where to go on, which is 0 at the
-        end.
-        """
-        end_of_window = "SELECT seq FROM events WHERE seq < ? ORDER BY seq DESC LIMIT 1 OFFSET ?"
-        last = self._value(end_of_window, below, window - 1) or 0
-        query = f"{_MATCHES} AND (?4 = '' OR json_extract(meta, '$.route') = ?4) AND seq < ?5 AND seq >= ?6"
-        return self._where(f"{query} ORDER BY seq DESC LIMIT ?7", *which, route, below, last, limit), last
-
     def last_reply_is_shared(self, seq: int) -> bool:
         """Returns whether the event's last reply also answers another event."""
         last = "SELECT max(reply) FROM answers WHERE seq = ?1"
         return bool(self._value(f"SELECT 1 FROM answers WHERE reply = ({last}) AND seq != ?1 LIMIT 1", seq))
-
-    def before_newest(self, count: int, which: EventFilter = ANY) -> int:
-        """Returns the `seq` after which the newest `count` events lie."""
-        query = f"SELECT seq FROM events WHERE {_MATCHES} ORDER BY seq DESC LIMIT 1 OFFSET ?4"
-        return int(self._value(query, *which, min(count, LAST_SEQ)) or 0)
 
     def counts(self) -> dict[str, int]:
         return dict(self._run("SELECT state, n FROM counts", ())[1])
@@ -221,7 +190,8 @@ class EventTable(DatabaseTable[EventRow]):
         same way.
         """
         query = f"""SELECT json_group_array(seq) FROM events WHERE seq {IN_LIST} AND audience = ?
-                    GROUP BY state, holder, lane, incident = 0, outcome, outcome_detail, caller_seen_at
+                    GROUP BY state, holder, lane, incident = 0, outcome, outcome_detail, caller_seen_at,
+                    outcome = 'cancelled' AND pushed_at >= queued_at
                     ORDER BY min(seq)"""
         return [sorted(json.loads(group)) for group in self._column(query, json.dumps(seqs), audience)]
 
@@ -318,19 +288,6 @@ class EventTable(DatabaseTable[EventRow]):
         """Returns how many events have ended with each outcome since that time."""
         query = "SELECT outcome, count(*) FROM events WHERE outcome != '' AND ended_at >= ? GROUP BY outcome"
         return dict(self._run(query, [since])[1])
-
-    def unhandled_since(self, since: float, limit: int) -> tuple[int, list[EventRow]]:
-        """Returns how many events have ended badly since that time, and the worst and latest of them.
-
-        An alert with no chat for its answer needs no answer. One whose incident has resolved needs nobody either.
-        """
-        condition = """outcome != '' AND ended_at >= ?
-            AND outcome IN ('unanswered', 'failed', 'interrupted', 'expired', 'unconfirmed', 'blocked')
-            AND expects_answer AND (outcome != 'unanswered' OR chat != '' OR answer_in != '')
-            AND NOT EXISTS (SELECT 1 FROM incidents WHERE incidents.seq = incident AND ending = 'resolved')"""
-        count = self._value(f"SELECT count(*) FROM events WHERE {condition}", since)
-        query = f"SELECT seq FROM events WHERE {condition} ORDER BY is_critical DESC, ended_at DESC LIMIT ?"
-        return count, list(filter(None, map(self.get, self._column(query, since, limit))))
 
     def latest_in_chat(self, bridge: str, chat: str, limit: int) -> list[EventRow]:
         return self._where(f"{_IN_CHAT} ORDER BY seq DESC LIMIT ?", bridge, chat, limit)
@@ -453,7 +410,8 @@ class EventTable(DatabaseTable[EventRow]):
         detail = storable(detail)
         changed = self._column(query, json.dumps(seqs), outcome, detail) if seqs else []
         if changed:
-            query = f"UPDATE events SET outcome = ?, outcome_detail = ?, ended_at = ? WHERE seq {IN_LIST}"
+            changes = "outcome = ?, outcome_detail = ?, ended_at = ?, is_dismissed = 0"
+            query = f"UPDATE events SET {changes} WHERE seq {IN_LIST}"
             self._write(query, outcome, detail, self._commits.clock.steady(), json.dumps(changed))
             for listener in self.listeners:
                 listener.ended(changed, outcome, detail)

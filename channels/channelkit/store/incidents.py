@@ -4,6 +4,7 @@ An incident is all the alerts about one problem, from the first failure to its r
 how one changes. Every time here but `since` is a `Clock.steady` time, and 0 means that there is none.
 """
 
+import heapq
 import json
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from enum import StrEnum, auto
@@ -246,12 +247,25 @@ class IncidentTable(DatabaseTable[IncidentRow]):
             values.append(json.dumps(list(told_to)))
         return self._counted(condition, values, "worst_rank, seq", limit)
 
+    def unacknowledged(self, now: float, limit: int) -> tuple[int, list[IncidentRow]]:
+        """Returns how many incidents are in the state `open`, and those whose present severity is worst.
+
+        The newest come first among equals, so that old ones cannot hide a new one.
+        """
+        query = "SELECT seq, severity FROM incidents WHERE ending = '' AND muted_until <= ? AND acknowledged_by = ''"
+        rows = self._run(query, [now])[1]
+        worst = heapq.nsmallest(limit, rows, key=lambda row: (severity_rank(row[1]), -row[0]))
+        return len(rows), list(filter(None, (self.get(seq) for seq, _ in worst)))
+
     def ended_since(
         self, since: float, limit: int, ending: str, *, was_answered: bool | None = None
     ) -> tuple[int, list[IncidentRow]]:
         """Returns how many incidents have ended in this way since that time, and the latest of them."""
         condition = "ending != '' AND ended_at >= ? AND ending = ? AND (answered_at > 0) = ifnull(?, answered_at > 0)"
         return self._counted(condition, [since, ending, was_answered], "ended_at DESC", limit)
+
+    def newest(self, limit: int) -> list[IncidentRow]:
+        return self._where("1 ORDER BY seq DESC LIMIT ?", limit)
 
     def all_so_far(self) -> Iterator[IncidentRow]:
         after = 0

@@ -13,7 +13,7 @@ from channelkit.store.table import DatabaseTable, time_of
 
 Kind = Literal["permission", "plan", "question", "post", "review", "app"]
 VerdictWord = Literal["allow", "deny", "answer"]
-STATE_FIELDS = "state", "verdict", "actor", "answered_by", "cause", "closed_at", "outcome", "rule"
+STATE_FIELDS = "state", "verdict", "actor", "answered_by", "cause", "closed_at", "outcome", "rule", "reason"
 
 
 class PromptState(StrEnum):
@@ -75,6 +75,8 @@ class PromptRow:
 
     They are separated by spaces. This is empty if the cards show only Claude Code's preview.
     """
+    reason: str = ""
+    """The words that an approver gave with a denial, masked."""
 
     @property
     def blocks_a_turn(self) -> bool:
@@ -115,6 +117,7 @@ class AuditRow(NamedTuple):
     event_id: str
     through_hook: bool
     started_by: str
+    reason: str
 
 
 class DenialReason(NamedTuple):
@@ -132,6 +135,10 @@ class PromptTable(DatabaseTable[PromptRow]):
 
     def get(self, token: str) -> PromptRow | None:
         return self._first("token = ?", token)
+
+    def latest_for(self, first: int) -> PromptRow | None:
+        """Returns the prompt with this `seq` or, if its card has been replaced, the last prompt that stood for it."""
+        return self._first("replaces != 0 AND replaces = ? ORDER BY seq DESC", first) or self._first("seq = ?", first)
 
     def with_id(self, request_id: str) -> list[PromptRow]:
         return self._where("request_id = ? ORDER BY seq DESC LIMIT 100", request_id)

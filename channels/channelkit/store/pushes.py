@@ -67,6 +67,10 @@ class PushTable(DatabaseTable[HeldPush]):
         )
         return overview
 
+    def first_of_overview(self, overview: int, limit: int) -> list[int]:
+        """Returns the `seq` of some of an overview's alerts."""
+        return self._column("SELECT seq FROM pushes WHERE digest = ? LIMIT ?", overview, limit)
+
     def oldest_unseen(self, session: int) -> HeldPush | None:
         oldest = self._query(HeldPush, f"SELECT pushed_at, queued {_HELD} ORDER BY pushed_at LIMIT 1", session)
         return next(iter(oldest), None)

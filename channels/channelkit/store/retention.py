@@ -33,7 +33,7 @@ class Retention(DatabaseTable[None]):
     _unmeasured_bytes = math.inf
 
     def highest_seq(self) -> int:
-        tables = ("events", "sessions", "replies", "outbox", "prompts", "feeds", "incidents", "costs", "tasks")
+        tables = "events", "sessions", "replies", "outbox", "prompts", "feeds", "incidents", "costs", "tasks", "steps"
         return max(int(self._value(f"SELECT max(seq) FROM {table}") or 0) for table in tables)
 
     def why_full(self, most_mib: float, adding_bytes: int = 0) -> str:
@@ -128,6 +128,8 @@ class Retention(DatabaseTable[None]):
             ("attachments", "id", "seq NOT IN (SELECT seq FROM events)", cutoff),
             ("replies", "seq", "NOT EXISTS (SELECT 1 FROM answers WHERE reply = replies.seq)", cutoff),
             ("feeds", "seq", "1", cutoff),
+            ("steps", "seq", "1", cutoff),
+            ("turn_inputs", "tag, session, turn", "1", cutoff),
             ("costs", "seq", "1", memory_cutoff),
             ("aged_out", "seq", "1", self._commits.clock.steady() - AGED_OUT_COUNTED_DAYS * 86400),
             ("dedupe", "bridge, key", "seq NOT IN (SELECT seq FROM events)", memory_cutoff),

@@ -5,6 +5,10 @@ from typing import NamedTuple
 
 from channelkit.store.table import DatabaseTable
 
+_ORIGINS = """SELECT seq AS session, json_extract(memory, '$.name') AS name, json_extract(memory, '$.cwd') AS folder,
+              ifnull(json_extract(memory, '$.worker'), '') AS worker, json_extract(memory, '$.has_hooks') AS has_hooks,
+              ifnull(json_extract(memory, '$.task'), 0) AS task FROM sessions"""
+
 
 @dataclass(frozen=True, slots=True)
 class SessionRow:
@@ -48,12 +52,11 @@ class SessionTable(DatabaseTable[SessionRow]):
         return self._first("identity = ?", identity)
 
     def origin(self, session: int | None) -> Origin | None:
-        query = """SELECT seq AS session, json_extract(memory, '$.name') AS name,
-                   json_extract(memory, '$.cwd') AS folder,
-                   ifnull(json_extract(memory, '$.worker'), '') AS worker,
-                   json_extract(memory, '$.has_hooks') AS has_hooks,
-                   ifnull(json_extract(memory, '$.task'), 0) AS task FROM sessions WHERE seq = ?"""
-        return next(iter(self._query(Origin, query, session)), None)
+        return next(iter(self._query(Origin, f"{_ORIGINS} WHERE seq = ?", session)), None)
+
+    def terminals_newest_first(self) -> list[Origin]:
+        """Returns the sessions that belong to no task: the open ones, and then the ended ones that are still kept."""
+        return self._query(Origin, f"{_ORIGINS} WHERE worker = '' AND task = 0 ORDER BY ended, seq DESC")
 
     def put(self, session: SessionRow) -> None:
         self._insert(session, "REPLACE", key=session.seq)

@@ -10,11 +10,14 @@ from channelkit.clock import Clock
 from channelkit.store import attachments, bridge_data, calls, chats, events, outbox, prompts, pushes, sessions
 from channelkit.store.commits import Commits
 from channelkit.store.costs import CostTable
+from channelkit.store.event_history import EventHistory
+from channelkit.store.failed_events import FailedEventTable
 from channelkit.store.incidents import CardTable, IncidentTable, PartTable
 from channelkit.store.notices import NoticeTable
 from channelkit.store.owed_outcomes import OwedOutcomeTable
 from channelkit.store.repo_names import RepoNames
 from channelkit.store.retention import Retention
+from channelkit.store.steps import StepTable
 from channelkit.store.table import seq_at, time_of
 from channelkit.store.tasks import ChangeTable, TaskTable
 from channelkit.store.undecided_alerts import UndecidedAlertTable
@@ -35,7 +38,9 @@ class Store(Commits):
         self.chats = chats.ChatTable(connection, self)
         self.costs = CostTable(connection, self)
         self.dedupe = bridge_data.DedupeTable(connection, self)
+        self.event_history = EventHistory(connection, self)
         self.events = events.EventTable(connection, self)
+        self.failed_events = FailedEventTable(connection, self)
         self.feeds = bridge_data.FeedTable(connection, self)
         self.incidents = IncidentTable(connection, self)
         self.incident_cards = CardTable(connection, self)
@@ -48,6 +53,7 @@ class Store(Commits):
         self.pushes = pushes.PushTable(connection, self)
         self.repo_names = RepoNames(self.notes, self)
         self.sessions = sessions.SessionTable(connection, self)
+        self.steps = StepTable(connection, self)
         self.tasks = TaskTable(connection, self)
         self.undecided_alerts = UndecidedAlertTable(connection, self)
         self.retention = Retention(connection, self)

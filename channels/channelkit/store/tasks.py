@@ -154,6 +154,9 @@ class TaskTable(DatabaseTable[TaskRow]):
     def newest(self, limit: int = -1) -> list[TaskRow]:
         return self._where("1 ORDER BY used_at DESC LIMIT ?", limit)
 
+    def of_incident(self, incident: int) -> list[TaskRow]:
+        return self._where("incident != 0 AND incident = ? ORDER BY seq", incident)
+
     def latest_from(self, lane: str, limit: int) -> list[TaskRow]:
         return self._where("lane != '' AND lane = ? ORDER BY seq DESC LIMIT ?", lane, limit)
 
@@ -202,6 +205,13 @@ class ChangeTable(DatabaseTable[ChangeRow]):
 
     def latest_of(self, task: int) -> ChangeRow | None:
         return self._first("task = ? ORDER BY seq DESC", task)
+
+    def reviewed_by(self, token: str) -> ChangeRow | None:
+        """Returns the undecided change whose review has this token."""
+        return next((each for each in self.undecided() if each.token == token), None)
+
+    def of_task(self, task: int) -> list[ChangeRow]:
+        return self._where("task = ? ORDER BY seq", task)
 
     def undecided(self) -> list[ChangeRow]:
         """Returns the changes that wait for a review, or are being pushed. A task has at most one."""

@@ -79,6 +79,16 @@ class TaskAssigner:
         """Returns a chat's own task, which it creates if there is none. With `afresh`, it always creates one."""
         return self._task(project, purpose_of_chat(chat_id), project.settings.mode, afresh=afresh)
 
+    def beside_the_chats_own(self, project: Project, chat_id: str) -> TaskRow:
+        """Creates a further task for a chat. It gets only the messages that name it, or that reply to it."""
+        return self._task(project, f"{purpose_of_chat(chat_id)} {self._store.next_seq()}", project.settings.mode)
+
+    def begin(self, task: TaskRow, event_id: str) -> None:
+        """Gives such a task its title and its chat, from its first message."""
+        event = self._store.events.find(event_id)
+        if event:
+            self._give(task, [event])
+
     def _task(self, project: Project, purpose: str, mode: Mode, *, lane: str = "", afresh: bool = False) -> TaskRow:
         """Returns the task that has this purpose and this mode. A new one takes the place of any other."""
         tasks = self._store.tasks

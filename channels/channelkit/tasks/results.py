@@ -15,6 +15,7 @@ from channelkit.incidents import reports
 from channelkit.incidents.tracker import Fate, Filing, IncidentTracker
 from channelkit.notices import tasks as task_notices
 from channelkit.store.event_rows import EventRow
+from channelkit.store.steps import StepKind, StepRow
 from channelkit.store.store import Store
 from channelkit.store.tasks import ChangeRow, TaskRow
 from channelkit.tasks.states import result_of
@@ -76,6 +77,9 @@ class FixResults:
         result = result_of(change)
         if result == result_of(before):
             return False
+        if result:
+            kind: StepKind = "fix_passed" if result == "passed" else "fix_failed"
+            store.steps.add(StepRow(store.next_seq(), kind, task=task.seq, refers_to=change.seq))
         if result == "passed":
             task_notices.fix_passed(store, task, change, needs_merging=is_on_a_new_branch)
         if result != "failed":

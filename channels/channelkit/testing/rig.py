@@ -240,7 +240,7 @@ class Rig:
     def events(self) -> list[Event]:
         """Returns the events that are on disk, oldest first."""
         with schema.reading(self.home / schema.FILE_NAME) as store:
-            return [store.events.public(row, whole=True) for row in store.events.after(0, -1)] if store else []
+            return [store.events.public(row, whole=True) for row in store.event_history.after(0, -1)] if store else []
 
     def log(self) -> str:
         return "".join(path.read_text() for path in sorted(self.home.glob("logs/*")))

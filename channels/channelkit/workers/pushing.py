@@ -19,6 +19,7 @@ from channelkit.copies.repository import Branches, Repository
 from channelkit.notices import tasks as task_notices
 from channelkit.schedule import NEVER
 from channelkit.sessions.session import Sessions
+from channelkit.store.steps import StepRow
 from channelkit.store.store import Store
 from channelkit.store.tasks import ChangeRow, TaskRow
 from channelkit.workers.task_copies import TaskCopies
@@ -155,6 +156,7 @@ class ChangePusher:
                 self.store.tasks.update(task.seq, named_sha=change.sha, named_branch=change.branch)
         into = "" if change.merges_into == change.branch else change.merges_into
         link = destinations.pull_request_link(change.remote, change.branch, into, server_said)
+        self.store.steps.add(StepRow(self.store.next_seq(), "pushed", task=task.seq, refers_to=change.seq, text=link))
         task_notices.pushed(self.store, task, change, link)
 
 

@@ -3,11 +3,21 @@
 // The browser holds only one page of events, however many the hub has stored. event-rows.js draws the rows.
 
 import { bindFilters, currentAddress, onAddressChange, showPager, toQuery } from "./address.js";
-import { backticksToCode, byId, element, setChildren, setText, showToast } from "./dom.js";
-import { onSelectionChange, selectedIds, setSelected, showEvents, shownEvents, updateEvents } from "./event-rows.js";
+import { byId, count, element, setChildren, setChildrenIfChanged, setText, showToast } from "./dom.js";
+import { cancelEvents, replayEvents } from "./event-actions.js";
+import {
+  onSelectionChange,
+  rowsWithoutAFailure,
+  selectedIds,
+  setSelected,
+  showEvents,
+  shownEvents,
+  updateEvents,
+} from "./event-rows.js";
 import { hub, requestJson } from "./hub.js";
 import { startPolling } from "./polling.js";
-import { describeState, EVENT_STATES, isWaiting } from "./states.js";
+import { renderNotice } from "./prose.js";
+import { describeState, isWaiting } from "./states.js";
 
 const EVENTS_PER_PAGE = 200;
 
@@ -28,21 +38,24 @@ let viewWasShown = false;
 function showAttentionBox() {
   if (!hub.status) return;
   const { waiting, refused } = hub.status;
-  const total = (causes) => causes.reduce((sum, { count }) => sum + count, 0).toLocaleString();
-  const totals = [];
+  const total = (causes) => causes.reduce((sum, cause) => sum + cause.count, 0).toLocaleString();
+  const needCount = hub.needs?.length;
+  const totals = needCount ? [count(needCount, "thing needs you", "things need you")] : [];
   if (waiting.length) totals.push(`${total(waiting)} waiting`);
   if (refused.length) totals.push(`${total(refused)} refused`);
 
   const summary = attentionBox.firstChild;
   if (hub.online) {
-    setText(summary, totals.join(", ") || "Nothing is held up or refused");
+    setText(summary, totals.join(", ") || (hub.needs ? "Nothing needs you" : "Loading…"));
     summary.dataset.tone = totals.length ? "warn" : "plain";
   } else {
     setText(summary, `${hub.signedOut ? "Signed out" : "Offline"}. This list may be out of date.`);
     summary.dataset.tone = "bad";
   }
-  const explain = ({ text, remedy }) => element("p.warning", {}, `${text}; `, backticksToCode(remedy));
-  setChildren(byId("causes"), [...waiting, ...refused].map(explain));
+  const explain = ({ text, remedy }) => element("p.warning", {}, renderNotice(`${text}; ${remedy}`));
+  const toHome = () => needCount > 0 && element("a.button.small", { href: "#home" }, "See what needs you");
+  const causes = [...waiting, ...refused];
+  setChildrenIfChanged(byId("causes"), [causes, needCount > 0], () => [causes.map(explain), toHome()]);
   setText(byId("hub-problem"), hub.status.hub.problem);
 
   // The box opens by itself only as the user enters the view. Later, it would push down rows that are being read.
@@ -56,12 +69,20 @@ function queryInAddress() {
   return toQuery({ q, state, bridge, route, before });
 }
 
-const countEvents = (count) => (count === 1 ? "1 event" : `${count} events`);
-
 function describeResults({ events, more, error }, query) {
   if (error) return error.message;
   if (!events.length) return query ? "Nothing matches." : "Nothing has arrived yet.";
-  return more ? `${events.length}+ events` : countEvents(events.length);
+  return more ? `${events.length}+ events` : count(events.length, "event", "events");
+}
+
+/** Fetches a page of events. If there are more, it also looks there for failures that belong to this page's groups. */
+async function fetchPage(query, signal) {
+  const page = await requestJson(`/events?limit=${EVENTS_PER_PAGE}&${query}`, { signal });
+  const ids = page.more ? rowsWithoutAFailure(page.events).map((event) => event.event_id) : [];
+  if (!ids.length) return page;
+  const before = page.events.at(-1).event_id;
+  const olderQuery = toQuery({ ...Object.fromEntries(new URLSearchParams(query)), before, ids: ids.join(",") });
+  return { ...page, older: (await requestJson(`/events/older-failures?${olderQuery}`, { signal })).events };
 }
 
 /** Replaces the list with the page of events that the address asks for, and abandons any earlier search. */
@@ -71,8 +92,7 @@ async function search() {
   const thisSearch = new AbortController();
   pendingSearch = thisSearch;
   setText(searchStatus, "Searching…");
-  const path = `/events?limit=${EVENTS_PER_PAGE}&${query}`;
-  const page = await requestJson(path, { signal: thisSearch.signal }).catch((error) => ({ events: [], error }));
+  const page = await fetchPage(query, thisSearch.signal).catch((error) => ({ events: [], error }));
   if (thisSearch !== pendingSearch) return;
 
   // An error with no HTTP status means that the hub did not answer. `poll` repeats the search when the hub is back.
@@ -82,7 +102,7 @@ async function search() {
   hasNewEvents = false;
 
   const pagerHadFocus = byId("event-pages").contains(document.activeElement);
-  showEvents(page.events);
+  showEvents(page.events, page.older);
   showPager(byId("event-pages"), page.more && page.events.at(-1).event_id);
   if (pagerHadFocus) searchStatus.focus();
   byId("activity").scrollTop = 0;
@@ -123,19 +143,16 @@ function showToolbar() {
   byId("show-new").hidden = !hasNewEvents || replayable > 0;
 }
 
-/** Asks the hub to apply `action`, "replay" or "cancel", to the events. Those for which it fails stay selected. */
+/** Calls `action`, which is `replayEvents` or `cancelEvents`. Those for which it fails stay selected. */
 async function replayOrCancel(action, events) {
   const ids = events.map((event) => event.event_id);
   // Clearing the selection hides the buttons, so that a second tap cannot send the same events again.
   setSelected([...selectedIds], false);
   searchStatus.focus({ preventScroll: true });
   try {
-    const { done, refused } = await requestJson(`/events/${action}?ids=${ids.join(",")}`, { method: "POST" });
-    const reasons = Object.values(refused);
-    const success = `${action === "replay" ? "Replayed" : "Cancelled"} ${countEvents(done.length)}.`;
-    const failure = reasons.length ? ` Could not ${action} ${countEvents(reasons.length)}: ${reasons[0]}.` : "";
-    showToast(success + failure);
-    setSelected(Object.keys(refused), true);
+    const { text, refused } = await action(events);
+    showToast(text);
+    setSelected(refused, true);
     await refreshRows();
   } catch (error) {
     setSelected(ids, true);
@@ -152,11 +169,14 @@ function updateOptions(menu, options) {
   }
 }
 
-/** Fills the State and Bridge menus from the hub's status, which counts the events in each state. */
-function showFilterMenus({ events: counts, bridges }) {
-  const stateOptions = EVENT_STATES.map((state) => {
+/** Fills the State and Bridge menus from the hub's status. An event that has ended is listed under its outcome. */
+function showFilterMenus({ events: states, outcomes, bridges }) {
+  const sum = (counts) => Object.values(counts).reduce((total, each) => total + each, 0);
+  const { stored = 0, pushed = 0 } = states;
+  const counts = { stored, pushed, seen: sum(states) - sum(outcomes) - stored - pushed, ...outcomes };
+  const stateOptions = Object.entries(counts).map(([state, number]) => {
     const { label } = describeState(state);
-    return [state, counts[state] ? `${label} (${counts[state].toLocaleString()})` : label];
+    return [state, number > 0 ? `${label} (${number.toLocaleString()})` : label];
   });
   updateOptions(filters.elements.state, [["", "State"], ...stateOptions]);
   updateOptions(filters.elements.bridge, [["", "Bridge"], ...bridges.map(({ name }) => [name, name])]);
@@ -168,16 +188,14 @@ function shouldPoll() {
   return view === "activity" && !event && !pendingSearch;
 }
 
-for (const type of ["status", "online", "offline"]) hub.on(type, showAttentionBox);
+for (const type of ["status", "needs", "online", "offline"]) hub.on(type, showAttentionBox);
 onAddressChange(showAttentionBox);
 
-showFilterMenus({ events: {}, bridges: [] });
+showFilterMenus({ events: {}, outcomes: {}, bridges: [] });
 bindFilters(filters, "activity");
 onSelectionChange(showToolbar);
 hub.on("status", showFilterMenus);
 hub.on("chat", ({ approves }) => {
-  // Without this class, the style sheet hides the checkboxes and the Replay and Cancel buttons.
-  document.body.classList.toggle("is-approver", approves);
   if (!approves) setSelected([...selectedIds], false);
 });
 
@@ -189,8 +207,8 @@ onAddressChange(() => {
 });
 
 byId("select-all").onchange = ({ target }) => setSelected([...shownEvents.keys()], target.checked);
-byId("replay-selected").onclick = () => replayOrCancel("replay", selectedEvents());
-byId("cancel-selected").onclick = () => replayOrCancel("cancel", selectedEvents().filter(isWaiting));
+byId("replay-selected").onclick = () => replayOrCancel(replayEvents, selectedEvents());
+byId("cancel-selected").onclick = () => replayOrCancel(cancelEvents, selectedEvents().filter(isWaiting));
 byId("show-new").onclick = () => {
   searchStatus.focus();
   search();

@@ -2,16 +2,16 @@
 // The views keep their filters, their page of results and the open event there, so that Back, a reload and a bookmark
 // all work.
 
-import { element, setChildren } from "./dom.js";
+import { element, setChildrenIfChanged } from "./dom.js";
 
-export const VIEWS = ["chat", "activity", "sessions", "record"];
+export const VIEWS = ["home", "chat", "activity", "sessions", "record", "prompt", "timeline", "timelines"];
 /** A filter is applied once the user has stopped typing for this long. */
 const TYPING_PAUSE_MS = 250;
 
-/** Returns the fragment as `{view, ...parameters}`. A missing or unknown view counts as the chat. */
+/** Returns the fragment as `{view, ...parameters}`. A missing or unknown view counts as the home screen. */
 export function currentAddress() {
   const [view, query] = location.hash.slice(1).split(/\?(.*)/s);
-  return { ...Object.fromEntries(new URLSearchParams(query)), view: VIEWS.includes(view) ? view : "chat" };
+  return { ...Object.fromEntries(new URLSearchParams(query)), view: VIEWS.includes(view) ? view : "home" };
 }
 
 /** Returns a query string, without the "?", of the parameters that are not empty. */
@@ -66,5 +66,6 @@ export function bindFilters(form, view) {
 export function showPager(container, nextBefore) {
   const link = (label, before) =>
     element("a.button.small", { href: toFragment({ ...currentAddress(), event: "", before }) }, label);
-  setChildren(container, currentAddress().before && link("Newest", ""), nextBefore && link("Older", nextBefore));
+  const render = () => [currentAddress().before && link("Newest", ""), nextBefore && link("Older", nextBefore)];
+  setChildrenIfChanged(container, [{ ...currentAddress(), event: "" }, nextBefore], render);
 }

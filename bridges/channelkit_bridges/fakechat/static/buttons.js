@@ -42,6 +42,15 @@ export function pauseButtons() {
   refreshAllRows();
 }
 
+/** Calls `change`, and pauses the buttons if that has moved or added any row of them in `container`. */
+export function pauseIfButtonsMove(container, change) {
+  const placeOf = (row) => `${row.dataset.id} ${row.firstChild.textContent} ${row.getBoundingClientRect().top}`;
+  const places = () => [...container.querySelectorAll(".button-row")].map(placeOf);
+  const before = places();
+  change();
+  if (places().some((place) => !before.includes(place))) pauseButtons();
+}
+
 const sendTap = ({ data }) => hub.sendFrame({ type: "tap", data });
 
 /**

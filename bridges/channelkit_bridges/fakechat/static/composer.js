@@ -2,6 +2,8 @@
 // A new message goes to outbox.js, which sends it when it can. An edit goes straight to the hub.
 // The text that is being written is kept in sessionStorage, so that it survives a reload. Attached files are not.
 
+import { onAddressChange, toFragment } from "./address.js";
+import { chosenId, conversationWithId, nameOf } from "./conversations.js";
 import {
   byId,
   element,
@@ -11,6 +13,7 @@ import {
   isComposing,
   isSendKey,
   isTouchScreen,
+  setText,
   showToast,
 } from "./dom.js";
 import { hub } from "./hub.js";
@@ -28,20 +31,22 @@ let files = [];
  * - `{}` for an ordinary message.
  * - `{replyTo, quote}` for a reply to the message whose ID is `replyTo`.
  * - `{edits, quote, draft}` for an edit of the message whose ID is `edits`. `draft` is what the field held before.
+ *
+ * The last two also have that message's `conversation`, if it is known, since the text will go there too.
  */
 let context = {};
 
-export function startReply(messageId, quote) {
+export function startReply(messageId, quote, conversation) {
   clearContext();
-  setContext({ replyTo: messageId, quote });
+  setContext({ replyTo: messageId, quote, conversation });
 }
 
 /** Puts the message's text in the field. What the field held comes back when the edit is sent or cancelled. */
-export function startEdit(messageId, text) {
+export function startEdit(messageId, text, conversation) {
   clearContext();
   const draft = field.value;
   field.value = text;
-  setContext({ edits: messageId, quote: text, draft });
+  setContext({ edits: messageId, quote: text, draft, conversation });
 }
 
 function setContext(next) {
@@ -56,11 +61,26 @@ function clearContext() {
   refreshAndSave();
 }
 
+/** Returns the ID of the conversation that a new message names. Only an approver may choose one. */
+const addressee = () => (hub.chat.approves ? chosenId() : "");
+
+/** Says where the text will go, above the field. */
+function showDestination() {
+  let conversation = addressee() ? conversationWithId(addressee()) : hub.chat.conversation;
+  let unknown = addressee() || "the next session that listens";
+  if (context.replyTo || context.edits) {
+    conversation = context.conversation;
+    unknown = "wherever that message belongs";
+  }
+  setText(byId("destination"), hub.status ? `To ${conversation ? nameOf(conversation) : unknown}` : "");
+}
+
 /** Updates the bar above the field, the Send button and the field's height, and saves the text for a reload. */
 function refreshAndSave() {
   byId("context").hidden = !context.replyTo && !context.edits;
   byId("context-label").textContent = context.edits ? "Editing" : "Replying to";
   byId("context-text").textContent = context.quote ?? "";
+  showDestination();
   byId("send").disabled = !field.value.trim() && !files.length;
   field.style.height = "auto";
   if (field.value) field.style.height = `${field.scrollHeight}px`;
@@ -118,7 +138,7 @@ function submit() {
   } else if (context.edits) {
     hub.sendFrame({ type: "edit", id: context.edits, text }).then(clearContext, (error) => showToast(error.message));
   } else if (text.trim() || files.length) {
-    queueMessage({ text, files, ...context });
+    queueMessage({ text, files, to: addressee(), replyTo: context.replyTo, quote: context.quote });
     field.value = "";
     files = [];
     context = {};
@@ -132,6 +152,8 @@ onEditUnsent((message) => {
   clearContext();
   field.value = [field.value, message.text].filter(Boolean).join("\n");
   attach(message.files);
+  // The chat goes to the conversation that the message was for, so that it is not sent to another by mistake.
+  if (conversationWithId(message.to)) location.hash = toFragment({ view: "chat", in: message.to });
   setContext({ replyTo: message.replyTo, quote: message.quote });
 });
 
@@ -178,5 +200,5 @@ const saved = JSON.parse(sessionStorage.getItem(DRAFT_STORAGE_KEY)) ?? { text: "
 field.value = saved.text;
 context = saved.context;
 refreshAndSave();
-// On a touch screen, focusing the field would bring up the keyboard.
-if (!isTouchScreen()) field.focus();
+for (const type of ["chat", "status"]) hub.on(type, showDestination);
+onAddressChange(showDestination);

@@ -2,17 +2,22 @@
 // New frames come over the socket, and older ones come in pages of history, newest page first. So an edit can arrive
 // before its message, and a frame can arrive twice. Each frame's `seq` gives the true order.
 
+import { onAddressChange } from "./address.js";
 import { pauseButtons } from "./buttons.js";
+import { noteCard } from "./card-slots.js";
 import { startEdit, startReply } from "./composer.js";
-import { byId, element, redrawKeepingFocus, setChildren, showToast } from "./dom.js";
+import { chosenId, fileUnder, nameOf } from "./conversations.js";
+import { byId, element, redrawKeepingFocus, setChildren, setText, showToast } from "./dom.js";
 import { hub, requestJson } from "./hub.js";
-import { plainTextOf, renderMessage } from "./message.js";
-import { closeNotification, notify } from "./notifications.js";
-import { removeFromOutbox } from "./outbox.js";
-import { keepStartInView, noteNewMessage, scrollToMessage } from "./scrolling.js";
-import { renderState } from "./states.js";
+import { authorName, plainTextOf, renderMessage } from "./message.js";
+import { notify, notifyOfPrompt } from "./notifications.js";
+import { noteRequestId, removeFromOutbox } from "./outbox.js";
+import { keepStartInView, noteNewMessage, scrollToEnd, scrollToMessage } from "./scrolling.js";
+import { outcomeOrState, renderState } from "./states.js";
 
 const LONGEST_ANNOUNCEMENT = 300;
+/** When one conversation is shown alone, its earlier messages may be several pages back. This many are tried at once. */
+const MOST_PAGES_AT_ONCE = 20;
 
 const log = byId("log");
 /**
@@ -23,15 +28,16 @@ const log = byId("log");
  * - `reactions` has the latest `reaction` frame for each author and emoji.
  */
 const entries = new Map();
-/** Each of the user's messages is an event in the hub. This maps the event's ID to its state, such as "seen". */
-const eventStates = new Map();
+/** Each of the user's messages is an event in the hub. This maps its ID to `{state, outcome, conversation}`. */
+const deliveries = new Map();
 /** The `before` parameter for the next older page of history, or null if there is none. */
 let olderPageCursor = null;
 let typingTimer;
+let shownConversationId = "";
 
 const messageActions = {
-  reply: (message) => startReply(message.id, plainTextOf(message)),
-  edit: (message) => startEdit(message.id, message.text),
+  reply: (message) => startReply(message.id, plainTextOf(message), conversationOf(entries.get(message.id))),
+  edit: (message) => startEdit(message.id, message.text, conversationOf(entries.get(message.id))),
   goTo: goToMessage,
 };
 
@@ -40,7 +46,7 @@ function applyFrame(frame) {
   if (!entries.has(frame.id)) entries.set(frame.id, { reactions: new Map() });
   const entry = entries.get(frame.id);
   // A frame from the history has its event's state. One that the socket has already reported may be newer.
-  if (frame.state && !eventStates.has(frame.eventId)) eventStates.set(frame.eventId, frame.state);
+  if (frame.delivery && !deliveries.has(frame.eventId)) deliveries.set(frame.eventId, frame.delivery);
 
   const isNewerThan = (known) => frame.seq > (known?.seq ?? 0);
   if (frame.type === "reaction") {
@@ -57,15 +63,15 @@ function applyFrame(frame) {
 
 function drawMessage(entry) {
   const { original, edit, reactions } = entry;
-  const message = { ...original, ...edit, ts: original.ts, edited: edit && edit.text !== original.text, reactions };
+  const edited = edit && edit.text !== original.text;
+  const message = { ...original, ...edit, ts: original.ts, editedTs: (edit ?? original).ts, edited, reactions };
   entry.node ??= insertMessageNode(original);
   redrawKeepingFocus(entry.node, () => setChildren(entry.node, renderMessage(message, messageActions)));
-  showDeliveryState(entry);
-}
-
-function authorName(from, kind) {
-  if (from === "user") return "You";
-  return kind === "notice" ? "channelkit" : "Claude";
+  showDelivery(entry);
+  if (message.prompt) {
+    noteCard(message);
+    noteRequestId(message.prompt.request_id);
+  }
 }
 
 /** Inserts an empty element for a message at the place that its `seq` gives it, and returns the element. */
@@ -81,10 +87,19 @@ function insertMessageNode({ seq, from, kind = "reply" }) {
 /** Returns the ID of the event for the message's latest text. Each edit is an event of its own. */
 const eventIdOf = ({ original, edit }) => (edit ?? original)?.eventId;
 
-/** Shows how far one of the user's messages has come, such as Waiting or Seen. */
-function showDeliveryState(entry) {
-  const state = eventStates.get(eventIdOf(entry));
-  if (state) entry.node?.querySelector(".delivery").replaceChildren(renderState(state));
+/** Returns the conversation that a message comes from or went to, if that is known. */
+function conversationOf(entry) {
+  return entry.original.conversation ?? deliveries.get(eventIdOf(entry))?.conversation;
+}
+
+/** Files a message under its conversation. One of the user's own also shows where it went, and how far it has come. */
+function showDelivery(entry) {
+  const conversation = conversationOf(entry);
+  fileUnder(entry.node, conversation ?? { id: entry.original.to });
+  const delivery = deliveries.get(eventIdOf(entry));
+  if (!delivery?.state) return;
+  entry.node.querySelector(".delivery").replaceChildren(renderState(outcomeOrState(delivery)));
+  setText(entry.node.querySelector(".sent-to"), conversation ? `To ${nameOf(conversation)}` : "");
 }
 
 function showHistoryPage(page) {
@@ -104,9 +119,10 @@ function announce(frame) {
   byId("announcer").textContent = text;
   if (prompt) {
     pauseButtons();
-    notify(frame.id, prompt.title, `Session ${prompt.session}`);
+    notifyOfPrompt(prompt);
   } else if (!frame.silent) {
-    notify(frame.id, "Claude", text);
+    const title = frame.kind === "notice" ? "channelkit has a message for you" : "Claude has replied";
+    notify({ title, body: frame.conversation && nameOf(frame.conversation), tag: frame.id, opens: "#chat" });
   }
   noteNewMessage(entries.get(frame.id).node);
 }
@@ -117,11 +133,26 @@ async function loadOlderPage() {
   const scroller = byId("scroller");
   const distanceFromEnd = scroller.scrollHeight - scroller.scrollTop;
   showHistoryPage(page);
+  // This lets conversations.js hide the messages of other conversations first.
+  await Promise.resolve();
   scroller.scrollTop = scroller.scrollHeight - distanceFromEnd;
 }
 
+/** Loads older pages until one has a message of the conversation that is shown. */
+async function loadEarlierMessages() {
+  const countShown = () => log.querySelectorAll(".message:not([hidden])").length;
+  const shownBefore = countShown();
+  try {
+    for (let pages = 0; pages < MOST_PAGES_AT_ONCE && olderPageCursor && countShown() === shownBefore; pages++) {
+      await loadOlderPage();
+    }
+  } catch (error) {
+    showToast(error.message);
+  }
+}
+
 /** Scrolls to a message, first loading as much history as it takes to reach it. */
-async function goToMessage(id) {
+export async function goToMessage(id) {
   try {
     while (!entries.get(id)?.node && olderPageCursor) await loadOlderPage();
   } catch (error) {
@@ -149,14 +180,13 @@ hub.on("edit", (frame) => {
   // An edit that gives a prompt an outcome closes its card.
   if (!frame.prompt?.outcome) return;
   byId("announcer").textContent = frame.prompt.closing ?? frame.prompt.outcome;
-  closeNotification(frame.id);
   // The closed card is shorter, so the buttons of other cards have just moved.
   pauseButtons();
 });
-hub.on("states", ({ states }) => {
-  for (const [eventId, state] of Object.entries(states)) eventStates.set(eventId, state);
+hub.on("states", ({ deliveries: changed }) => {
+  for (const [eventId, delivery] of Object.entries(changed)) deliveries.set(eventId, delivery);
   for (const entry of entries.values()) {
-    if (eventIdOf(entry) in states) showDeliveryState(entry);
+    if (entry.node && eventIdOf(entry) in changed) showDelivery(entry);
   }
 });
 hub.on("typing", ({ seconds }) => {
@@ -166,4 +196,12 @@ hub.on("typing", ({ seconds }) => {
     byId("typing").hidden = true;
   }, seconds * 1000);
 });
-byId("earlier").onclick = () => loadOlderPage().catch((error) => showToast(error.message));
+byId("earlier").onclick = loadEarlierMessages;
+onAddressChange(() => {
+  const id = chosenId();
+  if (id && id !== shownConversationId) {
+    scrollToEnd();
+    if (!log.querySelector(".message:not([hidden])")) loadEarlierMessages();
+  }
+  if (hub.about) shownConversationId = id;
+});

@@ -37,7 +37,9 @@ export function element(selector, attributes = {}, ...children) {
     if (name.startsWith("on")) node.addEventListener(name.slice(2), value);
     else if (value) node.setAttribute(name, value);
   }
-  node.append(...children.flat(Infinity).filter(Boolean));
+  for (const child of children.flat(Infinity)) {
+    if (child) node.append(child);
+  }
   return node;
 }
 
@@ -46,6 +48,26 @@ export function setChildren(node, ...children) {
   node.replaceChildren(...children.flat(Infinity).filter(Boolean));
 }
 
+/** Maps each node that `setChildrenIfChanged` has filled to the JSON of the data that it was last drawn from. */
+const drawnFrom = new WeakMap();
+
+/**
+ * Replaces the node's children with what `render` returns, unless `data` is the same as last time. A tap is lost if its
+ * target is replaced under the finger. The focus stays, and so does each expanded <details> whose <summary> has a key.
+ */
+export function setChildrenIfChanged(node, data, render) {
+  const json = JSON.stringify(data);
+  if (drawnFrom.get(node) === json) return;
+  drawnFrom.set(node, json);
+  const summaries = () => [...node.querySelectorAll("details > summary[data-key]")];
+  const expanded = summaries().filter((summary) => summary.parentElement.open).map((summary) => summary.dataset.key);
+  redrawKeepingFocus(node, () => setChildren(node, render()));
+  for (const summary of summaries()) summary.parentElement.open = expanded.includes(summary.dataset.key);
+}
+
+/** Returns a number with its noun, as in `count(3, "event", "events")`. */
+export const count = (number, one, many) => `${number.toLocaleString()} ${number === 1 ? one : many}`;
+
 /** Sets the node's text only if it differs, because a screen reader reads out a live region each time it is set. */
 export function setText(node, text) {
   if (node.textContent !== text) node.textContent = text;
@@ -53,7 +75,7 @@ export function setText(node, text) {
 
 /** Returns the text as children, with each part between backticks in a <code>. Our messages mark commands that way. */
 export function backticksToCode(text) {
-  return text.split("`").map((part, index) => (index % 2 === 1 ? element("code", {}, part) : part));
+  return text.split(/`([^`\n]+)`/).map((part, index) => (index % 2 === 1 ? element("code", {}, part) : part));
 }
 
 /** Returns an element that holds the HTML. Pass it only an `html` field from the hub, which the hub has sanitized. */
@@ -80,18 +102,23 @@ export function iconButton(iconName, label, onclick) {
 
 /**
  * Calls `redraw`, which replaces the contents of `container`. If the focus was inside, it goes to the new element with
- * the same `data-key`, or to the container if there is none.
+ * the same `data-key`, or to the container if there is none. An element that has only been moved keeps the focus.
  */
 export function redrawKeepingFocus(container, redraw) {
-  const hadFocus = container.contains(document.activeElement);
-  const key = document.activeElement?.dataset.key;
+  const focused = document.activeElement;
+  const hadFocus = container.contains(focused);
+  const key = focused?.dataset.key;
   redraw();
+  if (focused?.isConnected) {
+    if (document.activeElement !== focused) focused.focus({ preventScroll: true });
+    return;
+  }
   if (!hadFocus) return;
   const replacement = [...container.querySelectorAll("[data-key]")].find((node) => node.dataset.key === key);
   (replacement ?? container).focus({ preventScroll: true });
 }
 
-/** Shows a short message near the top of the page for a few seconds. */
+/** Shows a short message near the bottom of the page for a few seconds. */
 export function showToast(text) {
   byId("toast").textContent = text;
   clearTimeout(toastTimer);

@@ -1,23 +1,23 @@
-// The dialog that shows one event in full, with Claude's replies and with buttons to replay or cancel it.
+// The dialog that shows one event in full, with what Claude did about it and buttons to replay or cancel it.
 // It is open while the page's address has an `event` parameter. So a link opens it, and Back closes it.
 
 import { currentAddress, onAddressChange, toFragment } from "./address.js";
 import { renderAttachment } from "./attachments.js";
-import { backticksToCode, byId, element, redrawKeepingFocus, setChildren, setText } from "./dom.js";
+import { backticksToCode, byId, element, setChildren, setChildrenIfChanged, setText } from "./dom.js";
+import { cancelEvents, replayEvents } from "./event-actions.js";
 import { hub, requestJson } from "./hub.js";
 import { renderFacts } from "./literal-text.js";
-import { renderMarkdown } from "./markdown.js";
+import { renderReply } from "./markdown.js";
 import { startPolling } from "./polling.js";
+import { linkUrls, localTimes } from "./prose.js";
 import { describeState, isWaiting, outcomeOrState, renderState } from "./states.js";
+import { renderEntries } from "./timeline-entries.js";
 
 /** The hub sends at most one character more than this, by which the page can tell that a text is longer. */
 const LONGEST_SHOWN_TEXT = 200_000;
-const MOST_LINKS_IN_A_TEXT = 200;
-/**
- * Matches a URL made of printable ASCII without quotes, angle brackets, backslashes or backticks. It leaves out any
- * punctuation at the end, which usually belongs to the sentence.
- */
-const URL_PATTERN = /(https?:\/\/[!#-&(-;=?-[\]-_a-~]*[\w/=#-])/;
+/** The dialog shows these kinds of entry in its own way, so it leaves them out of the event's timeline. */
+const SHOWN_ELSEWHERE = ["alert", "message", "answer", "no_answer"];
+const PAUSE_MS = 600;
 const OVERVIEW_HINT =
   "Claude got this alert in an overview. This reply is to the whole overview, not to this alert alone.";
 
@@ -30,25 +30,15 @@ let openEvent = { event_id: "" };
 /** Whether the dialog was opened from within the page. If so, closing it goes back in the browser's history. */
 let openedFromPage = false;
 
-/** Returns the text as children, with its URLs as links. Each link shows its own URL, so it cannot pose as another. */
-function linkUrls(text) {
-  const link = (href) => element("a", { href, target: "_blank", rel: "noopener noreferrer" }, href);
-  // The pattern has one capturing group, so the parts alternate between plain text and URLs.
-  const parts = text.split(URL_PATTERN);
-  const linkedParts = parts.slice(0, 2 * MOST_LINKS_IN_A_TEXT);
-  const rest = parts.slice(2 * MOST_LINKS_IN_A_TEXT).join("");
-  return [linkedParts.map((part, index) => (index % 2 === 1 ? link(part) : part)), rest];
-}
-
 /** Returns a warning that says what is left out of the dialog, and which command shows it. */
 function renderOmission(event, whatIsLeftOut) {
   const text = `${whatIsLeftOut} To see everything, run \`channelkit events show ${event.event_id}\`.`;
   return element("p.warning", {}, backticksToCode(text));
 }
 
-function renderPlainText(event, text) {
+function renderPlainText(event, text, rewrite = linkUrls) {
   return [
-    element("pre.literal", {}, linkUrls(text.slice(0, LONGEST_SHOWN_TEXT))),
+    element("pre.literal", {}, rewrite(text.slice(0, LONGEST_SHOWN_TEXT))),
     text.length > LONGEST_SHOWN_TEXT && renderOmission(event, "The text is cut off here."),
   ];
 }
@@ -62,32 +52,50 @@ function renderReplies(event) {
     omitted > 0 && renderOmission(event, omission),
     replies.map((reply, index) => [
       event.answer_is_shared && index === replies.length - 1 && element("p.hint", {}, OVERVIEW_HINT),
-      html[index] ? renderMarkdown(html[index]) : renderPlainText(event, reply || "(files only)"),
+      html[index] ? renderReply(html[index]) : renderPlainText(event, reply || "(files only)"),
     ]),
   ];
 }
 
-function renderAttributes({ event_id, chat_id, user, session, ts, meta }) {
-  const received = new Date(ts).toLocaleString();
-  const attributes = [...Object.entries({ event_id, chat_id, user, session, received }), ...Object.entries(meta)];
-  return renderFacts(attributes.map(([name, value]) => [name, value && linkUrls(value)]));
+const withLinksAndLocalTimes = (text) => localTimes(linkUrls(text));
+
+/** Returns the calls that Claude made for the event, and their prompts. `timeline` is null for a non-approver. */
+function renderSteps({ incident, conversation }, timeline) {
+  if (!timeline) return null;
+  const entries = timeline.entries.filter(({ kind }) => !SHOWN_ELSEWHERE.includes(kind));
+  const id = incident || conversation?.task;
+  const link = element("a.button.small", { href: toFragment({ view: "timeline", id }), "data-key": "timeline" });
+  link.append(`Timeline of ${incident ? "incident" : "task"} ${id}`);
+  return [
+    (entries.length > 0 || timeline.lacks_hooks) && [
+      element("h3", {}, "What Claude did"),
+      renderEntries({ ...timeline, entries }),
+    ],
+    id && element("div.buttons", {}, link),
+  ];
 }
 
-/** Returns the body that the event's content summarises, in a section that stays expanded across a redraw. */
+function renderAttributes({ event_id, chat_id, user, conversation, ts, meta }) {
+  const own = { event_id, chat_id, user, session: conversation?.name, received: ts };
+  const attributes = [...Object.entries(own), ...Object.entries(meta)];
+  return renderFacts(attributes.map(([name, value]) => [name, value && withLinksAndLocalTimes(value)]));
+}
+
+/** Returns the body that the event's content summarises, exactly as it came. */
 function renderOriginal(event) {
-  const wasExpanded = dialogBody.querySelector("details")?.open;
   const summary = element("summary", { "data-key": "original" }, "Original body");
-  return element("details", { open: wasExpanded && "true" }, summary, renderPlainText(event, event.original));
+  return element("details", {}, summary, renderPlainText(event, event.original));
 }
 
-function renderEvent(event) {
+function renderEvent(event, timeline) {
   // `why` says what the event waits for, or why Claude never saw it.
   // `failure` says why Claude's turn was cut short, or ended with no answer.
   const problem = event.why || event.failure;
   return [
     problem && element("p.warning", {}, backticksToCode(problem)),
-    event.content && renderPlainText(event, event.content),
+    event.content && renderPlainText(event, event.content, withLinksAndLocalTimes),
     event.files.map(renderAttachment),
+    renderSteps(event, timeline),
     renderReplies(event),
     element("h3", {}, "Attributes"),
     renderAttributes(event),
@@ -95,24 +103,35 @@ function renderEvent(event) {
   ];
 }
 
+const fetchTimeline = (id) => (hub.chat.approves ? requestJson(`/timelines/${encodeURIComponent(id)}`) : null);
+
+function showBody(event, timeline) {
+  setChildrenIfChanged(dialogBody, [event.event_id, event.revision, timeline], () => renderEvent(event, timeline));
+}
+
 /** Fetches the event and shows it, unless the dialog has been closed or has moved to another event meanwhile. */
 async function loadEvent(id) {
   const event = await requestJson(`/events/${encodeURIComponent(id)}`);
+  const timeline = await fetchTimeline(id);
   if (openEvent.event_id !== id) return;
   openEvent = event;
-  redrawKeepingFocus(dialogBody, () => setChildren(dialogBody, renderEvent(event)));
+  showBody(event, timeline);
   setChildren(byId("event-state"), renderState(outcomeOrState(event)));
   setText(byId("event-title"), `Event from ${event.bridge}`);
-  setText(note, describeState(outcomeOrState(event)).meaning);
+  // If the hub says why the event ended, that is more exact than the state's general meaning.
+  setText(note, event.why ? "" : describeState(outcomeOrState(event)).meaning);
   byId("cancel").hidden = !isWaiting(event);
   byId("replay").hidden = false;
 }
 
-/** Fetches only the event's summary, and loads the whole event again if the summary's `revision` has changed. */
+/** Fetches the event's summary and its timeline. The whole event is loaded again only if its `revision` has changed. */
 async function reloadIfChanged() {
   const id = openEvent.event_id;
   const [summary] = (await requestJson(`/events?ids=${encodeURIComponent(id)}`)).events;
-  if (summary && summary.revision !== openEvent.revision) await loadEvent(id);
+  if (!summary) return;
+  if (summary.revision !== openEvent.revision) return loadEvent(id);
+  const timeline = await fetchTimeline(id);
+  if (openEvent.event_id === id) showBody(openEvent, timeline);
 }
 
 /** Opens the dialog on the event that the address names, or closes it if the address names none. */
@@ -125,7 +144,7 @@ function followAddress({ oldURL }) {
   // The change that main.js simulates for the address with which the page was loaded has no `oldURL`.
   openedFromPage = Boolean(oldURL);
   if (!id) return dialog.close("by the address");
-  dialogBody.replaceChildren();
+  setChildrenIfChanged(dialogBody, null, () => []);
   byId("event-state").replaceChildren();
   byId("replay").hidden = true;
   byId("cancel").hidden = true;
@@ -137,24 +156,27 @@ function followAddress({ oldURL }) {
   loadEvent(id).catch((error) => setText(note, error.message));
 }
 
-/** Asks the hub to apply `action`, "replay" or "cancel", to the open event, and shows the result in the footer. */
+/** Calls `action`, which is `replayEvents` or `cancelEvents`, for the open event. The footer shows the result. */
 async function replayOrCancel(action, button) {
   const id = openEvent.event_id;
   button.disabled = true;
   // A disabled button cannot keep the focus.
   byId("event-close").focus();
   try {
-    const { refused } = await requestJson(`/events/${action}?ids=${id}`, { method: "POST" });
+    const { text } = await action([openEvent]);
     await loadEvent(id);
-    setText(note, refused[id] ?? (action === "replay" ? "Replayed." : "Cancelled."));
+    setText(note, text);
   } catch (error) {
     setText(note, error.message);
   }
-  button.disabled = false;
+  // The second half of a double tap can come after the hub has answered the first.
+  setTimeout(() => {
+    button.disabled = false;
+  }, PAUSE_MS);
 }
 
-byId("replay").onclick = ({ target }) => replayOrCancel("replay", target);
-byId("cancel").onclick = ({ target }) => replayOrCancel("cancel", target);
+byId("replay").onclick = ({ target }) => replayOrCancel(replayEvents, target);
+byId("cancel").onclick = ({ target }) => replayOrCancel(cancelEvents, target);
 byId("event-close").onclick = () => dialog.close();
 // When the user closes the dialog, the event has to be taken out of the address too.
 dialog.onclose = () => {
@@ -164,4 +186,5 @@ dialog.onclose = () => {
   else location.replace(toFragment({ ...currentAddress(), event: "" }));
 };
 onAddressChange(followAddress);
+hub.on("signed-out", () => dialog.close());
 startPolling(() => dialog.open, reloadIfChanged);

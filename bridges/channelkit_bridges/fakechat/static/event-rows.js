@@ -1,14 +1,17 @@
 // Draws one page of events for the Activity view, and keeps track of which ones are selected.
 // Alerts with the same cause share a row, which expands to list them. An update never moves a row or changes its
-// height, so that what the user is about to tap stays where it is.
+// height, so that what the user is about to tap stays where it is. A row that has a failure in it is headed by that.
 
 import { currentAddress, toFragment } from "./address.js";
 import { byId, element, setChildren, timeElement } from "./dom.js";
+import { localTimes } from "./prose.js";
 import { describeState, isWaiting, outcomeOrState, renderState } from "./states.js";
 
 /** Maps the ID of each event on this page to the hub's summary of it, newest first. */
 export const shownEvents = new Map();
 export const selectedIds = new Set();
+/** Maps a group's key to its newest failure, for the groups whose failures are all on older pages. */
+let olderFailures = new Map();
 /**
  * Has an entry `{ids, checkbox, stateNode, noteNode, drawnText}` for each row, whether of one event or of a group.
  * `drawnText` is the state and the note that the row shows now.
@@ -39,17 +42,30 @@ function showSelection() {
   selectionListener();
 }
 
-/** Replaces the list with these events, which are newest first. Events that leave the list are deselected. */
-export function showEvents(events) {
+const keyOf = (event) => (event.group ? `${event.bridge} ${event.group}` : event.event_id);
+const isFailure = (event) => event.reports_a_failure;
+
+function groupsOf(events) {
   const groups = new Map();
+  for (const event of events) groups.set(keyOf(event), [...(groups.get(keyOf(event)) ?? []), event]);
+  return [...groups.values()];
+}
+
+/** Returns one event of each row that stands for several alerts, and has no failure among them. */
+export function rowsWithoutAFailure(events) {
+  return groupsOf(events).filter((group) => group.length > 1 && !group.some(isFailure)).map(([newest]) => newest);
+}
+
+/**
+ * Replaces the list with these events, which are newest first. Events that leave the list are deselected.
+ * `older` has failures from older pages, which belong to groups on this one.
+ */
+export function showEvents(events, older = []) {
   shownEvents.clear();
-  for (const event of events) {
-    const key = event.group ? `${event.bridge} ${event.group}` : event.event_id;
-    groups.set(key, [...(groups.get(key) ?? []), event]);
-    shownEvents.set(event.event_id, event);
-  }
+  for (const event of events) shownEvents.set(event.event_id, event);
+  olderFailures = new Map(older.map((event) => [keyOf(event), event]));
   rows = [];
-  const items = [...groups.values()].map((group) => (group.length > 1 ? renderGroup(group) : renderEvent(group[0])));
+  const items = groupsOf(events).map((group) => (group.length > 1 ? renderGroup(group) : renderEvent(group[0])));
   setChildren(byId("events"), items);
   const noLongerShown = [...selectedIds].filter((id) => !shownEvents.has(id));
   setSelected(noLongerShown, false);
@@ -75,12 +91,28 @@ function renderEvent(event) {
   return element("li", {}, addRow([event], link));
 }
 
+function renderOlderFailure(event) {
+  const href = toFragment({ ...currentAddress(), event: event.event_id });
+  const heading = element("span.who", {}, timeElement(event.ts), " · on an older page");
+  return element("li", {}, element("a.row", { href }, heading, element("span.content", {}, localTimes(event.content))));
+}
+
+/** Returns a line on how many of a group's alerts are failures, or null if all of them are or none is. */
+function renderFailureCount(events) {
+  const failures = events.filter(isFailure).length;
+  if (failures === events.length || (!failures && !olderFailures.has(keyOf(events[0])))) return null;
+  const share = failures ? `${failures} of ${events.length} failed` : "An earlier one failed";
+  const newest = isFailure(events[0]) ? "" : [". The newest: ", localTimes(events[0].content.split("\n")[0])];
+  return element("span.note.failures", { "data-tone": "bad" }, share, newest);
+}
+
 /** Returns the list item for a group. The rows of its events are drawn when it is first expanded. */
 function renderGroup(events) {
   const members = element("ul.members", { hidden: "true" });
   const toggle = element("button.row", { "aria-expanded": "false" });
   toggle.onclick = () => {
-    if (!members.firstChild) setChildren(members, events.map(renderEvent));
+    const older = olderFailures.get(keyOf(events[0]));
+    if (!members.firstChild) setChildren(members, older && renderOlderFailure(older), events.map(renderEvent));
     members.hidden = !members.hidden;
     toggle.setAttribute("aria-expanded", !members.hidden);
     showSelection();
@@ -90,12 +122,13 @@ function renderGroup(events) {
 
 /**
  * Adds a row for the events to `rows`, and returns its element. That holds a checkbox and `opener`, a link or button
- * which this fills with the source and text of the newest event.
+ * which this fills with the source and text of the newest failure or, if there is none, of the newest event.
  */
 function addRow(events, opener) {
-  const { bridge, route, user, ts, content } = events[0];
   const ids = events.map((event) => event.event_id);
   const isGroup = ids.length > 1;
+  const failure = isGroup && (events.find(isFailure) ?? olderFailures.get(keyOf(events[0])));
+  const { bridge, route, user, ts, content } = failure || events[0];
   const excerpt = content.slice(0, 60);
   const checkbox = element("input", {
     type: "checkbox",
@@ -104,11 +137,12 @@ function addRow(events, opener) {
   });
   const row = { ids, checkbox, stateNode: element("span.state"), noteNode: element("span.note") };
   const source = element("span.who", {}, timeElement(ts), ` · ${route || user}`);
-  const count = isGroup && element("span.count", {}, `${ids.length} ×`);
+  const count = isGroup && element("span.count", {}, `${ids.length} alerts`);
   setChildren(
     opener,
     element("span.line", {}, element("b", {}, bridge), source, row.stateNode),
-    element("span.content", {}, count, content || "(files only)"),
+    element("span.content", {}, count, localTimes(content || "(files only)")),
+    isGroup && renderFailureCount(events),
     row.noteNode,
   );
   rows.push(row);
@@ -116,24 +150,25 @@ function addRow(events, opener) {
   return element("div.selectable", {}, element("label.checkbox.for-approvers", {}, checkbox), opener);
 }
 
-/** Returns what the event waits for or why Claude never saw it, or else Claude's answer, or else an empty string. */
-function reasonOrAnswer({ why, answer, answer_is_shared: answersOverview }) {
+/** Returns what the event waits for or why it failed, or else Claude's answer, or else an empty string. */
+function reasonOrAnswer({ why, failure, needs_a_person: hasFailed, answer, answer_is_shared: answersOverview }) {
   if (why) return why;
+  if (hasFailed) return failure;
   if (!answer) return "";
   return answersOverview ? `Reply to the overview: ${answer}` : answer;
 }
 
 /**
  * Shows a row's state and the note under its text, and returns whether either has changed.
- * A group shows those of the event that most needs attention: one that is waiting, or else one that Claude never
- * saw, or else one that failed, or else the newest.
+ * A group shows those of the event that most needs attention: one that is waiting, or else one that has failed, or
+ * else the one that heads the row.
  */
 function showStateAndNote(row) {
   const events = row.ids.map((id) => shownEvents.get(id));
   const shown =
     events.find((event) => event.why && isWaiting(event)) ??
-    events.find(({ why }) => why) ??
-    events.find(({ outcome }) => outcome === "failed") ??
+    events.find((event) => event.needs_a_person) ??
+    events.find(isFailure) ??
     events[0];
   const state = outcomeOrState(shown);
   const countInState = events.filter((event) => outcomeOrState(event) === state).length;

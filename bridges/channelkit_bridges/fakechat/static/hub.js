@@ -40,18 +40,21 @@ export async function requestJson(path, options = { signal: AbortSignal.timeout(
  * - `history`, once, with the newest page of the conversation, after the first sign-in.
  * - `online`, each time that the socket opens.
  * - `offline`, each time that it closes or an attempt to connect fails. It carries the error, if there was one.
+ * - `signed-out`, when the user has signed out while the hub could not be reached.
  * - Each frame from the hub under its `type`, unless it is the answer to a `sendFrame`.
  */
 class HubConnection extends EventTarget {
-  /** What the hub says about itself, `{bridge, identity, limits, verdict}`. It is null until the first sign-in. */
+  /** What the hub says about itself, `{bridge, identity, limits, verdict, commands, zones}`, or null before sign-in. */
   about = null;
   online = false;
   /** Whether the last attempt to connect failed because this browser has no valid key. */
   signedOut = false;
   /** The latest `status` frame, which is what `channelkit status --json` prints, or null before the first. */
   status = null;
-  /** The latest `chat` frame: the session that gets this chat's messages, and whether the user is an approver. */
-  chat = { session: "", approves: false };
+  /** The latest `chat` frame: where this chat's messages go, where else they can, and whether the user approves. */
+  chat = { session: "", approves: false, conversation: null, conversations: [] };
+  /** The list in the latest `needs` frame, or null before the first. */
+  needs = null;
 
   #socket = null;
   /** The `seq` of the conversation's newest frame so far. A new socket asks for the frames after it. */
@@ -88,11 +91,19 @@ class HubConnection extends EventTarget {
     this.#endRetryDelay();
   }
 
+  /** Drops the connection after the browser has signed out, and emits `signed-out`. */
+  endSignIn() {
+    this.#abandonSocket();
+    this.retryNow();
+    this.#emit("signed-out");
+  }
+
   /** Connects, and reconnects with a growing delay whenever the connection is lost. It never returns. */
   async run() {
-    addEventListener("storage", ({ key }) => {
-      // A new key in storage means that another tab has signed in.
-      if (key === BROWSER_KEY_STORAGE_KEY && this.signedOut) this.retryNow();
+    addEventListener("storage", ({ key, newValue }) => {
+      // Another tab has signed out, or has signed in.
+      if (key === BROWSER_KEY_STORAGE_KEY && !newValue) location.reload();
+      else if (key === BROWSER_KEY_STORAGE_KEY && this.signedOut) this.retryNow();
     });
     setInterval(() => this.#checkConnection(), PING_EVERY_MS);
     for (const type of ["online", "offline", "visibilitychange"]) addEventListener(type, () => this.#checkConnection());
@@ -162,6 +173,7 @@ class HubConnection extends EventTarget {
     this.#lastSeq = frame.seq ?? this.#lastSeq;
     if (frame.type === "status") this.status = frame;
     if (frame.type === "chat") this.chat = frame;
+    if (frame.type === "needs") this.needs = frame.needs;
     const waiter = this.#awaitingAnswer.get(frame.ref);
     this.#awaitingAnswer.delete(frame.ref);
     if (!waiter) this.#emit(frame.type, frame);

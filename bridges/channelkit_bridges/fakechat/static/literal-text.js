@@ -1,13 +1,11 @@
 // Shows text exactly as it is, such as a command or a diff on a prompt's card or in the audit record.
 // Invisible characters are spelled out, because they could hide part of what the user is asked to approve.
 
+import { renderDiffLines, renderLongDiff } from "./diff.js";
 import { element } from "./dom.js";
 
 /** A longer diff gets an element for each run of lines instead of each line, and so has no line numbers. */
 const MOST_NUMBERED_LINES = 3000;
-const TAG_BY_DIFF_SIGN = { "+": "ins", "-": "del" };
-/** Matches a run of added lines, a run of removed lines, or a run of other lines. */
-const RUN_OF_DIFF_LINES = /(?:^\+.*\n?)+|(?:^-.*\n?)+|(?:^[^+-].*\n?)+/gm;
 /**
  * Matches white space, control and format characters, lone surrogates, characters that fonts may leave out, the blank
  * braille cell, and the ⇥ with which we mark a tab. It spares a space, a tab and a newline. It also spares one
@@ -21,31 +19,28 @@ const spellOut = (character) => `<U+${character.codePointAt(0).toString(16).toUp
 export const revealInvisible = (text) => text.replace(INVISIBLE, spellOut).replaceAll("\t", "⇥\t");
 
 /** Returns one part of a tool's input, under its `label` if it has one. A `syntax` of "diff" colours its lines. */
-export function renderDetail({ label, text, syntax }) {
+export function renderDetail({ label, text, syntax }, { isNumbered = true } = {}) {
   const shown = revealInvisible(text);
   return element(
     "div.detail",
     {},
     label && element("p.label.hint", {}, revealInvisible(label)),
-    syntax === "diff" ? renderDiff(shown) : element("pre.literal", {}, shown),
+    syntax === "diff" ? renderDiff(shown, isNumbered) : element("pre.literal", {}, shown),
   );
 }
 
-function renderDiff(text) {
+function renderDiff(text, isNumbered) {
   const lines = text.split("\n");
-  if (lines.length > MOST_NUMBERED_LINES) {
-    return element("pre.literal.diff", {}, text.match(RUN_OF_DIFF_LINES).map(renderDiffLines));
-  }
+  if (lines.length > MOST_NUMBERED_LINES) return renderLongDiff(text);
+  const nodes = renderDiffLines(lines);
+  if (!isNumbered) return element("pre.literal.diff", {}, nodes);
+  nodes.filter((node) => !node.classList.contains("gap")).forEach((node, index) => {
+    node.dataset.line = index + 1;
+  });
   return [
-    element("pre.literal.diff.numbered", {}, lines.map(renderDiffLines)),
+    element("pre.literal.diff.numbered", {}, nodes),
     element("p.label", {}, "The numbers count this diff's lines, not the file's."),
   ];
-}
-
-/** Returns the element for one line, or for a run of lines with the same sign. "@@" marks lines that were skipped. */
-function renderDiffLines(text) {
-  if (text === "@@") return element("span.gap", {}, text);
-  return element(TAG_BY_DIFF_SIGN[text[0]] ?? "span", {}, text);
 }
 
 /** Returns a two-column list of `[name, value]` pairs, leaving out those with no value. */

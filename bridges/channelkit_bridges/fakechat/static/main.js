@@ -3,13 +3,21 @@
 
 // This import must come first. It takes a pasted sign-in link out of the address before a view can read it.
 import { signInWithOpeningLink } from "./sign-in-screen.js";
+import "./home.js";
+import "./prompt-view.js";
+import "./timeline.js";
 import "./conversation.js";
+import "./chat-search.js";
+import "./new-task.js";
 import "./activity.js";
 import "./event-dialog.js";
 import "./sessions.js";
+import "./sign-out.js";
 import "./record.js";
 import { currentAddress, onAddressChange, VIEWS } from "./address.js";
-import { backticksToCode, byId, setChildren, setText } from "./dom.js";
+import { pauseButtons } from "./buttons.js";
+import { nameOf } from "./conversations.js";
+import { backticksToCode, byId, isTouchScreen, setChildren, setText } from "./dom.js";
 import { hub } from "./hub.js";
 import { describeState } from "./states.js";
 
@@ -17,13 +25,22 @@ const HUB_DOES_NOT_ANSWER =
   "The hub does not answer. If it has stopped, run `channelkit start`. Reconnecting… What you write is kept.";
 
 let bannerText = "";
+let shownView = "";
 
 function showCurrentView() {
   const current = currentAddress().view;
   for (const view of VIEWS) {
     byId(view).hidden = view !== current;
-    byId(`to-${view}`).setAttribute("aria-current", view === current ? "page" : "false");
+    byId(`to-${view}`)?.setAttribute("aria-current", view === current ? "page" : "false");
   }
+  if (current === shownView) return;
+  // A button of the new view may be where the finger has just been.
+  if (shownView) pauseButtons();
+  shownView = current;
+  // The link that led here may now be hidden, and the keyboard would then have to start again from the top.
+  const focused = document.activeElement;
+  if (focused !== document.body && focused.offsetParent) return;
+  byId(current === "chat" && !isTouchScreen() ? "text" : current).focus({ preventScroll: true });
 }
 
 /** Sets the line under the page's title. `tone` picks its colour. */
@@ -35,11 +52,13 @@ function showPresence(text, tone) {
 /** Shows which session gets this chat's messages, or why none does. */
 function showSession() {
   if (!hub.status) return;
-  const onThisBridge = hub.status.sessions.filter((session) => session.bridges.includes(hub.about.bridge));
+  if (hub.chat.conversation?.task) return showPresence(nameOf(hub.chat.conversation), "good");
+  const onThisBridge = hub.status.sessions.filter(({ bridges, worker }) => !worker && bridges.includes(hub.about.bridge));
   const chatSession = onThisBridge.find(({ name }) => name === hub.chat.session);
   if (chatSession?.state === "listening") return showPresence(`Session ${chatSession.name}`, "good");
   const notListening = chatSession ?? onThisBridge.find(({ state }) => state !== "listening");
   if (notListening) return showPresence(describeState(notListening.state).label, "warn");
+  if (!onThisBridge.length && hub.status.projects.length) return showPresence("No terminal session", "plain");
   // Sessions may be listening while the chat waits for another one, such as one that was chosen with `/use`.
   showPresence(onThisBridge.length ? "Waiting for this chat's session" : "No session", "warn");
 }
@@ -56,6 +75,8 @@ function showBanner(text) {
 
 hub.on("status", showSession);
 hub.on("chat", showSession);
+// Without this class, the style sheet hides everything that only an approver can use.
+hub.on("chat", ({ approves }) => document.body.classList.toggle("is-approver", approves));
 hub.on("online", () => showBanner(""));
 hub.on("offline", (error) => {
   showPresence(hub.signedOut ? "Signed out" : "Offline", "bad");

@@ -2,6 +2,7 @@
 // The hub has already turned it into sanitized HTML. This module adds scrolling for wide blocks, and Copy buttons.
 
 import { element, parseHubHtml, showToast } from "./dom.js";
+import { linkUrls, rewriteText } from "./prose.js";
 
 const SHOW_COPIED_MS = 2000;
 
@@ -24,6 +25,9 @@ export function renderMarkdown(html) {
   }
   return node;
 }
+
+/** Works like `renderMarkdown`, and also turns bare URLs into links. A plan's card has none, so it does not use this. */
+export const renderReply = (html) => rewriteText(renderMarkdown(html), linkUrls);
 
 async function copyCode(block, button) {
   try {

@@ -4,11 +4,18 @@
 import { renderAttachment } from "./attachments.js";
 import { renderButtonRow } from "./buttons.js";
 import { renderCard } from "./card.js";
+import { nameOf } from "./conversations.js";
 import { element, iconButton, parseHubHtml, showToast, timeElement } from "./dom.js";
 import { hub } from "./hub.js";
-import { renderMarkdown } from "./markdown.js";
+import { renderReply } from "./markdown.js";
+import { linkUrls, localTimes, renderNotice, rewriteText } from "./prose.js";
 
 const LIKE = "👍";
+
+export function authorName(from, kind) {
+  if (from === "user") return "You";
+  return kind === "notice" ? "channelkit" : "Claude";
+}
 
 /** Returns words that stand for the message in a quote or a notification, without markup. */
 export function plainTextOf({ prompt, html, text, file }) {
@@ -19,15 +26,19 @@ export function plainTextOf({ prompt, html, text, file }) {
 
 /**
  * Returns the children of the message's element. Its buttons call `actions.reply(message)`, `actions.edit(message)` and
- * `actions.goTo(messageId)`. The user's own messages have an empty `.delivery` element, which the caller fills.
+ * `actions.goTo(messageId)`. The user's own messages have empty `.sent-to` and `.delivery` elements, which the caller
+ * fills.
  */
 export function renderMessage(message, actions) {
-  if (message.prompt) return [renderCard(message)];
+  if (message.prompt) return [renderCard(message, "chat")];
+  const sender = message.conversation && element("p.sent-from", {}, nameOf(message.conversation));
   // The card of an incident is the only notice with formatting. It can hold Claude's answer, so it is drawn as a reply.
   if ((message.kind === "notice" && !message.html) || message.kind === "progress") {
-    return [element("p.text", {}, message.text), renderButtonRow(message.id, message.buttons)];
+    const text = renderNotice(withoutLabel(message.text, message), message.editedTs);
+    return [sender, element("p.text", {}, text), renderButtonRow(message.id, message.buttons)];
   }
   return [
+    sender,
     element(
       "div.bubble",
       {},
@@ -45,9 +56,23 @@ function renderQuote({ replyTo, quote, quoteWords }, actions) {
   return element("button.quote", { onclick: () => actions.goTo(replyTo) }, quoteWords || quote || "An earlier message");
 }
 
-function renderText({ html, text }) {
-  if (html) return renderMarkdown(html);
-  return text && element("p.text", { dir: "auto" }, text);
+/** The hub starts a message with "[name] " if several sessions write to a chat. The page names the session itself. */
+function withoutLabel(text, { conversation }) {
+  const label = conversation && `[${conversation.name}]`;
+  return label && text.startsWith(label) ? text.slice(label.length).trimStart() : text;
+}
+
+function renderText(message) {
+  const { html, kind, editedTs } = message;
+  if (!html) {
+    const text = withoutLabel(message.text, message);
+    return text && element("p.text", { dir: "auto" }, linkUrls(text));
+  }
+  const node = renderReply(html);
+  const firstText = document.createTreeWalker(node, NodeFilter.SHOW_TEXT).nextNode();
+  if (firstText) firstText.data = withoutLabel(firstText.data, message);
+  if (node.firstElementChild?.matches("p") && !node.firstElementChild.textContent) node.firstElementChild.remove();
+  return kind === "notice" ? rewriteText(node, (text) => localTimes(text, editedTs)) : node;
 }
 
 function renderFooter(message, actions) {
@@ -59,7 +84,7 @@ function renderFooter(message, actions) {
     reactions.map(renderReaction),
     timeElement(message.ts),
     message.edited && element("span", {}, "edited"),
-    isOwn && element("span.delivery"),
+    isOwn && [element("span.sent-to"), element("span.delivery")],
     element(
       "span.actions",
       {},

@@ -5,12 +5,13 @@
 //
 // A command or an answer to a prompt never waits. If it arrived late, it could act on another turn or another prompt.
 
+import { fileUnder } from "./conversations.js";
 import { byId, element, redrawKeepingFocus } from "./dom.js";
 import { hub, requestJson } from "./hub.js";
 
 const STORAGE_PREFIX = "outbox:";
 const RETRY_MS = 3000;
-const COMMAND = /^\s*\/[a-z][a-z0-9_]*(\s|$)/u;
+const COMMAND = /^\s*\/(?<name>[a-z][a-z0-9_]*)(\s|$)/u;
 const NEVER_QUEUED =
   "Not sent: commands and answers to prompts are never queued. To try again, choose Edit and send it.";
 const WRITTEN_FOR_ANOTHER_HUB = "Not sent: it was written for another hub, or before the token changed.";
@@ -19,7 +20,7 @@ const WRITTEN_FOR_ANOTHER_HUB = "Not sent: it was written for another hub, or be
  * Maps each message's ID to the message. The IDs sort in the order in which the messages were written.
  *
  * All tabs share these fields through localStorage:
- * - `id`, `text`, `replyTo` and `quote`.
+ * - `id`, `text`, `to`, `replyTo` and `quote`.
  * - `names` has the names of its files.
  * - `identity` identifies the hub for which it was written.
  * - `problem`, once set, says why it will not be sent.
@@ -33,6 +34,10 @@ const WRITTEN_FOR_ANOTHER_HUB = "Not sent: it was written for another hub, or be
  * - `mustNotWait` marks what looks like a command or an answer to a prompt.
  */
 const messages = new Map();
+/** The IDs of the prompts whose cards the page has. */
+const requestIds = new Set();
+/** The apps that the hub had when the page last asked for its commands, as JSON. */
+let appsOfCommands = "[]";
 let editListener = () => {};
 /** The upload in progress, as `{message, controller}`, or null. A tab sends one message at a time. */
 let currentUpload = null;
@@ -44,10 +49,25 @@ const filesAreInAnotherTab = (message) => message.files.length < message.names.l
 const isUploading = (message) => currentUpload?.message === message;
 const unsentWithFiles = () => [...messages.values()].filter((message) => message.files.length && !message.sent);
 
-/** Returns whether the text may be a command, or an answer such as "yes abcde". The hub gives the pattern for that. */
+export const noteRequestId = (requestId) => requestIds.add(requestId);
+
+const commandNameIn = (text) => text.normalize("NFKC").toLowerCase().match(COMMAND)?.groups.name;
+/** While the hub's apps are loading, the page does not know which names are commands. */
+const mayBeAnAppsCommand = (text) => !hub.about.commands && Boolean(commandNameIn(text));
+
+/**
+ * Returns whether the text may answer a prompt. "yes abcde" may, whatever its ID. If more words follow, as in "no tests
+ * please", it is ordinary talk unless a card has that ID.
+ */
+function isVerdict(text) {
+  const match = text.match(new RegExp(hub.about.verdict, "u"));
+  if (!match) return false;
+  const rest = text.slice(match[0].length);
+  return requestIds.has(match.groups.id) || rest.startsWith("@") || !/[\p{L}\p{N}]/u.test(rest);
+}
+
 function isCommandOrVerdict(text) {
-  const normalized = text.normalize("NFKC").toLowerCase();
-  return COMMAND.test(normalized) || new RegExp(hub.about.verdict, "u").test(normalized);
+  return hub.about.commands?.includes(commandNameIn(text)) || isVerdict(text.normalize("NFKC").toLowerCase());
 }
 
 /** Sets the function that is given an unsent message when the user takes it out of the outbox to edit it. */
@@ -55,7 +75,7 @@ export function onEditUnsent(listener) {
   editListener = listener;
 }
 
-/** Adds a message, given as `{text, files, replyTo, quote}`, and sends it as soon as those before it have gone. */
+/** Adds a message, given as `{text, files, to, replyTo, quote}`, to be sent after those before it. Returns its ID. */
 export function queueMessage(fields) {
   const random = crypto.getRandomValues(new Uint32Array(1))[0];
   lastIdTime = Math.max(Date.now(), lastIdTime + 1);
@@ -64,12 +84,13 @@ export function queueMessage(fields) {
     id: `u${lastIdTime}-${random.toString(36)}`,
     names: fields.files.map((file) => file.name),
     identity: hub.about?.identity,
-    mustNotWait: hub.about && isCommandOrVerdict(fields.text),
+    mustNotWait: hub.about && (isCommandOrVerdict(fields.text) || mayBeAnAppsCommand(fields.text)),
   };
   addMessage(message);
   if (!hub.about) giveUp(message, "Not sent: the page had not reached the hub yet.");
   else if (!message.mustNotWait) saveToStorage(message);
   sendNext();
+  return message.id;
 }
 
 /** Removes a message from the screen and from storage, because it is now in the conversation or has been discarded. */
@@ -80,9 +101,10 @@ export function removeFromOutbox(id) {
 }
 
 function saveToStorage(message) {
-  const { id, text, replyTo, quote, names, identity, problem } = message;
+  const { id, text, to, replyTo, quote, names, identity, problem } = message;
+  const shared = { id, text, to, replyTo, quote, names, identity, problem };
   try {
-    localStorage.setItem(STORAGE_PREFIX + id, JSON.stringify({ id, text, replyTo, quote, names, identity, problem }));
+    localStorage.setItem(STORAGE_PREFIX + id, JSON.stringify(shared));
     message.inStorage = true;
   } catch {
     // Storage is full. The message will still be sent if this tab stays open.
@@ -102,6 +124,7 @@ function addMessage(message) {
   const ordered = oldestFirst();
   const next = ordered[ordered.indexOf(message) + 1];
   byId("outbox").insertBefore(message.node, next?.node ?? null);
+  fileUnder(message.node, { id: message.to });
   drawMessage(message);
 }
 
@@ -150,7 +173,7 @@ function syncFromStorage() {
       // A message that was written for a demo must not reach a real session unless the user sends it again.
       stored.problem = WRITTEN_FOR_ANOTHER_HUB;
     } else if (isCommandOrVerdict(stored.text)) {
-      // Another version of the page may have queued it, and by now an answer could reach a different prompt.
+      // The page may have learnt of a prompt with that ID, or of that command, only since the text was queued.
       stored.problem = NEVER_QUEUED;
     }
     const known = messages.get(stored.id);
@@ -182,7 +205,8 @@ async function sendNext() {
   syncFromStorage();
   const message = oldestFirst().find(({ sent, problem }) => !sent && !problem);
   if (!message) return;
-  const cannotSend = !hub.online || filesAreInAnotherTab(message);
+  const awaitsCommands = hub.online && !message.mustNotWait && mayBeAnAppsCommand(message.text);
+  const cannotSend = !hub.online || filesAreInAnotherTab(message) || awaitsCommands;
   // Commands and answers must not wait behind a message that is being retried, or behind an upload of files, either.
   const isSlow = message.retryNote || (currentUpload && message.files.length);
   if (cannotSend || isSlow) giveUpOnCommandsAndVerdicts();
@@ -208,7 +232,7 @@ async function sendNext() {
 
 async function upload(message, signal) {
   const body = new FormData();
-  for (const name of ["id", "text", "replyTo"]) body.append(name, message[name] ?? "");
+  for (const name of ["id", "text", "to", "replyTo"]) body.append(name, message[name] ?? "");
   for (const file of message.files) {
     // Reading a byte throws if the file has been moved since it was picked. `fetch` would report that like a broken
     // connection, and the message would be retried for ever.
@@ -222,6 +246,15 @@ async function upload(message, signal) {
 
 hub.on("history", syncFromStorage);
 hub.on("online", sendNext);
+// The commands change when an app is loaded or removed.
+hub.on("status", async ({ apps }) => {
+  const appsNow = JSON.stringify(apps.map(({ name, state }) => [name, state === "loading"]));
+  if (appsNow === appsOfCommands) return;
+  appsOfCommands = appsNow;
+  hub.about.commands = null;
+  hub.about.commands = (await requestJson("/about").catch(() => ({}))).commands;
+  sendNext();
+});
 hub.on("offline", () => {
   currentUpload?.controller.abort();
   giveUpOnCommandsAndVerdicts();

@@ -1,4 +1,4 @@
-// Keeps the Activity view and the event dialog up to date. The hub does not push changes to events, so they ask for
+// Keeps a view up to date. The hub does not push changes to events, timelines or the record, so a view asks for
 // them: whenever the hub's status changes, and on a timer. Each has one poll at a time, however fast events arrive.
 
 import { hub } from "./hub.js";

@@ -2,9 +2,10 @@
 // The hub gives the record only to an approver, and this view empties itself if its user stops being one.
 
 import { bindFilters, currentAddress, onAddressChange, showPager, toFragment, toQuery } from "./address.js";
-import { byId, element, setChildren, setText, timeElement } from "./dom.js";
+import { byId, element, setChildrenIfChanged, setText, timeElement } from "./dom.js";
 import { hub, requestJson } from "./hub.js";
 import { renderDetail, renderFacts, revealInvisible } from "./literal-text.js";
+import { startPolling } from "./polling.js";
 
 const LONGEST_SUMMARY = 300;
 const PREVIEW_ONLY = "Claude Code gave only a preview of this call, so some of its input may be missing.";
@@ -22,10 +23,10 @@ function renderEntry(record) {
   const mainInput = input?.command ?? input?.file_path ?? input?.plan ?? input?.question ?? input?.text ?? input;
   const summary = element(
     "summary.row",
-    {},
+    { "data-key": record.position },
     element("span.line", {}, element("b", {}, tool), element("span.who", {}, timeElement(ts), ` · ${session}`)),
     element("span.content", {}, revealInvisible(asText(mainInput).slice(0, LONGEST_SUMMARY))),
-    element("span.note", {}, outcome),
+    element("span.note", {}, outcome, record.reason && `: “${record.reason}”`),
   );
   const details = element("details", {}, summary);
   // An input can be long, so it is drawn only when the entry is first expanded.
@@ -45,6 +46,7 @@ function renderEntryBody(record) {
       ["Asked", `${new Date(record.ts).toLocaleString()} (request ${record.request_id})`],
       ["Verdict", record.verdict],
       ["Decided by", actorName ? `${actorName} (${actor ?? "no ID"})` : actor],
+      ["Reason", record.reason],
       ["Allowed for the session", record.rule],
       ["Started by", renderEventId(record.event_id)],
     ]),
@@ -61,22 +63,40 @@ function renderEventId(id) {
 }
 
 function showPage({ records = [], more }, note) {
-  setChildren(byId("record-rows"), records.map(renderEntry));
+  setChildrenIfChanged(byId("record-rows"), records, () => records.map(renderEntry));
   showPager(byId("record-pages"), more && records.at(-1).position);
   setText(byId("record-note"), note);
 }
 
-function describeResults({ records, error }, searchText) {
+function describeResults({ records, error }, query) {
   if (error) return error.message;
   if (records.length) return "Tool calls that a permission rule or auto mode allowed are not listed.";
-  return searchText ? "Nothing matches." : "Claude has not asked for a decision yet.";
+  return query ? "Nothing matches." : "Claude has not asked for a decision yet.";
+}
+
+/** Returns the Unix time at which a date such as "2026-03-03" begins in the browser's time zone, `days` days later. */
+function startOfDay(date, days = 0) {
+  const start = new Date(`${date}T00:00`);
+  // The hub takes only a positive number.
+  return date && Math.max(1, start.setDate(start.getDate() + days) / 1000);
+}
+
+function queryInAddress() {
+  const { q, person, from, to, before } = currentAddress();
+  return toQuery({ q, person, since: startOfDay(from), until: startOfDay(to, 1), before });
+}
+
+/** Fetches the page on screen again, since a prompt may have been opened or decided. */
+async function poll() {
+  const query = shownQuery;
+  const page = await requestJson(`/audit?${query}`);
+  if (query === shownQuery) showPage(page, describeResults(page, query));
 }
 
 /** Loads the page that the address asks for. It empties the view if that is hidden or the user is not an approver. */
 async function refresh() {
-  const { view, q, before } = currentAddress();
   const isApprover = hub.chat.approves;
-  const query = view === "record" && isApprover ? toQuery({ q, before }) : null;
+  const query = currentAddress().view === "record" && isApprover ? queryInAddress() : null;
   byId("to-record").hidden = !isApprover;
   if (query !== null && query === shownQuery) return;
   latestSearch?.abort();
@@ -93,10 +113,11 @@ async function refresh() {
   if (thisSearch !== latestSearch) return;
   // Forgetting a failed query makes the next call try it again.
   if (page.error) shownQuery = null;
-  showPage(page, describeResults(page, q));
+  showPage(page, describeResults(page, query));
   byId("record").scrollTop = 0;
 }
 
 bindFilters(byId("record-filters"), "record");
 onAddressChange(refresh);
+startPolling(() => shownQuery !== null, poll);
 for (const type of ["chat", "status"]) hub.on(type, refresh);

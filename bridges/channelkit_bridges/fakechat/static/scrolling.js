@@ -2,6 +2,7 @@
 // It also shows a button that jumps to an open prompt or to new messages that are out of view, and it puts the number
 // of open prompts on the Chat link and in the tab's title.
 
+import { reveal } from "./conversations.js";
 import { byId, setText } from "./dom.js";
 
 const NEAR_END_PX = 40;
@@ -15,14 +16,22 @@ let hasUnread = false;
 let lastScrollTop = 0;
 /** The first message to have arrived since the last automatic scroll, or null. Its start must stay in view. */
 let firstNewMessage = null;
+/** The message to which the jump button last led. Its next press goes on from there. */
+let lastJumpedTo = null;
 
 /** Returns the cards of the prompts that still wait for an answer. */
-const openCards = () => [...document.querySelectorAll('.card[data-open="true"]')];
+const openCards = () => [...byId("log").querySelectorAll('.card[data-open="true"]')];
 
 function isOutOfView(node) {
   const box = node.getBoundingClientRect();
   const view = scroller.getBoundingClientRect();
   return box.bottom < view.top || box.top > view.bottom;
+}
+
+function isWhollyInView(node) {
+  const box = node.getBoundingClientRect();
+  const view = scroller.getBoundingClientRect();
+  return box.top >= view.top && box.bottom <= view.bottom;
 }
 
 /** Updates the jump button, the badge on the Chat link, and the tab's title. */
@@ -43,7 +52,7 @@ function autoScroll() {
   if (!scroller.clientHeight) return updateIndicators();
   if (isFollowingEnd) {
     scroller.scrollTop = scroller.scrollHeight;
-    if (firstNewMessage && firstNewMessage.getBoundingClientRect().top < scroller.getBoundingClientRect().top) {
+    if (firstNewMessage && !firstNewMessage.hidden && firstNewMessage.getBoundingClientRect().top < scroller.getBoundingClientRect().top) {
       firstNewMessage.scrollIntoView({ block: "start" });
       isFollowingEnd = false;
       hasUnread = Boolean(firstNewMessage.nextElementSibling);
@@ -62,6 +71,7 @@ export function scrollToEnd() {
 /** Scrolls to the message's element and focuses it. The chat stops following the end. */
 export function scrollToMessage(node) {
   isFollowingEnd = false;
+  reveal(node);
   node.scrollIntoView({ block: "start" });
   node.focus({ preventScroll: true });
 }
@@ -86,8 +96,13 @@ scroller.onscroll = () => {
   updateIndicators();
 };
 jumpButton.onclick = () => {
-  const card = openCards().find(isOutOfView);
-  if (card) scrollToMessage(card.parentElement);
+  const cards = openCards();
+  // A card that shows only an edge counts too, since its buttons or its command may be out of sight.
+  const candidates = cards.some(isOutOfView) ? cards.filter((card) => !isWhollyInView(card)) : [];
+  const outOfView = candidates.map((card) => card.parentElement);
+  const isLater = (node) => Number(node.dataset.seq) > Number(lastJumpedTo?.dataset.seq);
+  lastJumpedTo = outOfView.find(isLater) ?? outOfView[0];
+  if (lastJumpedTo) scrollToMessage(lastJumpedTo);
   else scrollToEnd();
 };
 

@@ -1,7 +1,7 @@
 // The Sessions view, which lists the Claude Code sessions, the bridges and the apps in the hub's status.
 // Its buttons send the same commands that the user could type in the chat, so the hub decides who may use them.
 
-import { currentAddress } from "./address.js";
+import { currentAddress, toFragment } from "./address.js";
 import { backticksToCode, byId, element, redrawKeepingFocus, setChildren, showToast, timeElement } from "./dom.js";
 import { hub } from "./hub.js";
 import { renderState } from "./states.js";
@@ -25,25 +25,32 @@ function setButtonsPaused(paused) {
   for (const button of sessionList.querySelectorAll("button")) button.setAttribute("aria-disabled", paused);
 }
 
-/** Returns a button that sends a chat command. The session's name lets the button keep the focus across a redraw. */
-function commandButton(label, command, sessionName) {
+/** Returns a button that sends a chat command. `key` lets the button that replaces it keep the focus. */
+function commandButton(label, frame, key) {
   function onclick() {
     if (buttonsArePaused) return;
     // The command replaces this button with a different one, which the second half of a double tap must not press.
     setButtonsPaused(true);
     setTimeout(() => setButtonsPaused(false), PAUSE_MS);
-    hub.sendFrame({ text: command }).catch((error) => showToast(error.message));
+    hub.sendFrame(frame).catch((error) => showToast(error.message));
   }
-  const attributes = { "data-key": sessionName, "aria-disabled": String(buttonsArePaused), onclick };
+  const attributes = { "data-key": key, "aria-disabled": String(buttonsArePaused), onclick };
   return element("button.button.small", attributes, label);
 }
 
-/** Returns a session's button. Only this chat's session offers away mode, since `/away` and `/back` apply to it. */
-function sessionButton({ name, away }) {
-  if (name !== hub.chat.session) return commandButton("Use for this chat", `/use ${name}`, name);
+/** Returns a session's buttons. A task's worker has none, and has a link to its timeline. */
+function sessionButtons({ name, away }) {
+  const conversation = hub.chat.conversations.find((each) => each.name === name);
+  if (!conversation) return null;
+  const { id: to, task } = conversation;
+  if (task) return element("a.button.small", { href: toFragment({ view: "timeline", id: task }) }, "Timeline");
   // `away` names the chat to which away mode sends, as BRIDGE:CHAT.
-  if (away.startsWith(`${hub.about.bridge}:`)) return commandButton("Turn away mode off", "/back", name);
-  return commandButton("Turn away mode on", "/away", name);
+  const isAwayHere = away.startsWith(`${hub.about.bridge}:`);
+  return [
+    name !== hub.chat.session && commandButton("Use for this chat", { text: `/use ${name}` }, `use ${name}`),
+    away && commandButton("Turn away mode off", { text: "/back", to }, `away ${name}`),
+    !isAwayHere && commandButton("Turn away mode on", { text: "/away", to }, `away ${name}`),
+  ];
 }
 
 /** Returns the list item for a session or a bridge, with any further children at its end. */
@@ -63,7 +70,7 @@ function renderSession(session) {
     element("p", {}, `Serves ${bridges.join(", ")}`),
     mode && element("p", {}, `Permission mode: ${mode}`),
     away && element("p", {}, `Away mode: ${away}`),
-    canCommand && element("div.buttons", {}, sessionButton(session)),
+    canCommand && element("div.buttons", {}, sessionButtons(session)),
   );
 }
 

@@ -112,6 +112,8 @@ hub.on("history", () => {
   if (!screen.hidden) attemptProblem = "";
   setScreenVisible(false);
 });
+hub.on("signed-out", () => setScreenVisible(true));
 hub.on("online", () => {
+  setScreenVisible(false);
   if (attemptProblem) toastAttemptProblem();
 });

@@ -53,6 +53,11 @@ export async function signIn({ name, secret }) {
   return answer;
 }
 
+export function forgetKey() {
+  unsavedKey = null;
+  localStorage.removeItem(BROWSER_KEY_STORAGE_KEY);
+}
+
 /**
  * Signs in with the browser's key. If it has none, this throws a 401 error with an empty message.
  * A refused key is kept, since the refusal may come from a demo or another program that has the port for a while.

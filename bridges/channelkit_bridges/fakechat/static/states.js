@@ -37,9 +37,6 @@ const STATES = {
   unknown: ["Unknown", "plain"],
 };
 
-/** The states by which the hub can filter events. */
-export const EVENT_STATES = ["stored", "pushed", "seen", "answered", "unconfirmed", "expired"];
-
 /** Returns how the event ended or, until it has, how far it has come. */
 export const outcomeOrState = ({ outcome, state }) => outcome ?? state;
 

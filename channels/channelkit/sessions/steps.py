@@ -1,0 +1,33 @@
+"""Adds a step to the record of a session's turn, unless the turn is private. Call these inside `Store.commit`."""
+
+from typing import Any
+
+from channelkit.sessions.session import Session
+from channelkit.sessions.turn import Phase
+from channelkit.store import ids
+from channelkit.store.steps import StepKind, StepRow, TurnKey
+from channelkit.store.store import Store
+from channelkit.store.table import seq_at
+
+
+def turn_of(session: Session) -> TurnKey:
+    return TurnKey(session.seq, seq_at(session.turn.began_at))
+
+
+def may_record(store: Store, session: Session) -> bool:
+    """Returns whether the session is in a turn that has read some events, and nothing that was typed at the terminal.
+
+    If such a turn has become private, this records that once, so that its timeline can say why it stops.
+    """
+    turn = session.turn
+    if turn.phase is Phase.IDLE or not turn.inputs or not session.saved.channel_on:
+        return False
+    if turn.is_private and not store.steps.count_in(turn_of(session), "private"):
+        record(store, session, "private")
+    return not turn.is_private
+
+
+def record(store: Store, session: Session, kind: StepKind, **fields: Any) -> None:
+    """Adds a step to the running turn. Ask `may_record` first."""
+    step = StepRow(store.next_seq(), kind, *turn_of(session), task=session.saved.task, **fields)
+    store.steps.add(step, {ids.tag_seq(each.tag) for each in session.turn.inputs})
