@@ -106,7 +106,9 @@ async def test_the_record_has_each_prompt_once_with_its_input_and_who_decided(ba
         [{"question": "Where?", "options": "1. A"}, True, None, None, None, None],
     ]
     assert [each["outcome"] for each in records[::2]] == ["allow sent by Ada for this session", "open", "open"]
-    assert [each["position"] for each in await audit.search(store, "ccccc", LAST_SEQ, 9)] == [unclosed(bare)[1].seq]
+    assert [each["position"] for each in await audit.search(store, audit.AuditFilter("ccccc"), LAST_SEQ, 9)] == [
+        unclosed(bare)[1].seq
+    ]
     assert not list(audit.records(store, bare.rig.clock.now() + 1))
 
 

@@ -185,7 +185,7 @@ async def test_unsent_text_survives_a_reload_and_a_full_store(rig, tabs):
 
 async def test_a_new_token_signs_the_page_out_and_holds_back_what_was_unsent(rig, tabs):
     page = await tabs.open()
-    tabs.expected = (*OUTAGE, "401")
+    tabs.expected = OUTAGE
     rig.configure(fakechat={"token": "another token, with & and +"})
     await expect(page.locator("#banner")).to_contain_text("The token has changed")
     await say(page, "meant for the old hub")

@@ -65,6 +65,12 @@ async def subscribed(tabs, push_service):
     return page, device
 
 
+async def leave(tabs, page):
+    """Closes the page, but keeps a tab at its address through which the test can see its notifications."""
+    tabs.expected = ("401",)  # The browser asks for /favicon.ico.
+    await page.goto(f"{tabs.client.url}/healthz")
+
+
 async def deliver(tabs, page, data):
     session = await tabs.context.new_cdp_session(page)
     registrations = []
@@ -80,7 +86,7 @@ async def deliver(tabs, page, data):
 async def test_a_prompt_notifies_a_closed_page_and_a_tap_opens_its_card(rig, tabs, push_service):
     host = await rig.session("fakechat", name="api")
     page, device = await subscribed(tabs, push_service)
-    await page.goto(f"{tabs.client.url}/healthz")
+    await leave(tabs, page)
     request_id = host.ask_permission("make deploy")
     await deliver(tabs, page, json.dumps((await until(lambda: device.received))[0]))
     await until_shown(page, ["Claude asks to use Bash", "Session api", []])
@@ -104,7 +110,7 @@ async def test_a_prompt_notifies_a_closed_page_and_a_tap_opens_its_card(rig, tab
 @pytest.mark.parametrize("data", ["not JSON", '{"title": "x", "opens": "//elsewhere.test/#home"}'])
 async def test_a_malformed_message_still_notifies_and_leads_only_to_the_home_screen(tabs, push_service, data):
     page, _ = await subscribed(tabs, push_service)
-    await page.goto(f"{tabs.client.url}/healthz")
+    await leave(tabs, page)
     await deliver(tabs, page, data)
     await until(lambda: shown(page))
     assert await tabs.context.service_workers[0].evaluate(TAP) == "/#home"

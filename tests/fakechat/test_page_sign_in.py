@@ -82,7 +82,7 @@ async def test_a_page_that_cannot_approve_offers_no_replay_or_cancel(rig, chat, 
     await expect(button(page, "Replay 1")).to_be_visible()
     await link(page, "Disk is full").click()
     await expect(button(page, "Cancel event")).to_be_visible()
-    tabs.expected = OUTAGE
+    tabs.expected = (*OUTAGE, "403")
     rig.configure(fakechat={"approvers": []})
     await rig.skip_until(page.locator("#to-record[hidden]").count)
     await expect(page.get_by_role("button", name=re.compile("Replay|Cancel"))).to_have_count(0)
@@ -191,7 +191,7 @@ async def test_a_tab_gives_nothing_usable_to_a_program_that_takes_the_port(rig, 
     assert key.partition(".")[2] not in str([request.raw_headers for request in requests])
     assert await page.evaluate("[window.notReloaded, localStorage.getItem('browser-key')]") == [True, key]
 
-    tabs.expected = (*OUTAGE, "401")
+    tabs.expected = OUTAGE
     await rig.start("fakechat")
     for request in requests:
         for method, path in (("POST", "/sign-in"), ("GET", "/history")):
@@ -203,7 +203,7 @@ async def test_rotate_signs_an_open_tab_out_and_its_link_signs_it_in_again(rig, 
     page = await tabs.open()
     await link(page, "Activity").click()
     await expect(page.locator("#attention")).to_contain_text("Nothing needs you")
-    tabs.expected = (*OUTAGE, "401")
+    tabs.expected = OUTAGE
     printed = (await rig.cli("access", "fakechat", "rotate")).out
     await expect(page.locator("#presence")).to_have_text("Signed out")
     await expect(page.locator("#banner")).to_contain_text(re.compile("signed out.*channelkit open"))

@@ -235,5 +235,8 @@ class ConversationLog:
 
 def _excerpt(frame: Frame) -> Frame:
     """Returns what the list of search results shows of a message."""
-    text = frame["text"] or frame.get("file", {}).get("name", "")
+    from channelkit_bridges.fakechat.markdown import to_one_line
+
+    words = to_one_line(frame.get("html", "")[: 4 * LONGEST_EXCERPT])
+    text = words or frame["text"] or frame.get("file", {}).get("name", "")
     return {"id": frame["id"], "from": frame["from"], "kind": frame.get("kind"), "text": text[:LONGEST_EXCERPT]}

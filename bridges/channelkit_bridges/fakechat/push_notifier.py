@@ -71,8 +71,10 @@ class PushNotifier:
         self._forget_old_needs({need.id for need in needs})
         self._paces = {browser: self._paces.get(browser, _BrowserPace()) for browser in self._subscriptions.by_browser}
         now = self._core.monotonic()
+        if not self._core.approves(OWNER):
+            return FIRST_RETRY_S
         wait_s = float(REMEMBERED_S)
-        for browser, subscriber in self._subscriptions.by_browser.items() if self._core.approves(OWNER) else ():
+        for browser, subscriber in self._subscriptions.by_browser.items():
             pace = self._paces[browser]
             news = [need for need in needs if need.id not in subscriber.told]
             due = [need for need in news if need.kind != "incident" or now >= pace.incidents_not_before]

@@ -59,6 +59,7 @@ function showSession() {
   const notListening = chatSession ?? onThisBridge.find(({ state }) => state !== "listening");
   if (notListening) return showPresence(describeState(notListening.state).label, "warn");
   if (!onThisBridge.length && hub.status.projects.length) return showPresence("No terminal session", "plain");
+  if (!onThisBridge.length && hub.status.sessions.length) return showPresence("No session for this chat", "plain");
   // Sessions may be listening while the chat waits for another one, such as one that was chosen with `/use`.
   showPresence(onThisBridge.length ? "Waiting for this chat's session" : "No session", "warn");
 }
