@@ -3,7 +3,7 @@
 import os
 import struct
 import zlib
-from contextlib import asynccontextmanager, nullcontext
+from contextlib import asynccontextmanager, nullcontext, suppress
 from pathlib import Path
 
 import pytest
@@ -19,6 +19,11 @@ OUTAGE = ("ERR_CONNECTION_REFUSED", "ERR_CONNECTION_RESET", "ERR_EMPTY_RESPONSE"
 """What Chromium logs while the hub restarts. A request that is made just then has the old hub's pass, and gets 401."""
 AXE = Path(__file__).parents[2] / ".tools/axe/node_modules/axe-core/axe.min.js"
 needs_axe = pytest.mark.skipif(not AXE.exists(), reason="axe-core is not installed: run `make .tools/axe`")
+WATCH_FOR_A_PAUSE = """() => {
+    window.pressWasPaused = false;
+    const note = ({target}) => { window.pressWasPaused = target.ariaDisabled === "true"; };
+    addEventListener("click", note, {capture: true, once: true});
+}"""
 TOO_SMALL = """nodes => nodes.filter(node => {
     const {width, height} = node.getBoundingClientRect();
     return width && Math.min(width, height) < 43.9;
@@ -102,13 +107,23 @@ async def tab_to(target):
 
 
 async def activate(target, key="Enter"):
-    """With a finger on a phone, and with nothing but the keyboard on a desktop."""
-    if target.page.viewport_size == SIZES["phone"]["viewport"]:
-        await target.tap()
-    else:
-        await tab_to(target)
-        await expect(target).to_be_enabled()
-        await target.page.keyboard.press(key)
+    """With a finger on a phone, and with nothing but the keyboard on a desktop.
+
+    The page pauses its buttons whenever they may have moved. If that begins just before the press, this presses again.
+    """
+    page = target.page
+    while True:
+        await page.evaluate(WATCH_FOR_A_PAUSE)
+        if page.viewport_size == SIZES["phone"]["viewport"]:
+            await target.tap()
+        else:
+            await tab_to(target)
+            await expect(target).to_be_enabled()
+            await page.keyboard.press(key)
+        with suppress(Exception):  # The press may have made the page load again.
+            if await page.evaluate("window.pressWasPaused"):
+                continue
+        return
 
 
 async def write(field, text):
@@ -159,3 +174,18 @@ async def check_screen(page, name):
     if is_a_phone:
         targets = page.locator("button, a.button, a.row, nav a, select, summary, textarea, .checkbox")
         assert await targets.evaluate_all(TOO_SMALL) == []
+
+
+async def can_be_cut_off(tabs):
+    """Call this before opening a tab. `socket.close()` in the page then drops its connection while the hub goes on."""
+    await tabs.context.add_init_script(
+        "WebSocket = class extends WebSocket { constructor(...given) { super(...given); window.socket = this; } }"
+    )
+
+
+async def stop_timers(page):
+    """Ends any pause of the page's buttons, and then stops its timers, so that the next pause lasts.
+
+    The context's clock must have been installed.
+    """
+    await page.clock.pause_at(await page.evaluate("Date.now() / 1000 + 8"))

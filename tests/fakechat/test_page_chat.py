@@ -1,5 +1,6 @@
 """The chat in a real browser: finding things in it, typing undisturbed, and text that reads as it should."""
 
+import asyncio
 import random
 import re
 import time
@@ -13,6 +14,7 @@ from tests.fakechat.browser import (
     SIZES,
     activate,
     button,
+    can_be_cut_off,
     check_screen,
     expect,
     in_a_turn,
@@ -88,6 +90,38 @@ async def test_talk_that_looks_like_a_verdict_or_a_command_waits_like_any_messag
     await tabs.open(tabs.client.url)
     await until(lambda: [event.content for event in rig.events()] == talk)
     assert host.verdicts == []
+
+
+async def test_a_verdict_for_a_prompt_that_opened_while_the_page_was_offline_is_not_sent_late(rig, host, tabs):
+    tabs.expected = ("ERR_FAILED",)
+    await can_be_cut_off(tabs)
+    page = await tabs.open()
+    await page.route("**/sign-in", lambda route: route.abort())
+    await page.evaluate("socket.close()")
+    await expect(page.locator("#banner")).to_be_visible()
+    request_id = host.ask_permission()
+    await until(lambda: rig.status()["open_prompts"])
+    for text in (f"no {request_id} use staging", "no tests please"):
+        await say(page, text)
+    await page.unroute("**/sign-in")
+    await expect(page.locator(".unsent", has_text="never queued")).to_contain_text(request_id)
+    assert ((await host.next_event()).content, host.verdicts) == ("no tests please", [])
+
+
+async def test_a_message_that_is_sent_while_the_page_loads_goes_to_the_chosen_conversation(rig, tabs):
+    api, docs = [await rig.session("fakechat", name=name) for name in ("api", "docs")]
+    page = await tabs.open()
+    await page.get_by_label("Show a conversation").select_option(label="docs")
+    await expect(page.locator("#destination")).to_have_text("To docs")
+    held = asyncio.Queue()
+    await page.route("**/history", held.put)
+    await page.reload()
+    route = await held.get()
+    await say(page, "meant for docs")
+    await route.continue_()
+    assert ((await docs.next_event()).content, api.events) == ("meant for docs", [])
+    await docs.close()
+    await rig.skip_until(page.locator("#destination", has_text="To docs, which has closed").count)
 
 
 @pytest.mark.parametrize("view", ["chat", "home"])

@@ -5,7 +5,6 @@ import socket
 import pytest
 
 from channelkit import Message
-from channelkit.testing.waiting import until
 from tests.fakechat.browser import OUTAGE, SIZES, activate, button, check_screen, expect, link, needs_axe, write
 from tests.support.alerts import firing, resolved
 from tests.support.steps import decision, open_dialog
@@ -170,19 +169,3 @@ async def test_a_prompt_whose_card_went_elsewhere_is_listed_and_a_reader_gets_no
     for path in ("/timelines", "/timelines/i1", f"/timelines/{rig.events()[0].event_id}"):
         assert (await tabs.client.request("GET", path)).status == 403
     assert "Bash" not in str(await tabs.client.get("/summary"))
-
-
-async def test_buttons_wait_a_moment_when_a_new_need_pushes_them_down(rig, chat, host, tabs):
-    await rig.start("chat")
-    host.ask_permission("make deploy")
-    await tabs.context.clock.install()
-    page = await tabs.open(view="home")
-    allow = button(page, "Allow")
-    await expect(allow).to_be_enabled()
-    await page.clock.pause_at(await page.evaluate("Date.now() / 1000 + 2"))
-    await chat.core.receive(Message("DatabaseDown", "1", cause="db", meta={"severity": "critical"}))
-    await expect(page.locator("#needs > li").first).to_contain_text("DatabaseDown")
-    await expect(allow).to_be_disabled()
-    await page.clock.resume()
-    await allow.click()
-    await until(lambda: host.verdicts)

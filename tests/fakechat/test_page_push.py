@@ -10,7 +10,17 @@ import struct
 import pytest
 
 from channelkit.testing.waiting import until
-from tests.fakechat.browser import SIZES, activate, button, check_screen, expect, link, needs_axe
+from tests.fakechat.browser import (
+    OUTAGE,
+    SIZES,
+    activate,
+    button,
+    can_be_cut_off,
+    check_screen,
+    expect,
+    link,
+    needs_axe,
+)
 from tests.fakechat.push_service import saved
 
 SUBSCRIBES_AT = """
@@ -151,7 +161,7 @@ async def test_with_no_web_push_an_open_page_says_so_and_notifies_without_quotin
     await expect(page.locator("#toast")).to_contain_text("only while this page is open")
     host.ask_permission("make deploy")
     await until_shown(page, ["Claude asks to use Bash", "Session api", []])
-    await button(page, "Allow").click()
+    await activate(button(page, "Allow"))
     await until_shown(page)
     await host.call("reply", chat_id="web", text="Run `rm -rf build`")
     await until_shown(page, ["Claude has replied", "api", []])
@@ -167,3 +177,36 @@ async def test_the_page_can_be_installed(tabs):
     for icon in json.loads(manifest["data"])["icons"]:
         picture = (await tabs.client.request("GET", icon["src"], {})).body
         assert "{}x{}".format(*struct.unpack(">II", picture[16:24])) == icon["sizes"]
+
+
+async def sign_out(page):
+    await activate(link(page, "Sessions"))
+    await activate(button(page, "Sign out"))
+    await activate(button(page.get_by_role("alertdialog"), "Sign out"))
+    await expect(page.get_by_role("heading", name="Open your link")).to_be_visible()
+
+
+async def test_signing_out_ends_the_keys_from_every_link_that_the_browser_has_used(tabs):
+    tabs.expected = OUTAGE
+    pages, keys = [], []
+    for _ in range(2):
+        pages.append(await tabs.open())
+        keys.append(await pages[-1].evaluate("localStorage.getItem('browser-key')"))
+    await sign_out(pages[0])
+    assert ["signed out" in (await tabs.client.sign_in(key)).get("error", "") for key in keys] == [True, True]
+
+
+async def test_a_sign_in_that_is_under_way_does_not_undo_signing_out(tabs):
+    tabs.expected = OUTAGE
+    await can_be_cut_off(tabs)
+    page, held = await tabs.open(), []
+    await page.route("**/sign-in", lambda route: held.append(route))
+    await page.evaluate("socket.close()")
+    await until(lambda: held)
+    await sign_out(page)
+    await expect(page.locator("#toast")).to_contain_text("the hub could not be told")
+    await held[0].continue_()
+    await until(lambda: len(held) == 2)
+    await held[1].continue_()
+    await expect(page.locator("#presence")).to_have_text("Signed out")
+    assert await page.evaluate("localStorage.getItem('browser-key')") is None

@@ -85,11 +85,14 @@ async def test_a_nights_fix_is_reviewed_and_pushed_from_the_home_screen(night, t
     await check_screen(page, "home-fixed")
 
 
-async def test_discard_in_the_chat_pushes_nothing(night, tabs):  # noqa: F811
+async def test_only_discard_discards_and_nothing_is_pushed(night, tabs):  # noqa: F811
     sha = night.origin.push("feature", {"shop.py": BROKEN})
     page = await tabs.open()
     await night.alert(FIX, meta={"branch": "feature", "sha": sha})
-    await button(page, "Discard").click(timeout=SLOW_MS)
+    await page.get_by_label("Feedback for Claude").fill("\x85", timeout=SLOW_MS)
+    await activate(button(page, "Send feedback"))
+    await expect(page.locator(".press-note")).to_contain_text("nothing was sent")
+    await activate(button(page, "Discard"))
     await expect(page.locator(".outcome")).to_have_text("discarded by web")
     assert night.origin.tips()["feature"] == sha
 
@@ -131,3 +134,15 @@ async def test_tasks_are_started_from_the_page_and_their_conversations_are_kept_
     await button(page.locator(".assistant", has_text="Second answer"), "Reply").click()
     await expect(page.locator("#destination")).to_have_text("To api · task t2")
     assert (len(night.place.heard("t1")), len(night.place.heard("t2")), len(terminal.events)) == (2, 1, 1)
+
+
+async def test_editing_a_tasks_unsent_first_message_opens_the_dialog_again(rig, night, tabs):  # noqa: F811
+    tabs.expected = ("ERR_FAILED",)
+    page = await tabs.open(view="home")
+    await page.route("**/upload", lambda route: route.abort())
+    await activate(button(page, "New task"))
+    await write(page.get_by_label("What should Claude do?"), "for a sandbox")
+    await activate(button(page, "Start"))
+    await activate(button(page.locator(".unsent"), "Edit"))
+    await expect(page.get_by_role("dialog").get_by_label("What should Claude do?")).to_have_value("for a sandbox")
+    await expect(page.locator("#text")).to_have_value("")

@@ -1,6 +1,7 @@
 """Web Push, from the hub to a push service on loopback that decrypts it. test_page_push.py has the browser's half."""
 
 import asyncio
+import itertools
 import json
 
 import aiohttp
@@ -127,11 +128,13 @@ async def test_a_busy_service_is_tried_again_and_shown_without_its_address(rig, 
 
 
 async def test_a_redirect_is_not_followed_and_a_refusal_is_shown(rig, host, running, push_service):
-    (_, device), elsewhere = await subscribed(running, push_service), push_service.device()
+    (browser, device), elsewhere = await subscribed(running, push_service), push_service.device()
     device.answers.append(web.Response(status=307, headers={"Location": elsewhere.endpoint}))
     host.ask_permission()
     await until(lambda: "HTTP status 307" in rig.bridge_status("fakechat")["detail"])
     assert (device.requests, elsewhere.requests) == (1, 0)
+    await browser.request("POST", "/sign-out")
+    await until(lambda: rig.bridge_status("fakechat")["state"] == "running")
 
 
 async def test_signing_out_ends_the_subscription_the_key_the_pass_and_the_socket(rig, host, running, push_service):
@@ -208,15 +211,17 @@ def test_which_addresses_are_public():
 
 
 @pytest.mark.parametrize("turns_private_after", [0, 1])
-async def test_a_name_that_later_leads_to_a_private_address_is_not_connected_to(
+async def test_a_name_that_later_leads_to_a_private_address_is_not_connected_to_until_it_is_public(
     rig, host, running, push_service, monkeypatch, turns_private_after
 ):
     _, device = await subscribed(running, push_service)
-    verdicts = iter([True] * turns_private_after)
-    monkeypatch.setattr(sending, "is_public", lambda address: next(verdicts, False))
+    verdicts = itertools.cycle([*[True] * turns_private_after, False])
+    monkeypatch.setattr(sending, "is_public", lambda address: next(verdicts))
     host.ask_permission()
-    await until(lambda: "public internet" in rig.bridge_status("fakechat")["detail"])
+    await rig.skip_until(lambda: "public internet" in rig.bridge_status("fakechat")["detail"])
     assert device.requests == 0
+    monkeypatch.setattr(sending, "is_public", lambda address: True)
+    await rig.skip_until(lambda: device.received)
 
 
 async def test_a_service_whose_certificate_is_not_trusted_gets_nothing(rig, host, running, push_service, monkeypatch):

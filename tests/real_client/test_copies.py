@@ -100,6 +100,19 @@ async def test_a_fix_needs_no_prompt_and_one_tap_pushes_it(place, origin, chat, 
     await heard(chat, "Pushed")
     assert origin.show("feature", "@:shop.py") == GOOD.strip()
     assert every_byte(place.folder) == before
+    entries = chat.core.timeline("t1")["entries"]
+    calls = [(each["tool"], each["result"]) for each in entries if each["kind"] == "call"]
+    assert calls == [("Bash", "failed"), ("Read", "ran"), ("Edit", "ran"), ("Bash", "ran")]
+    assert [each["kind"] for each in entries[-3:]] == ["review", "answer", "pushed"]
+
+
+async def test_a_timeline_says_that_a_denied_call_did_not_run(place, origin, chat, model):
+    model.script(bash("touch made", dangerouslyDisableSandbox=True), bash("true"), say("I was not allowed to."))
+    await fail(chat, origin.push("feature", {}))
+    await chat.tap(button(await card(chat), "Deny"))
+    await heard(chat, "I was not allowed to.")
+    entries = [each for each in chat.core.timeline("t1")["entries"] if each["kind"] in ("call", "prompt")]
+    assert [each.get("result") or each["verdict"] for each in entries] == ["not_run", "deny", "ran"]
 
 
 @pytest.mark.parametrize("late_edit", ["echo '# later' >> shop.py", "echo x > new.txt"])

@@ -109,6 +109,8 @@ class ScriptedWorker:
             self.record(decision=decided.get("behavior", "nobody decided"))
             if decided.get("behavior") == "allow":
                 await self.shell(argument)
+            else:
+                return  # A call that is denied gets no further hook.
         elif word == "tool":
             name, _, arguments = argument.partition(" ")
             self.record(result=(await self.link.call(name, json.loads(arguments)))["content"][0]["text"])

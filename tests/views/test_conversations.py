@@ -32,7 +32,8 @@ async def test_a_message_goes_to_the_session_that_it_names_and_its_answer_says_s
 
 async def test_choosing_a_conversation_for_one_message_does_not_move_the_chat(rig, chat):
     api, docs = await session_in(rig, "api"), await session_in(rig, "docs")
-    await chat.say("/use api")
+    await chat.say("hello")
+    await api.next_event()
     await chat.say("for docs", to=conversation(chat, "docs").id)
     await docs.next_event()
     await chat.say("for api")
@@ -40,16 +41,43 @@ async def test_choosing_a_conversation_for_one_message_does_not_move_the_chat(ri
     assert chat.core.conversation_of("1") == conversation(chat, "api")
 
 
-async def test_a_message_for_a_closed_session_never_goes_to_another_project_with_its_name(rig, chat):
+async def test_a_message_for_a_closed_session_is_refused_until_it_is_open_again(rig, chat):
     first = await session_in(rig, "a/api")
     wanted = conversation(chat, "api")
     await first.close()
     await rig.skip_until(lambda: not rig.status()["sessions"])
-    other = await session_in(rig, "b/api")
-    receipt = await chat.say("deploy", to=wanted.id)
-    assert conversation(chat, "api") != wanted == chat.core.event(receipt.event_id).conversation
+    others = await session_in(rig, "a/api", name="prod"), await session_in(rig, "b/api")
+    with pytest.raises(Rejected, match="has closed"):
+        await chat.say("deploy", to=wanted.id)
+    await others[1].close()
+    await rig.skip_until(lambda: len(rig.status()["sessions"]) == 1)
     again = await session_in(rig, "a/api")
-    assert ((await again.next_event()).content, other.events) == ("deploy", [])
+    await chat.say("deploy", to=wanted.id)
+    assert ((await again.next_event()).content, others[0].events) == ("deploy", [])
+
+
+async def test_parts_and_commands_stay_with_the_conversation_that_they_name(rig, chat):
+    hosts = [await session_in(rig, name, hooks=True, transcript=False) for name in ("api", "docs")]
+    api, docs = (conversation(chat, name).id for name in ("api", "docs"))
+    for to in (api, docs):
+        await chat.say(f"for {to}", to=to, part_of="album")
+    assert [(await host.next_event()).content for host in hosts] == [f"for {api}", f"for {docs}"]
+    with pytest.raises(Rejected, match="cannot begin with a command"):
+        await chat.say("/stop", to="new:api")
+    await chat.say("later", to=docs)
+    await chat.say("/now", to=api)
+    await chat.shown("No message of yours is waiting")
+
+
+async def test_two_tasks_do_not_merge_when_their_project_gets_another_mode(night, chat):  # noqa: F811
+    for text in ("say: one", "say: two"):
+        await chat.say(text, to="new:api")
+    await night.states(t1="idle", t2="idle")
+    await night.listed(mode="investigate")
+    await until(lambda: night.rig.status()["projects"][0]["mode"] == "investigate")
+    receipts = [await chat.say(f"say: more for {to}", to=to) for to in ("t1", "t2", "t1")]
+    await night.outcomes(*["answered"] * 5)
+    assert [chat.core.event(each.event_id).conversation.task for each in receipts] == ["t3", "t4", "t3"]
 
 
 async def test_only_an_approver_in_private_chooses_and_an_unknown_choice_is_refused(rig, chat):
@@ -133,4 +161,6 @@ async def test_a_tasks_timeline_has_its_calls_and_each_review(night, chat):  # n
     await night.press(await night.card(other_than=card), "Discard")
     entries = chat.core.timeline("t1")["entries"]
     assert [each["kind"] for each in entries] == ["alert", "call", "prompt", "call", "call", "review", "answer"]
+    assert [each["result"] for each in entries if each["kind"] == "call"] == ["not_run", "ran", "ran"]
+    assert [each["kind"] for each in chat.core.timeline(entries[0]["event_id"])["entries"]][-2] == "review"
     assert (entries[-2]["check"], entries[-2]["outcome"]) == ("passed", "discarded by user1")

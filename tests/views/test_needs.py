@@ -160,3 +160,40 @@ async def test_a_session_that_waits_at_its_terminal_is_listed(rig, chat):
     await host.hook("PreToolUse", tool_name="mcp__cloud__deploy")
     await host.hook("Elicitation", mcp_server_name="cloud", message="Which region?")
     assert titles(chat) == ["The session “api” is waiting at its terminal"]
+
+
+@pytest.mark.parametrize("hooks", [False, True])
+async def test_what_claude_read_and_never_answered_is_listed_until_it_is_dismissed(rig, chat, hooks):
+    host = await rig.session("chat", name="api", hooks=hooks)
+    await alert(chat, "Needs no answer")
+    await host.next_event()
+    if hooks:
+        await host.hook("Stop")
+    event_id = await alert(chat, "Checkout is down", answer_in="chat:1", meta={"severity": "critical"})
+    await rig.skip_until(lambda: chat.core.event(event_id).state == "seen")
+    assert chat.core.needs() == []
+    [need] = await rig.skip_until(chat.core.needs, step_s=200)
+    assert (need.title, need.is_critical, need.event_id) == ("Checkout is down", True, event_id)
+    await press(chat, need, "Dismiss")
+    await host.close()
+    await rig.skip_until(lambda: chat.core.event(event_id).outcome)
+    assert chat.core.needs() == []
+
+
+async def test_refusals_share_an_item_that_comes_back_after_a_further_one(rig, chat):
+    for what in ("a post with a wrong token", "a post that is too large"):
+        chat.core.refused(what, "check the sender")
+    [need] = chat.core.needs()
+    assert len(need.lines) == 2
+    await press(chat, need, "Dismiss")
+    assert chat.core.needs() == []
+    await rig.clock.advance(2)
+    chat.core.refused("a post that is too large", "check the sender")
+    assert ["too large" in line for line in chat.core.needs()[0].lines] == [True]
+
+
+async def test_past_the_limit_a_count_says_that_it_is_not_all(rig, chat, monkeypatch):
+    for module in ("channelkit.store.failed_events", "channelkit.views.needs"):
+        monkeypatch.setattr(f"{module}.MOST_COUNTED", 5)
+    await expired(rig, chat, 7)
+    assert titles(chat) == ["5 or more events have failed in the same way", "More events have failed"]

@@ -125,7 +125,8 @@ async def test_a_subagent_that_a_private_turn_left_running_is_private_in_a_later
     await call(host, "cat diary.txt", agent_id="a1")
     hook, _ = await open_dialog(host, "rm diary.txt", agent_id="a1")
     await until(chat.open_cards)
-    assert calls(chat, event_id) == [("df", "")] and "diary" not in stored_steps(rig)
+    await host.hook("PostToolUse", tool_name="Bash", tool_input={"command": "cat diary.txt"})
+    assert kinds_in(chat, event_id) == ["alert", "call", "left_out"] and "diary" not in stored_steps(rig)
     hook.cancel()
 
 
@@ -137,18 +138,45 @@ async def test_a_subagent_of_the_turn_itself_is_shown(chat, host):
     assert shown == [("Agent", False, ""), ("Bash", True, "ran")]
 
 
-async def test_a_command_that_a_hook_has_rewritten_is_shown_as_it_ran(chat, host):
+@pytest.mark.parametrize(
+    ("ids", "expected"),
+    [
+        (("u1", "u2"), [("uv pip install x", "ran"), ("rm -r /var/db", "not_run")]),
+        (("", ""), [("pip install x", ""), ("rm -r /var/db", "")]),
+    ],
+)
+async def test_a_command_that_a_hook_has_rewritten_is_shown_as_it_ran_if_that_is_known(chat, host, ids, expected):
     event_id = await begin(chat, host)
-    await call(host, "pip install x", result=None)
-    await host.hook("PostToolUse", tool_name="Bash", tool_input={"command": "uv pip install x"})
+    for command, call_id in zip(("pip install x", "rm -r /var/db"), ids, strict=True):
+        await call(host, command, result=None, tool_use_id=call_id)
+    await host.hook("PostToolUse", tool_name="Bash", tool_input={"command": "uv pip install x"}, tool_use_id=ids[0])
     await host.hook("PostToolBatch")
-    assert calls(chat, event_id) == [("uv pip install x", "ran")]
+    assert calls(chat, event_id) == expected
+
+
+@pytest.mark.parametrize("ids", [("u1", "u2"), ("", "")])
+async def test_a_call_that_is_denied_and_then_allowed_is_shown_in_that_order(chat, host, ids):
+    event_id = await begin(chat, host)
+    await call(host, "make deploy", result=None, tool_use_id=ids[0])
+    await call(host, "make deploy", tool_use_id=ids[1])
+    await host.hook("PostToolBatch")
+    assert [result for _, result in calls(chat, event_id)] == ["not_run", "ran"]
+
+
+async def test_only_our_own_reply_tool_is_left_out(chat, host):
+    event_id = await begin(chat, host)
+    for tool in ("mcp__hub__reply", "mcp__gmail__reply"):
+        await call(host, {}, tool, reply_tool="mcp__hub__reply")
+    assert [each["tool"] for each in entries(chat, event_id, "call")] == ["mcp__gmail__reply"]
 
 
 async def test_secrets_are_masked_before_they_are_stored_and_a_secret_file_has_no_diff(rig, chat, host):
     event_id = await begin(chat, host)
     await call(host, "psql postgres://app:hunter2secret@db/shop \u202e")
     await call(host, {"file_path": "/app/.env", "old_string": "A=plainword", "new_string": "A=otherword"}, "Edit")
+    (rig.project / "db.yaml").write_text("kind: Secret\ndata:\n  db: plainword\n")
+    edit = {"file_path": str(rig.project / "db.yaml"), "old_string": "db: plainword", "new_string": "db: otherword"}
+    await call(host, edit, "Edit")
     assert calls(chat, event_id)[0][0] == "psql postgres://app:[REDACTED]@db/shop <U+202E>"
     assert not any(word in stored_steps(rig) for word in ("hunter2", "plainword", "otherword"))
 

@@ -185,7 +185,7 @@ class PageAuth:
             await self._use_link(credential)
         elif credential and credential.expires_at <= self._core.now():
             raise _unauthorized(_EXPIRED_KEY)
-        same_browser = credential.nonce if credential and credential.kind == "key" else ""
+        same_browser = credential.nonce if credential and credential.kind == "key" else self._earlier_id(request)
         key = Credential.new("key", self._core.now() + BROWSER_KEY_S, same_browser)
         self.check_signed_in(key.nonce)
         return {
@@ -225,6 +225,15 @@ class PageAuth:
             if may_have_been_dropped or link.expires_at <= self._core.now():
                 raise _unauthorized(_EXPIRED_LINK)
             await self._core.remember(_USED_LINKS_KEY, sorted([*used, entry])[-MOST_USED_LINKS:])
+
+    def _earlier_id(self, request: web.BaseRequest) -> str:
+        """Returns the ID that a browser says it had before this link or token, or an empty string for a new one.
+
+        Keeping the ID means that signing out also ends the browser's earlier keys. A false claim gains nothing, since
+        the ID only limits what the new key can do.
+        """
+        claimed = request.query.get("browser", "")
+        return claimed if re.fullmatch("[0-9a-f]{16}", claimed) and not self.has_signed_out(claimed) else ""
 
     def _pass_of(self, browser: str) -> str:
         return f"{self._pass_prefix}.{sign(self._pass_signing_secret, f'pass {browser}')[:32]}.{browser}"

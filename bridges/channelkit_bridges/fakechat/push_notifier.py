@@ -54,22 +54,29 @@ class PushNotifier:
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
             while True:
-                if not self._subscriptions.by_browser:
-                    self._subscriptions.added.clear()
-                    await self._subscriptions.added.wait()
                 try:
                     await self._subscriptions.drop_ended()
-                    wait_s = self._start_what_is_due(tasks)
+                    self._follow_subscriptions()
+                    wait_s = self._start_what_is_due(tasks) if self._paces else None
                 except Unavailable:
                     wait_s = FIRST_RETRY_S
-                await self._core.changed(wait_s)
-                await asyncio.sleep(LOOKED_AT_EVERY_S)
+                if wait_s is None:
+                    self._subscriptions.added.clear()
+                    await self._subscriptions.added.wait()
+                else:
+                    await self._core.changed(wait_s)
+                    await asyncio.sleep(LOOKED_AT_EVERY_S)
+
+    def _follow_subscriptions(self) -> None:
+        """Keeps a pace for each subscribed browser, and takes the problems of any other out of the hub's status."""
+        for browser in self._paces.keys() - self._subscriptions.by_browser.keys():
+            self._core.report(None, topic=f"push {browser}")
+        self._paces = {browser: self._paces.get(browser, _BrowserPace()) for browser in self._subscriptions.by_browser}
 
     def _start_what_is_due(self, tasks: asyncio.TaskGroup) -> float:
         """Begins to send to each browser that has news. Returns how soon to look again if nothing changes."""
         needs = [need for need in self._core.needs() if need.notifies]
         self._forget_old_needs({need.id for need in needs})
-        self._paces = {browser: self._paces.get(browser, _BrowserPace()) for browser in self._subscriptions.by_browser}
         now = self._core.monotonic()
         if not self._core.approves(OWNER):
             return FIRST_RETRY_S
@@ -137,7 +144,8 @@ class PushNotifier:
 
     def _report(self, browser: str, error: ChannelError, *, for_s: float) -> None:
         problem = f"a notification could not be sent to a browser: {explain(error)}"
-        self._core.report(problem, topic=f"push {browser}", for_s=for_s)
+        if browser in self._subscriptions.by_browser:
+            self._core.report(problem, topic=f"push {browser}", for_s=for_s)
 
 
 def _content(needs: list[Need]) -> dict[str, str]:

@@ -50,6 +50,10 @@ class SubscriptionEnded(Exception):
     """The push service says that the subscription has expired, or that the browser has ended it."""
 
 
+class NotPublic(Retry):
+    """The service's name leads to a private address. That can pass, as when a network shows its sign-in page."""
+
+
 def is_public(address: str) -> bool:
     ip = ipaddress.ip_address(address)
     if isinstance(ip, ipaddress.IPv6Address) and (ip.ipv4_mapped or ip in _NAT64):
@@ -63,14 +67,14 @@ async def look_up(host: str) -> list[str]:
 
 
 async def public_addresses(host: str) -> list[str]:
-    """Returns a host's IP addresses. Raises `Rejected` if any is not public, and `Retry` if it cannot be looked up."""
+    """Returns a host's IP addresses. Raises `NotPublic` if any is not public, and `Retry` if it has none."""
     try:
         async with asyncio.timeout(SEND_TIMEOUT_S):
             addresses = await look_up(host)
     except (OSError, UnicodeError):
         raise Retry("the push service's name cannot be looked up") from None
     if not all(map(is_public, addresses)):
-        raise Rejected(_NOT_PUBLIC)
+        raise NotPublic(_NOT_PUBLIC)
     return addresses
 
 
@@ -105,7 +109,10 @@ async def check(subscription: Subscription) -> None:
     if ":" in url.raw_host:  # The library cannot sign for an IPv6 address, and every real service has a name.
         raise Rejected(_NOT_PUBLIC)
     _encrypted(subscription, b"{}")
-    await public_addresses(url.raw_host)
+    try:
+        await public_addresses(url.raw_host)
+    except NotPublic:
+        raise Rejected(_NOT_PUBLIC) from None
 
 
 def _encrypted(subscription: Subscription, content: bytes) -> bytes:

@@ -104,8 +104,8 @@ class Prompts:
         self._store.prompts.add(prompt)
         self._count("opened")
         # A review belongs to its task and not to a turn, so `reviews.py` records that step itself.
-        if session and kind != "review" and steps.may_record(self._store, session):
-            steps.record(self._store, session, "prompt", refers_to=prompt.seq)
+        if session and kind != "review":
+            steps.record_prompt(self._store, session, prompt.seq)
         return prompt
 
     def advance(self, prompt: PromptRow, happening: Verdict | CloseCause) -> PromptRow:

@@ -12,11 +12,11 @@ from channelkit.ipc.connector import HOOK_TOOL
 QUICK_TIMEOUT_S = 5
 FIELDS = {
     "UserPromptSubmit": ("prompt", "permission_mode", "cwd"),
-    "PreToolUse": ("tool_name", "tool_input", "agent_id", "permission_mode", "cwd"),
+    "PreToolUse": ("tool_name", "tool_input", "tool_use_id", "agent_id", "permission_mode", "cwd"),
     "PermissionRequest": ("tool_name", "tool_input", "agent_id", "permission_suggestions"),
     "PermissionDenied": ("tool_name", "tool_input", "reason"),
-    "PostToolUse": ("tool_name", "tool_input", "agent_id"),
-    "PostToolUseFailure": ("tool_name", "tool_input", "agent_id"),
+    "PostToolUse": ("tool_name", "tool_input", "tool_use_id", "agent_id"),
+    "PostToolUseFailure": ("tool_name", "tool_input", "tool_use_id", "agent_id"),
     "PostToolBatch": ("agent_id", "cwd"),
     "Stop": ("last_assistant_message", "background_tasks", "stop_hook_active", "cwd"),
     "StopFailure": ("error", "agent_id"),

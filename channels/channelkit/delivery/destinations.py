@@ -36,10 +36,10 @@ def of_message(store: Store, sessions: Sessions, bridge: str, message: Message) 
 
     Raises `Rejected` if it names a conversation that it cannot go to.
     """
-    return _of_earlier_message(store, sessions, bridge, message) or _of_conversation(store, bridge, message)
+    return _of_earlier_message(store, sessions, bridge, message) or _of_conversation(store, sessions, bridge, message)
 
 
-def _of_conversation(store: Store, bridge: str, message: Message) -> Destination | None:
+def _of_conversation(store: Store, sessions: Sessions, bridge: str, message: Message) -> Destination | None:
     """Returns the destination for `Message.to`. A new task has none until the message is stored."""
     if not message.to or message.to.startswith(conversations.NEW_TASK_PREFIX):
         return None
@@ -48,10 +48,11 @@ def _of_conversation(store: Store, bridge: str, message: Message) -> Destination
         raise Rejected(f"the task {task.task_id} belongs to another chat")
     if task:
         return of_task(store, task)
-    terminal = conversations.latest_terminal(store, message.to)
-    if not terminal:
-        raise Rejected("that conversation is no longer kept")
-    return _of_origin(store, terminal.session, time_of(terminal.session))
+    for session in sessions:
+        is_named = conversations.of_terminal(session.saved.cwd, session.name).id == message.to
+        if is_named and session.present and not session.saved.task:
+            return of_session(store, session)
+    raise Rejected("that session has closed, or that task is no longer kept")
 
 
 def is_open_to(task: TaskRow, chat_id: str) -> bool:

@@ -68,6 +68,9 @@ def _now(request: Request) -> str:
     message = request.message
     waiting = parts.store.events.waiting_in_chat(request.handle.name, message.chat)
     own = [event for event in waiting if event.sender == message.sender]
+    if message.to:
+        places = ((event, destinations.conversation_of(parts.store, parts.sessions, event)) for event in own)
+        own = [event for event, conversation in places if conversation and conversation.id == message.to]
     if not own:
         return "No message of yours is waiting."
     why = parts.waits.target(own[-1])

@@ -335,7 +335,7 @@ class EventWriter:
             audience=_audience(handle, message, answer_in) if expects_answer else "",
             is_critical=bool(title) and rank_of(title, message.meta) is Rank.CRITICAL,
             expects_answer=expects_answer,
-            moves_chat=message.expects_answer and not message.edited,
+            moves_chat=message.expects_answer and not message.edited and not message.to,
             pinned_at=to.pinned_at,
             task=to.task,
             mode=message.mode or "",

@@ -1,6 +1,6 @@
-"""The buttons Replay and Dismiss of a failed event, or of a group of them. `taps.py` admits only an approver's press.
+"""The buttons that replay or dismiss failed events, and that dismiss refusals. `taps.py` admits only approvers.
 
-A button acts only on events that are still failed ones, so a second press of it does nothing.
+A button acts only on what still needs a person, and on nothing newer than itself. So a second press does nothing.
 """
 
 from channelkit.api.messages import Button
@@ -9,6 +9,7 @@ from channelkit.store.store import Store
 
 _ACTIONS = {"rep": "Replayed", "dis": "Dismissed", "rea": "Replayed", "dia": "Dismissed"}
 """What each button has done afterwards. The last two are for a whole group."""
+_REFUSALS_DISMISSED = "", "refusals dismissed until"
 
 
 def buttons_for(seq: int, *, is_a_group: bool) -> tuple[Button, ...]:
@@ -18,8 +19,31 @@ def buttons_for(seq: int, *, is_a_group: bool) -> tuple[Button, ...]:
     return Button("Replay", f"f:{seq}:rep"), Button("Dismiss", f"f:{seq}:dis")
 
 
+def button_for_unanswered(latest: int) -> Button:
+    """Returns the button that dismisses this unanswered event, and those that its session had read before it."""
+    return Button("Dismiss", f"f:{latest}:una")
+
+
+def button_for_refusals(last_at: float) -> Button:
+    """Returns the button that dismisses the refusals up to this Unix time."""
+    return Button("Dismiss", f"f:{int(last_at)}:ref")
+
+
+def refusals_dismissed_until(store: Store) -> int:
+    return int(store.notes.get(*_REFUSALS_DISMISSED, 0))
+
+
 def tapped(store: Store, seq: int, action: str) -> str:
     """Acts on a press, and returns a line for whoever pressed. Call it inside `Store.commit`."""
+    if action == "ref":
+        store.notes.put(*_REFUSALS_DISMISSED, min(seq, int(store.clock.now())))
+        return "Dismissed. A further refusal will be listed again."
+    if action == "una":
+        event = store.events.get(seq)
+        store.failed_events.dismiss(
+            store.failed_events.unanswered(event.holder or 0, event.seen_at or 0) if event else []
+        )
+        return "Dismissed."
     latest = store.failed_events.get(seq)
     if not latest or action not in _ACTIONS:
         return "That has been dealt with already."

@@ -68,6 +68,8 @@ class Intake:
     async def receive(self, handle: BridgeHandle, message: Message) -> Receipt:
         """Deals with a message, and returns what became of it once that is on disk."""
         try:
+            if message.to and message.part_of:  # It must not be joined to a part that goes somewhere else.
+                message = replace(message, part_of="")
             message = await gate.with_mention(handle, message) if message.room else message
             await self.verdicts.await_sessions(handle, message)
             if message.chat:
@@ -169,6 +171,8 @@ class Intake:
         if not recognised:
             return None
         declared, argument = recognised
+        if message.to.startswith(NEW_TASK_PREFIX):
+            raise Rejected("a task cannot begin with a command; say what Claude should do")
         if declared.yields_to_a_prompt and self.verdicts.recognise(handle, message):
             return None
         answer = self.commands.run(handle, message, declared, argument)

@@ -8,7 +8,6 @@ import os
 from hashlib import sha256
 
 from channelkit.api.messages import Conversation
-from channelkit.store.sessions import Origin
 from channelkit.store.store import Store
 from channelkit.store.tasks import TaskRow
 
@@ -32,9 +31,3 @@ def of_session(store: Store, session: int | None) -> Conversation | None:
         return None
     task = store.tasks.get(origin.task)
     return of_task(task) if task else of_terminal(origin.folder, origin.name)
-
-
-def latest_terminal(store: Store, conversation_id: str) -> Origin | None:
-    """Returns the session that holds this conversation or, if none is open, the last one that did."""
-    terminals = store.sessions.terminals_newest_first()
-    return next((each for each in terminals if of_terminal(each.folder, each.name).id == conversation_id), None)

@@ -22,8 +22,8 @@ def may_record(store: Store, session: Session) -> bool:
     turn = session.turn
     if turn.phase is Phase.IDLE or not turn.inputs or not session.saved.channel_on:
         return False
-    if turn.is_private and not store.steps.count_in(turn_of(session), "private"):
-        record(store, session, "private")
+    if turn.is_private:
+        record_once(store, session, "private")
     return not turn.is_private
 
 
@@ -31,3 +31,15 @@ def record(store: Store, session: Session, kind: StepKind, **fields: Any) -> Non
     """Adds a step to the running turn. Ask `may_record` first."""
     step = StepRow(store.next_seq(), kind, *turn_of(session), task=session.saved.task, **fields)
     store.steps.add(step, {ids.tag_seq(each.tag) for each in session.turn.inputs})
+
+
+def record_once(store: Store, session: Session, kind: StepKind) -> None:
+    """Adds a step that says why something is not recorded, unless the turn has one of that kind already."""
+    if not store.steps.count_in(turn_of(session), kind):
+        record(store, session, kind)
+
+
+def record_prompt(store: Store, session: Session, prompt: int) -> None:
+    """Records that a prompt has opened, unless it may be that of a subagent whose calls are left out."""
+    if may_record(store, session) and not store.steps.count_in(turn_of(session), "left_out"):
+        record(store, session, "prompt", refers_to=prompt)

@@ -117,8 +117,8 @@ class EventRow(NamedTuple):
     is_critical: bool = False
     expects_answer: bool = True
     moves_chat: bool = True
-    """True if the chat's next messages should go to the session that gets this one. It is False for edits and
-    reactions.
+    """True if the chat's next messages should go to the session that gets this one. It is False for edits, for
+    reactions, and for a message that names its conversation.
     """
     caller_waits: bool = False
     """True if a script has waited for the answer."""

@@ -382,6 +382,7 @@ class EventTable(DatabaseTable[EventRow]):
         if fresh:
             seqs = [seq for seq, _, _ in fresh]
             changes = "state = 'seen', holder = ?, seen_at = ?, outcome = iif(state = 'pushed', outcome, '')"
+            changes += ", is_dismissed = 0"
             self._write(f"UPDATE events SET {changes} WHERE seq {IN_LIST}", session, now, json.dumps(seqs))
             for listener in self.listeners:
                 listener.seen(seqs)
@@ -410,8 +411,7 @@ class EventTable(DatabaseTable[EventRow]):
         detail = storable(detail)
         changed = self._column(query, json.dumps(seqs), outcome, detail) if seqs else []
         if changed:
-            changes = "outcome = ?, outcome_detail = ?, ended_at = ?, is_dismissed = 0"
-            query = f"UPDATE events SET {changes} WHERE seq {IN_LIST}"
+            query = f"UPDATE events SET outcome = ?, outcome_detail = ?, ended_at = ? WHERE seq {IN_LIST}"
             self._write(query, outcome, detail, self._commits.clock.steady(), json.dumps(changed))
             for listener in self.listeners:
                 listener.ended(changed, outcome, detail)
@@ -460,7 +460,7 @@ class EventTable(DatabaseTable[EventRow]):
         self._waiting_at_most += len(seqs)
         self._write(f"DELETE FROM pushes WHERE seq {IN_LIST}", json.dumps(seqs))
         self.forget_origins()
-        afresh = "state = 'stored', queued_at = ?, push_by = 0, outcome = '', outcome_detail = ''"
+        afresh = "state = 'stored', queued_at = ?, push_by = 0, outcome = '', outcome_detail = '', is_dismissed = 0"
         afresh += ", task = CASE WHEN pinned_at THEN task ELSE 0 END"
         self._write(f"UPDATE events SET {afresh} WHERE seq {IN_LIST}", now, json.dumps(seqs))
         for listener in self.listeners:

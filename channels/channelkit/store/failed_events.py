@@ -1,7 +1,8 @@
 """The queries on failed events, which are those that ended badly and still need a person.
 
 Such an event needs nobody once it has been replayed or dismissed, or once its incident has resolved. An alert that has
-no chat for its answer has not failed just because it got none.
+no chat for its answer has not failed just because it got none. An event that Claude has read and never answered has
+no outcome for a long time, so there is a separate query for those.
 """
 
 import json
@@ -11,12 +12,13 @@ from typing import NamedTuple
 from channelkit.store.event_rows import EventRow
 from channelkit.store.table import IN_LIST, DatabaseTable
 
-MOST_COUNTED = 10_000
+MOST_COUNTED = 2000
 """Only this many of the worst and latest failed events are grouped and counted."""
+_NOT_RESOLVED = "NOT EXISTS (SELECT 1 FROM incidents WHERE incidents.seq = incident AND ending = 'resolved')"
 # SQLite uses the partial index only for a query that repeats the index's condition, which is the first two lines.
-_FAILED = """outcome IN ('unanswered', 'failed', 'interrupted', 'expired', 'unconfirmed', 'blocked')
+_FAILED = f"""outcome IN ('unanswered', 'failed', 'interrupted', 'expired', 'unconfirmed', 'blocked')
     AND expects_answer AND (outcome != 'unanswered' OR chat != '' OR answer_in != '') AND NOT is_dismissed
-    AND NOT EXISTS (SELECT 1 FROM incidents WHERE incidents.seq = incident AND ending = 'resolved')"""
+    AND {_NOT_RESOLVED}"""
 _FROM = f"FROM events INDEXED BY events_failed WHERE {_FAILED}"
 _WORST_FIRST = "ORDER BY is_critical DESC, ended_at DESC, seq DESC"
 
@@ -27,6 +29,7 @@ class FailedGroup(NamedTuple):
     size: int
     latest: int
     """The `seq` of the one that ended last."""
+    seqs: Sequence[int]
 
 
 class FailedEventTable(DatabaseTable[EventRow]):
@@ -34,6 +37,7 @@ class FailedEventTable(DatabaseTable[EventRow]):
 
     name = "events"
     row = EventRow
+    json_columns = ("seqs",)
 
     def get(self, seq: int) -> EventRow | None:
         """Returns the event, if it is a failed one."""
@@ -49,7 +53,8 @@ class FailedEventTable(DatabaseTable[EventRow]):
         columns = "is_critical, bridge, outcome, outcome_detail"
         worst = f"SELECT seq, ended_at, {columns} {_FROM} {_WORST_FIRST} LIMIT {MOST_COUNTED}"
         # With `max`, SQLite takes `seq` from the row that has the highest value.
-        query = f"SELECT count(*) AS size, seq AS latest, max(ended_at) AS at FROM ({worst}) GROUP BY {columns}"
+        fields = "count(*) AS size, seq AS latest, max(ended_at) AS at, json_group_array(seq) AS seqs"
+        query = f"SELECT {fields} FROM ({worst}) GROUP BY {columns}"
         return self._query(FailedGroup, f"{query} ORDER BY is_critical DESC, at DESC")
 
     def alike(self, latest: EventRow, limit: int) -> list[EventRow]:
@@ -61,6 +66,14 @@ class FailedEventTable(DatabaseTable[EventRow]):
         values = latest.is_critical, latest.ended_at, latest.bridge, latest.outcome, latest.outcome_detail, latest.seq
         others = self._query(EventRow, f"SELECT * {_FROM} AND {same} ORDER BY ended_at LIMIT ?", *values, limit)
         return [*others, latest][:limit]
+
+    def unanswered(self, holder: int, seen_by: float) -> list[int]:
+        """Returns the latest events that a session had read by that time, and whose chats still wait for an answer."""
+        latest = f"""SELECT seq, state, answer_in, chat, incident, expects_answer, is_dismissed FROM events
+            WHERE outcome = '' AND state IN ('seen', 'answered') AND holder = ? AND seen_at <= ?
+            ORDER BY seen_at DESC LIMIT {MOST_COUNTED}"""
+        awaited = f"state = 'seen' AND expects_answer AND (chat != '' OR answer_in != '') AND {_NOT_RESOLVED}"
+        return self._column(f"SELECT seq FROM ({latest}) WHERE {awaited} AND NOT is_dismissed", holder, seen_by)
 
     def dismiss(self, seqs: Sequence[int]) -> None:
         self._write(f"UPDATE events SET is_dismissed = 1 WHERE seq {IN_LIST}", json.dumps(seqs))

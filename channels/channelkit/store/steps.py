@@ -15,6 +15,7 @@ StepKind = Literal[
     "call",
     "prompt",
     "private",  # Something was typed at the terminal, so the rest of the turn is not recorded.
+    "left_out",  # A subagent may belong to an earlier turn, so its calls and all further prompts are not recorded.
     "too_many",  # The turn has had its share of steps, so its further calls are not recorded.
     # These happen to an incident.
     "acknowledged",
@@ -30,8 +31,8 @@ StepKind = Literal[
     "fix_passed",
     "fix_failed",
 ]
-CallResult = Literal["", "ran", "failed", "not_run"]
-"""How a tool call ended. It is empty until a hook has shown that."""
+CallResult = Literal["", "ran", "failed", "not_run", "unknown"]
+"""How a tool call ended. It is empty until that is known, or is known never to be."""
 _IN_TURN = "turn != 0 AND session = ? AND turn = ?"
 
 
@@ -60,6 +61,8 @@ class StepRow(NamedTuple):
     """What a call was about, such as its command, or the link that opens a pull request for a push."""
     diff: str = ""
     of_subagent: bool = False
+    call_id: str = ""
+    """Claude Code's ID for a call. It is empty if the session's hooks do not give it."""
     result: CallResult = ""
 
 

@@ -66,7 +66,7 @@ class TaskAssigner:
             return 0
         waiting = self._store.events.in_lane(head.lane, "stored", CHANGED_AT_ONCE)
         if head.chat:
-            self._give(self._task(project, purpose_of_chat(head.chat_id), mode), waiting)
+            self._give(self._task(project, _purpose_for_message(head, queued), mode), waiting)
             return len(waiting)
         by_sender = defaultdict(list)
         for alert in waiting:
@@ -140,7 +140,7 @@ class TaskAssigner:
             elif mode == "ask":
                 task = self._task(project, of_the_sender, mode)
             else:
-                task = self._task(project, f"alert {alert.seq}", mode, lane=lane)
+                task = self._task(project, purpose_of_alert(alert), mode, lane=lane)
             self._give(task, [alert])
 
     def _stored_for(self, task: TaskRow) -> list[EventRow]:
@@ -187,6 +187,22 @@ class TaskAssigner:
         else:
             words = event.title or event.head.strip().partition("\n")[0]
         return one_line(masked(redact(shorten(words, 10 * LONGEST_TITLE))), LONGEST_TITLE)
+
+
+def purpose_of_alert(alert: EventRow) -> str:
+    """Returns the `TaskRow.purpose` of a task that an alert has to itself."""
+    return f"alert {alert.seq}"
+
+
+def _purpose_for_message(message: EventRow, earlier: TaskRow | None) -> str:
+    """Returns the purpose of a message's task. `earlier` is the task that it was for, which can no longer take it.
+
+    A message for one particular task gets a successor to that task alone, so that two conversations do not merge.
+    """
+    own = purpose_of_chat(message.chat_id)
+    if not earlier or not message.pinned_at or earlier.purpose == own:
+        return own
+    return earlier.purpose if earlier.purpose.startswith(f"{own} ") else f"{own} {earlier.seq}"
 
 
 def _commit_named_by(alert: EventRow) -> tuple[str, str]:

@@ -5,7 +5,8 @@ incidents and failed events, and also every problem in the hub's status.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import datetime
 from enum import IntEnum, auto
 from typing import Any
 
@@ -20,6 +21,7 @@ from channelkit.delivery.waits import why_ended
 from channelkit.inbound import failed_events
 from channelkit.incidents import wording
 from channelkit.masking import masked, shorten
+from channelkit.notices.alerts import UNANSWERED_S
 from channelkit.notices.incident_cards import buttons_for
 from channelkit.outbound.literal import one_line
 from channelkit.sessions.session import Sessions
@@ -34,6 +36,9 @@ MOST_OF_A_KIND = 30
 """Past this many incidents, or groups of failed events, the rest are only counted."""
 MOST_LISTED_SINGLY = 3
 """If more events than this have failed in the same way, they share one item."""
+MOST_REFUSALS = 5
+MOST_READ = 20
+"""How many of a session's unanswered events are read to describe them."""
 LONGEST_TITLE = 160
 
 
@@ -63,7 +68,7 @@ class Needs:
     def listed(self, handle: BridgeHandle, status: dict[str, Any]) -> list[Need]:
         """Returns the list for one bridge, which decides only whether a prompt's card is said to be there."""
         found = [*self._prompts(handle), *self._incidents(), *self._failed_events(), *self._held_up_terminals()]
-        found += *_broken_parts(status), *_stuck_or_refused(status)
+        found += *self._unanswered_events(), *_broken_parts(status), *_stuck_events(status), *self._refusals(status)
         return [need for _, need in sorted(found, key=lambda each: each[0])]
 
     def _prompts(self, handle: BridgeHandle) -> Ranked:
@@ -128,31 +133,62 @@ class Needs:
 
     def _failed_events(self) -> Ranked:
         groups = self._store.failed_events.groups()
+        are_all_counted = sum(each.size for each in groups) < MOST_COUNTED
         for group in groups[:MOST_OF_A_KIND]:
-            latest = self._store.events.get(group.latest)
-            assert latest
-            urgency = Urgency.CRITICAL if latest.is_critical else Urgency.FAILING
-            if group.size > MOST_LISTED_SINGLY:
-                yield urgency, self._of_failed(latest, group.size)
-            else:
-                for event in reversed(self._store.failed_events.alike(latest, MOST_LISTED_SINGLY)):
-                    yield urgency, self._of_failed(event, 1)
-        if len(groups) > MOST_OF_A_KIND:
-            title = f"{sum(each.size for each in groups[MOST_OF_A_KIND:]):,} more events have failed"
-            lines = ("They are listed here once you have replayed or dismissed the others.",)
-            yield Urgency.FAILING, Need(id="more events", kind="problem", title=title, lines=lines)
+            is_small = group.size <= MOST_LISTED_SINGLY
+            size = "" if is_small else f"{group.size:,}{'' if are_all_counted else ' or more'}"
+            for event in reversed(self._store.events.among(group.seqs if is_small else [group.latest])):
+                yield Urgency.CRITICAL if event.is_critical else Urgency.FAILING, self._of_failed(event, size)
+        if len(groups) > MOST_OF_A_KIND or not are_all_counted:
+            remedy = "they are listed here once you have replayed or dismissed the others"
+            yield _problem(Urgency.FAILING, "more events", "More events have failed", remedy)
 
-    def _of_failed(self, event: EventRow, count: int) -> Need:
-        """Returns the item for one failed event, or for a group of `count` of which this one ended last."""
+    def _unanswered_events(self) -> Ranked:
+        """Yields an item for each session that has read events, is not working on them, and has not answered."""
+        store = self._store
+        now = store.clock.steady()
+        for session in self._sessions:
+            if session.turn.is_running(now):
+                continue
+            events = store.events.among(store.failed_events.unanswered(session.seq, now - UNANSWERED_S)[:MOST_READ])
+            if events:
+                latest = max(events, key=lambda each: each.seen_at or 0)
+                others = " It has not answered earlier ones either." if len(events) > 1 else ""
+                need = Need(
+                    id=f"unanswered {session.seq}",
+                    kind="event",
+                    title=title_of(latest),
+                    lines=(f"Claude has read it in the session “{session.name}”, and has not answered.{others}",),
+                    source=latest.bridge,
+                    since=store.clock.wall(latest.seen_at or 0),
+                    is_critical=any(each.is_critical for each in events),
+                    buttons=(failed_events.button_for_unanswered(latest.seq),),
+                    event_id=latest.event_id,
+                )
+                yield Urgency.CRITICAL if need.is_critical else Urgency.FAILING, need
+
+    def _refusals(self, status: dict[str, Any]) -> Ranked:
+        """Yields one item for whatever has been turned away in the last day, and has not been dismissed."""
+        dismissed_until = failed_events.refusals_dismissed_until(self._store)
+        dated = [(datetime.fromisoformat(each["last"]).timestamp(), each) for each in status["refused"]]
+        recent = [(last_at, refusal) for last_at, refusal in dated if last_at > dismissed_until]
+        if recent:
+            facts = [f"{each['text']}; {each['remedy']}" for _, each in recent[:MOST_REFUSALS]]
+            if len(recent) > MOST_REFUSALS:
+                facts.append("`channelkit status` lists the others")
+            urgency, need = _problem(Urgency.WARNING, "refusals", "Something was refused", *facts)
+            yield urgency, replace(need, buttons=(failed_events.button_for_refusals(max(at for at, _ in recent)),))
+
+    def _of_failed(self, event: EventRow, group_size: str) -> Need:
+        """Returns the item for one failed event or, with a `group_size`, for the group of which it ended last."""
         assert event.outcome
         title = title_of(event)
         why = why_ended(event)
         reason = f"Claude never saw it: {why.reason}." if why else in_words(event.outcome, event.outcome_detail)
         lines = (masked(reason),)
-        if count > 1:
-            latest = f"The latest is “{title}”. {lines[0]}"
-            title = f"{count:,}{'+' if count == MOST_COUNTED else ''} events have failed in the same way"
-            lines = (latest,)
+        if group_size:
+            lines = (f"The latest is “{title}”. {lines[0]}",)
+            title = f"{group_size} events have failed in the same way"
         return Need(
             id=f"event {event.seq}",
             kind="event",
@@ -161,7 +197,7 @@ class Needs:
             source=event.bridge,
             since=self._store.clock.wall(event.ended_at),
             is_critical=event.is_critical,
-            buttons=failed_events.buttons_for(event.seq, is_a_group=count > 1),
+            buttons=failed_events.buttons_for(event.seq, is_a_group=bool(group_size)),
             event_id=event.event_id,
         )
 
@@ -201,15 +237,12 @@ def _broken_parts(status: dict[str, Any]) -> Ranked:
             yield _problem(Urgency.WARNING, f"session {session['name']}", title, session["detail"])
 
 
-def _stuck_or_refused(status: dict[str, Any]) -> Ranked:
-    """Yields the events that cannot go on without a person, and whatever has been turned away in the last day."""
+def _stuck_events(status: dict[str, Any]) -> Ranked:
+    """Yields the events that cannot go on without a person."""
     for number, cause in enumerate(status["waiting"]):
         if not cause["ends_by_itself"]:
             title = f"Events from {cause['bridge']} have not reached Claude"
             yield _problem(Urgency.FAILING, f"waiting {number}", title, cause["text"], cause["remedy"])
-    for number, refusal in enumerate(status["refused"]):
-        title = f"The bridge {refusal['bridge']} has refused something"
-        yield _problem(Urgency.WARNING, f"refused {number}", title, refusal["text"], refusal["remedy"])
 
 
 def _problem(urgency: Urgency, key: str, title: str, *facts: str) -> tuple[Urgency, Need]:

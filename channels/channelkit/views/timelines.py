@@ -30,6 +30,7 @@ from channelkit.store.store import Store
 from channelkit.store.table import seq_at, time_of
 from channelkit.store.tasks import ChangeRow, TaskRow
 from channelkit.tasks import states as task_states
+from channelkit.tasks.assignment import purpose_of_alert
 from channelkit.views.needs import title_of
 
 MOST_EVENTS = 200
@@ -66,7 +67,10 @@ class Timelines:
         task = store.tasks.find(subject_id)
         incident = store.incidents.get(task.incident) if task else store.incidents.find(subject_id)
         if event:
-            return self._timeline(None, [], [event])
+            # A task that exists only for this alert has its review and its push.
+            its_task = store.tasks.get(event.task)
+            is_its_own = its_task and its_task.purpose == purpose_of_alert(event)
+            return self._timeline(None, [its_task] if its_task and is_its_own else [], [event])
         if not task and not incident:
             return None
         tasks = store.tasks.of_incident(incident.seq) if incident else list(filter(None, [task]))
@@ -134,8 +138,8 @@ class Timelines:
             fields: Fields = {"kind": step.kind}
             match step.kind:
                 case "call":
-                    fields |= {"tool": step.name, "text": step.text, "diff": step.diff, "result": step.result}
-                    fields["of_subagent"] = step.of_subagent
+                    fields |= {"tool": step.name, "text": step.text, "diff": step.diff, "of_subagent": step.of_subagent}
+                    fields["result"] = "" if step.result == "unknown" else step.result
                 case "prompt":
                     prompt = store.prompts.latest_for(step.refers_to)
                     if not prompt:

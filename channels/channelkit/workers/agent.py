@@ -228,8 +228,8 @@ class Agent:
         tool_input = given["tool_input"]
         output: Json = {}
         with contextlib.suppress(RuntimeError):  # The checks below must be made even if the hub answers with an error.
-            agent_id = given.get("agent_id", "")
-            output = await self._link.hook(event, tool_name=tool, tool_input=tool_input, agent_id=agent_id)
+            ids = {"agent_id": given.get("agent_id", ""), "tool_use_id": use_id or ""}
+            output = await self._link.hook(event, tool_name=tool, tool_input=tool_input, **ids)
         if not output.get("continue", True):  # The hub has now ended the stopped turn.
             self._interrupted = False
             return output

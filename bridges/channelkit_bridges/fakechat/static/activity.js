@@ -29,6 +29,8 @@ const attentionBox = byId("attention");
 let shownQuery = null;
 /** The AbortController of the search that is in progress, or null. */
 let pendingSearch = null;
+/** The AbortController of the latest search, which may still be looking for older failures. */
+let latestSearch = null;
 /** True once the hub has a newer event than those shown. The user adds it with a button, so that no row moves. */
 let hasNewEvents = false;
 /** Whether this view was on screen when `showAttentionBox` last ran. */
@@ -75,24 +77,26 @@ function describeResults({ events, more, error }, query) {
   return more ? `${events.length}+ events` : count(events.length, "event", "events");
 }
 
-/** Fetches a page of events. If there are more, it also looks there for failures that belong to this page's groups. */
-async function fetchPage(query, signal) {
-  const page = await requestJson(`/events?limit=${EVENTS_PER_PAGE}&${query}`, { signal });
-  const ids = page.more ? rowsWithoutAFailure(page.events).map((event) => event.event_id) : [];
-  if (!ids.length) return page;
-  const before = page.events.at(-1).event_id;
+/** Looks on the older pages for failures that belong to this page's groups. Among many events that takes a while. */
+async function fetchOlderFailures({ events, more }, query, signal) {
+  const ids = more ? rowsWithoutAFailure(events).map((event) => event.event_id) : [];
+  if (!ids.length) return [];
+  setText(searchStatus, "Looking for older failures…");
+  const before = events.at(-1).event_id;
   const olderQuery = toQuery({ ...Object.fromEntries(new URLSearchParams(query)), before, ids: ids.join(",") });
-  return { ...page, older: (await requestJson(`/events/older-failures?${olderQuery}`, { signal })).events };
+  return (await requestJson(`/events/older-failures?${olderQuery}`, { signal })).events;
 }
 
 /** Replaces the list with the page of events that the address asks for, and abandons any earlier search. */
 async function search() {
-  pendingSearch?.abort();
+  latestSearch?.abort();
   const query = queryInAddress();
   const thisSearch = new AbortController();
   pendingSearch = thisSearch;
   setText(searchStatus, "Searching…");
-  const page = await fetchPage(query, thisSearch.signal).catch((error) => ({ events: [], error }));
+  latestSearch = thisSearch;
+  const path = `/events?limit=${EVENTS_PER_PAGE}&${query}`;
+  const page = await requestJson(path, { signal: thisSearch.signal }).catch((error) => ({ events: [], error }));
   if (thisSearch !== pendingSearch) return;
 
   // An error with no HTTP status means that the hub did not answer. `poll` repeats the search when the hub is back.
@@ -102,12 +106,16 @@ async function search() {
   hasNewEvents = false;
 
   const pagerHadFocus = byId("event-pages").contains(document.activeElement);
-  showEvents(page.events, page.older);
+  showEvents(page.events);
   showPager(byId("event-pages"), page.more && page.events.at(-1).event_id);
   if (pagerHadFocus) searchStatus.focus();
   byId("activity").scrollTop = 0;
   const routes = new Set(page.events.map(({ route }) => route).filter(Boolean));
   setChildren(byId("routes"), [...routes].map((value) => element("option", { value })));
+
+  const older = await fetchOlderFailures(page, query, thisSearch.signal).catch(() => []);
+  if (thisSearch !== latestSearch) return;
+  if (older.length) showEvents([...shownEvents.values()], older);
   setText(searchStatus, describeResults(page, query));
 }
 

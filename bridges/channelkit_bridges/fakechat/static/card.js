@@ -89,8 +89,9 @@ function renderOutcome(message, view) {
  */
 function adaptButtons({ prompt, buttons }) {
   if (prompt.kind === "review" && buttons.length) {
-    // The hub takes any press that comes with text as feedback. Enter must never discard a change.
-    return [...buttons, { ...buttons.at(-1), label: "Send feedback", style: "default", needsText: true, isDefault: true }];
+    // The hub takes any press that comes with text as feedback. With no text, it refuses this action.
+    const data = buttons.at(-1).data.replace(/\w+$/, "feedback");
+    return [...buttons, { data, label: "Send feedback", style: "default", needsText: true, isDefault: true }];
   }
   if (prompt.kind !== "question") return buttons.map((button) => ({ ...button, isDefault: button.style === "deny" }));
   const other = buttons.findLast((button) => button.label === OTHER_LABEL);

@@ -17,6 +17,7 @@ import {
   showToast,
 } from "./dom.js";
 import { hub } from "./hub.js";
+import { asksForATask, reopenNewTask } from "./new-task.js";
 import { onEditUnsent, queueMessage } from "./outbox.js";
 import { scrollToEnd } from "./scrolling.js";
 
@@ -61,8 +62,11 @@ function clearContext() {
   refreshAndSave();
 }
 
-/** Returns the ID of the conversation that a new message names. Only an approver may choose one. */
-const addressee = () => (hub.chat.approves ? chosenId() : "");
+/**
+ * Returns the ID of the conversation that a new message names. Only an approver may choose one. Until the first status,
+ * the page does not know whether the user is one, and leaves that to the hub.
+ */
+const addressee = () => (hub.chat.approves || !hub.status ? chosenId() : "");
 
 /** Says where the text will go, above the field. */
 function showDestination() {
@@ -72,7 +76,9 @@ function showDestination() {
     conversation = context.conversation;
     unknown = "wherever that message belongs";
   }
-  setText(byId("destination"), hub.status ? `To ${conversation ? nameOf(conversation) : unknown}` : "");
+  const isOpen = !addressee() || conversation?.task || hub.chat.conversations.some(({ id }) => id === addressee());
+  const warning = isOpen || context.replyTo || context.edits ? "" : ", which has closed";
+  setText(byId("destination"), hub.status ? `To ${conversation ? nameOf(conversation) : unknown}${warning}` : "");
 }
 
 /** Updates the bar above the field, the Send button and the field's height, and saves the text for a reload. */
@@ -149,11 +155,12 @@ function submit() {
 
 // When the user chooses Edit on a message that has not been sent, it comes back here, below any text in the field.
 onEditUnsent((message) => {
+  if (asksForATask(message)) return reopenNewTask(message);
   clearContext();
   field.value = [field.value, message.text].filter(Boolean).join("\n");
   attach(message.files);
   // The chat goes to the conversation that the message was for, so that it is not sent to another by mistake.
-  if (conversationWithId(message.to)) location.hash = toFragment({ view: "chat", in: message.to });
+  if (message.to) location.hash = toFragment({ view: "chat", in: message.to });
   setContext({ replyTo: message.replyTo, quote: message.quote });
 });
 

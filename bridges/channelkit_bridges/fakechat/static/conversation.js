@@ -169,12 +169,20 @@ hub.on("history", (page) => {
   keepStartInView(log.lastElementChild);
 });
 hub.on("reaction", applyFrame);
+/** A message that arrives or changes can push the buttons of an open card to where another card's were. */
+function pauseIfACardIsOpen({ kind, type }) {
+  const keepsItsHeight = kind === "progress" && type === "edit";
+  if (!keepsItsHeight && !byId("chat").hidden && log.querySelector('.card[data-open="true"]')) pauseButtons();
+}
+
 hub.on("msg", (frame) => {
   applyFrame(frame);
+  pauseIfACardIsOpen(frame);
   announce(frame);
 });
 hub.on("edit", (frame) => {
   applyFrame(frame);
+  if (!frame.prompt) pauseIfACardIsOpen(frame);
   // News of an incident makes a card longer or shorter, and so moves the buttons near it.
   if (frame.kind === "notice" || frame.prompt?.note) pauseButtons();
   // An edit that gives a prompt an outcome closes its card.

@@ -93,6 +93,7 @@ class HubConnection extends EventTarget {
 
   /** Drops the connection after the browser has signed out, and emits `signed-out`. */
   endSignIn() {
+    pass = null;
     this.#abandonSocket();
     this.retryNow();
     this.#emit("signed-out");
@@ -136,6 +137,7 @@ class HubConnection extends EventTarget {
       this.#lastSeq = page.after;
       this.#emit("history", page);
     }
+    if (!pass) return null; // The user has signed out meanwhile.
     const url = `${location.origin.replace("http", "ws")}/ws?after=${this.#lastSeq}`;
     // A browser cannot set headers on a WebSocket, so a single-use ticket is sent as a subprotocol instead.
     const socket = new WebSocket(url, ["fakechat", `ticket.${signedIn.ticket}`]);

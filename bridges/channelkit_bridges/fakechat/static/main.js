@@ -33,9 +33,9 @@ function showCurrentView() {
     byId(view).hidden = view !== current;
     byId(`to-${view}`)?.setAttribute("aria-current", view === current ? "page" : "false");
   }
+  // Another view, prompt or conversation may have a button just where the finger was going.
+  pauseButtons();
   if (current === shownView) return;
-  // A button of the new view may be where the finger has just been.
-  if (shownView) pauseButtons();
   shownView = current;
   // The link that led here may now be hidden, and the keyboard would then have to start again from the top.
   const focused = document.activeElement;

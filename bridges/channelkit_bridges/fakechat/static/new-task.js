@@ -14,6 +14,7 @@ const MODES = {
   fix: "Claude works in a sandboxed copy of the project. You review any change before it is pushed.",
 };
 const NO_PROJECT = "No project is listed for tasks. At the machine, run `channelkit setup workers`.";
+const TO_NEW_TASK = "new:";
 
 const dialog = byId("new-task");
 const form = byId("new-task-form");
@@ -22,26 +23,35 @@ const { project: projectMenu, text: textField } = form.elements;
 let awaited = {};
 
 function describeProject() {
-  const project = hub.status.projects.find(({ name }) => name === projectMenu.value);
+  const project = listedProjects().find(({ name }) => name === projectMenu.value);
   const problem = project ? project.problem && `No task can start there now: ${project.problem}` : NO_PROJECT;
   setText(byId("new-task-mode"), MODES[project?.mode] ?? "");
   setChildren(byId("new-task-problem"), renderNotice(problem));
   byId("new-task-start").disabled = !project;
 }
 
-function open() {
-  const earlier = projectMenu.value;
-  const projects = hub.status.projects.map(({ name }) => name);
+const listedProjects = () => hub.status?.projects ?? [];
+
+function open(earlier) {
+  const projects = listedProjects().map(({ name }) => name);
   setChildren(projectMenu, projects.map((name) => element("option", { selected: name === earlier && "true" }, name)));
   describeProject();
   dialog.showModal();
   textField.focus();
 }
 
+export const asksForATask = ({ to }) => to?.startsWith(TO_NEW_TASK);
+
+/** Puts a first message that has not been sent back into the dialog, so that it cannot go to a session instead. */
+export function reopenNewTask({ to, text }) {
+  textField.value = [textField.value, text].filter(Boolean).join("\n");
+  open(to.slice(TO_NEW_TASK.length));
+}
+
 form.onsubmit = (event) => {
   event.preventDefault();
   if (!textField.value.trim() || !projectMenu.value) return;
-  awaited = { messageId: queueMessage({ text: textField.value, files: [], to: `new:${projectMenu.value}` }) };
+  awaited = { messageId: queueMessage({ text: textField.value, files: [], to: TO_NEW_TASK + projectMenu.value }) };
   textField.value = "";
   dialog.close();
   location.hash = "#chat";
@@ -54,7 +64,7 @@ textField.onkeydown = (event) => {
 };
 projectMenu.onchange = describeProject;
 byId("new-task-close").onclick = () => dialog.close();
-for (const button of document.querySelectorAll(".opens-new-task")) button.onclick = open;
+for (const button of document.querySelectorAll(".opens-new-task")) button.onclick = () => open(projectMenu.value);
 
 hub.on("msg", ({ id, eventId }) => {
   if (id === awaited.messageId) awaited = { eventId };

@@ -34,8 +34,10 @@ const WRITTEN_FOR_ANOTHER_HUB = "Not sent: it was written for another hub, or be
  * - `mustNotWait` marks what looks like a command or an answer to a prompt.
  */
 const messages = new Map();
-/** The IDs of the prompts whose cards the page has. */
+/** The IDs of the prompts that the page has had a card for, or has heard to be open. */
 const requestIds = new Set();
+/** False until the hub has said, on this connection, which prompts are open. */
+let knowsOpenPrompts = false;
 /** The apps that the hub had when the page last asked for its commands, as JSON. */
 let appsOfCommands = "[]";
 let editListener = () => {};
@@ -57,13 +59,19 @@ const mayBeAnAppsCommand = (text) => !hub.about.commands && Boolean(commandNameI
 
 /**
  * Returns whether the text may answer a prompt. "yes abcde" may, whatever its ID. If more words follow, as in "no tests
- * please", it is ordinary talk unless a card has that ID.
+ * please", it is ordinary talk unless a prompt has that ID.
  */
 function isVerdict(text) {
   const match = text.match(new RegExp(hub.about.verdict, "u"));
   if (!match) return false;
   const rest = text.slice(match[0].length);
   return requestIds.has(match.groups.id) || rest.startsWith("@") || !/[\p{L}\p{N}]/u.test(rest);
+}
+
+/** Returns whether the page must hear more from the hub before it can tell that a waiting text is ordinary talk. */
+function isUndecided(text) {
+  const hasFormOfVerdict = new RegExp(hub.about.verdict, "u").test(text.normalize("NFKC").toLowerCase());
+  return mayBeAnAppsCommand(text) || (hasFormOfVerdict && !knowsOpenPrompts);
 }
 
 function isCommandOrVerdict(text) {
@@ -205,8 +213,8 @@ async function sendNext() {
   syncFromStorage();
   const message = oldestFirst().find(({ sent, problem }) => !sent && !problem);
   if (!message) return;
-  const awaitsCommands = hub.online && !message.mustNotWait && mayBeAnAppsCommand(message.text);
-  const cannotSend = !hub.online || filesAreInAnotherTab(message) || awaitsCommands;
+  const awaitsTheHub = hub.online && !message.mustNotWait && isUndecided(message.text);
+  const cannotSend = !hub.online || filesAreInAnotherTab(message) || awaitsTheHub;
   // Commands and answers must not wait behind a message that is being retried, or behind an upload of files, either.
   const isSlow = message.retryNote || (currentUpload && message.files.length);
   if (cannotSend || isSlow) giveUpOnCommandsAndVerdicts();
@@ -255,7 +263,14 @@ hub.on("status", async ({ apps }) => {
   hub.about.commands = (await requestJson("/about").catch(() => ({}))).commands;
   sendNext();
 });
+hub.on("needs", ({ needs }) => {
+  for (const need of needs) noteRequestId(need.request_id);
+  if (knowsOpenPrompts) return;
+  knowsOpenPrompts = true;
+  sendNext();
+});
 hub.on("offline", () => {
+  knowsOpenPrompts = false;
   currentUpload?.controller.abort();
   giveUpOnCommandsAndVerdicts();
 });

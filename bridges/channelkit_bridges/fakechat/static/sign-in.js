@@ -13,6 +13,10 @@ const SIGN_IN_TIMEOUT_MS = 30000;
 
 /** Holds the browser's key while localStorage is too full to take it. */
 let unsavedKey = null;
+/** How often the user has signed out in this tab. A sign-in that was under way at the time must not store its key. */
+let signOuts = 0;
+
+const storedKey = () => unsavedKey ?? localStorage.getItem(BROWSER_KEY_STORAGE_KEY);
 
 /** Returns the credential for a link's code or a browser's key, both of which are written NAME.SECRET. */
 function parseCredential(text) {
@@ -36,14 +40,19 @@ export function credentialInLink(link) {
  * 401 if the hub refuses the credential.
  */
 export async function signIn({ name, secret }) {
+  const signOutsBefore = signOuts;
   const signal = AbortSignal.timeout(SIGN_IN_TIMEOUT_MS);
   const { challenge } = await (await fetchOk("/sign-in", { signal })).json();
   const nonce = toHex(crypto.getRandomValues(new Uint8Array(16)));
   const signature = sign(secret, `browser ${challenge} ${nonce}`);
   const headers = { Authorization: `Proof ${name}.${nonce}.${signature}` };
-  const answer = await (await fetchOk("/sign-in", { method: "POST", headers, signal })).json();
+  // A browser that opens a further link keeps its ID, which ends the name of its key.
+  const browser = name.startsWith("key-") ? "" : parseCredential(storedKey() ?? "").name.split("-").at(-1);
+  const path = browser ? `/sign-in?browser=${browser}` : "/sign-in";
+  const answer = await (await fetchOk(path, { method: "POST", headers, signal })).json();
   // A server that cannot sign with the same secret is not the hub.
   if (answer.signature !== sign(secret, `hub ${challenge} ${nonce}`)) throw new Error(HUB_UNREACHABLE);
+  if (signOuts !== signOutsBefore) throw Object.assign(new Error(""), { status: 401 });
   try {
     localStorage.setItem(BROWSER_KEY_STORAGE_KEY, answer.key);
     unsavedKey = null;
@@ -54,6 +63,7 @@ export async function signIn({ name, secret }) {
 }
 
 export function forgetKey() {
+  signOuts++;
   unsavedKey = null;
   localStorage.removeItem(BROWSER_KEY_STORAGE_KEY);
 }
@@ -63,7 +73,7 @@ export function forgetKey() {
  * A refused key is kept, since the refusal may come from a demo or another program that has the port for a while.
  */
 export async function signInWithStoredKey() {
-  const key = unsavedKey ?? localStorage.getItem(BROWSER_KEY_STORAGE_KEY);
+  const key = storedKey();
   if (!key) throw Object.assign(new Error(""), { status: 401 });
   return signIn(parseCredential(key));
 }

@@ -31,6 +31,9 @@ const CHECKS = {
   none: ["The project has no check.", "warn"],
 };
 const PRIVATE = "Someone typed at the terminal during this turn, so the rest of it is private.";
+const LEFT_OUT =
+  "A subagent made calls, and it may have been started at the terminal. Its calls are not shown, " +
+  "and neither are this turn's further prompts. The Record has those.";
 const SHARED = "Claude had other events in the same turn, so some of what follows may be about those.";
 
 const paragraph = (...children) => element("p", {}, children);
@@ -101,6 +104,7 @@ const DESCRIBERS = {
   no_answer: ({ text }) => ({ tone: "bad", heading: "No final answer", body: paragraph(text) }),
   private: () => ({ tone: "plain", heading: "Private", body: element("p.hint", {}, PRIVATE) }),
   shared: () => ({ tone: "plain", heading: "A shared turn", body: element("p.hint", {}, SHARED) }),
+  left_out: () => ({ tone: "plain", heading: "Some calls are left out", body: element("p.hint", {}, LEFT_OUT) }),
   too_many: () => ({ tone: "plain", heading: "This turn's further calls were not recorded" }),
   acknowledged: ({ who }) => ({ tone: "info", heading: `Acknowledged by ${who}` }),
   muted: ({ who, until }) => ({ tone: "info", heading: [`Muted by ${who} until `, timeElement(until)] }),

@@ -11,6 +11,7 @@ CREATE TABLE steps (
     text        TEXT NOT NULL,
     diff        TEXT NOT NULL,
     of_subagent INTEGER NOT NULL,
+    call_id     TEXT NOT NULL,
     result      TEXT NOT NULL
 );
 CREATE INDEX steps_of_turn ON steps (session, turn) WHERE turn != 0;
