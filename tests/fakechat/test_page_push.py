@@ -4,6 +4,7 @@ A browser with no internet cannot reach its push service. So `PushManager` is gi
 loopback, and what that decrypts is handed to the real service worker through Chromium's DevTools protocol.
 """
 
+import asyncio
 import json
 import struct
 
@@ -37,6 +38,15 @@ SUBSCRIBES_AT = """
         };
     }
 """
+# Chromium forgets a notification if they are listed while it is being shown, so a test first waits for this count.
+COUNT_SHOWN = """{
+    const show = ServiceWorkerRegistration.prototype.showNotification;
+    self.shownCount = 0;
+    ServiceWorkerRegistration.prototype.showNotification = async function (...given) {
+        await show.apply(this, given);
+        self.shownCount++;
+    };
+}"""
 NOTIFICATIONS = "(await (await navigator.serviceWorker.getRegistration('/static/')).getNotifications())"
 # Only a real tap lets a worker open or focus a window, so those two calls are recorded.
 TAP = """async () => {
@@ -88,7 +98,10 @@ async def deliver(tabs, page, data):
     await session.send("ServiceWorker.enable")
     registration_id = (await until(lambda: registrations))[0]["registrationId"]
     message = {"origin": tabs.client.url, "registrationId": registration_id, "data": data}
+    worker = tabs.context.service_workers[0]
+    await worker.evaluate(f"() => {COUNT_SHOWN}")
     await session.send("ServiceWorker.deliverPushMessage", message)
+    await until(lambda: worker.evaluate("shownCount"))
 
 
 @needs_axe
@@ -108,7 +121,9 @@ async def test_a_prompt_notifies_a_closed_page_and_a_tap_opens_its_card(rig, tab
     await check_screen(page, "prompt")
     await activate(button(page, "Allow"))
     assert await host.verdict(request_id) == "allow"
+    await expect(page.locator("#home-badge")).to_be_hidden()
 
+    await until_shown(page)
     host.ask_permission("make clean")
     await until(lambda: len(device.received) == 2)
     await deliver(tabs, page, json.dumps(device.received[1]))
@@ -154,16 +169,20 @@ async def test_with_no_web_push_an_open_page_says_so_and_notifies_without_quotin
     host = await rig.session("fakechat", name="api")
     await tabs.context.grant_permissions(["notifications"])
     await tabs.context.add_init_script("document.hasFocus = () => false")
+    await tabs.context.add_init_script(COUNT_SHOWN)
     tabs.expected = ("Push API in incognito",)
     page = await tabs.open()
     await expect(link(page, "Record")).to_be_visible()
     await button(page, "Notifications").click()
     await expect(page.locator("#toast")).to_contain_text("only while this page is open")
     host.ask_permission("make deploy")
+    await until(lambda: page.evaluate("shownCount === 1"))
     await until_shown(page, ["Claude asks to use Bash", "Session api", []])
+    await expect(page.locator("#home-badge")).to_be_visible()
     await activate(button(page, "Allow"))
     await until_shown(page)
     await host.call("reply", chat_id="web", text="Run `rm -rf build`")
+    await until(lambda: page.evaluate("shownCount === 2"))
     await until_shown(page, ["Claude has replied", "api", []])
 
 
@@ -199,14 +218,13 @@ async def test_signing_out_ends_the_keys_from_every_link_that_the_browser_has_us
 async def test_a_sign_in_that_is_under_way_does_not_undo_signing_out(tabs):
     tabs.expected = OUTAGE
     await can_be_cut_off(tabs)
-    page, held = await tabs.open(), []
-    await page.route("**/sign-in", lambda route: held.append(route))
+    page, held = await tabs.open(), asyncio.Queue()
+    await page.route("**/sign-in", held.put)
     await page.evaluate("socket.close()")
-    await until(lambda: held)
+    first_step = await held.get()
     await sign_out(page)
     await expect(page.locator("#toast")).to_contain_text("the hub could not be told")
-    await held[0].continue_()
-    await until(lambda: len(held) == 2)
-    await held[1].continue_()
+    await first_step.continue_()
+    await (await held.get()).continue_()
     await expect(page.locator("#presence")).to_have_text("Signed out")
     assert await page.evaluate("localStorage.getItem('browser-key')") is None

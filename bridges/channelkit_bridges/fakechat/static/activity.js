@@ -111,7 +111,10 @@ async function search() {
   if (pagerHadFocus) searchStatus.focus();
   byId("activity").scrollTop = 0;
   const routes = new Set(page.events.map(({ route }) => route).filter(Boolean));
-  setChildren(byId("routes"), [...routes].map((value) => element("option", { value })));
+  setChildren(
+    byId("routes"),
+    [...routes].map((value) => element("option", { value })),
+  );
 
   const older = await fetchOlderFailures(page, query, thisSearch.signal).catch(() => []);
   if (thisSearch !== latestSearch) return;

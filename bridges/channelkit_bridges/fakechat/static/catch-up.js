@@ -8,7 +8,7 @@ import { renderNotice } from "./prose.js";
 import { renderIncidentRow, renderTaskRow } from "./timeline-rows.js";
 
 const STORAGE_KEY = "visits";
-/** Looking at the home screen again within this time is still the same visit, so a reload does not empty the summary. */
+/** Coming back within this time is still the same visit, so that a reload does not empty the summary. */
 const SAME_VISIT_S = 30 * 60;
 /** Tasks in these states need nobody for now. The states `waiting` and `review` are on the list of needs. */
 const UNDER_WAY = ["queued", "running", "resumed", "pushing"];

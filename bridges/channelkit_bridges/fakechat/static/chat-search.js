@@ -24,8 +24,17 @@ function renderResult({ id, from, kind, ts, text }) {
     setOpen(false);
     goToMessage(id);
   }
-  const heading = element("span.line", {}, element("b", {}, authorName(from, kind)), element("span.who", {}, timeElement(ts)));
-  return element("li", {}, element("button.row", { type: "button", onclick }, heading, element("span.content", {}, text)));
+  const heading = element(
+    "span.line",
+    {},
+    element("b", {}, authorName(from, kind)),
+    element("span.who", {}, timeElement(ts)),
+  );
+  return element(
+    "li",
+    {},
+    element("button.row", { type: "button", onclick }, heading, element("span.content", {}, text)),
+  );
 }
 
 function describeResults({ messages, more, error }) {

@@ -4,18 +4,7 @@
 
 import { onAddressChange, toFragment } from "./address.js";
 import { chosenId, conversationWithId, nameOf } from "./conversations.js";
-import {
-  byId,
-  element,
-  formatBytes,
-  icon,
-  iconButton,
-  isComposing,
-  isSendKey,
-  isTouchScreen,
-  setText,
-  showToast,
-} from "./dom.js";
+import { byId, element, formatBytes, icon, iconButton, isComposing, isSendKey, setText, showToast } from "./dom.js";
 import { hub } from "./hub.js";
 import { asksForATask, reopenNewTask } from "./new-task.js";
 import { onEditUnsent, queueMessage } from "./outbox.js";

@@ -16,7 +16,7 @@ import { keepStartInView, noteNewMessage, scrollToEnd, scrollToMessage } from ".
 import { outcomeOrState, renderState } from "./states.js";
 
 const LONGEST_ANNOUNCEMENT = 300;
-/** When one conversation is shown alone, its earlier messages may be several pages back. This many are tried at once. */
+/** The earlier messages of one conversation may be several pages of history back. This many are tried at once. */
 const MOST_PAGES_AT_ONCE = 20;
 
 const log = byId("log");

@@ -8,7 +8,7 @@ const TAG_BY_SIGN = { "+": "ins", "-": "del" };
 const RUN_OF_LINES = /(?:^\+.*\n?)+|(?:^-.*\n?)+|(?:^[^+-].*\n?)+/gm;
 /** Matches a word, a run of spaces, an operator such as `>=`, or any other single character. */
 const TOKEN = /[\p{L}\p{M}\p{N}_]+| +|[<>=!&|]+|[^]/gu;
-/** Comparing two texts takes a step for each pair of their tokens. Past this, all between their common ends is marked. */
+/** Comparing two texts takes a step for each pair of tokens. Past this, all between their common ends is marked. */
 const MOST_PAIRS = 40_000;
 /** Two texts that share less than this part of the shorter one have been rewritten, and get no marks. */
 const LEAST_SHARED = 0.3;
@@ -37,7 +37,7 @@ function sharedTokens(before, after) {
       longest[i][j] = isSame(i, j) ? longest[i + 1][j + 1] + 1 : Math.max(longest[i + 1][j], longest[i][j + 1]);
     }
   }
-  for (let [i, j] = [0, 0]; i < height && j < width; ) {
+  for (let [i, j] = [0, 0]; i < height && j < width;) {
     if (isSame(i, j)) keep(start + i++, start + j++);
     else if (longest[i + 1][j] >= longest[i][j + 1]) i++;
     else j++;

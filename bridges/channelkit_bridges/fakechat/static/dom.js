@@ -60,7 +60,9 @@ export function setChildrenIfChanged(node, data, render) {
   if (drawnFrom.get(node) === json) return;
   drawnFrom.set(node, json);
   const summaries = () => [...node.querySelectorAll("details > summary[data-key]")];
-  const expanded = summaries().filter((summary) => summary.parentElement.open).map((summary) => summary.dataset.key);
+  const expanded = summaries()
+    .filter((summary) => summary.parentElement.open)
+    .map((summary) => summary.dataset.key);
   redrawKeepingFocus(node, () => setChildren(node, render()));
   for (const summary of summaries()) summary.parentElement.open = expanded.includes(summary.dataset.key);
 }

@@ -50,5 +50,8 @@ export async function cancelEvents(events) {
   const { text, refused, may_still_be_read: inASession } = await post("cancel", events);
   if (!inASession.length) return { text, refused };
   const which = events.length === 1 ? "it" : `${inASession.length} of them`;
-  return { text: `${text} A session has ${which} already, and may still read ${events.length === 1 ? "it" : "those"}.`, refused };
+  return {
+    text: `${text} A session has ${which} already, and may still read ${events.length === 1 ? "it" : "those"}.`,
+    refused,
+  };
 }

@@ -53,7 +53,9 @@ function groupsOf(events) {
 
 /** Returns one event of each row that stands for several alerts, and has no failure among them. */
 export function rowsWithoutAFailure(events) {
-  return groupsOf(events).filter((group) => group.length > 1 && !group.some(isFailure)).map(([newest]) => newest);
+  return groupsOf(events)
+    .filter((group) => group.length > 1 && !group.some(isFailure))
+    .map(([newest]) => newest);
 }
 
 /**

@@ -20,7 +20,8 @@ let summary = null;
 /** Returns the headline as `[text, tone]`. It says that all is well only if nothing at all is known to be wrong. */
 function headline() {
   if (hub.signedOut) return ["Signed out. This may be out of date.", "bad"];
-  if (!hub.online) return [hub.status ? "Offline. This may be out of date." : "Connecting…", hub.status ? "bad" : "plain"];
+  if (!hub.online)
+    return [hub.status ? "Offline. This may be out of date." : "Connecting…", hub.status ? "bad" : "plain"];
   if (!hub.needs || !hub.status) return ["Loading…", "plain"];
   if (hub.needs.length) {
     const tone = hub.needs.some((need) => need.is_critical) ? "bad" : "warn";
@@ -29,7 +30,8 @@ function headline() {
   const { open_incidents: failing, sessions, projects, bridges, apps, events } = hub.status;
   const but = (what) => [`Nothing needs you, but ${what}`, "warn"];
   if (failing) return but(`${count(failing, "incident is", "incidents are")} still failing`);
-  if (summary?.counts.stale) return but(`${count(summary.counts.stale, "incident is", "incidents are")} no longer reported`);
+  if (summary?.counts.stale)
+    return but(`${count(summary.counts.stale, "incident is", "incidents are")} no longer reported`);
   if (!projects.length && !sessions.some(({ state }) => state === "listening")) return but("no session is listening");
   const starting = [...bridges, ...apps].find(({ state }) => state !== "running");
   if (starting) return but(`${starting.name} is still starting`);
@@ -71,7 +73,12 @@ function renderNeed(need) {
   const summaryBox = element(
     "div.need",
     { "data-urgency": tone },
-    element("p.line", {}, element("b.state", { "data-tone": tone }, KIND_LABELS[kind]), element("span.who", {}, origin)),
+    element(
+      "p.line",
+      {},
+      element("b.state", { "data-tone": tone }, KIND_LABELS[kind]),
+      element("span.who", {}, origin),
+    ),
     element("h2", {}, localTimes(title)),
     lines.map((line) => element("p", {}, kind === "problem" ? renderNotice(line) : localTimes(line))),
     buttonRow ?? (links.length > 0 && element("div.buttons", {}, links)),

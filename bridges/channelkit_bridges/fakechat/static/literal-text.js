@@ -34,9 +34,11 @@ function renderDiff(text, isNumbered) {
   if (lines.length > MOST_NUMBERED_LINES) return renderLongDiff(text);
   const nodes = renderDiffLines(lines);
   if (!isNumbered) return element("pre.literal.diff", {}, nodes);
-  nodes.filter((node) => !node.classList.contains("gap")).forEach((node, index) => {
-    node.dataset.line = index + 1;
-  });
+  nodes
+    .filter((node) => !node.classList.contains("gap"))
+    .forEach((node, index) => {
+      node.dataset.line = index + 1;
+    });
   return [
     element("pre.literal.diff.numbered", {}, nodes),
     element("p.label", {}, "The numbers count this diff's lines, not the file's."),
@@ -46,5 +48,9 @@ function renderDiff(text, isNumbered) {
 /** Returns a two-column list of `[name, value]` pairs, leaving out those with no value. */
 export function renderFacts(pairs) {
   const withValue = pairs.filter(([, value]) => value);
-  return element("dl.facts", {}, withValue.map(([name, value]) => [element("dt", {}, name), element("dd", {}, value)]));
+  return element(
+    "dl.facts",
+    {},
+    withValue.map(([name, value]) => [element("dt", {}, name), element("dd", {}, value)]),
+  );
 }

@@ -53,7 +53,9 @@ function showPresence(text, tone) {
 function showSession() {
   if (!hub.status) return;
   if (hub.chat.conversation?.task) return showPresence(nameOf(hub.chat.conversation), "good");
-  const onThisBridge = hub.status.sessions.filter(({ bridges, worker }) => !worker && bridges.includes(hub.about.bridge));
+  const onThisBridge = hub.status.sessions.filter(
+    ({ bridges, worker }) => !worker && bridges.includes(hub.about.bridge),
+  );
   const chatSession = onThisBridge.find(({ name }) => name === hub.chat.session);
   if (chatSession?.state === "listening") return showPresence(`Session ${chatSession.name}`, "good");
   const notListening = chatSession ?? onThisBridge.find(({ state }) => state !== "listening");

@@ -26,7 +26,7 @@ export function renderMarkdown(html) {
   return node;
 }
 
-/** Works like `renderMarkdown`, and also turns bare URLs into links. A plan's card has none, so it does not use this. */
+/** Works like `renderMarkdown`, and also turns bare URLs into links. A plan's card must have no links. */
 export const renderReply = (html) => rewriteText(renderMarkdown(html), linkUrls);
 
 async function copyCode(block, button) {

@@ -34,7 +34,10 @@ const listedProjects = () => hub.status?.projects ?? [];
 
 function open(earlier) {
   const projects = listedProjects().map(({ name }) => name);
-  setChildren(projectMenu, projects.map((name) => element("option", { selected: name === earlier && "true" }, name)));
+  setChildren(
+    projectMenu,
+    projects.map((name) => element("option", { selected: name === earlier && "true" }, name)),
+  );
   describeProject();
   dialog.showModal();
   textField.focus();

@@ -10,7 +10,8 @@ import { hub, requestJson } from "./hub.js";
 const STORAGE_KEY = "notifications";
 /** A browser that cannot reach its push service may never answer a request to subscribe. */
 const SUBSCRIBE_TIMEOUT_MS = 15000;
-const ALSO_WHILE_CLOSED = "You will be notified of prompts, reviews and critical incidents, even while this page is closed.";
+const ALSO_WHILE_CLOSED =
+  "You will be notified of prompts, reviews and critical incidents, even while this page is closed.";
 const ONLY_WHILE_OPEN = "You will be notified only while this page is open in the background";
 const NOT_SUPPORTED =
   "This browser cannot show notifications here. They need an https address and, on an iPhone, " +
@@ -24,6 +25,8 @@ let registration = null;
 let isSubscribed = false;
 /** Whether the hub has been given the subscription since the page last connected. */
 let hasTriedToSubscribe = false;
+/** The tag of each open prompt's notification, or null until the hub has said which prompts are open. */
+let openTags = null;
 
 function isEnabled() {
   return isSupported && Notification.permission === "granted" && localStorage.getItem(STORAGE_KEY) === "on";
@@ -130,6 +133,7 @@ bell.onclick = async () => {
 };
 hub.on("online", () => {
   hasTriedToSubscribe = false;
+  openTags = null;
 });
 // A browser can replace its subscription at any time, and the hub forgets one that is not renewed.
 hub.on("chat", ({ approves }) => {
@@ -137,7 +141,10 @@ hub.on("chat", ({ approves }) => {
 });
 // The notification of a prompt goes away once that prompt has been answered, wherever that was.
 hub.on("needs", ({ needs }) => {
-  const openTags = needs.map((need) => tagOfPrompt(need.request_id, need.source));
+  const tagsBefore = openTags;
+  openTags = needs.filter((need) => need.request_id).map((need) => tagOfPrompt(need.request_id, need.source));
+  // Chromium forgets a notification if they are listed while it is being shown. So that is done only when it must be.
+  if (tagsBefore?.every((tag) => openTags.includes(tag))) return;
   closeNotifications(({ tag }) => tag.startsWith("prompt ") && !openTags.includes(tag));
 });
 if (isSupported) {

@@ -6,7 +6,8 @@ import { cardOf, renderCardSlot } from "./card-slots.js";
 import { byId, element, setChildren } from "./dom.js";
 import { hub } from "./hub.js";
 
-const NO_CARD = "This prompt is no longer open, or its card has not come to this page. The Record says how each one ended.";
+const NO_CARD =
+  "This prompt is no longer open, or its card has not come to this page. The Record says how each one ended.";
 
 function drawView() {
   const { view, id = "", session = "" } = currentAddress();

@@ -14,7 +14,8 @@ const MONTHS = ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "
  */
 const URL_PATTERN = /https?:\/\/[!#-&(-;=?-[\]-_a-~]{0,4000}[\w/=#-]/g;
 /** Matches a time such as 2026-03-03T09:30:00Z, or 2026-03-03 09:30 CET. */
-const NUMERIC_TIME = /\b(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d(?::\d\d)?)(?:\.\d{1,9})?(?:(Z\b|[+-]\d\d:\d\d)| ([A-Z]{3,5}\b|[+-]\d{2,4}))/g;
+const NUMERIC_TIME =
+  /\b(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d(?::\d\d)?)(?:\.\d{1,9})?(?:(Z\b|[+-]\d\d:\d\d)| ([A-Z]{3,5}\b|[+-]\d{2,4}))/g;
 /** Matches the two forms in which the hub writes a time for people: "Tue 09:30 CET" and "Tue 3 Mar 09:30 CET". */
 const WORDED_TIME = /\b([A-Z][a-z]{2}) (?:(\d\d?) ([A-Z][a-z]{2}) )?(\d\d:\d\d) ([A-Z]{3,5}\b|[+-]\d{2,4})/g;
 
@@ -37,7 +38,9 @@ function replaceIn(children, pattern, render) {
 
 /** Returns the children with their URLs as links. Each link shows its own URL, so it cannot pose as another. */
 export function linkUrls(children) {
-  return replaceIn(children, URL_PATTERN, ([href]) => element("a", { href, target: "_blank", rel: "noreferrer" }, href));
+  return replaceIn(children, URL_PATTERN, ([href]) =>
+    element("a", { href, target: "_blank", rel: "noreferrer" }, href),
+  );
 }
 
 /** Returns the offset of a zone's name in milliseconds, or NaN if it is neither UTC nor the hub's own zone. */

@@ -18,7 +18,7 @@ function nameIn(heading) {
   return after === before.replace(/^("?)a\//, "$1b/") ? before.replace(/^("?)a\//, "$1") : names;
 }
 
-/** Splits a patch into `{name, notes, lines}` for each file. Notes come before the first hunk, as "new file mode" does. */
+/** Splits a patch into `{name, notes, lines}` for each file. A note is a line such as "new file mode 100644". */
 function splitIntoFiles(patchLines) {
   const files = [];
   for (const line of patchLines) {

@@ -52,7 +52,11 @@ function autoScroll() {
   if (!scroller.clientHeight) return updateIndicators();
   if (isFollowingEnd) {
     scroller.scrollTop = scroller.scrollHeight;
-    if (firstNewMessage && !firstNewMessage.hidden && firstNewMessage.getBoundingClientRect().top < scroller.getBoundingClientRect().top) {
+    if (
+      firstNewMessage &&
+      !firstNewMessage.hidden &&
+      firstNewMessage.getBoundingClientRect().top < scroller.getBoundingClientRect().top
+    ) {
       firstNewMessage.scrollIntoView({ block: "start" });
       isFollowingEnd = false;
       hasUnread = Boolean(firstNewMessage.nextElementSibling);

@@ -88,8 +88,14 @@ function drawView() {
   const sessionRows = sessions.length ? sessions.map(renderSession) : placeholder;
   redrawKeepingFocus(sessionList, () => setChildren(sessionList, sessionRows));
   setChildren(byId("session-note"), backticksToCode(hub.chat.approves ? NOTE_FOR_APPROVERS : NOTE_FOR_OTHERS));
-  setChildren(byId("bridge-rows"), bridges.map((bridge) => renderRow(bridge)));
-  setChildren(byId("app-rows"), apps.map((app) => renderRow(app)));
+  setChildren(
+    byId("bridge-rows"),
+    bridges.map((bridge) => renderRow(bridge)),
+  );
+  setChildren(
+    byId("app-rows"),
+    apps.map((app) => renderRow(app)),
+  );
   for (const id of ["apps-heading", "app-rows"]) byId(id).hidden = !apps.length;
   setChildren(byId("hub-exit-note"), backticksToCode(exitNote ?? ""));
 }

@@ -47,7 +47,11 @@ export async function signIn({ name, secret }) {
   const signature = sign(secret, `browser ${challenge} ${nonce}`);
   const headers = { Authorization: `Proof ${name}.${nonce}.${signature}` };
   // A browser that opens a further link keeps its ID, which ends the name of its key.
-  const browser = name.startsWith("key-") ? "" : parseCredential(storedKey() ?? "").name.split("-").at(-1);
+  const browser = name.startsWith("key-")
+    ? ""
+    : parseCredential(storedKey() ?? "")
+        .name.split("-")
+        .at(-1);
   const path = browser ? `/sign-in?browser=${browser}` : "/sign-in";
   const answer = await (await fetchOk(path, { method: "POST", headers, signal })).json();
   // A server that cannot sign with the same secret is not the hub.

@@ -1,4 +1,4 @@
-// Draws the row of an incident or a task, which leads to its timeline. The home screen and the list of timelines use it.
+// Draws the row of an incident or a task in a list. It is a link to the timeline.
 
 import { toFragment } from "./address.js";
 import { element, timeElement } from "./dom.js";

@@ -21,7 +21,13 @@ function renderList({ incidents, tasks }) {
     element("h2", {}, heading),
     rows.length ? element("ul.rows", {}, rows) : element("p.hint", {}, "There are none."),
   ];
-  return [section("Incidents", incidents.map((each) => renderIncidentRow(each))), section("Tasks", tasks.map(renderTaskRow))];
+  return [
+    section(
+      "Incidents",
+      incidents.map((each) => renderIncidentRow(each)),
+    ),
+    section("Tasks", tasks.map(renderTaskRow)),
+  ];
 }
 
 function renderIncidentFacts(incident, buttons) {
