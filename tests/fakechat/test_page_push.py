@@ -39,7 +39,7 @@ SUBSCRIBES_AT = """
     }
 """
 # Chromium forgets a notification if they are listed while it is being shown, so a test first waits for this count.
-COUNT_SHOWN = """{
+COUNT_SHOWN = """if (self.ServiceWorkerRegistration) {
     const show = ServiceWorkerRegistration.prototype.showNotification;
     self.shownCount = 0;
     ServiceWorkerRegistration.prototype.showNotification = async function (...given) {
@@ -99,7 +99,7 @@ async def deliver(tabs, page, data):
     registration_id = (await until(lambda: registrations))[0]["registrationId"]
     message = {"origin": tabs.client.url, "registrationId": registration_id, "data": data}
     worker = tabs.context.service_workers[0]
-    await worker.evaluate(f"() => {COUNT_SHOWN}")
+    await worker.evaluate(f"() => {{ {COUNT_SHOWN} }}")
     await session.send("ServiceWorker.deliverPushMessage", message)
     await until(lambda: worker.evaluate("shownCount"))
 

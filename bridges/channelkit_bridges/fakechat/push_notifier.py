@@ -1,7 +1,8 @@
 """Notifies each subscribed browser of new prompts, reviews and critical incidents, even while its page is closed.
 
 It compares what needs a person now with what each browser has been told, which is saved. So a notification that could
-not be sent is tried again, also after a restart, for as long as its need lasts, and never afterwards.
+not be sent is tried again, also after a restart, for as long as its need lasts, and never afterwards. One that the
+push service refuses outright is reported in the hub's status, and is not tried again.
 
 A notification appears on a locked screen. It says what kind of thing is waiting and where, and never quotes a command,
 a diff or an alert. It has no buttons: a tap only opens the page.
@@ -49,7 +50,7 @@ class PushNotifier:
         self._paces: dict[str, _BrowserPace] = {}
         self._sending: set[str] = set()
         """The browsers to which something is being sent. Each has its own task, so a slow service delays no other."""
-        self._open_before: set[str] = set()
+        self._previous_need_ids: set[str] = set()
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
@@ -97,11 +98,11 @@ class PushNotifier:
         now = self._core.now()
         for subscriber in self._subscriptions.by_browser.values():
             for need_id, open_at in list(subscriber.told.items()):
-                if need_id in open_now or need_id in self._open_before:
+                if need_id in open_now or need_id in self._previous_need_ids:
                     subscriber.told[need_id] = now
                 elif now - open_at > REMEMBERED_S:
                     del subscriber.told[need_id]
-        self._open_before = open_now
+        self._previous_need_ids = open_now
 
     async def _send(self, browser: str, subscriber: Subscriber, needs: list[Need], pace: _BrowserPace) -> None:
         try:

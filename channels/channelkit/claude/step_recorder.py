@@ -45,7 +45,7 @@ class StepRecorder:
         elif self._store.steps.count_in(steps.turn_of(session), "call") >= MOST_CALLS_IN_A_TURN:
             steps.record_once(self._store, session, "too_many")
         else:
-            text, diff = _described(call.value("tool_input"))
+            text, diff = _subject_and_diff(call.value("tool_input"))
             fields = {"name": tool, "text": text, "diff": diff, "call_id": _id_of(call)}
             steps.record(self._store, session, "call", of_subagent=call.of_subagent, **fields)
 
@@ -56,7 +56,7 @@ class StepRecorder:
         if not candidates:
             return
         # One of the user's hooks may have changed the input. The timeline must then show what really ran.
-        text, diff = _described(call.value("tool_input"))
+        text, diff = _subject_and_diff(call.value("tool_input"))
         # Hooks that were set up for an earlier version give no ID, so only the input can tell the calls apart.
         same = [each for each in candidates if each.call_id or (each.text, each.diff) == (text, diff)]
         if same:
@@ -66,7 +66,7 @@ class StepRecorder:
                 self._store.steps.finish(step._replace(result="unknown"))
 
     def calls_are_over(self, session: Session) -> None:
-        """Marks the main agent's unfinished calls as not run. A call that is denied gets no hook after its first."""
+        """Marks the main agent's unfinished calls as not run. No hook reports the end of a call that was denied."""
         # If hooks were lost, the turn counts as private. Nothing is then known about its calls.
         if session.turn.inputs and not session.turn.is_private:
             for step in self._store.steps.unfinished_calls(steps.turn_of(session)):
@@ -92,7 +92,7 @@ def _may_hold_secrets(file: Path, edited_text: str) -> bool:
     return is_a_kubernetes_secret(content)
 
 
-def _described(tool_input: object) -> tuple[str, str]:
+def _subject_and_diff(tool_input: object) -> tuple[str, str]:
     """Returns what a call is about and, for an edit, its diff. Both are masked."""
     fields = tool_input if isinstance(tool_input, dict) else {}
     subject = next((value for value in map(fields.get, _MAIN_FIELDS) if isinstance(value, str) and value), "")

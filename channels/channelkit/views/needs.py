@@ -37,7 +37,7 @@ MOST_OF_A_KIND = 30
 MOST_LISTED_SINGLY = 3
 """If more events than this have failed in the same way, they share one item."""
 MOST_REFUSALS = 5
-MOST_READ = 20
+MOST_UNANSWERED_READ = 20
 """How many of a session's unanswered events are read to describe them."""
 LONGEST_TITLE = 160
 
@@ -66,7 +66,7 @@ class Needs:
     _approver_cards: ApproverCards
 
     def listed(self, handle: BridgeHandle, status: dict[str, Any]) -> list[Need]:
-        """Returns the list for one bridge, which decides only whether a prompt's card is said to be there."""
+        """Returns the list. The bridge affects only a prompt's `notifies`, and the line on where its card has gone."""
         found = [*self._prompts(handle), *self._incidents(), *self._failed_events(), *self._held_up_terminals()]
         found += *self._unanswered_events(), *_broken_parts(status), *_stuck_events(status), *self._refusals(status)
         return [need for _, need in sorted(found, key=lambda each: each[0])]
@@ -150,7 +150,9 @@ class Needs:
         for session in self._sessions:
             if session.turn.is_running(now):
                 continue
-            events = store.events.among(store.failed_events.unanswered(session.seq, now - UNANSWERED_S)[:MOST_READ])
+            events = store.events.among(
+                store.failed_events.unanswered(session.seq, now - UNANSWERED_S)[:MOST_UNANSWERED_READ]
+            )
             if events:
                 latest = max(events, key=lambda each: each.seen_at or 0)
                 others = " It has not answered earlier ones either." if len(events) > 1 else ""
@@ -180,7 +182,7 @@ class Needs:
             yield urgency, replace(need, buttons=(failed_events.button_for_refusals(max(at for at, _ in recent)),))
 
     def _of_failed(self, event: EventRow, group_size: str) -> Need:
-        """Returns the item for one failed event or, with a `group_size`, for the group of which it ended last."""
+        """Returns the item for one failed event or, with a `group_size`, for the group whose latest failure it is."""
         assert event.outcome
         title = title_of(event)
         why = why_ended(event)
