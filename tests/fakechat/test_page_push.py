@@ -228,3 +228,13 @@ async def test_a_sign_in_that_is_under_way_does_not_undo_signing_out(tabs):
     await (await held.get()).continue_()
     await expect(page.locator("#presence")).to_have_text("Signed out")
     assert await page.evaluate("localStorage.getItem('browser-key')") is None
+
+
+async def test_signing_out_deletes_the_key_even_while_the_request_hangs(tabs):
+    tabs.expected = (*OUTAGE, "ERR_")
+    page, held = await tabs.open(), asyncio.Queue()
+    await page.route("**/sign-out", held.put)
+    await sign_out(page)
+    await held.get()
+    assert await page.evaluate("localStorage.getItem('browser-key')") is None
+    await expect(page.locator("#toast")).to_contain_text("the hub could not be told", timeout=60_000)

@@ -164,3 +164,58 @@ async def test_a_tasks_timeline_has_its_calls_and_each_review(night, chat):  # n
     assert [each["result"] for each in entries if each["kind"] == "call"] == ["not_run", "ran", "ran"]
     assert [each["kind"] for each in chat.core.timeline(entries[0]["event_id"])["entries"]][-2] == "review"
     assert (entries[-2]["check"], entries[-2]["outcome"]) == ("passed", "discarded by user1")
+
+
+async def test_a_waiting_message_goes_only_to_a_later_session_with_the_same_name(rig, chat):
+    staging = await session_in(rig, "shop", name="staging", hooks=True, transcript=False)
+    to = conversation(chat, "staging").id
+    await chat.say("first", to=to)
+    await staging.next_event()
+    await staging.hook("PreToolUse", tool_name="Read")
+    await chat.say("drop the database", to=to)
+    await staging.close()
+    await rig.skip_until(lambda: not rig.status()["sessions"])
+    production = await session_in(rig, "shop", name="production")
+    assert "only the next session with that name in its folder" in str(rig.status()["waiting"])
+    again = await session_in(rig, "shop", name="staging")
+    await rig.skip_until(lambda: again.events)
+    assert "drop the database" in again.events[0].content
+    assert production.events == []
+
+
+async def test_a_session_that_no_longer_uses_this_bridge_cannot_be_chosen(rig, chat, webhook):
+    first = await rig.session("chat", name="api")
+    to = conversation(chat, "api").id
+    await first.close()
+    await rig.skip_until(lambda: not rig.status()["sessions"])
+    await rig.session("webhook", name="api")
+    with pytest.raises(Rejected, match="closed"):
+        await chat.say("deploy", to=to)
+
+
+async def test_two_tasks_from_the_new_command_each_get_one_successor_in_another_mode(night, chat):  # noqa: F811
+    for answered in (1, 2):
+        await chat.say("/new api")
+        await chat.say("say: hello")
+        await night.outcomes(*["answered"] * answered)
+    await night.states(t1="idle", t2="idle")
+    await night.listed(mode="investigate")
+    await until(lambda: night.rig.status()["projects"][0]["mode"] == "investigate")
+    successors = []
+    for to in ("t1", "t2", "t1", "t2"):
+        receipt = await chat.say("say: more", to=to)
+        await night.outcomes(*["answered"] * (3 + len(successors)))
+        successors.append(chat.core.event(receipt.event_id).conversation.task)
+    assert successors == ["t3", "t4", "t3", "t4"]
+
+
+async def test_a_stop_for_one_task_leaves_the_chats_other_task_running(night, chat):  # noqa: F811
+    await chat.say("/new api")
+    await chat.say("say: one")
+    await night.outcomes("answered")
+    await chat.say("/new api")
+    await chat.say(f"{night.wait}\nsay: two")
+    await night.states(t1="idle", t2="running")
+    await chat.say("/stop", to="t1")
+    await until(lambda: "The task “api-t1” is not running, so there is nothing to stop." in chat.texts())
+    await night.states(t1="idle", t2="running")

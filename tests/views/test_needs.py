@@ -197,3 +197,26 @@ async def test_past_the_limit_a_count_says_that_it_is_not_all(rig, chat, monkeyp
         monkeypatch.setattr(f"{module}.MOST_COUNTED", 5)
     await expired(rig, chat, 7)
     assert titles(chat) == ["5 or more events have failed in the same way", "More events have failed"]
+
+
+async def test_an_old_dismiss_button_does_not_bring_refusals_back(rig, chat):
+    chat.core.refused("a", "b")
+    [old] = chat.core.needs()
+    await rig.clock.advance(5)
+    chat.core.refused("a", "b")
+    await press(chat, chat.core.needs()[0], "Dismiss")
+    await press(chat, old, "Dismiss")
+    assert chat.core.needs() == []
+
+
+async def test_an_event_that_was_dismissed_as_unanswered_is_listed_again_if_its_turn_fails(rig, chat):
+    host = await rig.session("chat", name="api", hooks=True, transcript=False)
+    receipt = await chat.say("run the long migration")
+    await host.next_event()
+    await host.hook("PreToolUse", tool_name="Bash", tool_input={"command": "migrate"})
+    [need] = await rig.skip_until(chat.core.needs, step_s=100)
+    await press(chat, need, "Dismiss")
+    await host.hook("PostToolUse", tool_name="Bash", tool_input={"command": "migrate"})
+    await host.hook("StopFailure", error="rate_limit")
+    await until(lambda: chat.core.event(receipt.event_id).outcome == "failed")
+    assert titles(chat, "event") == ["run the long migration"]

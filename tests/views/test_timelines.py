@@ -254,3 +254,30 @@ async def test_progress_does_not_count_a_denied_call_as_finished(rig, chat, host
     await host.hook("PostToolBatch")
     await host.hook("Stop", last_assistant_message="I was not allowed to.")
     await until(lambda: f"Finished: {expected}" in chat.texts())
+
+
+async def test_the_prompt_of_a_subagent_whose_call_began_before_the_turn_is_left_out(rig, chat, host):
+    await begin(chat, host)
+    await call(host, "df")
+    await host.hook("Stop", last_assistant_message="Fine.")
+    await typed_turn(host)
+    await host.hook("Stop", last_assistant_message="Started.", background_tasks=[{"id": "a1", "type": "subagent"}])
+    await call(host, "rm diary.txt", result=None, agent_id="a1")
+    event_id = await begin(chat, host, text="Second")
+    await call(host, "df")
+    hook, request_id = await open_dialog(host, "rm diary.txt", agent_id="a1")
+    await until(chat.open_cards)
+    await chat.say(f"no {request_id} keep my diary")
+    await hook
+    assert "diary" not in json.dumps(chat.core.timeline(event_id))
+    assert "left_out" in kinds_in(chat, event_id)
+
+
+@pytest.mark.parametrize(("name", "lines_before"), [("db.yaml.j2", 0), ("db.bak", 0), ("all.yaml", 100_000)])
+async def test_an_edit_of_a_kubernetes_secret_has_no_diff_in_any_file(rig, chat, host, name, lines_before):
+    await begin(chat, host)
+    file = rig.project / name
+    file.write_text("# x\n" * lines_before + "kind: Secret\ndata:\n  db: plainword\n")
+    await call(host, {"file_path": str(file), "old_string": "db: plainword", "new_string": "db: otherword"}, "Edit")
+    assert name in stored_steps(rig)
+    assert "otherword" not in stored_steps(rig)

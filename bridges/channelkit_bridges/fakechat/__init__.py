@@ -134,7 +134,7 @@ class FakechatBridge(Bridge):
     def welcome(self) -> str:
         links = (self.link(address) for address in (self.url, self.settings.origin) if address)
         heading = (
-            "Chat with Claude in your browser. Each link signs one browser in, so keep it to yourself.\n"
+            "See what needs you, and chat with Claude. Each link signs one browser in, so keep it to yourself.\n"
             f"It works once, within {PRINTED_LINK_S // 3600} hours. `channelkit open` makes a new one."
         )
         return "\n  ".join((heading, *links))

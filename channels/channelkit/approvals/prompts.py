@@ -105,7 +105,7 @@ class Prompts:
         self._count("opened")
         # A review belongs to its task and not to a turn, so `reviews.py` records that step itself.
         if session and kind != "review":
-            steps.record_prompt(self._store, session, prompt.seq)
+            steps.record_prompt(self._store, session, prompt)
         return prompt
 
     def advance(self, prompt: PromptRow, happening: Verdict | CloseCause) -> PromptRow:

@@ -82,11 +82,12 @@ def _may_hold_secrets(file: Path, edited_text: str) -> bool:
     """Returns whether an edit of this file may have secrets that masking would miss."""
     if has_secret_name(file):
         return True
-    if file.suffix.lower() not in (".yaml", ".yml", ".json"):
-        return False
     content = edited_text.encode(errors="replace")
     with contextlib.suppress(OSError, ValueError):
         if file.is_file():
+            is_data = any(suffix.lower() in (".yaml", ".yml", ".json") for suffix in file.suffixes)
+            if is_data and file.stat().st_size > LARGEST_READ_BYTES:
+                return True
             with file.open("rb") as opened:
                 content += b"\n" + opened.read(LARGEST_READ_BYTES)
     return is_a_kubernetes_secret(content)

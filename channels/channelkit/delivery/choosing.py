@@ -284,8 +284,10 @@ def _succeeds(session: Session, place: Destination) -> bool:
     """Returns whether the session may take over a reply that was meant for one that has ended.
 
     It must be in the same folder, and must have been opened later. A session that was already open there has a
-    conversation of its own, and would misread the reply.
+    conversation of its own, and would misread the reply. If the message chose a session by name, the name must match.
     """
+    if place.selector.name not in ("", session.name):
+        return False
     is_later = time_of(session.seq) > place.pinned_at and place.wanted not in session.saved.opened_beside
     return is_later and session.saved.cwd == place.selector.folder and not place.addressed
 

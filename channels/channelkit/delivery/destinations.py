@@ -50,8 +50,8 @@ def _of_conversation(store: Store, sessions: Sessions, bridge: str, message: Mes
         return of_task(store, task)
     for session in sessions:
         is_named = conversations.of_terminal(session.saved.cwd, session.name).id == message.to
-        if is_named and session.present and not session.saved.task:
-            return of_session(store, session)
+        if is_named and session.present and session.serves(bridge) and not session.saved.task:
+            return of_session(store, session)._replace(selector=SessionSelector(session.saved.cwd, session.name))
     raise Rejected("that session has closed, or that task is no longer kept")
 
 

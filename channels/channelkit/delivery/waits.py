@@ -238,7 +238,8 @@ class Waits:
         remedy = f"run `channelkit start {event.bridge}` in {event.selector.folder}"
         author = self._sessions.get(event.wanted)
         if not author:
-            reason = f"the session “{name}” has ended, and only the next session in its folder can take over"
+            which = "with that name in its folder" if event.selector.name else "in its folder"
+            reason = f"the session “{name}” has ended, and only the next session {which} can take over"
         elif author.serves(event.bridge):
             reason = f"the session “{name}” was started without this channel"
         else:

@@ -89,11 +89,13 @@ def _stop(request: Request) -> str:
     task = store.tasks.get(session.saved.task) if session else _task_meant(request)
     if task and (session is None or session.turn.phase is Phase.IDLE):
         cancelled = store.events.cancel_unsent_of_task(task.seq)
-        session = _working_for(request.parts, task.purpose)
+        names_the_task = destinations.of_message(store, request.parts.sessions, request.handle.name, request.message)
+        session = None if names_the_task else _working_for(request.parts, task.purpose)
         if not session and cancelled:
             return f"The task “{task.name}” had not begun, and what was waiting for it has been withdrawn."
         if not session:
-            return "This chat's task is not running, so there is nothing to stop."
+            which = f"The task “{task.name}”" if names_the_task else "This chat's task"
+            return f"{which} is not running, so there is nothing to stop."
     if session is None:
         return "No session is listening to this chat, so there is nothing to stop."
     if not session.saved.has_hooks:

@@ -42,7 +42,8 @@ def tapped(store: Store, seq: int, action: str) -> str:
     `seq` is an event's, except on the button for refusals, where it is the Unix time of the last one.
     """
     if action == _DISMISS_REFUSALS:
-        store.notes.put(*_REFUSALS_DISMISSED, min(seq, int(store.clock.now())))
+        until = max(seq, refusals_dismissed_until(store))
+        store.notes.put(*_REFUSALS_DISMISSED, min(until, int(store.clock.now())))
         return "Dismissed. A further refusal will be listed again."
     if action == _DISMISS_UNANSWERED:
         event = store.events.get(seq)

@@ -5,6 +5,7 @@ from typing import Any
 from channelkit.sessions.session import Session
 from channelkit.sessions.turn import Phase
 from channelkit.store import ids
+from channelkit.store.prompts import PromptRow
 from channelkit.store.steps import StepKind, StepRow, TurnKey
 from channelkit.store.store import Store
 from channelkit.store.table import seq_at
@@ -39,7 +40,15 @@ def record_once(store: Store, session: Session, kind: StepKind) -> None:
         record(store, session, kind)
 
 
-def record_prompt(store: Store, session: Session, prompt: int) -> None:
-    """Records that a prompt has opened, unless it may be that of a subagent whose calls are left out."""
-    if may_record(store, session) and not store.steps.count_in(turn_of(session), "left_out"):
-        record(store, session, "prompt", refers_to=prompt)
+def record_prompt(store: Store, session: Session, prompt: PromptRow) -> None:
+    """Records that a prompt has opened, unless it may be that of a subagent from an earlier turn."""
+    turn = turn_of(session)
+    if not may_record(store, session) or store.steps.count_in(turn, "left_out"):
+        return
+    # Such a subagent's call may have begun just before this turn, so that its prompt is the first sign of it.
+    is_for_a_recorded_call = any(each.name == prompt.tool_name for each in store.steps.unfinished_calls(turn))
+    may_be_a_subagents = prompt.kind == "permission" and session.turn.before.tasks and not session.saved.worker
+    if may_be_a_subagents and not is_for_a_recorded_call:
+        record(store, session, "left_out")
+    else:
+        record(store, session, "prompt", refers_to=prompt.seq)

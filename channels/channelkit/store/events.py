@@ -413,6 +413,8 @@ class EventTable(DatabaseTable[EventRow]):
         if changed:
             query = f"UPDATE events SET outcome = ?, outcome_detail = ?, ended_at = ? WHERE seq {IN_LIST}"
             self._write(query, outcome, detail, self._commits.clock.steady(), json.dumps(changed))
+            if outcome == "failed":  # That is news to whoever dismissed the event while it was merely unanswered.
+                self._write(f"UPDATE events SET is_dismissed = 0 WHERE seq {IN_LIST}", json.dumps(changed))
             for listener in self.listeners:
                 listener.ended(changed, outcome, detail)
 

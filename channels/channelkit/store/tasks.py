@@ -151,6 +151,11 @@ class TaskTable(DatabaseTable[TaskRow]):
     def current(self, project: str, purpose: str) -> TaskRow | None:
         return self._first("is_current AND project = ? AND purpose = ?", project, purpose)
 
+    def was_replaced_in_its_mode(self, task: TaskRow) -> bool:
+        """Returns whether a later task has the same project, purpose and mode, as it does after `/new`."""
+        same = "project = ? AND purpose = ? AND mode = ? AND seq > ?"
+        return self._first(same, task.project, task.purpose, task.mode, task.seq) is not None
+
     def newest(self, limit: int = -1) -> list[TaskRow]:
         return self._where("1 ORDER BY used_at DESC LIMIT ?", limit)
 

@@ -66,7 +66,7 @@ class TaskAssigner:
             return 0
         waiting = self._store.events.in_lane(head.lane, "stored", CHANGED_AT_ONCE)
         if head.chat:
-            self._give(self._task(project, _purpose_for_message(head, queued), mode), waiting)
+            self._give(self._task(project, _purpose_for_message(self._store, head, queued), mode), waiting)
             return len(waiting)
         by_sender = defaultdict(list)
         for alert in waiting:
@@ -194,13 +194,15 @@ def purpose_of_alert(alert: EventRow) -> str:
     return f"alert {alert.seq}"
 
 
-def _purpose_for_message(message: EventRow, earlier: TaskRow | None) -> str:
+def _purpose_for_message(store: Store, message: EventRow, earlier: TaskRow | None) -> str:
     """Returns the purpose of a message's task. `earlier` is the task that it was for, which can no longer take it.
 
     A message for one particular task gets a successor to that task alone, so that two conversations do not merge.
     """
     own = purpose_of_chat(message.chat_id)
-    if not earlier or not message.pinned_at or earlier.purpose == own:
+    if not earlier or not message.pinned_at:
+        return own
+    if earlier.purpose == own and not store.tasks.was_replaced_in_its_mode(earlier):
         return own
     return earlier.purpose if earlier.purpose.startswith(f"{own} ") else f"{own} {earlier.seq}"
 

@@ -26,11 +26,11 @@ export async function fetchFromHub(path, options) {
 }
 
 /**
- * Makes a request, and returns its JSON body or null if it has none. It has a time limit only if no options are given.
+ * Makes a request, and returns its JSON body or null if it has none. It has a time limit, unless given a `signal`.
  * On failure it throws an error that can be shown, which has the HTTP `status` if the server answered at all.
  */
-export async function requestJson(path, options = { signal: AbortSignal.timeout(REQUEST_TIMEOUT_MS) }) {
-  const response = await fetchFromHub(path, options);
+export async function requestJson(path, options) {
+  const response = await fetchFromHub(path, { signal: AbortSignal.timeout(REQUEST_TIMEOUT_MS), ...options });
   return response.status === 204 ? null : response.json();
 }
 

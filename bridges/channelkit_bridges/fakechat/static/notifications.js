@@ -10,6 +10,7 @@ import { hub, requestJson } from "./hub.js";
 const STORAGE_KEY = "notifications";
 /** A browser that cannot reach its push service may never answer a request to subscribe. */
 const SUBSCRIBE_TIMEOUT_MS = 15000;
+const UNSUBSCRIBE_TIMEOUT_MS = 5000;
 const ALSO_WHILE_CLOSED =
   "You will be notified of prompts, reviews and critical incidents, even while this page is closed.";
 const ONLY_WHILE_OPEN = "You will be notified only while this page is open in the background";
@@ -86,7 +87,7 @@ export async function turnNotificationsOff() {
   if (!registration) return;
   const subscription = await registration.pushManager?.getSubscription().catch(() => null);
   subscription?.unsubscribe().catch(() => {});
-  await requestJson("/push", { method: "DELETE" }).catch(() => {});
+  await requestJson("/push", { method: "DELETE", signal: AbortSignal.timeout(UNSUBSCRIBE_TIMEOUT_MS) }).catch(() => {});
   await closeNotifications(() => true);
 }
 

@@ -11,6 +11,7 @@ import { hub, requestJson } from "./hub.js";
 
 const STORAGE_PREFIX = "outbox:";
 const RETRY_MS = 3000;
+const COMMANDS_RETRY_MS = 1000;
 const COMMAND = /^\s*\/(?<name>[a-z][a-z0-9_]*)(\s|$)/u;
 const NEVER_QUEUED =
   "Not sent: commands and answers to prompts are never queued. To try again, choose Edit and send it.";
@@ -40,6 +41,7 @@ const requestIds = new Set();
 let knowsOpenPrompts = false;
 /** The apps that the hub had when the page last asked for its commands, as JSON. */
 let appsOfCommands = "[]";
+let isLearningCommands = false;
 let editListener = () => {};
 /** The upload in progress, as `{message, controller}`, or null. A tab sends one message at a time. */
 let currentUpload = null;
@@ -252,16 +254,29 @@ async function upload(message, signal) {
   await requestJson("/upload", { method: "POST", body, signal });
 }
 
+/** Asks the hub for its commands, again and again until it has loaded its apps and has answered. */
+async function learnCommands() {
+  if (isLearningCommands) return;
+  isLearningCommands = true;
+  while (hub.online && !hub.about.commands) {
+    const appsWhenAsked = appsOfCommands;
+    const { commands } = await requestJson("/about").catch(() => ({}));
+    if (appsWhenAsked !== appsOfCommands) continue;
+    if (commands) hub.about.commands = commands;
+    else await new Promise((resolve) => setTimeout(resolve, COMMANDS_RETRY_MS));
+  }
+  isLearningCommands = false;
+  sendNext();
+}
+
 hub.on("history", syncFromStorage);
 hub.on("online", sendNext);
 // The commands change when an app is loaded or removed.
-hub.on("status", async ({ apps }) => {
+hub.on("status", ({ apps }) => {
   const appsNow = JSON.stringify(apps.map(({ name, state }) => [name, state === "loading"]));
-  if (appsNow === appsOfCommands) return;
+  if (appsNow !== appsOfCommands) hub.about.commands = null;
   appsOfCommands = appsNow;
-  hub.about.commands = null;
-  hub.about.commands = (await requestJson("/about").catch(() => ({}))).commands;
-  sendNext();
+  if (!hub.about.commands) learnCommands();
 });
 hub.on("needs", ({ needs }) => {
   for (const need of needs) noteRequestId(need.request_id);
