@@ -48,11 +48,15 @@ def _of_conversation(store: Store, sessions: Sessions, bridge: str, message: Mes
         raise Rejected(f"the task {task.task_id} belongs to another chat")
     if task:
         return of_task(store, task)
-    for session in sessions:
-        is_named = conversations.of_terminal(session.saved.cwd, session.name).id == message.to
-        if is_named and session.present and session.serves(bridge) and not session.saved.task:
+    for session in _open_terminals(sessions, bridge):
+        if conversations.of_terminal(session.saved.cwd, session.name).id == message.to:
             return of_session(store, session)._replace(selector=SessionSelector(session.saved.cwd, session.name))
     raise Rejected("that session has closed, or that task is no longer kept")
+
+
+def _open_terminals(sessions: Sessions, bridge: str) -> list[Session]:
+    """Returns the terminal sessions that a message over this bridge may name."""
+    return [each for each in sessions if each.present and each.serves(bridge) and not each.saved.task]
 
 
 def is_open_to(task: TaskRow, chat_id: str) -> bool:
@@ -63,10 +67,9 @@ def is_open_to(task: TaskRow, chat_id: str) -> bool:
 
 def open_to(store: Store, sessions: Sessions, bridge: str, chat: str) -> list[Conversation]:
     """Returns the conversations that an approver's chat can choose: open terminals, and then the latest tasks."""
-    terminals = (each for each in sessions if each.present and each.serves(bridge) and not each.saved.task)
     tasks = (each for each in store.tasks.newest(MOST_TASKS_OFFERED) if is_open_to(each, f"{bridge}:{chat}"))
     return [
-        *(conversations.of_terminal(each.saved.cwd, each.name) for each in terminals),
+        *(conversations.of_terminal(each.saved.cwd, each.name) for each in _open_terminals(sessions, bridge)),
         *map(conversations.of_task, tasks),
     ]
 

@@ -46,9 +46,8 @@ def record_prompt(store: Store, session: Session, prompt: PromptRow) -> None:
     if not may_record(store, session) or store.steps.count_in(turn, "left_out"):
         return
     # Such a subagent's call may have begun just before this turn, so that its prompt is the first sign of it.
-    is_for_a_recorded_call = any(each.name == prompt.tool_name for each in store.steps.unfinished_calls(turn))
     may_be_a_subagents = prompt.kind == "permission" and session.turn.before.tasks and not session.saved.worker
-    if may_be_a_subagents and not is_for_a_recorded_call:
+    if may_be_a_subagents and not any(each.name == prompt.tool_name for each in store.steps.unfinished_calls(turn)):
         record(store, session, "left_out")
     else:
         record(store, session, "prompt", refers_to=prompt.seq)

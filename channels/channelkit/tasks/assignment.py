@@ -11,11 +11,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from channelkit.api.messages import Mode
-from channelkit.api.redaction import redact
+from channelkit.delivery import headlines
 from channelkit.delivery.choosing import assigned_task, mode_for, project_for_a_task, purpose_of_chat
 from channelkit.delivery.pace import SINGLES_PER_WINDOW, WINDOW_S
-from channelkit.masking import masked, shorten
-from channelkit.outbound.literal import one_line
 from channelkit.schedule import NEVER
 from channelkit.sessions.projects import Project
 from channelkit.sessions.session import Sessions
@@ -181,12 +179,10 @@ class TaskAssigner:
     def _title(self, event: EventRow, *, is_a_storm: bool) -> str:
         incident = self._store.incidents.get(event.incident)
         if is_a_storm:
-            words = f"Many alerts from {event.user}"
-        elif incident:
-            words = incident.name
-        else:
-            words = event.title or event.head.strip().partition("\n")[0]
-        return one_line(masked(redact(shorten(words, 10 * LONGEST_TITLE))), LONGEST_TITLE)
+            return headlines.of_words(f"Many alerts from {event.user}", LONGEST_TITLE)
+        if incident:
+            return headlines.of_words(incident.name, LONGEST_TITLE)
+        return headlines.of_event(event, LONGEST_TITLE)
 
 
 def purpose_of_alert(alert: EventRow) -> str:

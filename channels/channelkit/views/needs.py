@@ -13,14 +13,14 @@ from typing import Any
 from channelkit.access.bridge_handle import BridgeHandle
 from channelkit.api.messages import Prompt
 from channelkit.api.needs import Need
-from channelkit.api.redaction import redact
 from channelkit.approvals.approver_cards import ApproverCards
 from channelkit.approvals.reviews import CHECK_LABELS
+from channelkit.delivery import headlines
 from channelkit.delivery.outcomes import in_words
 from channelkit.delivery.waits import why_ended
 from channelkit.inbound import failed_events
 from channelkit.incidents import wording
-from channelkit.masking import masked, shorten
+from channelkit.masking import masked
 from channelkit.notices.alerts import UNANSWERED_S
 from channelkit.notices.incident_cards import buttons_for
 from channelkit.outbound.literal import one_line
@@ -93,7 +93,7 @@ class Needs:
         return Need(
             id=f"prompt {prompt.replaces or prompt.seq}",
             kind="review" if prompt.kind == "review" else "prompt",
-            title=Prompt("", "", prompt.tool_name, "", "", kind=prompt.kind).title,
+            title=title_of_prompt(prompt),
             lines=tuple(filter(None, facts)),
             source=prompt.session_name,
             since=prompt.asked_at,
@@ -215,8 +215,12 @@ class Needs:
 
 def title_of(event: EventRow) -> str:
     """Returns one masked line that names an alert or a message."""
-    words = event.title or event.head.strip().partition("\n")[0]
-    return one_line(masked(redact(shorten(words, 10 * LONGEST_TITLE))), LONGEST_TITLE) or "(files only)"
+    return headlines.of_event(event, LONGEST_TITLE) or "(files only)"
+
+
+def title_of_prompt(prompt: PromptRow) -> str:
+    """Returns the title that the prompt's card has."""
+    return Prompt("", "", prompt.tool_name, "", "", kind=prompt.kind).title
 
 
 def _broken_parts(status: dict[str, Any]) -> Ranked:

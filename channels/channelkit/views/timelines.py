@@ -12,7 +12,6 @@ from dataclasses import asdict, dataclass
 from itertools import groupby
 from typing import Any
 
-from channelkit.api.messages import Prompt
 from channelkit.approvals import audit
 from channelkit.clock import iso
 from channelkit.delivery.outcomes import in_words
@@ -31,7 +30,7 @@ from channelkit.store.table import seq_at, time_of
 from channelkit.store.tasks import ChangeRow, TaskRow
 from channelkit.tasks import states as task_states
 from channelkit.tasks.assignment import purpose_of_alert
-from channelkit.views.needs import title_of
+from channelkit.views.needs import title_of, title_of_prompt
 
 MOST_EVENTS = 200
 MOST_STEPS = 1000
@@ -115,16 +114,17 @@ class Timelines:
         for _, alike in groupby(events, lambda each: each.title if each.outcome == "folded" else each.seq):
             event, *repeats = alike
             why = self._waits.why(event)
+            meta = json.loads(event.meta)
             yield (
                 event.seq,
                 {
                     "kind": "message" if event.chat else "alert",
                     "event_id": event.event_id,
                     "text": title_of(event),
-                    "who": json.loads(event.meta).get("route") or event.user,
+                    "who": meta.get("route") or event.user,
                     "state": event.outcome or event.state,
                     "why": masked(why.reason) if why and event.outcome not in NOT_MISSED else "",
-                    "is_failure": not event.chat and reports_a_failure(event.title, json.loads(event.meta)),
+                    "is_failure": not event.chat and reports_a_failure(event.title, meta),
                     "repeats": len(repeats),
                 },
             )
@@ -179,7 +179,7 @@ class Timelines:
 def _of_prompt(prompt: PromptRow, change: ChangeRow | None) -> Fields:
     fields = {
         "kind": "review" if prompt.kind == "review" else "prompt",
-        "text": Prompt("", "", prompt.tool_name, "", "", kind=prompt.kind).title,
+        "text": title_of_prompt(prompt),
         "request_id": prompt.request_id,
         "session": prompt.session_name,
         "outcome": masked(prompt.outcome),

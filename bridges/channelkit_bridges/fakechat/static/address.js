@@ -6,7 +6,7 @@ import { element, setChildrenIfChanged } from "./dom.js";
 
 export const VIEWS = ["home", "chat", "activity", "sessions", "record", "prompt", "timeline", "timelines"];
 /** A filter is applied once the user has stopped typing for this long. */
-const TYPING_PAUSE_MS = 250;
+export const TYPING_PAUSE_MS = 250;
 
 /** Returns the fragment as `{view, ...parameters}`. A missing or unknown view counts as the home screen. */
 export function currentAddress() {

@@ -4,7 +4,7 @@
 import { element, setText } from "./dom.js";
 import { hub } from "./hub.js";
 
-const PAUSE_MS = 600;
+export const PAUSE_MS = 600;
 /** While this timer is set, every button is disabled. */
 let pauseTimer = 0;
 

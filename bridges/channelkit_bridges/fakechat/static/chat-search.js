@@ -1,12 +1,10 @@
 // The chat's search field. The hub searches the whole conversation, and choosing a result scrolls the chat to it.
 
-import { toQuery } from "./address.js";
+import { toQuery, TYPING_PAUSE_MS } from "./address.js";
 import { goToMessage } from "./conversation.js";
 import { byId, count, element, setChildren, setText, timeElement } from "./dom.js";
 import { requestJson } from "./hub.js";
 import { authorName } from "./message.js";
-
-const TYPING_PAUSE_MS = 250;
 
 const toggle = byId("chat-search-toggle");
 const field = byId("chat-search-text");

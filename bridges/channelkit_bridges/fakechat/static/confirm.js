@@ -1,9 +1,7 @@
 // Asks the user to confirm something, in a dialog.
 
+import { PAUSE_MS } from "./buttons.js";
 import { byId, element, setChildren, setText } from "./dom.js";
-
-/** The dialog's buttons do nothing for this long, so that the second half of a double tap cannot press one. */
-const PAUSE_MS = 600;
 
 const dialog = byId("confirm");
 
@@ -14,6 +12,7 @@ export function askToConfirm(title, question, labels) {
     return Object.assign(button, { disabled: true });
   });
   const cancel = element("button.button", { onclick: () => buttons[0].disabled || dialog.close("") }, "Go back");
+  // The buttons do nothing at first, so that the second half of a double tap cannot press one.
   setTimeout(() => {
     for (const button of buttons) button.disabled = false;
   }, PAUSE_MS);

@@ -3,6 +3,7 @@
 
 import { currentAddress, onAddressChange, toFragment } from "./address.js";
 import { renderAttachment } from "./attachments.js";
+import { PAUSE_MS } from "./buttons.js";
 import { backticksToCode, byId, element, setChildren, setChildrenIfChanged, setText } from "./dom.js";
 import { cancelEvents, replayEvents } from "./event-actions.js";
 import { hub, requestJson } from "./hub.js";
@@ -17,7 +18,6 @@ import { renderEntries } from "./timeline-entries.js";
 const LONGEST_SHOWN_TEXT = 200_000;
 /** The dialog shows these kinds of entry in its own way, so it leaves them out of the event's timeline. */
 const SHOWN_ELSEWHERE = ["alert", "message", "answer", "no_answer"];
-const PAUSE_MS = 600;
 const OVERVIEW_HINT =
   "Claude got this alert in an overview. This reply is to the whole overview, not to this alert alone.";
 
