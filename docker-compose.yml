@@ -1,4 +1,4 @@
-# The public edge, NATS and TLS on one server. See docs/edge.md.
+# The public edge, NATS and TLS on one server. See docs/reference/edge.md.
 name: channelkit
 
 x-service: &service

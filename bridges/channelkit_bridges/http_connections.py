@@ -2,7 +2,7 @@
 
 `HttpServer` has one `ConnectionPool`, and creates an `HttpConnection` for each client. A request handler gets its
 connection from `HttpConnection.of(request)`, and calls `protect`, `hold_open` and `take_turn` on it. The limits keep a
-slow or hostile client from holding up the others. docs/security.md lists them.
+slow or hostile client from holding up the others. docs/reference/security.md lists them.
 """
 
 import asyncio

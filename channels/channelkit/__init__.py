@@ -1,4 +1,4 @@
-"""channelkit's public API, which docs/api.md describes.
+"""channelkit's public API, which docs/reference/api.md describes.
 
 Each name is imported only when it is first used. That lets the connector, which Claude Code waits for at every launch,
 start without loading any dependency.

@@ -142,7 +142,9 @@ async def test_the_documented_way_back_works(rig, webhook, folder, old_version):
     del rig.env["PYTHONPATH"]
     assert await run_hub_and_post("after") == (channelkit.__version__, ["before", "after"])
 
-    steps = re.search(r"## Going back.*?```sh\n(.*?)```", (ROOT / "docs/upgrading.md").read_text(), re.DOTALL)[1]
+    steps = re.search(
+        r"## Going back.*?```sh\n(.*?)```", (ROOT / "docs/reference/upgrading.md").read_text(), re.DOTALL
+    )[1]
     script = f'channelkit() {{ {" ".join(rig.program)} "$@"; }}\n{steps}'
     shell = await asyncio.create_subprocess_exec("/bin/sh", "-ec", script, env=rig.env | {"PATH": os.defpath})
     assert await shell.wait() == 0

@@ -1,4 +1,4 @@
-"""The worked examples under "Turns" in docs/architecture.md, in the same order."""
+"""The worked examples under "Turns" in docs/reference/architecture.md, in the same order."""
 
 import math
 

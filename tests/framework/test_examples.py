@@ -1,4 +1,4 @@
-"""The files in examples/, run as their docstrings say, and those of docs/apps.md.
+"""The files in examples/, run as their docstrings say, and those of docs/reference/apps.md.
 
 tests/matrix runs the Matrix bridge.
 """
@@ -82,7 +82,7 @@ async def test_the_on_call_app_has_a_tool_a_command_and_a_filter(rig, on_call):
 
 
 async def test_the_app_of_the_guide_passes_its_own_test(rig):
-    write_files(rig.project, ROOT / "docs/apps.md")
+    write_files(rig.project, ROOT / "docs/reference/apps.md")
     rig.program = [sys.executable, "-m", "pytest"]
     done = await rig.cli("-p", "channelkit.testing.fixtures", "-o", "asyncio_mode=auto")
     assert "1 passed" in done.out, done.out

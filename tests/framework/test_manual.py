@@ -16,7 +16,7 @@ import channelkit.testing
 from channelkit.testing.contract import Platform
 from tests.support.shared import ROOT
 
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
 PLAIN = str | bytes | int | float | tuple | None
 
 
@@ -147,7 +147,7 @@ def assert_same(page, on_page, in_code):
 
 
 def test_the_api_reference_has_a_sentence_on_each_public_name():
-    page = ROOT / "docs/api.md"
+    page = ROOT / "docs/reference/api.md"
     assert_same(page.name, {*shown_in(page), *described_in(page)}, public(channelkit) | fields())
 
 
@@ -166,4 +166,4 @@ def test_the_testing_page_is_the_test_kit():
         )
         for line in defined("Bridge", kind)
     }
-    assert_same("testing.md", set(shown_in(ROOT / "docs/testing.md")), in_code - as_a_bridge)
+    assert_same("testing.md", set(shown_in(ROOT / "docs/reference/testing.md")), in_code - as_a_bridge)

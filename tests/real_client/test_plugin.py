@@ -40,7 +40,9 @@ async def test_the_marketplace_and_the_plugin_validate_strictly(client):
 async def test_it_connects_listens_and_fires_hooks(client, rig, model, webhook, installed, as_pipx_installs_it):
     await rig.start("webhook")
     event_id = await webhook.send("build failed on main")
-    rules = re.search(r"## Permissions.*?```json(.*?)```", (ROOT / "docs/plugin.md").read_text(), re.DOTALL)[1]
+    rules = re.search(r"## Permissions.*?```json(.*?)```", (ROOT / "docs/reference/plugin.md").read_text(), re.DOTALL)[
+        1
+    ]
     terminal = await client.terminal(BINARY, DEVELOPMENT_FLAG, f"plugin:{PLUGIN}", "--settings", rules.strip())
     model.script(reply := use("mcp__plugin_channelkit_hub__reply", chat_id=f"webhook:{event_id}", text="On it."))
     model.script(peek := use("Read", file_path=str(rig.home / "config.toml")))

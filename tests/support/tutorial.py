@@ -4,7 +4,7 @@ import re
 import sys
 from pathlib import Path
 
-PAGE = Path(__file__).parents[2] / "docs" / "tutorial.md"
+PAGE = Path(__file__).parents[2] / "docs/reference/tutorial.md"
 
 
 def write_files(folder, page=PAGE):

@@ -1,4 +1,4 @@
-"""The snippets in docs/ci.md and docs/providers.md, as they are printed."""
+"""The snippets in docs/reference/ci.md and docs/reference/providers.md, as they are printed."""
 
 import asyncio
 import re
@@ -28,7 +28,7 @@ CI_VARIABLES = {
 
 
 def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs/reference" / page).read_text(), re.DOTALL)
 
 
 @pytest.mark.skipif(not all(TOOLS.values()), reason="needs bash, curl and jq")

@@ -209,7 +209,7 @@ async def test_the_four_fields_make_an_incident(rig, post, as_form):
 
 
 def test_the_filters_in_the_docs_pass_only_failures():
-    page = (ROOT / "docs/services.md").read_text()
+    page = (ROOT / "docs/reference/services.md").read_text()
     cloudwatch, kuma = (
         shlex.split(line)[-1] for line in page.splitlines() if line.startswith("channelkit setup") and "--when" in line
     )

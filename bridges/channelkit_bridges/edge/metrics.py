@@ -1,6 +1,6 @@
 """The Prometheus metrics that the edge serves at `/metrics`.
 
-A metric that means the same as one of a hub's has the same name. docs/operations.md lists them all.
+A metric that means the same as one of a hub's has the same name. docs/reference/operations.md lists them all.
 """
 
 import asyncio

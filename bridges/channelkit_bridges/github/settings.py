@@ -1,6 +1,6 @@
 """The `[github]` table of config.toml, and the constants that the github bridge's modules share.
 
-docs/github.md describes each key.
+docs/reference/github.md describes each key.
 """
 
 import re

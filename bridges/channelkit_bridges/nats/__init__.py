@@ -100,7 +100,9 @@ class NatsBridge(Bridge):
     async def setup(self, guide: Guide) -> None:
         """Asks for the address, the login and the consumer's name, saves them, and then tries them."""
         require_nats()
-        guide.say("A hub reads what `channelkit edge` has stored in NATS. docs/edge.md shows how to run both.")
+        guide.say(
+            "A hub reads what `channelkit edge` has stored in NATS. docs/reference/edge.md shows how to run both."
+        )
         values: dict[str, object] = {}
         # The question prints its default, which must not be a credential.
         default_url = "as before" if self.settings.url_may_hold_a_secret else self.settings.url.get_secret_value()

@@ -49,7 +49,7 @@ async def _check_stream(link: NatsLink, settings: NatsSettings) -> list[Finding]
         findings.append(Finding("warning", text, "Raise nats.max_mib on the edge, or lower nats.keep_days"))
     hazard = stream_hazard(stream.config)
     if hazard:
-        remedy = "Change that on the server; docs/edge.md says what the edge expects"
+        remedy = "Change that on the server; docs/reference/edge.md says what the edge expects"
         findings.append(Finding("warning", hazard, remedy))
     if settings.consumer:
         for name, subjects in consumer_subjects(settings).items():

@@ -1,4 +1,7 @@
-"""The `[nats]` table of config.toml, which both the nats bridge and the edge read. docs/nats.md describes it."""
+"""The `[nats]` table of config.toml, which both the nats bridge and the edge read.
+
+docs/reference/nats.md describes it.
+"""
 
 import re
 from collections.abc import Callable, Mapping

@@ -1,7 +1,7 @@
 """Answers the HTTP requests that reach the webhook bridge in a hub.
 
 `WebhookReceiver` handles the POSTs. This module serves the GETs: a sender's stream of replies and prompts at `/events`,
-one event's outcome at `/events/<id>`, `/metrics` and `/healthz`. docs/webhook.md describes them.
+one event's outcome at `/events/<id>`, `/metrics` and `/healthz`. docs/reference/webhook.md describes them.
 """
 
 import json

@@ -1,6 +1,6 @@
 """Reads the body of a POST within limits on size, time and memory, and decodes it as text.
 
-`WebhookReceiver` uses it for every POST. docs/security.md lists the limits.
+`WebhookReceiver` uses it for every POST. docs/reference/security.md lists the limits.
 """
 
 import asyncio

@@ -1,6 +1,7 @@
 """Defines and validates the `[webhook]` table of config.toml, with its senders and routes.
 
-The webhook bridge and the edge both read it. docs/webhook.md and docs/providers.md describe the keys for users.
+The webhook bridge and the edge both read it. docs/reference/webhook.md and docs/reference/providers.md describe the
+keys for users.
 """
 
 import re

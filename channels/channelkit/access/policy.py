@@ -66,7 +66,7 @@ class PendingPairing(_Keys):
 
 
 class Policy(_Keys):
-    """A whole access.json. docs/access.md describes its keys."""
+    """A whole access.json. docs/reference/access.md describes its keys."""
 
     dm_policy: Literal["pairing", "allowlist", "disabled"] = "pairing"
     allow_from: list[Id] = []

@@ -32,7 +32,7 @@ Outcome = Literal[
 ]
 """How an event ended."""
 Mode = Literal["ask", "investigate", "fix"]
-"""Where a task works, and what it may do there without asking. docs/tasks.md has the table."""
+"""Where a task works, and what it may do there without asking. docs/reference/tasks.md has the table."""
 Notify = Literal["unhandled", "always", "never"]
 Style = Literal["bold", "italic", "strike", "code", "pre", "link", "quote"]
 

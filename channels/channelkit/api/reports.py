@@ -1,7 +1,7 @@
 """What an alert says about a problem's health, in the form that the core needs to follow that problem as an incident.
 
 A bridge or a webhook provider sets `Message.cause` to say which problem an alert is about, and `Message.report` to say
-how that problem stands. docs/incidents.md describes what the core then does.
+how that problem stands. docs/reference/incidents.md describes what the core then does.
 """
 
 from dataclasses import KW_ONLY, dataclass

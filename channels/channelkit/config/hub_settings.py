@@ -1,4 +1,7 @@
-"""The settings under `[hub]` in config.toml, with their defaults. docs/configuration.md says what each one does."""
+"""The settings under `[hub]` in config.toml, with their defaults.
+
+docs/reference/configuration.md says what each one does.
+"""
 
 import re
 from pathlib import PurePath

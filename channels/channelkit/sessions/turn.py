@@ -23,8 +23,9 @@ The difficulty is that Claude Code does not report every boundary of a turn:
 So wherever there is doubt, this module counts the turn as private, or as having read the doubtful event. Either keeps
 the text in the terminal.
 
-`advance` is a pure function from a turn and one observation to the next turn. "Turns" in docs/architecture.md has
-worked examples. The dataclasses here are saved as JSON, so renaming a field needs a migration.
+`advance` is a pure function from a turn and one observation to the next turn. "Turns" in
+docs/reference/architecture.md has worked examples. The dataclasses here are saved as JSON, so renaming a field needs a
+migration.
 """
 
 import math

@@ -1,7 +1,7 @@
 """The test kit for bridges and apps: stand-ins for Claude Code and a chat, a clock that can skip, and a scratch hub.
 
 `channelkit.testing.fixtures` is its pytest plugin, and `channelkit.testing.contract` has the tests that every bridge
-must pass. docs/testing.md shows how to use them.
+must pass. docs/reference/testing.md shows how to use them.
 """
 
 from channelkit.testing.chat import FakeChat

@@ -3,7 +3,7 @@
 A timeline is a list of entries in order of time: alerts and messages, Claude's tool calls, prompts and who decided
 them, Claude's answers, and what became of the incident and of any change. It is put together from the events, their
 replies, the prompts and the stored steps. An incident's timeline includes its tasks', and a task's includes its
-incident's. docs/api.md lists the fields of each kind of entry.
+incident's. docs/reference/api.md lists the fields of each kind of entry.
 """
 
 import json

@@ -1,7 +1,8 @@
 """Sets up Claude Code's own sandbox for a task that works in a copy, and checks that this machine has one.
 
 Commands can write only to the copy. Of the home folder they can read only toolchains and the project's `read_paths`.
-They get no credentials, and reach only the hosts in the project's `network`. docs/security.md has the reasons.
+They get no credentials, and reach only the hosts in the project's `network`. docs/reference/security.md has the
+reasons.
 """
 
 import asyncio

@@ -1,5 +1,5 @@
 // Draws the entries of a timeline, oldest first: what came in, what Claude did, who decided what, and how it ended.
-// The timeline's own view uses it, and so does the dialog of a single event. docs/api.md lists the kinds of entry.
+// The timeline's own view uses it, and so does the dialog of a single event. docs/reference/api.md lists the kinds of entry.
 
 import { currentAddress, toFragment } from "./address.js";
 import { count, element, timeElement } from "./dom.js";

@@ -1,7 +1,7 @@
 """Finds the provider for a webhook route, and exports the classes that are needed to write a new one.
 
 A provider verifies and summarises the webhooks of one service, such as GitHub. The built-in ones are the modules of
-this package. Another package can add one through an entry point, as docs/providers.md shows.
+this package. Another package can add one through an entry point, as docs/reference/providers.md shows.
 """
 
 import pkgutil

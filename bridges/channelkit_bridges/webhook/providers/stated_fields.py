@@ -1,6 +1,6 @@
 """Reads the fields by which a body of any layout can make its alerts one incident: `cause`, `status` and `title`.
 
-Senders and `token` routes both use it. docs/webhook.md describes the fields.
+Senders and `token` routes both use it. docs/reference/webhook.md describes the fields.
 """
 
 from collections.abc import Sequence
