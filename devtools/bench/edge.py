@@ -1,4 +1,4 @@
-"""Measures what the sizing in docs/reference/edge.md is worked from: python -m devtools.bench.edge
+"""Measures what the sizing in docs/performance.md is worked from: python -m devtools.bench.edge
 
 Everything runs on loopback: the load, one edge, NATS (one node, then three) and one hub.
 """

@@ -282,7 +282,8 @@ async def test_run_serves_bridges_and_apps_as_one_server_and_none_from_config(ri
 
 async def test_run_serves_an_app_alone(rig, webhook):
     (rig.project / "alone.py").write_text(f"{OPS}\nchannelkit.run(app)")
-    host = await rig.host([sys.executable, "alone.py"])
+    # A project that `channelkit setup` has prepared gives this variable to every server.
+    host = await rig.host([sys.executable, "alone.py"], env={"CHANNELKIT_GUARDED_TOOLS": "[]"})
     assert list(await host.tools()) == ["inbox", "pods", "restart"]
     assert (await host.call("pods", namespace="prod")).text == "2 pods in prod"
 

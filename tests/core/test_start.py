@@ -18,7 +18,18 @@ with open(sys.argv[0] + ".calls", "a") as calls:
     print(json.dumps(sys.argv[1:]), file=calls)
 if sys.argv[1:3] == ["mcp", "add"] and "REFUSAL" in os.environ:
     sys.exit(os.environ["REFUSAL"])
-sys.exit(0 if sys.argv[1] == "mcp" else int(os.environ.get("STATUS", 0)))
+if sys.argv[1] != "mcp":
+    sys.exit(int(os.environ.get("STATUS", 0)))
+if "KEEPS_SERVERS" in os.environ:
+    path = os.path.expanduser("~/.claude.json")
+    account = json.load(open(path)) if os.path.exists(path) else {}
+    servers = account.setdefault("projects", {}).setdefault(os.getcwd(), {}).setdefault("mcpServers", {})
+    servers.pop(sys.argv[3], None)
+    if sys.argv[2] == "add":
+        dashes = sys.argv.index("--")
+        env = dict(each.removeprefix("--env=").split("=", 1) for each in sys.argv[4:dashes])
+        servers[sys.argv[3]] = {"command": sys.argv[dashes + 1], "args": sys.argv[dashes + 2 :], "env": env}
+    json.dump(account, open(path, "w"))
 """
 OURS = {"command": "/moved/bin/channelkit", "args": ["serve"], "env": {"MY_TOKEN": "a=b c"}}
 
@@ -33,6 +44,11 @@ class Claude:
     def has_servers(self, **servers):
         account = {"projects": {str(self._rig.project): {"mcpServers": servers}}}
         Path(self._rig.env["HOME"], ".claude.json").write_text(json.dumps(account))
+
+    def servers(self):
+        """The project's local servers. They follow `claude mcp` only while KEEPS_SERVERS is set."""
+        account = json.loads(Path(self._rig.env["HOME"], ".claude.json").read_text())
+        return account["projects"][str(self._rig.project)]["mcpServers"]
 
     async def start(self, *arguments):
         return await self.run("start", *arguments)
@@ -87,11 +103,21 @@ async def test_an_entry_that_is_right_is_left_alone(claude, webhook):
 
 
 @pytest.mark.parametrize("name", ["webhook", "channelkit"])
-async def test_its_own_earlier_entry_is_replaced_and_its_variables_kept(claude, webhook, name):
+@pytest.mark.parametrize("bridges", [["webhook"], ["webhook", "fakechat"]], ids=" ".join)
+async def test_its_own_earlier_entry_is_replaced_and_keeps_its_name_and_variables(claude, webhook, name, bridges):
     claude.has_servers(**{name: OURS}, other=OURS)
-    await claude.start()
-    assert {call[2] for call in claude.calls if call[:2] == ["mcp", "remove"]} == {name, "webhook"}
-    assert claude.calls[-2][:5] == ["mcp", "add", "webhook", "--env=MY_TOKEN=a=b c", "--"]
+    await claude.start(*bridges)
+    assert {call[2] for call in claude.calls if call[:2] == ["mcp", "remove"]} == {name}
+    assert claude.calls[-2][:5] == ["mcp", "add", name, "--env=MY_TOKEN=a=b c", "--"]
+    assert claude.calls[-1][:2] == [DEVELOPMENT_FLAG, f"server:{name}"]
+    assert f"mcp__{name}__reply" in claude.settings["permissions"]["allow"]
+
+
+@pytest.mark.parametrize("file", ["home/.claude.json", "project/.mcp.json"])
+async def test_the_name_of_an_entry_in_another_scope_stays_too(rig, claude, webhook, file):
+    (rig.project.parent / file).write_text(json.dumps({"mcpServers": {"webhook": OURS}}))
+    await claude.start("webhook", "fakechat")
+    assert claude.calls[-1][:2] == [DEVELOPMENT_FLAG, "server:webhook"]
 
 
 async def test_another_programs_entry_is_never_removed(claude, webhook):

@@ -1,4 +1,4 @@
-"""Claude's tools are kept from our secrets: by rules under `start` and in workers, and by a hook under the plugin."""
+"""Claude's tools are kept from our secrets: by rules, by the hub's hook, and by a hook under the plugin."""
 
 import json
 import subprocess
@@ -94,6 +94,25 @@ async def test_the_plugins_hook_denies_what_the_rules_deny(rig, place, installed
     (rig.project / "link").symlink_to(rig.home / "config.toml")
     (rig.project / "hard-link").hardlink_to(rig.home / "config.toml")
     assert guard(rig, tool, **tool_input) == ("deny" if is_denied else None)
+
+
+@pytest.mark.parametrize(
+    ("tool", "tool_input", "is_denied"),
+    [
+        ("Read", {"file_path": "../worker.env"}, True),
+        ("Grep", {"pattern": "KEY", "path": ".."}, True),
+        ("Edit", {"file_path": "ops.py"}, True),
+        ("Read", {"file_path": "ops.py"}, False),
+        ("Grep", {"pattern": "KEY"}, False),
+        ("Write", {"file_path": "notes.py"}, False),
+    ],
+)
+async def test_the_hub_denies_files_that_were_added_after_the_rules_were_made(rig, chat, tool, tool_input, is_denied):
+    host = await rig.session("chat", hooks=True, transcript=False)
+    Workplace(rig).list()
+    (rig.home / "ops.py").symlink_to(rig.project / "ops.py")
+    output = await host.hook("PreToolUse", tool_name=tool, tool_input=tool_input, cwd=str(rig.project))
+    assert (output and output["hookSpecificOutput"]["permissionDecision"]) == ("deny" if is_denied else None)
 
 
 async def test_a_broken_config_file_is_still_protected(rig, installed):

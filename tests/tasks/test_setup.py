@@ -26,7 +26,7 @@ def test_it_proposes_fix_asks_for_the_check_and_says_what_runs_unasked(night, at
     write(night.place.folder, {"pyproject.toml": ""})
     said, saved = at_a_terminal("", "", "y")
     assert (saved.mode, saved.check) == ("fix", "pytest -q")
-    assert said.index("run any command in it") < said.index("List it?")
+    assert said.index("run any command in it") < said.index("Allow that?")
 
 
 def test_nothing_is_saved_without_a_yes(at_a_terminal):

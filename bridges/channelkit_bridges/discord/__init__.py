@@ -29,6 +29,7 @@ class DiscordBridge(Bridge):
     """Connects one Discord bot to the hub. A chat is identified by the ID of a channel, a thread or a user."""
 
     name = "discord"
+    phone_hint = "You make a bot, and invite it to a server of yours."
     instructions = (
         "direct messages, and channels that others can read too. fetch_messages reads earlier ones. "
         "An edit notifies nobody, so end long work with a new reply."

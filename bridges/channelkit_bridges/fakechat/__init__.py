@@ -28,6 +28,7 @@ class FakechatBridge(Bridge):
     """Connects the chat page to the hub. The page has one user and one chat, both of which are called "web"."""
 
     name = "fakechat"
+    phone_hint = "A web page, with no account. A phone needs a VPN or a TLS proxy to reach it."
     instructions = "the user's chat page. It shows Markdown, files and choices."
     limits = Limits(file_bytes=FILE_BYTES, buttons=MOST_BUTTONS, typing_s=TYPING_S)
     questions = (

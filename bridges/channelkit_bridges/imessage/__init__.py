@@ -39,6 +39,7 @@ class IMessageBridge(Bridge):
     """Connects this Mac's Messages account to the hub. A chat is identified by its GUID, or by a person's handle."""
 
     name = "imessage"
+    phone_hint = "Needs a Mac that is signed in to Messages."
     instructions = "plain text only. chat_messages reads the allowed chats' history. Replies go out in the user's name."
     # Apple states no limits. The sizes are those of the official plugin, and the rate keeps a loop from flooding a
     # phone.

@@ -29,6 +29,7 @@ class SlackBridge(Bridge):
     """Connects one Slack app to the hub. `SlackListener` receives for it, and `SlackWorkspace` sends and looks up."""
 
     name = "slack"
+    phone_hint = "You make an app in your workspace."
     instructions = (
         "chat_id is slack:CHANNEL, or slack:CHANNEL/TS for a thread. "
         "Drop /TS to fetch the channel's messages; add a message_id as /TS to start a thread."

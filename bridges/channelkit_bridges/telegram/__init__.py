@@ -24,6 +24,7 @@ class TelegramBridge(Bridge):
     """Connects one Telegram bot to the hub. `TelegramPoller` receives for it, and `TelegramSender` sends."""
 
     name = "telegram"
+    phone_hint = "The quickest. You make a bot, and scan a QR code."
     instructions = "Telegram is read on a phone: keep replies short. Read a photo from its image_path."
     # These limits come from core.telegram.org/bots/api and /bots/faq. The limit on buttons is ours, since more would
     # not fit on a phone. `typing_s` keeps its default, because Telegram's typing indicator lasts 5 s.

@@ -88,7 +88,9 @@ def _give_advice(guide: Guide, name: str, route: Route, env: Mapping[str, str]) 
     if route.load_provider().knows_authors and not route.authors:
         guide.say(_AUTHORS_HINT.format(name=name))
     if not guide.given("url"):
-        guide.say("\nA service on the internet cannot reach that address: put a tunnel or `channelkit edge` in front.")
+        guide.say(
+            "\nIf the service is on the internet, it cannot reach that address without a tunnel or `channelkit edge`."
+        )
     for finding in route_findings(name, route, env):
         guide.say(f"Warning: {finding.text}. {finding.remedy}")
     guide.say(f"To see what Claude would get for a saved body: channelkit dry-run {name} FILE")

@@ -60,7 +60,7 @@ class Tool:
     arguments: type[BaseModel]
     call: Callable[[Any], Awaitable[str]]
     read_only: bool = False
-    """True if the tool changes nothing. `channelkit start` then lets Claude call it without asking."""
+    """True if the tool changes nothing. channelkit's rules then let Claude call it without asking."""
 
 
 class Bridge:
@@ -74,6 +74,8 @@ class Bridge:
     """The name is made of lower-case letters, digits, `_` and `-`. It prefixes chat IDs, and names the settings
     table.
     """
+    phone_hint: ClassVar[str] = ""
+    """A line that helps the user to choose this bridge as their phone, in `channelkit setup`."""
     instructions: ClassVar[str] = ""
     """A sentence or two that tell Claude about this bridge. All bridges share about 900 characters."""
     limits: ClassVar[Limits] = Limits()
@@ -176,8 +178,8 @@ class Bridge:
         return {}
 
     def welcome(self) -> str:
-        """Returns a text on how to try the bridge. `start` and `demo` print it to the terminal, so it may hold
-        a token.
+        """Returns a text on how to try the bridge. `setup`, `start` and `demo` print it to the terminal, so it may
+        hold a token.
         """
         return ""
 

@@ -45,7 +45,8 @@ class AppTools:
         if not _fits_the_rules(tool, caller.env):
             raise Rejected(
                 f"the app {tool.app} is not the version that this session's permission rules were made for; "
-                "the user must run `channelkit stop`, and open a new session"
+                "the user must run `channelkit stop`, run `channelkit setup` if they set the project up with it, "
+                "and open a new session"
             )
         if self._running[session.seq] >= MOST_CALLS_PER_SESSION:
             raise Unavailable(f"{MOST_CALLS_PER_SESSION} calls of apps' tools are still running")

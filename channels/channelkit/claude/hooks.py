@@ -3,8 +3,7 @@
 Most hooks only tell the hub what the session is doing, and become observations of its turn. Two can also decide
 something:
 
-- `PreToolUse` denies a call after an approver's `/stop`, and denies a shell command that would read channelkit's
-  secrets.
+- `PreToolUse` denies a call after an approver's `/stop`, and one that would reach channelkit's secrets.
 - `PermissionRequest` is held open while approvers are asked, and then carries their answer back.
 
 Until a session has shown that its channel is on, nothing from its hooks is sent to a chat, and no chat can answer them.
@@ -119,12 +118,13 @@ class Hooks:
             return protected_files.hook_denial(ANSWER_IN_TEXT)
         # A worker needs no check. It does not start in a folder that holds a protected file, and has to ask before it
         # searches anywhere else.
-        if event == "PreToolUse" and call.text("tool_name") == "Bash" and not session.saved.worker:
+        if event == "PreToolUse" and not session.saved.worker:
+            tool = call.text("tool_name")
             tool_input = call.value("tool_input")
-            if isinstance(tool_input, dict) and protected_files.is_worth_checking(str(tool_input.get("command"))):
+            if isinstance(tool_input, dict) and protected_files.is_worth_checking(tool, tool_input):
                 folder = session.saved.cwd
                 env = connection.client.env
-                return await asyncio.to_thread(protected_files.denial_of, "Bash", tool_input, folder, env)
+                return await asyncio.to_thread(protected_files.denial_of, tool, tool_input, folder, env)
         return None
 
     async def permission_requested(

@@ -1,4 +1,4 @@
-"""Builds the Claude Code permission rules for a session that channelkit starts, at a terminal or as a worker.
+"""Builds the Claude Code permission rules for a session that uses channelkit, at a terminal or as a worker.
 
 The rules let Claude reply without asking. They make it ask before it runs a command that changes access, and they deny
 it the files that hold tokens, decide who has access, or hold an app's code.

@@ -4,7 +4,8 @@
 `channelkit guard`, which is `deny_if_protected` here. That runs before every call of a file tool, so this module
 imports little.
 
-The hub also checks each shell command that a hook reports, since no rule stops `grep -r` on a folder above these files.
+The hub also checks each call that a hook reports. No rule stops `grep -r` on a folder above these files, and the rules
+that `setup` has saved do not cover a key file or an app that the user has added since.
 """
 
 import contextlib
@@ -49,11 +50,14 @@ def deny_if_protected() -> None:
         print(json.dumps(denial))
 
 
-def is_worth_checking(command: str) -> bool:
-    """Returns whether a shell command could reach a protected file, from its text alone.
+def is_worth_checking(tool: str, tool_input: Mapping[str, object]) -> bool:
+    """Returns whether a call could reach a protected file, from its text alone.
 
-    The hub asks this first, so that it need not look at the disk for every command.
+    The hub asks this first, so that it need not look at the disk for every call.
     """
+    if tool != "Bash":
+        return tool in ("Read", "Grep", *_EDITING_TOOLS)
+    command = str(tool_input.get("command"))
     return bool(_SEARCH_PROGRAM.search(command)) or any(word in command for word in ("channel", "toml", "env"))
 
 

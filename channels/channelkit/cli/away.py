@@ -31,7 +31,7 @@ def away(session: str, to: str) -> None:
         )
     say(f"Away mode is on: the turns of {result['session']} go to {result['to']} until `channelkit back`.")
     if not result["hooks"]:
-        say("Warning: no hook has fired there yet, and nothing is sent without hooks. `channelkit start` sets them up.")
+        say("Warning: no hook has fired there yet, and nothing is sent without hooks. `channelkit setup` adds them.")
 
 
 @click.command()

@@ -8,14 +8,13 @@ import asyncio
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from functools import partial
 
 import click
 
 from channelkit.api.guide import Finding
 from channelkit.api.redaction import redact
 from channelkit.cli import local_state, projects, status, voice
-from channelkit.cli.checkup import apps, bridges, claude_code, on_call, state
+from channelkit.cli.checkup import apps, bridges, claude_code, on_call, project, state
 from channelkit.cli.checkup.claude_code import SessionReports
 from channelkit.cli.hub_client import HubClient
 from channelkit.cli.terminal import coloured, inert
@@ -70,9 +69,14 @@ def _sections(probing: bool, timeout_s: float) -> Iterator[tuple[str, Iterable[F
     has_projects = bool(config_file.or_defaults().hub.projects)
     if has_projects:
         yield "Workers", projects.findings(config_file)
-    registration = partial(claude_code.registration, has_projects=has_projects)
-    checks = (registration, claude_code.switches, claude_code.sessions_and_hooks)
-    yield "Claude Code", [finding for check in checks for finding in check(env, now["sessions"])]
+    about_claude_code = [
+        *claude_code.registration(env, now["sessions"], has_projects=has_projects),
+        *claude_code.switches(env, now["sessions"]),
+        *claude_code.sessions_and_hooks(env, now["sessions"], has_projects=has_projects),
+    ]
+    if not config_file.problem:
+        about_claude_code += project.findings(config_file)
+    yield "Claude Code", about_claude_code
     if probing:
         yield "Probe", probe(now["sessions"], timeout_s)
 

@@ -1,4 +1,4 @@
-"""`channelkit hooks`, which prints the hook settings for a user who starts Claude Code without `channelkit start`."""
+"""`channelkit hooks`, which prints the hook settings for a user who keeps their Claude Code settings by hand."""
 
 import click
 

@@ -1,6 +1,6 @@
 """Reads what Claude Code's own files say about MCP servers, plugins and hooks, for the current folder.
 
-channelkit never writes those files. To change them, it runs the `claude` command.
+This module writes none of those files. To change a server or a plugin, channelkit runs the `claude` command.
 """
 
 import contextlib
@@ -46,9 +46,9 @@ def _project() -> Path:
     return next((folder for folder in (here, *here.parents) if (folder / ".git").exists()), here)
 
 
-def _repository() -> Path:
-    """Returns the folder under which Claude Code files this project's local servers. All worktrees share the main
-    checkout's.
+def project_folder() -> Path:
+    """Returns the folder under which Claude Code keeps this project's local servers and settings. All worktrees share
+    the main checkout's.
     """
     project = _project()
     with contextlib.suppress(OSError, ValueError):
@@ -59,12 +59,17 @@ def _repository() -> Path:
 
 
 def _project_entry(env: Mapping[str, str]) -> dict[str, Any]:
-    return _table(_table(_account(env), "projects"), str(_repository()))
+    return _table(_table(_account(env), "projects"), str(project_folder()))
 
 
 def local_servers(env: Mapping[str, str]) -> dict[str, Any]:
     """Returns the servers that the user has registered for this project alone."""
     return _table(_project_entry(env), "mcpServers")
+
+
+def servers_of_user(env: Mapping[str, str]) -> dict[str, Any]:
+    """Returns the servers that the user has registered for all projects."""
+    return _table(_account(env), "mcpServers")
 
 
 def shared_servers() -> dict[str, Any]:
@@ -74,7 +79,12 @@ def shared_servers() -> dict[str, Any]:
 
 def servers(env: Mapping[str, str]) -> dict[str, Any]:
     """Returns the servers of every scope that apply here."""
-    return _table(_account(env), "mcpServers") | shared_servers() | local_servers(env)
+    return servers_of_user(env) | shared_servers() | local_servers(env)
+
+
+def known_projects(env: Mapping[str, str]) -> list[Path]:
+    """Returns the folder of each project that Claude Code has been used in."""
+    return list(map(Path, _table(_account(env), "projects")))
 
 
 def own_servers_everywhere(env: Mapping[str, str]) -> Iterator[tuple[str, str, dict[str, Any]]]:
@@ -123,12 +133,25 @@ def run_claude(claude: str, *arguments: str, folder: str | None = None) -> str:
     return (done.stderr or done.stdout).decode(errors="replace").strip() or "no reason was given"
 
 
+def words_of(entry: object) -> list[str]:
+    """Returns the command line of a server's entry."""
+    if not isinstance(entry, dict):
+        return []
+    return [str(entry.get("command")), *map(str, entry.get("args") or ())]
+
+
+def split_at_serve(entry: object) -> tuple[list[str], list[str]] | None:
+    """Returns the words before and after `serve` if a server's entry runs `channelkit serve`, and otherwise None."""
+    words = words_of(entry)
+    for position, (word, then) in enumerate(pairwise(words), 1):
+        if then == "serve" and re.fullmatch(r"(.*/)?channelkit(\.sh|@.*)?", word):
+            return words[:position], words[position + 1 :]
+    return None
+
+
 def is_ours(entry: object) -> bool:
     """Returns whether a server's entry runs `channelkit serve`."""
-    if not isinstance(entry, dict):
-        return False
-    words = [str(entry.get("command")), *map(str, entry.get("args") or ())]
-    return any(then == "serve" and re.fullmatch(r"(.*/)?channelkit(\.sh|@.*)?", word) for word, then in pairwise(words))
+    return split_at_serve(entry) is not None
 
 
 def settings(env: Mapping[str, str]) -> list[dict[str, Any]]:

@@ -15,8 +15,12 @@ import click
 
 from channelkit.api.errors import Misconfigured
 from channelkit.claude.client import DEVELOPMENT_FLAG
-from channelkit.cli import local_state, start
+from channelkit.cli import local_state, project_server
+from channelkit.cli.checkup import apps
 from channelkit.cli.hub_client import HubClient
+from channelkit.cli.project_server import ProjectServer
+from channelkit.cli.project_settings import ProjectSettingsFile
+from channelkit.cli.session_settings import merged, our_settings
 from channelkit.cli.terminal import say
 from channelkit.ipc.locations import claude_folder, private_folder
 
@@ -35,20 +39,21 @@ def command(task_id: str) -> None:
     with HubClient.started() as hub:
         task = hub.ask("resume_task", task_id=task_id, pid=os.getpid())
     conversation = _copy_conversation(Path(task["transcript"]))
-    server = start.server_for(chosen)
-    serve_arguments = [*chosen, "--server", server]
-    settings = start.our_settings(server, bridges, config_file, None if task["is_a_copy"] else task["folder"])
+    apps.warn_of_problems(config_file, bridges)
     os.chdir(task["folder"])
+    server = project_server.name_for(chosen)
+    settings = our_settings(server, bridges, config_file, None if task["is_a_copy"] else task["folder"])
     arguments = ["--resume", conversation]
     if task["is_a_copy"]:
         # The copy's settings and MCP servers come from a failing branch, and Claude may have edited them since.
-        program, *words = start.serve_command([*serve_arguments, "--name", task["name"]])
+        program, *words = ProjectServer(server, chosen, task["name"]).command
         servers = json.dumps({"mcpServers": {server: {"command": program, "args": words}}})
         arguments += "--setting-sources", "user", "--mcp-config", servers, "--strict-mcp-config"
-        settings = start.merged({"permissions": task["rules"]}, settings)
+        settings = merged({"permissions": task["rules"]}, settings)
         say(f"{task_id} continues in its copy, {task['folder']}. Commands there now run without the task's sandbox.")
     else:
-        start.register(claude, server, serve_arguments)
+        ProjectSettingsFile().update_ours(server, bridges, config_file)
+        project_server.register(claude, ProjectServer(server, chosen))
     sys.stdout.flush()
     arguments = [DEVELOPMENT_FLAG, f"server:{server}", "--settings", json.dumps(settings), *arguments]
     os.execve(claude, [claude, *arguments], {**os.environ, **task.get("env", {}), "PWD": task["folder"]})

@@ -9,6 +9,9 @@ from datetime import datetime
 
 import click
 
+from channelkit.api.guide import Finding
+from channelkit.api.redaction import redact
+
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _COLOURS = {
     "green": ("running", "listening", "seen", "answered", "ok", "resolved"),
@@ -48,6 +51,10 @@ def inert(text: str) -> str:
 
 def say(text: str) -> None:
     click.echo(inert(text))
+
+
+def warn(finding: Finding) -> None:
+    click.secho(inert(redact(f"Warning: {finding.text}.\n  {finding.remedy}\n")), fg="yellow", err=True)
 
 
 def print_json(value: object) -> None:

@@ -37,16 +37,26 @@ T = TypeVar("T")
 
 
 class TerminalGuide:
-    """Guides the set-up of one bridge. `flags` has the value of each question's flag, or None if it was not given."""
+    """Guides the set-up of one bridge. `flags` has the value of each question's flag, or None if it was not given.
+
+    With `takes_defaults`, or with no terminal, it asks only the questions that have no default.
+    """
 
     def __init__(
-        self, bridge: Bridge, config_file: ConfigFile, questions: Mapping[str, Question], flags: Mapping[str, object]
+        self,
+        bridge: Bridge,
+        config_file: ConfigFile,
+        questions: Mapping[str, Question],
+        flags: Mapping[str, object],
+        *,
+        takes_defaults: bool = False,
     ) -> None:
         self._bridge = bridge
         self._config_file = config_file
         self._questions = questions
         self._flags = flags
         self._interactive = sys.stdin.isatty()
+        self._takes_defaults = takes_defaults or not self._interactive
         self._warned = False
         registry.write_first_settings(bridge, config_file, os.environ)
 
@@ -67,7 +77,7 @@ class TerminalGuide:
         if given is not None:
             return given
         question = self._questions[name]
-        if not self._interactive and default is not None:
+        if self._takes_defaults and default is not None:
             return default
         secret = question.kind == "secret"
         try:
@@ -77,7 +87,9 @@ class TerminalGuide:
         except click.Abort:
             if self._interactive:
                 raise
-            raise click.UsageError(f"there is no terminal to ask at; pass --{name}") from None
+            raise click.UsageError(
+                f"there is no terminal to ask at; pass --{name} to `channelkit setup {self._bridge.name}`"
+            ) from None
         return self._noted(name, typed)
 
     def confirm(self, name: str, default: bool = False) -> bool:
@@ -205,7 +217,7 @@ class TerminalGuide:
         flag = self._flags.get(name)
         if flag is not None:
             return bool(flag)
-        return click.confirm(inert(question), default) if self._interactive else default
+        return default if self._takes_defaults else click.confirm(inert(question), default)
 
     def _noted(self, name: str, answer: str) -> str:
         """Returns an answer without the spaces around it. A secret one is registered, so that no error can show it."""

@@ -1,4 +1,4 @@
-"""`channelkit uninstall`, which undoes what `start` and `service install` have set up, and can delete the
+"""`channelkit uninstall`, which undoes what `setup`, `start` and `service install` have set up, and can delete the
 stored data.
 """
 
@@ -11,8 +11,11 @@ from pathlib import Path
 
 import click
 
+from channelkit.api.errors import Misconfigured
+from channelkit.api.redaction import explain
 from channelkit.cli import local_state, registrations, service
 from channelkit.cli.hub_client import stop_hub, take_over
+from channelkit.cli.project_settings import ProjectSettingsFile
 from channelkit.cli.terminal import say
 from channelkit.copies.copy import delete_folder
 from channelkit.ipc.connector import HOOK_TOOL
@@ -45,9 +48,9 @@ _OUR_FOLDERS = "inbox", "outbox", "models", "workers", "tasks", "repositories", 
 @click.option("--purge", is_flag=True, help="Also delete the settings, events, tasks and audit record.")
 @click.pass_context
 def command(ctx: click.Context, purge: bool) -> None:
-    """Remove the registrations and the service, and stop the hub."""
+    """Remove the registrations, the hooks and rules, and the service, and stop the hub."""
     home = local_state.home()
-    left = list(_unregister())
+    left = [*_remove_settings(), *_unregister()]
     manager = service.installed()
     if manager:
         manager.remove()
@@ -64,6 +67,18 @@ def command(ctx: click.Context, purge: bool) -> None:
         say(f"Left for you: {what}")
     say("Close any open session, and remove the package as you installed it, such as with `pipx uninstall channelkit`.")
     ctx.exit(bool(left))
+
+
+def _remove_settings() -> Iterator[str]:
+    """Takes this state folder's hooks and rules out of every project. Yields whatever the user must do by hand."""
+    for folder in dict.fromkeys([*registrations.known_projects(os.environ), registrations.project_folder()]):
+        file = ProjectSettingsFile(folder)
+        try:
+            if file.additions():
+                file.remove_ours()
+                say(f"Removed channelkit's hooks and rules from {file.path}")
+        except (Misconfigured, OSError) as error:
+            yield f"channelkit's hooks and rules may still be in {file.path} ({explain(error)}); run this again"
 
 
 def _unregister() -> Iterator[str]:

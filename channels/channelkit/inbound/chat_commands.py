@@ -99,7 +99,7 @@ def _stop(request: Request) -> str:
     if session is None:
         return "No session is listening to this chat, so there is nothing to stop."
     if not session.saved.has_hooks:
-        return "/stop is not available from chat in this session: it has no hooks. Start it with `channelkit start`."
+        return "/stop is not available from chat in this session: it has no hooks. `channelkit setup` adds them."
     if not session.saved.channel_on:
         return f"The session “{session.name}” has not shown that its channel is on, so it cannot be stopped from chat."
     if session.turn.phase is Phase.IDLE:

@@ -25,7 +25,7 @@ def is_on(store: Store, session: Session, away: AwayChat) -> None:
         "Progress, questions and answers from its terminal come here until /back."
     )
     if not session.saved.has_hooks:
-        text += " It has sent no hook yet, and nothing can come here without hooks. `channelkit start` sets them up."
+        text += " It has sent no hook yet, and nothing can come here without hooks. `channelkit setup` adds them."
     owe(store, _ON, away.chat_id, text, subject=subject_for_session(session.seq), session=session.seq)
 
 

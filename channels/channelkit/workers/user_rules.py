@@ -13,6 +13,7 @@ from pathlib import Path
 
 from channelkit.access.policy import parse
 from channelkit.api.errors import Misconfigured
+from channelkit.claude.local_settings import without_ours
 from channelkit.claude.permissions import escaped_in_rule, file_rule, path_pattern
 from channelkit.config.files import read_text
 from channelkit.ipc.locations import claude_folder
@@ -128,7 +129,8 @@ def _searches_if_any_reads(rules: list[str]) -> list[str]:
 @lru_cache(maxsize=32)
 def _rules_in(text: str, path: Path) -> dict[str, tuple[str, ...]]:
     """Returns the rules in one settings file. This is cached, since the hub looks at a worker's files every second."""
-    permissions = parse(text, str(path))[0].get("permissions") or {}
+    # The rules that `channelkit setup` has added are not the user's. They are for a terminal, and a task gets its own.
+    permissions = without_ours(parse(text, str(path))[0], path).get("permissions") or {}
     rules = {}
     for kind in ("deny", "ask", "allow"):
         listed = (permissions.get(kind) or []) if isinstance(permissions, dict) else None

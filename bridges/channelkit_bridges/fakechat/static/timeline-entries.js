@@ -147,7 +147,7 @@ export function renderEntries({ entries, is_cut: isCut, lacks_hooks: lacksHooks 
   }
   const renderOne = (entry) => renderItem(entry, DESCRIBERS[entry.kind](entry));
   const items = runs.map((run) => (run.length >= FEWEST_FOLDED ? renderReading(run) : run.map(renderOne)));
-  const noHooks = "This session has no hooks, so its tool calls are not known. `channelkit start` adds them.";
+  const noHooks = "This session has no hooks, so its tool calls are not known. `channelkit setup` adds them.";
   return [
     isCut && element("p.hint", {}, "This timeline is long, so some of its earlier entries are left out."),
     element("ol.timeline", { "aria-label": "Timeline" }, items),

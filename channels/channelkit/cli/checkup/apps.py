@@ -1,4 +1,4 @@
-"""The checks of the user's apps, for `doctor` and `start`. They import each app, and call none of its handlers."""
+"""The checks of the user's apps, for `doctor`, `setup` and `start`. They import each app, and call no handler."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -8,6 +8,7 @@ from channelkit.api.guide import Finding
 from channelkit.apps import loading
 from channelkit.apps.catalog import Catalog
 from channelkit.apps.host import summary_of
+from channelkit.cli.terminal import warn
 from channelkit.config.config_file import ConfigFile
 from channelkit.masking import masked
 
@@ -23,6 +24,12 @@ def examine(config_file: ConfigFile, bridges: Sequence[Bridge] = ()) -> tuple[Ca
         clashes = [Finding("problem", each, _RESTART) for each in catalog.clashes.get(app, ())]
         findings += clashes or [Finding("ok", f"{app.name} loads; {summary_of(app)}")]
     return catalog, findings
+
+
+def warn_of_problems(config_file: ConfigFile, bridges: Sequence[Bridge]) -> None:
+    for finding in examine(config_file, bridges)[1]:
+        if finding.level == "problem":
+            warn(finding)
 
 
 def findings(config_file: ConfigFile, status: Mapping[str, Any]) -> Iterator[Finding]:

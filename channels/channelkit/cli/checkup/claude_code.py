@@ -33,7 +33,7 @@ def registration(env: Mapping[str, str], sessions: SessionReports, *, has_projec
             yield Finding(
                 "problem",
                 f"the server {name} runs {program}, which cannot be found",
-                "`channelkit start` registers it afresh",
+                "`channelkit setup` registers it afresh",
             )
     if _has_plugin(env):
         yield Finding("ok", "the channelkit plugin is enabled")
@@ -41,7 +41,7 @@ def registration(env: Mapping[str, str], sessions: SessionReports, *, has_projec
         yield Finding("ok", "no channelkit server is registered for this folder, and tasks need none")
     elif not ours and not sessions and not local_state.standalone_folders():
         yield Finding(
-            "problem", "no channelkit server is registered for this folder", "Run `channelkit start` in your project"
+            "problem", "no channelkit server is registered for this folder", "Run `channelkit setup` in your project"
         )
 
 
@@ -61,8 +61,8 @@ def switches(env: Mapping[str, str], sessions: SessionReports) -> Iterator[Findi
         )
 
 
-def sessions_and_hooks(env: Mapping[str, str], sessions: SessionReports) -> Iterator[Finding]:
-    """Checks that each open session gets its events, and that the hooks are set up."""
+def sessions_and_hooks(env: Mapping[str, str], sessions: SessionReports, *, has_projects: bool) -> Iterator[Finding]:
+    """Checks that each open session gets its events, and that the hooks are set up. Tasks need no session."""
     listening = any(session["state"] == "listening" for session in sessions)
     for session in sessions:
         name = f"the session {session['name']}"
@@ -76,7 +76,7 @@ def sessions_and_hooks(env: Mapping[str, str], sessions: SessionReports) -> Iter
             yield Finding("warning", f"{name}: {session['detail']}", "See `channelkit status`")
         else:
             yield Finding("ok", f"{name} is listening" + ("" if session["channel_on"] else "; --probe tests it"))
-    if not sessions:
+    if not sessions and not has_projects:
         yield Finding("warning", "no session is connected", "Run `channelkit start`. Events are kept until then")
     settings = registrations.settings(env)
     if any(each.get("disableAllHooks") for each in settings):
@@ -91,5 +91,5 @@ def sessions_and_hooks(env: Mapping[str, str], sessions: SessionReports) -> Iter
         yield Finding(
             "warning",
             "no hook has fired yet; without hooks, questions and /stop do not work from chat",
-            "`channelkit start` passes them. Or add the output of `channelkit hooks --server NAME` to your settings",
+            "Run `channelkit setup` in the project, and start Claude Code again",
         )

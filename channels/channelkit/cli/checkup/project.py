@@ -1,0 +1,67 @@
+"""`doctor`'s checks that this project uses the bridges that are set up, and has today's hooks and rules."""
+
+import contextlib
+import os
+from collections.abc import Iterator, Sequence
+
+from channelkit.api.bridge import Bridge
+from channelkit.api.errors import ChannelError
+from channelkit.api.guide import Finding
+from channelkit.api.redaction import explain
+from channelkit.cli import project_server
+from channelkit.cli.project_server import ProjectServer
+from channelkit.cli.project_settings import ProjectSettingsFile
+from channelkit.config import registry
+from channelkit.config.config_file import ConfigFile
+
+
+def findings(config_file: ConfigFile) -> Iterator[Finding]:
+    servers = list(project_server.registered_here())
+    left_out = [set(bridges_left_out(server, config_file)) for server in servers]
+    for name in sorted(set.intersection(*left_out)) if servers else ():
+        yield Finding(
+            "warning",
+            f"{name} is set up, but this project does not use it, so no message or prompt passes between them",
+            f"Run `channelkit setup {name} --connect` in this folder",
+        )
+    yield from _saved_settings(servers, config_file)
+
+
+def bridges_left_out(server: ProjectServer, config_file: ConfigFile) -> list[str]:
+    """Returns the configured bridges that this server's sessions neither serve nor answer on."""
+    config = config_file.current()
+    served = config.chosen(list(server.bridges))
+    companions = [name for bridge in _loaded(served, config_file) for name in bridge.companions()]
+    return [name for name in config.configured() if name not in (*served, *companions)]
+
+
+def _loaded(names: Sequence[str], config_file: ConfigFile) -> list[Bridge]:
+    """Returns those of the bridges that can be loaded. `doctor` reports the others under their own names."""
+    bridges = []
+    for name in names:
+        with contextlib.suppress(ChannelError):
+            bridges.append(registry.bind(registry.create(name, config_file), config_file, os.environ))
+    return bridges
+
+
+def _saved_settings(servers: Sequence[ProjectServer], config_file: ConfigFile) -> Iterator[Finding]:
+    """Checks that the hooks and rules that `setup` has saved are those that it would save now."""
+    file = ProjectSettingsFile()
+    try:
+        added = file.additions()
+        if not added:
+            return
+        server = next((each for each in servers if each.name == added.server), None)
+        bridges = _loaded(config_file.current().chosen(list(server.bridges)), config_file) if server else []
+        is_current = server and file.is_current(server.name, bridges, config_file)
+    except ChannelError as error:
+        yield Finding("problem", explain(error), "Correct that, and run `channelkit setup` in this folder")
+        return
+    if is_current:
+        yield Finding("ok", f"channelkit's hooks and rules are in {file.path}")
+    else:
+        yield Finding(
+            "warning",
+            f"channelkit's hooks and rules in {file.path} are out of date",
+            "Run `channelkit setup` in this folder, and then start Claude Code again",
+        )

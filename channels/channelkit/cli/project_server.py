@@ -1,0 +1,124 @@
+"""Finds and registers the MCP server through which Claude Code runs `channelkit serve` in the current project."""
+
+import os
+import shutil
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, cast
+
+from channelkit.api.errors import Misconfigured
+from channelkit.cli import registrations
+from channelkit.ipc.connector import parse_serve_arguments
+
+# Claude Code's documentation calls its example channel `webhook`, so users know it as `server:webhook`.
+DOCUMENTED_SERVER = "webhook"
+USUAL_SERVER = "channelkit"
+OUR_NAMES = (DOCUMENTED_SERVER, USUAL_SERVER)
+"""The names under which channelkit registers itself. A project has at most one of them."""
+
+
+def this_program() -> list[str]:
+    """Returns the words that run this installation of channelkit, whatever the `PATH` is."""
+    script = Path(sys.executable).with_name("channelkit")
+    return [str(script)] if script.exists() else [sys.executable, "-P", "-m", "channelkit"]
+
+
+@dataclass(frozen=True, slots=True)
+class ProjectServer:
+    """One entry of `channelkit serve` among Claude Code's MCP servers."""
+
+    name: str
+    bridges: Sequence[str]
+    """The bridges that it names. With none, it serves every configured bridge."""
+    session: str = ""
+    listens: bool = False
+    program: Sequence[str] = field(default_factory=this_program)
+    """The words before `serve`. They may include a launcher, such as one that supplies secrets."""
+
+    @property
+    def command(self) -> list[str]:
+        words = [*self.program, "serve", *self.bridges, "--server", self.name]
+        if self.session:
+            words += "--name", self.session
+        if self.listens:
+            words.append("--listen")
+        return words
+
+
+def registered_here() -> Iterator[ProjectServer]:
+    """Yields the channelkit servers of every scope that apply in the current folder."""
+    for name, entry in registrations.servers(os.environ).items():
+        server = _read(name, entry)
+        if server:
+            yield server
+
+
+def current() -> ProjectServer | None:
+    """Returns the server that has one of `OUR_NAMES` here, or None if the project has none."""
+    by_name = {server.name: server for server in registered_here()}
+    local = registrations.local_servers(os.environ)
+    found = [by_name[name] for name in OUR_NAMES if name in by_name]
+    return next((server for server in found if server.name in local), found[0] if found else None)
+
+
+def _read(name: str, entry: Mapping[str, Any]) -> ProjectServer | None:
+    split = registrations.split_at_serve(entry)
+    if not split:
+        return None
+    program, arguments = split
+    given = parse_serve_arguments(arguments) or {}
+    # Anyone who can commit can write .mcp.json, and Claude Code runs a local entry without asking. So no program is
+    # ever taken from there.
+    is_the_users_own = name in registrations.local_servers(os.environ) or name not in registrations.shared_servers()
+    has_a_launcher = is_the_users_own and len(program) > 1 and shutil.which(program[0])
+    return ProjectServer(
+        name,
+        bridges=cast(list[str], given.get("bridges", [])),
+        session=str(given.get("name", "")),
+        listens=bool(given.get("listen")),
+        program=program if has_a_launcher else this_program(),
+    )
+
+
+def name_for(bridges: Sequence[str]) -> str:
+    """Returns the name under which to serve these bridges here.
+
+    A project keeps the name that it has, since the user's own command line and rules depend on it.
+    """
+    server = current()
+    if server:
+        return server.name
+    return DOCUMENTED_SERVER if list(bridges) == [DOCUMENTED_SERVER] else USUAL_SERVER
+
+
+def check_name_is_free(name: str) -> None:
+    local = registrations.local_servers(os.environ)
+    if name in local and not registrations.is_ours(local[name]):
+        raise Misconfigured(
+            f"this project has another MCP server named {name}; remove it with `claude mcp remove {name}`"
+        )
+
+
+def register(claude: str, server: ProjectServer) -> None:
+    """Makes this the project's local server of its name. `claude` is the path of the Claude Code command."""
+    check_name_is_free(server.name)
+    local = registrations.local_servers(os.environ)
+    # An entry of ours under the other name would run a second server, whose tools have no allow rules. So that is
+    # removed.
+    earlier = {name: local[name] for name in (*OUR_NAMES, server.name) if registrations.is_ours(local.get(name))}
+    # An entry that is right already is left alone, so that it cannot go missing for a session that is starting in
+    # another terminal.
+    if list(earlier) == [server.name] and registrations.words_of(earlier[server.name]) == server.command:
+        return
+    # A local entry takes the place of one that the user has for all projects, so it needs that one's variables too.
+    shadowed = registrations.servers_of_user(os.environ).get(server.name)
+    inherited = list(earlier.values()) or ([shadowed] if shadowed and registrations.is_ours(shadowed) else [])
+    variables = {key: value for entry in inherited for key, value in (entry.get("env") or {}).items()}
+    for name in dict.fromkeys((*earlier, server.name)):
+        registrations.run_claude(claude, "mcp", "remove", name, "--scope", "local")
+    options = (f"--env={key}={value}" for key, value in variables.items())
+    problem = registrations.run_claude(claude, "mcp", "add", server.name, *options, "--", *server.command)
+    if problem:
+        raise Misconfigured(f"`claude mcp add` failed: {problem}")

@@ -1,0 +1,199 @@
+"""The bare `channelkit setup`, which prepares a project for `claude --dangerously-load-development-channels
+server:webhook`.
+
+It offers a phone, registers the project's server, and saves channelkit's hooks and rules in the project's local
+settings. This module also connects a bridge that is set up later to the project's server.
+"""
+
+import contextlib
+import os
+import shutil
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import click
+
+from channelkit.api.bridge import Bridge, Sends
+from channelkit.api.errors import ChannelError, Misconfigured
+from channelkit.claude.client import DEVELOPMENT_FLAG
+from channelkit.cli import local_state, project_server, registrations
+from channelkit.cli.checkup import apps, launch
+from channelkit.cli.checkup.project import bridges_left_out
+from channelkit.cli.project_server import DOCUMENTED_SERVER, ProjectServer
+from channelkit.cli.project_settings import ProjectSettingsFile
+from channelkit.cli.terminal import inert, say
+from channelkit.config import registry
+from channelkit.config.config_file import ConfigFile, installed
+
+NO_PHONE = "none"
+_WEBHOOK_BRIDGE = DOCUMENTED_SERVER
+_NO_CLAUDE = (
+    "Claude Code is not installed: there is no `claude` on PATH. Install it, and run this again. "
+    "To try channelkit without it, run `channelkit demo`"
+)
+_ABOUT_PHONES = "When Claude needs your permission, channelkit can ask you on your phone."
+_ABOUT_SETTINGS = """\
+channelkit needs settings of its own in {path}:
+  - Hooks, which tell it what Claude is doing, so that your phone can show a whole command and take your answer.
+  - Rules that let Claude reply to alerts and chats, and use channelkit's read-only tools, without asking you.
+  - Rules that keep Claude from reading channelkit's tokens, and from changing who may approve.
+They apply whenever you run Claude Code in this project.
+Your own settings stay as they are, and `channelkit uninstall` takes these out again."""
+_WITHOUT_SETTINGS = (
+    "They were not added. So Claude will ask before each reply, and no rule keeps it from channelkit's tokens.\n"
+    "`channelkit setup --yes` adds them. Or run Claude Code through `channelkit start`, which passes them each time."
+)
+_NEXT_STEPS = """
+This project is set up. Start Claude Code here, and confirm its dialog about the development channel:
+  claude {flag} server:{server}
+In auto mode, Claude seldom asks for permission. To be asked, add: --permission-mode default
+"""
+
+
+def set_up_project(phone: str | None, *, yes: bool, set_up_bridge: Callable[[Bridge, ConfigFile], None]) -> None:
+    """Runs the whole set-up. `phone` is the value of `--phone`, and `yes` agrees to all that it offers."""
+    local_state.editable_config()
+    config_file = local_state.checked_config()
+    claude = _claude()
+    settings_file = ProjectSettingsFile()
+    # Whatever would stop the set-up must do so before the user has made a bot.
+    project_server.check_name_is_free(DOCUMENTED_SERVER)
+    settings_file.with_ours(DOCUMENTED_SERVER, [], config_file)
+    earlier = project_server.current()
+    served = (earlier.bridges or config_file.current().chosen()) if earlier else []
+    server = replace(
+        earlier or ProjectServer(DOCUMENTED_SERVER, []),
+        name=DOCUMENTED_SERVER,
+        bridges=list(dict.fromkeys([_WEBHOOK_BRIDGE, *served])),
+    )
+    say(f"Setting up channelkit for {settings_file.folder}\n")
+
+    if phone is None:
+        ready = [name for name in bridges_left_out(server, config_file) if not _awaits_pairing(name, config_file)]
+        accepted = [name for name in ready if _agrees_to_connect(name, yes or None)]
+        server = replace(server, bridges=[*server.bridges, *accepted])
+        phone = NO_PHONE if yes else _ask_for_phone(server, config_file)
+    if phone != NO_PHONE:
+        set_up_bridge(_phone_bridge(phone, config_file), config_file)
+        server = replace(server, bridges=list(dict.fromkeys([*server.bridges, phone])))
+        say("")
+
+    bridges = local_state.ready_bridges(config_file, server.bridges)
+    _register(claude, server, earlier)
+    if settings_file.additions() or _agrees_to_settings(settings_file, yes):
+        settings_file.add_ours(server.name, bridges, config_file)
+        say(f"channelkit's hooks and rules are in {settings_file.path}")
+    else:
+        say(_WITHOUT_SETTINGS)
+    _show_next_steps(server, bridges, config_file)
+
+
+def offer_to_connect(name: str, config_file: ConfigFile, wanted: bool | None) -> None:
+    """Ends the set-up of one bridge, by offering to add it to this project's server. `wanted` is `--connect`."""
+    server = project_server.current() or next(project_server.registered_here(), None)
+    if not server:
+        if any(registrations.our_plugins(os.environ).values()):
+            say("Start Claude Code again, and channelkit's plugin will serve it.")
+        else:
+            say("To use it with Claude Code in a terminal, run this in your project's folder: channelkit setup")
+        return
+    if name in bridges_left_out(server, config_file):
+        if not _agrees_to_connect(name, wanted):
+            say(f"This project does not use {name}. To connect it, run: channelkit setup {name} --connect")
+            return
+        server = replace(server, bridges=[*server.bridges, name])
+        project_server.register(_claude(), server)
+        bridges = local_state.ready_bridges(config_file, server.bridges)
+        ProjectSettingsFile().update_ours(server.name, bridges, config_file)
+        say(f"This project now uses {name}. If Claude Code is open here, start it again.")
+    say(f"Start Claude Code with: claude {DEVELOPMENT_FLAG} server:{server.name}")
+
+
+def _claude() -> str:
+    found = shutil.which("claude")
+    if not found:
+        raise Misconfigured(_NO_CLAUDE)
+    return found
+
+
+def _agrees(question: str, given: bool | None) -> bool:
+    """Returns the answer that a flag has given, or else asks. With no terminal, the answer is no."""
+    if given is not None:
+        return given
+    return sys.stdin.isatty() and click.confirm(inert(question), True)
+
+
+def _agrees_to_connect(name: str, given: bool | None) -> bool:
+    return _agrees(f"Connect {name} to this project? Whoever may use it can then reach Claude here.", given)
+
+
+def _agrees_to_settings(settings_file: ProjectSettingsFile, yes: bool) -> bool:
+    say("\n" + _ABOUT_SETTINGS.format(path=os.path.realpath(settings_file.path)))
+    return _agrees("Add them?", yes or None)
+
+
+def _bound(name: str, config_file: ConfigFile) -> Bridge:
+    return registry.bind(registry.create(name, config_file), config_file, os.environ)
+
+
+def _awaits_pairing(name: str, config_file: ConfigFile) -> bool:
+    """Returns whether a chat bridge has no approver yet, as when its set-up was interrupted."""
+    bridge = _bound(name, config_file)
+    return bridge.pairing and not bridge.approvers()
+
+
+def _is_a_phone(bridge: Bridge) -> bool:
+    """Returns whether a person can answer a prompt through this bridge. The webhook's prompts are for scripts."""
+    return bridge.name != _WEBHOOK_BRIDGE and isinstance(bridge, Sends) and bridge.can_approve()
+
+
+def _phones(config_file: ConfigFile) -> list[str]:
+    """Returns the names of the bridges that can be chosen as a phone."""
+    names = []
+    for name in sorted({*installed(), *config_file.current().configured()}):
+        with contextlib.suppress(ChannelError):
+            if _is_a_phone(_bound(name, config_file)):
+                names.append(name)
+    return names
+
+
+def _phone_bridge(name: str, config_file: ConfigFile) -> Bridge:
+    bridge = _bound(name, config_file)
+    if not _is_a_phone(bridge):
+        raise Misconfigured(f"{name} cannot show prompts on a phone; choose from {', '.join(_phones(config_file))}")
+    return bridge
+
+
+def _ask_for_phone(server: ProjectServer, config_file: ConfigFile) -> str:
+    """Asks which phone to set up, unless the project has one already or there is no terminal."""
+    phones = _phones(config_file)
+    has_one = any(name in server.bridges and not _awaits_pairing(name, config_file) for name in phones)
+    if has_one or not sys.stdin.isatty():
+        return NO_PHONE
+    say(_ABOUT_PHONES)
+    width = max(map(len, [*phones, NO_PHONE]))
+    for name in phones:
+        say(f"  {name:{width}}  {registry.create(name, config_file).phone_hint}".rstrip())
+    say(f"  {NO_PHONE:{width}}  Answer at the terminal only. You can add a phone later.")
+    choices = click.Choice([*phones, NO_PHONE], case_sensitive=False)
+    return str(click.prompt("Which one?", NO_PHONE, type=choices, show_choices=False, prompt_suffix=" "))
+
+
+def _register(claude: str, server: ProjectServer, earlier: ProjectServer | None) -> None:
+    hidden = registrations.servers(os.environ).get(server.name)
+    project_server.register(claude, server)
+    say(f"Claude Code now has channelkit as this project's server “{server.name}”, for: {', '.join(server.bridges)}")
+    if earlier and earlier.name != server.name:
+        say(f"It takes the place of the server “{earlier.name}”. Rename any rule of yours for mcp__{earlier.name}__.")
+    if hidden and not registrations.is_ours(hidden):
+        say(f"In this project, it takes the place of another program's server that is also named “{server.name}”.")
+
+
+def _show_next_steps(server: ProjectServer, bridges: Sequence[Bridge], config_file: ConfigFile) -> None:
+    say(_NEXT_STEPS.format(flag=DEVELOPMENT_FLAG, server=server.name))
+    launch.show_how_to_try(bridges)
+    apps.warn_of_problems(config_file, bridges)
+    if not any(map(_is_a_phone, bridges)):
+        say("To approve from your phone, run `channelkit setup` again, or name one: channelkit setup --phone BRIDGE")
+    say("If nothing arrives, run: channelkit doctor")

@@ -1,0 +1,54 @@
+"""Works out the Claude Code settings that a session needs for channelkit: its hooks and its permission rules.
+
+`start` and `resume` pass them on Claude Code's command line. `setup` saves them in the project's local settings.
+"""
+
+import contextlib
+import os
+from collections.abc import Sequence
+from typing import Any
+
+from channelkit.api.bridge import Bridge
+from channelkit.api.errors import Misconfigured
+from channelkit.apps.catalog import Catalog
+from channelkit.claude import permissions
+from channelkit.claude.hook_settings import hook_settings
+from channelkit.claude.local_settings import ClaudeSettings
+from channelkit.cli import registrations
+from channelkit.cli.checkup import apps
+from channelkit.config.config_file import ConfigFile
+from channelkit.workers import user_rules
+
+
+def our_settings(server: str, bridges: Sequence[Bridge], config_file: ConfigFile, folder: str | None) -> ClaudeSettings:
+    """Returns the settings for a session in which the server of this name serves these bridges.
+
+    The user's rules for `folder` may let an app's tool run unasked. Pass None if its files cannot be trusted.
+    """
+    catalog = apps.examine(config_file, bridges)[0]
+    settings = {
+        "permissions": permissions.rules(server, bridges, config_file, os.environ),
+        **hook_settings(server, config_file.hub.prompt_ttl_s),
+    }
+    settings = dict(merged(settings, _settings_for_apps(server, catalog, folder)))
+    # channelkit's own plugin is turned off, since it would be a second server, with every configured bridge.
+    plugins = dict.fromkeys(registrations.our_plugins(os.environ), False)
+    if plugins:
+        settings["enabledPlugins"] = plugins
+    return settings
+
+
+def _settings_for_apps(server: str, catalog: Catalog, folder: str | None) -> ClaudeSettings:
+    """Returns the settings that guard the apps' tools."""
+    allowed: list[str] = []
+    if catalog.tools and folder:
+        with contextlib.suppress(Misconfigured):  # Claude Code reports a broken settings file itself.
+            allowed = user_rules.read(folder, os.environ)["allow"]
+    return {"permissions": catalog.permission_rules(server, allowed), "env": catalog.variables()}
+
+
+def merged(theirs: Any, ours: Any) -> Any:
+    """Merges two settings values. Objects are merged by key, lists are joined, and otherwise ours wins."""
+    if isinstance(theirs, dict) and isinstance(ours, dict):
+        return theirs | {key: merged(theirs.get(key), value) for key, value in ours.items()}
+    return theirs + ours if isinstance(theirs, list) and isinstance(ours, list) else ours

@@ -1,0 +1,327 @@
+"""The bare `channelkit setup`, with a stand-in for `claude`. tests/real_client tries it against the real one."""
+
+import asyncio
+import json
+import os
+import pty
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from channelkit.claude.client import DEVELOPMENT_FLAG
+from channelkit.testing import free_port, until
+from channelkit.testing.telegram import FakeTelegram
+from channelkit.workers import user_rules
+from tests.apps.test_loading import OPS
+from tests.core.test_start import Claude
+from tests.support.webhook_client import TOKENS
+
+HEADLINE = f"claude {DEVELOPMENT_FLAG} server:webhook"
+BY_HAND = {"command": "channelkit", "args": ["serve", "webhook"]}
+THEIRS = {
+    "model": "opus",
+    "env": {"GREETING": "grüß"},
+    "permissions": {"allow": ["Bash(make *)", "mcp__webhook__reply"], "ask": []},
+    "hooks": {"Stop": [{"hooks": [{"type": "command", "command": "say done"}]}]},
+}
+
+
+@pytest.fixture
+def claude(rig):
+    rig.env["KEEPS_SERVERS"] = "1"
+    return Claude(rig)
+
+
+@pytest.fixture
+def file(rig):
+    (rig.project / ".claude").mkdir()
+    return rig.project / ".claude/settings.local.json"
+
+
+@pytest.fixture
+async def telegram(rig):
+    """A Telegram bridge that has been set up, with the approver 111."""
+    async with FakeTelegram(rig.clock) as fake:
+        fake.configure(rig, allow=["111"], approvers=["111"])
+        yield fake
+        await rig.stop()
+
+
+def serves(claude, name="webhook"):
+    arguments = claude.servers()[name]["args"]
+    return arguments[arguments.index("serve") + 1 :]
+
+
+class AtATerminal:
+    """A command whose input and output are a terminal, as a person runs it."""
+
+    async def run(self, rig, *arguments):
+        self.screen = ""
+        self._ours, theirs = pty.openpty()
+        self._child = await asyncio.create_subprocess_exec(
+            *rig.program, *arguments, env=rig.env, cwd=rig.project, stdin=theirs, stdout=theirs, stderr=theirs
+        )
+        self._theirs = theirs
+        asyncio.get_running_loop().add_reader(self._ours, self._read)
+        return self
+
+    def _read(self):
+        self.screen += os.read(self._ours, 65536).decode(errors="replace")
+
+    async def shows(self, text):
+        await until(lambda: text in self.screen, 60)
+
+    async def answer(self, question, answer):
+        await self.shows(question)
+        os.write(self._ours, f"{answer}\n".encode())
+
+    async def close(self):
+        if self._child.returncode is None:
+            self._child.kill()
+        await self._child.wait()
+        asyncio.get_running_loop().remove_reader(self._ours)
+        os.close(self._ours)
+        os.close(self._theirs)
+
+
+@pytest.fixture
+async def terminal():
+    yield (terminal := AtATerminal())
+    await terminal.close()
+
+
+async def test_a_new_user_sets_up_posts_an_alert_and_taps(rig, claude, http, terminal):
+    async with FakeTelegram(rig.clock) as telegram:
+        rig.configure(webhook={"port": free_port()}, telegram={"api_url": telegram.url})
+        ada = telegram.person(111, "ada")
+        await terminal.run(rig, "setup")
+        await terminal.answer("Which one?", "telegram")
+        await terminal.answer("from @BotFather", telegram.token)
+        await terminal.shows("Waiting")
+        ada.say("/start " + re.search(r"\?start=(\w+)", terminal.screen)[1])
+        await terminal.answer("Add them?", "")
+        await terminal.shows("channelkit doctor")
+        assert HEADLINE in terminal.screen
+
+        entry = claude.servers()["webhook"]
+        host = await rig.host([entry["command"], *entry["args"]], server="webhook", hooks=True, transcript=False)
+        token, url = re.search(r"Bearer (\S+)' -d 'build failed on main' (\S+)", terminal.screen).groups()
+        await until(lambda: rig.bridge_status("webhook")["state"] == "running", 60)
+        await http.post(url, data="build failed on main", headers={"Authorization": f"Bearer {token}"})
+        assert (await host.next_event()).content == "build failed on main"
+        request_id = host.ask_permission("git push")
+        ada.tap(await until(lambda: ada.chat.find("git push"), 60), "Allow")
+        await until(lambda: host.verdicts == [(request_id, "allow")], 60)
+        await rig.stop()
+
+
+async def test_the_project_gets_all_that_start_passes(rig, claude, webhook, telegram, file):
+    (rig.home / "ops.py").write_text(OPS)
+    rig.configure(hub={"apps": ["ops:app"]})
+    Path(rig.env["HOME"], ".claude/settings.json").write_text('{"enabledPlugins": {"channelkit@channelkit": true}}')
+    done = await claude.run("setup", "--phone", "telegram", "--yes")
+    assert (done.code, HEADLINE in done.out, f"Bearer {TOKENS['ci']}" in done.out) == (0, True, True), done
+    assert serves(claude) == ["webhook", "telegram", "--server", "webhook"]
+    saved = json.loads(file.read_text())
+    assert TOKENS["ci"] not in file.read_text()
+
+    await claude.start("webhook", "telegram")
+    assert [call[:2] for call in claude.calls] == [[DEVELOPMENT_FLAG, "server:webhook"]]
+    assert claude.settings | {"channelkit": saved["channelkit"]} == saved == json.loads(file.read_text())
+    assert saved["enabledPlugins"] == {"channelkit@channelkit": False}
+    assert "mcp__webhook__restart" in saved["permissions"]["ask"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
+async def test_it_keeps_what_is_there_runs_twice_and_is_undone(rig, claude, webhook, file, encoding):
+    file.write_text(json.dumps(THEIRS, indent=4, ensure_ascii=False), encoding, newline="\r\n")
+    await claude.run("setup", "--yes")
+    first, servers = file.read_text(), claude.servers()
+    saved = json.loads(first)
+    assert saved["permissions"]["allow"][:2] == THEIRS["permissions"]["allow"]
+    assert (saved["model"], "grüß" in first, len(saved["hooks"]["Stop"])) == ("opus", True, 2)
+
+    done = await claude.run("setup")
+    assert (done.code, file.read_text(), claude.servers(), claude.calls) == (0, first, servers, [])
+
+    saved["permissions"]["allow"].append("Bash(ls)")  # As "don't ask again" does.
+    file.write_text(json.dumps(saved))
+    assert "out of date" not in (await claude.run("doctor")).out
+    assert (await claude.run("uninstall")).code == 0
+    later = {"permissions": {"allow": [*THEIRS["permissions"]["allow"], "Bash(ls)"], "ask": []}}
+    assert (json.loads(file.read_text()), claude.servers()) == (THEIRS | later, {})
+
+
+async def test_git_never_sees_the_file_and_uninstall_leaves_no_trace_from_any_folder(rig, claude, webhook):
+    Path(rig.env["PATH"], "git").symlink_to(shutil.which("git"))
+
+    def git(*arguments):
+        return subprocess.run(["git", *arguments], cwd=project, env=rig.env, capture_output=True, check=True).stdout
+
+    project = rig.project
+    git("init")
+    exclude = (project / ".git/info/exclude").read_bytes()
+    await claude.run("setup", "--yes")
+    assert (project / ".claude/settings.local.json").exists()
+    assert git("status", "--porcelain") == b""
+    rig.project = project.parent
+    assert (await claude.run("uninstall")).code == 0
+    assert ([each.name for each in project.iterdir()], (project / ".git/info/exclude").read_bytes()) == (
+        [".git"],
+        exclude,
+    )
+
+
+async def test_uninstall_leaves_what_another_state_folder_added(rig, claude, webhook, file):
+    await claude.run("setup", "--yes")
+    before = file.read_text()
+    rig.env["CHANNELKIT_HOME"] = str(rig.project.parent / "other")
+    await claude.run("uninstall")
+    assert file.read_text() == before
+
+
+async def test_without_consent_the_settings_are_not_touched(rig, claude, webhook, file, terminal):
+    done = await claude.run("setup")
+    assert (done.code, "channelkit setup --yes" in done.out, file.exists()) == (0, True, False)
+    assert serves(claude) == ["webhook", "--server", "webhook"]
+    await terminal.run(rig, "setup")
+    await terminal.answer("Which one?", "")
+    await terminal.answer("Add them?", "n")
+    await terminal.shows("channelkit doctor")
+    assert not file.exists()
+    assert set(re.findall(r"^  (\w+)  +[A-Z]", terminal.screen, re.MULTILINE)) == {
+        *("discord", "fakechat", "imessage", "slack", "telegram", "none")
+    }
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ('{"model": "opus" // mine\n}', "Take out its comments"),
+        ('{"model": "opus", "model": "haiku"}', "model"),
+        ('{"model": ', "not valid JSON"),
+        ("[]", "must hold a JSON object"),
+        ('{"permissions": {"deny": "WebFetch"}}', "permissions.deny must be a list"),
+        ('{"hooks": []}', "hooks must be an object"),
+        ('{"channelkit": 1}', "delete that key"),
+    ],
+)
+async def test_settings_that_cannot_be_kept_whole_stop_it_before_anything_changes(claude, webhook, file, text, cause):
+    file.write_text(text)
+    done = await claude.run("setup", "--yes")
+    assert (done.code, claude.calls, file.read_text()) == (1, [], text)
+    assert cause in done.err and str(file) in done.err
+    assert (await claude.start()).code == 0
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["--phone", "telgram"], "no bridge named 'telgram'"),
+        (["--phone", "webhook"], "cannot show prompts on a phone; choose from discord, fakechat"),
+        (["--phone", "nats"], "cannot show prompts on a phone"),
+        (["--phone", "discord"], "pass --token to `channelkit setup discord`"),
+        (["telegram"], "name no bridge"),
+    ],
+)
+async def test_a_phone_that_cannot_be_set_up_changes_nothing_in_the_project(claude, webhook, file, arguments, cause):
+    done = await claude.run("setup", "--yes", *arguments)
+    assert (done.code > 0, claude.calls, file.exists()) == (True, [], False)
+    assert cause in done.err
+
+
+async def test_without_claude_it_points_to_the_demo(rig):
+    done = await rig.cli("setup", "--yes")
+    assert (done.code, "channelkit demo" in done.err, (rig.home / "config.toml").exists()) == (1, True, False)
+
+
+async def test_another_programs_server_is_never_replaced(claude, webhook, file):
+    claude.has_servers(webhook={"command": "bun", "args": ["webhook.ts"]})
+    done = await claude.run("setup", "--yes")
+    assert (done.code, "claude mcp remove webhook" in done.err, claude.calls, file.exists()) == (1, True, [], False)
+
+
+async def test_yes_makes_nobody_an_approver(rig, claude, webhook, telegram):
+    rig.write_access("telegram", allowFrom=["111", "222"])
+    assert (await claude.run("setup", "--yes", "--phone", "telegram")).code == 0
+    assert "222" not in (rig.home / "config.toml").read_text().partition("[telegram]")[2].replace(telegram.url, "")
+
+
+async def test_a_server_that_start_registered_is_renamed_and_keeps_its_bridges(claude, webhook, telegram):
+    await claude.start("telegram", "--name", "api")
+    done = await claude.run("setup", "--yes")
+    assert (list(claude.servers()), "mcp__channelkit__" in done.out) == (["webhook"], True)
+    assert serves(claude) == ["webhook", "telegram", "--server", "webhook", "--name", "api"]
+
+
+@pytest.mark.parametrize("connecting", [("setup", "--yes"), ("setup", "telegram", "--connect")], ids=" ".join)
+async def test_doctor_warns_of_a_phone_that_the_project_does_not_use(claude, webhook, telegram, connecting):
+    warning = "telegram is set up, but this project does not use it"
+    claude.has_servers(webhook=BY_HAND)
+    assert warning in (await claude.run("doctor")).out
+    assert "channelkit setup telegram --connect" in (await claude.run("setup", "telegram")).out
+    await claude.run("setup", "--yes", "--phone", "none")
+    assert "telegram" not in serves(claude)
+    assert HEADLINE in (await claude.run(*connecting)).out
+    assert serves(claude) == ["webhook", "telegram", "--server", "webhook"]
+    assert warning not in (await claude.run("doctor")).out
+
+
+async def test_setting_up_a_phone_offers_to_connect_it(rig, claude, webhook, telegram, terminal):
+    claude.has_servers(webhook=BY_HAND)
+    await terminal.run(rig, "setup", "telegram", "--no-pair", "--no-service")
+    await terminal.answer("Connect telegram to this project?", "")
+    await terminal.shows(HEADLINE)
+    assert "telegram" in serves(claude)
+
+
+async def test_a_phone_that_gets_the_webhooks_answers_is_connected_already(rig, claude, webhook, telegram):
+    claude.has_servers(webhook=BY_HAND)
+    rig.configure(webhook={"senders": {"ci": {"reply_to": "telegram:111"}}})
+    assert "does not use it" not in (await claude.run("doctor")).out
+
+
+@pytest.mark.parametrize("scope", ["local", "user", "project"])
+async def test_a_launcher_and_its_variables_are_kept_unless_the_repository_supplies_them(rig, claude, webhook, scope):
+    entry = {"command": "/usr/bin/env", "args": ["A=1", "channelkit", "serve", "webhook"], "env": {"B": "2"}}
+    if scope == "local":
+        claude.has_servers(webhook=entry)
+    else:
+        path = Path(rig.env["HOME"], ".claude.json") if scope == "user" else rig.project / ".mcp.json"
+        path.write_text(json.dumps({"mcpServers": {"webhook": entry}}))
+    await claude.run("setup", "--yes")
+    now = claude.servers()["webhook"]
+    assert (now["command"] == "/usr/bin/env", now["env"] == {"B": "2"}) == (scope != "project",) * 2
+
+
+@pytest.mark.parametrize("command", ["setup", "start"])
+async def test_rules_that_are_out_of_date_are_reported_and_replaced(rig, claude, webhook, file, command):
+    (rig.home / "ops.py").write_text(OPS)
+    rig.configure(hub={"apps": ["ops:app"]})
+    await claude.run("setup", "--yes")
+    assert "mcp__webhook__pods" in json.loads(file.read_text())["permissions"]["allow"]
+    (rig.home / "ops.py").write_text(OPS.replace("(read_only=True)", ""))
+    assert "out of date" in (await claude.run("doctor")).out
+
+    await claude.run(command)
+    rules = json.loads(file.read_text())["permissions"]
+    assert ("mcp__webhook__pods" in rules["allow"], "mcp__webhook__pods" in rules["ask"]) == (False, True)
+    assert "out of date" not in (await claude.run("doctor")).out
+
+
+async def test_start_serves_what_was_connected_and_says_what_it_drops(claude, webhook, telegram):
+    await claude.run("setup", "--yes", "--phone", "none")
+    assert ((await claude.start()).err, serves(claude)) == ("", ["webhook", "--server", "webhook"])
+    assert "this project no longer uses webhook" in (await claude.start("telegram")).err
+    assert serves(claude) == ["telegram", "--server", "webhook"]
+
+
+async def test_a_task_does_not_take_our_rules_for_the_users(rig, claude, webhook, file):
+    file.write_text(json.dumps(THEIRS))
+    before = user_rules.read(str(rig.project), rig.env)
+    await claude.run("setup", "--yes")
+    assert "Read(" in file.read_text()
+    assert user_rules.read(str(rig.project), rig.env) == before

@@ -1,0 +1,95 @@
+"""`channelkit setup`, and then a plain `claude` with the flag, in the real client. Its channel is off."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from channelkit.claude.client import DEVELOPMENT_FLAG
+from channelkit.testing import until
+from tests.real_client.client import BINARY, CHANNELKIT, PATIENCE_S
+from tests.real_client.desk import PROCEED
+from tests.real_client.model import LAST_WORDS, use
+
+THEIRS = {"permissions": {"allow": ["Bash(touch mine)"]}}
+
+
+@pytest.fixture
+def file(rig):
+    (rig.project / ".claude").mkdir()
+    (file := rig.project / ".claude/settings.local.json").write_text(json.dumps(THEIRS))
+    return file
+
+
+async def test_the_headline_has_hooks_and_rules_and_uninstall_undoes_it(client, rig, model, webhook, file):
+    await rig.start("webhook")
+    for _ in range(2):
+        await client.run(CHANNELKIT, "setup", "--yes")
+    assert list(client.local_servers()) == ["webhook"]
+    terminal = await client.terminal(BINARY, DEVELOPMENT_FLAG, "server:webhook")
+    event_id = await webhook.send("build failed on main")
+    await until(lambda: [event.state for event in rig.events()] == ["pushed"], PATIENCE_S)
+
+    model.script(
+        use("mcp__webhook__inbox", event_id=event_id),
+        use("mcp__webhook__reply", chat_id=f"webhook:{event_id}", text="Fixed."),
+        secret := use("Read", file_path=str(rig.home / "config.toml")),
+        use("Bash", command="touch mine"),
+        use("Bash", command="touch made-by-claude"),
+    )
+    await terminal.submit("anything new?")
+    await terminal.shows("touch made-by-claude")
+    assert "error" not in (await terminal.screen()).lower().replace("error reading file", "")
+    await terminal.answer(PROCEED, "2")  # "Don't ask again", so Claude Code may save the file too.
+    await terminal.shows(LAST_WORDS)
+    assert (await webhook.get(f"/events/{event_id}"))[1]["answer"] == "Fixed."
+    assert (model.result(secret)[1], (rig.project / "mine").exists()) == (True, True)
+    assert [(each["name"], each["hooks"]) for each in rig.status()["sessions"]] == [("project", True)]
+
+    model.script(use("Bash", command="git tag v1"))
+    await terminal.submit("tag it")
+    await terminal.answer(PROCEED, "2")
+    await until(lambda: "git tag" in file.read_text(), PATIENCE_S)
+    await terminal.submit("/exit")
+    await until(lambda: not client.connectors())
+    await rig.stop()
+    await client.run(CHANNELKIT, "uninstall")
+    (mine, *added) = json.loads(file.read_text())["permissions"]["allow"]
+    assert json.loads(file.read_text()) == {"permissions": {"allow": [mine, *added]}}
+    assert (mine, [rule for rule in added if "git tag" not in rule and "touch" not in rule]) == ("Bash(touch mine)", [])
+    assert client.local_servers() == {}
+
+
+@pytest.mark.parametrize("folder", ["project/docs", "worktree"])
+async def test_they_apply_in_a_subfolder_and_a_worktree(client, rig, model, webhook, folder):
+    for arguments in (("init",), ("commit", "--allow-empty", "-m", "First"), ("worktree", "add", "../worktree")):
+        identity = ("-c", "user.name=Ada", "-c", "user.email=ada@example.org")
+        subprocess.run(["git", *identity, *arguments], cwd=rig.project, env=rig.env, capture_output=True, check=True)
+    (place := rig.project.parent / folder).mkdir(exist_ok=True)
+    await client.run(CHANNELKIT, "setup", "--yes", cwd=place)
+    client.trust_project()
+    has_hooks = []
+
+    async def list_inbox():
+        has_hooks.extend(each["hooks"] for each in rig.status()["sessions"])
+        return listing
+
+    listing = use("mcp__webhook__inbox")
+    model.script(client.idle_until_connected, list_inbox)
+    await client.run(BINARY, "-p", "go", *client.options, cwd=place)
+    assert (has_hooks, model.result(listing)[1]) == ([True], False)
+
+
+async def test_hooks_that_are_saved_and_also_passed_as_start_does_fire_once(client, rig, model, webhook):
+    record = rig.project.parent / "pipe.jsonl"
+    pipe = [sys.executable, Path(__file__).with_name("pipe.py"), record, rig.project / "no-switch"]
+    await client.claude("mcp", "add", "webhook", "--", *pipe, CHANNELKIT, "serve", "webhook")
+    await client.run(CHANNELKIT, "setup", "--yes")
+    client.trust_project()
+    model.script(client.idle_until_connected, use("Bash", command="echo again"))
+    hooks = (await rig.cli("hooks", "--server", "webhook")).out
+    await client.claude("-p", "go", "--settings", hooks, *client.options)
+    calls = [json.loads(line)["params"]["arguments"] for line in record.read_text().splitlines() if '"_hook"' in line]
+    assert [each["event"] for each in calls if "again" in each.get("tool_input", "")] == ["PreToolUse", "PostToolUse"]
