@@ -1,11 +1,13 @@
 """`channelkit demo`, which lets someone try channelkit without Claude Code.
 
-It runs the real hub and bridges in a temporary state folder. `testing/stand_in.py` plays Claude.
+It runs the real hub and bridges in a temporary state folder. `testing/stand_in.py` plays Claude. With no
+arguments, the demo also tells the story in `testing/failed_build.py`, and prints little more than the link to it.
 """
 
 import asyncio
 import inspect
 import os
+import re
 import secrets
 import shlex
 import signal
@@ -13,6 +15,7 @@ import socket
 import sys
 import tempfile
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 import tomlkit
@@ -27,9 +30,13 @@ from channelkit.cli import local_state
 from channelkit.cli.access_lists import BridgeAccess
 from channelkit.cli.terminal import say
 from channelkit.config import registry
-from channelkit.config.config_file import Config, ConfigFile, is_installed
+from channelkit.config.config_file import Config, ConfigFile, is_installed, merge
 from channelkit.config.files import replace_text
 from channelkit.ipc.locations import PRIVATE_IN_BRIDGE_FOLDER, bridge_folder, bridge_variable, private_folder
+
+if TYPE_CHECKING:
+    from channelkit.hub.hub import Hub
+    from channelkit.testing.failed_build import FailedBuild
 
 LABEL = "[stand-in, not Claude]"
 
@@ -39,14 +46,17 @@ LABEL = "[stand-in, not Claude]"
 @click.option("--allow", "senders", multiple=True, metavar="ID", help="A sender who may chat and approve in the demo.")
 def command(names: tuple[str, ...] = (), senders: tuple[str, ...] = ()) -> None:
     """Try the real hub, bridges and apps with a scripted stand-in for Claude. Nothing is kept."""
+    from channelkit.testing.failed_build import FailedBuild
+
+    story = None if names or senders else FailedBuild(LABEL)
     real = ConfigFile(local_state.home()).or_defaults()
     if any(":" in name or real.factory(name) for name in names):
         sys.path += [os.getcwd(), str(local_state.home())]
     found = {name: _app_at(name, real) for name in names}
     bridges = [name for name, app in found.items() if not app]
     with tempfile.TemporaryDirectory(prefix="channelkit-demo-") as folder:
-        chosen = _prepare(Path(folder), real, bridges, senders)
-        asyncio.run(_run(Path(folder), chosen, [app for app in found.values() if app]))
+        chosen = _prepare(Path(folder), real, bridges, senders, story)
+        asyncio.run(_run(Path(folder), chosen, [app for app in found.values() if app], story))
 
 
 def _app_at(name: str, real: Config) -> App | None:
@@ -65,7 +75,9 @@ def _app_at(name: str, real: Config) -> App | None:
     return found if isinstance(found, App) else None
 
 
-def _prepare(folder: Path, real: Config, names: list[str], senders: tuple[str, ...]) -> list[str]:
+def _prepare(
+    folder: Path, real: Config, names: list[str], senders: tuple[str, ...], story: "FailedBuild | None"
+) -> list[str]:
     """Points this process at a temporary state folder, and writes its config.toml. Returns the bridges to run.
 
     A bridge that the user has named keeps its real settings.
@@ -79,7 +91,11 @@ def _prepare(folder: Path, real: Config, names: list[str], senders: tuple[str, .
         tables[name] = real.table(name) if names else {}
         if factory:
             tables[name]["factory"] = factory
-    replace_text(config_file.path, tomlkit.dumps({"bridges": tables}))
+    document = tomlkit.document()
+    merge(document, {"bridges": tables})
+    if story:
+        merge(document, story.config())
+    replace_text(config_file.path, tomlkit.dumps(document))
     chosen = list(tables)
     for bridge in local_state.ready_bridges(config_file, chosen):
         _move_off_busy_port(bridge, config_file)
@@ -147,13 +163,45 @@ def _report_problems_of(apps: AppHost) -> None:
     apps.changed.watchers.append(say_what_is_new)
 
 
-async def _run(folder: Path, chosen: list[str], apps: list[App]) -> None:
+def _introduce_story(story: "FailedBuild", page: Bridge, folder: Path) -> None:
+    """Prints the one link that the user needs."""
+    # The link in the welcome lasts a day. The one from `page()` would expire within minutes.
+    link = re.findall(r"https?://\S+", page.welcome())[0]
+    say("A build has failed, and a fix is waiting for your approval. Open this link:\n")
+    say(f"  {link}\n")
+    say("The hub is real. A script plays Claude and runs nothing, and nothing is kept.")
+    say(f"The link works once. For another: CHANNELKIT_HOME={shlex.quote(str(folder))} channelkit open")
+    say(f"Afterwards, send an alert of your own: {story.curl_line()}")
+
+
+async def _introduce_bridges_and_apps(hub: "Hub", chosen: list[str], folder: Path) -> None:
+    """Prints how to try each bridge and each app, or why it did not start."""
+    from channelkit.testing.stand_in import how_to_try
+
+    handles = [hub.bridges[name] for name in chosen]
+    say("This is the real hub, in a temporary folder. Claude is played by a script that runs nothing.\n")
+    for handle in handles:
+        if handle.phase == "failed":
+            say(f"{handle.name} did not start: {handle.detail}\n")
+        elif welcome := handle.bridge.welcome():
+            say(f"{welcome}\n")
+    if all(handle.phase == "failed" for handle in handles):
+        raise ChannelError("no bridge started")
+    await hub.apps.loaded()
+    for line in how_to_try(hub.apps.catalog):
+        say(line)
+    _report_problems_of(hub.apps)
+    say(f"Other commands, such as `status` and `audit`, see it with CHANNELKIT_HOME={shlex.quote(str(folder))}")
+
+
+async def _run(folder: Path, chosen: list[str], apps: list[App], story: "FailedBuild | None") -> None:
     from channelkit.clock import Clock
     from channelkit.hub import logs
     from channelkit.hub.hub import Hub
     from channelkit.ipc.lock import claim
     from channelkit.testing.host import FakeHost
-    from channelkit.testing.stand_in import how_to_try, play
+    from channelkit.testing.stand_in import play
+    from channelkit.testing.waiting import until
 
     logs.configure(folder / "logs", "info", to_stderr=False)
     held = claim(str(folder), guest=True)
@@ -164,27 +212,26 @@ async def _run(folder: Path, chosen: list[str], apps: list[App]) -> None:
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         asyncio.get_running_loop().add_signal_handler(number, interrupted.set)
     serving = asyncio.create_task(hub.serve(held, lingers=False))
-    serve = [sys.executable, "-P", "-m", "channelkit", "serve", *chosen, "--name", "demo"]
+    # Every screen of the page shows the session's name, so that is where the story says who plays Claude.
+    session = "scripted-demo" if story else "demo"
+    serve = [sys.executable, "-P", "-m", "channelkit", "serve", *chosen, "--name", session]
     host = FakeHost(serve, env=os.environ, cwd=folder, transcript=False, hooks=True)
     try:
         await host.start()
         handles = [hub.bridges[name] for name in chosen]
         await hub.bridges.changed.until(lambda: all(handle.phase != "starting" for handle in handles), 30)
-        say("This is the real hub, in a temporary folder. Claude is played by a script that runs nothing.\n")
-        for handle in handles:
-            if handle.phase == "failed":
-                say(f"{handle.name} did not start: {handle.detail}\n")
-            elif welcome := handle.bridge.welcome():
-                say(f"{welcome}\n")
-        if all(handle.phase == "failed" for handle in handles):
-            raise ChannelError("no bridge started")
-        await hub.apps.loaded()
-        for line in how_to_try(hub.apps.catalog):
-            say(line)
-        _report_problems_of(hub.apps)
-        say(f"Other commands, such as `status` and `audit`, see it with CHANNELKIT_HOME={shlex.quote(str(folder))}")
+        if story and all(handle.phase == "running" for handle in handles):
+            await story.begin()
+            # A new session gets no events for two seconds. The card should be there when the link is opened.
+            await until(lambda: host.events or interrupted.is_set() or serving.done())
+            _introduce_story(story, hub.bridges["fakechat"].bridge, folder)
+        else:
+            story = None
+            await _introduce_bridges_and_apps(hub, chosen, folder)
         say("Press Ctrl-C to end the demo.\n")
-        playing = asyncio.create_task(play(host, hub.apps.catalog.tools, LABEL, say))
+        # The story is told on the page, so the terminal stays quiet and keeps the link in view.
+        narrate = (lambda _: None) if story else say
+        playing = asyncio.create_task(play(host, hub.apps.catalog.tools, LABEL, narrate, story))
         await asyncio.wait(
             [serving, playing, asyncio.create_task(interrupted.wait())], return_when=asyncio.FIRST_COMPLETED
         )

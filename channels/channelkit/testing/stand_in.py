@@ -2,6 +2,7 @@
 
 For each event, it asks permission to run one fixed command, and replies with what Claude would do next. It never runs
 the command. If an event names one of an app's tools, as in "pods namespace=prod", it really calls that tool instead.
+The demo's sample alert has a script of its own, in `failed_build.py`.
 """
 
 import asyncio
@@ -11,6 +12,7 @@ from collections.abc import Callable, Iterator, Mapping
 
 from channelkit.api.app_handlers import AppHandler
 from channelkit.apps.catalog import Catalog
+from channelkit.testing.failed_build import FailedBuild
 from channelkit.testing.host import FakeHost, Pushed
 
 COMMAND = "pytest tests/ -x"
@@ -39,15 +41,24 @@ def how_to_try(catalog: Catalog) -> Iterator[str]:
         yield ""
 
 
-async def play(host: FakeHost, tools: Mapping[str, AppHandler], label: str, say: Callable[[str], None]) -> None:
+async def play(
+    host: FakeHost, tools: Mapping[str, AppHandler], label: str, say: Callable[[str], None], story: FailedBuild | None
+) -> None:
     """Answers each event, and ends its turn once it has answered all that came in that turn."""
     unanswered = 0
 
     async def scene(event: Pushed) -> None:
         nonlocal unanswered
+        # The stand-in keeps no transcript. Without this, the hub would say that Claude has yet to see the event.
+        await host.call("inbox", event_id=event.event_id)
         # A filter may have put words or lines of its own around the tool's name.
         named = [(tools[word], line) for line in event.content.splitlines() for word in line.split() if word in tools]
-        await (_call(host, event, *named[0], label, say) if named else _answer(host, event, label, say))
+        if story and story.takes(event):
+            await story.answer(host, event)
+        elif named:
+            await _call(host, event, *named[0], label, say)
+        else:
+            await _answer(host, event, label, say)
         unanswered -= 1
         if not unanswered:
             await host.hook("Stop")
