@@ -14,7 +14,7 @@ from dataclasses import replace
 
 import click
 
-from channelkit.api.bridge import Bridge, Sends
+from channelkit.api.bridge import Bridge, HasPage, Sends
 from channelkit.api.errors import ChannelError, Misconfigured
 from channelkit.claude.client import DEVELOPMENT_FLAG
 from channelkit.cli import local_state, project_server, registrations
@@ -70,7 +70,8 @@ def set_up_project(phone: str | None, *, yes: bool, set_up_bridge: Callable[[Bri
     say(f"Setting up channelkit for {settings_file.folder}\n")
 
     if phone is None:
-        ready = [name for name in bridges_left_out(server, config_file) if not _awaits_pairing(name, config_file)]
+        left_out = bridges_left_out(server, config_file)
+        ready = [name for name in left_out if not _awaits_pairing(_bound(name, config_file))]
         accepted = [name for name in ready if _agrees_to_connect(name, yes or None)]
         server = replace(server, bridges=[*server.bridges, *accepted])
         phone = NO_PHONE if yes else _ask_for_phone(server, config_file)
@@ -137,9 +138,8 @@ def _bound(name: str, config_file: ConfigFile) -> Bridge:
     return registry.bind(registry.create(name, config_file), config_file, os.environ)
 
 
-def _awaits_pairing(name: str, config_file: ConfigFile) -> bool:
+def _awaits_pairing(bridge: Bridge) -> bool:
     """Returns whether a chat bridge has no approver yet, as when its set-up was interrupted."""
-    bridge = _bound(name, config_file)
     return bridge.pairing and not bridge.approvers()
 
 
@@ -158,6 +158,12 @@ def _phones(config_file: ConfigFile) -> list[str]:
     return names
 
 
+def _has_a_phone(server: ProjectServer, config_file: ConfigFile) -> bool:
+    """Returns whether the server's prompts reach a chat app. A web page may be reachable only on this machine."""
+    bridges = [_bound(name, config_file) for name in server.bridges]
+    return any(_is_a_phone(each) and not isinstance(each, HasPage) and not _awaits_pairing(each) for each in bridges)
+
+
 def _phone_bridge(name: str, config_file: ConfigFile) -> Bridge:
     bridge = _bound(name, config_file)
     if not _is_a_phone(bridge):
@@ -167,10 +173,9 @@ def _phone_bridge(name: str, config_file: ConfigFile) -> Bridge:
 
 def _ask_for_phone(server: ProjectServer, config_file: ConfigFile) -> str:
     """Asks which phone to set up, unless the project has one already or there is no terminal."""
-    phones = _phones(config_file)
-    has_one = any(name in server.bridges and not _awaits_pairing(name, config_file) for name in phones)
-    if has_one or not sys.stdin.isatty():
+    if not sys.stdin.isatty() or _has_a_phone(server, config_file):
         return NO_PHONE
+    phones = _phones(config_file)
     say(_ABOUT_PHONES)
     width = max(map(len, [*phones, NO_PHONE]))
     for name in phones:
@@ -183,7 +188,7 @@ def _ask_for_phone(server: ProjectServer, config_file: ConfigFile) -> str:
 def _register(claude: str, server: ProjectServer, earlier: ProjectServer | None) -> None:
     hidden = registrations.servers(os.environ).get(server.name)
     project_server.register(claude, server)
-    say(f"Claude Code now has channelkit as this project's server “{server.name}”, for: {', '.join(server.bridges)}")
+    say(f"Claude Code will run channelkit here as the server “{server.name}”. It uses: {', '.join(server.bridges)}")
     if earlier and earlier.name != server.name:
         say(f"It takes the place of the server “{earlier.name}”. Rename any rule of yours for mcp__{earlier.name}__.")
     if hidden and not registrations.is_ours(hidden):
@@ -194,6 +199,6 @@ def _show_next_steps(server: ProjectServer, bridges: Sequence[Bridge], config_fi
     say(_NEXT_STEPS.format(flag=DEVELOPMENT_FLAG, server=server.name))
     launch.show_how_to_try(bridges)
     apps.warn_of_problems(config_file, bridges)
-    if not any(map(_is_a_phone, bridges)):
-        say("To approve from your phone, run `channelkit setup` again, or name one: channelkit setup --phone BRIDGE")
+    if not _has_a_phone(server, config_file):
+        say("To approve from a chat app on your phone, run `channelkit setup` again, and choose one.")
     say("If nothing arrives, run: channelkit doctor")
