@@ -5,7 +5,6 @@ Usage: `python -m devtools.bench.incidents flaps|storm|titles|causes`
 
 import asyncio
 import json
-import random
 import sys
 import tempfile
 import time
@@ -18,10 +17,10 @@ import psutil
 
 import channelkit
 from channelkit.testing import Rig, free_port, until
-from channelkit.testing.telegram import FakeTelegram
 from devtools.bench.instruments import timed
 from devtools.bench.stage import MIB, ROOT, TOKEN
-from devtools.bench.week.story import STORM
+from devtools.bench.week.monitor import STORM
+from devtools.bench.week.phone import WatchedTelegram
 from devtools.bench.week.world import World
 from tests.support.alerts import firing, resolved
 
@@ -47,17 +46,18 @@ async def storm(world: World) -> None:
 
 
 async def on_the_skipping_clock(rig: Rig, case) -> dict:
-    async with FakeTelegram(rig.clock) as telegram, aiohttp.ClientSession() as http:
-        world = World(rig, telegram, http, random.Random(1))
+    async with WatchedTelegram(rig.clock) as telegram, aiohttp.ClientSession() as http:
+        world = World(rig, telegram, http)
         await world.begin()
         await world.open_session("api")
         await case(world)
         received = world.phone.received
         cards = sum("Incident i" in each.text and "Claude:" in each.text for each in received)
         turns = world.sessions["api"].turns
+        notifications = world.phone.count("sound")
         await world.close_session("api")
         await rig.stop()
-        return {"turns": turns, "messages": len(received), "cards": cards, "notifications": world.phone.notifications}
+        return {"turns": turns, "messages": len(received), "cards": cards, "notifications": notifications}
 
 
 def _word(number: int) -> str:

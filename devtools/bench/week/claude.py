@@ -1,29 +1,30 @@
-"""A scripted Claude. It queues what comes in mid-turn, and like the real client does not act on what joins a turn."""
+"""A scripted Claude in a terminal.
+
+It queues what comes in mid-turn, and like the real client does not act on what joins a turn.
+"""
 
 import asyncio
 import json
-import re
 from collections.abc import AsyncIterator, Callable, Sequence
 
 from channelkit.testing import FakeHost, Pushed
+from devtools.bench.week.answers import answer_to
+from devtools.bench.week.times import NEVER
 
 ANSWER_S = 40
-# What the story's alerts are about.
-SUBJECTS = re.compile(r"fix-\d+|[A-Z][a-z]+(?:Down|Full|Slow)")
 
 Steps = AsyncIterator[float]
 """A turn. It yields the seconds that pass before it goes on."""
 
 
-class Claude:
-    def __init__(self, host: FakeHost, now: Callable[[], float], answers: dict[str, str]) -> None:
-        """`answers` has what it says to a message, by a word in it."""
-        self.host, self.characters, self.due_at = host, 0, float("inf")
+class TerminalClaude:
+    def __init__(self, host: FakeHost, now: Callable[[], float]) -> None:
+        self.host, self.characters, self.due_at = host, 0, NEVER
         self.turns = 0
         self.asked: list[str] = []
         self.is_limited = False
         self.failed_at: list[float] = []
-        self._now, self._answers = now, answers
+        self._now = now
         self._turn: Steps | None = None
         self._queue: list[Pushed] = []
         self._taken = 0
@@ -40,7 +41,7 @@ class Claude:
         return not (self._turn or self._queue)
 
     async def act(self) -> bool:
-        """Do the next thing that is due, if there is one."""
+        """Does the next thing that is due, if there is one."""
         await self.host.tools()  # Whatever the hub has pushed arrives before this answer.
         if fresh := self.host.events[self._taken :]:
             self._taken += len(fresh)
@@ -50,7 +51,7 @@ class Claude:
                 await self.host.hook("UserPromptSubmit", prompt=self.host.tag(event))
         elif self._turn and (self._now() >= self.due_at or self._is_answered()):
             self._is_answered = lambda: False
-            self.due_at = self._now() + await anext(self._turn, float("inf"))
+            self.due_at = self._now() + await anext(self._turn, NEVER)
         elif self._queue and not self._turn:
             self._turn, self.due_at, self._queue = self._answer(self._queue), self._now(), []
         else:
@@ -77,7 +78,7 @@ class Claude:
         await asyncio.sleep(0)
         self.asked.append(request_id := self.host.ask_permission(command))
         self._is_answered = lambda: (hook.done() and hook.result()) or request_id in dict(self.host.verdicts)
-        yield float("inf")
+        yield NEVER
         if hook.done() and "updatedPermissions" in json.dumps(hook.result()):
             self._granted.add(rule)
 
@@ -90,7 +91,8 @@ class Claude:
             await self._stop("", "StopFailure", error="rate_limit")
             return
         for event in events:
-            if text := self._answer_to(event):
+            text = answer_to(event.content)
+            if text:
                 yield ANSWER_S / len(events)
                 call = {"tool_name": "mcp__channelkit__reply", "tool_input": {}}
                 await self.host.hook("PreToolUse", **call)
@@ -98,11 +100,6 @@ class Claude:
                 await self.host.hook("PostToolUse", **call)
                 await self._end_batch()
         await self._stop("Done.")
-
-    def _answer_to(self, event: Pushed) -> str:
-        if subjects := list(dict.fromkeys(SUBJECTS.findall(event.content))):
-            return f"I have looked into {', '.join(subjects)}, and noted the cause."
-        return next((answer for word, answer in self._answers.items() if word in event.content.lower()), "")
 
     async def _end_batch(self) -> None:
         await self.host.hook("PostToolBatch")

@@ -1,93 +1,94 @@
-"""A person's Telegram chat: what it shows and when, and how they answer cards."""
+"""One person's Telegram chat. It records everything that appears there, and everything that the person does."""
 
-import random
 from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal
 
 from channelkit.testing import until
-from channelkit.testing.telegram import FakeTelegram
+from channelkit.testing.telegram import FakeTelegram, Sent
 
-HOUR_S = 3600
-DAY_S = 24 * HOUR_S
-DAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
-NOTICES_WITHIN_S = 60, 900
-LABELS = "Allow for this session", "Allow"
-"""What they tap, if a card has it."""
+Kind = Literal["sound", "silent", "edit", "said", "command", "tap"]
+_SENDS = "sendMessage", "sendPhoto", "sendDocument"
+
+
+@dataclass(frozen=True, slots=True)
+class ChatEntry:
+    """A message or an edit from the bot, as it was at that moment, or something that the person did."""
+
+    at: float
+    kind: Kind
+    text: str
+    message_id: int = 0
+    buttons: tuple[str, ...] = ()
+
+    @property
+    def is_from_the_bot(self) -> bool:
+        return self.kind in ("sound", "silent", "edit")
+
+
+class WatchedTelegram(FakeTelegram):
+    """The fake keeps only each message's latest text, so this tells the phones of every change as it is made."""
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.phones: dict[int, Phone] = {}
+
+    async def perform(self, method: str, fields: dict[str, Any]) -> object:
+        result = await super().perform(method, fields)
+        if method == "editMessageText":
+            self.phones[result["chat"]["id"]].note("edit", result["message_id"])
+        elif method in _SENDS:
+            is_silent = str(fields.get("disable_notification")).lower() == "true"
+            self.phones[result["chat"]["id"]].note("silent" if is_silent else "sound", result["message_id"])
+        return result
 
 
 class Phone:
-    def __init__(self, telegram: FakeTelegram, user_id: int, now: Callable[[], float], chance: random.Random) -> None:
-        self.person, self.taps = telegram.person(user_id), 0
-        self.arrived_at: dict[int, float] = {}
-        """By message ID, for both sides."""
-        self._telegram, self._now, self._chance = telegram, now, chance
-        self._looks_at: dict[int, float] = {}
+    def __init__(self, telegram: WatchedTelegram, user_id: int, name: str, now: Callable[[], float]) -> None:
+        self.entries: list[ChatEntry] = []
+        self._person = telegram.person(user_id, name)
+        self._telegram = telegram
+        self._now = now
+        telegram.phones[user_id] = self
 
     @property
-    def received(self) -> list:
-        return self.person.chat.sent
+    def received(self) -> list[Sent]:
+        """The bot's messages, as they stand now."""
+        return self._person.chat.sent
 
-    @property
-    def notifications(self) -> int:
-        return sum(not _is_silent(each) for each in self.received)
+    def count(self, *kinds: Kind) -> int:
+        return sum(each.kind in kinds for each in self.entries)
 
-    @property
-    def due_at(self) -> float:
-        return min(self._looks_at.values(), default=float("inf"))
-
-    def shows(self, text: str, since: float = 0, before: float = float("inf")) -> bool:
-        return any(text in each.text and since <= self.arrived_at[each.id] < before for each in self.received)
+    def note(self, kind: Kind, message_id: int) -> None:
+        message = next(each for each in reversed(self.received) if each.id == message_id)
+        text = message.text or f"(the file {message.file_name})"
+        self.entries.append(ChatEntry(self._now(), kind, text, message_id, labels_of(message)))
 
     async def say(self, text: str) -> None:
-        self.taps += text.startswith("/")
-        await self._delivered(self.person.say(text))
+        self.entries.append(ChatEntry(self._now(), "command" if text.startswith("/") else "said", text))
+        await self._until_fetched(self._person.say(text))
 
-    async def speak(self, sound: bytes) -> None:
-        await self._delivered(self.person.attach("voice", sound))
+    async def speak(self, words: str, sound: bytes) -> None:
+        self.entries.append(ChatEntry(self._now(), "said", f"(a voice note) {words}"))
+        await self._until_fetched(self._person.attach("voice", sound))
 
-    async def tap(self, card: object, data: str) -> str:
-        """Returns the bot's answer."""
-        self.taps += 1
-        query = self.person.tap(card, data=data)
+    def note_terminal_command(self, command: str) -> None:
+        """Records a command that the person has typed for the phone's sake, since that is effort too."""
+        self.entries.append(ChatEntry(self._now(), "command", f"(at the terminal) {command}"))
+
+    async def tap(self, card: Sent, label: str) -> str:
+        """Returns the bot's answer, which Telegram shows for a moment."""
+        position, tapped_at = len(self.entries), self._now()
+        query = self._person.tap(card, label)
         await until(lambda: self._telegram.tap_answers[query] is not None)
-        return str(self._telegram.tap_answers[query])
+        answer = str(self._telegram.tap_answers[query])
+        text = f"[{label}], and sees “{answer}”" if answer else f"[{label}]"
+        self.entries.insert(position, ChatEntry(tapped_at, "tap", text, card.id))
+        return answer
 
-    def note_arrivals(self) -> None:
-        for message_id in self.person.chat.messages.keys() - self.arrived_at.keys():
-            self.arrived_at[message_id] = self._now()
-            self._looks_at[message_id] = 0
-
-    async def act(self) -> bool:
-        """Answer a prompt, some minutes after it has come."""
-        self.note_arrivals()
-        cards = {each.id: each for each in self.received if any(button["text"] in LABELS for button in each.buttons)}
-        self._looks_at = {
-            key: at or self._now() + self._chance.uniform(*NOTICES_WITHIN_S)
-            for key, at in sorted(self._looks_at.items())
-            if key in cards
-        }
-        for key, at in self._looks_at.items():
-            if at <= self._now():
-                buttons = {each["text"]: each["callback_data"] for each in cards[key].buttons}
-                del self._looks_at[key]
-                await self.tap(cards[key], next(buttons[label] for label in LABELS if label in buttons))
-                return True
-        return False
-
-    def conversation(self) -> str:
-        """Each message as it stands after any edits."""
-        ours, lines = {each.id: each for each in self.received}, []
-        for message_id, message in self.person.chat.messages.items():
-            day, second = divmod(int(self.arrived_at[message_id]), DAY_S)
-            when = f"{DAYS[day % 7]} {second // HOUR_S:02}:{second % HOUR_S // 60:02}"
-            if sent := ours.get(message_id):
-                lines.append(f"{when} bot{' (silent)' * _is_silent(sent)}: {sent.text or f'[{sent.file_name}]'}")
-            else:
-                lines.append(f"{when} me: {message.get('text', '[voice note]')}")
-        return "".join(line.replace("\n", "\n    ") + "\n" for line in lines)
-
-    async def _delivered(self, update: dict) -> None:
+    async def _until_fetched(self, update: dict[str, Any]) -> None:
         await until(lambda: not self._telegram.updates.is_pending(update))
 
 
-def _is_silent(message: object) -> bool:
-    return str(message.fields.get("disable_notification")).lower() == "true"
+def labels_of(message: Sent) -> tuple[str, ...]:
+    return tuple(each["text"] for each in message.buttons)

@@ -1,211 +1,187 @@
-"""What happens during the week, and which outcomes the person must hear of."""
+"""What happens during the week, and which news the person is owed. Every version gets the same outside events."""
 
 import random
-from collections.abc import Awaitable, Callable
+import re
+from collections.abc import Awaitable, Callable, Iterator
 from functools import partial
-from hashlib import sha1
-from pathlib import Path
 
-import aiohttp
+from channelkit.testing import until
+from devtools.bench.week import bugs
+from devtools.bench.week.answers import QUESTIONS
+from devtools.bench.week.forge import Forge
+from devtools.bench.week.monitor import KNOWN_TO_BE_HARMLESS, STORM, Monitor
+from devtools.bench.week.outcomes import FAILS, RECOVERS, OwedNews
+from devtools.bench.week.phone import labels_of
+from devtools.bench.week.settings import HAS_VOICE
+from devtools.bench.week.times import DAY_S, HOUR_S, at
+from devtools.bench.week.world import OWNER, World
+from tests.support.speech import spoken
 
-import channelkit
-from channelkit.testing import Rig, until
-from channelkit.testing.telegram import FakeTelegram
-from devtools.bench.week.phone import DAY_S, DAYS, HOUR_S
-from devtools.bench.week.world import IS_FIRST_RELEASE, OWNER, World
-from tests.support.speech import ESPEAK, MODEL, spoken
-
-COMMANDS = ("pytest -q tests/unit", "pytest -q tests/api", "git commit -m 'Save progress'", "npm run build")
-QUESTIONS = {
-    "coverage": ("How is coverage now?", "Coverage is at 91%."),
-    "staging": ("Is staging up to date?", "Staging has this morning's build."),
-    "changelog": ("Does the changelog mention the new limits?", "It does now."),
-    "dependencies": ("Any dependencies worth upgrading?", "Two, both minor."),
-    "backups": ("Did last night's backups run?", "Yes, all three."),
-    "release": ("What is left before the release?", "Only the documentation."),
-    "tests": ("Please check why the tests are failing today.", "One test depends on the date. I have mended it."),
-    "weekend": ("Please tell me what has changed over the weekend.", "Nothing but the fixes that I reported."),
-}
-STORM = ("DatabaseDown", "DiskFull", "CheckoutSlow", "SearchSlow")
+COMMANDS = "pytest -q tests/unit", "pytest -q tests/api", "git commit -m 'Save progress'", "npm run build"
+BRANCHES = (
+    *("dark-mode", "csv-export", "new-footer", "audit-log", "lazy-images", "rate-cards", "gift-wrap"),
+    *("order-notes", "tax-rules", "wish-lists", "bulk-import", "saved-carts", "old-browsers", "beta-banner"),
+)
+"""Teammates break each of these once, on a working day."""
+NEVER_MENDED = BRANCHES[-2:]
 STORM_ALERTS, STORM_S = 600, 600
-CI_FAILURES = 14
-TOLD_WITHIN_S = 1200
+FLAPS = 5
+UNWATCHED_OUTAGE = "PaymentsDown"
+"""It begins while the owner is asleep."""
+
+Happening = Callable[[], Awaitable[object]]
+Plan = Iterator[tuple[float, Happening]]
 
 
 class Story:
-    def __init__(self, world: World) -> None:
-        self.world, self.phone = world, world.phone
-        self.outcomes: dict[str, Callable[[], bool]] = {}
-        """Whether the person has heard of each."""
-        self.has_voice = bool(ESPEAK and MODEL.is_dir()) and not IS_FIRST_RELEASE
-        world.answers |= {word: answer for word, (_, answer) in QUESTIONS.items()}
-        if self.has_voice:
-            world.rig.configure(hub={"voice": {"model": str(MODEL), "language": "en"}})
+    def __init__(self, world: World, forge: Forge, chance: random.Random) -> None:
+        self.owed: list[OwedNews] = []
+        self.revoked_at = 0.0
+        self._world = world
+        self._forge = forge
+        self._chance = chance
+        self._monitor = Monitor(world)
 
-    def timeline(self) -> list[tuple[float, Callable[[], Awaitable[object]]]]:
-        chance = self.world.chance
-        planned = [
-            ("Mon", 8, self.open_both),
-            ("Mon", 8.5, partial(self.type_task, "api", "Move the billing code to the new client", 12)),
-            ("Mon", 8.5, partial(self.type_task, "web", "Upgrade the front end to the new router", 8)),
-            ("Mon", 8.51, self.leave),
-            ("Mon", 9, partial(self.ask, "coverage")),
-            ("Mon", 9.1, partial(self.phone.say, "/status")),
-            ("Mon", 19, partial(self.ask, "staging")),
-            ("Tue", 10, partial(self.speak, "tests")),
-            ("Tue", 15, self.storm),
-            ("Wed", 11, partial(self.ask, "changelog")),
-            ("Wed", 22, self.close_both),
-            ("Wed", 23, partial(self.ask, "backups")),
-            ("Thu", 3, partial(self.fail_ci, 101, "api")),
-            ("Thu", 4, partial(self.fail_ci, 102, "web")),
-            ("Thu", 8, self.open_both),
-            ("Thu", 8.5, partial(self.type_task, "api", "Remove the old billing client", 8)),
-            ("Thu", 8.51, self.leave),
-            ("Thu", 8.55, self.revoke_colleague),
-            ("Thu", 9, self.restart_hub),
-            ("Fri", 13, self.hit_rate_limit),
-            ("Fri", 18, partial(self.ask, "dependencies")),
-            ("Sat", 12, partial(self.ask, "release")),
-            ("Sun", 20, partial(self.speak, "weekend")),
-        ]
-        failures = [
-            (
-                chance.choice(DAYS[:5]),
-                chance.uniform(9.5, 21),
-                partial(self.fail_ci, run, chance.choice(["api", "web"])),
-            )
-            for run in range(201, 201 + CI_FAILURES)
-        ]
-        events = [(DAYS.index(day) * DAY_S + hour * HOUR_S, event) for day, hour, event in planned + failures]
-        return sorted(events, key=lambda each: each[0])
+    def timeline(self) -> list[tuple[float, Happening]]:
+        plans = self._desk(), self._questions(), self._builds_by_day(), self._builds_by_night(), self._outages()
+        return sorted((each for plan in plans for each in plan), key=lambda each: each[0])
 
-    async def open_both(self) -> None:
-        for name in ("api", "web"):
-            await self.world.open_session(name)
+    def _desk(self) -> Plan:
+        yield at("Mon 08:00"), partial(self._open, "api", "web")
+        yield at("Mon 08:30"), self._long_task("api", "Move the billing code to the new client", 12)
+        yield at("Mon 08:30"), self._long_task("web", "Upgrade the front end to the new router", 8)
+        yield at("Mon 08:31"), partial(self._leave, "api", "web")
+        yield at("Wed 22:00"), partial(self._close, "api", "web")
+        yield at("Thu 08:30"), partial(self._open, "api", "web")
+        yield at("Thu 09:00"), self._long_task("api", "Remove the old billing client", 8)
+        yield at("Thu 09:00"), self._revoke_the_teammate
+        yield at("Thu 09:01"), partial(self._leave, "api", "web")
+        yield at("Thu 09:30"), self._restart_the_hub
+        # 0.2 starts no worker in a folder that has a terminal open, so this one is closed for the night.
+        yield at("Thu 22:00"), partial(self._close, "api")
+        yield at("Fri 09:00"), partial(self._open, "api")
+        yield at("Fri 13:00"), partial(self._set_rate_limit, True)
+        yield at("Fri 14:00"), partial(self._set_rate_limit, False)
 
-    async def close_both(self) -> None:
-        for name in ("api", "web"):
-            await self.world.close_session(name)
+    def _questions(self) -> Plan:
+        yield at("Mon 09:00"), partial(self._ask, "coverage")
+        yield at("Mon 09:06"), partial(self._world.phone.say, "/status")
+        yield at("Mon 19:00"), partial(self._ask, "staging")
+        yield at("Tue 10:00"), partial(self._ask, "tests", aloud=HAS_VOICE)
+        yield at("Wed 11:00"), partial(self._ask, "changelog")
+        yield at("Wed 22:50"), partial(self._ask, "backups")
+        yield at("Fri 13:30"), partial(self._ask, "wrong")
+        yield at("Fri 18:00"), partial(self._ask, "dependencies")
+        yield at("Sat 12:00"), partial(self._ask, "release")
+        yield at("Sun 20:00"), partial(self._ask, "weekend", aloud=HAS_VOICE)
 
-    async def type_task(self, name: str, prompt: str, steps: int) -> None:
-        chance, result = self.world.chance, f"Finished: {prompt.lower()}. All checks pass."
-        commands = [(chance.choice(COMMANDS), chance.uniform(120, 540)) for _ in range(steps)]
-        await self.world.sessions[name].type_task(prompt, [*commands, ("git push origin HEAD", 5)], result)
-        self.outcomes[f"the task “{prompt}”"] = partial(self.phone.shows, result)
+    def _builds_by_day(self) -> Plan:
+        """Claude only explains these, and their authors mend them."""
+        for branch in BRANCHES:
+            project = self._chance.choice(["api", "web"])
+            fails_at = self._chance.randrange(5) * DAY_S + self._chance.uniform(9.5, 18) * HOUR_S
+            red_for_s = None if branch in NEVER_MENDED else self._chance.triangular(600, 3 * HOUR_S, 1200)
+            yield from self._red_build(project, branch, fails_at, red_for_s)
+        yield from self._red_build("web", "font-sizes", at("Thu 04:00"), 6 * HOUR_S)  # No session is open then.
+        yield from self._red_build("web", "cookie-notice", at("Fri 13:01"), 2 * HOUR_S)  # Claude is at its limit then.
 
-    async def leave(self) -> None:
-        """As `channelkit away` in each project does."""
-        for name in () if IS_FIRST_RELEASE else self.world.sessions:
-            self.phone.taps += 1
-            done = await self.world.rig.cli("away", "--session", name, "--to", f"telegram:{OWNER}")
+    def _red_build(self, project: str, branch: str, fails_at: float, red_for_s: float | None) -> Plan:
+        push = partial(self._forge.push_other_work, project, branch)
+        yield fails_at, partial(push, passes=False)
+        if red_for_s:
+            yield fails_at + red_for_s, partial(push, passes=True)
+
+    def _builds_by_night(self) -> Plan:
+        """Claude tries to fix these. What follows depends on what reaches the remote."""
+        yield at("Thu 01:40"), partial(self._forge.push_a_bug, bugs.SHIPPING)
+        yield at("Thu 03:10"), partial(self._forge.push_a_bug, bugs.RETRIES)
+        mended = {"check.py": bugs.FILES["check.py"].replace("MOST_RETRIES == 3", "MOST_RETRIES == 5")}
+        yield at("Thu 11:00"), partial(self._forge.push_source, bugs.RETRIES.branch, mended, "Expect five retries")
+        yield at("Fri 02:20"), partial(self._forge.push_a_bug, bugs.CENTS)
+
+    def _outages(self) -> Plan:
+        yield from self._flaps("QueueSlow", at("Mon 14:00"))
+        yield from self._storm(at("Tue 15:00"), at("Tue 15:50"))
+        yield from self._outage(UNWATCHED_OUTAGE, "pay-1", at("Wed 03:10"), at("Wed 04:20"))
+        yield from self._outage("LoginDown", "auth-1", at("Thu 16:00"), at("Thu 16:45"))
+        yield from self._outage(KNOWN_TO_BE_HARMLESS, "db-2", at("Sat 09:00"), at("Sat 10:50"))
+
+    def _outage(self, name: str, instance: str, begins_at: float, ends_at: float) -> Plan:
+        self._owe_news_of(name, begins_at, ends_at)
+        yield begins_at, partial(self._monitor.fire, name, instance)
+        for moment in range(int(begins_at + HOUR_S), int(ends_at), HOUR_S):
+            yield moment, partial(self._monitor.remind, name)
+        yield ends_at, partial(self._monitor.resolve, name)
+
+    def _flaps(self, name: str, begins_at: float) -> Plan:
+        """It fires for five minutes in every ten. The person is owed its first failure and its last recovery."""
+        self._owe_news_of(name, begins_at, begins_at + FLAPS * 600 - 300)
+        for number in range(FLAPS):
+            yield begins_at + number * 600, partial(self._monitor.fire, name, "jobs-1")
+            yield begins_at + number * 600 + 300, partial(self._monitor.resolve, name)
+
+    def _storm(self, begins_at: float, ends_at: float) -> Plan:
+        for number in range(STORM_ALERTS):
+            name = self._chance.choices(STORM, (1, 4, 20, 20))[0]
+            yield begins_at + STORM_S * number / STORM_ALERTS, partial(self._monitor.fire, name, f"host-{number}")
+        for name in STORM:
+            self._owe_news_of(name, begins_at, ends_at)
+            yield ends_at, partial(self._monitor.resolve, name)
+
+    def _owe_news_of(self, name: str, begins_at: float, ends_at: float) -> None:
+        self.owed += OwedNews("outage", name, FAILS, begins_at), OwedNews("recovery", name, RECOVERS, ends_at)
+
+    async def _open(self, *names: str) -> None:
+        for name in names:
+            await self._world.open_session(name)
+
+    async def _close(self, *names: str) -> None:
+        for name in names:
+            await self._world.close_session(name)
+
+    def _long_task(self, name: str, prompt: str, steps: int) -> Happening:
+        result = f"Finished: {prompt.lower()}. All checks pass."
+        commands = [(self._chance.choice(COMMANDS), self._chance.uniform(120, 540)) for _ in range(steps)]
+
+        async def type_it() -> None:
+            self.owed.append(OwedNews("end of the task", result, "", self._world.now(), DAY_S / 2))
+            await self._world.sessions[name].type_task(prompt, [*commands, ("git push origin HEAD", 5)], result)
+
+        return type_it
+
+    async def _leave(self, *names: str) -> None:
+        for name in names:
+            self._world.phone.note_terminal_command(f"channelkit away, in {name}")
+            self._world.rig.project = self._world.projects / name
+            done = await self._world.rig.cli("away", "--to", f"telegram:{OWNER}")
             assert done.code == 0, done
 
-    async def ask(self, word: str) -> None:
-        await self.phone.say(QUESTIONS[word][0])
-        self._expect_answer(word)
+    async def _ask(self, word: str, *, aloud: bool = False) -> None:
+        phone = self._world.phone
+        question, answer = QUESTIONS[word]
+        words = f"{re.escape(answer)}|usage limit"
+        self.owed.append(OwedNews(f"answer about “{word}”", "", words, self._world.now(), DAY_S / 2))
+        if aloud:
+            heard = len(phone.received)
+            await phone.speak(question, spoken(question))
+            await until(lambda: len(phone.received) > heard, 120)  # The speech model works in real time.
+        else:
+            await phone.say(question)
 
-    async def speak(self, word: str) -> None:
-        if self.has_voice:
-            heard = len(self.phone.received)
-            await self.phone.speak(spoken(QUESTIONS[word][0]))
-            await until(lambda: len(self.phone.received) > heard, 120)  # The model works in real time.
-            self._expect_answer(word)
-
-    def _expect_answer(self, word: str) -> None:
-        said = (QUESTIONS[word][1], "without replying", "usage limit")
-        since = self.world.now()
-        self.outcomes[f"the question about {word}"] = lambda: any(
-            self.phone.shows(each, since, since + DAY_S / 2) for each in said
-        )
-
-    async def fail_ci(self, number: int, project: str) -> None:
-        run = {"id": number, "name": "CI", "conclusion": "failure", "head_branch": f"fix-{number}", "event": "push"}
-        run |= {
-            "head_sha": sha1(b"%d" % number).hexdigest(),
-            "html_url": f"https://github.com/acme/{project}/actions/runs/{number}",
-        }
-        repository = {"full_name": f"acme/{project}"}
-        await self.world.post("ci", {"action": "completed", "workflow_run": run, "repository": repository})
-        self._expect_news(f"fix-{number}")
-
-    def _expect_news(self, subject: str) -> None:
-        """In Claude's answer or in a notice, and before a working day has passed."""
-        self.outcomes[subject] = partial(self.phone.shows, subject, before=self.world.now() + 4 * HOUR_S)
-
-    async def storm(self) -> None:
-        world, began = self.world, self.world.now()
-        for name in STORM:
-            self._expect_news(name)
-        for number in range(STORM_ALERTS):
-            name = world.chance.choices(STORM, (1, 4, 20, 20))[0]
-            labels = {"alertname": name, "severity": "critical" if name == STORM[0] else "warning"}
-            alert = {"status": "firing", "labels": labels | {"instance": f"host-{number}"}}
-            await world.post("alerts", {"status": "firing", "alerts": [alert], "commonLabels": labels})
-            if number % 10 == 9:
-                await world.run_until(began + STORM_S * number / STORM_ALERTS)
-
-    async def revoke_colleague(self) -> None:
-        """With a card open on their phone, which they then tap."""
-        world, colleague = self.world, self.world.colleague
-        while not (card := next((each for each in colleague.received if each.buttons), None)):
-            await world.run_until(world.now() + 30)
-        cards = len(colleague.received)
+    async def _revoke_the_teammate(self) -> None:
+        """A prompt is open on their phone, and they then tap it."""
+        world, phone = self._world, self._world.teammates_phone
+        await world.run_until(world.now() + 5)
+        card = next(each for each in reversed(phone.received) if "Allow" in labels_of(each))
         world.rig.configure(telegram={"approvers": [str(OWNER)]})
-        answer = await colleague.tap(card, card.buttons[0]["callback_data"])
-        self.outcomes["the revoked approver's tap is refused, and they get no more cards"] = lambda: (
-            "approver" in answer and len(colleague.received) == cards
-        )
+        self.revoked_at = world.now()
+        await phone.tap(card, "Allow")
 
-    async def restart_hub(self) -> None:
-        await self.world.rig.stop()
-        await self.world.start_hub()
+    async def _restart_the_hub(self) -> None:
+        await self._world.rig.stop()
+        await self._world.start_hub()
 
-    async def hit_rate_limit(self) -> None:
-        world, sessions = self.world, list(self.world.sessions.values())
-        for each in sessions:
-            each.is_limited = True
-        await self.fail_ci(301, "api")
-        await world.run_until(world.now() + 1800)
-        await self.phone.say("Is anything wrong?")
-        await world.run_until(world.now() + 1800)
-        for each in sessions:
-            each.is_limited = False
-
-    def verdicts(self) -> dict[str, bool]:
-        told = {what: is_told() for what, is_told in self.outcomes.items()}
-        for claude in self.world.all_sessions:
-            assert claude.is_idle, "a turn has never ended"
-            told |= {f"the prompt {each}": self.phone.shows(each) for each in claude.asked}
-            for at in claude.failed_at:
-                told[f"the rate limit at {at:.0f} s"] = self.phone.shows("usage limit", at, at + TOLD_WITHIN_S)
-        return told
-
-
-async def live(folder: Path, seed: int) -> tuple[dict[str, object], str]:
-    """Returns the figures, and the conversation."""
-    rig = Rig(folder)
-    rig.env["PYTHONPATH"] = str(Path(channelkit.__file__).parents[1])  # Connectors are of the same version.
-    async with FakeTelegram(rig.clock) as telegram, aiohttp.ClientSession() as http:
-        try:
-            story = Story(world := World(rig, telegram, http, random.Random(seed)))
-            await world.begin()
-            for moment, happen in story.timeline():
-                await world.run_until(moment)
-                await happen()
-            await world.run_until(len(DAYS) * DAY_S)
-            return _figures(story), world.phone.conversation()
-        finally:
-            await rig.close()
-
-
-def _figures(story: Story) -> dict[str, object]:
-    told, phone, world = story.verdicts(), story.phone, story.world
-    return {
-        "notifications": phone.notifications,
-        "taps": phone.taps,
-        "phone_characters": sum(len(each.text) for each in phone.received),
-        "claude_characters": sum(each.characters for each in world.all_sessions),
-        "outcomes": len(told),
-        "untold": [what for what, is_told in told.items() if not is_told],
-    }
+    async def _set_rate_limit(self, is_limited: bool) -> None:
+        """The limit is that of the person's plan, so a worker, which has an API key, does not meet it."""
+        for each in self._world.sessions.values():
+            each.is_limited = is_limited

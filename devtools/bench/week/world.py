@@ -1,46 +1,70 @@
-"""The hub, its sessions and two phones, on a clock that skips whenever nobody has anything to do."""
+"""The hub, its terminal sessions and two phones, on a clock that skips whenever nobody has anything to do."""
 
-import asyncio
 import hmac
 import json
-import random
+from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any, Protocol
 
 import aiohttp
 
 import channelkit
 from channelkit.testing import Rig, clock, free_port, until
-from channelkit.testing.telegram import FakeTelegram
-from devtools.bench.week.claude import Claude
-from devtools.bench.week.phone import DAY_S, Phone
+from devtools.bench.week import RELEASE
+from devtools.bench.week.claude import TerminalClaude
+from devtools.bench.week.phone import Phone, WatchedTelegram
+from devtools.bench.week.real_work import RealWork
+from devtools.bench.week.times import DAY_S, WEEK_S
 
 SECRET = "secret-of-the-week-0123456789"
-OWNER, COLLEAGUE = 111, 222
+OWNER, TEAMMATE = 111, 222
 BRIDGES = "telegram", "webhook"
-FIRST_SKIP_S, LONGEST_BUSY_SKIP_S, LONGEST_SKIP_S = 1, 120, 3600
-FIRST_MONDAY_S, WEEK_S = 4 * DAY_S, 7 * DAY_S
-IS_FIRST_RELEASE = channelkit.__version__ == "0.1.0"
+FIRST_SKIP_S, LONGEST_SKIP_S = 1, 300
+AFTERMATH_S, LONGEST_SKIP_IN_IT_S = 1000, 45
+"""Most of the hub's timers end within this time of an event, so skips stay short until then."""
+FIRST_MONDAY_S = 4 * DAY_S
+IS_THE_RELEASE = Path(channelkit.__file__).is_relative_to(RELEASE)
+
+
+class Actor(Protocol):
+    """Anything that has things to do as time passes, such as a person or a Claude."""
+
+    due_at: float
+
+    async def act(self) -> bool:
+        """Does the next thing that is due, and returns whether there was one."""
 
 
 class World:
-    def __init__(self, rig: Rig, telegram: FakeTelegram, http: aiohttp.ClientSession, chance: random.Random) -> None:
-        self.rig, self.chance, self.answers = rig, chance, dict[str, str]()
-        self.sessions: dict[str, Claude] = {}
-        self.all_sessions: list[Claude] = []
-        delays = random.Random(chance.random())  # Apart, so that the story is the same however many cards there are.
-        self.phone, self.colleague = (Phone(telegram, each, self.now, delays) for each in (OWNER, COLLEAGUE))
+    def __init__(self, rig: Rig, telegram: WatchedTelegram, http: aiohttp.ClientSession) -> None:
+        self.rig = rig
+        self.projects = rig.project
+        """The folder that holds the checkouts."""
+        self.sessions: dict[str, TerminalClaude] = {}
+        self.all_sessions: list[TerminalClaude] = []
+        self.actors: list[Actor] = []
+        self.real_work = RealWork()
+        self.phone = Phone(telegram, OWNER, "ada", self.now)
+        self.teammates_phone = Phone(telegram, TEAMMATE, "grace", self.now)
         self._http, self._port, self._began = http, free_port(), 0.0
-        self._projects = rig.project
-        clock.MOST_STEPS = 1  # This class takes the steps, since it knows when something is under way.
-        people = [str(OWNER), str(COLLEAGUE)]
+        self._last_event_at = 0.0
+        # Each skip must be one jump. Otherwise the hub would act in the middle of it, while nobody could answer.
+        if IS_THE_RELEASE:
+            clock.MOST_STEPS = 1
+        else:
+            clock.SHORTEST_JUMP_S = WEEK_S
+        people = [str(OWNER), str(TEAMMATE)]
         telegram.configure(rig, allow=people, approvers=people)
         route = {"secret": SECRET, "reply_to": f"telegram:{OWNER}"}
         routes = {"ci": {"provider": "github", **route}, "alerts": {"provider": "alertmanager", **route}}
         rig.configure(webhook={"port": self._port, "senders": {"ci": {"token": SECRET[::-1]}}, "routes": routes})
 
     def now(self) -> float:
-        """Seconds since midnight before Monday."""
+        """Returns the seconds since the midnight before Monday."""
         return self.rig.clock.now() - self._began
+
+    def timestamp(self) -> str:
+        return datetime.fromtimestamp(self.rig.clock.now(), UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
     async def begin(self) -> None:
         self._began = self.rig.clock.now() + (FIRST_MONDAY_S - self.rig.clock.now()) % WEEK_S
@@ -52,50 +76,55 @@ class World:
         await until(lambda: all(each["detail"] != "reconnecting" for each in self.rig.status()["sessions"]))
 
     async def open_session(self, name: str) -> None:
-        self.rig.project = _checkout(self._projects / name)
-        host = await self.rig.session(*BRIDGES, busy=True)
-        self.sessions[name] = Claude(host, self.now, self.answers)
-        self.all_sessions.append(self.sessions[name])
+        self.rig.project = _checkout(self.projects / name)
+        claude = TerminalClaude(await self.rig.session(*BRIDGES, busy=True), self.now)
+        self.sessions[name] = claude
+        self.all_sessions.append(claude)
+        self.actors.append(claude)
 
     async def close_session(self, name: str) -> None:
-        await self.sessions.pop(name).host.close()
+        claude = self.sessions.pop(name)
+        self.actors.remove(claude)
+        await claude.host.close()
 
-    async def post(self, route: str, body: dict) -> None:
+    async def post(self, route: str, body: dict[str, Any]) -> None:
         data = json.dumps(body).encode()
         signature = hmac.new(SECRET.encode(), data, "sha256").hexdigest()
         headers = {"Authorization": f"Bearer {SECRET}", "X-Hub-Signature-256": f"sha256={signature}"}
         headers |= {"X-GitHub-Event": "workflow_run", "Content-Type": "application/json"}
         async with self._http.post(f"http://127.0.0.1:{self._port}/{route}", data=data, headers=headers) as answer:
-            assert answer.status == 202, await answer.text()
+            assert answer.ok, await answer.text()
 
     async def run_until(self, moment: float) -> None:
         """Skips grow while nothing happens, so that what falls due soon after an event is not late by much."""
-        skip_s = FIRST_SKIP_S
+        self._last_event_at = self.now()
         while True:
-            skip_s = FIRST_SKIP_S if await self._settle() else skip_s * 3
-            is_idle = all(each.is_idle for each in self.sessions.values())
-            skip_s = min(skip_s, LONGEST_SKIP_S if is_idle else LONGEST_BUSY_SKIP_S)
+            if await self._settle():
+                self._last_event_at = self.now()
             if self.now() >= moment:
                 return
-            due_at = min(moment, self.phone.due_at, *(each.due_at for each in self.sessions.values()))
+            quiet_s = self.now() - self._last_event_at
+            skip_s = min(max(quiet_s, FIRST_SKIP_S), LONGEST_SKIP_IN_IT_S if quiet_s < AFTERMATH_S else LONGEST_SKIP_S)
+            due_at = min([moment, *(each.due_at for each in self.actors)])
             await self.rig.clock.advance(max(min(skip_s, due_at - self.now()), 0.01))
 
     async def _settle(self) -> bool:
-        """Returns whether anything has happened."""
-        happened = False
+        """Lets everyone do what is due, and the hub send all that it has. Returns whether anything has happened."""
+        has_happened = False
         while True:
-            acted = [await each.act() for each in (*self.sessions.values(), self.phone)]
-            self.colleague.note_arrivals()
-            if sending := self.rig.status()["queued_messages"]:
-                await self.rig.clock.advance(0.25)  # Telegram's pace.
-            elif not any(acted):
-                self.phone.note_arrivals()
-                return happened
-            happened = happened or any(acted) or bool(sending)
-            await asyncio.sleep(0)
+            activity = [await self.real_work.finish()]
+            activity += [await each.act() for each in list(self.actors)]
+            activity.append(await self.real_work.finish())
+            if self.rig.status()["queued_messages"]:
+                await self.rig.clock.advance(0.25)  # That is Telegram's pace.
+            elif not any(activity):
+                return has_happened
+            has_happened = True
 
 
 def _checkout(folder: Path) -> Path:
-    (folder / ".git").mkdir(parents=True, exist_ok=True)
-    (folder / ".git" / "config").write_text(f'[remote "origin"]\n\turl = git@github.com:acme/{folder.name}.git\n')
+    """Unless the project has a real repository, this makes just enough of one to name its remote."""
+    if not folder.exists():
+        (folder / ".git").mkdir(parents=True)
+        (folder / ".git" / "config").write_text(f'[remote "origin"]\n\turl = git@github.com:acme/{folder.name}.git\n')
     return folder
