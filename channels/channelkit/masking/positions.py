@@ -86,6 +86,8 @@ _AFTER_FIXED_WORDS = re.compile(
     | echo\ (?:-n\ )?(?=[^\s|]{1,200}+\ ?\|[^|;&\n]{0,200}?(?:--password-stdin|--with-token|sudo\ -s))""",
     re.VERBOSE,
 )
+_IN_ALL_FIXED_WORDS = (b"identified", b"pass", b"echo")
+"""Whatever `_AFTER_FIXED_WORDS` matches has one of these in it."""
 
 # A short option means something different to each program. For example, -p is a password to sshpass, and a port to ssh.
 _LOGIN_OPTION = r"(?:-[a-zA-Z]{0,5}u |-[uU] ?|--(?:proxy-)?user[ =]|-a |--auth[ =])"
@@ -101,6 +103,7 @@ _PASSWORD_OPTIONS = {
     ),
 }
 _PROGRAM = re.compile(r"(?:(?<![\w.=-])|(?<=\\n))(?:(" + ")|(".join(_PASSWORD_OPTIONS) + r"))(?=\s)")
+_START_OF_AN_OPTION = re.compile(r"-(?<=\s-)")
 _OPTION_OR_END = re.compile(r"""(?<=\s)-|(?P<end>[;&|]|(?<!\\)(?:\n|\\n))|"[^"\n]*+"|'[^'\n]*+'""")
 _OPTION_OR_PORTS = re.compile(r"-|[\d.]+:\d")
 _ASKS_FOR_ITS_PASSWORD = re.compile(r"\b(?:psql|pg_\w+|createdb|dropdb|mysql\w*|mariadb)\s[^;&|]*$")
@@ -110,8 +113,12 @@ def in_text(text: str) -> list[Value]:
     """Returns every value in the text that stands where a credential would."""
     lower = _lower_case(text)
     named = list(_NamedValues(text, lower).find())
-    after_fixed_words = _values_after(_AFTER_FIXED_WORDS, text, lower, lambda _: ANY)
-    others = [*_in_urls(text), *_in_headers(text, lower), *after_fixed_words, *_after_options(text)]
+    others = [*_in_urls(text), *_in_headers(text, lower)]
+    # These two searches are slow, and every alert's title comes here. Most text has nothing that they could match.
+    if any(word in lower for word in _IN_ALL_FIXED_WORDS):
+        others += _values_after(_AFTER_FIXED_WORDS, text, lower, lambda _: ANY)
+    if _START_OF_AN_OPTION.search(text):
+        others += _after_options(text)
     used = _variables_used_elsewhere(text, [*others, *(value for _, value in named)])
     for name, value in named:
         # A variable that is used elsewhere is less suspect. In `TOKEN=shop; kubectl delete ns $TOKEN`, its value says
