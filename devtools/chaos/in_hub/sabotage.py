@@ -27,7 +27,7 @@ def _gather_slowly(self: Commits, group: list[Change], **_: int) -> None:
 
 async def _receive_hastily(self: Intake, handle: BridgeHandle, message: Message) -> Receipt:
     receipts: list[Receipt] = []
-    outcome = self._store.commit(lambda: receipts.append(self._pass_stages(handle, message)))
+    outcome = self.store.commit(lambda: receipts.append(self._pass_stages(handle, message)))
     # A failure that nobody reads is logged with a traceback, which would fail the run for another reason.
     outcome.add_done_callback(lambda done: done.cancelled() or done.exception())
     if not receipts:
