@@ -177,7 +177,7 @@ async def test_without_claude_it_says_so_and_runs_the_demo(rig):
     child.terminate()
     assert await child.wait() == 0
     assert said.startswith("Claude Code is not installed")
-    assert f":{rig.env['FAKECHAT_PORT']}/#code=" in said
+    assert f":{rig.env['FAKECHAT_PORT']}/?chat#code=" in said
     assert not (rig.home / "config.toml").exists()
 
 

@@ -60,6 +60,13 @@ async def test_a_server_on_another_port_gets_nothing_from_a_signed_in_browser(ta
     assert await tabs.context.cookies() == []
 
 
+async def test_a_link_can_ask_to_open_on_the_chat_as_the_demos_does(rig, tabs):
+    address = await link_given_to_the_browser(rig)
+    page = await tabs.open(address.replace("#", "?chat#"), "home")
+    await expect(page.get_by_placeholder("Message Claude")).to_be_visible()
+    assert page.url == f"{tabs.client.url}/#chat"
+
+
 async def test_the_link_on_the_browsers_command_line_has_no_token_and_works_once(rig, tabs):
     address = await link_given_to_the_browser(rig)
     assert TOKEN not in address

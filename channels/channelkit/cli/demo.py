@@ -10,6 +10,7 @@ import os
 import re
 import secrets
 import shlex
+import shutil
 import signal
 import socket
 import sys
@@ -28,6 +29,7 @@ from channelkit.apps import loading
 from channelkit.apps.host import AppHost
 from channelkit.cli import local_state
 from channelkit.cli.access_lists import BridgeAccess
+from channelkit.cli.project_server import this_program
 from channelkit.cli.terminal import say
 from channelkit.config import registry
 from channelkit.config.config_file import Config, ConfigFile, is_installed, merge
@@ -167,10 +169,13 @@ def _introduce_story(story: "FailedBuild", page: Bridge, folder: Path) -> None:
     """Prints the one link that the user needs."""
     # The link in the welcome lasts a day. The one from `page()` would expire within minutes.
     link = re.findall(r"https?://\S+", page.welcome())[0]
+    # The chat shows the alert, the card and the answer one below the other.
+    link = link.replace("#", "?chat#", 1)
+    program = "channelkit" if shutil.which("channelkit") else shlex.join(this_program())
     say("A build has failed, and a fix is waiting for your approval. Open this link:\n")
     say(f"  {link}\n")
     say("The hub is real. A script plays Claude and runs nothing, and nothing is kept.")
-    say(f"The link works once. For another: CHANNELKIT_HOME={shlex.quote(str(folder))} channelkit open")
+    say(f"The link works once. For another: CHANNELKIT_HOME={shlex.quote(str(folder))} {program} open")
     say(f"Afterwards, send an alert of your own: {story.curl_line()}")
 
 

@@ -74,7 +74,9 @@ async function untilTabIsVisible() {
 export async function signInWithOpeningLink() {
   const credential = credentialInLink(location.href);
   if (!credential) return;
-  history.replaceState(null, "", location.hash.startsWith("#code=") ? "/" : `/${location.hash}`);
+  // A link's code takes up the fragment, so a link that should open on the chat says so in its query.
+  const linkView = location.search === "?chat" ? "#chat" : "";
+  history.replaceState(null, "", `/${location.hash.startsWith("#code=") ? linkView : location.hash}`);
   // A page that is loaded ahead of time, or for a preview, is hidden. It must not use up a one-time link.
   if (credential.name !== "token") await untilTabIsVisible();
   await attemptSignIn(credential);
