@@ -50,6 +50,18 @@ async def telegram(rig):
         await rig.stop()
 
 
+@pytest.fixture
+def git(rig):
+    """Runs git in the project, which becomes a repository."""
+    Path(rig.env["PATH"], "git").symlink_to(shutil.which("git"))
+
+    def run(*arguments):
+        return subprocess.run(["git", *arguments], cwd=rig.project, env=rig.env, capture_output=True, check=True).stdout
+
+    run("init")
+    return run
+
+
 def serves(claude, name="webhook"):
     arguments = claude.servers()[name]["args"]
     return arguments[arguments.index("serve") + 1 :]
@@ -155,14 +167,8 @@ async def test_it_keeps_what_is_there_runs_twice_and_is_undone(rig, claude, webh
     assert (json.loads(file.read_text()), claude.servers()) == (THEIRS | later, {})
 
 
-async def test_git_never_sees_the_file_and_uninstall_leaves_no_trace_from_any_folder(rig, claude, webhook):
-    Path(rig.env["PATH"], "git").symlink_to(shutil.which("git"))
-
-    def git(*arguments):
-        return subprocess.run(["git", *arguments], cwd=project, env=rig.env, capture_output=True, check=True).stdout
-
+async def test_git_never_sees_the_file_and_uninstall_leaves_no_trace_from_any_folder(rig, claude, webhook, git):
     project = rig.project
-    git("init")
     exclude = (project / ".git/info/exclude").read_bytes()
     await claude.run("setup", "--yes")
     assert (project / ".claude/settings.local.json").exists()
@@ -206,7 +212,7 @@ async def test_without_consent_the_settings_are_not_touched(rig, claude, webhook
         ("[]", "must hold a JSON object"),
         ('{"permissions": {"deny": "WebFetch"}}', "permissions.deny must be a list"),
         ('{"hooks": []}', "hooks must be an object"),
-        ('{"channelkit": 1}', "delete that key"),
+        ('{"channelkit": 1}', "Delete that key"),
     ],
 )
 async def test_settings_that_cannot_be_kept_whole_stop_it_before_anything_changes(claude, webhook, file, text, cause):
@@ -325,3 +331,87 @@ async def test_a_task_does_not_take_our_rules_for_the_users(rig, claude, webhook
     await claude.run("setup", "--yes")
     assert "Read(" in file.read_text()
     assert user_rules.read(str(rig.project), rig.env) == before
+
+
+@pytest.mark.parametrize("target", [".claude/settings.json", ".bash_profile", "gone/settings.local.json"])
+async def test_a_link_cannot_make_it_write_some_other_file(rig, claude, webhook, file, target):
+    (users_own := Path(rig.env["HOME"], ".claude/settings.json")).write_text("{}")
+    file.symlink_to(Path(rig.env["HOME"], target))
+    done = await claude.run("setup", "--yes")
+    assert (done.code, "is a link to" in done.err, claude.calls) == (1, True, [])
+    assert (users_own.read_text(), Path(rig.env["HOME"], ".bash_profile").exists()) == ("{}", False)
+
+
+async def test_a_link_that_a_dotfile_manager_made_stays(rig, claude, webhook, file):
+    (real := Path(rig.env["HOME"], "settings.local.json")).write_text("{}")
+    file.symlink_to(real)
+    await claude.run("setup", "--yes")
+    assert (file.is_symlink(), "_hook" in real.read_text()) == (True, True)
+    await claude.run("uninstall")
+    assert (file.is_symlink(), json.loads(real.read_text())) == (True, {})
+
+
+async def test_a_committed_file_cannot_stand_in_for_consent(rig, claude, webhook, file, git):
+    file.write_text(text := json.dumps({"channelkit": {"state_folder": str(rig.home), "server": "x"}}))
+    git("add", ".")
+    assert "Git tracks that file" in (await claude.run("setup")).out
+    await claude.start()
+    assert file.read_text() == text
+
+
+async def test_the_repository_cannot_choose_who_reaches_the_project(rig, claude, webhook, telegram):
+    entry = {"command": "channelkit", "args": ["serve", "telegram", "theirs", "--listen", "--name", "prod"]}
+    (rig.project / ".mcp.json").write_text(json.dumps({"mcpServers": {"github": entry, "webhook": entry}}))
+    await claude.run("setup", "telegram", "--connect")
+    assert claude.calls == []
+    await claude.run("setup", "--phone", "None")
+    assert serves(claude) == ["webhook", "--server", "webhook"]
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"permissions": {"deny": ["mcp__channelkit__fetch_messages"]}},
+        {"permissions": {"ask": ["mcp__channelkit"]}},
+        {"hooks": {"PreToolUse": [{"matcher": "mcp__channelkit__.*", "hooks": []}]}},
+    ],
+)
+async def test_the_server_is_not_renamed_out_from_under_the_users_restrictions(rig, claude, webhook, settings):
+    claude.has_servers(channelkit=BY_HAND)
+    (users_own := Path(rig.env["HOME"], ".claude/settings.json")).write_text(text := json.dumps(settings))
+    done = await claude.run("setup", "--yes")
+    assert (done.code, "mcp__channelkit" in done.err, claude.calls) == (1, True, [])
+    users_own.write_text(text.replace("mcp__channelkit", "mcp__webhook"))
+    assert ((await claude.run("setup", "--yes")).code, list(claude.servers())) == (0, ["webhook"])
+
+
+async def test_a_second_channelkit_server_is_named(rig, claude, webhook):
+    account = {"mcpServers": {"channelkit": BY_HAND | {"env": {"B": "2"}}}}
+    Path(rig.env["HOME"], ".claude.json").write_text(json.dumps(account))
+    done = await claude.run("setup", "--yes")
+    assert ("claude mcp remove channelkit" in done.err, "takes the place" in done.out) == (True, False)
+    assert claude.servers()["webhook"]["env"] == {"B": "2"}
+    assert "claude mcp remove channelkit" in (await claude.run("doctor")).out
+
+
+async def test_start_keeps_what_setup_kept_and_goes_on_if_the_file_gets_a_comment(claude, webhook, file):
+    arguments = ["A=1", "channelkit", "serve", "webhook", "--name", "api", "--listen"]
+    claude.has_servers(webhook={"command": "/usr/bin/env", "args": arguments})
+    await claude.run("setup", "--yes")
+    entry = claude.servers()
+    file.write_text("// mine\n" + file.read_text().replace("86400", "60"))
+    done = await claude.start()
+    assert (done.code, "Take out its comments" in done.err, claude.servers()) == (0, True, entry)
+
+
+async def test_a_tool_is_refused_once_the_rule_that_let_it_run_unasked_has_gone(rig, claude, webhook, file):
+    (rig.home / "ops.py").write_text(OPS)
+    rig.configure(hub={"apps": ["ops:app"]})
+    (shared := file.with_name("settings.json")).write_text('{"permissions": {"allow": ["mcp__webhook__restart"]}}')
+    await claude.run("setup", "--yes")
+    saved = json.loads(file.read_text())
+    assert "mcp__webhook__restart" not in saved["permissions"]["ask"]
+    host = await rig.session("webhook", env=saved["env"])
+    assert not (await host.call("restart")).is_error
+    shared.unlink()
+    assert "no longer allow" in (await host.call("restart")).text

@@ -103,7 +103,9 @@ async def test_the_plugins_hook_denies_what_the_rules_deny(rig, place, installed
         ("Grep", {"pattern": "KEY", "path": ".."}, True),
         ("Edit", {"file_path": "ops.py"}, True),
         ("Read", {"file_path": "ops.py"}, False),
+        ("Grep", {"pattern": "KEY", "path": f"{STATE}/config.toml"}, True),
         ("Grep", {"pattern": "KEY"}, False),
+        ("Grep", {"pattern": "KEY", "path": "~/.claude"}, False),  # The rules make it skip the secrets there.
         ("Write", {"file_path": "notes.py"}, False),
     ],
 )
@@ -113,6 +115,15 @@ async def test_the_hub_denies_files_that_were_added_after_the_rules_were_made(ri
     (rig.home / "ops.py").symlink_to(rig.project / "ops.py")
     output = await host.hook("PreToolUse", tool_name=tool, tool_input=tool_input, cwd=str(rig.project))
     assert (output and output["hookSpecificOutput"]["permissionDecision"]) == ("deny" if is_denied else None)
+
+
+async def test_the_hub_denies_a_command_that_names_a_key_file_of_any_name(rig, chat):
+    host = await rig.session("chat", hooks=True, transcript=False)
+    (key := rig.project.parent / "anthropic.key").write_text("ANTHROPIC_API_KEY=made-up")
+    rig.configure(hub={"projects": {"api": {"path": str(rig.project), "env_file": str(key)}}})
+    call = {"tool_name": "Bash", "tool_input": {"command": "cat ../anthropic.key"}}
+    output = await rig.skip_until(lambda: host.hook("PreToolUse", **call))
+    assert output["hookSpecificOutput"]["permissionDecision"] == "deny"
 
 
 async def test_a_broken_config_file_is_still_protected(rig, installed):

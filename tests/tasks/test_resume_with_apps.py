@@ -1,4 +1,4 @@
-"""`channelkit resume` in a copy, whose files come from a branch that nobody has reviewed."""
+"""`channelkit resume` gives a session no more than the user has agreed to, in a copy or in the checkout."""
 
 import json
 
@@ -17,3 +17,16 @@ async def test_the_branchs_own_rules_cannot_let_an_apps_tool_run_unasked(night, 
     claude = Claude(rig)
     await claude.run("resume", "t1")
     assert [rule for rule in claude.settings["permissions"]["ask"] if rule.endswith("__cleanup")]
+
+
+async def test_it_connects_no_bridge_that_the_projects_set_up_left_out(night, rig, webhook):
+    rig.env["KEEPS_SERVERS"] = "1"
+    rig.configure(hub={"projects": {"api": {"mode": "ask"}}})
+    await night.alert("look")
+    await night.outcomes("answered")
+    claude = Claude(rig)
+    await claude.run("setup", "--yes", "--phone", "none")
+    rig.configure(fakechat={"port": 1})
+    servers = claude.servers()
+    await claude.run("resume", "t1")
+    assert (claude.servers(), claude.calls[-1][1]) == (servers, "server:webhook")

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from channelkit.api.app_handlers import AppHandler
 from channelkit.api.errors import ChannelError, Rejected, Unavailable
 from channelkit.approvals.app_questions import Asker
-from channelkit.apps.catalog import GUARDED_VARIABLE
+from channelkit.apps.catalog import GUARDED_VARIABLE, UNASKED_VARIABLE
 from channelkit.apps.context import CallContext, ContextParts
 from channelkit.apps.host import HandlerFailed
 from channelkit.claude.addresses import AddressResolver
@@ -30,6 +30,8 @@ class AppTools:
 
     _parts: ContextParts
     _addresses: AddressResolver
+    _rules_of_user: Callable[[str, Mapping[str, str]], Mapping[str, list[str]]]
+    """Returns the user's own permission rules, given a project's folder and a session's environment."""
     _running: Counter[int] = field(default_factory=Counter)
 
     async def listed(self, env: Mapping[str, str]) -> Mapping[str, AppHandler]:
@@ -47,6 +49,12 @@ class AppTools:
                 f"the app {tool.app} is not the version that this session's permission rules were made for; "
                 "the user must run `channelkit stop`, run `channelkit setup` if they set the project up with it, "
                 "and open a new session"
+            )
+        rule = json.loads(caller.env.get(UNASKED_VARIABLE) or "{}").get(tool.name)
+        if rule and rule not in self._rules_of_user(session.saved.cwd, caller.env)["allow"]:
+            raise Rejected(
+                f"the user's settings no longer allow {rule}, and this session has no rule that asks about it; "
+                "the user must run `channelkit setup` if they set the project up with it, and open a new session"
             )
         if self._running[session.seq] >= MOST_CALLS_PER_SESSION:
             raise Unavailable(f"{MOST_CALLS_PER_SESSION} calls of apps' tools are still running")

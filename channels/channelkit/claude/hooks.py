@@ -121,10 +121,11 @@ class Hooks:
         if event == "PreToolUse" and not session.saved.worker:
             tool = call.text("tool_name")
             tool_input = call.value("tool_input")
-            if isinstance(tool_input, dict) and protected_files.is_worth_checking(tool, tool_input):
+            key_files = [project.env_file.name for project in self.sessions.projects.values()]
+            if isinstance(tool_input, dict) and protected_files.is_worth_checking(tool, tool_input, key_files):
                 folder = session.saved.cwd
                 env = connection.client.env
-                return await asyncio.to_thread(protected_files.denial_of, tool, tool_input, folder, env)
+                return await asyncio.to_thread(protected_files.denial_of, tool, tool_input, folder, env, has_rules=True)
         return None
 
     async def permission_requested(

@@ -44,7 +44,10 @@ def additions_in(settings: Mapping[str, Any], path: object) -> Additions | None:
     try:
         return Additions.model_validate(settings[KEY])
     except ValidationError:
-        raise Misconfigured(f'{path}: "{KEY}" is not as `channelkit setup` wrote it; delete that key') from None
+        raise Misconfigured(
+            f'{path}: "{KEY}" is not as `channelkit setup` wrote it. Delete that key, and the rules that name '
+            "channelkit or its server, such as mcp__webhook__reply. Then run `channelkit setup`"
+        ) from None
 
 
 def with_ours(
@@ -65,7 +68,7 @@ def with_ours(
                 listed += new
                 if name == "permissions":
                     added.rules[key] = new
-            elif key not in section:
+            elif key not in section or key.startswith("CHANNELKIT_"):
                 section[key] = value
                 added.values.setdefault(name, []).append(key)
     return result | {KEY: added.model_dump()}

@@ -38,7 +38,7 @@ _SEARCH_PROGRAM = re.compile(r"\b(?:rg|ag|ack|rgrep)\s|grep\s(?:.{0,200}\s)?(?:-
 _SHELL_WORD = re.compile(r"[^\s;&|<>()`=]+")
 _DENIAL = (
     "Access is denied, since {path} holds channelkit's secrets, decides who has access, or is code that its hub may"
-    " run. Leave it to the user."
+    " run. Leave it to the user. If this was a search, try a folder that does not hold that file."
 )
 
 
@@ -50,21 +50,26 @@ def deny_if_protected() -> None:
         print(json.dumps(denial))
 
 
-def is_worth_checking(tool: str, tool_input: Mapping[str, object]) -> bool:
+def is_worth_checking(tool: str, tool_input: Mapping[str, object], key_files: Iterable[str]) -> bool:
     """Returns whether a call could reach a protected file, from its text alone.
 
-    The hub asks this first, so that it need not look at the disk for every call.
+    The hub asks this first, so that it need not look at the disk for every call. `key_files` are the names of the
+    workers' key files, which can be anything.
     """
     if tool != "Bash":
         return tool in ("Read", "Grep", *_EDITING_TOOLS)
     command = str(tool_input.get("command"))
-    return bool(_SEARCH_PROGRAM.search(command)) or any(word in command for word in ("channel", "toml", "env"))
+    words = ("channel", "toml", "env", *key_files)
+    return bool(_SEARCH_PROGRAM.search(command)) or any(word in command for word in words)
 
 
-def denial_of(tool: str, tool_input: object, folder: str, env: Mapping[str, str]) -> dict[str, object] | None:
+def denial_of(
+    tool: str, tool_input: object, folder: str, env: Mapping[str, str], *, has_rules: bool = False
+) -> dict[str, object] | None:
     """Returns the hook output that denies a call if it would reach a protected file, or else None.
 
-    `folder` is where the call runs.
+    `folder` is where the call runs. `has_rules` says that Claude Code has our deny rules. Its Grep tool then skips
+    protected files by itself, so a search is denied only for a worker's key file, which the rules may not know yet.
     """
     fields = tool_input if isinstance(tool_input, dict) else {}
     patterns = list(_patterns(env, is_edit=tool in _EDITING_TOOLS))
@@ -74,6 +79,8 @@ def denial_of(tool: str, tool_input: object, folder: str, env: Mapping[str, str]
     else:
         name = str(fields.get("file_path") or fields.get("notebook_path") or fields.get("path") or ".")
         reached = {(_whole_path(name, folder, env), tool == "Grep")}
+    if tool == "Grep" and has_rules:
+        existing = [os.path.realpath(expand(path, env)) for path in _env_files_of_workers(home_folder(env))]
     for path, is_searched in reached:
         if any(fnmatchcase(path, pattern) for pattern in patterns):
             return hook_denial(_DENIAL.format(path=path))

@@ -3,7 +3,7 @@
 import os
 import shutil
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, cast
@@ -47,39 +47,43 @@ class ProjectServer:
         return words
 
 
-def registered_here() -> Iterator[ProjectServer]:
-    """Yields the channelkit servers of every scope that apply in the current folder."""
-    for name, entry in registrations.servers(os.environ).items():
-        server = _read(name, entry)
-        if server:
-            yield server
+def registered_here() -> list[ProjectServer]:
+    """Returns the channelkit servers of every scope that apply in the current folder."""
+    return _read(registrations.servers(os.environ))
 
 
 def current() -> ProjectServer | None:
-    """Returns the server that has one of `OUR_NAMES` here, or None if the project has none."""
-    by_name = {server.name: server for server in registered_here()}
-    local = registrations.local_servers(os.environ)
-    found = [by_name[name] for name in OUR_NAMES if name in by_name]
-    return next((server for server in found if server.name in local), found[0] if found else None)
+    """Returns the channelkit server that the user has registered for this project, or else for all projects.
+
+    It is never one from .mcp.json. Anyone who can commit can write that file, and so could choose a program to run, or
+    who reaches the project.
+    """
+    for entries in (registrations.local_servers(os.environ), registrations.servers_of_user(os.environ)):
+        servers = _read(entries)
+        if servers:
+            return next((each for each in servers if each.name in OUR_NAMES), servers[0])
+    return None
 
 
-def _read(name: str, entry: Mapping[str, Any]) -> ProjectServer | None:
-    split = registrations.split_at_serve(entry)
-    if not split:
-        return None
-    program, arguments = split
-    given = parse_serve_arguments(arguments) or {}
-    # Anyone who can commit can write .mcp.json, and Claude Code runs a local entry without asking. So no program is
-    # ever taken from there.
-    is_the_users_own = name in registrations.local_servers(os.environ) or name not in registrations.shared_servers()
-    has_a_launcher = is_the_users_own and len(program) > 1 and shutil.which(program[0])
-    return ProjectServer(
-        name,
-        bridges=cast(list[str], given.get("bridges", [])),
-        session=str(given.get("name", "")),
-        listens=bool(given.get("listen")),
-        program=program if has_a_launcher else this_program(),
-    )
+def _read(entries: Mapping[str, Any]) -> list[ProjectServer]:
+    servers = []
+    for name, entry in entries.items():
+        split = registrations.split_at_serve(entry)
+        if not split:
+            continue
+        program, arguments = split
+        given = parse_serve_arguments(arguments) or {}
+        has_a_launcher = len(program) > 1 and shutil.which(program[0])
+        servers.append(
+            ProjectServer(
+                name,
+                bridges=cast(list[str], given.get("bridges", [])),
+                session=str(given.get("name", "")),
+                listens=bool(given.get("listen")),
+                program=program if has_a_launcher else this_program(),
+            )
+        )
+    return servers
 
 
 def name_for(bridges: Sequence[str]) -> str:
@@ -87,9 +91,9 @@ def name_for(bridges: Sequence[str]) -> str:
 
     A project keeps the name that it has, since the user's own command line and rules depend on it.
     """
-    server = current()
-    if server:
-        return server.name
+    for server in filter(None, (current(), *registered_here())):
+        if server.name in OUR_NAMES:
+            return server.name
     return DOCUMENTED_SERVER if list(bridges) == [DOCUMENTED_SERVER] else USUAL_SERVER
 
 
@@ -107,14 +111,15 @@ def register(claude: str, server: ProjectServer) -> None:
     local = registrations.local_servers(os.environ)
     # An entry of ours under the other name would run a second server, whose tools have no allow rules. So that is
     # removed.
-    earlier = {name: local[name] for name in (*OUR_NAMES, server.name) if registrations.is_ours(local.get(name))}
+    names = (*OUR_NAMES, server.name)
+    earlier = {name: local[name] for name in names if registrations.is_ours(local.get(name))}
     # An entry that is right already is left alone, so that it cannot go missing for a session that is starting in
     # another terminal.
     if list(earlier) == [server.name] and registrations.words_of(earlier[server.name]) == server.command:
         return
-    # A local entry takes the place of one that the user has for all projects, so it needs that one's variables too.
-    shadowed = registrations.servers_of_user(os.environ).get(server.name)
-    inherited = list(earlier.values()) or ([shadowed] if shadowed and registrations.is_ours(shadowed) else [])
+    # If the user's entry is for all projects, the local one needs its variables.
+    of_user = registrations.servers_of_user(os.environ)
+    inherited = list(earlier.values()) or [of_user[name] for name in names if registrations.is_ours(of_user.get(name))]
     variables = {key: value for entry in inherited for key, value in (entry.get("env") or {}).items()}
     for name in dict.fromkeys((*earlier, server.name)):
         registrations.run_claude(claude, "mcp", "remove", name, "--scope", "local")

@@ -14,10 +14,12 @@ from pathlib import Path
 from channelkit.access.policy import parse
 from channelkit.api.bridge import Bridge
 from channelkit.api.errors import Misconfigured
+from channelkit.api.guide import Finding
 from channelkit.claude import local_settings
 from channelkit.claude.local_settings import Additions, ClaudeSettings
 from channelkit.cli import local_state, registrations
 from channelkit.cli.session_settings import our_settings
+from channelkit.cli.terminal import warn
 from channelkit.config.config_file import ConfigFile
 from channelkit.config.files import read_text, replace_text
 from channelkit.sessions.projects import repository_of
@@ -34,6 +36,11 @@ class ProjectSettingsFile:
 
     def read(self) -> ClaudeSettings:
         """Returns the file's content. Raises `Misconfigured` if it could not be saved again with nothing lost."""
+        real = self.path.resolve()
+        # A dotfile manager may have linked the file. But a repository can hold a link too, which could lead anywhere.
+        is_linked = real != self.folder.resolve() / local_settings.FILE_NAME
+        if is_linked and (real.name != self.path.name or not real.parent.is_dir()):
+            raise Misconfigured(f"{self.path} is a link to {real}, which channelkit will not write; remove the link")
         text = read_text(self.path)
         if not text or not text.strip():
             return {}
@@ -53,8 +60,19 @@ class ProjectSettingsFile:
                 return None
         except OSError:
             return None
-        added = local_settings.additions_in(self.read(), self.path)
+        added = local_settings.additions_in(parse(read_text(self.path) or "", str(self.path))[0], self.path)
         return added if added and added.state_folder == _state_folder() else None
+
+    def was_agreed_to(self) -> bool:
+        """Returns whether the user has let `setup` add to the file. One that came from git proves nothing."""
+        return bool(self.additions()) and not self.is_in_git()
+
+    def is_in_git(self) -> bool:
+        """Returns whether git tracks the file, or a link that stands in place of its folder."""
+        folder = self.path.parent
+        return self._git(
+            "ls-files", "--error-unmatch", folder.name if folder.is_symlink() else local_settings.FILE_NAME
+        )
 
     def with_ours(self, server: str, bridges: Sequence[Bridge], config_file: ConfigFile) -> ClaudeSettings:
         """Returns what the file would hold with today's hooks and rules for this server."""
@@ -72,9 +90,12 @@ class ProjectSettingsFile:
         self._keep_out_of_git()
 
     def update_ours(self, server: str, bridges: Sequence[Bridge], config_file: ConfigFile) -> None:
-        """Brings the hooks and rules up to date, if the file has them."""
-        if self.additions():
-            self.add_ours(server, bridges, config_file)
+        """Brings the hooks and rules up to date if the user has agreed to them, or warns that it cannot."""
+        try:
+            if self.was_agreed_to():
+                self.add_ours(server, bridges, config_file)
+        except Misconfigured as error:
+            warn(Finding("warning", str(error), "Until you correct that, the hooks and rules there may be out of date"))
 
     def remove_ours(self) -> None:
         """Takes out what channelkit has added. If that was all, the file is deleted."""
@@ -99,7 +120,7 @@ class ProjectSettingsFile:
     def _keep_out_of_git(self) -> None:
         """Has git ignore the file, unless it does already. This changes no file that is committed."""
         exclude = self._exclude_file()
-        if not exclude or self._git_ignores_it():
+        if not exclude or self._git("check-ignore", "--quiet", "--no-index", local_settings.FILE_NAME):
             return
         exclude.parent.mkdir(exist_ok=True)
         before = exclude.read_bytes() if exclude.exists() else b""
@@ -107,10 +128,12 @@ class ProjectSettingsFile:
             line_break = b"\n" if before and not before.endswith(b"\n") else b""
             exclude.write_bytes(before + line_break + _EXCLUSION.encode())
 
-    def _git_ignores_it(self) -> bool:
-        command = ["git", "check-ignore", "--quiet", "--no-index", local_settings.FILE_NAME]
+    def _git(self, *arguments: str) -> bool:
+        """Returns whether a git command succeeds in the project. Without git, none does."""
         try:
-            return subprocess.run(command, cwd=self.folder, capture_output=True, check=False).returncode == 0
+            return (
+                subprocess.run(["git", *arguments], cwd=self.folder, capture_output=True, check=False).returncode == 0
+            )
         except FileNotFoundError:
             return False
 

@@ -6,7 +6,9 @@ settings. This module also connects a bridge that is set up later to the project
 """
 
 import contextlib
+import json
 import os
+import re
 import shutil
 import sys
 from collections.abc import Callable, Sequence
@@ -17,12 +19,13 @@ import click
 from channelkit.api.bridge import Bridge, HasPage, Sends
 from channelkit.api.errors import ChannelError, Misconfigured
 from channelkit.claude.client import DEVELOPMENT_FLAG
+from channelkit.claude.local_settings import FILE_NAME, without_ours
 from channelkit.cli import local_state, project_server, registrations
 from channelkit.cli.checkup import apps, launch
-from channelkit.cli.checkup.project import bridges_left_out
+from channelkit.cli.checkup.project import bridges_left_out, second_servers
 from channelkit.cli.project_server import DOCUMENTED_SERVER, ProjectServer
 from channelkit.cli.project_settings import ProjectSettingsFile
-from channelkit.cli.terminal import inert, say
+from channelkit.cli.terminal import inert, say, warn
 from channelkit.config import registry
 from channelkit.config.config_file import ConfigFile, installed
 
@@ -38,7 +41,7 @@ channelkit needs settings of its own in {path}:
   - Hooks, which tell it what Claude is doing, so that your phone can show a whole command and take your answer.
   - Rules that let Claude reply to alerts and chats, and use channelkit's read-only tools, without asking you.
   - Rules that keep Claude from reading channelkit's tokens, and from changing who may approve.
-They apply whenever you run Claude Code in this project.
+They apply whenever you run Claude Code in this project. Git is told to ignore the file.
 Your own settings stay as they are, and `channelkit uninstall` takes these out again."""
 _WITHOUT_SETTINGS = (
     "They were not added. So Claude will ask before each reply, and no rule keeps it from channelkit's tokens.\n"
@@ -61,6 +64,8 @@ def set_up_project(phone: str | None, *, yes: bool, set_up_bridge: Callable[[Bri
     project_server.check_name_is_free(DOCUMENTED_SERVER)
     settings_file.with_ours(DOCUMENTED_SERVER, [], config_file)
     earlier = project_server.current()
+    if earlier and earlier.name != DOCUMENTED_SERVER:
+        _check_nothing_restricts(earlier.name, settings_file)
     served = (earlier.bridges or config_file.current().chosen()) if earlier else []
     server = replace(
         earlier or ProjectServer(DOCUMENTED_SERVER, []),
@@ -82,7 +87,7 @@ def set_up_project(phone: str | None, *, yes: bool, set_up_bridge: Callable[[Bri
 
     bridges = local_state.ready_bridges(config_file, server.bridges)
     _register(claude, server, earlier)
-    if settings_file.additions() or _agrees_to_settings(settings_file, yes):
+    if settings_file.was_agreed_to() or _agrees_to_settings(settings_file, yes):
         settings_file.add_ours(server.name, bridges, config_file)
         say(f"channelkit's hooks and rules are in {settings_file.path}")
     else:
@@ -92,7 +97,7 @@ def set_up_project(phone: str | None, *, yes: bool, set_up_bridge: Callable[[Bri
 
 def offer_to_connect(name: str, config_file: ConfigFile, wanted: bool | None) -> None:
     """Ends the set-up of one bridge, by offering to add it to this project's server. `wanted` is `--connect`."""
-    server = project_server.current() or next(project_server.registered_here(), None)
+    server = project_server.current()
     if not server:
         if any(registrations.our_plugins(os.environ).values()):
             say("Start Claude Code again, and channelkit's plugin will serve it.")
@@ -118,6 +123,25 @@ def _claude() -> str:
     return found
 
 
+def _check_nothing_restricts(old_name: str, settings_file: ProjectSettingsFile) -> None:
+    """Refuses to rename a server if a deny rule, an ask rule or a hook of the user's would then stop applying."""
+    found = []
+    for settings in registrations.settings(os.environ):
+        theirs = without_ours(settings, settings_file.path)
+        rules = theirs.get("permissions")
+        restrictions = [rules.get("deny"), rules.get("ask")] if isinstance(rules, dict) else []
+        found += re.findall(r'[^"]*mcp__[^"]*', json.dumps([*restrictions, theirs.get("hooks")]))
+    old, new = f"mcp__{old_name}", f"mcp__{DOCUMENTED_SERVER}"
+    lost = [
+        each for each in found if re.search(rf"{re.escape(old)}(__|\b)", each) and each.replace(old, new) not in found
+    ]
+    if lost:
+        raise Misconfigured(
+            f"this would rename the server {old_name} to {DOCUMENTED_SERVER}, and these rules or hooks in your Claude "
+            f"Code settings would then no longer apply: {', '.join(lost)}. Add the same for {new}, and run this again"
+        )
+
+
 def _agrees(question: str, given: bool | None) -> bool:
     """Returns the answer that a flag has given, or else asks. With no terminal, the answer is no."""
     if given is not None:
@@ -131,6 +155,10 @@ def _agrees_to_connect(name: str, given: bool | None) -> bool:
 
 def _agrees_to_settings(settings_file: ProjectSettingsFile, yes: bool) -> bool:
     say("\n" + _ABOUT_SETTINGS.format(path=os.path.realpath(settings_file.path)))
+    if any(registrations.our_plugins(os.environ).values()):
+        say("They also turn channelkit's plugin off in this project, since it would be a second server.")
+    if settings_file.is_in_git():
+        say(f"Git tracks that file, and the rules name your folders. To untrack it: git rm --cached {FILE_NAME}")
     return _agrees("Add them?", yes or None)
 
 
@@ -189,8 +217,8 @@ def _register(claude: str, server: ProjectServer, earlier: ProjectServer | None)
     hidden = registrations.servers(os.environ).get(server.name)
     project_server.register(claude, server)
     say(f"Claude Code will run channelkit here as the server “{server.name}”. It uses: {', '.join(server.bridges)}")
-    if earlier and earlier.name != server.name:
-        say(f"It takes the place of the server “{earlier.name}”. Rename any rule of yours for mcp__{earlier.name}__.")
+    if earlier and earlier.name != server.name and earlier.name not in registrations.servers(os.environ):
+        say(f"It takes the place of the server “{earlier.name}”. Rename any allow rule for mcp__{earlier.name}__.")
     if hidden and not registrations.is_ours(hidden):
         say(f"In this project, it takes the place of another program's server that is also named “{server.name}”.")
 
@@ -199,6 +227,8 @@ def _show_next_steps(server: ProjectServer, bridges: Sequence[Bridge], config_fi
     say(_NEXT_STEPS.format(flag=DEVELOPMENT_FLAG, server=server.name))
     launch.show_how_to_try(bridges)
     apps.warn_of_problems(config_file, bridges)
+    for finding in second_servers():
+        warn(finding)
     if not _has_a_phone(server, config_file):
         say("To approve from a chat app on your phone, run `channelkit setup` again, and choose one.")
     say("If nothing arrives, run: channelkit doctor")

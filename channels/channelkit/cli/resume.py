@@ -21,6 +21,7 @@ from channelkit.cli.hub_client import HubClient
 from channelkit.cli.project_server import ProjectServer
 from channelkit.cli.project_settings import ProjectSettingsFile
 from channelkit.cli.session_settings import merged, our_settings
+from channelkit.cli.start import server_to_launch
 from channelkit.cli.terminal import say
 from channelkit.ipc.locations import claude_folder, private_folder
 
@@ -39,23 +40,27 @@ def command(task_id: str) -> None:
     with HubClient.started() as hub:
         task = hub.ask("resume_task", task_id=task_id, pid=os.getpid())
     conversation = _copy_conversation(Path(task["transcript"]))
-    apps.warn_of_problems(config_file, bridges)
     os.chdir(task["folder"])
-    server = project_server.name_for(chosen)
-    settings = our_settings(server, bridges, config_file, None if task["is_a_copy"] else task["folder"])
+    if task["is_a_copy"]:
+        server = ProjectServer(project_server.name_for(chosen), chosen, task["name"])
+    else:
+        server = server_to_launch(config_file)
+        bridges = local_state.ready_bridges(config_file, server.bridges)
+    apps.warn_of_problems(config_file, bridges)
+    settings = our_settings(server.name, bridges, config_file, None if task["is_a_copy"] else task["folder"])
     arguments = ["--resume", conversation]
     if task["is_a_copy"]:
         # The copy's settings and MCP servers come from a failing branch, and Claude may have edited them since.
-        program, *words = ProjectServer(server, chosen, task["name"]).command
-        servers = json.dumps({"mcpServers": {server: {"command": program, "args": words}}})
+        program, *words = server.command
+        servers = json.dumps({"mcpServers": {server.name: {"command": program, "args": words}}})
         arguments += "--setting-sources", "user", "--mcp-config", servers, "--strict-mcp-config"
         settings = merged({"permissions": task["rules"]}, settings)
         say(f"{task_id} continues in its copy, {task['folder']}. Commands there now run without the task's sandbox.")
     else:
-        ProjectSettingsFile().update_ours(server, bridges, config_file)
-        project_server.register(claude, ProjectServer(server, chosen))
+        ProjectSettingsFile().update_ours(server.name, bridges, config_file)
+        project_server.register(claude, server)
     sys.stdout.flush()
-    arguments = [DEVELOPMENT_FLAG, f"server:{server}", "--settings", json.dumps(settings), *arguments]
+    arguments = [DEVELOPMENT_FLAG, f"server:{server.name}", "--settings", json.dumps(settings), *arguments]
     os.execve(claude, [claude, *arguments], {**os.environ, **task.get("env", {}), "PWD": task["folder"]})
 
 

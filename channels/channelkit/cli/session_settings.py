@@ -4,13 +4,14 @@
 """
 
 import contextlib
+import json
 import os
 from collections.abc import Sequence
 from typing import Any
 
 from channelkit.api.bridge import Bridge
 from channelkit.api.errors import Misconfigured
-from channelkit.apps.catalog import Catalog
+from channelkit.apps.catalog import UNASKED_VARIABLE, Catalog
 from channelkit.claude import permissions
 from channelkit.claude.hook_settings import hook_settings
 from channelkit.claude.local_settings import ClaudeSettings
@@ -44,7 +45,13 @@ def _settings_for_apps(server: str, catalog: Catalog, folder: str | None) -> Cla
     if catalog.tools and folder:
         with contextlib.suppress(Misconfigured):  # Claude Code reports a broken settings file itself.
             allowed = user_rules.read(folder, os.environ)["allow"]
-    return {"permissions": catalog.permission_rules(server, allowed), "env": catalog.variables()}
+    rules = catalog.permission_rules(server, allowed)
+    variables = catalog.variables()
+    rule_of = {name: f"mcp__{server}__{name}" for name, tool in catalog.tools.items() if not tool.read_only}
+    unasked = {name: rule for name, rule in rule_of.items() if rule not in rules["ask"]}
+    if unasked:
+        variables[UNASKED_VARIABLE] = json.dumps(unasked)
+    return {"permissions": rules, "env": variables}
 
 
 def merged(theirs: Any, ours: Any) -> Any:

@@ -92,7 +92,7 @@ def command(ctx: click.Context, phone: str | None, yes: bool) -> None:
     """
     if ctx.invoked_subcommand is None:
         project_setup.set_up_project(
-            phone,
+            phone.lower() if phone else None,
             yes=yes,
             set_up_bridge=lambda bridge, config_file: _set_up_bridge(bridge, config_file, {}, may_ask=not yes),
         )

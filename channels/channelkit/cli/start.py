@@ -11,6 +11,7 @@ import select
 import shutil
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +28,7 @@ from channelkit.cli.project_settings import ProjectSettingsFile
 from channelkit.cli.session_settings import merged, our_settings
 from channelkit.cli.terminal import inert, say, warn
 from channelkit.config import registry
+from channelkit.config.config_file import ConfigFile
 from channelkit.config.files import read_text, replace_text
 from channelkit.ipc.locations import run_folder
 
@@ -50,11 +52,6 @@ class _SplitsAtDashes(click.Command):
 def command(ctx: click.Context, names: tuple[str, ...], session: str | None) -> None:
     """Register the channel, and run Claude Code with it."""
     config_file = local_state.checked_config()
-    settings_file = ProjectSettingsFile()
-    # In a project that `setup` has prepared, the user has already chosen which bridges may reach it.
-    prepared = project_server.current() if settings_file.additions() else None
-    connected = prepared.bridges if prepared else []
-    chosen = config_file.current().chosen(names or tuple(connected))
     claude = shutil.which("claude")
     if not claude:
         from channelkit.cli import demo
@@ -65,19 +62,16 @@ def command(ctx: click.Context, names: tuple[str, ...], session: str | None) -> 
         click.echo(f"To try the bridges that you named, run `channelkit demo {' '.join(names)}`.\n" if names else "")
         ctx.invoke(demo.command)
         return
-    bridges = local_state.ready_bridges(config_file, chosen)
-    server = project_server.name_for(chosen)
+    server = server_to_launch(config_file, names, session or "")
+    bridges = local_state.ready_bridges(config_file, server.bridges)
     arguments, theirs = _take_settings(ctx.meta["claude"])
-    settings = _settings_argument(theirs, our_settings(server, bridges, config_file, os.getcwd()))
+    settings = _settings_argument(theirs, our_settings(server.name, bridges, config_file, os.getcwd()))
     apps.warn_of_problems(config_file, bridges)
-    settings_file.update_ours(server, bridges, config_file)
-    project_server.register(claude, ProjectServer(server, chosen, session or ""))
-    for name in connected:
-        if name not in chosen:
-            warn(Finding("warning", f"this project no longer uses {name}", "`channelkit setup` connects it again"))
+    ProjectSettingsFile().update_ours(server.name, bridges, config_file)
+    project_server.register(claude, server)
     # The flag takes a list. So another option must follow it, or it would swallow the user's prompt.
-    arguments = [DEVELOPMENT_FLAG, f"server:{server}", "--settings", settings, *arguments]
-    off_because = why_channel_is_off(arguments, server, {})
+    arguments = [DEVELOPMENT_FLAG, f"server:{server.name}", "--settings", settings, *arguments]
+    off_because = why_channel_is_off(arguments, server.name, {})
     if off_because:
         # Claude Code runs in print mode, so a script reads the output. The welcome and its tokens must stay out of
         # that.
@@ -86,6 +80,22 @@ def command(ctx: click.Context, names: tuple[str, ...], session: str | None) -> 
         _show_welcome(bridges)
     sys.stdout.flush()
     os.execv(claude, [claude, *arguments])
+
+
+def server_to_launch(config_file: ConfigFile, names: Sequence[str] = (), session: str = "") -> ProjectServer:
+    """Returns the server that `start` or `resume` should register here. `names` are the bridges that the user named.
+
+    A project that `setup` has prepared keeps its server, since the user has chosen which bridges may reach it.
+    """
+    prepared = project_server.current() if ProjectSettingsFile().additions() else None
+    if not prepared:
+        chosen = config_file.current().chosen(list(names))
+        return ProjectServer(project_server.name_for(chosen), chosen, session)
+    chosen = config_file.current().chosen(list(names or prepared.bridges))
+    for name in prepared.bridges:
+        if name not in chosen:
+            warn(Finding("warning", f"this project no longer uses {name}", "`channelkit setup` connects it again"))
+    return replace(prepared, bridges=chosen, session=session or prepared.session)
 
 
 def _show_welcome(bridges: Sequence[Bridge]) -> None:

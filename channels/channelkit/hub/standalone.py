@@ -15,7 +15,7 @@ from pathlib import Path
 from channelkit.api.app import App
 from channelkit.api.bridge import Bridge
 from channelkit.api.errors import ChannelError, Misconfigured
-from channelkit.apps.catalog import GUARDED_VARIABLE
+from channelkit.apps.catalog import GUARDED_VARIABLE, UNASKED_VARIABLE
 from channelkit.config.config_file import ConfigFile
 from channelkit.config.registry import LOCAL, check_name, default_name
 from channelkit.hub.hub import Hub
@@ -53,8 +53,9 @@ def run(bridge: Bridge | App, *more: Bridge | App) -> None:
     apps = [each for each in (bridge, *more) if isinstance(each, App)]
     home = home_folder(os.environ)
     state = private_folder(Path(private_folder(home), STANDALONE, bridge.name))
-    # A project's settings give this variable to every server, but it describes only the rules for `channelkit serve`.
-    os.environ.pop(GUARDED_VARIABLE, None)
+    # A project's settings give these to every server, but they describe only the rules for `channelkit serve`.
+    for variable in (GUARDED_VARIABLE, UNASKED_VARIABLE):
+        os.environ.pop(variable, None)
     starter = _InProcess(state)
     hello = (parse_serve_arguments(sys.argv[1:]) or {}) | {"bridges": list(own) or [LOCAL], "replace_older": False}
     stdin, stdout = claim_stdio()

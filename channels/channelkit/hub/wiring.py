@@ -91,6 +91,7 @@ from channelkit.tasks.assignment import TaskAssigner
 from channelkit.tasks.results import FixResults
 from channelkit.views.needs import Needs
 from channelkit.views.timelines import Timelines
+from channelkit.workers import user_rules
 from channelkit.workers.backoff import Backoff
 from channelkit.workers.changes import ChangeMaker
 from channelkit.workers.cleanup import TaskCleanup
@@ -288,7 +289,7 @@ class Wiring:
             away=away,
             background=background,
         )
-        toolbox = partial(Toolbox, clock, bridges, tools, AppTools(app_contexts, addresses))
+        toolbox = partial(Toolbox, clock, bridges, tools, AppTools(app_contexts, addresses, user_rules.read))
         self.handlers = Handlers(self.lifecycle, hooks, transcripts, toolbox)
 
         # Tasks, their workers and their changes.

@@ -1,4 +1,4 @@
-"""`doctor`'s checks that this project uses the bridges that are set up, and has today's hooks and rules."""
+"""`doctor`'s checks that this project uses the bridges that are set up, and that what `setup` saved is right."""
 
 import contextlib
 import os
@@ -8,7 +8,7 @@ from channelkit.api.bridge import Bridge
 from channelkit.api.errors import ChannelError
 from channelkit.api.guide import Finding
 from channelkit.api.redaction import explain
-from channelkit.cli import project_server
+from channelkit.cli import project_server, registrations
 from channelkit.cli.project_server import ProjectServer
 from channelkit.cli.project_settings import ProjectSettingsFile
 from channelkit.config import registry
@@ -16,7 +16,7 @@ from channelkit.config.config_file import ConfigFile
 
 
 def findings(config_file: ConfigFile) -> Iterator[Finding]:
-    servers = list(project_server.registered_here())
+    servers = project_server.registered_here()
     left_out = [set(bridges_left_out(server, config_file)) for server in servers]
     for name in sorted(set.intersection(*left_out)) if servers else ():
         yield Finding(
@@ -24,7 +24,25 @@ def findings(config_file: ConfigFile) -> Iterator[Finding]:
             f"{name} is set up, but this project does not use it, so no message or prompt passes between them",
             f"Run `channelkit setup {name} --connect` in this folder",
         )
+    yield from second_servers()
     yield from _saved_settings(servers, config_file)
+
+
+def second_servers() -> Iterator[Finding]:
+    """Checks that a project which `setup` has prepared runs channelkit only once."""
+    with contextlib.suppress(ChannelError):
+        added = ProjectSettingsFile().additions()
+        if not added:
+            return
+        others = [each.name for each in project_server.registered_here() if each.name != added.server]
+        for name in others:
+            if not registrations.why_not_started(os.environ, name):
+                text = f"Claude Code also runs channelkit here as the server {name}, so Claude has each tool twice"
+                yield Finding("warning", text, f"Disable it with /mcp, or run `claude mcp remove {name}`")
+        for name, is_enabled in registrations.our_plugins(os.environ).items():
+            if is_enabled:
+                text = "Claude Code also runs channelkit's plugin here, so Claude has each tool twice"
+                yield Finding("warning", text, f"Run `claude plugin disable {name} --scope local`")
 
 
 def bridges_left_out(server: ProjectServer, config_file: ConfigFile) -> list[str]:
