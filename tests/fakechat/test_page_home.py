@@ -63,7 +63,7 @@ async def test_a_bad_night_is_at_the_top_and_all_is_well_only_once_it_has_been_d
     await expect(page.locator("#catch-up")).to_contain_text("Still going on")
     await chat.core.receive(Message("Checkout is up", "1", cause="shop", meta={"status": "resolved"}))
     await expect(headline).to_have_text("All is well")
-    await expect(page.locator("#catch-up")).to_contain_text("It recovered after Claude worked on it.")
+    await expect(page.locator("#catch-up")).to_contain_text("It recovered after Claude looked into it.")
     await check_screen(page, "all-is-well")
 
     await host.close()

@@ -56,7 +56,7 @@ async def test_with_no_reply_to_the_approvers_get_the_card_only_if_claude_does_n
     await on_call.answer()
     await on_call.settle(2000)
     assert [(each.chat, each.text[0]) for each in on_call.chat.sent] == [("1", "🔴"), ("3", "🔴")]
-    assert all(each.text.endswith("Claude's answer is not shown in this chat.") for each in on_call.chat.sent)
+    assert all(each.text.endswith("Its answer is not shown in this chat.") for each in on_call.chat.sent)
 
 
 async def test_a_removed_approver_reads_no_more_edits(rig, on_call):
@@ -262,7 +262,7 @@ async def test_a_run_of_answers_does_not_leave_recovered_as_the_last_word(on_cal
         await on_call.answer()
         await on_call.settle(600)
     assert any(each.startswith("Recovered") for each in on_call.headings())
-    assert on_call.headings()[-1].startswith("Still failing")
+    assert on_call.headings()[-1].startswith("It came back, and is still failing")
 
 
 async def test_replies_about_a_run_stay_together_and_are_not_taken_for_a_later_runs(on_call):
@@ -372,3 +372,37 @@ async def test_a_card_has_no_half_of_a_long_token_or_of_a_signed_link(on_call):
     await on_call.settle()
     [card] = on_call.chat.texts()
     assert "refused" in card and "q7Rk" not in card and "logs.example" not in card
+
+
+@pytest.mark.parametrize("case", ["a red build", "acknowledged"])
+async def test_a_reminder_that_is_no_news_makes_no_sound(on_call, case):
+    await on_call.answered(run(1, "failure") if case == "a red build" else firing())
+    if case == "acknowledged":
+        await on_call.command("/ack")
+    await on_call.rig.skip_until(lambda: "Still failing after" in on_call.headings()[-1], 100)
+    assert on_call.messages()[-1].silent
+
+
+async def test_a_long_flap_recovers_once_although_claude_answers_again_on_the_card(on_call):
+    await on_call.answered(firing())
+    await on_call.post(resolved())
+    await on_call.settle(600)
+    await on_call.post(firing(began=10))
+    await on_call.settle(305)
+    await on_call.answer("I restarted it again.")
+    await on_call.post(resolved(began=10))
+    await on_call.settle(5)
+    assert [each.partition(":")[0] for each in on_call.headings()[1:]] == ["Recovered"]
+    assert "after failing 2 times" in on_call.messages()[0].text
+
+
+async def test_a_count_of_hosts_that_keeps_growing_is_edited_about_once_a_minute(on_call):
+    hosts = [alert(instance=f"db{number}") for number in range(30)]
+    await on_call.answered(group(*hosts[:6]))
+    shown = set()
+    for count in range(7, 31):
+        await on_call.post(group(*hosts[:count]))
+        await on_call.settle(5)
+        shown.add(on_call.messages()[0].text)
+    await on_call.rig.skip_until(lambda: "and 25 more" in on_call.messages()[0].text, 10)
+    assert len(shown) < 10

@@ -35,7 +35,7 @@ async def test_the_summary_sorts_the_night(rig, on_call):
         *("Needs you", "• i2 Broken (critical)", "• 1 prompt waiting for an answer. An approver can send /pending."),
         "• A message on chat",
         *("Still failing, and acknowledged or muted", "• i3 Known (critical)"),
-        *("Fixed, after Claude worked on it", "• i1 Fixed (critical)"),
+        *("Recovered after Claude looked into it", "• i1 Fixed (critical)"),
         *("Recovered by itself", "• i4 Blip (critical)"),
         "Claude answered 3 events. Workers cost $0.42.",
     ]
@@ -47,13 +47,13 @@ async def test_the_summary_sorts_the_night(rig, on_call):
     await rig.stop()
     assert "i4 Blip" in (await rig.cli("summary")).out
     fields = json.loads((await rig.cli("summary", "--json")).out)
-    assert [[each["title"] for each in fields[key]] for key in ("open", "fixed", "recovered")] == [
+    assert [[each["title"] for each in fields[key]] for key in ("open", "answered", "recovered")] == [
         ["Broken"],
         ["Fixed"],
         ["Blip"],
     ]
     assert (fields["cost_usd"], fields["unhandled"][0]["outcome"]) == (0.42, "failed")
-    assert json.loads((await rig.cli("summary", "--json", "--since", "2099-01-01")).out)["fixed"] == []
+    assert json.loads((await rig.cli("summary", "--json", "--since", "2099-01-01")).out)["answered"] == []
     assert [line.split()[:3] for line in (await rig.cli("incidents")).out.splitlines()] == [
         ["i2", "open", "Broken"],
         ["i3", "acknowledged", "Known"],

@@ -148,3 +148,26 @@ async def test_an_alert_that_named_only_a_branch_is_followed_too(night):
     await pushed(night, card := await night.card())
     await night.alert("", meta={"sha": commit_of(card), "status": "success"})
     await night.states(t1="passed")
+
+
+@pytest.mark.parametrize(
+    ("button", "words", "section"), [("Push", "has been pushed", "fixed"), ("Discard", "was discarded", "answered")]
+)
+async def test_the_incident_says_how_its_fix_stands_and_only_a_pushed_one_counts(night, button, words, section):
+    def incident_card():
+        return next(each for each in night.chat.texts() if "Incident i1, from" in each)
+
+    Path(night.rig.env["HOME"], "steps").write_text(FIX)
+    await night.routes.start(github={"reply_to": "chat:1"})
+    await night.ci("failure", "feature", night.origin.push("feature", {"shop.py": BROKEN}))
+    card = await night.card()
+    await night.rig.skip_until(lambda: "Incident i1, from" in str(night.chat.texts()))
+    await night.rig.skip_until(lambda: "A fix is waiting for review" in incident_card())
+    assert "a fix is waiting for review" in (await night.rig.cli("summary")).out
+    await (pushed(night, card) if button == "Push" else night.press(card, button))
+    await night.rig.skip_until(lambda: words in incident_card())
+
+    await night.ci("success", "feature", commit_of(card) if button == "Push" else "b" * 40)
+    assert await incidents(night) == ["resolved"]
+    summary = await night.cli_json("summary")
+    assert [name for name in ("fixed", "answered", "recovered") if summary[name]] == [section]

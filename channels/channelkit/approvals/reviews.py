@@ -92,6 +92,7 @@ class Reviews(YesOrNo):
         """Ends a change and its review. Its patch is deleted, unless nobody has decided and no newer change has it."""
         store = self._store
         store.changes.close(change, state)
+        self._redraw_incident_of(change)
         prompt = store.prompts.get(change.token)
         if prompt:
             self._prompts.advance(prompt, _CLOSE_CAUSES[state])
@@ -143,6 +144,12 @@ class Reviews(YesOrNo):
             self.discard(task, change)
         return AnswerEffect(outcome, reason)
 
+    def _redraw_incident_of(self, change: ChangeRow) -> None:
+        """Has the card of the change's incident edited, since that says how its fix stands."""
+        task = self._store.tasks.get(change.task)
+        if task and task.incident:
+            self._store.incident_cards.redraw([task.incident])
+
     def _open_prompt(self, change: ChangeRow, origin: tuple[str, str] | None) -> None:
         session = self._sessions.get_even_if_ended(change.session)
         assert session  # A session's row is kept for as long as a change refers to it.
@@ -154,6 +161,7 @@ class Reviews(YesOrNo):
         )
         prompt = self._prompts.open(session, self.name, "", "Push", why, for_the_audit, origin=origin)
         self._store.changes.update(change.seq, token=prompt.token)
+        self._redraw_incident_of(change)
         self._store.steps.add(StepRow(self._store.next_seq(), "prompt", task=change.task, refers_to=prompt.seq))
 
     def _answer_is_yet_to_come(self, session: Session, change: ChangeRow) -> bool:

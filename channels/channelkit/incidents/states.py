@@ -89,6 +89,8 @@ class Answered(NamedTuple):
 
     wants_a_card: bool = True
     """False if the answer was about so many incidents that a card for each would be a flood."""
+    is_on_the_card: bool = False
+    """True if the answer has gone on the incident's card, and so made no message of its own."""
 
 
 class Told(NamedTuple):
@@ -189,8 +191,8 @@ def advance(incident: IncidentRow, happening: Happening, now: float, limits: Inc
                 failing=incident.failing - count, unreported=incident.unreported + count, quiet_since=quiet_since
             )
             return IncidentStep(incident._replace(severity=severity)) if incident.failing else _ended(incident, now)
-        case Answered(wants_a_card):
-            return _answered(incident, now, wants_a_card=wants_a_card)
+        case Answered(wants_a_card, is_on_the_card):
+            return _answered(incident, now, wants_a_card=wants_a_card, is_on_the_card=is_on_the_card)
         case Told(audience, word):
             return _told(incident, audience, word)
         case Acknowledged(by, chat_ids):
@@ -351,7 +353,7 @@ def _told(incident: IncidentRow, audience: str, word: LastWord) -> IncidentStep:
     return _with_closing_news(incident._replace(last_words=last_words))
 
 
-def _answered(incident: IncidentRow, now: float, *, wants_a_card: bool) -> IncidentStep:
+def _answered(incident: IncidentRow, now: float, *, wants_a_card: bool, is_on_the_card: bool) -> IncidentStep:
     incident = incident._replace(answered_at=now)
     audience = incident.audience
     if not audience:
@@ -366,6 +368,8 @@ def _answered(incident: IncidentRow, now: float, *, wants_a_card: bool) -> Incid
     # An answer is often only an edit to a card, which notifies nobody. So it never puts off a reminder that is coming.
     if not incident.ending and incident.can_recover and not incident.remind_at:
         incident = incident._replace(remind_at=now + incident.escalate_after_s)
+    if is_on_the_card and last_word == "resolved":
+        return IncidentStep(incident, card)  # The chat's last message still says so, and needs no repeat.
     step = _with_closing_news(incident._replace(last_words={**incident.last_words, audience: "answered"}))
     return step._replace(news=[*card, *step.news])
 

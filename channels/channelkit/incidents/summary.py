@@ -38,7 +38,9 @@ class PeriodSummary:
     """The incidents that still fail, and that someone has acknowledged or muted."""
     stale: Listed
     fixed: Listed
-    """The incidents that Claude answered, and that have resolved."""
+    """The incidents that have resolved after a task's change was pushed."""
+    answered: Listed
+    """The others that have resolved after Claude answered. Its work may or may not have been the reason."""
     recovered: Listed
     prompts: list[PromptRow]
     unhandled: tuple[int, list[EventRow]]
@@ -58,8 +60,9 @@ class PeriodSummary:
             unacknowledged=incidents.unresolved(now, most, states=["open"]),
             in_hand=incidents.unresolved(now, most, states=["acknowledged", "muted"]),
             stale=incidents.ended_since(since, most, "stale"),
-            fixed=incidents.ended_since(since, most, "resolved", was_answered=True),
-            recovered=incidents.ended_since(since, most, "resolved", was_answered=False),
+            fixed=incidents.ended_since(since, most, "fixed"),
+            answered=incidents.ended_since(since, most, "answered"),
+            recovered=incidents.ended_since(since, most, "recovered"),
             prompts=[each for each in store.prompts.unclosed() if each.is_open],
             unhandled=store.failed_events.since(since, most),
             waiting=counts["stored"] + counts["pushed"],
@@ -75,7 +78,8 @@ class PeriodSummary:
             "Needs you:": needs_you,
             "Still failing, and acknowledged or muted:": wording.lines(store, *self.in_hand),
             "No longer reported:": wording.lines(store, *self.stale),
-            "Fixed, after Claude worked on it:": wording.lines(store, *self.fixed),
+            "Fixed by a change from Claude:": wording.lines(store, *self.fixed),
+            "Recovered after Claude looked into it:": wording.lines(store, *self.answered),
             "Recovered by itself:": wording.lines(store, *self.recovered),
         }
         paragraphs = [f"Summary since {dated(store.clock.wall(self.since))}"]
@@ -93,6 +97,7 @@ class PeriodSummary:
             "acknowledged": self.in_hand,
             "stale": self.stale,
             "fixed": self.fixed,
+            "answered": self.answered,
             "recovered": self.recovered,
         }
         unhandled_count, unhandled = self.unhandled
@@ -128,7 +133,9 @@ class PeriodSummary:
         if count > len(events):
             lines.append(f"• and {count - len(events):,} more that Claude did not deal with")
         if self.waiting:
-            lines.append(f"• {_count(self.waiting, 'event')} waiting for Claude. `channelkit status` says why.")
+            lines.append(
+                f"• {_count(self.waiting, 'event')} waiting for Claude. /status or `channelkit status` says why."
+            )
         return lines
 
 

@@ -17,6 +17,7 @@ from channelkit.incidents import parts, reports, states
 from channelkit.incidents.parts import PartChange
 from channelkit.incidents.states import ForClaude, Happening, IncidentLimits, IncidentStep, News
 from channelkit.incidents.steps import record_steps
+from channelkit.incidents.wording import MOST_PARTS_LISTED
 from channelkit.outbound.literal import one_line
 from channelkit.schedule import NEVER
 from channelkit.store.event_rows import EventRow
@@ -32,6 +33,8 @@ ADVANCED_AT_ONCE = 100
 """The most incidents to change in one commit, since the hub waits meanwhile."""
 REDRAW_PAUSE_S = 3
 """While alerts keep coming, an incident's cards are edited at most this often."""
+COUNT_REDRAW_PAUSE_S = 60
+"""The same, for a card that has more failing parts than it lists. Mostly, only its count of the rest then changes."""
 SILENCE_CHECKED_EVERY_S = 60
 GATHERED_S = 0.25
 """News waits this long, so that incidents which change together share a message."""
@@ -66,6 +69,16 @@ class Filing(NamedTuple):
     """For a repeat, the newest alert that is stored."""
     is_misleading: bool = False
     """True if Claude gets good or neutral news although the problem is still failing."""
+
+
+def _pause_before_redraw(before: IncidentRow, step: IncidentStep) -> float:
+    """Returns how long after its last edit a card may be edited for an alert."""
+    after = step.incident
+    if after.ending != before.ending:
+        return 0
+    only_counts_more = min(before.failing, after.failing) > MOST_PARTS_LISTED and after.severity == before.severity
+    is_covered_as_before = (after.acknowledged_by, after.muted_until) == (before.acknowledged_by, before.muted_until)
+    return COUNT_REDRAW_PAUSE_S if only_counts_more and is_covered_as_before else REDRAW_PAUSE_S
 
 
 def limits_of(hub: HubSettings) -> IncidentLimits:
@@ -158,7 +171,9 @@ class IncidentTracker:
         for due in self._store.incidents.due(now, ADVANCED_AT_ONCE):
             incident = due
             if incident.new_answer:
-                answered = states.Answered(wants_a_card=incident.new_answer == "alone")
+                card = self._store.incident_cards.get(incident.seq)
+                is_on_the_card = card is not None and card.event == incident.sent_event
+                answered = states.Answered(wants_a_card=incident.new_answer == "alone", is_on_the_card=is_on_the_card)
                 incident = self.advance(incident._replace(new_answer=""), answered)
             if not incident.ending and now >= incident.quiet_since + self._limits().longest_silence_s(incident):
                 incident = self.advance(incident, self._silence(incident, now))
@@ -264,8 +279,7 @@ class IncidentTracker:
         if step.undecided:
             self._store.undecided_alerts.add(UndecidedAlert(alert.seq, json.dumps(step.undecided._asdict())))
         if not all(each.is_a_repeat for each in changes):
-            has_ended_or_relapsed = step.incident.ending != incident.ending
-            self._store.incident_cards.redraw([incident.seq], 0 if has_ended_or_relapsed else REDRAW_PAUSE_S)
+            self._store.incident_cards.redraw([incident.seq], _pause_before_redraw(incident, step))
         self._carry_out(incident, step)
         return filing
 

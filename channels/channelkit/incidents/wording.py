@@ -9,6 +9,12 @@ from channelkit.store.incidents import IncidentRow
 from channelkit.store.store import Store
 
 MOST_PARTS_LISTED = 5
+_FIX_STATES = {
+    "open": "a fix is waiting for review",
+    "pushing": "a fix is being pushed",
+    "pushed": "a fix has been pushed",
+    "discarded": "Claude's fix was discarded",
+}
 
 
 def title(incident: IncidentRow) -> str:
@@ -24,7 +30,10 @@ def how_it_stands(store: Store, incident: IncidentRow) -> str:
     since = dated(incident.since)
     if incident.ending == "resolved":
         ended = clock.wall(incident.ended_at)
-        return f"resolved {dated(ended)}, after {span(max(ended - incident.since, 0))}"
+        lasted = span(max(ended - incident.since, 0))
+        if incident.relapses:
+            return f"resolved {dated(ended)}, after failing {incident.relapses + 1:,} times, the last for {lasted}"
+        return f"resolved {dated(ended)}, after {lasted}"
     if not incident.can_recover:
         return f"sent {since}"
     if incident.ending:
@@ -40,10 +49,25 @@ def who_has_it(store: Store, incident: IncidentRow) -> str:
     return f"acknowledged by {incident.acknowledged_by}" if state == "acknowledged" else ""
 
 
+def how_its_fix_stands(store: Store, incident: IncidentRow) -> str:
+    """Returns words on the latest change that a task has offered for it, or else an empty string."""
+    change = None if incident.ending else store.changes.latest_for_incident(incident.seq)
+    if not change:
+        return ""
+    if False in change.results.values():
+        return "the fix that was pushed did not work"
+    return _FIX_STATES.get(change.state, "")
+
+
+def facts(store: Store, incident: IncidentRow) -> list[str]:
+    """Returns how it stands, and then who has it and how its fix stands, if those apply."""
+    found = how_it_stands(store, incident), who_has_it(store, incident), how_its_fix_stands(store, incident)
+    return [words for words in found if words]
+
+
 def in_one_line(store: Store, incident: IncidentRow) -> str:
-    """Returns its title, how it stands and who has it, for a list of incidents."""
-    facts = "; ".join(filter(None, (how_it_stands(store, incident), who_has_it(store, incident))))
-    return f"{title(incident)}: {facts}"
+    """Returns its title and its `facts`, for a list of incidents."""
+    return f"{title(incident)}: {'; '.join(facts(store, incident))}"
 
 
 def lines(store: Store, count: int, incidents: list[IncidentRow]) -> list[str]:

@@ -26,7 +26,9 @@ def is_on(store: Store, session: Session, away: AwayChat) -> None:
     )
     if not session.saved.has_hooks:
         text += " It has sent no hook yet, and nothing can come here without hooks. `channelkit setup` adds them."
-    owe(store, _ON, away.chat_id, text, subject=subject_for_session(session.seq), session=session.seq)
+    # The user has only just asked for this, so it makes a sound only if it has a warning.
+    subject = subject_for_session(session.seq)
+    owe(store, _ON, away.chat_id, text, subject=subject, session=session.seq, silent=session.saved.has_hooks)
 
 
 def channel_seems_off(store: Store, session: Session, away: AwayChat) -> None:

@@ -125,7 +125,7 @@ class IncidentCards:
         else:
             self.show(incident.seq, chat_id)
             incident = self.tracker.advance(incident, states.Told(chat_id, incident.ending or "failing"))
-        self.tracker.advance(incident, states.Answered())
+        self.tracker.advance(incident, states.Answered(is_on_the_card=True))
         row = self._card_in(incident, handle, chat)
         return row.batch if row else None
 
@@ -235,6 +235,7 @@ class IncidentCards:
             lines += (f"• {each}" for each in wording.failing_parts(store, incident))
             lines += with_local_times(incident.detail), _as_link(incident.link)
         lines.append(wording.as_sentence(wording.who_has_it(store, incident)))
+        lines.append(wording.as_sentence(wording.how_its_fix_stands(store, incident)))
         if state == "open" and incident.escalated:
             lines.append("Nobody has acknowledged it.")
         is_answered_here = bool(answers) and card.event == incident.sent_event
@@ -267,12 +268,15 @@ class IncidentCards:
                 return f"It is waiting for Claude: {cause}."
             return "It is on its way to Claude."
         if alert.outcome and alert.outcome not in ("answered", "read"):
-            return f"It got no final answer. {in_words(alert.outcome, alert.outcome_detail)}"
+            way_on = " To try again, reply to this message." if alert.outcome == "failed" and is_its_chat else ""
+            return in_words(alert.outcome, alert.outcome_detail) + way_on
         if is_answered_here:
             return ""
         if alert.state != "answered" and not alert.outcome:
             return "Claude has read it, and has not answered yet."
-        return "Claude's answer is in another message." if is_its_chat else "Claude's answer is not shown in this chat."
+        if is_its_chat:
+            return "Claude's answer is in another message."
+        return "Claude has answered. Its answer is not shown in this chat."
 
 
 def _as_link(address: str) -> RichText | str:

@@ -18,6 +18,7 @@ from channelkit.store.notices import APPROVERS
 MOST_LINES = 8
 _RECOVERED = "Recovered"
 _NO_LONGER_REPORTED = "No longer reported"
+_STILL_FAILING = "Still failing after Claude's answer"
 _HEADINGS = {
     News.UNACKNOWLEDGED: "Nobody has acknowledged",
     News.ACKNOWLEDGED: "Acknowledged",
@@ -41,6 +42,8 @@ class IncidentNotices(NoticeDraft):
         self._worst: defaultdict[str, list[IncidentRow]] = defaultdict(list)
         """For each heading, the incidents that its message will name."""
         self._counts: Counter[str] = Counter()
+        self._with_a_sound: set[str] = set()
+        """The headings whose messages should notify the person."""
 
     def read(self, reason: str, subjects: Sequence[str], *, is_early: bool) -> None:
         news = News(reason)
@@ -54,6 +57,8 @@ class IncidentNotices(NoticeDraft):
             else:
                 heading = self._heading(news, incident)
                 self._counts[heading] += 1
+                if heading not in _SILENT and not _is_known_already(heading, incident):
+                    self._with_a_sound.add(heading)
                 self._worst[heading] = sorted([*self._worst[heading], incident], key=lambda each: each.worst_rank)[
                     :MOST_LINES
                 ]
@@ -68,7 +73,7 @@ class IncidentNotices(NoticeDraft):
             NoticeText(
                 self._text(heading, incidents),
                 events=[each.sent_event for each in incidents],
-                silent=heading in _SILENT,
+                silent=heading not in self._with_a_sound,
             )
             for heading, incidents in self._worst.items()
         ]
@@ -91,7 +96,7 @@ class IncidentNotices(NoticeDraft):
             return _RECOVERED if incident.ending == "resolved" else _NO_LONGER_REPORTED
         if news is News.STILL_FAILING:
             follows_an_answer = incident.last_words.get(self.audience) == "answered"
-            return "Still failing after Claude's answer" if follows_an_answer else "It came back, and is still failing"
+            return _STILL_FAILING if follows_an_answer else "It came back, and is still failing"
         return _HEADINGS[news]
 
     def _text(self, heading: str, incidents: list[IncidentRow]) -> str:
@@ -100,12 +105,18 @@ class IncidentNotices(NoticeDraft):
         if count > 1:
             return "\n".join([f"{heading} ({count:,} incidents):", *wording.lines(store, count, incidents)])
         [incident] = incidents
-        facts = wording.how_it_stands(store, incident), wording.who_has_it(store, incident)
-        sentences = " ".join(map(wording.as_sentence, filter(None, facts)))
+        sentences = " ".join(map(wording.as_sentence, wording.facts(store, incident)))
         parts = [] if heading in _SILENT else [f"• {each}" for each in wording.failing_parts(store, incident)]
         return "\n".join(
             [f"{heading}: {wording.title(incident)}", f"{sentences} Incident {incident.incident_id}.", *parts]
         )
+
+
+def _is_known_already(heading: str, incident: IncidentRow) -> bool:
+    """Returns whether a reminder tells nothing new. A build stays red until its next run, which has news of its own,
+    and whoever has acknowledged an incident is watching it.
+    """
+    return heading == _STILL_FAILING and (incident.is_run or bool(incident.acknowledged_by))
 
 
 class AnsweredIncidentCards(NoticeDraft):

@@ -130,7 +130,10 @@ class MessageNotices(NoticeDraft):
             )
             self._lost[words] += seqs
             self.told(ENDED, seqs)
-        elif message.outcome in ("failed", "stopped"):
+        elif message.outcome == "failed":
+            why_failed = in_words(message.outcome, message.outcome_detail)
+            self._tell(ENDED, message, seqs, f"{why_failed} To try again, send your message once more.")
+        elif message.outcome == "stopped":
             self._tell(ENDED, message, seqs, in_words(message.outcome, message.outcome_detail))
         else:
             self.drop(ENDED, seqs)

@@ -23,6 +23,19 @@ LastWord = Literal["failing", "answered", "resolved", "stale"]
 _FAILING_PARTS = "cause = ? AND state = 'failing'"
 _RANK_FOR_CLAUDE = "max(rank, passed_rank)"
 """The milder of a part's two ranks. So a rise counts once it has passed the filters, and a fall counts at once."""
+HowItEnded = Literal["stale", "fixed", "answered", "recovered"]
+"""A resolved incident is `fixed` if a task's change was pushed for it, and has not been seen to fail. Otherwise it is
+`answered` if Claude answered it, and `recovered` if not.
+"""
+_HAS_A_PUSHED_FIX = """seq IN (
+    SELECT tasks.incident FROM changes JOIN tasks ON tasks.seq = changes.task
+    WHERE changes.state = 'pushed' AND NOT EXISTS (SELECT 1 FROM json_each(changes.results) WHERE type = 'false'))"""
+_ENDED: dict[HowItEnded, str] = {
+    "stale": "ending = 'stale'",
+    "fixed": f"ending = 'resolved' AND {_HAS_A_PUSHED_FIX}",
+    "answered": f"ending = 'resolved' AND answered_at > 0 AND NOT {_HAS_A_PUSHED_FIX}",
+    "recovered": f"ending = 'resolved' AND answered_at = 0 AND NOT {_HAS_A_PUSHED_FIX}",
+}
 
 
 class IncidentRow(NamedTuple):
@@ -257,12 +270,9 @@ class IncidentTable(DatabaseTable[IncidentRow]):
         worst = heapq.nsmallest(limit, rows, key=lambda row: (severity_rank(row[1]), -row[0]))
         return len(rows), list(filter(None, (self.get(seq) for seq, _ in worst)))
 
-    def ended_since(
-        self, since: float, limit: int, ending: str, *, was_answered: bool | None = None
-    ) -> tuple[int, list[IncidentRow]]:
+    def ended_since(self, since: float, limit: int, how: HowItEnded) -> tuple[int, list[IncidentRow]]:
         """Returns how many incidents have ended in this way since that time, and the latest of them."""
-        condition = "ending != '' AND ended_at >= ? AND ending = ? AND (answered_at > 0) = ifnull(?, answered_at > 0)"
-        return self._counted(condition, [since, ending, was_answered], "ended_at DESC", limit)
+        return self._counted(f"ending != '' AND ended_at >= ? AND {_ENDED[how]}", [since], "ended_at DESC", limit)
 
     def newest(self, limit: int) -> list[IncidentRow]:
         return self._where("1 ORDER BY seq DESC LIMIT ?", limit)

@@ -211,6 +211,10 @@ class ChangeTable(DatabaseTable[ChangeRow]):
     def latest_of(self, task: int) -> ChangeRow | None:
         return self._first("task = ? ORDER BY seq DESC", task)
 
+    def latest_for_incident(self, incident: int) -> ChangeRow | None:
+        of_its_tasks = "task IN (SELECT seq FROM tasks WHERE incident != 0 AND incident = ?)"
+        return self._first(f"{of_its_tasks} ORDER BY seq DESC", incident)
+
     def reviewed_by(self, token: str) -> ChangeRow | None:
         """Returns the undecided change whose review has this token."""
         return next((each for each in self.undecided() if each.token == token), None)
