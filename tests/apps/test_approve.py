@@ -6,7 +6,8 @@ import random
 
 import pytest
 
-from channelkit import Context, Unanswered
+from channelkit import Context, Rejected, Unanswered
+from channelkit.approvals import app_questions
 from channelkit.testing import FakeChat, until
 
 
@@ -188,3 +189,43 @@ async def test_each_answer_reaches_its_own_question(rig, chat, app, seed):
         await chat.tap(chance.choice(card.buttons))
     await until(lambda: len(results) == 8)
     assert results == expected
+
+
+async def test_a_typed_yes_approves_nothing_before_the_card_has_arrived_but_a_no_is_taken(rig, chat, answers):
+    chat.failures = [OSError("down")] * 100
+    await chat.say("/restart api")
+    await until(lambda: rig.status()["open_prompts"])
+    [record] = json.loads((await rig.cli("audit", "--json")).out)
+    for word in ("yes", "always"):
+        assert "has reached no approver yet" in (await chat.say(f"{word} {record['request_id']}")).detail
+    await chat.say(f"no {record['request_id']}")
+    assert await until(lambda: answers) == [False]
+
+
+async def test_one_sender_cannot_pile_up_questions_or_keep_another_from_asking(chat, answers, monkeypatch):
+    monkeypatch.setattr(app_questions, "MOST_OPEN_PER_ASKER", 1)
+    card = await asked(chat, "api", sender="2")
+    await chat.say("/restart web", "2")
+    await until(lambda: answers or len(chat.open_cards()) > 1)
+    assert answers == ["unanswered"]
+    await asked(chat, "docs")
+    await chat.tap(card.buttons[1])
+    await until(lambda: answers == ["unanswered", False])
+    await asked(chat, "web", sender="2")
+
+
+async def test_a_question_that_is_blank_or_too_long_is_not_asked(rig, chat, app):
+    refused = []
+
+    @app.command
+    async def check(ctx: Context):
+        for question in (" \n", "x" * (app_questions.LONGEST_QUESTION + 1)):
+            try:
+                await ctx.approve(question)
+            except Rejected as refusal:
+                refused.append(str(refusal))
+
+    rig.add(app)
+    await chat.say("/check")
+    await until(lambda: len(refused) == 2 or chat.open_cards())
+    assert not chat.open_cards() and all("needs some text" in each for each in refused)

@@ -1,0 +1,61 @@
+"""Corners of answering a review, and of a push that does not go as its card said."""
+
+from channelkit.copies.git import GitFailed
+from channelkit.copies.repository import Repository
+from channelkit.testing import until
+from tests.support.origin import BROKEN, git
+from tests.tasks.conftest import FIX, PATIENCE_S
+from tests.tasks.test_review import commit_of, detail
+
+
+async def test_a_typed_yes_pushes_nothing_before_the_card_has_reached_an_approver(night, rig, chat):
+    sha = night.origin.push("feature", {"shop.py": BROKEN})
+    chat.failures = [OSError("down")] * 100
+    await night.alert(FIX, meta={"branch": "feature", "sha": sha})
+    await night.states(t1="review")
+    [record] = await night.cli_json("audit")
+    for word in ("yes", "always"):
+        assert "has reached no approver yet" in (await chat.say(f"{word} {record['request_id']}")).detail
+    assert "discarded" in (await chat.say(f"no {record['request_id']} too risky")).detail
+    await until(lambda: "I discarded your change: too risky" in [each.content for each in rig.events()], PATIENCE_S)
+    assert night.origin.tips()["feature"] == sha
+
+
+async def test_a_broken_connection_keeps_the_branch_and_a_push_that_arrived_anyway_counts(night, monkeypatch):
+    card = await night.review()
+    push, tries = Repository.push, []
+
+    async def break_off(*arguments, **options):
+        tries.append(await push(*arguments, **options, dry_run=not tries))
+        raise GitFailed("fatal: the remote end hung up unexpectedly")
+
+    monkeypatch.setattr(Repository, "push", break_off)
+    await night.press(card, "Push")
+    again = await night.card(other_than=card)
+    assert "hung up" in again.text and detail(again, "branch") == "feature"
+    await night.press(again, "Push")
+    await night.told(f"Pushed {commit_of(card)[:7]} to feature")
+    assert night.origin.tips()["feature"] == commit_of(card) and len(tries) == 2
+
+
+async def test_nothing_is_pushed_for_a_project_that_is_no_longer_listed(night, rig):
+    card = await night.review()
+    tips = night.origin.tips()
+    rig.configure(hub={"projects": {"api": None}})
+    await rig.skip_until(lambda: not rig.status()["projects"])
+    await night.press(card, "Push")
+    assert "is no longer listed" in (await night.card(other_than=card)).text and night.origin.tips() == tips
+
+
+async def test_a_commit_on_another_remote_than_the_cards_is_not_taken_for_its_push(night):
+    card = await night.review()
+    mirror = night.origin.bare.with_name("mirror.git")
+    git(night.origin.other, "clone", "-q", "--bare", night.origin.bare, mirror)
+    [repository] = (night.rig.home / "repositories").iterdir()
+    git(repository, "push", "-q", "--no-verify", mirror, f"{commit_of(card)}:refs/heads/elsewhere")
+    git(night.place.folder, "remote", "set-url", "origin", mirror)
+    await night.press(card, "Push")
+    [outcome] = await until(
+        lambda: [each for each in night.chat.texts() if each.startswith("Pushed") or "The last try" in each], PATIENCE_S
+    )
+    assert "pushed nothing: the project's remote has changed" in outcome
