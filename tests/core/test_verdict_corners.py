@@ -1,7 +1,8 @@
 """Which prompt a typed answer means, and what its sender is told when it means none."""
 
+from channelkit.approvals.states import CloseCause
 from channelkit.testing import until
-from tests.support.prompt_steps import dialog
+from tests.support.prompt_steps import dialog, unclosed
 from tests.support.steps import open_dialog, settle, suggesting
 
 
@@ -34,11 +35,11 @@ async def test_always_with_an_id_that_is_used_again_allows_nothing_until_its_new
     assert "has not reached you" in (await chat.say("always abcde")).detail and not call.done()
 
 
-async def test_a_reply_to_a_replaced_card_is_chat_once_the_new_card_is_answered(bare):
+async def test_a_reply_to_a_replaced_card_is_chat_once_the_new_card_has_closed(bare):
     hook, _ = await dialog(bare, "make deploy", "bbbbb")
     first, _ = await bare.chat.shown("yes bbbbb")
     hook.decide()
     await bare.commit(bare.parts.relay.review)
-    await bare.chat.say("no bbbbb")
+    await bare.commit(bare.parts.prompts.advance, *unclosed(bare), CloseCause.EXPIRED)
     assert (await bare.chat.say("no, use staging", reply_to=first)).status == "accepted"
-    assert bare.verdicts == [("api", "bbbbb", "deny")]
+    assert not bare.verdicts

@@ -83,3 +83,14 @@ async def test_a_malformed_host_is_refused_and_only_the_outside_origin_may_use_t
         ({"Host": "chat.example.test", "Origin": "http://chat.example.test"}, 403),
     ):
         assert (await client.request("GET", "/sign-in", headers)).status == wanted, headers
+
+
+async def test_a_link_that_has_left_the_list_of_used_ones_is_not_revived_by_others_of_its_age(running, monkeypatch):
+    monkeypatch.setattr(page_auth, "MOST_USED_LINKS", 2)
+    soon = time.time() + 1000
+    twins = [one_time_link(running.url, TOKEN, soon) for _ in range(2)]
+    for link in (*twins, one_time_link(running.url, TOKEN, soon + 20)):
+        assert "key" in await running.sign_in(link)
+    for link in twins:
+        assert list(await running.sign_in(link)) == ["error"]
+    assert "key" in await running.sign_in(one_time_link(running.url, TOKEN, soon + 10))
