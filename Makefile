@@ -32,12 +32,17 @@ chaos: $(VENV)/.dev
 
 # mutmut takes a module's name from its path, so it runs in a folder of links where the package is at the top.
 # It never deletes its copy of a test that was renamed or removed, so each run copies the tests afresh.
+# TESTS (paths) and K (for pytest's -k) narrow the tests that it learns from and runs, which saves most of the time.
+# SLACK_S is how much longer than usual a test may take: see tests/support/mutant_runs.py.
+mutants: TESTS = tests/core tests/framework/test_core_policy.py tests/tasks tests/apps tests/incidents/test_on_call.py \
+	tests/fakechat/test_access.py tests/fakechat/test_push.py tests/fakechat/test_sign_in*.py
 mutants: $(VENV)/.dev
 	$(BIN)/pip install --quiet -c constraints.txt mutmut
 	mkdir -p .mutmut
-	ln -sf ../channels/channelkit ../channels ../tests ../pyproject.toml .mutmut/
+	ln -sf ../channels/channelkit ../bridges/channelkit_bridges ../channels ../tests ../pyproject.toml .mutmut/
 	rm -rf .mutmut/mutants/tests
-	cd .mutmut && PYTHONDONTWRITEBYTECODE= $(abspath $(BIN))/mutmut run $(ARGS)
+	cd .mutmut && PYTEST_ADDOPTS="-o testpaths='$(TESTS)' -k '$(K)'" PYTHONDONTWRITEBYTECODE= \
+		$(abspath $(BIN))/mutmut run $(ARGS)
 
 fuzz: $(VENV)/.dev
 	$(BIN)/pip install --quiet -c constraints.txt atheris
