@@ -138,7 +138,7 @@ async def test_doctor_names_each_cause_with_its_remedy(rig, webhook):
     result = await rig.cli("doctor")
     assert result.code == 1
     for expected in (
-        "DISABLE_TELEMETRY is set, a likely cause",
+        "DISABLE_TELEMETRY is set, which can keep channels off",
         "Amazon Bedrock",
         "chmod 600",
         "started without --dangerously-load-development-channels",

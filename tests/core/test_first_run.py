@@ -259,7 +259,7 @@ async def test_yes_makes_nobody_an_approver(rig, claude, webhook, telegram):
 async def test_a_server_that_start_registered_is_renamed_and_keeps_its_bridges(claude, webhook, telegram):
     await claude.start("telegram", "--name", "api")
     done = await claude.run("setup", "--yes")
-    assert (list(claude.servers()), "mcp__channelkit__" in done.out) == (["webhook"], True)
+    assert (list(claude.servers()), "change mcp__channelkit to" in done.out) == (["webhook"], True)
     assert serves(claude) == ["webhook", "telegram", "--server", "webhook", "--name", "api"]
 
 
@@ -385,6 +385,15 @@ async def test_the_server_is_not_renamed_out_from_under_the_users_restrictions(r
     assert ((await claude.run("setup", "--yes")).code, list(claude.servers())) == (0, ["webhook"])
 
 
+@pytest.mark.parametrize("others", [{}, {"ask": ["mcp__webhook__react"]}], ids=["alone", "with a weaker twin"])
+async def test_nor_does_it_take_over_from_a_plugin_that_the_user_has_restricted(rig, claude, webhook, others):
+    rules = {"deny": ["mcp__plugin_channelkit_hub__react"], **others}
+    settings = {"enabledPlugins": {"channelkit@channelkit": True}, "permissions": rules}
+    Path(rig.env["HOME"], ".claude/settings.json").write_text(json.dumps(settings))
+    done = await claude.run("setup", "--yes")
+    assert (done.code, "add mcp__webhook__react under permissions.deny" in done.err, claude.calls) == (1, True, [])
+
+
 async def test_a_second_channelkit_server_is_named(rig, claude, webhook):
     account = {"mcpServers": {"channelkit": BY_HAND | {"env": {"B": "2"}}}}
     Path(rig.env["HOME"], ".claude.json").write_text(json.dumps(account))
@@ -414,4 +423,4 @@ async def test_a_tool_is_refused_once_the_rule_that_let_it_run_unasked_has_gone(
     host = await rig.session("webhook", env=saved["env"])
     assert not (await host.call("restart")).is_error
     shared.unlink()
-    assert "no longer allow" in (await host.call("restart")).text
+    assert "do not allow" in (await host.call("restart")).text

@@ -116,6 +116,7 @@ async def test_its_own_earlier_entry_is_replaced_and_keeps_its_name_and_variable
 @pytest.mark.parametrize("file", ["home/.claude.json", "project/.mcp.json"])
 async def test_the_name_of_an_entry_in_another_scope_stays_too(rig, claude, webhook, file):
     (rig.project.parent / file).write_text(json.dumps({"mcpServers": {"webhook": OURS}}))
+    Path(rig.env["HOME"], ".claude/settings.json").write_text('{"enabledMcpjsonServers": ["webhook"]}')
     await claude.start("webhook", "fakechat")
     assert claude.calls[-1][:2] == [DEVELOPMENT_FLAG, "server:webhook"]
 

@@ -225,7 +225,7 @@ async def test_setup_says_what_it_allows_and_who_pays_before_it_lists(rig, place
     command = "setup", "workers", "--name", "api", "--env-file", str(place.env_file)
     unconfirmed = await rig.cli(*command)
     assert "You pay for it" in unconfirmed.out and "nothing was saved" in unconfirmed.err
-    assert "api is listed" in (await rig.cli(*command, "--yes")).out
+    assert "Claude can now work on api" in (await rig.cli(*command, "--yes")).out
     assert "the same path" in (await rig.cli(*command, "--name", "twin", "--yes")).err
     assert "a worker can run for api" in (await rig.cli("doctor")).out
     place.env_file.unlink()

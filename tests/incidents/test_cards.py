@@ -406,3 +406,11 @@ async def test_a_count_of_hosts_that_keeps_growing_is_edited_about_once_a_minute
         shown.add(on_call.messages()[0].text)
     await on_call.rig.skip_until(lambda: "and 25 more" in on_call.messages()[0].text, 10)
     assert len(shown) < 10
+
+
+async def test_the_reminder_makes_a_sound_once_a_build_has_failed_again(on_call):
+    await on_call.answered(run(1, "failure"))
+    await on_call.post(run(2, "failure"))
+    await on_call.answer("My fix did not work.")
+    await on_call.rig.skip_until(lambda: "Still failing after" in on_call.headings()[-1], 100)
+    assert not on_call.messages()[-1].silent

@@ -110,11 +110,17 @@ async def test_the_plugins_hook_denies_what_the_rules_deny(rig, place, installed
     ],
 )
 async def test_the_hub_denies_files_that_were_added_after_the_rules_were_made(rig, chat, tool, tool_input, is_denied):
-    host = await rig.session("chat", hooks=True, transcript=False)
+    host = await rig.session("chat", hooks=True, transcript=False, env={permissions.GUARDED_VARIABLE: "[]"})
     Workplace(rig).list()
     (rig.home / "ops.py").symlink_to(rig.project / "ops.py")
     output = await host.hook("PreToolUse", tool_name=tool, tool_input=tool_input, cwd=str(rig.project))
     assert (output and output["hookSpecificOutput"]["permissionDecision"]) == ("deny" if is_denied else None)
+
+
+async def test_with_hooks_and_no_rules_the_hub_denies_a_search_of_the_secrets(rig, chat):
+    host = await rig.session("chat", hooks=True, transcript=False)
+    output = await host.hook("PreToolUse", tool_name="Grep", tool_input={"pattern": "token", "path": "~/.claude"})
+    assert output["hookSpecificOutput"]["permissionDecision"] == "deny"
 
 
 async def test_the_hub_denies_a_command_that_names_a_key_file_of_any_name(rig, chat):

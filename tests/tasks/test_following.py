@@ -171,3 +171,11 @@ async def test_the_incident_says_how_its_fix_stands_and_only_a_pushed_one_counts
     assert await incidents(night) == ["resolved"]
     summary = await night.cli_json("summary")
     assert [name for name in ("fixed", "answered", "recovered") if summary[name]] == [section]
+
+
+async def test_the_incidents_card_says_when_a_fix_on_a_new_branch_has_failed(night):
+    card = await fixed(night, "main")
+    await night.rig.skip_until(lambda: "A fix has been pushed" in str(night.chat.texts()))
+    Path(night.rig.env["HOME"], "steps").write_text("")
+    await night.ci("failure", detail(card, "creates"), commit_of(card))
+    await night.rig.skip_until(lambda: "The fix that was pushed did not work" in str(night.chat.texts()))

@@ -23,7 +23,7 @@ async def all_findings(bridge: Bridge, settings: WebhookSettings) -> list[Findin
         found.append(Finding("warning", text, "Listen on 127.0.0.1, behind a tunnel or a TLS proxy."))
     for name, route in settings.routes.items():
         problems = list(route_findings(name, route, bridge.env))
-        found += problems or [Finding("ok", f"/{name} listens to {route.provider}")]
+        found += problems or [Finding("ok", f"/{name} takes the alerts of the provider {route.provider}")]
     return found
 
 

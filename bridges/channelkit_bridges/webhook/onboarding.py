@@ -132,7 +132,7 @@ def curl_examples(settings: WebhookSettings) -> str:
     ]
     if approver:
         lines += [
-            "Watch permission prompts, and answer one by its five-letter ID:",
+            "Watch permission prompts, and answer one by its five-letter ID. This second token can allow any command:",
             curl(approver, "-N", f"{settings.url}/events"),
             curl(approver, "-d", "yes abcde", f"{settings.url}/"),
         ]

@@ -140,6 +140,7 @@ class Reviews(YesOrNo):
         store.tasks.update(task.seq, used_at=store.clock.steady())
         if verdict.word == "allow":
             store.changes.update(change.seq, state="pushing", results=awaited_results(store, task))
+            self._redraw_incident_of(change)
         else:
             self.discard(task, change)
         return AnswerEffect(outcome, reason)

@@ -12,16 +12,8 @@ from channelkit.api.app import App
 from channelkit.api.app_handlers import AppHandler
 from channelkit.api.bridge import Bridge
 from channelkit.claude.arguments import BUILT_IN_TOOLS
+from channelkit.claude.permissions import GUARDED_VARIABLE
 from channelkit.inbound.chat_commands import DECLARED
-
-GUARDED_VARIABLE = "CHANNELKIT_GUARDED_TOOLS"
-"""A session that has our permission rules gets this variable. It lists the tools that those rules treat as not
-read-only. The app may be edited while the session is open, so the hub refuses it any other tool that is not read-only.
-"""
-UNASKED_VARIABLE = "CHANNELKIT_UNASKED_TOOLS"
-"""For each of those tools that got no ask rule, this holds the user's allow rule that was the reason. Saved rules can
-outlive that rule, so the hub looks for it again at each call.
-"""
 
 
 class Catalog:

@@ -11,11 +11,11 @@ from pydantic import ValidationError
 from channelkit.api.app_handlers import AppHandler
 from channelkit.api.errors import ChannelError, Rejected, Unavailable
 from channelkit.approvals.app_questions import Asker
-from channelkit.apps.catalog import GUARDED_VARIABLE, UNASKED_VARIABLE
 from channelkit.apps.context import CallContext, ContextParts
 from channelkit.apps.host import HandlerFailed
 from channelkit.claude.addresses import AddressResolver
 from channelkit.claude.built_in_tools import Caller
+from channelkit.claude.permissions import GUARDED_VARIABLE, UNASKED_VARIABLE
 from channelkit.config.tables import describe
 from channelkit.sessions.session import Session
 from channelkit.sessions.turn import SILENT_S, Phase
@@ -53,8 +53,8 @@ class AppTools:
         rule = json.loads(caller.env.get(UNASKED_VARIABLE) or "{}").get(tool.name)
         if rule and rule not in self._rules_of_user(session.saved.cwd, caller.env)["allow"]:
             raise Rejected(
-                f"the user's settings no longer allow {rule}, and this session has no rule that asks about it; "
-                "the user must run `channelkit setup` if they set the project up with it, and open a new session"
+                f"the user's settings for this folder do not allow {rule}, and no rule asks about it; "
+                "the user must allow it again, or else run `channelkit setup` and open a new session"
             )
         if self._running[session.seq] >= MOST_CALLS_PER_SESSION:
             raise Unavailable(f"{MOST_CALLS_PER_SESSION} calls of apps' tools are still running")

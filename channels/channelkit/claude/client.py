@@ -41,7 +41,7 @@ IdentifyClient = Callable[[int, Mapping[str, str]], ClientProcess]
 
 def switches_in(env: Mapping[str, object]) -> dict[str, tuple[str, str]]:
     """Returns each variable in `env` that may keep channels off, with what it does and the remedy."""
-    flags = "a likely cause: it stops Claude Code from fetching the flag that turns channels on"
+    flags = "which can keep channels off: it stops Claude Code from fetching the flag that turns them on"
     where = "in your shell and under `env` in Claude Code's settings, and start a new session"
     switches = {name: (flags, f"Unset {name}, {where}") for name in STOP_FLAG_FETCHING if env.get(name)}
     for name, provider in _PROVIDERS.items():

@@ -22,6 +22,14 @@ ASKED_FIRST = ("access", "setup", "start", "demo", "away", "open", "audit", "uni
 
 They change who has access, or print tokens or other sessions' calls. The plugin's ask-first.sh has the same list.
 """
+GUARDED_VARIABLE = "CHANNELKIT_GUARDED_TOOLS"
+"""A session that has our permission rules gets this variable. It lists the apps' tools that those rules treat as not
+read-only. An app may be edited after the rules were made, so the hub refuses any other tool that is not read-only.
+"""
+UNASKED_VARIABLE = "CHANNELKIT_UNASKED_TOOLS"
+"""This variable maps each app's tool that may run without asking to the user's own allow rule for it. The user may
+remove that rule after our rules were made, so the hub looks for it again at each call.
+"""
 
 
 def rules(

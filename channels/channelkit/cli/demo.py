@@ -174,7 +174,7 @@ def _introduce_story(story: "FailedBuild", page: Bridge, folder: Path) -> None:
     program = "channelkit" if shutil.which("channelkit") else shlex.join(this_program())
     say("A build has failed, and a fix is waiting for your approval. Open this link:\n")
     say(f"  {link}\n")
-    say("The hub is real. A script plays Claude and runs nothing, and nothing is kept.")
+    say("This is channelkit itself, but a script plays Claude. It runs nothing, and nothing is kept.")
     say(f"The link works once. For another: CHANNELKIT_HOME={shlex.quote(str(folder))} {program} open")
     say(f"Afterwards, send an alert of your own: {story.curl_line()}")
 

@@ -54,7 +54,8 @@ def _sections(probing: bool, timeout_s: float) -> Iterator[tuple[str, Iterable[F
     configured = config_file.or_defaults().configured()
     names = config_file.or_defaults().chosen([*configured, *running])
     yield "Files", [*state.configuration(config_file), *state.file_modes(local_state.home(), names)]
-    yield "Hub", [*state.hub(now), *state.stored_events(now)]
+    has_projects = bool(config_file.or_defaults().hub.projects)
+    yield "Hub", [*state.hub(now, configured, has_projects=has_projects), *state.stored_events(now)]
     for name in () if config_file.problem else names:
         yield f"Bridge {name}", asyncio.run(bridges.examine(name, config_file, running.get(name)))
     about_apps = [] if config_file.problem else list(apps.findings(config_file, now))
@@ -66,7 +67,6 @@ def _sections(probing: bool, timeout_s: float) -> Iterator[tuple[str, Iterable[F
     if config_file.or_defaults().schedules:
         yield "Schedules", on_call.schedules(config_file)
     yield "Voice", voice.findings(config_file)
-    has_projects = bool(config_file.or_defaults().hub.projects)
     if has_projects:
         yield "Workers", projects.findings(config_file)
     about_claude_code = [
@@ -117,5 +117,6 @@ def _stalled(step: str, queued: bool, timeout_s: float) -> Finding:
     return Finding(
         "problem",
         f"the session showed no sign of it in {timeout_s:g} s, so Claude Code is most likely dropping events",
-        "Correct any problem above. `claude --debug` logs the reason after “Channel notifications skipped”",
+        "Correct any problem above, and check that Claude Code is signed in to an account that has channels. "
+        "`claude --debug` logs the reason after “Channel notifications skipped”",
     )

@@ -92,7 +92,7 @@ def name_for(bridges: Sequence[str]) -> str:
     A project keeps the name that it has, since the user's own command line and rules depend on it.
     """
     for server in filter(None, (current(), *registered_here())):
-        if server.name in OUR_NAMES:
+        if server.name in OUR_NAMES and not registrations.why_not_started(os.environ, server.name):
             return server.name
     return DOCUMENTED_SERVER if list(bridges) == [DOCUMENTED_SERVER] else USUAL_SERVER
 

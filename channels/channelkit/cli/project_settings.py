@@ -40,7 +40,10 @@ class ProjectSettingsFile:
         # A dotfile manager may have linked the file. But a repository can hold a link too, which could lead anywhere.
         is_linked = real != self.folder.resolve() / local_settings.FILE_NAME
         if is_linked and (real.name != self.path.name or not real.parent.is_dir()):
-            raise Misconfigured(f"{self.path} is a link to {real}, which channelkit will not write; remove the link")
+            link = self.path if self.path.is_symlink() else self.path.parent
+            raise Misconfigured(
+                f"{link} is a link to {link.resolve()}, which channelkit will not write; remove the link"
+            )
         text = read_text(self.path)
         if not text or not text.strip():
             return {}

@@ -6,9 +6,7 @@ settings. This module also connects a bridge that is set up later to the project
 """
 
 import contextlib
-import json
 import os
-import re
 import shutil
 import sys
 from collections.abc import Callable, Sequence
@@ -18,11 +16,11 @@ import click
 
 from channelkit.api.bridge import Bridge, HasPage, Sends
 from channelkit.api.errors import ChannelError, Misconfigured
-from channelkit.claude.client import DEVELOPMENT_FLAG
-from channelkit.claude.local_settings import FILE_NAME, without_ours
-from channelkit.cli import local_state, project_server, registrations
+from channelkit.claude.client import DEVELOPMENT_FLAG, PLUGIN
+from channelkit.claude.local_settings import FILE_NAME
+from channelkit.cli import local_state, project_server, registrations, restrictions
 from channelkit.cli.checkup import apps, launch
-from channelkit.cli.checkup.project import bridges_left_out, second_servers
+from channelkit.cli.checkup.project import bridges_left_out, duplicate_servers
 from channelkit.cli.project_server import DOCUMENTED_SERVER, ProjectServer
 from channelkit.cli.project_settings import ProjectSettingsFile
 from channelkit.cli.terminal import inert, say, warn
@@ -31,6 +29,8 @@ from channelkit.config.config_file import ConfigFile, installed
 
 NO_PHONE = "none"
 _WEBHOOK_BRIDGE = DOCUMENTED_SERVER
+_OUR_TOOLS = f"mcp__{DOCUMENTED_SERVER}"
+_PLUGINS_TOOLS = f"mcp__plugin_{PLUGIN}_hub"
 _NO_CLAUDE = (
     "Claude Code is not installed: there is no `claude` on PATH. Install it, and run this again. "
     "To try channelkit without it, run `channelkit demo`"
@@ -45,7 +45,7 @@ They apply whenever you run Claude Code in this project. Git is told to ignore t
 Your own settings stay as they are, and `channelkit uninstall` takes these out again."""
 _WITHOUT_SETTINGS = (
     "They were not added. So Claude will ask before each reply, and no rule keeps it from channelkit's tokens.\n"
-    "`channelkit setup --yes` adds them. Or run Claude Code through `channelkit start`, which passes them each time."
+    "`channelkit setup --yes` adds them. Or have them passed each time, with: channelkit start {bridges}"
 )
 _NEXT_STEPS = """
 This project is set up. Start Claude Code here, and confirm its dialog about the development channel:
@@ -65,7 +65,9 @@ def set_up_project(phone: str | None, *, yes: bool, set_up_bridge: Callable[[Bri
     settings_file.with_ours(DOCUMENTED_SERVER, [], config_file)
     earlier = project_server.current()
     if earlier and earlier.name != DOCUMENTED_SERVER:
-        _check_nothing_restricts(earlier.name, settings_file)
+        restrictions.check_they_survive(f"mcp__{earlier.name}", _OUR_TOOLS)
+    if any(registrations.our_plugins(os.environ).values()):
+        restrictions.check_they_survive(_PLUGINS_TOOLS, _OUR_TOOLS)
     served = (earlier.bridges or config_file.current().chosen()) if earlier else []
     server = replace(
         earlier or ProjectServer(DOCUMENTED_SERVER, []),
@@ -91,7 +93,7 @@ def set_up_project(phone: str | None, *, yes: bool, set_up_bridge: Callable[[Bri
         settings_file.add_ours(server.name, bridges, config_file)
         say(f"channelkit's hooks and rules are in {settings_file.path}")
     else:
-        say(_WITHOUT_SETTINGS)
+        say(_WITHOUT_SETTINGS.format(bridges=" ".join(server.bridges)))
     _show_next_steps(server, bridges, config_file)
 
 
@@ -121,25 +123,6 @@ def _claude() -> str:
     if not found:
         raise Misconfigured(_NO_CLAUDE)
     return found
-
-
-def _check_nothing_restricts(old_name: str, settings_file: ProjectSettingsFile) -> None:
-    """Refuses to rename a server if a deny rule, an ask rule or a hook of the user's would then stop applying."""
-    found = []
-    for settings in registrations.settings(os.environ):
-        theirs = without_ours(settings, settings_file.path)
-        rules = theirs.get("permissions")
-        restrictions = [rules.get("deny"), rules.get("ask")] if isinstance(rules, dict) else []
-        found += re.findall(r'[^"]*mcp__[^"]*', json.dumps([*restrictions, theirs.get("hooks")]))
-    old, new = f"mcp__{old_name}", f"mcp__{DOCUMENTED_SERVER}"
-    lost = [
-        each for each in found if re.search(rf"{re.escape(old)}(__|\b)", each) and each.replace(old, new) not in found
-    ]
-    if lost:
-        raise Misconfigured(
-            f"this would rename the server {old_name} to {DOCUMENTED_SERVER}, and these rules or hooks in your Claude "
-            f"Code settings would then no longer apply: {', '.join(lost)}. Add the same for {new}, and run this again"
-        )
 
 
 def _agrees(question: str, given: bool | None) -> bool:
@@ -208,7 +191,7 @@ def _ask_for_phone(server: ProjectServer, config_file: ConfigFile) -> str:
     width = max(map(len, [*phones, NO_PHONE]))
     for name in phones:
         say(f"  {name:{width}}  {registry.create(name, config_file).phone_hint}".rstrip())
-    say(f"  {NO_PHONE:{width}}  Answer at the terminal only. You can add a phone later.")
+    say(f"  {NO_PHONE:{width}}  Add none now. You can run this again later.")
     choices = click.Choice([*phones, NO_PHONE], case_sensitive=False)
     return str(click.prompt("Which one?", NO_PHONE, type=choices, show_choices=False, prompt_suffix=" "))
 
@@ -218,7 +201,7 @@ def _register(claude: str, server: ProjectServer, earlier: ProjectServer | None)
     project_server.register(claude, server)
     say(f"Claude Code will run channelkit here as the server “{server.name}”. It uses: {', '.join(server.bridges)}")
     if earlier and earlier.name != server.name and earlier.name not in registrations.servers(os.environ):
-        say(f"It takes the place of the server “{earlier.name}”. Rename any allow rule for mcp__{earlier.name}__.")
+        say(f"It takes the place of “{earlier.name}”. In your allow rules, change mcp__{earlier.name} to {_OUR_TOOLS}.")
     if hidden and not registrations.is_ours(hidden):
         say(f"In this project, it takes the place of another program's server that is also named “{server.name}”.")
 
@@ -227,7 +210,7 @@ def _show_next_steps(server: ProjectServer, bridges: Sequence[Bridge], config_fi
     say(_NEXT_STEPS.format(flag=DEVELOPMENT_FLAG, server=server.name))
     launch.show_how_to_try(bridges)
     apps.warn_of_problems(config_file, bridges)
-    for finding in second_servers():
+    for finding in duplicate_servers():
         warn(finding)
     if not _has_a_phone(server, config_file):
         say("To approve from a chat app on your phone, run `channelkit setup` again, and choose one.")

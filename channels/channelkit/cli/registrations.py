@@ -14,6 +14,7 @@ from typing import Any
 
 from channelkit.api.errors import Misconfigured
 from channelkit.claude.client import MANAGED_FOLDER, PLUGIN
+from channelkit.claude.local_settings import FILE_NAME
 from channelkit.ipc.connector import HOOK_TOOL
 from channelkit.ipc.locations import claude_folder
 
@@ -156,10 +157,10 @@ def is_ours(entry: object) -> bool:
 
 def settings(env: Mapping[str, str]) -> list[dict[str, Any]]:
     """Returns the content of each of Claude Code's settings files. A later one overrides an earlier one."""
-    project = _project() / ".claude"
     user = Path(claude_folder(env), "settings.json")
     managed = Path(MANAGED_FOLDER, "managed-settings.json")
-    return [_read(path) for path in (user, project / "settings.json", project / "settings.local.json", managed)]
+    local = dict.fromkeys((project_folder() / FILE_NAME, _project() / FILE_NAME))
+    return [_read(path) for path in (user, _project() / ".claude/settings.json", *local, managed)]
 
 
 def merged(env: Mapping[str, str], key: str) -> dict[str, Any]:

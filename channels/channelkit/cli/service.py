@@ -76,7 +76,8 @@ def offer(wanted: bool | None, linger_s: float) -> None:
     """
     if installed() and not wanted:
         return
-    say(f"\nThe hub stops {span(linger_s)} after the last session. Alerts are then refused, and chats go unanswered.")
+    say(f"\nchannelkit runs only while Claude Code is open, and for {span(linger_s)} afterwards.")
+    say("At other times, alerts are refused, and chats go unanswered.")
     if wanted is None and sys.stdin.isatty() and service_managers.is_available():
         wanted = click.confirm("Keep it running, as a service that starts at each login?", False)
     if wanted:

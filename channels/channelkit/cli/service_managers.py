@@ -99,7 +99,8 @@ class Systemd(ServiceManager):
         if problem:
             raise Misconfigured(
                 f"{problem}\nThe service needs systemd's user session: log in as this user, not through su or sudo. "
-                "In WSL, turn systemd on in /etc/wsl.conf."
+                "In WSL, turn systemd on in /etc/wsl.conf.\n"
+                "Without a service, leave `channelkit hub --takeover` running."
             )
         self._run("--user", "enable", self._unit)
         self._run("--user", "restart", self._unit)

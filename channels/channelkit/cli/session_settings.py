@@ -11,7 +11,7 @@ from typing import Any
 
 from channelkit.api.bridge import Bridge
 from channelkit.api.errors import Misconfigured
-from channelkit.apps.catalog import UNASKED_VARIABLE, Catalog
+from channelkit.apps.catalog import Catalog
 from channelkit.claude import permissions
 from channelkit.claude.hook_settings import hook_settings
 from channelkit.claude.local_settings import ClaudeSettings
@@ -50,7 +50,7 @@ def _settings_for_apps(server: str, catalog: Catalog, folder: str | None) -> Cla
     rule_of = {name: f"mcp__{server}__{name}" for name, tool in catalog.tools.items() if not tool.read_only}
     unasked = {name: rule for name, rule in rule_of.items() if rule not in rules["ask"]}
     if unasked:
-        variables[UNASKED_VARIABLE] = json.dumps(unasked)
+        variables[permissions.UNASKED_VARIABLE] = json.dumps(unasked)
     return {"permissions": rules, "env": variables}
 
 

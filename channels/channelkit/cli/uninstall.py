@@ -19,7 +19,7 @@ from channelkit.cli.project_settings import ProjectSettingsFile
 from channelkit.cli.terminal import say
 from channelkit.copies.copy import delete_folder
 from channelkit.ipc.connector import HOOK_TOOL
-from channelkit.ipc.locations import STANDALONE, copies_of_hub, home_folder
+from channelkit.ipc.locations import STANDALONE, claude_folder, copies_of_hub, home_folder
 from channelkit.store.schema import FILE_NAME
 
 # `--purge` deletes only these, since CHANNELKIT_HOME may be a folder that has other things in it.
@@ -58,9 +58,9 @@ def command(ctx: click.Context, purge: bool) -> None:
     say(stop_hub())
     if purge and home.is_dir():
         _purge(home)
-        say(
-            f"Deleted the stored data in {home}. Bot tokens and allowlists stay, since the official plugins share them."
-        )
+        say(f"Deleted the stored data in {home}.")
+        shared = Path(claude_folder(os.environ), "channels")
+        say(f"Bot tokens and allowlists stay in the folders in {shared}, since the official plugins share them.")
     elif home.is_dir():
         say(f"Settings and events are kept in {home}. --purge deletes them.")
     for what in left:

@@ -75,6 +75,7 @@ _USUAL_S = {WaitKind.PASSING: 120, WaitKind.UNREAD: 5}
 NO_HUB = Wait(WaitKind.NO_SESSION, "the hub is not answering", "run `channelkit start`")
 MAY_STILL_BE_READ = "a session has it already, and may still read it"
 _IN_ITS_QUEUE = "it has the event in its queue"
+_CHANNEL_MAY_BE_OFF = "`channelkit doctor --probe` tests whether its channel is on"
 _NEVER_SEEN = {
     "cancelled": "it was cancelled",
     "expired": "it expired before a session took it",
@@ -278,6 +279,9 @@ class Waits:
         session = self._sessions.get(event.holder)
         if not session:
             return Wait(WaitKind.PASSING, "its session has just ended")
-        if self._store.pushes.is_queued(event.seq, session.seq) or session.turn.is_running(self._store.clock.steady()):
-            return Wait(WaitKind.UNREAD, f"the session “{session.name}” is busy", _IN_ITS_QUEUE)
-        return Wait(WaitKind.UNREAD, f"the session “{session.name}” has not picked it up", "run `channelkit doctor`")
+        is_queued = self._store.pushes.is_queued(event.seq, session.seq)
+        if is_queued or session.turn.is_running(self._store.clock.steady()):
+            # A session whose channel is off drops the event, and is just as busy with what is typed at its terminal.
+            remedy = _IN_ITS_QUEUE if is_queued or session.saved.channel_on else _CHANNEL_MAY_BE_OFF
+            return Wait(WaitKind.UNREAD, f"the session “{session.name}” is busy", remedy)
+        return Wait(WaitKind.UNREAD, f"the session “{session.name}” has not picked it up", _CHANNEL_MAY_BE_OFF)

@@ -15,7 +15,7 @@ from pathlib import Path
 from channelkit.api.app import App
 from channelkit.api.bridge import Bridge
 from channelkit.api.errors import ChannelError, Misconfigured
-from channelkit.apps.catalog import GUARDED_VARIABLE, UNASKED_VARIABLE
+from channelkit.claude.permissions import GUARDED_VARIABLE, UNASKED_VARIABLE
 from channelkit.config.config_file import ConfigFile
 from channelkit.config.registry import LOCAL, check_name, default_name
 from channelkit.hub.hub import Hub

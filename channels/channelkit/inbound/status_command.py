@@ -53,6 +53,8 @@ class StatusCommand:
             lines.append(f"This chat goes to its own task{where}, which starts with your next message.")
         else:
             lines.append("No session is listening to this chat. Messages are kept until one is.")
+            if in_private and self._sessions.projects:
+                lines.append("Tasks for alerts need no session. To give this chat a task too, send /new PROJECT.")
         if in_private and session and session.saved.permission_mode:
             lines.append(f"Its permission mode is {session.saved.permission_mode}.")
         for each in self._sessions.projects.values() if in_private else ():

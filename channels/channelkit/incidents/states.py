@@ -369,7 +369,7 @@ def _answered(incident: IncidentRow, now: float, *, wants_a_card: bool, is_on_th
     if not incident.ending and incident.can_recover and not incident.remind_at:
         incident = incident._replace(remind_at=now + incident.escalate_after_s)
     if is_on_the_card and last_word == "resolved":
-        return IncidentStep(incident, card)  # The chat's last message still says so, and needs no repeat.
+        return IncidentStep(incident, card)  # The chat's last message is still "Recovered".
     step = _with_closing_news(incident._replace(last_words={**incident.last_words, audience: "answered"}))
     return step._replace(news=[*card, *step.news])
 

@@ -78,7 +78,7 @@ class PeriodSummary:
             "Needs you:": needs_you,
             "Still failing, and acknowledged or muted:": wording.lines(store, *self.in_hand),
             "No longer reported:": wording.lines(store, *self.stale),
-            "Fixed by a change from Claude:": wording.lines(store, *self.fixed),
+            "Recovered after Claude's fix was pushed:": wording.lines(store, *self.fixed),
             "Recovered after Claude looked into it:": wording.lines(store, *self.answered),
             "Recovered by itself:": wording.lines(store, *self.recovered),
         }

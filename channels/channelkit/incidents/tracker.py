@@ -7,6 +7,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
+from operator import attrgetter
 from typing import NamedTuple
 
 from channelkit.api.messages import Message, Outcome
@@ -76,9 +77,11 @@ def _pause_before_redraw(before: IncidentRow, step: IncidentStep) -> float:
     after = step.incident
     if after.ending != before.ending:
         return 0
-    only_counts_more = min(before.failing, after.failing) > MOST_PARTS_LISTED and after.severity == before.severity
-    is_covered_as_before = (after.acknowledged_by, after.muted_until) == (before.acknowledged_by, before.muted_until)
-    return COUNT_REDRAW_PAUSE_S if only_counts_more and is_covered_as_before else REDRAW_PAUSE_S
+    has_a_count = min(before.failing, after.failing) > MOST_PARTS_LISTED
+    shown_beside_it = attrgetter("severity", "acknowledged_by", "muted_until")
+    if has_a_count and shown_beside_it(after) == shown_beside_it(before):
+        return COUNT_REDRAW_PAUSE_S
+    return REDRAW_PAUSE_S
 
 
 def limits_of(hub: HubSettings) -> IncidentLimits:

@@ -59,15 +59,15 @@ def how_its_fix_stands(store: Store, incident: IncidentRow) -> str:
     return _FIX_STATES.get(change.state, "")
 
 
-def facts(store: Store, incident: IncidentRow) -> list[str]:
+def status_phrases(store: Store, incident: IncidentRow) -> list[str]:
     """Returns how it stands, and then who has it and how its fix stands, if those apply."""
     found = how_it_stands(store, incident), who_has_it(store, incident), how_its_fix_stands(store, incident)
     return [words for words in found if words]
 
 
 def in_one_line(store: Store, incident: IncidentRow) -> str:
-    """Returns its title and its `facts`, for a list of incidents."""
-    return f"{title(incident)}: {'; '.join(facts(store, incident))}"
+    """Returns its title and its `status_phrases`, for a list of incidents."""
+    return f"{title(incident)}: {'; '.join(status_phrases(store, incident))}"
 
 
 def lines(store: Store, count: int, incidents: list[IncidentRow]) -> list[str]:

@@ -268,8 +268,8 @@ class IncidentCards:
                 return f"It is waiting for Claude: {cause}."
             return "It is on its way to Claude."
         if alert.outcome and alert.outcome not in ("answered", "read"):
-            way_on = " To try again, reply to this message." if alert.outcome == "failed" and is_its_chat else ""
-            return in_words(alert.outcome, alert.outcome_detail) + way_on
+            retry_hint = " To try again, reply to this message." if alert.outcome == "failed" and is_its_chat else ""
+            return in_words(alert.outcome, alert.outcome_detail) + retry_hint
         if is_answered_here:
             return ""
         if alert.state != "answered" and not alert.outcome:

@@ -18,7 +18,7 @@ from channelkit.store.notices import APPROVERS
 MOST_LINES = 8
 _RECOVERED = "Recovered"
 _NO_LONGER_REPORTED = "No longer reported"
-_STILL_FAILING = "Still failing after Claude's answer"
+_FAILING_AFTER_ANSWER = "Still failing after Claude's answer"
 _HEADINGS = {
     News.UNACKNOWLEDGED: "Nobody has acknowledged",
     News.ACKNOWLEDGED: "Acknowledged",
@@ -96,7 +96,7 @@ class IncidentNotices(NoticeDraft):
             return _RECOVERED if incident.ending == "resolved" else _NO_LONGER_REPORTED
         if news is News.STILL_FAILING:
             follows_an_answer = incident.last_words.get(self.audience) == "answered"
-            return _STILL_FAILING if follows_an_answer else "It came back, and is still failing"
+            return _FAILING_AFTER_ANSWER if follows_an_answer else "It came back, and is still failing"
         return _HEADINGS[news]
 
     def _text(self, heading: str, incidents: list[IncidentRow]) -> str:
@@ -105,7 +105,7 @@ class IncidentNotices(NoticeDraft):
         if count > 1:
             return "\n".join([f"{heading} ({count:,} incidents):", *wording.lines(store, count, incidents)])
         [incident] = incidents
-        sentences = " ".join(map(wording.as_sentence, wording.facts(store, incident)))
+        sentences = " ".join(map(wording.as_sentence, wording.status_phrases(store, incident)))
         parts = [] if heading in _SILENT else [f"• {each}" for each in wording.failing_parts(store, incident)]
         return "\n".join(
             [f"{heading}: {wording.title(incident)}", f"{sentences} Incident {incident.incident_id}.", *parts]
@@ -113,10 +113,11 @@ class IncidentNotices(NoticeDraft):
 
 
 def _is_known_already(heading: str, incident: IncidentRow) -> bool:
-    """Returns whether a reminder tells nothing new. A build stays red until its next run, which has news of its own,
-    and whoever has acknowledged an incident is watching it.
+    """Returns whether a reminder tells nothing new. A build that has failed once stays red until it runs again, and
+    whoever has acknowledged an incident is watching it.
     """
-    return heading == _STILL_FAILING and (incident.is_run or bool(incident.acknowledged_by))
+    has_run_once = incident.is_run and incident.alerts == 1
+    return heading == _FAILING_AFTER_ANSWER and (has_run_once or bool(incident.acknowledged_by))
 
 
 class AnsweredIncidentCards(NoticeDraft):

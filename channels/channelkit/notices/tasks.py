@@ -15,8 +15,10 @@ def pushed(store: Store, task: TaskRow, change: ChangeRow, link: str) -> None:
     lines = [f"Pushed {change.short_sha} to {change.branch}, for {_about(task)}."]
     if link:
         lines.append(f"To open a pull request: {link}")
-    if change.results:
+    if change.results and task.incident:
         lines.append("You will be told whether its next run passes.")
+    elif change.results:
+        lines.append("You will be told whether its next run passes, if the sender of the failure reports that too.")
     _tell(store, task, change, "\n".join(lines), silent=True)
 
 

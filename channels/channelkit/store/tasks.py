@@ -212,7 +212,7 @@ class ChangeTable(DatabaseTable[ChangeRow]):
         return self._first("task = ? ORDER BY seq DESC", task)
 
     def latest_for_incident(self, incident: int) -> ChangeRow | None:
-        of_its_tasks = "task IN (SELECT seq FROM tasks WHERE incident != 0 AND incident = ?)"
+        of_its_tasks = "task IN (SELECT seq FROM tasks WHERE incident = ?)"
         return self._first(f"{of_its_tasks} ORDER BY seq DESC", incident)
 
     def reviewed_by(self, token: str) -> ChangeRow | None:

@@ -74,6 +74,7 @@ class FixResults:
         store = self._store
         change = before._replace(results={**before.results, **news})
         store.changes.update(change.seq, results=change.results)
+        store.incident_cards.redraw([task.incident])
         result = result_of(change)
         if result == result_of(before):
             return False

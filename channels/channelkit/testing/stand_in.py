@@ -33,7 +33,7 @@ def how_to_try(catalog: Catalog) -> Iterator[str]:
     for name, tool in catalog.tools.items():
         fields = tool.arguments.model_fields.values() if tool.arguments else ()
         yield " ".join([f"  {name}", *(f"{each.alias}=VALUE" for each in fields), " (the stand-in calls this tool)"])
-    if catalog.tools:
+    if any(tool.parameters for tool in catalog.tools.values()):
         yield 'A VALUE is one word, or JSON such as "two words" or {"size": 3}.'
     if catalog.filters:
         yield "Each message and alert goes through your filters, and is then printed here."

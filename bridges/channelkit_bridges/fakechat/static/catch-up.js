@@ -70,7 +70,7 @@ function renderSummary(summary, waiting) {
       summary.isFirstVisit ? "In the last 24 hours" : ["Since your last visit, ", timeElement(summary.since)],
       [
         incidentRows(summary, "stale", "Its source has stopped mentioning it, so it may still be failing."),
-        incidentRows(summary, "fixed", "A change from Claude fixed it."),
+        incidentRows(summary, "fixed", "It recovered after Claude's fix was pushed."),
         incidentRows(summary, "answered", "It recovered after Claude looked into it."),
         incidentRows(summary, "recovered", "It recovered by itself."),
         summary.tasks.filter(isRecent).map(renderTaskRow),

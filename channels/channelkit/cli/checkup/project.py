@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import shlex
 from collections.abc import Iterator, Sequence
 
 from channelkit.api.bridge import Bridge
@@ -24,11 +25,11 @@ def findings(config_file: ConfigFile) -> Iterator[Finding]:
             f"{name} is set up, but this project does not use it, so no message or prompt passes between them",
             f"Run `channelkit setup {name} --connect` in this folder",
         )
-    yield from second_servers()
+    yield from duplicate_servers()
     yield from _saved_settings(servers, config_file)
 
 
-def second_servers() -> Iterator[Finding]:
+def duplicate_servers() -> Iterator[Finding]:
     """Checks that a project which `setup` has prepared runs channelkit only once."""
     with contextlib.suppress(ChannelError):
         added = ProjectSettingsFile().additions()
@@ -38,11 +39,11 @@ def second_servers() -> Iterator[Finding]:
         for name in others:
             if not registrations.why_not_started(os.environ, name):
                 text = f"Claude Code also runs channelkit here as the server {name}, so Claude has each tool twice"
-                yield Finding("warning", text, f"Disable it with /mcp, or run `claude mcp remove {name}`")
+                yield Finding("warning", text, f"Disable it with /mcp, or run `claude mcp remove {shlex.quote(name)}`")
         for name, is_enabled in registrations.our_plugins(os.environ).items():
             if is_enabled:
                 text = "Claude Code also runs channelkit's plugin here, so Claude has each tool twice"
-                yield Finding("warning", text, f"Run `claude plugin disable {name} --scope local`")
+                yield Finding("warning", text, f"Run `claude plugin disable {shlex.quote(name)} --scope local`")
 
 
 def bridges_left_out(server: ProjectServer, config_file: ConfigFile) -> list[str]:

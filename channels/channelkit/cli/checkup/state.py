@@ -47,7 +47,8 @@ def file_modes(home: Path, bridges: Sequence[str]) -> Iterator[Finding]:
         yield Finding("ok", "the state files are private")
 
 
-def hub(status: Mapping[str, Any]) -> Iterator[Finding]:
+def hub(status: Mapping[str, Any], configured: Sequence[str], *, has_projects: bool) -> Iterator[Finding]:
+    """Checks that a hub runs, with the `configured` bridges. With projects that have tasks, it must also stay."""
     for folder in local_state.standalone_folders():
         yield Finding("ok", f"{folder.name} runs standalone: CHANNELKIT_HOME={folder} channelkit status")
     running = status["hub"]
@@ -60,8 +61,18 @@ def hub(status: Mapping[str, Any]) -> Iterator[Finding]:
         return
     yield Finding("ok", f"the hub is running (pid {running['pid']})")
     leaves = running["leaves"]
-    if leaves:
+    if leaves and has_projects:
+        yield Finding("warning", leaves, "Tasks need it to keep running: `channelkit service install`")
+    elif leaves:
         yield Finding("ok", leaves)
+    started = {bridge["name"] for bridge in status["bridges"]}
+    for name in configured:
+        if name not in started:
+            yield Finding(
+                "warning",
+                f"the hub has not started {name}, so nothing is received there",
+                "Open Claude Code in a project that uses it. To receive all the time: `channelkit service install`",
+            )
     problem = running["problem"].partition(" | ")[0]
     if problem.startswith("the database cannot be used"):
         yield Finding("problem", problem, f"Free space on the disk that holds {local_state.home()}")
