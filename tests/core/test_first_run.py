@@ -239,6 +239,11 @@ async def test_a_phone_that_cannot_be_set_up_changes_nothing_in_the_project(clau
     assert cause in done.err
 
 
+async def test_a_broken_bridge_that_the_project_does_not_use_does_not_stop_it(rig, claude, webhook):
+    rig.configure(bridges={"mine": {"factory": "nowhere:Bridge"}})
+    assert ((await claude.run("setup", "--yes")).code, serves(claude)) == (0, ["webhook", "--server", "webhook"])
+
+
 async def test_without_claude_it_points_to_the_demo(rig):
     done = await rig.cli("setup", "--yes")
     assert (done.code, "channelkit demo" in done.err, (rig.home / "config.toml").exists()) == (1, True, False)

@@ -88,8 +88,9 @@ class ProjectSettingsFile:
 
     def add_ours(self, server: str, bridges: Sequence[Bridge], config_file: ConfigFile) -> None:
         """Saves today's hooks and rules in the file. The user must have agreed to that."""
-        if not (self.additions() and self.is_current(server, bridges, config_file)):
-            self._save(self.with_ours(server, bridges, config_file))
+        wanted = self.with_ours(server, bridges, config_file)
+        if not self.additions() or _in_any_order(wanted) != _in_any_order(self.read()):
+            self._save(wanted)
         self._keep_out_of_git()
 
     def update_ours(self, server: str, bridges: Sequence[Bridge], config_file: ConfigFile) -> None:
@@ -134,11 +135,10 @@ class ProjectSettingsFile:
     def _git(self, *arguments: str) -> bool:
         """Returns whether a git command succeeds in the project. Without git, none does."""
         try:
-            return (
-                subprocess.run(["git", *arguments], cwd=self.folder, capture_output=True, check=False).returncode == 0
-            )
+            done = subprocess.run(["git", *arguments], cwd=self.folder, capture_output=True, check=False)
         except FileNotFoundError:
             return False
+        return done.returncode == 0
 
     def _exclude_file(self) -> Path | None:
         repository = repository_of(str(self.folder))

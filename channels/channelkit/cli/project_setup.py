@@ -5,7 +5,6 @@ It offers a phone, registers the project's server, and saves channelkit's hooks 
 settings. This module also connects a bridge that is set up later to the project's server.
 """
 
-import contextlib
 import os
 import shutil
 import sys
@@ -15,12 +14,12 @@ from dataclasses import replace
 import click
 
 from channelkit.api.bridge import Bridge, HasPage, Sends
-from channelkit.api.errors import ChannelError, Misconfigured
+from channelkit.api.errors import Misconfigured
 from channelkit.claude.client import DEVELOPMENT_FLAG, PLUGIN
 from channelkit.claude.local_settings import FILE_NAME
 from channelkit.cli import local_state, project_server, registrations, restrictions
 from channelkit.cli.checkup import apps, launch
-from channelkit.cli.checkup.project import bridges_left_out, duplicate_servers
+from channelkit.cli.checkup.project import bridges_left_out, duplicate_servers, loadable_bridges
 from channelkit.cli.project_server import DOCUMENTED_SERVER, ProjectServer
 from channelkit.cli.project_settings import ProjectSettingsFile
 from channelkit.cli.terminal import inert, say, warn
@@ -56,13 +55,13 @@ In auto mode, Claude seldom asks for permission. To be asked, add: --permission-
 
 def set_up_project(phone: str | None, *, yes: bool, set_up_bridge: Callable[[Bridge, ConfigFile], None]) -> None:
     """Runs the whole set-up. `phone` is the value of `--phone`, and `yes` agrees to all that it offers."""
-    local_state.editable_config()
+    local_state.editable_config()  # This refuses a standalone server's state folder.
     config_file = local_state.checked_config()
     claude = _claude()
     settings_file = ProjectSettingsFile()
     # Whatever would stop the set-up must do so before the user has made a bot.
     project_server.check_name_is_free(DOCUMENTED_SERVER)
-    settings_file.with_ours(DOCUMENTED_SERVER, [], config_file)
+    settings_file.with_ours(DOCUMENTED_SERVER, [], config_file)  # This refuses a file that could not be kept whole.
     earlier = project_server.current()
     if earlier and earlier.name != DOCUMENTED_SERVER:
         restrictions.check_they_survive(f"mcp__{earlier.name}", _OUR_TOOLS)
@@ -77,8 +76,8 @@ def set_up_project(phone: str | None, *, yes: bool, set_up_bridge: Callable[[Bri
     say(f"Setting up channelkit for {settings_file.folder}\n")
 
     if phone is None:
-        left_out = bridges_left_out(server, config_file)
-        ready = [name for name in left_out if not _awaits_pairing(_bound(name, config_file))]
+        left_out = loadable_bridges(bridges_left_out(server, config_file), config_file)
+        ready = [bridge.name for bridge in left_out if not _awaits_pairing(bridge)]
         accepted = [name for name in ready if _agrees_to_connect(name, yes or None)]
         server = replace(server, bridges=[*server.bridges, *accepted])
         phone = NO_PHONE if yes else _ask_for_phone(server, config_file)
@@ -145,10 +144,6 @@ def _agrees_to_settings(settings_file: ProjectSettingsFile, yes: bool) -> bool:
     return _agrees("Add them?", yes or None)
 
 
-def _bound(name: str, config_file: ConfigFile) -> Bridge:
-    return registry.bind(registry.create(name, config_file), config_file, os.environ)
-
-
 def _awaits_pairing(bridge: Bridge) -> bool:
     """Returns whether a chat bridge has no approver yet, as when its set-up was interrupted."""
     return bridge.pairing and not bridge.approvers()
@@ -159,24 +154,20 @@ def _is_a_phone(bridge: Bridge) -> bool:
     return bridge.name != _WEBHOOK_BRIDGE and isinstance(bridge, Sends) and bridge.can_approve()
 
 
-def _phones(config_file: ConfigFile) -> list[str]:
-    """Returns the names of the bridges that can be chosen as a phone."""
-    names = []
-    for name in sorted({*installed(), *config_file.current().configured()}):
-        with contextlib.suppress(ChannelError):
-            if _is_a_phone(_bound(name, config_file)):
-                names.append(name)
-    return names
+def _phones(config_file: ConfigFile) -> dict[str, Bridge]:
+    """Returns the bridges that can be chosen as a phone, by name."""
+    names = sorted({*installed(), *config_file.current().configured()})
+    return {bridge.name: bridge for bridge in loadable_bridges(names, config_file) if _is_a_phone(bridge)}
 
 
 def _has_a_phone(server: ProjectServer, config_file: ConfigFile) -> bool:
     """Returns whether the server's prompts reach a chat app. A web page may be reachable only on this machine."""
-    bridges = [_bound(name, config_file) for name in server.bridges]
+    bridges = loadable_bridges(server.bridges, config_file)
     return any(_is_a_phone(each) and not isinstance(each, HasPage) and not _awaits_pairing(each) for each in bridges)
 
 
 def _phone_bridge(name: str, config_file: ConfigFile) -> Bridge:
-    bridge = _bound(name, config_file)
+    bridge = registry.bind(registry.create(name, config_file), config_file, os.environ)
     if not _is_a_phone(bridge):
         raise Misconfigured(f"{name} cannot show prompts on a phone; choose from {', '.join(_phones(config_file))}")
     return bridge
@@ -189,8 +180,8 @@ def _ask_for_phone(server: ProjectServer, config_file: ConfigFile) -> str:
     phones = _phones(config_file)
     say(_ABOUT_PHONES)
     width = max(map(len, [*phones, NO_PHONE]))
-    for name in phones:
-        say(f"  {name:{width}}  {registry.create(name, config_file).phone_hint}".rstrip())
+    for name, bridge in phones.items():
+        say(f"  {name:{width}}  {bridge.phone_hint}".rstrip())
     say(f"  {NO_PHONE:{width}}  Add none now. You can run this again later.")
     choices = click.Choice([*phones, NO_PHONE], case_sensitive=False)
     return str(click.prompt("Which one?", NO_PHONE, type=choices, show_choices=False, prompt_suffix=" "))

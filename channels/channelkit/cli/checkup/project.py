@@ -50,12 +50,12 @@ def bridges_left_out(server: ProjectServer, config_file: ConfigFile) -> list[str
     """Returns the configured bridges that this server's sessions neither serve nor answer on."""
     config = config_file.current()
     served = config.chosen(list(server.bridges))
-    companions = [name for bridge in _loaded(served, config_file) for name in bridge.companions()]
+    companions = [name for bridge in loadable_bridges(served, config_file) for name in bridge.companions()]
     return [name for name in config.configured() if name not in (*served, *companions)]
 
 
-def _loaded(names: Sequence[str], config_file: ConfigFile) -> list[Bridge]:
-    """Returns those of the bridges that can be loaded. `doctor` reports the others under their own names."""
+def loadable_bridges(names: Sequence[str], config_file: ConfigFile) -> list[Bridge]:
+    """Returns those of the bridges that can be loaded. `doctor` reports each of the others under its own name."""
     bridges = []
     for name in names:
         with contextlib.suppress(ChannelError):
@@ -71,7 +71,7 @@ def _saved_settings(servers: Sequence[ProjectServer], config_file: ConfigFile) -
         if not added:
             return
         server = next((each for each in servers if each.name == added.server), None)
-        bridges = _loaded(config_file.current().chosen(list(server.bridges)), config_file) if server else []
+        bridges = loadable_bridges(config_file.current().chosen(list(server.bridges)), config_file) if server else []
         is_current = server and file.is_current(server.name, bridges, config_file)
     except ChannelError as error:
         yield Finding("problem", explain(error), "Correct that, and run `channelkit setup` in this folder")
