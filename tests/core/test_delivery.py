@@ -321,3 +321,28 @@ async def test_people_are_never_digested(rig, chat):
     host = await rig.session("chat")
     await until(lambda: len(host.events) == 60)
     assert [event.content for event in host.events] == list(map(str, range(60)))
+
+
+@pytest.mark.parametrize("joins_turn", [False, True])
+async def test_a_final_text_does_not_answer_what_an_earlier_turn_read_unnoticed(rig, chat, monkeypatch, joins_turn):
+    def no_descriptors(*_):
+        raise OSError(24, "Too many open files")
+
+    rig.configure(hub={"hold_while_busy": False})
+    host = await rig.session("chat", busy=True)
+    await host.hook("Stop")
+    with monkeypatch.context() as patch:
+        patch.setattr("channelkit.claude.transcript.open", no_descriptors, raising=False)
+        await chat.say("one")
+        host.see(await host.next_event(), joins_turn=joins_turn)  # The hooks of its turn are lost.
+        for text in ("two", "three"):
+            await rig.clock.advance(1)
+            await chat.say(text)
+            event = await host.next_event()
+            await host.hook("UserPromptSubmit", prompt=host.tag(event))
+            host.see(event)
+            if text == "two":
+                await host.hook("Stop")
+    await host.hook("Stop", last_assistant_message="That is three.")
+    await rig.skip_until(lambda: all(each.outcome for each in rig.events()))
+    assert [each.outcome == "answered" for each in rig.events()] == [False, False, True]

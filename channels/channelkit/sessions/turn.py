@@ -470,7 +470,20 @@ def _note_read(turn: Turn, read: InputsRead, now: float) -> Turn:
     with_a_known_time = {tag for tag in read_since_last_turn if read.read_at[tag] < math.inf}
     turn = _rule_out_of_endings(turn, with_a_known_time | {each.tag for each in dequeued})
     opening = _without(turn.opening, read_tags) - read.fresh
-    return replace(_add_inputs(turn, read.fresh | dequeued), opening=opening, queued=still_queued)
+    inputs = (read.fresh | dequeued) - _read_by_an_earlier_turn(turn, read)
+    return replace(_add_inputs(turn, inputs), opening=opening, queued=still_queued)
+
+
+def _read_by_an_earlier_turn(turn: Turn, read: InputsRead) -> TurnInputs:
+    """Returns the events that an earlier turn read while its hooks were lost. This turn's final text is no answer to
+    them.
+
+    Only those from a chat that this turn has anyway are returned. The transcript's times may be wrong, and to overlook
+    another chat's event could send its words to this one.
+    """
+    unannounced = read.fresh - turn.queued
+    earlier = (each for each in unannounced if read.read_at.get(each.tag, math.inf) < turn.ended_at)
+    return frozenset(each for each in earlier if each.destination in _destinations(turn.inputs))
 
 
 def _remove_blocked_prompt(turn: Turn, blocked: PromptBlocked) -> Turn:

@@ -249,7 +249,8 @@ class FakeHost:
         """Lets Claude read an event, which starts a turn or joins the one that is running."""
         tag = self.tag(event)
         if joins_turn:
-            self.record({"type": "attachment", "attachment": {"type": "queued_command", "prompt": tag}})
+            attachment = {"type": "queued_command", "prompt": tag}
+            self.record({"type": "attachment", "attachment": attachment, "timestamp": self._timestamp()})
             return
         if self._fires_hooks:
             self._fire("UserPromptSubmit", {"prompt": tag})
@@ -268,10 +269,13 @@ class FakeHost:
 
     def _record_prompt(self, event: Pushed) -> None:
         message = {"content": self.tag(event)}
-        now = datetime.fromtimestamp(self._clock.now(), UTC).isoformat()
+        now = self._timestamp()
         self.record(
             {"type": "user", "isMeta": True, "origin": {"kind": "channel"}, "message": message, "timestamp": now}
         )
+
+    def _timestamp(self) -> str:
+        return datetime.fromtimestamp(self._clock.now(), UTC).isoformat()
 
     def _take_queue(self, *, joins_turn: bool) -> None:
         """Lets Claude read the queued events, in the running turn or in a new one that no hook announces."""
