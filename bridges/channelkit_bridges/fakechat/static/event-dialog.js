@@ -29,6 +29,8 @@ const note = byId("event-note");
 let openEvent = { event_id: "" };
 /** Whether the dialog was opened from within the page. If so, closing it goes back in the browser's history. */
 let openedFromPage = false;
+/** The state that the event had after Replay or Cancel. The footer keeps their result for as long as that lasts. */
+let stateAfterAction = null;
 
 /** Returns a warning that says what is left out of the dialog, and which command shows it. */
 function renderOmission(event, whatIsLeftOut) {
@@ -119,7 +121,8 @@ async function loadEvent(id) {
   setChildren(byId("event-state"), renderState(outcomeOrState(event)));
   setText(byId("event-title"), `Event from ${event.bridge}`);
   // If the hub says why the event ended, that is more exact than the state's general meaning.
-  setText(note, event.why ? "" : describeState(outcomeOrState(event)).meaning);
+  const meaning = event.why ? "" : describeState(outcomeOrState(event)).meaning;
+  if (outcomeOrState(event) !== stateAfterAction) setText(note, meaning);
   byId("cancel").hidden = !isWaiting(event);
   byId("replay").hidden = false;
 }
@@ -141,6 +144,7 @@ function followAddress({ oldURL }) {
   const id = currentAddress().event ?? "";
   if (id === openEvent.event_id) return;
   openEvent = { event_id: id };
+  stateAfterAction = null;
   // The change that main.js simulates for the address with which the page was loaded has no `oldURL`.
   openedFromPage = Boolean(oldURL);
   if (!id) return dialog.close("by the address");
@@ -165,6 +169,7 @@ async function replayOrCancel(action, button) {
   try {
     const { text } = await action([openEvent]);
     await loadEvent(id);
+    stateAfterAction = outcomeOrState(openEvent);
     setText(note, text);
   } catch (error) {
     setText(note, error.message);
