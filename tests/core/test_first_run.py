@@ -403,7 +403,7 @@ async def test_a_second_channelkit_server_is_named(rig, claude, webhook):
     account = {"mcpServers": {"channelkit": BY_HAND | {"env": {"B": "2"}}}}
     Path(rig.env["HOME"], ".claude.json").write_text(json.dumps(account))
     done = await claude.run("setup", "--yes")
-    assert ("claude mcp remove channelkit" in done.err, "takes the place" in done.out) == (True, False)
+    assert ("claude mcp remove channelkit" in done.err, "It replaces" in done.out) == (True, False)
     assert claude.servers()["webhook"]["env"] == {"B": "2"}
     assert "claude mcp remove channelkit" in (await claude.run("doctor")).out
 

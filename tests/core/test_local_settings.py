@@ -53,3 +53,15 @@ def test_hooks_that_the_user_pasted_are_replaced_and_their_neighbours_stay():
     pasted = {"hooks": {"Stop": [{"hooks": [mine, {"type": "mcp_tool", "server": "webhook", "tool": "_hook"}]}]}}
     now = hook_settings("webhook", 60)
     assert add(pasted, now)["hooks"]["Stop"] == [{"hooks": [mine]}, *now["hooks"]["Stop"]]
+
+
+def test_our_own_variable_is_always_ours_to_set_but_the_users_choice_of_plugin_stays():
+    before = {"env": {"CHANNELKIT_GUARDED_TOOLS": "stale"}, "enabledPlugins": {"channelkit@x": True}}
+    after = add(before, {"env": {"CHANNELKIT_GUARDED_TOOLS": "[]"}, "enabledPlugins": {"channelkit@x": False}})
+    assert (after["env"], after["enabledPlugins"]) == ({"CHANNELKIT_GUARDED_TOOLS": "[]"}, {"channelkit@x": True})
+
+
+def test_what_the_user_has_deleted_or_mistyped_since_does_not_stop_the_removal():
+    saved = add({}, {"permissions": {"deny": ["Read(a)", "Read(b)"]}, "env": {"A": "1"}})
+    edited = saved | {"permissions": {"deny": ["Read(b)"]}, "env": {}, "hooks": {"Stop": ["a mistake"]}}
+    assert without_ours(edited, "file") == {"hooks": {"Stop": ["a mistake"]}}

@@ -131,7 +131,7 @@ async def test_start_twice_keeps_one_entry_and_the_users_arguments(client, rig, 
     theirs = {"permissions": {"allow": ["Bash(touch allowed)"]}, "hooks": {"Stop": [{"hooks": [hook]}]}}
     (rig.project / "mine.json").write_text(json.dumps(theirs))
     model.script(client.idle_until_connected, use("Bash", command="touch allowed"))
-    model.script(listing := use("mcp__channelkit__inbox"))
+    model.script(listing := use("mcp__webhook__inbox"))
     await until(lambda: not rig.status()["sessions"])
     rig.configure(fakechat={})
     await client.start("--", "again", "-p", "--continue", "--settings", "mine.json")
@@ -140,8 +140,8 @@ async def test_start_twice_keeps_one_entry_and_the_users_arguments(client, rig, 
     assert model.result(listing)[1] is False
     assert {path.name for path in rig.project.iterdir()} == {"mine.json", "allowed", "their-hook-ran"}
     ((name, entry),) = client.local_servers().items()
-    assert (name, entry["env"]) == ("channelkit", {"MINE": "kept"})
-    assert entry["args"] == ["serve", "webhook", "fakechat", "--server", "channelkit"]
+    assert (name, entry["env"]) == ("webhook", {"MINE": "kept"})
+    assert entry["args"] == ["serve", "webhook", "fakechat", "--server", "webhook"]
 
 
 async def test_start_in_a_worktree_finds_the_repositorys_servers(client, rig, webhook):

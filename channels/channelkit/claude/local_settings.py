@@ -1,7 +1,7 @@
 """Adds channelkit's hooks and rules to the content of a project's `.claude/settings.local.json`, and takes them out.
 
-That file is the user's, and Claude Code writes to it too. So channelkit keeps a list of exactly what it has added,
-under the key `channelkit`, which Claude Code ignores. Only what is on that list is ever taken out.
+That file is the user's, and Claude Code writes to it too. So channelkit records the rules and the keys that it adds,
+under the key `channelkit`, which Claude Code ignores. It takes out only those, and the hooks that call its own server.
 
 The functions here change no file, and never change the settings that they are given.
 """
@@ -27,14 +27,15 @@ class Additions(BaseModel):
     """What channelkit has added to a settings file."""
 
     state_folder: str
+    """The folder whose files the rules protect. A user can have several, and each removes only its own additions."""
     server: str
-    """The name of the MCP server that the hooks call. The hooks are known by that, and are not listed."""
+    """The name of the MCP server that the hooks call. channelkit finds its hooks by this, so it lists none."""
     rules: dict[str, list[str]] = {}
     """The rules in each list of `permissions`, less those that the user had already."""
-    values: dict[str, list[str]] = {}
-    """The keys in each other section, such as `env`."""
-    was_empty: list[str] = []
-    """The user's sections and lists that were empty, such as `permissions.ask`. They stay when they are empty again."""
+    keys: dict[str, list[str]] = {}
+    """The keys that were added to sections other than `hooks` and `permissions`, such as `env`, by section."""
+    originally_empty: list[str] = []
+    """The sections and lists that were there but empty, such as `permissions.ask`. Removal does not delete them."""
 
 
 def additions_in(settings: Mapping[str, Any], path: object) -> Additions | None:
@@ -53,29 +54,33 @@ def additions_in(settings: Mapping[str, Any], path: object) -> Additions | None:
 def with_ours(
     settings: ClaudeSettings, ours: ClaudeSettings, *, server: str, state_folder: str, path: object
 ) -> ClaudeSettings:
-    """Returns the settings with `ours` in place of whatever channelkit added before. The user's own values all stay."""
+    """Returns the settings with `ours` in place of whatever channelkit added before.
+
+    The user's own values stay, apart from channelkit's own variables and any copies of its hooks.
+    """
     result = without_ours(settings, path)
     # The user may have pasted the output of `channelkit hooks`. Each of those hooks would then be sent twice.
     for event, groups in _section(result, "hooks").items():
         result["hooks"][event] = _without_hooks_of(server, groups)
-    added = Additions(state_folder=state_folder, server=server, was_empty=_empty_parts(result, ours.keys()))
+    added = Additions(state_folder=state_folder, server=server, originally_empty=_empty_parts(result, ours.keys()))
     for name, our_section in ours.items():
-        section = _made_if_missing(result, name, dict, f"{path}: {name}")
+        section = _get_or_create(result, name, dict, f"{path}: {name}")
         for key, value in our_section.items():
             if isinstance(value, list):
-                listed = _made_if_missing(section, key, list, f"{path}: {name}.{key}")
+                listed = _get_or_create(section, key, list, f"{path}: {name}.{key}")
                 new = [each for each in value if each not in listed]
                 listed += new
                 if name == "permissions":
                     added.rules[key] = new
+            # A `CHANNELKIT_` variable describes our rules, so an earlier value must never outlive them.
             elif key not in section or key.startswith("CHANNELKIT_"):
                 section[key] = value
-                added.values.setdefault(name, []).append(key)
+                added.keys.setdefault(name, []).append(key)
     return result | {KEY: added.model_dump()}
 
 
 def without_ours(settings: ClaudeSettings, path: object) -> ClaudeSettings:
-    """Returns the settings as they would be if channelkit had added nothing, with all that the user has added since."""
+    """Returns the settings without channelkit's hooks, and without the rules and the keys that it has recorded."""
     result = copy.deepcopy(settings)
     added = additions_in(result, path)
     if not added:
@@ -84,7 +89,7 @@ def without_ours(settings: ClaudeSettings, path: object) -> ClaudeSettings:
     hooks = _section(result, "hooks")
     for event, groups in list(hooks.items()):
         hooks[event] = _without_hooks_of(added.server, groups)
-        if groups and not hooks[event] and f"hooks.{event}" not in added.was_empty:
+        if groups and not hooks[event] and f"hooks.{event}" not in added.originally_empty:
             del hooks[event]
     permissions = _section(result, "permissions")
     for kind, rules in added.rules.items():
@@ -93,13 +98,13 @@ def without_ours(settings: ClaudeSettings, path: object) -> ClaudeSettings:
             for rule in rules:
                 with contextlib.suppress(ValueError):
                     listed.remove(rule)
-            if not listed and f"permissions.{kind}" not in added.was_empty:
+            if not listed and f"permissions.{kind}" not in added.originally_empty:
                 del permissions[kind]
-    for name, keys in added.values.items():
+    for name, keys in added.keys.items():
         for key in keys:
             _section(result, name).pop(key, None)
-    for name in ("hooks", "permissions", *added.values):
-        if result.get(name) == {} and name not in added.was_empty:
+    for name in ("hooks", "permissions", *added.keys):
+        if result.get(name) == {} and name not in added.originally_empty:
             del result[name]
     return result
 
@@ -109,7 +114,7 @@ def _section(settings: ClaudeSettings, name: str) -> dict[str, Any]:
     return found if isinstance(found, dict) else {}
 
 
-def _made_if_missing(parent: dict[str, Any], key: str, kind: type, where: str) -> Any:
+def _get_or_create(parent: dict[str, Any], key: str, kind: type, where: str) -> Any:
     found = parent.setdefault(key, kind())
     if not isinstance(found, kind):
         raise Misconfigured(f"{where} must be {'a list, in [ ]' if kind is list else 'an object, in { }'}")
@@ -132,11 +137,11 @@ def _without_hooks_of(server: str, groups: Any) -> Any:
         if not isinstance(hooks, list) or not hooks:
             kept.append(group)
             continue
-        theirs = [hook for hook in hooks if not _calls(server, hook)]
+        theirs = [hook for hook in hooks if not _is_our_hook(server, hook)]
         if theirs:
             kept.append(group | {"hooks": theirs})
     return kept
 
 
-def _calls(server: str, hook: object) -> bool:
+def _is_our_hook(server: str, hook: object) -> bool:
     return isinstance(hook, dict) and hook.get("server") == server and hook.get("tool") == HOOK_TOOL

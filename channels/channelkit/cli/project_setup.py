@@ -1,8 +1,7 @@
-"""The bare `channelkit setup`, which prepares a project for `claude --dangerously-load-development-channels
-server:webhook`.
+"""`channelkit setup` with no bridge named. It prepares a project for Claude Code's channel `server:webhook`.
 
-It offers a phone, registers the project's server, and saves channelkit's hooks and rules in the project's local
-settings. This module also connects a bridge that is set up later to the project's server.
+It offers to set up approvals by phone, registers the project's server, and saves channelkit's hooks and rules in the
+project's local settings. When the user sets up another bridge later, this module offers to add it to that server.
 """
 
 import os
@@ -27,9 +26,9 @@ from channelkit.config import registry
 from channelkit.config.config_file import ConfigFile, installed
 
 NO_PHONE = "none"
-_WEBHOOK_BRIDGE = DOCUMENTED_SERVER
-_OUR_TOOLS = f"mcp__{DOCUMENTED_SERVER}"
-_PLUGINS_TOOLS = f"mcp__plugin_{PLUGIN}_hub"
+_WEBHOOK_BRIDGE = "webhook"
+_TOOL_PREFIX = f"mcp__{DOCUMENTED_SERVER}"
+_PLUGIN_TOOL_PREFIX = f"mcp__plugin_{PLUGIN}_hub"
 _NO_CLAUDE = (
     "Claude Code is not installed: there is no `claude` on PATH. Install it, and run this again. "
     "To try channelkit without it, run `channelkit demo`"
@@ -40,11 +39,11 @@ channelkit needs settings of its own in {path}:
   - Hooks, which tell it what Claude is doing, so that your phone can show a whole command and take your answer.
   - Rules that let Claude reply to alerts and chats, and use channelkit's read-only tools, without asking you.
   - Rules that keep Claude from reading channelkit's tokens, and from changing who may approve.
-They apply whenever you run Claude Code in this project. Git is told to ignore the file.
+They apply whenever you run Claude Code in this project.
 Your own settings stay as they are, and `channelkit uninstall` takes these out again."""
 _WITHOUT_SETTINGS = (
-    "They were not added. So Claude will ask before each reply, and no rule keeps it from channelkit's tokens.\n"
-    "`channelkit setup --yes` adds them. Or have them passed each time, with: channelkit start {bridges}"
+    "They were not added. So Claude will ask before each reply, and no rule stops it reading channelkit's tokens.\n"
+    "`channelkit setup --yes` adds them. To use them without saving them, run: channelkit start {bridges}"
 )
 _NEXT_STEPS = """
 This project is set up. Start Claude Code here, and confirm its dialog about the development channel:
@@ -54,19 +53,22 @@ In auto mode, Claude seldom asks for permission. To be asked, add: --permission-
 
 
 def set_up_project(phone: str | None, *, yes: bool, set_up_bridge: Callable[[Bridge, ConfigFile], None]) -> None:
-    """Runs the whole set-up. `phone` is the value of `--phone`, and `yes` agrees to all that it offers."""
-    local_state.editable_config()  # This refuses a standalone server's state folder.
+    """Runs the whole set-up. `phone` is the value of `--phone`, if it was given.
+
+    `yes` accepts the hooks and rules. With no `phone`, it also connects the bridges that are ready, and sets up none.
+    """
+    local_state.editable_config()  # This raises if the state folder belongs to a standalone server.
     config_file = local_state.checked_config()
     claude = _claude()
     settings_file = ProjectSettingsFile()
-    # Whatever would stop the set-up must do so before the user has made a bot.
+    # Every check comes first, so that the user does not make a chat bot and then see the set-up fail.
     project_server.check_name_is_free(DOCUMENTED_SERVER)
-    settings_file.with_ours(DOCUMENTED_SERVER, [], config_file)  # This refuses a file that could not be kept whole.
+    settings_file.with_ours(DOCUMENTED_SERVER, [], config_file)  # A trial, which raises if saving would lose anything.
     earlier = project_server.current()
     if earlier and earlier.name != DOCUMENTED_SERVER:
-        restrictions.check_they_survive(f"mcp__{earlier.name}", _OUR_TOOLS)
+        restrictions.check_they_still_apply(f"mcp__{earlier.name}", _TOOL_PREFIX)
     if any(registrations.our_plugins(os.environ).values()):
-        restrictions.check_they_survive(_PLUGINS_TOOLS, _OUR_TOOLS)
+        restrictions.check_they_still_apply(_PLUGIN_TOOL_PREFIX, _TOOL_PREFIX)
     served = (earlier.bridges or config_file.current().chosen()) if earlier else []
     server = replace(
         earlier or ProjectServer(DOCUMENTED_SERVER, []),
@@ -132,7 +134,7 @@ def _agrees(question: str, given: bool | None) -> bool:
 
 
 def _agrees_to_connect(name: str, given: bool | None) -> bool:
-    return _agrees(f"Connect {name} to this project? Whoever may use it can then reach Claude here.", given)
+    return _agrees(f"Connect {name} to this project? Anyone whom it admits can then write to Claude here.", given)
 
 
 def _agrees_to_settings(settings_file: ProjectSettingsFile, yes: bool) -> bool:
@@ -140,7 +142,10 @@ def _agrees_to_settings(settings_file: ProjectSettingsFile, yes: bool) -> bool:
     if any(registrations.our_plugins(os.environ).values()):
         say("They also turn channelkit's plugin off in this project, since it would be a second server.")
     if settings_file.is_in_git():
-        say(f"Git tracks that file, and the rules name your folders. To untrack it: git rm --cached {FILE_NAME}")
+        say("Git tracks that file, and the rules contain this machine's paths.")
+        say(f"To avoid committing them, run: git rm --cached {FILE_NAME}")
+    else:
+        say("If the project uses git, that is told to ignore the file.")
     return _agrees("Add them?", yes or None)
 
 
@@ -149,7 +154,7 @@ def _awaits_pairing(bridge: Bridge) -> bool:
     return bridge.pairing and not bridge.approvers()
 
 
-def _is_a_phone(bridge: Bridge) -> bool:
+def _can_ask_a_person(bridge: Bridge) -> bool:
     """Returns whether a person can answer a prompt through this bridge. The webhook's prompts are for scripts."""
     return bridge.name != _WEBHOOK_BRIDGE and isinstance(bridge, Sends) and bridge.can_approve()
 
@@ -157,25 +162,27 @@ def _is_a_phone(bridge: Bridge) -> bool:
 def _phones(config_file: ConfigFile) -> dict[str, Bridge]:
     """Returns the bridges that can be chosen as a phone, by name."""
     names = sorted({*installed(), *config_file.current().configured()})
-    return {bridge.name: bridge for bridge in loadable_bridges(names, config_file) if _is_a_phone(bridge)}
+    return {bridge.name: bridge for bridge in loadable_bridges(names, config_file) if _can_ask_a_person(bridge)}
 
 
-def _has_a_phone(server: ProjectServer, config_file: ConfigFile) -> bool:
-    """Returns whether the server's prompts reach a chat app. A web page may be reachable only on this machine."""
+def _has_a_chat_app(server: ProjectServer, config_file: ConfigFile) -> bool:
+    """Returns whether the server's prompts reach a chat app. A phone may be unable to reach a web page."""
     bridges = loadable_bridges(server.bridges, config_file)
-    return any(_is_a_phone(each) and not isinstance(each, HasPage) and not _awaits_pairing(each) for each in bridges)
+    return any(
+        _can_ask_a_person(each) and not isinstance(each, HasPage) and not _awaits_pairing(each) for each in bridges
+    )
 
 
 def _phone_bridge(name: str, config_file: ConfigFile) -> Bridge:
     bridge = registry.bind(registry.create(name, config_file), config_file, os.environ)
-    if not _is_a_phone(bridge):
+    if not _can_ask_a_person(bridge):
         raise Misconfigured(f"{name} cannot show prompts on a phone; choose from {', '.join(_phones(config_file))}")
     return bridge
 
 
 def _ask_for_phone(server: ProjectServer, config_file: ConfigFile) -> str:
     """Asks which phone to set up, unless the project has one already or there is no terminal."""
-    if not sys.stdin.isatty() or _has_a_phone(server, config_file):
+    if not sys.stdin.isatty() or _has_a_chat_app(server, config_file):
         return NO_PHONE
     phones = _phones(config_file)
     say(_ABOUT_PHONES)
@@ -188,12 +195,12 @@ def _ask_for_phone(server: ProjectServer, config_file: ConfigFile) -> str:
 
 
 def _register(claude: str, server: ProjectServer, earlier: ProjectServer | None) -> None:
-    hidden = registrations.servers(os.environ).get(server.name)
+    same_named = registrations.servers(os.environ).get(server.name)
     project_server.register(claude, server)
     say(f"Claude Code will run channelkit here as the server “{server.name}”. It uses: {', '.join(server.bridges)}")
     if earlier and earlier.name != server.name and earlier.name not in registrations.servers(os.environ):
-        say(f"It takes the place of “{earlier.name}”. In your allow rules, change mcp__{earlier.name} to {_OUR_TOOLS}.")
-    if hidden and not registrations.is_ours(hidden):
+        say(f"It replaces “{earlier.name}”. In your allow rules, change mcp__{earlier.name} to {_TOOL_PREFIX}.")
+    if same_named and not registrations.is_ours(same_named):
         say(f"In this project, it takes the place of another program's server that is also named “{server.name}”.")
 
 
@@ -203,6 +210,6 @@ def _show_next_steps(server: ProjectServer, bridges: Sequence[Bridge], config_fi
     apps.warn_of_problems(config_file, bridges)
     for finding in duplicate_servers():
         warn(finding)
-    if not _has_a_phone(server, config_file):
+    if not _has_a_chat_app(server, config_file):
         say("To approve from a chat app on your phone, run `channelkit setup` again, and choose one.")
     say("If nothing arrives, run: channelkit doctor")

@@ -13,7 +13,7 @@ from channelkit.claude.local_settings import FILE_NAME, without_ours
 from channelkit.cli import registrations
 
 
-def check_they_survive(old_prefix: str, new_prefix: str) -> None:
+def check_they_still_apply(old_prefix: str, new_prefix: str) -> None:
     """Raises `Misconfigured` if a restriction names tools by the old prefix, and has no twin with the new one."""
     found = _restrictions()
     missing = []
