@@ -15,7 +15,7 @@ test: $(VENV)/.light
 
 # With ARGS="-m full", only the tests that `make test` leaves out.
 test-all: $(VENV)/.dev
-	$(PYTEST) -n 3 $(ARGS)
+	$(PYTEST) -n 4 --dist worksteal $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
