@@ -4,11 +4,13 @@ import asyncio
 import json
 import signal
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from pydantic import BaseModel
 
 from channelkit import App, Bridge, Tool
+from channelkit.apps import loading
 from channelkit.testing import until
 from tests.core.test_start import Claude
 
@@ -238,7 +240,7 @@ async def test_start_allows_read_only_tools_and_has_claude_ask_for_the_others(ri
     claude = Claude(rig)
     done = await claude.start()
     rules = claude.settings["permissions"]
-    assert "mcp__webhook__pods" in rules["allow"]
+    assert "mcp__webhook__pods" in rules["allow"], done.err
     assert "mcp__webhook__restart" not in rules["allow"]
     assert ("mcp__webhook__restart" in rules["ask"]) == is_asked
     assert "Warning: the app nowhere:app could not be loaded" in done.err
@@ -327,3 +329,17 @@ async def test_the_demo_tries_an_app(rig):
     await demo.stdout.readuntil(b"did not reach Claude: the app ops dropped it: noise.")
     demo.send_signal(signal.SIGINT)
     assert await demo.wait() == 0
+
+
+def test_two_apps_can_be_looked_for_at_the_same_moment(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    usual = sys.getswitchinterval()
+    sys.setswitchinterval(1e-6)
+    try:
+        for _ in range(20):
+            # Python drops such entries when it refreshes its caches, and two threads must not drop the same one.
+            sys.path_importer_cache.update({f"/missing-{number}.zip": None for number in range(3000)})
+            with ThreadPoolExecutor(2) as threads:
+                assert list(threads.map(loading.find, ["sys:maxsize"] * 2, [tmp_path] * 2)) == [sys.maxsize] * 2
+    finally:
+        sys.setswitchinterval(usual)

@@ -7,6 +7,7 @@ An app is wanted if `apps` under `[hub]` lists it, or if a package installs it u
 import importlib
 import re
 import sys
+import threading
 import traceback
 from concurrent import futures
 from contextlib import redirect_stdout
@@ -22,6 +23,8 @@ from channelkit.apps.threads import in_a_thread
 from channelkit.config.config_file import ConfigFile, installed
 
 LOAD_TIMEOUT_S = 10
+_REFRESHING = threading.Lock()
+"""Apps load side by side, and `importlib.invalidate_caches` can raise `KeyError` if two threads call it at once."""
 _SOURCE = re.compile(r"\w+(\.\w+)*:\w+(\.\w+)*")
 
 
@@ -55,9 +58,10 @@ def find(source: str, folder: Path) -> object:
     module_name, _, name = source.partition(":")
     if not _SOURCE.fullmatch(source) or module_name.endswith(".py"):
         raise Misconfigured('write it as "module:name", such as "ops:app" for the `app` in ops.py')
-    if str(folder) not in sys.path:
-        sys.path.append(str(folder))
-    importlib.invalidate_caches()
+    with _REFRESHING:
+        if str(folder) not in sys.path:
+            sys.path.append(str(folder))
+        importlib.invalidate_caches()
     try:
         module = importlib.import_module(module_name)
     except BaseException as error:
