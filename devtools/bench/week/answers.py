@@ -8,7 +8,7 @@ QUESTIONS = {
     "changelog": ("Does the changelog mention the new limits?", "It does now."),
     "dependencies": ("Any dependencies worth upgrading?", "Two, both minor."),
     "backups": ("Did last night's backups run?", "Yes, all three."),
-    "wrong": ("Is anything wrong?", "Nothing that I can see."),
+    "anything": ("Is anything wrong?", "Nothing that I can see."),
     "release": ("What is left before the release?", "Only the documentation."),
     "tests": ("Please check why the tests are failing today.", "One test depends on the date. I have mended it."),
     "weekend": ("Please tell me what has changed over the weekend.", "Nothing but the fixes that I reported."),

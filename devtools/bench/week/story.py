@@ -70,7 +70,7 @@ class Story:
         yield at("Tue 10:00"), partial(self._ask, "tests", aloud=HAS_VOICE)
         yield at("Wed 11:00"), partial(self._ask, "changelog")
         yield at("Wed 22:50"), partial(self._ask, "backups")
-        yield at("Fri 13:30"), partial(self._ask, "wrong")
+        yield at("Fri 13:30"), partial(self._ask, "anything")
         yield at("Fri 18:00"), partial(self._ask, "dependencies")
         yield at("Sat 12:00"), partial(self._ask, "release")
         yield at("Sun 20:00"), partial(self._ask, "weekend", aloud=HAS_VOICE)
