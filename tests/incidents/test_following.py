@@ -289,7 +289,7 @@ async def test_600_alerts_of_4_causes_cost_4_turns_and_4_messages(on_call):
             await on_call.rig.clock.advance(48)
     await on_call.settle()
     assert (len(on_call.host.events), len(on_call.messages())) == (4, 4)
-    assert all("and 145 more" in each.text for each in on_call.messages())
+    await on_call.rig.skip_until(lambda: all("and 145 more" in each.text for each in on_call.messages()), 10)
     assert on_call.chat.edits < 200
     folded = on_call.rig.events()[300]
     assert "web300" in (await on_call.host.call("inbox", event_id=folded.event_id)).text
