@@ -1,8 +1,10 @@
 """The checks of the user's apps, for `doctor`, `setup` and `start`. They import each app, and call no handler."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
 from typing import Any
 
+from channelkit.api.app import App
 from channelkit.api.bridge import Bridge
 from channelkit.api.guide import Finding
 from channelkit.apps import loading
@@ -15,9 +17,15 @@ from channelkit.masking import masked
 _RESTART = "Correct the app, run `channelkit stop`, and open a new session"
 
 
+@cache
+def _load_once(config_file: ConfigFile) -> tuple[list[App], list[str]]:
+    """One command examines the apps several times, and an app that hangs would make it wait each time."""
+    return loading.load_outside_the_hub(config_file)
+
+
 def examine(config_file: ConfigFile, bridges: Sequence[Bridge] = ()) -> tuple[Catalog, list[Finding]]:
     """Returns what the apps' files now add, and a finding for each app."""
-    apps, problems = loading.load_outside_the_hub(config_file)
+    apps, problems = _load_once(config_file)
     catalog = Catalog(apps, bridges)
     findings = [Finding("problem", masked(each), "Correct that, or take it out of `hub.apps`") for each in problems]
     for app in apps:
