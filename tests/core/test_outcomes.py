@@ -152,6 +152,28 @@ async def test_each_question_that_a_script_waits_for_gets_a_turn_of_its_own(rig,
     assert [(await finished(rig, each)).out for each in asking] == ["deploy\n", "hold\n"]
 
 
+async def test_a_turn_is_not_taken_for_interrupted_when_its_transcript_is_read_before_its_first_hook(rig, chat):
+    host = await rig.session("chat", busy=True)
+    await host.hook("Stop")
+    asking = asyncio.create_task(rig.cli("ask", "api?"))
+    event = await host.next_event()
+    host.see(event)
+    await until(lambda: rig.events()[0].state == "seen")
+    await rig.clock.advance(1)
+    await host.hook("UserPromptSubmit", prompt=host.tag(event))
+    await host.hook("Stop", last_assistant_message="deploy")
+    answer = await finished(rig, asking)
+    assert answer.out == "deploy\n", answer
+
+
+async def test_an_event_that_only_the_transcript_shows_is_interrupted_if_no_hook_follows(rig, chat):
+    host = await rig.session("chat", busy=True)
+    await host.hook("Stop")
+    await chat.say("api?")
+    host.see(await host.next_event())
+    await rig.skip_until(lambda: outcomes(rig) == ["interrupted"])
+
+
 async def test_only_one_question_goes_into_a_turn_that_may_be_waiting_for_its_caller(rig, chat):
     host = await rig.session("chat", hooks=True)
     asking = await two_questions(rig, host)
@@ -196,6 +218,25 @@ async def test_a_reply_to_one_alert_settles_only_that_alert(rig, chat, count):
     await settle(rig)
     assert final.text.startswith("Re: critical: db1 is gone")
     assert (set(outcomes(rig)), rig.events()[0].replies) == ({"answered"}, ("It is only slow.",))
+
+
+@pytest.mark.parametrize("kind", ["message", "alert"])
+async def test_a_failure_is_told_once_although_the_transcript_shows_the_event_only_after_it(rig, chat, kind):
+    rig.configure(hub={"hold_while_busy": False})
+    host = await typed_turn(await rig.session("chat", busy=True))
+    await send(chat, kind, **({"answer_in": "chat:1"} if kind == "alert" else {}))
+    event = await host.next_event()
+    await host.hook("UserPromptSubmit", prompt=host.tag(event))
+    await host.hook("Stop")
+    await host.hook("UserPromptSubmit", prompt="typed while the queued event has its turn")
+    await host.hook("StopFailure", error="rate_limit")
+    await until(lambda: [(each.state, each.outcome) for each in rig.events()] == [("pushed", "failed")])
+    host.see(event)
+    await host.hook("Stop")
+    await until(lambda: rig.events()[0].state == "seen")
+    await rig.clock.advance(3600)
+    await settle(rig)
+    assert sum("rate or usage limit" in each for each in chat.texts()) == 1
 
 
 async def test_every_alert_of_a_large_overview_gets_its_outcome(rig, chat, monkeypatch):

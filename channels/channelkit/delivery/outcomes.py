@@ -26,6 +26,9 @@ from channelkit.store.store import Store
 # Scripts are told of an outcome only after this long, since one of the user's hooks may make the turn go on after its
 # `Stop`.
 SETTLED_S = 2
+# Claude Code goes on without a hook that takes too long. So a hub that has been held up may find an event in the
+# transcript before it gets to the hook that began the event's turn. It waits this long for that hook.
+LATE_HOOK_S = 5
 _API_ERRORS = {
     "rate_limit": "it hit a rate or usage limit (rate_limit)",
     "billing_error": "there is a billing problem (billing_error)",
@@ -102,8 +105,10 @@ class Outcomes:
         if session.saved.has_hooks:
             if not session.ready:  # After a restart, the connector has yet to report the hooks that the hub missed.
                 return NEVER
-            seen_before = math.inf if turn.phase is Phase.IDLE else turn.began_at
-            return self._end(events.in_progress(holder, seen_before, turn.tags_in_progress), "interrupted", "")
+            if turn.phase is not Phase.IDLE:
+                return self._end(events.in_progress(holder, turn.began_at, turn.tags_in_progress), "interrupted", "")
+            self._end(events.in_progress(holder, now - LATE_HOOK_S), "interrupted", "")
+            return (events.first_seen_at(holder) or NEVER) + LATE_HOOK_S
         # With no hooks, nothing shows that a turn has ended, so only age ends an event.
         max_age_s = self._config_file.hub.max_age_s
         self._end(events.in_progress(holder, now - max_age_s), "unanswered", NoAnswer.TOO_LATE)

@@ -45,10 +45,14 @@ class EventNotices:
         self._owe_waiting_notices(self._store.events.notice_targets(seqs))
 
     def seen(self, seqs: Sequence[int]) -> None:
-        """Withdraws the notices that events are waiting, and owes those that they are unanswered."""
+        """Withdraws the notices that events are waiting, and owes those that they are unanswered.
+
+        A notice that an event has ended stays owed, since a turn can fail before its events are marked as seen. If that
+        notice is no longer true when it falls due, it is dropped then.
+        """
         notice_targets = self._store.events.notice_targets(seqs)
         if notice_targets:
-            self._store.notices.withdraw(seqs, (*_WAITING, *_ENDED))
+            self._store.notices.withdraw(seqs, _WAITING)
             self._owe([each for each in notice_targets if each.is_message], messages.UNANSWERED, MESSAGE_UNANSWERED_S)
             # With no chat for its answer, an alert that Claude has read needs no reply.
             with_a_chat = [each for each in notice_targets if not each.is_message and each.audience != APPROVERS]

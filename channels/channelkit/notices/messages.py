@@ -106,7 +106,7 @@ class MessageNotices(NoticeDraft):
         return f"{why.reason}. Your message is waiting, and will be sent when this turn ends. {ways}."
 
     def _read_unanswered(self, message: EventRow, seqs: list[int]) -> None:
-        if message.state != "seen":
+        if message.state != "seen" or message.outcome not in ("", "unanswered", "interrupted"):
             self.drop(UNANSWERED, seqs)
         elif message.outcome:
             why = in_words(message.outcome, message.outcome_detail)

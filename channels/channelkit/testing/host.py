@@ -113,6 +113,10 @@ class FakeHost:
         self._turn: asyncio.Future[dict[str, Any]] | None = None
         """The hook call that began the current turn. The turn is under way once that call has returned."""
         self._queue: list[Pushed] = []
+        self._queued_at: dict[str, str] = {}
+        """The timestamp of each event that has arrived during a turn and has not been read, by its `<channel>` tag."""
+        self._prompt_hooks: set[asyncio.Future[dict[str, Any]]] = set()
+        """The `UserPromptSubmit` calls that Claude waits for before it reads their events."""
         self._ids = itertools.count(1)
         self._pending: dict[int, asyncio.Future[dict[str, Any]]] = {}
 
@@ -236,8 +240,8 @@ class FakeHost:
         return str(await until(lambda: dict(self.verdicts).get(request_id), timeout_s))
 
     async def next_event(self, timeout_s: float = PATIENCE_S) -> Pushed:
-        """Waits for the next event that this method has not returned yet."""
-        await until(lambda: len(self.events) > self._taken, timeout_s)
+        """Waits for the next event that this method has not returned yet, and for any turn that it starts."""
+        await until(lambda: len(self.events) > self._taken and not self._prompt_hooks, timeout_s)
         self._taken += 1
         return self.events[self._taken - 1]
 
@@ -248,13 +252,15 @@ class FakeHost:
     def see(self, event: Pushed, *, joins_turn: bool = False) -> None:
         """Lets Claude read an event, which starts a turn or joins the one that is running."""
         tag = self.tag(event)
+        queued_at = self._queued_at.pop(tag, self._timestamp())
         if joins_turn:
+            # The real Claude Code dates this line by when the event was queued, and not by when it was read.
             attachment = {"type": "queued_command", "prompt": tag}
-            self.record({"type": "attachment", "attachment": attachment, "timestamp": self._timestamp()})
-            return
-        if self._fires_hooks:
-            self._fire("UserPromptSubmit", {"prompt": tag})
-        self._record_prompt(event)
+            self.record({"type": "attachment", "attachment": attachment, "timestamp": queued_at})
+        elif self._fires_hooks:
+            self._submit(event)
+        else:
+            self._record_prompt(event)
 
     def record(self, entry: Mapping[str, object]) -> None:
         """Adds a line to the transcript."""
@@ -266,6 +272,17 @@ class FakeHost:
     def clear(self) -> None:
         """Acts as `/clear` does: it starts a new transcript, and does not tell the server."""
         self.session_id = str(uuid.uuid4())
+
+    def _submit(self, event: Pushed) -> None:
+        """Fires `UserPromptSubmit`. As in the real Claude Code, the transcript gets the prompt once that returns."""
+
+        def record_prompt(call: asyncio.Future[dict[str, Any]]) -> None:
+            self._prompt_hooks.discard(call)
+            self._record_prompt(event)
+
+        call = self._fire("UserPromptSubmit", {"prompt": self.tag(event)})
+        self._prompt_hooks.add(call)
+        call.add_done_callback(record_prompt)
 
     def _record_prompt(self, event: Pushed) -> None:
         message = {"content": self.tag(event)}
@@ -285,6 +302,7 @@ class FakeHost:
             if joins_turn:
                 self.see(event, joins_turn=True)
             else:
+                self._queued_at.pop(self.tag(event), None)
                 self._record_prompt(event)
         if queue and not self._turn:
             self._turn = asyncio.get_running_loop().create_future()
@@ -341,6 +359,8 @@ class FakeHost:
             return
         self.events.append(event)
         self.record({"type": "queue-operation", "operation": "enqueue", "content": self.tag(event)})
+        if event.mid_turn:
+            self._queued_at[self.tag(event)] = self._timestamp()
         if not event.mid_turn or not (self.busy or self._fires_hooks):
             self.see(event)
         elif not self.busy:
