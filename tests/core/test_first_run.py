@@ -305,7 +305,7 @@ async def test_a_launcher_and_its_variables_are_kept_unless_the_repository_suppl
         path.write_text(json.dumps({"mcpServers": {"webhook": entry}}))
     await claude.run("setup", "--yes")
     now = claude.servers()["webhook"]
-    assert (now["command"] == "/usr/bin/env", now["env"] == {"B": "2"}) == (scope != "project",) * 2
+    assert (now["command"] == "/usr/bin/env", now["env"].get("B") == "2") == (scope != "project",) * 2
 
 
 @pytest.mark.parametrize("command", ["setup", "start"])
@@ -404,7 +404,7 @@ async def test_a_second_channelkit_server_is_named(rig, claude, webhook):
     Path(rig.env["HOME"], ".claude.json").write_text(json.dumps(account))
     done = await claude.run("setup", "--yes")
     assert ("claude mcp remove channelkit" in done.err, "It replaces" in done.out) == (True, False)
-    assert claude.servers()["webhook"]["env"] == {"B": "2"}
+    assert claude.servers()["webhook"]["env"]["B"] == "2"
     assert "claude mcp remove channelkit" in (await claude.run("doctor")).out
 
 
@@ -429,3 +429,103 @@ async def test_a_tool_is_refused_once_the_rule_that_let_it_run_unasked_has_gone(
     assert not (await host.call("restart")).is_error
     shared.unlink()
     assert "do not allow" in (await host.call("restart")).text
+
+
+async def test_start_does_not_go_by_the_saved_list_of_tools_that_run_unasked(rig, claude, webhook):
+    (rig.home / "ops.py").write_text(OPS)
+    rig.configure(hub={"apps": ["ops:app"]})
+    await claude.start()
+    assert claude.settings["env"]["CHANNELKIT_UNASKED_TOOLS"] == "{}"
+
+
+def make_repository(folder):
+    (folder / ".git").mkdir()
+
+
+async def test_it_refuses_a_project_whose_repository_is_the_home_folder(rig, claude, webhook):
+    make_repository(home := Path(rig.env["HOME"]))
+    rig.project = home / "api"
+    rig.project.mkdir()
+    done = await claude.run("setup", "--yes")
+    assert (done.code, "git init" in done.err, claude.calls) == (1, True, [])
+    assert not list(home.rglob("settings.local.json"))
+    make_repository(rig.project)
+    assert (await claude.run("setup", "--yes")).code == 0
+
+
+@pytest.mark.skipif(os.getuid() != 0, reason="only root can give a folder to another user")
+@pytest.mark.parametrize("theirs", [".", ".git", ".claude"])
+async def test_in_another_users_repository_it_says_that_the_rules_apply_only_at_the_top(
+    rig, claude, webhook, file, theirs
+):
+    make_repository(rig.project)
+    os.chown(rig.project / theirs, 1234, 1234)
+    done = await claude.run("setup", "--yes")
+    assert (done.code, f"only when you start it in {rig.project}" in done.err, file.exists()) == (0, True, True)
+    assert "hooks and rules are in" in (await claude.run("doctor")).out
+    rig.project /= "docs"
+    rig.project.mkdir()
+    assert (await claude.run("setup", "--yes")).code == 1
+    findings = (await claude.run("doctor")).out
+    assert ("hooks and rules are in" in findings, "only when you start it in" in findings) == (False, True)
+
+
+@pytest.mark.parametrize("why", ["declined", "deleted"])
+async def test_a_project_with_no_saved_rules_is_reported_and_keeps_its_bridges(claude, webhook, telegram, file, why):
+    await claude.run("setup", "--phone", "none", *(["--yes"] if why == "deleted" else []))
+    file.unlink(missing_ok=True)  # As `git clean -x` does.
+    assert "hooks and rules are not in" in (await claude.run("doctor")).out
+    await claude.start()
+    assert (serves(claude), file.exists()) == (["webhook", "--server", "webhook"], False)
+    await claude.run("setup", "--phone", "none", "--yes")
+    assert "hooks and rules are not in" not in (await claude.run("doctor")).out
+
+
+async def test_a_project_that_only_uses_start_needs_no_saved_rules(claude, webhook):
+    await claude.start()
+    assert "hooks and rules" not in (await claude.run("doctor")).out
+
+
+@pytest.mark.parametrize("name", ["webhook", "chat"])
+async def test_the_rules_cover_a_folder_that_the_servers_entry_names(rig, claude, webhook, file, name):
+    claude.has_servers(**{name: BY_HAND | {"env": {"TELEGRAM_STATE_DIR": f"{rig.project}/bot"}}})
+    await claude.run("setup", "--yes")
+    assert claude.servers()["webhook"]["env"]["TELEGRAM_STATE_DIR"] == f"{rig.project}/bot"
+    denied = json.loads(file.read_text())["permissions"]["deny"]
+    assert {f"Read(/{rig.project}/bot/.env)", f"Read(/{rig.home.parent}/telegram/.env)"} <= set(denied)
+    await claude.start()
+    assert claude.settings["permissions"]["deny"] == denied
+
+
+@pytest.mark.parametrize(
+    ("entry", "cause"),
+    [
+        ({"env": {"CHANNELKIT_HOME": "/elsewhere"}}, "CHANNELKIT_HOME=/elsewhere"),
+        ({"args": ["serve", "webhook", "--nmae", "api"]}, "claude mcp remove webhook"),
+    ],
+)
+async def test_an_entry_that_it_cannot_build_on_is_left_as_it_is(claude, webhook, telegram, file, entry, cause):
+    claude.has_servers(webhook=BY_HAND | entry)
+    done = await claude.run("setup", "--yes", "--phone", "none")
+    assert (done.code, cause in done.err, claude.calls, file.exists()) == (1, True, [], False)
+
+
+@pytest.mark.parametrize("name", ["settings.json", "settings.local.json"])
+@pytest.mark.parametrize("folder", [".", "api"])
+async def test_a_restriction_on_a_server_of_any_scope_counts_from_any_file(rig, claude, webhook, folder, name):
+    make_repository(rig.project)
+    (rig.project / ".mcp.json").write_text(json.dumps({"mcpServers": {"channelkit": BY_HAND}}))
+    rig.project /= folder
+    (rig.project / ".claude").mkdir(parents=True)
+    (rig.project / ".claude" / name).write_text('{"permissions": {"deny": ["mcp__channelkit__reply"]}}')
+    done = await claude.run("setup", "--yes")
+    assert (done.code, "add mcp__webhook__reply under permissions.deny" in done.err) == (1, True)
+
+
+@pytest.mark.parametrize("command", ["setup", "start", "uninstall"])
+async def test_a_plugin_that_the_user_enables_again_stays_enabled(rig, claude, webhook, file, command):
+    Path(rig.env["HOME"], ".claude/settings.json").write_text('{"enabledPlugins": {"channelkit@channelkit": true}}')
+    await claude.run("setup", "--yes")
+    file.write_text(file.read_text().replace('"channelkit@channelkit": false', '"channelkit@channelkit": true'))
+    await claude.run(command)
+    assert json.loads(file.read_text())["enabledPlugins"] == {"channelkit@channelkit": True}

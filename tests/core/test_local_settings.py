@@ -26,7 +26,7 @@ ours = st.builds(
     lambda permissions, more, ttl_s: {"permissions": permissions, **more, **hook_settings("webhook", ttl_s)},
     permissions,
     st.fixed_dictionaries(
-        {"env": st.just({"OURS": "[]"})}, optional={"enabledPlugins": st.just({"channelkit@x": False})}
+        {"env": st.just({"CHANNELKIT_OURS": "[]"})}, optional={"enabledPlugins": st.just({"channelkit@x": False})}
     ),
     st.sampled_from([60, 600]),
 )

@@ -16,7 +16,7 @@ STAND_IN = """
 import json, os, sys
 with open(sys.argv[0] + ".calls", "a") as calls:
     print(json.dumps(sys.argv[1:]), file=calls)
-if sys.argv[1:3] == ["mcp", "add"] and "REFUSAL" in os.environ:
+if sys.argv[1:3] == ["mcp", "add"] and "REFUSAL" in os.environ and "--server" in sys.argv:
     sys.exit(os.environ["REFUSAL"])
 if sys.argv[1] != "mcp":
     sys.exit(int(os.environ.get("STATUS", 0)))
@@ -131,6 +131,15 @@ async def test_a_failed_registration_is_passed_on(rig, claude, webhook):
     rig.env["REFUSAL"] = "not allowed by enterprise policy"
     done = await claude.start()
     assert (done.code, "enterprise policy" in done.err, claude.calls[-1][1]) == (1, True, "add")
+
+
+@pytest.mark.parametrize("name", ["webhook", "channelkit"])
+@pytest.mark.parametrize("command", ["start", "setup"])
+async def test_a_failed_registration_leaves_the_earlier_entry(rig, claude, webhook, name, command):
+    rig.env |= {"REFUSAL": "not allowed by enterprise policy", "KEEPS_SERVERS": "1"}
+    claude.has_servers(**{name: OURS})
+    done = await claude.run(command)
+    assert (done.code, claude.servers()) == (1, {name: OURS})
 
 
 async def test_print_modes_output_is_claudes_alone(claude, webhook):

@@ -1,6 +1,7 @@
 """`channelkit setup`, and then a plain `claude` with the flag, in the real client. Its channel is off."""
 
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -11,7 +12,7 @@ from channelkit.claude.client import DEVELOPMENT_FLAG
 from channelkit.testing import until
 from tests.real_client.client import BINARY, CHANNELKIT, PATIENCE_S
 from tests.real_client.desk import PROCEED
-from tests.real_client.model import LAST_WORDS, use
+from tests.real_client.model import LAST_WORDS, say, use
 
 THEIRS = {"permissions": {"allow": ["Bash(touch mine)"]}}
 
@@ -80,6 +81,49 @@ async def test_they_apply_in_a_subfolder_and_a_worktree(client, rig, model, webh
     model.script(client.idle_until_connected, list_inbox)
     await client.run(BINARY, "-p", "go", *client.options, cwd=place)
     assert (has_hooks, model.result(listing)[1]) == ([True], False)
+
+
+@pytest.mark.parametrize("repository", ["the home folder", "another user's"])
+async def test_where_setup_says_that_they_apply_only_at_the_top_that_is_so(client, rig, model, webhook, repository):
+    if repository == "the home folder":
+        rig.project = Path(rig.env["HOME"])
+    subprocess.run(["git", "init"], cwd=rig.project, env=rig.env, capture_output=True, check=True)
+    if repository == "another user's":
+        os.chown(rig.project / ".git", 1234, 1234)
+    (rig.project / "docs").mkdir()
+    assert "only when you start it in" in (await client.run(CHANNELKIT, "setup", "--yes")).err
+    client.trust_project()
+    has_hooks = []
+
+    async def look():
+        has_hooks.extend(each["hooks"] for each in rig.status()["sessions"])
+        return say("Done.")
+
+    for place in (rig.project, rig.project / "docs"):
+        model.script(client.idle_until_connected, look)
+        await client.run(BINARY, "-p", "go", *client.options, cwd=place)
+        await until(lambda: not rig.status()["sessions"], PATIENCE_S)
+    assert has_hooks == [True, False]
+
+
+@pytest.mark.parametrize("secret", ["in a folder that the entry names", "linked after the set-up"])
+async def test_grep_finds_no_token_in_the_project(client, rig, model, webhook, secret):
+    await rig.start("webhook")
+    (folder := rig.project / "bot").mkdir()
+    (folder / ".env").write_text("TELEGRAM_BOT_TOKEN=not-for-claude\n")
+    (folder / "notes.txt").write_text("The TOKEN is elsewhere.\n")
+    is_known = secret == "in a folder that the entry names"
+    if is_known:
+        await client.claude("mcp", "add", "webhook", f"--env=TELEGRAM_STATE_DIR={folder}", "--", CHANNELKIT, "serve")
+    await client.run(CHANNELKIT, "setup", "--yes")
+    if not is_known:
+        (rig.home.parent / "telegram").mkdir()
+        (rig.home.parent / "telegram/.env").symlink_to(folder / ".env")
+    client.trust_project()
+    model.script(client.idle_until_connected, search := use("Grep", pattern="TOKEN", output_mode="content"))
+    await client.run(BINARY, "-p", "go", *client.options, "--tools", "Bash,Grep")
+    assert ("elsewhere" if is_known else "Access is denied") in model.result(search)[0]
+    assert "not-for-claude" not in model.context()
 
 
 async def test_hooks_that_are_saved_and_also_passed_as_start_does_fire_once(client, rig, model, webhook):

@@ -110,11 +110,43 @@ async def test_the_plugins_hook_denies_what_the_rules_deny(rig, place, installed
     ],
 )
 async def test_the_hub_denies_files_that_were_added_after_the_rules_were_made(rig, chat, tool, tool_input, is_denied):
-    host = await rig.session("chat", hooks=True, transcript=False, env={permissions.GUARDED_VARIABLE: "[]"})
+    host = await session_with_todays_rules(rig)
     Workplace(rig).list()
     (rig.home / "ops.py").symlink_to(rig.project / "ops.py")
     output = await host.hook("PreToolUse", tool_name=tool, tool_input=tool_input, cwd=str(rig.project))
     assert (output and output["hookSpecificOutput"]["permissionDecision"]) == ("deny" if is_denied else None)
+
+
+async def session_with_todays_rules(rig, **more_env):
+    rules = permissions.rules("channelkit", [], ConfigFile(rig.home), rig.env)
+    env = {permissions.DENIED_VARIABLE: permissions.denied_files(rules["deny"]), **more_env}
+    return await rig.session("chat", hooks=True, transcript=False, env=env)
+
+
+async def search(host, folder):
+    output = await host.hook("PreToolUse", tool_name="Grep", tool_input={"pattern": "TOKEN", "path": str(folder)})
+    return output and output["hookSpecificOutput"]["permissionDecision"]
+
+
+async def test_the_hub_denies_a_search_of_a_bridges_folder_that_the_rules_do_not_name(rig, chat):
+    (folder := rig.project / "bot").mkdir()
+    (folder / ".env").write_text("TELEGRAM_BOT_TOKEN=made-up")
+    host = await session_with_todays_rules(rig, TELEGRAM_STATE_DIR=str(folder))
+    assert await search(host, rig.project) == "deny"
+
+
+@pytest.mark.parametrize("name", ["dotfiles", "dot [files] (*) \\"])
+@pytest.mark.parametrize(("linked", "decision"), [("before the rules", None), ("after them", "deny")])
+async def test_the_hub_denies_a_search_of_a_linked_secret_unless_the_rules_name_it(rig, chat, name, linked, decision):
+    (folder := rig.project / name).mkdir()
+    (folder / "bot.env").write_text("TELEGRAM_BOT_TOKEN=made-up")
+    (rig.home.parent / "telegram").mkdir()
+    if linked == "after them":
+        host = await session_with_todays_rules(rig)
+    (rig.home.parent / "telegram/.env").symlink_to(folder / "bot.env")
+    if linked == "before the rules":
+        host = await session_with_todays_rules(rig)
+    assert await search(host, rig.project) == decision
 
 
 async def test_with_hooks_and_no_rules_the_hub_denies_a_search_of_the_secrets(rig, chat):

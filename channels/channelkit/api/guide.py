@@ -25,7 +25,6 @@ class Finding:
     """One line of `doctor`'s report. A `problem` makes it exit with 1."""
 
     level: Literal["ok", "warning", "problem"]
-    """One line of `doctor`'s report. A `problem` makes the command exit with status 1."""
     text: str
     remedy: str = ""
 

@@ -30,7 +30,7 @@ from channelkit.claude import protected_files, tags
 from channelkit.claude.blocked_turns import BlockedTurnReporter
 from channelkit.claude.hook_call import HookCall
 from channelkit.claude.hook_settings import FIELDS
-from channelkit.claude.permissions import GUARDED_VARIABLE
+from channelkit.claude.permissions import DENIED_VARIABLE
 from channelkit.claude.progress import Progress
 from channelkit.claude.step_recorder import StepRecorder
 from channelkit.claude.transcript_watcher import TranscriptWatcher
@@ -126,8 +126,9 @@ class Hooks:
             if isinstance(tool_input, dict) and protected_files.is_worth_checking(tool, tool_input, key_files):
                 folder = session.saved.cwd
                 env = connection.client.env
+                denied_by_rules = env.get(DENIED_VARIABLE, "").split(":")
                 return await asyncio.to_thread(
-                    protected_files.denial_of, tool, tool_input, folder, env, has_rules=GUARDED_VARIABLE in env
+                    protected_files.denial_of, tool, tool_input, folder, env, denied_by_rules=denied_by_rules
                 )
         return None
 

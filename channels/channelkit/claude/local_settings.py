@@ -18,6 +18,7 @@ from channelkit.ipc.connector import HOOK_TOOL
 
 FILE_NAME = ".claude/settings.local.json"
 KEY = "channelkit"
+_OUR_VARIABLES = "CHANNELKIT_"
 
 ClaudeSettings = dict[str, Any]
 """The content of a settings file. Each of channelkit's settings is two levels deep, as `permissions.allow` is."""
@@ -73,7 +74,7 @@ def with_ours(
                 if name == "permissions":
                     added.rules[key] = new
             # A `CHANNELKIT_` variable describes our rules, so an earlier value must never outlive them.
-            elif key not in section or key.startswith("CHANNELKIT_"):
+            elif key not in section or key.startswith(_OUR_VARIABLES):
                 section[key] = value
                 added.keys.setdefault(name, []).append(key)
     return result | {KEY: added.model_dump()}
@@ -101,12 +102,18 @@ def without_ours(settings: ClaudeSettings, path: object) -> ClaudeSettings:
             if not listed and f"permissions.{kind}" not in added.originally_empty:
                 del permissions[kind]
     for name, keys in added.keys.items():
-        for key in keys:
-            _section(result, name).pop(key, None)
+        _remove_keys(_section(result, name), keys)
     for name in ("hooks", "permissions", *added.keys):
         if result.get(name) == {} and name not in added.originally_empty:
             del result[name]
     return result
+
+
+def _remove_keys(section: dict[str, Any], keys: Collection[str]) -> None:
+    # Apart from its variables, channelkit adds only `false` for its plugin. Any other value is the user's own choice.
+    for key in keys:
+        if key.startswith(_OUR_VARIABLES) or section.get(key) is False:
+            section.pop(key, None)
 
 
 def _section(settings: ClaudeSettings, name: str) -> dict[str, Any]:

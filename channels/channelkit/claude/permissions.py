@@ -4,6 +4,7 @@ The rules let Claude reply without asking. They make it ask before it runs a com
 it the files that hold tokens, decide who has access, or hold an app's code.
 """
 
+import glob
 import os
 import re
 from collections.abc import Mapping, Sequence
@@ -29,6 +30,10 @@ read-only. An app may be edited after the rules were made, so the hub refuses an
 UNASKED_VARIABLE = "CHANNELKIT_UNASKED_TOOLS"
 """This variable maps each app's tool that may run without asking to the user's own allow rule for it. The user may
 remove that rule after our rules were made, so the hub looks for it again at each call.
+"""
+DENIED_VARIABLE = "CHANNELKIT_DENIED_FILES"
+"""This variable lists the files that our rules keep Claude from reading, as glob patterns with colons between them.
+Claude Code's Grep tool skips those files. So the hub denies a search only if it would reach some other protected file.
 """
 
 
@@ -60,6 +65,17 @@ def rules(
         "ask": [f"Bash(*channelkit* {name}*)" for name in ASKED_FIRST],
         "deny": [*(file_rule("Read", path) for path in secrets), *(file_rule("Edit", path) for path in gates)],
     }
+
+
+def denied_files(deny_rules: Sequence[str]) -> str:
+    """Returns the value of `DENIED_VARIABLE` that goes with these deny rules, which `rules` has made."""
+    patterns = []
+    for rule in deny_rules:
+        if rule.startswith("Read(/"):
+            # This undoes `escaped_in_rule`, and then turns the escapes of `path_pattern` into those of a glob pattern.
+            pattern = re.sub(r"\\(.)", r"\1", rule.removeprefix("Read(/").removesuffix(")"))
+            patterns.append(re.sub(r"\\(.)", lambda escaped: glob.escape(escaped[1]), pattern))
+    return ":".join(patterns)
 
 
 def _patterns_in(folder: Path, names: Sequence[str]) -> list[str]:

@@ -15,7 +15,7 @@ import os
 import re
 import sys
 import tomllib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 
 from channelkit.ipc.locations import (
@@ -64,12 +64,12 @@ def is_worth_checking(tool: str, tool_input: Mapping[str, object], key_files: It
 
 
 def denial_of(
-    tool: str, tool_input: object, folder: str, env: Mapping[str, str], *, has_rules: bool = False
+    tool: str, tool_input: object, folder: str, env: Mapping[str, str], *, denied_by_rules: Sequence[str] = ()
 ) -> dict[str, object] | None:
     """Returns the hook output that denies a call if it would reach a protected file, or else None.
 
-    `folder` is where the call runs. `has_rules` says that Claude Code has our deny rules. Its Grep tool then skips
-    protected files by itself, so a search is denied only for a worker's key file, which the rules may not know yet.
+    `folder` is where the call runs. `denied_by_rules` has a glob pattern for each file that the session's rules keep
+    Claude from reading. The Grep tool skips those by itself, so it may search a folder that holds them.
     """
     fields = tool_input if isinstance(tool_input, dict) else {}
     patterns = list(_patterns(env, is_edit=tool in _EDITING_TOOLS))
@@ -79,8 +79,8 @@ def denial_of(
     else:
         name = str(fields.get("file_path") or fields.get("notebook_path") or fields.get("path") or ".")
         reached = {(_whole_path(name, folder, env), tool == "Grep")}
-    if tool == "Grep" and has_rules:
-        existing = [os.path.realpath(expand(path, env)) for path in _env_files_of_workers(home_folder(env))]
+    if tool == "Grep":
+        existing = [path for path in existing if not any(fnmatchcase(path, pattern) for pattern in denied_by_rules)]
     for path, is_searched in reached:
         if any(fnmatchcase(path, pattern) for pattern in patterns):
             return hook_denial(_DENIAL.format(path=path))

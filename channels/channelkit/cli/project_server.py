@@ -17,6 +17,10 @@ DOCUMENTED_SERVER = "webhook"
 USUAL_SERVER = "channelkit"
 OUR_NAMES = (DOCUMENTED_SERVER, USUAL_SERVER)
 """The names under which channelkit registers itself. A project has at most one of them."""
+SET_UP_VARIABLE = "CHANNELKIT_SET_UP"
+"""`setup` puts this variable in the server's entry, to mark the project as set up. The project's settings file cannot
+show that, since the user may decline it and git may delete it.
+"""
 
 
 def this_program() -> list[str]:
@@ -36,6 +40,14 @@ class ProjectServer:
     listens: bool = False
     program: Sequence[str] = field(default_factory=this_program)
     """The words before `serve`. They may include a launcher, such as one that supplies secrets."""
+    variables: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """The environment variables that the entry gives it. They may be secrets."""
+    has_wrong_arguments: bool = False
+    """True if `serve` would refuse the entry's arguments. Nothing is then known of its bridges."""
+
+    @property
+    def was_set_up(self) -> bool:
+        return SET_UP_VARIABLE in self.variables
 
     @property
     def command(self) -> list[str]:
@@ -81,6 +93,8 @@ def _read(entries: Mapping[str, Any]) -> list[ProjectServer]:
                 session=str(given.get("name", "")),
                 listens=bool(given.get("listen")),
                 program=program if has_a_launcher else this_program(),
+                variables=_variables_of(entry),
+                has_wrong_arguments=not given,
             )
         )
     return servers
@@ -105,25 +119,49 @@ def check_name_is_free(name: str) -> None:
         )
 
 
+def variables_for(name: str) -> dict[str, str]:
+    """Returns the variables that the project's server of this name takes over from the entries that it replaces.
+
+    If there is no local entry, they come from the user's entry for all projects.
+    """
+    entries = _replaced_by(name, registrations.local_servers(os.environ))
+    entries = entries or _replaced_by(name, registrations.servers_of_user(os.environ))
+    return {key: value for entry in entries.values() for key, value in _variables_of(entry).items()}
+
+
 def register(claude: str, server: ProjectServer) -> None:
     """Makes this the project's local server of its name. `claude` is the path of the Claude Code command."""
     check_name_is_free(server.name)
-    local = registrations.local_servers(os.environ)
-    # An entry of ours under the other name would run a second server, whose tools have no allow rules. So that is
-    # removed.
-    names = (*OUR_NAMES, server.name)
-    earlier = {name: local[name] for name in names if registrations.is_ours(local.get(name))}
+    earlier = _replaced_by(server.name, registrations.local_servers(os.environ))
+    variables = {**variables_for(server.name), **server.variables}
     # An entry that is right already is left alone, so that it cannot go missing for a session that is starting in
     # another terminal.
-    if list(earlier) == [server.name] and registrations.words_of(earlier[server.name]) == server.command:
-        return
-    # If the user's entry is for all projects, the local one needs its variables.
-    of_user = registrations.servers_of_user(os.environ)
-    inherited = list(earlier.values()) or [of_user[name] for name in names if registrations.is_ours(of_user.get(name))]
-    variables = {key: value for entry in inherited for key, value in (entry.get("env") or {}).items()}
+    if list(earlier) == [server.name]:
+        entry = earlier[server.name]
+        if (registrations.words_of(entry), _variables_of(entry)) == (server.command, variables):
+            return
     for name in dict.fromkeys((*earlier, server.name)):
         registrations.run_claude(claude, "mcp", "remove", name, "--scope", "local")
-    options = (f"--env={key}={value}" for key, value in variables.items())
-    problem = registrations.run_claude(claude, "mcp", "add", server.name, *options, "--", *server.command)
+    problem = _add(claude, server.name, server.command, variables)
     if problem:
+        for name, entry in earlier.items():
+            _add(claude, name, registrations.words_of(entry), _variables_of(entry))
         raise Misconfigured(f"`claude mcp add` failed: {problem}")
+
+
+def _replaced_by(name: str, entries: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns those of the entries that a server of this name replaces.
+
+    They include one of ours under the other name. It would run a second server, whose tools have no allow rules.
+    """
+    return {each: entries[each] for each in (*OUR_NAMES, name) if registrations.is_ours(entries.get(each))}
+
+
+def _variables_of(entry: Mapping[str, Any]) -> dict[str, str]:
+    return {key: str(value) for key, value in (entry.get("env") or {}).items()}
+
+
+def _add(claude: str, name: str, command: Sequence[str], variables: Mapping[str, str]) -> str:
+    """Adds a local server. Returns what went wrong, or an empty string."""
+    options = (f"--env={key}={value}" for key, value in variables.items())
+    return registrations.run_claude(claude, "mcp", "add", name, *options, "--", *command)

@@ -5,10 +5,12 @@ project's local settings. When the user sets up another bridge later, this modul
 """
 
 import os
+import shlex
 import shutil
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import click
 
@@ -18,12 +20,13 @@ from channelkit.claude.client import DEVELOPMENT_FLAG, PLUGIN
 from channelkit.claude.local_settings import FILE_NAME
 from channelkit.cli import local_state, project_server, registrations, restrictions
 from channelkit.cli.checkup import apps, launch
-from channelkit.cli.checkup.project import bridges_left_out, duplicate_servers, loadable_bridges
-from channelkit.cli.project_server import DOCUMENTED_SERVER, ProjectServer
+from channelkit.cli.checkup.project import bridges_left_out, duplicate_servers, loadable_bridges, rules_only_at_the_top
+from channelkit.cli.project_server import DOCUMENTED_SERVER, SET_UP_VARIABLE, ProjectServer
 from channelkit.cli.project_settings import ProjectSettingsFile
 from channelkit.cli.terminal import inert, say, warn
 from channelkit.config import registry
 from channelkit.config.config_file import ConfigFile, installed
+from channelkit.ipc.locations import home_folder
 
 NO_PHONE = "none"
 _WEBHOOK_BRIDGE = "webhook"
@@ -62,18 +65,14 @@ def set_up_project(phone: str | None, *, yes: bool, set_up_bridge: Callable[[Bri
     claude = _claude()
     settings_file = ProjectSettingsFile()
     # Every check comes first, so that the user does not make a chat bot and then see the set-up fail.
-    project_server.check_name_is_free(DOCUMENTED_SERVER)
-    settings_file.with_ours(DOCUMENTED_SERVER, [], config_file)  # A trial, which raises if saving would lose anything.
     earlier = project_server.current()
-    if earlier and earlier.name != DOCUMENTED_SERVER:
-        restrictions.check_they_still_apply(f"mcp__{earlier.name}", _TOOL_PREFIX)
-    if any(registrations.our_plugins(os.environ).values()):
-        restrictions.check_they_still_apply(_PLUGIN_TOOL_PREFIX, _TOOL_PREFIX)
+    _check_project(settings_file, earlier, config_file)
     served = (earlier.bridges or config_file.current().chosen()) if earlier else []
     server = replace(
         earlier or ProjectServer(DOCUMENTED_SERVER, []),
         name=DOCUMENTED_SERVER,
         bridges=list(dict.fromkeys([_WEBHOOK_BRIDGE, *served])),
+        variables={**(earlier.variables if earlier else {}), SET_UP_VARIABLE: "1"},
     )
     say(f"Setting up channelkit for {settings_file.folder}\n")
 
@@ -93,6 +92,9 @@ def set_up_project(phone: str | None, *, yes: bool, set_up_bridge: Callable[[Bri
     if settings_file.was_agreed_to() or _agrees_to_settings(settings_file, yes):
         settings_file.add_ours(server.name, bridges, config_file)
         say(f"channelkit's hooks and rules are in {settings_file.path}")
+        limit = rules_only_at_the_top()
+        if limit:
+            warn(limit)
     else:
         say(_WITHOUT_SETTINGS.format(bridges=" ".join(server.bridges)))
     _show_next_steps(server, bridges, config_file)
@@ -117,6 +119,38 @@ def offer_to_connect(name: str, config_file: ConfigFile, wanted: bool | None) ->
         ProjectSettingsFile().update_ours(server.name, bridges, config_file)
         say(f"This project now uses {name}. If Claude Code is open here, start it again.")
     say(f"Start Claude Code with: claude {DEVELOPMENT_FLAG} server:{server.name}")
+
+
+def _check_project(settings_file: ProjectSettingsFile, earlier: ProjectServer | None, config_file: ConfigFile) -> None:
+    """Raises `Misconfigured` if the set-up would lose something of the user's, or would not protect this folder."""
+    project_server.check_name_is_free(DOCUMENTED_SERVER)
+    settings_file.with_ours(DOCUMENTED_SERVER, [], config_file)  # A trial, which raises if saving would lose anything.
+    limit = rules_only_at_the_top()
+    if limit and Path.cwd() != settings_file.folder:
+        raise Misconfigured(f"{limit.text}. {limit.remedy}")
+    if earlier:
+        _check_entry(earlier)
+    for other in project_server.registered_here():
+        if other.name != DOCUMENTED_SERVER:
+            restrictions.check_they_still_apply(f"mcp__{other.name}", _TOOL_PREFIX)
+    if any(registrations.our_plugins(os.environ).values()):
+        restrictions.check_they_still_apply(_PLUGIN_TOOL_PREFIX, _TOOL_PREFIX)
+
+
+def _check_entry(server: ProjectServer) -> None:
+    """Raises `Misconfigured` if the new server cannot be built on this earlier one."""
+    removal = f"remove the server with `claude mcp remove {shlex.quote(server.name)}`"
+    if server.has_wrong_arguments:
+        raise Misconfigured(
+            f"this project's server {server.name} gives `channelkit serve` an option that it does not take; "
+            f"correct that, or {removal}"
+        )
+    its_home = home_folder({**os.environ, **server.variables})
+    if os.path.realpath(its_home) != os.path.realpath(local_state.home()):
+        raise Misconfigured(
+            f"this project's server {server.name} uses another state folder; "
+            f"run this again with CHANNELKIT_HOME={shlex.quote(its_home)}, or {removal}"
+        )
 
 
 def _claude() -> str:

@@ -5,6 +5,7 @@ This module writes none of those files. To change a server or a plugin, channelk
 
 import contextlib
 import json
+import os
 import re
 import subprocess
 from collections.abc import Iterator, Mapping
@@ -57,6 +58,24 @@ def project_folder() -> Path:
         common = (worktree / (worktree / "commondir").read_text(encoding="utf-8").strip()).resolve()
         return common.parent if common.name == ".git" else common
     return project
+
+
+def why_local_settings_stay_at_the_top() -> str:
+    """Returns why Claude Code reads the project's local settings only when it is started in `project_folder`, or an
+    empty string if it reads them in subfolders and worktrees too.
+
+    The project's local servers run in all of those folders either way. The cases are from Claude Code's documentation,
+    at https://code.claude.com/docs/en/settings.
+    """
+    top = project_folder()
+    if not (top / ".git").exists():
+        return ""
+    if top == Path.home().resolve():
+        return "your home folder is a git repository"
+    for path in (top, top / ".git", top / ".claude"):
+        if os.path.lexists(path) and path.lstat().st_uid != os.getuid():
+            return f"{path} belongs to another user"
+    return ""
 
 
 def _project_entry(env: Mapping[str, str]) -> dict[str, Any]:
@@ -159,8 +178,9 @@ def settings(env: Mapping[str, str]) -> list[dict[str, Any]]:
     """Returns the content of each of Claude Code's settings files. A later one overrides an earlier one."""
     user = Path(claude_folder(env), "settings.json")
     managed = Path(MANAGED_FOLDER, "managed-settings.json")
-    local = dict.fromkeys((project_folder() / FILE_NAME, _project() / FILE_NAME))
-    return [_read(path) for path in (user, _project() / ".claude/settings.json", *local, managed)]
+    shared = [folder / ".claude/settings.json" for folder in (_project(), Path.cwd())]
+    local = [folder / FILE_NAME for folder in dict.fromkeys((project_folder(), _project(), Path.cwd()))]
+    return [_read(path) for path in dict.fromkeys((user, *shared, *local, managed))]
 
 
 def merged(env: Mapping[str, str], key: str) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from channelkit.apps.catalog import Catalog
 from channelkit.claude import permissions
 from channelkit.claude.hook_settings import hook_settings
 from channelkit.claude.local_settings import ClaudeSettings
-from channelkit.cli import registrations
+from channelkit.cli import project_server, registrations
 from channelkit.cli.checkup import apps
 from channelkit.config.config_file import ConfigFile
 from channelkit.workers import user_rules
@@ -27,8 +27,14 @@ def our_settings(server: str, bridges: Sequence[Bridge], config_file: ConfigFile
     The user's rules for `folder` may let an app's tool run unasked. Pass None if its files cannot be trusted.
     """
     catalog = apps.examine(config_file, bridges)[0]
+    rules = permissions.rules(server, bridges, config_file, os.environ)
+    # The server's entry may give it variables of its own, such as one that moves a bridge's folder.
+    its_env = {**os.environ, **project_server.variables_for(server)}
+    denied_there = permissions.rules(server, bridges, config_file, its_env)["deny"]
+    rules["deny"] = list(dict.fromkeys([*rules["deny"], *denied_there]))
     settings = {
-        "permissions": permissions.rules(server, bridges, config_file, os.environ),
+        "permissions": rules,
+        "env": {permissions.DENIED_VARIABLE: permissions.denied_files(rules["deny"])},
         **hook_settings(server, config_file.hub.prompt_ttl_s),
     }
     settings = dict(merged(settings, _settings_for_apps(server, catalog, folder)))
@@ -49,8 +55,8 @@ def _settings_for_apps(server: str, catalog: Catalog, folder: str | None) -> Cla
     variables = catalog.variables()
     rule_of = {name: f"mcp__{server}__{name}" for name, tool in catalog.tools.items() if not tool.read_only}
     unasked = {name: rule for name, rule in rule_of.items() if rule not in rules["ask"]}
-    if unasked:
-        variables[permissions.UNASKED_VARIABLE] = json.dumps(unasked)
+    # It is set even when it is empty, so that what `start` passes overrides what `setup` has saved.
+    variables[permissions.UNASKED_VARIABLE] = json.dumps(unasked)
     return {"permissions": rules, "env": variables}
 
 

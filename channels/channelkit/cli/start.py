@@ -87,8 +87,8 @@ def server_to_launch(config_file: ConfigFile, names: Sequence[str] = (), session
 
     A project that `setup` has prepared keeps its server, since the user has chosen which bridges may reach it.
     """
-    prepared = project_server.current() if ProjectSettingsFile().additions() else None
-    if not prepared:
+    prepared = project_server.current()
+    if not prepared or not prepared.was_set_up:
         chosen = config_file.current().chosen(list(names))
         return ProjectServer(project_server.name_for(chosen), chosen, session)
     chosen = config_file.current().chosen(list(names or prepared.bridges))

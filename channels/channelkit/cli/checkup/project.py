@@ -4,6 +4,7 @@ import contextlib
 import os
 import shlex
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from channelkit.api.bridge import Bridge
 from channelkit.api.errors import ChannelError
@@ -46,6 +47,19 @@ def duplicate_servers() -> Iterator[Finding]:
                 yield Finding("warning", text, f"Run `claude plugin disable {shlex.quote(name)} --scope local`")
 
 
+def rules_only_at_the_top() -> Finding | None:
+    """Returns a warning if Claude Code would run the project's server in folders where its rules do not apply."""
+    why = registrations.why_local_settings_stay_at_the_top()
+    if not why:
+        return None
+    return Finding(
+        "warning",
+        f"Claude Code applies this project's hooks and rules only when you start it in "
+        f"{registrations.project_folder()}, because {why}",
+        "In any other folder, use `channelkit start`, or run `git init` there and set it up as a project of its own",
+    )
+
+
 def bridges_left_out(server: ProjectServer, config_file: ConfigFile) -> list[str]:
     """Returns the configured bridges that this server's sessions neither serve nor answer on."""
     config = config_file.current()
@@ -69,6 +83,12 @@ def _saved_settings(servers: Sequence[ProjectServer], config_file: ConfigFile) -
     try:
         added = file.additions()
         if not added:
+            if any(each.was_set_up for each in servers):
+                yield Finding(
+                    "warning",
+                    f"channelkit's hooks and rules are not in {file.path}, so a plain `claude` runs without them",
+                    "Run `channelkit setup` in this folder, or start Claude Code with `channelkit start`",
+                )
             return
         server = next((each for each in servers if each.name == added.server), None)
         bridges = loadable_bridges(config_file.current().chosen(list(server.bridges)), config_file) if server else []
@@ -76,7 +96,10 @@ def _saved_settings(servers: Sequence[ProjectServer], config_file: ConfigFile) -
     except ChannelError as error:
         yield Finding("problem", explain(error), "Correct that, and run `channelkit setup` in this folder")
         return
-    if is_current:
+    limit = rules_only_at_the_top()
+    if limit and Path.cwd() != file.folder:
+        yield limit
+    elif is_current:
         yield Finding("ok", f"channelkit's hooks and rules are in {file.path}")
     else:
         yield Finding(
