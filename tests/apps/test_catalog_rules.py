@@ -1,4 +1,6 @@
-"""The permission rules that Claude Code is given for the apps' tools."""
+"""Which of the apps' handlers can be used, and the permission rules that Claude Code is given for their tools."""
+
+import re
 
 import pytest
 
@@ -21,3 +23,20 @@ def test_a_tool_that_changes_things_is_asked_about_unless_the_user_allows_that_v
     catalog = Catalog([app])
     assert catalog.permission_rules("ops", allowed) == {"allow": ["mcp__ops__pods"], "ask": asked}
     assert catalog.variables() == {"CHANNELKIT_GUARDED_TOOLS": '["restart"]'}
+
+
+def test_a_name_that_is_taken_stays_with_its_first_owner():
+    first, second, namesake = App("first"), App("second"), App("first")
+    for app in (namesake, second, first):
+        app.tool("pods")(lambda: "two")
+        app.command("restart", help="Restart")(lambda ctx, words: None)
+    second.tool("reply")(lambda: "")
+    second.command("stop", help="Stop")(lambda ctx, words: None)
+    second.tool("stop")(lambda: "")
+    catalog = Catalog([first, first, namesake, second])
+    assert {name: each.app for name, each in catalog.tools.items()} == {"pods": "first", "stop": "second"}
+    assert {name: each.app for name, each in catalog.commands.items()} == {"restart": "first"}
+    assert catalog.clashes.keys() == {namesake, second}
+    assert ["two apps are named first" in each for each in catalog.clashes[namesake]] == [True]
+    owners = [re.search("since (.*) has one of that name", each)[1] for each in catalog.clashes[second]]
+    assert owners == ["the app first", "the app first", "channelkit", "channelkit or Claude Code"]

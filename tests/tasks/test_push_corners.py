@@ -2,7 +2,9 @@
 
 from channelkit.copies.git import GitFailed
 from channelkit.copies.repository import Repository
+from channelkit.store.tasks import ChangeTable
 from channelkit.testing import until
+from channelkit.workers.pushing import ChangePusher
 from tests.support.origin import BROKEN, git
 from tests.tasks.conftest import FIX, PATIENCE_S
 from tests.tasks.test_review import commit_of, detail
@@ -59,3 +61,22 @@ async def test_a_commit_on_another_remote_than_the_cards_is_not_taken_for_its_pu
         lambda: [each for each in night.chat.texts() if each.startswith("Pushed") or "The last try" in each], PATIENCE_S
     )
     assert "pushed nothing: the project's remote has changed" in outcome
+
+
+async def test_a_yes_that_was_read_before_its_commit_failed_pushes_nothing(night, monkeypatch):
+    await night.review()
+    tips = night.origin.tips()
+    undecided, carry_out, attempts = ChangeTable.undecided, ChangePusher._carry_out, []
+
+    def as_within_that_commit(table):
+        return [each._replace(state="open" if attempts else "pushing") for each in undecided(table)]
+
+    async def count_attempt(pusher, seq):
+        await carry_out(pusher, seq)
+        attempts.append(seq)
+
+    monkeypatch.setattr(ChangeTable, "undecided", as_within_that_commit)
+    monkeypatch.setattr(ChangePusher, "_carry_out", count_attempt)
+    await night.chat.say("/tasks")  # Any change makes the hub look for pushes that are due.
+    await until(lambda: attempts, PATIENCE_S)
+    assert (night.origin.tips(), night.place.states()) == (tips, {"t1": "review"})
