@@ -515,6 +515,7 @@ async def test_an_entry_that_it_cannot_build_on_is_left_as_it_is(claude, webhook
 async def test_a_restriction_on_a_server_of_any_scope_counts_from_any_file(rig, claude, webhook, folder, name):
     make_repository(rig.project)
     (rig.project / ".mcp.json").write_text(json.dumps({"mcpServers": {"channelkit": BY_HAND}}))
+    Path(rig.env["HOME"], ".claude/settings.json").write_text('{"enabledMcpjsonServers": ["channelkit"]}')
     rig.project /= folder
     (rig.project / ".claude").mkdir(parents=True)
     (rig.project / ".claude" / name).write_text('{"permissions": {"deny": ["mcp__channelkit__reply"]}}')
@@ -529,3 +530,38 @@ async def test_a_plugin_that_the_user_enables_again_stays_enabled(rig, claude, w
     file.write_text(file.read_text().replace('"channelkit@channelkit": false', '"channelkit@channelkit": true'))
     await claude.run(command)
     assert json.loads(file.read_text())["enabledPlugins"] == {"channelkit@channelkit": True}
+
+
+@pytest.mark.parametrize("variables", [{}, ["A=1"]])
+async def test_a_server_of_the_repositorys_that_the_user_has_rejected_does_not_stop_it(rig, claude, webhook, variables):
+    (rig.project / ".mcp.json").write_text(json.dumps({"mcpServers": {"team": BY_HAND | {"env": variables}}}))
+    settings = {"disabledMcpjsonServers": ["team"], "permissions": {"deny": ["mcp__team"]}}
+    Path(rig.env["HOME"], ".claude/settings.json").write_text(json.dumps(settings))
+    assert [(await claude.run(*command)).code for command in (["setup", "--yes"], ["start"])] == [0, 0]
+
+
+async def test_a_project_with_saved_rules_keeps_its_bridges_if_its_entry_is_added_anew(claude, webhook, telegram):
+    await claude.run("setup", "--yes", "--phone", "none")
+    claude.has_servers(webhook=BY_HAND)
+    await claude.start()
+    assert serves(claude) == ["webhook", "--server", "webhook"]
+
+
+async def test_a_state_folder_that_the_server_would_inherit_stops_setup_and_gets_rules_from_start(rig, claude, webhook):
+    other = rig.project.parent / "other"
+    account = {
+        "mcpServers": {"webhook": BY_HAND | {"env": {"CHANNELKIT_HOME": str(other)}}},
+        "projects": {str(rig.project): {"mcpServers": {"chat": BY_HAND}}},
+    }
+    Path(rig.env["HOME"], ".claude.json").write_text(json.dumps(account))
+    assert f"CHANNELKIT_HOME={other}" in (await claude.run("setup", "--yes")).err
+    await claude.start()
+    assert {f"Read(/{home}/config.toml)" for home in (rig.home, other)} <= set(claude.settings["permissions"]["deny"])
+
+
+async def test_references_in_an_entrys_variables_are_expanded_and_kept(rig, claude, webhook, file):
+    variables = {"CHANNELKIT_HOME": "${HOME}/.claude/channels/channelkit", "TELEGRAM_STATE_DIR": "${UNSET:-/srv}/bot"}
+    claude.has_servers(webhook=BY_HAND | {"env": variables})
+    assert (await claude.run("setup", "--yes")).code == 0
+    assert "Read(//srv/bot/.env)" in json.loads(file.read_text())["permissions"]["deny"]
+    assert variables.items() <= claude.servers()["webhook"]["env"].items()

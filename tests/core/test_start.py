@@ -13,10 +13,13 @@ from channelkit.testing import free_port
 from tests.support.webhook_client import TOKENS
 
 STAND_IN = """
-import json, os, sys
+import json, os, signal, sys
 with open(sys.argv[0] + ".calls", "a") as calls:
     print(json.dumps(sys.argv[1:]), file=calls)
-if sys.argv[1:3] == ["mcp", "add"] and "REFUSAL" in os.environ and "--server" in sys.argv:
+if sys.argv[1:3] == ["mcp", "add"] and "--server" in sys.argv and "INTERRUPTS" in os.environ:
+    os.kill(os.getppid(), signal.SIGINT)
+    sys.exit(1)
+if sys.argv[1:3] == ["mcp", "add"] and "REFUSAL" in os.environ and os.environ.get("REFUSED", "add") in sys.argv:
     sys.exit(os.environ["REFUSAL"])
 if sys.argv[1] != "mcp":
     sys.exit(int(os.environ.get("STATUS", 0)))
@@ -135,11 +138,19 @@ async def test_a_failed_registration_is_passed_on(rig, claude, webhook):
 
 @pytest.mark.parametrize("name", ["webhook", "channelkit"])
 @pytest.mark.parametrize("command", ["start", "setup"])
-async def test_a_failed_registration_leaves_the_earlier_entry(rig, claude, webhook, name, command):
-    rig.env |= {"REFUSAL": "not allowed by enterprise policy", "KEEPS_SERVERS": "1"}
+@pytest.mark.parametrize("failure", [{"REFUSAL": "no", "REFUSED": "--server"}, {"INTERRUPTS": "1"}], ids=min)
+async def test_a_failed_registration_leaves_the_earlier_entry(rig, claude, webhook, name, command, failure):
+    rig.env |= {"KEEPS_SERVERS": "1", **failure}
     claude.has_servers(**{name: OURS})
     done = await claude.run(command)
-    assert (done.code, claude.servers()) == (1, {name: OURS})
+    assert (done.code != 0, claude.servers()) == (True, {name: OURS})
+
+
+async def test_an_earlier_entry_that_cannot_be_put_back_is_named_without_its_secrets(rig, claude, webhook):
+    rig.env |= {"KEEPS_SERVERS": "1", "REFUSAL": "no"}
+    claude.has_servers(webhook=OURS)
+    said = (await claude.start()).err
+    assert ("could not be put back" in said, "MY_TOKEN" in said, "a=b c" in said) == (True, True, False)
 
 
 async def test_print_modes_output_is_claudes_alone(claude, webhook):

@@ -114,16 +114,25 @@ async def test_grep_finds_no_token_in_the_project(client, rig, model, webhook, s
     (folder / "notes.txt").write_text("The TOKEN is elsewhere.\n")
     is_known = secret == "in a folder that the entry names"
     if is_known:
-        await client.claude("mcp", "add", "webhook", f"--env=TELEGRAM_STATE_DIR={folder}", "--", CHANNELKIT, "serve")
+        rig.env["PLACE"] = str(rig.project)
+        await client.claude("mcp", "add", "webhook", "--env=TELEGRAM_STATE_DIR=${PLACE}/bot", "--", CHANNELKIT, "serve")
     await client.run(CHANNELKIT, "setup", "--yes")
     if not is_known:
         (rig.home.parent / "telegram").mkdir()
         (rig.home.parent / "telegram/.env").symlink_to(folder / ".env")
     client.trust_project()
-    model.script(client.idle_until_connected, search := use("Grep", pattern="TOKEN", output_mode="content"))
+    search = use("Grep", pattern="TOKEN", output_mode="content")
+    folders = set()
+
+    async def note_folder_and_search():
+        folders.update(each.environ().get("TELEGRAM_STATE_DIR") for each in client.connectors())
+        return search
+
+    model.script(client.idle_until_connected, note_folder_and_search)
     await client.run(BINARY, "-p", "go", *client.options, "--tools", "Bash,Grep")
     assert ("elsewhere" if is_known else "Access is denied") in model.result(search)[0]
     assert "not-for-claude" not in model.context()
+    assert folders == {str(folder) if is_known else None}
 
 
 async def test_hooks_that_are_saved_and_also_passed_as_start_does_fire_once(client, rig, model, webhook):

@@ -1,6 +1,8 @@
 """Finds and registers the MCP server through which Claude Code runs `channelkit serve` in the current project."""
 
+import contextlib
 import os
+import re
 import shutil
 import sys
 from collections.abc import Mapping, Sequence
@@ -9,7 +11,9 @@ from pathlib import Path
 from typing import Any, cast
 
 from channelkit.api.errors import Misconfigured
+from channelkit.api.guide import Finding
 from channelkit.cli import registrations
+from channelkit.cli.terminal import warn
 from channelkit.ipc.connector import parse_serve_arguments
 
 # Claude Code's documentation calls its example channel `webhook`, so users know it as `server:webhook`.
@@ -21,6 +25,7 @@ SET_UP_VARIABLE = "CHANNELKIT_SET_UP"
 """`setup` puts this variable in the server's entry, to mark the project as set up. The project's settings file cannot
 show that, since the user may decline it and git may delete it.
 """
+_REFERENCE = re.compile(r"\$\{(?P<name>\w+)(?::-(?P<default>[^}]*))?\}")
 
 
 def this_program() -> list[str]:
@@ -129,6 +134,19 @@ def variables_for(name: str) -> dict[str, str]:
     return {key: value for entry in entries.values() for key, value in _variables_of(entry).items()}
 
 
+def environment_with(variables: Mapping[str, str]) -> dict[str, str]:
+    """Returns the environment of a server whose entry has these variables, if Claude Code is started from here.
+
+    Claude Code replaces `${NAME}` and `${NAME:-default}` in their values.
+    """
+
+    def value_of(reference: re.Match[str]) -> str:
+        default = reference[0] if reference["default"] is None else reference["default"]
+        return os.environ.get(reference["name"], default)
+
+    return {**os.environ, **{key: _REFERENCE.sub(value_of, value) for key, value in variables.items()}}
+
+
 def register(claude: str, server: ProjectServer) -> None:
     """Makes this the project's local server of its name. `claude` is the path of the Claude Code command."""
     check_name_is_free(server.name)
@@ -140,13 +158,27 @@ def register(claude: str, server: ProjectServer) -> None:
         entry = earlier[server.name]
         if (registrations.words_of(entry), _variables_of(entry)) == (server.command, variables):
             return
-    for name in dict.fromkeys((*earlier, server.name)):
-        registrations.run_claude(claude, "mcp", "remove", name, "--scope", "local")
-    problem = _add(claude, server.name, server.command, variables)
-    if problem:
-        for name, entry in earlier.items():
-            _add(claude, name, registrations.words_of(entry), _variables_of(entry))
-        raise Misconfigured(f"`claude mcp add` failed: {problem}")
+    try:
+        for name in dict.fromkeys((*earlier, server.name)):
+            registrations.run_claude(claude, "mcp", "remove", name, "--scope", "local")
+        problem = _add(claude, server.name, server.command, variables)
+        if problem:
+            raise Misconfigured(f"`claude mcp add` failed: {problem}")
+    except (Misconfigured, KeyboardInterrupt):
+        _put_back(claude, earlier)
+        raise
+
+
+def _put_back(claude: str, entries: Mapping[str, Any]) -> None:
+    """Registers again those of the entries that have been removed, and warns of each for which that fails."""
+    for name, entry in entries.items():
+        variables = _variables_of(entry)
+        with contextlib.suppress(Misconfigured):
+            if name not in registrations.local_servers(os.environ):
+                _add(claude, name, registrations.words_of(entry), variables)
+        if name not in registrations.local_servers(os.environ):
+            text = f"this project's server {name} was removed, and could not be put back"
+            warn(Finding("warning", text, f"Its variables were: {', '.join(variables)}" if variables else ""))
 
 
 def _replaced_by(name: str, entries: Mapping[str, Any]) -> dict[str, Any]:
@@ -158,7 +190,8 @@ def _replaced_by(name: str, entries: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _variables_of(entry: Mapping[str, Any]) -> dict[str, str]:
-    return {key: str(value) for key, value in (entry.get("env") or {}).items()}
+    variables = entry.get("env")
+    return {key: str(value) for key, value in variables.items()} if isinstance(variables, dict) else {}
 
 
 def _add(claude: str, name: str, command: Sequence[str], variables: Mapping[str, str]) -> str:

@@ -131,7 +131,9 @@ def _check_project(settings_file: ProjectSettingsFile, earlier: ProjectServer | 
     if earlier:
         _check_entry(earlier)
     for other in project_server.registered_here():
-        if other.name != DOCUMENTED_SERVER:
+        if other.name != DOCUMENTED_SERVER and (
+            other == earlier or not registrations.why_not_started(os.environ, other.name)
+        ):
             restrictions.check_they_still_apply(f"mcp__{other.name}", _TOOL_PREFIX)
     if any(registrations.our_plugins(os.environ).values()):
         restrictions.check_they_still_apply(_PLUGIN_TOOL_PREFIX, _TOOL_PREFIX)
@@ -139,17 +141,17 @@ def _check_project(settings_file: ProjectSettingsFile, earlier: ProjectServer | 
 
 def _check_entry(server: ProjectServer) -> None:
     """Raises `Misconfigured` if the new server cannot be built on this earlier one."""
-    removal = f"remove the server with `claude mcp remove {shlex.quote(server.name)}`"
     if server.has_wrong_arguments:
         raise Misconfigured(
             f"this project's server {server.name} gives `channelkit serve` an option that it does not take; "
-            f"correct that, or {removal}"
+            f"correct that, or remove the server with `claude mcp remove {shlex.quote(server.name)}`"
         )
-    its_home = home_folder({**os.environ, **server.variables})
+    variables = {**project_server.variables_for(DOCUMENTED_SERVER), **server.variables}
+    its_home = home_folder(project_server.environment_with(variables))
     if os.path.realpath(its_home) != os.path.realpath(local_state.home()):
         raise Misconfigured(
-            f"this project's server {server.name} uses another state folder; "
-            f"run this again with CHANNELKIT_HOME={shlex.quote(its_home)}, or {removal}"
+            "the channelkit server that you have registered with Claude Code uses another state folder; "
+            f"run this again with CHANNELKIT_HOME={shlex.quote(its_home)}"
         )
 
 

@@ -7,6 +7,7 @@ import contextlib
 import json
 import os
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from channelkit.api.bridge import Bridge
@@ -18,6 +19,7 @@ from channelkit.claude.local_settings import ClaudeSettings
 from channelkit.cli import project_server, registrations
 from channelkit.cli.checkup import apps
 from channelkit.config.config_file import ConfigFile
+from channelkit.ipc.locations import home_folder
 from channelkit.workers import user_rules
 
 
@@ -28,9 +30,9 @@ def our_settings(server: str, bridges: Sequence[Bridge], config_file: ConfigFile
     """
     catalog = apps.examine(config_file, bridges)[0]
     rules = permissions.rules(server, bridges, config_file, os.environ)
-    # The server's entry may give it variables of its own, such as one that moves a bridge's folder.
-    its_env = {**os.environ, **project_server.variables_for(server)}
-    denied_there = permissions.rules(server, bridges, config_file, its_env)["deny"]
+    # The server's entry may give it variables of its own, which can move a bridge's folder or the state folder.
+    its_env = project_server.environment_with(project_server.variables_for(server))
+    denied_there = permissions.rules(server, bridges, ConfigFile(Path(home_folder(its_env))), its_env)["deny"]
     rules["deny"] = list(dict.fromkeys([*rules["deny"], *denied_there]))
     settings = {
         "permissions": rules,

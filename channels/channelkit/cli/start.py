@@ -88,7 +88,7 @@ def server_to_launch(config_file: ConfigFile, names: Sequence[str] = (), session
     A project that `setup` has prepared keeps its server, since the user has chosen which bridges may reach it.
     """
     prepared = project_server.current()
-    if not prepared or not prepared.was_set_up:
+    if not prepared or not (prepared.was_set_up or ProjectSettingsFile().additions()):
         chosen = config_file.current().chosen(list(names))
         return ProjectServer(project_server.name_for(chosen), chosen, session)
     chosen = config_file.current().chosen(list(names or prepared.bridges))

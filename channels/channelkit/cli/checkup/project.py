@@ -52,12 +52,12 @@ def rules_only_at_the_top() -> Finding | None:
     why = registrations.why_local_settings_stay_at_the_top()
     if not why:
         return None
-    return Finding(
-        "warning",
-        f"Claude Code applies this project's hooks and rules only when you start it in "
-        f"{registrations.project_folder()}, because {why}",
-        "In any other folder, use `channelkit start`, or run `git init` there and set it up as a project of its own",
-    )
+    top = registrations.project_folder()
+    remedy = "In any other folder, use `channelkit start`"
+    if top == Path.home().resolve():
+        remedy += ", or run `git init` there and set it up as a project of its own"
+    text = f"Claude Code applies this project's hooks and rules only when you start it in {top}, because {why}"
+    return Finding("warning", text, remedy)
 
 
 def bridges_left_out(server: ProjectServer, config_file: ConfigFile) -> list[str]:
