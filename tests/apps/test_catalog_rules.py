@@ -1,6 +1,7 @@
 """Which of the apps' handlers can be used, and the permission rules that Claude Code is given for their tools."""
 
 import re
+from types import SimpleNamespace
 
 import pytest
 
@@ -40,3 +41,16 @@ def test_a_name_that_is_taken_stays_with_its_first_owner():
     assert ["two apps are named first" in each for each in catalog.clashes[namesake]] == [True]
     owners = [re.search("since (.*) has one of that name", each)[1] for each in catalog.clashes[second]]
     assert owners == ["the app first", "the app first", "channelkit", "channelkit or Claude Code"]
+
+
+def test_a_bridges_tool_keeps_its_name_and_every_other_handler_is_listed_by_its_kind():
+    app = App("ops")
+    for name in ("history", "reply"):
+        app.tool(name)(lambda: "")
+    app.on_event(lambda event: None)
+    app.on_outcome(lambda event: None)
+    bridge = SimpleNamespace(name="chat", tools=lambda: [SimpleNamespace(name="history")])
+    catalog = Catalog([app], [bridge])
+    assert (catalog.tools, "since the chat bridge has one" in catalog.clashes[app][0]) == ({}, True)
+    assert [each.kind for each in catalog.filters] == ["on_event"]
+    assert [each.kind for each in catalog.outcome_handlers] == ["on_outcome"]

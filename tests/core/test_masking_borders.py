@@ -83,6 +83,8 @@ def test_only_a_keys_own_lines_are_hidden_by_its_markers(lines):
         "tool --password=«db.pass»",
         '["--password", "«swordfish»"]',
         "tool --token --verbose",
+        'give it the "--token" option',
+        "echo 'grüße, 世界'; PASSWORD=«swordfish» make",
         "tool --password «swordfish»",
         "psql --token «swordfish»",
         "psql --password shop",

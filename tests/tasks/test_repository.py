@@ -58,6 +58,7 @@ async def test_a_task_starts_at_what_its_alert_names(origin, opened):
     assert await start_of(repository, older, "feature") == (older, "feature")
     git(origin.bare, "branch", "twin", tip)
     assert await start_of(repository, tip) == (tip, "")
+    assert await repository.branches_with(older) == ["feature", "twin"]
     with pytest.raises(CommitRefused, match="“gone”, is not on the project's remote"):
         await start_of(repository, branch="gone")
     with pytest.raises(CommitRefused, match="not the hash of a commit"):
@@ -175,6 +176,12 @@ async def test_it_starts_with_the_checkouts_commits_unless_some_of_those_are_mis
     assert await repository.has(tip) == (kind == "whole")
     assert await start_of(repository, first) == (first, "")
     assert await repository.git.line("show", f"{first}:shop.py") != BROKEN
+
+
+async def test_a_repository_that_a_killed_hub_left_half_made_is_made_afresh(origin, opened):
+    folder = (await opened()).folder
+    folder.rename(folder.with_suffix(".new"))
+    assert await (await opened()).has(origin.tips()["main"])
 
 
 async def test_a_folder_outside_any_repository_is_refused(tmp_path, opened):
