@@ -1,12 +1,16 @@
 """Corners of signing in and out, on the hub's side and with no browser."""
 
 import time
+from contextlib import nullcontext
+from types import SimpleNamespace
 
 import aiohttp
 import pytest
+from aiohttp.test_utils import make_mocked_request
 
 from channelkit_bridges.fakechat import page_auth
 from channelkit_bridges.fakechat.credentials import one_time_link, sign
+from channelkit_bridges.fakechat.settings import FakechatSettings
 from tests.fakechat.client import TOKEN
 from tests.fakechat.test_sign_in import DAY_S, bearer, restart
 
@@ -83,6 +87,22 @@ async def test_a_malformed_host_is_refused_and_only_the_outside_origin_may_use_t
         ({"Host": "chat.example.test", "Origin": "http://chat.example.test"}, 403),
     ):
         assert (await client.request("GET", "/sign-in", headers)).status == wanted, headers
+
+
+@pytest.mark.parametrize(
+    ("listens_on", "host", "is_admitted"),
+    [
+        ("Desk.Example.test", "desk.example.test:8787", True),
+        ("desk.example.test", "other.example.test", False),
+        ("0.0.0.0", "0.0.0.0:8787", False),
+        ("::", "[::]:8787", False),
+    ],
+)
+def test_a_request_may_name_the_address_that_is_listened_on_unless_that_means_all(listens_on, host, is_admitted):
+    core = SimpleNamespace(recall=lambda key, default: default)
+    auth = page_auth.PageAuth(core, FakechatSettings(host=listens_on, token=TOKEN), 8787)
+    with nullcontext() if is_admitted else pytest.raises(page_auth.HttpRefusal, match="Host is not one"):
+        auth.check_host_and_origin(make_mocked_request("GET", "/", {"Host": host}))
 
 
 async def test_a_link_that_has_left_the_list_of_used_ones_is_not_revived_by_others_of_its_age(running, monkeypatch):

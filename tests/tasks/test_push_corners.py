@@ -1,11 +1,16 @@
 """Corners of answering a review, and of a push that does not go as its card said."""
 
+import asyncio
+
+import pytest
+
 from channelkit.copies.git import GitFailed
 from channelkit.copies.repository import Repository
 from channelkit.store.tasks import ChangeTable
 from channelkit.testing import until
 from channelkit.workers.pushing import ChangePusher
 from tests.support.origin import BROKEN, git
+from tests.support.steps import settle
 from tests.tasks.conftest import FIX, PATIENCE_S
 from tests.tasks.test_review import commit_of, detail
 
@@ -80,3 +85,59 @@ async def test_a_yes_that_was_read_before_its_commit_failed_pushes_nothing(night
     await night.chat.say("/tasks")  # Any change makes the hub look for pushes that are due.
     await until(lambda: attempts, PATIENCE_S)
     assert (night.origin.tips(), night.place.states()) == (tips, {"t1": "review"})
+
+
+async def test_with_several_remotes_a_push_goes_to_the_alerts_own(night):
+    fork = night.origin.bare.parents[1] / "ada/api.git"
+    git(night.origin.other, "clone", "-q", "--bare", night.origin.bare, fork)
+    git(night.place.folder, "remote", "rename", "origin", "upstream")
+    git(night.place.folder, "remote", "add", "origin", fork)
+    git(night.place.folder, "config", "branch.main.remote", "origin")
+    card = await night.review()
+    await night.press(card, "Push")
+    [outcome] = await until(
+        lambda: [each for each in night.chat.texts() if each.startswith("Pushed") or "The last try" in each], PATIENCE_S
+    )
+    assert (outcome[:6], night.origin.tips()["feature"]) == ("Pushed", commit_of(card))
+    assert git(fork, "branch", "--format=%(refname:short)") == "main"
+
+
+@pytest.mark.parametrize("remote", ["refuses", "cannot be reached"])
+async def test_a_change_that_is_discarded_after_a_failed_push_is_looked_for_once_and_not_called_pushed(
+    night, rig, monkeypatch, remote
+):
+    look_once_more, looks = ChangePusher._look_once_more, []
+
+    async def count_look(pusher, change):
+        await look_once_more(pusher, change)
+        looks.append(change)
+
+    monkeypatch.setattr(ChangePusher, "_look_once_more", count_look)
+    card = await night.review()
+    night.origin.hook("update", "exit 1")
+    if remote == "cannot be reached":
+        night.origin.bare.rename(night.origin.bare.with_name("away"))
+    await night.press(card, "Push")
+    await night.press(await night.card(other_than=card), "Discard")
+    await until(lambda: looks, PATIENCE_S)
+    await night.chat.say("/tasks")
+    await settle(rig)
+    assert (len(looks), [each for each in night.chat.texts() if "has reached" in each]) == (1, [])
+
+
+async def test_a_slow_push_is_not_begun_a_second_time(night, rig, monkeypatch):
+    push, may_go_on, tries = ChangePusher._push, asyncio.Event(), []
+
+    async def slow_push(pusher, task, change):
+        tries.append(change)
+        await may_go_on.wait()
+        return await push(pusher, task, change)
+
+    monkeypatch.setattr(ChangePusher, "_push", slow_push)
+    await night.press(await night.review(), "Push")
+    await until(lambda: tries, PATIENCE_S)
+    await night.chat.say("/tasks")
+    await settle(rig)
+    may_go_on.set()
+    await night.told("Pushed")
+    assert len(tries) == 1
