@@ -343,3 +343,29 @@ def test_two_apps_can_be_looked_for_at_the_same_moment(tmp_path, monkeypatch):
                 assert list(threads.map(loading.find, ["sys:maxsize"] * 2, [tmp_path] * 2)) == [sys.maxsize] * 2
     finally:
         sys.setswitchinterval(usual)
+
+
+async def test_a_command_of_an_app_that_is_still_loading_waits_for_it_and_never_goes_to_claude(rig, chat, monkeypatch):
+    go = rig.project / "go"
+    (rig.home / "late.py").write_text(f"""
+import os, time, channelkit
+
+while not os.path.exists({str(go)!r}):
+    time.sleep(0.01)
+app = channelkit.App("late")
+
+@app.command("restart", help="Restart")
+async def restart(ctx, words):
+    await ctx.reply("Restarted.")
+""")
+    monkeypatch.setattr(loading, "LOAD_TIMEOUT_S", 600)
+    rig.configure(hub={"apps": ["late:app"]})
+    try:
+        await rig.skip_until(lambda: [each for each in rig.status()["apps"] if each["state"] == "loading"])
+        saying = asyncio.create_task(chat.say("/Restart"))
+        await chat.say("/PENDING", "2")  # channelkit's own commands do not wait.
+    finally:
+        go.touch()
+    await saying
+    await chat.shown("Restarted.")
+    assert rig.events() == []

@@ -141,3 +141,28 @@ async def test_a_slow_push_is_not_begun_a_second_time(night, rig, monkeypatch):
     may_go_on.set()
     await night.told("Pushed")
     assert len(tries) == 1
+
+
+async def test_a_yes_to_a_change_that_cannot_be_pushed_is_refused_and_a_no_is_taken(night, chat):
+    git(night.place.folder, "remote", "remove", "origin")
+    await night.alert("run: echo '# A comment.' >> shop.py\ncheck:")
+    await night.card()
+    [record] = await night.cli_json("audit")
+    told = (await chat.say(f"yes {record['request_id']}")).detail
+    assert (told, night.place.states()) == (
+        "This change cannot be pushed: the project has no remote.",
+        {"t1": "review"},
+    )
+    assert "discarded" in (await chat.say(f"no {record['request_id']}")).detail
+
+
+async def test_after_a_failed_push_nothing_is_pushed_without_a_new_yes(night, rig):
+    card = await night.review()
+    tips = night.origin.tips()
+    night.origin.hook("update", "exit 1")
+    await night.press(card, "Push")
+    await night.card(other_than=card)
+    night.origin.hook("update", "exit 0")
+    await night.press(card, "Push")
+    await settle(rig)
+    assert (night.place.states(), night.origin.tips()) == ({"t1": "review"}, tips)
