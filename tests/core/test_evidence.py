@@ -5,6 +5,7 @@ import math
 import pytest
 
 from channelkit import Message
+from channelkit.delivery.outcomes import LATE_HOOK_S
 from channelkit.sessions.observations import Interrupted, PromptSubmitted, ToolStarted, TurnEnded
 from channelkit.store import ids
 
@@ -97,6 +98,7 @@ async def test_only_with_hooks_is_an_end_of_the_turn_expected_for_an_alert(bare,
     await see(bare, tag)
     for observation, has_ended in ((ToolStarted("Bash", False), False), (Interrupted(math.inf), has_hooks)):
         await bare.commit(bare.parts.evidence.observe, session, observation)
+        await store.clock.advance(LATE_HOOK_S)
         await bare.commit(bare.parts.outcomes.review)
         assert store.events.find(tag).outcome == ("interrupted" if has_ended else "")
 
