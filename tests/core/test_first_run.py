@@ -565,3 +565,129 @@ async def test_references_in_an_entrys_variables_are_expanded_and_kept(rig, clau
     assert (await claude.run("setup", "--yes")).code == 0
     assert "Read(//srv/bot/.env)" in json.loads(file.read_text())["permissions"]["deny"]
     assert variables.items() <= claude.servers()["webhook"]["env"].items()
+
+
+async def test_uninstall_removes_an_entry_that_names_the_state_folder_by_a_reference(claude, webhook):
+    claude.has_servers(webhook=BY_HAND | {"env": {"CHANNELKIT_HOME": "${HOME}/.claude/channels/channelkit"}})
+    await claude.run("setup", "--yes")
+    assert ((await claude.run("uninstall")).code, claude.servers()) == (0, {})
+
+
+async def test_the_rules_cover_each_folder_that_claude_codes_settings_name(rig, claude, webhook, file):
+    places = {"user": Path(rig.env["HOME"], ".claude/settings.json"), "shared": file.with_name("settings.json")}
+    for name, path in {**places, "local": file}.items():
+        path.write_text(json.dumps({"env": {"TELEGRAM_STATE_DIR": f"/srv/{name}"}}))
+    await claude.run("setup", "--yes")
+    denied = json.loads(file.read_text())["permissions"]["deny"]
+    assert {f"Read(//srv/{name}/.env)" for name in ("user", "shared", "local")} <= set(denied)
+    assert "out of date" not in (await claude.run("doctor")).out
+
+
+@pytest.mark.parametrize("place", ["settings", "launcher"])
+async def test_another_state_folder_stops_setup_wherever_it_is_named(rig, claude, webhook, file, place):
+    other = rig.project.parent / "other"
+    if place == "settings":
+        Path(rig.env["HOME"], ".claude/settings.json").write_text(json.dumps({"env": {"CHANNELKIT_HOME": str(other)}}))
+    else:
+        arguments = [f"CHANNELKIT_HOME={other}", "channelkit", "serve", "webhook"]
+        claude.has_servers(webhook={"command": "/usr/bin/env", "args": arguments})
+    done = await claude.run("setup", "--yes")
+    assert (done.code, f"CHANNELKIT_HOME={other}" in done.err, claude.calls) == (1, True, [])
+    await claude.start()
+    assert f"Read(/{other}/config.toml)" in claude.settings["permissions"]["deny"]
+
+
+@pytest.mark.parametrize(
+    ("entry", "is_denied"),
+    [
+        ({}, False),
+        ({"env": {"TELEGRAM_BOT_TOKEN": "1:secret"}}, True),
+        ({"command": "/usr/bin/env", "args": ["TELEGRAM_BOT_TOKEN=1:secret", "channelkit", "serve"]}, True),
+    ],
+)
+async def test_the_file_that_holds_the_entry_is_denied_if_it_may_hold_a_token(
+    rig, claude, webhook, file, entry, is_denied
+):
+    claude.has_servers(webhook=BY_HAND | entry)
+    await claude.run("setup", "--yes")
+    denied = json.loads(file.read_text())["permissions"]["deny"]
+    assert (f"Read(/{rig.env['HOME']}/.claude.json)" in denied) == is_denied
+
+
+async def test_it_does_not_choose_between_two_entries_that_differ(claude, webhook, telegram):
+    claude.has_servers(webhook=BY_HAND, channelkit={"command": "channelkit", "args": ["serve", "telegram"]})
+    done = await claude.run("setup", "--yes")
+    assert (done.code, "claude mcp remove" in done.err, claude.calls) == (1, True, [])
+    claude.has_servers(webhook=BY_HAND, channelkit=BY_HAND)
+    assert ((await claude.run("setup", "--yes")).code, list(claude.servers())) == (0, ["webhook"])
+
+
+async def test_a_launcher_named_by_a_reference_is_kept_and_a_lost_key_is_named(rig, claude, webhook):
+    Path(rig.env["HOME"], "with-secrets").touch(0o755)
+    entry = {"command": "${HOME}/with-secrets", "args": ["channelkit", "serve", "webhook"], "timeout": 9000}
+    claude.has_servers(webhook=entry)
+    done = await claude.run("setup", "--yes")
+    assert (claude.servers()["webhook"]["command"], "timeout" in done.err) == (entry["command"], True)
+
+
+async def test_a_mistyped_entry_does_not_make_start_connect_every_bridge(claude, webhook, telegram):
+    await claude.run("setup", "--yes", "--phone", "none")
+    entry = claude.servers()["webhook"]
+    entry["args"] += "--nmae", "api"
+    claude.has_servers(webhook=entry)
+    done = await claude.start()
+    assert (done.code, "does not take" in done.err, claude.servers()) == (1, True, {"webhook": entry})
+
+
+async def test_it_goes_on_if_git_cannot_be_told_to_ignore_the_file(rig, claude, webhook, file, git):
+    shutil.rmtree(rig.project / ".git/info")
+    (rig.project / ".git/info").touch()
+    done = await claude.run("setup", "--yes")
+    assert (done.code, "Do not commit" in done.err, HEADLINE in done.out) == (0, True, True)
+    assert [(await claude.run(command)).code for command in ("start", "uninstall")] == [0, 0]
+
+
+async def test_nothing_is_registered_if_the_settings_could_not_be_saved(rig, claude, webhook, file):
+    file.parent.chmod(0o555)
+    if os.getuid() == 0:  # Root may write in any folder, until it gives up that power.
+        setpriv = shutil.which("setpriv") or pytest.skip("setpriv is not installed")
+        rig.program = [setpriv, "--bounding-set=-dac_override", "--inh-caps=-dac_override", *rig.program]
+    done = await claude.run("setup", "--yes")
+    assert (done.code, str(file.parent) in done.err, claude.calls) == (1, True, [])
+
+
+@pytest.mark.skipif(os.getuid() != 0, reason="only root can give a folder to another user")
+async def test_a_file_is_no_consent_if_git_will_not_say_whether_it_is_committed(rig, claude, webhook, file, git):
+    file.write_text(text := json.dumps({"channelkit": {"state_folder": str(rig.home), "server": "x"}}))
+    git("add", ".")
+    os.chown(rig.project, 1234, 1234)
+    assert "Git would not say" in (await claude.run("setup")).out
+    await claude.start()
+    assert file.read_text() == text
+
+
+async def test_rules_that_are_saved_already_are_not_called_missing(claude, webhook, file, git):
+    await claude.run("setup", "--yes")
+    git("add", "--force", ".")
+    done = await claude.run("setup")
+    assert ("was not changed" in done.out, "no rule stops it" in done.out) == (True, False)
+
+
+async def test_it_says_that_the_user_has_disabled_the_server(rig, claude, webhook):
+    account = {"projects": {str(rig.project): {"disabledMcpServers": ["webhook"]}}}
+    Path(rig.env["HOME"], ".claude.json").write_text(json.dumps(account))
+    done = await claude.run("setup", "--yes")
+    assert ("is disabled in this project" in done.err, "/mcp" in done.err) == (True, True)
+
+
+async def test_a_rule_for_a_server_whose_name_only_starts_like_ours_does_not_stop_it(claude, webhook, file):
+    file.write_text('{"permissions": {"deny": ["mcp__channelkit-docs__fetch"]}}')
+    claude.has_servers(channelkit=BY_HAND)
+    assert (await claude.run("setup", "--yes")).code == 0
+
+
+@pytest.mark.parametrize("is_enabled_here", [False, True])
+async def test_it_says_that_it_turns_the_plugin_off_only_if_it_does(rig, claude, webhook, file, is_enabled_here):
+    place = file if is_enabled_here else Path(rig.env["HOME"], ".claude/settings.json")
+    place.write_text('{"enabledPlugins": {"channelkit@channelkit": true}}')
+    assert ("plugin off" in (await claude.run("setup", "--yes")).out) != is_enabled_here

@@ -2,17 +2,18 @@
 
 import contextlib
 import os
-import re
+import shlex
 import shutil
 import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, cast
 
 from channelkit.api.errors import Misconfigured
 from channelkit.api.guide import Finding
 from channelkit.cli import registrations
+from channelkit.cli.server_environment import assigned_in, expanded, variables_in
 from channelkit.cli.terminal import warn
 from channelkit.ipc.connector import parse_serve_arguments
 
@@ -25,7 +26,8 @@ SET_UP_VARIABLE = "CHANNELKIT_SET_UP"
 """`setup` puts this variable in the server's entry, to mark the project as set up. The project's settings file cannot
 show that, since the user may decline it and git may delete it.
 """
-_REFERENCE = re.compile(r"\$\{(?P<name>\w+)(?::-(?P<default>[^}]*))?\}")
+_KEPT_KEYS = ("type", "command", "args", "env")
+"""`claude mcp add` can write only these keys of an entry."""
 
 
 def this_program() -> list[str]:
@@ -90,7 +92,7 @@ def _read(entries: Mapping[str, Any]) -> list[ProjectServer]:
             continue
         program, arguments = split
         given = parse_serve_arguments(arguments) or {}
-        has_a_launcher = len(program) > 1 and shutil.which(program[0])
+        has_a_launcher = len(program) > 1 and shutil.which(expanded(program[0], os.environ))
         servers.append(
             ProjectServer(
                 name,
@@ -98,7 +100,7 @@ def _read(entries: Mapping[str, Any]) -> list[ProjectServer]:
                 session=str(given.get("name", "")),
                 listens=bool(given.get("listen")),
                 program=program if has_a_launcher else this_program(),
-                variables=_variables_of(entry),
+                variables=variables_in(entry),
                 has_wrong_arguments=not given,
             )
         )
@@ -131,20 +133,33 @@ def variables_for(name: str) -> dict[str, str]:
     """
     entries = _replaced_by(name, registrations.local_servers(os.environ))
     entries = entries or _replaced_by(name, registrations.servers_of_user(os.environ))
-    return {key: value for entry in entries.values() for key, value in _variables_of(entry).items()}
+    return {key: value for entry in entries.values() for key, value in variables_in(entry).items()}
 
 
-def environment_with(variables: Mapping[str, str]) -> dict[str, str]:
-    """Returns the environment of a server whose entry has these variables, if Claude Code is started from here.
+def all_variables_for(name: str, built_on: ProjectServer | None) -> dict[str, str]:
+    """Returns `variables_for(name)`, with those of the server that it is built on, and of that server's launcher."""
+    if not built_on:
+        return variables_for(name)
+    return {**variables_for(name), **built_on.variables, **assigned_in(built_on.program)}
 
-    Claude Code replaces `${NAME}` and `${NAME:-default}` in their values.
-    """
 
-    def value_of(reference: re.Match[str]) -> str:
-        default = reference[0] if reference["default"] is None else reference["default"]
-        return os.environ.get(reference["name"], default)
+def check_arguments(server: ProjectServer) -> None:
+    """Raises `Misconfigured` if the entry is mistyped. Its bridges are then unknown, so nothing can be built on it."""
+    if server.has_wrong_arguments:
+        raise Misconfigured(
+            f"this project's server {server.name} gives `channelkit serve` an option that it does not take; "
+            f"correct that, or remove the server with `claude mcp remove {shlex.quote(server.name)}`"
+        )
 
-    return {**os.environ, **{key: _REFERENCE.sub(value_of, value) for key, value in variables.items()}}
+
+def check_nothing_is_lost() -> None:
+    """Raises `Misconfigured` if the project has different entries under our two names, since only one can stay."""
+    servers = _read(_replaced_by(DOCUMENTED_SERVER, registrations.local_servers(os.environ)))
+    if len({tuple(replace(each, name=DOCUMENTED_SERVER).command) for each in servers}) > 1:
+        raise Misconfigured(
+            f"this project has two different channelkit servers, {DOCUMENTED_SERVER} and {USUAL_SERVER}; "
+            "remove the one that you do not want with `claude mcp remove NAME`"
+        )
 
 
 def register(claude: str, server: ProjectServer) -> None:
@@ -156,7 +171,7 @@ def register(claude: str, server: ProjectServer) -> None:
     # another terminal.
     if list(earlier) == [server.name]:
         entry = earlier[server.name]
-        if (registrations.words_of(entry), _variables_of(entry)) == (server.command, variables):
+        if (registrations.words_of(entry), variables_in(entry)) == (server.command, variables):
             return
     try:
         for name in dict.fromkeys((*earlier, server.name)):
@@ -167,12 +182,16 @@ def register(claude: str, server: ProjectServer) -> None:
     except (Misconfigured, KeyboardInterrupt):
         _put_back(claude, earlier)
         raise
+    lost = [key for entry in earlier.values() for key in entry if key not in _KEPT_KEYS]
+    if lost:
+        text = f"the server's entry was written anew, without these keys: {', '.join(lost)}"
+        warn(Finding("warning", text, f"If you need them, add them again in {registrations.account_file(os.environ)}"))
 
 
 def _put_back(claude: str, entries: Mapping[str, Any]) -> None:
     """Registers again those of the entries that have been removed, and warns of each for which that fails."""
     for name, entry in entries.items():
-        variables = _variables_of(entry)
+        variables = variables_in(entry)
         with contextlib.suppress(Misconfigured):
             if name not in registrations.local_servers(os.environ):
                 _add(claude, name, registrations.words_of(entry), variables)
@@ -187,11 +206,6 @@ def _replaced_by(name: str, entries: Mapping[str, Any]) -> dict[str, Any]:
     They include one of ours under the other name. It would run a second server, whose tools have no allow rules.
     """
     return {each: entries[each] for each in (*OUR_NAMES, name) if registrations.is_ours(entries.get(each))}
-
-
-def _variables_of(entry: Mapping[str, Any]) -> dict[str, str]:
-    variables = entry.get("env")
-    return {key: str(value) for key, value in variables.items()} if isinstance(variables, dict) else {}
 
 
 def _add(claude: str, name: str, command: Sequence[str], variables: Mapping[str, str]) -> str:

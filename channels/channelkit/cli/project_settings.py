@@ -15,6 +15,7 @@ from channelkit.access.policy import parse
 from channelkit.api.bridge import Bridge
 from channelkit.api.errors import Misconfigured
 from channelkit.api.guide import Finding
+from channelkit.api.redaction import explain
 from channelkit.claude import local_settings
 from channelkit.claude.local_settings import Additions, ClaudeSettings
 from channelkit.cli import local_state, registrations
@@ -68,14 +69,27 @@ class ProjectSettingsFile:
 
     def was_agreed_to(self) -> bool:
         """Returns whether the user has let `setup` add to the file. One that came from git proves nothing."""
-        return bool(self.additions()) and not self.is_in_git()
+        return bool(self.additions()) and self.is_in_git() is False
 
-    def is_in_git(self) -> bool:
-        """Returns whether git tracks the file, or a link that stands in place of its folder."""
+    def is_in_git(self) -> bool | None:
+        """Returns whether git tracks the file, or a link that stands in place of its folder.
+
+        It returns None if git refuses to read the repository, as it does when that belongs to another user.
+        """
+        if not repository_of(str(self.folder)):
+            return False
         folder = self.path.parent
         return self._git(
             "ls-files", "--error-unmatch", folder.name if folder.is_symlink() else local_settings.FILE_NAME
         )
+
+    def check_it_can_be_saved(self) -> None:
+        folder = next(each for each in self.path.resolve().parents if each.exists())
+        if not os.access(folder, os.W_OK):
+            raise Misconfigured(
+                f"you may not write in {folder}, so channelkit cannot save its hooks and rules there; "
+                "change that, or use `channelkit start`, which saves none"
+            )
 
     def with_ours(self, server: str, bridges: Sequence[Bridge], config_file: ConfigFile) -> ClaudeSettings:
         """Returns what the file would hold with today's hooks and rules for this server."""
@@ -91,15 +105,20 @@ class ProjectSettingsFile:
         wanted = self.with_ours(server, bridges, config_file)
         if not self.additions() or _in_any_order(wanted) != _in_any_order(self.read()):
             self._save(wanted)
-        self._keep_out_of_git()
+        try:
+            self._keep_out_of_git()
+        except OSError as error:
+            text = f"git could not be told to ignore {self.path} ({explain(error)})"
+            warn(Finding("warning", text, "Do not commit that file, since it has this machine's paths"))
 
     def update_ours(self, server: str, bridges: Sequence[Bridge], config_file: ConfigFile) -> None:
         """Brings the hooks and rules up to date if the user has agreed to them, or warns that it cannot."""
         try:
             if self.was_agreed_to():
                 self.add_ours(server, bridges, config_file)
-        except Misconfigured as error:
-            warn(Finding("warning", str(error), "Until you correct that, the hooks and rules there may be out of date"))
+        except (Misconfigured, OSError) as error:
+            remedy = f"Until you correct that, the hooks and rules in {self.path} may be out of date"
+            warn(Finding("warning", explain(error), remedy))
 
     def remove_ours(self) -> None:
         """Takes out what channelkit has added. If that was all, the file is deleted."""
@@ -112,7 +131,7 @@ class ProjectSettingsFile:
                 self.path.parent.rmdir()
         # If the user's own settings remain, they should stay out of git too.
         exclude = self._exclude_file()
-        if exclude and exclude.exists() and not self.path.exists():
+        if exclude and exclude.exists() and not self.path.exists() and _EXCLUSION.encode() in exclude.read_bytes():
             exclude.write_bytes(exclude.read_bytes().replace(_EXCLUSION.encode(), b""))
 
     def _save(self, settings: ClaudeSettings) -> None:
@@ -132,13 +151,13 @@ class ProjectSettingsFile:
             line_break = b"\n" if before and not before.endswith(b"\n") else b""
             exclude.write_bytes(before + line_break + _EXCLUSION.encode())
 
-    def _git(self, *arguments: str) -> bool:
-        """Returns whether a git command succeeds in the project. Without git, none does."""
+    def _git(self, *arguments: str) -> bool | None:
+        """Asks git a question about the project, and returns None if git fails. Without git, the answer is no."""
         try:
             done = subprocess.run(["git", *arguments], cwd=self.folder, capture_output=True, check=False)
         except FileNotFoundError:
             return False
-        return done.returncode == 0
+        return {0: True, 1: False}.get(done.returncode)
 
     def _exclude_file(self) -> Path | None:
         repository = repository_of(str(self.folder))

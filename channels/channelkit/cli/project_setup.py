@@ -16,6 +16,7 @@ import click
 
 from channelkit.api.bridge import Bridge, HasPage, Sends
 from channelkit.api.errors import Misconfigured
+from channelkit.api.guide import Finding
 from channelkit.claude.client import DEVELOPMENT_FLAG, PLUGIN
 from channelkit.claude.local_settings import FILE_NAME
 from channelkit.cli import local_state, project_server, registrations, restrictions
@@ -23,6 +24,7 @@ from channelkit.cli.checkup import apps, launch
 from channelkit.cli.checkup.project import bridges_left_out, duplicate_servers, loadable_bridges, rules_only_at_the_top
 from channelkit.cli.project_server import DOCUMENTED_SERVER, SET_UP_VARIABLE, ProjectServer
 from channelkit.cli.project_settings import ProjectSettingsFile
+from channelkit.cli.server_environment import has_our_state_folder, possible_environments
 from channelkit.cli.terminal import inert, say, warn
 from channelkit.config import registry
 from channelkit.config.config_file import ConfigFile, installed
@@ -95,6 +97,8 @@ def set_up_project(phone: str | None, *, yes: bool, set_up_bridge: Callable[[Bri
         limit = rules_only_at_the_top()
         if limit:
             warn(limit)
+    elif settings_file.additions():
+        say("The file was not changed, so channelkit's hooks and rules there may be out of date.")
     else:
         say(_WITHOUT_SETTINGS.format(bridges=" ".join(server.bridges)))
     _show_next_steps(server, bridges, config_file)
@@ -124,12 +128,15 @@ def offer_to_connect(name: str, config_file: ConfigFile, wanted: bool | None) ->
 def _check_project(settings_file: ProjectSettingsFile, earlier: ProjectServer | None, config_file: ConfigFile) -> None:
     """Raises `Misconfigured` if the set-up would lose something of the user's, or would not protect this folder."""
     project_server.check_name_is_free(DOCUMENTED_SERVER)
+    project_server.check_nothing_is_lost()
+    settings_file.check_it_can_be_saved()
     settings_file.with_ours(DOCUMENTED_SERVER, [], config_file)  # A trial, which raises if saving would lose anything.
     limit = rules_only_at_the_top()
     if limit and Path.cwd() != settings_file.folder:
         raise Misconfigured(f"{limit.text}. {limit.remedy}")
     if earlier:
-        _check_entry(earlier)
+        project_server.check_arguments(earlier)
+    _check_state_folder(earlier)
     for other in project_server.registered_here():
         if other.name != DOCUMENTED_SERVER and (
             other == earlier or not registrations.why_not_started(os.environ, other.name)
@@ -139,19 +146,14 @@ def _check_project(settings_file: ProjectSettingsFile, earlier: ProjectServer | 
         restrictions.check_they_still_apply(_PLUGIN_TOOL_PREFIX, _TOOL_PREFIX)
 
 
-def _check_entry(server: ProjectServer) -> None:
-    """Raises `Misconfigured` if the new server cannot be built on this earlier one."""
-    if server.has_wrong_arguments:
+def _check_state_folder(earlier: ProjectServer | None) -> None:
+    """Raises `Misconfigured` if the server would not use the state folder that this set-up prepares."""
+    env = possible_environments(project_server.all_variables_for(DOCUMENTED_SERVER, earlier))[-1]
+    if not has_our_state_folder(env):
         raise Misconfigured(
-            f"this project's server {server.name} gives `channelkit serve` an option that it does not take; "
-            f"correct that, or remove the server with `claude mcp remove {shlex.quote(server.name)}`"
-        )
-    variables = {**project_server.variables_for(DOCUMENTED_SERVER), **server.variables}
-    its_home = home_folder(project_server.environment_with(variables))
-    if os.path.realpath(its_home) != os.path.realpath(local_state.home()):
-        raise Misconfigured(
-            "the channelkit server that you have registered with Claude Code uses another state folder; "
-            f"run this again with CHANNELKIT_HOME={shlex.quote(its_home)}"
+            "Claude Code would give channelkit another state folder here, through a variable in its settings or in the "
+            "server's entry. Take that variable out. Or, if you chose the folder yourself, run this again with "
+            f"CHANNELKIT_HOME={shlex.quote(home_folder(env))}"
         )
 
 
@@ -175,9 +177,15 @@ def _agrees_to_connect(name: str, given: bool | None) -> bool:
 
 def _agrees_to_settings(settings_file: ProjectSettingsFile, yes: bool) -> bool:
     say("\n" + _ABOUT_SETTINGS.format(path=os.path.realpath(settings_file.path)))
-    if any(registrations.our_plugins(os.environ).values()):
+    plugins = [name for name, is_enabled in registrations.our_plugins(os.environ).items() if is_enabled]
+    if any(name not in settings_file.read().get("enabledPlugins", {}) for name in plugins):
         say("They also turn channelkit's plugin off in this project, since it would be a second server.")
-    if settings_file.is_in_git():
+    is_in_git = settings_file.is_in_git()
+    if is_in_git is None:
+        say(
+            "Git would not say whether it tracks that file. Do not commit the rules: they contain this machine's paths."
+        )
+    elif is_in_git:
         say("Git tracks that file, and the rules contain this machine's paths.")
         say(f"To avoid committing them, run: git rm --cached {FILE_NAME}")
     else:
@@ -238,6 +246,9 @@ def _register(claude: str, server: ProjectServer, earlier: ProjectServer | None)
         say(f"It replaces “{earlier.name}”. In your allow rules, change mcp__{earlier.name} to {_TOOL_PREFIX}.")
     if same_named and not registrations.is_ours(same_named):
         say(f"In this project, it takes the place of another program's server that is also named “{server.name}”.")
+    why_not = registrations.why_not_started(os.environ, server.name)
+    if why_not:
+        warn(Finding("warning", f"the server {server.name} {why_not}", "Enable it with /mcp in Claude Code"))
 
 
 def _show_next_steps(server: ProjectServer, bridges: Sequence[Bridge], config_file: ConfigFile) -> None:

@@ -36,10 +36,14 @@ def _table(found: object, key: str) -> dict[str, Any]:
     return value if isinstance(value, dict) else {}
 
 
-def _account(env: Mapping[str, str]) -> dict[str, Any]:
-    """Returns the content of `.claude.json`, where Claude Code keeps the user's servers and projects."""
+def account_file(env: Mapping[str, str]) -> Path:
+    """Returns the path of `.claude.json`, where Claude Code keeps the user's servers and projects."""
     folder = Path(claude_folder(env))
-    return _read((folder if env.get("CLAUDE_CONFIG_DIR") else folder.parent) / ".claude.json")
+    return (folder if env.get("CLAUDE_CONFIG_DIR") else folder.parent) / ".claude.json"
+
+
+def _account(env: Mapping[str, str]) -> dict[str, Any]:
+    return _read(account_file(env))
 
 
 def _project() -> Path:

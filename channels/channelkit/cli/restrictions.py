@@ -18,7 +18,7 @@ def check_they_still_apply(old_prefix: str, new_prefix: str) -> None:
     found = _restrictions()
     missing = []
     for place, text in found:
-        twin = re.sub(rf"{re.escape(old_prefix)}(?=__|\b)", new_prefix, text)
+        twin = re.sub(rf"{re.escape(old_prefix)}(?=__|[^\w-]|$)", new_prefix, text)
         if (place, twin) not in found:
             missing.append(f"{twin} under {place}")
     if missing:

@@ -6,7 +6,7 @@
 import contextlib
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,8 @@ from channelkit.claude.hook_settings import hook_settings
 from channelkit.claude.local_settings import ClaudeSettings
 from channelkit.cli import project_server, registrations
 from channelkit.cli.checkup import apps
+from channelkit.cli.project_server import SET_UP_VARIABLE
+from channelkit.cli.server_environment import possible_environments
 from channelkit.config.config_file import ConfigFile
 from channelkit.ipc.locations import home_folder
 from channelkit.workers import user_rules
@@ -30,10 +32,7 @@ def our_settings(server: str, bridges: Sequence[Bridge], config_file: ConfigFile
     """
     catalog = apps.examine(config_file, bridges)[0]
     rules = permissions.rules(server, bridges, config_file, os.environ)
-    # The server's entry may give it variables of its own, which can move a bridge's folder or the state folder.
-    its_env = project_server.environment_with(project_server.variables_for(server))
-    denied_there = permissions.rules(server, bridges, ConfigFile(Path(home_folder(its_env))), its_env)["deny"]
-    rules["deny"] = list(dict.fromkeys([*rules["deny"], *denied_there]))
+    rules["deny"] = list(dict.fromkeys([*rules["deny"], *_denied_for_entry(server, bridges)]))
     settings = {
         "permissions": rules,
         "env": {permissions.DENIED_VARIABLE: permissions.denied_files(rules["deny"])},
@@ -45,6 +44,18 @@ def our_settings(server: str, bridges: Sequence[Bridge], config_file: ConfigFile
     if plugins:
         settings["enabledPlugins"] = plugins
     return settings
+
+
+def _denied_for_entry(server: str, bridges: Sequence[Bridge]) -> Iterator[str]:
+    """Yields the deny rules that follow from the variables which Claude Code gives the server.
+
+    Those can move a bridge's folder or the state folder. One may also be a token, which is then in Claude Code's file.
+    """
+    earlier = project_server.current()
+    variables = project_server.all_variables_for(server, earlier if earlier and earlier.name == server else None)
+    more_secrets = [registrations.account_file(os.environ)] if variables.keys() - {SET_UP_VARIABLE} else []
+    for env in possible_environments(variables):
+        yield from permissions.rules(server, bridges, ConfigFile(Path(home_folder(env))), env, more_secrets)["deny"]
 
 
 def _settings_for_apps(server: str, catalog: Catalog, folder: str | None) -> ClaudeSettings:

@@ -91,6 +91,7 @@ def server_to_launch(config_file: ConfigFile, names: Sequence[str] = (), session
     if not prepared or not (prepared.was_set_up or ProjectSettingsFile().additions()):
         chosen = config_file.current().chosen(list(names))
         return ProjectServer(project_server.name_for(chosen), chosen, session)
+    project_server.check_arguments(prepared)
     chosen = config_file.current().chosen(list(names or prepared.bridges))
     for name in prepared.bridges:
         if name not in chosen:

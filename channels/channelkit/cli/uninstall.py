@@ -6,7 +6,7 @@ import asyncio
 import contextlib
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import click
@@ -16,10 +16,11 @@ from channelkit.api.redaction import explain
 from channelkit.cli import local_state, registrations, service
 from channelkit.cli.hub_client import stop_hub, take_over
 from channelkit.cli.project_settings import ProjectSettingsFile
+from channelkit.cli.server_environment import assigned_in, environment_with, has_our_state_folder, variables_in
 from channelkit.cli.terminal import say
 from channelkit.copies.copy import delete_folder
 from channelkit.ipc.connector import HOOK_TOOL
-from channelkit.ipc.locations import STANDALONE, claude_folder, copies_of_hub, home_folder
+from channelkit.ipc.locations import STANDALONE, claude_folder, copies_of_hub
 from channelkit.store.schema import FILE_NAME
 
 # `--purge` deletes only these, since CHANNELKIT_HOME may be a folder that has other things in it.
@@ -88,7 +89,7 @@ def _unregister() -> Iterator[str]:
     steps = [
         (folder, ("mcp", "remove", name, "--scope", "local" if folder else "user"))
         for folder, name, entry in registrations.own_servers_everywhere(env)
-        if home_folder({**env, **(entry.get("env") or {})}) == home_folder(env) and os.path.isdir(folder or ".")
+        if _uses_this_state_folder(entry) and os.path.isdir(folder or ".")
     ]
     plugins = [("", ("plugin", "uninstall", name)) for name in registrations.our_plugins(env)]
     for folder, arguments in (*steps, *plugins):
@@ -105,6 +106,11 @@ def _unregister() -> Iterator[str]:
             yield f"others may share .mcp.json, which has {name}: `claude mcp remove {name} --scope project`"
     if registrations.has_our_hooks(env):
         yield f"remove the hooks that call {HOOK_TOOL} from Claude Code's settings"
+
+
+def _uses_this_state_folder(entry: Mapping[str, object]) -> bool:
+    variables = variables_in(entry) | assigned_in(registrations.words_of(entry))
+    return has_our_state_folder(environment_with(variables, os.environ))
 
 
 def _purge(home: Path) -> None:
