@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from channelkit.claude.client import DEVELOPMENT_FLAG
+from channelkit.cli import registrations
 from channelkit.testing import until
 from tests.real_client.client import BINARY, CHANNELKIT, PATIENCE_S
 from tests.real_client.desk import PROCEED
@@ -106,14 +107,18 @@ async def test_where_setup_says_that_they_apply_only_at_the_top_that_is_so(clien
     assert has_hooks == [True, False]
 
 
-@pytest.mark.parametrize("secret", ["in a folder that the entry names", "linked after the set-up"])
+@pytest.mark.parametrize("secret", ["named by the entry", "named by the settings", "linked after the set-up"])
 async def test_grep_finds_no_token_in_the_project(client, rig, model, webhook, secret):
     await rig.start("webhook")
     (folder := rig.project / "bot").mkdir()
     (folder / ".env").write_text("TELEGRAM_BOT_TOKEN=not-for-claude\n")
     (folder / "notes.txt").write_text("The TOKEN is elsewhere.\n")
-    is_known = secret == "in a folder that the entry names"
-    if is_known:
+    is_known = secret != "linked after the set-up"
+    if is_known:  # An entry's variable wins over this one.
+        named = folder if secret == "named by the settings" else rig.project / "unused"
+        (rig.project / ".claude").mkdir()
+        (rig.project / ".claude/settings.json").write_text(json.dumps({"env": {"TELEGRAM_STATE_DIR": str(named)}}))
+    if secret == "named by the entry":
         rig.env["PLACE"] = str(rig.project)
         await client.claude("mcp", "add", "webhook", "--env=TELEGRAM_STATE_DIR=${PLACE}/bot", "--", CHANNELKIT, "serve")
     await client.run(CHANNELKIT, "setup", "--yes")
@@ -133,6 +138,17 @@ async def test_grep_finds_no_token_in_the_project(client, rig, model, webhook, s
     assert ("elsewhere" if is_known else "Access is denied") in model.result(search)[0]
     assert "not-for-claude" not in model.context()
     assert folders == {str(folder) if is_known else None}
+
+
+async def test_a_token_in_the_servers_entry_cannot_be_read(client, rig, model, webhook):
+    await client.claude("mcp", "add", "webhook", "--env=TELEGRAM_BOT_TOKEN=not-for-claude", "--", CHANNELKIT, "serve")
+    await client.run(CHANNELKIT, "setup", "--yes")
+    client.trust_project()
+    account = registrations.account_file(rig.env)
+    assert "not-for-claude" in account.read_text()
+    model.script(reading := use("Read", file_path=str(account)), use("Bash", command=f"cat {account}"))
+    await client.run(BINARY, "-p", "go", *client.options, "--allowedTools", "Read,Bash")
+    assert ("denied" in model.result(reading)[0], "not-for-claude" in model.context()) == (True, False)
 
 
 async def test_hooks_that_are_saved_and_also_passed_as_start_does_fire_once(client, rig, model, webhook):
