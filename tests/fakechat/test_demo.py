@@ -64,6 +64,14 @@ async def visit(rig, client):
     await visit.process.wait()
 
 
+async def test_the_command_for_another_link_works_in_a_terminal_without_the_demos_variables(rig, client, visit):
+    words = shlex.split(re.search(r"For another: (.*)", visit.printed)[1])
+    with patch.dict(rig.env):
+        del rig.env["FAKECHAT_PORT"]
+        rig.env.update(word.split("=", 1) for word in words if "=" in word)
+        assert f":{client.port}/" in (await rig.cli("open", "--no-browser")).out
+
+
 async def test_it_prints_one_link_and_allow_brings_the_answer_and_then_the_recovery(rig, visit):
     assert len(re.findall(r"https?://", visit.printed)) == 1
     assert len([line for line in visit.printed.splitlines() if line]) <= 6

@@ -32,3 +32,4 @@ def test_it_proposes_fix_asks_for_the_check_and_says_what_runs_unasked(night, at
 def test_nothing_is_saved_without_a_yes(at_a_terminal):
     said, saved = at_a_terminal("fix", "make test", "")
     assert "nothing was saved" in said and (saved.mode, saved.check) == ("ask", "")
+    assert "without a terminal" not in said

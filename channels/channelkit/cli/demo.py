@@ -172,10 +172,14 @@ def _introduce_story(story: "FailedBuild", page: Bridge, folder: Path) -> None:
     # The chat shows the alert, the card and the answer one below the other.
     link = link.replace("#", "?chat#", 1)
     program = "channelkit" if shutil.which("channelkit") else shlex.join(this_program())
+    variables = f"CHANNELKIT_HOME={shlex.quote(str(folder))}"
+    port_variable = bridge_variable(page.name, "PORT")
+    if os.environ.get(port_variable):  # The terminal in which the user runs the command may not have it.
+        variables += f" {port_variable}={shlex.quote(os.environ[port_variable])}"
     say("A build has failed, and a fix is waiting for your approval. Open this link:\n")
     say(f"  {link}\n")
     say("This is channelkit itself, but a script plays Claude. It runs nothing, and nothing is kept.")
-    say(f"The link works once. For another: CHANNELKIT_HOME={shlex.quote(str(folder))} {program} open")
+    say(f"The link works once. For another: {variables} {program} open")
     say(f"Afterwards, send an alert of your own: {story.curl_line()}")
 
 

@@ -110,8 +110,10 @@ def setup(
         raise Misconfigured(f"nothing was saved: {problem}")
     what_runs = _WHAT_RUNS[settings.mode].format(path=folder, edits=", edit it," if settings.mode == "fix" else "")
     say("\n" + TERMS.format(name=name, what_runs=what_runs, env_file=settings.env_file, budget_usd=settings.budget_usd))
-    if not yes and not (may_ask and click.confirm("Allow that?", False)):
+    if not yes and not may_ask:
         raise click.ClickException("nothing was saved; --yes confirms without a terminal")
+    if not yes and not click.confirm("Allow that?", False):
+        raise click.ClickException("nothing was saved, since you did not answer y")
     config_file.update("hub", lambda _: {"projects": {name: table}})
     say(f"Claude can now work on {name} unattended, in {settings.mode} mode. To start a task from a chat: /new {name}")
     if settings.mode == "ask" and not mode:

@@ -59,7 +59,7 @@ def command(ctx: click.Context, purge: bool) -> None:
     say(stop_hub())
     if purge and home.is_dir():
         _purge(home)
-        say(f"Deleted the stored data in {home}.")
+        say(f"Deleted the settings and the stored data in {home}.")
         shared = Path(claude_folder(os.environ), "channels")
         say(f"Bot tokens and allowlists stay in the folders in {shared}, since the official plugins share them.")
     elif home.is_dir():
