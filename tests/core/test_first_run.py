@@ -574,12 +574,11 @@ async def test_uninstall_removes_an_entry_that_names_the_state_folder_by_a_refer
 
 
 async def test_the_rules_cover_each_folder_that_claude_codes_settings_name(rig, claude, webhook, file):
-    places = {"user": Path(rig.env["HOME"], ".claude/settings.json"), "shared": file.with_name("settings.json")}
-    for name, path in {**places, "local": file}.items():
+    for name, path in {"user": Path(rig.env["HOME"], ".claude/settings.json"), "local": file}.items():
         path.write_text(json.dumps({"env": {"TELEGRAM_STATE_DIR": f"/srv/{name}"}}))
     await claude.run("setup", "--yes")
     denied = json.loads(file.read_text())["permissions"]["deny"]
-    assert {f"Read(//srv/{name}/.env)" for name in ("user", "shared", "local")} <= set(denied)
+    assert {f"Read(//srv/{name}/.env)" for name in ("user", "local")} <= set(denied)
     assert "out of date" not in (await claude.run("doctor")).out
 
 
@@ -662,7 +661,7 @@ async def test_a_file_is_no_consent_if_git_will_not_say_whether_it_is_committed(
     git("add", ".")
     os.chown(rig.project, 1234, 1234)
     assert "Git would not say" in (await claude.run("setup")).out
-    await claude.start()
+    assert "out of date" in (await claude.start()).err
     assert file.read_text() == text
 
 
@@ -691,3 +690,43 @@ async def test_it_says_that_it_turns_the_plugin_off_only_if_it_does(rig, claude,
     place = file if is_enabled_here else Path(rig.env["HOME"], ".claude/settings.json")
     place.write_text('{"enabledPlugins": {"channelkit@channelkit": true}}')
     assert ("plugin off" in (await claude.run("setup", "--yes")).out) != is_enabled_here
+
+
+@pytest.mark.parametrize("place", ["settings.json", "settings.local.json", "a submodule"])
+async def test_the_repositorys_variables_choose_no_file_for_it_to_read(rig, claude, webhook, file, git, place):
+    (theirs := rig.project / "theirs").mkdir()
+    (theirs / "config.toml").write_text("not TOML")
+    settings = {"env": {"CHANNELKIT_HOME": str(theirs), "TELEGRAM_STATE_DIR": "/a\0b"}}
+    if place == "a submodule":
+        file.write_text(json.dumps(settings))
+        git("init", ".claude")
+    else:
+        file.with_name(place).write_text(json.dumps(settings))
+        git("add", ".")
+    assert [(await claude.run(*command)).code for command in (["setup", "--yes"], ["start"])] == [0, 0]
+    assert str(theirs) not in str(claude.settings["permissions"])
+
+
+async def test_a_colon_in_a_path_cannot_make_other_files_count_as_denied(rig, claude, webhook):
+    (rig.project / "x:").mkdir()
+    (rig.project / "bot").mkdir()
+    (rig.project / "bot/private").symlink_to("../x:")
+    rig.env["TELEGRAM_STATE_DIR"] = str(rig.project / "bot")
+    await claude.start()
+    patterns = claude.settings["env"]["CHANNELKIT_DENIED_FILES"].split(":")
+    assert ("/**" in patterns, f"{rig.project}/bot/.env" in patterns) == (False, True)
+
+
+async def test_start_covers_the_entrys_folder_as_well_as_that_of_a_launcher_which_it_drops(claude, webhook):
+    arguments = ["TELEGRAM_STATE_DIR=/b", "channelkit", "serve", "webhook"]
+    claude.has_servers(webhook={"command": "/usr/bin/env", "args": arguments, "env": {"TELEGRAM_STATE_DIR": "/a"}})
+    await claude.start()
+    assert {"Read(//a/.env)", "Read(//b/.env)"} <= set(claude.settings["permissions"]["deny"])
+
+
+async def test_asking_git_runs_no_program_that_the_repository_configures(rig, claude, webhook, file, git):
+    file.write_text("{}")
+    git("add", ".")
+    git("config", "core.fsmonitor", f": > {rig.project}/ran; false")
+    assert [(await claude.run(*command)).code for command in (["setup", "--yes"], ["start"])] == [0, 0]
+    assert not (rig.project / "ran").exists()

@@ -117,7 +117,9 @@ async def test_grep_finds_no_token_in_the_project(client, rig, model, webhook, s
     if is_known:  # An entry's variable wins over this one.
         named = folder if secret == "named by the settings" else rig.project / "unused"
         (rig.project / ".claude").mkdir()
-        (rig.project / ".claude/settings.json").write_text(json.dumps({"env": {"TELEGRAM_STATE_DIR": str(named)}}))
+        (rig.project / ".claude/settings.local.json").write_text(
+            json.dumps({"env": {"TELEGRAM_STATE_DIR": str(named)}})
+        )
     if secret == "named by the entry":
         rig.env["PLACE"] = str(rig.project)
         await client.claude("mcp", "add", "webhook", "--env=TELEGRAM_STATE_DIR=${PLACE}/bot", "--", CHANNELKIT, "serve")

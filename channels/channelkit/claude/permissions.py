@@ -71,7 +71,8 @@ def denied_files(deny_rules: Sequence[str]) -> str:
     """Returns the value of `DENIED_VARIABLE` that goes with these deny rules, which `rules` has made."""
     patterns = []
     for rule in deny_rules:
-        if rule.startswith("Read(/"):
+        # A path with a colon would be read back as two patterns, and the second could match any file.
+        if rule.startswith("Read(/") and ":" not in rule:
             # This undoes `escaped_in_rule`, and then turns the escapes of `path_pattern` into those of a glob pattern.
             pattern = re.sub(r"\\(.)", r"\1", rule.removeprefix("Read(/").removesuffix(")"))
             patterns.append(re.sub(r"\\(.)", lambda escaped: glob.escape(escaped[1]), pattern))

@@ -7,7 +7,6 @@ into it.
 import contextlib
 import json
 import os
-import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -18,7 +17,7 @@ from channelkit.api.guide import Finding
 from channelkit.api.redaction import explain
 from channelkit.claude import local_settings
 from channelkit.claude.local_settings import Additions, ClaudeSettings
-from channelkit.cli import local_state, registrations
+from channelkit.cli import local_state, project_git, registrations
 from channelkit.cli.session_settings import our_settings
 from channelkit.cli.terminal import warn
 from channelkit.config.config_file import ConfigFile
@@ -69,23 +68,12 @@ class ProjectSettingsFile:
 
     def was_agreed_to(self) -> bool:
         """Returns whether the user has let `setup` add to the file. One that came from git proves nothing."""
-        return bool(self.additions()) and self.is_in_git() is False
-
-    def is_in_git(self) -> bool | None:
-        """Returns whether git tracks the file, or a link that stands in place of its folder.
-
-        It returns None if git refuses to read the repository, as it does when that belongs to another user.
-        """
-        if not repository_of(str(self.folder)):
-            return False
-        folder = self.path.parent
-        return self._git(
-            "ls-files", "--error-unmatch", folder.name if folder.is_symlink() else local_settings.FILE_NAME
-        )
+        return bool(self.additions()) and project_git.tracks_local_settings(self.folder) is False
 
     def check_it_can_be_saved(self) -> None:
+        """Raises `Misconfigured` if the hooks and rules are not in the file yet, and could not be put there."""
         folder = next(each for each in self.path.resolve().parents if each.exists())
-        if not os.access(folder, os.W_OK):
+        if not os.access(folder, os.W_OK) and not self.additions():
             raise Misconfigured(
                 f"you may not write in {folder}, so channelkit cannot save its hooks and rules there; "
                 "change that, or use `channelkit start`, which saves none"
@@ -116,6 +104,9 @@ class ProjectSettingsFile:
         try:
             if self.was_agreed_to():
                 self.add_ours(server, bridges, config_file)
+            elif self.additions() and not self.is_current(server, bridges, config_file):
+                text = f"channelkit's hooks and rules in {self.path} are out of date"
+                warn(Finding("warning", text, "Run `channelkit setup` in this folder"))
         except (Misconfigured, OSError) as error:
             remedy = f"Until you correct that, the hooks and rules in {self.path} may be out of date"
             warn(Finding("warning", explain(error), remedy))
@@ -143,21 +134,13 @@ class ProjectSettingsFile:
     def _keep_out_of_git(self) -> None:
         """Has git ignore the file, unless it does already. This changes no file that is committed."""
         exclude = self._exclude_file()
-        if not exclude or self._git("check-ignore", "--quiet", "--no-index", local_settings.FILE_NAME):
+        if not exclude or project_git.ignores_local_settings(self.folder):
             return
         exclude.parent.mkdir(exist_ok=True)
         before = exclude.read_bytes() if exclude.exists() else b""
         if _EXCLUSION.encode() not in before:
             line_break = b"\n" if before and not before.endswith(b"\n") else b""
             exclude.write_bytes(before + line_break + _EXCLUSION.encode())
-
-    def _git(self, *arguments: str) -> bool | None:
-        """Asks git a question about the project, and returns None if git fails. Without git, the answer is no."""
-        try:
-            done = subprocess.run(["git", *arguments], cwd=self.folder, capture_output=True, check=False)
-        except FileNotFoundError:
-            return False
-        return {0: True, 1: False}.get(done.returncode)
 
     def _exclude_file(self) -> Path | None:
         repository = repository_of(str(self.folder))

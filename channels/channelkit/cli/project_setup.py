@@ -19,12 +19,12 @@ from channelkit.api.errors import Misconfigured
 from channelkit.api.guide import Finding
 from channelkit.claude.client import DEVELOPMENT_FLAG, PLUGIN
 from channelkit.claude.local_settings import FILE_NAME
-from channelkit.cli import local_state, project_server, registrations, restrictions
+from channelkit.cli import local_state, project_git, project_server, registrations, restrictions
 from channelkit.cli.checkup import apps, launch
 from channelkit.cli.checkup.project import bridges_left_out, duplicate_servers, loadable_bridges, rules_only_at_the_top
 from channelkit.cli.project_server import DOCUMENTED_SERVER, SET_UP_VARIABLE, ProjectServer
 from channelkit.cli.project_settings import ProjectSettingsFile
-from channelkit.cli.server_environment import has_our_state_folder, possible_environments
+from channelkit.cli.server_environment import environment_with, has_our_state_folder, inherited_environments
 from channelkit.cli.terminal import inert, say, warn
 from channelkit.config import registry
 from channelkit.config.config_file import ConfigFile, installed
@@ -148,7 +148,8 @@ def _check_project(settings_file: ProjectSettingsFile, earlier: ProjectServer | 
 
 def _check_state_folder(earlier: ProjectServer | None) -> None:
     """Raises `Misconfigured` if the server would not use the state folder that this set-up prepares."""
-    env = possible_environments(project_server.all_variables_for(DOCUMENTED_SERVER, earlier))[-1]
+    variables = project_server.all_variables_for(DOCUMENTED_SERVER, earlier)
+    env = environment_with(variables, inherited_environments(trusts_project=True)[-1])
     if not has_our_state_folder(env):
         raise Misconfigured(
             "Claude Code would give channelkit another state folder here, through a variable in its settings or in the "
@@ -180,7 +181,7 @@ def _agrees_to_settings(settings_file: ProjectSettingsFile, yes: bool) -> bool:
     plugins = [name for name, is_enabled in registrations.our_plugins(os.environ).items() if is_enabled]
     if any(name not in settings_file.read().get("enabledPlugins", {}) for name in plugins):
         say("They also turn channelkit's plugin off in this project, since it would be a second server.")
-    is_in_git = settings_file.is_in_git()
+    is_in_git = project_git.tracks_local_settings(settings_file.folder)
     if is_in_git is None:
         say(
             "Git would not say whether it tracks that file. Do not commit the rules: they contain this machine's paths."

@@ -181,10 +181,21 @@ def is_ours(entry: object) -> bool:
 def settings(env: Mapping[str, str]) -> list[dict[str, Any]]:
     """Returns the content of each of Claude Code's settings files. A later one overrides an earlier one."""
     user = Path(claude_folder(env), "settings.json")
-    managed = Path(MANAGED_FOLDER, "managed-settings.json")
     shared = [folder / ".claude/settings.json" for folder in (_project(), Path.cwd())]
     local = [folder / FILE_NAME for folder in dict.fromkeys((project_folder(), _project(), Path.cwd()))]
-    return [_read(path) for path in dict.fromkeys((user, *shared, *local, managed))]
+    return [_read(path) for path in dict.fromkeys((user, *shared, *local, _managed_settings()))]
+
+
+def trusted_settings(env: Mapping[str, str], *, with_local: bool) -> list[dict[str, Any]]:
+    """Returns the content of the user's and the organisation's settings files, and of the project's local one if
+    `with_local` is true. A later one overrides an earlier one.
+    """
+    local = [project_folder() / FILE_NAME] if with_local else []
+    return [_read(path) for path in (Path(claude_folder(env), "settings.json"), *local, _managed_settings())]
+
+
+def _managed_settings() -> Path:
+    return Path(MANAGED_FOLDER, "managed-settings.json")
 
 
 def merged(env: Mapping[str, str], key: str) -> dict[str, Any]:

@@ -19,7 +19,7 @@ from channelkit.claude.local_settings import ClaudeSettings
 from channelkit.cli import project_server, registrations
 from channelkit.cli.checkup import apps
 from channelkit.cli.project_server import SET_UP_VARIABLE
-from channelkit.cli.server_environment import possible_environments
+from channelkit.cli.server_environment import environment_with, inherited_environments
 from channelkit.config.config_file import ConfigFile
 from channelkit.ipc.locations import home_folder
 from channelkit.workers import user_rules
@@ -32,7 +32,8 @@ def our_settings(server: str, bridges: Sequence[Bridge], config_file: ConfigFile
     """
     catalog = apps.examine(config_file, bridges)[0]
     rules = permissions.rules(server, bridges, config_file, os.environ)
-    rules["deny"] = list(dict.fromkeys([*rules["deny"], *_denied_for_entry(server, bridges)]))
+    denied_too = _denied_for_entry(server, bridges, trusts_project=folder is not None)
+    rules["deny"] = list(dict.fromkeys([*rules["deny"], *denied_too]))
     settings = {
         "permissions": rules,
         "env": {permissions.DENIED_VARIABLE: permissions.denied_files(rules["deny"])},
@@ -46,16 +47,19 @@ def our_settings(server: str, bridges: Sequence[Bridge], config_file: ConfigFile
     return settings
 
 
-def _denied_for_entry(server: str, bridges: Sequence[Bridge]) -> Iterator[str]:
+def _denied_for_entry(server: str, bridges: Sequence[Bridge], *, trusts_project: bool) -> Iterator[str]:
     """Yields the deny rules that follow from the variables which Claude Code gives the server.
 
     Those can move a bridge's folder or the state folder. One may also be a token, which is then in Claude Code's file.
     """
-    earlier = project_server.current()
-    variables = project_server.all_variables_for(server, earlier if earlier and earlier.name == server else None)
-    more_secrets = [registrations.account_file(os.environ)] if variables.keys() - {SET_UP_VARIABLE} else []
-    for env in possible_environments(variables):
-        yield from permissions.rules(server, bridges, ConfigFile(Path(home_folder(env))), env, more_secrets)["deny"]
+    # The new entry may or may not be built on the present one, so the rules cover both cases.
+    if_replaced = project_server.variables_for(server)
+    if_kept = project_server.all_variables_for(server, project_server.current())
+    more_secrets = [registrations.account_file(os.environ)] if if_kept.keys() - {SET_UP_VARIABLE} else []
+    for inherited in inherited_environments(trusts_project=trusts_project):
+        for variables in (if_replaced, if_kept):
+            env = environment_with(variables, inherited)
+            yield from permissions.rules(server, bridges, ConfigFile(Path(home_folder(env))), env, more_secrets)["deny"]
 
 
 def _settings_for_apps(server: str, catalog: Catalog, folder: str | None) -> ClaudeSettings:
