@@ -137,7 +137,10 @@ def variables_for(name: str) -> dict[str, str]:
 
 
 def all_variables_for(name: str, built_on: ProjectServer | None) -> dict[str, str]:
-    """Returns `variables_for(name)`, with those of the server that it is built on, and of that server's launcher."""
+    """Returns every variable that the new server of this name gets from its entry.
+
+    `built_on` is the earlier server whose variables and launcher it keeps, if there is one.
+    """
     if not built_on:
         return variables_for(name)
     return {**variables_for(name), **built_on.variables, **assigned_in(built_on.program)}
@@ -152,7 +155,7 @@ def check_arguments(server: ProjectServer) -> None:
         )
 
 
-def check_nothing_is_lost() -> None:
+def check_entries_agree() -> None:
     """Raises `Misconfigured` if the project has different entries under our two names, since only one can stay."""
     servers = _read(_replaced_by(DOCUMENTED_SERVER, registrations.local_servers(os.environ)))
     if len({tuple(replace(each, name=DOCUMENTED_SERVER).command) for each in servers}) > 1:

@@ -128,7 +128,7 @@ def offer_to_connect(name: str, config_file: ConfigFile, wanted: bool | None) ->
 def _check_project(settings_file: ProjectSettingsFile, earlier: ProjectServer | None, config_file: ConfigFile) -> None:
     """Raises `Misconfigured` if the set-up would lose something of the user's, or would not protect this folder."""
     project_server.check_name_is_free(DOCUMENTED_SERVER)
-    project_server.check_nothing_is_lost()
+    project_server.check_entries_agree()
     settings_file.check_it_can_be_saved()
     settings_file.with_ours(DOCUMENTED_SERVER, [], config_file)  # A trial, which raises if saving would lose anything.
     limit = rules_only_at_the_top()
@@ -138,9 +138,8 @@ def _check_project(settings_file: ProjectSettingsFile, earlier: ProjectServer | 
         project_server.check_arguments(earlier)
     _check_state_folder(earlier)
     for other in project_server.registered_here():
-        if other.name != DOCUMENTED_SERVER and (
-            other == earlier or not registrations.why_not_started(os.environ, other.name)
-        ):
+        is_in_use = other == earlier or not registrations.why_not_started(os.environ, other.name)
+        if is_in_use and other.name != DOCUMENTED_SERVER:
             restrictions.check_they_still_apply(f"mcp__{other.name}", _TOOL_PREFIX)
     if any(registrations.our_plugins(os.environ).values()):
         restrictions.check_they_still_apply(_PLUGIN_TOOL_PREFIX, _TOOL_PREFIX)

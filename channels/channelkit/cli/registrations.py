@@ -180,10 +180,9 @@ def is_ours(entry: object) -> bool:
 
 def settings(env: Mapping[str, str]) -> list[dict[str, Any]]:
     """Returns the content of each of Claude Code's settings files. A later one overrides an earlier one."""
-    user = Path(claude_folder(env), "settings.json")
     shared = [folder / ".claude/settings.json" for folder in (_project(), Path.cwd())]
     local = [folder / FILE_NAME for folder in dict.fromkeys((project_folder(), _project(), Path.cwd()))]
-    return [_read(path) for path in dict.fromkeys((user, *shared, *local, _managed_settings()))]
+    return [_read(path) for path in dict.fromkeys((_user_settings(env), *shared, *local, _managed_settings()))]
 
 
 def trusted_settings(env: Mapping[str, str], *, with_local: bool) -> list[dict[str, Any]]:
@@ -191,7 +190,11 @@ def trusted_settings(env: Mapping[str, str], *, with_local: bool) -> list[dict[s
     `with_local` is true. A later one overrides an earlier one.
     """
     local = [project_folder() / FILE_NAME] if with_local else []
-    return [_read(path) for path in (Path(claude_folder(env), "settings.json"), *local, _managed_settings())]
+    return [_read(path) for path in (_user_settings(env), *local, _managed_settings())]
+
+
+def _user_settings(env: Mapping[str, str]) -> Path:
+    return Path(claude_folder(env), "settings.json")
 
 
 def _managed_settings() -> Path:

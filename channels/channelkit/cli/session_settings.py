@@ -56,8 +56,9 @@ def _denied_for_entry(server: str, bridges: Sequence[Bridge], *, trusts_project:
     if_replaced = project_server.variables_for(server)
     if_kept = project_server.all_variables_for(server, project_server.current())
     more_secrets = [registrations.account_file(os.environ)] if if_kept.keys() - {SET_UP_VARIABLE} else []
+    possible_variables = [if_kept] if if_kept == if_replaced else [if_replaced, if_kept]
     for inherited in inherited_environments(trusts_project=trusts_project):
-        for variables in (if_replaced, if_kept):
+        for variables in possible_variables:
             env = environment_with(variables, inherited)
             yield from permissions.rules(server, bridges, ConfigFile(Path(home_folder(env))), env, more_secrets)["deny"]
 
